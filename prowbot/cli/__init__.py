@@ -1,0 +1,10 @@
+"""The `prowbot` command. Sub-commands import what is slow only when they run."""
+
+import typer
+
+main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@main.callback()
+def describe() -> None:
+    """GitHub chat-ops with Prow's commands, config and OWNERS files."""

@@ -1,0 +1,1 @@
+"""Turns queued events into decisions, and decisions into writes."""

@@ -1,0 +1,1 @@
+"""Frozen data that every other part shares. Nothing here does I/O."""

@@ -1,0 +1,119 @@
+"""Issues and pull requests ("items"), and what people write on them. Logins are always in lower case."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+
+def is_app(login: str) -> bool:
+    return login.endswith("[bot]")
+
+
+@dataclass(frozen=True, slots=True)
+class ItemRef:
+    repo: str  # "org/repo"
+    number: int
+
+    @property
+    def org(self) -> str:
+        return self.repo.partition("/")[0]
+
+    def __str__(self) -> str:
+        return f"{self.repo}#{self.number}"
+
+
+class State(StrEnum):
+    OPEN = "open"
+    CLOSED = "closed"
+    MERGED = "merged"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pull:
+    """What a pull request has and an issue lacks."""
+
+    head_sha: str
+    head_ref: str
+    head_repo: str | None  # None once the fork is deleted
+    base_ref: str
+    draft: bool = False
+    reviewers: frozenset[str] = frozenset()  # asked and yet to answer: logins, and teams as "org/slug"
+    changed_files: int | None = None  # review webhooks and lists leave it out
+    merge_sha: str | None = None  # only once merged
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Item:
+    ref: ItemRef
+    is_pull: bool
+    author: str
+    title: str
+    body: str
+    state: State
+    url: str
+    created_at: datetime
+    updated_at: datetime
+    labels: frozenset[str] = frozenset()
+    assignees: frozenset[str] = frozenset()
+    milestone: str | None = None
+    pull: Pull | None = None  # a comment's webhook leaves it out, even on a pull request
+
+    def has_label(self, name: str) -> bool:
+        return name.lower() in (label.lower() for label in self.labels)
+
+
+class TextKind(StrEnum):
+    DESCRIPTION = "description"
+    COMMENT = "comment"
+    REVIEW = "review"
+    CODE_COMMENT = "code_comment"
+
+
+class ReviewState(StrEnum):
+    APPROVED = "approved"
+    CHANGES_REQUESTED = "changes_requested"
+    COMMENTED = "commented"
+    DISMISSED = "dismissed"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Text:
+    """Anything that can hold commands."""
+
+    kind: TextKind
+    id: int  # 0 for the description
+    author: str
+    body: str
+    url: str
+    created_at: datetime
+    updated_at: datetime
+    review_state: ReviewState | None = None  # reviews only
+    commit: str | None = None  # reviews only: the head that was reviewed
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ChangedFile:
+    path: str
+    status: str  # GitHub's word: added, removed, modified, renamed, copied, changed or unchanged
+    previous_path: str | None = None  # renames only
+    blob: str | None = None
+    additions: int = 0
+    deletions: int = 0
+    patch_digest: str | None = None  # SHA-256 of the diff; None where GitHub shows none (binary, or too large)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LabelChange:
+    label: str
+    added: bool
+    actor: str
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class History:
+    """What happened on an item before we knew of it. Each part is oldest first."""
+
+    texts: tuple[Text, ...] = ()  # comments, reviews and code comments, as they read today
+    label_changes: tuple[LabelChange, ...] = ()
+    moved_at: datetime | None = None  # the last commit, force-push or change of base

@@ -1,0 +1,61 @@
+"""What a webhook tells us, in our own terms."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from prowbot.model.items import Item, Text
+
+
+class Action(StrEnum):
+    OPENED = "opened"
+    EDITED = "edited"  # the title, the description or the base branch
+    CLOSED = "closed"
+    REOPENED = "reopened"
+    PUSHED = "pushed"
+    LABELED = "labeled"
+    UNLABELED = "unlabeled"
+    ASSIGNEES_CHANGED = "assignees_changed"
+    REVIEWERS_CHANGED = "reviewers_changed"
+    MILESTONE_CHANGED = "milestone_changed"
+    DRAFT_CHANGED = "draft_changed"
+    TEXT_POSTED = "text_posted"  # a comment, a review or a code comment
+    TEXT_EDITED = "text_edited"
+    TEXT_DELETED = "text_deleted"
+    REVIEW_DISMISSED = "review_dismissed"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ItemNotice:
+    action: Action
+    actor: str
+    item: Item
+    text: Text | None = None  # the description too, when it is new or edited
+    previous_body: str | None = None  # of an edited text
+    label: str | None = None
+    previous_head: str | None = None
+    previous_base: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PushNotice:
+    repo: str
+    branch: str
+    actor: str
+    tip: str | None  # None when the branch was deleted
+    paths: frozenset[str] | None  # None when the payload may not list them all
+
+
+class RepoPart(StrEnum):
+    LABELS = "labels"
+    COLLABORATORS = "collaborators"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RepoNotice:
+    """Something that we keep a copy of has changed."""
+
+    repo: str
+    changed: RepoPart
+
+
+Notice = ItemNotice | PushNotice | RepoNotice
