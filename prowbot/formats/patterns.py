@@ -1,0 +1,64 @@
+"""Regular expressions as Prow reads them: RE2, unanchored, and linear in time whatever the pattern."""
+
+from typing import TYPE_CHECKING
+
+import re2
+
+if TYPE_CHECKING:
+    from pydantic import GetCoreSchemaHandler
+    from pydantic_core import CoreSchema
+
+_OPTIONS = re2.Options()
+_OPTIONS.log_errors = False
+_OPTIONS.never_capture = True
+
+
+def _encode(text: str) -> bytes:
+    # File names and JSON strings can hold lone surrogates, which strict UTF-8 refuses.
+    return text.encode(errors="replace")
+
+
+class Pattern:
+    """Raises ValueError if RE2 refuses the source. As a pydantic field it reads and writes a string."""
+
+    __slots__ = ("_compiled", "_source")
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        try:
+            self._compiled = re2.compile(_encode(source), _OPTIONS)
+        except re2.error as error:
+            reason = error.args[0].decode(errors="replace")
+            raise ValueError(f"invalid regular expression: {reason}") from None
+
+    @property
+    def source(self) -> str:
+        return self._source
+
+    def search(self, text: str) -> bool:
+        return self._compiled.search(_encode(text)) is not None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pattern) and other.source == self.source
+
+    def __hash__(self) -> int:
+        return hash(self.source)
+
+    def __str__(self) -> str:
+        return self.source
+
+    def __repr__(self) -> str:
+        return f"Pattern({self.source!r})"
+
+    def __reduce__(self) -> tuple[type["Pattern"], tuple[str]]:
+        return Pattern, (self.source,)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type, handler: "GetCoreSchemaHandler") -> "CoreSchema":
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_before_validator_function(
+            lambda value: value.source if isinstance(value, Pattern) else value,
+            core_schema.no_info_after_validator_function(cls, core_schema.str_schema()),
+            serialization=core_schema.to_string_ser_schema(when_used="always"),
+        )

@@ -1,0 +1,217 @@
+"""Reads YAML as Prow does, except that scalars stay text (`007`, `no`, `4.10`) and values know their lines."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import yaml
+from yaml.reader import ReaderError
+
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 1_000_000  # what all the aliases of one file may stand for
+CHARACTERS_PER_VALUE = 100  # long text counts as several values
+
+_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_TAB_BEFORE_NOTHING = re.compile(r"^\t[ \t]*+(?=#|\r?$)", re.MULTILINE)
+
+Yaml: TypeAlias = "str | YamlList | YamlMap | None"
+
+
+class YamlError(Exception):
+    def __init__(self, message: str, line: int | None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.line = line
+
+
+class YamlList(list[Yaml]):
+    __slots__ = ("_lines", "line")
+
+    def __init__(self, line: int = 1) -> None:
+        self.line = line
+        self._lines: list[int] = []
+
+    def add(self, value: Yaml, line: int) -> None:
+        self.append(value)
+        self._lines.append(line)
+
+    def line_of(self, index: int) -> int:
+        return self._lines[index]
+
+
+class YamlMap(dict[str, Yaml]):
+    __slots__ = ("_lines", "duplicates", "line")
+
+    def __init__(self, line: int = 1) -> None:
+        self.line = line
+        self.duplicates: list[tuple[str, int]] = []  # each repeat of a key, with the line of the repeat
+        self._lines: dict[str, int] = {}
+
+    def put(self, key: str, value: Yaml, line: int) -> None:
+        self[key] = value
+        self._lines[key] = line
+
+    def line_of(self, key: str) -> int:
+        """The line of the key, or of the mapping if it has no such key."""
+        return self._lines.get(key, self.line)
+
+
+def load_yaml(data: bytes) -> Yaml:
+    """The first document. Aliases share their anchor's object, so treat the result as read-only."""
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise YamlError("the file is not UTF-8 text; save it with the UTF-8 encoding", line) from None
+
+    # libyaml refuses a leading tab even on a blank line or before a comment, where it indents nothing.
+    text = _TAB_BEFORE_NOTHING.sub("", text)
+    try:
+        return _Reader(text).first_document()
+    except ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise YamlError("the file holds a control character; save it as plain UTF-8 text", line) from None
+    except yaml.MarkedYAMLError as error:
+        raise _explain(error, text) from None
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str) -> YamlError:
+    mark = error.problem_mark
+    if mark is None:
+        return YamlError(f"invalid YAML: {error.problem}", None)
+
+    line = mark.line + 1
+    if text[mark.index : mark.index + 1] == "\t":
+        return YamlError("a tab is used for indentation; YAML allows only spaces", line)
+
+    message = f"invalid YAML: {error.problem}"
+    if error.context and error.context_mark:
+        message += f" ({error.context} from line {error.context_mark.line + 1})"
+    return YamlError(message, line)
+
+
+@dataclass(frozen=True, slots=True)
+class _Anchor:
+    value: Yaml
+    size: int
+    height: int
+
+
+class _Reader:
+    """Builds values from libyaml's events, so that it can stop at a limit before any work is spent beyond it."""
+
+    def __init__(self, text: str) -> None:
+        self._next_event: Any = yaml.CBaseLoader(text).get_event
+        self._anchors: dict[str, _Anchor | None] = {}  # None while the anchor's own value is being read
+        self._size = 0  # of all that was read, with aliases spelt out
+        self._aliased = 0
+        self._deepest = 0
+
+    def first_document(self) -> Yaml:
+        self._next_event()  # the start of the stream
+        if isinstance(self._next_event(), yaml.StreamEndEvent):
+            return None
+
+        document = self._value(self._next_event(), depth=0)
+
+        # libyaml also ends a document at a line that is indented less than the first. That would lose the rest.
+        if not self._next_event().explicit:
+            self._next_event()
+        return document
+
+    def _value(self, event: Any, depth: int) -> Yaml:
+        if type(event) is yaml.AliasEvent:
+            return self._alias(event, depth)
+        if event.anchor is None:
+            return self._content(event, depth)
+
+        size_before, deepest_before = self._size, self._deepest
+        self._deepest = depth
+        self._anchors[event.anchor] = None
+        value = self._content(event, depth)
+        if self._anchors[event.anchor] is None:  # else it was redefined within itself, and the later one holds
+            self._anchors[event.anchor] = _Anchor(value, self._size - size_before, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest_before)
+        return value
+
+    def _alias(self, event: Any, depth: int) -> Yaml:
+        if event.anchor not in self._anchors:
+            raise YamlError(f"*{event.anchor} names no anchor; put it in quotes if it is text", _line(event))
+        anchor = self._anchors[event.anchor]
+        if anchor is None:
+            raise YamlError(f"the alias *{event.anchor} is inside its own anchor", _line(event))
+
+        self._reach(depth + anchor.height, event)
+        self._size += anchor.size
+        self._aliased += anchor.size
+        if self._aliased > MAX_ALIASED_VALUES:
+            raise YamlError(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values", _line(event))
+        return anchor.value
+
+    def _content(self, event: Any, depth: int) -> Yaml:
+        if type(event) is yaml.ScalarEvent:
+            text: str = event.value
+            self._size += 1 + len(text) // CHARACTERS_PER_VALUE
+            return None if text in _NULLS and _is_bare(event, "null") else text
+
+        self._size += 1
+        self._reach(depth + 1, event)
+        if type(event) is yaml.SequenceStartEvent:
+            return self._list(_line(event), depth + 1)
+        return self._map(_line(event), depth + 1)
+
+    def _reach(self, depth: int, event: Any) -> None:
+        if depth > MAX_DEPTH:
+            raise YamlError(f"values are nested more than {MAX_DEPTH} levels deep", _line(event))
+        self._deepest = max(self._deepest, depth)
+
+    def _list(self, line: int, depth: int) -> YamlList:
+        items = YamlList(line)
+        while type(event := self._next_event()) is not yaml.SequenceEndEvent:
+            items.add(self._value(event, depth), _line(event))
+        return items
+
+    def _map(self, line: int, depth: int) -> YamlMap:
+        entries = YamlMap(line)
+        written: set[str] = set()
+        while type(event := self._next_event()) is not yaml.MappingEndEvent:
+            key = self._key(event, depth)
+            value = self._value(self._next_event(), depth)
+            if key == "<<" and _is_bare(event, "merge"):
+                _merge(entries, value, _line(event))
+                continue
+
+            if key in written:
+                entries.duplicates.append((key, _line(event)))
+            written.add(key)
+            entries.put(key, value, _line(event))
+        return entries
+
+    def _key(self, event: Any, depth: int) -> str:
+        key = self._value(event, depth)
+        if key is None and type(event) is yaml.ScalarEvent:
+            return str(event.value)
+        if not isinstance(key, str):
+            raise YamlError("a key must be text; put it in quotes if it starts with [ or {", _line(event))
+        return key
+
+
+def _merge(entries: YamlMap, value: Yaml, line: int) -> None:
+    """Overrides the keys above it, as in Prow. Of a list of mappings, the earlier one wins."""
+    for source in reversed(value) if isinstance(value, YamlList) else [value]:
+        if not isinstance(source, YamlMap):
+            raise YamlError("<< takes a mapping or a list of mappings", line)
+        for key, merged in source.items():
+            entries.put(key, merged, source.line_of(key))
+
+
+def _is_bare(event: Any, tag: str) -> bool:
+    """Whether a scalar has its special meaning: it has neither quotes nor a tag, or it has that very tag."""
+    if type(event) is not yaml.ScalarEvent:
+        return False
+    return event.tag == f"tag:yaml.org,2002:{tag}" or (event.tag is None and not event.style)
+
+
+def _line(event: Any) -> int:
+    line: int = event.start_mark.line + 1
+    return line
