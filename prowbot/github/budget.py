@@ -1,0 +1,125 @@
+"""One credential's rate limits: obeys those that GitHub imposes, and keeps background work to half of each."""
+
+from collections import deque
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from prowbot.github.messages import Answer, Request
+from prowbot.model.clock import Clock
+from prowbot.model.errors import Unavailable
+
+# Background work may create a comment only while fewer than these were created, by any work, in the period.
+BACKGROUND_COMMENTS = {timedelta(minutes=1): 40, timedelta(hours=1): 250}
+
+FIRST_PAUSE = timedelta(minutes=1)
+LONGEST_PAUSE = timedelta(hours=1)
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    remaining: int
+    limit: int
+    reset: datetime
+
+
+class _Block:
+    """A time during which GitHub must not be asked."""
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+        self._until: datetime | None = None
+        self._pause = FIRST_PAUSE
+
+    def check(self, now: datetime) -> None:
+        if self._until and now < self._until:
+            reason = f"GitHub's rate limit holds back {self._subject} until {self._until:%H:%M:%S} UTC"
+            raise Unavailable(reason, self._until)
+
+    def impose(self, now: datetime, until: datetime | None) -> None:
+        """Without a time from GitHub, the pause doubles. Requests that were already on their way count as one."""
+        if self._until and now < self._until:
+            self._until = max(self._until, until or now)
+        elif until:
+            self._until = until
+        else:
+            self._until = now + self._pause
+            self._pause = min(self._pause * 2, LONGEST_PAUSE)
+
+    def relax(self, now: datetime) -> None:
+        if self._until and now >= self._until:
+            self._until = None
+            self._pause = FIRST_PAUSE
+
+
+class Budget:
+    def __init__(self, clock: Clock) -> None:
+        self.quota: Quota | None = None
+        self._clock = clock
+        self._everything = _Block("all requests")
+        self._comments = _Block("new comments")
+        self._commented_at: deque[datetime] = deque(maxlen=max(BACKGROUND_COMMENTS.values()))
+
+    def admit(self, request: Request, background: bool) -> None:
+        """Raise Unavailable if the request must wait."""
+        now = self._clock.now()
+        self._everything.check(now)
+        if background:
+            self._check_background_quota(now)
+
+        if request.creates_comment:
+            self._comments.check(now)
+            if background:
+                self._check_background_comments(now)
+            self._commented_at.append(now)
+
+    def observe(self, answer: Answer) -> None:
+        """Learn from an answer, and raise Unavailable if it is a rate limit."""
+        now = self._clock.now()
+        quota = _quota_in(answer)
+        self.quota = quota or self.quota
+
+        if not _is_rate_limit(answer):
+            self._everything.relax(now)
+            if answer.request.creates_comment:
+                self._comments.relax(now)
+            return
+
+        spent = answer.number("x-ratelimit-remaining") == 0
+        until = None
+        if (seconds := answer.number("retry-after")) is not None:
+            until = now + timedelta(seconds=max(seconds, 1))
+        elif spent and quota and quota.reset > now:
+            until = quota.reset
+
+        block = self._comments if answer.request.creates_comment and not spent else self._everything
+        block.impose(now, until)
+        block.check(now)
+
+    def _check_background_quota(self, now: datetime) -> None:
+        quota = self.quota
+        if quota and now < quota.reset and quota.remaining < quota.limit / 2:
+            raise Unavailable("what is left of GitHub's hourly budget is kept for people's commands", quota.reset)
+
+    def _check_background_comments(self, now: datetime) -> None:
+        times = self._commented_at
+        free_at = [times[-count] + period for period, count in BACKGROUND_COMMENTS.items() if len(times) >= count]
+        until = max(free_at, default=now)
+        if now < until:
+            raise Unavailable("what is left of GitHub's budget for comments is kept for people's commands", until)
+
+
+def _quota_in(answer: Answer) -> Quota | None:
+    remaining, limit, reset = (answer.number(f"x-ratelimit-{name}") for name in ("remaining", "limit", "reset"))
+    if remaining is None or limit is None or reset is None:
+        return None
+    return Quota(remaining, limit, datetime.fromtimestamp(reset, UTC))
+
+
+def _is_rate_limit(answer: Answer) -> bool:
+    if answer.status != 403:
+        return answer.status == 429
+
+    if "retry-after" in answer.headers or answer.number("x-ratelimit-remaining") == 0:
+        return True
+    message = answer.explanation().lower()
+    return "rate limit" in message or "abuse detection" in message

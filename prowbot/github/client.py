@@ -1,0 +1,56 @@
+"""The way in: one GitHub, with a reader and a writer for each repository."""
+
+import asyncio
+
+from prowbot.github.budget import Quota
+from prowbot.github.credentials import AppKey, Token
+from prowbot.github.exchange import Exchange
+from prowbot.github.identity import App, Identity, Nobody, TokenUser
+from prowbot.github.reads import Reader
+from prowbot.github.session import Session
+from prowbot.github.transport import Transport
+from prowbot.github.writes import Writer
+from prowbot.model.clock import Clock
+
+
+class GitHub:
+    """Any call may raise Unavailable (try later), Refused (a definite no) or Unreadable (an answer of the wrong shape).
+
+    Background calls give way once half of a budget is spent; the others are never held back in advance.
+    """
+
+    def __init__(self, api_url: str, credentials: Token | AppKey | None, clock: Clock) -> None:
+        self._clock = clock
+        self._transport = Transport(api_url)
+        self._exchange = Exchange(self._transport, clock)
+        self._identity = self._identify(credentials)
+        self._login: str | None = None
+        self._login_lock = asyncio.Lock()
+
+    async def login(self) -> str:
+        async with self._login_lock:
+            if self._login is None:
+                self._login = await self._identity.login()
+            return self._login
+
+    def reader(self, repo: str, background: bool = False) -> Reader:
+        return Reader(Session(self._exchange, self._identity, repo, background))
+
+    def writer(self, repo: str, background: bool = False) -> Writer:
+        return Writer(Session(self._exchange, self._identity, repo, background), self._clock)
+
+    def budgets(self) -> dict[str, Quota]:
+        """The quota last seen for each credential: "token", "app" or "installation ID"."""
+        return self._exchange.quotas()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def _identify(self, credentials: Token | AppKey | None) -> Identity:
+        match credentials:
+            case Token():
+                return TokenUser(credentials, self._exchange)
+            case AppKey():
+                return App(credentials, self._exchange, self._clock)
+            case None:
+                return Nobody()

@@ -1,0 +1,158 @@
+"""The shape of each webhook that we use, and the notice that it amounts to."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, Field
+
+from prowbot.github.payloads import Comment, Issue, Label, PullRequest, Repository, Review, User, login_of
+from prowbot.model.items import Item, Text, TextKind
+from prowbot.model.notices import Action, ItemNotice, PushNotice
+
+BRANCH_PREFIX = "refs/heads/"
+
+# A push that reaches either figure may have been cut short. GitHub has documented both 20 and 2,048 commits.
+LISTED_COMMITS = 20
+LISTED_PATHS = 3000
+
+Value = TypeVar("Value")
+
+
+class Event(BaseModel):
+    repository: Repository
+    sender: User | None = None
+
+
+class Change(BaseModel, Generic[Value]):
+    before: Value = Field(alias="from")
+
+
+class BaseChange(BaseModel):
+    ref: Change[str]
+
+
+class Changes(BaseModel):
+    body: Change[str | None] | None = None
+    base: BaseChange | None = None
+
+
+class ItemEvent(Event, ABC):
+    changes: Changes | None = None
+    label: Label | None = None  # absent when the label itself was deleted
+    before: str | None = None
+
+    @abstractmethod
+    def item(self) -> Item:
+        """The issue or pull request, as the event left it."""
+
+    def text(self, action: Action, item: Item) -> Text | None:
+        """The description, when it is new or has changed."""
+        if action is not Action.OPENED and self._previous_body() is None:
+            return None
+
+        return Text(
+            kind=TextKind.DESCRIPTION,
+            id=0,
+            author=item.author,
+            body=item.body,
+            url=item.url,
+            created_at=item.created_at,
+            updated_at=item.updated_at,
+        )
+
+    def to_notice(self, action: Action) -> ItemNotice | None:
+        item = self.item()
+        base = self.changes.base if self.changes else None
+        return ItemNotice(
+            action=action,
+            actor=login_of(self.sender),
+            item=item,
+            text=self.text(action, item),
+            previous_body=self._previous_body(),
+            label=self.label.name if self.label else None,
+            previous_head=self.before,
+            previous_base=base.ref.before if base else None,
+        )
+
+    def _previous_body(self) -> str | None:
+        if self.changes is None or self.changes.body is None:
+            return None
+        return self.changes.body.before or ""
+
+
+class IssueEvent(ItemEvent):
+    issue: Issue
+
+    def item(self) -> Item:
+        return self.issue.to_item(self.repository.full_name)
+
+
+class PullEvent(ItemEvent):
+    pull_request: PullRequest
+
+    def item(self) -> Item:
+        return self.pull_request.to_item(self.repository.full_name)
+
+
+class CommentEvent(IssueEvent):
+    comment: Comment
+
+    def text(self, action: Action, item: Item) -> Text:
+        return self.comment.to_text(TextKind.COMMENT)
+
+
+class CodeCommentEvent(PullEvent):
+    comment: Comment
+
+    def text(self, action: Action, item: Item) -> Text:
+        return self.comment.to_text(TextKind.CODE_COMMENT)
+
+
+class ReviewEvent(PullEvent):
+    review: Review
+
+    def text(self, action: Action, item: Item) -> Text | None:
+        text = self.review.to_text()
+        if text and action is Action.TEXT_EDITED and self.review.updated_at is None:
+            # Nothing says when the review was edited; the pull request's last change is the nearest time.
+            return replace(text, updated_at=max(text.updated_at, item.updated_at))
+        return text
+
+    def to_notice(self, action: Action) -> ItemNotice | None:
+        return super().to_notice(action) if self.review.to_text() else None
+
+
+class PushedCommit(BaseModel):
+    added: list[str] | None = None
+    removed: list[str] | None = None
+    modified: list[str] | None = None
+
+
+class PushEvent(Event):
+    ref: str
+    after: str
+    created: bool = False
+    deleted: bool = False
+    forced: bool = False
+    commits: list[PushedCommit] = []
+
+    def to_notice(self) -> PushNotice:
+        return PushNotice(
+            repo=self.repository.full_name,
+            branch=self.ref.removeprefix(BRANCH_PREFIX),
+            actor=login_of(self.sender),
+            tip=None if self.deleted else self.after,
+            paths=self._paths(),
+        )
+
+    def _paths(self) -> frozenset[str] | None:
+        if self.forced or self.created or not 0 < len(self.commits) < LISTED_COMMITS:
+            return None
+
+        paths: set[str] = set()
+        for commit in self.commits:
+            if commit.added is None or commit.removed is None or commit.modified is None:
+                return None
+            paths.update(commit.added, commit.removed, commit.modified)
+        return frozenset(paths) if len(paths) < LISTED_PATHS else None

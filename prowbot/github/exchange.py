@@ -1,0 +1,68 @@
+"""One request under one credential: within its budget, with its ETag, and with each failure given its meaning."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from prowbot.github.budget import Budget, Quota
+from prowbot.github.etags import ETags
+from prowbot.github.messages import Answer, Request
+from prowbot.github.transport import Transport
+from prowbot.model.clock import Clock
+from prowbot.model.errors import Refused, Unavailable
+
+
+@dataclass(frozen=True, slots=True)
+class Bearer:
+    name: str  # whose budget and ETags these are; it outlasts any one token
+    token: str = field(repr=False)
+
+
+class Unauthorized(Unavailable):
+    """GitHub does not accept the token. A new one, or an operator, can mend that, so the work waits."""
+
+
+class Exchange:
+    def __init__(self, transport: Transport, clock: Clock) -> None:
+        self._transport = transport
+        self._budgets: defaultdict[str, Budget] = defaultdict(lambda: Budget(clock))
+        self._etags = ETags()
+
+    def quotas(self) -> dict[str, Quota]:
+        return {name: budget.quota for name, budget in self._budgets.items() if budget.quota}
+
+    async def send(self, request: Request, bearer: Bearer, background: bool = False) -> Answer:
+        budget = self._budgets[bearer.name]
+        budget.admit(request, background)
+
+        headers = {"Authorization": f"Bearer {bearer.token}"}
+        kept = self._etags.find(bearer.name, request.url) if request.revalidate else None
+        if kept:
+            headers["If-None-Match"] = kept.etag
+
+        answer = await self._transport.send(request, headers)
+        budget.observe(answer)
+        if kept and answer.status == 304:
+            return kept.complete(answer)
+
+        _check(answer, bearer)
+        if request.revalidate:
+            self._etags.keep(bearer.name, answer)
+        return answer
+
+
+def _check(answer: Answer, bearer: Bearer) -> None:
+    request, status = answer.request, answer.status
+    if status >= 500 or status == 408:
+        raise Unavailable(f"GitHub answered {request} with status {status}")
+
+    # Even a 404 is not believed unless it comes from GitHub rather than from a proxy on the way.
+    if answer.data is None and (answer.body or status in (200, 201)):
+        raise Unavailable(f"the answer to {request} (status {status}) is not JSON; check the API URL and any proxy")
+
+    if status < 300 or status in request.tolerate:
+        return
+
+    explanation = answer.explanation().replace(bearer.token, "[token]")
+    if status == 401:
+        raise Unauthorized(f"GitHub does not accept the credentials ({bearer.name}): {explanation}")
+    raise Refused(explanation, status)

@@ -1,0 +1,135 @@
+"""Who the bot is to GitHub: a user with a token, an App with a token for each installation, or nobody yet."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Protocol
+
+from pydantic import BaseModel
+
+from prowbot.github.credentials import AppKey, Token
+from prowbot.github.exchange import Bearer, Exchange
+from prowbot.github.messages import Answer, Request, path
+from prowbot.github.payloads import Lowered, Time, User
+from prowbot.model.clock import Clock
+from prowbot.model.errors import Refused, Unavailable
+
+REFRESH_EARLY = timedelta(minutes=5)
+
+_NO_CREDENTIALS = (
+    "there are no GitHub credentials: "
+    "set PROWBOT_GITHUB_TOKEN, or PROWBOT_GITHUB_APP_ID with PROWBOT_GITHUB_PRIVATE_KEY"
+)
+
+
+class Identity(Protocol):
+    async def login(self) -> str:
+        """Ask GitHub for the bot's own login."""
+
+    async def bearer(self, repo: str) -> Bearer:
+        """The token to use in a repository."""
+
+    async def renew(self, repo: str, rejected: Bearer) -> Bearer | None:
+        """A token in place of one that GitHub rejected, if there can be another."""
+
+
+class Nobody:
+    async def login(self) -> str:
+        raise Unavailable(_NO_CREDENTIALS)
+
+    async def bearer(self, repo: str) -> Bearer:
+        raise Unavailable(_NO_CREDENTIALS)
+
+    async def renew(self, repo: str, rejected: Bearer) -> None:
+        return None
+
+
+class TokenUser:
+    def __init__(self, token: Token, exchange: Exchange) -> None:
+        self._bearer = Bearer("token", token.value.strip())
+        self._exchange = exchange
+
+    async def login(self) -> str:
+        answer = await self._exchange.send(Request("GET", "/user"), self._bearer)
+        return answer.read(User).login
+
+    async def bearer(self, repo: str) -> Bearer:
+        return self._bearer
+
+    async def renew(self, repo: str, rejected: Bearer) -> None:
+        return None
+
+
+class _Profile(BaseModel):
+    slug: Lowered
+
+
+class _Found(BaseModel):
+    id: int
+
+
+class _Minted(BaseModel):
+    token: str
+    expires_at: Time
+
+
+@dataclass(frozen=True, slots=True)
+class _Installation:
+    id: int
+    bearer: Bearer
+    expires_at: datetime
+
+
+class App:
+    def __init__(self, key: AppKey, exchange: Exchange, clock: Clock) -> None:
+        self._key = key
+        self._exchange = exchange
+        self._clock = clock
+        self._installations: dict[str, _Installation] = {}  # by owner
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def login(self) -> str:
+        answer = await self._send(Request("GET", "/app"))
+        return f"{answer.read(_Profile).slug}[bot]"
+
+    async def bearer(self, repo: str) -> Bearer:
+        return await self.renew(repo, rejected=None)
+
+    async def renew(self, repo: str, rejected: Bearer | None) -> Bearer:
+        owner = repo.partition("/")[0].lower()
+        async with self._locks[owner]:
+            known = self._installations.get(owner)
+            if known and known.bearer is not rejected and self._clock.now() < known.expires_at - REFRESH_EARLY:
+                return known.bearer
+
+            # An App that was removed and installed again has a new id, so a known one may be gone.
+            fresh = await self._mint(known.id) if known else None
+            if fresh is None:
+                self._installations.pop(owner, None)
+                fresh = await self._look_up(repo)
+
+            self._installations[owner] = fresh
+            return fresh.bearer
+
+    async def _look_up(self, repo: str) -> _Installation:
+        url = path("repos", *repo.split("/"), "installation")
+        answer = await self._send(Request("GET", url, tolerate=(404,)))
+        installation = None if answer.status == 404 else await self._mint(answer.read(_Found).id)
+        if installation is None:
+            # Not 404, which callers take to mean that the thing they asked about is gone.
+            raise Refused(f"the GitHub App is not installed here: install it on {repo}", 403)
+        return installation
+
+    async def _mint(self, installation_id: int) -> _Installation | None:
+        url = path("app", "installations", installation_id, "access_tokens")
+        answer = await self._send(Request("POST", url, tolerate=(404,)))
+        if answer.status == 404:
+            return None
+
+        minted = answer.read(_Minted)
+        bearer = Bearer(f"installation {installation_id}", minted.token)
+        return _Installation(installation_id, bearer, minted.expires_at)
+
+    async def _send(self, request: Request) -> Answer:
+        return await self._exchange.send(request, Bearer("app", self._key.sign(self._clock.now())))

@@ -1,0 +1,188 @@
+"""The shapes that webhooks and the REST API share, cut down to the fields that we use, and their meaning to us."""
+
+from datetime import UTC
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
+
+from prowbot.model import items
+from prowbot.model.items import Item, ItemRef, ReviewState, State, Text, TextKind
+
+MAX_NUMBER = 2**31 - 1
+
+Lowered = Annotated[str, AfterValidator(str.lower)]
+Time = Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class User(BaseModel):
+    login: Lowered
+
+
+def login_of(user: User | None) -> str:
+    """GitHub sends null in place of a deleted account, and shows it as "ghost"."""
+    return user.login if user else "ghost"
+
+
+class Label(BaseModel):
+    name: str
+
+
+class Milestone(BaseModel):
+    title: str
+
+
+class Repository(BaseModel):
+    full_name: str
+
+
+class Assigned(BaseModel):
+    assignees: list[User | None] | None = None
+
+    def logins(self) -> frozenset[str]:
+        return frozenset(user.login for user in self.assignees or () if user)
+
+
+class _Item(Assigned):
+    number: Annotated[int, Field(gt=0, le=MAX_NUMBER)]
+    user: User | None
+    title: str
+    body: str | None = None
+    state: Literal["open", "closed"]
+    html_url: str
+    created_at: Time
+    updated_at: Time
+    labels: list[Label] = []
+    milestone: Milestone | None = None
+
+    def _to_item(self, repo: str, *, is_pull: bool, merged: bool, pull: items.Pull | None = None) -> Item:
+        return Item(
+            ref=ItemRef(repo, self.number),
+            is_pull=is_pull,
+            author=login_of(self.user),
+            title=self.title,
+            body=self.body or "",
+            state=State.MERGED if merged else State(self.state),
+            url=self.html_url,
+            created_at=self.created_at,
+            updated_at=self.updated_at,
+            labels=frozenset(label.name for label in self.labels),
+            assignees=self.logins(),
+            milestone=self.milestone.title if self.milestone else None,
+            pull=pull,
+        )
+
+
+class PullLink(BaseModel):
+    merged_at: Time | None = None
+
+
+class Issue(_Item):
+    """An issue, or a pull request seen as one."""
+
+    pull_request: PullLink | None = None
+
+    def to_item(self, repo: str) -> Item:
+        link = self.pull_request
+        return self._to_item(repo, is_pull=link is not None, merged=bool(link and link.merged_at))
+
+
+class Head(BaseModel):
+    sha: str
+    ref: str
+    repo: Repository | None = None
+
+
+class Base(BaseModel):
+    ref: str
+
+
+class Reviewer(BaseModel):
+    """A user or a team: webhooks may list both under `requested_reviewers`."""
+
+    login: str | None = None
+    slug: str | None = None
+
+
+class PullRequest(_Item):
+    head: Head
+    base: Base
+    draft: bool = False
+    requested_reviewers: list[Reviewer | None] | None = None
+    requested_teams: list[Reviewer | None] | None = None
+    changed_files: int | None = None
+    merged_at: Time | None = None
+    merge_commit_sha: str | None = None  # before the merge, GitHub's trial merge
+
+    def to_item(self, repo: str) -> Item:
+        merged = self.merged_at is not None
+        pull = items.Pull(
+            head_sha=self.head.sha,
+            head_ref=self.head.ref,
+            head_repo=self.head.repo.full_name if self.head.repo else None,
+            base_ref=self.base.ref,
+            draft=self.draft,
+            reviewers=self._reviewers(org=repo.partition("/")[0]),
+            changed_files=self.changed_files,
+            merge_sha=self.merge_commit_sha if merged else None,
+        )
+        return self._to_item(repo, is_pull=True, merged=merged, pull=pull)
+
+    def _reviewers(self, org: str) -> frozenset[str]:
+        asked = [*(self.requested_reviewers or ()), *(self.requested_teams or ())]
+        users = [each.login for each in asked if each and each.login]
+        teams = [f"{org}/{each.slug}" for each in asked if each and each.slug]
+        return frozenset(name.lower() for name in users + teams)
+
+
+class Comment(BaseModel):
+    """A comment in the conversation, or on a line of code."""
+
+    id: Id
+    user: User | None
+    body: str | None
+    html_url: str
+    created_at: Time
+    updated_at: Time
+
+    def to_text(self, kind: TextKind) -> Text:
+        return Text(
+            kind=kind,
+            id=self.id,
+            author=login_of(self.user),
+            body=self.body or "",
+            url=self.html_url,
+            created_at=self.created_at,
+            updated_at=self.updated_at,
+        )
+
+
+class Review(BaseModel):
+    id: Id
+    user: User | None
+    body: str | None = None
+    html_url: str
+    state: Annotated[
+        Literal["approved", "changes_requested", "commented", "dismissed", "pending"],
+        BeforeValidator(lambda state: str(state).lower()),  # upper case in the API, lower case in webhooks
+    ]
+    commit_id: str | None = None
+    submitted_at: Time | None = None
+    updated_at: Time | None = None
+
+    def to_text(self) -> Text | None:
+        """None for a pending review, which its author has yet to send."""
+        if self.state == "pending" or self.submitted_at is None:
+            return None
+
+        return Text(
+            kind=TextKind.REVIEW,
+            id=self.id,
+            author=login_of(self.user),
+            body=self.body or "",
+            url=self.html_url,
+            created_at=self.submitted_at,
+            updated_at=self.updated_at or self.submitted_at,
+            review_state=ReviewState(self.state),
+            commit=self.commit_id,
+        )

@@ -1,0 +1,13 @@
+"""What can be asked about one repository, by topic."""
+
+from prowbot.github.reads.contents import Contents
+from prowbot.github.reads.items import Items
+from prowbot.github.reads.people import People
+from prowbot.github.session import Session
+
+
+class Reader:
+    def __init__(self, session: Session) -> None:
+        self.items = Items(session)
+        self.people = People(session)
+        self.contents = Contents(session)

@@ -1,0 +1,98 @@
+"""Reads branches, trees and files. What a hash names never changes, so callers keep it and the ETag cache does not."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Base64Bytes, BaseModel
+
+from prowbot.github.session import Session
+from prowbot.model.errors import Refused
+
+_SYMLINK_MODE = "120000"
+
+
+class EntryKind(StrEnum):
+    FILE = "file"
+    DIRECTORY = "directory"
+    OTHER = "other"  # a symbolic link or a submodule
+
+
+@dataclass(frozen=True, slots=True)
+class TreeEntry:
+    path: str
+    sha: str
+    kind: EntryKind
+    size: int  # 0 for a directory or a submodule
+
+
+@dataclass(frozen=True, slots=True)
+class Tree:
+    entries: tuple[TreeEntry, ...]
+    truncated: bool  # GitHub left entries out: walk the subtrees instead
+
+
+class _Object(BaseModel):
+    sha: str
+
+
+class _Ref(BaseModel):
+    object: _Object
+
+
+class _Commit(BaseModel):
+    tree: _Object
+
+
+class _Entry(BaseModel):
+    path: str
+    sha: str
+    mode: str
+    type: str
+    size: int = 0
+
+    def kind(self) -> EntryKind:
+        if self.type == "tree":
+            return EntryKind.DIRECTORY
+        if self.type == "blob" and self.mode != _SYMLINK_MODE:
+            return EntryKind.FILE
+        return EntryKind.OTHER
+
+
+class _Tree(BaseModel):
+    tree: list[_Entry]
+    truncated: bool
+
+
+class _Blob(BaseModel):
+    encoding: Literal["base64"]
+    content: Base64Bytes
+
+
+class Contents:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def tip(self, branch: str) -> str | None:
+        """The branch's newest commit, or None if there is no such branch."""
+        try:
+            ref = await self._session.get(_Ref, self._session.path("git", "ref", "heads", *branch.split("/")))
+        except Refused as refusal:
+            if refusal.status in (404, 409):  # 409: the repository is empty
+                return None
+            raise
+        return ref.object.sha
+
+    async def tree_of(self, commit: str) -> str:
+        found = await self._session.get(_Commit, self._session.path("git", "commits", commit), revalidate=False)
+        return found.tree.sha
+
+    async def tree(self, sha: str, recursive: bool) -> Tree:
+        url = self._session.path("git", "trees", sha) + ("?recursive=1" if recursive else "")
+        found = await self._session.get(_Tree, url, revalidate=False)
+        entries = tuple(TreeEntry(entry.path, entry.sha, entry.kind(), entry.size) for entry in found.tree)
+        return Tree(entries, found.truncated)
+
+    async def blob(self, sha: str) -> bytes:
+        found = await self._session.get(_Blob, self._session.path("git", "blobs", sha), revalidate=False)
+        return found.content

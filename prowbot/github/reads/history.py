@@ -1,0 +1,80 @@
+"""Reads an item's past from its timeline."""
+
+import asyncio
+from datetime import datetime
+from operator import attrgetter
+
+from pydantic import BaseModel, ConfigDict
+
+from prowbot.github.decoding import Shape, parse
+from prowbot.github.paging import read_all
+from prowbot.github.payloads import Comment, Label, Review, Time, User, login_of
+from prowbot.github.session import Session
+from prowbot.model.items import History, LabelChange, Text, TextKind
+
+
+class _Entry(BaseModel):
+    """A timeline entry of any kind. Only the kinds that we use are held to a shape."""
+
+    model_config = ConfigDict(extra="allow")
+
+    event: str | None = None
+
+    def read(self, shape: type[Shape]) -> Shape:
+        return parse(shape, self.model_extra, f"a {self.event} event in GitHub's timeline")
+
+
+class _Dated(BaseModel):
+    created_at: Time
+
+
+class _Labeling(_Dated):
+    actor: User | None = None
+    label: Label
+
+    def to_change(self, added: bool) -> LabelChange:
+        return LabelChange(label=self.label.name, added=added, actor=login_of(self.actor), at=self.created_at)
+
+
+class _Committer(BaseModel):
+    date: Time
+
+
+class _Commit(BaseModel):
+    committer: _Committer
+
+
+async def read_history(session: Session, number: int, is_pull: bool) -> History:
+    timeline = read_all(session, _Entry, session.path("issues", number, "timeline"))
+    if not is_pull:
+        return _assemble(await timeline, code_comments=[])
+
+    code_comments = read_all(session, Comment, session.path("pulls", number, "comments"))
+    return _assemble(*await asyncio.gather(timeline, code_comments))
+
+
+def _assemble(timeline: list[_Entry], code_comments: list[Comment]) -> History:
+    texts: list[Text] = []
+    label_changes: list[LabelChange] = []
+    moves: list[datetime] = []
+
+    for entry in timeline:
+        match entry.event:
+            case "commented":
+                texts.append(entry.read(Comment).to_text(TextKind.COMMENT))
+            case "reviewed" if review := entry.read(Review).to_text():
+                texts.append(review)
+            case "labeled" | "unlabeled":
+                label_changes.append(entry.read(_Labeling).to_change(added=entry.event == "labeled"))
+            case "committed":
+                # The committer chooses this date; the timeline does not say when a commit was pushed.
+                moves.append(entry.read(_Commit).committer.date)
+            case "head_ref_force_pushed" | "base_ref_changed":
+                moves.append(entry.read(_Dated).created_at)
+
+    texts += [comment.to_text(TextKind.CODE_COMMENT) for comment in code_comments]
+    return History(
+        texts=tuple(sorted(texts, key=attrgetter("created_at"))),
+        label_changes=tuple(sorted(label_changes, key=attrgetter("at"))),
+        moved_at=max(moves, default=None),
+    )

@@ -1,0 +1,63 @@
+"""Reads issues and pull requests."""
+
+import hashlib
+
+from pydantic import BaseModel
+
+from prowbot.github.paging import read_all
+from prowbot.github.payloads import Comment, Issue, Label, PullRequest
+from prowbot.github.reads.history import read_history
+from prowbot.github.session import Session
+from prowbot.model.items import ChangedFile, History, Item, Text, TextKind
+
+
+class _File(BaseModel):
+    filename: str
+    status: str
+    previous_filename: str | None = None
+    sha: str | None = None
+    additions: int = 0
+    deletions: int = 0
+    patch: str | None = None
+
+    def to_changed_file(self) -> ChangedFile:
+        return ChangedFile(
+            path=self.filename,
+            status=self.status,
+            previous_path=self.previous_filename if self.status == "renamed" else None,
+            blob=self.sha,
+            additions=self.additions,
+            deletions=self.deletions,
+            patch_digest=hashlib.sha256(self.patch.encode()).hexdigest() if self.patch else None,
+        )
+
+
+class Items:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def get(self, number: int) -> Item:
+        """An issue, or a pull request without its `pull` part."""
+        issue = await self._session.get(Issue, self._session.path("issues", number))
+        return issue.to_item(self._session.repo)
+
+    async def pull(self, number: int) -> Item:
+        pull = await self._session.get(PullRequest, self._session.path("pulls", number))
+        return pull.to_item(self._session.repo)
+
+    async def files(self, number: int) -> tuple[ChangedFile, ...]:
+        """GitHub stops at 3,000: compare the length with the pull request's `changed_files`."""
+        files = await read_all(self._session, _File, self._session.path("pulls", number, "files"))
+        return tuple(file.to_changed_file() for file in files)
+
+    async def comments(self, number: int) -> tuple[Text, ...]:
+        comments = await read_all(self._session, Comment, self._session.path("issues", number, "comments"))
+        return tuple(comment.to_text(TextKind.COMMENT) for comment in comments)
+
+    async def history(self, number: int, is_pull: bool) -> History:
+        return await read_history(self._session, number, is_pull)
+
+    async def label_names(self) -> tuple[str, ...]:
+        """The labels that the repository defines."""
+        labels = await read_all(self._session, Label, self._session.path("labels"))
+        return tuple(label.name for label in labels)

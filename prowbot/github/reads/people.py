@@ -1,0 +1,72 @@
+"""Reads who people are to a repository and its organisation. Where GitHub cannot tell, the answer is no."""
+
+from pydantic import BaseModel
+
+from prowbot.github.messages import Answer, Request, path
+from prowbot.github.paging import read_all
+from prowbot.github.payloads import Lowered, User
+from prowbot.github.session import Session
+from prowbot.model.errors import Refused
+
+
+class _Permission(BaseModel):
+    permission: str  # "maintain" shows here as "write", and "triage" as "read"
+
+
+class _Membership(BaseModel):
+    state: str
+
+
+class _Team(BaseModel):
+    name: str
+    slug: Lowered
+
+
+class People:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._org = ("orgs", session.owner)
+        self._repo = ("repos", *session.repo.split("/"))
+
+    async def is_collaborator(self, login: str) -> bool:
+        answer = await self._find(*self._repo, "collaborators", login)
+        return answer is not None and answer.status == 204
+
+    async def collaborators(self) -> frozenset[str]:
+        users = await read_all(self._session, User, self._session.path("collaborators"))
+        return frozenset(user.login for user in users)
+
+    async def can_write(self, login: str) -> bool:
+        answer = await self._find(*self._repo, "collaborators", login, "permission")
+        return answer is not None and answer.read(_Permission).permission in ("admin", "write")
+
+    async def is_member(self, login: str) -> bool:
+        """Of the repository's organisation. A personal repository has one member, its owner."""
+        if login.lower() == self._session.owner.lower():
+            return True
+
+        answer = await self._find(*self._org, "members", login)
+        return answer is not None and answer.status == 204
+
+    async def in_team(self, slug: str, login: str) -> bool:
+        """An invitation that is still pending does not count."""
+        answer = await self._find(*self._org, "teams", slug, "memberships", login)
+        return answer is not None and answer.read(_Membership).state == "active"
+
+    async def team_slug(self, display_name: str) -> str | None:
+        try:
+            teams = await read_all(self._session, _Team, path(*self._org, "teams"))
+        except Refused as refusal:
+            if refusal.status == 404:  # a personal repository
+                return None
+            raise
+        return next((team.slug for team in teams if team.name.lower() == display_name.lower()), None)
+
+    async def _find(self, *segments: str) -> Answer | None:
+        """None for "no" (404), and for "you may not know" (302), which an organisation tells outsiders."""
+        try:
+            return await self._session.send(Request("GET", path(*segments), revalidate=True))
+        except Refused as refusal:
+            if refusal.status in (302, 404):
+                return None
+            raise

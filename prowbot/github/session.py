@@ -1,0 +1,33 @@
+"""Requests on behalf of one repository, in the foreground or the background."""
+
+from prowbot.github.decoding import Shape
+from prowbot.github.exchange import Exchange, Unauthorized
+from prowbot.github.identity import Identity
+from prowbot.github.messages import Answer, Request, path
+
+
+class Session:
+    def __init__(self, exchange: Exchange, identity: Identity, repo: str, background: bool) -> None:
+        self.repo = repo
+        self.owner, _, self._name = repo.partition("/")
+        self._exchange = exchange
+        self._identity = identity
+        self._background = background
+
+    def path(self, *segments: str | int) -> str:
+        """A path below the repository's own."""
+        return path("repos", self.owner, self._name, *segments)
+
+    async def send(self, request: Request) -> Answer:
+        bearer = await self._identity.bearer(self.repo)
+        try:
+            return await self._exchange.send(request, bearer, self._background)
+        except Unauthorized:
+            renewed = await self._identity.renew(self.repo, bearer)
+            if renewed is None:
+                raise
+        return await self._exchange.send(request, renewed, self._background)
+
+    async def get(self, shape: type[Shape], url: str, revalidate: bool = True) -> Shape:
+        answer = await self.send(Request("GET", url, revalidate=revalidate))
+        return answer.read(shape)

@@ -1,0 +1,137 @@
+"""Reads a delivery: its signature, a quick look at receipt, and later the whole of it."""
+
+import hashlib
+import hmac
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from prowbot.github import events
+from prowbot.github.decoding import decode, dig, parse
+from prowbot.github.payloads import MAX_NUMBER
+from prowbot.model.errors import Unreadable
+from prowbot.model.notices import Action, Notice, RepoNotice, RepoPart
+
+_ISSUE_ACTIONS = {
+    "opened": Action.OPENED,
+    "edited": Action.EDITED,
+    "closed": Action.CLOSED,
+    "reopened": Action.REOPENED,
+    "labeled": Action.LABELED,
+    "unlabeled": Action.UNLABELED,
+    "assigned": Action.ASSIGNEES_CHANGED,
+    "unassigned": Action.ASSIGNEES_CHANGED,
+    "milestoned": Action.MILESTONE_CHANGED,
+    "demilestoned": Action.MILESTONE_CHANGED,
+}
+_PULL_ACTIONS = _ISSUE_ACTIONS | {
+    "synchronize": Action.PUSHED,
+    "review_requested": Action.REVIEWERS_CHANGED,
+    "review_request_removed": Action.REVIEWERS_CHANGED,
+    "converted_to_draft": Action.DRAFT_CHANGED,
+    "ready_for_review": Action.DRAFT_CHANGED,
+}
+_COMMENT_ACTIONS = {"created": Action.TEXT_POSTED, "edited": Action.TEXT_EDITED, "deleted": Action.TEXT_DELETED}
+_REVIEW_ACTIONS = {"submitted": Action.TEXT_POSTED, "edited": Action.TEXT_EDITED, "dismissed": Action.REVIEW_DISMISSED}
+
+
+@dataclass(frozen=True, slots=True)
+class _ItemEventKind:
+    shape: type[events.ItemEvent]
+    actions: dict[str, Action]
+    item_key: str
+    text_key: str | None = None  # None where the only text is the description
+
+
+_ITEM_EVENTS = {
+    "issues": _ItemEventKind(events.IssueEvent, _ISSUE_ACTIONS, "issue"),
+    "pull_request": _ItemEventKind(events.PullEvent, _PULL_ACTIONS, "pull_request"),
+    "issue_comment": _ItemEventKind(events.CommentEvent, _COMMENT_ACTIONS, "issue", "comment"),
+    "pull_request_review": _ItemEventKind(events.ReviewEvent, _REVIEW_ACTIONS, "pull_request", "review"),
+    "pull_request_review_comment": _ItemEventKind(events.CodeCommentEvent, _COMMENT_ACTIONS, "pull_request", "comment"),
+}
+_REPO_EVENTS = {"label": RepoPart.LABELS, "member": RepoPart.COLLABORATORS, "team_add": RepoPart.COLLABORATORS}
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    """Enough of a delivery to choose its lane, and to know whom to tell if the rest proves unreadable."""
+
+    repo: str
+    number: int | None
+    action: str  # GitHub's word; "" for an event that has none
+    sender: str | None = None
+    text: str = ""
+
+
+def is_signed(body: bytes, signature_header: str, secrets: Iterable[bytes]) -> bool:
+    """Whether X-Hub-Signature-256 matches any of the secrets. An empty secret matches nothing."""
+    if not signature_header.isascii():
+        return False
+
+    expected = ["sha256=" + hmac.new(secret, body, hashlib.sha256).hexdigest() for secret in secrets if secret]
+    matches = [hmac.compare_digest(signature, signature_header) for signature in expected]
+    return any(matches)
+
+
+def read_envelope(event: str, body: bytes) -> Envelope | None:
+    """None for a delivery that we have no use for. Any JSON object is accepted, however malformed."""
+    payload = _read_object(body)
+    repo = _string(payload, "repository", "full_name")
+    if not repo or not _is_used(event, payload):
+        return None
+
+    kind = _ITEM_EVENTS.get(event)
+    return Envelope(
+        repo=repo,
+        number=_number(payload, kind) if kind else None,
+        action=_string(payload, "action"),
+        sender=_string(payload, "sender", "login").lower() or None,
+        text=_text(payload, kind) if kind else "",
+    )
+
+
+def read_notice(event: str, body: bytes) -> Notice | None:
+    """None for a delivery that we have no use for. Raises Unreadable, naming the field, for a malformed one."""
+    payload = _read_object(body)
+    if dig(payload, "repository") is None or not _is_used(event, payload):
+        return None
+
+    source = f"{event} webhook"
+    if kind := _ITEM_EVENTS.get(event):
+        return parse(kind.shape, payload, source).to_notice(kind.actions[_string(payload, "action")])
+    if part := _REPO_EVENTS.get(event):
+        return RepoNotice(repo=parse(events.Event, payload, source).repository.full_name, changed=part)
+    return parse(events.PushEvent, payload, source).to_notice()
+
+
+def _read_object(body: bytes) -> object:
+    payload = decode(body)
+    if not isinstance(payload, dict):
+        raise Unreadable("the body is not a JSON object")
+    return payload
+
+
+def _is_used(event: str, payload: object) -> bool:
+    if kind := _ITEM_EVENTS.get(event):
+        return _string(payload, "action") in kind.actions
+    if event == "push":
+        return _string(payload, "ref").startswith(events.BRANCH_PREFIX)
+    return event in _REPO_EVENTS
+
+
+def _string(payload: object, *keys: str) -> str:
+    value = dig(payload, *keys)
+    return value if isinstance(value, str) else ""
+
+
+def _number(payload: object, kind: _ItemEventKind) -> int | None:
+    number = dig(payload, kind.item_key, "number")
+    return number if type(number) is int and 0 < number <= MAX_NUMBER else None
+
+
+def _text(payload: object, kind: _ItemEventKind) -> str:
+    if kind.text_key:
+        return _string(payload, kind.text_key, "body")
+    if dig(payload, "action") == "opened" or dig(payload, "changes", "body") is not None:
+        return _string(payload, kind.item_key, "body")
+    return ""

@@ -1,0 +1,140 @@
+"""The changes that we make on GitHub. All but `create_comment` are safe to repeat."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+from pydantic import BaseModel
+
+from prowbot.github.messages import Answer, Method, Request
+from prowbot.github.payloads import Assigned, Id
+from prowbot.github.session import Session
+from prowbot.model.clock import Clock
+from prowbot.model.errors import Refused
+from prowbot.model.items import TextKind
+
+ASSIGNEES_PER_REQUEST = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    at: datetime  # by GitHub's clock, so that it compares with the times in payloads
+    dropped: frozenset[str] = frozenset()  # the people or teams that GitHub would not take
+    id: int | None = None  # of a new comment
+
+
+class _Created(BaseModel):
+    id: Id
+
+
+class Writer:
+    def __init__(self, session: Session, clock: Clock) -> None:
+        self._session = session
+        self._path = session.path
+        self._clock = clock
+
+    async def add_labels(self, number: int, names: Iterable[str]) -> Written:
+        labels = list(names)
+        if not labels:
+            return Written(self._clock.now())
+        return await self._write(Request("POST", self._path("issues", number, "labels"), {"labels": labels}))
+
+    async def remove_label(self, number: int, name: str) -> Written:
+        return await self._write(Request("DELETE", self._path("issues", number, "labels", name), tolerate=(404,)))
+
+    async def assign(self, number: int, logins: Iterable[str]) -> Written:
+        """GitHub silently leaves out those who cannot be assigned, and anyone past the tenth."""
+        wanted = _distinct(logins)
+        answer = await self._change_assignees("POST", number, wanted)
+        assigned = answer.read(Assigned).logins() if answer else frozenset()
+        return Written(self._time_of(answer), dropped=frozenset(wanted) - assigned)
+
+    async def unassign(self, number: int, logins: Iterable[str]) -> Written:
+        answer = await self._change_assignees("DELETE", number, _distinct(logins))
+        return Written(self._time_of(answer))
+
+    async def request_reviews(self, number: int, names: Iterable[str]) -> Written:
+        """Names are logins, and teams as "org/slug"."""
+        return await self._change_reviewers("POST", number, _distinct(names))
+
+    async def withdraw_review_requests(self, number: int, names: Iterable[str]) -> Written:
+        return await self._change_reviewers("DELETE", number, _distinct(names))
+
+    async def set_state(self, number: int, is_pull: bool, open: bool, reason: str | None = None) -> Written:
+        """Only an issue has a reason, such as "completed" or "not_planned"."""
+        body = {"state": "open" if open else "closed"}
+        if reason and not is_pull:
+            body["state_reason"] = reason
+        return await self._write(Request("PATCH", self._path("pulls" if is_pull else "issues", number), body))
+
+    async def create_comment(self, number: int, body: str) -> Written:
+        url = self._path("issues", number, "comments")
+        answer = await self._session.send(Request("POST", url, {"body": body}, creates_comment=True))
+        return Written(self._time_of(answer), id=answer.read(_Created).id)
+
+    async def edit_comment(self, id: int, body: str) -> Written:
+        """Refused, with status 404, if the comment is gone."""
+        return await self._write(Request("PATCH", self._path("issues", "comments", id), {"body": body}))
+
+    async def delete_comment(self, id: int) -> Written:
+        return await self._write(Request("DELETE", self._path("issues", "comments", id), tolerate=(404,)))
+
+    async def react(self, number: int, kind: TextKind, id: int, content: str = "+1") -> Written:
+        match kind:
+            case TextKind.DESCRIPTION:
+                url = self._path("issues", number, "reactions")
+            case TextKind.COMMENT:
+                url = self._path("issues", "comments", id, "reactions")
+            case TextKind.CODE_COMMENT:
+                url = self._path("pulls", "comments", id, "reactions")
+            case TextKind.REVIEW:
+                raise Refused("GitHub's REST API has no reactions on a review", 422)
+        return await self._write(Request("POST", url, {"content": content}))
+
+    async def _change_assignees(self, method: Method, number: int, logins: list[str]) -> Answer | None:
+        """The last answer, which lists everyone now assigned; None if there was nothing to send."""
+        url = self._path("issues", number, "assignees")
+        answer = None
+        for start in range(0, len(logins), ASSIGNEES_PER_REQUEST):
+            batch = logins[start : start + ASSIGNEES_PER_REQUEST]
+            answer = await self._session.send(Request(method, url, {"assignees": batch}))
+        return answer
+
+    async def _change_reviewers(self, method: Method, number: int, names: list[str]) -> Written:
+        # GitHub takes a team's slug alone, so another organisation's team would be mistaken for one of ours.
+        own_teams = f"{self._session.owner.lower()}/"
+        possible = [name for name in names if "/" not in name or name.startswith(own_teams)]
+
+        written = await self._send_reviewers(method, number, possible) if possible else Written(self._clock.now())
+        return replace(written, dropped=written.dropped | (set(names) - set(possible)))
+
+    async def _send_reviewers(self, method: Method, number: int, names: list[str]) -> Written:
+        body = {
+            "reviewers": [name for name in names if "/" not in name],
+            "team_reviewers": [name.partition("/")[2] for name in names if "/" in name],
+        }
+        url = self._path("pulls", number, "requested_reviewers")
+        answer = await self._session.send(Request(method, url, body, tolerate=(422,)))
+        if answer.status != 422:
+            return Written(self._time_of(answer))
+        if len(names) == 1:
+            return Written(self._time_of(answer), dropped=frozenset(names))
+
+        # One bad name fails the whole request, and GitHub does not say which.
+        singly = [await self._send_reviewers(method, number, [name]) for name in names]
+        return Written(singly[-1].at, dropped=frozenset(name for each in singly for name in each.dropped))
+
+    async def _write(self, request: Request) -> Written:
+        return Written(self._time_of(await self._session.send(request)))
+
+    def _time_of(self, answer: Answer | None) -> datetime:
+        date = answer.headers.get("date", "") if answer else ""
+        try:
+            return parsedate_to_datetime(date).replace(tzinfo=UTC)  # HTTP dates are always in GMT
+        except ValueError:
+            return self._clock.now()
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(name.lower() for name in names))
