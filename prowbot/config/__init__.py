@@ -1,0 +1,19 @@
+"""Reads the config folder. Plugins declare their own sections, so nothing here knows a plugin."""
+
+from prowbot.config.loading import Config, ConfigError, load_config
+from prowbot.config.options import Options
+from prowbot.config.scopes import for_repo, names_repo
+from prowbot.config.sections import Layered, PerRepo, Section, Shared
+
+__all__ = [
+    "Config",
+    "ConfigError",
+    "Layered",
+    "Options",
+    "PerRepo",
+    "Section",
+    "Shared",
+    "for_repo",
+    "load_config",
+    "names_repo",
+]

@@ -1,0 +1,75 @@
+"""Reads the `plugins` key: which plugins are switched on, and where."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from prowbot.config.options import Options
+from prowbot.config.prow_names import PROW_PLUGINS
+from prowbot.config.reader import Node, Reader, did_you_mean
+from prowbot.config.sections import read_org_or_repo
+from prowbot.formats.yaml import YamlMap
+
+
+class _Entry(Options):
+    plugins: tuple[str, ...] = ()
+    excluded_repos: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Enablement:
+    by_scope: dict[str, frozenset[str]] = field(default_factory=dict)
+    excluded: set[str] = field(default_factory=set)  # repositories that get none of their org's plugins
+
+    def plugins_for(self, repo: str) -> frozenset[str]:
+        repo = repo.lower()
+        own = self.by_scope.get(repo, frozenset())
+        if repo in self.excluded:
+            return own
+        return own | self.by_scope.get(repo.partition("/")[0], frozenset())
+
+
+def read_enablement(node: Node, reader: Reader, available: Collection[str]) -> Enablement:
+    enablement = Enablement()
+    lacking: dict[str, Node] = {}
+    for key, written in reader.entries(node).items():
+        if written.value is None:
+            continue
+
+        entry = reader.tidy(_in_current_form(written), _Entry)
+        scope = read_org_or_repo(replace(written, value=key, path=node.path), reader)
+        if reader.validate(entry, _Entry) is None or scope is None:
+            continue
+
+        names = {str(name.value).lower(): name for name in entry.child("plugins").items()}
+        for name in names.keys() - available:
+            lacking.setdefault(name, replace(names[name], path=node.path))
+        enablement.by_scope[scope] = frozenset(names).intersection(available).union(enablement.by_scope.get(scope, ()))
+        enablement.excluded.update(_excluded(scope, entry.child("excluded_repos"), reader))
+
+    for name, place in sorted(lacking.items()):
+        if name in PROW_PLUGINS:
+            reader.warn(place, f"the plugin `{name}` is not supported")
+        else:
+            reader.warn(place, f"unknown plugin `{name}`{did_you_mean(name, {*available, *PROW_PLUGINS})}")
+    return enablement
+
+
+def _in_current_form(entry: Node) -> Node:
+    """The old form has the list of plugins directly under the org or repository."""
+    if isinstance(entry.value, YamlMap):
+        return entry
+
+    wrapped = YamlMap(entry.line)
+    wrapped.put("plugins", entry.value, entry.line)
+    return replace(entry, value=wrapped)
+
+
+def _excluded(scope: str, names: Node, reader: Reader) -> list[str]:
+    repos = []
+    for name in names.items():
+        repo = f"{scope}/{name.value}".lower()
+        if repo.count("/") == 1:
+            repos.append(repo)
+        else:
+            reader.warn(name, f"`{name.value}` excludes nothing; list bare repository names, under an org")
+    return repos

@@ -1,0 +1,134 @@
+"""Loads a config folder into one unchanging Config, or says everything that is wrong with it."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from prowbot.config.enablement import Enablement, read_enablement
+from prowbot.config.prow_names import PROW_PLUGIN_KEYS
+from prowbot.config.reader import Node, Reader, did_you_mean
+from prowbot.config.scopes import EVERYWHERE, scopes_of
+from prowbot.config.sections import Section
+from prowbot.formats.problems import Problem
+from prowbot.formats.yaml import YamlError, load_yaml
+
+T = TypeVar("T")
+
+_FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml")
+_HOME_FOR_ANCHORS = "prow_ignored"
+
+
+class ConfigError(Exception):
+    def __init__(self, problems: Sequence[Problem], warnings: Sequence[Problem] = ()) -> None:
+        super().__init__("\n".join(str(problem) for problem in problems))
+        self.problems = tuple(problems)
+        self.warnings = tuple(warnings)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Config:
+    version: str  # a digest of the files' content
+    warnings: tuple[Problem, ...]
+    _enablement: Enablement = field(repr=False)
+    _values: Mapping[Section[Any], Mapping[str, Any]] = field(repr=False)
+
+    @property
+    def scopes(self) -> frozenset[str]:
+        """The orgs and repositories named under `plugins`, in lower case."""
+        return frozenset(self._enablement.by_scope)
+
+    def plugins_for(self, repo: str) -> frozenset[str]:
+        return self._enablement.plugins_for(repo)
+
+    def options(self, section: Section[T], repo: str) -> T:
+        """The value in force for `repo`. The section must be one of those given to `load_config`."""
+        by_scope: Mapping[str, T] = self._values[section]
+        return next(by_scope[scope] for scope in reversed(scopes_of(repo)) if scope in by_scope)
+
+
+def load_config(directory: Path, sections: Iterable[Section[Any]], plugins: Collection[str]) -> Config:
+    if not directory.is_dir():
+        raise ConfigError([Problem(str(directory), None, "there is no such config folder")])
+
+    declared = _by_file(sections)
+    values: dict[Section[Any], dict[str, Any]] = {}
+    enablement = Enablement()
+    digest = hashlib.sha256()
+    readers = [Reader(file, strict=file == "prowbot.yaml") for file in _FILES]
+    for reader in readers:
+        content = _content(directory / reader.file, reader)
+        digest.update(hashlib.sha256(content).digest())
+        nodes = _top_level(content, reader, declared[reader.file])
+
+        if reader.file == "plugins.yaml" and "plugins" in nodes:
+            enablement = read_enablement(nodes["plugins"], reader, plugins)
+        for key, section in declared[reader.file].items():
+            written = section.read(nodes[key], reader) if key in nodes else {}
+            values[section] = {EVERYWHERE: section.default(), **written}
+
+    errors = [problem for reader in readers for problem in _in_order(reader.errors)]
+    warnings = [problem for reader in readers for problem in _in_order(reader.warnings)]
+    if errors:
+        raise ConfigError(errors, warnings)
+    return Config(digest.hexdigest()[:16], tuple(warnings), enablement, values)
+
+
+def _by_file(sections: Iterable[Section[Any]]) -> dict[str, dict[str, Section[Any]]]:
+    declared: dict[str, dict[str, Section[Any]]] = {file: {} for file in _FILES}
+    for section in sections:
+        if declared[section.file].setdefault(section.key.lower(), section) != section:
+            raise ValueError(f"two different sections claim the key {section.key!r} of {section.file}")
+    return declared
+
+
+def _content(path: Path, reader: Reader) -> bytes:
+    try:
+        if path.exists() or path.is_symlink():  # a broken link must not pass for a file that was left out
+            return path.read_bytes()
+    except OSError as error:
+        reader.errors.append(Problem(path.name, None, f"cannot be read: {error.strerror}"))
+        return b""
+
+    misnamed = path.with_suffix(".yml")
+    if misnamed.exists():
+        reader.warnings.append(Problem(misnamed.name, None, f"this file is not read; rename it to {path.name}"))
+    return b""
+
+
+def _top_level(content: bytes, reader: Reader, declared: Collection[str]) -> dict[str, Node]:
+    """What stands under each key that we read, by that key in lower case."""
+    try:
+        document = Node(load_yaml(content), line=1)
+    except YamlError as error:
+        reader.errors.append(Problem(reader.file, error.line, error.message))
+        return {}
+
+    known = {*declared, "plugins"} if reader.file == "plugins.yaml" else set(declared)
+    nodes: dict[str, Node] = {}
+    for written, node in reader.entries(document).items():
+        key = written.lower()
+        if key in nodes:
+            reader.repeated(node)
+        if key in known:
+            nodes[key] = node
+        elif key != _HOME_FOR_ANCHORS:
+            _report_unread(key, node, reader, known)
+    return {key: node for key, node in nodes.items() if node.value is not None}
+
+
+def _report_unread(key: str, node: Node, reader: Reader, known: set[str]) -> None:
+    if reader.file == "prowbot.yaml":
+        reader.unknown_key(node, key, known)
+    elif reader.file == "config.yaml":
+        reader.warn(node, f"not supported{did_you_mean(key, known)}")
+    elif key in PROW_PLUGIN_KEYS:
+        reader.warn(node, "not supported")
+    else:
+        reader.unknown_key(node, key, known | PROW_PLUGIN_KEYS)
+
+
+def _in_order(problems: list[Problem]) -> list[Problem]:
+    """By line, and each once: an anchor's fault is met again at every alias."""
+    return sorted(dict.fromkeys(problems), key=lambda problem: problem.line or 0)

@@ -1,0 +1,20 @@
+"""Names that Prow knows, so that a feature we lack is not reported as a typo."""
+
+_PLUGINS = """
+    approve assign blockade blunderbuss branchcleaner bugzilla buildifier cat cherry-pick-approved
+    cherry-pick-unapproved cla config-updater dco dog golint goose heart help hold invalidcommitmsg issue-management
+    jira label lgtm lifecycle merge-method-comment mergecommitblocker milestone milestoneapplier milestonestatus
+    override owners-label pony project project-manager release-note require-matching-label retitle rifle shrug
+    sigmention size skip slackevents stage testfreeze transfer-issue trick-or-treat trigger verify-owners welcome wip
+    yuks
+"""
+
+_PLUGIN_KEYS = """
+    approve blockades blunderbuss branch_cleaner bugzilla cat cherry_pick_approved cherry_pick_unapproved config_updater
+    dco external_plugins golint goose heart help invalid_commit_msg jira label lgtm milestone_applier override owners
+    project_config project_manager release_note repo_milestone require_matching_label retitle rifle sigmention size
+    slack triggers welcome
+"""
+
+PROW_PLUGINS = frozenset(_PLUGINS.split())
+PROW_PLUGIN_KEYS = frozenset(_PLUGIN_KEYS.split())  # the top level of plugins.yaml

@@ -1,0 +1,183 @@
+"""Turns one file's YAML into typed values, and collects every fault with its line."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from prowbot.config.annotations import item_type, keys_of, model_in, value_type
+from prowbot.formats.problems import Problem
+from prowbot.formats.yaml import Yaml, YamlList, YamlMap
+from prowbot.model.spelling import nearest
+
+_EXPECTED = {
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a number",
+    "string": "a single value",
+    "list": "a list",
+    "tuple": "a list",
+    "set": "a list",
+    "frozen_set": "a list",
+    "dict": "keys and values",
+    "mapping": "keys and values",
+    "model": "keys and values",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A value, with the line and the dotted keys at which it stands."""
+
+    value: Yaml
+    line: int
+    path: str = ""
+
+    def child(self, key: str) -> "Node":
+        path = f"{self.path}.{key}" if self.path else key
+        if not isinstance(self.value, YamlMap):
+            return Node(None, self.line, path)
+        return Node(self.value.get(key), self.value.line_of(key), path)
+
+    def items(self) -> list["Node"]:
+        """The items of a list, less those that are null."""
+        values = self.value
+        if not isinstance(values, YamlList):
+            return []
+        return [Node(item, values.line_of(index), self.path) for index, item in enumerate(values) if item is not None]
+
+
+class Reader:
+    """In a strict file, a key that is unknown or repeated is an error; in Prow's files, a warning."""
+
+    def __init__(self, file: str, strict: bool) -> None:
+        self.file = file
+        self.errors: list[Problem] = []
+        self.warnings: list[Problem] = []
+        self._strict = strict
+
+    def error(self, node: Node, message: str) -> None:
+        self.errors.append(self._problem(node, message))
+
+    def warn(self, node: Node, message: str) -> None:
+        self.warnings.append(self._problem(node, message))
+
+    def doubt(self, node: Node, message: str) -> None:
+        (self.error if self._strict else self.warn)(node, message)
+
+    def unknown_key(self, node: Node, key: str, known: Iterable[str]) -> None:
+        self.doubt(node, f"unknown key{did_you_mean(key, known)}")
+
+    def entries(self, node: Node) -> dict[str, Node]:
+        """What stands under each key of a mapping, nulls included."""
+        if not isinstance(node.value, YamlMap):
+            if node.value is not None:
+                self.error(node, f"expected keys and values, found {_describe(node.value)}")
+            return {}
+
+        for key, line in node.value.duplicates:
+            self.repeated(Node(None, line, node.child(key).path))
+        return {key: node.child(key) for key in node.value}
+
+    def repeated(self, node: Node) -> None:
+        self.doubt(node, "duplicate key" if self._strict else "duplicate key; only the last one counts")
+
+    def items(self, node: Node) -> list[Node]:
+        if not isinstance(node.value, YamlList | None):
+            self.error(node, f"expected a list, found {_describe(node.value)}")
+        return node.items()
+
+    def read(self, node: Node, annotation: Any) -> Any:
+        """The typed value, or None once the reasons why there is none are recorded."""
+        return self.validate(self.tidy(node, annotation), annotation)
+
+    def tidy(self, node: Node, annotation: Any, also: Mapping[str, Any] | None = None) -> Node:
+        """A copy with each field under its own name, and without nulls or unknown keys.
+
+        `also` gives the types of further keys that may stand beside the fields of a model.
+        """
+        if isinstance(node.value, YamlList):
+            items = YamlList(node.line)
+            inner = item_type(annotation)
+            for item in node.items():
+                items.add(self.tidy(item, inner).value, item.line)
+            return Node(items, node.line, node.path)
+        if not isinstance(node.value, YamlMap):
+            return node
+
+        tidied = YamlMap(node.line)
+        for key, (child, inner) in self._typed_entries(node, annotation, also or {}).items():
+            if child.value is not None:
+                tidied.put(key, self.tidy(child, inner).value, child.line)
+        return Node(tidied, node.line, node.path)
+
+    def validate(self, node: Node, annotation: Any) -> Any:
+        try:
+            return _adapter(annotation).validate_python(node.value)
+        except ValidationError as failure:
+            for details in failure.errors():
+                self.error(_locate(node, details["loc"]), _explain(details))
+            return None
+
+    def _typed_entries(self, node: Node, annotation: Any, also: Mapping[str, Any]) -> dict[str, tuple[Node, Any]]:
+        model = model_in(annotation)
+        if model is None:
+            inner = value_type(annotation)
+            return {key: (child, inner) for key, child in self.entries(node).items()}
+
+        types = {name: field.annotation for name, field in model.model_fields.items()} | dict(also)
+        keys = {**keys_of(model), **{key: key for key in also}}
+        names = {key.lower(): name for key, name in keys.items()}
+        found: dict[str, tuple[Node, Any]] = {}
+        for key, child in self.entries(node).items():
+            name = names.get(key.lower())
+            if name is None:
+                self.unknown_key(child, key, keys)
+                continue
+            if name in found:
+                self.repeated(child)
+            found[name] = (child, types[name])
+        return found
+
+    def _problem(self, node: Node, message: str) -> Problem:
+        return Problem(self.file, node.line, f"{node.path}: {message}" if node.path else message)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    return "".join(f"; did you mean `{match}`?" for match in nearest(name, known))
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation)
+
+
+def _locate(node: Node, location: Collection[int | str]) -> Node:
+    """Follows pydantic's path as far as the file has it. Steps that name a union's member are skipped."""
+    for step in location:
+        if isinstance(node.value, YamlMap) and isinstance(step, str) and step in node.value:
+            node = node.child(step)
+        elif isinstance(node.value, YamlList) and isinstance(step, int) and step < len(node.value):
+            node = Node(node.value[step], node.value.line_of(step), node.path)
+    return node
+
+
+def _explain(details: ErrorDetails) -> str:
+    if details["type"] == "missing":
+        return f"`{details['loc'][-1]}` is required"
+
+    expected = _EXPECTED.get(details["type"].removesuffix("_type").removesuffix("_parsing"))
+    if expected:
+        return f"expected {expected}, found {_describe(details['input'])}"
+    return details["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, dict):
+        return "keys and values"
+    if isinstance(value, list):
+        return "a list"
+    return f"`{value!s:.60}`"

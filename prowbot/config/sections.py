@@ -1,0 +1,109 @@
+"""The three shapes that a top-level key of a config file can have. Each gives its values by scope."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Generic, Literal, TypeVar
+
+from prowbot.config.annotations import empty_value
+from prowbot.config.reader import Node, Reader
+from prowbot.config.scopes import EVERYWHERE, is_org_or_repo, scopes_of
+from prowbot.formats.yaml import Yaml, YamlMap
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Section(ABC, Generic[T_co]):
+    key: str
+    model: type[T_co]
+    file: str
+
+    @abstractmethod
+    def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
+        """The value in force in each scope that has its own, by the scope's name in lower case."""
+
+    def default(self) -> T_co:
+        value: T_co = empty_value(self.model)
+        return value
+
+
+@dataclass(frozen=True)
+class Shared(Section[T_co]):
+    """One value, of any type, for all repositories."""
+
+    file: Literal["plugins.yaml", "config.yaml"] = "plugins.yaml"
+
+    def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
+        return {EVERYWHERE: reader.read(node, self.model)}
+
+
+@dataclass(frozen=True)
+class PerRepo(Section[T_co]):
+    """Prow's list of entries with `repos`. The first to name the repository counts, else the first to name its org."""
+
+    file: str = field(default="plugins.yaml", init=False)
+
+    def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
+        values: dict[str, T_co] = {}
+        for written in reader.items(node):
+            entry = reader.tidy(written, self.model, also={"repos": tuple[str, ...]})
+            repos = entry.child("repos")
+            if isinstance(entry.value, YamlMap) and not entry.value.pop("repos", None):
+                reader.warn(entry, "this entry has no `repos`, so it applies nowhere")
+
+            options = reader.validate(entry, self.model)
+            for name in reader.items(repos):
+                scope = read_org_or_repo(name, reader)
+                if scope in values:
+                    reader.warn(name, f"`{name.value}` is listed again; only its first entry counts")
+                elif scope:
+                    values[scope] = options
+        return values
+
+
+@dataclass(frozen=True)
+class Layered(Section[T_co]):
+    """A map in prowbot.yaml from `*`, `ORG` or `ORG/REPO` to options, merged key by key. The narrowest wins."""
+
+    file: str = field(default="prowbot.yaml", init=False)
+
+    def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
+        layers: dict[str, Node] = {}
+        for scope, layer in reader.entries(node).items():
+            if layer.value is None:
+                continue
+            if not isinstance(layer.value, YamlMap) or not (scope == EVERYWHERE or is_org_or_repo(scope)):
+                reader.error(layer, 'expected "*", ORG or ORG/REPO here, with the options beneath it')
+                continue
+            if scope.lower() in layers:
+                reader.repeated(layer)
+            # The path leaves the scope out, so a fault is reported once however many scopes inherit it.
+            layers[scope.lower()] = reader.tidy(replace(layer, path=node.path), self.model)
+
+        values = {}
+        for scope, layer in layers.items():
+            merged = reduce(_merge, (layers[wider].value for wider in scopes_of(scope) if wider in layers))
+            values[scope] = reader.validate(replace(layer, value=merged), self.model)
+        return values
+
+
+def read_org_or_repo(node: Node, reader: Reader) -> str | None:
+    name: str | None = reader.validate(node, str)
+    if name is None:
+        return None
+    if not is_org_or_repo(name):
+        reader.warn(node, f"`{name}` is neither ORG nor ORG/REPO, so it matches no repository")
+        return None
+    return name.lower()
+
+
+def _merge(wide: Yaml, narrow: Yaml) -> Yaml:
+    if not isinstance(wide, YamlMap) or not isinstance(narrow, YamlMap):
+        return narrow
+
+    merged = YamlMap(narrow.line)
+    for layer in (wide, narrow):
+        for key, value in layer.items():
+            merged.put(key, _merge(merged.get(key), value), layer.line_of(key))
+    return merged

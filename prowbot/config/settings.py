@@ -1,0 +1,169 @@
+"""What comes from the environment: credentials, addresses and logging."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import quote, urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+
+_PREFIX = "PROWBOT_"
+_POSTGRES_SCHEMES = ("postgres", "postgresql", "postgresql+psycopg")
+
+
+class SettingsError(Exception):
+    """Names the variables at fault, one to a line, and never shows a value."""
+
+
+def _web_address(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or parts.username or parts.password or parts.query or parts.fragment:
+        raise ValueError("must be an http:// or https:// address, without a login or a query")
+    return url.rstrip("/")
+
+
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+_ANY_CASE = BeforeValidator(lambda value: str(value).lower())
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=_PREFIX, frozen=True, hide_input_in_errors=True, use_attribute_docstrings=True
+    )
+
+    webhook_secret: SecretStr | None = None
+    """The secret that signs webhooks. To rotate it, give several, one to a line."""
+    github_api_url: WebAddress = "https://api.github.com"
+    """For GitHub Enterprise Server, `https://HOST/api/v3`."""
+    github_token: SecretStr | None = None
+    """A token of the bot's account, if the bot is not an App."""
+    github_app_id: PositiveInt | None = None
+    """The number of the GitHub App."""
+    github_private_key: SecretStr | None = None
+    """The App's private key, as PEM."""
+    data_dir: Path = Path("data")
+    """The folder for the SQLite database and for caches."""
+    database_url: SecretStr | None = None
+    """`postgresql://USER:PASSWORD@HOST/NAME` or `sqlite:///PATH`. By default, SQLite in the data folder."""
+    public_url: WebAddress | None = None
+    """The address at which people reach this server."""
+    log_format: Annotated[Literal["text", "json"], _ANY_CASE] = "text"
+    """`text` or `json`."""
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "info"
+    """`debug`, `info`, `warning` or `error`."""
+
+    @classmethod
+    def of(cls, **fields: Any) -> Self:
+        """Settings from these fields alone, whatever the environment holds."""
+        settings = cls.__new__(cls)
+        BaseModel.__init__(settings, **fields)  # it is BaseSettings.__init__ that reads the environment
+        return settings
+
+    @property
+    def webhook_secrets(self) -> tuple[bytes, ...]:
+        lines = self.webhook_secret.get_secret_value().splitlines() if self.webhook_secret else []
+        return tuple(line.strip().encode(errors="surrogateescape") for line in lines if line.strip())
+
+    @property
+    def database(self) -> str:
+        """The URL for SQLAlchemy. It may hold a password."""
+        if self.database_url is None:
+            return f"sqlite:///{quote(str(self.data_dir.absolute() / 'prowbot.db'))}"
+
+        url = self.database_url.get_secret_value()
+        scheme, _, rest = url.partition("://")
+        return f"postgresql+psycopg://{rest}" if scheme in _POSTGRES_SCHEMES else url
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_unset(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        stripped = {name: value.strip() if isinstance(value, str) else value for name, value in fields.items()}
+        return {name: value for name, value in stripped.items() if value != ""}
+
+    @field_validator("database_url")
+    @classmethod
+    def _supported_database(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is None:
+            return None
+
+        scheme, _, rest = url.get_secret_value().partition("://")
+        sqlite_file = scheme == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:")
+        if not sqlite_file and not (scheme in _POSTGRES_SCHEMES and rest):
+            raise ValueError("must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH")
+        return url
+
+    @model_validator(mode="after")
+    def _one_identity(self) -> Self:
+        app = f"{_PREFIX}GITHUB_APP_ID and {_PREFIX}GITHUB_PRIVATE_KEY"
+        if self.github_token and (self.github_app_id or self.github_private_key):
+            raise ValueError(f"set either {_PREFIX}GITHUB_TOKEN, or {app}, but not both")
+        if bool(self.github_app_id) != bool(self.github_private_key):
+            raise ValueError(f"a GitHub App needs both {app}")
+        return self
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, _EnvironmentAndFiles(settings_cls)
+
+
+class _EnvironmentAndFiles(EnvSettingsSource):
+    """Each secret may also come from the file that its `…_FILE` variable names."""
+
+    def __call__(self) -> dict[str, Any]:
+        values = super().__call__()
+        for name, field in self.settings_cls.model_fields.items():
+            variable = _variable(name)
+            path = (self.env_vars.get(f"{variable}_FILE".lower()) or "").strip()
+            if path and field.annotation == SecretStr | None:
+                if values.get(name, "").strip():
+                    raise SettingsError(f"set either {variable} or {variable}_FILE, but not both")
+                values[name] = _read_secret(Path(path), f"{variable}_FILE")
+        return values
+
+
+def _read_secret(path: Path, variable: str) -> str:
+    # The path stays out of the messages: it may be the secret itself, put in the wrong variable.
+    try:
+        secret = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise SettingsError(f"{variable}: the file cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{variable}: the file is not UTF-8 text") from None
+    if not secret.strip():
+        raise SettingsError(f"{variable}: the file is empty")
+    return secret
+
+
+def _variable(field: str) -> str:
+    return f"{_PREFIX}{field.upper()}"
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as failure:
+        lines = []
+        for details in failure.errors():
+            message = details["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
+            lines.append(f"{_variable(str(details['loc'][0]))}: {message}" if details["loc"] else message)
+        raise SettingsError("\n".join(lines)) from None
