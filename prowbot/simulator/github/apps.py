@@ -1,0 +1,66 @@
+"""GitHub Apps: the key that an App signs with, and the tokens of its installations."""
+
+import functools
+import secrets
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import jwt
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from prowbot.simulator.github.errors import ApiError
+from prowbot.simulator.github.records import Account, Org
+
+TOKEN_LIFE = timedelta(hours=1)
+
+
+@functools.cache
+def _key() -> rsa.RSAPrivateKey:
+    """One for the whole process, because making a key takes longer than most tests."""
+    return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+
+@dataclass(frozen=True)
+class InstallationToken:
+    secret: str
+    org: Org
+    expires_at: datetime
+
+
+@dataclass
+class App:
+    id: int
+    slug: str
+    account: Account = field(repr=False)
+    tokens: dict[str, InstallationToken] = field(default_factory=dict, repr=False)
+
+    @property
+    def login(self) -> str:
+        return self.account.login
+
+    @property
+    def private_key(self) -> str:
+        pem = _key().private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+        )
+        return pem.decode()
+
+    def verify(self, signed: str) -> None:
+        """Check a JWT, but not its times: clients take those from the real clock."""
+        try:
+            claims = jwt.decode(
+                signed,
+                _key().public_key(),
+                algorithms=["RS256"],
+                options={"verify_exp": False, "verify_iat": False, "verify_nbf": False},
+            )
+        except jwt.InvalidTokenError:
+            raise ApiError(401, "A JSON web token could not be decoded") from None
+        if str(claims.get("iss")) != str(self.id):
+            raise ApiError(401, "The issuer of the JSON web token is not this App")
+
+    def mint_token(self, org: Org, now: datetime) -> InstallationToken:
+        token = InstallationToken(f"ghs_{secrets.token_hex(18)}", org, now + TOKEN_LIFE)
+        self.tokens[token.secret] = token
+        return token

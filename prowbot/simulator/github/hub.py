@@ -1,0 +1,126 @@
+"""The directory of accounts and repositories, and the place that ids, times and webhooks come from."""
+
+import itertools
+import secrets
+from datetime import datetime
+from pathlib import Path
+from urllib.parse import quote
+
+from prowbot.model.clock import Clock
+from prowbot.simulator.git.bare import DEFAULT_BRANCH, BareRepo
+from prowbot.simulator.git.objects import Objects, Signature
+from prowbot.simulator.github import shapes
+from prowbot.simulator.github.apps import App
+from prowbot.simulator.github.records import Account, Event, Issue, Json, Org, Repo, Stamp
+from prowbot.simulator.github.webhooks import Webhooks
+
+API_PREFIX = "/api/v3"
+FIRST_ID = 3_000_000_000  # real comment ids do not fit in 32 bits either
+
+
+class Hub:
+    def __init__(self, web_url: str, root: Path, clock: Clock) -> None:
+        self.web_url = web_url
+        self.api_url = web_url + API_PREFIX
+        self._root = root
+        self._clock = clock
+        self._ids = itertools.count(FIRST_ID)
+
+        self.webhooks = Webhooks()
+        self.accounts: dict[str, Account] = {}
+        self.orgs: dict[str, Org] = {}
+        self.repos: dict[str, Repo] = {}
+        self.tree_limit = 100_000
+
+        self.bot = self.sign_up("ci-robot")
+        self.bot_token = f"ghp_{secrets.token_hex(18)}"
+        self.app: App | None = None
+
+    def now(self) -> datetime:
+        return self._clock.now().replace(microsecond=0)
+
+    def new_id(self) -> int:
+        """Ids increase, so they order what happens within one second."""
+        return next(self._ids)
+
+    def stamp(self) -> Stamp:
+        """What every new record starts with."""
+        now = self.now()
+        return Stamp(id=self.new_id(), created_at=now, updated_at=now)
+
+    def signature(self, account: Account) -> Signature:
+        return Signature(account.login, f"{account.login.lower()}@example.com", self.now())
+
+    def is_the_bot(self, account: Account) -> bool:
+        return account is self.bot or (self.app is not None and account is self.app.account)
+
+    def sign_up(self, login: str) -> Account:
+        """The account with this login, made now if there is none."""
+        if login.lower() not in self.accounts:
+            self.accounts[login.lower()] = Account(
+                **self.stamp(),
+                login=login,
+                type="Bot" if login.endswith("[bot]") else "User",
+                url=f"{self.api_url}/users/{quote(login)}",
+                html_url=f"{self.web_url}/{quote(login)}",
+            )
+        return self.accounts[login.lower()]
+
+    def found_org(self, login: str) -> Org:
+        """The organisation with this login, made now if there is none."""
+        if login.lower() not in self.orgs:
+            self.orgs[login.lower()] = Org(
+                **self.stamp(),
+                login=login,
+                type="Organization",
+                url=f"{self.api_url}/orgs/{login}",
+                html_url=f"{self.web_url}/{login}",
+                installation_id=self.new_id(),
+            )
+        return self.orgs[login.lower()]
+
+    def add_repo(self, owner: Account, name: str, shared: Objects | None = None) -> Repo:
+        full_name = f"{owner.login}/{name}"
+        self.repos[full_name.lower()] = Repo(
+            **self.stamp(),
+            owner=owner,
+            name=name,
+            url=f"{self.api_url}/repos/{full_name}",
+            html_url=f"{self.web_url}/{full_name}",
+            git=BareRepo(self._root / f"{full_name}.git", shared),
+        )
+        return self.repos[full_name.lower()]
+
+    def fork(self, repo: Repo, owner: Account) -> Repo:
+        """The owner's fork, made now if there is none."""
+        if owner not in repo.forks:
+            is_taken = f"{owner.login}/{repo.name}".lower() in self.repos
+            name = f"{repo.owner.login}-{repo.name}" if is_taken else repo.name
+            fork = self.add_repo(owner, name, shared=repo.git.objects)
+            fork.git.set_branch(DEFAULT_BRANCH, repo.git.branches[DEFAULT_BRANCH])
+            repo.forks[owner] = fork
+        return repo.forks[owner]
+
+    def emit(self, event: str, repo: Repo, sender: Account, payload: Json) -> None:
+        envelope = {
+            "repository": shapes.repo(repo),
+            "organization": shapes.user(repo.org),
+            "sender": shapes.user(sender),
+        }
+        if self.app:
+            envelope["installation"] = {"id": repo.org.installation_id}
+        self.webhooks.emit(event, payload | envelope)
+
+    def announce(self, issue: Issue, actor: Account, action: str, **details: object) -> None:
+        """Touch an issue, and send its `issues` or `pull_request` webhook."""
+        issue.updated_at = self.now()
+        payload: Json = {"action": action, **details}
+        if issue.pull:
+            payload |= {"number": issue.number, "pull_request": shapes.pull(issue)}
+            self.emit("pull_request", issue.repo, actor, payload)
+        else:
+            self.emit("issues", issue.repo, actor, payload | {"issue": shapes.issue(issue)})
+
+    def log_event(self, issue: Issue, actor: Account, name: str, **details: object) -> None:
+        """Add to an issue's timeline."""
+        issue.timeline.append(Event(**self.stamp(), actor=actor, name=name, details=details))

@@ -1,0 +1,114 @@
+"""GitHub's rules for opening, editing, closing and assigning issues and pull requests."""
+
+from collections.abc import Iterable
+
+from prowbot.simulator.github import shapes
+from prowbot.simulator.github.errors import check_length, check_required, invalid
+from prowbot.simulator.github.hub import Hub
+from prowbot.simulator.github.records import Account, Issue, Pull, Repo
+
+MAX_TITLE = 256
+MAX_ASSIGNEES = 10
+STATE_REASONS = ("completed", "not_planned", "duplicate", "reopened")
+
+
+def create(hub: Hub, repo: Repo, actor: Account, title: str, body: str, pull: Pull | None = None) -> Issue:
+    _check_texts(title, body)
+    number = len(repo.issues) + 1
+    issue = Issue(**hub.stamp(), repo=repo, number=number, author=actor, title=title, body=body, pull=pull)
+    repo.issues[number] = issue
+    if pull:
+        issue.follow_branches()
+    hub.announce(issue, actor, "opened")
+    return issue
+
+
+def edit(hub: Hub, issue: Issue, actor: Account, title: str | None, body: str | None) -> None:
+    issue.require_author_or(actor, "write")
+    title = issue.title if title is None else title
+    body = issue.body if body is None else body
+    _check_texts(title, body)
+
+    changes = {}
+    if title != issue.title:
+        changes["title"] = {"from": issue.title}
+        hub.log_event(issue, actor, "renamed", rename={"from": issue.title, "to": title})
+    if body != issue.body:
+        changes["body"] = {"from": issue.body}
+
+    issue.title = title
+    issue.body = body
+    if changes:
+        hub.announce(issue, actor, "edited", changes=changes)
+
+
+def set_state(hub: Hub, issue: Issue, actor: Account, state: str, reason: str | None = None) -> None:
+    issue.require_author_or(actor, "triage")
+    if state not in ("open", "closed"):
+        raise invalid("Issue", "state", "state is not included in the list")
+    if reason and reason not in STATE_REASONS:
+        raise invalid("Issue", "state_reason", "state_reason is not included in the list")
+    if state == issue.state:
+        return
+
+    if state == "closed":
+        _close(hub, issue, actor, reason or "completed")
+    else:
+        _reopen(hub, issue, actor)
+
+
+def assign(hub: Hub, issue: Issue, actor: Account, logins: Iterable[str]) -> None:
+    """Whoever cannot be assigned is dropped without an error."""
+    if not issue.repo.allows(actor, "triage"):
+        return
+    for login in logins:
+        account = hub.accounts.get(login.lower())
+        if account and _can_take(issue, account):
+            issue.assignees.append(account)
+            hub.log_event(issue, actor, "assigned", assignee=shapes.user(account))
+            hub.announce(issue, actor, "assigned", assignee=shapes.user(account))
+
+
+def unassign(hub: Hub, issue: Issue, actor: Account, logins: Iterable[str]) -> None:
+    if not issue.repo.allows(actor, "triage"):
+        return
+    for login in logins:
+        account = hub.accounts.get(login.lower())
+        if account and account in issue.assignees:
+            issue.assignees.remove(account)
+            hub.log_event(issue, actor, "unassigned", assignee=shapes.user(account))
+            hub.announce(issue, actor, "unassigned", assignee=shapes.user(account))
+
+
+def _check_texts(title: str, body: str) -> None:
+    check_required("Issue", "title", title, MAX_TITLE)
+    check_length("Issue", "body", body)
+
+
+def _close(hub: Hub, issue: Issue, actor: Account, reason: str) -> None:
+    issue.state = "closed"
+    issue.closed_at = hub.now()
+    if not issue.pull:
+        issue.state_reason = reason
+    hub.log_event(issue, actor, "closed")
+    hub.announce(issue, actor, "closed")
+
+
+def _reopen(hub: Hub, issue: Issue, actor: Account) -> None:
+    if issue.is_merged:
+        raise invalid("PullRequest", "state", "state cannot be changed. The pull request is merged.")
+    issue.state = "open"
+    issue.closed_at = None
+    if issue.pull:
+        issue.follow_branches()
+    else:
+        issue.state_reason = "reopened"
+    hub.log_event(issue, actor, "reopened")
+    hub.announce(issue, actor, "reopened")
+
+
+def _can_take(issue: Issue, account: Account) -> bool:
+    if account.type != "User" or account in issue.assignees or len(issue.assignees) >= MAX_ASSIGNEES:
+        return False
+    has_commented = any(comment.author is account for comment in issue.comments)
+    return account in issue.repo.access or account is issue.author or has_commented

@@ -1,0 +1,229 @@
+"""What the stand-in GitHub remembers. Dictionaries are keyed by names in lower case."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypedDict
+
+from prowbot.simulator.git import diffs, history
+from prowbot.simulator.git.bare import BareRepo
+from prowbot.simulator.git.objects import Commit
+from prowbot.simulator.github.errors import ApiError, found, not_found
+
+Json = dict[str, Any]
+Level = Literal["read", "triage", "write", "maintain", "admin"]
+LEVELS: tuple[Level, ...] = ("read", "triage", "write", "maintain", "admin")
+
+
+def at_least(level: Level | None, needed: Level) -> bool:
+    return level is not None and LEVELS.index(level) >= LEVELS.index(needed)
+
+
+class Stamp(TypedDict):
+    id: int
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Record:
+    id: int
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Account(Record):
+    login: str
+    type: Literal["User", "Bot", "Organization"]
+    url: str
+    html_url: str
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Org(Account):
+    installation_id: int
+    members: set[Account] = field(default_factory=set)
+    teams: dict[str, Team] = field(default_factory=dict)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Team(Record):
+    org: Org
+    slug: str
+    name: str
+    members: set[Account]
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.org.login}/{self.slug}"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Label(Record):
+    name: str
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Repo(Record):
+    owner: Account
+    name: str
+    url: str
+    html_url: str
+    git: BareRepo
+    forks: dict[Account, Repo] = field(default_factory=dict)
+    collaborators: dict[Account, Level] = field(default_factory=dict)
+    labels: dict[str, Label] = field(default_factory=dict)
+    issues: dict[int, Issue] = field(default_factory=dict)
+    comments: dict[int, Comment] = field(default_factory=dict)
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.owner.login}/{self.name}"
+
+    @property
+    def org(self) -> Org:
+        if not isinstance(self.owner, Org):
+            raise not_found()
+        return self.owner
+
+    @property
+    def access(self) -> dict[Account, Level]:
+        """Everyone who counts as a collaborator. A member of the organisation can at least read."""
+        if not isinstance(self.owner, Org):
+            return {self.owner: "admin"}
+        members: dict[Account, Level] = dict.fromkeys(self.owner.members, "read")
+        return members | self.collaborators
+
+    def allows(self, actor: Account, level: Level) -> bool:
+        # An App has its rights from its installation, and is no collaborator.
+        return actor.type == "Bot" or at_least(self.access.get(actor), level)
+
+    def require(self, actor: Account, level: Level) -> None:
+        if not self.allows(actor, level):
+            raise ApiError(403, f"{actor.login} must have {level} access to {self.full_name}.")
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Reaction(Record):
+    author: Account
+    content: str
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Review(Record):
+    issue: Issue
+    author: Account
+    state: str
+    body: str
+    commit: str
+
+    @property
+    def html_url(self) -> str:
+        return f"{self.issue.html_url}#pullrequestreview-{self.id}"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Comment(Record):
+    """A comment in the conversation or, when it belongs to a review, on the code."""
+
+    issue: Issue
+    author: Account
+    body: str
+    review: Review | None = None
+    path: str | None = None
+    edits: int = 0
+    reactions: list[Reaction] = field(default_factory=list)
+
+    @property
+    def html_url(self) -> str:
+        anchor = "discussion_r" if self.review else "issuecomment-"
+        return f"{self.issue.html_url}#{anchor}{self.id}"
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Event(Record):
+    actor: Account
+    name: str
+    details: Json
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Pull:
+    """What a pull request has and an issue lacks."""
+
+    id: int
+    head_repo: Repo
+    head_ref: str
+    base_ref: str
+    draft: bool = False
+    head_sha: str = ""
+    base_sha: str = ""  # as on GitHub, this does not follow the base branch between pushes
+    fork_point: str = ""
+    commits: list[Commit] = field(default_factory=list)
+    changes: list[diffs.Change] = field(default_factory=list)
+    reviewers: list[Account | Team] = field(default_factory=list)
+    merge_sha: str | None = None
+    merged_at: datetime | None = None
+    merged_by: Account | None = None
+
+    @property
+    def branch_tip(self) -> str:
+        """The same as `head_sha`, unless the branch was pushed to after the pull request was closed."""
+        return self.head_repo.git.branches[self.head_ref]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Issue(Record):
+    repo: Repo
+    number: int
+    author: Account
+    title: str
+    body: str
+    pull: Pull | None = None
+    state: str = "open"
+    state_reason: str | None = None
+    closed_at: datetime | None = None
+    labels: list[Label] = field(default_factory=list)
+    assignees: list[Account] = field(default_factory=list)
+    reactions: list[Reaction] = field(default_factory=list)
+    timeline: list[Event | Comment | Review | Commit] = field(default_factory=list)
+
+    @property
+    def as_pull(self) -> Pull:
+        return found(self.pull)
+
+    @property
+    def is_merged(self) -> bool:
+        return self.pull is not None and self.pull.merged_at is not None
+
+    @property
+    def html_url(self) -> str:
+        kind = "pull" if self.pull else "issues"
+        return f"{self.repo.html_url}/{kind}/{self.number}"
+
+    @property
+    def comments(self) -> list[Comment]:
+        return [entry for entry in self.timeline if isinstance(entry, Comment) and not entry.review]
+
+    @property
+    def code_comments(self) -> list[Comment]:
+        return [entry for entry in self.timeline if isinstance(entry, Comment) and entry.review]
+
+    def require_author_or(self, actor: Account, level: Level) -> None:
+        if actor is not self.author:
+            self.repo.require(actor, level)
+
+    def follow_branches(self) -> None:
+        """Point a pull request at the tips of its two branches."""
+        pull = self.as_pull
+        git = self.repo.git
+        pull.head_sha = pull.branch_tip
+        pull.base_sha = git.branches[pull.base_ref]
+        pull.fork_point = history.merge_base(git.objects, pull.base_sha, pull.head_sha)
+        pull.commits = history.between(git.objects, pull.base_sha, pull.head_sha)
+        pull.changes = diffs.changes(git.objects, pull.fork_point, pull.head_sha)
+
+        self.timeline += [commit for commit in pull.commits if commit not in self.timeline]
+        git.write_ref(f"refs/pull/{self.number}/head", pull.head_sha)

@@ -1,0 +1,123 @@
+"""What REST handlers are made of: a route, the request that it gets and the reply that it gives."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+from urllib.parse import quote, urlencode
+
+from prowbot.simulator.github.callers import Caller
+from prowbot.simulator.github.errors import ApiError, found, not_found
+from prowbot.simulator.github.hub import Hub
+from prowbot.simulator.github.records import Account, Issue, Json, Org, Repo
+from prowbot.simulator.traffic import Call
+
+T = TypeVar("T")
+
+REPO = "/repos/{repo}"
+ISSUE = REPO + "/issues/{number}"
+PULL = REPO + "/pulls/{number}"
+
+DEFAULT_PAGE_SIZE = 30
+MAX_PAGE_SIZE = 100
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: object = None
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Request:
+    hub: Hub
+    caller: Caller
+    call: Call
+    args: Mapping[str, str]  # the parts of the path, by their names in the route
+
+    @property
+    def actor(self) -> Account:
+        return self.caller.account
+
+    @property
+    def org(self) -> Org:
+        org = found(self.hub.orgs.get(self.args["org"].lower()))
+        if not self.caller.can_see(org):
+            raise not_found()
+        return org
+
+    @property
+    def repo(self) -> Repo:
+        repo = found(self.hub.repos.get(self.args["repo"].lower()))
+        if not self.caller.can_see(repo.owner):
+            raise not_found()
+        return repo
+
+    @property
+    def issue(self) -> Issue:
+        return found(self.repo.issues.get(int(self.args["number"])))
+
+    @property
+    def pull(self) -> Issue:
+        if not self.issue.pull:
+            raise not_found()
+        return self.issue
+
+    @property
+    def user(self) -> Account:
+        return found(self.hub.accounts.get(self.args["user"].lower()))
+
+    @property
+    def fields(self) -> Json:
+        body = self.call.body or {}
+        if not isinstance(body, dict):
+            raise ApiError(422, "Invalid request.\n\nThe body is not an object.")
+        return body
+
+    def text(self, name: str) -> str:
+        value = self.fields.get(name)
+        if not isinstance(value, str):
+            raise ApiError(422, f'Invalid request.\n\n"{name}" wasn\'t supplied.')
+        return value
+
+    def strings(self, name: str) -> list[str]:
+        return as_strings(self.fields.get(name, []), name)
+
+    def page(self, items: Sequence[T], shape: Callable[[T], Json]) -> Reply:
+        """The page of a list that was asked for, with its Link header."""
+        size = min(self._positive("per_page", DEFAULT_PAGE_SIZE), MAX_PAGE_SIZE)
+        number = self._positive("page", 1)
+        last = math.ceil(len(items) / size)
+
+        neighbours: dict[str, int] = {}
+        if number < last:
+            neighbours |= {"next": number + 1, "last": last}
+        if number > 1:
+            neighbours |= {"prev": number - 1, "first": 1}
+        links = ", ".join(f'<{self._page_url(page)}>; rel="{relation}"' for relation, page in neighbours.items())
+
+        rows = [shape(item) for item in items[(number - 1) * size : number * size]]
+        return Reply(200, rows, {"Link": links} if links else {})
+
+    def _positive(self, name: str, default: int) -> int:
+        value = self.call.query.get(name, "")
+        return int(value) if value.isdecimal() and int(value) > 0 else default
+
+    def _page_url(self, page: int) -> str:
+        query = urlencode(self.call.query | {"page": str(page)})
+        return f"{self.hub.api_url}{quote(self.call.path)}?{query}"
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    template: str
+    handler: Callable[[Request], Reply]
+    as_app: bool = False  # called with an App's JWT, not with a token
+
+
+def as_strings(value: object, name: str) -> list[str]:
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise ApiError(422, f'Invalid request.\n\n"{name}" is not an array of strings.')
+    return value

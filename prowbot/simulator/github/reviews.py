@@ -1,0 +1,91 @@
+"""GitHub's rules for reviews and for requests to review."""
+
+from collections.abc import Sequence
+
+from prowbot.simulator.github import comments, shapes
+from prowbot.simulator.github.errors import ApiError, check_length, invalid
+from prowbot.simulator.github.hub import Hub
+from prowbot.simulator.github.records import Account, Comment, Issue, Review, Team
+
+
+def submit(hub: Hub, issue: Issue, actor: Account, state: str, body: str = "", commit: str | None = None) -> Review:
+    pull = issue.as_pull
+    if actor is issue.author and state != "commented":
+        raise ApiError(422, "Can not approve or request changes on your own pull request")
+    check_length("PullRequestReview", "body", body)
+
+    review = Review(**hub.stamp(), issue=issue, author=actor, state=state, body=body, commit=commit or pull.head_sha)
+    issue.timeline.append(review)
+    if actor in pull.reviewers:
+        pull.reviewers.remove(actor)
+    _announce_review(hub, review, actor, "submitted")
+    return review
+
+
+def dismiss(hub: Hub, review: Review, actor: Account) -> None:
+    review.issue.repo.require(actor, "write")
+    if review.state not in ("approved", "changes_requested"):
+        raise invalid("PullRequestReview", "state", f"Can not dismiss a {review.state} pull request review")
+
+    dismissed = {"review_id": review.id, "state": review.state}
+    review.state = "dismissed"
+    hub.log_event(review.issue, actor, "review_dismissed", dismissed_review=dismissed)
+    _announce_review(hub, review, actor, "dismissed")
+
+
+def comment_on_code(hub: Hub, issue: Issue, actor: Account, body: str) -> Comment:
+    """Comment on the first changed file. GitHub wraps a lone comment in a review with no text."""
+    path = issue.as_pull.changes[0].path
+    review = submit(hub, issue, actor, "commented")
+    return comments.create(hub, issue, actor, body, review, path)
+
+
+def request(hub: Hub, issue: Issue, actor: Account, logins: Sequence[str], slugs: Sequence[str]) -> None:
+    """One unacceptable name fails the whole request."""
+    issue.repo.require(actor, "triage")
+    pull = issue.as_pull
+    reviewers = _look_up(hub, issue, logins, slugs)
+    if issue.author in reviewers:
+        raise ApiError(422, "Review cannot be requested from pull request author.")
+    if not all(isinstance(reviewer, Team) or reviewer in issue.repo.access for reviewer in reviewers):
+        raise ApiError(
+            422,
+            "Reviews may only be requested from collaborators. One or more of the users or teams you specified "
+            f"is not a collaborator of the {issue.repo.full_name} repository.",
+        )
+
+    for reviewer in reviewers:
+        if reviewer and reviewer not in pull.reviewers:
+            pull.reviewers.append(reviewer)
+            _announce_request(hub, issue, actor, "review_requested", reviewer)
+
+
+def withdraw_request(hub: Hub, issue: Issue, actor: Account, logins: Sequence[str], slugs: Sequence[str]) -> None:
+    issue.repo.require(actor, "triage")
+    pull = issue.as_pull
+    for reviewer in _look_up(hub, issue, logins, slugs):
+        if reviewer and reviewer in pull.reviewers:
+            pull.reviewers.remove(reviewer)
+            _announce_request(hub, issue, actor, "review_request_removed", reviewer)
+
+
+def _look_up(hub: Hub, issue: Issue, logins: Sequence[str], slugs: Sequence[str]) -> list[Account | Team | None]:
+    people = [hub.accounts.get(login.lower()) for login in logins]
+    teams = [issue.repo.org.teams.get(slug.lower()) for slug in slugs]
+    return [*people, *teams]
+
+
+def _announce_request(hub: Hub, issue: Issue, actor: Account, action: str, reviewer: Account | Team) -> None:
+    if isinstance(reviewer, Team):
+        details = {"requested_team": shapes.team(reviewer)}
+    else:
+        details = {"requested_reviewer": shapes.user(reviewer)}
+    hub.log_event(issue, actor, action, **details)
+    hub.announce(issue, actor, action, **details)
+
+
+def _announce_review(hub: Hub, review: Review, actor: Account, action: str) -> None:
+    issue = review.issue
+    issue.updated_at = hub.now()
+    payload = {"action": action, "review": shapes.review(review), "pull_request": shapes.simple_pull(issue)}
+    hub.emit("pull_request_review", issue.repo, actor, payload)

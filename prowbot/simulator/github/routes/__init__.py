@@ -1,0 +1,5 @@
+"""Every REST route that the stand-in GitHub serves."""
+
+from prowbot.simulator.github.routes import apps, comments, git, issues, people, pulls
+
+ROUTES = (*apps.ROUTES, *comments.ROUTES, *git.ROUTES, *issues.ROUTES, *people.ROUTES, *pulls.ROUTES)

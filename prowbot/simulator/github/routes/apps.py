@@ -1,0 +1,30 @@
+"""The routes that an App calls with its JWT."""
+
+from prowbot.simulator.github import shapes
+from prowbot.simulator.github.errors import found
+from prowbot.simulator.github.rest import REPO, Reply, Request, Route
+
+
+def get_app(request: Request) -> Reply:
+    app = found(request.hub.app)
+    return Reply(200, {"id": app.id, "slug": app.slug, "name": app.slug})
+
+
+def get_installation(request: Request) -> Reply:
+    app = found(request.hub.app)
+    org = request.repo.org
+    return Reply(200, {"id": org.installation_id, "app_id": app.id, "app_slug": app.slug, "account": shapes.user(org)})
+
+
+def create_token(request: Request) -> Reply:
+    installations = {org.installation_id: org for org in request.hub.orgs.values()}
+    org = found(installations.get(int(request.args["id"])))
+    token = found(request.hub.app).mint_token(org, request.hub.now())
+    return Reply(201, {"token": token.secret, "expires_at": shapes.time(token.expires_at)})
+
+
+ROUTES = (
+    Route("GET", "/app", get_app, as_app=True),
+    Route("GET", REPO + "/installation", get_installation, as_app=True),
+    Route("POST", "/app/installations/{id}/access_tokens", create_token, as_app=True),
+)

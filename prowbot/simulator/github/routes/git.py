@@ -1,0 +1,54 @@
+"""The routes that read git objects."""
+
+import base64
+
+from prowbot.simulator.github import git_shapes
+from prowbot.simulator.github.errors import found
+from prowbot.simulator.github.rest import REPO, Reply, Request, Route
+
+
+def get_branch_ref(request: Request) -> Reply:
+    repo = request.repo
+    branch = request.args["branch"]
+    sha = found(repo.git.branches.get(branch))
+    ref = f"refs/heads/{branch}"
+    return Reply(200, {"ref": ref, "url": f"{repo.url}/git/{ref}", "object": {"type": "commit", "sha": sha}})
+
+
+def get_commit(request: Request) -> Reply:
+    commit = found(request.repo.git.objects.commits.get(request.args["sha"]))
+    return Reply(200, git_shapes.commit(request.repo, commit))
+
+
+def get_tree(request: Request) -> Reply:
+    """Takes a commit's sha too. Any value of `recursive`, even "false", switches it on."""
+    objects = request.repo.git.objects
+    sha = request.args["sha"]
+    tree = objects.commits[sha].tree if sha in objects.commits else sha
+    entries = list(found(objects.trees.get(tree)).items())
+
+    truncated = False
+    if "recursive" in request.call.query:
+        everything = list(objects.walk(tree))
+        entries = everything[: request.hub.tree_limit]
+        truncated = len(entries) < len(everything)
+
+    rows = [git_shapes.tree_entry(objects, path, entry) for path, entry in entries]
+    return Reply(
+        200, {"sha": tree, "url": f"{request.repo.url}/git/trees/{tree}", "tree": rows, "truncated": truncated}
+    )
+
+
+def get_blob(request: Request) -> Reply:
+    sha = request.args["sha"]
+    data = found(request.repo.git.objects.blobs.get(sha))
+    content = base64.encodebytes(data).decode()
+    return Reply(200, {"sha": sha, "size": len(data), "encoding": "base64", "content": content})
+
+
+ROUTES = (
+    Route("GET", REPO + "/git/ref/heads/{branch}", get_branch_ref),
+    Route("GET", REPO + "/git/commits/{sha}", get_commit),
+    Route("GET", REPO + "/git/trees/{sha}", get_tree),
+    Route("GET", REPO + "/git/blobs/{sha}", get_blob),
+)

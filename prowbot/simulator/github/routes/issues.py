@@ -1,0 +1,83 @@
+"""The routes for an issue's state, labels, assignees and timeline. A pull request is an issue too."""
+
+from functools import partial
+
+from prowbot.simulator.git.objects import Commit
+from prowbot.simulator.github import git_shapes, issues, labels, shapes
+from prowbot.simulator.github.records import Comment, Event, Issue, Json, Review
+from prowbot.simulator.github.rest import ISSUE, REPO, Reply, Request, Route, as_strings
+
+
+def get_issue(request: Request) -> Reply:
+    return Reply(200, shapes.issue(request.issue))
+
+
+def update_issue(request: Request) -> Reply:
+    reason = request.fields.get("state_reason")
+    issues.set_state(request.hub, request.issue, request.actor, request.text("state"), reason)
+    return Reply(200, shapes.issue(request.issue))
+
+
+def list_repo_labels(request: Request) -> Reply:
+    repo = request.repo
+    by_name = [repo.labels[name] for name in sorted(repo.labels)]
+    return request.page(by_name, partial(shapes.label, repo))
+
+
+def add_labels(request: Request) -> Reply:
+    """The names come as a bare list, or under `labels`."""
+    body = request.call.body
+    names = as_strings(body, "labels") if isinstance(body, list) else request.strings("labels")
+    labels.add(request.hub, request.issue, request.actor, names)
+    return _labels_of(request.issue)
+
+
+def remove_label(request: Request) -> Reply:
+    labels.remove(request.hub, request.issue, request.actor, request.args["name"])
+    return _labels_of(request.issue)
+
+
+def add_assignees(request: Request) -> Reply:
+    issues.assign(request.hub, request.issue, request.actor, request.strings("assignees"))
+    return Reply(201, shapes.issue(request.issue))
+
+
+def remove_assignees(request: Request) -> Reply:
+    issues.unassign(request.hub, request.issue, request.actor, request.strings("assignees"))
+    return Reply(200, shapes.issue(request.issue))
+
+
+def list_timeline(request: Request) -> Reply:
+    issue = request.issue
+    rows = [row for entry in issue.timeline if (row := _timeline_row(issue, entry))]
+    return request.page(rows, dict)
+
+
+def _labels_of(issue: Issue) -> Reply:
+    return Reply(200, [shapes.label(issue.repo, label) for label in issue.labels])
+
+
+def _timeline_row(issue: Issue, entry: Event | Comment | Review | Commit) -> Json | None:
+    """Comments on code are left out, and so are commits that a force-push dropped."""
+    match entry:
+        case Event():
+            return shapes.event(entry)
+        case Review():
+            return shapes.review(entry) | {"event": "reviewed"}
+        case Comment(review=None):
+            return shapes.comment(entry) | {"event": "commented", "actor": shapes.user(entry.author)}
+        case Commit() if entry in issue.as_pull.commits:
+            return git_shapes.commit(issue.repo, entry) | {"event": "committed"}
+    return None
+
+
+ROUTES = (
+    Route("GET", ISSUE, get_issue),
+    Route("PATCH", ISSUE, update_issue),
+    Route("GET", REPO + "/labels", list_repo_labels),
+    Route("POST", ISSUE + "/labels", add_labels),
+    Route("DELETE", ISSUE + "/labels/{name}", remove_label),
+    Route("POST", ISSUE + "/assignees", add_assignees),
+    Route("DELETE", ISSUE + "/assignees", remove_assignees),
+    Route("GET", ISSUE + "/timeline", list_timeline),
+)

@@ -1,0 +1,78 @@
+"""The routes for users, organisations, teams and collaborators."""
+
+from functools import partial
+
+from prowbot.simulator.github import shapes
+from prowbot.simulator.github.errors import ApiError, found, not_found
+from prowbot.simulator.github.records import Account, Json, Level, Repo, at_least
+from prowbot.simulator.github.rest import REPO, Reply, Request, Route
+
+PERMISSIONS: dict[str, Level] = {
+    "pull": "read",
+    "triage": "triage",
+    "push": "write",
+    "maintain": "maintain",
+    "admin": "admin",
+}
+FOLDED_ROLES = {"triage": "read", "maintain": "write"}
+
+
+def get_own_user(request: Request) -> Reply:
+    if request.caller.installed_on:
+        raise ApiError(403, "Resource not accessible by integration")
+    return Reply(200, shapes.user(request.actor))
+
+
+def check_member(request: Request) -> Reply:
+    if request.user not in request.org.members:
+        raise not_found()
+    return Reply(204)
+
+
+def list_teams(request: Request) -> Reply:
+    return request.page(list(request.org.teams.values()), shapes.team)
+
+
+def get_team_membership(request: Request) -> Reply:
+    team = found(request.org.teams.get(request.args["slug"].lower()))
+    if request.user not in team.members:
+        raise not_found()
+    return Reply(200, {"state": "active", "role": "member"})
+
+
+def list_collaborators(request: Request) -> Reply:
+    repo = request.repo
+    needed = PERMISSIONS[request.call.query.get("permission", "pull")]
+    people = [account for account, level in repo.access.items() if at_least(level, needed)]
+    people.sort(key=lambda account: account.id)
+    return request.page(people, partial(_collaborator, repo))
+
+
+def check_collaborator(request: Request) -> Reply:
+    if request.user not in request.repo.access:
+        raise not_found()
+    return Reply(204)
+
+
+def get_permission(request: Request) -> Reply:
+    user = _collaborator(request.repo, request.user)
+    role = user["role_name"]
+    return Reply(200, {"permission": FOLDED_ROLES.get(role, role), "role_name": role, "user": user})
+
+
+def _collaborator(repo: Repo, account: Account) -> Json:
+    """Anyone can read a public repository, so a stranger's role is "read" too."""
+    role = repo.access.get(account, "read")
+    permissions = {name: at_least(role, needed) for name, needed in PERMISSIONS.items()}
+    return shapes.user(account) | {"role_name": role, "permissions": permissions}
+
+
+ROUTES = (
+    Route("GET", "/user", get_own_user),
+    Route("GET", "/orgs/{org}/members/{user}", check_member),
+    Route("GET", "/orgs/{org}/teams", list_teams),
+    Route("GET", "/orgs/{org}/teams/{slug}/memberships/{user}", get_team_membership),
+    Route("GET", REPO + "/collaborators", list_collaborators),
+    Route("GET", REPO + "/collaborators/{user}", check_collaborator),
+    Route("GET", REPO + "/collaborators/{user}/permission", get_permission),
+)

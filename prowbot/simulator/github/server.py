@@ -1,0 +1,133 @@
+"""The path of a request through the stand-in: gates, credentials, faults, the rate limit, the handler and ETags."""
+
+import functools
+import hashlib
+import json
+import traceback
+from email.utils import format_datetime
+
+from aiohttp import web
+
+from prowbot.simulator.github.callers import identify
+from prowbot.simulator.github.errors import ApiError
+from prowbot.simulator.github.hub import API_PREFIX, Hub
+from prowbot.simulator.github.rate_limits import RateLimits
+from prowbot.simulator.github.rest import Reply, Request, Route
+from prowbot.simulator.github.routes import ROUTES
+from prowbot.simulator.github.shapes import encode
+from prowbot.simulator.traffic import Call, Traffic
+
+PATH_PATTERNS = {
+    "{repo}": "{repo:[^/]+/[^/]+}",
+    "{number}": "{number:[0-9]+}",
+    "{id}": "{id:[0-9]+}",
+    "{name}": "{name:.+}",
+    "{branch}": "{branch:.+}",
+}
+
+
+class Server:
+    def __init__(self, hub: Hub, traffic: Traffic, rate_limits: RateLimits) -> None:
+        self._hub = hub
+        self._traffic = traffic
+        self._rate_limits = rate_limits
+
+    def application(self) -> web.Application:
+        application = web.Application()
+        for route in ROUTES:
+            path = "/".join(PATH_PATTERNS.get(part, part) for part in route.template.split("/"))
+            application.router.add_route(route.method, API_PREFIX + path, functools.partial(self._serve, route))
+        application.router.add_route("*", "/{path:.*}", self._serve_unknown)
+        return application
+
+    async def _serve_unknown(self, http: web.Request) -> web.Response:
+        path = http.path.removeprefix(API_PREFIX)
+        self._traffic.calls.append(Call(http.method, path, path, status=501, is_write=http.method != "GET"))
+        self._traffic.problems.append(f"the simulator has no route for {http.method} {path}")
+        return self._render(Reply(501, {"message": "The simulator does not implement this route"}))
+
+    async def _serve(self, route: Route, http: web.Request) -> web.Response:
+        call = Call(
+            route.method,
+            route.template,
+            http.path.removeprefix(API_PREFIX),
+            is_write=route.method != "GET" and not route.as_app,
+            query=dict(http.query),
+        )
+        sent = await http.read()
+        self._traffic.calls.append(call)
+        try:
+            call.body = json.loads(sent) if sent else None
+        except ValueError:
+            response = self._render(Reply(400, {"message": "Problems parsing JSON"}))
+        else:
+            await self._traffic.pass_gates(call, after_effect=False)
+            response = self._answer(route, call, http)
+            await self._traffic.pass_gates(call, after_effect=True)
+        call.status = response.status
+        return response
+
+    def _answer(self, route: Route, call: Call, http: web.Request) -> web.Response:
+        try:
+            caller = identify(self._hub, http.headers.get("Authorization", ""), as_app=route.as_app)
+        except ApiError as error:
+            return self._render(_refusal(error))
+
+        request = Request(self._hub, caller, call, http.match_info)
+        budget = self._rate_limits.budget_of(caller.payer)
+        is_metered = not route.as_app
+        if is_metered and budget.remaining <= 0:
+            message = f"API rate limit exceeded for user ID {caller.account.id}."
+            return self._render(Reply(403, {"message": message}), budget.headers)
+
+        reply = self._run_unless_faulty(route, request)
+        if route.method == "GET" and reply.status == 200:
+            reply = _conditional(reply, http.headers.get("If-None-Match", ""))
+        if not is_metered:
+            return self._render(reply)
+
+        if reply.status != 304 and reply.status < 500:
+            budget.remaining -= 1
+        return self._render(reply, budget.headers)
+
+    def _run_unless_faulty(self, route: Route, request: Request) -> Reply:
+        fault = self._traffic.fault_for(request.call)
+        if not fault:
+            return self._run(route, request)
+        if fault.takes_effect:
+            self._run(route, request)
+        return Reply(fault.status, {"message": fault.message}, fault.headers)
+
+    def _run(self, route: Route, request: Request) -> Reply:
+        try:
+            return route.handler(request)
+        except ApiError as error:
+            return _refusal(error)
+        except Exception:
+            self._traffic.problems.append(f"the simulator crashed on {request.call}\n{traceback.format_exc()}")
+            return Reply(500, {"message": "The simulator could not handle this request"})
+
+    def _render(self, reply: Reply, budget_headers: dict[str, str] | None = None) -> web.Response:
+        response = web.Response(status=reply.status, headers=budget_headers)
+        response.headers["Date"] = format_datetime(self._hub.now(), usegmt=True)
+        response.headers.update(reply.headers)
+        if reply.body is not None:
+            response.headers["Content-Type"] = "application/json; charset=utf-8"
+            response.body = encode(reply.body)
+        return response
+
+
+def _refusal(error: ApiError) -> Reply:
+    body: dict[str, object] = {"message": error.message, "status": str(error.status)}
+    if error.errors:
+        body["errors"] = error.errors
+    return Reply(error.status, body)
+
+
+def _conditional(reply: Reply, known_etags: str) -> Reply:
+    """The ETag covers the body alone, and a 304 has no Link: a full page looks the same when another follows it."""
+    digest = hashlib.sha256(encode(reply.body)).hexdigest()
+    etag = {"ETag": f'W/"{digest}"'}
+    if f'"{digest}"' in known_etags:
+        return Reply(304, headers=etag)
+    return Reply(200, reply.body, reply.headers | etag)

@@ -1,0 +1,113 @@
+"""Signed webhook delivery. As on GitHub, the bot has ten seconds to answer, and there is no retry."""
+
+import asyncio
+import hmac
+import json
+import secrets
+import uuid
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from prowbot.simulator.github.records import Json
+from prowbot.simulator.github.shapes import encode
+
+Idle = Callable[[], Awaitable[object]]
+
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
+TIMEOUT = aiohttp.ClientTimeout(total=10)
+MAX_ROUNDS = 100
+
+
+@dataclass(frozen=True)
+class Delivery:
+    event: str
+    action: str | None
+    body: bytes = field(repr=False)
+    guid: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+    @property
+    def payload(self) -> Json:
+        payload: Json = json.loads(self.body)
+        return payload
+
+
+class Webhooks:
+    def __init__(self) -> None:
+        self.secret = secrets.token_hex(20)
+        self.refused: list[tuple[Delivery, int | None]] = []
+        self._url: str | None = None
+        self._idle: Idle | None = None
+        self._pending: deque[Delivery] = deque()
+        self._held: list[Delivery] | None = None
+        self._posting = asyncio.Lock()
+
+    @property
+    def is_holding(self) -> bool:
+        return self._held is not None
+
+    def connect(self, url: str, idle: Idle) -> None:
+        if urlsplit(url).hostname not in LOOPBACK:
+            raise ValueError(f"the simulator sends webhooks to loopback only, not to {url}")
+        self._url = url
+        self._idle = idle
+
+    def disconnect(self) -> None:
+        self._url = None
+        self._idle = None
+        self._pending.clear()
+
+    def emit(self, event: str, payload: Json) -> None:
+        delivery = Delivery(event, payload.get("action"), encode(payload))
+        if self._held is not None:
+            self._held.append(delivery)
+        elif self._url:
+            self._pending.append(delivery)
+
+    @contextmanager
+    def holding(self) -> Iterator[list[Delivery]]:
+        outer = self._held
+        self._held = []
+        try:
+            yield self._held
+        finally:
+            self._held = outer
+
+    async def deliver(self, deliveries: Iterable[Delivery]) -> None:
+        if not self._url:
+            raise RuntimeError("no bot is connected to deliver to")
+        self._pending.extend(deliveries)
+        await self.settle()
+
+    async def settle(self) -> None:
+        for _ in range(MAX_ROUNDS):
+            async with self._posting:
+                while self._url and self._pending:
+                    await self._post(self._url, self._pending.popleft())
+            if self._idle:
+                await self._idle()
+            if not self._pending and not self._posting.locked():
+                return
+        raise RuntimeError(f"after {MAX_ROUNDS} rounds the bot still answers its own webhooks: {list(self._pending)}")
+
+    async def _post(self, url: str, delivery: Delivery) -> None:
+        signature = hmac.digest(self.secret.encode(), delivery.body, "sha256").hex()
+        headers = {
+            "Content-Type": "application/json",
+            "User-Agent": "GitHub-Hookshot/simulator",
+            "X-GitHub-Event": delivery.event,
+            "X-GitHub-Delivery": delivery.guid,
+            "X-Hub-Signature-256": f"sha256={signature}",
+        }
+        try:
+            async with aiohttp.request(
+                "POST", url, data=delivery.body, headers=headers, timeout=TIMEOUT, allow_redirects=False
+            ) as response:
+                if not 200 <= response.status < 300:
+                    self.refused.append((delivery, response.status))
+        except (aiohttp.ClientError, TimeoutError):
+            self.refused.append((delivery, None))

@@ -1,0 +1,148 @@
+"""Someone who uses the stand-in GitHub. An action that GitHub would refuse them raises ApiError."""
+
+from typing import Literal
+
+from prowbot.simulator.git.bare import DEFAULT_BRANCH
+from prowbot.simulator.git.objects import Files
+from prowbot.simulator.github import branches, comments, issues, labels, pulls, pushes, reviews
+from prowbot.simulator.github.hub import Hub
+from prowbot.simulator.github.records import Account
+from prowbot.simulator.repo import Repo
+from prowbot.simulator.turns import Turns
+from prowbot.simulator.views import Comment, Review, Thread
+
+Verdict = Literal["approve", "request_changes", "comment"]
+REVIEW_STATES = {"approve": "approved", "request_changes": "changes_requested", "comment": "commented"}
+
+
+class Person:
+    """Each action returns once the bot has dealt with it."""
+
+    def __init__(self, account: Account, hub: Hub, turns: Turns) -> None:
+        self.account = account
+        self._hub = hub
+        self._turns = turns
+
+    def __repr__(self) -> str:
+        return f"<{self.login}>"
+
+    @property
+    def login(self) -> str:
+        return self.account.login
+
+    async def open_issue(self, repo: Repo, title: str = "Something is wrong", body: str = "") -> Thread:
+        async with self._turns.take():
+            issue = issues.create(self._hub, repo.record, self.account, title, body)
+        return Thread(issue, self._hub)
+
+    async def open_pull(
+        self,
+        repo: Repo,
+        files: Files | None = None,
+        title: str = "Make it better",
+        body: str = "",
+        base: str = DEFAULT_BRANCH,
+        draft: bool = False,
+    ) -> Thread:
+        """Propose one commit from this person's fork. Without `files`, it adds a file at the top level."""
+        async with self._turns.take():
+            pull = pulls.propose(self._hub, repo.record, self.account, files, title, base)
+            pull.draft = draft
+            issue = issues.create(self._hub, repo.record, self.account, title, body, pull)
+        return Thread(issue, self._hub)
+
+    async def comment(self, thread: Thread, text: str) -> Comment:
+        async with self._turns.take():
+            comment = comments.create(self._hub, thread.record, self.account, text)
+        return Comment(comment)
+
+    async def edit_comment(self, comment: Comment, text: str) -> None:
+        async with self._turns.take():
+            comments.edit(self._hub, comment.record, self.account, text)
+
+    async def delete_comment(self, comment: Comment) -> None:
+        async with self._turns.take():
+            comments.delete(self._hub, comment.record, self.account)
+
+    async def comment_on_code(self, pull: Thread, text: str) -> Comment:
+        async with self._turns.take():
+            comment = reviews.comment_on_code(self._hub, pull.record, self.account, text)
+        return Comment(comment)
+
+    async def review(self, pull: Thread, verdict: Verdict, body: str = "", commit: str | None = None) -> Review:
+        """Review the head, or the earlier `commit` that this person still had on screen."""
+        async with self._turns.take():
+            review = reviews.submit(self._hub, pull.record, self.account, REVIEW_STATES[verdict], body, commit)
+        return Review(review)
+
+    async def dismiss(self, review: Review) -> None:
+        async with self._turns.take():
+            reviews.dismiss(self._hub, review.record, self.account)
+
+    async def edit(self, thread: Thread, title: str | None = None, body: str | None = None) -> None:
+        async with self._turns.take():
+            issues.edit(self._hub, thread.record, self.account, title, body)
+
+    async def label(self, thread: Thread, *names: str) -> None:
+        async with self._turns.take():
+            labels.add(self._hub, thread.record, self.account, names)
+
+    async def unlabel(self, thread: Thread, name: str) -> None:
+        async with self._turns.take():
+            labels.remove(self._hub, thread.record, self.account, name)
+
+    async def assign(self, thread: Thread, *logins: str) -> None:
+        async with self._turns.take():
+            thread.record.repo.require(self.account, "triage")
+            issues.assign(self._hub, thread.record, self.account, logins)
+
+    async def request_review(self, pull: Thread, *logins: str) -> None:
+        """Ask people by login, and teams as "org/slug"."""
+        people = [login for login in logins if "/" not in login]
+        teams = [login.partition("/")[2] for login in logins if "/" in login]
+        async with self._turns.take():
+            reviews.request(self._hub, pull.record, self.account, people, teams)
+
+    async def close(self, thread: Thread) -> None:
+        async with self._turns.take():
+            issues.set_state(self._hub, thread.record, self.account, "closed")
+
+    async def reopen(self, thread: Thread) -> None:
+        async with self._turns.take():
+            issues.set_state(self._hub, thread.record, self.account, "open")
+
+    async def push(self, pull: Thread, files: Files | None = None) -> None:
+        """Add a commit. Without `files`, it adds a line to a file that the pull request already changes."""
+        async with self._turns.take():
+            pushes.add_commit(self._hub, pull.record, self.account, files)
+
+    async def squash(self, pull: Thread) -> None:
+        """Force-push one commit with the same tree."""
+        async with self._turns.take():
+            pushes.squash(self._hub, pull.record, self.account)
+
+    async def rebase(self, pull: Thread) -> None:
+        """Force-push the same changes on the tip of the base branch."""
+        async with self._turns.take():
+            pushes.rebase(self._hub, pull.record, self.account)
+
+    async def force_push(self, pull: Thread, sha: str) -> None:
+        async with self._turns.take():
+            pushes.move_head(self._hub, pull.record, self.account, sha)
+
+    async def retarget(self, pull: Thread, base: str) -> None:
+        async with self._turns.take():
+            pulls.retarget(self._hub, pull.record, self.account, base)
+
+    async def set_draft(self, pull: Thread, draft: bool) -> None:
+        async with self._turns.take():
+            pulls.set_draft(self._hub, pull.record, self.account, draft)
+
+    async def merge(self, pull: Thread) -> None:
+        async with self._turns.take():
+            pulls.merge(self._hub, pull.record, self.account)
+
+    async def commit(self, repo: Repo, files: Files, branch: str = DEFAULT_BRANCH) -> str:
+        """Push a commit straight to a branch, and return its sha."""
+        async with self._turns.take():
+            return branches.commit(self._hub, repo.record, self.account, files, branch)

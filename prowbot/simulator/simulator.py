@@ -1,0 +1,176 @@
+"""The stand-in GitHub as a test or the demo sees it: one object to set it up, disturb it and look inside."""
+
+import math
+import socket
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from aiohttp import web
+
+from prowbot.model.clock import Clock
+from prowbot.simulator.git.bare import DEFAULT_BRANCH
+from prowbot.simulator.git.objects import Files
+from prowbot.simulator.github.apps import App
+from prowbot.simulator.github.hub import Hub
+from prowbot.simulator.github.rate_limits import RateLimits
+from prowbot.simulator.github.records import Label
+from prowbot.simulator.github.routes import ROUTES
+from prowbot.simulator.github.server import Server
+from prowbot.simulator.github.webhooks import Delivery, Idle
+from prowbot.simulator.person import Person
+from prowbot.simulator.repo import Repo
+from prowbot.simulator.traffic import Call, Fault, Gate, Selector, Traffic
+from prowbot.simulator.turns import Turns
+
+
+class Simulator:
+    """Serves on loopback inside `async with`, and keeps its git repositories under `root`."""
+
+    def __init__(self, root: Path, clock: Clock) -> None:
+        self.clock = clock
+        self._socket = socket.create_server(("127.0.0.1", 0))
+        _, port = self._socket.getsockname()
+
+        self._hub = Hub(f"http://127.0.0.1:{port}", root, clock)
+        self._webhooks = self._hub.webhooks
+        self._turns = Turns(clock, self._webhooks)
+        self._traffic = Traffic(clock)
+        self._rate_limits = RateLimits(clock)
+        server = Server(self._hub, self._traffic, self._rate_limits)
+        self._runner = web.AppRunner(server.application(), access_log=None)
+
+        self.api_url = self._hub.api_url
+        self.token = self._hub.bot_token
+        self.bot_login = self._hub.bot.login
+        self.webhook_secret = self._webhooks.secret
+
+    async def __aenter__(self) -> Self:
+        await self._runner.setup()
+        await web.SockSite(self._runner, self._socket).start()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        for gate in self._traffic.gates:
+            gate.release()
+        await self._runner.cleanup()
+
+    @property
+    def calls(self) -> list[Call]:
+        """Every request, in order of arrival."""
+        return self._traffic.calls
+
+    @property
+    def problems(self) -> list[str]:
+        """Requests for routes that the simulator lacks, and its own crashes. Any of these should fail a test."""
+        return self._traffic.problems
+
+    @property
+    def refused_deliveries(self) -> list[tuple[Delivery, int | None]]:
+        """Webhooks that the bot did not accept, each with its status, or None if no answer came."""
+        return self._webhooks.refused
+
+    @property
+    def tree_limit(self) -> int:
+        """How many entries a recursive tree lists before it is `truncated`."""
+        return self._hub.tree_limit
+
+    @tree_limit.setter
+    def tree_limit(self, entries: int) -> None:
+        self._hub.tree_limit = entries
+
+    def person(self, login: str) -> Person:
+        """The person with this login, signed up now if need be. A login that ends in "[bot]" is an App's."""
+        return Person(self._hub.sign_up(login), self._hub, self._turns)
+
+    def create_repo(self, full_name: str, files: Files | None = None, labels: Iterable[str] = ()) -> Repo:
+        """A repository with one commit on `main`, in an organisation of which the bot is an admin."""
+        org_login, _, name = full_name.partition("/")
+        org = self._hub.found_org(org_login)
+        repo = self._hub.add_repo(org, name)
+        org.members.add(self._hub.bot)
+        repo.collaborators[self._hub.bot] = "admin"
+
+        for label in labels:
+            repo.labels[label.lower()] = Label(**self._hub.stamp(), name=label)
+
+        objects = repo.git.objects
+        tree = objects.write_files({"README.md": f"# {name}\n"} if files is None else files)
+        first_commit = objects.write_commit(tree, [], "Start the project", self._hub.signature(org))
+        repo.git.set_branch(DEFAULT_BRANCH, first_commit)
+        return Repo(repo, self._hub, self._turns)
+
+    def register_app(self, slug: str) -> App:
+        """Register the bot's GitHub App, and install it on every organisation, present and future."""
+        self._hub.app = App(id=self._hub.new_id(), slug=slug, account=self._hub.sign_up(f"{slug}[bot]"))
+        return self._hub.app
+
+    def connect(self, hook_url: str, idle: Idle) -> None:
+        """Send webhooks here from now on. `idle` returns once the bot has nothing left to do."""
+        self._webhooks.connect(hook_url, idle)
+
+    def disconnect(self) -> None:
+        """Lose every webhook until the next `connect`, as happens before the first."""
+        self._webhooks.disconnect()
+
+    async def settle(self) -> None:
+        """Deliver webhooks and wait for the bot, until neither side has anything left."""
+        await self._webhooks.settle()
+
+    async def deliver(self, *deliveries: Delivery) -> None:
+        """Post these webhooks in the order given, then settle."""
+        await self._webhooks.deliver(deliveries)
+
+    def holding_webhooks(self) -> AbstractContextManager[list[Delivery]]:
+        """Collect all webhooks instead of sending them. Meanwhile people's actions do not wait for the bot."""
+        return self._webhooks.holding()
+
+    def same_second(self) -> AbstractContextManager[None]:
+        """Keep people's actions from moving the clock."""
+        return self._turns.same_second()
+
+    def fail(
+        self,
+        status: int,
+        method: str = "",
+        route: str = "",
+        times: float = math.inf,
+        seconds: float = math.inf,
+        message: str = "Something went wrong",
+        headers: Mapping[str, str] | None = None,
+        takes_effect: bool = False,
+    ) -> Fault:
+        """Answer matching requests with an error. With `takes_effect`, the work is done and only its answer lost."""
+        fault = Fault(
+            selector=_selector(method, route),
+            status=status,
+            message=message,
+            headers=dict(headers or {}),
+            takes_effect=takes_effect,
+            times=times,
+            seconds=seconds,
+            started_at=self.clock.now(),
+        )
+        self._traffic.faults.append(fault)
+        return fault
+
+    def pause(self, method: str = "", route: str = "", after_effect: bool = False) -> Gate:
+        """Hold matching requests before they take effect or, with `after_effect`, before they are answered."""
+        gate = Gate(_selector(method, route), after_effect)
+        self._traffic.gates.append(gate)
+        return gate
+
+    def set_rate_limit(self, limit: int, remaining: int, resets_in: timedelta) -> None:
+        """Put the bot's account, and each installation separately, on this budget."""
+        self._rate_limits.set(limit, remaining, resets_in)
+
+
+def _selector(method: str, route: str) -> Selector:
+    """A mistyped route would match nothing, and the test would pass without its fault."""
+    selector = Selector(method, route)
+    if not any(selector.matches(known.method, known.template) for known in ROUTES):
+        templates = "\n".join(f"{known.method} {known.template}" for known in ROUTES)
+        raise ValueError(f"no route matches {method} {route}; the routes are:\n{templates}")
+    return selector

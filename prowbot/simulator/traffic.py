@@ -1,0 +1,102 @@
+"""The requests that the bot makes, and the ways in which a test interferes with them."""
+
+import asyncio
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from prowbot.model.clock import Clock
+
+GATE_TIMEOUT = 20  # real seconds; it only turns a test that would hang into one that fails
+
+
+@dataclass
+class Call:
+    method: str
+    route: str  # such as "/repos/{repo}/issues/{number}/labels"
+    path: str
+    status: int | None = None  # None until it is answered
+    body: Any = None  # the JSON that was sent
+    is_write: bool = False
+    query: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Selector:
+    """Picks out calls by method and by the end of their route. An empty part matches all."""
+
+    method: str
+    route: str
+
+    def matches(self, method: str, route: str) -> bool:
+        return self.method in ("", method) and route.endswith(self.route)
+
+
+@dataclass(kw_only=True)
+class Fault:
+    selector: Selector
+    status: int
+    message: str
+    headers: dict[str, str]
+    takes_effect: bool
+    times: float
+    seconds: float
+    started_at: datetime
+    hits: int = 0
+
+    def end(self) -> None:
+        self.times = 0
+
+    def is_active(self, now: datetime) -> bool:
+        return self.hits < self.times and (now - self.started_at).total_seconds() < self.seconds
+
+
+class Gate:
+    """Holds calls until it is released. From then on it lets every call through."""
+
+    def __init__(self, selector: Selector, after_effect: bool) -> None:
+        self.selector = selector
+        self.after_effect = after_effect
+        self.waiting: list[Call] = []
+        self._arrival = asyncio.Condition()
+        self._released = asyncio.Event()
+
+    def release(self) -> None:
+        self._released.set()
+
+    async def reached(self, count: int = 1) -> None:
+        """Return once this many calls are waiting."""
+        try:
+            async with asyncio.timeout(GATE_TIMEOUT), self._arrival:
+                await self._arrival.wait_for(lambda: len(self.waiting) >= count)
+        except TimeoutError:
+            raise TimeoutError(f"expected {count} calls at the gate, but it holds only {self.waiting}") from None
+
+    async def hold(self, call: Call) -> None:
+        if self._released.is_set():
+            return
+        async with self._arrival:
+            self.waiting.append(call)
+            self._arrival.notify_all()
+        await self._released.wait()
+
+
+class Traffic:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.calls: list[Call] = []
+        self.faults: list[Fault] = []
+        self.gates: list[Gate] = []
+        self.problems: list[str] = []
+
+    def fault_for(self, call: Call) -> Fault | None:
+        for fault in self.faults:
+            if fault.selector.matches(call.method, call.route) and fault.is_active(self._clock.now()):
+                fault.hits += 1
+                return fault
+        return None
+
+    async def pass_gates(self, call: Call, *, after_effect: bool) -> None:
+        for gate in self.gates:
+            if gate.after_effect == after_effect and gate.selector.matches(call.method, call.route):
+                await gate.hold(call)
