@@ -2,9 +2,14 @@
 
 import typer
 
+from prowbot.cli import owners
+
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 @main.callback()
 def describe() -> None:
     """GitHub chat-ops with Prow's commands, config and OWNERS files."""
+
+
+main.command()(owners.owners)

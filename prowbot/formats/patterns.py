@@ -35,6 +35,11 @@ class Pattern:
     def source(self) -> str:
         return self._source
 
+    @property
+    def size(self) -> int:
+        """The number of RE2 instructions, a measure of what the pattern costs."""
+        return int(self._compiled.programsize)
+
     def search(self, text: str) -> bool:
         return self._compiled.search(_encode(text)) is not None
 

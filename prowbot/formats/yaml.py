@@ -81,8 +81,11 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> YamlError:
         return YamlError(f"invalid YAML: {error.problem}", None)
 
     line = mark.line + 1
-    if text[mark.index : mark.index + 1] == "\t":
+    character = text[mark.index : mark.index + 1]
+    if character == "\t":
         return YamlError("a tab is used for indentation; YAML allows only spaces", line)
+    if character in ("@", "`"):
+        return YamlError(f"a value cannot start with {character!r}; remove it, or put the value in quotes", line)
 
     message = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark:

@@ -60,6 +60,7 @@ ALIAS_TOWER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n i
         pytest.param("a: b\n# é\n".encode("latin-1"), "UTF-8", 2, id="latin-1"),
         pytest.param(b"a: b\nc: d: e\n", "invalid YAML", 2, id="syntax"),
         pytest.param(b"  a: b\nc: d\n", "invalid YAML", 2, id="first line indented"),
+        pytest.param(b"```yaml\na: b\n```", "cannot start with '`'", 1, id="Markdown fence"),
         pytest.param(b"a: *b", "names no anchor", 1, id="unknown alias"),
         pytest.param(b"a: &a\n- *a", "its own anchor", 2, id="recursive alias"),
         pytest.param(b"<<: text", "takes a mapping", 1, id="merge of text"),

@@ -1,0 +1,211 @@
+"""`prowbot owners`: who can approve these files in a checkout, and whether these approvals suffice."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from prowbot.formats.patterns import Pattern
+    from prowbot.formats.problems import Problem
+    from prowbot.owners import Area, Coverage, Layout, Owners
+
+
+class BadInput(Exception):
+    pass
+
+
+def owners(
+    files: Annotated[
+        list[str] | None, typer.Argument(metavar="FILE...", help="Paths from the root. They need not exist.")
+    ] = None,
+    root: Annotated[Path, typer.Option(metavar="DIR", help="The top of the checkout.")] = Path(),
+    approver: Annotated[
+        list[str] | None, typer.Option(metavar="LOGIN", help="Someone who has approved. Repeat for more.")
+    ] = None,
+    batch: Annotated[
+        bool, typer.Option("--batch", help="Answer JSON lines of {files, approvers} from standard input.")
+    ] = False,
+    owners_name: Annotated[str, typer.Option(metavar="NAME", help="What OWNERS files are called.")] = "OWNERS",
+    aliases_name: Annotated[
+        str, typer.Option(metavar="NAME", help="What the aliases file is called.")
+    ] = "OWNERS_ALIASES",
+    markdown_headers: Annotated[
+        bool, typer.Option("--markdown-headers", help="Read owners from the YAML headers of .md files too.")
+    ] = False,
+    deny: Annotated[
+        list[str] | None, typer.Option(metavar="REGEX", help="Ignore OWNERS in and below matching directories.")
+    ] = None,
+    built_in_denylist: Annotated[bool, typer.Option(help="Ignore OWNERS in .git, _output and vendored code.")] = True,
+) -> None:
+    """Show who can approve the given files, and whether the given approvals suffice."""
+    from prowbot.owners import Layout
+
+    try:
+        if not root.is_dir():
+            raise BadInput(f"--root {root} is not a directory")
+        if batch and (files or approver):
+            raise BadInput("--batch reads files and approvers from standard input, so give none here")
+        if not batch and not files:
+            raise BadInput("name at least one file, or use --batch")
+
+        layout = Layout(owners_name, aliases_name, markdown_headers, _denylist(deny or [], built_in_denylist))
+        if files:
+            _explain(root.resolve(), layout, files, approver or [])
+        else:
+            _answer_batch(root.resolve(), layout)
+    except BadInput as error:
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(2) from None
+
+
+def _denylist(sources: list[str], with_built_in: bool) -> "tuple[Pattern, ...]":
+    from prowbot.formats.patterns import Pattern
+    from prowbot.owners import BUILT_IN_DENYLIST
+
+    try:
+        given = tuple(map(Pattern, sources))
+    except ValueError as error:
+        raise BadInput(f"--deny: {error}") from None
+    return given + BUILT_IN_DENYLIST if with_built_in else given
+
+
+def _path_in(root: Path, name: str) -> str:
+    path = Path(os.path.normpath(root / name))
+    if root not in path.parents:
+        raise BadInput(f"{name!r} is not a file inside {root}")
+    return path.relative_to(root).as_posix()
+
+
+def _load(root: Path, layout: "Layout", paths: list[str]) -> "Owners":
+    from prowbot.owners import MAX_FILE_BYTES, Owners
+
+    sources = {}
+    for source in layout.sources_for(paths):
+        file = root / source
+        try:
+            if file.is_file() and file.resolve() == file:  # git follows no symlink, and neither does the bot
+                with file.open("rb") as stream:
+                    sources[source] = stream.read(MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise BadInput(f"cannot read {source}: {error.strerror}") from None
+    return Owners.build(sources, layout)
+
+
+def _answer_batch(root: Path, layout: "Layout") -> None:
+    from prowbot.owners import judge
+
+    reported: set[Problem] = set()
+    for number, line in enumerate(sys.stdin.buffer, 1):
+        if not line.strip():
+            continue
+        try:
+            names, approvers = _question(line)
+            paths = [_path_in(root, name) for name in names]
+        except BadInput as error:
+            raise BadInput(f"line {number}: {error}") from None
+
+        tree = _load(root, layout, paths)
+        for problem in tree.problems:
+            if problem not in reported:
+                reported.add(problem)
+                typer.echo(f"broken: {problem}", err=True)
+
+        coverage = judge(tree, paths, approvers)
+        labels = sorted({label for path in paths for label in tree.labels(path)})
+        answer = {"approved": coverage.approved, "unapproved_files": coverage.unapproved_files, "labels": labels}
+        typer.echo(json.dumps(answer))
+
+
+def _question(line: bytes) -> tuple[list[str], list[str]]:
+    try:
+        question = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"not valid JSON: {getattr(error, 'msg', error)}") from None
+    if not isinstance(question, dict):
+        raise BadInput('expected an object such as {"files": ["a.go"], "approvers": ["alice"]}')
+
+    files, approvers = question.get("files"), question.get("approvers", [])
+    return _strings(files, "files"), _strings(approvers, "approvers")
+
+
+def _strings(value: object, key: str) -> list[str]:
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise BadInput(f'"{key}" must be a list of strings')
+    return value
+
+
+def _explain(root: Path, layout: "Layout", names: list[str], approvers: list[str]) -> None:
+    from prowbot.owners import judge
+
+    paths = [_path_in(root, name) for name in names]
+    for path in paths:
+        _refuse_directory(root, path)
+
+    tree = _load(root, layout, paths)
+    for line in _report(tree, judge(tree, paths, approvers)):
+        typer.echo(line)
+
+
+def _refuse_directory(root: Path, path: str) -> None:
+    """A directory would be judged by its parent's OWNERS, which is right only for a submodule."""
+    try:
+        if (root / path).is_dir() and not (root / path / ".git").exists():
+            raise BadInput(f"{path} is a directory; name a file in it, such as {path}/FILE")
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+
+
+def _report(tree: "Owners", coverage: "Coverage") -> Iterator[str]:
+    from prowbot.owners import suggest
+
+    total = sum(len(area.files) for area in coverage.areas)
+    missing = len(coverage.unapproved_files)
+    yield "Approved." if coverage.approved else f"Not approved: no approval for {missing} of {total} files."
+    if people := suggest(coverage, author=None, assignees=(), seed=0).everyone:
+        yield f"Ask: {', '.join(people)}"
+
+    for area in coverage.areas:
+        yield ""
+        yield f"{area.source or 'No owners'}: {_standing(area)}"
+        for title, names in _details(tree, area).items():
+            if listed := ", ".join(sorted(set(names))):
+                yield f"  {title + ':':<20}{listed}"
+        yield "  files:"
+        yield from (f"    {path}" for path in area.files)
+
+    notes = [f"broken: {problem}" for problem in tree.problems] + [f"warning: {warning}" for warning in tree.warnings]
+    if notes:
+        yield ""
+        yield from notes
+
+
+def _standing(area: "Area") -> str:
+    from prowbot.owners import Basis, Status
+
+    if area.basis is Basis.REPAIR:
+        return "broken; anyone with write access can approve its repair"
+    if area.basis is Basis.NO_OWNERS_FILE:
+        return "there is no OWNERS file above these files"
+    return {
+        Status.APPROVED: f"approved by {', '.join(area.approved_by)}",
+        Status.NEEDS_APPROVER: "needs an approver",
+        Status.EXEMPT: "needs no approval, by auto_approve_unowned_subfolders",
+        Status.UNOWNED: "no OWNERS file names an approver for these files",
+        Status.BLOCKED: "broken, so nobody can approve these files until it is mended",
+    }[area.status]
+
+
+def _details(tree: "Owners", area: "Area") -> dict[str, Iterable[str]]:
+    ownerships = {tree.of(path) for path in area.files}
+    return {
+        "approvers": area.nearest,
+        "parent approvers": set(area.approvers).difference(area.nearest),
+        "reviewers": (login for each in ownerships for login in each.reviewers.nearest),
+        "required reviewers": (login for each in ownerships for login in each.required_reviewers),
+        "labels": (label for each in ownerships for label in each.labels),
+    }

@@ -1,0 +1,160 @@
+"""Judges whether a set of approvals covers a set of changed files, and says why for each."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from prowbot.formats.problems import Problem
+from prowbot.owners.layout import directory_of
+from prowbot.owners.reading import normal_login
+from prowbot.owners.resolution import Owners, Ownership
+
+
+class Status(StrEnum):
+    APPROVED = "approved"
+    NEEDS_APPROVER = "needs_approver"
+    EXEMPT = "exempt"  # by auto_approve_unowned_subfolders
+    UNOWNED = "unowned"  # no OWNERS file names anyone who can approve
+    BLOCKED = "blocked"  # by a broken file
+
+
+class Basis(StrEnum):
+    """Where the right to approve comes from."""
+
+    OWNERS = "owners"
+    NO_OWNERS_FILE = "no_owners_file"  # from `anyone_with_write`
+    REPAIR = "repair"  # from `writers`: the change mends a broken file that has no approver above it
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Area:
+    """Files that stand alike. Every tuple is sorted."""
+
+    status: Status
+    basis: Basis = Basis.OWNERS
+    source: str | None = None  # the file that names the nearest approvers, or the broken one
+    files: tuple[str, ...] = ()
+    approvers: tuple[str, ...] = ()  # all who can approve
+    nearest: tuple[str, ...] = ()
+    emeritus: tuple[str, ...] = ()  # those of `approvers` who have stepped down
+    approved_by: tuple[str, ...] = ()
+    problem: Problem | None = None  # what blocks the area or, with any other status, what the change mends
+
+    @property
+    def satisfied(self) -> bool:
+        return self.status in (Status.APPROVED, Status.EXEMPT)
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    areas: tuple[Area, ...]
+
+    @property
+    def approved(self) -> bool:
+        return bool(self.areas) and all(area.satisfied for area in self.areas)
+
+    @property
+    def unapproved_files(self) -> tuple[str, ...]:
+        return tuple(sorted(path for area in self.areas if not area.satisfied for path in area.files))
+
+
+def judge(
+    owners: Owners,
+    paths: Iterable[str],
+    approvers: Iterable[str],
+    anyone_with_write: frozenset[str] = frozenset(),
+    *,
+    writers: frozenset[str] = frozenset(),
+    still_broken: frozenset[str] = frozenset(),
+) -> Coverage:
+    """Judges each file by itself. Only `approvers` have approved; the other two sets of logins say who may.
+
+    `anyone_with_write` may approve files that have no OWNERS file above them. `writers` may approve the repair of a
+    broken file that nobody else can, and nothing more. A changed broken file counts as mended unless it is in
+    `still_broken`.
+    """
+    changed = set(paths)
+    rules = _Rules(owners, _logins(approvers), _logins(anyone_with_write), _logins(writers), changed - still_broken)
+
+    alike: defaultdict[tuple[Ownership, bool, Problem | None], list[str]] = defaultdict(list)
+    for path in changed:
+        ownership = owners.of(path)
+        exempt = ownership.exempt_below not in (None, directory_of(path))
+        alike[ownership, exempt, _own_problem(owners, path)].append(path)
+
+    files: defaultdict[Area, list[str]] = defaultdict(list)
+    for (ownership, exempt, own_problem), group in alike.items():
+        files[rules.area(ownership, exempt, own_problem)] += group
+
+    areas = [replace(area, files=_sorted(group)) for area, group in files.items()]
+    return Coverage(tuple(sorted(areas, key=lambda area: (directory_of(area.source or ""), area.files[0]))))
+
+
+@dataclass(frozen=True, slots=True)
+class _Rules:
+    owners: Owners
+    approvals: frozenset[str]
+    anyone_with_write: frozenset[str]
+    writers: frozenset[str]
+    mended: set[str]
+
+    def area(self, ownership: Ownership, exempt: bool, own_problem: Problem | None) -> Area:
+        people = ownership.approvers
+        if broken := (*self.owners.aliases.problems[:1], *people.broken):
+            return self._under_broken_files(ownership, broken, own_problem)
+
+        if exempt:
+            return replace(self._by_owners(ownership), status=Status.EXEMPT)
+        if people.everyone:
+            return self._by_owners(ownership)
+        if ownership.has_owners_file:
+            return Area(status=Status.UNOWNED, source=people.named_in)
+        if self.anyone_with_write:
+            return self._open_to(self.anyone_with_write, Basis.NO_OWNERS_FILE)
+        return Area(status=Status.UNOWNED, basis=Basis.NO_OWNERS_FILE)
+
+    def _under_broken_files(
+        self, ownership: Ownership, broken: tuple[Problem, ...], own_problem: Problem | None
+    ) -> Area:
+        """Nothing is exempt here: the broken file may be what owns the subfolder."""
+        unmended = [problem for problem in broken if problem.file not in self.mended]
+        if not unmended and ownership.approvers.everyone:
+            return replace(self._by_owners(ownership), problem=broken[0])
+        if not unmended and own_problem:
+            return replace(self._open_to(self.writers, Basis.REPAIR), source=own_problem.file, problem=own_problem)
+
+        problem = (unmended or broken)[0]
+        return Area(status=Status.BLOCKED, source=problem.file, problem=problem)
+
+    def _by_owners(self, ownership: Ownership) -> Area:
+        people = ownership.approvers
+        return replace(
+            self._open_to(people.everyone, Basis.OWNERS),
+            source=people.source,
+            nearest=_sorted(people.nearest),
+            emeritus=_sorted(ownership.emeritus & people.everyone),
+        )
+
+    def _open_to(self, eligible: frozenset[str], basis: Basis) -> Area:
+        approved_by = eligible & self.approvals
+        return Area(
+            status=Status.APPROVED if approved_by else Status.NEEDS_APPROVER,
+            basis=basis,
+            approvers=_sorted(eligible),
+            approved_by=_sorted(approved_by),
+        )
+
+
+def _own_problem(owners: Owners, path: str) -> Problem | None:
+    """What is wrong with the file itself, if it is a broken OWNERS or aliases file."""
+    file = owners.aliases if path == owners.aliases.path else owners.files.get(path)
+    return file.problems[0] if file and file.problems else None
+
+
+def _logins(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(map(normal_login, names))
+
+
+def _sorted(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(names))

@@ -1,0 +1,205 @@
+"""Walks from a file up to the root, and collects the people and labels that apply to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from prowbot.formats.patterns import Pattern
+from prowbot.formats.problems import Problem
+from prowbot.owners.files import Aliases, OwnersFile, Role
+from prowbot.owners.layout import Layout, directories_above, directory_of
+from prowbot.owners.parsing import parse_aliases, parse_owners
+
+_NOBODY: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class People:
+    """The approvers or the reviewers of one file."""
+
+    everyone: frozenset[str]
+    layers: tuple[frozenset[str], ...]  # nearest first; none is empty
+    source: str | None  # the file that gave the nearest layer
+    named_in: str | None  # the nearest file that names anyone, collaborator or not
+    broken: tuple[Problem, ...]  # the first problem of each broken file that the walk reached
+
+    @property
+    def nearest(self) -> frozenset[str]:
+        return self.layers[0] if self.layers else _NOBODY
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Rule:
+    """A section with its aliases expanded."""
+
+    pattern: Pattern | None
+    names: Mapping[Role, frozenset[str]]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Level:
+    file: OwnersFile
+    rules: tuple[_Rule, ...]
+
+
+# Each level above a file, nearest first, with its rules that match the file.
+_Walk = tuple[tuple[_Level, tuple[_Rule, ...]], ...]
+
+
+class Ownership:
+    """All that applies to a file. Files that the same rules match share one."""
+
+    def __init__(self, walk: _Walk, layout: Layout, collaborators: frozenset[str] | None) -> None:
+        self._walk = walk
+        self._layout = layout
+        self._collaborators = collaborators
+
+    @cached_property
+    def approvers(self) -> People:
+        return _collect(self._walk, Role.APPROVERS, self._collaborators)
+
+    @cached_property
+    def reviewers(self) -> People:
+        return _collect(self._walk, Role.REVIEWERS, self._collaborators)
+
+    @cached_property
+    def required_reviewers(self) -> frozenset[str]:
+        return _collect(self._walk, Role.REQUIRED_REVIEWERS).everyone
+
+    @cached_property
+    def labels(self) -> frozenset[str]:
+        return _collect(self._walk, Role.LABELS).everyone
+
+    @cached_property
+    def emeritus(self) -> frozenset[str]:
+        """Who has stepped down here or above, unless a nearer file names them as an approver or reviewer."""
+        emeritus: set[str] = set()
+        for _, rules in reversed(self._walk):
+            for rule in rules:
+                emeritus.difference_update(rule.names[Role.APPROVERS], rule.names[Role.REVIEWERS])
+            for rule in rules:
+                emeritus.update(rule.names[Role.EMERITUS_APPROVERS], rule.names[Role.EMERITUS_REVIEWERS])
+        return frozenset(emeritus)
+
+    @cached_property
+    def exempt_below(self) -> str | None:
+        """The directory whose subfolders need no approval. One whose approvers have all left is still an owned one."""
+        owning = self.approvers.named_in or self._layout.owners_name
+        for level, _ in self._walk:
+            if level.file.path == owning and level.file.auto_approve_unowned_subfolders:
+                return directory_of(owning)
+        return None
+
+    @property
+    def has_owners_file(self) -> bool:
+        """A Markdown header counts only if it names approvers."""
+        in_directory = any(self._layout.is_owners_file(level.file.path) for level, _ in self._walk)
+        return in_directory or self.approvers.named_in is not None
+
+
+class Owners:
+    """The OWNERS files of one commit, or as many of them as bear on the paths that will be asked about."""
+
+    def __init__(
+        self, layout: Layout, files: Mapping[str, OwnersFile], aliases: Aliases, collaborators: frozenset[str] | None
+    ) -> None:
+        self.files = files
+        self.aliases = aliases
+        self._layout = layout
+        self._collaborators = collaborators
+        self._known: dict[_Walk, Ownership] = {}
+        self._directories: dict[str, _Level] = {}
+        self._headers: dict[str, _Level] = {}
+        for path, file in files.items():
+            if layout.is_owners_file(path):
+                self._directories[directory_of(path)] = _level(file, aliases)
+            else:
+                self._headers[path] = _level(file, aliases)
+
+    @classmethod
+    def build(cls, sources: Mapping[str, bytes], layout: Layout, collaborators: frozenset[str] | None = None) -> Self:
+        """Given `collaborators`, nobody else is an approver or a reviewer."""
+        aliases = parse_aliases(layout.aliases_name, sources.get(layout.aliases_name, b""))
+        files = {
+            path: parse_owners(path, sources[path])
+            for path in sorted(sources)
+            if path != layout.aliases_name and layout.holds_owners(path)
+        }
+        if collaborators is not None:
+            collaborators = frozenset(login.lower() for login in collaborators)
+        return cls(layout, files, aliases, collaborators)
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [*self.aliases.problems, *(problem for file in self.files.values() for problem in file.problems)]
+
+    @property
+    def warnings(self) -> list[Problem]:
+        return [*self.aliases.warnings, *(warning for file in self.files.values() for warning in file.warnings)]
+
+    def approvers(self, path: str) -> People:
+        return self.of(path).approvers
+
+    def reviewers(self, path: str) -> People:
+        return self.of(path).reviewers
+
+    def required_reviewers(self, path: str) -> frozenset[str]:
+        return self.of(path).required_reviewers
+
+    def emeritus(self, path: str) -> frozenset[str]:
+        return self.of(path).emeritus
+
+    def labels(self, path: str) -> frozenset[str]:
+        return self.of(path).labels
+
+    def of(self, path: str) -> Ownership:
+        walk = self._walk(path)
+        if walk not in self._known:
+            self._known[walk] = Ownership(walk, self._layout, self._collaborators)
+        return self._known[walk]
+
+    def _walk(self, path: str) -> _Walk:
+        steps = []
+        if header := self._headers.get(path):
+            steps.append((header, header.rules))
+        for directory in directories_above(path):
+            if level := self._directories.get(directory):
+                relative = path[len(directory) + 1 :] if directory else path
+                rules = [rule for rule in level.rules if rule.pattern is None or rule.pattern.search(relative)]
+                steps.append((level, tuple(rules)))
+        return tuple(steps)
+
+
+def _level(file: OwnersFile, aliases: Aliases) -> _Level:
+    if file.problems:
+        return _Level(file, ())
+
+    rules = []
+    for section in file.sections:
+        names = {}
+        for role, entries in section.lists.items():
+            written = frozenset(entry.name for entry in entries)
+            names[role] = written if role is Role.LABELS else _NOBODY.union(*map(aliases.expand, written))
+        rules.append(_Rule(section.pattern, names))
+    return _Level(file, tuple(rules))
+
+
+def _collect(walk: _Walk, role: Role, allowed: frozenset[str] | None = None) -> People:
+    layers = []
+    broken = []
+    source = named_in = None
+    for level, rules in walk:
+        file = level.file
+        if file.problems:
+            broken.append(file.problems[0])
+            continue
+
+        if named := _NOBODY.union(*[rule.names[role] for rule in rules]):
+            named_in = named_in or file.path
+        if layer := (named if allowed is None else named & allowed):
+            source = source or file.path
+            layers.append(layer)
+        if file.no_parent_owners and named_in:
+            break
+    return People(_NOBODY.union(*layers), tuple(layers), source, named_in, tuple(broken))

@@ -1,0 +1,81 @@
+"""Picks a few people whose approvals would cover all that is still unapproved."""
+
+import hashlib
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from prowbot.owners.coverage import Area, Coverage, Status
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestions:
+    ask: tuple[str, ...] = ()  # already assigned
+    assign: tuple[str, ...] = ()
+
+    @property
+    def everyone(self) -> tuple[str, ...]:
+        return tuple(sorted(self.ask + self.assign))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Need:
+    able: frozenset[str]  # any of these, once picked, meets the need
+    preferred: frozenset[str]  # only these are picked for its sake
+
+
+def suggest(coverage: Coverage, *, author: str | None, assignees: Iterable[str], seed: int) -> Suggestions:
+    """The same inputs give the same people. Use the pull request's number as the seed, to spread the load."""
+    authors = frozenset([author.lower()] if author else [])
+    assigned = frozenset(login.lower() for login in assignees)
+    areas = [area for area in coverage.areas if area.status is Status.NEEDS_APPROVER and area.approvers]
+
+    picked = _cover([_need(area, authors, assigned) for area in areas], seed)
+    return Suggestions(ask=tuple(sorted(picked & assigned)), assign=tuple(sorted(picked - assigned)))
+
+
+def _need(area: Area, authors: frozenset[str], assigned: frozenset[str]) -> _Need:
+    approvers = frozenset(area.approvers)
+    others = approvers - authors or approvers
+    able = others & assigned or others.difference(area.emeritus) or others
+    return _Need(able, preferred=able.intersection(area.nearest) or able)
+
+
+def _cover(needs: list[_Need], seed: int) -> set[str]:
+    """Takes whoever meets the most unmet needs, until none is left."""
+    meets: defaultdict[str, set[_Need]] = defaultdict(set)
+    for need in needs:
+        for login in need.able:
+            meets[login].add(need)
+
+    unmet = set(needs)
+
+    def rank(login: str) -> tuple[int, int, bytes, str]:
+        useful = meets[login] & unmet
+        preferred = sum(login in need.preferred for need in useful)
+        return -len(useful), -preferred, hashlib.sha256(f"{seed} {login}".encode()).digest(), login
+
+    # A rank only ever worsens, so it needs recounting only when it reaches the top.
+    queue = sorted(map(rank, meets))
+    picked = []
+    while unmet:
+        counted = heapq.heappop(queue)
+        _, preferred, _, login = counted
+        if (current := rank(login)) != counted:
+            heapq.heappush(queue, current)
+        elif preferred:
+            picked.append(login)
+            unmet -= meets[login]
+    return _without_spares(picked, meets)
+
+
+def _without_spares(picked: list[str], meets: dict[str, set[_Need]]) -> set[str]:
+    """Later picks can leave an earlier one with nothing of their own to approve."""
+    kept = set(picked)
+    times_met = Counter(need for login in picked for need in meets[login])
+    for login in reversed(picked):
+        if all(times_met[need] > 1 for need in meets[login]):
+            kept.remove(login)
+            times_met.subtract(meets[login])
+    return kept

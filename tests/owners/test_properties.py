@@ -1,0 +1,67 @@
+import json
+
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import TypeAdapter
+
+from prowbot.owners import Coverage, Layout, Status, judge, suggest
+from tests.owners.trees import BROKEN, tree
+
+DIRECTORIES = ["", "a/", "a/b/", "a/b/c/", "d/", "e/"]
+COVERAGE = TypeAdapter(Coverage)
+
+logins = st.sampled_from(["alice", "bob", "carol", "dan", "erin"])
+groups = st.lists(logins, max_size=3)
+lists = st.fixed_dictionaries({"approvers": groups, "emeritus_approvers": groups})
+filters = st.fixed_dictionaries({"filters": st.dictionaries(st.sampled_from([".*", "go$", "^b/"]), lists)})
+options = st.dictionaries(st.sampled_from(["no_parent_owners", "auto_approve_unowned_subfolders"]), st.booleans())
+contents = st.builds(
+    lambda body, options, dice: BROKEN if dice == 9 else json.dumps(body | {"options": options}),
+    lists | filters,
+    options,
+    st.integers(0, 9),
+)
+trees = st.dictionaries(st.sampled_from([f"{directory}OWNERS" for directory in DIRECTORIES]), contents, min_size=2)
+changes = st.lists(
+    st.sampled_from([directory + name for directory in DIRECTORIES for name in ("x.go", "y.txt", "OWNERS")]), min_size=1
+)
+
+
+@given(trees, changes, groups, logins)
+def test_one_more_approver_never_unapproves(files, paths, approvers, another):
+    before = judge(tree(files), paths, approvers)
+    after = judge(tree(files), paths, [*approvers, another])
+
+    assert set(after.unapproved_files) <= set(before.unapproved_files)
+    assert after.approved or not before.approved
+
+
+@given(trees, changes, groups, st.data())
+def test_file_order_does_not_matter(files, paths, approvers, data):
+    assert judge(tree(files), paths, approvers) == judge(tree(files), data.draw(st.permutations(paths)), approvers)
+
+
+@given(trees, changes, groups, logins, groups, st.integers())
+def test_the_suggested_approvers_suffice(files, paths, approvers, author, assignees, seed):
+    coverage = judge(tree(files), paths, approvers)
+    suggested = suggest(coverage, author=author, assignees=assignees, seed=seed).everyone
+
+    after = judge(tree(files), paths, [*approvers, *suggested])
+
+    assert not [area for area in after.areas if area.approvers and not area.satisfied]
+    if author in suggested:
+        assert any(area.approvers == (author,) and area.status is Status.NEEDS_APPROVER for area in coverage.areas)
+
+
+@given(trees, changes, groups)
+def test_the_sources_for_a_change_are_all_that_its_verdict_needs(files, paths, approvers):
+    needed = {path: files[path] for path in Layout().sources_for(paths) & files.keys()}
+
+    assert judge(tree(needed), paths, approvers) == judge(tree(files), paths, approvers)
+
+
+@given(trees, changes, groups)
+def test_a_verdict_survives_json(files, paths, approvers):
+    coverage = judge(tree(files), paths, approvers)
+
+    assert COVERAGE.validate_json(COVERAGE.dump_json(coverage)) == coverage
