@@ -3,7 +3,8 @@ from aiohttp.test_utils import RawTestServer
 
 from prowbot.github import GitHub, Token
 from prowbot.model.clock import ManualClock
-from tests.github.scripted import PREFIX, Scripted
+from prowbot.simulator import Simulator
+from tests.github.scripted import PREFIX, REPO, Scripted
 
 
 @pytest.fixture
@@ -48,3 +49,37 @@ def connect(clock):
 @pytest.fixture
 def client(connect, server):
     return connect(server.url, Token("secret-token"))
+
+
+@pytest.fixture
+async def simulator(tmp_path, clock):
+    async with Simulator(tmp_path, clock) as simulator:
+        yield simulator
+    assert simulator.problems == []
+
+
+@pytest.fixture
+def repo(simulator):
+    return simulator.create_repo(REPO, files={"README.md": "hello\n", "old.txt": "moves\n"})
+
+
+@pytest.fixture
+def alice(simulator, repo):
+    repo.add_member(person := simulator.person("Alice"))
+    return person
+
+
+@pytest.fixture
+def bob(simulator, repo):
+    repo.add_member(person := simulator.person("bob"))
+    return person
+
+
+@pytest.fixture
+def reader(connect, simulator, repo):
+    return connect(simulator.api_url, Token(simulator.token)).reader(repo.full_name)
+
+
+@pytest.fixture
+def writer(connect, simulator, repo):
+    return connect(simulator.api_url, Token(simulator.token)).writer(repo.full_name)
