@@ -1,0 +1,37 @@
+"""The base class and the column types that all tables share."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated, ClassVar
+
+from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, MetaData, Table, Text, TypeDecorator
+from sqlalchemy.orm import DeclarativeBase, MappedAsDataclass, mapped_column
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """SQLite forgets time zones, so both databases hold UTC without one."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value.astimezone(UTC).replace(tzinfo=None) if value else None
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value.replace(tzinfo=UTC) if value else None
+
+
+# SQLite numbers rows by itself only in a column that is declared INTEGER, which has 64 bits there.
+Serial = Annotated[int, mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)]
+
+
+class Base(MappedAsDataclass, DeclarativeBase, kw_only=True):
+    __table__: ClassVar[Table]
+
+    metadata = MetaData(naming_convention={"pk": "pk_%(table_name)s"})
+    type_annotation_map = {
+        str: Text,
+        int: BigInteger,
+        datetime: UtcDateTime,
+        StrEnum: Enum(StrEnum, native_enum=False, length=40, values_callable=lambda kind: [str(x) for x in kind]),
+    }

@@ -1,0 +1,104 @@
+"""Runs whole transactions off the event loop."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Engine, create_engine, event, exc
+
+from prowbot.model.errors import Unavailable
+
+T = TypeVar("T")
+Work = Callable[[Connection], T]
+
+THREADS = 8
+
+
+class Database:
+    """Work may be run more than once before it commits, so it must change nothing but the database."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="database")
+
+    async def read(self, work: Work[T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work, False)
+
+    async def write(self, work: Work[T]) -> T:
+        """Returns once the changes are on disk. Raises Unavailable if the database is down or full."""
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work, True)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        self.engine.dispose()
+
+    @contextmanager
+    def transaction(self, writing: bool = True) -> Iterator[Connection]:
+        """A blocking transaction, for code that has no event loop."""
+        try:
+            with self.engine.connect() as connection, connection.execution_options(writing=writing).begin():
+                yield connection
+        except (exc.OperationalError, exc.InterfaceError) as error:
+            raise Unavailable(f"database: {error.orig}") from error
+
+    def _run(self, work: Work[T], writing: bool) -> T:
+        with self.transaction(writing) as connection:
+            return work(connection)
+
+
+class Sqlite(Database):
+    """SQLite has one writer, so writes that queue up behind a commit share the next one."""
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._waiting: list[tuple[Work[Any], asyncio.Future[Any]]] = []
+        self._committer: asyncio.Task[None] | None = None
+        event.listen(engine, "connect", self._configure)
+        event.listen(engine, "begin", self._begin)
+
+    @staticmethod
+    def _configure(driver: Any, _: object) -> None:
+        driver.isolation_level = None  # we say BEGIN ourselves
+        driver.execute("PRAGMA journal_mode=WAL")
+        driver.execute("PRAGMA synchronous=FULL")
+
+    @staticmethod
+    def _begin(connection: Connection) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writing") else "BEGIN")
+
+    async def write(self, work: Work[T]) -> T:
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._waiting.append((work, result))
+        if self._committer is None or self._committer.done():
+            self._committer = asyncio.create_task(self._commit_waiting())
+        return await result
+
+    async def _commit_waiting(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            await self._commit(batch)
+
+    async def _commit(self, batch: list[tuple[Work[Any], asyncio.Future[Any]]]) -> None:
+        try:
+            values = await super().write(lambda connection: [work(connection) for work, _ in batch])
+        except Exception as error:
+            if len(batch) > 1 and not isinstance(error, Unavailable):
+                for one in batch:  # one's fault must not fail the others
+                    await self._commit([one])
+            for _, result in batch:
+                if not result.done():
+                    result.set_exception(error)
+        else:
+            for (_, result), value in zip(batch, values, strict=True):
+                if not result.done():
+                    result.set_result(value)
+
+
+def open_database(url: str) -> Database:
+    # Parameters hold private repositories' text, which must stay out of error messages.
+    options: dict[str, Any] = {"pool_size": THREADS, "hide_parameters": True}
+    if url.startswith("sqlite"):
+        return Sqlite(create_engine(url, **options))
+    return Database(create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5}, **options))

@@ -1,0 +1,60 @@
+"""The few statements that SQLite and PostgreSQL spell differently."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Connection, Executable, Table, func, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from prowbot.db.base import Base
+
+Values = Mapping[str, Any]
+
+
+def _insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
+    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+
+
+@cache
+def _insert_new(dialect: str, table: Table) -> Executable:
+    return _insert(dialect, table).on_conflict_do_nothing().returning(*table.primary_key)
+
+
+@cache
+def _upsert(dialect: str, table: Table, replace: tuple[str, ...], unless_later: str | None) -> Executable:
+    insert = _insert(dialect, table)
+    return insert.on_conflict_do_update(
+        index_elements=list(table.primary_key),
+        set_={name: insert.excluded[name] for name in replace},
+        where=table.c[unless_later] <= insert.excluded[unless_later] if unless_later else None,
+    )
+
+
+def insert_new(connection: Connection, model: type[Base], row: Values) -> bool:
+    """Adds the row unless its key is taken, and says whether it did."""
+    return connection.execute(_insert_new(connection.dialect.name, model.__table__), row).first() is not None
+
+
+def upsert(
+    connection: Connection,
+    model: type[Base],
+    rows: Sequence[Values],
+    *,
+    keep: Iterable[str] = (),
+    unless_later: str | None = None,
+) -> None:
+    """Adds rows or overwrites them, but for the columns in `keep` and for rows whose `unless_later` is later."""
+    if rows:
+        table = model.__table__
+        untouched = {*keep, *table.primary_key.columns.keys()}
+        replace = tuple(name for name in rows[0] if name not in untouched)
+        connection.execute(_upsert(connection.dialect.name, table, replace, unless_later), rows)
+
+
+def lock(connection: Connection, names: Iterable[str]) -> None:
+    """Holds each name until the transaction ends. SQLite has one writer at a time and needs no more."""
+    if connection.dialect.name == "postgresql":
+        for key in sorted({zlib.crc32(name.encode()) for name in names}):
+            connection.execute(select(func.pg_advisory_xact_lock(key)))

@@ -1,0 +1,157 @@
+"""The engine's tables. Plugins declare theirs beside their code, as records."""
+
+from datetime import datetime
+
+from sqlalchemy import Index, text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.base import Base, Serial
+
+
+class DeliveryRow(Base):
+    """A webhook as it was received."""
+
+    __tablename__ = "deliveries"
+    __table_args__ = (Index("deliveries_by_age", "received_at"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    event: Mapped[str]
+    action: Mapped[str]
+    repo: Mapped[str]
+    number: Mapped[int | None]
+    received_at: Mapped[datetime]
+    body: Mapped[bytes]  # zlib
+
+
+_IS_HEAD = text("due IS NOT NULL")
+
+
+class TaskRow(Base):
+    """Waiting or running work. Only the oldest task of a lane has a `due` time, which is its lease while it runs."""
+
+    __tablename__ = "tasks"
+    __table_args__ = (
+        Index("tasks_by_lane", "lane", "id"),
+        Index("tasks_due", "pool", "background", "due", sqlite_where=_IS_HEAD, postgresql_where=_IS_HEAD),
+        {"sqlite_autoincrement": True},  # fencing needs ids that are never used again
+    )
+
+    id: Mapped[Serial]
+    pool: Mapped[str]
+    lane: Mapped[str]
+    payload: Mapped[str]
+    background: Mapped[bool]
+    created_at: Mapped[datetime]
+    due: Mapped[datetime | None]
+    owner: Mapped[str | None]
+    claims: Mapped[int]
+    failures: Mapped[int]
+    error: Mapped[str | None]
+
+
+class TimerRow(Base):
+    """A task that joins its lane when it is due."""
+
+    __tablename__ = "timers"
+    __table_args__ = (Index("timers_due", "due"),)
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    due: Mapped[datetime]
+    every_seconds: Mapped[int | None]
+    pool: Mapped[str]
+    lane: Mapped[str]
+    payload: Mapped[str]
+    background: Mapped[bool]
+
+
+class DeadLetterRow(Base):
+    """Work that was given up, kept until someone retries or discards it."""
+
+    __tablename__ = "dead_letters"
+    __table_args__ = (Index("dead_letters_by_lane", "lane"), {"sqlite_autoincrement": True})
+
+    id: Mapped[Serial]
+    pool: Mapped[str]
+    lane: Mapped[str]
+    payload: Mapped[str]
+    error: Mapped[str]
+    died_at: Mapped[datetime]
+
+
+class ItemRow(Base):
+    """What we believe about an issue or pull request. The other columns repeat parts of `belief`, for searching."""
+
+    __tablename__ = "items"
+    __table_args__ = (Index("items_by_base", "repo", "state", "base_ref"),)
+
+    repo: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[str]
+    author: Mapped[str]
+    title: Mapped[str]
+    base_ref: Mapped[str | None]
+    head_sha: Mapped[str | None]
+    updated_at: Mapped[datetime]
+    belief: Mapped[str]
+
+
+class OutboxRow(Base):
+    """The newest write to one target of an item, whether it is still to be sent or was sent."""
+
+    __tablename__ = "outbox"
+
+    repo: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    target: Mapped[str] = mapped_column(primary_key=True)
+    channel: Mapped[str]
+    write: Mapped[str]
+    digest: Mapped[str | None]  # None once GitHub may differ from `write`
+    asked_by: Mapped[str | None]
+    version: Mapped[int]
+    pending: Mapped[bool]
+    may_exist: Mapped[bool]  # the comment may be there from before our records
+    applied_at: Mapped[datetime | None]  # by GitHub's clock
+    comment_id: Mapped[int | None]
+
+
+class CommandRow(Base):
+    """A command that has been taken up, so that it is never taken up again."""
+
+    __tablename__ = "commands"
+
+    repo: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    text_kind: Mapped[str] = mapped_column(primary_key=True)
+    text_id: Mapped[int] = mapped_column(primary_key=True)
+    identity: Mapped[str] = mapped_column(primary_key=True)
+
+
+class AuditRow(Base):
+    """One thing that someone asked for or that we decided, and what came of it."""
+
+    __tablename__ = "audit"
+    __table_args__ = (Index("audit_by_item", "repo", "number"),)
+
+    id: Mapped[Serial]
+    at: Mapped[datetime]
+    repo: Mapped[str]
+    number: Mapped[int]
+    head_sha: Mapped[str | None]
+    delivery: Mapped[str | None]
+    actor: Mapped[str | None]
+    plugin: Mapped[str | None]
+    subject: Mapped[str]
+    outcome: Mapped[str]
+    detail: Mapped[str]
+    url: Mapped[str | None]
+
+
+class CacheRow(Base):
+    """A copy of something read from GitHub. Any row can be deleted at any time."""
+
+    __tablename__ = "cache"
+    __table_args__ = (Index("cache_by_age", "read_at"),)
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    read_at: Mapped[datetime]
+    value: Mapped[bytes]

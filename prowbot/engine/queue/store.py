@@ -1,0 +1,136 @@
+"""The queue's statements. Each function runs inside its caller's transaction.
+
+Lanes are locked last in a transaction and all at once, so that replicas do not deadlock.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection, bindparam, case, delete, exists, func, insert, null, select, update
+
+from prowbot.db.base import UtcDateTime
+from prowbot.db.statements import lock, upsert
+from prowbot.db.tables import DeadLetterRow, TaskRow, TimerRow
+from prowbot.engine.queue.tasks import NewTask, Outcome, Setback, Task, Timer
+
+LEASE = timedelta(seconds=12)
+TIMERS_AT_ONCE = 200
+
+# Every event runs these, so they are built once.
+_tasks = TaskRow.__table__
+_now = bindparam("now", type_=UtcDateTime)
+_in_lane = _tasks.c.lane == bindparam("in_lane")
+_held = (_tasks.c.id == bindparam("task")) & (_tasks.c.claims == bindparam("claim"))
+
+_ENQUEUE = insert(_tasks).values(
+    created_at=_now, claims=0, failures=0, due=case((exists().where(_in_lane), null()), else_=_now)
+)
+_due = (
+    select(_tasks.c.id)
+    .where(_tasks.c.pool == bindparam("in_pool"), _tasks.c.due <= _now)
+    .where(_tasks.c.id.not_in(bindparam("running", expanding=True)))
+    .order_by(_tasks.c.background, _tasks.c.due)
+    .limit(bindparam("most"))
+    .with_for_update(skip_locked=True)
+    .cte("claimable")
+    .prefix_with("MATERIALIZED", dialect="postgresql")
+)
+_CLAIM = (
+    update(_tasks)
+    .where(_tasks.c.id.in_(select(_due.c.id)))
+    .values(claims=_tasks.c.claims + 1)
+    .returning(*_tasks.c["id", "pool", "lane", "payload", "background", "claims", "failures"])
+)
+_REMOVE = delete(_tasks).where(_held)
+_PROMOTE = (
+    update(_tasks)
+    .where(_tasks.c.id == select(func.min(_tasks.c.id)).where(_in_lane).correlate(None).scalar_subquery())
+    .where(_tasks.c.due.is_(None))
+    .values(due=_now)
+)
+
+
+def enqueue(connection: Connection, tasks: Sequence[NewTask], now: datetime) -> None:
+    lock(connection, [task.lane for task in tasks])
+    _append(connection, tasks, now)
+
+
+def _append(connection: Connection, tasks: Sequence[NewTask], now: datetime) -> None:
+    for task in tasks:
+        connection.execute(_ENQUEUE, asdict(task) | {"in_lane": task.lane, "now": now})
+
+
+def claim(
+    connection: Connection, pool: str, most: int, owner: str, running: Collection[int], now: datetime
+) -> list[Task]:
+    """Leases due tasks, those whose lease has run out among them."""
+    wanted = {"in_pool": pool, "most": most, "running": list(running), "now": now}
+    return [Task(*row) for row in connection.execute(_CLAIM, wanted | {"owner": owner, "due": now + LEASE})]
+
+
+def renew(connection: Connection, owner: str, running: Collection[int], now: datetime) -> None:
+    connection.execute(update(_tasks).where(_tasks.c.id.in_(running), _tasks.c.owner == owner).values(due=now + LEASE))
+
+
+def release(connection: Connection, owner: str, now: datetime) -> None:
+    """Gives up all of an owner's leases, so that nobody has to wait for them to run out."""
+    connection.execute(update(_tasks).where(_tasks.c.owner == owner).values(owner=None, due=now))
+
+
+def finish(connection: Connection, task: Task, outcome: Outcome, now: datetime) -> bool:
+    """Ends a task and moves its lane on. Changes nothing, and returns False, if someone has claimed it since."""
+    if not connection.execute(_REMOVE, {"task": task.id, "claim": task.claims}).rowcount:
+        return False
+    if outcome.record:
+        outcome.record(connection)
+    set_timers(connection, outcome.timers)
+    for letter in outcome.dead_letters:
+        work = {"pool": letter.task.pool, "lane": letter.task.lane, "payload": letter.task.payload}
+        connection.execute(insert(DeadLetterRow).values(**work, error=letter.error, died_at=now))
+    lock(connection, [task.lane, *(new.lane for new in outcome.tasks)])
+    _append(connection, outcome.tasks, now)
+    connection.execute(_PROMOTE, {"in_lane": task.lane, "now": now})
+    return True
+
+
+def postpone(connection: Connection, task: Task, setback: Setback) -> None:
+    """Leaves a task at the head of its lane, to be tried again."""
+    changes = {"owner": None, "due": setback.retry_at, "failures": setback.failures, "error": setback.cause}
+    connection.execute(update(_tasks).where(_held).values(changes), {"task": task.id, "claim": task.claims})
+
+
+def set_timers(connection: Connection, timers: Sequence[Timer]) -> None:
+    for timer in timers:
+        every = int(timer.every.total_seconds()) if timer.every else None
+        row = asdict(timer.task) | {"name": timer.name, "due": timer.due, "every_seconds": every}
+        upsert(connection, TimerRow, [row], keep=["due"] if every else [])
+
+
+def fire_timers(connection: Connection, now: datetime) -> int:
+    """Moves due timers into their lanes. A periodic one skips the turns that it missed or is still busy with."""
+    due = select(TimerRow).where(TimerRow.due <= now).order_by(TimerRow.due).limit(TIMERS_AT_ONCE)
+    timers = connection.execute(due.with_for_update(skip_locked=True)).all()
+    fired = []
+    for timer in timers:
+        this = TimerRow.name == timer.name
+        if timer.every_seconds:
+            connection.execute(update(TimerRow).where(this).values(due=now + timedelta(seconds=timer.every_seconds)))
+            if connection.scalar(select(exists().where(TaskRow.lane == timer.lane, TaskRow.payload == timer.payload))):
+                continue
+        else:
+            connection.execute(delete(TimerRow).where(this))
+        fired.append(NewTask(timer.pool, timer.lane, timer.payload, timer.background))
+    enqueue(connection, fired, now)
+    return len(timers)
+
+
+def dead_letters(connection: Connection) -> list[DeadLetterRow]:
+    return [DeadLetterRow(**row._asdict()) for row in connection.execute(select(DeadLetterRow).order_by("id"))]
+
+
+def remove_dead_letter(connection: Connection, letter: int) -> NewTask | None:
+    """Returns its task, which may be queued again."""
+    removal = delete(DeadLetterRow).where(DeadLetterRow.id == letter)
+    row = connection.execute(removal.returning(DeadLetterRow.pool, DeadLetterRow.lane, DeadLetterRow.payload)).first()
+    return NewTask(row.pool, row.lane, row.payload) if row else None

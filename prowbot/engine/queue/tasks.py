@@ -1,0 +1,100 @@
+"""What the queue holds, and what a handler gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import structlog
+from sqlalchemy import Connection
+
+from prowbot.model.errors import Refused, Unavailable, Unreadable
+
+log = structlog.get_logger()
+
+MAX_FAILURES = 5
+FIRST_WAIT = timedelta(milliseconds=500)
+LONGEST_WAIT = timedelta(minutes=1)
+
+
+@dataclass(frozen=True, slots=True)
+class NewTask:
+    pool: str
+    lane: str  # a lane belongs to one pool
+    payload: str
+    background: bool = False  # runs after other due work, on a share of GitHub's budget
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """A task that we hold the lease on."""
+
+    id: int
+    pool: str
+    lane: str
+    payload: str
+    background: bool
+    claims: int  # the fencing token; above 1, an earlier attempt may have got anywhere
+    failures: int
+
+
+@dataclass(frozen=True, slots=True)
+class Timer:
+    """Setting a timer replaces any other of its name, except that a periodic one keeps its next time."""
+
+    name: str
+    due: datetime
+    task: NewTask
+    every: timedelta | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DeadLetter:
+    task: NewTask
+    error: str
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """All of this commits together with the end of the task, or none of it does."""
+
+    record: Callable[[Connection], object] | None = None
+    tasks: Sequence[NewTask] = ()
+    timers: Sequence[Timer] = ()
+    dead_letters: Sequence[DeadLetter] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Setback:
+    """What an error means for the work that met it."""
+
+    error: Exception
+    failures: int
+    retry_at: datetime | None  # None to give up
+
+    @property
+    def is_surprise(self) -> bool:
+        return not isinstance(self.error, Unavailable | Refused | Unreadable)
+
+    @property
+    def cause(self) -> str:
+        return f"{type(self.error).__name__}: {self.error}" if self.is_surprise else str(self.error)
+
+    @property
+    def public_cause(self) -> str:
+        """A fault of our own may quote anything, so its message is for the operator alone."""
+        return f"internal error ({type(self.error).__name__})" if self.is_surprise else self.cause
+
+    def log(self) -> None:
+        trace = self.error if self.is_surprise else None
+        if self.retry_at:
+            log.warning("will retry", cause=self.cause, at=self.retry_at.isoformat(), exc_info=trace)
+        else:
+            log.error("gave up; kept as a dead letter", cause=self.cause, exc_info=trace)
+
+    @classmethod
+    def after(cls, error: Exception, *, attempts: int, failures: int, now: datetime) -> "Setback":
+        backoff = now + min(FIRST_WAIT * 2 ** min(attempts - 1, 10), LONGEST_WAIT)
+        if isinstance(error, Unavailable):
+            return cls(error, failures, max(error.until, now + FIRST_WAIT) if error.until else backoff)
+        hopeless = isinstance(error, Unreadable) or failures + 1 >= MAX_FAILURES
+        return cls(error, failures + 1, None if hopeless else backoff)

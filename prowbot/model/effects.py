@@ -1,0 +1,169 @@
+"""What plugins ask for. They yield effects; the engine records them and applies the writes among them."""
+
+from dataclasses import dataclass, field, replace
+
+from prowbot.model.items import Item, State, TextKind
+from prowbot.model.markdown import code
+from prowbot.model.stored import Stored
+
+
+class Effect:
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Reply(Effect):
+    """A sentence to whoever acted, shown after their @name. All of an event's replies share one comment."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Refuse(Reply):
+    """A reply that says why a command was not carried out, and what to type instead."""
+
+
+@dataclass(frozen=True, slots=True)
+class Write(Effect, Stored):
+    """A change to make on GitHub, safe to repeat."""
+
+    because: str = field(default="", kw_only=True, compare=False)
+
+    @property
+    def target(self) -> str:
+        """What it writes to. Of two writes to one target, only the newer matters."""
+        raise NotImplementedError
+
+    @property
+    def channel(self) -> str:
+        """Writes on one channel go out together and in order. A channel that is stuck holds up no other."""
+        return self.target.partition(":")[0]
+
+    def applied_to(self, item: Item) -> Item:
+        return item
+
+    def describe(self) -> str:
+        """A few words that complete "could not …"."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, slots=True)
+class SetMember(Write):
+    """Puts one name into one of an item's sets, or takes it out. Replacing the set would undo people's changes."""
+
+    name: str
+    present: bool = True
+
+    def _within(self, names: frozenset[str]) -> frozenset[str]:
+        same = {name for name in names if name.lower() == self.name.lower()}
+        return names | (same or {self.name}) if self.present else names - same
+
+
+@dataclass(frozen=True, slots=True)
+class SetLabel(SetMember):
+    @property
+    def target(self) -> str:
+        return f"label:{self.name.lower()}"
+
+    def applied_to(self, item: Item) -> Item:
+        return replace(item, labels=self._within(item.labels))
+
+    def describe(self) -> str:
+        return f"{'add' if self.present else 'remove'} the label {code(self.name)}"
+
+
+@dataclass(frozen=True, slots=True)
+class SetAssignee(SetMember):
+    @property
+    def target(self) -> str:
+        return f"assignee:{self.name}"
+
+    def applied_to(self, item: Item) -> Item:
+        return replace(item, assignees=self._within(item.assignees))
+
+    def describe(self) -> str:
+        return f"{'assign' if self.present else 'unassign'} {code(self.name)}"
+
+
+@dataclass(frozen=True, slots=True)
+class SetReviewer(SetMember):
+    """Requests a review from a login, or from a team as "org/slug"."""
+
+    @property
+    def target(self) -> str:
+        return f"reviewer:{self.name}"
+
+    def applied_to(self, item: Item) -> Item:
+        if not item.pull:
+            return item
+        return replace(item, pull=replace(item.pull, reviewers=self._within(item.pull.reviewers)))
+
+    def describe(self) -> str:
+        return f"{'request a review from' if self.present else 'withdraw the review request to'} {code(self.name)}"
+
+
+@dataclass(frozen=True, slots=True)
+class SetOpen(Write):
+    open: bool
+    is_pull: bool
+    not_planned: bool = False
+
+    @property
+    def target(self) -> str:
+        return "state"
+
+    def applied_to(self, item: Item) -> Item:
+        if item.state is State.MERGED:
+            return item
+        return replace(item, state=State.OPEN if self.open else State.CLOSED)
+
+    def describe(self) -> str:
+        return "reopen this" if self.open else "close this"
+
+
+@dataclass(frozen=True, slots=True)
+class SetComment(Write):
+    """The one comment on a topic: posted once, edited in place, and deleted when `body` is None."""
+
+    topic: str
+    body: str | None
+    takes_over: str | None = None  # how such a comment starts when Prow left it under our account
+
+    @property
+    def target(self) -> str:
+        return f"comment:{self.topic}"
+
+    @property
+    def channel(self) -> str:
+        return self.target
+
+    def describe(self) -> str:
+        return f"{'delete' if self.body is None else 'write'} the {self.topic} comment"
+
+
+@dataclass(frozen=True, slots=True)
+class PostReply(Write):
+    """The comment that the engine makes of an event's replies. Each key is posted once."""
+
+    key: str
+    body: str
+
+    @property
+    def target(self) -> str:
+        return f"reply:{self.key}"
+
+    def describe(self) -> str:
+        return "reply"
+
+
+@dataclass(frozen=True, slots=True)
+class React(Write):
+    text_kind: TextKind
+    text_id: int
+
+    @property
+    def target(self) -> str:
+        return f"reaction:{self.text_kind}:{self.text_id}"
+
+    def describe(self) -> str:
+        return "add a reaction"

@@ -1,0 +1,118 @@
+"""What plugins react to, and where it came from.
+
+Changes to an item are found by comparing snapshots, so they fire even if their own webhook never comes.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from prowbot.model.items import ReviewState, Text, TextKind
+from prowbot.model.stored import Stored
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    """A place in GitHub's order of events. Its times are whole seconds, and its ids rise only within a kind."""
+
+    at: datetime
+    kind: TextKind | None = None
+    id: int = 0
+
+    @classmethod
+    def of(cls, text: Text) -> "Stamp":
+        return cls(text.created_at, text.kind, text.id)
+
+    def precedes(self, other: "Stamp") -> bool:
+        """False both ways when GitHub cannot say; the one that arrived later then counts as later."""
+        if self.at != other.at:
+            return self.at < other.at
+        return self.kind is not None and self.kind == other.kind and self.id < other.id
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Origin:
+    """Who set something off, when and where."""
+
+    actor: str | None  # None when we noticed a change and no webhook said who made it
+    stamp: Stamp
+    text_kind: TextKind | None = None
+    text_id: int = 0
+    url: str | None = None
+    head: str | None = None  # the commit that was reviewed, or else the head on record when this arrived
+
+    @classmethod
+    def of(cls, text: Text, head: str | None = None) -> "Origin":
+        return cls(
+            actor=text.author,
+            stamp=Stamp.of(text),
+            text_kind=text.kind,
+            text_id=text.id,
+            url=text.url,
+            head=text.commit or head,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Event(Stored):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Opened(Event):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Closed(Event):
+    """Closed without being merged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Merged(Event):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Reopened(Event):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class ReadyForReview(Event):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Pushed(Event):
+    before: str
+
+
+@dataclass(frozen=True, slots=True)
+class Retargeted(Event):
+    before: str
+
+
+@dataclass(frozen=True, slots=True)
+class LabeledByHand(Event):
+    """Someone other than us, be it a person or another bot, added or removed a label."""
+
+    label: str
+    added: bool
+
+    def is_addition_of(self, label: str) -> bool:
+        return self.added and self.label.lower() == label.lower()
+
+    def is_removal_of(self, label: str) -> bool:
+        return not self.added and self.label.lower() == label.lower()
+
+
+@dataclass(frozen=True, slots=True)
+class Reviewed(Event):
+    state: ReviewState
+    body: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReviewDismissed(Event):
+    reviewer: str
+    review_id: int
