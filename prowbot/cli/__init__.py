@@ -2,7 +2,7 @@
 
 import typer
 
-from prowbot.cli import owners
+from prowbot.cli import dead_letters, owners, serve
 
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -12,4 +12,6 @@ def describe() -> None:
     """GitHub chat-ops with Prow's commands, config and OWNERS files."""
 
 
+main.command()(serve.serve)
 main.command()(owners.owners)
+main.add_typer(dead_letters.commands, name="dead-letters")

@@ -39,15 +39,14 @@ class _ItemEventKind:
     shape: type[events.ItemEvent]
     actions: dict[str, Action]
     item_key: str
-    text_key: str | None = None  # None where the only text is the description
 
 
 _ITEM_EVENTS = {
     "issues": _ItemEventKind(events.IssueEvent, _ISSUE_ACTIONS, "issue"),
     "pull_request": _ItemEventKind(events.PullEvent, _PULL_ACTIONS, "pull_request"),
-    "issue_comment": _ItemEventKind(events.CommentEvent, _COMMENT_ACTIONS, "issue", "comment"),
-    "pull_request_review": _ItemEventKind(events.ReviewEvent, _REVIEW_ACTIONS, "pull_request", "review"),
-    "pull_request_review_comment": _ItemEventKind(events.CodeCommentEvent, _COMMENT_ACTIONS, "pull_request", "comment"),
+    "issue_comment": _ItemEventKind(events.CommentEvent, _COMMENT_ACTIONS, "issue"),
+    "pull_request_review": _ItemEventKind(events.ReviewEvent, _REVIEW_ACTIONS, "pull_request"),
+    "pull_request_review_comment": _ItemEventKind(events.CodeCommentEvent, _COMMENT_ACTIONS, "pull_request"),
 }
 _REPO_EVENTS = {"label": RepoPart.LABELS, "member": RepoPart.COLLABORATORS, "team_add": RepoPart.COLLABORATORS}
 
@@ -60,7 +59,6 @@ class Envelope:
     number: int | None
     action: str  # GitHub's word; "" for an event that has none
     sender: str | None = None
-    text: str = ""
 
 
 def is_signed(body: bytes, signature_header: str, secrets: Iterable[bytes]) -> bool:
@@ -86,7 +84,6 @@ def read_envelope(event: str, body: bytes) -> Envelope | None:
         number=_number(payload, kind) if kind else None,
         action=_string(payload, "action"),
         sender=_string(payload, "sender", "login").lower() or None,
-        text=_text(payload, kind) if kind else "",
     )
 
 
@@ -127,11 +124,3 @@ def _string(payload: object, *keys: str) -> str:
 def _number(payload: object, kind: _ItemEventKind) -> int | None:
     number = dig(payload, kind.item_key, "number")
     return number if type(number) is int and 0 < number <= MAX_NUMBER else None
-
-
-def _text(payload: object, kind: _ItemEventKind) -> str:
-    if kind.text_key:
-        return _string(payload, kind.text_key, "body")
-    if dig(payload, "action") == "opened" or dig(payload, "changes", "body") is not None:
-        return _string(payload, kind.item_key, "body")
-    return ""

@@ -24,6 +24,7 @@ from prowbot.simulator.person import Person
 from prowbot.simulator.repo import Repo
 from prowbot.simulator.traffic import Call, Fault, Gate, Selector, Traffic
 from prowbot.simulator.turns import Turns
+from prowbot.simulator.views import Thread
 
 
 class Simulator:
@@ -61,6 +62,11 @@ class Simulator:
     def calls(self) -> list[Call]:
         """Every request, in order of arrival."""
         return self._traffic.calls
+
+    @property
+    def threads(self) -> list[Thread]:
+        """Every issue and pull request."""
+        return [Thread(issue, self._hub) for repo in self._hub.repos.values() for issue in repo.issues.values()]
 
     @property
     def problems(self) -> list[str]:

@@ -65,7 +65,7 @@ def test_what_we_do_not_use_is_passed_over(read, event, fields):
 def test_a_malformed_payload_keeps_its_lane_and_names_the_field():
     raw = body(action="created", issue=ISSUE | {"labels": "oops"}, comment=COMMENT)
 
-    assert read_envelope("issue_comment", raw) == Envelope(REPO, 5, "created", sender="carol", text="/lgtm")
+    assert read_envelope("issue_comment", raw) == Envelope(REPO, 5, "created", sender="carol")
     with pytest.raises(Unreadable, match=r"issue_comment webhook: issue\.labels"):
         read_notice("issue_comment", raw)
 
@@ -89,7 +89,6 @@ def test_the_description_is_the_text_only_when_new_or_changed(fields, text, prev
     found = notice("issues", issue=ISSUE, **fields)
 
     assert (found.text and found.text.body, found.previous_body) == (text, previous)
-    assert read_envelope("issues", body(issue=ISSUE, **fields)).text == (text or "")
 
 
 def test_an_opened_pull_request():
@@ -162,7 +161,6 @@ def test_only_what_a_database_would_refuse_is_replaced(pieces):
     raw = body(action="created", issue=ISSUE, comment=COMMENT | {"body": written})
     expected = written.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "\ufffd")
 
-    assert read_envelope("issue_comment", raw).text == expected
     assert read_notice("issue_comment", raw).text.body == expected
 
 

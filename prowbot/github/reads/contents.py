@@ -24,6 +24,7 @@ class TreeEntry:
     sha: str
     kind: EntryKind
     size: int  # 0 for a directory or a submodule
+    mode: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +91,7 @@ class Contents:
     async def tree(self, sha: str, recursive: bool) -> Tree:
         url = self._session.path("git", "trees", sha) + ("?recursive=1" if recursive else "")
         found = await self._session.get(_Tree, url, revalidate=False)
-        entries = tuple(TreeEntry(entry.path, entry.sha, entry.kind(), entry.size) for entry in found.tree)
+        entries = tuple(TreeEntry(row.path, row.sha, row.kind(), row.size, row.mode) for row in found.tree)
         return Tree(entries, found.truncated)
 
     async def blob(self, sha: str) -> bytes:

@@ -1,0 +1,104 @@
+"""The only place where the parts are wired together."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from aiohttp import web
+from yarl import URL
+
+from prowbot.config import load_config
+from prowbot.config.settings import Settings, SettingsError
+from prowbot.db.database import open_database
+from prowbot.db.migrate import migrate
+from prowbot.engine import upkeep
+from prowbot.engine.apply import apply
+from prowbot.engine.cache import Cache
+from prowbot.engine.catalog import Catalog
+from prowbot.engine.deliveries import Intake
+from prowbot.engine.dispatch import Dispatcher
+from prowbot.engine.plugin import Plugin
+from prowbot.engine.queue import Pool, Runner
+from prowbot.engine.queue.identity import lease_owner
+from prowbot.engine.services import Services
+from prowbot.engine.work import EVENTS, UPKEEP, WRITES
+from prowbot.github import AppKey, GitHub, Token
+from prowbot.model.clock import Clock
+from prowbot.plugins import PLUGINS
+from prowbot.web import health
+from prowbot.web.hook import MAX_BODY, Hook
+from prowbot.web.metrics import Metrics
+
+DRAIN_SECONDS = 20.0  # within the 30 that Kubernetes allows by default
+
+
+@dataclass(frozen=True, slots=True)
+class App:
+    url: str
+    services: Services
+    runner: Runner
+
+
+@asynccontextmanager
+async def running(
+    settings: Settings,
+    config_dir: Path,
+    clock: Clock,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    plugins: Sequence[Plugin] = PLUGINS,
+) -> AsyncIterator[App]:
+    """Serves until the block ends; then stops listening, and works off what is due."""
+    catalog = Catalog(plugins)
+    config = load_config(config_dir, catalog.sections, catalog.names)
+    async with AsyncExitStack() as stack:
+        github = GitHub(settings.github_api_url, _credentials(settings), clock)
+        stack.callback(github.close)
+        owner = stack.enter_context(lease_owner(settings.data_dir / "processes"))
+        database = open_database(settings.database)
+        stack.callback(database.close)
+        migrate(database)
+
+        services = Services(config, database, github, Cache(database, clock), clock)
+        pools = _pools(services, catalog)
+        runner = Runner(database, clock, owner, pools)
+        await runner.start([upkeep.prune_timer(clock.now())])
+        stack.push_async_callback(runner.stop, DRAIN_SECONDS)
+
+        metrics = Metrics(services, [pool.name for pool in pools])
+        hook = Hook(Intake(services, runner), settings.webhook_secrets, metrics)
+        server = web.AppRunner(_routes(services, hook, metrics), access_log=None, shutdown_timeout=5)
+        await server.setup()
+        stack.push_async_callback(server.cleanup)
+        await web.TCPSite(server, host, port, backlog=1024).start()
+
+        yield App(str(URL.build(scheme="http", host=host, port=server.addresses[0][1])), services, runner)
+
+
+def _credentials(settings: Settings) -> Token | AppKey | None:
+    try:
+        if settings.github_app_id and settings.github_private_key:
+            return AppKey(settings.github_app_id, settings.github_private_key.get_secret_value())
+        return Token(settings.github_token.get_secret_value()) if settings.github_token else None
+    except ValueError as error:
+        raise SettingsError(str(error)) from None
+
+
+def _pools(services: Services, catalog: Catalog) -> list[Pool]:
+    dispatcher = Dispatcher(services, catalog)
+    return [
+        Pool(EVENTS, 32, dispatcher.handle, dispatcher.give_up),
+        Pool(WRITES, 24, partial(apply, services)),
+        Pool(UPKEEP, 1, partial(upkeep.prune, services)),
+    ]
+
+
+def _routes(services: Services, hook: Hook, metrics: Metrics) -> web.Application:
+    application = web.Application(client_max_size=MAX_BODY)
+    application.router.add_post("/hook", hook.post)
+    application.router.add_get("/healthz", health.alive)
+    application.router.add_get("/readyz", partial(health.ready, services.database))
+    application.router.add_get("/metrics", metrics.get)
+    return application

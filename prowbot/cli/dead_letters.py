@@ -1,0 +1,72 @@
+"""`prowbot dead-letters`: work that was given up. It can be used while the server runs."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from prowbot.cli.failures import explained
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+commands = typer.Typer(no_args_is_help=True, help="List, retry or discard the work that the bot gave up.")
+
+Ids = Annotated[list[int], typer.Argument(metavar="ID...", min=1, max=2**62, help="As `list` shows them.")]
+
+
+@commands.command("list")
+def show() -> None:
+    """Show each dead letter with its cause, oldest first."""
+    from prowbot.engine.queue import store
+
+    with _transaction() as connection:
+        letters = store.dead_letters(connection)
+    for letter in letters:
+        typer.echo(f"{letter.id}  {letter.died_at:%Y-%m-%d %H:%M}Z  {letter.lane}  {' '.join(letter.error.split())}")
+    if not letters:
+        typer.echo("There are no dead letters.")
+
+
+@commands.command()
+def retry(ids: Ids) -> None:
+    """Put them back in the queue, once their cause is mended."""
+    _remove(ids, requeue=True)
+
+
+@commands.command()
+def discard(ids: Ids) -> None:
+    """Forget them."""
+    _remove(ids, requeue=False)
+
+
+def _remove(ids: list[int], requeue: bool) -> None:
+    from prowbot.engine.queue import store
+    from prowbot.model.clock import SystemClock
+
+    with _transaction() as connection:
+        tasks = []
+        for letter in dict.fromkeys(ids):
+            if not (task := store.remove_dead_letter(connection, letter)):
+                raise typer.BadParameter(f"there is no dead letter {letter}, so nothing was changed")
+            tasks.append(task)
+        if requeue:
+            store.enqueue(connection, tasks, SystemClock().now())
+    typer.echo(f"{'Queued' if requeue else 'Discarded'} {len(tasks)}.")
+
+
+@contextmanager
+def _transaction() -> "Iterator[Connection]":
+    from prowbot.config.settings import SettingsError, load_settings
+    from prowbot.db.database import open_database
+    from prowbot.db.migrate import migrate
+
+    with explained():
+        settings = load_settings()
+        if not settings.database_url and not (settings.data_dir / "prowbot.db").exists():
+            raise SettingsError(f"there is no database in {settings.data_dir}: set PROWBOT_DATA_DIR as for the server")
+        with closing(open_database(settings.database)) as database:
+            migrate(database)
+            with database.transaction() as connection:
+                yield connection

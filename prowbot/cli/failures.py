@@ -1,0 +1,21 @@
+"""Turns what can stop a command from starting into a message, in place of a traceback."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    from prowbot.config import ConfigError
+    from prowbot.config.settings import SettingsError
+    from prowbot.db.migrate import UnknownRevision
+    from prowbot.model.errors import Unavailable
+
+    try:
+        yield
+    except (ConfigError, SettingsError, UnknownRevision, Unavailable, OSError) as error:
+        for line in str(error).splitlines():
+            typer.echo(f"error: {line}", err=True)
+        raise typer.Exit(1) from None

@@ -1,0 +1,26 @@
+"""`prowbot serve`: runs the bot until it is told to stop."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from prowbot.cli.failures import explained
+
+
+def serve(
+    config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with plugins.yaml.")] = Path("config"),
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port to listen on.")] = 8888,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+) -> None:
+    """Receive GitHub's webhooks and act on them. Credentials come from PROWBOT_ variables."""
+    import asyncio
+
+    with explained():
+        from prowbot.config.settings import load_settings
+        from prowbot.logs import configure_logs
+        from prowbot.server import serve_until_stopped
+
+        settings = load_settings()
+        configure_logs(settings.log_level, as_json=settings.log_format == "json")
+        asyncio.run(serve_until_stopped(settings, config, host, port))

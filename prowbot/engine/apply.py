@@ -1,0 +1,183 @@
+"""Sends one channel of an item's outbox to GitHub, in as few requests as it can."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection
+
+from prowbot.engine import outbox, replies
+from prowbot.engine.audit import Note, Result, save_notes
+from prowbot.engine.markers import is_marked, mark
+from prowbot.engine.outbox import Pending
+from prowbot.engine.queue import Outcome, Task
+from prowbot.engine.services import Services
+from prowbot.engine.work import Flush
+from prowbot.github import Written
+from prowbot.model.effects import PostReply, React, SetAssignee, SetComment, SetLabel, SetMember, SetOpen, SetReviewer
+from prowbot.model.errors import Refused
+from prowbot.model.items import ItemRef, Text
+from prowbot.model.markdown import code
+from prowbot.model.stored import from_json
+
+log = structlog.get_logger()
+
+_WHY_DROPPED = {
+    "assignee": "GitHub takes up to ten people, who must have access to the repository or have commented here",
+    "reviewer": "GitHub takes only people and teams with access to the repository",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    row: Pending
+    applied_at: datetime | None = None
+    refusal: str | None = None
+    comment_id: int | None = None
+
+
+class Sender:
+    def __init__(self, services: Services, ref: ItemRef, task: Task) -> None:
+        self._services = services
+        self._number = ref.number
+        self._reader = services.github.reader(ref.repo)
+        self._writer = services.github.writer(ref.repo)
+        self._is_retry = task.claims > 1
+
+    async def send(self, rows: Sequence[Pending]) -> list[Answer]:
+        writer = self._writer
+        wanted, unwanted = _members(rows, present=True), _members(rows, present=False)
+        match rows[0].write:
+            case SetLabel():
+                removals = [self._names({name: row}, self._remove_label) for name, row in unwanted.items()]
+                return await _all_of([self._names(wanted, writer.add_labels), *removals])
+            case SetAssignee():  # removals first, as they make room
+                return await self._names(unwanted, writer.unassign) + await self._names(wanted, writer.assign)
+            case SetReviewer():
+                withdrawn = await self._names(unwanted, writer.withdraw_review_requests)
+                return withdrawn + await self._names(wanted, writer.request_reviews)
+        return [await self._one(row) for row in rows]
+
+    async def _remove_label(self, number: int, names: list[str]) -> Written:
+        return await self._writer.remove_label(number, names[0])
+
+    async def _names(
+        self, rows: Mapping[str, Pending], request: Callable[[int, list[str]], Awaitable[Written]]
+    ) -> list[Answer]:
+        if not rows:
+            return []
+        try:
+            written = await request(self._number, list(rows))
+        except Refused as refusal:
+            if len(rows) > 1 and refusal.status == 422:  # one bad name must not cost the others
+                return await _all_of([self._names({name: row}, request) for name, row in rows.items()])
+            return [Answer(row, refusal=_quote(refusal)) for row in rows.values()]
+        return [
+            Answer(row, refusal=_WHY_DROPPED[row.write.channel]) if name in written.dropped else Answer(row, written.at)
+            for name, row in rows.items()
+        ]
+
+    async def _one(self, row: Pending) -> Answer:
+        try:
+            match row.write:
+                case SetOpen() as state:
+                    reason = "not_planned" if state.not_planned else None
+                    written = await self._writer.set_state(self._number, state.is_pull, state.open, reason)
+                case React() as reaction:
+                    written = await self._writer.react(self._number, reaction.text_kind, reaction.text_id)
+                case PostReply() as reply:
+                    return await self._reply(row, reply)
+                case SetComment() as comment:
+                    return await self._topic(row, comment)
+                case other:
+                    raise TypeError(f"nothing sends a {type(other).__name__}")
+        except Refused as refusal:
+            return Answer(row, refusal=_quote(refusal))
+        return Answer(row, written.at)
+
+    async def _reply(self, row: Pending, reply: PostReply) -> Answer:
+        if self._is_retry and (posted := await self._find(reply.target)):
+            return Answer(row, posted.created_at)
+        written = await self._writer.create_comment(self._number, mark(reply.body, reply.target))
+        return Answer(row, written.at)
+
+    async def _topic(self, row: Pending, comment: SetComment) -> Answer:
+        body = None if comment.body is None else mark(comment.body, comment.target)
+        comment_id = row.comment_id
+        if comment_id is None and (self._is_retry or row.may_exist):
+            found = await self._find(comment.target, comment.takes_over)
+            if found and found.body == body:
+                return Answer(row, found.updated_at, comment_id=found.id)
+            comment_id = found.id if found else None
+
+        if body is None:
+            if comment_id:
+                await self._writer.delete_comment(comment_id)
+            return Answer(row, self._services.clock.now())
+        if comment_id is None:
+            written = await self._writer.create_comment(self._number, body)
+            return Answer(row, written.at, comment_id=written.id)
+        try:
+            written = await self._writer.edit_comment(comment_id, body)
+        except Refused as refusal:
+            if refusal.status != 404 or row.comment_id is None:
+                raise
+            return await self._topic(replace(row, comment_id=None), comment)  # someone deleted it
+        return Answer(row, written.at, comment_id=comment_id)
+
+    async def _find(self, target: str, start: str | None = None) -> Text | None:
+        bot = await self._services.github.login()
+        for comment in reversed(await self._reader.items.comments(self._number)):
+            is_it = is_marked(comment.body, target) or (start and comment.body.upper().startswith(start.upper()))
+            if is_it and comment.author == bot:
+                return comment
+        return None
+
+
+async def apply(services: Services, task: Task) -> Outcome:
+    flush: Flush = from_json(task.payload)
+    rows = await services.database.read(partial(outbox.load_pending, flush=flush))
+    if not rows:  # an earlier flush took them along
+        return Outcome()
+    answers = await Sender(services, flush.ref, task).send(rows)
+
+    refused = [(answer.row, answer.refusal) for answer in answers if answer.refusal]
+    notes = [
+        Note(subject=row.write.describe(), outcome=Result.FAILED, detail=why, actor=row.asked_by)
+        for row, why in refused
+    ]
+    for note in notes:
+        log.warning("GitHub refused a write", write=note.subject, cause=note.detail)
+    reports = replies.about_refused_writes(refused, key=str(task.id))
+
+    def record(connection: Connection) -> None:
+        for answer in answers:
+            outbox.settle(connection, flush.ref, answer.row, answer.applied_at)
+            if isinstance(answer.row.write, SetComment) and answer.applied_at:
+                outbox.remember_comment(connection, flush.ref, answer.row.write.target, answer.comment_id)
+        for report in reports:
+            outbox.put_once(connection, flush.ref, report, task.id)
+        save_notes(connection, flush.ref, notes, services.clock.now())
+
+    return Outcome(record, tasks=outbox.flushes(flush.ref, reports))
+
+
+async def _all_of(requests: Sequence[Awaitable[list[Answer]]]) -> list[Answer]:
+    """Waits for every request even if one fails, so that none is still under way when the next attempt starts."""
+    answers = []
+    for result in await asyncio.gather(*requests, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        answers += result
+    return answers
+
+
+def _members(rows: Sequence[Pending], present: bool) -> dict[str, Pending]:
+    return {row.write.name: row for row in rows if isinstance(row.write, SetMember) and row.write.present == present}
+
+
+def _quote(refusal: Refused) -> str:
+    return f"GitHub answered {code(str(refusal))}"

@@ -1,0 +1,43 @@
+"""The record of who asked for what, and what came of it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import Connection, insert
+
+from prowbot.db.tables import AuditRow
+from prowbot.model.items import ItemRef
+
+_INSERT = insert(AuditRow.__table__)
+
+
+class Result(StrEnum):
+    DONE = "done"
+    REFUSED = "refused"
+    PLANNED = "planned"  # a write that went into the outbox
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Note:
+    subject: str
+    outcome: Result
+    detail: str = ""
+    actor: str | None = None
+    plugin: str | None = None
+    url: str | None = None
+
+
+def save_notes(
+    connection: Connection,
+    ref: ItemRef,
+    notes: Sequence[Note],
+    at: datetime,
+    head_sha: str | None = None,
+    delivery: str | None = None,
+) -> None:
+    if notes:
+        shared = {"at": at, "repo": ref.repo, "number": ref.number, "head_sha": head_sha, "delivery": delivery}
+        connection.execute(_INSERT, [asdict(note) | shared for note in notes])

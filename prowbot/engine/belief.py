@@ -1,0 +1,52 @@
+"""All that the engine remembers about one item. Only the item's own lane changes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, bindparam, select
+
+from prowbot.db.statements import upsert
+from prowbot.db.tables import ItemRow
+from prowbot.engine.snapshot import Snapshot
+from prowbot.engine.steps import Stall
+from prowbot.model.events import Stamp
+from prowbot.model.items import ItemRef, State
+from prowbot.model.stored import from_json, to_json
+
+_LOAD = select(ItemRow.belief).where(ItemRow.repo == bindparam("repo"), ItemRow.number == bindparam("number"))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Belief:
+    snapshot: Snapshot
+    joined_late: bool  # it was first seen in mid-life
+    adopted_by: frozenset[str] = frozenset()  # the plugins that know its past
+    decided: Mapping[str, Stamp] = field(default_factory=dict)  # when a person last decided about each target
+    stalls: Mapping[str, Stall] = field(default_factory=dict)  # by plugin
+
+
+def load_belief(connection: Connection, ref: ItemRef) -> Belief | None:
+    stored = connection.scalar(_LOAD, {"repo": ref.repo, "number": ref.number})
+    return from_json(stored, Belief) if stored else None
+
+
+def save_belief(connection: Connection, belief: Belief) -> None:
+    item = belief.snapshot.item
+    row = {
+        "repo": item.ref.repo,
+        "number": item.ref.number,
+        "state": item.state.value,
+        "author": item.author,
+        "title": item.title,
+        "base_ref": item.pull.base_ref if item.pull else None,
+        "head_sha": item.pull.head_sha if item.pull else None,
+        "updated_at": item.updated_at,
+        "belief": to_json(belief, Belief),
+    }
+    upsert(connection, ItemRow, [row])
+
+
+def open_pulls(connection: Connection, repo: str, base: str | None = None) -> list[ItemRef]:
+    on_base = ItemRow.base_ref == base if base else ItemRow.base_ref.is_not(None)
+    query = select(ItemRow.number).where(ItemRow.repo == repo, ItemRow.state == State.OPEN.value, on_base)
+    return [ItemRef(repo, number) for number in connection.scalars(query)]

@@ -1,0 +1,39 @@
+"""The plugins that we have, and those that a repository has switched on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from prowbot.config import Section
+from prowbot.engine.parser import KNOWN_ELSEWHERE, Parser
+from prowbot.engine.plugin import Plugin
+
+
+class Lineup:
+    """Plugins in the order in which they run, with one parser for their commands."""
+
+    def __init__(self, plugins: Sequence[Plugin], known_elsewhere: frozenset[str]) -> None:
+        self.plugins = {plugin.name: plugin for plugin in plugins}
+        self.commands = {command.syntax: command for plugin in plugins for command in plugin.commands}
+        self.parser = Parser(self.commands, known_elsewhere)
+
+
+class Catalog:
+    def __init__(self, plugins: Sequence[Plugin]) -> None:
+        self.plugins = tuple(plugins)
+        self._lineups: dict[frozenset[str], Lineup] = {}
+        syntaxes = [command.syntax for plugin in plugins for command in plugin.commands]
+        self._never_typos = KNOWN_ELSEWHERE | {spelling.name for syntax in syntaxes for spelling in syntax.spellings}
+
+    @property
+    def names(self) -> list[str]:
+        return [plugin.name for plugin in self.plugins]
+
+    @property
+    def sections(self) -> list[Section[Any]]:
+        return list(dict.fromkeys(section for plugin in self.plugins for section in plugin.options))
+
+    def lineup(self, names: frozenset[str]) -> Lineup:
+        if names not in self._lineups:
+            enabled = [plugin for plugin in self.plugins if plugin.name in names]
+            self._lineups[names] = Lineup(enabled, self._never_typos)
+        return self._lineups[names]

@@ -1,0 +1,80 @@
+"""Finds the commands that a notice brings, and makes sure that none is taken up twice."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, insert, select
+
+from prowbot.db.tables import CommandRow
+from prowbot.engine import replies
+from prowbot.engine.catalog import Lineup
+from prowbot.engine.parser import Match, command_lines
+from prowbot.model.items import ItemRef, Text, is_app
+from prowbot.model.notices import Action, ItemNotice
+
+MAX_COMMANDS = 50
+
+
+@dataclass(slots=True)
+class Asked:
+    """What one text asks for that it had not asked for before."""
+
+    identities: list[str] = field(default_factory=list)
+    lines: list[tuple[str, str]] = field(default_factory=list)  # each after the name of its plugin
+    refusals: list[str] = field(default_factory=list)
+
+
+def new_lines(notice: ItemNotice) -> dict[str, str]:
+    """By identity, the command-like lines of a new text, or those that an edit has added."""
+    if notice.text and notice.action in (Action.OPENED, Action.TEXT_POSTED):
+        return _identify(notice.text.body)
+    if notice.text and notice.previous_body is not None:
+        old = _identify(notice.previous_body)
+        return {identity: line for identity, line in _identify(notice.text.body).items() if identity not in old}
+    return {}
+
+
+def read_commands(notice: ItemNotice, lines: dict[str, str], taken: Collection[str], lineup: Lineup) -> Asked:
+    assert notice.text
+    asked = Asked()
+    for identity, line in lines.items():
+        if identity in taken or not (reading := lineup.parser.read(line)):
+            continue
+        asked.identities.append(identity)
+        if len(asked.identities) > MAX_COMMANDS:
+            return Asked(refusals=[replies.about_too_many(MAX_COMMANDS)])
+        if isinstance(reading, Match):
+            asked.lines.append((lineup.commands[reading.syntax].plugin, line))
+        elif not is_app(notice.actor):  # two bots correcting each other would never stop
+            asked.refusals.append(replies.about_slip(line, reading))
+    if notice.previous_body is not None and notice.actor != notice.text.author:
+        return Asked(refusals=[replies.EDITED_BY_ANOTHER] if asked.lines and not is_app(notice.actor) else [])
+    return asked
+
+
+def load_taken(connection: Connection, ref: ItemRef, text: Text) -> set[str]:
+    query = select(CommandRow.identity).filter_by(**_source(ref, text))
+    return set(connection.scalars(query))
+
+
+def save_taken(connection: Connection, ref: ItemRef, text: Text, identities: Collection[str]) -> None:
+    if identities:
+        rows = [_source(ref, text) | {"identity": identity} for identity in identities]
+        connection.execute(insert(CommandRow.__table__), rows)
+
+
+def _source(ref: ItemRef, text: Text) -> dict[str, object]:
+    return {"repo": ref.repo, "number": ref.number, "text_kind": text.kind.value, "text_id": text.id}
+
+
+def _identify(body: str) -> dict[str, str]:
+    """A command is its text and, where a text repeats it, which repetition it is."""
+    seen: Counter[str] = Counter()
+    lines = {}
+    for line in command_lines(body):
+        words = " ".join(line.lower().split())
+        seen[words] += 1
+        lines[hashlib.sha256(f"{seen[words]} {words}".encode()).hexdigest()[:32]] = line
+    return lines

@@ -1,0 +1,127 @@
+"""What a handler can see. It can read, and it cannot write."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from prowbot.config import Config, Section
+from prowbot.db.records import R, load_records
+from prowbot.engine.cache import Cache
+from prowbot.engine.plan import Plan
+from prowbot.engine.services import Services
+from prowbot.engine.snapshot import Snapshot
+from prowbot.github import Reader
+from prowbot.model.events import Origin
+from prowbot.model.items import Item, Pull
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+@dataclass
+class Scene:
+    """What all the steps of one event share."""
+
+    services: Services
+    github: Reader
+    bot: str
+    snapshot: Snapshot
+    plan: Plan
+    facts: dict[Hashable, asyncio.Task[Any]] = field(default_factory=dict)
+    fresh_pull: Item | None = None
+
+
+@dataclass(frozen=True)
+class Context:
+    scene: Scene
+    origin: Origin
+    command: str = ""  # the name that was typed, in lower case and without its slash
+
+    @property
+    def item(self) -> Item:
+        """As it will be once the effects so far are applied."""
+        return self.scene.plan.item
+
+    @property
+    def before(self) -> Item:
+        """As it is without this event's effects."""
+        return self.scene.plan.before
+
+    @property
+    def pull(self) -> Pull:
+        assert self.item.pull, "only handlers on pull requests may ask"
+        return self.item.pull
+
+    @property
+    def repo(self) -> str:
+        return self.item.ref.repo
+
+    @property
+    def actor(self) -> str:
+        """Who acted, or nobody ("") when we found a change by looking."""
+        return self.origin.actor or ""
+
+    @property
+    def bot(self) -> str:
+        return self.scene.bot
+
+    @property
+    def now(self) -> datetime:
+        return self.scene.services.clock.now()
+
+    @property
+    def config(self) -> Config:
+        return self.scene.services.config
+
+    @property
+    def github(self) -> Reader:
+        return self.scene.github
+
+    @property
+    def cache(self) -> Cache:
+        return self.scene.services.cache
+
+    @property
+    def revision(self) -> int:
+        """Rises whenever head or base moves, even back to where it has been."""
+        return self.scene.snapshot.revision
+
+    @property
+    def moved_since(self) -> bool:
+        """Whether the actor may have been looking at another head or base. Handlers that ask need `fresh_pull`."""
+        return self.origin.head != self.pull.head_sha or self.origin.stamp.at < self.scene.snapshot.moved_at
+
+    def options(self, section: Section[T]) -> T:
+        return self.config.options(section, self.repo)
+
+    def is_enabled(self, plugin: str) -> bool:
+        return plugin in self.config.plugins_for(self.repo)
+
+    async def records(self, model: type[R]) -> list[R]:
+        """The item's rows in a plugin's table, with those that this event has saved so far."""
+        load = partial(load_records, model=model, ref=self.item.ref)
+        records = list(await self._once(model, partial(self.scene.services.database.read, load)))
+        for saved in self.scene.plan.records:
+            if isinstance(saved, model):
+                records = [*(record for record in records if not saved.replaces(record)), saved]
+        return records
+
+    def _once(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> Awaitable[T]:
+        if key not in self.scene.facts:
+            self.scene.facts[key] = asyncio.create_task(fetch())
+        return self.scene.facts[key]
+
+
+def fact(
+    fetch: Callable[Concatenate[Context, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Context, P], Awaitable[T]]:
+    """Runs a read at most once per event and set of arguments. Its result must depend on nothing else."""
+
+    @wraps(fetch)
+    def remembered(ctx: Context, /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
+        return ctx._once((fetch, args, *kwargs.items()), partial(fetch, ctx, *args, **kwargs))
+
+    return remembered

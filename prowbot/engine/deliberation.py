@@ -1,0 +1,168 @@
+"""One event's way through the plugins: one round of reads, then the steps in order, then the rules."""
+
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import structlog
+
+from prowbot.engine import handlers, outbox, replies
+from prowbot.engine.audit import Note, Result
+from prowbot.engine.belief import Belief
+from prowbot.engine.catalog import Lineup
+from prowbot.engine.context import Context, Scene
+from prowbot.engine.facts import fresh_pull
+from prowbot.engine.outbox import Sent
+from prowbot.engine.plan import Plan
+from prowbot.engine.plugin import Plugin
+from prowbot.engine.queue import DeadLetter
+from prowbot.engine.services import Services
+from prowbot.engine.snapshot import changes
+from prowbot.engine.stalls import Stalls
+from prowbot.engine.steps import Adoption, CommandLine, Step
+from prowbot.engine.work import LookAgain
+from prowbot.model.effects import React, Refuse, Reply
+from prowbot.model.events import Event, Origin, Stamp
+from prowbot.model.items import Item, TextKind
+from prowbot.model.markdown import code
+
+
+class Deliberation:
+    """It changes nothing outside itself. What it concludes is recorded afterwards, in one transaction."""
+
+    def __init__(
+        self, services: Services, lineup: Lineup, belief: Belief, sent: Mapping[str, Sent], bot: str, background: bool
+    ) -> None:
+        item = outbox.as_it_will_be(belief.snapshot, sent)
+        self.plan = Plan(item, sent, belief.decided, belief.joined_late)
+        self.notes: list[Note] = []
+        self.dead_letters: list[DeadLetter] = []
+        self._scene = Scene(
+            services, services.github.reader(item.ref.repo, background), bot, belief.snapshot, self.plan
+        )
+        self._lineup = lineup
+        self._belief = belief
+        self._sent = sent
+        self._stalls = Stalls({name: stall for name, stall in belief.stalls.items() if name in lineup.plugins})
+        self._obeyed: list[Origin] = []
+
+    @property
+    def belief(self) -> Belief:
+        return replace(
+            self._belief, snapshot=self._scene.snapshot, decided=self.plan.decided, stalls=self._stalls.waiting
+        )
+
+    def steps_for(self, events: Iterable[Event], origin: Origin) -> list[Step]:
+        ctx = Context(self._scene, origin)
+        return [
+            Step(plugin.name, origin, event)
+            for event in events
+            for plugin in self._lineup.plugins.values()
+            if any(listener.wants(ctx, event) for listener in plugin.listeners)
+        ]
+
+    def adoptions(self, item: Item, revision: int, origin: Origin) -> list[Step]:
+        """A step for each plugin that has yet to learn the item's past."""
+        newcomers = [plugin for plugin in self._lineup.plugins.values() if plugin.name not in self._belief.adopted_by]
+        self._belief = replace(self._belief, adopted_by=self._belief.adopted_by | {plugin.name for plugin in newcomers})
+        return [
+            Step(plugin.name, origin, Adoption(item, revision))
+            for plugin in newcomers
+            if any(adopter.on.includes(item) for adopter in plugin.adopters)
+        ]
+
+    async def look(self, origin: Origin) -> None:
+        """Reads the pull request afresh, for `run` to take in."""
+        await fresh_pull(Context(self._scene, origin))
+
+    def refuse(self, origin: Origin, why: str) -> None:
+        self.plan.add(Refuse(why), origin)
+        self._note(origin, None, "a command", Result.REFUSED, why)
+
+    async def run(self, steps: Sequence[Step], origin: Origin) -> None:
+        steps = [step for step in steps if step.plugin in self._lineup.plugins]
+        earlier = self._stalls.resume(self._scene.services.clock.now(), {step.plugin for step in steps})
+        earlier += [step for step in steps if isinstance(step.trigger, Adoption)]
+        later = [step for step in steps if not isinstance(step.trigger, Adoption)]
+
+        await asyncio.gather(*(self._read_ahead(step) for step in earlier + later), return_exceptions=True)
+        for step in earlier + self._missed() + later:
+            if not self._stalls.holds_back(step):
+                await self._take(step)
+        for plugin in self._lineup.plugins.values():
+            if plugin.name not in self._stalls.waiting:
+                await self._derive(plugin, origin)
+        self._break_silence()
+
+    async def _read_ahead(self, step: Step) -> None:
+        reads = handlers.reads_for(step, Context(self._scene, step.origin), self._lineup)
+        await asyncio.gather(*reads, return_exceptions=True)
+
+    def _missed(self) -> list[Step]:
+        """Takes in a fresh read of the pull request, and gives the steps for what it shows that we had not heard."""
+        scene = self._scene
+        if not scene.fresh_pull:
+            return []
+        before, scene.snapshot = scene.snapshot, scene.snapshot.refreshed(scene.fresh_pull)
+        self.plan.rebase(outbox.as_it_will_be(scene.snapshot, self._sent))
+        origin = Origin(actor=None, stamp=Stamp(scene.fresh_pull.updated_at))
+        return self.steps_for(changes(before, scene.snapshot), origin)
+
+    async def _take(self, step: Step) -> None:
+        try:
+            effects = await handlers.effects_of(step, Context(self._scene, step.origin), self._lineup)
+        except Exception as error:
+            self._fail(step.plugin, (step,), step.origin, error)
+            return
+
+        for effect in effects:
+            self.plan.add(effect, step.origin, commanded=isinstance(step.trigger, CommandLine))
+        if refusals := [effect.text for effect in effects if isinstance(effect, Refuse)]:
+            self._note(step.origin, step.plugin, _subject(step), Result.REFUSED, " ".join(refusals))
+        elif isinstance(step.trigger, CommandLine):
+            self._note(step.origin, step.plugin, _subject(step), Result.DONE)
+            self._obeyed.append(step.origin)
+
+    async def _derive(self, plugin: Plugin, origin: Origin) -> None:
+        ctx = Context(self._scene, origin)
+        for rule in plugin.rules:
+            try:
+                effects = [effect async for effect in rule.derive(ctx)] if rule.on.includes(ctx.item) else []
+            except Exception as error:
+                self._fail(plugin.name, (), origin, error)
+                return
+            for effect in effects:
+                self.plan.add(effect, origin)
+
+    def _fail(self, plugin: str, steps: tuple[Step, ...], origin: Origin, error: Exception) -> None:
+        setback = self._stalls.failed(plugin, steps, error, self._scene.services.clock.now())
+        with structlog.contextvars.bound_contextvars(plugin=plugin):
+            setback.log()
+        if setback.retry_at:
+            return
+
+        subject = _subject(steps[0]) if steps else f"the rules of {plugin}"
+        self.dead_letters.append(DeadLetter(LookAgain(self.plan.item.ref, steps).task(), setback.cause))
+        self._note(origin, plugin, subject, Result.FAILED, setback.cause)
+        if steps:
+            self.plan.add(Reply(replies.about_dead_letter(code(subject), setback.public_cause)), origin)
+        else:
+            self.plan.add(replies.once(subject, replies.about_dead_letter(subject, setback.public_cause)), origin)
+
+    def _break_silence(self) -> None:
+        if self.plan.is_visible():
+            return
+        for origin in self._obeyed:
+            if origin.text_kind is TextKind.REVIEW:  # which takes no reactions
+                self.plan.add(Reply(replies.NOTHING_TO_CHANGE), origin)
+            elif origin.text_kind:
+                self.plan.add(React(origin.text_kind, origin.text_id), origin)
+
+    def _note(self, origin: Origin, plugin: str | None, subject: str, outcome: Result, detail: str = "") -> None:
+        self.notes.append(
+            Note(subject=subject, outcome=outcome, detail=detail, actor=origin.actor, plugin=plugin, url=origin.url)
+        )
+
+
+def _subject(step: Step) -> str:
+    return step.trigger.text if isinstance(step.trigger, CommandLine) else type(step.trigger).__name__

@@ -1,0 +1,72 @@
+"""Hands each task of the events pool to the code that decides it."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection
+
+from prowbot.engine import item_events, outbox, replies, repo_events
+from prowbot.engine.audit import Note, Result, save_notes
+from prowbot.engine.catalog import Catalog, Lineup
+from prowbot.engine.deliveries import load_delivery
+from prowbot.engine.item_events import Known, load_known
+from prowbot.engine.queue import Outcome, Setback, Task
+from prowbot.engine.services import Services
+from prowbot.engine.work import Delivered, LookAgain
+from prowbot.github.webhooks import read_envelope, read_notice
+from prowbot.model.items import ItemRef
+from prowbot.model.notices import ItemNotice, PushNotice, RepoNotice
+from prowbot.model.stored import from_json
+
+
+@dataclass(frozen=True, slots=True)
+class Dispatcher:
+    services: Services
+    catalog: Catalog
+
+    async def handle(self, task: Task) -> Outcome:
+        work: Delivered | LookAgain = from_json(task.payload)
+        if isinstance(work, LookAgain):
+            return await item_events.look_again(self.services, self._lineup(work.ref.repo), task, work)
+
+        structlog.contextvars.bind_contextvars(delivery=work.delivery)
+        event, body, known = await self.services.database.read(partial(_load, work=work))
+        lineup = self._lineup(work.repo)
+        match read_notice(event, body):
+            case ItemNotice() as notice:
+                return await item_events.on_notice(self.services, lineup, task, work.delivery, notice, known)
+            case PushNotice() as push:
+                return await repo_events.on_push(self.services, lineup, push)
+            case RepoNotice() as change:
+                return await repo_events.on_change(self.services, change)
+        return Outcome()
+
+    async def give_up(self, task: Task, setback: Setback) -> Outcome:
+        """Tells whoever caused a delivery that it has become a dead letter."""
+        work = from_json(task.payload)
+        if not isinstance(work, Delivered) or work.number is None:
+            return Outcome()
+        event, body = await self.services.database.read(partial(load_delivery, delivery=work.delivery))
+        envelope = read_envelope(event, body)
+        if envelope is None or envelope.sender == await self.services.github.login():
+            return Outcome()  # the webhook of our reply could fail in the same way, and so on for ever
+
+        ref = ItemRef(work.repo, work.number)
+        apology = replies.about_dead_letter("your last action", setback.public_cause)
+        reply = replies.combine(str(task.id), [(envelope.sender, apology)])
+        note = Note(subject=f"{event} webhook", outcome=Result.FAILED, detail=setback.cause, actor=envelope.sender)
+
+        def record(connection: Connection) -> None:
+            outbox.put_once(connection, ref, reply, task.id)
+            save_notes(connection, ref, [note], self.services.clock.now(), delivery=work.delivery)
+
+        return Outcome(record, outbox.flushes(ref, [reply]))
+
+    def _lineup(self, repo: str) -> Lineup:
+        return self.catalog.lineup(self.services.config.plugins_for(repo))
+
+
+def _load(connection: Connection, work: Delivered) -> tuple[str, bytes, Known]:
+    known = load_known(connection, ItemRef(work.repo, work.number)) if work.number else Known(None, {})
+    return *load_delivery(connection, work.delivery), known

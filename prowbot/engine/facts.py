@@ -1,0 +1,124 @@
+"""What handlers commonly need to know. Name a fact in `needs`, and it is fetched in parallel with the others."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from prowbot.engine.context import Context, fact
+from prowbot.model.items import ChangedFile, History, Item
+from prowbot.model.notices import RepoPart
+
+MAX_LISTED_FILES = 3000  # GitHub's
+LABELS_AGE = timedelta(minutes=10)
+COLLABORATORS_AGE = timedelta(hours=1)
+
+
+def repo_key(repo: str, part: RepoPart) -> str:
+    return f"{part} {repo}"
+
+
+def tip_key(repo: str, branch: str) -> str:
+    return f"tip {repo} {branch}"
+
+
+@fact
+async def fresh_pull(ctx: Context) -> Item:
+    """As a need, brings `ctx.pull` up to date before any handler runs, and raises the events that we had missed."""
+    ctx.scene.fresh_pull = await ctx.github.items.pull(ctx.item.ref.number)
+    return ctx.scene.fresh_pull
+
+
+@fact
+async def history(ctx: Context) -> History:
+    return await ctx.github.items.history(ctx.item.ref.number, ctx.item.is_pull)
+
+
+@fact
+async def is_collaborator(ctx: Context, login: str) -> bool:
+    return await ctx.github.people.is_collaborator(login)
+
+
+@fact
+async def can_write(ctx: Context, login: str) -> bool:
+    return await ctx.github.people.can_write(login)
+
+
+@fact
+async def is_member(ctx: Context, login: str) -> bool:
+    return await ctx.github.people.is_member(login)
+
+
+@fact
+async def in_team(ctx: Context, slug: str, login: str) -> bool:
+    return await ctx.github.people.in_team(slug, login)
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    files: tuple[ChangedFile, ...]
+    complete: bool  # False when GitHub cut the list short
+
+    @property
+    def paths(self) -> list[str]:
+        """A moved file counts at its old path too."""
+        return sorted({path for file in self.files for path in (file.path, file.previous_path) if path})
+
+
+async def changed_files(ctx: Context) -> Changes:
+    """Read once for each revision of the pull request."""
+    number, expected = ctx.item.ref.number, ctx.pull.changed_files
+    key = f"files {ctx.item.ref} {ctx.revision} {ctx.pull.head_sha} {expected}"
+    files = await ctx.cache.fixed(key, tuple[ChangedFile, ...], partial(ctx.github.items.files, number))
+    return Changes(files, complete=len(files) >= expected if expected else len(files) < MAX_LISTED_FILES)
+
+
+async def base_tip(ctx: Context) -> str | None:
+    """The base branch's commit when we last looked. None if the branch is gone."""
+    branch = ctx.pull.base_ref
+    return await ctx.cache.recent(tip_key(ctx.repo, branch), str | None, partial(ctx.github.contents.tip, branch))
+
+
+async def fresh_base_tip(ctx: Context) -> str | None:
+    return await _fresh_tip(ctx, ctx.pull.base_ref)
+
+
+@fact
+async def _fresh_tip(ctx: Context, branch: str) -> str | None:
+    return await ctx.cache.fresh(tip_key(ctx.repo, branch), str | None, partial(ctx.github.contents.tip, branch))
+
+
+async def collaborators(ctx: Context, max_age: timedelta | None = None) -> frozenset[str]:
+    key = repo_key(ctx.repo, RepoPart.COLLABORATORS)
+    return await ctx.cache.recent(key, frozenset[str], ctx.github.people.collaborators, max_age)
+
+
+async def recent_collaborators(ctx: Context) -> frozenset[str]:
+    return await collaborators(ctx, COLLABORATORS_AGE)
+
+
+async def confirmed_collaborator(ctx: Context, login: str) -> bool:
+    """Asks afresh, and corrects our list of collaborators if it says otherwise."""
+    confirmed = await is_collaborator(ctx, login)
+    if confirmed != (login in await collaborators(ctx)):
+        await _fresh_collaborators(ctx)
+    return confirmed
+
+
+@fact
+async def _fresh_collaborators(ctx: Context) -> frozenset[str]:
+    key = repo_key(ctx.repo, RepoPart.COLLABORATORS)
+    return await ctx.cache.fresh(key, frozenset[str], ctx.github.people.collaborators)
+
+
+async def repo_labels(ctx: Context, wanted: list[str]) -> dict[str, str]:
+    """The repository's labels by their lower-case names. Read afresh if our copy lacks one that is wanted."""
+    key = repo_key(ctx.repo, RepoPart.LABELS)
+    names = await ctx.cache.recent(key, tuple[str, ...], partial(_read_labels, ctx), LABELS_AGE)
+    if not {name.lower() for name in wanted} <= {name.lower() for name in names}:
+        names = await ctx.cache.fresh(key, tuple[str, ...], partial(_read_labels, ctx))
+    return {name.lower(): name for name in names}
+
+
+@fact
+async def _read_labels(ctx: Context) -> tuple[str, ...]:
+    return await ctx.github.items.label_names()

@@ -1,0 +1,160 @@
+"""Decides what an event in an item's lane amounts to. A remark, or the echo of our own write, amounts to nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from sqlalchemy import Connection
+
+from prowbot.engine import commands, outbox
+from prowbot.engine.belief import Belief, load_belief
+from prowbot.engine.catalog import Lineup
+from prowbot.engine.commands import Asked
+from prowbot.engine.deliberation import Deliberation
+from prowbot.engine.outbox import Sent
+from prowbot.engine.queue import Outcome, Task, Timer
+from prowbot.engine.record import conclude
+from prowbot.engine.services import Services
+from prowbot.engine.snapshot import Snapshot, changes
+from prowbot.engine.steps import CommandLine, Step
+from prowbot.engine.work import LookAgain
+from prowbot.model.errors import Unavailable
+from prowbot.model.events import Event, LabeledByHand, Opened, Origin, ReviewDismissed, Reviewed, Stamp
+from prowbot.model.items import Item, ItemRef, ReviewState
+from prowbot.model.notices import Action, ItemNotice
+
+_ABOUT_TEXT = (Action.TEXT_POSTED, Action.TEXT_EDITED, Action.TEXT_DELETED)
+_ABOUT_A_CHANGE = (Action.PUSHED, Action.EDITED, Action.CLOSED, Action.REOPENED, Action.DRAFT_CHANGED)
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    belief: Belief | None
+    sent: Mapping[str, Sent]
+
+
+def load_known(connection: Connection, ref: ItemRef) -> Known:
+    return Known(load_belief(connection, ref), outbox.load_sent(connection, ref))
+
+
+async def on_notice(
+    services: Services, lineup: Lineup, task: Task, delivery: str, notice: ItemNotice, known: Known
+) -> Outcome:
+    ref = notice.item.ref
+    bot = await services.github.login()
+    own = notice.actor == bot
+    asked = Asked() if own else await _asked(services, lineup, notice)
+    told = _events_told_by(notice, own)
+    if not known.belief and notice.action in _ABOUT_TEXT and not (asked.lines or asked.refusals or told):
+        return Outcome()
+
+    belief = known.belief or await _first_belief(services, lineup, notice)
+    before = belief.snapshot
+    after = before.fed(notice, own)
+    overtaken = [] if own else outbox.overtaken_by(notice, known.sent)
+    sent = dict(known.sent) | {
+        target: replace(known.sent[target], applied_at=None, digest=None) for target in overtaken
+    }
+    deliberation = Deliberation(services, lineup, replace(belief, snapshot=after), sent, bot, task.background)
+
+    origin = _origin(notice, before.item.pull.head_sha if before.item.pull else None)
+    if not own and (target := outbox.target_of(notice)):
+        deliberation.plan.decide(target, origin.stamp)
+    for refusal in asked.refusals:
+        deliberation.refuse(origin, refusal)
+    mover = Origin(
+        actor=notice.actor if notice.action in _ABOUT_A_CHANGE else None, stamp=Stamp(notice.item.updated_at)
+    )
+    steps = [
+        *deliberation.steps_for(changes(before, after), mover),
+        *deliberation.steps_for(told, origin),
+        *(Step(plugin, origin, CommandLine(line)) for plugin, line in asked.lines),
+    ]
+
+    was = outbox.as_it_will_be(before, known.sent)
+    tampered = bool(overtaken) and notice.action is Action.TEXT_EDITED
+    if steps or tampered or notice.action is Action.OPENED or _differ(was, deliberation.plan.item):
+        if after.contradicts(notice):
+            await deliberation.look(origin)
+        await deliberation.run(deliberation.adoptions(was, before.revision, origin) + steps, origin)
+
+    def first(connection: Connection) -> None:
+        outbox.overtake(connection, ref, overtaken)
+        if notice.text:
+            commands.save_taken(connection, ref, notice.text, asked.identities)
+
+    return conclude(deliberation, task, services.clock.now(), delivery, first)
+
+
+async def look_again(services: Services, lineup: Lineup, task: Task, work: LookAgain) -> Outcome:
+    known = await services.database.read(partial(load_known, ref=work.ref))
+    if not (belief := known.belief):
+        return Outcome()
+    origin = Origin(actor=None, stamp=Stamp(belief.snapshot.item.updated_at))
+
+    async def deliberate(look_first: bool) -> Deliberation:
+        bot = await services.github.login()
+        deliberation = Deliberation(services, lineup, belief, known.sent, bot, task.background)
+        if look_first:
+            await deliberation.look(origin)
+        adoptions = deliberation.adoptions(deliberation.plan.item, belief.snapshot.revision, origin)
+        await deliberation.run([*adoptions, *work.steps], origin)
+        return deliberation
+
+    try:
+        deliberation = await deliberate(look_first=False)
+        if task.background and deliberation.plan.item.is_pull and deliberation.plan.has_changes():
+            # Nobody asked for this, and the push that woke us may be this very pull request's merge.
+            deliberation = await deliberate(look_first=True)
+    except Unavailable as outage:
+        if not (task.background and outage.until):
+            raise
+        return Outcome(timers=[Timer(f"look again {work.ref}", outage.until, work.task(background=True))])
+    return conclude(deliberation, task, services.clock.now())
+
+
+async def _asked(services: Services, lineup: Lineup, notice: ItemNotice) -> Asked:
+    lines = commands.new_lines(notice)
+    if not (lines and notice.text):
+        return Asked()
+    taken = await services.database.read(partial(commands.load_taken, ref=notice.item.ref, text=notice.text))
+    return commands.read_commands(notice, lines, taken, lineup)
+
+
+async def _first_belief(services: Services, lineup: Lineup, notice: ItemNotice) -> Belief:
+    snapshot = Snapshot.before(notice, _origin(notice, None).stamp.at)
+    if notice.action is Action.OPENED:
+        return Belief(snapshot=snapshot, joined_late=False, adopted_by=frozenset(lineup.plugins))
+    if notice.item.is_pull and not notice.item.pull:
+        ref = notice.item.ref
+        snapshot = snapshot.refreshed(await services.github.reader(ref.repo).items.pull(ref.number))
+    return Belief(snapshot=snapshot, joined_late=True)
+
+
+def _origin(notice: ItemNotice, head: str | None) -> Origin:
+    text = notice.text
+    if text and notice.action in (Action.OPENED, Action.TEXT_POSTED):
+        return Origin.of(text, head)
+    if text and notice.previous_body is not None:
+        return replace(Origin.of(text), actor=notice.actor, stamp=Stamp(text.updated_at), head=head)
+    return Origin(actor=notice.actor, stamp=Stamp(notice.item.updated_at), url=notice.item.url, head=head)
+
+
+def _events_told_by(notice: ItemNotice, own: bool) -> list[Event]:
+    """Those that comparing snapshots cannot find."""
+    text = notice.text
+    match notice.action:
+        case Action.OPENED:
+            return [Opened()]
+        case Action.LABELED | Action.UNLABELED if notice.label and not own:
+            return [LabeledByHand(notice.label, added=notice.action is Action.LABELED)]
+        case Action.TEXT_POSTED if text and text.review_state not in (None, ReviewState.COMMENTED) and not own:
+            assert text.review_state
+            return [Reviewed(text.review_state, text.body)]
+        case Action.REVIEW_DISMISSED if text:
+            return [ReviewDismissed(text.author, text.id)]
+    return []
+
+
+def _differ(was: Item, now: Item) -> bool:
+    return replace(was, updated_at=now.updated_at) != now

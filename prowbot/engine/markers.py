@@ -1,0 +1,25 @@
+"""The hidden key in each of our comments, by which a retry finds what an unanswered request created."""
+
+from prowbot.model.markdown import MAX_COMMENT
+
+_CUT = "\n\n… (cut short: this comment is at GitHub's size limit)"
+
+
+def _marker(target: str) -> str:
+    return f"<!-- prowbot {target} -->"
+
+
+def mark(body: str, target: str) -> str:
+    """The key is the last line, or the last but one where other tools look for a hidden line of their own there."""
+    text, _, last_line = body.rpartition("\n")
+    if last_line.startswith("<!--"):
+        ending = f"\n{_marker(target)}\n{last_line}"
+    else:
+        text, ending = body, f"\n\n{_marker(target)}"
+    room = MAX_COMMENT - len(ending)
+    return (text if len(text) <= room else text[: room - len(_CUT)] + _CUT) + ending
+
+
+def is_marked(body: str, target: str) -> bool:
+    """To be trusted only for comments that we wrote."""
+    return _marker(target) in body.rstrip().splitlines()[-2:]

@@ -1,0 +1,157 @@
+"""The writes that we owe GitHub, and the last that we made: one row for each target of an item."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, bindparam, case, null, select, update
+
+from prowbot.db.statements import insert_new, upsert
+from prowbot.db.tables import OutboxRow
+from prowbot.engine.queue import NewTask
+from prowbot.engine.snapshot import Snapshot
+from prowbot.engine.work import Flush
+from prowbot.model.effects import SetComment, SetLabel, SetOpen, SetReviewer, Write
+from prowbot.model.items import Item, ItemRef
+from prowbot.model.notices import Action, ItemNotice
+from prowbot.model.stored import from_json, to_json
+
+_outbox = OutboxRow.__table__
+_of_item = (_outbox.c.repo == bindparam("in_repo")) & (_outbox.c.number == bindparam("on_number"))
+_write_unless_long = case((_outbox.c.channel.startswith("comment:"), null()), else_=_outbox.c.write).label("write")
+_LOAD_SENT = select(*_outbox.c["target", "digest", "pending", "applied_at", "comment_id"], _write_unless_long).where(
+    _of_item, _outbox.c.channel != "reply", _outbox.c.channel != "reaction"
+)
+_LOAD_PENDING = (
+    select(*_outbox.c["write", "asked_by", "version", "may_exist", "comment_id"])
+    .where(_of_item, _outbox.c.channel == bindparam("on_channel"), _outbox.c.pending)
+    .order_by(_outbox.c.version, _outbox.c.target)
+)
+_UPDATE = update(_outbox).where(_of_item, _outbox.c.target == bindparam("at_target"))
+_UPDATE_VERSION = _UPDATE.where(_outbox.c.version == bindparam("of_version"))
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    write: Write
+    asked_by: str | None = None  # whose command it carries out
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    """What deciding needs to know of a row."""
+
+    digest: str | None
+    pending: bool
+    applied_at: datetime | None
+    comment_id: int | None
+    write: Write | None  # left out for comments
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """What applying needs to know of a row."""
+
+    write: Write
+    asked_by: str | None
+    version: int
+    may_exist: bool
+    comment_id: int | None
+
+
+def digest(comment: SetComment) -> str:
+    return "" if comment.body is None else hashlib.sha256(comment.body.encode()).hexdigest()
+
+
+def as_it_will_be(snapshot: Snapshot, sent: Mapping[str, Sent]) -> Item:
+    """The snapshot with those of our writes that it cannot show yet."""
+    item = snapshot.item
+    for row in sent.values():
+        as_of = snapshot.pull_as_of if isinstance(row.write, SetReviewer) else snapshot.item.updated_at
+        if row.write and (row.pending or (row.applied_at and row.applied_at >= as_of)):
+            item = row.write.applied_to(item)
+    return item
+
+
+def overtaken_by(notice: ItemNotice, sent: Mapping[str, Sent]) -> list[str]:
+    """The targets at which someone else has acted since our last write."""
+    if notice.text and notice.action in (Action.TEXT_EDITED, Action.TEXT_DELETED):
+        return [target for target, row in sent.items() if row.comment_id == notice.text.id]
+    target = target_of(notice)
+    row = sent.get(target or "")
+    return [target] if target and row and row.applied_at and row.applied_at <= notice.item.updated_at else []
+
+
+def target_of(notice: ItemNotice) -> str | None:
+    """What the notice's actor has changed by hand, if a command could change it too."""
+    if notice.label:
+        return SetLabel(notice.label).target
+    if notice.action in (Action.CLOSED, Action.REOPENED):
+        return SetOpen(notice.action is Action.REOPENED, notice.item.is_pull).target
+    return None
+
+
+def load_sent(connection: Connection, ref: ItemRef) -> dict[str, Sent]:
+    return {
+        row.target: Sent(row.digest, row.pending, row.applied_at, row.comment_id, row.write and from_json(row.write))
+        for row in connection.execute(_LOAD_SENT, _item(ref))
+    }
+
+
+def load_pending(connection: Connection, flush: Flush) -> list[Pending]:
+    rows = connection.execute(_LOAD_PENDING, _item(flush.ref) | {"on_channel": flush.channel})
+    return [Pending(from_json(write), *rest) for write, *rest in rows]
+
+
+def put(connection: Connection, ref: ItemRef, writes: Sequence[Planned], version: int, may_exist: bool) -> None:
+    """Each write replaces whatever its target had pending."""
+    rows = [_row(ref, planned, version, may_exist) for planned in writes]
+    upsert(connection, OutboxRow, rows, keep=["may_exist"])
+
+
+def put_once(connection: Connection, ref: ItemRef, write: Write, version: int) -> None:
+    insert_new(connection, OutboxRow, _row(ref, Planned(write), version, may_exist=False))
+
+
+def flushes(ref: ItemRef, writes: Iterable[Write]) -> list[NewTask]:
+    channels = dict.fromkeys(write.channel for write in writes)
+    return [Flush(ref, channel).task() for channel in channels]
+
+
+def settle(connection: Connection, ref: ItemRef, row: Pending, applied_at: datetime | None) -> None:
+    """Ends a write, unless a newer one has taken its place. Without `applied_at`, GitHub refused it."""
+    which = _item(ref) | {"at_target": row.write.target, "of_version": row.version}
+    ending = {"pending": False, "applied_at": applied_at}
+    connection.execute(_UPDATE_VERSION, which | ending if applied_at else which | ending | {"digest": None})
+
+
+def remember_comment(connection: Connection, ref: ItemRef, target: str, comment_id: int | None) -> None:
+    connection.execute(_UPDATE, _item(ref) | {"at_target": target, "comment_id": comment_id, "may_exist": False})
+
+
+def overtake(connection: Connection, ref: ItemRef, targets: Iterable[str]) -> None:
+    """Someone has changed these targets since we wrote them."""
+    for target in targets:
+        connection.execute(_UPDATE, _item(ref) | {"at_target": target, "applied_at": None, "digest": None})
+
+
+def _item(ref: ItemRef) -> dict[str, object]:
+    return {"in_repo": ref.repo, "on_number": ref.number}
+
+
+def _row(ref: ItemRef, planned: Planned, version: int, may_exist: bool) -> dict[str, object]:
+    write = planned.write
+    return {
+        "repo": ref.repo,
+        "number": ref.number,
+        "target": write.target,
+        "channel": write.channel,
+        "write": to_json(write),
+        "digest": digest(write) if isinstance(write, SetComment) else None,
+        "asked_by": planned.asked_by,
+        "version": version,
+        "pending": True,
+        "may_exist": may_exist,
+        "applied_at": None,
+    }

@@ -1,0 +1,77 @@
+"""Gathers one event's effects, and works out the fewest writes that carry them out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from prowbot.db.records import Record
+from prowbot.engine.outbox import Planned, Sent, digest
+from prowbot.model.effects import Effect, PostReply, React, Reply, SetComment, SetMember, Write
+from prowbot.model.events import Origin, Stamp
+from prowbot.model.items import Item
+
+
+@dataclass(frozen=True, slots=True)
+class Save(Effect):
+    record: Record
+
+
+class Plan:
+    def __init__(self, item: Item, sent: Mapping[str, Sent], decided: Mapping[str, Stamp], joined_late: bool) -> None:
+        self.item = item  # as it will be
+        self.decided = dict(decided)
+        self.records: list[Record] = []
+        self.replies: list[tuple[str | None, str]] = []
+        self.before = item
+        self._sent = sent
+        self._joined_late = joined_late
+        self._writes: dict[str, Planned] = {}
+
+    def rebase(self, item: Item) -> None:
+        """Starts from a fresher item. Only before any write is added."""
+        self.item = self.before = item
+
+    def add(self, effect: Effect, origin: Origin, commanded: bool = False) -> None:
+        match effect:
+            case Save(record):
+                self.records.append(record)
+            case Reply(text):
+                self.replies.append((origin.actor, text))
+            case Write() if not commanded:
+                if effect.target not in self._writes or self._writes[effect.target].write != effect:
+                    self._put(Planned(effect))
+            case Write() if self.decide(effect.target, origin.stamp):
+                self._put(Planned(effect, origin.actor))
+
+    def decide(self, target: str, stamp: Stamp) -> bool:
+        """Notes a person's decision about a target, unless a later one has arrived first."""
+        if target in self.decided and stamp.precedes(self.decided[target]):
+            return False
+        self.decided[target] = stamp
+        return True
+
+    def writes(self) -> list[Planned]:
+        """A command's labels and people go out whatever we believe, as our belief may be a moment behind."""
+        return [
+            planned
+            for planned in self._writes.values()
+            if self._changes(planned.write) or (planned.asked_by and isinstance(planned.write, SetMember))
+        ]
+
+    def has_changes(self) -> bool:
+        return bool(self.records) or self.is_visible()
+
+    def is_visible(self) -> bool:
+        return bool(self.replies) or any(self._changes(planned.write) for planned in self._writes.values())
+
+    def _put(self, planned: Planned) -> None:
+        self._writes[planned.write.target] = planned
+        self.item = planned.write.applied_to(self.item)
+
+    def _changes(self, write: Write) -> bool:
+        if isinstance(write, PostReply | React):
+            return True
+        if not isinstance(write, SetComment):
+            return write.applied_to(self.before) != self.before
+        if last := self._sent.get(write.target):
+            return last.digest != digest(write)
+        return write.body is not None or (self._joined_late and write.takes_over is not None)

@@ -1,0 +1,143 @@
+"""The plugin interface. One declaration gives the parser its grammar, the engine its checks and the docs their text."""
+
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+from prowbot.config import Config, Section
+from prowbot.engine.access import ANYWHERE, Permission, Place
+from prowbot.engine.context import Context
+from prowbot.engine.parser import Match, Syntax, split_names
+from prowbot.engine.past import Past
+from prowbot.model.effects import Effect
+from prowbot.model.events import Event
+
+Effects = AsyncIterator[Effect]
+Need = Callable[[Context], Awaitable[object]]
+Watch = Callable[[Config, str, str], bool]
+
+E = TypeVar("E", bound=Event)
+Handler = TypeVar("Handler", bound=Callable[..., Effects])
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    plugin: str
+    syntax: Syntax
+    help: str
+    on: Place
+    allow: Permission
+    needs: Sequence[Need]
+    handle: Callable[..., Effects]
+    lists: frozenset[str]  # the parameters that take their words one by one
+
+    def run(self, ctx: Context, match: Match) -> Effects:
+        arguments = {
+            name: split_names(str(value)) if name in self.lists else value for name, value in match.arguments.items()
+        }
+        return self.handle(ctx, **arguments)
+
+
+@dataclass(frozen=True, slots=True)
+class Listener:
+    events: tuple[type[Event], ...]
+    on: Place
+    when: Callable[[Context, Any], bool] | None
+    needs: Sequence[Need]
+    handle: Callable[[Context, Any], Effects]
+
+    def wants(self, ctx: Context, event: object) -> bool:
+        return (
+            isinstance(event, self.events) and self.on.includes(ctx.item) and (not self.when or self.when(ctx, event))
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    on: Place
+    derive: Callable[[Context], Effects]
+
+
+@dataclass(frozen=True, slots=True)
+class Adopter:
+    on: Place
+    restore: Callable[[Context, Past], Effects]
+
+
+class Plugin:
+    """A feature. Its handlers are async generators that read through the context and yield effects."""
+
+    def __init__(self, name: str, about: str | None, options: Sequence[Section[Any]] = ()) -> None:
+        self.name = name
+        self.about = inspect.cleandoc(about or "")
+        self.options = tuple(options)
+        self.commands: list[Command] = []
+        self.listeners: list[Listener] = []
+        self.rules: list[Rule] = []
+        self.adopters: list[Adopter] = []
+        self.watches: list[Watch] = []
+
+    def command(
+        self,
+        synopsis: str,
+        *,
+        allow: Permission,
+        on: Place = ANYWHERE,
+        aliases: tuple[str, ...] = (),
+        needs: Sequence[Need] = (),
+    ) -> Callable[[Handler], Handler]:
+        """The handler takes each argument of the synopsis by name, as `str`, `list[str]` or, for a flag, `bool`."""
+
+        def register(handle: Handler) -> Handler:
+            syntax = Syntax(synopsis, aliases)
+            takes = list(inspect.signature(handle).parameters)[1:]
+            if sorted(takes) != sorted(syntax.parameters):
+                raise TypeError(f"{handle.__name__} takes {takes}, but {synopsis} gives {list(syntax.parameters)}")
+            lists = frozenset(name for name, hint in get_type_hints(handle).items() if hint == list[str])
+            help_text = inspect.getdoc(handle) or ""
+            self.commands.append(Command(self.name, syntax, help_text, on, allow, needs, handle, lists))
+            return handle
+
+        return register
+
+    def handler_of(self, match: Match) -> Callable[..., Effects] | None:
+        """Which of this plugin's commands was typed, if any."""
+        return next((command.handle for command in self.commands if command.syntax == match.syntax), None)
+
+    def listen(
+        self,
+        *events: type[E],
+        on: Place = ANYWHERE,
+        when: Callable[[Context, E], bool] | None = None,
+        needs: Sequence[Need] = (),
+    ) -> Callable[[Handler], Handler]:
+        """The handler takes the context and the event. An event that `when` turns down costs nothing."""
+
+        def register(handle: Handler) -> Handler:
+            self.listeners.append(Listener(events, on, when, needs, handle))
+            return handle
+
+        return register
+
+    def rule(self, on: Place = ANYWHERE) -> Callable[[Handler], Handler]:
+        """Says how things should be, from state alone, after anything has changed. Only differences are written."""
+
+        def register(derive: Handler) -> Handler:
+            self.rules.append(Rule(on, derive))
+            return derive
+
+        return register
+
+    def adopt(self, on: Place = ANYWHERE) -> Callable[[Handler], Handler]:
+        """Restores the plugin's records, once, from the `Past` of an item that it first meets in mid-life."""
+
+        def register(restore: Handler) -> Handler:
+            self.adopters.append(Adopter(on, restore))
+            return restore
+
+        return register
+
+    def watch(self, depends_on: Watch) -> None:
+        """Runs the rules of a branch's open pull requests after a push that changes a path of interest."""
+        self.watches.append(depends_on)

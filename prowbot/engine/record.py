@@ -1,0 +1,69 @@
+"""Turns what a deliberation concluded into one transaction: our state, the audit rows and the outbox."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+import structlog
+from sqlalchemy import Connection
+
+from prowbot.db.records import save_record
+from prowbot.engine import outbox, replies
+from prowbot.engine.audit import Note, Result, save_notes
+from prowbot.engine.belief import Belief, save_belief
+from prowbot.engine.deliberation import Deliberation
+from prowbot.engine.outbox import Planned
+from prowbot.engine.queue import Outcome, Task, Timer
+from prowbot.engine.work import LookAgain
+from prowbot.model.effects import PostReply
+
+log = structlog.get_logger()
+
+
+def conclude(
+    deliberation: Deliberation,
+    task: Task,
+    now: datetime,
+    delivery: str | None = None,
+    first: Callable[[Connection], None] | None = None,
+) -> Outcome:
+    plan, belief = deliberation.plan, deliberation.belief
+    ref, pull = plan.item.ref, plan.item.pull
+    writes = plan.writes()
+    if plan.replies:
+        writes.append(Planned(replies.combine(str(task.id), plan.replies)))
+
+    notes = deliberation.notes + [
+        Note(subject=each.write.describe(), outcome=Result.PLANNED, detail=each.write.because, actor=each.asked_by)
+        for each in writes
+    ]
+    for note in notes:
+        log.info(note.subject[:200], outcome=note.outcome.value, actor=note.actor)
+
+    def record(connection: Connection) -> None:
+        if first:
+            first(connection)
+        save_belief(connection, belief)
+        for saved in plan.records:
+            save_record(connection, saved, ref)
+        save_notes(connection, ref, notes, now, pull.head_sha if pull else None, delivery)
+        replaceable = [each for each in writes if not isinstance(each.write, PostReply)]
+        outbox.put(connection, ref, replaceable, task.id, may_exist=belief.joined_late)
+        for each in writes:
+            if isinstance(each.write, PostReply):
+                outbox.put_once(connection, ref, each.write, task.id)
+
+    return Outcome(
+        record,
+        tasks=outbox.flushes(ref, (each.write for each in writes)),
+        timers=_retry_timer(belief, task.background),
+        dead_letters=deliberation.dead_letters,
+    )
+
+
+def _retry_timer(belief: Belief, background: bool) -> list[Timer]:
+    if not belief.stalls:
+        return []
+    ref = belief.snapshot.item.ref
+    due = min(stall.retry_at for stall in belief.stalls.values())
+    someone_waits = any(stall.steps for stall in belief.stalls.values())
+    return [Timer(f"retry {ref}", due, LookAgain(ref).task(background and not someone_waits))]

@@ -1,0 +1,75 @@
+"""What the engine itself says to people."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from prowbot.engine.outbox import Pending
+from prowbot.engine.parser import Misuse, NearMiss
+from prowbot.model.effects import PostReply, SetLabel
+from prowbot.model.markdown import code, code_listing, listing
+
+NOTHING_TO_CHANGE = "that is noted; there was nothing to change."
+EDITED_BY_ANOTHER = "commands that are edited into someone else's text do not run. Put them in a comment of your own."
+
+
+def combine(key: str, replies: Iterable[tuple[str | None, str]]) -> PostReply:
+    """One comment from (person, sentence) pairs."""
+    by_person = defaultdict(list)
+    for person, text in dict.fromkeys(replies):
+        by_person[person].append(text)
+    paragraphs = []
+    for person, texts in by_person.items():
+        if len(texts) > 1:
+            paragraphs.append("\n".join([f"@{person}" if person else "", *(f"- {_capital(text)}" for text in texts)]))
+        else:
+            paragraphs.append(f"@{person} {texts[0]}" if person else _capital(texts[0]))
+    return PostReply(key, "\n\n".join(paragraphs).strip())
+
+
+def once(subject: str, text: str) -> PostReply:
+    """A comment for everyone, which an item gets only once for each subject."""
+    return PostReply(hashlib.sha256(subject.encode()).hexdigest()[:16], text)
+
+
+def about_slip(line: str, slip: Misuse | NearMiss) -> str:
+    if isinstance(slip, NearMiss):
+        return f"there is no command {code(slip.typed)}, so nothing was done. Did you mean {code(slip.suggestion)}?"
+    forms = code_listing((syntax.synopsis for syntax in slip.syntaxes), "or")
+    return f"{code(line)} did nothing, because the words on its line do not fit the command. Write {forms}."
+
+
+def about_too_many(limit: int) -> str:
+    return f"none of those commands ran, because one comment may hold at most {limit}. Split them up."
+
+
+def about_place(name: str, place: str) -> str:
+    return f"`/{name}` works only on {place}."
+
+
+def about_permission(command: str, allowed: str) -> str:
+    return f"`{command}` is only for {allowed}, so nothing was done. Ask one of them to comment it."
+
+
+def about_dead_letter(what: str, cause: str) -> str:
+    return (
+        f"I could not handle {what} and have set it aside: {code(cause)}. "
+        "Whoever runs this bot can retry it with `prowbot dead-letters retry`."
+    )
+
+
+def about_refused_writes(refused: Sequence[tuple[Pending, str]], key: str) -> list[PostReply]:
+    """Each command gets its answer. A label that a rule keeps asking for is reported once."""
+    reports = []
+    by_cause = defaultdict(list)
+    for row, why in refused:
+        if row.asked_by:
+            by_cause[row.asked_by, why].append(row.write.describe())
+        elif isinstance(row.write, SetLabel):
+            reports.append(once(row.write.target, f"I could not {row.write.describe()}: {why}."))
+    answers = [(who, f"I could not {listing(what, 'or', 50)}: {why}.") for (who, why), what in by_cause.items()]
+    return [*reports, combine(key, answers)] if answers else reports
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -1,0 +1,33 @@
+"""Events that belong to no item: they outdate what we keep of a repository, and wake the pull requests concerned."""
+
+from functools import partial
+
+from prowbot.engine.belief import open_pulls
+from prowbot.engine.cache import forget
+from prowbot.engine.catalog import Lineup
+from prowbot.engine.facts import repo_key, tip_key
+from prowbot.engine.queue import NewTask, Outcome
+from prowbot.engine.services import Services
+from prowbot.engine.work import LookAgain
+from prowbot.model.notices import PushNotice, RepoNotice, RepoPart
+
+
+async def on_push(services: Services, lineup: Lineup, push: PushNotice) -> Outcome:
+    watches = [watch for plugin in lineup.plugins.values() for watch in plugin.watches]
+    matters = push.paths is None or any(
+        watch(services.config, push.repo, path) for watch in watches for path in push.paths
+    )
+    if not (watches and matters):
+        return Outcome()
+    woken = await _wake(services, push.repo, push.branch) if push.tip else []
+    return Outcome(partial(forget, key=tip_key(push.repo, push.branch)), woken)
+
+
+async def on_change(services: Services, notice: RepoNotice) -> Outcome:
+    woken = await _wake(services, notice.repo) if notice.changed is RepoPart.COLLABORATORS else []
+    return Outcome(partial(forget, key=repo_key(notice.repo, notice.changed)), woken)
+
+
+async def _wake(services: Services, repo: str, base: str | None = None) -> list[NewTask]:
+    pulls = await services.database.read(partial(open_pulls, repo=repo, base=base))
+    return [LookAgain(ref).task(background=True) for ref in pulls]

@@ -1,0 +1,18 @@
+"""The outside world, as the engine is handed it."""
+
+from dataclasses import dataclass
+
+from prowbot.config import Config
+from prowbot.db.database import Database
+from prowbot.engine.cache import Cache
+from prowbot.github import GitHub
+from prowbot.model.clock import Clock
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    config: Config
+    database: Database
+    github: GitHub
+    cache: Cache
+    clock: Clock

@@ -1,0 +1,139 @@
+"""Our copy of an item: fed by payloads in any order, and never moved back by an older one."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from prowbot.model.effects import SetLabel
+from prowbot.model.events import Closed, Event, Merged, Pushed, ReadyForReview, Reopened, Retargeted
+from prowbot.model.items import Item, Pull, State
+from prowbot.model.notices import Action, ItemNotice
+
+# A move that we find by looking has no place in the order of arrival, so it counts as later than all of its second.
+JUST_AFTER = timedelta(microseconds=1)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot:
+    item: Item
+    pull_as_of: datetime  # comments' payloads lack `item.pull`, so it ages apart from the rest
+    moved_at: datetime  # head and base have stood still since then, at the latest
+    revision: int = 0  # counts the moves of head and base
+
+    @classmethod
+    def before(cls, notice: ItemNotice, at: datetime) -> "Snapshot":
+        """An item that is new to us, as it must have been just before what the notice tells."""
+        item = notice.item
+        if notice.label:
+            item = SetLabel(notice.label, notice.action is Action.UNLABELED).applied_to(item)
+        if notice.action in (Action.CLOSED, Action.REOPENED):
+            item = replace(item, state=State.OPEN if notice.action is Action.CLOSED else State.CLOSED)
+        if pull := item.pull:
+            head, base = notice.previous_head or pull.head_sha, notice.previous_base or pull.base_ref
+            draft = pull.draft != (notice.action is Action.DRAFT_CHANGED)
+            item = replace(item, pull=replace(pull, head_sha=head, base_ref=base, draft=draft))
+        return cls(item=item, pull_as_of=item.updated_at, moved_at=at)
+
+    def fed(self, notice: ItemNotice, own: bool) -> "Snapshot":
+        """A newer payload replaces everything. One of the same second changes only what its action is about."""
+        old, new = self.item, notice.item
+        at = new.updated_at
+        item = new if at > old.updated_at else _touched(old, notice, own) if at == old.updated_at else old
+
+        state_as_of = max(old.updated_at, self.pull_as_of)
+        about_state = notice.action in (Action.CLOSED, Action.REOPENED)
+        takes_state = old.state is not State.MERGED and (at > state_as_of or (at == state_as_of and about_state))
+        snapshot = replace(self, item=replace(item, state=new.state if takes_state else old.state, pull=old.pull))
+
+        if not new.pull:
+            return snapshot
+        if not old.pull or at > self.pull_as_of:
+            snapshot = snapshot._with_pull(new.pull, as_of=at, moved_at=at)
+        elif at == self.pull_as_of:
+            snapshot = snapshot._with_pull(_touched_pull(old.pull, new.pull, notice), as_of=at, moved_at=at)
+        return snapshot._after_late_push(notice) if notice.action is Action.PUSHED else snapshot
+
+    def refreshed(self, fresh: Item) -> "Snapshot":
+        """Takes head, base and state from a fresh read. Labels wait for the webhooks, which say who changed them."""
+        if not fresh.pull or fresh.updated_at < self.pull_as_of:
+            return self
+        unchanged = not self.item.pull and fresh.updated_at <= self.item.updated_at
+        moved_at = self.moved_at if unchanged else fresh.updated_at + JUST_AFTER
+        snapshot = replace(self, item=replace(self.item, state=fresh.state))
+        return snapshot._with_pull(fresh.pull, as_of=fresh.updated_at, moved_at=moved_at)
+
+    def contradicts(self, notice: ItemNotice) -> bool:
+        """Whether the notice tells of a move that is neither known to be past nor what we hold."""
+        ours, theirs = self.item.pull, notice.item.pull
+        is_move = notice.action is Action.PUSHED or notice.previous_base is not None
+        if not (is_move and ours and theirs):
+            return False
+        return _position(ours) != _position(theirs) and notice.item.updated_at >= self.moved_at
+
+    def _with_pull(self, pull: Pull, as_of: datetime, moved_at: datetime) -> "Snapshot":
+        old = self.item.pull
+        moved = old is None or _position(old) != _position(pull)
+        if old and not moved and pull.changed_files is None:
+            pull = replace(pull, changed_files=old.changed_files)
+        return Snapshot(
+            item=replace(self.item, pull=pull),
+            pull_as_of=as_of,
+            moved_at=moved_at if moved else self.moved_at,
+            revision=self.revision + (moved and old is not None),
+        )
+
+    def _after_late_push(self, notice: ItemNotice) -> "Snapshot":
+        at = notice.item.updated_at
+        if self.contradicts(notice):  # the head has been elsewhere in the meantime, even if it has come back
+            return replace(self, moved_at=at, revision=self.revision + 1)
+        if self.moved_at == at + JUST_AFTER:  # the push that we had found by looking has now arrived
+            return replace(self, moved_at=at)
+        return self
+
+
+def changes(before: Snapshot, after: Snapshot) -> list[Event]:
+    events: list[Event] = []
+    old, new = before.item, after.item
+    if old.pull and new.pull:
+        retargeted = old.pull.base_ref != new.pull.base_ref
+        if retargeted:
+            events.append(Retargeted(old.pull.base_ref))
+        if old.pull.head_sha != new.pull.head_sha or (before.revision != after.revision and not retargeted):
+            events.append(Pushed(old.pull.head_sha))
+        if old.pull.draft and not new.pull.draft:
+            events.append(ReadyForReview())
+    if old.state is not new.state:
+        events.append({State.OPEN: Reopened(), State.CLOSED: Closed(), State.MERGED: Merged()}[new.state])
+    return events
+
+
+def _position(pull: Pull) -> tuple[str, str]:
+    return pull.head_sha, pull.base_ref
+
+
+def _touched(item: Item, notice: ItemNotice, own: bool) -> Item:
+    new = notice.item
+    match notice.action:
+        case Action.LABELED | Action.UNLABELED if notice.label and not own:  # the outbox knows our own better
+            return SetLabel(notice.label, notice.action is Action.LABELED).applied_to(item)
+        case Action.EDITED:
+            return replace(item, title=new.title, body=new.body)
+        case Action.ASSIGNEES_CHANGED:
+            return replace(item, assignees=new.assignees)
+        case Action.MILESTONE_CHANGED:
+            return replace(item, milestone=new.milestone)
+    return item
+
+
+def _touched_pull(old: Pull, new: Pull, notice: ItemNotice) -> Pull:
+    match notice.action:
+        case Action.PUSHED if notice.previous_head == old.head_sha:
+            return replace(old, head_sha=new.head_sha, changed_files=new.changed_files)
+        case Action.EDITED if notice.previous_base == old.base_ref:
+            return replace(old, base_ref=new.base_ref, changed_files=new.changed_files)
+        case Action.DRAFT_CHANGED:
+            return replace(old, draft=new.draft)
+        case Action.REVIEWERS_CHANGED:
+            return replace(old, reviewers=new.reviewers)
+        case Action.CLOSED:
+            return replace(old, merge_sha=new.merge_sha)
+    return old

@@ -1,0 +1,36 @@
+"""Keeps one plugin's trouble from the others: its steps for an item wait, in order, behind its retry."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from datetime import datetime
+
+from prowbot.engine.queue import Setback
+from prowbot.engine.steps import Stall, Step
+
+
+class Stalls:
+    def __init__(self, stalls: Mapping[str, Stall]) -> None:
+        self.waiting = dict(stalls)
+        self._retrying: dict[str, Stall] = {}
+
+    def resume(self, now: datetime, called_on: Collection[str]) -> list[Step]:
+        """Takes up the retries that are due, and those of plugins that have something new to do."""
+        for plugin, stall in list(self.waiting.items()):
+            if stall.retry_at <= now or plugin in called_on:
+                self._retrying[plugin] = self.waiting.pop(plugin)
+        return [step for stall in self._retrying.values() for step in stall.steps]
+
+    def holds_back(self, step: Step) -> bool:
+        if stall := self.waiting.get(step.plugin):
+            self.waiting[step.plugin] = replace(stall, steps=(*stall.steps, step))
+        return stall is not None
+
+    def failed(self, plugin: str, steps: tuple[Step, ...], error: Exception, now: datetime) -> Setback:
+        last = self._retrying.get(plugin)
+        if last and last.steps[:1] != steps:  # it got past what it had been stuck on
+            last = None
+        attempts = last.attempts + 1 if last else 1
+        setback = Setback.after(error, attempts=attempts, failures=last.failures if last else 0, now=now)
+        if setback.retry_at:
+            self.waiting[plugin] = Stall(steps, attempts, setback.failures, setback.retry_at, setback.cause)
+        return setback

@@ -1,0 +1,48 @@
+"""The kinds of task that the engine queues, and the lane that each goes in."""
+
+from dataclasses import dataclass
+
+from prowbot.engine.queue import NewTask
+from prowbot.engine.steps import Step
+from prowbot.model.items import ItemRef
+from prowbot.model.stored import Stored, to_json
+
+EVENTS = "events"
+WRITES = "writes"
+UPKEEP = "upkeep"
+
+
+@dataclass(frozen=True, slots=True)
+class Delivered(Stored):
+    """Decide what a stored webhook means."""
+
+    delivery: str
+    repo: str
+    number: int | None
+
+    def task(self) -> NewTask:
+        lane = self.repo if self.number is None else str(ItemRef(self.repo, self.number))
+        return NewTask(EVENTS, lane, to_json(self))
+
+
+@dataclass(frozen=True, slots=True)
+class LookAgain(Stored):
+    """Run an item's rules, after any retries that are due and the steps of a dead letter."""
+
+    ref: ItemRef
+    steps: tuple[Step, ...] = ()
+
+    def task(self, background: bool = False) -> NewTask:
+        return NewTask(EVENTS, str(self.ref), to_json(self), background)
+
+
+@dataclass(frozen=True, slots=True)
+class Flush(Stored):
+    """Send the pending writes of one channel of an item's outbox."""
+
+    ref: ItemRef
+    channel: str
+
+    def task(self) -> NewTask:
+        # Never background work: waiting for the budget would hold up people's commands on the same channel.
+        return NewTask(WRITES, f"{self.ref} {self.channel}", to_json(self))

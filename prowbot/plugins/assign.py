@@ -1,0 +1,68 @@
+"""Assigns people, and asks them for reviews."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from prowbot.engine.access import PULL_REQUESTS, anyone
+from prowbot.engine.context import Context
+from prowbot.engine.plugin import Effects, Plugin
+from prowbot.model.effects import Effect, Refuse, SetAssignee, SetReviewer
+from prowbot.model.markdown import code_listing
+
+MAX_NAMES = 25
+_LOGIN = re.compile(r"[\w-]{1,39}(?:\[bot\])?", re.ASCII)
+_TEAM = re.compile(r"([\w-]{1,39})/[\w.-]{1,100}", re.ASCII)
+
+plugin = Plugin("assign", __doc__)
+
+
+@plugin.command("/assign [USERS...]", allow=anyone)
+async def assign(ctx: Context, users: list[str]) -> Effects:
+    """Assign these people, or yourself."""
+    for effect in _for_each(ctx, users, SetAssignee):
+        yield effect
+
+
+@plugin.command("/unassign [USERS...]", allow=anyone)
+async def unassign(ctx: Context, users: list[str]) -> Effects:
+    """Unassign these people, or yourself."""
+    for effect in _for_each(ctx, users, lambda name: SetAssignee(name, False)):
+        yield effect
+
+
+@plugin.command("/cc [USERS...]", on=PULL_REQUESTS, allow=anyone)
+async def cc(ctx: Context, users: list[str]) -> Effects:
+    """Request a review from these people or teams (`ORG/TEAM`), or from yourself."""
+
+    def request(name: str) -> Effect:
+        if name == ctx.item.author:
+            return Refuse(f"`{name}` wrote this pull request, so GitHub cannot ask them to review it.")
+        return SetReviewer(name)
+
+    for effect in _for_each(ctx, users, request, teams=True):
+        yield effect
+
+
+@plugin.command("/uncc [USERS...]", on=PULL_REQUESTS, allow=anyone)
+async def uncc(ctx: Context, users: list[str]) -> Effects:
+    """Withdraw the review requests to these people or teams, or to yourself."""
+    for effect in _for_each(ctx, users, lambda name: SetReviewer(name, False), teams=True):
+        yield effect
+
+
+def _for_each(ctx: Context, words: list[str], change: Callable[[str], Effect], teams: bool = False) -> Iterator[Effect]:
+    names = list(dict.fromkeys(word.removeprefix("@").lower() for word in words)) or [ctx.actor]
+    if len(names) > MAX_NAMES:
+        yield Refuse(f"`/{ctx.command}` takes at most {MAX_NAMES} names, so nothing was done.")
+        return
+
+    unusable = []
+    for name in names:
+        team = _TEAM.fullmatch(name)
+        if _LOGIN.fullmatch(name) or (teams and team and team[1] == ctx.item.ref.org.lower()):
+            yield change(name)
+        else:
+            unusable.append(name)
+    if unusable:
+        takes = f"logins and teams of `{ctx.item.ref.org}`" if teams else "logins"
+        yield Refuse(f"I left out {code_listing(unusable)}, because `/{ctx.command}` takes only {takes}.")

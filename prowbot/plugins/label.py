@@ -1,0 +1,146 @@
+"""Adds and removes the labels that sort issues and pull requests. A label must already exist in the repository."""
+
+import asyncio
+from collections.abc import Iterable
+
+from prowbot.config import Options, Shared, for_repo
+from prowbot.engine import facts
+from prowbot.engine.access import anyone
+from prowbot.engine.context import Context
+from prowbot.engine.plugin import Effects, Plugin
+from prowbot.model.effects import Refuse, SetLabel
+from prowbot.model.markdown import code, code_listing, listing
+from prowbot.model.spelling import nearest
+
+CATEGORIES = ("kind", "area", "committee", "language", "priority", "sig", "triage", "wg")
+ASKED_FOR_WHEN_MISSING = ("kind", "priority", "sig", "triage")
+MEMBERS_ONLY = "triage/accepted"
+MAX_LABELS = 25
+
+
+class RestrictedLabel(Options):
+    label: str
+    """The label. It may be one of a category, such as `priority/critical-urgent`."""
+    allowed_users: tuple[str, ...] = ()
+    """Who may add and remove it."""
+    allowed_teams: tuple[str, ...] = ()
+    """The slugs of teams whose members may too."""
+
+
+class LabelOptions(Options):
+    additional_labels: tuple[str, ...] = ()
+    """The labels that anyone may set with `/label`."""
+    restricted_labels: dict[str, tuple[RestrictedLabel, ...]] = {}
+    """By `*`, `ORG` or `ORG/REPO`, labels that only some people may set. The three levels add up."""
+
+
+OPTIONS = Shared("label", LabelOptions)
+
+plugin = Plugin("label", __doc__, options=[OPTIONS])
+
+
+@plugin.command("/kind NAMES...", aliases=tuple(f"/{name}" for name in CATEGORIES[1:]), allow=anyone)
+async def add_in_category(ctx: Context, names: list[str]) -> Effects:
+    """Add `kind/NAME` for each name; likewise for the other categories. Only members may add `triage/accepted`."""
+    category = ctx.command
+    async for effect in _change(ctx, _in_category(category, names), present=True):
+        yield effect
+        missing = f"needs-{category}"
+        if isinstance(effect, SetLabel) and ctx.item.has_label(missing) and not ctx.before.has_label(missing):
+            yield SetLabel(missing, False)  # an earlier line removed the last label, and this one replaces it
+
+
+@plugin.command("/remove-kind NAMES...", aliases=tuple(f"/remove-{name}" for name in CATEGORIES[1:]), allow=anyone)
+async def remove_in_category(ctx: Context, names: list[str]) -> Effects:
+    """Remove those labels. Removing the last kind, priority, sig or triage adds its `needs-` label, if any."""
+    category = ctx.command.removeprefix("remove-")
+    carried = {label for label in ctx.item.labels if label.lower().startswith(f"{category}/")}
+    removed = set()
+    async for effect in _change(ctx, _in_category(category, names), present=False):
+        yield effect
+        if isinstance(effect, SetLabel):
+            removed.add(effect.name)
+
+    was_last = carried and carried <= removed and category in ASKED_FOR_WHEN_MISSING
+    if was_last and (missing := (await facts.repo_labels(ctx, [])).get(f"needs-{category}")):
+        yield SetLabel(missing, because=f"the last {category} was removed")
+
+
+@plugin.command("/label NAME...", allow=anyone)
+async def add(ctx: Context, name: str) -> Effects:
+    """Add a label that is listed under `additional_labels` or `restricted_labels`."""
+    async for effect in _change_listed(ctx, name, present=True):
+        yield effect
+
+
+@plugin.command("/remove-label NAME...", allow=anyone)
+async def remove(ctx: Context, name: str) -> Effects:
+    """Remove such a label."""
+    async for effect in _change_listed(ctx, name, present=False):
+        yield effect
+
+
+def _in_category(category: str, names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(f"{category}/{name.lower().removeprefix(f'{category}/')}" for name in names))
+
+
+async def _change_listed(ctx: Context, name: str, present: bool) -> Effects:
+    options = ctx.options(OPTIONS)
+    listed = {label.lower() for label in (*options.additional_labels, *(each.label for each in _restrictions(ctx)))}
+    wanted = " ".join(name.lower().split())
+    category, _, rest = wanted.partition("/")
+    if wanted in listed:
+        async for effect in _change(ctx, [wanted], present):
+            yield effect
+    elif category in CATEGORIES and rest:
+        command = f"/{'' if present else 'remove-'}{category} {rest}"
+        yield Refuse(f"`/{ctx.command}` does not take {code(wanted)}. Comment {code(command)}.")
+    else:
+        choices = f"It takes one of {code_listing(sorted(listed), 'or', 30)}." if listed else ""
+        advice = choices or "No labels are listed for it under `label.additional_labels` in `plugins.yaml`."
+        yield Refuse(f"`/{ctx.command}` does not take {code(wanted)}. {advice}")
+
+
+async def _change(ctx: Context, wanted: list[str], present: bool) -> Effects:
+    if len(wanted) > MAX_LABELS:
+        yield Refuse(f"`/{ctx.command}` takes at most {MAX_LABELS} names, so nothing was done.")
+        return
+    defined = await facts.repo_labels(ctx, wanted)
+    for label in wanted:
+        if label not in defined:
+            yield Refuse(_no_such_label(label, defined))
+        elif objection := await _objection(ctx, label, present):
+            yield Refuse(objection)
+        else:
+            yield SetLabel(defined[label], present)
+
+
+def _no_such_label(label: str, defined: dict[str, str]) -> str:
+    prefix = label[: label.find("/") + 1]
+    siblings = {name.removeprefix(prefix): defined[name] for name in sorted(defined) if name.startswith(prefix)}
+    if close := nearest(label.removeprefix(prefix), siblings, limit=3):
+        advice = f"Did you mean {code_listing((siblings[name] for name in close), 'or')}?"
+    elif prefix and siblings:
+        advice = f"It has {code_listing(siblings.values())}."
+    else:
+        advice = "A maintainer can create it on the repository's Labels page."
+    return f"this repository has no label {code(label)}. {advice}"
+
+
+async def _objection(ctx: Context, label: str, present: bool) -> str | None:
+    if label == MEMBERS_ONLY and present and not await facts.is_member(ctx, ctx.actor):
+        return f"only members of `{ctx.item.ref.org}` may add {code(label)}."
+
+    restrictions = [each for each in _restrictions(ctx) if each.label.lower() == label]
+    users = sorted({user.lower() for each in restrictions for user in each.allowed_users})
+    teams = sorted({team for each in restrictions for team in each.allowed_teams})
+    if not restrictions or ctx.actor in users:
+        return None
+    if any(await asyncio.gather(*(facts.in_team(ctx, team, ctx.actor) for team in teams))):
+        return None
+    allowed = [*map(code, users), *(f"the team {code(team)}" for team in teams)]
+    return f"{code(label)} is restricted" + (f" to {listing(allowed)}." if allowed else ".")
+
+
+def _restrictions(ctx: Context) -> list[RestrictedLabel]:
+    return [each for level in for_repo(ctx.options(OPTIONS).restricted_labels, ctx.repo) for each in level]

@@ -1,0 +1,1 @@
+"""What the review plugins share: the ledger, their options, and the OWNERS files of the base branch."""

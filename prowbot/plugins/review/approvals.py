@@ -1,0 +1,67 @@
+"""Records a person's approval, after reading afresh what it rests on. `approve` and `lgtm` both can."""
+
+from dataclasses import replace
+from functools import partial
+
+from prowbot.engine import facts
+from prowbot.engine.context import Context
+from prowbot.plugins.review.fingerprint import fingerprint
+from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant, standing
+from prowbot.plugins.review.options import REVIEW
+from prowbot.plugins.review.owners import base_owners, skips_collaborators
+
+
+def moved_on(ctx: Context, what: str, again: str) -> str:
+    return (
+        f"your {what} was not recorded, because this pull request may have changed since you looked. "
+        f"Its head is now {ctx.pull.head_sha[:12]}; if that is what you reviewed, {again}."
+    )
+
+
+async def rights(ctx: Context) -> None:
+    """As a need, asks whether the actor is still a collaborator."""
+    if not skips_collaborators(ctx):
+        await facts.is_collaborator(ctx, ctx.actor)
+
+
+APPROVAL_NEEDS = (facts.fresh_pull, facts.fresh_base_tip, facts.changed_files, rights)
+
+
+async def approval(ctx: Context, cause: Cause, no_issue: bool = False) -> Entry:
+    await facts.fresh_base_tip(ctx)
+    await confirm(ctx, ctx.actor)
+    earlier = (await standing(ctx, Kind.APPROVAL)).get(ctx.actor)
+    entry = grant(ctx, Kind.APPROVAL, cause, waives_issue=no_issue or bool(earlier and earlier.waives_issue))
+    if ctx.moved_since:
+        return replace(entry, head_sha=ctx.origin.head if ctx.origin.head != ctx.pull.head_sha else None)
+    if ctx.options(REVIEW).withdraw_approval_on_change:
+        return replace(entry, fingerprint=await owned_diff(ctx, ctx.actor))
+    return entry
+
+
+async def confirm(ctx: Context, login: str) -> None:
+    """Renews our copies of the person's rights, from which the rules then work."""
+    if not skips_collaborators(ctx):
+        await facts.confirmed_collaborator(ctx, login)
+    if await _write_access_matters(ctx):
+        await ctx.cache.fresh(_writer_key(ctx, login), bool, partial(facts.can_write, ctx, login))
+
+
+async def is_writer(ctx: Context, login: str) -> bool:
+    if not skips_collaborators(ctx) and login not in await facts.collaborators(ctx):
+        return False
+    return await ctx.cache.recent(_writer_key(ctx, login), bool, partial(facts.can_write, ctx, login))
+
+
+async def owned_diff(ctx: Context, login: str) -> str | None:
+    """Files that no approver is named for count as everyone's."""
+    owners = await base_owners(ctx)
+    return await fingerprint(ctx, lambda path: login in (owners.approvers(path).everyone or {login}))
+
+
+async def _write_access_matters(ctx: Context) -> bool:
+    return ctx.options(REVIEW).writers_approve_without_owners or bool((await base_owners(ctx)).problems)
+
+
+def _writer_key(ctx: Context, login: str) -> str:
+    return f"writer {ctx.repo} {login}"

@@ -1,0 +1,69 @@
+"""The options that more than one review plugin reads."""
+
+from pydantic import AliasChoices, Field
+
+from prowbot.config import Layered, Options, PerRepo, Shared
+from prowbot.formats.patterns import Pattern
+
+
+class ApproveOptions(Options):
+    require_self_approval: bool = False
+    """Authors must type `/approve` too. Otherwise opening a pull request approves the files that its author owns."""
+    lgtm_acts_as_approve: bool = False
+    """`/lgtm` also approves, and `/lgtm cancel` also withdraws. Needs the `lgtm` plugin."""
+    ignore_review_state: bool = False
+    """An approving review does not approve, and a request for changes does not withdraw."""
+    issue_required: bool = False
+    """The description must name an issue, unless an approver says `/approve no-issue`."""
+    command_help_link: str | None = Field(default=None, alias="commandHelpLink")
+    """Where the notifier's link to the commands goes."""
+    pr_process_link: str | None = None
+    """Where its link to the review process goes."""
+
+
+class Filenames(Options):
+    owners: str = "OWNERS"
+    """What OWNERS files are called."""
+    owners_aliases: str = "OWNERS_ALIASES"
+    """What the aliases file in the root is called."""
+
+
+class OwnersOptions(Options):
+    skip_collaborators: tuple[str, ...] = ()
+    """Orgs and repositories where OWNERS alone decides, whether or not its people are collaborators."""
+    mdyamlrepos: tuple[str, ...] = ()
+    """Orgs and repositories where a `.md` file may name its own owners in a YAML header."""
+    filenames: dict[str, Filenames] = {}
+    """Other file names, by `ORG` or `ORG/REPO`."""
+    labels_denylist: tuple[str, ...] = Field(
+        default=("approved", "lgtm"), validation_alias=AliasChoices("labels_denylist", "labels_blacklist")
+    )
+    """Labels that OWNERS files may not set."""
+
+
+class DenylistOptions(Options):
+    default: tuple[Pattern, ...] = ()
+    """OWNERS files are ignored in and below directories that match."""
+    repos: dict[str, tuple[Pattern, ...]] = {}
+    """More patterns, by `ORG` or `ORG/REPO`."""
+    ignore_preconfigured_defaults: bool = False
+    """Do not ignore `.git`, `_output` and directories two levels below `vendor`."""
+
+
+class ReviewOptions(Options):
+    keep_lgtm_on_same_diff: bool = False
+    """A push keeps `lgtm` if the diff is the same to the byte, as after a clean rebase."""
+    withdraw_approval_on_change: bool = False
+    """A push withdraws a person's approval if it changes the diff of the files that they own."""
+    writers_approve_without_owners: bool = False
+    """People with write access approve the files that no OWNERS file covers."""
+
+
+REVIEW = Layered("review", ReviewOptions)
+APPROVE = PerRepo("approve", ApproveOptions)
+OWNERS = Shared("owners", OwnersOptions)
+DENYLISTS = (
+    Shared("owners_dir_denylist", DenylistOptions, file="config.yaml"),
+    Shared("owners_dir_blacklist", DenylistOptions, file="config.yaml"),  # its name until 2021
+)
+OWNERS_SECTIONS = (OWNERS, *DENYLISTS)

@@ -1,0 +1,104 @@
+"""Reads OWNERS from the base branch: one listing for each commit, and each file once for each content."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+from prowbot.config import Config, for_repo, names_repo
+from prowbot.engine import facts
+from prowbot.engine.context import Context, fact
+from prowbot.github import EntryKind
+from prowbot.owners import BUILT_IN_DENYLIST, MAX_FILE_BYTES, Layout, Owners
+from prowbot.plugins.review.options import DENYLISTS, OWNERS, Filenames
+
+READS_AT_ONCE = 8  # a large pull request must leave connections free for other people's commands
+
+
+@dataclass(frozen=True, slots=True)
+class Blob:
+    sha: str
+    size: int
+
+
+@lru_cache(maxsize=1024)
+def layout_of(config: Config, repo: str) -> Layout:
+    options = config.options(OWNERS, repo)
+    names = [Filenames(), *for_repo(options.filenames, repo)][-1]
+    denylists = [config.options(section, repo) for section in DENYLISTS]
+    patterns = [] if any(each.ignore_preconfigured_defaults for each in denylists) else list(BUILT_IN_DENYLIST)
+    for each in denylists:
+        patterns += [*each.default, *(pattern for level in for_repo(each.repos, repo) for pattern in level)]
+    return Layout(names.owners, names.owners_aliases, names_repo(options.mdyamlrepos, repo), tuple(patterns))
+
+
+def holds_owners(config: Config, repo: str, path: str) -> bool:
+    return layout_of(config, repo).holds_owners(path)
+
+
+def skips_collaborators(ctx: Context) -> bool:
+    return names_repo(ctx.options(OWNERS).skip_collaborators, ctx.repo)
+
+
+async def recent_people(ctx: Context) -> None:
+    """As a need, renews our list of who may own files, if it is old."""
+    if not skips_collaborators(ctx):
+        await facts.recent_collaborators(ctx)
+
+
+# What a handler needs when a pull request is new or has moved. Rules then work from these copies.
+OWNERS_NEEDS = (facts.changed_files, facts.fresh_base_tip, recent_people)
+
+
+async def base_owners(ctx: Context) -> Owners:
+    """Those that bear on the pull request's files."""
+    changes, tip = await facts.changed_files(ctx), await facts.base_tip(ctx)
+    people = None if skips_collaborators(ctx) else await facts.collaborators(ctx)
+    return await _owners_at(ctx, tip, tuple(changes.paths), people)
+
+
+async def read_blob(ctx: Context, sha: str) -> bytes:
+    return await ctx.cache.fixed(f"blob {ctx.repo} {sha}", bytes, partial(ctx.github.contents.blob, sha))
+
+
+@fact
+async def _owners_at(ctx: Context, commit: str | None, paths: tuple[str, ...], people: frozenset[str] | None) -> Owners:
+    layout = layout_of(ctx.config, ctx.repo)
+    index = await _index(ctx, layout, commit, asyncio.Semaphore(READS_AT_ONCE)) if commit else {}
+    turns = asyncio.Semaphore(READS_AT_ONCE)
+
+    async def read(path: str) -> bytes:
+        if index[path].size > MAX_FILE_BYTES and not path.endswith(".md"):
+            return bytes(MAX_FILE_BYTES + 1)  # it is refused for its size, so there is no need to download it
+        async with turns:
+            return await read_blob(ctx, index[path].sha)
+
+    wanted = sorted(layout.sources_for(paths) & index.keys())
+    sources = dict(zip(wanted, await asyncio.gather(*map(read, wanted)), strict=True))
+    return await asyncio.to_thread(Owners.build, sources, layout, people)
+
+
+async def _index(ctx: Context, layout: Layout, sha: str, turns: asyncio.Semaphore) -> dict[str, Blob]:
+    """The files below a commit or a tree that are named like OWNERS files."""
+
+    def may_hold_owners(path: str) -> bool:
+        name = path.rpartition("/")[2]
+        return name in (layout.owners_name, layout.aliases_name) or (layout.markdown_headers and name.endswith(".md"))
+
+    async def read() -> dict[str, Blob]:
+        async with turns:
+            tree = await ctx.github.contents.tree(sha, recursive=True)
+            too_large = tree.truncated
+            if too_large:
+                tree = await ctx.github.contents.tree(sha, recursive=False)
+
+        files = [entry for entry in tree.entries if entry.kind is EntryKind.FILE and may_hold_owners(entry.path)]
+        index = {file.path: Blob(file.sha, file.size) for file in files}
+        if too_large:
+            directories = [entry for entry in tree.entries if entry.kind is EntryKind.DIRECTORY]
+            below = await asyncio.gather(*(_index(ctx, layout, entry.sha, turns) for entry in directories))
+            for directory, found in zip(directories, below, strict=True):
+                index |= {f"{directory.path}/{path}": blob for path, blob in found.items()}
+        return index
+
+    key = f"owners {ctx.repo} {sha} {layout.owners_name} {layout.aliases_name} {layout.markdown_headers}"
+    return await ctx.cache.fixed(key, dict[str, Blob], read)

@@ -1,0 +1,55 @@
+"""The life of a serving process: what it says at the start, and how it ends."""
+
+import asyncio
+import signal
+from pathlib import Path
+
+import structlog
+
+from prowbot.app import App, running
+from prowbot.config.settings import Settings
+from prowbot.model.clock import SystemClock
+from prowbot.model.errors import Refused, Unavailable, Unreadable
+
+log = structlog.get_logger()
+
+
+async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, port: int) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+    async with running(settings, config_dir, SystemClock(), host, port) as app:
+        log.info(f"listening on {app.url}", webhooks=f"{settings.public_url or app.url}/hook")
+        _warn_of_gaps(app, settings, config_dir)
+        greeting = asyncio.create_task(_introduce(app, settings))
+        await stop.wait()
+        greeting.cancel()
+        log.info("stopping once the work in hand is done")
+    log.info("stopped")
+
+
+def _warn_of_gaps(app: App, settings: Settings, config_dir: Path) -> None:
+    for problem in app.services.config.warnings:
+        log.warning(str(problem))
+    if not app.services.config.scopes:
+        log.warning(f"No repository is switched on. Next: name yours under `plugins` in {config_dir / 'plugins.yaml'}.")
+    if not settings.webhook_secrets:
+        log.warning(
+            "There is no webhook secret, so /hook refuses everything. "
+            "Next: set PROWBOT_WEBHOOK_SECRET, and give GitHub's webhook the same value."
+        )
+
+
+async def _introduce(app: App, settings: Settings) -> None:
+    if not (settings.github_token or settings.github_app_id):
+        log.warning(
+            "There are no GitHub credentials, so webhooks wait in the queue. Next: set PROWBOT_GITHUB_TOKEN, or "
+            "PROWBOT_GITHUB_APP_ID with PROWBOT_GITHUB_PRIVATE_KEY_FILE, and start again; see docs/setup.md. "
+            "`prowbot demo` shows the bot at work without GitHub."
+        )
+        return
+    try:
+        log.info(f"acting on GitHub as {await app.services.github.login()}")
+    except (Unavailable, Refused, Unreadable) as error:
+        log.warning("cannot reach GitHub yet; work waits in the queue", cause=str(error))

@@ -1,0 +1,73 @@
+"""`POST /hook`. A 2xx means that the delivery is on disk, or that we have no use for it."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import parse_qs
+
+import structlog
+from aiohttp import web
+
+from prowbot.engine.deliveries import Intake
+from prowbot.github.webhooks import is_signed
+from prowbot.model.errors import Unavailable, Unreadable
+from prowbot.web.metrics import Metrics
+
+log = structlog.get_logger()
+
+MAX_BODY = 25 << 20  # GitHub sends nothing larger
+_HEADER_VALUE = re.compile(r"[!-~]{1,200}")
+
+
+class Hook:
+    def __init__(self, intake: Intake, secrets: Sequence[bytes], metrics: Metrics) -> None:
+        self._intake = intake
+        self._secrets = secrets
+        self._metrics = metrics
+
+    async def post(self, request: web.Request) -> web.Response:
+        try:
+            outcome = await self._receive(request)
+        except web.HTTPException as refusal:
+            self._metrics.webhooks.labels(refusal.status).inc()
+            delivery = request.headers.get("X-GitHub-Delivery", "")[:200]
+            log.warning("refused a webhook", status=refusal.status, cause=refusal.text, delivery=delivery)
+            raise
+        self._metrics.webhooks.labels(200).inc()
+        return web.Response(text=outcome)
+
+    async def _receive(self, request: web.Request) -> str:
+        if (request.content_length or 0) > MAX_BODY:
+            raise web.HTTPRequestEntityTooLarge(MAX_BODY, request.content_length or 0)
+        if not self._secrets:
+            raise web.HTTPForbidden(text="this server has no PROWBOT_WEBHOOK_SECRET, so it can trust no webhook")
+        signature = request.headers.get("X-Hub-Signature-256")
+        if not signature:
+            raise web.HTTPForbidden(text="X-Hub-Signature-256 is missing: give the webhook a secret on GitHub")
+        body = await request.read()
+        if not is_signed(body, signature, self._secrets):
+            raise web.HTTPForbidden(text="X-Hub-Signature-256 matches no secret in PROWBOT_WEBHOOK_SECRET")
+
+        delivery, event = _header(request, "X-GitHub-Delivery"), _header(request, "X-GitHub-Event")
+        if request.content_type == "application/x-www-form-urlencoded":
+            body = _form_payload(body)
+        try:
+            return await self._intake.receive(delivery, event, body)
+        except Unreadable as error:
+            raise web.HTTPBadRequest(text=str(error)) from None
+        except Unavailable as error:
+            log.error("cannot store a webhook", cause=str(error))
+            raise web.HTTPServiceUnavailable(text="the database cannot store this delivery; redeliver it") from None
+
+
+def _header(request: web.Request, name: str) -> str:
+    value = request.headers.get(name, "")
+    if not _HEADER_VALUE.fullmatch(value):
+        raise web.HTTPBadRequest(text=f"the header {name} is missing or malformed")
+    return value
+
+
+def _form_payload(body: bytes) -> bytes:
+    fields = parse_qs(body.decode("latin-1"), encoding="latin-1")  # latin-1 carries the bytes through unchanged
+    if "payload" not in fields:
+        raise web.HTTPBadRequest(text="the form has no field `payload`")
+    return fields["payload"][0].encode("latin-1")
