@@ -1,4 +1,25 @@
+import os
+
+import pytest
 from hypothesis import settings
+
+pytest_plugins = ["tests.harness.databases", "tests.harness.world"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--database", choices=["sqlite", "postgresql"], default="sqlite", help="what the bot runs on in scenarios"
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs every program that a test can ask for, so a skip there hides a fault."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"no test may be skipped in CI: {report.longrepr}"
+    return report

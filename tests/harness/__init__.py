@@ -1,0 +1,1 @@
+"""The fixtures that run the real bot against the simulator."""

@@ -1,0 +1,86 @@
+"""Real databases: a SQLite file, or a database on a PostgreSQL server that the test run starts for itself."""
+
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from prowbot.config.settings import Settings
+from prowbot.db.database import open_database
+from prowbot.db.migrate import migrate
+
+
+class Postgres:
+    def __init__(self, programs):
+        self._programs = programs
+        self._folder = Path(tempfile.mkdtemp(prefix="prowbot-postgres-"))
+        self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+        self._names = (f"test_{number}" for number in itertools.count())
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self._port = probe.getsockname()[1]
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._run("initdb", "-D", "data", "-U", "prowbot", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+
+    def start(self):
+        options = f"-p {self._port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
+        self._run("pg_ctl", "start", "--wait", "-D", "data", "-l", "log", "-o", options)
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "--wait", "-D", "data", "-m", "fast")
+
+    def remove(self):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def new_database(self):
+        name = next(self._names)
+        self._run("createdb", "-h", "127.0.0.1", "-p", str(self._port), "-U", "prowbot", name)
+        return f"postgresql://prowbot@127.0.0.1:{self._port}/{name}"
+
+    def _run(self, program, *arguments):
+        command = [self._programs / program, *arguments]
+        subprocess.run(command, cwd=self._folder, user=self._user, check=True, stdout=subprocess.DEVNULL)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    debian = [str(folder) for folder in sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)]
+    pg_ctl = shutil.which("pg_ctl", path=os.pathsep.join([*debian, os.environ["PATH"]]))
+    if not pg_ctl:
+        pytest.skip("PostgreSQL is not installed (pg_ctl was not found)")
+    server = Postgres(Path(pg_ctl).resolve().parent)
+    server.start()
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def database_kind(request):
+    """Mark a test or a module `on_both_databases` to run it on each."""
+    return request.config.getoption("--database")
+
+
+on_both_databases = pytest.mark.parametrize("database_kind", ["sqlite", "postgresql"])
+
+
+@pytest.fixture
+def database_url(database_kind, request, tmp_path):
+    """Of an empty database, as an operator would write it."""
+    if database_kind == "postgresql":
+        return request.getfixturevalue("postgres").new_database()
+    return f"sqlite:///{tmp_path / 'prowbot.db'}"
+
+
+@pytest.fixture
+def database(database_url):
+    """Migrated, for tests that need no bot."""
+    database = open_database(Settings.of(database_url=database_url).database)
+    migrate(database)
+    yield database
+    database.close()
