@@ -1,0 +1,45 @@
+# Each target sets up what it needs in .venv. Pass options as in `make run ARGS="--port 9000"`.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: run demo test lint format docs pins
+
+run: .venv/installed
+	$(BIN)/prowbot serve --config config $(ARGS)
+
+demo: .venv/installed
+	$(BIN)/prowbot demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: .venv/installed-dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+docs: .venv/installed
+	$(BIN)/python -m prowbot.reference docs
+
+# `make pins ARGS=--upgrade` moves to the newest versions.
+PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+pins: .venv/installed
+	$(INSTALL) uv
+	$(PIN) --output-file requirements.txt $(ARGS)
+	$(PIN) --extra dev --constraints requirements.txt --output-file requirements-dev.txt $(ARGS)
+
+.venv/installed: pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("prowbot needs Python 3.11 or newer: try make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(INSTALL) --requirement requirements.txt --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/installed requirements-dev.txt
+	$(INSTALL) --requirement requirements-dev.txt
+	@touch $@

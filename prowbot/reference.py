@@ -1,0 +1,134 @@
+"""Writes the command and configuration references from the declarations in the code. Run by `make docs`."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from prowbot.config import Layered, PerRepo, Section
+from prowbot.config.settings import Settings
+from prowbot.engine.catalog import Catalog
+from prowbot.engine.plugin import Command
+from prowbot.plugins import PLUGINS
+
+_GENERATED = "<!-- Generated from the code by `make docs`. -->"
+
+_COMMANDS_INTRO = """\
+A command starts a line in a description, a comment, a review or a comment on code. `[WORD]` is optional, and `WORDS...`
+takes the rest of the line. A command works where its plugin is switched on in `plugins.yaml`.
+
+- Letter case does not matter. Up to three leading spaces, commas between names, and closing punctuation or emoji are
+  fine. Several commands apply from top to bottom.
+- Nothing runs from code, from an HTML comment, or from a line that starts with `>`.
+- An edit runs only the commands that it adds, and only if the text's author made it. Deleting a command undoes nothing.
+- Of two commands that conflict, the later one wins, whichever reaches the bot first.
+- A command has a visible effect, or gets a reply that says why not. One that changes nothing gets a 👍. A near miss
+  such as `/aprove` gets a suggestion."""
+
+_CONFIGURATION_INTRO = """\
+`prowbot serve --config DIR` reads `plugins.yaml` and `config.yaml` in Prow's format, and `prowbot.yaml` for what Prow
+has no key for. Each is optional, and a change takes a restart. An unknown key is a warning in Prow's files and an error
+in `prowbot.yaml`; both name the file and the line. Patterns are RE2, and match anywhere unless anchored.
+
+## Switching plugins on
+
+A repository gets its organisation's plugins, unless it is excluded, and its own. The [commands](commands.md) page
+lists the plugins.
+
+```yaml
+plugins:
+  my-org:
+    plugins: [approve, hold, lgtm]
+    excluded_repos: [sandbox]
+  my-org/website:
+    plugins: [label]
+```"""
+
+
+def pages() -> dict[str, str]:
+    return {"commands.md": _page("Commands", _commands()), "configuration.md": _page("Configuration", _configuration())}
+
+
+def _page(title: str, blocks: Iterable[str]) -> str:
+    return "\n\n".join([f"# {title}", _GENERATED, *blocks]) + "\n"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(
+        f"| {' | '.join(' '.join(cell.replace('|', '&#124;').split()) for cell in line)} |" for line in lines
+    )
+
+
+def _commands() -> Iterator[str]:
+    yield _COMMANDS_INTRO
+    for plugin in sorted(PLUGINS, key=lambda plugin: plugin.name):
+        yield f"## {plugin.name}"
+        yield plugin.about
+        if plugin.commands:
+            yield _table(("Command", "What it does", "Who", "Where"), map(_command_row, plugin.commands))
+
+
+def _command_row(command: Command) -> tuple[str, ...]:
+    aliases = ", ".join(f"`{alias}`" for alias in command.syntax.aliases)
+    synopsis = f"`{command.syntax.synopsis}`" + (f"<br>also {aliases}" if aliases else "")
+    return synopsis, command.help, command.allow.description, command.on.description
+
+
+def _configuration() -> Iterator[str]:
+    yield _CONFIGURATION_INTRO
+    described: dict[object, str] = {}
+    for section in sorted(
+        Catalog(PLUGINS).sections, key=lambda section: (section.file != "plugins.yaml", section.file)
+    ):
+        yield f"## `{section.key}` in `{section.file}`"
+        if section.model in described:
+            yield f"Another name for `{described[section.model]}`."
+            continue
+        described[section.model] = section.key
+        yield _shape(section)
+        yield _table(("Key", "Default", "Meaning"), _option_rows(section.model))
+
+    yield "## Environment"
+    yield "Each secret, the database URL among them, can come from a file instead: add `_FILE` to its name."
+    fields = Settings.model_fields.items()
+    rows = [(f"`PROWBOT_{name.upper()}`", _default(field), field.description or "") for name, field in fields]
+    yield _table(("Variable", "Default", "Meaning"), rows)
+
+
+def _shape(section: Section[Any]) -> str:
+    if isinstance(section, PerRepo):
+        return (
+            "A list of entries, each with `repos`. The first that names the repository counts, else the first that "
+            "names its organisation. Entries are not merged."
+        )
+    if isinstance(section, Layered):
+        return 'Options under `"*"`, `ORG` or `ORG/REPO`. The narrowest wins, option by option.'
+    return "A list of entries." if get_args(section.model) else "One set of options for all repositories."
+
+
+def _option_rows(annotation: object, prefix: str = "") -> Iterator[tuple[str, ...]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            key = prefix + (field.alias or name)
+            yield f"`{key}`", _default(field), field.description or ""
+            yield from _option_rows(field.annotation, f"{key}.")
+    for inner in get_args(annotation):
+        yield from _option_rows(inner, prefix)
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    if field.default in (None, "", (), {}) or isinstance(field.default, BaseModel):
+        return ""
+    return f"`{json.dumps(field.default, default=str).replace(chr(34), '')}`"
+
+
+if __name__ == "__main__":
+    for name, text in pages().items():
+        (Path(sys.argv[1]) / name).write_text(text, encoding="utf-8")

@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import pytest
+
+from prowbot.config import load_config
+from prowbot.engine.catalog import Catalog
+from prowbot.plugins import PLUGINS
+from prowbot.reference import pages
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.mark.parametrize("name", pages())
+def test_the_generated_pages_are_current(name):
+    assert (ROOT / "docs" / name).read_text(encoding="utf-8") == pages()[name], "run `make docs`"
+
+
+def test_every_command_has_help():
+    assert [command.syntax.synopsis for plugin in PLUGINS for command in plugin.commands if not command.help] == []
+
+
+def test_the_example_config_loads_without_a_warning():
+    catalog = Catalog(PLUGINS)
+
+    config = load_config(ROOT / "config", catalog.sections, catalog.names)
+
+    assert config.warnings == ()
+    assert {"approve", "lgtm"} <= config.plugins_for("your-org/any")
