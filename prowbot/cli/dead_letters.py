@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -24,7 +25,9 @@ def show() -> None:
     with _transaction() as connection:
         letters = store.dead_letters(connection)
     for letter in letters:
-        typer.echo(f"{letter.id}  {letter.died_at:%Y-%m-%d %H:%M}Z  {letter.lane}  {' '.join(letter.error.split())}")
+        typer.echo(
+            f"{letter.id}  {letter.died_at:%Y-%m-%d %H:%M}Z  {_one_line(letter.lane)}  {_one_line(letter.error)}"
+        )
     if not letters:
         typer.echo("There are no dead letters.")
 
@@ -41,6 +44,11 @@ def discard(ids: Ids) -> None:
     _remove(ids, requeue=False)
 
 
+def _one_line(text: str) -> str:
+    """A cause may quote a payload, which must not steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in " ".join(text.split()))
+
+
 def _remove(ids: list[int], requeue: bool) -> None:
     from prowbot.engine.queue import store
     from prowbot.model.clock import SystemClock
@@ -52,21 +60,24 @@ def _remove(ids: list[int], requeue: bool) -> None:
                 raise typer.BadParameter(f"there is no dead letter {letter}, so nothing was changed")
             tasks.append(task)
         if requeue:
-            store.enqueue(connection, tasks, SystemClock().now())
+            store.enqueue(connection, tasks, SystemClock().now(), attempted=True)
     typer.echo(f"{'Queued' if requeue else 'Discarded'} {len(tasks)}.")
 
 
 @contextmanager
 def _transaction() -> "Iterator[Connection]":
     from prowbot.config.settings import SettingsError, load_settings
-    from prowbot.db.database import open_database
+    from prowbot.db.database import Sqlite, open_database
     from prowbot.db.migrate import migrate
 
     with explained():
         settings = load_settings()
-        if not settings.database_url and not (settings.data_dir / "prowbot.db").exists():
-            raise SettingsError(f"there is no database in {settings.data_dir}: set PROWBOT_DATA_DIR as for the server")
         with closing(open_database(settings.database)) as database:
+            path = database.engine.url.database
+            if isinstance(database, Sqlite) and not Path(path or "").exists():
+                raise SettingsError(
+                    f"there is no database at {path}: set PROWBOT_DATA_DIR or PROWBOT_DATABASE_URL as for the server"
+                )
             migrate(database)
             with database.transaction() as connection:
                 yield connection

@@ -1,19 +1,27 @@
 """Runs whole transactions off the event loop."""
 
 import asyncio
+import re
+import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, create_engine, event, exc
+from sqlalchemy import Connection, Engine, create_engine, event, exc, make_url
 
+from prowbot.config.settings import SettingsError
+from prowbot.db.outages import is_outage
 from prowbot.model.errors import Unavailable
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
 
 THREADS = 8
+BUSY_SECONDS = 5  # to connect, or to wait for another process's write to SQLite
+
+_AT_IN_PASSWORD = re.compile(r"postgresql[^/]*//[^:/]*:[^@]*@.*@")
 
 
 class Database:
@@ -37,10 +45,13 @@ class Database:
     @contextmanager
     def transaction(self, writing: bool = True) -> Iterator[Connection]:
         """A blocking transaction, for code that has no event loop."""
+        connection = None
         try:
             with self.engine.connect() as connection, connection.execution_options(writing=writing).begin():
                 yield connection
-        except (exc.OperationalError, exc.InterfaceError) as error:
+        except exc.DBAPIError as error:
+            if connection is not None and not is_outage(error):
+                raise
             raise Unavailable(f"database: {error.orig}") from error
 
     def _run(self, work: Work[T], writing: bool) -> T:
@@ -61,7 +72,7 @@ class Sqlite(Database):
     @staticmethod
     def _configure(driver: Any, _: object) -> None:
         driver.isolation_level = None  # we say BEGIN ourselves
-        driver.execute("PRAGMA journal_mode=WAL")
+        _switch_to_wal(driver)
         driver.execute("PRAGMA synchronous=FULL")
 
     @staticmethod
@@ -96,9 +107,33 @@ class Sqlite(Database):
                     result.set_result(value)
 
 
+def _switch_to_wal(driver: sqlite3.Connection) -> None:
+    """When two processes try this on a new file at once, SQLite fails one of them without waiting."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            driver.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _check(url: str) -> None:
+    """The libraries' own messages would quote the part of a password that they took for a host or a port."""
+    with suppress(ValueError, exc.ArgumentError):
+        if make_url(url) and not _AT_IN_PASSWORD.match(url):
+            return
+    raise SettingsError(
+        "PROWBOT_DATABASE_URL: must be postgresql://USER:PASSWORD@HOST:PORT/NAME, with any @ in the password as %40"
+    )
+
+
 def open_database(url: str) -> Database:
+    _check(url)
     # Parameters hold private repositories' text, which must stay out of error messages.
     options: dict[str, Any] = {"pool_size": THREADS, "hide_parameters": True}
     if url.startswith("sqlite"):
-        return Sqlite(create_engine(url, **options))
-    return Database(create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5}, **options))
+        return Sqlite(create_engine(url, connect_args={"timeout": BUSY_SECONDS}, **options))
+    return Database(create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": BUSY_SECONDS}, **options))

@@ -12,6 +12,8 @@ from prowbot.db.base import Base
 
 Values = Mapping[str, Any]
 
+LOCKS = 1024  # names share them: PostgreSQL has room for only some thousands, and a push can wake more lanes
+
 
 def _insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
     return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
@@ -56,5 +58,5 @@ def upsert(
 def lock(connection: Connection, names: Iterable[str]) -> None:
     """Holds each name until the transaction ends. SQLite has one writer at a time and needs no more."""
     if connection.dialect.name == "postgresql":
-        for key in sorted({zlib.crc32(name.encode()) for name in names}):
+        for key in sorted({zlib.crc32(name.encode()) % LOCKS for name in names}):
             connection.execute(select(func.pg_advisory_xact_lock(key)))

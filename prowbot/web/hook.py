@@ -43,7 +43,10 @@ class Hook:
         signature = request.headers.get("X-Hub-Signature-256")
         if not signature:
             raise web.HTTPForbidden(text="X-Hub-Signature-256 is missing: give the webhook a secret on GitHub")
-        body = await request.read()
+        try:
+            body = await request.read()
+        except (web.RequestPayloadError, ConnectionError):
+            raise web.HTTPBadRequest(text="the body is cut short or wrongly encoded") from None
         if not is_signed(body, signature, self._secrets):
             raise web.HTTPForbidden(text="X-Hub-Signature-256 matches no secret in PROWBOT_WEBHOOK_SECRET")
 

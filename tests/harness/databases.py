@@ -1,14 +1,17 @@
 """Real databases: a SQLite file, or a database on a PostgreSQL server that the test run starts for itself."""
 
+import asyncio
 import itertools
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from sqlalchemy import select
 
 from prowbot.config.settings import Settings
 from prowbot.db.database import open_database
@@ -33,6 +36,14 @@ class Postgres:
 
     def stop(self):
         self._run("pg_ctl", "stop", "--wait", "-D", "data", "-m", "fast")
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
 
     def remove(self):
         self.stop()
@@ -84,3 +95,15 @@ def database(database_url):
     migrate(database)
     yield database
     database.close()
+
+
+def rows(database, table):
+    with database.transaction(writing=False) as connection:
+        return connection.execute(select(table).order_by(*table.__table__.primary_key)).all()
+
+
+async def until(condition):
+    """For what gives no signal, such as another process's commit. The limit only turns a hang into a failure."""
+    async with asyncio.timeout(60):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)

@@ -24,7 +24,7 @@ def lease_owner(directory: Path) -> Iterator[str]:
             continue
         try:
             name = directory / f"{slot}.name"
-            if not name.exists():
+            if not (name.exists() and name.read_text()):  # a crash or a full disk can leave it empty
                 name.write_text(uuid.uuid4().hex)
             yield name.read_text()
         finally:

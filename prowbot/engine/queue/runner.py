@@ -51,7 +51,7 @@ class Runner:
         self._loops = [asyncio.create_task(self._dispatch()), asyncio.create_task(self._renew_leases())]
 
     def wake(self, *pools: str) -> None:
-        self._stirred.update(pools)
+        self._stirred.update(self._pools.keys() & pools)
         self._alarm.set()
 
     async def idle(self) -> None:
@@ -127,8 +127,10 @@ class Runner:
         while True:
             await asyncio.sleep(RENEW_SECONDS)
             if running := [task for pool in self._running.values() for task in pool]:
-                with contextlib.suppress(Unavailable):
+                try:
                     await self._database.write(renew(running))
+                except Exception as error:
+                    log.error("cannot renew leases", cause=str(error))
 
     async def _work(self, task: Task) -> None:
         structlog.contextvars.clear_contextvars()
@@ -158,17 +160,17 @@ class Runner:
             await self._commit(lambda connection: store.postpone(connection, task, setback))
             asyncio.get_running_loop().call_later((setback.retry_at - now).total_seconds(), self.wake, task.pool)
             return
-        outcome = Outcome()
+        letter = DeadLetter(NewTask(task.pool, task.lane, task.payload), setback.cause)
         if give_up := self._pools[task.pool].give_up:
             try:
-                outcome = await give_up(task, setback)
+                await self._finish(task, replace(await give_up(task, setback), dead_letters=[letter]))
+                return
             except Unavailable as outage:
                 await self._recover(task, outage)
                 return
             except Exception:
                 log.exception("cannot tell anyone of a dead letter")
-        letter = DeadLetter(NewTask(task.pool, task.lane, task.payload), setback.cause)
-        await self._finish(task, replace(outcome, dead_letters=[letter]))
+        await self._finish(task, Outcome(dead_letters=[letter]))
 
     async def _commit(self, work: Callable[[Connection], T]) -> T:
         """Holds on to a result until the database is back. Fencing makes that safe however long it takes."""

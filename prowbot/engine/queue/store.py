@@ -5,9 +5,9 @@ Lanes are locked last in a transaction and all at once, so that replicas do not 
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import Connection, bindparam, case, delete, exists, func, insert, null, select, update
+from sqlalchemy import Connection, bindparam, case, delete, exists, func, insert, literal, null, select, update
 
 from prowbot.db.base import UtcDateTime
 from prowbot.db.statements import lock, upsert
@@ -23,8 +23,12 @@ _now = bindparam("now", type_=UtcDateTime)
 _in_lane = _tasks.c.lane == bindparam("in_lane")
 _held = (_tasks.c.id == bindparam("task")) & (_tasks.c.claims == bindparam("claim"))
 
-_ENQUEUE = insert(_tasks).values(
-    created_at=_now, claims=0, failures=0, due=case((exists().where(_in_lane), null()), else_=_now)
+_is_head = _tasks.c.id == select(func.min(_tasks.c.id)).where(_in_lane).correlate(None).scalar_subquery()
+
+_ENQUEUE = (
+    insert(_tasks)
+    .values(created_at=_now, failures=0, due=case((exists().where(_in_lane), null()), else_=_now))
+    .returning(_tasks.c.due)
 )
 _due = (
     select(_tasks.c.id)
@@ -43,22 +47,34 @@ _CLAIM = (
     .returning(*_tasks.c["id", "pool", "lane", "payload", "background", "claims", "failures"])
 )
 _REMOVE = delete(_tasks).where(_held)
+
+# Background work that a person's command waits behind goes before all other background work.
+_long_ago = literal(datetime(2000, 1, 1, tzinfo=UTC), UtcDateTime)
+_someone_waits = select(_tasks.c.id).where(_in_lane, ~_tasks.c.background).correlate(None).exists()
+_HURRY = (
+    update(_tasks)
+    .where(_is_head, _tasks.c.background, _tasks.c.owner.is_(None), _tasks.c.due <= _now)
+    .values(due=_long_ago)
+)
 _PROMOTE = (
     update(_tasks)
-    .where(_tasks.c.id == select(func.min(_tasks.c.id)).where(_in_lane).correlate(None).scalar_subquery())
-    .where(_tasks.c.due.is_(None))
-    .values(due=_now)
+    .where(_is_head, _tasks.c.due.is_(None))
+    .values(due=case((_tasks.c.background & _someone_waits, _long_ago), else_=_now))
 )
 
 
-def enqueue(connection: Connection, tasks: Sequence[NewTask], now: datetime) -> None:
+def enqueue(connection: Connection, tasks: Sequence[NewTask], now: datetime, attempted: bool = False) -> None:
+    """`attempted` is for work that has run before, so that its handler looks for what that attempt left."""
     lock(connection, [task.lane for task in tasks])
-    _append(connection, tasks, now)
+    _append(connection, tasks, now, claims=int(attempted))
 
 
-def _append(connection: Connection, tasks: Sequence[NewTask], now: datetime) -> None:
+def _append(connection: Connection, tasks: Sequence[NewTask], now: datetime, claims: int = 0) -> None:
     for task in tasks:
-        connection.execute(_ENQUEUE, asdict(task) | {"in_lane": task.lane, "now": now})
+        place = {"in_lane": task.lane, "now": now}
+        due = connection.scalar(_ENQUEUE, asdict(task) | place | {"claims": claims})
+        if due is None and not task.background:
+            connection.execute(_HURRY, place)
 
 
 def claim(

@@ -77,7 +77,9 @@ class Setback:
 
     @property
     def cause(self) -> str:
-        return f"{type(self.error).__name__}: {self.error}" if self.is_surprise else str(self.error)
+        """Without NUL and lone surrogates: a cause that the database refused would block its lane for ever."""
+        cause = f"{type(self.error).__name__}: {self.error}" if self.is_surprise else str(self.error)
+        return cause.encode(errors="replace").decode().replace("\0", "?")
 
     @property
     def public_cause(self) -> str:

@@ -1,0 +1,173 @@
+"""The real process, on the real clock."""
+
+import asyncio
+import json
+import os
+import socket
+import sys
+from datetime import UTC, datetime
+
+import aiohttp
+import pytest
+from sqlalchemy import update
+
+from prowbot.db.tables import TaskRow
+from prowbot.model.clock import SystemClock
+from tests.harness.databases import on_both_databases, rows, until
+
+PASSWORD = "hunter2"
+
+
+class Server:
+    def __init__(self, folder, github):
+        self.config = folder / "config"
+        self.config.mkdir()
+        (self.config / "plugins.yaml").write_text("plugins:\n  acme:\n    plugins: [hold, label]\n")
+        self.settings = {
+            "GITHUB_API_URL": github.api_url,
+            "GITHUB_TOKEN": github.token,
+            "WEBHOOK_SECRET": github.webhook_secret,
+            "DATA_DIR": str(folder / "data"),
+            "LOG_FORMAT": "json",
+        }
+        self.process = None
+
+    async def launch(self, port=0):
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("PROWBOT_")}
+        environment |= {f"PROWBOT_{name}": value for name, value in self.settings.items()}
+        command = [sys.executable, "-m", "prowbot", "serve", "--config", self.config, "--port", str(port)]
+        self.process = await asyncio.create_subprocess_exec(*command, env=environment, stderr=asyncio.subprocess.PIPE)
+
+    async def start(self):
+        await self.launch()
+        return (await self.says("listening on ")).removeprefix("listening on ")
+
+    async def says(self, words):
+        passed = []
+        while line := await asyncio.wait_for(self.process.stderr.readline(), 60):
+            if words.encode() in line:
+                return json.loads(line)["event"]
+            passed.append(line.decode())
+        pytest.fail(f"it ended without saying {words!r}:\n{''.join(passed)}")
+
+    async def end(self):
+        _, log = await asyncio.wait_for(self.process.communicate(), 60)
+        return self.process.returncode, log.decode()
+
+    async def complaint(self, port=0):
+        await self.launch(port)
+        status, message = await self.end()
+        assert status == 1
+        assert all(line.startswith("error: ") for line in message.splitlines()), message
+        assert len(message.splitlines()) <= 3
+        assert PASSWORD not in message
+        return message
+
+
+@pytest.fixture
+def clock():
+    return SystemClock()
+
+
+@pytest.fixture
+async def server(tmp_path, github):
+    server = Server(tmp_path, github)
+    yield server
+    if server.process and server.process.returncode is None:
+        server.process.kill()
+        await server.end()
+
+
+@pytest.fixture
+async def issue(server, github, database_url, erin):
+    """Known to a running server. People's actions do not wait for it."""
+    server.settings["DATABASE_URL"] = database_url
+    github.connect(f"{await server.start()}/hook", idle=None)
+    return await erin.open_issue(github.create_repo("acme/widget", labels=["kind/bug"]))
+
+
+@on_both_databases
+async def test_a_restart_after_a_kill_finishes_the_work_without_doubling_it(server, github, database, issue, erin):
+    unanswered = github.pause("POST", "/comments", after_effect=True)
+    await erin.comment(issue, "/kind nonsense")
+    await unanswered.reached()
+    await erin.comment(issue, "/kind rubbish")
+
+    server.process.kill()
+    await server.end()
+    unanswered.release()
+    with database.transaction() as connection:  # a restart that waited for these leases would never finish
+        prolong = update(TaskRow).where(TaskRow.owner.is_not(None)).values(due=datetime(2999, 1, 1, tzinfo=UTC))
+        assert connection.execute(prolong).rowcount
+    await server.start()
+    await until(lambda: not rows(database, TaskRow))
+
+    first, second = issue.bot_comments
+    assert "nonsense" in first.body
+    assert "rubbish" in second.body
+
+
+async def test_sigterm_finishes_the_work_in_hand(server, github, database, issue, erin):
+    slow = github.pause("POST", "/labels")
+    await erin.comment(issue, "/kind bug")
+    await slow.reached()
+    await erin.comment(issue, "/remove-kind bug\n/kind nonsense")
+
+    server.process.terminate()
+    await server.says("stopping")
+    slow.release()
+    status, log = await server.end()
+
+    assert status == 0
+    assert "Traceback" not in log
+    assert (issue.labels, len(issue.bot_comments)) == (set(), 1)
+    assert rows(database, TaskRow) == []
+
+
+async def test_with_no_credentials_it_starts_and_says_what_to_do(server, github):
+    del server.settings["GITHUB_TOKEN"], server.settings["WEBHOOK_SECRET"]
+
+    url = await server.start()
+
+    assert "Next: set PROWBOT_WEBHOOK_SECRET" in await server.says("no webhook secret")
+    assert "Next: set PROWBOT_GITHUB_TOKEN" in await server.says("no GitHub credentials")
+    async with aiohttp.request("GET", f"{url}/readyz") as answer:
+        assert answer.status == 200
+    assert github.calls == []
+
+
+async def test_bad_config_is_named_by_file_and_line(server):
+    (server.config / "plugins.yaml").write_text("plugins:\n  acme: [hold\n")
+
+    assert "plugins.yaml:" in await server.complaint()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"mysql://bot:{PASSWORD}@127.0.0.1/bot",
+        f"postgresql://bot:{PASSWORD}/bot",
+        f"postgresql://bot:my@{PASSWORD}@127.0.0.1/bot",
+    ],
+)
+async def test_a_bad_setting_is_named_and_not_shown(server, url):
+    server.settings["DATABASE_URL"] = url
+
+    assert "PROWBOT_DATABASE_URL" in await server.complaint()
+
+
+async def test_a_port_in_use_is_named(server):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        message = await server.complaint(port)
+
+    assert str(port) in message
+    assert "in use" in message
+
+
+async def test_an_unreachable_database_is_named_without_its_password(server):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        server.settings["DATABASE_URL"] = f"postgresql://bot:{PASSWORD}@127.0.0.1:{deaf.getsockname()[1]}/bot"
+
+        assert "error: database: " in await server.complaint()
