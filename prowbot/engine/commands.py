@@ -38,19 +38,22 @@ def new_lines(notice: ItemNotice) -> dict[str, str]:
 
 def read_commands(notice: ItemNotice, lines: dict[str, str], taken: Collection[str], lineup: Lineup) -> Asked:
     assert notice.text
+    whole = _identity(f"{notice.text.updated_at} {notice.text.body}")  # a text that is refused whole is answered once
     asked = Asked()
+    if whole in taken:
+        return asked
     for identity, line in lines.items():
         if identity in taken or not (reading := lineup.parser.read(line)):
             continue
         asked.identities.append(identity)
         if len(asked.identities) > MAX_COMMANDS:
-            return Asked(refusals=[replies.about_too_many(MAX_COMMANDS)])
+            return Asked([whole], refusals=[replies.about_too_many(MAX_COMMANDS)])
         if isinstance(reading, Match):
             asked.lines.append((lineup.commands[reading.syntax].plugin, line))
         elif not is_app(notice.actor):  # two bots correcting each other would never stop
             asked.refusals.append(replies.about_slip(line, reading))
     if notice.previous_body is not None and notice.actor != notice.text.author:
-        return Asked(refusals=[replies.EDITED_BY_ANOTHER] if asked.lines and not is_app(notice.actor) else [])
+        return Asked([whole], refusals=[replies.EDITED_BY_ANOTHER] if asked.lines and not is_app(notice.actor) else [])
     return asked
 
 
@@ -76,5 +79,9 @@ def _identify(body: str) -> dict[str, str]:
     for line in command_lines(body):
         words = " ".join(line.lower().split())
         seen[words] += 1
-        lines[hashlib.sha256(f"{seen[words]} {words}".encode()).hexdigest()[:32]] = line
+        lines[_identity(f"{seen[words]} {words}")] = line
     return lines
+
+
+def _identity(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

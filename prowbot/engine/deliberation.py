@@ -1,6 +1,7 @@
 """One event's way through the plugins: one round of reads, then the steps in order, then the rules."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -21,10 +22,12 @@ from prowbot.engine.snapshot import changes
 from prowbot.engine.stalls import Stalls
 from prowbot.engine.steps import Adoption, CommandLine, Step
 from prowbot.engine.work import LookAgain
-from prowbot.model.effects import React, Refuse, Reply
+from prowbot.model.effects import Effect, React, Refuse, Reply, Write
 from prowbot.model.events import Event, Origin, Stamp
 from prowbot.model.items import Item, TextKind
 from prowbot.model.markdown import code
+
+MAX_CHANGES = 100  # by the commands of one text; each may cost a request
 
 
 class Deliberation:
@@ -45,6 +48,7 @@ class Deliberation:
         self._sent = sent
         self._stalls = Stalls({name: stall for name, stall in belief.stalls.items() if name in lineup.plugins})
         self._obeyed: list[Origin] = []
+        self._changes_asked: Counter[Origin] = Counter()
 
     @property
     def belief(self) -> Belief:
@@ -54,12 +58,8 @@ class Deliberation:
 
     def steps_for(self, events: Iterable[Event], origin: Origin) -> list[Step]:
         ctx = Context(self._scene, origin)
-        return [
-            Step(plugin.name, origin, event)
-            for event in events
-            for plugin in self._lineup.plugins.values()
-            if any(listener.wants(ctx, event) for listener in plugin.listeners)
-        ]
+        steps = [Step(plugin, origin, event) for event in events for plugin in self._lineup.plugins]
+        return [step for step in steps if handlers.is_wanted(step, ctx, self._lineup)]
 
     def adoptions(self, item: Item, revision: int, origin: Origin) -> list[Step]:
         """A step for each plugin that has yet to learn the item's past."""
@@ -115,6 +115,7 @@ class Deliberation:
             self._fail(step.plugin, (step,), step.origin, error)
             return
 
+        effects = self._within_limit(step, effects)
         for effect in effects:
             self.plan.add(effect, step.origin, commanded=isinstance(step.trigger, CommandLine))
         if refusals := [effect.text for effect in effects if isinstance(effect, Refuse)]:
@@ -122,6 +123,15 @@ class Deliberation:
         elif isinstance(step.trigger, CommandLine):
             self._note(step.origin, step.plugin, _subject(step), Result.DONE)
             self._obeyed.append(step.origin)
+
+    def _within_limit(self, step: Step, effects: list[Effect]) -> list[Effect]:
+        if not isinstance(step.trigger, CommandLine):
+            return effects
+        changes = sum(isinstance(effect, Write) for effect in effects)
+        if self._changes_asked[step.origin] + changes > MAX_CHANGES:
+            return [Refuse(replies.about_too_much(step.trigger.text, MAX_CHANGES))]
+        self._changes_asked[step.origin] += changes
+        return effects
 
     async def _derive(self, plugin: Plugin, origin: Origin) -> None:
         ctx = Context(self._scene, origin)
@@ -144,10 +154,10 @@ class Deliberation:
         subject = _subject(steps[0]) if steps else f"the rules of {plugin}"
         self.dead_letters.append(DeadLetter(LookAgain(self.plan.item.ref, steps).task(), setback.cause))
         self._note(origin, plugin, subject, Result.FAILED, setback.cause)
-        if steps:
-            self.plan.add(Reply(replies.about_dead_letter(code(subject), setback.public_cause)), origin)
-        else:
-            self.plan.add(replies.once(subject, replies.about_dead_letter(subject, setback.public_cause)), origin)
+        is_command = steps and isinstance(steps[0].trigger, CommandLine)
+        what = code(subject) if is_command else f"an update by the `{plugin}` plugin"
+        apology = replies.about_dead_letter(what, setback.public_cause)
+        self.plan.add(Reply(apology) if steps else replies.once(subject, apology), origin)
 
     def _break_silence(self) -> None:
         if self.plan.is_visible():

@@ -13,6 +13,13 @@ from prowbot.engine.steps import Adoption, CommandLine, Step
 from prowbot.model.effects import Effect, Refuse
 
 
+def is_wanted(step: Step, ctx: Context, lineup: Lineup) -> bool:
+    try:
+        return bool(_listeners(step, ctx, lineup))
+    except Exception:
+        return True  # it fails again when the step is taken, where the failure is the plugin's alone
+
+
 def reads_for(step: Step, ctx: Context, lineup: Lineup) -> list[Awaitable[object]]:
     """What the step will want to know, to be started ahead of it."""
     match step.trigger:
@@ -46,7 +53,8 @@ async def effects_of(step: Step, ctx: Context, lineup: Lineup) -> list[Effect]:
 async def _obey(command: Command, match: Match, ctx: Context) -> list[Effect]:
     ctx = replace(ctx, command=match.name)
     if not command.on.includes(ctx.item):
-        return [Refuse(replies.about_place(match.name, command.on.description))]
+        typed = next(spelling for spelling in command.syntax.spellings if spelling.name == match.name)
+        return [Refuse(replies.about_place(str(typed), command.on.description))]
     if not await command.allow.check(ctx):
         return [Refuse(replies.about_permission(str(command.syntax.spellings[0]), command.allow.description))]
     await _meet(command.needs, ctx)

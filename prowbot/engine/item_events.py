@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import partial
 
 from sqlalchemy import Connection
@@ -19,9 +20,11 @@ from prowbot.engine.snapshot import Snapshot, changes
 from prowbot.engine.steps import CommandLine, Step
 from prowbot.engine.work import LookAgain
 from prowbot.model.errors import Unavailable
-from prowbot.model.events import Event, LabeledByHand, Opened, Origin, ReviewDismissed, Reviewed, Stamp
+from prowbot.model.events import Event, LabelAdded, LabeledByHand, Opened, Origin, ReviewDismissed, Reviewed, Stamp
 from prowbot.model.items import Item, ItemRef, ReviewState
 from prowbot.model.notices import Action, ItemNotice
+
+BACKGROUND_RETRY = timedelta(minutes=1)
 
 _ABOUT_TEXT = (Action.TEXT_POSTED, Action.TEXT_EDITED, Action.TEXT_DELETED)
 _ABOUT_A_CHANGE = (Action.PUSHED, Action.EDITED, Action.CLOSED, Action.REOPENED, Action.DRAFT_CHANGED)
@@ -58,8 +61,11 @@ async def on_notice(
     deliberation = Deliberation(services, lineup, replace(belief, snapshot=after), sent, bot, task.background)
 
     origin = _origin(notice, before.item.pull.head_sha if before.item.pull else None)
-    if not own and (target := outbox.target_of(notice)):
-        deliberation.plan.decide(target, origin.stamp)
+    if not own and (change := outbox.done_by_hand(notice)):
+        if outbox.may_undo(known.sent.get(change.target), change, notice.item):
+            deliberation.plan.add(change, origin, commanded=True)
+        else:
+            deliberation.plan.decide(change.target, origin.stamp)
     for refusal in asked.refusals:
         deliberation.refuse(origin, refusal)
     mover = Origin(
@@ -107,9 +113,10 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
             # Nobody asked for this, and the push that woke us may be this very pull request's merge.
             deliberation = await deliberate(look_first=True)
     except Unavailable as outage:
-        if not (task.background and outage.until):
+        if not task.background:
             raise
-        return Outcome(timers=[Timer(f"look again {work.ref}", outage.until, work.task(background=True))])
+        due = outage.until or services.clock.now() + BACKGROUND_RETRY  # out of the lane, where commands would wait
+        return Outcome(timers=[Timer(f"look again {work.ref}", due, work.task(background=True))])
     return conclude(deliberation, task, services.clock.now())
 
 
@@ -146,8 +153,11 @@ def _events_told_by(notice: ItemNotice, own: bool) -> list[Event]:
     match notice.action:
         case Action.OPENED:
             return [Opened()]
-        case Action.LABELED | Action.UNLABELED if notice.label and not own:
-            return [LabeledByHand(notice.label, added=notice.action is Action.LABELED)]
+        case Action.LABELED if notice.label:
+            by_hand = [] if own else [LabeledByHand(notice.label, added=True)]
+            return [*by_hand, LabelAdded(notice.label)]
+        case Action.UNLABELED if notice.label and not own:
+            return [LabeledByHand(notice.label, added=False)]
         case Action.TEXT_POSTED if text and text.review_state not in (None, ReviewState.COMMENTED) and not own:
             assert text.review_state
             return [Reviewed(text.review_state, text.body)]

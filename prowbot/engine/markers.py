@@ -12,12 +12,14 @@ def _marker(target: str) -> str:
 def mark(body: str, target: str) -> str:
     """The key is the last line, or the last but one where other tools look for a hidden line of their own there."""
     text, _, last_line = body.rpartition("\n")
-    if last_line.startswith("<!--"):
+    if last_line.startswith("<!--") and len(last_line) < MAX_COMMENT // 2:
         ending = f"\n{_marker(target)}\n{last_line}"
     else:
         text, ending = body, f"\n\n{_marker(target)}"
     room = MAX_COMMENT - len(ending)
-    return (text if len(text) <= room else text[: room - len(_CUT)] + _CUT) + ending
+    if len(text) > room:  # only whole lines stay: half a code span would set free the text that it quotes
+        text = text[: room - len(_CUT)].rpartition("\n")[0] + _CUT
+    return text + ending
 
 
 def is_marked(body: str, target: str) -> bool:

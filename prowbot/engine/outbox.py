@@ -13,7 +13,7 @@ from prowbot.engine.queue import NewTask
 from prowbot.engine.snapshot import Snapshot
 from prowbot.engine.work import Flush
 from prowbot.model.effects import SetComment, SetLabel, SetOpen, SetReviewer, Write
-from prowbot.model.items import Item, ItemRef
+from prowbot.model.items import Item, ItemRef, TextKind
 from prowbot.model.notices import Action, ItemNotice
 from prowbot.model.stored import from_json, to_json
 
@@ -76,20 +76,31 @@ def as_it_will_be(snapshot: Snapshot, sent: Mapping[str, Sent]) -> Item:
 
 def overtaken_by(notice: ItemNotice, sent: Mapping[str, Sent]) -> list[str]:
     """The targets at which someone else has acted since our last write."""
-    if notice.text and notice.action in (Action.TEXT_EDITED, Action.TEXT_DELETED):
-        return [target for target, row in sent.items() if row.comment_id == notice.text.id]
-    target = target_of(notice)
-    row = sent.get(target or "")
-    return [target] if target and row and row.applied_at and row.applied_at <= notice.item.updated_at else []
+    text = notice.text
+    if text and text.kind is TextKind.COMMENT and notice.action in (Action.TEXT_EDITED, Action.TEXT_DELETED):
+        return [target for target, row in sent.items() if row.comment_id == text.id]
+    change = done_by_hand(notice)
+    row = sent.get(change.target) if change else None
+    return [change.target] if change and row and row.applied_at and row.applied_at <= notice.item.updated_at else []
 
 
-def target_of(notice: ItemNotice) -> str | None:
-    """What the notice's actor has changed by hand, if a command could change it too."""
+def done_by_hand(notice: ItemNotice) -> Write | None:
+    """What the notice's actor has changed, if a command could change it too."""
+    because = f"{notice.actor} did so by hand"
     if notice.label:
-        return SetLabel(notice.label).target
+        return SetLabel(notice.label, notice.action is Action.LABELED, because=because)
     if notice.action in (Action.CLOSED, Action.REOPENED):
-        return SetOpen(notice.action is Action.REOPENED, notice.item.is_pull).target
+        return SetOpen(notice.action is Action.REOPENED, notice.item.is_pull, because=because)
     return None
+
+
+def may_undo(row: Sent | None, change: Write, changed: Item) -> bool:
+    """Whether our last write goes against a person's change, and may have reached GitHub after it or may yet."""
+    if not (row and row.write):
+        return False
+    is_later = row.pending or (row.applied_at is not None and row.applied_at >= changed.updated_at)
+    wanted = change.applied_to(changed)
+    return is_later and row.write.applied_to(wanted) != wanted
 
 
 def load_sent(connection: Connection, ref: ItemRef) -> dict[str, Sent]:

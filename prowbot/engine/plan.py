@@ -27,8 +27,10 @@ class Plan:
         self._writes: dict[str, Planned] = {}
 
     def rebase(self, item: Item) -> None:
-        """Starts from a fresher item. Only before any write is added."""
+        """Starts from a fresher item."""
         self.item = self.before = item
+        for planned in self._writes.values():
+            self.item = planned.write.applied_to(self.item)
 
     def add(self, effect: Effect, origin: Origin, commanded: bool = False) -> None:
         match effect:

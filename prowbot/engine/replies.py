@@ -40,11 +40,17 @@ def about_slip(line: str, slip: Misuse | NearMiss) -> str:
 
 
 def about_too_many(limit: int) -> str:
-    return f"none of those commands ran, because one comment may hold at most {limit}. Split them up."
+    return (
+        f"none of those commands ran, because one comment may hold at most {limit}. Post them in several new comments."
+    )
 
 
-def about_place(name: str, place: str) -> str:
-    return f"`/{name}` works only on {place}."
+def about_too_much(line: str, limit: int) -> str:
+    return f"{code(line)} did not run, because one comment may change at most {limit} things. Post it in a new comment."
+
+
+def about_place(command: str, place: str) -> str:
+    return f"`{command}` works only on {place}."
 
 
 def about_permission(command: str, allowed: str) -> str:

@@ -58,7 +58,8 @@ class Snapshot:
             return self
         unchanged = not self.item.pull and fresh.updated_at <= self.item.updated_at
         moved_at = self.moved_at if unchanged else fresh.updated_at + JUST_AFTER
-        snapshot = replace(self, item=replace(self.item, state=fresh.state))
+        takes_state = self.item.state is not State.MERGED and fresh.updated_at >= self.item.updated_at
+        snapshot = replace(self, item=replace(self.item, state=fresh.state)) if takes_state else self
         return snapshot._with_pull(fresh.pull, as_of=fresh.updated_at, moved_at=moved_at)
 
     def contradicts(self, notice: ItemNotice) -> bool:

@@ -14,9 +14,9 @@ class Stalls:
         self._retrying: dict[str, Stall] = {}
 
     def resume(self, now: datetime, called_on: Collection[str]) -> list[Step]:
-        """Takes up the retries that are due, and those of plugins that have something new to do."""
+        """Takes up the retries that are due, and those of plugins that have something new to do, as rules now have."""
         for plugin, stall in list(self.waiting.items()):
-            if stall.retry_at <= now or plugin in called_on:
+            if stall.retry_at <= now or plugin in called_on or not stall.steps:
                 self._retrying[plugin] = self.waiting.pop(plugin)
         return [step for stall in self._retrying.values() for step in stall.steps]
 

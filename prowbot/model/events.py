@@ -1,6 +1,6 @@
 """What plugins react to, and where it came from.
 
-Changes to an item are found by comparing snapshots, so they fire even if their own webhook never comes.
+Changes of head, base and state are found by comparing snapshots, so they fire even if their own webhook never comes.
 """
 
 from dataclasses import dataclass
@@ -90,6 +90,13 @@ class Pushed(Event):
 @dataclass(frozen=True, slots=True)
 class Retargeted(Event):
     before: str
+
+
+@dataclass(frozen=True, slots=True)
+class LabelAdded(Event):
+    """By anyone, ourselves included."""
+
+    label: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,10 @@ def code(text: str, limit: int = 200) -> str:
     line = " ".join(text.split()) or " "
     if len(line) > limit:
         line = f"{line[: limit // 2]}…{line[-(limit // 2) :]}"
-    ticks = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
+    runs = set(re.findall("`+", line))
+    ticks = "`"
+    while ticks in runs:  # the shortest that is free, as GitHub takes a run of over 80 for plain text
+        ticks += "`"
     padding = " " if "`" in line else ""
     return f"{ticks}{padding}{line}{padding}{ticks}"
 

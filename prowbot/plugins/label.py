@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 from prowbot.config import Options, Shared, for_repo
 from prowbot.engine import facts
-from prowbot.engine.access import anyone
+from prowbot.engine.access import PULL_REQUESTS, anyone
 from prowbot.engine.context import Context
 from prowbot.engine.plugin import Effects, Plugin
-from prowbot.model.effects import Refuse, SetLabel
+from prowbot.model.effects import Refuse, SetAssignee, SetLabel
+from prowbot.model.events import LabelAdded
 from prowbot.model.markdown import code, code_listing, listing
 from prowbot.model.spelling import nearest
 
@@ -18,6 +19,11 @@ MEMBERS_ONLY = "triage/accepted"
 MAX_LABELS = 25
 
 
+class AssignOn(Options):
+    label: str
+    """The label whose arrival calls for the allowed users."""
+
+
 class RestrictedLabel(Options):
     label: str
     """The label. It may be one of a category, such as `priority/critical-urgent`."""
@@ -25,6 +31,8 @@ class RestrictedLabel(Options):
     """Who may add and remove it."""
     allowed_teams: tuple[str, ...] = ()
     """The slugs of teams whose members may too."""
+    assign_on: tuple[AssignOn, ...] = ()
+    """When a pull request gets one of these labels, the allowed users are assigned to it."""
 
 
 class LabelOptions(Options):
@@ -80,6 +88,17 @@ async def remove(ctx: Context, name: str) -> Effects:
         yield effect
 
 
+@plugin.listen(LabelAdded, on=PULL_REQUESTS, when=lambda ctx, event: bool(_called_for(ctx, event.label)))
+async def assign_on(ctx: Context, event: LabelAdded) -> Effects:
+    for user in _called_for(ctx, event.label):
+        yield SetAssignee(user, because=f"the label {event.label} was added")
+
+
+def _called_for(ctx: Context, label: str) -> list[str]:
+    asking = [each for each in _restrictions(ctx) if any(on.label.lower() == label.lower() for on in each.assign_on)]
+    return sorted({user.lower() for each in asking for user in each.allowed_users})
+
+
 def _in_category(category: str, names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(f"{category}/{name.lower().removeprefix(f'{category}/')}" for name in names))
 
@@ -129,7 +148,7 @@ def _no_such_label(label: str, defined: dict[str, str]) -> str:
 
 async def _objection(ctx: Context, label: str, present: bool) -> str | None:
     if label == MEMBERS_ONLY and present and not await facts.is_member(ctx, ctx.actor):
-        return f"only members of `{ctx.item.ref.org}` may add {code(label)}."
+        return f"only members of `{ctx.item.ref.org}` may add {code(label)}. Ask one of them."
 
     restrictions = [each for each in _restrictions(ctx) if each.label.lower() == label]
     users = sorted({user.lower() for each in restrictions for user in each.allowed_users})
@@ -139,7 +158,10 @@ async def _objection(ctx: Context, label: str, present: bool) -> str | None:
     if any(await asyncio.gather(*(facts.in_team(ctx, team, ctx.actor) for team in teams))):
         return None
     allowed = [*map(code, users), *(f"the team {code(team)}" for team in teams)]
-    return f"{code(label)} is restricted" + (f" to {listing(allowed)}." if allowed else ".")
+    verb = "add" if present else "remove"
+    if not allowed:
+        return f"nobody may {verb} {code(label)} by command: it is restricted, and `plugins.yaml` allows no one."
+    return f"only {listing(allowed)} may {verb} {code(label)}. Ask one of them."
 
 
 def _restrictions(ctx: Context) -> list[RestrictedLabel]:

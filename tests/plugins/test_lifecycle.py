@@ -1,0 +1,72 @@
+import pytest
+
+pytestmark = pytest.mark.config("lifecycle")
+
+
+@pytest.mark.parametrize("login", ["erin", "dave"])
+async def test_the_author_and_collaborators_close_and_reopen(github, issue, pull, login):
+    for thread in (issue, pull):
+        await github.person(login).comment(thread, "/close")
+        assert thread.state == "closed"
+
+        await github.person(login).comment(thread, "/reopen")
+        assert thread.state == "open"
+
+
+async def test_a_stranger_closes_their_own_issue(repo, oscar):
+    issue = await oscar.open_issue(repo)
+
+    await oscar.comment(issue, "/close")
+
+    assert (issue.state, issue.state_reason) == ("closed", "completed")
+
+
+async def test_a_stranger_cannot_close_anothers(bot, issue, oscar):
+    await oscar.comment(issue, "/close")
+
+    assert issue.state == "open"
+    assert bot.reply(issue).startswith("@oscar `/close` is only for the author, collaborators and anyone once it is")
+
+
+@pytest.mark.parametrize("label", ["lifecycle/stale", "lifecycle/rotten"])
+async def test_anyone_closes_what_is_stale_but_cannot_reopen_it(bot, issue, alice, oscar, label):
+    await alice.label(issue, label)
+
+    await oscar.comment(issue, "/close")
+    await oscar.comment(issue, "/reopen")
+
+    assert issue.state == "closed"
+    assert bot.reply(issue).startswith("@oscar `/reopen` is only for the author and collaborators")
+
+
+async def test_only_an_issue_is_closed_as_not_planned(bot, issue, pull, bob):
+    await bob.comment(issue, "/close not-planned")
+    await bob.comment(pull, "/close not-planned")
+
+    assert (issue.state, issue.state_reason, pull.state) == ("closed", "not_planned", "open")
+    assert bot.reply(pull) == "@bob `/close not-planned` works only on issues."
+
+
+async def test_a_merged_pull_request_stays_merged(bot, pull, alice):
+    await alice.merge(pull)
+
+    await alice.comment(pull, "/reopen")
+
+    assert bot.reply(pull) == "@alice a merged pull request cannot be reopened. Open a new one."
+
+
+async def test_githubs_refusal_is_passed_on_and_the_command_can_be_tried_again(bot, github, pull, erin):
+    await erin.close(pull)
+    github.fail(422, "PATCH", "/pulls/{number}", times=1, message="The branch was deleted")
+
+    await erin.comment(pull, "/reopen")
+    assert bot.reply(pull) == "@erin I could not reopen this: GitHub answered `The branch was deleted`."
+
+    await erin.comment(pull, "/reopen")
+    assert pull.state == "open"
+
+
+async def test_reopening_what_is_open_gets_a_reaction(issue, erin):
+    comment = await erin.comment(issue, "/reopen")
+
+    assert comment.reactions == ["+1"]
