@@ -21,18 +21,19 @@ from prowbot.model.events import (
     Reviewed,
     Stamp,
 )
-from prowbot.model.items import ReviewState, TextKind, is_app
+from prowbot.model.items import ReviewState, State, TextKind, is_app
 from prowbot.model.markdown import code_listing
-from prowbot.model.stored import to_json
-from prowbot.owners import suggest
+from prowbot.owners import Basis, suggest
 from prowbot.plugins.approve.adoption import APPROVED, past_approvals, past_override
 from prowbot.plugins.approve.judging import verdict_of
-from prowbot.plugins.approve.notifier import HEADING, notifier
+from prowbot.plugins.approve.lapses import head_of_diff, outdated_approvals, outdated_overrides
+from prowbot.plugins.approve.notifier import notifier
 from prowbot.plugins.approve.verdict import KeptVerdict, Verdict
-from prowbot.plugins.review.approvals import APPROVAL_NEEDS, approval, confirm, moved_on, owned_diff
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant, lapse, standing, withdrawal
+from prowbot.plugins.review.approvals import APPROVAL_NEEDS, approval, confirm, moved_on
+from prowbot.plugins.review.history import NOTIFIER_HEADING, unheard_removals
+from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant, standing, withdrawal
 from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
-from prowbot.plugins.review.owners import OWNERS_NEEDS, holds_owners, layout_of
+from prowbot.plugins.review.owners import OWNERS_NEEDS, holds_owners
 
 plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS])
 plugin.watch(holds_owners)
@@ -60,10 +61,12 @@ async def cancel(ctx: Context) -> Effects:
 
 
 def _review_counts(ctx: Context, event: object) -> bool:
-    return not ctx.options(APPROVE).ignore_review_state and not is_app(ctx.actor)
+    """Also on a closed pull request, which may be reopened."""
+    ignored = ctx.options(APPROVE).ignore_review_state or is_app(ctx.actor)
+    return not ignored and ctx.item.state is not State.MERGED
 
 
-@plugin.listen(Reviewed, on=OPEN_PULL_REQUESTS, when=_review_counts, needs=APPROVAL_NEEDS)
+@plugin.listen(Reviewed, on=PULL_REQUESTS, when=_review_counts, needs=APPROVAL_NEEDS)
 async def on_review(ctx: Context, review: Reviewed) -> Effects:
     if review.state is ReviewState.CHANGES_REQUESTED:
         yield Save(withdrawal(ctx, Kind.APPROVAL, Cause.REVIEW, ctx.actor))
@@ -76,7 +79,11 @@ async def on_review(ctx: Context, review: Reviewed) -> Effects:
 @plugin.listen(ReviewDismissed, on=PULL_REQUESTS)
 async def on_dismissal(ctx: Context, event: ReviewDismissed) -> Effects:
     review = {"text_kind": TextKind.REVIEW, "text_id": event.review_id}
-    yield Save(withdrawal(ctx, Kind.APPROVAL, Cause.DISMISSAL, event.reviewer, None, **review))
+    dismissal = withdrawal(ctx, Kind.APPROVAL, Cause.DISMISSAL, event.reviewer, None, **review)
+    yield Save(dismissal)
+    # Dismissing a request for changes brings back the approval before it, which may be of an older diff.
+    for entry in await outdated_approvals(ctx, Cause.PUSH, dismissal):
+        yield Save(entry)
 
 
 @plugin.listen(Opened, on=OPEN_PULL_REQUESTS, needs=OWNERS_NEEDS)
@@ -86,19 +93,11 @@ async def on_open(ctx: Context, event: Opened) -> Effects:
     await _confirm_author(ctx, entry)
 
 
-@plugin.listen(Pushed, Retargeted, Reopened, on=OPEN_PULL_REQUESTS, needs=OWNERS_NEEDS)
+@plugin.listen(Pushed, Retargeted, Reopened, on=OPEN_PULL_REQUESTS, needs=(head_of_diff, *OWNERS_NEEDS))
 async def on_move(ctx: Context, event: Pushed | Retargeted | Reopened) -> Effects:
     cause = Cause.NEW_BASE if isinstance(event, Retargeted) else Cause.PUSH
-    for entry in (await standing(ctx, Kind.OVERRIDE)).values():
-        if entry.revision != ctx.revision:
-            yield Save(lapse(ctx, entry, cause))
-
-    if ctx.options(REVIEW).withdraw_approval_on_change:
-        for login, entry in (await standing(ctx, Kind.APPROVAL)).items():
-            if entry.cause is Cause.AUTHORSHIP or entry.revision == ctx.revision:
-                continue
-            if not entry.fingerprint or entry.fingerprint != await owned_diff(ctx, login):
-                yield Save(lapse(ctx, entry, cause))
+    for entry in await outdated_overrides(ctx, cause) + await outdated_approvals(ctx, cause):
+        yield Save(entry)
     await _confirm_author(ctx)
 
 
@@ -123,7 +122,7 @@ async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
         yield Save(grant(ctx, Kind.OVERRIDE, Cause.LABEL))
 
 
-@plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=lambda _, event: event.is_removal_of(APPROVED))
+@plugin.listen(LabeledByHand, on=PULL_REQUESTS, when=lambda _, event: event.is_removal_of(APPROVED))
 async def on_unlabel(ctx: Context, event: LabeledByHand) -> Effects:
     yield Save(withdrawal(ctx, Kind.OVERRIDE, Cause.LABEL, subject=None))
 
@@ -131,27 +130,35 @@ async def on_unlabel(ctx: Context, event: LabeledByHand) -> Effects:
 @plugin.listen(Merged)
 async def on_merge(ctx: Context, event: Merged) -> Effects:
     for kept in await ctx.records(KeptVerdict):
+        last = kept.verdict
+        if last.head_sha != ctx.pull.head_sha and last.base_ref == ctx.pull.base_ref and last.base_sha:
+            # The merge overtook a push. The base's tip now holds the pull request's own OWNERS, so it will not do.
+            lapses = await outdated_approvals(ctx, Cause.PUSH)
+            for entry in lapses:
+                yield Save(entry)
+            kept = KeptVerdict.of(await verdict_of(ctx, *lapses, base_sha=last.base_sha), ctx.now)
         yield Save(replace(kept, merged_at=ctx.origin.stamp.at))
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def show(ctx: Context) -> Effects:
-    verdict = await verdict_of(ctx)
+    removals = await unheard_removals(ctx, Kind.OVERRIDE, APPROVED)
+    for removal in removals:
+        yield Save(removal)
+    verdict = await verdict_of(ctx, *removals)
     if [verdict] != [kept.verdict for kept in await ctx.records(KeptVerdict)]:
-        yield Save(KeptVerdict(approved=verdict.approved, judged_at=ctx.now, data=to_json(verdict, Verdict)))
+        yield Save(KeptVerdict.of(verdict, ctx.now))
 
     yield SetLabel(APPROVED, verdict.approved, because=f"the verdict on {verdict.head_sha[:12]}")
-    owners_name = layout_of(ctx.config, ctx.repo).owners_name
-    writers_approve = ctx.options(REVIEW).writers_approve_without_owners
-    body = notifier(verdict, ctx.item, ctx.options(APPROVE), owners_name, writers_approve)
-    yield SetComment("approval", body, takes_over=HEADING)
+    yield SetComment("approval", notifier(ctx, verdict), takes_over=NOTIFIER_HEADING)
 
 
 @plugin.adopt(on=PULL_REQUESTS)
 async def adopt(ctx: Context, past: Past) -> Effects:
     yield Save(replace(_authorship(ctx), adopted=True, head_sha=None))
-    for entry in past_approvals(ctx, past):
-        yield Save(replace(entry, revision=past.revision))
+    entries = await past_approvals(ctx, past)
+    for entry in entries + await outdated_approvals(ctx, Cause.PUSH, *entries):
+        yield Save(entry)
     if override := await past_override(ctx, past):
         yield Save(override)
 
@@ -163,7 +170,8 @@ def _authorship(ctx: Context) -> Entry:
 
 async def _confirm_author(ctx: Context, *also: Entry) -> None:
     """Authors approve without a word, so their rights are checked whenever there is something new to approve."""
-    if ctx.item.author in (await verdict_of(ctx, *also)).counted:
+    verdict = await verdict_of(ctx, *also)
+    if ctx.item.author in verdict.counted or any(area.basis is not Basis.OWNERS for area in verdict.coverage.areas):
         await confirm(ctx, ctx.item.author)
 
 

@@ -1,59 +1,82 @@
 """Restores approvals from the history of a pull request that was opened before we watched it."""
 
-from collections.abc import Iterator
+import re
+from dataclasses import replace
 
 from prowbot.engine import facts
 from prowbot.engine.context import Context
+from prowbot.engine.parser import Match, command_lines
 from prowbot.engine.past import Past
 from prowbot.model.events import Origin
 from prowbot.model.items import ReviewState, Text, is_app
-from prowbot.plugins.approve.notifier import HEADING
+from prowbot.plugins.review.approvals import owned_diff
+from prowbot.plugins.review.history import may_be_prow, notifiers
 from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant, withdrawal
-from prowbot.plugins.review.options import APPROVE
+from prowbot.plugins.review.options import APPROVE, REVIEW
 
 APPROVED = "approved"
+_CANCEL_TO_PROW = re.compile(r"/approve\s.*cancel", re.IGNORECASE)
 
 
-def past_approvals(ctx: Context, past: Past) -> Iterator[Entry]:
-    options = ctx.options(APPROVE)
-    names = {"approve", "remove-approve"} | ({"lgtm", "remove-lgtm"} if options.lgtm_acts_as_approve else set())
-    notifiers = "\n".join(notifier.body for notifier in _notifiers(past))
-    waivers = set()
-
+async def past_approvals(ctx: Context, past: Past) -> list[Entry]:
+    counted_by_prow = await _links_in_notifiers(ctx, past)
+    entries = []
     for text, commands in past.texts():
-        said: list[tuple[Cause, bool]] = []
-        verdicts = (ReviewState.APPROVED, ReviewState.CHANGES_REQUESTED)
-        if text.review_state in verdicts and not options.ignore_review_state and not is_app(text.author):
-            said.append((Cause.REVIEW, text.review_state is ReviewState.APPROVED))
-
         # Nothing says who edited a comment, so its approval is believed only if Prow counted it.
-        believed = text.updated_at == text.created_at or text.url in notifiers
-        for command in commands:
-            grants = "no_issue" in command.arguments
-            if command.name in names and (believed or not grants):
-                said.append((Cause.COMMAND, grants))
-                if command.arguments.get("no_issue"):
-                    waivers.add(text.author)
-
-        for cause, grants in said:
-            details = {"adopted": True, "head_sha": text.commit}
-            if grants:
-                yield grant(ctx, Kind.APPROVAL, cause, Origin.of(text), waives_issue=text.author in waivers, **details)
-            else:
-                waivers.discard(text.author)
-                yield withdrawal(ctx, Kind.APPROVAL, cause, text.author, Origin.of(text), **details)
+        believed = text.updated_at == text.created_at or text.url in counted_by_prow
+        for entry in _said_in(ctx, text, commands):
+            if believed or not entry.granted:
+                entries.append(replace(entry, adopted=True, head_sha=text.commit, revision=past.revision))
+    if ctx.options(REVIEW).withdraw_approval_on_change:
+        return [await _bound_to_its_diff(ctx, past, entry) for entry in entries]
+    return entries
 
 
 async def past_override(ctx: Context, past: Past) -> Entry | None:
     added = past.added(APPROVED)
     if not (past.item.has_label(APPROVED) and past.item.pull and added and added.actor) or past.moved_after(added):
         return None
-    robots = {past.bot, *(notifier.author for notifier in _notifiers(past))}
-    if added.actor in robots or is_app(added.actor) or not await facts.can_write(ctx, added.actor):
+    if may_be_prow(past, added.actor) or is_app(added.actor) or not await facts.can_write(ctx, added.actor):
         return None
     head = past.item.pull.head_sha
     return grant(ctx, Kind.OVERRIDE, Cause.LABEL, added, adopted=True, head_sha=head, revision=past.revision)
 
 
-def _notifiers(past: Past) -> list[Text]:
-    return [text for text in past.history.texts if text.body.upper().startswith(HEADING)]
+def _said_in(ctx: Context, text: Text, commands: list[Match]) -> list[Entry]:
+    options = ctx.options(APPROVE)
+    names = {"approve", "remove-approve"} | ({"lgtm", "remove-lgtm"} if options.lgtm_acts_as_approve else set())
+
+    def said(cause: Cause, grants: bool, waives_issue: bool = False) -> Entry:
+        if grants:
+            return grant(ctx, Kind.APPROVAL, cause, Origin.of(text), waives_issue=waives_issue)
+        return withdrawal(ctx, Kind.APPROVAL, cause, text.author, Origin.of(text))
+
+    entries = []
+    verdicts = (ReviewState.APPROVED, ReviewState.CHANGES_REQUESTED)
+    if text.review_state in verdicts and not options.ignore_review_state and not is_app(text.author):
+        entries.append(said(Cause.REVIEW, text.review_state is ReviewState.APPROVED))
+
+    ours = [command.arguments for command in commands if command.name in names]
+    entries += [said(Cause.COMMAND, "no_issue" in each, bool(each.get("no_issue"))) for each in ours]
+    # We would not take `/approve cancel for now`, but Prow did, and moving to us must not undo it.
+    if not ours and any(_CANCEL_TO_PROW.match(line) for line in command_lines(text.body)):
+        entries.append(said(Cause.COMMAND, grants=False))
+    return entries
+
+
+async def _bound_to_its_diff(ctx: Context, past: Past, entry: Entry) -> Entry:
+    """The diff of an earlier head cannot be read any more, so an approval of one is marked as outdated."""
+    origin = Origin(actor=entry.actor, stamp=entry.stamp)
+    moved = past.revision != ctx.revision or past.moved_after(origin) or entry.head_sha not in (None, ctx.pull.head_sha)
+    if moved:
+        return replace(entry, revision=past.revision - 1)
+    return replace(entry, fingerprint=await owned_diff(ctx, entry.subject or "")) if entry.granted else entry
+
+
+async def _links_in_notifiers(ctx: Context, past: Past) -> set[str]:
+    links: set[str] = set()
+    for notifier in notifiers(past):
+        by = notifier.author
+        if by == past.bot or (by != past.item.author and (is_app(by) or await facts.can_write(ctx, by))):
+            links.update(re.findall(r"https?://[^\s\"<>()]+", notifier.body))
+    return links

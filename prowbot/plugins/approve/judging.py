@@ -14,7 +14,7 @@ from prowbot.plugins.review.options import APPROVE, REVIEW
 from prowbot.plugins.review.owners import base_owners, layout_of, read_blob
 
 
-async def verdict_of(ctx: Context, *also: Entry) -> Verdict:
+async def verdict_of(ctx: Context, *also: Entry, base_sha: str | None = None) -> Verdict:
     options = ctx.options(APPROVE)
     changes = await facts.changed_files(ctx)
     entries = [
@@ -22,12 +22,15 @@ async def verdict_of(ctx: Context, *also: Entry) -> Verdict:
         for _, entry in sorted((await standing(ctx, Kind.APPROVAL, *also)).items())
         if not (entry.cause is Cause.AUTHORSHIP and options.require_self_approval)
     ]
-    coverage = await _coverage(ctx, changes, [entry.subject or "" for entry in entries])
-    overrides = [entry for entry in (await standing(ctx, Kind.OVERRIDE)).values() if entry.revision == ctx.revision]
+    base_sha = base_sha or await facts.base_tip(ctx)
+    owners = await base_owners(ctx, base_sha)
+    coverage = await _coverage(ctx, changes, owners, [entry.subject or "" for entry in entries])
+    by_hand = await standing(ctx, Kind.OVERRIDE, *also)
+    overrides = [entry for entry in by_hand.values() if entry.revision == ctx.revision]
     return Verdict(
         head_sha=ctx.pull.head_sha,
         base_ref=ctx.pull.base_ref,
-        base_sha=await facts.base_tip(ctx),
+        base_sha=base_sha,
         coverage=coverage,
         approvals=tuple(map(Approval.of, entries)),
         all_files_listed=changes.complete,
@@ -36,8 +39,7 @@ async def verdict_of(ctx: Context, *also: Entry) -> Verdict:
     )
 
 
-async def _coverage(ctx: Context, changes: Changes, approvers: list[str]) -> Coverage:
-    owners = await base_owners(ctx)
+async def _coverage(ctx: Context, changes: Changes, owners: Owners, approvers: list[str]) -> Coverage:
     judged = partial(judge, owners, changes.paths, approvers, still_broken=await _still_broken(ctx, changes, owners))
     coverage = await asyncio.to_thread(judged)
 

@@ -1,24 +1,28 @@
 """The comment that shows the verdict: who has approved, and which files still need whom."""
 
 import json
+from functools import partial
 from urllib.parse import quote
 
 from yarl import URL
 
+from prowbot.engine.context import Context
 from prowbot.engine.wording import render
-from prowbot.model.items import Item
-from prowbot.model.markdown import code
+from prowbot.model.markdown import MAX_COMMENT, code
 from prowbot.owners import Basis, Status, suggest
 from prowbot.plugins.approve.verdict import Approval, Verdict
+from prowbot.plugins.review.history import NOTIFIER_HEADING
 from prowbot.plugins.review.ledger import Cause
-from prowbot.plugins.review.options import ApproveOptions
+from prowbot.plugins.review.options import APPROVE, REVIEW
+from prowbot.plugins.review.owners import layout_of
 
-HEADING = "[APPROVALNOTIFIER]"
 MAX_AREAS = 25
 MAX_LINK = 400
+MAX_LENGTH = MAX_COMMENT - 100  # leaves room for the hidden key
 
 
-def notifier(verdict: Verdict, item: Item, options: ApproveOptions, owners_name: str, writers_approve: bool) -> str:
+def notifier(ctx: Context, verdict: Verdict) -> str:
+    item, options = ctx.item, ctx.options(APPROVE)
     suggestions = suggest(verdict.coverage, author=item.author, assignees=item.assignees, seed=item.ref.number)
     areas = sorted(verdict.coverage.areas, key=lambda area: (area.satisfied, area.status is not Status.BLOCKED))
     branch_url = f"{item.url.rsplit('/', 2)[0]}/blob/{quote(verdict.base_ref)}"
@@ -30,10 +34,11 @@ def notifier(verdict: Verdict, item: Item, options: ApproveOptions, owners_name:
 
     help_link = options.command_help_link and str(URL(options.command_help_link).update_query(repo=item.ref.repo))
     meta = json.dumps({"approvers": suggestions.everyone[:100]}, separators=(",", ":")).replace(">", "\\u003e")
-    return render(
+    write = partial(
+        render,
         "prowbot.plugins.approve",
         "notifier.md",
-        heading=HEADING,
+        heading=NOTIFIER_HEADING,
         verdict=verdict,
         counted=[_person(each) for each in verdict.approvals if each.login in verdict.counted],
         uncounted=[
@@ -44,16 +49,18 @@ def notifier(verdict: Verdict, item: Item, options: ApproveOptions, owners_name:
         suggestions=suggestions,
         files=sum(len(area.files) for area in areas),
         waiting=len(verdict.coverage.unapproved_files),
-        areas=areas[:MAX_AREAS],
-        more_areas=areas[MAX_AREAS:],
         lacks_owners=any(area.basis is Basis.NO_OWNERS_FILE for area in areas),
-        writers_approve=writers_approve,
-        owners_name=owners_name,
+        writers_approve=ctx.options(REVIEW).writers_approve_without_owners,
+        can_assign=ctx.is_enabled("assign"),
+        owners_name=layout_of(ctx.config, ctx.repo).owners_name,
         file_link=file_link,
         help_link=help_link,
         process_link=options.pr_process_link,
         meta=meta,
     )
+    # Leave out whole areas: a cut through the text could end a code span early, and let a file's name loose.
+    bodies = (write(areas=areas[:shown], more_areas=areas[shown:]) for shown in range(MAX_AREAS, -1, -1))
+    return next(body for body in bodies if len(body) <= MAX_LENGTH)
 
 
 def _person(approval: Approval) -> str:

@@ -8,7 +8,7 @@ from sqlalchemy import PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record
-from prowbot.model.stored import from_json
+from prowbot.model.stored import from_json, to_json
 from prowbot.owners import Coverage
 from prowbot.plugins.review.ledger import Cause, Entry
 
@@ -72,6 +72,10 @@ class KeptVerdict(Record, kw_only=True):
     merged_at: Mapped[datetime | None] = mapped_column(default=None)
     data: Mapped[str]
 
+    @classmethod
+    def of(cls, verdict: Verdict, judged_at: datetime) -> "KeptVerdict":
+        return cls(approved=verdict.approved, judged_at=judged_at, data=to_json(verdict, Verdict))
+
     @property
     def verdict(self) -> Verdict:
         verdict: Verdict = from_json(self.data, Verdict)
@@ -80,5 +84,6 @@ class KeptVerdict(Record, kw_only=True):
 
 def linked_issue(description: str, org: str) -> int | None:
     """Like Prow, this does not check that the issue exists."""
-    found = re.search(rf"(?:{re.escape(org)}/[\w.-]{{1,100}}/issues/|#)(\d{{1,10}})\b", description, re.IGNORECASE)
+    link = rf"(?<![\w-]){re.escape(org)}/[\w.-]{{1,100}}/issues/"
+    found = re.search(rf"(?:{link}|#)(\d{{1,10}})\b", description, re.IGNORECASE)
     return int(found[1]) if found else None

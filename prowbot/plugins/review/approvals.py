@@ -6,7 +6,7 @@ from functools import partial
 from prowbot.engine import facts
 from prowbot.engine.context import Context
 from prowbot.plugins.review.fingerprint import fingerprint
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant, standing
+from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant
 from prowbot.plugins.review.options import REVIEW
 from prowbot.plugins.review.owners import base_owners, skips_collaborators
 
@@ -30,8 +30,7 @@ APPROVAL_NEEDS = (facts.fresh_pull, facts.fresh_base_tip, facts.changed_files, r
 async def approval(ctx: Context, cause: Cause, no_issue: bool = False) -> Entry:
     await facts.fresh_base_tip(ctx)
     await confirm(ctx, ctx.actor)
-    earlier = (await standing(ctx, Kind.APPROVAL)).get(ctx.actor)
-    entry = grant(ctx, Kind.APPROVAL, cause, waives_issue=no_issue or bool(earlier and earlier.waives_issue))
+    entry = grant(ctx, Kind.APPROVAL, cause, waives_issue=no_issue)
     if ctx.moved_since:
         return replace(entry, head_sha=ctx.origin.head if ctx.origin.head != ctx.pull.head_sha else None)
     if ctx.options(REVIEW).withdraw_approval_on_change:

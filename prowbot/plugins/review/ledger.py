@@ -1,6 +1,7 @@
 """Every grant and withdrawal of a hold, an lgtm or an approval. Rows are only ever added."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -111,7 +112,8 @@ def in_force(entries: Iterable[Entry]) -> dict[str, Entry]:
         if entry.subject is None:
             grants.clear()
         elif entry.granted:
-            grants[entry.subject] = entry
+            earlier = grants.get(entry.subject)  # a plain approval keeps the waiver of the one before it
+            grants[entry.subject] = replace(entry, waives_issue=True) if earlier and earlier.waives_issue else entry
         else:
             grants.pop(entry.subject, None)
     return grants

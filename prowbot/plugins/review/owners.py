@@ -49,9 +49,9 @@ async def recent_people(ctx: Context) -> None:
 OWNERS_NEEDS = (facts.changed_files, facts.fresh_base_tip, recent_people)
 
 
-async def base_owners(ctx: Context) -> Owners:
-    """Those that bear on the pull request's files."""
-    changes, tip = await facts.changed_files(ctx), await facts.base_tip(ctx)
+async def base_owners(ctx: Context, commit: str | None = None) -> Owners:
+    """Those that bear on the pull request's files, at the tip of its base unless `commit` says otherwise."""
+    changes, tip = await facts.changed_files(ctx), commit or await facts.base_tip(ctx)
     people = None if skips_collaborators(ctx) else await facts.collaborators(ctx)
     return await _owners_at(ctx, tip, tuple(changes.paths), people)
 

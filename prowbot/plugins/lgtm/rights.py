@@ -1,0 +1,24 @@
+"""Who may give an lgtm."""
+
+import asyncio
+
+from prowbot.engine import facts
+from prowbot.engine.access import permission
+from prowbot.engine.context import Context
+from prowbot.plugins.review.owners import base_owners, skips_collaborators
+
+
+@permission("collaborators (where `skip_collaborators` is set, owners of a changed file)")
+async def reviewers(ctx: Context) -> bool:
+    return await may_review(ctx, ctx.actor)
+
+
+async def may_review(ctx: Context, login: str) -> bool:
+    if not skips_collaborators(ctx):
+        return await facts.is_collaborator(ctx, login)
+    changes, _ = await asyncio.gather(facts.changed_files(ctx), facts.fresh_base_tip(ctx))
+    owners = await base_owners(ctx)
+    if any(login in owners.approvers(path).everyone | owners.reviewers(path).everyone for path in changes.paths):
+        return True
+    # A broken file names nobody, and its repair needs an lgtm too.
+    return bool(owners.problems) and await facts.can_write(ctx, login)

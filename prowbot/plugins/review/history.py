@@ -1,0 +1,42 @@
+"""What GitHub's history says of labels, and of the Prow that came before us."""
+
+from prowbot.engine import facts
+from prowbot.engine.context import Context
+from prowbot.engine.past import Past
+from prowbot.model.events import Origin, Stamp
+from prowbot.model.items import History, Text
+from prowbot.plugins.review.ledger import Cause, Entry, Kind, standing, withdrawal
+
+NOTIFIER_HEADING = "[APPROVALNOTIFIER]"
+
+
+def last_change(history: History, label: str, added: bool) -> Origin | None:
+    for change in reversed(history.label_changes):
+        if change.added == added and change.label.lower() == label:
+            return Origin(actor=change.actor, stamp=Stamp(change.at))
+    return None
+
+
+def removed_after(past: Past, label: str, text: Text) -> bool:
+    removal = last_change(past.history, label, added=False)
+    return removal is not None and removal.stamp.at > text.created_at
+
+
+def notifiers(past: Past) -> list[Text]:
+    """Anyone can write one, so they prove nothing by themselves."""
+    return [text for text in past.history.texts if text.body.upper().startswith(NOTIFIER_HEADING)]
+
+
+def may_be_prow(past: Past, login: str) -> bool:
+    return login == past.bot or any(notifier.author == login for notifier in notifiers(past))
+
+
+async def unheard_removals(ctx: Context, kind: Kind, label: str) -> list[Entry]:
+    """Before we put a missing label back: the withdrawal, if someone took it off and no webhook has told us."""
+    grants = await standing(ctx, kind)
+    if ctx.item.has_label(label) or not grants:
+        return []
+    removal = last_change(await facts.history(ctx), label, added=False)
+    if not removal or removal.actor == ctx.bot or all(removal.stamp.at < entry.at for entry in grants.values()):
+        return []
+    return [withdrawal(ctx, kind, Cause.LABEL, None, removal)]

@@ -1,0 +1,67 @@
+import pytest
+
+from prowbot.plugins.review.ledger import Entry
+from tests.plugins.review.conversation import HOLD
+
+
+async def test_each_row_says_who_when_on_which_head_where_and_why(bot, pull, bob, carol, erin):
+    first = pull.head_sha
+    comment = await bob.comment(pull, "/hold for the release\n/lgtm")
+    await erin.push(pull)
+    pushed_at = pull.record.updated_at
+    review = await bob.review(pull, "approve")
+    lift = await carol.comment(pull, "/unhold")
+
+    rows = await bot.rows(Entry)
+
+    assert [(row.kind, row.granted, row.subject, row.actor, row.cause) for row in rows] == [
+        ("approval", True, "erin", "erin", "authorship"),
+        ("hold", True, "bob", "bob", "command"),
+        ("lgtm", True, "bob", "bob", "command"),
+        ("lgtm", False, "bob", "erin", "push"),
+        ("approval", True, "bob", "bob", "review"),
+        ("hold", False, None, "carol", "command"),
+    ]
+    assert [(row.at, row.head_sha, row.text_id, row.url) for row in rows] == [
+        (pull.record.created_at, first, 0, pull.url),
+        (comment.record.created_at, first, comment.id, comment.url),
+        (comment.record.created_at, first, comment.id, comment.url),
+        (pushed_at, pull.head_sha, 0, None),
+        (review.record.created_at, pull.head_sha, review.id, review.url),
+        (lift.record.created_at, pull.head_sha, lift.id, lift.url),
+    ]
+    assert rows[1].note == "for the release"
+
+
+@pytest.mark.parametrize("change", ["edit", "delete"])
+async def test_editing_or_deleting_a_comment_changes_nothing(bot, pull, bob, erin, change):
+    comment = await bob.comment(pull, "/hold\n/lgtm\n/approve")
+    rows = await bot.rows(Entry)
+
+    await (bob.edit_comment(comment, "Never mind.") if change == "edit" else bob.delete_comment(comment))
+    await erin.edit(pull, title="A better title")
+
+    assert await bot.rows(Entry) == rows
+    assert pull.labels == {HOLD, "lgtm", "approved"}
+
+
+async def test_nobody_can_edit_an_approval_into_an_approvers_comment(bot, pull, bob, carol):
+    comment = await bob.comment(pull, "Looking.")
+
+    await carol.edit_comment(comment, "/lgtm\n/approve")
+
+    assert "do not run" in bot.reply(pull)
+    assert pull.labels == set()
+
+
+async def test_a_redelivery_adds_no_row_and_undoes_no_cancel(bot, github, pull, bob):
+    with github.holding_webhooks() as held:
+        await bob.comment(pull, "/lgtm\n/approve")
+    await github.deliver(*held)
+    await bob.comment(pull, "/lgtm cancel\n/approve cancel")
+    rows = await bot.rows(Entry)
+
+    await github.deliver(*held)
+
+    assert await bot.rows(Entry) == rows
+    assert pull.labels == set()
