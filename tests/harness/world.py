@@ -9,6 +9,7 @@ as a module's `pytestmark`; the nearest value of each argument wins. `files=` ad
 """
 
 import pytest
+import structlog
 
 from prowbot.model.clock import ManualClock
 from prowbot.simulator import Simulator
@@ -23,6 +24,14 @@ FILES = {
 }
 LABELS = ["kind/bug", "kind/feature", "area/api", "area/docs", "needs-kind", "triage/accepted", "lifecycle/stale"]
 ACCESS = {"alice": "admin", "bob": "write", "carol": "write", "dave": "read", "erin": "read"}
+
+
+def pytest_configure():
+    """structlog's default tracebacks take seconds each to draw."""
+    renderer = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)
+    structlog.configure(
+        processors=[structlog.contextvars.merge_contextvars, structlog.processors.add_log_level, renderer]
+    )
 
 
 @pytest.fixture
