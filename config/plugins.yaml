@@ -7,10 +7,13 @@ plugins:
     plugins:
       - approve # /approve, and the `approved` label once OWNERS are satisfied
       - assign # /assign, /cc
+      - blunderbuss # asks reviewers from OWNERS
       - hold # /hold
       - label # /kind, /area, /priority, /label, ...
       - lgtm # /lgtm
       - lifecycle # /close, /reopen
+      - owners-label # adds the labels that OWNERS lists
+      - verify-owners # checks changes to OWNERS
 
 lgtm:
   - repos: [your-org]

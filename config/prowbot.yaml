@@ -7,3 +7,7 @@ review:
 
     # keep_lgtm_on_same_diff: true
     # withdraw_approval_on_change: true
+    # protect_holds: true
+    # min_approvers:
+    #   - paths: ["^security/"]
+    #     count: 2

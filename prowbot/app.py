@@ -64,7 +64,6 @@ async def running(
         services = Services(config, database, github, Cache(database, clock), clock)
         pools = _pools(services, catalog)
         runner = Runner(database, clock, owner, pools)
-        await runner.start([upkeep.prune_timer(clock.now())])
         stack.push_async_callback(runner.stop, DRAIN_SECONDS)
 
         metrics = Metrics(services, [pool.name for pool in pools])
@@ -73,6 +72,7 @@ async def running(
         await server.setup()
         stack.push_async_callback(server.cleanup)
         await web.TCPSite(server, host, port, backlog=1024).start()
+        await runner.start([upkeep.prune_timer(clock.now())])  # last, so that a port in use stops us before any work
 
         yield App(str(URL.build(scheme="http", host=host, port=server.addresses[0][1])), services, runner)
 

@@ -46,7 +46,9 @@ def save_belief(connection: Connection, belief: Belief) -> None:
     upsert(connection, ItemRow, [row])
 
 
-def open_pulls(connection: Connection, repo: str, base: str | None = None) -> list[ItemRef]:
+def open_pulls(connection: Connection, repo: str, base: str | None = None, head: str | None = None) -> list[ItemRef]:
     on_base = ItemRow.base_ref == base if base else ItemRow.base_ref.is_not(None)
     query = select(ItemRow.number).where(ItemRow.repo == repo, ItemRow.state == State.OPEN.value, on_base)
+    if head:
+        query = query.where(ItemRow.head_sha == head)
     return [ItemRef(repo, number) for number in connection.scalars(query)]

@@ -7,6 +7,8 @@ from datetime import datetime
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from sqlalchemy import Connection
+
 from prowbot.config import Config, Section
 from prowbot.db.records import R, load_records
 from prowbot.engine.cache import Cache
@@ -103,11 +105,15 @@ class Context:
     async def records(self, model: type[R]) -> list[R]:
         """The item's rows in a plugin's table, with those that this event has saved so far."""
         load = partial(load_records, model=model, ref=self.item.ref)
-        records = list(await self._once(model, partial(self.scene.services.database.read, load)))
+        records = list(await self._once(model, partial(self.query, load)))
         for saved in self.scene.plan.records:
             if isinstance(saved, model):
                 records = [*(record for record in records if not saved.replaces(record)), saved]
         return records
+
+    async def query(self, read: Callable[[Connection], T]) -> T:
+        """Reads across items. It does not see what this event has saved."""
+        return await self.scene.services.database.read(read)
 
     def _once(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> Awaitable[T]:
         if key not in self.scene.facts:

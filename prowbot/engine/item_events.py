@@ -103,8 +103,10 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
         deliberation = Deliberation(services, lineup, belief, known.sent, bot, task.background)
         if look_first:
             await deliberation.look(origin)
-        adoptions = deliberation.adoptions(deliberation.plan.item, belief.snapshot.revision, origin)
-        await deliberation.run([*adoptions, *work.steps], origin)
+        steps = [*work.steps, *deliberation.steps_for([work.news] if work.news else [], origin)]
+        if steps or not work.news:
+            adoptions = deliberation.adoptions(deliberation.plan.item, belief.snapshot.revision, origin)
+            await deliberation.run(adoptions + steps, origin)
         return deliberation
 
     try:
@@ -116,7 +118,8 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
         if not task.background:
             raise
         due = outage.until or services.clock.now() + BACKGROUND_RETRY  # out of the lane, where commands would wait
-        return Outcome(timers=[Timer(f"look again {work.ref}", due, work.task(background=True))])
+        name = f"news {task.id}" if work.news else f"look again {work.ref}"
+        return Outcome(timers=[Timer(name, due, work.task(background=True))])
     return conclude(deliberation, task, services.clock.now())
 
 

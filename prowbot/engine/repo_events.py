@@ -9,7 +9,7 @@ from prowbot.engine.facts import repo_key, tip_key
 from prowbot.engine.queue import NewTask, Outcome
 from prowbot.engine.services import Services
 from prowbot.engine.work import LookAgain
-from prowbot.model.notices import PushNotice, RepoNotice, RepoPart
+from prowbot.model.notices import PushNotice, RepoNotice, RepoPart, StatusNotice
 
 
 async def on_push(services: Services, lineup: Lineup, push: PushNotice) -> Outcome:
@@ -26,6 +26,11 @@ async def on_push(services: Services, lineup: Lineup, push: PushNotice) -> Outco
 async def on_change(services: Services, notice: RepoNotice) -> Outcome:
     woken = await _wake(services, notice.repo) if notice.changed is RepoPart.COLLABORATORS else []
     return Outcome(partial(forget, key=repo_key(notice.repo, notice.changed)), woken)
+
+
+async def on_status(services: Services, notice: StatusNotice) -> Outcome:
+    pulls = await services.database.read(partial(open_pulls, repo=notice.repo, head=notice.status.sha))
+    return Outcome(tasks=[LookAgain(ref, news=notice.status).task() for ref in pulls])
 
 
 async def _wake(services: Services, repo: str, base: str | None = None) -> list[NewTask]:

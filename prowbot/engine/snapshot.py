@@ -23,6 +23,9 @@ class Snapshot:
     def before(cls, notice: ItemNotice, at: datetime) -> "Snapshot":
         """An item that is new to us, as it must have been just before what the notice tells."""
         item = notice.item
+        if notice.action is Action.EDITED:
+            body = item.body if notice.previous_body is None else notice.previous_body
+            item = replace(item, title=notice.previous_title or item.title, body=body)
         if notice.label:
             item = SetLabel(notice.label, notice.action is Action.UNLABELED).applied_to(item)
         if notice.action in (Action.CLOSED, Action.REOPENED):

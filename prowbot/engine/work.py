@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from prowbot.engine.queue import NewTask
 from prowbot.engine.steps import Step
+from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
-from prowbot.model.stored import Stored, to_json
+from prowbot.model.stored import Stored, Tagged, to_json
 
 EVENTS = "events"
 WRITES = "writes"
@@ -27,10 +28,11 @@ class Delivered(Stored):
 
 @dataclass(frozen=True, slots=True)
 class LookAgain(Stored):
-    """Run an item's rules, after any retries that are due and the steps of a dead letter."""
+    """Run an item's rules, after any retries that are due, the steps of a dead letter, and news from elsewhere."""
 
     ref: ItemRef
     steps: tuple[Step, ...] = ()
+    news: Tagged[Event] | None = None  # the rules run only if a plugin listens to it
 
     def task(self, background: bool = False) -> NewTask:
         return NewTask(EVENTS, str(self.ref), to_json(self), background)

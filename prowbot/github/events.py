@@ -7,8 +7,9 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel, Field
 
 from prowbot.github.payloads import Comment, Issue, Label, PullRequest, Repository, Review, User, login_of
+from prowbot.model.events import StatusSet
 from prowbot.model.items import Item, Text, TextKind
-from prowbot.model.notices import Action, ItemNotice, PushNotice
+from prowbot.model.notices import Action, ItemNotice, PushNotice, StatusNotice
 
 BRANCH_PREFIX = "refs/heads/"
 
@@ -34,6 +35,7 @@ class BaseChange(BaseModel):
 
 class Changes(BaseModel):
     body: Change[str | None] | None = None
+    title: Change[str] | None = None
     base: BaseChange | None = None
 
 
@@ -41,6 +43,8 @@ class ItemEvent(Event, ABC):
     changes: Changes | None = None
     label: Label | None = None  # absent when the label itself was deleted
     before: str | None = None
+    assignee: User | None = None
+    requested_reviewer: User | None = None
 
     @abstractmethod
     def item(self) -> Item:
@@ -64,6 +68,8 @@ class ItemEvent(Event, ABC):
     def to_notice(self, action: Action) -> ItemNotice | None:
         item = self.item()
         base = self.changes.base if self.changes else None
+        title = self.changes.title if self.changes else None
+        person = self.assignee or self.requested_reviewer
         return ItemNotice(
             action=action,
             actor=login_of(self.sender),
@@ -71,6 +77,8 @@ class ItemEvent(Event, ABC):
             text=self.text(action, item),
             previous_body=self._previous_body(),
             label=self.label.name if self.label else None,
+            person=person.login if person else None,
+            previous_title=title.before if title else None,
             previous_head=self.before,
             previous_base=base.ref.before if base else None,
         )
@@ -121,6 +129,17 @@ class ReviewEvent(PullEvent):
 
     def to_notice(self, action: Action) -> ItemNotice | None:
         return super().to_notice(action) if self.review.to_text() else None
+
+
+class StatusEvent(Event):
+    sha: str
+    context: str
+    state: str
+    description: str | None = None
+
+    def to_notice(self) -> StatusNotice:
+        status = StatusSet(self.sha, self.context, self.state, self.description or "")
+        return StatusNotice(repo=self.repository.full_name, status=status)
 
 
 class PushedCommit(BaseModel):

@@ -11,6 +11,8 @@ from prowbot.model.errors import Refused, Unreadable
 
 Method = Literal["GET", "POST", "PATCH", "DELETE"]
 
+GRAPHQL = "/graphql"
+
 
 def path(*segments: str | int) -> str:
     """Join segments so that each stays one segment, whatever it holds."""
@@ -29,6 +31,10 @@ class Request:
     revalidate: bool = False  # keep the answer, and next time ask only whether it has changed
     tolerate: tuple[int, ...] = ()  # statuses that are an answer rather than a refusal
     creates_comment: bool = False
+
+    @property
+    def is_graphql(self) -> bool:
+        return self.url == GRAPHQL
 
     def __str__(self) -> str:
         return f"{self.method} {self.url}"

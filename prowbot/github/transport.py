@@ -48,7 +48,7 @@ class Transport:
         try:
             status, answer_headers, text = requester.requestJson(
                 request.method,
-                request.url,
+                requester.graphql_url if request.is_graphql else request.url,
                 headers={"Accept": "application/vnd.github+json", **headers},
                 input=request.body,
             )

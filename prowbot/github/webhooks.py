@@ -98,6 +98,8 @@ def read_notice(event: str, body: bytes) -> Notice | None:
         return parse(kind.shape, payload, source).to_notice(kind.actions[_string(payload, "action")])
     if part := _REPO_EVENTS.get(event):
         return RepoNotice(repo=parse(events.Event, payload, source).repository.full_name, changed=part)
+    if event == "status":
+        return parse(events.StatusEvent, payload, source).to_notice()
     return parse(events.PushEvent, payload, source).to_notice()
 
 
@@ -113,7 +115,7 @@ def _is_used(event: str, payload: object) -> bool:
         return _string(payload, "action") in kind.actions
     if event == "push":
         return _string(payload, "ref").startswith(events.BRANCH_PREFIX)
-    return event in _REPO_EVENTS
+    return event == "status" or event in _REPO_EVENTS
 
 
 def _string(payload: object, *keys: str) -> str:

@@ -114,6 +114,14 @@ class LabeledByHand(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class StatusSet(Event):
+    sha: str
+    context: str
+    state: str
+    description: str
+
+
+@dataclass(frozen=True, slots=True)
 class Reviewed(Event):
     state: ReviewState
     body: str

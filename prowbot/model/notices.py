@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from prowbot.model.events import StatusSet
 from prowbot.model.items import Item, Text
 
 
@@ -32,6 +33,8 @@ class ItemNotice:
     text: Text | None = None  # the description too, when it is new or edited
     previous_body: str | None = None  # of an edited text
     label: str | None = None
+    person: str | None = None  # the assignee or reviewer who was added or removed
+    previous_title: str | None = None
     previous_head: str | None = None
     previous_base: str | None = None
 
@@ -58,4 +61,10 @@ class RepoNotice:
     changed: RepoPart
 
 
-Notice = ItemNotice | PushNotice | RepoNotice
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StatusNotice:
+    repo: str
+    status: StatusSet
+
+
+Notice = ItemNotice | PushNotice | RepoNotice | StatusNotice

@@ -1,7 +1,7 @@
 """Judges whether a set of approvals covers a set of changed files, and says why for each."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -39,6 +39,7 @@ class Area:
     nearest: tuple[str, ...] = ()
     emeritus: tuple[str, ...] = ()  # those of `approvers` who have stepped down
     approved_by: tuple[str, ...] = ()
+    required: int = 1  # how many of `approvers` must approve
     problem: Problem | None = None  # what blocks the area or, with any other status, what the change mends
 
     @property
@@ -67,25 +68,27 @@ def judge(
     *,
     writers: frozenset[str] = frozenset(),
     still_broken: frozenset[str] = frozenset(),
+    quorum: Callable[[str], int] = lambda path: 1,
 ) -> Coverage:
     """Judges each file by itself. Only `approvers` have approved; the other two sets of logins say who may.
 
     `anyone_with_write` may approve files that have no OWNERS file above them. `writers` may approve the repair of a
     broken file that nobody else can, and nothing more. A changed broken file counts as mended unless it is in
-    `still_broken`.
+    `still_broken`. `quorum` says how many approvers a path needs; above one, it is never exempt.
     """
     changed = set(paths)
     rules = _Rules(owners, _logins(approvers), _logins(anyone_with_write), _logins(writers), changed - still_broken)
 
-    alike: defaultdict[tuple[Ownership, bool, Problem | None], list[str]] = defaultdict(list)
+    alike: defaultdict[tuple[Ownership, bool, Problem | None, int], list[str]] = defaultdict(list)
     for path in changed:
         ownership = owners.of(path)
-        exempt = ownership.exempt_below not in (None, directory_of(path))
-        alike[ownership, exempt, _own_problem(owners, path)].append(path)
+        required = quorum(path)
+        exempt = required == 1 and ownership.exempt_below not in (None, directory_of(path))
+        alike[ownership, exempt, _own_problem(owners, path), required].append(path)
 
     files: defaultdict[Area, list[str]] = defaultdict(list)
-    for (ownership, exempt, own_problem), group in alike.items():
-        files[rules.area(ownership, exempt, own_problem)] += group
+    for (ownership, exempt, own_problem, required), group in alike.items():
+        files[_requiring(required, rules.area(ownership, exempt, own_problem))] += group
 
     areas = [replace(area, files=_sorted(group)) for area, group in files.items()]
     return Coverage(tuple(sorted(areas, key=lambda area: (directory_of(area.source or ""), area.files[0]))))
@@ -144,6 +147,13 @@ class _Rules:
             approvers=_sorted(eligible),
             approved_by=_sorted(approved_by),
         )
+
+
+def _requiring(required: int, area: Area) -> Area:
+    if required == 1:
+        return area
+    is_short = area.status is Status.APPROVED and len(area.approved_by) < required
+    return replace(area, required=required, status=Status.NEEDS_APPROVER if is_short else area.status)
 
 
 def _own_problem(owners: Owners, path: str) -> Problem | None:

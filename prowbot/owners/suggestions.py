@@ -31,12 +31,19 @@ def suggest(coverage: Coverage, *, author: str | None, assignees: Iterable[str],
     assigned = frozenset(login.lower() for login in assignees)
     areas = [area for area in coverage.areas if area.status is Status.NEEDS_APPROVER and area.approvers]
 
-    picked = _cover([_need(area, authors, assigned) for area in areas], seed)
+    picked: set[str] = set()
+    while needs := [_need(area, picked, authors, assigned) for area in areas if _can_gain(area, picked)]:
+        picked |= _cover(needs, seed)  # each round finds one more approver for every area that is still short
     return Suggestions(ask=tuple(sorted(picked & assigned)), assign=tuple(sorted(picked - assigned)))
 
 
-def _need(area: Area, authors: frozenset[str], assigned: frozenset[str]) -> _Need:
-    approvers = frozenset(area.approvers)
+def _can_gain(area: Area, picked: set[str]) -> bool:
+    expected = picked.intersection(area.approvers).union(area.approved_by)
+    return len(expected) < min(area.required, len(area.approvers))
+
+
+def _need(area: Area, picked: set[str], authors: frozenset[str], assigned: frozenset[str]) -> _Need:
+    approvers = frozenset(area.approvers).difference(area.approved_by, picked)
     others = approvers - authors or approvers
     able = others & assigned or others.difference(area.emeritus) or others
     return _Need(able, preferred=able.intersection(area.nearest) or able)

@@ -1,6 +1,17 @@
 """Every feature, in the order in which their handlers and rules run."""
 
-from prowbot.plugins import approve, assign, hold, label, lgtm, lifecycle
+from prowbot.plugins import (
+    approve,
+    assign,
+    blockade,
+    blunderbuss,
+    hold,
+    label,
+    lgtm,
+    lifecycle,
+    owners_label,
+    verify_owners,
+)
 
 PLUGINS = (
     assign.plugin,
@@ -9,4 +20,8 @@ PLUGINS = (
     hold.plugin,
     lgtm.plugin,
     approve.plugin,
+    owners_label.plugin,
+    verify_owners.plugin,
+    blockade.plugin,
+    blunderbuss.plugin,
 )

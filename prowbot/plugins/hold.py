@@ -1,19 +1,25 @@
 """Keeps a pull request from merging until the hold is lifted."""
 
+import asyncio
+
 from prowbot.engine import facts
 from prowbot.engine.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
 from prowbot.engine.context import Context
 from prowbot.engine.past import Past
 from prowbot.engine.plan import Save
 from prowbot.engine.plugin import Effects, Plugin
-from prowbot.model.effects import SetLabel
+from prowbot.model.effects import Refuse, SetLabel
 from prowbot.model.events import LabeledByHand, Origin, Stamp
+from prowbot.model.markdown import code_listing
+from prowbot.plugins.review.approvals import confirm
 from prowbot.plugins.review.history import last_change, removed_after
 from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant, standing, withdrawal
+from prowbot.plugins.review.options import OWNERS_SECTIONS, REVIEW
+from prowbot.plugins.review.owners import base_owners
 
 HOLD = "do-not-merge/hold"
 
-plugin = Plugin("hold", __doc__)
+plugin = Plugin("hold", __doc__, options=[REVIEW, *OWNERS_SECTIONS])
 
 
 @plugin.command("/hold [REASON...]", on=PULL_REQUESTS, allow=anyone)
@@ -26,21 +32,18 @@ async def hold(ctx: Context, reason: str) -> Effects:
 
 @plugin.command("/hold cancel [NOTE...]", aliases=("/unhold", "/remove-hold"), on=PULL_REQUESTS, allow=anyone)
 async def lift(ctx: Context, note: str) -> Effects:
-    """Let the pull request merge again."""
-    entry = withdrawal(ctx, Kind.HOLD, Cause.COMMAND, subject=None, note=note)
-    yield Save(entry)
-    yield SetLabel(HOLD, bool(await standing(ctx, Kind.HOLD, entry)), because=note)
+    """Let the pull request merge again. Under `protect_holds`, only approvers lift other people's holds."""
+    async for effect in _lift(ctx, Cause.COMMAND, note):
+        yield effect
 
 
 @plugin.listen(LabeledByHand, on=PULL_REQUESTS, when=lambda ctx, event: event.label.lower() == HOLD)
 async def by_hand(ctx: Context, event: LabeledByHand) -> Effects:
     if event.added:
         yield Save(grant(ctx, Kind.HOLD, Cause.LABEL))
-        return
-    entry = withdrawal(ctx, Kind.HOLD, Cause.LABEL, subject=None)
-    yield Save(entry)
-    if not await standing(ctx, Kind.HOLD, entry):
-        yield SetLabel(HOLD, False, because="it was lifted by hand")  # we may have put it back before we heard
+    else:
+        async for effect in _lift(ctx, Cause.LABEL):
+            yield effect
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
@@ -70,6 +73,27 @@ async def adopt(ctx: Context, past: Past) -> Effects:
         holds.append(grant(ctx, Kind.HOLD, Cause.LABEL, added, adopted=True))
     for entry in holds:
         yield Save(entry)
+
+
+async def _lift(ctx: Context, cause: Cause, note: str = "") -> Effects:
+    others = (await standing(ctx, Kind.HOLD)).keys() - {ctx.actor}
+    # With no other hold in sight, one may still be on its way, so a lift for everyone needs the right too.
+    own_only = ctx.options(REVIEW).protect_holds and not (others and await _is_approver(ctx))
+    entry = withdrawal(ctx, Kind.HOLD, cause, subject=ctx.actor if own_only else None, note=note)
+    yield Save(entry)
+    yield SetLabel(HOLD, bool(await standing(ctx, Kind.HOLD, entry)), because=note)
+    if own_only and others:
+        holders = code_listing(sorted(others - {""})) or "whoever set the label"
+        yield Refuse(f"the hold of {holders} stays. Only they or an approver of the changed files can lift it.")
+
+
+async def _is_approver(ctx: Context) -> bool:
+    """Where OWNERS names nobody, write access stands in, or a hold could outlast everyone who can lift it."""
+    changes, _ = await asyncio.gather(facts.changed_files(ctx), facts.fresh_base_tip(ctx))
+    await confirm(ctx, ctx.actor)
+    owners = await base_owners(ctx)
+    approvers = {login for path in changes.paths for login in owners.approvers(path).everyone}
+    return ctx.actor in approvers if approvers else await facts.can_write(ctx, ctx.actor)
 
 
 async def _unheard_hold(ctx: Context) -> Entry:

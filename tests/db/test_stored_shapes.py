@@ -19,7 +19,7 @@ FIELDS = {
     "Flush": "ref channel",
     "LabelAdded": "label",
     "LabeledByHand": "label added",
-    "LookAgain": "ref steps",
+    "LookAgain": "ref steps news",
     "Merged": "",
     "Opened": "",
     "PostReply": "because key body",
@@ -37,6 +37,7 @@ FIELDS = {
     "SetMember": "because name present",
     "SetOpen": "because open is_pull not_planned",
     "SetReviewer": "because name present",
+    "StatusSet": "sha context state description",
     "Write": "because",
 }
 

@@ -65,6 +65,8 @@ class Runner:
 
     async def stop(self, grace: float) -> None:
         """Works off what is due for up to `grace` seconds, then hands the rest back to the queue."""
+        if not self._loops:
+            return
         with contextlib.suppress(TimeoutError, Unavailable):
             await asyncio.wait_for(self.idle(), grace)
         leftovers = [*self._loops, *self._workers()]

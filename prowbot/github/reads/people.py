@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from prowbot.github.messages import Answer, Request, path
+from prowbot.github.decoding import dig
+from prowbot.github.messages import GRAPHQL, Answer, Request, path
 from prowbot.github.paging import read_all
 from prowbot.github.payloads import Lowered, User
 from prowbot.github.session import Session
@@ -61,6 +62,12 @@ class People:
                 return None
             raise
         return next((team.slug for team in teams if team.name.lower() == display_name.lower()), None)
+
+    async def is_busy(self, login: str) -> bool:
+        """Whether the status on the person's profile says so. REST has no way to ask."""
+        query = "query($login: String!) { user(login: $login) { status { indicatesLimitedAvailability } } }"
+        answer = await self._session.send(Request("POST", GRAPHQL, {"query": query, "variables": {"login": login}}))
+        return dig(answer.data, "data", "user", "status", "indicatesLimitedAvailability") is True
 
     async def _find(self, *segments: str) -> Answer | None:
         """None for "no" (404), and for "you may not know" (302), which an organisation tells outsiders."""

@@ -67,6 +67,17 @@ def upgrade() -> None:
     )
     op.create_index("deliveries_by_age", "deliveries", ["received_at"])
     op.create_table(
+        "gates",
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("failing", sa.Boolean(), nullable=False),
+        sa.Column("ours", sa.Boolean(), nullable=False),
+        sa.Column("waived_by", sa.Text(), nullable=True),
+        sa.Column("waived_revision", sa.BigInteger(), nullable=True),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", "label", name="pk_gates"),
+    )
+    op.create_table(
         "items",
         sa.Column("repo", sa.Text(), nullable=False),
         sa.Column("number", sa.BigInteger(), nullable=False),
@@ -121,6 +132,15 @@ def upgrade() -> None:
         sa.Column("comment_id", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("repo", "number", "target", name="pk_outbox"),
     )
+    op.create_table(
+        "review_requests",
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("open", sa.Boolean(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", "reviewer", name="pk_review_requests"),
+    )
+    op.create_index("open_review_requests", "review_requests", ["open", "reviewer"])
     op.create_table(
         "tasks",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

@@ -40,7 +40,10 @@ async def verdict_of(ctx: Context, *also: Entry, base_sha: str | None = None) ->
 
 
 async def _coverage(ctx: Context, changes: Changes, owners: Owners, approvers: list[str]) -> Coverage:
-    judged = partial(judge, owners, changes.paths, approvers, still_broken=await _still_broken(ctx, changes, owners))
+    still_broken = await _still_broken(ctx, changes, owners)
+    judged = partial(
+        judge, owners, changes.paths, approvers, still_broken=still_broken, quorum=ctx.options(REVIEW).quorum
+    )
     coverage = await asyncio.to_thread(judged)
 
     in_place_of_owners = ctx.options(REVIEW).writers_approve_without_owners

@@ -1,6 +1,6 @@
 """The options that more than one review plugin reads."""
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, PositiveInt
 
 from prowbot.config import Layered, Options, PerRepo, Shared
 from prowbot.formats.patterns import Pattern
@@ -50,6 +50,13 @@ class DenylistOptions(Options):
     """Do not ignore `.git`, `_output` and directories two levels below `vendor`."""
 
 
+class Quorum(Options):
+    paths: tuple[Pattern, ...]
+    """The files that it is for."""
+    count: PositiveInt
+    """How many of their approvers must approve. An author who is one of them counts."""
+
+
 class ReviewOptions(Options):
     keep_lgtm_on_same_diff: bool = False
     """A push keeps `lgtm` if the diff is the same to the byte, as after a clean rebase."""
@@ -57,6 +64,14 @@ class ReviewOptions(Options):
     """A push withdraws a person's approval if it changes the diff of the files that they own."""
     writers_approve_without_owners: bool = False
     """People with write access approve the files that no OWNERS file covers."""
+    min_approvers: tuple[Quorum, ...] = ()
+    """Files that need more than one approver. Of several entries that match, the highest count applies."""
+    protect_holds: bool = False
+    """People lift only their own holds. An approver of a changed file lifts anyone's."""
+
+    def quorum(self, path: str) -> int:
+        counts = (each.count for each in self.min_approvers if any(pattern.search(path) for pattern in each.paths))
+        return max(counts, default=1)
 
 
 REVIEW = Layered("review", ReviewOptions)

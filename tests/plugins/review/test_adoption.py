@@ -293,3 +293,14 @@ async def test_what_was_adopted_outlasts_a_clean_rebase_like_anything_else(repo,
     await erin.rebase(pull)
 
     assert pull.labels == {HOLD, "approved", "lgtm"}
+
+
+async def test_an_edit_as_the_first_event_adopts(bot, repo, erin, bob):
+    await bot.stop()
+    pull = await erin.open_pull(repo, {"api/types.py": "v1"})
+    await bob.comment(pull, "/approve")
+    await bot.start()
+
+    await erin.edit(pull, title="A better title")
+
+    assert pull.labels == {"approved"}

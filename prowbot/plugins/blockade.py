@@ -1,0 +1,68 @@
+"""Sets `do-not-merge/blocked-paths` on pull requests that change protected files, and says why they are protected."""
+
+from prowbot.config import Options, Shared, names_repo
+from prowbot.engine import facts
+from prowbot.engine.access import OPEN_PULL_REQUESTS
+from prowbot.engine.context import Context
+from prowbot.engine.plugin import Effects, Plugin
+from prowbot.formats.patterns import Pattern
+from prowbot.model.effects import SetComment
+from prowbot.model.markdown import code_listing
+from prowbot.plugins.gate import Gate
+
+
+class Blockade(Options):
+    repos: tuple[str, ...] = ()
+    """The orgs and repositories where it applies."""
+    branchregexp: Pattern | None = None
+    """The base branches where it applies. By default, all."""
+    blockregexps: tuple[Pattern, ...] = ()
+    """The paths that it protects."""
+    exceptionregexps: tuple[Pattern, ...] = ()
+    """Those among them that it does not."""
+    explanation: str = "These files are protected."
+    """What the author is told, as Markdown."""
+
+    def applies(self, repo: str, branch: str) -> bool:
+        on_branch = self.branchregexp is None or self.branchregexp.search(branch)
+        return bool(self.blockregexps) and on_branch and names_repo(self.repos, repo)
+
+    def protects(self, path: str) -> bool:
+        blocked = any(pattern.search(path) for pattern in self.blockregexps)
+        return blocked and not any(pattern.search(path) for pattern in self.exceptionregexps)
+
+
+BLOCKADES = Shared("blockades", tuple[Blockade, ...])
+
+plugin = Plugin("blockade", __doc__, options=[BLOCKADES])
+gate = Gate(plugin, "do-not-merge/blocked-paths")
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def show(ctx: Context) -> Effects:
+    reasons = await _reasons(ctx)
+    async for effect in gate.show(ctx, failing=bool(reasons)):
+        yield effect
+    yield SetComment("blockade", _comment(reasons) if reasons else None)
+
+
+async def _reasons(ctx: Context) -> list[str]:
+    blockades = [each for each in ctx.options(BLOCKADES) if each.applies(ctx.repo, ctx.pull.base_ref)]
+    if not blockades:
+        return []
+    changes = await facts.changed_files(ctx)
+    reasons = (
+        [] if changes.complete else ["GitHub lists only some of the changed files, so the rest cannot be checked."]
+    )
+    for blockade in blockades:
+        if protected := [path for path in changes.paths if blockade.protects(path)]:
+            reasons.append(f"{code_listing(protected)}: {' '.join(blockade.explanation.split())}")
+    return reasons
+
+
+def _comment(reasons: list[str]) -> str:
+    listed = "\n".join(f"- {reason}" for reason in reasons)
+    return (
+        f"This pull request changes protected files, which blocks its merge.\n\n{listed}\n\n"
+        f"Undo those changes. Someone with write access can instead remove `{gate.label}`, until the next push."
+    )

@@ -1,0 +1,23 @@
+"""The review requests that we have made, so that the work can be spread."""
+
+from sqlalchemy import Connection, Index, PrimaryKeyConstraint, func, select
+from sqlalchemy.orm import Mapped
+
+from prowbot.db.records import Record
+
+
+class ReviewRequest(Record, kw_only=True):
+    __tablename__ = "review_requests"
+    __table_args__ = (
+        PrimaryKeyConstraint("repo", "number", "reviewer"),
+        Index("open_review_requests", "open", "reviewer"),
+    )
+
+    reviewer: Mapped[str]
+    open: Mapped[bool]  # not answered or withdrawn, on a pull request that is open
+
+
+def open_requests(connection: Connection) -> dict[str, int]:
+    """How many each person has, over all repositories."""
+    query = select(ReviewRequest.reviewer, func.count()).where(ReviewRequest.open).group_by(ReviewRequest.reviewer)
+    return {row[0]: row[1] for row in connection.execute(query)}
