@@ -4,7 +4,7 @@ from typing import Literal
 
 from prowbot.simulator.git.bare import DEFAULT_BRANCH
 from prowbot.simulator.git.objects import Files
-from prowbot.simulator.github import branches, comments, issues, labels, pulls, pushes, reviews
+from prowbot.simulator.github import branches, comments, issues, labels, pulls, pushes, reviews, statuses
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account
 from prowbot.simulator.repo import Repo
@@ -29,6 +29,19 @@ class Person:
     @property
     def login(self) -> str:
         return self.account.login
+
+    @property
+    def email(self) -> str | None:
+        """The public address, by which a search finds them. At first there is none."""
+        return self.account.email
+
+    @email.setter
+    def email(self, address: str | None) -> None:
+        self.account.email = address
+
+    def set_busy(self, busy: bool = True) -> None:
+        """Say so in the status on their profile."""
+        self.account.busy = busy
 
     async def open_issue(self, repo: Repo, title: str = "Something is wrong", body: str = "") -> Thread:
         async with self._turns.take():
@@ -96,12 +109,27 @@ class Person:
             thread.record.repo.require(self.account, "triage")
             issues.assign(self._hub, thread.record, self.account, logins)
 
+    async def unassign(self, thread: Thread, *logins: str) -> None:
+        async with self._turns.take():
+            thread.record.repo.require(self.account, "triage")
+            issues.unassign(self._hub, thread.record, self.account, logins)
+
     async def request_review(self, pull: Thread, *logins: str) -> None:
         """Ask people by login, and teams as "org/slug"."""
-        people = [login for login in logins if "/" not in login]
-        teams = [login.partition("/")[2] for login in logins if "/" in login]
         async with self._turns.take():
-            reviews.request(self._hub, pull.record, self.account, people, teams)
+            reviews.request(self._hub, pull.record, self.account, *_people_and_teams(logins))
+
+    async def withdraw_review_request(self, pull: Thread, *logins: str) -> None:
+        async with self._turns.take():
+            reviews.withdraw_request(self._hub, pull.record, self.account, *_people_and_teams(logins))
+
+    async def set_status(
+        self, pull: Thread, context: str, state: str, description: str = "", commit: str | None = None
+    ) -> None:
+        """Set a status on the head, or on an earlier `commit`."""
+        sha = commit or pull.head_sha
+        async with self._turns.take():
+            statuses.create(self._hub, pull.record.repo, self.account, sha, context, state, description)
 
     async def close(self, thread: Thread) -> None:
         async with self._turns.take():
@@ -146,3 +174,7 @@ class Person:
         """Push a commit straight to a branch, and return its sha."""
         async with self._turns.take():
             return branches.commit(self._hub, repo.record, self.account, files, branch)
+
+
+def _people_and_teams(names: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    return [name for name in names if "/" not in name], [name.partition("/")[2] for name in names if "/" in name]

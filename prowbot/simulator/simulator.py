@@ -15,7 +15,7 @@ from prowbot.simulator.git.bare import DEFAULT_BRANCH
 from prowbot.simulator.git.objects import Files
 from prowbot.simulator.github.apps import App
 from prowbot.simulator.github.hub import Hub
-from prowbot.simulator.github.rate_limits import RateLimits
+from prowbot.simulator.github.rate_limits import RateLimits, Resource
 from prowbot.simulator.github.records import Label
 from prowbot.simulator.github.routes import ROUTES
 from prowbot.simulator.github.server import Server
@@ -168,9 +168,9 @@ class Simulator:
         self._traffic.gates.append(gate)
         return gate
 
-    def set_rate_limit(self, limit: int, remaining: int, resets_in: timedelta) -> None:
+    def set_rate_limit(self, limit: int, remaining: int, resets_in: timedelta, resource: Resource = "core") -> None:
         """Put the bot's account, and each installation separately, on this budget."""
-        self._rate_limits.set(limit, remaining, resets_in)
+        self._rate_limits.set(resource, limit, remaining, resets_in)
 
 
 def _selector(method: str, route: str) -> Selector:

@@ -73,6 +73,10 @@ class Thread:
         return self.record.html_url
 
     @property
+    def title(self) -> str:
+        return self.record.title
+
+    @property
     def state(self) -> str:
         """One of "open", "closed" and "merged"."""
         return "merged" if self.record.is_merged else self.record.state

@@ -160,3 +160,29 @@ async def test_an_app_must_sign_as_itself(github, api):
 
 def bearer(secret):
     return {"Authorization": f"Bearer {secret}"}
+
+
+async def test_a_search_finds_a_public_email_on_a_budget_of_its_own(github, api, alice):
+    alice.email = "Alice+qa@example.com"
+    github.set_rate_limit(limit=30, remaining=2, resets_in=timedelta(minutes=1), resource="search")
+
+    hit, miss, refused = [
+        await api.get(f"{github.api_url}/search/users", params={"q": f"{name}@example.com in:email"})
+        for name in ("alice+qa", "bob", "alice+qa")
+    ]
+
+    assert [user["login"] for user in (await hit.json())["items"]] == ["alice"]
+    assert (await miss.json())["total_count"] == 0
+    assert (refused.status, refused.headers["X-RateLimit-Resource"]) == (403, "search")
+    assert (await api.get("labels")).headers["X-RateLimit-Used"] == "1"
+
+
+async def test_a_new_title_is_announced_with_the_old_one(github, api, repo, alice, receiver):
+    pull = await alice.open_pull(repo, title="Old")
+
+    await api.patch(f"issues/{pull.number}", json={"title": "New"})
+    await github.settle()
+
+    assert (pull.title, pull.state) == ("New", "open")
+    assert receiver.events[-1] == ("pull_request", "edited")
+    assert receiver.payloads[-1]["changes"] == {"title": {"from": "Old"}}

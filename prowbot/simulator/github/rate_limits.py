@@ -1,17 +1,24 @@
-"""GitHub's primary rate limit: an hourly budget for each account and each installation."""
+"""GitHub's primary rate limits: a budget for each account and each installation, and for each kind of request."""
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import Literal
 
 from prowbot.model.clock import Clock
 from prowbot.simulator.github.records import Account
 
-HOURLY_LIMIT = 5_000
-WINDOW = timedelta(hours=1)
+Resource = Literal["core", "search", "graphql"]
+
+ALLOWANCES: dict[Resource, tuple[int, timedelta]] = {
+    "core": (5_000, timedelta(hours=1)),
+    "search": (30, timedelta(minutes=1)),
+    "graphql": (5_000, timedelta(hours=1)),
+}
 
 
 @dataclass
 class Budget:
+    resource: Resource
     limit: int
     remaining: int
     reset: int  # in epoch seconds
@@ -23,24 +30,28 @@ class Budget:
             "X-RateLimit-Remaining": str(self.remaining),
             "X-RateLimit-Used": str(self.limit - self.remaining),
             "X-RateLimit-Reset": str(self.reset),
-            "X-RateLimit-Resource": "core",
+            "X-RateLimit-Resource": self.resource,
         }
 
 
 class RateLimits:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self.set(HOURLY_LIMIT, HOURLY_LIMIT, WINDOW)
+        self._opening: dict[Resource, Budget] = {}
+        self._budgets: dict[Resource, dict[Account, Budget]] = {}
+        for resource, (limit, window) in ALLOWANCES.items():
+            self.set(resource, limit, limit, window)
 
-    def set(self, limit: int, remaining: int, resets_in: timedelta) -> None:
-        self._opening = Budget(limit, remaining, self._epoch_in(resets_in))
-        self._budgets: dict[Account, Budget] = {}
+    def set(self, resource: Resource, limit: int, remaining: int, resets_in: timedelta) -> None:
+        self._opening[resource] = Budget(resource, limit, remaining, self._epoch_in(resets_in))
+        self._budgets[resource] = {}
 
-    def budget_of(self, payer: Account) -> Budget:
-        budget = self._budgets.setdefault(payer, replace(self._opening))
+    def budget_of(self, payer: Account, resource: Resource) -> Budget:
+        budget = self._budgets[resource].setdefault(payer, replace(self._opening[resource]))
         if self._clock.now().timestamp() >= budget.reset:
+            _, window = ALLOWANCES[resource]
             budget.remaining = budget.limit
-            budget.reset = self._epoch_in(WINDOW)
+            budget.reset = self._epoch_in(window)
         return budget
 
     def _epoch_in(self, delay: timedelta) -> int:

@@ -39,6 +39,8 @@ class Account(Record):
     type: Literal["User", "Bot", "Organization"]
     url: str
     html_url: str
+    email: str | None = None  # the public one
+    busy: bool = False  # by the status on the profile
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

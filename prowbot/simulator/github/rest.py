@@ -9,6 +9,7 @@ from urllib.parse import quote, urlencode
 from prowbot.simulator.github.callers import Caller
 from prowbot.simulator.github.errors import ApiError, found, not_found
 from prowbot.simulator.github.hub import Hub
+from prowbot.simulator.github.rate_limits import Resource
 from prowbot.simulator.github.records import Account, Issue, Json, Org, Repo
 from prowbot.simulator.traffic import Call
 
@@ -115,6 +116,7 @@ class Route:
     template: str
     handler: Callable[[Request], Reply]
     as_app: bool = False  # called with an App's JWT, not with a token
+    resource: Resource = "core"  # the rate limit that it counts against
 
 
 def as_strings(value: object, name: str) -> list[str]:

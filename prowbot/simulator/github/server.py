@@ -17,6 +17,7 @@ from prowbot.simulator.github.routes import ROUTES
 from prowbot.simulator.github.shapes import encode
 from prowbot.simulator.traffic import Call, Traffic
 
+GRAPHQL_PREFIX = "/api"
 PATH_PATTERNS = {
     "{repo}": "{repo:[^/]+/[^/]+}",
     "{number}": "{number:[0-9]+}",
@@ -36,7 +37,8 @@ class Server:
         application = web.Application()
         for route in ROUTES:
             path = "/".join(PATH_PATTERNS.get(part, part) for part in route.template.split("/"))
-            application.router.add_route(route.method, API_PREFIX + path, functools.partial(self._serve, route))
+            prefix = GRAPHQL_PREFIX if route.resource == "graphql" else API_PREFIX
+            application.router.add_route(route.method, prefix + path, functools.partial(self._serve, route))
         application.router.add_route("*", "/{path:.*}", self._serve_unknown)
         return application
 
@@ -51,7 +53,7 @@ class Server:
             route.method,
             route.template,
             http.path.removeprefix(API_PREFIX),
-            is_write=route.method != "GET" and not route.as_app,
+            is_write=route.method != "GET" and not route.as_app and route.resource != "graphql",
             query=dict(http.query),
         )
         sent = await http.read()
@@ -74,7 +76,7 @@ class Server:
             return self._render(_refusal(error))
 
         request = Request(self._hub, caller, call, http.match_info)
-        budget = self._rate_limits.budget_of(caller.payer)
+        budget = self._rate_limits.budget_of(caller.payer, route.resource)
         is_metered = not route.as_app
         if is_metered and budget.remaining <= 0:
             message = f"API rate limit exceeded for user ID {caller.account.id}."

@@ -13,8 +13,11 @@ def get_issue(request: Request) -> Reply:
 
 
 def update_issue(request: Request) -> Reply:
-    reason = request.fields.get("state_reason")
-    issues.set_state(request.hub, request.issue, request.actor, request.text("state"), reason)
+    if "title" in request.fields:
+        issues.edit(request.hub, request.issue, request.actor, request.text("title"), body=None)
+    if "state" in request.fields:
+        reason = request.fields.get("state_reason")
+        issues.set_state(request.hub, request.issue, request.actor, request.text("state"), reason)
     return Reply(200, shapes.issue(request.issue))
 
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from prowbot.simulator.github import shapes
-from prowbot.simulator.github.errors import ApiError, found, not_found
+from prowbot.simulator.github.errors import ApiError, found, invalid, not_found
 from prowbot.simulator.github.records import Account, Json, Level, Repo, at_least
 from prowbot.simulator.github.rest import REPO, Reply, Request, Route
 
@@ -21,6 +21,29 @@ def get_own_user(request: Request) -> Reply:
     if request.caller.installed_on:
         raise ApiError(403, "Resource not accessible by integration")
     return Reply(200, shapes.user(request.actor))
+
+
+def search_users(request: Request) -> Reply:
+    """Only `EMAIL in:email` is understood, and only a whole public address matches."""
+    query = request.call.query.get("q", "")
+    if not query.endswith(" in:email"):
+        raise invalid("Search", "q", "the simulator searches only for `EMAIL in:email`")
+    email = query.removesuffix(" in:email").strip('"').lower()
+    people = [account for account in request.hub.accounts.values() if account.email and account.email.lower() == email]
+    page = request.page(people, shapes.user)
+    return Reply(200, {"total_count": len(people), "incomplete_results": False, "items": page.body}, page.headers)
+
+
+def query_status(request: Request) -> Reply:
+    """The one GraphQL query that is understood: the status on the profile of `$login`."""
+    if "indicatesLimitedAvailability" not in request.text("query"):
+        raise NotImplementedError("the simulator answers no other GraphQL query")
+    login = request.fields["variables"]["login"]
+    if not (account := request.hub.accounts.get(login.lower())):
+        error = {"type": "NOT_FOUND", "message": f"Could not resolve to a User with the login of '{login}'."}
+        return Reply(200, {"data": {"user": None}, "errors": [error]})
+    status = {"indicatesLimitedAvailability": True} if account.busy else None
+    return Reply(200, {"data": {"user": {"status": status}}})
 
 
 def check_member(request: Request) -> Reply:
@@ -69,6 +92,8 @@ def _collaborator(repo: Repo, account: Account) -> Json:
 
 ROUTES = (
     Route("GET", "/user", get_own_user),
+    Route("GET", "/search/users", search_users, resource="search"),
+    Route("POST", "/graphql", query_status, resource="graphql"),
     Route("GET", "/orgs/{org}/members/{user}", check_member),
     Route("GET", "/orgs/{org}/teams", list_teams),
     Route("GET", "/orgs/{org}/teams/{slug}/memberships/{user}", get_team_membership),
