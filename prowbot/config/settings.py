@@ -1,5 +1,6 @@
 """What comes from the environment: credentials, addresses and logging."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote, urlsplit
@@ -36,6 +37,7 @@ def _web_address(url: str) -> str:
 
 
 WebAddress = Annotated[str, AfterValidator(_web_address)]
+BugzillaAuth = Literal["both", "bearer", "header", "query"]
 _ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 
 
@@ -54,6 +56,14 @@ class Settings(BaseSettings):
     """The number of the GitHub App."""
     github_private_key: SecretStr | None = None
     """The App's private key, as PEM."""
+    bugzilla_url: WebAddress | None = None
+    """The address of Bugzilla's front page, without `/rest`."""
+    bugzilla_api_key: SecretStr | None = None
+    """An API key of the bot's Bugzilla account. Without one, the bot reads public bugs and can change none."""
+    bugzilla_auth: Annotated[BugzillaAuth, _ANY_CASE] = "both"
+    """How the key is sent: `bearer` (Red Hat), `header` (Mozilla), `both`, or in URLs, `query` (stock Bugzilla)."""
+    bugzilla_tracker_id: PositiveInt | None = None
+    """The number of GitHub among the external trackers of Red Hat's Bugzilla. By default, it is found by address."""
     data_dir: Path = Path("data")
     """The folder for the SQLite database and for caches."""
     database_url: SecretStr | None = None
@@ -104,6 +114,13 @@ class Settings(BaseSettings):
         if not sqlite_file and not (scheme in _POSTGRES_SCHEMES and rest):
             raise ValueError("must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH")
         return url
+
+    @field_validator("bugzilla_api_key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        if key and not re.fullmatch(r"[!-~]+", key.get_secret_value()):
+            raise ValueError("must be the key alone: one word of ASCII characters")
+        return key
 
     @model_validator(mode="after")
     def _one_identity(self) -> Self:

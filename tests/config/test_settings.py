@@ -49,6 +49,16 @@ def test_secrets_may_come_from_files(load, tmp_path):
     assert (settings.github_app_id, settings.github_private_key.get_secret_value()) == (7, "pem")
 
 
+def test_bugzilla_s_key_may_come_from_a_file_and_stays_out_of_urls_by_default(load, tmp_path):
+    (tmp_path / "key").write_text("hunter2\n")
+
+    settings = load(BUGZILLA_URL="https://bugs.example/", BUGZILLA_API_KEY_FILE="key")
+
+    assert (settings.bugzilla_url, settings.bugzilla_auth) == ("https://bugs.example", "both")
+    assert settings.bugzilla_api_key.get_secret_value() == "hunter2"
+    assert load(BUGZILLA_AUTH="Query").bugzilla_auth == "query"
+
+
 @pytest.mark.parametrize(("content", "cause"), [(b" \n", "is empty"), ("pem".encode("utf-16"), "is not UTF-8")])
 def test_an_unusable_file_is_an_error(load, tmp_path, content, cause):
     (tmp_path / "url").write_bytes(content)
@@ -87,6 +97,9 @@ def test_the_data_folder_may_have_any_name():
         {"GITHUB_API_URL": "https://u:hunter2@git.example"},
         {"GITHUB_API_URL": "https://git.example:hunter2"},
         {"PUBLIC_URL": "bot.example"},
+        {"BUGZILLA_URL": "https://bugs.example/?api_key=hunter2"},
+        {"BUGZILLA_API_KEY": "hunter2\nhunter3"},
+        {"BUGZILLA_AUTH": "hunter2", "BUGZILLA_TRACKER_ID": "github"},
     ],
 )
 def test_an_error_names_the_variables_and_shows_no_secret(load, variables):

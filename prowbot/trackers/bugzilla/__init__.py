@@ -1,0 +1,22 @@
+"""The adapter for Bugzilla 5, stock or Red Hat's."""
+
+from prowbot.config.settings import Settings
+from prowbot.trackers import Tracker
+from prowbot.trackers.bugzilla.client import Bugzilla
+from prowbot.trackers.bugzilla.links import github_address
+
+__all__ = ["Bugzilla", "open_tracker"]
+
+
+def open_tracker(settings: Settings) -> Tracker | None:
+    """Connects to nothing until it is first used."""
+    if settings.bugzilla_url is None:
+        return None
+
+    return Bugzilla(
+        settings.bugzilla_url,
+        settings.bugzilla_api_key.get_secret_value() if settings.bugzilla_api_key else None,
+        settings.bugzilla_auth,
+        github_address(settings.github_api_url),
+        tracker_id=settings.bugzilla_tracker_id,
+    )

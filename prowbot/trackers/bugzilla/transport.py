@@ -1,0 +1,116 @@
+"""One request to Bugzilla, by REST or JSON-RPC. The API key is known here alone, and nothing raised holds it."""
+
+import json
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any, TypeVar
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from pydantic import BaseModel, ValidationError
+from yarl import URL
+
+from prowbot.config.settings import BugzillaAuth
+from prowbot.model.errors import Unavailable
+from prowbot.trackers.bugzilla.errors import failure, not_signed_in
+
+TIMEOUT = 15.0  # seconds, for a whole request
+ANSWER_LIMIT = 32 * 2**20  # bytes
+
+Json = dict[str, Any]
+Shape = TypeVar("Shape", bound=BaseModel)
+
+
+class Transport:
+    def __init__(self, url: str, api_key: str | None, auth: BugzillaAuth, timeout: float) -> None:
+        self._url = URL(url)
+        self._key = api_key
+        self._timeout = timeout
+        self._session: aiohttp.ClientSession | None = None
+
+        self._key_parameter = {"Bugzilla_api_key": api_key} if api_key and auth == "query" else {}
+        self._headers = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "prowbot"}
+        if api_key and auth in ("both", "bearer"):
+            self._headers["Authorization"] = f"Bearer {api_key}"
+        if api_key and auth in ("both", "header"):
+            self._headers["X-BUGZILLA-API-KEY"] = api_key
+
+    async def get(self, shape: type[Shape], path: str, **query: str) -> Shape:
+        url = (self._url / "rest" / path).with_query(query | self._key_parameter)
+        return _parse(shape, await self._request("GET", url))
+
+    async def write(self, shape: type[Shape], method: str, path: str, body: Json) -> Shape:
+        return _parse(shape, await self._request(method, self._url / "rest" / path, body | self._key_parameter))
+
+    async def call(self, method: str, parameters: Json) -> None:
+        body = {"jsonrpc": "1.0", "id": "prowbot", "method": method, "params": [parameters | self._key_parameter]}
+        await self._request("POST", self._url / "jsonrpc.cgi", body)
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+            self._session = None
+
+    async def _request(self, method: str, url: URL, body: Json | None = None) -> Json:
+        try:
+            status, content = await self._exchange(method, url, body)
+        except TimeoutError:
+            cause = f"Bugzilla did not answer within {self._timeout:g} seconds"
+        except aiohttp.ClientSSLError:
+            cause = "no trusted TLS connection to Bugzilla could be made"
+        except aiohttp.ClientConnectorError:
+            cause = "Bugzilla cannot be reached"
+        except aiohttp.ClientError:
+            cause = "the connection to Bugzilla broke"
+        else:
+            return self._interpret(status, content)
+        raise Unavailable(cause)  # outside the handlers: aiohttp's errors hold the URL and the headers
+
+    async def _exchange(self, method: str, url: URL, body: Json | None) -> tuple[int, bytearray]:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                timeout=aiohttp.ClientTimeout(total=self._timeout),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                proxy=None if proxy_bypass(url.host or "") else getproxies().get(url.scheme),
+            )
+
+        content = bytearray()
+        request = self._session.request(method, url, json=body, headers=self._headers, allow_redirects=False)
+        async with request as response:
+            async for chunk in response.content.iter_any():
+                content += chunk
+                if len(content) > ANSWER_LIMIT:
+                    raise Unavailable(f"Bugzilla's answer is larger than {ANSWER_LIMIT // 2**20} MiB")
+        return response.status, content
+
+    def _interpret(self, status: int, content: bytearray) -> Json:
+        if status == HTTPStatus.TOO_MANY_REQUESTS:
+            raise Unavailable("Bugzilla is limiting our requests (HTTP 429)")
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise Unavailable(f"Bugzilla is down (HTTP {status})")
+        if HTTPStatus.MULTIPLE_CHOICES <= status < HTTPStatus.BAD_REQUEST:
+            raise Unavailable(f"Bugzilla answered with a redirect (HTTP {status}); check PROWBOT_BUGZILLA_URL")
+
+        answer = None
+        with suppress(ValueError):
+            answer = json.loads(content)
+        if not isinstance(answer, dict):
+            raise Unavailable(f"Bugzilla answered with a web page or other text instead of data (HTTP {status})")
+
+        # JSON-RPC nests what REST gives beside `"error": true`.
+        error = answer if answer.get("error") is True else answer.get("error")
+        if isinstance(error, dict) and isinstance(error.get("code"), int):
+            message = str(error.get("message", ""))
+            message = message.replace(self._key, "[redacted]") if self._key else message
+            raise failure(error["code"], message, status, has_key=bool(self._key))
+        if status == HTTPStatus.UNAUTHORIZED:
+            raise not_signed_in(has_key=bool(self._key))
+        if error or status >= HTTPStatus.BAD_REQUEST:
+            raise Unavailable(f"Bugzilla answered with an error that it does not explain (HTTP {status})")
+        return answer
+
+
+def _parse(shape: type[Shape], answer: Json) -> Shape:
+    with suppress(ValidationError):  # it quotes the answer, which may be private
+        return shape.model_validate(answer)
+    raise Unavailable("Bugzilla's answer lacks the shape that its API promises")
