@@ -17,6 +17,7 @@ from prowbot.engine import upkeep
 from prowbot.engine.apply import apply
 from prowbot.engine.cache import Cache
 from prowbot.engine.catalog import Catalog
+from prowbot.engine.crews import Crews
 from prowbot.engine.deliveries import Intake
 from prowbot.engine.dispatch import Dispatcher
 from prowbot.engine.plugin import Plugin
@@ -27,6 +28,7 @@ from prowbot.engine.work import EVENTS, UPKEEP, WRITES
 from prowbot.github import AppKey, GitHub, Token
 from prowbot.model.clock import Clock
 from prowbot.plugins import PLUGINS
+from prowbot.trackers.bugzilla import open_tracker
 from prowbot.web import health
 from prowbot.web.hook import MAX_BODY, Hook
 from prowbot.web.metrics import Metrics
@@ -61,8 +63,12 @@ async def running(
         stack.callback(database.close)
         migrate(database)
 
-        services = Services(config, database, github, Cache(database, clock), clock)
-        pools = _pools(services, catalog)
+        if tracker := open_tracker(settings):
+            stack.push_async_callback(tracker.close)
+
+        services = Services(config, database, github, Cache(database, clock), clock, tracker)
+        crews = Crews(services, catalog)
+        pools = _pools(services, catalog) + crews.pools()
         runner = Runner(database, clock, owner, pools)
         stack.push_async_callback(runner.stop, DRAIN_SECONDS)
 
@@ -72,7 +78,8 @@ async def running(
         await server.setup()
         stack.push_async_callback(server.cleanup)
         await web.TCPSite(server, host, port, backlog=1024).start()
-        await runner.start([upkeep.prune_timer(clock.now())])  # last, so that a port in use stops us before any work
+        # Last, so that a port in use stops us before any work.
+        await runner.start([upkeep.prune_timer(clock.now()), *crews.timers(clock.now())])
 
         yield App(str(URL.build(scheme="http", host=host, port=server.addresses[0][1])), services, runner)
 

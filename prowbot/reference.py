@@ -3,8 +3,9 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -13,6 +14,7 @@ from prowbot.config import Layered, PerRepo, Section
 from prowbot.config.settings import Settings
 from prowbot.engine.catalog import Catalog
 from prowbot.engine.plugin import Command
+from prowbot.formats.durations import show_duration
 from prowbot.plugins import PLUGINS
 
 _GENERATED = "<!-- Generated from the code by `make docs`. -->"
@@ -91,7 +93,7 @@ def _configuration() -> Iterator[str]:
             continue
         described[section.model] = section.key
         yield _shape(section)
-        yield _table(("Key", "Default", "Meaning"), _option_rows(section.model))
+        yield _table(("Key", "Default", "Meaning"), _option_rows(section.model, "", set()))
 
     yield "## Environment"
     yield "Each secret, the database URL among them, can come from a file instead: add `_FILE` to its name."
@@ -111,14 +113,18 @@ def _shape(section: Section[Any]) -> str:
     return "A list of entries." if get_args(section.model) else "One set of options for all repositories."
 
 
-def _option_rows(annotation: object, prefix: str = "") -> Iterator[tuple[str, ...]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+def _option_rows(annotation: object, prefix: str, shown: set[object]) -> Iterator[tuple[str, ...]]:
+    """A model is spelled out only where it first appears, and only its fields that have a description."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel) and annotation not in shown:
+        shown.add(annotation)
         for name, field in annotation.model_fields.items():
             key = prefix + (field.alias or name)
-            yield f"`{key}`", _default(field), field.description or ""
-            yield from _option_rows(field.annotation, f"{key}.")
-    for inner in get_args(annotation):
-        yield from _option_rows(inner, prefix)
+            if field.description:
+                yield f"`{key}`", _default(field), field.description
+            yield from _option_rows(field.annotation, f"{key}.", shown)
+    arguments = get_args(annotation)
+    for inner in arguments:
+        yield from _option_rows(inner, f"{prefix}NAME." if get_origin(annotation) is dict else prefix, shown)
 
 
 def _default(field: FieldInfo) -> str:
@@ -126,6 +132,8 @@ def _default(field: FieldInfo) -> str:
         return "required"
     if field.default in (None, "", (), {}) or isinstance(field.default, BaseModel):
         return ""
+    if isinstance(field.default, timedelta):
+        return f"`{show_duration(field.default)}`"
     return f"`{json.dumps(field.default, default=str).replace(chr(34), '')}`"
 
 

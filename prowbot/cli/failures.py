@@ -11,11 +11,11 @@ def explained() -> Iterator[None]:
     from prowbot.config import ConfigError
     from prowbot.config.settings import SettingsError
     from prowbot.db.migrate import UnknownRevision
-    from prowbot.model.errors import Unavailable
+    from prowbot.model.errors import Refused, Unavailable, Unreadable
 
     try:
         yield
-    except (ConfigError, SettingsError, UnknownRevision, Unavailable, OSError) as error:
+    except (ConfigError, SettingsError, UnknownRevision, Unavailable, Refused, Unreadable, OSError) as error:
         for line in str(error).splitlines():
             typer.echo(f"error: {line}", err=True)
         raise typer.Exit(1) from None

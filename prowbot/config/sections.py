@@ -32,7 +32,7 @@ class Section(ABC, Generic[T_co]):
 class Shared(Section[T_co]):
     """One value, of any type, for all repositories."""
 
-    file: Literal["plugins.yaml", "config.yaml"] = "plugins.yaml"
+    file: Literal["plugins.yaml", "config.yaml", "prowbot.yaml"] = "plugins.yaml"
 
     def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
         return {EVERYWHERE: reader.read(node, self.model)}

@@ -17,7 +17,17 @@ from prowbot.engine.queue import Outcome, Task
 from prowbot.engine.services import Services
 from prowbot.engine.work import Flush
 from prowbot.github import Written
-from prowbot.model.effects import PostReply, React, SetAssignee, SetComment, SetLabel, SetMember, SetOpen, SetReviewer
+from prowbot.model.effects import (
+    PostReply,
+    React,
+    SetAssignee,
+    SetComment,
+    SetLabel,
+    SetMember,
+    SetOpen,
+    SetReviewer,
+    SetTitle,
+)
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef, Text
 from prowbot.model.markdown import code
@@ -86,6 +96,8 @@ class Sender:
                 case SetOpen() as state:
                     reason = "not_planned" if state.not_planned else None
                     written = await self._writer.set_state(self._number, state.is_pull, state.open, reason)
+                case SetTitle(title):
+                    written = await self._writer.set_title(self._number, title)
                 case React() as reaction:
                     written = await self._writer.react(self._number, reaction.text_kind, reaction.text_id)
                 case PostReply() as reply:

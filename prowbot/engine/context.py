@@ -18,6 +18,7 @@ from prowbot.engine.snapshot import Snapshot
 from prowbot.github import Reader
 from prowbot.model.events import Origin
 from prowbot.model.items import Item, Pull
+from prowbot.trackers import Tracker
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -81,6 +82,11 @@ class Context:
     @property
     def github(self) -> Reader:
         return self.scene.github
+
+    @property
+    def tracker(self) -> Tracker | None:
+        """For its links. Asking it anything is slow work, which belongs in an errand."""
+        return self.scene.services.tracker
 
     @property
     def cache(self) -> Cache:

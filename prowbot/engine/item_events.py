@@ -111,7 +111,7 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
 
     try:
         deliberation = await deliberate(look_first=False)
-        if task.background and deliberation.plan.item.is_pull and deliberation.plan.has_changes():
+        if task.background and deliberation.plan.item.is_pull and deliberation.plan.is_visible():
             # Nobody asked for this, and the push that woke us may be this very pull request's merge.
             deliberation = await deliberate(look_first=True)
     except Unavailable as outage:

@@ -12,7 +12,7 @@ from prowbot.db.tables import OutboxRow
 from prowbot.engine.queue import NewTask
 from prowbot.engine.snapshot import Snapshot
 from prowbot.engine.work import Flush
-from prowbot.model.effects import SetAssignee, SetComment, SetLabel, SetOpen, SetReviewer, Write
+from prowbot.model.effects import SetAssignee, SetComment, SetLabel, SetOpen, SetReviewer, SetTitle, Write
 from prowbot.model.items import Item, ItemRef, TextKind
 from prowbot.model.notices import Action, ItemNotice
 from prowbot.model.stored import from_json, to_json
@@ -89,6 +89,8 @@ def done_by_hand(notice: ItemNotice) -> Write | None:
     because = f"{notice.actor} did so by hand"
     if notice.label:
         return SetLabel(notice.label, notice.action is Action.LABELED, because=because)
+    if notice.previous_title is not None:
+        return SetTitle(notice.item.title, because=because)
     if notice.person and notice.action is Action.ASSIGNEES_CHANGED:
         return SetAssignee(notice.person, notice.person in notice.item.assignees, because=because)
     if notice.person and notice.item.pull and notice.action is Action.REVIEWERS_CHANGED:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from prowbot.db.records import Record
+from prowbot.engine.errands import Start
 from prowbot.engine.outbox import Planned, Sent, digest
 from prowbot.model.effects import Effect, PostReply, React, Reply, SetComment, SetMember, Write
 from prowbot.model.events import Origin, Stamp
@@ -20,6 +21,7 @@ class Plan:
         self.item = item  # as it will be
         self.decided = dict(decided)
         self.records: list[Record] = []
+        self.errands: list[Start] = []
         self.replies: list[tuple[str | None, str]] = []
         self.before = item
         self._sent = sent
@@ -36,6 +38,8 @@ class Plan:
         match effect:
             case Save(record):
                 self.records.append(record)
+            case Start():
+                self.errands.append(effect)
             case Reply(text):
                 self.replies.append((origin.actor, text))
             case Write() if not commanded:
@@ -58,9 +62,6 @@ class Plan:
             for planned in self._writes.values()
             if self._changes(planned.write) or (planned.asked_by and isinstance(planned.write, SetMember))
         ]
-
-    def has_changes(self) -> bool:
-        return bool(self.records) or self.is_visible()
 
     def is_visible(self) -> bool:
         return bool(self.replies) or any(self._changes(planned.write) for planned in self._writes.values())

@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeVar, get_type_hints
 
 from prowbot.config import Config, Section
 from prowbot.engine.access import ANYWHERE, Permission, Place
 from prowbot.engine.context import Context
+from prowbot.engine.errands import Errand, Tidings, Workshop
 from prowbot.engine.parser import Match, Syntax, split_names
 from prowbot.engine.past import Past
 from prowbot.model.effects import Effect
@@ -16,6 +18,7 @@ from prowbot.model.events import Event
 Effects = AsyncIterator[Effect]
 Need = Callable[[Context], Awaitable[object]]
 Watch = Callable[[Config, str, str], bool]
+Worker = Callable[[Workshop, Any], Tidings]
 
 E = TypeVar("E", bound=Event)
 Handler = TypeVar("Handler", bound=Callable[..., Effects])
@@ -77,6 +80,8 @@ class Plugin:
         self.rules: list[Rule] = []
         self.adopters: list[Adopter] = []
         self.watches: list[Watch] = []
+        self.workers: dict[type[Errand], Worker] = {}
+        self.repeats: list[tuple[Errand, Callable[[Config], timedelta]]] = []
 
     def command(
         self,
@@ -141,3 +146,11 @@ class Plugin:
     def watch(self, depends_on: Watch) -> None:
         """Runs the rules of a branch's open pull requests after a push that changes a path of interest."""
         self.watches.append(depends_on)
+
+    def employ(self, *workers: Worker) -> None:
+        """Each takes a `Workshop` and an `errand`, whose annotation says which errands are its own."""
+        self.workers |= {get_type_hints(worker)["errand"]: worker for worker in workers}
+
+    def repeat(self, errand: Errand, every: Callable[[Config], timedelta]) -> None:
+        """Starts an errand on a timer, as background work."""
+        self.repeats.append((errand, every))

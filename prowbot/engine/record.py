@@ -52,9 +52,10 @@ def conclude(
             if isinstance(each.write, PostReply):
                 outbox.put_once(connection, ref, each.write, task.id)
 
+    errands = [start.errand.task(start.background) for start in plan.errands]
     return Outcome(
         record,
-        tasks=outbox.flushes(ref, (each.write for each in writes)),
+        tasks=[*outbox.flushes(ref, (each.write for each in writes)), *errands],
         timers=_retry_timer(belief, task.background),
         dead_letters=deliberation.dead_letters,
     )

@@ -7,6 +7,7 @@ from prowbot.db.database import Database
 from prowbot.engine.cache import Cache
 from prowbot.github import GitHub
 from prowbot.model.clock import Clock
+from prowbot.trackers import Tracker
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,3 +17,4 @@ class Services:
     github: GitHub
     cache: Cache
     clock: Clock
+    tracker: Tracker | None = None

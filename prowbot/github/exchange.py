@@ -31,7 +31,7 @@ class Exchange:
         return {name: budget.quota for name, budget in self._budgets.items() if budget.quota}
 
     async def send(self, request: Request, bearer: Bearer, background: bool = False) -> Answer:
-        budget = self._budgets[f"{bearer.name} graphql" if request.is_graphql else bearer.name]
+        budget = self._budgets[f"{bearer.name} {request.own_budget}".strip()]
         budget.admit(request, background)
 
         headers = {"Authorization": f"Bearer {bearer.token}"}

@@ -36,6 +36,11 @@ class Request:
     def is_graphql(self) -> bool:
         return self.url == GRAPHQL
 
+    @property
+    def own_budget(self) -> str:
+        """GraphQL and search are counted apart from the rest."""
+        return "graphql" if self.is_graphql else "search" if self.url.startswith("/search/") else ""
+
     def __str__(self) -> str:
         return f"{self.method} {self.url}"
 

@@ -68,6 +68,9 @@ class Writer:
             body["state_reason"] = reason
         return await self._write(Request("PATCH", self._path("pulls" if is_pull else "issues", number), body))
 
+    async def set_title(self, number: int, title: str) -> Written:
+        return await self._write(Request("PATCH", self._path("issues", number), {"title": title}))
+
     async def create_comment(self, number: int, body: str) -> Written:
         url = self._path("issues", number, "comments")
         answer = await self._session.send(Request("POST", url, {"body": body}, creates_comment=True))

@@ -122,6 +122,21 @@ class SetOpen(Write):
 
 
 @dataclass(frozen=True, slots=True)
+class SetTitle(Write):
+    title: str
+
+    @property
+    def target(self) -> str:
+        return "title"
+
+    def applied_to(self, item: Item) -> Item:
+        return replace(item, title=self.title)
+
+    def describe(self) -> str:
+        return f"change the title to {code(self.title)}"
+
+
+@dataclass(frozen=True, slots=True)
 class SetComment(Write):
     """The one comment on a topic: posted once, edited in place, and deleted when `body` is None."""
 

@@ -5,6 +5,7 @@ from prowbot.plugins import (
     assign,
     blockade,
     blunderbuss,
+    bugzilla,
     hold,
     label,
     lgtm,
@@ -24,4 +25,5 @@ PLUGINS = (
     verify_owners.plugin,
     blockade.plugin,
     blunderbuss.plugin,
+    bugzilla.plugin,
 )

@@ -31,6 +31,7 @@ class Pool:
     size: int
     handle: Callable[[Task], Awaitable[Outcome]]
     give_up: Callable[[Task, Setback], Awaitable[Outcome]] | None = None  # what else to do with a dead letter
+    delayed: Callable[[Task, Setback], Sequence[NewTask]] | None = None  # what to queue when a task has to wait
 
 
 class Runner:
@@ -159,7 +160,7 @@ class Runner:
         setback = Setback.after(error, attempts=task.claims, failures=task.failures, now=now)
         setback.log()
         if setback.retry_at:
-            await self._commit(lambda connection: store.postpone(connection, task, setback))
+            await self._postpone(task, setback)
             asyncio.get_running_loop().call_later((setback.retry_at - now).total_seconds(), self.wake, task.pool)
             return
         letter = DeadLetter(NewTask(task.pool, task.lane, task.payload), setback.cause)
@@ -173,6 +174,17 @@ class Runner:
             except Exception:
                 log.exception("cannot tell anyone of a dead letter")
         await self._finish(task, Outcome(dead_letters=[letter]))
+
+    async def _postpone(self, task: Task, setback: Setback) -> None:
+        delayed = self._pools[task.pool].delayed
+        notices = delayed(task, setback) if delayed else ()
+
+        def postpone(connection: Connection) -> None:
+            if store.postpone(connection, task, setback):
+                store.enqueue(connection, notices, self._clock.now())
+
+        await self._commit(postpone)
+        self.wake(*(notice.pool for notice in notices))
 
     async def _commit(self, work: Callable[[Connection], T]) -> T:
         """Holds on to a result until the database is back. Fencing makes that safe however long it takes."""

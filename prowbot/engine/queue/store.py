@@ -44,7 +44,7 @@ _CLAIM = (
     update(_tasks)
     .where(_tasks.c.id.in_(select(_due.c.id)))
     .values(claims=_tasks.c.claims + 1)
-    .returning(*_tasks.c["id", "pool", "lane", "payload", "background", "claims", "failures"])
+    .returning(*_tasks.c["id", "pool", "lane", "payload", "background", "claims", "failures", "error"])
 )
 _REMOVE = delete(_tasks).where(_held)
 
@@ -110,10 +110,11 @@ def finish(connection: Connection, task: Task, outcome: Outcome, now: datetime) 
     return True
 
 
-def postpone(connection: Connection, task: Task, setback: Setback) -> None:
-    """Leaves a task at the head of its lane, to be tried again."""
+def postpone(connection: Connection, task: Task, setback: Setback) -> bool:
+    """Leaves a task at the head of its lane, to be tried again. False if someone has claimed it since."""
     changes = {"owner": None, "due": setback.retry_at, "failures": setback.failures, "error": setback.cause}
-    connection.execute(update(_tasks).where(_held).values(changes), {"task": task.id, "claim": task.claims})
+    held = {"task": task.id, "claim": task.claims}
+    return bool(connection.execute(update(_tasks).where(_held).values(changes), held).rowcount)
 
 
 def set_timers(connection: Connection, timers: Sequence[Timer]) -> None:

@@ -35,6 +35,7 @@ class Task:
     background: bool
     claims: int  # the fencing token; above 1, an earlier attempt may have got anywhere
     failures: int
+    error: str | None = None  # why the last attempt failed
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from prowbot.github.reads.contents import Contents
 from prowbot.github.reads.items import Items
 from prowbot.github.reads.people import People
+from prowbot.github.reads.search import Search
 from prowbot.github.session import Session
 
 
@@ -11,3 +12,4 @@ class Reader:
         self.items = Items(session)
         self.people = People(session)
         self.contents = Contents(session)
+        self.search = Search(session)

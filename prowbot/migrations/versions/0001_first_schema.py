@@ -26,6 +26,18 @@ def upgrade() -> None:
     )
     op.create_index("audit_by_item", "audit", ["repo", "number"])
     op.create_table(
+        "bug_cases",
+        sa.Column("bug", sa.Text(), nullable=True),
+        sa.Column("state", sa.String(40), nullable=False),
+        sa.Column("standing", sa.String(40), nullable=True),
+        sa.Column("changed_at", sa.DateTime(), nullable=False),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", name="pk_bug_cases"),
+    )
+    op.create_index("bug_cases_by_state", "bug_cases", ["state", "standing"])
+    op.create_table(
         "cache",
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("read_at", sa.DateTime(), nullable=False),

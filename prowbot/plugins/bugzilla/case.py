@@ -1,0 +1,77 @@
+"""What we keep about a pull request's bug."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, Index, PrimaryKeyConstraint, select
+from sqlalchemy.orm import Mapped
+
+from prowbot.db.records import Record
+from prowbot.model.bugs import BugState
+from prowbot.model.items import ItemRef, State
+from prowbot.model.stored import from_json, to_json
+from prowbot.plugins.bugzilla.rules import Report, Standing
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    """`bugzilla/valid-bug` or `bugzilla/invalid-bug`, set by hand."""
+
+    valid: bool
+    by: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case:
+    # What the pull request was like when we last acted. A change to any of these is what sets us going.
+    bug: str | None
+    base_ref: str
+    state: State = State.OPEN
+    may_write: bool = False  # to the tracker
+    stale_vouches: frozenset[str] = frozenset()  # labels that were given before the title named this bug
+
+    serial: int = 0  # of the newest errand; the results of older ones are dropped
+    pending: bool = False
+    trouble: str | None = None  # why that errand is delayed, or has failed
+    backport_settled: bool = False
+
+    report: Report | None = None
+    rules_digest: str = ""  # of those that the report applied
+    ruling: Ruling | None = None
+    done: tuple[str, ...] = ()  # to the bug, as sentences
+    remarks: tuple[str, ...] = ()  # of the last errand
+    quiet: bool = False  # adopted, and nothing has happened since that is worth a comment
+
+    advanced: bool = False  # we have acted on its being valid, which a timed check does only once
+    rested_in: BugState | None = None  # its state when someone last had it checked
+    qa_sought: bool = False
+
+
+class CaseRow(Record, kw_only=True):
+    """The other columns repeat parts of `data`, for searching."""
+
+    __tablename__ = "bug_cases"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number"), Index("bug_cases_by_state", "state", "standing"))
+
+    bug: Mapped[str | None]
+    state: Mapped[State]
+    standing: Mapped[Standing | None]
+    changed_at: Mapped[datetime]
+    data: Mapped[str]
+
+    @classmethod
+    def of(cls, case: Case, now: datetime) -> "CaseRow":
+        standing = case.report.standing if case.report else None
+        return cls(bug=case.bug, state=case.state, standing=standing, changed_at=now, data=to_json(case, Case))
+
+    @property
+    def case(self) -> Case:
+        case: Case = from_json(self.data, Case)
+        return case
+
+
+def open_cases(connection: Connection) -> dict[ItemRef, Case]:
+    """Those of open pull requests that name a bug, longest unchanged first."""
+    query = select(CaseRow.repo, CaseRow.number, CaseRow.data).order_by(CaseRow.changed_at, CaseRow.number)
+    rows = connection.execute(query.where(CaseRow.state == State.OPEN, CaseRow.bug.is_not(None)))
+    return {ItemRef(row.repo, row.number): from_json(row.data, Case) for row in rows}

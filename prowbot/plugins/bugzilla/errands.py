@@ -1,0 +1,80 @@
+"""The work that is done in the tracker, and what comes back from it."""
+
+from dataclasses import dataclass
+
+from prowbot.engine.errands import Crew, Errand, ItemErrand
+from prowbot.model.bugs import BugState
+from prowbot.model.events import Event
+from prowbot.plugins.bugzilla.rules import Report
+
+TRACKER = Crew("tracker", size=4)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BugErrand(ItemErrand):
+    bug: str
+    base_ref: str
+    serial: int
+
+    crew = TRACKER
+
+    @property
+    def lane(self) -> str:
+        """One at a time for each bug, whichever pull requests they are for."""
+        return self.bug
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ValidateBug(BugErrand):
+    link: bool  # if it is valid
+    move: bool  # likewise
+    move_only_from: BugState | None = None
+    seek_qa: bool = False
+    qa_asked_for: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FinishBug(BugErrand):
+    """The pull request has merged."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReleaseBug(BugErrand):
+    abandoned: bool  # the pull request was closed, rather than retitled
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CloneBug(BugErrand):
+    parent: int
+
+
+@dataclass(frozen=True, slots=True)
+class SweepBugs(Errand):
+    crew = Crew("bug sweeps", size=1)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BugHandled(Event):
+    serial: int
+    report: Report | None = None
+    rules_digest: str = ""
+    state: BugState | None = None
+    advanced: bool = False
+    done: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    qa_sought: bool = False
+    qa_login: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BugRechecked(Event):
+    serial: int
+    report: Report
+    rules_digest: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BugCloned(Event):
+    serial: int
+    clone: str | None  # None where none is called for
+    remark: str | None = None

@@ -1,0 +1,147 @@
+"""Judges a bug by a branch's rules. It does no I/O, and knows no tracker."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from prowbot.model.bugs import Bug, BugState, NoBug
+
+Bugs = Mapping[str, Bug | NoBug]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BranchRules:
+    """None means no check, or no action."""
+
+    validate_by_default: bool = False
+    is_open: bool | None = None
+    target_release: str | None = None
+    valid_states: tuple[BugState, ...] | None = None
+    dependent_bug_states: tuple[BugState, ...] | None = None
+    dependent_bug_target_releases: tuple[str, ...] | None = None
+    state_after_validation: BugState | None = None
+    state_after_merge: BugState | None = None
+    state_after_close: BugState | None = None
+    add_external_link: bool = False
+    allowed_groups: tuple[str, ...] = ()
+    enable_backporting: bool = False
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(repr(self).encode()).hexdigest()[:16]
+
+    @property
+    def allowed_states(self) -> tuple[BugState, ...]:
+        moved = (self.state_after_validation,) if self.state_after_validation else ()
+        return tuple(dict.fromkeys((*(self.valid_states or ()), *moved)))
+
+    def may_describe(self, bug: Bug) -> bool:
+        return bug.groups <= set(self.allowed_groups)
+
+    def turns_away(self, bug: Bug) -> bool:
+        return bool(self.allowed_groups) and not self.may_describe(bug)
+
+
+class Standing(StrEnum):
+    VALID = "valid"
+    INVALID = "invalid"
+    MISSING = "missing"
+    FORBIDDEN = "forbidden"  # the tracker does not let us read it
+    TURNED_AWAY = "turned_away"  # it is in a group that `allowed_groups` leaves out
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Check:
+    bug: str
+    subject: str
+    expected: tuple[str, ...]  # any one of these
+    actual: str
+    passed: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    """It holds nothing that may not be shown on the pull request."""
+
+    bug: str
+    standing: Standing
+    checks: tuple[Check, ...] = ()
+    severity: str | None = None
+    valid_for: tuple[str, ...] = ()  # other branches
+
+
+def validate(bug_id: str, bugs: Bugs, rules: BranchRules, other_branches: Mapping[str, BranchRules]) -> Report:
+    """`bugs` holds the bug and those that it depends on."""
+    bug = bugs[bug_id]
+    if isinstance(bug, NoBug):
+        return Report(bug=bug_id, standing=Standing.FORBIDDEN if bug is NoBug.FORBIDDEN else Standing.MISSING)
+    if rules.turns_away(bug):
+        return Report(bug=bug_id, standing=Standing.TURNED_AWAY)
+
+    checks = _checks(bug, bugs, rules)
+    standing = Standing.VALID if all(check.passed for check in checks) else Standing.INVALID
+    if not rules.may_describe(bug):
+        return Report(bug=bug_id, standing=standing, checks=(_in_private(bug, checks),))
+
+    valid_for = [
+        branch
+        for branch, other in other_branches.items()
+        if standing is Standing.INVALID
+        and other.target_release  # a branch that asks for none would take nearly any bug
+        and all(check.passed for check in _checks(bug, bugs, other))
+    ]
+    return Report(bug=bug_id, standing=standing, checks=checks, severity=bug.severity, valid_for=tuple(valid_for))
+
+
+def _checks(bug: Bug, bugs: Bugs, rules: BranchRules) -> tuple[Check, ...]:
+    return (*_own_checks(bug, rules), *_dependency_checks(bug, bugs, rules))
+
+
+def _own_checks(bug: Bug, rules: BranchRules) -> Iterator[Check]:
+    if rules.is_open is not None:
+        wanted, actual = ("open" if is_open else "closed" for is_open in (rules.is_open, bug.is_open))
+        yield Check(bug=bug.id, subject="open or closed", expected=(wanted,), actual=actual, passed=wanted == actual)
+    if rules.target_release is not None:
+        yield _target_check(bug, (rules.target_release,))
+    if rules.valid_states is not None:
+        yield _state_check(bug, rules.allowed_states)
+
+
+def _dependency_checks(bug: Bug, bugs: Bugs, rules: BranchRules) -> Iterator[Check]:
+    if rules.dependent_bug_states is None and rules.dependent_bug_target_releases is None:
+        return
+    if not bug.depends_on:
+        releases = rules.dependent_bug_target_releases
+        wanted = tuple(f"a bug for {release}" for release in releases) if releases else ("a bug",)
+        yield Check(bug=bug.id, subject="depends on", expected=wanted, actual="none", passed=False)
+
+    for dependency_id in bug.depends_on:
+        dependency = bugs.get(dependency_id, NoBug.UNSEEN)
+        if isinstance(dependency, NoBug):
+            yield Check(bug=dependency_id, subject="access", expected=("readable",), actual="unreadable", passed=False)
+            continue
+        checks = []
+        if rules.dependent_bug_states is not None:
+            checks.append(_state_check(dependency, rules.dependent_bug_states))
+        if rules.dependent_bug_target_releases is not None:
+            checks.append(_target_check(dependency, rules.dependent_bug_target_releases))
+        yield from checks if rules.may_describe(dependency) else [_in_private(dependency, tuple(checks))]
+
+
+def _target_check(bug: Bug, releases: tuple[str, ...]) -> Check:
+    actual = bug.target_release
+    return Check(
+        bug=bug.id, subject="target release", expected=releases, actual=actual or "none", passed=actual in releases
+    )
+
+
+def _state_check(bug: Bug, states: tuple[BugState, ...]) -> Check:
+    passed = any(state.matches(bug.state) for state in states)
+    return Check(bug=bug.id, subject="state", expected=tuple(map(str, states)), actual=str(bug.state), passed=passed)
+
+
+def _in_private(bug: Bug, checks: tuple[Check, ...]) -> Check:
+    """One row for all, as a row that passed would give its field away."""
+    passed = all(check.passed for check in checks)
+    return Check(bug=bug.id, subject="all rules", expected=("met",), actual="private", passed=passed)

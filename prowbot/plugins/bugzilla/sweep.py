@@ -1,0 +1,47 @@
+"""Checks the bugs of all open pull requests again, in batches. Only those with news hear of it."""
+
+from prowbot.config import names_repo
+from prowbot.engine.errands import Tell, Tidings, Workshop
+from prowbot.model.bugs import NoBug
+from prowbot.model.items import ItemRef
+from prowbot.plugins.bugzilla.case import Case, open_cases
+from prowbot.plugins.bugzilla.errands import BugRechecked, SweepBugs
+from prowbot.plugins.bugzilla.lookup import connected, report_on, with_dependencies
+from prowbot.plugins.bugzilla.options import RECHECKS, rules_for
+from prowbot.plugins.bugzilla.rules import Standing
+
+_UNREAD = (Standing.MISSING, Standing.FORBIDDEN)
+
+
+async def sweep(shop: Workshop, errand: SweepBugs) -> Tidings:
+    cases = {ref: case for ref, case in (await shop.query(open_cases)).items() if _is_due(shop, ref, case)}
+    if not cases:
+        return
+    tracker = connected(shop.services.tracker)
+    found = await tracker.bugs(sorted({case.bug for case in cases.values() if case.bug}))
+
+    # A batch does not say why a bug is absent. Ask only about those that have just gone.
+    for case in cases.values():
+        if case.bug and found[case.bug] is NoBug.UNSEEN and not (case.report and case.report.standing in _UNREAD):
+            found[case.bug] = await tracker.bug(case.bug)
+    bugs = await with_dependencies(tracker, found)
+
+    changed_by_rules = 0
+    for ref, case in cases.items():
+        if not case.bug or bugs[case.bug] is NoBug.UNSEEN:
+            continue
+        digest = rules_for(shop.config, ref.repo, case.base_ref).digest
+        report = report_on(case.bug, bugs, shop.config, ref.repo, case.base_ref)
+        if report != case.report and digest != case.rules_digest:
+            changed_by_rules += 1
+            if changed_by_rules > shop.config.options(RECHECKS, ref.repo).max_changed_by_rules:
+                continue
+        if (report, digest) != (case.report, case.rules_digest):
+            yield Tell(ref, BugRechecked(serial=case.serial, report=report, rules_digest=digest))
+
+
+def _is_due(shop: Workshop, ref: ItemRef, case: Case) -> bool:
+    if case.pending or "bugzilla" not in shop.config.plugins_for(ref.repo):
+        return False
+    rules_changed = case.rules_digest not in ("", rules_for(shop.config, ref.repo, case.base_ref).digest)
+    return not (rules_changed and names_repo(shop.config.options(RECHECKS, ref.repo).keep_verdicts, ref.repo))
