@@ -7,11 +7,14 @@ from pathlib import Path
 import structlog
 
 from prowbot.app import App, running
+from prowbot.config import Config
 from prowbot.config.settings import Settings
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 
 log = structlog.get_logger()
+
+PLACEHOLDER = "your-org"  # in the starter config
 
 
 async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, port: int) -> None:
@@ -21,7 +24,8 @@ async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, p
 
     async with running(settings, config_dir, SystemClock(), host, port) as app:
         log.info(f"listening on {app.url}", webhooks=f"{settings.public_url or app.url}/hook")
-        _warn_of_gaps(app, settings, config_dir)
+        _describe_config(app.services.config, config_dir / "plugins.yaml")
+        _warn_of_no_secret(settings)
         greeting = asyncio.create_task(_introduce(app, settings))
         await stop.wait()
         greeting.cancel()
@@ -29,11 +33,22 @@ async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, p
     log.info("stopped")
 
 
-def _warn_of_gaps(app: App, settings: Settings, config_dir: Path) -> None:
-    for problem in app.services.config.warnings:
+def _describe_config(config: Config, plugins_file: Path) -> None:
+    for problem in config.warnings:
         log.warning(str(problem))
-    if not app.services.config.scopes:
-        log.warning(f"No repository is switched on. Next: name yours under `plugins` in {config_dir / 'plugins.yaml'}.")
+
+    if scopes := sorted(scope for scope in config.scopes if config.plugins_for(scope)):
+        log.info(f"switched on for {', '.join(scopes)}")
+    else:
+        log.warning(f"No repository is switched on. Next: name yours under `plugins` in {plugins_file}.")
+    if PLACEHOLDER in config.scopes:
+        log.warning(
+            f"`{PLACEHOLDER}` is a placeholder. "
+            f"Next: replace it with your organisation or ORG/REPO, everywhere in {plugins_file}."
+        )
+
+
+def _warn_of_no_secret(settings: Settings) -> None:
     if not settings.webhook_secrets:
         log.warning(
             "There is no webhook secret, so /hook refuses everything. "
