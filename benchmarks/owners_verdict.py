@@ -2,7 +2,6 @@
 
 import argparse
 import random
-import statistics
 import time
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +13,7 @@ from prowbot.owners import Layout, Owners, judge, suggest
 
 LAYOUT = Layout()
 OWNERS_FILES = 490
-RUNS = 5
+RUNS = 9
 
 
 def generated_tree(chance: random.Random) -> dict[str, bytes]:
@@ -57,9 +56,10 @@ def changed_files(sources: dict[str, bytes], count: int, chance: random.Random) 
 
 
 def milliseconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    """Of CPU time: the work does no I/O, and other programs should not count."""
+    start = time.process_time()
     work()
-    return (time.perf_counter() - start) * 1000
+    return (time.process_time() - start) * 1000
 
 
 def main() -> None:
@@ -78,10 +78,11 @@ def main() -> None:
     approvers = sorted(build().approvers("README.md").everyone)[:1]
     for count in (3_000, 30_000, 100_000):
         paths = changed_files(sources, count, chance)
-        verdict = statistics.median(milliseconds(partial(judge, build(), paths, approvers)) for _ in range(RUNS))
+        times = sorted(milliseconds(partial(judge, build(), paths, approvers)) for _ in range(RUNS))
+        verdict = f"{times[0]:.0f} ms (best of {RUNS}; median {times[RUNS // 2]:.0f})"
         coverage = judge(build(), paths, approvers)
         picking = milliseconds(partial(suggest, coverage, author=None, assignees=(), seed=1))
-        print(f"{count:,} files in {len(coverage.areas)} areas: verdict {verdict:.0f} ms, suggestions {picking:.0f} ms")
+        print(f"{count:,} files in {len(coverage.areas)} areas: verdict {verdict}, suggestions {picking:.0f} ms")
 
 
 if __name__ == "__main__":
