@@ -7,7 +7,7 @@ from prowbot.engine.context import Context
 from prowbot.engine.plugin import Effects, Plugin
 from prowbot.formats.patterns import Pattern
 from prowbot.model.effects import SetComment
-from prowbot.model.markdown import code_listing
+from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.gate import Gate
 
 
@@ -43,7 +43,7 @@ async def show(ctx: Context) -> Effects:
     reasons = await _reasons(ctx)
     async for effect in gate.show(ctx, failing=bool(reasons)):
         yield effect
-    yield SetComment("blockade", _comment(reasons) if reasons else None)
+    yield SetComment("blockade", _comment(reasons, await gate.waived_by(ctx)) if reasons else None)
 
 
 async def _reasons(ctx: Context) -> list[str]:
@@ -51,18 +51,22 @@ async def _reasons(ctx: Context) -> list[str]:
     if not blockades:
         return []
     changes = await facts.changed_files(ctx)
-    reasons = (
-        [] if changes.complete else ["GitHub lists only some of the changed files, so the rest cannot be checked."]
-    )
-    for blockade in blockades:
-        if protected := [path for path in changes.paths if blockade.protects(path)]:
-            reasons.append(f"{code_listing(protected)}: {' '.join(blockade.explanation.split())}")
+    paths = changes.paths
+    reasons = [
+        f"{code_listing(protected)}: {' '.join(blockade.explanation.split())}"
+        for blockade in blockades
+        if (protected := list(filter(blockade.protects, paths)))
+    ]
+    if not changes.complete:
+        reasons.append("GitHub lists only some of the changed files, so the rest count as protected.")
     return reasons
 
 
-def _comment(reasons: list[str]) -> str:
+def _comment(reasons: list[str], waived_by: str | None) -> str:
     listed = "\n".join(f"- {reason}" for reason in reasons)
+    if waived_by:
+        return f"{code(waived_by)} has allowed these changes to protected files, until the next push.\n\n{listed}"
     return (
         f"This pull request changes protected files, which blocks its merge.\n\n{listed}\n\n"
-        f"Undo those changes. Someone with write access can instead remove `{gate.label}`, until the next push."
+        f"Take those changes out, or ask someone with write access to remove `{gate.label}`."
     )

@@ -47,12 +47,15 @@ class Gate:
         if new.failing and new.waived_revision != ctx.revision:
             new = replace(new, ours=old.ours or not ctx.item.has_label(self.label))
             yield SetLabel(self.label)
-        elif old.ours and ctx.item.has_label(self.label):
-            yield SetLabel(self.label, False)
-        else:
+        elif old.ours:
             new = replace(new, ours=False)
+            yield SetLabel(self.label, False)
         if new != old:
             yield Save(new)
+
+    async def waived_by(self, ctx: Context) -> str | None:
+        state = await self._state(ctx)
+        return state.waived_by if state.waived_revision == ctx.revision else None
 
     async def _state(self, ctx: Context) -> GateState:
         states = [state for state in await ctx.records(GateState) if state.label == self.label]

@@ -60,12 +60,13 @@ async def adopt(ctx: Context, past: Past) -> Effects:
     if not past.item.has_label(HOLD):
         return
     holds: list[Entry] = []
+    protected = ctx.options(REVIEW).protect_holds
     for text, commands in past.texts():
         if removed_after(past, HOLD, text):
             continue
         for command in commands:
             if plugin.handler_of(command) is lift:
-                holds.clear()
+                holds = [entry for entry in holds if protected and entry.subject != text.author]
             elif plugin.handler_of(command) is hold:
                 note = command.arguments["reason"]
                 holds.append(grant(ctx, Kind.HOLD, Cause.COMMAND, Origin.of(text), note=note, adopted=True))
@@ -76,13 +77,17 @@ async def adopt(ctx: Context, past: Past) -> Effects:
 
 
 async def _lift(ctx: Context, cause: Cause, note: str = "") -> Effects:
-    others = (await standing(ctx, Kind.HOLD)).keys() - {ctx.actor}
-    # With no other hold in sight, one may still be on its way, so a lift for everyone needs the right too.
-    own_only = ctx.options(REVIEW).protect_holds and not (others and await _is_approver(ctx))
-    entry = withdrawal(ctx, Kind.HOLD, cause, subject=ctx.actor if own_only else None, note=note)
-    yield Save(entry)
-    yield SetLabel(HOLD, bool(await standing(ctx, Kind.HOLD, entry)), because=note)
-    if own_only and others:
+    # With no other hold in sight, one may still be on its way, so the right matters even then.
+    own_only = ctx.options(REVIEW).protect_holds and not await _is_approver(ctx)
+    entries = [withdrawal(ctx, Kind.HOLD, cause, subject=ctx.actor if own_only else None, note=note)]
+    if own_only and ctx.item.has_label(HOLD) and not await standing(ctx, Kind.HOLD):
+        entries.insert(0, await _unheard_hold(ctx))
+    for entry in entries:
+        yield Save(entry)
+
+    holds = await standing(ctx, Kind.HOLD, *entries)
+    yield SetLabel(HOLD, bool(holds), because=note)
+    if own_only and (others := holds.keys() - {ctx.actor}):
         holders = code_listing(sorted(others - {""})) or "whoever set the label"
         yield Refuse(f"the hold of {holders} stays. Only they or an approver of the changed files can lift it.")
 

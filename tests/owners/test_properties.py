@@ -25,32 +25,47 @@ trees = st.dictionaries(st.sampled_from([f"{directory}OWNERS" for directory in D
 changes = st.lists(
     st.sampled_from([directory + name for directory in DIRECTORIES for name in ("x.go", "y.txt", "OWNERS")]), min_size=1
 )
+quorums = st.dictionaries(st.sampled_from(["x.go", "y.txt", "OWNERS"]), st.integers(2, 3)).map(
+    lambda counts: lambda path: counts.get(path.rpartition("/")[2], 1)
+)
 
 
-@given(trees, changes, groups, logins)
-def test_one_more_approver_never_unapproves(files, paths, approvers, another):
-    before = judge(tree(files), paths, approvers)
-    after = judge(tree(files), paths, [*approvers, another])
+@given(trees, changes, groups, logins, quorums)
+def test_one_more_approver_never_unapproves(files, paths, approvers, another, quorum):
+    before = judge(tree(files), paths, approvers, quorum=quorum)
+    after = judge(tree(files), paths, [*approvers, another], quorum=quorum)
 
     assert set(after.unapproved_files) <= set(before.unapproved_files)
     assert after.approved or not before.approved
 
 
-@given(trees, changes, groups, st.data())
-def test_file_order_does_not_matter(files, paths, approvers, data):
-    assert judge(tree(files), paths, approvers) == judge(tree(files), data.draw(st.permutations(paths)), approvers)
+@given(trees, changes, groups, quorums, st.data())
+def test_file_order_does_not_matter(files, paths, approvers, quorum, data):
+    shuffled = data.draw(st.permutations(paths))
+
+    assert judge(tree(files), paths, approvers, quorum=quorum) == judge(tree(files), shuffled, approvers, quorum=quorum)
 
 
-@given(trees, changes, groups, logins, groups, st.integers())
-def test_the_suggested_approvers_suffice(files, paths, approvers, author, assignees, seed):
-    coverage = judge(tree(files), paths, approvers)
+@given(trees, changes, groups, quorums)
+def test_a_quorum_is_met_only_by_so_many_of_the_files_own_approvers(files, paths, approvers, quorum):
+    owners = tree(files)
+
+    for path in set(paths) - set(judge(owners, paths, approvers, quorum=quorum).unapproved_files):
+        assert quorum(path) == 1 or len(owners.approvers(path).everyone & set(approvers)) >= quorum(path)
+
+
+@given(trees, changes, groups, logins, groups, st.integers(), quorums)
+def test_the_suggested_approvers_suffice(files, paths, approvers, author, assignees, seed, quorum):
+    coverage = judge(tree(files), paths, approvers, quorum=quorum)
     suggested = suggest(coverage, author=author, assignees=assignees, seed=seed).everyone
 
-    after = judge(tree(files), paths, [*approvers, *suggested])
+    after = judge(tree(files), paths, [*approvers, *suggested], quorum=quorum)
 
-    assert not [area for area in after.areas if area.approvers and not area.satisfied]
+    assert not [area for area in after.areas if len(area.approvers) >= area.required and not area.satisfied]
+    assert not set(suggested) & set(approvers)
     if author in suggested:
-        assert any(area.approvers == (author,) and area.status is Status.NEEDS_APPROVER for area in coverage.areas)
+        waiting = [area for area in coverage.areas if area.status is Status.NEEDS_APPROVER]
+        assert any(author in area.approvers and len(area.approvers) <= area.required for area in waiting)
 
 
 @given(trees, changes, groups)

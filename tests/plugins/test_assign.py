@@ -98,3 +98,30 @@ async def test_an_issue_has_no_reviewers(bot, issue, dave):
     await dave.comment(issue, "/cc bob")
 
     assert bot.reply(issue) == "@dave `/cc` works only on pull requests."
+
+
+async def test_a_late_command_does_not_undo_what_someone_has_since_done_by_hand(github, pull, alice, bob):
+    await alice.assign(pull, "carol")
+    await alice.request_review(pull, "carol")
+    with github.holding_webhooks() as late:
+        await bob.comment(pull, "/assign carol dave\n/cc carol dave\n/unassign bob\n/uncc bob")
+    await alice.unassign(pull, "carol")
+    await alice.withdraw_review_request(pull, "carol")
+    await alice.assign(pull, "bob")
+    await alice.request_review(pull, "bob")
+
+    await github.deliver(*late)
+
+    assert pull.assignees == pull.reviewers == {"bob", "dave"}
+
+
+async def test_a_change_by_hand_wins_even_if_the_earlier_command_is_carried_out_after_it(github, pull, alice, bob):
+    with github.holding_webhooks() as late:
+        await bob.comment(pull, "/unassign carol\n/uncc carol")
+        await alice.assign(pull, "carol")
+        await alice.request_review(pull, "carol")
+
+    for delivery in late:
+        await github.deliver(delivery)
+
+    assert pull.assignees == pull.reviewers == {"carol"}

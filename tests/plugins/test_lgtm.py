@@ -248,3 +248,25 @@ async def test_with_skip_collaborators_owners_alone_give_it_and_are_not_assigned
 
     await oscar.comment(pull, "/lgtm")
     assert (pull.labels, pull.assignees) == ({"lgtm"}, set())
+
+
+async def test_an_lgtm_ends_when_its_giver_loses_access(bot, repo, pull, bob, carol):
+    await bob.comment(pull, "/lgtm")
+    await carol.comment(pull, "/lgtm")
+
+    await repo.remove_collaborator(bob)
+    assert pull.labels == {"lgtm"}
+
+    await repo.remove_collaborator(carol)
+    assert pull.labels == set()
+    assert "because `carol` can no longer review here" in bot.topic(pull, "lgtm").body
+    assert (await ledger(bot, "lgtm"))[2:] == ["-bob lost_access", "-carol lost_access"]
+
+
+async def test_the_lgtm_of_a_newcomer_whom_our_list_lacks_stands(repo, pull, bob, oscar):
+    repo.add_member(oscar)
+    await oscar.comment(pull, "/lgtm")
+
+    await bob.label(pull, "kind/bug")
+
+    assert pull.labels == {"lgtm", "kind/bug"}

@@ -26,10 +26,11 @@ from prowbot.model.markdown import code_listing
 from prowbot.owners import Basis, suggest
 from prowbot.plugins.approve.adoption import APPROVED, past_approvals, past_override
 from prowbot.plugins.approve.judging import verdict_of
-from prowbot.plugins.approve.lapses import head_of_diff, outdated_approvals, outdated_overrides
+from prowbot.plugins.approve.lapses import outdated_approvals, outdated_overrides
 from prowbot.plugins.approve.notifier import notifier
 from prowbot.plugins.approve.verdict import KeptVerdict, Verdict
 from prowbot.plugins.review.approvals import APPROVAL_NEEDS, approval, confirm, moved_on
+from prowbot.plugins.review.fingerprint import head_of_diff
 from prowbot.plugins.review.history import NOTIFIER_HEADING, unheard_removals
 from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant, standing, withdrawal
 from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW

@@ -7,6 +7,7 @@ from prowbot.engine import facts
 from prowbot.engine.context import Context
 from prowbot.engine.facts import Changes
 from prowbot.owners import Basis, Coverage, Owners, judge
+from prowbot.plugins.approve.lapses import unanswered_lapses
 from prowbot.plugins.approve.verdict import Approval, IssueRule, Verdict, linked_issue
 from prowbot.plugins.review.approvals import is_writer
 from prowbot.plugins.review.ledger import Cause, Entry, Kind, standing
@@ -36,6 +37,7 @@ async def verdict_of(ctx: Context, *also: Entry, base_sha: str | None = None) ->
         all_files_listed=changes.complete,
         issue=_issue_rule(ctx, entries, coverage) if options.issue_required else None,
         override=Approval.of(overrides[-1]) if overrides else None,
+        lapsed=tuple(map(Approval.of, await unanswered_lapses(ctx, *also))),
     )
 
 

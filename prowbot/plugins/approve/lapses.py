@@ -1,9 +1,8 @@
 """What a move of head or base takes away: an override always, and approvals under `withdraw_approval_on_change`."""
 
-from prowbot.engine import facts
 from prowbot.engine.context import Context
 from prowbot.plugins.review.approvals import owned_diff
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, lapse, standing
+from prowbot.plugins.review.ledger import Cause, Entry, Kind, in_order, lapse, standing
 from prowbot.plugins.review.options import APPROVE, REVIEW
 
 
@@ -25,7 +24,8 @@ async def outdated_approvals(ctx: Context, cause: Cause, *also: Entry) -> list[E
     return lapses
 
 
-async def head_of_diff(ctx: Context) -> None:
-    """As a need. GitHub shows only the newest head's diff, which may be a push ahead of the webhook."""
-    if ctx.options(REVIEW).withdraw_approval_on_change:
-        await facts.fresh_pull(ctx)
+async def unanswered_lapses(ctx: Context, *also: Entry) -> list[Entry]:
+    """Those after which the approver has said nothing more."""
+    entries = [entry for entry in (*await ctx.records(Entry), *also) if entry.kind is Kind.APPROVAL]
+    latest = {entry.subject or "": entry for entry in in_order(entries)}
+    return [entry for _, entry in sorted(latest.items()) if entry.cause in (Cause.PUSH, Cause.NEW_BASE)]

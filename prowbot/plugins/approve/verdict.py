@@ -46,6 +46,7 @@ class Verdict:
     all_files_listed: bool
     issue: IssueRule | None = None  # only under `issue_required`
     override: Approval | None = None
+    lapsed: tuple[Approval, ...] = ()  # the withdrawals by a push or a new base that nobody has answered
 
     @property
     def earned(self) -> bool:

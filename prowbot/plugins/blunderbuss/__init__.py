@@ -27,7 +27,7 @@ from prowbot.plugins.review.owners import OWNERS_NEEDS, base_owners
 log = structlog.get_logger()
 
 MAX_BUSY = 20  # after so many busy people, the next are asked regardless
-_CC = re.compile(r"/(un)?cc(\s|$)", re.IGNORECASE)
+_CC = re.compile(r"/(un|auto-)?cc(\s|$)", re.IGNORECASE)
 
 
 class AwaitedStatus(Options):
@@ -94,10 +94,13 @@ async def on_ready(ctx: Context, event: Event) -> Effects:
 
 @plugin.rule(on=PULL_REQUESTS)
 async def track_answers(ctx: Context) -> Effects:
-    for request in await ctx.records(ReviewRequest):
-        is_open = ctx.item.state is State.OPEN and request.reviewer in ctx.pull.reviewers
-        if request.open != is_open:
-            yield Save(replace(request, open=is_open))
+    requests = await ctx.records(ReviewRequest)
+    for request in requests:
+        if request.open and not (ctx.item.state is State.OPEN and request.reviewer in ctx.pull.reviewers):
+            yield Save(replace(request, open=False))
+    # GitHub forgets a request once it is answered, and those whom others asked must not be asked again either.
+    for name in sorted(ctx.pull.reviewers - {request.reviewer for request in requests}):
+        yield Save(ReviewRequest(reviewer=name, open=False))
 
 
 async def _request(ctx: Context, in_addition: bool) -> Effects:

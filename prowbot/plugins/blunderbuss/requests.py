@@ -1,4 +1,4 @@
-"""The review requests that we have made, so that the work can be spread."""
+"""Who has been asked for a review, so that nobody is asked twice and the work can be spread."""
 
 from sqlalchemy import Connection, Index, PrimaryKeyConstraint, func, select
 from sqlalchemy.orm import Mapped
@@ -14,7 +14,7 @@ class ReviewRequest(Record, kw_only=True):
     )
 
     reviewer: Mapped[str]
-    open: Mapped[bool]  # not answered or withdrawn, on a pull request that is open
+    open: Mapped[bool]  # our own choice, and since then not answered, withdrawn or closed
 
 
 def open_requests(connection: Connection) -> dict[str, int]:

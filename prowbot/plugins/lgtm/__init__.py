@@ -13,12 +13,13 @@ from prowbot.engine.plugin import Effects, Plugin
 from prowbot.model.effects import Refuse, SetAssignee, SetComment, SetLabel, SetReviewer
 from prowbot.model.events import LabeledByHand, Pushed, Retargeted, Reviewed
 from prowbot.model.items import ReviewState, State, is_app
-from prowbot.model.markdown import code
+from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.lgtm.adoption import LGTM, past_lgtms
-from prowbot.plugins.lgtm.keeping import diff_if_kept, head_of_diff, reason_to_keep, tree_comment, tree_if_stored
+from prowbot.plugins.lgtm.keeping import diff_if_kept, reason_to_keep, tree_comment, tree_if_stored
 from prowbot.plugins.lgtm.options import OPTIONS
-from prowbot.plugins.lgtm.rights import reviewers
+from prowbot.plugins.lgtm.rights import has_lost_access, reviewers
 from prowbot.plugins.review.approvals import approval, moved_on
+from prowbot.plugins.review.fingerprint import head_of_diff
 from prowbot.plugins.review.history import unheard_removals
 from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant, lapse, standing, withdrawal
 from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
@@ -96,9 +97,16 @@ async def on_move(ctx: Context, move: Retargeted | Pushed) -> Effects:
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def show(ctx: Context) -> Effects:
     removals = await unheard_removals(ctx, Kind.LGTM, LGTM)
+    grants = await standing(ctx, Kind.LGTM, *removals)
+    leavers = [login for login, entry in grants.items() if await has_lost_access(ctx, entry)]
+    removals += [lapse(ctx, grants[login], Cause.LOST_ACCESS) for login in leavers]
     for removal in removals:
         yield Save(removal)
+
     givers = await _givers(ctx, *removals)
+    if leavers and not givers:
+        why = f"{code_listing(leavers)} can no longer review here"
+        yield SetComment(LGTM, f"`lgtm` was removed, because {why}. Another reviewer can give it with `/lgtm`.")
     yield SetLabel(LGTM, bool(givers), because=", ".join(givers) or "nobody has given it for this commit")
 
 

@@ -41,9 +41,3 @@ def tree_comment(tree: str) -> str:
 
 async def diff_if_kept(ctx: Context) -> str | None:
     return await fingerprint(ctx) if ctx.options(REVIEW).keep_lgtm_on_same_diff else None
-
-
-async def head_of_diff(ctx: Context) -> None:
-    """As a need. GitHub shows only the newest head's diff, which may be a push ahead of the webhook."""
-    if ctx.options(REVIEW).keep_lgtm_on_same_diff:
-        await facts.fresh_pull(ctx)

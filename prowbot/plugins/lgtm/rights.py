@@ -5,6 +5,7 @@ import asyncio
 from prowbot.engine import facts
 from prowbot.engine.access import permission
 from prowbot.engine.context import Context
+from prowbot.plugins.review.ledger import Cause, Entry
 from prowbot.plugins.review.owners import base_owners, skips_collaborators
 
 
@@ -22,3 +23,12 @@ async def may_review(ctx: Context, login: str) -> bool:
         return True
     # A broken file names nobody, and its repair needs an lgtm too.
     return bool(owners.problems) and await facts.can_write(ctx, login)
+
+
+async def has_lost_access(ctx: Context, lgtm: Entry) -> bool:
+    """For a rule, so it asks GitHub only about someone whom our list of collaborators lacks."""
+    may_be_prows = lgtm.adopted and lgtm.cause is Cause.LABEL  # whose account is likely to be retired
+    if skips_collaborators(ctx) or may_be_prows or not lgtm.subject or lgtm.subject == ctx.actor:
+        return False
+    is_listed = lgtm.subject in await facts.collaborators(ctx)
+    return not (is_listed or await facts.confirmed_collaborator(ctx, lgtm.subject))

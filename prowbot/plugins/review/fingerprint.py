@@ -8,6 +8,14 @@ from functools import partial
 from prowbot.engine import facts
 from prowbot.engine.context import Context
 from prowbot.model.items import ChangedFile
+from prowbot.plugins.review.options import REVIEW
+
+
+async def head_of_diff(ctx: Context) -> None:
+    """As a need. GitHub shows only the newest head's diff, which may be a push ahead of the webhook."""
+    options = ctx.options(REVIEW)
+    if options.keep_lgtm_on_same_diff or options.withdraw_approval_on_change:
+        await facts.fresh_pull(ctx)
 
 
 async def fingerprint(ctx: Context, includes: Callable[[str], bool] = lambda path: True) -> str | None:

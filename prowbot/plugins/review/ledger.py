@@ -31,6 +31,7 @@ class Cause(StrEnum):
     AUTHORSHIP = "authorship"
     PUSH = "push"
     NEW_BASE = "new_base"
+    LOST_ACCESS = "lost_access"
     SAME_TREE = "same_tree"  # this and the next two carry an lgtm over a push
     SAME_DIFF = "same_diff"
     TRUSTED_AUTHOR = "trusted_author"
@@ -76,7 +77,7 @@ def withdrawal(
 
 
 def lapse(ctx: Context, ended: Entry, cause: Cause) -> Entry:
-    """Ends a grant because the pull request has moved, whichever of the two GitHub dates later."""
+    """Ends a grant because the pull request or its giver has moved on, whichever of the two GitHub dates later."""
     origin = Origin(actor=ctx.origin.actor, stamp=Stamp(max(ctx.origin.stamp.at, ended.at)))
     return withdrawal(ctx, ended.kind, cause, ended.subject, origin)
 

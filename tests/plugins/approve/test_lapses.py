@@ -1,6 +1,6 @@
 import pytest
 
-from tests.plugins.review.conversation import ledger, newest_first, review_option
+from tests.plugins.review.conversation import ledger, newest_first, notice, review_option
 
 pytestmark = review_option("withdraw_approval_on_change")
 
@@ -14,6 +14,10 @@ async def test_a_push_withdraws_only_the_approval_whose_files_it_changes(bot, re
 
     assert pull.labels == set()
     assert await ledger(bot, "approval") == ["+erin authorship", "+bob command", "+carol review", "-carol push"]
+    assert "A push withdrew the approval of `carol`, as their files may have changed." in notice(bot, pull)
+
+    await carol.comment(pull, "/approve\n/approve cancel")
+    assert "withdrew" not in notice(bot, pull)
 
 
 async def test_a_clean_rebase_withdraws_nothing(repo, pull, alice, bob, erin):

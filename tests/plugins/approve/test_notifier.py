@@ -135,3 +135,37 @@ async def test_three_thousand_long_paths_in_many_areas_fit(bot, repo, alice, eri
     assert re.search(r"and \d+ more groups of files.*</details>", body, re.DOTALL)
     assert "@" not in outside_code(body)
     assert re.fullmatch(r'<!-- META={"approvers":\["(bob|carol)"\]} -->', body.splitlines()[-1])
+
+
+@pytest.mark.config(
+    prowbot_yaml="review: {acme: {min_approvers: [{paths: [api], count: 2}, {paths: [key], count: 3}]}}"
+)
+async def test_it_counts_towards_a_quorum_and_says_when_there_can_be_none(bot, pull, alice, bob, erin):
+    assert "⏳ api/OWNERS: needs 2 approvers, and has none. Ask bob or alice." in as_read(notice(bot, pull))
+
+    await bob.comment(pull, "/approve")
+    await bob.review(pull, "approve")
+    assert "⏳ api/OWNERS: needs 2 approvers, and has bob. Ask alice." in as_read(notice(bot, pull))
+    assert pull.label_history == []
+
+    await alice.comment(pull, "/approve")
+    assert pull.labels == {"approved"}
+
+    await erin.push(pull, {"api/key.pem": "x"})
+    assert "needs 3 approvers, but only `alice` and `bob` can approve." in notice(bot, pull)
+    assert pull.labels == set()
+
+
+@pytest.mark.config(
+    prowbot_yaml="review: {acme: {writers_approve_without_owners: true, min_approvers: [{paths: [.], count: 2}]}}",
+    files={"OWNERS": None},
+)
+async def test_a_quorum_holds_for_writers_too(bot, repo, bob, carol, erin):
+    pull = await erin.open_pull(repo)
+    assert "needs 2 people with write access, and has none" in notice(bot, pull)
+
+    await bob.comment(pull, "/approve")
+    assert "needs 2 people with write access, and has `bob`" in notice(bot, pull)
+
+    await carol.comment(pull, "/approve")
+    assert pull.labels == {"approved"}
