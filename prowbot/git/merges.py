@@ -1,0 +1,61 @@
+"""Three-way merges of trees, in the object store alone."""
+
+import asyncio
+import shutil
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+
+from prowbot.git import commits
+from prowbot.git.program import Git, shown, uninterrupted
+
+SCRATCH_PREFIX = "scratch-"
+
+
+@dataclass(frozen=True, slots=True)
+class Merged:
+    tree: str  # with markers, if it is not clean
+    is_clean: bool
+    conflicts: tuple[str, ...]
+
+
+class Merger:
+    def __init__(self, git: Git, attributes: Path) -> None:
+        self._git = git
+        self._attributes = attributes
+
+    async def merge(self, ours: str, theirs: str) -> Merged:
+        options = ("--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories")
+        result = await self._git.run(
+            "merge-tree", *options, "--end-of-options", ours, theirs, work_tree=self._attributes
+        )
+        if result.code > 1 or not result.output:
+            raise self._git.failure(result.errors)
+
+        # A file that is in the way of a directory is reported under the name that it was moved to.
+        tree, *paths = shown(result.output).split("\0")[:-1]
+        names = {path.removesuffix(f"~{ours}").removesuffix(f"~{theirs}") for path in paths}
+        return Merged(tree, not result.code, tuple(sorted(names)))
+
+    async def apply(self, base: Sequence[str], tip: str, tree: str) -> Merged:
+        """Applies to `tree` what changed from `base` (an ancestor, or none for a root commit) to `tip`."""
+        # Before git 2.40, the only way to name the merge base is to make it one.
+        return await self.merge(await commits.scaffold(self._git, tree, base), tip)
+
+
+@asynccontextmanager
+async def merging_into(git: Git, commit: str) -> AsyncIterator[Merger]:
+    """Merges as in a checkout of `commit`, by way of a folder that holds only its .gitattributes files.
+
+    So `merge=union` and `binary` count. No program can run: a custom driver or filter needs config, and there is none.
+    """
+    folder = Path(mkdtemp(prefix=SCRATCH_PREFIX, dir=git.folder))
+    try:
+        result = await git.run("restore", f"--source={commit}", "--", ":(glob)**/.gitattributes", work_tree=folder)
+        if result.code and "did not match any file" not in result.errors:
+            raise git.failure(result.errors)
+        yield Merger(git, folder)
+    finally:
+        await uninterrupted(asyncio.to_thread(shutil.rmtree, folder))

@@ -1,0 +1,104 @@
+"""What can be done with an open mirror. Commits are named by their full ids; one that is lacking is fetched."""
+
+import asyncio
+import hashlib
+import re
+from http import HTTPStatus
+
+from prowbot.git import changes, commits, files, picks, remotes
+from prowbot.git.changes import Change
+from prowbot.git.commits import Identity
+from prowbot.git.folder import FETCHED
+from prowbot.git.picks import Conflict, Empty, Picked
+from prowbot.git.program import Git
+from prowbot.git.remotes import Remote
+from prowbot.model.clock import Clock
+from prowbot.model.errors import Refused
+from prowbot.model.items import ChangedFile
+
+COMMIT_ID = re.compile(r"[0-9a-f]{40}")
+PLAUSIBLE_BRANCH = re.compile(r"(?!-|HEAD$)[^\0\ud800-\udfff]{1,1000}")
+
+
+class Mirror:
+    """The commits that it makes, and a trial's `Change`, are only sure to last until it is closed."""
+
+    def __init__(self, git: Git, remote: Remote, clock: Clock) -> None:
+        self._git = git
+        self._remote = remote
+        self._clock = clock
+        self._fetching = asyncio.Lock()
+
+    async def fetch_branch(self, name: str, remote: Remote | None = None) -> str | None:
+        """The branch's tip, or None if there is no such branch. `remote` is a fork."""
+        if not await self._is_branch_name(name):
+            return None
+        return await self._fetch(remote or self._remote, f"refs/heads/{name}")
+
+    async def fetch_pull(self, number: int) -> str:
+        head = await self._fetch(self._remote, f"refs/pull/{number:d}/head")
+        if not head:
+            raise Refused(f"the repository has no refs/pull/{number}/head", HTTPStatus.NOT_FOUND)
+        return head
+
+    async def has(self, commit: str) -> bool:
+        if not COMMIT_ID.fullmatch(commit):
+            return False
+        return await self._git.words("cat-file", "--batch-check=%(objecttype)", stdin=commit.encode()) == ["commit"]
+
+    async def changed_files(self, base: str, head: str) -> tuple[ChangedFile, ...]:
+        """As GitHub lists a pull request's files, but with no cap and no `patch_digest`."""
+        await self._need(base, head)
+        return await files.changed(self._git, await changes.fork_point(self._git, base, head), head)
+
+    async def what_merged(self, merge_sha: str, pull_head: str, commit_count: int | None) -> Change:
+        """`commit_count` is GitHub's. Only a fast-forward needs it, and is refused without it."""
+        await self._need(merge_sha, pull_head)
+        return await changes.what_merged(self._git, merge_sha, pull_head, commit_count)
+
+    async def what_would_merge(self, base: str, pull_head: str) -> Change:
+        await self._need(base, pull_head)
+        return await changes.what_would_merge(self._git, base, pull_head)
+
+    async def pick(self, change: Change, onto: str, committer: Identity) -> Picked | Empty | Conflict:
+        await self._need(onto, change.tip)
+        return await picks.pick(self._git, change, onto, committer.at(self._clock.now()))
+
+    async def committed_only_by(self, identity: Identity, tip: str, since: str) -> bool:
+        await self._need(tip, since)
+        return all(commit.committer == bytes(identity) for commit in await commits.between(self._git, since, tip))
+
+    async def push(self, commit: str, branch: str, expected: str | None, remote: Remote | None = None) -> None:
+        """Sets the branch, if it is still at `expected` (None: if it does not exist). Safe to repeat."""
+        if not await self._is_branch_name(branch):
+            raise Refused(f"git does not accept {branch[:100]!r} as the name of a branch", HTTPStatus.BAD_REQUEST)
+        if expected is not None:
+            _check_id(expected)
+        await self._need(commit)
+        await remotes.push(self._git, remote or self._remote, commit, f"refs/heads/{branch}", expected)
+
+    async def _is_branch_name(self, name: str) -> bool:
+        if not PLAUSIBLE_BRANCH.fullmatch(name):
+            return False
+        return not (await self._git.run("check-ref-format", f"refs/heads/{name}")).code
+
+    async def _need(self, *wanted: str) -> None:
+        for commit in wanted:
+            _check_id(commit)
+            if not await self.has(commit) and await self._fetch(self._remote, commit) != commit:
+                raise Refused(f"the repository has no commit {commit}", HTTPStatus.NOT_FOUND)
+
+    async def _fetch(self, remote: Remote, source: str) -> str | None:
+        # Under a digest, `a` cannot clash with a later `a/b`, nor a fork's branch with ours.
+        ref = f"{FETCHED}/{hashlib.sha256(f'{remote.url} {source}'.encode()).hexdigest()}"
+        async with self._fetching:
+            if not await remotes.fetch(self._git, remote, source, ref):
+                return None
+            (self._git.folder / ref).touch()  # the refs that were asked for last are kept
+            [tip, kind] = await self._git.words("for-each-ref", "--format=%(objectname) %(objecttype)", ref)
+        return tip if kind == "commit" else None
+
+
+def _check_id(commit: str) -> None:
+    if not COMMIT_ID.fullmatch(commit):
+        raise Refused(f"{commit[:100]!r} is not the full id of a commit", HTTPStatus.BAD_REQUEST)

@@ -1,0 +1,84 @@
+"""Cherry-picks a change onto a commit, with no checkout."""
+
+from dataclasses import dataclass
+
+from prowbot.git import commits, messages
+from prowbot.git.changes import Change
+from prowbot.git.commits import Commit
+from prowbot.git.merges import Merger, merging_into
+from prowbot.git.program import Git
+
+MAX_STEPS = 1000  # more commits than this are picked as one
+
+
+@dataclass(frozen=True, slots=True)
+class Picked:
+    commit: str
+
+
+@dataclass(frozen=True, slots=True)
+class Empty:
+    """The branch has the change already."""
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    files: tuple[str, ...]
+    commit: str  # on top of the target: the whole change, with conflict markers
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    tree: str
+    author: bytes
+    message: bytes
+
+
+async def pick(git: Git, change: Change, onto: str, committer: bytes) -> Picked | Empty | Conflict:
+    start = (await commits.read(git, onto)).tree
+    async with merging_into(git, onto) as merger:
+        whole = await merger.apply([change.base], change.tip, start)
+        if whole.is_clean and whole.tree == start:
+            return Empty()
+
+        # A series is right as git picks it, commit by commit. Other commits only count if they add up to the whole.
+        steps = await _one_by_one(merger, change.commits, start) if whole.is_clean or change.is_series else None
+
+    if steps is not None and change.is_series:
+        if not steps or steps[-1].tree == start:
+            return Empty()
+        return Picked(await _commit(git, steps, onto, committer))
+    if steps and steps[-1].tree == whole.tree:
+        return Picked(await _commit(git, steps, onto, committer))
+
+    commit = await _commit(git, [await _as_one(git, change, whole.tree)], onto, committer)
+    return Picked(commit) if whole.is_clean else Conflict(whole.conflicts, commit)
+
+
+async def _one_by_one(merger: Merger, own: tuple[Commit, ...], tree: str) -> list[_Step] | None:
+    """None if that cannot be done. Commits that change nothing are left out."""
+    if len(own) > MAX_STEPS:
+        return None
+
+    steps = []
+    for commit in own:
+        merged = await merger.apply(commit.parents, commit.sha, tree)
+        if not merged.is_clean:
+            return None
+        if merged.tree != tree:
+            steps.append(_Step(merged.tree, commit.authorship, messages.picked(commit)))
+        tree = merged.tree
+    return steps
+
+
+async def _as_one(git: Git, change: Change, tree: str) -> _Step:
+    own = change.commits or (await commits.read(git, change.tip),)
+    merge = change.merge if change.commits else None
+    message = messages.picked(own[0]) if len(own) == 1 and not merge else messages.combined(own, merge)
+    return _Step(tree, own[0].authorship, message)
+
+
+async def _commit(git: Git, steps: list[_Step], parent: str, committer: bytes) -> str:
+    for step in steps:
+        parent = await commits.write(git, step.tree, [parent], step.author, committer, step.message)
+    return parent

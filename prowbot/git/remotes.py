@@ -1,0 +1,105 @@
+"""Fetches and pushes: how the token travels, and whether a failure is for now or for good."""
+
+import re
+from base64 import b64encode
+from dataclasses import dataclass, field
+from http import HTTPStatus
+
+from prowbot.git.program import REASON_LENGTH, Git, Result, shown
+from prowbot.model.errors import Refused, Unavailable
+
+FETCH_SECONDS = 1800.0
+PUSH_SECONDS = 600.0
+SILENT_SECONDS = 120
+
+NO_SUCH_REF = re.compile(r"^fatal: (couldn't find remote ref|remote error: upload-pack: not our ref)", re.MULTILINE)
+HTTP_ERROR = re.compile(r"The requested URL returned error: (\d{3})")
+PASSING_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+REFUSALS = {
+    r"could not read Username|Authentication failed": HTTPStatus.UNAUTHORIZED,
+    r"repository '.*' not found|does not appear to be a git repository": HTTPStatus.NOT_FOUND,
+    r"transport '.*' not allowed|strange (pathname|hostname)": HTTPStatus.BAD_REQUEST,
+}
+DAMAGE = re.compile(
+    r"^(error|fatal): (.*(corrupt|bad object|bad tree|inflate|unresolved delta|necessary objects)|object file "
+    r"|unable to read [0-9a-f]{40}|Could not read [0-9a-f]{40})",
+    re.MULTILINE,
+)
+REJECTION = re.compile(r"^!\t[^\t]*\t\[(?:remote )?rejected\] \((.*)\)$", re.MULTILINE)
+SERVER_FAULT = re.compile(r"Internal Server Error|failure|unpacker error")
+
+
+@dataclass(frozen=True, slots=True)
+class Remote:
+    url: str
+    token: str | None = field(default=None, repr=False)
+
+
+async def fetch(git: Git, remote: Remote, source: str, ref: str) -> bool:
+    """Stores a full ref or a commit of the remote as `ref`. False if the remote has no such thing."""
+    options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+    result = await _run(git, remote, FETCH_SECONDS, "fetch", *options, refspec=f"+{source}:{ref}")
+    if result.code and not NO_SUCH_REF.search(result.errors):
+        raise _failure(git, result.errors)
+    return not result.code
+
+
+async def push(git: Git, remote: Remote, commit: str, ref: str, expected: str | None) -> None:
+    lease = f"--force-with-lease={ref}:{expected or ''}"
+    result = await _run(git, remote, PUSH_SECONDS, "push", "--porcelain", lease, refspec=f"{commit}:{ref}")
+    if not result.code:
+        return
+
+    rejection = REJECTION.search(shown(result.output))
+    if not rejection:
+        raise _failure(git, result.errors)
+
+    cause = rejection[1]
+    if cause == "stale info":
+        raise Refused("the branch is not as it was when we last read it (stale info)", HTTPStatus.CONFLICT)
+
+    remarks = [line for line in result.errors.splitlines() if line.startswith("remote:")]
+    reason = _reason([cause, *remarks])
+    if SERVER_FAULT.fullmatch(cause):
+        raise Unavailable(reason)
+    raise Refused(reason, HTTPStatus.FORBIDDEN)
+
+
+async def _run(git: Git, remote: Remote, seconds: float, *command: str, refspec: str) -> Result:
+    config = {"http.followRedirects": "false", "http.lowSpeedLimit": "1", "http.lowSpeedTime": str(SILENT_SECONDS)}
+    secrets = []
+    if remote.token:
+        credentials = b64encode(f"x-access-token:{remote.token}".encode()).decode()
+        config[f"http.{remote.url}.extraHeader"] = f"Authorization: Basic {credentials}"
+        secrets = [credentials, remote.token]
+
+    result = await git.run(*command, "--end-of-options", remote.url, refspec, config=config, seconds=seconds)
+
+    # A server or a proxy may repeat the request in its complaint.
+    output, errors = result.output, result.errors
+    for secret in secrets:
+        output = output.replace(secret.encode(), b"***")
+        errors = errors.replace(secret, "***")
+    return Result(result.code, output, errors)
+
+
+def _failure(git: Git, errors: str) -> Exception:
+    reason = _reason(errors.splitlines())
+    if answer := HTTP_ERROR.search(errors):
+        status = int(answer[1])
+        passing = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in PASSING_STATUSES
+        return Unavailable(reason) if passing else Refused(reason, status)
+
+    for pattern, status in REFUSALS.items():
+        if re.search(pattern, errors):
+            return Refused("the token is missing or was not accepted" if status == 401 else reason, status)
+
+    # Git also speaks of corruption when it is the remote's, which a new mirror would not cure.
+    if DAMAGE.search(errors) and not git.is_new and "on the remote side" not in errors:
+        return git.failure(errors)
+    return Unavailable(reason)
+
+
+def _reason(lines: list[str]) -> str:
+    bare = (re.sub(r"^((remote|fatal|error): *)+", "", line).strip().rstrip(".") for line in lines)
+    return "; ".join(dict.fromkeys(filter(None, bare)))[:REASON_LENGTH]
