@@ -1,10 +1,11 @@
 """Someone who uses the stand-in GitHub. An action that GitHub would refuse them raises ApiError."""
 
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from prowbot.simulator.git.bare import DEFAULT_BRANCH
 from prowbot.simulator.git.objects import Files
-from prowbot.simulator.github import branches, comments, issues, labels, pulls, pushes, reviews, statuses
+from prowbot.simulator.github import branches, comments, issues, labels, merging, pulls, pushes, reviews, statuses
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account
 from prowbot.simulator.repo import Repo
@@ -51,17 +52,26 @@ class Person:
     async def open_pull(
         self,
         repo: Repo,
-        files: Files | None = None,
+        files: Files | Sequence[Files] | None = None,
         title: str = "Make it better",
         body: str = "",
         base: str = DEFAULT_BRANCH,
         draft: bool = False,
+        head: str | None = None,
     ) -> Thread:
-        """Propose one commit from this person's fork. Without `files`, it adds a file at the top level."""
+        """Propose the existing branch `head`, or else `files` from this person's fork.
+
+        A list of files makes a commit of each. With none, one commit adds a file at the top level.
+        """
+        if head and files is not None:
+            raise ValueError("give either files or the head branch that has them")
+        commits = [files] if isinstance(files, Mapping) else files
+
         async with self._turns.take():
-            pull = pulls.propose(self._hub, repo.record, self.account, files, title, base)
-            pull.draft = draft
-            issue = issues.create(self._hub, repo.record, self.account, title, body, pull)
+            head = head or pulls.propose(self._hub, repo.record, self.account, commits, title, base)
+            issue = pulls.create(
+                self._hub, repo.record, self.account, title=title, body=body, head=head, base=base, draft=draft
+            )
         return Thread(issue, self._hub)
 
     async def comment(self, thread: Thread, text: str) -> Comment:
@@ -154,6 +164,11 @@ class Person:
         async with self._turns.take():
             pushes.rebase(self._hub, pull.record, self.account)
 
+    async def merge_base_into(self, pull: Thread) -> None:
+        """Bring the branch up to date with a merge commit."""
+        async with self._turns.take():
+            pushes.merge_base_into(self._hub, pull.record, self.account)
+
     async def force_push(self, pull: Thread, sha: str) -> None:
         async with self._turns.take():
             pushes.move_head(self._hub, pull.record, self.account, sha)
@@ -166,9 +181,9 @@ class Person:
         async with self._turns.take():
             pulls.set_draft(self._hub, pull.record, self.account, draft)
 
-    async def merge(self, pull: Thread) -> None:
+    async def merge(self, pull: Thread, method: merging.Method = "merge") -> None:
         async with self._turns.take():
-            pulls.merge(self._hub, pull.record, self.account)
+            merging.merge(self._hub, pull.record, self.account, method)
 
     async def commit(self, repo: Repo, files: Files, branch: str = DEFAULT_BRANCH) -> str:
         """Push a commit straight to a branch, and return its sha."""

@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prowbot.simulator.git import history
 from prowbot.simulator.git.bare import DEFAULT_BRANCH
-from prowbot.simulator.github import labels, records, shapes
+from prowbot.simulator.git.objects import Commit, Files
+from prowbot.simulator.github import branches, labels, records, shapes
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.turns import Turns
+from prowbot.simulator.views import Thread
 
 if TYPE_CHECKING:
     from prowbot.simulator.person import Person
@@ -31,11 +34,56 @@ class Repo:
         """The bare git repository."""
         return self.record.git.path
 
+    @property
+    def clone_url(self) -> str:
+        return self.record.clone_url
+
+    @property
+    def allow_forking(self) -> bool:
+        return self.record.allow_forking
+
+    @allow_forking.setter
+    def allow_forking(self, allowed: bool) -> None:
+        self.record.allow_forking = allowed
+
+    @property
+    def threads(self) -> list[Thread]:
+        """Its issues and pull requests, oldest first."""
+        return [Thread(issue, self._hub) for issue in self.record.issues.values()]
+
+    @property
+    def branches(self) -> dict[str, str]:
+        """The tip of each branch, as it is now."""
+        return dict(self.record.git.branches)
+
     def tip(self, branch: str = DEFAULT_BRANCH) -> str:
         return self.record.git.branches[branch]
 
-    def create_branch(self, name: str) -> None:
-        self.record.git.set_branch(name, self.tip())
+    def files(self, ref: str = DEFAULT_BRANCH) -> dict[str, bytes]:
+        """Every file at a branch or sha, by path."""
+        objects = self.record.git.objects
+        tree = objects.commits[self.branches.get(ref, ref)].tree
+        return {path: objects.content(entry) for path, entry in objects.walk(tree) if not entry.is_directory}
+
+    def log(self, ref: str = DEFAULT_BRANCH) -> list[Commit]:
+        """The history of a branch or sha, newest first."""
+        objects = self.record.git.objects
+        return [objects.commits[sha] for sha in reversed(history.ancestry(objects, self.branches.get(ref, ref)))]
+
+    def create_branch(self, name: str, files: Files | None = None) -> None:
+        """Branch off the default branch, with one more commit if there are `files`."""
+        sha = self.tip()
+        if files:
+            sha = branches.write_commit(self._hub, self.record, self.record.owner, sha, files, f"Start {name}")
+        self.record.git.set_branch(name, sha)
+
+    def fork(self, person: "Person", name: str | None = None) -> "Repo":
+        """The person's fork, made now under this name if there is none."""
+        return Repo(self._hub.fork(self.record, person.account, name), self._hub, self._turns)
+
+    def refuse_pushes(self, reason: str | None) -> None:
+        """Have a hook decline every `git push` with this reason. None takes the hook away."""
+        self.record.git.refuse_pushes(reason)
 
     def add_member(self, person: "Person", level: records.Level = "write") -> None:
         """Make the person a member of the organisation, with this access to the repository."""
@@ -61,12 +109,27 @@ class Repo:
         """Take away the person's access, and their place in the organisation and its teams."""
         async with self._turns.take():
             self.record.collaborators.pop(person.account, None)
-            self.record.org.members.discard(person.account)
-            for team in self.record.org.teams.values():
-                team.members.discard(person.account)
+            self.record.org.remove_member(person.account)
 
             payload = {"action": "removed", "member": shapes.user(person.account)}
             self._hub.emit("member", self.record, self.record.org, payload)
+
+    async def remove_member(self, person: "Person") -> None:
+        """Take the person out of the organisation and all its repositories. Only `organization` is sent."""
+        org = self.record.org
+        async with self._turns.take():
+            org.remove_member(person.account)
+            for repo in self._hub.repos.values():
+                if repo.owner is org:
+                    repo.collaborators.pop(person.account, None)
+
+            membership = {"user": shapes.user(person.account), "role": "member", "state": "inactive"}
+            self._hub.emit_for_org("organization", org, org, {"action": "member_removed", "membership": membership})
+
+    async def delete_branch(self, name: str) -> None:
+        """This closes the pull requests from it and onto it."""
+        async with self._turns.take():
+            branches.delete(self._hub, self.record, self.record.owner, name)
 
     async def create_label(self, name: str) -> None:
         async with self._turns.take():

@@ -19,6 +19,7 @@ from prowbot.simulator.github.rate_limits import RateLimits, Resource
 from prowbot.simulator.github.records import Label
 from prowbot.simulator.github.routes import ROUTES
 from prowbot.simulator.github.server import Server
+from prowbot.simulator.github.smart_http import STEPS
 from prowbot.simulator.github.webhooks import Delivery, Idle
 from prowbot.simulator.person import Person
 from prowbot.simulator.repo import Repo
@@ -176,7 +177,8 @@ class Simulator:
 def _selector(method: str, route: str) -> Selector:
     """A mistyped route would match nothing, and the test would pass without its fault."""
     selector = Selector(method, route)
-    if not any(selector.matches(known.method, known.template) for known in ROUTES):
-        templates = "\n".join(f"{known.method} {known.template}" for known in ROUTES)
+    known = [*((each.method, each.template) for each in ROUTES), *STEPS]
+    if not any(selector.matches(*each) for each in known):
+        templates = "\n".join(" ".join(each) for each in known)
         raise ValueError(f"no route matches {method} {route}; the routes are:\n{templates}")
     return selector

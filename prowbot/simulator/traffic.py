@@ -13,7 +13,7 @@ GATE_TIMEOUT = 20  # real seconds; it only turns a test that would hang into one
 @dataclass
 class Call:
     method: str
-    route: str  # such as "/repos/{repo}/issues/{number}/labels"
+    route: str  # such as "/repos/{repo}/issues/{number}/labels" or "git push"
     path: str
     status: int | None = None  # None until it is answered
     body: Any = None  # the JSON that was sent

@@ -77,6 +77,34 @@ class Thread:
         return self.record.title
 
     @property
+    def body(self) -> str:
+        return self.record.body
+
+    @property
+    def author(self) -> str:
+        return self.record.author.login
+
+    @property
+    def is_pull(self) -> bool:
+        return self.record.pull is not None
+
+    @property
+    def draft(self) -> bool:
+        return self.record.as_pull.draft
+
+    @property
+    def base(self) -> str:
+        return self.record.as_pull.base_ref
+
+    @property
+    def head_ref(self) -> str:
+        return self.record.as_pull.head_ref
+
+    @property
+    def head_repo(self) -> str:
+        return self.record.as_pull.head_repo.full_name
+
+    @property
     def state(self) -> str:
         """One of "open", "closed" and "merged"."""
         return "merged" if self.record.is_merged else self.record.state

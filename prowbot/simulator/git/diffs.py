@@ -21,9 +21,10 @@ class Change:
     previous_path: str | None = None
 
 
-def edits(objects: Objects, before: str, after: str) -> Edits:
-    """The files that differ between two commits."""
-    return _compare(objects, objects.commits[before].tree, objects.commits[after].tree, prefix="")
+def edits(objects: Objects, before: str | None, after: str) -> Edits:
+    """The files that differ between two commits. Before a root commit there is None."""
+    old_tree = objects.commits[before].tree if before else None
+    return _compare(objects, old_tree, objects.commits[after].tree, prefix="")
 
 
 def changes(objects: Objects, before: str, after: str) -> list[Change]:
@@ -81,8 +82,8 @@ def _change(objects: Objects, path: str, status: str, old: Entry | None, new: En
     shown = new or old
     assert shown is not None
     lines = _patch(
-        before=objects.blobs[old.sha] if old else b"",
-        after=objects.blobs[new.sha] if new else b"",
+        before=objects.content(old) if old else b"",
+        after=objects.content(new) if new else b"",
     )
     return Change(
         path,

@@ -28,6 +28,10 @@ def merge_base(objects: Objects, left: str, right: str) -> str:
     return next(sha for sha in reversed(ancestry(objects, right)) if sha in known)
 
 
+def are_related(objects: Objects, left: str, right: str) -> bool:
+    return not set(ancestry(objects, left)).isdisjoint(ancestry(objects, right))
+
+
 def is_rewrite(objects: Objects, before: str, after: str) -> bool:
     """Whether moving a branch like this takes a force-push."""
     return before not in ancestry(objects, after)

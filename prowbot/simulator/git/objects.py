@@ -1,6 +1,7 @@
 """Git's object database. Objects are kept in memory for reading, and written to disk as loose objects."""
 
 import hashlib
+import os
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ from pathlib import Path
 DIRECTORY = "40000"
 FILE = "100644"
 SYMLINK = "120000"
+SUBMODULE = "160000"
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,12 @@ class Objects:
         self.commits[sha] = Commit(sha, tree, tuple(parents), author, committer, message)
         return sha
 
+    def content(self, entry: Entry) -> bytes:
+        """What a file holds. A submodule reads as it does in a diff."""
+        if entry.mode == SUBMODULE:
+            return f"Subproject commit {entry.sha}\n".encode()
+        return self.blobs[entry.sha]
+
     def walk(self, tree: str, prefix: str = "") -> Iterator[tuple[str, Entry]]:
         """Every file and directory under a tree, by path."""
         for name, entry in self.trees[tree].items():
@@ -121,9 +129,9 @@ class Objects:
 
     def _write_directory(self, entries: dict[str, Entry]) -> str:
         # Git sorts a directory as if its name ended in a slash.
-        names = sorted(entries, key=lambda name: f"{name}/" if entries[name].is_directory else name)
+        names = sorted(entries, key=lambda name: os.fsencode(f"{name}/" if entries[name].is_directory else name))
         ordered = {name: entries[name] for name in names}
-        rows = [f"{entry.mode} {name}\0".encode() + bytes.fromhex(entry.sha) for name, entry in ordered.items()]
+        rows = [os.fsencode(f"{entry.mode} {name}\0") + bytes.fromhex(entry.sha) for name, entry in ordered.items()]
 
         sha = self._store("tree", b"".join(rows))
         self.trees[sha] = ordered
@@ -132,8 +140,8 @@ class Objects:
     def _store(self, kind: str, data: bytes) -> str:
         framed = f"{kind} {len(data)}\0".encode() + data
         sha = hashlib.sha1(framed).hexdigest()
-        if sha not in self.blobs and sha not in self.trees and sha not in self.commits:
-            folder = self.path / sha[:2]
-            folder.mkdir(exist_ok=True)
-            (folder / sha[2:]).write_bytes(zlib.compress(framed, level=1))
+        file = self.path / sha[:2] / sha[2:]
+        if not file.exists():
+            file.parent.mkdir(exist_ok=True)
+            file.write_bytes(zlib.compress(framed, level=1))
         return sha

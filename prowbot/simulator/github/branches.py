@@ -1,11 +1,14 @@
-"""Commits to a repository's own branches, and their `push` webhooks."""
+"""Moves of a branch, and what follows from them: a `push` webhook, and changes to its pull requests."""
 
 from prowbot.simulator.git import history
-from prowbot.simulator.git.objects import Files
-from prowbot.simulator.github import git_shapes
-from prowbot.simulator.github.errors import not_found
+from prowbot.simulator.git.bare import DEFAULT_BRANCH
+from prowbot.simulator.git.objects import Commit, Files
+from prowbot.simulator.github import git_shapes, issues
+from prowbot.simulator.github.errors import ApiError, not_found
 from prowbot.simulator.github.hub import Hub
-from prowbot.simulator.github.records import Account, Repo
+from prowbot.simulator.github.records import Account, Issue, Repo
+
+NO_COMMIT = "0" * 40
 
 
 def tip(repo: Repo, branch: str) -> str:
@@ -29,19 +32,72 @@ def commit(hub: Hub, repo: Repo, actor: Account, files: Files, branch: str) -> s
 
 
 def move(hub: Hub, repo: Repo, actor: Account, branch: str, after: str) -> None:
-    objects = repo.git.objects
-    before = tip(repo, branch)
-    repo.git.set_branch(branch, after)
+    """Point a branch, which may be new, at a commit."""
+    before = repo.git.branches.get(branch)
+    if before == after:
+        return
 
+    repo.git.set_branch(branch, after)
+    _announce(hub, repo, actor, branch, before, after)
+    for issue in _pulls_from(repo, branch):
+        _synchronize(hub, issue, actor)
+
+
+def delete(hub: Hub, repo: Repo, actor: Account, branch: str) -> None:
+    """The pull requests from the branch and those onto it are closed."""
+    before = tip(repo, branch)
+    if branch == DEFAULT_BRANCH:
+        raise ApiError(422, "Cannot delete the default branch")
+
+    repo.git.delete_branch(branch)
+    _announce(hub, repo, actor, branch, before, None)
+    onto_it = [issue for issue in repo.open_pulls if issue.as_pull.base_ref == branch]
+    for issue in _pulls_from(repo, branch) + onto_it:
+        issues.close(hub, issue, actor)
+
+
+def _pulls_from(repo: Repo, branch: str) -> list[Issue]:
+    home = repo.parent or repo
+    return [issue for issue in home.open_pulls if issue.as_pull.comes_from(repo, branch)]
+
+
+def _synchronize(hub: Hub, issue: Issue, actor: Account) -> None:
+    pull = issue.as_pull
+    objects = issue.repo.git.objects
+    before, after = pull.head_sha, pull.branch_tip
+    if not history.are_related(objects, pull.base_sha, after):
+        issues.close(hub, issue, actor)
+        return
+
+    issue.follow_branches()
+    if history.is_rewrite(objects, before, after):
+        hub.log_event(issue, actor, "head_ref_force_pushed", commit_id=after)
+    hub.announce(issue, actor, "synchronize", before=before, after=after)
+
+
+def _announce(hub: Hub, repo: Repo, actor: Account, branch: str, before: str | None, after: str | None) -> None:
+    if repo.parent:
+        return
+
+    objects = repo.git.objects
+    commits = _new_commits(repo, branch, before, after) if after else []
     payload = {
         "ref": f"refs/heads/{branch}",
-        "before": before,
-        "after": after,
-        "created": False,
-        "deleted": False,
-        "forced": history.is_rewrite(objects, before, after),
-        "commits": [git_shapes.pushed_commit(objects, pushed) for pushed in history.between(objects, before, after)],
-        "head_commit": git_shapes.pushed_commit(objects, objects.commits[after]),
+        "before": before or NO_COMMIT,
+        "after": after or NO_COMMIT,
+        "created": not before,
+        "deleted": not after,
+        "forced": bool(before and after and history.is_rewrite(objects, before, after)),
+        "commits": [git_shapes.pushed_commit(objects, pushed) for pushed in commits],
+        "head_commit": git_shapes.pushed_commit(objects, objects.commits[after]) if after else None,
         "pusher": {"name": actor.login},
     }
     hub.emit("push", repo, actor, payload)
+
+
+def _new_commits(repo: Repo, branch: str, before: str | None, after: str) -> list[Commit]:
+    """A new branch brings only the commits that no other branch has."""
+    objects = repo.git.objects
+    old_tips = [before] if before else [sha for name, sha in repo.git.branches.items() if name != branch]
+    known = {sha for old_tip in old_tips for sha in history.ancestry(objects, old_tip)}
+    return [objects.commits[sha] for sha in history.ancestry(objects, after) if sha not in known]

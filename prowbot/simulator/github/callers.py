@@ -33,6 +33,11 @@ def identify(hub: Hub, authorization: str, *, as_app: bool) -> Caller:
         hub.app.verify(secret)
         return Caller(hub.app.account)
 
+    return holder_of(hub, secret)
+
+
+def holder_of(hub: Hub, secret: str) -> Caller:
+    """Whose token this is: a user's or an installation's."""
     if secret == hub.bot_token:
         return Caller(hub.bot)
     if hub.app and (token := hub.app.tokens.get(secret)) and hub.now() < token.expires_at:

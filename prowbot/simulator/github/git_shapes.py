@@ -1,7 +1,7 @@
 """The JSON that GitHub sends for commits, trees and diffs."""
 
 from prowbot.simulator.git import diffs
-from prowbot.simulator.git.objects import Commit, Entry, Objects, Signature
+from prowbot.simulator.git.objects import SUBMODULE, Commit, Entry, Objects, Signature
 from prowbot.simulator.github import shapes
 from prowbot.simulator.github.records import Json, Repo
 
@@ -21,7 +21,8 @@ def commit(repo: Repo, record: Commit) -> Json:
 
 def pushed_commit(objects: Objects, record: Commit) -> Json:
     """A commit in a `push` webhook, where a rename is a removal and an addition."""
-    edits = sorted(diffs.edits(objects, record.parents[0], record.sha).items())
+    parent = record.parents[0] if record.parents else None
+    edits = sorted(diffs.edits(objects, parent, record.sha).items())
     return {
         "id": record.sha,
         "tree_id": record.tree,
@@ -53,6 +54,8 @@ def tree_entry(objects: Objects, path: str, entry: Entry) -> Json:
     shape = {"path": path, "mode": entry.mode.zfill(6), "sha": entry.sha}
     if entry.is_directory:
         return shape | {"type": "tree"}
+    if entry.mode == SUBMODULE:
+        return shape | {"type": "commit"}
     return shape | {"type": "blob", "size": len(objects.blobs[entry.sha])}
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from prowbot.model.clock import Clock
-from prowbot.simulator.git.bare import DEFAULT_BRANCH, BareRepo
-from prowbot.simulator.git.objects import Objects, Signature
+from prowbot.simulator.git.bare import BareRepo
+from prowbot.simulator.git.objects import Signature
 from prowbot.simulator.github import shapes
 from prowbot.simulator.github.apps import App
 from prowbot.simulator.github.records import Account, Event, Issue, Json, Org, Repo, Stamp
@@ -79,7 +79,7 @@ class Hub:
             )
         return self.orgs[login.lower()]
 
-    def add_repo(self, owner: Account, name: str, shared: Objects | None = None) -> Repo:
+    def add_repo(self, owner: Account, name: str, parent: Repo | None = None) -> Repo:
         full_name = f"{owner.login}/{name}"
         self.repos[full_name.lower()] = Repo(
             **self.stamp(),
@@ -87,28 +87,33 @@ class Hub:
             name=name,
             url=f"{self.api_url}/repos/{full_name}",
             html_url=f"{self.web_url}/{full_name}",
-            git=BareRepo(self._root / f"{full_name}.git", shared),
+            git=BareRepo(self._root / f"{full_name}.git", shared=parent.git.objects if parent else None),
+            parent=parent,
         )
         return self.repos[full_name.lower()]
 
-    def fork(self, repo: Repo, owner: Account) -> Repo:
-        """The owner's fork, made now if there is none."""
+    def fork(self, repo: Repo, owner: Account, name: str | None = None) -> Repo:
+        """The owner's fork, made now if there is none. A name that is taken gets a number."""
         if owner not in repo.forks:
-            is_taken = f"{owner.login}/{repo.name}".lower() in self.repos
-            name = f"{repo.owner.login}-{repo.name}" if is_taken else repo.name
-            fork = self.add_repo(owner, name, shared=repo.git.objects)
-            fork.git.set_branch(DEFAULT_BRANCH, repo.git.branches[DEFAULT_BRANCH])
+            name = name or repo.name
+            names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(1)))
+            free_name = next(each for each in names if f"{owner.login}/{each}".lower() not in self.repos)
+
+            fork = self.add_repo(owner, free_name, parent=repo)
+            for branch, sha in repo.git.branches.items():
+                fork.git.set_branch(branch, sha)
             repo.forks[owner] = fork
         return repo.forks[owner]
 
     def emit(self, event: str, repo: Repo, sender: Account, payload: Json) -> None:
-        envelope = {
-            "repository": shapes.repo(repo),
-            "organization": shapes.user(repo.org),
-            "sender": shapes.user(sender),
-        }
+        """Send a webhook about a repository. A fork has none set up."""
+        if not repo.parent:
+            self.emit_for_org(event, repo.org, sender, payload | {"repository": shapes.repo(repo)})
+
+    def emit_for_org(self, event: str, org: Org, sender: Account, payload: Json) -> None:
+        envelope = {"organization": shapes.user(org), "sender": shapes.user(sender)}
         if self.app:
-            envelope["installation"] = {"id": repo.org.installation_id}
+            envelope["installation"] = {"id": org.installation_id}
         self.webhooks.emit(event, payload | envelope)
 
     def announce(self, issue: Issue, actor: Account, action: str, **details: object) -> None:

@@ -52,9 +52,19 @@ def set_state(hub: Hub, issue: Issue, actor: Account, state: str, reason: str | 
         return
 
     if state == "closed":
-        _close(hub, issue, actor, reason or "completed")
+        close(hub, issue, actor, reason or "completed")
     else:
         _reopen(hub, issue, actor)
+
+
+def close(hub: Hub, issue: Issue, actor: Account, reason: str = "completed") -> None:
+    """Close it whatever the actor's rights, as GitHub does in consequence of something else."""
+    issue.state = "closed"
+    issue.closed_at = hub.now()
+    if not issue.pull:
+        issue.state_reason = reason
+    hub.log_event(issue, actor, "closed")
+    hub.announce(issue, actor, "closed")
 
 
 def assign(hub: Hub, issue: Issue, actor: Account, logins: Iterable[str]) -> None:
@@ -85,18 +95,14 @@ def _check_texts(title: str, body: str) -> None:
     check_length("Issue", "body", body)
 
 
-def _close(hub: Hub, issue: Issue, actor: Account, reason: str) -> None:
-    issue.state = "closed"
-    issue.closed_at = hub.now()
-    if not issue.pull:
-        issue.state_reason = reason
-    hub.log_event(issue, actor, "closed")
-    hub.announce(issue, actor, "closed")
-
-
 def _reopen(hub: Hub, issue: Issue, actor: Account) -> None:
     if issue.is_merged:
         raise invalid("PullRequest", "state", "state cannot be changed. The pull request is merged.")
+    if (pull := issue.pull) and not (
+        pull.head_ref in pull.head_repo.git.branches and pull.base_ref in issue.repo.git.branches
+    ):
+        raise invalid("PullRequest", "state", "state cannot be changed. One of its branches has been deleted.")
+
     issue.state = "open"
     issue.closed_at = None
     if issue.pull:

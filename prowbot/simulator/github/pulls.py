@@ -1,23 +1,62 @@
-"""GitHub's rules for proposing, retargeting and merging pull requests."""
+"""GitHub's rules for opening and retargeting pull requests."""
 
-from prowbot.simulator.git import history, merges
+from collections.abc import Sequence
+
+from prowbot.simulator.git import history
 from prowbot.simulator.git.objects import Files
 from prowbot.simulator.github import branches, issues
-from prowbot.simulator.github.errors import ApiError, invalid
+from prowbot.simulator.github.errors import invalid
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Issue, Pull, Repo
 
 
-def propose(hub: Hub, repo: Repo, actor: Account, files: Files | None, message: str, base: str) -> Pull:
-    """Put one commit on a new branch of the actor's fork, ready to be opened as a pull request."""
+def propose(hub: Hub, repo: Repo, actor: Account, commits: Sequence[Files] | None, title: str, base: str) -> str:
+    """Put commits on a new branch of the actor's fork, and return it as "owner:branch"."""
     branch = f"change-{len(repo.issues) + 1}"
-    if files is None:
-        files = {f"{branch}.txt": f"{branch}\n"}
+    if commits is None:
+        commits = [{f"{branch}.txt": f"{branch}\n"}]
 
     fork = hub.fork(repo, actor)
-    head = branches.write_commit(hub, fork, actor, branches.tip(repo, base), files, message)
+    head = branches.tip(repo, base)
+    for number, files in enumerate(commits, start=1):
+        message = title if number == 1 else f"{title}, part {number}"
+        head = branches.write_commit(hub, fork, actor, head, files, message)
     fork.git.set_branch(branch, head)
-    return Pull(id=hub.new_id(), head_repo=fork, head_ref=branch, base_ref=base)
+    return f"{actor.login}:{branch}"
+
+
+def create(
+    hub: Hub,
+    repo: Repo,
+    actor: Account,
+    *,
+    title: str,
+    body: str,
+    head: str,
+    base: str,
+    draft: bool = False,
+    maintainer_can_modify: bool = True,
+) -> Issue:
+    """`head` is a branch of the repository itself, or "owner:branch"."""
+    owner, _, branch = head.rpartition(":")
+    source = _owned_by(repo, owner) if owner else repo
+    if base not in repo.git.branches:
+        raise invalid("PullRequest", "base", f"Base branch '{base}' was not found")
+    if not source or branch not in source.git.branches:
+        raise invalid("PullRequest", "head", f"Head branch '{head}' was not found")
+    if source is not repo and maintainer_can_modify and actor not in source.access:
+        raise invalid("PullRequest", "fork_collab", "Fork collab can't be granted by someone without permission")
+
+    pull = Pull(
+        id=hub.new_id(),
+        head_repo=source,
+        head_ref=branch,
+        base_ref=base,
+        draft=draft,
+        maintainer_can_modify=maintainer_can_modify and source is not repo,
+    )
+    _require_news(repo, pull)
+    return issues.create(hub, repo, actor, title, body, pull)
 
 
 def retarget(hub: Hub, issue: Issue, actor: Account, base: str) -> None:
@@ -45,24 +84,19 @@ def set_draft(hub: Hub, issue: Issue, actor: Account, draft: bool) -> None:
         hub.announce(issue, actor, "converted_to_draft" if draft else "ready_for_review")
 
 
-def merge(hub: Hub, issue: Issue, actor: Account) -> None:
-    issue.repo.require(actor, "write")
-    pull = issue.as_pull
-    if issue.state != "open" or pull.draft:
-        raise ApiError(405, "Pull Request is not mergeable")
+def _owned_by(repo: Repo, login: str) -> Repo | None:
+    """The repository itself, or one of its forks."""
+    return {each.owner.login.lower(): each for each in (repo, *repo.forks.values())}.get(login.lower())
 
-    objects = issue.repo.git.objects
-    base = branches.tip(issue.repo, pull.base_ref)
-    try:
-        tree = merges.merge(objects, history.merge_base(objects, base, pull.head_sha), base, pull.head_sha)
-    except merges.Conflict as conflict:
-        raise ApiError(405, f"Pull Request has a merge conflict in {conflict}") from None
 
-    message = f"Merge pull request #{issue.number} from {pull.head_repo.owner.login}/{pull.head_ref}\n\n{issue.title}"
-    pull.merge_sha = objects.write_commit(tree, [base, pull.head_sha], message, hub.signature(actor))
-    pull.merged_at = hub.now()
-    pull.merged_by = actor
+def _require_news(repo: Repo, pull: Pull) -> None:
+    for other in (issue.as_pull for issue in repo.open_pulls):
+        if other.comes_from(pull.head_repo, pull.head_ref) and other.base_ref == pull.base_ref:
+            raise invalid("PullRequest", "head", f"A pull request already exists for {pull.head_label}.")
 
-    hub.log_event(issue, actor, "merged", commit_id=pull.merge_sha)
-    issues.set_state(hub, issue, actor, "closed")
-    branches.move(hub, issue.repo, actor, pull.base_ref, pull.merge_sha)
+    base = repo.git.branches[pull.base_ref]
+    if not history.are_related(repo.git.objects, base, pull.branch_tip):
+        message = f"The {pull.head_ref} branch has no history in common with {pull.base_ref}"
+        raise invalid("PullRequest", "head", message)
+    if not history.between(repo.git.objects, base, pull.branch_tip):
+        raise invalid("PullRequest", "head", f"No commits between {pull.base_ref} and {pull.head_ref}")

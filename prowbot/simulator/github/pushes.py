@@ -27,29 +27,35 @@ def squash(hub: Hub, issue: Issue, actor: Account) -> None:
 def rebase(hub: Hub, issue: Issue, actor: Account) -> None:
     pull = issue.as_pull
     objects = issue.repo.git.objects
-    head = branches.tip(issue.repo, pull.base_ref)
-    for commit in history.between(objects, head, pull.branch_tip):
-        tree = merges.merge(objects, commit.parents[0], head, commit.sha)
-        head = objects.write_commit(tree, [head], commit.message, commit.author, committer=hub.signature(actor))
-    move_head(hub, issue, actor, head)
+    base = branches.tip(issue.repo, pull.base_ref)
+    commits = history.between(objects, base, pull.branch_tip)
+    move_head(hub, issue, actor, merges.replay(objects, commits, base, hub.signature(actor)))
+
+
+def merge_base_into(hub: Hub, issue: Issue, actor: Account) -> None:
+    pull = issue.as_pull
+    objects = issue.repo.git.objects
+    head = pull.branch_tip
+    base = branches.tip(issue.repo, pull.base_ref)
+    if not history.between(objects, head, base):
+        raise ApiError(422, "There are no new commits on the base branch.")
+    try:
+        tree = merges.merge(objects, history.merge_base(objects, head, base), head, base)
+    except merges.Conflict as conflict:
+        raise ApiError(422, f"There is a merge conflict between base and head in {conflict}") from None
+
+    message = f"Merge branch '{pull.base_ref}' into {pull.head_ref}"
+    move_head(hub, issue, actor, objects.write_commit(tree, [head, base], message, hub.signature(actor)))
 
 
 def move_head(hub: Hub, issue: Issue, actor: Account, after: str) -> None:
-    issue.require_author_or(actor, "write")
     pull = issue.as_pull
-    objects = issue.repo.git.objects
-    if after not in objects.commits:
+    is_invited = pull.maintainer_can_modify and issue.repo.allows(actor, "write")
+    if not is_invited:
+        pull.head_repo.require(actor, "write")
+    if after not in issue.repo.git.objects.commits:
         raise ApiError(422, f"No commit found for SHA: {after}")
-
-    before = pull.branch_tip
-    pull.head_repo.git.set_branch(pull.head_ref, after)
-    if issue.state != "open" or after == before:
-        return
-
-    issue.follow_branches()
-    if history.is_rewrite(objects, before, after):
-        hub.log_event(issue, actor, "head_ref_force_pushed", commit_id=after)
-    hub.announce(issue, actor, "synchronize", before=before, after=after)
+    branches.move(hub, pull.head_repo, actor, pull.head_ref, after)
 
 
 def _small_revision(pull: Pull) -> Files:

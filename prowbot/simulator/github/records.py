@@ -49,6 +49,11 @@ class Org(Account):
     members: set[Account] = field(default_factory=set)
     teams: dict[str, Team] = field(default_factory=dict)
 
+    def remove_member(self, account: Account) -> None:
+        self.members.discard(account)
+        for team in self.teams.values():
+            team.members.discard(account)
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Team(Record):
@@ -74,6 +79,8 @@ class Repo(Record):
     url: str
     html_url: str
     git: BareRepo
+    parent: Repo | None = None  # of a fork
+    allow_forking: bool = True
     forks: dict[Account, Repo] = field(default_factory=dict)
     collaborators: dict[Account, Level] = field(default_factory=dict)
     labels: dict[str, Label] = field(default_factory=dict)
@@ -97,6 +104,14 @@ class Repo(Record):
             return {self.owner: "admin"}
         members: dict[Account, Level] = dict.fromkeys(self.owner.members, "read")
         return members | self.collaborators
+
+    @property
+    def clone_url(self) -> str:
+        return f"{self.html_url}.git"
+
+    @property
+    def open_pulls(self) -> list[Issue]:
+        return [issue for issue in self.issues.values() if issue.pull and issue.state == "open"]
 
     def allows(self, actor: Account, level: Level) -> bool:
         # An App has its rights from its installation, and is no collaborator.
@@ -160,6 +175,7 @@ class Pull:
     head_ref: str
     base_ref: str
     draft: bool = False
+    maintainer_can_modify: bool = True
     head_sha: str = ""
     base_sha: str = ""  # as on GitHub, this does not follow the base branch between pushes
     fork_point: str = ""
@@ -173,7 +189,14 @@ class Pull:
     @property
     def branch_tip(self) -> str:
         """The same as `head_sha`, unless the branch was pushed to after the pull request was closed."""
-        return self.head_repo.git.branches[self.head_ref]
+        return found(self.head_repo.git.branches.get(self.head_ref))
+
+    @property
+    def head_label(self) -> str:
+        return f"{self.head_repo.owner.login}:{self.head_ref}"
+
+    def comes_from(self, repo: Repo, branch: str) -> bool:
+        return self.head_repo is repo and self.head_ref == branch
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

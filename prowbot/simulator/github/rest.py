@@ -7,7 +7,7 @@ from typing import TypeVar
 from urllib.parse import quote, urlencode
 
 from prowbot.simulator.github.callers import Caller
-from prowbot.simulator.github.errors import ApiError, found, not_found
+from prowbot.simulator.github.errors import ApiError, found, invalid, not_found
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.rate_limits import Resource
 from prowbot.simulator.github.records import Account, Issue, Json, Org, Repo
@@ -81,6 +81,22 @@ class Request:
         if not isinstance(value, str):
             raise ApiError(422, f'Invalid request.\n\n"{name}" wasn\'t supplied.')
         return value
+
+    def optional_text(self, name: str) -> str:
+        return "" if self.fields.get(name) is None else self.text(name)
+
+    def flag(self, name: str, *, default: bool) -> bool:
+        value = self.fields.get(name, default)
+        if not isinstance(value, bool):
+            raise ApiError(422, f'Invalid request.\n\n"{name}" is not a boolean.')
+        return value
+
+    def threads(self) -> list[Issue]:
+        """The repository's issues and pull requests in the `state` that was asked for, newest first."""
+        state = self.call.query.get("state", "open")
+        if state not in ("open", "closed", "all"):
+            raise invalid("Issue", "state", "state is not included in the list")
+        return [issue for issue in reversed(self.repo.issues.values()) if state in ("all", issue.state)]
 
     def strings(self, name: str) -> list[str]:
         return as_strings(self.fields.get(name, []), name)

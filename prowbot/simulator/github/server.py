@@ -15,6 +15,7 @@ from prowbot.simulator.github.rate_limits import RateLimits
 from prowbot.simulator.github.rest import Reply, Request, Route
 from prowbot.simulator.github.routes import ROUTES
 from prowbot.simulator.github.shapes import encode
+from prowbot.simulator.github.smart_http import GitServer
 from prowbot.simulator.traffic import Call, Traffic
 
 GRAPHQL_PREFIX = "/api"
@@ -39,6 +40,7 @@ class Server:
             path = "/".join(PATH_PATTERNS.get(part, part) for part in route.template.split("/"))
             prefix = GRAPHQL_PREFIX if route.resource == "graphql" else API_PREFIX
             application.router.add_route(route.method, prefix + path, functools.partial(self._serve, route))
+        application.add_routes(GitServer(self._hub, self._traffic).routes())
         application.router.add_route("*", "/{path:.*}", self._serve_unknown)
         return application
 

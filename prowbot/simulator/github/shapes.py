@@ -49,8 +49,10 @@ def repo(record: Repo) -> Json:
         "full_name": record.full_name,
         "owner": user(record.owner),
         "private": False,
-        "fork": record.owner.type != "Organization",
+        "fork": record.parent is not None,
+        "allow_forking": record.allow_forking,
         "default_branch": DEFAULT_BRANCH,
+        "clone_url": record.clone_url,
         "url": record.url,
         "html_url": record.html_url,
     }
@@ -83,7 +85,7 @@ def issue(record: Issue) -> Json:
 
 
 def simple_pull(record: Issue) -> Json:
-    """The shape in review webhooks, which has no `merged` and no counts."""
+    """The shape in lists and in review webhooks, which has no `merged` and no counts."""
     details = record.as_pull
     return _thread(record) | {
         "id": details.id,
@@ -104,6 +106,7 @@ def pull(record: Issue) -> Json:
     return simple_pull(record) | {
         "merged": record.is_merged,
         "merged_by": user(details.merged_by) if details.merged_by else None,
+        "maintainer_can_modify": details.maintainer_can_modify,
         "comments": len(record.comments),
         "review_comments": len(record.code_comments),
         "commits": len(details.commits),

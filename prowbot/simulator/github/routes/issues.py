@@ -1,11 +1,32 @@
-"""The routes for an issue's state, labels, assignees and timeline. A pull request is an issue too."""
+"""The routes for issues and their state, labels, assignees and timeline. A pull request is an issue too."""
 
 from functools import partial
 
 from prowbot.simulator.git.objects import Commit
 from prowbot.simulator.github import git_shapes, issues, labels, shapes
+from prowbot.simulator.github.errors import invalid
 from prowbot.simulator.github.records import Comment, Event, Issue, Json, Review
 from prowbot.simulator.github.rest import ISSUE, REPO, Reply, Request, Route, as_strings
+
+
+def list_issues(request: Request) -> Reply:
+    listed = request.threads()
+    if creator := request.call.query.get("creator"):
+        listed = [issue for issue in listed if issue.author.login.lower() == creator.lower()]
+    return request.page(listed, shapes.issue)
+
+
+def create_issue(request: Request) -> Reply:
+    """Here, unlike on an issue that exists, someone who cannot be assigned fails the whole request."""
+    hub, repo, actor = request.hub, request.repo, request.actor
+    assignees = request.strings("assignees") if repo.allows(actor, "triage") else []
+    for login in assignees:
+        if hub.accounts.get(login.lower()) not in repo.access:
+            raise invalid("Issue", "assignees", f"{login} cannot be assigned to this issue")
+
+    issue = issues.create(hub, repo, actor, request.text("title"), request.optional_text("body"))
+    issues.assign(hub, issue, actor, assignees)
+    return Reply(201, shapes.issue(issue))
 
 
 def get_issue(request: Request) -> Reply:
@@ -75,6 +96,8 @@ def _timeline_row(issue: Issue, entry: Event | Comment | Review | Commit) -> Jso
 
 
 ROUTES = (
+    Route("GET", REPO + "/issues", list_issues),
+    Route("POST", REPO + "/issues", create_issue),
     Route("GET", ISSUE, get_issue),
     Route("PATCH", ISSUE, update_issue),
     Route("GET", REPO + "/labels", list_repo_labels),

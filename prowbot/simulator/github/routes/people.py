@@ -23,6 +23,10 @@ def get_own_user(request: Request) -> Reply:
     return Reply(200, shapes.user(request.actor))
 
 
+def get_user(request: Request) -> Reply:
+    return Reply(200, shapes.user(request.user))
+
+
 def search_users(request: Request) -> Reply:
     """Only `EMAIL in:email` is understood, and only a whole public address matches."""
     query = request.call.query.get("q", "")
@@ -92,6 +96,7 @@ def _collaborator(repo: Repo, account: Account) -> Json:
 
 ROUTES = (
     Route("GET", "/user", get_own_user),
+    Route("GET", "/users/{user}", get_user),
     Route("GET", "/search/users", search_users, resource="search"),
     Route("POST", "/graphql", query_status, resource="graphql"),
     Route("GET", "/orgs/{org}/members/{user}", check_member),

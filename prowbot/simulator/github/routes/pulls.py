@@ -1,9 +1,36 @@
-"""The routes for a pull request's state, files and requests to review."""
+"""The routes for listing and opening pull requests, and for their state, files and requests to review."""
 
-from prowbot.simulator.github import git_shapes, issues, reviews, shapes
-from prowbot.simulator.github.rest import PULL, Reply, Request, Route
+from prowbot.simulator.github import git_shapes, issues, pulls, reviews, shapes
+from prowbot.simulator.github.rest import PULL, REPO, Reply, Request, Route
 
 MAX_LISTED_FILES = 3_000
+
+
+def list_pulls(request: Request) -> Reply:
+    """A `head` without "owner:" filters nothing."""
+    listed = [issue for issue in request.threads() if issue.pull]
+    owner, colon, branch = request.call.query.get("head", "").partition(":")
+    if colon:
+        listed = [issue for issue in listed if issue.as_pull.head_repo.owner.login.lower() == owner.lower()]
+        listed = [issue for issue in listed if issue.as_pull.head_ref == branch]
+    if base := request.call.query.get("base"):
+        listed = [issue for issue in listed if issue.as_pull.base_ref == base]
+    return request.page(listed, shapes.simple_pull)
+
+
+def create_pull(request: Request) -> Reply:
+    issue = pulls.create(
+        request.hub,
+        request.repo,
+        request.actor,
+        title=request.text("title"),
+        body=request.optional_text("body"),
+        head=request.text("head"),
+        base=request.text("base"),
+        draft=request.flag("draft", default=False),
+        maintainer_can_modify=request.flag("maintainer_can_modify", default=True),
+    )
+    return Reply(201, shapes.pull(issue))
 
 
 def get_pull(request: Request) -> Reply:
@@ -34,6 +61,8 @@ def withdraw_review_requests(request: Request) -> Reply:
 
 
 ROUTES = (
+    Route("GET", REPO + "/pulls", list_pulls),
+    Route("POST", REPO + "/pulls", create_pull),
     Route("GET", PULL, get_pull),
     Route("PATCH", PULL, update_pull),
     Route("GET", PULL + "/files", list_files),

@@ -1,0 +1,62 @@
+"""The three ways in which GitHub merges a pull request."""
+
+from typing import Literal, assert_never
+
+from prowbot.simulator.git import history, merges
+from prowbot.simulator.git.objects import Commit, Signature
+from prowbot.simulator.github import branches, issues
+from prowbot.simulator.github.errors import ApiError
+from prowbot.simulator.github.hub import Hub
+from prowbot.simulator.github.records import Account, Issue
+
+Method = Literal["merge", "squash", "rebase"]
+
+
+def merge(hub: Hub, issue: Issue, actor: Account, method: Method) -> None:
+    issue.repo.require(actor, "write")
+    pull = issue.as_pull
+    if issue.state != "open" or pull.draft:
+        raise ApiError(405, "Pull Request is not mergeable")
+
+    try:
+        pull.merge_sha = _write_result(hub, issue, actor, method)
+    except merges.Conflict as conflict:
+        raise ApiError(405, f"Pull Request has a merge conflict in {conflict}") from None
+    pull.merged_at = hub.now()
+    pull.merged_by = actor
+
+    hub.log_event(issue, actor, "merged", commit_id=pull.merge_sha)
+    issues.close(hub, issue, actor)
+    branches.move(hub, issue.repo, actor, pull.base_ref, pull.merge_sha)
+
+
+def _write_result(hub: Hub, issue: Issue, actor: Account, method: Method) -> str:
+    """The new tip of the base branch. No method fast-forwards."""
+    pull = issue.as_pull
+    objects = issue.repo.git.objects
+    base = branches.tip(issue.repo, pull.base_ref)
+    tree = merges.merge(objects, history.merge_base(objects, base, pull.head_sha), base, pull.head_sha)
+    commits = [commit for commit in history.between(objects, base, pull.head_sha) if len(commit.parents) == 1]
+    github = Signature("GitHub", "noreply@example.com", hub.now())
+
+    match method:
+        case "merge":
+            source = f"{pull.head_repo.owner.login}/{pull.head_ref}"
+            message = f"Merge pull request #{issue.number} from {source}\n\n{issue.title}"
+            return objects.write_commit(tree, [base, pull.head_sha], message, hub.signature(actor), github)
+        case "squash":
+            message = _squash_message(issue, commits)
+            return objects.write_commit(tree, [base], message, hub.signature(issue.author), github)
+        case "rebase":
+            kept = [commit for commit in commits if not merges.is_empty(objects, commit)]
+            return merges.replay(objects, kept, base, hub.signature(actor))
+        case _:
+            assert_never(method)
+
+
+def _squash_message(issue: Issue, commits: list[Commit]) -> str:
+    """A lone commit keeps its message. Several are listed under the title."""
+    if len(commits) == 1:
+        subject, newline, rest = commits[0].message.partition("\n")
+        return f"{subject} (#{issue.number}){newline}{rest}"
+    return "\n\n".join([f"{issue.title} (#{issue.number})", *(f"* {commit.message}" for commit in commits)])

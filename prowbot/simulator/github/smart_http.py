@@ -1,0 +1,146 @@
+"""Git's smart HTTP protocol, served by the real `git`. Anyone may fetch; a push needs a token with write access."""
+
+import asyncio
+import base64
+import traceback
+from functools import partial
+
+from aiohttp import web
+
+from prowbot.simulator.git.loading import load_commit
+from prowbot.simulator.git.program import git
+from prowbot.simulator.github import branches
+from prowbot.simulator.github.callers import Caller, holder_of
+from prowbot.simulator.github.errors import ApiError, not_found
+from prowbot.simulator.github.hub import Hub
+from prowbot.simulator.github.records import Account, Repo
+from prowbot.simulator.traffic import Call, Traffic
+
+UPLOAD = "git-upload-pack"
+RECEIVE = "git-receive-pack"
+FLUSH = b"0000"
+
+# One git command makes several requests. These are their methods and routes in `calls`.
+FETCH = ("GET", "git fetch")  # opens every fetch, clone and ls-remote
+FETCH_REFS = ("POST", "git fetch refs")  # in protocol v2, where the refs are read
+FETCH_PACK = ("POST", "git fetch pack")
+PUSH_REFS = ("GET", "git push refs")  # opens every push, even one with nothing to send
+PUSH_PROBE = ("POST", "git push probe")  # tries the credentials before a large pack
+PUSH = ("POST", "git push")  # the one that moves refs
+STEPS = (FETCH, FETCH_REFS, FETCH_PACK, PUSH_REFS, PUSH_PROBE, PUSH)
+
+
+class GitServer:
+    def __init__(self, hub: Hub, traffic: Traffic) -> None:
+        self._hub = hub
+        self._traffic = traffic
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/{owner}/{name}/info/refs", self._serve, allow_head=False),
+            web.post(f"/{{owner}}/{{name}}/{{service:{UPLOAD}|{RECEIVE}}}", self._serve),
+        ]
+
+    async def _serve(self, http: web.Request) -> web.Response:
+        service = http.match_info.get("service") or http.query.get("service")
+        if service not in (UPLOAD, RECEIVE):
+            return web.Response(status=403, text="Only the smart protocol is served.")
+
+        sent = await http.content.read()
+        step = _step(http.method, service, sent)
+        call = Call(*step, http.path, is_write=step == PUSH, query=dict(http.query))
+        self._traffic.calls.append(call)
+
+        await self._traffic.pass_gates(call, after_effect=False)
+        response = await self._answer(call, http, service, sent)
+        await self._traffic.pass_gates(call, after_effect=True)
+        call.status = response.status
+        return response
+
+    async def _answer(self, call: Call, http: web.Request, service: str, sent: bytes) -> web.Response:
+        try:
+            caller = self._identify(http)
+            repo = self._repo(http)
+            pusher = _pusher(repo, caller) if service == RECEIVE else None
+        except ApiError as error:
+            challenge = {"WWW-Authenticate": 'Basic realm="GitHub"'} if error.status == 401 else {}
+            return web.Response(status=error.status, text=error.message, headers=challenge)
+
+        fault = self._traffic.fault_for(call)
+        if not fault:
+            return await self._run(repo, pusher, http, service, sent)
+        if fault.takes_effect:
+            await self._run(repo, pusher, http, service, sent)
+        return web.Response(status=fault.status, text=fault.message, headers=fault.headers)
+
+    async def _run(
+        self, repo: Repo, pusher: Account | None, http: web.Request, service: str, sent: bytes
+    ) -> web.Response:
+        exchange = partial(_exchange, repo, http.method, service, http.headers.get("Git-Protocol", ""), sent)
+        try:
+            if pusher:
+                # Nothing is awaited here, so nobody can act while the refs on disk are ahead of ours.
+                answer = exchange()
+                _take_in(self._hub, repo, pusher)
+            else:
+                answer = await asyncio.to_thread(exchange)
+        except Exception:
+            self._traffic.problems.append(f"the simulator crashed on {http.path}\n{traceback.format_exc()}")
+            return web.Response(status=500, text="The simulator could not handle this request")
+
+        kind = "advertisement" if http.method == "GET" else "result"
+        return web.Response(body=answer, content_type=f"application/x-{service}-{kind}")
+
+    def _identify(self, http: web.Request) -> Caller | None:
+        """The token is the password. Bad credentials are refused even where none are needed."""
+        if "Authorization" not in http.headers:
+            return None
+        scheme, _, encoded = http.headers["Authorization"].partition(" ")
+        try:
+            credentials = base64.b64decode(encoded).decode() if scheme.lower() == "basic" else ""
+        except ValueError:
+            credentials = ""
+        return holder_of(self._hub, credentials.partition(":")[2])
+
+    def _repo(self, http: web.Request) -> Repo:
+        full_name = "{owner}/{name}".format_map(http.match_info).removesuffix(".git").lower()
+        if full_name not in self._hub.repos:
+            raise not_found("Repository not found.")
+        return self._hub.repos[full_name]
+
+
+def _step(method: str, service: str, sent: bytes) -> tuple[str, str]:
+    if method == "GET":
+        return FETCH if service == UPLOAD else PUSH_REFS
+    if service == UPLOAD:
+        return FETCH_REFS if b"command=ls-refs" in sent else FETCH_PACK
+    return PUSH_PROBE if sent == FLUSH else PUSH
+
+
+def _pusher(repo: Repo, caller: Caller | None) -> Account:
+    if not caller:
+        raise ApiError(401, "No anonymous write access.")
+    if not (caller.can_see(repo.owner) and repo.allows(caller.account, "write")):
+        raise ApiError(403, f"Permission to {repo.full_name}.git denied to {caller.account.login}.")
+    return caller.account
+
+
+def _exchange(repo: Repo, method: str, service: str, protocol: str, sent: bytes) -> bytes:
+    """Git reports a refusal inside its answer, so its exit code adds nothing."""
+    command = [service.removeprefix("git-"), "--stateless-rpc", str(repo.git.path)]
+    if method == "POST":
+        return git(*command, stdin=sent, GIT_PROTOCOL=protocol).stdout
+
+    advertisement = git(*command, "--advertise-refs", GIT_PROTOCOL=protocol).stdout
+    banner = f"# service={service}\n"
+    return f"{len(banner) + 4:04x}{banner}".encode() + FLUSH + advertisement
+
+
+def _take_in(hub: Hub, repo: Repo, pusher: Account) -> None:
+    """Catch up with the branches that git has just moved."""
+    on_disk = repo.git.branches_on_disk()
+    for branch in sorted(repo.git.branches.keys() - on_disk.keys()):
+        branches.delete(hub, repo, pusher, branch)
+    for branch, sha in on_disk.items():
+        load_commit(repo.git.objects, sha)
+        branches.move(hub, repo, pusher, branch, sha)
