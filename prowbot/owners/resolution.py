@@ -43,6 +43,14 @@ class _Level:
     rules: tuple[_Rule, ...]
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _Chain:
+    """The OWNERS files above a directory, nearest first."""
+
+    levels: tuple[_Level, ...]
+    filters: tuple[tuple[_Rule, Pattern, int], ...]  # each with where in a path its own directory ends
+
+
 # Each level above a file, nearest first, with its rules that match the file.
 _Walk = tuple[tuple[_Level, tuple[_Rule, ...]], ...]
 
@@ -108,7 +116,8 @@ class Owners:
         self.aliases = aliases
         self._layout = layout
         self._collaborators = collaborators
-        self._known: dict[_Walk, Ownership] = {}
+        self._known: dict[tuple[_Level | None, _Chain, tuple[bool, ...]], Ownership] = {}
+        self._chains: dict[str, _Chain] = {}
         self._directories: dict[str, _Level] = {}
         self._headers: dict[str, _Level] = {}
         for path, file in files.items():
@@ -154,21 +163,34 @@ class Owners:
         return self.of(path).labels
 
     def of(self, path: str) -> Ownership:
-        walk = self._walk(path)
-        if walk not in self._known:
-            self._known[walk] = Ownership(walk, self._layout, self._collaborators)
-        return self._known[walk]
+        chain = self._chain(directory_of(path))
+        matches = tuple([pattern.search(path[start:]) for _, pattern, start in chain.filters])
+        key = self._headers.get(path), chain, matches
+        if key not in self._known:
+            self._known[key] = Ownership(_walk(*key), self._layout, self._collaborators)
+        return self._known[key]
 
-    def _walk(self, path: str) -> _Walk:
-        steps = []
-        if header := self._headers.get(path):
-            steps.append((header, header.rules))
-        for directory in directories_above(path):
-            if level := self._directories.get(directory):
-                relative = path[len(directory) + 1 :] if directory else path
-                rules = [rule for rule in level.rules if rule.pattern is None or rule.pattern.search(relative)]
-                steps.append((level, tuple(rules)))
-        return tuple(steps)
+    def _chain(self, directory: str) -> _Chain:
+        """Directories that have no OWNERS file share the chain of the nearest one that has."""
+        if directory not in self._chains:
+            above = [each for each in (directory, *directories_above(directory)) if each in self._directories]
+            nearest = above[0] if above else ""
+            if nearest not in self._chains:
+                filters = [
+                    (rule, rule.pattern, len(each) + 1 if each else 0)
+                    for each in above
+                    for rule in self._directories[each].rules
+                    if rule.pattern
+                ]
+                self._chains[nearest] = _Chain(tuple(self._directories[each] for each in above), tuple(filters))
+            self._chains[directory] = self._chains[nearest]
+        return self._chains[directory]
+
+
+def _walk(header: _Level | None, chain: _Chain, matches: tuple[bool, ...]) -> _Walk:
+    unmatched = {rule for (rule, _, _), matched in zip(chain.filters, matches, strict=True) if not matched}
+    levels = (header, *chain.levels) if header else chain.levels
+    return tuple((level, tuple(rule for rule in level.rules if rule not in unmatched)) for level in levels)
 
 
 def _level(file: OwnersFile, aliases: Aliases) -> _Level:
