@@ -11,14 +11,15 @@ from prowbot.engine.plan import Save
 from prowbot.engine.plugin import Effects, Plugin
 from prowbot.model.effects import Effect, Refuse, SetReviewer, SetTitle
 from prowbot.model.events import LabeledByHand, Opened, Pushed
-from prowbot.model.items import State, is_app
+from prowbot.model.items import Item, State, is_app
 from prowbot.plugins.bugzilla import showing, workers
+from prowbot.plugins.bugzilla.adoption import adopted
 from prowbot.plugins.bugzilla.case import Case, CaseRow, Ruling
 from prowbot.plugins.bugzilla.errands import BugCloned, BugErrand, BugHandled, BugRechecked, SweepBugs
-from prowbot.plugins.bugzilla.following import VOUCHES, Why, follow, send, stored_case, with_trust
+from prowbot.plugins.bugzilla.following import Why, follow, is_trusted, send, stored_case, with_trust
 from prowbot.plugins.bugzilla.options import OPTIONS, RECHECKS, rules_for
 from prowbot.plugins.bugzilla.rules import Report, Standing
-from prowbot.plugins.bugzilla.showing import INVALID, SEVERITY_LABELS, VALID
+from prowbot.plugins.bugzilla.showing import INVALID, VALID
 from prowbot.plugins.bugzilla.sweep import sweep
 from prowbot.plugins.bugzilla.titles import bug_in, with_bug
 
@@ -30,21 +31,21 @@ plugin.repeat(SweepBugs(), every=lambda config: config.options(RECHECKS, "*").ev
 @plugin.command("/bugzilla refresh", on=PULL_REQUESTS, allow=anyone)
 async def refresh(ctx: Context) -> Effects:
     """Check the bug now. On a merged pull request, try again to move it on."""
-    for effect in await _refresh(ctx, Why.CHANGE):
+    for effect in await _refresh(ctx):
         yield effect
 
 
 @plugin.command("/bugzilla cc-qa", aliases=("/bugzilla assign-qa",), on=OPEN_PULL_REQUESTS, allow=anyone)
 async def cc_qa(ctx: Context) -> Effects:
     """Check the bug now, and request a review from its QA contact."""
-    for effect in await _refresh(ctx, Why.QA_WANTED):
+    for effect in await _refresh(ctx, cc_qa=True):
         yield effect
 
 
 @plugin.rule(on=PULL_REQUESTS)
 async def show(ctx: Context) -> Effects:
     old = await stored_case(ctx)
-    if not (old or bug_in(ctx.item.title) or rules_for(ctx.config, ctx.repo, ctx.pull.base_ref).validate_by_default):
+    if not (old or _concerns_us(ctx, ctx.item)):
         return
     case, starts = await follow(ctx, old)
     for effect in [_save(ctx, case), *starts] if case != old else []:
@@ -59,14 +60,12 @@ async def show(ctx: Context) -> Effects:
 async def on_result(ctx: Context, result: BugHandled) -> Effects:
     if not (case := await _awaiting(ctx, result.serial)):
         return
-    case = replace(case, pending=False, trouble=None, remarks=result.remarks)
-    case = replace(
-        case, done=result.done if case.state is State.CLOSED else tuple(dict.fromkeys(case.done + result.done))
-    )
+    done = result.done if case.state is State.CLOSED else tuple(dict.fromkeys(case.done + result.done))
+    case = replace(case, pending=False, trouble=None, done=done, finished=case.finished or result.finished)
     if result.report:
         case = replace(_with_report(case, result.report, result.rules_digest), rested_in=result.state)
         case = replace(case, advanced=case.advanced or result.advanced, qa_sought=case.qa_sought or result.qa_sought)
-    yield _save(ctx, case)
+    yield _save(ctx, replace(case, remarks=result.remarks))
     if result.qa_login and result.qa_login != ctx.item.author:
         yield SetReviewer(result.qa_login, because="the bug's QA contact")
 
@@ -75,9 +74,9 @@ async def on_result(ctx: Context, result: BugHandled) -> Effects:
 async def on_recheck(ctx: Context, result: BugRechecked) -> Effects:
     if not (old := await _awaiting(ctx, result.serial)):
         return
-    case = replace(_with_report(old, result.report, result.rules_digest), trouble=None)
+    case = replace(_with_report(old, result.report, result.rules_digest), pending=False, trouble=None)
     yield _save(ctx, case)
-    if result.report.standing is Standing.VALID and case.may_write and not case.advanced:
+    if result.report.standing is Standing.VALID and case.may_write and not (case.advanced or old.pending):
         for effect in _sending(ctx, case, Why.TIMER):
             yield effect
 
@@ -89,9 +88,8 @@ async def on_clone(ctx: Context, result: BugCloned) -> Effects:
     case = replace(case, backport_settled=True, done=(result.remark,) if result.remark else ())
     if result.clone:
         yield SetTitle(with_bug(ctx.item.title, result.clone), because=f"bug {case.bug} was cloned for this branch")
-        case = replace(
-            case, bug=result.clone, report=None, done=(f"It is the clone of bug {case.bug} for this branch.",)
-        )
+        done = (f"It is the clone of bug {case.bug} for this branch.",)
+        case = replace(case, bug=result.clone, report=None, ruling=None, qa_sought=False, done=done)
     for effect in _sending(ctx, case, Why.CHANGE):
         yield effect
 
@@ -117,14 +115,15 @@ async def on_push(ctx: Context, event: Pushed) -> Effects:
     """A verdict that was kept through a change of rules ends here."""
     case = await stored_case(ctx)
     if case and case.report and case.rules_digest not in ("", rules_for(ctx.config, ctx.repo, case.base_ref).digest):
-        for effect in _sending(ctx, replace(case, report=None), Why.TIMER):
+        for effect in _sending(ctx, replace(case, report=None), Why.ASIDE):
             yield effect
 
 
 @plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=lambda _, event: event.label.lower() in (VALID, INVALID))
 async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
-    case, valid = await stored_case(ctx), event.label.lower() == VALID
-    if not case or (is_app(ctx.actor) and valid):
+    case = await stored_case(ctx) or Case(bug=None, base_ref=ctx.pull.base_ref)
+    valid = event.label.lower() == VALID
+    if is_app(ctx.actor) and valid:
         return
     if not event.added:
         if case.ruling and case.ruling.valid == valid:
@@ -137,29 +136,31 @@ async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
 
 @plugin.adopt(on=PULL_REQUESTS)
 async def adopt(ctx: Context, past: Past) -> Effects:
-    """The labels are the verdict until the next sweep."""
-    item, bug = past.item, bug_in(past.item.title)
-    assert item.pull
-    case = Case(bug=bug, base_ref=item.pull.base_ref, state=item.state, backport_settled=True, quiet=True)
-    if bug and (item.has_label(VALID) or item.has_label(INVALID)):
-        standing = Standing.INVALID if item.has_label(INVALID) else Standing.VALID
-        severity = next((name for name, label in SEVERITY_LABELS.items() if item.has_label(label)), None)
-        report = Report(bug=bug, standing=standing, severity=severity)
-        case = replace(case, report=report, advanced=standing is Standing.VALID, qa_sought=True)
-    vouched = item.state is State.MERGED or any(map(item.has_label, VOUCHES))
-    if bug or rules_for(ctx.config, ctx.repo, case.base_ref).validate_by_default:
-        yield _save(ctx, await with_trust(ctx, replace(case, may_write=vouched)))
+    if _concerns_us(ctx, past.item):
+        yield _save(ctx, await adopted(ctx, past))
 
 
-async def _refresh(ctx: Context, why: Why) -> list[Effect]:
+def _concerns_us(ctx: Context, item: Item) -> bool:
+    by_default = rules_for(ctx.config, ctx.repo, ctx.pull.base_ref).validate_by_default
+    return by_default or bug_in(item.title) is not None or item.has_label(VALID)
+
+
+async def _refresh(ctx: Context, cc_qa: bool = False) -> list[Effect]:
     if ctx.item.state is State.CLOSED:
         return [Refuse("this pull request is closed, so its bug is left alone. Reopen it to have the bug checked.")]
     case, starts = await follow(ctx, await stored_case(ctx))
-    return [*starts, *_sending(ctx, await with_trust(ctx, case), why)]
+    case = await with_trust(ctx, case)
+    if case.bug and case.state is State.MERGED and not case.may_write:
+        return [Refuse("the title named this bug only after the merge, so it is left alone. Move it in Bugzilla.")]
+
+    # A stranger's command must not weaken the first check, if it takes the place of one that is still on its way.
+    is_first = case.pending and not (case.report or case.advanced)
+    why = Why.CHANGE if is_first or await is_trusted(ctx, ctx.actor) else Why.ASIDE
+    return [*starts, *_sending(ctx, case, why, cc_qa)]
 
 
-def _sending(ctx: Context, case: Case, why: Why) -> list[Effect]:
-    case, starts = send(ctx, case, why)
+def _sending(ctx: Context, case: Case, why: Why, cc_qa: bool = False) -> list[Effect]:
+    case, starts = send(ctx, case, why, cc_qa)
     return [_save(ctx, case), *starts]
 
 
@@ -171,8 +172,9 @@ async def _awaiting(ctx: Context, serial: int) -> Case | None:
 
 
 def _with_report(case: Case, report: Report, rules_digest: str) -> Case:
-    unchanged = case.report is not None and case.report.standing is report.standing
-    return replace(case, report=report, rules_digest=rules_digest, quiet=case.quiet and unchanged)
+    if not case.report or case.report.standing is not report.standing:
+        case = replace(case, quiet=False, remarks=())
+    return replace(case, report=report, rules_digest=rules_digest)
 
 
 def _save(ctx: Context, case: Case) -> Save:

@@ -45,6 +45,7 @@ class Case:
     advanced: bool = False  # we have acted on its being valid, which a timed check does only once
     rested_in: BugState | None = None  # its state when someone last had it checked
     qa_sought: bool = False
+    finished: bool = False  # we have seen it in its state after the merge
 
 
 class CaseRow(Record, kw_only=True):
@@ -70,8 +71,13 @@ class CaseRow(Record, kw_only=True):
         return case
 
 
-def open_cases(connection: Connection) -> dict[ItemRef, Case]:
-    """Those of open pull requests that name a bug, longest unchanged first."""
-    query = select(CaseRow.repo, CaseRow.number, CaseRow.data).order_by(CaseRow.changed_at, CaseRow.number)
-    rows = connection.execute(query.where(CaseRow.state == State.OPEN, CaseRow.bug.is_not(None)))
-    return {ItemRef(row.repo, row.number): from_json(row.data, Case) for row in rows}
+def open_cases(connection: Connection, overdue: datetime) -> dict[ItemRef, Case]:
+    """Those of open pull requests that name a bug and await no errand, longest unchanged first.
+
+    One that has waited since before `overdue` is included, as its result may have been lost.
+    """
+    query = select(CaseRow.repo, CaseRow.number, CaseRow.changed_at, CaseRow.data)
+    query = query.where(CaseRow.state == State.OPEN, CaseRow.bug.is_not(None))
+    rows = connection.execute(query.order_by(CaseRow.changed_at, CaseRow.number))
+    cases = ((row, from_json(row.data, Case)) for row in rows)
+    return {ItemRef(row.repo, row.number): case for row, case in cases if not case.pending or row.changed_at < overdue}

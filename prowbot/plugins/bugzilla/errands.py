@@ -60,6 +60,7 @@ class BugHandled(Event):
     rules_digest: str = ""
     state: BugState | None = None
     advanced: bool = False
+    finished: bool = False
     done: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()
     qa_sought: bool = False

@@ -84,14 +84,21 @@ def validate(bug_id: str, bugs: Bugs, rules: BranchRules, other_branches: Mappin
     if not rules.may_describe(bug):
         return Report(bug=bug_id, standing=standing, checks=(_in_private(bug, checks),))
 
-    valid_for = [
+    valid_for = _valid_for(bug, bugs, rules, other_branches) if standing is Standing.INVALID else ()
+    return Report(bug=bug_id, standing=standing, checks=checks, severity=bug.severity, valid_for=valid_for)
+
+
+def _valid_for(bug: Bug, bugs: Bugs, rules: BranchRules, others: Mapping[str, BranchRules]) -> tuple[str, ...]:
+    """A private dependency counts as unreadable here, as the branch's name would give its fields away."""
+    dependencies = [bugs.get(each) for each in bug.depends_on]
+    public = {each.id: each for each in dependencies if isinstance(each, Bug) and rules.may_describe(each)}
+    return tuple(
         branch
-        for branch, other in other_branches.items()
-        if standing is Standing.INVALID
-        and other.target_release  # a branch that asks for none would take nearly any bug
-        and all(check.passed for check in _checks(bug, bugs, other))
-    ]
-    return Report(bug=bug_id, standing=standing, checks=checks, severity=bug.severity, valid_for=tuple(valid_for))
+        for branch, other in others.items()
+        if other.target_release  # a branch that asks for none would take nearly any bug
+        and not other.turns_away(bug)
+        and all(check.passed for check in _checks(bug, public, other))
+    )
 
 
 def _checks(bug: Bug, bugs: Bugs, rules: BranchRules) -> tuple[Check, ...]:
@@ -144,4 +151,4 @@ def _state_check(bug: Bug, states: tuple[BugState, ...]) -> Check:
 def _in_private(bug: Bug, checks: tuple[Check, ...]) -> Check:
     """One row for all, as a row that passed would give its field away."""
     passed = all(check.passed for check in checks)
-    return Check(bug=bug.id, subject="all rules", expected=("met",), actual="private", passed=passed)
+    return Check(bug=bug.id, subject="private fields", expected=("by the rules",), actual="not shown", passed=passed)

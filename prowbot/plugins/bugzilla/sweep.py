@@ -1,5 +1,9 @@
 """Checks the bugs of all open pull requests again, in batches. Only those with news hear of it."""
 
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
 from prowbot.config import names_repo
 from prowbot.engine.errands import Tell, Tidings, Workshop
 from prowbot.model.bugs import NoBug
@@ -8,13 +12,16 @@ from prowbot.plugins.bugzilla.case import Case, open_cases
 from prowbot.plugins.bugzilla.errands import BugRechecked, SweepBugs
 from prowbot.plugins.bugzilla.lookup import connected, report_on, with_dependencies
 from prowbot.plugins.bugzilla.options import RECHECKS, rules_for
-from prowbot.plugins.bugzilla.rules import Standing
+from prowbot.plugins.bugzilla.rules import Report, Standing
+
+PATIENCE = timedelta(hours=1)  # with an errand
 
 _UNREAD = (Standing.MISSING, Standing.FORBIDDEN)
 
 
 async def sweep(shop: Workshop, errand: SweepBugs) -> Tidings:
-    cases = {ref: case for ref, case in (await shop.query(open_cases)).items() if _is_due(shop, ref, case)}
+    idle = await shop.query(partial(open_cases, overdue=shop.services.clock.now() - PATIENCE))
+    cases = {ref: case for ref, case in idle.items() if _is_due(shop, ref, case)}
     if not cases:
         return
     tracker = connected(shop.services.tracker)
@@ -32,16 +39,23 @@ async def sweep(shop: Workshop, errand: SweepBugs) -> Tidings:
             continue
         digest = rules_for(shop.config, ref.repo, case.base_ref).digest
         report = report_on(case.bug, bugs, shop.config, ref.repo, case.base_ref)
-        if report != case.report and digest != case.rules_digest:
+        if _is_changed_by_rules(case, report, digest):
             changed_by_rules += 1
             if changed_by_rules > shop.config.options(RECHECKS, ref.repo).max_changed_by_rules:
                 continue
-        if (report, digest) != (case.report, case.rules_digest):
+        if (report, digest) != (case.report, case.rules_digest) or case.pending or case.trouble:
             yield Tell(ref, BugRechecked(serial=case.serial, report=report, rules_digest=digest))
 
 
+def _is_changed_by_rules(case: Case, report: Report, digest: str) -> bool:
+    """A new branch also changes which others a bug would be valid for."""
+    if case.report is None or report == case.report:
+        return False
+    return digest != case.rules_digest or replace(report, valid_for=case.report.valid_for) == case.report
+
+
 def _is_due(shop: Workshop, ref: ItemRef, case: Case) -> bool:
-    if case.pending or "bugzilla" not in shop.config.plugins_for(ref.repo):
+    if "bugzilla" not in shop.config.plugins_for(ref.repo):
         return False
     rules_changed = case.rules_digest not in ("", rules_for(shop.config, ref.repo, case.base_ref).digest)
     return not (rules_changed and names_repo(shop.config.options(RECHECKS, ref.repo).keep_verdicts, ref.repo))

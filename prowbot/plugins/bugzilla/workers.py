@@ -6,7 +6,7 @@ from dataclasses import replace
 import structlog
 
 from prowbot.engine.errands import Tell, Tidings, Workshop
-from prowbot.model.bugs import Bug, BugState
+from prowbot.model.bugs import Bug, BugState, NoBug
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.model.items import ItemRef, State
 from prowbot.model.markdown import code, code_listing
@@ -47,13 +47,13 @@ class Visit:
     async def link(self, bug: Bug) -> None:
         if self.rules.add_external_link:
             is_linked = _is_linked(bug, self._errand.ref)
-            if is_linked or await self.attempt(bug, "link it", self.tracker.link(bug, self._errand.ref)):
-                self.done.append("It is linked to this pull request.")
+            if is_linked or await self.attempt(bug, "linked", self.tracker.link(bug, self._errand.ref)):
+                self.done.append("The bug is linked to this pull request.")
 
     async def move(self, bug: Bug, state: BugState, private_note: str | None = None) -> Bug:
-        if state.matches(bug.state) or not await self.attempt(
-            bug, "move it", self.tracker.move(bug, state, private_note)
-        ):
+        if state.matches(bug.state):
+            return bug
+        if not await self.attempt(bug, "moved", self.tracker.move(bug, state, private_note)):
             return bug
         self.done.append(f"It was moved to {code(str(state))}." if self.rules.may_describe(bug) else "It was moved on.")
         return replace(bug, state=BugState(state.status or bug.state.status, state.resolution or bug.state.resolution))
@@ -62,10 +62,13 @@ class Visit:
         try:
             await write
         except Refused as refusal:
-            why = f": {code(str(refusal))}" if self.rules.may_describe(bug) else ""
-            self.remarks.append(f"Bugzilla refused to {what}{why}.")
+            self.remarks.append(self.excuse(bug, what, refusal))
             return False
         return True
+
+    def excuse(self, bug: Bug, what: str, refusal: Refused) -> str:
+        why = code(str(refusal), 400) if self.rules.may_describe(bug) else "Bugzilla refused"
+        return f"It could not be {what}: {why}."
 
     def result(self) -> BugHandled:
         return BugHandled(serial=self._errand.serial, done=tuple(self.done), remarks=tuple(self.remarks))
@@ -77,6 +80,8 @@ async def validate(shop: Workshop, errand: ValidateBug) -> Tidings:
     visit = Visit(shop, errand)
     bug = await visit.tracker.bug(errand.bug)
     bugs = await with_dependencies(visit.tracker, {errand.bug: bug})
+    if await _is_superseded(shop, errand):  # while Bugzilla took its time
+        return
     report = report_on(errand.bug, bugs, shop.config, errand.ref.repo, errand.base_ref)
 
     qa_login = None
@@ -90,11 +95,10 @@ async def validate(shop: Workshop, errand: ValidateBug) -> Tidings:
         if errand.seek_qa and bug.qa_email and visit.rules.may_describe(bug):
             qa_login = await _login_of(shop, errand.ref, bug.qa_email)
     if errand.qa_asked_for and not qa_login:
-        why = "no one GitHub account has its QA contact's address as its public one" if is_valid else "it is not valid"
-        visit.remarks.append(f"No review was requested from QA, because {why}.")
+        visit.remarks.append(f"No review was requested from QA, because {_why_no_qa(bug, is_valid, visit)}.")
 
     result = replace(visit.result(), report=report, rules_digest=visit.rules.digest, advanced=is_valid and errand.link)
-    state = bug.state if isinstance(bug, Bug) else None
+    state = errand.move_only_from or (bug.state if isinstance(bug, Bug) else None)
     yield Tell(errand.ref, replace(result, state=state, qa_sought=is_valid and errand.seek_qa, qa_login=qa_login))
 
 
@@ -112,8 +116,8 @@ async def finish(shop: Workshop, errand: FinishBug) -> Tidings:
         if objection:
             visit.remarks.append(f"It was not moved after the merge{objection}. `/bugzilla refresh` tries again.")
         else:
-            await visit.move(bug, goal)
-    yield Tell(errand.ref, visit.result())
+            bug = await visit.move(bug, goal)
+    yield Tell(errand.ref, replace(visit.result(), finished=bool(bug and goal and goal.matches(bug.state))))
 
 
 async def release(shop: Workshop, errand: ReleaseBug) -> Tidings:
@@ -124,8 +128,8 @@ async def release(shop: Workshop, errand: ReleaseBug) -> Tidings:
         goal = visit.rules.state_after_close
         if errand.abandoned and goal and bug.is_open and not _other_pulls(bug, errand.ref):
             await visit.move(bug, goal, f"Its last pull request, {errand.ref}, was closed without being merged.")
-        if await visit.attempt(bug, "unlink it", visit.tracker.unlink(bug, errand.ref)):
-            visit.done.append("It is no longer linked to this pull request.")
+        if await visit.attempt(bug, "unlinked", visit.tracker.unlink(bug, errand.ref)):
+            visit.done.append("The bug is no longer linked to this pull request.")
     if errand.abandoned:
         yield Tell(errand.ref, visit.result())
 
@@ -143,8 +147,7 @@ async def clone(shop: Workshop, errand: CloneBug) -> Tidings:
         try:
             made = (await visit.tracker.clone(bug, target)).id
         except Refused as refusal:
-            why = f": {code(str(refusal))}" if visit.rules.may_describe(bug) else ""
-            remark = f"Bugzilla refused to clone it{why}. Clone it by hand and change the title."
+            remark = f"{visit.excuse(bug, 'cloned', refusal)} Clone it by hand and change the title."
     yield Tell(errand.ref, BugCloned(serial=errand.serial, clone=made, remark=remark))
 
 
@@ -167,6 +170,16 @@ async def _parents_bug(shop: Workshop, errand: CloneBug) -> str | None:
         if refusal.status != 404:
             raise
         return None
+
+
+def _why_no_qa(bug: Bug | NoBug, is_valid: bool, visit: Visit) -> str:
+    if isinstance(bug, NoBug) or not is_valid:
+        return "the bug is not valid"
+    if not visit.rules.may_describe(bug):
+        return "the bug is private"
+    if not bug.qa_email:
+        return "the bug has no QA contact"
+    return "a search of GitHub did not find exactly one account that shows the QA contact's address"
 
 
 def _unfit_for_merge(bug: Bug, visit: Visit) -> str | None:

@@ -1,0 +1,60 @@
+import asyncio
+import re
+
+import pytest
+from typer.testing import CliRunner
+
+from prowbot.cli import main
+from prowbot.simulator.bugzilla import BugzillaSimulator
+from tests.plugins.bugzilla.example import RULES, writes
+
+
+@pytest.fixture
+async def bugzilla(request):
+    async with BugzillaSimulator(getattr(request, "param", "redhat")) as simulator:
+        yield simulator
+
+
+@pytest.fixture
+def check(bugzilla, tmp_path):
+    (tmp_path / "plugins.yaml").write_text(RULES)
+
+    def check(bug, target, **settings):
+        env = {f"PROWBOT_{name.upper()}": value for name, value in (bugzilla.settings | settings).items()}
+        words = ["bug", "check", str(bug), target, "--config", str(tmp_path)]
+        return asyncio.to_thread(CliRunner().invoke, main, words, env=env | {"COLUMNS": "200"})
+
+    return check
+
+
+@pytest.mark.parametrize("bugzilla", ["stock", "redhat"], indirect=True)
+async def test_it_prints_the_table_and_changes_nothing(bugzilla, check):
+    dependency = bugzilla.file(status="VERIFIED", target_release="4.11.0")
+    bug = bugzilla.file(target_release="4.10.z", depends_on=[dependency])
+
+    wrong, right = [await check(bug.id, f"acme/widget@{branch}") for branch in ("release-4.9", "release-4.10")]
+
+    rows = [re.split(r"\s*│\s*", line)[2:-1] for line in wrong.output.splitlines() if "│ NO" in line]
+    assert rows == [
+        ["Target release", "4.9.z", "4.10.z"],
+        [f"Dependency {dependency.id}: target release", "4.10.0 or 4.10.z", "4.11.0"],
+    ]
+    assert "It would be valid for release-4.10." in wrong.output
+    assert (wrong.exit_code, right.exit_code, writes(bugzilla)) == (1, 0, [])
+
+
+@pytest.mark.parametrize(
+    ("target", "settings", "status", "words"),
+    [
+        ("acme/widget@main", {}, 1, "There is no bug 9."),
+        ("acme/widget", {}, 2, "is not ORG/REPO@BRANCH"),
+        ("acme/widget@main", {"bugzilla_url": None}, 1, "PROWBOT_BUGZILLA_URL"),
+        ("acme/widget@main", {"bugzilla_api_key": "wrong-key"}, 1, "rejects the API key"),
+    ],
+)
+async def test_it_names_what_is_wrong(check, target, settings, status, words):
+    result = await check(9, target, **settings)
+
+    assert result.exit_code == status
+    assert words in result.output
+    assert "wrong-key" not in result.output
