@@ -17,6 +17,7 @@ test: .venv/installed-dev
 bench: .venv/installed
 	$(BIN)/python benchmarks/owners_verdict.py
 	$(BIN)/python benchmarks/large_repository.py
+	$(BIN)/python benchmarks/bug_sweep.py
 	$(BIN)/python benchmarks/restart.py
 
 lint: .venv/installed-dev
