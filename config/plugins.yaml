@@ -8,6 +8,7 @@ plugins:
       - approve # /approve, and the `approved` label once OWNERS are satisfied
       - assign # /assign, /cc
       - blunderbuss # asks reviewers from OWNERS
+      - cherrypicker # /cherry-pick
       - hold # /hold
       - label # /kind, /area, /priority, /label, ...
       - lgtm # /lgtm

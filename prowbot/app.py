@@ -9,7 +9,6 @@ from pathlib import Path
 from aiohttp import web
 from yarl import URL
 
-from prowbot.config import load_config
 from prowbot.config.settings import Settings, SettingsError
 from prowbot.db.database import open_database
 from prowbot.db.migrate import migrate
@@ -25,6 +24,7 @@ from prowbot.engine.queue import Pool, Runner
 from prowbot.engine.queue.identity import lease_owner
 from prowbot.engine.services import Services
 from prowbot.engine.work import EVENTS, UPKEEP, WRITES
+from prowbot.git import Mirrors
 from prowbot.github import AppKey, GitHub, Token
 from prowbot.model.clock import Clock
 from prowbot.plugins import PLUGINS
@@ -54,7 +54,7 @@ async def running(
 ) -> AsyncIterator[App]:
     """Serves until the block ends; then stops listening, and works off what is due."""
     catalog = Catalog(plugins)
-    config = load_config(config_dir, catalog.sections, catalog.names)
+    config = catalog.load_config(config_dir)
     async with AsyncExitStack() as stack:
         github = GitHub(settings.github_api_url, _credentials(settings), clock)
         stack.callback(github.close)
@@ -66,7 +66,8 @@ async def running(
         if tracker := open_tracker(settings):
             stack.push_async_callback(tracker.close)
 
-        services = Services(config, database, github, Cache(database, clock), clock, tracker)
+        mirrors = Mirrors(settings.data_dir / "mirrors", clock)
+        services = Services(config, database, github, Cache(database, clock), clock, mirrors, tracker)
         crews = Crews(services, catalog)
         pools = _pools(services, catalog) + crews.pools()
         runner = Runner(database, clock, owner, pools)

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import pytest
 
-from prowbot.config import load_config
 from prowbot.engine.catalog import Catalog
 from prowbot.plugins import PLUGINS
 from prowbot.reference import pages
@@ -20,9 +19,7 @@ def test_every_command_has_help():
 
 
 def test_the_example_config_loads_without_a_warning():
-    catalog = Catalog(PLUGINS)
-
-    config = load_config(ROOT / "config", catalog.sections, catalog.names)
+    config = Catalog(PLUGINS).load_config(ROOT / "config")
 
     assert config.warnings == ()
     assert {"approve", "lgtm"} <= config.plugins_for("your-org/any")

@@ -40,15 +40,13 @@ def check(
 
 
 async def _report(bug: str, repo: str, branch: str, config_dir: Path) -> "Report":
-    from prowbot.config import load_config
     from prowbot.config.settings import SettingsError, load_settings
     from prowbot.engine.catalog import Catalog
     from prowbot.plugins import PLUGINS
     from prowbot.plugins.bugzilla.lookup import report_on, with_dependencies
     from prowbot.trackers.bugzilla import open_tracker
 
-    catalog = Catalog(PLUGINS)
-    config = load_config(config_dir, catalog.sections, catalog.names)
+    config = Catalog(PLUGINS).load_config(config_dir)
     if not (tracker := open_tracker(load_settings())):
         raise SettingsError("set PROWBOT_BUGZILLA_URL, and PROWBOT_BUGZILLA_API_KEY for private bugs")
     try:
@@ -68,7 +66,7 @@ def _show(report: "Report", branch: str) -> None:
     if report.checks:
         table = Table("Passed", "Check", "Expected", "Actual")
         for row in report.checks:
-            subject = row.subject.capitalize() + (f", of dependency {row.bug}" if row.bug != report.bug else "")
+            subject = row.subject.capitalize() if row.bug == report.bug else f"Dependency {row.bug}: {row.subject}"
             actual = "".join(filter(str.isprintable, row.actual))
             table.add_row("yes" if row.passed else "NO", subject, " or ".join(row.expected), actual)
         console.print(table)

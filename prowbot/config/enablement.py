@@ -1,6 +1,6 @@
-"""Reads the `plugins` key: which plugins are switched on, and where."""
+"""Reads `plugins` and `external_plugins`: which plugins are switched on, and where."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from prowbot.config.options import Options
@@ -15,17 +15,23 @@ class _Entry(Options):
     excluded_repos: tuple[str, ...] = ()
 
 
+class _External(Options):
+    name: str = ""
+    endpoint: str = ""
+    events: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Enablement:
     by_scope: dict[str, frozenset[str]] = field(default_factory=dict)
     excluded: set[str] = field(default_factory=set)  # repositories that get none of their org's plugins
+    external: dict[str, frozenset[str]] = field(default_factory=dict)  # as in Prow, exclusion does not touch these
 
     def plugins_for(self, repo: str) -> frozenset[str]:
         repo = repo.lower()
-        own = self.by_scope.get(repo, frozenset())
-        if repo in self.excluded:
-            return own
-        return own | self.by_scope.get(repo.partition("/")[0], frozenset())
+        org, none = repo.partition("/")[0], frozenset[str]()
+        inherited = none if repo in self.excluded else self.by_scope.get(org, none)
+        return inherited | self.by_scope.get(repo, none) | self.external.get(org, none) | self.external.get(repo, none)
 
 
 def read_enablement(node: Node, reader: Reader, available: Collection[str]) -> Enablement:
@@ -52,6 +58,22 @@ def read_enablement(node: Node, reader: Reader, available: Collection[str]) -> E
         else:
             reader.warn(place, f"unknown plugin `{name}`{did_you_mean(name, {*available, *PROW_PLUGINS})}")
     return enablement
+
+
+def read_external(node: Node, reader: Reader, built_in: Mapping[str, str], enablement: Enablement) -> None:
+    lacking: dict[str, Node] = {}
+    for key, written in reader.entries(node).items():
+        scope = read_org_or_repo(replace(written, value=key, path=node.path), reader)
+        for entry in reader.items(written):
+            external = reader.read(entry, _External)
+            if not (external and scope):
+                continue
+            if ours := built_in.get(external.name.lower()):
+                enablement.external[scope] = enablement.external.get(scope, frozenset()) | {ours}
+            else:
+                lacking.setdefault(external.name, replace(entry, path=node.path))
+    for name, place in sorted(lacking.items()):
+        reader.warn(place, f"events are not forwarded to the external plugin `{name}`")
 
 
 def _in_current_form(entry: Node) -> Node:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from prowbot.config.enablement import Enablement, read_enablement
+from prowbot.config.enablement import Enablement, read_enablement, read_external
 from prowbot.config.prow_names import PROW_PLUGIN_KEYS
 from prowbot.config.reader import Node, Reader, did_you_mean
 from prowbot.config.scopes import EVERYWHERE, scopes_of
@@ -36,8 +36,13 @@ class Config:
 
     @property
     def scopes(self) -> frozenset[str]:
-        """The orgs and repositories named under `plugins`, in lower case."""
-        return frozenset(self._enablement.by_scope)
+        """The orgs and repositories that have plugins, in lower case."""
+        return frozenset(self._enablement.by_scope | self._enablement.external)
+
+    def serves(self, name: str) -> bool:
+        """Whether a repository, or any part of an organisation, has plugins."""
+        within = "/" not in name and any(scope.startswith(f"{name.lower()}/") for scope in self.scopes)
+        return within or bool(self.plugins_for(name))
 
     def plugins_for(self, repo: str) -> frozenset[str]:
         return self._enablement.plugins_for(repo)
@@ -48,7 +53,13 @@ class Config:
         return next(by_scope[scope] for scope in reversed(scopes_of(repo)) if scope in by_scope)
 
 
-def load_config(directory: Path, sections: Iterable[Section[Any]], plugins: Collection[str]) -> Config:
+def load_config(
+    directory: Path,
+    sections: Iterable[Section[Any]],
+    plugins: Collection[str],
+    built_in: Mapping[str, str] | None = None,
+) -> Config:
+    """`built_in` gives, for the name of an external plugin of Prow, the one of ours that its entry switches on."""
     if not directory.is_dir():
         raise ConfigError([Problem(str(directory), None, "there is no such config folder")])
 
@@ -64,6 +75,8 @@ def load_config(directory: Path, sections: Iterable[Section[Any]], plugins: Coll
 
         if reader.file == "plugins.yaml" and "plugins" in nodes:
             enablement = read_enablement(nodes["plugins"], reader, plugins)
+        if reader.file == "plugins.yaml" and "external_plugins" in nodes:
+            read_external(nodes["external_plugins"], reader, built_in or {}, enablement)
         for key, section in declared[reader.file].items():
             written = section.read(nodes[key], reader) if key in nodes else {}
             values[section] = {EVERYWHERE: section.default(), **written}
@@ -105,7 +118,7 @@ def _top_level(content: bytes, reader: Reader, declared: Collection[str]) -> dic
         reader.errors.append(Problem(reader.file, error.line, error.message))
         return {}
 
-    known = {*declared, "plugins"} if reader.file == "plugins.yaml" else set(declared)
+    known = {*declared, "plugins", "external_plugins"} if reader.file == "plugins.yaml" else set(declared)
     nodes: dict[str, Node] = {}
     for written, node in reader.entries(document).items():
         key = written.lower()

@@ -46,6 +46,12 @@ def save_belief(connection: Connection, belief: Belief) -> None:
     upsert(connection, ItemRow, [row])
 
 
+def open_pulls_in_org(connection: Connection, org: str) -> list[ItemRef]:
+    query = select(ItemRow.repo, ItemRow.number).where(ItemRow.repo.startswith(f"{org}/", autoescape=True))
+    rows = connection.execute(query.where(ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None)))
+    return [ItemRef(*row) for row in rows]
+
+
 def open_pulls(connection: Connection, repo: str, base: str | None = None, head: str | None = None) -> list[ItemRef]:
     on_base = ItemRow.base_ref == base if base else ItemRow.base_ref.is_not(None)
     query = select(ItemRow.number).where(ItemRow.repo == repo, ItemRow.state == State.OPEN.value, on_base)

@@ -39,6 +39,11 @@ class Cache:
                 self._memory[key] = entry
             return cast(T, entry[0])
 
+    async def kept(self, key: str, shape: Any) -> Any:
+        """A value that `fixed` has stored, or None. It never waits for one that is being fetched."""
+        entry = self._memory.get(key) or await self._load(key, shape)
+        return entry[0] if entry else None
+
     async def recent(self, key: str, shape: Any, fetch: Fetch[T], max_age: timedelta | None = None) -> T:
         """For a value that can change. Without `max_age`, any copy will do."""
         async with self._locks.setdefault(key, asyncio.Lock()):
@@ -63,6 +68,10 @@ class Cache:
         row = {"key": key, "read_at": read_at, "value": data}
         await self._database.write(lambda connection: upsert(connection, CacheRow, [row], unless_later="read_at"))
         return value, len(key) + len(data)
+
+
+def forget_all(connection: Connection, prefix: str) -> None:
+    connection.execute(delete(CacheRow).where(CacheRow.key.startswith(prefix, autoescape=True)))
 
 
 def forget(connection: Connection, key: str) -> None:

@@ -1,9 +1,10 @@
 """The plugins that we have, and those that a repository has switched on."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from prowbot.config import Section
+from prowbot.config import Config, Section, load_config
 from prowbot.engine.parser import KNOWN_ELSEWHERE, Parser
 from prowbot.engine.plugin import Plugin
 
@@ -26,12 +27,12 @@ class Catalog:
         self._never_typos = KNOWN_ELSEWHERE | {spelling.name for syntax in syntaxes for spelling in syntax.spellings}
 
     @property
-    def names(self) -> list[str]:
-        return [plugin.name for plugin in self.plugins]
-
-    @property
     def sections(self) -> list[Section[Any]]:
         return list(dict.fromkeys(section for plugin in self.plugins for section in plugin.options))
+
+    def load_config(self, directory: Path) -> Config:
+        built_in = {external: plugin.name for plugin in self.plugins for external in plugin.replaces}
+        return load_config(directory, self.sections, [plugin.name for plugin in self.plugins], built_in)
 
     def lineup(self, names: frozenset[str]) -> Lineup:
         if names not in self._lineups:

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from prowbot.engine.catalog import Catalog
-from prowbot.engine.errands import Errand, ErrandTrouble, ItemErrand, Workshop
+from prowbot.engine.errands import Errand, ErrandTrouble, ItemErrand, Tell, Workshop
 from prowbot.engine.queue import NewTask, Outcome, Pool, Setback, Task, Timer
 from prowbot.engine.services import Services
-from prowbot.engine.work import LookAgain
 from prowbot.model.stored import from_json
 
 
@@ -30,7 +29,7 @@ class Crews:
     async def _work(self, task: Task) -> Outcome:
         errand: Errand = from_json(task.payload)
         tidings = self.catalog.workers[type(errand)](Workshop(self.services), errand)
-        return Outcome(tasks=[LookAgain(tell.ref, news=tell.event).task(task.background) async for tell in tidings])
+        return Outcome(tasks=[tell.task(task.background) async for tell in tidings])
 
     async def _give_up(self, task: Task, setback: Setback) -> Outcome:
         return Outcome(tasks=_tell(task, setback))
@@ -44,4 +43,4 @@ def _tell(task: Task, setback: Setback) -> list[NewTask]:
     if not isinstance(errand, ItemErrand):
         return []
     trouble = ErrandTrouble(errand, setback.public_cause, given_up=setback.retry_at is None)
-    return [LookAgain(errand.ref, news=trouble).task(task.background)]
+    return [Tell(errand.ref, trouble).task(task.background)]

@@ -34,7 +34,7 @@ class Intake:
         envelope = read_envelope(event, body)
         if envelope is None:
             return Receipt.UNUSED_EVENT
-        if not self.services.config.plugins_for(envelope.repo):
+        if not self.services.config.serves(envelope.repo):
             return Receipt.UNKNOWN_REPO
 
         now = self.services.clock.now()

@@ -16,7 +16,7 @@ from prowbot.engine.services import Services
 from prowbot.engine.work import Delivered, LookAgain
 from prowbot.github.webhooks import read_envelope, read_notice
 from prowbot.model.items import ItemRef
-from prowbot.model.notices import ItemNotice, PushNotice, RepoNotice, StatusNotice
+from prowbot.model.notices import ItemNotice, OrgNotice, PushNotice, RepoNotice, StatusNotice
 from prowbot.model.stored import from_json
 
 
@@ -40,6 +40,8 @@ class Dispatcher:
                 return await repo_events.on_push(self.services, lineup, push)
             case RepoNotice() as change:
                 return await repo_events.on_change(self.services, change)
+            case OrgNotice() as people:
+                return await repo_events.on_people(self.services, people)
             case StatusNotice() as status:
                 return await repo_events.on_status(self.services, status)
         return Outcome()

@@ -9,9 +9,10 @@ from sqlalchemy import Connection
 
 from prowbot.config import Config
 from prowbot.db.records import R, load_records
-from prowbot.engine.queue import NewTask
+from prowbot.engine.queue import NewTask, store
 from prowbot.engine.services import Services
-from prowbot.github import Reader
+from prowbot.engine.work import LookAgain
+from prowbot.github import Reader, Writer
 from prowbot.model.effects import Effect
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
@@ -57,11 +58,14 @@ class Start(Effect):
 
 
 @dataclass(frozen=True, slots=True)
-class Tell:
-    """The item may have changed meanwhile, so a result should carry what it was worked out from."""
+class Tell(Effect):
+    """News for an item, from a worker or from another item. A result should carry what it was worked out from."""
 
     ref: ItemRef
     event: Event
+
+    def task(self, background: bool = False) -> NewTask:
+        return LookAgain(self.ref, news=self.event).task(background)
 
 
 Tidings = AsyncIterator[Tell]
@@ -86,6 +90,13 @@ class Workshop:
 
     def reader(self, repo: str) -> Reader:
         return self.services.github.reader(repo)
+
+    def writer(self, repo: str) -> Writer:
+        return self.services.github.writer(repo)
+
+    async def tell_now(self, tell: Tell) -> None:
+        """For progress. What a worker yields is told only once it has finished."""
+        await self.services.database.write(partial(store.enqueue, tasks=[tell.task()], now=self.services.clock.now()))
 
     async def query(self, read: Callable[[Connection], T]) -> T:
         return await self.services.database.read(read)

@@ -8,6 +8,8 @@ from prowbot.engine.context import Context, fact
 from prowbot.model.items import ChangedFile, History, Item
 from prowbot.model.notices import RepoPart
 
+Files = tuple[ChangedFile, ...]
+
 MAX_LISTED_FILES = 3000  # GitHub's
 LABELS_AGE = timedelta(minutes=10)
 COLLABORATORS_AGE = timedelta(hours=1)
@@ -55,7 +57,7 @@ async def in_team(ctx: Context, slug: str, login: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Changes:
-    files: tuple[ChangedFile, ...]
+    files: Files
     complete: bool  # False when GitHub cut the list short
 
     @property
@@ -68,8 +70,16 @@ async def changed_files(ctx: Context) -> Changes:
     """Read once for each revision of the pull request."""
     number, expected = ctx.item.ref.number, ctx.pull.changed_files
     key = f"files {ctx.item.ref} {ctx.revision} {ctx.pull.head_sha} {expected}"
-    files = await ctx.cache.fixed(key, tuple[ChangedFile, ...], partial(ctx.github.items.files, number))
-    return Changes(files, complete=len(files) >= expected if expected else len(files) < MAX_LISTED_FILES)
+    files = await ctx.cache.fixed(key, Files, partial(ctx.github.items.files, number))
+    if len(files) >= expected if expected else len(files) < MAX_LISTED_FILES:
+        return Changes(files, complete=True)
+    whole = await ctx.cache.kept(whole_list_key(ctx), Files)
+    return Changes(whole or files, complete=bool(whole))
+
+
+def whole_list_key(ctx: Context) -> str:
+    """Where a worker leaves the list that it has read from git."""
+    return f"all files {ctx.item.ref} {ctx.revision} {ctx.pull.head_sha}"
 
 
 async def base_tip(ctx: Context) -> str | None:

@@ -19,7 +19,7 @@ from prowbot.engine.services import Services
 from prowbot.engine.snapshot import Snapshot, changes
 from prowbot.engine.steps import CommandLine, Step
 from prowbot.engine.work import LookAgain
-from prowbot.model.errors import Unavailable
+from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.events import Event, LabelAdded, LabeledByHand, Opened, Origin, ReviewDismissed, Reviewed, Stamp
 from prowbot.model.items import Item, ItemRef, ReviewState
 from prowbot.model.notices import Action, ItemNotice
@@ -94,7 +94,7 @@ async def on_notice(
 
 async def look_again(services: Services, lineup: Lineup, task: Task, work: LookAgain) -> Outcome:
     known = await services.database.read(partial(load_known, ref=work.ref))
-    if not (belief := known.belief):
+    if not (belief := known.belief or await _belief_by_looking(services, work.ref)):
         return Outcome()
     origin = Origin(actor=None, stamp=Stamp(belief.snapshot.item.updated_at))
 
@@ -138,6 +138,18 @@ async def _first_belief(services: Services, lineup: Lineup, notice: ItemNotice) 
     if notice.item.is_pull and not notice.item.pull:
         ref = notice.item.ref
         snapshot = snapshot.refreshed(await services.github.reader(ref.repo).items.pull(ref.number))
+    return Belief(snapshot=snapshot, joined_late=True)
+
+
+async def _belief_by_looking(services: Services, ref: ItemRef) -> Belief | None:
+    """For news about a pull request that no webhook has told us of. None if there is no such pull request."""
+    try:
+        item = await services.github.reader(ref.repo).items.pull(ref.number)
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+        return None
+    snapshot = Snapshot(item=item, pull_as_of=item.updated_at, moved_at=item.updated_at)
     return Belief(snapshot=snapshot, joined_late=True)
 
 

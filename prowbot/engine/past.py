@@ -17,9 +17,9 @@ class Past:
     _parser: Parser
     _live: Origin  # of that event, whose commands run as usual
 
-    def texts(self) -> Iterator[tuple[Text, list[Match]]]:
+    def texts(self, with_description: bool = False) -> Iterator[tuple[Text, list[Match]]]:
         """What others wrote, oldest first, each with its commands. Edited text reads as it does today."""
-        for text in self.history.texts:
+        for text in (*([Text.describing(self.item)] if with_description else []), *self.history.texts):
             if text.author != self.bot and (text.kind, text.id) != (self._live.text_kind, self._live.text_id):
                 readings = map(self._parser.read, command_lines(text.body))
                 yield text, [reading for reading in readings if isinstance(reading, Match)]

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from prowbot.db.records import Record
-from prowbot.engine.errands import Start
+from prowbot.engine.errands import Start, Tell
 from prowbot.engine.outbox import Planned, Sent, digest
+from prowbot.engine.queue import NewTask
 from prowbot.model.effects import Effect, PostReply, React, Reply, SetComment, SetMember, Write
 from prowbot.model.events import Origin, Stamp
 from prowbot.model.items import Item
@@ -21,7 +22,7 @@ class Plan:
         self.item = item  # as it will be
         self.decided = dict(decided)
         self.records: list[Record] = []
-        self.errands: list[Start] = []
+        self.tasks: list[NewTask] = []
         self.replies: list[tuple[str | None, str]] = []
         self.before = item
         self._sent = sent
@@ -38,8 +39,10 @@ class Plan:
         match effect:
             case Save(record):
                 self.records.append(record)
-            case Start():
-                self.errands.append(effect)
+            case Start(errand, background):
+                self.tasks.append(errand.task(background))
+            case Tell():
+                self.tasks.append(effect.task())
             case Reply(text):
                 self.replies.append((origin.actor, text))
             case Write() if not commanded:

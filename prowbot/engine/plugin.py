@@ -71,7 +71,11 @@ class Adopter:
 class Plugin:
     """A feature. Its handlers are async generators that read through the context and yield effects."""
 
-    def __init__(self, name: str, about: str | None, options: Sequence[Section[Any]] = ()) -> None:
+    def __init__(
+        self, name: str, about: str | None, options: Sequence[Section[Any]] = (), replaces: Sequence[str] = ()
+    ) -> None:
+        """`replaces` names the external plugins of Prow that this one is built in for. Their entries switch it on."""
+        self.replaces = tuple(replaces)
         self.name = name
         self.about = inspect.cleandoc(about or "")
         self.options = tuple(options)
@@ -124,6 +128,15 @@ class Plugin:
             return handle
 
         return register
+
+    def wake_on(self, event: type[Event]) -> None:
+        """For news that needs no handler, as it only means that the rules should run."""
+
+        async def nothing(ctx: Context, event: Event) -> Effects:
+            return
+            yield
+
+        self.listen(event)(nothing)
 
     def rule(self, on: Place = ANYWHERE) -> Callable[[Handler], Handler]:
         """Says how things should be, from state alone, after anything has changed. Only differences are written."""

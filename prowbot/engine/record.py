@@ -52,10 +52,9 @@ def conclude(
             if isinstance(each.write, PostReply):
                 outbox.put_once(connection, ref, each.write, task.id)
 
-    errands = [start.errand.task(start.background) for start in plan.errands]
     return Outcome(
         record,
-        tasks=[*outbox.flushes(ref, (each.write for each in writes)), *errands],
+        tasks=[*outbox.flushes(ref, (each.write for each in writes)), *dict.fromkeys(plan.tasks)],
         timers=_retry_timer(belief, task.background),
         dead_letters=deliberation.dead_letters,
     )

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from prowbot.engine.belief import open_pulls
-from prowbot.engine.cache import forget
+from prowbot.engine.belief import open_pulls, open_pulls_in_org
+from prowbot.engine.cache import forget, forget_all
 from prowbot.engine.catalog import Lineup
 from prowbot.engine.facts import repo_key, tip_key
 from prowbot.engine.queue import NewTask, Outcome
 from prowbot.engine.services import Services
 from prowbot.engine.work import LookAgain
-from prowbot.model.notices import PushNotice, RepoNotice, RepoPart, StatusNotice
+from prowbot.model.notices import OrgNotice, PushNotice, RepoNotice, RepoPart, StatusNotice
 
 
 async def on_push(services: Services, lineup: Lineup, push: PushNotice) -> Outcome:
@@ -26,6 +26,12 @@ async def on_push(services: Services, lineup: Lineup, push: PushNotice) -> Outco
 async def on_change(services: Services, notice: RepoNotice) -> Outcome:
     woken = await _wake(services, notice.repo) if notice.changed is RepoPart.COLLABORATORS else []
     return Outcome(partial(forget, key=repo_key(notice.repo, notice.changed)), woken)
+
+
+async def on_people(services: Services, notice: OrgNotice) -> Outcome:
+    pulls = await services.database.read(partial(open_pulls_in_org, org=notice.org))
+    outdate = partial(forget_all, prefix=repo_key(f"{notice.org}/", RepoPart.COLLABORATORS))
+    return Outcome(outdate, [LookAgain(ref).task(background=True) for ref in pulls])
 
 
 async def on_status(services: Services, notice: StatusNotice) -> Outcome:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from prowbot.config import Config
 from prowbot.db.database import Database
 from prowbot.engine.cache import Cache
+from prowbot.git import Mirrors
 from prowbot.github import GitHub
 from prowbot.model.clock import Clock
 from prowbot.trackers import Tracker
@@ -17,4 +18,5 @@ class Services:
     github: GitHub
     cache: Cache
     clock: Clock
+    mirrors: Mirrors
     tracker: Tracker | None = None

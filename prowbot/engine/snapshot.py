@@ -77,7 +77,7 @@ class Snapshot:
         old = self.item.pull
         moved = old is None or _position(old) != _position(pull)
         if old and not moved and pull.changed_files is None:
-            pull = replace(pull, changed_files=old.changed_files)
+            pull = replace(pull, changed_files=old.changed_files, commits=old.commits)
         return Snapshot(
             item=replace(self.item, pull=pull),
             pull_as_of=as_of,
@@ -131,9 +131,9 @@ def _touched(item: Item, notice: ItemNotice, own: bool) -> Item:
 def _touched_pull(old: Pull, new: Pull, notice: ItemNotice) -> Pull:
     match notice.action:
         case Action.PUSHED if notice.previous_head == old.head_sha:
-            return replace(old, head_sha=new.head_sha, changed_files=new.changed_files)
+            return replace(old, head_sha=new.head_sha, changed_files=new.changed_files, commits=new.commits)
         case Action.EDITED if notice.previous_base == old.base_ref:
-            return replace(old, base_ref=new.base_ref, changed_files=new.changed_files)
+            return replace(old, base_ref=new.base_ref, changed_files=new.changed_files, commits=new.commits)
         case Action.DRAFT_CHANGED:
             return replace(old, draft=new.draft)
         case Action.REVIEWERS_CHANGED:

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from yarl import URL
+
 from prowbot.github.budget import Quota
 from prowbot.github.credentials import AppKey, Token
 from prowbot.github.exchange import Exchange
@@ -20,6 +22,7 @@ class GitHub:
     """
 
     def __init__(self, api_url: str, credentials: Token | AppKey | None, clock: Clock) -> None:
+        self._api_url = api_url.rstrip("/")
         self._clock = clock
         self._transport = Transport(api_url)
         self._exchange = Exchange(self._transport, clock)
@@ -38,6 +41,17 @@ class GitHub:
 
     def writer(self, repo: str, background: bool = False) -> Writer:
         return Writer(Session(self._exchange, self._identity, repo, background), self._clock)
+
+    def git_url(self, repo: str) -> str:
+        """Worked out from the API's address, so that no payload or answer can lead a token elsewhere."""
+        api = URL(self._api_url)
+        host = api.host or ""
+        site = api.origin() if api.path.endswith("/api/v3") else api.origin().with_host(host.removeprefix("api."))
+        return str(site / f"{repo}.git")
+
+    async def token_for(self, repo: str) -> str:
+        """For git. An App's lasts a few minutes at the least."""
+        return (await self._identity.bearer(repo)).token
 
     def budgets(self) -> dict[str, Quota]:
         """The quota last seen for each credential: "token", "app" or "installation ID"."""

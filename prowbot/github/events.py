@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
-from prowbot.github.payloads import Comment, Issue, Label, PullRequest, Repository, Review, User, login_of
+from prowbot.github.payloads import Comment, Issue, Label, PullRequest, Repository, Review, Reviewer, User, login_of
 from prowbot.model.events import StatusSet
 from prowbot.model.items import Item, Text, TextKind
 from prowbot.model.notices import Action, ItemNotice, PushNotice, StatusNotice
@@ -45,6 +45,7 @@ class ItemEvent(Event, ABC):
     before: str | None = None
     assignee: User | None = None
     requested_reviewer: User | None = None
+    requested_team: Reviewer | None = None
 
     @abstractmethod
     def item(self) -> Item:
@@ -52,24 +53,12 @@ class ItemEvent(Event, ABC):
 
     def text(self, action: Action, item: Item) -> Text | None:
         """The description, when it is new or has changed."""
-        if action is not Action.OPENED and self._previous_body() is None:
-            return None
-
-        return Text(
-            kind=TextKind.DESCRIPTION,
-            id=0,
-            author=item.author,
-            body=item.body,
-            url=item.url,
-            created_at=item.created_at,
-            updated_at=item.updated_at,
-        )
+        return Text.describing(item) if action is Action.OPENED or self._previous_body() is not None else None
 
     def to_notice(self, action: Action) -> ItemNotice | None:
         item = self.item()
         base = self.changes.base if self.changes else None
         title = self.changes.title if self.changes else None
-        person = self.assignee or self.requested_reviewer
         return ItemNotice(
             action=action,
             actor=login_of(self.sender),
@@ -77,11 +66,17 @@ class ItemEvent(Event, ABC):
             text=self.text(action, item),
             previous_body=self._previous_body(),
             label=self.label.name if self.label else None,
-            person=person.login if person else None,
+            person=self._person(item),
             previous_title=title.before if title else None,
             previous_head=self.before,
             previous_base=base.ref.before if base else None,
         )
+
+    def _person(self, item: Item) -> str | None:
+        if self.requested_team and self.requested_team.slug:
+            return f"{item.ref.org}/{self.requested_team.slug}".lower()
+        user = self.assignee or self.requested_reviewer
+        return user.login if user else None
 
     def _previous_body(self) -> str | None:
         if self.changes is None or self.changes.body is None:

@@ -17,10 +17,10 @@ _NEXT_QUERY = re.compile(r'\?([^<>?]*)>\s*;\s*rel="next"')
 _Page = RootModel[list[object]]
 
 
-async def read_all(session: Session, shape: type[Shape], url: str) -> list[Shape]:
+async def read_all(session: Session, shape: type[Shape], url: str, **filters: str) -> list[Shape]:
     rows: list[Shape] = []
     asked: set[str] = set()
-    query: dict[str, str] | None = {"per_page": str(PAGE_SIZE)}
+    query: dict[str, str] | None = filters | {"per_page": str(PAGE_SIZE)}
 
     while query is not None:
         page_url = f"{url}?{urlencode(sorted(query.items()))}"
@@ -31,16 +31,16 @@ async def read_all(session: Session, shape: type[Shape], url: str) -> list[Shape
         answer = await session.send(Request("GET", page_url, revalidate=True))
         page = answer.read(_Page).root
         rows += [parse(shape, row, f"a row of GitHub's answer to {answer.request}") for row in page]
-        query = _next_query(answer, len(page), page_number=len(asked))
+        query = _next_query(answer, query, len(page), page_number=len(asked))
     return rows
 
 
-def _next_query(answer: Answer, rows: int, page_number: int) -> dict[str, str] | None:
+def _next_query(answer: Answer, query: dict[str, str], rows: int, page_number: int) -> dict[str, str] | None:
     # Only the query is taken from the link, so that it cannot lead our token to another host or route.
     if link := _NEXT_QUERY.search(answer.headers.get("link", "")):
         return dict(parse_qsl(link[1]))
 
     # An ETag covers the rows alone: what was the last page may have gained a successor since we kept it.
     if answer.status == 304 and rows >= PAGE_SIZE:
-        return {"per_page": str(PAGE_SIZE), "page": str(page_number + 1)}
+        return query | {"page": str(page_number + 1)}
     return None

@@ -111,6 +111,7 @@ class PullRequest(_Item):
     requested_reviewers: list[Reviewer | None] | None = None
     requested_teams: list[Reviewer | None] | None = None
     changed_files: int | None = None
+    commits: int | None = None
     merged_at: Time | None = None
     merge_commit_sha: str | None = None  # before the merge, GitHub's trial merge
 
@@ -124,6 +125,7 @@ class PullRequest(_Item):
             draft=self.draft,
             reviewers=self._reviewers(org=repo.partition("/")[0]),
             changed_files=self.changed_files,
+            commits=self.commits,
             merge_sha=self.merge_commit_sha if merged else None,
         )
         return self._to_item(repo, is_pull=True, merged=merged, pull=pull)

@@ -9,7 +9,7 @@ from prowbot.github import events
 from prowbot.github.decoding import decode, dig, parse
 from prowbot.github.payloads import MAX_NUMBER
 from prowbot.model.errors import Unreadable
-from prowbot.model.notices import Action, Notice, RepoNotice, RepoPart
+from prowbot.model.notices import Action, Notice, OrgNotice, RepoNotice, RepoPart
 
 _ISSUE_ACTIONS = {
     "opened": Action.OPENED,
@@ -49,13 +49,18 @@ _ITEM_EVENTS = {
     "pull_request_review_comment": _ItemEventKind(events.CodeCommentEvent, _COMMENT_ACTIONS, "pull_request"),
 }
 _REPO_EVENTS = {"label": RepoPart.LABELS, "member": RepoPart.COLLABORATORS, "team_add": RepoPart.COLLABORATORS}
+_ORG_EVENTS = {
+    "organization": ("member_added", "member_removed"),
+    "membership": ("added", "removed"),
+    "team": ("deleted", "removed_from_repository"),
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Envelope:
     """Enough of a delivery to choose its lane, and to know whom to tell if the rest proves unreadable."""
 
-    repo: str
+    repo: str  # or the organisation alone, for an event about all of it
     number: int | None
     action: str  # GitHub's word; "" for an event that has none
     sender: str | None = None
@@ -74,6 +79,8 @@ def is_signed(body: bytes, signature_header: str, secrets: Iterable[bytes]) -> b
 def read_envelope(event: str, body: bytes) -> Envelope | None:
     """None for a delivery that we have no use for. Any JSON object is accepted, however malformed."""
     payload = _read_object(body)
+    if org := _changed_org(event, payload):
+        return Envelope(org, None, _string(payload, "action"))
     repo = _string(payload, "repository", "full_name")
     if not repo or not _is_used(event, payload):
         return None
@@ -90,6 +97,8 @@ def read_envelope(event: str, body: bytes) -> Envelope | None:
 def read_notice(event: str, body: bytes) -> Notice | None:
     """None for a delivery that we have no use for. Raises Unreadable, naming the field, for a malformed one."""
     payload = _read_object(body)
+    if org := _changed_org(event, payload):
+        return OrgNotice(org=org)
     if dig(payload, "repository") is None or not _is_used(event, payload):
         return None
 
@@ -108,6 +117,10 @@ def _read_object(body: bytes) -> object:
     if not isinstance(payload, dict):
         raise Unreadable("the body is not a JSON object")
     return payload
+
+
+def _changed_org(event: str, payload: object) -> str:
+    return _string(payload, "organization", "login") if _string(payload, "action") in _ORG_EVENTS.get(event, ()) else ""
 
 
 def _is_used(event: str, payload: object) -> bool:

@@ -1,4 +1,4 @@
-"""The changes that we make on GitHub. All but `create_comment` are safe to repeat."""
+"""The changes that we make on GitHub. All but those that create a comment or an item are safe to repeat."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,11 +8,11 @@ from email.utils import parsedate_to_datetime
 from pydantic import BaseModel
 
 from prowbot.github.messages import Answer, Method, Request
-from prowbot.github.payloads import Assigned, Id
+from prowbot.github.payloads import Assigned, Id, Issue, PullRequest, Repository
 from prowbot.github.session import Session
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Refused
-from prowbot.model.items import TextKind
+from prowbot.model.items import Item, TextKind
 
 ASSIGNEES_PER_REQUEST = 10
 
@@ -70,6 +70,28 @@ class Writer:
 
     async def set_title(self, number: int, title: str) -> Written:
         return await self._write(Request("PATCH", self._path("issues", number), {"title": title}))
+
+    async def open_pull(self, *, head_repo: str, head: str, base: str, title: str, body: str, draft: bool) -> Item:
+        fields: dict[str, object] = {"head": head, "base": base, "title": title, "body": body, "draft": draft}
+        if head_repo != self._session.repo:
+            fields |= {"head": f"{head_repo.partition('/')[0]}:{head}", "maintainer_can_modify": True}
+        answer = await self._session.send(Request("POST", self._path("pulls"), fields, creates_comment=True))
+        return answer.read(PullRequest).to_item(self._session.repo)
+
+    async def open_issue(self, title: str, body: str, assignees: Iterable[str]) -> int:
+        fields = {"title": title, "body": body, "assignees": list(assignees)}
+        answer = await self._session.send(Request("POST", self._path("issues"), fields, creates_comment=True))
+        return answer.read(Issue).number
+
+    async def fork(self) -> str | None:
+        """The name of our fork, which is made if need be. None where we may not have one."""
+        try:
+            answer = await self._session.send(Request("POST", self._path("forks"), {"default_branch_only": True}))
+        except Refused as refusal:
+            if refusal.status != 403:
+                raise
+            return None
+        return answer.read(Repository).full_name
 
     async def create_comment(self, number: int, body: str) -> Written:
         url = self._path("issues", number, "comments")

@@ -39,6 +39,7 @@ class Pull:
     draft: bool = False
     reviewers: frozenset[str] = frozenset()  # asked and yet to answer: logins, and teams as "org/slug"
     changed_files: int | None = None  # review webhooks and lists leave it out
+    commits: int | None = None  # likewise
     merge_sha: str | None = None  # only once merged
 
 
@@ -89,6 +90,18 @@ class Text:
     updated_at: datetime
     review_state: ReviewState | None = None  # reviews only
     commit: str | None = None  # reviews only: the head that was reviewed
+
+    @classmethod
+    def describing(cls, item: Item) -> "Text":
+        return cls(
+            kind=TextKind.DESCRIPTION,
+            id=0,
+            author=item.author,
+            body=item.body,
+            url=item.url,
+            created_at=item.created_at,
+            updated_at=item.updated_at,
+        )
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -67,4 +67,11 @@ class StatusNotice:
     status: StatusSet
 
 
-Notice = ItemNotice | PushNotice | RepoNotice | StatusNotice
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OrgNotice:
+    """Someone has joined or left the organisation or a team, which can change any repository's collaborators."""
+
+    org: str
+
+
+Notice = ItemNotice | PushNotice | RepoNotice | StatusNotice | OrgNotice

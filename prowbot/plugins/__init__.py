@@ -6,6 +6,7 @@ from prowbot.plugins import (
     blockade,
     blunderbuss,
     bugzilla,
+    cherrypicker,
     hold,
     label,
     lgtm,
@@ -26,4 +27,5 @@ PLUGINS = (
     blockade.plugin,
     blunderbuss.plugin,
     bugzilla.plugin,
+    cherrypicker.plugin,
 )

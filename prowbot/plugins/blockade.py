@@ -8,6 +8,7 @@ from prowbot.engine.plugin import Effects, Plugin
 from prowbot.formats.patterns import Pattern
 from prowbot.model.effects import SetComment
 from prowbot.model.markdown import code, code_listing
+from prowbot.plugins.file_list import reads_all_files
 from prowbot.plugins.gate import Gate
 
 
@@ -35,6 +36,7 @@ class Blockade(Options):
 BLOCKADES = Shared("blockades", tuple[Blockade, ...])
 
 plugin = Plugin("blockade", __doc__, options=[BLOCKADES])
+reads_all_files(plugin)
 gate = Gate(plugin, "do-not-merge/blocked-paths")
 
 

@@ -8,15 +8,17 @@ from prowbot.engine.context import Context
 from prowbot.engine.plugin import Effects, Plugin
 from prowbot.model.effects import SetLabel
 from prowbot.model.events import Event, Opened, Pushed, Reopened, Retargeted
+from prowbot.plugins.file_list import FilesListed, reads_all_files
 from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
 from prowbot.plugins.review.owners import OWNERS_NEEDS, base_owners
 
 log = structlog.get_logger()
 
 plugin = Plugin("owners-label", __doc__, options=OWNERS_SECTIONS)
+reads_all_files(plugin)
 
 
-@plugin.listen(Opened, Reopened, Pushed, Retargeted, on=OPEN_PULL_REQUESTS, needs=OWNERS_NEEDS)
+@plugin.listen(Opened, Reopened, Pushed, Retargeted, FilesListed, on=OPEN_PULL_REQUESTS, needs=OWNERS_NEEDS)
 async def add_labels(ctx: Context, event: Event) -> Effects:
     changes, owners = await facts.changed_files(ctx), await base_owners(ctx)
     denied = {label.lower() for label in ctx.options(OWNERS).labels_denylist}

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Base64Bytes, BaseModel
 
+from prowbot.github.paging import read_all
 from prowbot.github.session import Session
 from prowbot.model.errors import Refused
 
@@ -35,6 +36,10 @@ class Tree:
 
 class _Object(BaseModel):
     sha: str
+
+
+class _Branch(BaseModel):
+    name: str
 
 
 class _Ref(BaseModel):
@@ -83,6 +88,9 @@ class Contents:
                 return None
             raise
         return ref.object.sha
+
+    async def branches(self) -> tuple[str, ...]:
+        return tuple(branch.name for branch in await read_all(self._session, _Branch, self._session.path("branches")))
 
     async def tree_of(self, commit: str) -> str:
         found = await self._session.get(_Commit, self._session.path("git", "commits", commit), revalidate=False)

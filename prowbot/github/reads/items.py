@@ -45,6 +45,16 @@ class Items:
         pull = await self._session.get(PullRequest, self._session.path("pulls", number))
         return pull.to_item(self._session.repo)
 
+    async def pulls_from(self, owner: str, head: str, base: str) -> list[Item]:
+        """Those from one branch to another, in any state."""
+        url = self._session.path("pulls")
+        pulls = await read_all(self._session, PullRequest, url, state="all", head=f"{owner}:{head}", base=base)
+        return [pull.to_item(self._session.repo) for pull in pulls]
+
+    async def open_issues_by(self, login: str) -> list[Item]:
+        issues = await read_all(self._session, Issue, self._session.path("issues"), state="open", creator=login)
+        return [issue.to_item(self._session.repo) for issue in issues if issue.pull_request is None]
+
     async def files(self, number: int) -> tuple[ChangedFile, ...]:
         """GitHub stops at 3,000: compare the length with the pull request's `changed_files`."""
         files = await read_all(self._session, _File, self._session.path("pulls", number, "files"))

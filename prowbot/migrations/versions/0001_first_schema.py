@@ -26,6 +26,15 @@ def upgrade() -> None:
     )
     op.create_index("audit_by_item", "audit", ["repo", "number"])
     op.create_table(
+        "backports",
+        sa.Column("source", sa.BigInteger(), nullable=False),
+        sa.Column("branch", sa.Text(), nullable=False),
+        sa.Column("state", sa.String(40), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", "source", name="pk_backports"),
+    )
+    op.create_table(
         "bug_cases",
         sa.Column("bug", sa.Text(), nullable=True),
         sa.Column("state", sa.String(40), nullable=False),
@@ -144,6 +153,28 @@ def upgrade() -> None:
         sa.Column("comment_id", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("repo", "number", "target", name="pk_outbox"),
     )
+    op.create_table(
+        "picks",
+        sa.Column("branch", sa.Text(), nullable=False),
+        sa.Column("stage", sa.String(40), nullable=False),
+        sa.Column("way", sa.String(40), nullable=False),
+        sa.Column("requester", sa.Text(), nullable=True),
+        sa.Column("chain", sa.JSON(), nullable=False),
+        sa.Column("decided_at", sa.DateTime(), nullable=False),
+        sa.Column("text_kind", sa.String(40), nullable=True),
+        sa.Column("text_id", sa.BigInteger(), nullable=False),
+        sa.Column("serial", sa.BigInteger(), nullable=False),
+        sa.Column("tried_head", sa.Text(), nullable=True),
+        sa.Column("pull", sa.BigInteger(), nullable=True),
+        sa.Column("issue", sa.BigInteger(), nullable=True),
+        sa.Column("conflicts", sa.JSON(), nullable=False),
+        sa.Column("arguments", sa.JSON(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", "branch", name="pk_picks"),
+    )
+    op.create_index("picks_by_stage", "picks", ["stage"])
     op.create_table(
         "review_requests",
         sa.Column("reviewer", sa.Text(), nullable=False),

@@ -29,6 +29,7 @@ from prowbot.plugins.approve.judging import verdict_of
 from prowbot.plugins.approve.lapses import outdated_approvals, outdated_overrides
 from prowbot.plugins.approve.notifier import notifier
 from prowbot.plugins.approve.verdict import KeptVerdict, Verdict
+from prowbot.plugins.file_list import reads_all_files
 from prowbot.plugins.review.approvals import APPROVAL_NEEDS, approval, confirm, moved_on
 from prowbot.plugins.review.fingerprint import head_of_diff
 from prowbot.plugins.review.history import NOTIFIER_HEADING, unheard_removals
@@ -38,6 +39,7 @@ from prowbot.plugins.review.owners import OWNERS_NEEDS, holds_owners
 
 plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS])
 plugin.watch(holds_owners)
+reads_all_files(plugin)
 
 
 @plugin.command("/approve [no-issue]", on=OPEN_PULL_REQUESTS, allow=anyone, needs=APPROVAL_NEEDS)

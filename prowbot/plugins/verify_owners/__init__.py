@@ -13,6 +13,7 @@ from prowbot.model.effects import SetComment
 from prowbot.model.events import Event, Opened, Pushed, Reopened, Retargeted
 from prowbot.model.items import ChangedFile
 from prowbot.owners import Aliases, Owners, OwnersFile
+from prowbot.plugins.file_list import FilesListed, reads_all_files
 from prowbot.plugins.gate import Gate
 from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
 from prowbot.plugins.review.owners import READS_AT_ONCE, base_owners, layout_of, read_blob, skips_collaborators
@@ -22,6 +23,7 @@ MAX_FILES = 300
 MAX_OUTSIDERS = 50  # each person who is not on our list of collaborators costs two requests
 
 plugin = Plugin("verify-owners", __doc__, options=OWNERS_SECTIONS)
+reads_all_files(plugin)
 gate = Gate(plugin, "do-not-merge/invalid-owners-file")
 
 
@@ -42,7 +44,7 @@ async def verify(ctx: Context) -> Effects:
     yield SetComment("owners", comment)
 
 
-@plugin.listen(Opened, Reopened, Pushed, Retargeted, on=OPEN_PULL_REQUESTS, needs=[facts.changed_files])
+@plugin.listen(Opened, Reopened, Pushed, Retargeted, FilesListed, on=OPEN_PULL_REQUESTS, needs=[facts.changed_files])
 async def on_change(ctx: Context, event: Event) -> Effects:
     async for effect in verify(ctx):
         yield effect

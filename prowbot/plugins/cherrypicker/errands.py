@@ -1,0 +1,63 @@
+"""The work that is done in git, and the news that passes between a pull request and its backports."""
+
+from dataclasses import dataclass
+
+from prowbot.engine.errands import ItemErrand
+from prowbot.model.events import Event
+from prowbot.model.items import State
+from prowbot.plugins.cherrypicker.picks import Stage
+from prowbot.plugins.mirroring import GIT
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PickErrand(ItemErrand):
+    branch: str
+    serial: int
+
+    crew = GIT
+
+    @property
+    def lane(self) -> str:
+        return f"{self.ref} {self.branch}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TryPick(PickErrand):
+    base_ref: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MakePick(PickErrand):
+    pass
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PickProgressed(Event):
+    branch: str
+    serial: int
+    stage: Stage
+    pull: int | None = None
+    issue: int | None = None
+    conflicts: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BackportOpened(Event):
+    """To the new pull request. Our own text runs no commands, so what Prow writes there comes this way."""
+
+    requester: str | None
+    labels: tuple[str, ...]
+    chain: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BackportChanged(Event):
+    """To the source, from a pull request that says that it is its backport."""
+
+    branch: str
+    pull: int
+    state: State
+    author: str
+    trusted: bool

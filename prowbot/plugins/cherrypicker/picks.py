@@ -1,0 +1,70 @@
+"""One row for each pull request and branch."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import JSON, Index, PrimaryKeyConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.records import Record
+from prowbot.model.events import Stamp
+from prowbot.model.items import TextKind
+
+
+class Stage(StrEnum):
+    WAITING = "waiting"  # for the merge
+    QUEUED = "queued"
+    RUNNING = "running"
+    OPENED = "opened"
+    MERGED = "merged"
+    CONFLICT = "conflict"
+    EMPTY = "empty"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+
+UNDER_WAY = (Stage.QUEUED, Stage.RUNNING)
+WANTED = (Stage.WAITING, *UNDER_WAY)
+MADE = (Stage.OPENED, Stage.MERGED)
+
+
+class Way(StrEnum):
+    """How it came to be asked for."""
+
+    COMMAND = "command"
+    LABEL = "label"
+    CHAIN = "chain"
+    HISTORY = "history"  # adopted
+    BY_HAND = "by_hand"  # nobody asked: someone opened the backport themselves
+
+
+class Pick(Record, kw_only=True):
+    __tablename__ = "picks"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number", "branch"), Index("picks_by_stage", "stage"))
+
+    branch: Mapped[str]
+    stage: Mapped[Stage]
+    way: Mapped[Way]
+    requester: Mapped[str | None]  # None for a cancel that came before any request
+    chain: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # where the pick goes after this branch
+
+    # The newest request or cancel, in GitHub's order.
+    decided_at: Mapped[datetime]
+    text_kind: Mapped[TextKind | None] = mapped_column(default=None)
+    text_id: Mapped[int] = mapped_column(default=0)
+
+    serial: Mapped[int] = mapped_column(default=0)  # of the newest errand; an older one's result is dropped
+    tried_head: Mapped[str | None] = mapped_column(default=None)  # by the trial before the merge
+    pull: Mapped[int | None] = mapped_column(default=None)
+    issue: Mapped[int | None] = mapped_column(default=None)
+    conflicts: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+    arguments: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # for `git cherry-pick -x`, by hand
+    detail: Mapped[str] = mapped_column(default="")  # as Markdown
+
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(self.decided_at, self.text_kind, self.text_id)
+
+
+def work_branch(number: int, branch: str) -> str:
+    return f"cherry-pick-{number}-to-{branch}"

@@ -1,0 +1,176 @@
+"""Makes picks. Every step can be repeated: a crash at any point leads to one branch and one pull request."""
+
+import hashlib
+from dataclasses import replace
+
+from prowbot.engine.errands import Tell, Tidings, Workshop
+from prowbot.engine.markers import is_marked, mark
+from prowbot.engine.wording import render
+from prowbot.git import Conflict, Empty, Identity, Mirror
+from prowbot.model.errors import Refused
+from prowbot.model.items import Item, State
+from prowbot.model.markdown import code, code_listing
+from prowbot.plugins.cherrypicker.errands import BackportOpened, MakePick, PickErrand, PickProgressed, TryPick
+from prowbot.plugins.cherrypicker.options import OPTIONS
+from prowbot.plugins.cherrypicker.picks import WANTED, Pick, Stage, work_branch
+from prowbot.plugins.cherrypicker.texts import commands_for, description_for, title_for
+from prowbot.plugins.mirroring import committer, open_mirror, remote_of
+
+CONFLICT_LABEL = "do-not-merge/cherry-pick-conflict"
+MAX_CONFLICTS = 100  # that are named
+
+
+async def try_pick(shop: Workshop, errand: TryPick) -> Tidings:
+    if not await _wanted(shop, errand):
+        return
+    try:
+        async with open_mirror(shop, errand.ref.repo) as mirror:
+            target, base = await mirror.fetch_branch(errand.branch), await mirror.fetch_branch(errand.base_ref)
+            if not (target and base):
+                return
+            change = await mirror.what_would_merge(base, await mirror.fetch_pull(errand.ref.number))
+            result = await mirror.pick(change, target, await committer(shop))
+    except Refused:
+        return  # a trial is only a courtesy; the pick itself will say what is wrong
+    conflicts = result.files[:MAX_CONFLICTS] if isinstance(result, Conflict) else ()
+    yield Tell(errand.ref, replace(_progress(errand, Stage.WAITING), conflicts=conflicts))
+
+
+async def make_pick(shop: Workshop, errand: MakePick) -> Tidings:
+    if not (pick := await _wanted(shop, errand)):
+        return
+    await shop.tell_now(Tell(errand.ref, _progress(errand, Stage.RUNNING)))
+    source = await shop.reader(errand.ref.repo).items.pull(errand.ref.number)
+    backport = Backport(shop, errand, pick, source)
+    try:
+        result = await backport.make()
+    except Refused as refusal:
+        result = replace(_progress(errand, Stage.FAILED), detail=f"GitHub refused: {code(str(refusal), 400)}")
+    if result:
+        yield Tell(errand.ref, result)
+    if backport.ours:
+        yield Tell(backport.ours.ref, backport.introduction(backport.ours))
+
+
+class Backport:
+    def __init__(self, shop: Workshop, errand: MakePick, pick: Pick, source: Item) -> None:
+        self.ours: Item | None = None  # the pull request that we opened, now or before a crash
+        self._shop = shop
+        self._errand = errand
+        self._pick = pick
+        self._source = source
+        self._repo = errand.ref.repo
+        self._branch = work_branch(errand.ref.number, errand.branch)
+        self._options = shop.config.options(OPTIONS, self._repo)
+        self._reader = shop.reader(self._repo)
+        self._writer = shop.writer(self._repo)
+
+    async def make(self) -> PickProgressed | None:
+        """None if it was cancelled meanwhile."""
+        home = await self._home()
+        if existing := await self._existing(home):
+            return existing
+        async with open_mirror(self._shop, self._repo) as mirror:
+            return await self._pick_and_open(mirror, home)
+
+    def introduction(self, ours: Item) -> BackportOpened:
+        conflicted = ours.pull and ours.pull.draft
+        kinds = sorted(label for label in self._source.labels if label.lower().startswith("kind/"))
+        labels = (*kinds, *self._options.labels, *([CONFLICT_LABEL] if conflicted else []))
+        return BackportOpened(requester=self._pick.requester, labels=labels, chain=tuple(self._pick.chain))
+
+    async def _home(self) -> str:
+        """The repository that the work branch goes to."""
+        return (await self._writer.fork() if self._options.use_fork else None) or self._repo
+
+    async def _existing(self, home: str) -> PickProgressed | None:
+        for owner in dict.fromkeys(name.partition("/")[0] for name in (home, self._repo)):
+            for pull in await self._reader.items.pulls_from(owner, self._branch, self._errand.branch):
+                if pull.state is not State.CLOSED:
+                    if pull.state is State.OPEN and pull.author == await self._shop.services.github.login():
+                        self.ours = pull
+                    stage = Stage.MERGED if pull.state is State.MERGED else Stage.OPENED
+                    return replace(_progress(self._errand, stage), pull=pull.ref.number)
+        return None
+
+    async def _pick_and_open(self, mirror: Mirror, home: str) -> PickProgressed | None:
+        pull, identity = self._source.pull, await committer(self._shop)
+        assert pull
+        if not (target := await mirror.fetch_branch(self._errand.branch)):
+            return self._failed("the branch does not exist any more")
+        await mirror.fetch_branch(pull.base_ref)
+        if not (pull.merge_sha and await mirror.has(pull.merge_sha)):
+            return self._failed(f"what was merged is no longer on {code(pull.base_ref)}")
+
+        head = await mirror.fetch_pull(self._errand.ref.number)
+        change = await mirror.what_merged(pull.merge_sha, head, pull.commits)
+        result = await mirror.pick(change, target, identity)
+        if isinstance(result, Empty):
+            return _progress(self._errand, Stage.EMPTY)
+        if not await _wanted(self._shop, self._errand):
+            return None
+
+        outcome = _progress(self._errand, Stage.OPENED)
+        if isinstance(result, Conflict):
+            outcome = replace(outcome, conflicts=result.files[:MAX_CONFLICTS], arguments=change.arguments)
+            if self._options.create_issue_on_conflict:
+                outcome = replace(outcome, issue=await self._issue(outcome))
+            if not self._options.draft_on_conflict:
+                return replace(outcome, stage=Stage.CONFLICT)
+        if objection := await self._push(mirror, result.commit, target, identity, home):
+            return self._failed(objection)
+        return replace(outcome, pull=await self._open(home, outcome.conflicts))
+
+    async def _push(self, mirror: Mirror, commit: str, target: str, identity: Identity, home: str) -> str | None:
+        """Replaces what a crashed or closed attempt of ours left, and nothing else."""
+        remote = await remote_of(self._shop, home)
+        there = await mirror.fetch_branch(self._branch, remote)
+        if there and not await mirror.committed_only_by(identity, there, target):
+            return (
+                f"{code(self._branch)} holds someone's commits, which I never overwrite. "
+                "Open a pull request from it, or delete it and ask again"
+            )
+        await mirror.push(commit, self._branch, there, remote)
+        return None
+
+    async def _open(self, home: str, conflicts: tuple[str, ...]) -> int:
+        unresolved = f"**It has conflict markers** in {code_listing(conflicts)}. Resolve them, then mark it as ready."
+        onward = f"Once merged, it is picked onto {code_listing(self._pick.chain, 'and then')}."
+        self.ours = await self._writer.open_pull(
+            head_repo=home,
+            head=self._branch,
+            base=self._errand.branch,
+            title=title_for(self._source, self._errand.branch),
+            body=description_for(self._source, unresolved if conflicts else "", onward if self._pick.chain else ""),
+            draft=bool(conflicts),
+        )
+        return self.ours.ref.number
+
+    async def _issue(self, conflict: PickProgressed) -> int | None:
+        number, branch = self._errand.ref.number, self._errand.branch
+        key = f"conflict:{hashlib.sha256(self._branch.encode()).hexdigest()[:16]}"
+        bot = await self._shop.services.github.login()
+        for issue in await self._reader.items.open_issues_by(bot):
+            if is_marked(issue.body, key):
+                return issue.ref.number
+
+        commands = commands_for(number, branch, conflict.arguments)
+        body = render("prowbot.plugins.cherrypicker", "issue.md", number=number, pick=conflict, commands=commands)
+        assignees = [self._pick.requester] if self._pick.requester and self._options.use_prow_assignments else []
+        try:
+            return await self._writer.open_issue(title_for(self._source, branch), mark(body, key), assignees)
+        except Refused:  # issues may be switched off, and the comment says it all anyway
+            return None
+
+    def _failed(self, why: str) -> PickProgressed:
+        return replace(_progress(self._errand, Stage.FAILED), detail=why)
+
+
+def _progress(errand: PickErrand, stage: Stage) -> PickProgressed:
+    return PickProgressed(branch=errand.branch, serial=errand.serial, stage=stage)
+
+
+async def _wanted(shop: Workshop, errand: PickErrand) -> Pick | None:
+    picks = await shop.records(Pick, errand.ref)
+    current = (pick for pick in picks if (pick.branch, pick.serial) == (errand.branch, errand.serial))
+    return next((pick for pick in current if pick.stage in WANTED), None)

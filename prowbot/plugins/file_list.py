@@ -1,0 +1,61 @@
+"""Reads a pull request's files from git when GitHub cuts the list short."""
+
+from dataclasses import dataclass
+
+from prowbot.engine import facts
+from prowbot.engine.access import OPEN_PULL_REQUESTS
+from prowbot.engine.context import Context
+from prowbot.engine.errands import ItemErrand, Start, Tell, Tidings, Workshop
+from prowbot.engine.plugin import Effects, Plugin
+from prowbot.model.events import Event
+from prowbot.model.items import ChangedFile
+from prowbot.plugins.mirroring import GIT, open_mirror
+
+MAX_FILES = 100_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ListFiles(ItemErrand):
+    key: str
+    head_sha: str
+    base_ref: str
+
+    crew = GIT
+
+    @property
+    def lane(self) -> str:
+        return f"{self.ref} files"
+
+
+@dataclass(frozen=True, slots=True)
+class FilesListed(Event):
+    """`facts.changed_files` may be complete now."""
+
+
+async def complete_list(ctx: Context) -> Effects:
+    """For a rule. Until the list has come, whatever depends on it stays blocked."""
+    key = facts.whole_list_key(ctx)
+    if not (await facts.changed_files(ctx)).complete and await ctx.cache.kept(key, facts.Files) is None:
+        yield Start(ListFiles(ref=ctx.item.ref, key=key, head_sha=ctx.pull.head_sha, base_ref=ctx.pull.base_ref))
+
+
+def reads_all_files(plugin: Plugin) -> None:
+    """Makes the plugin's rules run again with the whole list. Its listeners must name `FilesListed` themselves."""
+    plugin.employ(list_files)
+    plugin.rule(on=OPEN_PULL_REQUESTS)(complete_list)
+    plugin.wake_on(FilesListed)
+
+
+async def list_files(shop: Workshop, errand: ListFiles) -> Tidings:
+    async def from_git() -> tuple[ChangedFile, ...]:
+        """Empty where git cannot help either."""
+        async with open_mirror(shop, errand.ref.repo) as mirror:
+            base = await mirror.fetch_branch(errand.base_ref)
+            await mirror.fetch_pull(errand.ref.number)
+            if not (base and await mirror.has(errand.head_sha)):
+                return ()
+            files = await mirror.changed_files(base, errand.head_sha)
+        return files if len(files) <= MAX_FILES else ()
+
+    await shop.services.cache.fixed(errand.key, facts.Files, from_git)
+    yield Tell(errand.ref, FilesListed())
