@@ -20,7 +20,7 @@ class Identity:
         return f"{name} <{email}>".encode()
 
     def at(self, time: datetime) -> bytes:
-        return b"%b %d +0000" % (self, time.timestamp())
+        return b"%b %d +0000" % (bytes(self), time.timestamp())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
