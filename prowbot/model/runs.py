@@ -1,0 +1,83 @@
+"""What one run of a job is to do, whichever runner does it, and how it ends."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from enum import StrEnum
+from typing import Any
+
+
+class JobKind(StrEnum):
+    PRESUBMIT = "presubmit"
+    POSTSUBMIT = "postsubmit"
+    PERIODIC = "periodic"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PullToTest:
+    number: int
+    sha: str
+    author: str
+    title: str
+    head_ref: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Checkout:
+    """One repository in a job's workspace: a base commit, with any pull requests merged into it."""
+
+    repo: str
+    base_ref: str
+    base_sha: str | None = None  # None for the branch's tip when the job starts
+    is_tag: bool = False
+    pulls: tuple[PullToTest, ...] = ()
+    path_alias: str | None = None
+    clone_uri: str | None = None
+    clone_depth: int = 0
+    skip_submodules: bool = False
+    workdir: bool = False
+
+    @property
+    def path(self) -> str:
+        """Below `$GOPATH/src`."""
+        return self.path_alias or f"github.com/{self.repo}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunSpec:
+    id: str  # a random UUID
+    job: str
+    kind: JobKind
+    agent: str = "kubernetes"
+    cluster: str = "default"
+    pod_spec: Mapping[str, Any]  # as Kubernetes takes it, with presets applied
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    decorate: bool = False
+    variables: Mapping[str, str]  # Prow's, but for ARTIFACTS and GOPATH, which the runner sets
+    checkouts: tuple[Checkout, ...] = ()
+    timeout: timedelta
+    grace_period: timedelta
+
+    @property
+    def workdir(self) -> Checkout | None:
+        return next((each for each in self.checkouts if each.workdir), self.checkouts[0] if self.checkouts else None)
+
+
+class RunState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCESS = "success"
+    FAILURE = "failure"  # the job's own, a timeout included
+    ERROR = "error"  # it could not be run
+    ABORTED = "aborted"
+
+    @property
+    def is_final(self) -> bool:
+        return self not in (RunState.QUEUED, RunState.RUNNING)
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    state: RunState
+    reason: str = ""  # one short line, fit for a public commit status
