@@ -120,8 +120,10 @@ async def _base_of_pushed(git: Git, merged: Commit, head: str, commit_count: int
     raise _unclear(head)
 
 
-def _likeness(commit: Commit) -> tuple[bytes, bytes]:
-    return commit.authorship, commit.message.strip().partition(b"\n")[0].strip()
+def _likeness(commit: Commit) -> tuple[bytes, ...]:
+    seconds = commit.authored_at.split()[0]
+    subject = commit.message.strip().partition(b"\n")[0].strip()
+    return commit.author, seconds, subject
 
 
 def _without_merges(history: Sequence[Commit]) -> tuple[Commit, ...]:

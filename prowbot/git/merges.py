@@ -31,7 +31,8 @@ class Merger:
         result = await self._git.run(
             "merge-tree", *options, "--end-of-options", ours, theirs, work_tree=self._attributes
         )
-        if result.code > 1 or not result.output:
+        # Git 2.39 complains of a tree that it cannot read, and then merges as if it were empty.
+        if result.code > 1 or not result.output or "error: Could not read" in result.errors:
             raise self._git.failure(result.errors)
 
         # A file that is in the way of a directory is reported under the name that it was moved to.
