@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from pydantic import RootModel
 
-from prowbot.github.decoding import Shape, parse
+from prowbot.github.decoding import Shape, dig, parse
 from prowbot.github.messages import Answer, Request
 from prowbot.github.session import Session
 from prowbot.model.errors import Unreadable
@@ -18,6 +18,13 @@ _Page = RootModel[list[object]]
 
 
 async def read_all(session: Session, shape: type[Shape], url: str, **filters: str) -> list[Shape]:
+    return await read_all_under(None, session, shape, url, **filters)
+
+
+async def read_all_under(
+    key: str | None, session: Session, shape: type[Shape], url: str, /, **filters: str
+) -> list[Shape]:
+    """For routes whose pages are objects, with the rows under a key."""
     rows: list[Shape] = []
     asked: set[str] = set()
     query: dict[str, str] | None = filters | {"per_page": str(PAGE_SIZE)}
@@ -29,7 +36,8 @@ async def read_all(session: Session, shape: type[Shape], url: str, **filters: st
         asked.add(page_url)
 
         answer = await session.send(Request("GET", page_url, revalidate=True))
-        page = answer.read(_Page).root
+        listed = dig(answer.data, key) if key else answer.data
+        page = parse(_Page, listed, f"GitHub's answer to {answer.request}").root
         rows += [parse(shape, row, f"a row of GitHub's answer to {answer.request}") for row in page]
         query = _next_query(answer, query, len(page), page_number=len(asked))
     return rows

@@ -1,4 +1,4 @@
-"""The changes that we make on GitHub. All but those that create a comment or an item are safe to repeat."""
+"""The changes that we make on GitHub. All are safe to repeat but those that create a comment or an item, or rerun."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -15,6 +15,8 @@ from prowbot.model.errors import Refused
 from prowbot.model.items import Item, TextKind
 
 ASSIGNEES_PER_REQUEST = 10
+MAX_STATUS_DESCRIPTION = 140
+MAX_CHECK_SUMMARY = 65_535 // 4  # GitHub counts bytes here
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +119,27 @@ class Writer:
                 raise Refused("GitHub's REST API has no reactions on a review", 422)
         return await self._write(Request("POST", url, {"content": content}))
 
+    async def set_status(self, sha: str, context: str, state: str, description: str, url: str | None) -> Written:
+        """The description is made to fit. GitHub takes 1,000 statuses for one commit and context."""
+        body = {"context": context, "state": state, "description": _status_description(description)}
+        if url:
+            body["target_url"] = url
+        return await self._write(Request("POST", self._path("statuses", sha), body))
+
+    async def pass_check_run(self, sha: str, name: str, summary: str) -> Written:
+        """Adds a successful check run of this name. Refused, with status 403, unless we are an App."""
+        output = {"title": name, "summary": summary[:MAX_CHECK_SUMMARY]}
+        body = {"head_sha": sha, "name": name, "status": "completed", "conclusion": "success", "output": output}
+        return await self._write(Request("POST", self._path("check-runs"), body))
+
+    async def rerun_failed_jobs(self, run_id: int) -> Written:
+        """Refused, with status 403, if the run is going already or is over 30 days old."""
+        return await self._write(Request("POST", self._path("actions", "runs", run_id, "rerun-failed-jobs")))
+
+    async def approve_run(self, run_id: int) -> Written:
+        """Refused, with status 403, if the run does not await approval."""
+        return await self._write(Request("POST", self._path("actions", "runs", run_id, "approve")))
+
     async def _change_assignees(self, method: Method, number: int, logins: list[str]) -> Answer | None:
         """The last answer, which lists everyone now assigned; None if there was nothing to send."""
         url = self._path("issues", number, "assignees")
@@ -159,6 +182,12 @@ class Writer:
             return parsedate_to_datetime(date).replace(tzinfo=UTC)  # HTTP dates are always in GMT
         except ValueError:
             return self._clock.now()
+
+
+def _status_description(text: str) -> str:
+    """GitHub refuses one that is too long, or that has a character of four bytes, as most emoji are."""
+    text = "".join(character if ord(character) <= 0xFFFF else "\ufffd" for character in text)
+    return text if len(text) <= MAX_STATUS_DESCRIPTION else text[: MAX_STATUS_DESCRIPTION - 1] + "…"
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

@@ -9,6 +9,7 @@ from prowbot.simulator.repo import Repo
 from prowbot.simulator.simulator import Simulator
 from prowbot.simulator.traffic import Call, Fault, Gate
 from prowbot.simulator.views import Comment, Review, Thread
+from prowbot.simulator.workflow_run import WorkflowRun
 
 __all__ = [
     "ApiError",
@@ -25,4 +26,5 @@ __all__ = [
     "Simulator",
     "Symlink",
     "Thread",
+    "WorkflowRun",
 ]

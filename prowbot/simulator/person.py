@@ -190,6 +190,11 @@ class Person:
         async with self._turns.take():
             return branches.commit(self._hub, repo.record, self.account, files, branch)
 
+    async def tag(self, repo: Repo, name: str, branch: str = DEFAULT_BRANCH) -> str:
+        """Push a tag of the branch's tip, and return that commit's sha."""
+        async with self._turns.take():
+            return branches.tag(self._hub, repo.record, self.account, name, branch)
+
 
 def _people_and_teams(names: tuple[str, ...]) -> tuple[list[str], list[str]]:
     return [name for name in names if "/" not in name], [name.partition("/")[2] for name in names if "/" in name]

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 from prowbot.simulator.git import history
 from prowbot.simulator.git.bare import DEFAULT_BRANCH
 from prowbot.simulator.git.objects import Commit, Files
-from prowbot.simulator.github import branches, labels, records, shapes
+from prowbot.simulator.github import branches, checks, labels, records, shapes
+from prowbot.simulator.github.check_records import Status
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.turns import Turns
 from prowbot.simulator.views import Thread
+from prowbot.simulator.workflow_run import WorkflowRun
 
 if TYPE_CHECKING:
     from prowbot.simulator.person import Person
@@ -70,6 +72,18 @@ class Repo:
         objects = self.record.git.objects
         return [objects.commits[sha] for sha in reversed(history.ancestry(objects, self.branches.get(ref, ref)))]
 
+    def statuses(self, sha: str) -> dict[str, Status]:
+        """The latest of each context."""
+        return {status.context: status for status in self.record.latest_statuses(sha)}
+
+    def status_history(self, sha: str) -> list[Status]:
+        """Every status that was set on the commit, oldest first."""
+        return list(self.record.statuses.get(sha, []))
+
+    def require_contexts(self, branch: str, *names: str) -> None:
+        """Have the branch's protection list these checks, and no others. Merging does not enforce them."""
+        self.record.required_contexts[branch] = names
+
     def create_branch(self, name: str, files: Files | None = None) -> None:
         """Branch off the default branch, with one more commit if there are `files`."""
         sha = self.tip()
@@ -125,6 +139,21 @@ class Repo:
 
             membership = {"user": shapes.user(person.account), "role": "member", "state": "inactive"}
             self._hub.emit_for_org("organization", org, org, {"action": "member_removed", "membership": membership})
+
+    async def run_workflow(
+        self, pull: Thread, name: str = "CI", conclusion: str = "failure", event: str = "pull_request"
+    ) -> WorkflowRun:
+        """Run an Actions workflow on the head. With "action_required" it awaits approval. It makes no check runs."""
+        async with self._turns.take():
+            run = checks.start_workflow(self._hub, pull.record, name, event)
+            checks.finish(self._hub, self.record, run, conclusion)
+        return WorkflowRun(run, self.record, self._hub, self._turns)
+
+    async def add_check_run(self, pull: Thread, name: str, conclusion: str | None) -> None:
+        """Have another App report on the head. With no conclusion, the check is still going."""
+        async with self._turns.take():
+            app = self._hub.sign_up("github-actions[bot]")
+            checks.create_check_run(self._hub, self.record, app, pull.head_sha, name, conclusion)
 
     async def delete_branch(self, name: str) -> None:
         """This closes the pull requests from it and onto it."""

@@ -118,6 +118,16 @@ class Thread:
         return self.record.as_pull.head_sha
 
     @property
+    def statuses(self) -> dict[str, str]:
+        """The state of each context on the head."""
+        return {status.context: status.state for status in self.record.repo.latest_statuses(self.head_sha)}
+
+    @property
+    def check_runs(self) -> dict[str, str | None]:
+        """The conclusion of the newest check run of each name on the head."""
+        return {run.name: run.conclusion for run in self.record.repo.check_runs if run.head_sha == self.head_sha}
+
+    @property
     def labels(self) -> set[str]:
         return {label.name for label in self.record.labels}
 

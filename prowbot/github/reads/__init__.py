@@ -1,5 +1,6 @@
 """What can be asked about one repository, by topic."""
 
+from prowbot.github.reads.checks import Checks
 from prowbot.github.reads.contents import Contents
 from prowbot.github.reads.items import Items
 from prowbot.github.reads.people import People
@@ -12,4 +13,5 @@ class Reader:
         self.items = Items(session)
         self.people = People(session)
         self.contents = Contents(session)
+        self.checks = Checks(session)
         self.search = Search(session)

@@ -1,4 +1,4 @@
-"""Moves of a branch, and what follows from them: a `push` webhook, and changes to its pull requests."""
+"""Moves of a branch or a tag, and what follows from them: a `push` webhook, and changes to pull requests."""
 
 from prowbot.simulator.git import history
 from prowbot.simulator.git.bare import DEFAULT_BRANCH
@@ -6,7 +6,7 @@ from prowbot.simulator.git.objects import Commit, Files
 from prowbot.simulator.github import git_shapes, issues
 from prowbot.simulator.github.errors import ApiError, not_found
 from prowbot.simulator.github.hub import Hub
-from prowbot.simulator.github.records import Account, Issue, Repo
+from prowbot.simulator.github.records import Account, Issue, Json, Repo
 
 NO_COMMIT = "0" * 40
 
@@ -56,6 +56,20 @@ def delete(hub: Hub, repo: Repo, actor: Account, branch: str) -> None:
         issues.close(hub, issue, actor)
 
 
+def tag(hub: Hub, repo: Repo, actor: Account, name: str, branch: str) -> str:
+    """A lightweight tag on the tip of the branch."""
+    repo.require(actor, "write")
+    ref = f"refs/tags/{name}"
+    if (repo.git.path / ref).exists():
+        raise ApiError(422, "Reference already exists")
+
+    sha = tip(repo, branch)
+    repo.git.write_ref(ref, sha)
+    payload = _push(repo, actor, ref, None, sha, commits=[])
+    hub.emit("push", repo, actor, payload | {"base_ref": f"refs/heads/{branch}"})
+    return sha
+
+
 def _pulls_from(repo: Repo, branch: str) -> list[Issue]:
     home = repo.parent or repo
     return [issue for issue in home.open_pulls if issue.as_pull.comes_from(repo, branch)]
@@ -79,10 +93,14 @@ def _announce(hub: Hub, repo: Repo, actor: Account, branch: str, before: str | N
     if repo.parent:
         return
 
-    objects = repo.git.objects
     commits = _new_commits(repo, branch, before, after) if after else []
-    payload = {
-        "ref": f"refs/heads/{branch}",
+    hub.emit("push", repo, actor, _push(repo, actor, f"refs/heads/{branch}", before, after, commits))
+
+
+def _push(repo: Repo, actor: Account, ref: str, before: str | None, after: str | None, commits: list[Commit]) -> Json:
+    objects = repo.git.objects
+    return {
+        "ref": ref,
         "before": before or NO_COMMIT,
         "after": after or NO_COMMIT,
         "created": not before,
@@ -92,7 +110,6 @@ def _announce(hub: Hub, repo: Repo, actor: Account, branch: str, before: str | N
         "head_commit": git_shapes.pushed_commit(objects, objects.commits[after]) if after else None,
         "pusher": {"name": actor.login},
     }
-    hub.emit("push", repo, actor, payload)
 
 
 def _new_commits(repo: Repo, branch: str, before: str | None, after: str) -> list[Commit]:

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict
 from prowbot.simulator.git import diffs, history
 from prowbot.simulator.git.bare import BareRepo
 from prowbot.simulator.git.objects import Commit
+from prowbot.simulator.github.check_records import CheckRun, Status, WorkflowRun
 from prowbot.simulator.github.errors import ApiError, found, not_found
 
 Json = dict[str, Any]
@@ -86,6 +87,10 @@ class Repo(Record):
     labels: dict[str, Label] = field(default_factory=dict)
     issues: dict[int, Issue] = field(default_factory=dict)
     comments: dict[int, Comment] = field(default_factory=dict)
+    statuses: dict[str, list[Status]] = field(default_factory=dict)  # by commit, oldest first
+    check_runs: list[CheckRun] = field(default_factory=list)
+    workflow_runs: dict[int, WorkflowRun] = field(default_factory=dict)
+    required_contexts: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by branch, in its own case
 
     @property
     def full_name(self) -> str:
@@ -112,6 +117,10 @@ class Repo(Record):
     @property
     def open_pulls(self) -> list[Issue]:
         return [issue for issue in self.issues.values() if issue.pull and issue.state == "open"]
+
+    def latest_statuses(self, sha: str) -> list[Status]:
+        """One for each context, whatever its letter case."""
+        return list({status.context.lower(): status for status in self.statuses.get(sha, [])}.values())
 
     def allows(self, actor: Account, level: Level) -> bool:
         # An App has its rights from its installation, and is no collaborator.

@@ -117,6 +117,11 @@ class Request:
         rows = [shape(item) for item in items[(number - 1) * size : number * size]]
         return Reply(200, rows, {"Link": links} if links else {})
 
+    def page_under(self, key: str, items: Sequence[T], shape: Callable[[T], Json]) -> Reply:
+        """The same, for routes that wrap the rows in an object."""
+        page = self.page(items, shape)
+        return Reply(200, {"total_count": len(items), key: page.body}, page.headers)
+
     def _positive(self, name: str, default: int) -> int:
         value = self.call.query.get(name, "")
         return int(value) if value.isdecimal() and int(value) > 0 else default

@@ -1,5 +1,14 @@
 """Every REST route that the stand-in GitHub serves."""
 
-from prowbot.simulator.github.routes import apps, comments, git, issues, people, pulls, repos
+from prowbot.simulator.github.routes import apps, checks, comments, git, issues, people, pulls, repos
 
-ROUTES = (*apps.ROUTES, *comments.ROUTES, *git.ROUTES, *issues.ROUTES, *people.ROUTES, *pulls.ROUTES, *repos.ROUTES)
+ROUTES = (
+    *apps.ROUTES,
+    *checks.ROUTES,
+    *comments.ROUTES,
+    *git.ROUTES,
+    *issues.ROUTES,
+    *people.ROUTES,
+    *pulls.ROUTES,
+    *repos.ROUTES,
+)

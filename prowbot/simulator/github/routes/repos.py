@@ -1,13 +1,25 @@
 """The routes for a repository's branches and forks."""
 
-from prowbot.simulator.github import shapes
+from prowbot.simulator.github import branches, shapes
 from prowbot.simulator.github.errors import ApiError
+from prowbot.simulator.github.records import Json, Repo
 from prowbot.simulator.github.rest import REPO, Reply, Request, Route
 
 
 def list_branches(request: Request) -> Reply:
-    by_name = sorted(request.repo.git.branches.items())
-    return request.page([{"name": name, "commit": {"sha": sha}, "protected": False} for name, sha in by_name], dict)
+    return request.page(sorted(request.repo.git.branches), lambda name: _branch(request.repo, name))
+
+
+def get_branch(request: Request) -> Reply:
+    name = request.args["branch"]
+    contexts = request.repo.required_contexts.get(name, ())
+    required = {
+        "enforcement_level": "non_admins" if contexts else "off",
+        "contexts": contexts,
+        "checks": [{"context": context, "app_id": None} for context in contexts],
+    }
+    protection = {"enabled": bool(contexts), "required_status_checks": required}
+    return Reply(200, _branch(request.repo, name) | {"protection": protection})
 
 
 def create_fork(request: Request) -> Reply:
@@ -22,7 +34,13 @@ def create_fork(request: Request) -> Reply:
     return Reply(202, shapes.repo(fork) | {"parent": shapes.repo(repo)})
 
 
+def _branch(repo: Repo, name: str) -> Json:
+    is_protected = bool(repo.required_contexts.get(name))
+    return {"name": name, "commit": {"sha": branches.tip(repo, name)}, "protected": is_protected}
+
+
 ROUTES = (
     Route("GET", REPO + "/branches", list_branches),
+    Route("GET", REPO + "/branches/{branch}", get_branch),
     Route("POST", REPO + "/forks", create_fork),
 )

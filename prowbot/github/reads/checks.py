@@ -1,0 +1,83 @@
+"""Reads a commit's statuses, check runs and workflow runs, and which of them a branch requires."""
+
+from pydantic import BaseModel
+
+from prowbot.github.paging import read_all_under
+from prowbot.github.payloads import Id
+from prowbot.github.session import Session
+from prowbot.model.checks import CheckRun, Status, WorkflowRun
+
+
+class _Status(BaseModel):
+    context: str
+    state: str
+    description: str | None = None
+
+
+class _Run(BaseModel):
+    id: Id
+    name: str | None = None
+    conclusion: str | None = None
+
+    @property
+    def is_unsuccessful(self) -> bool:
+        return self.conclusion not in (None, "success", "neutral", "skipped")
+
+
+class _WorkflowRun(_Run):
+    workflow_id: Id
+    event: str
+
+    def to_run(self) -> WorkflowRun:
+        # GitHub shows such a run as completed. The status "waiting" is about a deployment's reviewers instead.
+        waits = self.conclusion == "action_required"
+        return WorkflowRun(self.id, self.name or "", failed=self.is_unsuccessful and not waits, awaits_approval=waits)
+
+
+class _Check(BaseModel):
+    context: str
+
+
+class _Required(BaseModel):
+    enforcement_level: str | None = None
+    contexts: list[str] = []
+    checks: list[_Check] = []
+
+
+class _Protection(BaseModel):
+    required_status_checks: _Required | None = None
+
+
+class _Branch(BaseModel):
+    protection: _Protection | None = None
+
+
+class Checks:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def statuses(self, sha: str) -> tuple[Status, ...]:
+        """The latest of each context."""
+        rows = await read_all_under("statuses", self._session, _Status, self._session.path("commits", sha, "status"))
+        return tuple(Status(row.context, row.state, row.description or "") for row in rows)
+
+    async def check_runs(self, sha: str) -> tuple[CheckRun, ...]:
+        """The newest of each name."""
+        rows = await read_all_under("check_runs", self._session, _Run, self._session.path("commits", sha, "check-runs"))
+        newest = {row.name or "": row for row in sorted(rows, key=lambda row: row.id)}
+        return tuple(CheckRun(name, row.is_unsuccessful) for name, row in newest.items())
+
+    async def required_contexts(self, branch: str) -> frozenset[str]:
+        """By the summary of the branch's protection, which needs no admin right. Rulesets are not in it."""
+        found = await self._session.get(_Branch, self._session.path("branches", *branch.split("/")))
+        required = found.protection.required_status_checks if found.protection else None
+        if required is None or required.enforcement_level == "off":
+            return frozenset()
+        return frozenset([*required.contexts, *(check.context for check in required.checks)])
+
+    async def workflow_runs(self, sha: str) -> tuple[WorkflowRun, ...]:
+        """The newest of each workflow and event, with this commit as its head."""
+        url = self._session.path("actions", "runs")
+        rows = await read_all_under("workflow_runs", self._session, _WorkflowRun, url, head_sha=sha)
+        newest = {(row.workflow_id, row.event): row for row in sorted(rows, key=lambda row: row.id)}
+        return tuple(row.to_run() for row in newest.values())

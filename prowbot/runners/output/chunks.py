@@ -1,0 +1,119 @@
+"""The table of runs' output, and who may write to it: only the newest attempt at each run."""
+
+import secrets
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+from functools import partial
+
+from sqlalchemy import ColumnElement, Connection, Index, delete, func, select, update
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.base import Base
+from prowbot.db.database import Database, Work
+from prowbot.db.statements import insert_new, upsert
+from prowbot.model.clock import Clock
+
+LOG = ""
+CHUNK_BYTES = 256 * 1024
+CHUNKS_PER_READ = 16
+
+_CLAIM = 0
+
+
+class OutputRow(Base):
+    """A piece of a file, counted from 1. The log's row 0 is the claim: which attempt writes, and when it last did."""
+
+    __tablename__ = "run_output"
+    __table_args__ = (Index("run_output_by_age", "sequence", "written_at"),)
+
+    run_id: Mapped[str] = mapped_column(primary_key=True)
+    path: Mapped[str] = mapped_column(primary_key=True)
+    sequence: Mapped[int] = mapped_column(primary_key=True)
+    written_at: Mapped[datetime]
+    data: Mapped[bytes]
+
+
+class Attempt:
+    """Once a later attempt has begun, this one's writes do nothing."""
+
+    def __init__(self, database: Database, clock: Clock, run_id: str) -> None:
+        self._database = database
+        self._clock = clock
+        self._run_id = run_id
+        self._token = secrets.token_bytes(16)
+
+    async def begin(self) -> None:
+        def take_over(connection: Connection) -> None:
+            # The claim comes first: its lock waits for a write in flight, whose rows the deletion then sees.
+            upsert(connection, OutputRow, [self._row(LOG, _CLAIM, self._token)])
+            connection.execute(delete(OutputRow).where(OutputRow.run_id == self._run_id, OutputRow.sequence > _CLAIM))
+
+        await self._database.write(take_over)
+
+    async def put(self, path: str, sequence: int, data: bytes) -> None:
+        """Safe to repeat."""
+        row = self._row(path, sequence, data)
+        await self._write(lambda connection: insert_new(connection, OutputRow, row))
+
+    async def remove(self, path: str) -> None:
+        removal = delete(OutputRow).where(_is_file(self._run_id, path))
+        await self._write(lambda connection: connection.execute(removal))
+
+    async def _write(self, work: Work[object]) -> None:
+        ours = update(OutputRow).where(_is_claim(self._run_id), OutputRow.data == self._token)
+
+        def fenced(connection: Connection) -> None:
+            if connection.execute(ours.values(written_at=self._clock.now())).rowcount:
+                work(connection)
+
+        await self._database.write(fenced)
+
+    def _row(self, path: str, sequence: int, data: bytes) -> dict[str, object]:
+        now = self._clock.now()
+        return {"run_id": self._run_id, "path": path, "sequence": sequence, "written_at": now, "data": data}
+
+
+async def read_file(database: Database, run_id: str, path: str) -> AsyncIterator[bytes]:
+    """What there is so far of an artifact, or of the log if the path is "". It ends early if the run starts afresh."""
+    if "\0" in run_id + path:  # PostgreSQL would refuse the question
+        return
+
+    def claim(connection: Connection) -> bytes | None:
+        return connection.scalar(select(OutputRow.data).where(_is_claim(run_id)))
+
+    def chunks_after(sequence: int, connection: Connection) -> Sequence[bytes]:
+        query = select(OutputRow.data).where(_is_file(run_id, path), OutputRow.sequence > sequence)
+        found = connection.scalars(query.order_by(OutputRow.sequence).limit(CHUNKS_PER_READ)).all()
+        return found if claim(connection) == attempt else ()
+
+    attempt = await database.read(claim)
+    done = 0
+    while chunks := await database.read(partial(chunks_after, done)):
+        done += len(chunks)
+        for chunk in chunks:
+            yield chunk
+
+
+async def list_artifacts(database: Database, run_id: str) -> dict[str, int]:
+    """The size of each, by path."""
+    query = (
+        select(OutputRow.path, func.sum(func.length(OutputRow.data)))
+        .where(OutputRow.run_id == run_id, OutputRow.path != LOG)
+        .group_by(OutputRow.path)
+    )
+    rows = await database.read(lambda connection: connection.execute(query).all())
+    return dict(sorted((path, int(size)) for path, size in rows))
+
+
+def prune_output(connection: Connection, before: datetime) -> None:
+    """Deletes all the output of the runs that last wrote before then."""
+    old = select(OutputRow.run_id).where(OutputRow.sequence == _CLAIM, OutputRow.written_at < before)
+    connection.execute(delete(OutputRow).where(OutputRow.run_id.in_(old)))
+
+
+def _is_claim(run_id: str) -> ColumnElement[bool]:
+    return (OutputRow.run_id == run_id) & (OutputRow.path == LOG) & (OutputRow.sequence == _CLAIM)
+
+
+def _is_file(run_id: str, path: str) -> ColumnElement[bool]:
+    return (OutputRow.run_id == run_id) & (OutputRow.path == path) & (OutputRow.sequence > _CLAIM)

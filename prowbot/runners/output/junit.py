@@ -1,0 +1,45 @@
+"""Finds the failed test cases in a JUnit XML report."""
+
+from xml.parsers import expat
+
+MAX_REPORT_BYTES = 16 * 1024 * 1024
+MAX_DEPTH = 100
+MAX_FAILED_TESTS = 50
+MAX_NAME_LENGTH = 200
+
+
+def failed_cases(report: bytes) -> list[str]:
+    """Each as "classname.name". What is not a well-formed report has none."""
+    cases = _Cases()
+    parser = expat.ParserCreate()
+    parser.StartDoctypeDeclHandler = _refuse_doctype
+    parser.StartElementHandler = cases.enter
+    parser.EndElementHandler = cases.leave
+    try:
+        parser.Parse(report, True)
+    except (expat.ExpatError, ValueError, LookupError):  # the last two also stand for encodings that expat lacks
+        return []
+    return list(cases.failed)
+
+
+def _refuse_doctype(*_: object) -> None:
+    raise ValueError("a document type can declare entities")
+
+
+class _Cases:
+    def __init__(self) -> None:
+        self.failed: dict[str, None] = {}
+        self._open: list[str] = []  # for each open element, its name if it is a test case
+
+    def enter(self, tag: str, attributes: dict[str, str]) -> None:
+        if len(self._open) >= MAX_DEPTH or not (self._open or tag in ("testsuites", "testsuite")):
+            raise ValueError("not a JUnit report")
+
+        if tag in ("failure", "error") and self._open[-1] and len(self.failed) < MAX_FAILED_TESTS:
+            self.failed[self._open[-1]] = None
+
+        parts = (attributes.get("classname"), attributes.get("name")) if tag == "testcase" else ()
+        self._open.append(".".join(part for part in parts if part))
+
+    def leave(self, _: str) -> None:
+        self._open.pop()

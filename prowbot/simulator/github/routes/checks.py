@@ -1,0 +1,81 @@
+"""The routes for commit statuses, check runs and runs of Actions workflows."""
+
+from prowbot.simulator.github import check_shapes, checks, statuses
+from prowbot.simulator.github.check_records import WorkflowRun
+from prowbot.simulator.github.errors import ApiError, found
+from prowbot.simulator.github.rest import REPO, Reply, Request, Route
+
+
+def create_status(request: Request) -> Reply:
+    status = statuses.create(
+        request.hub,
+        request.repo,
+        request.actor,
+        request.args["sha"],
+        context=request.optional_text("context") or "default",
+        state=request.text("state"),
+        description=request.optional_text("description"),
+        target_url=request.optional_text("target_url") or None,
+    )
+    return Reply(201, check_shapes.status(status))
+
+
+def get_combined_status(request: Request) -> Reply:
+    sha = found(request.repo.git.objects.commits.get(request.args["sha"])).sha
+    return request.page_under("statuses", request.repo.latest_statuses(sha), check_shapes.status)
+
+
+def create_check_run(request: Request) -> Reply:
+    output = request.fields.get("output", {"title": "", "summary": ""})
+    if not isinstance(output, dict) or not all(isinstance(output.get(key), str) for key in ("title", "summary")):
+        raise ApiError(422, 'Invalid request.\n\n"output" needs "title" and "summary".')
+
+    run = checks.create_check_run(
+        request.hub,
+        request.repo,
+        request.actor,
+        sha=request.text("head_sha"),
+        name=request.text("name"),
+        conclusion=request.optional_text("conclusion") or None,
+        summary=output["summary"],
+    )
+    return Reply(201, check_shapes.check_run(run))
+
+
+def list_check_runs(request: Request) -> Reply:
+    """A name can come several times, as it does from several check suites."""
+    sha = request.args["sha"]
+    statuses.require_commit(request.repo, sha)
+    runs = [run for run in reversed(request.repo.check_runs) if run.head_sha == sha]
+    return request.page_under("check_runs", runs, check_shapes.check_run)
+
+
+def list_workflow_runs(request: Request) -> Reply:
+    sha = request.call.query.get("head_sha")
+    runs = [run for run in reversed(request.repo.workflow_runs.values()) if sha in (None, run.head_sha)]
+    return request.page_under("workflow_runs", runs, check_shapes.workflow_run)
+
+
+def rerun_failed_jobs(request: Request) -> Reply:
+    checks.rerun_failed_jobs(request.hub, request.repo, request.actor, _workflow_run(request))
+    return Reply(201, {})
+
+
+def approve_run(request: Request) -> Reply:
+    checks.approve(request.repo, request.actor, _workflow_run(request))
+    return Reply(201, {})
+
+
+def _workflow_run(request: Request) -> WorkflowRun:
+    return found(request.repo.workflow_runs.get(int(request.args["id"])))
+
+
+ROUTES = (
+    Route("POST", REPO + "/statuses/{sha}", create_status),
+    Route("GET", REPO + "/commits/{sha}/status", get_combined_status),
+    Route("POST", REPO + "/check-runs", create_check_run),
+    Route("GET", REPO + "/commits/{sha}/check-runs", list_check_runs),
+    Route("GET", REPO + "/actions/runs", list_workflow_runs),
+    Route("POST", REPO + "/actions/runs/{id}/rerun-failed-jobs", rerun_failed_jobs),
+    Route("POST", REPO + "/actions/runs/{id}/approve", approve_run),
+)

@@ -1,0 +1,42 @@
+"""A live view of a run of an Actions workflow, which a test ends as it likes."""
+
+from prowbot.simulator.github import check_records, checks, records
+from prowbot.simulator.github.hub import Hub
+from prowbot.simulator.turns import Turns
+
+
+class WorkflowRun:
+    def __init__(self, record: check_records.WorkflowRun, repo: records.Repo, hub: Hub, turns: Turns) -> None:
+        self.record = record
+        self._repo = repo
+        self._hub = hub
+        self._turns = turns
+
+    def __repr__(self) -> str:
+        return f"<{self.record.name}, attempt {self.attempts}: {self.conclusion or self.status}>"
+
+    @property
+    def id(self) -> int:
+        return self.record.id
+
+    @property
+    def attempts(self) -> int:
+        """1 at first, and one more for each rerun."""
+        return self.record.attempts
+
+    @property
+    def approved(self) -> bool:
+        return self.record.approved
+
+    @property
+    def status(self) -> str:
+        """It is "queued" from a rerun or an approval until `finish`, and otherwise "completed"."""
+        return self.record.status
+
+    @property
+    def conclusion(self) -> str | None:
+        return self.record.conclusion
+
+    async def finish(self, conclusion: str) -> None:
+        async with self._turns.take():
+            checks.finish(self._hub, self._repo, self.record, conclusion)
