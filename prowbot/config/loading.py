@@ -1,12 +1,17 @@
 """Loads a config folder into one unchanging Config, or says everything that is wrong with it."""
 
 import hashlib
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from prowbot.config.enablement import Enablement, read_enablement, read_external
+from prowbot.config.jobs import Jobs
+from prowbot.config.jobs.central import JOB_KEYS, read_jobs
+from prowbot.config.jobs.files import read_job_files
+from prowbot.config.jobs.reading import HOME_FOR_ANCHORS
 from prowbot.config.prow_names import PROW_PLUGIN_KEYS
 from prowbot.config.reader import Node, Reader, did_you_mean
 from prowbot.config.scopes import EVERYWHERE, scopes_of
@@ -17,7 +22,7 @@ from prowbot.formats.yaml import YamlError, load_yaml
 T = TypeVar("T")
 
 _FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml")
-_HOME_FOR_ANCHORS = "prow_ignored"
+_OWN_KEYS = {"plugins.yaml": {"plugins", "external_plugins"}, "config.yaml": JOB_KEYS}  # read without a section
 
 
 class ConfigError(Exception):
@@ -31,6 +36,7 @@ class ConfigError(Exception):
 class Config:
     version: str  # a digest of the files' content
     warnings: tuple[Problem, ...]
+    jobs: Jobs = field(repr=False)
     _enablement: Enablement = field(repr=False)
     _values: Mapping[Section[Any], Mapping[str, Any]] = field(repr=False)
 
@@ -68,10 +74,11 @@ def load_config(
     enablement = Enablement()
     digest = hashlib.sha256()
     readers = [Reader(file, strict=file == "prowbot.yaml") for file in _FILES]
+    top_levels = {}
     for reader in readers:
         content = _content(directory / reader.file, reader)
         digest.update(hashlib.sha256(content).digest())
-        nodes = _top_level(content, reader, declared[reader.file])
+        nodes = top_levels[reader.file] = _top_level(content, reader, declared[reader.file])
 
         if reader.file == "plugins.yaml" and "plugins" in nodes:
             enablement = read_enablement(nodes["plugins"], reader, plugins)
@@ -81,11 +88,17 @@ def load_config(
             written = section.read(nodes[key], reader) if key in nodes else {}
             values[section] = {EVERYWHERE: section.default(), **written}
 
-    errors = [problem for reader in readers for problem in _in_order(reader.errors)]
+    job_files, unreadable = read_job_files(directory)
+    for name, content in job_files.items():
+        digest.update(hashlib.sha256(os.fsencode(name) + b"\0" + content).digest())
+    jobs, job_readers = read_jobs(top_levels["config.yaml"], readers[_FILES.index("config.yaml")], job_files)
+    readers += job_readers
+
+    errors = [problem for reader in readers for problem in _in_order(reader.errors)] + unreadable
     warnings = [problem for reader in readers for problem in _in_order(reader.warnings)]
     if errors:
         raise ConfigError(errors, warnings)
-    return Config(digest.hexdigest()[:16], tuple(warnings), enablement, values)
+    return Config(digest.hexdigest()[:16], tuple(warnings), jobs, enablement, values)
 
 
 def _by_file(sections: Iterable[Section[Any]]) -> dict[str, dict[str, Section[Any]]]:
@@ -118,7 +131,7 @@ def _top_level(content: bytes, reader: Reader, declared: Collection[str]) -> dic
         reader.errors.append(Problem(reader.file, error.line, error.message))
         return {}
 
-    known = {*declared, "plugins", "external_plugins"} if reader.file == "plugins.yaml" else set(declared)
+    known = {*declared, *_OWN_KEYS.get(reader.file, ())}
     nodes: dict[str, Node] = {}
     for written, node in reader.entries(document).items():
         key = written.lower()
@@ -126,7 +139,7 @@ def _top_level(content: bytes, reader: Reader, declared: Collection[str]) -> dic
             reader.repeated(node)
         if key in known:
             nodes[key] = node
-        elif key != _HOME_FOR_ANCHORS:
+        elif key != HOME_FOR_ANCHORS:
             _report_unread(key, node, reader, known)
     return {key: node for key, node in nodes.items() if node.value is not None}
 

@@ -12,6 +12,13 @@ MAX_ALIASED_VALUES = 1_000_000  # what all the aliases of one file may stand for
 CHARACTERS_PER_VALUE = 100  # long text counts as several values
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_BOOLEANS = {
+    spelling: meaning
+    for meaning, words in ((True, ("true", "yes", "on", "y")), (False, ("false", "no", "off", "n")))
+    for word in words
+    for spelling in (word, word.title(), word.upper())
+}
+_WHOLE_NUMBER = re.compile(r"[-+]?(?:(?P<octal>0o?[0-7]{1,20})|0x[0-9a-fA-F]{1,15}|0|[1-9][0-9]{0,18})")
 _TAB_BEFORE_NOTHING = re.compile(r"^\t[ \t]*+(?=#|\r?$)", re.MULTILINE)
 
 Yaml: TypeAlias = "str | YamlList | YamlMap | None"
@@ -22,6 +29,18 @@ class YamlError(Exception):
         super().__init__(message)
         self.message = message
         self.line = line
+
+
+class Unquoted(str):
+    """Text that YAML would take for a boolean or a whole number, for a reader that has no schema to go by."""
+
+    __slots__ = ()
+
+    @property
+    def meaning(self) -> bool | int:
+        if number := _WHOLE_NUMBER.fullmatch(self):
+            return int(self, 8 if number["octal"] else 0)
+        return _BOOLEANS[self]
 
 
 class YamlList(list[Yaml]):
@@ -56,7 +75,7 @@ class YamlMap(dict[str, Yaml]):
         return self._lines.get(key, self.line)
 
 
-def load_yaml(data: bytes) -> Yaml:
+def load_yaml(data: bytes, max_aliased: int = MAX_ALIASED_VALUES) -> Yaml:
     """The first document. Aliases share their anchor's object, so treat the result as read-only."""
     try:
         text = data.decode("utf-8-sig")
@@ -67,12 +86,21 @@ def load_yaml(data: bytes) -> Yaml:
     # libyaml refuses a leading tab even on a blank line or before a comment, where it indents nothing.
     text = _TAB_BEFORE_NOTHING.sub("", text)
     try:
-        return _Reader(text).first_document()
+        return _Reader(text, max_aliased).first_document()
     except ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise YamlError("the file holds a control character; save it as plain UTF-8 text", line) from None
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text) from None
+
+
+def size_of(value: Yaml) -> int:
+    """The number of values, keys included, with aliases spelt out."""
+    if isinstance(value, dict):
+        return 1 + sum(size_of(key) + size_of(inner) for key, inner in value.items())
+    if isinstance(value, list):
+        return 1 + sum(size_of(item) for item in value)
+    return 1 + len(value or "") // CHARACTERS_PER_VALUE
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> YamlError:
@@ -103,7 +131,8 @@ class _Anchor:
 class _Reader:
     """Builds values from libyaml's events, so that it can stop at a limit before any work is spent beyond it."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, max_aliased: int) -> None:
+        self._max_aliased = max_aliased
         self._next_event: Any = yaml.CBaseLoader(text).get_event
         self._anchors: dict[str, _Anchor | None] = {}  # None while the anchor's own value is being read
         self._size = 0  # of all that was read, with aliases spelt out
@@ -147,15 +176,19 @@ class _Reader:
         self._reach(depth + anchor.height, event)
         self._size += anchor.size
         self._aliased += anchor.size
-        if self._aliased > MAX_ALIASED_VALUES:
-            raise YamlError(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values", _line(event))
+        if self._aliased > self._max_aliased:
+            raise YamlError(f"aliases expand to more than {self._max_aliased:,} values", _line(event))
         return anchor.value
 
     def _content(self, event: Any, depth: int) -> Yaml:
         if type(event) is yaml.ScalarEvent:
             text: str = event.value
             self._size += 1 + len(text) // CHARACTERS_PER_VALUE
-            return None if text in _NULLS and _is_bare(event, "null") else text
+            if text in _NULLS and _is_bare(event, "null"):
+                return None
+            if text in _BOOLEANS and _is_bare(event, "bool"):
+                return Unquoted(text)
+            return Unquoted(text) if _WHOLE_NUMBER.fullmatch(text) and _is_bare(event, "int") else text
 
         self._size += 1
         self._reach(depth + 1, event)
@@ -196,7 +229,7 @@ class _Reader:
             return str(event.value)
         if not isinstance(key, str):
             raise YamlError("a key must be text; put it in quotes if it starts with [ or {", _line(event))
-        return key
+        return str(key)
 
 
 def _merge(entries: YamlMap, value: Yaml, line: int) -> None:

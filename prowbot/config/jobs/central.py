@@ -1,0 +1,60 @@
+"""Reads the jobs of the config folder: those in config.yaml and those in the job files."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from prowbot.config.jobs.building import read_job
+from prowbot.config.jobs.collisions import Claims
+from prowbot.config.jobs.defaults import Defaults
+from prowbot.config.jobs.index import Jobs
+from prowbot.config.jobs.presets import read_presets
+from prowbot.config.jobs.reading import JobReader
+from prowbot.config.reader import Node, Reader
+from prowbot.config.scopes import is_org_or_repo
+from prowbot.formats.yaml import YamlMap
+from prowbot.model.runs import JobKind
+
+_LISTS = ("presubmits", "postsubmits", "periodics", "presets")
+JOB_KEYS = frozenset({*_LISTS, *Defaults.model_fields})  # at the top level of config.yaml
+
+
+def read_jobs(settings: Mapping[str, Node], main: Reader, files: Mapping[str, bytes]) -> tuple[Jobs, list[Reader]]:
+    """`settings` is the top level of config.yaml, whose faults go to `main`. Each job file gets its own reader."""
+    reader = JobReader(main.file)
+    reader.errors, reader.warnings = main.errors, main.warnings
+    defaults = reader.read(_only(settings, tuple(Defaults.model_fields)), Defaults) or Defaults()
+
+    documents = [(_only(settings, _LISTS), reader)]
+    for name, content in files.items():
+        reader = JobReader(name)
+        documents.append((reader.lists(reader.document(content), _LISTS), reader))
+
+    presets = read_presets((document.child("presets"), reader) for document, reader in documents)
+    claims = Claims()
+    jobs = []
+    for document, reader in documents:
+        for item, kind, repo in _entries(document, reader):
+            if job := read_job(item, reader, kind, repo, defaults, presets):
+                jobs.append(job)
+                if collision := claims.add(job, f"{reader.file}:{item.line}"):
+                    reader.error(item, collision)
+    return Jobs(jobs, defaults, presets), [reader for _, reader in documents[1:]]
+
+
+def _only(settings: Mapping[str, Node], keys: tuple[str, ...]) -> Node:
+    found = YamlMap()
+    for key in keys:
+        if key in settings:
+            found.put(key, settings[key].value, settings[key].line)
+    return Node(found, line=1)
+
+
+def _entries(document: Node, reader: Reader) -> Iterator[tuple[Node, JobKind, str | None]]:
+    for key, kind in (("presubmits", JobKind.PRESUBMIT), ("postsubmits", JobKind.POSTSUBMIT)):
+        for repo, jobs in reader.entries(document.child(key)).items():
+            if "/" not in repo or not is_org_or_repo(repo):
+                reader.warn(jobs, "this is not ORG/REPO, so its jobs never run")
+            for item in reader.items(jobs):
+                yield replace(item, path=key), kind, repo
+    for item in reader.items(document.child("periodics")):
+        yield item, JobKind.PERIODIC, None

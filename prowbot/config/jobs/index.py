@@ -1,0 +1,37 @@
+"""All the jobs of a config, by repository."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from prowbot.config.jobs.defaults import Defaults
+from prowbot.config.jobs.in_repo import InRepo, read_in_repo
+from prowbot.config.jobs.job import Job
+from prowbot.config.jobs.presets import Preset
+from prowbot.model.runs import JobKind
+
+
+class Jobs:
+    def __init__(self, jobs: Iterable[Job], defaults: Defaults, presets: Sequence[Preset]) -> None:
+        lists: dict[tuple[JobKind, str], list[Job]] = {}
+        for job in jobs:
+            lists.setdefault((job.kind, (job.repo or "").lower()), []).append(job)
+        self._jobs = {key: tuple(each) for key, each in lists.items()}
+        self._defaults = defaults
+        self._presets = presets
+
+    @property
+    def periodics(self) -> tuple[Job, ...]:
+        return self._jobs.get((JobKind.PERIODIC, ""), ())
+
+    def presubmits(self, repo: str) -> tuple[Job, ...]:
+        return self._jobs.get((JobKind.PRESUBMIT, repo.lower()), ())
+
+    def postsubmits(self, repo: str) -> tuple[Job, ...]:
+        return self._jobs.get((JobKind.POSTSUBMIT, repo.lower()), ())
+
+    def reads_in_repo(self, repo: str) -> bool:
+        return self._defaults.reads_in_repo(repo)
+
+    def with_in_repo(self, repo: str, files: Mapping[str, bytes]) -> InRepo:
+        """`files` is by path from the repository's root. They count only if `in_repo_config` is on for it."""
+        central = self.presubmits(repo) + self.postsubmits(repo)
+        return read_in_repo(repo, files if self.reads_in_repo(repo) else {}, central, self._defaults, self._presets)

@@ -1,0 +1,113 @@
+"""One job, with its presets and defaults applied: when it runs, and what a run of it is to do."""
+
+from collections.abc import Collection, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from prowbot.config.jobs.schedule import LastRun, Schedule
+from prowbot.config.jobs.variables import variables_of
+from prowbot.formats.patterns import Pattern
+from prowbot.model.runs import Checkout, JobKind, RunSpec
+
+DEFAULT_TIMEOUT = timedelta(hours=2)
+DEFAULT_GRACE_PERIOD = timedelta(seconds=15)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job:
+    """Waits in the database as JSON, so a new field needs a default."""
+
+    name: str
+    kind: JobKind
+    repo: str | None = None  # None for a periodic
+    max_concurrency: int = 0
+
+    context: str = ""
+    skip_report: bool = False
+    optional: bool = False
+    run_before_merge: bool = False
+
+    branches: tuple[Pattern, ...] = ()
+    skip_branches: tuple[Pattern, ...] = ()
+    always_run: bool = False
+    run_if_changed: Pattern | None = None
+    skip_if_only_changed: Pattern | None = None
+    trigger: Pattern | None = None
+    rerun_command: str = ""
+    schedule: Schedule | None = None
+
+    agent: str = "kubernetes"
+    cluster: str = "default"
+    pod_spec: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    labels: Mapping[str, str] = field(default_factory=dict, hash=False)
+    annotations: Mapping[str, str] = field(default_factory=dict, hash=False)
+    decorate: bool = False
+    timeout: timedelta = DEFAULT_TIMEOUT
+    grace_period: timedelta = DEFAULT_GRACE_PERIOD
+
+    skip_cloning: bool = False
+    path_alias: str | None = None
+    clone_uri: str | None = None
+    clone_depth: int = 0
+    skip_submodules: bool = False
+    extra_refs: tuple[Checkout, ...] = ()
+
+    @property
+    def required(self) -> bool:
+        return self.kind is JobKind.PRESUBMIT and not (self.optional or self.skip_report)
+
+    @property
+    def is_manual(self) -> bool:
+        return not (self.always_run or self.run_if_changed or self.skip_if_only_changed or self.schedule)
+
+    def runs_on(self, branch: str) -> bool:
+        if any(pattern.search(branch) for pattern in self.skip_branches):
+            return False
+        return not self.branches or any(pattern.search(branch) for pattern in self.branches)
+
+    def is_automatic(self, paths: Collection[str] | None) -> bool:
+        """Branches aside. None says that the changed paths are unknown, and then a change condition holds."""
+        if self.run_if_changed:
+            return paths is None or any(self.run_if_changed.search(path) for path in paths)
+        if self.skip_if_only_changed:
+            return paths is None or not all(self.skip_if_only_changed.search(path) for path in paths)
+        return self.always_run
+
+    def is_asked_for(self, line: str) -> bool:
+        """Whether one line of a comment, such as `/test lint unit`, names this job."""
+        words = line.lower().replace(",", " ").split()
+        if self.trigger:
+            return self.trigger.search(line) or self.trigger.search(" ".join(words))
+        return words[:1] == ["/test"] and self.name.lower() in words[1:]
+
+    def is_due(self, now: datetime, last: LastRun | None, window: timedelta) -> bool:
+        """A cron tick that is older than `window` is dropped."""
+        return self.schedule is not None and self.schedule.is_due(now, last, window)
+
+    def spec(self, run_id: str, build_id: str, checkout: Checkout | None, web_url: str) -> RunSpec:
+        main = checkout and replace(
+            checkout,
+            path_alias=self.path_alias,
+            clone_uri=self.clone_uri,
+            clone_depth=self.clone_depth,
+            skip_submodules=self.skip_submodules,
+        )
+        checkouts = (main, *self.extra_refs) if main else self.extra_refs
+        run = RunSpec(
+            id=run_id,
+            job=self.name,
+            kind=self.kind,
+            agent=self.agent,
+            cluster=self.cluster,
+            pod_spec=deepcopy(self.pod_spec),  # jobs share the parts that come from presets
+            labels=dict(self.labels),
+            annotations=dict(self.annotations),
+            decorate=self.decorate,
+            variables={},
+            checkouts=() if self.skip_cloning else checkouts,
+            timeout=self.timeout,
+            grace_period=self.grace_period,
+        )
+        return replace(run, variables=variables_of(run, build_id, main, self.extra_refs, web_url.rstrip("/")))
