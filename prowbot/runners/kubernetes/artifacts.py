@@ -1,0 +1,101 @@
+"""Artifacts reach us through the log of a sidecar, so the pod needs no credentials. That log is hostile input."""
+
+import asyncio
+import zlib
+from base64 import b64decode
+from collections.abc import AsyncIterator
+from importlib.resources import files
+
+from prowbot.runners import Output
+
+SIDECAR = "prowbot-artifacts"
+
+MAX_PRINTED_BYTES = 128 * 2**20
+MAX_UNPACKED_BYTES = 512 * 2**20
+MAX_FILES = 10_000
+MAX_LINE_BYTES = 8192
+
+_SCRIPT = files(__package__).joinpath("artifacts.sh").read_text()
+
+
+def sidecar_command(folder: str) -> list[str]:
+    return ["sh", "-c", _SCRIPT, "artifacts", folder]
+
+
+class _Unreadable(Exception):
+    pass
+
+
+async def keep_artifacts(printed: AsyncIterator[bytes], output: Output) -> list[str]:
+    """Returns what went wrong, for the log."""
+    lines = _lines(printed)
+    unpacker = _Unpacker(lines)
+    marks = set()
+    try:
+        async for line in lines:
+            if line.startswith(b"file "):
+                await unpacker.keep(b64decode(line[5:], validate=True).decode(errors="replace"), output)
+            elif line in (b"first line", b"too large", b"last line"):
+                marks.add(line)
+    except _Unreadable as error:
+        return [f"Some artifacts were not kept: {error}."]
+    except (ValueError, zlib.error):
+        return ["Some artifacts were not kept: they arrived damaged."]
+
+    problems = []
+    if b"too large" in marks:
+        problems.append("Artifacts of more than 64 MiB were left out.")
+    if b"last line" not in marks:
+        problems.append("Some artifacts may be missing: the pod ended before it had handed them all back.")
+    elif b"first line" not in marks:
+        problems.append("Some artifacts are missing: together they exceed what the node keeps of a container's log.")
+    return problems
+
+
+async def _lines(printed: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    rest, total = b"", 0
+    async for chunk in printed:
+        total += len(chunk)
+        if total > MAX_PRINTED_BYTES:
+            raise _Unreadable(f"packed, they exceed {MAX_PRINTED_BYTES // 2**20} MiB")
+        *lines, rest = (rest + chunk).split(b"\n")
+        if max(map(len, [*lines, rest])) > MAX_LINE_BYTES:
+            raise _Unreadable("they arrived damaged")
+        for line in lines:
+            yield line
+        await asyncio.sleep(0)
+
+
+class _Unpacker:
+    def __init__(self, lines: AsyncIterator[bytes]) -> None:
+        self._lines = lines
+        self._files = 0
+        self._bytes = 0
+
+    async def keep(self, path: str, output: Output) -> None:
+        self._files += 1
+        if self._files > MAX_FILES:
+            raise _Unreadable(f"there are more than {MAX_FILES} files")
+        if "\0" in path or {"", ".", ".."} & set(path.split("/")):
+            raise _Unreadable("one has a path outside the folder")
+        await output.artifact(path, self._content())
+
+    async def _content(self) -> AsyncIterator[bytes]:
+        gzip = zlib.decompressobj(wbits=31)
+        chunk = bytearray()
+        async for line in self._lines:
+            if line == b"end of file" or gzip.eof:
+                break
+            # A line is short, and unpacks to at most about a thousand times its length.
+            data = gzip.decompress(b64decode(line, validate=True))
+            self._bytes += len(data)
+            if self._bytes > MAX_UNPACKED_BYTES:
+                raise _Unreadable(f"they exceed {MAX_UNPACKED_BYTES // 2**20} MiB")
+            chunk += data
+            if len(chunk) >= 2**16:
+                yield bytes(chunk)
+                chunk.clear()
+                await asyncio.sleep(0)
+        if not gzip.eof:
+            raise _Unreadable("one was cut short")
+        yield bytes(chunk)

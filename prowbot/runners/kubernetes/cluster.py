@@ -1,0 +1,112 @@
+"""The requests that we make of an API server, in one namespace. Each fails as CannotRun or as Unavailable."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from http import HTTPStatus
+from typing import Any
+
+import aiohttp
+
+from prowbot.model.errors import Unavailable
+from prowbot.runners.kubernetes.credentials import Login
+from prowbot.runners.kubernetes.errors import CannotRun, Missing
+from prowbot.runners.kubernetes.objects import Cause, Job, Pod, Secret
+
+_ANSWER = aiohttp.ClientTimeout(total=60)
+_STREAM = aiohttp.ClientTimeout(connect=30, sock_read=120)
+_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
+
+
+class Cluster:
+    def __init__(self, session: aiohttp.ClientSession, login: Login, namespace: str) -> None:
+        self._session = session
+        self._login = login
+        self._core = f"/api/v1/namespaces/{namespace}"
+        self._jobs = f"/apis/batch/v1/namespaces/{namespace}/jobs"
+
+    async def job(self, name: str) -> Job | None:
+        with suppress(Missing):
+            return Job.model_validate(await self._json("GET", f"{self._jobs}/{name}"))
+        return None
+
+    async def create(self, manifest: Mapping[str, Any]) -> Job:
+        return Job.model_validate(await self._json("POST", self._jobs, json=manifest))
+
+    async def delete(self, name: str) -> None:
+        with suppress(Missing):
+            # By default a Job's pods would be left running.
+            await self._json("DELETE", f"{self._jobs}/{name}", params={"propagationPolicy": "Background"})
+
+    async def pod(self, job: Job) -> Pod | None:
+        selector = {"labelSelector": f"batch.kubernetes.io/controller-uid={job.metadata.uid}"}
+        pods = (await self._json("GET", f"{self._core}/pods", params=selector))["items"]
+        return Pod.model_validate(pods[0]) if pods else None
+
+    async def check_is_up(self) -> None:
+        """After a log failed to come: was it the node, or the API server, which is worth waiting for?"""
+        await self._json("GET", f"{self._core}/pods", params={"limit": "1"})
+
+    async def secret(self, name: str) -> Secret:
+        return Secret.model_validate(await self._json("GET", f"{self._core}/secrets/{name}"))
+
+    async def last_warning(self, about: Job | Pod) -> str:
+        """Only events tell of a pod that a quota forbids, or of a volume that does not mount."""
+        selector = {"fieldSelector": f"involvedObject.uid={about.metadata.uid},type=Warning"}
+        with suppress(CannotRun):
+            if events := (await self._json("GET", f"{self._core}/events", params=selector))["items"]:
+                return Cause.model_validate(max(events, key=lambda each: each.get("lastTimestamp") or "")).cause
+        return ""
+
+    @asynccontextmanager
+    async def log(self, pod: Pod, container: str, **query: str) -> AsyncIterator[aiohttp.StreamReader]:
+        path = f"{self._core}/pods/{pod.metadata.name}/log"
+        async with self._request("GET", path, params={"container": container, **query}, timeout=_STREAM) as response:
+            yield response.content
+
+    async def _json(self, method: str, path: str, **options: Any) -> Any:
+        async with self._request(method, path, timeout=_ANSWER, **options) as response:
+            return await response.json()
+
+    @asynccontextmanager
+    async def _request(self, method: str, path: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            response = await self._send(method, path, options, afresh=False)
+            if response.status == HTTPStatus.UNAUTHORIZED:
+                response.release()
+                response = await self._send(method, path, options, afresh=True)
+            async with response:
+                await _check(response)
+                yield response
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise CannotRun("the cluster's certificate is not one that its credentials trust") from error
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Unavailable(f"the cluster does not answer ({type(error).__name__})") from None
+
+    async def _send(self, method: str, path: str, options: dict[str, Any], *, afresh: bool) -> aiohttp.ClientResponse:
+        credentials = await self._login.credentials(afresh=afresh)
+        return await self._session.request(
+            method,
+            credentials.server.rstrip("/") + path,
+            headers={"Authorization": f"Bearer {credentials.token}"} if credentials.token else {},
+            ssl=credentials.tls,
+            server_hostname=credentials.server_name,
+            proxy=credentials.proxy,
+            allow_redirects=False,
+            **options,
+        )
+
+
+async def _check(response: aiohttp.ClientResponse) -> None:
+    if response.status < HTTPStatus.MULTIPLE_CHOICES:
+        return
+
+    message = f"HTTP {response.status}"
+    with suppress(ValueError):
+        message = Cause.model_validate_json(await response.read()).message or message
+
+    if response.status in _PASSING or response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        raise Unavailable(f"the cluster answered: {message}")
+    if response.status == HTTPStatus.NOT_FOUND:
+        raise Missing(message)
+    # The run's id would fill half of a commit status.
+    raise CannotRun(f"the cluster refused: {message.split(' is invalid: ', 1)[-1]}")

@@ -1,0 +1,141 @@
+"""The Job that a run becomes. Pure."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from prowbot.model.runs import RunSpec
+from prowbot.runners.kubernetes.artifacts import SIDECAR, sidecar_command
+from prowbot.runners.kubernetes.checkout import CHECKOUT, checkout_command, folder_of
+from prowbot.runners.kubernetes.errors import CannotRun
+from prowbot.runners.kubernetes.labels import valid_labels, with_valid_keys
+from prowbot.runners.kubernetes.options import KubernetesOptions
+from prowbot.runners.kubernetes.secrets import secrets_in
+
+Json = dict[str, Any]
+
+GOPATH = "/home/prow/go"
+ARTIFACTS = "/logs/artifacts"
+
+_CODE = {"name": "prowbot-code", "mountPath": GOPATH}
+_ARTIFACTS = {"name": "prowbot-artifacts", "mountPath": ARTIFACTS}
+_CLONE_SECRET = {"name": "prowbot-clone-secret", "mountPath": "/etc/prowbot-clone-secret"}
+
+
+class _Container(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    name: str = ""
+    env: list[Json] = []
+    mounts: list[Json] = Field([], alias="volumeMounts")
+    security: Json = Field({}, alias="securityContext")
+
+
+class _PodSpec(BaseModel):
+    """What we add to. The rest is for the API server to judge."""
+
+    model_config = ConfigDict(extra="allow")
+
+    containers: list[_Container] = Field(min_length=1)
+    init_containers: list[_Container] = Field([], alias="initContainers")
+    volumes: list[Json] = []
+
+
+def job_manifest(spec: RunSpec, options: KubernetesOptions, git_url: Callable[[str], str]) -> Json:
+    timeout = math.ceil(spec.timeout.total_seconds())
+    grace = math.ceil(spec.grace_period.total_seconds())
+    waiting = math.ceil((options.unscheduled_timeout + options.pending_timeout).total_seconds())
+
+    pod = _read(spec, options)
+    pod["restartPolicy"] = "Never"
+    # A pod past its own deadline stays, with its log. The Job's deadline deletes the pod, so it is only the net.
+    pod["activeDeadlineSeconds"] = timeout
+    pod.setdefault("terminationGracePeriodSeconds", grace)
+    pod.setdefault("automountServiceAccountToken", bool(pod.get("serviceAccountName") or pod.get("serviceAccount")))
+    for number, container in enumerate(pod["containers"]):
+        container["name"] = container["name"] or (f"test-{number}" if number else "test")
+        # First, so that the job's own variables can refer to them.
+        ours = [{"name": name, "value": _literal(value)} for name, value in spec.variables.items()]
+        container["env"] = ours + [each for each in container["env"] if str(each.get("name")) not in spec.variables]
+    if spec.decorate:
+        _decorate(pod, spec, options, git_url)
+
+    identity = {"app.kubernetes.io/managed-by": "prowbot", "prowbot/job": spec.job, "prowbot/run": spec.id}
+    metadata = {
+        "labels": valid_labels({**spec.labels, **identity}),
+        "annotations": with_valid_keys({**spec.annotations, "prowbot/job": spec.job}),
+    }
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": spec.id, **metadata},
+        "spec": {
+            "backoffLimit": 0,
+            "activeDeadlineSeconds": waiting + timeout + grace,
+            "ttlSecondsAfterFinished": math.ceil(options.keep_finished.total_seconds()),
+            "template": {"metadata": metadata, "spec": pod},
+        },
+    }
+
+
+def _read(spec: RunSpec, options: KubernetesOptions) -> Json:
+    try:
+        pod = _PodSpec.model_validate(_without_nulls(dict(spec.pod_spec))).model_dump(mode="json", by_alias=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise CannotRun(f"spec.{'.'.join(map(str, first['loc']))} is invalid: {first['msg']}") from None
+
+    mounts = [mount.get("name") for each in pod["initContainers"] + pod["containers"] for mount in each["volumeMounts"]]
+    if _CLONE_SECRET["name"] in mounts or any(each.name == options.clone_secret for each in secrets_in(pod)):
+        raise CannotRun("the job asks for the clone secret, which only the checkout may have")
+    return pod
+
+
+def _without_nulls(value: Any) -> Any:
+    """To Kubernetes, a key with nothing after it is absent."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    return [_without_nulls(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _decorate(pod: Json, spec: RunSpec, options: KubernetesOptions, git_url: Callable[[str], str]) -> None:
+    pod["volumes"] += [{"name": mount["name"], "emptyDir": {}} for mount in (_CODE, _ARTIFACTS)]
+    for container in pod["containers"]:
+        container["volumeMounts"] += [_CODE, _ARTIFACTS]
+        for name, value in (("GOPATH", GOPATH), ("ARTIFACTS", ARTIFACTS)):
+            if all(each.get("name") != name for each in container["env"]):
+                container["env"].insert(0, {"name": name, "value": value})
+        if spec.workdir:
+            container["workingDir"] = folder_of(spec.workdir, GOPATH)
+
+    # The job's user must own the checkout, and a namespace's policy on pods binds our containers too.
+    security = pod["containers"][0]["securityContext"]
+    shared = ("runAsUser", "runAsGroup", "runAsNonRoot", "allowPrivilegeEscalation", "capabilities", "seccompProfile")
+
+    def ours(name: str, command: list[str], mounts: list[Json]) -> Json:
+        return {
+            "name": name,
+            "image": options.git_image,
+            "command": [_literal(word) for word in command],
+            "volumeMounts": mounts,
+            "resources": options.git_resources,
+            "securityContext": {key: security[key] for key in shared if key in security},
+        }
+
+    if spec.checkouts:
+        mounts, token_file = [_CODE], ""
+        if options.clone_secret:
+            pod["volumes"].append({"name": _CLONE_SECRET["name"], "secret": {"secretName": options.clone_secret}})
+            mounts, token_file = [_CODE, _CLONE_SECRET], f"{_CLONE_SECRET['mountPath']}/token"
+        command = checkout_command(spec.checkouts, git_url, GOPATH, token_file)
+        pod["initContainers"].insert(0, ours(CHECKOUT, command, mounts))
+
+    sidecar = ours(SIDECAR, sidecar_command(ARTIFACTS), [{**_ARTIFACTS, "readOnly": True}])
+    pod["initContainers"].append({**sidecar, "restartPolicy": "Always"})
+
+
+def _literal(text: str) -> str:
+    """A kubelet expands `$(NAME)` in commands and variables, which would let a title quote a secret."""
+    return text.replace("$", "$$")

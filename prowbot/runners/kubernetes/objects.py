@@ -1,0 +1,96 @@
+"""The parts of Kubernetes' objects that we read."""
+
+from base64 import b64decode
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=to_camel)
+
+
+class Metadata(Part):
+    name: str
+    uid: str
+    deletion_timestamp: str | None = None
+
+
+class Cause(Part):
+    reason: str = ""
+    message: str = ""
+
+    @property
+    def cause(self) -> str:
+        return ": ".join(filter(None, [self.reason, self.message]))
+
+
+class Condition(Cause):
+    type: str
+    status: str
+
+
+class Status(Cause):
+    conditions: tuple[Condition, ...] = ()
+
+    def condition(self, type: str, status: str = "True") -> Condition | None:
+        return next((each for each in self.conditions if (each.type, each.status) == (type, status)), None)
+
+
+class Job(Part):
+    metadata: Metadata
+    status: Status
+
+
+class Terminated(Cause):
+    exit_code: int
+
+
+class State(Part):
+    waiting: Cause | None = None
+    running: Part | None = None
+    terminated: Terminated | None = None
+
+
+class ContainerStatus(Part):
+    name: str
+    state: State
+
+
+class PodStatus(Status):
+    phase: str = "Pending"
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Pod(Part):
+    metadata: Metadata
+    spec: dict[str, Any]
+    status: PodStatus
+
+    @property
+    def is_scheduled(self) -> bool:
+        return bool(self.spec.get("nodeName"))
+
+    @property
+    def sidecars(self) -> list[str]:
+        return [each["name"] for each in self.spec.get("initContainers", []) if each.get("restartPolicy") == "Always"]
+
+    @property
+    def steps(self) -> list[str]:
+        """The containers that run to an end, in the order in which they start."""
+        containers = [*self.spec.get("initContainers", []), *self.spec["containers"]]
+        return [each["name"] for each in containers if each["name"] not in self.sidecars]
+
+    def state(self, container: str) -> State:
+        statuses = (*self.status.init_container_statuses, *self.status.container_statuses)
+        return next((each.state for each in statuses if each.name == container), State())
+
+
+class Secret(Part):
+    data: dict[str, str] = {}
+
+    @property
+    def values(self) -> list[bytes]:
+        return [b64decode(value) for value in self.data.values() if value]

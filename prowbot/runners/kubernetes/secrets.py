@@ -1,0 +1,43 @@
+"""The Secrets that a pod is given, so that their values can be masked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from prowbot.runners import Output
+from prowbot.runners.kubernetes.cluster import Cluster
+from prowbot.runners.kubernetes.errors import Missing
+from prowbot.runners.kubernetes.objects import Pod
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    name: str
+    optional: bool
+
+
+def secrets_in(part: Any) -> Iterator[Reference]:
+    """Anywhere in a pod spec: variables, `envFrom` and volumes of every kind."""
+    if isinstance(part, list):
+        for each in part:
+            yield from secrets_in(each)
+    elif isinstance(part, dict):
+        for key, value in part.items():
+            if key in ("secret", "secretRef", "secretKeyRef") and isinstance(value, dict):
+                if name := value.get("secretName") or value.get("name"):
+                    yield Reference(str(name), bool(value.get("optional")))
+            else:
+                yield from secrets_in(value)
+
+
+async def hide_secrets(cluster: Cluster, pod: Pod, output: Output) -> None:
+    """Of the pod as admitted, which may hold more than we asked for. It raises if one cannot be read."""
+    for reference in dict.fromkeys(secrets_in(pod.spec)):
+        try:
+            secret = await cluster.secret(reference.name)
+        except Missing:
+            if reference.optional:
+                continue
+            raise
+        for value in secret.values:
+            output.hide(value)
