@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass
 
+import structlog
+
 from prowbot.engine import facts
 from prowbot.engine.access import OPEN_PULL_REQUESTS
 from prowbot.engine.context import Context
 from prowbot.engine.errands import ItemErrand, Start, Tell, Tidings, Workshop
 from prowbot.engine.plugin import Effects, Plugin
+from prowbot.model.errors import Refused
 from prowbot.model.events import Event
 from prowbot.model.items import ChangedFile
 from prowbot.plugins.mirroring import GIT, open_mirror
 
 MAX_FILES = 100_000
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,5 +62,9 @@ async def list_files(shop: Workshop, errand: ListFiles) -> Tidings:
             files = await mirror.changed_files(base, errand.head_sha)
         return files if len(files) <= MAX_FILES else ()
 
-    await shop.services.cache.fixed(errand.key, facts.Files, from_git)
-    yield Tell(errand.ref, FilesListed())
+    try:
+        await shop.services.cache.fixed(errand.key, facts.Files, from_git)
+    except Refused as refusal:  # it stays blocked, and its next event tries again
+        log.warning("git cannot list the changed files", item=str(errand.ref), cause=str(refusal))
+    else:
+        yield Tell(errand.ref, FilesListed())

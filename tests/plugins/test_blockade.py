@@ -94,8 +94,13 @@ async def test_an_adopted_label_is_ours_to_remove_only_if_a_bot_set_it(github, r
     assert pull.labels == labels
 
 
-async def test_files_that_github_does_not_list_count_as_protected(bot, repo, erin):
+async def test_files_that_github_does_not_list_count_as_protected_until_git_does(bot, github, repo, erin):
+    outage = github.fail(503, route="git fetch")
     pull = await erin.open_pull(repo, {f"docs/{number}.txt": "x" for number in range(3001)})
 
     assert "GitHub lists only some" in bot.topic(pull, "blockade").body
     assert pull.labels == {BLOCKED}
+
+    outage.end()
+    await bot.wait(minutes=1)
+    assert pull.labels == set()

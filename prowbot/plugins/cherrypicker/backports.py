@@ -11,11 +11,8 @@ from prowbot.engine.context import Context
 from prowbot.engine.errands import Tell
 from prowbot.engine.plan import Save
 from prowbot.model.effects import Effect
-from prowbot.model.events import Stamp
 from prowbot.model.items import ItemRef, State
 from prowbot.plugins.cherrypicker.errands import BackportChanged
-from prowbot.plugins.cherrypicker.picks import MADE, WANTED, Pick, Stage, Way
-from prowbot.plugins.cherrypicker.requests import new_pick
 from prowbot.plugins.cherrypicker.texts import parents_of
 
 
@@ -47,34 +44,9 @@ async def news_for_sources(ctx: Context) -> list[Effect]:
     trusted = author == ctx.bot or await facts.is_collaborator(ctx, author) or await facts.is_member(ctx, author)
     effects: list[Effect] = []
     for row in news:
+        was_reviewed = row.state is State.MERGED and told.get(row.source) == replace(row, state=State.OPEN)
         change = BackportChanged(
-            branch=row.branch, pull=ctx.item.ref.number, state=row.state, author=author, trusted=trusted
+            branch=row.branch, pull=ctx.item.ref.number, state=row.state, author=author, trusted=trusted or was_reviewed
         )
         effects += [Save(row), Tell(ItemRef(ctx.repo, row.source), change)]
     return effects
-
-
-def with_backport(ctx: Context, pick: Pick | None, backport: BackportChanged) -> Pick | None:
-    """The source's row once it has heard of this backport, or None if that changes nothing."""
-    is_known = pick is not None and pick.pull == backport.pull
-    if backport.state is State.CLOSED:
-        if pick and is_known and pick.stage is Stage.OPENED:
-            return replace(pick, stage=Stage.CANCELLED, conflicts=[], detail=f"#{backport.pull} was closed")
-        return None
-
-    stage = Stage.MERGED if backport.state is State.MERGED else Stage.OPENED
-    if pick and is_known:
-        return replace(pick, stage=stage, detail="")
-    if backport.branch == ctx.pull.base_ref:
-        return None
-    if pick and pick.stage in MADE and (pick.stage is Stage.MERGED or stage is Stage.OPENED):
-        return None
-    if pick and pick.stage in WANTED and not (backport.trusted or stage is Stage.MERGED):
-        return None  # anyone can write the marker, so a stranger's pull request does not stop a member's pick
-
-    if pick and pick.requester and backport.author == ctx.bot:
-        return replace(pick, stage=stage, pull=backport.pull, detail="")
-    by_hand = new_pick(
-        [backport.branch], backport.author, Way.BY_HAND, pick.stamp if pick else Stamp(ctx.item.created_at)
-    )
-    return replace(by_hand, stage=stage, pull=backport.pull, serial=pick.serial + 1 if pick else 0)

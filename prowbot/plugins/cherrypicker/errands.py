@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from prowbot.engine.errands import ItemErrand
+from prowbot.engine.errands import Errand, ItemErrand
 from prowbot.model.events import Event
 from prowbot.model.items import State
 from prowbot.plugins.cherrypicker.picks import Stage
@@ -45,7 +45,7 @@ class PickProgressed(Event):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BackportOpened(Event):
-    """To the new pull request. Our own text runs no commands, so what Prow writes there comes this way."""
+    """To the new pull request, whoever opened it. What Prow writes there as commands comes this way."""
 
     requester: str | None
     labels: tuple[str, ...]
@@ -60,4 +60,14 @@ class BackportChanged(Event):
     pull: int
     state: State
     author: str
-    trusted: bool
+    trusted: bool  # its author is, or it was merged while it said so
+
+
+@dataclass(frozen=True, slots=True)
+class FindMissedEnds(Errand):
+    crew = GIT
+
+
+@dataclass(frozen=True, slots=True)
+class EndWasMissed(Event):
+    """The pull request was merged or closed, and no webhook said so."""

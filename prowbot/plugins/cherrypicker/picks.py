@@ -9,6 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from prowbot.db.records import Record
 from prowbot.model.events import Stamp
 from prowbot.model.items import TextKind
+from prowbot.model.markdown import code
 
 
 class Stage(StrEnum):
@@ -23,8 +24,7 @@ class Stage(StrEnum):
     FAILED = "failed"
 
 
-UNDER_WAY = (Stage.QUEUED, Stage.RUNNING)
-WANTED = (Stage.WAITING, *UNDER_WAY)
+WANTED = (Stage.WAITING, Stage.QUEUED, Stage.RUNNING)
 MADE = (Stage.OPENED, Stage.MERGED)
 
 
@@ -34,7 +34,8 @@ class Way(StrEnum):
     COMMAND = "command"
     LABEL = "label"
     CHAIN = "chain"
-    HISTORY = "history"  # adopted
+    HISTORY = "history"  # an adopted command
+    OLD_LABEL = "old_label"  # an adopted label
     BY_HAND = "by_hand"  # nobody asked: someone opened the backport themselves
 
 
@@ -64,6 +65,15 @@ class Pick(Record, kw_only=True):
     @property
     def stamp(self) -> Stamp:
         return Stamp(self.decided_at, self.text_kind, self.text_id)
+
+    @property
+    def is_adopted(self) -> bool:
+        return self.way in (Way.HISTORY, Way.OLD_LABEL)
+
+    @property
+    def command(self) -> str:
+        """What asks for it again, as Markdown."""
+        return code(" ".join(["/cherry-pick", self.branch, *self.chain]), limit=2200)
 
 
 def work_branch(number: int, branch: str) -> str:

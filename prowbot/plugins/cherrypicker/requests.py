@@ -28,19 +28,28 @@ async def pick_for(ctx: Context, branch: str) -> Pick | None:
 
 async def request(ctx: Context, branches: Sequence[str], requester: str, way: Way) -> list[Effect]:
     """For a pick onto the first branch, and from there onto each of the others in turn."""
-    branch, *chain = branches
     if objection := await _objection(ctx, branches):
         return [Refuse(objection)]
 
+    branch, *chain = branches
     stamp, old = ctx.origin.stamp, await pick_for(ctx, branch)
     if old and stamp.precedes(old.stamp):
         return []
     if old and old.stage in MADE:
-        has = "is open as" if old.stage is Stage.OPENED else "was merged as"
-        return [Save(_decided(old, stamp)), Reply(f"the pick onto {code(branch)} {has} #{old.pull}.")]
+        return [Save(_decided(old, stamp)), Reply(_about_made(old, chain))]
     if old and old.stage in WANTED:
         return [Save(replace(_decided(old, stamp), requester=requester, chain=chain, way=way))]
     return [Save(new_pick(branches, requester, way, stamp, serial=old.serial + 1 if old else 0))]
+
+
+def _about_made(pick: Pick, chain: list[str]) -> str:
+    has = "is open as" if pick.stage is Stage.OPENED else "was merged as"
+    text = f"the pick onto {code(pick.branch)} {has} #{pick.pull}."
+    if chain and chain != pick.chain:
+        text += f" To carry it further, comment {code(' '.join(['/cherry-pick', *chain]), limit=2200)} there."
+    if pick.stage is Stage.OPENED and pick.way is Way.BY_HAND:
+        text += f" To have me make another, comment {code(f'/cherry-pick cancel {pick.branch}')} and ask again."
+    return text
 
 
 async def cancel(ctx: Context, branch: str) -> list[Effect]:
@@ -54,14 +63,25 @@ async def cancel(ctx: Context, branch: str) -> list[Effect]:
     if old and old.stage is Stage.OPENED and old.way is not Way.BY_HAND:
         return [Refuse(f"the pick onto {code(branch)} is open as #{old.pull}. Close that to cancel it.")]
     if old and old.requester:
-        cancelled = replace(_decided(old, stamp), stage=Stage.CANCELLED, serial=old.serial + 1, pull=None, conflicts=[])
-        return [Save(replace(cancelled, detail=f"by {code(ctx.actor)}"))]
+        return [Save(cancelled(_decided(old, stamp), f"by {code(ctx.actor)}"))]
 
     # The request may be on its way still, so the cancel is kept, unseen.
     unseen = replace(new_pick([branch], None, Way.COMMAND, stamp), stage=Stage.CANCELLED)
-    others = nearest(branch, (pick.branch for pick in await ctx.records(Pick) if pick.stage in WANTED))
+    return [Save(unseen), Refuse(_about_nothing_to_cancel(branch, await ctx.records(Pick)))]
+
+
+def cancelled(pick: Pick, why: str) -> Pick:
+    return replace(pick, stage=Stage.CANCELLED, serial=pick.serial + 1, pull=None, conflicts=[], detail=why)
+
+
+def _about_nothing_to_cancel(branch: str, picks: Sequence[Pick]) -> str:
+    for pick in picks:
+        if branch in pick.chain and pick.stage is not Stage.CANCELLED:
+            how = f"Cancel it on #{pick.pull}" if pick.pull else "Ask again without it"
+            return f"{code(branch)} is a later step of {pick.command}, so nothing is cancelled. {how}."
+    others = nearest(branch, (pick.branch for pick in picks if pick.stage in WANTED))
     advice = f" Did you mean {code(f'/cherry-pick cancel {others[0]}')}?" if others else ""
-    return [Save(unseen), Refuse(f"there is no pick onto {code(branch)} to cancel.{advice}")]
+    return f"there is no pick onto {code(branch)} to cancel.{advice}"
 
 
 def new_pick(branches: Sequence[str], requester: str | None, way: Way, stamp: Stamp, serial: int = 0) -> Pick:
@@ -75,6 +95,10 @@ def _decided(pick: Pick, stamp: Stamp) -> Pick:
 
 
 async def _objection(ctx: Context, branches: Sequence[str]) -> str | None:
+    if not branches:
+        return "that names no branch, so nothing is queued. Write `/cherry-pick BRANCH`."
+    if branches[0].lower() == "cancel":
+        return "nothing is cancelled, because that takes exactly one branch. Write `/cherry-pick cancel BRANCH`."
     if ctx.item.state is State.CLOSED:
         return "this pull request was closed without being merged, so there is nothing to pick."
     if len(branches) > MAX_CHAIN:

@@ -7,24 +7,26 @@ from collections.abc import Sequence
 from prowbot.model.items import Item
 from prowbot.plugins.cherrypicker.picks import work_branch
 
+CONFLICT_LABEL = "do-not-merge/cherry-pick-conflict"
+
 MAX_TITLE = 256  # GitHub's
 MAX_NOTE = 20_000
 MAX_PARENTS = 20
 
 _MARKER = re.compile(r"This is an automated cherry-pick of #([0-9]{1,9})\b")
 _BY_SCRIPT = re.compile(r"Automated cherry[ -]pick of (#.*)", re.IGNORECASE)
-_NOTE = re.compile(r"(?:```release-note|Release note\*\*:\s*+```)[ \t]*+\r?\n(.*?)```", re.DOTALL)
-
-
-def parent_in(description: str) -> int | None:
-    found = _MARKER.search(description)
-    return int(found[1]) if found else None
+_WORK_BRANCH = re.compile(r"\Acherry-pick-([0-9]{1,9})-to-")
+_NOTE = re.compile(
+    r"(?:```release-note\b|Release note\*\*:\s*+(?:<!--[^<>]*+>\s*+)?```(?=\s))(.*?)```",
+    re.DOTALL,
+)
 
 
 def parents_of(item: Item) -> list[int]:
-    """By our marker, or by the title that Kubernetes' script writes: "Automated cherry pick of #1: Fix #2: Test"."""
-    if parent := parent_in(item.body):
-        numbers = [parent]
+    """By our marker or branch name, or by Kubernetes' title: "Automated cherry pick of #1: Fix #2: Test"."""
+    assert item.pull
+    if found := _MARKER.search(item.body) or _WORK_BRANCH.search(item.pull.head_ref):
+        numbers = [int(found[1])]
     elif listed := _BY_SCRIPT.search(item.title):
         named = re.findall(r"#([0-9]{1,9}):", listed[1]) or re.findall(r"#([0-9]{1,9})\b", listed[1])
         numbers = [int(number) for number in named]
@@ -49,10 +51,10 @@ def description_for(source: Item, *remarks: str) -> str:
 
 
 def commands_for(number: int, branch: str, arguments: Sequence[str]) -> str:
-    """What makes the pick by hand, in a fresh clone, up to the conflict."""
+    """What makes the pick by hand, in a fresh clone, up to the conflict. Pasted again, it resets nothing."""
     commands = (
         ["git", "fetch", "origin"],
-        ["git", "switch", "--no-track", "-C", work_branch(number, branch), f"origin/{branch}"],
+        ["git", "switch", "--no-track", "-c", work_branch(number, branch), f"origin/{branch}"],
         ["git", "cherry-pick", "-x", *arguments],
     )
-    return "\n".join(map(shlex.join, commands))
+    return " &&\n".join(map(shlex.join, commands))

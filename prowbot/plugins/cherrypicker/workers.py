@@ -2,21 +2,21 @@
 
 import hashlib
 from dataclasses import replace
+from http import HTTPStatus
 
 from prowbot.engine.errands import Tell, Tidings, Workshop
 from prowbot.engine.markers import is_marked, mark
 from prowbot.engine.wording import render
 from prowbot.git import Conflict, Empty, Identity, Mirror
-from prowbot.model.errors import Refused
-from prowbot.model.items import Item, State
+from prowbot.model.errors import Refused, Unavailable
+from prowbot.model.items import Item, State, is_app
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.cherrypicker.errands import BackportOpened, MakePick, PickErrand, PickProgressed, TryPick
+from prowbot.plugins.cherrypicker.errands import MakePick, PickErrand, PickProgressed, TryPick
 from prowbot.plugins.cherrypicker.options import OPTIONS
 from prowbot.plugins.cherrypicker.picks import WANTED, Pick, Stage, work_branch
-from prowbot.plugins.cherrypicker.texts import commands_for, description_for, title_for
+from prowbot.plugins.cherrypicker.texts import CONFLICT_LABEL, commands_for, description_for, title_for
 from prowbot.plugins.mirroring import committer, open_mirror, remote_of
 
-CONFLICT_LABEL = "do-not-merge/cherry-pick-conflict"
 MAX_CONFLICTS = 100  # that are named
 
 
@@ -41,20 +41,16 @@ async def make_pick(shop: Workshop, errand: MakePick) -> Tidings:
         return
     await shop.tell_now(Tell(errand.ref, _progress(errand, Stage.RUNNING)))
     source = await shop.reader(errand.ref.repo).items.pull(errand.ref.number)
-    backport = Backport(shop, errand, pick, source)
     try:
-        result = await backport.make()
+        result = await Backport(shop, errand, pick, source).make()
     except Refused as refusal:
-        result = replace(_progress(errand, Stage.FAILED), detail=f"GitHub refused: {code(str(refusal), 400)}")
+        result = replace(_progress(errand, Stage.FAILED), detail=code(str(refusal), 400))
     if result:
         yield Tell(errand.ref, result)
-    if backport.ours:
-        yield Tell(backport.ours.ref, backport.introduction(backport.ours))
 
 
 class Backport:
     def __init__(self, shop: Workshop, errand: MakePick, pick: Pick, source: Item) -> None:
-        self.ours: Item | None = None  # the pull request that we opened, now or before a crash
         self._shop = shop
         self._errand = errand
         self._pick = pick
@@ -73,22 +69,17 @@ class Backport:
         async with open_mirror(self._shop, self._repo) as mirror:
             return await self._pick_and_open(mirror, home)
 
-    def introduction(self, ours: Item) -> BackportOpened:
-        conflicted = ours.pull and ours.pull.draft
-        kinds = sorted(label for label in self._source.labels if label.lower().startswith("kind/"))
-        labels = (*kinds, *self._options.labels, *([CONFLICT_LABEL] if conflicted else []))
-        return BackportOpened(requester=self._pick.requester, labels=labels, chain=tuple(self._pick.chain))
-
     async def _home(self) -> str:
         """The repository that the work branch goes to."""
         return (await self._writer.fork() if self._options.use_fork else None) or self._repo
 
     async def _existing(self, home: str) -> PickProgressed | None:
-        for owner in dict.fromkeys(name.partition("/")[0] for name in (home, self._repo)):
+        """Our own fork is always looked at, as that is where Prow pushed."""
+        bot = await self._shop.services.github.login()
+        homes = (home, self._repo) if is_app(bot) else (home, self._repo, bot)
+        for owner in dict.fromkeys(name.partition("/")[0] for name in homes):
             for pull in await self._reader.items.pulls_from(owner, self._branch, self._errand.branch):
                 if pull.state is not State.CLOSED:
-                    if pull.state is State.OPEN and pull.author == await self._shop.services.github.login():
-                        self.ours = pull
                     stage = Stage.MERGED if pull.state is State.MERGED else Stage.OPENED
                     return replace(_progress(self._errand, stage), pull=pull.ref.number)
         return None
@@ -97,7 +88,7 @@ class Backport:
         pull, identity = self._source.pull, await committer(self._shop)
         assert pull
         if not (target := await mirror.fetch_branch(self._errand.branch)):
-            return self._failed("the branch does not exist any more")
+            return self._failed("there is no such branch now")
         await mirror.fetch_branch(pull.base_ref)
         if not (pull.merge_sha and await mirror.has(pull.merge_sha)):
             return self._failed(f"what was merged is no longer on {code(pull.base_ref)}")
@@ -124,19 +115,39 @@ class Backport:
     async def _push(self, mirror: Mirror, commit: str, target: str, identity: Identity, home: str) -> str | None:
         """Replaces what a crashed or closed attempt of ours left, and nothing else."""
         remote = await remote_of(self._shop, home)
-        there = await mirror.fetch_branch(self._branch, remote)
+        try:
+            there = await mirror.fetch_branch(self._branch, remote)
+        except Refused as refusal:
+            if home != self._repo and refusal.status == HTTPStatus.NOT_FOUND:
+                raise Unavailable(f"GitHub is still making the fork {home}") from refusal
+            raise
+
+        if there and (user := await self._retargeted()):
+            return f"{code(self._branch)} is in use by #{user}, which now has another base. Merge or close that first"
         if there and not await mirror.committed_only_by(identity, there, target):
             return (
                 f"{code(self._branch)} holds someone's commits, which I never overwrite. "
-                "Open a pull request from it, or delete it and ask again"
+                "Open a pull request from it, or delete it"
             )
         await mirror.push(commit, self._branch, there, remote)
         return None
 
+    async def _retargeted(self) -> int | None:
+        """An open pull request from our work branch that has become the pick onto another branch."""
+        for other in await self._shop.records(Pick, self._errand.ref):
+            if other.pull and other.stage is Stage.OPENED:
+                pull = (await self._reader.items.pull(other.pull)).pull
+                if pull and pull.head_ref == self._branch:
+                    return other.pull
+        return None
+
     async def _open(self, home: str, conflicts: tuple[str, ...]) -> int:
-        unresolved = f"**It has conflict markers** in {code_listing(conflicts)}. Resolve them, then mark it as ready."
+        unresolved = (
+            f"**It has conflicts** in {code_listing(conflicts)}. "
+            f"Resolve them, remove the label `{CONFLICT_LABEL}`, and mark it as ready."
+        )
         onward = f"Once merged, it is picked onto {code_listing(self._pick.chain, 'and then')}."
-        self.ours = await self._writer.open_pull(
+        opened = await self._writer.open_pull(
             head_repo=home,
             head=self._branch,
             base=self._errand.branch,
@@ -144,7 +155,7 @@ class Backport:
             body=description_for(self._source, unresolved if conflicts else "", onward if self._pick.chain else ""),
             draft=bool(conflicts),
         )
-        return self.ours.ref.number
+        return opened.ref.number
 
     async def _issue(self, conflict: PickProgressed) -> int | None:
         number, branch = self._errand.ref.number, self._errand.branch

@@ -83,13 +83,18 @@ async def test_every_file_is_judged_by_itself(repo, bob, dave, erin):
     assert pull.labels == {"approved"}
 
 
-async def test_a_file_list_that_github_cut_short_blocks_approval(bot, repo, alice, erin):
+async def test_a_file_list_that_github_cut_short_blocks_approval_while_git_is_down(bot, github, repo, alice, erin):
+    outage = github.fail(503, route="git fetch")
     pull = await erin.open_pull(repo, {f"api/{number}.txt": "x" for number in range(3001)})
 
     await alice.comment(pull, "/approve")
 
     assert pull.labels == set()
     assert "GitHub lists only some of the changed files" in notice(bot, pull)
+
+    outage.end()
+    await bot.wait(minutes=1)
+    assert pull.labels == {"approved"}
 
 
 async def test_a_change_of_base_is_judged_by_the_new_bases_owners(repo, pull, alice, bob, carol, erin):

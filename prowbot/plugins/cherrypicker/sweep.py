@@ -1,0 +1,36 @@
+"""Finds the merges and closings whose webhooks never came, so that no pick waits for ever."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from sqlalchemy import Connection, select, tuple_, union
+
+from prowbot.db.tables import ItemRow
+from prowbot.engine.errands import Tell, Tidings, Workshop
+from prowbot.model.errors import Refused
+from prowbot.model.items import ItemRef, State
+from prowbot.plugins.cherrypicker.backports import Told
+from prowbot.plugins.cherrypicker.errands import EndWasMissed, FindMissedEnds
+from prowbot.plugins.cherrypicker.picks import Pick, Stage
+
+SWEEP_PERIOD = timedelta(hours=1)
+
+
+async def find_missed_ends(shop: Workshop, errand: FindMissedEnds) -> Tidings:
+    for ref in await shop.query(_awaited):
+        if "cherrypicker" not in shop.config.plugins_for(ref.repo):
+            continue
+        with suppress(Refused):  # one repository that is gone must not end the sweep
+            pull = await shop.services.github.reader(ref.repo, background=True).items.pull(ref.number)
+            if pull.state is not State.OPEN:
+                yield Tell(ref, EndWasMissed())
+
+
+def _awaited(connection: Connection) -> list[ItemRef]:
+    """The sources and backports that we believe to be open."""
+    sources = select(Pick.repo, Pick.number).where(Pick.stage == Stage.WAITING)
+    backports = select(Told.repo, Told.number).where(Told.state == State.OPEN)
+    query = select(ItemRow.repo, ItemRow.number).where(
+        ItemRow.state == State.OPEN.value, tuple_(ItemRow.repo, ItemRow.number).in_(union(sources, backports))
+    )
+    return [ItemRef(*row) for row in connection.execute(query)]
