@@ -27,6 +27,7 @@ MAX_PATTERNS = 2_000
 MAX_PATTERN_TEXT = 100_000  # characters
 MAX_PATTERN_SIZE = 500_000  # RE2 instructions
 MAX_PATTERN_LENGTH = 4_000  # of each
+MAX_BRANCHES = 50  # of each job; the search for collisions tries them in pairs
 MIN_ALIASED_VALUES = 5_000  # a file's aliases may stand for its share of MAX_VALUES, by size, or this
 MAX_PROBLEMS = 20
 MAX_MESSAGE_LENGTH = 300
@@ -162,7 +163,9 @@ def _read_jobs(
                     reader.error(
                         item.child("cluster"), f"`{job.cluster}` is not among `in_repo_config.allowed_clusters`"
                     )
-                if collision := claims.add(job, f"{reader.file}:{item.line}"):
+                if len(job.branches) + len(job.skip_branches) > MAX_BRANCHES:
+                    reader.error(item, f"a job may list at most {MAX_BRANCHES} branches")
+                elif collision := claims.add(job, f"{reader.file}:{item.line}"):
                     reader.error(item, collision)
                 jobs.append(job)
     return jobs
