@@ -1,10 +1,12 @@
-"""Bare mirrors of repositories, and cherry-picks made in them without a checkout. Hides the `git` program."""
+"""Bare mirrors of repositories, picks and trial merges made in them, and clones for jobs. Hides the `git` program."""
 
 from prowbot.git.changes import Change
+from prowbot.git.clones import Clone
 from prowbot.git.commits import Identity
 from prowbot.git.mirror import Mirror
 from prowbot.git.mirrors import Mirrors
 from prowbot.git.picks import Conflict, Empty, Picked
 from prowbot.git.remotes import Remote
+from prowbot.git.trials import Merge
 
-__all__ = ["Change", "Conflict", "Empty", "Identity", "Mirror", "Mirrors", "Picked", "Remote"]
+__all__ = ["Change", "Clone", "Conflict", "Empty", "Identity", "Merge", "Mirror", "Mirrors", "Picked", "Remote"]

@@ -5,13 +5,15 @@ import hashlib
 import re
 from http import HTTPStatus
 
-from prowbot.git import changes, commits, files, picks, remotes
+from prowbot.git import changes, commits, contents, files, picks, remotes, tags, trials
 from prowbot.git.changes import Change
+from prowbot.git.clones import Clone
 from prowbot.git.commits import Identity
 from prowbot.git.folder import FETCHED
 from prowbot.git.picks import Conflict, Empty, Picked
 from prowbot.git.program import Git
 from prowbot.git.remotes import Remote
+from prowbot.git.trials import Merge
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Refused
 from prowbot.model.items import ChangedFile
@@ -41,6 +43,16 @@ class Mirror:
             raise Refused(f"the repository has no refs/pull/{number}/head", HTTPStatus.NOT_FOUND)
         return head
 
+    async def fetch_tags(self) -> None:
+        async with self._fetching:
+            await tags.fetch(self._git, self._remote)
+
+    async def tagged(self, tag: str) -> str | None:
+        """The commit of a fetched tag, given its name or the id that its ref holds."""
+        if COMMIT_ID.fullmatch(tag):
+            return await tags.commit_of(self._git, tag)
+        return await tags.commit_of(self._git, f"refs/tags/{tag}") if await self._is_branch_name(tag) else None
+
     async def has(self, commit: str) -> bool:
         if not COMMIT_ID.fullmatch(commit):
             return False
@@ -50,6 +62,22 @@ class Mirror:
         """As GitHub lists a pull request's files, but with no cap and no `patch_digest`."""
         await self._need(base, head)
         return await files.changed(self._git, await changes.fork_point(self._git, base, head), head)
+
+    async def read_files(self, commit: str, *paths: str, max_files: int, max_bytes: int) -> dict[str, bytes]:
+        """The regular files at or below those paths, in order of path. Past either limit, it is refused."""
+        await self._need(commit)
+        return await contents.read(self._git, commit, paths, max_files, max_bytes)
+
+    async def merge(self, base: str, head: str) -> Merge:
+        """A trial, which moves no branch."""
+        await self._need(base, head)
+        return await trials.merge(self._git, base, head)
+
+    async def copy_to(self, clone: Clone, commit: str, branch: str, depth: int = 0) -> None:
+        """Gives the clone `commit` as its one branch, and the fetched tags. A `depth` of 0 is all of history."""
+        await self._check_branch_name(branch)
+        await self._need(commit)
+        await clone.copy_from(self._git, commit, branch, depth)
 
     async def what_merged(self, merge_sha: str, pull_head: str, commit_count: int | None) -> Change:
         """`commit_count` is GitHub's. Only a fast-forward needs it, and is refused without it."""
@@ -70,12 +98,15 @@ class Mirror:
 
     async def push(self, commit: str, branch: str, expected: str | None, remote: Remote | None = None) -> None:
         """Sets the branch, if it is still at `expected` (None: if it does not exist). Safe to repeat."""
-        if not await self._is_branch_name(branch):
-            raise Refused(f"git does not accept {branch[:100]!r} as the name of a branch", HTTPStatus.BAD_REQUEST)
+        await self._check_branch_name(branch)
         if expected is not None:
             _check_id(expected)
         await self._need(commit)
         await remotes.push(self._git, remote or self._remote, commit, f"refs/heads/{branch}", expected)
+
+    async def _check_branch_name(self, branch: str) -> None:
+        if not await self._is_branch_name(branch):
+            raise Refused(f"git does not accept {branch[:100]!r} as the name of a branch", HTTPStatus.BAD_REQUEST)
 
     async def _is_branch_name(self, name: str) -> bool:
         if not PLAUSIBLE_BRANCH.fullmatch(name):

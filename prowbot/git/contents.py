@@ -1,0 +1,75 @@
+"""Reads a few files of a commit, within limits that are checked before any content is loaded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from http import HTTPStatus
+from io import BytesIO
+
+from prowbot.git.program import Git, shown
+from prowbot.model.errors import Refused
+
+REGULAR = "100"  # how the modes of plain and executable files start
+FOLDER = "040000"
+SPARE_FOLDERS = 100  # allowed beyond one for each file
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    path: str
+    mode: str
+    sha: str
+    size: int
+
+
+async def read(git: Git, commit: str, paths: Sequence[str], max_files: int, max_bytes: int) -> dict[str, bytes]:
+    where = " and ".join(paths)
+    waiting = [entry for path in paths for entry in await _entries(git, commit, only=path)]
+    files: dict[str, _Entry] = {}
+    folders = 0
+
+    # One folder at a time, since a few small trees that repeat each other can list billions of files.
+    while waiting:
+        entry = waiting.pop()
+        if entry.mode == FOLDER:
+            folders += 1
+            waiting += await _entries(git, entry.sha, prefix=f"{entry.path}/")
+        elif entry.mode.startswith(REGULAR):
+            files[entry.path] = entry
+
+        if len(files) > max_files:
+            raise _too_large(f"there are more than {max_files:,} files in {where}")
+        if folders > max_files + SPARE_FOLDERS:
+            raise _too_large(f"there are more than {max_files + SPARE_FOLDERS:,} folders in {where}")
+
+    if sum(file.size for file in files.values()) > max_bytes:
+        raise _too_large(f"there are more than {max_bytes:,} bytes in {where}")
+    return await _load(git, [files[path] for path in sorted(files)])
+
+
+async def _entries(git: Git, tree: str, *, only: str | None = None, prefix: str = "") -> list[_Entry]:
+    pathspec = [f":(literal){only}"] if only else []
+    output = await git.read("ls-tree", "-z", "--long", "--end-of-options", tree, *pathspec)
+
+    entries = []
+    for record in shown(output).split("\0")[:-1]:
+        facts, _, name = record.partition("\t")
+        mode, _, sha, size = facts.split()
+        entries.append(_Entry(prefix + name, mode, sha, int(size) if size.isdigit() else 0))
+    return entries
+
+
+async def _load(git: Git, files: Sequence[_Entry]) -> dict[str, bytes]:
+    wanted = "".join(f"{file.sha}\n" for file in files)
+    stream = BytesIO(await git.read("cat-file", "--batch", stdin=wanted.encode()))
+
+    contents = {}
+    for file in files:
+        if stream.readline().split()[1] != b"blob":
+            raise git.failure(f"unable to read {file.sha}")
+        contents[file.path] = stream.read(file.size)
+        stream.readline()
+    return contents
+
+
+def _too_large(reason: str) -> Refused:
+    return Refused(reason, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)

@@ -1,0 +1,6 @@
+"""Runs jobs on this machine, inside bubblewrap unless the operator says otherwise. A job's `image` is not used."""
+
+from prowbot.runners.local.options import LocalOptions
+from prowbot.runners.local.runner import LocalRunner
+
+__all__ = ["LocalOptions", "LocalRunner"]

@@ -1,0 +1,65 @@
+"""Hands over the regular files that a job left in `$ARTIFACTS`, once none of its processes is alive."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import BinaryIO
+
+from prowbot.runners import Output
+from prowbot.runners.local.remarks import remark
+
+MAX_ENTRIES = 10_000  # files, folders and links looked at
+CHUNK_BYTES = 2**18
+
+
+async def collect(folder: Path, output: Output) -> None:
+    files, problems = await asyncio.to_thread(_regular_files, folder)
+    for path in files:
+        name = os.fsencode(path.relative_to(folder)).decode(errors="backslashreplace")
+        try:
+            file = await asyncio.to_thread(open, path, "rb", opener=_plainly)
+        except OSError as error:
+            problems.append(f"The artifact {name} was left out: {error.strerror}.")
+            continue
+        with file:
+            await output.artifact(name, _chunks(file))
+
+    for problem in dict.fromkeys(problems):
+        await remark(output, problem)
+
+
+def _regular_files(top: Path) -> tuple[list[Path], list[str]]:
+    """The files, and what to say of the rest."""
+    if os.path.realpath(top) != str(top):
+        return [], ["No artifacts were kept, since $ARTIFACTS has become a symbolic link."]
+
+    files: list[Path] = []
+    problems: list[str] = []
+    folders = [top]
+    seen = 0
+    while folders:
+        try:
+            with os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    seen += 1
+                    if seen > MAX_ENTRIES:
+                        return sorted(files), [*problems, f"Artifacts past the first {MAX_ENTRIES:,} were left out."]
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(Path(entry))
+                    elif entry.is_file(follow_symlinks=False):
+                        files.append(Path(entry))
+                    else:
+                        problems.append("Artifacts that are links or special files were left out.")
+        except OSError as error:
+            problems.append(f"A folder of artifacts was left out: {error.strerror}.")
+    return sorted(files), problems
+
+
+def _plainly(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
+async def _chunks(file: BinaryIO) -> AsyncIterator[bytes]:
+    while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
+        yield chunk

@@ -1,0 +1,72 @@
+"""Works out a container's arguments and environment as Kubernetes does, with `$(NAME)` expanded."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from prowbot.runners.local.errors import CannotRun
+from prowbot.runners.local.pod import Container, Variable
+from prowbot.runners.local.secrets import Secrets
+
+MAX_EXPANDED = 2**20  # characters that references may add in all; a few that double each other would fill our memory
+REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]*)(?P<end>\)?)")
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    arguments: tuple[str, ...] = field(repr=False)
+    environment: Mapping[str, str] = field(repr=False)
+
+
+class _Scope:
+    def __init__(self) -> None:
+        self.variables: dict[str, str] = {}
+        self._expanded = 0
+
+    def expand(self, text: str) -> str:
+        return REFERENCE.sub(self._replacement, text)
+
+    def _replacement(self, match: re.Match[str]) -> str:
+        if match[0] == "$$":
+            return "$"
+
+        value = self.variables.get(match["name"], match[0]) if match["end"] else match[0]
+        self._expanded += len(value)
+        if self._expanded > MAX_EXPANDED:
+            raise CannotRun(f"The job's $(NAME) references expand to more than {MAX_EXPANDED:,} characters.")
+        return value
+
+
+def command_of(container: Container, provided: Mapping[str, str], secrets: Secrets) -> Command:
+    """`provided` comes last, as in Prow's pods. It is never expanded, since it holds a pull request's title."""
+    scope = _Scope()
+    for source in container.env_from:
+        if not source.secret_ref:
+            raise CannotRun("The local runner takes envFrom only from a secretRef.")
+        for key, content in secrets.values(source.secret_ref.name, source.secret_ref.optional).items():
+            scope.variables[source.prefix + key] = os.fsdecode(content)
+
+    for variable in container.env:
+        value = _secret(variable, secrets) if variable.value_from else scope.expand(variable.value)
+        if value is not None:
+            scope.variables[variable.name] = value
+    scope.variables |= provided
+
+    for name, value in scope.variables.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise CannotRun(f"The variable {name!r} has a name or a value that no environment can hold.")
+
+    arguments = tuple(map(scope.expand, container.command + container.args))
+    if any("\0" in text for text in (*arguments, container.working_dir)):
+        raise CannotRun("The job's command or workingDir holds a NUL character.")
+    return Command(arguments, scope.variables)
+
+
+def _secret(variable: Variable, secrets: Secrets) -> str | None:
+    reference = variable.value_from and variable.value_from.secret_key_ref
+    if not reference:
+        raise CannotRun(f"The local runner takes valueFrom only from a secretKeyRef, and {variable.name} has none.")
+
+    content = secrets.value(reference.name, reference.key, reference.optional)
+    return None if content is None else os.fsdecode(content)

@@ -1,0 +1,104 @@
+"""The parts of a pod spec that the local runner reads, and the refusal of what it cannot honour."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from prowbot.runners.local.errors import CannotRun
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=to_camel, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: Any) -> Any:
+        return {key: value for key, value in data.items() if value is not None} if isinstance(data, Mapping) else data
+
+
+class SecretRef(Part):
+    name: str
+    optional: bool = False
+
+
+class SecretKeyRef(SecretRef):
+    key: str
+
+
+class ValueFrom(Part):
+    secret_key_ref: SecretKeyRef | None = None
+
+
+class Variable(Part):
+    name: str
+    value: str = ""
+    value_from: ValueFrom | None = None
+
+
+class EnvFrom(Part):
+    prefix: str = ""
+    secret_ref: SecretRef | None = None
+
+
+class VolumeMount(Part):
+    name: str
+    mount_path: str
+    sub_path: str = ""
+    read_only: bool = False
+
+
+class Container(Part):
+    command: tuple[str, ...] = ()
+    args: tuple[str, ...] = ()
+    working_dir: str = ""
+    env: tuple[Variable, ...] = ()
+    env_from: tuple[EnvFrom, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
+
+
+class Item(Part):
+    key: str
+    path: str
+    mode: int | None = None
+
+
+class SecretVolume(Part):
+    secret_name: str
+    optional: bool = False
+    items: tuple[Item, ...] = ()
+    default_mode: int = 0o644
+
+
+class Volume(Part):
+    model_config = ConfigDict(extra="allow")  # any other key names a kind of volume that we lack
+
+    name: str
+    secret: SecretVolume | None = None
+    empty_dir: Part | None = None
+
+
+class Pod(Part):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Part, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+
+    @property
+    def container(self) -> Container:
+        return self.containers[0]
+
+
+def read_pod(pod_spec: Mapping[str, Any]) -> Pod:
+    try:
+        pod = Pod.model_validate(pod_spec)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise CannotRun(f"The job's spec.{where} is not valid: {first['msg']}.") from None
+
+    if len(pod.containers) > 1 or pod.init_containers:
+        raise CannotRun("The job has several containers, and the local runner runs only one.")
+    if not pod.containers or not pod.container.command:
+        raise CannotRun("The job has no command, and the local runner does not use its image.")
+    return pod

@@ -1,0 +1,112 @@
+"""Runs a command under the supervisor, streams its log, and stops it on a timeout, an abort or a cancellation."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from io import FileIO
+from subprocess import PIPE
+from typing import Literal
+
+from prowbot.git.program import uninterrupted
+from prowbot.model.runs import RunSpec
+from prowbot.runners import Output
+from prowbot.runners.local import supervisor
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+CHUNK_BYTES = 2**16
+OPENING_BYTES = 1000
+
+Interruption = Literal["timeout", "abort"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Exit:
+    code: int  # negative if the supervisor itself was killed
+    interruption: Interruption | None
+    stages: Sequence[str]
+    opening: str  # the start of the log
+
+
+async def supervise(
+    command: Sequence[str], spec: RunSpec, output: Output, abort: asyncio.Event, *, lock: int, user: int | None
+) -> Exit:
+    """However this ends, the command's processes are gone by then."""
+    with ExitStack() as pipes:
+        log, log_end = _pipe(pipes)
+        reports, reports_end = _pipe(pipes)
+        if user is not None:
+            os.fchown(log_end.fileno(), user, user)  # or the job could not open /dev/stderr
+
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", supervisor.__file__, *command),
+            stdin=PIPE,
+            stdout=reports_end,
+            stderr=log_end,
+            cwd="/",
+            env={"PATH": SYSTEM_PATH},
+            pass_fds=[lock],
+            start_new_session=True,
+        )
+        assert process.stdin
+        exited = asyncio.create_task(process.wait())
+        stopping = asyncio.create_task(_stop_when_due(process.stdin, spec, abort, exited))
+        try:
+            opening = await _stream(log, output, exited)
+        finally:
+            process.stdin.close()
+            await uninterrupted(asyncio.wait([exited, stopping]))
+
+        return Exit(
+            code=exited.result(),
+            interruption=stopping.result(),
+            stages=(reports.read(OPENING_BYTES) or b"").decode(errors="replace").split(),
+            opening=opening.decode(errors="replace"),
+        )
+
+
+def _pipe(pipes: ExitStack) -> tuple[FileIO, FileIO]:
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+    return pipes.enter_context(FileIO(reading, "r")), pipes.enter_context(FileIO(writing, "w"))
+
+
+async def _stream(log: FileIO, output: Output, exited: asyncio.Task[int]) -> bytes:
+    """Goes by the supervisor's exit and not by the pipe's end, which a process beyond our reach could hold open."""
+    loop = asyncio.get_running_loop()
+    opening = b""
+    stirred = asyncio.Event()
+    exited.add_done_callback(lambda _: stirred.set())
+
+    while True:
+        if chunk := log.read(CHUNK_BYTES):
+            opening += chunk[: OPENING_BYTES - len(opening)]
+            await output.log(chunk)
+            await asyncio.sleep(0)  # a job that never pauses must not hold up the rest of prowbot
+        elif exited.done():
+            return opening
+        else:
+            stirred.clear()
+            loop.add_reader(log, stirred.set)
+            try:
+                await stirred.wait()
+            finally:
+                loop.remove_reader(log)
+
+
+async def _stop_when_due(
+    orders: asyncio.StreamWriter, spec: RunSpec, abort: asyncio.Event, exited: asyncio.Task[int]
+) -> Interruption | None:
+    aborted = asyncio.create_task(abort.wait())
+    await asyncio.wait([exited, aborted], timeout=spec.timeout.total_seconds(), return_when=asyncio.FIRST_COMPLETED)
+    aborted.cancel()
+    if exited.done():
+        return None
+
+    interruption: Interruption = "abort" if abort.is_set() else "timeout"
+    orders.write(b".")
+    await asyncio.wait([exited], timeout=spec.grace_period.total_seconds())
+    orders.close()
+    return interruption

@@ -1,0 +1,160 @@
+"""One run on this machine from start to end: checks, workspace, checkout, command, artifacts, clean-up."""
+
+import asyncio
+import errno
+import os
+import posixpath
+from collections.abc import Coroutine, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
+
+from prowbot.git.program import uninterrupted
+from prowbot.model.errors import Unavailable
+from prowbot.model.runs import Ending, RunSpec, RunState
+from prowbot.runners import Output
+from prowbot.runners.local import artifacts
+from prowbot.runners.local.checkouts import OpenMirror, check_out, folder_of
+from prowbot.runners.local.command import command_of
+from prowbot.runners.local.errors import CannotRun
+from prowbot.runners.local.options import LocalOptions
+from prowbot.runners.local.pod import Pod, read_pod
+from prowbot.runners.local.process import SYSTEM_PATH, Exit, supervise
+from prowbot.runners.local.remarks import remark
+from prowbot.runners.local.sandbox import SCRIPT, Bubblewrap, NoSandbox
+from prowbot.runners.local.script import Stage, start_script
+from prowbot.runners.local.secrets import Secrets
+from prowbot.runners.local.volumes import mounts_of
+from prowbot.runners.local.workspace import ARTIFACTS, GOPATH, HOME, TMP, Workspace, new_workspace, remove_abandoned
+
+T = TypeVar("T")
+
+REASON_LENGTH = 200
+PASSING_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN)
+ABORTED = Ending(RunState.ABORTED, "The job was aborted.")
+
+
+@dataclass(frozen=True, slots=True)
+class _Ready:
+    workspace: Workspace
+    command: Sequence[str]
+    user: int | None
+
+
+class LocalRunner:
+    def __init__(self, options: LocalOptions, scratch: Path, open_mirror: OpenMirror, hidden: Sequence[Path]) -> None:
+        """No sandboxed job sees the `hidden` files and folders, `scratch` or the secrets' folder."""
+        self._options = options
+        self._scratch = scratch.absolute()
+        self._open_mirror = open_mirror
+        self._hidden = [*hidden, self._scratch, *filter(None, [options.secrets_dir])]
+        self._slots = asyncio.Semaphore(options.max_parallel)
+
+    async def run(self, spec: RunSpec, output: Output, abort: asyncio.Event) -> Ending:
+        try:
+            ending = await self._run(spec, output, abort)
+        except CannotRun as error:
+            ending = Ending(RunState.ERROR, str(error))
+        except OSError as error:
+            if error.errno in PASSING_TROUBLE:
+                raise Unavailable(f"this machine cannot run a job now: {error.strerror}") from error
+            ending = Ending(RunState.ERROR, f"The job's files could not be set up: {error.strerror}.")
+
+        if ending.reason:
+            await remark(output, ending.reason)
+        return replace(ending, reason=" ".join(ending.reason.split())[:REASON_LENGTH])
+
+    async def release(self, spec: RunSpec) -> None:
+        """A run keeps nothing, unless a crash cut it short."""
+        await self.sweep()
+
+    async def sweep(self) -> None:
+        """Removes the workspaces that a crash left. Those in use, by any process, stay."""
+        await asyncio.to_thread(remove_abandoned, self._scratch)
+
+    async def _run(self, spec: RunSpec, output: Output, abort: asyncio.Event) -> Ending:
+        if spec.agent != "kubernetes":
+            raise CannotRun(f"The job's agent is {spec.agent!r}, and prowbot has only 'kubernetes'.")
+        if spec.cluster not in self._options.clusters:
+            raise CannotRun(f"The cluster {spec.cluster!r} is not among the local runner's clusters.")
+        pod = read_pod(spec.pod_spec)
+
+        async with AsyncExitStack() as held:
+            ready = await _unless(abort, self._prepare(spec, pod, output, held))
+            if not ready:
+                return ABORTED
+
+            result = await supervise(ready.command, spec, output, abort, lock=ready.workspace.lock, user=ready.user)
+            await artifacts.collect(ready.workspace.on_host(ARTIFACTS), output)
+            return _ending(result, spec, pod, ready.workspace)
+
+    async def _prepare(self, spec: RunSpec, pod: Pod, output: Output, held: AsyncExitStack) -> _Ready:
+        await held.enter_async_context(self._slots)
+        await self.sweep()
+        workspace = await held.enter_async_context(new_workspace(self._scratch))
+        ready = self._set_up(spec, pod, workspace, Secrets(self._options.secrets_dir, output.hide))
+
+        await check_out(spec.checkouts, workspace, self._open_mirror, output)
+        if ready.user is not None:
+            await uninterrupted(asyncio.to_thread(workspace.give_to, ready.user))
+        return ready
+
+    def _set_up(self, spec: RunSpec, pod: Pod, workspace: Workspace, secrets: Secrets) -> _Ready:
+        defaults = {"PATH": ":".join([*map(str, self._options.search_path), SYSTEM_PATH])}
+        sandbox: Bubblewrap | NoSandbox
+        if self._options.sandbox == "none":
+            sandbox = NoSandbox(workspace)
+            defaults["TMPDIR"] = str(workspace.on_host(TMP))
+        else:
+            sandbox = Bubblewrap(workspace, self._options, self._hidden)
+        defaults["HOME"] = str(sandbox.seen(HOME))
+
+        provided = {**spec.variables, "ARTIFACTS": str(sandbox.seen(ARTIFACTS)), "GOPATH": str(sandbox.seen(GOPATH))}
+        command = command_of(pod.container, provided, secrets)
+        command = replace(command, environment={**defaults, **command.environment})
+        folder = _working_folder(spec, pod)
+
+        script = workspace.on_host(SCRIPT)
+        script.parent.mkdir(parents=True)
+        script.write_bytes(os.fsencode(start_script(command, sandbox.seen(folder))))
+        return _Ready(workspace, sandbox.command(mounts_of(pod, secrets), folder), sandbox.host_user)
+
+
+def _working_folder(spec: RunSpec, pod: Pod) -> PurePosixPath:
+    usual = folder_of(spec.workdir) if spec.workdir else HOME
+    return PurePosixPath("/", posixpath.normpath(usual / pod.container.working_dir).lstrip("/"))
+
+
+async def _unless(abort: asyncio.Event, work: Coroutine[Any, Any, T]) -> T | None:
+    task = asyncio.create_task(work)
+    aborted = asyncio.create_task(abort.wait())
+    try:
+        await asyncio.wait([task, aborted], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        task.cancel()
+        aborted.cancel()
+        await uninterrupted(asyncio.gather(task, aborted, return_exceptions=True))
+    return None if abort.is_set() else task.result()
+
+
+def _ending(result: Exit, spec: RunSpec, pod: Pod, workspace: Workspace) -> Ending:
+    if result.interruption == "abort":
+        return ABORTED
+    if result.interruption == "timeout":
+        return Ending(RunState.FAILURE, f"The job timed out after {spec.timeout}.")
+    if result.code < 0:
+        return Ending(RunState.ERROR, f"The job's supervisor was ended by signal {-result.code}.")
+
+    if Stage.ENTERED not in result.stages:
+        cause = result.opening.replace(str(workspace.root), "workspace").strip() or f"exit code {result.code}"
+        return Ending(RunState.ERROR, f"The sandbox could not start: {cause}")
+    if Stage.IN_FOLDER not in result.stages:
+        return Ending(RunState.ERROR, f"The job's workingDir {pod.container.working_dir!r} cannot be entered.")
+    if Stage.STARTED not in result.stages:
+        program = pod.container.command[0]
+        return Ending(RunState.ERROR, f"There is no program {program!r} here; the local runner does not use the image.")
+
+    if result.code:
+        return Ending(RunState.FAILURE, f"The job exited with code {result.code}.")
+    return Ending(RunState.SUCCESS)

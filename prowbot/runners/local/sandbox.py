@@ -1,0 +1,169 @@
+"""What a job sees of this machine: the command line for bubblewrap, or for no sandbox at all."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath, PurePosixPath
+
+from prowbot.runners.local.errors import CannotRun
+from prowbot.runners.local.options import LocalOptions
+from prowbot.runners.local.volumes import Mount
+from prowbot.runners.local.workspace import ARTIFACTS, HOME, LOGS, SOURCES, WRITABLE, Workspace
+
+Step = tuple[str | PurePath, ...]  # options for bubblewrap
+
+USER = 1000  # as the job sees itself
+NOBODY = 65534  # who it is on the host, when we are root
+SCRIPT = PurePosixPath("/run/prowbot/start")
+
+SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")))
+ETC = Path("/etc")
+HOST_ETC = (
+    "alternatives",
+    "ca-certificates",
+    "ld.so.cache",
+    "localtime",
+    "mime.types",
+    "os-release",
+    "pki/ca-trust",
+    "pki/tls/certs",
+    "protocols",
+    "services",
+    "ssl/certs",
+    "ssl/openssl.cnf",
+)
+NETWORK_ETC = ("hosts", "resolv.conf")
+OWN_ETC = {
+    "passwd": f"prow:x:{USER}:{USER}::{HOME}:/bin/sh\nnobody:x:{NOBODY}:{NOBODY}::/:/bin/false\n",
+    "group": f"prow:x:{USER}:\nnogroup:x:{NOBODY}:\n",
+    "hosts": "127.0.0.1 localhost prowbot\n::1 localhost\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+}
+SPECIAL = tuple(map(PurePosixPath, ("/proc", "/dev", "/etc/ld.so.preload")))
+
+NAMESPACES = ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--hostname", "prowbot")
+OWN_USER = ("--unshare-user", "--disable-userns", "--uid", str(USER), "--gid", str(USER), "--cap-drop", "ALL")
+TO_CHANGE_USER = ("--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID")
+AS_NOBODY = ("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "--inh-caps=-all", "--")
+
+
+class NoSandbox:
+    host_user: int | None = None
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def seen(self, path: PurePosixPath) -> PurePath:
+        """What the job must call a path of Prow's layout."""
+        return self._workspace.on_host(path) if _within(path, [HOME, LOGS]) else path
+
+    def command(self, mounts: Sequence[Mount], folder: PurePosixPath) -> list[str]:
+        if mounts:
+            raise CannotRun("The job mounts a volume, which the local runner cannot do without its sandbox.")
+        return ["/bin/sh", str(self._workspace.on_host(SCRIPT))]
+
+
+class Bubblewrap:
+    def __init__(self, workspace: Workspace, options: LocalOptions, hidden: Sequence[Path]) -> None:
+        self.host_user = NOBODY if os.geteuid() == 0 else None
+        self._workspace = workspace
+        self._options = options
+        self._hidden = hidden
+        self._etc = [ETC / name for name in HOST_ETC + (NETWORK_ETC if options.network else ())]
+
+    def seen(self, path: PurePosixPath) -> PurePath:
+        return path
+
+    def command(self, mounts: Sequence[Mount], folder: PurePosixPath) -> list[str]:
+        """Also writes the files that it names, but for the script."""
+        program = shutil.which("bwrap")
+        if not program:
+            raise CannotRun("The sandbox could not start: bubblewrap is not installed.")
+
+        outer = [program, "--die-with-parent", "--new-session", *NAMESPACES]
+        if not self._options.network:
+            outer.append("--unshare-net")
+        for step in self._file_system(mounts, folder):
+            outer += map(str, step)
+
+        # The kernel counts processes for each user namespace, and so for each job, but never limits the host's root.
+        job = ["prlimit", f"--nproc={self._options.max_processes}", "--core=0", "--", "/bin/sh", str(SCRIPT)]
+        if self.host_user is None:
+            return [*outer, *OWN_USER, "--", *job]
+
+        # Only root can reach the workspace. So root builds the sandbox, and the user namespace is made inside it.
+        inner = ["bwrap", *OWN_USER, "--dev-bind", "/", "/"]
+        return [*outer, *TO_CHANGE_USER, "--", *AS_NOBODY, *inner, "--", *job]
+
+    def _file_system(self, mounts: Sequence[Mount], folder: PurePosixPath) -> Iterator[Step]:
+        yield "--proc", "/proc"
+        yield "--dev", "/dev"
+        yield "--perms", "1777", "--tmpfs", "/dev/shm"
+        for path in WRITABLE:
+            yield _bind(self._workspace.on_host(path), path, read_only=False)
+        yield _bind(self._workspace.on_host(SCRIPT), SCRIPT)
+
+        etc = self._workspace.root / "etc"
+        etc.mkdir()
+        for name, text in OWN_ETC.items():
+            (etc / name).write_text(text)
+            yield _bind(etc / name, ETC / name)
+
+        yield from self._volumes(mounts, folder)
+        yield from self._host_paths()
+        yield "--remount-ro", "/"
+        yield "--chdir", "/"
+
+    def _volumes(self, mounts: Sequence[Mount], folder: PurePosixPath) -> Iterator[Step]:
+        # Bubblewrap makes a mount point with our rights. So no path to one may cross a checkout or any other place
+        # with symbolic links, and none may replace a file that is used before those rights are dropped.
+        reserved = [*SYSTEM, *SPECIAL, *self._etc, *self._options.read_only_paths, SOURCES, ARTIFACTS, SCRIPT]
+        reserved += [ETC / name for name in OWN_ETC]
+        for mount in mounts:
+            if _overlaps(mount.target, reserved):
+                raise CannotRun(f"The local runner cannot mount a volume at {mount.target}.")
+
+        if not _overlaps(folder, [*reserved, *WRITABLE, *(mount.target for mount in mounts)]):
+            mounts = [*mounts, Mount(volume=-1, target=folder)]  # Kubernetes creates a missing workingDir
+
+        for mount in sorted(mounts, key=lambda mount: mount.target):
+            source = mount.write(self._workspace.root / "volumes")
+            yield _bind(source, mount.target, read_only=mount.read_only)
+
+    def _host_paths(self) -> Iterator[Step]:
+        hidden = {path.resolve() for path in self._hidden if path.exists()}
+        for path in self._options.read_only_paths:
+            if _within(path.resolve(), [*hidden, *SPECIAL]):
+                raise CannotRun(f"The sandbox could not start: read_only_paths has {path}, which no job may see.")
+
+        links = [path for path in SYSTEM if path.is_symlink()]
+        for link in links:
+            yield "--symlink", link.readlink(), link
+
+        present = [path for path in (*SYSTEM, *self._etc) if path.exists() and path not in links]
+        outermost = [path for path in hidden if not _within(path, list(hidden - {path}))]
+        for target in sorted({*present, *self._options.read_only_paths}):
+            source = target.resolve()
+            if not _within(source, outermost):
+                yield _bind(source, target)
+                yield from _covers(source, target, outermost)
+
+
+def _bind(source: Path, target: PurePath, *, read_only: bool = True) -> Step:
+    """Left to itself, bubblewrap would make the folders above the target for their owner alone."""
+    return "--dir", target.parent, "--ro-bind" if read_only else "--bind", source, target
+
+
+def _covers(source: Path, target: Path, hidden: Sequence[Path]) -> Iterator[Step]:
+    for path in hidden:
+        if path.is_relative_to(source):
+            place = target / path.relative_to(source)
+            yield ("--tmpfs", place, "--remount-ro", place) if path.is_dir() else ("--ro-bind", os.devnull, place)
+
+
+def _within(path: PurePath, folders: Sequence[PurePath]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _overlaps(path: PurePath, others: Sequence[PurePath]) -> bool:
+    return _within(path, others) or any(other.is_relative_to(path) for other in others)

@@ -1,0 +1,77 @@
+"""Makes a folder for each secret and emptyDir volume that the container mounts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from prowbot.runners.local.errors import CannotRun
+from prowbot.runners.local.pod import Item, Pod, SecretVolume, Volume
+from prowbot.runners.local.secrets import Secrets
+from prowbot.runners.local.workspace import relative_path
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    content: bytes = field(repr=False)
+    mode: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Mount:
+    volume: int  # its place in the pod spec; mounts of one volume share a folder
+    target: PurePosixPath
+    sub_path: PurePosixPath = field(default_factory=PurePosixPath)
+    files: Mapping[PurePosixPath, File] = field(default_factory=dict)
+    read_only: bool = False
+
+    def write(self, volumes: Path) -> Path:
+        """Gives the file or folder to mount."""
+        folder = volumes / str(self.volume)
+        for path, file in self.files.items():
+            if not (folder / path).is_file():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(file.content)
+                (folder / path).chmod(file.mode & 0o777 | 0o400)
+
+        source = folder / self.sub_path
+        if not source.exists():
+            source.mkdir(parents=True)
+        return source
+
+
+def mounts_of(pod: Pod, secrets: Secrets) -> list[Mount]:
+    places = {volume.name: place for place, volume in enumerate(pod.volumes)}
+    mounts = []
+    for mount in pod.container.volume_mounts:
+        if mount.name not in places:
+            raise CannotRun(f"The job mounts {mount.name!r}, which is not among its volumes.")
+
+        volume = pod.volumes[places[mount.name]]
+        _check_kind(volume)
+        mounts.append(
+            Mount(
+                volume=places[mount.name],
+                target="/" / relative_path(mount.mount_path.lstrip("/"), "mountPath"),
+                sub_path=relative_path(mount.sub_path, "subPath"),
+                files=_files(volume.secret, secrets) if volume.secret else {},
+                read_only=mount.read_only or volume.secret is not None,
+            )
+        )
+    return mounts
+
+
+def _check_kind(volume: Volume) -> None:
+    if volume.model_extra:
+        kind = min(volume.model_extra)
+        raise CannotRun(f"The volume {volume.name!r} is a {kind}; the local runner has only secret and emptyDir.")
+
+
+def _files(volume: SecretVolume, secrets: Secrets) -> dict[PurePosixPath, File]:
+    items = volume.items or [Item(key=key, path=key) for key in secrets.keys(volume.secret_name, volume.optional)]
+    files = {}
+    for item in items:
+        content = secrets.value(volume.secret_name, item.key, volume.optional)
+        if content is not None:
+            mode = volume.default_mode if item.mode is None else item.mode
+            files[relative_path(item.path, "secret's path")] = File(content, mode)
+    return files

@@ -1,0 +1,96 @@
+"""A run's folder on disk. It is locked while in use, so one that nobody holds was left by a crash."""
+
+import asyncio
+import fcntl
+import os
+import subprocess
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from tempfile import mkdtemp
+
+import structlog
+
+from prowbot.git.program import uninterrupted
+from prowbot.runners.local.errors import CannotRun
+
+log = structlog.get_logger()
+
+PREFIX = "run-"
+HOME = PurePosixPath("/home/prow")
+GOPATH = HOME / "go"
+SOURCES = GOPATH / "src"
+LOGS = PurePosixPath("/logs")
+ARTIFACTS = LOGS / "artifacts"
+TMP = PurePosixPath("/tmp")
+WRITABLE = (HOME, LOGS, TMP)
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    root: Path
+    lock: int
+
+    def on_host(self, path: PurePosixPath) -> Path:
+        """Where we keep what a sandboxed job sees at `path`."""
+        return self.root / path.relative_to("/")
+
+    def give_to(self, user: int) -> None:
+        """All but the root, which keeps that user's other processes out."""
+        command = ["chown", "-R", "-P", "-h", f"+{user}:+{user}", *map(str, self.root.iterdir())]
+        if subprocess.run(command, capture_output=True, check=False).returncode:
+            raise CannotRun(f"The sandbox could not start: its files cannot be given to user {user}.")
+
+
+def relative_path(text: str, what: str) -> PurePosixPath:
+    path = PurePosixPath(text)
+    if path.is_absolute() or ".." in path.parts or "\0" in text:
+        raise CannotRun(f"The {what} {text!r} must stay below its folder.")
+    return path
+
+
+@asynccontextmanager
+async def new_workspace(scratch: Path) -> AsyncIterator[Workspace]:
+    held = ExitStack()
+    try:
+        yield await uninterrupted(asyncio.to_thread(_create, scratch, held))
+    finally:
+        await uninterrupted(asyncio.to_thread(held.close))
+
+
+def remove_abandoned(scratch: Path) -> None:
+    with ExitStack() as held, suppress(FileNotFoundError), _locked(scratch):
+        for root in scratch.glob(f"{PREFIX}*"):
+            with suppress(BlockingIOError, FileNotFoundError):
+                held.enter_context(_locked(root, fcntl.LOCK_NB))
+                held.callback(_remove, root)
+
+
+def _create(scratch: Path, held: ExitStack) -> Workspace:
+    scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _locked(scratch):  # or it could be taken for abandoned before it has its own lock
+        root = Path(mkdtemp(prefix=PREFIX, dir=scratch)).resolve()
+        workspace = Workspace(root, held.enter_context(_locked(root)))
+    held.callback(_remove, root)
+
+    for folder in (SOURCES, ARTIFACTS, TMP):
+        workspace.on_host(folder).mkdir(parents=True)
+    return workspace
+
+
+@contextmanager
+def _locked(folder: Path, flags: int = 0) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _remove(root: Path) -> None:
+    """Unlike `shutil.rmtree`, these programs cope with any depth. Neither follows a symbolic link that it meets."""
+    subprocess.run(["chmod", "-R", "u+rwX", root], stderr=subprocess.DEVNULL, check=False)
+    if subprocess.run(["rm", "-rf", root], stderr=subprocess.DEVNULL, check=False).returncode:
+        log.warning("a job's workspace could not be removed", path=str(root))
