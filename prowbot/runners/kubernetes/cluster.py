@@ -1,4 +1,4 @@
-"""The requests that we make of an API server, in one namespace. Each fails as CannotRun or as Unavailable."""
+"""The requests that we make of an API server, in one namespace. Each fails as CannotRun or as NoAnswer."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -7,9 +7,8 @@ from typing import Any
 
 import aiohttp
 
-from prowbot.model.errors import Unavailable
 from prowbot.runners.kubernetes.credentials import Login
-from prowbot.runners.kubernetes.errors import CannotRun, Missing
+from prowbot.runners.kubernetes.errors import CannotRun, Missing, NoAnswer
 from prowbot.runners.kubernetes.objects import Cause, Job, Pod, Secret
 
 _ANSWER = aiohttp.ClientTimeout(total=60)
@@ -80,7 +79,7 @@ class Cluster:
         except aiohttp.ClientConnectorCertificateError as error:
             raise CannotRun("the cluster's certificate is not one that its credentials trust") from error
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Unavailable(f"the cluster does not answer ({type(error).__name__})") from None
+            raise NoAnswer(f"the cluster does not answer ({type(error).__name__})") from None
 
     async def _send(self, method: str, path: str, options: dict[str, Any], *, afresh: bool) -> aiohttp.ClientResponse:
         credentials = await self._login.credentials(afresh=afresh)
@@ -105,7 +104,7 @@ async def _check(response: aiohttp.ClientResponse) -> None:
         message = Cause.model_validate_json(await response.read()).message or message
 
     if response.status in _PASSING or response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        raise Unavailable(f"the cluster answered: {message}")
+        raise NoAnswer(f"the cluster answered: {message}")
     if response.status == HTTPStatus.NOT_FOUND:
         raise Missing(message)
     # The run's id would fill half of a commit status.

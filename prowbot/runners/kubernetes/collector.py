@@ -3,13 +3,12 @@
 import asyncio
 from contextlib import suppress
 
-from prowbot.model.errors import Unavailable
 from prowbot.runners import Output
 from prowbot.runners.kubernetes.artifacts import SIDECAR, keep_artifacts
 from prowbot.runners.kubernetes.bookmark import Bookmark
 from prowbot.runners.kubernetes.checkout import CHECKOUT
 from prowbot.runners.kubernetes.cluster import Cluster
-from prowbot.runners.kubernetes.errors import CannotRun
+from prowbot.runners.kubernetes.errors import CannotRun, NoAnswer
 from prowbot.runners.kubernetes.objects import Pod
 from prowbot.runners.kubernetes.secrets import hide_secrets
 
@@ -58,7 +57,7 @@ class Collector:
         for name in self._unread(pod):
             try:
                 await self._copy(pod, name, follow=False)
-            except (CannotRun, Unavailable) as problem:
+            except (CannotRun, NoAnswer) as problem:
                 await self._cluster.check_is_up()
                 await note(self._output, f"The log of container {name} may be incomplete: {problem}")
             if (end := pod.state(name).terminated) and end.exit_code and end.message:
@@ -85,7 +84,7 @@ class Collector:
         return [name for name in names if _has_started(pod, name)]
 
     async def _stream(self, pod: Pod) -> None:
-        with suppress(CannotRun, Unavailable):
+        with suppress(CannotRun, NoAnswer):
             for name in self._unread(pod):
                 if name in pod.sidecars:
                     return  # it never ends, and would hold up the others
@@ -112,7 +111,7 @@ class Collector:
         try:
             async with self._cluster.log(pod, SIDECAR) as stream:
                 problems = await keep_artifacts(stream.iter_chunked(_CHUNK_BYTES), self._output)
-        except (CannotRun, Unavailable) as problem:
+        except (CannotRun, NoAnswer) as problem:
             await self._cluster.check_is_up()
             problems = [f"The artifacts could not be fetched: {problem}"]
         for each in problems:

@@ -1,4 +1,10 @@
-"""What ends a run in error."""
+"""What ends a run in error, and what only delays it."""
+
+from prowbot.model.errors import Unavailable
+
+
+class NoAnswer(Unavailable):
+    """It is the cluster that is down, and not the output's store."""
 
 
 class CannotRun(Exception):

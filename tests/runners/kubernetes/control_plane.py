@@ -1,0 +1,97 @@
+"""A real kube-apiserver and etcd on loopback, with no controller, scheduler or kubelet."""
+
+import socket
+import subprocess
+import time
+from contextlib import ExitStack
+
+import yaml
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+class ControlPlane:
+    """It knows two users, `admin` and `bot`. Each one's token is its name."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self._processes = []
+        self._store, self._peer, self.port = free_ports(3)
+        self.url = f"https://127.0.0.1:{self.port}"
+        self.certificate = folder / "apiserver.crt"
+        self.key = folder / "apiserver.key"
+
+    def start(self):
+        (self._folder / "tokens").write_text("admin,admin,1,system:masters\nbot,bot,2\n")
+        key = ec.generate_private_key(ec.SECP256R1()).private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+        )
+        (self._folder / "signing.key").write_bytes(key)
+
+        store, peer = f"http://127.0.0.1:{self._store}", f"http://127.0.0.1:{self._peer}"
+        self._start(
+            "etcd",
+            self._store,
+            "--unsafe-no-fsync",
+            f"--listen-client-urls={store}",
+            f"--advertise-client-urls={store}",
+            f"--listen-peer-urls={peer}",
+            f"--initial-advertise-peer-urls={peer}",
+            f"--initial-cluster=default={peer}",
+        )
+        self._start(
+            "kube-apiserver",
+            self.port,
+            f"--etcd-servers={store}",
+            f"--secure-port={self.port}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.0.0.0/24",
+            "--cert-dir=.",
+            "--token-auth-file=tokens",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=tests",
+            "--service-account-key-file=signing.key",
+            "--service-account-signing-key-file=signing.key",
+            "--disable-admission-plugins=ServiceAccount",
+        )
+
+    def stop(self):
+        for process in reversed(self._processes):
+            process.kill()
+            process.wait()
+
+    def kubeconfig(self, server=None, token="bot"):
+        return yaml.safe_dump(
+            {
+                "current-context": "ci",
+                "contexts": [{"name": "ci", "context": {"cluster": "ci", "user": "bot"}}],
+                "users": [{"name": "bot", "user": {"token": token}}],
+                "clusters": [
+                    {
+                        "name": "ci",
+                        "cluster": {"server": server or self.url, "certificate-authority": str(self.certificate)},
+                    }
+                ],
+            }
+        )
+
+    def _start(self, program, port, *arguments):
+        log = self._folder / f"{program}.log"
+        with log.open("w") as file:
+            process = subprocess.Popen([program, *arguments], cwd=self._folder, stdout=file, stderr=file)
+        self._processes.append(process)
+
+        deadline = time.monotonic() + 120
+        while process.poll() is None and time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    return
+            time.sleep(0.05)
+        raise RuntimeError(f"{program} did not start:\n{log.read_text()[-2000:]}")
