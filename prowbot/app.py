@@ -1,5 +1,6 @@
 """The only place where the parts are wired together."""
 
+import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from aiohttp import web
 from yarl import URL
 
+from prowbot.config import Config
 from prowbot.config.settings import Settings, SettingsError
 from prowbot.db.database import open_database
 from prowbot.db.migrate import migrate
@@ -19,6 +21,7 @@ from prowbot.engine.catalog import Catalog
 from prowbot.engine.crews import Crews
 from prowbot.engine.deliveries import Intake
 from prowbot.engine.dispatch import Dispatcher
+from prowbot.engine.mirroring import open_mirror
 from prowbot.engine.plugin import Plugin
 from prowbot.engine.queue import Pool, Runner
 from prowbot.engine.queue.identity import lease_owner
@@ -28,6 +31,10 @@ from prowbot.git import Mirrors
 from prowbot.github import AppKey, GitHub, Token
 from prowbot.model.clock import Clock
 from prowbot.plugins import PLUGINS
+from prowbot.runners import JobRunner
+from prowbot.runners.kubernetes import KubernetesRunner
+from prowbot.runners.local import LocalRunner
+from prowbot.runners.options import RUNNERS
 from prowbot.trackers.bugzilla import open_tracker
 from prowbot.web import health
 from prowbot.web.hook import MAX_BODY, Hook
@@ -66,8 +73,20 @@ async def running(
         if tracker := open_tracker(settings):
             stack.push_async_callback(tracker.close)
 
+        listener = stack.enter_context(_listen(host, port))
+        url = str(URL.build(scheme="http", host=host, port=listener.getsockname()[1]))
         mirrors = Mirrors(settings.data_dir / "mirrors", clock)
-        services = Services(config, database, github, Cache(database, clock), clock, mirrors, tracker)
+        services = Services(
+            config=config,
+            database=database,
+            github=github,
+            cache=Cache(database, clock),
+            clock=clock,
+            mirrors=mirrors,
+            runners=_runners(settings, config_dir, config, github, mirrors, clock),
+            public_url=settings.public_url or url,
+            tracker=tracker,
+        )
         crews = Crews(services, catalog)
         pools = _pools(services, catalog) + crews.pools()
         runner = Runner(database, clock, owner, pools)
@@ -75,14 +94,28 @@ async def running(
 
         metrics = Metrics(services, [pool.name for pool in pools])
         hook = Hook(Intake(services, runner), settings.webhook_secrets, metrics)
-        server = web.AppRunner(_routes(services, hook, metrics), access_log=None, shutdown_timeout=5)
+        server = web.AppRunner(_routes(services, catalog, hook, metrics), access_log=None, shutdown_timeout=5)
         await server.setup()
         stack.push_async_callback(server.cleanup)
-        await web.TCPSite(server, host, port, backlog=1024).start()
-        # Last, so that a port in use stops us before any work.
+        await web.SockSite(server, listener, backlog=1024).start()
         await runner.start([upkeep.prune_timer(clock.now()), *crews.timers(clock.now())])
 
-        yield App(str(URL.build(scheme="http", host=host, port=server.addresses[0][1])), services, runner)
+        yield App(url, services, runner)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+
+
+def _runners(
+    settings: Settings, config_dir: Path, config: Config, github: GitHub, mirrors: Mirrors, clock: Clock
+) -> dict[str, JobRunner]:
+    options = config.options(RUNNERS, "*")
+    ours = [settings.data_dir, config_dir, *settings.secret_paths]
+    return {
+        "local": LocalRunner(options.local, settings.data_dir / "runs", partial(open_mirror, github, mirrors), ours),
+        "kubernetes": KubernetesRunner(options.kubernetes, clock, github.git_url),
+    }
 
 
 def _credentials(settings: Settings) -> Token | AppKey | None:
@@ -103,10 +136,13 @@ def _pools(services: Services, catalog: Catalog) -> list[Pool]:
     ]
 
 
-def _routes(services: Services, hook: Hook, metrics: Metrics) -> web.Application:
+def _routes(services: Services, catalog: Catalog, hook: Hook, metrics: Metrics) -> web.Application:
     application = web.Application(client_max_size=MAX_BODY)
     application.router.add_post("/hook", hook.post)
     application.router.add_get("/healthz", health.alive)
     application.router.add_get("/readyz", partial(health.ready, services.database))
     application.router.add_get("/metrics", metrics.get)
+    for plugin in catalog.plugins:
+        for route, page in plugin.pages.items():
+            application.router.add_get(route, partial(page, services))
     return application

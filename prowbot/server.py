@@ -11,6 +11,7 @@ from prowbot.config import Config
 from prowbot.config.settings import Settings
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.runners.options import RUNNERS
 
 log = structlog.get_logger()
 
@@ -36,6 +37,8 @@ async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, p
 def _describe_config(config: Config, plugins_file: Path) -> None:
     for problem in config.warnings:
         log.warning(str(problem))
+    if config.options(RUNNERS, "*").local.sandbox == "none":
+        log.warning("Local jobs run with no sandbox: a pull request's code can read the database and every secret.")
 
     if scopes := sorted(scope for scope in config.scopes if config.plugins_for(scope)):
         log.info(f"switched on for {', '.join(scopes)}")

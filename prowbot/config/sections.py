@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar, cast
 
 from prowbot.config.annotations import empty_value
 from prowbot.config.reader import Node, Reader
@@ -67,6 +67,10 @@ class Layered(Section[T_co]):
     """A map in prowbot.yaml from `*`, `ORG` or `ORG/REPO` to options, merged key by key. The narrowest wins."""
 
     file: str = field(default="prowbot.yaml", init=False)
+    opt_in: bool = False  # the value is None wherever the file names no scope
+
+    def default(self) -> T_co:
+        return cast(T_co, None) if self.opt_in else super().default()
 
     def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
         layers: dict[str, Node] = {}

@@ -1,9 +1,10 @@
 """What comes from the environment: credentials, addresses and logging."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -86,6 +87,14 @@ class Settings(BaseSettings):
     def webhook_secrets(self) -> tuple[bytes, ...]:
         lines = self.webhook_secret.get_secret_value().splitlines() if self.webhook_secret else []
         return tuple(line.strip().encode(errors="surrogateescape") for line in lines if line.strip())
+
+    @property
+    def secret_paths(self) -> list[Path]:
+        """Where our secrets lie outside the data folder, so that a job's sandbox can hide them."""
+        files = [os.environ.get(f"{_variable(name)}_FILE", "").strip() for name in type(self).model_fields]
+        sqlite_file = unquote(self.database.removeprefix("sqlite:///")) if self.database.startswith("sqlite") else ""
+        database_files = [f"{sqlite_file}{ending}" for ending in ("", "-wal", "-shm") if sqlite_file]
+        return [Path(path) for path in files + database_files if path]
 
     @property
     def database(self) -> str:

@@ -18,6 +18,7 @@ from prowbot.engine.services import Services
 from prowbot.engine.work import Flush
 from prowbot.github import Written
 from prowbot.model.effects import (
+    PassCheckRun,
     PostReply,
     React,
     SetAssignee,
@@ -26,6 +27,7 @@ from prowbot.model.effects import (
     SetMember,
     SetOpen,
     SetReviewer,
+    SetStatus,
     SetTitle,
 )
 from prowbot.model.errors import Refused
@@ -98,6 +100,10 @@ class Sender:
                     written = await self._writer.set_state(self._number, state.is_pull, state.open, reason)
                 case SetTitle(title):
                     written = await self._writer.set_title(self._number, title)
+                case SetStatus(sha, context, state_name, description, url):
+                    written = await self._writer.set_status(sha, context, state_name, description, url)
+                case PassCheckRun(sha, name, summary):
+                    written = await self._writer.pass_check_run(sha, name, summary)
                 case React() as reaction:
                     written = await self._writer.react(self._number, reaction.text_kind, reaction.text_id)
                 case PostReply() as reply:

@@ -84,6 +84,16 @@ class Context:
         return self.scene.github
 
     @property
+    def public_url(self) -> str:
+        """Where people reach our pages."""
+        return self.scene.services.public_url
+
+    @property
+    def web_url(self) -> str:
+        """Where people reach GitHub."""
+        return self.scene.services.github.web_url
+
+    @property
     def tracker(self) -> Tracker | None:
         """For its links. Asking it anything is slow work, which belongs in an errand."""
         return self.scene.services.tracker

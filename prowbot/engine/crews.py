@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from prowbot.engine.catalog import Catalog
-from prowbot.engine.errands import Errand, ErrandTrouble, ItemErrand, Tell, Workshop
+from prowbot.engine.errands import Crew, Errand, ErrandTrouble, ItemErrand, Tell, Workshop, outcome_of
 from prowbot.engine.queue import NewTask, Outcome, Pool, Setback, Task, Timer
 from prowbot.engine.services import Services
 from prowbot.model.stored import from_json
@@ -16,20 +16,24 @@ class Crews:
     catalog: Catalog
 
     def pools(self) -> list[Pool]:
-        crews = dict.fromkeys(kind.crew for kind in self.catalog.workers)
-        return [Pool(crew.name, crew.size, self._work, self._give_up, self._delayed) for crew in crews]
+        return [self._pool(crew) for crew in dict.fromkeys(kind.crew for kind in self.catalog.workers)]
 
     def timers(self, now: datetime) -> list[Timer]:
-        timers = []
-        for errand, period in (repeat for plugin in self.catalog.plugins for repeat in plugin.repeats):
-            every = period(self.services.config)
-            timers.append(Timer(type(errand).__name__, now + every, errand.task(background=True), every))
-        return timers
+        return [
+            Timer(type(errand).__name__, now + every, errand.task(background=True), every)
+            for plugin in self.catalog.plugins
+            for errand, period in plugin.repeats
+            if (every := period(self.services.config))
+        ]
+
+    def _pool(self, crew: Crew) -> Pool:
+        size = crew.size if isinstance(crew.size, int) else crew.size(self.services.config)
+        return Pool(crew.name, size, self._work, self._give_up, self._delayed, crew.is_slow)
 
     async def _work(self, task: Task) -> Outcome:
         errand: Errand = from_json(task.payload)
-        tidings = self.catalog.workers[type(errand)](Workshop(self.services), errand)
-        return Outcome(tasks=[tell.task(task.background) async for tell in tidings])
+        tidings = self.catalog.workers[type(errand)](Workshop(self.services, task), errand)
+        return outcome_of([tiding async for tiding in tidings], task)
 
     async def _give_up(self, task: Task, setback: Setback) -> Outcome:
         return Outcome(tasks=_tell(task, setback))
@@ -40,7 +44,7 @@ class Crews:
 
 def _tell(task: Task, setback: Setback) -> list[NewTask]:
     errand = from_json(task.payload)
-    if not isinstance(errand, ItemErrand):
+    if not (isinstance(errand, ItemErrand) and errand.ref.number):
         return []
     trouble = ErrandTrouble(errand, setback.public_cause, given_up=setback.retry_at is None)
     return [Tell(errand.ref, trouble).task(task.background)]

@@ -1,19 +1,22 @@
 """Slow work. A handler starts an errand, a worker does it away from the item's lane, and tells the item the result."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from typing import ClassVar, TypeVar
 
 from sqlalchemy import Connection
 
 from prowbot.config import Config
-from prowbot.db.records import R, load_records
-from prowbot.engine.queue import NewTask, store
+from prowbot.db.records import R, Record, load_records, save_record
+from prowbot.engine import outbox
+from prowbot.engine.outbox import Planned
+from prowbot.engine.queue import NewTask, Outcome, Task, store
 from prowbot.engine.services import Services
 from prowbot.engine.work import LookAgain
 from prowbot.github import Reader, Writer
-from prowbot.model.effects import Effect
+from prowbot.model.effects import Effect, Write
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import Stored, Tagged, to_json
@@ -26,7 +29,8 @@ class Crew:
     """A limit on how many errands run at once. One crew's trouble delays no other, and no command."""
 
     name: str
-    size: int
+    size: int | Callable[[Config], int]
+    is_slow: bool = False  # a process that is stopping interrupts its errands, rather than wait for them
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +72,46 @@ class Tell(Effect):
         return LookAgain(self.ref, news=self.event).task(background)
 
 
-Tidings = AsyncIterator[Tell]
+@dataclass(frozen=True, slots=True)
+class Keep:
+    """Saves a row that belongs to no item, and so to no lane but the worker's."""
+
+    ref: ItemRef
+    record: Record
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    """Puts a write into the outbox, where there is no item whose handler could."""
+
+    ref: ItemRef
+    write: Write
+
+
+Tiding = Tell | Start | Keep | Send
+Tidings = AsyncIterator[Tiding]
+
+
+def outcome_of(tidings: Sequence[Tiding], task: Task) -> Outcome:
+    tasks = []
+    for tiding in tidings:
+        match tiding:
+            case Tell():
+                tasks.append(tiding.task(task.background))
+            case Start(errand, background):
+                tasks.append(errand.task(background))
+            case Send(ref, write):
+                tasks += outbox.flushes(ref, [write])
+
+    def record(connection: Connection) -> None:
+        for tiding in tidings:
+            match tiding:
+                case Keep(ref, kept):
+                    save_record(connection, kept, ref)
+                case Send(ref, write):
+                    outbox.put(connection, ref, [Planned(write)], task.id, may_exist=False)
+
+    return Outcome(record, tasks)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +126,16 @@ class Workshop:
     """What a worker has. Unlike a handler, it may write to outside systems; but not to an item's records."""
 
     services: Services
+    task: Task
+
+    @property
+    def now(self) -> datetime:
+        return self.services.clock.now()
+
+    @property
+    def interruptions(self) -> int:
+        """How often a stop or a crash has cut this errand short, as far as can be told."""
+        return 0 if self.task.error else self.task.claims - 1
 
     @property
     def config(self) -> Config:
@@ -94,9 +147,16 @@ class Workshop:
     def writer(self, repo: str) -> Writer:
         return self.services.github.writer(repo)
 
-    async def tell_now(self, tell: Tell) -> None:
-        """For progress. What a worker yields is told only once it has finished."""
-        await self.services.database.write(partial(store.enqueue, tasks=[tell.task()], now=self.services.clock.now()))
+    async def tell_now(self, *tidings: Tiding) -> None:
+        """For progress. What a worker yields takes effect only once it has finished."""
+        outcome = outcome_of(tidings, self.task)
+
+        def commit(connection: Connection) -> None:
+            if outcome.record:
+                outcome.record(connection)
+            store.enqueue(connection, outcome.tasks, self.now)
+
+        await self.services.database.write(commit)
 
     async def query(self, read: Callable[[Connection], T]) -> T:
         return await self.services.database.read(read)

@@ -46,6 +46,11 @@ async def can_write(ctx: Context, login: str) -> bool:
 
 
 @fact
+async def is_admin(ctx: Context, login: str) -> bool:
+    return await ctx.github.people.is_admin(login)
+
+
+@fact
 async def is_member(ctx: Context, login: str) -> bool:
     return await ctx.github.people.is_member(login)
 

@@ -12,16 +12,32 @@ from prowbot.db.tables import OutboxRow
 from prowbot.engine.queue import NewTask
 from prowbot.engine.snapshot import Snapshot
 from prowbot.engine.work import Flush
-from prowbot.model.effects import SetAssignee, SetComment, SetLabel, SetOpen, SetReviewer, SetTitle, Write
+from prowbot.model.effects import (
+    PassCheckRun,
+    PostReply,
+    React,
+    SetAssignee,
+    SetComment,
+    SetLabel,
+    SetOpen,
+    SetReviewer,
+    SetStatus,
+    SetTitle,
+    Write,
+)
 from prowbot.model.items import Item, ItemRef, TextKind
 from prowbot.model.notices import Action, ItemNotice
 from prowbot.model.stored import from_json, to_json
+
+# Deciding does not look back at these: whoever yields one knows that it is new.
+UNTRACKED = (PostReply, React, SetStatus, PassCheckRun)
+_UNTRACKED_TARGETS = ("reply:", "reaction:", "status:", "check:")
 
 _outbox = OutboxRow.__table__
 _of_item = (_outbox.c.repo == bindparam("in_repo")) & (_outbox.c.number == bindparam("on_number"))
 _write_unless_long = case((_outbox.c.channel.startswith("comment:"), null()), else_=_outbox.c.write).label("write")
 _LOAD_SENT = select(*_outbox.c["target", "digest", "pending", "applied_at", "comment_id"], _write_unless_long).where(
-    _of_item, _outbox.c.channel != "reply", _outbox.c.channel != "reaction"
+    _of_item, *(~_outbox.c.target.startswith(prefix) for prefix in _UNTRACKED_TARGETS)
 )
 _LOAD_PENDING = (
     select(*_outbox.c["write", "asked_by", "version", "may_exist", "comment_id"])

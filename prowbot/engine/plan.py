@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from prowbot.db.records import Record
 from prowbot.engine.errands import Start, Tell
-from prowbot.engine.outbox import Planned, Sent, digest
+from prowbot.engine.outbox import UNTRACKED, Planned, Sent, digest
 from prowbot.engine.queue import NewTask
-from prowbot.model.effects import Effect, PostReply, React, Reply, SetComment, SetMember, Write
+from prowbot.model.effects import Effect, Reply, SetComment, SetMember, Write
 from prowbot.model.events import Origin, Stamp
 from prowbot.model.items import Item
 
@@ -43,8 +43,8 @@ class Plan:
                 self.tasks.append(errand.task(background))
             case Tell():
                 self.tasks.append(effect.task())
-            case Reply(text):
-                self.replies.append((origin.actor, text))
+            case Reply(text, to):
+                self.replies.append((to or origin.actor, text))
             case Write() if not commanded:
                 if effect.target not in self._writes or self._writes[effect.target].write != effect:
                     self._put(Planned(effect))
@@ -74,7 +74,7 @@ class Plan:
         self.item = planned.write.applied_to(self.item)
 
     def _changes(self, write: Write) -> bool:
-        if isinstance(write, PostReply | React):
+        if isinstance(write, UNTRACKED):
             return True
         if not isinstance(write, SetComment):
             return write.applied_to(self.before) != self.before

@@ -4,7 +4,9 @@ import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_args, get_type_hints
+
+from aiohttp import web
 
 from prowbot.config import Config, Section
 from prowbot.engine.access import ANYWHERE, Permission, Place
@@ -12,13 +14,18 @@ from prowbot.engine.context import Context
 from prowbot.engine.errands import Errand, Tidings, Workshop
 from prowbot.engine.parser import Match, Syntax, split_names
 from prowbot.engine.past import Past
+from prowbot.engine.services import Services
 from prowbot.model.effects import Effect
 from prowbot.model.events import Event
+from prowbot.model.notices import PushNotice
 
 Effects = AsyncIterator[Effect]
 Need = Callable[[Context], Awaitable[object]]
 Watch = Callable[[Config, str, str], bool]
 Worker = Callable[[Workshop, Any], Tidings]
+Period = Callable[[Config], timedelta | None]
+AfterPush = Callable[[Config, PushNotice], Errand | None]
+Page = Callable[[Services, web.Request], Awaitable[web.StreamResponse]]
 
 E = TypeVar("E", bound=Event)
 Handler = TypeVar("Handler", bound=Callable[..., Effects])
@@ -85,7 +92,9 @@ class Plugin:
         self.adopters: list[Adopter] = []
         self.watches: list[Watch] = []
         self.workers: dict[type[Errand], Worker] = {}
-        self.repeats: list[tuple[Errand, Callable[[Config], timedelta]]] = []
+        self.repeats: list[tuple[Errand, Period]] = []
+        self.push_errands: list[AfterPush] = []
+        self.pages: dict[str, Page] = {}  # by route
 
     def command(
         self,
@@ -162,8 +171,14 @@ class Plugin:
 
     def employ(self, *workers: Worker) -> None:
         """Each takes a `Workshop` and an `errand`, whose annotation says which errands are its own."""
-        self.workers |= {get_type_hints(worker)["errand"]: worker for worker in workers}
+        for worker in workers:
+            kinds = get_type_hints(worker)["errand"]
+            self.workers |= dict.fromkeys(get_args(kinds) or [kinds], worker)
 
-    def repeat(self, errand: Errand, every: Callable[[Config], timedelta]) -> None:
-        """Starts an errand on a timer, as background work."""
+    def after_push(self, errand_for: AfterPush) -> None:
+        """Starts the errand, if any, that a push to a branch or a tag calls for."""
+        self.push_errands.append(errand_for)
+
+    def repeat(self, errand: Errand, every: Period) -> None:
+        """Starts an errand on a timer, as background work, unless `every` gives None."""
         self.repeats.append((errand, every))

@@ -17,10 +17,12 @@ async def on_push(services: Services, lineup: Lineup, push: PushNotice) -> Outco
     matters = push.paths is None or any(
         watch(services.config, push.repo, path) for watch in watches for path in push.paths
     )
-    if not (watches and matters):
-        return Outcome()
+    errands = [each(services.config, push) for plugin in lineup.plugins.values() for each in plugin.push_errands]
+    tasks = [errand.task() for errand in errands if errand]
+    if push.is_tag or not (watches and matters):
+        return Outcome(tasks=tasks)
     woken = await _wake(services, push.repo, push.branch) if push.tip else []
-    return Outcome(partial(forget, key=tip_key(push.repo, push.branch)), woken)
+    return Outcome(partial(forget, key=tip_key(push.repo, push.branch)), tasks + woken)
 
 
 async def on_change(services: Services, notice: RepoNotice) -> Outcome:

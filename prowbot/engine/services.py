@@ -1,5 +1,6 @@
 """The outside world, as the engine is handed it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from prowbot.config import Config
@@ -8,6 +9,7 @@ from prowbot.engine.cache import Cache
 from prowbot.git import Mirrors
 from prowbot.github import GitHub
 from prowbot.model.clock import Clock
+from prowbot.runners import JobRunner
 from prowbot.trackers import Tracker
 
 
@@ -19,4 +21,6 @@ class Services:
     cache: Cache
     clock: Clock
     mirrors: Mirrors
+    runners: Mapping[str, JobRunner]
+    public_url: str
     tracker: Tracker | None = None

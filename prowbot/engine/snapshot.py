@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from prowbot.model.effects import SetLabel
-from prowbot.model.events import Closed, Event, Merged, Pushed, ReadyForReview, Reopened, Retargeted
+from prowbot.model.events import Closed, Drafted, Event, Merged, Pushed, ReadyForReview, Reopened, Retargeted
 from prowbot.model.items import Item, Pull, State
 from prowbot.model.notices import Action, ItemNotice
 
@@ -103,8 +103,8 @@ def changes(before: Snapshot, after: Snapshot) -> list[Event]:
             events.append(Retargeted(old.pull.base_ref))
         if old.pull.head_sha != new.pull.head_sha or (before.revision != after.revision and not retargeted):
             events.append(Pushed(old.pull.head_sha))
-        if old.pull.draft and not new.pull.draft:
-            events.append(ReadyForReview())
+        if old.pull.draft != new.pull.draft:
+            events.append(Drafted() if new.pull.draft else ReadyForReview())
     if old.state is not new.state:
         events.append({State.OPEN: Reopened(), State.CLOSED: Closed(), State.MERGED: Merged()}[new.state])
     return events

@@ -42,12 +42,15 @@ class GitHub:
     def writer(self, repo: str, background: bool = False) -> Writer:
         return Writer(Session(self._exchange, self._identity, repo, background), self._clock)
 
-    def git_url(self, repo: str) -> str:
+    @property
+    def web_url(self) -> str:
         """Worked out from the API's address, so that no payload or answer can lead a token elsewhere."""
         api = URL(self._api_url)
         host = api.host or ""
-        site = api.origin() if api.path.endswith("/api/v3") else api.origin().with_host(host.removeprefix("api."))
-        return str(site / f"{repo}.git")
+        return str(api.origin() if api.path.endswith("/api/v3") else api.origin().with_host(host.removeprefix("api.")))
+
+    def git_url(self, repo: str) -> str:
+        return str(URL(self.web_url) / f"{repo}.git")
 
     async def token_for(self, repo: str) -> str:
         """For git. An App's lasts a few minutes at the least."""

@@ -7,11 +7,12 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel, Field
 
 from prowbot.github.payloads import Comment, Issue, Label, PullRequest, Repository, Review, Reviewer, User, login_of
-from prowbot.model.events import StatusSet
+from prowbot.model.events import StatusSet, WorkflowEnded
 from prowbot.model.items import Item, Text, TextKind
 from prowbot.model.notices import Action, ItemNotice, PushNotice, StatusNotice
 
 BRANCH_PREFIX = "refs/heads/"
+TAG_PREFIX = "refs/tags/"
 
 # A push that reaches either figure may have been cut short. GitHub has documented both 20 and 2,048 commits.
 LISTED_COMMITS = 20
@@ -137,7 +138,23 @@ class StatusEvent(Event):
         return StatusNotice(repo=self.repository.full_name, status=status)
 
 
+class EndedRun(BaseModel):
+    head_sha: str
+    name: str | None = None
+    conclusion: str | None = None
+
+
+class WorkflowRunEvent(Event):
+    workflow_run: EndedRun
+
+    def to_notice(self) -> StatusNotice:
+        run = self.workflow_run
+        ended = WorkflowEnded(run.head_sha, run.name or "", failed=run.conclusion in ("failure", "timed_out"))
+        return StatusNotice(repo=self.repository.full_name, status=ended)
+
+
 class PushedCommit(BaseModel):
+    id: str | None = None
     added: list[str] | None = None
     removed: list[str] | None = None
     modified: list[str] | None = None
@@ -150,13 +167,17 @@ class PushEvent(Event):
     deleted: bool = False
     forced: bool = False
     commits: list[PushedCommit] = []
+    head_commit: PushedCommit | None = None
 
     def to_notice(self) -> PushNotice:
+        is_tag = self.ref.startswith(TAG_PREFIX)
+        tagged = self.head_commit.id if is_tag and self.head_commit else None  # `after` may be the tag's own object
         return PushNotice(
             repo=self.repository.full_name,
-            branch=self.ref.removeprefix(BRANCH_PREFIX),
+            branch=self.ref.removeprefix(TAG_PREFIX if is_tag else BRANCH_PREFIX),
+            is_tag=is_tag,
             actor=login_of(self.sender),
-            tip=None if self.deleted else self.after,
+            tip=None if self.deleted else tagged or self.after,
             paths=self._paths(),
         )
 

@@ -109,6 +109,8 @@ def read_notice(event: str, body: bytes) -> Notice | None:
         return RepoNotice(repo=parse(events.Event, payload, source).repository.full_name, changed=part)
     if event == "status":
         return parse(events.StatusEvent, payload, source).to_notice()
+    if event == "workflow_run":
+        return parse(events.WorkflowRunEvent, payload, source).to_notice()
     return parse(events.PushEvent, payload, source).to_notice()
 
 
@@ -127,7 +129,9 @@ def _is_used(event: str, payload: object) -> bool:
     if kind := _ITEM_EVENTS.get(event):
         return _string(payload, "action") in kind.actions
     if event == "push":
-        return _string(payload, "ref").startswith(events.BRANCH_PREFIX)
+        return _string(payload, "ref").startswith((events.BRANCH_PREFIX, events.TAG_PREFIX))
+    if event == "workflow_run":
+        return _string(payload, "action") == "completed"
     return event == "status" or event in _REPO_EVENTS
 
 

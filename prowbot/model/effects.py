@@ -16,6 +16,7 @@ class Reply(Effect):
     """A sentence to whoever acted, shown after their @name. All of an event's replies share one comment."""
 
     text: str
+    to: str | None = None  # for the result of an errand, which has no actor
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,6 +155,40 @@ class SetComment(Write):
 
     def describe(self) -> str:
         return f"{'delete' if self.body is None else 'write'} the {self.topic} comment"
+
+
+@dataclass(frozen=True, slots=True)
+class SetStatus(Write):
+    sha: str
+    context: str
+    state: str
+    description: str
+    url: str | None = None
+
+    @property
+    def target(self) -> str:
+        return f"status:{self.sha}:{self.context.lower()}"
+
+    @property
+    def channel(self) -> str:
+        return self.target
+
+    def describe(self) -> str:
+        return f"set the status {code(self.context)} to {self.state}"
+
+
+@dataclass(frozen=True, slots=True)
+class PassCheckRun(Write):
+    sha: str
+    name: str
+    summary: str
+
+    @property
+    def target(self) -> str:
+        return f"check:{self.sha}:{self.name}"
+
+    def describe(self) -> str:
+        return f"pass the check run {code(self.name)}"
 
 
 @dataclass(frozen=True, slots=True)

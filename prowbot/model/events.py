@@ -83,6 +83,11 @@ class ReadyForReview(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class Drafted(Event):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
 class Pushed(Event):
     before: str
 
@@ -119,6 +124,15 @@ class StatusSet(Event):
     context: str
     state: str
     description: str
+
+
+@dataclass(frozen=True, slots=True)
+class WorkflowEnded(Event):
+    """A run of GitHub Actions."""
+
+    sha: str
+    name: str
+    failed: bool
 
 
 @dataclass(frozen=True, slots=True)

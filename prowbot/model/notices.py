@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from prowbot.model.events import StatusSet
+from prowbot.model.events import StatusSet, WorkflowEnded
 from prowbot.model.items import Item, Text
 
 
@@ -44,6 +44,7 @@ class PushNotice:
     repo: str
     branch: str
     actor: str
+    is_tag: bool = False  # and `branch` is its name
     tip: str | None  # None when the branch was deleted
     paths: frozenset[str] | None  # None when the payload may not list them all
 
@@ -64,7 +65,7 @@ class RepoNotice:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StatusNotice:
     repo: str
-    status: StatusSet
+    status: StatusSet | WorkflowEnded
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

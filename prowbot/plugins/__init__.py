@@ -11,7 +11,10 @@ from prowbot.plugins import (
     label,
     lgtm,
     lifecycle,
+    override,
     owners_label,
+    skip,
+    trigger,
     verify_owners,
 )
 
@@ -28,4 +31,7 @@ PLUGINS = (
     blunderbuss.plugin,
     bugzilla.plugin,
     cherrypicker.plugin,
+    skip.plugin,
+    override.plugin,
+    trigger.plugin,  # last, as the retester goes by the labels of all the others
 )

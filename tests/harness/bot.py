@@ -30,6 +30,7 @@ class Bot:
             "data_dir": folder / "data",
             "database_url": database_url,
         }
+        self.waits_for_jobs = True  # set it to False to act while a job is running
         self.app = None
         self._stack = AsyncExitStack()
         self._replies_read = defaultdict(int)
@@ -47,7 +48,7 @@ class Bot:
         self.app = await self._stack.enter_async_context(server)
         with suppress(Unavailable):
             await self.app.services.github.login()  # as `prowbot serve` does, so that no test counts this request
-        self.github.connect(f"{self.app.url}/hook", self.app.runner.idle)
+        self.github.connect(f"{self.app.url}/hook", lambda: self.app.runner.idle(slow_work=self.waits_for_jobs))
         await self.github.settle()
 
     async def stop(self):

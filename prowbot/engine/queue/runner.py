@@ -32,6 +32,7 @@ class Pool:
     handle: Callable[[Task], Awaitable[Outcome]]
     give_up: Callable[[Task, Setback], Awaitable[Outcome]] | None = None  # what else to do with a dead letter
     delayed: Callable[[Task, Setback], Sequence[NewTask]] | None = None  # what to queue when a task has to wait
+    is_slow: bool = False  # its tasks can take hours, so stopping does not wait for them
 
 
 class Runner:
@@ -44,6 +45,7 @@ class Runner:
         self._stirred: set[str] = set()  # pools that may have something to claim
         self._alarm = asyncio.Event()
         self._claiming = asyncio.Lock()
+        self._is_stopping = False
         self._loops: list[asyncio.Task[None]] = []
 
     async def start(self, timers: Sequence[Timer] = ()) -> None:
@@ -55,30 +57,32 @@ class Runner:
         self._stirred.update(self._pools.keys() & pools)
         self._alarm.set()
 
-    async def idle(self) -> None:
-        """Returns once nothing is running and nothing is due."""
+    async def idle(self, slow_work: bool = True) -> None:
+        """Returns once nothing is running and nothing is due, or nothing but the work of slow pools."""
+        pools = {name for name, pool in self._pools.items() if slow_work or not pool.is_slow}
         while True:
             await self._claim(poll=True)
-            if not self._workers() and not self._stirred:
+            if not self._workers(pools) and not self._stirred:
                 return
-            while workers := self._workers():
+            while workers := self._workers(pools):
                 await asyncio.wait(workers)
 
     async def stop(self, grace: float) -> None:
         """Works off what is due for up to `grace` seconds, then hands the rest back to the queue."""
         if not self._loops:
             return
+        self._is_stopping = True
         with contextlib.suppress(TimeoutError, Unavailable):
-            await asyncio.wait_for(self.idle(), grace)
-        leftovers = [*self._loops, *self._workers()]
+            await asyncio.wait_for(self.idle(slow_work=False), grace)
+        leftovers = [*self._loops, *self._workers(self._pools)]
         for leftover in leftovers:
             leftover.cancel()
         await asyncio.gather(*leftovers, return_exceptions=True)
         with contextlib.suppress(Unavailable):
             await self._release()
 
-    def _workers(self) -> list[asyncio.Task[None]]:
-        return [worker for pool in self._running.values() for worker in pool.values()]
+    def _workers(self, pools: Iterable[str]) -> list[asyncio.Task[None]]:
+        return [worker for pool in pools for worker in self._running[pool].values()]
 
     async def _release(self) -> None:
         await self._database.write(lambda connection: store.release(connection, self._owner, self._clock.now()))
@@ -103,7 +107,11 @@ class Runner:
                 await self._fire_timers()
                 self._stirred.update(self._pools)
             stirred, self._stirred = self._stirred, set()
-            busy = {name: list(self._running[name]) for name in stirred}
+            busy = {
+                name: list(self._running[name])
+                for name in stirred
+                if not (self._is_stopping and self._pools[name].is_slow)
+            }
             room = {name: self._pools[name].size - len(running) for name, running in busy.items()}
 
             def claim(connection: Connection) -> list[Task]:

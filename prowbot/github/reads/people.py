@@ -38,15 +38,17 @@ class People:
         return frozenset(user.login for user in users)
 
     async def can_write(self, login: str) -> bool:
-        answer = await self._find(*self._repo, "collaborators", login, "permission")
-        return answer is not None and answer.read(_Permission).permission in ("admin", "write")
+        return await self._permission(login) in ("admin", "write")
+
+    async def is_admin(self, login: str) -> bool:
+        return await self._permission(login) == "admin"
 
     async def is_member(self, login: str) -> bool:
         """Of the repository's organisation. A personal repository has one member, its owner."""
-        if login.lower() == self._session.owner.lower():
-            return True
+        return login.lower() == self._session.owner.lower() or await self.is_member_of(self._session.owner, login)
 
-        answer = await self._find(*self._org, "members", login)
+    async def is_member_of(self, org: str, login: str) -> bool:
+        answer = await self._find("orgs", org, "members", login)
         return answer is not None and answer.status == 204
 
     async def in_team(self, slug: str, login: str) -> bool:
@@ -68,6 +70,10 @@ class People:
         query = "query($login: String!) { user(login: $login) { status { indicatesLimitedAvailability } } }"
         answer = await self._session.send(Request("POST", GRAPHQL, {"query": query, "variables": {"login": login}}))
         return dig(answer.data, "data", "user", "status", "indicatesLimitedAvailability") is True
+
+    async def _permission(self, login: str) -> str | None:
+        answer = await self._find(*self._repo, "collaborators", login, "permission")
+        return answer.read(_Permission).permission if answer else None
 
     async def _find(self, *segments: str) -> Answer | None:
         """None for "no" (404), and for "you may not know" (302), which an organisation tells outsiders."""

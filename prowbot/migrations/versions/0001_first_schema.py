@@ -185,6 +185,45 @@ def upgrade() -> None:
     )
     op.create_index("open_review_requests", "review_requests", ["open", "reviewer"])
     op.create_table(
+        "run_output",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("sequence", sa.BigInteger(), nullable=False),
+        sa.Column("written_at", sa.DateTime(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "path", "sequence", name="pk_run_output"),
+    )
+    op.create_index("run_output_by_age", "run_output", ["sequence", "written_at"])
+    op.create_table(
+        "runs",
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.Column("sequence", sa.BigInteger(), nullable=False),
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("kind", sa.String(40), nullable=False),
+        sa.Column("context", sa.Text(), nullable=True),
+        sa.Column("required", sa.Boolean(), nullable=False),
+        sa.Column("rerun_command", sa.Text(), nullable=False),
+        sa.Column("head_sha", sa.Text(), nullable=True),
+        sa.Column("base_ref", sa.Text(), nullable=True),
+        sa.Column("base_sha", sa.Text(), nullable=True),
+        sa.Column("requested_by", sa.Text(), nullable=True),
+        sa.Column("request_url", sa.Text(), nullable=True),
+        sa.Column("state", sa.String(40), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("waived", sa.Boolean(), nullable=False),
+        sa.Column("flaky", sa.Boolean(), nullable=False),
+        sa.Column("failures_before", sa.BigInteger(), nullable=False),
+        sa.Column("failed_tests", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("started_at", sa.DateTime(), nullable=True),
+        sa.Column("ended_at", sa.DateTime(), nullable=True),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", "run", name="pk_runs"),
+    )
+    op.create_index("runs_by_id", "runs", ["run"], unique=True)
+    op.create_index("runs_by_job", "runs", ["kind", "job", "created_at"])
+    op.create_table(
         "tasks",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("pool", sa.Text(), nullable=False),
@@ -207,6 +246,18 @@ def upgrade() -> None:
         ["pool", "background", "due"],
         sqlite_where=sa.text("due IS NOT NULL"),
         postgresql_where=sa.text("due IS NOT NULL"),
+    )
+    op.create_table(
+        "testing",
+        sa.Column("author_trusted", sa.Boolean(), nullable=True),
+        sa.Column("ok_revision", sa.BigInteger(), nullable=True),
+        sa.Column("head_sha", sa.Text(), nullable=False),
+        sa.Column("failed_workflows", sa.JSON(), nullable=False),
+        sa.Column("retests", sa.BigInteger(), nullable=False),
+        sa.Column("retesting", sa.Boolean(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", name="pk_testing"),
     )
     op.create_table(
         "timers",

@@ -1,0 +1,93 @@
+"""Changes to a pull request's runs, each with the status that it calls for."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+
+from prowbot.engine import facts
+from prowbot.engine.context import Context, fact
+from prowbot.engine.plan import Save
+from prowbot.model.checks import Status
+from prowbot.model.effects import Effect
+from prowbot.model.runs import JobKind, RunState
+from prowbot.plugins.ci.running import RunProgressed
+from prowbot.plugins.ci.runs import FAILED, Run, newest, next_sequence
+from prowbot.plugins.ci.statuses import states_of, status_of
+
+
+def reported(ctx: Context, run: Run) -> list[Effect]:
+    return [Save(run), *status_of(replace(run, repo=ctx.repo), ctx.config, ctx.public_url)]
+
+
+async def aborted(ctx: Context, why: str, which: Callable[[Run], bool]) -> list[Effect]:
+    effects = []
+    for run in await ctx.records(Run):
+        if not run.state.is_final and which(run):
+            effects += reported(ctx, replace(run, state=RunState.ABORTED, reason=why, ended_at=ctx.now))
+    return effects
+
+
+async def progressed(ctx: Context, progress: RunProgressed) -> list[Effect]:
+    """A run that was aborted stays so, and a run that has been superseded reports nothing."""
+    runs = await ctx.records(Run)
+    old = next((run for run in runs if run.run == progress.run), None)
+    if not old or old.state.is_final:
+        return []
+    run = progress.applied_to(old)
+    is_newest = newest(runs, old.head_sha or "").get(old.context or old.job) is old
+    effects: list[Effect] = reported(ctx, run) if run.state.is_final and is_newest else [Save(run)]
+
+    if run.state is RunState.SUCCESS:
+        same = (
+            each for each in runs if (each.job, each.head_sha, each.base_sha) == (run.job, run.head_sha, run.base_sha)
+        )
+        effects += [
+            Save(replace(each, flaky=True)) for each in same if each.state is RunState.FAILURE and not each.flaky
+        ]
+    return effects
+
+
+async def waived(ctx: Context, contexts: dict[str, str], reason: str) -> list[Effect]:
+    """Records each context as passed, under the name of its job, without running anything."""
+    base_sha = await facts.fresh_base_tip(ctx)
+    runs = await ctx.records(Run)
+    effects = await aborted(ctx, reason, lambda run: run.context in contexts)
+    for sequence, (context, job) in enumerate(contexts.items(), next_sequence(runs)):
+        run = Run(
+            run=str(uuid.uuid4()),
+            sequence=sequence,
+            job=job,
+            kind=JobKind.PRESUBMIT,
+            context=context,
+            required=any(each.required for each in runs if each.context == context),
+            head_sha=ctx.pull.head_sha,
+            base_ref=ctx.pull.base_ref,
+            base_sha=base_sha,
+            requested_by=ctx.actor,
+            request_url=ctx.origin.url,
+            state=RunState.SUCCESS,
+            reason=reason,
+            waived=True,
+            created_at=ctx.now,
+            ended_at=ctx.now,
+        )
+        effects += reported(ctx, run)
+    return effects
+
+
+async def context_states(ctx: Context) -> dict[str, str]:
+    reporting = [run for run in await ctx.records(Run) if run.context]
+    return states_of(await _statuses(ctx, ctx.pull.head_sha), reporting, ctx.pull.head_sha)
+
+
+async def failures(ctx: Context) -> list[Run]:
+    """On the head. A failure counts until its rerun has ended."""
+    ended = (run for run in await ctx.records(Run) if run.context and run.state in (*FAILED, RunState.SUCCESS))
+    return sorted(
+        (run for run in newest(ended, ctx.pull.head_sha).values() if run.state in FAILED), key=lambda run: run.job
+    )
+
+
+@fact
+async def _statuses(ctx: Context, sha: str) -> tuple[Status, ...]:
+    return await ctx.github.checks.statuses(sha)

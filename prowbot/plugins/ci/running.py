@@ -1,0 +1,172 @@
+"""Queues a run, and sees it through on its runner."""
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+import structlog
+
+from prowbot.config import Config
+from prowbot.config.jobs import Job
+from prowbot.engine.errands import Crew, Errand, ItemErrand, Keep, Send, Start, Tell, Tiding, Tidings, Workshop
+from prowbot.model.errors import Refused, Unavailable
+from prowbot.model.events import Event
+from prowbot.model.items import ItemRef
+from prowbot.model.runs import Checkout, Ending, JobKind, RunSpec, RunState
+from prowbot.plugins.ci.runs import NO_ITEM, Run, find_run
+from prowbot.plugins.ci.statuses import status_of
+from prowbot.runners.options import RUNNERS
+from prowbot.runners.output import StoredOutput
+
+log = structlog.get_logger()
+
+MAX_INTERRUPTIONS = 3  # of a local run, which may be what brings the process down
+ABORT_POLL_SECONDS = 0.5  # any replica can abort a run, so its row is the signal
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DoRun(ItemErrand):
+    spec: RunSpec
+    slot: str
+
+    @property
+    def lane(self) -> str:
+        return self.slot
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunLocally(DoRun):
+    crew = Crew("local", lambda config: config.options(RUNNERS, "*").local.max_parallel, is_slow=True)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunOnKubernetes(DoRun):
+    crew = Crew("kubernetes", lambda config: config.options(RUNNERS, "*").kubernetes.max_parallel, is_slow=True)
+
+
+@dataclass(frozen=True, slots=True)
+class ReleaseRun(Errand):
+    spec: RunSpec
+
+    crew = Crew("kubernetes clean-up", size=4)
+
+    @property
+    def lane(self) -> str:
+        return self.spec.id
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunProgressed(Event):
+    run: str
+    state: RunState
+    at: datetime
+    reason: str = ""
+    failed_tests: tuple[str, ...] = ()
+
+    def applied_to(self, run: Run) -> Run:
+        if not self.state.is_final:
+            return replace(run, state=self.state, started_at=self.at)
+        return replace(
+            run, state=self.state, reason=self.reason, ended_at=self.at, failed_tests=list(self.failed_tests)
+        )
+
+
+def new_run(
+    job: Job, ref: ItemRef, checkout: Checkout | None, config: Config, now: datetime, web_url: str
+) -> tuple[Run, Start]:
+    key = uuid.uuid4()
+    build_id = f"{int(now.timestamp())}{key.int % 10**9:09}"
+    # Lanes run one errand at a time on all replicas together, so a job's lanes are its limit.
+    slot = f"{job.name} {key.int % job.max_concurrency}" if job.max_concurrency else str(key)
+    is_central = job.kind is JobKind.PERIODIC or job in config.jobs.presubmits(ref.repo) + config.jobs.postsubmits(
+        ref.repo
+    )
+    runner = config.options(RUNNERS, "*").runner_for(ref.repo, job.name if is_central else None)
+    kind = RunLocally if runner == "local" else RunOnKubernetes
+
+    run = Run(
+        repo=ref.repo,
+        number=ref.number,
+        run=str(key),
+        job=job.name,
+        kind=job.kind,
+        context=None if job.skip_report or not checkout else job.context,
+        required=job.kind is JobKind.PRESUBMIT and job.required,
+        rerun_command=job.rerun_command,
+        head_sha=(checkout.pulls[0].sha if checkout.pulls else checkout.base_sha) if checkout else None,
+        base_ref=checkout.base_ref if checkout else None,
+        base_sha=checkout.base_sha if checkout else None,
+        created_at=now,
+    )
+    return run, Start(kind(ref=ref, spec=job.spec(str(key), build_id, checkout, web_url), slot=slot))
+
+
+async def do_run(shop: Workshop, errand: RunLocally | RunOnKubernetes) -> Tidings:
+    run = await shop.query(partial(find_run, run=errand.spec.id))
+    if run and not run.state.is_final:
+        started = RunProgressed(run=run.run, state=RunState.RUNNING, at=run.started_at or shop.now)
+        await shop.tell_now(*_progress(shop, errand.ref, run, started))
+        for tiding in _progress(shop, errand.ref, started.applied_to(run), await _see_through(shop, errand)):
+            yield tiding
+    if isinstance(errand, RunOnKubernetes):
+        yield Start(ReleaseRun(errand.spec))
+
+
+async def release_run(shop: Workshop, errand: ReleaseRun) -> Tidings:
+    await shop.services.runners["kubernetes"].release(errand.spec)
+    return
+    yield
+
+
+async def _see_through(shop: Workshop, errand: DoRun) -> RunProgressed:
+    is_local, run = isinstance(errand, RunLocally), errand.spec.id
+    if is_local and shop.interruptions >= MAX_INTERRUPTIONS:
+        return RunProgressed(run=run, state=RunState.ERROR, at=shop.now, reason="The bot kept stopping while it ran.")
+
+    runner = shop.services.runners["local" if is_local else "kubernetes"]
+    async with (
+        StoredOutput(shop.services.database, shop.services.clock, run) as output,
+        _abort_signal(shop, run) as abort,
+    ):
+        try:
+            ending = await runner.run(errand.spec, output, abort)
+        except Unavailable:
+            raise
+        except Refused as refusal:
+            ending = Ending(RunState.ERROR, str(refusal))
+        except Exception as error:  # a status must not stay pending for a fault of ours
+            log.exception("a runner failed")
+            ending = Ending(RunState.ERROR, f"Internal error ({type(error).__name__}).")
+    reason = output.masked(ending.reason).replace("\0", "")
+    return RunProgressed(run=run, state=ending.state, at=shop.now, reason=reason, failed_tests=output.failed_tests)
+
+
+@contextlib.asynccontextmanager
+async def _abort_signal(shop: Workshop, run: str) -> AsyncIterator[asyncio.Event]:
+    abort = asyncio.Event()
+
+    async def watch() -> None:
+        while not abort.is_set():
+            await asyncio.sleep(ABORT_POLL_SECONDS)
+            with contextlib.suppress(Unavailable):
+                row = await shop.query(partial(find_run, run=run))
+                if not row or row.state is RunState.ABORTED:
+                    abort.set()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        yield abort
+    finally:
+        watcher.cancel()
+
+
+def _progress(shop: Workshop, ref: ItemRef, run: Run, progress: RunProgressed) -> list[Tiding]:
+    if ref.number != NO_ITEM:
+        return [Tell(ref, progress)]
+    run = progress.applied_to(run)
+    statuses = status_of(run, shop.config, shop.services.public_url) if run.state.is_final else []
+    return [Keep(ref, run), *(Send(ref, status) for status in statuses)]

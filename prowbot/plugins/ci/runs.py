@@ -1,0 +1,69 @@
+"""One row for each run of a job. A pull request's lane owns its rows; those of other runs are their workers' own."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, func, select
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.records import Record
+from prowbot.model.runs import JobKind, RunState
+
+NO_ITEM = 0  # the number under which postsubmits and periodics are kept; a periodic's repository is ""
+FAILED = (RunState.FAILURE, RunState.ERROR)
+
+
+class Run(Record, kw_only=True):
+    __tablename__ = "runs"
+    __table_args__ = (
+        PrimaryKeyConstraint("repo", "number", "run"),
+        Index("runs_by_id", "run", unique=True),
+        Index("runs_by_job", "kind", "job", "created_at"),
+    )
+
+    run: Mapped[str]  # a random UUID, which is also the key to its page
+    sequence: Mapped[int] = mapped_column(default=0)  # its place among the pull request's runs
+    job: Mapped[str]
+    kind: Mapped[JobKind]
+    context: Mapped[str | None]  # None if it reports no status
+    required: Mapped[bool] = mapped_column(default=False)
+    rerun_command: Mapped[str] = mapped_column(default="")
+
+    head_sha: Mapped[str | None]
+    base_ref: Mapped[str | None] = mapped_column(default=None)
+    base_sha: Mapped[str | None] = mapped_column(default=None)
+    requested_by: Mapped[str | None] = mapped_column(default=None)
+    request_url: Mapped[str | None] = mapped_column(default=None)
+
+    state: Mapped[RunState] = mapped_column(default=RunState.QUEUED)
+    reason: Mapped[str] = mapped_column(default="")
+    waived: Mapped[bool] = mapped_column(default=False)  # by `/skip` or `/override`: nothing ran
+    flaky: Mapped[bool] = mapped_column(default=False)  # it failed, and a later run of the same commits passed
+    failures_before: Mapped[int] = mapped_column(default=0)  # in a row, of a periodic
+    failed_tests: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+
+    created_at: Mapped[datetime]
+    started_at: Mapped[datetime | None] = mapped_column(default=None)
+    ended_at: Mapped[datetime | None] = mapped_column(default=None)
+
+
+def newest(runs: Iterable[Run], head_sha: str) -> dict[str, Run]:
+    """The newest run on a commit, for each context or, where a job reports none, for that job."""
+    ordered = sorted((run for run in runs if run.head_sha == head_sha), key=lambda run: run.sequence)
+    return {run.context or run.job: run for run in ordered}
+
+
+def next_sequence(runs: Iterable[Run]) -> int:
+    return 1 + max((run.sequence for run in runs), default=0)
+
+
+def find_run(connection: Connection, run: str) -> Run | None:
+    row = connection.execute(select(Run).where(Run.run == run)).first()
+    return Run(**row._asdict()) if row else None
+
+
+def last_periodics(connection: Connection) -> dict[str, Run]:
+    is_periodic = Run.kind == JobKind.PERIODIC
+    last = select(Run.job, func.max(Run.created_at).label("at")).where(is_periodic).group_by(Run.job).subquery()
+    query = select(Run).join(last, (Run.job == last.c.job) & (Run.created_at == last.c.at)).where(is_periodic)
+    return {row.job: Run(**row._asdict()) for row in connection.execute(query)}

@@ -1,0 +1,100 @@
+"""Starts the jobs that belong to no pull request: postsubmits on a push, and periodics when they are due."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+
+import structlog
+
+from prowbot.config import Config
+from prowbot.config.jobs import Job, LastRun
+from prowbot.engine.errands import Crew, Errand, Keep, Send, Tiding, Tidings, Workshop
+from prowbot.model.effects import SetStatus
+from prowbot.model.items import ItemRef
+from prowbot.model.notices import PushNotice
+from prowbot.model.runs import Checkout
+from prowbot.plugins.ci.running import new_run
+from prowbot.plugins.ci.runs import FAILED, NO_ITEM, last_periodics
+from prowbot.plugins.ci.statuses import description, status_of
+from prowbot.plugins.mirroring import open_mirror
+from prowbot.plugins.trigger.preparing import PREPARING, jobs_at
+from prowbot.runners.output import prune_output
+
+log = structlog.get_logger()
+
+TICK = timedelta(seconds=15)
+CRON_WINDOW = timedelta(minutes=2)  # a tick that is older than this was missed, and is dropped
+KEEP_OUTPUT = timedelta(days=30)
+SCHEDULER = Crew("job schedules", size=1)
+
+
+@dataclass(frozen=True, slots=True)
+class PreparePostsubmits(Errand):
+    push: PushNotice
+
+    crew = PREPARING
+
+    @property
+    def lane(self) -> str:
+        return self.push.repo
+
+
+@dataclass(frozen=True, slots=True)
+class StartPeriodics(Errand):
+    """One lane for all replicas, so that each periodic fires once."""
+
+    crew = SCHEDULER
+
+
+@dataclass(frozen=True, slots=True)
+class PruneOutput(Errand):
+    crew = SCHEDULER
+
+
+def after_push(config: Config, push: PushNotice) -> Errand | None:
+    has_jobs = config.jobs.postsubmits(push.repo) or config.jobs.reads_in_repo(push.repo)
+    return PreparePostsubmits(push) if has_jobs and push.tip else None
+
+
+async def start_postsubmits(shop: Workshop, errand: PreparePostsubmits) -> Tidings:
+    push, jobs = errand.push, shop.config.jobs.postsubmits(errand.push.repo)
+    ref = ItemRef(push.repo, NO_ITEM)
+    assert push.tip
+    if shop.config.jobs.reads_in_repo(push.repo):
+        async with open_mirror(shop, push.repo) as mirror:
+            defined = await jobs_at(shop, mirror, push.repo, push.tip)
+        jobs = defined.postsubmits
+        if defined.problems:
+            yield Send(ref, SetStatus(push.tip, "prowbot/config", "error", description(str(defined.problems[0]), None)))
+
+    checkout = Checkout(repo=push.repo, base_ref=push.branch, base_sha=push.tip, is_tag=push.is_tag)
+    for job in jobs:
+        if job.runs_on(push.branch) and job.is_automatic(push.paths):
+            for tiding in _start(shop, job, ref, checkout):
+                yield tiding
+
+
+async def start_periodics(shop: Workshop, errand: StartPeriodics) -> Tidings:
+    last_runs = await shop.query(last_periodics)
+    for job in shop.config.jobs.periodics:
+        run = last_runs.get(job.name)
+        failures = run.failures_before + 1 if run and run.state in FAILED else 0
+        last = LastRun(started_at=run.created_at, ended_at=run.ended_at, failures=failures) if run else None
+        if job.is_due(shop.now, last, CRON_WINDOW):
+            for tiding in _start(shop, job, ItemRef("", NO_ITEM), None, failures):
+                yield tiding
+
+
+async def prune(shop: Workshop, errand: PruneOutput) -> Tidings:
+    await shop.services.database.write(partial(prune_output, before=shop.now - KEEP_OUTPUT))
+    return
+    yield
+
+
+def _start(shop: Workshop, job: Job, ref: ItemRef, checkout: Checkout | None, failures: int = 0) -> Iterator[Tiding]:
+    run, errand = new_run(job, ref, checkout, shop.config, shop.now, shop.services.github.web_url)
+    log.info(f"starting {job.name}", url=f"{shop.services.public_url}/runs/{run.run}")  # a periodic has no other link
+    yield Keep(ref, replace(run, failures_before=failures))
+    yield from (Send(ref, status) for status in status_of(run, shop.config, shop.services.public_url))
+    yield errand

@@ -1,0 +1,137 @@
+"""The slow part of starting jobs: merging the pull request onto its base, reading its config, and choosing."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from prowbot.config.jobs import InRepo, Job
+from prowbot.engine.errands import Crew, ItemErrand, Tell, Tidings, Workshop
+from prowbot.formats.problems import Problem
+from prowbot.git import Mirror
+from prowbot.model.errors import Refused
+from prowbot.model.events import Event
+from prowbot.model.markdown import code, code_listing
+from prowbot.plugins.ci.runs import Run
+from prowbot.plugins.ci.statuses import states_of
+from prowbot.plugins.mirroring import open_mirror
+from prowbot.plugins.trigger.selection import Wish, select
+
+PREPARING = Crew("job planning", size=4)
+MAX_CONFIG_FILES = 200
+MAX_CONFIG_BYTES = 4 << 20
+
+
+class Workflows(StrEnum):
+    """What to do with the head's GitHub Actions runs."""
+
+    RERUN = "rerun"
+    APPROVE = "approve"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PrepareRuns(ItemErrand):
+    head_sha: str
+    base_ref: str
+    revision: int
+    wish: Wish
+    names: tuple[str, ...] = ()
+    workflows: Workflows | None = None
+    asked_by: str | None = None
+    url: str | None = None
+    wants_answer: bool = False  # a command, which must not be met with silence
+    is_retest: bool = False  # by the retester
+
+    crew = PREPARING
+
+    @property
+    def lane(self) -> str:
+        return str(self.ref)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunsPrepared(Event):
+    request: PrepareRuns
+    base_sha: str | None = None
+    jobs: tuple[Job, ...] = ()
+    workflows: tuple[str, ...] = ()  # those that were rerun or approved
+    answers: tuple[str, ...] = ()
+    obstacle: str | None = None  # about the pull request itself, so it stands until the next push
+
+
+async def prepare(shop: Workshop, errand: PrepareRuns) -> Tidings:
+    result = RunsPrepared(request=errand)
+    jobs = shop.config.jobs
+    if jobs.presubmits(errand.ref.repo) or jobs.reads_in_repo(errand.ref.repo):
+        result = await _choose_jobs(shop, errand)
+    elif errand.wish in (Wish.LIST, Wish.NAMED):
+        result = replace(result, answers=("this repository has no jobs.",))
+    if errand.workflows:
+        result = await _nudge_workflows(shop, result)
+    yield Tell(errand.ref, result)
+
+
+async def jobs_at(shop: Workshop, mirror: Mirror, repo: str, commit: str) -> InRepo:
+    """The central jobs, with the repository's own where those are switched on."""
+    jobs = shop.config.jobs
+    if not jobs.reads_in_repo(repo):
+        return jobs.with_in_repo(repo, {})
+    try:
+        files = await mirror.read_files(
+            commit, ".prow.yaml", ".prow", max_files=MAX_CONFIG_FILES, max_bytes=MAX_CONFIG_BYTES
+        )
+    except Refused as refusal:
+        return replace(jobs.with_in_repo(repo, {}), problems=(Problem(".prow", None, str(refusal)),))
+    return await asyncio.to_thread(jobs.with_in_repo, repo, files)
+
+
+async def _choose_jobs(shop: Workshop, errand: PrepareRuns) -> RunsPrepared:
+    repo, head = errand.ref.repo, errand.head_sha
+    async with open_mirror(shop, repo) as mirror:
+        base = await mirror.fetch_branch(errand.base_ref)
+        await mirror.fetch_pull(errand.ref.number)
+        if not base:
+            return RunsPrepared(request=errand, obstacle=f"No job ran, because {code(errand.base_ref)} is gone.")
+        merge = await mirror.merge(base, head)
+        if not merge.commit and errand.wish is not Wish.LIST:
+            where = f"{code(errand.base_ref)} in {code_listing(merge.conflicts)}"
+            return RunsPrepared(request=errand, obstacle=f"No job ran, because this conflicts with {where}. Rebase it.")
+        defined = await jobs_at(shop, mirror, repo, merge.commit or base)
+        files = await mirror.changed_files(base, head)
+
+    states: dict[str, str] = {}
+    if errand.wish in (Wish.FAILED, Wish.FAILED_REQUIRED):
+        states = states_of(await shop.reader(repo).checks.statuses(head), await shop.records(Run, errand.ref), head)
+    paths = {path for file in files for path in (file.path, file.previous_path) if path}
+    candidates = [job for job in defined.presubmits if job.runs_on(errand.base_ref)]
+    selection = select(errand.wish, errand.names, candidates, paths, states)
+
+    faults = "".join(f"\n- {code(str(problem), 300)}" for problem in defined.problems[:20])
+    return RunsPrepared(
+        request=errand,
+        base_sha=base,
+        jobs=selection.jobs,
+        answers=(selection.answer,) if selection.answer else (),
+        obstacle=f"The repository's own jobs did not run, because their config is broken:\n{faults}"
+        if faults
+        else None,
+    )
+
+
+async def _nudge_workflows(shop: Workshop, result: RunsPrepared) -> RunsPrepared:
+    """Repeating this is safe: a run that has been nudged is neither failed nor waiting any more."""
+    errand = result.request
+    writer, rerun = shop.writer(errand.ref.repo), errand.workflows is Workflows.RERUN
+    nudged, answers = [], list(result.answers)
+    try:
+        runs = await shop.reader(errand.ref.repo).checks.workflow_runs(errand.head_sha)
+    except Refused as refusal:
+        return replace(result, answers=(*answers, f"I could not read the GitHub Actions runs: {code(str(refusal))}."))
+
+    for run in runs:
+        if run.failed if rerun else run.awaits_approval:
+            try:
+                await (writer.rerun_failed_jobs(run.id) if rerun else writer.approve_run(run.id))
+                nudged.append(run.name)
+            except Refused as refusal:
+                answers.append(f"I could not {errand.workflows} the workflow {code(run.name)}: {code(str(refusal))}.")
+    return replace(result, workflows=tuple(nudged), answers=tuple(answers))

@@ -1,0 +1,31 @@
+"""The one comment that lists a pull request's failed jobs."""
+
+from functools import partial
+from urllib.parse import quote
+
+from prowbot.config import names_repo
+from prowbot.engine.access import OPEN_PULL_REQUESTS
+from prowbot.engine.context import Context
+from prowbot.engine.plugin import Effects
+from prowbot.engine.wording import render
+from prowbot.model.effects import SetComment
+from prowbot.plugins.ci.results import failures
+from prowbot.plugins.ci.statuses import REPORTER, run_url
+from prowbot.plugins.trigger.declaration import plugin
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def report(ctx: Context) -> Effects:
+    failed = [] if names_repo(ctx.options(REPORTER).no_comment_repos, ctx.repo) else await failures(ctx)
+    if not failed:
+        yield SetComment("tests", None)
+        return
+    body = render(
+        "prowbot.plugins.trigger",
+        "report.md",
+        failed=failed,
+        author=ctx.item.author,
+        url_of=partial(run_url, ctx.public_url),
+        authors_pulls=f"{ctx.web_url}/pulls?q={quote(f'is:pr is:open author:{ctx.item.author}')}",
+    )
+    yield SetComment("tests", body)

@@ -1,0 +1,29 @@
+"""The `runners` section of prowbot.yaml: where each job runs."""
+
+from typing import Literal
+
+from prowbot.config import Options, Shared, for_repo
+from prowbot.runners.kubernetes import KubernetesOptions
+from prowbot.runners.local import LocalOptions
+
+RunnerName = Literal["local", "kubernetes"]
+
+
+class RunnerOptions(Options):
+    default: RunnerName = "local"
+    """`local` or `kubernetes`."""
+    repos: dict[str, RunnerName] = {}
+    """Another runner, by `ORG` or `ORG/REPO`."""
+    jobs: dict[str, RunnerName] = {}
+    """Another runner, by the name of a job in the config folder. This comes first."""
+    local: LocalOptions = LocalOptions()
+    """The runner that needs no cluster."""
+    kubernetes: KubernetesOptions = KubernetesOptions()
+    """The runner that makes a Kubernetes Job of each run."""
+
+    def runner_for(self, repo: str, job: str | None) -> RunnerName:
+        """`job` is None for one that a repository defines itself, which could take any name to get its runner."""
+        return self.jobs.get(job or "") or [self.default, *for_repo(self.repos, repo)][-1]
+
+
+RUNNERS = Shared("runners", RunnerOptions, file="prowbot.yaml")
