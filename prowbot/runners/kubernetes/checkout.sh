@@ -3,8 +3,6 @@
 set -eu
 
 export GIT_TERMINAL_PROMPT=0
-export GIT_AUTHOR_NAME=prowbot GIT_AUTHOR_EMAIL=prowbot@localhost
-export GIT_COMMITTER_NAME=prowbot GIT_COMMITTER_EMAIL=prowbot@localhost
 
 if [ -n "$1" ]; then
     # For the one origin, since a job or a submodule may name any host. Nothing of it stays in the checkout.
@@ -25,6 +23,8 @@ while [ $# -gt 0 ]; do
     mkdir -p "$folder"
     cd "$folder"
     git init --quiet
+    git config user.name prowbot
+    git config user.email prowbot@localhost
     fetch -- "$url" "${sha:-$ref}"
     base=$(git rev-parse --verify 'FETCH_HEAD^{commit}')
     if [ -z "$depth" ]; then
@@ -48,7 +48,7 @@ while [ $# -gt 0 ]; do
             fetch --unshallow -- "$url" "$base" "$head"
         fi
         GIT_AUTHOR_DATE="@$moment +0000" GIT_COMMITTER_DATE="@$moment +0000" \
-            git merge --quiet --no-ff --message "Merge pull request #$number" "$head" || exit 3
+            git merge --quiet --no-ff --message "Merge commit '$head'" "$head" || exit 3
     done
 
     if [ -n "$submodules" ] && [ -f .gitmodules ]; then

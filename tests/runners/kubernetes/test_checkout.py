@@ -70,6 +70,9 @@ def test_pull_requests_are_merged_into_the_pinned_base_reproducibly(origin, chec
     assert git(work, "rev-parse", "HEAD~2", "HEAD~^2", "HEAD^2").split() == [base, pulls[0].sha, pulls[1].sha]
     times = [int(each) for each in git(work, "log", "--first-parent", "-3", "--format=%ct").split()]
     assert times == [times[2] + 2, times[2] + 1, times[2]]
+    assert (
+        git(work, "log", "-1", "--format=%cn <%ce> %B") == f"prowbot <prowbot@localhost> Merge commit '{pulls[1].sha}'"
+    )
     assert git(work, "rev-parse", "HEAD") == git(again, "rev-parse", "HEAD")
     assert (git(work, "branch", "--show-current"), git(work, "remote"), git(work, "status", "-s")) == ("main", "", "")
 
