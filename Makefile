@@ -12,12 +12,14 @@ demo: .venv/installed
 	$(BIN)/prowbot demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/owners_verdict.py
 	$(BIN)/python benchmarks/large_repository.py
 	$(BIN)/python benchmarks/bug_sweep.py
+	$(BIN)/python benchmarks/pick.py
+	$(BIN)/python benchmarks/busy_jobs.py
 	$(BIN)/python benchmarks/restart.py
 
 lint: .venv/installed-dev

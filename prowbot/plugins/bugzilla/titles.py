@@ -2,8 +2,9 @@
 
 import re
 
+from prowbot.plugins.cherrypicker.texts import MARKER
+
 _BUG = re.compile(r"\b(bug\s+)0*([0-9]{1,18}):", re.IGNORECASE)
-_PARENT = re.compile(r"This is an automated cherry-pick of #([0-9]{1,9})\b")
 
 
 def bug_in(title: str) -> str | None:
@@ -16,5 +17,5 @@ def with_bug(title: str, bug: str) -> str:
 
 
 def parent_in(description: str) -> int | None:
-    found = _PARENT.search(description)
+    found = MARKER.search(description)
     return int(found[1]) if found else None

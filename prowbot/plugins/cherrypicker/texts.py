@@ -13,7 +13,7 @@ MAX_TITLE = 256  # GitHub's
 MAX_NOTE = 20_000
 MAX_PARENTS = 20
 
-_MARKER = re.compile(r"This is an automated cherry-pick of #([0-9]{1,9})\b")
+MARKER = re.compile(r"This is an automated cherry-pick of #([0-9]{1,9})\b")
 _BY_SCRIPT = re.compile(r"Automated cherry[ -]pick of (#.*)", re.IGNORECASE)
 _WORK_BRANCH = re.compile(r"\Acherry-pick-([0-9]{1,9})-to-")
 _NOTE = re.compile(
@@ -25,7 +25,7 @@ _NOTE = re.compile(
 def parents_of(item: Item) -> list[int]:
     """By our marker or branch name, or by Kubernetes' title: "Automated cherry pick of #1: Fix #2: Test"."""
     assert item.pull
-    if found := _MARKER.search(item.body) or _WORK_BRANCH.search(item.pull.head_ref):
+    if found := MARKER.search(item.body) or _WORK_BRANCH.search(item.pull.head_ref):
         numbers = [int(found[1])]
     elif listed := _BY_SCRIPT.search(item.title):
         named = re.findall(r"#([0-9]{1,9}):", listed[1]) or re.findall(r"#([0-9]{1,9})\b", listed[1])

@@ -6,6 +6,7 @@ from http import HTTPStatus
 
 from prowbot.engine.errands import Tell, Tidings, Workshop
 from prowbot.engine.markers import is_marked, mark
+from prowbot.engine.mirroring import remote_of
 from prowbot.engine.wording import render
 from prowbot.git import Conflict, Empty, Identity, Mirror
 from prowbot.model.errors import Refused, Unavailable
@@ -15,7 +16,7 @@ from prowbot.plugins.cherrypicker.errands import MakePick, PickErrand, PickProgr
 from prowbot.plugins.cherrypicker.options import OPTIONS
 from prowbot.plugins.cherrypicker.picks import WANTED, Pick, Stage, work_branch
 from prowbot.plugins.cherrypicker.texts import CONFLICT_LABEL, commands_for, description_for, title_for
-from prowbot.plugins.mirroring import committer, open_mirror, remote_of
+from prowbot.plugins.mirroring import committer, open_mirror
 
 MAX_CONFLICTS = 100  # that are named
 
@@ -114,7 +115,7 @@ class Backport:
 
     async def _push(self, mirror: Mirror, commit: str, target: str, identity: Identity, home: str) -> str | None:
         """Replaces what a crashed or closed attempt of ours left, and nothing else."""
-        remote = await remote_of(self._shop, home)
+        remote = await remote_of(self._shop.services.github, home)
         try:
             there = await mirror.fetch_branch(self._branch, remote)
         except Refused as refusal:

@@ -26,7 +26,7 @@ async def load_credentials(kubeconfig: str | None, context: str) -> Credentials:
     try:
         from kr8s._auth import KubeAuth
     except ImportError:
-        raise CannotRun("the Kubernetes runner is not installed: pip install 'prowbot[kubernetes]'") from None
+        raise CannotRun("prowbot was installed without its `kubernetes` extra") from None
 
     in_cluster = context == IN_CLUSTER
     if not in_cluster and not kubeconfig:

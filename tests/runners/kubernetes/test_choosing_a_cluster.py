@@ -71,7 +71,7 @@ async def test_no_cluster_is_mapped_by_default():
 async def test_without_the_extra_a_run_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "kr8s._auth", None)
 
-    assert "prowbot[kubernetes]" in await reason(run_spec(), clusters={"default": "prod"}, kubeconfig="config")
+    assert "`kubernetes` extra" in await reason(run_spec(), clusters={"default": "prod"}, kubeconfig="config")
 
 
 def test_importing_the_runner_needs_no_extra(pytestconfig):
