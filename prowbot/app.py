@@ -26,7 +26,7 @@ from prowbot.engine.plugin import Plugin
 from prowbot.engine.queue import Pool, Runner
 from prowbot.engine.queue.identity import lease_owner
 from prowbot.engine.services import Services
-from prowbot.engine.work import EVENTS, UPKEEP, WRITES
+from prowbot.engine.work import EVENTS, STATUSES, UPKEEP, WRITES
 from prowbot.git import Mirrors
 from prowbot.github import AppKey, GitHub, Token
 from prowbot.model.clock import Clock
@@ -132,6 +132,7 @@ def _pools(services: Services, catalog: Catalog) -> list[Pool]:
     return [
         Pool(EVENTS, 32, dispatcher.handle, dispatcher.give_up),
         Pool(WRITES, 24, partial(apply, services)),
+        Pool(STATUSES, 4, partial(apply, services)),
         Pool(UPKEEP, 1, partial(upkeep.prune, services)),
     ]
 

@@ -10,6 +10,7 @@ from prowbot.model.stored import Stored, Tagged, to_json
 
 EVENTS = "events"
 WRITES = "writes"
+STATUSES = "statuses"  # one push can call for hundreds, which must not stand in front of a command's label
 UPKEEP = "upkeep"
 
 
@@ -47,4 +48,5 @@ class Flush(Stored):
 
     def task(self) -> NewTask:
         # Never background work: waiting for the budget would hold up people's commands on the same channel.
-        return NewTask(WRITES, f"{self.ref} {self.channel}", to_json(self))
+        pool = STATUSES if self.channel.startswith("status:") else WRITES
+        return NewTask(pool, f"{self.ref} {self.channel}", to_json(self))
