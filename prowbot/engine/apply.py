@@ -23,8 +23,10 @@ from prowbot.model.effects import (
     React,
     SetAssignee,
     SetComment,
+    SetDescription,
     SetLabel,
     SetMember,
+    SetMilestone,
     SetOpen,
     SetReviewer,
     SetStatus,
@@ -100,6 +102,10 @@ class Sender:
                     written = await self._writer.set_state(self._number, state.is_pull, state.open, reason)
                 case SetTitle(title):
                     written = await self._writer.set_title(self._number, title)
+                case SetDescription(body):
+                    written = await self._writer.set_description(self._number, body)
+                case SetMilestone(number=milestone):
+                    written = await self._writer.set_milestone(self._number, milestone)
                 case SetStatus(sha, context, state_name, description, url):
                     written = await self._writer.set_status(sha, context, state_name, description, url)
                 case PassCheckRun(sha, name, summary):

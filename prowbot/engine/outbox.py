@@ -18,6 +18,7 @@ from prowbot.model.effects import (
     React,
     SetAssignee,
     SetComment,
+    SetDescription,
     SetLabel,
     SetOpen,
     SetReviewer,
@@ -107,6 +108,8 @@ def done_by_hand(notice: ItemNotice) -> Write | None:
         return SetLabel(notice.label, notice.action is Action.LABELED, because=because)
     if notice.previous_title is not None:
         return SetTitle(notice.item.title, because=because)
+    if notice.action is Action.EDITED and notice.previous_body is not None:
+        return SetDescription(notice.item.body, because=because)
     if notice.person and notice.action is Action.ASSIGNEES_CHANGED:
         return SetAssignee(notice.person, notice.person in notice.item.assignees, because=because)
     if notice.person and notice.item.pull and notice.action is Action.REVIEWERS_CHANGED:

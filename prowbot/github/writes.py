@@ -73,6 +73,16 @@ class Writer:
     async def set_title(self, number: int, title: str) -> Written:
         return await self._write(Request("PATCH", self._path("issues", number), {"title": title}))
 
+    async def set_description(self, number: int, body: str) -> Written:
+        return await self._write(Request("PATCH", self._path("issues", number), {"body": body}))
+
+    async def set_milestone(self, number: int, milestone: int | None) -> Written:
+        return await self._write(Request("PATCH", self._path("issues", number), {"milestone": milestone}))
+
+    async def delete_branch(self, branch: str) -> Written:
+        """Refused, with status 422, if it is protected or gone."""
+        return await self._write(Request("DELETE", self._path("git", "refs", "heads", *branch.split("/"))))
+
     async def open_pull(self, *, head_repo: str, head: str, base: str, title: str, body: str, draft: bool) -> Item:
         fields: dict[str, object] = {"head": head, "base": base, "title": title, "body": body, "draft": draft}
         if head_repo != self._session.repo:

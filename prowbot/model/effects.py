@@ -138,6 +138,39 @@ class SetTitle(Write):
 
 
 @dataclass(frozen=True, slots=True)
+class SetDescription(Write):
+    body: str
+
+    @property
+    def target(self) -> str:
+        return "description"
+
+    def applied_to(self, item: Item) -> Item:
+        return replace(item, body=self.body)
+
+    def describe(self) -> str:
+        return "edit the description"
+
+
+@dataclass(frozen=True, slots=True)
+class SetMilestone(Write):
+    """None for both clears it."""
+
+    title: str | None
+    number: int | None = field(compare=False)
+
+    @property
+    def target(self) -> str:
+        return "milestone"
+
+    def applied_to(self, item: Item) -> Item:
+        return replace(item, milestone=self.title)
+
+    def describe(self) -> str:
+        return f"set the milestone to {code(self.title)}" if self.title else "clear the milestone"
+
+
+@dataclass(frozen=True, slots=True)
 class SetComment(Write):
     """The one comment on a topic: posted once, edited in place, and deleted when `body` is None."""
 
