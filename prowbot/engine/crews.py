@@ -1,6 +1,6 @@
 """Runs plugins' workers on the queue, and carries what they have to tell into the items' lanes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from prowbot.engine.catalog import Catalog
@@ -36,7 +36,9 @@ class Crews:
         return outcome_of([tiding async for tiding in tidings], task)
 
     async def _give_up(self, task: Task, setback: Setback) -> Outcome:
-        return Outcome(tasks=_tell(task, setback))
+        errand: Errand = from_json(task.payload)
+        outcome = outcome_of(errand.given_up(setback.public_cause), task)
+        return replace(outcome, tasks=[*outcome.tasks, *_tell(task, setback)])
 
     def _delayed(self, task: Task, setback: Setback) -> list[NewTask]:
         return [] if task.background or setback.cause == task.error else _tell(task, setback)

@@ -6,10 +6,11 @@ from datetime import datetime
 from functools import partial
 from typing import ClassVar, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from prowbot.config import Config
 from prowbot.db.records import R, Record, load_records, save_record
+from prowbot.db.tables import TaskRow
 from prowbot.engine import outbox
 from prowbot.engine.outbox import Planned
 from prowbot.engine.queue import NewTask, Outcome, Task, store
@@ -43,6 +44,10 @@ class Errand(Stored):
     def lane(self) -> str:
         """A crew does the errands of one lane in order, one at a time."""
         return ""
+
+    def given_up(self, cause: str) -> Sequence["Tiding"]:
+        """What to do once it has become a dead letter. Where there is no item, nobody else hears of that."""
+        return ()
 
     def task(self, background: bool = False) -> NewTask:
         return NewTask(self.crew.name, f"{self.crew.name} {self.lane}".strip(), to_json(self), background)
@@ -150,8 +155,11 @@ class Workshop:
     async def tell_now(self, *tidings: Tiding) -> None:
         """For progress. What a worker yields takes effect only once it has finished."""
         outcome = outcome_of(tidings, self.task)
+        held = select(TaskRow.id).where(TaskRow.id == self.task.id, TaskRow.claims == self.task.claims)
 
         def commit(connection: Connection) -> None:
+            if not connection.scalar(held.with_for_update()):
+                return  # another process has taken the errand over, and may have got further
             if outcome.record:
                 outcome.record(connection)
             store.enqueue(connection, outcome.tasks, self.now)

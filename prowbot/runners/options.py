@@ -13,7 +13,7 @@ class RunnerOptions(Options):
     default: RunnerName = "local"
     """`local` or `kubernetes`."""
     repos: dict[str, RunnerName] = {}
-    """Another runner, by `ORG` or `ORG/REPO`."""
+    """Another runner, by `ORG` or `ORG/REPO`. A periodic goes by the first of its `extra_refs`."""
     jobs: dict[str, RunnerName] = {}
     """Another runner, by the name of a job in the config folder. This comes first."""
     local: LocalOptions = LocalOptions()

@@ -12,6 +12,7 @@ from prowbot.model.stored import Stored, from_json, to_json
 
 FIELDS = {
     "Adoption": "item revision",
+    "AwaitTurn": "work limit",
     "BackportChanged": "branch pull state author trusted",
     "BackportOpened": "requester labels chain",
     "BugCloned": "serial clone remark",
@@ -28,6 +29,7 @@ FIELDS = {
     "Errand": "",
     "ErrandTrouble": "errand cause given_up",
     "Event": "",
+    "FailRun": "work cause",
     "FilesListed": "",
     "FindMissedEnds": "",
     "FinishBug": "ref bug base_ref serial",
@@ -63,8 +65,10 @@ FIELDS = {
     "RunsPrepared": "request base_sha jobs workflows answers obstacle",
     "SetAssignee": "because name present",
     "SetComment": "because topic body takes_over",
+    "SetDescription": "because body",
     "SetLabel": "because name present",
     "SetMember": "because name present",
+    "SetMilestone": "because title number",
     "SetOpen": "because open is_pull not_planned",
     "SetReviewer": "because name present",
     "SetStatus": "because sha context state description url",

@@ -1,5 +1,6 @@
 """A run's page, log and artifacts. Its random id is the key, and GitHub shows that only to a repository's readers."""
 
+from contextlib import suppress
 from functools import cache, partial
 from urllib.parse import quote
 
@@ -8,8 +9,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from prowbot.db.records import load_records
 from prowbot.engine.services import Services
+from prowbot.model.errors import Unavailable
 from prowbot.model.items import ItemRef
-from prowbot.plugins.ci.runs import NO_ITEM, Run, find_run
+from prowbot.plugins.ci.runs import KEEP_OUTPUT, NO_ITEM, Run, find_run
 from prowbot.runners.output import list_artifacts, read_file
 
 MAX_HISTORY = 500
@@ -34,6 +36,8 @@ async def page(services: Services, request: web.Request) -> web.StreamResponse:
     history = [] if run.number == NO_ITEM else await services.database.read(partial(load_records, model=Run, ref=ref))
     html = _template().render(
         run=run,
+        expired=_has_expired(services, run),
+        days_kept=KEEP_OUTPUT.days,
         pull_url=f"{services.github.web_url}/{run.repo}/pull/{run.number}",
         artifacts=await list_artifacts(services.database, run.run),
         history=sorted(history, key=lambda each: -each.sequence)[:MAX_HISTORY],
@@ -43,6 +47,8 @@ async def page(services: Services, request: web.Request) -> web.StreamResponse:
 
 async def log(services: Services, request: web.Request) -> web.StreamResponse:
     run = await _run(services, request)
+    if _has_expired(services, run):
+        raise web.HTTPGone(text=f"A log is kept for {KEEP_OUTPUT.days} days, and this run is older.")
     return await _stream(services, request, run, "", {"Content-Type": "text/plain; charset=utf-8"})
 
 
@@ -57,17 +63,27 @@ async def artifact(services: Services, request: web.Request) -> web.StreamRespon
 
 
 async def _run(services: Services, request: web.Request) -> Run:
-    run = await services.database.read(partial(find_run, run=request.match_info["run"]))
+    try:
+        run = await services.database.read(partial(find_run, run=request.match_info["run"]))
+    except Unavailable:
+        raise web.HTTPServiceUnavailable(text="The database does not answer. Try again in a moment.") from None
     if run is None:
         raise web.HTTPNotFound(text="There is no such run.")
     return run
+
+
+def _has_expired(services: Services, run: Run) -> bool:
+    return run.ended_at is not None and run.ended_at < services.clock.now() - KEEP_OUTPUT
 
 
 async def _stream(
     services: Services, request: web.Request, run: Run, path: str, headers: dict[str, str]
 ) -> web.StreamResponse:
     response = web.StreamResponse(headers=_HEADERS | headers)
-    await response.prepare(request)
-    async for chunk in read_file(services.database, run.run, path):
-        await response.write(chunk)
+    if request.method == "HEAD":  # aiohttp would send a body all the same
+        return response
+    with suppress(ConnectionError):  # the reader has left
+        await response.prepare(request)
+        async for chunk in read_file(services.database, run.run, path):
+            await response.write(chunk)
     return response

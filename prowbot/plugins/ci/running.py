@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -17,6 +17,7 @@ from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import Checkout, Ending, JobKind, RunSpec, RunState
+from prowbot.model.stored import Tagged
 from prowbot.plugins.ci.runs import NO_ITEM, Run, find_run
 from prowbot.plugins.ci.statuses import status_of
 from prowbot.runners.options import RUNNERS
@@ -26,6 +27,7 @@ log = structlog.get_logger()
 
 MAX_INTERRUPTIONS = 3  # of a local run, which may be what brings the process down
 ABORT_POLL_SECONDS = 0.5  # any replica can abort a run, so its row is the signal
+CLEAN_UP = Crew("job clean-up", size=4)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,6 +38,9 @@ class DoRun(ItemErrand):
     @property
     def lane(self) -> str:
         return self.slot
+
+    def given_up(self, cause: str) -> Sequence[Tiding]:
+        return [Start(FailRun(self, cause))]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,10 +54,41 @@ class RunOnKubernetes(DoRun):
 
 
 @dataclass(frozen=True, slots=True)
+class AwaitTurn(Errand):
+    """For a job with `max_concurrency`. Its runs wait in one lane, in order, for any of its slots."""
+
+    work: Tagged[DoRun]
+    limit: int
+
+    crew = Crew("job queues", size=200, is_slow=True)
+
+    @property
+    def lane(self) -> str:
+        return self.work.slot
+
+    def given_up(self, cause: str) -> Sequence[Tiding]:
+        return self.work.given_up(cause)
+
+
+@dataclass(frozen=True, slots=True)
+class FailRun(Errand):
+    """Ends a run whose own errand was given up."""
+
+    work: Tagged[DoRun]
+    cause: str
+
+    crew = CLEAN_UP
+
+    @property
+    def lane(self) -> str:
+        return self.work.spec.id
+
+
+@dataclass(frozen=True, slots=True)
 class ReleaseRun(Errand):
     spec: RunSpec
 
-    crew = Crew("kubernetes clean-up", size=4)
+    crew = CLEAN_UP
 
     @property
     def lane(self) -> str:
@@ -80,12 +116,9 @@ def new_run(
 ) -> tuple[Run, Start]:
     key = uuid.uuid4()
     build_id = f"{int(now.timestamp())}{key.int % 10**9:09}"
-    # Lanes run one errand at a time on all replicas together, so a job's lanes are its limit.
-    slot = f"{job.name} {key.int % job.max_concurrency}" if job.max_concurrency else str(key)
-    is_central = job.kind is JobKind.PERIODIC or job in config.jobs.presubmits(ref.repo) + config.jobs.postsubmits(
-        ref.repo
-    )
-    runner = config.options(RUNNERS, "*").runner_for(ref.repo, job.name if is_central else None)
+    is_central = _is_central(job, config)
+    home = ref.repo or (job.extra_refs[0].repo if job.extra_refs else "")
+    runner = config.options(RUNNERS, "*").runner_for(home, job.name if is_central else None)
     kind = RunLocally if runner == "local" else RunOnKubernetes
 
     run = Run(
@@ -102,7 +135,18 @@ def new_run(
         base_sha=checkout.base_sha if checkout else None,
         created_at=now,
     )
-    return run, Start(kind(ref=ref, spec=job.spec(str(key), build_id, checkout, web_url), slot=slot))
+    work = kind(ref=ref, spec=job.spec(run.run, build_id, checkout, web_url), slot=run.run)
+    if not job.max_concurrency:
+        return run, Start(work)
+    # A repository's own job could take any name, and so use up the turns of another's.
+    queue = job.name if is_central else f"{ref.repo}:{job.name}"
+    return run, Start(AwaitTurn(replace(work, slot=queue), job.max_concurrency))
+
+
+def _is_central(job: Job, config: Config) -> bool:
+    if not (job.repo and config.jobs.reads_in_repo(job.repo)):
+        return True
+    return job in config.jobs.presubmits(job.repo) or job in config.jobs.postsubmits(job.repo)
 
 
 async def do_run(shop: Workshop, errand: RunLocally | RunOnKubernetes) -> Tidings:
@@ -114,6 +158,17 @@ async def do_run(shop: Workshop, errand: RunLocally | RunOnKubernetes) -> Tiding
             yield tiding
     if isinstance(errand, RunOnKubernetes):
         yield Start(ReleaseRun(errand.spec))
+
+
+async def fail_run(shop: Workshop, errand: FailRun) -> Tidings:
+    work = errand.work
+    run = await shop.query(partial(find_run, run=work.spec.id))
+    if run and not run.state.is_final:
+        ending = RunProgressed(run=run.run, state=RunState.ERROR, at=shop.now, reason=errand.cause)
+        for tiding in _progress(shop, work.ref, run, ending):
+            yield tiding
+    if isinstance(work, RunOnKubernetes):
+        yield Start(ReleaseRun(work.spec))
 
 
 async def release_run(shop: Workshop, errand: ReleaseRun) -> Tidings:
@@ -154,7 +209,7 @@ async def _abort_signal(shop: Workshop, run: str) -> AsyncIterator[asyncio.Event
             await asyncio.sleep(ABORT_POLL_SECONDS)
             with contextlib.suppress(Unavailable):
                 row = await shop.query(partial(find_run, run=run))
-                if not row or row.state is RunState.ABORTED:
+                if not row or row.state.is_final:  # aborted, or ended by a replica that took it over
                     abort.set()
 
     watcher = asyncio.create_task(watch())

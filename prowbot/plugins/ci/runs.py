@@ -1,7 +1,7 @@
 """One row for each run of a job. A pull request's lane owns its rows; those of other runs are their workers' own."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, func, select
 from sqlalchemy.orm import Mapped, mapped_column
@@ -11,6 +11,7 @@ from prowbot.model.runs import JobKind, RunState
 
 NO_ITEM = 0  # the number under which postsubmits and periodics are kept; a periodic's repository is ""
 FAILED = (RunState.FAILURE, RunState.ERROR)
+KEEP_OUTPUT = timedelta(days=30)  # the row itself stays
 
 
 class Run(Record, kw_only=True):

@@ -1,6 +1,6 @@
 """Starts the jobs that belong to no pull request: postsubmits on a push, and periodics when they are due."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
@@ -15,7 +15,7 @@ from prowbot.model.items import ItemRef
 from prowbot.model.notices import PushNotice
 from prowbot.model.runs import Checkout
 from prowbot.plugins.ci.running import new_run
-from prowbot.plugins.ci.runs import FAILED, NO_ITEM, last_periodics
+from prowbot.plugins.ci.runs import FAILED, KEEP_OUTPUT, NO_ITEM, last_periodics
 from prowbot.plugins.ci.statuses import description, status_of
 from prowbot.plugins.mirroring import open_mirror
 from prowbot.plugins.trigger.preparing import PREPARING, jobs_at
@@ -25,7 +25,6 @@ log = structlog.get_logger()
 
 TICK = timedelta(seconds=15)
 CRON_WINDOW = timedelta(minutes=2)  # a tick that is older than this was missed, and is dropped
-KEEP_OUTPUT = timedelta(days=30)
 SCHEDULER = Crew("job schedules", size=1)
 
 
@@ -38,6 +37,9 @@ class PreparePostsubmits(Errand):
     @property
     def lane(self) -> str:
         return self.push.repo
+
+    def given_up(self, cause: str) -> Sequence[Tiding]:
+        return [_complaint(self.push, f"No postsubmit could be started: {cause}")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +68,12 @@ async def start_postsubmits(shop: Workshop, errand: PreparePostsubmits) -> Tidin
             defined = await jobs_at(shop, mirror, push.repo, push.tip)
         jobs = defined.postsubmits
         if defined.problems:
-            yield Send(ref, SetStatus(push.tip, "prowbot/config", "error", description(str(defined.problems[0]), None)))
+            yield _complaint(push, str(defined.problems[0]))
 
     checkout = Checkout(repo=push.repo, base_ref=push.branch, base_sha=push.tip, is_tag=push.is_tag)
+    paths = () if push.is_tag else push.paths  # a tag changes no file
     for job in jobs:
-        if job.runs_on(push.branch) and job.is_automatic(push.paths):
+        if job.runs_on(push.branch) and job.is_automatic(paths):
             for tiding in _start(shop, job, ref, checkout):
                 yield tiding
 
@@ -90,6 +93,11 @@ async def prune(shop: Workshop, errand: PruneOutput) -> Tidings:
     await shop.services.database.write(partial(prune_output, before=shop.now - KEEP_OUTPUT))
     return
     yield
+
+
+def _complaint(push: PushNotice, text: str) -> Send:
+    assert push.tip
+    return Send(ItemRef(push.repo, NO_ITEM), SetStatus(push.tip, "prowbot/config", "error", description(text, None)))
 
 
 def _start(shop: Workshop, job: Job, ref: ItemRef, checkout: Checkout | None, failures: int = 0) -> Iterator[Tiding]:
