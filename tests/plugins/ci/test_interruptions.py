@@ -1,0 +1,48 @@
+from prowbot.db.tables import TaskRow
+from prowbot.engine.errands import Keep, Workshop
+from prowbot.engine.queue import Task
+from prowbot.model.items import ItemRef
+from prowbot.plugins.ci import turns
+from prowbot.plugins.ci.runs import NO_ITEM, Run
+from tests.harness.databases import on_both_databases
+from tests.plugins.ci.jobs import job
+
+
+async def test_a_local_run_that_is_interrupted_three_times_ends_in_error(bot, define, gate, repo, erin):
+    await define({"local": gate.local}, presubmits=[job("unit", gate.wait(), always_run=True)])
+    bot.waits_for_jobs = False
+    pull = await erin.open_pull(repo)
+
+    for _ in range(3):
+        assert pull.statuses == {"unit": "pending"}
+        await bot.restart()
+    await bot.app.runner.idle()
+
+    assert pull.statuses == {"unit": "error"}
+
+
+@on_both_databases
+async def test_a_replica_that_has_lost_a_run_cannot_set_it_back(bot, define, gate, repo, alice):
+    await define({"local": gate.local}, postsubmits=[job("build", gate.wait())])
+    bot.waits_for_jobs = False
+    await alice.commit(repo, {"a": "1"})
+    [old], [row] = await bot.rows(Run), await bot.rows(TaskRow)
+    stalled = Workshop(bot.app.services, Task(row.id, row.pool, row.lane, row.payload, False, row.claims, 0))
+    gate.open()
+    await bot.app.runner.idle()
+
+    await stalled.tell_now(Keep(ItemRef("acme/widget", NO_ITEM), old))
+
+    assert [run.state for run in await bot.rows(Run)] == ["success"]
+
+
+async def test_a_presubmit_that_cannot_get_its_turn_ends_in_error(bot, define, repo, erin, monkeypatch):
+    await define(presubmits=[job("unit", always_run=True, max_concurrency=1)])
+    monkeypatch.setattr(turns, "find_run", None)
+
+    pull = await erin.open_pull(repo)
+    for _ in range(5):
+        await bot.wait(minutes=1)
+
+    assert len(await bot.take_dead_letters()) == 1
+    assert pull.statuses == {"unit": "error"}

@@ -1,0 +1,60 @@
+import asyncio
+from collections import Counter
+
+from prowbot.app import running
+from prowbot.config.settings import Settings
+from prowbot.plugins.ci.runs import Run
+from tests.harness.databases import on_both_databases
+from tests.plugins.ci.jobs import get, job
+
+
+async def test_periodics_keep_to_their_schedules_and_a_missed_tick_is_dropped(bot, define, clock):
+    async def runs_after(**duration):
+        await bot.wait(**duration)
+        return Counter(run.job for run in await bot.rows(Run))
+
+    await define(periodics=[job("hourly", interval="1h"), job("daily", cron="30 9 * * *")])
+    assert f"{clock.now():%H:%M}" == "09:00"
+
+    assert await runs_after(minutes=1) == {"hourly": 1}
+    assert await runs_after(minutes=29) == {"hourly": 1, "daily": 1}
+    assert await runs_after(minutes=1) == {"hourly": 1, "daily": 1}
+    assert await runs_after(minutes=30) == {"hourly": 2, "daily": 1}
+    assert await runs_after(days=1) == {"hourly": 3, "daily": 1}
+
+
+async def test_a_failed_periodic_is_retried_as_often_as_it_asks(bot, define):
+    await define(periodics=[job("nightly", "false", interval="24h", retry={"attempts": 2, "interval": "5m"})])
+
+    for _ in range(5):
+        await bot.wait(minutes=5)
+
+    assert [run.state for run in await bot.rows(Run)] == ["failure"] * 3
+
+
+async def test_a_periodic_waits_for_its_last_run(bot, define, gate):
+    await define({"local": gate.local}, periodics=[job("slow", gate.wait(), interval="1m")])
+    bot.waits_for_jobs = False
+
+    for _ in range(3):
+        await bot.wait(minutes=2)
+
+    assert len(await bot.rows(Run)) == 1
+
+
+@on_both_databases
+async def test_with_two_replicas_a_periodic_fires_once_and_either_shows_its_log(bot, define, repo, clock, tmp_path):
+    widget = {"org": "acme", "repo": "widget", "base_ref": "main"}
+    await define(periodics=[job("hourly", "cat README.md", interval="1h", extra_refs=[widget])])
+    settings = Settings.of(**bot.settings | {"data_dir": tmp_path / "second"})
+
+    async with running(settings, bot.config_dir, clock) as second:
+        for _ in range(2):
+            await asyncio.gather(bot.wait(hours=1), second.runner.idle())
+            await asyncio.gather(bot.app.runner.idle(), second.runner.idle())
+
+        runs = await bot.rows(Run)
+        assert [run.state for run in runs] == ["success", "success"]
+        for replica in (bot.app, second):
+            for run in runs:
+                assert "# Widget\n" in (await get(f"{replica.url}/runs/{run.run}/log")).text
