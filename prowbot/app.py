@@ -63,7 +63,7 @@ async def running(
     catalog = Catalog(plugins)
     config = catalog.load_config(config_dir)
     async with AsyncExitStack() as stack:
-        github = GitHub(settings.github_api_url, _credentials(settings), clock)
+        github = open_github(settings, clock)
         stack.callback(github.close)
         owner = stack.enter_context(lease_owner(settings.data_dir / "processes"))
         database = open_database(settings.database)
@@ -116,6 +116,10 @@ def _runners(
         "local": LocalRunner(options.local, settings.data_dir / "runs", partial(open_mirror, github, mirrors), ours),
         "kubernetes": KubernetesRunner(options.kubernetes, clock, github.git_url),
     }
+
+
+def open_github(settings: Settings, clock: Clock) -> GitHub:
+    return GitHub(settings.github_api_url, _credentials(settings), clock)
 
 
 def _credentials(settings: Settings) -> Token | AppKey | None:

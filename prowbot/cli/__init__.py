@@ -2,7 +2,7 @@
 
 import typer
 
-from prowbot.cli import bug, dead_letters, demo, owners, serve
+from prowbot.cli import bug, dead_letters, demo, labels, owners, serve
 
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -17,3 +17,4 @@ main.command()(demo.demo)
 main.command()(owners.owners)
 main.add_typer(bug.commands, name="bug")
 main.add_typer(dead_letters.commands, name="dead-letters")
+main.add_typer(labels.commands, name="labels")

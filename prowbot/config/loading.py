@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,12 +12,15 @@ from prowbot.config.jobs import Jobs
 from prowbot.config.jobs.central import JOB_KEYS, read_jobs
 from prowbot.config.jobs.files import read_job_files
 from prowbot.config.jobs.reading import HOME_FOR_ANCHORS
+from prowbot.config.labels import FILE as LABELS_FILE
+from prowbot.config.labels import LabelBook, read_labels, shipped_labels
 from prowbot.config.prow_names import PROW_PLUGIN_KEYS
 from prowbot.config.reader import Node, Reader, did_you_mean
 from prowbot.config.scopes import EVERYWHERE, scopes_of
 from prowbot.config.sections import Section
 from prowbot.formats.problems import Problem
 from prowbot.formats.yaml import YamlError, load_yaml
+from prowbot.model.labels import Label
 
 T = TypeVar("T")
 
@@ -37,6 +40,7 @@ class Config:
     version: str  # a digest of the files' content
     warnings: tuple[Problem, ...]
     jobs: Jobs = field(repr=False)
+    labels: LabelBook | None = field(repr=False)  # None where the folder has no labels.yaml
     _enablement: Enablement = field(repr=False)
     _values: Mapping[Section[Any], Mapping[str, Any]] = field(repr=False)
 
@@ -52,6 +56,13 @@ class Config:
 
     def plugins_for(self, repo: str) -> frozenset[str]:
         return self._enablement.plugins_for(repo)
+
+    def label_look(self, repo: str, name: str) -> Label | None:
+        """A label's colour and description, by the folder's labels.yaml or else by the one that we ship."""
+        for book in (self.labels, shipped_labels()):
+            if book and (entry := book.entries_for(repo).get(name.lower())):
+                return replace(entry.applied_to(None), name=name)
+        return None
 
     def options(self, section: Section[T], repo: str) -> T:
         """The value in force for `repo`. The section must be one of those given to `load_config`."""
@@ -92,13 +103,15 @@ def load_config(
     for name, content in job_files.items():
         digest.update(hashlib.sha256(os.fsencode(name) + b"\0" + content).digest())
     jobs, job_readers = read_jobs(top_levels["config.yaml"], readers[_FILES.index("config.yaml")], job_files)
-    readers += job_readers
+    label_reader = Reader(LABELS_FILE, strict=False)
+    labels = read_labels(_content(directory / LABELS_FILE, label_reader), label_reader)
+    readers += [*job_readers, label_reader]
 
     errors = [problem for reader in readers for problem in _in_order(reader.errors)] + unreadable
     warnings = [problem for reader in readers for problem in _in_order(reader.warnings)]
     if errors:
         raise ConfigError(errors, warnings)
-    return Config(digest.hexdigest()[:16], tuple(warnings), jobs, enablement, values)
+    return Config(digest.hexdigest()[:16], tuple(warnings), jobs, labels, enablement, values)
 
 
 def _by_file(sections: Iterable[Section[Any]]) -> dict[str, dict[str, Section[Any]]]:

@@ -56,6 +56,7 @@ class Answer:
 class Sender:
     def __init__(self, services: Services, ref: ItemRef, task: Task) -> None:
         self._services = services
+        self._repo = ref.repo
         self._number = ref.number
         self._reader = services.github.reader(ref.repo)
         self._writer = services.github.writer(ref.repo)
@@ -67,13 +68,26 @@ class Sender:
         match rows[0].write:
             case SetLabel():
                 removals = [self._names({name: row}, self._remove_label) for name, row in unwanted.items()]
-                return await _all_of([self._names(wanted, writer.add_labels), *removals])
+                return await _all_of([self._names(wanted, self._add_labels), *removals])
             case SetAssignee():  # removals first, as they make room
                 return await self._names(unwanted, writer.unassign) + await self._names(wanted, writer.assign)
             case SetReviewer():
                 withdrawn = await self._names(unwanted, writer.withdraw_review_requests)
                 return withdrawn + await self._names(wanted, writer.request_reviews)
         return [await self._one(row) for row in rows]
+
+    async def _add_labels(self, number: int, names: list[str]) -> Written:
+        """GitHub creates a label that the repository lacks, in grey. It then gets the look that labels.yaml gives it."""
+        written = await self._writer.add_labels(number, names)
+        added = {name.lower() for name in names}
+        for name in sorted(written.plain_labels):
+            look = self._services.config.label_look(self._repo, name) if name.lower() in added else None
+            if look and not look.is_plain:
+                try:
+                    await self._writer.labels.update(name, look)
+                except Refused as refusal:
+                    log.warning("could not give a label its colour", label=name, cause=str(refusal))
+        return written
 
     async def _remove_label(self, number: int, names: list[str]) -> Written:
         return await self._writer.remove_label(number, names[0])

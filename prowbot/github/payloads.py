@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
 
-from prowbot.model import items
+from prowbot.model import items, labels
 from prowbot.model.items import Item, ItemRef, ReviewState, State, Text, TextKind
 
 MAX_NUMBER = 2**31 - 1
@@ -26,6 +26,11 @@ def login_of(user: User | None) -> str:
 
 class Label(BaseModel):
     name: str
+    color: str | None = None
+    description: str | None = None
+
+    def to_label(self) -> labels.Label:
+        return labels.Label(self.name, (self.color or "").lower(), self.description or "")
 
 
 class Milestone(BaseModel):

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
+from prowbot.github.labels import Labels
 from prowbot.github.messages import Answer, Method, Request
-from prowbot.github.payloads import Assigned, Id, Issue, PullRequest, Repository
+from prowbot.github.payloads import Assigned, Id, Issue, Label, PullRequest, Repository
 from prowbot.github.session import Session
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Refused
@@ -24,6 +25,7 @@ class Written:
     at: datetime  # by GitHub's clock, so that it compares with the times in payloads
     dropped: frozenset[str] = frozenset()  # the people or teams that GitHub would not take
     id: int | None = None  # of a new comment
+    plain_labels: frozenset[str] = frozenset()  # those of the item that have no colour or description yet
 
 
 class _Created(BaseModel):
@@ -35,12 +37,15 @@ class Writer:
         self._session = session
         self._path = session.path
         self._clock = clock
+        self.labels = Labels(session)
 
     async def add_labels(self, number: int, names: Iterable[str]) -> Written:
         labels = list(names)
         if not labels:
             return Written(self._clock.now())
-        return await self._write(Request("POST", self._path("issues", number, "labels"), {"labels": labels}))
+        answer = await self._session.send(Request("POST", self._path("issues", number, "labels"), {"labels": labels}))
+        carried = [label.to_label() for label in answer.read(RootModel[list[Label]]).root]
+        return Written(self._time_of(answer), plain_labels=frozenset(label.name for label in carried if label.is_plain))
 
     async def remove_label(self, number: int, name: str) -> Written:
         return await self._write(Request("DELETE", self._path("issues", number, "labels", name), tolerate=(404,)))

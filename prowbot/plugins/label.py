@@ -142,8 +142,9 @@ def _no_such_label(label: str, defined: dict[str, str]) -> str:
     elif prefix and siblings:
         advice = f"It has {code_listing(siblings.values())}."
     else:
-        advice = "A maintainer can create it on the repository's Labels page."
-    return f"this repository has no label {code(label)}. {advice}"
+        advice = ""
+    creating = "A maintainer can create it on the repository's Labels page, or with `prowbot labels sync`."
+    return " ".join(filter(None, [f"this repository has no label {code(label)}.", advice, creating]))
 
 
 async def _objection(ctx: Context, label: str, present: bool) -> str | None:

@@ -160,6 +160,11 @@ class Repo:
         async with self._turns.take():
             branches.delete(self._hub, self.record, self.record.owner, name)
 
+    @property
+    def label_looks(self) -> dict[str, tuple[str, str | None]]:
+        """The colour and description of each label that it defines."""
+        return {label.name: (label.color, label.description) for label in self.record.labels.values()}
+
     async def create_label(self, name: str) -> None:
         async with self._turns.take():
             labels.define(self._hub, self.record, self.record.org, name)

@@ -35,13 +35,14 @@ class Bot:
         self._stack = AsyncExitStack()
         self._replies_read = defaultdict(int)
 
-    def configure(self, plugins, plugins_yaml="", config_yaml="", prowbot_yaml=""):
+    def configure(self, plugins, plugins_yaml="", config_yaml="", prowbot_yaml="", labels_yaml=""):
         """Switches on these plugins for the organisation `acme`, from the next start."""
         enabled = f"plugins:\n  acme:\n    plugins: [{', '.join(plugins.split())}]\n"
         self.config_dir.mkdir(exist_ok=True)
         (self.config_dir / "plugins.yaml").write_text(enabled + textwrap.dedent(plugins_yaml))
         (self.config_dir / "config.yaml").write_text(textwrap.dedent(config_yaml))
         (self.config_dir / "prowbot.yaml").write_text(textwrap.dedent(prowbot_yaml))
+        (self.config_dir / "labels.yaml").write_text(textwrap.dedent(labels_yaml))
 
     async def start(self):
         server = running(Settings.of(**self.settings), self.config_dir, self.github.clock, plugins=self.plugins)

@@ -71,6 +71,8 @@ class Team(Record):
 @dataclass(eq=False, repr=False, kw_only=True)
 class Label(Record):
     name: str
+    color: str = "ededed"
+    description: str | None = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

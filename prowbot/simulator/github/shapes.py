@@ -62,8 +62,8 @@ def label(home: Repo, record: Label) -> Json:
     return {
         "id": record.id,
         "name": record.name,
-        "color": "ededed",
-        "description": None,
+        "color": record.color,
+        "description": record.description,
         "url": f"{home.url}/labels/{quote(record.name)}",
     }
 

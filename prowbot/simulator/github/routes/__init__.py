@@ -1,6 +1,6 @@
 """Every REST route that the stand-in GitHub serves."""
 
-from prowbot.simulator.github.routes import apps, checks, comments, git, issues, people, pulls, repos
+from prowbot.simulator.github.routes import apps, checks, comments, git, issues, labels, people, pulls, repos
 
 ROUTES = (
     *apps.ROUTES,
@@ -8,6 +8,7 @@ ROUTES = (
     *comments.ROUTES,
     *git.ROUTES,
     *issues.ROUTES,
+    *labels.ROUTES,
     *people.ROUTES,
     *pulls.ROUTES,
     *repos.ROUTES,

@@ -1,0 +1,92 @@
+"""`prowbot labels`: keeps repositories' labels in line with labels.yaml."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from prowbot.cli.failures import explained
+
+if TYPE_CHECKING:
+    from prowbot.config.labels import LabelBook
+    from prowbot.github import GitHub
+
+commands = typer.Typer(no_args_is_help=True, help="Keep repositories' labels in line with labels.yaml.")
+
+
+@commands.command()
+def default() -> None:
+    """Print the labels.yaml that applies where the config folder has none."""
+    from prowbot.config.labels import shipped_text
+
+    typer.echo(shipped_text(), nl=False)
+
+
+@commands.command()
+def sync(
+    scopes: Annotated[
+        list[str] | None, typer.Argument(metavar="[ORG[/REPO]]...", help="By default, all that have plugins.")
+    ] = None,
+    config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with labels.yaml.")] = Path("config"),
+    confirm: Annotated[bool, typer.Option("--confirm", help="Make the changes.")] = False,
+) -> None:
+    """Show what would be created, changed, renamed and deleted. Labels that the file does not name are left alone."""
+    import asyncio
+
+    for scope in scopes or ():
+        if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", scope):
+            raise typer.BadParameter(f"{scope!r} is neither ORG nor ORG/REPO")
+    with explained():
+        went_well = asyncio.run(_sync(scopes or [], config, confirm))
+    raise typer.Exit(0 if went_well else 1)
+
+
+async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
+    from contextlib import closing
+
+    from prowbot.app import open_github
+    from prowbot.config.labels import shipped_labels
+    from prowbot.config.settings import load_settings
+    from prowbot.engine.catalog import Catalog
+    from prowbot.model.clock import SystemClock
+    from prowbot.plugins import PLUGINS
+
+    config = Catalog(PLUGINS).load_config(config_dir)
+    for problem in config.warnings:
+        if problem.file.startswith("labels."):
+            typer.echo(f"warning: {problem}", err=True)
+
+    with closing(open_github(load_settings(), SystemClock())) as github:
+        repos = []
+        for scope in scopes or sorted(config.scopes):
+            found = [scope] if "/" in scope else await github.repos_of(scope)
+            repos += [repo for repo in found if scopes or config.serves(repo)]
+        if not repos:
+            raise typer.BadParameter("there is no repository to look at; name one as ORG/REPO")
+        book = config.labels or shipped_labels()
+        outcomes = [await _sync_repo(github, repo, book, confirm) for repo in {r.lower(): r for r in repos}.values()]
+
+    if any(outcomes) and not confirm:
+        typer.echo("Nothing was changed. To make these changes, add --confirm.")
+    return None not in outcomes
+
+
+async def _sync_repo(github: "GitHub", repo: str, book: "LabelBook", confirm: bool) -> int | None:
+    """The number of changes, or None if GitHub refused one. The repository's later changes may rest on that one."""
+    from prowbot.label_sync import changes_for
+    from prowbot.model.clock import SystemClock
+    from prowbot.model.errors import Refused
+
+    writer = github.writer(repo)
+    try:
+        changes = await changes_for(book.entries_for(repo).values(), writer, SystemClock().now())
+        typer.echo(f"{repo}:" if changes else f"{repo}: up to date")
+        for change in changes:
+            typer.echo(f"  {change}")
+            if confirm:
+                await change.make(writer)
+    except Refused as refusal:
+        typer.echo(f"error: {repo}: GitHub answered: {refusal}", err=True)
+        return None
+    return len(changes)

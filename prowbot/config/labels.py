@@ -1,0 +1,103 @@
+"""Reads labels.yaml: the labels that repositories should define."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, AwareDatetime, Field, StringConstraints, model_validator
+
+from prowbot.config.options import Options
+from prowbot.config.reader import Node, Reader
+from prowbot.formats.yaml import YamlError, load_yaml
+from prowbot.model.labels import PLAIN_COLOR, Label
+
+FILE = "labels.yaml"
+
+
+def _color(text: str) -> str:
+    if not re.fullmatch(r"#?[0-9a-fA-F]{6}", text):
+        raise ValueError("must be six hexadecimal digits, such as d73a4a")
+    return text.removeprefix("#").lower()
+
+
+class LabelEntry(Options):
+    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=50)]
+    color: Annotated[str, AfterValidator(_color)] | None = None
+    description: Annotated[str, StringConstraints(strip_whitespace=True, max_length=100)] | None = None
+    previously: tuple["LabelEntry", ...] = ()
+    delete_after: AwareDatetime | None = Field(None, alias="deleteAfter")
+
+    # Prow's generator of documentation reads these.
+    target: str = ""
+    added_by: str = Field("", alias="addedBy")
+    prow_plugin: str = Field("", alias="prowPlugin")
+    is_external_plugin: bool = Field(False, alias="isExternalPlugin")
+
+    def applied_to(self, label: Label | None) -> Label:
+        """What the entry leaves out stays as it is."""
+        color, description = (label.color, label.description) if label else (PLAIN_COLOR, "")
+        return Label(self.name, self.color or color, description if self.description is None else self.description)
+
+    def former(self) -> Iterator["LabelEntry"]:
+        for entry in self.previously:
+            yield entry
+            yield from entry.former()
+
+
+class CurrentEntry(LabelEntry):
+    @model_validator(mode="after")
+    def _has_color(self) -> Self:
+        if not (self.color or self.delete_after):
+            raise ValueError("`color` is required; leave out any `#`, which starts a comment")
+        return self
+
+
+class LabelList(Options):
+    labels: tuple[CurrentEntry, ...] = ()
+
+    @model_validator(mode="after")
+    def _names_are_distinct(self) -> Self:
+        seen = set()
+        for entry in self.labels:
+            if entry.name.lower() in seen:
+                raise ValueError(f"`{entry.name}` is listed twice; letter case does not tell labels apart")
+            seen.add(entry.name.lower())
+        return self
+
+
+class LabelBook(Options):
+    default: LabelList = LabelList()
+    orgs: dict[str, LabelList] = {}
+    repos: dict[str, LabelList] = {}
+
+    def entries_for(self, repo: str) -> dict[str, LabelEntry]:
+        """By name in lower case. The three levels add up, and the narrowest wins."""
+        org = repo.partition("/")[0]
+        levels = [self.default]
+        levels += [listed for scope, listed in self.orgs.items() if scope.lower() == org.lower()]
+        levels += [listed for scope, listed in self.repos.items() if scope.lower() == repo.lower()]
+        return {entry.name.lower(): entry for level in levels for entry in level.labels}
+
+
+def read_labels(content: bytes, reader: Reader) -> LabelBook | None:
+    """None for a file that is empty, or whose faults the reader now has."""
+    try:
+        document = load_yaml(content)
+    except YamlError as error:
+        reader.error(Node(None, error.line or 1), error.message)
+        return None
+    book: LabelBook | None = reader.read(Node(document, line=1), LabelBook) if document is not None else None
+    return book
+
+
+def shipped_text() -> bytes:
+    return files("prowbot.config").joinpath(FILE).read_bytes()
+
+
+@cache
+def shipped_labels() -> LabelBook:
+    book = read_labels(shipped_text(), Reader(FILE, strict=True))
+    assert book
+    return book

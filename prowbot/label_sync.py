@@ -1,0 +1,93 @@
+"""Works out what brings a repository's labels in line with labels.yaml, and does it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from prowbot.config.labels import LabelEntry
+from prowbot.github import Writer
+from prowbot.model.labels import Label
+
+
+@dataclass(frozen=True, slots=True)
+class Create:
+    label: Label
+
+    def __str__(self) -> str:
+        return f"create {self.label.name!r}"
+
+    async def make(self, writer: Writer) -> None:
+        await writer.labels.create(self.label)
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    old: Label
+    new: Label
+
+    def __str__(self) -> str:
+        pairs = {
+            "name": (self.old.name, self.new.name),
+            "colour": (self.old.color, self.new.color),
+            "description": (self.old.description, self.new.description),
+        }
+        differences = ", ".join(f"{part} {new!r}" for part, (old, new) in pairs.items() if old != new)
+        return f"change {self.old.name!r}: {differences}"
+
+    async def make(self, writer: Writer) -> None:
+        await writer.labels.update(self.old.name, self.new)
+
+
+@dataclass(frozen=True, slots=True)
+class Relabel:
+    old: str
+    new: str
+    numbers: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"replace {self.old!r} with {self.new!r} on open items ({len(self.numbers)}); a later run deletes it"
+
+    async def make(self, writer: Writer) -> None:
+        for number in self.numbers:
+            await writer.add_labels(number, [self.new])
+            await writer.remove_label(number, self.old)
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    name: str
+
+    def __str__(self) -> str:
+        return f"delete {self.name!r}, which also takes it off every item"
+
+    async def make(self, writer: Writer) -> None:
+        await writer.labels.delete(self.name)
+
+
+Change = Create | Update | Relabel | Delete
+
+
+async def changes_for(entries: Iterable[LabelEntry], writer: Writer, now: datetime) -> list[Change]:
+    """It only reads. Labels that no entry mentions are left alone."""
+    defined = {label.name.lower(): label for label in await writer.labels.defined()}
+    current = [(entry, defined.pop(entry.name.lower(), None)) for entry in entries]
+    changes: list[Change] = []
+    for entry, label in current:
+        if entry.delete_after:
+            changes += [Delete(label.name)] if label and entry.delete_after <= now else []
+            continue
+
+        former = [(each, defined.pop(each.name.lower())) for each in entry.former() if each.name.lower() in defined]
+        if former and not label:
+            _, label = former.pop(0)  # renaming it keeps it on every item, closed ones too
+        if not label:
+            changes.append(Create(entry.applied_to(None)))
+        elif entry.applied_to(label) != label:
+            changes.append(Update(label, entry.applied_to(label)))
+
+        for old_entry, old in former:
+            if numbers := await writer.labels.open_items_with(old.name):
+                changes.append(Relabel(old.name, entry.name, tuple(numbers)))
+            elif (old_entry.delete_after or now) <= now:
+                changes.append(Delete(old.name))
+    return changes
