@@ -69,7 +69,9 @@ async def on_notice(
     for refusal in asked.refusals:
         deliberation.refuse(origin, refusal)
     mover = Origin(
-        actor=notice.actor if notice.action in _ABOUT_A_CHANGE else None, stamp=Stamp(notice.item.updated_at)
+        actor=notice.actor if notice.action in _ABOUT_A_CHANGE else None,
+        stamp=Stamp(notice.item.updated_at),
+        head=notice.previous_head,
     )
     steps = [
         *deliberation.steps_for(changes(before, after), mover),

@@ -38,7 +38,7 @@ class Origin:
     text_kind: TextKind | None = None
     text_id: int = 0
     url: str | None = None
-    head: str | None = None  # the commit that was reviewed, or else the head on record when this arrived
+    head: str | None = None  # the commit that was reviewed or pushed over, or else the head on record when this arrived
 
     @classmethod
     def of(cls, text: Text, head: str | None = None) -> "Origin":
