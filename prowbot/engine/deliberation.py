@@ -12,6 +12,7 @@ from prowbot.engine.audit import Note, Result
 from prowbot.engine.belief import Belief
 from prowbot.engine.catalog import Lineup
 from prowbot.engine.context import Context, Scene
+from prowbot.engine.errands import Start
 from prowbot.engine.facts import fresh_pull
 from prowbot.engine.outbox import Sent
 from prowbot.engine.plan import Plan
@@ -47,7 +48,7 @@ class Deliberation:
         self._belief = belief
         self._sent = sent
         self._stalls = Stalls({name: stall for name, stall in belief.stalls.items() if name in lineup.plugins})
-        self._obeyed: list[Origin] = []
+        self._obeyed: dict[Origin, bool] = {}  # and whether it has started an errand
         self._changes_asked: Counter[Origin] = Counter()
 
     @property
@@ -122,7 +123,8 @@ class Deliberation:
             self._note(step.origin, step.plugin, _subject(step), Result.REFUSED, " ".join(refusals))
         elif isinstance(step.trigger, CommandLine):
             self._note(step.origin, step.plugin, _subject(step), Result.DONE)
-            self._obeyed.append(step.origin)
+            starts = any(isinstance(effect, Start) for effect in effects)
+            self._obeyed[step.origin] = starts or self._obeyed.get(step.origin, False)
 
     def _within_limit(self, step: Step, effects: list[Effect]) -> list[Effect]:
         if not isinstance(step.trigger, CommandLine):
@@ -162,9 +164,9 @@ class Deliberation:
     def _break_silence(self) -> None:
         if self.plan.is_visible():
             return
-        for origin in self._obeyed:
+        for origin, started in self._obeyed.items():
             if origin.text_kind is TextKind.REVIEW:  # which takes no reactions
-                self.plan.add(Reply(replies.NOTHING_TO_CHANGE), origin)
+                self.plan.add(Reply(replies.UNDER_WAY if started else replies.NOTHING_TO_CHANGE), origin)
             elif origin.text_kind:
                 self.plan.add(React(origin.text_kind, origin.text_id), origin)
 

@@ -10,6 +10,7 @@ from prowbot.model.effects import PostReply, SetLabel
 from prowbot.model.markdown import code, code_listing, listing
 
 NOTHING_TO_CHANGE = "that is noted; there was nothing to change."
+UNDER_WAY = "that is under way."
 EDITED_BY_ANOTHER = "commands that are edited into someone else's text do not run. Put them in a comment of your own."
 
 
