@@ -76,16 +76,33 @@ async def waived(ctx: Context, contexts: dict[str, str], reason: str) -> list[Ef
 
 
 async def context_states(ctx: Context) -> dict[str, str]:
+    """A pass on our record does not hide what GitHub shows, as another system may have reported since an override."""
+    statuses = await _statuses(ctx, ctx.pull.head_sha)
     reporting = [run for run in await ctx.records(Run) if run.context]
-    return states_of(await _statuses(ctx, ctx.pull.head_sha), reporting, ctx.pull.head_sha)
+    ours = states_of(statuses, reporting, ctx.pull.head_sha)
+    return ours | {status.context: status.state for status in statuses if ours[status.context] == "success"}
+
+
+async def current_runs(ctx: Context) -> list[Run]:
+    """Those of this head and this base branch."""
+    runs = await ctx.records(Run)
+    return [run for run in runs if (run.head_sha, run.base_ref) == (ctx.pull.head_sha, ctx.pull.base_ref)]
+
+
+async def has_been_tested(ctx: Context) -> bool:
+    """If so, the code was trusted, or someone has vouched for it."""
+    return any(not run.waived for run in await current_runs(ctx))
 
 
 async def failures(ctx: Context) -> list[Run]:
-    """On the head. A failure counts until its rerun has ended."""
-    ended = (run for run in await ctx.records(Run) if run.context and run.state in (*FAILED, RunState.SUCCESS))
-    return sorted(
-        (run for run in newest(ended, ctx.pull.head_sha).values() if run.state in FAILED), key=lambda run: run.job
-    )
+    """A failure counts until its rerun has ended. Aborted runs are named beside failures, but are no news alone."""
+    runs = [run for run in await current_runs(ctx) if run.context]
+    ended = newest((run for run in runs if run.state in (*FAILED, RunState.SUCCESS)), ctx.pull.head_sha)
+    failed = {context: run for context, run in ended.items() if run.state in FAILED}
+    stopped = {
+        context: run for context, run in newest(runs, ctx.pull.head_sha).items() if run.state is RunState.ABORTED
+    }
+    return sorted((stopped | failed).values(), key=lambda run: (not run.required, run.job)) if failed else []
 
 
 @fact

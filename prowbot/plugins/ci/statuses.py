@@ -40,7 +40,8 @@ def run_url(public_url: str, run: Run) -> str:
 
 def status_of(run: Run, config: Config, public_url: str) -> list[SetStatus]:
     """One, or none if the run is not reported."""
-    if not (run.context and run.head_sha and run.kind in config.options(REPORTER, run.repo).job_types_to_report):
+    is_reported = run.waived or run.kind in config.options(REPORTER, run.repo).job_types_to_report
+    if not (run.context and run.head_sha and is_reported):
         return []
     state, words = _STATES[run.state]
     text = run.reason if run.waived else f"{words} {run.reason}".strip()

@@ -3,14 +3,16 @@
 from datetime import timedelta
 
 from prowbot.plugins.ci import pages
-from prowbot.plugins.ci.running import do_run, release_run
-from prowbot.plugins.trigger import branches, commands, pulls, report, retester  # noqa: F401
+from prowbot.plugins.ci.running import do_run, fail_run, release_run
+from prowbot.plugins.ci.turns import await_turn
+from prowbot.plugins.trigger import branches, commands, pulls, report, retester, vouching  # noqa: F401
 from prowbot.plugins.trigger.declaration import plugin
 from prowbot.plugins.trigger.preparing import prepare
 
 __all__ = ["plugin"]
 
-plugin.employ(prepare, do_run, release_run, branches.start_postsubmits, branches.start_periodics, branches.prune)
+plugin.employ(prepare, await_turn, do_run, fail_run, release_run)
+plugin.employ(branches.start_postsubmits, branches.start_periodics, branches.prune)
 plugin.after_push(branches.after_push)
 plugin.repeat(branches.StartPeriodics(), every=lambda config: branches.TICK if config.jobs.periodics else None)
 plugin.repeat(branches.PruneOutput(), every=lambda config: timedelta(hours=6))

@@ -1,6 +1,7 @@
 """The slow part of starting jobs: merging the pull request onto its base, reading its config, and choosing."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -93,10 +94,9 @@ async def _choose_jobs(shop: Workshop, errand: PrepareRuns) -> RunsPrepared:
             return RunsPrepared(request=errand, obstacle=f"No job ran, because {code(errand.base_ref)} is gone.")
         merge = await mirror.merge(base, head)
         if not merge.commit and errand.wish is not Wish.LIST:
-            where = f"{code(errand.base_ref)} in {code_listing(merge.conflicts)}"
-            return RunsPrepared(request=errand, obstacle=f"No job ran, because this conflicts with {where}. Rebase it.")
+            return RunsPrepared(request=errand, obstacle=_about_conflict(errand.base_ref, merge.conflicts))
         defined = await jobs_at(shop, mirror, repo, merge.commit or base)
-        files = await mirror.changed_files(base, head)
+        files = await mirror.changed_files(base, head) if merge.commit or merge.conflicts else ()
 
     states: dict[str, str] = {}
     if errand.wish in (Wish.FAILED, Wish.FAILED_REQUIRED):
@@ -105,16 +105,23 @@ async def _choose_jobs(shop: Workshop, errand: PrepareRuns) -> RunsPrepared:
     candidates = [job for job in defined.presubmits if job.runs_on(errand.base_ref)]
     selection = select(errand.wish, errand.names, candidates, paths, states)
 
-    faults = "".join(f"\n- {code(str(problem), 300)}" for problem in defined.problems[:20])
     return RunsPrepared(
         request=errand,
         base_sha=base,
         jobs=selection.jobs,
         answers=(selection.answer,) if selection.answer else (),
-        obstacle=f"The repository's own jobs did not run, because their config is broken:\n{faults}"
-        if faults
-        else None,
+        obstacle=_about_config(defined.problems) if defined.problems else None,
     )
+
+
+def _about_conflict(base_ref: str, paths: Sequence[str]) -> str:
+    where = f" in {code_listing(paths)}" if paths else ""
+    return f"No job ran, because this conflicts with {code(base_ref)}{where}. Rebase it."
+
+
+def _about_config(problems: Sequence[Problem]) -> str:
+    faults = "".join(f"\n- {code(str(problem), 300)}" for problem in problems)
+    return f"The repository's own jobs cannot run, because their config is broken:\n{faults}"
 
 
 async def _nudge_workflows(shop: Workshop, result: RunsPrepared) -> RunsPrepared:
@@ -134,4 +141,6 @@ async def _nudge_workflows(shop: Workshop, result: RunsPrepared) -> RunsPrepared
                 nudged.append(run.name)
             except Refused as refusal:
                 answers.append(f"I could not {errand.workflows} the workflow {code(run.name)}: {code(str(refusal))}.")
+    if rerun and not errand.is_retest and (waiting := [run.name for run in runs if run.awaits_approval]):
+        answers.append(f"only `/ok-to-test` starts a workflow that awaits approval: {code_listing(waiting)}.")
     return replace(result, workflows=tuple(nudged), answers=tuple(answers))

@@ -2,19 +2,16 @@
 
 from dataclasses import replace
 
-from prowbot.engine import facts
 from prowbot.engine.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
 from prowbot.engine.context import Context
-from prowbot.engine.errands import ErrandTrouble, Start
-from prowbot.engine.past import Past
+from prowbot.engine.errands import ErrandTrouble
 from prowbot.engine.plan import Save
 from prowbot.engine.plugin import Effects
-from prowbot.model.effects import Refuse, Reply, SetComment, SetLabel
+from prowbot.model.effects import Reply, SetComment
 from prowbot.model.events import (
     Drafted,
     Event,
     LabelAdded,
-    LabeledByHand,
     Opened,
     Pushed,
     ReadyForReview,
@@ -23,17 +20,14 @@ from prowbot.model.events import (
 )
 from prowbot.model.items import State
 from prowbot.model.markdown import code
-from prowbot.model.runs import RunState
-from prowbot.plugins.ci.results import aborted, progressed
-from prowbot.plugins.ci.running import DoRun, RunProgressed
-from prowbot.plugins.ci.runs import Run, newest
+from prowbot.plugins.ci.results import aborted, has_been_tested, progressed
+from prowbot.plugins.ci.running import RunProgressed
+from prowbot.plugins.review.ledger import Kind, standing
 from prowbot.plugins.trigger.declaration import plugin
-from prowbot.plugins.trigger.options import OPTIONS, TRUST
-from prowbot.plugins.trigger.preparing import PrepareRuns, RunsPrepared, Workflows
-from prowbot.plugins.trigger.selection import Wish
-from prowbot.plugins.trigger.starting import request, start
+from prowbot.plugins.trigger.options import TRUST
+from prowbot.plugins.trigger.preparing import PrepareRuns, RunsPrepared
+from prowbot.plugins.trigger.starting import OBSTACLE, start, unasked
 from prowbot.plugins.trigger.trust import (
-    NEEDS_OK_TO_TEST,
     OK_TO_TEST,
     Testing,
     author_is_trusted,
@@ -41,7 +35,7 @@ from prowbot.plugins.trigger.trust import (
     is_ok_to_test,
     is_trusted,
     pull_is_trusted,
-    testing_of,
+    reassessed,
 )
 
 
@@ -52,31 +46,26 @@ from prowbot.plugins.trigger.trust import (
     Pushed,
     Retargeted,
     on=OPEN_PULL_REQUESTS,
-    when=lambda ctx, _: has_jobs(ctx),
+    when=lambda ctx, _: has_jobs(ctx) or ctx.item.has_label(OK_TO_TEST),
     needs=[author_is_trusted],
 )
 async def on_new_code(ctx: Context, event: Event) -> Effects:
-    testing = replace(await testing_of(ctx), author_trusted=await author_is_trusted(ctx))
-    was_ok = isinstance(event, Pushed | Retargeted) and testing.ok_revision == ctx.revision - 1
-    if was_ok and ctx.options(TRUST).trust_ends_at_push and await is_trusted(ctx, ctx.actor):
+    testing = await reassessed(ctx)
+    if isinstance(event, Pushed) and await _carries_trust_on(ctx, event, testing):
         testing = replace(testing, ok_revision=ctx.revision)
     yield Save(testing)
-    if not ctx.pull.draft and (testing.author_trusted or is_ok_to_test(ctx, testing)):
-        yield Start(replace(request(ctx, Wish.AUTOMATIC), url=None))
+
+    if has_jobs(ctx) and not ctx.pull.draft and (testing.author_trusted or is_ok_to_test(ctx, testing)):
+        yield unasked(ctx)
+    else:
+        yield SetComment(OBSTACLE, None)  # it was about earlier code
 
 
-@plugin.listen(
-    LabeledByHand, on=OPEN_PULL_REQUESTS, when=lambda _, e: e.is_addition_of(OK_TO_TEST), needs=[facts.fresh_pull]
-)
-async def on_ok_by_hand(ctx: Context, event: LabeledByHand) -> Effects:
-    if ctx.options(OPTIONS).ignore_ok_to_test or not ctx.item.has_label(OK_TO_TEST):
-        return
-    if ctx.moved_since and ctx.options(TRUST).trust_ends_at_push:
-        yield Refuse(f"`{OK_TO_TEST}` was removed again, because there are new commits. Look at those first.")
-        return
-    yield Save(replace(await testing_of(ctx), ok_revision=ctx.revision))
-    if not ctx.pull.draft:
-        yield Start(replace(request(ctx, Wish.AUTOMATIC, workflows=Workflows.APPROVE), url=None))
+async def _carries_trust_on(ctx: Context, push: Pushed, testing: Testing) -> bool:
+    """Whoever reopens or edits is named for a push that this brings to light, and a push can hide an earlier one."""
+    if not ctx.options(TRUST).trust_ends_at_push or testing.ok_revision != ctx.revision - 1:
+        return False
+    return ctx.origin.head == push.before != ctx.pull.head_sha and await is_trusted(ctx, ctx.actor)
 
 
 @plugin.listen(
@@ -85,10 +74,14 @@ async def on_ok_by_hand(ctx: Context, event: LabeledByHand) -> Effects:
 async def on_lgtm(ctx: Context, event: LabelAdded) -> Effects:
     """A review vouches for the commit that it was of, so that commit is tested once."""
     vouched = ctx.item.has_label("lgtm") and not ctx.moved_since
-    if not vouched or ctx.pull.draft or newest(await ctx.records(Run), ctx.pull.head_sha):
+    if not vouched or ctx.pull.draft or await has_been_tested(ctx) or await pull_is_trusted(ctx):
         return
-    if not await pull_is_trusted(ctx) and await is_trusted(ctx, ctx.actor):
-        yield Start(replace(request(ctx, Wish.AUTOMATIC), url=None))
+    reviewers = [ctx.actor]
+    if ctx.actor == ctx.bot:  # which sets the label for reviewers, trusted or not
+        grants = await standing(ctx, Kind.LGTM)
+        reviewers = [login for login, grant in grants.items() if grant.revision == ctx.revision]
+    if any([await is_trusted(ctx, login) for login in reviewers]):
+        yield unasked(ctx)
 
 
 @plugin.listen(RunsPrepared)
@@ -103,16 +96,10 @@ async def on_progress(ctx: Context, progress: RunProgressed) -> Effects:
         yield effect
 
 
-@plugin.listen(ErrandTrouble, when=lambda _, event: event.given_up and isinstance(event.errand, PrepareRuns | DoRun))
+@plugin.listen(ErrandTrouble, when=lambda _, event: event.given_up)
 async def on_failure(ctx: Context, trouble: ErrandTrouble) -> Effects:
-    if isinstance(trouble.errand, DoRun):
-        ending = RunProgressed(run=trouble.errand.spec.id, state=RunState.ERROR, at=ctx.now, reason=trouble.cause)
-        for effect in await progressed(ctx, ending):
-            yield effect
-    elif isinstance(trouble.errand, PrepareRuns):
-        yield Reply(
-            f"no job could be started: {code(trouble.cause)}. `/retest` tries again.", to=trouble.errand.asked_by
-        )
+    if isinstance(errand := trouble.errand, PrepareRuns):
+        yield Reply(f"no job could be started: {code(trouble.cause)}. `/retest` tries again.", to=errand.asked_by)
 
 
 @plugin.listen(Retargeted, Drafted, on=PULL_REQUESTS)
@@ -133,34 +120,3 @@ async def stop_superseded(ctx: Context) -> Effects:
         effects = await aborted(ctx, f"The pull request was {ctx.item.state}.", lambda run: True)
     for effect in effects:
         yield effect
-
-
-@plugin.rule(on=OPEN_PULL_REQUESTS)
-async def say_what_jobs_wait_for(ctx: Context) -> Effects:
-    testing, options = await testing_of(ctx), ctx.options(OPTIONS)
-    is_ok = is_ok_to_test(ctx, testing)
-    if is_ok or testing.author_trusted:
-        yield SetLabel(NEEDS_OK_TO_TEST, False)
-    if testing.author_trusted is None or not has_jobs(ctx):
-        return
-
-    notice = None
-    if not (testing.author_trusted or is_ok):
-        command = "/test all" if options.ignore_ok_to_test else "/ok-to-test"
-        joining = f" [Members]({options.join_org_url}) do not have to wait." if options.join_org_url else ""
-        notice = (
-            f"Jobs wait until a member has checked that this code is safe to run, and comments `{command}`.{joining}"
-        )
-        if not options.ignore_ok_to_test:
-            yield SetLabel(OK_TO_TEST, False, because="it was given for an earlier commit")
-            yield SetLabel(NEEDS_OK_TO_TEST)
-    elif ctx.pull.draft:
-        notice = "Jobs do not start by themselves on a draft. Mark it as ready, or comment `/test all`."
-    yield SetComment("trust", notice)
-
-
-@plugin.adopt(on=PULL_REQUESTS)
-async def adopt(ctx: Context, past: Past) -> Effects:
-    added = past.added(OK_TO_TEST)
-    if past.item.has_label(OK_TO_TEST) and added and not past.moved_after(added):
-        yield Save(Testing(ok_revision=past.revision))

@@ -13,6 +13,10 @@ from prowbot.plugins.ci.results import failures
 from prowbot.plugins.ci.statuses import REPORTER, run_url
 from prowbot.plugins.trigger.declaration import plugin
 
+# With the longest names, these keep the comment within GitHub's limit.
+MAX_ROWS = 40
+MAX_WITH_CASES = 8
+
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def report(ctx: Context) -> Effects:
@@ -24,6 +28,8 @@ async def report(ctx: Context) -> Effects:
         "prowbot.plugins.trigger",
         "report.md",
         failed=failed,
+        max_rows=MAX_ROWS,
+        max_with_cases=MAX_WITH_CASES,
         author=ctx.item.author,
         url_of=partial(run_url, ctx.public_url),
         authors_pulls=f"{ctx.web_url}/pulls?q={quote(f'is:pr is:open author:{ctx.item.author}')}",

@@ -8,17 +8,20 @@ from prowbot.engine.errands import ErrandTrouble, Start
 from prowbot.engine.plan import Save
 from prowbot.engine.plugin import Effects
 from prowbot.engine.replies import once
+from prowbot.model.effects import Effect
 from prowbot.model.events import WorkflowEnded
 from prowbot.model.items import Item
 from prowbot.model.markdown import code_listing, count
+from prowbot.plugins.ci.results import current_runs, has_been_tested
 from prowbot.plugins.ci.runs import FAILED, Run, newest
 from prowbot.plugins.trigger.declaration import plugin
 from prowbot.plugins.trigger.options import OPTIONS, RETEST
 from prowbot.plugins.trigger.preparing import PrepareRuns, RunsPrepared, Workflows
 from prowbot.plugins.trigger.selection import Wish
 from prowbot.plugins.trigger.starting import request
-from prowbot.plugins.trigger.trust import testing_of
+from prowbot.plugins.trigger.trust import Testing, has_jobs, is_ok_to_test, testing_of
 
+STOPPED = -1  # in place of the count of retests, once the retester has said that it stops
 BLOCKING = frozenset({"needs-rebase", "needs-ok-to-test", "cncf-cla: no", "bugzilla/invalid-bug"})
 
 
@@ -33,39 +36,62 @@ async def note_workflow(ctx: Context, ended: WorkflowEnded) -> Effects:
 @plugin.listen(RunsPrepared, when=lambda ctx, prepared: prepared.request.head_sha == ctx.pull.head_sha)
 async def note_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
     testing = await testing_of(ctx)
-    still_failed = [name for name in testing.failed_workflows if name not in prepared.workflows]
-    yield Save(
-        replace(testing, failed_workflows=still_failed, retesting=testing.retesting and not prepared.request.is_retest)
-    )
+    if not prepared.request.is_retest or prepared.jobs or prepared.workflows:
+        still_failed = [name for name in testing.failed_workflows if name not in prepared.workflows]
+        retesting = testing.retesting and not prepared.request.is_retest
+        yield Save(replace(testing, failed_workflows=still_failed, retesting=retesting))
+        return
+
+    # Nothing was rerun. Either someone was quicker, and this does not count, or trying again would end the same way.
+    testing = replace(testing, failed_workflows=[], retesting=False, retests=max(testing.retests - 1, 0))
+    is_stuck = prepared.answers or any(run.state in FAILED for run in await _required_runs(ctx))
+    if is_stuck and prepared.request.revision == ctx.revision:
+        cause = prepared.obstacle or " ".join(prepared.answers) or "The jobs that failed are no longer defined."
+        for effect in _stop(ctx, testing, f"nothing could be rerun. {cause}"):
+            yield effect
+    else:
+        yield Save(testing)
 
 
 @plugin.listen(ErrandTrouble, when=lambda _, e: e.given_up and isinstance(e.errand, PrepareRuns) and e.errand.is_retest)
 async def note_failure(ctx: Context, trouble: ErrandTrouble) -> Effects:
-    yield Save(replace(await testing_of(ctx), retesting=False))
+    """It has been said that no job could be started."""
+    testing = await testing_of(ctx)
+    if testing.retesting:
+        yield Save(replace(testing, retesting=False, retests=STOPPED))
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def retest(ctx: Context) -> Effects:
     options = ctx.options(RETEST)
-    if not (options and options.enabled and _is_otherwise_ready(ctx.item)):
+    if not (options and options.enabled and _is_otherwise_ready(ctx.item)) or ctx.pull.draft:
         return
     testing = await testing_of(ctx)
-    required = [run for run in newest(await ctx.records(Run), ctx.pull.head_sha).values() if run.required]
+    required = await _required_runs(ctx)
     failed = sorted([run.job for run in required if run.state in FAILED] + testing.failed_workflows)
-    if not failed or testing.retesting or not all(run.state.is_final for run in required):
+    if not failed or testing.retesting or testing.retests == STOPPED or not all(run.state.is_final for run in required):
         return
+    if has_jobs(ctx) and not (testing.author_trusted or is_ok_to_test(ctx, testing) or await has_been_tested(ctx)):
+        return  # a failed workflow must not start our jobs on code that nobody has vouched for
 
     if testing.retests < options.max_per_commit:
         yield Save(replace(testing, retests=testing.retests + 1, retesting=True))
         errand = request(ctx, Wish.FAILED_REQUIRED, workflows=Workflows.RERUN)
         yield Start(replace(errand, asked_by=None, url=None, is_retest=True), background=True)
-    elif testing.retests == options.max_per_commit > 0:
-        yield Save(replace(testing, retests=testing.retests + 1))  # one past the limit: it has been said
-        yield once(
-            f"retests {ctx.pull.head_sha}",
-            f"I have stopped retesting {ctx.pull.head_sha[:12]}: after {count(testing.retests, 'retest')}, "
-            f"{code_listing(failed)} still failed. Push a fix, or comment `/retest-required` to try again.",
-        )
+    elif testing.retests:
+        why = f"after {count(testing.retests, 'retest')}, {code_listing(failed)} still failed."
+        for effect in _stop(ctx, testing, f"{why} Push a fix, or comment `/retest-required` to try again."):
+            yield effect
+
+
+def _stop(ctx: Context, testing: Testing, why: str) -> list[Effect]:
+    head = ctx.pull.head_sha
+    notice = once(f"retests {head}", f"I have stopped retesting {head[:12]}: {why}")
+    return [Save(replace(testing, retests=STOPPED)), notice]
+
+
+async def _required_runs(ctx: Context) -> list[Run]:
+    return [run for run in newest(await current_runs(ctx), ctx.pull.head_sha).values() if run.required]
 
 
 def _is_otherwise_ready(item: Item) -> bool:

@@ -8,6 +8,7 @@ from prowbot.config.jobs import Job
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.spelling import nearest
 
+ALL = "all"
 MAX_LISTED = 150
 
 
@@ -36,7 +37,7 @@ def select(
         return state in ("failure", "error") or (state is None and job.is_automatic(paths))
 
     match wish:
-        case Wish.AUTOMATIC:
+        case Wish.AUTOMATIC if not names:  # `/test all` also asks for the jobs whose own `trigger` takes it
             return Selection(tuple(job for job in jobs if job.is_automatic(paths)))
         case Wish.FAILED:
             return Selection(tuple(filter(is_owed, jobs)))
@@ -49,28 +50,41 @@ def select(
     return _by_name(names, jobs, paths)
 
 
-def _by_name(names: Sequence[str], jobs: Sequence[Job], paths: Collection[str] | None) -> Selection:
-    def asked(job: Job, words: Sequence[str]) -> bool:
-        return job.is_asked_for(f"/test {' '.join(words)}") or ("all" in words and job.is_automatic(paths))
+def command_for(job: Job) -> str:
+    """Only `/test` lines reach a job's own `trigger`. One that wants other words is run by its name."""
+    return job.rerun_command if job.rerun_command.startswith("/test ") else f"/test {job.name}"
 
-    chosen = tuple(job for job in jobs if asked(job, names) or any(asked(job, [name]) for name in names))
-    unknown = [name for name in names if name != "all" and not any(asked(job, [name]) for job in jobs)]
-    commands = {job.rerun_command.removeprefix("/test "): job.rerun_command for job in jobs}
+
+def _by_name(names: Sequence[str], jobs: Sequence[Job], paths: Collection[str] | None) -> Selection:
+    def matching(words: Sequence[str]) -> set[str]:
+        line = f"/test {' '.join(words)}"
+        return {job.name for job in jobs if job.is_asked_for(line) or command_for(job).lower() == line.lower()}
+
+    by_name = {name: matching([name]) for name in names}
+    chosen = set().union(*by_name.values())
+    by_phrase = matching(names) - chosen  # as in "/test e2e aws"
+    chosen |= by_phrase
+    if ALL in map(str.lower, names):
+        chosen.update(job.name for job in jobs if job.is_automatic(paths))
+    ordered = tuple(job for job in jobs if job.name in chosen)
+
+    unknown = [name for name, found in by_name.items() if not found and name.lower() != ALL]
+    commands = {command_for(job).removeprefix("/test "): command_for(job) for job in jobs}
     close = [commands[each] for name in unknown for each in nearest(name, commands, limit=3)]
-    if not unknown or (chosen and not close):  # as in "/test unit please"
-        return Selection(chosen)
+    if not unknown or by_phrase or (chosen and not close):  # as in "/test unit please"
+        return Selection(ordered)
     advice = f"Did you mean {code_listing(dict.fromkeys(close), 'or')}?" if close else "`/test ?` lists the jobs."
-    return Selection(chosen, f"this branch has no job {code_listing(unknown, 'or')}. {advice}")
+    return Selection(ordered, f"this branch has no job {code_listing(unknown, 'or')}. {advice}")
 
 
 def _menu(jobs: Sequence[Job], paths: Collection[str] | None) -> str:
     if not jobs:
         return "this branch has no jobs."
-    ordered = sorted(jobs, key=lambda job: (not job.required, job.rerun_command))
+    ordered = sorted(jobs, key=lambda job: (not job.required, command_for(job)))
     lines = ["these jobs can run here. `/test all` starts the automatic ones.", ""]
     for job in ordered[:MAX_LISTED]:
         kinds = f"{'required' if job.required else 'optional'}{', automatic' if job.is_automatic(paths) else ''}"
-        lines.append(f"- {code(job.rerun_command)} ({kinds})")
+        lines.append(f"- {code(command_for(job))} ({kinds})")
     if len(ordered) > MAX_LISTED:
         lines.append(f"- … and {len(ordered) - MAX_LISTED} more")
     return "\n".join(lines)

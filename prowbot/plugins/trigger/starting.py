@@ -12,7 +12,10 @@ from prowbot.plugins.ci.running import new_run
 from prowbot.plugins.ci.runs import Run, newest, next_sequence
 from prowbot.plugins.trigger.options import OPTIONS
 from prowbot.plugins.trigger.preparing import PrepareRuns, RunsPrepared, Workflows
-from prowbot.plugins.trigger.selection import Wish
+from prowbot.plugins.trigger.selection import Wish, command_for
+from prowbot.plugins.trigger.trust import author_is_trusted, has_jobs, is_ok_to_test, is_trusted, testing_of
+
+OBSTACLE = "checkout"  # the topic of the comment that says why jobs did not run
 
 _NOTHING_TO_RUN = {
     Wish.AUTOMATIC: "no job runs by itself for these changes. `/test ?` lists those that you can ask for.",
@@ -40,23 +43,50 @@ def commanded(ctx: Context, wish: Wish, names: tuple[str, ...] = (), workflows: 
     return Start(replace(request(ctx, wish, names, workflows), wants_answer=True))
 
 
+def unasked(ctx: Context, workflows: Workflows | None = None) -> Start:
+    """The automatic jobs, for an event rather than a command."""
+    return Start(replace(request(ctx, Wish.AUTOMATIC, workflows=workflows), url=None))
+
+
 async def start(ctx: Context, prepared: RunsPrepared) -> list[Effect]:
     asked = prepared.request
     answers = list(prepared.answers)
     effects: list[Effect] = []
-    if asked.revision != ctx.revision or ctx.item.state is not State.OPEN:
+    if asked.wish is Wish.LIST:
+        answers += [_uncapitalised(prepared.obstacle)] if prepared.obstacle else []
+    elif not await _still_stands(ctx, asked):
         answers = ["no job was started, because the pull request changed just after you asked."]
     else:
         effects = await _new_runs(ctx, prepared)
         if prepared.base_sha or prepared.obstacle:
-            effects.append(SetComment("checkout", prepared.obstacle))
+            effects.append(SetComment(OBSTACLE, prepared.obstacle))
         if prepared.obstacle and not prepared.jobs:
-            answers.append(prepared.obstacle[0].lower() + prepared.obstacle[1:])
+            answers.append(_uncapitalised(prepared.obstacle))
         elif not (prepared.jobs or prepared.workflows or answers):
-            answers.append(_NOTHING_TO_RUN.get(asked.wish, _NOTHING_TO_RUN[Wish.AUTOMATIC]))
+            answers.append(_why_nothing_ran(ctx, asked))
 
     speaks = asked.wants_answer or (asked.workflows is Workflows.APPROVE and prepared.answers)
     return effects + [Reply(answer, to=asked.asked_by) for answer in answers if speaks]
+
+
+async def _still_stands(ctx: Context, asked: PrepareRuns) -> bool:
+    """Preparing takes a while. Meanwhile the pull request may have moved, become a draft or lost `ok-to-test`."""
+    if asked.revision != ctx.revision or ctx.item.state is not State.OPEN or (ctx.pull.draft and not asked.url):
+        return False
+    testing = await testing_of(ctx)
+    if asked.is_retest or testing.author_trusted or is_ok_to_test(ctx, testing):
+        return True
+    return await is_trusted(ctx, asked.asked_by or "") or await author_is_trusted(ctx)
+
+
+def _why_nothing_ran(ctx: Context, asked: PrepareRuns) -> str:
+    if not (has_jobs(ctx) or ctx.options(OPTIONS).trigger_github_workflows):
+        return "this repository has no jobs, and I rerun GitHub Actions only with `trigger_github_workflows`."
+    return _NOTHING_TO_RUN.get(asked.wish, _NOTHING_TO_RUN[Wish.AUTOMATIC])
+
+
+def _uncapitalised(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
 
 
 async def _new_runs(ctx: Context, prepared: RunsPrepared) -> list[Effect]:
@@ -67,18 +97,22 @@ async def _new_runs(ctx: Context, prepared: RunsPrepared) -> list[Effect]:
     checkout = Checkout(repo=ctx.repo, base_ref=pull.base_ref, base_sha=prepared.base_sha, pulls=(tested,))
 
     under_way = {run.job: run for run in newest(runs, pull.head_sha).values() if not run.state.is_final}
-    is_retest = asked.wish in (Wish.FAILED, Wish.FAILED_REQUIRED)
-    # A job that another line of the same comment has started, or an earlier retest, is left to run.
-    jobs = [
-        job
-        for job in prepared.jobs
-        if job.name not in under_way or not (is_retest or (asked.url and under_way[job.name].request_url == asked.url))
-    ]
+    jobs = [job for job in prepared.jobs if not (job.name in under_way and _will_do(under_way[job.name], prepared))]
 
     names = {job.name for job in jobs}
     effects = await aborted(ctx, "A newer run took its place.", lambda run: run.job in names)
     for sequence, job in enumerate(jobs, next_sequence(runs)):
         run, errand = new_run(job, asked.ref, checkout, ctx.config, ctx.now, ctx.web_url)
-        effects += reported(ctx, replace(run, sequence=sequence, requested_by=asked.asked_by, request_url=asked.url))
-        effects.append(errand)
+        run = replace(
+            run, sequence=sequence, rerun_command=command_for(job), requested_by=asked.asked_by, request_url=asked.url
+        )
+        effects += [*reported(ctx, run), errand]
     return effects
+
+
+def _will_do(under_way: Run, prepared: RunsPrepared) -> bool:
+    """Only a new command that names a job, or a new base, starts it again while it runs."""
+    asked = prepared.request
+    if asked.wish in (Wish.FAILED, Wish.FAILED_REQUIRED):
+        return True
+    return under_way.request_url == asked.url if asked.url else under_way.base_sha == prepared.base_sha

@@ -7,7 +7,9 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record
 from prowbot.engine import facts
+from prowbot.engine.access import permission
 from prowbot.engine.context import Context, fact
+from prowbot.model.effects import Refuse
 from prowbot.model.items import is_app
 from prowbot.plugins.trigger.options import OPTIONS, TRUST
 
@@ -38,6 +40,10 @@ async def testing_of(ctx: Context) -> Testing:
     return replace(stored, head_sha=ctx.pull.head_sha, failed_workflows=[], retests=0, retesting=False)
 
 
+async def reassessed(ctx: Context) -> Testing:
+    return replace(await testing_of(ctx), author_trusted=await author_is_trusted(ctx))
+
+
 def has_jobs(ctx: Context) -> bool:
     return bool(ctx.config.jobs.presubmits(ctx.repo)) or ctx.config.jobs.reads_in_repo(ctx.repo)
 
@@ -56,6 +62,11 @@ async def is_trusted(ctx: Context, login: str) -> bool:
     )
 
 
+@permission("members and collaborators")
+async def trusted(ctx: Context) -> bool:
+    return await is_trusted(ctx, ctx.actor)
+
+
 async def author_is_trusted(ctx: Context) -> bool:
     return await is_trusted(ctx, ctx.item.author)
 
@@ -68,3 +79,11 @@ def is_ok_to_test(ctx: Context, testing: Testing) -> bool:
 
 async def pull_is_trusted(ctx: Context) -> bool:
     return is_ok_to_test(ctx, await testing_of(ctx)) or await author_is_trusted(ctx)
+
+
+def too_late(ctx: Context) -> Refuse:
+    """A trusted person's word on a stranger's pull request is for the commit that they saw."""
+    return Refuse(
+        "nothing was started, because this pull request may have changed since you looked. "
+        f"Its head is now {ctx.pull.head_sha[:12]}; if that is safe to run, comment again."
+    )
