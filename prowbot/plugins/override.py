@@ -48,10 +48,8 @@ async def overriders(ctx: Context) -> bool:
 @plugin.command("/override NAMES...", on=OPEN_PULL_REQUESTS, allow=overriders, needs=[facts.fresh_pull, context_states])
 async def override(ctx: Context, names: str) -> Effects:
     """Pass these statuses, jobs or, if the bot is an App, check runs, on this commit. Quote a name that has spaces."""
-    try:
-        wanted = list(dict.fromkeys(name.removesuffix(",") for name in shlex.split(names)))
-    except ValueError:
-        yield Refuse("nothing was overridden, because a quotation mark is not closed.")
+    if not (wanted := _split(names)):
+        yield Refuse("nothing was overridden, because a quotation mark is not closed, or a name is missing.")
         return
     if ctx.moved_since:
         yield Refuse(moved_on(ctx, "override", "comment it again"))
@@ -61,7 +59,9 @@ async def override(ctx: Context, names: str) -> Effects:
     by_job = {job: context for context, job in contexts.items()}
     if unknown := [name for name in wanted if name not in contexts.keys() | by_job.keys() | check_runs]:
         choices = sorted(contexts.keys() | check_runs)
-        advice = f"These can be: {code_listing(choices, limit=40)}." if choices else "Everything has passed."
+        advice = f"These can be: {code_listing(choices, limit=40)}." if choices else "Every status has passed."
+        if not is_app(ctx.bot):
+            advice += " Check runs, as of GitHub Actions, can be overridden only by a bot that is a GitHub App."
         yield Refuse(f"nothing was overridden, because {code_listing(unknown)} is no unmet check. {advice}")
         return
 
@@ -71,6 +71,17 @@ async def override(ctx: Context, names: str) -> Effects:
         yield effect
     for name in check_runs.intersection(wanted):
         yield PassCheckRun(ctx.pull.head_sha, name, reason)
+
+
+def _split(names: str) -> list[str]:
+    words = shlex.shlex(names, posix=True)
+    words.whitespace += ","
+    words.whitespace_split = True
+    words.commenters = ""
+    try:
+        return list(dict.fromkeys(words))
+    except ValueError:
+        return []
 
 
 async def _unmet_contexts(ctx: Context) -> dict[str, str]:

@@ -23,6 +23,7 @@ async def skip(ctx: Context) -> Effects:
     optional = {job.context: job.name for job in jobs if not job.required}
     optional |= {run.context: run.job for run in runs if run.context and run.head_sha == ctx.pull.head_sha}
     required = {job.context for job in jobs if job.required} | {run.context for run in runs if run.required}
+    required |= await ctx.github.checks.required_contexts(ctx.pull.base_ref)
 
     states = await context_states(ctx)
     skipped = {
