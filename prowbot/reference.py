@@ -110,6 +110,8 @@ def _shape(section: Section[Any]) -> str:
         )
     if isinstance(section, Layered):
         return 'Options under `"*"`, `ORG` or `ORG/REPO`. The narrowest wins, option by option.'
+    if get_origin(section.model) is dict:
+        return 'Options under `"*"`, `ORG` or `ORG/REPO`. The narrowest entry counts, whole.'
     return "A list of entries." if get_args(section.model) else "One set of options for all repositories."
 
 

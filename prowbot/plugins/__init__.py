@@ -7,15 +7,25 @@ from prowbot.plugins import (
     blunderbuss,
     bugzilla,
     cherrypicker,
+    cla,
+    dco,
+    help,
     hold,
+    invalidcommitmsg,
     label,
     lgtm,
     lifecycle,
+    mergecommitblocker,
+    needs_rebase,
     override,
     owners_label,
+    require_matching_label,
+    size,
     skip,
     trigger,
     verify_owners,
+    welcome,
+    wip,
 )
 
 PLUGINS = (
@@ -31,7 +41,17 @@ PLUGINS = (
     blunderbuss.plugin,
     bugzilla.plugin,
     cherrypicker.plugin,
+    dco.plugin,
+    mergecommitblocker.plugin,
+    invalidcommitmsg.plugin,
+    needs_rebase.plugin,
+    size.plugin,
+    wip.plugin,
+    cla.plugin,
+    help.plugin,
+    welcome.plugin,
     skip.plugin,
     override.plugin,
+    require_matching_label.plugin,  # after all whose labels it may match
     trigger.plugin,  # last, as the retester goes by the labels of all the others
 )

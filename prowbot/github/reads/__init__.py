@@ -1,6 +1,7 @@
 """What can be asked about one repository, by topic."""
 
 from prowbot.github.reads.checks import Checks
+from prowbot.github.reads.commits import Commits
 from prowbot.github.reads.contents import Contents
 from prowbot.github.reads.items import Items
 from prowbot.github.reads.people import People
@@ -13,5 +14,6 @@ class Reader:
         self.items = Items(session)
         self.people = People(session)
         self.contents = Contents(session)
+        self.commits = Commits(session)
         self.checks = Checks(session)
         self.search = Search(session)

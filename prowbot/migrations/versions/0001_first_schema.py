@@ -224,6 +224,14 @@ def upgrade() -> None:
     op.create_index("runs_by_id", "runs", ["run"], unique=True)
     op.create_index("runs_by_job", "runs", ["kind", "job", "created_at"])
     op.create_table(
+        "sign_off_checks",
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("complaint", sa.Text(), nullable=True),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", name="pk_sign_off_checks"),
+    )
+    op.create_table(
         "tasks",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("pool", sa.Text(), nullable=False),
@@ -271,6 +279,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name="pk_timers"),
     )
     op.create_index("timers_due", "timers", ["due"])
+    op.create_table(
+        "trial_merges",
+        sa.Column("head_sha", sa.Text(), nullable=False),
+        sa.Column("base_ref", sa.Text(), nullable=False),
+        sa.Column("base_sha", sa.Text(), nullable=False),
+        sa.Column("conflicts", sa.Boolean(), nullable=True),
+        sa.Column("tried_at", sa.DateTime(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", name="pk_trial_merges"),
+    )
     op.create_table(
         "verdicts",
         sa.Column("approved", sa.Boolean(), nullable=False),

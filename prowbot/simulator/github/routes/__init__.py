@@ -1,11 +1,12 @@
 """Every REST route that the stand-in GitHub serves."""
 
-from prowbot.simulator.github.routes import apps, checks, comments, git, issues, labels, people, pulls, repos
+from prowbot.simulator.github.routes import apps, checks, comments, commits, git, issues, labels, people, pulls, repos
 
 ROUTES = (
     *apps.ROUTES,
     *checks.ROUTES,
     *comments.ROUTES,
+    *commits.ROUTES,
     *git.ROUTES,
     *issues.ROUTES,
     *labels.ROUTES,
