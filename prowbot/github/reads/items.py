@@ -55,6 +55,11 @@ class Items:
         issues = await read_all(self._session, Issue, self._session.path("issues"), state="open", creator=login)
         return [issue.to_item(self._session.repo) for issue in issues if issue.pull_request is None]
 
+    async def pull_numbers_by(self, login: str) -> list[int]:
+        """In any state. Unlike a search, this list does not lag."""
+        issues = await read_all(self._session, Issue, self._session.path("issues"), state="all", creator=login)
+        return [issue.number for issue in issues if issue.pull_request is not None]
+
     async def files(self, number: int) -> tuple[ChangedFile, ...]:
         """GitHub stops at 3,000: compare the length with the pull request's `changed_files`."""
         files = await read_all(self._session, _File, self._session.path("pulls", number, "files"))
