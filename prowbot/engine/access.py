@@ -25,6 +25,7 @@ OPEN_PULL_REQUESTS = Place("open pull requests", lambda item: item.is_pull and i
 class Permission:
     people: tuple[str, ...]
     check: Callable[[Context], Awaitable[bool]]
+    named: Callable[[Context], str] | None = None  # for a refusal, where the config says who the people are
 
     @property
     def description(self) -> str:

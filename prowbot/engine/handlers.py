@@ -56,7 +56,8 @@ async def _obey(command: Command, match: Match, ctx: Context) -> list[Effect]:
         typed = next(spelling for spelling in command.syntax.spellings if spelling.name == match.name)
         return [Refuse(replies.about_place(str(typed), command.on.description))]
     if not await command.allow.check(ctx):
-        return [Refuse(replies.about_permission(str(command.syntax.spellings[0]), command.allow.description))]
+        allowed = command.allow.named(ctx) if command.allow.named else command.allow.description
+        return [Refuse(replies.about_permission(str(command.syntax.spellings[0]), allowed))]
     await _meet(command.needs, ctx)
     return [effect async for effect in command.run(ctx, match)]
 

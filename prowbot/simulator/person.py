@@ -5,7 +5,18 @@ from typing import Literal
 
 from prowbot.simulator.git.bare import DEFAULT_BRANCH
 from prowbot.simulator.git.objects import Files
-from prowbot.simulator.github import branches, comments, issues, labels, merging, pulls, pushes, reviews, statuses
+from prowbot.simulator.github import (
+    branches,
+    comments,
+    issues,
+    labels,
+    merging,
+    milestones,
+    pulls,
+    pushes,
+    reviews,
+    statuses,
+)
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account
 from prowbot.simulator.repo import Repo
@@ -113,6 +124,11 @@ class Person:
     async def unlabel(self, thread: Thread, name: str) -> None:
         async with self._turns.take():
             labels.remove(self._hub, thread.record, self.account, name)
+
+    async def set_milestone(self, thread: Thread, number: int | None) -> None:
+        async with self._turns.take():
+            thread.record.repo.require(self.account, "triage")
+            milestones.put(self._hub, thread.record, self.account, number)
 
     async def assign(self, thread: Thread, *logins: str) -> None:
         async with self._turns.take():

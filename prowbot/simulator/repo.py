@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from prowbot.simulator.git import history
 from prowbot.simulator.git.bare import DEFAULT_BRANCH
 from prowbot.simulator.git.objects import Commit, Files
-from prowbot.simulator.github import branches, checks, labels, records, shapes
+from prowbot.simulator.github import branches, checks, labels, milestones, records, shapes
 from prowbot.simulator.github.check_records import Status
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.turns import Turns
@@ -83,6 +83,10 @@ class Repo:
     def require_contexts(self, branch: str, *names: str) -> None:
         """Have the branch's protection list these checks, and no others. Merging does not enforce them."""
         self.record.required_contexts[branch] = names
+
+    def create_milestone(self, title: str, state: str = "open") -> int:
+        """Returns its number."""
+        return milestones.define(self._hub, self.record, title, state)
 
     def create_branch(self, name: str, files: Files | None = None) -> None:
         """Branch off the default branch, with one more commit if there are `files`."""

@@ -138,6 +138,10 @@ class Thread:
         return [(event.name, event.details["label"]["name"]) for event in events if "label" in event.details]
 
     @property
+    def milestone(self) -> str | None:
+        return self.record.milestone.title if self.record.milestone else None
+
+    @property
     def assignees(self) -> set[str]:
         return {account.login for account in self.record.assignees}
 

@@ -1,9 +1,12 @@
 """What can be asked about one repository, by topic."""
 
+from prowbot.github.reads.backlog import Backlog
+from prowbot.github.reads.branch_roles import BranchRoles
 from prowbot.github.reads.checks import Checks
 from prowbot.github.reads.commits import Commits
 from prowbot.github.reads.contents import Contents
 from prowbot.github.reads.items import Items
+from prowbot.github.reads.milestones import Milestones
 from prowbot.github.reads.people import People
 from prowbot.github.reads.search import Search
 from prowbot.github.session import Session
@@ -16,4 +19,7 @@ class Reader:
         self.contents = Contents(session)
         self.commits = Commits(session)
         self.checks = Checks(session)
+        self.branch_roles = BranchRoles(session)
+        self.milestones = Milestones(session)
         self.search = Search(session)
+        self.backlog = Backlog(session)

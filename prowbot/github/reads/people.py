@@ -19,6 +19,7 @@ class _Membership(BaseModel):
 
 
 class _Team(BaseModel):
+    id: int | None = None
     name: str
     slug: Lowered
 
@@ -57,19 +58,24 @@ class People:
         return answer is not None and answer.read(_Membership).state == "active"
 
     async def team_slug(self, display_name: str) -> str | None:
-        try:
-            teams = await read_all(self._session, _Team, path(*self._org, "teams"))
-        except Refused as refusal:
-            if refusal.status == 404:  # a personal repository
-                return None
-            raise
-        return next((team.slug for team in teams if team.name.lower() == display_name.lower()), None)
+        return next((team.slug for team in await self._teams() if team.name.lower() == display_name.lower()), None)
+
+    async def numbered_team_slug(self, id: int) -> str | None:
+        return next((team.slug for team in await self._teams() if team.id == id), None)
 
     async def is_busy(self, login: str) -> bool:
         """Whether the status on the person's profile says so. REST has no way to ask."""
         query = "query($login: String!) { user(login: $login) { status { indicatesLimitedAvailability } } }"
         answer = await self._session.send(Request("POST", GRAPHQL, {"query": query, "variables": {"login": login}}))
         return dig(answer.data, "data", "user", "status", "indicatesLimitedAvailability") is True
+
+    async def _teams(self) -> list[_Team]:
+        try:
+            return await read_all(self._session, _Team, path(*self._org, "teams"))
+        except Refused as refusal:
+            if refusal.status == 404:  # a personal repository
+                return []
+            raise
 
     async def _permission(self, login: str) -> str | None:
         answer = await self._find(*self._repo, "collaborators", login, "permission")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from prowbot.model.items import Item
 from prowbot.plugins.cherrypicker.picks import work_branch
+from prowbot.plugins.note_block import note_in
 
 CONFLICT_LABEL = "do-not-merge/cherry-pick-conflict"
 
@@ -16,10 +17,6 @@ MAX_PARENTS = 20
 MARKER = re.compile(r"This is an automated cherry-pick of #([0-9]{1,9})\b")
 _BY_SCRIPT = re.compile(r"Automated cherry[ -]pick of (#.*)", re.IGNORECASE)
 _WORK_BRANCH = re.compile(r"\Acherry-pick-([0-9]{1,9})-to-")
-_NOTE = re.compile(
-    r"(?:```release-note\b|Release note\*\*:\s*+(?:<!--[^<>]*+>\s*+)?```(?=\s))(.*?)```",
-    re.DOTALL,
-)
 
 
 def parents_of(item: Item) -> list[int]:
@@ -43,9 +40,9 @@ def title_for(source: Item, branch: str) -> str:
 
 def description_for(source: Item, *remarks: str) -> str:
     parts = [f"This is an automated cherry-pick of #{source.ref.number}", *filter(None, remarks)]
-    if note := _NOTE.search(source.body):
+    if (note := note_in(source.body)) is not None:
         # The note cannot hold a fence. A slash is moved off the margin for bots that read commands even in code.
-        text = re.sub(r"(?:^|(?<=[\r\n]))/", " /", note[1].strip()[:MAX_NOTE])
+        text = re.sub(r"(?:^|(?<=[\r\n]))/", " /", note[:MAX_NOTE])
         parts.append(f"```release-note\n{text}\n```")
     return "\n\n".join(parts)
 

@@ -76,6 +76,13 @@ class Label(Record):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
+class Milestone(Record):
+    number: int
+    title: str
+    state: str
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class Repo(Record):
     owner: Account
     name: str
@@ -87,6 +94,7 @@ class Repo(Record):
     forks: dict[Account, Repo] = field(default_factory=dict)
     collaborators: dict[Account, Level] = field(default_factory=dict)
     labels: dict[str, Label] = field(default_factory=dict)
+    milestones: dict[int, Milestone] = field(default_factory=dict)
     issues: dict[int, Issue] = field(default_factory=dict)
     comments: dict[int, Comment] = field(default_factory=dict)
     statuses: dict[str, list[Status]] = field(default_factory=dict)  # by commit, oldest first
@@ -222,6 +230,7 @@ class Issue(Record):
     state_reason: str | None = None
     closed_at: datetime | None = None
     labels: list[Label] = field(default_factory=list)
+    milestone: Milestone | None = None
     assignees: list[Account] = field(default_factory=list)
     reactions: list[Reaction] = field(default_factory=list)
     timeline: list[Event | Comment | Review | Commit] = field(default_factory=list)

@@ -12,6 +12,7 @@ from prowbot.simulator.github.records import (
     Issue,
     Json,
     Label,
+    Milestone,
     Reaction,
     Record,
     Repo,
@@ -66,6 +67,10 @@ def label(home: Repo, record: Label) -> Json:
         "description": record.description,
         "url": f"{home.url}/labels/{quote(record.name)}",
     }
+
+
+def milestone(record: Milestone) -> Json:
+    return {"id": record.id, "number": record.number, "title": record.title, "state": record.state}
 
 
 def issue(record: Issue) -> Json:
@@ -175,7 +180,7 @@ def _thread(record: Issue) -> Json:
         "closed_at": time(record.closed_at),
         "labels": [label(record.repo, applied) for applied in record.labels],
         "assignees": [user(assignee) for assignee in record.assignees],
-        "milestone": None,
+        "milestone": milestone(record.milestone) if record.milestone else None,
         "html_url": record.html_url,
     }
 

@@ -1,6 +1,18 @@
 """Every REST route that the stand-in GitHub serves."""
 
-from prowbot.simulator.github.routes import apps, checks, comments, commits, git, issues, labels, people, pulls, repos
+from prowbot.simulator.github.routes import (
+    apps,
+    checks,
+    comments,
+    commits,
+    git,
+    issues,
+    labels,
+    milestones,
+    people,
+    pulls,
+    repos,
+)
 
 ROUTES = (
     *apps.ROUTES,
@@ -10,6 +22,7 @@ ROUTES = (
     *git.ROUTES,
     *issues.ROUTES,
     *labels.ROUTES,
+    *milestones.ROUTES,
     *people.ROUTES,
     *pulls.ROUTES,
     *repos.ROUTES,

@@ -1,9 +1,9 @@
-"""The routes that read git objects."""
+"""The routes that read git objects, and the one that deletes a branch."""
 
 import base64
 
-from prowbot.simulator.github import git_shapes
-from prowbot.simulator.github.errors import found
+from prowbot.simulator.github import branches, git_shapes
+from prowbot.simulator.github.errors import ApiError, found
 from prowbot.simulator.github.rest import REPO, Reply, Request, Route
 
 
@@ -13,6 +13,17 @@ def get_branch_ref(request: Request) -> Reply:
     sha = found(repo.git.branches.get(branch))
     ref = f"refs/heads/{branch}"
     return Reply(200, {"ref": ref, "url": f"{repo.url}/git/{ref}", "object": {"type": "commit", "sha": sha}})
+
+
+def delete_branch_ref(request: Request) -> Reply:
+    repo, branch = request.repo, request.args["branch"]
+    repo.require(request.actor, "write")
+    if branch not in repo.git.branches:
+        raise ApiError(422, "Reference does not exist")
+    if repo.required_contexts.get(branch):
+        raise ApiError(422, "Cannot delete this protected branch")
+    branches.delete(request.hub, repo, request.actor, branch)
+    return Reply(204)
 
 
 def get_commit(request: Request) -> Reply:
@@ -48,6 +59,7 @@ def get_blob(request: Request) -> Reply:
 
 ROUTES = (
     Route("GET", REPO + "/git/ref/heads/{branch}", get_branch_ref),
+    Route("DELETE", REPO + "/git/refs/heads/{branch}", delete_branch_ref),
     Route("GET", REPO + "/git/commits/{sha}", get_commit),
     Route("GET", REPO + "/git/trees/{sha}", get_tree),
     Route("GET", REPO + "/git/blobs/{sha}", get_blob),

@@ -1,9 +1,10 @@
 """The routes for issues and their state, labels, assignees and timeline. A pull request is an issue too."""
 
+from datetime import datetime
 from functools import partial
 
 from prowbot.simulator.git.objects import Commit
-from prowbot.simulator.github import git_shapes, issues, labels, shapes
+from prowbot.simulator.github import git_shapes, issues, labels, milestones, shapes
 from prowbot.simulator.github.errors import invalid
 from prowbot.simulator.github.records import Comment, Event, Issue, Json, Review
 from prowbot.simulator.github.rest import ISSUE, REPO, Reply, Request, Route, as_strings
@@ -13,6 +14,10 @@ def list_issues(request: Request) -> Reply:
     listed = request.threads()
     if creator := request.call.query.get("creator"):
         listed = [issue for issue in listed if issue.author.login.lower() == creator.lower()]
+    if since := request.call.query.get("since"):
+        listed = [issue for issue in listed if issue.updated_at >= datetime.fromisoformat(since)]
+    if request.call.query.get("direction") == "asc":
+        listed.reverse()
     return request.page(listed, shapes.issue)
 
 
@@ -36,6 +41,10 @@ def get_issue(request: Request) -> Reply:
 def update_issue(request: Request) -> Reply:
     if "title" in request.fields:
         issues.edit(request.hub, request.issue, request.actor, request.text("title"), body=None)
+    if "body" in request.fields:
+        issues.edit(request.hub, request.issue, request.actor, title=None, body=request.optional_text("body"))
+    if "milestone" in request.fields:
+        milestones.put(request.hub, request.issue, request.actor, request.fields["milestone"])
     if "state" in request.fields:
         reason = request.fields.get("state_reason")
         issues.set_state(request.hub, request.issue, request.actor, request.text("state"), reason)
