@@ -1,0 +1,41 @@
+"""Gives a pull request its base branch's milestone: at the merge, and on opening unless that is the default branch."""
+
+from prowbot.config import Shared
+from prowbot.engine.access import PULL_REQUESTS
+from prowbot.engine.context import Context
+from prowbot.engine.plugin import Effects, Plugin
+from prowbot.model.effects import SetComment, SetMilestone
+from prowbot.model.events import Merged, Opened
+from prowbot.model.markdown import code
+
+TOPIC = "milestone"
+
+OPTIONS = Shared("milestone_applier", dict[str, dict[str, str]])  # by ORG/REPO, then by branch
+
+plugin = Plugin("milestoneapplier", __doc__, options=[OPTIONS])
+
+
+def _title(ctx: Context) -> str:
+    by_repo = {repo.lower(): branches for repo, branches in ctx.options(OPTIONS).items()}
+    return by_repo.get(ctx.repo.lower(), {}).get(ctx.pull.base_ref, "")
+
+
+@plugin.listen(Opened, Merged, on=PULL_REQUESTS, when=lambda ctx, event: bool(_title(ctx)))
+async def apply(ctx: Context, event: Opened | Merged) -> Effects:
+    title, branch = _title(ctx), ctx.pull.base_ref
+    if title == ctx.item.milestone:
+        yield SetComment(TOPIC, None)
+        return
+    if isinstance(event, Opened) and branch == await ctx.github.branch_roles.default():
+        return  # which release it will be in is not known until it merges
+
+    milestones = await ctx.github.milestones.open()
+    if title in milestones:
+        yield SetMilestone(title, milestones[title], because=f"it is the milestone of {branch}")
+        yield SetComment(TOPIC, None)
+    else:
+        yield SetComment(
+            TOPIC,
+            f"The milestone was not set, because {code(title)}, the one for {code(branch)}, is not an open milestone. "
+            "Create it, or correct `milestone_applier` in `plugins.yaml`.",
+        )
