@@ -2,7 +2,7 @@
 
 import typer
 
-from prowbot.cli import bug, dead_letters, demo, labels, owners, serve
+from prowbot.cli import bug, dead_letters, demo, labels, owners, serve, triage
 
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -18,3 +18,4 @@ main.command()(owners.owners)
 main.add_typer(bug.commands, name="bug")
 main.add_typer(dead_letters.commands, name="dead-letters")
 main.add_typer(labels.commands, name="labels")
+main.add_typer(triage.commands, name="triage")

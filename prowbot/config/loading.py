@@ -17,7 +17,7 @@ from prowbot.config.labels import LabelBook, read_labels, shipped_labels
 from prowbot.config.prow_names import PROW_PLUGIN_KEYS
 from prowbot.config.reader import Node, Reader, did_you_mean
 from prowbot.config.scopes import EVERYWHERE, scopes_of
-from prowbot.config.sections import Section
+from prowbot.config.sections import Layered, Section
 from prowbot.formats.problems import Problem
 from prowbot.formats.yaml import YamlError, load_yaml
 from prowbot.model.labels import Label
@@ -111,7 +111,16 @@ def load_config(
     warnings = [problem for reader in readers for problem in _in_order(reader.warnings)]
     if errors:
         raise ConfigError(errors, warnings)
+    _switch_on(values, enablement)
     return Config(digest.hexdigest()[:16], tuple(warnings), jobs, labels, enablement, values)
+
+
+def _switch_on(values: Mapping[Section[Any], Mapping[str, Any]], enablement: Enablement) -> None:
+    for section, by_scope in values.items():
+        if isinstance(section, Layered) and section.switches_on:
+            for scope in by_scope.keys() - {EVERYWHERE}:
+                enabled = enablement.by_scope.get(scope, frozenset())
+                enablement.by_scope[scope] = enabled.union(section.switches_on(by_scope[scope]))
 
 
 def _by_file(sections: Iterable[Section[Any]]) -> dict[str, dict[str, Section[Any]]]:

@@ -1,9 +1,10 @@
 """The three shapes that a top-level key of a config file can have. Each gives its values by scope."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Generic, Literal, TypeVar, cast
+from typing import Any, Generic, Literal, TypeVar, cast
 
 from prowbot.config.annotations import empty_value
 from prowbot.config.reader import Node, Reader
@@ -68,6 +69,7 @@ class Layered(Section[T_co]):
 
     file: str = field(default="prowbot.yaml", init=False)
     opt_in: bool = False  # the value is None wherever the file names no scope
+    switches_on: Callable[[Any], Iterable[str]] | None = None  # the plugins that an org's or repository's value needs
 
     def default(self) -> T_co:
         return cast(T_co, None) if self.opt_in else super().default()

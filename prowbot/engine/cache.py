@@ -40,7 +40,7 @@ class Cache:
             return cast(T, entry[0])
 
     async def kept(self, key: str, shape: Any) -> Any:
-        """A value that `fixed` has stored, or None. It never waits for one that is being fetched."""
+        """A value that `fixed` or `keep` has stored, or None. It never waits for one that is being fetched."""
         entry = self._memory.get(key) or await self._load(key, shape)
         return entry[0] if entry else None
 
@@ -54,6 +54,10 @@ class Cache:
     async def fresh(self, key: str, shape: Any, fetch: Fetch[T]) -> T:
         value, _ = await self._fetch(key, shape, fetch)
         return value
+
+    async def keep(self, key: str, shape: Any, value: object) -> None:
+        """For `kept` to find, when the caller works the value out from the last one."""
+        await self._fetch(key, shape, lambda: asyncio.sleep(0, value))
 
     async def _load(self, key: str, shape: Any, since: datetime | None = None) -> tuple[Any, int] | None:
         row = await self._database.read(lambda connection: connection.execute(_LOAD, {"key": key}).first())

@@ -1,4 +1,4 @@
-"""Decides what an event in an item's lane amounts to. A remark, or the echo of our own write, amounts to nothing."""
+"""Decides what an event in an item's lane amounts to. A remark, or the echo of our own write, seldom to anything."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -15,12 +15,24 @@ from prowbot.engine.deliberation import Deliberation
 from prowbot.engine.outbox import Sent
 from prowbot.engine.queue import Outcome, Task, Timer
 from prowbot.engine.record import conclude
+from prowbot.engine.remarks import is_remark
 from prowbot.engine.services import Services
 from prowbot.engine.snapshot import Snapshot, changes
 from prowbot.engine.steps import CommandLine, Step
 from prowbot.engine.work import LookAgain
-from prowbot.model.errors import Refused, Unavailable
-from prowbot.model.events import Event, LabelAdded, LabeledByHand, Opened, Origin, ReviewDismissed, Reviewed, Stamp
+from prowbot.model.errors import GONE, Refused, Unavailable
+from prowbot.model.events import (
+    Event,
+    LabelAdded,
+    LabeledByHand,
+    Opened,
+    Origin,
+    Remarked,
+    ReviewDismissed,
+    Reviewed,
+    Revisit,
+    Stamp,
+)
 from prowbot.model.items import Item, ItemRef, ReviewState
 from prowbot.model.notices import Action, ItemNotice
 
@@ -48,8 +60,11 @@ async def on_notice(
     own = notice.actor == bot
     asked = Asked() if own else await _asked(services, lineup, notice)
     told = _events_told_by(notice, own)
+    remarks = [] if own else _remarks_in(notice)
     if not known.belief and notice.action in _ABOUT_TEXT and not (asked.lines or asked.refusals or told):
-        return Outcome()
+        glimpse = Belief(snapshot=Snapshot.before(notice, notice.item.updated_at), joined_late=True)
+        if not Deliberation(services, lineup, glimpse, {}, bot, False).steps_for(remarks, _origin(notice, None)):
+            return Outcome()
 
     belief = known.belief or await _first_belief(services, lineup, notice)
     before = belief.snapshot
@@ -75,7 +90,7 @@ async def on_notice(
     )
     steps = [
         *deliberation.steps_for(changes(before, after), mover),
-        *deliberation.steps_for(told, origin),
+        *deliberation.steps_for([*told, *remarks], origin),
         *(Step(plugin, origin, CommandLine(line)) for plugin, line in asked.lines),
     ]
 
@@ -96,26 +111,31 @@ async def on_notice(
 
 async def look_again(services: Services, lineup: Lineup, task: Task, work: LookAgain) -> Outcome:
     known = await services.database.read(partial(load_known, ref=work.ref))
-    if not (belief := known.belief or await _belief_by_looking(services, work.ref)):
-        return Outcome()
-    origin = Origin(actor=None, stamp=Stamp(belief.snapshot.item.updated_at))
 
-    async def deliberate(look_first: bool) -> Deliberation:
+    async def deliberate(belief: Belief, missed: list[Event], look_first: bool) -> Deliberation:
+        origin = Origin(actor=None, stamp=Stamp(belief.snapshot.item.updated_at))
         bot = await services.github.login()
         deliberation = Deliberation(services, lineup, belief, known.sent, bot, task.background)
         if look_first:
             await deliberation.look(origin)
-        steps = [*work.steps, *deliberation.steps_for([work.news] if work.news else [], origin)]
+        steps = [*work.steps, *deliberation.steps_for([*missed, work.news] if work.news else [], origin)]
         if steps or not work.news:
             adoptions = deliberation.adoptions(deliberation.plan.item, belief.snapshot.revision, origin)
             await deliberation.run(adoptions + steps, origin)
         return deliberation
 
     try:
-        deliberation = await deliberate(look_first=False)
-        if task.background and deliberation.plan.item.is_pull and deliberation.plan.is_visible():
+        if revisits := isinstance(work.news, Revisit):
+            belief = await _belief_afresh(services, work.ref, known.belief, task.background)
+        else:
+            belief = known.belief or await _belief_by_looking(services, work.ref)
+        if not belief:
+            return Outcome()
+        missed = changes(known.belief.snapshot, belief.snapshot) if known.belief else []
+        deliberation = await deliberate(belief, missed, look_first=False)
+        if task.background and not revisits and deliberation.plan.item.is_pull and deliberation.plan.is_visible():
             # Nobody asked for this, and the push that woke us may be this very pull request's merge.
-            deliberation = await deliberate(look_first=True)
+            deliberation = await deliberate(belief, missed, look_first=True)
     except Unavailable as outage:
         if not task.background:
             raise
@@ -153,6 +173,26 @@ async def _belief_by_looking(services: Services, ref: ItemRef) -> Belief | None:
         return None
     snapshot = Snapshot(item=item, pull_as_of=item.updated_at, moved_at=item.updated_at)
     return Belief(snapshot=snapshot, joined_late=True)
+
+
+async def _belief_afresh(services: Services, ref: ItemRef, belief: Belief | None, background: bool) -> Belief | None:
+    """Takes in the item as it is now, just as if a webhook had brought it. None if it is gone."""
+    items = services.github.reader(ref.repo, background).items
+    try:
+        item = await items.get(ref.number)
+        item = await items.pull(ref.number) if item.is_pull else item
+    except Refused as refusal:
+        if refusal.status not in GONE:
+            raise
+        return None
+    notice = ItemNotice(action=Action.TEXT_POSTED, actor="", item=item)
+    if belief:
+        return replace(belief, snapshot=belief.snapshot.fed(notice, own=False))
+    return Belief(snapshot=Snapshot.before(notice, item.updated_at), joined_late=True)
+
+
+def _remarks_in(notice: ItemNotice) -> list[Event]:
+    return [Remarked()] if notice.action is Action.TEXT_POSTED and notice.text and is_remark(notice.text) else []
 
 
 def _origin(notice: ItemNotice, head: str | None) -> Origin:

@@ -42,6 +42,10 @@ class GitHub:
     def writer(self, repo: str, background: bool = False) -> Writer:
         return Writer(Session(self._exchange, self._identity, repo, background), self._clock)
 
+    async def reserve_comment(self, repo: str) -> None:
+        """For background work whose comment the outbox will post. Raises Unavailable once its share is spent."""
+        self._exchange.reserve_comment(await self._identity.bearer(repo))
+
     @property
     def web_url(self) -> str:
         """Worked out from the API's address, so that no payload or answer can lead a token elsewhere."""

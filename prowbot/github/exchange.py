@@ -30,6 +30,9 @@ class Exchange:
     def quotas(self) -> dict[str, Quota]:
         return {name: budget.quota for name, budget in self._budgets.items() if budget.quota}
 
+    def reserve_comment(self, bearer: Bearer) -> None:
+        self._budgets[bearer.name].admit(Request("POST", "", creates_comment=True), background=True)
+
     async def send(self, request: Request, bearer: Bearer, background: bool = False) -> Answer:
         budget = self._budgets[f"{bearer.name} {request.own_budget}".strip()]
         budget.admit(request, background)

@@ -113,7 +113,7 @@ class App:
             return fresh.bearer
 
     async def _look_up(self, repo: str) -> _Installation:
-        url = path("repos", *repo.split("/"), "installation")
+        url = path("repos" if "/" in repo else "orgs", *repo.split("/"), "installation")
         answer = await self._send(Request("GET", url, tolerate=(404,)))
         installation = None if answer.status == 404 else await self._mint(answer.read(_Found).id)
         if installation is None:

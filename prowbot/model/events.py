@@ -145,3 +145,13 @@ class Reviewed(Event):
 class ReviewDismissed(Event):
     reviewer: str
     review_id: int
+
+
+@dataclass(frozen=True, slots=True)
+class Remarked(Event):
+    """Someone other than us posted a comment or a review with no command in it. Listen only with a narrow `when`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Revisit(Event):
+    """The base of news for which the item is first read afresh. It reaches even an issue that we have never seen."""

@@ -2,6 +2,7 @@
 
 from prowbot.simulator.github.routes import (
     apps,
+    backlog,
     checks,
     comments,
     commits,
@@ -16,6 +17,7 @@ from prowbot.simulator.github.routes import (
 
 ROUTES = (
     *apps.ROUTES,
+    *backlog.ROUTES,
     *checks.ROUTES,
     *comments.ROUTES,
     *commits.ROUTES,

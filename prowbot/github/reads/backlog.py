@@ -1,0 +1,107 @@
+"""Lists repositories and their open items. It uses no search, which stops at 1,000 results."""
+
+from datetime import UTC, datetime
+
+from pydantic import BaseModel, ConfigDict
+
+from prowbot.github.decoding import parse
+from prowbot.github.messages import path
+from prowbot.github.paging import read_all
+from prowbot.github.payloads import Comment, Issue, Label, Repository, Review, Time, User, login_of
+from prowbot.github.session import Session
+from prowbot.model.backlog import Happening, Listed
+from prowbot.model.items import Text, TextKind
+
+
+class _Repository(Repository):
+    archived: bool = False
+
+
+class _Issue(Issue):
+    locked: bool = False
+
+    def to_listed(self) -> Listed:
+        return Listed(
+            number=self.number,
+            is_pull=self.pull_request is not None,
+            is_open=self.state == "open",
+            is_locked=self.locked,
+            title=self.title,
+            labels=frozenset(label.name.lower() for label in self.labels),
+            has_milestone=self.milestone is not None,
+            has_assignee=bool(self.logins()),
+            created_at=self.created_at,
+            updated_at=self.updated_at,
+        )
+
+
+class _Committer(BaseModel):
+    date: Time
+
+
+class _Entry(BaseModel):
+    """A timeline entry of any kind."""
+
+    model_config = ConfigDict(extra="allow")
+
+    event: str | None = None
+    actor: User | None = None
+    created_at: Time | None = None
+    committer: _Committer | None = None
+    label: Label | None = None
+
+    def to_happening(self) -> Happening | None:
+        source = f"a {self.event} event in GitHub's timeline"
+        if self.event == "commented":
+            return _written(parse(Comment, dict(self), source).to_text(TextKind.COMMENT))
+        if self.event == "reviewed":
+            review = parse(Review, dict(self), source).to_text()
+            return _written(review) if review else None
+        if self.committer:
+            return Happening(kind="committed", actor=None, at=self.committer.date)
+        if not (self.event and self.created_at):
+            return None
+        label = self.label.name.lower() if self.label else ""
+        return Happening(kind=self.event, actor=login_of(self.actor), at=self.created_at, label=label)
+
+
+def _written(text: Text) -> Happening:
+    return Happening(kind="commented", actor=text.author, at=text.created_at, text=text)
+
+
+class Backlog:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def repositories(self) -> list[str]:
+        """The reader's own or, for a reader of an organisation, all of its: as GitHub spells them, if not archived."""
+        if self._session.repo == self._session.owner:
+            found = await read_all(self._session, _Repository, path("orgs", self._session.owner, "repos"))
+        else:
+            found = [await self._session.get(_Repository, self._session.path())]
+        return [repository.full_name for repository in found if not repository.archived]
+
+    async def open_items(self) -> list[Listed]:
+        return await self._list(state="open")
+
+    async def changed_since(self, time: datetime) -> list[Listed]:
+        """Closed ones too."""
+        return await self._list(state="all", since=f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}")
+
+    async def item(self, number: int) -> Listed:
+        issue = await self._session.get(_Issue, self._session.path("issues", number))
+        return issue.to_listed()
+
+    async def happenings(self, item: Listed) -> list[Happening]:
+        session = self._session
+        timeline = await read_all(session, _Entry, session.path("issues", item.number, "timeline"))
+        found = [happening for entry in timeline if (happening := entry.to_happening())]
+        if item.is_pull:
+            on_code = await read_all(session, Comment, session.path("pulls", item.number, "comments"))
+            found += [_written(comment.to_text(TextKind.CODE_COMMENT)) for comment in on_code]
+        return found
+
+    async def _list(self, **filters: str) -> list[Listed]:
+        url = self._session.path("issues")
+        issues = await read_all(self._session, _Issue, url, sort="created", direction="asc", **filters)
+        return [issue.to_listed() for issue in issues]
