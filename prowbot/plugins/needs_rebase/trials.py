@@ -148,11 +148,11 @@ def _untried(connection: Connection, errand: TryMerges, tip: str) -> list[Candid
     """New heads first, then those that have waited longest, so that a busy branch starves none."""
     was_tried = (Trial.head_sha == ItemRow.head_sha) & (Trial.base_ref == ItemRow.base_ref)
     query = (
-        select(ItemRow.number, ItemRow.head_sha, was_tried, Trial.conflicts)
+        select(ItemRow.number, ItemRow.head_sha, was_tried.label("was_tried"), Trial.conflicts.label("conflicted"))
         .outerjoin(Trial, (Trial.repo == ItemRow.repo) & (Trial.number == ItemRow.number))
         .where(ItemRow.repo == errand.repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref == errand.branch)
         .where(was_tried.is_not(True) | (Trial.base_sha != tip))
         .order_by(was_tried.is_(True), Trial.tried_at, ItemRow.number)
         .limit(BATCH)
     )
-    return [Candidate(*row) for row in connection.execute(query)]
+    return [Candidate(**row._asdict()) for row in connection.execute(query)]
