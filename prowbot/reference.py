@@ -10,7 +10,7 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from prowbot.config import Layered, PerRepo, Section
+from prowbot.config import Layered, PerRepo, Section, Shared
 from prowbot.config.settings import Settings
 from prowbot.engine.catalog import Catalog
 from prowbot.engine.plugin import Command
@@ -93,7 +93,8 @@ def _configuration() -> Iterator[str]:
             continue
         described[section.model] = section.key
         yield _shape(section)
-        yield _table(("Key", "Default", "Meaning"), _option_rows(section.model, "", set()))
+        if rows := list(_option_rows(section.model, "", set())):
+            yield _table(("Key", "Default", "Meaning"), rows)
 
     yield "## Environment"
     yield "Each secret, the database URL among them, can come from a file instead: add `_FILE` to its name."
@@ -103,6 +104,8 @@ def _configuration() -> Iterator[str]:
 
 
 def _shape(section: Section[Any]) -> str:
+    if isinstance(section, Shared) and section.shape:
+        return section.shape
     if isinstance(section, PerRepo):
         return (
             "A list of entries, each with `repos`. The first that names the repository counts, else the first that "

@@ -34,6 +34,7 @@ class Shared(Section[T_co]):
     """One value, of any type, for all repositories."""
 
     file: Literal["plugins.yaml", "config.yaml", "prowbot.yaml"] = "plugins.yaml"
+    shape: str = field(default="", kw_only=True)  # for the reference, where the type does not tell it
 
     def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
         return {EVERYWHERE: reader.read(node, self.model)}

@@ -13,14 +13,18 @@ MAX_CHOICES = 30
 
 class Maintainers(Options):
     maintainers_team: str = ""
-    """The slug of the team that may set milestones. The entry under `""` is for repositories that have none."""
+    """The slug of the team that may set milestones."""
     maintainers_id: int = 0
     """The team's number, for where no slug is given."""
     maintainers_friendly_name: str = ""
     """What a refusal calls the team."""
 
 
-OPTIONS = Shared("repo_milestone", dict[str, Maintainers])
+OPTIONS = Shared(
+    "repo_milestone",
+    dict[str, Maintainers],
+    shape='Options under `ORG/REPO`, or under `""` for all other repositories.',
+)
 
 plugin = Plugin("milestone", __doc__, options=[OPTIONS])
 

@@ -10,7 +10,11 @@ from prowbot.model.markdown import code
 
 TOPIC = "milestone"
 
-OPTIONS = Shared("milestone_applier", dict[str, dict[str, str]])  # by ORG/REPO, then by branch
+OPTIONS = Shared(
+    "milestone_applier",
+    dict[str, dict[str, str]],
+    shape="Under `ORG/REPO`, a map from the exact name of a branch to the title of its milestone.",
+)
 
 plugin = Plugin("milestoneapplier", __doc__, options=[OPTIONS])
 

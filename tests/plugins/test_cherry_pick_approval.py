@@ -1,0 +1,89 @@
+import pytest
+
+from prowbot.plugins.cherry_pick_unapproved import APPROVED, TOPIC, UNAPPROVED
+
+pytestmark = pytest.mark.config(
+    "hold lgtm approve cherry-pick-unapproved cherry-pick-approved",
+    plugins_yaml="""
+    cherry_pick_unapproved: {branchregexp: "", comment: Ask a release manager.}
+    cherry_pick_approved: [{org: acme, repo: widget, approvers: [Alice]}]
+    """,
+)
+
+
+@pytest.fixture
+async def pick(repo, erin):
+    repo.create_branch("release-1")
+    repo.create_branch("release-2")
+    return await erin.open_pull(repo, {"api/types.py": "v1\n"}, base="release-1")
+
+
+async def test_a_pick_is_blocked_while_it_lacks_the_label(bot, pick, bob):
+    assert bot.topic(pick, TOPIC).body.startswith("Ask a release manager.")
+    await bob.unlabel(pick, UNAPPROVED)
+    assert pick.labels == {UNAPPROVED}
+
+    await bob.label(pick, APPROVED)
+    assert pick.labels == {APPROVED}
+    assert bot.topic(pick, TOPIC) is None
+
+    await bob.unlabel(pick, APPROVED)
+    assert pick.labels == {UNAPPROVED}
+
+
+async def test_an_approval_is_for_one_branch(bot, pick, bob, erin):
+    await bob.label(pick, APPROVED)
+
+    await erin.retarget(pick, "release-2")
+    assert pick.labels == {UNAPPROVED}
+
+    await erin.retarget(pick, "main")
+    assert pick.labels == set()
+    assert bot.topic(pick, TOPIC) is None
+
+
+async def test_a_managers_review_approves_and_may_itself_bring_the_other_labels(pick, alice):
+    await alice.review(pick, "approve", "/lgtm")
+
+    assert pick.labels == {"lgtm", "approved", APPROVED}
+
+
+async def test_other_reviews_and_other_branches_do_not_count(pick, pull, alice, bob):
+    await bob.review(pick, "approve", "/lgtm")
+    await alice.review(pick, "comment", "Hm")
+    await alice.review(pull, "approve", "/lgtm")
+
+    assert pick.labels == {"lgtm", "approved", UNAPPROVED}
+    assert pull.labels == {"lgtm", "approved"}
+
+
+async def test_a_manager_hears_all_that_is_in_the_way(bot, pick, alice, bob):
+    await bob.comment(pick, "/hold")
+    await bob.set_status(pick, "unit", "failure")
+
+    await alice.review(pick, "approve")
+
+    assert bot.reply(pick).startswith(
+        "@alice the cherry-pick is not approved, because it lacks `lgtm`, it has `do-not-merge/hold` and `unit` failed."
+    )
+    assert APPROVED not in pick.labels
+
+
+@pytest.mark.config(
+    "cherry-pick-approved",
+    plugins_yaml="""
+    cherry_pick_approved:
+      - {org: acme, repo: widget, approvers: [alice], allow_missing_lgtm_label: yes, allow_missing_approved_label: yes}
+    """,
+)
+async def test_only_a_review_of_the_head_counts_and_only_for_that_base(bot, pick, alice, erin):
+    seen = pick.head_sha
+    await erin.push(pick)
+    await alice.review(pick, "approve", commit=seen)
+    assert "changed since you looked" in bot.reply(pick)
+
+    await alice.review(pick, "approve")
+    assert pick.labels == {APPROVED}
+
+    await erin.retarget(pick, "release-2")
+    assert pick.labels == set()
