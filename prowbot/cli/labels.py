@@ -60,7 +60,7 @@ async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
     with closing(open_github(load_settings(), SystemClock())) as github:
         repos = []
         for scope in scopes or sorted(config.scopes):
-            found = [scope] if "/" in scope else await github.repos_of(scope)
+            found = [scope] if "/" in scope else await github.reader(scope).backlog.repositories()
             repos += [repo for repo in found if scopes or config.serves(repo)]
         if not repos:
             raise typer.BadParameter("there is no repository to look at; name one as ORG/REPO")

@@ -31,6 +31,7 @@ from prowbot.model.effects import (
     SetReviewer,
     SetStatus,
     SetTitle,
+    Write,
 )
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef, Text
@@ -77,7 +78,7 @@ class Sender:
         return [await self._one(row) for row in rows]
 
     async def _add_labels(self, number: int, names: list[str]) -> Written:
-        """GitHub creates a label that the repository lacks, in grey. It then gets the look that labels.yaml gives it."""
+        """GitHub creates a label that the repository lacks, in grey. It then gets its look from labels.yaml."""
         written = await self._writer.add_labels(number, names)
         added = {name.lower() for name in names}
         for name in sorted(written.plain_labels):
@@ -111,30 +112,32 @@ class Sender:
     async def _one(self, row: Pending) -> Answer:
         try:
             match row.write:
-                case SetOpen() as state:
-                    reason = "not_planned" if state.not_planned else None
-                    written = await self._writer.set_state(self._number, state.is_pull, state.open, reason)
-                case SetTitle(title):
-                    written = await self._writer.set_title(self._number, title)
-                case SetDescription(body):
-                    written = await self._writer.set_description(self._number, body)
-                case SetMilestone(number=milestone):
-                    written = await self._writer.set_milestone(self._number, milestone)
-                case SetStatus(sha, context, state_name, description, url):
-                    written = await self._writer.set_status(sha, context, state_name, description, url)
-                case PassCheckRun(sha, name, summary):
-                    written = await self._writer.pass_check_run(sha, name, summary)
-                case React() as reaction:
-                    written = await self._writer.react(self._number, reaction.text_kind, reaction.text_id)
                 case PostReply() as reply:
                     return await self._reply(row, reply)
                 case SetComment() as comment:
                     return await self._topic(row, comment)
-                case other:
-                    raise TypeError(f"nothing sends a {type(other).__name__}")
+            return Answer(row, (await self._request_for(row.write)).at)
         except Refused as refusal:
             return Answer(row, refusal=_quote(refusal))
-        return Answer(row, written.at)
+
+    def _request_for(self, write: Write) -> Awaitable[Written]:
+        writer, number = self._writer, self._number
+        match write:
+            case SetOpen():
+                return writer.set_state(number, write.is_pull, write.open, "not_planned" if write.not_planned else None)
+            case SetTitle(title):
+                return writer.set_title(number, title)
+            case SetDescription(body):
+                return writer.set_description(number, body)
+            case SetMilestone(number=milestone):
+                return writer.set_milestone(number, milestone)
+            case SetStatus(sha, context, state, description, url):
+                return writer.set_status(sha, context, state, description, url)
+            case PassCheckRun(sha, name, summary):
+                return writer.pass_check_run(sha, name, summary)
+            case React(kind, id):
+                return writer.react(number, kind, id)
+        raise TypeError(f"nothing sends a {type(write).__name__}")
 
     async def _reply(self, row: Pending, reply: PostReply) -> Answer:
         if self._is_retry and (posted := await self._find(reply.target)):

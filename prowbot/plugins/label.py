@@ -17,6 +17,7 @@ CATEGORIES = ("kind", "area", "committee", "language", "priority", "sig", "triag
 ASKED_FOR_WHEN_MISSING = ("kind", "priority", "sig", "triage")
 MEMBERS_ONLY = "triage/accepted"
 MAX_LABELS = 25
+HOW_TO_CREATE = " A maintainer can create it on the repository's Labels page, or with `prowbot labels sync`."
 
 
 class AssignOn(Options):
@@ -125,9 +126,10 @@ async def _change(ctx: Context, wanted: list[str], present: bool) -> Effects:
         yield Refuse(f"`/{ctx.command}` takes at most {MAX_LABELS} names, so nothing was done.")
         return
     defined = await facts.repo_labels(ctx, wanted)
+    missing = [label for label in wanted if label not in defined]
     for label in wanted:
-        if label not in defined:
-            yield Refuse(_no_such_label(label, defined))
+        if label in missing:
+            yield Refuse(_no_such_label(label, defined) + (HOW_TO_CREATE if present and label == missing[-1] else ""))
         elif objection := await _objection(ctx, label, present):
             yield Refuse(objection)
         else:
@@ -143,8 +145,7 @@ def _no_such_label(label: str, defined: dict[str, str]) -> str:
         advice = f"It has {code_listing(siblings.values())}."
     else:
         advice = ""
-    creating = "A maintainer can create it on the repository's Labels page, or with `prowbot labels sync`."
-    return " ".join(filter(None, [f"this repository has no label {code(label)}.", advice, creating]))
+    return f"this repository has no label {code(label)}. {advice}".strip()
 
 
 async def _objection(ctx: Context, label: str, present: bool) -> str | None:

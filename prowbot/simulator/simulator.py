@@ -101,7 +101,7 @@ class Simulator:
         repo.collaborators[self._hub.bot] = "admin"
 
         for label in labels:
-            repo.labels[label.lower()] = Label(**self._hub.stamp(), name=label)
+            repo.labels[label.lower()] = Label(**self._hub.stamp(), name=label, color="c5def5")
 
         objects = repo.git.objects
         tree = objects.write_files({"README.md": f"# {name}\n"} if files is None else files)

@@ -10,6 +10,7 @@ from tests.github.scripted import REPO, ROOT, Reply
 COMMENT = f"POST {ROOT}/issues/1/comments"
 LABEL = f"POST {ROOT}/issues/1/labels"
 DONE = Reply(201, {"id": 1})
+LABELED = Reply(200, [])
 SECONDARY = {"message": "You have exceeded a secondary rate limit."}
 MINUTE = timedelta(minutes=1)
 
@@ -38,7 +39,7 @@ async def held_until(call):
 
 @pytest.mark.parametrize("status", [403, 429])
 async def test_retry_after_holds_every_call_without_a_request(server, client, clock, status):
-    server.on(LABEL, Reply(status, SECONDARY, {"Retry-After": "90"}), DONE)
+    server.on(LABEL, Reply(status, SECONDARY, {"Retry-After": "90"}), LABELED)
     until = clock.now() + timedelta(seconds=90)
 
     assert await held_until(label(client)) == until
@@ -62,7 +63,7 @@ async def test_a_spent_quota_holds_every_call_until_the_reset(server, client, cl
 
 async def test_a_secondary_limit_on_a_comment_holds_only_comments(server, client, clock):
     server.on(COMMENT, Reply(403, SECONDARY, quota(4000, clock.now() + 20 * MINUTE)))
-    server.on(LABEL, DONE)
+    server.on(LABEL, LABELED)
 
     assert await held_until(comment(client)) == clock.now() + MINUTE
     await label(client)
@@ -72,7 +73,7 @@ async def test_a_secondary_limit_on_a_comment_holds_only_comments(server, client
 
 async def test_a_limit_with_no_time_doubles_the_pause_until_a_call_succeeds(server, client, clock):
     limited = Reply(403, SECONDARY)
-    server.on(LABEL, limited, limited, limited, DONE, limited)
+    server.on(LABEL, limited, limited, limited, LABELED, limited)
 
     for minutes in (1, 2, 4):
         assert await held_until(label(client)) == clock.now() + minutes * MINUTE
@@ -91,7 +92,7 @@ async def test_requests_that_meet_one_limit_together_pause_once(server, client, 
 
 
 async def test_a_403_for_lack_of_rights_is_a_refusal_and_holds_nothing(server, client, clock):
-    server.on(LABEL, Reply(403, {"message": "Must have admin rights"}, quota(4000, clock.now() + MINUTE)), DONE)
+    server.on(LABEL, Reply(403, {"message": "Must have admin rights"}, quota(4000, clock.now() + MINUTE)), LABELED)
 
     with pytest.raises(Refused, match="admin rights"):
         await label(client)

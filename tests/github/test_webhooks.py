@@ -55,7 +55,7 @@ def test_a_body_that_is_no_json_object_is_unreadable(read, raw):
         ("issues", {"action": "pinned", "issue": ISSUE}),
         ("issues", {"action": ["opened"], "issue": ISSUE}),
         ("issues", {"action": "opened", "issue": ISSUE, "repository": None}),
-        ("push", PUSH | {"ref": "refs/tags/v1"}),
+        ("push", PUSH | {"ref": "refs/notes/commits"}),
     ],
 )
 def test_what_we_do_not_use_is_passed_over(read, event, fields):

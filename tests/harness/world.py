@@ -23,6 +23,7 @@ FILES = {
     "docs/OWNERS": "approvers: [carol]\n",
 }
 LABELS = ["kind/bug", "kind/feature", "area/api", "area/docs", "needs-kind", "triage/accepted", "lifecycle/stale"]
+LABELS += ["do-not-merge/hold", "lgtm", "approved"]
 ACCESS = {"alice": "admin", "bob": "write", "carol": "write", "dave": "read", "erin": "read"}
 
 

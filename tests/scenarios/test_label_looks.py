@@ -1,6 +1,11 @@
 import pytest
 
 
+@pytest.fixture(autouse=True)
+async def no_hold_label(repo):
+    await repo.delete_label("do-not-merge/hold")
+
+
 async def test_a_label_gets_its_colour_and_description_on_first_use_only(repo, alice, github):
     first, second = await alice.open_pull(repo), await alice.open_pull(repo)
 

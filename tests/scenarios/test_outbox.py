@@ -157,5 +157,5 @@ async def test_a_reply_over_the_size_limit_is_cut_between_lines(bot, issue, osca
 
     *_, last_whole, _, notice = bot.reply(issue).splitlines()
     assert len(issue.bot_comments[0].body) <= MAX_COMMENT
-    assert last_whole.endswith("It has `kind/bug` and `kind/feature`.")
+    assert last_whole.endswith(("It has `kind/bug` and `kind/feature`.", "`prowbot labels sync`."))
     assert "cut short" in notice
