@@ -70,3 +70,53 @@ async def test_reopening_what_is_open_gets_a_reaction(issue, erin):
     comment = await erin.comment(issue, "/reopen")
 
     assert comment.reactions == ["+1"]
+
+
+async def test_lifecycle_states_replace_each_other(issue, oscar):
+    for state in ("active", "stale", "ROTTEN", "frozen"):
+        await oscar.comment(issue, f"/lifecycle {state}")
+        assert issue.labels == {f"lifecycle/{state.lower()}"}
+
+    await oscar.comment(issue, "/remove-lifecycle stale")
+    assert issue.labels == {"lifecycle/frozen"}
+    await oscar.comment(issue, "/remove-lifecycle frozen")
+    assert issue.labels == set()
+
+
+@pytest.mark.parametrize(
+    ("command", "reply"),
+    [("/lifecycle FROZEN", "a pull request cannot be frozen"), ("/remove-lifecycle old", "`/remove-lifecycle stale`")],
+)
+async def test_a_state_that_cannot_be_had_is_refused(bot, pull, bob, command, reply):
+    await bob.comment(pull, command)
+
+    assert reply in bot.reply(pull)
+    assert pull.labels == set()
+
+
+async def test_whoever_marked_it_stale_cannot_close_it_by_that(bot, github, issue, oscar):
+    await oscar.delete_comment(await oscar.comment(issue, "/lifecycle stale\n/close"))
+    await oscar.comment(issue, "/lifecycle rotten")
+    await oscar.comment(issue, "/close")
+    assert (issue.state, len(bot.replies(issue))) == ("open", 2)
+
+    await github.person("peggy").comment(issue, "/close")
+    assert issue.state == "closed"
+
+
+async def test_nor_can_whoever_marked_it_before_our_time(bot, github, issue, alice, oscar):
+    with github.holding_webhooks():
+        await oscar.comment(issue, "/lifecycle stale")
+        await alice.label(issue, "lifecycle/stale")
+
+    await oscar.comment(issue, "/close")
+
+    assert "marked stale by someone else" in bot.reply(issue)
+    assert issue.state == "open"
+
+
+async def test_without_sweeps_a_remark_clears_nothing(issue, erin):
+    await erin.comment(issue, "/lifecycle stale")
+    await erin.comment(issue, "Still here.")
+
+    assert issue.labels == {"lifecycle/stale"}
