@@ -1,6 +1,6 @@
 """Works out what brings a repository's labels in line with labels.yaml, and does it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -67,10 +67,13 @@ class Delete:
 Change = Create | Update | Relabel | Delete
 
 
-async def changes_for(entries: Iterable[LabelEntry], writer: Writer, now: datetime) -> list[Change]:
+async def changes_for(entries: Collection[LabelEntry], writer: Writer, now: datetime) -> list[Change]:
     """It only reads. Labels that no entry mentions are left alone."""
     defined = {label.name.lower(): label for label in await writer.labels.defined()}
-    current = [(entry, defined.pop(entry.name.lower(), None)) for entry in entries]
+    renamed = {each.name.lower() for entry in entries if not entry.delete_after for each in entry.former()}
+    # A former name that is also listed for deletion hands its items over first.
+    retired = {entry.name.lower(): entry for entry in entries if entry.delete_after and entry.name.lower() in renamed}
+    current = [(entry, defined.pop(entry.name.lower(), None)) for entry in entries if entry.name.lower() not in retired]
     changes: list[Change] = []
     for entry, label in current:
         if entry.delete_after:
@@ -88,6 +91,6 @@ async def changes_for(entries: Iterable[LabelEntry], writer: Writer, now: dateti
         for old_entry, old in former:
             if numbers := await writer.labels.open_items_with(old.name):
                 changes.append(Relabel(old.name, entry.name, tuple(numbers)))
-            elif (old_entry.delete_after or now) <= now:
+            elif (retired.get(old.name.lower(), old_entry).delete_after or now) <= now:
                 changes.append(Delete(old.name))
     return changes

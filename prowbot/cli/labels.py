@@ -26,7 +26,7 @@ def default() -> None:
 @commands.command()
 def sync(
     scopes: Annotated[
-        list[str] | None, typer.Argument(metavar="[ORG[/REPO]]...", help="By default, all that have plugins.")
+        list[str] | None, typer.Argument(metavar="ORG[/REPO]", help="By default, all that have plugins.")
     ] = None,
     config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with labels.yaml.")] = Path("config"),
     confirm: Annotated[bool, typer.Option("--confirm", help="Make the changes.")] = False,
@@ -58,18 +58,29 @@ async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
             typer.echo(f"warning: {problem}", err=True)
 
     with closing(open_github(load_settings(), SystemClock())) as github:
-        repos = []
-        for scope in scopes or sorted(config.scopes):
-            found = [scope] if "/" in scope else await github.reader(scope).backlog.repositories()
-            repos += [repo for repo in found if scopes or config.serves(repo)]
-        if not repos:
+        listed = [await _repos_of(github, scope) for scope in scopes or sorted(config.scopes)]
+        repos = [repo for found in listed for repo in found or () if scopes or config.serves(repo)]
+        if not repos and None not in listed:
             raise typer.BadParameter("there is no repository to look at; name one as ORG/REPO")
+        if repos and not config.labels:
+            typer.echo(f"{config_dir / 'labels.yaml'} is missing or empty, so the labels that prowbot ships apply.")
         book = config.labels or shipped_labels()
         outcomes = [await _sync_repo(github, repo, book, confirm) for repo in {r.lower(): r for r in repos}.values()]
 
     if any(outcomes) and not confirm:
         typer.echo("Nothing was changed. To make these changes, add --confirm.")
-    return None not in outcomes
+    return None not in listed and None not in outcomes
+
+
+async def _repos_of(github: "GitHub", scope: str) -> list[str] | None:
+    """None if GitHub refuses to list them."""
+    from prowbot.model.errors import Refused
+
+    try:
+        return [scope] if "/" in scope else await github.reader(scope).backlog.repositories()
+    except Refused as refusal:
+        typer.echo(f"error: {scope}: GitHub answered: {refusal}", err=True)
+        return None
 
 
 async def _sync_repo(github: "GitHub", repo: str, book: "LabelBook", confirm: bool) -> int | None:

@@ -38,6 +38,7 @@ async def _preview(repo: str, config_dir: Path, limit: int) -> None:
     from prowbot.config.settings import load_settings
     from prowbot.engine.catalog import Catalog
     from prowbot.model.clock import SystemClock
+    from prowbot.model.errors import Refused
     from prowbot.plugins import PLUGINS
     from prowbot.plugins.lifecycle.forecast import forecast
     from prowbot.plugins.lifecycle.options import TRIAGE, Policy, policy_for
@@ -48,7 +49,14 @@ async def _preview(repo: str, config_dir: Path, limit: int) -> None:
     policy, now = config.options(TRIAGE, repo) or Policy(), clock.now()
     github = open_github(load_settings(), clock)
     try:
-        _show(await forecast(github.reader(repo, background=True), policy, await github.login(), now, limit), now)
+        reader = github.reader(repo, background=True)
+        if await reader.backlog.repositories():
+            _show(await forecast(reader, policy, await github.login(), now, limit), now)
+        else:
+            typer.echo(f"{repo} is archived, so sweeps leave it alone.")
+    except Refused as refusal:
+        typer.echo(f"error: {repo}: GitHub answered: {refusal}", err=True)
+        raise typer.Exit(1) from None
     finally:
         github.close()
 

@@ -7,11 +7,14 @@ from prowbot.config import Options, Shared, for_repo
 from prowbot.engine import facts
 from prowbot.engine.access import PULL_REQUESTS, anyone
 from prowbot.engine.context import Context
+from prowbot.engine.plan import Save
 from prowbot.engine.plugin import Effects, Plugin
 from prowbot.model.effects import Refuse, SetAssignee, SetLabel
 from prowbot.model.events import LabelAdded
 from prowbot.model.markdown import code, code_listing, listing
 from prowbot.model.spelling import nearest
+from prowbot.plugins.lifecycle.marking import Marking
+from prowbot.plugins.lifecycle.stages import IDLE_LABELS, is_idle
 
 CATEGORIES = ("kind", "area", "committee", "language", "priority", "sig", "triage", "wg")
 ASKED_FOR_WHEN_MISSING = ("kind", "priority", "sig", "triage")
@@ -80,6 +83,8 @@ async def add(ctx: Context, name: str) -> Effects:
     """Add a label that is listed under `additional_labels` or `restricted_labels`."""
     async for effect in _change_listed(ctx, name, present=True):
         yield effect
+        if isinstance(effect, SetLabel) and effect.name.lower() in IDLE_LABELS and not is_idle(ctx.item):
+            yield Save(Marking(login=ctx.actor, at=ctx.origin.stamp.at))  # or they could now `/close` it
 
 
 @plugin.command("/remove-label NAME...", allow=anyone)

@@ -83,23 +83,38 @@ async def test_a_former_name_that_cannot_be_renamed_is_replaced_and_deleted_on_t
     assert "defect" not in repo.label_looks
 
 
+async def test_a_former_name_that_is_also_listed_for_deletion_keeps_its_items(github, sync):
+    repo, alice = github.create_repo("acme/widget", labels=["bug", "defect"]), github.person("alice")
+    repo.add_member(alice, "write")
+    issue = await alice.open_issue(repo)
+    await alice.label(issue, "bug")
+    labels = LABELS.replace("ancient", "bug").replace("fading", "defect")
+
+    await sync("acme/widget", "--confirm", labels=labels)
+
+    assert issue.labels == {"kind/bug"}
+    assert "defect" in repo.label_looks  # its time has not come
+
+
 async def test_by_default_the_served_repositories_get_the_labels_that_we_ship(github, sync):
     served, left_out = github.create_repo("acme/widget"), github.create_repo("acme/left-out")
 
     result = await sync("--confirm", labels=None)
 
     assert result.exit_code == 0
+    assert "labels.yaml is missing or empty, so the labels that prowbot ships apply" in result.output
     assert served.label_looks["do-not-merge/hold"][0] == "e11d21"
     assert not left_out.label_looks
 
 
-async def test_a_repository_that_fails_spares_the_others(github, sync):
+@pytest.mark.parametrize("wrong", ["acme/gone", "no-such-org"])
+async def test_a_repository_or_organisation_that_fails_spares_the_others(github, sync, wrong):
     repo = github.create_repo("acme/widget")
 
-    result = await sync("acme/gone", "acme/widget", "--confirm")
+    result = await sync(wrong, "acme/widget", "--confirm")
 
     assert result.exit_code == 1
-    assert "error: acme/gone: GitHub answered: Not Found" in result.output
+    assert f"error: {wrong}: GitHub answered: Not Found" in result.output
     assert "kind/bug" in repo.label_looks
 
 

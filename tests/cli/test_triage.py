@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from prowbot.cli import main
+from prowbot.github.reads.backlog import Backlog
 from prowbot.model.clock import ManualClock
 
 
@@ -45,4 +46,13 @@ async def test_a_repository_that_does_not_exist_is_an_error(github, tmp_path):
 
     assert result.exit_code == 1
     assert "Sweeps are off for acme/nothing" in result.output
-    assert "error: Not Found" in result.output
+    assert "error: acme/nothing: GitHub answered: Not Found" in result.output
+
+
+async def test_an_archived_repository_has_nothing_coming(github, erin, tmp_path, monkeypatch):
+    await erin.open_issue(github.create_repo("acme/widget"))
+    monkeypatch.setattr(Backlog, "repositories", lambda self: asyncio.sleep(0, []))  # the simulator archives none
+
+    result = await preview(github, tmp_path, "acme/widget")
+
+    assert result.output.splitlines()[1:] == ["acme/widget is archived, so sweeps leave it alone."]

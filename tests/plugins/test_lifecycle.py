@@ -104,6 +104,16 @@ async def test_whoever_marked_it_stale_cannot_close_it_by_that(bot, github, issu
     assert issue.state == "closed"
 
 
+@pytest.mark.config("lifecycle label", plugins_yaml="label: {additional_labels: [lifecycle/stale]}")
+async def test_nor_can_whoever_marked_it_with_the_label_command(bot, issue, oscar):
+    await oscar.delete_comment(await oscar.comment(issue, "/label lifecycle/stale"))
+
+    await oscar.comment(issue, "/close")
+
+    assert issue.state == "open"
+    assert "marked stale by someone else" in bot.reply(issue)
+
+
 async def test_nor_can_whoever_marked_it_before_our_time(bot, github, issue, alice, oscar):
     with github.holding_webhooks():
         await oscar.comment(issue, "/lifecycle stale")
