@@ -8,6 +8,7 @@ import structlog
 
 from prowbot.app import App, running
 from prowbot.config import Config
+from prowbot.config.reader import did_you_mean
 from prowbot.config.settings import Settings
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
@@ -37,8 +38,7 @@ async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, p
 def _describe_config(config: Config, plugins_file: Path) -> None:
     for problem in config.warnings:
         log.warning(str(problem))
-    if config.options(RUNNERS, "*").local.sandbox == "none":
-        log.warning("Local jobs run with no sandbox: a pull request's code can read the database and every secret.")
+    _describe_runners(config)
 
     if scopes := sorted(scope for scope in config.scopes if config.plugins_for(scope)):
         log.info(f"switched on for {', '.join(scopes)}")
@@ -49,6 +49,14 @@ def _describe_config(config: Config, plugins_file: Path) -> None:
             f"`{PLACEHOLDER}` is a placeholder. "
             f"Next: replace it with your organisation or ORG/REPO, everywhere in {plugins_file}."
         )
+
+
+def _describe_runners(config: Config) -> None:
+    runners, names = config.options(RUNNERS, "*"), config.jobs.names
+    if runners.local.sandbox == "none":
+        log.warning("Local jobs run with no sandbox: a pull request's code can read the database and every secret.")
+    for name in sorted(runners.jobs.keys() - names):
+        log.warning(f"prowbot.yaml: runners.jobs: the config folder has no job `{name}`{did_you_mean(name, names)}")
 
 
 def _warn_of_no_secret(settings: Settings) -> None:

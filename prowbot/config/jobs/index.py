@@ -22,6 +22,10 @@ class Jobs:
     def periodics(self) -> tuple[Job, ...]:
         return self._jobs.get((JobKind.PERIODIC, ""), ())
 
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset(job.name for jobs in self._jobs.values() for job in jobs)
+
     def presubmits(self, repo: str) -> tuple[Job, ...]:
         return self._jobs.get((JobKind.PRESUBMIT, repo.lower()), ())
 

@@ -74,6 +74,18 @@ async def test_only_without_the_sandbox_can_a_job_read_the_database_and_the_webh
     assert ("Local jobs run with no sandbox" in said) == (sandbox == "none")
 
 
+async def test_a_mistyped_job_under_runners_is_named_at_the_start(server):  # noqa: F811
+    (server.config / "prowbot.yaml").write_text("runners: {jobs: {end-to-edn: kubernetes, unit: local}}")
+    (server.config / "config.yaml").write_text(job_file(presubmits=[job("end-to-end", "true"), job("unit", "true")]))
+
+    await server.start()
+    server.process.terminate()
+    _, said = await server.end()
+
+    assert "no job `end-to-edn`; did you mean `end-to-end`?" in said
+    assert "no job `unit`" not in said
+
+
 async def test_after_a_kill_in_mid_run_no_status_stays_pending(server, configure, github, database, gate, repo, alice):  # noqa: F811
     configure(
         gate.local, presubmits=[job("unit", gate.wait(), always_run=True)], postsubmits=[job("build", gate.wait())]
