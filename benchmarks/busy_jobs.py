@@ -43,9 +43,10 @@ async def hold_times(person: Person, pull: Thread) -> str:
     seconds = []
     for _ in range(COMMANDS):
         started = time.perf_counter()
-        await person.comment(pull, "/hold")
+        comment = asyncio.create_task(person.comment(pull, "/hold"))  # it waits for every other webhook too
         await until(lambda: HOLD in pull.labels)
         seconds.append(time.perf_counter() - started)
+        await comment
         await person.comment(pull, "/unhold")
         await until(lambda: HOLD not in pull.labels)
     return f"{statistics.median(seconds) * 1000:.0f} ms (median of {COMMANDS}, worst {max(seconds) * 1000:.0f})"

@@ -15,12 +15,16 @@ def serve(
 ) -> None:
     """Receive GitHub's webhooks and act on them. Credentials come from PROWBOT_ variables."""
     import asyncio
+    import gc
 
+    gc.disable()  # imports make many objects and no garbage; searching them would slow each restart
     with explained():
         from prowbot.config.settings import load_settings
         from prowbot.logs import configure_logs
         from prowbot.server import serve_until_stopped
 
+        gc.freeze()
+        gc.enable()
         settings = load_settings()
         configure_logs(settings.log_level, as_json=settings.log_format == "json")
         asyncio.run(serve_until_stopped(settings, config, host, port))

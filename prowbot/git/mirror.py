@@ -30,6 +30,7 @@ class Mirror:
         self._remote = remote
         self._clock = clock
         self._fetching = asyncio.Lock()
+        self._present: set[str] = set()  # each question would cost a process
 
     async def fetch_branch(self, name: str, remote: Remote | None = None) -> str | None:
         """The branch's tip, or None if there is no such branch. `remote` is a fork."""
@@ -56,7 +57,10 @@ class Mirror:
     async def has(self, commit: str) -> bool:
         if not COMMIT_ID.fullmatch(commit):
             return False
-        return await self._git.words("cat-file", "--batch-check=%(objecttype)", stdin=commit.encode()) == ["commit"]
+        if commit not in self._present:
+            kind = await self._git.words("cat-file", "--batch-check=%(objecttype)", stdin=commit.encode())
+            self._present |= {commit} if kind == ["commit"] else set()
+        return commit in self._present
 
     async def changed_files(self, base: str, head: str) -> tuple[ChangedFile, ...]:
         """As GitHub lists a pull request's files, but with no cap and no `patch_digest`."""
@@ -127,7 +131,10 @@ class Mirror:
                 return None
             (self._git.folder / ref).touch()  # the refs that were asked for last are kept
             [tip, kind] = await self._git.words("for-each-ref", "--format=%(objectname) %(objecttype)", ref)
-        return tip if kind == "commit" else None
+        if kind != "commit":
+            return None
+        self._present.add(tip)
+        return tip
 
 
 def _check_id(commit: str) -> None:

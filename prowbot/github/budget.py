@@ -10,6 +10,8 @@ from prowbot.model.errors import Unavailable
 
 # Background work may create a comment only while fewer than these were created, by any work, in the period.
 BACKGROUND_COMMENTS = {timedelta(minutes=1): 40, timedelta(hours=1): 250}
+# Or while it has itself created fewer than these. Without this share, it would never get a turn where people are busy.
+ASSURED_COMMENTS = {timedelta(minutes=1): 20, timedelta(hours=1): 50}
 
 FIRST_PAUSE = timedelta(minutes=1)
 LONGEST_PAUSE = timedelta(hours=1)
@@ -58,6 +60,7 @@ class Budget:
         self._everything = _Block("all requests")
         self._comments = _Block("new comments")
         self._commented_at: deque[datetime] = deque(maxlen=max(BACKGROUND_COMMENTS.values()))
+        self._commented_in_background_at: deque[datetime] = deque(maxlen=max(ASSURED_COMMENTS.values()))
 
     def admit(self, request: Request, background: bool) -> None:
         """Raise Unavailable if the request must wait."""
@@ -70,6 +73,7 @@ class Budget:
             self._comments.check(now)
             if background:
                 self._check_background_comments(now)
+                self._commented_in_background_at.append(now)
             self._commented_at.append(now)
 
     def observe(self, answer: Answer) -> None:
@@ -101,11 +105,16 @@ class Budget:
             raise Unavailable("what is left of GitHub's hourly budget is kept for people's commands", quota.reset)
 
     def _check_background_comments(self, now: datetime) -> None:
-        times = self._commented_at
-        free_at = [times[-count] + period for period, count in BACKGROUND_COMMENTS.items() if len(times) >= count]
-        until = max(free_at, default=now)
+        until = min(
+            _free_at(self._commented_at, BACKGROUND_COMMENTS, now),
+            _free_at(self._commented_in_background_at, ASSURED_COMMENTS, now),
+        )
         if now < until:
             raise Unavailable("what is left of GitHub's budget for comments is kept for people's commands", until)
+
+
+def _free_at(times: deque[datetime], limits: dict[timedelta, int], now: datetime) -> datetime:
+    return max((times[-count] + period for period, count in limits.items() if len(times) >= count), default=now)
 
 
 def _quota_in(answer: Answer) -> Quota | None:

@@ -128,10 +128,15 @@ async def test_background_comments_keep_to_half_of_a_minutes_limit(server, clien
     assert len(server.calls) == 42
 
 
-async def test_background_comments_give_way_once_half_of_an_hours_limit_is_spent(server, client, clock):
+async def test_background_comments_keep_to_a_small_share_once_half_of_an_hours_limit_is_spent(server, client, clock):
     server.on(COMMENT, DONE)
     await asyncio.gather(*(comment(client) for _ in range(250)))
-    clock.advance(5 * MINUTE)
+    await asyncio.gather(*(comment(client, background=True) for _ in range(20)))
+    assert await held_until(comment(client, background=True)) == clock.now() + MINUTE
 
-    assert await held_until(comment(client, background=True)) == clock.now() + 55 * MINUTE
-    assert len(server.calls) == 250
+    for _ in range(2):
+        clock.advance(MINUTE)
+        await asyncio.gather(*(comment(client, background=True) for _ in range(15)))
+
+    assert await held_until(comment(client, background=True)) == clock.now() + 58 * MINUTE
+    assert len(server.calls) == 300
