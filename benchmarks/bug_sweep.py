@@ -6,8 +6,8 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
-from prowbot.app import running
-from prowbot.config.settings import Settings
+from serving import in_process
+
 from prowbot.logs import configure_logs
 from prowbot.model.clock import ManualClock
 from prowbot.simulator import Simulator
@@ -58,15 +58,7 @@ async def run(folder: Path) -> None:
     (folder / "plugins.yaml").write_text(PLUGINS_YAML)
     (folder / "prowbot.yaml").write_text(f"bugzilla: {{every: {EVERY.days}d}}")
     async with Simulator(folder / "github", clock) as github, BugzillaSimulator(clock=clock) as bugzilla:
-        settings = Settings.of(
-            github_api_url=github.api_url,
-            github_token=github.token,
-            webhook_secret=github.webhook_secret,
-            data_dir=folder / "data",
-            **bugzilla.settings,
-        )
-        async with running(settings, folder, clock) as app:
-            github.connect(f"{app.url}/hook", app.runner.idle)
+        async with in_process(folder, github, **bugzilla.settings):
             await story(github, bugzilla, clock)
 
 

@@ -1,12 +1,31 @@
-"""Starts `prowbot serve` as a process of its own, against the simulator."""
+"""Starts the bot against the simulator: in this process, or as a process of its own."""
 
 import asyncio
 import os
 import socket
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
+from prowbot.app import running
+from prowbot.config.settings import Settings
 from prowbot.simulator import Simulator
+
+
+@asynccontextmanager
+async def in_process(folder: Path, github: Simulator, **more: str) -> AsyncIterator[None]:
+    """A person's action then returns once the bot is idle."""
+    settings = Settings.of(
+        github_api_url=github.api_url,
+        github_token=github.token,
+        webhook_secret=github.webhook_secret,
+        data_dir=folder / "data",
+        **more,
+    )
+    async with running(settings, folder, github.clock) as app:
+        github.connect(f"{app.url}/hook", app.runner.idle)
+        yield
 
 
 def free_port() -> int:

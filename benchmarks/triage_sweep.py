@@ -9,8 +9,8 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
-from prowbot.app import running
-from prowbot.config.settings import Settings
+from serving import in_process
+
 from prowbot.logs import configure_logs
 from prowbot.model.clock import ManualClock
 from prowbot.simulator import Simulator
@@ -71,14 +71,7 @@ async def run(folder: Path) -> None:
     (folder / "prowbot.yaml").write_text("triage: {acme/widget: {every: 1h}}")
     async with Simulator(folder / "github", clock) as github:
         threads = await fill(github, clock)
-        settings = Settings.of(
-            github_api_url=github.api_url,
-            github_token=github.token,
-            webhook_secret=github.webhook_secret,
-            data_dir=folder / "data",
-        )
-        async with running(settings, folder, clock) as app:
-            github.connect(f"{app.url}/hook", app.runner.idle)
+        async with in_process(folder, github):
             await story(github, clock, threads)
 
 
