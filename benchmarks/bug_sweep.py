@@ -57,9 +57,12 @@ async def run(folder: Path) -> None:
     clock = ManualClock()
     (folder / "plugins.yaml").write_text(PLUGINS_YAML)
     (folder / "prowbot.yaml").write_text(f"bugzilla: {{every: {EVERY.days}d}}")
-    async with Simulator(folder / "github", clock) as github, BugzillaSimulator(clock=clock) as bugzilla:
-        async with in_process(folder, github, **bugzilla.settings):
-            await story(github, bugzilla, clock)
+    async with (
+        Simulator(folder / "github", clock) as github,
+        BugzillaSimulator(clock=clock) as bugzilla,
+        in_process(folder, github, **bugzilla.settings),
+    ):
+        await story(github, bugzilla, clock)
 
 
 def main() -> None:
