@@ -59,7 +59,8 @@ class Mirror:
             return False
         if commit not in self._present:
             kind = await self._git.words("cat-file", "--batch-check=%(objecttype)", stdin=commit.encode())
-            self._present |= {commit} if kind == ["commit"] else set()
+            if kind == ["commit"]:
+                self._present.add(commit)
         return commit in self._present
 
     async def changed_files(self, base: str, head: str) -> tuple[ChangedFile, ...]:

@@ -7,9 +7,6 @@ import aiohttp
 import pytest
 from aiohttp import test_utils, web
 
-from prowbot.model.clock import ManualClock
-from prowbot.simulator import Simulator
-
 
 class Receiver:
     def __init__(self, secret):
@@ -31,18 +28,6 @@ class Receiver:
 
     async def idle(self):
         pass
-
-
-@pytest.fixture
-def clock():
-    return ManualClock()
-
-
-@pytest.fixture
-async def github(tmp_path, clock):
-    async with Simulator(tmp_path / "github", clock) as github:
-        yield github
-    assert github.problems == []
 
 
 @pytest.fixture

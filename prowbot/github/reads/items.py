@@ -4,8 +4,9 @@ import hashlib
 
 from pydantic import BaseModel
 
+from prowbot.github.labels import Labels
 from prowbot.github.paging import read_all
-from prowbot.github.payloads import Comment, Issue, Label, PullRequest
+from prowbot.github.payloads import Comment, Issue, PullRequest
 from prowbot.github.reads.history import read_history
 from prowbot.github.session import Session
 from prowbot.model.items import ChangedFile, History, Item, Text, TextKind
@@ -74,5 +75,4 @@ class Items:
 
     async def label_names(self) -> tuple[str, ...]:
         """The labels that the repository defines."""
-        labels = await read_all(self._session, Label, self._session.path("labels"))
-        return tuple(label.name for label in labels)
+        return tuple(label.name for label in await Labels(self._session).defined())

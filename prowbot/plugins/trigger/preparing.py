@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from prowbot.config.jobs import InRepo, Job
+from prowbot.config.jobs.in_repo import MAX_FILES
 from prowbot.engine.errands import Crew, ItemErrand, Tell, Tidings, Workshop
 from prowbot.formats.problems import Problem
 from prowbot.git import Mirror
@@ -18,7 +19,6 @@ from prowbot.plugins.mirroring import open_mirror
 from prowbot.plugins.trigger.selection import Wish, select
 
 PREPARING = Crew("job planning", size=4)
-MAX_CONFIG_FILES = 200
 MAX_CONFIG_BYTES = 4 << 20
 
 
@@ -77,9 +77,7 @@ async def jobs_at(shop: Workshop, mirror: Mirror, repo: str, commit: str) -> InR
     if not jobs.reads_in_repo(repo):
         return jobs.with_in_repo(repo, {})
     try:
-        files = await mirror.read_files(
-            commit, ".prow.yaml", ".prow", max_files=MAX_CONFIG_FILES, max_bytes=MAX_CONFIG_BYTES
-        )
+        files = await mirror.read_files(commit, ".prow.yaml", ".prow", max_files=MAX_FILES, max_bytes=MAX_CONFIG_BYTES)
     except Refused as refusal:
         return replace(jobs.with_in_repo(repo, {}), problems=(Problem(".prow", None, str(refusal)),))
     return await asyncio.to_thread(jobs.with_in_repo, repo, files)

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from yarl import URL
 
 from prowbot.model.runs import Checkout
-from prowbot.runners.kubernetes.errors import CannotRun
+from prowbot.runners.errors import CannotRun
 
 CHECKOUT = "prowbot-checkout"
 CONFLICT = 3  # the script's exit code

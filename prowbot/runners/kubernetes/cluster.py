@@ -7,8 +7,9 @@ from typing import Any
 
 import aiohttp
 
+from prowbot.runners.errors import CannotRun
 from prowbot.runners.kubernetes.credentials import Login
-from prowbot.runners.kubernetes.errors import CannotRun, Missing, NoAnswer
+from prowbot.runners.kubernetes.errors import Missing, NoAnswer
 from prowbot.runners.kubernetes.objects import Cause, Job, Pod, Secret
 
 _ANSWER = aiohttp.ClientTimeout(total=60)

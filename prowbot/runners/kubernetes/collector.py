@@ -4,11 +4,12 @@ import asyncio
 from contextlib import suppress
 
 from prowbot.runners import Output
+from prowbot.runners.errors import CannotRun
 from prowbot.runners.kubernetes.artifacts import SIDECAR, keep_artifacts
 from prowbot.runners.kubernetes.bookmark import Bookmark
 from prowbot.runners.kubernetes.checkout import CHECKOUT
 from prowbot.runners.kubernetes.cluster import Cluster
-from prowbot.runners.kubernetes.errors import CannotRun, NoAnswer
+from prowbot.runners.kubernetes.errors import NoAnswer
 from prowbot.runners.kubernetes.objects import Pod
 from prowbot.runners.kubernetes.secrets import hide_secrets
 

@@ -3,7 +3,7 @@
 import ssl
 from dataclasses import dataclass, field
 
-from prowbot.runners.kubernetes.errors import CannotRun
+from prowbot.runners.errors import CannotRun
 from prowbot.runners.kubernetes.options import IN_CLUSTER
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"

@@ -1,14 +1,11 @@
 """What ends a run in error, and what only delays it."""
 
 from prowbot.model.errors import Unavailable
+from prowbot.runners.errors import CannotRun
 
 
 class NoAnswer(Unavailable):
     """It is the cluster that is down, and not the output's store."""
-
-
-class CannotRun(Exception):
-    """The configuration or the cluster says no, and would again. The text is fit for a commit status."""
 
 
 class Missing(CannotRun):

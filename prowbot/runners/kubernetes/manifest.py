@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from prowbot.model.runs import RunSpec
+from prowbot.runners.errors import CannotRun
 from prowbot.runners.kubernetes.artifacts import SIDECAR, sidecar_command
 from prowbot.runners.kubernetes.checkout import CHECKOUT, checkout_command, folder_of
-from prowbot.runners.kubernetes.errors import CannotRun
 from prowbot.runners.kubernetes.labels import valid_labels, with_valid_keys
 from prowbot.runners.kubernetes.options import KubernetesOptions
 from prowbot.runners.kubernetes.secrets import secrets_in

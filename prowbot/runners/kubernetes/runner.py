@@ -9,11 +9,11 @@ import aiohttp
 from prowbot.model.clock import Clock
 from prowbot.model.runs import Ending, RunSpec, RunState
 from prowbot.runners import Output
+from prowbot.runners.errors import CannotRun
 from prowbot.runners.kubernetes.cluster import Cluster
 from prowbot.runners.kubernetes.collector import note
 from prowbot.runners.kubernetes.credentials import Login
 from prowbot.runners.kubernetes.endings import error
-from prowbot.runners.kubernetes.errors import CannotRun
 from prowbot.runners.kubernetes.manifest import job_manifest
 from prowbot.runners.kubernetes.options import KubernetesOptions
 from prowbot.runners.kubernetes.watch import Watch

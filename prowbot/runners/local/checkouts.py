@@ -9,7 +9,7 @@ from prowbot.git import Clone, Mirror
 from prowbot.model.errors import Refused
 from prowbot.model.runs import Checkout
 from prowbot.runners import Output
-from prowbot.runners.local.errors import CannotRun
+from prowbot.runners.errors import CannotRun
 from prowbot.runners.local.remarks import remark
 from prowbot.runners.local.workspace import SOURCES, Workspace, relative_path
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from prowbot.runners.local.errors import CannotRun
+from prowbot.runners.errors import CannotRun
 from prowbot.runners.local.pod import Container, Variable
 from prowbot.runners.local.secrets import Secrets
 

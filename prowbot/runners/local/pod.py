@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from prowbot.runners.local.errors import CannotRun
+from prowbot.runners.errors import CannotRun
 
 
 class Part(BaseModel):

@@ -14,10 +14,10 @@ from prowbot.git.program import uninterrupted
 from prowbot.model.errors import Unavailable
 from prowbot.model.runs import Ending, RunSpec, RunState
 from prowbot.runners import Output
+from prowbot.runners.errors import CannotRun
 from prowbot.runners.local import artifacts
 from prowbot.runners.local.checkouts import OpenMirror, check_out, folder_of
 from prowbot.runners.local.command import command_of
-from prowbot.runners.local.errors import CannotRun
 from prowbot.runners.local.options import LocalOptions
 from prowbot.runners.local.pod import Pod, read_pod
 from prowbot.runners.local.process import SYSTEM_PATH, Exit, supervise

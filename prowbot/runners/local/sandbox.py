@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 
-from prowbot.runners.local.errors import CannotRun
+from prowbot.runners.errors import CannotRun
 from prowbot.runners.local.options import LocalOptions
 from prowbot.runners.local.volumes import Mount
 from prowbot.runners.local.workspace import ARTIFACTS, HOME, LOGS, SOURCES, WRITABLE, Workspace

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from prowbot.runners.local.errors import CannotRun
+from prowbot.runners.errors import CannotRun
 
 NAME = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")  # so also not the `..data` of a mounted Secret
 

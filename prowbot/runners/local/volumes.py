@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from prowbot.runners.local.errors import CannotRun
+from prowbot.runners.errors import CannotRun
 from prowbot.runners.local.pod import Item, Pod, SecretVolume, Volume
 from prowbot.runners.local.secrets import Secrets
 from prowbot.runners.local.workspace import relative_path

@@ -13,7 +13,7 @@ from tempfile import mkdtemp
 import structlog
 
 from prowbot.git.program import uninterrupted
-from prowbot.runners.local.errors import CannotRun
+from prowbot.runners.errors import CannotRun
 
 log = structlog.get_logger()
 

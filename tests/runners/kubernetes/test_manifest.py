@@ -3,8 +3,8 @@ import json
 import pytest
 
 from prowbot.model.runs import Checkout
+from prowbot.runners.errors import CannotRun
 from prowbot.runners.kubernetes import KubernetesOptions
-from prowbot.runners.kubernetes.errors import CannotRun
 from prowbot.runners.kubernetes.manifest import job_manifest
 from tests.runners.kubernetes.runs import decorated, git_url, run_spec
 
