@@ -12,6 +12,7 @@ from yarl import URL
 
 from prowbot.config import Config
 from prowbot.config.settings import Settings, SettingsError
+from prowbot.dashboard import Site
 from prowbot.db.database import open_database
 from prowbot.db.migrate import migrate
 from prowbot.engine import upkeep
@@ -21,6 +22,7 @@ from prowbot.engine.catalog import Catalog
 from prowbot.engine.crews import Crews
 from prowbot.engine.deliveries import Intake
 from prowbot.engine.dispatch import Dispatcher
+from prowbot.engine.live import Live
 from prowbot.engine.mirroring import open_mirror
 from prowbot.engine.plugin import Plugin
 from prowbot.engine.queue import Pool, Runner
@@ -31,14 +33,19 @@ from prowbot.git import Mirrors
 from prowbot.github import AppKey, GitHub, Token
 from prowbot.model.clock import Clock
 from prowbot.plugins import PLUGINS
+from prowbot.plugins.sites import SITES as FEATURE_SITES
 from prowbot.runners import JobRunner
 from prowbot.runners.kubernetes import KubernetesRunner
 from prowbot.runners.local import LocalRunner
 from prowbot.runners.options import RUNNERS
 from prowbot.trackers.bugzilla import open_tracker
 from prowbot.web import health
+from prowbot.web.access.viewers import admit
+from prowbot.web.credentials import CREDENTIALS, Credentials
+from prowbot.web.frame import Frame
 from prowbot.web.hook import MAX_BODY, Hook
 from prowbot.web.metrics import Metrics
+from prowbot.web.sites import SITES as GENERAL_SITES
 
 DRAIN_SECONDS = 20.0  # within the 30 that Kubernetes allows by default
 
@@ -46,8 +53,13 @@ DRAIN_SECONDS = 20.0  # within the 30 that Kubernetes allows by default
 @dataclass(frozen=True, slots=True)
 class App:
     url: str
-    services: Services
+    live: Live
     runner: Runner
+    credentials: Credentials
+
+    @property
+    def services(self) -> Services:
+        return self.live.services
 
 
 @asynccontextmanager
@@ -58,6 +70,7 @@ async def running(
     host: str = "127.0.0.1",
     port: int = 0,
     plugins: Sequence[Plugin] = PLUGINS,
+    more_sites: Sequence[Site] = (),
 ) -> AsyncIterator[App]:
     """Serves until the block ends; then stops listening, and works off what is due."""
     catalog = Catalog(plugins)
@@ -87,20 +100,24 @@ async def running(
             public_url=settings.public_url or url,
             tracker=tracker,
         )
-        crews = Crews(services, catalog)
-        pools = _pools(services, catalog) + crews.pools()
+        live = Live(services, catalog, config_dir)
+        credentials = Credentials(settings)
+        crews = Crews(live)
+        pools = _pools(live) + crews.pools()
         runner = Runner(database, clock, owner, pools)
         stack.push_async_callback(runner.stop, DRAIN_SECONDS)
 
         metrics = Metrics(services, [pool.name for pool in pools])
-        hook = Hook(Intake(services, runner), settings.webhook_secrets, metrics)
-        server = web.AppRunner(_routes(services, catalog, hook, metrics), access_log=None, shutdown_timeout=5)
+        application = _routes(services, Hook(Intake(live, runner), credentials, metrics), metrics)
+        application[CREDENTIALS] = credentials
+        Frame(live, runner, [*GENERAL_SITES, *FEATURE_SITES, *more_sites], admit).install(application)
+        server = web.AppRunner(application, access_log=None, shutdown_timeout=5)
         await server.setup()
         stack.push_async_callback(server.cleanup)
         await web.SockSite(server, listener, backlog=1024).start()
         await runner.start([upkeep.prune_timer(clock.now()), *crews.timers(clock.now())])
 
-        yield App(url, services, runner)
+        yield App(url, live, runner, credentials)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -131,23 +148,22 @@ def _credentials(settings: Settings) -> Token | AppKey | None:
         raise SettingsError(str(error)) from None
 
 
-def _pools(services: Services, catalog: Catalog) -> list[Pool]:
-    dispatcher = Dispatcher(services, catalog)
+def _pools(live: Live) -> list[Pool]:
+    def dispatcher() -> Dispatcher:
+        return Dispatcher(live.services, live.catalog)
+
     return [
-        Pool(EVENTS, 32, dispatcher.handle, dispatcher.give_up),
-        Pool(WRITES, 24, partial(apply, services)),
-        Pool(STATUSES, 4, partial(apply, services)),
-        Pool(UPKEEP, 1, partial(upkeep.prune, services)),
+        Pool(EVENTS, 32, lambda task: dispatcher().handle(task), lambda task, why: dispatcher().give_up(task, why)),
+        Pool(WRITES, 24, lambda task: apply(live.services, task)),
+        Pool(STATUSES, 4, lambda task: apply(live.services, task)),
+        Pool(UPKEEP, 1, lambda task: upkeep.prune(live.services, task)),
     ]
 
 
-def _routes(services: Services, catalog: Catalog, hook: Hook, metrics: Metrics) -> web.Application:
+def _routes(services: Services, hook: Hook, metrics: Metrics) -> web.Application:
     application = web.Application(client_max_size=MAX_BODY)
     application.router.add_post("/hook", hook.post)
     application.router.add_get("/healthz", health.alive)
     application.router.add_get("/readyz", partial(health.ready, services.database))
     application.router.add_get("/metrics", metrics.get)
-    for plugin in catalog.plugins:
-        for route, page in plugin.pages.items():
-            application.router.add_get(route, partial(page, services))
     return application

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.harness.databases", "tests.harness.world"]
+pytest_plugins = ["tests.harness.databases", "tests.harness.world", "tests.harness.visitors"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -5,7 +5,7 @@ from sqlalchemy import inspect, text
 from prowbot.db.database import Database
 from prowbot.db.statements import lock
 
-REVISION = "0001"
+REVISION = "0002"
 SCRIPTS = "prowbot:migrations"
 
 

@@ -12,7 +12,7 @@ class DeliveryRow(Base):
     """A webhook as it was received."""
 
     __tablename__ = "deliveries"
-    __table_args__ = (Index("deliveries_by_age", "received_at"),)
+    __table_args__ = (Index("deliveries_by_age", "received_at"), Index("deliveries_by_item", "repo", "number"))
 
     id: Mapped[str] = mapped_column(primary_key=True)
     event: Mapped[str]
@@ -155,3 +155,21 @@ class CacheRow(Base):
     key: Mapped[str] = mapped_column(primary_key=True)
     read_at: Mapped[datetime]
     value: Mapped[bytes]
+
+
+class RepoRow(Base):
+    """A repository that we have heard from."""
+
+    __tablename__ = "repos"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    private: Mapped[bool]
+
+
+class SecretRow(Base):
+    """A credential from set-up."""
+
+    __tablename__ = "secrets"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[str]

@@ -36,6 +36,6 @@ class Catalog:
 
     def lineup(self, names: frozenset[str]) -> Lineup:
         if names not in self._lineups:
-            enabled = [plugin for plugin in self.plugins if plugin.name in names]
+            enabled = [plugin for plugin in self.plugins if plugin.name in names or (plugin.always_on and names)]
             self._lineups[names] = Lineup(enabled, self._never_typos)
         return self._lineups[names]

@@ -3,36 +3,34 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from prowbot.engine.catalog import Catalog
 from prowbot.engine.errands import Crew, Errand, ErrandTrouble, ItemErrand, Tell, Workshop, outcome_of
+from prowbot.engine.live import Live
 from prowbot.engine.queue import NewTask, Outcome, Pool, Setback, Task, Timer
-from prowbot.engine.services import Services
 from prowbot.model.stored import from_json
 
 
 @dataclass(frozen=True, slots=True)
 class Crews:
-    services: Services
-    catalog: Catalog
+    live: Live
 
     def pools(self) -> list[Pool]:
-        return [self._pool(crew) for crew in dict.fromkeys(kind.crew for kind in self.catalog.workers)]
+        return [self._pool(crew) for crew in dict.fromkeys(kind.crew for kind in self.live.catalog.workers)]
 
     def timers(self, now: datetime) -> list[Timer]:
         return [
             Timer(type(errand).__name__, now + every, errand.task(background=True), every)
-            for plugin in self.catalog.plugins
+            for plugin in self.live.catalog.plugins
             for errand, period in plugin.repeats
-            if (every := period(self.services.config))
+            if (every := period(self.live.services.config))
         ]
 
     def _pool(self, crew: Crew) -> Pool:
-        size = crew.size if isinstance(crew.size, int) else crew.size(self.services.config)
+        size = crew.size if isinstance(crew.size, int) else crew.size(self.live.services.config)
         return Pool(crew.name, size, self._work, self._give_up, self._delayed, crew.is_slow)
 
     async def _work(self, task: Task) -> Outcome:
         errand: Errand = from_json(task.payload)
-        tidings = self.catalog.workers[type(errand)](Workshop(self.services, task), errand)
+        tidings = self.live.catalog.workers[type(errand)](Workshop(self.live.services, task), errand)
         return outcome_of([tiding async for tiding in tidings], task)
 
     async def _give_up(self, task: Task, setback: Setback) -> Outcome:

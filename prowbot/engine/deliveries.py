@@ -7,9 +7,9 @@ from enum import StrEnum
 from sqlalchemy import Connection, bindparam, select
 
 from prowbot.db.statements import insert_new
-from prowbot.db.tables import DeliveryRow
+from prowbot.db.tables import DeliveryRow, RepoRow
+from prowbot.engine.live import Live
 from prowbot.engine.queue import Runner, store
-from prowbot.engine.services import Services
 from prowbot.engine.work import EVENTS, Delivered
 from prowbot.github.webhooks import read_envelope
 from prowbot.model.errors import Unreadable
@@ -26,18 +26,19 @@ class Receipt(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Intake:
-    services: Services
+    live: Live
     runner: Runner
 
     async def receive(self, delivery: str, event: str, body: bytes) -> Receipt:
         """Raises Unreadable for a body that is not a JSON object, and Unavailable if it cannot be stored."""
+        services = self.live.services
         envelope = read_envelope(event, body)
         if envelope is None:
             return Receipt.UNUSED_EVENT
-        if not self.services.config.serves(envelope.repo):
+        if not services.config.serves(envelope.repo):
             return Receipt.UNKNOWN_REPO
 
-        now = self.services.clock.now()
+        now = services.clock.now()
         task = Delivered(delivery, envelope.repo, envelope.number).task()
         row = {
             "id": delivery,
@@ -52,10 +53,12 @@ class Intake:
         def keep(connection: Connection) -> Receipt:
             if not insert_new(connection, DeliveryRow, row):
                 return Receipt.DUPLICATE
+            if "/" in envelope.repo:
+                insert_new(connection, RepoRow, {"name": envelope.repo, "private": envelope.private})
             store.enqueue(connection, [task], now)
             return Receipt.QUEUED
 
-        receipt = await self.services.database.write(keep)
+        receipt = await services.database.write(keep)
         self.runner.wake(EVENTS)
         return receipt
 

@@ -6,15 +6,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar, get_args, get_type_hints
 
-from aiohttp import web
-
 from prowbot.config import Config, Section
 from prowbot.engine.access import ANYWHERE, Permission, Place
 from prowbot.engine.context import Context
 from prowbot.engine.errands import Errand, Tidings, Workshop
 from prowbot.engine.parser import Match, Syntax, split_names
 from prowbot.engine.past import Past
-from prowbot.engine.services import Services
 from prowbot.model.effects import Effect
 from prowbot.model.events import Event
 from prowbot.model.notices import PushNotice
@@ -25,7 +22,6 @@ Watch = Callable[[Config, str, str], bool]
 Worker = Callable[[Workshop, Any], Tidings]
 Period = Callable[[Config], timedelta | None]
 AfterPush = Callable[[Config, PushNotice], Errand | None]
-Page = Callable[[Services, web.Request], Awaitable[web.StreamResponse]]
 
 E = TypeVar("E", bound=Event)
 Handler = TypeVar("Handler", bound=Callable[..., Effects])
@@ -79,10 +75,16 @@ class Plugin:
     """A feature. Its handlers are async generators that read through the context and yield effects."""
 
     def __init__(
-        self, name: str, about: str | None, options: Sequence[Section[Any]] = (), replaces: Sequence[str] = ()
+        self,
+        name: str,
+        about: str | None,
+        options: Sequence[Section[Any]] = (),
+        replaces: Sequence[str] = (),
+        always_on: bool = False,
     ) -> None:
         """`replaces` names the external plugins of Prow that this one is built in for. Their entries switch it on."""
         self.replaces = tuple(replaces)
+        self.always_on = always_on  # wherever any other plugin is
         self.name = name
         self.about = inspect.cleandoc(about or "")
         self.options = tuple(options)
@@ -94,7 +96,6 @@ class Plugin:
         self.workers: dict[type[Errand], Worker] = {}
         self.repeats: list[tuple[Errand, Period]] = []
         self.push_errands: list[AfterPush] = []
-        self.pages: dict[str, Page] = {}  # by route
 
     def command(
         self,

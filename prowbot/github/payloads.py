@@ -72,6 +72,7 @@ class _Item(Assigned):
             created_at=self.created_at,
             updated_at=self.updated_at,
             labels=frozenset(label.name for label in self.labels),
+            label_colours={label.name.lower(): label.color for label in self.labels if label.color},
             assignees=self.logins(),
             milestone=self.milestone.title if self.milestone else None,
             pull=pull,

@@ -64,6 +64,7 @@ class Envelope:
     number: int | None
     action: str  # GitHub's word; "" for an event that has none
     sender: str | None = None
+    private: bool = True
 
 
 def is_signed(body: bytes, signature_header: str, secrets: Iterable[bytes]) -> bool:
@@ -91,6 +92,7 @@ def read_envelope(event: str, body: bytes) -> Envelope | None:
         number=_number(payload, kind) if kind else None,
         action=_string(payload, "action"),
         sender=_string(payload, "sender", "login").lower() or None,
+        private=dig(payload, "repository", "private") is not False,
     )
 
 

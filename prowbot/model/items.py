@@ -1,6 +1,7 @@
 """Issues and pull requests ("items"), and what people write on them. Logins are always in lower case."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
@@ -55,6 +56,7 @@ class Item:
     created_at: datetime
     updated_at: datetime
     labels: frozenset[str] = frozenset()
+    label_colours: Mapping[str, str] = field(default_factory=dict, compare=False)  # by name in lower case
     assignees: frozenset[str] = frozenset()
     milestone: str | None = None
     pull: Pull | None = None  # a comment's webhook leaves it out, even on a pull request

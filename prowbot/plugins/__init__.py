@@ -4,6 +4,7 @@ from prowbot.plugins import (
     approve,
     assign,
     blockade,
+    blockers,
     blunderbuss,
     branchcleaner,
     bugzilla,
@@ -67,5 +68,6 @@ PLUGINS = (
     skip.plugin,
     override.plugin,
     require_matching_label.plugin,  # after all whose labels it may match
-    trigger.plugin,  # last, as the retester goes by the labels of all the others
+    trigger.plugin,  # late, as the retester goes by the labels of all the others
+    blockers.plugin,  # last, as it sums them up
 )

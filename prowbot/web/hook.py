@@ -1,7 +1,6 @@
 """`POST /hook`. A 2xx means that the delivery is on disk, or that we have no use for it."""
 
 import re
-from collections.abc import Sequence
 from urllib.parse import parse_qs
 
 import structlog
@@ -10,6 +9,7 @@ from aiohttp import web
 from prowbot.engine.deliveries import Intake
 from prowbot.github.webhooks import is_signed
 from prowbot.model.errors import Unavailable, Unreadable
+from prowbot.web.credentials import Credentials
 from prowbot.web.metrics import Metrics
 
 log = structlog.get_logger()
@@ -19,9 +19,9 @@ _HEADER_VALUE = re.compile(r"[!-~]{1,200}")
 
 
 class Hook:
-    def __init__(self, intake: Intake, secrets: Sequence[bytes], metrics: Metrics) -> None:
+    def __init__(self, intake: Intake, credentials: Credentials, metrics: Metrics) -> None:
         self._intake = intake
-        self._secrets = secrets
+        self._credentials = credentials
         self._metrics = metrics
 
     async def post(self, request: web.Request) -> web.Response:
@@ -38,7 +38,8 @@ class Hook:
     async def _receive(self, request: web.Request) -> str:
         if (request.content_length or 0) > MAX_BODY:
             raise web.HTTPRequestEntityTooLarge(MAX_BODY, request.content_length or 0)
-        if not self._secrets:
+        secrets = self._credentials.settings.webhook_secrets
+        if not secrets:
             raise web.HTTPForbidden(text="this server has no PROWBOT_WEBHOOK_SECRET, so it can trust no webhook")
         signature = request.headers.get("X-Hub-Signature-256")
         if not signature:
@@ -47,7 +48,7 @@ class Hook:
             body = await request.read()
         except (web.RequestPayloadError, ConnectionError):
             raise web.HTTPBadRequest(text="the body is cut short or wrongly encoded") from None
-        if not is_signed(body, signature, self._secrets):
+        if not is_signed(body, signature, secrets):
             raise web.HTTPForbidden(text="X-Hub-Signature-256 matches no secret in PROWBOT_WEBHOOK_SECRET")
 
         delivery, event = _header(request, "X-GitHub-Delivery"), _header(request, "X-GitHub-Event")

@@ -57,6 +57,9 @@ class Runner:
         self._stirred.update(self._pools.keys() & pools)
         self._alarm.set()
 
+    def wake_all(self) -> None:
+        self.wake(*self._pools)
+
     async def idle(self, slow_work: bool = True) -> None:
         """Returns once nothing is running and nothing is due, or nothing but the work of slow pools."""
         pools = {name for name, pool in self._pools.items() if slow_work or not pool.is_slow}

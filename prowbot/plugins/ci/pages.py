@@ -7,12 +7,16 @@ from urllib.parse import quote
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from prowbot.dashboard import Access, Site, Visit
 from prowbot.db.records import load_records
 from prowbot.engine.services import Services
 from prowbot.model.errors import Unavailable
 from prowbot.model.items import ItemRef
 from prowbot.plugins.ci.runs import KEEP_OUTPUT, NO_ITEM, Run, find_run
 from prowbot.runners.output import list_artifacts, read_file
+
+site = Site(__package__)
+_RUN = "/runs/{run:[0-9a-f-]{36}}"
 
 MAX_HISTORY = 500
 _HEADERS = {
@@ -30,7 +34,9 @@ def _template() -> Template:
     return Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template("run.html")
 
 
-async def page(services: Services, request: web.Request) -> web.StreamResponse:
+@site.page(_RUN, Access.ANYONE)
+async def page(visit: Visit) -> web.StreamResponse:
+    services, request = visit.services, visit.request
     run = await _run(services, request)
     ref = ItemRef(run.repo, run.number)
     history = [] if run.number == NO_ITEM else await services.database.read(partial(load_records, model=Run, ref=ref))
@@ -45,15 +51,19 @@ async def page(services: Services, request: web.Request) -> web.StreamResponse:
     return web.Response(text=html, content_type="text/html", headers=_HEADERS)
 
 
-async def log(services: Services, request: web.Request) -> web.StreamResponse:
+@site.page(_RUN + "/log", Access.ANYONE)
+async def log(visit: Visit) -> web.StreamResponse:
+    services, request = visit.services, visit.request
     run = await _run(services, request)
     if _has_expired(services, run):
         raise web.HTTPGone(text=f"A log is kept for {KEEP_OUTPUT.days} days, and this run is older.")
     return await _stream(services, request, run, "", {"Content-Type": "text/plain; charset=utf-8"})
 
 
-async def artifact(services: Services, request: web.Request) -> web.StreamResponse:
+@site.page(_RUN + "/artifacts/{path:[^\\x00]+}", Access.ANYONE)
+async def artifact(visit: Visit) -> web.StreamResponse:
     """Always a download: a job's own HTML must never run as a page of ours."""
+    services, request = visit.services, visit.request
     run, path = await _run(services, request), request.match_info["path"]
     if path not in await list_artifacts(services.database, run.run):
         raise web.HTTPNotFound(text="This run has no such artifact.")

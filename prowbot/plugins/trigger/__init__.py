@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-from prowbot.plugins.ci import pages
 from prowbot.plugins.ci.running import do_run, fail_run, release_run
 from prowbot.plugins.ci.turns import await_turn
 from prowbot.plugins.trigger import branches, commands, pulls, report, retester, vouching  # noqa: F401
@@ -16,6 +15,3 @@ plugin.employ(branches.start_postsubmits, branches.start_periodics, branches.pru
 plugin.after_push(branches.after_push)
 plugin.repeat(branches.StartPeriodics(), every=lambda config: branches.TICK if config.jobs.periodics else None)
 plugin.repeat(branches.PruneOutput(), every=lambda config: timedelta(hours=6))
-
-_RUN = "/runs/{run:[0-9a-f-]{36}}"
-plugin.pages |= {_RUN: pages.page, _RUN + "/log": pages.log, _RUN + "/artifacts/{path:[^\\x00]+}": pages.artifact}

@@ -1,0 +1,57 @@
+"""Renders a site's templates, which may extend and import the shared ones. Everything is escaped."""
+
+import hashlib
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+
+from prowbot.dashboard import filters
+from prowbot.dashboard.site import View
+from prowbot.dashboard.visit import Visit
+from prowbot.model.markdown import count, listing
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+STATIC = Path(__file__).with_name("static")
+
+
+def render(package: str, view: View, visit: Visit, **frame: object) -> Markup:
+    template = _environment(package).get_template(view.template)
+    return Markup(template.render({"visit": visit, "viewer": visit.viewer, **frame, **view.values}))
+
+
+@cache
+def static_url(name: str) -> str:
+    """It changes with the file, so browsers may keep their copy for good."""
+    return f"/static/{name}?v={hashlib.sha256((STATIC / name).read_bytes()).hexdigest()[:10]}"
+
+
+@cache
+def _environment(package: str) -> "Environment":
+    from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, pass_context
+    from jinja2.runtime import Context
+
+    @pass_context
+    def ago(context: Context, then: datetime) -> Markup:
+        return filters.ago(then, context["visit"].now)
+
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(package, ""), PackageLoader(__package__ or "")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        auto_reload=False,
+    )
+    environment.globals |= {"static": static_url, "label_colour": filters.label_colour}
+    environment.filters |= {
+        "ago": ago,
+        "span": filters.span,
+        "prose": filters.prose,
+        "web_link": filters.web_link,
+        "counted": count,
+        "listing": listing,
+    }
+    return environment

@@ -1,0 +1,47 @@
+"""What the dashboard, shadow mode, merging and Terraform keep."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "repos",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("private", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_repos"),
+    )
+    op.create_table(
+        "secrets",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_secrets"),
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("login", sa.Text(), nullable=True),
+        sa.Column("csrf", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name="pk_sessions"),
+    )
+    op.create_table(
+        "standings",
+        sa.Column("state", sa.String(40), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("tags", sa.Text(), nullable=False),
+        sa.Column("blockers", sa.Text(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", name="pk_standings"),
+    )
+    op.create_index("standings_by_age", "standings", ["updated_at"])
+    op.create_index("standings_by_author", "standings", ["author", "updated_at"])
+    op.create_index("standings_by_repo", "standings", ["repo", "state", "updated_at"])
+    op.create_index("standings_by_state", "standings", ["state", "updated_at"])
+    op.create_index("deliveries_by_item", "deliveries", ["repo", "number"])

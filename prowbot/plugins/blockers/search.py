@@ -1,0 +1,63 @@
+"""Finds the pull requests that a page's parameters ask for."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from aiohttp import web
+from sqlalchemy import ColumnElement, Row, select
+
+from prowbot.dashboard import Listing, Visit
+from prowbot.db.tables import ItemRow
+from prowbot.engine.belief import Belief
+from prowbot.model.items import Item, State
+from prowbot.model.stored import from_json
+from prowbot.plugins.blockers.blocker import Blocker, Kind
+from prowbot.plugins.blockers.standing import READY, Standing, read_blockers, tagged
+
+MAX_WORDS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    belief: Belief
+    blockers: tuple[Blocker, ...]
+
+    @classmethod
+    def of(cls, row: Row[*tuple[Any, ...]]) -> "Found":
+        return cls(from_json(row.belief, Belief), read_blockers(row.blockers or "[]"))
+
+    @property
+    def item(self) -> Item:
+        return self.belief.snapshot.item
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return list(dict.fromkeys(blocker.kind for blocker in self.blockers))
+
+
+async def search(visit: Visit) -> Listing[Found]:
+    belief = select(ItemRow.belief).where(ItemRow.repo == Standing.repo, ItemRow.number == Standing.number)
+    query = select(belief.scalar_subquery().label("belief"), Standing.blockers)
+    ordered = query.where(*_conditions(visit)).order_by(Standing.updated_at.desc(), Standing.number.desc())
+    return await visit.listing(ordered, Found.of)
+
+
+def _conditions(visit: Visit) -> Iterator[ColumnElement[bool]]:
+    if (state := visit.choice("state", [*State, "all"], State.OPEN)) != "all":
+        yield Standing.state == State(state)
+    if author := visit.text("author"):
+        yield Standing.author == author.lower().removeprefix("@")
+    if label := visit.text("label"):
+        yield tagged("label", label)
+    if blocker := visit.choice("blocker", [*Kind, READY]):
+        yield tagged("blocker", blocker)
+    for word in visit.text("q").lower().split()[:MAX_WORDS]:
+        in_title = Standing.title.contains(word, autoescape=True)
+        yield in_title | (Standing.number == int(word.lstrip("#"))) if re.fullmatch("#?[0-9]{1,10}", word) else in_title
+    if view := visit.choice("view", ["mine", "waiting"]):
+        if not (login := visit.viewer.login):
+            raise web.HTTPUnauthorized(text="Sign in with GitHub, so that we know which ones are yours.")
+        yield Standing.author == login if view == "mine" else tagged("awaits", login)
+    yield Standing.repo == repo if (repo := visit.repo_filter()) else visit.visible(Standing.repo)

@@ -1,0 +1,58 @@
+"""One row for each pull request, by which the dashboard finds it and says what blocks it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Index, PrimaryKeyConstraint
+from sqlalchemy.orm import Mapped
+
+from prowbot.db.records import Record
+from prowbot.model.items import Item, State
+from prowbot.model.stored import from_json, to_json
+from prowbot.plugins.blockers.blocker import Blocker
+
+READY = "none"  # in place of a kind of blocker
+
+
+class Standing(Record, kw_only=True):
+    __tablename__ = "standings"
+    __table_args__ = (
+        PrimaryKeyConstraint("repo", "number"),
+        Index("standings_by_age", "updated_at"),
+        Index("standings_by_state", "state", "updated_at"),
+        Index("standings_by_repo", "repo", "state", "updated_at"),
+        Index("standings_by_author", "author", "updated_at"),
+    )
+
+    state: Mapped[State]
+    author: Mapped[str]
+    updated_at: Mapped[datetime]
+    title: Mapped[str]  # in lower case, which SQLite cannot work out beyond ASCII
+    tags: Mapped[str]  # a line for each label, kind of blocker and awaited person
+    blockers: Mapped[str]
+
+    @classmethod
+    def of(cls, item: Item, blockers: Sequence[Blocker], awaited: Iterable[str]) -> "Standing":
+        kinds = {blocker.kind.value for blocker in blockers} or ({READY} if item.state is State.OPEN else set())
+        tags = {"label": item.labels, "blocker": kinds, "awaits": awaited}
+        return cls(
+            state=item.state,
+            author=item.author,
+            updated_at=item.updated_at,
+            title=item.title.lower().replace("\0", ""),
+            tags="".join(_line(sort, name) for sort, names in tags.items() for name in sorted(names)),
+            blockers=to_json(tuple(blockers), tuple[Blocker, ...]),
+        )
+
+
+def read_blockers(stored: str) -> tuple[Blocker, ...]:
+    blockers: tuple[Blocker, ...] = from_json(stored, tuple[Blocker, ...])
+    return blockers
+
+
+def tagged(sort: str, name: str) -> ColumnElement[bool]:
+    return Standing.tags.contains(_line(sort, name), autoescape=True)
+
+
+def _line(sort: str, name: str) -> str:
+    return f"\t{sort}:{name.lower()}\n"

@@ -1,0 +1,5 @@
+"""The dashboard's general pages."""
+
+from prowbot.dashboard import Site
+
+SITES: tuple[Site, ...] = ()
