@@ -1,0 +1,92 @@
+"""Real Chromium. One browser serves the whole run; each test drives it from its own event loop, in a fresh context."""
+
+import os
+import shutil
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from prowbot.web.access.sessions import COOKIE
+
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+    "--remote-debugging-port=0",
+]
+PATIENCE_MS = 60_000
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "chromium" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("browser"))
+
+
+@pytest.fixture(scope="session")
+def chromium(tmp_path_factory):
+    """The address at which the browser takes orders."""
+    program = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
+    profile = tmp_path_factory.mktemp("chromium")
+    as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+    with (profile / "log").open("w") as log:
+        browser = subprocess.Popen([program, *FLAGS, *as_root, f"--user-data-dir={profile}"], stdout=log, stderr=log)
+    try:
+        yield f"http://127.0.0.1:{_port(browser, profile)}"
+    finally:
+        browser.terminate()
+        browser.wait()
+
+
+def _port(browser, profile: Path):
+    deadline = time.monotonic() + PATIENCE_MS / 1000
+    while browser.poll() is None and time.monotonic() < deadline:
+        with suppress(FileNotFoundError, IndexError):
+            return (profile / "DevToolsActivePort").read_text().split()[0]
+        time.sleep(0.05)
+    pytest.fail(f"chromium did not start:\n{(profile / 'log').read_text()}")
+
+
+@pytest.fixture
+async def page(chromium):
+    """Fails the test on a JavaScript error, a breach of the CSP, or a request that is not to loopback."""
+    from playwright.async_api import async_playwright, expect
+
+    faults = []
+
+    async def refuse(route):
+        faults.append(f"a request to {route.request.url}")
+        await route.abort()
+
+    def hear(message):
+        if "Content Security Policy" in message.text:
+            faults.append(message.text)
+
+    expect.set_options(timeout=PATIENCE_MS)
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.connect_over_cdp(chromium)
+        context = await browser.new_context()
+        context.set_default_timeout(PATIENCE_MS)
+        context.on("console", hear)
+        context.on("weberror", lambda error: faults.append(f"a JavaScript error: {error.error}"))
+        await context.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", "localhost"), refuse)
+        yield await context.new_page()
+        await context.close()
+    assert not faults
+
+
+@pytest.fixture
+async def operator_page(page, bot, operator):
+    """The page, signed in to the harness's bot as the operator."""
+    await page.context.add_cookies([{"name": COOKIE, "value": operator.token, "url": bot.app.url}])
+    return page
