@@ -35,6 +35,7 @@ def upgrade() -> None:
         sa.Column("updated_at", sa.DateTime(), nullable=False),
         sa.Column("title", sa.Text(), nullable=False),
         sa.Column("tags", sa.Text(), nullable=False),
+        sa.Column("labels", sa.JSON(), nullable=False),
         sa.Column("blockers", sa.Text(), nullable=False),
         sa.Column("repo", sa.Text(), nullable=False),
         sa.Column("number", sa.BigInteger(), nullable=False),

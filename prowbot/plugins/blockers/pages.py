@@ -66,7 +66,8 @@ async def awaiting_me(visit: Visit) -> Sequence[Concern]:
 
 async def _find(visit: Visit) -> Found:
     ref = visit.ref
-    query = select(ItemRow.belief, Standing.blockers).where(ItemRow.repo == ref.repo, ItemRow.number == ref.number)
+    query = select(ItemRow.belief, Standing.labels, Standing.blockers)
+    query = query.where(ItemRow.repo == ref.repo, ItemRow.number == ref.number)
     query = query.outerjoin(Standing, (Standing.repo == ItemRow.repo) & (Standing.number == ItemRow.number))
 
     def load(connection: Connection) -> Found:

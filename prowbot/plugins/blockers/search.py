@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from aiohttp import web
@@ -22,15 +22,16 @@ MAX_WORDS = 8
 @dataclass(frozen=True, slots=True)
 class Found:
     belief: Belief
+    item: Item
     blockers: tuple[Blocker, ...]
 
     @classmethod
     def of(cls, row: Row[*tuple[Any, ...]]) -> "Found":
-        return cls(from_json(row.belief, Belief), read_blockers(row.blockers or "[]"))
-
-    @property
-    def item(self) -> Item:
-        return self.belief.snapshot.item
+        belief: Belief = from_json(row.belief, Belief)
+        item = belief.snapshot.item
+        if row.labels is not None:
+            item = replace(item, labels=frozenset(row.labels))
+        return cls(belief, item, read_blockers(row.blockers or "[]"))
 
     @property
     def kinds(self) -> list[Kind]:
@@ -39,7 +40,7 @@ class Found:
 
 async def search(visit: Visit) -> Listing[Found]:
     belief = select(ItemRow.belief).where(ItemRow.repo == Standing.repo, ItemRow.number == Standing.number)
-    query = select(belief.scalar_subquery().label("belief"), Standing.blockers)
+    query = select(belief.scalar_subquery().label("belief"), Standing.labels, Standing.blockers)
     ordered = query.where(*_conditions(visit)).order_by(Standing.updated_at.desc(), Standing.number.desc())
     return await visit.listing(ordered, Found.of)
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Index, PrimaryKeyConstraint
-from sqlalchemy.orm import Mapped
+from sqlalchemy import JSON, ColumnElement, Index, PrimaryKeyConstraint
+from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record
 from prowbot.model.items import Item, State
@@ -29,6 +29,7 @@ class Standing(Record, kw_only=True):
     updated_at: Mapped[datetime]
     title: Mapped[str]  # in lower case, which SQLite cannot work out beyond ASCII
     tags: Mapped[str]  # a line for each label, kind of blocker and awaited person
+    labels: Mapped[list[str]] = mapped_column(JSON)  # with our own writes, which the snapshot may not show yet
     blockers: Mapped[str]
 
     @classmethod
@@ -41,6 +42,7 @@ class Standing(Record, kw_only=True):
             updated_at=item.updated_at,
             title=item.title.lower().replace("\0", ""),
             tags="".join(_line(sort, name) for sort, names in tags.items() for name in sorted(names)),
+            labels=sorted(item.labels),
             blockers=to_json(tuple(blockers), tuple[Blocker, ...]),
         )
 
