@@ -57,6 +57,10 @@ class Settings(BaseSettings):
     """The number of the GitHub App."""
     github_private_key: SecretStr | None = None
     """The App's private key, as PEM."""
+    github_client_id: str | None = None
+    """The client ID of the GitHub App or of an OAuth app, for signing in to the dashboard."""
+    github_client_secret: SecretStr | None = None
+    """Its client secret."""
     bugzilla_url: WebAddress | None = None
     """The address of Bugzilla's front page, without `/rest`."""
     bugzilla_api_key: SecretStr | None = None
@@ -138,6 +142,8 @@ class Settings(BaseSettings):
             raise ValueError(f"set either {_PREFIX}GITHUB_TOKEN, or {app}, but not both")
         if bool(self.github_app_id) != bool(self.github_private_key):
             raise ValueError(f"a GitHub App needs both {app}")
+        if bool(self.github_client_id) != bool(self.github_client_secret):
+            raise ValueError(f"signing in needs both {_PREFIX}GITHUB_CLIENT_ID and {_PREFIX}GITHUB_CLIENT_SECRET")
         return self
 
     @classmethod

@@ -12,6 +12,7 @@ from prowbot.plugins import (
     cherry_pick_unapproved,
     cherrypicker,
     cla,
+    dashboard,
     dco,
     help,
     hold,

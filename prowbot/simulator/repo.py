@@ -123,6 +123,12 @@ class Repo:
             **self._hub.stamp(), org=org, slug=slug, name=name or slug.replace("-", " ").title(), members=members
         )
 
+    async def set_private(self, private: bool) -> None:
+        async with self._turns.take():
+            self.record.private = private
+            action = "privatized" if private else "publicized"
+            self._hub.emit("repository", self.record, self.record.org, {"action": action})
+
     async def remove_collaborator(self, person: "Person") -> None:
         """Take away the person's access, and their place in the organisation and its teams."""
         async with self._turns.take():

@@ -46,6 +46,8 @@ class Simulator:
 
         self.api_url = self._hub.api_url
         self.token = self._hub.bot_token
+        self.client_id = self._hub.client_id
+        self.client_secret = self._hub.client_secret
         self.bot_login = self._hub.bot.login
         self.webhook_secret = self._webhooks.secret
 
@@ -92,11 +94,14 @@ class Simulator:
         """The person with this login, signed up now if need be. A login that ends in "[bot]" is an App's."""
         return Person(self._hub.sign_up(login), self._hub, self._turns)
 
-    def create_repo(self, full_name: str, files: Files | None = None, labels: Iterable[str] = ()) -> Repo:
+    def create_repo(
+        self, full_name: str, files: Files | None = None, labels: Iterable[str] = (), private: bool = False
+    ) -> Repo:
         """A repository with one commit on `main`, in an organisation of which the bot is an admin."""
         org_login, _, name = full_name.partition("/")
         org = self._hub.found_org(org_login)
         repo = self._hub.add_repo(org, name)
+        repo.private = private
         org.members.add(self._hub.bot)
         repo.collaborators[self._hub.bot] = "admin"
 

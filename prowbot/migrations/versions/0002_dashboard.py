@@ -9,9 +9,16 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.create_table(
+        "admin_links",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name="pk_admin_links"),
+    )
+    op.create_table(
         "repos",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("private", sa.Boolean(), nullable=False),
+        sa.Column("checked_at", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("name", name="pk_repos"),
     )
     op.create_table(

@@ -40,6 +40,8 @@ def holder_of(hub: Hub, secret: str) -> Caller:
     """Whose token this is: a user's or an installation's."""
     if secret == hub.bot_token:
         return Caller(hub.bot)
+    if account := hub.user_tokens.get(secret):
+        return Caller(account)
     if hub.app and (token := hub.app.tokens.get(secret)) and hub.now() < token.expires_at:
         return Caller(hub.app.account, token.org)
     raise ApiError(401, "Bad credentials")

@@ -35,6 +35,9 @@ class Hub:
         self.bot = self.sign_up("ci-robot")
         self.bot_token = f"ghp_{secrets.token_hex(18)}"
         self.app: App | None = None
+        self.client_id = f"Iv23{secrets.token_hex(8)}"
+        self.client_secret = secrets.token_hex(20)
+        self.user_tokens: dict[str, Account] = {}
 
     def now(self) -> datetime:
         return self._clock.now().replace(microsecond=0)

@@ -90,6 +90,7 @@ class Repo(Record):
     html_url: str
     git: BareRepo
     parent: Repo | None = None  # of a fork
+    private: bool = False
     allow_forking: bool = True
     forks: dict[Account, Repo] = field(default_factory=dict)
     collaborators: dict[Account, Level] = field(default_factory=dict)

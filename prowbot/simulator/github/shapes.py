@@ -49,7 +49,7 @@ def repo(record: Repo) -> Json:
         "name": record.name,
         "full_name": record.full_name,
         "owner": user(record.owner),
-        "private": False,
+        "private": record.private,
         "fork": record.parent is not None,
         "allow_forking": record.allow_forking,
         "default_branch": DEFAULT_BRANCH,

@@ -6,6 +6,7 @@ from sqlalchemy import Connection, select
 from prowbot.dashboard import Viewer
 from prowbot.db.tables import RepoRow
 from prowbot.engine.services import Services
+from prowbot.web.access import links  # noqa: F401
 from prowbot.web.access.sessions import COOKIE, SessionRow, find_session
 
 

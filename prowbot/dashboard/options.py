@@ -1,0 +1,59 @@
+"""The dashboard's options: `dashboard` in prowbot.yaml, and what we honour of Prow's `deck`."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from prowbot.config import Options, Shared
+
+
+def _login_or_team(name: str) -> str:
+    if not re.fullmatch(r"@?[\w-]+(/[\w.-]+)?", name, re.ASCII):
+        raise ValueError("expected a LOGIN, or ORG/TEAM with the team's name as it stands in its address")
+    return name.removeprefix("@").lower()
+
+
+class DashboardOptions(Options):
+    admins: tuple[Annotated[str, AfterValidator(_login_or_team)], ...] = ()
+    """Who sees payloads and config, and may act on the dashboard: each a `LOGIN` or an `ORG/TEAM`."""
+
+
+class TeamSlug(Options):
+    org: str = ""
+    slug: str = ""
+
+
+class RerunAuth(Options):
+    allow_anyone: bool = False
+    """Anyone who is signed in and may see the run."""
+    github_users: tuple[str, ...] = ()
+    """Logins."""
+    github_orgs: tuple[str, ...] = ()
+    """The members of these organisations."""
+    github_team_slugs: tuple[TeamSlug, ...] = ()
+    """The members of these teams, each with `org` and `slug`."""
+    github_team_ids: tuple[int, ...] = ()
+    """The members of these teams of the repository's organisation."""
+
+
+class DefaultRerunAuth(Options):
+    repo: str = ""
+    """`*`, `ORG` or `ORG/REPO`. By default, all."""
+    cluster: str = ""
+    """The job's `cluster`. By default, any."""
+    rerun_auth_configs: RerunAuth | None = None
+    """Who, with the keys above."""
+
+
+class DeckOptions(Options):
+    hidden_repos: tuple[str, ...] = ()
+    """Organisations and repositories that the dashboard shows only to admins who may read them."""
+    rerun_auth_configs: dict[str, RerunAuth] = {}
+    """Who else may rerun and abort jobs, by `*`, `ORG` or `ORG/REPO`. The narrowest entry counts."""
+    default_rerun_auth_configs: tuple[DefaultRerunAuth, ...] = ()
+    """The same as a list, which is Prow's newer form."""
+
+
+DASHBOARD = Shared("dashboard", DashboardOptions, file="prowbot.yaml")
+DECK = Shared("deck", DeckOptions, file="config.yaml")
