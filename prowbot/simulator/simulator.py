@@ -41,8 +41,8 @@ class Simulator:
         self._turns = Turns(clock, self._webhooks)
         self._traffic = Traffic(clock)
         self._rate_limits = RateLimits(clock)
-        server = Server(self._hub, self._traffic, self._rate_limits)
-        self._runner = web.AppRunner(server.application(), access_log=None)
+        self._server = Server(self._hub, self._traffic, self._rate_limits)
+        self._runner = web.AppRunner(self._server.application(), access_log=None)
 
         self.api_url = self._hub.api_url
         self.token = self._hub.bot_token
@@ -122,6 +122,10 @@ class Simulator:
     def connect(self, hook_url: str, idle: Idle) -> None:
         """Send webhooks here from now on. `idle` returns once the bot has nothing left to do."""
         self._webhooks.connect(hook_url, idle)
+
+    def send_browsers_to(self, url: str) -> None:
+        """It has no pages of its own. Redirect a request for one to the same path below this address."""
+        self._server.front_end = url
 
     def disconnect(self) -> None:
         """Lose every webhook until the next `connect`, as happens before the first."""

@@ -28,6 +28,7 @@ class Server:
     def __init__(self, store: Store, traffic: Traffic) -> None:
         self._store = store
         self._traffic = traffic
+        self.front_end: str | None = None
 
     def application(self) -> web.Application:
         app = web.Application()
@@ -36,6 +37,8 @@ class Server:
         return app
 
     async def _unknown(self, request: web.Request) -> web.Response:
+        if self.front_end and request.method == "GET" and not request.path.startswith("/rest/"):
+            raise web.HTTPFound(self.front_end + request.raw_path)
         self._traffic.problems.append(f"the Bugzilla simulator has no route for {request.method} {request.path}")
         return _rest_error(BugzillaError(32614, "There is no such REST resource."))
 

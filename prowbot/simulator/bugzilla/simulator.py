@@ -25,7 +25,8 @@ class BugzillaSimulator:
         self._socket = socket.create_server(("127.0.0.1", 0))
         self._store = Store(flavour, self._clock)
         self._traffic = Traffic(self._clock)
-        self._runner = web.AppRunner(Server(self._store, self._traffic).application(), access_log=None)
+        self._server = Server(self._store, self._traffic)
+        self._runner = web.AppRunner(self._server.application(), access_log=None)
 
         self.flavour = flavour
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
@@ -61,6 +62,10 @@ class BugzillaSimulator:
     def problems(self) -> list[str]:
         """Requests for routes that the simulator lacks, and its own crashes. Any of these should fail a test."""
         return self._traffic.problems
+
+    def send_browsers_to(self, url: str) -> None:
+        """It has no pages of its own. Redirect a request for one to the same path below this address."""
+        self._server.front_end = url
 
     def file(self, description: str = "It fails.", **fields: Any) -> Bug:
         """A new bug, filed by a person. The fields are those of `edit`."""

@@ -34,6 +34,7 @@ class Server:
         self._hub = hub
         self._traffic = traffic
         self._rate_limits = rate_limits
+        self.front_end: str | None = None
 
     def application(self) -> web.Application:
         application = web.Application()
@@ -47,6 +48,8 @@ class Server:
         return application
 
     async def _serve_unknown(self, http: web.Request) -> web.Response:
+        if self.front_end and http.method == "GET" and not http.path.startswith("/api/"):
+            raise web.HTTPFound(self.front_end + http.raw_path)
         path = http.path.removeprefix(API_PREFIX)
         self._traffic.calls.append(Call(http.method, path, path, status=501, is_write=http.method != "GET"))
         self._traffic.problems.append(f"the simulator has no route for {http.method} {path}")
