@@ -2,10 +2,16 @@
 
 from prowbot.plugins.approve import pages as approve
 from prowbot.plugins.blockers import pages as blockers
+from prowbot.plugins.bugzilla import pages as bugzilla
+from prowbot.plugins.cherrypicker import pages as cherrypicker
 from prowbot.plugins.ci import pages as ci
+from prowbot.plugins.lifecycle import pages as lifecycle
 
 SITES = (
     blockers.site,
     approve.site,
     ci.site,
+    cherrypicker.site,
+    bugzilla.site,
+    lifecycle.site,
 )

@@ -50,6 +50,7 @@ FIELDS = {
     "PassCheckRun": "because sha name summary",
     "PickErrand": "ref branch serial",
     "PickProgressed": "branch serial stage pull issue conflicts arguments detail",
+    "PickSteered": "order branch by login at",
     "PickWasReviewed": "approver revision",
     "PostReply": "because key body",
     "PreparePostsubmits": "push",

@@ -52,4 +52,32 @@ def upgrade() -> None:
     op.create_index("standings_by_author", "standings", ["author", "updated_at"])
     op.create_index("standings_by_repo", "standings", ["repo", "state", "updated_at"])
     op.create_index("standings_by_state", "standings", ["state", "updated_at"])
+    op.create_table(
+        "triage_outlooks",
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("is_pull", sa.Boolean(), nullable=False),
+        sa.Column("stage", sa.String(40), nullable=False),
+        sa.Column("next_stage", sa.String(40), nullable=True),
+        sa.Column("due", sa.DateTime(), nullable=True),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", name="pk_triage_outlooks"),
+    )
+    op.create_index("triage_outlooks_by_due", "triage_outlooks", ["due", "repo", "number"])
+    op.create_index("triage_outlooks_by_repo", "triage_outlooks", ["repo", "due", "number"])
+    op.create_index("triage_outlooks_by_stage", "triage_outlooks", ["stage", "due", "repo", "number"])
+    op.create_table(
+        "triage_sweeps",
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", name="pk_triage_sweeps"),
+    )
+    op.add_column("bug_cases", sa.Column("condition", sa.Text(), nullable=True))
+    op.create_index(
+        "bug_cases_by_age", "bug_cases", ["state", "changed_at", "number", "repo", "condition", "standing", "bug"]
+    )
     op.create_index("deliveries_by_item", "deliveries", ["repo", "number"])
+    op.create_index("picks_by_age", "picks", ["decided_at"])
+    op.create_index("picks_by_branch_and_age", "picks", ["branch", "decided_at"])
+    op.create_index("picks_by_repo_and_age", "picks", ["repo", "decided_at"])
+    op.create_index("picks_by_stage_and_age", "picks", ["stage", "decided_at"])

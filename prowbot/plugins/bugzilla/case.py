@@ -2,15 +2,23 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 
 from sqlalchemy import Connection, Index, PrimaryKeyConstraint, select
-from sqlalchemy.orm import Mapped
+from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record
 from prowbot.model.bugs import BugState
 from prowbot.model.items import ItemRef, State
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.bugzilla.rules import Report, Standing
+
+
+class Condition(StrEnum):
+    VALID = "valid"
+    INVALID = "invalid"  # or missing, unreadable or turned away
+    PENDING = "pending"
+    TROUBLE = "trouble"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,23 +55,48 @@ class Case:
     qa_sought: bool = False
     finished: bool = False  # we have seen it in its state after the merge
 
+    @property
+    def condition(self) -> Condition | None:
+        """None where there is nothing to judge."""
+        if self.ruling:
+            return Condition.VALID if self.ruling.valid else Condition.INVALID
+        if not self.bug:
+            return None
+        if self.trouble:
+            return Condition.TROUBLE
+        if not self.report:
+            return Condition.PENDING
+        return Condition.VALID if self.report.standing is Standing.VALID else Condition.INVALID
+
 
 class CaseRow(Record, kw_only=True):
     """The other columns repeat parts of `data`, for searching."""
 
     __tablename__ = "bug_cases"
-    __table_args__ = (PrimaryKeyConstraint("repo", "number"), Index("bug_cases_by_state", "state", "standing"))
+    __table_args__ = (
+        PrimaryKeyConstraint("repo", "number"),
+        Index("bug_cases_by_state", "state", "standing"),
+        Index("bug_cases_by_age", "state", "changed_at", "number", "repo", "condition", "standing", "bug"),
+    )
 
     bug: Mapped[str | None]
     state: Mapped[State]
     standing: Mapped[Standing | None]
     changed_at: Mapped[datetime]
     data: Mapped[str]
+    condition: Mapped[str | None] = mapped_column(default=None)
 
     @classmethod
     def of(cls, case: Case, now: datetime) -> "CaseRow":
         standing = case.report.standing if case.report else None
-        return cls(bug=case.bug, state=case.state, standing=standing, changed_at=now, data=to_json(case, Case))
+        return cls(
+            bug=case.bug,
+            state=case.state,
+            standing=standing,
+            condition=case.condition,
+            changed_at=now,
+            data=to_json(case, Case),
+        )
 
     @property
     def case(self) -> Case:

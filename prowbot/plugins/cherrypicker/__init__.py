@@ -14,7 +14,7 @@ from prowbot.model.effects import Refuse, SetAssignee, SetComment, SetLabel
 from prowbot.model.events import LabelAdded, Retargeted, Stamp
 from prowbot.model.items import State
 from prowbot.model.markdown import code
-from prowbot.plugins.cherrypicker import labels, progress, requests
+from prowbot.plugins.cherrypicker import labels, progress, requests, steering
 from prowbot.plugins.cherrypicker.adoption import requests_in
 from prowbot.plugins.cherrypicker.backports import news_for_sources
 from prowbot.plugins.cherrypicker.errands import (
@@ -36,6 +36,7 @@ from prowbot.plugins.cherrypicker.workers import make_pick, try_pick
 plugin = Plugin("cherrypicker", __doc__, options=[OPTIONS], replaces=("cherrypicker", "cherrypick"))
 plugin.employ(try_pick, make_pick, find_missed_ends)
 plugin.repeat(FindMissedEnds(), lambda _: SWEEP_PERIOD)
+plugin.listen(steering.PickSteered, on=PULL_REQUESTS)(steering.steer)
 
 
 @permission("members of the organisation")

@@ -26,6 +26,7 @@ class Stage(StrEnum):
 
 WANTED = (Stage.WAITING, Stage.QUEUED, Stage.RUNNING)
 MADE = (Stage.OPENED, Stage.MERGED)
+STUCK = (Stage.CONFLICT, Stage.FAILED)
 
 
 class Way(StrEnum):
@@ -41,7 +42,14 @@ class Way(StrEnum):
 
 class Pick(Record, kw_only=True):
     __tablename__ = "picks"
-    __table_args__ = (PrimaryKeyConstraint("repo", "number", "branch"), Index("picks_by_stage", "stage"))
+    __table_args__ = (
+        PrimaryKeyConstraint("repo", "number", "branch"),
+        Index("picks_by_stage", "stage"),
+        Index("picks_by_age", "decided_at"),
+        Index("picks_by_repo_and_age", "repo", "decided_at"),
+        Index("picks_by_branch_and_age", "branch", "decided_at"),
+        Index("picks_by_stage_and_age", "stage", "decided_at"),
+    )
 
     branch: Mapped[str]
     stage: Mapped[Stage]

@@ -15,6 +15,7 @@ from prowbot.model.items import State
 from prowbot.model.markdown import count
 from prowbot.plugins.lifecycle.marking import Marking
 from prowbot.plugins.lifecycle.options import Policy, policy_for
+from prowbot.plugins.lifecycle.outlook import Outlook
 from prowbot.plugins.lifecycle.stages import IDLE_LABELS, LABELS, Move, Stage, latest_move, may_close, next_move, only
 
 
@@ -33,6 +34,7 @@ async def advance(ctx: Context, event: Overdue) -> Effects:
     if not move or move.due > ctx.now:
         return
 
+    yield Save(Outlook.of(_moved(item, move, ctx), policy))
     if move.to is Stage.FRESH:
         for label in IDLE_LABELS:
             yield SetLabel(label, False, because="there has been activity since it was marked")
@@ -49,6 +51,11 @@ async def advance(ctx: Context, event: Overdue) -> Effects:
     yield replies.once(f"{move.to} {move.since}", _notice(move, item, policy))
 
 
+def _moved(item: Listed, move: Move, ctx: Context) -> Listed:
+    labels = item.labels.difference(IDLE_LABELS).union([LABELS[move.to]] if move.to in LABELS else [])
+    return replace(item, is_open=move.to is not Stage.CLOSED, labels=labels, updated_at=ctx.now)
+
+
 def _as_it_will_be(item: Listed, ctx: Context) -> Listed:
     return replace(
         item,
@@ -60,7 +67,7 @@ def _as_it_will_be(item: Listed, ctx: Context) -> Listed:
 
 
 def _notice(move: Move, item: Listed, policy: Policy) -> str:
-    noun, waited = "pull request" if item.is_pull else "issue", _span(move.wait)
+    noun, waited = "pull request" if item.is_pull else "issue", span(move.wait)
     if move.to is Stage.CLOSED:
         closed = "closed" if item.is_pull else "closed as not planned"
         undo = "The author or a collaborator can undo that with `/reopen`."
@@ -72,10 +79,10 @@ def _notice(move: Move, item: Listed, policy: Policy) -> str:
     else:
         outcome = f"This {noun} is marked rotten, after {waited} as stale with no activity."
         left = policy.close_after
-    warning = f" If it stays idle, it will be closed in {_span(left)}." if may_close(item, policy) else ""
+    warning = f" If it stays idle, it will be closed in {span(left)}." if may_close(item, policy) else ""
     activity = "push, write a comment," if item.is_pull else "write a comment,"
     return f"{outcome}{warning} To undo that, {activity} or use `/remove-lifecycle {move.to}`."
 
 
-def _span(duration: timedelta) -> str:
+def span(duration: timedelta) -> str:
     return show_duration(duration) if duration % timedelta(days=1) else count(duration.days, "day")

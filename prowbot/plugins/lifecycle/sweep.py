@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import partial
 
 import structlog
 
@@ -13,6 +14,7 @@ from prowbot.model.errors import GONE, Refused, Unavailable
 from prowbot.model.items import ItemRef
 from prowbot.plugins.lifecycle.advancing import Overdue
 from prowbot.plugins.lifecycle.options import Policy, policy_for, shortest_period, swept_scopes
+from prowbot.plugins.lifecycle.outlook import save_outlooks
 from prowbot.plugins.lifecycle.stages import latest_move, next_move
 
 RELIST_AFTER = timedelta(days=7)  # a list that moves while it is paged through can hide an item
@@ -77,6 +79,9 @@ async def sweep_backlog(shop: Workshop, errand: SweepBacklog) -> Tidings:
     except Unavailable as outage:
         log.info("the rest waits for the next sweep", repo=errand.repo, cause=str(outage))
     await cache.keep(key, Survey, survey)
+    await shop.services.database.write(
+        partial(save_outlooks, repo=errand.repo, items=survey.items.values(), policy=policy, now=survey.swept_at)
+    )
     for number in due:
         yield Tell(ItemRef(errand.repo, number), Overdue())
 
