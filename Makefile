@@ -9,7 +9,7 @@ run: .venv/installed
 	$(BIN)/prowbot serve --config config $(ARGS)
 
 demo: .venv/installed
-	$(BIN)/prowbot demo
+	$(BIN)/prowbot demo $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)

@@ -1,0 +1,9 @@
+dashboard:
+  admins: [alice]
+
+triage:
+  acme: {stale_after: 10d, rotten_after: 5d, close_after: 5d, every: 1h}
+
+# The demo's jobs are its own fixed scripts, which run nothing from a pull request. Real jobs need the sandbox.
+runners:
+  local: {sandbox: none, max_parallel: 4}

@@ -1,0 +1,39 @@
+"""Writes the demo's config folder. Its jobs only search the checkout, so no push can choose the code that runs."""
+
+import shutil
+from pathlib import Path
+
+import yaml
+
+from prowbot.demo.project import REPO
+
+_HERE = Path(__file__).parent
+_JOBS: dict[str, dict[str, object]] = {
+    "unit": {"always_run": True},
+    "lint": {"always_run": True},
+    "integration": {"run_if_changed": "^api/"},
+    "e2e": {"optional": True},
+}
+
+
+def write_config(scratch: Path) -> Path:
+    folder, seen_commits = scratch / "config", scratch / "seen-commits"
+    seen_commits.mkdir()
+    folder.mkdir()
+    for file in (_HERE / "config").iterdir():
+        shutil.copyfile(file, folder / file.name)
+
+    jobs = [
+        {"name": name, **when, "decorate": True, "spec": {"containers": [_container(name, seen_commits)]}}
+        for name, when in _JOBS.items()
+    ]
+    (folder / "config.yaml").write_text(yaml.safe_dump({"presubmits": {REPO: jobs}}, sort_keys=False))
+    return folder
+
+
+def _container(job: str, seen_commits: Path) -> dict[str, object]:
+    return {
+        "image": "alpine",
+        "command": ["sh", "-c", (_HERE / "jobs" / f"{job}.sh").read_text()],
+        "env": [{"name": "SEEN_COMMITS", "value": str(seen_commits)}],
+    }

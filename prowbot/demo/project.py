@@ -1,0 +1,80 @@
+"""The simulated project: its repository, its people, and what a visitor can do there."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+
+from prowbot.config.labels import shipped_labels
+from prowbot.demo.clock import RunningClock
+from prowbot.simulator import Simulator, Thread
+from prowbot.simulator.bugzilla import BugzillaSimulator
+from prowbot.simulator.bugzilla.records import Bug
+
+REPO = "acme/widget"
+ROLES = {
+    "alice": "maintainer, approves anything",
+    "bob": "approves api/",
+    "carol": "approves docs/",
+    "dave": "reviewer",
+    "erin": "contributor",
+    "oscar": "outsider",
+}
+RELEASES = ("2.3.0", "2.2.z", "2.1.z", "2.0.z")
+BUG_STATUSES = ("NEW", "ASSIGNED", "POST", "MODIFIED", "ON_QA", "VERIFIED")
+
+SOUND_CLIENT = {"api/client.py": "TIMEOUT = 30\n"}
+BROKEN_CLIENT = {"api/client.py": "import pdb\n\nTIMEOUT = 0\n"}
+_FILES = {
+    "OWNERS": "approvers: [alice]\nreviewers: [dave]\n",
+    "README.md": "# widget\n",
+    "api/OWNERS": "approvers: [bob]\n",
+    "api/client.py": "TIMEOUT = None\n",
+    "api/tokens.py": "LOG_TOKENS = True\n",
+    "docs/OWNERS": "approvers: [carol]\n",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestion:
+    login: str
+    comment: str
+    why: str
+
+
+class Project:
+    def __init__(self, github: Simulator, bugzilla: BugzillaSimulator, clock: RunningClock) -> None:
+        self.github = github
+        self.bugzilla = bugzilla
+        self.clock = clock
+        self.waits_for_jobs = True
+        self.suggestions: dict[int, list[Suggestion]] = defaultdict(list)
+        self.people = {login: github.person(login) for login in ROLES}
+
+        looks = shipped_labels().entries_for(REPO)
+        self.repo = github.create_repo(REPO, _FILES, labels=[entry.name for entry in looks.values()])
+        for name, label in self.repo.record.labels.items():
+            label.color = looks[name].applied_to(None).color
+        for login in ROLES.keys() - {"oscar"}:
+            self.repo.add_member(self.people[login], "admin" if login == "alice" else "write")
+        self.repo.create_branch("release-2.2", {"VERSION": "2.2\n"})
+        self.repo.create_branch("release-2.1", {"VERSION": "2.1\n"})
+        self.repo.create_branch("release-2.0", {"VERSION": "2.0\n", "api/tokens.py": "DEBUG = ['tokens']\n"})
+
+    async def wait(self, **duration: float) -> None:
+        """Moves the clock, as in `wait(hours=5)`, and lets the bot do what has become due."""
+        self.clock.advance(timedelta(**duration))
+        await self.github.settle()
+
+    def suggest(self, thread: Thread, login: str, comment: str, why: str) -> None:
+        self.suggestions[thread.number].append(Suggestion(login, comment, why))
+
+    def thread(self, number: int) -> Thread | None:
+        return next((thread for thread in self.repo.threads if thread.number == number), None)
+
+    def bugs_of(self, thread: Thread) -> list[Bug]:
+        """The one in its title, and those that it depends on."""
+        bugs = {str(bug.id): bug for bug in self.bugzilla.bugs}
+        named = re.search(r"Bug ([0-9]+):", thread.title, re.IGNORECASE)
+        bug = bugs.get(named[1]) if named else None
+        return [bug, *(bugs[str(number)] for number in bug.depends_on)] if bug else []

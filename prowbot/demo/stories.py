@@ -1,0 +1,100 @@
+"""What has happened in the project before the visitor comes. The real bot lives through each story."""
+
+from datetime import timedelta
+
+from prowbot.demo.project import BROKEN_CLIENT, Project
+from prowbot.engine.queue.tasks import MAX_FAILURES
+
+
+async def an_issue_goes_stale(project: Project) -> None:
+    oscar, dave = project.people["oscar"], project.people["dave"]
+    issue = await oscar.open_issue(project.repo, "Export widgets as CSV", "Our auditors want a spreadsheet.")
+    await project.wait(hours=3)
+    await dave.comment(issue, "Fair enough, if someone has the time.\n/kind feature")
+    project.suggest(issue, "oscar", "/remove-lifecycle stale", "Keep it alive, or move the clock and see it rot.")
+    project.suggest(issue, "alice", "/lifecycle frozen", "Exempt it for good.")
+
+
+async def a_fix_is_picked_to_three_releases(project: Project) -> None:
+    alice, bob = project.people["alice"], project.people["bob"]
+    fix = {"api/tokens.py": "LOG_TOKENS = False\n"}
+    body = "Access tokens were written to the debug log.\n\n/kind bug"
+    pull = await bob.open_pull(project.repo, fix, "Keep tokens out of the log", body)
+    await project.wait(hours=2)
+    picks = "\n".join(f"/cherry-pick release-{version}" for version in ("2.2", "2.1", "2.0"))
+    await alice.comment(pull, f"Every supported release needs this.\n/lgtm\n/approve\n{picks}")
+    await project.wait(minutes=20)
+    await alice.merge(pull)
+    project.suggest(pull, "alice", "/cherry-pick relase-2.2", "Mistype a branch.")
+
+
+async def a_pull_request_is_held(project: Project) -> None:
+    erin, bob = project.people["erin"], project.people["bob"]
+    body = "One connection for each call is too slow under load.\n\n/kind feature"
+    pull = await erin.open_pull(project.repo, {"api/pool.py": "SIZE = 64\n"}, "Pool database connections", body)
+    await project.wait(minutes=40)
+    await erin.comment(pull, "That failure is not mine.\n/retest")
+    await project.wait(hours=5)
+    await bob.comment(pull, "/lgtm\n/approve\n/hold until the load test is in")
+    project.suggest(pull, "bob", "/hold cancel", "Lift the last blocker.")
+
+
+async def a_command_becomes_a_dead_letter(project: Project) -> None:
+    carol, dave = project.people["carol"], project.people["dave"]
+    pull = await carol.open_pull(project.repo, {"docs/install.md": "pip install widget\n"}, "Explain how to install")
+    await project.wait(hours=1)
+    fault = project.github.fail(403, "GET", "/pulls/{number}", message="Resource not accessible by integration")
+    await dave.comment(pull, "/lgtm")
+    for _ in range(MAX_FAILURES):
+        await project.wait(minutes=1)
+    fault.end()
+
+
+async def a_backport_has_an_invalid_bug(project: Project) -> None:
+    erin, bob = project.people["erin"], project.people["bob"]
+    summary = "Calls hang when the server is slow"
+    parent = project.bugzilla.file(summary=summary, status="ON_QA", target_release="2.3.0", severity="high")
+    bug = project.bugzilla.file(summary=summary, target_release="2.1.z", severity="high", depends_on=[parent])
+    title = f"Bug {bug.id}: Time out slow calls"
+    pull = await erin.open_pull(project.repo, BROKEN_CLIENT, title, "A backport by hand.\n\n/kind bug", "release-2.2")
+    await project.wait(hours=4)
+    await bob.comment(pull, "The bug and the tests need mending first.\n/assign")
+    project.suggest(pull, "erin", "/bugzilla refresh", "After you have edited both bugs, below.")
+    project.suggest(pull, "erin", "/retest", "They fail again, until you push a fix.")
+
+
+async def a_pull_request_needs_two_approvers(project: Project) -> None:
+    erin, dave = project.people["erin"], project.people["dave"]
+    files = {"api/retry.py": "ATTEMPTS = 3\n", "docs/retry.md": "Calls are retried.\n"}
+    body = "Retries a failed call three times, and says so in the manual.\n\n/kind feature"
+    pull = await erin.open_pull(project.repo, files, "Retry failed calls with a backoff", body)
+    await project.wait(hours=1)
+    await dave.review(pull, "approve", "Reads well.")
+    project.suggest(pull, "bob", "/approve", "That covers api/.")
+    project.suggest(pull, "carol", "/approve", "That covers docs/.")
+    project.suggest(pull, "oscar", "/lgtm", "An outsider is told why not.")
+    project.suggest(pull, "bob", "/aprove", "A typo gets help.")
+
+
+async def a_slow_job_starts(project: Project) -> None:
+    project.waits_for_jobs = False
+    await project.people["erin"].comment(project.repo.threads[-1], "/test e2e")
+
+
+# Each begins this long before the visitor comes.
+STORIES = (
+    (timedelta(days=12), an_issue_goes_stale),
+    (timedelta(days=6), a_fix_is_picked_to_three_releases),
+    (timedelta(days=4), a_pull_request_is_held),
+    (timedelta(days=1, hours=12), a_command_becomes_a_dead_letter),
+    (timedelta(hours=15), a_backport_has_an_invalid_bug),
+    (timedelta(hours=3), a_pull_request_needs_two_approvers),
+    (timedelta(0), a_slow_job_starts),
+)
+HISTORY = STORIES[0][0]
+
+
+async def seed(project: Project) -> None:
+    for ago, story in STORIES:
+        await project.wait(seconds=max(0, (-ago - project.clock.ahead).total_seconds()))
+        await story(project)
