@@ -40,7 +40,7 @@ from prowbot.runners.local import LocalRunner
 from prowbot.runners.options import RUNNERS
 from prowbot.trackers.bugzilla import open_tracker
 from prowbot.web import health
-from prowbot.web.access.viewers import admit
+from prowbot.web.access.viewers import Door
 from prowbot.web.credentials import CREDENTIALS, Credentials
 from prowbot.web.frame import Frame
 from prowbot.web.hook import MAX_BODY, Hook
@@ -110,7 +110,9 @@ async def running(
         metrics = Metrics(services, [pool.name for pool in pools])
         application = _routes(services, Hook(Intake(live, runner), credentials, metrics), metrics)
         application[CREDENTIALS] = credentials
-        Frame(live, runner, [*GENERAL_SITES, *FEATURE_SITES, *more_sites], admit).install(application)
+        door = Door(clock)
+        stack.push_async_callback(door.close)
+        Frame(live, runner, [*GENERAL_SITES, *FEATURE_SITES, *more_sites], door.admit).install(application)
         server = web.AppRunner(application, access_log=None, shutdown_timeout=5)
         await server.setup()
         stack.push_async_callback(server.cleanup)

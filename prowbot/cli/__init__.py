@@ -2,7 +2,7 @@
 
 import typer
 
-from prowbot.cli import bug, dead_letters, demo, labels, owners, serve, triage
+from prowbot.cli import admin_link, bug, dead_letters, demo, labels, owners, serve, triage
 
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -13,6 +13,7 @@ def describe() -> None:
 
 
 main.command()(serve.serve)
+main.command()(admin_link.admin_link)
 main.command()(demo.demo)
 main.command()(owners.owners)
 main.add_typer(bug.commands, name="bug")

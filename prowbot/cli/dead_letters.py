@@ -1,16 +1,10 @@
 """`prowbot dead-letters`: work that was given up. It can be used while the server runs."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from prowbot.cli.failures import explained
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
+from prowbot.cli.database import transaction
 
 commands = typer.Typer(no_args_is_help=True, help="List, retry or discard the work that the bot gave up.")
 
@@ -22,7 +16,7 @@ def show() -> None:
     """Show each dead letter with its cause, oldest first."""
     from prowbot.engine.queue import store
 
-    with _transaction() as connection:
+    with transaction() as connection:
         letters = store.dead_letters(connection)
     for letter in letters:
         typer.echo(
@@ -53,7 +47,7 @@ def _remove(ids: list[int], requeue: bool) -> None:
     from prowbot.engine.queue import store
     from prowbot.model.clock import SystemClock
 
-    with _transaction() as connection:
+    with transaction() as connection:
         tasks = []
         for letter in dict.fromkeys(ids):
             if not (task := store.remove_dead_letter(connection, letter)):
@@ -62,22 +56,3 @@ def _remove(ids: list[int], requeue: bool) -> None:
         if requeue:
             store.enqueue(connection, tasks, SystemClock().now(), attempted=True)
     typer.echo(f"{'Queued' if requeue else 'Discarded'} {len(tasks)}.")
-
-
-@contextmanager
-def _transaction() -> "Iterator[Connection]":
-    from prowbot.config.settings import SettingsError, load_settings
-    from prowbot.db.database import Sqlite, open_database
-    from prowbot.db.migrate import migrate
-
-    with explained():
-        settings = load_settings()
-        with closing(open_database(settings.database)) as database:
-            path = database.engine.url.database
-            if isinstance(database, Sqlite) and not Path(path or "").exists():
-                raise SettingsError(
-                    f"there is no database at {path}: set PROWBOT_DATA_DIR or PROWBOT_DATABASE_URL as for the server"
-                )
-            migrate(database)
-            with database.transaction() as connection:
-                yield connection

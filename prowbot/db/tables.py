@@ -164,7 +164,7 @@ class RepoRow(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     private: Mapped[bool]
-    checked_at: Mapped[datetime | None]  # None while we have only a payload's word, or nobody's
+    checked_at: Mapped[datetime | None]  # None if GitHub must be asked
 
 
 class SecretRow(Base):

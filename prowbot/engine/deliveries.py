@@ -7,11 +7,12 @@ from enum import StrEnum
 from sqlalchemy import Connection, bindparam, select
 
 from prowbot.db.statements import insert_new
-from prowbot.db.tables import DeliveryRow, RepoRow
+from prowbot.db.tables import DeliveryRow
 from prowbot.engine.live import Live
 from prowbot.engine.queue import Runner, store
+from prowbot.engine.visibility import note_payload
 from prowbot.engine.work import EVENTS, Delivered
-from prowbot.github.webhooks import read_envelope
+from prowbot.github.webhooks import VISIBILITY_EVENTS, read_envelope
 from prowbot.model.errors import Unreadable
 
 _LOAD = select(DeliveryRow.event, DeliveryRow.body).where(DeliveryRow.id == bindparam("id"))
@@ -54,7 +55,7 @@ class Intake:
             if not insert_new(connection, DeliveryRow, row):
                 return Receipt.DUPLICATE
             if "/" in envelope.repo:
-                insert_new(connection, RepoRow, {"name": envelope.repo, "private": envelope.private})
+                note_payload(connection, envelope.repo, envelope.private, now, is_change=event in VISIBILITY_EVENTS)
             store.enqueue(connection, [task], now)
             return Receipt.QUEUED
 

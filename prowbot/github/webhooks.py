@@ -49,6 +49,7 @@ _ITEM_EVENTS = {
     "pull_request_review_comment": _ItemEventKind(events.CodeCommentEvent, _COMMENT_ACTIONS, "pull_request"),
 }
 _REPO_EVENTS = {"label": RepoPart.LABELS, "member": RepoPart.COLLABORATORS, "team_add": RepoPart.COLLABORATORS}
+VISIBILITY_EVENTS = ("repository", "public")  # their envelope says all that we need
 _ORG_EVENTS = {
     "organization": ("member_added", "member_removed"),
     "membership": ("added", "removed"),
@@ -101,7 +102,7 @@ def read_notice(event: str, body: bytes) -> Notice | None:
     payload = _read_object(body)
     if org := _changed_org(event, payload):
         return OrgNotice(org=org)
-    if dig(payload, "repository") is None or not _is_used(event, payload):
+    if dig(payload, "repository") is None or event in VISIBILITY_EVENTS or not _is_used(event, payload):
         return None
 
     source = f"{event} webhook"
@@ -134,7 +135,7 @@ def _is_used(event: str, payload: object) -> bool:
         return _string(payload, "ref").startswith((events.BRANCH_PREFIX, events.TAG_PREFIX))
     if event == "workflow_run":
         return _string(payload, "action") == "completed"
-    return event == "status" or event in _REPO_EVENTS
+    return event == "status" or event in _REPO_EVENTS or event in VISIBILITY_EVENTS
 
 
 def _string(payload: object, *keys: str) -> str:

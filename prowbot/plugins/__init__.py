@@ -38,6 +38,7 @@ from prowbot.plugins import (
 )
 
 PLUGINS = (
+    dashboard.plugin,
     assign.plugin,
     label.plugin,
     lifecycle.plugin,

@@ -1,4 +1,4 @@
-"""Says who is an admin of the dashboard, and keeps track of which repositories are private."""
+"""Holds the dashboard's options: who its admins are, and which repositories it hides."""
 
 from prowbot.dashboard.options import DASHBOARD, DECK
 from prowbot.engine.plugin import Plugin

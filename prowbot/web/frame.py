@@ -17,7 +17,7 @@ from prowbot.engine.audit import Note, Result, save_notes
 from prowbot.engine.live import Live
 from prowbot.engine.queue import Runner, store
 from prowbot.engine.services import Services
-from prowbot.model.errors import Refused, Unavailable
+from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.web.headers import local_path, protect
 
 MAX_FORM = 256 << 10
@@ -56,7 +56,7 @@ class Frame:
             return await self._respond(site, visit, await route.handle(visit))
         except web.HTTPError as error:
             return self._error(visit, error.status, error.text or error.reason)
-        except (Unavailable, Refused) as error:
+        except (Unavailable, Refused, Unreadable) as error:
             cause = f": {error}" if visit.viewer.is_admin else ""
             return self._error(visit, 503, f"The database or GitHub does not answer{cause}. Try again in a moment.")
 

@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, delete, insert, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.base import Base
@@ -30,8 +30,13 @@ def start_session(connection: Connection, login: str | None, now: datetime) -> s
     """Returns the value for the cookie."""
     token = secrets.token_urlsafe(32)
     row = {"digest": digest_of(token), "login": login, "csrf": secrets.token_urlsafe(32), "expires_at": now + LIFETIME}
+    connection.execute(delete(SessionRow).where(SessionRow.expires_at <= now))
     connection.execute(insert(SessionRow), row)
     return token
+
+
+def end_session(connection: Connection, token: str) -> None:
+    connection.execute(delete(SessionRow).where(SessionRow.digest == digest_of(token)))
 
 
 def find_session(connection: Connection, token: str, now: datetime) -> SessionRow | None:

@@ -1,24 +1,118 @@
 """Works out who is asking and what they may see. Where it cannot tell, they see less."""
 
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
 from aiohttp import web
 from sqlalchemy import Connection, select
 
+from prowbot.config import names_repo
 from prowbot.dashboard import Viewer
-from prowbot.db.tables import RepoRow
+from prowbot.dashboard.options import DASHBOARD, DECK
+from prowbot.db.tables import CacheRow, RepoRow
+from prowbot.engine.facts import repo_key
 from prowbot.engine.services import Services
-from prowbot.web.access import links  # noqa: F401
+from prowbot.engine.visibility import note_items
+from prowbot.model.clock import Clock
+from prowbot.model.notices import RepoPart
+from prowbot.web.access.lookups import Lookup, Lookups
 from prowbot.web.access.sessions import COOKIE, SessionRow, find_session
+from prowbot.web.access.surveys import Surveys
+
+RIGHTS_AGE = timedelta(minutes=10)  # from half of this, a copy is read again in the background
 
 
-async def admit(services: Services, request: web.Request) -> Viewer:
-    def load(connection: Connection) -> tuple[SessionRow | None, dict[str, bool]]:
-        session = find_session(connection, request.cookies.get(COOKIE, ""), services.clock.now())
-        return session, {row.name: row.private for row in connection.execute(select(RepoRow.name, RepoRow.private))}
+@dataclass(frozen=True, slots=True)
+class _Records:
+    session: SessionRow | None
+    repos: Sequence[RepoRow]
+    rights: Mapping[str, bool]  # by cache key, where the copy is young enough to believe
+    fresh: frozenset[str]  # the keys that need no new read
 
-    session, repos = await services.database.read(load)
-    public = frozenset(name for name, private in repos.items() if not private)
-    if not session:
-        return Viewer(repos=public)
-    if session.login is None:
-        return Viewer(is_operator=True, is_admin=True, csrf=session.csrf, repos=frozenset(repos))
-    return Viewer(login=session.login, csrf=session.csrf, repos=public)
+
+class Door:
+    def __init__(self, clock: Clock) -> None:
+        self._lookups = Lookups(clock)
+        self._surveys = Surveys()
+        self._has_seen_items = False
+
+    async def admit(self, services: Services, request: web.Request) -> Viewer:
+        """Usually one visit to the database, and none to GitHub."""
+        if not self._has_seen_items:
+            await services.database.write(note_items)
+            self._has_seen_items = True
+
+        load = partial(_load, services=services, token=request.cookies.get(COOKIE, ""))
+        records = await services.database.read(load)
+        place = request.match_info
+        asked_for = f"{place['org']}/{place['name']}" if "org" in place and "name" in place else ""
+        if await self._lookups.make(self._surveys.due(services, records.repos, asked_for)):
+            records = await services.database.read(load)
+        if await self._lookups.make(list(_rights_due(services, records))):
+            records = await services.database.read(load)
+        return _viewer(services, records)
+
+    async def close(self) -> None:
+        await self._lookups.close()
+
+
+def _readers_key(repo: str) -> str:
+    return repo_key(repo, RepoPart.COLLABORATORS)
+
+
+def _team_keys(services: Services, login: str) -> dict[str, str]:
+    """The admin teams by cache key. The keys lie among the collaborators', so the same webhooks outdate them."""
+    admins = services.config.options(DASHBOARD, "*").admins
+    return {} if login in admins else {f"{_readers_key(team)} team has {login}": team for team in admins if "/" in team}
+
+
+def _load(connection: Connection, services: Services, token: str) -> _Records:
+    now = services.clock.now()
+    session = find_session(connection, token, now) if token else None
+    repos = [RepoRow(**row._asdict()) for row in connection.execute(select(RepoRow))]
+    if not (session and session.login):
+        return _Records(session, repos, {}, frozenset())
+
+    teams = _team_keys(services, session.login)
+    keys = [*teams, *(_readers_key(repo.name) for repo in repos if repo.private)]
+    copies = connection.execute(select(CacheRow).where(CacheRow.key.in_(keys), CacheRow.read_at > now - RIGHTS_AGE))
+    listed = json.dumps(session.login).encode()  # found with its quotes, which spares parsing each list
+    rights, fresh = {}, set()
+    for copy in copies:
+        rights[copy.key] = copy.value == b"true" if copy.key in teams else listed in copy.value
+        if copy.read_at > now - RIGHTS_AGE / 2:
+            fresh.add(copy.key)
+    return _Records(session, repos, rights, frozenset(fresh))
+
+
+def _rights_due(services: Services, records: _Records) -> Iterator[Lookup]:
+    if not (records.session and (login := records.session.login)):
+        return
+    for key, team in _team_keys(services, login).items():
+        if key not in records.fresh:
+            org, _, slug = team.partition("/")
+            in_team = partial(services.github.reader(org).people.in_team, slug, login)
+            yield Lookup(key, partial(services.cache.fresh, key, bool, in_team), key not in records.rights)
+    for repo in records.repos:
+        if repo.private and (key := _readers_key(repo.name)) not in records.fresh:
+            readers = services.github.reader(repo.name).people.collaborators
+            yield Lookup(key, partial(services.cache.fresh, key, frozenset[str], readers), key not in records.rights)
+
+
+def _viewer(services: Services, records: _Records) -> Viewer:
+    session = records.session
+    login, csrf = (session.login, session.csrf) if session else (None, "")
+    if session and login is None:
+        return Viewer(is_operator=True, is_admin=True, csrf=csrf, repos=frozenset(repo.name for repo in records.repos))
+
+    is_admin = login is not None and (
+        login in services.config.options(DASHBOARD, "*").admins
+        or any(map(records.rights.get, _team_keys(services, login)))
+    )
+    hidden = () if is_admin else services.config.options(DECK, "*").hidden_repos
+    readable = [repo.name for repo in records.repos if not repo.private or records.rights.get(_readers_key(repo.name))]
+    repos = frozenset(name for name in readable if not names_repo(hidden, name))
+    return Viewer(login=login, is_admin=is_admin, csrf=csrf, repos=repos)

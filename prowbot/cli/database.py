@@ -1,0 +1,30 @@
+"""The server's database, for commands that are used beside it."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from prowbot.cli.failures import explained
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+
+@contextmanager
+def transaction() -> "Iterator[Connection]":
+    from prowbot.config.settings import SettingsError, load_settings
+    from prowbot.db.database import Sqlite, open_database
+    from prowbot.db.migrate import migrate
+
+    with explained():
+        settings = load_settings()
+        with closing(open_database(settings.database)) as database:
+            path = database.engine.url.database
+            if isinstance(database, Sqlite) and not Path(path or "").exists():
+                raise SettingsError(
+                    f"there is no database at {path}: set PROWBOT_DATA_DIR or PROWBOT_DATABASE_URL as for the server"
+                )
+            migrate(database)
+            with database.transaction() as connection:
+                yield connection

@@ -1,0 +1,59 @@
+"""Decides when to ask GitHub which repositories are private. While nobody visits, nothing is asked."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache, partial
+
+from prowbot.config import Config
+from prowbot.db.tables import RepoRow
+from prowbot.engine.services import Services
+from prowbot.engine.visibility import survey
+from prowbot.web.access.lookups import Lookup
+
+RECHECK = timedelta(hours=1)  # in the background; at twice this age, the visitor waits for it
+SEARCH_AGAIN = timedelta(minutes=10)  # for a name that GitHub did not have, however often visitors ask
+
+
+class Surveys:
+    def __init__(self) -> None:
+        self._last: dict[str, datetime] = {}  # by owner
+
+    def due(self, services: Services, repos: Sequence[RepoRow], asked_for: str) -> list[Lookup]:
+        now, config = services.clock.now(), services.config
+        urgent: dict[str, bool] = {}
+        known = defaultdict(list)
+        for repo in repos:
+            owner = _owner(repo.name)
+            known[owner].append(repo.name)
+            if repo.checked_at is None and repo.private:
+                urgent[owner] = True
+            elif repo.checked_at and now - repo.checked_at > RECHECK:
+                urgent[owner] = urgent.get(owner) or now - repo.checked_at > 2 * RECHECK
+
+        named = _named_in(config)
+        unknown = named | {asked_for.lower()} if asked_for and config.serves(asked_for) else named
+        for owner in map(_owner, unknown - known.keys() - {repo.name.lower() for repo in repos}):
+            if owner not in self._last or now - self._last[owner] > SEARCH_AGAIN:
+                is_wanted_now = owner not in self._last or owner == _owner(asked_for)
+                urgent[owner] = urgent.get(owner) or is_wanted_now
+        return [
+            Lookup(f"repositories of {owner}", partial(self._survey, services, owner, known[owner]), is_urgent)
+            for owner, is_urgent in urgent.items()
+        ]
+
+    async def _survey(self, services: Services, owner: str, known: list[str]) -> None:
+        named = [name for name in _named_in(services.config) if name.startswith(f"{owner}/")]
+        await survey(services, owner, known, named)
+        self._last[owner] = services.clock.now()
+
+
+def _owner(repo: str) -> str:
+    return repo.partition("/")[0].lower()
+
+
+@lru_cache(maxsize=1)
+def _named_in(config: Config) -> frozenset[str]:
+    """Organisations and repositories, in lower case."""
+    checkouts = [job.extra_refs[0] for job in config.jobs.periodics if job.extra_refs]
+    return config.scopes | {checkout.repo.lower() for checkout in checkouts}
