@@ -2,5 +2,14 @@
 
 from prowbot.dashboard import Site
 from prowbot.web.access import pages as access
+from prowbot.web.pages import audit, config, dead_letters, events, help, overview
 
-SITES: tuple[Site, ...] = (access.site,)
+SITES: tuple[Site, ...] = (
+    overview.site,
+    events.site,
+    dead_letters.site,
+    audit.site,
+    help.site,
+    config.site,
+    access.site,
+)

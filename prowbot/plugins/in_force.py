@@ -1,0 +1,85 @@
+"""What a config amounts to for one repository and branch, as plain data under the files' own keys. No I/O."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import timedelta
+
+from pydantic import BaseModel
+
+from prowbot.config import Config, Shared, names_repo
+from prowbot.config.jobs.job import Job
+from prowbot.config.scopes import scopes_of
+from prowbot.engine.catalog import Catalog
+from prowbot.formats.durations import show_duration
+from prowbot.plugins.bugzilla import options as bugzilla
+
+_LISTS_OF_REPOS = {"repos", "orgs", "excludedRepos", "skip_collaborators", "mdyamlrepos", "keep_verdicts"}
+
+
+@dataclass(frozen=True, slots=True)
+class SectionInForce:
+    file: str
+    key: str
+    value: object
+    is_default: bool
+
+
+@dataclass(frozen=True, slots=True)
+class InForce:
+    plugins: tuple[str, ...]
+    sections: tuple[SectionInForce, ...]  # those that the plugins read
+    bugzilla: object  # the branch's rules; with no branch, those of a branch that no rule names
+    presubmits: tuple[Job, ...]
+    postsubmits: tuple[Job, ...]
+
+
+def resolve(config: Config, catalog: Catalog, repo: str, branch: str = "") -> InForce:
+    """With no branch, the jobs are those of all branches."""
+    plugins = catalog.lineup(config.plugins_for(repo)).plugins
+    sections = []
+    for section in dict.fromkeys(section for plugin in plugins.values() for section in plugin.options):
+        if section is not bugzilla.OPTIONS:
+            by_scope = isinstance(section, Shared) and section.file != "prowbot.yaml"
+            value = _plain(config.options(section, repo), repo, by_scope)
+            is_default = value == _plain(section.default(), repo, by_scope)
+            sections.append(SectionInForce(section.file, section.key, value, is_default))
+
+    def on_branch(jobs: tuple[Job, ...]) -> tuple[Job, ...]:
+        return tuple(job for job in jobs if not branch or job.runs_on(branch))
+
+    return InForce(
+        plugins=tuple(sorted(plugins)),
+        sections=tuple(sorted(sections, key=lambda section: (section.key, section.file))),
+        bugzilla=_plain(bugzilla.rules_for(config, repo, branch or "*"), repo) if "bugzilla" in plugins else None,
+        presubmits=on_branch(config.jobs.presubmits(repo)),
+        postsubmits=on_branch(config.jobs.postsubmits(repo)),
+    )
+
+
+def _plain(value: object, repo: str, by_scope: bool = False, key: str = "") -> object:
+    """Leaves out what is about other repositories. In Prow's shared sections, the outermost map is `by_scope`."""
+    if isinstance(value, BaseModel):
+        keys = {name: field.alias or name for name, field in type(value).model_fields.items()}
+        return {key: _plain(getattr(value, name), repo, by_scope, key) for name, key in keys.items()}
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name), repo) for field in fields(value)}
+    if isinstance(value, Mapping):
+        ours = {"", *scopes_of(repo), *([repo.lower().partition("/")[2]] if key == "repos" else [])}
+        keeps_all = not by_scope and key != "repos"
+        kept = (name for name in value if keeps_all or str(name).lower().partition("@")[0] in ours)
+        return {str(name): _plain(value[name], repo) for name in kept}
+    if isinstance(value, tuple | list | set | frozenset):
+        items = value if isinstance(value, tuple | list) else sorted(value, key=str)
+        if key in _LISTS_OF_REPOS:
+            return [str(name) for name in items if names_repo([str(name)], repo)]
+        return [_plain(item, repo) for item in items if _applies(item, repo)]
+    if isinstance(value, timedelta):
+        return show_duration(value)
+    return value if isinstance(value, int | float | None) else str(value)
+
+
+def _applies(entry: object, repo: str) -> bool:
+    if org := getattr(entry, "org", ""):
+        return names_repo([f"{org}/{getattr(entry, 'repo', '')}".rstrip("/")], repo)
+    names = [*getattr(entry, "repos", ()), *getattr(entry, "orgs", ())]
+    return not names or names_repo(names, repo)

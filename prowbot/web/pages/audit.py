@@ -1,0 +1,107 @@
+"""Who did what, as a page and as JSON."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+from aiohttp import web
+from sqlalchemy import ColumnElement, Connection, Select, SQLColumnExpression, case, func, select
+
+from prowbot.dashboard import Access, Nav, Site, View, Visit
+from prowbot.db.tables import AuditRow
+from prowbot.engine.audit import Result
+from prowbot.web.pages.scanning import Scan, scan
+
+MAX_WORDS = 8
+DISORDER = timedelta(minutes=1)  # by how much a row's time may be out of step with its id
+
+site = Site(__package__)
+
+
+@site.page("/audit", Access.ANYONE, Nav("Audit", "list", "Operate", 80))
+async def audit(visit: Visit) -> View:
+    plugins = sorted((plugin.name, plugin.name) for plugin in visit.live.catalog.plugins)
+    outcomes = [(outcome, outcome.capitalize()) for outcome in Result]
+    return View("audit.html", found=await _search(visit), plugins=plugins, outcomes=outcomes)
+
+
+@site.page("/api/v1/audit", Access.ANYONE)
+async def audit_as_json(visit: Visit) -> dict[str, object]:
+    return (await _search(visit)).listing(visit).as_json(lambda row: row._asdict())
+
+
+def notes_for(visit: Visit) -> Select[*tuple[Any, ...]]:
+    """The audit rows as this visitor may see them."""
+    columns = [column for column in AuditRow.__table__.columns if column.name != "detail"]
+    return select(*columns, _detail(visit).label("detail")).where(visit.visible(AuditRow.repo))
+
+
+def _detail(visit: Visit) -> SQLColumnExpression[str]:
+    """The cause of a failure may quote anything."""
+    if visit.viewer.is_admin:
+        return AuditRow.detail
+    return case((AuditRow.outcome == Result.FAILED.value, ""), else_=AuditRow.detail)
+
+
+async def _search(visit: Visit) -> Scan:
+    repo, number, actor = visit.repo_filter(), visit.number("number"), visit.text("actor").lower().removeprefix("@")
+    since, until, before = _day(visit, "since"), _day(visit, "until"), visit.number("before")
+    end = until + timedelta(days=1) if until else None
+    query = notes_for(visit).where(*_conditions(visit, since, end))
+
+    # Written as expressions, the conditions that do not set the window cannot lead the database to another index.
+    indexed = []
+    if repo and number:
+        indexed = [AuditRow.repo == repo, AuditRow.number == number]
+    elif actor:
+        indexed = [AuditRow.actor == actor]
+    for column, value in ((AuditRow.repo, repo), (AuditRow.actor, actor)):
+        query = query.where(column.concat("") == value) if value else query
+    query = query.where(AuditRow.number == number) if number else query
+
+    def search(connection: Connection) -> Scan:
+        start = before or (_first_id_from(connection, end + DISORDER) if end else 0)
+        found = scan(connection, query, [AuditRow.id], indexed, [start] if start else None)
+        if since and found.is_cut_short:
+            reached = connection.execute(select(AuditRow.at).where(AuditRow.id == found.resume)).scalar_one()
+            return Scan(found.rows) if reached < since - DISORDER else found
+        return found
+
+    return await visit.query(search)
+
+
+def _conditions(visit: Visit, since: datetime | None, end: datetime | None) -> Iterator[ColumnElement[bool]]:
+    if outcome := visit.choice("outcome", list(Result)):
+        yield AuditRow.outcome == outcome
+    if plugin := visit.text("plugin"):
+        yield AuditRow.plugin == plugin
+    if since:
+        yield AuditRow.at >= since
+    if end:
+        yield AuditRow.at < end
+    for word in visit.text("q").split()[:MAX_WORDS]:
+        yield AuditRow.subject.icontains(word, autoescape=True) | _detail(visit).icontains(word, autoescape=True)
+
+
+def _day(visit: Visit, name: str) -> datetime | None:
+    if not (text := visit.text(name)):
+        return None
+    try:
+        day = date.fromisoformat(text)
+    except ValueError:
+        day = date.min
+    if not 1970 <= day.year < 9999:
+        raise web.HTTPBadRequest(text=f"“{name}” must be a date, such as 2030-01-31.")
+    return datetime.combine(day, time(), UTC)
+
+
+def _first_id_from(connection: Connection, moment: datetime) -> int:
+    """Ids rise with time, so halving finds it, and every write is spared an index."""
+
+    def time_at(row: int) -> datetime:
+        query = select(AuditRow.at).where(AuditRow.id >= row).order_by(AuditRow.id).limit(1)
+        return connection.execute(query).scalar_one()
+
+    last = connection.scalar(select(func.max(AuditRow.id))) or 0
+    return bisect_left(range(last + 1), moment, lo=1, key=time_at)

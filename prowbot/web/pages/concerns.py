@@ -1,0 +1,62 @@
+"""What an admin should know of the bot's own state."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from sqlalchemy import Connection, Select, select
+
+from prowbot.dashboard import Concern, Visit
+from prowbot.db.tables import DeadLetterRow, TaskRow, TimerRow
+from prowbot.engine.dead_letters import place_of
+from prowbot.model.markdown import code, count
+from prowbot.web.credentials import CREDENTIALS
+from prowbot.web.pages.dead_letters import may_see
+
+MAX_COUNTED = 500
+MAX_LINES = 3
+LOW_BUDGET = 0.2
+
+
+async def own_concerns(visit: Visit) -> Sequence[Concern]:
+    if not visit.viewer.is_admin:
+        return []
+    stuck = await visit.query(lambda connection: list(_stuck_work(visit, connection)))
+    return [*_set_up(visit), *stuck, *_budgets(visit)]
+
+
+def _set_up(visit: Visit) -> Iterator[Concern]:
+    settings = visit.request.app[CREDENTIALS].settings
+    if not (settings.github_token or settings.github_app_id):
+        yield Concern("The bot has no GitHub credentials yet. Set it up.", "/setup", "bad")
+    if errors := visit.live.last_reload.errors:
+        yield Concern(f"The config has {count(len(errors), 'error')}, so the last good one holds.", "/config", "bad")
+    if warnings := visit.config.warnings:
+        yield Concern(f"The config has {count(len(warnings), 'warning')}.", "/config#warnings", "info")
+
+
+def _stuck_work(visit: Visit, connection: Connection) -> Iterator[Concern]:
+    def seen(query: Select[str, str, str]) -> list[str]:
+        rows = connection.execute(query.limit(MAX_COUNTED))
+        return [text for lane, payload, text in rows if may_see(visit, place_of(lane, payload))]
+
+    if letters := len(seen(select(DeadLetterRow.lane, DeadLetterRow.payload, DeadLetterRow.pool))):
+        many = f"{'At least ' if letters == MAX_COUNTED else ''}{count(letters, 'dead letter')}"
+        yield Concern(f"{many} to retry or discard.", "/dead-letters", "bad")
+
+    failing = select(TaskRow.lane, TaskRow.payload, TaskRow.error.concat(""))
+    causes = Counter(seen(failing.where(TaskRow.due.is_not(None), TaskRow.error.is_not(None))))
+    for cause, tasks in causes.most_common(MAX_LINES):
+        yield Concern(f"{count(tasks, 'task')} failed and will be tried again: {code(cause)}", "/#queue")
+
+    stalled = seen(select(TimerRow.lane, TimerRow.payload, TimerRow.lane).where(TimerRow.name.startswith("retry ")))
+    for lane in stalled[:MAX_LINES]:
+        yield Concern(f"A plugin is waiting to try again on {lane}.", f"/pulls/{lane.replace('#', '/')}")
+    if more := stalled[MAX_LINES:]:
+        yield Concern(f"Plugins are waiting on {count(len(more), 'more item')}.", "/#queue")
+
+
+def _budgets(visit: Visit) -> Iterator[Concern]:
+    for credential, quota in visit.services.github.budgets().items():
+        if visit.now < quota.reset and quota.remaining < quota.limit * LOW_BUDGET:
+            left = f"{count(quota.remaining, 'request')} left until {quota.reset:%H:%M} UTC"
+            yield Concern(f"GitHub's budget is low: the {credential} has {left}.", "/#budget")

@@ -1,0 +1,81 @@
+"""Work that was given up, with retry and discard."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from aiohttp import web
+from sqlalchemy import Connection, select
+
+from prowbot.dashboard import Access, Done, Nav, Site, View, Visit
+from prowbot.dashboard.site import NOWHERE
+from prowbot.db.tables import DeadLetterRow
+from prowbot.engine import dead_letters
+from prowbot.engine.work import Delivered
+from prowbot.model.items import ItemRef
+from prowbot.model.markdown import count
+from prowbot.web.pages.scanning import AnyRow
+
+site = Site(__package__)
+
+
+@dataclass(frozen=True, slots=True)
+class Letter:
+    id: int
+    what: str
+    ref: ItemRef
+    delivery: str | None
+    cause: str
+    died_at: datetime
+
+    @classmethod
+    def of(cls, row: AnyRow) -> "Letter":
+        work, ref = dead_letters.work_in(row.payload), dead_letters.place_of(row.lane, row.payload)
+        delivery = work.delivery if isinstance(work, Delivered) else None
+        return cls(row.id, dead_letters.describe(work), ref, delivery, row.error, row.died_at)
+
+
+@site.page("/dead-letters", Access.ADMIN, Nav("Dead letters", "inbox", "Operate", 75))
+async def letters(visit: Visit) -> View:
+    page = await visit.listing(select(DeadLetterRow).order_by(DeadLetterRow.id), Letter.of)
+    shown = [letter for letter in page.rows if may_see(visit, letter.ref)]
+    return View("dead_letters.html", letters=replace(page, rows=shown))
+
+
+@site.action("/dead-letters/retry")
+async def retry(visit: Visit) -> Done:
+    return await _settle(visit, again=True)
+
+
+@site.action("/dead-letters/discard")
+async def discard(visit: Visit) -> Done:
+    return await _settle(visit, again=False)
+
+
+def may_see(visit: Visit, ref: ItemRef) -> bool:
+    """An organisation's own work counts as belonging to no repository."""
+    return visit.may_see(ref.repo if "/" in ref.repo else "")
+
+
+async def _settle(visit: Visit, again: bool) -> Done:
+    words = visit.form.get("ids", "").split()
+    if not 0 < len(words) <= 500 or not all(re.fullmatch("[0-9]{1,18}", word) for word in words):
+        raise web.HTTPBadRequest(text="“ids” must be the numbers of 1 to 500 dead letters, with spaces between.")
+    ids = sorted(set(map(int, words)))
+    query = select(DeadLetterRow.lane, DeadLetterRow.payload).where(DeadLetterRow.id.in_(ids))
+    places = [dead_letters.place_of(*row) for row in await visit.query(lambda db: db.execute(query).all())]
+    gone = web.HTTPConflict(text="One of those dead letters is no longer there, so nothing was changed.")
+    if sum(may_see(visit, ref) for ref in places) < len(ids):
+        raise gone
+
+    def record(connection: Connection) -> None:
+        try:
+            settled = dead_letters.settle(connection, ids, again, visit.now)
+        except dead_letters.NoSuchLetter:
+            raise gone from None
+        if len(ids) > 1:  # the action's own row can stand in only one item's history
+            dead_letters.note_each(connection, settled, again, visit.viewer.name, "on the dashboard", visit.now)
+
+    message = f"{'Queued' if again else 'Discarded'} {count(len(ids), 'dead letter')}."
+    ref = places[0] if len(ids) == 1 else NOWHERE
+    return Done(dead_letters.subject(ids, again), message, ref, record, then="/dead-letters")

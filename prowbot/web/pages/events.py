@@ -1,0 +1,108 @@
+"""The webhooks that we have stored, and what came of each."""
+
+import json
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+from aiohttp import web
+from sqlalchemy import Connection, select
+
+from prowbot.dashboard import Access, Nav, Site, View, Visit
+from prowbot.db.tables import AuditRow, DeadLetterRow, DeliveryRow, OutboxRow, TaskRow
+from prowbot.engine.audit import Result
+from prowbot.engine.upkeep import KEEP
+from prowbot.engine.work import Delivered
+from prowbot.model.stored import from_json
+from prowbot.web.pages.audit import notes_for
+from prowbot.web.pages.scanning import AnyRow, Scan, scan
+
+MAX_PAYLOAD = 256 << 10
+MAX_NOTES = 500
+
+_DELIVERIES = select(*(column for column in DeliveryRow.__table__.columns if column.name != "body"))
+
+site = Site(__package__)
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    note: AnyRow
+    state: str  # pending, refused or done
+    refusal: str = ""
+
+
+@site.page("/events", Access.ANYONE, Nav("Events", "pulse", "Operate", 70))
+async def events(visit: Visit) -> View:
+    repo, number, before = visit.repo_filter(), visit.number("number"), visit.text("before")
+    indexed = [DeliveryRow.repo == repo, DeliveryRow.number == number] if repo and number else []
+    query = _DELIVERIES.where(DeliveryRow.repo.concat("") == repo if repo else visit.visible(DeliveryRow.repo))
+    if number:
+        query = query.where(DeliveryRow.number == number)
+    for name, column in (("event", DeliveryRow.event), ("action", DeliveryRow.action)):
+        if value := visit.text(name):
+            query = query.where(column == value.lower().replace(" ", "_"))
+
+    def search(connection: Connection) -> Scan:
+        order = [DeliveryRow.received_at, DeliveryRow.id]
+        start = connection.execute(select(*order).where(DeliveryRow.id == before)).first()
+        return Scan([]) if before and not start else scan(connection, query, order, indexed, start)
+
+    return View("events.html", found=await visit.query(search), kept=KEEP.days)
+
+
+@site.page("/events/{delivery:.+}", Access.ANYONE)
+async def event(visit: Visit) -> View:
+    return await visit.query(partial(_story, visit, visit.request.match_info["delivery"]))
+
+
+def _story(visit: Visit, name: str, connection: Connection) -> View:
+    query = _DELIVERIES.where(DeliveryRow.id == name, visit.visible(DeliveryRow.repo))
+    if not (name.isprintable() and (delivery := connection.execute(query).first())):
+        raise web.HTTPNotFound(text=f"There is no such event, or you may not see it. They are kept {KEEP.days} days.")
+
+    task = Delivered(name, delivery.repo, delivery.number).task()
+    waiting = select(TaskRow.error).where(TaskRow.lane == task.lane, TaskRow.payload == task.payload)
+    dead = select(DeadLetterRow.id, DeadLetterRow.error).filter_by(lane=task.lane, payload=task.payload)
+    of_item = notes_for(visit).where(AuditRow.repo == delivery.repo, AuditRow.number == (delivery.number or 0))
+    notes = connection.execute(of_item.where(AuditRow.delivery == name).order_by(AuditRow.id).limit(MAX_NOTES)).all()
+    planned = [note for note in notes if note.outcome == Result.PLANNED]
+    return View(
+        "event.html",
+        delivery=delivery,
+        waiting=connection.execute(waiting).first(),
+        dead=connection.execute(dead).first(),
+        decisions=[note for note in notes if note.outcome != Result.PLANNED],
+        effects=_effects(visit, connection, planned) if planned else [],
+        payload=_payload(connection, name) if visit.viewer.is_admin else None,
+    )
+
+
+def _effects(visit: Visit, connection: Connection, planned: list[AnyRow]) -> list[Effect]:
+    """A write is known by its description. Of several alike, the pending ones are the latest."""
+    item = {"repo": planned[0].repo, "number": planned[0].number}
+    unsent = connection.scalars(select(OutboxRow.write).filter_by(**item, pending=True))
+    pending = Counter(from_json(write).describe() for write in unsent)
+    query = notes_for(visit).where(AuditRow.repo == item["repo"], AuditRow.number == item["number"])
+    query = query.where(AuditRow.id > planned[-1].id, AuditRow.subject.in_({note.subject for note in planned}))
+    later = connection.execute(query.order_by(AuditRow.id).limit(MAX_NOTES)).all()
+
+    def effect(note: AnyRow) -> Effect:
+        alike = [each for each in later if each.subject == note.subject]
+        if alike and alike[0].outcome == Result.FAILED:
+            return Effect(note, "refused", alike[0].detail)
+        return Effect(note, "pending" if len(alike) < pending[note.subject] else "done")
+
+    return [effect(note) for note in planned]
+
+
+def _payload(connection: Connection, delivery: str) -> tuple[str, bool]:
+    """Its text, and whether that is only its start."""
+    packed = connection.execute(select(DeliveryRow.body).where(DeliveryRow.id == delivery)).scalar_one()
+    body = zlib.decompressobj().decompress(packed, MAX_PAYLOAD + 1)
+    try:
+        text = json.dumps(json.loads(body), indent=2, ensure_ascii=False)
+    except (ValueError, RecursionError):
+        text = body.decode(errors="replace")
+    return text[:MAX_PAYLOAD].encode(errors="replace").decode(), max(len(body), len(text)) > MAX_PAYLOAD

@@ -1,0 +1,94 @@
+"""The first page: what needs attention, and how the work and the bot are doing."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import partial
+
+from sqlalchemy import Connection, bindparam, func, select
+
+from prowbot.dashboard import Access, Nav, Site, View, Visit
+from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
+from prowbot.engine.audit import Result
+from prowbot.model.items import State
+from prowbot.plugins.blockers.blocker import Kind
+from prowbot.plugins.blockers.standing import READY, Standing, tagged
+from prowbot.web.pages.audit import notes_for
+from prowbot.web.pages.concerns import own_concerns
+from prowbot.web.pages.scanning import AnyRow, scan
+
+MAX_PULLS = 3_000
+MAX_EVENTS_AN_HOUR = 3_000
+RECENT = 7
+HOUR = timedelta(hours=1)
+
+_URGENCY = ("bad", "warn", "info")
+_TALK = ("issue_comment", "pull_request_review", "pull_request_review_comment")
+_SERIES = (("Comments and reviews", "info"), ("Pull requests", "merged"), ("Other", "idle"))
+
+site = Site(__package__)
+site.lookout(own_concerns)
+
+
+@site.page("/", Access.ANYONE, Nav("Overview", "home", "Work", 10))
+async def overview(visit: Visit) -> View:
+    reports = await asyncio.gather(*(lookout(visit) for each in visit.sites for lookout in each.lookouts))
+    concerns = sorted((each for report in reports for each in report), key=lambda each: _URGENCY.index(each.tone))
+    pulls = await visit.query(partial(_open_pulls, visit))
+    blocked = [(kind, pulls[kind]) for kind in Kind if pulls[kind]]
+    hours, events_capped = await visit.query(partial(_events_by_hour, visit))
+    asked = notes_for(visit).where(AuditRow.outcome != Result.PLANNED.value)
+    recent = await visit.query(lambda connection: scan(connection, asked, [AuditRow.id], size=RECENT))
+    is_admin = visit.viewer.is_admin
+    return View(
+        "overview.html",
+        concerns=concerns,
+        open=pulls["open"],
+        ready=pulls[READY],
+        more_pulls="+" if pulls["counted"] == MAX_PULLS else "",
+        blocked=sorted(blocked, key=lambda pair: -pair[1]),
+        series=_SERIES,
+        hours=hours,
+        events=sum(sum(values) for _, values in hours),
+        more_events="+" if events_capped else "",
+        recent=recent.rows,
+        pools=await visit.query(_pools) if is_admin else [],
+        budgets=visit.services.github.budgets() if is_admin else {},
+    )
+
+
+def _open_pulls(visit: Visit, connection: Connection) -> dict[str, int]:
+    """How many of the latest there are in all, and with each kind of blocker."""
+    kinds = [str(kind) for kind in (READY, *Kind)]
+    flags = [tagged("blocker", kind).label(kind) for kind in kinds]
+    query = select(Standing.repo, *flags).where(Standing.state == State.OPEN).order_by(Standing.updated_at.desc())
+    latest = query.limit(MAX_PULLS).subquery()
+    seen = visit.visible(latest.c.repo)
+    counts = [func.count().filter(latest.c[kind], seen) for kind in kinds]
+    row = connection.execute(select(func.count(), func.count().filter(seen), *counts).select_from(latest)).one()
+    return dict(zip(["counted", "open", *kinds], row, strict=True))
+
+
+def _events_by_hour(visit: Visit, connection: Connection) -> tuple[list[tuple[str, list[int]]], bool]:
+    """The last day's, and whether an hour had more than were counted."""
+    during = (DeliveryRow.received_at >= bindparam("start")) & (DeliveryRow.received_at < bindparam("end"))
+    hour = select(DeliveryRow.repo, DeliveryRow.event).where(during).limit(MAX_EVENTS_AN_HOUR).subquery()
+    kinds = func.count().filter(hour.c.event.in_(_TALK)), func.count().filter(hour.c.event == "pull_request")
+    query = select(func.count(), *kinds).where(visit.visible(hour.c.repo))
+    this_hour = visit.now.replace(minute=0, second=0, microsecond=0)
+    columns = []
+    for start in (this_hour - back * HOUR for back in reversed(range(24))):
+        total, talk, pulls = connection.execute(query, {"start": start, "end": start + HOUR}).one()
+        columns.append((f"{start:%H:%M} UTC", [talk, pulls, total - talk - pulls]))
+    return columns, any(sum(values) == MAX_EVENTS_AN_HOUR for _, values in columns)
+
+
+def _pools(connection: Connection) -> Sequence[AnyRow]:
+    query = select(
+        TaskRow.pool,
+        func.count().label("tasks"),
+        func.count(TaskRow.owner).label("running"),
+        func.count(TaskRow.error).label("failing"),
+        func.min(TaskRow.created_at).label("oldest"),
+    )
+    return connection.execute(query.group_by(TaskRow.pool).order_by(TaskRow.pool)).all()
