@@ -17,7 +17,7 @@ site = Site(__package__)
 @site.page("/triage", Access.ANYONE, Nav("Triage", "clock", "Work", 60))
 async def triage(visit: Visit) -> View:
     sweeps = select(Swept.repo, Swept.at).where(visit.visible(Swept.repo))
-    swept_at = {repo: at for repo, at in await visit.query(lambda connection: connection.execute(sweeps).all())}
+    swept_at = dict(await visit.query(lambda connection: connection.execute(sweeps).all()))
     known, chosen = sorted({*visit.viewer.repos, *swept_at}), visit.repo_filter()
     policies = {repo: policy for repo in ([chosen] if chosen else known) if (policy := policy_for(visit.config, repo))}
     repos_by_sentence = defaultdict(list)
@@ -25,10 +25,8 @@ async def triage(visit: Visit) -> View:
         repos_by_sentence[_sentence(policy)].append(repo)
 
     query = select(Outlook.__table__).where(Outlook.stage != Stage.CLOSED, visit.visible(Outlook.repo))
-    if chosen:
-        query = query.where(Outlook.repo.in_(policies))
-    else:
-        query = query.where(Outlook.repo.concat("").in_(policies))  # so that the index for the order is chosen
+    name = Outlook.repo if chosen else Outlook.repo.concat("")  # so that the index for the order is chosen
+    query = query.where(name.in_(policies))
     if stage := visit.choice("stage", [Stage.FRESH, Stage.STALE, Stage.ROTTEN]):
         query = query.where(Outlook.stage == Stage(stage))
     ordered = query.order_by(Outlook.due.asc().nulls_last(), Outlook.repo, Outlook.number)
