@@ -50,7 +50,7 @@ class DeckOptions(Options):
     hidden_repos: tuple[str, ...] = ()
     """Organisations and repositories that the dashboard shows only to admins who may read them."""
     rerun_auth_configs: dict[str, RerunAuth] = {}
-    """Who else may rerun and abort jobs, by `*`, `ORG` or `ORG/REPO`. The narrowest entry counts."""
+    """Who else may rerun postsubmits and periodics, by `*`, `ORG` or `ORG/REPO`. The narrowest entry counts."""
     default_rerun_auth_configs: tuple[DefaultRerunAuth, ...] = ()
     """The same as a list, which is Prow's newer form."""
 

@@ -6,11 +6,13 @@ from prowbot.plugins.bugzilla import pages as bugzilla
 from prowbot.plugins.cherrypicker import pages as cherrypicker
 from prowbot.plugins.ci import pages as ci
 from prowbot.plugins.lifecycle import pages as lifecycle
+from prowbot.plugins.trigger import pages as trigger
 
 SITES = (
     blockers.site,
     approve.site,
     ci.site,
+    trigger.site,
     cherrypicker.site,
     bugzilla.site,
     lifecycle.site,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
+from prowbot.config.jobs.reruns import Rerunners
 from prowbot.config.jobs.schedule import LastRun, Schedule
 from prowbot.config.jobs.variables import variables_of
 from prowbot.formats.patterns import Pattern
@@ -23,6 +24,8 @@ class Job:
     kind: JobKind
     repo: str | None = None  # None for a periodic
     max_concurrency: int = 0
+    hidden: bool = False
+    rerunners: Rerunners | None = None
 
     context: str = ""
     skip_report: bool = False

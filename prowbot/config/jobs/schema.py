@@ -77,9 +77,22 @@ class ExtraRef(_Cloning):
     workdir: bool = False
 
 
+class TeamSlug(Written):
+    org: str = ""
+    slug: str = ""
+
+
+class RerunAuth(Written):
+    allow_anyone: bool = False
+    github_users: tuple[str, ...] = ()
+    github_orgs: tuple[str, ...] = ()
+    github_team_slugs: tuple[TeamSlug, ...] = ()
+    github_team_ids: tuple[int, ...] = ()
+
+
 class WrittenJob(_Cloning):
     other_keys = """
-        namespace error_on_eviction pipeline_run_spec tekton_pipeline_run_spec reporter_config rerun_auth_config hidden
+        namespace error_on_eviction pipeline_run_spec tekton_pipeline_run_spec reporter_config
         prowjob_defaults job_queue_name skip_fetch_head jenkins_spec tags
     """
 
@@ -93,6 +106,8 @@ class WrittenJob(_Cloning):
     decorate: bool | None = None
     decoration_config: Decoration = Decoration()
     extra_refs: tuple[ExtraRef, ...] = ()
+    hidden: bool = False
+    rerun_auth_config: RerunAuth | None = None
 
 
 class Postsubmit(WrittenJob):

@@ -72,12 +72,25 @@ def upgrade() -> None:
         sa.Column("at", sa.DateTime(), nullable=False),
         sa.PrimaryKeyConstraint("repo", name="pk_triage_sweeps"),
     )
+    op.create_index("audit_by_actor", "audit", ["actor", "id"])
     op.add_column("bug_cases", sa.Column("condition", sa.Text(), nullable=True))
     op.create_index(
         "bug_cases_by_age", "bug_cases", ["state", "changed_at", "number", "repo", "condition", "standing", "bug"]
     )
     op.create_index("deliveries_by_item", "deliveries", ["repo", "number"])
+    op.create_index("deliveries_listed", "deliveries", ["received_at", "id", "repo", "number", "event", "action"])
     op.create_index("picks_by_age", "picks", ["decided_at"])
     op.create_index("picks_by_branch_and_age", "picks", ["branch", "decided_at"])
     op.create_index("picks_by_repo_and_age", "picks", ["repo", "decided_at"])
     op.create_index("picks_by_stage_and_age", "picks", ["stage", "decided_at"])
+    op.add_column("runs", sa.Column("hidden", sa.Boolean(), nullable=True))
+    op.add_column("runs", sa.Column("extra_repos", sa.Text(), nullable=True))
+    op.add_column("runs", sa.Column("is_tag", sa.Boolean(), nullable=True))
+    op.create_index("runs_by_extra_repos", "runs", ["extra_repos"])
+    op.create_index("runs_by_time", "runs", ["created_at"])
+    op.create_index("runs_of_base_ref", "runs", ["base_ref", "created_at"])
+    op.create_index("runs_of_job", "runs", ["job", "created_at"])
+    op.create_index("runs_of_kind", "runs", ["kind", "created_at"])
+    op.create_index("runs_of_number", "runs", ["number", "created_at"])
+    op.create_index("runs_of_repo", "runs", ["repo", "created_at"])
+    op.create_index("runs_of_state", "runs", ["state", "created_at"])

@@ -60,6 +60,7 @@ async def waived(ctx: Context, contexts: dict[str, str], reason: str) -> list[Ef
             kind=JobKind.PRESUBMIT,
             context=context,
             required=any(each.required for each in runs if each.context == context),
+            hidden=any(each.hidden for each in runs if each.context == context),
             head_sha=ctx.pull.head_sha,
             base_ref=ctx.pull.base_ref,
             base_sha=base_sha,

@@ -111,6 +111,19 @@ class RunProgressed(Event):
         )
 
 
+@dataclass(frozen=True, slots=True)
+class RecordProgress(Errand):
+    """For a run that belongs to no pull request."""
+
+    progress: RunProgressed
+
+    crew = Crew("job records", size=4)
+
+    @property
+    def lane(self) -> str:
+        return self.progress.run
+
+
 def new_run(
     job: Job, ref: ItemRef, checkout: Checkout | None, config: Config, now: datetime, web_url: str
 ) -> tuple[Run, Start]:
@@ -133,6 +146,9 @@ def new_run(
         head_sha=(checkout.pulls[0].sha if checkout.pulls else checkout.base_sha) if checkout else None,
         base_ref=checkout.base_ref if checkout else None,
         base_sha=checkout.base_sha if checkout else None,
+        hidden=job.hidden,
+        extra_repos=" ".join(sorted({extra.repo.lower() for extra in job.extra_refs})),
+        is_tag=bool(checkout and checkout.is_tag),
         created_at=now,
     )
     work = kind(ref=ref, spec=job.spec(run.run, build_id, checkout, web_url), slot=run.run)
@@ -153,9 +169,8 @@ async def do_run(shop: Workshop, errand: RunLocally | RunOnKubernetes) -> Tiding
     run = await shop.query(partial(find_run, run=errand.spec.id))
     if run and not run.state.is_final:
         started = RunProgressed(run=run.run, state=RunState.RUNNING, at=run.started_at or shop.now)
-        await shop.tell_now(*_progress(shop, errand.ref, run, started))
-        for tiding in _progress(shop, errand.ref, started.applied_to(run), await _see_through(shop, errand)):
-            yield tiding
+        await shop.tell_now(news_of(errand.ref, started))
+        yield news_of(errand.ref, await _see_through(shop, errand))
     if isinstance(errand, RunOnKubernetes):
         yield Start(ReleaseRun(errand.spec))
 
@@ -165,8 +180,7 @@ async def fail_run(shop: Workshop, errand: FailRun) -> Tidings:
     run = await shop.query(partial(find_run, run=work.spec.id))
     if run and not run.state.is_final:
         ending = RunProgressed(run=run.run, state=RunState.ERROR, at=shop.now, reason=errand.cause)
-        for tiding in _progress(shop, work.ref, run, ending):
-            yield tiding
+        yield news_of(work.ref, ending)
     if isinstance(work, RunOnKubernetes):
         yield Start(ReleaseRun(work.spec))
 
@@ -219,9 +233,15 @@ async def _abort_signal(shop: Workshop, run: str) -> AsyncIterator[asyncio.Event
         watcher.cancel()
 
 
-def _progress(shop: Workshop, ref: ItemRef, run: Run, progress: RunProgressed) -> list[Tiding]:
-    if ref.number != NO_ITEM:
-        return [Tell(ref, progress)]
-    run = progress.applied_to(run)
-    statuses = status_of(run, shop.config, shop.services.public_url) if run.state.is_final else []
-    return [Keep(ref, run), *(Send(ref, status) for status in statuses)]
+def news_of(ref: ItemRef, progress: RunProgressed) -> Tell | Start:
+    """For the lane that owns the run's row, so that an abort and a result cannot cross."""
+    return Start(RecordProgress(progress)) if ref.number == NO_ITEM else Tell(ref, progress)
+
+
+async def record_progress(shop: Workshop, errand: RecordProgress) -> Tidings:
+    old = await shop.query(partial(find_run, run=errand.progress.run))
+    if old and not old.state.is_final:
+        run, ref = errand.progress.applied_to(old), ItemRef(old.repo, NO_ITEM)
+        yield Keep(ref, run)
+        for status in status_of(run, shop.config, shop.services.public_url) if run.state.is_final else []:
+            yield Send(ref, status)

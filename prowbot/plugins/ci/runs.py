@@ -1,4 +1,4 @@
-"""One row for each run of a job. A pull request's lane owns its rows; those of other runs are their workers' own."""
+"""One row for each run of a job. A pull request's lane owns its rows; any other run has a lane of its own."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -20,15 +20,26 @@ class Run(Record, kw_only=True):
         PrimaryKeyConstraint("repo", "number", "run"),
         Index("runs_by_id", "run", unique=True),
         Index("runs_by_job", "kind", "job", "created_at"),
+        Index("runs_by_time", "created_at"),
+        Index("runs_by_extra_repos", "extra_repos"),
+        *(
+            Index(f"runs_of_{column}", column, "created_at")
+            for column in ("number", "job", "state", "repo", "base_ref", "kind")
+        ),
     )
 
-    run: Mapped[str]  # a random UUID, which is also the key to its page
+    run: Mapped[str]  # a random UUID
     sequence: Mapped[int] = mapped_column(default=0)  # its place among the pull request's runs
     job: Mapped[str]
     kind: Mapped[JobKind]
     context: Mapped[str | None]  # None if it reports no status
     required: Mapped[bool] = mapped_column(default=False)
     rerun_command: Mapped[str] = mapped_column(default="")
+
+    # These three are None in a row from before they were kept, and only admins see that.
+    hidden: Mapped[bool | None] = mapped_column(default=False)
+    extra_repos: Mapped[str | None] = mapped_column(default="")  # in lower case, with spaces between
+    is_tag: Mapped[bool | None] = mapped_column(default=False)
 
     head_sha: Mapped[str | None]
     base_ref: Mapped[str | None] = mapped_column(default=None)

@@ -74,7 +74,7 @@ async def start_postsubmits(shop: Workshop, errand: PreparePostsubmits) -> Tidin
     paths = () if push.is_tag else push.paths  # a tag changes no file
     for job in jobs:
         if job.runs_on(push.branch) and job.is_automatic(paths):
-            for tiding in _start(shop, job, ref, checkout):
+            for tiding in start_run(shop, job, ref, checkout):
                 yield tiding
 
 
@@ -85,7 +85,7 @@ async def start_periodics(shop: Workshop, errand: StartPeriodics) -> Tidings:
         failures = run.failures_before + 1 if run and run.state in FAILED else 0
         last = LastRun(started_at=run.created_at, ended_at=run.ended_at, failures=failures) if run else None
         if job.is_due(shop.now, last, CRON_WINDOW):
-            for tiding in _start(shop, job, ItemRef("", NO_ITEM), None, failures):
+            for tiding in start_run(shop, job, ItemRef("", NO_ITEM), None, failures):
                 yield tiding
 
 
@@ -100,9 +100,11 @@ def _complaint(push: PushNotice, text: str) -> Send:
     return Send(ItemRef(push.repo, NO_ITEM), SetStatus(push.tip, "prowbot/config", "error", description(text, None)))
 
 
-def _start(shop: Workshop, job: Job, ref: ItemRef, checkout: Checkout | None, failures: int = 0) -> Iterator[Tiding]:
+def start_run(
+    shop: Workshop, job: Job, ref: ItemRef, checkout: Checkout | None, failures: int = 0, by: str | None = None
+) -> Iterator[Tiding]:
     run, errand = new_run(job, ref, checkout, shop.config, shop.now, shop.services.github.web_url)
     log.info(f"starting {job.name}", url=f"{shop.services.public_url}/runs/{run.run}")  # a periodic has no other link
-    yield Keep(ref, replace(run, failures_before=failures))
+    yield Keep(ref, replace(run, failures_before=failures, requested_by=by))
     yield from (Send(ref, status) for status in status_of(run, shop.config, shop.services.public_url))
     yield errand

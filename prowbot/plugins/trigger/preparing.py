@@ -64,7 +64,7 @@ async def prepare(shop: Workshop, errand: PrepareRuns) -> Tidings:
     jobs = shop.config.jobs
     if jobs.presubmits(errand.ref.repo) or jobs.reads_in_repo(errand.ref.repo):
         result = await _choose_jobs(shop, errand)
-    elif errand.wish in (Wish.LIST, Wish.NAMED):
+    elif errand.wish in (Wish.LIST, Wish.NAMED, Wish.RERUN):
         result = replace(result, answers=("this repository has no jobs.",))
     if errand.workflows:
         result = await _nudge_workflows(shop, result)

@@ -32,6 +32,6 @@ async def report(ctx: Context) -> Effects:
         max_with_cases=MAX_WITH_CASES,
         author=ctx.item.author,
         url_of=partial(run_url, ctx.public_url),
-        authors_pulls=f"{ctx.web_url}/pulls?q={quote(f'is:pr is:open author:{ctx.item.author}')}",
+        authors_pulls=f"{ctx.public_url}/pulls?author={quote(ctx.item.author)}",
     )
     yield SetComment("tests", body)

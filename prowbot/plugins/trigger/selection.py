@@ -19,6 +19,7 @@ class Wish(StrEnum):
     FAILED_REQUIRED = "failed_required"
     MANUAL_REQUIRED = "manual_required"
     LIST = "list"
+    RERUN = "rerun"  # one job, by its exact name
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,9 @@ def select(
             return Selection(tuple(job for job in jobs if not job.optional and is_owed(job)))
         case Wish.MANUAL_REQUIRED:
             return Selection(tuple(job for job in jobs if job.is_manual and not job.optional))
+        case Wish.RERUN:
+            same = tuple(job for job in jobs if job.name in names)
+            return Selection(same, None if same else f"this branch no longer has the job {code_listing(names)}.")
         case Wish.LIST:
             return Selection(answer=_menu(jobs, paths))
     return _by_name(names, jobs, paths)

@@ -68,7 +68,7 @@ async def test_what_a_job_writes_is_never_served_as_a_page(run_of):
     page, [log], [artifact] = await get(url), await linked(url, "/log"), await linked(url, ".html")
 
     assert html.escape(HOSTILE) in page.text
-    assert not re.search("<script|<img", page.text)
+    assert not re.search("<script>|<img src=x", page.text)
     assert HOSTILE in log.text
     assert log.headers["Content-Type"].startswith("text/plain")
     assert artifact.text == f"{HOSTILE}\n"

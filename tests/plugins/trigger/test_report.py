@@ -22,7 +22,7 @@ async def test_one_comment_lists_the_failures_of_this_head_and_base(bot, repo, e
     comment = bot.topic(pull, "tests")
     assert comment.body.startswith("@erin 2 jobs **failed**.")
     assert "#history)" in comment.body
-    assert "author%3Aerin)" in comment.body
+    assert f"({bot.app.url}/pulls?author=erin)" in comment.body
     assert rows(comment) == [
         ["`unit`", pull.head_sha[:12], unit, "yes", "`/test unit`"],
         ["`lint`", pull.head_sha[:12], lint, "no", "`/test lint`"],

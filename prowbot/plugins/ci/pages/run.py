@@ -1,0 +1,28 @@
+"""One run's page."""
+
+from prowbot.dashboard import Access, View, Visit
+from prowbot.model.items import ItemRef
+from prowbot.plugins.ci.pages.access import run_of
+from prowbot.plugins.ci.pages.declaration import RUN, site
+from prowbot.plugins.ci.pages.history import runs_by_commit
+from prowbot.plugins.ci.pages.output import excerpt_for, has_expired
+from prowbot.plugins.ci.runs import KEEP_OUTPUT, NO_ITEM
+from prowbot.runners.output import list_artifacts
+
+
+@site.page(RUN, Access.ANYONE)
+async def page(visit: Visit) -> View:
+    run = await run_of(visit)
+    ref = ItemRef(run.repo, run.number)
+    excerpt, painted = await excerpt_for(visit, run)
+    return View(
+        "run.html",
+        run=run,
+        ref=ref,
+        excerpt=excerpt,
+        painted=painted,
+        expired=has_expired(visit, run),
+        days_kept=KEEP_OUTPUT.days,
+        artifacts=await list_artifacts(visit.services.database, run.run),
+        commits={} if run.number == NO_ITEM else await runs_by_commit(visit, ref),
+    )

@@ -1,0 +1,91 @@
+"""The buttons on a run's page. They only queue work, for the lane that owns the run."""
+
+from functools import partial
+
+from aiohttp import web
+
+from prowbot.dashboard import Access, Done, Site, Visit
+from prowbot.engine.context import Context, Scene
+from prowbot.engine.errands import Tell
+from prowbot.engine.item_events import load_known
+from prowbot.engine.outbox import as_it_will_be
+from prowbot.engine.plan import Plan
+from prowbot.engine.queue import NewTask
+from prowbot.model.events import Origin, Stamp
+from prowbot.model.items import ItemRef
+from prowbot.model.runs import JobKind, RunState
+from prowbot.plugins.ci.pages.access import run_of
+from prowbot.plugins.ci.pages.declaration import RUN
+from prowbot.plugins.ci.running import RunProgressed, news_of
+from prowbot.plugins.ci.runs import Run
+from prowbot.plugins.trigger.rerunners import is_named
+from prowbot.plugins.trigger.reruns import RerunAsked, RerunPeriodic, RerunPostsubmit, is_under_way, objection
+
+site = Site(__package__)
+
+
+@site.action(RUN + "/abort")
+async def abort(visit: Visit) -> Done:
+    run = await run_of(visit)
+    if run.state.is_final:
+        raise web.HTTPConflict(text="This run has already ended.")
+    if run.number:
+        _require_plugin(visit, run)
+    ref = ItemRef(run.repo, run.number)
+    reason = f"Stopped by {visit.viewer.name}."
+    news = news_of(ref, RunProgressed(run=run.run, state=RunState.ABORTED, at=visit.now, reason=reason))
+    task = news.task() if isinstance(news, Tell) else news.errand.task()
+    return Done(f"abort run {run.run}", "The run is being aborted.", ref, tasks=[task], then=f"/runs/{run.run}")
+
+
+@site.action(RUN + "/rerun", Access.SIGNED_IN)
+async def rerun(visit: Visit) -> Done:
+    run = await run_of(visit)
+    if run.repo:
+        _require_plugin(visit, run)
+    if run.waived:
+        raise web.HTTPConflict(text="Nothing ran here, so nothing can be rerun. Comment `/test` on the pull request.")
+    task = await (_for_pull if run.number else _for_branch)(visit, run)
+    if await visit.query(partial(is_under_way, run=run)):
+        raise web.HTTPConflict(text="This job is already queued or running.")
+    ref, listed = ItemRef(run.repo, run.number), f"/runs?job={run.job}&repo={run.repo}&pull={run.number or ''}"
+    return Done(f"rerun run {run.run}", f"A new run of {run.job} is on its way.", ref, tasks=[task], then=listed)
+
+
+def _require_plugin(visit: Visit, run: Run) -> None:
+    if "trigger" not in visit.config.plugins_for(run.repo):
+        raise web.HTTPConflict(text=f"The trigger plugin is no longer on for {run.repo}.")
+
+
+async def _for_pull(visit: Visit, run: Run) -> NewTask:
+    """Everyone may `/test` trusted code and no list may vouch for other code, so the config's names do not matter."""
+    ref, login = ItemRef(run.repo, run.number), visit.viewer.login
+    if why := await objection(await _context(visit, ref), run, login):
+        raise web.HTTPConflict(text=f"Nothing was rerun, because {why}.")
+    return Tell(ref, RerunAsked(run.run, login)).task()
+
+
+async def _context(visit: Visit, ref: ItemRef) -> Context:
+    """As a handler would have it, so that the visitor hears at once what the lane would say."""
+    known = await visit.query(partial(load_known, ref=ref))
+    if not (belief := known.belief):
+        raise visit.not_found()
+    reader = visit.services.github.reader(ref.repo)
+    snapshot = belief.snapshot.refreshed(await reader.items.pull(ref.number))
+    plan = Plan(as_it_will_be(snapshot, known.sent), known.sent, belief.decided, belief.joined_late)
+    scene = Scene(visit.services, reader, await visit.services.github.login(), snapshot, plan)
+    return Context(scene, Origin(actor=visit.viewer.login, stamp=Stamp(visit.now)))
+
+
+async def _for_branch(visit: Visit, run: Run) -> NewTask:
+    jobs, viewer, is_periodic = visit.config.jobs, visit.viewer, run.kind is JobKind.PERIODIC
+    defined = jobs.periodics if is_periodic else jobs.postsubmits(run.repo)
+    job = next((job for job in defined if job.name == run.job and job.runs_on(run.base_ref or "")), None)
+    if not (viewer.is_admin or (viewer.login and await is_named(visit.services, viewer.login, run.repo, job))):
+        raise web.HTTPForbidden(text="This is for admins, and for those whom a “rerun_auth_config” names.")
+    if not job and (is_periodic or not jobs.reads_in_repo(run.repo)):
+        raise web.HTTPConflict(text="Nothing was rerun, because the config no longer has this job.")
+    if run.is_tag is None and not is_periodic:
+        raise web.HTTPConflict(text="Nothing was rerun: this run's record does not say if it was of a branch or a tag.")
+    errand = RerunPeriodic(run.run, viewer.name) if is_periodic else RerunPostsubmit(run.run, viewer.name, run.repo)
+    return errand.task()

@@ -1,0 +1,116 @@
+"""Reruns that are asked for on the dashboard. Each is checked again in the lane that starts it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection, select
+
+from prowbot.engine import facts
+from prowbot.engine.access import PULL_REQUESTS
+from prowbot.engine.context import Context
+from prowbot.engine.errands import Errand, Start, Tidings, Workshop
+from prowbot.engine.plugin import Effects
+from prowbot.model.effects import Reply
+from prowbot.model.events import Event
+from prowbot.model.items import ItemRef, State
+from prowbot.model.markdown import code
+from prowbot.model.runs import Checkout, RunState
+from prowbot.plugins.ci.runs import FAILED, NO_ITEM, Run, find_run, last_periodics
+from prowbot.plugins.ci.statuses import run_url
+from prowbot.plugins.mirroring import open_mirror
+from prowbot.plugins.trigger.branches import SCHEDULER, start_run
+from prowbot.plugins.trigger.declaration import plugin
+from prowbot.plugins.trigger.preparing import PREPARING, jobs_at
+from prowbot.plugins.trigger.selection import Wish
+from prowbot.plugins.trigger.starting import request
+from prowbot.plugins.trigger.trust import is_trusted, pull_is_trusted
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class RerunAsked(Event):
+    run: str
+    login: str | None  # None for the operator
+
+
+@dataclass(frozen=True, slots=True)
+class RerunPostsubmit(Errand):
+    run: str
+    by: str
+    repo: str
+
+    crew = PREPARING
+
+    @property
+    def lane(self) -> str:
+        return self.repo
+
+
+@dataclass(frozen=True, slots=True)
+class RerunPeriodic(Errand):
+    """In the schedule's own lane, so that the two cannot both start it."""
+
+    run: str
+    by: str
+
+    crew = SCHEDULER
+
+
+async def objection(ctx: Context, run: Run, login: str | None) -> str | None:
+    """Why a presubmit cannot run again, by the rules of `/test`. The pull request must have been read afresh."""
+    if ctx.item.state is not State.OPEN:
+        return f"the pull request is {ctx.item.state}"
+    if (run.head_sha, run.base_ref) != (ctx.pull.head_sha, ctx.pull.base_ref):
+        return "the pull request has changed since this run. Look at its new code, then comment `/test` there"
+    if not (await pull_is_trusted(ctx) or await is_trusted(ctx, login or "")):
+        return "this code is not trusted. A member or collaborator can rerun it, or comment `/ok-to-test`"
+    return None
+
+
+@plugin.listen(RerunAsked, on=PULL_REQUESTS, needs=[facts.fresh_pull])
+async def on_rerun(ctx: Context, asked: RerunAsked) -> Effects:
+    run = next(run for run in await ctx.records(Run) if run.run == asked.run)
+    if why := await objection(ctx, run, asked.login):
+        yield Reply(f"{code(run.job)} was not rerun, because {why}.", to=asked.login)
+    else:
+        wish = request(ctx, Wish.RERUN, (run.job,))
+        yield Start(replace(wish, asked_by=asked.login, url=run_url(ctx.public_url, run), wants_answer=True))
+
+
+def is_under_way(connection: Connection, run: Run) -> bool:
+    """Whether this job is queued or running for the same commit."""
+    same = (Run.job == run.job, Run.repo == run.repo, Run.number == run.number, Run.head_sha == run.head_sha)
+    query = select(Run.run).where(Run.state.in_([RunState.QUEUED, RunState.RUNNING]), *same)
+    return connection.scalar(query.limit(1)) is not None
+
+
+async def rerun_postsubmit(shop: Workshop, errand: RerunPostsubmit) -> Tidings:
+    run = await shop.query(partial(find_run, run=errand.run))
+    assert run
+    assert run.base_ref
+    assert run.base_sha
+    jobs = shop.config.jobs.postsubmits(run.repo)
+    if shop.config.jobs.reads_in_repo(run.repo):
+        async with open_mirror(shop, run.repo) as mirror:
+            jobs = (await jobs_at(shop, mirror, run.repo, run.base_sha)).postsubmits
+
+    job = next((job for job in jobs if job.name == run.job and job.runs_on(run.base_ref)), None)
+    if not job:
+        log.warning(f"{run.job} was not rerun, because it is no longer defined")
+    elif not await shop.query(partial(is_under_way, run=run)):
+        checkout = Checkout(repo=run.repo, base_ref=run.base_ref, base_sha=run.base_sha, is_tag=bool(run.is_tag))
+        for tiding in start_run(shop, job, ItemRef(run.repo, NO_ITEM), checkout, by=errand.by):
+            yield tiding
+
+
+async def rerun_periodic(shop: Workshop, errand: RerunPeriodic) -> Tidings:
+    run = await shop.query(partial(find_run, run=errand.run))
+    assert run
+    job = next((job for job in shop.config.jobs.periodics if job.name == run.job), None)
+    if job and not await shop.query(partial(is_under_way, run=run)):
+        last = (await shop.query(last_periodics))[job.name]
+        failures = last.failures_before + 1 if last.state in FAILED else 0
+        for tiding in start_run(shop, job, ItemRef("", NO_ITEM), None, failures, errand.by):
+            yield tiding

@@ -1,0 +1,131 @@
+"""Reads a screenful of a log's lines, at a cost that does not depend on the log's size."""
+
+import codecs
+import hashlib
+import io
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+from sqlalchemy import Connection, func, select
+
+from prowbot.runners.output.chunks import LOG, OutputRow
+
+MAX_BYTES = 64 * 1024
+MAX_LINES = 1000
+MAX_CHUNKS = 4096
+
+_LAST = 2**31 - 1
+
+
+class Place(NamedTuple):
+    """An offset within a chunk. One from the log's start would need the sizes of all chunks before it."""
+
+    chunk: int
+    offset: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Place":
+        if not (match := re.fullmatch("([1-9][0-9]{0,8})-([0-9]{1,9})", text)):
+            raise ValueError(f"no place in a log: {text}")
+        return cls(int(match[1]), int(match[2]))
+
+    def __str__(self) -> str:
+        return f"{self.chunk}-{self.offset}"
+
+
+START = Place(1, 0)
+
+
+class Line(NamedTuple):
+    place: Place
+    text: str
+    is_whole: bool  # if not, the next excerpt starts with it again
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    lines: list[Line]
+    end: Place  # of the last whole line
+    has_later: bool
+    attempt: str  # changes when the run starts afresh
+
+    @property
+    def start(self) -> Place:
+        return self.lines[0].place if self.lines else self.end
+
+    @property
+    def has_earlier(self) -> bool:
+        return self.start > START
+
+
+def read_from(connection: Connection, run_id: str, start: Place) -> Excerpt:
+    attempt = _attempt(connection, run_id)
+    pieces, is_cut = _pieces(connection, run_id, start, forwards=True)
+    lines, end = _lines(pieces, start, is_cut)
+    if len(lines) > MAX_LINES:
+        return Excerpt(lines[:MAX_LINES], lines[MAX_LINES].place, True, attempt)
+    return Excerpt([line for line in lines if line.is_whole or not is_cut], end, is_cut, attempt)
+
+
+def read_before(connection: Connection, run_id: str, end: Place | None) -> Excerpt:
+    """None stands for the log's end."""
+    attempt = _attempt(connection, run_id)
+    pieces, is_cut = _pieces(connection, run_id, end or Place(_LAST, 0), forwards=False)
+    lines, reached = _lines(pieces, START, is_cut=False)
+    if is_cut and len(lines) > 1 and (len(lines) > 2 or len(lines[0].text) < MAX_BYTES // 2):
+        del lines[0]  # it lacks its start
+    return Excerpt(lines[-MAX_LINES:], end or reached, end is not None, attempt)
+
+
+def _attempt(connection: Connection, run_id: str) -> str:
+    claim = select(OutputRow.data).where(OutputRow.run_id == run_id, OutputRow.path == LOG, OutputRow.sequence == 0)
+    token = connection.scalar(claim)
+    return hashlib.sha256(token).hexdigest()[:12] if token else ""
+
+
+def _pieces(connection: Connection, run_id: str, edge: Place, forwards: bool) -> tuple[list[tuple[Place, bytes]], bool]:
+    """The bytes on one side of a place, and whether a limit may have left some out."""
+    number = OutputRow.sequence
+    side = (number >= edge.chunk) if forwards else number.between(START.chunk, edge.chunk)
+    log = (OutputRow.run_id == run_id) & (OutputRow.path == LOG) & side
+    order = number.asc() if forwards else number.desc()
+    sizes = connection.execute(select(number, func.length(OutputRow.data)).where(log).order_by(order).limit(MAX_CHUNKS))
+
+    room, spans = MAX_BYTES, {}
+    for chunk, size in sizes.all():
+        low, high = 0, size
+        if chunk == edge.chunk:
+            low, high = (min(edge.offset, size), size) if forwards else (0, min(edge.offset, size))
+        taken = min(room, high - low)
+        spans[chunk] = (low, low + taken) if forwards else (high - taken, high)
+        if not (room := room - taken):
+            break
+    if not spans:
+        return [], False
+
+    query = select(number, OutputRow.data).where(log, number.between(min(spans), max(spans))).order_by(number)
+    rows = connection.execute(query)
+    pieces = [(Place(chunk, spans[chunk][0]), data[slice(*spans[chunk])]) for chunk, data in rows if chunk in spans]
+    return pieces, not room or len(spans) == MAX_CHUNKS
+
+
+def _lines(pieces: list[tuple[Place, bytes]], start: Place, is_cut: bool) -> tuple[list[Line], Place]:
+    if not pieces:
+        return [], start
+    starts = list(accumulate((len(data) for _, data in pieces[:-1]), initial=0))
+
+    def place_of(position: int) -> Place:
+        index = bisect_right(starts, position) - 1
+        chunk, offset = pieces[index][0]
+        return Place(chunk, offset + position - starts[index])
+
+    lines, position = [], 0
+    for raw in io.BytesIO(b"".join(data for _, data in pieces)):
+        text, used = codecs.utf_8_decode(raw, "replace", False)  # holds back half a character
+        is_whole = raw.endswith(b"\n") or (is_cut and not lines)  # one that fills the excerpt is broken there
+        lines.append(Line(place_of(position), text, is_whole))
+        position += used * is_whole
+    return lines, place_of(position)

@@ -1,0 +1,34 @@
+from playwright.async_api import expect
+
+from prowbot.plugins.ci.runs import Run
+from tests.plugins.ci.conftest import define, gate  # noqa: F401
+from tests.plugins.ci.jobs import job
+
+
+async def test_a_log_grows_in_colour_and_follows_its_end_until_the_reader_scrolls_up(
+    bot,
+    define,  # noqa: F811
+    gate,  # noqa: F811
+    repo,
+    erin,
+    page,
+):
+    red = r"printf '\033[31m<script>red</script>\033[0m\n'"
+    script = f"{gate.wait('first')}; seq 200; {red}; {gate.wait('second')}; seq 50; echo finished"
+    await define({"local": gate.local}, presubmits=[job("unit", script, always_run=True)])
+    bot.waits_for_jobs = False
+    await erin.open_pull(repo)
+    [run] = await bot.rows(Run)
+    await page.goto(f"{bot.app.url}/runs/{run.run}")
+    log = page.locator("#log")
+
+    gate.open("first")
+    await expect(log.locator(".fg1")).to_have_text("<script>red</script>")
+    await expect(log.locator(".fg1")).to_be_in_viewport()
+
+    await log.evaluate("log => log.scrollTop = 0")
+    gate.open("second")
+    await expect(log).to_contain_text("finished")
+    await expect(page.locator("#summary .pill")).to_have_text("success")
+    assert await log.evaluate("log => log.scrollTop") == 0
+    await expect(log.locator(".fg1")).to_have_count(1)
