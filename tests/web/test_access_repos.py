@@ -102,3 +102,10 @@ async def test_served_repositories_become_known_and_guessing_names_costs_no_requ
 @pytest.mark.config(config_yaml="deck: {hidden_repos: [ACME]}")
 async def test_a_hidden_repository_is_for_admins(pull, visitor, alice, bob):
     assert [await sees(await visitor(who)) for who in (None, bob, alice)] == [False, False, True]
+
+
+async def test_a_stranger_gets_help_for_a_public_repository_that_has_sent_nothing(github, pull, stranger):
+    github.create_repo("acme/Quiet")
+    github.create_repo("acme/vault", private=True)
+    assert "/hold" in (await stranger.get("/help/acme/quiet")).text
+    await stranger.get("/help/acme/vault", 404)
