@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 from prowbot.config import Layered, PerRepo, Section, Shared
 from prowbot.config.settings import Settings
 from prowbot.engine.catalog import Catalog
-from prowbot.engine.plugin import Command
+from prowbot.engine.manual import Entry, chapters
 from prowbot.formats.durations import show_duration
 from prowbot.plugins import PLUGINS
 
@@ -68,17 +68,17 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _commands() -> Iterator[str]:
     yield _COMMANDS_INTRO
-    for plugin in sorted(PLUGINS, key=lambda plugin: plugin.name):
-        yield f"## {plugin.name}"
-        yield plugin.about
-        if plugin.commands:
-            yield _table(("Command", "What it does", "Who", "Where"), map(_command_row, plugin.commands))
+    for chapter in chapters(PLUGINS):
+        yield f"## {chapter.plugin}"
+        yield chapter.about
+        if chapter.entries:
+            yield _table(("Command", "What it does", "Who", "Where"), map(_command_row, chapter.entries))
 
 
-def _command_row(command: Command) -> tuple[str, ...]:
-    aliases = ", ".join(f"`{alias}`" for alias in command.syntax.aliases)
-    synopsis = f"`{command.syntax.synopsis}`" + (f"<br>also {aliases}" if aliases else "")
-    return synopsis, command.help, command.allow.description, command.on.description
+def _command_row(entry: Entry) -> tuple[str, ...]:
+    aliases = ", ".join(f"`{alias}`" for alias in entry.aliases)
+    synopsis = f"`{entry.synopsis}`" + (f"<br>also {aliases}" if aliases else "")
+    return synopsis, entry.help, entry.who, entry.where
 
 
 def _configuration() -> Iterator[str]:

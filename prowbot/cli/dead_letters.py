@@ -34,7 +34,7 @@ def retry(ids: Ids) -> None:
 
 @commands.command()
 def discard(ids: Ids) -> None:
-    """Forget them."""
+    """Forget them, and run their items' rules again."""
     _remove(ids, requeue=False)
 
 
@@ -44,15 +44,14 @@ def _one_line(text: str) -> str:
 
 
 def _remove(ids: list[int], requeue: bool) -> None:
-    from prowbot.engine.queue import store
+    from prowbot.engine import dead_letters
     from prowbot.model.clock import SystemClock
 
+    now = SystemClock().now()
     with transaction() as connection:
-        tasks = []
-        for letter in dict.fromkeys(ids):
-            if not (task := store.remove_dead_letter(connection, letter)):
-                raise typer.BadParameter(f"there is no dead letter {letter}, so nothing was changed")
-            tasks.append(task)
-        if requeue:
-            store.enqueue(connection, tasks, SystemClock().now(), attempted=True)
-    typer.echo(f"{'Queued' if requeue else 'Discarded'} {len(tasks)}.")
+        try:
+            places = dead_letters.settle(connection, ids, requeue, now)
+        except dead_letters.NoSuchLetter as error:
+            raise typer.BadParameter(str(error)) from None
+        dead_letters.note_each(connection, places, requeue, "the operator", "on the command line", now)
+    typer.echo(f"{'Queued' if requeue else 'Discarded'} {len(places)}.")

@@ -12,7 +12,11 @@ class DeliveryRow(Base):
     """A webhook as it was received."""
 
     __tablename__ = "deliveries"
-    __table_args__ = (Index("deliveries_by_age", "received_at"), Index("deliveries_by_item", "repo", "number"))
+    __table_args__ = (
+        Index("deliveries_by_age", "received_at"),
+        Index("deliveries_by_item", "repo", "number"),
+        Index("deliveries_listed", "received_at", "id", "repo", "number", "event", "action"),  # spares the bodies
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True)
     event: Mapped[str]
@@ -130,7 +134,7 @@ class AuditRow(Base):
     """One thing that someone asked for or that we decided, and what came of it."""
 
     __tablename__ = "audit"
-    __table_args__ = (Index("audit_by_item", "repo", "number"),)
+    __table_args__ = (Index("audit_by_item", "repo", "number"), Index("audit_by_actor", "actor", "id"))
 
     id: Mapped[Serial]
     at: Mapped[datetime]

@@ -24,6 +24,7 @@ class Asked:
     identities: list[str] = field(default_factory=list)
     lines: list[tuple[str, str]] = field(default_factory=list)  # each after the name of its plugin
     refusals: list[str] = field(default_factory=list)
+    last_slip: str = ""  # the refusal that gets a link to the commands
 
 
 def new_lines(notice: ItemNotice) -> dict[str, str]:
@@ -51,7 +52,8 @@ def read_commands(notice: ItemNotice, lines: dict[str, str], taken: Collection[s
         if isinstance(reading, Match):
             asked.lines.append((lineup.commands[reading.syntax].plugin, line))
         elif not is_app(notice.actor):  # two bots correcting each other would never stop
-            asked.refusals.append(replies.about_slip(line, reading))
+            asked.last_slip = replies.about_slip(line, reading)
+            asked.refusals.append(asked.last_slip)
     if notice.previous_body is not None and notice.actor != notice.text.author:
         return Asked([whole], refusals=[replies.EDITED_BY_ANOTHER] if asked.lines and not is_app(notice.actor) else [])
     return asked

@@ -76,8 +76,9 @@ class Deliberation:
         """Reads the pull request afresh, for `run` to take in."""
         await fresh_pull(Context(self._scene, origin))
 
-    def refuse(self, origin: Origin, why: str) -> None:
-        self.plan.add(Refuse(why), origin)
+    def refuse(self, origin: Origin, why: str, with_help: bool = False) -> None:
+        url = replies.help_url(self._scene.services.public_url, self.plan.item.ref.repo)
+        self.plan.add(Refuse(f"{why} [All commands]({url})." if with_help else why), origin)
         self._note(origin, None, "a command", Result.REFUSED, why)
 
     async def run(self, steps: Sequence[Step], origin: Origin) -> None:
@@ -158,7 +159,7 @@ class Deliberation:
         self._note(origin, plugin, subject, Result.FAILED, setback.cause)
         is_command = steps and isinstance(steps[0].trigger, CommandLine)
         what = code(subject) if is_command else f"an update by the `{plugin}` plugin"
-        apology = replies.about_dead_letter(what, setback.public_cause)
+        apology = replies.about_dead_letter(what, setback.public_cause, self._scene.services.public_url)
         self.plan.add(Reply(apology) if steps else replies.once(subject, apology), origin)
 
     def _break_silence(self) -> None:

@@ -57,7 +57,7 @@ class Dispatcher:
             return Outcome()  # the webhook of our reply could fail in the same way, and so on for ever
 
         ref = ItemRef(work.repo, work.number)
-        apology = replies.about_dead_letter("your last action", setback.public_cause)
+        apology = replies.about_dead_letter("your last action", setback.public_cause, self.services.public_url)
         reply = replies.combine(str(task.id), [(envelope.sender, apology)])
         note = Note(subject=f"{event} webhook", outcome=Result.FAILED, detail=setback.cause, actor=envelope.sender)
 

@@ -82,7 +82,7 @@ async def on_notice(
         else:
             deliberation.plan.decide(change.target, origin.stamp)
     for refusal in asked.refusals:
-        deliberation.refuse(origin, refusal)
+        deliberation.refuse(origin, refusal, with_help=refusal == asked.last_slip)
     mover = Origin(
         actor=notice.actor if notice.action in _ABOUT_A_CHANGE else None,
         stamp=Stamp(notice.item.updated_at),

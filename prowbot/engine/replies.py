@@ -33,6 +33,10 @@ def once(subject: str, text: str) -> PostReply:
     return PostReply(hashlib.sha256(subject.encode()).hexdigest()[:16], text)
 
 
+def help_url(public_url: str, repo: str) -> str:
+    return f"{public_url}/help/{repo}"
+
+
 def about_slip(line: str, slip: Misuse | NearMiss) -> str:
     if isinstance(slip, NearMiss):
         return f"there is no command {code(slip.typed)}, so nothing was done. Did you mean {code(slip.suggestion)}?"
@@ -58,10 +62,10 @@ def about_permission(command: str, allowed: str) -> str:
     return f"`{command}` is only for {allowed}, so nothing was done. Ask one of them to comment it."
 
 
-def about_dead_letter(what: str, cause: str) -> str:
+def about_dead_letter(what: str, cause: str, public_url: str) -> str:
     return (
         f"I could not handle {what} and have set it aside: {code(cause)}. "
-        "Whoever runs this bot can retry it with `prowbot dead-letters retry`."
+        f"Whoever runs this bot can [retry it]({public_url}/dead-letters)."
     )
 
 

@@ -7,6 +7,7 @@ from prowbot.config.reader import Node, Reader
 from prowbot.engine.access import OPEN_PULL_REQUESTS
 from prowbot.engine.context import Context
 from prowbot.engine.plugin import Effects, Plugin
+from prowbot.engine.replies import help_url
 from prowbot.model.effects import SetComment
 from prowbot.model.events import Opened
 from prowbot.model.items import is_app
@@ -51,7 +52,8 @@ async def greet(ctx: Context, event: Opened) -> Effects:
         org, _, repo = ctx.repo.partition("/")
         fields = {"Org": org, "Repo": repo, "AuthorLogin": ctx.item.author, "AuthorName": ctx.item.author}
         template = options.message_template or DEFAULT_MESSAGE
-        yield SetComment("welcome", _FIELD.sub(lambda field: fields[field[1]], template))
+        greeting = _FIELD.sub(lambda field: fields[field[1]], template)
+        yield SetComment("welcome", f"{greeting}\n\n[Commands that work here]({help_url(ctx.public_url, ctx.repo)}).")
 
 
 async def _is_a_newcomers_first(ctx: Context) -> bool:

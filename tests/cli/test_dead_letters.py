@@ -3,7 +3,7 @@ from sqlalchemy import insert
 from typer.testing import CliRunner
 
 from prowbot.cli import main
-from prowbot.db.tables import DeadLetterRow, TaskRow
+from prowbot.db.tables import AuditRow, DeadLetterRow, TaskRow
 from prowbot.engine.queue import store
 from prowbot.model.clock import SystemClock
 from tests.harness.databases import on_both_databases, rows
@@ -44,11 +44,15 @@ def test_a_retry_queues_the_work_once_and_as_a_second_attempt(run, database):
 
 @on_both_databases
 @pytest.mark.usefixtures("letters")
-def test_discarding_queues_nothing(run, database):
+def test_discarding_is_audited_and_queues_only_the_items_rules(run, database):
     assert run("discard", "1", "2").output == "Discarded 2.\n"
 
     assert run("list").output == "There are no dead letters.\n"
-    assert rows(database, TaskRow) == []
+    assert ["LookAgain" in task.payload for task in rows(database, TaskRow)] == [True, True]
+    assert [(row.number, row.subject) for row in rows(database, AuditRow)] == [
+        (7, "discard dead letter 1"),
+        (8, "discard dead letter 2"),
+    ]
 
 
 @on_both_databases

@@ -39,7 +39,8 @@ async def test_all_the_slips_of_a_comment_get_one_reply_and_the_rest_runs(bot, p
     assert bot.reply(pull).splitlines() == [
         "@bob",
         "- There is no command `/hodl`, so nothing was done. Did you mean `/hold`?",
-        "- `/kind` did nothing, because the words on its line do not fit the command. Write `/kind NAMES...`.",
+        "- `/kind` did nothing, because the words on its line do not fit the command. Write `/kind NAMES...`. "
+        f"[All commands]({bot.app.url}/help/acme/widget).",
     ]
 
 

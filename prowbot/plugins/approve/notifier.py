@@ -7,6 +7,7 @@ from urllib.parse import quote
 from yarl import URL
 
 from prowbot.engine.context import Context
+from prowbot.engine.replies import help_url
 from prowbot.engine.wording import render
 from prowbot.model.markdown import MAX_COMMENT, code
 from prowbot.owners import Basis, Status, suggest
@@ -54,7 +55,7 @@ def notifier(ctx: Context, verdict: Verdict) -> str:
         can_assign=ctx.is_enabled("assign"),
         owners_name=layout_of(ctx.config, ctx.repo).owners_name,
         file_link=file_link,
-        help_link=help_link,
+        help_link=help_link or help_url(ctx.public_url, ctx.repo),
         process_link=options.pr_process_link,
         meta=meta,
     )

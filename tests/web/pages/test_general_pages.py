@@ -149,7 +149,7 @@ async def test_help_lists_only_the_commands_that_work_there(pull, stranger):
 @pytest.mark.config(
     "blockade bugzilla",
     plugins_yaml="""
-    blockades: [{repos: [acme/secret], blockregexps: [vault]}, {repos: [acme/secret, acme/widget], blockregexps: [ours]}]
+    blockades: [{repos: [acme/secret], blockregexps: [vault]}, {repos: [acme/secret, acme], blockregexps: [ours]}]
     bugzilla: {default: {old: {target_release: "4.1.z"}}}
     oddity: 1
     """,
