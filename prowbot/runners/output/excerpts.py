@@ -122,7 +122,8 @@ def _lines(pieces: list[tuple[Place, bytes]], start: Place, is_cut: bool) -> tup
         chunk, offset = pieces[index][0]
         return Place(chunk, offset + position - starts[index])
 
-    lines, position = [], 0
+    lines: list[Line] = []
+    position = 0
     for raw in io.BytesIO(b"".join(data for _, data in pieces)):
         text, used = codecs.utf_8_decode(raw, "replace", False)  # holds back half a character
         is_whole = raw.endswith(b"\n") or (is_cut and not lines)  # one that fills the excerpt is broken there

@@ -32,7 +32,7 @@ def run_of(define, repo, erin, tmp_path):
 
 
 async def linked(url, part):
-    links = re.findall(r'href="([^"]*)"', (await get(url)).text)
+    links = re.findall(r'href="(/runs/[^"]*)"', (await get(url)).text)
     return [await get(URL(url).join(URL(html.unescape(link), encoded=True))) for link in links if part in link]
 
 
