@@ -77,6 +77,7 @@ async def _thread(project: Project, visit: Visit) -> View:
         thread=thread,
         repo=project.repo.full_name,
         entries=timeline(thread, project.github.bot_login),
+        colours={name: colour for name, (colour, _) in project.repo.label_looks.items()},
         bot=project.github.bot_login,
         statuses=list(project.repo.statuses(thread.head_sha).values()) if thread.is_pull else [],
         suggestions=project.suggestions.get(thread.number, []),

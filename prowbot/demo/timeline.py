@@ -25,7 +25,7 @@ class Entry:
     at: datetime
     anchor: str = ""
     body: Markup | None = None
-    labels: list[tuple[str, str]] = field(default_factory=list)  # names and colours
+    labels: list[str] = field(default_factory=list)
     reactions: str = ""
 
 
@@ -70,7 +70,7 @@ def _entry(record: records.Event | records.Comment | records.Review | Commit, bo
         case records.Event(details=details):
             did = _EVENTS.get(record.name, record.name.replace("_", " "))
             whom = (details.get("assignee") or details.get("requested_reviewer") or {}).get("login", "")
-            labels = [(label["name"], label.get("color", ""))] if (label := details.get("label")) else []
+            labels = [label["name"]] if (label := details.get("label")) else []
             return Entry(record.actor.login, f"{did} {whom}".strip(), record.created_at, labels=labels)
         case _:
             return Entry(record.author.name, f"committed {record.sha[:7]}", record.committer.at)
