@@ -13,7 +13,15 @@ from prowbot.engine.catalog import Catalog
 from prowbot.formats.durations import show_duration
 from prowbot.plugins.bugzilla import options as bugzilla
 
-_LISTS_OF_REPOS = {"repos", "orgs", "excludedRepos", "skip_collaborators", "mdyamlrepos", "keep_verdicts"}
+_LISTS_OF_REPOS = {
+    "repos",
+    "orgs",
+    "excludedRepos",
+    "hidden_repos",
+    "skip_collaborators",
+    "mdyamlrepos",
+    "keep_verdicts",
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import insert, update
 
-from prowbot.db.tables import AuditRow, DeadLetterRow, DeliveryRow, RepoRow
+from prowbot.db.tables import AuditRow, DeadLetterRow, RepoRow
 from prowbot.engine.steps import CommandLine, Step
 from prowbot.engine.work import LookAgain
 from prowbot.model.events import Origin, Stamp
@@ -32,7 +32,7 @@ async def give_up(bot, pull, line):
 
 
 async def comment_event(bot):
-    return next(row.id for row in await bot.rows(DeliveryRow) if row.event == "issue_comment")
+    return next(row.delivery for row in await bot.rows(AuditRow) if row.actor == "bob")
 
 
 async def test_a_dead_letter_is_shown_to_admins_and_retried_once(bot, pull, operator, stranger):
@@ -153,6 +153,7 @@ async def test_help_lists_only_the_commands_that_work_there(pull, stranger):
     bugzilla: {default: {old: {target_release: "4.1.z"}}}
     oddity: 1
     """,
+    config_yaml="deck: {hidden_repos: [acme/secret]}",
 )
 async def test_config_shows_one_repository_and_branch_and_a_failed_reload(bot, repo, operator):
     text = (await operator.get("/config?repo=acme/widget&branch=old")).text
