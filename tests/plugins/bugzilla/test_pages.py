@@ -13,6 +13,7 @@ async def test_the_list_says_why_a_bug_is_invalid_or_unchecked(bot, bugzilla, bu
     assert "Target release: expected 4.11.0, found <script>" in page.text
     assert "<script>" not in page.html
     assert "widget#1" not in page.text
+    assert "The bug is not valid on 1 open pull request" in (await stranger.get("/")).text
     assert "The check is waiting" in (await stranger.get("/bugs?state=trouble")).text
     assert "Target release 4.11.0 4.11.0 Passed" in (await stranger.get("/pulls/acme/widget/1")).text
 

@@ -28,6 +28,7 @@ async def test_a_conflict_shows_its_files_and_commands_everywhere(bot, merged, b
     assert [(pick["branch"], pick["state"]) for pick in listed] == [("old", "conflict"), ("release-2", "opened")]
     assert "No pick matches" in (await stranger.get("/picks?branch=never-asked")).text
     await stranger.get("/picks?state=lost", 400)
+    assert "1 cherry-pick met a conflict" in (await stranger.get("/")).text
 
 
 async def test_the_operators_retry_leaves_the_pick_to_whoever_asked(bot, repo, merged, backports, bob, operator):
