@@ -46,6 +46,7 @@ async def test_a_periodic_waits_for_its_last_run(bot, define, gate):
 async def test_with_two_replicas_a_periodic_fires_once_and_either_shows_its_log(bot, define, repo, clock, tmp_path):
     widget = {"org": "acme", "repo": "widget", "base_ref": "main"}
     await define(periodics=[job("hourly", "cat README.md", interval="1h", extra_refs=[widget])])
+    await repo.set_private(False)  # strangers see nothing of a repository until an event has said that it is public
     settings = Settings.of(**bot.settings | {"data_dir": tmp_path / "second"})
 
     async with running(settings, bot.config_dir, clock) as second:
