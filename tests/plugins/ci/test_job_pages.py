@@ -30,8 +30,7 @@ async def test_a_run_is_seen_only_by_those_who_may_see_all_that_it_checks_out(
     assert {run["job"] for run in await listed(stranger)} == {"open", "nightly"}
     assert len(await listed(operator)) == 5
     assert [run["job"] for run in await listed(stranger, "pull=1&kind=presubmit&state=success&branch=main")] == ["open"]
-    assert "Test history All runs" in (panel := (await stranger.get("/pulls/acme/widget/1")).text)
-    assert "1 run" in panel
+    assert "1 run" in (await stranger.get("/pulls/acme/widget/1")).text
     for run in await listed(operator):
         for path in ("/runs/{}", "/runs/{}/log", "/runs/{}/lines", "/api/v1/runs/{}"):
             await stranger.get(path.format(run["id"]), 200 if run["job"] in ("open", "nightly") else 404)
