@@ -17,8 +17,8 @@ from prowbot.web.pages.audit import notes_for
 from prowbot.web.pages.concerns import own_concerns
 from prowbot.web.pages.scanning import AnyRow, scan
 
-MAX_PULLS = 3_000
-MAX_EVENTS_AN_HOUR = 3_000
+MAX_PULLS = 2_000
+MAX_EVENTS_AN_HOUR = 1_000
 RECENT = 7
 HOUR = timedelta(hours=1)
 
