@@ -2,17 +2,20 @@
 
 from prowbot.config.loading import Config, ConfigError, load_config
 from prowbot.config.options import Options
-from prowbot.config.scopes import for_repo, names_repo
+from prowbot.config.scopes import ByScope, Scopes, for_name, for_repo, names_repo
 from prowbot.config.sections import Layered, PerRepo, Section, Shared
 
 __all__ = [
+    "ByScope",
     "Config",
     "ConfigError",
     "Layered",
     "Options",
     "PerRepo",
+    "Scopes",
     "Section",
     "Shared",
+    "for_name",
     "for_repo",
     "load_config",
     "names_repo",

@@ -26,12 +26,21 @@ class Enablement:
     by_scope: dict[str, frozenset[str]] = field(default_factory=dict)
     excluded: set[str] = field(default_factory=set)  # repositories that get none of their org's plugins
     external: dict[str, frozenset[str]] = field(default_factory=dict)  # as in Prow, exclusion does not touch these
+    implied: dict[str, dict[str, bool]] = field(default_factory=dict)  # by sections; a repository overrules its org
+    listed: dict[str, frozenset[str]] = field(default_factory=dict)  # all under `plugins`, with those that we lack
 
     def plugins_for(self, repo: str) -> frozenset[str]:
         repo = repo.lower()
         org, none = repo.partition("/")[0], frozenset[str]()
         inherited = none if repo in self.excluded else self.by_scope.get(org, none)
-        return inherited | self.by_scope.get(repo, none) | self.external.get(org, none) | self.external.get(repo, none)
+        external = self.external.get(org, none) | self.external.get(repo, none)
+        implied = self.implied.get(org, {}) | self.implied.get(repo, {})
+        return inherited | self.by_scope.get(repo, none) | external | {name for name, on in implied.items() if on}
+
+    def listed_for(self, repo: str) -> frozenset[str]:
+        repo = repo.lower()
+        scopes = [repo] if repo in self.excluded else [repo.partition("/")[0], repo]
+        return frozenset(name for scope in scopes for name in self.listed.get(scope, ()))
 
 
 def read_enablement(node: Node, reader: Reader, available: Collection[str]) -> Enablement:
@@ -50,11 +59,12 @@ def read_enablement(node: Node, reader: Reader, available: Collection[str]) -> E
         for name in names.keys() - available:
             lacking.setdefault(name, replace(names[name], path=node.path))
         enablement.by_scope[scope] = frozenset(names).intersection(available).union(enablement.by_scope.get(scope, ()))
+        enablement.listed[scope] = frozenset(names).union(enablement.listed.get(scope, ()))
         enablement.excluded.update(_excluded(scope, entry.child("excluded_repos"), reader))
 
     for name, place in sorted(lacking.items()):
         if name in PROW_PLUGINS:
-            reader.warn(place, f"the plugin `{name}` is not supported")
+            reader.lack(place, f"the plugin `{name}` is not supported", "plugins", name)
         else:
             reader.warn(place, f"unknown plugin `{name}`{did_you_mean(name, {*available, *PROW_PLUGINS})}")
     return enablement

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,7 +36,7 @@ class ConfigError(Exception):
         self.warnings = tuple(warnings)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Config:
     version: str  # a digest of the files' content
     warnings: tuple[Problem, ...]
@@ -44,15 +45,19 @@ class Config:
     _enablement: Enablement = field(repr=False)
     _values: Mapping[Section[Any], Mapping[str, Any]] = field(repr=False)
 
-    @property
+    @cached_property
     def scopes(self) -> frozenset[str]:
         """The orgs and repositories that have plugins, in lower case."""
-        return frozenset(self._enablement.by_scope | self._enablement.external)
+        implied = (scope for scope, plugins in self._enablement.implied.items() if any(plugins.values()))
+        return frozenset(self._enablement.by_scope | self._enablement.external).union(implied)
+
+    @cached_property
+    def _orgs_of_repos(self) -> frozenset[str]:
+        return frozenset(scope.partition("/")[0] for scope in self.scopes if "/" in scope)
 
     def serves(self, name: str) -> bool:
         """Whether a repository, or any part of an organisation, has plugins."""
-        within = "/" not in name and any(scope.startswith(f"{name.lower()}/") for scope in self.scopes)
-        return within or bool(self.plugins_for(name))
+        return name.lower() in self._orgs_of_repos or bool(self.plugins_for(name))
 
     def plugins_for(self, repo: str) -> frozenset[str]:
         return self._enablement.plugins_for(repo)
@@ -117,6 +122,8 @@ def load_config(
 
 def _switch_on(values: Mapping[Section[Any], Mapping[str, Any]], enablement: Enablement) -> None:
     for section, by_scope in values.items():
+        for scope, plugin, on in section.implied(by_scope[EVERYWHERE]):
+            enablement.implied.setdefault(scope, {})[plugin] = on
         if isinstance(section, Layered) and section.switches_on:
             for scope in by_scope.keys() - {EVERYWHERE}:
                 enabled = enablement.by_scope.get(scope, frozenset())

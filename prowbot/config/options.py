@@ -1,5 +1,7 @@
 """The base class of every model of options."""
 
+from typing import ClassVar
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -13,3 +15,7 @@ class Options(BaseModel):
         validate_by_name=True,
         loc_by_alias=False,
     )
+
+    # Keys that Prow has and that get no field, with spaces between: those that we do not need, and those that we lack.
+    other_keys: ClassVar[str] = ""
+    lacking_keys: ClassVar[str] = ""

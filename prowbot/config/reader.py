@@ -1,7 +1,7 @@
 """Turns one file's YAML into typed values, and collects every fault with its line."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -12,6 +12,8 @@ from prowbot.config.annotations import item_type, keys_of, model_in, value_type
 from prowbot.formats.problems import Problem
 from prowbot.formats.yaml import Yaml, YamlList, YamlMap
 from prowbot.model.spelling import nearest
+
+_LINES_PER_FILE = 10**9
 
 _EXPECTED = {
     "bool": "true or false",
@@ -42,6 +44,11 @@ class Node:
             return Node(None, self.line, path)
         return Node(self.value.get(key), self.value.line_of(key), path)
 
+    def field(self, name: str) -> "Node":
+        """As `child`, for a key in any letter case. Of several, the last counts."""
+        keys = self.value if isinstance(self.value, YamlMap) else ()
+        return self.child([name, *(key for key in keys if key.lower() == name)][-1])
+
     def items(self) -> list["Node"]:
         """The items of a list, less those that are null."""
         values = self.value
@@ -57,7 +64,27 @@ class Reader:
         self.file = file
         self.errors: list[Problem] = []
         self.warnings: list[Problem] = []
+        self.surprises: list[Problem] = []  # read as Prow does, but perhaps not as meant
         self._strict = strict
+        self._included: list[str] = []
+
+    def include(self, file: str) -> int:
+        """What to add to the lines of a file that is merged into this one, so that `place` finds them again."""
+        self._included.append(file)
+        return len(self._included) * _LINES_PER_FILE
+
+    def place(self, node: Node) -> tuple[str, int]:
+        index, line = divmod(node.line, _LINES_PER_FILE)
+        return self._included[index - 1] if index else self.file, line
+
+    def where(self, node: Node) -> str:
+        return "{}:{}".format(*self.place(node))
+
+    def lack(self, node: Node, message: str, kind: str, name: str) -> None:
+        self.warnings.append(replace(self._problem(node, message), lacks=(kind, name)))
+
+    def surprise(self, node: Node, message: str) -> None:
+        self.surprises.append(self._problem(node, message))
 
     def error(self, node: Node, message: str) -> None:
         self.errors.append(self._problem(node, message))
@@ -135,15 +162,21 @@ class Reader:
         for key, child in self.entries(node).items():
             name = names.get(key.lower())
             if name is None:
-                self.unknown_key(child, key, keys)
+                self._pass_over(child, key, model, keys)
                 continue
             if name in found:
                 self.repeated(child)
             found[name] = (child, types[name])
         return found
 
+    def _pass_over(self, node: Node, key: str, model: type, keys: Iterable[str]) -> None:
+        if key.lower() in getattr(model, "lacking_keys", "").split():
+            self.lack(node, "not supported", f"keys in {self.file}", f"{node.path.partition('.')[0]}.{key}")
+        elif key.lower() not in getattr(model, "other_keys", "").split():
+            self.unknown_key(node, key, keys)
+
     def _problem(self, node: Node, message: str) -> Problem:
-        return Problem(self.file, node.line, f"{node.path}: {message}" if node.path else message)
+        return Problem(*self.place(node), f"{node.path}: {message}" if node.path else message)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

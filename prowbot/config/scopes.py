@@ -2,13 +2,36 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
+from functools import cached_property
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator
 
 V = TypeVar("V")
 
 EVERYWHERE = "*"
 
 _ORG_OR_REPO = re.compile(r"[\w-]+(?:/[\w.-]+)?", re.ASCII)
+
+
+class _Map(dict[str, V]):
+    @cached_property
+    def folded(self) -> dict[str, list[V]]:
+        folded: dict[str, list[V]] = {}
+        for key, value in self.items():
+            folded.setdefault(key.lower(), []).append(value)
+        return folded
+
+
+class _Names(tuple[str, ...]):
+    @cached_property
+    def folded(self) -> frozenset[str]:
+        return frozenset(name.lower() for name in self)
+
+
+# Options of these types keep an index, so that a look-up costs the same however many repositories they name.
+ByScope = Annotated[dict[str, V], AfterValidator(lambda mapping: _Map(mapping))]
+Scopes = Annotated[tuple[str, ...], AfterValidator(lambda names: _Names(names))]
 
 
 def is_org_or_repo(name: str) -> bool:
@@ -21,12 +44,18 @@ def scopes_of(repo: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys((EVERYWHERE, repo.partition("/")[0], repo)))
 
 
+def for_name(mapping: Mapping[str, V], name: str) -> list[V]:
+    """The values under `name`, in any letter case."""
+    indexed: _Map[V] = mapping if isinstance(mapping, _Map) else _Map(mapping)
+    return indexed.folded.get(name.lower(), [])
+
+
 def for_repo(mapping: Mapping[str, V], repo: str) -> list[V]:
     """The values under `*`, the org and the repository, widest first."""
-    return [value for scope in scopes_of(repo) for key, value in mapping.items() if key.lower() == scope]
+    return [value for scope in scopes_of(repo) for value in for_name(mapping, scope)]
 
 
 def names_repo(names: Iterable[str], repo: str) -> bool:
     """Whether a list of orgs and repositories covers `repo`. As in Prow, `*` means nothing in such a list."""
-    own = scopes_of(repo)[1:]
-    return any(name.lower() in own for name in names)
+    indexed = names if isinstance(names, _Names) else _Names(names)
+    return not indexed.folded.isdisjoint(scopes_of(repo)[1:])

@@ -28,6 +28,10 @@ class Section(ABC, Generic[T_co]):
         value: T_co = empty_value(self.model)
         return value
 
+    def implied(self, value: Any) -> Iterable[tuple[str, str, bool]]:
+        """The plugins that the shared value switches on: a scope, a plugin, and whether it is on there."""
+        return ()
+
 
 @dataclass(frozen=True)
 class Shared(Section[T_co]):
@@ -48,6 +52,7 @@ class PerRepo(Section[T_co]):
 
     def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
         values: dict[str, T_co] = {}
+        entries: dict[str, Node] = {}
         for written in reader.items(node):
             entry = reader.tidy(written, self.model, also={"repos": tuple[str, ...]})
             repos = entry.child("repos")
@@ -61,7 +66,23 @@ class PerRepo(Section[T_co]):
                     reader.warn(name, f"`{name.value}` is listed again; only its first entry counts")
                 elif scope:
                     values[scope] = options
+                    entries[scope] = entry
+
+        for scope, entry in entries.items():
+            org = scope.partition("/")[0]
+            if org != scope and org in entries and values[scope] and values[org]:
+                _note_resets(entry, values[scope], values[org], reader)
         return values
+
+
+def _note_resets(entry: Node, own: Any, wider: Any, reader: Reader) -> None:
+    fields = type(own).model_fields
+    reset = [
+        name for name in wider.model_fields_set - own.model_fields_set if getattr(wider, name) != getattr(own, name)
+    ]
+    if reset:
+        keys = ", ".join(f"`{fields[name].alias or name}`" for name in sorted(reset))
+        reader.surprise(entry, f"a repository's entry replaces its organisation's whole; this one resets {keys}")
 
 
 @dataclass(frozen=True)

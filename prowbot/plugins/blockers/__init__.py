@@ -8,8 +8,10 @@ from prowbot.model.items import State
 from prowbot.plugins.blockers.checks import find_blockers
 from prowbot.plugins.blockers.situation import situation_of
 from prowbot.plugins.blockers.standing import Standing
+from prowbot.plugins.merging.options import TIDE
+from prowbot.plugins.merging.protection import BRANCH_PROTECTION
 
-plugin = Plugin("blockers", __doc__, always_on=True)
+plugin = Plugin("blockers", __doc__, options=[TIDE, BRANCH_PROTECTION], always_on=True)
 
 
 @plugin.rule(on=PULL_REQUESTS)

@@ -1,0 +1,1 @@
+"""The merge queue, which reads the `tide` section of config.yaml."""
