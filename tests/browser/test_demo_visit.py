@@ -94,7 +94,8 @@ async def test_edited_bugs_and_a_pushed_fix_mend_the_backport(page, demo):
     await page.get_by_role("link", name="Time out slow calls").click()
     await page.locator(".by-bot a[href*=show_bug]").first.click()
     await expect(page).to_have_url(re.compile(r"/conversation/\d+#bugs"))
-    own, parent = await page.locator("form[action$=bug]").all()
+    forms = page.locator("form[action$=bug]")
+    own, parent = forms.first, forms.last
 
     await own.get_by_label("Target release").select_option("2.2.z")
     await press(page, "Save in Bugzilla", own)
