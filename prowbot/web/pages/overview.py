@@ -24,7 +24,7 @@ HOUR = timedelta(hours=1)
 
 _URGENCY = ("bad", "warn", "info")
 _TALK = ("issue_comment", "pull_request_review", "pull_request_review_comment")
-_SERIES = (("Comments and reviews", "info"), ("Pull requests", "merged"), ("Other", "idle"))
+_SERIES = (("Comments", "info"), ("Pulls", "merged"), ("Other", "idle"))
 
 site = Site(__package__)
 site.lookout(own_concerns)
