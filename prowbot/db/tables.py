@@ -150,6 +150,26 @@ class AuditRow(Base):
     url: Mapped[str | None]
 
 
+class ShadowLabelRow(Base):
+    """A label that a shadowed item has had, by our decision or on GitHub."""
+
+    __tablename__ = "shadow_labels"
+    __table_args__ = (
+        Index("shadow_labels_by_age", "differs", "since"),
+        Index("shadow_labels_counted", "label", "differs", "decided", "ours", "repo", "since"),
+    )
+
+    repo: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    label: Mapped[str] = mapped_column(primary_key=True)  # in lower case
+    ours: Mapped[bool]
+    theirs: Mapped[bool]
+    differs: Mapped[bool]
+    decided: Mapped[bool]  # False if we only took it over, from a person or from before we watched
+    reason: Mapped[str]
+    since: Mapped[datetime]  # when either side last changed
+
+
 class CacheRow(Base):
     """A copy of something read from GitHub. Any row can be deleted at any time."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -15,6 +16,7 @@ from prowbot.engine.markers import is_marked, mark
 from prowbot.engine.outbox import Pending
 from prowbot.engine.queue import Outcome, Task
 from prowbot.engine.services import Services
+from prowbot.engine.shadow import is_shadowed, our_logins
 from prowbot.engine.work import Flush
 from prowbot.github import Written
 from prowbot.model.effects import (
@@ -152,6 +154,8 @@ class Sender:
             found = await self._find(comment.target, comment.takes_over)
             if found and found.body == body:
                 return Answer(row, found.updated_at, comment_id=found.id)
+            if found and found.author != await self._services.github.login():
+                return await self._take_over(row, found, body)
             comment_id = found.id if found else None
 
         if body is None:
@@ -169,11 +173,23 @@ class Sender:
             return await self._topic(replace(row, comment_id=None), comment)  # someone deleted it
         return Answer(row, written.at, comment_id=comment_id)
 
+    async def _take_over(self, row: Pending, theirs: Text, body: str | None) -> Answer:
+        """GitHub may not let us change a comment of one of `previous_bots`."""
+        answer = Answer(row, self._services.clock.now())
+        if body is not None:
+            with suppress(Refused):
+                return Answer(row, (await self._writer.edit_comment(theirs.id, body)).at, comment_id=theirs.id)
+            written = await self._writer.create_comment(self._number, body)
+            answer = Answer(row, written.at, comment_id=written.id)
+        with suppress(Refused):
+            await self._writer.delete_comment(theirs.id)
+        return answer
+
     async def _find(self, target: str, start: str | None = None) -> Text | None:
-        bot = await self._services.github.login()
+        bots = our_logins(self._services.config, await self._services.github.login())
         for comment in reversed(await self._reader.items.comments(self._number)):
             is_it = is_marked(comment.body, target) or (start and comment.body.upper().startswith(start.upper()))
-            if is_it and comment.author == bot:
+            if is_it and comment.author in bots:
                 return comment
         return None
 
@@ -183,6 +199,8 @@ async def apply(services: Services, task: Task) -> Outcome:
     rows = await services.database.read(partial(outbox.load_pending, flush=flush))
     if not rows:  # an earlier flush took them along
         return Outcome()
+    if is_shadowed(services.config, flush.ref.repo):
+        return Outcome(partial(_withhold, ref=flush.ref, rows=rows, now=services.clock.now()))
     answers = await Sender(services, flush.ref, task).send(rows)
 
     refused = [(answer.row, answer.refusal) for answer in answers if answer.refusal]
@@ -204,6 +222,13 @@ async def apply(services: Services, task: Task) -> Outcome:
         save_notes(connection, flush.ref, notes, services.clock.now())
 
     return Outcome(record, tasks=outbox.flushes(flush.ref, reports))
+
+
+def _withhold(connection: Connection, ref: ItemRef, rows: Sequence[Pending], now: datetime) -> None:
+    for row in rows:
+        outbox.settle(connection, ref, row, applied_at=None)
+    notes = [Note(subject=row.write.describe(), outcome=Result.WITHHELD, actor=row.asked_by) for row in rows]
+    save_notes(connection, ref, notes, now)
 
 
 async def _all_of(requests: Sequence[Awaitable[list[Answer]]]) -> list[Answer]:

@@ -17,6 +17,7 @@ class Result(StrEnum):
     DONE = "done"
     REFUSED = "refused"
     PLANNED = "planned"  # a write that went into the outbox
+    WITHHELD = "withheld"  # a write that shadow mode kept back
     FAILED = "failed"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -16,6 +17,12 @@ from prowbot.model.stored import from_json, to_json
 _LOAD = select(ItemRow.belief).where(ItemRow.repo == bindparam("repo"), ItemRow.number == bindparam("number"))
 
 
+@dataclass(frozen=True, slots=True)
+class RealLabels:
+    names: frozenset[str]
+    as_of: datetime
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Belief:
     snapshot: Snapshot
@@ -23,6 +30,7 @@ class Belief:
     adopted_by: frozenset[str] = frozenset()  # the plugins that know its past
     decided: Mapping[str, Stamp] = field(default_factory=dict)  # when a person last decided about each target
     stalls: Mapping[str, Stall] = field(default_factory=dict)  # by plugin
+    real_labels: RealLabels | None = None  # only in shadow, where the snapshot has the labels that we would have set
 
 
 def load_belief(connection: Connection, ref: ItemRef) -> Belief | None:

@@ -7,6 +7,7 @@ from typing import Any
 from prowbot.config import Config, Section, load_config
 from prowbot.engine.parser import KNOWN_ELSEWHERE, Parser
 from prowbot.engine.plugin import Plugin
+from prowbot.engine.shadow import PREVIOUS_BOTS, SHADOW
 
 
 class Lineup:
@@ -28,7 +29,7 @@ class Catalog:
 
     @property
     def sections(self) -> list[Section[Any]]:
-        return list(dict.fromkeys(section for plugin in self.plugins for section in plugin.options))
+        return [*dict.fromkeys(section for plugin in self.plugins for section in plugin.options), SHADOW, PREVIOUS_BOTS]
 
     def load_config(self, directory: Path) -> Config:
         built_in = {external: plugin.name for plugin in self.plugins for external in plugin.replaces}

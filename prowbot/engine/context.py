@@ -14,6 +14,7 @@ from prowbot.db.records import R, load_records
 from prowbot.engine.cache import Cache
 from prowbot.engine.plan import Plan
 from prowbot.engine.services import Services
+from prowbot.engine.shadow import our_logins
 from prowbot.engine.snapshot import Snapshot
 from prowbot.github import Reader
 from prowbot.model.events import Origin
@@ -114,6 +115,10 @@ class Context:
 
     def options(self, section: Section[T]) -> T:
         return self.config.options(section, self.repo)
+
+    def is_ours(self, login: str | None) -> bool:
+        """Whether it is our login, or one of `previous_bots`."""
+        return login in our_logins(self.config, self.bot)
 
     def is_enabled(self, plugin: str) -> bool:
         return plugin in self.config.plugins_for(self.repo)

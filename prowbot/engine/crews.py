@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from prowbot.engine.errands import Crew, Errand, ErrandTrouble, ItemErrand, Tell, Workshop, outcome_of
+from prowbot.engine.errands import Crew, Errand, ErrandTrouble, ItemErrand, Start, Tell, Workshop, outcome_of
 from prowbot.engine.live import Live
 from prowbot.engine.queue import NewTask, Outcome, Pool, Setback, Task, Timer
+from prowbot.engine.shadow import is_shadowed
+from prowbot.engine.shadowing import instead_of
 from prowbot.model.stored import from_json
 
 
@@ -30,7 +32,10 @@ class Crews:
 
     async def _work(self, task: Task) -> Outcome:
         errand: Errand = from_json(task.payload)
-        tidings = self.live.catalog.workers[type(errand)](Workshop(self.live.services, task), errand)
+        services = self.live.services
+        if is_shadowed(services.config, getattr(errand, "repo", "")) and Start(errand) not in errand.in_shadow():
+            return outcome_of(instead_of(errand, task.background), task)
+        tidings = self.live.catalog.workers[type(errand)](Workshop(services, task), errand)
         return outcome_of([tiding async for tiding in tidings], task)
 
     async def _give_up(self, task: Task, setback: Setback) -> Outcome:

@@ -24,7 +24,7 @@ from prowbot.engine.stalls import Stalls
 from prowbot.engine.steps import Adoption, CommandLine, Step
 from prowbot.engine.work import LookAgain
 from prowbot.model.effects import Effect, React, Refuse, Reply, Write
-from prowbot.model.events import Event, Origin, Stamp
+from prowbot.model.events import Event, LabelAdded, Origin, Stamp
 from prowbot.model.items import Item, TextKind
 from prowbot.model.markdown import code
 
@@ -61,6 +61,13 @@ class Deliberation:
         ctx = Context(self._scene, origin)
         steps = [Step(plugin, origin, event) for event in events for plugin in self._lineup.plugins]
         return [step for step in steps if handlers.is_wanted(step, ctx, self._lineup)]
+
+    def echoes(self) -> list[Step]:
+        """In shadow, the steps that the webhooks of our new labels would have brought."""
+        item, now = self.plan.item, self._scene.services.clock.now()
+        head = item.pull.head_sha if item.pull else None
+        origin = Origin(actor=self._scene.bot, stamp=Stamp(now), url=item.url, head=head)
+        return self.steps_for(map(LabelAdded, sorted(item.labels - self.plan.before.labels)), origin)
 
     def adoptions(self, item: Item, revision: int, origin: Origin) -> list[Step]:
         """A step for each plugin that has yet to learn the item's past."""

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from http import HTTPStatus
 from typing import ClassVar, TypeVar
 
 from sqlalchemy import Connection, select
@@ -15,9 +16,11 @@ from prowbot.engine import outbox
 from prowbot.engine.outbox import Planned
 from prowbot.engine.queue import NewTask, Outcome, Task, store
 from prowbot.engine.services import Services
+from prowbot.engine.shadow import is_shadowed
 from prowbot.engine.work import LookAgain
 from prowbot.github import Reader, Writer
 from prowbot.model.effects import Effect, Write
+from prowbot.model.errors import Refused
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import Stored, Tagged, to_json
@@ -36,7 +39,10 @@ class Crew:
 
 @dataclass(frozen=True, slots=True)
 class Errand(Stored):
-    """It runs at least once, so its worker must be safe to repeat."""
+    """It runs at least once, so its worker must be safe to repeat.
+
+    One that works for a repository names it as `repo`, in a field or a property. Any other is shadowed with `*`.
+    """
 
     crew: ClassVar[Crew]
 
@@ -49,6 +55,10 @@ class Errand(Stored):
         """What to do once it has become a dead letter. Where there is no item, nobody else hears of that."""
         return ()
 
+    def in_shadow(self) -> Sequence["Tiding"]:
+        """What happens in its place in shadow mode. One that writes nothing outside returns `[Start(self)]`."""
+        return ()
+
     def task(self, background: bool = False) -> NewTask:
         return NewTask(self.crew.name, f"{self.crew.name} {self.lane}".strip(), to_json(self), background)
 
@@ -58,6 +68,20 @@ class ItemErrand(Errand):
     """Its item hears if it is delayed or given up."""
 
     ref: ItemRef
+
+    @property
+    def repo(self) -> str:
+        return self.ref.repo
+
+
+class Harmless:
+    """For an errand that changes nothing outside our database, and so also runs in shadow. Name it first."""
+
+    __slots__ = ()
+
+    def in_shadow(self) -> Sequence["Tiding"]:
+        assert isinstance(self, Errand)
+        return [Start(self)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +174,8 @@ class Workshop:
         return self.services.github.reader(repo)
 
     def writer(self, repo: str) -> Writer:
+        if is_shadowed(self.config, repo):
+            raise Refused(f"{repo} is in shadow mode, where nothing is written", HTTPStatus.FORBIDDEN)
         return self.services.github.writer(repo)
 
     async def tell_now(self, *tidings: Tiding) -> None:

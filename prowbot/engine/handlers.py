@@ -9,6 +9,7 @@ from prowbot.engine.context import Context
 from prowbot.engine.parser import Match
 from prowbot.engine.past import Past
 from prowbot.engine.plugin import Command, Listener, Need
+from prowbot.engine.shadow import our_logins
 from prowbot.engine.steps import Adoption, CommandLine, Step
 from prowbot.model.effects import Effect, Refuse
 
@@ -39,7 +40,8 @@ async def effects_of(step: Step, ctx: Context, lineup: Lineup) -> list[Effect]:
             found = _command(step, lineup)
             return await _obey(*found, ctx) if found else []
         case Adoption(item, revision):
-            past = Past(item, revision, await facts.history(ctx), ctx.bot, lineup.parser, step.origin)
+            bots = our_logins(ctx.config, ctx.bot)
+            past = Past(item, revision, await facts.history(ctx), bots, lineup.parser, step.origin)
             adopters = [adopter for adopter in lineup.plugins[step.plugin].adopters if adopter.on.includes(item)]
             return [effect for adopter in adopters async for effect in adopter.restore(ctx, past)]
 

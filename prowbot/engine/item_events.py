@@ -7,7 +7,7 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from prowbot.engine import commands, outbox
+from prowbot.engine import commands, outbox, shadowing
 from prowbot.engine.belief import Belief, load_belief
 from prowbot.engine.catalog import Lineup
 from prowbot.engine.commands import Asked
@@ -17,6 +17,7 @@ from prowbot.engine.queue import Outcome, Task, Timer
 from prowbot.engine.record import conclude
 from prowbot.engine.remarks import is_remark
 from prowbot.engine.services import Services
+from prowbot.engine.shadow import is_shadowed, our_logins
 from prowbot.engine.snapshot import Snapshot, changes
 from prowbot.engine.steps import CommandLine, Step
 from prowbot.engine.work import LookAgain
@@ -57,9 +58,9 @@ async def on_notice(
 ) -> Outcome:
     ref = notice.item.ref
     bot = await services.github.login()
-    own = notice.actor == bot
+    own, shadowed = notice.actor in our_logins(services.config, bot), is_shadowed(services.config, ref.repo)
     asked = Asked() if own else await _asked(services, lineup, notice)
-    told = _events_told_by(notice, own)
+    told = [] if shadowed and own and notice.label else _events_told_by(notice, own)
     remarks = [] if own else _remarks_in(notice)
     if not known.belief and notice.action in _ABOUT_TEXT and not (asked.lines or asked.refusals or told):
         glimpse = Belief(snapshot=Snapshot.before(notice, notice.item.updated_at), joined_late=True)
@@ -67,17 +68,17 @@ async def on_notice(
             return Outcome()
 
     belief = known.belief or await _first_belief(services, lineup, notice)
+    belief, last_sent = shadowing.in_mode(belief, known.sent, shadowed)
     before = belief.snapshot
-    after = before.fed(notice, own)
-    overtaken = [] if own else outbox.overtaken_by(notice, known.sent)
-    sent = dict(known.sent) | {
-        target: replace(known.sent[target], applied_at=None, digest=None) for target in overtaken
-    }
-    deliberation = Deliberation(services, lineup, replace(belief, snapshot=after), sent, bot, task.background)
+    belief = shadowing.fed(belief, notice, notice.actor == bot, own)
+    after = belief.snapshot
+    overtaken = [] if notice.actor == bot else outbox.overtaken_by(notice, last_sent)
+    sent = dict(last_sent) | {target: replace(last_sent[target], applied_at=None, digest=None) for target in overtaken}
+    deliberation = Deliberation(services, lineup, belief, sent, bot, task.background)
 
     origin = _origin(notice, before.item.pull.head_sha if before.item.pull else None)
     if not own and (change := outbox.done_by_hand(notice)):
-        if outbox.may_undo(known.sent.get(change.target), change, notice.item):
+        if outbox.may_undo(last_sent.get(change.target), change, notice.item):
             deliberation.plan.add(change, origin, commanded=True)
         else:
             deliberation.plan.decide(change.target, origin.stamp)
@@ -94,7 +95,7 @@ async def on_notice(
         *(Step(plugin, origin, CommandLine(line)) for plugin, line in asked.lines),
     ]
 
-    was = outbox.as_it_will_be(before, known.sent)
+    was = outbox.as_it_will_be(before, last_sent)
     tampered = bool(overtaken) and notice.action is Action.TEXT_EDITED
     if steps or tampered or notice.action is Action.OPENED or _differ(was, deliberation.plan.item):
         if after.contradicts(notice):
@@ -102,6 +103,7 @@ async def on_notice(
         await deliberation.run(deliberation.adoptions(was, before.revision, origin) + steps, origin)
 
     def first(connection: Connection) -> None:
+        shadowing.record_mode(connection, known.belief, belief)
         outbox.overtake(connection, ref, overtaken)
         if notice.text:
             commands.save_taken(connection, ref, notice.text, asked.identities)
@@ -115,7 +117,7 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
     async def deliberate(belief: Belief, missed: list[Event], look_first: bool) -> Deliberation:
         origin = Origin(actor=None, stamp=Stamp(belief.snapshot.item.updated_at))
         bot = await services.github.login()
-        deliberation = Deliberation(services, lineup, belief, known.sent, bot, task.background)
+        deliberation = Deliberation(services, lineup, belief, sent, bot, task.background)
         if look_first:
             await deliberation.look(origin)
         steps = [*work.steps, *deliberation.steps_for([*missed, work.news] if work.news else [], origin)]
@@ -131,6 +133,7 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
             belief = known.belief or await _belief_by_looking(services, work.ref)
         if not belief:
             return Outcome()
+        belief, sent = shadowing.in_mode(belief, known.sent, is_shadowed(services.config, work.ref.repo))
         missed = changes(known.belief.snapshot, belief.snapshot) if known.belief else []
         deliberation = await deliberate(belief, missed, look_first=False)
         if task.background and not revisits and deliberation.plan.item.is_pull and deliberation.plan.is_visible():
@@ -142,7 +145,8 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
         due = outage.until or services.clock.now() + BACKGROUND_RETRY  # out of the lane, where commands would wait
         name = f"news {task.id}" if work.news else f"look again {work.ref}"
         return Outcome(timers=[Timer(name, due, work.task(background=True))])
-    return conclude(deliberation, task, services.clock.now())
+    first = partial(shadowing.record_mode, was=known.belief, now=belief)
+    return conclude(deliberation, task, services.clock.now(), first=first)
 
 
 async def _asked(services: Services, lineup: Lineup, notice: ItemNotice) -> Asked:
@@ -187,7 +191,7 @@ async def _belief_afresh(services: Services, ref: ItemRef, belief: Belief | None
         return None
     notice = ItemNotice(action=Action.TEXT_POSTED, actor="", item=item)
     if belief:
-        return replace(belief, snapshot=belief.snapshot.fed(notice, own=False))
+        return shadowing.fed(belief, notice, by_us=False, by_a_bot_of_ours=False)
     return Belief(snapshot=Snapshot.before(notice, item.updated_at), joined_late=True)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from prowbot.git import Mirror, Mirrors, Remote
 from prowbot.github import GitHub
@@ -12,6 +13,6 @@ async def remote_of(github: GitHub, repo: str) -> Remote:
 
 
 @asynccontextmanager
-async def open_mirror(github: GitHub, mirrors: Mirrors, repo: str) -> AsyncIterator[Mirror]:
-    async with mirrors.open(repo, await remote_of(github, repo)) as mirror:
+async def open_mirror(github: GitHub, mirrors: Mirrors, repo: str, read_only: bool = False) -> AsyncIterator[Mirror]:
+    async with mirrors.open(repo, replace(await remote_of(github, repo), read_only=read_only)) as mirror:
         yield mirror

@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from sqlalchemy import Connection, bindparam, case, null, select, update
+from sqlalchemy import Connection, bindparam, case, delete, null, select, update
 
 from prowbot.db.statements import insert_new, upsert
 from prowbot.db.tables import OutboxRow
@@ -148,6 +148,28 @@ def put(connection: Connection, ref: ItemRef, writes: Sequence[Planned], version
 
 def put_once(connection: Connection, ref: ItemRef, write: Write, version: int) -> None:
     insert_new(connection, OutboxRow, _row(ref, Planned(write), version, may_exist=False))
+
+
+def withhold(connection: Connection, ref: ItemRef, writes: Sequence[Planned], version: int) -> None:
+    """Stores them as settled, so that they are neither sent nor planned again."""
+    rows = [_row(ref, planned, version, may_exist=True) | {"pending": False} for planned in writes]
+    upsert(connection, OutboxRow, rows)
+
+
+def without_withheld(sent: Mapping[str, Sent]) -> dict[str, Sent]:
+    """What `forget_withheld` leaves."""
+    return {
+        target: row if row.pending or row.applied_at else replace(row, digest=None)
+        for target, row in sent.items()
+        if row.pending or row.applied_at or row.comment_id
+    }
+
+
+def forget_withheld(connection: Connection, ref: ItemRef) -> None:
+    """Replies stay, as their rows are what keeps a notice from being posted later."""
+    withheld = (_of_item, ~_outbox.c.pending, _outbox.c.applied_at.is_(None), _outbox.c.channel != "reply")
+    connection.execute(delete(_outbox).where(*withheld, _outbox.c.comment_id.is_(None)), _item(ref))
+    connection.execute(update(_outbox).where(*withheld).values(digest=None), _item(ref))
 
 
 def flushes(ref: ItemRef, writes: Iterable[Write]) -> list[NewTask]:

@@ -13,14 +13,14 @@ class Past:
     item: Item  # as it was before the event that made it known to us
     revision: int
     history: History
-    bot: str
+    bots: frozenset[str]  # our login, and `previous_bots`
     _parser: Parser
     _live: Origin  # of that event, whose commands run as usual
 
     def texts(self, with_description: bool = False) -> Iterator[tuple[Text, list[Match]]]:
         """What others wrote, oldest first, each with its commands. Edited text reads as it does today."""
         for text in (*([Text.describing(self.item)] if with_description else []), *self.history.texts):
-            if text.author != self.bot and (text.kind, text.id) != (self._live.text_kind, self._live.text_id):
+            if text.author not in self.bots and (text.kind, text.id) != (self._live.text_kind, self._live.text_id):
                 readings = map(self._parser.read, command_lines(text.body))
                 yield text, [reading for reading in readings if isinstance(reading, Match)]
 

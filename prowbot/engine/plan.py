@@ -66,6 +66,10 @@ class Plan:
             if self._changes(planned.write) or (planned.asked_by and isinstance(planned.write, SetMember))
         ]
 
+    def wishes(self) -> list[Planned]:
+        """All that was asked for, even where nothing changes."""
+        return list(self._writes.values())
+
     def is_visible(self) -> bool:
         return bool(self.replies) or any(self._changes(planned.write) for planned in self._writes.values())
 

@@ -1,20 +1,22 @@
 """Turns what a deliberation concluded into one transaction: our state, the audit rows and the outbox."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 
 import structlog
 from sqlalchemy import Connection
 
 from prowbot.db.records import save_record
-from prowbot.engine import outbox, replies
+from prowbot.engine import outbox, replies, shadowing
 from prowbot.engine.audit import Note, Result, save_notes
 from prowbot.engine.belief import Belief, save_belief
 from prowbot.engine.deliberation import Deliberation
 from prowbot.engine.outbox import Planned
-from prowbot.engine.queue import Outcome, Task, Timer
+from prowbot.engine.queue import NewTask, Outcome, Task, Timer
 from prowbot.engine.work import LookAgain
 from prowbot.model.effects import PostReply
+from prowbot.model.items import ItemRef
 
 log = structlog.get_logger()
 
@@ -32,12 +34,20 @@ def conclude(
     if plan.replies:
         writes.append(Planned(replies.combine(str(task.id), plan.replies)))
 
+    outcome = Result.WITHHELD if belief.real_labels else Result.PLANNED
     notes = deliberation.notes + [
-        Note(subject=each.write.describe(), outcome=Result.PLANNED, detail=each.write.because, actor=each.asked_by)
+        Note(subject=each.write.describe(), outcome=outcome, detail=each.write.because, actor=each.asked_by)
         for each in writes
     ]
     for note in notes:
         log.info(note.subject[:200], outcome=note.outcome.value, actor=note.actor)
+
+    tasks = list(dict.fromkeys(plan.tasks))
+    if belief.real_labels:
+        belief = replace(belief, snapshot=shadowing.labelled(belief.snapshot, plan.item.labels))
+        onward = shadowing.withheld(deliberation, writes, tasks, task, now)
+    else:
+        onward = _sent(ref, writes, tasks, task, may_exist=belief.joined_late)
 
     def record(connection: Connection) -> None:
         if first:
@@ -46,18 +56,26 @@ def conclude(
         for saved in plan.records:
             save_record(connection, saved, ref)
         save_notes(connection, ref, notes, now, pull.head_sha if pull else None, delivery)
+        if onward.record:
+            onward.record(connection)
+
+    return Outcome(
+        record,
+        tasks=onward.tasks,
+        timers=_retry_timer(belief, task.background),
+        dead_letters=deliberation.dead_letters,
+    )
+
+
+def _sent(ref: ItemRef, writes: list[Planned], tasks: list[NewTask], task: Task, may_exist: bool) -> Outcome:
+    def record(connection: Connection) -> None:
         replaceable = [each for each in writes if not isinstance(each.write, PostReply)]
-        outbox.put(connection, ref, replaceable, task.id, may_exist=belief.joined_late)
+        outbox.put(connection, ref, replaceable, task.id, may_exist)
         for each in writes:
             if isinstance(each.write, PostReply):
                 outbox.put_once(connection, ref, each.write, task.id)
 
-    return Outcome(
-        record,
-        tasks=[*outbox.flushes(ref, (each.write for each in writes)), *dict.fromkeys(plan.tasks)],
-        timers=_retry_timer(belief, task.background),
-        dead_letters=deliberation.dead_letters,
-    )
+    return Outcome(record, [*outbox.flushes(ref, (each.write for each in writes)), *tasks])
 
 
 def _retry_timer(belief: Belief, background: bool) -> list[Timer]:

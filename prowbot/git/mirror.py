@@ -103,6 +103,8 @@ class Mirror:
 
     async def push(self, commit: str, branch: str, expected: str | None, remote: Remote | None = None) -> None:
         """Sets the branch, if it is still at `expected` (None: if it does not exist). Safe to repeat."""
+        if self._remote.read_only:
+            raise Refused("the repository is in shadow mode, where nothing is pushed", HTTPStatus.FORBIDDEN)
         await self._check_branch_name(branch)
         if expected is not None:
             _check_id(expected)

@@ -33,6 +33,7 @@ SERVER_FAULT = re.compile(r"Internal Server Error|failure|unpacker error")
 class Remote:
     url: str
     token: str | None = field(default=None, repr=False)
+    read_only: bool = False  # its mirror pushes nowhere, not even to a fork
 
 
 async def fetch(git: Git, remote: Remote, source: str, ref: str) -> bool:

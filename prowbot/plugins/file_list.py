@@ -7,7 +7,7 @@ import structlog
 from prowbot.engine import facts
 from prowbot.engine.access import OPEN_PULL_REQUESTS
 from prowbot.engine.context import Context
-from prowbot.engine.errands import ItemErrand, Start, Tell, Tidings, Workshop
+from prowbot.engine.errands import Harmless, ItemErrand, Start, Tell, Tidings, Workshop
 from prowbot.engine.plugin import Effects, Plugin
 from prowbot.model.errors import Refused
 from prowbot.model.events import Event
@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ListFiles(ItemErrand):
+class ListFiles(Harmless, ItemErrand):
     key: str
     head_sha: str
     base_ref: str

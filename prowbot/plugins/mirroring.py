@@ -4,13 +4,14 @@ from contextlib import AbstractAsyncContextManager
 
 from prowbot.engine import mirroring
 from prowbot.engine.errands import Crew, Workshop
+from prowbot.engine.shadow import is_shadowed
 from prowbot.git import Identity, Mirror
 
 GIT = Crew("git", size=4)
 
 
 def open_mirror(shop: Workshop, repo: str) -> AbstractAsyncContextManager[Mirror]:
-    return mirroring.open_mirror(shop.services.github, shop.services.mirrors, repo)
+    return mirroring.open_mirror(shop.services.github, shop.services.mirrors, repo, is_shadowed(shop.config, repo))
 
 
 async def committer(shop: Workshop) -> Identity:

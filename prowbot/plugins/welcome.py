@@ -42,7 +42,7 @@ plugin = Plugin("welcome", __doc__, options=[OPTIONS, TRIGGER_OPTIONS])
 
 
 def _by_a_person(ctx: Context, event: Opened) -> bool:
-    return not is_app(ctx.item.author) and ctx.item.author != ctx.bot
+    return not is_app(ctx.item.author) and not ctx.is_ours(ctx.item.author)
 
 
 @plugin.listen(Opened, on=OPEN_PULL_REQUESTS, when=_by_a_person)

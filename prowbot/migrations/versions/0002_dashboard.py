@@ -36,6 +36,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest", name="pk_sessions"),
     )
     op.create_table(
+        "shadow_labels",
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("ours", sa.Boolean(), nullable=False),
+        sa.Column("theirs", sa.Boolean(), nullable=False),
+        sa.Column("differs", sa.Boolean(), nullable=False),
+        sa.Column("decided", sa.Boolean(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("since", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", "label", name="pk_shadow_labels"),
+    )
+    op.create_index("shadow_labels_by_age", "shadow_labels", ["differs", "since"])
+    op.create_index("shadow_labels_counted", "shadow_labels", ["label", "differs", "decided", "ours", "repo", "since"])
+    op.create_table(
         "standings",
         sa.Column("state", sa.String(40), nullable=False),
         sa.Column("author", sa.Text(), nullable=False),

@@ -77,6 +77,6 @@ async def _links_in_notifiers(ctx: Context, past: Past) -> set[str]:
     links: set[str] = set()
     for notifier in notifiers(past):
         by = notifier.author
-        if by == past.bot or (by != past.item.author and (is_app(by) or await facts.can_write(ctx, by))):
+        if by in past.bots or (by != past.item.author and (is_app(by) or await facts.can_write(ctx, by))):
             links.update(re.findall(r"https?://[^\s\"<>()]+", notifier.body))
     return links

@@ -14,6 +14,7 @@ from prowbot.engine.context import Context, fact
 from prowbot.engine.parser import command_lines
 from prowbot.engine.plan import Save
 from prowbot.engine.plugin import Effects, Plugin
+from prowbot.engine.shadow import our_logins
 from prowbot.formats.patterns import Pattern
 from prowbot.model.effects import Refuse, SetReviewer
 from prowbot.model.errors import Refused, Unavailable, Unreadable
@@ -111,7 +112,7 @@ async def _request(ctx: Context, in_addition: bool) -> Effects:
         count=options.request_count,
         most=options.max_request_count or None,
         use_approvers=not options.exclude_approvers,
-        excluded=asked | {ctx.item.author, ctx.bot},
+        excluded=asked | {ctx.item.author} | our_logins(ctx.config, ctx.bot),
         counted=frozenset() if in_addition else people_asked,
         load=await ctx.query(open_requests),
         seed=str(ctx.item.ref),

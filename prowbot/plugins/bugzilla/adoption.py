@@ -36,7 +36,7 @@ async def adopted(ctx: Context, past: Past) -> Case:
 async def _ruling(ctx: Context, past: Past, valid: bool) -> Ruling | None:
     """Prow may have had an account of its own. It is told from a person by the link that it posts with a verdict."""
     added = past.added(VALID if valid else INVALID)
-    if not added or not (login := added.actor) or login == past.bot or is_app(login):
+    if not added or not (login := added.actor) or login in past.bots or is_app(login):
         return None
     if any(text.author == login and _BUG_LINK in text.body for text in past.history.texts):
         return None

@@ -1,8 +1,9 @@
 """The work that is done in the tracker, and what comes back from it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from prowbot.engine.errands import Crew, Errand, ItemErrand
+from prowbot.engine.errands import Crew, Errand, Harmless, ItemErrand, Start, Tell, Tiding
 from prowbot.model.bugs import BugState
 from prowbot.model.events import Event
 from prowbot.plugins.bugzilla.rules import Report
@@ -32,24 +33,36 @@ class ValidateBug(BugErrand):
     seek_qa: bool = False
     qa_asked_for: bool = False
 
+    def in_shadow(self) -> Sequence[Tiding]:
+        return [Start(replace(self, link=False, move=False))]
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FinishBug(BugErrand):
     """The pull request has merged."""
+
+    def in_shadow(self) -> Sequence[Tiding]:
+        return [Tell(self.ref, BugHandled(serial=self.serial))]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReleaseBug(BugErrand):
     abandoned: bool  # the pull request was closed, rather than retitled
 
+    def in_shadow(self) -> Sequence[Tiding]:
+        return [Tell(self.ref, BugHandled(serial=self.serial))] if self.abandoned else []
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CloneBug(BugErrand):
     parent: int
 
+    def in_shadow(self) -> Sequence[Tiding]:
+        return [Tell(self.ref, BugCloned(serial=self.serial, clone=None))]
+
 
 @dataclass(frozen=True, slots=True)
-class SweepBugs(Errand):
+class SweepBugs(Harmless, Errand):
     crew = Crew("bug sweeps", size=1)
 
 

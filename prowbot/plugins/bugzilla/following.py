@@ -106,7 +106,7 @@ def _errand(ctx: Context, case: Case, gently: bool, cc_qa: bool) -> BugErrand | 
 
 
 async def is_trusted(ctx: Context, login: str) -> bool:
-    return login == ctx.bot or await facts.is_collaborator(ctx, login) or await facts.is_member(ctx, login)
+    return ctx.is_ours(login) or await facts.is_collaborator(ctx, login) or await facts.is_member(ctx, login)
 
 
 async def _trusts_author(ctx: Context) -> bool:

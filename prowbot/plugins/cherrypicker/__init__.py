@@ -103,7 +103,7 @@ async def on_backport(ctx: Context, news: BackportChanged) -> Effects:
 async def on_being_a_pick(ctx: Context, news: BackportOpened) -> Effects:
     if news.chain and not await pick_for(ctx, news.chain[0]):
         yield Save(new_pick(news.chain, news.requester, Way.CHAIN, Stamp(ctx.item.created_at)))
-    if ctx.item.author != ctx.bot or ctx.item.state is not State.OPEN:
+    if not ctx.is_ours(ctx.item.author) or ctx.item.state is not State.OPEN:
         return
 
     for label in news.labels:

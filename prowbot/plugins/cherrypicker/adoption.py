@@ -37,7 +37,7 @@ async def requests_in(ctx: Context, past: Past, plugin: Plugin) -> list[Pick]:
 
 def _left_by_prow(ctx: Context, item: Item) -> dict[str, Pick]:
     """Prow writes the rest of a chain into its pick. Under our account, `Past` leaves that text out."""
-    lines = command_lines(item.body) if item.author == ctx.bot else []
+    lines = command_lines(item.body) if ctx.is_ours(item.author) else []
     chain = next((line.split()[1:] for line in lines if line.startswith("/cherrypick ")), None)
     if not chain:
         return {}

@@ -41,7 +41,7 @@ async def news_for_sources(ctx: Context) -> list[Effect]:
         return []
 
     author = ctx.item.author
-    trusted = author == ctx.bot or await facts.is_collaborator(ctx, author) or await facts.is_member(ctx, author)
+    trusted = ctx.is_ours(author) or await facts.is_collaborator(ctx, author) or await facts.is_member(ctx, author)
     effects: list[Effect] = []
     for row in news:
         was_reviewed = row.state is State.MERGED and told.get(row.source) == replace(row, state=State.OPEN)

@@ -1,8 +1,9 @@
 """The work that is done in git, and the news that passes between a pull request and its backports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prowbot.engine.errands import Errand, ItemErrand
+from prowbot.engine.errands import Errand, Harmless, ItemErrand, Tell, Tiding
 from prowbot.model.events import Event
 from prowbot.model.items import State
 from prowbot.plugins.cherrypicker.picks import Stage
@@ -22,13 +23,17 @@ class PickErrand(ItemErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class TryPick(PickErrand):
+class TryPick(Harmless, PickErrand):
     base_ref: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MakePick(PickErrand):
-    pass
+    def in_shadow(self) -> Sequence[Tiding]:
+        why = "it was left to the live bot, in shadow mode"
+        return [
+            Tell(self.ref, PickProgressed(branch=self.branch, serial=self.serial, stage=Stage.CANCELLED, detail=why))
+        ]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,7 +69,7 @@ class BackportChanged(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class FindMissedEnds(Errand):
+class FindMissedEnds(Harmless, Errand):
     crew = GIT
 
 

@@ -22,7 +22,7 @@ def has_lost_its_label(ctx: Context, pick: Pick) -> bool:
 
 async def person_behind(ctx: Context, label: str, actor: str) -> str:
     """A label that we added is for whoever said `/label`. If nobody did, it is for the author."""
-    if actor != ctx.bot:
+    if not ctx.is_ours(actor):
         return actor
     query = select(OutboxRow.asked_by).filter_by(
         repo=ctx.repo, number=ctx.item.ref.number, target=SetLabel(label).target

@@ -54,7 +54,7 @@ def _with_new(ctx: Context, pick: Pick | None, backport: BackportChanged) -> Pic
     if not backport.trusted and (backport.state is State.MERGED or (pick and pick.stage in WANTED)):
         return None  # anyone can write the marker, so a stranger's pull request does not stop a member's pick
 
-    if pick and pick.requester and backport.author == ctx.bot:
+    if pick and pick.requester and ctx.is_ours(backport.author):
         return _made(ctx, pick, backport)
     serial = pick.serial + 1 if pick else 0
     if not pick or pick.stage is Stage.CANCELLED or pick.way is Way.BY_HAND:
@@ -66,7 +66,7 @@ def _with_new(ctx: Context, pick: Pick | None, backport: BackportChanged) -> Pic
 
 def _made(ctx: Context, pick: Pick, backport: BackportChanged) -> Pick:
     stage = Stage.MERGED if backport.state is State.MERGED else Stage.OPENED
-    detail = "" if backport.author == ctx.bot else f"made by {code(backport.author)}"
+    detail = "" if ctx.is_ours(backport.author) else f"made by {code(backport.author)}"
     return replace(pick, stage=stage, pull=backport.pull, detail=detail)
 
 

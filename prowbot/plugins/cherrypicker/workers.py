@@ -7,6 +7,7 @@ from http import HTTPStatus
 from prowbot.engine.errands import Tell, Tidings, Workshop
 from prowbot.engine.markers import is_marked, mark
 from prowbot.engine.mirroring import remote_of
+from prowbot.engine.shadow import our_logins
 from prowbot.engine.wording import render
 from prowbot.git import Conflict, Empty, Identity, Mirror
 from prowbot.model.errors import Refused, Unavailable
@@ -76,8 +77,8 @@ class Backport:
 
     async def _existing(self, home: str) -> PickProgressed | None:
         """Our own fork is always looked at, as that is where Prow pushed."""
-        bot = await self._shop.services.github.login()
-        homes = (home, self._repo) if is_app(bot) else (home, self._repo, bot)
+        bots = our_logins(self._shop.config, await self._shop.services.github.login())
+        homes = (home, self._repo, *sorted(bot for bot in bots if not is_app(bot)))
         for owner in dict.fromkeys(name.partition("/")[0] for name in homes):
             for pull in await self._reader.items.pulls_from(owner, self._branch, self._errand.branch):
                 if pull.state is not State.CLOSED:

@@ -12,13 +12,26 @@ import structlog
 
 from prowbot.config import Config
 from prowbot.config.jobs import Job
-from prowbot.engine.errands import Crew, Errand, ItemErrand, Keep, Send, Start, Tell, Tiding, Tidings, Workshop
+from prowbot.engine.errands import (
+    Crew,
+    Errand,
+    Harmless,
+    ItemErrand,
+    Keep,
+    Send,
+    Start,
+    Tell,
+    Tiding,
+    Tidings,
+    Workshop,
+)
+from prowbot.engine.shadow import is_shadowed
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import Checkout, Ending, JobKind, RunSpec, RunState
 from prowbot.model.stored import Tagged
-from prowbot.plugins.ci.runs import NO_ITEM, Run, find_run
+from prowbot.plugins.ci.runs import NO_ITEM, NOT_RUN, Run, find_run
 from prowbot.plugins.ci.statuses import status_of
 from prowbot.runners.options import RUNNERS
 from prowbot.runners.output import StoredOutput
@@ -41,6 +54,14 @@ class DoRun(ItemErrand):
 
     def given_up(self, cause: str) -> Sequence[Tiding]:
         return [Start(FailRun(self, cause))]
+
+    @property
+    def repo(self) -> str:
+        """A periodic belongs to the first repository that it checks out."""
+        return self.ref.repo or next((checkout.repo for checkout in self.spec.checkouts), "")
+
+    def in_shadow(self) -> Sequence[Tiding]:
+        return self.given_up(NOT_RUN)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -69,9 +90,16 @@ class AwaitTurn(Errand):
     def given_up(self, cause: str) -> Sequence[Tiding]:
         return self.work.given_up(cause)
 
+    @property
+    def repo(self) -> str:
+        return self.work.repo
+
+    def in_shadow(self) -> Sequence[Tiding]:
+        return self.work.in_shadow()
+
 
 @dataclass(frozen=True, slots=True)
-class FailRun(Errand):
+class FailRun(Harmless, Errand):
     """Ends a run whose own errand was given up."""
 
     work: Tagged[DoRun]
@@ -85,7 +113,7 @@ class FailRun(Errand):
 
 
 @dataclass(frozen=True, slots=True)
-class ReleaseRun(Errand):
+class ReleaseRun(Harmless, Errand):
     spec: RunSpec
 
     crew = CLEAN_UP
@@ -112,7 +140,7 @@ class RunProgressed(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class RecordProgress(Errand):
+class RecordProgress(Harmless, Errand):
     """For a run that belongs to no pull request."""
 
     progress: RunProgressed
@@ -152,6 +180,10 @@ def new_run(
         created_at=now,
     )
     work = kind(ref=ref, spec=job.spec(run.run, build_id, checkout, web_url), slot=run.run)
+    if is_shadowed(config, home):
+        # It neither reports nor blocks, even after going live. Its errand finds it ended, and reaches no runner.
+        run = replace(run, context=None, required=False, state=RunState.ABORTED, reason=NOT_RUN, ended_at=now)
+        return run, Start(FailRun(RunLocally(ref=ref, spec=work.spec, slot=run.run), NOT_RUN))
     if not job.max_concurrency:
         return run, Start(work)
     # A repository's own job could take any name, and so use up the turns of another's.

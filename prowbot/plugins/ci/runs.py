@@ -11,6 +11,7 @@ from prowbot.model.runs import JobKind, RunState
 
 NO_ITEM = 0  # the number under which postsubmits and periodics are kept; a periodic's repository is ""
 FAILED = (RunState.FAILURE, RunState.ERROR)
+NOT_RUN = "Not run, in shadow mode."
 KEEP_OUTPUT = timedelta(days=30)  # the row itself stays
 
 

@@ -7,7 +7,7 @@ from prowbot.config import Config, Options, Shared
 from prowbot.model.checks import Status
 from prowbot.model.effects import SetStatus
 from prowbot.model.runs import RunState
-from prowbot.plugins.ci.runs import Run, newest
+from prowbot.plugins.ci.runs import NOT_RUN, Run, newest
 
 MAX_DESCRIPTION = 140  # bytes
 _PADDING = "\u2001"  # pushes the base commit out of sight on GitHub's page
@@ -61,5 +61,5 @@ def description(text: str, base_sha: str | None) -> str:
 
 def states_of(on_github: Iterable[Status], runs: Iterable[Run], head_sha: str) -> dict[str, str]:
     """Each context's state. Our own rows are ahead of GitHub."""
-    ours = {name: _STATES[run.state][0] for name, run in newest(runs, head_sha).items()}
+    ours = {name: _STATES[run.state][0] for name, run in newest(runs, head_sha).items() if run.reason != NOT_RUN}
     return {status.context: status.state for status in on_github} | ours

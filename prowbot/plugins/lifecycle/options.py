@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, PositiveInt
 
 from prowbot.config import Config, Layered, Options
+from prowbot.engine.shadow import previous_bots
 from prowbot.formats.durations import Duration
 from prowbot.model.items import is_app
 
@@ -74,7 +75,9 @@ TRIAGE = Layered("triage", Policy, opt_in=True, switches_on=lambda policy: ["lif
 def policy_for(config: Config, repo: str) -> Policy | None:
     """None where sweeps are off."""
     policy: Policy | None = config.options(TRIAGE, repo)
-    return policy if policy and policy.enabled and "lifecycle" in config.plugins_for(repo) else None
+    if not (policy and policy.enabled and "lifecycle" in config.plugins_for(repo)):
+        return None
+    return policy.model_copy(update={"bots": (*policy.bots, *previous_bots(config))})
 
 
 def swept_scopes(config: Config) -> dict[str, Policy]:

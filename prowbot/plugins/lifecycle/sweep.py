@@ -6,7 +6,7 @@ from functools import partial
 
 import structlog
 
-from prowbot.engine.errands import Crew, Errand, Start, Tell, Tidings, Workshop
+from prowbot.engine.errands import Crew, Errand, Harmless, Start, Tell, Tidings, Workshop
 from prowbot.github import Reader
 from prowbot.github.paging import PAGE_SIZE
 from prowbot.model.backlog import Listed
@@ -26,14 +26,14 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class FindBacklogs(Errand):
+class FindBacklogs(Harmless, Errand):
     """It shares its lane with the sweeps that it starts, so they cannot pile up."""
 
     crew = SWEEPERS
 
 
 @dataclass(frozen=True, slots=True)
-class SweepBacklog(Errand):
+class SweepBacklog(Harmless, Errand):
     crew = SWEEPERS
 
     repo: str

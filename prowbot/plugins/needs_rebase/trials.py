@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapped
 
 from prowbot.db.records import Record
 from prowbot.db.tables import ItemRow, TaskRow
-from prowbot.engine.errands import Crew, Errand, Keep, Start, Tell, Tiding, Tidings, Workshop
+from prowbot.engine.errands import Crew, Errand, Harmless, Keep, Start, Tell, Tiding, Tidings, Workshop
 from prowbot.engine.mirroring import remote_of
 from prowbot.engine.queue import Task
 from prowbot.git import Mirror
@@ -39,7 +39,7 @@ class Trial(Record, kw_only=True):
 
 
 @dataclass(frozen=True, slots=True)
-class TryMerges(Errand):
+class TryMerges(Harmless, Errand):
     """It names no commit, so that the last of several does the work of all."""
 
     repo: str
@@ -53,7 +53,7 @@ class TryMerges(Errand):
 
 
 @dataclass(frozen=True, slots=True)
-class TryAllBranches(Errand):
+class TryAllBranches(Harmless, Errand):
     """For pushes whose webhooks never came."""
 
     crew = TRIALS

@@ -28,7 +28,7 @@ def notifiers(past: Past) -> list[Text]:
 
 
 def may_be_prow(past: Past, login: str) -> bool:
-    return login == past.bot or any(notifier.author == login for notifier in notifiers(past))
+    return login in past.bots or any(notifier.author == login for notifier in notifiers(past))
 
 
 async def unheard_removals(ctx: Context, kind: Kind, label: str) -> list[Entry]:
@@ -37,6 +37,6 @@ async def unheard_removals(ctx: Context, kind: Kind, label: str) -> list[Entry]:
     if ctx.item.has_label(label) or not grants:
         return []
     removal = last_change(await facts.history(ctx), label, added=False)
-    if not removal or removal.actor == ctx.bot or all(removal.stamp.at < entry.at for entry in grants.values()):
+    if not removal or ctx.is_ours(removal.actor) or all(removal.stamp.at < entry.at for entry in grants.values()):
         return []
     return [withdrawal(ctx, kind, Cause.LABEL, None, removal)]

@@ -9,7 +9,7 @@ import structlog
 
 from prowbot.config import Config
 from prowbot.config.jobs import Job, LastRun
-from prowbot.engine.errands import Crew, Errand, Keep, Send, Tiding, Tidings, Workshop
+from prowbot.engine.errands import Crew, Errand, Harmless, Keep, Send, Tiding, Tidings, Workshop
 from prowbot.model.effects import SetStatus
 from prowbot.model.items import ItemRef
 from prowbot.model.notices import PushNotice
@@ -29,7 +29,7 @@ SCHEDULER = Crew("job schedules", size=1)
 
 
 @dataclass(frozen=True, slots=True)
-class PreparePostsubmits(Errand):
+class PreparePostsubmits(Harmless, Errand):
     push: PushNotice
 
     crew = PREPARING
@@ -43,14 +43,14 @@ class PreparePostsubmits(Errand):
 
 
 @dataclass(frozen=True, slots=True)
-class StartPeriodics(Errand):
+class StartPeriodics(Harmless, Errand):
     """One lane for all replicas, so that each periodic fires once."""
 
     crew = SCHEDULER
 
 
 @dataclass(frozen=True, slots=True)
-class PruneOutput(Errand):
+class PruneOutput(Harmless, Errand):
     crew = SCHEDULER
 
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from prowbot.config.jobs import InRepo, Job
 from prowbot.config.jobs.in_repo import MAX_FILES
-from prowbot.engine.errands import Crew, ItemErrand, Tell, Tidings, Workshop
+from prowbot.engine.errands import Crew, ItemErrand, Start, Tell, Tiding, Tidings, Workshop
 from prowbot.formats.problems import Problem
 from prowbot.git import Mirror
 from prowbot.model.errors import Refused
@@ -47,6 +47,9 @@ class PrepareRuns(ItemErrand):
     @property
     def lane(self) -> str:
         return str(self.ref)
+
+    def in_shadow(self) -> Sequence[Tiding]:
+        return [Start(replace(self, workflows=None))]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -34,4 +34,4 @@ async def report(ctx: Context) -> Effects:
         url_of=partial(run_url, ctx.public_url),
         authors_pulls=f"{ctx.public_url}/pulls?author={quote(ctx.item.author)}",
     )
-    yield SetComment("tests", body)
+    yield SetComment("tests", body, takes_over=f"@{ctx.item.author}: The following test")

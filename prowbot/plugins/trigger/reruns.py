@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from prowbot.engine import facts
 from prowbot.engine.access import PULL_REQUESTS
 from prowbot.engine.context import Context
-from prowbot.engine.errands import Errand, Start, Tidings, Workshop
+from prowbot.engine.errands import Errand, Harmless, Start, Tidings, Workshop
 from prowbot.engine.plugin import Effects
 from prowbot.model.effects import Reply
 from prowbot.model.events import Event
@@ -36,7 +36,7 @@ class RerunAsked(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class RerunPostsubmit(Errand):
+class RerunPostsubmit(Harmless, Errand):
     run: str
     by: str
     repo: str
@@ -49,7 +49,7 @@ class RerunPostsubmit(Errand):
 
 
 @dataclass(frozen=True, slots=True)
-class RerunPeriodic(Errand):
+class RerunPeriodic(Harmless, Errand):
     """In the schedule's own lane, so that the two cannot both start it."""
 
     run: str

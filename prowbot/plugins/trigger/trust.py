@@ -51,8 +51,8 @@ def has_jobs(ctx: Context) -> bool:
 @fact
 async def is_trusted(ctx: Context, login: str) -> bool:
     options = ctx.options(OPTIONS)
-    if not login or login == ctx.bot:
-        return login == ctx.bot
+    if not login or ctx.is_ours(login):
+        return ctx.is_ours(login)
     if is_app(login):
         return login.removesuffix("[bot]") in map(str.lower, options.trusted_apps)
     return (

@@ -7,6 +7,7 @@ from prowbot.engine import facts
 from prowbot.engine.access import OPEN_PULL_REQUESTS, anyone
 from prowbot.engine.context import Context
 from prowbot.engine.plugin import Effects, Plugin
+from prowbot.engine.shadow import our_logins
 from prowbot.engine.wording import render
 from prowbot.formats.problems import Problem
 from prowbot.model.effects import SetComment
@@ -107,7 +108,7 @@ def _newcomers(files: list[ChangedFile], base: Owners, proposed: Owners, aliases
 
 
 async def _check_newcomers(ctx: Context, newcomers: dict[str, Problem], findings: Findings) -> None:
-    unlisted = sorted(newcomers.keys() - await facts.recent_collaborators(ctx) - {ctx.bot})
+    unlisted = sorted(newcomers.keys() - await facts.recent_collaborators(ctx) - our_logins(ctx.config, ctx.bot))
     if len(unlisted) > MAX_OUTSIDERS:
         findings.unchecked = f"it adds more than {MAX_OUTSIDERS} people who are not collaborators"
     for login in unlisted[:MAX_OUTSIDERS]:

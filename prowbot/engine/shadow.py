@@ -1,0 +1,62 @@
+"""Where we only decide and write nothing, and which other logins count as ours."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from prowbot.config import Config, Shared
+from prowbot.config.reader import Node, Reader
+from prowbot.config.scopes import EVERYWHERE, is_org_or_repo
+
+
+@dataclass(frozen=True)
+class Switch(Shared[bool]):
+    """A map from `*`, `ORG` or `ORG/REPO` to true or false. The narrowest wins."""
+
+    def default(self) -> bool:
+        return False
+
+    def read(self, node: Node, reader: Reader) -> dict[str, bool]:
+        values: dict[str, bool] = {}
+        for scope, entry in reader.entries(node).items():
+            if not (scope == EVERYWHERE or is_org_or_repo(scope)) or not isinstance(entry.value, bool):
+                reader.error(entry, 'expected "*", ORG or ORG/REPO here, with true or false')
+                continue
+            if scope.lower() in values:
+                reader.repeated(entry)
+            values[scope.lower()] = entry.value
+        return values
+
+
+def _login(name: str) -> str:
+    if not re.fullmatch(r"@?[\w-]+(\[bot\])?", name, re.ASCII | re.IGNORECASE):
+        raise ValueError("expected a login, such as k8s-ci-robot or openshift-ci[bot]")
+    return name.removeprefix("@").lower()
+
+
+Logins = tuple[Annotated[str, AfterValidator(_login)], ...]
+
+SHADOW = Switch(
+    "shadow",
+    bool,
+    "prowbot.yaml",
+    shape='A map from `"*"`, `ORG` or `ORG/REPO` to `true` where nothing is to be written. The narrowest wins.',
+)
+PREVIOUS_BOTS: Shared[tuple[str, ...]] = Shared(
+    "previous_bots", Logins, file="prowbot.yaml", shape="A list of the logins whose labels and comments count as ours."
+)
+
+
+def is_shadowed(config: Config, repo: str) -> bool:
+    """What belongs to no repository ("") follows `*`."""
+    return config.options(SHADOW, repo)
+
+
+def previous_bots(config: Config) -> tuple[str, ...]:
+    return config.options(PREVIOUS_BOTS, EVERYWHERE)
+
+
+def our_logins(config: Config, bot: str) -> frozenset[str]:
+    return frozenset({bot, *previous_bots(config)})
