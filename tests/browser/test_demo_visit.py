@@ -102,6 +102,7 @@ async def test_edited_bugs_and_a_pushed_fix_mend_the_backport(page, demo):
     await expect(page.get_by_role("status")).to_contain_text("is saved")
     await parent.get_by_label("Status").select_option("VERIFIED")
     await press(page, "Save in Bugzilla", parent)
+    await press(page, "erin: /bugzilla refresh")
     await press(page, "Push a fix")
 
     await expect(page.locator("#state")).to_contain_text("bugzilla/valid-bug")
