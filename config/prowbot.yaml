@@ -11,3 +11,7 @@ review:
     # min_approvers:
     #   - paths: ["^security/"]
     #     count: 2
+
+# Who may see payloads and config on the dashboard, and use its buttons: logins, or teams as ORG/TEAM.
+# dashboard:
+#   admins: [your-login]

@@ -11,7 +11,7 @@ from aiohttp import web
 from yarl import URL
 
 from prowbot.config import Config
-from prowbot.config.settings import Settings, SettingsError
+from prowbot.config.settings import Settings
 from prowbot.dashboard import Site
 from prowbot.db.database import open_database
 from prowbot.db.migrate import migrate
@@ -30,7 +30,7 @@ from prowbot.engine.queue.identity import lease_owner
 from prowbot.engine.services import Services
 from prowbot.engine.work import EVENTS, STATUSES, UPKEEP, WRITES
 from prowbot.git import Mirrors
-from prowbot.github import AppKey, GitHub, Token
+from prowbot.github import GitHub
 from prowbot.model.clock import Clock
 from prowbot.plugins import PLUGINS
 from prowbot.plugins.sites import SITES as FEATURE_SITES
@@ -41,7 +41,7 @@ from prowbot.runners.options import RUNNERS
 from prowbot.trackers.bugzilla import open_tracker
 from prowbot.web import health
 from prowbot.web.access.viewers import Door
-from prowbot.web.credentials import CREDENTIALS, Credentials
+from prowbot.web.credentials import CREDENTIALS, Credentials, identity_in
 from prowbot.web.frame import Frame
 from prowbot.web.hook import MAX_BODY, Hook
 from prowbot.web.metrics import Metrics
@@ -101,7 +101,8 @@ async def running(
             tracker=tracker,
         )
         live = Live(services, catalog, config_dir)
-        credentials = Credentials(settings)
+        credentials = Credentials(settings, live)
+        await stack.enter_async_context(credentials.following())
         crews = Crews(live)
         pools = _pools(live) + crews.pools()
         runner = Runner(database, clock, owner, pools)
@@ -138,16 +139,7 @@ def _runners(
 
 
 def open_github(settings: Settings, clock: Clock) -> GitHub:
-    return GitHub(settings.github_api_url, _credentials(settings), clock)
-
-
-def _credentials(settings: Settings) -> Token | AppKey | None:
-    try:
-        if settings.github_app_id and settings.github_private_key:
-            return AppKey(settings.github_app_id, settings.github_private_key.get_secret_value())
-        return Token(settings.github_token.get_secret_value()) if settings.github_token else None
-    except ValueError as error:
-        raise SettingsError(str(error)) from None
+    return GitHub(settings.github_api_url, identity_in(settings), clock)
 
 
 def _pools(live: Live) -> list[Pool]:

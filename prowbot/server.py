@@ -10,13 +10,14 @@ from prowbot.app import App, running
 from prowbot.config import Config
 from prowbot.config.reader import did_you_mean
 from prowbot.config.settings import Settings
+from prowbot.config.starter import PLACEHOLDER
+from prowbot.dashboard.options import DASHBOARD
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.runners.options import RUNNERS
+from prowbot.web.access.links import admin_link
 
 log = structlog.get_logger()
-
-PLACEHOLDER = "your-org"  # in the starter config
 
 
 async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, port: int) -> None:
@@ -25,9 +26,11 @@ async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, p
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async with running(settings, config_dir, SystemClock(), host, port) as app:
+        settings = app.credentials.settings
         log.info(f"listening on {app.url}", webhooks=f"{settings.public_url or app.url}/hook")
         _describe_config(app.services.config, config_dir / "plugins.yaml")
         _warn_of_no_secret(settings)
+        await _offer_link(app, settings)
         greeting = asyncio.create_task(_introduce(app, settings))
         await stop.wait()
         greeting.cancel()
@@ -67,11 +70,21 @@ def _warn_of_no_secret(settings: Settings) -> None:
         )
 
 
+async def _offer_link(app: App, settings: Settings) -> None:
+    services = app.services
+    if not settings.has_identity:
+        link = await admin_link(services.database, services.clock.now(), app.url, "/setup")
+        log.warning(f"To set prowbot up, open this link. It works once, for an hour: {link}")
+    elif not (settings.github_client_id and services.config.options(DASHBOARD, "*").admins):
+        link = await admin_link(services.database, services.clock.now(), services.public_url)
+        log.info(f"No admin can sign in with GitHub yet. This link to the dashboard works once, for an hour: {link}")
+
+
 async def _introduce(app: App, settings: Settings) -> None:
-    if not (settings.github_token or settings.github_app_id):
+    if not settings.has_identity:
         log.warning(
             "There are no GitHub credentials, so webhooks wait in the queue. Next: set PROWBOT_GITHUB_TOKEN, or "
-            "PROWBOT_GITHUB_APP_ID with PROWBOT_GITHUB_PRIVATE_KEY_FILE, and start again; see docs/setup.md. "
+            "PROWBOT_GITHUB_APP_ID with PROWBOT_GITHUB_PRIVATE_KEY_FILE, and start again; or use the set-up link. "
             "`prowbot demo` shows the bot at work without GitHub."
         )
         return

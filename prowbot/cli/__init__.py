@@ -2,7 +2,7 @@
 
 import typer
 
-from prowbot.cli import admin_link, bug, dead_letters, demo, labels, owners, serve, triage
+from prowbot.cli import admin_link, bug, config, dead_letters, demo, doctor, labels, owners, serve, shadow, triage
 
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -14,9 +14,13 @@ def describe() -> None:
 
 main.command()(serve.serve)
 main.command()(admin_link.admin_link)
+main.command()(config.check_config)
 main.command()(demo.demo)
+main.command()(doctor.doctor)
 main.command()(owners.owners)
 main.add_typer(bug.commands, name="bug")
+main.add_typer(config.commands, name="config")
 main.add_typer(dead_letters.commands, name="dead-letters")
 main.add_typer(labels.commands, name="labels")
+main.add_typer(shadow.commands, name="shadow")
 main.add_typer(triage.commands, name="triage")

@@ -88,6 +88,15 @@ class Settings(BaseSettings):
         return settings
 
     @property
+    def has_identity(self) -> bool:
+        return bool(self.github_token or self.github_app_id)
+
+    @property
+    def has_database(self) -> bool:
+        """False for a SQLite file that does not exist yet."""
+        return not self.database.startswith("sqlite") or Path(unquote(self.database.partition(":///")[2])).exists()
+
+    @property
     def webhook_secrets(self) -> tuple[bytes, ...]:
         lines = self.webhook_secret.get_secret_value().splitlines() if self.webhook_secret else []
         return tuple(line.strip().encode(errors="surrogateescape") for line in lines if line.strip())

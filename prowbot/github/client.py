@@ -9,6 +9,7 @@ from prowbot.github.credentials import AppKey, Token
 from prowbot.github.exchange import Exchange
 from prowbot.github.identity import App, Identity, Nobody, TokenUser
 from prowbot.github.reads import Reader
+from prowbot.github.registration import Registration
 from prowbot.github.session import Session
 from prowbot.github.transport import Transport
 from prowbot.github.writes import Writer
@@ -29,6 +30,15 @@ class GitHub:
         self._identity = self._identify(credentials)
         self._login: str | None = None
         self._login_lock = asyncio.Lock()
+
+    def use(self, credentials: Token | AppKey | None) -> None:
+        """For all readers and writers that are made from now on."""
+        self._identity = self._identify(credentials)
+        self._login = None
+
+    @property
+    def registration(self) -> Registration:
+        return Registration(self._transport, self._exchange, self._identity)
 
     async def login(self) -> str:
         async with self._login_lock:

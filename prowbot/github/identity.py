@@ -90,7 +90,7 @@ class App:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def login(self) -> str:
-        answer = await self._send(Request("GET", "/app"))
+        answer = await self.send(Request("GET", "/app"))
         return f"{answer.read(_Profile).slug}[bot]"
 
     async def bearer(self, repo: str) -> Bearer:
@@ -113,8 +113,10 @@ class App:
             return fresh.bearer
 
     async def _look_up(self, repo: str) -> _Installation:
-        url = path("repos" if "/" in repo else "orgs", *repo.split("/"), "installation")
-        answer = await self._send(Request("GET", url, tolerate=(404,)))
+        for kind in ("repos",) if "/" in repo else ("orgs", "users"):
+            answer = await self.send(Request("GET", path(kind, *repo.split("/"), "installation"), tolerate=(404,)))
+            if answer.status != 404:
+                break
         installation = None if answer.status == 404 else await self._mint(answer.read(_Found).id)
         if installation is None:
             # Not 404, which callers take to mean that the thing they asked about is gone.
@@ -123,7 +125,7 @@ class App:
 
     async def _mint(self, installation_id: int) -> _Installation | None:
         url = path("app", "installations", installation_id, "access_tokens")
-        answer = await self._send(Request("POST", url, tolerate=(404,)))
+        answer = await self.send(Request("POST", url, tolerate=(404,)))
         if answer.status == 404:
             return None
 
@@ -131,5 +133,6 @@ class App:
         bearer = Bearer(f"installation {installation_id}", minted.token)
         return _Installation(installation_id, bearer, minted.expires_at)
 
-    async def _send(self, request: Request) -> Answer:
+    async def send(self, request: Request) -> Answer:
+        """As the App itself."""
         return await self._exchange.send(request, Bearer("app", self._key.sign(self._clock.now())))

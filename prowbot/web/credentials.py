@@ -1,13 +1,63 @@
 """The settings in force: the environment's, and for what it leaves out, the credentials that set-up has stored."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+
 from aiohttp import web
 
-from prowbot.config.settings import Settings
+from prowbot.config.settings import Settings, SettingsError
+from prowbot.db.secrets import completed, load_secrets
+from prowbot.engine.live import Live
+from prowbot.github import AppKey, Token
+from prowbot.model.errors import Unavailable
+
+POLL_SECONDS = 5
 
 
 class Credentials:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, given: Settings, live: Live) -> None:
+        self.given = given
+        self.settings = given
+        self._live = live
+        self._refreshing = asyncio.Lock()
+
+    async def refresh(self) -> None:
+        """Puts what is stored into force."""
+        async with self._refreshing:
+            settings = completed(self.given, await self._live.services.database.read(load_secrets))
+            if settings.github_private_key != self.settings.github_private_key:
+                self._live.services.github.use(identity_in(settings))
+            if settings.public_url and settings.public_url != self.settings.public_url:
+                self._live.services = replace(self._live.services, public_url=settings.public_url)
+            self.settings = settings
+
+    @asynccontextmanager
+    async def following(self) -> AsyncIterator[None]:
+        """Keeps up with what another replica stores."""
+        await self.refresh()
+        polling = asyncio.create_task(self._poll())
+        try:
+            yield
+        finally:
+            polling.cancel()
+            await asyncio.wait([polling])
+
+    async def _poll(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            with suppress(Unavailable):  # the queue reports an outage
+                await self.refresh()
+
+
+def identity_in(settings: Settings) -> Token | AppKey | None:
+    try:
+        if settings.github_app_id and settings.github_private_key:
+            return AppKey(settings.github_app_id, settings.github_private_key.get_secret_value())
+        return Token(settings.github_token.get_secret_value()) if settings.github_token else None
+    except ValueError as error:
+        raise SettingsError(str(error)) from None
 
 
 CREDENTIALS = web.AppKey("credentials", Credentials)

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from prowbot.simulator.github.errors import ApiError
-from prowbot.simulator.github.records import Account, Org
+from prowbot.simulator.github.records import Account, Json, Org
 
 TOKEN_LIFE = timedelta(hours=1)
 
@@ -34,6 +34,14 @@ class App:
     slug: str
     account: Account = field(repr=False)
     tokens: dict[str, InstallationToken] = field(default_factory=dict, repr=False)
+    manifest: Json = field(default_factory=dict, repr=False)
+    is_installed: bool = True
+
+    @property
+    def grant(self) -> Json:
+        """As it is reported. The stand-in does not enforce it."""
+        permissions, events = self.manifest.get("default_permissions", {}), self.manifest.get("default_events", [])
+        return {"permissions": permissions, "events": events}
 
     @property
     def login(self) -> str:

@@ -11,6 +11,7 @@ from aiohttp import web
 from prowbot.simulator.github.callers import identify
 from prowbot.simulator.github.errors import ApiError
 from prowbot.simulator.github.hub import API_PREFIX, Hub
+from prowbot.simulator.github.manifests import ManifestServer
 from prowbot.simulator.github.oauth import OAuthServer
 from prowbot.simulator.github.rate_limits import RateLimits
 from prowbot.simulator.github.rest import Reply, Request, Route
@@ -42,6 +43,7 @@ class Server:
             path = "/".join(PATH_PATTERNS.get(part, part) for part in route.template.split("/"))
             prefix = GRAPHQL_PREFIX if route.resource == "graphql" else API_PREFIX
             application.router.add_route(route.method, prefix + path, functools.partial(self._serve, route))
+        application.add_routes(ManifestServer(self._hub).routes())
         application.add_routes(OAuthServer(self._hub).routes())
         application.add_routes(GitServer(self._hub, self._traffic).routes())
         application.router.add_route("*", "/{path:.*}", self._serve_unknown)

@@ -7,7 +7,8 @@ from prowbot.simulator.github.rest import REPO, Reply, Request, Route
 
 def get_app(request: Request) -> Reply:
     app = found(request.hub.app)
-    return Reply(200, {"id": app.id, "slug": app.slug, "name": app.slug})
+    page = f"{request.hub.web_url}/apps/{app.slug}"
+    return Reply(200, {"id": app.id, "slug": app.slug, "name": app.slug, "html_url": page} | app.grant)
 
 
 def get_installation(request: Request) -> Reply:

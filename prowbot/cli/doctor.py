@@ -1,0 +1,34 @@
+"""`prowbot doctor`: checks an installation."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from prowbot.cli.failures import explained
+
+_COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
+
+
+def doctor(
+    config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with plugins.yaml.")] = Path("config"),
+) -> None:
+    """Check the config, GitHub, the database, git, the sandbox and Bugzilla, and say how to mend each."""
+    import asyncio
+
+    with explained():
+        is_well = asyncio.run(_report(config))
+    raise typer.Exit(0 if is_well else 1)
+
+
+async def _report(config_dir: Path) -> bool:
+    from prowbot.config.settings import load_settings
+    from prowbot.doctor import examine
+
+    is_well = True
+    async for name, finding in examine(load_settings(), config_dir):
+        typer.echo(f"{typer.style(f'{finding.state:<4}', fg=_COLOURS.get(finding.state))}  {name}: {finding.text}")
+        if finding.remedy:
+            typer.echo(f"      {finding.remedy}")
+        is_well &= finding.state != "FAIL"
+    return is_well

@@ -1,0 +1,55 @@
+"""Checks an installation, and says how to mend what is wrong. It changes nothing."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import closing
+from pathlib import Path
+
+from prowbot.app import open_github
+from prowbot.config.settings import Settings
+from prowbot.doctor import github, machine
+from prowbot.doctor.findings import Finding, Findings, Patient
+from prowbot.model.clock import SystemClock
+from prowbot.model.errors import Refused, Unavailable, Unreadable
+
+Checks = dict[str, Callable[[Patient], Findings]]
+
+NEED_CREDENTIALS: Checks = {
+    "permissions": github.permissions,
+    "events": github.events,
+    "repositories": github.repositories,
+}
+CHECKS: Checks = {
+    "credentials": github.credentials,
+    **NEED_CREDENTIALS,
+    "webhook": github.webhook,
+    "git": machine.git,
+    "sandbox": machine.sandbox,
+    "bugzilla": machine.bugzilla,
+}
+
+
+async def examine(given: Settings, config_dir: Path) -> AsyncIterator[tuple[str, Finding]]:
+    config, findings = machine.read_config(config_dir)
+    for finding in findings:
+        yield "config", finding
+    settings, finding = machine.read_database(given)
+    yield "database", finding
+
+    failed = set()
+    with closing(open_github(settings, SystemClock())) as client:
+        for name, check in CHECKS.items():
+            if name in NEED_CREDENTIALS and "credentials" in failed:
+                yield name, Finding("skip", "needs working credentials")
+                continue
+            async for finding in _guarded(check(Patient(settings, config, client))):
+                if finding.state == "FAIL":
+                    failed.add(name)
+                yield name, finding
+
+
+async def _guarded(findings: Findings) -> Findings:
+    try:
+        async for finding in findings:
+            yield finding
+    except (Unavailable, Refused, Unreadable) as error:
+        yield Finding("FAIL", str(error), "Check the network, PROWBOT_GITHUB_API_URL and the credentials.")

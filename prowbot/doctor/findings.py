@@ -1,0 +1,26 @@
+"""What a check looks at, and what it reports."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Literal
+
+from prowbot.config import Config
+from prowbot.config.settings import Settings
+from prowbot.github import GitHub
+
+
+@dataclass(frozen=True, slots=True)
+class Patient:
+    settings: Settings
+    config: Config | None  # None if it has errors
+    github: GitHub
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    state: Literal["ok", "skip", "warn", "FAIL"]
+    text: str
+    remedy: str = ""
+
+
+Findings = AsyncIterator[Finding]

@@ -1,0 +1,100 @@
+"""Checks of what GitHub lets the bot do, and tells it."""
+
+from collections.abc import Iterable
+
+from prowbot.config.starter import PLACEHOLDER
+from prowbot.doctor.findings import Finding, Findings, Patient
+from prowbot.github.needs import EVENTS, SCOPES, Permission, lacking
+from prowbot.model.errors import Refused
+
+_IN_APP = "In the App's settings on GitHub, under Permissions & events,"
+
+
+async def credentials(patient: Patient) -> Findings:
+    if patient.settings.has_identity:
+        yield Finding("ok", f"acting as {await patient.github.login()}")
+    else:
+        remedy = "Follow the set-up link that `prowbot serve` prints. If you have, set the server's PROWBOT_DATA_DIR."
+        yield Finding("FAIL", "there are none", remedy)
+
+
+async def permissions(patient: Patient) -> Findings:
+    registration = patient.github.registration
+    if not patient.settings.github_app_id:
+        yield _scopes(await registration.token_scopes())
+    elif missing := lacking((await registration.app()).permissions):
+        yield Finding("FAIL", f"the App lacks {_listed(missing)}", f"{_IN_APP} grant them.")
+    else:
+        yield Finding("ok", "the App has all that it needs")
+        for each in await registration.installations():
+            if missing := lacking(each.permissions, is_org=each.account.type == "Organization"):
+                text = f"{each.account.login} has not accepted {_listed(missing)}"
+                yield Finding("FAIL", text, f"Accept the App's request at {each.html_url}")
+
+
+def _listed(missing: Iterable[Permission]) -> str:
+    return ", ".join(f"{each.name}: {each.level}" for each in missing)
+
+
+def _scopes(granted: set[str] | None) -> Finding:
+    if granted is None:
+        return Finding("warn", "GitHub does not tell this token's rights", "Compare them with docs/setup.md.")
+    if missing := [scope for scope, enough in SCOPES.items() if not enough & granted]:
+        return Finding("FAIL", f"the token lacks {', '.join(missing)}", "Add these scopes in its settings on GitHub.")
+    return Finding("ok", "the token has all the scopes that it needs")
+
+
+async def events(patient: Patient) -> Findings:
+    if not patient.settings.github_app_id:
+        yield Finding("skip", "with a token, compare the webhook's events with docs/setup.md")
+    elif missing := sorted(set(EVENTS) - set((await patient.github.registration.app()).events)):
+        yield Finding("FAIL", f"the App does not get {', '.join(missing)}", f"{_IN_APP} subscribe to them.")
+    else:
+        yield Finding("ok", "the App gets all that it needs")
+
+
+async def repositories(patient: Patient) -> Findings:
+    scopes = sorted(patient.config.scopes - {PLACEHOLDER}) if patient.config else []
+    if not scopes:
+        yield Finding("skip", "the config names none")
+    for scope in scopes:
+        if reached := await _reached(patient, scope):
+            yield Finding("ok", f"{scope}: the bot reaches {len(reached)}")
+        else:
+            mend = "Install the App there" if patient.settings.github_app_id else "Give the token's account access"
+            yield Finding("FAIL", f"{scope}: the bot reaches none", f"{mend}, or correct the name in plugins.yaml.")
+
+
+async def _reached(patient: Patient, scope: str) -> list[str]:
+    if not patient.settings.github_app_id:
+        try:
+            return await patient.github.reader(scope).backlog.repositories()
+        except Refused:
+            return []
+
+    registration = patient.github.registration
+    for installation in await registration.installations():
+        if installation.account.login.lower() == scope.partition("/")[0]:
+            repos = await registration.repositories(installation)
+            return [repo for repo in repos if "/" not in scope or repo.lower() == scope]
+    return []
+
+
+async def webhook(patient: Patient) -> Findings:
+    settings = patient.settings
+    if settings.webhook_secrets:
+        yield Finding("ok", "there is a secret")
+    else:
+        remedy = "Create the App on the set-up page, or set PROWBOT_WEBHOOK_SECRET to the webhook's secret."
+        yield Finding("FAIL", "there is no secret, so /hook refuses everything", remedy)
+
+    expected = f"{settings.public_url}/hook"
+    if not settings.public_url:
+        yield Finding("warn", "there is no public address", "Give it on the set-up page, or as PROWBOT_PUBLIC_URL.")
+    elif settings.github_app_id:
+        actual = await patient.github.registration.hook_url()
+        if actual == expected:
+            yield Finding("ok", f"GitHub sends to {actual}")
+        else:  # another address may lead here too, through a relay
+            remedy = f"In the App's settings on GitHub, make the webhook active with the URL {expected}"
+            yield Finding("warn" if actual else "FAIL", f"GitHub sends to {actual or 'nowhere'}", remedy)

@@ -1,0 +1,123 @@
+"""Checks of the config, the database, the programs on this machine, and Bugzilla."""
+
+import asyncio
+import subprocess
+from contextlib import closing
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import exc, inspect, text
+
+from prowbot.config import Config, ConfigError
+from prowbot.config.settings import Settings
+from prowbot.config.starter import PLACEHOLDER
+from prowbot.db.database import open_database
+from prowbot.db.migrate import REVISION
+from prowbot.db.secrets import with_stored
+from prowbot.doctor.findings import Finding, Findings, Patient
+from prowbot.engine.catalog import Catalog
+from prowbot.git.program import Git
+from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.plugins import PLUGINS
+from prowbot.runners.errors import CannotRun
+from prowbot.runners.local.options import LocalOptions
+from prowbot.runners.local.sandbox import SCRIPT, Bubblewrap
+from prowbot.runners.local.workspace import new_workspace
+from prowbot.runners.options import RUNNERS
+from prowbot.trackers.bugzilla import open_tracker
+
+
+def read_config(folder: Path) -> tuple[Config | None, list[Finding]]:
+    try:
+        config = Catalog(PLUGINS).load_config(folder)
+    except ConfigError as error:
+        return None, [Finding("FAIL", str(each), "Correct it, or name another --config.") for each in error.problems]
+
+    findings = [Finding("warn", str(warning)) for warning in config.warnings]
+    if scopes := sorted(config.scopes - {PLACEHOLDER}):
+        return config, [*findings, Finding("ok", f"switched on for {', '.join(scopes)}")]
+    remedy = f"In {folder / 'plugins.yaml'}, name your organisation under `plugins`, in place of any `{PLACEHOLDER}`."
+    return config, [*findings, Finding("FAIL", "no repository is switched on", remedy)]
+
+
+def read_database(given: Settings) -> tuple[Settings, Finding]:
+    """The settings come back with the stored credentials."""
+    if not given.has_database:
+        return given, Finding("warn", "there is none yet", "Start `prowbot serve`, or set its PROWBOT_DATA_DIR.")
+    try:
+        with closing(open_database(given.database)) as database, database.transaction(writing=False) as connection:
+            is_migrated = inspect(connection).has_table("alembic_version")
+            revision = connection.scalar(text("SELECT version_num FROM alembic_version")) if is_migrated else ""
+        settings = with_stored(given)
+    except (Unavailable, exc.DBAPIError) as error:
+        remedy = "Check that it runs, and PROWBOT_DATABASE_URL or the rights to PROWBOT_DATA_DIR."
+        return given, Finding("FAIL", str(error).splitlines()[0], remedy)
+
+    if revision > REVISION:
+        return settings, Finding("FAIL", f"its revision {revision} is newer than this program", "Upgrade prowbot.")
+    return settings, Finding("ok", "it answers" if revision == REVISION else "it answers; the next start migrates it")
+
+
+async def git(patient: Patient) -> Findings:
+    try:
+        with TemporaryDirectory() as scratch:
+            async with new_workspace(Path(scratch)) as workspace:
+                await Git(workspace.root, workspace.lock).check_version()
+    except (Refused, Unavailable) as error:
+        yield Finding("FAIL", str(error), "Install a current git.")
+    else:
+        yield Finding("ok", "it is new enough")
+
+
+async def sandbox(patient: Patient) -> Findings:
+    if not patient.config:
+        yield Finding("skip", "needs a config without errors")
+        return
+
+    options = patient.config.options(RUNNERS, "*").local
+    if options.sandbox == "none":
+        yield Finding("warn", "it is off: a job can read every secret", "Remove `sandbox: none` from prowbot.yaml.")
+    elif trouble := await _try_sandbox(options):
+        remedy = "Only local jobs need it. Install bubblewrap 0.8 or newer and allow user namespaces; see docs/jobs.md."
+        yield Finding("FAIL" if patient.config.jobs.names else "warn", trouble, remedy)
+    else:
+        yield Finding("ok", "it runs a command")
+
+
+async def _try_sandbox(options: LocalOptions) -> str:
+    """What goes wrong with an empty job, if anything."""
+    try:
+        with TemporaryDirectory() as scratch:
+            async with new_workspace(Path(scratch)) as workspace:
+                script = workspace.on_host(SCRIPT)
+                script.parent.mkdir(parents=True, exist_ok=True)
+                script.write_text("true\n")
+                box = Bubblewrap(workspace, options, hidden=[])
+                command = box.command([], PurePosixPath("/tmp"))
+                if box.host_user:
+                    workspace.give_to(box.host_user)
+                ran = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, timeout=30)
+    except (CannotRun, OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    return f"it does not start: {ran.stderr.strip()}" if ran.returncode else ""
+
+
+async def bugzilla(patient: Patient) -> Findings:
+    tracker, config = open_tracker(patient.settings), patient.config
+    if not tracker:
+        if config and any("bugzilla" in config.plugins_for(scope) for scope in config.scopes):
+            yield Finding("FAIL", "the plugin is on, and has no address", "Set PROWBOT_BUGZILLA_URL.")
+        else:
+            yield Finding("skip", "not in use")
+        return
+
+    try:
+        await tracker.bug("1")  # that there is no such bug is an answer too
+    except (Unavailable, Refused, Unreadable) as error:
+        yield Finding("FAIL", str(error), "Check PROWBOT_BUGZILLA_URL, and the key and PROWBOT_BUGZILLA_AUTH.")
+    else:
+        yield Finding("ok", "it answers")
+        if not patient.settings.bugzilla_api_key:
+            yield Finding("warn", "there is no key, so the bot can change no bug", "Set PROWBOT_BUGZILLA_API_KEY.")
+    finally:
+        await tracker.close()

@@ -1,0 +1,92 @@
+"""How the bot is registered with GitHub: its App, where that is installed, or its token's scopes."""
+
+from itertools import count
+
+from pydantic import BaseModel, RootModel
+
+from prowbot.github.exchange import Exchange
+from prowbot.github.identity import App, Identity
+from prowbot.github.manifest import NewApp
+from prowbot.github.messages import Answer, Request, path
+from prowbot.github.paging import PAGE_SIZE, read_all_under
+from prowbot.github.session import Session
+from prowbot.github.transport import Transport
+from prowbot.model.errors import Refused, Unavailable
+
+
+class Grant(BaseModel):
+    html_url: str
+    permissions: dict[str, str] = {}
+    events: list[str] = []
+
+
+class Account(BaseModel):
+    login: str = ""  # an enterprise has none
+    type: str = ""
+
+
+class Installation(Grant):
+    account: Account
+    suspended_at: str | None = None
+
+
+class _Hook(BaseModel):
+    url: str = ""
+
+
+class _Repository(BaseModel):
+    full_name: str
+    archived: bool = False
+
+
+class Registration:
+    def __init__(self, transport: Transport, exchange: Exchange, identity: Identity) -> None:
+        self._transport = transport
+        self._exchange = exchange
+        self._identity = identity
+
+    async def finish_creating(self, code: str) -> NewApp:
+        """The last step of the manifest flow. The code is as good as the credentials, so no error quotes it."""
+        try:
+            answer = await self._transport.send(Request("POST", path("app-manifests", code, "conversions")), {})
+        except (Unavailable, Refused):
+            raise Unavailable("no answer from GitHub") from None
+        if answer.status >= 500:
+            raise Unavailable(f"GitHub answered with status {answer.status}")
+        if answer.status != 201:
+            raise Refused(answer.explanation(), answer.status)
+        return Answer(Request("POST", "/app-manifests"), answer.status, answer.headers, answer.body).read(NewApp)
+
+    async def app(self) -> Grant:
+        return (await self._as_app(Request("GET", "/app"))).read(Grant)
+
+    async def hook_url(self) -> str:
+        """Empty where the App's webhook is off."""
+        answer = await self._as_app(Request("GET", "/app/hook/config", tolerate=(404,)))
+        return answer.read(_Hook).url
+
+    async def installations(self) -> list[Installation]:
+        found: list[Installation] = []
+        for number in count(1):
+            answer = await self._as_app(Request("GET", f"/app/installations?per_page={PAGE_SIZE}&page={number}"))
+            page = answer.read(RootModel[list[Installation]]).root
+            found += [each for each in page if each.account.login and not each.suspended_at]
+            if len(page) < PAGE_SIZE:
+                break
+        return found
+
+    async def repositories(self, installation: Installation) -> list[str]:
+        session = Session(self._exchange, self._identity, installation.account.login, background=False)
+        found = await read_all_under("repositories", session, _Repository, "/installation/repositories")
+        return sorted(each.full_name for each in found if not each.archived)
+
+    async def token_scopes(self) -> set[str] | None:
+        """None for a fine-grained token, whose rights GitHub does not tell."""
+        answer = await self._exchange.send(Request("GET", "/user"), await self._identity.bearer(""))
+        listed = answer.headers.get("x-oauth-scopes")
+        return None if listed is None else set(listed.replace(",", " ").split())
+
+    async def _as_app(self, request: Request) -> Answer:
+        if not isinstance(self._identity, App):
+            raise Refused("the bot is not a GitHub App", 403)
+        return await self._identity.send(request)
