@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from prowbot.config import Layered, PerRepo, Section, Shared
+from prowbot.config.schema import json_schema
 from prowbot.config.settings import Settings
 from prowbot.engine.catalog import Catalog
 from prowbot.engine.manual import Entry, chapters
@@ -36,6 +37,10 @@ _CONFIGURATION_INTRO = """\
 has no key for. Each is optional, and a change takes a restart. An unknown key is a warning in Prow's files and an error
 in `prowbot.yaml`; both name the file and the line. Patterns are RE2, and match anywhere unless anchored.
 
+Files whose names end in `_pluginconfig.yaml` or `_prowconfig.yaml`, anywhere in the folder, are
+[merged in](migrating-from-prow.md#supplemental-files). `prowbot check-config DIR` checks the folder, and editors can
+check `prowbot.yaml` against [its JSON Schema](prowbot.schema.json).
+
 ## Switching plugins on
 
 A repository gets its organisation's plugins, unless it is excluded, and its own. The [commands](commands.md) page
@@ -52,7 +57,11 @@ plugins:
 
 
 def pages() -> dict[str, str]:
-    return {"commands.md": _page("Commands", _commands()), "configuration.md": _page("Configuration", _configuration())}
+    return {
+        "commands.md": _page("Commands", _commands()),
+        "configuration.md": _page("Configuration", _configuration()),
+        "prowbot.schema.json": json.dumps(json_schema(Catalog(PLUGINS).sections), indent=2) + "\n",
+    }
 
 
 def _page(title: str, blocks: Iterable[str]) -> str:

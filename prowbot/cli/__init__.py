@@ -14,6 +14,7 @@ def describe() -> None:
 
 main.command()(serve.serve)
 main.command()(admin_link.admin_link)
+main.command()(config.init)
 main.command()(config.check_config)
 main.command()(demo.demo)
 main.command()(doctor.doctor)

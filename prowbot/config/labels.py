@@ -10,6 +10,7 @@ from pydantic import AfterValidator, AwareDatetime, Field, StringConstraints, mo
 
 from prowbot.config.options import Options
 from prowbot.config.reader import Node, Reader
+from prowbot.config.scopes import ByScope, for_name
 from prowbot.formats.yaml import YamlError, load_yaml
 from prowbot.model.labels import PLAIN_COLOR, Label
 
@@ -69,15 +70,13 @@ class LabelList(Options):
 
 class LabelBook(Options):
     default: LabelList = LabelList()
-    orgs: dict[str, LabelList] = {}
-    repos: dict[str, LabelList] = {}
+    orgs: ByScope[LabelList] = {}
+    repos: ByScope[LabelList] = {}
 
     def entries_for(self, repo: str) -> dict[str, LabelEntry]:
         """By name in lower case. The three levels add up, and the narrowest wins."""
         org = repo.partition("/")[0]
-        levels = [self.default]
-        levels += [listed for scope, listed in self.orgs.items() if scope.lower() == org.lower()]
-        levels += [listed for scope, listed in self.repos.items() if scope.lower() == repo.lower()]
+        levels = [self.default, *for_name(self.orgs, org), *for_name(self.repos, repo)]
         return {entry.name.lower(): entry for level in levels for entry in level.labels}
 
 

@@ -1,9 +1,9 @@
 """Scopes say where a setting applies: `*`, `ORG` or `ORG/REPO`. As on GitHub, letter case does not matter."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, Protocol, TypeVar
 
 from pydantic import AfterValidator
 
@@ -29,9 +29,38 @@ class _Names(tuple[str, ...]):
         return frozenset(name.lower() for name in self)
 
 
+class Scoped(Protocol):
+    @property
+    def scopes(self) -> Iterable[str]: ...
+
+
+S = TypeVar("S", bound=Scoped)
+
+
+class _Entries(tuple[S, ...]):
+    @cached_property
+    def places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, entry in enumerate(self):
+            for scope in entry.scopes:
+                places.setdefault(scope.lower(), []).append(place)
+        return places
+
+
 # Options of these types keep an index, so that a look-up costs the same however many repositories they name.
 ByScope = Annotated[dict[str, V], AfterValidator(lambda mapping: _Map(mapping))]
 Scopes = Annotated[tuple[str, ...], AfterValidator(lambda names: _Names(names))]
+
+
+def indexed(value: Any) -> Any:
+    """Does the same for a whole section that is a map or a list."""
+    return _Map(value) if isinstance(value, dict) else _Entries(value) if isinstance(value, tuple) else value
+
+
+def entries_for(entries: Sequence[S], repo: str) -> list[S]:
+    """Those that name the repository or its org, in their order."""
+    places = (entries if isinstance(entries, _Entries) else _Entries(entries)).places
+    return [entries[place] for place in sorted({at for scope in scopes_of(repo)[1:] for at in places.get(scope, ())})]
 
 
 def is_org_or_repo(name: str) -> bool:
@@ -46,8 +75,8 @@ def scopes_of(repo: str) -> tuple[str, ...]:
 
 def for_name(mapping: Mapping[str, V], name: str) -> list[V]:
     """The values under `name`, in any letter case."""
-    indexed: _Map[V] = mapping if isinstance(mapping, _Map) else _Map(mapping)
-    return indexed.folded.get(name.lower(), [])
+    index: _Map[V] = mapping if isinstance(mapping, _Map) else _Map(mapping)
+    return index.folded.get(name.lower(), [])
 
 
 def for_repo(mapping: Mapping[str, V], repo: str) -> list[V]:
@@ -57,5 +86,5 @@ def for_repo(mapping: Mapping[str, V], repo: str) -> list[V]:
 
 def names_repo(names: Iterable[str], repo: str) -> bool:
     """Whether a list of orgs and repositories covers `repo`. As in Prow, `*` means nothing in such a list."""
-    indexed = names if isinstance(names, _Names) else _Names(names)
-    return not indexed.folded.isdisjoint(scopes_of(repo)[1:])
+    index = names if isinstance(names, _Names) else _Names(names)
+    return not index.folded.isdisjoint(scopes_of(repo)[1:])

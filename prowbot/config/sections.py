@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, TypeVar, cast
 
 from prowbot.config.annotations import empty_value
 from prowbot.config.reader import Node, Reader
-from prowbot.config.scopes import EVERYWHERE, is_org_or_repo, scopes_of
+from prowbot.config.scopes import EVERYWHERE, indexed, is_org_or_repo, scopes_of
 from prowbot.formats.yaml import Yaml, YamlMap
 
 T_co = TypeVar("T_co", covariant=True)
@@ -41,7 +41,7 @@ class Shared(Section[T_co]):
     shape: str = field(default="", kw_only=True)  # for the reference, where the type does not tell it
 
     def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
-        return {EVERYWHERE: reader.read(node, self.model)}
+        return {EVERYWHERE: indexed(reader.read(node, self.model))}
 
 
 @dataclass(frozen=True)

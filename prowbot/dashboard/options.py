@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from prowbot.config import Options, Shared
+from prowbot.config import ByScope, Options, Scopes, Shared
 
 
 def _login_or_team(name: str) -> str:
@@ -47,9 +47,12 @@ class DefaultRerunAuth(Options):
 
 
 class DeckOptions(Options):
-    hidden_repos: tuple[str, ...] = ()
+    other_keys = "tide_update_period skip_storage_path_validation additional_allowed_buckets"
+    lacking_keys = "spyglass branding google_analytics external_agent_logs rerun_auth_config"
+
+    hidden_repos: Scopes = ()
     """Organisations and repositories that the dashboard shows only to admins who may read them."""
-    rerun_auth_configs: dict[str, RerunAuth] = {}
+    rerun_auth_configs: ByScope[RerunAuth] = {}
     """Who else may rerun postsubmits and periodics, by `*`, `ORG` or `ORG/REPO`. The narrowest entry counts."""
     default_rerun_auth_configs: tuple[DefaultRerunAuth, ...] = ()
     """The same as a list, which is Prow's newer form."""

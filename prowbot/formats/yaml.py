@@ -20,6 +20,9 @@ _BOOLEANS = {
 }
 _WHOLE_NUMBER = re.compile(r"[-+]?(?:(?P<octal>0o?[0-7]{1,20})|0x[0-9a-fA-F]{1,15}|0|[1-9][0-9]{0,18})")
 _TAB_BEFORE_NOTHING = re.compile(r"^\t[ \t]*+(?=#|\r?$)", re.MULTILINE)
+_NO_BREAK_SPACE = "\xa0"
+_IN_PLACE_OF_A_SPACE = re.compile(r"(?:-|[\w./-]+:)?\xa0")
+_NOT_A_SPACE = "there is a no-break space (U+00A0), as text copied from a web page has; replace it with a plain space"
 
 Yaml: TypeAlias = "str | YamlList | YamlMap | None"
 
@@ -115,6 +118,11 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> YamlError:
     if character in ("@", "`"):
         return YamlError(f"a value cannot start with {character!r}; remove it, or put the value in quotes", line)
 
+    if _NO_BREAK_SPACE in "".join(text.split("\n")[max(line - 2, 0) : line]):
+        return YamlError(
+            _NOT_A_SPACE, line if _NO_BREAK_SPACE in "".join(text.split("\n")[line - 1 : line]) else line - 1
+        )
+
     message = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
@@ -183,6 +191,10 @@ class _Reader:
     def _content(self, event: Any, depth: int) -> Yaml:
         if type(event) is yaml.ScalarEvent:
             text: str = event.value
+            if _NO_BREAK_SPACE in text and not event.style:
+                text = text.rstrip(_NO_BREAK_SPACE + " ")
+                if _IN_PLACE_OF_A_SPACE.match(text):
+                    raise YamlError(_NOT_A_SPACE, _line(event))
             self._size += 1 + len(text) // CHARACTERS_PER_VALUE
             if text in _NULLS and _is_bare(event, "null"):
                 return None

@@ -1,6 +1,6 @@
 """Sets `do-not-merge/blocked-paths` on pull requests that change protected files, and says why they are protected."""
 
-from prowbot.config import Options, Shared, names_repo
+from prowbot.config import Options, Scopes, Shared, entries_for, names_repo
 from prowbot.engine import facts
 from prowbot.engine.access import OPEN_PULL_REQUESTS
 from prowbot.engine.context import Context
@@ -13,7 +13,7 @@ from prowbot.plugins.gate import Gate
 
 
 class Blockade(Options):
-    repos: tuple[str, ...] = ()
+    repos: Scopes = ()
     """The orgs and repositories where it applies."""
     branchregexp: Pattern | None = None
     """The base branches where it applies. By default, all."""
@@ -23,6 +23,10 @@ class Blockade(Options):
     """Those among them that it does not."""
     explanation: str = "These files are protected."
     """What the author is told, as Markdown."""
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return self.repos
 
     def applies(self, repo: str, branch: str) -> bool:
         on_branch = self.branchregexp is None or self.branchregexp.search(branch)
@@ -49,7 +53,9 @@ async def show(ctx: Context) -> Effects:
 
 
 async def _reasons(ctx: Context) -> list[str]:
-    blockades = [each for each in ctx.options(BLOCKADES) if each.applies(ctx.repo, ctx.pull.base_ref)]
+    blockades = [
+        each for each in entries_for(ctx.options(BLOCKADES), ctx.repo) if each.applies(ctx.repo, ctx.pull.base_ref)
+    ]
     if not blockades:
         return []
     changes = await facts.changed_files(ctx)

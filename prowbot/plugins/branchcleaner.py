@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from prowbot.config import Options, Shared, for_repo
+from prowbot.config import ByScope, Options, Shared, for_repo
 from prowbot.engine.access import PULL_REQUESTS
 from prowbot.engine.context import Context
 from prowbot.engine.errands import Crew, ItemErrand, Start, Tidings, Workshop
@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 
 class BranchCleanerOptions(Options):
-    preserved_branches: dict[str, tuple[str, ...]] = {}
+    preserved_branches: ByScope[tuple[str, ...]] = {}
     """By org or repository, the branches that are never deleted: names, or regular expressions."""
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from prowbot.config import Shared
+from prowbot.config import Shared, entries_for
 from prowbot.engine import facts
 from prowbot.engine.access import OPEN_PULL_REQUESTS
 from prowbot.engine.context import Context
@@ -42,6 +42,10 @@ class PickApprovers(ReleaseBranches):
     allow_missing_lgtm_label: bool = False
     """Whether they may approve one that lacks `lgtm`."""
 
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return (f"{self.org}/{self.repo}",)
+
 
 @dataclass(frozen=True, slots=True)
 class PickWasReviewed(Event):
@@ -55,7 +59,7 @@ plugin = Plugin("cherry-pick-approved", __doc__, options=[OPTIONS])
 
 
 def _entry(ctx: Context) -> PickApprovers | None:
-    entries = {f"{entry.org}/{entry.repo}".lower(): entry for entry in ctx.options(OPTIONS)}
+    entries = {f"{entry.org}/{entry.repo}".lower(): entry for entry in entries_for(ctx.options(OPTIONS), ctx.repo)}
     return entries.get(ctx.repo.lower())
 
 

@@ -87,7 +87,11 @@ def _plain(value: object, repo: str, by_scope: bool = False, key: str = "") -> o
 
 
 def _applies(entry: object, repo: str) -> bool:
+    if "/" in getattr(entry, "repo", ""):
+        return names_repo([getattr(entry, "repo", "")], repo)
     if org := getattr(entry, "org", ""):
         return names_repo([f"{org}/{getattr(entry, 'repo', '')}".rstrip("/")], repo)
+    if names_repo(getattr(entry, "excluded_repos", ()), repo):
+        return False
     names = [*getattr(entry, "repos", ()), *getattr(entry, "orgs", ())]
     return not names or names_repo(names, repo)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from prowbot.config import Options, Shared, for_repo
+from prowbot.config import ByScope, Options, Shared, for_repo
 from prowbot.engine import facts
 from prowbot.engine.access import PULL_REQUESTS, anyone
 from prowbot.engine.context import Context
@@ -42,7 +42,7 @@ class RestrictedLabel(Options):
 class LabelOptions(Options):
     additional_labels: tuple[str, ...] = ()
     """The labels that anyone may set with `/label`."""
-    restricted_labels: dict[str, tuple[RestrictedLabel, ...]] = {}
+    restricted_labels: ByScope[tuple[RestrictedLabel, ...]] = {}
     """By `*`, `ORG` or `ORG/REPO`, labels that only some people may set. The three levels add up."""
 
 

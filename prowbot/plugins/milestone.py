@@ -1,6 +1,6 @@
 """Lets a team of maintainers set the milestone of issues and pull requests."""
 
-from prowbot.config import Options, Shared
+from prowbot.config import Options, Shared, for_name
 from prowbot.engine import facts
 from prowbot.engine.access import Permission
 from prowbot.engine.context import Context
@@ -30,8 +30,8 @@ plugin = Plugin("milestone", __doc__, options=[OPTIONS])
 
 
 def _maintainers(ctx: Context) -> Maintainers:
-    entries = {repo.lower(): entry for repo, entry in ctx.options(OPTIONS).items()}
-    return entries.get(ctx.repo.lower()) or entries.get("") or Maintainers()
+    entries = ctx.options(OPTIONS)
+    return [Maintainers(), *for_name(entries, ""), *for_name(entries, ctx.repo)][-1]
 
 
 async def _is_maintainer(ctx: Context) -> bool:

@@ -1,6 +1,6 @@
 """Gives a pull request its base branch's milestone: at the merge, and on opening unless that is the default branch."""
 
-from prowbot.config import Shared
+from prowbot.config import Shared, for_name
 from prowbot.engine.access import PULL_REQUESTS
 from prowbot.engine.context import Context
 from prowbot.engine.plugin import Effects, Plugin
@@ -20,8 +20,8 @@ plugin = Plugin("milestoneapplier", __doc__, options=[OPTIONS])
 
 
 def _title(ctx: Context) -> str:
-    by_repo = {repo.lower(): branches for repo, branches in ctx.options(OPTIONS).items()}
-    return by_repo.get(ctx.repo.lower(), {}).get(ctx.pull.base_ref, "")
+    entries = for_name(ctx.options(OPTIONS), ctx.repo)
+    return entries[-1].get(ctx.pull.base_ref, "") if entries else ""
 
 
 @plugin.listen(Opened, Merged, on=PULL_REQUESTS, when=lambda ctx, event: bool(_title(ctx)))

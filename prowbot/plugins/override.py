@@ -2,7 +2,7 @@
 
 import shlex
 
-from prowbot.config import Options, Shared, for_repo
+from prowbot.config import ByScope, Options, Shared, for_repo
 from prowbot.engine import facts
 from prowbot.engine.access import OPEN_PULL_REQUESTS, permission
 from prowbot.engine.context import Context
@@ -19,7 +19,7 @@ from prowbot.plugins.review.owners import base_owners, layout_of
 
 
 class OverrideOptions(Options):
-    allowed_github_teams: dict[str, tuple[str, ...]] = {}
+    allowed_github_teams: ByScope[tuple[str, ...]] = {}
     """By `ORG` or `ORG/REPO`, the slugs of teams whose members may override too."""
     allow_top_level_owners: bool = False
     """So may the approvers of the root OWNERS file."""

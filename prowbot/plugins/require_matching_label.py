@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from prowbot.config import Options, Shared, names_repo
+from prowbot.config import Options, Shared, entries_for, names_repo
 from prowbot.engine.access import OPEN_PULL_REQUESTS, Place, anyone
 from prowbot.engine.context import Context
 from prowbot.engine.plugin import Effects, Plugin
@@ -49,9 +49,13 @@ class Requirement(Options):
             raise ValueError("`regexp` must not match `missing_label`")
         return self
 
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return (f"{self.org}/{self.repo}" if self.repo else self.org,)
+
     def applies(self, item: Item, branch: str | None) -> bool:
         of_kind = self.prs and self.branch in ("", branch) if item.is_pull else self.issues
-        return of_kind and names_repo([f"{self.org}/{self.repo}" if self.repo else self.org], item.ref.repo)
+        return of_kind and names_repo(self.scopes, item.ref.repo)
 
 
 REQUIREMENTS = Shared("require_matching_label", tuple[Requirement, ...])
@@ -69,7 +73,7 @@ async def check(ctx: Context) -> Effects:
 @plugin.listen(Retargeted, on=OPEN_PULL_REQUESTS)
 async def leave_branch(ctx: Context, event: Retargeted) -> Effects:
     """The rule keeps whatever the new branch requires too."""
-    for each in ctx.options(REQUIREMENTS):
+    for each in entries_for(ctx.options(REQUIREMENTS), ctx.repo):
         if each.branch and each.applies(ctx.item, event.before):
             yield SetLabel(each.missing_label, False, because="the base branch has changed")
             if all(other.missing_label != each.missing_label for other in _in_force(ctx)):
@@ -114,7 +118,7 @@ async def show(ctx: Context) -> Effects:
 
 def _in_force(ctx: Context) -> list[Requirement]:
     branch = ctx.item.pull.base_ref if ctx.item.pull else None
-    return [each for each in ctx.options(REQUIREMENTS) if each.applies(ctx.item, branch)]
+    return [each for each in entries_for(ctx.options(REQUIREMENTS), ctx.repo) if each.applies(ctx.item, branch)]
 
 
 def _unmet(ctx: Context, item: Item) -> list[Requirement]:

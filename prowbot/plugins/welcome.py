@@ -1,13 +1,12 @@
 """Greets an outsider's first pull request in a repository."""
 
-import re
-
 from prowbot.config import Options, PerRepo
 from prowbot.config.reader import Node, Reader
 from prowbot.engine.access import OPEN_PULL_REQUESTS
 from prowbot.engine.context import Context
 from prowbot.engine.plugin import Effects, Plugin
 from prowbot.engine.replies import help_url
+from prowbot.formats.templates import Template, TemplateError
 from prowbot.model.effects import SetComment
 from prowbot.model.events import Opened
 from prowbot.model.items import is_app
@@ -16,23 +15,27 @@ from prowbot.plugins.trigger.trust import author_is_trusted
 
 DEFAULT_MESSAGE = "Welcome, @{{.AuthorLogin}}, and thank you for your pull request to {{.Org}}/{{.Repo}}."
 
-_FIELD = re.compile(r"\{\{\s*\.(Org|Repo|AuthorLogin|AuthorName)\s*\}\}")
+
+def _greeting(source: str, repo: str, author: str) -> str:
+    org, _, name = repo.partition("/")
+    return Template(source).render({"Org": org, "Repo": name, "AuthorLogin": author, "AuthorName": author})
 
 
 class WelcomeOptions(Options):
     message_template: str = ""
-    """The greeting, in place of a one-line default. `{{.Org}}`, `{{.Repo}}` and `{{.AuthorLogin}}` are filled in,
-    and `{{.AuthorName}}` with the login too."""
+    """The greeting, in place of a one-line default. A Go template over `.Org`, `.Repo`, `.AuthorLogin` and
+    `.AuthorName`, which is the login too."""
     always_post: bool = False
     """Greet every pull request that a person opens."""
 
 
 class WelcomeSection(PerRepo[WelcomeOptions]):
     def read(self, node: Node, reader: Reader) -> dict[str, WelcomeOptions]:
-        for entry in node.items():
-            template = entry.child("message_template")
-            if "{{" in _FIELD.sub("", str(template.value)):
-                reader.warn(template, "only fields such as `{{.Org}}` are filled in; the rest is posted as written")
+        for template in (entry.field("message_template") for entry in node.items()):
+            try:
+                _greeting(str(template.value), "org/repo", "login")
+            except TemplateError as error:
+                reader.warn(template, f"{error}; the default greeting is used")
         return super().read(node, reader)
 
 
@@ -49,10 +52,10 @@ def _by_a_person(ctx: Context, event: Opened) -> bool:
 async def greet(ctx: Context, event: Opened) -> Effects:
     options = ctx.options(OPTIONS)
     if options.always_post or await _is_a_newcomers_first(ctx):
-        org, _, repo = ctx.repo.partition("/")
-        fields = {"Org": org, "Repo": repo, "AuthorLogin": ctx.item.author, "AuthorName": ctx.item.author}
-        template = options.message_template or DEFAULT_MESSAGE
-        greeting = _FIELD.sub(lambda field: fields[field[1]], template)
+        try:
+            greeting = _greeting(options.message_template or DEFAULT_MESSAGE, ctx.repo, ctx.item.author)
+        except TemplateError:
+            greeting = _greeting(DEFAULT_MESSAGE, ctx.repo, ctx.item.author)
         yield SetComment("welcome", f"{greeting}\n\n[Commands that work here]({help_url(ctx.public_url, ctx.repo)}).")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from prowbot.config import Options, Shared, for_repo
+from prowbot.config import ByScope, Options, Shared, for_repo
 from prowbot.runners.kubernetes import KubernetesOptions
 from prowbot.runners.local import LocalOptions
 
@@ -12,7 +12,7 @@ RunnerName = Literal["local", "kubernetes"]
 class RunnerOptions(Options):
     default: RunnerName = "local"
     """`local` or `kubernetes`."""
-    repos: dict[str, RunnerName] = {}
+    repos: ByScope[RunnerName] = {}
     """Another runner, by `ORG` or `ORG/REPO`. A periodic goes by the first of its `extra_refs`."""
     jobs: dict[str, RunnerName] = {}
     """Another runner, by the name of a job in the config folder. This comes first."""

@@ -32,9 +32,9 @@ async def test_always_post_greets_every_person_and_no_app(github, bot, repo, pul
     assert robots.comments == []
 
 
-def test_a_template_with_more_than_fields_loads_with_a_warning(tmp_path):
-    (tmp_path / "plugins.yaml").write_text("welcome: [{repos: [acme], message_template: '{{if .Org}}Hi{{end}}'}]")
+def test_a_template_with_an_unknown_field_loads_with_a_warning(tmp_path):
+    (tmp_path / "plugins.yaml").write_text("welcome: [{repos: [acme], message_template: '{{if .Team}}Hi{{end}}'}]")
 
     [warning] = Catalog(PLUGINS).load_config(tmp_path).warnings
 
-    assert "posted as written" in warning.message
+    assert "no field `.Team`; the default greeting" in warning.message

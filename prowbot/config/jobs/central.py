@@ -1,5 +1,6 @@
 """Reads the jobs of the config folder: those in config.yaml and those in the job files."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -21,7 +22,7 @@ JOB_KEYS = frozenset({*_LISTS, *Defaults.model_fields})  # at the top level of c
 def read_jobs(settings: Mapping[str, Node], main: Reader, files: Mapping[str, bytes]) -> tuple[Jobs, list[Reader]]:
     """`settings` is the top level of config.yaml, whose faults go to `main`. Each job file gets its own reader."""
     reader = JobReader(main.file)
-    reader.errors, reader.warnings = main.errors, main.warnings
+    reader.errors, reader.warnings, reader.surprises = main.errors, main.warnings, main.surprises
     defaults = reader.read(_only(settings, tuple(Defaults.model_fields)), Defaults) or Defaults()
 
     documents = [(_only(settings, _LISTS), reader)]
@@ -31,14 +32,26 @@ def read_jobs(settings: Mapping[str, Node], main: Reader, files: Mapping[str, by
 
     presets = read_presets((document.child("presets"), reader) for document, reader in documents)
     claims = Claims()
-    jobs = []
+    noted: set[str] = set()
+    jobs, places = [], []
     for document, reader in documents:
         for item, kind, repo in _entries(document, reader):
             if job := read_job(item, reader, kind, repo, defaults, presets):
                 jobs.append(job)
-                if collision := claims.add(job, f"{reader.file}:{item.line}"):
+                places.append(reader.where(item))
+                if collision := claims.add(job, places[-1]):
                     reader.error(item, collision)
-    return Jobs(jobs, defaults, presets), [reader for _, reader in documents[1:]]
+                _note_unanchored(item, reader, noted)
+    return Jobs(jobs, defaults, presets, places), [reader for _, reader in documents[1:]]
+
+
+def _note_unanchored(job: Node, reader: Reader, noted: set[str]) -> None:
+    """Only for what looks like a plain name, and once for each."""
+    for branch in (*job.field("branches").items(), *job.field("skip_branches").items()):
+        name = str(branch.value)
+        if name not in noted and re.fullmatch(r"[\w./-]*\w", name):
+            noted.add(name)
+            reader.surprise(branch, f"`{name}` matches every branch with that in its name; for one, write `^{name}$`")
 
 
 def _only(settings: Mapping[str, Node], keys: tuple[str, ...]) -> Node:

@@ -1,6 +1,5 @@
 """What config.yaml says about all jobs: decoration, time limits, and which repositories may bring their own."""
 
-from collections.abc import Mapping
 from datetime import timedelta
 from typing import Self
 
@@ -9,8 +8,9 @@ from pydantic import model_validator
 from prowbot.config.jobs.job import DEFAULT_GRACE_PERIOD, DEFAULT_TIMEOUT
 from prowbot.config.jobs.reading import Written
 from prowbot.config.jobs.schema import Decoration
-from prowbot.config.scopes import EVERYWHERE, for_repo, scopes_of
+from prowbot.config.scopes import EVERYWHERE, ByScope, for_repo, scopes_of
 from prowbot.formats.durations import Duration
+from prowbot.formats.templates import Template
 
 
 class _DecorationEntry(Written):
@@ -24,13 +24,15 @@ class _DecorationEntry(Written):
 
 class _Plank(Written):
     other_keys = """
-        job_url_template report_template report_templates max_concurrency max_goroutines pod_pending_timeout
+        job_url_template max_concurrency max_goroutines pod_pending_timeout
         pod_unscheduled_timeout job_url_prefix_config job_url_prefix_disable_append_storage_provider
         build_cluster_status_file job_queue_capacities max_revivals allow_cancellations
     """
 
-    default_decoration_configs: Mapping[str, Decoration] = {}
+    default_decoration_configs: ByScope[Decoration] = {}
     default_decoration_config_entries: tuple[_DecorationEntry, ...] = ()
+    report_template: Template | None = None
+    report_templates: ByScope[Template] = {}
     pod_running_timeout: Duration = timedelta(hours=48)
 
     @model_validator(mode="after")
@@ -41,8 +43,8 @@ class _Plank(Written):
 
 
 class _InRepoConfig(Written):
-    enabled: Mapping[str, bool] = {}
-    allowed_clusters: Mapping[str, tuple[str, ...]] = {}
+    enabled: ByScope[bool] = {}
+    allowed_clusters: ByScope[tuple[str, ...]] = {}
 
 
 class Defaults(Written):
@@ -71,5 +73,6 @@ class Defaults(Written):
 
     def allowed_clusters(self, repo: str) -> frozenset[str]:
         """As in Prow, the lists of the repository, its org and `*` add up, and `*` has `default` unless it is set."""
-        by_scope = {EVERYWHERE: ("default",), **self.in_repo_config.allowed_clusters}
-        return frozenset(cluster for clusters in for_repo(by_scope, repo) for cluster in clusters)
+        by_scope = self.in_repo_config.allowed_clusters
+        named = frozenset(cluster for clusters in for_repo(by_scope, repo) for cluster in clusters)
+        return named if EVERYWHERE in by_scope else named | {"default"}

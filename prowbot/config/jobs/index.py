@@ -6,15 +6,20 @@ from prowbot.config.jobs.defaults import Defaults
 from prowbot.config.jobs.in_repo import InRepo, read_in_repo
 from prowbot.config.jobs.job import Job
 from prowbot.config.jobs.presets import Preset
+from prowbot.config.scopes import for_repo
+from prowbot.formats.templates import Template
 from prowbot.model.runs import JobKind
 
 
 class Jobs:
-    def __init__(self, jobs: Iterable[Job], defaults: Defaults, presets: Sequence[Preset]) -> None:
+    def __init__(
+        self, jobs: Sequence[Job], defaults: Defaults, presets: Sequence[Preset], places: Iterable[str] = ()
+    ) -> None:
         lists: dict[tuple[JobKind, str], list[Job]] = {}
         for job in jobs:
             lists.setdefault((job.kind, (job.repo or "").lower()), []).append(job)
         self._jobs = {key: tuple(each) for key, each in lists.items()}
+        self._places = dict(zip(map(id, jobs), places, strict=False))
         self._defaults = defaults
         self._presets = presets
 
@@ -31,6 +36,14 @@ class Jobs:
 
     def postsubmits(self, repo: str) -> tuple[Job, ...]:
         return self._jobs.get((JobKind.POSTSUBMIT, repo.lower()), ())
+
+    def place_of(self, job: Job) -> str:
+        """FILE:LINE, for a job of the config folder."""
+        return self._places.get(id(job), "")
+
+    def report_template(self, repo: str) -> Template | None:
+        plank = self._defaults.plank
+        return [plank.report_template, *for_repo(plank.report_templates, repo)][-1]
 
     def reads_in_repo(self, repo: str) -> bool:
         return self._defaults.reads_in_repo(repo)

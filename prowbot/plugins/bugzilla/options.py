@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, PositiveInt
 
-from prowbot.config import Config, Options, Shared
+from prowbot.config import ByScope, Config, Options, Scopes, Shared, for_name
 from prowbot.formats.durations import Duration
 from prowbot.model.bugs import BugState
 from prowbot.plugins.bugzilla.rules import BranchRules
@@ -87,21 +87,21 @@ class RepoOptions(Options):
 class OrgOptions(Options):
     default: Branches = {}
     """The same, for the organisation."""
-    repos: dict[str, RepoOptions] = {}
+    repos: ByScope[RepoOptions] = {}
     """By the repository's bare name."""
 
 
 class BugzillaOptions(Options):
     default: Branches = {}
     """Rules by branch: `"*"`, or an exact name."""
-    orgs: dict[str, OrgOptions] = {}
+    orgs: ByScope[OrgOptions] = {}
     """By organisation."""
 
     def levels(self, repo: str) -> list[Branches]:
         """Widest first."""
         org_name, _, repo_name = repo.lower().partition("/")
-        orgs = [org for name, org in self.orgs.items() if name.lower() == org_name]
-        repos = [each for org in orgs for name, each in org.repos.items() if name.lower() == repo_name]
+        orgs = for_name(self.orgs, org_name)
+        repos = [each for org in orgs for each in for_name(org.repos, repo_name)]
         return [self.default, *(org.default for org in orgs), *(each.branches for each in repos)]
 
 
@@ -110,7 +110,7 @@ class RecheckOptions(Options):
     """How often the bugs of open pull requests are checked again."""
     max_changed_by_rules: PositiveInt = 50
     """How many verdicts one such sweep may change because the rules have changed."""
-    keep_verdicts: tuple[str, ...] = ()
+    keep_verdicts: Scopes = ()
     """Orgs and repositories where a change of rules leaves verdicts as they are until the next push or refresh."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from prowbot.config import Config, Options, Shared
+from prowbot.config import Config, Options, Scopes, Shared
 from prowbot.model.checks import Status
 from prowbot.model.effects import SetStatus
 from prowbot.model.runs import RunState
@@ -22,12 +22,14 @@ _STATES = {
 
 
 class ReporterOptions(Options):
+    lacking_keys = "summary_comment_repos"
+
     job_types_to_report: tuple[Literal["presubmit", "postsubmit", "periodic", "batch"], ...] = (
         "presubmit",
         "postsubmit",
     )
     """The kinds of job that set commit statuses."""
-    no_comment_repos: tuple[str, ...] = ()
+    no_comment_repos: Scopes = ()
     """Orgs and repositories that get no comment about failed jobs."""
 
 

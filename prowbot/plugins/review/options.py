@@ -2,7 +2,7 @@
 
 from pydantic import AliasChoices, Field, PositiveInt
 
-from prowbot.config import Layered, Options, PerRepo, Shared
+from prowbot.config import ByScope, Layered, Options, PerRepo, Scopes, Shared
 from prowbot.formats.patterns import Pattern
 
 
@@ -29,11 +29,11 @@ class Filenames(Options):
 
 
 class OwnersOptions(Options):
-    skip_collaborators: tuple[str, ...] = ()
+    skip_collaborators: Scopes = ()
     """Orgs and repositories where OWNERS alone decides, whether or not its people are collaborators."""
-    mdyamlrepos: tuple[str, ...] = ()
+    mdyamlrepos: Scopes = ()
     """Orgs and repositories where a `.md` file may name its own owners in a YAML header."""
-    filenames: dict[str, Filenames] = {}
+    filenames: ByScope[Filenames] = {}
     """Other file names, by `ORG` or `ORG/REPO`."""
     labels_denylist: tuple[str, ...] = Field(
         default=("approved", "lgtm"), validation_alias=AliasChoices("labels_denylist", "labels_blacklist")
@@ -44,7 +44,7 @@ class OwnersOptions(Options):
 class DenylistOptions(Options):
     default: tuple[Pattern, ...] = ()
     """OWNERS files are ignored in and below directories that match."""
-    repos: dict[str, tuple[Pattern, ...]] = {}
+    repos: ByScope[tuple[Pattern, ...]] = {}
     """More patterns, by `ORG` or `ORG/REPO`."""
     ignore_preconfigured_defaults: bool = False
     """Do not ignore `.git`, `_output` and directories two levels below `vendor`."""

@@ -8,7 +8,9 @@ from prowbot.engine.access import OPEN_PULL_REQUESTS
 from prowbot.engine.context import Context
 from prowbot.engine.plugin import Effects
 from prowbot.engine.wording import render
+from prowbot.formats.templates import TemplateError
 from prowbot.model.effects import SetComment
+from prowbot.model.markdown import code
 from prowbot.plugins.ci.results import failures
 from prowbot.plugins.ci.statuses import REPORTER, run_url
 from prowbot.plugins.trigger.declaration import plugin
@@ -16,6 +18,9 @@ from prowbot.plugins.trigger.declaration import plugin
 # With the longest names, these keep the comment within GitHub's limit.
 MAX_ROWS = 40
 MAX_WITH_CASES = 8
+MAX_NOTE = 4000
+
+PROWS_ENDING = "<!-- test report -->"
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
@@ -28,10 +33,23 @@ async def report(ctx: Context) -> Effects:
         "prowbot.plugins.trigger",
         "report.md",
         failed=failed,
+        note=_note(ctx, failed[0].job),
         max_rows=MAX_ROWS,
         max_with_cases=MAX_WITH_CASES,
         author=ctx.item.author,
         url_of=partial(run_url, ctx.public_url),
         authors_pulls=f"{ctx.public_url}/pulls?author={quote(ctx.item.author)}",
     )
-    yield SetComment("tests", body, takes_over=f"@{ctx.item.author}: The following test")
+    yield SetComment("tests", body, takes_over=PROWS_ENDING)
+
+
+def _note(ctx: Context, job: str) -> str:
+    """`plank.report_templates`, filled in. It is given no text that a pull request's author wrote."""
+    template = ctx.config.jobs.report_template(ctx.repo)
+    org, _, repo = ctx.repo.partition("/")
+    pull = {"Number": ctx.item.ref.number, "Author": ctx.item.author, "SHA": ctx.pull.head_sha}
+    refs = {"Org": org, "Repo": repo, "BaseRef": ctx.pull.base_ref, "Pulls": [pull]}
+    try:
+        return template.render({"Spec": {"Type": "presubmit", "Job": job, "Refs": refs}})[:MAX_NOTE] if template else ""
+    except TemplateError as error:
+        return f"`plank.report_templates` is left out: {code(str(error))}"

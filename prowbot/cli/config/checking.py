@@ -1,0 +1,85 @@
+"""Prints the errors of a config folder, then its warnings, then what prowbot would not do for it."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import typer
+
+from prowbot.config import Config, ConfigError
+from prowbot.engine.catalog import Catalog
+from prowbot.formats.problems import Problem
+from prowbot.plugins import PLUGINS
+from prowbot.plugins.merging.gaps import blocking_but_unset, required_but_unset
+from prowbot.plugins.merging.protection import BRANCH_PROTECTION
+
+_SHOWN_ALIKE = 3
+
+
+def check(directory: Path, strict: bool, everything: bool) -> bool:
+    config, errors = None, tuple[Problem, ...]()
+    try:
+        config = Catalog(PLUGINS).load_config(directory)
+        noted = config.warnings + config.surprises
+    except ConfigError as failure:
+        errors, noted = failure.problems, failure.warnings
+    warnings = [problem for problem in noted if not problem.lacks]
+
+    for problem in errors:
+        typer.echo(f"error: {problem}")
+    for alike in _grouped(warnings):
+        shown = alike if everything or len(alike) <= _SHOWN_ALIKE + 1 else alike[:_SHOWN_ALIKE]
+        for problem in shown:
+            typer.echo(f"warning: {problem}")
+        if len(shown) < len(alike):
+            typer.echo(f"  and {len(alike) - len(shown):,} more of this kind; --all lists them")
+    if errors or warnings:
+        typer.echo()
+
+    if config and (gaps := list(_gaps(config))):
+        typer.echo("What prowbot would not do here:")
+        for gap in gaps:
+            typer.echo(textwrap.fill(gap, 110, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False))
+        typer.echo()
+    if config and not config.scopes:
+        typer.echo("No repository has plugins: name one under `plugins` in plugins.yaml.")
+    typer.echo(f"{directory}: {_counted(len(errors), 'error')}, {_counted(len(warnings), 'warning')}")
+    return not errors and not (strict and warnings)
+
+
+def _grouped(warnings: Sequence[Problem]) -> list[list[Problem]]:
+    """Those that differ only in their place and the names that they quote. Those about merging come first, singly."""
+    groups: dict[tuple[bool, str], list[Problem]] = {}
+    for problem in warnings:
+        path, _, text = problem.message.partition(": ")
+        if path.lower().startswith("tide.queries"):
+            groups[False, str(problem)] = [problem]
+        else:
+            kind = problem.message if "unknown" in text else re.sub(r"`[^`]*`(, )?", "", text or path)
+            groups.setdefault((True, kind), []).append(problem)
+    return [groups[key] for key in sorted(groups, key=lambda key: key[0])]
+
+
+def _gaps(config: Config) -> Iterator[str]:
+    lacking: dict[str, set[str]] = {}
+    for kind, name in (problem.lacks for problem in config.warnings if problem.lacks):
+        lacking.setdefault(kind, set()).add(name)
+    for kind, names in sorted(lacking.items(), reverse=True):
+        yield f"{'Run' if kind.endswith('plugins') else 'Act on'} these {kind}: {', '.join(sorted(names))}."
+
+    if unset := required_but_unset(config):
+        labels = (f"{label} ({_places(scopes)})" for label, scopes in unset.items())
+        yield f"Set these labels, which a merge query requires: {', '.join(labels)}. A person or another bot must."
+    if blocking := blocking_but_unset(config):
+        yield f"Set these labels, which still block a merge if something else sets them: {', '.join(blocking)}."
+    if config.options(BRANCH_PROTECTION, "*").model_fields_set:
+        yield "Apply `branch-protection` to GitHub. It is read only for the contexts that a merge requires."
+
+
+def _places(scopes: Sequence[str]) -> str:
+    return f"{scopes[0]} and {len(scopes) - 1} more" if len(scopes) > 1 else scopes[0]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count or 'no'} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,111 @@
+"""What is in force for a repository, as text for people and as JSON for programs."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import yaml
+from pydantic import TypeAdapter
+
+from prowbot.config import Config
+from prowbot.config.origins import Origins
+from prowbot.engine.catalog import Catalog
+from prowbot.plugins import PLUGINS
+from prowbot.plugins.bugzilla import options as bugzilla
+from prowbot.plugins.bugzilla.rules import BranchRules
+from prowbot.plugins.in_force import SectionInForce, resolve
+from prowbot.plugins.lgtm.options import OPTIONS as LGTM
+from prowbot.plugins.review.options import APPROVE
+from prowbot.plugins.trigger.options import OPTIONS as TRIGGERS
+
+
+def as_json_lines(directory: Path, targets: Sequence[str]) -> Iterator[str]:
+    config = Catalog(PLUGINS).load_config(directory)
+    rules = TypeAdapter(BranchRules)
+    for target in targets:
+        repo, _, branch = target.partition("@")
+        jobs = {"presubmits": config.jobs.presubmits(repo), "postsubmits": config.jobs.postsubmits(repo)}
+        yield json.dumps(
+            {
+                "target": target,
+                "plugins": sorted(config.listed_for(repo)),
+                "approve": config.options(APPROVE, repo).model_dump(mode="json", by_alias=True),
+                "lgtm": config.options(LGTM, repo).model_dump(mode="json", by_alias=True),
+                "trigger": config.options(TRIGGERS, repo).model_dump(mode="json", by_alias=True),
+                "bugzilla": _tidied(rules.dump_python(bugzilla.rules_for(config, repo, branch or "*"), mode="json")),
+                **{kind: [job.name for job in jobs[kind] if not branch or job.runs_on(branch)] for kind in jobs},
+            }
+        )
+
+
+def as_text(directory: Path, targets: Sequence[str]) -> Iterator[str]:
+    catalog = Catalog(PLUGINS)
+    config = catalog.load_config(directory)
+    origins = Origins(directory, catalog.sections)
+    for target in targets:
+        yield f"# {target}"
+        yield from _described(config, catalog, origins, target)
+        yield ""
+
+
+def _described(config: Config, catalog: Catalog, origins: Origins, target: str) -> Iterator[str]:
+    repo, _, branch = target.partition("@")
+    in_force = resolve(config, catalog, repo, branch)
+    listed, ours = config.listed_for(repo), config.plugins_for(repo)
+    if not (listed or ours):
+        yield "# No plugin is switched on here, so prowbot leaves this repository alone."
+        return
+
+    yield _entry("plugins", sorted(listed & ours), origins.of("plugins.yaml", "plugins", "", repo))
+    if lacking := sorted(listed - ours):
+        yield _entry("plugins that prowbot lacks", lacking)
+    if implied := sorted(ours - listed):
+        yield _entry("switched on by other sections", implied)
+
+    for section in in_force.sections:
+        if not section.is_default:
+            yield from _section(section, origins, repo)
+    if in_force.bugzilla:
+        places = [place for key in ("default", "orgs") for place in origins.of("plugins.yaml", "bugzilla", key, repo)]
+        yield _entry("bugzilla", in_force.bugzilla, places)
+
+    for kind, jobs in (("presubmits", in_force.presubmits), ("postsubmits", in_force.postsubmits)):
+        yield f"{kind}:" if jobs else f"{kind}: []"
+        yield from (f"- {job.name}  # {config.jobs.place_of(job)}" for job in jobs)
+    yield "# What is not shown has its default."
+
+
+def _section(section: SectionInForce, origins: Origins, repo: str) -> Iterator[str]:
+    if isinstance(section.value, dict):
+        yield f"{section.key}:"
+        for option, value in section.value.items():
+            places = origins.of(section.file, section.key, option, repo)
+            if places and _tidied(value) not in (None, [], {}):
+                yield "  " + _entry(option, value, places).replace("\n", "\n  ")
+    else:
+        yield _entry(section.key, section.value, origins.of(section.file, section.key, "", repo))
+
+
+def _entry(key: str, value: object, places: Sequence[str] = ()) -> str:
+    value = _tidied(value)
+    style = None if isinstance(value, list | dict) else False
+    text = yaml.safe_dump({key: value}, default_flow_style=style, sort_keys=False, allow_unicode=True, width=100)
+    text, note = text.rstrip("\n"), f"# {_by_file(places)}"
+    if not places:
+        return text
+    return f"{note}\n{text}" if "\n" in text else f"{text}  {note}"
+
+
+def _by_file(places: Sequence[str]) -> str:
+    lines: dict[str, list[str]] = {}
+    for file, _, line in (place.rpartition(":") for place in places):
+        lines.setdefault(file, []).append(line)
+    return ", ".join(f"{file}:{','.join(numbers)}" for file, numbers in lines.items())
+
+
+def _tidied(value: object) -> object:
+    """Without the keys that are unset or empty."""
+    if isinstance(value, dict):
+        inner = {str(key): _tidied(each) for key, each in value.items()}
+        return {key: each for key, each in inner.items() if each not in (None, "", [], {})}
+    return [_tidied(each) for each in value] if isinstance(value, list) else value

@@ -1,0 +1,47 @@
+"""A JSON Schema of prowbot.yaml, for editors, made from the models that read it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from prowbot.config.jobs.reading import HOME_FOR_ANCHORS
+from prowbot.config.sections import Layered, Section
+
+
+class _AsWritten(GenerateJsonSchema):
+    def timedelta_schema(self, schema: core_schema.TimedeltaSchema) -> JsonSchemaValue:
+        return {"type": ["string", "integer"], "pattern": r"^(0|([0-9.]+(ns|us|µs|ms|s|m|h|d))+)$"}
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        """A key with no value counts as left out."""
+        return {"anyOf": [self.generate_inner(schema["schema"]), {"type": "null"}]}
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def json_schema(sections: Iterable[Section[Any]]) -> dict[str, Any]:
+    ours = {section.key: section for section in sections if section.file == "prowbot.yaml"}
+    models, definitions = TypeAdapter.json_schemas(
+        [(key, "validation", TypeAdapter(section.model)) for key, section in ours.items()], schema_generator=_AsWritten
+    )
+    properties: dict[str, Any] = {HOME_FOR_ANCHORS: {"description": "Never read: a home for YAML anchors."}}
+    for key, section in sorted(ours.items()):
+        schema = {"anyOf": [models[key, "validation"], {"type": "null"}]}
+        by_scope = {
+            "type": ["object", "null"],
+            "propertyNames": {"pattern": r"^(\*|[\w-]+(/[\w.-]+)?)$"},
+            "additionalProperties": schema,
+        }
+        properties[key] = by_scope if isinstance(section, Layered) else schema
+    return {
+        "$schema": GenerateJsonSchema.schema_dialect,
+        "title": "prowbot.yaml",
+        "type": ["object", "null"],
+        "properties": properties,
+        "additionalProperties": False,
+        **definitions,
+    }

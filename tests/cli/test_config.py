@@ -1,0 +1,140 @@
+import gzip
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from prowbot.cli import main
+from prowbot.config import fingerprint
+from prowbot.engine.catalog import Catalog
+from prowbot.plugins import PLUGINS
+from prowbot.plugins.merging.options import TIDE
+from prowbot.plugins.merging.policy import context_policy
+
+
+@pytest.fixture
+def folder(tmp_path):
+    def write(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path
+
+    return write
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def load(directory):
+    return Catalog(PLUGINS).load_config(directory)
+
+
+def test_each_fault_of_a_supplemental_file_has_its_own_place(folder):
+    files = {
+        "plugins.yaml": "plugins:\n  acme: [lgtm]",
+        "a/_pluginconfig.yaml": "plugins:\n  acme: [hold]\nsize: {s: 5}\nlgtm:\n- repos: [acme]\n  store_tree_hash: 7",
+        "b/_prowconfig.yaml": "tide:\n  merge_method:\n    acme: sqash",
+    }
+
+    result = run("check-config", folder(files))
+
+    assert result.exit_code == 1
+    assert "a/_pluginconfig.yaml:2: plugins.acme: is also set at plugins.yaml:2" in result.output
+    assert "a/_pluginconfig.yaml:3: size: cannot be set in a supplemental file" in result.output
+    assert "a/_pluginconfig.yaml:6: lgtm.store_tree_hash: expected true or false" in result.output
+    assert "b/_prowconfig.yaml:3: tide.merge_method.acme: must be merge, squash or rebase; did you" in result.output
+
+
+def test_what_we_lack_is_summed_up_and_passes_strict(folder):
+    query = "tide: {sync_period: 1m, queries: [{orgs: [acme], labels: [lgtm, signed]}]}"
+    directory = folder({"plugins.yaml": "plugins: {acme: [lgtm, cat], other: [cat]}", "config.yaml": query})
+
+    result = run("check-config", directory, "--strict")
+
+    assert result.exit_code == 0
+    assert "- Run these plugins: cat.\n" in result.output
+    assert "requires: signed (acme)." in result.output
+
+
+def test_a_query_with_a_typo_is_loud_and_merges_nothing(folder):
+    directory = folder({"config.yaml": "tide:\n  queries:\n  - orgs: [acme]\n    missingLables: [hold]"})
+
+    result = run("check-config", directory, "--strict")
+
+    assert result.exit_code == 1
+    assert "config.yaml:4: tide.queries.missingLables: unknown key; did you mean `missingLabels`?" in result.output
+    assert load(directory).options(TIDE, "acme/a").queries_for("acme/a") == ()
+
+
+def test_an_exclusion_is_for_its_own_query(folder):
+    queries = "[{orgs: [Acme], excludedRepos: [acme/a, acme/b]}, {repos: [acme/a], milestone: 1.30}]"
+    config = load(folder({"config.yaml": gzip.compress(f"tide: {{queries: {queries}}}".encode())}))
+
+    assert [query.milestone for query in config.options(TIDE, "acme/a").queries_for("acme/A")] == ["1.30"]
+    assert ["tide" in config.plugins_for(f"acme/{name}") for name in "abc"] == [True, False, True]
+
+
+def test_the_narrowest_merge_method_wins(folder):
+    methods = "{o/a@main: merge, o/a: squash, o: {a: {'^m': rebase}, '*': rebase}, p: squash}"
+    tide = load(folder({"config.yaml": f"tide: {{merge_method: {methods}}}"})).options(TIDE, "o/a")
+
+    asked = [("o/a", "main"), ("o/a", "more"), ("o/a", "x"), ("o/b", "x"), ("p/a", "x"), ("q/a", "x")]
+    assert [tide.method_for(*each) for each in asked] == ["merge", "rebase", "squash", "rebase", "squash", "merge"]
+
+
+def test_a_context_that_is_required_and_optional_is_required(folder):
+    text = """
+    tide:
+      context_options:
+        from-branch-protection: true
+        optional-contexts: [ci, docs]
+        orgs: {acme: {repos: {a: {required-contexts: [ci]}}}}
+    branch-protection: {orgs: {acme: {protect: true, required_status_checks: {contexts: [cla]}}}}
+    """
+    config = load(folder({"config.yaml": text}))
+
+    policy = context_policy(config, "acme/a", "main")
+    assert policy.required == {"ci", "cla"}
+    assert (policy.is_optional("ci"), policy.is_optional("docs")) == (False, True)
+    assert ["both required and optional" in warning.message for warning in config.warnings] == [True]
+
+
+def test_a_config_map_is_read_once_and_its_swap_is_noticed(folder):
+    names = {"_pluginconfig.yaml": "plugins: {acme: [lgtm]}", "labels.yaml": ""}
+    directory = folder({f"..{n}/{name}": text for n in "12" for name, text in names.items()} | {"..2/labels.yaml": "#"})
+    (directory / "..data").symlink_to("..1")
+    for name in names:
+        (directory / name).symlink_to(f"..data/{name}")
+    before = fingerprint(directory), load(directory).version
+    assert load(directory).plugins_for("acme/a") == {"lgtm"}
+    assert fingerprint(directory) == before[0]
+
+    (directory / "..data").unlink()
+    (directory / "..data").symlink_to("..2")
+
+    assert fingerprint(directory) != before[0]
+    assert load(directory).version != before[1]
+
+
+@pytest.mark.parametrize("text", ["plugins:\n\xa0\xa0acme: [lgtm]", "plugins:\n  acme:\xa0[lgtm]", "a:\n  -\xa0b"])
+def test_a_no_break_space_is_named(folder, text):
+    assert "plugins.yaml:2: there is a no-break space" in run("check-config", folder({"plugins.yaml": text})).output
+
+
+def test_show_says_where_each_value_comes_from(folder):
+    supplement = "lgtm:\n- repos: [acme/a]\n  store_tree_hash: true"
+    directory = folder({"plugins.yaml": "plugins: {acme: [lgtm, cat]}", "x/_pluginconfig.yaml": supplement})
+
+    assert "store_tree_hash: true  # x/_pluginconfig.yaml:3" in run("config", "show", directory, "acme/a").output
+    assert json.loads(run("config", "show", directory, "acme/a", "--json").output)["plugins"] == ["cat", "lgtm"]
+
+
+def test_init_writes_a_sound_folder_and_never_overwrites(tmp_path):
+    run("init", tmp_path)
+    assert run("check-config", tmp_path, "--strict").exit_code == 0
+    (tmp_path / "plugins.yaml").write_text("# mine")
+
+    assert "kept" in run("init", tmp_path).output
+    assert (tmp_path / "plugins.yaml").read_text() == "# mine"
