@@ -1,13 +1,14 @@
 """A feature's part of the dashboard. Each route says who may use it, and the frame holds it to that."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, TypeVar
 
 from aiohttp import web
 from sqlalchemy import Connection
 
+from prowbot.config import Config
 from prowbot.dashboard.visit import Visit
 from prowbot.engine.queue import NewTask
 from prowbot.model.items import Item, ItemRef
@@ -27,6 +28,7 @@ class Nav:
     icon: str  # a symbol in static/icons.svg
     group: Literal["Work", "Operate", "Reference"]
     order: int
+    when: Callable[[Config], bool] = field(default=lambda config: True)  # whether the menu shows it
 
 
 class View:

@@ -155,8 +155,9 @@ class ShadowLabelRow(Base):
 
     __tablename__ = "shadow_labels"
     __table_args__ = (
-        Index("shadow_labels_by_age", "differs", "since"),
-        Index("shadow_labels_counted", "label", "differs", "decided", "ours", "repo", "since"),
+        Index("shadow_labels_by_age", "since"),
+        Index("shadow_labels_by_repo", "repo", "since"),
+        Index("shadow_labels_disputed", "differs", "since"),
     )
 
     repo: Mapped[str] = mapped_column(primary_key=True)
@@ -198,3 +199,17 @@ class SecretRow(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     value: Mapped[str]
+
+
+class CheckRow(Base):
+    """The newest report that a webhook has brought of one check of a commit."""
+
+    __tablename__ = "checks"
+    __table_args__ = (Index("checks_by_age", "heard_at"),)
+
+    repo: Mapped[str] = mapped_column(primary_key=True)
+    sha: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    serial: Mapped[int]
+    heard_at: Mapped[datetime]
+    data: Mapped[str]

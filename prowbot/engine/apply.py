@@ -185,11 +185,11 @@ class Sender:
             await self._writer.delete_comment(theirs.id)
         return answer
 
-    async def _find(self, target: str, start: str | None = None) -> Text | None:
+    async def _find(self, target: str, sign: str | None = None) -> Text | None:
         bots = our_logins(self._services.config, await self._services.github.login())
         for comment in reversed(await self._reader.items.comments(self._number)):
-            is_it = is_marked(comment.body, target) or (start and comment.body.upper().startswith(start.upper()))
-            if is_it and comment.author in bots:
+            is_prows = sign and (comment.body.upper().startswith(sign.upper()) or comment.body.rstrip().endswith(sign))
+            if (is_prows or is_marked(comment.body, target)) and comment.author in bots:
                 return comment
         return None
 

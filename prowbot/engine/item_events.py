@@ -54,13 +54,13 @@ def load_known(connection: Connection, ref: ItemRef) -> Known:
 
 
 async def on_notice(
-    services: Services, lineup: Lineup, task: Task, delivery: str, notice: ItemNotice, known: Known
+    services: Services, lineup: Lineup, task: Task, delivery: str | None, notice: ItemNotice, known: Known
 ) -> Outcome:
     ref = notice.item.ref
     bot = await services.github.login()
     own, shadowed = notice.actor in our_logins(services.config, bot), is_shadowed(services.config, ref.repo)
     asked = Asked() if own else await _asked(services, lineup, notice)
-    told = [] if shadowed and own and notice.label else _events_told_by(notice, own)
+    told = [] if asked.is_repeat or (shadowed and own and notice.label) else _events_told_by(notice, own)
     remarks = [] if own else _remarks_in(notice)
     if not known.belief and notice.action in _ABOUT_TEXT and not (asked.lines or asked.refusals or told):
         glimpse = Belief(snapshot=Snapshot.before(notice, notice.item.updated_at), joined_late=True)
@@ -90,14 +90,15 @@ async def on_notice(
         head=notice.previous_head,
     )
     steps = [
-        *deliberation.steps_for(changes(before, after), mover),
+        *deliberation.steps_for([*shadowing.left_behind(known.belief, shadowed), *changes(before, after)], mover),
         *deliberation.steps_for([*told, *remarks], origin),
         *(Step(plugin, origin, CommandLine(line)) for plugin, line in asked.lines),
     ]
 
     was = outbox.as_it_will_be(before, last_sent)
     tampered = bool(overtaken) and notice.action is Action.TEXT_EDITED
-    if steps or tampered or notice.action is Action.OPENED or _differ(was, deliberation.plan.item):
+    compared = shadowed and notice.label  # the rules then say why we have it or not
+    if steps or tampered or compared or notice.action is Action.OPENED or _differ(was, deliberation.plan.item):
         if after.contradicts(notice):
             await deliberation.look(origin)
         await deliberation.run(deliberation.adoptions(was, before.revision, origin) + steps, origin)
@@ -113,6 +114,7 @@ async def on_notice(
 
 async def look_again(services: Services, lineup: Lineup, task: Task, work: LookAgain) -> Outcome:
     known = await services.database.read(partial(load_known, ref=work.ref))
+    shadowed = is_shadowed(services.config, work.ref.repo)
 
     async def deliberate(belief: Belief, missed: list[Event], look_first: bool) -> Deliberation:
         origin = Origin(actor=None, stamp=Stamp(belief.snapshot.item.updated_at))
@@ -121,6 +123,7 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
         if look_first:
             await deliberation.look(origin)
         steps = [*work.steps, *deliberation.steps_for([*missed, work.news] if work.news else [], origin)]
+        steps = deliberation.steps_for(shadowing.left_behind(known.belief, shadowed), origin) + steps
         if steps or not work.news:
             adoptions = deliberation.adoptions(deliberation.plan.item, belief.snapshot.revision, origin)
             await deliberation.run(adoptions + steps, origin)
@@ -133,7 +136,7 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
             belief = known.belief or await _belief_by_looking(services, work.ref)
         if not belief:
             return Outcome()
-        belief, sent = shadowing.in_mode(belief, known.sent, is_shadowed(services.config, work.ref.repo))
+        belief, sent = shadowing.in_mode(belief, known.sent, shadowed)
         missed = changes(known.belief.snapshot, belief.snapshot) if known.belief else []
         deliberation = await deliberate(belief, missed, look_first=False)
         if task.background and not revisits and deliberation.plan.item.is_pull and deliberation.plan.is_visible():
@@ -150,17 +153,23 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
 
 
 async def _asked(services: Services, lineup: Lineup, notice: ItemNotice) -> Asked:
-    lines = commands.new_lines(notice)
-    if not (lines and notice.text):
+    lines, deed = commands.new_lines(notice), commands.deed_of(notice)
+    if not ((lines or deed) and notice.text):
         return Asked()
     taken = await services.database.read(partial(commands.load_taken, ref=notice.item.ref, text=notice.text))
-    return commands.read_commands(notice, lines, taken, lineup)
+    asked = commands.read_commands(notice, lines, taken, lineup) if lines else Asked()
+    if deed in taken:
+        asked.is_repeat = True
+    elif deed:
+        asked.identities.append(deed)
+    return asked
 
 
 async def _first_belief(services: Services, lineup: Lineup, notice: ItemNotice) -> Belief:
     snapshot = Snapshot.before(notice, _origin(notice, None).stamp.at)
     if notice.action is Action.OPENED:
-        return Belief(snapshot=snapshot, joined_late=False, adopted_by=frozenset(lineup.plugins))
+        since = notice.item.created_at
+        return Belief(snapshot=snapshot, joined_late=False, adopted_by=frozenset(lineup.plugins), heard_since=since)
     if notice.item.is_pull and not notice.item.pull:
         ref = notice.item.ref
         snapshot = snapshot.refreshed(await services.github.reader(ref.repo).items.pull(ref.number))

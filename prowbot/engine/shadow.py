@@ -21,12 +21,12 @@ class Switch(Shared[bool]):
     def read(self, node: Node, reader: Reader) -> dict[str, bool]:
         values: dict[str, bool] = {}
         for scope, entry in reader.entries(node).items():
-            if not (scope == EVERYWHERE or is_org_or_repo(scope)) or not isinstance(entry.value, bool):
+            if not (scope == EVERYWHERE or is_org_or_repo(scope)) or entry.value is None:
                 reader.error(entry, 'expected "*", ORG or ORG/REPO here, with true or false')
                 continue
             if scope.lower() in values:
                 reader.repeated(entry)
-            values[scope.lower()] = entry.value
+            values[scope.lower()] = reader.validate(entry, bool)
         return values
 
 
@@ -52,6 +52,10 @@ PREVIOUS_BOTS: Shared[tuple[str, ...]] = Shared(
 def is_shadowed(config: Config, repo: str) -> bool:
     """What belongs to no repository ("") follows `*`."""
     return config.options(SHADOW, repo)
+
+
+def is_any_shadowed(config: Config) -> bool:
+    return any(config.by_scope(SHADOW).values())
 
 
 def previous_bots(config: Config) -> tuple[str, ...]:

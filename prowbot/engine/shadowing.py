@@ -17,7 +17,7 @@ from prowbot.engine.queue import NewTask, Outcome, Task
 from prowbot.engine.snapshot import Snapshot
 from prowbot.engine.work import LookAgain
 from prowbot.model.effects import SetLabel
-from prowbot.model.events import Stamp
+from prowbot.model.events import Event, LabelLeftByLiveBot, Stamp
 from prowbot.model.notices import Action, ItemNotice
 from prowbot.model.stored import from_json
 
@@ -33,6 +33,14 @@ def in_mode(belief: Belief, sent: Mapping[str, Sent], shadowed: bool) -> tuple[B
         live = replace(belief, snapshot=labelled(belief.snapshot, real.names), real_labels=None, joined_late=True)
         return live, outbox.without_withheld(sent)
     return belief, sent
+
+
+def left_behind(belief: Belief | None, shadowed: bool) -> list[Event]:
+    """What plugins hear when an item goes live."""
+    if shadowed or not (belief and belief.real_labels):
+        return []
+    ours = belief.snapshot.item
+    return [LabelLeftByLiveBot(name) for name in sorted(belief.real_labels.names) if not ours.has_label(name)]
 
 
 def fed(belief: Belief, notice: ItemNotice, by_us: bool, by_a_bot_of_ours: bool) -> Belief:

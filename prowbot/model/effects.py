@@ -176,7 +176,7 @@ class SetComment(Write):
 
     topic: str
     body: str | None
-    takes_over: str | None = None  # how such a comment starts when Prow left it under our account
+    takes_over: str | None = None  # how such a comment starts or ends when Prow left it
 
     @property
     def target(self) -> str:

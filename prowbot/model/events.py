@@ -98,6 +98,13 @@ class Retargeted(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class LabelLeftByLiveBot(Event):
+    """The item has left shadow mode with a label that neither we nor a person had set."""
+
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
 class LabelAdded(Event):
     """By anyone, ourselves included."""
 
@@ -133,6 +140,13 @@ class WorkflowEnded(Event):
     sha: str
     name: str
     failed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CheckChanged(Event):
+    """A check run has begun or ended, or a workflow run has begun."""
+
+    sha: str
 
 
 @dataclass(frozen=True, slots=True)

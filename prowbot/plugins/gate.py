@@ -13,7 +13,7 @@ from prowbot.engine.past import Past
 from prowbot.engine.plan import Save
 from prowbot.engine.plugin import Effects, Plugin
 from prowbot.model.effects import Refuse, SetLabel
-from prowbot.model.events import LabeledByHand
+from prowbot.model.events import LabeledByHand, LabelLeftByLiveBot
 from prowbot.model.items import is_app
 from prowbot.model.markdown import code
 from prowbot.plugins.review.history import may_be_prow
@@ -38,6 +38,7 @@ class Gate:
         needs = (facts.fresh_pull, lambda ctx: facts.can_write(ctx, ctx.actor))
         plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=self._is_added)(self._on_added)
         plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=self._is_removed, needs=needs)(self._on_removed)
+        plugin.listen(LabelLeftByLiveBot, when=lambda _, event: event.label.lower() == label)(self._take_over)
         plugin.adopt(on=OPEN_PULL_REQUESTS)(self._adopt)
 
     async def show(self, ctx: Context, failing: bool | None = None) -> Effects:
@@ -80,6 +81,9 @@ class Gate:
             yield Refuse(f"{code(self.label)} is back, because there are new commits. Remove it again to waive those.")
         else:
             yield Save(replace(state, ours=False, waived_by=ctx.actor, waived_revision=ctx.revision))
+
+    async def _take_over(self, ctx: Context, event: LabelLeftByLiveBot) -> Effects:
+        yield Save(replace(await self._state(ctx), ours=True))
 
     async def _adopt(self, ctx: Context, past: Past) -> Effects:
         added = past.added(self.label)

@@ -70,8 +70,12 @@ class Frame:
         return _json(answer)
 
     def _page(self, package: str, visit: Visit, view: View, status: int = 200) -> web.Response:
-        flash = unquote(visit.request.cookies.get(FLASH, ""))
-        menu = [route for route in self._menu if _may_use(route, visit.viewer)]
+        flash = unquote(visit.request.cookies.get(FLASH, "").encode(errors="replace"))
+        menu = [
+            route
+            for route in self._menu
+            if _may_use(route, visit.viewer) and route.nav and route.nav.when(visit.config)
+        ]
         banners = [site.banner for site in self._sites if site.banner]
         html = render(package, view, visit, menu=menu, flash=flash, banners=banners)
         response = web.Response(text=html, content_type="text/html", status=status)
@@ -82,7 +86,8 @@ class Frame:
     def _error(self, visit: Visit, status: int, message: str) -> web.Response:
         if visit.request.path.startswith("/api/"):
             return _json({"error": message}, status)
-        return self._page("prowbot.dashboard", visit, View("error.html", status=status, message=message), status)
+        view = View("error.html", status=status, message=message, back=local_path(visit.form.get("next")))
+        return self._page("prowbot.dashboard", visit, view, status)
 
     async def _carry_out(self, visit: Visit, done: Done) -> web.Response:
         note = Note(subject=done.subject, outcome=Result.DONE, detail="on the dashboard", actor=visit.viewer.name)

@@ -39,6 +39,7 @@ FIELDS = {
     "Flush": "ref channel",
     "ItemErrand": "ref",
     "LabelAdded": "label",
+    "LabelLeftByLiveBot": "label",
     "LabeledByHand": "label added",
     "ListFiles": "ref key head_sha base_ref",
     "LookAgain": "ref steps news",

@@ -48,8 +48,9 @@ def upgrade() -> None:
         sa.Column("since", sa.DateTime(), nullable=False),
         sa.PrimaryKeyConstraint("repo", "number", "label", name="pk_shadow_labels"),
     )
-    op.create_index("shadow_labels_by_age", "shadow_labels", ["differs", "since"])
-    op.create_index("shadow_labels_counted", "shadow_labels", ["label", "differs", "decided", "ours", "repo", "since"])
+    op.create_index("shadow_labels_by_age", "shadow_labels", ["since"])
+    op.create_index("shadow_labels_by_repo", "shadow_labels", ["repo", "since"])
+    op.create_index("shadow_labels_disputed", "shadow_labels", ["differs", "since"])
     op.create_table(
         "standings",
         sa.Column("state", sa.String(40), nullable=False),

@@ -11,6 +11,7 @@ from prowbot.engine.item_events import load_known
 from prowbot.engine.outbox import as_it_will_be
 from prowbot.engine.plan import Plan
 from prowbot.engine.queue import NewTask
+from prowbot.engine.shadow import is_shadowed
 from prowbot.model.events import Origin, Stamp
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import JobKind, RunState
@@ -43,6 +44,8 @@ async def rerun(visit: Visit) -> Done:
     run = await run_of(visit)
     if run.repo:
         _require_plugin(visit, run)
+    if run.repo and is_shadowed(visit.config, run.repo):
+        raise web.HTTPConflict(text=f"Nothing was rerun, because {run.repo} is in shadow mode.")
     if run.waived:
         raise web.HTTPConflict(text="Nothing ran here, so nothing can be rerun. Comment `/test` on the pull request.")
     task = await (_for_pull if run.number else _for_branch)(visit, run)

@@ -29,7 +29,7 @@ site = Site(__package__)
 @dataclass(frozen=True, slots=True)
 class Effect:
     note: AnyRow
-    state: str  # pending, refused or done
+    state: str  # pending, refused, done or withheld
     refusal: str = ""
 
 
@@ -68,13 +68,14 @@ def _story(visit: Visit, name: str, connection: Connection) -> View:
     of_item = notes_for(visit).where(AuditRow.repo == delivery.repo, AuditRow.number == (delivery.number or 0))
     notes = connection.execute(of_item.where(AuditRow.delivery == name).order_by(AuditRow.id).limit(MAX_NOTES)).all()
     planned = [note for note in notes if note.outcome == Result.PLANNED]
+    withheld = [Effect(note, "withheld") for note in notes if note.outcome == Result.WITHHELD]
     return View(
         "event.html",
         delivery=delivery,
         waiting=connection.execute(waiting).first(),
         dead=connection.execute(dead).first(),
-        decisions=[note for note in notes if note.outcome != Result.PLANNED],
-        effects=_effects(visit, connection, planned) if planned else [],
+        decisions=[note for note in notes if note.outcome not in (Result.PLANNED, Result.WITHHELD)],
+        effects=_effects(visit, connection, planned) if planned else withheld,
         payload=_payload(connection, name) if visit.viewer.is_admin else None,
     )
 

@@ -37,7 +37,7 @@ async def overview(visit: Visit) -> View:
     pulls = await visit.query(partial(_open_pulls, visit))
     blocked = [(kind, pulls[kind]) for kind in Kind if pulls[kind]]
     hours, events_capped = await visit.query(partial(_events_by_hour, visit))
-    asked = notes_for(visit).where(AuditRow.outcome != Result.PLANNED.value)
+    asked = notes_for(visit).where(AuditRow.outcome.not_in([Result.PLANNED.value, Result.WITHHELD.value]))
     recent = await visit.query(lambda connection: scan(connection, asked, [AuditRow.id], size=RECENT))
     is_admin = visit.viewer.is_admin
     return View(
@@ -79,7 +79,7 @@ def _events_by_hour(visit: Visit, connection: Connection) -> tuple[list[tuple[st
     columns = []
     for start in (this_hour - back * HOUR for back in reversed(range(24))):
         total, talk, pulls = connection.execute(query, {"start": start, "end": start + HOUR}).one()
-        columns.append((f"{start:%H:%M} UTC", [talk, pulls, total - talk - pulls]))
+        columns.append((f"{start:%a %H:%M} UTC", [talk, pulls, total - talk - pulls]))
     return columns, any(sum(values) == MAX_EVENTS_AN_HOUR for _, values in columns)
 
 

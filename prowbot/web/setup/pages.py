@@ -13,12 +13,14 @@ from prowbot.dashboard import Access, Done, Site, View, Visit
 from prowbot.dashboard.site import Nav
 from prowbot.db.secrets import load_secrets, save_secrets
 from prowbot.db.statements import lock
+from prowbot.engine.shadow import is_shadowed
 from prowbot.github.manifest import NewApp, creation_url, manifest
 from prowbot.github.needs import PERMISSIONS
 from prowbot.model.errors import Refused, Unreadable
 from prowbot.model.markdown import count
 from prowbot.web.access.sessions import digest_of
 from prowbot.web.credentials import CREDENTIALS, Credentials
+from prowbot.web.pages.veil import Veil
 from prowbot.web.setup.address import browser_address, checked_address
 from prowbot.web.setup.labels import create_labels, wanted_labels
 from prowbot.web.setup.progress import progress_of
@@ -36,17 +38,18 @@ _HAS_IDENTITY = "The bot has its credentials already, so nothing was changed."
 async def checklist(visit: Visit) -> View:
     credentials = await _credentials(visit)
     settings = credentials.settings
-    progress = await progress_of(visit, settings)
+    progress, veil = await progress_of(visit, settings), await Veil.of(visit)
     return View(
         "setup.html",
         progress=progress,
+        scopes=[scope for scope in progress.scopes if not veil.covers(scope)],
         address=settings.public_url,
         address_is_given=bool(credentials.given.public_url),
         has_identity=settings.has_identity,
         has_secret=bool(settings.webhook_secrets),
         labels=wanted_labels(visit.config, next(iter(progress.served + progress.scopes), PLACEHOLDER)),
         folder=visit.live.config_dir,
-        errors=visit.live.last_reload.errors,
+        errors=veil.problems(visit.live.last_reload.errors[:MAX_LISTED]),
         most=MAX_LISTED,
     )
 
@@ -126,7 +129,9 @@ async def switch_on(visit: Visit) -> Done:
     _write({path: content.replace(PLACEHOLDER.encode(), scope.encode()) for path, content in originals.items()})
     if errors := (await visit.live.reload()).errors:
         _write(originals)
-        raise web.HTTPConflict(text=f"The config would have an error, so it stays as it was: {errors[0]}")
+        await visit.live.reload()
+        [error] = (await Veil.of(visit)).problems(errors[:1])
+        raise web.HTTPConflict(text=f"The config would have an error, so it stays as it was: {error}")
     return Done(f"switch on {scope}", f"The bot is switched on for {scope}.", then=HOME)
 
 
@@ -141,6 +146,8 @@ async def make_labels(visit: Visit) -> Done:
     repo = visit.require(visit.text("repo"))
     if not re.fullmatch(_ACCOUNT + _REPO, repo) or not visit.config.serves(repo):
         raise web.HTTPBadRequest(text="Name a repository that the bot is switched on for, as ORG/REPO.")
+    if is_shadowed(visit.config, repo):
+        raise web.HTTPConflict(text=f"No label was created, because {repo} is in shadow mode.")
     try:
         created = await create_labels(visit.config, visit.services.github.writer(repo), repo)
     except (Refused, Unreadable) as error:

@@ -1,0 +1,198 @@
+# ruff: noqa: F811
+import asyncio
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from prowbot.cli import main
+from prowbot.db.tables import OutboxRow
+from prowbot.engine.errands import Workshop
+from prowbot.model.errors import Refused
+from prowbot.plugins.bugzilla.case import CaseRow
+from prowbot.plugins.cherrypicker.picks import Pick, Stage
+from prowbot.plugins.ci.runs import NOT_RUN, Run
+from prowbot.plugins.mirroring import open_mirror
+from tests.plugins.bugzilla.conftest import bot, bug, bugzilla, flavour  # noqa: F401
+from tests.plugins.bugzilla.example import RULES, VALID, title
+from tests.plugins.ci.jobs import job, job_file
+
+HOLD, WIP = "do-not-merge/hold", "do-not-merge/work-in-progress"
+PLUGINS = "assign approve lgtm hold wip cherrypicker"
+LIVE = "previous_bots: ['@Prow']\n"
+SHADOW = LIVE + "shadow: {'*': true}\n"
+
+pytestmark = pytest.mark.config(plugins=PLUGINS, plugins_yaml="", prowbot_yaml=SHADOW)
+
+
+@pytest.fixture
+def prow(github, repo):
+    prow = github.person("prow")
+    repo.add_member(prow, "write")
+    return prow
+
+
+@pytest.fixture
+def switch(bot):
+    async def switch(prowbot_yaml):
+        bot.configure(PLUGINS, prowbot_yaml=prowbot_yaml)
+        assert (await bot.app.live.reload()).errors == ()
+
+    return switch
+
+
+@pytest.fixture
+def report(bot, database_url, monkeypatch):
+    monkeypatch.setattr("prowbot.model.clock.SystemClock", lambda: bot.github.clock)
+
+    async def report(*words):
+        await bot.wait(minutes=3)
+        env = {"PROWBOT_DATABASE_URL": database_url}
+        result = await asyncio.to_thread(CliRunner().invoke, main, ["shadow", "report", *words], env=env)
+        assert result.exit_code == 0, result.output
+        return json.loads(result.output) if "--json" in words else result.output
+
+    return report
+
+
+def writes(simulator):
+    return [call for call in simulator.calls if call.is_write]
+
+
+async def test_a_whole_life_in_shadow_writes_nothing(bot, github, bugzilla, bug, repo, prow, alice, bob, report):
+    plugins = f"{PLUGINS} bugzilla trigger lifecycle branchcleaner"
+    bot.configure(plugins, RULES, prowbot_yaml=SHADOW + "triage: {acme/widget: {}}")
+    (bot.config_dir / "jobs").mkdir()
+    jobs = job_file([job("unit", always_run=True)], [job("publish")], [job("nightly", interval="24h")])
+    (bot.config_dir / "jobs/widget.yaml").write_text(jobs)
+    await bot.restart()
+    repo.create_branch("release-4.10")
+    repo.create_branch("fix", {"api/types.py": "v1\n"})
+    issue = await bob.open_issue(repo)
+
+    pull = await alice.open_pull(repo, title=title(bug), head="fix")
+    await prow.label(pull, VALID, "bugzilla/severity-medium", "approved")
+    await bob.comment(pull, "/lgtm\n/hold\n/retest\n/cherry-pick release-4.10\n/aprove")
+    await prow.label(pull, "lgtm", HOLD)
+    await bob.comment(pull, "/hold cancel")
+    await prow.unlabel(pull, HOLD)
+    await alice.merge(pull)
+    await bot.wait(days=91)
+    await prow.label(issue, "lifecycle/stale")
+
+    assert writes(github) == writes(bugzilla) == []
+    assert set(repo.branches) == {"main", "fix", "release-4.10"}
+    runs = await bot.rows(Run)
+    assert {(run.job, run.reason, run.context) for run in runs} == {
+        (name, NOT_RUN, None) for name in ("unit", "publish", "nightly")
+    }
+    assert [pick.stage for pick in await bot.rows(Pick)] == [Stage.CANCELLED]
+    assert [row.case.pending for row in await bot.rows(CaseRow)] == [False]
+    assert not any(row.pending for row in await bot.rows(OutboxRow))
+    found = await report("--json")
+    assert (found["disagreements"], found["agreed"]) == ([], 6)
+
+
+async def test_a_disagreement_is_reported_with_our_reason(bot, repo, prow, erin, bob, oscar, report, stranger):
+    pull = await erin.open_pull(repo, title="<script>alert(1)</script>")
+    await bob.label(pull, "kind/bug")
+    await bob.comment(pull, "/hold")
+    await oscar.comment(pull, "/lgtm")
+    await prow.label(pull, "lgtm", "area/api")
+    await bob.comment(pull, "This payload has the live bot's labels.")
+    assert "No disagreement" in (await stranger.get("/shadow")).text
+
+    found = await report("--json", "--repo", "ACME/widget")
+
+    said = {each["label"]: (each["held_by"], each["reason"]) for each in found["disagreements"]}
+    assert "nobody has given it for this commit; we refused `/lgtm` by oscar" in said.pop("lgtm")[1]
+    assert said == {
+        HOLD: ("prowbot", "`/hold` by bob"),
+        "area/api": ("the live bot", "nothing of ours sets this label"),
+    }
+    assert (found["agreed"], found["disagreed"], found["inherited"]) == (0, 3, 1)
+    assert f"acme/widget#1: only prowbot has {HOLD}" in await report()
+    page = await stranger.get("/shadow")
+    assert "Only the live bot has lgtm" in page.text
+    assert "<script>alert" not in page.html
+    text = (await stranger.get("/pulls/acme/widget/1")).text
+    assert "On GitHub, the labels are: area/api, kind/bug, lgtm." in text
+    assert f"would add the label {HOLD}" in text
+
+    await repo.set_private(True)
+    assert "lgtm" not in (await stranger.get("/shadow")).text
+
+
+async def test_going_live_sends_no_backlog_and_keeps_waiting_picks(bot, github, repo, pull, prow, alice, bob, switch):
+    repo.create_branch("release-1")
+    notifier = await prow.comment(pull, "[APPROVALNOTIFIER] This PR is **NOT APPROVED**")
+    await prow.label(pull, WIP, "lgtm")
+    await bob.comment(pull, "/cherry-pick release-1\n/assign\n/aprove")
+
+    await switch(LIVE)
+    await bot.wait(minutes=5)
+    assert writes(github) == []
+
+    await bob.comment(pull, "/approve")
+    assert (pull.labels, pull.assignees) == ({"approved"}, set())
+    assert "**APPROVED**" in notifier.body
+    assert bot.topic(pull, "approval") is None
+
+    await alice.merge(pull)
+    assert [thread.base for thread in repo.threads] == ["main", "release-1"]
+
+
+@pytest.mark.config(plugins=PLUGINS, plugins_yaml="", prowbot_yaml=SHADOW.replace("}", ", Acme/Widget: false}"))
+async def test_entering_the_shadow_stops_what_was_still_to_be_sent(bot, github, pull, bob, switch):
+    outage = github.fail(503, "POST", "/labels", times=100)
+    await bob.comment(pull, "/hold")
+    assert outage.hits
+
+    await switch(SHADOW)
+    outage.end()
+    await bot.wait(minutes=10)
+
+    assert pull.labels == set()
+    assert not any(row.pending for row in await bot.rows(OutboxRow))
+
+
+@pytest.mark.config(plugins=PLUGINS, plugins_yaml="", prowbot_yaml=LIVE)
+async def test_a_previous_bot_neither_commands_nor_overrides(pull, prow, stranger):
+    await prow.comment(pull, "/hold")
+    await prow.label(pull, "approved")
+
+    assert pull.labels == set()
+    assert 'href="/shadow"' not in (await stranger.get("/")).html
+
+
+@pytest.mark.config(plugins=PLUGINS, plugins_yaml="", prowbot_yaml=LIVE)
+async def test_a_notice_that_cannot_be_edited_is_replaced(bot, github, repo, prow, erin, bob):
+    with github.holding_webhooks():
+        pull = await erin.open_pull(repo)
+        await prow.comment(pull, "[APPROVALNOTIFIER] This PR is **NOT APPROVED**")
+    github.fail(403, "PATCH", "/comments/{id}")
+
+    await bob.comment(pull, "/hold")
+
+    assert [comment.author for comment in pull.comments] == ["bob", github.bot_login]
+
+
+async def test_a_worker_that_tries_to_write_in_shadow_is_refused(bot, repo):
+    shop = Workshop(bot.app.services, task=None)
+
+    with pytest.raises(Refused, match="shadow mode"):
+        shop.writer(repo.full_name)
+    async with open_mirror(shop, repo.full_name) as mirror:
+        with pytest.raises(Refused, match="shadow mode"):
+            await mirror.push(repo.tip(), "new", expected=None)
+
+
+@pytest.mark.parametrize(
+    "text", ["shadow: true", "shadow: {acme: maybe}", "shadow: {a/b/c: true}", "previous_bots: [a b]"]
+)
+async def test_a_mistyped_switch_is_an_error(bot, text):
+    bot.configure(PLUGINS, prowbot_yaml=text)
+
+    [error] = (await bot.app.live.reload()).errors
+
+    assert str(error).startswith("prowbot.yaml:1")
