@@ -11,7 +11,7 @@ from prowbot.db.tables import CommandRow
 from prowbot.engine import replies
 from prowbot.engine.catalog import Lineup
 from prowbot.engine.parser import Match, command_lines
-from prowbot.model.items import ItemRef, Text, is_app
+from prowbot.model.items import ItemRef, ReviewState, Text, is_app
 from prowbot.model.notices import Action, ItemNotice
 
 MAX_COMMANDS = 50
@@ -25,6 +25,15 @@ class Asked:
     lines: list[tuple[str, str]] = field(default_factory=list)  # each after the name of its plugin
     refusals: list[str] = field(default_factory=list)
     last_slip: str = ""  # the refusal that gets a link to the commands
+    is_repeat: bool = False  # we have acted on this review or dismissal before
+
+
+def deed_of(notice: ItemNotice) -> str | None:
+    """The identity of a review's verdict, or of its dismissal, which like a command is taken up once."""
+    if notice.action is Action.REVIEW_DISMISSED:
+        return "dismissal"
+    is_verdict = notice.text and notice.text.review_state in (ReviewState.APPROVED, ReviewState.CHANGES_REQUESTED)
+    return "review" if is_verdict and notice.action is Action.TEXT_POSTED else None
 
 
 def new_lines(notice: ItemNotice) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What a handler can see. It can read, and it cannot write."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial, wraps
@@ -12,10 +12,13 @@ from sqlalchemy import Connection
 from prowbot.config import Config, Section
 from prowbot.db.records import R, load_records
 from prowbot.engine.cache import Cache
+from prowbot.engine.parser import Parser
 from prowbot.engine.plan import Plan
+from prowbot.engine.queue import DeadLetter
 from prowbot.engine.services import Services
-from prowbot.engine.shadow import our_logins
+from prowbot.engine.shadow import is_shadowed, our_logins
 from prowbot.engine.snapshot import Snapshot
+from prowbot.engine.steps import Stall
 from prowbot.github import Reader
 from prowbot.model.events import Origin
 from prowbot.model.items import Item, Pull
@@ -34,6 +37,10 @@ class Scene:
     bot: str
     snapshot: Snapshot
     plan: Plan
+    parser: Parser = field(default_factory=lambda: Parser(()))
+    stalls: Mapping[str, Stall] = field(default_factory=dict)  # of the plugins that are waiting to try again
+    dead_letters: Sequence[DeadLetter] = ()  # of this event, so far
+    heard_since: datetime | None = None
     facts: dict[Hashable, asyncio.Task[Any]] = field(default_factory=dict)
     fresh_pull: Item | None = None
 
@@ -112,6 +119,10 @@ class Context:
     def moved_since(self) -> bool:
         """Whether the actor may have been looking at another head or base. Handlers that ask need `fresh_pull`."""
         return self.origin.head != self.pull.head_sha or self.origin.stamp.at < self.scene.snapshot.moved_at
+
+    @property
+    def is_shadowed(self) -> bool:
+        return is_shadowed(self.config, self.repo)
 
     def options(self, section: Section[T]) -> T:
         return self.config.options(section, self.repo)

@@ -19,7 +19,7 @@ from prowbot.engine.plan import Plan
 from prowbot.engine.plugin import Plugin
 from prowbot.engine.queue import DeadLetter
 from prowbot.engine.services import Services
-from prowbot.engine.snapshot import changes
+from prowbot.engine.snapshot import JUST_AFTER, changes
 from prowbot.engine.stalls import Stalls
 from prowbot.engine.steps import Adoption, CommandLine, Step
 from prowbot.engine.work import LookAgain
@@ -41,13 +41,21 @@ class Deliberation:
         self.plan = Plan(item, sent, belief.decided, belief.joined_late)
         self.notes: list[Note] = []
         self.dead_letters: list[DeadLetter] = []
+        self._stalls = Stalls({name: stall for name, stall in belief.stalls.items() if name in lineup.plugins})
         self._scene = Scene(
-            services, services.github.reader(item.ref.repo, background), bot, belief.snapshot, self.plan
+            services=services,
+            github=services.github.reader(item.ref.repo, background),
+            bot=bot,
+            snapshot=belief.snapshot,
+            plan=self.plan,
+            parser=lineup.parser,
+            stalls=self._stalls.waiting,
+            dead_letters=self.dead_letters,
+            heard_since=belief.heard_since,
         )
         self._lineup = lineup
         self._belief = belief
         self._sent = sent
-        self._stalls = Stalls({name: stall for name, stall in belief.stalls.items() if name in lineup.plugins})
         self._obeyed: dict[Origin, bool] = {}  # and whether it has started an errand
         self._changes_asked: Counter[Origin] = Counter()
 
@@ -73,6 +81,9 @@ class Deliberation:
         """A step for each plugin that has yet to learn the item's past."""
         newcomers = [plugin for plugin in self._lineup.plugins.values() if plugin.name not in self._belief.adopted_by]
         self._belief = replace(self._belief, adopted_by=self._belief.adopted_by | {plugin.name for plugin in newcomers})
+        if not self._belief.heard_since or any(plugin.commands for plugin in newcomers):
+            self._scene.heard_since = origin.stamp.at + JUST_AFTER
+            self._belief = replace(self._belief, heard_since=self._scene.heard_since)
         return [
             Step(plugin.name, origin, Adoption(item, revision))
             for plugin in newcomers
@@ -95,10 +106,11 @@ class Deliberation:
         later = [step for step in steps if not isinstance(step.trigger, Adoption)]
 
         await asyncio.gather(*(self._read_ahead(step) for step in earlier + later), return_exceptions=True)
-        for step in earlier + self._missed() + later:
-            if not self._stalls.holds_back(step):
-                await self._take(step)
+        ordered = earlier + self._missed() + later
+        await self._take_all(step for step in ordered if not self._lineup.plugins[step.plugin].goes_last)
         for plugin in self._lineup.plugins.values():
+            if plugin.goes_last:
+                await self._take_all(step for step in ordered if step.plugin == plugin.name)
             if plugin.name not in self._stalls.waiting:
                 await self._derive(plugin, origin)
         self._break_silence()
@@ -116,6 +128,11 @@ class Deliberation:
         self.plan.rebase(outbox.as_it_will_be(scene.snapshot, self._sent))
         origin = Origin(actor=None, stamp=Stamp(scene.fresh_pull.updated_at))
         return self.steps_for(changes(before, scene.snapshot), origin)
+
+    async def _take_all(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            if not self._stalls.holds_back(step):
+                await self._take(step)
 
     async def _take(self, step: Step) -> None:
         try:

@@ -13,7 +13,7 @@ from prowbot.engine.deliveries import load_delivery
 from prowbot.engine.item_events import Known, load_known
 from prowbot.engine.queue import Outcome, Setback, Task
 from prowbot.engine.services import Services
-from prowbot.engine.work import Delivered, LookAgain
+from prowbot.engine.work import Delivered, LookAgain, Missed
 from prowbot.github.webhooks import read_envelope, read_notice
 from prowbot.model.items import ItemRef
 from prowbot.model.notices import ItemNotice, OrgNotice, PushNotice, RepoNotice, StatusNotice
@@ -26,9 +26,13 @@ class Dispatcher:
     catalog: Catalog
 
     async def handle(self, task: Task) -> Outcome:
-        work: Delivered | LookAgain = from_json(task.payload)
+        work: Delivered | Missed | LookAgain = from_json(task.payload)
         if isinstance(work, LookAgain):
             return await item_events.look_again(self.services, self._lineup(work.ref.repo), task, work)
+        if isinstance(work, Missed):
+            ref = work.notice.item.ref
+            known = await self.services.database.read(partial(load_known, ref=ref))
+            return await item_events.on_notice(self.services, self._lineup(ref.repo), task, None, work.notice, known)
 
         structlog.contextvars.bind_contextvars(delivery=work.delivery)
         event, body, known = await self.services.database.read(partial(_load, work=work))

@@ -14,7 +14,7 @@ from prowbot.db.records import R, Record, load_records, save_record
 from prowbot.db.tables import TaskRow
 from prowbot.engine import outbox
 from prowbot.engine.outbox import Planned
-from prowbot.engine.queue import NewTask, Outcome, Task, store
+from prowbot.engine.queue import NewTask, Outcome, Task, Timer, store
 from prowbot.engine.services import Services
 from prowbot.engine.shadow import is_shadowed
 from prowbot.engine.work import LookAgain
@@ -117,7 +117,20 @@ class Send:
     write: Write
 
 
-Tiding = Tell | Start | Keep | Send
+@dataclass(frozen=True, slots=True)
+class Later(Effect):
+    """It replaces any other of its name that is still waiting."""
+
+    name: str
+    at: datetime
+    what: Tell | Start
+
+    def timer(self) -> Timer:
+        task = self.what.task() if isinstance(self.what, Tell) else self.what.errand.task(self.what.background)
+        return Timer(self.name, self.at, task)
+
+
+Tiding = Tell | Start | Keep | Send | Later
 Tidings = AsyncIterator[Tiding]
 
 
@@ -140,7 +153,7 @@ def outcome_of(tidings: Sequence[Tiding], task: Task) -> Outcome:
                 case Send(ref, write):
                     outbox.put(connection, ref, [Planned(write)], task.id, may_exist=False)
 
-    return Outcome(record, tasks)
+    return Outcome(record, tasks, timers=[tiding.timer() for tiding in tidings if isinstance(tiding, Later)])
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,6 +45,7 @@ _LOAD_PENDING = (
     .where(_of_item, _outbox.c.channel == bindparam("on_channel"), _outbox.c.pending)
     .order_by(_outbox.c.version, _outbox.c.target)
 )
+_UNSENT_STATUSES = select(_outbox.c.write).where(_of_item, _outbox.c.pending, _outbox.c.target.startswith("status:"))
 _UPDATE = update(_outbox).where(_of_item, _outbox.c.target == bindparam("at_target"))
 _UPDATE_VERSION = _UPDATE.where(_outbox.c.version == bindparam("of_version"))
 
@@ -133,6 +134,10 @@ def load_sent(connection: Connection, ref: ItemRef) -> dict[str, Sent]:
         row.target: Sent(row.digest, row.pending, row.applied_at, row.comment_id, row.write and from_json(row.write))
         for row in connection.execute(_LOAD_SENT, _item(ref))
     }
+
+
+def unsent_statuses(connection: Connection, ref: ItemRef) -> list[SetStatus]:
+    return [from_json(write) for write in connection.scalars(_UNSENT_STATUSES, _item(ref))]
 
 
 def load_pending(connection: Connection, flush: Flush) -> list[Pending]:

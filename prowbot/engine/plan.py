@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 
 from prowbot.db.records import Record
-from prowbot.engine.errands import Start, Tell
+from prowbot.engine.audit import Note, Result
+from prowbot.engine.errands import Later, Start, Tell
 from prowbot.engine.outbox import UNTRACKED, Planned, Sent, digest
-from prowbot.engine.queue import NewTask
+from prowbot.engine.queue import NewTask, Timer
 from prowbot.model.effects import Effect, Reply, SetComment, SetMember, Write
 from prowbot.model.events import Origin, Stamp
 from prowbot.model.items import Item
@@ -17,12 +19,42 @@ class Save(Effect):
     record: Record
 
 
+@dataclass(frozen=True, slots=True)
+class Explain(Effect):
+    """A row in the audit log, for a decision that is no write."""
+
+    subject: str
+    detail: str
+
+    def note(self) -> Note:
+        return Note(subject=self.subject, outcome=Result.DONE, detail=self.detail)
+
+
+@dataclass(frozen=True, slots=True)
+class Enqueue(Effect):
+    task: NewTask
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class IfSettled(Effect):
+    """Decided in the event's own transaction, so a webhook that was acknowledged before it commits is never passed."""
+
+    before: datetime
+    record: Record
+    start: Start
+    because: Explain
+    otherwise: Tell
+
+
 class Plan:
     def __init__(self, item: Item, sent: Mapping[str, Sent], decided: Mapping[str, Stamp], joined_late: bool) -> None:
         self.item = item  # as it will be
         self.decided = dict(decided)
         self.records: list[Record] = []
         self.tasks: list[NewTask] = []
+        self.timers: list[Timer] = []
+        self.explanations: list[Explain] = []
+        self.if_settled: IfSettled | None = None
         self.replies: list[tuple[str | None, str]] = []
         self.before = item
         self._sent = sent
@@ -35,14 +67,15 @@ class Plan:
         for planned in self._writes.values():
             self.item = planned.write.applied_to(self.item)
 
+    def over(self, fresh: Item) -> Item:
+        """An item that was read just now, with the writes that have yet to reach it."""
+        unsent = [row.write for row in self._sent.values() if row.pending and row.write]
+        for write in [*unsent, *(planned.write for planned in self._writes.values() if self._changes(planned.write))]:
+            fresh = write.applied_to(fresh)
+        return fresh
+
     def add(self, effect: Effect, origin: Origin, commanded: bool = False) -> None:
         match effect:
-            case Save(record):
-                self.records.append(record)
-            case Start(errand, background):
-                self.tasks.append(errand.task(background))
-            case Tell():
-                self.tasks.append(effect.task())
             case Reply(text, to):
                 self.replies.append((to or origin.actor, text))
             case Write() if not commanded:
@@ -50,6 +83,25 @@ class Plan:
                     self._put(Planned(effect))
             case Write() if self.decide(effect.target, origin.stamp):
                 self._put(Planned(effect, origin.actor))
+            case _:
+                self._keep(effect)
+
+    def _keep(self, effect: Effect) -> None:
+        match effect:
+            case Save(record):
+                self.records.append(record)
+            case Start(errand, background):
+                self.tasks.append(errand.task(background))
+            case Tell():
+                self.tasks.append(effect.task())
+            case Enqueue(task):
+                self.tasks.append(task)
+            case Later():
+                self.timers.append(effect.timer())
+            case Explain():
+                self.explanations.append(effect)
+            case IfSettled():
+                self.if_settled = effect
 
     def decide(self, target: str, stamp: Stamp) -> bool:
         """Notes a person's decision about a target, unless a later one has arrived first."""

@@ -81,10 +81,12 @@ class Plugin:
         options: Sequence[Section[Any]] = (),
         replaces: Sequence[str] = (),
         always_on: bool = False,
+        goes_last: bool = False,
     ) -> None:
         """`replaces` names the external plugins of Prow that this one is built in for. Their entries switch it on."""
         self.replaces = tuple(replaces)
         self.always_on = always_on  # wherever any other plugin is
+        self.goes_last = goes_last  # its handlers wait for the rules of the plugins before it
         self.name = name
         self.about = inspect.cleandoc(about or "")
         self.options = tuple(options)
@@ -139,14 +141,14 @@ class Plugin:
 
         return register
 
-    def wake_on(self, event: type[Event]) -> None:
+    def wake_on(self, *events: type[E], when: Callable[[Context, E], bool] | None = None) -> None:
         """For news that needs no handler, as it only means that the rules should run."""
 
         async def nothing(ctx: Context, event: Event) -> Effects:
             return
             yield
 
-        self.listen(event)(nothing)
+        self.listen(*events, when=when)(nothing)
 
     def rule(self, on: Place = ANYWHERE) -> Callable[[Handler], Handler]:
         """Says how things should be, from state alone, after anything has changed. Only differences are written."""

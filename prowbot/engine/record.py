@@ -13,10 +13,12 @@ from prowbot.engine.audit import Note, Result, save_notes
 from prowbot.engine.belief import Belief, save_belief
 from prowbot.engine.deliberation import Deliberation
 from prowbot.engine.outbox import Planned
-from prowbot.engine.queue import NewTask, Outcome, Task, Timer
+from prowbot.engine.plan import IfSettled
+from prowbot.engine.queue import Fork, NewTask, Outcome, Task, Timer
+from prowbot.engine.unsettled import is_settled
 from prowbot.engine.work import LookAgain
 from prowbot.model.effects import PostReply
-from prowbot.model.items import ItemRef
+from prowbot.model.items import Item, ItemRef
 
 log = structlog.get_logger()
 
@@ -35,7 +37,8 @@ def conclude(
         writes.append(Planned(replies.combine(str(task.id), plan.replies)))
 
     outcome = Result.WITHHELD if belief.real_labels else Result.PLANNED
-    notes = deliberation.notes + [
+    notes = [*deliberation.notes, *(explanation.note() for explanation in plan.explanations)]
+    notes += [
         Note(subject=each.write.describe(), outcome=outcome, detail=each.write.because, actor=each.asked_by)
         for each in writes
     ]
@@ -62,7 +65,8 @@ def conclude(
     return Outcome(
         record,
         tasks=onward.tasks,
-        timers=_retry_timer(belief, task.background),
+        timers=[*plan.timers, *_retry_timer(belief, task.background)],
+        fork=_fork(plan.if_settled, plan.item) if plan.if_settled else None,
         dead_letters=deliberation.dead_letters,
     )
 
@@ -76,6 +80,17 @@ def _sent(ref: ItemRef, writes: list[Planned], tasks: list[NewTask], task: Task,
                 outbox.put_once(connection, ref, each.write, task.id)
 
     return Outcome(record, [*outbox.flushes(ref, (each.write for each in writes)), *tasks])
+
+
+def _fork(choice: IfSettled, item: Item) -> Fork:
+    def take(connection: Connection, now: datetime) -> bool:
+        if now >= choice.before or not is_settled(connection, item.ref):
+            return False
+        save_record(connection, choice.record, item.ref)
+        save_notes(connection, item.ref, [choice.because.note()], now, item.pull.head_sha if item.pull else None)
+        return True
+
+    return Fork(take, then=choice.start.errand.task(), otherwise=choice.otherwise.task())
 
 
 def _retry_timer(belief: Belief, background: bool) -> list[Timer]:

@@ -5,6 +5,7 @@ from functools import partial
 from prowbot.engine.belief import open_pulls, open_pulls_in_org
 from prowbot.engine.cache import forget, forget_all
 from prowbot.engine.catalog import Lineup
+from prowbot.engine.commit_checks import save_check
 from prowbot.engine.facts import repo_key, tip_key
 from prowbot.engine.queue import NewTask, Outcome
 from prowbot.engine.services import Services
@@ -38,7 +39,8 @@ async def on_people(services: Services, notice: OrgNotice) -> Outcome:
 
 async def on_status(services: Services, notice: StatusNotice) -> Outcome:
     pulls = await services.database.read(partial(open_pulls, repo=notice.repo, head=notice.status.sha))
-    return Outcome(tasks=[LookAgain(ref, news=notice.status).task() for ref in pulls])
+    keep = partial(save_check, repo=notice.repo, sha=notice.status.sha, check=notice.check, now=services.clock.now())
+    return Outcome(keep, [LookAgain(ref, news=notice.status).task() for ref in pulls])
 
 
 async def _wake(services: Services, repo: str, base: str | None = None) -> list[NewTask]:

@@ -6,12 +6,14 @@ from prowbot.engine.queue import NewTask
 from prowbot.engine.steps import Step
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
+from prowbot.model.notices import ItemNotice
 from prowbot.model.stored import Stored, Tagged, to_json
 
 EVENTS = "events"
 WRITES = "writes"
 STATUSES = "statuses"  # one push can call for hundreds, which must not stand in front of a command's label
 UPKEEP = "upkeep"
+FORWARDS = "forwards"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,16 @@ class Delivered(Stored):
     def task(self) -> NewTask:
         lane = self.repo if self.number is None else str(ItemRef(self.repo, self.number))
         return NewTask(EVENTS, lane, to_json(self))
+
+
+@dataclass(frozen=True, slots=True)
+class Missed(Stored):
+    """Decide what a webhook that never came would have meant."""
+
+    notice: ItemNotice
+
+    def task(self) -> NewTask:
+        return NewTask(EVENTS, str(self.notice.item.ref), to_json(self))
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,8 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel, Field
 
 from prowbot.github.payloads import Comment, Issue, Label, PullRequest, Repository, Review, Reviewer, User, login_of
-from prowbot.model.events import StatusSet, WorkflowEnded
+from prowbot.github.reports import CheckRunReport, StatusReport, WorkflowReport
+from prowbot.model.events import CheckChanged, StatusSet, WorkflowEnded
 from prowbot.model.items import Item, Text, TextKind
 from prowbot.model.notices import Action, ItemNotice, PushNotice, StatusNotice
 
@@ -127,30 +128,36 @@ class ReviewEvent(PullEvent):
         return super().to_notice(action) if self.review.to_text() else None
 
 
-class StatusEvent(Event):
+class CommitEvent(Event, ABC):
+    @abstractmethod
+    def to_notice(self) -> StatusNotice | PushNotice: ...
+
+
+class StatusEvent(CommitEvent, StatusReport):
     sha: str
-    context: str
-    state: str
-    description: str | None = None
 
     def to_notice(self) -> StatusNotice:
         status = StatusSet(self.sha, self.context, self.state, self.description or "")
-        return StatusNotice(repo=self.repository.full_name, status=status)
+        return StatusNotice(repo=self.repository.full_name, status=status, check=self.to_check())
 
 
-class EndedRun(BaseModel):
-    head_sha: str
-    name: str | None = None
-    conclusion: str | None = None
+class CheckRunEvent(CommitEvent):
+    check_run: CheckRunReport
+
+    def to_notice(self) -> StatusNotice:
+        run = self.check_run
+        return StatusNotice(repo=self.repository.full_name, status=CheckChanged(run.head_sha), check=run.to_check())
 
 
-class WorkflowRunEvent(Event):
-    workflow_run: EndedRun
+class WorkflowRunEvent(CommitEvent):
+    action: str
+    workflow_run: WorkflowReport
 
     def to_notice(self) -> StatusNotice:
         run = self.workflow_run
         ended = WorkflowEnded(run.head_sha, run.name or "", failed=run.conclusion in ("failure", "timed_out"))
-        return StatusNotice(repo=self.repository.full_name, status=ended)
+        news = ended if self.action == "completed" else CheckChanged(run.head_sha)
+        return StatusNotice(repo=self.repository.full_name, status=news, check=run.to_check())
 
 
 class PushedCommit(BaseModel):
@@ -160,7 +167,7 @@ class PushedCommit(BaseModel):
     modified: list[str] | None = None
 
 
-class PushEvent(Event):
+class PushEvent(CommitEvent):
     ref: str
     after: str
     created: bool = False

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from prowbot.github.decoding import Shape, decode, dig, parse
 from prowbot.model.errors import Refused, Unreadable
 
-Method = Literal["GET", "POST", "PATCH", "DELETE"]
+Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 GRAPHQL = "/graphql"
 

@@ -50,6 +50,13 @@ _ITEM_EVENTS = {
 }
 _REPO_EVENTS = {"label": RepoPart.LABELS, "member": RepoPart.COLLABORATORS, "team_add": RepoPart.COLLABORATORS}
 VISIBILITY_EVENTS = ("repository", "public")  # their envelope says all that we need
+_COMMIT_EVENTS: dict[str, type[events.CommitEvent]] = {
+    "push": events.PushEvent,
+    "status": events.StatusEvent,
+    "check_run": events.CheckRunEvent,
+    "workflow_run": events.WorkflowRunEvent,
+}
+_RUN_ACTIONS = {"check_run": ("created", "completed"), "workflow_run": ("requested", "in_progress", "completed")}
 _ORG_EVENTS = {
     "organization": ("member_added", "member_removed"),
     "membership": ("added", "removed"),
@@ -83,8 +90,25 @@ def read_envelope(event: str, body: bytes) -> Envelope | None:
     payload = _read_object(body)
     if org := _changed_org(event, payload):
         return Envelope(org, None, _string(payload, "action"))
+    return _envelope(event, payload) if _is_used(event, payload) else None
+
+
+def read_any_envelope(event: str, body: bytes) -> Envelope | None:
+    """Also for an event that we have no use for. None if it names no repository."""
+    return _envelope(event, _read_object(body))
+
+
+def signatures(body: bytes, secret: bytes) -> dict[str, str]:
+    """Both of the headers with which GitHub signs a body."""
+    return {
+        "X-Hub-Signature": "sha1=" + hmac.new(secret, body, hashlib.sha1).hexdigest(),
+        "X-Hub-Signature-256": "sha256=" + hmac.new(secret, body, hashlib.sha256).hexdigest(),
+    }
+
+
+def _envelope(event: str, payload: object) -> Envelope | None:
     repo = _string(payload, "repository", "full_name")
-    if not repo or not _is_used(event, payload):
+    if not repo:
         return None
 
     kind = _ITEM_EVENTS.get(event)
@@ -110,11 +134,7 @@ def read_notice(event: str, body: bytes) -> Notice | None:
         return parse(kind.shape, payload, source).to_notice(kind.actions[_string(payload, "action")])
     if part := _REPO_EVENTS.get(event):
         return RepoNotice(repo=parse(events.Event, payload, source).repository.full_name, changed=part)
-    if event == "status":
-        return parse(events.StatusEvent, payload, source).to_notice()
-    if event == "workflow_run":
-        return parse(events.WorkflowRunEvent, payload, source).to_notice()
-    return parse(events.PushEvent, payload, source).to_notice()
+    return parse(_COMMIT_EVENTS[event], payload, source).to_notice()
 
 
 def _read_object(body: bytes) -> object:
@@ -133,8 +153,8 @@ def _is_used(event: str, payload: object) -> bool:
         return _string(payload, "action") in kind.actions
     if event == "push":
         return _string(payload, "ref").startswith((events.BRANCH_PREFIX, events.TAG_PREFIX))
-    if event == "workflow_run":
-        return _string(payload, "action") == "completed"
+    if event in _RUN_ACTIONS:
+        return _string(payload, "action") in _RUN_ACTIONS[event]
     return event == "status" or event in _REPO_EVENTS or event in VISIBILITY_EVENTS
 
 

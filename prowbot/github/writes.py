@@ -32,6 +32,10 @@ class _Created(BaseModel):
     id: Id
 
 
+class _Merged(BaseModel):
+    sha: str
+
+
 class Writer:
     def __init__(self, session: Session, clock: Clock) -> None:
         self._session = session
@@ -87,6 +91,13 @@ class Writer:
     async def delete_branch(self, branch: str) -> Written:
         """Refused, with status 422, if it is protected or gone."""
         return await self._write(Request("DELETE", self._path("git", "refs", "heads", *branch.split("/"))))
+
+    async def merge(self, number: int, head_sha: str, method: str, title: str | None, message: str | None) -> str:
+        """The base's new tip. Refused with status 409 if the head has moved, and with 405 for any other cause."""
+        fields = {"sha": head_sha, "merge_method": method, "commit_title": title, "commit_message": message}
+        body = {name: value for name, value in fields.items() if value is not None}
+        answer = await self._session.send(Request("PUT", self._path("pulls", number, "merge"), body))
+        return answer.read(_Merged).sha
 
     async def open_pull(self, *, head_repo: str, head: str, base: str, title: str, body: str, draft: bool) -> Item:
         fields: dict[str, object] = {"head": head, "base": base, "title": title, "body": body, "draft": draft}

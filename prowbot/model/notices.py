@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from prowbot.model.events import StatusSet, WorkflowEnded
+from prowbot.model.checks import Check
+from prowbot.model.events import CheckChanged, StatusSet, WorkflowEnded
 from prowbot.model.items import Item, Text
 
 
@@ -65,7 +66,8 @@ class RepoNotice:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StatusNotice:
     repo: str
-    status: StatusSet | WorkflowEnded
+    status: StatusSet | WorkflowEnded | CheckChanged
+    check: Check
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -11,6 +11,7 @@ class JobKind(StrEnum):
     PRESUBMIT = "presubmit"
     POSTSUBMIT = "postsubmit"
     PERIODIC = "periodic"
+    BATCH = "batch"  # of a run only: a presubmit on several pull requests at once
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -31,6 +31,7 @@ from prowbot.plugins import (
     retitle,
     size,
     skip,
+    tide,
     trigger,
     verify_owners,
     welcome,
@@ -71,5 +72,6 @@ PLUGINS = (
     override.plugin,
     require_matching_label.plugin,  # after all whose labels it may match
     trigger.plugin,  # late, as the retester goes by the labels of all the others
+    tide.plugin,
     blockers.plugin,  # last, as it sums them up
 )

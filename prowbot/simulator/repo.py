@@ -84,6 +84,9 @@ class Repo:
         """Have the branch's protection list these checks, and no others. Merging does not enforce them."""
         self.record.required_contexts[branch] = names
 
+    def require_by_ruleset(self, branch: str, *names: str) -> None:
+        self.record.ruleset_checks[branch] = names
+
     def create_milestone(self, title: str, state: str = "open") -> int:
         """Returns its number."""
         return milestones.define(self._hub, self.record, title, state)

@@ -57,6 +57,11 @@ class Runner:
         self._stirred.update(self._pools.keys() & pools)
         self._alarm.set()
 
+    def resize(self, pool: str, size: int) -> None:
+        """What is running carries on, even if it is more than `size`."""
+        self._pools[pool] = replace(self._pools[pool], size=size)
+        self.wake(pool)
+
     def wake_all(self) -> None:
         self.wake(*self._pools)
 
@@ -162,7 +167,7 @@ class Runner:
 
     async def _finish(self, task: Task, outcome: Outcome) -> None:
         if await self._commit(lambda connection: store.finish(connection, task, outcome, self._clock.now())):
-            self.wake(*(new.pool for new in outcome.tasks))
+            self.wake(*(new.pool for new in outcome.possible_tasks))
         else:
             log.warning("another process took this task over; our result is dropped")
 

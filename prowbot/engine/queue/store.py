@@ -104,8 +104,10 @@ def finish(connection: Connection, task: Task, outcome: Outcome, now: datetime) 
     for letter in outcome.dead_letters:
         work = {"pool": letter.task.pool, "lane": letter.task.lane, "payload": letter.task.payload}
         connection.execute(insert(DeadLetterRow).values(**work, error=letter.error, died_at=now))
-    lock(connection, [task.lane, *(new.lane for new in outcome.tasks)])
+    lock(connection, [task.lane, *(new.lane for new in outcome.possible_tasks)])
     _append(connection, outcome.tasks, now)
+    if fork := outcome.fork:
+        _append(connection, [fork.then if fork.take(connection, now) else fork.otherwise], now)
     connection.execute(_PROMOTE, {"in_lane": task.lane, "now": now})
     return True
 
@@ -122,6 +124,15 @@ def set_timers(connection: Connection, timers: Sequence[Timer]) -> None:
         every = int(timer.every.total_seconds()) if timer.every else None
         row = asdict(timer.task) | {"name": timer.name, "due": timer.due, "every_seconds": every}
         upsert(connection, TimerRow, [row], keep=["due"] if every else [])
+
+
+def retime(connection: Connection, periodic: Sequence[Timer], unwanted: Collection[str]) -> None:
+    """A timer whose period has shrunk does not sit out the old one."""
+    connection.execute(delete(TimerRow).where(TimerRow.name.in_(unwanted)))
+    set_timers(connection, periodic)
+    for timer in periodic:
+        late = (TimerRow.name == timer.name) & (TimerRow.due > timer.due)
+        connection.execute(update(TimerRow).where(late).values(due=timer.due))
 
 
 def fire_timers(connection: Connection, now: datetime) -> int:

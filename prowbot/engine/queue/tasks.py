@@ -55,6 +55,15 @@ class DeadLetter:
 
 
 @dataclass(frozen=True, slots=True)
+class Fork:
+    """A choice between two tasks that is made while the lane is locked, so that nothing joins the lane meanwhile."""
+
+    take: Callable[[Connection, datetime], bool]
+    then: NewTask
+    otherwise: NewTask
+
+
+@dataclass(frozen=True, slots=True)
 class Outcome:
     """All of this commits together with the end of the task, or none of it does."""
 
@@ -62,6 +71,11 @@ class Outcome:
     tasks: Sequence[NewTask] = ()
     timers: Sequence[Timer] = ()
     dead_letters: Sequence[DeadLetter] = ()
+    fork: Fork | None = None
+
+    @property
+    def possible_tasks(self) -> list[NewTask]:
+        return [*self.tasks, *((self.fork.then, self.fork.otherwise) if self.fork else ())]
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from prowbot.github.reads.checks import Checks
 from prowbot.github.reads.commits import Commits
 from prowbot.github.reads.contents import Contents
 from prowbot.github.reads.items import Items
+from prowbot.github.reads.merging import Merging
 from prowbot.github.reads.milestones import Milestones
 from prowbot.github.reads.people import People
 from prowbot.github.reads.search import Search
@@ -21,6 +22,7 @@ class Reader:
         self.commits = Commits(session)
         self.checks = Checks(session)
         self.branch_roles = BranchRoles(session)
+        self.merging = Merging(session)
         self.milestones = Milestones(session)
         self.search = Search(session)
         self.backlog = Backlog(session)

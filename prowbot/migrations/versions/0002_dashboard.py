@@ -15,6 +15,82 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("digest", name="pk_admin_links"),
     )
     op.create_table(
+        "candidates",
+        sa.Column("base_ref", sa.Text(), nullable=False),
+        sa.Column("head_sha", sa.Text(), nullable=False),
+        sa.Column("head_seen_at", sa.DateTime(), nullable=False),
+        sa.Column("place", sa.String(40), nullable=False),
+        sa.Column("priority", sa.BigInteger(), nullable=False),
+        sa.Column("is_clear", sa.Boolean(), nullable=False),
+        sa.Column("is_testing", sa.Boolean(), nullable=False),
+        sa.Column("is_trusted", sa.Boolean(), nullable=False),
+        sa.Column("ended_runs", sa.BigInteger(), nullable=False),
+        sa.Column("serial", sa.BigInteger(), nullable=False),
+        sa.Column("parked_why", sa.Text(), nullable=True),
+        sa.Column("parked_remedy", sa.Text(), nullable=False),
+        sa.Column("parked_until", sa.DateTime(), nullable=True),
+        sa.Column("shown", sa.Text(), nullable=False),
+        sa.Column("look_again_at", sa.DateTime(), nullable=True),
+        sa.Column("config_version", sa.Text(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", name="pk_candidates"),
+    )
+    op.create_index("candidates_by_pool", "candidates", ["place", "repo", "base_ref"])
+    op.create_table(
+        "checks",
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("sha", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("serial", sa.BigInteger(), nullable=False),
+        sa.Column("heard_at", sa.DateTime(), nullable=False),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "sha", "key", name="pk_checks"),
+    )
+    op.create_index("checks_by_age", "checks", ["heard_at"])
+    op.create_table(
+        "merge_history",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("branch", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("deed", sa.String(40), nullable=False),
+        sa.Column("pulls", sa.JSON(), nullable=False),
+        sa.Column("runs", sa.JSON(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_merge_history"),
+    )
+    op.create_index("merge_history_by_pool", "merge_history", ["repo", "branch", "id"])
+    op.create_table(
+        "merge_pauses",
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("branch", sa.Text(), nullable=False),
+        sa.Column("by", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "branch", name="pk_merge_pauses"),
+    )
+    op.create_table(
+        "merge_pools",
+        sa.Column("branch", sa.Text(), nullable=False),
+        sa.Column("is_busy", sa.Boolean(), nullable=False),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", "branch", name="pk_merge_pools"),
+    )
+    op.create_table(
+        "merge_turns",
+        sa.Column("ticket", sa.Text(), nullable=False),
+        sa.Column("stage", sa.String(40), nullable=False),
+        sa.Column("merge_sha", sa.Text(), nullable=True),
+        sa.Column("refusal", sa.Text(), nullable=True),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", name="pk_merge_turns"),
+    )
+    op.create_table(
         "repos",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("private", sa.Boolean(), nullable=False),

@@ -1,23 +1,52 @@
 """Keeps, for each pull request, the list of what stands between it and a merge."""
 
-from prowbot.engine.access import PULL_REQUESTS
+from prowbot.engine.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
 from prowbot.engine.context import Context
 from prowbot.engine.plan import Save
 from prowbot.engine.plugin import Effects, Plugin
+from prowbot.engine.wording import render
+from prowbot.model.effects import Reply
+from prowbot.model.events import CheckChanged, Event, StatusSet, WorkflowEnded
 from prowbot.model.items import State
-from prowbot.plugins.blockers.checks import find_blockers
-from prowbot.plugins.blockers.situation import situation_of
+from prowbot.plugins.blockers.deciding import decide
 from prowbot.plugins.blockers.standing import Standing
 from prowbot.plugins.merging.options import TIDE
 from prowbot.plugins.merging.protection import BRANCH_PROTECTION
+from prowbot.plugins.merging.settings import CONTEXT, MERGE
 
-plugin = Plugin("blockers", __doc__, options=[TIDE, BRANCH_PROTECTION], always_on=True)
+MAX_EXPLAINED = 30
+
+plugin = Plugin("blockers", __doc__, options=[TIDE, BRANCH_PROTECTION, MERGE], always_on=True, goes_last=True)
+
+
+@plugin.command("/why", on=OPEN_PULL_REQUESTS, allow=anyone)
+async def why(ctx: Context) -> Effects:
+    """Say what keeps this from merging, and what clears each blocker."""
+    decision = await decide(ctx)
+    merges = bool(decision.situation.queries) and not decision.situation.options.status_only
+    yield Reply(render(__name__, "why.md", ctx=ctx, blockers=decision.blockers, most=MAX_EXPLAINED, merges=merges))
+
+
+def _is_news(ctx: Context, report: Event) -> bool:
+    if not isinstance(report, StatusSet):
+        return True
+    is_our_job = ctx.is_enabled("trigger") and not ctx.is_shadowed and _is_job(ctx, report.context)
+    return report.context != CONTEXT and not is_our_job
+
+
+def _is_job(ctx: Context, context: str) -> bool:
+    return any(
+        job.context == context and job.runs_on(ctx.pull.base_ref) for job in ctx.config.jobs.presubmits(ctx.repo)
+    )
+
+
+plugin.wake_on(StatusSet, WorkflowEnded, CheckChanged, when=_is_news)
 
 
 @plugin.rule(on=PULL_REQUESTS)
 async def sum_up(ctx: Context) -> Effects:
     if ctx.item.state is State.OPEN:
-        situation = await situation_of(ctx)
-        yield Save(Standing.of(ctx.item, find_blockers(situation), situation.awaited))
+        decision = await decide(ctx)
+        yield Save(Standing.of(ctx.item, decision.blockers, decision.situation.awaited))
     else:
         yield Save(Standing.of(ctx.item, [], frozenset()))

@@ -1,6 +1,7 @@
 """One reason why a pull request cannot merge, with what clears it."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 
 
@@ -8,6 +9,8 @@ class Kind(StrEnum):
     """In the order in which they are shown."""
 
     STUCK = "stuck"
+    PARKED = "parked"
+    QUERY = "query"
     HOLD = "hold"
     DRAFT = "draft"
     CONFLICT = "conflict"
@@ -16,7 +19,10 @@ class Kind(StrEnum):
     LGTM = "lgtm"
     APPROVAL = "approval"
     FAILING = "failing"
-    TESTING = "testing"
+    HALTED = "halted"
+    CHECKING = "checking"  # for another system, or for a person to start a job
+    OWED = "owed"  # a job that the merge queue starts by itself
+    RUNNING = "running"
 
     @property
     def caption(self) -> str:
@@ -25,11 +31,18 @@ class Kind(StrEnum):
     @property
     def is_fault(self) -> bool:
         """As opposed to a step that every pull request has to take."""
-        return self not in (Kind.DRAFT, Kind.LGTM, Kind.APPROVAL, Kind.TESTING)
+        return self not in (Kind.DRAFT, Kind.LGTM, Kind.APPROVAL, Kind.CHECKING, Kind.OWED, Kind.RUNNING)
+
+    @property
+    def is_last_hurdle(self) -> bool:
+        """It is about checks or about the branch, and not about what people have made of the pull request."""
+        return self in (Kind.FAILING, Kind.HALTED, Kind.CHECKING, Kind.OWED, Kind.RUNNING)
 
 
 _CAPTIONS = {
     Kind.STUCK: "Stuck",
+    Kind.PARKED: "Set aside",
+    Kind.QUERY: "Out of scope",
     Kind.HOLD: "On hold",
     Kind.DRAFT: "In progress",
     Kind.CONFLICT: "Conflicts",
@@ -38,7 +51,10 @@ _CAPTIONS = {
     Kind.LGTM: "Needs lgtm",
     Kind.APPROVAL: "Needs approval",
     Kind.FAILING: "Failing",
-    Kind.TESTING: "Testing",
+    Kind.HALTED: "Branch halted",
+    Kind.CHECKING: "Awaits checks",
+    Kind.OWED: "Jobs not run",
+    Kind.RUNNING: "Jobs running",
 }
 
 
@@ -51,3 +67,5 @@ class Blocker:
     remedy: str
     command: str | None = None  # the comment that the remedy asks for
     link: str | None = None
+    needs: str | None = None  # the label that it lacks
+    until: datetime | None = None  # when it ends or changes by itself

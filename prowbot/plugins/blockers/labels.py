@@ -1,6 +1,8 @@
 """What the labels that block a merge mean, and what removes each."""
 
-from prowbot.model.markdown import code
+from dataclasses import replace
+
+from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.blockers.blocker import Blocker, Kind
 
 HOLD = "do-not-merge/hold"
@@ -36,6 +38,13 @@ _KNOWN = {
         Kind.LABEL, "It is not approved for this release branch.", "Ask a release manager for `cherry-pick-approved`."
     ),
 }
+_WANTED = {
+    "bugzilla/valid-bug": Blocker(
+        Kind.BUG, "It names no valid bug.", "Start the title with `Bug N:`, or mend the bug.", "/bugzilla refresh"
+    ),
+    "cncf-cla: yes": Blocker(Kind.LABEL, "The CLA is not known to be signed.", "Sign it.", "/check-cla"),
+    "dco-signoff: yes": Blocker(Kind.LABEL, "Its commits are not all signed off.", "Sign them off.", "/check-dco"),
+}
 
 
 def blocks_by_convention(label: str) -> bool:
@@ -43,5 +52,18 @@ def blocks_by_convention(label: str) -> bool:
 
 
 def about_unwanted(label: str) -> Blocker:
+    if label.lower() in ("needs-kind", "needs-sig", "needs-priority", "needs-area", "needs-triage"):
+        sort = label.lower().removeprefix("needs-")
+        return Blocker(Kind.LABEL, f"It has no `{sort}/` label.", "Give it one.", f"/{sort} NAME")
     unknown = Blocker(Kind.LABEL, f"It has the label {code(label)}.", "Settle what that stands for, and remove it.")
     return _KNOWN.get(label.lower(), unknown)
+
+
+def about_missing(choice: str) -> Blocker:
+    """`a,b` means either."""
+    names = [name.strip() for name in choice.split(",")]
+    known = _WANTED.get(names[0].lower())
+    if known and len(names) == 1:
+        return replace(known, needs=names[0])
+    why = f"It needs the label {code_listing(names, 'or')}."
+    return Blocker(Kind.LABEL, why, "Ask a maintainer how it is earned here.", needs=" or ".join(names))

@@ -11,20 +11,21 @@ from prowbot.dashboard import Access, Concern, Nav, Site, View, Visit
 from prowbot.dashboard.rendering import render
 from prowbot.dashboard.visit import ITEM
 from prowbot.db.tables import ItemRow
+from prowbot.engine.unsettled import count_dead_letters
 from prowbot.model.items import State
 from prowbot.model.markdown import count
 from prowbot.plugins.blockers.blocker import Kind
+from prowbot.plugins.blockers.checks import troubles
 from prowbot.plugins.blockers.search import Found, search
 from prowbot.plugins.blockers.standing import READY, Standing, tagged
 from prowbot.plugins.blockers.timeline import timeline
-from prowbot.plugins.blockers.trouble import troubles
 
 site = Site(__package__)
 
 
 @site.page("/pulls", Access.ANYONE, Nav("Pull requests", "pull", "Work", 20))
 async def pulls(visit: Visit) -> View:
-    choices = [(READY, "Nothing"), *((kind, kind.caption) for kind in Kind if kind is not Kind.STUCK)]
+    choices = [(READY, "Nothing"), *((kind, kind.caption) for kind in Kind)]
     return View("pulls.html", found=await search(visit), blocker_choices=choices)
 
 
@@ -74,8 +75,11 @@ async def _find(visit: Visit) -> Found:
         if not (row := connection.execute(query).first()):
             raise web.HTTPNotFound(text=f"The bot has not heard of {ref} yet. Any command there makes it known.")
         found = Found.of(row)
-        stuck = troubles(connection, found.belief) if found.item.state is State.OPEN else []
-        return replace(found, blockers=(*stuck, *found.blockers))
+        if found.item.state is not State.OPEN:
+            return found
+        # These may be the very reason that the rules have not run, so the row cannot be trusted for them.
+        stuck = troubles(tuple(found.belief.stalls), count_dead_letters(connection, ref))
+        return replace(found, blockers=(*stuck, *(each for each in found.blockers if each.kind is not Kind.STUCK)))
 
     return await visit.query(load)
 

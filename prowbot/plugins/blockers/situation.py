@@ -1,46 +1,74 @@
-"""All that the checks look at, gathered from our own records."""
+"""All that the checks look at."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
 
-from prowbot.engine.context import Context
-from prowbot.model.items import Item
+from prowbot.config.jobs import Job
+from prowbot.model.checks import Check
+from prowbot.model.items import Item, Pull
 from prowbot.owners import Status
-from prowbot.plugins.approve.verdict import KeptVerdict, Verdict
-from prowbot.plugins.ci.results import current_runs
-from prowbot.plugins.ci.runs import Run, newest
-from prowbot.plugins.review.ledger import Entry, Kind, standing
+from prowbot.plugins.approve.verdict import Verdict
+from prowbot.plugins.ci.runs import Run
+from prowbot.plugins.merging.candidates import Candidate
+from prowbot.plugins.merging.halts import Pause
+from prowbot.plugins.merging.options import Query
+from prowbot.plugins.merging.policy import ContextPolicy
+from prowbot.plugins.merging.settings import MergeOptions
+from prowbot.plugins.review.ledger import Entry
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Survey:
+    """The part that costs requests, and so is gathered only once nothing but checks is left."""
+
+    required: frozenset[str] = frozenset()  # by GitHub's protection and rulesets
+    owed_jobs: tuple[Job, ...] = ()  # required, and called for by these changes
+    is_trusted: bool = True
+    has_own_jobs: bool = False  # the repository defines some, which only a checkout can tell
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Situation:
     item: Item
+    now: datetime
+    candidate: Candidate
+    policy: ContextPolicy
+    options: MergeOptions = field(default_factory=MergeOptions)
+    queries: tuple[Query, ...] = ()  # with none, the usual meaning of labels applies
     plugins: frozenset[str] = frozenset()
+
     holds: tuple[Entry, ...] = ()
+    has_lgtm: bool | None = None  # for this head; None where another system keeps the label
     verdict: Verdict | None = None
+    reviews_approve: bool = False
+    method_labels: Mapping[str, str] = field(default_factory=dict)
+
+    jobs: tuple[Job, ...] = ()  # the central presubmits of the base branch
+    runs_jobs: bool = False  # rather than another system
     runs: tuple[Run, ...] = ()  # the newest of each job, on this head
+    checks: tuple[Check, ...] = ()
+    survey: Survey | None = None
+
+    pause: Pause | None = None
+    blocker_issues: tuple[int, ...] = ()
+    stalled: tuple[str, ...] = ()
+    dead_letters: int = 0
+
+    @property
+    def pull(self) -> Pull:
+        assert self.item.pull
+        return self.item.pull
 
     @property
     def awaited(self) -> frozenset[str]:
         """The people whose review or approval would move it on."""
-        assert self.item.pull
-        if self.item.pull.draft:
+        if self.pull.draft:
             return frozenset()
-        people = set(self.item.pull.reviewers)
+        people = set(self.pull.reviewers)
         if not self.item.has_label("lgtm"):
             people |= self.item.assignees
         for area in self.verdict.coverage.areas if self.verdict and not self.verdict.approved else ():
             if area.status is Status.NEEDS_APPROVER:
                 people |= {*area.nearest, *self.item.assignees.intersection(area.approvers)} - {*area.approved_by}
         return frozenset(people - {self.item.author})
-
-
-async def situation_of(ctx: Context) -> Situation:
-    kept = await ctx.records(KeptVerdict) if ctx.is_enabled("approve") else []
-    runs = await current_runs(ctx) if ctx.is_enabled("trigger") else []
-    return Situation(
-        item=ctx.item,
-        plugins=ctx.config.plugins_for(ctx.repo),
-        holds=tuple((await standing(ctx, Kind.HOLD)).values()) if ctx.is_enabled("hold") else (),
-        verdict=kept[0].verdict if kept else None,
-        runs=tuple(newest(runs, ctx.pull.head_sha).values()),
-    )

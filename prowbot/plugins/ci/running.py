@@ -33,6 +33,7 @@ from prowbot.model.runs import Checkout, Ending, JobKind, RunSpec, RunState
 from prowbot.model.stored import Tagged
 from prowbot.plugins.ci.runs import NO_ITEM, NOT_RUN, Run, find_run
 from prowbot.plugins.ci.statuses import status_of
+from prowbot.plugins.merging.errands import TendPool
 from prowbot.runners.options import RUNNERS
 from prowbot.runners.output import StoredOutput
 
@@ -277,3 +278,5 @@ async def record_progress(shop: Workshop, errand: RecordProgress) -> Tidings:
         yield Keep(ref, run)
         for status in status_of(run, shop.config, shop.services.public_url) if run.state.is_final else []:
             yield Send(ref, status)
+        if run.kind is JobKind.BATCH and run.state.is_final and run.base_ref:
+            yield Start(TendPool(run.repo, run.base_ref))

@@ -1,7 +1,6 @@
 """Which statuses and checks a branch's pull requests need, apart from those of jobs."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 from prowbot.config import Config
 from prowbot.formats.patterns import Pattern
@@ -25,7 +24,6 @@ class ContextPolicy:
         return name in self.optional or any(pattern.search(name) for pattern in self.optional_patterns)
 
 
-@lru_cache(maxsize=4096)
 def context_policy(config: Config, repo: str, branch: str) -> ContextPolicy:
     """Lists add up from the top to the branch, and the narrowest switch wins."""
     levels = config.options(TIDE, repo).context_options.levels(repo, branch)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from prowbot.config.jobs import Job
 from prowbot.engine.context import Context
 from prowbot.engine.errands import Start
 from prowbot.model.effects import Effect, Reply, SetComment
@@ -67,6 +68,12 @@ async def start(ctx: Context, prepared: RunsPrepared) -> list[Effect]:
 
     speaks = asked.wants_answer or (asked.workflows is Workflows.APPROVE and prepared.answers)
     return effects + [Reply(answer, to=asked.asked_by) for answer in answers if speaks]
+
+
+async def run_on_base(ctx: Context, jobs: tuple[Job, ...], base_sha: str) -> list[Effect]:
+    """For the merge queue, which has chosen the jobs and knows that the code may run."""
+    asked = replace(request(ctx, Wish.AUTOMATIC), asked_by=None, url=None)
+    return await _new_runs(ctx, RunsPrepared(request=asked, base_sha=base_sha, jobs=jobs))
 
 
 async def _still_stands(ctx: Context, asked: PrepareRuns) -> bool:

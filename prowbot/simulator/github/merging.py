@@ -12,14 +12,14 @@ from prowbot.simulator.github.records import Account, Issue
 Method = Literal["merge", "squash", "rebase"]
 
 
-def merge(hub: Hub, issue: Issue, actor: Account, method: Method) -> None:
+def merge(hub: Hub, issue: Issue, actor: Account, method: Method, title: str = "", body: str = "") -> None:
     issue.repo.require(actor, "write")
     pull = issue.as_pull
     if issue.state != "open" or pull.draft:
         raise ApiError(405, "Pull Request is not mergeable")
 
     try:
-        pull.merge_sha = _write_result(hub, issue, actor, method)
+        pull.merge_sha = _write_result(hub, issue, actor, method, title, body)
     except merges.Conflict as conflict:
         raise ApiError(405, f"Pull Request has a merge conflict in {conflict}") from None
     pull.merged_at = hub.now()
@@ -30,7 +30,7 @@ def merge(hub: Hub, issue: Issue, actor: Account, method: Method) -> None:
     branches.move(hub, issue.repo, actor, pull.base_ref, pull.merge_sha)
 
 
-def _write_result(hub: Hub, issue: Issue, actor: Account, method: Method) -> str:
+def _write_result(hub: Hub, issue: Issue, actor: Account, method: Method, title: str, body: str) -> str:
     """The new tip of the base branch. No method fast-forwards."""
     pull = issue.as_pull
     objects = issue.repo.git.objects
@@ -42,16 +42,21 @@ def _write_result(hub: Hub, issue: Issue, actor: Account, method: Method) -> str
     match method:
         case "merge":
             source = f"{pull.head_repo.owner.login}/{pull.head_ref}"
-            message = f"Merge pull request #{issue.number} from {source}\n\n{issue.title}"
+            message = _reworded(f"Merge pull request #{issue.number} from {source}\n\n{issue.title}", title, body)
             return objects.write_commit(tree, [base, pull.head_sha], message, hub.signature(actor), github)
         case "squash":
-            message = _squash_message(issue, commits)
+            message = _reworded(_squash_message(issue, commits), title, body)
             return objects.write_commit(tree, [base], message, hub.signature(issue.author), github)
         case "rebase":
             kept = [commit for commit in commits if not merges.is_empty(objects, commit)]
             return merges.replay(objects, kept, base, hub.signature(actor))
         case _:
             assert_never(method)
+
+
+def _reworded(message: str, title: str, body: str) -> str:
+    subject, _, rest = message.partition("\n\n")
+    return f"{title or subject}\n\n{body or rest}".rstrip() if title or body else message
 
 
 def _squash_message(issue: Issue, commits: list[Commit]) -> str:

@@ -101,6 +101,7 @@ class Repo(Record):
     statuses: dict[str, list[Status]] = field(default_factory=dict)  # by commit, oldest first
     check_runs: list[CheckRun] = field(default_factory=list)
     workflow_runs: dict[int, WorkflowRun] = field(default_factory=dict)
+    ruleset_checks: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by branch
     required_contexts: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by branch, in its own case
 
     @property

@@ -70,7 +70,14 @@ def _workflow_run(request: Request) -> WorkflowRun:
     return found(request.repo.workflow_runs.get(int(request.args["id"])))
 
 
+def list_rules(request: Request) -> Reply:
+    names = request.repo.ruleset_checks.get(request.args["branch"], ())
+    rule = {"type": "required_status_checks", "parameters": {"required_status_checks": [{"context": n} for n in names]}}
+    return Reply(200, [{"type": "deletion"}, rule] if names else [])
+
+
 ROUTES = (
+    Route("GET", REPO + "/rules/branches/{branch}", list_rules),
     Route("POST", REPO + "/statuses/{sha}", create_status),
     Route("GET", REPO + "/commits/{sha}/status", get_combined_status),
     Route("POST", REPO + "/check-runs", create_check_run),

@@ -1,6 +1,9 @@
 """The routes for listing and opening pull requests, and for their state, files and requests to review."""
 
-from prowbot.simulator.github import git_shapes, issues, pulls, reviews, shapes
+from typing import cast, get_args
+
+from prowbot.simulator.github import git_shapes, issues, merging, pulls, reviews, shapes
+from prowbot.simulator.github.errors import ApiError
 from prowbot.simulator.github.rest import PULL, REPO, Reply, Request, Route
 
 MAX_LISTED_FILES = 3_000
@@ -42,6 +45,18 @@ def update_pull(request: Request) -> Reply:
     return Reply(200, shapes.pull(request.pull))
 
 
+def merge_pull(request: Request) -> Reply:
+    issue = request.pull
+    if request.optional_text("sha") not in ("", issue.as_pull.head_sha):
+        raise ApiError(409, "Head branch was modified. Review and try the merge again.")
+    method = request.optional_text("merge_method") or "merge"
+    if method not in get_args(merging.Method):
+        raise ApiError(422, "merge_method is not included in the list")
+    title, body = request.optional_text("commit_title"), request.optional_text("commit_message")
+    merging.merge(request.hub, issue, request.actor, cast(merging.Method, method), title, body)
+    return Reply(200, {"sha": issue.as_pull.merge_sha, "merged": True})
+
+
 def list_files(request: Request) -> Reply:
     return request.page(request.issue.as_pull.changes[:MAX_LISTED_FILES], git_shapes.changed_file)
 
@@ -65,6 +80,7 @@ ROUTES = (
     Route("POST", REPO + "/pulls", create_pull),
     Route("GET", PULL, get_pull),
     Route("PATCH", PULL, update_pull),
+    Route("PUT", PULL + "/merge", merge_pull),
     Route("GET", PULL + "/files", list_files),
     Route("POST", PULL + "/requested_reviewers", request_reviews),
     Route("DELETE", PULL + "/requested_reviewers", withdraw_review_requests),

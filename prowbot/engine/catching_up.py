@@ -1,0 +1,90 @@
+"""Compares an item on GitHub with what we have heard, and makes up the webhooks that never came."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass
+from functools import partial
+
+from sqlalchemy import Connection, select
+
+from prowbot.db.tables import CommandRow
+from prowbot.engine import facts
+from prowbot.engine.commands import deed_of
+from prowbot.engine.context import Context, fact
+from prowbot.engine.parser import Match, command_lines
+from prowbot.engine.plan import Enqueue
+from prowbot.engine.work import Missed
+from prowbot.model.items import History, Item, ItemRef, ReviewState, Text
+from prowbot.model.notices import Action, ItemNotice
+
+Taken = Mapping[tuple[str, int], Set[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    replays: tuple[Enqueue, ...]  # they join the item's lane, and each command among them runs once
+    is_uncertain: bool  # GitHub's answer is older than what we hold
+
+    def __bool__(self) -> bool:
+        return bool(self.replays) or self.is_uncertain
+
+
+@fact
+async def fresh_item(ctx: Context) -> Item:
+    return await (facts.fresh_pull(ctx) if ctx.item.is_pull else ctx.github.items.get(ctx.item.ref.number))
+
+
+CATCH_UP_NEEDS = (fresh_item, facts.history)
+
+
+async def find_gap(ctx: Context) -> Gap:
+    """The handler needs `CATCH_UP_NEEDS`."""
+    fresh, history, taken = await asyncio.gather(
+        fresh_item(ctx), facts.history(ctx), ctx.query(partial(_taken, ref=ctx.item.ref))
+    )
+    if fresh.updated_at < ctx.scene.snapshot.item.updated_at:
+        return Gap((), is_uncertain=True)
+    notices = [*_unheard_texts(ctx, fresh, history, taken), *_unheard_changes(ctx, fresh, history)]
+    return Gap(tuple(Enqueue(Missed(notice).task()) for notice in notices), is_uncertain=False)
+
+
+def _unheard_texts(ctx: Context, fresh: Item, history: History, taken: Taken) -> Iterator[ItemNotice]:
+    since = ctx.scene.heard_since
+    for text in history.texts:
+        known = taken.get((text.kind.value, text.id), frozenset())
+        posted = ItemNotice(action=Action.TEXT_POSTED, actor=text.author, item=fresh, text=text)
+        dismissed = ItemNotice(action=Action.REVIEW_DISMISSED, actor=text.author, item=fresh, text=text)
+        if ctx.is_ours(text.author):
+            continue
+        if text.review_state is ReviewState.DISMISSED:
+            if deed_of(dismissed) not in known:
+                yield dismissed
+        elif since and text.created_at >= since and not known and (deed_of(posted) or _commands_in(ctx, text)):
+            yield posted
+
+
+def _commands_in(ctx: Context, text: Text) -> bool:
+    """Nothing says who has edited a text, so one that was edited commands nothing."""
+    lines = command_lines(text.body) if text.updated_at == text.created_at else []
+    return any(isinstance(ctx.scene.parser.read(line), Match) for line in lines)
+
+
+def _unheard_changes(ctx: Context, fresh: Item, history: History) -> Iterator[ItemNotice]:
+    ours, theirs = ctx.item, ctx.scene.plan.over(fresh)
+    by_whom = {change.label.lower(): change.actor for change in history.label_changes}
+    for label in sorted(ours.labels ^ theirs.labels) if not ctx.is_shadowed else ():
+        if ours.has_label(label) != theirs.has_label(label):
+            action = Action.LABELED if theirs.has_label(label) else Action.UNLABELED
+            yield ItemNotice(action=action, actor=by_whom.get(label.lower(), "ghost"), item=fresh, label=label)
+    if (ours.title, ours.body) != (theirs.title, theirs.body):
+        yield ItemNotice(action=Action.EDITED, actor="", item=fresh)
+    if ours.milestone != theirs.milestone:
+        yield ItemNotice(action=Action.MILESTONE_CHANGED, actor="", item=fresh)
+
+
+def _taken(connection: Connection, ref: ItemRef) -> Taken:
+    taken = defaultdict(set)
+    for row in connection.execute(select(CommandRow).filter_by(repo=ref.repo, number=ref.number)):
+        taken[row.text_kind, row.text_id].add(row.identity)
+    return taken

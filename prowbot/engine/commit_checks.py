@@ -1,0 +1,26 @@
+"""What webhooks have said of each commit's statuses, check runs and workflow runs."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection, bindparam, select
+
+from prowbot.db.statements import upsert
+from prowbot.db.tables import CheckRow
+from prowbot.model.checks import Check
+from prowbot.model.stored import from_json, to_json
+
+_LOAD = select(CheckRow.heard_at, CheckRow.data).where(
+    CheckRow.repo == bindparam("repo"), CheckRow.sha == bindparam("sha")
+)
+
+
+def save_check(connection: Connection, repo: str, sha: str, check: Check, now: datetime) -> None:
+    """An older report never replaces a newer one."""
+    row = {"repo": repo, "sha": sha, "key": check.key, "serial": check.serial, "heard_at": now}
+    upsert(connection, CheckRow, [row | {"data": to_json(check, Check)}], unless_later="serial")
+
+
+def load_checks(connection: Connection, repo: str, sha: str) -> list[tuple[datetime, Check]]:
+    """Each with when we heard of it."""
+    rows = connection.execute(_LOAD, {"repo": repo, "sha": sha})
+    return [(row.heard_at, from_json(row.data, Check)) for row in rows]

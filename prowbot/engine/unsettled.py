@@ -1,0 +1,24 @@
+"""What is still to be handled for an item. A step that cannot be undone waits until there is nothing."""
+
+from sqlalchemy import Connection, exists, func, or_, select
+
+from prowbot.db.tables import DeadLetterRow, TaskRow
+from prowbot.engine.work import FORWARDS, Delivered, Missed
+from prowbot.model.items import ItemRef
+
+
+def is_settled(connection: Connection, ref: ItemRef) -> bool:
+    is_news = or_(*(TaskRow.payload.startswith(f'{{"type":"{kind.__name__}"') for kind in (Delivered, Missed)))
+    unheard = connection.scalar(select(exists().where(TaskRow.lane == str(ref), is_news)))
+    return not (unheard or has_forwards(connection, ref) or count_dead_letters(connection, ref))
+
+
+def has_forwards(connection: Connection, ref: ItemRef) -> bool:
+    of_item = TaskRow.lane.startswith(f"{ref} ", autoescape=True)
+    return bool(connection.scalar(select(exists().where(TaskRow.pool == FORWARDS, of_item))))
+
+
+def count_dead_letters(connection: Connection, ref: ItemRef) -> int:
+    """Of its events and of its writes."""
+    of_item = (DeadLetterRow.lane == str(ref)) | DeadLetterRow.lane.startswith(f"{ref} ", autoescape=True)
+    return connection.execute(select(func.count()).where(of_item)).scalar_one()

@@ -1,0 +1,85 @@
+"""Reads what a merge rests on: every check of a commit, what a branch requires, reviews and blocking issues."""
+
+import asyncio
+
+from pydantic import BaseModel
+
+from prowbot.github.decoding import dig
+from prowbot.github.messages import GRAPHQL, Request
+from prowbot.github.paging import read_all, read_all_under
+from prowbot.github.payloads import Issue
+from prowbot.github.reads.checks import Checks
+from prowbot.github.reports import CheckRunReport, StatusReport, WorkflowReport
+from prowbot.github.session import Session
+from prowbot.model.checks import Check, newest_checks
+from prowbot.model.errors import Refused, Unavailable
+
+_REVIEW_DECISION = (
+    "query($owner: String!, $name: String!, $number: Int!) "
+    "{ repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewDecision } } }"
+)
+
+
+class _Required(BaseModel):
+    context: str
+
+
+class _Parameters(BaseModel):
+    required_status_checks: list[_Required] = []
+
+
+class _Rule(BaseModel):
+    parameters: _Parameters | None = None
+
+
+class Merging:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    async def checks(self, sha: str) -> tuple[Check, ...]:
+        """The newest report of each."""
+        session = self._session
+        statuses, runs, workflows = await asyncio.gather(
+            read_all_under("statuses", session, StatusReport, session.path("commits", sha, "status")),
+            read_all_under("check_runs", session, CheckRunReport, session.path("commits", sha, "check-runs")),
+            self._workflows(sha),
+        )
+        reports: list[StatusReport | CheckRunReport | WorkflowReport] = [*statuses, *runs, *workflows]
+        return newest_checks(report.to_check() for report in reports)
+
+    async def required_checks(self, branch: str) -> frozenset[str]:
+        """By the branch's protection and by rulesets."""
+        protected, rules = await asyncio.gather(Checks(self._session).required_contexts(branch), self._rules(branch))
+        checks = [check for rule in rules if rule.parameters for check in rule.parameters.required_status_checks]
+        return protected | {check.context for check in checks}
+
+    async def reviews_approve(self, number: int) -> bool:
+        """GitHub's own decision, which REST does not tell."""
+        owner, _, name = self._session.repo.partition("/")
+        body = {"query": _REVIEW_DECISION, "variables": {"owner": owner, "name": name, "number": number}}
+        answer = await self._session.send(Request("POST", GRAPHQL, body))
+        if (pull := dig(answer.data, "data", "repository", "pullRequest")) is None:
+            raise Unavailable(f"GitHub did not say whether #{number} has approving reviews")
+        return dig(pull, "reviewDecision") == "APPROVED"
+
+    async def open_issues_with(self, label: str) -> dict[int, str]:
+        """Their titles, by number. Unlike a search, this list does not lag."""
+        issues = await read_all(self._session, Issue, self._session.path("issues"), state="open", labels=label)
+        return {issue.number: issue.title for issue in issues if issue.pull_request is None}
+
+    async def _workflows(self, sha: str) -> list[WorkflowReport]:
+        url = self._session.path("actions", "runs")
+        try:
+            return await read_all_under("workflow_runs", self._session, WorkflowReport, url, head_sha=sha)
+        except Refused as refusal:
+            if refusal.status != 404:  # an Enterprise Server without Actions
+                raise
+            return []
+
+    async def _rules(self, branch: str) -> list[_Rule]:
+        try:
+            return await read_all(self._session, _Rule, self._session.path("rules", "branches", *branch.split("/")))
+        except Refused as refusal:
+            if refusal.status not in (403, 404):  # a plan or a server without rulesets
+                raise
+            return []

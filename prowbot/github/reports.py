@@ -1,0 +1,64 @@
+"""Statuses, check runs and workflow runs, which have one shape in webhooks and in the API, as checks of one kind."""
+
+import hashlib
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from prowbot.github.payloads import Time
+from prowbot.model.checks import Check, CheckState, Source
+
+Id = Annotated[int, Field(ge=0, lt=2**54)]  # leaves room in 63 bits for what a serial adds
+PASSING = ("success", "neutral", "skipped")
+
+
+class StatusReport(BaseModel):
+    id: Id = 0
+    context: str
+    state: str
+    description: str | None = None
+    target_url: str | None = None
+    updated_at: Time | None = None
+
+    def to_check(self) -> Check:
+        state = CheckState.of_status(self.state)
+        return Check(Source.STATUS, self.context, state, self.id, self.target_url, self.updated_at)
+
+
+class _RunReport(BaseModel):
+    id: Id = 0
+    name: str | None = None
+    conclusion: str | None = None
+    html_url: str | None = None
+
+
+class CheckRunReport(_RunReport):
+    head_sha: str
+    started_at: Time | None = None
+
+    def to_check(self) -> Check:
+        ended = self.conclusion is not None
+        state = CheckState.PASSED if self.conclusion in PASSING else CheckState.FAILED if ended else CheckState.PENDING
+        return Check(Source.CHECK_RUN, self.name or "", state, self.id * 2 + ended, self.html_url, self.started_at)
+
+
+class WorkflowReport(_RunReport):
+    head_sha: str
+    workflow_id: Id = 0
+    event: str = ""
+    run_attempt: int = 1
+    run_started_at: Time | None = None
+
+    def to_check(self) -> Check:
+        """Its jobs' check runs say how it went. It speaks for itself only while it is unfinished, or if it has none."""
+        ended = self.conclusion not in (None, "action_required")
+        state = CheckState.PASSED if ended else CheckState.PENDING
+        return Check(
+            Source.WORKFLOW,
+            self.name or "",
+            CheckState.FAILED if self.conclusion == "startup_failure" else state,
+            (self.id * 256 + max(0, min(self.run_attempt, 255))) * 2 + ended,
+            self.html_url,
+            self.run_started_at,
+            identity=hashlib.sha256(f"{self.workflow_id} {self.event}".encode()).hexdigest()[:16],
+        )

@@ -1,0 +1,108 @@
+"""Gathers a pull request's situation, from our own records as far as they go, and has it judged."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from functools import partial
+
+from prowbot.engine import facts
+from prowbot.engine.context import Context, fact
+from prowbot.engine.unsettled import count_dead_letters
+from prowbot.plugins.approve.verdict import KeptVerdict
+from prowbot.plugins.blockers.blocker import Blocker
+from prowbot.plugins.blockers.checks import find_blockers
+from prowbot.plugins.blockers.situation import Situation, Survey
+from prowbot.plugins.blockers.survey import checks_of, required_by_github, reviews_approve
+from prowbot.plugins.ci.results import current_runs, has_been_tested
+from prowbot.plugins.ci.runs import newest
+from prowbot.plugins.merging.candidates import candidate_of
+from prowbot.plugins.merging.halts import Pause, blocker_issues, blocking, load_pause
+from prowbot.plugins.merging.methods import methods_by_label
+from prowbot.plugins.merging.options import TIDE
+from prowbot.plugins.merging.policy import context_policy
+from prowbot.plugins.merging.settings import MERGE
+from prowbot.plugins.review.ledger import Kind, standing
+from prowbot.plugins.trigger.trust import has_jobs, pull_is_trusted, testing_of
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """The status, the merge, the dashboard and `/why` all come from this."""
+
+    situation: Situation
+    blockers: tuple[Blocker, ...]
+
+
+async def decide(ctx: Context) -> Decision:
+    situation = await _from_records(ctx)
+    if situation.queries:
+        situation = await _with_queue(ctx, situation)
+    blockers = find_blockers(situation)
+    if situation.queries and all(blocker.kind.is_last_hurdle for blocker in blockers):
+        situation = await _surveyed(ctx, situation)
+        blockers = find_blockers(situation)
+    return Decision(situation, blockers)
+
+
+def asks_for_reviews(ctx: Context) -> bool:
+    return any(query.review_approved_required for query in ctx.options(TIDE).queries_for(ctx.repo))
+
+
+async def _from_records(ctx: Context) -> Situation:
+    pull, queries = ctx.pull, ctx.options(TIDE).queries_for(ctx.repo)
+    runs_jobs = ctx.is_enabled("trigger") and not ctx.is_shadowed
+    kept = await ctx.records(KeptVerdict) if ctx.is_enabled("approve") else []
+    lgtms = await standing(ctx, Kind.LGTM) if ctx.is_enabled("lgtm") else None
+    return Situation(
+        item=ctx.item,
+        now=ctx.now,
+        candidate=await candidate_of(ctx),
+        policy=context_policy(ctx.config, ctx.repo, pull.base_ref),
+        options=ctx.options(MERGE),
+        queries=queries,
+        plugins=ctx.config.plugins_for(ctx.repo),
+        holds=tuple((await standing(ctx, Kind.HOLD)).values()) if ctx.is_enabled("hold") else (),
+        has_lgtm=None if lgtms is None else any(entry.revision == ctx.revision for entry in lgtms.values()),
+        verdict=kept[0].verdict if kept else None,
+        jobs=tuple(job for job in ctx.config.jobs.presubmits(ctx.repo) if job.runs_on(pull.base_ref)),
+        runs_jobs=runs_jobs,
+        runs=tuple(newest(await current_runs(ctx), pull.head_sha).values()) if runs_jobs else (),
+        checks=await checks_of(ctx, surveyed=False),
+    )
+
+
+async def _with_queue(ctx: Context, situation: Situation) -> Situation:
+    tide, branch = ctx.options(TIDE), ctx.pull.base_ref
+    issues = await blocker_issues(ctx.cache, ctx.github, ctx.repo, tide.blocker_label) if tide.blocker_label else {}
+    pause, dead_letters = await _obstacles(ctx, branch)
+    return replace(
+        situation,
+        reviews_approve=asks_for_reviews(ctx) and await reviews_approve(ctx),
+        method_labels=methods_by_label(tide, ctx.item),
+        pause=pause,
+        blocker_issues=tuple(blocking(issues, branch)),
+        stalled=tuple(sorted(ctx.scene.stalls)),
+        dead_letters=dead_letters + len(ctx.scene.dead_letters),
+    )
+
+
+@fact
+async def _obstacles(ctx: Context, branch: str) -> tuple[Pause | None, int]:
+    pause, letters = partial(load_pause, repo=ctx.repo, branch=branch), partial(count_dead_letters, ref=ctx.item.ref)
+    return await ctx.query(lambda connection: (pause(connection), letters(connection)))
+
+
+async def _surveyed(ctx: Context, situation: Situation) -> Situation:
+    checks, required = await asyncio.gather(checks_of(ctx, surveyed=True), required_by_github(ctx))
+    changes = await facts.changed_files(ctx) if situation.jobs else None
+    paths = changes.paths if changes and changes.complete else None
+    survey = Survey(
+        required=required,
+        owed_jobs=tuple(job for job in situation.jobs if job.required and job.is_automatic(paths)),
+        is_trusted=not (situation.runs_jobs and has_jobs(ctx)) or await _may_run(ctx),
+        has_own_jobs=situation.runs_jobs and ctx.config.jobs.reads_in_repo(ctx.repo),
+    )
+    return replace(situation, checks=checks, survey=survey)
+
+
+async def _may_run(ctx: Context) -> bool:
+    return await has_been_tested(ctx) or (await testing_of(ctx)).author_trusted or await pull_is_trusted(ctx)

@@ -1,0 +1,71 @@
+"""Where each pull request stands in its merge queue. Only its own lane writes these rows."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import Index, PrimaryKeyConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.records import Record
+from prowbot.engine.context import Context
+
+
+class Place(StrEnum):
+    GONE = "gone"  # merged or closed
+    BLOCKED = "blocked"
+    CHECKING = "checking"  # blocked by nothing but checks
+    HALTED = "halted"  # blocked by nothing but a pause or a blocker issue
+    QUEUED = "queued"
+
+
+class Candidate(Record, kw_only=True):
+    __tablename__ = "candidates"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number"), Index("candidates_by_pool", "place", "repo", "base_ref"))
+
+    base_ref: Mapped[str]
+    head_sha: Mapped[str]
+    head_seen_at: Mapped[datetime]
+
+    place: Mapped[Place] = mapped_column(default=Place.BLOCKED)
+    priority: Mapped[int] = mapped_column(default=0)  # the lowest goes first
+    is_clear: Mapped[bool] = mapped_column(default=False)  # otherwise, a queued one has jobs that are owed or running
+    is_testing: Mapped[bool] = mapped_column(default=False)
+    is_trusted: Mapped[bool] = mapped_column(default=False)  # its code may run
+    ended_runs: Mapped[int] = mapped_column(default=0)
+    serial: Mapped[int] = mapped_column(default=0)  # rises when any of these changes, which is news for the pool
+
+    parked_why: Mapped[str | None] = mapped_column(default=None)
+    parked_remedy: Mapped[str] = mapped_column(default="")
+    parked_until: Mapped[datetime | None] = mapped_column(default=None)
+
+    shown: Mapped[str] = mapped_column(default="")  # the last status that we set
+    look_again_at: Mapped[datetime | None] = mapped_column(default=None)
+    config_version: Mapped[str] = mapped_column(default="")
+
+
+class Stage(StrEnum):
+    MERGING = "merging"
+    MERGED = "merged"
+    DECLINED = "declined"
+
+
+class Turn(Record, kw_only=True):
+    """The pull request's answer to the newest ticket that its pool has given it."""
+
+    __tablename__ = "merge_turns"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
+
+    ticket: Mapped[str]
+    stage: Mapped[Stage]
+    merge_sha: Mapped[str | None] = mapped_column(default=None)
+    refusal: Mapped[str | None] = mapped_column(default=None)
+
+
+async def candidate_of(ctx: Context) -> Candidate:
+    """A new head or base starts afresh."""
+    pull = ctx.pull
+    stored = next(iter(await ctx.records(Candidate)), None)
+    if stored and (stored.head_sha, stored.base_ref) == (pull.head_sha, pull.base_ref):
+        return stored
+    serial = stored.serial if stored else 0
+    return Candidate(base_ref=pull.base_ref, head_sha=pull.head_sha, head_seen_at=ctx.now, serial=serial)

@@ -1,0 +1,89 @@
+"""What a pool and its pull requests say to each other, and the slow work of both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from prowbot.config.jobs import Job
+from prowbot.engine.errands import Crew, ItemErrand, Tell, Tiding
+from prowbot.model.events import Event
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MergeNow(Event):
+    """A pool has one such ticket out at a time."""
+
+    ticket: str
+    expires_at: datetime
+    head_sha: str
+    base_ref: str
+    base_sha: str | None  # on which it was tested; None where any will do
+    proof: str
+    tries: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RetestOnBase(Event):
+    head_sha: str
+    base_ref: str
+    base_sha: str
+    jobs: tuple[Job, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Park(Event):
+    head_sha: str
+    why: str
+    remedy: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BrokeBatch(Event):
+    head_sha: str
+    failed: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Reconsider(Event):
+    afresh: bool = False  # with its checks read again
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MergeEnded(Event):
+    """With neither a commit nor a refusal, it did not merge and may be tried again."""
+
+    ticket: str
+    head_sha: str
+    base_ref: str
+    merge_sha: str | None = None
+    refusal: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MergePull(ItemErrand):
+    ticket: str
+    head_sha: str
+    base_ref: str
+    method: str
+    title: str | None
+    message: str | None
+    decided_at: datetime
+    status_url: str | None  # given where GitHub requires our status, which must then be there first
+
+    crew = Crew("merges", size=4)
+
+    @property
+    def lane(self) -> str:
+        return str(self.ref)
+
+    def ended(self, merge_sha: str | None = None, refusal: str | None = None) -> Tell:
+        ending = MergeEnded(
+            ticket=self.ticket, head_sha=self.head_sha, base_ref=self.base_ref, merge_sha=merge_sha, refusal=refusal
+        )
+        return Tell(self.ref, ending)
+
+    def given_up(self, cause: str) -> Sequence[Tiding]:
+        return [self.ended(refusal=cause)]
+
+    def in_shadow(self) -> Sequence[Tiding]:
+        return [self.ended()]

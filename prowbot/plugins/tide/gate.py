@@ -1,0 +1,117 @@
+"""The last look before a merge, taken in the pull request's own lane so that no command can pass it unseen."""
+
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
+from prowbot.engine import facts
+from prowbot.engine.access import PULL_REQUESTS
+from prowbot.engine.catching_up import CATCH_UP_NEEDS, find_gap
+from prowbot.engine.context import Context
+from prowbot.engine.errands import Later, Start, Tell
+from prowbot.engine.plan import Explain, IfSettled, Save
+from prowbot.engine.plugin import Effects
+from prowbot.engine.unsettled import has_forwards
+from prowbot.model.effects import Effect, SetComment
+from prowbot.model.items import State
+from prowbot.model.markdown import code
+from prowbot.plugins.blockers.deciding import Decision, asks_for_reviews, decide
+from prowbot.plugins.blockers.survey import reviews_approve, survey_afresh
+from prowbot.plugins.merging.candidates import Stage, Turn
+from prowbot.plugins.merging.errands import TendPool
+from prowbot.plugins.merging.halts import blocker_issues
+from prowbot.plugins.merging.methods import method_of
+from prowbot.plugins.merging.options import TIDE
+from prowbot.plugins.merging.settings import CONTEXT, MERGE
+from prowbot.plugins.tide.declaration import plugin
+from prowbot.plugins.tide.errands import MergeEnded, MergeNow, MergePull
+from prowbot.plugins.tide.messages import commit_message
+from prowbot.plugins.tide.parking import TOPIC, park, park_briefly
+from prowbot.plugins.tide.status import page_url
+
+MAX_TRIES = 10
+PAUSE = timedelta(seconds=1)
+
+
+@plugin.listen(MergeNow, on=PULL_REQUESTS, needs=(*CATCH_UP_NEEDS, facts.fresh_base_tip, survey_afresh))
+async def on_ticket(ctx: Context, ticket: MergeNow) -> Effects:
+    if all(turn.ticket != ticket.ticket for turn in await ctx.records(Turn)):
+        for effect in await _answer(ctx, ticket):
+            yield effect
+
+
+@plugin.listen(MergeEnded, on=PULL_REQUESTS, needs=[facts.fresh_pull])
+async def on_end(ctx: Context, ending: MergeEnded) -> Effects:
+    """The fresh read starts what follows a merge, even if its webhook never comes."""
+    if not any(turn.ticket == ending.ticket and turn.stage is Stage.MERGING for turn in await ctx.records(Turn)):
+        return
+    stage = Stage.MERGED if ending.merge_sha else Stage.DECLINED
+    yield Save(Turn(ticket=ending.ticket, stage=stage, merge_sha=ending.merge_sha, refusal=ending.refusal))
+    yield Start(TendPool(ctx.repo, ending.base_ref))
+    if ending.merge_sha:
+        yield Explain("merged", f"as {ending.merge_sha[:12]}")
+        yield SetComment(TOPIC, None)
+    elif ctx.item.state is State.OPEN and ending.head_sha == ctx.pull.head_sha and ending.refusal:
+        yield Explain("the merge was refused", code(ending.refusal))
+        for effect in await park(ctx, f"GitHub refused the merge: {code(ending.refusal, 500)}.", "Mend that."):
+            yield effect
+    elif ctx.item.state is State.OPEN and ending.head_sha == ctx.pull.head_sha:
+        yield await park_briefly(ctx, "The last request to merge did not go through.")
+
+
+async def _answer(ctx: Context, ticket: MergeNow) -> list[Effect]:
+    declined = [Save(Turn(ticket=ticket.ticket, stage=Stage.DECLINED)), Start(TendPool(ctx.repo, ticket.base_ref))]
+    again = Tell(ctx.item.ref, replace(ticket, tries=ticket.tries + 1))
+    if not await _still_fits(ctx, ticket):
+        return declined
+    if ticket.tries >= MAX_TRIES:
+        return [*declined, await park_briefly(ctx, "Events about it are still being handled.")]
+
+    gap = await find_gap(ctx)
+    if gap.replays:
+        return [*gap.replays, again]
+    if gap.is_uncertain or await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
+        return [Later(f"merge {ctx.item.ref}", ctx.now + PAUSE, again)]
+
+    decision = await _decide_afresh(ctx)
+    if decision.blockers or not decision.situation.queries:
+        return declined
+    return [_merge_if_settled(ctx, ticket, decision, again)]
+
+
+async def _still_fits(ctx: Context, ticket: MergeNow) -> bool:
+    if ctx.item.state is not State.OPEN or ctx.now >= ticket.expires_at or ctx.options(MERGE).status_only:
+        return False
+    is_same = (ctx.pull.head_sha, ctx.pull.base_ref) == (ticket.head_sha, ticket.base_ref)
+    return is_same and ticket.base_sha in (None, await facts.fresh_base_tip(ctx))
+
+
+async def _decide_afresh(ctx: Context) -> Decision:
+    if label := ctx.options(TIDE).blocker_label:
+        await blocker_issues(ctx.cache, ctx.github, ctx.repo, label, afresh=True)
+    if asks_for_reviews(ctx):
+        await reviews_approve(ctx, afresh=True)
+    return await decide(ctx)
+
+
+def _merge_if_settled(ctx: Context, ticket: MergeNow, decision: Decision, again: Tell) -> IfSettled:
+    tide, survey = ctx.options(TIDE), decision.situation.survey
+    title, message = commit_message(tide, ctx.item)
+    errand = MergePull(
+        ref=ctx.item.ref,
+        ticket=ticket.ticket,
+        head_sha=ticket.head_sha,
+        base_ref=ticket.base_ref,
+        method=method_of(tide, ctx.item),
+        title=title,
+        message=message,
+        decided_at=ctx.now,
+        status_url=page_url(ctx) if survey and CONTEXT in survey.required else None,
+    )
+    return IfSettled(
+        before=ticket.expires_at,
+        record=Turn(ticket=ticket.ticket, stage=Stage.MERGING),
+        start=Start(errand),
+        because=Explain("merging", f"by {errand.method}; nothing blocks it, and {ticket.proof}"),
+        otherwise=again,
+    )

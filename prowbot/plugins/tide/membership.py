@@ -1,0 +1,149 @@
+"""A pull request's side of the queue: its status, its place, and what its pool asks of it."""
+
+from dataclasses import replace
+
+from prowbot.engine.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, author, collaborators
+from prowbot.engine.context import Context
+from prowbot.engine.errands import Later, Start, Tell
+from prowbot.engine.plan import Save
+from prowbot.engine.plugin import Effects
+from prowbot.model.effects import Refuse, Reply, SetComment
+from prowbot.model.events import Pushed, Retargeted, ReviewDismissed, Reviewed
+from prowbot.model.items import State
+from prowbot.model.markdown import code, code_listing
+from prowbot.model.runs import RunState
+from prowbot.plugins.blockers.blocker import Kind
+from prowbot.plugins.blockers.deciding import Decision, asks_for_reviews, decide
+from prowbot.plugins.blockers.survey import reviews_approve, survey_afresh
+from prowbot.plugins.ci.running import RunProgressed
+from prowbot.plugins.merging.candidates import Candidate, Place, candidate_of
+from prowbot.plugins.merging.errands import TendPool
+from prowbot.plugins.merging.options import TIDE
+from prowbot.plugins.merging.settings import MERGE
+from prowbot.plugins.tide.declaration import plugin
+from prowbot.plugins.tide.errands import BrokeBatch, Park, Reconsider, RetestOnBase
+from prowbot.plugins.tide.parking import TOPIC, park, unpark
+from prowbot.plugins.tide.status import status_for
+from prowbot.plugins.trigger.starting import run_on_base
+
+
+def _is_current(ctx: Context, news: RetestOnBase | Park | BrokeBatch) -> bool:
+    return news.head_sha == ctx.pull.head_sha
+
+
+@plugin.command("/requeue", on=OPEN_PULL_REQUESTS, allow=author | collaborators)
+async def requeue(ctx: Context) -> Effects:
+    """Try again to merge a pull request that the merge queue has set aside."""
+    if (await candidate_of(ctx)).parked_why:
+        yield await unpark(ctx)
+        yield SetComment(TOPIC, None)
+    else:
+        yield Refuse("the merge queue has not set this aside. `/why` says what it is waiting for.")
+
+
+@plugin.listen(Pushed, Retargeted, on=OPEN_PULL_REQUESTS)
+async def on_move(ctx: Context, event: Pushed | Retargeted) -> Effects:
+    yield SetComment(TOPIC, None)
+
+
+@plugin.listen(Reviewed, ReviewDismissed, on=OPEN_PULL_REQUESTS)
+async def on_review(ctx: Context, event: Reviewed | ReviewDismissed) -> Effects:
+    if asks_for_reviews(ctx):
+        await reviews_approve(ctx, afresh=True)
+    yield await unpark(ctx)
+
+
+@plugin.listen(RunProgressed, on=OPEN_PULL_REQUESTS, when=lambda _, progress: progress.state is RunState.SUCCESS)
+async def on_pass(ctx: Context, progress: RunProgressed) -> Effects:
+    yield await unpark(ctx)
+
+
+@plugin.listen(Reconsider, on=PULL_REQUESTS)
+async def reconsider(ctx: Context, news: Reconsider) -> Effects:
+    if news.afresh and ctx.item.state is State.OPEN:
+        await survey_afresh(ctx)
+    return
+    yield
+
+
+@plugin.listen(RetestOnBase, on=OPEN_PULL_REQUESTS, when=_is_current)
+async def retest(ctx: Context, request: RetestOnBase) -> Effects:
+    survey = (await decide(ctx)).situation.survey
+    if not survey or request.base_ref != ctx.pull.base_ref:
+        return  # it has left the queue meanwhile
+    if survey.is_trusted:
+        effects = await run_on_base(ctx, request.jobs, request.base_sha)
+    else:
+        why = "It needs jobs, and its author is not trusted to run them."
+        effects = await park(ctx, why, "Ask a member for `/ok-to-test`.")
+    for effect in effects:
+        yield effect
+
+
+@plugin.listen(Park, on=OPEN_PULL_REQUESTS, when=_is_current)
+async def on_park(ctx: Context, news: Park) -> Effects:
+    for effect in await park(ctx, news.why, news.remedy):
+        yield effect
+
+
+@plugin.listen(BrokeBatch, on=OPEN_PULL_REQUESTS, when=_is_current)
+async def on_blame(ctx: Context, news: BrokeBatch) -> Effects:
+    yield Reply(
+        f"this has left the merge queue: a batch failed with it, and {code_listing(news.failed)} then failed with it "
+        f"alone on the newest {code(ctx.pull.base_ref)}. Push a fix or, if the test is flaky, comment `/retest`.",
+        to=ctx.item.author,
+    )
+
+
+@plugin.rule(on=PULL_REQUESTS)
+async def take_place(ctx: Context) -> Effects:
+    stored = next(iter(await ctx.records(Candidate)), None)
+    new = replace(await candidate_of(ctx), config_version=ctx.config.version)
+    if ctx.item.state is State.OPEN and ctx.options(TIDE).queries_for(ctx.repo):
+        decision = await decide(ctx)
+        status = status_for(ctx, decision.blockers)
+        shown = f"{status.state} {status.description} {ctx.is_shadowed}"
+        if shown != new.shown:
+            yield status
+        look_again_at = min((blocker.until for blocker in decision.blockers if blocker.until), default=None)
+        if look_again_at and look_again_at != new.look_again_at:
+            yield Later(f"reconsider {ctx.item.ref}", look_again_at, Tell(ctx.item.ref, Reconsider()))
+        new = replace(_placed(ctx, new, decision), shown=shown, look_again_at=look_again_at)
+    elif stored:
+        new = replace(new, place=Place.GONE)
+    else:
+        return
+
+    if not stored or _for_the_pool(stored) != _for_the_pool(new):
+        new = replace(new, serial=new.serial + 1)
+        queued_in = {each.base_ref for each in (stored, new) if each and each.place is Place.QUEUED}
+        for branch in sorted(queued_in) if not ctx.options(MERGE).status_only else ():
+            yield Start(TendPool(ctx.repo, branch))
+    if new != stored:
+        yield Save(new)
+
+
+def _placed(ctx: Context, candidate: Candidate, decision: Decision) -> Candidate:
+    situation, kinds = decision.situation, {blocker.kind for blocker in decision.blockers}
+    hard = kinds - {Kind.RUNNING, Kind.OWED}  # the queue sees to those itself
+    if not hard:
+        place = Place.QUEUED
+    elif hard == {Kind.HALTED}:
+        place = Place.HALTED
+    else:
+        place = Place.CHECKING if situation.survey else Place.BLOCKED
+    ranks = [all(map(ctx.item.has_label, rank.labels)) for rank in ctx.options(TIDE).priority]
+    return replace(
+        candidate,
+        place=place,
+        priority=[*ranks, True].index(True),
+        is_clear=not kinds,
+        is_testing=Kind.RUNNING in kinds,
+        is_trusted=bool(situation.survey and situation.survey.is_trusted),
+        ended_runs=sum(run.state.is_final for run in situation.runs),
+    )
+
+
+def _for_the_pool(candidate: Candidate) -> tuple[object, ...]:
+    where = (candidate.place, candidate.base_ref, candidate.head_sha, candidate.priority)
+    return (*where, candidate.is_clear, candidate.is_testing, candidate.is_trusted, candidate.ended_runs)

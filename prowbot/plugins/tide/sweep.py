@@ -1,0 +1,91 @@
+"""Wakes pools and pull requests for what happens outside them: a push, a blocker issue, a pause, a missed webhook."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from sqlalchemy import Connection, select
+
+from prowbot.config import Config
+from prowbot.engine.access import ISSUES
+from prowbot.engine.context import Context
+from prowbot.engine.errands import Crew, Errand, Harmless, Later, Start, Tell, Tidings, Workshop
+from prowbot.engine.plugin import Effects
+from prowbot.model.items import ItemRef, State
+from prowbot.model.notices import PushNotice
+from prowbot.plugins.merging.candidates import Candidate, Place
+from prowbot.plugins.merging.errands import TendPool
+from prowbot.plugins.merging.halts import blocker_issues
+from prowbot.plugins.merging.options import TIDE
+from prowbot.plugins.tide.declaration import plugin
+from prowbot.plugins.tide.errands import Reconsider
+from prowbot.plugins.tide.pools import PoolRow
+
+PERIOD = timedelta(minutes=10)
+SWEEPS = Crew("merge sweeps", size=2)
+OPEN_PLACES = [place for place in Place if place is not Place.GONE]
+
+
+@dataclass(frozen=True, slots=True)
+class SweepPools(Harmless, Errand):
+    crew = SWEEPS
+
+
+@dataclass(frozen=True, slots=True)
+class CheckHalts(Harmless, Errand):
+    """A repository's blocker issues or pauses may have changed."""
+
+    repo: str
+
+    crew = SWEEPS
+
+    @property
+    def lane(self) -> str:
+        return self.repo
+
+
+@plugin.rule(on=ISSUES)
+async def watch_blocker_issue(ctx: Context) -> Effects:
+    if not ((label := ctx.options(TIDE).blocker_label) and ctx.options(TIDE).queries_for(ctx.repo)):
+        return
+    blocks = ctx.item.state is State.OPEN and ctx.item.has_label(label)
+    known = await blocker_issues(ctx.cache, ctx.github, ctx.repo, label)
+    if blocks or ctx.item.ref.number in known:
+        yield Later(f"halts {ctx.repo}", ctx.now, Start(CheckHalts(ctx.repo)))
+
+
+async def check_halts(shop: Workshop, errand: CheckHalts) -> Tidings:
+    """Only those that nothing else blocks show the change, so it costs no request for the others."""
+    repo = errand.repo
+    if label := shop.config.options(TIDE, repo).blocker_label:
+        await blocker_issues(shop.services.cache, shop.reader(repo), repo, label, afresh=True)
+    query = select(Candidate.number).where(Candidate.place.in_([Place.QUEUED, Place.HALTED]), Candidate.repo == repo)
+    for number in await shop.query(lambda connection: connection.scalars(query).all()):
+        yield Tell(ItemRef(repo, number), Reconsider())
+
+
+async def sweep_pools(shop: Workshop, errand: SweepPools) -> Tidings:
+    candidates, busy = await shop.query(partial(_unsettled, version=shop.config.version))
+    for each in candidates:
+        if each.place is Place.CHECKING or each.config_version != shop.config.version:
+            yield Tell(ItemRef(each.repo, each.number), Reconsider(afresh=each.place is Place.CHECKING))
+    for repo in sorted({each.repo for each in candidates if each.place is Place.HALTED}):
+        yield Start(CheckHalts(repo), background=True)
+    for pool in sorted(busy | {(each.repo, each.base_ref) for each in candidates if each.place is Place.QUEUED}):
+        yield Start(TendPool(*pool))
+
+
+def _unsettled(connection: Connection, version: str) -> tuple[list[Candidate], set[tuple[str, str]]]:
+    is_of_interest = (Candidate.place != Place.BLOCKED) | (Candidate.config_version != version)
+    rows = connection.execute(select(Candidate).where(Candidate.place.in_(OPEN_PLACES), is_of_interest))
+    busy = connection.execute(select(PoolRow.repo, PoolRow.branch).where(PoolRow.is_busy))
+    return [Candidate(**row._asdict()) for row in rows], {(row.repo, row.branch) for row in busy}
+
+
+def _after_push(config: Config, push: PushNotice) -> Errand | None:
+    return None if push.is_tag else TendPool(push.repo, push.branch)
+
+
+plugin.employ(check_halts, sweep_pools)
+plugin.after_push(_after_push)
+plugin.repeat(SweepPools(), every=lambda config: PERIOD if config.options(TIDE, "*").queries else None)

@@ -1,0 +1,115 @@
+"""A pool's next step: hear how a merge went, follow the trial, merge what is proven, or start a trial."""
+
+from dataclasses import replace
+
+from prowbot.engine.errands import Keep, Tidings, Workshop
+from prowbot.model.items import ItemRef
+from prowbot.model.markdown import code
+from prowbot.plugins.merging.candidates import Candidate, Stage, Turn
+from prowbot.plugins.merging.errands import TendPool
+from prowbot.plugins.merging.options import TIDE
+from prowbot.plugins.tide import trials
+from prowbot.plugins.tide.desk import TICKET_GRACE, Desk
+from prowbot.plugins.tide.pools import Deed, Member, PoolRow, Ticket, load_pool, load_queue
+from prowbot.plugins.tide.proofs import Combination, combine, results_of, runs_jobs
+
+MAX_BATCH = 50
+
+
+async def tend_pool(shop: Workshop, errand: TendPool) -> Tidings:
+    before = await shop.query(lambda connection: load_pool(connection, errand.repo, errand.branch))
+    # The answer is read before the queue, so that the queue shows whatever the answer has changed.
+    turns = await shop.records(Turn, ItemRef(errand.repo, before.ticket.number)) if before.ticket else []
+    queued = await shop.query(lambda connection: load_queue(connection, errand.repo, errand.branch))
+    desk = Desk(shop, errand, before, queued)
+    desk.forget_old_skips()
+
+    if before.ticket:
+        _hear_answer(desk, before.ticket, next((turn for turn in turns if turn.ticket == before.ticket.id), None))
+    if not desk.pool.ticket:
+        await _go_on(desk)
+
+    if desk.pool != before:
+        yield Keep(desk.ref, PoolRow.of(errand.branch, desk.pool))
+    for tiding in desk.tidings:
+        yield tiding
+
+
+def _hear_answer(desk: Desk, ticket: Ticket, turn: Turn | None) -> None:
+    if turn.stage is Stage.MERGING if turn else desk.shop.now < ticket.expires_at + TICKET_GRACE:
+        return
+    desk.pool = replace(desk.pool, ticket=None)
+    if not turn:
+        desk.note(Deed.PARKED, [ticket.number], "Its events are not being handled.")
+        desk.skip(ticket.number)
+    elif turn.refusal:
+        desk.note(Deed.PARKED, [ticket.number], f"GitHub refused the merge: {code(turn.refusal)}.")
+    elif turn.merge_sha:
+        desk.note(Deed.MERGED, [ticket.number], f"As {code(turn.merge_sha[:12])}.")
+        desk.skip(ticket.number)
+        trials.after_merge(desk, ticket.number, turn.merge_sha)
+
+
+async def _go_on(desk: Desk) -> None:
+    shop, repo = desk.shop, desk.errand.repo
+    if desk.options.status_only or not shop.config.options(TIDE, repo).queries_for(repo):
+        desk.queued = []
+    if not runs_jobs(shop, repo):
+        await trials.drop(desk, "There are no jobs any more.")
+        if ready := [candidate for candidate in desk.queue if candidate.is_clear]:
+            desk.give_ticket(ready[0], None, "no job of ours is needed")
+        return
+
+    tip = await shop.reader(repo).contents.tip(desk.errand.branch) if desk.queue else None
+    await trials.follow(desk, tip)
+    trial = desk.pool.trial
+    if not tip or desk.pool.ticket or (trial and trial.runs):
+        return
+    desk.pool = replace(desk.pool, suspects=tuple(map(Member.of, desk.find(desk.pool.suspects))))
+    if not desk.pool.suspects:
+        await _merge_what_is_proven(desk, tip)
+    while not (desk.pool.ticket or desk.pool.trial) and (chosen := _next_to_test(desk)):
+        await _test(desk, chosen, tip)
+
+
+async def _merge_what_is_proven(desk: Desk, tip: str) -> None:
+    base = tip if desk.options.retest_on_new_base else None
+    trial = desk.pool.trial
+    waiting = min((each.priority for each in desk.find(trial.members)), default=None) if trial else None
+    for candidate in desk.queue:
+        if not candidate.is_clear or (waiting is not None and candidate.priority > waiting):
+            continue
+        if runs := await desk.runs_of(Member.of(candidate), base):
+            combination = await _combine(desk, [candidate], tip)
+            if combination.members and results_of((job.name for job in combination.jobs), runs).passed:
+                desk.give_ticket(candidate, base, trials.proof_on(base))
+                return
+
+
+def _next_to_test(desk: Desk) -> list[Candidate]:
+    if suspects := [candidate for candidate in desk.find(desk.pool.suspects) if candidate.is_clear]:
+        return suspects[: max(len(suspects) // 2, 1)]
+    idle = [candidate for candidate in desk.queue if not candidate.is_testing]
+    fit = [candidate for candidate in idle if candidate.is_clear and candidate.is_trusted]
+    limit = desk.shop.config.options(TIDE, desk.errand.repo).batch_limit(desk.errand.repo)
+    if limit < 0 or not fit or fit[0] is not idle[0] or not desk.options.retest_on_new_base:
+        return idle[:1]
+    return fit[: min(limit or MAX_BATCH, MAX_BATCH)]
+
+
+async def _test(desk: Desk, chosen: list[Candidate], tip: str) -> None:
+    """Ends with a trial or a ticket, or with fewer left to choose from."""
+    combination = await _combine(desk, chosen, tip)
+    members = combination.members
+    if len(members) > 1 and combination.jobs:
+        await trials.start_batch(desk, members, combination.jobs, tip)
+    elif members:
+        await trials.start_retest(desk, members[0], combination.jobs, tip)
+
+
+async def _combine(desk: Desk, candidates: list[Candidate], tip: str) -> Combination:
+    combination = await combine(desk.shop, candidates, tip)
+    for candidate in candidates:
+        if candidate.number in combination.unfit:
+            desk.park(candidate, *combination.unfit[candidate.number])
+    return combination

@@ -1,0 +1,37 @@
+import textwrap
+
+import pytest
+import yaml
+
+from tests.plugins.ci.jobs import job_file
+
+QUERY = {"repos": ["acme/widget"], "labels": ["lgtm", "approved"], "missingLabels": ["do-not-merge/hold"]}
+
+
+@pytest.fixture
+def queue(bot):
+    """Restarts the bot with a merge queue: these presubmits, these keys under `tide`, and these `merge` options."""
+
+    async def queue(*presubmits, tide=None, plugins="", prowbot_yaml="", **merge):
+        own = {"merge": {"*": {"settle_time": "0s"} | merge}, "runners": {"local": {"sandbox": "none"}}}
+        bot.configure(
+            f"trigger hold lgtm approve label {plugins}",
+            config_yaml=yaml.safe_dump({"tide": {"queries": [QUERY]} | (tide or {})}),
+            prowbot_yaml=yaml.safe_dump(own) + textwrap.dedent(prowbot_yaml),
+        )
+        (bot.config_dir / "jobs").mkdir(exist_ok=True)
+        (bot.config_dir / "jobs/widget.yaml").write_text(job_file(presubmits))
+        await bot.restart()
+
+    return queue
+
+
+@pytest.fixture
+def tide(repo):
+    """A pull request's `tide` status, as its state and its description."""
+
+    def status(pull):
+        found = repo.statuses(pull.head_sha)["tide"]
+        return found.state, found.description
+
+    return status
