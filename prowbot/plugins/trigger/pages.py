@@ -46,6 +46,8 @@ async def rerun(visit: Visit) -> Done:
         _require_plugin(visit, run)
     if run.repo and is_shadowed(visit.config, run.repo):
         raise web.HTTPConflict(text=f"Nothing was rerun, because {run.repo} is in shadow mode.")
+    if run.kind is JobKind.BATCH:
+        raise web.HTTPConflict(text="The merge queue tests a batch again by itself, if it needs to.")
     if run.waived:
         raise web.HTTPConflict(text="Nothing ran here, so nothing can be rerun. Comment `/test` on the pull request.")
     task = await (_for_pull if run.number else _for_branch)(visit, run)
