@@ -2,9 +2,10 @@
 
 import typer
 
-from prowbot.cli import admin_link, bug, config, dead_letters, demo, doctor, labels, owners, serve, shadow, triage
+from prowbot.cli import admin_link, bug, config, dead_letters, demo, doctor, labels, owners, serve, shadow, simulate, triage
 
-main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+# Rich's help takes longer to import than all the rest of `--help`.
+main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 @main.callback()
@@ -19,6 +20,7 @@ main.command()(config.check_config)
 main.command()(demo.demo)
 main.command()(doctor.doctor)
 main.command()(owners.owners)
+main.command()(simulate.simulate)
 main.add_typer(bug.commands, name="bug")
 main.add_typer(config.commands, name="config")
 main.add_typer(dead_letters.commands, name="dead-letters")
