@@ -2,7 +2,20 @@
 
 import typer
 
-from prowbot.cli import admin_link, bug, config, dead_letters, demo, doctor, labels, owners, serve, shadow, simulate, triage
+from prowbot.cli import (
+    admin_link,
+    bug,
+    config,
+    dead_letters,
+    demo,
+    doctor,
+    labels,
+    owners,
+    serve,
+    shadow,
+    simulate,
+    triage,
+)
 
 # Rich's help takes longer to import than all the rest of `--help`.
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
