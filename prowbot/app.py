@@ -3,7 +3,7 @@
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -22,13 +22,14 @@ from prowbot.engine.catalog import Catalog
 from prowbot.engine.crews import Crews
 from prowbot.engine.deliveries import Intake
 from prowbot.engine.dispatch import Dispatcher
+from prowbot.engine.forwarding import Forwarder, pool_size
 from prowbot.engine.live import Live
 from prowbot.engine.mirroring import open_mirror
 from prowbot.engine.plugin import Plugin
 from prowbot.engine.queue import Pool, Runner
 from prowbot.engine.queue.identity import lease_owner
 from prowbot.engine.services import Services
-from prowbot.engine.work import EVENTS, STATUSES, UPKEEP, WRITES
+from prowbot.engine.work import EVENTS, FORWARDS, STATUSES, UPKEEP, WRITES
 from prowbot.git import Mirrors
 from prowbot.github import GitHub
 from prowbot.model.clock import Clock
@@ -100,15 +101,23 @@ async def running(
             public_url=settings.public_url or url,
             tracker=tracker,
         )
-        live = Live(services, catalog, config_dir)
+        live = Live(services, catalog, config_dir, partial(_refit, settings, config_dir))
         credentials = Credentials(settings, live)
         await stack.enter_async_context(credentials.following())
         crews = Crews(live)
-        pools = _pools(live) + crews.pools()
+        forwarder = Forwarder()
+        stack.push_async_callback(forwarder.close)
+        forwards = Pool(FORWARDS, pool_size(config), lambda task: forwarder.handle(live.services, task))
+        pools = [*_pools(live), forwards, *crews.pools()]
         runner = Runner(database, clock, owner, pools)
         stack.push_async_callback(runner.stop, DRAIN_SECONDS)
 
-        metrics = Metrics(services, [pool.name for pool in pools])
+        async def follow_config() -> None:
+            runner.resize(FORWARDS, pool_size(live.services.config))
+            await crews.follow_config(runner)
+
+        live.on_new_config.append(follow_config)
+        metrics = Metrics(live, [pool.name for pool in pools])
         application = _routes(services, Hook(Intake(live, runner), credentials, metrics), metrics)
         application[CREDENTIALS] = credentials
         door = Door(clock)
@@ -118,7 +127,8 @@ async def running(
         await server.setup()
         stack.push_async_callback(server.cleanup)
         await web.SockSite(server, listener, backlog=1024).start()
-        await runner.start([upkeep.prune_timer(clock.now()), *crews.timers(clock.now())])
+        await follow_config()
+        await runner.start([upkeep.prune_timer(clock.now())])
 
         yield App(url, live, runner, credentials)
 
@@ -136,6 +146,14 @@ def _runners(
         "local": LocalRunner(options.local, settings.data_dir / "runs", partial(open_mirror, github, mirrors), ours),
         "kubernetes": KubernetesRunner(options.kubernetes, clock, github.git_url),
     }
+
+
+def _refit(settings: Settings, config_dir: Path, services: Services, config: Config) -> Services:
+    """A run in flight carries on with the runner that it started on."""
+    was, now = services.config.options(RUNNERS, "*"), config.options(RUNNERS, "*")
+    new = _runners(settings, config_dir, config, services.github, services.mirrors, services.clock)
+    changed = {name: runner for name, runner in new.items() if getattr(was, name) != getattr(now, name)}
+    return replace(services, config=config, runners={**services.runners, **changed})
 
 
 def open_github(settings: Settings, clock: Clock) -> GitHub:

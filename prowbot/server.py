@@ -7,11 +7,12 @@ from pathlib import Path
 import structlog
 
 from prowbot.app import App, running
-from prowbot.config import Config
+from prowbot.config import Config, fingerprint
 from prowbot.config.reader import did_you_mean
 from prowbot.config.settings import Settings
 from prowbot.config.starter import PLACEHOLDER
 from prowbot.dashboard.options import DASHBOARD
+from prowbot.engine.watcher import Watcher
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.runners.options import RUNNERS
@@ -21,19 +22,28 @@ log = structlog.get_logger()
 
 
 async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, port: int) -> None:
-    stop = asyncio.Event()
+    stop, reload = asyncio.Event(), asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload.set)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
+    loaded = fingerprint(config_dir)
     async with running(settings, config_dir, SystemClock(), host, port) as app:
         settings = app.credentials.settings
         log.info(f"listening on {app.url}", webhooks=f"{settings.public_url or app.url}/hook")
-        _describe_config(app.services.config, config_dir / "plugins.yaml")
+
+        async def describe_config() -> None:
+            _describe_config(app.services.config, config_dir / "plugins.yaml")
+
+        await describe_config()
+        app.live.on_new_config.append(describe_config)
+        watching = asyncio.create_task(Watcher(app.live, loaded).run(reload))
         _warn_of_no_secret(settings)
         await _offer_link(app, settings)
         greeting = asyncio.create_task(_introduce(app, settings))
         await stop.wait()
         greeting.cancel()
+        watching.cancel()
         log.info("stopping once the work in hand is done")
     log.info("stopped")
 
@@ -73,7 +83,8 @@ def _warn_of_no_secret(settings: Settings) -> None:
 async def _offer_link(app: App, settings: Settings) -> None:
     services = app.services
     if not settings.has_identity:
-        link = await admin_link(services.database, services.clock.now(), app.url, "/setup")
+        home = app.credentials.given.public_url or app.url  # a stored address may be that of a tunnel that has ended
+        link = await admin_link(services.database, services.clock.now(), home, "/setup")
         log.warning(f"To set prowbot up, open this link. It works once, for an hour: {link}")
     elif not (settings.github_client_id and services.config.options(DASHBOARD, "*").admins):
         link = await admin_link(services.database, services.clock.now(), services.public_url)

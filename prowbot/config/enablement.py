@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
 
 from prowbot.config.options import Options
 from prowbot.config.prow_names import PROW_PLUGINS
@@ -22,12 +23,22 @@ class _External(Options):
 
 
 @dataclass(frozen=True, slots=True)
+class ExternalPlugin:
+    """One that is not built in, and so gets its events forwarded."""
+
+    name: str
+    endpoint: str
+    events: frozenset[str]  # empty for all
+
+
+@dataclass(frozen=True, slots=True)
 class Enablement:
     by_scope: dict[str, frozenset[str]] = field(default_factory=dict)
     excluded: set[str] = field(default_factory=set)  # repositories that get none of their org's plugins
     external: dict[str, frozenset[str]] = field(default_factory=dict)  # as in Prow, exclusion does not touch these
     implied: dict[str, dict[str, bool]] = field(default_factory=dict)  # by sections; a repository overrules its org
     listed: dict[str, frozenset[str]] = field(default_factory=dict)  # all under `plugins`, with those that we lack
+    forwarded: dict[str, list[ExternalPlugin]] = field(default_factory=dict)
 
     def plugins_for(self, repo: str) -> frozenset[str]:
         repo = repo.lower()
@@ -71,19 +82,28 @@ def read_enablement(node: Node, reader: Reader, available: Collection[str]) -> E
 
 
 def read_external(node: Node, reader: Reader, built_in: Mapping[str, str], enablement: Enablement) -> None:
-    lacking: dict[str, Node] = {}
     for key, written in reader.entries(node).items():
         scope = read_org_or_repo(replace(written, value=key, path=node.path), reader)
         for entry in reader.items(written):
             external = reader.read(entry, _External)
             if not (external and scope):
                 continue
+            endpoint = external.endpoint or f"http://{external.name}"
             if ours := built_in.get(external.name.lower()):
                 enablement.external[scope] = enablement.external.get(scope, frozenset()) | {ours}
+            elif external.name.isprintable() and _is_web_address(endpoint):
+                plugin = ExternalPlugin(external.name or "unnamed", endpoint, frozenset(external.events))
+                enablement.forwarded.setdefault(scope, []).append(plugin)
             else:
-                lacking.setdefault(external.name, replace(entry, path=node.path))
-    for name, place in sorted(lacking.items()):
-        reader.warn(place, f"events are not forwarded to the external plugin `{name}`")
+                reader.warn(entry, "nothing is forwarded here: give a plain name and an http:// or https:// endpoint")
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def _in_current_form(entry: Node) -> Node:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from prowbot.config.documents import Folder
-from prowbot.config.enablement import Enablement, read_enablement, read_external
+from prowbot.config.enablement import Enablement, ExternalPlugin, read_enablement, read_external
 from prowbot.config.jobs import Jobs
 from prowbot.config.jobs.central import read_jobs
 from prowbot.config.jobs.files import read_job_files
@@ -59,6 +59,14 @@ class Config:
     def listed_for(self, repo: str) -> frozenset[str]:
         """The names that `plugins` gives the repository, with those that we lack."""
         return self._enablement.listed_for(repo)
+
+    @cached_property
+    def external_plugins(self) -> frozenset[ExternalPlugin]:
+        return frozenset(plugin for plugins in self._enablement.forwarded.values() for plugin in plugins)
+
+    def external_plugins_for(self, repo: str) -> list[ExternalPlugin]:
+        forwarded = self._enablement.forwarded
+        return list(dict.fromkeys(plugin for scope in scopes_of(repo) for plugin in forwarded.get(scope, ())))
 
     def label_look(self, repo: str, name: str) -> Label | None:
         """A label's colour and description, by the folder's labels.yaml or else by the one that we ship."""

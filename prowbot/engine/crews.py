@@ -1,11 +1,10 @@
 """Runs plugins' workers on the queue, and carries what they have to tell into the items' lanes."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 from prowbot.engine.errands import Crew, Errand, ErrandTrouble, ItemErrand, Start, Tell, Workshop, outcome_of
 from prowbot.engine.live import Live
-from prowbot.engine.queue import NewTask, Outcome, Pool, Setback, Task, Timer
+from prowbot.engine.queue import NewTask, Outcome, Pool, Runner, Setback, Task, Timer, store
 from prowbot.engine.shadow import is_shadowed
 from prowbot.engine.shadowing import instead_of
 from prowbot.model.stored import from_json
@@ -18,13 +17,20 @@ class Crews:
     def pools(self) -> list[Pool]:
         return [self._pool(crew) for crew in dict.fromkeys(kind.crew for kind in self.live.catalog.workers)]
 
-    def timers(self, now: datetime) -> list[Timer]:
-        return [
-            Timer(type(errand).__name__, now + every, errand.task(background=True), every)
-            for plugin in self.live.catalog.plugins
-            for errand, period in plugin.repeats
-            if (every := period(self.live.services.config))
-        ]
+    async def follow_config(self, runner: Runner) -> None:
+        """Gives the crews their sizes, and sets, changes or ends the plugins' timers."""
+        for pool in self.pools():
+            runner.resize(pool.name, pool.size)
+
+        services = self.live.services
+        timers, unwanted = [], []
+        for errand, period in (repeat for plugin in self.live.catalog.plugins for repeat in plugin.repeats):
+            name = type(errand).__name__
+            if every := period(services.config):
+                timers.append(Timer(name, services.clock.now() + every, errand.task(background=True), every))
+            else:
+                unwanted.append(name)
+        await services.database.write(lambda connection: store.retime(connection, timers, unwanted))
 
     def _pool(self, crew: Crew) -> Pool:
         size = crew.size if isinstance(crew.size, int) else crew.size(self.live.services.config)

@@ -8,6 +8,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from prowbot.engine.audit import Note, Result, save_notes
+from prowbot.engine.forwards import Forward
 from prowbot.engine.queue import NewTask, store
 from prowbot.engine.steps import CommandLine
 from prowbot.engine.work import Delivered, Flush, LookAgain
@@ -52,6 +53,8 @@ def describe(work: object) -> str:
             return "Work that this version cannot read"
         case Delivered():
             return "A webhook from GitHub"
+        case Forward(event=event, plugin=plugin):
+            return f"Forwarding {code(event)} to {code(plugin)}"
         case Flush(channel=channel):
             return f"Writing {code(channel)} to GitHub"
         case LookAgain(steps=(step, *_)):

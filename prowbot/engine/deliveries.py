@@ -8,11 +8,12 @@ from sqlalchemy import Connection, bindparam, select
 
 from prowbot.db.statements import insert_new
 from prowbot.db.tables import DeliveryRow
+from prowbot.engine.forwards import Headers, forwards_of
 from prowbot.engine.live import Live
 from prowbot.engine.queue import Runner, store
 from prowbot.engine.visibility import note_payload
-from prowbot.engine.work import EVENTS, Delivered
-from prowbot.github.webhooks import VISIBILITY_EVENTS, read_envelope
+from prowbot.engine.work import Delivered
+from prowbot.github.webhooks import VISIBILITY_EVENTS, read_any_envelope, read_envelope
 from prowbot.model.errors import Unreadable
 
 _LOAD = select(DeliveryRow.event, DeliveryRow.body).where(DeliveryRow.id == bindparam("id"))
@@ -30,17 +31,20 @@ class Intake:
     live: Live
     runner: Runner
 
-    async def receive(self, delivery: str, event: str, body: bytes) -> Receipt:
+    async def receive(self, delivery: str, event: str, body: bytes, headers: Headers = dict) -> Receipt:
         """Raises Unreadable for a body that is not a JSON object, and Unavailable if it cannot be stored."""
         services = self.live.services
-        envelope = read_envelope(event, body)
-        if envelope is None:
-            return Receipt.UNUSED_EVENT
-        if not services.config.serves(envelope.repo):
-            return Receipt.UNKNOWN_REPO
+        config, now = services.config, services.clock.now()
+        used = read_envelope(event, body)
+        ours = used if used and config.serves(used.repo) else None
+        tasks = [Delivered(delivery, ours.repo, ours.number).task()] if ours else []
+        theirs = read_any_envelope(event, body) if config.external_plugins else None
+        if theirs:
+            tasks += forwards_of(config, delivery, event, theirs, headers, now)
+        envelope = ours or theirs
+        if not (envelope and tasks):
+            return Receipt.UNKNOWN_REPO if used else Receipt.UNUSED_EVENT
 
-        now = services.clock.now()
-        task = Delivered(delivery, envelope.repo, envelope.number).task()
         row = {
             "id": delivery,
             "event": event,
@@ -56,11 +60,11 @@ class Intake:
                 return Receipt.DUPLICATE
             if "/" in envelope.repo:
                 note_payload(connection, envelope.repo, envelope.private, now, is_change=event in VISIBILITY_EVENTS)
-            store.enqueue(connection, [task], now)
+            store.enqueue(connection, tasks, now)
             return Receipt.QUEUED
 
         receipt = await services.database.write(keep)
-        self.runner.wake(EVENTS)
+        self.runner.wake(*(task.pool for task in tasks))
         return receipt
 
 

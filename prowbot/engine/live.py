@@ -1,19 +1,26 @@
 """The services as they are now. A task or a request takes them once, and so sees one version of the config."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 import structlog
 
-from prowbot.config import ConfigError
+from prowbot.config import Config, ConfigError, fingerprint
 from prowbot.engine.catalog import Catalog
 from prowbot.engine.services import Services
 from prowbot.formats.problems import Problem
 
 log = structlog.get_logger()
+
+READINGS = 3  # of a folder that changes while it is read
+_MAIN_FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml")
+
+Refit = Callable[[Services, Config], Services]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,31 +29,81 @@ class Reload:
     errors: tuple[Problem, ...] = ()
 
 
+def filled_files(directory: Path) -> frozenset[str]:
+    """Those of the main files that are there and not empty."""
+    filled = set()
+    for name in _MAIN_FILES:
+        with suppress(OSError):
+            if os.path.getsize(directory / name):
+                filled.add(name)
+    return frozenset(filled)
+
+
 class Live:
-    def __init__(self, services: Services, catalog: Catalog, config_dir: Path) -> None:
+    def __init__(self, services: Services, catalog: Catalog, config_dir: Path, refit: Refit) -> None:
+        """`refit` gives the services for a new config."""
         self.services = services
         self.catalog = catalog
         self.config_dir = config_dir
+        self.files = filled_files(config_dir)  # of the config in force
         self.in_force_since = services.clock.now()
         self.last_reload = Reload(self.in_force_since)
         self.on_new_config: list[Callable[[], Awaitable[None]]] = []
+        self._refit = refit
+        self._behind: list[Callable[[], Awaitable[None]]] = []
         self._reloading = asyncio.Lock()
 
     async def reload(self) -> Reload:
         """Reads the config folder again. If it has errors, the last good config stays in force."""
         async with self._reloading:
             try:
-                config = await asyncio.to_thread(self.catalog.load_config, self.config_dir)
-            except ConfigError as error:
-                self.last_reload = Reload(self.services.clock.now(), error.problems)
-                log.error("the config has errors, so the last good one stays in force", errors=str(error))
-                return self.last_reload
+                config, files = await asyncio.to_thread(self._load)
+                is_new = config.version != self.services.config.version
+                if is_new:
+                    self.services = self._refit(self.services, config)
+            except Exception as error:
+                return self._keep_last_good(error)
 
-            self.last_reload = Reload(self.services.clock.now())
-            if config.version != self.services.config.version:
-                self.services = replace(self.services, config=config)
-                self.in_force_since = self.last_reload.at
-                log.info("a new config is in force", version=config.version, warnings=len(config.warnings))
-                for react in self.on_new_config:
+            self.files = files
+            self.last_reload = reload = Reload(self.services.clock.now())
+            if is_new:
+                self.in_force_since = reload.at
+                self._behind = list(self.on_new_config)
+            log.info("a new config is in force" if is_new else "the config is unchanged", version=config.version)
+        await self.catch_up()
+        return reload
+
+    async def catch_up(self) -> None:
+        """Runs those of `on_new_config` that have yet to succeed for the config in force."""
+        async with self._reloading:
+            for react in list(self._behind):
+                try:
                     await react()
-            return self.last_reload
+                except Exception as error:
+                    log.error("cannot follow the new config in full yet", cause=str(error))
+                else:
+                    self._behind.remove(react)
+
+    def _load(self) -> tuple[Config, frozenset[str]]:
+        for _ in range(READINGS):
+            before = fingerprint(self.config_dir)
+            config, files = self.catalog.load_config(self.config_dir), filled_files(self.config_dir)
+            if fingerprint(self.config_dir) == before:
+                break
+        else:
+            raise ConfigError([Problem(str(self.config_dir), None, "the folder kept changing while it was read")])
+
+        # Webhooks of a repository that is switched off are dropped, and GitHub does not send them again.
+        is_emptied = "plugins.yaml" not in files and ("plugins.yaml" in self.files or not config.scopes)
+        if is_emptied and self.services.config.scopes - config.scopes:
+            message = "it is missing or empty; to switch everything off, write `plugins: {}` in it"
+            raise ConfigError([Problem("plugins.yaml", None, message)])
+        return config, files
+
+    def _keep_last_good(self, error: Exception) -> Reload:
+        surprise = Problem(str(self.config_dir), None, f"cannot be loaded: {type(error).__name__}: {error}")
+        problems, trace = (error.problems, None) if isinstance(error, ConfigError) else ((surprise,), error)
+        self.last_reload = Reload(self.services.clock.now(), problems)
+        errors = "\n".join(map(str, problems))
+        log.error("the config has errors, so the last good one stays in force", errors=errors, exc_info=trace)
+        return self.last_reload

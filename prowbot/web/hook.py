@@ -1,13 +1,14 @@
 """`POST /hook`. A 2xx means that the delivery is on disk, or that we have no use for it."""
 
 import re
+from functools import partial
 from urllib.parse import parse_qs
 
 import structlog
 from aiohttp import web
 
 from prowbot.engine.deliveries import Intake
-from prowbot.github.webhooks import is_signed
+from prowbot.github.webhooks import is_signed, signatures
 from prowbot.model.errors import Unavailable, Unreadable
 from prowbot.web.credentials import Credentials
 from prowbot.web.metrics import Metrics
@@ -48,14 +49,15 @@ class Hook:
             body = await request.read()
         except (web.RequestPayloadError, ConnectionError):
             raise web.HTTPBadRequest(text="the body is cut short or wrongly encoded") from None
-        if not is_signed(body, signature, secrets):
+        secret = next((secret for secret in secrets if is_signed(body, signature, [secret])), None)
+        if not secret:
             raise web.HTTPForbidden(text="X-Hub-Signature-256 matches no secret in PROWBOT_WEBHOOK_SECRET")
 
         delivery, event = _header(request, "X-GitHub-Delivery"), _header(request, "X-GitHub-Event")
         if request.content_type == "application/x-www-form-urlencoded":
             body = _form_payload(body)
         try:
-            return await self._intake.receive(delivery, event, body)
+            return await self._intake.receive(delivery, event, body, partial(_onward_headers, request, body, secret))
         except Unreadable as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         except Unavailable as error:
@@ -68,6 +70,16 @@ def _header(request: web.Request, name: str) -> str:
     if not _HEADER_VALUE.fullmatch(value):
         raise web.HTTPBadRequest(text=f"the header {name} is missing or malformed")
     return value
+
+
+def _onward_headers(request: web.Request, body: bytes, secret: bytes) -> dict[str, str]:
+    """Signed afresh, because a form's payload goes on as plain JSON, which is all that Prow's plugins take."""
+    githubs = {
+        name: value
+        for name, value in request.headers.items()
+        if name.lower().startswith("x-github-") and _HEADER_VALUE.fullmatch(value)
+    }
+    return githubs | signatures(body, secret)
 
 
 def _form_payload(body: bytes) -> bytes:

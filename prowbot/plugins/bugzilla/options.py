@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import fields
 from datetime import timedelta
-from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, PositiveInt
 
 from prowbot.config import ByScope, Config, Options, Scopes, Shared, for_name
+from prowbot.engine.per_config import per_config
 from prowbot.formats.durations import Duration
 from prowbot.model.bugs import BugState
 from prowbot.plugins.bugzilla.rules import BranchRules
@@ -118,7 +118,7 @@ OPTIONS = Shared("bugzilla", BugzillaOptions)
 RECHECKS = Shared("bugzilla", RecheckOptions, file="prowbot.yaml")
 
 
-@lru_cache(maxsize=4096)
+@per_config
 def rules_for(config: Config, repo: str, branch: str) -> BranchRules:
     settings: dict[str, Any] = {}
     for level in config.options(OPTIONS, repo).levels(repo):
@@ -131,7 +131,7 @@ def rules_for(config: Config, repo: str, branch: str) -> BranchRules:
     return BranchRules(**settings)
 
 
-@lru_cache(maxsize=1024)
+@per_config
 def rules_of_named_branches(config: Config, repo: str) -> Mapping[str, BranchRules]:
     names = {name for level in config.options(OPTIONS, repo).levels(repo) for name in level} - {"*"}
     return {name: rules_for(config, repo, name) for name in sorted(names)}

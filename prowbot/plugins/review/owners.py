@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from prowbot.config import Config, for_repo, names_repo
 from prowbot.engine import facts
 from prowbot.engine.context import Context, fact
+from prowbot.engine.per_config import per_config
 from prowbot.github import EntryKind
 from prowbot.owners import BUILT_IN_DENYLIST, MAX_FILE_BYTES, Layout, Owners
 from prowbot.plugins.review.options import DENYLISTS, OWNERS, Filenames
@@ -20,7 +21,7 @@ class Blob:
     size: int
 
 
-@lru_cache(maxsize=1024)
+@per_config
 def layout_of(config: Config, repo: str) -> Layout:
     options = config.options(OWNERS, repo)
     names = [Filenames(), *for_repo(options.filenames, repo)][-1]

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Select, select
 from prowbot.dashboard import Concern, Visit
 from prowbot.db.tables import DeadLetterRow, TaskRow, TimerRow
 from prowbot.engine.dead_letters import place_of
+from prowbot.engine.work import FORWARDS
 from prowbot.model.markdown import code, count
 from prowbot.web.credentials import CREDENTIALS
 from prowbot.web.pages.dead_letters import may_see
@@ -42,6 +43,11 @@ def _stuck_work(visit: Visit, connection: Connection) -> Iterator[Concern]:
     if letters := len(seen(select(DeadLetterRow.lane, DeadLetterRow.payload, DeadLetterRow.pool))):
         many = f"{'At least ' if letters == MAX_COUNTED else ''}{count(letters, 'dead letter')}"
         yield Concern(f"{many} to retry or discard.", "/dead-letters", "bad")
+
+    given_up = select(DeadLetterRow.lane, DeadLetterRow.payload, DeadLetterRow.lane)
+    for lane, events in Counter(seen(given_up.where(DeadLetterRow.pool == FORWARDS))).most_common(MAX_LINES):
+        plugin = code(lane.removeprefix("forward "))
+        yield Concern(f"The external plugin {plugin} has missed {count(events, 'event')}.", "/dead-letters", "bad")
 
     failing = select(TaskRow.lane, TaskRow.payload, TaskRow.error.concat(""))
     causes = Counter(seen(failing.where(TaskRow.due.is_not(None), TaskRow.error.is_not(None))))

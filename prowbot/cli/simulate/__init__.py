@@ -1,0 +1,40 @@
+"""`prowbot simulate`: what the bot would make of a comment."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from prowbot.cli.failures import explained
+
+
+def simulate(
+    item: Annotated[str, typer.Argument(metavar="ORG/REPO#N", help="The issue or pull request.")],
+    comment: Annotated[str, typer.Argument(metavar="COMMENT", help="Its text, such as '/approve'.")],
+    login: Annotated[str, typer.Option("--as", metavar="LOGIN", help="Who would comment.")],
+    config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with plugins.yaml.")] = Path("config"),
+) -> None:
+    """Print what a comment would cause, and why. It changes nothing."""
+    import asyncio
+
+    if not (parts := re.fullmatch(r"([\w-]+/(?!\.+#)[\w.-]+)#([1-9][0-9]{0,8})", item, re.ASCII)):
+        raise typer.BadParameter(f"{item!r} is not ORG/REPO#N, such as acme/widget#12")
+    if not re.fullmatch(r"@?[\w-]+(\[bot\])?", login, re.ASCII):
+        raise typer.BadParameter(f"{login!r} is not a GitHub login")
+    body = comment.encode(errors="replace").decode()
+
+    from prowbot.cli.simulate.staging import stage
+    from prowbot.engine.rehearsal import CannotRehearse
+    from prowbot.model.items import ItemRef
+
+    with explained():
+        try:
+            ref = ItemRef(parts[1], int(parts[2]))
+            lines, is_whole = asyncio.run(stage(config, ref, login.removeprefix("@").lower(), body))
+        except CannotRehearse as error:
+            typer.echo(f"error: {error}", err=True)
+            raise typer.Exit(1) from None
+    for line in lines:
+        typer.echo("".join(each if each.isprintable() else ascii(each)[1:-1] for each in line))
+    raise typer.Exit(0 if is_whole else 1)

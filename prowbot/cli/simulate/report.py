@@ -1,0 +1,77 @@
+"""Puts a rehearsal into words."""
+
+from collections.abc import Iterable, Iterator
+
+from prowbot.engine import replies
+from prowbot.engine.dead_letters import describe, work_in
+from prowbot.engine.rehearsal import Rehearsal
+from prowbot.engine.work import LookAgain
+from prowbot.model.effects import PostReply, SetComment
+from prowbot.model.items import State
+from prowbot.plugins.blockers.standing import Standing, read_blockers
+
+
+def report(rehearsal: Rehearsal, login: str, has_database: bool) -> Iterator[str]:
+    plan = rehearsal.deliberation.plan
+    yield f"If {login} commented on {plan.item.ref} ({plan.before.title}):"
+    if rehearsal.is_adopted:
+        why = "The bot has no records of it" if has_database else "There is no database of this version"
+        yield f"{why}, so its state is taken from its history on GitHub."
+    if rehearsal.is_shadowed:
+        yield "The repository is in shadow mode, so this would be recorded and not carried out."
+
+    yield from _section("Commands", _outcomes(rehearsal), "The comment has no command that is switched on here.")
+    yield from _section("Changes", _changes(rehearsal), "None.")
+    yield from _section("Comments", _comments(rehearsal))
+    yield from _section("Work that would start, and may change more", _errands(rehearsal))
+    standings = [record for record in plan.records if isinstance(record, Standing)]
+    if standings and plan.item.state is State.OPEN:
+        blockers = read_blockers(standings[-1].blockers)
+        lines = (f"{each.kind.caption}: {each.why} {each.remedy}" for each in blockers)
+        yield from _section("Blockers left", lines, "None.")
+    yield from ("", "Nothing was changed.")
+
+
+def _section(title: str, lines: Iterable[str], otherwise: str = "") -> Iterator[str]:
+    if shown := list(lines) or list(filter(None, [otherwise])):
+        yield from ("", title, *(f"  {line}".rstrip() for line in shown))
+
+
+def _outcomes(rehearsal: Rehearsal) -> Iterator[str]:
+    for note in rehearsal.deliberation.notes:
+        yield f"{note.subject}: {note.outcome}" + (f": {note.detail}" if note.detail else "")
+    for plugin, stall in rehearsal.deliberation.belief.stalls.items():
+        yield f"The {plugin} plugin could not do its part, and would try again: {stall.cause}"
+
+
+def _changes(rehearsal: Rehearsal) -> Iterator[str]:
+    plan = rehearsal.deliberation.plan
+    for planned in plan.writes():
+        write = planned.write
+        if not isinstance(write, SetComment | PostReply):
+            reason = write.because or (planned.asked_by and f"{planned.asked_by} asked")
+            yield write.describe() + (f": {reason}" if reason else "")
+
+
+def _comments(rehearsal: Rehearsal) -> Iterator[str]:
+    plan = rehearsal.deliberation.plan
+    writes = [planned.write for planned in plan.writes()]
+    for write in [*writes, *([replies.combine("", plan.replies)] if plan.replies else [])]:
+        match write:
+            case PostReply():
+                yield "reply"
+            case SetComment(topic, None):
+                yield f"delete the {topic} comment, if there is one"
+            case SetComment(topic) if write.target in rehearsal.sent:
+                yield f"update the {topic} comment"
+            case SetComment(topic):
+                yield f"post the {topic} comment" + (", or update it" if rehearsal.is_adopted else "")
+            case _:
+                continue
+        yield from (f"  | {line}" for line in (write.body or "").splitlines())
+
+
+def _errands(rehearsal: Rehearsal) -> Iterator[str]:
+    for task in dict.fromkeys(rehearsal.deliberation.plan.tasks):
+        work = work_in(task.payload)
+        yield f"Look at {work.ref} again" if isinstance(work, LookAgain) else f"{describe(work)} ({task.lane})"

@@ -1,0 +1,52 @@
+"""Gives a rehearsal the server's config, records and credentials, and no way to change them."""
+
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from prowbot.app import open_github
+from prowbot.cli.simulate.report import report
+from prowbot.config.settings import load_settings
+from prowbot.db import read_only
+from prowbot.db.secrets import completed, load_secrets
+from prowbot.engine.catalog import Catalog
+from prowbot.engine.rehearsal import CannotRehearse, PassingCache, rehearse
+from prowbot.engine.services import Services
+from prowbot.git import Mirrors
+from prowbot.model.clock import SystemClock
+from prowbot.model.items import ItemRef
+from prowbot.plugins import PLUGINS
+from prowbot.trackers.bugzilla import open_tracker
+
+
+async def stage(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[list[str], bool]:
+    """The lines to print, and whether every plugin could do its part."""
+    catalog, settings, clock = Catalog(PLUGINS), load_settings(), SystemClock()
+    config = catalog.load_config(config_dir)
+    if not config.plugins_for(ref.repo):
+        raise CannotRehearse(f"{ref.repo} is not switched on: name it under `plugins` in {config_dir / 'plugins.yaml'}")
+
+    with ExitStack() as stack:
+        stored = stack.enter_context(read_only.for_reading(settings.database))
+        database = stored or stack.enter_context(read_only.empty())
+        settings = completed(settings, await database.read(load_secrets))
+        if not settings.has_identity:
+            raise CannotRehearse("there are no GitHub credentials: set the PROWBOT_ variables as for the server")
+        services = Services(
+            config=config,
+            database=database,
+            github=stack.enter_context(closing(open_github(settings, clock))),
+            cache=PassingCache(database, clock),
+            clock=clock,
+            mirrors=Mirrors(settings.data_dir / "mirrors", clock),
+            runners={},
+            public_url=settings.public_url or "http://127.0.0.1:8888",
+            tracker=open_tracker(settings),
+        )
+        try:
+            rehearsal = await rehearse(services, catalog, ref, login, body)
+        finally:
+            if services.tracker:
+                await services.tracker.close()
+    deliberation = rehearsal.deliberation
+    is_whole = not (deliberation.belief.stalls or deliberation.dead_letters)
+    return list(report(rehearsal, login, has_database=stored is not None)), is_whole

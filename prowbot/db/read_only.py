@@ -1,0 +1,57 @@
+"""Databases for a command that must change nothing."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+from urllib.parse import quote
+
+from sqlalchemy import QueuePool, create_engine, inspect, text
+
+from prowbot.db.base import Base
+from prowbot.db.database import BUSY_SECONDS, Database, Sqlite, Work, open_database
+from prowbot.db.migrate import REVISION
+
+T = TypeVar("T")
+
+
+class ReadOnly(Database):
+    async def write(self, work: Work[T]) -> T:
+        raise RuntimeError("this database was opened for reading only")
+
+
+@contextmanager
+def for_reading(url: str) -> Iterator[Database | None]:
+    """None if there is no database, or only one whose schema is not this program's."""
+    with closing(open_database(url)) as usual:  # which connects to nothing yet
+        path = Path(usual.engine.url.database or "").absolute()
+        if not isinstance(usual, Sqlite):
+            engine = usual.engine.execution_options(postgresql_readonly=True)
+        elif path.exists():
+            engine = create_engine("sqlite://", creator=lambda: _connect(path), poolclass=QueuePool)
+        else:
+            yield None
+            return
+        with closing(ReadOnly(engine)) as database:
+            yield database if _revision(database) == REVISION else None
+
+
+@contextmanager
+def empty() -> Iterator[Database]:
+    with TemporaryDirectory() as folder, closing(open_database(f"sqlite:///{quote(folder)}/empty.db")) as database:
+        with database.transaction() as connection:
+            Base.metadata.create_all(connection)
+        yield database
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=BUSY_SECONDS, check_same_thread=False)
+
+
+def _revision(database: Database) -> object:
+    with database.transaction(writing=False) as connection:
+        if inspect(connection).has_table("alembic_version"):
+            return connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return None

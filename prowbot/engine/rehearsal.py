@@ -1,0 +1,107 @@
+"""Deliberates on a comment that nobody has posted, and records nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from sqlalchemy import func, select
+
+from prowbot.db.database import Database
+from prowbot.db.tables import RepoRow
+from prowbot.engine import commands, outbox, shadowing
+from prowbot.engine.belief import Belief
+from prowbot.engine.cache import Cache, Fetch
+from prowbot.engine.catalog import Catalog
+from prowbot.engine.deliberation import Deliberation
+from prowbot.engine.item_events import load_known
+from prowbot.engine.outbox import Sent
+from prowbot.engine.remarks import is_remark
+from prowbot.engine.services import Services
+from prowbot.engine.shadow import is_shadowed, our_logins
+from prowbot.engine.snapshot import Snapshot, changes
+from prowbot.engine.steps import CommandLine, Step
+from prowbot.model.clock import Clock
+from prowbot.model.errors import GONE, Refused
+from prowbot.model.events import Origin, Remarked, Stamp
+from prowbot.model.items import Item, ItemRef, Text, TextKind
+from prowbot.model.notices import Action, ItemNotice
+
+T = TypeVar("T")
+
+COMMENT_ID = 2**53  # later than any real comment
+
+
+class CannotRehearse(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Rehearsal:
+    deliberation: Deliberation
+    sent: Mapping[str, Sent]
+    is_adopted: bool  # we had no records of the item
+    is_shadowed: bool
+
+
+class PassingCache(Cache):
+    """Reads the stored copies, and keeps new ones to itself."""
+
+    def __init__(self, database: Database, clock: Clock) -> None:
+        super().__init__(database, clock)
+        self._fetched: dict[str, tuple[Any, int]] = {}
+
+    async def _load(self, key: str, shape: Any, since: datetime | None = None) -> tuple[Any, int] | None:
+        return self._fetched.get(key) or await super()._load(key, shape, since)
+
+    async def _fetch(self, key: str, shape: Any, fetch: Fetch[T]) -> tuple[T, int]:
+        self._fetched[key] = entry = await fetch(), len(key)
+        return entry
+
+
+async def rehearse(services: Services, catalog: Catalog, ref: ItemRef, login: str, body: str) -> Rehearsal:
+    bot = await services.github.login()
+    if login in our_logins(services.config, bot):
+        raise CannotRehearse(f"{login} counts as the bot, whose own comments run no commands")
+    item = await _read(services, ref)
+    known = await services.database.read(partial(load_known, ref=item.ref))
+
+    at = max(services.clock.now(), item.updated_at + timedelta(seconds=1))
+    text = Text(
+        kind=TextKind.COMMENT, id=COMMENT_ID, author=login, body=body, url=item.url, created_at=at, updated_at=at
+    )
+    notice = ItemNotice(action=Action.TEXT_POSTED, actor=login, item=replace(item, updated_at=at), text=text)
+    lineup, shadowed = catalog.lineup(services.config.plugins_for(ref.repo)), is_shadowed(services.config, ref.repo)
+    belief = known.belief or Belief(snapshot=Snapshot.before(notice, at), joined_late=True)
+    belief, sent = shadowing.in_mode(belief, known.sent, shadowed)
+    before = belief.snapshot
+    belief = shadowing.fed(belief, notice, by_us=False, by_a_bot_of_ours=False)
+
+    deliberation = Deliberation(services, lineup, belief, sent, bot, background=False)
+    origin = Origin.of(text, before.item.pull.head_sha if before.item.pull else None)
+    asked = commands.read_commands(notice, commands.new_lines(notice), (), lineup)
+    for refusal in asked.refusals:
+        deliberation.refuse(origin, refusal)
+    missed = [*shadowing.left_behind(known.belief, shadowed), *changes(before, belief.snapshot)]
+    steps = [
+        *deliberation.adoptions(outbox.as_it_will_be(before, sent), before.revision, origin),
+        *deliberation.steps_for(missed, Origin(actor=None, stamp=Stamp(item.updated_at))),
+        *deliberation.steps_for([Remarked()] if is_remark(text) else [], origin),
+        *(Step(plugin, origin, CommandLine(line)) for plugin, line in asked.lines),
+    ]
+    await deliberation.run(steps, origin)
+    return Rehearsal(deliberation, sent, known.belief is None, shadowed)
+
+
+async def _read(services: Services, ref: ItemRef) -> Item:
+    spelling = select(RepoRow.name).where(func.lower(RepoRow.name) == ref.repo.lower())
+    repo = await services.database.read(lambda connection: connection.scalar(spelling))
+    items = services.github.reader(repo or ref.repo).items
+    try:
+        item = await items.get(ref.number)
+        return await items.pull(ref.number) if item.is_pull else item
+    except Refused as refusal:
+        if refusal.status not in GONE:
+            raise
+        raise CannotRehearse(f"GitHub has no issue or pull request {ref}, or the bot may not see it") from None

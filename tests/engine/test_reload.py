@@ -1,0 +1,119 @@
+import shutil
+import signal
+from datetime import timedelta
+
+import pytest
+
+from prowbot.config import fingerprint
+from prowbot.db.tables import TimerRow
+from prowbot.engine.watcher import LOOKS_AFTER_A_LOSS, Watcher
+from tests.cli.test_serve import server  # noqa: F401
+
+pytestmark = pytest.mark.config("hold")
+
+
+@pytest.fixture
+def watcher(bot):
+    return Watcher(bot.app.live, fingerprint(bot.config_dir))
+
+
+def plugins(bot):
+    return bot.app.services.config.plugins_for("acme/widget")
+
+
+async def look(watcher, times=1):
+    for _ in range(times):
+        await watcher.look()
+
+
+async def test_a_configmap_swap_counts_once_two_looks_agree(bot, watcher):
+    def publish(name):
+        (bot.config_dir / f"..{name}").mkdir()
+        (bot.config_dir / f"..{name}/plugins.yaml").write_text(f"plugins: {{acme: [{name}]}}")
+        (bot.config_dir / "..new").symlink_to(f"..{name}")
+        (bot.config_dir / "..new").replace(bot.config_dir / "..data")
+
+    (bot.config_dir / "plugins.yaml").unlink()
+    (bot.config_dir / "plugins.yaml").symlink_to("..data/plugins.yaml")
+    for name in ("size", "lgtm"):
+        publish(name)
+        await look(watcher)
+        assert plugins(bot) == {"hold"}
+
+    await look(watcher)
+    assert plugins(bot) == {"lgtm"}
+
+
+async def test_any_fault_leaves_the_last_good_config_and_shows(bot, operator, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(bot.app.live.catalog, "load_config", lambda directory: 1 / 0)
+        await bot.app.live.reload()
+
+    assert plugins(bot) == {"hold"}
+    assert "prowbot_config_errors 1.0" in (await operator.get("/metrics")).text
+    assert "ZeroDivisionError" in (await operator.get("/config")).text
+    await bot.app.live.reload()
+    assert "prowbot_config_errors 0.0" in (await operator.get("/metrics")).text
+
+
+async def test_a_vanished_or_emptied_folder_drops_no_webhook(bot, pull, bob):
+    shutil.rmtree(bot.config_dir)
+    assert (await bot.app.live.reload()).errors
+    bot.config_dir.mkdir()
+    assert (await bot.app.live.reload()).errors
+    (bot.config_dir / "plugins.yaml").touch()
+    assert (await bot.app.live.reload()).errors
+
+    await bob.comment(pull, "/hold")
+
+    assert "do-not-merge/hold" in pull.labels
+    (bot.config_dir / "plugins.yaml").write_text("plugins: {}")
+    await bot.app.live.reload()
+    assert not plugins(bot)
+
+
+@pytest.mark.config(prowbot_yaml="shadow: {acme: true}")
+async def test_a_lost_file_gets_time_to_come_back(bot, watcher):
+    before = bot.app.services.config
+    (bot.config_dir / "prowbot.yaml").unlink()
+
+    await look(watcher, LOOKS_AFTER_A_LOSS - 1)
+    assert bot.app.services.config is before
+    await look(watcher)
+    assert bot.app.services.config is not before
+
+
+async def test_timers_crews_and_runners_follow(bot, clock):
+    async def timers():
+        return {timer.name: timer.due - clock.now() for timer in await bot.rows(TimerRow)}
+
+    before = bot.app.services.runners
+    periodic = "periodics: [{name: nightly, interval: 24h, spec: {containers: [{image: a, command: [b]}]}}]"
+    bot.configure(
+        "hold", config_yaml=periodic, prowbot_yaml="bugzilla: {every: 1m}\nrunners: {local: {max_parallel: 7}}"
+    )
+    assert not (await bot.app.live.reload()).errors
+
+    assert (await timers())["SweepBugs"] == timedelta(minutes=1)
+    assert "StartPeriodics" in await timers()
+    assert bot.app.runner._pools["local"].size == 7
+    assert bot.app.services.runners["local"] is not before["local"]
+    assert bot.app.services.runners["kubernetes"] is before["kubernetes"]
+
+    bot.configure("hold")
+    await bot.app.live.reload()
+    assert "StartPeriodics" not in await timers()
+
+
+async def test_a_real_process_reloads_on_a_change_and_on_sighup(server):  # noqa: F811
+    await server.start()
+
+    (server.config / "plugins.yaml").write_text("plugins: {acme: {plugins: [hold, holdd]}}")
+    await server.says("unknown plugin `holdd`")
+    server.process.send_signal(signal.SIGHUP)
+    await server.says("the config is unchanged")
+
+    server.process.terminate()
+    status, log = await server.end()
+    assert status == 0
+    assert "holdd" not in log
