@@ -22,6 +22,7 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/busy_jobs.py
 	$(BIN)/python benchmarks/triage_sweep.py
 	$(BIN)/python benchmarks/restart.py
+	$(BIN)/python benchmarks/dashboard_pages.py
 	$(BIN)/python benchmarks/config_load.py
 
 lint: .venv/installed-dev

@@ -1,0 +1,113 @@
+"""Times each page over HTTP, with the demo's rows copied until there are 100,000 pull requests in 100 repositories."""
+
+import asyncio
+import statistics
+import time
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import aiohttp
+from sqlalchemy import Connection, Table, func, insert, select
+
+from prowbot.db.base import Base
+from prowbot.demo.serving import running_demo
+from prowbot.logs import configure_logs
+from prowbot.web.access.sessions import COOKIE, start_session
+
+PULLS = 100_000
+REPOS = 100
+OPEN_ONE_IN = 10
+TRIES = 7
+COPIES = {
+    "items": PULLS,
+    "standings": PULLS,
+    "verdicts": PULLS,
+    "audit": 1_000_000,
+    "runs": 300_000,
+    "deliveries": 300_000,
+    "picks": 30_000,
+    "bug_cases": 30_000,
+    "triage_outlooks": 10_000,
+    "candidates": PULLS,
+}
+PAGES = """
+    / /pulls /pulls?state=all /pulls?state=all&q=nothing-matches /pulls?state=all&label=nothing /pulls?blocker=hold
+    /pulls?repo=org/repo-7 /pulls?author=person-7 /pulls?page=100 /pulls/{repo}/{number} /api/v1/pulls
+    /runs /runs?state=failure /runs?repo=org/repo-7 /runs/history?job={job} /runs/{run} /api/v1/runs
+    /picks /picks?repo=org/repo-7 /api/v1/picks /bugs /triage /queue /queue/org/repo-7/main /shadow
+    /events /events?repo=org/repo-7 /events/{delivery} /dead-letters
+    /audit /audit?q=nothing-matches /audit?actor=person-7 /audit?repo=org/repo-7 /api/v1/audit
+    /help/{repo} /config
+"""
+
+
+def copies(table: Table, originals: list[dict[str, Any]], count: int, now: datetime) -> Iterator[dict[str, Any]]:
+    """Oldest first, over a year; deliveries over the two weeks for which they are kept."""
+    period = timedelta(days=14 if table.name == "deliveries" else 365)
+    for index in range(count):
+        pull = index * PULLS // count
+        is_open = pull // REPOS % OPEN_ONE_IN == 0
+        row = originals[index % len(originals)]
+        changes = {name: now - period * (1 - index / count) for name in row if isinstance(row[name], datetime)}
+        changes |= {"repo": f"org/repo-{pull % REPOS}", "number": 1 + pull // REPOS, "run": f"{index:036x}"}
+        changes |= {"author": f"person-{index % 500}", "actor": f"person-{index % 500}", "id": f"copy-{index}"}
+        if table.name in ("items", "standings", "bug_cases"):
+            changes["state"] = "open" if is_open else "merged"
+        if table.name == "candidates":
+            changes["place"] = "blocked" if is_open else "gone"
+        yield {name: changes.get(name, value) for name, value in row.items()}
+
+
+def fill(connection: Connection, now: datetime) -> dict[str, object]:
+    """Returns what to put into the addresses of single things."""
+    tables = Base.metadata.tables
+    run = connection.execute(select(tables["runs"]).where(tables["runs"].c.state == "failure")).all()[-1]
+    delivery = connection.scalar(select(func.max(tables["audit"].c.delivery)))
+    connection.execute(
+        insert(tables["repos"]), [{"name": f"org/repo-{each}", "private": False} for each in range(REPOS)]
+    )
+    connection.execute(tables["repos"].update().values(checked_at=now + timedelta(hours=1)))
+    for name, count in COPIES.items():
+        table = tables[name]
+        columns = [column for column in table.columns if (name, column.name) != ("audit", "id")]
+        rows = copies(table, [row._asdict() for row in connection.execute(select(*columns))], count, now)
+        while batch := list(islice(rows, 10_000)):
+            connection.execute(insert(table), batch)
+    return {"repo": run.repo, "number": run.number, "run": run.run, "job": run.job, "delivery": delivery}
+
+
+async def milliseconds(url: str, cookies: dict[str, str]) -> float | None:
+    """The median, after one request that compiles the template. None if the page is not for this visitor."""
+    times = []
+    async with aiohttp.ClientSession() as client:
+        for _ in range(1 + TRIES):
+            started = time.perf_counter()
+            async with client.get(url, cookies=cookies) as response:
+                await response.read()
+            if response.status == 401:
+                return None
+            response.raise_for_status()
+            times.append(time.perf_counter() - started)
+    return statistics.median(times[1:]) * 1000
+
+
+async def main() -> None:
+    configure_logs("critical", as_json=False)
+    async with running_demo() as demo:
+        database, now = demo.app.services.database, demo.app.services.clock.now()
+        await demo.app.runner.stop(grace=0)  # or sweeps would look on GitHub for the copies
+        names = await database.write(partial(fill, now=now))
+        token = await database.write(partial(start_session, login=None, now=now))
+
+        print(f"{'page':<45} {'stranger':>9} {'operator':>9}")
+        for page in PAGES.split():
+            url = demo.app.url + page.format_map(names)
+            times = [await milliseconds(url, cookies) for cookies in ({}, {COOKIE: token})]
+            print(f"{page:<45}", *(f"{each:6.0f} ms" if each else f"{'':9}" for each in times), flush=True)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
