@@ -13,15 +13,7 @@ from prowbot.engine.catalog import Catalog
 from prowbot.formats.durations import show_duration
 from prowbot.plugins.bugzilla import options as bugzilla
 
-_LISTS_OF_REPOS = {
-    "repos",
-    "orgs",
-    "excludedRepos",
-    "hidden_repos",
-    "skip_collaborators",
-    "mdyamlrepos",
-    "keep_verdicts",
-}
+_LISTS_OF_REPOS = {"orgs", "skip_collaborators", "keep_verdicts"}  # besides every key that ends in "repos"
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +70,7 @@ def _plain(value: object, repo: str, by_scope: bool = False, key: str = "") -> o
         return {str(name): _plain(value[name], repo) for name in kept}
     if isinstance(value, tuple | list | set | frozenset):
         items = value if isinstance(value, tuple | list) else sorted(value, key=str)
-        if key in _LISTS_OF_REPOS:
+        if key in _LISTS_OF_REPOS or key.lower().endswith("repos"):
             return [str(name) for name in items if names_repo([str(name)], repo)]
         return [_plain(item, repo) for item in items if _applies(item, repo)]
     if isinstance(value, timedelta):

@@ -1,18 +1,14 @@
 """The config in force, its warnings, and the last reload."""
 
-from collections.abc import Collection, Sequence
-
 import yaml
 from aiohttp import web
-from sqlalchemy import select
 
 from prowbot.config.scopes import is_org_or_repo
 from prowbot.dashboard import Access, Done, Listing, Nav, Site, View, Visit
 from prowbot.dashboard.paging import MAX_PAGE, PAGE_SIZE
-from prowbot.db.tables import RepoRow
-from prowbot.formats.problems import Problem
 from prowbot.model.markdown import count
 from prowbot.plugins.in_force import resolve
+from prowbot.web.pages.veil import Veil
 
 site = Site(__package__)
 
@@ -22,21 +18,20 @@ async def config(visit: Visit) -> View:
     repo, branch = visit.repo_filter() or min(visit.viewer.repos, default=""), visit.text("branch")
     if repo and not (is_org_or_repo(repo) and "/" in repo):
         raise web.HTTPBadRequest(text="“repo” must have the form ORG/REPO.")
-    known = await visit.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
-    hidden = [name.lower() for name in known if not visit.may_see(name)]
+    veil = await Veil.of(visit)
     page, warnings = max(visit.number("page", 1, MAX_PAGE), 1), visit.config.warnings
     return View(
         "config.html",
         repo=repo,
         branch=branch,
         in_force=resolve(visit.config, visit.live.catalog, repo, branch) if repo else None,
-        errors=_veiled(visit.live.last_reload.errors[:PAGE_SIZE], hidden),
+        errors=veil.problems(visit.live.last_reload.errors[:PAGE_SIZE]),
         warnings=Listing(
-            _veiled(warnings[(page - 1) * PAGE_SIZE : page * PAGE_SIZE], hidden),
+            veil.problems(warnings[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]),
             previous=f"{visit.link(page=page - 1)}#warnings" if page > 1 else None,
             next=f"{visit.link(page=page + 1)}#warnings" if len(warnings) > page * PAGE_SIZE else None,
         ),
-        as_yaml=_as_yaml,
+        as_yaml=lambda value: _as_yaml(veil.options(value)),
     )
 
 
@@ -47,11 +42,6 @@ async def reload(visit: Visit) -> Done:
     version = visit.live.services.config.version
     news = "Nothing has changed." if version == visit.config.version else "The new config is in force."
     return Done(f"reload the config, to version {version}", news)
-
-
-def _veiled(problems: Sequence[Problem], hidden: Collection[str]) -> list[Problem]:
-    veil = Problem("…", None, "This is about a repository that you may not see.")
-    return [veil if any(repo in str(problem).lower() for repo in hidden) else problem for problem in problems]
 
 
 def _as_yaml(value: object) -> str:
