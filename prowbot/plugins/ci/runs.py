@@ -37,7 +37,7 @@ class Run(Record, kw_only=True):
     required: Mapped[bool] = mapped_column(default=False)
     rerun_command: Mapped[str] = mapped_column(default="")
 
-    # These three are None in a row from before they were kept, and only admins see that.
+    # These three are None in a row from before they were kept, which is listed only for admins.
     hidden: Mapped[bool | None] = mapped_column(default=False)
     extra_repos: Mapped[str | None] = mapped_column(default="")  # in lower case, with spaces between
     is_tag: Mapped[bool | None] = mapped_column(default=False)

@@ -1,4 +1,5 @@
 import pytest
+from sqlalchemy import update
 
 from prowbot.plugins.ci.runs import Run
 from tests.plugins.ci.jobs import job
@@ -37,6 +38,24 @@ async def test_a_run_is_seen_only_by_those_who_may_see_all_that_it_checks_out(
 
     await repo.set_private(True)
     assert await listed(stranger) == []
+
+
+async def test_an_old_record_keeps_its_link_if_todays_job_may_be_seen(bot, github, define, repo, erin, stranger):
+    github.create_repo("acme/vault", {"a": "b"}, private=True)
+    kinds = {"open": {}, "mixed": {"extra_refs": extra("vault")}, "unlisted": {"hidden": True}}
+    await define(presubmits=[job(name, always_run=True, **more) for name, more in kinds.items()])
+    await erin.open_pull(repo)
+    forget = update(Run).values(hidden=None, extra_repos=None, is_tag=None)
+    await bot.app.services.database.write(lambda connection: connection.execute(forget))
+    pages = {run.job: f"/runs/{run.run}" for run in await bot.rows(Run)}
+
+    for name in kinds:
+        await stranger.get(pages[name], 200 if name == "open" else 404)
+        await stranger.get(f"{pages[name]}/log", 200 if name == "open" else 404)
+    assert await listed(stranger) == []
+
+    await repo.set_private(True)
+    await stranger.get(pages["open"], 404)
 
 
 async def test_a_rerun_follows_the_rules_of_the_test_command(bot, define, repo, oscar, bob, visitor):

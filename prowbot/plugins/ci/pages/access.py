@@ -1,10 +1,13 @@
 """Who may see a run: those who may see every repository that it checks out."""
 
+from functools import partial
+
 from sqlalchemy import ColumnElement, Connection, func, select, true
 
 from prowbot.dashboard import Visit
 from prowbot.db.tables import RepoRow
-from prowbot.plugins.ci.runs import Run
+from prowbot.model.runs import JobKind
+from prowbot.plugins.ci.runs import Run, find_run
 
 
 async def visible_runs(visit: Visit) -> ColumnElement[bool]:
@@ -30,9 +33,22 @@ async def run_of(visit: Visit) -> Run:
     """The one in the path. One that the visitor may not see gets the same answer as one that does not exist."""
     wanted = visit.request.match_info["run"]
     query = select(Run).where(Run.run == wanted, await visible_runs(visit))
-    if not (row := await visit.query(lambda connection: connection.execute(query).first())):
-        raise visit.not_found()
-    return Run(**row._asdict())
+    if row := await visit.query(lambda connection: connection.execute(query).first()):
+        return Run(**row._asdict())
+    if (run := await visit.query(partial(find_run, run=wanted))) and _keeps_its_link(visit, run):
+        return run
+    raise visit.not_found()
+
+
+def _keeps_its_link(visit: Visit, run: Run) -> bool:
+    """An old record does not say what was checked out. Readers have its link already, so today's job decides."""
+    if run.hidden is not None or not (run.repo and run.context and visit.may_see(run.repo)):
+        return False
+    defined = visit.config.jobs.presubmits if run.kind is JobKind.PRESUBMIT else visit.config.jobs.postsubmits
+    jobs = [job for job in defined(run.repo) if job.name == run.job]
+    readable = {name.lower() for name in visit.viewer.repos}
+    checked_out = {extra.repo.lower() for job in jobs for extra in job.extra_refs}
+    return bool(jobs) and checked_out <= readable and not any(job.hidden for job in jobs)
 
 
 def _combinations(connection: Connection) -> list[str]:
