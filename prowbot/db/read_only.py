@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 from urllib.parse import quote
 
-from sqlalchemy import QueuePool, create_engine, inspect, text
+from sqlalchemy import Engine, QueuePool, create_engine, inspect, text
 
 from prowbot.db.base import Base
 from prowbot.db.database import BUSY_SECONDS, Database, Sqlite, Work, open_database
@@ -28,7 +28,7 @@ def for_reading(url: str) -> Iterator[Database | None]:
     with closing(open_database(url)) as usual:  # which connects to nothing yet
         path = Path(usual.engine.url.database or "").absolute()
         if not isinstance(usual, Sqlite):
-            engine = usual.engine.execution_options(postgresql_readonly=True)
+            engine: Engine = usual.engine.execution_options(postgresql_readonly=True)
         elif path.exists():
             engine = create_engine("sqlite://", creator=lambda: _connect(path), poolclass=QueuePool)
         else:

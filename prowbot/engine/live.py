@@ -1,7 +1,6 @@
 """The services as they are now. A task or a request takes them once, and so sees one version of the config."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,7 +33,7 @@ def filled_files(directory: Path) -> frozenset[str]:
     filled = set()
     for name in _MAIN_FILES:
         with suppress(OSError):
-            if os.path.getsize(directory / name):
+            if (directory / name).stat().st_size:
                 filled.add(name)
     return frozenset(filled)
 

@@ -14,7 +14,7 @@ from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
 from prowbot.engine import dead_letters, forwarding, upkeep
 from prowbot.engine.unsettled import is_settled
 from prowbot.model.items import ItemRef
-from tests.harness.databases import until
+from tests.harness.databases import rows, until
 
 STAR = json.dumps({"action": "created", "repository": {"full_name": "other/Web"}, "note": "é +"}, ensure_ascii=False)
 
@@ -115,15 +115,14 @@ async def test_a_redirect_is_not_followed_or_retried(bot, plugin):
     assert [letter.error for letter in await bot.take_dead_letters()] == ["it answered 307"]
 
 
-async def test_a_plugin_that_hangs_leaves_room_for_the_others(bot, plugin, monkeypatch):
+async def test_a_plugin_that_hangs_leaves_room_for_the_others(bot, plugin, database, monkeypatch):
     monkeypatch.setattr(forwarding, "AT_ONCE", 1)
     await forward(bot, f"{plugin.url}hangs", "other", events=[], more=[{"name": "b", "endpoint": plugin.url}])
 
     for number in range(1, 5):
         await post(bot, STAR.replace("Web", f"r{number}"), f"d{number}")
         await until(lambda number=number: sum(got.path == "/" for got in plugin.got) == number)
-        while any(task.lane.endswith(" b") for task in await bot.rows(TaskRow)):
-            await asyncio.sleep(0)
+        await until(lambda: not any(task.lane.endswith(" b") for task in rows(database, TaskRow)))
 
     assert sum(got.path == "/hangs" for got in plugin.got) == 1
     plugin.wakes.set()

@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 
 from prowbot.config import Config, for_repo, names_repo
 from prowbot.engine import facts
