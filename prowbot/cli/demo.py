@@ -16,6 +16,9 @@ def demo(
     ] = False,
 ) -> None:
     """Serve the dashboard for a simulated project, on this machine only, until Ctrl-C."""
+    if not narrate:  # before the imports, which take a moment too
+        typer.echo("Playing twelve days of a simulated project through the bot, which takes about 15 seconds…")
+
     import asyncio
 
     from rich.console import Console

@@ -32,7 +32,7 @@ class Demo:
 
 
 @asynccontextmanager
-async def running_demo(port: int = 0) -> AsyncIterator[Demo]:
+async def running_demo(port: int = 0, say: Callable[[str], object] = lambda line: None) -> AsyncIterator[Demo]:
     clock = RunningClock(behind=HISTORY)
     async with AsyncExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="prowbot-demo-")))
@@ -55,7 +55,7 @@ async def running_demo(port: int = 0) -> AsyncIterator[Demo]:
         stack.callback(github.disconnect)
         github.send_browsers_to(f"{app.url}/demo/github")
         bugzilla.send_browsers_to(f"{app.url}/demo/bugzilla")
-        await seed(project)
+        await seed(project, say)
         stack.callback(asyncio.create_task(_keep_delivering(github)).cancel)
         yield Demo(app, project)
 
@@ -71,8 +71,7 @@ async def serve_demo(port: int, say: Callable[[str], object]) -> None:
     """Until SIGINT or SIGTERM, which may also come while it is being seeded."""
 
     async def serve() -> None:
-        say("Playing twelve days of a simulated project through the bot…")
-        async with running_demo(port) as demo:
+        async with running_demo(port, say) as demo:
             say(f"Open {demo.entrance}\nCtrl-C stops the demo and deletes its data.")
             await asyncio.Event().wait()
 

@@ -1,5 +1,6 @@
 """What has happened in the project before the visitor comes. The real bot lives through each story."""
 
+from collections.abc import Callable
 from datetime import timedelta
 
 from prowbot.demo.project import BROKEN_CLIENT, Project
@@ -94,7 +95,8 @@ STORIES = (
 HISTORY = STORIES[0][0]
 
 
-async def seed(project: Project) -> None:
-    for ago, story in STORIES:
+async def seed(project: Project, say: Callable[[str], object]) -> None:
+    for place, (ago, story) in enumerate(STORIES, 1):
+        say(f"  {place}/{len(STORIES)} {story.__name__.replace('_', ' ')}")
         await project.wait(seconds=max(0, (-ago - project.clock.ahead).total_seconds()))
         await story(project)

@@ -23,7 +23,8 @@ def demo(tmp_path_factory):
     environment = os.environ | {"TMPDIR": str(scratch)}
     with subprocess.Popen(command, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
         try:
-            said = run.stdout.readline() + run.stdout.readline()
+            assert "Playing twelve days" in run.stdout.readline()
+            said = next(line for line in run.stdout if not re.match(r"  \d+/\d+ ", line))
             address = re.search(r"(http://127\.0\.0\.1:\d+)/demo", said)
             assert address, said
             yield address[1]
@@ -107,6 +108,25 @@ async def test_edited_bugs_and_a_pushed_fix_mend_the_backport(page, demo):
 
     await expect(page.locator("#state")).to_contain_text("bugzilla/valid-bug")
     await expect(page.get_by_label("Statuses").locator(".icon.good")).to_have_count(3)
+
+
+async def test_the_buttons_review_push_and_merge(page, open_thread):
+    await open_thread("[release-2.1] Keep tokens out of the log")
+    state = page.locator("#state")
+
+    for undo in ("Request changes", "Push"):
+        await page.get_by_label("Act as").select_option("dave")
+        await press(page, "Approve")
+        await expect(state).to_contain_text("lgtm")
+        await press(page, undo)
+        await expect(state).not_to_contain_text("lgtm")
+
+    await page.get_by_label("Act as").select_option("oscar")
+    await page.get_by_role("button", name="Merge").click()
+    await page.get_by_role("link", name="Go back").click()
+    await page.get_by_label("Act as").select_option("alice")
+    await press(page, "Merge")
+    await expect(state).to_contain_text("merged")
 
 
 async def test_signing_in_with_github_leads_back_to_the_page(page, demo):
