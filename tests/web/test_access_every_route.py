@@ -1,9 +1,12 @@
 """Walks every route of every site. A new route is covered as it is, unless it brings a new placeholder."""
 
+import asyncio
 import re
+from contextlib import closing
 from dataclasses import dataclass
 
 import pytest
+from yarl import URL
 
 from prowbot.dashboard import Access
 from prowbot.db.tables import AuditRow, DeliveryRow
@@ -116,3 +119,35 @@ async def test_no_route_gives_more_than_its_visitor_may_have(walk, bot, github, 
 
     for answer in await walk(admin := await visitor(olga), "POST", data={"csrf": admin.csrf}):
         assert "{" not in answer.route.path or answer.page.status == 404, answer.path
+
+
+def test_the_walk_includes_set_up():
+    assert {"/setup", "/setup/created", "/setup/labels"} <= {route.path for route in ROUTES}
+
+
+@pytest.mark.parametrize("odd", ["%00", str(2**62), "%ED%A0%80%25_%5C%27"])
+async def test_odd_parameters_never_give_a_server_error(repo, erin, operator, odd):
+    await erin.open_pull(repo)
+    pages = [route.path for route in ROUTES if route.method == "GET" and "{" not in route.path]
+    names = ["number", "pull", "page", "before", "q", "bug", "job", "branch", "author", "label", "actor", "repo"]
+
+    for path in pages:
+        for name in names if path.count("/") == 1 and path != "/setup" else ["q"]:
+            assert (await operator.request("GET", f"{path}?{name}={odd}")).status < 500, (path, name)
+    assert (await operator.request("GET", "/pulls/acme/widget/9999999999")).status == 404
+
+
+async def test_a_cookie_that_is_not_text_does_no_harm(bot):
+    address = URL(bot.app.url)
+    reader, writer = await asyncio.open_connection(address.host, address.port)
+    with closing(writer):
+        writer.write(b"GET /help HTTP/1.0\r\nCookie: prowbot_flash=\xff\r\n\r\n")
+
+        assert b" 200 " in (await reader.read()).partition(b"\r\n")[0]
+
+
+async def test_a_refused_action_leads_back_to_its_page(operator):
+    for wanted, link in (("/dead-letters", "/dead-letters"), ("//127.0.0.1:1", "/")):
+        page = await operator.post("/dead-letters/retry", 400, next=wanted)
+
+        assert f'<a class="button" href="{link}">Go' in page.html
