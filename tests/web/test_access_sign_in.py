@@ -59,6 +59,7 @@ async def test_a_session_ends_with_signing_out_or_after_a_week(bot, visitor, bob
     leaving, staying = await visitor(bob), await visitor(carol)
     await leaving.post("/logout")
     await leaving.post("/logout", 401)
+    assert [(row.actor, row.subject) for row in await bot.rows(AuditRow)] == [("bob", "sign out")]
 
     await bot.wait(days=7)
     await staying.post("/logout", 401)

@@ -85,7 +85,13 @@ async def follow_link(visit: Visit) -> View | web.Response:
 @site.action("/logout", Access.SIGNED_IN)
 async def logout(visit: Visit) -> web.Response:
     token = visit.request.cookies[sessions.COOKIE]
-    await visit.services.database.write(lambda connection: sessions.end_session(connection, token))
+    note = Note(subject="sign out", outcome=Result.DONE, detail="on the dashboard", actor=visit.viewer.name)
+
+    def leave(connection: Connection) -> None:
+        sessions.end_session(connection, token)
+        save_notes(connection, NOWHERE, [note], visit.now)
+
+    await visit.services.database.write(leave)
     response = _redirect("/")
     response.del_cookie(sessions.COOKIE)
     return response

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache, partial
 
 from prowbot.config import Config
+from prowbot.config.starter import PLACEHOLDER
 from prowbot.db.tables import RepoRow
 from prowbot.engine.services import Services
 from prowbot.engine.visibility import survey
@@ -56,4 +57,4 @@ def _owner(repo: str) -> str:
 def _named_in(config: Config) -> frozenset[str]:
     """Organisations and repositories, in lower case."""
     checkouts = [job.extra_refs[0] for job in config.jobs.periodics if job.extra_refs]
-    return config.scopes | {checkout.repo.lower() for checkout in checkouts}
+    return (config.scopes - {PLACEHOLDER}) | {checkout.repo.lower() for checkout in checkouts}
