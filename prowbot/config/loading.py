@@ -45,6 +45,11 @@ class Config:
         implied = (scope for scope, plugins in self._enablement.implied.items() if any(plugins.values()))
         return frozenset(self._enablement.by_scope | self._enablement.external).union(implied)
 
+    @property
+    def named_scopes(self) -> frozenset[str]:
+        """With the repositories that are named only to be left out."""
+        return self.scopes.union(self._enablement.excluded, self._enablement.implied)
+
     @cached_property
     def _orgs_of_repos(self) -> frozenset[str]:
         return frozenset(scope.partition("/")[0] for scope in self.scopes if "/" in scope)

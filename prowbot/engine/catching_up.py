@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 from sqlalchemy import Connection, select
@@ -14,6 +15,7 @@ from prowbot.engine.commands import deed_of
 from prowbot.engine.context import Context, fact
 from prowbot.engine.parser import Match, command_lines
 from prowbot.engine.plan import Enqueue
+from prowbot.engine.served import served_since
 from prowbot.engine.work import Missed
 from prowbot.model.items import History, Item, ItemRef, ReviewState, Text
 from prowbot.model.notices import Action, ItemNotice
@@ -38,19 +40,23 @@ async def fresh_item(ctx: Context) -> Item:
 CATCH_UP_NEEDS = (fresh_item, facts.history)
 
 
-async def find_gap(ctx: Context) -> Gap:
-    """The handler needs `CATCH_UP_NEEDS`."""
+async def find_gap(ctx: Context, since: datetime | None = None) -> Gap:
+    """The handler needs `CATCH_UP_NEEDS`. Commands count from when we adopted the item, or from an earlier `since`."""
     fresh, history, taken = await asyncio.gather(
         fresh_item(ctx), facts.history(ctx), ctx.query(partial(_taken, ref=ctx.item.ref))
     )
     if fresh.updated_at < ctx.scene.snapshot.item.updated_at:
         return Gap((), is_uncertain=True)
-    notices = [*_unheard_texts(ctx, fresh, history, taken), *_unheard_changes(ctx, fresh, history)]
+    switched_on = await ctx.query(partial(served_since, repo=ctx.repo))
+    heard = min(filter(None, (since, ctx.scene.heard_since)), default=None)
+    since = max(heard, switched_on) if heard and switched_on else None
+    notices = [*_unheard_texts(ctx, fresh, history, taken, since), *_unheard_changes(ctx, fresh, history)]
     return Gap(tuple(Enqueue(Missed(notice).task()) for notice in notices), is_uncertain=False)
 
 
-def _unheard_texts(ctx: Context, fresh: Item, history: History, taken: Taken) -> Iterator[ItemNotice]:
-    since = ctx.scene.heard_since
+def _unheard_texts(
+    ctx: Context, fresh: Item, history: History, taken: Taken, since: datetime | None
+) -> Iterator[ItemNotice]:
     for text in history.texts:
         known = taken.get((text.kind.value, text.id), frozenset())
         posted = ItemNotice(action=Action.TEXT_POSTED, actor=text.author, item=fresh, text=text)

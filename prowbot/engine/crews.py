@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from prowbot.engine.errands import Crew, Errand, ErrandTrouble, ItemErrand, Start, Tell, Workshop, outcome_of
 from prowbot.engine.live import Live
 from prowbot.engine.queue import NewTask, Outcome, Pool, Runner, Setback, Task, Timer, store
+from prowbot.engine.served import record_served
 from prowbot.engine.shadow import is_shadowed
 from prowbot.engine.shadowing import instead_of
 from prowbot.model.stored import from_json
@@ -30,6 +31,11 @@ class Crews:
                 timers.append(Timer(name, services.clock.now() + every, errand.task(background=True), every))
             else:
                 unwanted.append(name)
+        for errand_for in (each for plugin in self.live.catalog.plugins for each in plugin.start_errands):
+            if first := errand_for(services.config):
+                name = f"{type(first).__name__} at the start"
+                timers.append(Timer(name, services.clock.now(), first.task(background=True)))
+        await services.database.write(lambda db: record_served(db, services.config, services.clock.now()))
         await services.database.write(lambda connection: store.retime(connection, timers, unwanted))
 
     def _pool(self, crew: Crew) -> Pool:

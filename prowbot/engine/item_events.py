@@ -60,14 +60,15 @@ async def on_notice(
     bot = await services.github.login()
     own, shadowed = notice.actor in our_logins(services.config, bot), is_shadowed(services.config, ref.repo)
     asked = Asked() if own else await _asked(services, lineup, notice)
-    told = [] if asked.is_repeat or (shadowed and own and notice.label) else _events_told_by(notice, own)
+    is_repeat = asked.is_repeat or _is_opened_again(notice, known.belief)
+    told = [] if is_repeat or (shadowed and own and notice.label) else _events_told_by(notice, own)
     remarks = [] if own else _remarks_in(notice)
     if not known.belief and notice.action in _ABOUT_TEXT and not (asked.lines or asked.refusals or told):
         glimpse = Belief(snapshot=Snapshot.before(notice, notice.item.updated_at), joined_late=True)
         if not Deliberation(services, lineup, glimpse, {}, bot, False).steps_for(remarks, _origin(notice, None)):
             return Outcome()
 
-    belief = known.belief or await _first_belief(services, lineup, notice)
+    belief = known.belief or await _first_belief(services, lineup, notice, is_made_up=delivery is None)
     belief, last_sent = shadowing.in_mode(belief, known.sent, shadowed)
     before = belief.snapshot
     belief = shadowing.fed(belief, notice, notice.actor == bot, own)
@@ -165,8 +166,9 @@ async def _asked(services: Services, lineup: Lineup, notice: ItemNotice) -> Aske
     return asked
 
 
-async def _first_belief(services: Services, lineup: Lineup, notice: ItemNotice) -> Belief:
-    snapshot = Snapshot.before(notice, _origin(notice, None).stamp.at)
+async def _first_belief(services: Services, lineup: Lineup, notice: ItemNotice, is_made_up: bool) -> Belief:
+    """A notice that is made up shows the item as it is today, so its head may be as new as its last change."""
+    snapshot = Snapshot.before(notice, notice.item.updated_at if is_made_up else _origin(notice, None).stamp.at)
     if notice.action is Action.OPENED:
         since = notice.item.created_at
         return Belief(snapshot=snapshot, joined_late=False, adopted_by=frozenset(lineup.plugins), heard_since=since)
@@ -202,6 +204,11 @@ async def _belief_afresh(services: Services, ref: ItemRef, belief: Belief | None
     if belief:
         return shadowing.fed(belief, notice, by_us=False, by_a_bot_of_ours=False)
     return Belief(snapshot=Snapshot.before(notice, item.updated_at), joined_late=True)
+
+
+def _is_opened_again(notice: ItemNotice, belief: Belief | None) -> bool:
+    """The resync may have made this webhook up before it came."""
+    return notice.action is Action.OPENED and belief is not None and not belief.joined_late
 
 
 def _remarks_in(notice: ItemNotice) -> list[Event]:

@@ -21,6 +21,7 @@ Need = Callable[[Context], Awaitable[object]]
 Watch = Callable[[Config, str, str], bool]
 Worker = Callable[[Workshop, Any], Tidings]
 Period = Callable[[Config], timedelta | None]
+AfterStart = Callable[[Config], Errand | None]
 AfterPush = Callable[[Config, PushNotice], Errand | None]
 
 E = TypeVar("E", bound=Event)
@@ -97,6 +98,7 @@ class Plugin:
         self.watches: list[Watch] = []
         self.workers: dict[type[Errand], Worker] = {}
         self.repeats: list[tuple[Errand, Period]] = []
+        self.start_errands: list[AfterStart] = []
         self.push_errands: list[AfterPush] = []
 
     def command(
@@ -181,6 +183,10 @@ class Plugin:
     def after_push(self, errand_for: AfterPush) -> None:
         """Starts the errand, if any, that a push to a branch or a tag calls for."""
         self.push_errands.append(errand_for)
+
+    def after_start(self, errand_for: AfterStart) -> None:
+        """Starts the errand, if any, as background work, when a process starts or takes up a new config."""
+        self.start_errands.append(errand_for)
 
     def repeat(self, errand: Errand, every: Period) -> None:
         """Starts an errand on a timer, as background work, unless `every` gives None."""

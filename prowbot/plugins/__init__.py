@@ -28,6 +28,7 @@ from prowbot.plugins import (
     owners_label,
     release_note,
     require_matching_label,
+    resync,
     retitle,
     size,
     skip,
@@ -40,6 +41,7 @@ from prowbot.plugins import (
 
 PLUGINS = (
     dashboard.plugin,
+    resync.plugin,
     assign.plugin,
     label.plugin,
     lifecycle.plugin,

@@ -9,6 +9,7 @@ from prowbot.github.reads.items import Items
 from prowbot.github.reads.merging import Merging
 from prowbot.github.reads.milestones import Milestones
 from prowbot.github.reads.people import People
+from prowbot.github.reads.recent import Recent
 from prowbot.github.reads.search import Search
 from prowbot.github.reads.visibility import Visibility
 from prowbot.github.session import Session
@@ -26,4 +27,5 @@ class Reader:
         self.milestones = Milestones(session)
         self.search = Search(session)
         self.backlog = Backlog(session)
+        self.recent = Recent(session)
         self.visibility = Visibility(session)

@@ -30,12 +30,12 @@ def upgrade() -> None:
         sa.Column("parked_remedy", sa.Text(), nullable=False),
         sa.Column("parked_until", sa.DateTime(), nullable=True),
         sa.Column("shown", sa.Text(), nullable=False),
-        sa.Column("look_again_at", sa.DateTime(), nullable=True),
         sa.Column("config_version", sa.Text(), nullable=False),
         sa.Column("repo", sa.Text(), nullable=False),
         sa.Column("number", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("repo", "number", name="pk_candidates"),
     )
+    op.create_index("candidates_by_parking", "candidates", ["parked_until"])
     op.create_index("candidates_by_pool", "candidates", ["place", "repo", "base_ref"])
     op.create_table(
         "checks",
@@ -98,10 +98,27 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name="pk_repos"),
     )
     op.create_table(
+        "resync_cursors",
+        sa.Column("since", sa.DateTime(), nullable=False),
+        sa.Column("swept_at", sa.DateTime(), nullable=False),
+        sa.Column("tips", sa.JSON(), nullable=False),
+        sa.Column("waiting", sa.Text(), nullable=False),
+        sa.Column("listed_for", sa.Text(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", name="pk_resync_cursors"),
+    )
+    op.create_table(
         "secrets",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("name", name="pk_secrets"),
+    )
+    op.create_table(
+        "served",
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("since", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("scope", name="pk_served"),
     )
     op.create_table(
         "sessions",

@@ -13,6 +13,7 @@ from prowbot.simulator.github.routes import (
     milestones,
     people,
     pulls,
+    recent,
     repos,
 )
 
@@ -29,5 +30,6 @@ ROUTES = (
     *milestones.ROUTES,
     *people.ROUTES,
     *pulls.ROUTES,
+    *recent.ROUTES,
     *repos.ROUTES,
 )

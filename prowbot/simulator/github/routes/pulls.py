@@ -18,6 +18,8 @@ def list_pulls(request: Request) -> Reply:
         listed = [issue for issue in listed if issue.as_pull.head_ref == branch]
     if base := request.call.query.get("base"):
         listed = [issue for issue in listed if issue.as_pull.base_ref == base]
+    if request.call.query.get("sort") == "updated":
+        listed.sort(key=lambda issue: issue.updated_at, reverse=request.call.query.get("direction") == "desc")
     return request.page(listed, shapes.simple_pull)
 
 
@@ -53,6 +55,7 @@ def merge_pull(request: Request) -> Reply:
     if method not in get_args(merging.Method):
         raise ApiError(422, "merge_method is not included in the list")
     title, body = request.optional_text("commit_title"), request.optional_text("commit_message")
+    merging.enforce_checks(issue)
     merging.merge(request.hub, issue, request.actor, cast(merging.Method, method), title, body)
     return Reply(200, {"sha": issue.as_pull.merge_sha, "merged": True})
 

@@ -1,0 +1,15 @@
+"""Finds what webhooks did not bring: it runs missed commands once, and has the rules repair labels."""
+
+from prowbot.engine.plugin import Plugin
+from prowbot.plugins.resync.options import RESYNC, period
+from prowbot.plugins.resync.rounds import BeginResync, SweepRepos, begin, sweep_repos
+from prowbot.plugins.resync.sweep import sweep_repo
+from prowbot.plugins.resync.visits import Compare, Meet, RunRules, compare, is_worthwhile, read_ahead, visit_item
+
+plugin = Plugin("resync", __doc__, options=[RESYNC], always_on=True)
+
+plugin.listen(Compare, when=is_worthwhile, needs=[read_ahead])(compare)
+plugin.wake_on(Meet, RunRules)
+plugin.employ(begin, sweep_repos, sweep_repo, visit_item)
+plugin.repeat(SweepRepos(), every=period)
+plugin.after_start(lambda config: BeginResync() if period(config) else None)

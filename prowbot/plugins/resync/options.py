@@ -1,0 +1,27 @@
+"""How often to look for what webhooks did not bring."""
+
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from prowbot.config import Config, Options, Shared
+from prowbot.formats.durations import Duration
+
+
+def _off_or_a_minute(every: timedelta) -> timedelta:
+    if timedelta(0) < every < timedelta(minutes=1):
+        raise ValueError("must be at least 1m, or 0 for off")
+    return every
+
+
+class ResyncOptions(Options):
+    every: Annotated[Duration, AfterValidator(_off_or_a_minute)] = timedelta(minutes=10)
+    """How often each repository is compared with our records. `0` also ends the fetching of missed deliveries."""
+
+
+RESYNC = Shared("resync", ResyncOptions, file="prowbot.yaml")
+
+
+def period(config: Config) -> timedelta | None:
+    return config.options(RESYNC, "*").every or None
