@@ -57,6 +57,7 @@ async def walk(bot, github, repo, bob, erin):
         "run": repo.statuses(pull.head_sha)["hush-job"].target_url.rpartition("/")[2],
         "path": "report.html",
         "order": "cancel",
+        "branch": "main",
         "delivery": next(
             row.id for row in await bot.rows(DeliveryRow) if row.event == "issue_comment" and NAME in row.repo
         ),
