@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prowbot.app import open_github
 from prowbot.config.settings import Settings
-from prowbot.doctor import github, machine
+from prowbot.doctor import github, machine, merging
 from prowbot.doctor.findings import Finding, Findings, Patient
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
@@ -17,6 +17,7 @@ NEED_CREDENTIALS: Checks = {
     "permissions": github.permissions,
     "events": github.events,
     "repositories": github.repositories,
+    "merging": merging.required_status,
 }
 CHECKS: Checks = {
     "credentials": github.credentials,

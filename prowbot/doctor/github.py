@@ -58,14 +58,14 @@ async def repositories(patient: Patient) -> Findings:
     if not scopes:
         yield Finding("skip", "the config names none")
     for scope in scopes:
-        if reached := await _reached(patient, scope):
-            yield Finding("ok", f"{scope}: the bot reaches {len(reached)}")
+        if repos := await reached(patient, scope):
+            yield Finding("ok", f"{scope}: the bot reaches {len(repos)}")
         else:
             mend = "Install the App there" if patient.settings.github_app_id else "Give the token's account access"
             yield Finding("FAIL", f"{scope}: the bot reaches none", f"{mend}, or correct the name in plugins.yaml.")
 
 
-async def _reached(patient: Patient, scope: str) -> list[str]:
+async def reached(patient: Patient, scope: str) -> list[str]:
     if not patient.settings.github_app_id:
         try:
             return await patient.github.reader(scope).backlog.repositories()

@@ -62,5 +62,7 @@ def init(directory: Directory = Path("config")) -> None:
             else:
                 typer.echo(f"wrote {path}")
                 written.append(name)
+    if "config.yaml" in written and "prowbot.yaml" not in written:
+        typer.echo("The query in config.yaml makes the bot merge, unless your prowbot.yaml sets `merge.*.status_only`.")
     if "plugins.yaml" in written:
         typer.echo(f"Put your organisation in place of `{PLACEHOLDER}`, then run: prowbot check-config {directory}")

@@ -4,11 +4,18 @@ from importlib.resources import files
 from pathlib import Path
 
 PLACEHOLDER = "your-org"
-FILES = ("plugins.yaml", "prowbot.yaml")
+FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml")
 
 
 def starter_files() -> dict[str, bytes]:
     return {name: files(__name__).joinpath(name).read_bytes() for name in FILES}
+
+
+def filled_in(content: bytes, scope: str) -> bytes:
+    """A merge query names a single repository under another key than an organisation."""
+    if "/" in scope:
+        content = content.replace(f"orgs: [{PLACEHOLDER}]".encode(), f"repos: [{PLACEHOLDER}]".encode())
+    return content.replace(PLACEHOLDER.encode(), scope.encode())
 
 
 def with_placeholder(folder: Path) -> dict[Path, bytes]:

@@ -12,6 +12,13 @@ review:
     #   - paths: ["^security/"]
     #     count: 2
 
+merge:
+  "*":
+    # The bot says in the `tide` status what blocks a pull request, and people press the merge button. For `/hold` to
+    # stop that button, have the branch require the status on GitHub; `prowbot doctor` checks it.
+    # To have the bot test and merge what is ready, set this to false: here, or under one ORG/REPO.
+    status_only: true
+
 # Who may see payloads and config on the dashboard, and use its buttons: logins, or teams as ORG/TEAM.
 # dashboard:
 #   admins: [your-login]

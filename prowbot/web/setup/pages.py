@@ -8,7 +8,7 @@ from pathlib import Path
 from aiohttp import web
 from sqlalchemy import Connection
 
-from prowbot.config.starter import PLACEHOLDER, with_placeholder
+from prowbot.config.starter import PLACEHOLDER, filled_in, with_placeholder
 from prowbot.dashboard import Access, Done, Site, View, Visit
 from prowbot.dashboard.site import Nav
 from prowbot.db.secrets import load_secrets, save_secrets
@@ -126,7 +126,7 @@ async def switch_on(visit: Visit) -> Done:
         raise web.HTTPConflict(text="The config has no placeholder left. Edit “plugins” in plugins.yaml.")
 
     originals = with_placeholder(visit.live.config_dir)
-    _write({path: content.replace(PLACEHOLDER.encode(), scope.encode()) for path, content in originals.items()})
+    _write({path: filled_in(content, scope) for path, content in originals.items()})
     if errors := (await visit.live.reload()).errors:
         _write(originals)
         await visit.live.reload()

@@ -1,0 +1,45 @@
+"""The starter config's status-only mode, and what `doctor` says of it."""
+
+import pytest
+
+from prowbot.config.settings import Settings
+from prowbot.config.starter import starter_files
+from prowbot.doctor import examine
+
+
+async def findings(bot):
+    return [each async for name, each in examine(Settings.of(**bot.settings), bot.config_dir) if name == "merging"]
+
+
+@pytest.mark.parametrize("scope", ["acme", "acme/widget"])
+async def test_the_starter_reports_a_hold_and_merges_nothing(bot, tide, repo, erin, alice, operator, scope):
+    for name, content in starter_files().items():
+        (bot.config_dir / name).write_bytes(content)
+    await bot.restart()
+    await operator.post("/setup/switch-on", scope=scope)
+    pull = await erin.open_pull(repo)
+
+    await alice.comment(pull, "/lgtm\n/approve\n/hold")
+    assert tide(pull) == ("pending", "Not mergeable. It is on hold.")
+    await alice.comment(pull, "/hold cancel")
+    await bot.wait(minutes=2)
+
+    assert (pull.state, tide(pull)) == ("open", ("success", "Ready to merge."))
+
+
+async def test_doctor_warns_until_the_branch_requires_the_status(queue, bot, repo):
+    await queue(status_only=True)
+
+    [warning] = await findings(bot)
+    assert warning.state == "warn"
+    assert "main does not require `tide`" in warning.text
+    assert "acme/widget/settings/rules" in warning.remedy
+
+    repo.require_by_ruleset("main", "tide")
+    assert [each.state for each in await findings(bot)] == ["ok"]
+
+
+async def test_doctor_asks_for_no_status_where_the_bot_merges(queue, bot, repo):
+    await queue()
+
+    assert [each.state for each in await findings(bot)] == ["skip"]
