@@ -100,9 +100,11 @@ async def running(
             runners=_runners(settings, config_dir, config, github, mirrors, clock),
             public_url=settings.public_url or url,
             tracker=tracker,
+            is_public=bool(settings.public_url),
         )
         live = Live(services, catalog, config_dir, partial(_refit, settings, config_dir))
         credentials = Credentials(settings, live)
+        live.services = replace(live.services, webhook_secrets=lambda: credentials.settings.webhook_secrets)
         await stack.enter_async_context(credentials.following())
         crews = Crews(live)
         forwarder = Forwarder()

@@ -11,6 +11,7 @@ from prowbot.db.tables import DeliveryRow
 from prowbot.engine.forwards import Headers, forwards_of
 from prowbot.engine.live import Live
 from prowbot.engine.queue import Runner, store
+from prowbot.engine.services import Services
 from prowbot.engine.visibility import note_payload
 from prowbot.engine.work import Delivered
 from prowbot.github.webhooks import VISIBILITY_EVENTS, read_any_envelope, read_envelope
@@ -33,39 +34,45 @@ class Intake:
 
     async def receive(self, delivery: str, event: str, body: bytes, headers: Headers = dict) -> Receipt:
         """Raises Unreadable for a body that is not a JSON object, and Unavailable if it cannot be stored."""
-        services = self.live.services
-        config, now = services.config, services.clock.now()
-        used = read_envelope(event, body)
-        ours = used if used and config.serves(used.repo) else None
-        tasks = [Delivered(delivery, ours.repo, ours.number).task()] if ours else []
-        theirs = read_any_envelope(event, body) if config.external_plugins else None
-        if theirs:
-            tasks += forwards_of(config, delivery, event, theirs, headers, now)
-        envelope = ours or theirs
-        if not (envelope and tasks):
-            return Receipt.UNKNOWN_REPO if used else Receipt.UNUSED_EVENT
-
-        row = {
-            "id": delivery,
-            "event": event,
-            "action": envelope.action,
-            "repo": envelope.repo,
-            "number": envelope.number,
-            "received_at": now,
-            "body": zlib.compress(body, level=1),
-        }
-
-        def keep(connection: Connection) -> Receipt:
-            if not insert_new(connection, DeliveryRow, row):
-                return Receipt.DUPLICATE
-            if "/" in envelope.repo:
-                note_payload(connection, envelope.repo, envelope.private, now, is_change=event in VISIBILITY_EVENTS)
-            store.enqueue(connection, tasks, now)
-            return Receipt.QUEUED
-
-        receipt = await services.database.write(keep)
-        self.runner.wake(*(task.pool for task in tasks))
+        receipt, pools = await take_in(self.live.services, delivery, event, body, headers)
+        self.runner.wake(*pools)
         return receipt
+
+
+async def take_in(
+    services: Services, delivery: str, event: str, body: bytes, headers: Headers
+) -> tuple[Receipt, list[str]]:
+    """With the pools that it has brought work for."""
+    config, now = services.config, services.clock.now()
+    used = read_envelope(event, body)
+    ours = used if used and config.serves(used.repo) else None
+    tasks = [Delivered(delivery, ours.repo, ours.number).task()] if ours else []
+    theirs = read_any_envelope(event, body) if config.external_plugins else None
+    if theirs:
+        tasks += forwards_of(config, delivery, event, theirs, headers, now)
+    envelope = ours or theirs
+    if not (envelope and tasks):
+        return Receipt.UNKNOWN_REPO if used else Receipt.UNUSED_EVENT, []
+
+    row = {
+        "id": delivery,
+        "event": event,
+        "action": envelope.action,
+        "repo": envelope.repo,
+        "number": envelope.number,
+        "received_at": now,
+        "body": zlib.compress(body, level=1),
+    }
+
+    def keep(connection: Connection) -> Receipt:
+        if not insert_new(connection, DeliveryRow, row):
+            return Receipt.DUPLICATE
+        if "/" in envelope.repo:
+            note_payload(connection, envelope.repo, envelope.private, now, is_change=event in VISIBILITY_EVENTS)
+        store.enqueue(connection, tasks, now)
+        return Receipt.QUEUED
+
+    return await services.database.write(keep), [task.pool for task in tasks]
 
 
 def load_delivery(connection: Connection, delivery: str) -> tuple[str, bytes]:

@@ -1,6 +1,6 @@
 """The outside world, as the engine is handed it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from prowbot.config import Config
@@ -24,3 +24,5 @@ class Services:
     runners: Mapping[str, JobRunner]
     public_url: str
     tracker: Tracker | None = None
+    webhook_secrets: Callable[[], Sequence[bytes]] = tuple  # those in force, for signing what we forward
+    is_public: bool = False  # `public_url` was given, and is not merely where this process listens

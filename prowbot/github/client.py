@@ -7,6 +7,7 @@ from yarl import URL
 from prowbot.github.budget import Quota
 from prowbot.github.credentials import AppKey, Token
 from prowbot.github.exchange import Exchange
+from prowbot.github.hook_log import HookLog, hooks_to
 from prowbot.github.identity import App, Identity, Nobody, TokenUser
 from prowbot.github.reads import Reader
 from prowbot.github.registration import Registration
@@ -51,6 +52,19 @@ class GitHub:
 
     def writer(self, repo: str, background: bool = False) -> Writer:
         return Writer(Session(self._exchange, self._identity, repo, background), self._clock)
+
+    @property
+    def is_app(self) -> bool:
+        return isinstance(self._identity, App)
+
+    async def hooks_to(self, scope: str, url: str) -> list[str]:
+        """The webhooks of an organisation or a repository that go to `url`, each as `hook_log` takes it."""
+        return await hooks_to(Session(self._exchange, self._identity, scope, background=True), url)
+
+    def hook_log(self, scope: str, hook: str) -> HookLog:
+        if isinstance(self._identity, App):
+            return HookLog(self._identity.send, hook)
+        return HookLog(Session(self._exchange, self._identity, scope, background=True).send, hook)
 
     async def reserve_comment(self, repo: str) -> None:
         """For background work whose comment the outbox will post. Raises Unavailable once its share is spent."""

@@ -43,10 +43,15 @@ async def read_all_under(
     return rows
 
 
+def linked_query(answer: Answer) -> dict[str, str] | None:
+    """Only the query is taken from the next page's link, so that it cannot lead our token to another host or route."""
+    link = _NEXT_QUERY.search(answer.headers.get("link", ""))
+    return dict(parse_qsl(link[1])) if link else None
+
+
 def _next_query(answer: Answer, query: dict[str, str], rows: int, page_number: int) -> dict[str, str] | None:
-    # Only the query is taken from the link, so that it cannot lead our token to another host or route.
-    if link := _NEXT_QUERY.search(answer.headers.get("link", "")):
-        return dict(parse_qsl(link[1]))
+    if linked := linked_query(answer):
+        return linked
 
     # An ETag covers the rows alone: what was the last page may have gained a successor since we kept it.
     if answer.status == 304 and rows >= PAGE_SIZE:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from aiohttp import web
 
@@ -122,6 +122,10 @@ class Simulator:
     def connect(self, hook_url: str, idle: Idle) -> None:
         """Send webhooks here from now on. `idle` returns once the bot has nothing left to do."""
         self._webhooks.connect(hook_url, idle)
+
+    def show_webhook_on(self, place: Literal["org", "repo"]) -> None:
+        """Let the bot's token list its webhook and that webhook's deliveries. An App always may."""
+        self._webhooks.shown_on = place
 
     def send_browsers_to(self, url: str) -> None:
         """It has no pages of its own. Redirect a request for one to the same path below this address."""

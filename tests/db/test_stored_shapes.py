@@ -75,6 +75,8 @@ FIELDS = {
     "ReadyForReview": "",
     "Reconsider": "afresh",
     "RecordProgress": "progress",
+    "RecoverDeliveries": "",
+    "RecoverHook": "scope hook",
     "ReleaseBug": "ref bug base_ref serial abandoned",
     "ReleaseRun": "spec",
     "Remarked": "",

@@ -109,6 +109,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("repo", "number", name="pk_resync_cursors"),
     )
     op.create_table(
+        "resync_hooks",
+        sa.Column("since", sa.DateTime(), nullable=False),
+        sa.Column("fetched", sa.JSON(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", name="pk_resync_hooks"),
+    )
+    op.create_table(
         "secrets",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),

@@ -11,11 +11,13 @@ from prowbot.db.tables import RepoRow
 from prowbot.engine.errands import Errand, Harmless, Later, Start, Tidings, Workshop
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.plugins.resync.cursors import ALL, Cursor, load_cursor
+from prowbot.plugins.resync.hooks import RecoverDeliveries
 from prowbot.plugins.resync.options import period
 from prowbot.plugins.resync.sweep import SweepRepo
 from prowbot.plugins.resync.visits import RESYNCS
 
-AFTER_A_START = timedelta(seconds=30)  # missed deliveries go first, as they say more and cost less
+RECOVER_AFTER = timedelta(seconds=5)  # a proxy may take a moment to send webhooks here again
+SWEEP_AFTER = timedelta(seconds=30)  # missed deliveries go first, as they say more and cost less
 RELIST_AFTER = timedelta(hours=1)
 
 log = structlog.get_logger()
@@ -33,7 +35,8 @@ class SweepRepos(Harmless, Errand):
 
 async def begin(shop: Workshop, errand: BeginResync) -> Tidings:
     if await shop.query(partial(load_cursor, repo=ALL)):
-        yield Later("resync after a start", shop.now + AFTER_A_START, Start(SweepRepos(), background=True))
+        yield Later("recover after a start", shop.now + RECOVER_AFTER, Start(RecoverDeliveries(), background=True))
+        yield Later("resync after a start", shop.now + SWEEP_AFTER, Start(SweepRepos(), background=True))
     else:
         yield Cursor(since=shop.now, swept_at=shop.now).kept_for(ALL)
 

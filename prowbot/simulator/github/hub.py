@@ -26,7 +26,7 @@ class Hub:
         self._clock = clock
         self._ids = itertools.count(FIRST_ID)
 
-        self.webhooks = Webhooks()
+        self.webhooks = Webhooks(self.now)
         self.accounts: dict[str, Account] = {}
         self.orgs: dict[str, Org] = {}
         self.repos: dict[str, Repo] = {}

@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -21,6 +23,7 @@ Idle = Callable[[], Awaitable[object]]
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 TIMEOUT = aiohttp.ClientTimeout(total=10)
 MAX_ROUNDS = 100
+MAX_LOGGED = 1000
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,20 @@ class Delivery:
         return payload
 
 
+@dataclass(frozen=True)
+class Attempt:
+    id: int
+    delivery: Delivery
+    at: datetime
+    status: int  # 0 if no answer came
+
+
 class Webhooks:
-    def __init__(self) -> None:
+    def __init__(self, now: Callable[[], datetime]) -> None:
+        self.attempts: deque[Attempt] = deque(maxlen=MAX_LOGGED)
+        self.last_url: str | None = None
+        self.shown_on: Literal["org", "repo"] | None = None  # where a token may list the webhook
+        self._now = now
         self.secret = secrets.token_hex(20)
         self.refused: list[tuple[Delivery, int | None]] = []
         self._url: str | None = None
@@ -53,7 +68,7 @@ class Webhooks:
     def connect(self, url: str, idle: Idle) -> None:
         if urlsplit(url).hostname not in LOOPBACK:
             raise ValueError(f"the simulator sends webhooks to loopback only, not to {url}")
-        self._url = url
+        self._url = self.last_url = url
         self._idle = idle
 
     def disconnect(self) -> None:
@@ -67,6 +82,8 @@ class Webhooks:
             self._held.append(delivery)
         elif self._url:
             self._pending.append(delivery)
+        elif self.last_url:
+            self._log(delivery, 0)
 
     @contextmanager
     def holding(self) -> Iterator[list[Delivery]]:
@@ -107,7 +124,13 @@ class Webhooks:
             async with aiohttp.request(
                 "POST", url, data=delivery.body, headers=headers, timeout=TIMEOUT, allow_redirects=False
             ) as response:
+                self._log(delivery, response.status)
                 if not 200 <= response.status < 300:
                     self.refused.append((delivery, response.status))
         except (aiohttp.ClientError, TimeoutError):
+            self._log(delivery, 0)
             self.refused.append((delivery, None))
+
+    def _log(self, delivery: Delivery, status: int) -> None:
+        number = self.attempts[-1].id + 1 if self.attempts else 1
+        self.attempts.append(Attempt(number, delivery, self._now(), status))

@@ -1,0 +1,77 @@
+"""Reads GitHub's log of the webhooks that it has tried to send us."""
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime
+from urllib.parse import urlencode
+
+from pydantic import BaseModel, JsonValue, RootModel
+
+from prowbot.github.messages import Answer, Request, path
+from prowbot.github.paging import PAGE_SIZE, linked_query, read_all
+from prowbot.github.payloads import Time
+from prowbot.github.session import Session
+
+APP_HOOK = "/app/hook"
+MAX_PAGES = 50
+
+
+class Attempt(BaseModel):
+    id: int
+    guid: str  # the same for each attempt at one delivery
+    event: str
+    delivered_at: Time
+    status_code: int | None = None
+
+    @property
+    def was_accepted(self) -> bool:
+        return 200 <= (self.status_code or 0) < 300
+
+
+class _Sent(BaseModel):
+    payload: dict[str, JsonValue] | None = None
+
+
+class _Details(BaseModel):
+    request: _Sent
+
+
+class _Address(BaseModel):
+    url: str = ""
+
+
+class _Hook(BaseModel):
+    id: int
+    config: _Address
+
+
+@dataclass(frozen=True, slots=True)
+class HookLog:
+    send: Callable[[Request], Awaitable[Answer]]
+    hook: str  # its path in the API
+
+    async def attempts(self, since: datetime) -> list[Attempt]:
+        """Oldest first. GitHub's filter for failures is not known to cover time-outs, so all are listed."""
+        found: list[Attempt] = []
+        query: dict[str, str] | None = {"per_page": str(PAGE_SIZE)}
+        for _ in range(MAX_PAGES):
+            request = Request("GET", f"{self.hook}/deliveries?{urlencode(query or {})}", revalidate=not found)
+            answer = await self.send(request)
+            page = answer.read(RootModel[list[Attempt]]).root
+            found += [attempt for attempt in page if attempt.delivered_at >= since]
+            if not (page and page[-1].delivered_at >= since and (query := linked_query(answer))):
+                break
+        return sorted(found, key=lambda attempt: (attempt.delivered_at, attempt.id))
+
+    async def body(self, attempt: Attempt) -> bytes | None:
+        """None if GitHub no longer has it."""
+        answer = await self.send(Request("GET", f"{self.hook}/deliveries/{attempt.id}", tolerate=(404,)))
+        payload = None if answer.status == 404 else answer.read(_Details).request.payload
+        return json.dumps(payload).encode() if payload else None
+
+
+async def hooks_to(session: Session, url: str) -> list[str]:
+    """The paths of those webhooks of the session's repository, or organisation, that go to `url`."""
+    hooks = path("orgs", session.owner, "hooks") if session.repo == session.owner else session.path("hooks")
+    return [f"{hooks}/{hook.id}" for hook in await read_all(session, _Hook, hooks) if hook.config.url == url]
