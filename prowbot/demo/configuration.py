@@ -14,6 +14,11 @@ _JOBS: dict[str, dict[str, object]] = {
     "integration": {"run_if_changed": "^api/"},
     "e2e": {"optional": True},
 }
+_QUERY = {
+    "repos": [REPO],
+    "labels": ["lgtm", "approved"],
+    "missingLabels": ["do-not-merge/hold", "do-not-merge/work-in-progress", "bugzilla/invalid-bug"],
+}
 
 
 def write_config(scratch: Path) -> Path:
@@ -27,7 +32,8 @@ def write_config(scratch: Path) -> Path:
         {"name": name, **when, "decorate": True, "spec": {"containers": [_container(name, seen_commits)]}}
         for name, when in _JOBS.items()
     ]
-    (folder / "config.yaml").write_text(yaml.safe_dump({"presubmits": {REPO: jobs}}, sort_keys=False))
+    config = {"tide": {"queries": [_QUERY]}, "presubmits": {REPO: jobs}}
+    (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     return folder
 
 

@@ -22,10 +22,9 @@ async def a_fix_is_picked_to_three_releases(project: Project) -> None:
     body = "Access tokens were written to the debug log.\n\n/kind bug"
     pull = await bob.open_pull(project.repo, fix, "Keep tokens out of the log", body)
     await project.wait(hours=2)
+    await alice.commit(project.repo, {"README.md": "# widget\n\nWidgets, as a service.\n"})  # so the queue retests
     picks = "\n".join(f"/cherry-pick release-{version}" for version in ("2.2", "2.1", "2.0"))
     await alice.comment(pull, f"Every supported release needs this.\n/lgtm\n/approve\n{picks}")
-    await project.wait(minutes=20)
-    await alice.merge(pull)
     project.suggest(pull, "alice", "/cherry-pick relase-2.2", "Mistype a branch.")
 
 
@@ -36,8 +35,9 @@ async def a_pull_request_is_held(project: Project) -> None:
     await project.wait(minutes=40)
     await erin.comment(pull, "That failure is not mine.\n/retest")
     await project.wait(hours=5)
-    await bob.comment(pull, "/lgtm\n/approve\n/hold until the load test is in")
-    project.suggest(pull, "bob", "/hold cancel", "Lift the last blocker.")
+    await bob.comment(pull, "/lgtm\n/approve\n/hold until the load test is in\n/cherry-pick release-2.2")
+    project.suggest(pull, "erin", "/why", "Ask what keeps it from merging.")
+    project.suggest(pull, "bob", "/hold cancel", "Lift the last blocker. The queue merges it, and the pick starts.")
 
 
 async def a_command_becomes_a_dead_letter(project: Project) -> None:
