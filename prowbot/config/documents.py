@@ -56,7 +56,8 @@ class Folder:
 
         misnamed = path.with_suffix(".yml")
         if misnamed.exists():
-            reader.warnings.append(Problem(misnamed.name, None, f"this file is not read; rename it to {name}"))
+            found = reader.errors if name == "prowbot.yaml" else reader.warnings  # it may ask for shadow mode
+            found.append(Problem(misnamed.name, None, f"this file is not read; rename it to {name}"))
         return b""
 
     def documents(self, sections: Iterable[Section[Any]]) -> dict[str, Document]:

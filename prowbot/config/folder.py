@@ -12,6 +12,8 @@ MAX_FILE_BYTES = 64 * 2**20
 SUPPLEMENTS = {"plugins.yaml": "_pluginconfig.yaml", "config.yaml": "_prowconfig.yaml"}  # how their names end
 
 _NEVER_CONFIG = (".git", "lost+found")
+_SIGN_OF_DATA = "processes/0.name"  # which `serve` writes before it fetches or runs anything
+_CHECKOUTS = ("runs", "mirrors")  # in a data folder
 
 
 def fingerprint(directory: Path) -> str:
@@ -27,12 +29,17 @@ def fingerprint(directory: Path) -> str:
 
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """In name order. Follows links, of which a ConfigMap is made, and skips the `..data` folders that they lead to."""
+    """In name order. Follows links, of which a ConfigMap is made, and skips the `..data` folders that they lead to.
+
+    The data folder may lie in the config folder. A pull request chooses the files that are checked out there.
+    """
     real = folder.resolve()
     if real in above:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith("..") or entry.name in _NEVER_CONFIG:
+            continue
+        if entry.name in _CHECKOUTS and (folder / _SIGN_OF_DATA).exists():
             continue
         if entry.is_dir():
             yield from walk(folder / entry.name, above | {real})

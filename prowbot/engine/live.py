@@ -1,7 +1,7 @@
 """The services as they are now. A task or a request takes them once, and so sees one version of the config."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,8 +10,10 @@ from pathlib import Path
 import structlog
 
 from prowbot.config import Config, ConfigError, fingerprint
+from prowbot.config.folder import walk
 from prowbot.engine.catalog import Catalog
 from prowbot.engine.services import Services
+from prowbot.engine.shadow import is_any_shadowed
 from prowbot.formats.problems import Problem
 
 log = structlog.get_logger()
@@ -29,12 +31,15 @@ class Reload:
 
 
 def filled_files(directory: Path) -> frozenset[str]:
-    """Those of the main files that are there and not empty."""
+    """Those of the main files that are there and not empty, and `jobs` likewise."""
     filled = set()
     for name in _MAIN_FILES:
         with suppress(OSError):
             if (directory / name).stat().st_size:
                 filled.add(name)
+    with suppress(OSError):
+        if any(walk(directory / "jobs")):
+            filled.add("jobs")
     return frozenset(filled)
 
 
@@ -92,12 +97,23 @@ class Live:
         else:
             raise ConfigError([Problem(str(self.config_dir), None, "the folder kept changing while it was read")])
 
-        # Webhooks of a repository that is switched off are dropped, and GitHub does not send them again.
+        if losses := [Problem(name, None, message) for name, message in self._losses(config, files)]:
+            raise ConfigError(losses)
+        return config, files
+
+    def _losses(self, config: Config, files: frozenset[str]) -> Iterator[tuple[str, str]]:
+        """What a failed copy or mount looks like. It must not drop webhooks, end the shadow or waive required jobs."""
         is_emptied = "plugins.yaml" not in files and ("plugins.yaml" in self.files or not config.scopes)
         if is_emptied and self.services.config.scopes - config.scopes:
-            message = "it is missing or empty; to switch everything off, write `plugins: {}` in it"
-            raise ConfigError([Problem("plugins.yaml", None, message)])
-        return config, files
+            yield "plugins.yaml", "it is missing or empty; to switch everything off, write `plugins: {}` in it"
+
+        for name in sorted(self.files - files - {"plugins.yaml"}) if config.scopes else ():
+            if name == "jobs":
+                yield name, "it is missing or empty; to remove all its jobs, leave an empty file in it"
+            elif name == "prowbot.yaml" and is_any_shadowed(self.services.config):
+                yield name, "it is missing or empty; to go live everywhere, write `shadow: {}` in it"
+            elif not (self.config_dir / name).exists():
+                yield name, "it is missing; to do without its rules, leave it empty"
 
     def _keep_last_good(self, error: Exception) -> Reload:
         surprise = Problem(str(self.config_dir), None, f"cannot be loaded: {type(error).__name__}: {error}")

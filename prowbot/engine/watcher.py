@@ -13,7 +13,7 @@ log = structlog.get_logger()
 
 POLL_SECONDS = 1.0
 LOOKS = 2  # that must agree
-LOOKS_AFTER_A_LOSS = 10  # a file that is gone may be on its way back, and without prowbot.yaml nothing is in shadow
+LOOKS_AFTER_A_LOSS = 10  # a file that is gone or empty may be on its way back
 
 
 class Watcher:

@@ -8,6 +8,7 @@ from prowbot.config import fingerprint
 from prowbot.db.tables import TimerRow
 from prowbot.engine.watcher import LOOKS_AFTER_A_LOSS, Watcher
 from tests.cli.test_serve import server  # noqa: F401
+from tests.plugins.ci.jobs import job, job_file
 
 pytestmark = pytest.mark.config("hold")
 
@@ -72,10 +73,44 @@ async def test_a_vanished_or_emptied_folder_drops_no_webhook(bot, pull, bob):
     assert not plugins(bot)
 
 
-@pytest.mark.config(prowbot_yaml="shadow: {acme: true}")
-async def test_a_lost_file_gets_time_to_come_back(bot, watcher):
+@pytest.mark.config(config_yaml="tide: {}", prowbot_yaml="shadow: {acme: true}")
+async def test_a_lost_file_neither_ends_the_shadow_nor_waives_jobs(bot):
+    (bot.config_dir / "jobs").mkdir()
+    (bot.config_dir / "jobs/a.yaml").write_text(job_file([job("unit", always_run=True)]))
+    await bot.app.live.reload()
     before = bot.app.services.config
-    (bot.config_dir / "prowbot.yaml").unlink()
+
+    (bot.config_dir / "jobs/a.yaml").unlink()
+    (bot.config_dir / "config.yaml").unlink()
+    (bot.config_dir / "prowbot.yaml").write_text("")
+
+    assert [error.file for error in (await bot.app.live.reload()).errors] == ["config.yaml", "jobs", "prowbot.yaml"]
+    assert bot.app.services.config is before
+
+    (bot.config_dir / "jobs/a.yaml").touch()
+    bot.configure("hold", prowbot_yaml="shadow: {}")
+    assert not (await bot.app.live.reload()).errors
+
+
+@pytest.mark.parametrize("data", ["data", ".", "jobs/data"])
+async def test_a_checkout_in_the_data_folder_is_never_config(bot, data):
+    bot.settings["data_dir"] = bot.config_dir / data
+    await bot.restart()
+    before = fingerprint(bot.config_dir)
+    for folder in (bot.config_dir / data / "runs/1/src", bot.config_dir / data / "mirrors/a"):
+        folder.mkdir(parents=True)
+        (folder / "_pluginconfig.yaml").write_text("plugins: {acme/widget: [lgtm]}")
+        (folder / "job.yaml").write_text(job_file([job("unit")]))
+
+    assert not (await bot.app.live.reload()).errors
+    assert (plugins(bot), fingerprint(bot.config_dir)) == ({"hold"}, before)
+    assert not bot.app.services.config.jobs.names
+
+
+@pytest.mark.config(prowbot_yaml="previous_bots: [prow]")
+async def test_an_emptied_file_gets_time_to_come_back(bot, watcher):
+    before = bot.app.services.config
+    (bot.config_dir / "prowbot.yaml").write_text("")
 
     await look(watcher, LOOKS_AFTER_A_LOSS - 1)
     assert bot.app.services.config is before
