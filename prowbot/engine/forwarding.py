@@ -8,9 +8,10 @@ from functools import partial
 
 import aiohttp
 import structlog
-from sqlalchemy import Connection
+from sqlalchemy import Connection, delete, select
 
 from prowbot.config import Config
+from prowbot.db.tables import DeadLetterRow
 from prowbot.engine.audit import Note, Result, save_notes
 from prowbot.engine.deliveries import load_delivery
 from prowbot.engine.forwards import Forward
@@ -26,6 +27,7 @@ TIMEOUT_SECONDS = 10.0
 AT_ONCE = 8  # requests to one endpoint
 PATIENCE = timedelta(minutes=1)
 REST = timedelta(seconds=5)  # after a failure, in which an endpoint is not asked
+MAX_DEAD_LETTERS = 1000  # of one plugin; the oldest give way
 PASSING = (429, 502, 503, 504)  # the plugin has not taken the event
 
 
@@ -120,8 +122,11 @@ class Forwarder:
 def _given_up(work: Forward, cause: str, now: datetime) -> Outcome:
     log.error("gave up forwarding", plugin=work.plugin, delivery=work.delivery, cause=cause)
     note = Note(subject=f"forward {work.event} to {work.plugin}", outcome=Result.FAILED, detail=cause)
+    letter = DeadLetter(task := work.task_aside(), cause)
 
     def record(connection: Connection) -> None:
+        newest_first = select(DeadLetterRow.id).filter_by(lane=task.lane).order_by(DeadLetterRow.id.desc())
+        connection.execute(delete(DeadLetterRow).where(DeadLetterRow.id.in_(newest_first.offset(MAX_DEAD_LETTERS - 1))))
         save_notes(connection, ItemRef(work.repo, work.number or 0), [note], now, delivery=work.delivery)
 
-    return Outcome(record, dead_letters=[DeadLetter(work.task_aside(), cause)])
+    return Outcome(record, dead_letters=[letter])

@@ -14,6 +14,7 @@ from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
 from prowbot.engine import dead_letters, forwarding, upkeep
 from prowbot.engine.unsettled import is_settled
 from prowbot.model.items import ItemRef
+from prowbot.model.stored import from_json
 from tests.harness.databases import rows, until
 
 STAR = json.dumps({"action": "created", "repository": {"full_name": "other/Web"}, "note": "é +"}, ensure_ascii=False)
@@ -113,6 +114,18 @@ async def test_a_redirect_is_not_followed_or_retried(bot, plugin):
 
     assert [got.path for got in plugin.got] == ["/"]
     assert [letter.error for letter in await bot.take_dead_letters()] == ["it answered 307"]
+
+
+async def test_a_long_dead_plugin_keeps_only_its_newest_dead_letters(bot, plugin, monkeypatch):
+    monkeypatch.setattr(forwarding, "MAX_DEAD_LETTERS", 2)
+    await forward(bot, plugin.url, "other", events=[])
+    plugin.status = 404
+
+    for number in range(4):
+        await post(bot, delivery=f"d{number}")
+        await bot.wait()
+
+    assert [from_json(letter.payload).delivery for letter in await bot.take_dead_letters()] == ["d2", "d3"]
 
 
 async def test_a_plugin_that_hangs_leaves_room_for_the_others(bot, plugin, database, monkeypatch):
