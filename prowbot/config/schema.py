@@ -8,7 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from prowbot.config.jobs.reading import HOME_FOR_ANCHORS
-from prowbot.config.sections import Layered, Section
+from prowbot.config.sections import Section
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -36,7 +36,7 @@ def json_schema(sections: Iterable[Section[Any]]) -> dict[str, Any]:
             "propertyNames": {"pattern": r"^(\*|[\w-]+(/[\w.-]+)?)$"},
             "additionalProperties": schema,
         }
-        properties[key] = by_scope if isinstance(section, Layered) else schema
+        properties[key] = by_scope if section.is_map_of_scopes else schema
     return {
         "$schema": GenerateJsonSchema.schema_dialect,
         "title": "prowbot.yaml",

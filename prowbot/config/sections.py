@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, Generic, Literal, TypeVar, cast
+from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
 
 from prowbot.config.annotations import empty_value
 from prowbot.config.reader import Node, Reader
@@ -19,6 +19,8 @@ class Section(ABC, Generic[T_co]):
     key: str
     model: type[T_co]
     file: str
+
+    is_map_of_scopes: ClassVar[bool] = False  # in the file, `model` stands under each scope
 
     @abstractmethod
     def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
@@ -88,6 +90,8 @@ def _note_resets(entry: Node, own: Any, wider: Any, reader: Reader) -> None:
 @dataclass(frozen=True)
 class Layered(Section[T_co]):
     """A map in prowbot.yaml from `*`, `ORG` or `ORG/REPO` to options, merged key by key. The narrowest wins."""
+
+    is_map_of_scopes = True
 
     file: str = field(default="prowbot.yaml", init=False)
     opt_in: bool = False  # the value is None wherever the file names no scope

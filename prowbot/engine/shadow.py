@@ -15,6 +15,8 @@ from prowbot.config.scopes import EVERYWHERE, is_org_or_repo
 class Switch(Shared[bool]):
     """A map from `*`, `ORG` or `ORG/REPO` to true or false. The narrowest wins."""
 
+    is_map_of_scopes = True
+
     def default(self) -> bool:
         return False
 

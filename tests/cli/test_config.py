@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from prowbot.cli import main
 from prowbot.config import fingerprint
+from prowbot.config.schema import json_schema
 from prowbot.engine.catalog import Catalog
 from prowbot.plugins import PLUGINS
 from prowbot.plugins.merging.options import TIDE
@@ -45,6 +46,38 @@ def test_each_fault_of_a_supplemental_file_has_its_own_place(folder):
     assert "a/_pluginconfig.yaml:3: size: cannot be set in a supplemental file" in result.output
     assert "a/_pluginconfig.yaml:6: lgtm.store_tree_hash: expected true or false" in result.output
     assert "b/_prowconfig.yaml:3: tide.merge_method.acme: must be merge, squash or rebase; did you" in result.output
+
+
+def test_a_misspelt_blocking_label_is_a_warning(folder):
+    query = "tide:\n  queries:\n  - orgs: [acme]\n    missingLabels: [do-not-merge/hodl, do-not-merge/docs]"
+
+    result = run("check-config", folder({"config.yaml": query}), "--strict")
+
+    assert result.exit_code == 1
+    assert "`do-not-merge/hodl` does not keep `do-not-merge/hold` from merging" in result.output
+    assert "no errors, 1 warning\n" in result.output
+
+
+def test_a_label_that_one_repository_demands_is_not_called_unset(folder):
+    rule = "require_matching_label: [{org: acme, repo: a, prs: true, regexp: ^kind/, missing_label: needs-kind}]"
+    query = "tide: {queries: [{orgs: [acme], missingLabels: [needs-kind, frozen]}]}"
+
+    result = run("check-config", folder({"plugins.yaml": rule, "config.yaml": query}))
+
+    assert "sets them: frozen.\n" in result.output
+
+
+def test_a_misnamed_prowbot_yaml_is_an_error_rather_than_a_live_start(folder):
+    result = run("check-config", folder({"prowbot.yml": "shadow: {'*': true}"}))
+
+    assert result.exit_code == 1
+    assert "error: prowbot.yml: this file is not read" in result.output
+
+
+def test_the_schema_has_a_map_of_scopes_under_shadow():
+    shadow = json_schema(Catalog(PLUGINS).sections)["properties"]["shadow"]
+
+    assert {"type": "boolean"} in shadow["additionalProperties"]["anyOf"]
 
 
 def test_what_we_lack_is_summed_up_and_passes_strict(folder):

@@ -5,32 +5,8 @@ from collections.abc import Iterator
 from prowbot.config import Config, entries_for, for_repo
 from prowbot.plugins.label import OPTIONS as LABELS
 from prowbot.plugins.merging.options import TIDE
+from prowbot.plugins.merging.setters import SETTER
 from prowbot.plugins.require_matching_label import REQUIREMENTS
-
-# A name that ends in `/` stands for all labels that start with it.
-_SET_BY = {
-    "approve": "approved",
-    "blockade": "do-not-merge/blocked-paths",
-    "bugzilla": "bugzilla/",
-    "cherry-pick-approved": "cherry-pick-approved",
-    "cherry-pick-unapproved": "do-not-merge/cherry-pick-not-approved",
-    "cla": "cncf-cla: yes,cncf-cla: no",
-    "dco": "dco-signoff: yes,dco-signoff: no",
-    "hold": "do-not-merge/hold",
-    "invalidcommitmsg": "do-not-merge/invalid-commit-message",
-    "label": "area/,committee/,kind/,language/,priority/,sig/,triage/,wg/",
-    "lgtm": "lgtm",
-    "lifecycle": "lifecycle/",
-    "mergecommitblocker": "do-not-merge/contains-merge-commits",
-    "needs-rebase": "needs-rebase",
-    "release-note": "release-note,release-note-none,release-note-action-required,"
-    "do-not-merge/release-note-label-needed",
-    "size": "size/",
-    "trigger": "ok-to-test,needs-ok-to-test",
-    "verify-owners": "do-not-merge/invalid-owners-file",
-    "wip": "do-not-merge/work-in-progress",
-}
-_SETTER = {label: plugin for plugin, labels in _SET_BY.items() for label in labels.split(",")}
 
 
 def required_but_unset(config: Config) -> dict[str, list[str]]:
@@ -52,12 +28,13 @@ def blocking_but_unset(config: Config) -> list[str]:
         named.update(query.missing_labels)
         for scope in (*query.orgs, *query.repos):
             known |= {label for label in set(query.missing_labels) - known if any(_setters(config, scope, label))}
-    return sorted(named - known)
+    demanded = {each.missing_label.lower() for each in config.options(REQUIREMENTS, "*")}  # perhaps of one repository
+    return sorted(label for label in named - known if label.lower() not in demanded)
 
 
 def _setters(config: Config, scope: str, label: str) -> Iterator[str]:
     label = label.lower()
-    if plugin := _SETTER.get(label) or _SETTER.get(f"{label.partition('/')[0]}/"):
+    if plugin := SETTER.get(label) or SETTER.get(f"{label.partition('/')[0]}/"):
         yield plugin
     options = config.options(LABELS, scope)
     restricted = (each.label for level in for_repo(options.restricted_labels, scope) for each in level)

@@ -17,6 +17,7 @@ from prowbot.formats.templates import Template
 from prowbot.formats.yaml import YamlMap
 from prowbot.model.spelling import nearest
 from prowbot.plugins.merging.contexts import AllContexts, warn_of_conflicts
+from prowbot.plugins.merging.setters import meant_label
 
 Method = Literal["merge", "squash", "rebase"]
 
@@ -147,6 +148,7 @@ class TideSection(Shared[TideOptions]):
             del tidied.value["merge_method"]  # the model would report each fault again, once for each form
         for query in tidied.child("queries").items():
             _check_scopes(query, reader)
+            _check_labels(query, reader)
 
         options: TideOptions = reader.validate(tidied, TideOptions)
         if options:
@@ -178,6 +180,12 @@ def _check_scopes(query: Node, reader: Reader) -> None:
             scope = read_org_or_repo(name, reader)
             if scope and ("/" in scope) != is_repo:
                 reader.error(name, f"expected {'ORG/REPO' if is_repo else 'an organisation'}, found `{name.value}`")
+
+
+def _check_labels(query: Node, reader: Reader) -> None:
+    for label in query.child("missing_labels").items():
+        if meant := meant_label(str(label.value)):
+            reader.warn(label, f"`{label.value}` does not keep `{meant}` from merging; did you mean that?")
 
 
 def _check_method(node: Node, reader: Reader, depth: int) -> None:
