@@ -39,6 +39,8 @@ async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, p
         app.live.on_new_config.append(describe_config)
         watching = asyncio.create_task(Watcher(app.live, loaded).run(reload))
         _warn_of_no_secret(settings)
+        if settings.has_identity and not settings.public_url:
+            log.warning(f"Links in comments and statuses lead to {app.url}. Next: set PROWBOT_PUBLIC_URL.")
         await _offer_link(app, settings)
         greeting = asyncio.create_task(_introduce(app, settings))
         await stop.wait()

@@ -30,7 +30,7 @@ class Credentials:
             if settings.github_private_key != self.settings.github_private_key:
                 self._live.services.github.use(identity_in(settings))
             if settings.public_url and settings.public_url != self.settings.public_url:
-                self._live.services = replace(self._live.services, public_url=settings.public_url)
+                self._live.services = replace(self._live.services, public_url=settings.public_url, is_public=True)
             self.settings = settings
 
     @asynccontextmanager

@@ -1,5 +1,6 @@
 """The real bot, in the test's own event loop."""
 
+import errno
 import textwrap
 from collections import defaultdict
 from contextlib import AsyncExitStack, suppress
@@ -32,6 +33,7 @@ class Bot:
         }
         self.waits_for_jobs = True  # set it to False to act while a job is running
         self.app = None
+        self._port = 0
         self._stack = AsyncExitStack()
         self._replies_read = defaultdict(int)
 
@@ -46,12 +48,22 @@ class Bot:
         (self.config_dir / "labels.yaml").write_text(textwrap.dedent(labels_yaml))
 
     async def start(self):
-        server = running(Settings.of(**self.settings), self.config_dir, self.github.clock, plugins=self.plugins)
-        self.app = await self._stack.enter_async_context(server)
+        try:
+            await self._serve(self._port)  # as before, so that the links in its comments and statuses stay
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            await self._serve(0)
         with suppress(Unavailable):
             await self.app.services.github.login()  # as `prowbot serve` does, so that no test counts this request
         self.github.connect(f"{self.app.url}/hook", lambda: self.app.runner.idle(slow_work=self.waits_for_jobs))
         await self.github.settle()
+
+    async def _serve(self, port):
+        settings = Settings.of(**self.settings)
+        server = running(settings, self.config_dir, self.github.clock, port=port, plugins=self.plugins)
+        self.app = await self._stack.enter_async_context(server)
+        self._port = int(self.app.url.rpartition(":")[2])
 
     async def stop(self):
         """Webhooks are lost until the next start."""

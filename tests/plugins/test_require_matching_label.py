@@ -88,7 +88,9 @@ async def test_a_closed_issue_loses_the_label_and_never_gains_it(issue, bob):
 
 
 def test_it_runs_after_the_plugins_whose_labels_it_may_match():
-    assert [plugin.name for plugin in PLUGINS[-2:]] == ["require-matching-label", "trigger"]
+    names = [plugin.name for plugin in PLUGINS]
+
+    assert set(names[names.index("require-matching-label") + 1 :]) == {"trigger", "tide", "blockers"}
 
 
 @pytest.mark.parametrize(

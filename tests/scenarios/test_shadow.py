@@ -177,6 +177,79 @@ async def test_a_notice_that_cannot_be_edited_is_replaced(bot, github, repo, pro
     assert [comment.author for comment in pull.comments] == ["bob", github.bot_login]
 
 
+@pytest.mark.config(plugins="trigger", plugins_yaml="", prowbot_yaml=SHADOW)
+async def test_prows_test_report_is_taken_over_when_a_job_fails(bot, pull, prow, bob):
+    report = await prow.comment(pull, "The following test **failed**\n<!-- test report -->")
+    jobs = job_file([job("far", always_run=True, cluster="elsewhere")])
+    bot.configure("trigger", config_yaml=jobs, prowbot_yaml=LIVE)
+    await bot.app.live.reload()
+
+    await bob.comment(pull, "/test far")
+
+    assert "/test far" in report.body
+    assert bot.topic(pull, "tests") is None
+
+
+async def test_a_pick_that_prow_made_is_not_made_again(bot, repo, pull, prow, alice, bob, switch):
+    repo.create_branch("release-1")
+    await bob.comment(pull, "/cherry-pick release-1")
+    await alice.merge(pull)
+    await switch(LIVE)
+    branch = f"cherry-pick-{pull.number}-to-release-1"
+    repo.create_branch(branch, {"picked.txt": "x\n"})
+    body = f"This is an automated cherry-pick of #{pull.number}\n\n/assign bob"
+    theirs = await prow.open_pull(repo, head=branch, base="release-1", body=body)
+
+    await bob.comment(pull, "/cherry-pick release-1")
+
+    assert [(pick.stage, pick.pull) for pick in await bot.rows(Pick)] == [(Stage.OPENED, theirs.number)]
+    assert len(repo.threads) == 2
+    assert f"is open as #{theirs.number}" in bot.replies(pull)[-1]
+
+
+@pytest.mark.config(plugins=PLUGINS, plugins_yaml="", prowbot_yaml="shadow: {'*': true}")
+async def test_prow_may_share_our_account(bot, github, repo, pull, bob, report, switch):
+    prow = github.person(github.bot_login)
+    notifier = await prow.comment(pull, "[APPROVALNOTIFIER] This PR is **NOT APPROVED**")
+    await prow.label(pull, "lgtm")
+
+    assert [each["label"] for each in (await report("--json"))["disagreements"]] == ["lgtm"]
+
+    await switch("shadow: {}")
+    await bob.comment(pull, "/approve")
+    assert pull.labels == {"approved"}
+    assert "**APPROVED**" in notifier.body
+    assert len(pull.bot_comments) == 1
+
+
+@pytest.mark.config(plugins=PLUGINS, plugins_yaml="", prowbot_yaml=LIVE)
+async def test_the_notifier_links_to_us_only_at_a_public_address(bot, pull, bob):
+    assert "All commands" not in bot.topic(pull, "approval").body
+
+    bot.settings["public_url"] = "https://bot.example"
+    await bot.restart()
+    await bob.comment(pull, "/approve")
+
+    assert "(https://bot.example/help/acme/widget)" in bot.topic(pull, "approval").body
+
+
+@pytest.mark.config(plugins="approve lgtm", plugins_yaml="", prowbot_yaml=SHADOW)
+async def test_the_merge_queue_merges_nothing_in_shadow(bot, github, pull, prow, alice, bob):
+    queue = "tide: {queries: [{orgs: [acme], labels: [lgtm]}]}"
+    bot.configure("approve lgtm", config_yaml=queue, prowbot_yaml=SHADOW)
+    await bot.app.live.reload()
+    await bob.comment(pull, "/lgtm")
+    await prow.label(pull, "lgtm")
+    for _ in range(3):
+        await bot.wait(minutes=20)
+    assert writes(github) == []
+
+    bot.configure("approve lgtm", config_yaml=queue, prowbot_yaml=LIVE)
+    await bot.app.live.reload()
+    await bot.wait(minutes=20)
+    assert any(call.path.endswith("/merge") for call in writes(github))
+
+
 async def test_a_worker_that_tries_to_write_in_shadow_is_refused(bot, repo):
     shop = Workshop(bot.app.services, task=None)
 

@@ -40,6 +40,7 @@ async def stage(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[
             mirrors=Mirrors(settings.data_dir / "mirrors", clock),
             runners={},
             public_url=settings.public_url or "http://127.0.0.1:8888",
+            is_public=bool(settings.public_url),
             tracker=open_tracker(settings),
         )
         try:

@@ -34,6 +34,8 @@ def notifier(ctx: Context, verdict: Verdict) -> str:
         return f"[{text}]({url})" if len(url) <= MAX_LINK else text
 
     help_link = options.command_help_link and str(URL(options.command_help_link).update_query(repo=item.ref.repo))
+    if not help_link and ctx.scene.services.is_public:
+        help_link = help_url(ctx.public_url, ctx.repo)
     meta = json.dumps({"approvers": suggestions.everyone[:100]}, separators=(",", ":")).replace(">", "\\u003e")
     write = partial(
         render,
@@ -55,7 +57,7 @@ def notifier(ctx: Context, verdict: Verdict) -> str:
         can_assign=ctx.is_enabled("assign"),
         owners_name=layout_of(ctx.config, ctx.repo).owners_name,
         file_link=file_link,
-        help_link=help_link or help_url(ctx.public_url, ctx.repo),
+        help_link=help_link,
         process_link=options.pr_process_link,
         meta=meta,
     )
