@@ -11,6 +11,7 @@ from sqlalchemy import Connection, select
 
 from prowbot.db.tables import CommandRow
 from prowbot.engine import facts
+from prowbot.engine.belief import load_belief
 from prowbot.engine.commands import deed_of
 from prowbot.engine.context import Context, fact
 from prowbot.engine.parser import Match, command_lines
@@ -51,6 +52,8 @@ async def find_gap(ctx: Context, since: datetime | None = None) -> Gap:
     heard = min(filter(None, (since, ctx.scene.heard_since)), default=None)
     since = max(heard, switched_on) if heard and switched_on else None
     notices = [*_unheard_texts(ctx, fresh, history, taken, since), *_unheard_changes(ctx, fresh, history)]
+    if ctx.is_shadowed and (belief := await ctx.query(partial(load_belief, ref=fresh.ref))) and belief.real_labels:
+        notices += _unheard_in_shadow(ctx, belief.real_labels.names, fresh, history)
     return Gap(tuple(Enqueue(Missed(notice).task()) for notice in notices), is_uncertain=False)
 
 
@@ -87,6 +90,14 @@ def _unheard_changes(ctx: Context, fresh: Item, history: History) -> Iterator[It
         yield ItemNotice(action=Action.EDITED, actor="", item=fresh)
     if ours.milestone != theirs.milestone:
         yield ItemNotice(action=Action.MILESTONE_CHANGED, actor="", item=fresh)
+
+
+def _unheard_in_shadow(ctx: Context, heard: Set[str], fresh: Item, history: History) -> Iterator[ItemNotice]:
+    """A change that nobody is known to have made counts as the live bot's, which our own copy does not follow."""
+    by_whom = {change.label.lower(): change.actor for change in history.label_changes}
+    for label in sorted(heard ^ fresh.labels):
+        action = Action.LABELED if fresh.has_label(label) else Action.UNLABELED
+        yield ItemNotice(action=action, actor=by_whom.get(label.lower(), ctx.bot), item=fresh, label=label)
 
 
 def _taken(connection: Connection, ref: ItemRef) -> Taken:

@@ -250,6 +250,20 @@ async def test_the_merge_queue_merges_nothing_in_shadow(bot, github, pull, prow,
     assert any(call.path.endswith("/merge") for call in writes(github))
 
 
+@pytest.mark.config(plugins=PLUGINS, plugins_yaml="", prowbot_yaml=SHADOW + "resync: {every: 10m}")
+async def test_labels_whose_webhooks_were_lost_reach_the_report(bot, github, pull, prow, bob, report):
+    await bob.comment(pull, "/hold")
+    with github.holding_webhooks():
+        await prow.label(pull, HOLD, "area/api")
+        await bob.label(pull, "kind/bug")
+
+    await bot.wait(minutes=10)
+
+    found = await report("--json")
+    assert [each["label"] for each in found["disagreements"]] == ["area/api"]
+    assert (found["agreed"], found["inherited"], writes(github)) == (1, 1, [])
+
+
 async def test_a_worker_that_tries_to_write_in_shadow_is_refused(bot, repo):
     shop = Workshop(bot.app.services, task=None)
 
