@@ -167,9 +167,15 @@ def _pools(live: Live) -> list[Pool]:
         return Dispatcher(live.services, live.catalog)
 
     return [
-        Pool(EVENTS, 32, lambda task: dispatcher().handle(task), lambda task, why: dispatcher().give_up(task, why)),
-        Pool(WRITES, 24, lambda task: apply(live.services, task)),
-        Pool(STATUSES, 4, lambda task: apply(live.services, task)),
+        Pool(
+            EVENTS,
+            32,
+            lambda task: dispatcher().handle(task),
+            lambda task, why: dispatcher().give_up(task, why),
+            is_brief=True,
+        ),
+        Pool(WRITES, 24, lambda task: apply(live.services, task), is_brief=True),
+        Pool(STATUSES, 4, lambda task: apply(live.services, task), is_brief=True),
         Pool(UPKEEP, 1, lambda task: upkeep.prune(live.services, task)),
     ]
 

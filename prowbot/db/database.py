@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import Connection, Engine, create_engine, event, exc, make_url
 
@@ -31,10 +32,11 @@ class Database:
         self.engine = engine
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="database")
 
-    async def read(self, work: Work[T]) -> T:
+    async def read(self, work: Work[T], brief: bool = False) -> T:
+        """`brief` promises a few look-ups by index, which SQLite does in less time than a thread takes to wake."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work, False)
 
-    async def write(self, work: Work[T]) -> T:
+    async def write(self, work: Work[T], brief: bool = False) -> T:
         """Returns once the changes are on disk. Raises Unavailable if the database is down or full."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work, True)
 
@@ -59,13 +61,21 @@ class Database:
             return work(connection)
 
 
+@dataclass(frozen=True, slots=True)
+class _Waiting:
+    work: Work[Any]
+    brief: bool
+    result: asyncio.Future[Any]
+
+
 class Sqlite(Database):
     """SQLite has one writer, so writes that queue up behind a commit share the next one."""
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
-        self._waiting: list[tuple[Work[Any], asyncio.Future[Any]]] = []
+        self._waiting: list[_Waiting] = []
         self._committer: asyncio.Task[None] | None = None
+        self._at_hand: dict[bool, Connection] = {}  # the event loop's own, for reading and for writing
         event.listen(engine, "connect", self._configure)
         event.listen(engine, "begin", self._begin)
 
@@ -77,34 +87,88 @@ class Sqlite(Database):
 
     @staticmethod
     def _begin(connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writing") else "BEGIN")
+        options = connection.get_execution_options()
+        if not options.get("at_hand"):
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writing") else "BEGIN")
 
-    async def write(self, work: Work[T]) -> T:
+    async def read(self, work: Work[T], brief: bool = False) -> T:
+        if not (brief and (connection := self._begun(writing=False))):
+            return await super().read(work)
+        with self._ending(connection):
+            return work(connection)
+
+    async def write(self, work: Work[T], brief: bool = False) -> T:
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append((work, result))
+        self._waiting.append(_Waiting(work, brief, result))
         if self._committer is None or self._committer.done():
             self._committer = asyncio.create_task(self._commit_waiting())
         return await result
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        for connection in self._at_hand.values():
+            connection.close()
+        super().close()
 
     async def _commit_waiting(self) -> None:
         while self._waiting:
             batch, self._waiting = self._waiting, []
             await self._commit(batch)
 
-    async def _commit(self, batch: list[tuple[Work[Any], asyncio.Future[Any]]]) -> None:
+    async def _commit(self, batch: list[_Waiting]) -> None:
         try:
-            values = await super().write(lambda connection: [work(connection) for work, _ in batch])
+            values = await self._write_all(batch)
         except Exception as error:
             if len(batch) > 1 and not isinstance(error, Unavailable):
                 for one in batch:  # one's fault must not fail the others
                     await self._commit([one])
-            for _, result in batch:
-                if not result.done():
-                    result.set_exception(error)
+            for each in batch:
+                if not each.result.done():
+                    each.result.set_exception(error)
         else:
-            for (_, result), value in zip(batch, values, strict=True):
-                if not result.done():
-                    result.set_result(value)
+            for each, value in zip(batch, values, strict=True):
+                if not each.result.done():
+                    each.result.set_result(value)
+
+    async def _write_all(self, batch: list[_Waiting]) -> list[Any]:
+        if not (all(each.brief for each in batch) and (at_hand := self._begun(writing=True))):
+            return await super().write(lambda connection: [each.work(connection) for each in batch])
+        with self._ending(at_hand) as driver:
+            changes = driver.total_changes
+            values = [each.work(at_hand) for each in batch]
+            if driver.total_changes != changes:  # only this waits for the disk
+                await asyncio.get_running_loop().run_in_executor(self._threads, driver.commit)
+            return values
+
+    def _begun(self, writing: bool) -> Connection | None:
+        """None where it would have to wait or has failed, which a thread then sees to."""
+        try:
+            if writing not in self._at_hand:
+                if not self.engine.pool.checkedin():  # type: ignore[attr-defined]
+                    return None
+                self._at_hand[writing] = self.engine.connect().execution_options(at_hand=True)
+                _driver(self._at_hand[writing]).execute("PRAGMA busy_timeout=0")
+            _driver(self._at_hand[writing]).execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+        except (sqlite3.Error, exc.DBAPIError):
+            return None
+        return self._at_hand[writing]
+
+    @contextmanager
+    def _ending(self, connection: Connection) -> Iterator[sqlite3.Connection]:
+        driver = _driver(connection)
+        try:
+            yield driver
+        except (sqlite3.Error, exc.DBAPIError) as error:
+            wrapped = error if isinstance(error, exc.DBAPIError) else exc.OperationalError(None, None, error)
+            if not is_outage(wrapped):
+                raise
+            raise Unavailable(f"database: {wrapped.orig}") from error
+        finally:
+            driver.rollback()
+
+
+def _driver(connection: Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.dbapi_connection)
 
 
 def _switch_to_wal(driver: sqlite3.Connection) -> None:
@@ -133,7 +197,7 @@ def _check(url: str) -> None:
 def open_database(url: str) -> Database:
     _check(url)
     # Parameters hold private repositories' text, which must stay out of error messages.
-    options: dict[str, Any] = {"pool_size": THREADS, "hide_parameters": True}
+    options: dict[str, Any] = {"pool_size": THREADS + 2, "hide_parameters": True}
     if url.startswith("sqlite"):
         return Sqlite(create_engine(url, connect_args={"timeout": BUSY_SECONDS}, **options))
     return Database(create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": BUSY_SECONDS}, **options))

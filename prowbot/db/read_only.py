@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class ReadOnly(Database):
-    async def write(self, work: Work[T]) -> T:
+    async def write(self, work: Work[T], brief: bool = False) -> T:
         raise RuntimeError("this database was opened for reading only")
 
 

@@ -1,12 +1,14 @@
 """Rows that a plugin keeps about an item."""
 
+from functools import cache
 from typing import TypeVar
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, Table, bindparam, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.base import Base
-from prowbot.db.statements import upsert
+from prowbot.db.prepared import Prepared
+from prowbot.db.statements import append, upsert
 from prowbot.model.items import ItemRef
 
 
@@ -32,16 +34,21 @@ R = TypeVar("R", bound=Record)
 
 
 def load_records(connection: Connection, model: type[R], ref: ItemRef) -> list[R]:
-    table = model.__table__
-    query = select(table).where(table.c.repo == ref.repo, table.c.number == ref.number).order_by(*table.primary_key)
-    return [model(**row._asdict()) for row in connection.execute(query)]
+    names, query = _layout(model.__table__)
+    rows = query.rows(connection, {"repo": ref.repo, "number": ref.number})
+    return [model(**dict(zip(names, row, strict=True))) for row in rows]
 
 
 def save_record(connection: Connection, record: Record, ref: ItemRef) -> None:
-    table = record.__table__
-    row = {column.key: getattr(record, column.key) for column in table.columns if column.key != "id"}
-    row |= {"repo": ref.repo, "number": ref.number}
-    if "id" in table.primary_key.columns:
-        connection.execute(insert(table), row)
+    names, _ = _layout(record.__table__)
+    row = {name: getattr(record, name) for name in names if name != "id"} | {"repo": ref.repo, "number": ref.number}
+    if "id" in names:
+        append(connection, type(record), row)
     else:
         upsert(connection, type(record), [row])
+
+
+@cache
+def _layout(table: Table) -> tuple[list[str], Prepared]:
+    of_item = (table.c.repo == bindparam("repo")) & (table.c.number == bindparam("number"))
+    return table.columns.keys(), Prepared(select(table).where(of_item).order_by(*table.primary_key))

@@ -5,14 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Table, func, select
+from sqlalchemy import BigInteger, Connection, Table, bindparam, func, insert, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from prowbot.db.base import Base
+from prowbot.db.prepared import Prepared
 
 Values = Mapping[str, Any]
 
 LOCKS = 1024  # names share them: PostgreSQL has room for only some thousands, and a push can wake more lanes
+_LOCK = Prepared(select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger))))
 
 
 def _insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
@@ -20,23 +22,33 @@ def _insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
 
 
 @cache
-def _insert_new(dialect: str, table: Table) -> Executable:
-    return _insert(dialect, table).on_conflict_do_nothing().returning(*table.primary_key)
+def _insert_new(dialect: str, table: Table) -> Prepared:
+    return Prepared(_insert(dialect, table).on_conflict_do_nothing())
 
 
 @cache
-def _upsert(dialect: str, table: Table, replace: tuple[str, ...], unless_later: str | None) -> Executable:
-    insert = _insert(dialect, table)
-    return insert.on_conflict_do_update(
+def _upsert(dialect: str, table: Table, replace: tuple[str, ...], unless_later: str | None) -> Prepared:
+    adding = _insert(dialect, table)
+    statement = adding.on_conflict_do_update(
         index_elements=list(table.primary_key),
-        set_={name: insert.excluded[name] for name in replace},
-        where=table.c[unless_later] <= insert.excluded[unless_later] if unless_later else None,
+        set_={name: adding.excluded[name] for name in replace},
+        where=table.c[unless_later] <= adding.excluded[unless_later] if unless_later else None,
     )
+    return Prepared(statement)
+
+
+@cache
+def _append(table: Table) -> Prepared:
+    return Prepared(insert(table).inline())
+
+
+def append(connection: Connection, model: type[Base], row: Values) -> None:
+    _append(model.__table__).run(connection, row)
 
 
 def insert_new(connection: Connection, model: type[Base], row: Values) -> bool:
     """Adds the row unless its key is taken, and says whether it did."""
-    return connection.execute(_insert_new(connection.dialect.name, model.__table__), row).first() is not None
+    return _insert_new(connection.dialect.name, model.__table__).run(connection, row) > 0
 
 
 def upsert(
@@ -52,11 +64,13 @@ def upsert(
         table = model.__table__
         untouched = {*keep, *table.primary_key.columns.keys()}
         replace = tuple(name for name in rows[0] if name not in untouched)
-        connection.execute(_upsert(connection.dialect.name, table, replace, unless_later), rows)
+        statement = _upsert(connection.dialect.name, table, replace, unless_later)
+        for row in rows:
+            statement.run(connection, row)
 
 
 def lock(connection: Connection, names: Iterable[str]) -> None:
     """Holds each name until the transaction ends. SQLite has one writer at a time and needs no more."""
     if connection.dialect.name == "postgresql":
         for key in sorted({zlib.crc32(name.encode()) % LOCKS for name in names}):
-            connection.execute(select(func.pg_advisory_xact_lock(key)))
+            _LOCK.run(connection, {"key": key})

@@ -51,6 +51,7 @@ class TaskRow(Base):
     claims: Mapped[int]
     failures: Mapped[int]
     error: Mapped[str | None]
+    tenant: Mapped[str] = mapped_column(server_default="")  # the repository that it is for, if any
 
 
 class TimerRow(Base):

@@ -196,7 +196,7 @@ class Sender:
 
 async def apply(services: Services, task: Task) -> Outcome:
     flush: Flush = from_json(task.payload)
-    rows = await services.database.read(partial(outbox.load_pending, flush=flush))
+    rows = await services.database.read(partial(outbox.load_pending, flush=flush), brief=True)
     if not rows:  # an earlier flush took them along
         return Outcome()
     if is_shadowed(services.config, flush.ref.repo):

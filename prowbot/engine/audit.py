@@ -1,16 +1,15 @@
 """The record of who asked for what, and what came of it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import Connection, insert
+from sqlalchemy import Connection
 
+from prowbot.db.statements import append
 from prowbot.db.tables import AuditRow
 from prowbot.model.items import ItemRef
-
-_INSERT = insert(AuditRow.__table__)
 
 
 class Result(StrEnum):
@@ -39,6 +38,6 @@ def save_notes(
     head_sha: str | None = None,
     delivery: str | None = None,
 ) -> None:
-    if notes:
-        shared = {"at": at, "repo": ref.repo, "number": ref.number, "head_sha": head_sha, "delivery": delivery}
-        connection.execute(_INSERT, [asdict(note) | shared for note in notes])
+    shared = {"at": at, "repo": ref.repo, "number": ref.number, "head_sha": head_sha, "delivery": delivery}
+    for note in notes:
+        append(connection, AuditRow, {name: getattr(note, name) for name in Note.__slots__} | shared)

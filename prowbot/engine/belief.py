@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, select
 
+from prowbot.db.prepared import Prepared
 from prowbot.db.statements import upsert
 from prowbot.db.tables import ItemRow
 from prowbot.engine.snapshot import Snapshot
@@ -14,7 +15,10 @@ from prowbot.model.events import Stamp
 from prowbot.model.items import ItemRef, State
 from prowbot.model.stored import from_json, to_json
 
-_LOAD = select(ItemRow.belief).where(ItemRow.repo == bindparam("repo"), ItemRow.number == bindparam("number"))
+_items = ItemRow.__table__
+_LOAD = Prepared(
+    select(_items.c.belief).where(_items.c.repo == bindparam("repo"), _items.c.number == bindparam("number"))
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +39,7 @@ class Belief:
 
 
 def load_belief(connection: Connection, ref: ItemRef) -> Belief | None:
-    stored = connection.scalar(_LOAD, {"repo": ref.repo, "number": ref.number})
+    stored = _LOAD.scalar(connection, {"repo": ref.repo, "number": ref.number})
     return from_json(stored, Belief) if stored else None
 
 

@@ -1,8 +1,9 @@
 """Copies of what we read from GitHub, kept in the database so that a restart or another replica has them too."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
 
@@ -10,6 +11,7 @@ from cachetools import LRUCache
 from sqlalchemy import Connection, bindparam, delete, select
 
 from prowbot.db.database import Database
+from prowbot.db.prepared import Prepared
 from prowbot.db.statements import upsert
 from prowbot.db.tables import CacheRow
 from prowbot.model.clock import Clock
@@ -19,7 +21,8 @@ T = TypeVar("T")
 Fetch = Callable[[], Awaitable[T]]
 
 MEMORY_BYTES = 16 << 20  # measured as stored
-_LOAD = select(CacheRow.read_at, CacheRow.value).where(CacheRow.key == bindparam("key"))
+BRIEF_BYTES = 64 << 10
+_LOAD = Prepared(select(*CacheRow.__table__.c["read_at", "value"]).where(CacheRow.key == bindparam("key")))
 
 
 class Cache:
@@ -29,6 +32,7 @@ class Cache:
         self._database = database
         self._clock = clock
         self._memory: LRUCache[str, tuple[Any, int]] = LRUCache(MEMORY_BYTES, getsizeof=lambda entry: entry[1])
+        self.derived: LRUCache[Hashable, object] = LRUCache(128)  # small things that are slow to work out
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def fixed(self, key: str, shape: Any, fetch: Fetch[T]) -> T:
@@ -60,17 +64,18 @@ class Cache:
         await self._fetch(key, shape, lambda: asyncio.sleep(0, value))
 
     async def _load(self, key: str, shape: Any, since: datetime | None = None) -> tuple[Any, int] | None:
-        row = await self._database.read(lambda connection: connection.execute(_LOAD, {"key": key}).first())
-        if row is None or (since and row.read_at < since):
-            return None
-        return row.value if shape is bytes else from_json(row.value, shape), len(key) + len(row.value)
+        for read_at, value in await self._database.read(partial(_LOAD.rows, values={"key": key}), brief=True):
+            if not since or read_at >= since:
+                return value if shape is bytes else from_json(value, shape), len(key) + len(value)
+        return None
 
     async def _fetch(self, key: str, shape: Any, fetch: Fetch[T]) -> tuple[T, int]:
         read_at = self._clock.now()
         value = await fetch()
         data = value if isinstance(value, bytes) else to_json(value, shape).encode()
         row = {"key": key, "read_at": read_at, "value": data}
-        await self._database.write(lambda connection: upsert(connection, CacheRow, [row], unless_later="read_at"))
+        save = partial(upsert, model=CacheRow, rows=[row], unless_later="read_at")
+        await self._database.write(save, brief=len(data) <= BRIEF_BYTES)
         return value, len(key) + len(data)
 
 

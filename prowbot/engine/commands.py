@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, bindparam, select
 
+from prowbot.db.prepared import Prepared
+from prowbot.db.statements import append
 from prowbot.db.tables import CommandRow
 from prowbot.engine import replies
 from prowbot.engine.catalog import Lineup
@@ -15,6 +17,10 @@ from prowbot.model.items import ItemRef, ReviewState, Text, is_app
 from prowbot.model.notices import Action, ItemNotice
 
 MAX_COMMANDS = 50
+
+_taken = CommandRow.__table__.c
+_of_text = [_taken[name] == bindparam(name) for name in ("repo", "number", "text_kind", "text_id")]
+_LOAD = Prepared(select(_taken.identity).where(*_of_text))
 
 
 @dataclass(slots=True)
@@ -69,14 +75,12 @@ def read_commands(notice: ItemNotice, lines: dict[str, str], taken: Collection[s
 
 
 def load_taken(connection: Connection, ref: ItemRef, text: Text) -> set[str]:
-    query = select(CommandRow.identity).filter_by(**_source(ref, text))
-    return set(connection.scalars(query))
+    return {identity for (identity,) in _LOAD.rows(connection, _source(ref, text))}
 
 
 def save_taken(connection: Connection, ref: ItemRef, text: Text, identities: Collection[str]) -> None:
-    if identities:
-        rows = [_source(ref, text) | {"identity": identity} for identity in identities]
-        connection.execute(insert(CommandRow.__table__), rows)
+    for identity in identities:
+        append(connection, CommandRow, _source(ref, text) | {"identity": identity})
 
 
 def _source(ref: ItemRef, text: Text) -> dict[str, object]:

@@ -4,13 +4,15 @@ from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, select
 
+from prowbot.db.prepared import Prepared
 from prowbot.db.statements import upsert
 from prowbot.db.tables import CheckRow
 from prowbot.model.checks import Check
 from prowbot.model.stored import from_json, to_json
 
-_LOAD = select(CheckRow.heard_at, CheckRow.data).where(
-    CheckRow.repo == bindparam("repo"), CheckRow.sha == bindparam("sha")
+_checks = CheckRow.__table__.c
+_LOAD = Prepared(
+    select(*_checks["heard_at", "data"]).where(_checks.repo == bindparam("repo"), _checks.sha == bindparam("sha"))
 )
 
 
@@ -22,5 +24,4 @@ def save_check(connection: Connection, repo: str, sha: str, check: Check, now: d
 
 def load_checks(connection: Connection, repo: str, sha: str) -> list[tuple[datetime, Check]]:
     """Each with when we heard of it."""
-    rows = connection.execute(_LOAD, {"repo": repo, "sha": sha})
-    return [(row.heard_at, from_json(row.data, Check)) for row in rows]
+    return [(at, from_json(data, Check)) for at, data in _LOAD.rows(connection, {"repo": repo, "sha": sha})]

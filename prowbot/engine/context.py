@@ -42,6 +42,7 @@ class Scene:
     dead_letters: Sequence[DeadLetter] = ()  # of this event, so far
     heard_since: datetime | None = None
     facts: dict[Hashable, asyncio.Task[Any]] = field(default_factory=dict)
+    records: dict[type, list[Any]] = field(default_factory=dict)
     fresh_pull: Item | None = None
 
 
@@ -136,16 +137,18 @@ class Context:
 
     async def records(self, model: type[R]) -> list[R]:
         """The item's rows in a plugin's table, with those that this event has saved so far."""
-        load = partial(load_records, model=model, ref=self.item.ref)
-        records = list(await self._once(model, partial(self.query, load)))
+        stored = self.scene.records
+        if model not in stored:
+            stored[model] = await self.query(partial(load_records, model=model, ref=self.item.ref), brief=True)
+        records = list(stored[model])
         for saved in self.scene.plan.records:
             if isinstance(saved, model):
                 records = [*(record for record in records if not saved.replaces(record)), saved]
         return records
 
-    async def query(self, read: Callable[[Connection], T]) -> T:
+    async def query(self, read: Callable[[Connection], T], brief: bool = False) -> T:
         """Reads across items. It does not see what this event has saved."""
-        return await self.scene.services.database.read(read)
+        return await self.scene.services.database.read(read, brief)
 
     def _once(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> Awaitable[T]:
         if key not in self.scene.facts:

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from sqlalchemy import Connection, bindparam, select
 
+from prowbot.db.prepared import Prepared
 from prowbot.db.statements import insert_new
 from prowbot.db.tables import DeliveryRow
 from prowbot.engine.forwards import Headers, forwards_of
@@ -17,7 +18,8 @@ from prowbot.engine.work import Delivered
 from prowbot.github.webhooks import VISIBILITY_EVENTS, read_any_envelope, read_envelope
 from prowbot.model.errors import Unreadable
 
-_LOAD = select(DeliveryRow.event, DeliveryRow.body).where(DeliveryRow.id == bindparam("id"))
+_deliveries = DeliveryRow.__table__
+_LOAD = Prepared(select(*_deliveries.c["event", "body"]).where(_deliveries.c.id == bindparam("id")))
 
 
 class Receipt(StrEnum):
@@ -34,15 +36,13 @@ class Intake:
 
     async def receive(self, delivery: str, event: str, body: bytes, headers: Headers = dict) -> Receipt:
         """Raises Unreadable for a body that is not a JSON object, and Unavailable if it cannot be stored."""
-        receipt, pools = await take_in(self.live.services, delivery, event, body, headers)
-        self.runner.wake(*pools)
-        return receipt
+        return await take_in(self.live.services, delivery, event, body, headers, self.runner)
 
 
 async def take_in(
-    services: Services, delivery: str, event: str, body: bytes, headers: Headers
-) -> tuple[Receipt, list[str]]:
-    """With the pools that it has brought work for."""
+    services: Services, delivery: str, event: str, body: bytes, headers: Headers, runner: Runner | None = None
+) -> Receipt:
+    """Without a runner, its work waits for the next poll."""
     config, now = services.config, services.clock.now()
     used = read_envelope(event, body)
     ours = used if used and config.serves(used.repo) else None
@@ -52,7 +52,7 @@ async def take_in(
         tasks += forwards_of(config, delivery, event, theirs, headers, now)
     envelope = ours or theirs
     if not (envelope and tasks):
-        return Receipt.UNKNOWN_REPO if used else Receipt.UNUSED_EVENT, []
+        return Receipt.UNKNOWN_REPO if used else Receipt.UNUSED_EVENT
 
     row = {
         "id": delivery,
@@ -72,12 +72,11 @@ async def take_in(
         store.enqueue(connection, tasks, now)
         return Receipt.QUEUED
 
-    return await services.database.write(keep), [task.pool for task in tasks]
+    return await (runner.accept(keep, tasks) if runner else services.database.write(keep))
 
 
 def load_delivery(connection: Connection, delivery: str) -> tuple[str, bytes]:
     """Its event and its body."""
-    row = connection.execute(_LOAD, {"id": delivery}).first()
-    if row is None:
-        raise Unreadable(f"delivery {delivery} is no longer stored")
-    return row.event, zlib.decompress(row.body)
+    for event, body in _LOAD.rows(connection, {"id": delivery}):
+        return event, zlib.decompress(body)
+    raise Unreadable(f"delivery {delivery} is no longer stored")

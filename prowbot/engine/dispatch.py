@@ -35,7 +35,7 @@ class Dispatcher:
             return await item_events.on_notice(self.services, self._lineup(ref.repo), task, None, work.notice, known)
 
         structlog.contextvars.bind_contextvars(delivery=work.delivery)
-        event, body, known = await self.services.database.read(partial(_load, work=work))
+        event, body, known = await self.services.database.read(partial(_load, work=work), brief=True)
         lineup = self._lineup(work.repo)
         match read_notice(event, body):
             case ItemNotice() as notice:

@@ -35,6 +35,7 @@ class Crew:
     name: str
     size: int | Callable[[Config], int]
     is_slow: bool = False  # a process that is stopping interrupts its errands, rather than wait for them
+    is_awaited: bool = False  # but it waits for these once they have begun, however long they take
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +61,8 @@ class Errand(Stored):
         return ()
 
     def task(self, background: bool = False) -> NewTask:
-        return NewTask(self.crew.name, f"{self.crew.name} {self.lane}".strip(), to_json(self), background)
+        lane = f"{self.crew.name} {self.lane}".strip()
+        return NewTask(self.crew.name, lane, to_json(self), background, getattr(self, "repo", ""))
 
 
 @dataclass(frozen=True, slots=True)

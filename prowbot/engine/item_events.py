@@ -114,7 +114,7 @@ async def on_notice(
 
 
 async def look_again(services: Services, lineup: Lineup, task: Task, work: LookAgain) -> Outcome:
-    known = await services.database.read(partial(load_known, ref=work.ref))
+    known = await services.database.read(partial(load_known, ref=work.ref), brief=True)
     shadowed = is_shadowed(services.config, work.ref.repo)
 
     async def deliberate(belief: Belief, missed: list[Event], look_first: bool) -> Deliberation:
@@ -157,7 +157,9 @@ async def _asked(services: Services, lineup: Lineup, notice: ItemNotice) -> Aske
     lines, deed = commands.new_lines(notice), commands.deed_of(notice)
     if not ((lines or deed) and notice.text):
         return Asked()
-    taken = await services.database.read(partial(commands.load_taken, ref=notice.item.ref, text=notice.text))
+    taken = await services.database.read(
+        partial(commands.load_taken, ref=notice.item.ref, text=notice.text), brief=True
+    )
     asked = commands.read_commands(notice, lines, taken, lineup) if lines else Asked()
     if deed in taken:
         asked.is_repeat = True

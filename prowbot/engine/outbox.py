@@ -4,9 +4,11 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import lru_cache
 
 from sqlalchemy import Connection, bindparam, case, delete, null, select, update
 
+from prowbot.db.prepared import Prepared
 from prowbot.db.statements import insert_new, upsert
 from prowbot.db.tables import OutboxRow
 from prowbot.engine.queue import NewTask
@@ -37,17 +39,22 @@ _UNTRACKED_TARGETS = ("reply:", "reaction:", "status:", "check:")
 _outbox = OutboxRow.__table__
 _of_item = (_outbox.c.repo == bindparam("in_repo")) & (_outbox.c.number == bindparam("on_number"))
 _write_unless_long = case((_outbox.c.channel.startswith("comment:"), null()), else_=_outbox.c.write).label("write")
-_LOAD_SENT = select(*_outbox.c["target", "digest", "pending", "applied_at", "comment_id"], _write_unless_long).where(
-    _of_item, *(~_outbox.c.target.startswith(prefix) for prefix in _UNTRACKED_TARGETS)
+_LOAD_SENT = Prepared(
+    select(*_outbox.c["target", "digest", "pending", "applied_at", "comment_id"], _write_unless_long).where(
+        _of_item, *(~_outbox.c.target.startswith(prefix) for prefix in _UNTRACKED_TARGETS)
+    )
 )
-_LOAD_PENDING = (
+_LOAD_PENDING = Prepared(
     select(*_outbox.c["write", "asked_by", "version", "may_exist", "comment_id"])
     .where(_of_item, _outbox.c.channel == bindparam("on_channel"), _outbox.c.pending)
     .order_by(_outbox.c.version, _outbox.c.target)
 )
-_UNSENT_STATUSES = select(_outbox.c.write).where(_of_item, _outbox.c.pending, _outbox.c.target.startswith("status:"))
-_UPDATE = update(_outbox).where(_of_item, _outbox.c.target == bindparam("at_target"))
-_UPDATE_VERSION = _UPDATE.where(_outbox.c.version == bindparam("of_version"))
+_UNSENT_STATUSES = Prepared(
+    select(_outbox.c.write).where(_of_item, _outbox.c.pending, _outbox.c.target.startswith("status:"))
+)
+_update = update(_outbox).where(_of_item, _outbox.c.target == bindparam("at_target"))
+_UPDATE = Prepared(_update)
+_UPDATE_VERSION = Prepared(_update.where(_outbox.c.version == bindparam("of_version")))
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,19 +136,26 @@ def may_undo(row: Sent | None, change: Write, changed: Item) -> bool:
     return is_later and row.write.applied_to(wanted) != wanted
 
 
+@lru_cache(maxsize=512)
+def _read_short(write: str) -> Write:
+    """Every event of an item reads its few rows again."""
+    read: Write = from_json(write)
+    return read
+
+
 def load_sent(connection: Connection, ref: ItemRef) -> dict[str, Sent]:
     return {
-        row.target: Sent(row.digest, row.pending, row.applied_at, row.comment_id, row.write and from_json(row.write))
-        for row in connection.execute(_LOAD_SENT, _item(ref))
+        target: Sent(digest, pending, applied_at, comment_id, write and _read_short(write))
+        for target, digest, pending, applied_at, comment_id, write in _LOAD_SENT.rows(connection, _item(ref))
     }
 
 
 def unsent_statuses(connection: Connection, ref: ItemRef) -> list[SetStatus]:
-    return [from_json(write) for write in connection.scalars(_UNSENT_STATUSES, _item(ref))]
+    return [from_json(write) for (write,) in _UNSENT_STATUSES.rows(connection, _item(ref))]
 
 
 def load_pending(connection: Connection, flush: Flush) -> list[Pending]:
-    rows = connection.execute(_LOAD_PENDING, _item(flush.ref) | {"on_channel": flush.channel})
+    rows = _LOAD_PENDING.rows(connection, _item(flush.ref) | {"on_channel": flush.channel})
     return [Pending(from_json(write), *rest) for write, *rest in rows]
 
 
@@ -186,17 +200,17 @@ def settle(connection: Connection, ref: ItemRef, row: Pending, applied_at: datet
     """Ends a write, unless a newer one has taken its place. Without `applied_at`, GitHub refused it."""
     which = _item(ref) | {"at_target": row.write.target, "of_version": row.version}
     ending = {"pending": False, "applied_at": applied_at}
-    connection.execute(_UPDATE_VERSION, which | ending if applied_at else which | ending | {"digest": None})
+    _UPDATE_VERSION.run(connection, which | ending if applied_at else which | ending | {"digest": None})
 
 
 def remember_comment(connection: Connection, ref: ItemRef, target: str, comment_id: int | None) -> None:
-    connection.execute(_UPDATE, _item(ref) | {"at_target": target, "comment_id": comment_id, "may_exist": False})
+    _UPDATE.run(connection, _item(ref) | {"at_target": target, "comment_id": comment_id, "may_exist": False})
 
 
 def overtake(connection: Connection, ref: ItemRef, targets: Iterable[str]) -> None:
     """Someone has changed these targets since we wrote them."""
     for target in targets:
-        connection.execute(_UPDATE, _item(ref) | {"at_target": target, "applied_at": None, "digest": None})
+        _UPDATE.run(connection, _item(ref) | {"at_target": target, "applied_at": None, "digest": None})
 
 
 def _item(ref: ItemRef) -> dict[str, object]:

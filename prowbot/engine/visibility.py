@@ -5,16 +5,21 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
+from prowbot.db.prepared import Prepared
 from prowbot.db.statements import insert_new
 from prowbot.db.tables import ItemRow, RepoRow
 from prowbot.engine.services import Services
 from prowbot.model.errors import Refused
 
+_IS_PRIVATE = Prepared(select(RepoRow.__table__.c.private).where(RepoRow.name == bindparam("name")))
+
 
 def note_payload(connection: Connection, repo: str, private: bool, now: datetime, is_change: bool) -> None:
     """A payload may be days old, so one that says "public" of a private repository only calls for a read."""
+    if not is_change and _IS_PRIVATE.scalar(connection, {"name": repo}) is private:
+        return
     if insert_new(connection, RepoRow, {"name": repo, "private": private, "checked_at": now}):
         return
     row = update(RepoRow).where(RepoRow.name == repo)

@@ -26,7 +26,7 @@ class Delivered(Stored):
 
     def task(self) -> NewTask:
         lane = self.repo if self.number is None else str(ItemRef(self.repo, self.number))
-        return NewTask(EVENTS, lane, to_json(self))
+        return NewTask(EVENTS, lane, to_json(self), tenant=self.repo)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class LookAgain(Stored):
     news: Tagged[Event] | None = None  # the rules run only if a plugin listens to it
 
     def task(self, background: bool = False) -> NewTask:
-        return NewTask(EVENTS, str(self.ref), to_json(self), background)
+        return NewTask(EVENTS, str(self.ref), to_json(self), background, self.ref.repo)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,4 +61,4 @@ class Flush(Stored):
     def task(self) -> NewTask:
         # Never background work: waiting for the budget would hold up people's commands on the same channel.
         pool = STATUSES if self.channel.startswith("status:") else WRITES
-        return NewTask(pool, f"{self.ref} {self.channel}", to_json(self))
+        return NewTask(pool, f"{self.ref} {self.channel}", to_json(self), tenant=self.ref.repo)

@@ -72,6 +72,7 @@ FIELDS = {
     "PruneOutput": "",
     "Pushed": "before",
     "React": "because text_kind text_id",
+    "ReadOwnersAhead": "repo commit",
     "ReadyForReview": "",
     "Reconsider": "afresh",
     "RecordProgress": "progress",

@@ -131,7 +131,7 @@ async def test_timers_crews_and_runners_follow(bot, clock):
 
     assert (await timers())["SweepBugs"] == timedelta(minutes=1)
     assert "StartPeriodics" in await timers()
-    assert bot.app.runner._pools["local"].size == 7
+    assert bot.app.runner._slots["local"].pool.size == 7
     assert bot.app.services.runners["local"] is not before["local"]
     assert bot.app.services.runners["kubernetes"] is before["kubernetes"]
 

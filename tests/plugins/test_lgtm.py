@@ -53,7 +53,7 @@ async def test_other_words_neither_give_nor_cancel(bot, pull, bob):
     assert pull.labels == {"lgtm"}
 
 
-async def test_a_push_removes_it_and_says_so_until_the_next_lgtm(bot, pull, bob, erin):
+async def test_a_push_removes_it_and_says_so_in_one_comment(bot, pull, bob, erin):
     await bob.comment(pull, "/lgtm")
 
     await erin.push(pull)
@@ -62,7 +62,8 @@ async def test_a_push_removes_it_and_says_so_until_the_next_lgtm(bot, pull, bob,
 
     await bob.comment(pull, "/lgtm")
     assert pull.labels == {"lgtm"}
-    assert pull.bot_comments == []
+    await erin.push(pull)
+    assert [comment.body[:24] for comment in pull.bot_comments] == [f"The push of {pull.head_sha[:12]}"]
 
 
 async def test_a_change_of_base_removes_it(bot, repo, pull, bob, erin):

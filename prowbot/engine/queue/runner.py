@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import structlog
@@ -12,6 +14,7 @@ from sqlalchemy import Connection
 
 from prowbot.db.database import Database
 from prowbot.engine.queue import store
+from prowbot.engine.queue.slots import Claim, Pool, Slots
 from prowbot.engine.queue.tasks import DeadLetter, NewTask, Outcome, Setback, Task, Timer
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Unavailable
@@ -21,30 +24,26 @@ log = structlog.get_logger()
 
 POLL_SECONDS = 1.0  # for timers, and for work that another process queued
 RENEW_SECONDS = 3.0
-
-
-@dataclass(frozen=True)
-class Pool:
-    """A kind of work with a limit of its own, so that slow work cannot crowd out quick work."""
-
-    name: str
-    size: int
-    handle: Callable[[Task], Awaitable[Outcome]]
-    give_up: Callable[[Task, Setback], Awaitable[Outcome]] | None = None  # what else to do with a dead letter
-    delayed: Callable[[Task, Setback], Sequence[NewTask]] | None = None  # what to queue when a task has to wait
-    is_slow: bool = False  # its tasks can take hours, so stopping does not wait for them
+BRIEF_TASKS = 50
+RUSH = 8  # senders waiting at once
+RUSH_SECONDS = 0.05
+RUSH_SLOTS = 2
 
 
 class Runner:
-    def __init__(self, database: Database, clock: Clock, owner: str, pools: Iterable[Pool]) -> None:
+    def __init__(
+        self, database: Database, clock: Clock, owner: str, pools: Iterable[Pool], poll_seconds: float | None = None
+    ) -> None:
         self._database = database
         self._clock = clock
         self._owner = owner
-        self._pools = {pool.name: pool for pool in pools}
-        self._running: dict[str, dict[int, asyncio.Task[None]]] = {name: {} for name in self._pools}
+        self._poll_seconds = poll_seconds or POLL_SECONDS
+        self._slots = {pool.name: Slots(pool) for pool in pools}
         self._stirred: set[str] = set()  # pools that may have something to claim
         self._alarm = asyncio.Event()
         self._claiming = asyncio.Lock()
+        self._arriving = 0  # commits for which a sender is waiting
+        self._rush_until = 0.0
         self._is_stopping = False
         self._loops: list[asyncio.Task[None]] = []
 
@@ -53,26 +52,37 @@ class Runner:
         await self._release()
         self._loops = [asyncio.create_task(self._dispatch()), asyncio.create_task(self._renew_leases())]
 
+    async def accept(self, work: Callable[[Connection], T], tasks: Sequence[NewTask]) -> T:
+        """Commits work that queues these tasks. In a rush, this goes before running them: senders give up."""
+        self._arriving += 1
+        if self._arriving >= RUSH:
+            self._rush_until = time.monotonic() + RUSH_SECONDS
+        try:
+            return await self._write_and_claim(work, Counter(task.pool for task in tasks), brief=True)
+        finally:
+            self._arriving -= 1
+
     def wake(self, *pools: str) -> None:
-        self._stirred.update(self._pools.keys() & pools)
+        self._stirred.update(self._slots.keys() & pools)
         self._alarm.set()
 
     def resize(self, pool: str, size: int) -> None:
         """What is running carries on, even if it is more than `size`."""
-        self._pools[pool] = replace(self._pools[pool], size=size)
-        self.wake(pool)
+        if slots := self._slots.get(pool):
+            slots.pool = replace(slots.pool, size=size)
+            self.wake(pool)
 
     def wake_all(self) -> None:
-        self.wake(*self._pools)
+        self.wake(*self._slots)
 
     async def idle(self, slow_work: bool = True) -> None:
         """Returns once nothing is running and nothing is due, or nothing but the work of slow pools."""
-        pools = {name for name, pool in self._pools.items() if slow_work or not pool.is_slow}
+        pools = [slots for slots in self._slots.values() if slow_work or not slots.pool.is_slow]
         while True:
             await self._claim(poll=True)
-            if not self._workers(pools) and not self._stirred:
+            if not _workers(pools) and not self._stirred:
                 return
-            while workers := self._workers(pools):
+            while workers := _workers(pools):
                 await asyncio.wait(workers)
 
     async def stop(self, grace: float) -> None:
@@ -80,17 +90,17 @@ class Runner:
         if not self._loops:
             return
         self._is_stopping = True
+        if awaited := _workers(slots for slots in self._slots.values() if slots.pool.is_awaited):
+            log.warning("waiting for work that must not be cut short", tasks=len(awaited))
+            await asyncio.wait(awaited)
         with contextlib.suppress(TimeoutError, Unavailable):
             await asyncio.wait_for(self.idle(slow_work=False), grace)
-        leftovers = [*self._loops, *self._workers(self._pools)]
+        leftovers, self._loops = [*self._loops, *_workers(self._slots.values())], []
         for leftover in leftovers:
             leftover.cancel()
         await asyncio.gather(*leftovers, return_exceptions=True)
         with contextlib.suppress(Unavailable):
             await self._release()
-
-    def _workers(self, pools: Iterable[str]) -> list[asyncio.Task[None]]:
-        return [worker for pool in pools for worker in self._running[pool].values()]
 
     async def _release(self) -> None:
         await self._database.write(lambda connection: store.release(connection, self._owner, self._clock.now()))
@@ -100,7 +110,7 @@ class Runner:
         while True:
             self._alarm.clear()
             if poll := time.monotonic() >= next_poll:
-                next_poll = time.monotonic() + POLL_SECONDS
+                next_poll = time.monotonic() + self._poll_seconds
             try:
                 await self._claim(poll)
             except Exception as error:
@@ -113,31 +123,63 @@ class Runner:
         async with self._claiming:
             if poll:
                 await self._fire_timers()
-                self._stirred.update(self._pools)
-            stirred, self._stirred = self._stirred, set()
-            busy = {
-                name: list(self._running[name])
-                for name in stirred
-                if not (self._is_stopping and self._pools[name].is_slow)
-            }
-            room = {name: self._pools[name].size - len(running) for name, running in busy.items()}
+                due = await self._database.read(partial(store.due_pools, now=self._clock.now()), brief=True)
+                self._stirred.update(self._slots.keys() & due)
+            stirred, self._stirred = [self._slots[name] for name in self._stirred], set()
+            claims = [Claim.reserve(slots, room, lapsed=poll) for slots in stirred if (room := self._room(slots)) > 0]
+            for slots in stirred:
+                slots.has_backlog = all(claim.slots is not slots for claim in claims)
+            if claims:
+                await self._carry_out(lambda connection: None, claims, brief=True)
 
-            def claim(connection: Connection) -> list[Task]:
-                return [
-                    task
-                    for name, most in room.items()
-                    if most > 0
-                    for task in store.claim(connection, name, most, self._owner, busy[name], self._clock.now())
-                ]
+    async def _write_and_claim(
+        self, work: Callable[[Connection], T], wanted: Mapping[str, int], brief: bool, ending: Task | None = None
+    ) -> T:
+        """What the work queues is claimed in its own transaction, which saves a wait for the disk."""
+        concerned = [self._slots[pool] for pool in wanted if pool in self._slots]
+        claims = []
+        for slots in concerned:
+            room = self._room(slots) + (ending is not None and ending.pool == slots.pool.name)
+            if room > 0 and self._loops and not (self._is_stopping and slots.pool.is_slow):
+                claims.append(Claim.reserve(slots, min(room, wanted[slots.pool.name] + 1)))  # one more shows a backlog
+        result = await self._carry_out(work, claims, brief)
+        for slots in concerned:
+            slots.has_backlog |= all(claim.slots is not slots for claim in claims)
+            self._wake_if_behind(slots)
+        return result
 
-            if any(room.values()):
-                for task in await self._database.write(claim):
-                    self._running[task.pool][task.id] = asyncio.create_task(self._work(task))
+    async def _carry_out(self, work: Callable[[Connection], T], claims: Sequence[Claim], brief: bool) -> T:
+        def transact(connection: Connection) -> tuple[T, list[list[Task]]]:
+            return work(connection), [claim.take(connection, self._owner, self._clock.now()) for claim in claims]
+
+        taken: list[list[Task]] = [[] for _ in claims]
+        try:
+            result, taken = await self._database.write(transact, brief)
+        finally:
+            for claim, tasks in zip(claims, taken, strict=True):
+                claim.settle(tasks)
+                claim.slots.has_backlog |= len(tasks) == claim.most
+                for task in tasks:
+                    claim.slots.running[task.id] = task, asyncio.create_task(self._work(task))
+        return result
+
+    def _room(self, slots: Slots) -> int:
+        if self._is_stopping and slots.pool.is_slow:
+            return 0
+        size = slots.pool.size
+        if slots.pool.is_brief and time.monotonic() < self._rush_until:
+            size = min(size, RUSH_SLOTS)
+        return size - len(slots.running) - slots.reserved
+
+    def _wake_if_behind(self, slots: Slots) -> None:
+        if slots.has_backlog and self._room(slots) > 0:
+            self.wake(slots.pool.name)
 
     async def _fire_timers(self) -> None:
-        fired = store.TIMERS_AT_ONCE
-        while fired == store.TIMERS_AT_ONCE:
+        while await self._database.read(partial(store.has_due_timer, now=self._clock.now()), brief=True):
             fired = await self._database.write(lambda connection: store.fire_timers(connection, self._clock.now()))
+            if fired < store.TIMERS_AT_ONCE:
+                return
 
     async def _renew_leases(self) -> None:
         def renew(running: list[int]) -> Callable[[Connection], None]:
@@ -145,7 +187,7 @@ class Runner:
 
         while True:
             await asyncio.sleep(RENEW_SECONDS)
-            if running := [task for pool in self._running.values() for task in pool]:
+            if running := [task for slots in self._slots.values() for task in slots.running]:
                 try:
                     await self._database.write(renew(running))
                 except Exception as error:
@@ -156,19 +198,24 @@ class Runner:
         structlog.contextvars.bind_contextvars(lane=task.lane)
         try:
             try:
-                await self._finish(task, await self._pools[task.pool].handle(task))
+                await self._finish(task, await self._slots[task.pool].pool.handle(task))
             except Exception as error:
                 await self._recover(task, error)
         except Exception:
             log.exception("cannot settle a task; it runs again when its lease ends")
         finally:
-            del self._running[task.pool][task.id]
-            self.wake(task.pool)
+            slots = self._slots[task.pool]
+            if slots.running.get(task.id, (None,))[0] is task:  # it may have been claimed again already
+                del slots.running[task.id]
+            self._wake_if_behind(slots)
 
     async def _finish(self, task: Task, outcome: Outcome) -> None:
-        if await self._commit(lambda connection: store.finish(connection, task, outcome, self._clock.now())):
-            self.wake(*(new.pool for new in outcome.possible_tasks))
-        else:
+        def finish(connection: Connection) -> bool:
+            return store.finish(connection, task, outcome, self._clock.now())
+
+        wanted = Counter([task.pool, *(new.pool for new in outcome.possible_tasks)])
+        brief = self._slots[task.pool].pool.is_brief and len(outcome.tasks) <= BRIEF_TASKS
+        if not await _patiently(partial(self._write_and_claim, finish, wanted, brief, task)):
             log.warning("another process took this task over; our result is dropped")
 
     async def _recover(self, task: Task, error: Exception) -> None:
@@ -180,7 +227,7 @@ class Runner:
             asyncio.get_running_loop().call_later((setback.retry_at - now).total_seconds(), self.wake, task.pool)
             return
         letter = DeadLetter(NewTask(task.pool, task.lane, task.payload), setback.cause)
-        if give_up := self._pools[task.pool].give_up:
+        if give_up := self._slots[task.pool].pool.give_up:
             try:
                 await self._finish(task, replace(await give_up(task, setback), dead_letters=[letter]))
                 return
@@ -192,21 +239,26 @@ class Runner:
         await self._finish(task, Outcome(dead_letters=[letter]))
 
     async def _postpone(self, task: Task, setback: Setback) -> None:
-        delayed = self._pools[task.pool].delayed
+        delayed = self._slots[task.pool].pool.delayed
         notices = delayed(task, setback) if delayed else ()
 
         def postpone(connection: Connection) -> None:
             if store.postpone(connection, task, setback):
                 store.enqueue(connection, notices, self._clock.now())
 
-        await self._commit(postpone)
+        await _patiently(partial(self._database.write, postpone))
         self.wake(*(notice.pool for notice in notices))
 
-    async def _commit(self, work: Callable[[Connection], T]) -> T:
-        """Holds on to a result until the database is back. Fencing makes that safe however long it takes."""
-        while True:
-            try:
-                return await self._database.write(work)
-            except Unavailable as error:
-                log.error("cannot record a result yet", cause=str(error))
-                await asyncio.sleep(POLL_SECONDS)
+
+def _workers(pools: Iterable[Slots]) -> list[asyncio.Task[None]]:
+    return [worker for slots in pools for _, worker in slots.running.values()]
+
+
+async def _patiently(commit: Callable[[], Awaitable[T]]) -> T:
+    """Holds on to a result until the database is back. Fencing makes that safe however long it takes."""
+    while True:
+        try:
+            return await commit()
+        except Unavailable as error:
+            log.error("cannot record a result yet", cause=str(error))
+            await asyncio.sleep(POLL_SECONDS)

@@ -4,12 +4,29 @@ Lanes are locked last in a transaction and all at once, so that replicas do not 
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
+from dataclasses import fields
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, case, delete, exists, func, insert, literal, null, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Integer,
+    bindparam,
+    case,
+    delete,
+    exists,
+    func,
+    insert,
+    literal,
+    null,
+    select,
+    update,
+)
+from sqlalchemy.sql.dml import ReturningUpdate
 
 from prowbot.db.base import UtcDateTime
+from prowbot.db.prepared import Prepared
 from prowbot.db.statements import lock, upsert
 from prowbot.db.tables import DeadLetterRow, TaskRow, TimerRow
 from prowbot.engine.queue.tasks import NewTask, Outcome, Setback, Task, Timer
@@ -25,38 +42,46 @@ _held = (_tasks.c.id == bindparam("task")) & (_tasks.c.claims == bindparam("clai
 
 _is_head = _tasks.c.id == select(func.min(_tasks.c.id)).where(_in_lane).correlate(None).scalar_subquery()
 
-_ENQUEUE = (
+_ENQUEUE = Prepared(
     insert(_tasks)
     .values(created_at=_now, failures=0, due=case((exists().where(_in_lane), null()), else_=_now))
     .returning(_tasks.c.due)
 )
-_due = (
-    select(_tasks.c.id)
-    .where(_tasks.c.pool == bindparam("in_pool"), _tasks.c.due <= _now)
-    .where(_tasks.c.id.not_in(bindparam("running", expanding=True)))
-    .order_by(_tasks.c.background, _tasks.c.due)
-    .limit(bindparam("most"))
-    .with_for_update(skip_locked=True)
-    .cte("claimable")
-    .prefix_with("MATERIALIZED", dialect="postgresql")
+
+
+def _claiming(*conditions: ColumnElement[bool]) -> ReturningUpdate[*tuple[Any, ...]]:
+    due = (
+        select(_tasks.c.id)
+        .where(_tasks.c.pool == bindparam("in_pool"), _tasks.c.due <= _now, *conditions)
+        .order_by(_tasks.c.background, _tasks.c.due)
+        .limit(bindparam("most", type_=Integer))
+        .with_for_update(skip_locked=True)
+        .cte("claimable")
+        .prefix_with("MATERIALIZED", dialect="postgresql")
+    )
+    claim = update(_tasks).where(_tasks.c.id.in_(select(due.c.id))).values(claims=_tasks.c.claims + 1)
+    return claim.returning(*(_tasks.c[field.name] for field in fields(Task)))
+
+
+_is_free = _tasks.c.owner.is_(None)
+_CLAIM = _claiming(_tasks.c.id.not_in(bindparam("running", expanding=True)))
+_CLAIM_FREE = Prepared(_claiming(_is_free))
+_CLAIM_FOR_ANOTHER = _claiming(
+    _is_free, ~_tasks.c.background, _tasks.c.tenant.not_in(bindparam("served", expanding=True))
 )
-_CLAIM = (
-    update(_tasks)
-    .where(_tasks.c.id.in_(select(_due.c.id)))
-    .values(claims=_tasks.c.claims + 1)
-    .returning(*_tasks.c["id", "pool", "lane", "payload", "background", "claims", "failures", "error"])
-)
-_REMOVE = delete(_tasks).where(_held)
+_REMOVE = Prepared(delete(_tasks).where(_held))
+_DUE_POOLS = Prepared(select(_tasks.c.pool).where(_tasks.c.due <= _now).distinct())
+_DUE_TIMER = Prepared(select(TimerRow.__table__.c.name).where(TimerRow.due <= _now).limit(1))
 
 # Background work that a person's command waits behind goes before all other background work.
 _long_ago = literal(datetime(2000, 1, 1, tzinfo=UTC), UtcDateTime)
 _someone_waits = select(_tasks.c.id).where(_in_lane, ~_tasks.c.background).correlate(None).exists()
-_HURRY = (
+_HURRY = Prepared(
     update(_tasks)
     .where(_is_head, _tasks.c.background, _tasks.c.owner.is_(None), _tasks.c.due <= _now)
     .values(due=_long_ago)
 )
-_PROMOTE = (
+_PROMOTE = Prepared(
     update(_tasks)
     .where(_is_head, _tasks.c.due.is_(None))
     .values(due=case((_tasks.c.background & _someone_waits, _long_ago), else_=_now))
@@ -72,17 +97,44 @@ def enqueue(connection: Connection, tasks: Sequence[NewTask], now: datetime, att
 def _append(connection: Connection, tasks: Sequence[NewTask], now: datetime, claims: int = 0) -> None:
     for task in tasks:
         place = {"in_lane": task.lane, "now": now}
-        due = connection.scalar(_ENQUEUE, asdict(task) | place | {"claims": claims})
+        due = _ENQUEUE.scalar(connection, _row(task) | {"tenant": task.tenant} | place | {"claims": claims})
         if due is None and not task.background:
-            connection.execute(_HURRY, place)
+            _HURRY.run(connection, place)
 
 
 def claim(
     connection: Connection, pool: str, most: int, owner: str, running: Collection[int], now: datetime
 ) -> list[Task]:
     """Leases due tasks, those whose lease has run out among them."""
-    wanted = {"in_pool": pool, "most": most, "running": list(running), "now": now}
-    return [Task(*row) for row in connection.execute(_CLAIM, wanted | {"owner": owner, "due": now + LEASE})]
+    return [Task(*row) for row in connection.execute(_CLAIM, _lease(pool, most, owner, now) | {"running": [*running]})]
+
+
+def claim_free(connection: Connection, pool: str, most: int, owner: str, now: datetime) -> list[Task]:
+    return [Task(*row) for row in _CLAIM_FREE.rows(connection, _lease(pool, most, owner, now))]
+
+
+def claim_for_another(
+    connection: Connection, pool: str, owner: str, served: Collection[str], now: datetime
+) -> list[Task]:
+    """The oldest task of a tenant that is not among `served`, if there is one."""
+    wanted = _lease(pool, 1, owner, now) | {"served": [*served]}
+    return [Task(*row) for row in connection.execute(_CLAIM_FOR_ANOTHER, wanted)]
+
+
+def _lease(pool: str, most: int, owner: str, now: datetime) -> dict[str, object]:
+    return {"in_pool": pool, "most": most, "now": now, "owner": owner, "due": now + LEASE}
+
+
+def _row(task: NewTask) -> dict[str, object]:
+    return {"pool": task.pool, "lane": task.lane, "payload": task.payload, "background": task.background}
+
+
+def due_pools(connection: Connection, now: datetime) -> set[str]:
+    return {pool for (pool,) in _DUE_POOLS.rows(connection, {"now": now})}
+
+
+def has_due_timer(connection: Connection, now: datetime) -> bool:
+    return _DUE_TIMER.scalar(connection, {"now": now}) is not None
 
 
 def renew(connection: Connection, owner: str, running: Collection[int], now: datetime) -> None:
@@ -96,7 +148,7 @@ def release(connection: Connection, owner: str, now: datetime) -> None:
 
 def finish(connection: Connection, task: Task, outcome: Outcome, now: datetime) -> bool:
     """Ends a task and moves its lane on. Changes nothing, and returns False, if someone has claimed it since."""
-    if not connection.execute(_REMOVE, {"task": task.id, "claim": task.claims}).rowcount:
+    if not _REMOVE.run(connection, {"task": task.id, "claim": task.claims}):
         return False
     if outcome.record:
         outcome.record(connection)
@@ -108,7 +160,7 @@ def finish(connection: Connection, task: Task, outcome: Outcome, now: datetime) 
     _append(connection, outcome.tasks, now)
     if fork := outcome.fork:
         _append(connection, [fork.then if fork.take(connection, now) else fork.otherwise], now)
-    connection.execute(_PROMOTE, {"in_lane": task.lane, "now": now})
+    _PROMOTE.run(connection, {"in_lane": task.lane, "now": now})
     return True
 
 
@@ -122,7 +174,7 @@ def postpone(connection: Connection, task: Task, setback: Setback) -> bool:
 def set_timers(connection: Connection, timers: Sequence[Timer]) -> None:
     for timer in timers:
         every = int(timer.every.total_seconds()) if timer.every else None
-        row = asdict(timer.task) | {"name": timer.name, "due": timer.due, "every_seconds": every}
+        row = _row(timer.task) | {"name": timer.name, "due": timer.due, "every_seconds": every}
         upsert(connection, TimerRow, [row], keep=["due"] if every else [])
 
 

@@ -22,6 +22,7 @@ class NewTask:
     lane: str  # a lane belongs to one pool
     payload: str
     background: bool = False  # runs after other due work, on a share of GitHub's budget
+    tenant: str = ""  # the repository that it is for, so that one's flood holds up no other
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,7 @@ class Task:
     claims: int  # the fencing token; above 1, an earlier attempt may have got anywhere
     failures: int
     error: str | None = None  # why the last attempt failed
+    tenant: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -211,3 +211,4 @@ def upgrade() -> None:
     op.create_index("runs_of_number", "runs", ["number", "created_at"])
     op.create_index("runs_of_repo", "runs", ["repo", "created_at"])
     op.create_index("runs_of_state", "runs", ["state", "created_at"])
+    op.add_column("tasks", sa.Column("tenant", sa.Text(), server_default="", nullable=False))

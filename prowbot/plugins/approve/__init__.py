@@ -36,9 +36,11 @@ from prowbot.plugins.review.history import NOTIFIER_HEADING, unheard_removals
 from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant, standing, withdrawal
 from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.owners import OWNERS_NEEDS, holds_owners
+from prowbot.plugins.review.reading_ahead import read_ahead, read_owners
 
 plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS])
 plugin.watch(holds_owners)
+plugin.employ(read_owners)
 reads_all_files(plugin)
 
 
@@ -94,6 +96,8 @@ async def on_open(ctx: Context, event: Opened) -> Effects:
     entry = _authorship(ctx)
     yield Save(entry)
     await _confirm_author(ctx, entry)
+    for start in await read_ahead(ctx):
+        yield start
 
 
 @plugin.listen(Pushed, Retargeted, Reopened, on=OPEN_PULL_REQUESTS, needs=(head_of_diff, *OWNERS_NEEDS))

@@ -12,7 +12,7 @@ from prowbot.plugins.approve.verdict import Approval, IssueRule, Verdict, linked
 from prowbot.plugins.review.approvals import is_writer
 from prowbot.plugins.review.ledger import Cause, Entry, Kind, standing
 from prowbot.plugins.review.options import APPROVE, REVIEW
-from prowbot.plugins.review.owners import base_owners, layout_of, read_blob
+from prowbot.plugins.review.owners import FEW_FILES, base_owners, layout_of, read_blob
 
 
 async def verdict_of(ctx: Context, *also: Entry, base_sha: str | None = None) -> Verdict:
@@ -46,7 +46,7 @@ async def _coverage(ctx: Context, changes: Changes, owners: Owners, approvers: l
     judged = partial(
         judge, owners, changes.paths, approvers, still_broken=still_broken, quorum=ctx.options(REVIEW).quorum
     )
-    coverage = await asyncio.to_thread(judged)
+    coverage = judged() if len(changes.files) <= FEW_FILES else await asyncio.to_thread(judged)
 
     in_place_of_owners = ctx.options(REVIEW).writers_approve_without_owners
     open_to_writers = {Basis.REPAIR, Basis.NO_OWNERS_FILE} if in_place_of_owners else {Basis.REPAIR}

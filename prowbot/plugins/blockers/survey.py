@@ -63,7 +63,7 @@ async def _survey(ctx: Context, sha: str, branch: str) -> None:
 @fact
 async def _on_record(ctx: Context, sha: str) -> tuple[list[tuple[datetime, Check]], list[SetStatus]]:
     ref = ctx.item.ref
-    return await ctx.query(lambda db: (load_checks(db, ref.repo, sha), outbox.unsent_statuses(db, ref)))
+    return await ctx.query(lambda db: (load_checks(db, ref.repo, sha), outbox.unsent_statuses(db, ref)), brief=True)
 
 
 async def _read(ctx: Context, sha: str) -> Reading:

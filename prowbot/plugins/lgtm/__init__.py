@@ -130,9 +130,8 @@ async def _give(ctx: Context, cause: Cause, no_issue: bool = False) -> Effects:
     yield SetLabel(LGTM, stands)
     if not skips_collaborators(ctx) and ctx.actor not in ctx.item.assignees:
         yield SetAssignee(ctx.actor)
-    if stands:
-        tree = await tree_if_stored(ctx)
-        yield SetComment(LGTM, tree_comment(tree) if tree else None)
+    if stands and (tree := await tree_if_stored(ctx)):
+        yield SetComment(LGTM, tree_comment(tree))
     if cause is not Cause.REVIEW and _acts_as_approve(ctx):
         yield Save(await approval(ctx, cause, no_issue))
 

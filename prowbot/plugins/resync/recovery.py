@@ -104,7 +104,7 @@ async def _recover(shop: Workshop, hook_log: HookLog, attempt: Attempt) -> None:
         body = await hook_log.body(attempt)
         if body and not await _is_from_before(shop, attempt, body):
             headers = partial(_onward_headers, shop, attempt, body)
-            receipt, _ = await take_in(shop.services, attempt.guid, attempt.event, body, headers)
+            receipt = await take_in(shop.services, attempt.guid, attempt.event, body, headers)
             log.info("fetched a missed delivery", delivery=attempt.guid, outcome=receipt.value)
     except (Refused, Unreadable) as error:
         log.warning("cannot fetch a missed delivery", delivery=attempt.guid, cause=str(error))

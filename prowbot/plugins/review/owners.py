@@ -1,6 +1,7 @@
 """Reads OWNERS from the base branch: one listing for each commit, and each file once for each content."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +14,8 @@ from prowbot.owners import BUILT_IN_DENYLIST, MAX_FILE_BYTES, Layout, Owners
 from prowbot.plugins.review.options import DENYLISTS, OWNERS, Filenames
 
 READS_AT_ONCE = 8  # a large pull request must leave connections free for other people's commands
+FEW_FILES = 50
+FEW_BYTES = 64 << 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,20 +53,31 @@ async def recent_people(ctx: Context) -> None:
 OWNERS_NEEDS = (facts.changed_files, facts.fresh_base_tip, recent_people)
 
 
-async def base_owners(ctx: Context, commit: str | None = None) -> Owners:
-    """Those that bear on the pull request's files, at the tip of its base unless `commit` says otherwise."""
+async def base_owners(ctx: Context, commit: str | None = None, paths: Sequence[str] = ()) -> Owners:
+    """Those that bear on `paths` or else the pull request's files, at the tip of its base unless `commit` says otherwise."""
     changes, tip = await facts.changed_files(ctx), commit or await facts.base_tip(ctx)
     people = None if skips_collaborators(ctx) else await facts.collaborators(ctx)
-    return await _owners_at(ctx, tip, tuple(changes.paths), people)
+    return await _owners_at(ctx, tip, tuple(paths or changes.paths), people)
+
+
+def blob_key(repo: str, sha: str) -> str:
+    return f"blob {repo} {sha}"
+
+
+def index_key(repo: str, sha: str, layout: Layout) -> str:
+    return f"owners {repo} {sha} {layout.owners_name} {layout.aliases_name} {layout.markdown_headers}"
 
 
 async def read_blob(ctx: Context, sha: str) -> bytes:
-    return await ctx.cache.fixed(f"blob {ctx.repo} {sha}", bytes, partial(ctx.github.contents.blob, sha))
+    return await ctx.cache.fixed(blob_key(ctx.repo, sha), bytes, partial(ctx.github.contents.blob, sha))
 
 
 @fact
 async def _owners_at(ctx: Context, commit: str | None, paths: tuple[str, ...], people: frozenset[str] | None) -> Owners:
     layout = layout_of(ctx.config, ctx.repo)
+    key = (ctx.repo, commit, layout, paths, people)
+    if isinstance(built := ctx.cache.derived.get(key), Owners):  # each event of a pull request asks for the same
+        return built
     index = await _index(ctx, layout, commit, asyncio.Semaphore(READS_AT_ONCE)) if commit else {}
     turns = asyncio.Semaphore(READS_AT_ONCE)
 
@@ -75,7 +89,10 @@ async def _owners_at(ctx: Context, commit: str | None, paths: tuple[str, ...], p
 
     wanted = sorted(layout.sources_for(paths) & index.keys())
     sources = dict(zip(wanted, await asyncio.gather(*map(read, wanted)), strict=True))
-    return await asyncio.to_thread(Owners.build, sources, layout, people)
+    owners = await asyncio.to_thread(Owners.build, sources, layout, people)
+    if len(paths) <= FEW_FILES and sum(map(len, sources.values())) <= FEW_BYTES:
+        ctx.cache.derived[key] = owners
+    return owners
 
 
 async def _index(ctx: Context, layout: Layout, sha: str, turns: asyncio.Semaphore) -> dict[str, Blob]:
@@ -101,5 +118,4 @@ async def _index(ctx: Context, layout: Layout, sha: str, turns: asyncio.Semaphor
                 index |= {f"{directory.path}/{path}": blob for path, blob in found.items()}
         return index
 
-    key = f"owners {ctx.repo} {sha} {layout.owners_name} {layout.aliases_name} {layout.markdown_headers}"
-    return await ctx.cache.fixed(key, dict[str, Blob], read)
+    return await ctx.cache.fixed(index_key(ctx.repo, sha, layout), dict[str, Blob], read)

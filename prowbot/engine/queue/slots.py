@@ -1,0 +1,69 @@
+"""How much of a pool this process is running, and which tasks it should claim next."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from prowbot.engine.queue import store
+from prowbot.engine.queue.tasks import NewTask, Outcome, Setback, Task
+
+FAIRNESS_PAUSE = 0.1  # seconds between searches of a backlog that holds nobody else's work
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A kind of work with a limit of its own, so that slow work cannot crowd out quick work."""
+
+    name: str
+    size: int
+    handle: Callable[[Task], Awaitable[Outcome]]
+    give_up: Callable[[Task, Setback], Awaitable[Outcome]] | None = None  # what else to do with a dead letter
+    delayed: Callable[[Task, Setback], Sequence[NewTask]] | None = None  # what to queue when a task has to wait
+    is_slow: bool = False  # its tasks can take hours, so stopping does not wait for them
+    is_awaited: bool = False  # but it waits for these once they have begun, and keeps their leases meanwhile
+    is_brief: bool = False  # what its tasks record is a few rows
+
+
+@dataclass(slots=True)
+class Slots:
+    pool: Pool
+    running: dict[int, tuple[Task, asyncio.Task[None]]] = field(default_factory=dict)
+    reserved: int = 0  # for claims that are under way
+    has_backlog: bool = False
+    search_at: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Made on the event loop, and carried out in a transaction."""
+
+    slots: Slots
+    most: int
+    served: frozenset[str] | None  # tenants that have their share; one task of another goes first
+    running: Sequence[int] | None  # given to take over lapsed leases as well, but for these
+
+    @classmethod
+    def reserve(cls, slots: Slots, most: int, lapsed: bool = False) -> "Claim":
+        slots.reserved += most
+        is_contested = slots.has_backlog and slots.running and time.monotonic() >= slots.search_at
+        served = frozenset(task.tenant for task, _ in slots.running.values()) if is_contested else None
+        return cls(slots, most, served, list(slots.running) if lapsed else None)
+
+    def take(self, connection: Connection, owner: str, now: datetime) -> list[Task]:
+        pool = self.slots.pool.name
+        first = store.claim_for_another(connection, pool, owner, self.served, now) if self.served else []
+        if (most := self.most - len(first)) == 0:
+            return first
+        if self.running is None:
+            return first + store.claim_free(connection, pool, most, owner, now)
+        return first + store.claim(connection, pool, most, owner, self.running, now)
+
+    def settle(self, tasks: Sequence[Task]) -> None:
+        slots = self.slots
+        slots.reserved -= self.most
+        if self.served and all(task.tenant in self.served for task in tasks) and not slots.pool.is_slow:
+            slots.search_at = time.monotonic() + FAIRNESS_PAUSE

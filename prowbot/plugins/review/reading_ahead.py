@@ -1,0 +1,56 @@
+"""Reads a repository's other OWNERS files in the background, so that later pull requests wait for none."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+
+from prowbot.engine import facts
+from prowbot.engine.context import Context
+from prowbot.engine.errands import Crew, Errand, Harmless, Start, Tidings, Workshop
+from prowbot.model.errors import Refused
+from prowbot.owners import MAX_FILE_BYTES
+from prowbot.plugins.review.owners import Blob, blob_key, index_key, layout_of
+
+# With fewer, the first few pull requests read them all anyway. With more, it would take too much of an hour's budget.
+WORTHWHILE = range(20, 1_001)
+AT_ONCE = 12
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOwnersAhead(Harmless, Errand):
+    repo: str
+    commit: str
+
+    crew = Crew("reading ahead", size=1)
+
+
+async def read_ahead(ctx: Context) -> list[Start]:
+    """Once, and again when the cache has dropped what was read."""
+    tip = await facts.base_tip(ctx)
+    if not tip or await ctx.cache.kept(_done_key(ctx.repo), bool):
+        return []
+    index = await ctx.cache.kept(index_key(ctx.repo, tip, layout_of(ctx.config, ctx.repo)), dict[str, Blob]) or {}
+    return [Start(ReadOwnersAhead(ctx.repo, tip), background=True)] if len(index) in WORTHWHILE else []
+
+
+async def read_owners(shop: Workshop, errand: ReadOwnersAhead) -> Tidings:
+    cache, repo = shop.services.cache, errand.repo
+    contents = shop.services.github.reader(repo, background=True).contents
+    index = await cache.kept(index_key(repo, errand.commit, layout_of(shop.config, repo)), dict[str, Blob]) or {}
+    unread = iter({blob.sha for blob in index.values() if blob.size <= MAX_FILE_BYTES})
+
+    async def read_some() -> None:
+        for sha in unread:
+            await cache.fixed(blob_key(repo, sha), bytes, partial(contents.blob, sha))
+
+    if not await cache.kept(_done_key(repo), bool):
+        for outcome in await asyncio.gather(*(read_some() for _ in range(AT_ONCE)), return_exceptions=True):
+            if outcome and not isinstance(outcome, Refused):  # whoever needs that file will be told
+                raise outcome
+        await cache.keep(_done_key(repo), bool, True)
+    return
+    yield
+
+
+def _done_key(repo: str) -> str:
+    return f"owners read ahead {repo}"

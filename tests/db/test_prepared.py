@@ -1,0 +1,59 @@
+import asyncio
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+from sqlalchemy import bindparam, exc, insert, select
+
+from prowbot.db.prepared import Prepared
+from prowbot.db.records import load_records, save_record
+from prowbot.db.tables import SecretRow
+from prowbot.model.items import ItemRef
+from prowbot.plugins.cherrypicker.picks import Pick, Stage, Way
+from tests.harness.databases import on_both_databases, rows
+
+ADD = Prepared(insert(SecretRow.__table__))
+FIND = Prepared(select(SecretRow.__table__.c.value).where(SecretRow.name == bindparam("name")))
+
+
+def adding(name):
+    return lambda connection: ADD.run(connection, {"name": name, "value": "100%s ?"})
+
+
+@on_both_databases
+def test_every_type_of_column_comes_back_as_sqlalchemy_would_give_it(database):
+    at = datetime(2030, 1, 2, 3, 4, 5, 6, UTC)
+    pick = Pick(branch="b", stage=Stage.QUEUED, way=Way.LABEL, requester=None, chain=["ä"], decided_at=at)
+
+    with database.transaction() as connection:
+        save_record(connection, pick, ItemRef("a/b", 2**40))
+        loaded = load_records(connection, Pick, ItemRef("a/b", 2**40))
+
+    assert loaded == [pick] == [Pick(**row._asdict()) for row in rows(database, Pick)]
+
+
+@on_both_databases
+async def test_one_brief_write_that_fails_spares_the_others_and_quotes_no_value(database):
+    results = await asyncio.gather(
+        *(database.write(adding(name), brief=True) for name in "aab"), return_exceptions=True
+    )
+
+    (failure,) = [result for result in results if result != 1]
+    assert isinstance(failure, exc.IntegrityError)
+    assert "100%" not in str(failure)
+    assert await database.read(lambda connection: FIND.scalar(connection, {"name": "b"}), brief=True) == "100%s ?"
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+async def test_a_brief_write_waits_for_another_process_without_stopping_the_event_loop(database):
+    await database.write(adding("first"), brief=True)
+    with closing(sqlite3.connect(database.engine.url.database)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        write = asyncio.create_task(database.write(adding("second"), brief=True))
+        for _ in range(5):
+            await asyncio.sleep(0)
+        assert await database.read(lambda connection: FIND.scalar(connection, {"name": "second"}), brief=True) is None
+        other.rollback()
+
+    assert await write == 1
