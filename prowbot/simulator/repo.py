@@ -8,7 +8,7 @@ from prowbot.simulator.git import history
 from prowbot.simulator.git.bare import DEFAULT_BRANCH
 from prowbot.simulator.git.objects import Commit, Files
 from prowbot.simulator.github import branches, checks, labels, milestones, records, shapes
-from prowbot.simulator.github.check_records import Status
+from prowbot.simulator.github.check_records import CheckRun, Status
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.turns import Turns
 from prowbot.simulator.views import Thread
@@ -81,7 +81,7 @@ class Repo:
         return list(self.record.statuses.get(sha, []))
 
     def require_contexts(self, branch: str, *names: str) -> None:
-        """Have the branch's protection list these checks, and no others. Merging does not enforce them."""
+        """Have the branch's protection list these checks, and no others. The bot cannot merge without them."""
         self.record.required_contexts[branch] = names
 
     def require_by_ruleset(self, branch: str, *names: str) -> None:
@@ -154,19 +154,29 @@ class Repo:
             self._hub.emit_for_org("organization", org, org, {"action": "member_removed", "membership": membership})
 
     async def run_workflow(
-        self, pull: Thread, name: str = "CI", conclusion: str = "failure", event: str = "pull_request"
+        self, pull: Thread, name: str = "CI", conclusion: str | None = "failure", event: str = "pull_request"
     ) -> WorkflowRun:
-        """Run an Actions workflow on the head. With "action_required" it awaits approval. It makes no check runs."""
+        """Run an Actions workflow on the head. It makes no check runs.
+
+        With "action_required" it awaits approval, and with no conclusion it is still going.
+        """
         async with self._turns.take():
             run = checks.start_workflow(self._hub, pull.record, name, event)
-            checks.finish(self._hub, self.record, run, conclusion)
+            if conclusion:
+                checks.finish(self._hub, self.record, run, conclusion)
+            else:
+                checks.announce(self._hub, self.record, run, "requested")
         return WorkflowRun(run, self.record, self._hub, self._turns)
 
-    async def add_check_run(self, pull: Thread, name: str, conclusion: str | None) -> None:
-        """Have another App report on the head. With no conclusion, the check is still going."""
+    async def add_check_run(self, pull: Thread, name: str, conclusion: str | None) -> CheckRun:
+        """Have another App report on the head. With no conclusion, the check is still going. A rerun is a new one."""
         async with self._turns.take():
             app = self._hub.sign_up("github-actions[bot]")
-            checks.create_check_run(self._hub, self.record, app, pull.head_sha, name, conclusion)
+            return checks.create_check_run(self._hub, self.record, app, pull.head_sha, name, conclusion)
+
+    async def finish_check_run(self, run: CheckRun, conclusion: str) -> None:
+        async with self._turns.take():
+            checks.finish_check_run(self._hub, self.record, self._hub.sign_up("github-actions[bot]"), run, conclusion)
 
     async def delete_branch(self, name: str) -> None:
         """This closes the pull requests from it and onto it."""

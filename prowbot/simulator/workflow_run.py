@@ -37,6 +37,10 @@ class WorkflowRun:
     def conclusion(self) -> str | None:
         return self.record.conclusion
 
+    async def rerun(self) -> None:
+        async with self._turns.take():
+            checks.rerun_failed_jobs(self._hub, self._repo, self._hub.sign_up("github-actions[bot]"), self.record)
+
     async def finish(self, conclusion: str) -> None:
         async with self._turns.take():
             checks.finish(self._hub, self._repo, self.record, conclusion)

@@ -11,11 +11,13 @@ class Status:
     state: str
     description: str
     target_url: str | None
+    updated_at: datetime
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class CheckRun:
     id: int
+    started_at: datetime
     head_sha: str
     name: str
     conclusion: str | None
@@ -30,6 +32,7 @@ class CheckRun:
 class WorkflowRun:
     id: int
     created_at: datetime
+    started_at: datetime  # of the newest attempt
     workflow_id: int
     name: str
     event: str

@@ -2,6 +2,7 @@
 
 from prowbot.simulator.github.check_records import CheckRun, Status, WorkflowRun
 from prowbot.simulator.github.records import Json
+from prowbot.simulator.github.shapes import time
 
 
 def status(record: Status) -> Json:
@@ -11,11 +12,12 @@ def status(record: Status) -> Json:
         "state": record.state,
         "description": record.description or None,
         "target_url": record.target_url,
+        "updated_at": time(record.updated_at),
     }
 
 
 def check_run(record: CheckRun) -> Json:
-    return _run(record) | {"output": {"summary": record.summary or None}}
+    return _run(record) | {"started_at": time(record.started_at), "output": {"summary": record.summary or None}}
 
 
 def workflow_run(record: WorkflowRun) -> Json:
@@ -24,6 +26,7 @@ def workflow_run(record: WorkflowRun) -> Json:
         "event": record.event,
         "head_branch": record.head_branch,
         "run_attempt": record.attempts,
+        "run_started_at": time(record.started_at),
     }
 
 

@@ -27,17 +27,26 @@ def create_check_run(
     if conclusion:
         _check_conclusion(conclusion)
 
-    run = CheckRun(id=hub.new_id(), head_sha=sha, name=name, conclusion=conclusion, summary=summary)
+    run = CheckRun(
+        id=hub.new_id(), started_at=hub.now(), head_sha=sha, name=name, conclusion=conclusion, summary=summary
+    )
     repo.check_runs.append(run)
     action = "completed" if conclusion else "created"
     hub.emit("check_run", repo, app, {"action": action, "check_run": check_shapes.check_run(run)})
     return run
 
 
+def finish_check_run(hub: Hub, repo: Repo, app: Account, run: CheckRun, conclusion: str) -> None:
+    _check_conclusion(conclusion)
+    run.conclusion = conclusion
+    hub.emit("check_run", repo, app, {"action": "completed", "check_run": check_shapes.check_run(run)})
+
+
 def start_workflow(hub: Hub, issue: Issue, name: str, event: str) -> WorkflowRun:
     run = WorkflowRun(
         id=hub.new_id(),
         created_at=hub.now(),
+        started_at=hub.now(),
         workflow_id=zlib.crc32(name.encode()),
         name=name,
         event=event,
@@ -56,7 +65,11 @@ def finish(hub: Hub, repo: Repo, run: WorkflowRun, conclusion: str) -> None:
         raise ApiError(409, "This workflow run is not running")
 
     run.conclusion = conclusion
-    payload = {"action": "completed", "workflow_run": check_shapes.workflow_run(run)}
+    announce(hub, repo, run, "completed")
+
+
+def announce(hub: Hub, repo: Repo, run: WorkflowRun, action: str) -> None:
+    payload = {"action": action, "workflow_run": check_shapes.workflow_run(run)}
     hub.emit("workflow_run", repo, hub.sign_up(run.actor), payload)
 
 
@@ -71,6 +84,8 @@ def rerun_failed_jobs(hub: Hub, repo: Repo, actor: Account, run: WorkflowRun) ->
 
     run.attempts += 1
     run.conclusion = None
+    run.started_at = hub.now()
+    announce(hub, repo, run, "in_progress")  # a rerun is not `requested`
 
 
 def approve(repo: Repo, actor: Account, run: WorkflowRun) -> None:

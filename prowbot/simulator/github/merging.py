@@ -30,6 +30,16 @@ def merge(hub: Hub, issue: Issue, actor: Account, method: Method, title: str = "
     branches.move(hub, issue.repo, actor, pull.base_ref, pull.merge_sha)
 
 
+def enforce_checks(issue: Issue) -> None:
+    """Those that the base branch's protection and rulesets require."""
+    repo, pull = issue.repo, issue.as_pull
+    states = {status.context: status.state for status in repo.latest_statuses(pull.head_sha)}
+    states |= {run.name: run.conclusion or "pending" for run in repo.check_runs if run.head_sha == pull.head_sha}
+    for name in (*repo.required_contexts.get(pull.base_ref, ()), *repo.ruleset_checks.get(pull.base_ref, ())):
+        if states.get(name) not in ("success", "neutral", "skipped"):
+            raise ApiError(405, f'Required status check "{name}" is {states.get(name, "expected")}.')
+
+
 def _write_result(hub: Hub, issue: Issue, actor: Account, method: Method, title: str, body: str) -> str:
     """The new tip of the base branch. No method fast-forwards."""
     pull = issue.as_pull

@@ -22,6 +22,15 @@ def submit(hub: Hub, issue: Issue, actor: Account, state: str, body: str = "", c
     return review
 
 
+def decision(issue: Issue) -> str:
+    """As where the branch requires one approving review. Only the last verdict of someone who may write counts."""
+    given = [each for each in issue.timeline if isinstance(each, Review) and each.state != "commented"]
+    verdicts = {review.author: review.state for review in given if issue.repo.allows(review.author, "write")}.values()
+    if "changes_requested" in verdicts:
+        return "CHANGES_REQUESTED"
+    return "APPROVED" if "approved" in verdicts else "REVIEW_REQUIRED"
+
+
 def dismiss(hub: Hub, review: Review, actor: Account) -> None:
     review.issue.repo.require(actor, "write")
     if review.state not in ("approved", "changes_requested"):

@@ -35,7 +35,14 @@ def create(
     if sum(earlier.context.lower() == context.lower() for earlier in history) >= MAX_PER_CONTEXT:
         raise invalid("Status", "context", "This SHA and context has reached the maximum number of statuses.")
 
-    status = Status(id=hub.new_id(), context=context, state=state, description=description, target_url=target_url)
+    status = Status(
+        id=hub.new_id(),
+        context=context,
+        state=state,
+        description=description,
+        target_url=target_url,
+        updated_at=hub.now(),
+    )
     history.append(status)
     hub.emit("status", repo, actor, check_shapes.status(status) | {"sha": sha})
     return status

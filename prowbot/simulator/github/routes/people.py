@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from prowbot.simulator.github import shapes
+from prowbot.simulator.github import reviews, shapes
 from prowbot.simulator.github.errors import ApiError, found, invalid, not_found
 from prowbot.simulator.github.records import Account, Json, Level, Repo, at_least
 from prowbot.simulator.github.rest import REPO, Reply, Request, Route
@@ -38,8 +38,16 @@ def search_users(request: Request) -> Reply:
     return Reply(200, {"total_count": len(people), "incomplete_results": False, "items": page.body}, page.headers)
 
 
+def query_review_decision(request: Request) -> Reply:
+    asked = request.fields["variables"]
+    issue = request.hub.repos[f"{asked['owner']}/{asked['name']}".lower()].issues[asked["number"]]
+    return Reply(200, {"data": {"repository": {"pullRequest": {"reviewDecision": reviews.decision(issue)}}}})
+
+
 def query_status(request: Request) -> Reply:
-    """The one GraphQL query that is understood: the status on the profile of `$login`."""
+    """Two GraphQL queries are understood: the status on the profile of `$login`, and a pull request's reviews."""
+    if "reviewDecision" in request.text("query"):
+        return query_review_decision(request)
     if "indicatesLimitedAvailability" not in request.text("query"):
         raise NotImplementedError("the simulator answers no other GraphQL query")
     login = request.fields["variables"]["login"]
