@@ -9,7 +9,8 @@ from prowbot.model.items import ItemRef
 
 def is_settled(connection: Connection, ref: ItemRef) -> bool:
     is_news = or_(*(TaskRow.payload.startswith(f'{{"type":"{kind.__name__}"') for kind in (Delivered, Missed)))
-    unheard = connection.scalar(select(exists().where(TaskRow.lane == str(ref), is_news)))
+    is_retry = TaskRow.payload.contains('"steps":[{')  # of a dead letter, which may be a `/hold`
+    unheard = connection.scalar(select(exists().where(TaskRow.lane == str(ref), is_news | is_retry)))
     return not (unheard or has_forwards(connection, ref) or count_dead_letters(connection, ref))
 
 

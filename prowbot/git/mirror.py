@@ -73,6 +73,17 @@ class Mirror:
         await self._need(commit)
         return await contents.read(self._git, commit, paths, max_files, max_bytes)
 
+    async def tree_of(self, commit: str) -> str:
+        await self._need(commit)
+        return (await commits.read(self._git, commit)).tree
+
+    async def read_by_ending(
+        self, commit: str, endings: tuple[str, ...], *, max_files: int, max_bytes: int
+    ) -> tuple[dict[str, bytes], dict[str, str]]:
+        """Of the paths that end so, anywhere: the regular files, and the targets of the symbolic links."""
+        await self._need(commit)
+        return await contents.read_by_ending(self._git, commit, endings, max_files, max_bytes)
+
     async def merge(self, base: str, head: str) -> Merge:
         """A trial, which moves no branch."""
         await self._need(base, head)

@@ -50,13 +50,12 @@ class WorkflowReport(_RunReport):
     run_started_at: Time | None = None
 
     def to_check(self) -> Check:
-        """Its jobs' check runs say how it went. It speaks for itself only while it is unfinished, or if it has none."""
         ended = self.conclusion not in (None, "action_required")
-        state = CheckState.PASSED if ended else CheckState.PENDING
+        state = CheckState.PASSED if self.conclusion in PASSING else CheckState.FAILED if ended else CheckState.PENDING
         return Check(
             Source.WORKFLOW,
             self.name or "",
-            CheckState.FAILED if self.conclusion == "startup_failure" else state,
+            state,
             (self.id * 256 + max(0, min(self.run_attempt, 255))) * 2 + ended,
             self.html_url,
             self.run_started_at,

@@ -98,11 +98,11 @@ async def _surveyed(ctx: Context, situation: Situation) -> Situation:
     survey = Survey(
         required=required,
         owed_jobs=tuple(job for job in situation.jobs if job.required and job.is_automatic(paths)),
-        is_trusted=not (situation.runs_jobs and has_jobs(ctx)) or await _may_run(ctx),
+        is_trusted=not (situation.runs_jobs and has_jobs(ctx)) or await may_run(ctx),
         has_own_jobs=situation.runs_jobs and ctx.config.jobs.reads_in_repo(ctx.repo),
     )
     return replace(situation, checks=checks, survey=survey)
 
 
-async def _may_run(ctx: Context) -> bool:
+async def may_run(ctx: Context) -> bool:
     return await has_been_tested(ctx) or (await testing_of(ctx)).author_trusted or await pull_is_trusted(ctx)

@@ -44,8 +44,10 @@ def other_checks(situation: Situation) -> Iterator[Blocker]:
     by_default = {job.context: job.required for job in situation.jobs}
     for check in _others(situation):
         is_workflow = check.source is Source.WORKFLOW
-        usually = by_default.get(check.name, is_workflow or not situation.policy.skip_unknown)
-        if check.state is CheckState.PASSED or not _matters(situation, check.name, usually):
+        usually = not situation.policy.skip_unknown
+        if is_workflow:
+            usually = check.state is CheckState.PENDING or (usually and not _a_check_run_failed(situation))
+        if check.state is CheckState.PASSED or not _matters(situation, check.name, by_default.get(check.name, usually)):
             continue
         name = f"The workflow {code(check.name)}" if is_workflow else code(check.name)
         if check.state is CheckState.FAILED:
@@ -72,6 +74,14 @@ def silence(situation: Situation) -> Iterator[Blocker]:
     if not (situation.runs or _others(situation)):
         remedy = f"If none does within {show_duration(situation.options.settle_time)}, it needs none."
         yield Blocker(Kind.CHECKING, "No check has reported on this commit yet.", remedy, until=until)
+
+
+def _a_check_run_failed(situation: Situation) -> bool:
+    """If so, that speaks for a failed workflow, and may be optional.
+
+    If not, the workflow ended before its jobs began, or another workflow's job of the same name hides the failure.
+    """
+    return any(check.source is Source.CHECK_RUN and check.state is CheckState.FAILED for check in situation.checks)
 
 
 def _waiting(situation: Situation, what: str, since: datetime | None, link: str | None) -> Blocker:

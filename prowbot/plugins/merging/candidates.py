@@ -2,11 +2,12 @@
 
 from datetime import datetime
 from enum import StrEnum
+from functools import partial
 
 from sqlalchemy import Index, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.db.records import Record
+from prowbot.db.records import Record, load_records
 from prowbot.engine.context import Context
 
 
@@ -20,7 +21,11 @@ class Place(StrEnum):
 
 class Candidate(Record, kw_only=True):
     __tablename__ = "candidates"
-    __table_args__ = (PrimaryKeyConstraint("repo", "number"), Index("candidates_by_pool", "place", "repo", "base_ref"))
+    __table_args__ = (
+        PrimaryKeyConstraint("repo", "number"),
+        Index("candidates_by_pool", "place", "repo", "base_ref"),
+        Index("candidates_by_parking", "parked_until"),
+    )
 
     base_ref: Mapped[str]
     head_sha: Mapped[str]
@@ -39,7 +44,6 @@ class Candidate(Record, kw_only=True):
     parked_until: Mapped[datetime | None] = mapped_column(default=None)
 
     shown: Mapped[str] = mapped_column(default="")  # the last status that we set
-    look_again_at: Mapped[datetime | None] = mapped_column(default=None)
     config_version: Mapped[str] = mapped_column(default="")
 
 
@@ -59,6 +63,11 @@ class Turn(Record, kw_only=True):
     stage: Mapped[Stage]
     merge_sha: Mapped[str | None] = mapped_column(default=None)
     refusal: Mapped[str | None] = mapped_column(default=None)
+
+
+async def stored_candidate(ctx: Context) -> Candidate | None:
+    """As its pool sees it: without what this event has saved."""
+    return next(iter(await ctx.query(partial(load_records, model=Candidate, ref=ctx.item.ref))), None)
 
 
 async def candidate_of(ctx: Context) -> Candidate:

@@ -25,6 +25,7 @@ class Desk:
     errand: TendPool
     pool: Pool
     queued: Sequence[Candidate]
+    began_at: datetime
     tidings: list[Tiding] = field(default_factory=list)
 
     @property
@@ -55,8 +56,15 @@ class Desk:
         )
         self.tidings.append(Keep(self.ref, entry))
 
-    def look_again(self, at: datetime) -> None:
-        self.tidings.append(Later(f"tend {self.errand.lane}", at, Start(self.errand)))
+    def set_alarm(self) -> None:
+        """For the first thing that ends by itself."""
+        pool = self.pool
+        ends = [skip.until for skip in pool.skips.values()]
+        ends += [pool.ticket.expires_at + TICKET_GRACE] if pool.ticket else []
+        ends += [pool.trial.deadline] if pool.trial else []
+        ends += [pool.rests_until] if pool.rests_until else []
+        if due := min((end for end in ends if end > self.began_at), default=None):
+            self.tidings.append(Later(f"tend {self.errand.lane}", due, Start(self.errand)))
 
     def skip(self, number: int) -> None:
         for candidate in self.queued:
@@ -79,7 +87,8 @@ class Desk:
         self.skip(candidate.number)
 
     def give_ticket(self, candidate: Candidate, base_sha: str | None, proof: str) -> None:
-        ticket = Ticket(uuid.uuid4().hex, candidate.number, self.shop.now + TICKET_LIFE)
+        expires_at = self.shop.now + TICKET_LIFE
+        ticket = Ticket(uuid.uuid4().hex, candidate.number, expires_at, candidate.head_sha, candidate.serial)
         news = MergeNow(
             ticket=ticket.id,
             expires_at=ticket.expires_at,
@@ -90,4 +99,3 @@ class Desk:
         )
         self.pool = replace(self.pool, ticket=ticket)
         self.tidings.append(Tell(ItemRef(candidate.repo, candidate.number), news))
-        self.look_again(ticket.expires_at + TICKET_GRACE)

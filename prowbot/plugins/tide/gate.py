@@ -9,6 +9,7 @@ from prowbot.engine.access import PULL_REQUESTS
 from prowbot.engine.catching_up import CATCH_UP_NEEDS, find_gap
 from prowbot.engine.context import Context
 from prowbot.engine.errands import Later, Start, Tell
+from prowbot.engine.outbox import unsent_statuses
 from prowbot.engine.plan import Explain, IfSettled, Save
 from prowbot.engine.plugin import Effects
 from prowbot.engine.unsettled import has_forwards
@@ -17,7 +18,7 @@ from prowbot.model.items import State
 from prowbot.model.markdown import code
 from prowbot.plugins.blockers.deciding import Decision, asks_for_reviews, decide
 from prowbot.plugins.blockers.survey import reviews_approve, survey_afresh
-from prowbot.plugins.merging.candidates import Stage, Turn
+from prowbot.plugins.merging.candidates import Stage, Turn, candidate_of
 from prowbot.plugins.merging.errands import TendPool
 from prowbot.plugins.merging.halts import blocker_issues
 from prowbot.plugins.merging.methods import method_of
@@ -35,9 +36,11 @@ PAUSE = timedelta(seconds=1)
 
 @plugin.listen(MergeNow, on=PULL_REQUESTS, needs=(*CATCH_UP_NEEDS, facts.fresh_base_tip, survey_afresh))
 async def on_ticket(ctx: Context, ticket: MergeNow) -> Effects:
-    if all(turn.ticket != ticket.ticket for turn in await ctx.records(Turn)):
-        for effect in await _answer(ctx, ticket):
-            yield effect
+    for turn in await ctx.records(Turn):
+        if turn.ticket == ticket.ticket or (turn.stage is Stage.MERGING and ctx.now >= ticket.expires_at):
+            return  # it is answered, or its answer would hide a later one
+    for effect in await _answer(ctx, ticket):
+        yield effect
 
 
 @plugin.listen(MergeEnded, on=PULL_REQUESTS, needs=[facts.fresh_pull])
@@ -55,32 +58,36 @@ async def on_end(ctx: Context, ending: MergeEnded) -> Effects:
         yield Explain("the merge was refused", code(ending.refusal))
         for effect in await park(ctx, f"GitHub refused the merge: {code(ending.refusal, 500)}.", "Mend that."):
             yield effect
-    elif ctx.item.state is State.OPEN and ending.head_sha == ctx.pull.head_sha:
-        yield await park_briefly(ctx, "The last request to merge did not go through.")
 
 
 async def _answer(ctx: Context, ticket: MergeNow) -> list[Effect]:
     declined = [Save(Turn(ticket=ticket.ticket, stage=Stage.DECLINED)), Start(TendPool(ctx.repo, ticket.base_ref))]
     again = Tell(ctx.item.ref, replace(ticket, tries=ticket.tries + 1))
+    soon = Later(f"merge {ctx.item.ref}", ctx.now + PAUSE, again)
+    if ctx.now >= ticket.expires_at:  # the pool passes over one that did not answer, until its row changes
+        candidate = await candidate_of(ctx)
+        return [*declined, Save(replace(candidate, serial=candidate.serial + 1))]
     if not await _still_fits(ctx, ticket):
         return declined
     if ticket.tries >= MAX_TRIES:
-        return [*declined, await park_briefly(ctx, "Events about it are still being handled.")]
+        return [*declined, await park_briefly(ctx)]
 
     gap = await find_gap(ctx)
     if gap.replays:
         return [*gap.replays, again]
     if gap.is_uncertain or await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
-        return [Later(f"merge {ctx.item.ref}", ctx.now + PAUSE, again)]
+        return [soon]
 
     decision = await _decide_afresh(ctx)
     if decision.blockers or not decision.situation.queries:
         return declined
+    if await _github_lacks_a_status(ctx, decision):
+        return [soon]
     return [_merge_if_settled(ctx, ticket, decision, again)]
 
 
 async def _still_fits(ctx: Context, ticket: MergeNow) -> bool:
-    if ctx.item.state is not State.OPEN or ctx.now >= ticket.expires_at or ctx.options(MERGE).status_only:
+    if ctx.item.state is not State.OPEN or ctx.options(MERGE).status_only:
         return False
     is_same = (ctx.pull.head_sha, ctx.pull.base_ref) == (ticket.head_sha, ticket.base_ref)
     return is_same and ticket.base_sha in (None, await facts.fresh_base_tip(ctx))
@@ -92,6 +99,13 @@ async def _decide_afresh(ctx: Context) -> Decision:
     if asks_for_reviews(ctx):
         await reviews_approve(ctx, afresh=True)
     return await decide(ctx)
+
+
+async def _github_lacks_a_status(ctx: Context, decision: Decision) -> bool:
+    """One that it requires and that we have yet to send, so that it would refuse the merge."""
+    required = decision.situation.survey.required - {CONTEXT} if decision.situation.survey else frozenset()
+    unsent = await ctx.query(partial(unsent_statuses, ref=ctx.item.ref))
+    return any(status.context in required and status.sha == ctx.pull.head_sha for status in unsent)
 
 
 def _merge_if_settled(ctx: Context, ticket: MergeNow, decision: Decision, again: Tell) -> IfSettled:

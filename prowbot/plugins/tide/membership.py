@@ -1,30 +1,33 @@
 """A pull request's side of the queue: its status, its place, and what its pool asks of it."""
 
 from dataclasses import replace
+from functools import partial
 
 from prowbot.engine.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, author, collaborators
 from prowbot.engine.context import Context
 from prowbot.engine.errands import Later, Start, Tell
 from prowbot.engine.plan import Save
 from prowbot.engine.plugin import Effects
+from prowbot.engine.unsettled import has_forwards
 from prowbot.model.effects import Refuse, Reply, SetComment
-from prowbot.model.events import Pushed, Retargeted, ReviewDismissed, Reviewed
+from prowbot.model.events import LabelAdded, Pushed, ReadyForReview, Reopened, Retargeted, ReviewDismissed, Reviewed
 from prowbot.model.items import State
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.runs import RunState
 from prowbot.plugins.blockers.blocker import Kind
-from prowbot.plugins.blockers.deciding import Decision, asks_for_reviews, decide
+from prowbot.plugins.blockers.deciding import Decision, asks_for_reviews, decide, may_run
 from prowbot.plugins.blockers.survey import reviews_approve, survey_afresh
 from prowbot.plugins.ci.running import RunProgressed
-from prowbot.plugins.merging.candidates import Candidate, Place, candidate_of
+from prowbot.plugins.merging.candidates import Candidate, Place, candidate_of, stored_candidate
 from prowbot.plugins.merging.errands import TendPool
 from prowbot.plugins.merging.options import TIDE
 from prowbot.plugins.merging.settings import MERGE
 from prowbot.plugins.tide.declaration import plugin
 from prowbot.plugins.tide.errands import BrokeBatch, Park, Reconsider, RetestOnBase
-from prowbot.plugins.tide.parking import TOPIC, park, unpark
+from prowbot.plugins.tide.parking import TOPIC, UNSETTLED, park, park_briefly, unpark
 from prowbot.plugins.tide.status import status_for
 from prowbot.plugins.trigger.starting import run_on_base
+from prowbot.plugins.trigger.trust import OK_TO_TEST
 
 
 def _is_current(ctx: Context, news: RetestOnBase | Park | BrokeBatch) -> bool:
@@ -46,6 +49,12 @@ async def on_move(ctx: Context, event: Pushed | Retargeted) -> Effects:
     yield SetComment(TOPIC, None)
 
 
+@plugin.listen(ReadyForReview, Reopened, on=OPEN_PULL_REQUESTS)
+async def on_debut(ctx: Context, event: ReadyForReview | Reopened) -> Effects:
+    """These start workflows as a push does, so the settle time starts again."""
+    yield Save(replace(await candidate_of(ctx), head_seen_at=ctx.now))
+
+
 @plugin.listen(Reviewed, ReviewDismissed, on=OPEN_PULL_REQUESTS)
 async def on_review(ctx: Context, event: Reviewed | ReviewDismissed) -> Effects:
     if asks_for_reviews(ctx):
@@ -58,20 +67,26 @@ async def on_pass(ctx: Context, progress: RunProgressed) -> Effects:
     yield await unpark(ctx)
 
 
+@plugin.listen(LabelAdded, on=OPEN_PULL_REQUESTS, when=lambda _, added: added.label.lower() == OK_TO_TEST)
+async def on_trust(ctx: Context, added: LabelAdded) -> Effects:
+    yield await unpark(ctx)
+
+
 @plugin.listen(Reconsider, on=PULL_REQUESTS)
 async def reconsider(ctx: Context, news: Reconsider) -> Effects:
     if news.afresh and ctx.item.state is State.OPEN:
         await survey_afresh(ctx)
-    return
-    yield
+    was_unsettled = (await candidate_of(ctx)).parked_why == UNSETTLED
+    if was_unsettled and await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
+        yield await park_briefly(ctx)  # which, unlike another ticket, costs no request and holds up nobody
 
 
 @plugin.listen(RetestOnBase, on=OPEN_PULL_REQUESTS, when=_is_current)
 async def retest(ctx: Context, request: RetestOnBase) -> Effects:
-    survey = (await decide(ctx)).situation.survey
-    if not survey or request.base_ref != ctx.pull.base_ref:
-        return  # it has left the queue meanwhile
-    if survey.is_trusted:
+    """Even if it is held just now: should that end before the pool has looked, the pool would wait in vain."""
+    if request.base_ref != ctx.pull.base_ref:
+        return
+    if await may_run(ctx):
         effects = await run_on_base(ctx, request.jobs, request.base_sha)
     else:
         why = "It needs jobs, and its author is not trusted to run them."
@@ -97,7 +112,7 @@ async def on_blame(ctx: Context, news: BrokeBatch) -> Effects:
 
 @plugin.rule(on=PULL_REQUESTS)
 async def take_place(ctx: Context) -> Effects:
-    stored = next(iter(await ctx.records(Candidate)), None)
+    stored = await stored_candidate(ctx)
     new = replace(await candidate_of(ctx), config_version=ctx.config.version)
     if ctx.item.state is State.OPEN and ctx.options(TIDE).queries_for(ctx.repo):
         decision = await decide(ctx)
@@ -105,10 +120,9 @@ async def take_place(ctx: Context) -> Effects:
         shown = f"{status.state} {status.description} {ctx.is_shadowed}"
         if shown != new.shown:
             yield status
-        look_again_at = min((blocker.until for blocker in decision.blockers if blocker.until), default=None)
-        if look_again_at and look_again_at != new.look_again_at:
-            yield Later(f"reconsider {ctx.item.ref}", look_again_at, Tell(ctx.item.ref, Reconsider()))
-        new = replace(_placed(ctx, new, decision), shown=shown, look_again_at=look_again_at)
+        if due := min((blocker.until for blocker in decision.blockers if blocker.until), default=None):
+            yield Later(f"reconsider {ctx.item.ref}", due, Tell(ctx.item.ref, Reconsider()))
+        new = replace(_placed(ctx, new, decision), shown=shown)
     elif stored:
         new = replace(new, place=Place.GONE)
     else:

@@ -4,11 +4,14 @@ from datetime import timedelta
 
 from prowbot.engine.errands import Tell, Tidings, Workshop
 from prowbot.model.errors import Refused
+from prowbot.model.items import ItemRef
 from prowbot.plugins.merging.settings import CONTEXT
 from prowbot.plugins.tide.errands import MergePull
 from prowbot.plugins.tide.status import IN_POOL
 
 FRESH_FOR = timedelta(seconds=10)
+
+_RACES = ("base branch was modified", "merge already in progress")
 
 
 async def merge_pull(shop: Workshop, errand: MergePull) -> Tidings:
@@ -21,14 +24,17 @@ async def merge_pull(shop: Workshop, errand: MergePull) -> Tidings:
             await writer.set_status(errand.head_sha, CONTEXT, "success", IN_POOL, errand.status_url)
         commit = await writer.merge(errand.ref.number, errand.head_sha, errand.method, errand.title, errand.message)
     except Refused as refusal:
-        lost_a_race = refusal.status == 409 or "base branch was modified" in str(refusal).lower()
+        lost_a_race = refusal.status == 409 or any(words in str(refusal).lower() for words in _RACES)
         yield await _as_it_turned_out(shop, errand, None if lost_a_race else str(refusal))
     else:
         yield errand.ended(merge_sha=commit)
 
 
 async def _as_it_turned_out(shop: Workshop, errand: MergePull, refusal: str | None = None) -> Tell:
-    pull = (await shop.reader(errand.ref.repo).items.pull(errand.ref.number)).pull
-    if pull and pull.merge_sha and pull.head_sha == errand.head_sha:
-        return errand.ended(merge_sha=pull.merge_sha)
-    return errand.ended(refusal=refusal)
+    commit = await merged_as(shop, errand.ref, errand.head_sha)
+    return errand.ended(merge_sha=commit) if commit else errand.ended(refusal=refusal)
+
+
+async def merged_as(shop: Workshop, ref: ItemRef, head_sha: str) -> str | None:
+    pull = (await shop.reader(ref.repo).items.pull(ref.number)).pull
+    return pull.merge_sha if pull and pull.head_sha == head_sha else None

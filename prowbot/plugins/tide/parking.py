@@ -11,6 +11,7 @@ from prowbot.plugins.merging.candidates import candidate_of
 TOPIC = "merge"
 LONG = timedelta(hours=1)
 BRIEF = timedelta(seconds=15)
+UNSETTLED = "Events about it are still being handled."
 
 
 async def park(ctx: Context, why: str, remedy: str) -> list[Effect]:
@@ -19,9 +20,9 @@ async def park(ctx: Context, why: str, remedy: str) -> list[Effect]:
     return [Save(candidate), SetComment(TOPIC, f"@{ctx.item.author} this has not merged. {why} {remedy}\n\n{again}")]
 
 
-async def park_briefly(ctx: Context, why: str) -> Save:
-    remedy = "It is tried again in a moment."
-    return Save(replace(await candidate_of(ctx), parked_why=why, parked_remedy=remedy, parked_until=ctx.now + BRIEF))
+async def park_briefly(ctx: Context) -> Save:
+    candidate, remedy = await candidate_of(ctx), "It is tried again once they have been."
+    return Save(replace(candidate, parked_why=UNSETTLED, parked_remedy=remedy, parked_until=ctx.now + BRIEF))
 
 
 async def unpark(ctx: Context) -> Save:

@@ -44,6 +44,8 @@ class Ticket:
     id: str
     number: int
     expires_at: datetime
+    head_sha: str = ""
+    serial: int = 0  # of the pull request's row
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +62,8 @@ class Pool:
     ticket: Ticket | None = None
     suspects: tuple[Member, ...] = ()  # what is left of a failed batch, in which the fault must lie
     skips: Mapping[int, Skip] = field(default_factory=dict)
+    misses: int = 0  # tickets in a row that came back with nothing merged and nothing changed
+    rests_until: datetime | None = None
 
 
 class PoolRow(Record, kw_only=True):

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from http import HTTPStatus
 
 from prowbot.config.jobs import Job
 from prowbot.engine.errands import Workshop
+from prowbot.git import Mirror
+from prowbot.model.errors import Refused
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.runs import RunState
 from prowbot.plugins.ci.runs import Run
 from prowbot.plugins.merging.candidates import Candidate
+from prowbot.plugins.merging.errands import TendPool
 from prowbot.plugins.merging.policy import context_policy
 from prowbot.plugins.mirroring import open_mirror
+from prowbot.plugins.tide.pools import Member
 from prowbot.plugins.trigger.preparing import jobs_at
 
 
@@ -57,9 +62,7 @@ async def combine(shop: Workshop, candidates: Sequence[Candidate], tip: str) -> 
         if not await mirror.has(tip):
             await mirror.fetch_branch(branch)
         for candidate in candidates:
-            if not await mirror.has(candidate.head_sha):
-                await mirror.fetch_pull(candidate.number)
-            if not await mirror.has(candidate.head_sha):
+            if not await _has_head(mirror, Member.of(candidate)):
                 combination.unfit[candidate.number] = ("Its last commit cannot be fetched.", "Push it again.")
                 continue
             merge = await mirror.merge(commit, candidate.head_sha)
@@ -84,3 +87,23 @@ async def combine(shop: Workshop, candidates: Sequence[Candidate], tip: str) -> 
 
     combination.jobs = tuple(filter(is_needed, combination.jobs))
     return combination
+
+
+async def is_merge_of(shop: Workshop, pool: TendPool, commit: str, base: str, member: Member) -> bool:
+    """By its files, as a squash or a rebase leaves no parent to go by."""
+    async with open_mirror(shop, pool.repo) as mirror:
+        await mirror.fetch_branch(pool.branch)
+        if not (await mirror.has(commit) and await mirror.has(base) and await _has_head(mirror, member)):
+            return False
+        foreseen = (await mirror.merge(base, member.head_sha)).commit
+        return foreseen is not None and await mirror.tree_of(foreseen) == await mirror.tree_of(commit)
+
+
+async def _has_head(mirror: Mirror, member: Member) -> bool:
+    if not await mirror.has(member.head_sha):
+        try:
+            await mirror.fetch_pull(member.number)
+        except Refused as refusal:
+            if refusal.status != HTTPStatus.NOT_FOUND:
+                raise
+    return await mirror.has(member.head_sha)

@@ -67,7 +67,7 @@ async def check_halts(shop: Workshop, errand: CheckHalts) -> Tidings:
 async def sweep_pools(shop: Workshop, errand: SweepPools) -> Tidings:
     candidates, busy = await shop.query(partial(_unsettled, version=shop.config.version))
     for each in candidates:
-        if each.place is Place.CHECKING or each.config_version != shop.config.version:
+        if each.place in (Place.CHECKING, Place.BLOCKED) or each.config_version != shop.config.version:
             yield Tell(ItemRef(each.repo, each.number), Reconsider(afresh=each.place is Place.CHECKING))
     for repo in sorted({each.repo for each in candidates if each.place is Place.HALTED}):
         yield Start(CheckHalts(repo), background=True)
@@ -76,7 +76,8 @@ async def sweep_pools(shop: Workshop, errand: SweepPools) -> Tidings:
 
 
 def _unsettled(connection: Connection, version: str) -> tuple[list[Candidate], set[tuple[str, str]]]:
-    is_of_interest = (Candidate.place != Place.BLOCKED) | (Candidate.config_version != version)
+    is_in_trouble = Candidate.shown.startswith("error")  # a dead letter that was retried can end without a word
+    is_of_interest = (Candidate.place != Place.BLOCKED) | is_in_trouble | (Candidate.config_version != version)
     rows = connection.execute(select(Candidate).where(Candidate.place.in_(OPEN_PLACES), is_of_interest))
     busy = connection.execute(select(PoolRow.repo, PoolRow.branch).where(PoolRow.is_busy))
     return [Candidate(**row._asdict()) for row in rows], {(row.repo, row.branch) for row in busy}

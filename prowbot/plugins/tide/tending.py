@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from prowbot.engine.errands import Keep, Tidings, Workshop
 from prowbot.model.items import ItemRef
-from prowbot.model.markdown import code
-from prowbot.plugins.merging.candidates import Candidate, Stage, Turn
+from prowbot.plugins.merging.candidates import Candidate, Turn
 from prowbot.plugins.merging.errands import TendPool
 from prowbot.plugins.merging.options import TIDE
 from prowbot.plugins.tide import trials
-from prowbot.plugins.tide.desk import TICKET_GRACE, Desk
-from prowbot.plugins.tide.pools import Deed, Member, PoolRow, Ticket, load_pool, load_queue
+from prowbot.plugins.tide.answers import hear_answer
+from prowbot.plugins.tide.desk import Desk
+from prowbot.plugins.tide.pools import Member, PoolRow, load_pool, load_queue
 from prowbot.plugins.tide.proofs import Combination, combine, results_of, runs_jobs
 
 MAX_BATCH = 50
@@ -21,33 +21,21 @@ async def tend_pool(shop: Workshop, errand: TendPool) -> Tidings:
     # The answer is read before the queue, so that the queue shows whatever the answer has changed.
     turns = await shop.records(Turn, ItemRef(errand.repo, before.ticket.number)) if before.ticket else []
     queued = await shop.query(lambda connection: load_queue(connection, errand.repo, errand.branch))
-    desk = Desk(shop, errand, before, queued)
+    desk = Desk(shop, errand, before, queued, began_at=shop.now)
     desk.forget_old_skips()
 
     if before.ticket:
-        _hear_answer(desk, before.ticket, next((turn for turn in turns if turn.ticket == before.ticket.id), None))
-    if not desk.pool.ticket:
+        await hear_answer(desk, before.ticket, next((turn for turn in turns if turn.ticket == before.ticket.id), None))
+    if desk.pool.rests_until and desk.pool.rests_until <= shop.now:
+        desk.pool = replace(desk.pool, rests_until=None)
+    if not (desk.pool.ticket or desk.pool.rests_until):
         await _go_on(desk)
+    desk.set_alarm()
 
     if desk.pool != before:
         yield Keep(desk.ref, PoolRow.of(errand.branch, desk.pool))
     for tiding in desk.tidings:
         yield tiding
-
-
-def _hear_answer(desk: Desk, ticket: Ticket, turn: Turn | None) -> None:
-    if turn.stage is Stage.MERGING if turn else desk.shop.now < ticket.expires_at + TICKET_GRACE:
-        return
-    desk.pool = replace(desk.pool, ticket=None)
-    if not turn:
-        desk.note(Deed.PARKED, [ticket.number], "Its events are not being handled.")
-        desk.skip(ticket.number)
-    elif turn.refusal:
-        desk.note(Deed.PARKED, [ticket.number], f"GitHub refused the merge: {code(turn.refusal)}.")
-    elif turn.merge_sha:
-        desk.note(Deed.MERGED, [ticket.number], f"As {code(turn.merge_sha[:12])}.")
-        desk.skip(ticket.number)
-        trials.after_merge(desk, ticket.number, turn.merge_sha)
 
 
 async def _go_on(desk: Desk) -> None:

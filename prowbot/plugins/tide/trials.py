@@ -16,7 +16,7 @@ from prowbot.plugins.merging.candidates import Candidate
 from prowbot.plugins.tide.desk import Desk
 from prowbot.plugins.tide.errands import BrokeBatch, RetestOnBase
 from prowbot.plugins.tide.pools import Deed, Member, Trial
-from prowbot.plugins.tide.proofs import results_of
+from prowbot.plugins.tide.proofs import is_merge_of, results_of
 
 
 def proof_on(base_sha: str | None) -> str:
@@ -55,11 +55,15 @@ async def follow(desk: Desk, tip: str | None) -> None:
         await (_follow_batch if trial.runs else _follow_retest)(desk, trial, tip)
 
 
-def after_merge(desk: Desk, number: int, merge_sha: str) -> None:
+async def after_merge(desk: Desk, number: int, merge_sha: str) -> None:
+    """GitHub merges onto whatever the branch holds, so the rest of a batch goes on only from the files foreseen."""
     trial = desk.pool.trial
-    if trial and trial.members[0].number == number:
-        rest = replace(trial, members=trial.members[1:], base_sha=merge_sha)
-        desk.pool = replace(desk.pool, trial=rest if rest.members else None)
+    if not (trial and trial.members[0].number == number):
+        return
+    merged, *rest = trial.members
+    desk.pool = replace(desk.pool, trial=replace(trial, members=tuple(rest), base_sha=merge_sha) if rest else None)
+    if rest and not await is_merge_of(desk.shop, desk.errand, merge_sha, trial.base_sha, merged):
+        await drop(desk, "The branch moved.")
 
 
 async def drop(desk: Desk, why: str, deed: Deed = Deed.DROPPED) -> None:
@@ -99,7 +103,8 @@ async def _follow_retest(desk: Desk, trial: Trial, tip: str | None) -> None:
     results, queued = results_of(trial.jobs, await desk.runs_of(member, base)), desk.find(trial.members)
     if results.failed:
         await drop(desk, f"{code_listing(results.failed)} failed.", Deed.FAILED)
-        desk.skip(member.number)
+        if not any(candidate.is_clear for candidate in queued):  # else the job blocks nothing, and it is parked next
+            desk.skip(member.number)
         if member in desk.pool.suspects:
             blame = BrokeBatch(head_sha=member.head_sha, failed=tuple(results.failed))
             desk.tidings.append(Tell(ItemRef(desk.errand.repo, member.number), blame))
@@ -130,7 +135,6 @@ def _begin(desk: Desk, members: Sequence[Candidate], jobs: Sequence[Job], tip: s
     desk.pool = replace(desk.pool, trial=trial)
     narrowing = ", to find what failed a batch" if desk.pool.suspects else ""
     desk.note(Deed.TESTING, (member.number for member in members), f"On {code(tip[:12])}{narrowing}.", runs)
-    desk.look_again(trial.deadline)
 
 
 async def _to_test(desk: Desk, candidate: Candidate) -> PullToTest:

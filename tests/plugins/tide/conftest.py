@@ -35,3 +35,22 @@ def tide(repo):
         return found.state, found.description
 
     return status
+
+
+@pytest.fixture
+def line_up(github, repo, erin, alice):
+    """Opens a pull request for each set of files, makes them ready and moves the base. Closing the issue lets them go.
+
+    The queue needs `blocker_label: stop`.
+    """
+
+    async def line_up(*changes):
+        stop = await alice.open_issue(repo)
+        await alice.label(stop, "stop")
+        pulls = [await erin.open_pull(repo, files=files) for files in changes]
+        await alice.commit(repo, {"base.txt": "x"})
+        for pull in pulls:
+            await alice.comment(pull, "/lgtm\n/approve")
+        return stop, pulls
+
+    return line_up
