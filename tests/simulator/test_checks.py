@@ -29,17 +29,18 @@ async def test_a_bad_status_is_refused(api, repo, fault):
     assert repo.statuses(repo.tip()) == {}
 
 
-async def test_each_completion_of_a_workflow_run_is_announced(api, repo, alice, receiver):
+async def test_each_rerun_and_completion_of_a_workflow_run_is_announced(api, repo, alice, receiver):
     pull = await alice.open_pull(repo)
 
     run = await repo.run_workflow(pull)
     await api.post(f"actions/runs/{run.id}/rerun-failed-jobs")
     await run.finish("success")
 
-    assert receiver.events[-2:] == [("workflow_run", "completed")] * 2
-    runs = [payload["workflow_run"] for payload in receiver.payloads[-2:]]
+    assert receiver.events[-3:] == [("workflow_run", action) for action in ("completed", "in_progress", "completed")]
+    runs = [payload["workflow_run"] for payload in receiver.payloads[-3:]]
     assert [(each["head_sha"], each["name"], each["conclusion"]) for each in runs] == [
         (pull.head_sha, "CI", "failure"),
+        (pull.head_sha, "CI", None),
         (pull.head_sha, "CI", "success"),
     ]
 
