@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, Select, select
+from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, Select, Text, cast, exists, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.base import Serial
 from prowbot.db.records import Record
+from prowbot.db.tables import TaskRow
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merging.candidates import Candidate, Place
 
@@ -116,3 +117,10 @@ def in_order(repo: str, branch: str, *places: Place) -> Select[Candidate]:
 def load_queue(connection: Connection, repo: str, branch: str) -> list[Candidate]:
     rows = connection.execute(in_order(repo, branch, Place.QUEUED).limit(MAX_CONSIDERED))
     return [Candidate(**row._asdict()) for row in rows]
+
+
+def is_filling(connection: Connection, repo: str, branch: str) -> bool:
+    """Whether pull requests that a halt held back have yet to hear that it has ended."""
+    lane = Candidate.repo + "#" + cast(Candidate.number, Text)
+    waking = in_order(repo, branch, Place.HALTED).where(exists().where(TaskRow.lane == lane, TaskRow.error.is_(None)))
+    return connection.execute(waking.limit(1)).first() is not None

@@ -13,6 +13,8 @@ from prowbot.engine.errands import Crew, Errand, Harmless, Later, Start, Tell, T
 from prowbot.engine.plugin import Effects
 from prowbot.model.items import ItemRef, State
 from prowbot.model.notices import PushNotice
+from prowbot.plugins.blockers.blocker import Kind
+from prowbot.plugins.blockers.standing import Standing, tagged
 from prowbot.plugins.merging.candidates import Candidate, Place
 from prowbot.plugins.merging.errands import TendPool
 from prowbot.plugins.merging.halts import blocker_issues
@@ -59,7 +61,9 @@ async def check_halts(shop: Workshop, errand: CheckHalts) -> Tidings:
     repo = errand.repo
     if label := shop.config.options(TIDE, repo).blocker_label:
         await blocker_issues(shop.services.cache, shop.reader(repo), repo, label, afresh=True)
-    query = select(Candidate.number).where(Candidate.place.in_([Place.QUEUED, Place.HALTED]), Candidate.repo == repo)
+    queued = select(Candidate.number).where(Candidate.place.in_([Place.QUEUED, Place.HALTED]), Candidate.repo == repo)
+    naming_a_halt = select(Standing.number).filter_by(repo=repo, state=State.OPEN).where(tagged("blocker", Kind.HALTED))
+    query = queued.union(naming_a_halt)
     for number in await shop.query(lambda connection: connection.scalars(query).all()):
         yield Tell(ItemRef(repo, number), Reconsider())
 

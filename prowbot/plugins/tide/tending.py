@@ -1,8 +1,9 @@
 """A pool's next step: hear how a merge went, follow the trial, merge what is proven, or start a trial."""
 
 from dataclasses import replace
+from datetime import timedelta
 
-from prowbot.engine.errands import Keep, Tidings, Workshop
+from prowbot.engine.errands import Keep, Later, Start, Tidings, Workshop
 from prowbot.model.items import ItemRef
 from prowbot.plugins.merging.candidates import Candidate, Turn
 from prowbot.plugins.merging.errands import TendPool
@@ -10,16 +11,21 @@ from prowbot.plugins.merging.options import TIDE
 from prowbot.plugins.tide import trials
 from prowbot.plugins.tide.answers import hear_answer
 from prowbot.plugins.tide.desk import Desk
-from prowbot.plugins.tide.pools import Member, PoolRow, load_pool, load_queue
+from prowbot.plugins.tide.pools import Member, PoolRow, is_filling, load_pool, load_queue
 from prowbot.plugins.tide.proofs import Combination, combine, results_of, runs_jobs
 
 MAX_BATCH = 50
+FILL_WAIT = timedelta(seconds=2)
 
 
 async def tend_pool(shop: Workshop, errand: TendPool) -> Tidings:
     before = await shop.query(lambda connection: load_pool(connection, errand.repo, errand.branch))
     # The answer is read before the queue, so that the queue shows whatever the answer has changed.
     turns = await shop.records(Turn, ItemRef(errand.repo, before.ticket.number)) if before.ticket else []
+    filling = await shop.query(lambda connection: is_filling(connection, errand.repo, errand.branch))
+    if filling and not (before.ticket or before.trial):  # a batch of the first few would waste a round
+        yield Later(f"fill {errand.lane}", shop.now + FILL_WAIT, Start(errand))
+        return
     queued = await shop.query(lambda connection: load_queue(connection, errand.repo, errand.branch))
     desk = Desk(shop, errand, before, queued, began_at=shop.now)
     desk.forget_old_skips()

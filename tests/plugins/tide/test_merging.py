@@ -85,3 +85,18 @@ async def test_why_lists_each_blocker_with_what_clears_it(queue, bot, repo, erin
         "- `bob` has put it on hold: `ask @carol`. Once that is settled, lift the hold. → `/hold cancel`",
         "- No reviewer has given `lgtm` to this commit. Ask a reviewer with `/cc`. → `/lgtm`",
     ]
+
+
+async def test_the_end_of_a_halt_reaches_all_and_makes_one_batch(queue, bot, repo, erin, alice, stranger):
+    await queue(job("unit", always_run=True), tide={"blocker_label": "stop"})
+    stop = await alice.open_issue(repo)
+    await alice.label(stop, "stop")
+    *ready, unreviewed = [await erin.open_pull(repo, files={f"{number}.txt": "x"}) for number in range(4)]
+    await alice.commit(repo, {"base.txt": "x"})
+    for pull in ready:
+        await alice.comment(pull, READY)
+
+    await alice.close(stop)
+
+    assert [entry.pulls for entry in await bot.rows(PoolEntry) if entry.deed == "testing"] == [[2, 3, 4]]
+    assert "is blocked by" not in (await stranger.get(f"/pulls/acme/widget/{unreviewed.number}")).text

@@ -3,18 +3,14 @@
 from dataclasses import asdict
 
 from aiohttp import web
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete
 
 from prowbot.dashboard import Done, Visit
 from prowbot.dashboard.visit import REPO
 from prowbot.db.statements import upsert
-from prowbot.engine.errands import Tell
-from prowbot.model.items import ItemRef, State
-from prowbot.plugins.blockers.blocker import Kind
-from prowbot.plugins.blockers.standing import Standing, tagged
+from prowbot.model.items import ItemRef
 from prowbot.plugins.ci.runs import NO_ITEM
 from prowbot.plugins.merging.halts import Pause
-from prowbot.plugins.tide.errands import Reconsider
 from prowbot.plugins.tide.pages.declaration import Branch, site
 from prowbot.plugins.tide.sweep import CheckHalts
 
@@ -41,11 +37,6 @@ async def pause(visit: Visit) -> Done:
 async def resume(visit: Visit) -> Done:
     branch = Branch.of(visit, visit.repo, visit.text("branch"))
 
-    # `CheckHalts` passes over those that something else blocks too, and they would go on naming the pause.
-    query = select(Standing.number).filter_by(repo=branch.repo, state=State.OPEN).where(tagged("blocker", Kind.HALTED))
-    naming_it = await visit.query(lambda connection: connection.scalars(query).all())
-    reminders = [Tell(ItemRef(branch.repo, number), Reconsider()).task() for number in naming_it]
-
     def lift(connection: Connection) -> None:
         if not connection.execute(delete(Pause).filter_by(repo=branch.repo, branch=branch.name)).rowcount:
             raise web.HTTPConflict(text=f"Merging into {branch.name} is not paused.")
@@ -55,6 +46,6 @@ async def resume(visit: Visit) -> Done:
         f"The pause of {branch.name} is lifted.",
         ItemRef(branch.repo, NO_ITEM),
         record=lift,
-        tasks=[*reminders, CheckHalts(branch.repo).task()],
+        tasks=[CheckHalts(branch.repo).task()],
         then=branch.link,
     )
