@@ -6,6 +6,7 @@ from prowbot.cli import (
     admin_link,
     bug,
     config,
+    db,
     dead_letters,
     demo,
     doctor,
@@ -36,6 +37,7 @@ main.command()(owners.owners)
 main.command()(simulate.simulate)
 main.add_typer(bug.commands, name="bug")
 main.add_typer(config.commands, name="config")
+main.add_typer(db.commands, name="db")
 main.add_typer(dead_letters.commands, name="dead-letters")
 main.add_typer(labels.commands, name="labels")
 main.add_typer(shadow.commands, name="shadow")

@@ -1,6 +1,6 @@
 """Brings a database up to the schema of this program."""
 
-from sqlalchemy import inspect, text
+from sqlalchemy import Connection, inspect, text
 
 from prowbot.db.database import Database
 from prowbot.db.statements import lock
@@ -17,19 +17,26 @@ def migrate(database: Database) -> None:
     """All or nothing, and once only when several processes start together."""
     with database.transaction() as connection:
         lock(connection, ["migrations"])
-        current = None
-        if inspect(connection).has_table("alembic_version"):
-            current = connection.scalar(text("SELECT version_num FROM alembic_version"))
-        if current == REVISION:
-            return
-        if current and current > REVISION:
-            raise UnknownRevision(
-                f"the database is at revision {current} and this prowbot knows only {REVISION}: run a newer prowbot"
-            )
+        if known_revision(connection) != REVISION:
+            upgrade(connection, REVISION)
 
-        # Imported here so that an ordinary restart does not wait for it.
-        from alembic import command, config
 
-        settings = config.Config(attributes={"connection": connection})
-        settings.set_main_option("script_location", SCRIPTS)
-        command.upgrade(settings, REVISION)
+def known_revision(connection: Connection) -> str | None:
+    """None if the database has no schema yet. One that is newer than this program is refused."""
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    current: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    if current and current > REVISION:
+        raise UnknownRevision(
+            f"the database is at revision {current} and this prowbot knows only {REVISION}: run a newer prowbot"
+        )
+    return current
+
+
+def upgrade(connection: Connection, revision: str) -> None:
+    # Imported here so that an ordinary restart does not wait for it.
+    from alembic import command, config
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", SCRIPTS)
+    command.upgrade(settings, revision)

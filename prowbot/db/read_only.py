@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 from urllib.parse import quote
 
-from sqlalchemy import Engine, QueuePool, create_engine, inspect, text
+from sqlalchemy import Engine, QueuePool, create_engine
 
 from prowbot.db.base import Base
 from prowbot.db.database import BUSY_SECONDS, Database, Sqlite, Work, open_database
-from prowbot.db.migrate import REVISION
+from prowbot.db.migrate import REVISION, known_revision
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ class ReadOnly(Database):
 
 @contextmanager
 def for_reading(url: str) -> Iterator[Database | None]:
-    """None if there is no database, or only one whose schema is not this program's."""
+    """None if there is no database, or only one that is not migrated yet. A newer one is refused."""
     with closing(open_database(url)) as usual:  # which connects to nothing yet
         path = Path(usual.engine.url.database or "").absolute()
         if not isinstance(usual, Sqlite):
@@ -50,8 +50,6 @@ def _connect(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=BUSY_SECONDS, check_same_thread=False)
 
 
-def _revision(database: Database) -> object:
+def _revision(database: Database) -> str | None:
     with database.transaction(writing=False) as connection:
-        if inspect(connection).has_table("alembic_version"):
-            return connection.scalar(text("SELECT version_num FROM alembic_version"))
-    return None
+        return known_revision(connection)

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, inspect, select
 
 from prowbot.config.settings import Settings
 from prowbot.db.database import open_database
+from prowbot.db.migrate import known_revision
 from prowbot.db.statements import upsert
 from prowbot.db.tables import SecretRow
 
@@ -44,5 +45,6 @@ def with_stored(given: Settings) -> Settings:
     if not given.has_database:
         return given
     with closing(open_database(given.database)) as database, database.transaction(writing=False) as connection:
+        known_revision(connection)  # refuses a newer one
         has_table = inspect(connection).has_table(SecretRow.__tablename__)
         return completed(given, load_secrets(connection) if has_table else {})

@@ -6,13 +6,13 @@ from contextlib import closing
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import exc, inspect, text
+from sqlalchemy import exc
 
 from prowbot.config import Config, ConfigError
 from prowbot.config.settings import Settings
 from prowbot.config.starter import PLACEHOLDER
 from prowbot.db.database import open_database
-from prowbot.db.migrate import REVISION
+from prowbot.db.migrate import REVISION, UnknownRevision, known_revision
 from prowbot.db.secrets import with_stored
 from prowbot.doctor.findings import Finding, Findings, Patient
 from prowbot.engine.catalog import Catalog
@@ -46,15 +46,14 @@ def read_database(given: Settings) -> tuple[Settings, Finding]:
         return given, Finding("warn", "there is none yet", "Start `prowbot serve`, or set its PROWBOT_DATA_DIR.")
     try:
         with closing(open_database(given.database)) as database, database.transaction(writing=False) as connection:
-            is_migrated = inspect(connection).has_table("alembic_version")
-            revision = connection.scalar(text("SELECT version_num FROM alembic_version")) if is_migrated else ""
+            revision = known_revision(connection)
         settings = with_stored(given)
+    except UnknownRevision as error:
+        return given, Finding("FAIL", str(error), "Upgrade prowbot.")
     except (Unavailable, exc.DBAPIError) as error:
         remedy = "Check that it runs, and PROWBOT_DATABASE_URL or the rights to PROWBOT_DATA_DIR."
         return given, Finding("FAIL", str(error).splitlines()[0], remedy)
 
-    if revision > REVISION:
-        return settings, Finding("FAIL", f"its revision {revision} is newer than this program", "Upgrade prowbot.")
     return settings, Finding("ok", "it answers" if revision == REVISION else "it answers; the next start migrates it")
 
 

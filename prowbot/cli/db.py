@@ -1,0 +1,106 @@
+"""`prowbot db`: backing the database up, restoring it, and moving it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
+
+import typer
+
+from prowbot.cli.failures import explained
+
+if TYPE_CHECKING:
+    from prowbot.db.database import Database
+
+commands = typer.Typer(no_args_is_help=True, help="Back up, restore or move the database.")
+
+
+@commands.command()
+def backup(path: Annotated[Path, typer.Argument(metavar="PATH", help="A file that does not exist yet.")]) -> None:
+    """Write a consistent copy to a SQLite file, while the server runs. It holds secrets."""
+    with _ours() as source, _opened(_url_of(path)) as target:
+        _transfer(source, target)
+
+
+@commands.command()
+def restore(path: Annotated[Path, typer.Argument(metavar="PATH", help="A file that `backup` wrote.")]) -> None:
+    """Fill the server's database, which must be new and empty, from a backup."""
+    from prowbot.config.settings import load_settings
+
+    with _ours() as target, _opened(_url_of(path)) as source:
+        load_settings().data_dir.mkdir(parents=True, exist_ok=True)
+        _transfer(source, target)
+
+
+@commands.command()
+def copy(
+    url: Annotated[
+        str | None, typer.Argument(metavar="[URL]", help="postgresql://USER@HOST/NAME or sqlite:///PATH.")
+    ] = None,
+    url_variable: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The environment variable that holds a URL with a password.")
+    ] = None,
+    even_if_in_use: Annotated[
+        bool, typer.Option("--even-if-in-use", help="Go on although something is connected to the source.")
+    ] = False,
+) -> None:
+    """Copy the server's database into a new, empty one, such as from SQLite to PostgreSQL. Stop the server first."""
+    from prowbot.db.copying import CannotCopy
+    from prowbot.db.transfer import is_in_use
+
+    if (url is None) == (url_variable is None):
+        raise typer.BadParameter("give either URL or --url-variable")
+    wanted = url if url_variable is None else os.environ.get(url_variable)
+    if not (wanted and wanted.strip()):
+        raise typer.BadParameter("the URL is empty, or the variable that --url-variable names is not set")
+
+    with _ours() as source, _opened(wanted) as target:
+        if not even_if_in_use and is_in_use(source):
+            raise CannotCopy(
+                "the database is in use, and what a server does from now on would be missing from the copy: "
+                "stop every server, or pass --even-if-in-use"
+            )
+        _transfer(source, target)
+
+
+def _url_of(path: Path) -> str:
+    return f"sqlite:///{quote(str(path.absolute()))}"
+
+
+@contextmanager
+def _ours() -> "Iterator[Database]":
+    """Unlike other commands, these never migrate: a backup is what one takes before that."""
+    from prowbot.config.settings import SettingsError, load_settings
+    from prowbot.db.copying import CannotCopy
+    from prowbot.db.database import open_database
+
+    with explained(), closing(open_database(load_settings().database)) as database:
+        try:
+            yield database
+        except CannotCopy as error:
+            raise SettingsError(f"{error}. Nothing was copied.") from None
+
+
+def _opened(url: str) -> "closing[Database]":
+    from prowbot.config.settings import Settings, SettingsError
+    from prowbot.db.database import open_database
+
+    try:
+        return closing(open_database(Settings.of(database_url=url).database))
+    except (ValueError, SettingsError):
+        raise SettingsError(
+            "the URL must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+            "with any @ in the password as %40"
+        ) from None
+
+
+def _transfer(source: "Database", target: "Database") -> None:
+    from prowbot.db.copying import NUL_SIGN
+    from prowbot.db.transfer import transfer
+
+    copied = transfer(source, target)
+    for column, count in copied.with_nul.items():
+        typer.echo(f"warning: PostgreSQL takes no NUL, so it became {NUL_SIGN} in {count} of {column}", err=True)
+    typer.echo(f"Copied {sum(copied.rows.values()):,} rows of {len(copied.rows)} tables.")

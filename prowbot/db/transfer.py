@@ -1,0 +1,117 @@
+"""Takes a snapshot of a database, which it never changes, to a new SQLite file or an empty PostgreSQL database."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import Connection, NullPool, create_engine, exc, func, select, text
+
+from prowbot.db.copying import CannotCopy, Copied, copy_all, first_line, tables_of
+from prowbot.db.database import Database, Sqlite
+from prowbot.db.migrate import known_revision
+from prowbot.db.statements import lock
+
+_OTHER_CLIENTS = text(
+    "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND usename = current_user"
+    " AND backend_type = 'client backend' AND pid <> pg_backend_pid()"
+)
+
+
+def transfer(source: Database, target: Database) -> Copied:
+    """On any failure the target is left as it was."""
+    try:
+        with _snapshot(source) as reading:
+            revision = known_revision(reading)
+            if not revision:
+                raise CannotCopy("the source is not a database of prowbot's, or no server has been started on it")
+            if not isinstance(target, Sqlite):
+                with target.transaction() as writing:
+                    lock(writing, ["migrations"])  # a server that starts too early waits for the copy
+                    return copy_all(reading, writing, revision)
+            with _new_file(file_of(target)) as draft:
+                return _fill_file(reading, draft, revision)
+    except exc.DBAPIError as error:
+        raise CannotCopy(first_line(error)) from None
+
+
+def file_of(database: Sqlite) -> Path:
+    return Path(database.engine.url.database or "").absolute()
+
+
+def is_in_use(database: Database) -> bool:
+    """A server keeps its connections open, even while it is idle."""
+    if not isinstance(database, Sqlite):
+        with database.transaction(writing=False) as connection:
+            return bool(connection.scalar(_OTHER_CLIENTS))
+    try:
+        with closing(sqlite3.connect(f"{file_of(database).as_uri()}?mode=rw", uri=True, timeout=0)) as probe:
+            probe.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
+    except sqlite3.Error as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY  # any other trouble is for the copy to report
+    return False
+
+
+@contextmanager
+def _snapshot(database: Database) -> Iterator[Connection]:
+    if isinstance(database, Sqlite):
+        if not file_of(database).is_file():
+            raise CannotCopy(f"there is no database at {file_of(database)}")
+        with _connected(file_of(database), "ro") as connection:
+            yield connection
+    else:
+        steady = database.engine.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+        with steady.begin() as connection:
+            yield connection
+
+
+@contextmanager
+def _connected(path: Path, mode: str) -> Iterator[Connection]:
+    """In one transaction, and without the switch to WAL that a server makes."""
+    engine = create_engine(
+        "sqlite://", creator=lambda: sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True), poolclass=NullPool
+    )
+    with engine.begin() as connection:
+        connection.exec_driver_sql("BEGIN")
+        yield connection
+
+
+def _fill_file(source: Connection, path: Path, revision: str) -> Copied:
+    if source.dialect.name == "postgresql":
+        with _connected(path, "rw") as target:
+            return copy_all(source, target, revision)
+
+    source.exec_driver_sql("COMMIT")  # VACUUM takes a snapshot of its own
+    source.execute(text("VACUUM INTO :path"), {"path": str(path)})
+    with _connected(path, "ro") as target:
+        counts = {table.name: select(func.count()).select_from(table) for table in tables_of(target)}
+        return Copied({name: target.execute(count).scalar_one() for name, count in counts.items()})
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[Path]:
+    """A draft that only its owner can read, and that takes the name once it is whole and on disk."""
+    for taken in (path, Path(f"{path}-wal"), Path(f"{path}-journal")):  # SQLite would play a stray journal into it
+        if os.path.lexists(taken):
+            raise CannotCopy(f"{taken} exists, and is never overwritten: move it away, or choose another name")
+    if not path.parent.is_dir():
+        raise CannotCopy(f"there is no folder {path.parent}")
+
+    with TemporaryDirectory(prefix=".prowbot-draft-", dir=path.parent) as folder:
+        draft = Path(folder, "draft.db")
+        draft.touch(mode=0o600)
+        yield draft
+        _flush(draft)
+        path.touch(mode=0o600, exist_ok=False)  # someone may have taken the name meanwhile
+        draft.replace(path)
+    _flush(path.parent)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,78 @@
+import pytest
+from alembic.config import Config
+from alembic.script import ScriptDirectory
+
+from prowbot.db.migrate import REVISION, SCRIPTS, migrate
+from prowbot.db.tables import DeadLetterRow, DeliveryRow, OutboxRow, TaskRow
+from prowbot.db.transfer import transfer
+from prowbot.plugins.ci.runs import Run
+from tests.db.contents import contents, opened
+from tests.db.filled.recording import RECORDED, rebuild
+from tests.db.filled.stage import configure, set_stage
+from tests.harness.databases import on_both_databases
+from tests.harness.visitors import OPERATOR
+from tests.plugins.bugzilla.conftest import bot, bug, bugzilla, flavour  # noqa: F401
+
+
+def test_every_revision_but_the_newest_has_a_filled_database():
+    settings = Config()
+    settings.set_main_option("script_location", SCRIPTS)
+    revisions = {script.revision for script in ScriptDirectory.from_config(settings).walk_revisions()}
+
+    assert revisions - {REVISION} <= set(RECORDED), "see tests/db/filled/record.py"
+
+
+@on_both_databases
+@pytest.mark.parametrize("revision", RECORDED)
+async def test_a_filled_database_is_migrated_whole_and_its_work_goes_on(
+    revision,
+    database_kind,
+    request,
+    tmp_path,
+    clock,
+    bot,  # noqa: F811
+    bug,  # noqa: F811
+    repo,
+    erin,
+    bob,
+    visitor,
+):
+    await bot.stop()
+    stage = await set_stage(repo, bug, erin)
+    clock.advance(rebuild(revision, tmp_path / "old.db") - clock.now())
+    url = f"sqlite:///{tmp_path / 'old.db'}"
+    before = contents(url)
+    assert all(before.values())
+    if database_kind == "postgresql":
+        with opened(url) as source, opened(url := request.getfixturevalue("postgres").new_database()) as target:
+            transfer(source, target)
+
+    with opened(url) as database:
+        migrate(database)
+
+    after = contents(url)
+    for table, rows in before.items():
+        assert [{name: row[name] for name in rows[0]} for row in after[table]] == rows
+
+    configure(bot)
+    bot.settings["database_url"] = url
+    await bot.start()
+    await bot.wait(minutes=2)
+    assert "area/api" in stage.unread.labels
+    assert "kind/bug" in stage.unsent.labels
+    assert "lgtm" in stage.stalled.labels
+    assert await bot.rows(TaskRow) == []
+    assert not any(row.pending for row in await bot.rows(OutboxRow))
+
+    operator = await visitor(OPERATOR)
+    [letter] = await bot.rows(DeadLetterRow)
+    await operator.post("/dead-letters/retry", ids=letter.id)
+    assert "kind/feature" in stage.idle.labels
+
+    assert "Prüfung 🎉" in (await operator.get(f"/pulls/acme/widget/{stage.reviewed.number}")).text
+    assert "for the release" in (await operator.get("/audit?repo=acme/widget&number=1")).text
+    runs = [f"/runs/{run.run}" for run in await bot.rows(Run)]
+    pulls = [f"/pulls/acme/widget/{pull.number}" for pull in (stage.stalled, stage.merged)]
+    event = f"/events/{(await bot.rows(DeliveryRow))[0].id}"
+    for path in ["/", "/pulls", "/queue", "/runs", "/picks", "/bugs", "/triage", "/events", event, *pulls, *runs]:
+        await operator.get(path)
