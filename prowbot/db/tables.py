@@ -52,6 +52,7 @@ class TaskRow(Base):
     failures: Mapped[int]
     error: Mapped[str | None]
     tenant: Mapped[str] = mapped_column(server_default="")  # the repository that it is for, if any
+    delivery: Mapped[str | None]  # the webhook that led to it, for the log
 
 
 class TimerRow(Base):
@@ -67,6 +68,7 @@ class TimerRow(Base):
     lane: Mapped[str]
     payload: Mapped[str]
     background: Mapped[bool]
+    delivery: Mapped[str | None]
 
 
 class DeadLetterRow(Base):

@@ -198,6 +198,7 @@ async def apply(services: Services, task: Task) -> Outcome:
     flush: Flush = from_json(task.payload)
     rows = await services.database.read(partial(outbox.load_pending, flush=flush), brief=True)
     if not rows:  # an earlier flush took them along
+        _took_effect(services, flush)
         return Outcome()
     if is_shadowed(services.config, flush.ref.repo):
         return Outcome(partial(_withhold, ref=flush.ref, rows=rows, now=services.clock.now()))
@@ -208,6 +209,9 @@ async def apply(services: Services, task: Task) -> Outcome:
         Note(subject=row.write.describe(), outcome=Result.FAILED, detail=why, actor=row.asked_by)
         for row, why in refused
     ]
+    if applied := [answer.row.write.target for answer in answers if answer.applied_at]:
+        log.info("written to GitHub", targets=applied)
+        _took_effect(services, flush)
     for note in notes:
         log.warning("GitHub refused a write", write=note.subject, cause=note.detail)
     reports = replies.about_refused_writes(refused, key=str(task.id))
@@ -221,7 +225,12 @@ async def apply(services: Services, task: Task) -> Outcome:
             outbox.put_once(connection, flush.ref, report, task.id)
         save_notes(connection, flush.ref, notes, services.clock.now())
 
-    return Outcome(record, tasks=outbox.flushes(flush.ref, reports))
+    return Outcome(record, tasks=outbox.flushes(flush.ref, reports, flush.asked_at))
+
+
+def _took_effect(services: Services, flush: Flush) -> None:
+    if flush.asked_at:
+        services.meters.command_took_effect(flush.channel, flush.asked_at, services.clock.now())
 
 
 def _withhold(connection: Connection, ref: ItemRef, rows: Sequence[Pending], now: datetime) -> None:

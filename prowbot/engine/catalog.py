@@ -23,6 +23,7 @@ class Catalog:
     def __init__(self, plugins: Sequence[Plugin]) -> None:
         self.plugins = tuple(plugins)
         self.workers = {kind: worker for plugin in plugins for kind, worker in plugin.workers.items()}
+        self.employers = {kind: plugin.name for plugin in plugins for kind in plugin.workers}
         self._lineups: dict[frozenset[str], Lineup] = {}
         syntaxes = [command.syntax for plugin in plugins for command in plugin.commands]
         self._never_typos = KNOWN_ELSEWHERE | {spelling.name for syntax in syntaxes for spelling in syntax.spellings}

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import structlog
+
 from prowbot.engine.errands import Crew, Errand, ErrandTrouble, ItemErrand, Start, Tell, Workshop, outcome_of
 from prowbot.engine.live import Live
 from prowbot.engine.queue import NewTask, Outcome, Pool, Runner, Setback, Task, Timer, store
@@ -48,7 +50,13 @@ class Crews:
         if is_shadowed(services.config, getattr(errand, "repo", "")) and Start(errand) not in errand.in_shadow():
             return outcome_of(instead_of(errand, task.background), task)
         tidings = self.live.catalog.workers[type(errand)](Workshop(services, task), errand)
-        return outcome_of([tiding async for tiding in tidings], task)
+        try:
+            return outcome_of([tiding async for tiding in tidings], task)
+        except Exception as error:
+            plugin = self.live.catalog.employers[type(errand)]
+            services.meters.plugin_failed(plugin, error)
+            structlog.contextvars.bind_contextvars(plugin=plugin)
+            raise
 
     async def _give_up(self, task: Task, setback: Setback) -> Outcome:
         errand: Errand = from_json(task.payload)

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 import structlog
 
@@ -40,6 +41,7 @@ class Deliberation:
         item = outbox.as_it_will_be(belief.snapshot, sent)
         self.plan = Plan(item, sent, belief.decided, belief.joined_late)
         self.notes: list[Note] = []
+        self.asked_at: datetime | None = None  # when we received the first command that this answers
         self.dead_letters: list[DeadLetter] = []
         self._stalls = Stalls({name: stall for name, stall in belief.stalls.items() if name in lineup.plugins})
         self._scene = Scene(
@@ -141,6 +143,8 @@ class Deliberation:
             self._fail(step.plugin, (step,), step.origin, error)
             return
 
+        if isinstance(step.trigger, CommandLine):
+            self.asked_at = self.asked_at or step.trigger.received_at
         effects = self._within_limit(step, effects)
         for effect in effects:
             self.plan.add(effect, step.origin, commanded=isinstance(step.trigger, CommandLine))
@@ -173,6 +177,7 @@ class Deliberation:
 
     def _fail(self, plugin: str, steps: tuple[Step, ...], origin: Origin, error: Exception) -> None:
         setback = self._stalls.failed(plugin, steps, error, self._scene.services.clock.now())
+        self._scene.services.meters.plugin_failed(plugin, error)
         with structlog.contextvars.bound_contextvars(plugin=plugin):
             setback.log()
         if setback.retry_at:

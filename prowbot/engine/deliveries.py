@@ -69,7 +69,7 @@ async def take_in(
             return Receipt.DUPLICATE
         if "/" in envelope.repo:
             note_payload(connection, envelope.repo, envelope.private, now, is_change=event in VISIBILITY_EVENTS)
-        store.enqueue(connection, tasks, now)
+        store.enqueue(connection, tasks, now, delivery=delivery)
         return Receipt.QUEUED
 
     return await (runner.accept(keep, tasks) if runner else services.database.write(keep))

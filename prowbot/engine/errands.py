@@ -203,7 +203,7 @@ class Workshop:
                 return  # another process has taken the errand over, and may have got further
             if outcome.record:
                 outcome.record(connection)
-            store.enqueue(connection, outcome.tasks, self.now)
+            store.enqueue(connection, outcome.tasks, self.now, delivery=self.task.delivery)
 
         await self.services.database.write(commit)
 

@@ -84,6 +84,7 @@ async def on_notice(
         else:
             deliberation.plan.decide(change.target, origin.stamp)
     for refusal in asked.refusals:
+        deliberation.asked_at = task.created_at
         deliberation.refuse(origin, refusal, with_help=refusal == asked.last_slip)
     mover = Origin(
         actor=notice.actor if notice.action in _ABOUT_A_CHANGE else None,
@@ -93,7 +94,7 @@ async def on_notice(
     steps = [
         *deliberation.steps_for([*shadowing.left_behind(known.belief, shadowed), *changes(before, after)], mover),
         *deliberation.steps_for([*told, *remarks], origin),
-        *(Step(plugin, origin, CommandLine(line)) for plugin, line in asked.lines),
+        *(Step(plugin, origin, CommandLine(line, task.created_at)) for plugin, line in asked.lines),
     ]
 
     was = outbox.as_it_will_be(before, last_sent)

@@ -191,9 +191,9 @@ def forget_withheld(connection: Connection, ref: ItemRef) -> None:
     connection.execute(update(_outbox).where(*withheld).values(digest=None), _item(ref))
 
 
-def flushes(ref: ItemRef, writes: Iterable[Write]) -> list[NewTask]:
+def flushes(ref: ItemRef, writes: Iterable[Write], asked_at: datetime | None = None) -> list[NewTask]:
     channels = dict.fromkeys(write.channel for write in writes)
-    return [Flush(ref, channel).task() for channel in channels]
+    return [Flush(ref, channel, asked_at).task() for channel in channels]
 
 
 def settle(connection: Connection, ref: ItemRef, row: Pending, applied_at: datetime | None) -> None:

@@ -50,7 +50,7 @@ def conclude(
         belief = replace(belief, snapshot=shadowing.labelled(belief.snapshot, plan.item.labels))
         onward = shadowing.withheld(deliberation, writes, tasks, task, now)
     else:
-        onward = _sent(ref, writes, tasks, task, may_exist=belief.joined_late)
+        onward = _sent(ref, writes, tasks, task, belief.joined_late, deliberation.asked_at)
 
     def record(connection: Connection) -> None:
         if first:
@@ -65,13 +65,15 @@ def conclude(
     return Outcome(
         record,
         tasks=onward.tasks,
-        timers=[*plan.timers, *_retry_timer(belief, task.background)],
+        timers=[*plan.timers, *_retry_timer(belief, task)],
         fork=_fork(plan.if_settled, plan.item) if plan.if_settled else None,
         dead_letters=deliberation.dead_letters,
     )
 
 
-def _sent(ref: ItemRef, writes: list[Planned], tasks: list[NewTask], task: Task, may_exist: bool) -> Outcome:
+def _sent(
+    ref: ItemRef, writes: list[Planned], tasks: list[NewTask], task: Task, may_exist: bool, asked_at: datetime | None
+) -> Outcome:
     def record(connection: Connection) -> None:
         replaceable = [each for each in writes if not isinstance(each.write, PostReply)]
         outbox.put(connection, ref, replaceable, task.id, may_exist)
@@ -79,7 +81,7 @@ def _sent(ref: ItemRef, writes: list[Planned], tasks: list[NewTask], task: Task,
             if isinstance(each.write, PostReply):
                 outbox.put_once(connection, ref, each.write, task.id)
 
-    return Outcome(record, [*outbox.flushes(ref, (each.write for each in writes)), *tasks])
+    return Outcome(record, [*outbox.flushes(ref, (each.write for each in writes), asked_at), *tasks])
 
 
 def _fork(choice: IfSettled, item: Item) -> Fork:
@@ -93,10 +95,11 @@ def _fork(choice: IfSettled, item: Item) -> Fork:
     return Fork(take, then=choice.start.errand.task(), otherwise=choice.otherwise.task())
 
 
-def _retry_timer(belief: Belief, background: bool) -> list[Timer]:
+def _retry_timer(belief: Belief, task: Task) -> list[Timer]:
     if not belief.stalls:
         return []
     ref = belief.snapshot.item.ref
     due = min(stall.retry_at for stall in belief.stalls.values())
     someone_waits = any(stall.steps for stall in belief.stalls.values())
-    return [Timer(f"retry {ref}", due, LookAgain(ref).task(background and not someone_waits))]
+    retry = LookAgain(ref).task(task.background and not someone_waits)
+    return [Timer(f"retry {ref}", due, replace(retry, delivery=task.delivery))]

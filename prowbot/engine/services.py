@@ -1,11 +1,12 @@
 """The outside world, as the engine is handed it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from prowbot.config import Config
 from prowbot.db.database import Database
 from prowbot.engine.cache import Cache
+from prowbot.engine.meters import Meters
 from prowbot.git import Mirrors
 from prowbot.github import GitHub
 from prowbot.model.clock import Clock
@@ -26,3 +27,4 @@ class Services:
     tracker: Tracker | None = None
     webhook_secrets: Callable[[], Sequence[bytes]] = tuple  # those in force, for signing what we forward
     is_public: bool = False  # `public_url` was given, and is not merely where this process listens
+    meters: Meters = field(default_factory=Meters)

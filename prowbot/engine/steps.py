@@ -1,6 +1,6 @@
 """One plugin's share of an event. Steps are data, so that those of a failing plugin can wait in the database."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from prowbot.model.events import Origin
@@ -11,6 +11,7 @@ from prowbot.model.stored import Stored, Tagged
 @dataclass(frozen=True, slots=True)
 class CommandLine(Stored):
     text: str
+    received_at: datetime | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

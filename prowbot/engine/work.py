@@ -1,6 +1,7 @@
 """The kinds of task that the engine queues, and the lane that each goes in."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from prowbot.engine.queue import NewTask
 from prowbot.engine.steps import Step
@@ -57,6 +58,7 @@ class Flush(Stored):
 
     ref: ItemRef
     channel: str
+    asked_at: datetime | None = None  # when we received the command that calls for them, if one does
 
     def task(self) -> NewTask:
         # Never background work: waiting for the budget would hold up people's commands on the same channel.

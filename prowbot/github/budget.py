@@ -82,7 +82,7 @@ class Budget:
         quota = _quota_in(answer)
         self.quota = quota or self.quota
 
-        if not _is_rate_limit(answer):
+        if not is_rate_limit(answer):
             self._everything.relax(now)
             if answer.request.creates_comment:
                 self._comments.relax(now)
@@ -124,7 +124,7 @@ def _quota_in(answer: Answer) -> Quota | None:
     return Quota(remaining, limit, datetime.fromtimestamp(reset, UTC))
 
 
-def _is_rate_limit(answer: Answer) -> bool:
+def is_rate_limit(answer: Answer) -> bool:
     if answer.status != 403:
         return answer.status == 429
 

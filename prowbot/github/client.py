@@ -88,6 +88,10 @@ class GitHub:
         """The quota last seen for each credential: "token", "app" or "installation ID"."""
         return self._exchange.quotas()
 
+    def outcomes(self) -> dict[str, int]:
+        """How many of this process's requests have ended in each way."""
+        return dict(self._exchange.outcomes)
+
     def close(self) -> None:
         self._transport.close()
 

@@ -1,14 +1,16 @@
 """One request under one credential: within its budget, with its ETag, and with each failure given its meaning."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from prowbot.github.budget import Budget, Quota
+from prowbot.github.budget import Budget, Quota, is_rate_limit
 from prowbot.github.etags import ETags
 from prowbot.github.messages import Answer, Request
 from prowbot.github.transport import Transport
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Refused, Unavailable
+
+OUTCOMES = ("ok", "not_modified", "refused", "unauthorized", "rate_limited", "server_error", "no_answer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,7 @@ class Exchange:
         self._transport = transport
         self._budgets: defaultdict[str, Budget] = defaultdict(lambda: Budget(clock))
         self._etags = ETags()
+        self.outcomes = Counter(dict.fromkeys(OUTCOMES, 0))
 
     def quotas(self) -> dict[str, Quota]:
         return {name: budget.quota for name, budget in self._budgets.items() if budget.quota}
@@ -42,7 +45,12 @@ class Exchange:
         if kept:
             headers["If-None-Match"] = kept.etag
 
-        answer = await self._transport.send(request, headers)
+        try:
+            answer = await self._transport.send(request, headers)
+        except (Unavailable, Refused):
+            self.outcomes["no_answer"] += 1
+            raise
+        self.outcomes[_outcome(answer)] += 1
         budget.observe(answer)
         if kept and answer.status == 304:
             return kept.complete(answer)
@@ -51,6 +59,17 @@ class Exchange:
         if request.revalidate:
             self._etags.keep(bearer.name, answer)
         return answer
+
+
+def _outcome(answer: Answer) -> str:
+    status = answer.status
+    if is_rate_limit(answer):
+        return "rate_limited"
+    if status >= 500 or status == 408:
+        return "server_error"
+    if status < 300 or status in answer.request.tolerate:
+        return "ok"
+    return {304: "not_modified", 401: "unauthorized"}.get(status, "refused")
 
 
 def _check(answer: Answer, bearer: Bearer) -> None:

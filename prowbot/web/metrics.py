@@ -1,52 +1,114 @@
-"""Prometheus metrics. They name no repository and no person."""
+"""`/metrics`, for Prometheus. Labels take their values from our own code, so none names a repository or a person."""
 
-import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, generate_latest
-from sqlalchemy import Connection, func, select
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, Metric, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+from sqlalchemy import Connection, case, func, select
 
 from prowbot.db.tables import DeadLetterRow, TaskRow
 from prowbot.engine.live import Live
+from prowbot.engine.services import Services
 from prowbot.engine.work import FORWARDS
 from prowbot.model.errors import Unavailable
+
+
+@dataclass(frozen=True)
+class _Reading(Collector):
+    metrics: Sequence[Metric]
+
+    def collect(self) -> Sequence[Metric]:
+        return self.metrics
 
 
 class Metrics:
     def __init__(self, live: Live, pools: Sequence[str]) -> None:
         self._live = live
         self._pools = pools
-        self._registry = registry = CollectorRegistry()
-        self.webhooks = Counter("prowbot_webhooks", "Webhooks answered", ["status"], registry=registry)
-        self._tasks = Gauge("prowbot_tasks", "Tasks waiting or running", ["pool"], registry=registry)
-        self._age = Gauge("prowbot_oldest_task_seconds", "Age of the oldest task", ["pool"], registry=registry)
-        self._dead = Gauge("prowbot_dead_letters", "Tasks that were given up", registry=registry)
-        self._unforwarded = Gauge(
-            "prowbot_forwards_given_up", "Dead letters that were meant for external plugins", registry=registry
-        )
-        errors = Gauge("prowbot_config_errors", "Errors that kept the last reload from counting", registry=registry)
-        errors.set_function(lambda: len(live.last_reload.errors))
-        since = Gauge("prowbot_config_timestamp_seconds", "When the config in force was loaded", registry=registry)
-        since.set_function(lambda: live.in_force_since.timestamp())
-        self._budget = Gauge(
-            "prowbot_github_requests_left", "What is left of GitHub's hourly budget", ["credential"], registry=registry
-        )
+        meters = live.services.meters
+        for plugin in live.catalog.plugins:
+            meters.expect(plugin.name)
+        ProcessCollector(registry=meters.registry)
+        self.webhooks = Counter("prowbot_webhooks", "Webhooks answered", ["status"], registry=meters.registry)
+        for status in (200, 400, 403, 413, 503):
+            self.webhooks.labels(status)
 
     async def get(self, request: web.Request) -> web.Response:
         services = self._live.services
-        with contextlib.suppress(Unavailable):  # /readyz reports that, and the other figures still hold
-            await services.database.read(self._measure_queue)
-        for credential, quota in services.github.budgets().items():
-            self._budget.labels(credential).set(quota.remaining)
-        return web.Response(body=generate_latest(self._registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        try:
+            stored = await services.database.read(partial(_queue, pools=self._pools, now=services.clock.now()))
+        except Unavailable:
+            stored = []
+        answers = GaugeMetricFamily("prowbot_database_up", "Whether the database answered", int(bool(stored)))
+        metrics = [*services.meters.registry.collect(), answers, *stored, *_github(services), *_config(self._live)]
+        return web.Response(body=generate_latest(_Reading(metrics)), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
-    def _measure_queue(self, connection: Connection) -> None:
-        now = self._live.services.clock.now()
-        for pool in self._pools:
-            query = select(func.count(), func.min(TaskRow.created_at)).where(TaskRow.pool == pool)
-            count, oldest = connection.execute(query).one()
-            self._tasks.labels(pool).set(count)
-            self._age.labels(pool).set((now - oldest).total_seconds() if oldest else 0)
-        self._dead.set(connection.execute(select(func.count()).select_from(DeadLetterRow)).scalar_one())
-        self._unforwarded.set(connection.scalar(select(func.count()).where(DeadLetterRow.pool == FORWARDS)) or 0)
+
+def _queue(connection: Connection, pools: Sequence[str], now: datetime) -> list[Metric]:
+    """A running task's `due` is the end of its lease, and a hurried one's lies before it was queued."""
+    is_due = TaskRow.due <= now
+    due_since = case((TaskRow.due < TaskRow.created_at, TaskRow.created_at), else_=TaskRow.due)
+    query = select(
+        TaskRow.pool,
+        func.count(),
+        func.count().filter(is_due),
+        func.count().filter(TaskRow.owner.is_not(None), TaskRow.due > now),
+        func.count(TaskRow.error),
+        func.min(TaskRow.created_at),
+        func.min(due_since).filter(is_due),
+    )
+    rows = connection.execute(query.group_by(TaskRow.pool))
+    found: dict[str, Sequence[int | datetime | None]] = {row[0]: row[1:] for row in rows}
+
+    gauges = [
+        GaugeMetricFamily(f"prowbot_{name}", meaning, labels=["pool"])
+        for name, meaning in {
+            "tasks": "Tasks waiting or running",
+            "due_tasks": "Tasks that could run now, and that no process has taken",
+            "running_tasks": "Tasks that a process is working on",
+            "retrying_tasks": "Tasks whose last try failed",
+            "oldest_task_seconds": "Age of the oldest task",
+            "oldest_due_task_seconds": "How long the oldest due task has been due",
+        }.items()
+    ]
+    for pool in sorted({*pools, *found}):
+        for gauge, figure in zip(gauges, found.get(pool, [0] * len(gauges)), strict=True):
+            gauge.add_metric([pool], _number(figure, now))
+
+    letters = select(func.count(), func.count().filter(DeadLetterRow.pool == FORWARDS)).select_from(DeadLetterRow)
+    dead, unforwarded = connection.execute(letters).one()
+    return [
+        *gauges,
+        GaugeMetricFamily("prowbot_dead_letters", "Tasks that were given up", dead),
+        GaugeMetricFamily("prowbot_forwards_given_up", "Dead letters meant for external plugins", unforwarded),
+    ]
+
+
+def _number(figure: int | datetime | None, now: datetime) -> float:
+    return (now - figure).total_seconds() if isinstance(figure, datetime) else figure or 0
+
+
+def _github(services: Services) -> Iterator[Metric]:
+    requests = CounterMetricFamily("prowbot_github_requests", "Requests sent to GitHub's API", labels=["outcome"])
+    for outcome, count in services.github.outcomes().items():
+        requests.add_metric([outcome], count)
+    yield requests
+
+    left = GaugeMetricFamily("prowbot_github_requests_left", "What is left of GitHub's budget", labels=["credential"])
+    limit = GaugeMetricFamily("prowbot_github_requests_limit", "The whole of that budget", labels=["credential"])
+    for credential, quota in services.github.budgets().items():
+        left.add_metric([credential], quota.remaining if services.clock.now() < quota.reset else quota.limit)
+        limit.add_metric([credential], quota.limit)
+    yield left
+    yield limit
+
+
+def _config(live: Live) -> Iterator[Metric]:
+    errors, since = len(live.last_reload.errors), live.in_force_since.timestamp()
+    yield GaugeMetricFamily("prowbot_config_errors", "Errors that kept the last reload from counting", errors)
+    yield GaugeMetricFamily("prowbot_config_timestamp_seconds", "When the config in force was loaded", since)

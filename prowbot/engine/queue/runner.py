@@ -196,6 +196,8 @@ class Runner:
     async def _work(self, task: Task) -> None:
         structlog.contextvars.clear_contextvars()
         structlog.contextvars.bind_contextvars(lane=task.lane)
+        if task.delivery:
+            structlog.contextvars.bind_contextvars(delivery=task.delivery)
         try:
             try:
                 await self._finish(task, await self._slots[task.pool].pool.handle(task))
@@ -244,7 +246,7 @@ class Runner:
 
         def postpone(connection: Connection) -> None:
             if store.postpone(connection, task, setback):
-                store.enqueue(connection, notices, self._clock.now())
+                store.enqueue(connection, notices, self._clock.now(), delivery=task.delivery)
 
         await _patiently(partial(self._database.write, postpone))
         self.wake(*(notice.pool for notice in notices))

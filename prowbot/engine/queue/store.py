@@ -88,16 +88,25 @@ _PROMOTE = Prepared(
 )
 
 
-def enqueue(connection: Connection, tasks: Sequence[NewTask], now: datetime, attempted: bool = False) -> None:
+def enqueue(
+    connection: Connection,
+    tasks: Sequence[NewTask],
+    now: datetime,
+    attempted: bool = False,
+    delivery: str | None = None,
+) -> None:
     """`attempted` is for work that has run before, so that its handler looks for what that attempt left."""
     lock(connection, [task.lane for task in tasks])
-    _append(connection, tasks, now, claims=int(attempted))
+    _append(connection, tasks, now, delivery, claims=int(attempted))
 
 
-def _append(connection: Connection, tasks: Sequence[NewTask], now: datetime, claims: int = 0) -> None:
+def _append(
+    connection: Connection, tasks: Sequence[NewTask], now: datetime, delivery: str | None, claims: int = 0
+) -> None:
     for task in tasks:
         place = {"in_lane": task.lane, "now": now}
-        due = _ENQUEUE.scalar(connection, _row(task) | {"tenant": task.tenant} | place | {"claims": claims})
+        more = {"tenant": task.tenant, "delivery": task.delivery or delivery, "claims": claims}
+        due = _ENQUEUE.scalar(connection, _row(task) | more | place)
         if due is None and not task.background:
             _HURRY.run(connection, place)
 
@@ -157,9 +166,9 @@ def finish(connection: Connection, task: Task, outcome: Outcome, now: datetime) 
         work = {"pool": letter.task.pool, "lane": letter.task.lane, "payload": letter.task.payload}
         connection.execute(insert(DeadLetterRow).values(**work, error=letter.error, died_at=now))
     lock(connection, [task.lane, *(new.lane for new in outcome.possible_tasks)])
-    _append(connection, outcome.tasks, now)
+    _append(connection, outcome.tasks, now, task.delivery)
     if fork := outcome.fork:
-        _append(connection, [fork.then if fork.take(connection, now) else fork.otherwise], now)
+        _append(connection, [fork.then if fork.take(connection, now) else fork.otherwise], now, task.delivery)
     _PROMOTE.run(connection, {"in_lane": task.lane, "now": now})
     return True
 
@@ -175,6 +184,7 @@ def set_timers(connection: Connection, timers: Sequence[Timer]) -> None:
     for timer in timers:
         every = int(timer.every.total_seconds()) if timer.every else None
         row = _row(timer.task) | {"name": timer.name, "due": timer.due, "every_seconds": every}
+        row["delivery"] = timer.task.delivery
         upsert(connection, TimerRow, [row], keep=["due"] if every else [])
 
 
@@ -200,7 +210,7 @@ def fire_timers(connection: Connection, now: datetime) -> int:
                 continue
         else:
             connection.execute(delete(TimerRow).where(this))
-        fired.append(NewTask(timer.pool, timer.lane, timer.payload, timer.background))
+        fired.append(NewTask(timer.pool, timer.lane, timer.payload, timer.background, delivery=timer.delivery))
     enqueue(connection, fired, now)
     return len(timers)
 

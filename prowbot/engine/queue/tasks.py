@@ -23,6 +23,7 @@ class NewTask:
     payload: str
     background: bool = False  # runs after other due work, on a share of GitHub's budget
     tenant: str = ""  # the repository that it is for, so that one's flood holds up no other
+    delivery: str | None = None  # the webhook that led to it; by default, that of the task which queues it
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,8 @@ class Task:
     failures: int
     error: str | None = None  # why the last attempt failed
     tenant: str = ""
+    delivery: str | None = None
+    created_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)

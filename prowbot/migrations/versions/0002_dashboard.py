@@ -212,3 +212,5 @@ def upgrade() -> None:
     op.create_index("runs_of_repo", "runs", ["repo", "created_at"])
     op.create_index("runs_of_state", "runs", ["state", "created_at"])
     op.add_column("tasks", sa.Column("tenant", sa.Text(), server_default="", nullable=False))
+    op.add_column("tasks", sa.Column("delivery", sa.Text(), nullable=True))
+    op.add_column("timers", sa.Column("delivery", sa.Text(), nullable=True))

@@ -1,0 +1,36 @@
+"""What the engine counts as it works, in this process's memory. No label may name a repository or a person."""
+
+from datetime import datetime
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+from prowbot.model.errors import Unavailable
+
+SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
+
+
+class Meters:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        self._effects = Histogram(
+            "prowbot_command_effect_seconds",
+            "From the receipt of a command to GitHub's acceptance of a write that it called for",
+            ["write"],
+            buckets=SECONDS,
+            registry=self.registry,
+        )
+        self._errors = Counter(
+            "prowbot_plugin_errors", "Failed tries of a plugin's work", ["plugin", "kind"], registry=self.registry
+        )
+
+    def expect(self, plugin: str) -> None:
+        """Prometheus sees no increase in a counter that first appears at 1."""
+        for kind in ("outage", "fault"):
+            self._errors.labels(plugin, kind)
+
+    def plugin_failed(self, plugin: str, error: Exception) -> None:
+        self._errors.labels(plugin, "outage" if isinstance(error, Unavailable) else "fault").inc()
+
+    def command_took_effect(self, channel: str, received_at: datetime, now: datetime) -> None:
+        kind = channel.partition(":")[0]  # the rest may be a job's name
+        self._effects.labels(kind).observe(max((now - received_at).total_seconds(), 0))  # clocks of replicas differ
