@@ -1,0 +1,74 @@
+# Example rules for Prometheus, which scrapes each replica under the job `prowbot`.
+# docs/troubleshooting.md says what to do about each. Figures from the database are the same on every replica.
+groups:
+  - name: prowbot
+    rules:
+      - alert: ProwbotDown
+        expr: absent(up{job="prowbot"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: No replica answers.}
+
+      - alert: ProwbotDatabaseDown
+        expr: prowbot_database_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot reach the database, so it refuses webhooks."}
+
+      # Other pools wait by design: jobs for a free slot, and sweeps for their turn.
+      - alert: ProwbotQueueStuck
+        expr: max by (pool) (prowbot_oldest_due_task_seconds{pool=~"events|writes|merges"}) > 120
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Due work in the pool {{ $labels.pool }} is not being taken up."}
+
+      - alert: ProwbotWritesFailing
+        expr: max by (pool) (prowbot_retrying_tasks{pool=~"events|writes|statuses"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Work in the pool {{ $labels.pool }} keeps failing."}
+
+      - alert: ProwbotCommandsSlow
+        expr: histogram_quantile(0.9, sum by (le) (rate(prowbot_command_effect_seconds_bucket[15m]))) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: Over a tenth of the writes for commands take more than 10 s.}
+
+      - alert: ProwbotDeadLetters
+        expr: max(prowbot_dead_letters - prowbot_forwards_given_up) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Work was given up, and may block a merge. See /dead-letters."}
+
+      - alert: ProwbotPluginErrors
+        expr: sum by (plugin) (increase(prowbot_plugin_errors_total{kind="fault"}[15m])) > 3
+        labels: {severity: warning}
+        annotations: {summary: "The plugin {{ $labels.plugin }} keeps failing."}
+
+      - alert: ProwbotWebhooksRefused
+        expr: sum by (status) (increase(prowbot_webhooks_total{status=~"403|503"}[15m])) > 5
+        labels: {severity: warning}
+        annotations: {summary: "Webhooks are being answered with {{ $labels.status }}."}
+
+      - alert: ProwbotCredentialsRefused
+        expr: sum(increase(prowbot_github_requests_total{outcome="unauthorized"}[5m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations: {summary: GitHub does not accept the bot's credentials.}
+
+      - alert: ProwbotBudgetLow
+        expr: min by (credential) (prowbot_github_requests_left / prowbot_github_requests_limit) < 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Under a tenth of GitHub's budget is left for {{ $labels.credential }}."}
+
+      - alert: ProwbotConfigRejected
+        expr: max(prowbot_config_errors) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The config has errors. The last good one is in force, and a restart would fail."}
+
+      - alert: ProwbotMemoryHigh
+        expr: process_resident_memory_bytes{job="prowbot"} > 1024 ^ 3
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} uses more than 1 GiB."}
