@@ -6,6 +6,7 @@ from pathlib import Path
 import yaml
 
 from prowbot.demo.project import REPO
+from prowbot.demo.terraform import switch_on
 
 _HERE = Path(__file__).parent
 _JOBS: dict[str, dict[str, object]] = {
@@ -34,6 +35,7 @@ def write_config(scratch: Path) -> Path:
     ]
     config = {"tide": {"queries": [_QUERY]}, "presubmits": {REPO: jobs}}
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    switch_on(folder, scratch / "terraform-state")
     return folder
 
 

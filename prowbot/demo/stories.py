@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from prowbot.demo.project import BROKEN_CLIENT, Project
+from prowbot.demo.terraform import installed_program, terraform_is_planned
 from prowbot.engine.queue.tasks import MAX_FAILURES
 
 
@@ -96,7 +97,8 @@ HISTORY = STORIES[0][0]
 
 
 async def seed(project: Project, say: Callable[[str], object]) -> None:
-    for place, (ago, story) in enumerate(STORIES, 1):
-        say(f"  {place}/{len(STORIES)} {story.__name__.replace('_', ' ')}")
+    stories = [*STORIES, *([(timedelta(0), terraform_is_planned)] if installed_program() else [])]
+    for place, (ago, story) in enumerate(stories, 1):
+        say(f"  {place}/{len(stories)} {story.__name__.replace('_', ' ')}")
         await project.wait(seconds=max(0, (-ago - project.clock.ahead).total_seconds()))
         await story(project)

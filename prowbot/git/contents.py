@@ -10,6 +10,7 @@ from prowbot.model.errors import Refused
 
 REGULAR = "100"  # how the modes of plain and executable files start
 FOLDER = "040000"
+LINK = "120000"
 SPARE_FOLDERS = 100  # allowed beyond one for each file
 
 
@@ -46,9 +47,23 @@ async def read(git: Git, commit: str, paths: Sequence[str], max_files: int, max_
     return await _load(git, [files[path] for path in sorted(files)])
 
 
-async def _entries(git: Git, tree: str, *, only: str | None = None, prefix: str = "") -> list[_Entry]:
+async def read_by_ending(
+    git: Git, commit: str, endings: tuple[str, ...], max_files: int, max_bytes: int
+) -> tuple[dict[str, bytes], dict[str, str]]:
+    found = [entry for entry in await _entries(git, commit, deep=True) if entry.path.endswith(endings)]
+    found = [entry for entry in found if entry.mode.startswith((REGULAR, LINK))]
+    if len(found) > max_files or sum(entry.size for entry in found) > max_bytes:
+        raise _too_large(f"the {'/'.join(endings)} files number over {max_files:,} or hold over {max_bytes:,} bytes")
+    files = await _load(git, found)
+    links = {entry.path: shown(files.pop(entry.path, b"")) for entry in found if entry.mode == LINK}
+    return files, links
+
+
+async def _entries(
+    git: Git, tree: str, *, only: str | None = None, prefix: str = "", deep: bool = False
+) -> list[_Entry]:
     pathspec = [f":(literal){only}"] if only else []
-    output = await git.read("ls-tree", "-z", "--long", "--end-of-options", tree, *pathspec)
+    output = await git.read("ls-tree", "-z", "--long", *(["-r"] if deep else []), "--end-of-options", tree, *pathspec)
 
     entries = []
     for record in shown(output).split("\0")[:-1]:

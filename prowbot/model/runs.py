@@ -12,6 +12,7 @@ class JobKind(StrEnum):
     POSTSUBMIT = "postsubmit"
     PERIODIC = "periodic"
     BATCH = "batch"  # of a run only: a presubmit on several pull requests at once
+    TERRAFORM = "terraform"  # of a run only: a plan or an apply
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,6 +46,16 @@ class Checkout:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Provisions:
+    """What no job's definition can ask for. Only the local runner has it."""
+
+    inputs: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # files, by their names in `$INPUTS`
+    secret_files: Mapping[str, str] = field(default_factory=dict)  # for each variable, the path of its value
+    readable: tuple[str, ...] = ()  # paths on the runner's machine
+    writable: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class RunSpec:
     id: str  # a random UUID
     job: str
@@ -59,6 +70,7 @@ class RunSpec:
     checkouts: tuple[Checkout, ...] = ()
     timeout: timedelta
     grace_period: timedelta
+    provisions: Provisions | None = None
 
     @property
     def workdir(self) -> Checkout | None:
@@ -82,3 +94,4 @@ class RunState(StrEnum):
 class Ending:
     state: RunState
     reason: str = ""  # one short line, fit for a public commit status
+    exit_code: int | None = field(default=None, compare=False)  # of a local command that failed by itself

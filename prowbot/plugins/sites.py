@@ -7,6 +7,7 @@ from prowbot.plugins.cherrypicker import pages as cherrypicker
 from prowbot.plugins.ci import pages as ci
 from prowbot.plugins.lifecycle import pages as lifecycle
 from prowbot.plugins.tide import pages as tide
+from prowbot.plugins.terraform import pages as terraform
 from prowbot.plugins.trigger import pages as trigger
 
 SITES = (
@@ -18,4 +19,5 @@ SITES = (
     cherrypicker.site,
     bugzilla.site,
     lifecycle.site,
+    terraform.site,
 )

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 
 import cmarkgfm
 
+from prowbot.engine.parser.bare import BARE_START
+
 _LINE_END = re.compile(r"\r\n?|\n")
-_CANDIDATE = re.compile(r"[ \u00a0\u202f]{0,3}/[A-Za-z]")
+_CANDIDATE = re.compile(rf"[ \u00a0\u202f]{{0,3}}(?=/[A-Za-z]|{BARE_START})")
 _BLANKS = str.maketrans("\t\u00a0\u202f", "   ")
 _SPAN_OR_COMMENT = re.compile(r"(?P<span>`[^`]*`)|<!--.*?(?:-->|$)")
 
@@ -40,7 +42,7 @@ def _shown_as_prose(lines: list[str], candidates: list[int]) -> set[int]:
     mark = secrets.token_hex(6)
     marked = list(lines)
     for number in candidates:
-        marked[number] = lines[number].replace("/", f"/{mark}{number}x", 1)
+        marked[number] = _CANDIDATE.sub(rf"\g<0>/{mark}{number}x", lines[number], count=1)
 
     markdown = "\n".join(marked).encode(errors="replace").decode()  # cmarkgfm raises on half an emoji
     html = cmarkgfm.markdown_to_html(markdown, options=cmarkgfm.Options.CMARK_OPT_UNSAFE)

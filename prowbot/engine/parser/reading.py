@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from prowbot.engine.parser.bare import BARE_NAME, could_be_prose, is_prose
 from prowbot.engine.parser.syntax import Arguments, Spelling, Syntax
 from prowbot.engine.parser.typos import KNOWN_ELSEWHERE, intended_name, is_slip
 from prowbot.engine.parser.words import after_word, is_question
@@ -42,6 +43,8 @@ class Parser:
 
     def read(self, line: str) -> Match | Misuse | NearMiss | None:
         """Reads a line as `command_lines` gives it."""
+        if not line.startswith("/"):
+            return self._read_bare(line)
         command = _COMMAND.fullmatch(line.rstrip())
         if command is None or after_word(command[2]) is None:
             return None
@@ -53,6 +56,14 @@ class Parser:
         if name in self._known_elsewhere:
             return None
         return self._mistyped_name(typed, rest)
+
+    def _read_bare(self, line: str) -> Match | Misuse | NearMiss | None:
+        if BARE_NAME not in self._by_name or is_prose(line):
+            return None
+        reading = self.read(f"/{line}")
+        if isinstance(reading, NearMiss):
+            return NearMiss(reading.typed.removeprefix("/"), reading.suggestion.removeprefix("/"))
+        return None if isinstance(reading, Misuse) and could_be_prose(line) else reading
 
     def _spelling(self, name: str, rest: str) -> Spelling | None:
         present = [spelling for spelling in self._by_name[name] if spelling.after(rest) is not None]
@@ -67,6 +78,8 @@ class Parser:
         asked = is_question(rest) and "?" not in spelling.words
         for syntax in self._by_name[name][spelling]:
             arguments = syntax.bind(spelling.after(rest) or "")
+            if "flags" in syntax.parameters and is_question(rest[-1:]):
+                continue  # unlike a reason, flags cannot end in a question
             if arguments is not None and (syntax.takes_free_text or not asked):
                 return Match(syntax, name, arguments)
         return None

@@ -54,7 +54,7 @@ OWNERS_NEEDS = (facts.changed_files, facts.fresh_base_tip, recent_people)
 
 
 async def base_owners(ctx: Context, commit: str | None = None, paths: Sequence[str] = ()) -> Owners:
-    """Those that bear on `paths` or else the pull request's files, at the tip of its base unless `commit` says otherwise."""
+    """Those that bear on `paths` or the changed files, at the tip of the base unless `commit` says otherwise."""
     changes, tip = await facts.changed_files(ctx), commit or await facts.base_tip(ctx)
     people = None if skips_collaborators(ctx) else await facts.collaborators(ctx)
     return await _owners_at(ctx, tip, tuple(paths or changes.paths), people)

@@ -42,6 +42,8 @@ async def abort(visit: Visit) -> Done:
 @site.action(RUN + "/rerun", Access.SIGNED_IN)
 async def rerun(visit: Visit) -> Done:
     run = await run_of(visit)
+    if run.kind is JobKind.TERRAFORM:
+        raise web.HTTPConflict(text="Terraform runs only from its pull request. Comment `/terraform plan` there.")
     if run.repo:
         _require_plugin(visit, run)
     if run.repo and is_shadowed(visit.config, run.repo):

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from prowbot.git.program import uninterrupted
 from prowbot.model.errors import Unavailable
-from prowbot.model.runs import Ending, RunSpec, RunState
+from prowbot.model.runs import Ending, Provisions, RunSpec, RunState
 from prowbot.runners import Output
 from prowbot.runners.errors import CannotRun
 from prowbot.runners.local import artifacts
@@ -21,12 +21,22 @@ from prowbot.runners.local.command import command_of
 from prowbot.runners.local.options import LocalOptions
 from prowbot.runners.local.pod import Pod, read_pod
 from prowbot.runners.local.process import SYSTEM_PATH, Exit, supervise
+from prowbot.runners.local.provisions import check_privacy, lay_out, secret_variables
 from prowbot.runners.local.remarks import remark
 from prowbot.runners.local.sandbox import SCRIPT, Bubblewrap, NoSandbox
 from prowbot.runners.local.script import Stage, start_script
 from prowbot.runners.local.secrets import Secrets
 from prowbot.runners.local.volumes import mounts_of
-from prowbot.runners.local.workspace import ARTIFACTS, GOPATH, HOME, TMP, Workspace, new_workspace, remove_abandoned
+from prowbot.runners.local.workspace import (
+    ARTIFACTS,
+    GOPATH,
+    HOME,
+    INPUTS,
+    TMP,
+    Workspace,
+    new_workspace,
+    remove_abandoned,
+)
 
 T = TypeVar("T")
 
@@ -93,24 +103,31 @@ class LocalRunner:
         await held.enter_async_context(self._slots)
         await self.sweep()
         workspace = await held.enter_async_context(new_workspace(self._scratch))
-        ready = self._set_up(spec, pod, workspace, Secrets(self._options.secrets_dir, output.hide))
+        ready = self._set_up(spec, pod, workspace, output)
 
         await check_out(spec.checkouts, workspace, self._open_mirror, output)
         if ready.user is not None:
             await uninterrupted(asyncio.to_thread(workspace.give_to, ready.user))
         return ready
 
-    def _set_up(self, spec: RunSpec, pod: Pod, workspace: Workspace, secrets: Secrets) -> _Ready:
+    def _set_up(self, spec: RunSpec, pod: Pod, workspace: Workspace, output: Output) -> _Ready:
+        secrets, provisions = Secrets(self._options.secrets_dir, output.hide), spec.provisions or Provisions()
         defaults = {"PATH": ":".join([*map(str, self._options.search_path), SYSTEM_PATH])}
         sandbox: Bubblewrap | NoSandbox
         if self._options.sandbox == "none":
             sandbox = NoSandbox(workspace)
             defaults["TMPDIR"] = str(workspace.on_host(TMP))
         else:
-            sandbox = Bubblewrap(workspace, self._options, self._hidden)
+            readable = (*self._options.read_only_paths, *map(Path, provisions.readable))
+            options = self._options.model_copy(update={"read_only_paths": readable})
+            sandbox = Bubblewrap(workspace, options, self._hidden, [*map(Path, provisions.writable)])
         defaults["HOME"] = str(sandbox.seen(HOME))
 
         provided = {**spec.variables, "ARTIFACTS": str(sandbox.seen(ARTIFACTS)), "GOPATH": str(sandbox.seen(GOPATH))}
+        if spec.provisions:
+            check_privacy(provisions, self._options, self._hidden)
+            lay_out(provisions, workspace, sandbox.host_user)
+            provided |= secret_variables(provisions, output.hide) | {"INPUTS": str(sandbox.seen(INPUTS))}
         command = command_of(pod.container, provided, secrets)
         command = replace(command, environment={**defaults, **command.environment})
         folder = _working_folder(spec, pod)
@@ -156,5 +173,5 @@ def _ending(result: Exit, spec: RunSpec, pod: Pod, workspace: Workspace) -> Endi
         return Ending(RunState.ERROR, f"There is no program {program!r} here; the local runner does not use the image.")
 
     if result.code:
-        return Ending(RunState.FAILURE, f"The job exited with code {result.code}.")
+        return Ending(RunState.FAILURE, f"The job exited with code {result.code}.", result.code)
     return Ending(RunState.SUCCESS)

@@ -64,11 +64,14 @@ class NoSandbox:
 
 
 class Bubblewrap:
-    def __init__(self, workspace: Workspace, options: LocalOptions, hidden: Sequence[Path]) -> None:
+    def __init__(
+        self, workspace: Workspace, options: LocalOptions, hidden: Sequence[Path], writable: Sequence[Path] = ()
+    ) -> None:
         self.host_user = NOBODY if os.geteuid() == 0 else None
         self._workspace = workspace
         self._options = options
         self._hidden = hidden
+        self._writable = writable
         self._etc = [ETC / name for name in HOST_ETC + (NETWORK_ETC if options.network else ())]
 
     def seen(self, path: PurePosixPath) -> PurePath:
@@ -111,6 +114,8 @@ class Bubblewrap:
 
         yield from self._volumes(mounts, folder)
         yield from self._host_paths()
+        for folder_on_host in self._writable:
+            yield _bind(folder_on_host, folder_on_host, read_only=False)
         yield "--remount-ro", "/"
         yield "--chdir", "/"
 

@@ -21,6 +21,7 @@ PREFIX = "run-"
 HOME = PurePosixPath("/home/prow")
 GOPATH = HOME / "go"
 SOURCES = GOPATH / "src"
+INPUTS = HOME / "inputs"
 LOGS = PurePosixPath("/logs")
 ARTIFACTS = LOGS / "artifacts"
 TMP = PurePosixPath("/tmp")

@@ -1,0 +1,127 @@
+"""The one comment: for each project how it stands, and as much of its output as there is room for."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from prowbot.model.markdown import MAX_COMMENT, code, code_listing, count, listing
+from prowbot.plugins.terraform.digest import Named, as_diff
+from prowbot.plugins.terraform.records import Stage, Stand, Survey
+
+ROOM = MAX_COMMENT - 1000
+FOLD = "\n\n<details{open}><summary>Output</summary>\n\n```diff\n{diff}\n```\n\n{note}</details>"
+CUT = "This is cut short. The log has all of it.\n\n"
+FOLD_SIZE = len(FOLD) + len(CUT)
+UNKNOWN = (
+    "It may have changed some resources, all or none, and it will not be repeated. "
+    "Look at the state, then comment `/terraform plan`."
+)
+
+
+def comment(survey: Survey, stands: Sequence[Stand], is_open: bool, public_url: str) -> str | None:
+    notes = list(_notes(survey, stands, is_open))
+    if not (stands or notes):
+        return None
+    opening = "\n\n".join(["### Terraform", *notes])
+    heads = [_head(stand, is_open, public_url) for stand in stands]
+    if len(opening) + sum(len(head) + 2 for head in heads) > ROOM:
+        heads = [_brief_head(stand, public_url) for stand in stands]
+
+    room = ROOM - len(opening) - sum(len(head) + 2 for head in heads)
+    diffs = [as_diff(stand.digest.excerpt) if stand.stage is not Stage.CLEAN else "" for stand in stands]
+    folds = [""] * len(stands)
+    for done, place in enumerate(sorted(range(len(stands)), key=lambda place: len(diffs[place]))):
+        folds[place] = _fold(stands[place], diffs[place], room // (len(stands) - done))  # the short leave the rest more
+        room -= len(folds[place])
+    return "\n\n".join([opening, *(head + fold for head, fold in zip(heads, folds, strict=True))])
+
+
+def about_apply(stand: Stand, public_url: str) -> str:
+    if stand.stage is Stage.APPLIED:
+        words = [f"{stand.title} is applied.", stand.digest.totals.removeprefix("Apply complete! ")]
+    elif stand.stage is Stage.UNKNOWN:
+        words = [f"the outcome of applying {stand.title} is unknown.", stand.reason, UNKNOWN]
+    else:
+        words = [f"applying {stand.title} failed.", stand.reason, "To see what is left, comment `/terraform plan`."]
+    return _joined(*words, _link(stand, public_url))
+
+
+def _notes(survey: Survey, stands: Sequence[Stand], is_open: bool) -> Iterator[str]:
+    if survey.obstacle and is_open:
+        yield f"**Nothing can be planned.** {survey.obstacle}"
+    if survey.deleted:
+        yield (
+            f"**Deleted:** {code_listing(survey.deleted)}. Deleting a project's code destroys none of its resources. "
+            "For that, first apply a `/terraform plan -d DIR -- -destroy` in a pull request that still has the code."
+        )
+    if deleted := [f"the {stand.deleted} of {stand.title}" for stand in stands if stand.deleted]:
+        yield f"Deleted, as this is no longer open: {listing(deleted, limit=50)}."
+
+
+def _head(stand: Stand, is_open: bool, public_url: str) -> str:
+    digest = stand.digest
+    name = f"{code(stand.name, 60)}: " if stand.name else ""
+    lines = [
+        f"#### {name}{code(stand.dir, 100)}, workspace {code(stand.workspace)}",
+        _joined(_outcome(stand), stand.reason, _advice(stand) if is_open else "", _link(stand, public_url)),
+        f"Planned with {code(shlex.join(stand.flags), 2500)}." if stand.flags else "",
+        _called_out("Replaces", digest.replaced),
+        _called_out("Destroys", digest.destroyed),
+    ]
+    return "\n\n".join(filter(None, lines))
+
+
+def _brief_head(stand: Stand, public_url: str) -> str:
+    replaced = stand.digest.replaced.count
+    warnings = [f"It replaces {replaced:,}." if replaced else "", "It has flags." if stand.flags else ""]
+    return _joined(f"{stand.title}:", _outcome(stand), *warnings, _link(stand, public_url))
+
+
+def _outcome(stand: Stand) -> str:
+    totals = stand.digest.totals
+    match stand.stage:
+        case Stage.WAITING if stand.behind:
+            return f"**Locked by #{stand.behind}.** It is planned as soon as its turn comes."
+        case Stage.WAITING | Stage.PLANNING:
+            return "**Planning…**"
+        case Stage.PLANNED:
+            return f"**{totals or 'Only outputs change.'}**"
+        case Stage.APPLYING:
+            return _joined(f"**Applying…** for {code(stand.applied_by)}.", totals)
+        case Stage.APPLIED:
+            return _joined(f"**Applied** for {code(stand.applied_by)}.", totals.removeprefix("Apply complete! "))
+    return f"**{stand.stage.capitalize()}.**"
+
+
+def _advice(stand: Stand) -> str:
+    match stand.stage:
+        case Stage.PLANNED:
+            return f"To apply it, an approver comments {code(stand.command('apply'), 400)}."
+        case Stage.UNPLANNED | Stage.PLAN_FAILED | Stage.APPLY_FAILED:
+            return f"To plan it, comment {code(stand.command('plan'), 400)}."
+        case Stage.UNKNOWN:
+            return UNKNOWN
+    return ""
+
+
+def _called_out(verb: str, named: Named) -> str:
+    if not named.count:
+        return ""
+    more = [f"{named.count - len(named.first):,} more"] if named.count > len(named.first) else []
+    addresses = listing([*(code(address, 120) for address in named.first), *more], limit=len(named.first) + 1)
+    return f":warning: **{verb} {count(named.count, 'resource')}:** {addresses}"
+
+
+def _fold(stand: Stand, diff: str, room: int) -> str:
+    room -= FOLD_SIZE
+    if not diff or room < 100:
+        return ""
+    is_cut = stand.digest.is_cut or len(diff) > room
+    return FOLD.format(open=" open" if stand.stage.is_failure else "", diff=diff[:room], note=CUT if is_cut else "")
+
+
+def _link(stand: Stand, public_url: str) -> str:
+    return f"[Whole log]({public_url}/runs/{stand.run})" if stand.has_log else ""
+
+
+def _joined(*words: str) -> str:
+    return " ".join(filter(None, words))

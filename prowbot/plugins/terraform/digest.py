@@ -1,0 +1,65 @@
+"""Boils a run's log down to what the comment shows. It does no I/O."""
+
+import re
+from dataclasses import dataclass
+
+MAX_EXCERPT = 55_000
+MAX_NAMED = 10
+STEP = "prowbot: step "  # run.sh prints this before each command
+
+_TOTALS = re.compile(r"^(?:Plan: |Apply complete! Resources: )[0-9a-z ,]{1,150}\.$", re.MULTILINE)
+_REPLACED = re.compile(r"^  # (.{1,500}?)(?: is tainted, so(?: it)?)? (?:must|will) be replaced", re.MULTILINE)
+_DESTROYED = re.compile(r"^  # (.{1,500}?) will be destroyed$", re.MULTILINE)
+_PROGRESS = re.compile(r"^\S.{0,500}?: (?:Refreshing state|Reading|Still \w+ing|Read complete).*\n", re.MULTILINE)
+_SAVED = re.compile(r"^─+\s+Saved the plan to:.*", re.MULTILINE | re.DOTALL)
+_ERROR = re.compile(r"^Error: ", re.MULTILINE)
+_CONTROL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_CHANGE = re.compile(r"( *)(-/\+|\+/-|[-+~])( .*)")
+
+
+@dataclass(frozen=True, slots=True)
+class Named:
+    count: int = 0
+    first: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Digest:
+    totals: str = ""  # such as "Plan: 1 to add, 0 to change, 0 to destroy."
+    replaced: Named = Named()
+    destroyed: Named = Named()
+    excerpt: str = ""
+    is_cut: bool = False
+
+
+def digest_of(log: str, succeeded: bool) -> Digest:
+    _, found, step = log.rpartition(f"\n{STEP}")
+    text = _CONTROL.sub("", step.partition("\n")[2] if found else log)
+    text = _SAVED.sub("", _PROGRESS.sub("", text)).strip("\n")
+    if not succeeded:
+        text = text[error.start() :] if (error := _ERROR.search(text)) else text[-2000:]
+        return Digest(excerpt=text[:MAX_EXCERPT], is_cut=len(text) > MAX_EXCERPT)
+    totals = _TOTALS.findall(text)
+    return Digest(
+        totals=totals[-1] if totals else "",
+        replaced=_named(_REPLACED.findall(text)),
+        destroyed=_named(_DESTROYED.findall(text)),
+        excerpt=text[:MAX_EXCERPT],
+        is_cut=len(text) > MAX_EXCERPT,
+    )
+
+
+def as_diff(text: str) -> str:
+    """Moves each sign to the first column, where GitHub colours it. No line can end a fence or be a command."""
+    lines = []
+    for line in _CONTROL.sub("", text).replace("```", "'''").replace("<!--", "<! --").split("\n"):
+        if change := _CHANGE.fullmatch(line):
+            indent, sign, rest = change.groups()
+            lines.append(f"{sign} {indent}{rest}" if sign in "+-" else f"! {indent}{sign.strip('~')}{rest}")
+        else:
+            lines.append(f" {line}".rstrip())
+    return "\n".join(lines)
+
+
+def _named(addresses: list[str]) -> Named:
+    return Named(len(addresses), tuple(addresses[:MAX_NAMED]))

@@ -1,0 +1,35 @@
+"""The patterns of `when_modified`, which follow the rules of a .dockerignore file."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from prowbot.formats.patterns import Pattern
+from prowbot.plugins.terraform.layout import inside
+
+_PART = re.compile(r"\*\*/?|\[[^\]]{1,100}\]|.", re.DOTALL)
+_WILDCARDS = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+@dataclass(frozen=True, slots=True)
+class Glob:
+    pattern: Pattern
+    excludes: bool
+
+    @classmethod
+    def of(cls, folder: str, text: str) -> "Glob":
+        """Raises ValueError if it leaves the repository or makes no sense."""
+        path = inside(folder.replace("[", "[[]"), text.strip().removeprefix("!"))
+        if path is None:
+            raise ValueError("it leads out of the repository")
+        source = "".join(map(_translated, _PART.findall("**" if path == "." else path)))
+        return cls(Pattern(f"(?s)^{source}(/|$)"), text.strip().startswith("!"))
+
+
+def matches(globs: Sequence[Glob], path: str) -> bool:
+    """The last pattern that matches decides."""
+    return next((not glob.excludes for glob in reversed(globs) if glob.pattern.search(path)), False)
+
+
+def _translated(part: str) -> str:
+    return _WILDCARDS.get(part) or (part if len(part) > 1 else f"\\x{{{ord(part):x}}}")

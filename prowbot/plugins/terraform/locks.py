@@ -1,0 +1,76 @@
+"""Grants and frees locks. Pull requests only claim them; one lane for each repository makes the table follow."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+
+from sqlalchemy import Connection, delete, select
+
+from prowbot.db.statements import insert_new
+from prowbot.engine.errands import Crew, Errand, Harmless, Tell, Tidings, Workshop
+from prowbot.model.events import Event, Revisit
+from prowbot.model.items import ItemRef
+from prowbot.plugins.terraform.records import Lock, SavedPlan, Stage, Stand
+
+LOCKS = Crew("terraform locks", size=2)
+SWEEP_PERIOD = timedelta(minutes=30)
+IS_CLAIMED = Stand.claim > ""
+FIRST_COME = (Stand.claimed_at, Stand.number)
+
+
+@dataclass(frozen=True, slots=True)
+class SettleLocks(Harmless, Errand):
+    repo: str
+
+    crew = LOCKS
+
+    @property
+    def lane(self) -> str:
+        return self.repo
+
+
+@dataclass(frozen=True, slots=True)
+class SweepLocks(Harmless, Errand):
+    crew = LOCKS
+
+
+@dataclass(frozen=True, slots=True)
+class LocksChanged(Event):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class LocksDoubted(Revisit):
+    """The fresh read shows a close or a push whose webhook was lost."""
+
+
+async def settle_locks(shop: Workshop, errand: SettleLocks) -> Tidings:
+    for number in await shop.services.database.write(partial(_settle, repo=errand.repo, now=shop.now)):
+        yield Tell(ItemRef(errand.repo, number), LocksChanged())
+
+
+async def sweep_locks(shop: Workshop, errand: SweepLocks) -> Tidings:
+    holders = select(Lock.repo, Lock.number).distinct()
+    for repo, number in await shop.query(lambda connection: connection.execute(holders).all()):
+        yield Tell(ItemRef(repo, number), LocksDoubted())
+
+
+def locks_in(connection: Connection, repo: str) -> dict[tuple[str, str], Lock]:
+    rows = connection.execute(select(Lock).where(Lock.repo == repo))
+    return {(row.dir, row.workspace): Lock(**row._asdict()) for row in rows}
+
+
+def _settle(connection: Connection, repo: str, now: datetime) -> list[int]:
+    """Gives the pull requests that wait and do not know how things stand. So it is safe to repeat."""
+    claimed = (IS_CLAIMED, Stand.repo.concat("") == repo)  # by the index of claims, which are few
+    connection.execute(delete(Lock).where(Lock.repo == repo, Lock.claim.not_in(select(Stand.claim).where(*claimed))))
+    in_use = select(Stand.plan).where(*claimed, Stand.stage.in_([Stage.PLANNING, Stage.PLANNED, Stage.APPLYING]))
+    connection.execute(delete(SavedPlan).where(SavedPlan.repo == repo, SavedPlan.run.not_in(in_use)))
+
+    columns = select(Stand.dir, Stand.workspace, Stand.number, Stand.claim, Stand.behind)
+    waiters = connection.execute(columns.where(*claimed, Stand.stage == Stage.WAITING).order_by(*FIRST_COME)).all()
+    for folder, workspace, number, claim, _ in waiters:
+        row = {"repo": repo, "dir": folder, "workspace": workspace, "number": number, "claim": claim, "since": now}
+        insert_new(connection, Lock, row)
+    locks = locks_in(connection, repo)
+    return sorted({each.number for each in waiters if each.behind != locks[each.dir, each.workspace].number})

@@ -1,0 +1,144 @@
+"""What we keep. A pull request's lane owns its `Survey` and `Stand` rows; the lane in locks.py owns the locks."""
+
+import shlex
+from dataclasses import replace
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import JSON, Index, LargeBinary, PrimaryKeyConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.base import Base
+from prowbot.db.records import Record
+from prowbot.engine.context import Context
+from prowbot.model.markdown import code
+from prowbot.model.stored import from_json
+from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE
+from prowbot.plugins.terraform.digest import Digest
+
+NEVER = -1  # as a revision
+
+
+class Stage(StrEnum):
+    GONE = "gone"  # no longer among the changes
+    UNPLANNED = "not planned"
+    UNSUPPORTED = "unsupported"
+    WAITING = "waiting"
+    PLANNING = "planning"
+    PLAN_FAILED = "plan failed"
+    CLEAN = "no changes"
+    PLANNED = "planned"
+    APPLYING = "applying"
+    APPLIED = "applied"
+    APPLY_FAILED = "apply failed"
+    UNKNOWN = "outcome unknown"
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Stage.UNSUPPORTED, Stage.PLAN_FAILED, Stage.APPLY_FAILED, Stage.UNKNOWN)
+
+
+class Survey(Record, kw_only=True):
+    """How far we are with finding a pull request's projects, and what its statuses last said."""
+
+    __tablename__ = "terraform_surveys"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
+
+    revision: Mapped[int] = mapped_column(default=NEVER)
+    is_done: Mapped[bool] = mapped_column(default=False)
+    obstacle: Mapped[str] = mapped_column(default="")
+    deleted: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # directories
+    statuses: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+
+
+class Stand(Record, kw_only=True):
+    """Where one project stands in one pull request."""
+
+    __tablename__ = "terraform_projects"
+    __table_args__ = (
+        PrimaryKeyConstraint("repo", "number", "dir", "workspace"),
+        Index("terraform_projects_by_claim", "claim"),
+    )
+
+    dir: Mapped[str]
+    workspace: Mapped[str]
+    name: Mapped[str] = mapped_column(default="")
+    stage: Mapped[Stage] = mapped_column(default=Stage.UNPLANNED)
+    reason: Mapped[str] = mapped_column(default="")  # in Markdown
+
+    claim: Mapped[str] = mapped_column(default="")  # a random id, for as long as it wants the lock
+    claimed_at: Mapped[datetime | None] = mapped_column(default=None)
+    has_lock: Mapped[bool] = mapped_column(default=False)
+    behind: Mapped[int | None] = mapped_column(default=None)  # the pull request that has the lock instead
+    deleted: Mapped[str] = mapped_column(default="")  # what went when the pull request was closed
+
+    revision: Mapped[int] = mapped_column(default=NEVER)  # that a plan was asked for
+    vouched_by: Mapped[str] = mapped_column(default="")
+    flags: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+    head_sha: Mapped[str] = mapped_column(default="")
+    base_sha: Mapped[str] = mapped_column(default="")
+    plan: Mapped[str] = mapped_column(default="")  # the id of the run that made it
+    planned_at: Mapped[datetime | None] = mapped_column(default=None)
+    applied_by: Mapped[str] = mapped_column(default="")
+    run: Mapped[str] = mapped_column(default="")  # the latest, be it a plan or an apply
+    has_log: Mapped[bool] = mapped_column(default=False)
+    output: Mapped[str] = mapped_column(default="{}")
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.dir, self.workspace
+
+    @property
+    def digest(self) -> Digest:
+        digest: Digest = from_json(self.output, Digest)
+        return digest
+
+    @property
+    def title(self) -> str:
+        workspace = "" if self.workspace == DEFAULT_WORKSPACE else f" in workspace {code(self.workspace)}"
+        return code(self.dir, 100) + workspace
+
+    def command(self, verb: str) -> str:
+        return shlex.join(["/terraform", verb, "-d", self.dir, "-w", self.workspace])
+
+    def without_plan(self, reason: str = "", stage: Stage = Stage.UNPLANNED) -> "Stand":
+        """It keeps a lock that it has, and its place in a queue."""
+        blank = Stand(dir=self.dir, workspace=self.workspace, name=self.name, stage=stage, reason=reason)
+        return replace(blank, claim=self.claim, claimed_at=self.claimed_at, has_lock=self.has_lock)
+
+    def without_claim(self) -> "Stand":
+        return replace(self, claim="", claimed_at=None, has_lock=False, behind=None)
+
+
+class Lock(Base):
+    """Its key is what keeps two pull requests from both having it."""
+
+    __tablename__ = "terraform_locks"
+    __table_args__ = (PrimaryKeyConstraint("repo", "dir", "workspace"),)
+
+    repo: Mapped[str]
+    dir: Mapped[str]
+    workspace: Mapped[str]
+    number: Mapped[int]
+    claim: Mapped[str]
+    since: Mapped[datetime]
+
+
+class SavedPlan(Record, kw_only=True):
+    """It holds secrets in the clear. Only the apply reads it."""
+
+    __tablename__ = "terraform_plans"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number", "run"),)
+
+    run: Mapped[str]
+    content: Mapped[bytes] = mapped_column(LargeBinary, repr=False)
+    lock_file: Mapped[bytes] = mapped_column(LargeBinary, repr=False)
+
+
+async def survey_of(ctx: Context) -> Survey:
+    return next(iter(await ctx.records(Survey)), Survey())
+
+
+async def stands_of(ctx: Context) -> list[Stand]:
+    stands = await ctx.records(Stand)
+    return sorted((stand for stand in stands if stand.stage is not Stage.GONE), key=lambda stand: stand.key)

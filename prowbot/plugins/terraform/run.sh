@@ -1,0 +1,72 @@
+# Plans or applies one project. It starts at the root of the checkout, and takes everything as an argument.
+set -eu
+verb=$1 program=$2 dir=$3 workspace=$4 lasting=$5 state=$6
+shift 6
+
+trap 'exit 143' TERM # which waits for the program, so that it can save its state and unlock it
+
+fail() {
+    printf 'Error: %s\n' "$1"
+    exit 1
+}
+
+step() {
+    printf '\nprowbot: step %s\n' "$1"
+    "$program" "$@"
+}
+
+command -v "$program" >/dev/null || fail "The runner has no program $program."
+
+root=$(pwd -P)
+find . -path ./.git -prune -o -type l -exec sh -c '
+    root=$1
+    shift
+    for link; do
+        case $(realpath -m -- "$link")/ in
+        "$root"/*) ;;
+        *) printf "Error: The symbolic link %s leads out of the checkout.\n" "$link" && exit 1 ;;
+        esac
+    done' sh "$root" {} +
+cd "./$dir" || fail "There is no directory $dir."
+case $(pwd -P)/ in
+"$root"/*) ;;
+*) fail "The directory $dir lies outside the checkout." ;;
+esac
+
+rm -rf .terraform # a committed one could choose the backend, the workspace or a module's code
+if [ "$verb" = apply ] && [ -s "$INPUTS/lock" ]; then
+    rm -f .terraform.lock.hcl
+    cp "$INPUTS/lock" .terraform.lock.hcl
+fi
+step init -input=false -no-color
+
+# The checkout is deleted after the run, and with it any state that was kept there.
+backend=.terraform/terraform.tfstate
+if [ ! -f $backend ]; then
+    [ -n "$state" ] || fail "This project has no backend, so its state would be lost. Give it one, or set state_dir."
+    rm -f prowbot_override.tf
+    printf 'terraform {\n  backend "local" {}\n}\n' >prowbot_override.tf
+    mkdir -p "$state"
+    step init -input=false -no-color \
+        "-backend-config=path=$state/terraform.tfstate" "-backend-config=workspace_dir=$state/terraform.tfstate.d"
+elif grep -q '^    "type": "local"' $backend; then
+    key=workspace_dir
+    [ "$workspace" != default ] || key=path
+    { [ -n "$lasting" ] && grep -qF "\"$key\": \"$lasting" $backend; } ||
+        fail "The local backend's $key is not inside state_dir, so its state would be lost."
+fi
+[ "$workspace" = default ] || step workspace select -no-color -or-create "$workspace"
+
+if [ "$verb" = apply ]; then
+    step apply -input=false -no-color -lock-timeout=1m "$INPUTS/plan"
+    exit
+fi
+
+[ ! -f "env/$workspace.tfvars" ] || set -- "-var-file=env/$workspace.tfvars" "$@"
+code=0
+step plan -input=false -no-color -lock-timeout=1m -detailed-exitcode "-out=$ARTIFACTS/plan" "$@" || code=$?
+case $code in
+0) : >"$ARTIFACTS/clean" ;;
+2) [ ! -f .terraform.lock.hcl ] || cp .terraform.lock.hcl "$ARTIFACTS/lock" ;;
+*) exit "$code" ;;
+esac

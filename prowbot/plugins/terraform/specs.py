@@ -1,0 +1,48 @@
+"""What the runner is told to do for a plan or an apply."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from importlib.resources import files
+
+from prowbot.config import Config
+from prowbot.model.runs import JobKind, Provisions, RunSpec
+from prowbot.plugins.terraform.errands import RunApply, RunPlan
+from prowbot.plugins.terraform.options import NAME, OPTIONS
+from prowbot.runners.options import RUNNERS
+
+AUTOMATION = {"CHECKPOINT_DISABLE": "1", "TF_IN_AUTOMATION": "1", "TF_INPUT": "0"}
+PLAN_GRACE = timedelta(seconds=30)
+APPLY_GRACE = timedelta(minutes=10)
+
+
+def runner_obstacle(config: Config, repo: str) -> str:
+    if config.options(RUNNERS, "*").runner_for(repo, NAME) == "local":
+        return ""
+    return "Terraform runs only on the local runner. An admin can set `runners: {jobs: {terraform: local}}`."
+
+
+def spec_of(config: Config, errand: RunPlan | RunApply, inputs: Mapping[str, bytes]) -> RunSpec:
+    options, local = config.options(OPTIONS, errand.repo), config.options(RUNNERS, "*").local
+    verb, flags = ("plan", errand.flags) if isinstance(errand, RunPlan) else ("apply", ())
+    lasting = "/" if local.sandbox == "none" else f"{options.state_dir}/" if options.state_dir else ""
+    state = str(options.state_dir / errand.repo.lower() / errand.dir) if options.state_dir else ""
+    script = files(__package__).joinpath("run.sh").read_text()
+    words = ["sh", "-c", script, "sh", verb, options.program, errand.dir, errand.workspace, lasting, state, *flags]
+    return RunSpec(
+        id=errand.run,
+        job=f"terraform {verb} {errand.dir} ({errand.workspace})",
+        kind=JobKind.TERRAFORM,
+        cluster=next(iter(local.clusters), "default"),
+        # As in Kubernetes, a runner would put a variable's value in place of `$(NAME)`.
+        pod_spec={"containers": [{"command": [word.replace("$", "$$") for word in words]}]},
+        variables=options.variables | AUTOMATION,
+        checkouts=(errand.checkout,),
+        timeout=options.plan_timeout if verb == "plan" else options.apply_timeout,
+        grace_period=PLAN_GRACE if verb == "plan" else APPLY_GRACE,
+        provisions=Provisions(
+            inputs=inputs,
+            secret_files={name: str(path) for name, path in options.secret_variables.items()},
+            readable=(options.program,) if options.program.startswith("/") else (),
+            writable=(str(options.state_dir),) if options.state_dir else (),
+        ),
+    )

@@ -1,0 +1,51 @@
+import asyncio
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from prowbot.plugins.terraform.records import Lock
+from tests.runners.local.bench import need_bubblewrap
+
+
+class Infrastructure:
+    """The bot's set-up for Terraform, and what lies outside the checkout."""
+
+    def __init__(self, bot, folder, program):
+        self.state_dir = folder / "state"
+        self._bot = bot
+        self._program = program
+
+    async def configure(self, plugins="terraform approve hold", runners=None, more=None, **options):
+        options = {"program": self._program, "state_dir": str(self.state_dir), "apply_timeout": "40s"} | options
+        settings = {"terraform": {"acme": options}, "runners": runners or {}} | (more or {})
+        self._bot.configure(plugins, prowbot_yaml=yaml.safe_dump(settings))
+        await self._bot.restart()
+
+    def comment(self, pull):
+        return self._bot.topic(pull, "terraform").body
+
+    def state(self, folder):
+        file = self.state_dir / "acme/widget" / folder / "terraform.tfstate"
+        resources = json.loads(file.read_text())["resources"] if file.exists() else []
+        return {each["name"]: each["instances"][0]["attributes"]["input"]["value"] for each in resources}
+
+    async def locks(self):
+        return {lock.dir: lock.number for lock in await self._bot.rows(Lock)}
+
+    async def until_there_is(self, name):
+        async with asyncio.timeout(30):
+            while not (self.state_dir / name).exists():  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+
+
+@pytest.fixture
+async def infra(bot, tmp_path):
+    need_bubblewrap()
+    if not (program := shutil.which("tofu")):
+        pytest.skip("OpenTofu is not installed")
+    infra = Infrastructure(bot, tmp_path, str(Path(program).resolve()))  # noqa: ASYNC240
+    await infra.configure()
+    return infra

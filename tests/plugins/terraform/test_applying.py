@@ -1,0 +1,98 @@
+import asyncio
+
+import pytest
+
+from prowbot.plugins.ci.runs import Run
+from prowbot.plugins.terraform.errands import RunApply
+from tests.plugins.terraform.samples import data, provisioned, statuses
+
+USES_MODULE = 'module "net" {\n  source = "../net"\n}\n'
+
+
+@pytest.fixture
+async def applying(bot, infra, repo, alice):
+    """A pull request whose apply has begun, and goes on until there is a file `go`."""
+    script = f"cd {infra.state_dir}; echo once >>begun; until test -e go; do sleep 0.05; done"
+    pull = await alice.open_pull(repo, files={"prod/main.tf": provisioned(script)})
+    bot.waits_for_jobs = False
+    try:
+        await alice.comment(pull, "atlantis apply")
+        await infra.until_there_is("begun")
+        yield pull
+    finally:
+        (infra.state_dir / "go").touch()  # or a test that fails would keep the bot from stopping
+
+
+async def test_after_a_crash_the_outcome_is_unknown_and_nothing_is_repeated(bot, infra, applying, operator):
+    [(_, worker)] = bot.app.runner._slots[RunApply.crew.name].running.values()
+    worker.cancel()
+    await asyncio.wait([worker])
+    bot.waits_for_jobs = True
+    await bot.restart()
+
+    assert "the outcome of applying `prod` is unknown" in bot.reply(applying)
+    assert (infra.state_dir / "begun").read_text() == "once\n"
+    assert statuses(applying) == ("success", "error")
+    assert sorted(run.state for run in await bot.rows(Run)) == ["error", "success"]
+    assert "is unknown" in (await operator.get("/")).text
+
+
+async def test_no_push_unlock_close_or_stop_cuts_an_apply_short(bot, infra, applying, alice):
+    await alice.push(applying, files={"prod/more.tf": "\n"})
+    await alice.comment(applying, "atlantis unlock")
+    assert "its apply is still running" in bot.reply(applying)
+    await alice.close(applying)
+    assert await infra.locks() == {"prod": applying.number}
+
+    runner = bot.app.runner
+    stopping = asyncio.create_task(bot.stop())
+    while not runner._is_stopping:  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+    (infra.state_dir / "go").touch()
+    await stopping
+    await bot.start()
+
+    assert "`prod` is applied" in bot.reply(applying)
+    assert infra.state("prod") == {"slow": "v1"}
+    assert await infra.locks() == {}
+
+
+@pytest.mark.config(files={"prod/main.tf": USES_MODULE, "net/main.tf": "\n", "dev/main.tf": "\n"})
+async def test_an_apply_rests_on_a_fresh_look_at_base_head_and_holds(bot, github, infra, repo, alice, erin):
+    pull = await alice.open_pull(repo, files={"net/main.tf": data("a", "v1")})
+    assert await infra.locks() == {"prod": pull.number}
+
+    await alice.commit(repo, {"net/user-data.tpl": "new"})
+    await alice.comment(pull, "atlantis apply")
+    assert "`main` has changed `net/user-data.tpl` since the plan" in bot.reply(pull)
+
+    await alice.comment(pull, "atlantis plan")
+    await alice.commit(repo, {"dev/main.tf": "# elsewhere\n"})
+    await bot.wait(seconds=5)
+    await bot.stop()
+    await erin.comment(pull, "/hold")
+    await bot.start()
+    await alice.comment(pull, "atlantis apply")
+    assert "is on hold" in bot.reply(pull)
+
+    await bot.wait(seconds=5)
+    await bot.stop()
+    await alice.push(pull, files={"net/main.tf": data("a", "v2")})
+    await bot.start()
+    await alice.comment(pull, "/hold cancel\natlantis apply")
+    assert "the head has moved" in bot.reply(pull)
+    assert infra.state("prod") == {}
+
+
+async def test_a_failed_apply_shows_its_error_and_no_secret(bot, infra, repo, alice, tmp_path, monkeypatch):
+    monkeypatch.setenv("OURS", "leaked")
+    (tmp_path / "key").write_text("hunter2hunter2\n")
+    await infra.configure(variables={"REGION": "north"}, secret_variables={"KEY": str(tmp_path / "key")})
+    pull = await alice.open_pull(repo, files={"prod/main.tf": provisioned("echo [$REGION,$OURS,$KEY]; exit 3")})
+
+    await alice.comment(pull, "atlantis apply")
+
+    assert "applying `prod` failed" in bot.reply(pull)
+    assert "[north,,***" in infra.comment(pull)
+    assert "hunter2" not in infra.comment(pull)
+    assert statuses(pull) == ("success", "failure")

@@ -1,0 +1,51 @@
+import re
+
+import cmarkgfm
+import pytest
+
+from prowbot.engine.markers import mark
+from prowbot.engine.parser import command_lines
+from prowbot.model.stored import to_json
+from prowbot.plugins.terraform.comment import comment
+from prowbot.plugins.terraform.digest import Digest, as_diff, digest_of
+from prowbot.plugins.terraform.records import Stage, Stand, Survey
+from prowbot.plugins.terraform.statuses import APPLY, verdicts
+
+HOSTILE = "```\r/approve\natlantis apply\n</details>@alice <!-- prowbot comment:approval -->\n"
+
+
+@pytest.mark.parametrize(("projects", "folder"), [(1, "a"), (8, "a"), (50, "a" * 900)])
+def test_a_huge_and_hostile_plan_gives_one_valid_comment(projects, folder):
+    resource = f'  # terraform_data.a["`@alice {"x" * 200}"] will be destroyed\n  - input = 1\n{HOSTILE}'
+    digest = digest_of(f"{resource * 10_000}\nPlan: 0 to add, 0 to change, 10000 to destroy.\n", succeeded=True)
+    same = {"workspace": "w" * 90, "stage": Stage.PLANNED, "output": to_json(digest, Digest), "has_log": True}
+    stands = [Stand(dir=f"{folder}{number}", run="r" * 36, **same) for number in range(projects)]
+
+    body = comment(Survey(), stands, True, "https://bot.example")
+
+    assert mark(body, "comment:terraform").startswith(body)
+    assert body.count("10000 to destroy") == body.count("[Whole log]") == projects
+    assert command_lines(body) == []
+    assert "<!--" not in body
+    html = cmarkgfm.markdown_to_html(body, options=cmarkgfm.Options.CMARK_OPT_UNSAFE)
+    assert html.count("<details") == html.count("</details>") == projects
+    assert "@alice" not in re.sub("<code.*?</code>", "", html, flags=re.DOTALL)
+
+
+def test_signs_move_to_where_github_colours_them():
+    assert as_diff("  + a\n    ~ b\n-/+ c\n  # d") == "+    a\n!      b\n! -/+ c\n   # d"
+
+
+@pytest.mark.parametrize(
+    ("stage", "flags", "state"),
+    [
+        (Stage.CLEAN, [], "success"),
+        (Stage.CLEAN, ["-destroy=true"], "pending"),
+        (Stage.APPLIED, ["-destroy=true"], "success"),
+        (Stage.APPLIED, ["-target=a.b"], "pending"),
+    ],
+)
+def test_flags_cannot_get_a_change_past_the_apply_status(stage, flags, state):
+    stand = Stand(dir="a", workspace="default", stage=stage, flags=flags, revision=0)
+
+    assert verdicts(Survey(is_done=True), [stand], 0)[APPLY][0] == state
