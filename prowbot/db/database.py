@@ -14,13 +14,15 @@ from sqlalchemy import Connection, Engine, create_engine, event, exc, make_url
 
 from prowbot.config.settings import SettingsError
 from prowbot.db.outages import is_outage
+from prowbot.db.postgresql import connect_args, is_conflict
 from prowbot.model.errors import Unavailable
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
 
 THREADS = 8
-BUSY_SECONDS = 5  # to connect, or to wait for another process's write to SQLite
+BUSY_SECONDS = 5  # to wait for another process's write to SQLite
+CONFLICT_RETRIES = 5  # of a transaction that lost a deadlock; after those it counts as an outage
 
 _AT_IN_PASSWORD = re.compile(r"postgresql[^/]*//[^:/]*:[^@]*@.*@")
 
@@ -33,7 +35,10 @@ class Database:
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="database")
 
     async def read(self, work: Work[T], brief: bool = False) -> T:
-        """`brief` promises a few look-ups by index, which SQLite does in less time than a thread takes to wake."""
+        """`brief` promises a few look-ups by index, which need not see one and the same moment.
+
+        SQLite does those in less time than a thread takes to wake.
+        """
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work, False)
 
     async def write(self, work: Work[T], brief: bool = False) -> T:
@@ -56,9 +61,14 @@ class Database:
                 raise
             raise Unavailable(f"database: {error.orig}") from error
 
-    def _run(self, work: Work[T], writing: bool) -> T:
-        with self.transaction(writing) as connection:
-            return work(connection)
+    def _run(self, work: Work[T], writing: bool, retries: int = CONFLICT_RETRIES) -> T:
+        try:
+            with self.transaction(writing) as connection:
+                return work(connection)
+        except Unavailable as outage:
+            if not (retries and is_conflict(outage.__cause__)):
+                raise
+        return self._run(work, writing, retries - 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,7 +158,8 @@ class Sqlite(Database):
                     return None
                 self._at_hand[writing] = self.engine.connect().execution_options(at_hand=True)
                 _driver(self._at_hand[writing]).execute("PRAGMA busy_timeout=0")
-            _driver(self._at_hand[writing]).execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+            if writing:
+                _driver(self._at_hand[writing]).execute("BEGIN IMMEDIATE")
         except (sqlite3.Error, exc.DBAPIError):
             return None
         return self._at_hand[writing]
@@ -200,4 +211,5 @@ def open_database(url: str) -> Database:
     options: dict[str, Any] = {"pool_size": THREADS + 2, "hide_parameters": True}
     if url.startswith("sqlite"):
         return Sqlite(create_engine(url, connect_args={"timeout": BUSY_SECONDS}, **options))
-    return Database(create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": BUSY_SECONDS}, **options))
+    options["isolation_level"] = "READ COMMITTED"  # whoever gets a lane's lock must see what its last holder did
+    return Database(create_engine(url, pool_pre_ping=True, connect_args=connect_args(url), **options))

@@ -4,7 +4,7 @@ from functools import cache
 from typing import TypeVar
 
 from sqlalchemy import Connection, Table, bindparam, select
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy.orm import Mapped, class_mapper, mapped_column
 
 from prowbot.db.base import Base
 from prowbot.db.prepared import Prepared
@@ -36,7 +36,10 @@ R = TypeVar("R", bound=Record)
 def load_records(connection: Connection, model: type[R], ref: ItemRef) -> list[R]:
     names, query = _layout(model.__table__)
     rows = query.rows(connection, {"repo": ref.repo, "number": ref.number})
-    return [model(**dict(zip(names, row, strict=True))) for row in rows]
+    records: list[R] = [class_mapper(model).class_manager.new_instance() for _ in rows]
+    for record, row in zip(records, rows, strict=True):
+        vars(record).update(zip(names, row, strict=True))  # as the ORM loads rows: setting each is ten times slower
+    return records
 
 
 def save_record(connection: Connection, record: Record, ref: ItemRef) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
+from copy import copy
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -32,11 +33,26 @@ class Cache:
         self._database = database
         self._clock = clock
         self._memory: LRUCache[str, tuple[Any, int]] = LRUCache(MEMORY_BYTES, getsizeof=lambda entry: entry[1])
-        self.derived: LRUCache[Hashable, object] = LRUCache(128)  # small things that are slow to work out
+        self.derived: LRUCache[Hashable, Any] = LRUCache(512)  # small things that are slow to work out
+        self._seen: dict[str, tuple[datetime, Any]] | None = None
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def for_one_event(self) -> "Cache":
+        """One that asks the database for each changing value only once."""
+        view = copy(self)
+        view._seen = {}
+        return view
+
+    def derive(self, key: Hashable, work_out: Callable[[], T]) -> T:
+        """For a small value that its key determines, and that each event of an item would work out again."""
+        if (value := self.derived.get(key)) is None:
+            value = self.derived[key] = work_out()
+        return cast(T, value)
 
     async def fixed(self, key: str, shape: Any, fetch: Fetch[T]) -> T:
         """For a value that its key determines for good, such as a blob."""
+        if known := self._memory.get(key):
+            return cast(T, known[0])
         async with self._locks.setdefault(key, asyncio.Lock()):
             entry = self._memory.get(key) or await self._load(key, shape) or await self._fetch(key, shape, fetch)
             if entry[1] <= MEMORY_BYTES:
@@ -50,8 +66,10 @@ class Cache:
 
     async def recent(self, key: str, shape: Any, fetch: Fetch[T], max_age: timedelta | None = None) -> T:
         """For a value that can change. Without `max_age`, any copy will do."""
+        since = self._clock.now() - max_age if max_age else None
+        if self._seen and (seen := self._seen.get(key)) and (not since or seen[0] >= since):
+            return cast(T, seen[1])
         async with self._locks.setdefault(key, asyncio.Lock()):
-            since = self._clock.now() - max_age if max_age else None
             entry = await self._load(key, shape, since) or await self._fetch(key, shape, fetch)
             return cast(T, entry[0])
 
@@ -66,7 +84,9 @@ class Cache:
     async def _load(self, key: str, shape: Any, since: datetime | None = None) -> tuple[Any, int] | None:
         for read_at, value in await self._database.read(partial(_LOAD.rows, values={"key": key}), brief=True):
             if not since or read_at >= since:
-                return value if shape is bytes else from_json(value, shape), len(key) + len(value)
+                parsed = value if shape is bytes else from_json(value, shape)
+                self._note(key, read_at, parsed)
+                return parsed, len(key) + len(value)
         return None
 
     async def _fetch(self, key: str, shape: Any, fetch: Fetch[T]) -> tuple[T, int]:
@@ -76,7 +96,12 @@ class Cache:
         row = {"key": key, "read_at": read_at, "value": data}
         save = partial(upsert, model=CacheRow, rows=[row], unless_later="read_at")
         await self._database.write(save, brief=len(data) <= BRIEF_BYTES)
+        self._note(key, read_at, value)
         return value, len(key) + len(data)
+
+    def _note(self, key: str, read_at: datetime, value: object) -> None:
+        if self._seen is not None and (key not in self._seen or self._seen[key][0] <= read_at):
+            self._seen[key] = read_at, value
 
 
 def forget_all(connection: Connection, prefix: str) -> None:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
@@ -44,6 +44,10 @@ class Scene:
     facts: dict[Hashable, asyncio.Task[Any]] = field(default_factory=dict)
     records: dict[type, list[Any]] = field(default_factory=dict)
     fresh_pull: Item | None = None
+
+    @cached_property
+    def cache(self) -> Cache:
+        return self.services.cache.for_one_event()
 
 
 @dataclass(frozen=True)
@@ -109,7 +113,7 @@ class Context:
 
     @property
     def cache(self) -> Cache:
-        return self.scene.services.cache
+        return self.scene.cache
 
     @property
     def revision(self) -> int:

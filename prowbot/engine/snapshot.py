@@ -45,8 +45,8 @@ class Snapshot:
         state_as_of = max(old.updated_at, self.pull_as_of)
         about_state = notice.action in (Action.CLOSED, Action.REOPENED)
         takes_state = old.state is not State.MERGED and (at > state_as_of or (at == state_as_of and about_state))
-        item = replace(item, label_colours={**new.label_colours, **item.label_colours})
-        snapshot = replace(self, item=replace(item, state=new.state if takes_state else old.state, pull=old.pull))
+        state, colours = new.state if takes_state else old.state, {**new.label_colours, **item.label_colours}
+        snapshot = replace(self, item=replace(item, state=state, pull=old.pull, label_colours=colours))
 
         if not new.pull:
             return snapshot

@@ -67,7 +67,8 @@ class SetLabel(SetMember):
         return f"label:{self.name.lower()}"
 
     def applied_to(self, item: Item) -> Item:
-        return replace(item, labels=self._within(item.labels))
+        labels = self._within(item.labels)
+        return item if labels == item.labels else replace(item, labels=labels)
 
     def describe(self) -> str:
         return f"{'add' if self.present else 'remove'} the label {code(self.name)}"
@@ -80,7 +81,8 @@ class SetAssignee(SetMember):
         return f"assignee:{self.name}"
 
     def applied_to(self, item: Item) -> Item:
-        return replace(item, assignees=self._within(item.assignees))
+        assignees = self._within(item.assignees)
+        return item if assignees == item.assignees else replace(item, assignees=assignees)
 
     def describe(self) -> str:
         return f"{'assign' if self.present else 'unassign'} {code(self.name)}"
@@ -95,9 +97,9 @@ class SetReviewer(SetMember):
         return f"reviewer:{self.name}"
 
     def applied_to(self, item: Item) -> Item:
-        if not item.pull:
+        if not item.pull or (reviewers := self._within(item.pull.reviewers)) == item.pull.reviewers:
             return item
-        return replace(item, pull=replace(item.pull, reviewers=self._within(item.pull.reviewers)))
+        return replace(item, pull=replace(item.pull, reviewers=reviewers))
 
     def describe(self) -> str:
         return f"{'request a review from' if self.present else 'withdraw the review request to'} {code(self.name)}"

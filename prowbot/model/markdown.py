@@ -5,13 +5,15 @@ from collections.abc import Iterable, Sequence
 
 MAX_COMMENT = 65_536
 
+_TICKS = re.compile("`+")
+
 
 def code(text: str, limit: int = 200) -> str:
     """A code span on one line, whatever `text` holds."""
     line = " ".join(text.split()) or " "
     if len(line) > limit:
         line = f"{line[: limit // 2]}…{line[-(limit // 2) :]}"
-    runs = set(re.findall("`+", line))
+    runs = set(_TICKS.findall(line))
     ticks = "`"
     while ticks in runs:  # the shortest that is free, as GitHub takes a run of over 80 for plain text
         ticks += "`"

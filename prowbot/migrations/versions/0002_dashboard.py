@@ -170,6 +170,64 @@ def upgrade() -> None:
     op.create_index("standings_by_repo", "standings", ["repo", "state", "updated_at"])
     op.create_index("standings_by_state", "standings", ["state", "updated_at"])
     op.create_table(
+        "terraform_locks",
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("dir", sa.Text(), nullable=False),
+        sa.Column("workspace", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("claim", sa.Text(), nullable=False),
+        sa.Column("since", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "dir", "workspace", name="pk_terraform_locks"),
+    )
+    op.create_table(
+        "terraform_plans",
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("lock_file", sa.LargeBinary(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", "run", name="pk_terraform_plans"),
+    )
+    op.create_table(
+        "terraform_projects",
+        sa.Column("dir", sa.Text(), nullable=False),
+        sa.Column("workspace", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("stage", sa.String(40), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("claim", sa.Text(), nullable=False),
+        sa.Column("claimed_at", sa.DateTime(), nullable=True),
+        sa.Column("has_lock", sa.Boolean(), nullable=False),
+        sa.Column("behind", sa.BigInteger(), nullable=True),
+        sa.Column("deleted", sa.Text(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("vouched_by", sa.Text(), nullable=False),
+        sa.Column("flags", sa.JSON(), nullable=False),
+        sa.Column("head_sha", sa.Text(), nullable=False),
+        sa.Column("base_sha", sa.Text(), nullable=False),
+        sa.Column("plan", sa.Text(), nullable=False),
+        sa.Column("planned_at", sa.DateTime(), nullable=True),
+        sa.Column("applied_by", sa.Text(), nullable=False),
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.Column("has_log", sa.Boolean(), nullable=False),
+        sa.Column("output", sa.Text(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", "dir", "workspace", name="pk_terraform_projects"),
+    )
+    op.create_index("terraform_projects_by_claim", "terraform_projects", ["claim"])
+    op.create_table(
+        "terraform_surveys",
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("is_done", sa.Boolean(), nullable=False),
+        sa.Column("obstacle", sa.Text(), nullable=False),
+        sa.Column("deleted", sa.JSON(), nullable=False),
+        sa.Column("statuses", sa.JSON(), nullable=False),
+        sa.Column("repo", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("repo", "number", name="pk_terraform_surveys"),
+    )
+    op.create_table(
         "triage_outlooks",
         sa.Column("title", sa.Text(), nullable=False),
         sa.Column("is_pull", sa.Boolean(), nullable=False),
@@ -196,6 +254,13 @@ def upgrade() -> None:
     )
     op.create_index("deliveries_by_item", "deliveries", ["repo", "number"])
     op.create_index("deliveries_listed", "deliveries", ["received_at", "id", "repo", "number", "event", "action"])
+    op.create_index(
+        "outbox_statuses_by_age",
+        "outbox",
+        ["applied_at"],
+        sqlite_where=sa.text("substr(target, 1, 7) = 'status:'"),
+        postgresql_where=sa.text("substr(target, 1, 7) = 'status:'"),
+    )
     op.create_index("picks_by_age", "picks", ["decided_at"])
     op.create_index("picks_by_branch_and_age", "picks", ["branch", "decided_at"])
     op.create_index("picks_by_repo_and_age", "picks", ["repo", "decided_at"])
@@ -213,4 +278,5 @@ def upgrade() -> None:
     op.create_index("runs_of_state", "runs", ["state", "created_at"])
     op.add_column("tasks", sa.Column("tenant", sa.Text(), server_default="", nullable=False))
     op.add_column("tasks", sa.Column("delivery", sa.Text(), nullable=True))
+    op.add_column("tasks", sa.Column("crashes", sa.BigInteger(), server_default="0", nullable=False))
     op.add_column("timers", sa.Column("delivery", sa.Text(), nullable=True))

@@ -1,6 +1,7 @@
 """Gathers what a verdict rests on: the ledger, the changed files, and OWNERS on the base branch."""
 
 import asyncio
+import weakref
 from functools import partial
 
 from prowbot.engine import facts
@@ -46,7 +47,11 @@ async def _coverage(ctx: Context, changes: Changes, owners: Owners, approvers: l
     judged = partial(
         judge, owners, changes.paths, approvers, still_broken=still_broken, quorum=ctx.options(REVIEW).quorum
     )
-    coverage = judged() if len(changes.files) <= FEW_FILES else await asyncio.to_thread(judged)
+    if len(changes.files) <= FEW_FILES:
+        key = (weakref.ref(owners), changes.files, tuple(approvers), still_broken, ctx.repo, ctx.config.version)
+        coverage = ctx.cache.derive(key, judged)
+    else:
+        coverage = await asyncio.to_thread(judged)
 
     in_place_of_owners = ctx.options(REVIEW).writers_approve_without_owners
     open_to_writers = {Basis.REPAIR, Basis.NO_OWNERS_FILE} if in_place_of_owners else {Basis.REPAIR}

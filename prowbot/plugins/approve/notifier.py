@@ -15,7 +15,7 @@ from prowbot.plugins.approve.verdict import Approval, Verdict
 from prowbot.plugins.review.history import NOTIFIER_HEADING
 from prowbot.plugins.review.ledger import Cause
 from prowbot.plugins.review.options import APPROVE, REVIEW
-from prowbot.plugins.review.owners import layout_of
+from prowbot.plugins.review.owners import FEW_FILES, layout_of
 
 MAX_AREAS = 25
 MAX_LINK = 400
@@ -23,6 +23,13 @@ MAX_LENGTH = MAX_COMMENT - 100  # leaves room for the hidden key
 
 
 def notifier(ctx: Context, verdict: Verdict) -> str:
+    if sum(len(area.files) for area in verdict.coverage.areas) > FEW_FILES:
+        return _written(ctx, verdict)
+    key = (verdict, ctx.item.url, ctx.item.assignees, ctx.config.version, ctx.public_url)
+    return ctx.cache.derive(key, partial(_written, ctx, verdict))
+
+
+def _written(ctx: Context, verdict: Verdict) -> str:
     item, options = ctx.item, ctx.options(APPROVE)
     suggestions = suggest(verdict.coverage, author=item.author, assignees=item.assignees, seed=item.ref.number)
     areas = sorted(verdict.coverage.areas, key=lambda area: (area.satisfied, area.status is not Status.BLOCKED))
