@@ -11,6 +11,7 @@ from prowbot.engine.parser.bare import BARE_START
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _CANDIDATE = re.compile(rf"[ \u00a0\u202f]{{0,3}}(?=/[A-Za-z]|{BARE_START})")
+_MARKED = re.compile("/([0-9a-f]{12})([0-9]+)x")
 _BLANKS = str.maketrans("\t\u00a0\u202f", "   ")
 _SPAN_OR_COMMENT = re.compile(r"(?P<span>`[^`]*`)|<!--.*?(?:-->|$)")
 
@@ -42,11 +43,12 @@ def _shown_as_prose(lines: list[str], candidates: list[int]) -> set[int]:
     mark = secrets.token_hex(6)
     marked = list(lines)
     for number in candidates:
-        marked[number] = _CANDIDATE.sub(rf"\g<0>/{mark}{number}x", lines[number], count=1)
+        command = lines[number].lstrip(" \u00a0\u202f")
+        marked[number] = f"{lines[number].removesuffix(command)}/{mark}{number}x{command}"
 
     markdown = "\n".join(marked).encode(errors="replace").decode()  # cmarkgfm raises on half an emoji
     html = cmarkgfm.markdown_to_html(markdown, options=cmarkgfm.Options.CMARK_OPT_UNSAFE)
-    return {int(number) for number in re.findall(f"/{mark}([0-9]+)x", " ".join(_prose(html)))}
+    return {int(number) for found, number in _MARKED.findall(" ".join(_prose(html))) if found == mark}
 
 
 def _prose(html: str) -> Iterator[str]:
