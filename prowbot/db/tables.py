@@ -53,6 +53,7 @@ class TaskRow(Base):
     error: Mapped[str | None]
     tenant: Mapped[str] = mapped_column(server_default="")  # the repository that it is for, if any
     delivery: Mapped[str | None]  # the webhook that led to it, for the log
+    crashes: Mapped[int] = mapped_column(server_default="0")  # processes in a row that died while they held it
 
 
 class TimerRow(Base):
@@ -102,10 +103,16 @@ class ItemRow(Base):
     belief: Mapped[str]
 
 
+IS_STATUS = text("substr(target, 1, 7) = 'status:'")
+
+
 class OutboxRow(Base):
     """The newest write to one target of an item, whether it is still to be sent or was sent."""
 
     __tablename__ = "outbox"
+    __table_args__ = (
+        Index("outbox_statuses_by_age", "applied_at", sqlite_where=IS_STATUS, postgresql_where=IS_STATUS),
+    )
 
     repo: Mapped[str] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)

@@ -7,6 +7,7 @@ from typing import Any
 from prowbot.config import Config, Section, load_config
 from prowbot.engine.parser import KNOWN_ELSEWHERE, Parser
 from prowbot.engine.plugin import Plugin
+from prowbot.engine.retention import RETENTION
 from prowbot.engine.shadow import PREVIOUS_BOTS, SHADOW
 
 
@@ -30,7 +31,8 @@ class Catalog:
 
     @property
     def sections(self) -> list[Section[Any]]:
-        return [*dict.fromkeys(section for plugin in self.plugins for section in plugin.options), SHADOW, PREVIOUS_BOTS]
+        of_plugins = dict.fromkeys(section for plugin in self.plugins for section in plugin.options)
+        return [*of_plugins, SHADOW, PREVIOUS_BOTS, RETENTION]
 
     def load_config(self, directory: Path) -> Config:
         built_in = {external: plugin.name for plugin in self.plugins for external in plugin.replaces}

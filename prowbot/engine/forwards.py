@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, union_all
 
 from prowbot.config import Config
 from prowbot.config.enablement import ExternalPlugin
-from prowbot.db.tables import TaskRow
+from prowbot.db.tables import DeadLetterRow, TaskRow
 from prowbot.engine.queue import NewTask
 from prowbot.engine.shadow import is_shadowed
 from prowbot.engine.work import FORWARDS
@@ -69,9 +69,11 @@ def forwards_of(
     ]
 
 
-def still_to_forward(connection: Connection) -> set[str]:
-    payloads = connection.scalars(select(TaskRow.payload).where(TaskRow.pool == FORWARDS))
-    return {from_json(payload).delivery for payload in payloads}
+def still_to_forward(connection: Connection, before: datetime) -> set[str]:
+    """The deliveries from before then whose forward is waiting, or can be retried."""
+    queries = [select(table.payload).where(table.pool == FORWARDS) for table in (TaskRow, DeadLetterRow)]
+    forwards = map(from_json, connection.scalars(union_all(*queries)))
+    return {forward.delivery for forward in forwards if forward.received_at < before}
 
 
 def _wanting(config: Config, repo: str, event: str) -> list[ExternalPlugin]:

@@ -1,19 +1,21 @@
-"""Deletes old payloads and cached reads. The ledger and the audit rows are kept."""
+"""Deletes old payloads, cached reads and sent statuses. The ledger and the audit rows are kept."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
-from sqlalchemy import Connection, Text, cast, delete, exists, func
+from sqlalchemy import Text, cast, exists, func
 
-from prowbot.db.tables import CacheRow, CheckRow, DeadLetterRow, DeliveryRow, TaskRow
+from prowbot.db.batches import delete_older
+from prowbot.db.tables import IS_STATUS, CacheRow, CheckRow, DeadLetterRow, DeliveryRow, OutboxRow, TaskRow
 from prowbot.engine.forwards import still_to_forward
 from prowbot.engine.queue import NewTask, Outcome, Task, Timer
+from prowbot.engine.retention import retention
 from prowbot.engine.services import Services
 from prowbot.engine.work import FORWARDS, UPKEEP
 from prowbot.model.stored import Stored, to_json
 
-KEEP = timedelta(days=14)  # GitHub redelivers for at most 7
-KEEP_FORWARDS = KEEP - timedelta(days=1)  # those that were given up go before their payloads do
+KEEP_COPIES = timedelta(days=14)  # of what GitHub has too
 EVERY = timedelta(hours=1)
 
 
@@ -27,16 +29,16 @@ def prune_timer(now: datetime) -> Timer:
 
 
 async def prune(services: Services, task: Task) -> Outcome:
-    cutoff = services.clock.now() - KEEP
-    lapsed = (DeadLetterRow.pool == FORWARDS) & (DeadLetterRow.died_at < services.clock.now() - KEEP_FORWARDS)
+    """Each batch commits by itself, so a prune that is cut short loses nothing."""
+    database, now = services.database, services.clock.now()
+    cutoff = now - retention(services.config).payloads
+    await delete_older(database, CacheRow.read_at, now - KEEP_COPIES)
+    await delete_older(database, CheckRow.heard_at, now - KEEP_COPIES)
+    await delete_older(database, OutboxRow.applied_at, now - KEEP_COPIES, IS_STATUS, ~OutboxRow.pending)
+    await delete_older(database, DeadLetterRow.died_at, cutoff + timedelta(days=1), DeadLetterRow.pool == FORWARDS)
+
     lane = DeliveryRow.repo + func.coalesce("#" + cast(DeliveryRow.number, Text), "")
     unfinished = exists().where(TaskRow.lane == lane) | exists().where(DeadLetterRow.lane == lane)
-
-    def record(connection: Connection) -> None:
-        connection.execute(delete(CacheRow).where(CacheRow.read_at < cutoff))
-        connection.execute(delete(CheckRow).where(CheckRow.heard_at < cutoff))
-        connection.execute(delete(DeadLetterRow).where(lapsed))
-        forwarded = DeliveryRow.id.not_in(still_to_forward(connection))
-        connection.execute(delete(DeliveryRow).where(DeliveryRow.received_at < cutoff, ~unfinished, forwarded))
-
-    return Outcome(record)
+    forwarded = DeliveryRow.id.not_in(await database.read(partial(still_to_forward, before=cutoff)))
+    await delete_older(database, DeliveryRow.received_at, cutoff, ~unfinished, forwarded)
+    return Outcome()

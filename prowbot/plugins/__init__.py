@@ -29,9 +29,11 @@ from prowbot.plugins import (
     release_note,
     require_matching_label,
     resync,
+    retention,
     retitle,
     size,
     skip,
+    terraform,
     tide,
     trigger,
     verify_owners,
@@ -42,6 +44,7 @@ from prowbot.plugins import (
 PLUGINS = (
     dashboard.plugin,
     resync.plugin,
+    retention.plugin,
     assign.plugin,
     label.plugin,
     lifecycle.plugin,
@@ -72,6 +75,7 @@ PLUGINS = (
     branchcleaner.plugin,
     skip.plugin,
     override.plugin,
+    terraform.plugin,
     require_matching_label.plugin,  # after all whose labels it may match
     trigger.plugin,  # late, as the retester goes by the labels of all the others
     tide.plugin,

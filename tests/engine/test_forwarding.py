@@ -2,6 +2,8 @@ import asyncio
 import hashlib
 import hmac
 import json
+from dataclasses import replace
+from datetime import timedelta
 from types import SimpleNamespace
 from urllib.parse import urlencode
 
@@ -13,6 +15,7 @@ from aiohttp.test_utils import RawTestServer
 from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
 from prowbot.engine import dead_letters, forwarding, upkeep
 from prowbot.engine.unsettled import is_settled
+from prowbot.model.clock import ManualClock
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import from_json
 from tests.harness.databases import rows, until
@@ -152,8 +155,7 @@ async def test_a_timeout_is_retried_and_pruning_spares_the_payload(bot, plugin, 
     [task] = await bot.rows(TaskRow)
     assert "did not answer" in task.error
 
-    monkeypatch.setattr(upkeep, "KEEP", -upkeep.KEEP)
-    await bot.app.services.database.write((await upkeep.prune(bot.app.services, task)).record)
+    await upkeep.prune(replace(bot.app.services, clock=ManualClock(clock.now() + timedelta(days=15))), task)
 
     assert len(await bot.rows(DeliveryRow)) == 1
     monkeypatch.undo()

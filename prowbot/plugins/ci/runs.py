@@ -1,7 +1,7 @@
 """One row for each run of a job. A pull request's lane owns its rows; any other run has a lane of its own."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, func, select
 from sqlalchemy.orm import Mapped, mapped_column
@@ -12,7 +12,6 @@ from prowbot.model.runs import JobKind, RunState
 NO_ITEM = 0  # the number under which postsubmits and periodics are kept; a periodic's repository is ""
 FAILED = (RunState.FAILURE, RunState.ERROR)
 NOT_RUN = "Not run, in shadow mode."
-KEEP_OUTPUT = timedelta(days=30)  # the row itself stays
 
 
 class Run(Record, kw_only=True):

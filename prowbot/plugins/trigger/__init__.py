@@ -1,7 +1,5 @@
 """Puts the trigger plugin together. Importing a part registers its handlers."""
 
-from datetime import timedelta
-
 from prowbot.plugins.ci.running import do_run, fail_run, record_progress, release_run
 from prowbot.plugins.ci.turns import await_turn
 from prowbot.plugins.trigger import branches, commands, pulls, report, reruns, retester, vouching  # noqa: F401
@@ -11,8 +9,7 @@ from prowbot.plugins.trigger.preparing import prepare
 __all__ = ["plugin"]
 
 plugin.employ(prepare, await_turn, do_run, fail_run, record_progress, release_run)
-plugin.employ(branches.start_postsubmits, branches.start_periodics, branches.prune)
+plugin.employ(branches.start_postsubmits, branches.start_periodics)
 plugin.employ(reruns.rerun_postsubmit, reruns.rerun_periodic)
 plugin.after_push(branches.after_push)
 plugin.repeat(branches.StartPeriodics(), every=lambda config: branches.TICK if config.jobs.periodics else None)
-plugin.repeat(branches.PruneOutput(), every=lambda config: timedelta(hours=6))

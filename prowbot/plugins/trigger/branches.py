@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import partial
 
 import structlog
 
@@ -15,11 +14,10 @@ from prowbot.model.items import ItemRef
 from prowbot.model.notices import PushNotice
 from prowbot.model.runs import Checkout
 from prowbot.plugins.ci.running import new_run
-from prowbot.plugins.ci.runs import FAILED, KEEP_OUTPUT, NO_ITEM, last_periodics
+from prowbot.plugins.ci.runs import FAILED, NO_ITEM, last_periodics
 from prowbot.plugins.ci.statuses import description, status_of
 from prowbot.plugins.mirroring import open_mirror
 from prowbot.plugins.trigger.preparing import PREPARING, jobs_at
-from prowbot.runners.output import prune_output
 
 log = structlog.get_logger()
 
@@ -46,11 +44,6 @@ class PreparePostsubmits(Harmless, Errand):
 class StartPeriodics(Harmless, Errand):
     """One lane for all replicas, so that each periodic fires once."""
 
-    crew = SCHEDULER
-
-
-@dataclass(frozen=True, slots=True)
-class PruneOutput(Harmless, Errand):
     crew = SCHEDULER
 
 
@@ -87,12 +80,6 @@ async def start_periodics(shop: Workshop, errand: StartPeriodics) -> Tidings:
         if job.is_due(shop.now, last, CRON_WINDOW):
             for tiding in start_run(shop, job, ItemRef("", NO_ITEM), None, failures):
                 yield tiding
-
-
-async def prune(shop: Workshop, errand: PruneOutput) -> Tidings:
-    await shop.services.database.write(partial(prune_output, before=shop.now - KEEP_OUTPUT))
-    return
-    yield
 
 
 def _complaint(push: PushNotice, text: str) -> Send:

@@ -16,6 +16,7 @@ from prowbot.model.clock import Clock
 LOG = ""
 CHUNK_BYTES = 256 * 1024
 CHUNKS_PER_READ = 16
+CHUNKS_PER_PRUNE = 32
 
 _CLAIM = 0
 
@@ -105,10 +106,22 @@ async def list_artifacts(database: Database, run_id: str) -> dict[str, int]:
     return dict(sorted((path, int(size)) for path, size in rows))
 
 
-def prune_output(connection: Connection, before: datetime) -> None:
-    """Deletes all the output of the runs that last wrote before then."""
+def prune_output(connection: Connection, before: datetime, spared: Sequence[ColumnElement[bool]] = ()) -> bool:
+    """Deletes some output of the runs that last wrote before then, and says whether there was any.
+
+    A run's claim goes last, so that the next call finds what is left.
+    """
     old = select(OutputRow.run_id).where(OutputRow.sequence == _CLAIM, OutputRow.written_at < before)
-    connection.execute(delete(OutputRow).where(OutputRow.run_id.in_(old)))
+    old = old.where(*(~condition for condition in spared)).order_by(OutputRow.written_at).limit(CHUNKS_PER_PRUNE)
+    runs = connection.scalars(old.with_for_update()).all()
+
+    chunks = select(OutputRow.run_id, OutputRow.path, OutputRow.sequence).where(OutputRow.run_id.in_(runs))
+    found = connection.execute(chunks.where(OutputRow.sequence != _CLAIM).limit(CHUNKS_PER_PRUNE)).all()
+    for chunk in found:
+        connection.execute(delete(OutputRow).filter_by(**chunk._asdict()))
+    if len(found) < CHUNKS_PER_PRUNE:
+        connection.execute(delete(OutputRow).where(OutputRow.run_id.in_(runs)))
+    return bool(runs)
 
 
 def _is_claim(run_id: str) -> ColumnElement[bool]:

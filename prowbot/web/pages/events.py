@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 from prowbot.dashboard import Access, Nav, Site, View, Visit
 from prowbot.db.tables import AuditRow, DeadLetterRow, DeliveryRow, OutboxRow, TaskRow
 from prowbot.engine.audit import Result
-from prowbot.engine.upkeep import KEEP
+from prowbot.engine.retention import retention
 from prowbot.engine.work import Delivered
 from prowbot.model.stored import from_json
 from prowbot.web.pages.audit import notes_for
@@ -49,7 +49,7 @@ async def events(visit: Visit) -> View:
         start = connection.execute(select(*order).where(DeliveryRow.id == before)).first()
         return Scan([]) if before and not start else scan(connection, query, order, indexed, start)
 
-    return View("events.html", found=await visit.query(search), kept=KEEP.days)
+    return View("events.html", found=await visit.query(search), kept=retention(visit.config).payloads.days)
 
 
 @site.page("/events/{delivery:.+}", Access.ANYONE)
@@ -60,7 +60,8 @@ async def event(visit: Visit) -> View:
 def _story(visit: Visit, name: str, connection: Connection) -> View:
     query = _DELIVERIES.where(DeliveryRow.id == name, visit.visible(DeliveryRow.repo))
     if not (name.isprintable() and (delivery := connection.execute(query).first())):
-        raise web.HTTPNotFound(text=f"There is no such event, or you may not see it. They are kept {KEEP.days} days.")
+        days = retention(visit.config).payloads.days
+        raise web.HTTPNotFound(text=f"There is no such event, or you may not see it. They are kept {days} days.")
 
     task = Delivered(name, delivery.repo, delivery.number).task()
     waiting = select(TaskRow.error).where(TaskRow.lane == task.lane, TaskRow.payload == task.payload)

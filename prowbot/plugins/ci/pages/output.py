@@ -8,10 +8,11 @@ from urllib.parse import quote
 from aiohttp import web
 
 from prowbot.dashboard import Access, Visit
+from prowbot.engine.retention import retention
 from prowbot.plugins.ci.pages.access import run_of
 from prowbot.plugins.ci.pages.colours import Painted, paint
 from prowbot.plugins.ci.pages.declaration import RUN, site
-from prowbot.plugins.ci.runs import KEEP_OUTPUT, Run
+from prowbot.plugins.ci.runs import Run
 from prowbot.runners.output import list_artifacts, read_file
 from prowbot.runners.output.excerpts import Excerpt, Place, read_before, read_from
 
@@ -22,7 +23,7 @@ _INERT = {"Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'
 async def log(visit: Visit) -> web.StreamResponse:
     run = await run_of(visit)
     if has_expired(visit, run):
-        raise web.HTTPGone(text=f"A log is kept for {KEEP_OUTPUT.days} days, and this run is older.")
+        raise web.HTTPGone(text=f"A log is kept for {retention(visit.config).logs.days} days, and this run is older.")
     return await _stream(visit, run, "", {"Content-Type": "text/plain; charset=utf-8"})
 
 
@@ -53,7 +54,7 @@ async def artifact(visit: Visit) -> web.StreamResponse:
 
 
 def has_expired(visit: Visit, run: Run) -> bool:
-    return run.ended_at is not None and run.ended_at < visit.now - KEEP_OUTPUT
+    return run.ended_at is not None and run.ended_at < visit.now - retention(visit.config).logs
 
 
 async def excerpt_for(visit: Visit, run: Run) -> tuple[Excerpt, Painted]:

@@ -1,12 +1,13 @@
 """One run's page."""
 
 from prowbot.dashboard import Access, View, Visit
+from prowbot.engine.retention import retention
 from prowbot.model.items import ItemRef
 from prowbot.plugins.ci.pages.access import run_of
 from prowbot.plugins.ci.pages.declaration import RUN, site
 from prowbot.plugins.ci.pages.history import runs_by_commit
 from prowbot.plugins.ci.pages.output import excerpt_for, has_expired
-from prowbot.plugins.ci.runs import KEEP_OUTPUT, NO_ITEM
+from prowbot.plugins.ci.runs import NO_ITEM
 from prowbot.runners.output import list_artifacts
 
 
@@ -22,7 +23,7 @@ async def page(visit: Visit) -> View:
         excerpt=excerpt,
         painted=painted,
         expired=has_expired(visit, run),
-        days_kept=KEEP_OUTPUT.days,
+        days_kept=retention(visit.config).logs.days,
         artifacts=await list_artifacts(visit.services.database, run.run),
         commits={} if run.number == NO_ITEM else await runs_by_commit(visit, ref),
     )

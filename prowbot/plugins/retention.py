@@ -1,0 +1,63 @@
+"""Deletes the logs, artifacts and records of old runs."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+
+from sqlalchemy import ColumnElement, exists, or_
+from sqlalchemy.orm import aliased
+
+from prowbot.db.batches import delete_older
+from prowbot.db.tables import ItemRow
+from prowbot.engine.errands import Crew, Errand, Harmless, Tidings, Workshop
+from prowbot.engine.plugin import Plugin
+from prowbot.engine.retention import retention
+from prowbot.model.items import State
+from prowbot.model.runs import JobKind, RunState
+from prowbot.plugins.ci.runs import Run
+from prowbot.plugins.terraform.records import Stand
+from prowbot.plugins.tide.pools import PoolRow
+from prowbot.runners.output.chunks import OutputRow, prune_output
+
+plugin = Plugin("retention", __doc__, always_on=True)
+
+_IS_UNFINISHED = Run.state.in_([state for state in RunState if not state.is_final])
+
+
+@dataclass(frozen=True, slots=True)
+class PruneOutput(Harmless, Errand):
+    crew = Crew("retention", size=1)
+
+
+async def prune(shop: Workshop, errand: PruneOutput) -> Tidings:
+    database, keep = shop.services.database, retention(shop.config)
+    some_output = partial(prune_output, before=shop.now - keep.logs, spared=_needed_output())
+    while await database.write(some_output):
+        pass
+    cutoff = shop.now - keep.runs
+    await delete_older(database, Run.created_at, cutoff, ~_needed_run(cutoff))
+    return
+    yield
+
+
+def _needed_output() -> list[ColumnElement[bool]]:
+    its_run = OutputRow.run_id
+    under_a_lock = exists().where(Stand.claim > "", Stand.has_lock, (Stand.run == its_run) | (Stand.plan == its_run))
+    return [under_a_lock, exists().where(Run.run == its_run, _IS_UNFINISHED)]
+
+
+def _needed_run(cutoff: datetime) -> ColumnElement[bool]:
+    is_alive = (ItemRow.state == State.OPEN.value) | (ItemRow.updated_at >= cutoff)
+    later = aliased(Run)
+    is_superseded = exists().where(later.kind == Run.kind, later.job == Run.job, later.created_at > Run.created_at)
+    return or_(
+        _IS_UNFINISHED,
+        exists().where(ItemRow.repo == Run.repo, ItemRow.number == Run.number, is_alive),
+        (Run.kind == JobKind.PERIODIC) & ~is_superseded,  # the next one is timed by it
+        exists().where(PoolRow.repo == Run.repo, PoolRow.is_busy, PoolRow.data.contains(Run.run)),
+        exists().where(OutputRow.run_id == Run.run),
+    )
+
+
+plugin.employ(prune)
+plugin.repeat(PruneOutput(), every=lambda config: timedelta(hours=6))
