@@ -19,7 +19,7 @@ MAX_GLOBS = 20_000
 _TOP_KEYS = {"version", "projects"}
 _PROJECT_KEYS = {"name", "dir", "workspace", "branch", "autoplan", "apply_requirements"}
 _AUTOPLAN_KEYS = {"enabled", "when_modified"}
-_KINDS = {str: "text", YamlList: "a list", YamlMap: "a mapping"}
+_KINDS: dict[type, str] = {str: "text", YamlList: "a list", YamlMap: "a mapping"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,7 +7,7 @@ from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE, BadArguments, Wish
 from prowbot.plugins.terraform.atlantis_yaml import FILE, AtlantisYaml, Declared
 from prowbot.plugins.terraform.globs import matches
-from prowbot.plugins.terraform.layout import ROOT, Layout, is_terraform
+from prowbot.plugins.terraform.layout import ROOT, Layout, inside, is_terraform
 
 MAX_PROJECTS = 50
 
@@ -33,7 +33,9 @@ class Projects:
         self._file = file
         declared = file.projects or [Declared(dir=root, obstacle=file.obstacle) for root in sorted(layout.roots)]
         self._all = [
-            each for each in declared if each.dir in layout.folders and (not each.branch or each.branch.search(branch))
+            each
+            for each in declared
+            if (each.obstacle or each.dir in layout.folders) and (not each.branch or each.branch.search(branch))
         ]
 
     def changed_by(self, paths: Collection[str]) -> list[Project]:
@@ -43,7 +45,8 @@ class Projects:
         def is_changed(project: Declared) -> bool:
             if project.when_modified is not None:
                 return any(matches(project.when_modified, path) for path in paths)
-            return not places.isdisjoint(self._layout.reach(project.dir))
+            is_terragrunt = bool(project.obstacle) and inside(project.dir, "terragrunt.hcl") in paths
+            return is_terragrunt or not places.isdisjoint(self._layout.reach(project.dir))
 
         return _distinct(filter(is_changed, self._all))
 

@@ -49,10 +49,10 @@ if [ ! -f $backend ]; then
     mkdir -p "$state"
     step init -input=false -no-color \
         "-backend-config=path=$state/terraform.tfstate" "-backend-config=workspace_dir=$state/terraform.tfstate.d"
-elif grep -q '^    "type": "local"' $backend; then
+elif grep -q '"type": *"local"' $backend; then
     key=workspace_dir
     [ "$workspace" != default ] || key=path
-    { [ -n "$lasting" ] && grep -qF "\"$key\": \"$lasting" $backend; } ||
+    { [ -n "$lasting" ] && grep -qF -e "\"$key\": \"$lasting" -e "\"$key\":\"$lasting" $backend; } ||
         fail "The local backend's $key is not inside state_dir, so its state would be lost."
 fi
 [ "$workspace" = default ] || step workspace select -no-color -or-create "$workspace"

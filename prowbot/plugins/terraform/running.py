@@ -89,8 +89,8 @@ async def run_plan(shop: Workshop, errand: RunPlan) -> Tidings:
 
 async def run_apply(shop: Workshop, errand: RunApply) -> Tidings:
     """A dead letter that is retried is a first claim again. The run's row, which precedes the run, gives it away."""
-    is_repeat = shop.task.claims > 1 or await shop.query(partial(find_run, run=errand.run))
-    if is_repeat or not await shop.query(partial(_is_wanted, errand=errand)):
+    earlier = await shop.query(partial(find_run, run=errand.run))
+    if shop.task.claims > 1 or earlier or not await shop.query(partial(_is_wanted, errand=errand)):
         for tiding in errand.cut_short(Stage.UNKNOWN, INTERRUPTED, shop.now):
             yield tiding
         return

@@ -130,7 +130,7 @@ async def test_locks_are_handed_on_in_order_however_they_end(bot, github, infra,
 
 
 async def test_the_shadow_runs_nothing_and_leaves_nothing_pending(bot, infra, repo, erin):
-    await infra.configure(more={"shadow": ["acme"]})
+    await infra.configure(more={"shadow": {"acme": True}})
 
     pull = await erin.open_pull(repo, files={"prod/main.tf": data("a", "v1")})
     await erin.comment(pull, "atlantis plan")

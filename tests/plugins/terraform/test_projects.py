@@ -99,3 +99,11 @@ def test_a_fault_in_atlantis_yaml_is_named_with_its_line(text, cause):
         read_atlantis_yaml(f"version: 3\n{text}".encode())
 
     assert fault.value.line == 2
+
+
+def test_a_project_with_a_workflow_and_no_terraform_files_is_not_passed_over():
+    file = read_atlantis_yaml(b"version: 3\nprojects: [{dir: live, workflow: terragrunt}]")
+
+    [project] = Projects(LAYOUT, file, "main").changed_by(["live/terragrunt.hcl"])
+
+    assert "custom workflow" in project.obstacle
