@@ -42,7 +42,7 @@ class Crews:
 
     def _pool(self, crew: Crew) -> Pool:
         size = crew.size if isinstance(crew.size, int) else crew.size(self.live.services.config)
-        return Pool(crew.name, size, self._work, self._give_up, self._delayed, crew.is_slow)
+        return Pool(crew.name, size, self._work, self._give_up, self._delayed, crew.is_slow, crew.is_awaited)
 
     async def _work(self, task: Task) -> Outcome:
         errand: Errand = from_json(task.payload)
