@@ -7,7 +7,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -49,9 +49,9 @@ class Postgres:
         self.stop()
         shutil.rmtree(self._folder)
 
-    def new_database(self):
+    def new_database(self, like="template1"):
         name = next(self._names)
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self._port), "-U", "prowbot", name)
+        self._run("createdb", "-h", "127.0.0.1", "-p", str(self._port), "-U", "prowbot", "-T", like, name)
         return f"postgresql://prowbot@127.0.0.1:{self._port}/{name}"
 
     def _run(self, program, *arguments):
@@ -82,10 +82,33 @@ on_both_databases = pytest.mark.parametrize("database_kind", ["sqlite", "postgre
 
 @pytest.fixture
 def database_url(database_kind, request, tmp_path):
-    """Of an empty database, as an operator would write it."""
+    """As an operator would write it. It is empty, unless a fixture would migrate it: copying one is far quicker."""
+    is_migrated = "bot" in request.fixturenames or "database" in request.fixturenames
     if database_kind == "postgresql":
-        return request.getfixturevalue("postgres").new_database()
+        like = request.getfixturevalue("migrated_postgresql") if is_migrated else "template1"
+        return request.getfixturevalue("postgres").new_database(like)
+    if is_migrated:
+        shutil.copy(request.getfixturevalue("migrated_sqlite"), tmp_path / "prowbot.db")
     return f"sqlite:///{tmp_path / 'prowbot.db'}"
+
+
+@pytest.fixture(scope="session")
+def migrated_sqlite(tmp_path_factory):
+    path = tmp_path_factory.mktemp("migrated") / "prowbot.db"
+    _migrate(f"sqlite:///{path}")
+    return path
+
+
+@pytest.fixture(scope="session")
+def migrated_postgresql(postgres):
+    url = postgres.new_database()
+    _migrate(url)
+    return url.rpartition("/")[2]
+
+
+def _migrate(url):
+    with closing(open_database(Settings.of(database_url=url).database)) as database:
+        migrate(database)
 
 
 @pytest.fixture
