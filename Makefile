@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run demo test bench lint format docs pins
+.PHONY: run demo test chaos bench lint format docs pins
 
 run: .venv/installed
 	$(BIN)/prowbot serve --config config $(ARGS)
@@ -13,6 +13,9 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+chaos: .venv/installed-dev
+	$(BIN)/pytest -m chaos tests/replicas $(ARGS)
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/owners_verdict.py

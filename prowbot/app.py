@@ -11,12 +11,14 @@ from aiohttp import web
 from yarl import URL
 
 from prowbot.config import Config
-from prowbot.config.settings import Settings
+from prowbot.config.settings import Settings, SettingsError
 from prowbot.dashboard import Site
 from prowbot.db.database import open_database
 from prowbot.db.migrate import migrate
+from prowbot.db.postgresql import end_abandoned_transactions
 from prowbot.engine import upkeep
 from prowbot.engine.apply import apply
+from prowbot.engine.budgets import SharedBudgets
 from prowbot.engine.cache import Cache
 from prowbot.engine.catalog import Catalog
 from prowbot.engine.crews import Crews
@@ -28,11 +30,13 @@ from prowbot.engine.mirroring import open_mirror
 from prowbot.engine.plugin import Plugin
 from prowbot.engine.queue import Pool, Runner
 from prowbot.engine.queue.identity import lease_owner
+from prowbot.engine.routine import every
 from prowbot.engine.services import Services
 from prowbot.engine.work import EVENTS, FORWARDS, STATUSES, UPKEEP, WRITES
 from prowbot.git import Mirrors
 from prowbot.github import GitHub
 from prowbot.model.clock import Clock
+from prowbot.model.roles import Role
 from prowbot.plugins import PLUGINS
 from prowbot.plugins.sites import SITES as FEATURE_SITES
 from prowbot.runners import JobRunner
@@ -49,6 +53,9 @@ from prowbot.web.metrics import Metrics
 from prowbot.web.sites import SITES as GENERAL_SITES
 
 DRAIN_SECONDS = 20.0  # within the 30 that Kubernetes allows by default
+WORKER_POLL_SECONDS = 0.1  # all of its work is queued by other processes
+BUDGET_SECONDS = 5.0
+TIMER_SECONDS = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +90,7 @@ async def running(
         database = open_database(settings.database)
         stack.callback(database.close)
         migrate(database)
+        end_abandoned_transactions(database.engine)
 
         if tracker := open_tracker(settings):
             stack.push_async_callback(tracker.close)
@@ -106,33 +114,48 @@ async def running(
         credentials = Credentials(settings, live)
         live.services = replace(live.services, webhook_secrets=lambda: credentials.settings.webhook_secrets)
         await stack.enter_async_context(credentials.following())
+        _check_role(credentials.settings)
+        if settings.role is not Role.ALL or database.engine.dialect.name == "postgresql":
+            await stack.enter_async_context(every(BUDGET_SECONDS, SharedBudgets(services).exchange))
         crews = Crews(live)
         forwarder = Forwarder()
         stack.push_async_callback(forwarder.close)
         forwards = Pool(FORWARDS, pool_size(config), lambda task: forwarder.handle(live.services, task))
         pools = [*_pools(live), forwards, *crews.pools()]
-        runner = Runner(database, clock, owner, pools)
+        poll_seconds = WORKER_POLL_SECONDS if settings.role is Role.WORKER else None
+        runner = Runner(database, clock, owner, [] if settings.role is Role.WEB else pools, poll_seconds)
         stack.push_async_callback(runner.stop, DRAIN_SECONDS)
 
         async def follow_config() -> None:
             runner.resize(FORWARDS, pool_size(live.services.config))
             await crews.follow_config(runner)
 
-        live.on_new_config.append(follow_config)
         metrics = Metrics(live, [pool.name for pool in pools])
-        application = _routes(services, Hook(Intake(live, runner), credentials, metrics), metrics)
-        application[CREDENTIALS] = credentials
-        door = Door(clock)
-        stack.push_async_callback(door.close)
-        Frame(live, runner, [*GENERAL_SITES, *FEATURE_SITES, *more_sites], door.admit).install(application)
+        application = _probes(services, metrics)
+        if settings.role is not Role.WORKER:
+            application.router.add_post("/hook", Hook(Intake(live, runner), credentials, metrics).post)
+            application[CREDENTIALS] = credentials
+            door = Door(clock)
+            stack.push_async_callback(door.close)
+            Frame(live, runner, [*GENERAL_SITES, *FEATURE_SITES, *more_sites], door.admit).install(application)
         server = web.AppRunner(application, access_log=None, shutdown_timeout=5)
         await server.setup()
         stack.push_async_callback(server.cleanup)
         await web.SockSite(server, listener, backlog=1024).start()
-        await follow_config()
-        await runner.start([upkeep.prune_timer(clock.now())])
+        if settings.role is not Role.WEB:
+            live.on_new_config.append(follow_config)
+            await follow_config()
+            await runner.start([upkeep.prune_timer(clock.now())])
+            await stack.enter_async_context(every(TIMER_SECONDS, crews.set_timers))
 
         yield App(url, live, runner, credentials)
+
+
+def _check_role(settings: Settings) -> None:
+    if settings.role is Role.WORKER and settings.has_identity and not settings.public_url:
+        raise SettingsError(
+            "PROWBOT_PUBLIC_URL: a worker serves no pages, so it needs the web replicas' address for its links"
+        )
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -180,9 +203,8 @@ def _pools(live: Live) -> list[Pool]:
     ]
 
 
-def _routes(services: Services, hook: Hook, metrics: Metrics) -> web.Application:
+def _probes(services: Services, metrics: Metrics) -> web.Application:
     application = web.Application(client_max_size=MAX_BODY)
-    application.router.add_post("/hook", hook.post)
     application.router.add_get("/healthz", health.alive)
     application.router.add_get("/readyz", partial(health.ready, services.database))
     application.router.add_get("/metrics", metrics.get)

@@ -15,6 +15,7 @@ from prowbot.dashboard.options import DASHBOARD
 from prowbot.engine.watcher import Watcher
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.model.roles import Role
 from prowbot.runners.options import RUNNERS
 from prowbot.web.access.links import admin_link
 
@@ -30,7 +31,9 @@ async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, p
     loaded = fingerprint(config_dir)
     async with running(settings, config_dir, SystemClock(), host, port) as app:
         settings = app.credentials.settings
-        log.info(f"listening on {app.url}", webhooks=f"{settings.public_url or app.url}/hook")
+        takes_webhooks = settings.role is not Role.WORKER
+        details = {"webhooks": f"{settings.public_url or app.url}/hook"} if takes_webhooks else {}
+        log.info(f"listening on {app.url}", role=settings.role.value, **details)
 
         async def describe_config() -> None:
             _describe_config(app.services.config, config_dir / "plugins.yaml")
@@ -38,10 +41,10 @@ async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, p
         await describe_config()
         app.live.on_new_config.append(describe_config)
         watching = asyncio.create_task(Watcher(app.live, loaded).run(reload))
-        _warn_of_no_secret(settings)
-        if settings.has_identity and not settings.public_url:
-            log.warning(f"Links in comments and statuses lead to {app.url}. Next: set PROWBOT_PUBLIC_URL.")
-        await _offer_link(app, settings)
+        _warn_about_replicas(settings, app.url)
+        if takes_webhooks:
+            _warn_of_no_secret(settings)
+            await _offer_link(app, settings)
         greeting = asyncio.create_task(_introduce(app, settings))
         await stop.wait()
         greeting.cancel()
@@ -72,6 +75,18 @@ def _describe_runners(config: Config) -> None:
         log.warning("Local jobs run with no sandbox: a pull request's code can read the database and every secret.")
     for name in sorted(runners.jobs.keys() - names):
         log.warning(f"prowbot.yaml: runners.jobs: the config folder has no job `{name}`{did_you_mean(name, names)}")
+
+
+def _warn_about_replicas(settings: Settings, url: str) -> None:
+    is_local = settings.database.startswith("sqlite")
+    if settings.has_identity and not settings.public_url:
+        others = "" if is_local and settings.role is Role.ALL else ", and replicas would rewrite each other's"
+        log.warning(f"Links in comments and statuses lead to {url}{others}. Next: set PROWBOT_PUBLIC_URL.")
+    if is_local and settings.role is not Role.ALL:
+        log.warning(
+            f"The role `{settings.role}` needs a process with the other role, and on SQLite only one on this machine "
+            "that opens the same file will do. Next: set PROWBOT_DATABASE_URL to PostgreSQL, or use the role `all`."
+        )
 
 
 def _warn_of_no_secret(settings: Settings) -> None:

@@ -18,6 +18,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
+from prowbot.model.roles import Role
+
 _PREFIX = "PROWBOT_"
 _POSTGRES_SCHEMES = ("postgres", "postgresql", "postgresql+psycopg")
 
@@ -75,6 +77,8 @@ class Settings(BaseSettings):
     """`postgresql://USER:PASSWORD@HOST/NAME` or `sqlite:///PATH`. By default, SQLite in the data folder."""
     public_url: WebAddress | None = None
     """The address at which people reach this server."""
+    role: Annotated[Role, _ANY_CASE] = Role.ALL
+    """`all`, `web` (takes webhooks and serves pages) or `worker` (runs tasks)."""
     log_format: Annotated[Literal["text", "json"], _ANY_CASE] = "text"
     """`text` or `json`."""
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "info"

@@ -21,10 +21,13 @@ class Crews:
         return [self._pool(crew) for crew in dict.fromkeys(kind.crew for kind in self.live.catalog.workers)]
 
     async def follow_config(self, runner: Runner) -> None:
-        """Gives the crews their sizes, and sets, changes or ends the plugins' timers."""
+        """Gives the crews their sizes, sets the timers, and starts what plugins do at the start."""
         for pool in self.pools():
             runner.resize(pool.name, pool.size)
+        await self.set_timers(starting=True)
 
+    async def set_timers(self, starting: bool = False) -> None:
+        """Sets, changes or ends the plugins' timers. Repeating it undoes what a replica with another config did."""
         services = self.live.services
         timers, unwanted = [], []
         for errand, period in (repeat for plugin in self.live.catalog.plugins for repeat in plugin.repeats):
@@ -34,7 +37,7 @@ class Crews:
             else:
                 unwanted.append(name)
         for errand_for in (each for plugin in self.live.catalog.plugins for each in plugin.start_errands):
-            if first := errand_for(services.config):
+            if starting and (first := errand_for(services.config)):
                 name = f"{type(first).__name__} at the start"
                 timers.append(Timer(name, services.clock.now(), first.task(background=True)))
         await services.database.write(lambda db: record_served(db, services.config, services.clock.now()))

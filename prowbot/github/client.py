@@ -92,6 +92,10 @@ class GitHub:
         """How many of this process's requests have ended in each way."""
         return dict(self._exchange.outcomes)
 
+    def take_budgets(self, quotas: dict[str, Quota]) -> None:
+        """Believes what another replica has seen, until GitHub's next answer."""
+        self._exchange.take_quotas(quotas)
+
     def close(self) -> None:
         self._transport.close()
 

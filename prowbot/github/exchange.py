@@ -33,6 +33,10 @@ class Exchange:
     def quotas(self) -> dict[str, Quota]:
         return {name: budget.quota for name, budget in self._budgets.items() if budget.quota}
 
+    def take_quotas(self, quotas: dict[str, Quota]) -> None:
+        for name, quota in quotas.items():
+            self._budgets[name].quota = quota
+
     def reserve_comment(self, bearer: Bearer) -> None:
         self._budgets[bearer.name].admit(Request("POST", "", creates_comment=True), background=True)
 

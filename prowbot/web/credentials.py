@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from aiohttp import web
@@ -10,8 +10,8 @@ from aiohttp import web
 from prowbot.config.settings import Settings, SettingsError
 from prowbot.db.secrets import completed, load_secrets
 from prowbot.engine.live import Live
+from prowbot.engine.routine import every
 from prowbot.github import AppKey, Token
-from prowbot.model.errors import Unavailable
 
 POLL_SECONDS = 5
 
@@ -37,18 +37,8 @@ class Credentials:
     async def following(self) -> AsyncIterator[None]:
         """Keeps up with what another replica stores."""
         await self.refresh()
-        polling = asyncio.create_task(self._poll())
-        try:
+        async with every(POLL_SECONDS, self.refresh):
             yield
-        finally:
-            polling.cancel()
-            await asyncio.wait([polling])
-
-    async def _poll(self) -> None:
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            with suppress(Unavailable):  # the queue reports an outage
-                await self.refresh()
 
 
 def identity_in(settings: Settings) -> Token | AppKey | None:

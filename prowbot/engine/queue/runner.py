@@ -15,15 +15,17 @@ from sqlalchemy import Connection
 from prowbot.db.database import Database
 from prowbot.engine.queue import store
 from prowbot.engine.queue.slots import Claim, Pool, Slots
+from prowbot.engine.queue.suspects import CONDEMNED, SUSPECT, VERDICT
 from prowbot.engine.queue.tasks import DeadLetter, NewTask, Outcome, Setback, Task, Timer
 from prowbot.model.clock import Clock
-from prowbot.model.errors import Unavailable
+from prowbot.model.errors import Unavailable, Unreadable
 
 T = TypeVar("T")
 log = structlog.get_logger()
 
 POLL_SECONDS = 1.0  # for timers, and for work that another process queued
 RENEW_SECONDS = 3.0
+TRUCE_SECONDS = 5.0  # after an outage, in which no living replica could renew its leases
 BRIEF_TASKS = 50
 RUSH = 8  # senders waiting at once
 RUSH_SECONDS = 0.05
@@ -44,12 +46,14 @@ class Runner:
         self._claiming = asyncio.Lock()
         self._arriving = 0  # commits for which a sender is waiting
         self._rush_until = 0.0
+        self._truce_until = 0.0
+        self._trial = asyncio.Lock()
         self._is_stopping = False
         self._loops: list[asyncio.Task[None]] = []
 
     async def start(self, timers: Sequence[Timer] = ()) -> None:
         await self._database.write(lambda connection: store.set_timers(connection, timers))
-        await self._release()
+        await self._release(crashed=True)
         self._loops = [asyncio.create_task(self._dispatch()), asyncio.create_task(self._renew_leases())]
 
     async def accept(self, work: Callable[[Connection], T], tasks: Sequence[NewTask]) -> T:
@@ -100,10 +104,10 @@ class Runner:
             leftover.cancel()
         await asyncio.gather(*leftovers, return_exceptions=True)
         with contextlib.suppress(Unavailable):
-            await self._release()
+            await self._release(crashed=False)
 
-    async def _release(self) -> None:
-        await self._database.write(lambda connection: store.release(connection, self._owner, self._clock.now()))
+    async def _release(self, crashed: bool) -> None:
+        await self._database.write(partial(store.release, owner=self._owner, now=self._clock.now(), crashed=crashed))
 
     async def _dispatch(self) -> None:
         next_poll = 0.0
@@ -115,6 +119,8 @@ class Runner:
                 await self._claim(poll)
             except Exception as error:
                 log.error("cannot take work from the queue", cause=str(error))
+                next_poll = time.monotonic() + POLL_SECONDS
+                self._truce_until = next_poll + TRUCE_SECONDS
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(next_poll - time.monotonic()):
                     await self._alarm.wait()
@@ -122,11 +128,12 @@ class Runner:
     async def _claim(self, poll: bool) -> None:
         async with self._claiming:
             if poll:
-                await self._fire_timers()
-                due = await self._database.read(partial(store.due_pools, now=self._clock.now()), brief=True)
+                due = await self._poll()
                 self._stirred.update(self._slots.keys() & due)
+                for name, slots in self._slots.items():
+                    slots.may_have_lapsed = name in due and time.monotonic() >= self._truce_until
             stirred, self._stirred = [self._slots[name] for name in self._stirred], set()
-            claims = [Claim.reserve(slots, room, lapsed=poll) for slots in stirred if (room := self._room(slots)) > 0]
+            claims = [Claim.reserve(slots, room) for slots in stirred if (room := self._room(slots)) > 0]
             for slots in stirred:
                 slots.has_backlog = all(claim.slots is not slots for claim in claims)
             if claims:
@@ -175,11 +182,19 @@ class Runner:
         if slots.has_backlog and self._room(slots) > 0:
             self.wake(slots.pool.name)
 
-    async def _fire_timers(self) -> None:
-        while await self._database.read(partial(store.has_due_timer, now=self._clock.now()), brief=True):
+    async def _poll(self) -> set[str]:
+        """Fires the timers that are due, and gives the pools that have due work."""
+
+        def look(connection: Connection) -> tuple[bool, set[str]]:
+            now = self._clock.now()
+            return store.has_due_timer(connection, now), store.due_pools(connection, now)
+
+        has_timers, due = await self._database.read(look, brief=True)
+        while has_timers:
             fired = await self._database.write(lambda connection: store.fire_timers(connection, self._clock.now()))
-            if fired < store.TIMERS_AT_ONCE:
-                return
+            has_more, due = await self._database.read(look, brief=True)
+            has_timers = has_more and fired == store.TIMERS_AT_ONCE
+        return due
 
     async def _renew_leases(self) -> None:
         def renew(running: list[int]) -> Callable[[Connection], None]:
@@ -198,11 +213,10 @@ class Runner:
         structlog.contextvars.bind_contextvars(lane=task.lane)
         if task.delivery:
             structlog.contextvars.bind_contextvars(delivery=task.delivery)
+        pool = self._slots[task.pool].pool
         try:
-            try:
-                await self._finish(task, await self._slots[task.pool].pool.handle(task))
-            except Exception as error:
-                await self._recover(task, error)
+            is_suspect = task.crashes >= SUSPECT and not pool.is_slow  # whose trial could last for hours
+            await (self._try_suspect(task) if is_suspect else self._attempt(task))
         except Exception:
             log.exception("cannot settle a task; it runs again when its lease ends")
         finally:
@@ -210,6 +224,23 @@ class Runner:
             if slots.running.get(task.id, (None,))[0] is task:  # it may have been claimed again already
                 del slots.running[task.id]
             self._wake_if_behind(slots)
+
+    async def _attempt(self, task: Task) -> None:
+        try:
+            await self._finish(task, await self._slots[task.pool].pool.handle(task))
+        except Exception as error:
+            await self._recover(task, error)
+
+    async def _try_suspect(self, task: Task) -> None:
+        async with self._trial:
+            await _patiently(partial(self._database.write, partial(store.begin_trial, task=task)))
+            if task.crashes < CONDEMNED:
+                await self._attempt(task)
+            elif task.crashes == CONDEMNED:
+                await self._recover(task, Unreadable(VERDICT))
+            else:  # even telling someone of it has killed the process
+                letter = DeadLetter(NewTask(task.pool, task.lane, task.payload), VERDICT)
+                await self._finish(task, Outcome(dead_letters=[letter]))
 
     async def _finish(self, task: Task, outcome: Outcome) -> None:
         def finish(connection: Connection) -> bool:

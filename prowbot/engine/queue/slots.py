@@ -34,6 +34,7 @@ class Slots:
     running: dict[int, tuple[Task, asyncio.Task[None]]] = field(default_factory=dict)
     reserved: int = 0  # for claims that are under way
     has_backlog: bool = False
+    may_have_lapsed: bool = False  # a poll has found due work, so the next claim looks at others' leases too
     search_at: float = 0
 
 
@@ -47,8 +48,9 @@ class Claim:
     running: Sequence[int] | None  # given to take over lapsed leases as well, but for these
 
     @classmethod
-    def reserve(cls, slots: Slots, most: int, lapsed: bool = False) -> "Claim":
+    def reserve(cls, slots: Slots, most: int) -> "Claim":
         slots.reserved += most
+        lapsed, slots.may_have_lapsed = slots.may_have_lapsed, False
         is_contested = slots.has_backlog and slots.running and time.monotonic() >= slots.search_at
         served = frozenset(task.tenant for task, _ in slots.running.values()) if is_contested else None
         return cls(slots, most, served, list(slots.running) if lapsed else None)

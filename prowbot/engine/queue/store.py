@@ -1,6 +1,6 @@
 """The queue's statements. Each function runs inside its caller's transaction.
 
-Lanes are locked last in a transaction and all at once, so that replicas do not deadlock.
+Lanes are locked last in a transaction and all at once, so that replicas seldom deadlock.
 """
 
 from collections.abc import Collection, Sequence
@@ -29,6 +29,7 @@ from prowbot.db.base import UtcDateTime
 from prowbot.db.prepared import Prepared
 from prowbot.db.statements import lock, upsert
 from prowbot.db.tables import DeadLetterRow, TaskRow, TimerRow
+from prowbot.engine.queue.suspects import SUSPECT
 from prowbot.engine.queue.tasks import NewTask, Outcome, Setback, Task, Timer
 
 LEASE = timedelta(seconds=12)
@@ -40,6 +41,8 @@ _now = bindparam("now", type_=UtcDateTime)
 _in_lane = _tasks.c.lane == bindparam("in_lane")
 _held = (_tasks.c.id == bindparam("task")) & (_tasks.c.claims == bindparam("claim"))
 
+_was_abandoned = _tasks.c.owner.is_not(None) & (_tasks.c.crashes < SUSPECT)
+_crashes = case((_was_abandoned, _tasks.c.crashes + 1), else_=_tasks.c.crashes)
 _is_head = _tasks.c.id == select(func.min(_tasks.c.id)).where(_in_lane).correlate(None).scalar_subquery()
 
 _ENQUEUE = Prepared(
@@ -59,7 +62,7 @@ def _claiming(*conditions: ColumnElement[bool]) -> ReturningUpdate[*tuple[Any, .
         .cte("claimable")
         .prefix_with("MATERIALIZED", dialect="postgresql")
     )
-    claim = update(_tasks).where(_tasks.c.id.in_(select(due.c.id))).values(claims=_tasks.c.claims + 1)
+    claim = update(_tasks).where(_tasks.c.id.in_(select(due.c.id))).values(claims=_tasks.c.claims + 1, crashes=_crashes)
     return claim.returning(*(_tasks.c[field.name] for field in fields(Task)))
 
 
@@ -147,12 +150,23 @@ def has_due_timer(connection: Connection, now: datetime) -> bool:
 
 
 def renew(connection: Connection, owner: str, running: Collection[int], now: datetime) -> None:
-    connection.execute(update(_tasks).where(_tasks.c.id.in_(running), _tasks.c.owner == owner).values(due=now + LEASE))
+    """Passes over a task that is being recorded: nobody can claim it, and waiting would cost the others' leases."""
+    ours = (
+        select(_tasks.c.id).where(_tasks.c.id.in_(running), _tasks.c.owner == owner).with_for_update(skip_locked=True)
+    )
+    connection.execute(update(_tasks).where(_tasks.c.id.in_(ours.correlate(None))).values(due=now + LEASE))
 
 
-def release(connection: Connection, owner: str, now: datetime) -> None:
+def release(connection: Connection, owner: str, now: datetime, crashed: bool = False) -> None:
     """Gives up all of an owner's leases, so that nobody has to wait for them to run out."""
-    connection.execute(update(_tasks).where(_tasks.c.owner == owner).values(owner=None, due=now))
+    ours = update(_tasks).where(_tasks.c.owner == owner)
+    connection.execute(ours.values(owner=None, due=now, crashes=_crashes if crashed else 0))
+
+
+def begin_trial(connection: Connection, task: Task) -> None:
+    """Counts a crash in advance. Any other end of the attempt clears the count."""
+    held = {"task": task.id, "claim": task.claims}
+    connection.execute(update(_tasks).where(_held).values(crashes=task.crashes + 1), held)
 
 
 def finish(connection: Connection, task: Task, outcome: Outcome, now: datetime) -> bool:
@@ -177,7 +191,7 @@ def postpone(connection: Connection, task: Task, setback: Setback) -> bool:
     """Leaves a task at the head of its lane, to be tried again. False if someone has claimed it since."""
     changes = {"owner": None, "due": setback.retry_at, "failures": setback.failures, "error": setback.cause}
     held = {"task": task.id, "claim": task.claims}
-    return bool(connection.execute(update(_tasks).where(_held).values(changes), held).rowcount)
+    return bool(connection.execute(update(_tasks).where(_held).values(**changes, crashes=0), held).rowcount)
 
 
 def set_timers(connection: Connection, timers: Sequence[Timer]) -> None:

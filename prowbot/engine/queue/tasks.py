@@ -41,6 +41,7 @@ class Task:
     tenant: str = ""
     delivery: str | None = None
     created_at: datetime | None = None
+    crashes: int = 0  # see suspects.py
 
 
 @dataclass(frozen=True, slots=True)
