@@ -67,6 +67,7 @@ async def _from_records(ctx: Context) -> Situation:
         runs_jobs=runs_jobs,
         runs=tuple(newest(await current_runs(ctx), pull.head_sha).values()) if runs_jobs else (),
         checks=await checks_of(ctx, surveyed=False),
+        stalled=tuple(sorted(ctx.scene.stalls)),
     )
 
 
@@ -80,7 +81,6 @@ async def _with_queue(ctx: Context, situation: Situation) -> Situation:
         method_labels=methods_by_label(tide, ctx.item),
         pause=pause,
         blocker_issues=tuple(blocking(issues, branch)),
-        stalled=tuple(sorted(ctx.scene.stalls)),
         dead_letters=dead_letters + len(ctx.scene.dead_letters),
     )
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from aiohttp import web
 from sqlalchemy import Connection, func, select
@@ -15,7 +15,6 @@ from prowbot.engine.unsettled import count_dead_letters
 from prowbot.model.items import State
 from prowbot.model.markdown import count
 from prowbot.plugins.blockers.blocker import Kind
-from prowbot.plugins.blockers.checks import troubles
 from prowbot.plugins.blockers.search import Found, search
 from prowbot.plugins.blockers.standing import READY, Standing, tagged
 from prowbot.plugins.blockers.timeline import timeline
@@ -74,12 +73,7 @@ async def _find(visit: Visit) -> Found:
     def load(connection: Connection) -> Found:
         if not (row := connection.execute(query).first()):
             raise web.HTTPNotFound(text=f"The bot has not heard of {ref} yet. Any command there makes it known.")
-        found = Found.of(row)
-        if found.item.state is not State.OPEN:
-            return found
-        # These may be the very reason that the rules have not run, so the row cannot be trusted for them.
-        stuck = troubles(tuple(found.belief.stalls), count_dead_letters(connection, ref))
-        return replace(found, blockers=(*stuck, *(each for each in found.blockers if each.kind is not Kind.STUCK)))
+        return Found.of(row).with_troubles(count_dead_letters(connection, ref))
 
     return await visit.query(load)
 

@@ -1,6 +1,7 @@
 """Finds the pull requests that a page's parameters ask for."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,12 +10,13 @@ from aiohttp import web
 from sqlalchemy import ColumnElement, Row, select
 
 from prowbot.dashboard import Listing, Visit
-from prowbot.db.tables import ItemRow
+from prowbot.db.tables import DeadLetterRow, ItemRow
 from prowbot.engine.belief import Belief
 from prowbot.model.items import Item, State
 from prowbot.model.stored import from_json
 from prowbot.plugins.blockers.blocker import Blocker, Kind
-from prowbot.plugins.blockers.standing import READY, Standing, read_blockers, tagged
+from prowbot.plugins.blockers.checks import troubles
+from prowbot.plugins.blockers.standing import READY, Standing, blocked_by, read_blockers, tagged
 
 MAX_WORDS = 8
 
@@ -33,6 +35,13 @@ class Found:
             item = replace(item, labels=frozenset(row.labels))
         return cls(belief, item, read_blockers(row.blockers or "[]"))
 
+    def with_troubles(self, dead_letters: int) -> "Found":
+        """These may be the very reason that the rules have not run, so the row cannot be trusted for them."""
+        if self.item.state is not State.OPEN:
+            return self
+        others = [blocker for blocker in self.blockers if blocker.kind is not Kind.STUCK]
+        return replace(self, blockers=(*troubles(tuple(self.belief.stalls), dead_letters), *others))
+
     @property
     def kinds(self) -> list[Kind]:
         return list(dict.fromkeys(blocker.kind for blocker in self.blockers))
@@ -42,7 +51,10 @@ async def search(visit: Visit) -> Listing[Found]:
     belief = select(ItemRow.belief).where(ItemRow.repo == Standing.repo, ItemRow.number == Standing.number)
     query = select(belief.scalar_subquery().label("belief"), Standing.labels, Standing.blockers)
     ordered = query.where(*_conditions(visit)).order_by(Standing.updated_at.desc(), Standing.number.desc())
-    return await visit.listing(ordered, Found.of)
+    page = await visit.listing(ordered, Found.of)
+    dead = await visit.query(lambda connection: connection.scalars(select(DeadLetterRow.lane)).all())
+    letters = Counter(lane.partition(" ")[0] for lane in dead)
+    return replace(page, rows=[found.with_troubles(letters[str(found.item.ref)]) for found in page.rows])
 
 
 def _conditions(visit: Visit) -> Iterator[ColumnElement[bool]]:
@@ -53,7 +65,7 @@ def _conditions(visit: Visit) -> Iterator[ColumnElement[bool]]:
     if label := visit.text("label"):
         yield tagged("label", label)
     if blocker := visit.choice("blocker", [*Kind, READY]):
-        yield tagged("blocker", blocker)
+        yield blocked_by(blocker)
     for word in visit.text("q").lower().split()[:MAX_WORDS]:
         in_title = Standing.title.contains(word, autoescape=True)
         yield in_title | (Standing.number == int(word.lstrip("#"))) if re.fullmatch("#?[0-9]{1,10}", word) else in_title

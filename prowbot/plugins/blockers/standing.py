@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from sqlalchemy import JSON, ColumnElement, Index, PrimaryKeyConstraint
+from sqlalchemy import JSON, ColumnElement, Index, PrimaryKeyConstraint, Text, cast, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record
+from prowbot.db.tables import DeadLetterRow
 from prowbot.model.items import Item, State
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.blockers.blocker import Blocker
+from prowbot.plugins.blockers.blocker import Blocker, Kind
 
 READY = "none"  # in place of a kind of blocker
 
@@ -54,6 +55,15 @@ def read_blockers(stored: str) -> tuple[Blocker, ...]:
 
 def tagged(sort: str, name: str) -> ColumnElement[bool]:
     return Standing.tags.contains(_line(sort, name), autoescape=True)
+
+
+def blocked_by(kind: str) -> ColumnElement[bool]:
+    """An event that becomes a dead letter runs no rule, so the row may not show it."""
+    if kind not in (READY, Kind.STUCK):
+        return tagged("blocker", kind)
+    lane = Standing.repo + "#" + cast(Standing.number, Text)
+    has_dead_letter = (Standing.state == State.OPEN) & lane.in_(select(DeadLetterRow.lane))
+    return tagged("blocker", kind) & ~has_dead_letter if kind == READY else tagged("blocker", kind) | has_dead_letter
 
 
 def _line(sort: str, name: str) -> str:

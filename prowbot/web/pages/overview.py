@@ -12,7 +12,7 @@ from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
 from prowbot.engine.audit import Result
 from prowbot.model.items import State
 from prowbot.plugins.blockers.blocker import Kind
-from prowbot.plugins.blockers.standing import READY, Standing, tagged
+from prowbot.plugins.blockers.standing import READY, Standing, blocked_by
 from prowbot.web.pages.audit import notes_for
 from prowbot.web.pages.concerns import own_concerns
 from prowbot.web.pages.scanning import AnyRow, scan
@@ -60,7 +60,7 @@ async def overview(visit: Visit) -> View:
 def _open_pulls(visit: Visit, connection: Connection) -> dict[str, int]:
     """How many of the latest there are in all, and with each kind of blocker."""
     kinds = [str(kind) for kind in (READY, *Kind)]
-    flags = [tagged("blocker", kind).label(kind) for kind in kinds]
+    flags = [blocked_by(kind).label(kind) for kind in kinds]
     query = select(Standing.repo, *flags).where(Standing.state == State.OPEN).order_by(Standing.updated_at.desc())
     latest = query.limit(MAX_PULLS).subquery()
     seen = visit.visible(latest.c.repo)

@@ -1,6 +1,8 @@
 import pytest
+from sqlalchemy import insert
 
 from prowbot.dashboard.paging import PAGE_SIZE
+from prowbot.db.tables import DeadLetterRow
 
 
 async def blockers(visitor, pull):
@@ -101,3 +103,19 @@ async def test_a_long_timeline_is_paged(pull, bob, stranger):
     assert 'rel="next"' in first.html
     assert "reason-0." not in first.text
     assert "reason-0." in second.text
+
+
+async def test_one_with_a_dead_letter_is_listed_as_stuck_and_not_as_ready(bot, pull, bob, stranger):
+    await bob.comment(pull, "/lgtm\n/approve")
+    letter = {
+        "pool": "events",
+        "lane": "acme/widget#1",
+        "payload": "{}",
+        "error": "",
+        "died_at": bot.github.clock.now(),
+    }
+    await bot.app.services.database.write(lambda connection: connection.execute(insert(DeadLetterRow), letter))
+
+    assert (await found(stranger, "blocker=stuck"), await found(stranger, "blocker=none")) == ([1], [])
+    assert "Stuck" in (await stranger.get("/pulls?author=erin")).text.partition("acme/widget#1")[2]
+    await bot.take_dead_letters()
