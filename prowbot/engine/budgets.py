@@ -36,7 +36,7 @@ class SharedBudgets:
 
 def _load(connection: Connection) -> Quotas:
     stored = connection.scalar(select(CacheRow.value).where(CacheRow.key == _KEY))
-    return from_json(stored, Quotas) if stored else {}
+    return from_json(stored.decode(), Quotas) if stored else {}
 
 
 def _save(connection: Connection, news: Mapping[str, Quota], now: datetime) -> Quotas:
