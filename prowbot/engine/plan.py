@@ -105,10 +105,13 @@ class Plan:
 
     def decide(self, target: str, stamp: Stamp) -> bool:
         """Notes a person's decision about a target, unless a later one has arrived first."""
-        if target in self.decided and stamp.precedes(self.decided[target]):
+        if self.is_overtaken(target, stamp):
             return False
         self.decided[target] = stamp
         return True
+
+    def is_overtaken(self, target: str, stamp: Stamp) -> bool:
+        return target in self.decided and stamp.precedes(self.decided[target])
 
     def writes(self) -> list[Planned]:
         """A command's labels and people go out whatever we believe, as our belief may be a moment behind."""

@@ -70,7 +70,7 @@ async def remove_in_category(ctx: Context, names: list[str]) -> Effects:
     removed = set()
     async for effect in _change(ctx, _in_category(category, names), present=False):
         yield effect
-        if isinstance(effect, SetLabel):
+        if isinstance(effect, SetLabel) and not ctx.scene.plan.is_overtaken(effect.target, ctx.origin.stamp):
             removed.add(effect.name)
 
     was_last = carried and carried <= removed and category in ASKED_FOR_WHEN_MISSING

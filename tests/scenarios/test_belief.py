@@ -27,6 +27,16 @@ async def test_the_later_command_wins_whichever_arrives_first(github, pull, bob,
     assert outcome(pull) == ("open", {"area/api"}, set(), {"bob"})
 
 
+async def test_a_removal_that_was_overtaken_does_not_ask_for_a_kind(github, pull, bob):
+    with github.holding_webhooks() as held:
+        await bob.comment(pull, "/remove-kind bug")
+        await bob.comment(pull, "/kind bug")
+
+    await github.deliver(*reversed(held))
+
+    assert pull.labels == {"kind/bug"}
+
+
 async def test_texts_of_two_kinds_in_one_second_go_by_arrival(github, pull, bob):
     with github.holding_webhooks() as held, github.same_second():
         await bob.comment(pull, "/area api")
