@@ -4,6 +4,7 @@ import asyncio
 import os
 import random
 from contextlib import suppress
+from itertools import zip_longest
 
 import aiohttp
 import pytest
@@ -98,19 +99,23 @@ class Storm:
             await asyncio.to_thread(self._postgres.start)
 
 
-async def in_a_calm(script, folder):
-    """One bot on SQLite, which deals with each command before the next is written."""
+async def in_a_calm(script, folder, database_url):
+    """One bot, which deals with each command before the next one on that pull request is written."""
     folder.mkdir()
     async with Simulator(folder / "github", ManualClock()) as github:
-        bot = Bot(github, folder, database_url=None)
+        bot = Bot(github, folder, database_url)
         bot.settings["public_url"] = PUBLIC_URL
         bot.configure(PLUGINS)
         await bot.start()
         try:
             stage = Stage(github)
             await stage.prepare()
-            for line in script:
-                await stage.say(*line)
+            talks = {pull: [line for line in script if line[0] == pull] for pull, _, _ in script}
+            for lines in zip_longest(*talks.values()):
+                with github.holding_webhooks() as held:
+                    for line in filter(None, lines):
+                        await stage.say(*line)
+                await github.deliver(*held)
             await stage.say("swapped", "dave", "/hold")
             await stage.say("swapped", "dave", "/hold cancel")
             return stage.end_state(bot.app.services.database)
@@ -156,11 +161,11 @@ async def test_a_storm_ends_as_a_calm_does(fleet, github, postgres, database, tm
         with github.holding_webhooks() as outgoing:
             async with asyncio.TaskGroup() as group:
                 carrying = group.create_task(courier.carry(outgoing))
-                calm = group.create_task(in_a_calm(script, tmp_path / "calm"))
                 await stage.prepare()
                 await handed_over(courier, outgoing)
                 await storm.play(script)
                 await swap_a_hold_and_its_cancel(stage, courier)
+                calm = group.create_task(in_a_calm(script, tmp_path / "calm", postgres.new_database()))
                 await come_to_rest(database, courier, outgoing)
                 carrying.cancel()
 
