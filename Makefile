@@ -3,6 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
+# Tests start the program many times, which takes far longer without compiled modules.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run demo test chaos bench lint format docs pins
 
 run: .venv/installed

@@ -28,6 +28,7 @@ def serve(
         from prowbot.server import serve_until_stopped
 
         gc.freeze()
+        gc.set_threshold(10_000)  # an event makes thousands of objects, and nearly all end without the collector
         gc.enable()
         settings = load_settings().model_copy(update={"role": role} if role else {})
         configure_logs(settings.log_level, as_json=settings.log_format == "json")

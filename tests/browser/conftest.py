@@ -1,4 +1,4 @@
-"""Real Chromium. One browser serves the whole run; each test drives it from its own event loop, in a fresh context."""
+"""Real Chromium. One browser serves a module; each test drives it from its own event loop, in a fresh context."""
 
 import os
 import shutil
@@ -33,7 +33,7 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("browser"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def chromium(tmp_path_factory):
     """The address at which the browser takes orders."""
     program = shutil.which("chromium") or pytest.skip("chromium is not on PATH")

@@ -107,7 +107,7 @@ async def test_edited_bugs_and_a_pushed_fix_mend_the_backport(page, demo):
     await press(page, "Push a fix")
 
     await expect(page.locator("#state")).to_contain_text("bugzilla/valid-bug")
-    await expect(page.get_by_label("Statuses").locator(".icon.good")).to_have_count(3)
+    await expect(page.get_by_label("Statuses").get_by_text("Job succeeded.")).to_have_count(3)
 
 
 async def test_the_buttons_review_push_and_merge(page, open_thread):

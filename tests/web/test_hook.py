@@ -1,11 +1,10 @@
 import asyncio
 import json
 import zlib
-from contextlib import closing, contextmanager
+from contextlib import asynccontextmanager, closing
 from urllib.parse import urlencode
 
 import pytest
-from sqlalchemy import event
 from structlog.testing import capture_logs
 from yarl import URL
 
@@ -31,13 +30,16 @@ async def status_of_unfinished_request(bot, headers, start_of_body):
         return int((await asyncio.wait_for(reader.readline(), 60)).split()[1])
 
 
-@contextmanager
-def no_room_to_grow(database):
-    """SQLite takes a limit below the size of the file as that size."""
-    pages = 1
-    event.listen(database.engine, "checkout", lambda driver, *_: driver.execute(f"PRAGMA max_page_count={pages}"))
+@asynccontextmanager
+async def no_room_to_grow(database):
+    """SQLite takes a limit below the size of the file as that size. It holds for one connection only."""
+
+    def limit(pages):
+        return lambda connection: connection.exec_driver_sql(f"PRAGMA max_page_count={pages}").all()
+
+    await database.write(limit(1), brief=True)
     yield
-    pages = 1 << 30
+    await database.write(limit(1 << 30), brief=True)
 
 
 @on_both_databases
@@ -178,7 +180,7 @@ async def test_a_stopped_database_answers_503_and_a_redelivery_then_works(client
 async def test_a_full_disk_answers_503_and_a_redelivery_then_works(bot, client, github, pull, hold):
     large = json.dumps(json.loads(hold) | {"padding": list(range(50_000))}).encode()
 
-    with no_room_to_grow(bot.app.services.database):
+    async with no_room_to_grow(bot.app.services.database):
         status, _ = await client.post(large, {"X-GitHub-Delivery": "same"})
     assert status == 503
 

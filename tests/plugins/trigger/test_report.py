@@ -64,6 +64,7 @@ def test_hostile_names_keep_to_their_cells_and_to_the_size_of_a_comment():
         author="erin",
         url_of=lambda run: "https://prowbot.example/runs/" + "0" * 36,
         authors_pulls="",
+        note="",
     )
 
     assert len(body) < MAX_COMMENT

@@ -10,7 +10,7 @@ from tests.runners.kubernetes.control_plane import ControlPlane
 from tests.runners.kubernetes.namespace import Kubelet, Namespace
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def control_plane(tmp_path_factory):
     if not (shutil.which("kube-apiserver") and shutil.which("etcd")):
         pytest.skip("kube-apiserver and etcd are not on PATH (conda-forge has them, as kubernetes-server and etcd)")
