@@ -7,7 +7,7 @@ from prowbot.engine.errands import Crew, Workshop
 from prowbot.engine.shadow import is_shadowed
 from prowbot.git import Identity, Mirror
 
-GIT = Crew("git", size=4)
+GIT = Crew("git", size=8)  # they mostly wait for the network
 
 
 def open_mirror(shop: Workshop, repo: str) -> AbstractAsyncContextManager[Mirror]:

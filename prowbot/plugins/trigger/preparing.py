@@ -18,7 +18,7 @@ from prowbot.plugins.ci.statuses import states_of
 from prowbot.plugins.mirroring import open_mirror
 from prowbot.plugins.trigger.selection import Wish, select
 
-PREPARING = Crew("job planning", size=4)
+PREPARING = Crew("job planning", size=8)
 MAX_CONFIG_BYTES = 4 << 20
 
 
