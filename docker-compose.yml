@@ -4,7 +4,7 @@ name: prowbot
 x-replica: &replica
   build: .
   restart: unless-stopped
-  stop_grace_period: 40s
+  stop_grace_period: 40s  # make it 7h if these run Terraform: a stop waits for an apply, which may take 6 hours
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]

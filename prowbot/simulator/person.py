@@ -69,6 +69,7 @@ class Person:
         base: str = DEFAULT_BRANCH,
         draft: bool = False,
         head: str | None = None,
+        maintainer_can_modify: bool = True,
     ) -> Thread:
         """Propose the existing branch `head`, or else `files` from this person's fork.
 
@@ -81,7 +82,15 @@ class Person:
         async with self._turns.take():
             head = head or pulls.propose(self._hub, repo.record, self.account, commits, title, base)
             issue = pulls.create(
-                self._hub, repo.record, self.account, title=title, body=body, head=head, base=base, draft=draft
+                self._hub,
+                repo.record,
+                self.account,
+                title=title,
+                body=body,
+                head=head,
+                base=base,
+                draft=draft,
+                maintainer_can_modify=maintainer_can_modify,
             )
         return Thread(issue, self._hub)
 

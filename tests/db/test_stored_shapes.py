@@ -74,7 +74,7 @@ FIELDS = {
     "PostReply": "because key body",
     "PreparePostsubmits": "push",
     "PrepareRuns": "ref head_sha base_ref revision wish names workflows asked_by url wants_answer is_retest",
-    "ProjectsFound": "request changed meant deleted lacking refusal obstacle",
+    "ProjectsFound": "request changed meant deleted lacking undeclared empty refusal obstacle",
     "Prune": "",
     "PruneOutput": "",
     "Pushed": "before",

@@ -9,6 +9,7 @@ from prowbot.model.markdown import code
 from prowbot.model.runs import RunState
 from prowbot.plugins.blockers.blocker import Blocker, Kind
 from prowbot.plugins.blockers.situation import Situation
+from prowbot.plugins.blockers.terraform import is_terraform, terraform_blocker
 from prowbot.plugins.merging.settings import CONTEXT
 
 
@@ -50,7 +51,9 @@ def other_checks(situation: Situation) -> Iterator[Blocker]:
         if check.state is CheckState.PASSED or not _matters(situation, check.name, by_default.get(check.name, usually)):
             continue
         name = f"The workflow {code(check.name)}" if is_workflow else code(check.name)
-        if check.state is CheckState.FAILED:
+        if is_terraform(situation, check):
+            yield terraform_blocker(situation, check)
+        elif check.state is CheckState.FAILED:
             yield Blocker(Kind.FAILING, f"{name} failed.", "Push a fix, or run it again.", link=check.url)
         else:
             yield _waiting(situation, f"{name} has not finished", check.at, check.url)

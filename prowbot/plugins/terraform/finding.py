@@ -46,6 +46,8 @@ class ProjectsFound(Event):
     meant: tuple[Project, ...] = ()  # by the wish
     deleted: tuple[str, ...] = ()
     lacking: tuple[str, ...] = ()  # keys of atlantis.yaml
+    undeclared: tuple[str, ...] = ()  # directories with changes that none of its projects covers
+    empty: tuple[str, ...] = ()  # directories that it declares, and that have no code
     refusal: str = ""  # of the wish
     obstacle: str = ""  # nothing can be planned
 
@@ -104,6 +106,8 @@ async def _find(mirror: Mirror, errand: FindProjects) -> ProjectsFound:
         were_projects = {each.dir for each in file.projects} or (await read_layout(mirror, base)).roots
         found = replace(found, deleted=tuple(sorted(emptied & were_projects)))
     found = replace(found, changed=changed, lacking=file.lacking)
+    if undeclared := await asyncio.to_thread(projects.undeclared, paths):
+        found = replace(found, undeclared=tuple(undeclared), empty=tuple(projects.empty))
     if not errand.wish:
         return found
     try:

@@ -7,7 +7,7 @@ from functools import partial
 from sqlalchemy import Connection, delete, select
 
 from prowbot.db.statements import insert_new
-from prowbot.engine.errands import Crew, Errand, Harmless, Tell, Tidings, Workshop
+from prowbot.engine.errands import Crew, Errand, Harmless, Later, Start, Tell, Tidings, Workshop
 from prowbot.model.events import Event, Revisit
 from prowbot.model.items import ItemRef
 from prowbot.plugins.terraform.records import Lock, SavedPlan, Stage, Stand
@@ -47,12 +47,13 @@ class LocksDoubted(Revisit):
 async def settle_locks(shop: Workshop, errand: SettleLocks) -> Tidings:
     for number in await shop.services.database.write(partial(_settle, repo=errand.repo, now=shop.now)):
         yield Tell(ItemRef(errand.repo, number), LocksChanged())
+    yield next_sweep(shop.now)
 
 
-async def sweep_locks(shop: Workshop, errand: SweepLocks) -> Tidings:
-    holders = select(Lock.repo, Lock.number).distinct()
-    for repo, number in await shop.query(lambda connection: connection.execute(holders).all()):
-        yield Tell(ItemRef(repo, number), LocksDoubted())
+def next_sweep(now: datetime) -> Later:
+    """It follows the locks and not the config, so it outlasts the plugin. Asking again does not put it off."""
+    at = now + SWEEP_PERIOD - (now - now.replace(hour=0, minute=0, second=0, microsecond=0)) % SWEEP_PERIOD
+    return Later("terraform sweep", at, Start(SweepLocks(), background=True))
 
 
 def locks_in(connection: Connection, repo: str) -> dict[tuple[str, str], Lock]:

@@ -53,10 +53,17 @@ async def plan(ctx: Context, flags: str) -> Effects:
         return
     if ctx.is_shadowed:
         yield Refuse(NOT_RUN)
-    elif ctx.moved_since and not await author_is_trusted(ctx):
+    elif ctx.moved_since and not await _code_is_trusted(ctx):
         yield too_late(ctx)
     else:
         yield look_for_projects(ctx, wish=wish)
+
+
+async def _code_is_trusted(ctx: Context) -> bool:
+    """A member can propose a branch of a stranger's fork, and the stranger can then push to it."""
+    owner = (ctx.pull.head_repo or "").partition("/")[0].lower()
+    is_at_home = owner in (ctx.item.author, ctx.repo.partition("/")[0].lower())
+    return await author_is_trusted(ctx) and bool(owner) and (is_at_home or await is_trusted(ctx, owner))
 
 
 @plugin.listen(Opened, Reopened, ReadyForReview, Pushed, Retargeted, on=OPEN_PULL_REQUESTS)
@@ -112,7 +119,7 @@ async def on_found(ctx: Context, found: ProjectsFound) -> Effects:
     old = {stand.key: stand for stand in await stands_of(ctx)}
     if not found.refusal and len(old.keys() | {project.key for project in found.meant}) > MAX_PROJECTS:
         found = replace(found, meant=(), refusal=f"a pull request may have at most {MAX_PROJECTS} projects")
-    may_autoplan = request.autoplan and bool(found.changed) and await author_is_trusted(ctx)
+    may_autoplan = request.autoplan and bool(found.changed) and await _code_is_trusted(ctx)
     is_untrusted = request.autoplan and not may_autoplan
 
     stands = old if found.obstacle else _with_changes(ctx, old, found, may_autoplan, is_untrusted)
@@ -167,6 +174,8 @@ def _answers(found: ProjectsFound, old: dict[tuple[str, str], Stand]) -> Iterato
     if found.lacking and (found.changed or found.meant):
         keys = code_listing(found.lacking, limit=100)
         yield once(f"terraform {keys}", f"`{FILE}` has keys that prowbot lacks, and that have no effect here: {keys}.")
+    if found.undeclared:
+        yield once(f"terraform outside {found.undeclared}", _about_undeclared(found))
     if not found.request.wish:
         return
     reply = partial(Reply, to=found.request.asked_by)
@@ -180,6 +189,15 @@ def _answers(found: ProjectsFound, old: dict[tuple[str, str], Stand]) -> Iterato
         stand = old.get(project.key) or Stand(dir=project.dir, workspace=project.workspace)
         if stand.stage is Stage.APPLYING or project.obstacle:
             yield reply(f"{stand.title} was not planned. {project.obstacle or 'Its apply is still running.'}")
+
+
+def _about_undeclared(found: ProjectsFound) -> str:
+    text = (
+        f"The Terraform changes in {code_listing(found.undeclared)} are not planned, and the statuses leave them out: "
+        f"no project in `{FILE}` on the base branch covers them with its `dir`, `branch` and `when_modified`."
+    )
+    hint = f" It declares {code_listing(found.empty)}, where there is no Terraform code." if found.empty else ""
+    return text + hint
 
 
 @plugin.listen(LocksChanged, LocksDoubted, on=PULL_REQUESTS, needs=[facts.fresh_pull])

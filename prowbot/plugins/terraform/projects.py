@@ -7,7 +7,7 @@ from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE, BadArguments, Wish
 from prowbot.plugins.terraform.atlantis_yaml import FILE, AtlantisYaml, Declared
 from prowbot.plugins.terraform.globs import matches
-from prowbot.plugins.terraform.layout import ROOT, Layout, inside, is_terraform
+from prowbot.plugins.terraform.layout import ROOT, Layout, folder_of, inside, is_terraform
 
 MAX_PROJECTS = 50
 
@@ -32,11 +32,9 @@ class Projects:
         self._layout = layout
         self._file = file
         declared = file.projects or [Declared(dir=root, obstacle=file.obstacle) for root in sorted(layout.roots)]
-        self._all = [
-            each
-            for each in declared
-            if (each.obstacle or each.dir in layout.folders) and (not each.branch or each.branch.search(branch))
-        ]
+        declared = [each for each in declared if not each.branch or each.branch.search(branch)]
+        self._all = [each for each in declared if each.obstacle or each.dir in layout.folders]
+        self.empty = sorted({each.dir for each in declared} - {each.dir for each in self._all})
 
     def changed_by(self, paths: Collection[str]) -> list[Project]:
         code_paths = [path for path in paths if is_terraform(path)]
@@ -49,6 +47,20 @@ class Projects:
             return is_terragrunt or not places.isdisjoint(self._layout.reach(project.dir))
 
         return _distinct(filter(is_changed, self._all))
+
+    def undeclared(self, paths: Iterable[str]) -> list[str]:
+        """The directories whose changes plan nothing because of what atlantis.yaml declares. Deleted ones apart."""
+        if not self._file.projects:
+            return []
+        reach = {place for each in self._all if each.when_modified is None for place in self._layout.reach(each.dir)}
+        globs = [each.when_modified for each in self._all if each.when_modified]
+
+        def is_left_out(path: str) -> bool:
+            places = self._layout.places([path])
+            is_live = not places.isdisjoint(self._layout.folders)
+            return is_live and places.isdisjoint(reach) and not any(matches(each, path) for each in globs)
+
+        return sorted({folder_of(path) for path in paths if is_terraform(path) and is_left_out(path)})
 
     def meant_by(self, wish: Wish) -> list[Project]:
         """For a wish that names something. Raises BadArguments."""

@@ -58,6 +58,7 @@ fi
 [ "$workspace" = default ] || step workspace select -no-color -or-create "$workspace"
 
 if [ "$verb" = apply ]; then
+    : >"$ARTIFACTS/applying"
     step apply -input=false -no-color -lock-timeout=1m "$INPUTS/plan"
     exit
 fi

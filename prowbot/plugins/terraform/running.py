@@ -41,7 +41,7 @@ class PlanCatcher:
         await self._stored.log(data)
 
     async def artifact(self, path: str, chunks: AsyncIterator[bytes]) -> None:
-        if path not in ("plan", "lock", "clean"):
+        if path not in ("plan", "lock", "clean", "applying"):
             return
         content = bytearray()
         async for chunk in chunks:
@@ -127,7 +127,8 @@ async def _run(shop: Workshop, errand: RunPlan | RunApply, spec: RunSpec) -> _Re
     log = b"".join([chunk async for chunk in read_file(database, errand.run, LOG)]).decode(errors="replace")
     digest = await asyncio.to_thread(digest_of, log, ending.state is RunState.SUCCESS)
     ending = Ending(ending.state, stored.masked(ending.reason).replace("\0", ""), ending.exit_code)
-    return _Result(ending, caught, digest, began_to_apply=f"\n{STEP}apply\n" in log)
+    began_to_apply = "applying" in caught.files or f"\n{STEP}apply\n" in log  # the log may be masked or cut
+    return _Result(ending, caught, digest, began_to_apply)
 
 
 async def _watch(shop: Workshop, errand: RunPlan | RunApply, abort: asyncio.Event) -> None:

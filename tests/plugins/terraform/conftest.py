@@ -18,10 +18,10 @@ class Infrastructure:
         self._bot = bot
         self._program = program
 
-    async def configure(self, plugins="terraform approve hold", runners=None, more=None, **options):
+    async def configure(self, plugins="terraform approve hold", runners=None, more=None, config_yaml="", **options):
         options = {"program": self._program, "state_dir": str(self.state_dir), "apply_timeout": "40s"} | options
         settings = {"terraform": {"acme": options}, "runners": runners or {}} | (more or {})
-        self._bot.configure(plugins, prowbot_yaml=yaml.safe_dump(settings))
+        self._bot.configure(plugins, config_yaml=config_yaml, prowbot_yaml=yaml.safe_dump(settings))
         await self._bot.restart()
 
     def comment(self, pull):

@@ -87,12 +87,14 @@ async def test_an_apply_rests_on_a_fresh_look_at_base_head_and_holds(bot, github
 async def test_a_failed_apply_shows_its_error_and_no_secret(bot, infra, repo, alice, tmp_path, monkeypatch):
     monkeypatch.setenv("OURS", "leaked")
     (tmp_path / "key").write_text("hunter2hunter2\n")
-    await infra.configure(variables={"REGION": "north"}, secret_variables={"KEY": str(tmp_path / "key")})
+    (tmp_path / "user").write_text("prowbot\n")  # which is masked in our own lines of the log too
+    secrets = {"KEY": str(tmp_path / "key"), "PGUSER": str(tmp_path / "user")}
+    await infra.configure(variables={"REGION": "north"}, secret_variables=secrets)
     pull = await alice.open_pull(repo, files={"prod/main.tf": provisioned("echo [$REGION,$OURS,$KEY]; exit 3")})
 
     await alice.comment(pull, "atlantis apply")
 
-    assert "applying `prod` failed" in bot.reply(pull)
+    assert "applying `prod` failed. To see what is left" in bot.reply(pull)
     assert "[north,,***" in infra.comment(pull)
     assert "hunter2" not in infra.comment(pull)
     assert statuses(pull) == ("success", "failure")

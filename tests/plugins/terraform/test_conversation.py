@@ -101,6 +101,14 @@ async def test_a_stranger_is_planned_only_for_the_commit_that_a_member_names(bot
     assert "must read this commit first" in infra.comment(pull)
     assert statuses(pull) == ("pending", "pending")
 
+    await oscar.close(pull)
+    await oscar.reopen(pull)
+    await oscar.close(pull)
+    adopted = await bob.open_pull(repo, head=f"oscar:{pull.head_ref}", maintainer_can_modify=False)
+    assert "`/ok-to-test` is not enough" in bot.reply(adopted)
+    await oscar.push(adopted, files={"prod/main.tf": data("a", "v3")})
+    assert len(await bot.rows(Run)) == 1
+
 
 async def test_locks_are_handed_on_in_order_however_they_end(bot, github, infra, repo, dave, erin, oscar, operator):
     await infra.configure(runners={"default": "kubernetes"})  # where a plan fails at once

@@ -9,6 +9,7 @@ automerge: true
 projects:
   - {name: staging, dir: app, workspace: staging, autoplan: {when_modified: ["*.tf", ../shared/**]}}
   - {name: live, dir: app, workspace: live, autoplan: {enabled: false}}
+  - {name: typo, dir: dsn}
   - {name: grunt, dir: grunt, workflow: terragrunt}
 """
 APP = 'variable "size" {}\n' + data("a", "${terraform.workspace} ${var.size}")
@@ -29,6 +30,12 @@ async def test_projects_come_from_atlantis_yaml_on_the_base_branch(bot, infra, r
     assert '"live $(HOME) `id`; x"' in infra.comment(pull)
     await erin.comment(pull, "atlantis plan -d grunt -w other")
     assert "has no such project" in bot.reply(pull)
+
+    outside = await erin.open_pull(repo, files={"dns/main.tf": "\n"})
+    await erin.push(outside, files={"dns/main.tf": "# again\n"})
+    reply = bot.reply(outside)
+    assert "changes in `dns` are not planned" in reply
+    assert "It declares `dsn`, where there is no Terraform code." in reply
 
 
 @pytest.mark.config(files={"atlantis.yaml": "version: 3\nprojects:\n  - dir: ../up\n"})

@@ -1,0 +1,77 @@
+"""Terraform with the merge queue, a second replica, lost webhooks and changes of config."""
+
+import asyncio
+
+from sqlalchemy import update
+
+from prowbot.plugins.ci.runs import Run
+from prowbot.plugins.terraform.records import SavedPlan, Stage, Stand
+from tests.harness.bot import Bot
+from tests.plugins.terraform.samples import data, statuses
+
+
+async def test_the_queue_names_the_apply_and_a_lost_one_is_caught_up(bot, infra, repo, alice):
+    queue = "tide: {queries: [{repos: [acme/widget], labels: [approved]}]}"
+    await infra.configure(config_yaml=queue, more={"merge": {"*": {"settle_time": "0s"}}})
+    pull = await alice.open_pull(repo, files={"prod/main.tf": data("a", "v1")})
+
+    await bot.wait(hours=5)
+    await alice.comment(pull, "/why")
+    why = bot.reply(pull)
+    assert "`terraform/apply` waits for an apply" in why
+    assert "`/terraform apply`" in why
+
+    await bot.stop()
+    await alice.comment(pull, "atlantis apply")
+    await infra.configure(config_yaml=queue, more={"merge": {"*": {"settle_time": "0s"}}, "resync": {"every": "1h"}})
+    await bot.wait(hours=1)
+
+    assert "`prod` is applied" in bot.reply(pull)
+    assert pull.state == "merged"
+    assert await infra.locks() == {}
+
+
+async def test_two_replicas_give_a_lock_and_run_an_apply_once(bot, github, infra, repo, alice, tmp_path):
+    twin = Bot(github, tmp_path / "twin", bot.settings["database_url"])
+    twin.config_dir = bot.config_dir
+    await twin.start()
+
+    async def both_idle():
+        for replica in (twin, bot, twin):
+            await replica.app.runner.idle(slow_work=True)
+
+    try:
+        github.connect(f"{twin.app.url}/hook", both_idle)
+        pulls = await asyncio.gather(*(alice.open_pull(repo, {f"prod/{name}.tf": data(name, "v1")}) for name in "ab"))
+        holder, waiter = pulls if await infra.locks() == {"prod": pulls[0].number} else reversed(pulls)
+        assert f"Locked by #{holder.number}." in infra.comment(waiter)
+
+        await asyncio.gather(alice.comment(holder, "atlantis apply"), alice.comment(holder, "/terraform apply"))
+    finally:
+        await twin.stop()
+
+    assert sum("`prod` is applied" in reply for reply in bot.replies(holder)) == 1
+    assert sorted(run.job.split()[1] for run in await bot.rows(Run)) == ["apply", "plan"]
+
+
+async def test_nothing_stays_locked_because_the_plugin_is_or_was_off(bot, infra, repo, erin, operator):
+    pull = await erin.open_pull(repo, files={"<script>/main.tf": data("a", "v1")})
+    for path in ("/terraform", f"/pulls/acme/widget/{pull.number}", "/runs"):
+        html = (await operator.get(path)).html
+        assert ("&lt;script&gt;" in html, "<script>" in html) == (True, False)
+
+    # So it is left if the end of a run comes while the plugin is off.
+    await bot.app.services.database.write(lambda db: db.execute(update(Stand).values(stage=Stage.APPLYING)))
+    await bot.wait(minutes=30)
+    assert "is unknown" in bot.reply(pull)
+    await erin.comment(pull, "atlantis plan")
+    assert len(await bot.rows(SavedPlan)) == 1
+
+    await infra.configure(plugins="hold")
+    await bot.wait(minutes=30)
+    assert (await infra.locks(), await bot.rows(SavedPlan)) == ({}, [])
+    assert "not switched on" in (await operator.get("/terraform")).text
+
+    await infra.configure()
+    await erin.comment(pull, "/hold")
+    assert statuses(pull) == ("pending", "pending")
