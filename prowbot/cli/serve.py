@@ -20,7 +20,9 @@ def serve(
     """Receive GitHub's webhooks and act on them. Credentials come from PROWBOT_ variables."""
     import asyncio
     import gc
+    import sys
 
+    sys.setswitchinterval(0.0005)  # a thread that is back from the database should not wait 5 ms for its turn
     gc.disable()  # imports make many objects and no garbage; searching them would slow each restart
     with explained():
         from prowbot.config.settings import load_settings

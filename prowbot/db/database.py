@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from sqlalchemy import Connection, Engine, create_engine, event, exc, make_url
@@ -21,6 +22,7 @@ T = TypeVar("T")
 Work = Callable[[Connection], T]
 
 THREADS = 8
+BRIEF_THREADS = 3  # on PostgreSQL; more would only keep the event loop waiting for the interpreter
 BUSY_SECONDS = 5  # to wait for another process's write to SQLite
 CONFLICT_RETRIES = 5  # of a transaction that lost a deadlock; after those it counts as an outage
 
@@ -69,6 +71,55 @@ class Database:
             if not (retries and is_conflict(outage.__cause__)):
                 raise
         return self._run(work, writing, retries - 1)
+
+
+class Postgres(Database):
+    """Each round trip makes a thread wait for the interpreter again, so there are as few as can be."""
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._brief = ThreadPoolExecutor(BRIEF_THREADS, thread_name_prefix="database")
+
+    async def read(self, work: Work[T], brief: bool = False) -> T:
+        if not brief:
+            return await super().read(work)
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._brief, self._run, partial(_without_transaction, work), False)
+
+    async def write(self, work: Work[T], brief: bool = False) -> T:
+        threads = self._brief if brief else self._threads
+        return await asyncio.get_running_loop().run_in_executor(threads, self._run, work, True)
+
+    def close(self) -> None:
+        self._brief.shutdown()
+        super().close()
+
+    def _run(self, work: Work[T], writing: bool, retries: int = CONFLICT_RETRIES) -> T:
+        """Rather than test each connection before its use, it runs the work again if one proves to be dead."""
+        reached_commit = False
+
+        def attempt(connection: Connection) -> T:
+            nonlocal reached_commit
+            result = work(connection)
+            reached_commit = True
+            return result
+
+        try:
+            return super()._run(attempt, writing, retries)
+        except Unavailable as outage:
+            if (reached_commit and writing) or not getattr(outage.__cause__, "connection_invalidated", False):
+                raise
+        return super()._run(work, writing, retries)
+
+
+def _without_transaction(work: Work[T], connection: Connection) -> T:
+    driver: Any = connection.connection.dbapi_connection
+    driver.autocommit = True
+    try:
+        return work(connection)
+    finally:
+        if not driver.closed:
+            driver.autocommit = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,8 +259,8 @@ def _check(url: str) -> None:
 def open_database(url: str) -> Database:
     _check(url)
     # Parameters hold private repositories' text, which must stay out of error messages.
-    options: dict[str, Any] = {"pool_size": THREADS + 2, "hide_parameters": True}
+    options: dict[str, Any] = {"pool_size": THREADS + BRIEF_THREADS, "hide_parameters": True}
     if url.startswith("sqlite"):
         return Sqlite(create_engine(url, connect_args={"timeout": BUSY_SECONDS}, **options))
     options["isolation_level"] = "READ COMMITTED"  # whoever gets a lane's lock must see what its last holder did
-    return Database(create_engine(url, pool_pre_ping=True, connect_args=connect_args(url), **options))
+    return Postgres(create_engine(url, connect_args=connect_args(url), **options))

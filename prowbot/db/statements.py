@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import BigInteger, Connection, Table, bindparam, func, insert, select
+from sqlalchemy import ARRAY, BigInteger, Connection, Table, bindparam, func, insert, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from prowbot.db.base import Base
@@ -14,7 +14,8 @@ from prowbot.db.prepared import Prepared
 Values = Mapping[str, Any]
 
 LOCKS = 1024  # names share them: PostgreSQL has room for only some thousands, and a push can wake more lanes
-_LOCK = Prepared(select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger))))
+_keys = func.unnest(bindparam("keys", type_=ARRAY(BigInteger))).column_valued()  # in their order
+_LOCK = Prepared(select(func.pg_advisory_xact_lock(_keys)))
 
 
 def _insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
@@ -72,5 +73,4 @@ def upsert(
 def lock(connection: Connection, names: Iterable[str]) -> None:
     """Holds each name until the transaction ends. SQLite has one writer at a time and needs no more."""
     if connection.dialect.name == "postgresql":
-        for key in sorted({zlib.crc32(name.encode()) % LOCKS for name in names}):
-            _LOCK.run(connection, {"key": key})
+        _LOCK.run(connection, {"keys": sorted({zlib.crc32(name.encode()) % LOCKS for name in names})})

@@ -61,11 +61,10 @@ async def take_in(
         "repo": envelope.repo,
         "number": envelope.number,
         "received_at": now,
-        "body": zlib.compress(body, level=1),
     }
 
     def keep(connection: Connection) -> Receipt:
-        if not insert_new(connection, DeliveryRow, row):
+        if not insert_new(connection, DeliveryRow, row | {"body": zlib.compress(body, level=1)}):
             return Receipt.DUPLICATE
         if "/" in envelope.repo:
             note_payload(connection, envelope.repo, envelope.private, now, is_change=event in VISIBILITY_EVENTS)

@@ -43,7 +43,8 @@ def conclude(
         for each in writes
     ]
     for note in notes:
-        log.info(note.subject[:200], outcome=note.outcome.value, actor=note.actor)
+        write_line = log.debug if note.outcome is Result.PLANNED else log.info  # sending it has a line of its own
+        write_line(note.subject[:200], outcome=note.outcome.value, actor=note.actor)
 
     tasks = list(dict.fromkeys(plan.tasks))
     if belief.real_labels:

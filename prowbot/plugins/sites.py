@@ -6,8 +6,8 @@ from prowbot.plugins.bugzilla import pages as bugzilla
 from prowbot.plugins.cherrypicker import pages as cherrypicker
 from prowbot.plugins.ci import pages as ci
 from prowbot.plugins.lifecycle import pages as lifecycle
-from prowbot.plugins.tide import pages as tide
 from prowbot.plugins.terraform import pages as terraform
+from prowbot.plugins.tide import pages as tide
 from prowbot.plugins.trigger import pages as trigger
 
 SITES = (

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import math
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -27,7 +28,9 @@ POLL_SECONDS = 1.0  # for timers, and for work that another process queued
 RENEW_SECONDS = 3.0
 TRUCE_SECONDS = 5.0  # after an outage, in which no living replica could renew its leases
 BRIEF_TASKS = 50
-RUSH = 8  # senders waiting at once
+RUSH_SENDERS = 8  # waiting at once, while the last RUSH_ARRIVALS came faster than RUSH_RATE a second
+RUSH_ARRIVALS = 50
+RUSH_RATE = 150
 RUSH_SECONDS = 0.05
 RUSH_SLOTS = 2
 
@@ -45,6 +48,7 @@ class Runner:
         self._alarm = asyncio.Event()
         self._claiming = asyncio.Lock()
         self._arriving = 0  # commits for which a sender is waiting
+        self._arrivals = deque([-math.inf], maxlen=RUSH_ARRIVALS)
         self._rush_until = 0.0
         self._truce_until = 0.0
         self._trial = asyncio.Lock()
@@ -59,8 +63,9 @@ class Runner:
     async def accept(self, work: Callable[[Connection], T], tasks: Sequence[NewTask]) -> T:
         """Commits work that queues these tasks. In a rush, this goes before running them: senders give up."""
         self._arriving += 1
-        if self._arriving >= RUSH:
-            self._rush_until = time.monotonic() + RUSH_SECONDS
+        self._arrivals.append(now := time.monotonic())
+        if self._arriving >= RUSH_SENDERS and now - self._arrivals[0] < RUSH_ARRIVALS / RUSH_RATE:
+            self._rush_until = now + RUSH_SECONDS
         try:
             return await self._write_and_claim(work, Counter(task.pool for task in tasks), brief=True)
         finally:

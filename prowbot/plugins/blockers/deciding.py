@@ -14,7 +14,7 @@ from prowbot.plugins.blockers.situation import Situation, Survey
 from prowbot.plugins.blockers.survey import checks_of, required_by_github, reviews_approve
 from prowbot.plugins.ci.results import current_runs, has_been_tested
 from prowbot.plugins.ci.runs import newest
-from prowbot.plugins.merging.candidates import candidate_of
+from prowbot.plugins.merging.candidates import candidate_of, newcomer
 from prowbot.plugins.merging.halts import Pause, blocker_issues, blocking, load_pause
 from prowbot.plugins.merging.methods import methods_by_label
 from prowbot.plugins.merging.options import TIDE
@@ -55,7 +55,7 @@ async def _from_records(ctx: Context) -> Situation:
     return Situation(
         item=ctx.item,
         now=ctx.now,
-        candidate=await candidate_of(ctx),
+        candidate=await candidate_of(ctx) if queries else newcomer(ctx),
         policy=context_policy(ctx.config, ctx.repo, pull.base_ref),
         options=ctx.options(MERGE),
         queries=queries,
@@ -88,7 +88,7 @@ async def _with_queue(ctx: Context, situation: Situation) -> Situation:
 @fact
 async def _obstacles(ctx: Context, branch: str) -> tuple[Pause | None, int]:
     pause, letters = partial(load_pause, repo=ctx.repo, branch=branch), partial(count_dead_letters, ref=ctx.item.ref)
-    return await ctx.query(lambda connection: (pause(connection), letters(connection)))
+    return await ctx.query(lambda connection: (pause(connection), letters(connection)), brief=True)
 
 
 async def _surveyed(ctx: Context, situation: Situation) -> Situation:

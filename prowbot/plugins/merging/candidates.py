@@ -67,7 +67,7 @@ class Turn(Record, kw_only=True):
 
 async def stored_candidate(ctx: Context) -> Candidate | None:
     """As its pool sees it: without what this event has saved."""
-    return next(iter(await ctx.query(partial(load_records, model=Candidate, ref=ctx.item.ref))), None)
+    return next(iter(await ctx.query(partial(load_records, model=Candidate, ref=ctx.item.ref), brief=True)), None)
 
 
 async def candidate_of(ctx: Context) -> Candidate:
@@ -76,5 +76,8 @@ async def candidate_of(ctx: Context) -> Candidate:
     stored = next(iter(await ctx.records(Candidate)), None)
     if stored and (stored.head_sha, stored.base_ref) == (pull.head_sha, pull.base_ref):
         return stored
-    serial = stored.serial if stored else 0
-    return Candidate(base_ref=pull.base_ref, head_sha=pull.head_sha, head_seen_at=ctx.now, serial=serial)
+    return newcomer(ctx, stored.serial if stored else 0)
+
+
+def newcomer(ctx: Context, serial: int = 0) -> Candidate:
+    return Candidate(base_ref=ctx.pull.base_ref, head_sha=ctx.pull.head_sha, head_seen_at=ctx.now, serial=serial)
