@@ -56,6 +56,8 @@ def copies(table: Table, originals: list[dict[str, Any]], count: int, now: datet
         changes |= {"author": f"person-{index % 500}", "actor": f"person-{index % 500}", "id": f"copy-{index}"}
         if table.name in ("items", "standings", "bug_cases"):
             changes["state"] = "open" if is_open else "merged"
+        if table.name == "standings" and not is_open:
+            changes["blockers"] = "[]"  # as the bot leaves a merged one
         if table.name == "candidates":
             changes["place"] = "blocked" if is_open else "gone"
         yield {name: changes.get(name, value) for name, value in row.items()}

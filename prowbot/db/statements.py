@@ -5,8 +5,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ARRAY, BigInteger, Connection, Table, bindparam, func, insert, select
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Integer,
+    SQLColumnExpression,
+    Table,
+    bindparam,
+    func,
+    insert,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 from prowbot.db.base import Base
 from prowbot.db.prepared import Prepared
@@ -74,3 +89,19 @@ def lock(connection: Connection, names: Iterable[str]) -> None:
     """Holds each name until the transaction ends. SQLite has one writer at a time and needs no more."""
     if connection.dialect.name == "postgresql":
         _LOCK.run(connection, {"keys": sorted({zlib.crc32(name.encode()) % LOCKS for name in names})})
+
+
+class _Position(FunctionElement[int]):
+    inherit_cache = True
+    type = Integer()
+
+
+@compiles(_Position)
+def _spell_position(element: _Position, compiler: SQLCompiler, **options: Any) -> str:
+    name = "strpos" if compiler.dialect.name == "postgresql" else "instr"
+    return f"{name}({compiler.process(element.clauses, **options)})"
+
+
+def holds(text: SQLColumnExpression[str], part: str) -> ColumnElement[bool]:
+    """Letter for letter, which is quicker than LIKE."""
+    return _Position(text, part) > 0

@@ -169,6 +169,12 @@ def upgrade() -> None:
     op.create_index("standings_by_author", "standings", ["author", "updated_at"])
     op.create_index("standings_by_repo", "standings", ["repo", "state", "updated_at"])
     op.create_index("standings_by_state", "standings", ["state", "updated_at"])
+    op.create_index(
+        "standings_searched",
+        "standings",
+        ["updated_at", "number", "repo", "title", "tags"],
+        postgresql_where=sa.text("false"),
+    )
     op.create_table(
         "terraform_locks",
         sa.Column("repo", sa.Text(), nullable=False),

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from sqlalchemy import JSON, ColumnElement, Index, PrimaryKeyConstraint, Text, cast, select
+from sqlalchemy import JSON, ColumnElement, Index, PrimaryKeyConstraint, Text, cast, select, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record
+from prowbot.db.statements import holds
 from prowbot.db.tables import DeadLetterRow
 from prowbot.model.items import Item, State
 from prowbot.model.stored import from_json, to_json
@@ -20,6 +21,8 @@ class Standing(Record, kw_only=True):
     __table_args__ = (
         PrimaryKeyConstraint("repo", "number"),
         Index("standings_by_age", "updated_at"),
+        # A search that finds nothing reads only this. It is empty on PostgreSQL, which limits the size of an entry.
+        Index("standings_searched", "updated_at", "number", "repo", "title", "tags", postgresql_where=text("false")),
         Index("standings_by_state", "state", "updated_at"),
         Index("standings_by_repo", "repo", "state", "updated_at"),
         Index("standings_by_author", "author", "updated_at"),
@@ -54,7 +57,7 @@ def read_blockers(stored: str) -> tuple[Blocker, ...]:
 
 
 def tagged(sort: str, name: str) -> ColumnElement[bool]:
-    return Standing.tags.contains(_line(sort, name), autoescape=True)
+    return holds(Standing.tags, _line(sort, name))
 
 
 def blocked_by(kind: str) -> ColumnElement[bool]:

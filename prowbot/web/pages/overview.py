@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, func, select
 
 from prowbot.dashboard import Access, Nav, Site, View, Visit
 from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
@@ -21,6 +21,7 @@ MAX_PULLS = 2_000
 MAX_EVENTS_AN_HOUR = 1_000
 RECENT = 7
 HOUR = timedelta(hours=1)
+SETTLED = timedelta(minutes=1)  # after its end, an hour gains no more events
 
 _URGENCY = ("bad", "warn", "info")
 _TALK = ("issue_comment", "pull_request_review", "pull_request_review_comment")
@@ -36,7 +37,7 @@ async def overview(visit: Visit) -> View:
     concerns = sorted((each for report in reports for each in report), key=lambda each: _URGENCY.index(each.tone))
     pulls = await visit.query(partial(_open_pulls, visit))
     blocked = [(kind, pulls[kind]) for kind in Kind if pulls[kind]]
-    hours, events_capped = await visit.query(partial(_events_by_hour, visit))
+    hours, events_capped = await _events_by_hour(visit)
     asked = notes_for(visit).where(AuditRow.outcome.not_in([Result.PLANNED.value, Result.WITHHELD.value]))
     recent = await visit.query(lambda connection: scan(connection, asked, [AuditRow.id], size=RECENT))
     is_admin = visit.viewer.is_admin
@@ -61,26 +62,35 @@ def _open_pulls(visit: Visit, connection: Connection) -> dict[str, int]:
     """How many of the latest there are in all, and with each kind of blocker."""
     kinds = [str(kind) for kind in (READY, *Kind)]
     flags = [blocked_by(kind).label(kind) for kind in kinds]
-    query = select(Standing.repo, *flags).where(Standing.state == State.OPEN).order_by(Standing.updated_at.desc())
-    latest = query.limit(MAX_PULLS).subquery()
-    seen = visit.visible(latest.c.repo)
+    query = select(visit.visible(Standing.repo).label("seen"), *flags).where(Standing.state == State.OPEN)
+    latest = query.order_by(Standing.updated_at.desc()).limit(MAX_PULLS).subquery()
+    seen = latest.c.seen
     counts = [func.count().filter(latest.c[kind], seen) for kind in kinds]
     row = connection.execute(select(func.count(), func.count().filter(seen), *counts).select_from(latest)).one()
     return dict(zip(["counted", "open", *kinds], row, strict=True))
 
 
-def _events_by_hour(visit: Visit, connection: Connection) -> tuple[list[tuple[str, list[int]]], bool]:
+async def _events_by_hour(visit: Visit) -> tuple[list[tuple[str, list[int]]], bool]:
     """The last day's, and whether an hour had more than were counted."""
-    during = (DeliveryRow.received_at >= bindparam("start")) & (DeliveryRow.received_at < bindparam("end"))
-    hour = select(DeliveryRow.repo, DeliveryRow.event).where(during).limit(MAX_EVENTS_AN_HOUR).subquery()
-    kinds = func.count().filter(hour.c.event.in_(_TALK)), func.count().filter(hour.c.event == "pull_request")
-    query = select(func.count(), *kinds).where(visit.visible(hour.c.repo))
+    counted = visit.services.cache.derived
     this_hour = visit.now.replace(minute=0, second=0, microsecond=0)
     columns = []
     for start in (this_hour - back * HOUR for back in reversed(range(24))):
-        total, talk, pulls = connection.execute(query, {"start": start, "end": start + HOUR}).one()
+        if (by_repo := counted.get(("events", start))) is None:
+            by_repo = await visit.query(partial(_count_events, start=start))
+            if start + HOUR + SETTLED < visit.now:
+                counted["events", start] = by_repo
+        seen = [row for row in by_repo if visit.may_see(row.repo)]
+        total, talk, pulls = (sum(row[column] for row in seen) for column in (1, 2, 3))
         columns.append((f"{start:%a %H:%M} UTC", [talk, pulls, total - talk - pulls]))
     return columns, any(sum(values) == MAX_EVENTS_AN_HOUR for _, values in columns)
+
+
+def _count_events(connection: Connection, start: datetime) -> Sequence[AnyRow]:
+    during = (DeliveryRow.received_at >= start) & (DeliveryRow.received_at < start + HOUR)
+    hour = select(DeliveryRow.repo, DeliveryRow.event).where(during).limit(MAX_EVENTS_AN_HOUR).subquery()
+    kinds = func.count().filter(hour.c.event.in_(_TALK)), func.count().filter(hour.c.event == "pull_request")
+    return connection.execute(select(hour.c.repo, func.count(), *kinds).group_by(hour.c.repo)).all()
 
 
 def _pools(connection: Connection) -> Sequence[AnyRow]:
