@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from prowbot.config import ByScope, Options, Scopes, Shared
+from prowbot.config.jobs.reruns import RerunAuth
 
 
 def _login_or_team(name: str) -> str:
@@ -17,24 +18,6 @@ def _login_or_team(name: str) -> str:
 class DashboardOptions(Options):
     admins: tuple[Annotated[str, AfterValidator(_login_or_team)], ...] = ()
     """Who sees payloads and config, and may act on the dashboard: each a `LOGIN` or an `ORG/TEAM`."""
-
-
-class TeamSlug(Options):
-    org: str = ""
-    slug: str = ""
-
-
-class RerunAuth(Options):
-    allow_anyone: bool = False
-    """Anyone who is signed in and may see the run."""
-    github_users: tuple[str, ...] = ()
-    """Logins."""
-    github_orgs: tuple[str, ...] = ()
-    """The members of these organisations."""
-    github_team_slugs: tuple[TeamSlug, ...] = ()
-    """The members of these teams, each with `org` and `slug`."""
-    github_team_ids: tuple[int, ...] = ()
-    """The members of these teams of the repository's organisation."""
 
 
 class DefaultRerunAuth(Options):

@@ -12,8 +12,7 @@ from prowbot.config.jobs.job import Job
 from prowbot.config.jobs.pods import for_kubernetes
 from prowbot.config.jobs.presets import Preset, apply_presets
 from prowbot.config.jobs.reading import JobReader
-from prowbot.config.jobs.reruns import Rerunners
-from prowbot.config.jobs.schema import ExtraRef, Periodic, Postsubmit, Presubmit, RerunAuth, WrittenJob
+from prowbot.config.jobs.schema import ExtraRef, Periodic, Postsubmit, Presubmit, WrittenJob
 from prowbot.config.jobs.variables import RESERVED
 from prowbot.config.reader import Node
 from prowbot.model.runs import Checkout, JobKind
@@ -62,7 +61,7 @@ def _with_defaults(
         repo=repo,
         max_concurrency=written.max_concurrency,
         hidden=written.hidden,
-        rerunners=_rerunners(written.rerun_auth_config) if written.rerun_auth_config else None,
+        rerunners=written.rerun_auth_config.rerunners() if written.rerun_auth_config else None,
         agent=written.agent or "kubernetes",
         cluster=cluster,
         pod_spec=pod,
@@ -77,16 +76,6 @@ def _with_defaults(
         clone_depth=written.clone_depth,
         skip_submodules=written.skip_submodules,
         extra_refs=extra_refs,
-    )
-
-
-def _rerunners(auth: RerunAuth) -> Rerunners:
-    return Rerunners(
-        anyone=auth.allow_anyone,
-        users=auth.github_users,
-        orgs=auth.github_orgs,
-        teams=tuple(f"{team.org}/{team.slug}" for team in auth.github_team_slugs),
-        team_ids=auth.github_team_ids,
     )
 
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from prowbot.config.jobs.pods import Pod
 from prowbot.config.jobs.reading import Written
+from prowbot.config.jobs.reruns import RerunAuth, TeamSlug
 from prowbot.formats.durations import Duration, parse_duration
 
 MAX_NAME_LENGTH = 255
@@ -77,17 +78,12 @@ class ExtraRef(_Cloning):
     workdir: bool = False
 
 
-class TeamSlug(Written):
-    org: str = ""
-    slug: str = ""
+class WrittenTeamSlug(TeamSlug, Written):  # pydantic takes the last base's config
+    pass
 
 
-class RerunAuth(Written):
-    allow_anyone: bool = False
-    github_users: tuple[str, ...] = ()
-    github_orgs: tuple[str, ...] = ()
-    github_team_slugs: tuple[TeamSlug, ...] = ()
-    github_team_ids: tuple[int, ...] = ()
+class WrittenRerunAuth(RerunAuth, Written):
+    github_team_slugs: tuple[WrittenTeamSlug, ...] = ()
 
 
 class WrittenJob(_Cloning):
@@ -107,7 +103,7 @@ class WrittenJob(_Cloning):
     decoration_config: Decoration = Decoration()
     extra_refs: tuple[ExtraRef, ...] = ()
     hidden: bool = False
-    rerun_auth_config: RerunAuth | None = None
+    rerun_auth_config: WrittenRerunAuth | None = None
 
 
 class Postsubmit(WrittenJob):

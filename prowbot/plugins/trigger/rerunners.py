@@ -2,8 +2,8 @@
 
 from prowbot.config import Config
 from prowbot.config.jobs import Job
-from prowbot.config.jobs.reruns import Rerunners
-from prowbot.dashboard.options import DECK, RerunAuth
+from prowbot.config.jobs.reruns import RerunAuth, Rerunners
+from prowbot.dashboard.options import DECK
 from prowbot.engine.services import Services
 
 
@@ -23,15 +23,7 @@ def _from_deck(config: Config, repo: str, cluster: str | None) -> Rerunners | No
     for entry in deck.default_rerun_auth_configs:
         if (entry.repo.lower() or "*") in scopes and entry.cluster in ("", "*", cluster):
             auth = entry.rerun_auth_configs or auth
-    if auth is None:
-        return None
-    return Rerunners(
-        anyone=auth.allow_anyone,
-        users=auth.github_users,
-        orgs=auth.github_orgs,
-        teams=tuple(f"{team.org}/{team.slug}" for team in auth.github_team_slugs),
-        team_ids=auth.github_team_ids,
-    )
+    return auth.rerunners() if auth else None
 
 
 async def _includes(services: Services, grant: Rerunners, login: str, repo: str) -> bool:
