@@ -8,8 +8,8 @@ from collections.abc import Awaitable
 from pathlib import Path
 from typing import TypeVar
 
-from prowbot.app import running
-from prowbot.config.settings import Settings
+from serving import in_process
+
 from prowbot.logs import configure_logs
 from prowbot.model.clock import ManualClock
 from prowbot.simulator import Simulator
@@ -76,14 +76,7 @@ async def one_run(folder: Path, meter: Meter, truncated: bool) -> None:
     (folder / "plugins.yaml").write_text(PLUGINS_YAML)
     async with Simulator(folder / "github", clock) as github:
         github.tree_limit = 100_000 if truncated else 200_000
-        settings = Settings.of(
-            github_api_url=github.api_url,
-            github_token=github.token,
-            webhook_secret=github.webhook_secret,
-            data_dir=folder / "data",
-        )
-        async with running(settings, folder, clock) as app:
-            github.connect(f"{app.url}/hook", app.runner.idle)
+        async with in_process(folder, github):
             await story(github, meter, "truncated" if truncated else "whole")
 
 
