@@ -23,6 +23,7 @@ from prowbot.plugins.review.ledger import Kind, standing
 from prowbot.plugins.review.owners import base_owners
 from prowbot.plugins.terraform.arguments import BadArguments, read_wish
 from prowbot.plugins.terraform.base_check import BaseChecked, CheckBase
+from prowbot.plugins.terraform.branches import objection_to_base
 from prowbot.plugins.terraform.comment import about_apply
 from prowbot.plugins.terraform.declaration import plugin
 from prowbot.plugins.terraform.digest import Digest
@@ -74,6 +75,8 @@ async def apply(ctx: Context, flags: str) -> Effects:
 
 
 async def _chosen(ctx: Context, flags: str) -> list[Stand]:
+    if why := await objection_to_base(ctx):
+        raise BadArguments(why)
     wish = read_wish(flags)
     if wish.flags:
         raise BadArguments("an apply runs the saved plan and nothing else. Give those flags to `/terraform plan`")
@@ -147,7 +150,11 @@ async def _last_objection(ctx: Context, stand: Stand, request: CheckBase) -> str
         return "the plan that you saw has been discarded since"
     if request.tries >= MAX_TRIES:
         return "events about this pull request are still being handled, or have failed. Comment again later"
-    return await _objection_to_project(ctx, stand, request.asked_by) or await _objection_to_pull(ctx)
+    return (
+        await objection_to_base(ctx)
+        or await _objection_to_project(ctx, stand, request.asked_by)
+        or await _objection_to_pull(ctx)
+    )
 
 
 async def _through_the_gate(ctx: Context, stand: Stand, request: CheckBase) -> list[Effect]:

@@ -44,6 +44,10 @@ class TerraformOptions(Options):
     """More variables, each with the file that holds its value. They are masked, and no job can ask for them."""
     state_dir: AbsolutePath | None = None
     """A folder that runs may write to, and no job can see. It keeps the state of projects that have no backend."""
+    plan_branches: tuple[str, ...] | None = None
+    """The base branches whose pull requests are planned, by exact name. By default, all."""
+    apply_branches: tuple[str, ...] | None = None
+    """The base branches whose pull requests may be applied, by exact name. By default, only the default branch."""
     plan_timeout: Timeout = timedelta(minutes=30)
     """How long a plan may run."""
     apply_timeout: Timeout = timedelta(hours=6)

@@ -20,6 +20,7 @@ from prowbot.model.stored import to_json
 from prowbot.plugins.ci.runs import NOT_RUN
 from prowbot.plugins.terraform.arguments import BadArguments, Wish, read_wish
 from prowbot.plugins.terraform.atlantis_yaml import FILE
+from prowbot.plugins.terraform.branches import obstacle_to_planning
 from prowbot.plugins.terraform.declaration import plugin
 from prowbot.plugins.terraform.digest import Digest
 from prowbot.plugins.terraform.errands import RunPlan, TerraformBegan, TerraformEnded, checkout_of
@@ -115,6 +116,8 @@ async def on_found(ctx: Context, found: ProjectsFound) -> Effects:
             yield Reply("nothing was planned, because this pull request has changed since.", to=request.asked_by)
         return
 
+    if (found.changed or found.meant) and (obstacle := obstacle_to_planning(ctx)):
+        found = ProjectsFound(request=request, obstacle=obstacle)
     yield Save(replace(await survey_of(ctx), is_done=True, obstacle=found.obstacle, deleted=list(found.deleted)))
     old = {stand.key: stand for stand in await stands_of(ctx)}
     if not found.refusal and len(old.keys() | {project.key for project in found.meant}) > MAX_PROJECTS:
@@ -218,9 +221,9 @@ async def on_locks(ctx: Context, event: Event) -> Effects:
 async def _start_plan(ctx: Context, stand: Stand) -> list[Effect]:
     """It may have waited for days, so trust and the base are read afresh."""
     base = await facts.fresh_base_tip(ctx)
-    if not base or not await is_trusted(ctx, stand.vouched_by):
-        reason = UNTRUSTED if base else "The base branch is gone."
-        return [Save(stand.without_plan(reason).without_claim()), Start(SettleLocks(ctx.repo))]
+    obstacle = obstacle_to_planning(ctx) if base else "The base branch is gone."
+    if not base or obstacle or not await is_trusted(ctx, stand.vouched_by):
+        return [Save(stand.without_plan(obstacle or UNTRUSTED).without_claim()), Start(SettleLocks(ctx.repo))]
 
     run = str(uuid.uuid4())
     stand = replace(stand, stage=Stage.PLANNING, has_lock=True, behind=None, run=run, plan=run)

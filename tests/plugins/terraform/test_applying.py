@@ -98,3 +98,18 @@ async def test_a_failed_apply_shows_its_error_and_no_secret(bot, infra, repo, al
     assert "[north,,***" in infra.comment(pull)
     assert "hunter2" not in infra.comment(pull)
     assert statuses(pull) == ("success", "failure")
+
+
+async def test_a_base_of_ones_own_making_is_not_applied_until_an_admin_lists_it(bot, infra, repo, bob):
+    repo.create_branch("mine", {"OWNERS": "approvers: [bob]\n"})
+    pull = await bob.open_pull(repo, files={"prod/main.tf": data("a", "v1")}, base="mine")
+
+    await bob.comment(pull, "atlantis apply")
+    refusal = bot.reply(pull)
+    assert "its base is `mine`, and only pull requests into `main` are applied" in refusal
+    assert "`apply_branches`" in refusal
+    assert (infra.state("prod"), statuses(pull)) == ({}, ("success", "pending"))
+
+    await infra.configure(apply_branches=["mine"])
+    await bob.comment(pull, "atlantis apply")
+    assert "`prod` is applied" in bot.reply(pull)

@@ -82,3 +82,21 @@ async def test_a_push_supersedes_a_plan_and_a_timeout_ends_one(bot, infra, repo,
     await infra.configure(program=str(program), plan_timeout="200ms")
     await erin.push(pull, files={"prod/main.tf": "\n"})
     assert "timed out" in infra.comment(pull)
+
+
+async def test_only_listed_bases_are_planned_even_after_a_wait_for_the_lock(bot, infra, repo, erin):
+    repo.create_branch("mine")
+    await infra.configure(runners={"default": "kubernetes"})  # where a plan fails at once
+    holder, waiter = [await erin.open_pull(repo, files={f"prod/{name}.tf": "\n"}, base="mine") for name in "ab"]
+    await infra.configure(plan_branches=["main"], apply_branches=[])
+
+    await erin.comment(holder, "atlantis unlock\natlantis plan")
+    assert "Its base is `mine`, and only pull requests into `main` are planned" in bot.reply(holder)
+    assert "`plan_branches`" in infra.comment(waiter)
+    assert (statuses(holder), await infra.locks(), await bot.rows(Run)) == (("error", "error"), {}, [])
+
+    await erin.push(holder, files={"prod/a.tf": None, "README.md": "instead"})
+    assert statuses(holder) == ("success", "success")
+    await erin.retarget(holder, "main")
+    await erin.comment(holder, "atlantis apply")
+    assert "nothing is applied here" in bot.reply(holder)
