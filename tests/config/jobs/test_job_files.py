@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from prowbot.config import ConfigError
+from prowbot.config.jobs.reruns import Rerunners
 
 SPEC = "spec: {containers: [{command: [make]}]}"
 
@@ -61,6 +62,27 @@ def test_unused_keys_are_quiet_and_unknown_ones_warn(load):
     assert [str(warning) for warning in config.warnings] == [
         "jobs/jobs.yaml:6: presubmits.always_runs: unknown key; did you mean `always_run`?"
     ]
+
+
+def test_an_unknown_key_among_those_who_may_rerun_warns_and_grants_nothing(load):
+    config = load(f"""
+        periodics:
+        - name: nightly
+          interval: 1h
+          rerun_auth_config:
+            github_users: [bob]
+            allow_anyon: true
+            github_team_slugs:
+            - {{org: acme, slug: ops, slugg: all}}
+          {SPEC}
+        """)
+
+    where = "periodics.rerun_auth_config"
+    assert [str(warning) for warning in config.warnings] == [
+        f"jobs/jobs.yaml:6: {where}.allow_anyon: unknown key; did you mean `allow_anyone`?",
+        f"jobs/jobs.yaml:8: {where}.github_team_slugs.slugg: unknown key; did you mean `slug`?",
+    ]
+    assert config.jobs.periodics[0].rerunners == Rerunners(users=("bob",), teams=("acme/ops",))
 
 
 @pytest.mark.parametrize(
