@@ -4,7 +4,7 @@ name: prowbot
 x-replica: &replica
   build: .
   restart: unless-stopped
-  stop_grace_period: 40s  # make it 7h if these run Terraform: a stop waits for an apply, which may take 6 hours
+  stop_grace_period: 40s  # if these run Terraform, make it longer than any apply: a stop waits for one
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]

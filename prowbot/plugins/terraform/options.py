@@ -32,7 +32,6 @@ def _positive(duration: timedelta) -> timedelta:
 
 
 Variable = Annotated[str, AfterValidator(_variable)]
-Timeout = Annotated[Duration, AfterValidator(_positive)]
 
 
 class TerraformOptions(Options):
@@ -48,10 +47,10 @@ class TerraformOptions(Options):
     """The base branches whose pull requests are planned, by exact name. By default, all."""
     apply_branches: tuple[str, ...] | None = None
     """The base branches whose pull requests may be applied, by exact name. By default, only the default branch."""
-    plan_timeout: Timeout = timedelta(minutes=30)
+    plan_timeout: Annotated[Duration, AfterValidator(_positive)] = timedelta(minutes=30)
     """How long a plan may run."""
-    apply_timeout: Timeout = timedelta(hours=6)
-    """How long an apply may run. It is then asked to stop, and its outcome is unknown."""
+    apply_timeout: Duration = timedelta(0)
+    """How long an apply may run; `0` is no limit. It is then asked to stop, and its outcome is unknown."""
 
 
 OPTIONS = Layered(NAME, TerraformOptions)

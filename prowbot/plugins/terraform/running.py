@@ -132,7 +132,7 @@ async def _run(shop: Workshop, errand: RunPlan | RunApply, spec: RunSpec) -> _Re
 
 
 async def _watch(shop: Workshop, errand: RunPlan | RunApply, abort: asyncio.Event) -> None:
-    """Only an admin, on the run's page, stops an apply."""
+    """Only an admin, on the run's page, aborts an apply."""
     while not abort.is_set():
         await asyncio.sleep(ABORT_POLL_SECONDS)
         with contextlib.suppress(Unavailable):

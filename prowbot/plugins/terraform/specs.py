@@ -13,6 +13,7 @@ from prowbot.runners.options import RUNNERS
 AUTOMATION = {"CHECKPOINT_DISABLE": "1", "TF_IN_AUTOMATION": "1", "TF_INPUT": "0"}
 PLAN_GRACE = timedelta(seconds=30)
 APPLY_GRACE = timedelta(minutes=10)
+NO_LIMIT = timedelta.max
 
 
 def runner_obstacle(config: Config, repo: str) -> str:
@@ -37,7 +38,7 @@ def spec_of(config: Config, errand: RunPlan | RunApply, inputs: Mapping[str, byt
         pod_spec={"containers": [{"command": [word.replace("$", "$$") for word in words]}]},
         variables=options.variables | AUTOMATION,
         checkouts=(errand.checkout,),
-        timeout=options.plan_timeout if verb == "plan" else options.apply_timeout,
+        timeout=options.plan_timeout if verb == "plan" else options.apply_timeout or NO_LIMIT,
         grace_period=PLAN_GRACE if verb == "plan" else APPLY_GRACE,
         provisions=Provisions(
             inputs=inputs,

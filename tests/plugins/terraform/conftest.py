@@ -24,6 +24,14 @@ class Infrastructure:
         self._bot.configure(plugins, config_yaml=config_yaml, prowbot_yaml=yaml.safe_dump(settings))
         await self._bot.restart()
 
+    async def stand_in(self, on_apply, **options):
+        """A program in place of tofu, for a test that needs no real plan. It runs `on_apply` in `state_dir`."""
+        program = self.state_dir.with_name("stand-in")
+        plan = 'echo saved >"$ARTIFACTS/plan"; exit 2'
+        program.write_text(f"#!/bin/sh\ncase $1 in plan) {plan};; apply) cd {self.state_dir}; {on_apply};; esac\n")
+        program.chmod(0o755)
+        await self.configure(program=str(program), **options)
+
     def comment(self, pull):
         return self._bot.topic(pull, "terraform").body
 

@@ -1,9 +1,11 @@
 import asyncio
+from datetime import timedelta
 
 import pytest
 
 from prowbot.plugins.ci.runs import Run
 from prowbot.plugins.terraform.errands import RunApply
+from prowbot.runners.local import LocalRunner
 from tests.plugins.terraform.samples import data, provisioned, statuses
 
 USES_MODULE = 'module "net" {\n  source = "../net"\n}\n'
@@ -113,3 +115,18 @@ async def test_a_base_of_ones_own_making_is_not_applied_until_an_admin_lists_it(
     await infra.configure(apply_branches=["mine"])
     await bob.comment(pull, "atlantis apply")
     assert "`prod` is applied" in bot.reply(pull)
+
+
+async def test_an_apply_has_no_time_limit_unless_one_is_set(bot, infra, repo, alice, monkeypatch):
+    limits, run = [], LocalRunner.run
+    monkeypatch.setattr(LocalRunner, "run", lambda *args: limits.append(args[1].timeout) or run(*args))
+    await infra.stand_in("true", apply_timeout=None)
+    pull = await alice.open_pull(repo, files={"dev/main.tf": "\n", "prod/main.tf": "\n"})
+
+    await alice.comment(pull, "atlantis apply -d dev")
+    assert "`dev` is applied" in bot.reply(pull)
+    assert limits[-1] == timedelta.max
+
+    await infra.stand_in("exec sleep 600", apply_timeout="300ms")
+    await alice.comment(pull, "atlantis apply -d prod")
+    assert "timed out" in bot.reply(pull)
