@@ -15,7 +15,6 @@ from prowbot.config.settings import Settings, SettingsError
 from prowbot.dashboard import Site
 from prowbot.db.database import open_database
 from prowbot.db.migrate import migrate
-from prowbot.db.postgresql import end_abandoned_transactions
 from prowbot.engine import upkeep
 from prowbot.engine.apply import apply
 from prowbot.engine.budgets import SharedBudgets
@@ -90,7 +89,7 @@ async def running(
         database = open_database(settings.database)
         stack.callback(database.close)
         migrate(database)
-        end_abandoned_transactions(database.engine)
+        database.end_abandoned_transactions()
 
         if tracker := open_tracker(settings):
             stack.push_async_callback(tracker.close)

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 @contextmanager
 def transaction() -> "Iterator[Connection]":
     from prowbot.config.settings import SettingsError, load_settings
-    from prowbot.db.database import Sqlite, open_database
+    from prowbot.db.database import open_database
     from prowbot.db.migrate import migrate
+    from prowbot.db.sqlite import Sqlite
 
     with explained():
         settings = load_settings()

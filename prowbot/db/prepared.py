@@ -1,6 +1,6 @@
 """Statements that every event runs. SQLAlchemy compiles each once, and the driver runs it, in a fifth of the time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,25 @@ class _Compiled:
     results: Sequence[Convert]
 
 
+@dataclass(slots=True)
+class Response:
+    """It can be read after its transaction has ended."""
+
+    _result: Callable[[], tuple[Sequence[Any], int]]
+    _converters: Sequence[Convert]
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        for row in self._result()[0]:
+            cells = zip(self._converters, row, strict=True)
+            yield tuple([convert(value) if convert else value for convert, value in cells])
+
+    def scalar(self) -> Any:
+        return next((row[0] for row in self), None)
+
+    def changed(self) -> int:
+        return self._result()[1]
+
+
 class Prepared:
     """It takes no parameter that expands to a list, and fills in no column's default."""
 
@@ -27,34 +46,34 @@ class Prepared:
         self._statement = statement
         self._compiled: dict[tuple[str, ...], _Compiled] = {}
 
-    def rows(self, connection: Connection, values: Values) -> list[tuple[Any, ...]]:
-        converters, rows, _ = self._run(connection, values)
-        return [
-            tuple([convert(value) if convert else value for convert, value in zip(converters, row, strict=True)])
-            for row in rows
-        ]
-
-    def scalar(self, connection: Connection, values: Values) -> Any:
-        rows = self.rows(connection, values)
-        return rows[0][0] if rows else None
-
-    def run(self, connection: Connection, values: Values) -> int:
-        """How many rows it changed."""
-        return self._run(connection, values)[2]
-
-    def _run(self, connection: Connection, values: Values) -> tuple[Sequence[Convert], Sequence[Any], int]:
+    def send(self, connection: Connection, values: Values) -> Response:
+        """In brief work on PostgreSQL it waits, with any error, for the next statement whose response is read."""
         dialect = connection.dialect
-        key = (dialect.name, *values)
+        key = (dialect.paramstyle, *values)
         compiled = self._compiled.get(key) or self._compiled.setdefault(key, self._compile(dialect, list(values)))
         given = {**compiled.constants, **values}
         bound = [convert(given[name]) if convert else given[name] for name, convert in compiled.parameters]
+        if pipeline := connection.get_execution_options().get("pipeline"):
+            return Response(pipeline.add(compiled.sql, bound).result, compiled.results)
+
         names = (name for name, _ in compiled.parameters)
         try:
             cursor = connection.connection.cursor()
             cursor.execute(compiled.sql, bound if compiled.is_positional else dict(zip(names, bound, strict=True)))
-            return compiled.results, cursor.fetchall() if cursor.description else (), cursor.rowcount
+            result = cursor.fetchall() if cursor.description else (), cursor.rowcount
         except dialect.loaded_dbapi.Error as error:
             raise exc.DBAPIError.instance(compiled.sql, None, error, dialect.loaded_dbapi.Error) from error
+        return Response(lambda: result, compiled.results)
+
+    def rows(self, connection: Connection, values: Values) -> list[tuple[Any, ...]]:
+        return list(self.send(connection, values))
+
+    def scalar(self, connection: Connection, values: Values) -> Any:
+        return self.send(connection, values).scalar()
+
+    def run(self, connection: Connection, values: Values) -> int:
+        """How many rows it changed."""
+        return self.send(connection, values).changed()
 
     def _compile(self, dialect: Dialect, names: list[str]) -> _Compiled:
         compiled = self._statement.compile(dialect=dialect, column_keys=names)

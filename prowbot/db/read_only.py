@@ -11,8 +11,9 @@ from urllib.parse import quote
 from sqlalchemy import Engine, QueuePool, create_engine
 
 from prowbot.db.base import Base
-from prowbot.db.database import BUSY_SECONDS, Database, Sqlite, Work, open_database
+from prowbot.db.database import Database, Work, open_database
 from prowbot.db.migrate import REVISION, known_revision
+from prowbot.db.sqlite import BUSY_SECONDS, Sqlite
 
 T = TypeVar("T")
 

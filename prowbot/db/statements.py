@@ -59,7 +59,7 @@ def _append(table: Table) -> Prepared:
 
 
 def append(connection: Connection, model: type[Base], row: Values) -> None:
-    _append(model.__table__).run(connection, row)
+    _append(model.__table__).send(connection, row)
 
 
 def insert_new(connection: Connection, model: type[Base], row: Values) -> bool:
@@ -82,13 +82,13 @@ def upsert(
         replace = tuple(name for name in rows[0] if name not in untouched)
         statement = _upsert(connection.dialect.name, table, replace, unless_later)
         for row in rows:
-            statement.run(connection, row)
+            statement.send(connection, row)
 
 
 def lock(connection: Connection, names: Iterable[str]) -> None:
     """Holds each name until the transaction ends. SQLite has one writer at a time and needs no more."""
     if connection.dialect.name == "postgresql":
-        _LOCK.run(connection, {"keys": sorted({zlib.crc32(name.encode()) % LOCKS for name in names})})
+        _LOCK.send(connection, {"keys": sorted({zlib.crc32(name.encode()) % LOCKS for name in names})})
 
 
 class _Position(FunctionElement[int]):

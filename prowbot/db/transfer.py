@@ -10,8 +10,9 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import Connection, NullPool, create_engine, exc, func, select, text
 
 from prowbot.db.copying import CannotCopy, Copied, copy_all, first_line, tables_of
-from prowbot.db.database import Database, Sqlite
+from prowbot.db.database import Database
 from prowbot.db.migrate import known_revision
+from prowbot.db.sqlite import Sqlite
 from prowbot.db.statements import lock
 
 _OTHER_CLIENTS = text(

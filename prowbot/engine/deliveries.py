@@ -1,6 +1,7 @@
 """Stores a webhook and queues it, in one transaction, before it is acknowledged."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -13,7 +14,7 @@ from prowbot.engine.forwards import Headers, forwards_of
 from prowbot.engine.live import Live
 from prowbot.engine.queue import Runner, store
 from prowbot.engine.services import Services
-from prowbot.engine.visibility import note_payload
+from prowbot.engine.visibility import ask_private, note_payload
 from prowbot.engine.work import Delivered
 from prowbot.github.webhooks import VISIBILITY_EVENTS, read_any_envelope, read_envelope
 from prowbot.model.errors import Unreadable
@@ -64,10 +65,12 @@ async def take_in(
     }
 
     def keep(connection: Connection) -> Receipt:
+        known_as_private = ask_private(connection, envelope.repo)
         if not insert_new(connection, DeliveryRow, row | {"body": zlib.compress(body, level=1)}):
             return Receipt.DUPLICATE
-        if "/" in envelope.repo:
-            note_payload(connection, envelope.repo, envelope.private, now, is_change=event in VISIBILITY_EVENTS)
+        is_change = event in VISIBILITY_EVENTS
+        if "/" in envelope.repo and (is_change or known_as_private() is not envelope.private):
+            note_payload(connection, envelope.repo, envelope.private, now, is_change)
         store.enqueue(connection, tasks, now, delivery=delivery)
         return Receipt.QUEUED
 
@@ -76,6 +79,15 @@ async def take_in(
 
 def load_delivery(connection: Connection, delivery: str) -> tuple[str, bytes]:
     """Its event and its body."""
-    for event, body in _LOAD.rows(connection, {"id": delivery}):
-        return event, zlib.decompress(body)
-    raise Unreadable(f"delivery {delivery} is no longer stored")
+    return ask_delivery(connection, delivery)()
+
+
+def ask_delivery(connection: Connection, delivery: str) -> Callable[[], tuple[str, bytes]]:
+    response = _LOAD.send(connection, {"id": delivery})
+
+    def read() -> tuple[str, bytes]:
+        for event, body in response:
+            return event, zlib.decompress(body)
+        raise Unreadable(f"delivery {delivery} is no longer stored")
+
+    return read

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from prowbot.engine import item_events, outbox, replies, repo_events
 from prowbot.engine.audit import Note, Result, save_notes
 from prowbot.engine.catalog import Catalog, Lineup
-from prowbot.engine.deliveries import load_delivery
+from prowbot.engine.deliveries import ask_delivery, load_delivery
 from prowbot.engine.item_events import Known, load_known
 from prowbot.engine.queue import Outcome, Setback, Task
 from prowbot.engine.services import Services
@@ -76,5 +76,6 @@ class Dispatcher:
 
 
 def _load(connection: Connection, work: Delivered) -> tuple[str, bytes, Known]:
+    delivery = ask_delivery(connection, work.delivery)
     known = load_known(connection, ItemRef(work.repo, work.number)) if work.number else Known(None, {})
-    return *load_delivery(connection, work.delivery), known
+    return *delivery(), known

@@ -50,7 +50,8 @@ class Known:
 
 
 def load_known(connection: Connection, ref: ItemRef) -> Known:
-    return Known(load_belief(connection, ref), outbox.load_sent(connection, ref))
+    sent = outbox.ask_sent(connection, ref)
+    return Known(load_belief(connection, ref), sent())
 
 
 async def on_notice(

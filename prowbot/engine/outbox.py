@@ -1,7 +1,7 @@
 """The writes that we owe GitHub, and the last that we made: one row for each target of an item."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
@@ -143,10 +143,11 @@ def _read_short(write: str) -> Write:
     return read
 
 
-def load_sent(connection: Connection, ref: ItemRef) -> dict[str, Sent]:
-    return {
+def ask_sent(connection: Connection, ref: ItemRef) -> Callable[[], dict[str, Sent]]:
+    response = _LOAD_SENT.send(connection, _item(ref))
+    return lambda: {
         target: Sent(digest, pending, applied_at, comment_id, write and _read_short(write))
-        for target, digest, pending, applied_at, comment_id, write in _LOAD_SENT.rows(connection, _item(ref))
+        for target, digest, pending, applied_at, comment_id, write in response
     }
 
 
@@ -200,17 +201,17 @@ def settle(connection: Connection, ref: ItemRef, row: Pending, applied_at: datet
     """Ends a write, unless a newer one has taken its place. Without `applied_at`, GitHub refused it."""
     which = _item(ref) | {"at_target": row.write.target, "of_version": row.version}
     ending = {"pending": False, "applied_at": applied_at}
-    _UPDATE_VERSION.run(connection, which | ending if applied_at else which | ending | {"digest": None})
+    _UPDATE_VERSION.send(connection, which | ending if applied_at else which | ending | {"digest": None})
 
 
 def remember_comment(connection: Connection, ref: ItemRef, target: str, comment_id: int | None) -> None:
-    _UPDATE.run(connection, _item(ref) | {"at_target": target, "comment_id": comment_id, "may_exist": False})
+    _UPDATE.send(connection, _item(ref) | {"at_target": target, "comment_id": comment_id, "may_exist": False})
 
 
 def overtake(connection: Connection, ref: ItemRef, targets: Iterable[str]) -> None:
     """Someone has changed these targets since we wrote them."""
     for target in targets:
-        _UPDATE.run(connection, _item(ref) | {"at_target": target, "applied_at": None, "digest": None})
+        _UPDATE.send(connection, _item(ref) | {"at_target": target, "applied_at": None, "digest": None})
 
 
 def _item(ref: ItemRef) -> dict[str, object]:

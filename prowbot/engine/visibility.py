@@ -1,6 +1,6 @@
 """Which repositories are private. A payload can make one private, but only a read of GitHub makes it public again."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -16,10 +16,12 @@ from prowbot.model.errors import Refused
 _IS_PRIVATE = Prepared(select(RepoRow.__table__.c.private).where(RepoRow.name == bindparam("name")))
 
 
+def ask_private(connection: Connection, repo: str) -> Callable[[], bool | None]:
+    return _IS_PRIVATE.send(connection, {"name": repo}).scalar
+
+
 def note_payload(connection: Connection, repo: str, private: bool, now: datetime, is_change: bool) -> None:
     """A payload may be days old, so one that says "public" of a private repository only calls for a read."""
-    if not is_change and _IS_PRIVATE.scalar(connection, {"name": repo}) is private:
-        return
     if insert_new(connection, RepoRow, {"name": repo, "private": private, "checked_at": now}):
         return
     row = update(RepoRow).where(RepoRow.name == repo)

@@ -57,7 +57,7 @@ def test_a_new_sqlite_file_that_another_server_is_writing_to_is_waited_for(tmp_p
     path = tmp_path / "prowbot.db"
     with closing(sqlite3.connect(path)) as other, opened(f"sqlite:///{path}") as database:
         other.execute("BEGIN IMMEDIATE")
-        monkeypatch.setattr("prowbot.db.database.time.sleep", lambda _: other.rollback())
+        monkeypatch.setattr("prowbot.db.sqlite.time.sleep", lambda _: other.rollback())
 
         migrate(database)
 

@@ -1,12 +1,19 @@
 import asyncio
 import threading
+from contextlib import closing
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import func, select, text
 
-from prowbot.db.postgresql import connect_args, end_abandoned_transactions
-from prowbot.db.statements import lock
+from prowbot.db.database import open_database
+from prowbot.db.postgresql import connect_args
+from prowbot.db.prepared import Prepared
+from prowbot.db.statements import append, lock
+from prowbot.db.tables import SecretRow
 from prowbot.model.errors import Unavailable
+from tests.harness.databases import rows
+
+brief_or_not = pytest.mark.parametrize("brief", [False, True])
 
 
 @pytest.fixture
@@ -14,7 +21,8 @@ def database_kind():
     return "postgresql"
 
 
-async def test_the_loser_of_a_deadlock_runs_again(database):
+@brief_or_not
+async def test_the_loser_of_a_deadlock_runs_again(database, brief):
     both_hold_one, attempts = threading.Barrier(2, timeout=20), []
 
     def locking(first, second):
@@ -22,11 +30,12 @@ async def test_the_loser_of_a_deadlock_runs_again(database):
             attempts.append(first)
             lock(connection, [first])
             if attempts.count(first) == 1:
+                connection.execute(text("SELECT 1"))
                 both_hold_one.wait()
             lock(connection, [second])
             return first
 
-        return database.write(work)
+        return database.write(work, brief)
 
     assert await asyncio.gather(locking("a", "b"), locking("b", "a")) == ["a", "b"]
     assert len(attempts) >= 3
@@ -34,7 +43,7 @@ async def test_the_loser_of_a_deadlock_runs_again(database):
 
 async def test_a_frozen_replicas_transaction_does_not_keep_its_lane(database, monkeypatch):
     monkeypatch.setattr("prowbot.db.postgresql.SILENCE_SECONDS", 0.5)
-    end_abandoned_transactions(database.engine)
+    database.end_abandoned_transactions()
 
     async def freeze():
         with database.transaction() as frozen:
@@ -45,17 +54,55 @@ async def test_a_frozen_replicas_transaction_does_not_keep_its_lane(database, mo
         await freeze()
 
 
-async def test_a_connection_notices_a_server_that_has_vanished(database):
-    given = await database.read(lambda connection: connection.connection.dbapi_connection.info.get_parameters())
+async def test_frozen_brief_work_does_not_keep_its_lane_either(database, monkeypatch):
+    monkeypatch.setattr("prowbot.db.postgresql.SILENCE_SECONDS", 0.2)
+    database.end_abandoned_transactions()
+
+    def freeze(frozen):
+        lock(frozen, ["lane"])
+        frozen.execute(text("SELECT 1"))
+        with database.transaction() as another:
+            lock(another, ["lane"])
+
+    with pytest.raises(Unavailable):
+        await database.write(freeze, brief=True)
+
+
+@brief_or_not
+async def test_a_connection_that_the_server_has_ended_is_replaced(database, brief):
+    backend = await database.write(lambda connection: connection.scalar(text("SELECT pg_backend_pid()")), brief)
+    with closing(open_database(database.engine.url.render_as_string())) as admin, admin.transaction() as connection:
+        assert connection.scalar(text("SELECT pg_terminate_backend(:pid, 20000)"), {"pid": backend})
+
+    await database.write(lambda connection: append(connection, SecretRow, {"name": "a", "value": "b"}), brief)
+
+    assert rows(database, SecretRow) == [("a", "b")]
+
+
+async def test_a_connection_that_is_lost_in_mid_trip_is_an_outage(database):
+    def work(connection):
+        append(connection, SecretRow, {"name": "a", "value": "b"})
+        Prepared(select(func.pg_terminate_backend(func.pg_backend_pid()))).send(connection, {})
+
+    with pytest.raises(Unavailable):
+        await database.write(work, brief=True)
+
+    assert await database.read(lambda connection: connection.scalar(select(SecretRow.name)), brief=True) is None
+
+
+@brief_or_not
+async def test_a_connection_notices_a_server_that_has_vanished(database, brief):
+    given = await database.read(lambda db: db.connection.dbapi_connection.info.get_parameters(), brief)
 
     assert (given["tcp_user_timeout"], given["keepalives_idle"]) == ("10000", "5")
     assert "connect_timeout" not in connect_args("postgresql://127.0.0.1/bot?connect_timeout=30")
 
 
-async def test_the_servers_default_isolation_does_not_count(database):
+@brief_or_not
+async def test_the_servers_default_isolation_does_not_count(database, brief):
     name = database.engine.url.database
     stricter = text(f"ALTER DATABASE {name} SET default_transaction_isolation = 'repeatable read'")
     await database.write(lambda connection: connection.execute(stricter))
     database.engine.dispose()
 
-    assert await database.read(lambda db: db.scalar(text("SHOW transaction_isolation"))) == "read committed"
+    assert await database.write(lambda db: db.scalar(text("SHOW transaction_isolation")), brief) == "read committed"

@@ -4,7 +4,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
-from sqlalchemy import bindparam, exc, insert, select
+from sqlalchemy import bindparam, exc, insert, select, update
 
 from prowbot.db.prepared import Prepared
 from prowbot.db.records import load_records, save_record
@@ -22,13 +22,13 @@ def adding(name):
 
 
 @on_both_databases
-def test_every_type_of_column_comes_back_as_sqlalchemy_would_give_it(database):
+@pytest.mark.parametrize("brief", [False, True])
+async def test_every_type_of_column_comes_back_as_sqlalchemy_would_give_it(database, brief):
     at = datetime(2030, 1, 2, 3, 4, 5, 6, UTC)
     pick = Pick(branch="b", stage=Stage.QUEUED, way=Way.LABEL, requester=None, chain=["ä"], decided_at=at)
 
-    with database.transaction() as connection:
-        save_record(connection, pick, ItemRef("a/b", 2**40))
-        loaded = load_records(connection, Pick, ItemRef("a/b", 2**40))
+    await database.write(lambda connection: save_record(connection, pick, ItemRef("a/b", 2**40)), brief)
+    loaded = await database.read(lambda connection: load_records(connection, Pick, ItemRef("a/b", 2**40)), brief)
 
     assert loaded == [pick] == [Pick(**row._asdict()) for row in rows(database, Pick)]
 
@@ -43,6 +43,44 @@ async def test_one_brief_write_that_fails_spares_the_others_and_quotes_no_value(
     assert isinstance(failure, exc.IntegrityError)
     assert "100%" not in str(failure)
     assert await database.read(lambda connection: FIND.scalar(connection, {"name": "b"}), brief=True) == "100%s ?"
+
+
+@on_both_databases
+async def test_statements_run_in_their_order_whether_or_not_anyone_waits_for_them(database):
+    def work(connection):
+        before = FIND.send(connection, {"name": "a"})
+        ADD.send(connection, {"name": "a", "value": "first"})
+        connection.execute(update(SecretRow).values(value=SecretRow.value + " $1 second"))
+        return before, FIND.send(connection, {"name": "a"})
+
+    before, after = await database.write(work, brief=True)
+
+    assert (before.scalar(), after.scalar()) == (None, "first $1 second")
+
+
+@on_both_databases
+async def test_a_statement_that_nobody_waits_for_still_fails_its_transaction(database):
+    def work(connection):
+        for name in "aba":
+            ADD.send(connection, {"name": name, "value": ""})
+
+    with pytest.raises(exc.IntegrityError):
+        await database.write(work, brief=True)
+
+    assert rows(database, SecretRow) == []
+
+
+@on_both_databases
+async def test_more_than_a_socket_holds_goes_both_ways_in_one_trip(database):
+    large = "é" * (3 << 20)
+
+    def work(connection):
+        ADD.send(connection, {"name": "a", "value": large})
+        found = FIND.send(connection, {"name": "a"})
+        ADD.send(connection, {"name": "b", "value": large})
+        return found
+
+    assert (await database.write(work, brief=True)).scalar() == large
 
 
 @pytest.mark.parametrize("database_kind", ["sqlite"])

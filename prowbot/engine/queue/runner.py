@@ -161,12 +161,13 @@ class Runner:
         return result
 
     async def _carry_out(self, work: Callable[[Connection], T], claims: Sequence[Claim], brief: bool) -> T:
-        def transact(connection: Connection) -> tuple[T, list[list[Task]]]:
+        def transact(connection: Connection) -> tuple[T, list[Iterable[Task]]]:
             return work(connection), [claim.take(connection, self._owner, self._clock.now()) for claim in claims]
 
         taken: list[list[Task]] = [[] for _ in claims]
         try:
-            result, taken = await self._database.write(transact, brief)
+            result, claimed = await self._database.write(transact, brief)
+            taken = [list(tasks) for tasks in claimed]
         finally:
             for claim, tasks in zip(claims, taken, strict=True):
                 claim.settle(tasks)

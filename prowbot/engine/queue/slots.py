@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 
 from sqlalchemy import Connection
 
@@ -55,13 +56,13 @@ class Claim:
         served = frozenset(task.tenant for task, _ in slots.running.values()) if is_contested else None
         return cls(slots, most, served, list(slots.running) if lapsed else None)
 
-    def take(self, connection: Connection, owner: str, now: datetime) -> list[Task]:
+    def take(self, connection: Connection, owner: str, now: datetime) -> Iterable[Task]:
         pool = self.slots.pool.name
         first = store.claim_for_another(connection, pool, owner, self.served, now) if self.served else []
         if (most := self.most - len(first)) == 0:
             return first
         if self.running is None:
-            return first + store.claim_free(connection, pool, most, owner, now)
+            return chain(first, store.claim_free(connection, pool, most, owner, now))
         return first + store.claim(connection, pool, most, owner, self.running, now)
 
     def settle(self, tasks: Sequence[Task]) -> None:

@@ -3,9 +3,10 @@
 Lanes are locked last in a transaction and all at once, so that replicas seldom deadlock.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime, timedelta
+from itertools import starmap
 from typing import Any
 
 from sqlalchemy import (
@@ -45,11 +46,8 @@ _was_abandoned = _tasks.c.owner.is_not(None) & (_tasks.c.crashes < SUSPECT)
 _crashes = case((_was_abandoned, _tasks.c.crashes + 1), else_=_tasks.c.crashes)
 _is_head = _tasks.c.id == select(func.min(_tasks.c.id)).where(_in_lane).correlate(None).scalar_subquery()
 
-_ENQUEUE = Prepared(
-    insert(_tasks)
-    .values(created_at=_now, failures=0, due=case((exists().where(_in_lane), null()), else_=_now))
-    .returning(_tasks.c.due)
-)
+_due_if_first = case((exists().where(_in_lane), null()), else_=_now)
+_ENQUEUE = Prepared(insert(_tasks).values(created_at=_now, failures=0, due=_due_if_first).inline())
 
 
 def _claiming(*conditions: ColumnElement[bool]) -> ReturningUpdate[*tuple[Any, ...]]:
@@ -109,9 +107,9 @@ def _append(
     for task in tasks:
         place = {"in_lane": task.lane, "now": now}
         more = {"tenant": task.tenant, "delivery": task.delivery or delivery, "claims": claims}
-        due = _ENQUEUE.scalar(connection, _row(task) | more | place)
-        if due is None and not task.background:
-            _HURRY.run(connection, place)
+        _ENQUEUE.send(connection, _row(task) | more | place)
+        if not task.background:
+            _HURRY.send(connection, place)
 
 
 def claim(
@@ -121,8 +119,9 @@ def claim(
     return [Task(*row) for row in connection.execute(_CLAIM, _lease(pool, most, owner, now) | {"running": [*running]})]
 
 
-def claim_free(connection: Connection, pool: str, most: int, owner: str, now: datetime) -> list[Task]:
-    return [Task(*row) for row in _CLAIM_FREE.rows(connection, _lease(pool, most, owner, now))]
+def claim_free(connection: Connection, pool: str, most: int, owner: str, now: datetime) -> Iterable[Task]:
+    """Read it after the commit, which then needs no round trip of its own."""
+    return starmap(Task, _CLAIM_FREE.send(connection, _lease(pool, most, owner, now)))
 
 
 def claim_for_another(
@@ -183,7 +182,7 @@ def finish(connection: Connection, task: Task, outcome: Outcome, now: datetime) 
     _append(connection, outcome.tasks, now, task.delivery)
     if fork := outcome.fork:
         _append(connection, [fork.then if fork.take(connection, now) else fork.otherwise], now, task.delivery)
-    _PROMOTE.run(connection, {"in_lane": task.lane, "now": now})
+    _PROMOTE.send(connection, {"in_lane": task.lane, "now": now})
     return True
 
 

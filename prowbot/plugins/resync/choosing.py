@@ -52,7 +52,7 @@ def _unheard_lines(connection: Connection, item: Item, text: Text) -> list[str]:
 
 
 def _differs(connection: Connection, belief: Belief, theirs: Item) -> bool:
-    ours = outbox.as_it_will_be(belief.snapshot, outbox.load_sent(connection, theirs.ref))
+    ours = outbox.as_it_will_be(belief.snapshot, outbox.ask_sent(connection, theirs.ref)())
     if theirs.updated_at < ours.updated_at:
         return bool(theirs.pull) and _position(ours) != _position(theirs)  # a comment's webhook does not tell the head
     labels = belief.real_labels.names if belief.real_labels else ours.labels

@@ -1,0 +1,142 @@
+"""SQLite, with brief work done on the event loop and commits shared."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, cast
+
+from sqlalchemy import Connection, event, exc
+
+from prowbot.db.database import Database, T, Work, pooled_engine
+from prowbot.db.outages import is_outage
+from prowbot.model.errors import Unavailable
+
+BUSY_SECONDS = 5  # to wait for another process's write
+
+
+@dataclass(frozen=True, slots=True)
+class _Waiting:
+    work: Work[Any]
+    brief: bool
+    result: asyncio.Future[Any]
+
+
+class Sqlite(Database):
+    """SQLite has one writer, so writes that queue up behind a commit share the next one."""
+
+    def __init__(self, url: str) -> None:
+        engine = pooled_engine(url, connect_args={"timeout": BUSY_SECONDS})
+        super().__init__(engine)
+        self._waiting: list[_Waiting] = []
+        self._committer: asyncio.Task[None] | None = None
+        self._at_hand: dict[bool, Connection] = {}  # the event loop's own, for reading and for writing
+        event.listen(engine, "connect", self._configure)
+        event.listen(engine, "begin", self._begin)
+
+    @staticmethod
+    def _configure(driver: Any, _: object) -> None:
+        driver.isolation_level = None  # we say BEGIN ourselves
+        _switch_to_wal(driver)
+        driver.execute("PRAGMA synchronous=FULL")
+
+    @staticmethod
+    def _begin(connection: Connection) -> None:
+        options = connection.get_execution_options()
+        if not options.get("at_hand"):
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writing") else "BEGIN")
+
+    async def read(self, work: Work[T], brief: bool = False) -> T:
+        if not (brief and (connection := self._begun(writing=False))):
+            return await super().read(work)
+        with self._ending(connection):
+            return work(connection)
+
+    async def write(self, work: Work[T], brief: bool = False) -> T:
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Waiting(work, brief, result))
+        if self._committer is None or self._committer.done():
+            self._committer = asyncio.create_task(self._commit_waiting())
+        return await result
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        for connection in self._at_hand.values():
+            connection.close()
+        super().close()
+
+    async def _commit_waiting(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            await self._commit(batch)
+
+    async def _commit(self, batch: list[_Waiting]) -> None:
+        try:
+            values = await self._write_all(batch)
+        except Exception as error:
+            if len(batch) > 1 and not isinstance(error, Unavailable):
+                for one in batch:  # one's fault must not fail the others
+                    await self._commit([one])
+            for each in batch:
+                if not each.result.done():
+                    each.result.set_exception(error)
+        else:
+            for each, value in zip(batch, values, strict=True):
+                if not each.result.done():
+                    each.result.set_result(value)
+
+    async def _write_all(self, batch: list[_Waiting]) -> list[Any]:
+        if not (all(each.brief for each in batch) and (at_hand := self._begun(writing=True))):
+            return await super().write(lambda connection: [each.work(connection) for each in batch])
+        with self._ending(at_hand) as driver:
+            changes = driver.total_changes
+            values = [each.work(at_hand) for each in batch]
+            if driver.total_changes != changes:  # only this waits for the disk
+                await asyncio.get_running_loop().run_in_executor(self._threads, driver.commit)
+            return values
+
+    def _begun(self, writing: bool) -> Connection | None:
+        """None where it would have to wait or has failed, which a thread then sees to."""
+        try:
+            if writing not in self._at_hand:
+                if not self.engine.pool.checkedin():  # type: ignore[attr-defined]
+                    return None
+                self._at_hand[writing] = self.engine.connect().execution_options(at_hand=True)
+                _driver(self._at_hand[writing]).execute("PRAGMA busy_timeout=0")
+            if writing:
+                _driver(self._at_hand[writing]).execute("BEGIN IMMEDIATE")
+        except (sqlite3.Error, exc.DBAPIError):
+            return None
+        return self._at_hand[writing]
+
+    @contextmanager
+    def _ending(self, connection: Connection) -> Iterator[sqlite3.Connection]:
+        driver = _driver(connection)
+        try:
+            yield driver
+        except (sqlite3.Error, exc.DBAPIError) as error:
+            wrapped = error if isinstance(error, exc.DBAPIError) else exc.OperationalError(None, None, error)
+            if not is_outage(wrapped):
+                raise
+            raise Unavailable(f"database: {wrapped.orig}") from error
+        finally:
+            driver.rollback()
+
+
+def _driver(connection: Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.dbapi_connection)
+
+
+def _switch_to_wal(driver: sqlite3.Connection) -> None:
+    """When two processes try this on a new file at once, SQLite fails one of them without waiting."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            driver.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
