@@ -65,7 +65,7 @@ def _describe_config(config: Config, plugins_file: Path) -> None:
     if PLACEHOLDER in config.scopes:
         log.warning(
             f"`{PLACEHOLDER}` is a placeholder. "
-            f"Next: replace it with your organisation or ORG/REPO, everywhere in {plugins_file}."
+            f"Next: replace it with your organisation, everywhere in {plugins_file} and the files beside it."
         )
 
 

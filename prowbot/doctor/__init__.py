@@ -5,9 +5,11 @@ from contextlib import closing
 from pathlib import Path
 
 from prowbot.app import open_github
-from prowbot.config.settings import Settings
+from prowbot.config.settings import Settings, SettingsError
 from prowbot.doctor import github, machine, merging
+from prowbot.doctor.database import read_database
 from prowbot.doctor.findings import Finding, Findings, Patient
+from prowbot.github import GitHub
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 
@@ -18,6 +20,7 @@ NEED_CREDENTIALS: Checks = {
     "events": github.events,
     "repositories": github.repositories,
     "merging": merging.required_status,
+    "deliveries": github.deliveries,
 }
 CHECKS: Checks = {
     "credentials": github.credentials,
@@ -33,12 +36,21 @@ async def examine(given: Settings, config_dir: Path) -> AsyncIterator[tuple[str,
     config, findings = machine.read_config(config_dir)
     for finding in findings:
         yield "config", finding
-    settings, finding = machine.read_database(given)
+    settings, finding = read_database(given)
     yield "database", finding
 
     failed = set()
-    with closing(open_github(settings, SystemClock())) as client:
+    try:
+        client = open_github(settings, SystemClock())
+    except SettingsError as error:
+        yield "credentials", Finding("FAIL", str(error))
+        failed.add("credentials")
+        client = GitHub(settings.github_api_url, None, SystemClock())
+
+    with closing(client):
         for name, check in CHECKS.items():
+            if name in failed:
+                continue
             if name in NEED_CREDENTIALS and "credentials" in failed:
                 yield name, Finding("skip", "needs working credentials")
                 continue

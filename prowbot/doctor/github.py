@@ -88,13 +88,20 @@ async def webhook(patient: Patient) -> Findings:
         remedy = "Create the App on the set-up page, or set PROWBOT_WEBHOOK_SECRET to the webhook's secret."
         yield Finding("FAIL", "there is no secret, so /hook refuses everything", remedy)
 
-    expected = f"{settings.public_url}/hook"
     if not settings.public_url:
         yield Finding("warn", "there is no public address", "Give it on the set-up page, or as PROWBOT_PUBLIC_URL.")
-    elif settings.github_app_id:
-        actual = await patient.github.registration.hook_url()
-        if actual == expected:
-            yield Finding("ok", f"GitHub sends to {actual}")
-        else:  # another address may lead here too, through a relay
-            remedy = f"In the App's settings on GitHub, make the webhook active with the URL {expected}"
-            yield Finding("warn" if actual else "FAIL", f"GitHub sends to {actual or 'nowhere'}", remedy)
+
+
+async def deliveries(patient: Patient) -> Findings:
+    settings = patient.settings
+    if not (settings.github_app_id and settings.public_url):
+        yield Finding("skip", "only an App with a public address can tell where GitHub sends its webhooks")
+        return
+
+    expected = f"{settings.public_url}/hook"
+    actual = await patient.github.registration.hook_url()
+    if actual == expected:
+        yield Finding("ok", f"GitHub sends to {actual}")
+    else:  # another address may lead here too, through a relay
+        remedy = f"In the App's settings on GitHub, make the webhook active with the URL {expected}"
+        yield Finding("warn" if actual else "FAIL", f"GitHub sends to {actual or 'nowhere'}", remedy)

@@ -1,19 +1,12 @@
-"""Checks of the config, the database, the programs on this machine, and Bugzilla."""
+"""Checks of the config, the programs on this machine, and Bugzilla."""
 
 import asyncio
 import subprocess
-from contextlib import closing
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import exc
-
 from prowbot.config import Config, ConfigError
-from prowbot.config.settings import Settings
-from prowbot.config.starter import PLACEHOLDER
-from prowbot.db.database import open_database
-from prowbot.db.migrate import REVISION, UnknownRevision, known_revision
-from prowbot.db.secrets import with_stored
+from prowbot.config.starter import PLACEHOLDER, with_placeholder
 from prowbot.doctor.findings import Finding, Findings, Patient
 from prowbot.engine.catalog import Catalog
 from prowbot.git.program import Git
@@ -35,26 +28,15 @@ def read_config(folder: Path) -> tuple[Config | None, list[Finding]]:
 
     findings = [Finding("warn", str(warning)) for warning in config.warnings]
     if scopes := sorted(config.scopes - {PLACEHOLDER}):
-        return config, [*findings, Finding("ok", f"switched on for {', '.join(scopes)}")]
-    remedy = f"In {folder / 'plugins.yaml'}, name your organisation under `plugins`, in place of any `{PLACEHOLDER}`."
-    return config, [*findings, Finding("FAIL", "no repository is switched on", remedy)]
+        findings.append(Finding("ok", f"switched on for {', '.join(scopes)}"))
+    else:
+        remedy = f"In {folder / 'plugins.yaml'}, name your organisation under `plugins`."
+        findings.append(Finding("FAIL", "no repository is switched on", remedy))
 
-
-def read_database(given: Settings) -> tuple[Settings, Finding]:
-    """The settings come back with the stored credentials."""
-    if not given.has_database:
-        return given, Finding("warn", "there is none yet", "Start `prowbot serve`, or set its PROWBOT_DATA_DIR.")
-    try:
-        with closing(open_database(given.database)) as database, database.transaction(writing=False) as connection:
-            revision = known_revision(connection)
-        settings = with_stored(given)
-    except UnknownRevision as error:
-        return given, Finding("FAIL", str(error), "Upgrade prowbot.")
-    except (Unavailable, exc.DBAPIError) as error:
-        remedy = "Check that it runs, and PROWBOT_DATABASE_URL or the rights to PROWBOT_DATA_DIR."
-        return given, Finding("FAIL", str(error).splitlines()[0], remedy)
-
-    return settings, Finding("ok", "it answers" if revision == REVISION else "it answers; the next start migrates it")
+    for path, content in with_placeholder(folder).items():
+        if any(PLACEHOLDER.encode() in line.partition(b"#")[0] for line in content.splitlines()):
+            findings.append(Finding("warn", f"{path} still names `{PLACEHOLDER}`", "Put your organisation there."))
+    return config, findings
 
 
 async def git(patient: Patient) -> Findings:

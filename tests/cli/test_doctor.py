@@ -1,0 +1,198 @@
+"""What `prowbot doctor` says of each fault."""
+
+import json
+import shutil
+import socket
+from contextlib import closing
+
+import psycopg
+import pytest
+from typer.testing import CliRunner
+
+from prowbot.cli import main
+from prowbot.config.settings import Settings
+from prowbot.config.starter import starter_files
+from prowbot.doctor import examine
+from prowbot.doctor.database import read_database
+from prowbot.github.manifest import manifest
+from prowbot.github.registration import Registration
+from prowbot.simulator.bugzilla.simulator import BugzillaSimulator
+
+ADDRESS = "https://bot.example.com"
+JOB = "periodics: [{name: nightly, interval: 24h, spec: {containers: [{image: alpine, command: [date]}]}}]"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "config").mkdir()
+    (tmp_path / "config/plugins.yaml").write_text("plugins: {acme: {plugins: [hold]}}")
+    return tmp_path / "config"
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield unused.getsockname()[1]
+
+
+@pytest.fixture
+def bare_machine(tmp_path, monkeypatch):
+    """It has neither git nor bubblewrap."""
+    (tmp_path / "bin").mkdir()
+    for program in ("chmod", "rm"):
+        (tmp_path / "bin" / program).symlink_to(shutil.which(program))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+
+
+@pytest.fixture
+def app(github):
+    github.create_repo("acme/widget")
+    app = github.register_app("prowbot")
+    app.manifest = json.loads(manifest("acme", ADDRESS, "", ""))
+    return app
+
+
+@pytest.fixture
+def doctor(github, app, folder, tmp_path):
+    """Examines a sound App with these settings changed, and gives one check's lines."""
+
+    async def doctor(check, **changes):
+        sound = {
+            "github_api_url": github.api_url,
+            "github_app_id": app.id,
+            "github_private_key": app.private_key,
+            "webhook_secret": "secret",
+            "public_url": ADDRESS,
+            "data_dir": tmp_path / "data",
+        }
+        lines = []
+        async for name, finding in examine(Settings.of(**sound | changes), folder):
+            if name == check:
+                lines.append(f"{finding.state} {finding.text}")
+            elif lines:
+                break  # the later checks start programs
+        return lines
+
+    return doctor
+
+
+def with_token(token):
+    return {"github_token": token, "github_app_id": None, "github_private_key": None}
+
+
+def test_faults_do_not_hide_each_other_and_nothing_is_changed(folder, tmp_path, closed_port, bare_machine):
+    (folder / "plugins.yaml").write_text("plugins: [")
+    env = {
+        "PROWBOT_GITHUB_API_URL": f"http://127.0.0.1:{closed_port}",
+        "PROWBOT_GITHUB_APP_ID": "1",
+        "PROWBOT_GITHUB_PRIVATE_KEY": "half a key",
+        "PROWBOT_DATABASE_URL": "postgresql://bot:hunter2@127.0.0.1:port/bot",
+        "PROWBOT_DATA_DIR": str(tmp_path / "data"),
+    }
+
+    result = CliRunner().invoke(main, ["doctor", "--config", str(folder)], env=env, catch_exceptions=False)
+
+    failed = [line.split()[1] for line in result.output.splitlines() if line.startswith("FAIL")]
+    assert failed == ["config:", "database:", "credentials:", "webhook:", "git:"]
+    assert "skip  permissions: needs working credentials" in result.output
+    assert "hunter2" not in result.output
+    assert result.exit_code == 1
+    assert not (tmp_path / "data").exists()
+
+
+async def test_a_placeholder_counts_until_only_comments_have_it(doctor, folder):
+    for name, content in starter_files().items():
+        (folder / name).write_bytes(content)
+    assert (await doctor("config"))[0] == "FAIL no repository is switched on"
+
+    (folder / "plugins.yaml").write_text("plugins: {acme: {plugins: [hold]}}  # was your-org")
+
+    assert await doctor("config") == ["ok switched on for acme", f"warn {folder}/config.yaml still names `your-org`"]
+
+
+async def test_credentials_that_are_missing_wrong_or_unanswered_fail(doctor, closed_port):
+    assert await doctor("credentials", **with_token(None)) == ["FAIL there are none"]
+
+    [wrong] = await doctor("credentials", **with_token("expired"))
+    assert wrong.startswith("FAIL GitHub does not accept the credentials")
+
+    unanswered = await doctor("deliveries", github_api_url=f"http://127.0.0.1:{closed_port}")
+    assert unanswered == ["skip needs working credentials"]
+
+
+async def test_what_the_app_lacks_is_named(doctor, app):
+    app.manifest["default_permissions"]["contents"] = "read"
+    app.manifest["default_events"].remove("push")
+    app.is_installed = False
+
+    assert await doctor("permissions") == ["FAIL the App lacks contents: write"]
+    assert await doctor("events") == ["FAIL the App does not get push"]
+    assert await doctor("repositories") == ["FAIL acme: the bot reaches none"]
+
+
+async def test_what_a_token_lacks_is_named(doctor, github, folder, monkeypatch):
+    async def scopes(_):  # the simulator's token is fine-grained, and tells none
+        return {"repo", "admin:org"}
+
+    monkeypatch.setattr(Registration, "token_scopes", scopes)
+    (folder / "plugins.yaml").write_text("plugins: {acme/widget: [hold], acme/wigdet: [hold]}")
+
+    assert await doctor("permissions", **with_token(github.token)) == ["FAIL the token lacks workflow"]
+    assert await doctor("repositories", **with_token(github.token)) == [
+        "ok acme/widget: the bot reaches 1",
+        "FAIL acme/wigdet: the bot reaches none",
+    ]
+
+
+async def test_webhooks_that_go_elsewhere_are_doubted_and_none_at_all_fail(doctor, app):
+    assert await doctor("deliveries", public_url="https://new.example.com") == [f"warn GitHub sends to {ADDRESS}/hook"]
+
+    del app.manifest["hook_attributes"]
+
+    assert await doctor("deliveries") == ["FAIL GitHub sends to nowhere"]
+
+
+async def test_a_missing_sandbox_fails_only_where_there_are_jobs(doctor, folder, bare_machine):
+    [without_jobs] = await doctor("sandbox")
+    (folder / "config.yaml").write_text(JOB)
+    [with_jobs] = await doctor("sandbox")
+
+    assert (without_jobs.split()[0], with_jobs.split()[0]) == ("warn", "FAIL")
+    assert "bubblewrap" in with_jobs
+
+
+async def test_bugzilla_needs_an_address_and_a_key_that_it_accepts(doctor, folder):
+    (folder / "plugins.yaml").write_text("plugins: {acme: {plugins: [bugzilla]}}")
+    (folder / "prowbot.yaml").write_text("runners: {local: {sandbox: none}}")
+    assert await doctor("bugzilla") == ["FAIL the plugin is on, and has no address"]
+
+    async with BugzillaSimulator() as bugzilla:
+        [refused] = await doctor("bugzilla", bugzilla_url=bugzilla.url, bugzilla_api_key="revoked")
+
+    assert refused.startswith("FAIL")
+    assert "key" in refused
+
+
+def database_line(url):
+    _, finding = read_database(Settings.of(database_url=url))
+    return f"{finding.state} {finding.text}"
+
+
+def test_a_database_that_cannot_be_opened_fails(tmp_path, closed_port):
+    (tmp_path / "notes.db").write_text("These are notes, and no database.")
+
+    assert database_line(f"sqlite:///{tmp_path}/notes.db") == "FAIL file is not a database"
+    assert database_line(f"postgresql://bot@127.0.0.1:{closed_port}/bot").startswith("FAIL connection failed")
+
+
+def test_postgresql_must_take_any_text_and_new_tables(postgres):
+    url = postgres.new_database()
+    with closing(psycopg.connect(url, autocommit=True)) as connection:
+        connection.execute("CREATE USER guest")
+        connection.execute("REVOKE CREATE ON SCHEMA public FROM PUBLIC")  # the default since PostgreSQL 15
+        connection.execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+
+    assert database_line(url) == "ok it answers; the next start migrates it"
+    assert database_line(url.replace("prowbot@", "guest@")).endswith("may not create tables")
+    assert database_line(f"{url.rpartition('/')[0]}/latin").startswith("FAIL its encoding is LATIN1")
