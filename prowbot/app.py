@@ -85,6 +85,7 @@ async def running(
     async with AsyncExitStack() as stack:
         github = open_github(settings, clock)
         stack.callback(github.close)
+        settings.make_data_dir()
         owner = stack.enter_context(lease_owner(settings.data_dir / "processes"))
         database = open_database(settings.database)
         stack.callback(database.close)

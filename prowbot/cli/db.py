@@ -30,7 +30,7 @@ def restore(path: Annotated[Path, typer.Argument(metavar="PATH", help="A file th
     from prowbot.config.settings import load_settings
 
     with _ours() as target, _opened(_url_of(path)) as source:
-        load_settings().data_dir.mkdir(parents=True, exist_ok=True)
+        load_settings().make_data_dir()
         _transfer(source, target)
 
 

@@ -123,6 +123,15 @@ class Settings(BaseSettings):
         scheme, _, rest = url.partition("://")
         return f"postgresql+psycopg://{rest}" if scheme in _POSTGRES_SCHEMES else url
 
+    def make_data_dir(self) -> None:
+        """A new one is closed to the machine's other users, because it will hold private repositories' text."""
+        try:
+            self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise SettingsError(
+                f"{_PREFIX}DATA_DIR: cannot make the folder {self.data_dir}: {error.strerror}"
+            ) from None
+
     @model_validator(mode="before")
     @classmethod
     def _blank_is_unset(cls, fields: dict[str, Any]) -> dict[str, Any]:

@@ -116,3 +116,12 @@ def test_code_can_override_or_ignore_the_environment(load):
     assert Settings(log_format="text").log_format == "text"
     assert Settings(log_format="text").github_token is not None
     assert Settings.of(webhook_secret="secret").github_token is None
+
+
+def test_a_new_data_folder_is_private_and_one_that_cannot_be_made_is_named(tmp_path):
+    Settings.of(data_dir=tmp_path / "data").make_data_dir()
+    (tmp_path / "file").touch()
+
+    assert (tmp_path / "data").stat().st_mode & 0o777 == 0o700
+    with pytest.raises(SettingsError, match="PROWBOT_DATA_DIR: cannot make the folder"):
+        Settings.of(data_dir=tmp_path / "file/data").make_data_dir()
