@@ -1,4 +1,8 @@
-"""One request to Bugzilla, by REST or JSON-RPC. The API key is known here alone, and nothing raised holds it."""
+"""One request to Bugzilla, by REST or JSON-RPC. The API key is known here alone, and nothing raised holds it.
+
+It does not use python-bugzilla, which as of 3.3 blocks, takes its 300-second timeout from a process-wide variable, has
+no ExternalBugs over REST, and sends the key as a request parameter to every Bugzilla but Red Hat's.
+"""
 
 import json
 from contextlib import suppress
