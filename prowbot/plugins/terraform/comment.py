@@ -13,7 +13,7 @@ CUT = "This is cut short. The log has all of it.\n\n"
 FOLD_SIZE = len(FOLD) + len(CUT)
 UNKNOWN = (
     "It may have changed some resources, all or none, and it will not be repeated. "
-    "Look at the state, then comment `/terraform plan`."
+    "Look at the state, which may still be locked, then comment `/terraform plan`."
 )
 
 

@@ -15,6 +15,15 @@ step() {
     "$program" "$@"
 }
 
+# Takes the local backend's `path` or `workspace_dir`. With no state there, a plan would make everything again.
+need_state() {
+    file=$1
+    [ "$workspace" = default ] || file=$1/$workspace/terraform.tfstate
+    [ ! -e "$INPUTS/applied" ] || [ -e "$file" ] ||
+        fail "This project has been applied, but this machine has no $file. Replicas must share state_dir. \
+To start from nothing, an admin can create that file, empty."
+}
+
 command -v "$program" >/dev/null || fail "The runner has no program $program."
 
 root=$(pwd -P)
@@ -44,6 +53,9 @@ step init -input=false -no-color
 backend=.terraform/terraform.tfstate
 if [ ! -f $backend ]; then
     [ -n "$state" ] || fail "This project has no backend, so its state would be lost. Give it one, or set state_dir."
+    place=$state/terraform.tfstate
+    [ "$workspace" = default ] || place=$place.d
+    need_state "$place"
     rm -f prowbot_override.tf
     printf 'terraform {\n  backend "local" {}\n}\n' >prowbot_override.tf
     mkdir -p "$state"
@@ -54,6 +66,8 @@ elif grep -q '"type": *"local"' $backend; then
     [ "$workspace" != default ] || key=path
     { [ -n "$lasting" ] && grep -qF -e "\"$key\": \"$lasting" -e "\"$key\":\"$lasting" $backend; } ||
         fail "The local backend's $key is not inside state_dir, so its state would be lost."
+    place=$(sed -n 's/.*"'$key'": *"\([^"\\]*\)".*/\1/p' $backend) # none, if JSON has escaped any of it
+    [ -z "$place" ] || need_state "$place"
 fi
 [ "$workspace" = default ] || step workspace select -no-color -or-create "$workspace"
 

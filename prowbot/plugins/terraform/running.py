@@ -12,13 +12,13 @@ from prowbot.engine.errands import Keep, Start, Tell, Tiding, Tidings, Workshop
 from prowbot.model.errors import Unavailable
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code
-from prowbot.model.runs import Ending, RunSpec, RunState
+from prowbot.model.runs import Ending, JobKind, RunSpec, RunState
 from prowbot.plugins.ci.running import ABORT_POLL_SECONDS, MAX_INTERRUPTIONS, RecordProgress, RunProgressed
 from prowbot.plugins.ci.runs import NO_ITEM, Run, find_run
 from prowbot.plugins.terraform.digest import STEP, Digest, digest_of
 from prowbot.plugins.terraform.errands import RunApply, RunPlan, TerraformBegan, TerraformEnded
 from prowbot.plugins.terraform.records import SavedPlan, Stage, Stand
-from prowbot.plugins.terraform.specs import runner_obstacle, spec_of
+from prowbot.plugins.terraform.specs import job_name, runner_obstacle, spec_of
 from prowbot.runners.output import StoredOutput, read_file
 from prowbot.runners.output.chunks import LOG
 
@@ -38,7 +38,8 @@ class PlanCatcher:
         self._stored.hide(secret)
 
     async def log(self, data: bytes) -> None:
-        await self._stored.log(data)
+        with contextlib.suppress(Unavailable):  # it would kill the run. What is not stored goes with the next piece
+            await self._stored.log(data)
 
     async def artifact(self, path: str, chunks: AsyncIterator[bytes]) -> None:
         if path not in ("plan", "lock", "clean", "applying"):
@@ -72,7 +73,7 @@ async def run_plan(shop: Workshop, errand: RunPlan) -> Tidings:
             yield tiding
         return
 
-    result = await _run(shop, errand, spec_of(shop.config, errand, {}))
+    result = await _run(shop, errand, {})
     ending, files = result.ending, result.caught.files
     if ending.state is RunState.SUCCESS and (result.caught.is_too_large or "plan" not in files):
         ending = Ending(RunState.ERROR, f"It saved no plan of at most {MAX_PLAN_BYTES >> 20} MiB.")
@@ -99,7 +100,7 @@ async def run_apply(shop: Workshop, errand: RunApply) -> Tidings:
         yield Tell(errand.ref, TerraformEnded(errand.run, Stage.APPLY_FAILED, f"Nothing was applied. {obstacle}"))
         return
 
-    result = await _run(shop, errand, spec_of(shop.config, errand, saved))
+    result = await _run(shop, errand, saved)
     ending, reason = result.ending, _reason(result.ending)
     if ending.state is RunState.SUCCESS:
         stage = Stage.APPLIED
@@ -111,8 +112,11 @@ async def run_apply(shop: Workshop, errand: RunApply) -> Tidings:
     yield Tell(errand.ref, TerraformEnded(errand.run, stage, reason, result.digest))
 
 
-async def _run(shop: Workshop, errand: RunPlan | RunApply, spec: RunSpec) -> _Result:
+async def _run(shop: Workshop, errand: RunPlan | RunApply, inputs: dict[str, bytes]) -> _Result:
     database, abort = shop.services.database, asyncio.Event()
+    if await shop.query(partial(_was_applied, errand=errand)):
+        inputs = inputs | {"applied": b""}
+    spec = spec_of(shop.config, errand, inputs)
     await shop.tell_now(_as_a_job(shop, errand, spec), Tell(errand.ref, TerraformBegan(errand.run)))
     if isinstance(errand, RunApply) and not await shop.query(partial(find_run, run=errand.run)):
         raise Unavailable("another process has taken this apply over")  # or the row would have been written
@@ -121,7 +125,13 @@ async def _run(shop: Workshop, errand: RunPlan | RunApply, spec: RunSpec) -> _Re
     try:
         async with StoredOutput(database, shop.services.clock, errand.run) as stored:
             caught = PlanCatcher(stored)
-            ending = await shop.services.runners["local"].run(spec, caught, abort)
+            try:
+                ending = await shop.services.runners["local"].run(spec, caught, abort)
+            except Unavailable as outage:  # such as GitHub's, for a replica that has to fetch the code
+                if isinstance(errand, RunPlan):
+                    raise
+                ending = Ending(RunState.ERROR, str(outage))  # a second attempt could only call the outcome unknown
+            await _until_database_answers(shop, errand)
     finally:
         watcher.cancel()
     log = b"".join([chunk async for chunk in read_file(database, errand.run, LOG)]).decode(errors="replace")
@@ -140,6 +150,15 @@ async def _watch(shop: Workshop, errand: RunPlan | RunApply, abort: asyncio.Even
             is_superseded = isinstance(errand, RunPlan) and not await shop.query(partial(_is_wanted, errand=errand))
             if is_superseded or (run and run.state is RunState.ABORTED):
                 abort.set()
+
+
+async def _until_database_answers(shop: Workshop, errand: RunPlan | RunApply) -> None:
+    """Only this process knows how the run ended."""
+    while True:
+        with contextlib.suppress(Unavailable):
+            await shop.query(partial(find_run, run=errand.run))
+            return
+        await asyncio.sleep(ABORT_POLL_SECONDS)
 
 
 def _as_a_job(shop: Workshop, errand: RunPlan | RunApply, spec: RunSpec) -> Keep:
@@ -174,6 +193,12 @@ def _is_wanted(connection: Connection, errand: RunPlan | RunApply) -> bool:
     stage = Stage.PLANNING if isinstance(errand, RunPlan) else Stage.APPLYING
     query = select(Stand.run).filter_by(repo=errand.repo, number=errand.ref.number, run=errand.run, stage=stage)
     return connection.scalar(query) is not None
+
+
+def _was_applied(connection: Connection, errand: RunPlan | RunApply) -> bool:
+    """Whether the project must have a state by now, whichever replica wrote it."""
+    applies = select(Run.run).filter_by(kind=JobKind.TERRAFORM, job=job_name("apply", errand), repo=errand.repo)
+    return connection.scalar(applies.filter_by(state=RunState.SUCCESS).limit(1)) is not None
 
 
 def _saved_files(connection: Connection, errand: RunApply) -> dict[str, bytes]:

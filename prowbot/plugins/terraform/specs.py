@@ -22,6 +22,10 @@ def runner_obstacle(config: Config, repo: str) -> str:
     return "Terraform runs only on the local runner. An admin can set `runners: {jobs: {terraform: local}}`."
 
 
+def job_name(verb: str, errand: RunPlan | RunApply) -> str:
+    return f"terraform {verb} {errand.dir} ({errand.workspace})"
+
+
 def spec_of(config: Config, errand: RunPlan | RunApply, inputs: Mapping[str, bytes]) -> RunSpec:
     options, local = config.options(OPTIONS, errand.repo), config.options(RUNNERS, "*").local
     verb, flags = ("plan", errand.flags) if isinstance(errand, RunPlan) else ("apply", ())
@@ -31,7 +35,7 @@ def spec_of(config: Config, errand: RunPlan | RunApply, inputs: Mapping[str, byt
     words = ["sh", "-c", script, "sh", verb, options.program, errand.dir, errand.workspace, lasting, state, *flags]
     return RunSpec(
         id=errand.run,
-        job=f"terraform {verb} {errand.dir} ({errand.workspace})",
+        job=job_name(verb, errand),
         kind=JobKind.TERRAFORM,
         cluster=next(iter(local.clusters), "default"),
         # As in Kubernetes, a runner would put a variable's value in place of `$(NAME)`.
