@@ -108,9 +108,10 @@ class Postgres(Database):
         return result
 
 
-def connect_args(url: str) -> dict[str, int]:
-    """The URL's own parameters win."""
-    return {name: value for name, value in _PATIENCE.items() if name not in make_url(url).query}
+def connect_args(url: str) -> dict[str, object]:
+    """The URL's own time limits win."""
+    patience = {name: value for name, value in _PATIENCE.items() if name not in make_url(url).query}
+    return {**patience, "client_encoding": "utf8"}
 
 
 def _committed(work: Work[T], connection: Connection) -> T:

@@ -99,6 +99,8 @@ def _new_file(path: Path) -> Iterator[Path]:
             raise CannotCopy(f"{taken} exists, and is never overwritten: move it away, or choose another name")
     if not path.parent.is_dir():
         raise CannotCopy(f"there is no folder {path.parent}")
+    if not os.access(path.parent, os.W_OK):
+        raise CannotCopy(f"this user may not write to {path.parent}")
 
     with TemporaryDirectory(prefix=".prowbot-draft-", dir=path.parent) as folder:
         draft = Path(folder, "draft.db")

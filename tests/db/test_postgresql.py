@@ -106,3 +106,14 @@ async def test_the_servers_default_isolation_does_not_count(database, brief):
     database.engine.dispose()
 
     assert await database.write(lambda db: db.scalar(text("SHOW transaction_isolation")), brief) == "read committed"
+
+
+@brief_or_not
+async def test_text_is_text_whatever_encoding_the_server_proposes(database, brief):
+    name = database.engine.url.database
+    await database.write(lambda db: db.execute(text(f"ALTER DATABASE {name} SET client_encoding = 'SQL_ASCII'")))
+    database.engine.dispose()
+
+    await database.write(lambda connection: append(connection, SecretRow, {"name": "é", "value": "🎉"}), brief)
+
+    assert rows(database, SecretRow) == [("é", "🎉")]
