@@ -1,7 +1,6 @@
 """Stores a webhook and queues it, in one transaction, before it is acknowledged."""
 
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -16,7 +15,7 @@ from prowbot.engine.queue import Runner, store
 from prowbot.engine.services import Services
 from prowbot.engine.visibility import ask_private, note_payload
 from prowbot.engine.work import Delivered
-from prowbot.github.webhooks import VISIBILITY_EVENTS, read_any_envelope, read_envelope
+from prowbot.github.webhooks import VISIBILITY_EVENTS, read_any_envelope, read_envelope, read_payload
 from prowbot.model.errors import Unreadable
 
 _deliveries = DeliveryRow.__table__
@@ -45,10 +44,11 @@ async def take_in(
 ) -> Receipt:
     """Without a runner, its work waits for the next poll."""
     config, now = services.config, services.clock.now()
-    used = read_envelope(event, body)
+    payload = read_payload(body)
+    used = read_envelope(event, payload)
     ours = used if used and config.serves(used.repo) else None
     tasks = [Delivered(delivery, ours.repo, ours.number).task()] if ours else []
-    theirs = read_any_envelope(event, body) if config.external_plugins else None
+    theirs = read_any_envelope(event, payload) if config.external_plugins else None
     if theirs:
         tasks += forwards_of(config, delivery, event, theirs, headers, now)
     envelope = ours or theirs
@@ -74,20 +74,14 @@ async def take_in(
         store.enqueue(connection, tasks, now, delivery=delivery)
         return Receipt.QUEUED
 
-    return await (runner.accept(keep, tasks) if runner else services.database.write(keep))
+    receipt = await (runner.accept(keep, tasks) if runner else services.database.write(keep))
+    if ours and receipt is Receipt.QUEUED:
+        services.arrivals.hold(delivery, event, payload, len(body))
+    return receipt
 
 
 def load_delivery(connection: Connection, delivery: str) -> tuple[str, bytes]:
     """Its event and its body."""
-    return ask_delivery(connection, delivery)()
-
-
-def ask_delivery(connection: Connection, delivery: str) -> Callable[[], tuple[str, bytes]]:
-    response = _LOAD.send(connection, {"id": delivery})
-
-    def read() -> tuple[str, bytes]:
-        for event, body in response:
-            return event, zlib.decompress(body)
-        raise Unreadable(f"delivery {delivery} is no longer stored")
-
-    return read
+    for event, body in _LOAD.rows(connection, {"id": delivery}):
+        return event, zlib.decompress(body)
+    raise Unreadable(f"delivery {delivery} is no longer stored")

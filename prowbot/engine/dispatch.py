@@ -9,12 +9,12 @@ from sqlalchemy import Connection
 from prowbot.engine import item_events, outbox, replies, repo_events
 from prowbot.engine.audit import Note, Result, save_notes
 from prowbot.engine.catalog import Catalog, Lineup
-from prowbot.engine.deliveries import ask_delivery, load_delivery
+from prowbot.engine.deliveries import load_delivery
 from prowbot.engine.item_events import Known, load_known
 from prowbot.engine.queue import Outcome, Setback, Task
 from prowbot.engine.services import Services
 from prowbot.engine.work import Delivered, LookAgain, Missed
-from prowbot.github.webhooks import read_envelope, read_notice
+from prowbot.github.webhooks import Payload, read_envelope, read_notice, read_payload
 from prowbot.model.items import ItemRef
 from prowbot.model.notices import ItemNotice, OrgNotice, PushNotice, RepoNotice, StatusNotice
 from prowbot.model.stored import from_json
@@ -35,9 +35,10 @@ class Dispatcher:
             return await item_events.on_notice(self.services, self._lineup(ref.repo), task, None, work.notice, known)
 
         structlog.contextvars.bind_contextvars(delivery=work.delivery)
-        event, body, known = await self.services.database.read(partial(_load, work=work), brief=True)
+        arrival = self.services.arrivals.take(work.delivery)
+        event, payload, known = await self.services.database.read(partial(_load, work, arrival), brief=True)
         lineup = self._lineup(work.repo)
-        match read_notice(event, body):
+        match read_notice(event, payload):
             case ItemNotice() as notice:
                 return await item_events.on_notice(self.services, lineup, task, work.delivery, notice, known)
             case PushNotice() as push:
@@ -56,7 +57,7 @@ class Dispatcher:
         if not isinstance(work, Delivered) or work.number is None:
             return Outcome()
         event, body = await self.services.database.read(partial(load_delivery, delivery=work.delivery))
-        envelope = read_envelope(event, body)
+        envelope = read_envelope(event, read_payload(body))
         if envelope is None or envelope.sender == await self.services.github.login():
             return Outcome()  # the webhook of our reply could fail in the same way, and so on for ever
 
@@ -75,7 +76,9 @@ class Dispatcher:
         return self.catalog.lineup(self.services.config.plugins_for(repo))
 
 
-def _load(connection: Connection, work: Delivered) -> tuple[str, bytes, Known]:
-    delivery = ask_delivery(connection, work.delivery)
+def _load(work: Delivered, arrival: tuple[str, Payload] | None, connection: Connection) -> tuple[str, Payload, Known]:
     known = load_known(connection, ItemRef(work.repo, work.number)) if work.number else Known(None, {})
-    return *delivery(), known
+    if arrival:
+        return *arrival, known
+    event, body = load_delivery(connection, work.delivery)
+    return event, read_payload(body), known

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from prowbot.config import Config
 from prowbot.db.database import Database
+from prowbot.engine.arrivals import Arrivals
 from prowbot.engine.cache import Cache
 from prowbot.engine.meters import Meters
 from prowbot.git import Mirrors
@@ -28,3 +29,4 @@ class Services:
     webhook_secrets: Callable[[], Sequence[bytes]] = tuple  # those in force, for signing what we forward
     is_public: bool = False  # `public_url` was given, and is not merely where this process listens
     meters: Meters = field(default_factory=Meters)
+    arrivals: Arrivals = field(default_factory=Arrivals)

@@ -4,12 +4,15 @@ import hashlib
 import hmac
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NewType
 
 from prowbot.github import events
 from prowbot.github.decoding import decode, dig, parse
 from prowbot.github.payloads import MAX_NUMBER
 from prowbot.model.errors import Unreadable
 from prowbot.model.notices import Action, Notice, OrgNotice, RepoNotice, RepoPart
+
+Payload = NewType("Payload", dict[str, object])  # only this package looks inside
 
 _ISSUE_ACTIONS = {
     "opened": Action.OPENED,
@@ -85,17 +88,18 @@ def is_signed(body: bytes, signature_header: str, secrets: Iterable[bytes]) -> b
     return any(matches)
 
 
-def read_envelope(event: str, body: bytes) -> Envelope | None:
+def read_payload(body: bytes) -> Payload:
+    payload = decode(body)
+    if not isinstance(payload, dict):
+        raise Unreadable("the body is not a JSON object")
+    return Payload(payload)
+
+
+def read_envelope(event: str, payload: Payload) -> Envelope | None:
     """None for a delivery that we have no use for. Any JSON object is accepted, however malformed."""
-    payload = _read_object(body)
     if org := _changed_org(event, payload):
         return Envelope(org, None, _string(payload, "action"))
-    return _envelope(event, payload) if _is_used(event, payload) else None
-
-
-def read_any_envelope(event: str, body: bytes) -> Envelope | None:
-    """Also for an event that we have no use for. None if it names no repository."""
-    return _envelope(event, _read_object(body))
+    return read_any_envelope(event, payload) if _is_used(event, payload) else None
 
 
 def signatures(body: bytes, secret: bytes) -> dict[str, str]:
@@ -106,7 +110,8 @@ def signatures(body: bytes, secret: bytes) -> dict[str, str]:
     }
 
 
-def _envelope(event: str, payload: object) -> Envelope | None:
+def read_any_envelope(event: str, payload: Payload) -> Envelope | None:
+    """Also for an event that we have no use for. None if it names no repository."""
     repo = _string(payload, "repository", "full_name")
     if not repo:
         return None
@@ -121,9 +126,8 @@ def _envelope(event: str, payload: object) -> Envelope | None:
     )
 
 
-def read_notice(event: str, body: bytes) -> Notice | None:
+def read_notice(event: str, payload: Payload) -> Notice | None:
     """None for a delivery that we have no use for. Raises Unreadable, naming the field, for a malformed one."""
-    payload = _read_object(body)
     if org := _changed_org(event, payload):
         return OrgNotice(org=org)
     if dig(payload, "repository") is None or event in VISIBILITY_EVENTS or not _is_used(event, payload):
@@ -135,13 +139,6 @@ def read_notice(event: str, body: bytes) -> Notice | None:
     if part := _REPO_EVENTS.get(event):
         return RepoNotice(repo=parse(events.Event, payload, source).repository.full_name, changed=part)
     return parse(_COMMIT_EVENTS[event], payload, source).to_notice()
-
-
-def _read_object(body: bytes) -> object:
-    payload = decode(body)
-    if not isinstance(payload, dict):
-        raise Unreadable("the body is not a JSON object")
-    return payload
 
 
 def _changed_org(event: str, payload: object) -> str:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prowbot.github.webhooks import Envelope, is_signed, read_envelope, read_notice
+from prowbot.github.webhooks import Envelope, is_signed, read_envelope, read_notice, read_payload
 from prowbot.model.errors import Unreadable
 from prowbot.model.items import ItemRef, ReviewState, State, TextKind
 from prowbot.model.notices import Action, PushNotice, RepoNotice, RepoPart
@@ -20,8 +20,12 @@ def body(**fields):
     return json.dumps({"repository": {"full_name": REPO}, "sender": {"login": "Carol"}} | fields).encode()
 
 
+def payload(**fields):
+    return read_payload(body(**fields))
+
+
 def notice(event, **fields):
-    return read_notice(event, body(**fields))
+    return read_notice(event, payload(**fields))
 
 
 def sign(secret):
@@ -40,11 +44,10 @@ def test_an_odd_signature_is_just_wrong(header):
     assert not is_signed(b"{}", header, [b"key"])
 
 
-@pytest.mark.parametrize("read", [read_envelope, read_notice])
 @pytest.mark.parametrize("raw", [b"", b"{", b"[]", b"null", b"\xff", pytest.param(b"[" * 100_000, id="deep")])
-def test_a_body_that_is_no_json_object_is_unreadable(read, raw):
+def test_a_body_that_is_no_json_object_is_unreadable(raw):
     with pytest.raises(Unreadable, match="JSON"):
-        read("issues", raw)
+        read_payload(raw)
 
 
 @pytest.mark.parametrize("read", [read_envelope, read_notice])
@@ -59,11 +62,11 @@ def test_a_body_that_is_no_json_object_is_unreadable(read, raw):
     ],
 )
 def test_what_we_do_not_use_is_passed_over(read, event, fields):
-    assert read(event, body(**fields)) is None
+    assert read(event, payload(**fields)) is None
 
 
 def test_a_malformed_payload_keeps_its_lane_and_names_the_field():
-    raw = body(action="created", issue=ISSUE | {"labels": "oops"}, comment=COMMENT)
+    raw = payload(action="created", issue=ISSUE | {"labels": "oops"}, comment=COMMENT)
 
     assert read_envelope("issue_comment", raw) == Envelope(REPO, 5, "created", sender="carol")
     with pytest.raises(Unreadable, match=r"issue_comment webhook: issue\.labels"):
@@ -72,7 +75,7 @@ def test_a_malformed_payload_keeps_its_lane_and_names_the_field():
 
 @pytest.mark.parametrize("number", [True, "5", -1, 2**31, None])
 def test_an_impossible_number_is_left_off_the_envelope(number):
-    assert read_envelope("issues", body(action="closed", issue={"number": number})).number is None
+    assert read_envelope("issues", payload(action="closed", issue={"number": number})).number is None
 
 
 @pytest.mark.parametrize(
@@ -161,7 +164,7 @@ def test_only_what_a_database_would_refuse_is_replaced(pieces):
     raw = body(action="created", issue=ISSUE, comment=COMMENT | {"body": written})
     expected = written.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "\ufffd")
 
-    assert read_notice("issue_comment", raw).text.body == expected
+    assert read_notice("issue_comment", read_payload(raw)).text.body == expected
 
 
 def test_a_push_lists_its_paths():
@@ -191,5 +194,5 @@ def test_a_push_that_may_hide_paths_lists_none(fields):
     [("label", RepoPart.LABELS), ("member", RepoPart.COLLABORATORS), ("team_add", RepoPart.COLLABORATORS)],
 )
 def test_a_change_to_the_repository(event, part):
-    assert read_envelope(event, body()) == Envelope(REPO, None, "", sender="carol")
+    assert read_envelope(event, payload()) == Envelope(REPO, None, "", sender="carol")
     assert notice(event) == RepoNotice(repo=REPO, changed=part)

@@ -15,7 +15,7 @@ from prowbot.engine.deliveries import take_in
 from prowbot.engine.errands import Errand, Harmless, Keep, Later, Start, Tidings, Workshop
 from prowbot.engine.served import ServedRow, served_since
 from prowbot.github.hook_log import Attempt, HookLog
-from prowbot.github.webhooks import read_any_envelope, signatures
+from prowbot.github.webhooks import read_any_envelope, read_payload, signatures
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.model.items import ItemRef
 from prowbot.plugins.resync.visits import RESYNCS
@@ -111,7 +111,7 @@ async def _recover(shop: Workshop, hook_log: HookLog, attempt: Attempt) -> None:
 
 
 async def _is_from_before(shop: Workshop, attempt: Attempt, body: bytes) -> bool:
-    envelope = read_any_envelope(attempt.event, body)
+    envelope = read_any_envelope(attempt.event, read_payload(body))
     switched_on = await shop.query(partial(served_since, repo=envelope.repo)) if envelope else None
     return switched_on is not None and attempt.delivered_at < switched_on
 
