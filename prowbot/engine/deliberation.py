@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import structlog
 
@@ -24,12 +24,13 @@ from prowbot.engine.snapshot import JUST_AFTER, changes
 from prowbot.engine.stalls import Stalls
 from prowbot.engine.steps import Adoption, CommandLine, Step
 from prowbot.engine.work import LookAgain
-from prowbot.model.effects import Effect, React, Refuse, Reply, Write
+from prowbot.model.effects import Effect, React, Refuse, Reply, SetMember, Write
 from prowbot.model.events import Event, LabelAdded, Origin, Stamp
 from prowbot.model.items import Item, TextKind
 from prowbot.model.markdown import code
 
 MAX_CHANGES = 100  # by the commands of one text; each may cost a request
+OPENING_DELAY = timedelta(minutes=2)  # how late the webhook that opens a pull request is still waited for
 
 
 class Deliberation:
@@ -59,6 +60,7 @@ class Deliberation:
         self._belief = belief
         self._sent = sent
         self._obeyed: dict[Origin, bool] = {}  # and whether it has started an errand
+        self._answered: set[Origin] = set()  # those to which any visible change may be due
         self._changes_asked: Counter[Origin] = Counter()
 
     @property
@@ -99,6 +101,7 @@ class Deliberation:
     def refuse(self, origin: Origin, why: str, with_help: bool = False) -> None:
         url = replies.help_url(self._scene.services.public_url, self.plan.item.ref.repo)
         self.plan.add(Refuse(f"{why} [All commands]({url})." if with_help else why), origin)
+        self._answered.add(origin)
         self._note(origin, None, "a command", Result.REFUSED, why)
 
     async def run(self, steps: Sequence[Step], origin: Origin) -> None:
@@ -143,17 +146,31 @@ class Deliberation:
             self._fail(step.plugin, (step,), step.origin, error)
             return
 
+        if any(isinstance(effect, Refuse) for effect in effects) and (until := self._opening_may_help_until(step)):
+            self._stalls.await_opening(step, until)
+            return
+
         if isinstance(step.trigger, CommandLine):
             self.asked_at = self.asked_at or step.trigger.received_at
-        effects = self._within_limit(step, effects)
+        effects, before = self._within_limit(step, effects), self.plan.item
         for effect in effects:
             self.plan.add(effect, step.origin, commanded=isinstance(step.trigger, CommandLine))
+        if self.plan.item != before or _may_show_otherwise(step, effects):
+            self._answered.add(step.origin)
         if refusals := [effect.text for effect in effects if isinstance(effect, Refuse)]:
             self._note(step.origin, step.plugin, _subject(step), Result.REFUSED, " ".join(refusals))
         elif isinstance(step.trigger, CommandLine):
             self._note(step.origin, step.plugin, _subject(step), Result.DONE)
             starts = any(isinstance(effect, Start) for effect in effects)
             self._obeyed[step.origin] = starts or self._obeyed.get(step.origin, False)
+
+    def _opening_may_help_until(self, step: Step) -> datetime | None:
+        """A step that has overtaken the opening may be refused only because we cannot tell which head it saw."""
+        ctx = Context(self._scene, step.origin)
+        until = ctx.item.created_at + OPENING_DELAY
+        if not (ctx.item.pull and self._scene.snapshot.may_be_as_opened and ctx.now < until):
+            return None
+        return until if ctx.moved_since and handlers.rests_on_head(step, ctx, self._lineup) else None
 
     def _within_limit(self, step: Step, effects: list[Effect]) -> list[Effect]:
         if not isinstance(step.trigger, CommandLine):
@@ -192,9 +209,10 @@ class Deliberation:
         self.plan.add(Reply(apology) if steps else replies.once(subject, apology), origin)
 
     def _break_silence(self) -> None:
-        if self.plan.is_visible():
-            return
+        is_visible = self.plan.is_visible()
         for origin, started in self._obeyed.items():
+            if is_visible and origin in self._answered:
+                continue
             if origin.text_kind is TextKind.REVIEW:  # which takes no reactions
                 self.plan.add(Reply(replies.UNDER_WAY if started else replies.NOTHING_TO_CHANGE), origin)
             elif origin.text_kind:
@@ -204,6 +222,13 @@ class Deliberation:
         self.notes.append(
             Note(subject=subject, outcome=outcome, detail=detail, actor=origin.actor, plugin=plugin, url=origin.url)
         )
+
+
+def _may_show_otherwise(step: Step, effects: Sequence[Effect]) -> bool:
+    """Than in the labels and people that it sets. A command without effects leaves its work to the rules."""
+    if not effects:
+        return isinstance(step.trigger, CommandLine)
+    return not isinstance(step.trigger, Adoption) and not all(isinstance(effect, SetMember) for effect in effects)
 
 
 def _subject(step: Step) -> str:

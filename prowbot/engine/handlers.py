@@ -34,6 +34,13 @@ def reads_for(step: Step, ctx: Context, lineup: Lineup) -> list[Awaitable[object
     return [need(ctx) for listener in _listeners(step, ctx, lineup) for need in listener.needs]
 
 
+def rests_on_head(step: Step, ctx: Context, lineup: Lineup) -> bool:
+    if isinstance(step.trigger, CommandLine):
+        found = _command(step, lineup)
+        return found is not None and facts.fresh_pull in found[0].needs
+    return any(facts.fresh_pull in listener.needs for listener in _listeners(step, ctx, lineup))
+
+
 async def effects_of(step: Step, ctx: Context, lineup: Lineup) -> list[Effect]:
     match step.trigger:
         case CommandLine():

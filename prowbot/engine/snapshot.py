@@ -18,6 +18,13 @@ class Snapshot:
     pull_as_of: datetime  # comments' payloads lack `item.pull`, so it ages apart from the rest
     moved_at: datetime  # head and base have stood still since then, at the latest
     revision: int = 0  # counts the moves of head and base
+    missed_opening: bool = False  # the webhook that opened it has not come
+    moved_unseen: bool = False  # meanwhile a payload has shown that head or base was once elsewhere
+
+    @property
+    def may_be_as_opened(self) -> bool:
+        """Whether the opening, if it still comes, can show that head and base have never moved."""
+        return self.missed_opening and not (self.revision or self.moved_unseen)
 
     @classmethod
     def before(cls, notice: ItemNotice, at: datetime) -> "Snapshot":
@@ -34,7 +41,9 @@ class Snapshot:
             head, base = notice.previous_head or pull.head_sha, notice.previous_base or pull.base_ref
             draft = pull.draft != (notice.action is Action.DRAFT_CHANGED)
             item = replace(item, pull=replace(pull, head_sha=head, base_ref=base, draft=draft))
-        return cls(item=item, pull_as_of=item.updated_at, moved_at=at)
+        return cls(
+            item=item, pull_as_of=item.updated_at, moved_at=at, missed_opening=notice.action is not Action.OPENED
+        )
 
     def fed(self, notice: ItemNotice, own: bool) -> "Snapshot":
         """A newer payload replaces everything. One of the same second changes only what its action is about."""
@@ -49,11 +58,12 @@ class Snapshot:
         snapshot = replace(self, item=replace(item, state=state, pull=old.pull, label_colours=colours))
 
         if not new.pull:
-            return snapshot
+            return snapshot._nearer_opening(notice)
         if not old.pull or at > self.pull_as_of:
             snapshot = snapshot._with_pull(new.pull, as_of=at, moved_at=at)
         elif at == self.pull_as_of:
             snapshot = snapshot._with_pull(_touched_pull(old.pull, new.pull, notice), as_of=at, moved_at=at)
+        snapshot = snapshot._nearer_opening(notice)
         return snapshot._after_late_push(notice) if notice.action is Action.PUSHED else snapshot
 
     def refreshed(self, fresh: Item) -> "Snapshot":
@@ -69,8 +79,7 @@ class Snapshot:
     def contradicts(self, notice: ItemNotice) -> bool:
         """Whether the notice tells of a move that is neither known to be past nor what we hold."""
         ours, theirs = self.item.pull, notice.item.pull
-        is_move = notice.action is Action.PUSHED or notice.previous_base is not None
-        if not (is_move and ours and theirs):
+        if not (_is_move(notice) and ours and theirs):
             return False
         return _position(ours) != _position(theirs) and notice.item.updated_at >= self.moved_at
 
@@ -79,12 +88,25 @@ class Snapshot:
         moved = old is None or _position(old) != _position(pull)
         if old and not moved and pull.changed_files is None:
             pull = replace(pull, changed_files=old.changed_files, commits=old.commits)
-        return Snapshot(
+        return replace(
+            self,
             item=replace(self.item, pull=pull),
             pull_as_of=as_of,
             moved_at=moved_at if moved else self.moved_at,
             revision=self.revision + (moved and old is not None),
         )
+
+    def _nearer_opening(self, notice: ItemNotice) -> "Snapshot":
+        """Without the opening, `moved_at` is only when we first saw the head."""
+        if not self.missed_opening:
+            return self
+        ours, theirs = self.item.pull, notice.item.pull
+        moved = bool(ours and theirs and (_is_move(notice) or _position(ours) != _position(theirs)))
+        snapshot = replace(self, moved_unseen=self.moved_unseen or moved)
+        if notice.action is not Action.OPENED:
+            return snapshot
+        moved_at = min(self.moved_at, notice.item.updated_at) if snapshot.may_be_as_opened else self.moved_at
+        return replace(self, moved_at=moved_at, missed_opening=False, moved_unseen=False)
 
     def _after_late_push(self, notice: ItemNotice) -> "Snapshot":
         at = notice.item.updated_at
@@ -109,6 +131,10 @@ def changes(before: Snapshot, after: Snapshot) -> list[Event]:
     if old.state is not new.state:
         events.append({State.OPEN: Reopened(), State.CLOSED: Closed(), State.MERGED: Merged()}[new.state])
     return events
+
+
+def _is_move(notice: ItemNotice) -> bool:
+    return notice.action is Action.PUSHED or notice.previous_base is not None
 
 
 def _position(pull: Pull) -> tuple[str, str]:

@@ -7,6 +7,8 @@ from datetime import datetime
 from prowbot.engine.queue import Setback
 from prowbot.engine.steps import Stall, Step
 
+_AWAITS_OPENING = "it waits for the webhook that opened the pull request"
+
 
 class Stalls:
     def __init__(self, stalls: Mapping[str, Stall]) -> None:
@@ -16,7 +18,7 @@ class Stalls:
     def resume(self, now: datetime, called_on: Collection[str]) -> list[Step]:
         """Takes up the retries that are due, and those of plugins that have something new to do, as rules now have."""
         for plugin, stall in list(self.waiting.items()):
-            if stall.retry_at <= now or plugin in called_on or not stall.steps:
+            if stall.retry_at <= now or plugin in called_on or not stall.steps or stall.cause == _AWAITS_OPENING:
                 self._retrying[plugin] = self.waiting.pop(plugin)
         return [step for stall in self._retrying.values() for step in stall.steps]
 
@@ -24,6 +26,10 @@ class Stalls:
         if stall := self.waiting.get(step.plugin):
             self.waiting[step.plugin] = replace(stall, steps=(*stall.steps, step))
         return stall is not None
+
+    def await_opening(self, step: Step, until: datetime) -> None:
+        """It is tried again at each event, as that may be the one."""
+        self.waiting[step.plugin] = Stall((step,), attempts=0, failures=0, retry_at=until, cause=_AWAITS_OPENING)
 
     def failed(self, plugin: str, steps: tuple[Step, ...], error: Exception, now: datetime) -> Setback:
         last = self._retrying.get(plugin)

@@ -26,7 +26,9 @@ class Stamp:
         """False both ways when GitHub cannot say; the one that arrived later then counts as later."""
         if self.at != other.at:
             return self.at < other.at
-        return self.kind is not None and self.kind == other.kind and self.id < other.id
+        if self.kind is None or other.kind is None:
+            return False
+        return self.id < other.id if self.kind == other.kind else self.kind is TextKind.DESCRIPTION
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

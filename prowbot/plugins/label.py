@@ -54,28 +54,34 @@ plugin = Plugin("label", __doc__, options=[OPTIONS])
 @plugin.command("/kind NAMES...", aliases=tuple(f"/{name}" for name in CATEGORIES[1:]), allow=anyone)
 async def add_in_category(ctx: Context, names: list[str]) -> Effects:
     """Add `kind/NAME` for each name; likewise for the other categories. Only members may add `triage/accepted`."""
-    category = ctx.command
+    category, added = ctx.command, []
     async for effect in _change(ctx, _in_category(category, names), present=True):
         yield effect
-        missing = f"needs-{category}"
-        if isinstance(effect, SetLabel) and ctx.item.has_label(missing) and not ctx.before.has_label(missing):
-            yield SetLabel(missing, False)  # an earlier line removed the last label, and this one replaces it
+        if isinstance(effect, SetLabel):
+            added.append(effect)
+
+    missing = f"needs-{category}"
+    if added and not _carried(ctx, category) and all(_later_command_decided(ctx, label) for label in added):
+        for request in await _ask_for_another(ctx, category):  # the removal came first, and found nothing to remove
+            yield request
+    elif added and ctx.item.has_label(missing) and not ctx.before.has_label(missing):
+        yield SetLabel(missing, False)  # an earlier line removed the last label, and this one replaces it
 
 
 @plugin.command("/remove-kind NAMES...", aliases=tuple(f"/remove-{name}" for name in CATEGORIES[1:]), allow=anyone)
 async def remove_in_category(ctx: Context, names: list[str]) -> Effects:
     """Remove those labels. Removing the last kind, priority, sig or triage adds its `needs-` label, if any."""
     category = ctx.command.removeprefix("remove-")
-    carried = {label for label in ctx.item.labels if label.lower().startswith(f"{category}/")}
+    carried = _carried(ctx, category)
     removed = set()
     async for effect in _change(ctx, _in_category(category, names), present=False):
         yield effect
         if isinstance(effect, SetLabel) and not ctx.scene.plan.is_overtaken(effect.target, ctx.origin.stamp):
             removed.add(effect.name)
 
-    was_last = carried and carried <= removed and category in ASKED_FOR_WHEN_MISSING
-    if was_last and (missing := (await facts.repo_labels(ctx, [])).get(f"needs-{category}")):
-        yield SetLabel(missing, because=f"the last {category} was removed")
+    if carried and carried <= removed:
+        for request in await _ask_for_another(ctx, category):
+            yield request
 
 
 @plugin.command("/label NAME...", allow=anyone)
@@ -103,6 +109,20 @@ async def assign_on(ctx: Context, event: LabelAdded) -> Effects:
 def _called_for(ctx: Context, label: str) -> list[str]:
     asking = [each for each in _restrictions(ctx) if any(on.label.lower() == label.lower() for on in each.assign_on)]
     return sorted({user.lower() for each in asking for user in each.allowed_users})
+
+
+def _carried(ctx: Context, category: str) -> set[str]:
+    return {label for label in ctx.item.labels if label.lower().startswith(f"{category}/")}
+
+
+def _later_command_decided(ctx: Context, label: SetLabel) -> bool:
+    plan = ctx.scene.plan
+    return plan.is_overtaken(label.target, ctx.origin.stamp) and plan.decided[label.target].kind is not None
+
+
+async def _ask_for_another(ctx: Context, category: str) -> list[SetLabel]:
+    missing = category in ASKED_FOR_WHEN_MISSING and (await facts.repo_labels(ctx, [])).get(f"needs-{category}")
+    return [SetLabel(missing, because=f"the last {category} was removed")] if missing else []
 
 
 def _in_category(category: str, names: Iterable[str]) -> list[str]:

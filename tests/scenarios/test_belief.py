@@ -37,6 +37,16 @@ async def test_a_removal_that_was_overtaken_does_not_ask_for_a_kind(github, pull
     assert pull.labels == {"kind/bug"}
 
 
+async def test_a_command_that_changes_nothing_gets_its_reaction_beside_other_changes(bot, github, pull, erin, bob):
+    github.fail(502, "GET", "/labels", seconds=30)
+    effective = await bob.comment(pull, "/area api")
+    idle = await erin.comment(pull, "/remove-area docs")
+
+    await bot.wait(minutes=1)
+
+    assert (pull.labels, effective.reactions, idle.reactions) == ({"area/api"}, [], ["+1"])
+
+
 async def test_texts_of_two_kinds_in_one_second_go_by_arrival(github, pull, bob):
     with github.holding_webhooks() as held, github.same_second():
         await bob.comment(pull, "/area api")
@@ -48,7 +58,7 @@ async def test_texts_of_two_kinds_in_one_second_go_by_arrival(github, pull, bob)
 
 
 async def test_opened_may_arrive_after_the_first_comment(github, repo, erin, bob):
-    with github.holding_webhooks() as held:
+    with github.holding_webhooks() as held, github.same_second():
         pull = await erin.open_pull(repo, body="/hold\n/kind bug")
         await bob.comment(pull, "/hold cancel\n/area api")
 

@@ -91,6 +91,7 @@ async def test_an_lgtm_as_the_first_event_counts_once(bot, pull, reviewed, carol
 
 async def test_an_lgtm_as_the_first_event_does_not_cover_a_later_push(bot, github, pull, bob, erin):
     await bot.start()
+    await bot.wait(hours=1)
     with github.holding_webhooks() as held:
         await bob.comment(pull, "/lgtm")
         await erin.push(pull)
