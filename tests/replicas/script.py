@@ -9,10 +9,12 @@ from prowbot.db.tables import AuditRow, CommandRow
 from tests.harness.databases import rows
 from tests.harness.world import ACCESS, FILES, LABELS
 
-PLUGINS = "assign label hold lgtm approve retitle"
+PLUGINS = "assign label hold lgtm approve retitle require-matching-label"
+OPTIONS = "require_matching_label: [{org: acme, prs: true, regexp: ^kind/, missing_label: needs-kind}]"
 PULLS = 40
 OPEN_BEFORE = 30  # the others are opened in the storm, where a command can overtake the opening
 COMMANDS = 1000
+IDLE = "/remove-area docs"  # nobody adds it
 
 # erin writes the pull requests. A line with {n} is unlike any other, so its loss or its double shows by itself.
 LINES = [
@@ -22,6 +24,7 @@ LINES = [
     ("dave", "/remove-kind bug"),
     ("bob", "/area api"),
     ("erin", "/remove-area api"),
+    ("erin", IDLE),
     ("bob", "/lgtm"),
     ("bob", "/lgtm cancel"),
     ("bob", "/approve"),
@@ -35,6 +38,9 @@ LINES = [
     ("oscar", "/area nonsense-{n}"),
 ]
 
+# These follow an opening with `/kind bug`, and all arrive last first.
+SWAPPED = [("bob", "/lgtm"), ("dave", "/hold"), ("dave", "/hold cancel"), ("dave", "/remove-kind bug")]
+
 
 def write_script(seed):
     """(pull, person, line). People talk in bursts, so that commands which conflict are close enough to swap."""
@@ -44,8 +50,7 @@ def write_script(seed):
         pull, theme = dice.randrange(PULLS), dice.randrange(len(LINES))
         for _ in range(dice.randint(1, 4)):
             person, line = LINES[(theme + dice.randrange(3)) % len(LINES)]
-            if pull < OPEN_BEFORE or line != "/lgtm":  # which is rightly refused if the head that it saw is unknown
-                script.append((pull, person, line.format(n=len(script))))
+            script.append((pull, person, line.format(n=len(script))))
     return script[:COMMANDS]
 
 
@@ -53,8 +58,7 @@ class Stage:
     def __init__(self, github):
         self.github = github
         self.pulls = {}
-        # `/remove-kind` would add this for good, unless a later `/kind` has overtaken it.
-        self.repo = github.create_repo("acme/widget", FILES, set(LABELS) - {"needs-kind"})
+        self.repo = github.create_repo("acme/widget", FILES, LABELS)
         for login, level in ACCESS.items():
             self.repo.add_member(github.person(login), level)
         github.set_rate_limit(100_000, 100_000, timedelta(days=1))
@@ -63,17 +67,22 @@ class Stage:
         for pull in range(OPEN_BEFORE):
             await self.open(pull)
 
-    async def open(self, name):
+    async def open(self, name, body=""):
         files = {"api/types.py": f"{name}\n", "docs/guide.md": f"{name}\n"}
-        self.pulls[name] = await self.github.person("erin").open_pull(self.repo, files=files)
+        self.pulls[name] = await self.github.person("erin").open_pull(self.repo, files=files, body=body)
 
     async def say(self, pull, person, line):
         if pull not in self.pulls:
             await self.open(pull)
         await self.github.person(person).comment(self.pulls[pull], line)
 
+    async def converse(self, name):
+        await self.open(name, body="/kind bug")
+        for person, line in SWAPPED:
+            await self.say(name, person, line)
+
     def end_state(self, database):
-        """Without reactions: whether a command had anything left to change depends on the order of arrival."""
+        """Only some reactions: whether other commands had anything left to change depends on the order of arrival."""
         state = {}
         taken, audit = rows(database, CommandRow), rows(database, AuditRow)
         for pull in self.pulls.values():
@@ -86,6 +95,7 @@ class Stage:
                 "title": pull.title,
                 "replies": Counter(sentence for body in replies for sentence in _sentences(body)),
                 "topics": sorted(self._without_ids(body, pull) for body in comments if body not in replies),
+                "reactions": [comment.reactions for comment in pull.comments if comment.body == IDLE],
                 "commands taken": sum(row.number == pull.number for row in taken),
                 "commands audited": Counter((note.actor, note.subject, note.outcome) for note in notes),
             }

@@ -17,7 +17,7 @@ from tests.harness.bot import Bot
 from tests.harness.databases import rows
 from tests.harness.replicas import PUBLIC_URL
 from tests.replicas.courier import Courier
-from tests.replicas.script import PLUGINS, Stage, write_script
+from tests.replicas.script import OPTIONS, PLUGINS, SWAPPED, Stage, write_script
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
 LIMIT = 900  # seconds; it only turns a hang into a failure
@@ -105,7 +105,7 @@ async def in_a_calm(script, folder, database_url):
     async with Simulator(folder / "github", ManualClock()) as github:
         bot = Bot(github, folder, database_url)
         bot.settings["public_url"] = PUBLIC_URL
-        bot.configure(PLUGINS)
+        bot.configure(PLUGINS, OPTIONS)
         await bot.start()
         try:
             stage = Stage(github)
@@ -116,19 +116,16 @@ async def in_a_calm(script, folder, database_url):
                     for line in filter(None, lines):
                         await stage.say(*line)
                 await github.deliver(*held)
-            await stage.say("swapped", "dave", "/hold")
-            await stage.say("swapped", "dave", "/hold cancel")
+            await stage.converse("swapped")
             return stage.end_state(bot.app.services.database)
         finally:
             await bot.stop()
 
 
-async def swap_a_hold_and_its_cancel(stage, courier):
-    await stage.open("swapped")
-    with stage.github.holding_webhooks() as both:
-        await stage.say("swapped", "dave", "/hold")
-        await stage.say("swapped", "dave", "/hold cancel")
-    for delivery in reversed(both):
+async def deliver_last_first(stage, courier):
+    with stage.github.holding_webhooks() as held:
+        await stage.converse("swapped")
+    for delivery in reversed(held):
         await courier.deliver(delivery)
 
 
@@ -151,6 +148,8 @@ async def test_a_storm_ends_as_a_calm_does(fleet, github, postgres, database, tm
     script = write_script(SEED)
     stage = Stage(github)
     fleet.configure(PLUGINS)
+    with (fleet.config_dir / "plugins.yaml").open("a") as plugins_yaml:
+        plugins_yaml.write(f"\n{OPTIONS}")
     fleet.add()
     fleet.add()
     await fleet.start()
@@ -164,7 +163,7 @@ async def test_a_storm_ends_as_a_calm_does(fleet, github, postgres, database, tm
                 await stage.prepare()
                 await handed_over(courier, outgoing)
                 await storm.play(script)
-                await swap_a_hold_and_its_cancel(stage, courier)
+                await deliver_last_first(stage, courier)
                 calm = group.create_task(in_a_calm(script, tmp_path / "calm", postgres.new_database()))
                 await come_to_rest(database, courier, outgoing)
                 carrying.cancel()
@@ -172,11 +171,13 @@ async def test_a_storm_ends_as_a_calm_does(fleet, github, postgres, database, tm
     expected, found = calm.result(), stage.end_state(database)
     differences = [f"{name}: {found[name]}, not {value}" for name, value in expected.items() if found[name] != value]
     assert not differences, "\n".join(differences)
-    assert "do-not-merge/hold" not in stage.pulls["swapped"].labels
+    assert stage.pulls["swapped"].labels == {"lgtm", "needs-kind"}
     assert rows(database, DeadLetterRow) == []
     assert [line for line in fleet.log if "Traceback" in line] == []
 
-    assert sum(count for name, count in found.items() if name.startswith("commands taken")) == len(script) + 2
+    taken = sum(count for name, count in found.items() if name.startswith("commands taken"))
+    assert taken == len(script) + len(SWAPPED) + 1
+    assert {tuple(each) for name in found if name.startswith("reactions") for each in found[name]} == {("+1",)}
     assert {name for name, fault in storm.faults if fault.hits} == FAULTS.keys()
     assert {answer for answer in courier.answers if "ignored" not in answer} == {
         "queued",
