@@ -29,6 +29,7 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/merge_queue.py
 	$(BIN)/python benchmarks/triage_sweep.py
 	$(BIN)/python benchmarks/restart.py
+	$(BIN)/python benchmarks/takeover.py
 	$(BIN)/python benchmarks/event_cost.py
 	$(BIN)/python benchmarks/dashboard_pages.py
 	$(BIN)/python benchmarks/config_load.py

@@ -33,7 +33,7 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-async def launch(folder: Path, github: Simulator, port: int) -> asyncio.subprocess.Process:
+async def launch(folder: Path, github: Simulator, port: int, **more: str) -> asyncio.subprocess.Process:
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PROWBOT_")}
     environment |= {
         "PROWBOT_GITHUB_API_URL": github.api_url,
@@ -41,6 +41,7 @@ async def launch(folder: Path, github: Simulator, port: int) -> asyncio.subproce
         "PROWBOT_WEBHOOK_SECRET": github.webhook_secret,
         "PROWBOT_DATA_DIR": str(folder / "data"),
     }
+    environment |= {f"PROWBOT_{name.upper()}": value for name, value in more.items()}
     command = [sys.executable, "-m", "prowbot", "serve", "--config", str(folder / "config"), "--port", str(port)]
     return await asyncio.create_subprocess_exec(*command, env=environment, stderr=asyncio.subprocess.PIPE)
 
