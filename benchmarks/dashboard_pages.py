@@ -4,6 +4,7 @@ import asyncio
 import statistics
 import time
 from collections.abc import Iterator
+from dataclasses import asdict
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import islice
@@ -15,11 +16,13 @@ from sqlalchemy import Connection, Table, func, insert, select
 from prowbot.db.base import Base
 from prowbot.demo.serving import running_demo
 from prowbot.logs import configure_logs
+from prowbot.plugins.terraform.records import Lock, Stage, Stand
 from prowbot.web.access.sessions import COOKIE, start_session
 
 PULLS = 100_000
 REPOS = 100
 OPEN_ONE_IN = 10
+PROJECTS = 20  # of Terraform, in each repository
 TRIES = 7
 COPIES = {
     "items": PULLS,
@@ -38,6 +41,7 @@ PAGES = """
     /pulls?repo=org/repo-7 /pulls?author=person-7 /pulls?page=100 /pulls/{repo}/{number} /api/v1/pulls
     /runs /runs?state=failure /runs?repo=org/repo-7 /runs/history?job={job} /runs/{run} /api/v1/runs
     /picks /picks?repo=org/repo-7 /api/v1/picks /bugs /triage /queue /queue/org/repo-7/main /shadow
+    /terraform /terraform?repo=org/repo-7
     /events /events?repo=org/repo-7 /events/{delivery} /dead-letters
     /audit /audit?q=nothing-matches /audit?actor=person-7 /audit?repo=org/repo-7 /api/v1/audit
     /help/{repo} /config
@@ -63,6 +67,24 @@ def copies(table: Table, originals: list[dict[str, Any]], count: int, now: datet
         yield {name: changes.get(name, value) for name, value in row.items()}
 
 
+def fill_terraform(connection: Connection, now: datetime) -> None:
+    """Not copied, as the demo plans only where tofu is. Every open pull request has a lock or waits for one."""
+    stands, locks = [], {}
+    blank = asdict(Stand(dir="", workspace="default", stage=Stage.APPLIED, output="x" * 2000))
+    for pull in range(PULLS):
+        repo, place = f"org/repo-{pull % REPOS}", pull // REPOS
+        folder = f"project-{place // OPEN_ONE_IN % PROJECTS}"
+        stand = blank | {"repo": repo, "number": 1 + place, "dir": folder}
+        if place % OPEN_ONE_IN == 0:
+            stand |= {"claim": f"{pull:036x}", "claimed_at": now, "stage": Stage.WAITING, "output": "{}"}
+            if (repo, folder) not in locks:
+                stand |= {"stage": Stage.PLANNED, "has_lock": True, "output": blank["output"]}
+                locks[repo, folder] = {name: stand[name] for name in ("repo", "dir", "workspace", "number", "claim")}
+        stands.append(stand)
+    connection.execute(insert(Stand), stands)
+    connection.execute(insert(Lock).values(since=now), list(locks.values()))
+
+
 def fill(connection: Connection, now: datetime) -> dict[str, object]:
     """Returns what to put into the addresses of single things."""
     tables = Base.metadata.tables
@@ -78,6 +100,7 @@ def fill(connection: Connection, now: datetime) -> dict[str, object]:
         rows = copies(table, [row._asdict() for row in connection.execute(select(*columns))], count, now)
         while batch := list(islice(rows, 10_000)):
             connection.execute(insert(table), batch)
+    fill_terraform(connection, now)
     return {"repo": run.repo, "number": run.number, "run": run.run, "job": run.job, "delivery": delivery}
 
 
