@@ -61,7 +61,8 @@ async def panel(visit: Visit, item: Item) -> View | None:
 
 @site.lookout
 async def unknown_outcomes(visit: Visit) -> Sequence[Concern]:
-    query = select(Stand.repo, Stand.number).where(IS_CLAIMED, Stand.stage == Stage.UNKNOWN, visit.visible(Stand.repo))
+    query = select(Stand.repo.concat(""), Stand.number)  # or DISTINCT reads all rows, and not the few claims
+    query = query.where(IS_CLAIMED, Stand.stage == Stage.UNKNOWN, visit.visible(Stand.repo))
     return [
         Concern(f"The outcome of a Terraform apply in {repo}#{number} is unknown.", f"/pulls/{repo}/{number}", "bad")
         for repo, number in await visit.query(lambda connection: connection.execute(query.distinct().limit(5)).all())
