@@ -41,7 +41,7 @@ class Forward(Stored):
     def task(self) -> NewTask:
         """Its item does not merge while it waits: the plugin may be about to object."""
         place = self.repo if self.number is None else ItemRef(self.repo, self.number)
-        return NewTask(FORWARDS, f"{place} forward {self.plugin}", to_json(self))
+        return NewTask(FORWARDS, f"{place} forward {self.plugin}", to_json(self), tenant=self.repo)
 
     def task_aside(self) -> NewTask:
         """In a lane where it holds up no merge."""

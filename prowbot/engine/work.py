@@ -37,7 +37,8 @@ class Missed(Stored):
     notice: ItemNotice
 
     def task(self) -> NewTask:
-        return NewTask(EVENTS, str(self.notice.item.ref), to_json(self))
+        ref = self.notice.item.ref
+        return NewTask(EVENTS, str(ref), to_json(self), tenant=ref.repo)
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,6 +79,16 @@ async def test_what_we_ignore_is_forwarded_once_with_valid_signatures(bot, plugi
     assert "Cookie" not in got.headers
 
 
+async def test_a_forward_waits_as_its_repositorys_work_so_that_one_flood_starves_no_other(bot, plugin, pull, bob):
+    await forward(bot, plugin.url)
+    plugin.status = 503
+    await bob.comment(pull, "a remark")
+
+    assert [task.tenant for task in await bot.rows(TaskRow)] == ["acme/widget"]
+    plugin.status = 200
+    await bot.wait(seconds=5)
+
+
 async def test_a_dead_plugin_is_given_up_in_a_minute_blocks_nothing_and_can_be_retried(
     bot, plugin, pull, bob, operator
 ):
