@@ -28,6 +28,13 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Work in the pool {{ $labels.pool }} keeps failing."}
 
+      # A command that cannot read what it needs waits outside the queue, and is timed only once it takes effect.
+      - alert: ProwbotPluginWaiting
+        expr: sum by (plugin) (increase(prowbot_plugin_errors_total{kind="outage"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The plugin {{ $labels.plugin }} keeps meeting an outage."}
+
       - alert: ProwbotCommandsSlow
         expr: histogram_quantile(0.9, sum by (le) (rate(prowbot_command_effect_seconds_bucket[15m]))) > 10
         for: 15m
