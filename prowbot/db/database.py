@@ -17,6 +17,7 @@ T = TypeVar("T")
 Work = Callable[[Connection], T]
 
 THREADS = 8
+AT_HAND = 2  # connections that the event loop keeps, on SQLite
 
 _AT_IN_PASSWORD = re.compile(r"postgresql[^/]*//[^:/]*:[^@]*@.*@")
 
@@ -65,7 +66,7 @@ class Database:
 
 def pooled_engine(url: str, **options: Any) -> Engine:
     # Parameters hold private repositories' text, which must stay out of error messages.
-    return create_engine(url, pool_size=THREADS + 3, hide_parameters=True, **options)
+    return create_engine(url, pool_size=THREADS + AT_HAND, hide_parameters=True, **options)
 
 
 def _check(url: str) -> None:
