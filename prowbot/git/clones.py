@@ -37,8 +37,8 @@ class Clone:
 
     async def check_out(self) -> None:
         """Writes the files. The mirror is not needed for this."""
-        await self._run("config", "user.name", TESTER.name)
-        await self._run("config", "user.email", TESTER.email)
+        with (self._git.folder / "config").open("a") as config:
+            config.write(f"[user]\n\tname = {TESTER.name}\n\temail = {TESTER.email}\n")
         await self._run("read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
 
     async def _run(self, *arguments: str) -> None:

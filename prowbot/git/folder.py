@@ -13,6 +13,8 @@ from prowbot.git.merges import SCRATCH_PREFIX
 
 FETCHED = "refs/fetched"
 MAX_REFS = 200
+MAX_LOOSE = 2000
+MAX_PACKS = 50
 LITTER = (
     "*.lock",
     "gc.pid",
@@ -77,6 +79,11 @@ class Folder:
         refs = sorted(self.path.glob(f"{FETCHED}/*"), key=lambda ref: ref.stat().st_mtime_ns)
         for ref in refs[:-MAX_REFS]:
             ref.unlink()
+
+    def may_need_packing(self) -> bool:
+        """As `git gc --auto` judges it: by the number of packs, and by one of the 256 folders of loose objects."""
+        loose, packs = list(self.path.glob("objects/17/*")), list(self.path.glob("objects/pack/*.pack"))
+        return len(loose) * 256 > MAX_LOOSE or len(packs) > MAX_PACKS
 
     def discard(self) -> None:
         self._record.unlink(missing_ok=True)

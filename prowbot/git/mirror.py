@@ -13,24 +13,26 @@ from prowbot.git.folder import FETCHED
 from prowbot.git.picks import Conflict, Empty, Picked
 from prowbot.git.program import Git
 from prowbot.git.remotes import Remote
-from prowbot.git.trials import Merge
+from prowbot.git.trials import Merge, Trials
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Refused
 from prowbot.model.items import ChangedFile
 
 COMMIT_ID = re.compile(r"[0-9a-f]{40}")
 PLAUSIBLE_BRANCH = re.compile(r"(?!-|HEAD$)[^\0\ud800-\udfff]{1,1000}")
+PLAIN_BRANCH = re.compile(r"[\w-]+(/[\w-]+|\.[0-9xz][\w-]*)*", re.ASCII)  # git need not be asked about these
 
 
 class Mirror:
     """The commits that it makes, and a trial's `Change`, are only sure to last until it is closed."""
 
-    def __init__(self, git: Git, remote: Remote, clock: Clock) -> None:
+    def __init__(self, git: Git, remote: Remote, clock: Clock, tips: set[str], trials: Trials) -> None:
         self._git = git
         self._remote = remote
         self._clock = clock
         self._fetching = asyncio.Lock()
-        self._present: set[str] = set()  # each question would cost a process
+        self._present = tips  # each question would cost a process
+        self._trials = trials
 
     async def fetch_branch(self, name: str, remote: Remote | None = None) -> str | None:
         """The branch's tip, or None if there is no such branch. `remote` is a fork."""
@@ -87,7 +89,14 @@ class Mirror:
     async def merge(self, base: str, head: str) -> Merge:
         """A trial, which moves no branch."""
         await self._need(base, head)
-        return await trials.merge(self._git, base, head)
+        if (known := self._trials.get((base, head))) and await self.has(known):
+            return Merge(known)
+
+        merge = await trials.merge(self._git, base, head)
+        if merge.commit:
+            self._trials[base, head] = merge.commit
+            self._present.add(merge.commit)
+        return merge
 
     async def copy_to(self, clone: Clone, commit: str, branch: str, depth: int = 0) -> None:
         """Gives the clone `commit` as its one branch, and the fetched tags. A `depth` of 0 is all of history."""
@@ -129,6 +138,8 @@ class Mirror:
     async def _is_branch_name(self, name: str) -> bool:
         if not PLAUSIBLE_BRANCH.fullmatch(name):
             return False
+        if PLAIN_BRANCH.fullmatch(name):
+            return True
         return not (await self._git.run("check-ref-format", f"refs/heads/{name}")).code
 
     async def _need(self, *wanted: str) -> None:
@@ -143,9 +154,10 @@ class Mirror:
         async with self._fetching:
             if not await remotes.fetch(self._git, remote, source, ref):
                 return None
-            (self._git.folder / ref).touch()  # the refs that were asked for last are kept
-            [tip, kind] = await self._git.words("for-each-ref", "--format=%(objectname) %(objecttype)", ref)
-        if kind != "commit":
+            file = self._git.folder / ref
+            file.touch()  # the refs that were asked for last are kept
+            tip = file.read_text().strip()
+        if tip == source and not await self.has(tip):  # unlike a branch, an id may name a tree or a tag
             return None
         self._present.add(tip)
         return tip

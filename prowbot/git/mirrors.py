@@ -7,20 +7,24 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from prowbot.git.folder import Folder, Use
+from cachetools import LRUCache
+
+from prowbot.git.folder import MAX_LOOSE, MAX_PACKS, Folder, Use
 from prowbot.git.mirror import Mirror
 from prowbot.git.program import Git, uninterrupted
 from prowbot.git.remotes import Remote
+from prowbot.git.trials import Trials
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Unavailable
 
 MAX_BYTES = 20 * 2**30
+MAX_TRIALS = 256
 WAIT_SECONDS = 600.0
 POLL_SECONDS = 0.02
 PACKING_SECONDS = 1800.0
 PACKING = {
-    "gc.auto": "2000",  # loose objects
-    "gc.autoPackLimit": "50",
+    "gc.auto": str(MAX_LOOSE),
+    "gc.autoPackLimit": str(MAX_PACKS),
     "gc.autoDetach": "false",
     "gc.pruneExpire": "now",  # safe, as nobody else is in the mirror
     "gc.packRefs": "false",  # a ref's file tells when it was last asked for
@@ -34,6 +38,7 @@ class Mirrors:
         self._clock = clock
         self._max_bytes = max_bytes
         self._has_git = False
+        self._trials: Trials = LRUCache(MAX_TRIALS)  # each job of a pull request asks for the same one
 
     @asynccontextmanager
     async def open(self, repo: str, remote: Remote) -> AsyncIterator[Mirror]:
@@ -42,25 +47,27 @@ class Mirrors:
         async with _locked(folder, repo) as lock:
             git = Git(folder.path, lock)
             with _disk_trouble():
-                await self._prepare(folder, git)
+                tips = await self._prepare(folder, git)
             try:
-                yield Mirror(git, remote, self._clock)
+                yield Mirror(git, remote, self._clock, tips, self._trials)
             finally:
                 with _disk_trouble():
                     await uninterrupted(asyncio.to_thread(self._close, folder, git.is_damaged))
 
-    async def _prepare(self, folder: Folder, git: Git) -> None:
+    async def _prepare(self, folder: Folder, git: Git) -> set[str]:
+        """Gives the commits that the mirror's refs name."""
         if not self._has_git:
             await git.check_version()
             self._has_git = True
 
-        if folder.last_use() and await _tidy(folder, git):
-            return
+        if folder.last_use() and (tips := await _tidy(folder, git)) is not None:
+            return tips
 
         await uninterrupted(asyncio.to_thread(folder.discard))
         git.is_new = True
         await git.read("init", "--quiet", "--bare", "--template=")
         await uninterrupted(asyncio.to_thread(folder.record_use, self._clock.now()))
+        return set()
 
     def _close(self, folder: Folder, is_damaged: bool) -> None:
         if is_damaged:
@@ -82,13 +89,17 @@ class Mirrors:
                     total -= uses[folder].size
 
 
-async def _tidy(folder: Folder, git: Git) -> bool:
-    """Clears up after earlier users. False if the mirror turns out to be damaged."""
+async def _tidy(folder: Folder, git: Git) -> set[str] | None:
+    """Clears up after earlier users, and gives the commits that refs name. None if the mirror is damaged."""
     await uninterrupted(asyncio.to_thread(folder.sweep))
-    tips = await git.run("for-each-ref", "--format=%(tree)")
+    tips = await git.run("for-each-ref", "--format=%(if)%(tree)%(then)%(objectname)%(end)")
     if tips.code or tips.errors:
-        return False
-    return not (await git.run("gc", "--auto", "--quiet", config=PACKING, seconds=PACKING_SECONDS)).code
+        return None
+    if folder.may_need_packing():
+        packing = await git.run("gc", "--auto", "--quiet", config=PACKING, seconds=PACKING_SECONDS)
+        if packing.code:
+            return None
+    return set(tips.output.decode().split())
 
 
 @asynccontextmanager

@@ -9,8 +9,8 @@ ALL = "refs/tags/*"
 
 async def fetch(git: Git, remote: Remote) -> None:
     """The old ones go first, so that a deleted tag does not linger. Their objects stay, and are not sent again."""
-    deletions = await git.read("for-each-ref", "--format=delete %(refname)", "refs/tags")
-    await git.read("update-ref", "--stdin", stdin=deletions)
+    if deletions := await git.read("for-each-ref", "--format=delete %(refname)", "refs/tags"):
+        await git.read("update-ref", "--stdin", stdin=deletions)
     await remotes.fetch(git, remote, ALL, ALL)
 
 

@@ -1,5 +1,6 @@
 """Merges a pull request into its base for a test, so that the same commits always give the same merge commit."""
 
+from collections.abc import MutableMapping
 from dataclasses import dataclass
 
 from prowbot.git import commits
@@ -8,6 +9,8 @@ from prowbot.git.merges import merging_into
 from prowbot.git.program import Git
 
 TESTER = Identity("prowbot", "prowbot@localhost")
+
+Trials = MutableMapping[tuple[str, str], str]  # the commits that were made, by base and head
 
 
 @dataclass(frozen=True, slots=True)

@@ -47,6 +47,17 @@ async def test_a_name_that_git_would_not_accept_reaches_no_server(mirror, origin
     assert host.paths == []
 
 
+@pytest.mark.parametrize("name", ["v1.lock", "a/.1", "a/", "a//b", "1.", "1..2", "a\n"])
+async def test_a_name_that_only_looks_plain_reaches_no_server(mirror, host, name):
+    assert await mirror.fetch_branch(name, host.remote) is None
+    assert host.paths == []
+
+
+async def test_only_a_commit_is_taken_for_one(mirror, origin):
+    with pytest.raises(Refused, match="has no commit"):
+        await mirror.tree_of(origin.tree("main"))
+
+
 async def test_what_the_repository_lacks_is_refused(mirror, origin):
     with pytest.raises(Refused, match="no refs/pull/9/head"):
         await mirror.fetch_pull(9)

@@ -1,10 +1,10 @@
 import pytest
 
-from prowbot.git import Merge
+from prowbot.git import Merge, Mirrors
 from tests.git.repository import lines
 
 
-async def test_a_trial_gives_what_git_merge_gives_and_the_same_commit_each_time(mirror, origin):
+async def test_a_trial_gives_what_git_merge_gives_and_the_same_commit_each_time(mirror, origin, tmp_path, time):
     head = origin.commit({"a.txt": lines(l3="topic")})
     origin.switch("main")
     base = origin.commit({"a.txt": lines(l20="main")})
@@ -12,9 +12,20 @@ async def test_a_trial_gives_what_git_merge_gives_and_the_same_commit_each_time(
     merge = await mirror.merge(base, head)
 
     assert await mirror.merge(base, head) == Merge(merge.commit, ())
+    async with Mirrors(tmp_path / "elsewhere", time).open("acme/widgets", origin.remote) as other:
+        assert await other.merge(base, head) == merge
     await mirror.push(merge.commit, "trial", None)
     assert origin.git("log", "-1", "--format=%P %ct", "trial") == f"{base} {head} {origin.time + 1}"
     assert origin.tree("trial") == origin.tree(origin.merge("merge")[0])
+
+
+async def test_a_trial_is_made_again_in_a_mirror_that_lacks_it(mirrors, origin):
+    head = origin.commit({"b.txt": "topic\n"})
+
+    for repo in ("acme/widgets", "acme/fork"):
+        async with mirrors.open(repo, origin.remote) as mirror:
+            merge = await mirror.merge(origin.tip("main"), head)
+            assert await mirror.tree_of(merge.commit) == origin.tree(head)
 
 
 async def test_a_trial_names_the_files_in_conflict(mirror, origin):
