@@ -1,14 +1,11 @@
 """The stand-in GitHub as a test or the demo sees it: one object to set it up, disturb it and look inside."""
 
 import math
-import socket
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal, Self
-
-from aiohttp import web
+from typing import Literal
 
 from prowbot.model.clock import Clock
 from prowbot.simulator.git.bare import DEFAULT_BRANCH
@@ -23,26 +20,22 @@ from prowbot.simulator.github.smart_http import STEPS
 from prowbot.simulator.github.webhooks import Delivery, Idle
 from prowbot.simulator.person import Person
 from prowbot.simulator.repo import Repo
-from prowbot.simulator.traffic import Call, Fault, Gate, Selector, Traffic
+from prowbot.simulator.stand_in import StandIn
+from prowbot.simulator.traffic import Fault
 from prowbot.simulator.turns import Turns
 from prowbot.simulator.views import Thread
 
 
-class Simulator:
-    """Serves on loopback inside `async with`, and keeps its git repositories under `root`."""
+class Simulator(StandIn):
+    """Keeps its git repositories under `root`."""
 
     def __init__(self, root: Path, clock: Clock) -> None:
-        self.clock = clock
-        self._socket = socket.create_server(("127.0.0.1", 0))
-        _, port = self._socket.getsockname()
-
-        self._hub = Hub(f"http://127.0.0.1:{port}", root, clock)
+        super().__init__(clock, [*((route.method, route.template) for route in ROUTES), *STEPS])
+        self._hub = Hub(self.url, root, clock)
         self._webhooks = self._hub.webhooks
         self._turns = Turns(clock, self._webhooks)
-        self._traffic = Traffic(clock)
         self._rate_limits = RateLimits(clock)
         self._server = Server(self._hub, self._traffic, self._rate_limits)
-        self._runner = web.AppRunner(self._server.application(), access_log=None)
 
         self.api_url = self._hub.api_url
         self.token = self._hub.bot_token
@@ -51,30 +44,10 @@ class Simulator:
         self.bot_login = self._hub.bot.login
         self.webhook_secret = self._webhooks.secret
 
-    async def __aenter__(self) -> Self:
-        await self._runner.setup()
-        await web.SockSite(self._runner, self._socket).start()
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        for gate in self._traffic.gates:
-            gate.release()
-        await self._runner.cleanup()
-
-    @property
-    def calls(self) -> list[Call]:
-        """Every request, in order of arrival."""
-        return self._traffic.calls
-
     @property
     def threads(self) -> list[Thread]:
         """Every issue and pull request."""
         return [Thread(issue, self._hub) for repo in self._hub.repos.values() for issue in repo.issues.values()]
-
-    @property
-    def problems(self) -> list[str]:
-        """Requests for routes that the simulator lacks, and its own crashes. Any of these should fail a test."""
-        return self._traffic.problems
 
     @property
     def refused_deliveries(self) -> list[tuple[Delivery, int | None]]:
@@ -127,10 +100,6 @@ class Simulator:
         """Let the bot's token list its webhook and that webhook's deliveries. An App always may."""
         self._webhooks.shown_on = place
 
-    def send_browsers_to(self, url: str) -> None:
-        """It has no pages of its own. Redirect a request for one to the same path below this address."""
-        self._server.front_end = url
-
     def disconnect(self) -> None:
         """Lose every webhook until the next `connect`, as happens before the first."""
         self._webhooks.disconnect()
@@ -164,7 +133,7 @@ class Simulator:
     ) -> Fault:
         """Answer matching requests with an error. With `takes_effect`, the work is done and only its answer lost."""
         fault = Fault(
-            selector=_selector(method, route),
+            selector=self._selector(method, route),
             status=status,
             message=message,
             headers=dict(headers or {}),
@@ -176,22 +145,6 @@ class Simulator:
         self._traffic.faults.append(fault)
         return fault
 
-    def pause(self, method: str = "", route: str = "", after_effect: bool = False) -> Gate:
-        """Hold matching requests before they take effect or, with `after_effect`, before they are answered."""
-        gate = Gate(_selector(method, route), after_effect)
-        self._traffic.gates.append(gate)
-        return gate
-
     def set_rate_limit(self, limit: int, remaining: int, resets_in: timedelta, resource: Resource = "core") -> None:
         """Put the bot's account, and each installation separately, on this budget."""
         self._rate_limits.set(resource, limit, remaining, resets_in)
-
-
-def _selector(method: str, route: str) -> Selector:
-    """A mistyped route would match nothing, and the test would pass without its fault."""
-    selector = Selector(method, route)
-    known = [*((each.method, each.template) for each in ROUTES), *STEPS]
-    if not any(selector.matches(*each) for each in known):
-        templates = "\n".join(" ".join(each) for each in known)
-        raise ValueError(f"no route matches {method} {route}; the routes are:\n{templates}")
-    return selector

@@ -1,46 +1,28 @@
 """The stand-in Bugzilla as a test or the demo sees it: one object to set it up, disturb it and look inside."""
 
 import math
-import socket
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
-
-from aiohttp import web
+from typing import Any
 
 from prowbot.model.clock import Clock, SystemClock
 from prowbot.simulator.bugzilla.records import Bug, Flavour, Link
 from prowbot.simulator.bugzilla.routes import ROUTES
 from prowbot.simulator.bugzilla.server import BugzillaFault, Server
 from prowbot.simulator.bugzilla.store import Store
-from prowbot.simulator.traffic import Call, Fault, Gate, Selector, Traffic
+from prowbot.simulator.stand_in import StandIn
+from prowbot.simulator.traffic import Fault
 
 _PERSON = "erin@example.com"
 
 
-class BugzillaSimulator:
-    """Serves on loopback inside `async with`."""
-
+class BugzillaSimulator(StandIn):
     def __init__(self, flavour: Flavour = "redhat", clock: Clock | None = None) -> None:
-        self._clock = clock or SystemClock()
-        self._socket = socket.create_server(("127.0.0.1", 0))
-        self._store = Store(flavour, self._clock)
-        self._traffic = Traffic(self._clock)
+        super().__init__(clock or SystemClock(), list(ROUTES))
+        self._store = Store(flavour, self.clock)
         self._server = Server(self._store, self._traffic)
-        self._runner = web.AppRunner(self._server.application(), access_log=None)
 
         self.flavour = flavour
-        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         self.api_key = self._store.api_key
-
-    async def __aenter__(self) -> Self:
-        await self._runner.setup()
-        await web.SockSite(self._runner, self._socket).start()
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        for gate in self._traffic.gates:
-            gate.release()
-        await self._runner.cleanup()
 
     @property
     def settings(self) -> dict[str, str]:
@@ -52,20 +34,6 @@ class BugzillaSimulator:
     def bugs(self) -> list[Bug]:
         """Every bug, oldest first."""
         return list(self._store.bugs.values())
-
-    @property
-    def calls(self) -> list[Call]:
-        """Every request, in order of arrival."""
-        return self._traffic.calls
-
-    @property
-    def problems(self) -> list[str]:
-        """Requests for routes that the simulator lacks, and its own crashes. Any of these should fail a test."""
-        return self._traffic.problems
-
-    def send_browsers_to(self, url: str) -> None:
-        """It has no pages of its own. Redirect a request for one to the same path below this address."""
-        self._server.front_end = url
 
     def file(self, description: str = "It fails.", **fields: Any) -> Bug:
         """A new bug, filed by a person. The fields are those of `edit`."""
@@ -115,7 +83,7 @@ class BugzillaSimulator:
     ) -> Fault:
         """Answer matching requests with an error. With `takes_effect`, the work is done and only its answer lost."""
         fault = BugzillaFault(
-            selector=_selector(method, route),
+            selector=self._selector(method, route),
             status=status,
             code=code,
             message=message,
@@ -124,25 +92,11 @@ class BugzillaSimulator:
             takes_effect=takes_effect,
             times=times,
             seconds=math.inf,
-            started_at=self._clock.now(),
+            started_at=self.clock.now(),
         )
         self._traffic.faults.append(fault)
         return fault
 
-    def pause(self, method: str = "", route: str = "", after_effect: bool = False) -> Gate:
-        """Hold matching requests before they take effect or, with `after_effect`, before they are answered."""
-        gate = Gate(_selector(method, route), after_effect)
-        self._traffic.gates.append(gate)
-        return gate
-
 
 def _numbers(bugs: Iterable[Bug | int]) -> list[int]:
     return [bug.id if isinstance(bug, Bug) else bug for bug in bugs]
-
-
-def _selector(method: str, route: str) -> Selector:
-    """A mistyped route would match nothing, and the test would pass without its fault."""
-    selector = Selector(method, route)
-    if not any(selector.matches(*known) for known in ROUTES):
-        raise ValueError(f"no route matches {method} {route}; the routes are: {', '.join(map(' '.join, ROUTES))}")
-    return selector

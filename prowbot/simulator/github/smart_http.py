@@ -3,10 +3,13 @@
 import asyncio
 import base64
 import traceback
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from aiohttp import web
 
+from prowbot.simulator.git.bare import BareRepo
 from prowbot.simulator.git.loading import load_commit
 from prowbot.simulator.git.program import git
 from prowbot.simulator.github import branches
@@ -131,9 +134,20 @@ def _exchange(repo: Repo, method: str, service: str, protocol: str, sent: bytes)
     if method == "POST":
         return git(*command, stdin=sent, GIT_PROTOCOL=protocol).stdout
 
-    advertisement = git(*command, "--advertise-refs", GIT_PROTOCOL=protocol).stdout
+    if service == UPLOAD and protocol == "version=2":
+        advertisement = _capabilities()
+    else:
+        advertisement = git(*command, "--advertise-refs", GIT_PROTOCOL=protocol).stdout
     banner = f"# service={service}\n"
     return f"{len(banner) + 4:04x}{banner}".encode() + FLUSH + advertisement
+
+
+@cache
+def _capabilities() -> bytes:
+    """Protocol v2 opens without the refs, so the answer is the same for every repository."""
+    with TemporaryDirectory() as folder:
+        BareRepo(Path(folder))
+        return git("upload-pack", "--stateless-rpc", "--advertise-refs", folder, GIT_PROTOCOL="version=2").stdout
 
 
 def _take_in(hub: Hub, repo: Repo, pusher: Account) -> None:
