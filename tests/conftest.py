@@ -4,7 +4,9 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.harness.databases", "tests.harness.world", "tests.harness.visitors"]
+pytest_plugins = ["tests.harness.databases", "tests.harness.shortcuts", "tests.harness.world", "tests.harness.visitors"]
+
+os.environ["no_proxy"] = "127.0.0.1,localhost"  # also spares each request a search of the environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

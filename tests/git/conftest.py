@@ -40,8 +40,7 @@ async def mirror(mirrors, origin):
 
 
 @pytest.fixture
-async def host(origin, monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+async def host(origin):
     host = Host(origin)
     async with TestServer(host.app, host="127.0.0.1") as server:
         host.url = str(server.make_url("/origin/.git"))
