@@ -33,6 +33,15 @@ class Mirror:
         self._fetching = asyncio.Lock()
         self._present = tips  # each question would cost a process
         self._trials = trials
+        self._fetched_ahead: set[str] = set()
+
+    async def fetch_ahead(self, pull: int, *branches: str) -> None:
+        """Does in one exchange the work of the next `fetch_pull` and of the next `fetch_branch` for each name."""
+        sources = [f"refs/heads/{name}" for name in branches if await self._is_branch_name(name)]
+        refs = {source: _place_of(self._remote, source) for source in (*sources, f"refs/pull/{pull:d}/head")}
+        async with self._fetching:
+            if await remotes.fetch(self._git, self._remote, refs):
+                self._fetched_ahead.update(refs.values())
 
     async def fetch_branch(self, name: str, remote: Remote | None = None) -> str | None:
         """The branch's tip, or None if there is no such branch. `remote` is a fork."""
@@ -149,10 +158,11 @@ class Mirror:
                 raise Refused(f"the repository has no commit {commit}", HTTPStatus.NOT_FOUND)
 
     async def _fetch(self, remote: Remote, source: str) -> str | None:
-        # Under a digest, `a` cannot clash with a later `a/b`, nor a fork's branch with ours.
-        ref = f"{FETCHED}/{hashlib.sha256(f'{remote.url} {source}'.encode()).hexdigest()}"
+        ref = _place_of(remote, source)
         async with self._fetching:
-            if not await remotes.fetch(self._git, remote, source, ref):
+            if ref in self._fetched_ahead:
+                self._fetched_ahead.remove(ref)
+            elif not await remotes.fetch(self._git, remote, {source: ref}):
                 return None
             file = self._git.folder / ref
             file.touch()  # the refs that were asked for last are kept
@@ -161,6 +171,11 @@ class Mirror:
             return None
         self._present.add(tip)
         return tip
+
+
+def _place_of(remote: Remote, source: str) -> str:
+    """Under a digest, `a` cannot clash with a later `a/b`, nor a fork's branch with ours."""
+    return f"{FETCHED}/{hashlib.sha256(f'{remote.url} {source}'.encode()).hexdigest()}"
 
 
 def _check_id(commit: str) -> None:

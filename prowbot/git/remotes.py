@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
@@ -36,10 +37,11 @@ class Remote:
     read_only: bool = False  # its mirror pushes nowhere, not even to a fork
 
 
-async def fetch(git: Git, remote: Remote, source: str, ref: str) -> bool:
-    """Stores a full ref or a commit of the remote as `ref`. False if the remote has no such thing."""
+async def fetch(git: Git, remote: Remote, refs: Mapping[str, str]) -> bool:
+    """Stores full refs or commits of the remote, each as the ref that it maps to. False if the remote lacks any."""
     options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
-    result = await _run(git, remote, FETCH_SECONDS, "fetch", *options, refspec=f"+{source}:{ref}")
+    refspecs = [f"+{source}:{ref}" for source, ref in refs.items()]
+    result = await _run(git, remote, FETCH_SECONDS, "fetch", *options, refspecs=refspecs)
     if result.code and not NO_SUCH_REF.search(result.errors):
         raise _failure(git, result.errors)
     return not result.code
@@ -47,7 +49,7 @@ async def fetch(git: Git, remote: Remote, source: str, ref: str) -> bool:
 
 async def push(git: Git, remote: Remote, commit: str, ref: str, expected: str | None) -> None:
     lease = f"--force-with-lease={ref}:{expected or ''}"
-    result = await _run(git, remote, PUSH_SECONDS, "push", "--porcelain", lease, refspec=f"{commit}:{ref}")
+    result = await _run(git, remote, PUSH_SECONDS, "push", "--porcelain", lease, refspecs=[f"{commit}:{ref}"])
     if not result.code:
         return
 
@@ -66,7 +68,7 @@ async def push(git: Git, remote: Remote, commit: str, ref: str, expected: str | 
     raise Refused(reason, HTTPStatus.FORBIDDEN)
 
 
-async def _run(git: Git, remote: Remote, seconds: float, *command: str, refspec: str) -> Result:
+async def _run(git: Git, remote: Remote, seconds: float, *command: str, refspecs: list[str]) -> Result:
     config = {"http.followRedirects": "false", "http.lowSpeedLimit": "1", "http.lowSpeedTime": str(SILENT_SECONDS)}
     secrets = []
     if remote.token:
@@ -74,7 +76,7 @@ async def _run(git: Git, remote: Remote, seconds: float, *command: str, refspec:
         config[f"http.{remote.url}.extraHeader"] = f"Authorization: Basic {credentials}"
         secrets = [credentials, remote.token]
 
-    result = await git.run(*command, "--end-of-options", remote.url, refspec, config=config, seconds=seconds)
+    result = await git.run(*command, "--end-of-options", remote.url, *refspecs, config=config, seconds=seconds)
 
     # A server or a proxy may repeat the request in its complaint.
     output, errors = result.output, result.errors

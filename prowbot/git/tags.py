@@ -11,7 +11,7 @@ async def fetch(git: Git, remote: Remote) -> None:
     """The old ones go first, so that a deleted tag does not linger. Their objects stay, and are not sent again."""
     if deletions := await git.read("for-each-ref", "--format=delete %(refname)", "refs/tags"):
         await git.read("update-ref", "--stdin", stdin=deletions)
-    await remotes.fetch(git, remote, ALL, ALL)
+    await remotes.fetch(git, remote, {ALL: ALL})
 
 
 async def commit_of(git: Git, name: str) -> str | None:

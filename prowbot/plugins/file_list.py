@@ -55,6 +55,7 @@ async def list_files(shop: Workshop, errand: ListFiles) -> Tidings:
     async def from_git() -> tuple[ChangedFile, ...]:
         """Empty where git cannot help either."""
         async with open_mirror(shop, errand.ref.repo) as mirror:
+            await mirror.fetch_ahead(errand.ref.number, errand.base_ref)
             base = await mirror.fetch_branch(errand.base_ref)
             await mirror.fetch_pull(errand.ref.number)
             if not (base and await mirror.has(errand.head_sha)):

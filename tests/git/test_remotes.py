@@ -58,6 +58,28 @@ async def test_only_a_commit_is_taken_for_one(mirror, origin):
         await mirror.tree_of(origin.tree("main"))
 
 
+async def test_what_was_fetched_ahead_answers_once(mirrors, origin, host):
+    head, release = origin.tip("topic"), origin.tip("release")
+    origin.git("update-ref", "refs/pull/1/head", head)
+
+    async with mirrors.open("acme/widgets", host.remote) as mirror:
+        await mirror.fetch_ahead(1, "release", "a..b")
+        origin.git("branch", "--force", "release", "main")
+        host.paths.clear()
+
+        assert (await mirror.fetch_pull(1), await mirror.fetch_branch("release"), host.paths) == (head, release, [])
+        assert await mirror.fetch_branch("release") == origin.tip("main")
+
+
+async def test_a_missing_branch_spoils_nothing_that_is_fetched_ahead_with_it(mirror, origin):
+    origin.git("update-ref", "refs/pull/1/head", "topic")
+
+    await mirror.fetch_ahead(1, "gone", "main")
+
+    assert [await mirror.fetch_branch(name) for name in ("gone", "main")] == [None, origin.tip("main")]
+    assert await mirror.fetch_pull(1) == origin.tip("topic")
+
+
 async def test_what_the_repository_lacks_is_refused(mirror, origin):
     with pytest.raises(Refused, match="no refs/pull/9/head"):
         await mirror.fetch_pull(9)

@@ -27,6 +27,7 @@ async def try_pick(shop: Workshop, errand: TryPick) -> Tidings:
         return
     try:
         async with open_mirror(shop, errand.ref.repo) as mirror:
+            await mirror.fetch_ahead(errand.ref.number, errand.branch, errand.base_ref)
             target, base = await mirror.fetch_branch(errand.branch), await mirror.fetch_branch(errand.base_ref)
             if not (target and base):
                 return
@@ -89,6 +90,7 @@ class Backport:
     async def _pick_and_open(self, mirror: Mirror, home: str) -> PickProgressed | None:
         pull, identity = self._source.pull, await committer(self._shop)
         assert pull
+        await mirror.fetch_ahead(self._errand.ref.number, self._errand.branch, pull.base_ref)
         if not (target := await mirror.fetch_branch(self._errand.branch)):
             return self._failed("there is no such branch now")
         await mirror.fetch_branch(pull.base_ref)

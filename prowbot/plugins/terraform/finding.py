@@ -80,6 +80,7 @@ async def paths_changed(mirror: Mirror, base: str, head: str) -> set[str]:
 
 async def _find(mirror: Mirror, errand: FindProjects) -> ProjectsFound:
     found = ProjectsFound(request=errand)
+    await mirror.fetch_ahead(errand.ref.number, errand.base_ref)
     if not (base := await mirror.fetch_branch(errand.base_ref)):
         return replace(found, obstacle=f"The base branch {code(errand.base_ref)} is gone.")
     await mirror.fetch_pull(errand.ref.number)

@@ -89,6 +89,7 @@ async def jobs_at(shop: Workshop, mirror: Mirror, repo: str, commit: str) -> InR
 async def _choose_jobs(shop: Workshop, errand: PrepareRuns) -> RunsPrepared:
     repo, head = errand.ref.repo, errand.head_sha
     async with open_mirror(shop, repo) as mirror:
+        await mirror.fetch_ahead(errand.ref.number, errand.base_ref)
         base = await mirror.fetch_branch(errand.base_ref)
         await mirror.fetch_pull(errand.ref.number)
         if not base:
