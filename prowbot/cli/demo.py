@@ -20,6 +20,9 @@ def demo(
         typer.echo("Playing twelve days of a simulated project through the bot, which takes about 15 seconds…")
 
     import asyncio
+    import gc
+
+    gc.set_threshold(20_000)  # the imports and the stories make many objects, and little garbage
 
     from rich.console import Console
 

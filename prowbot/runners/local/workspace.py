@@ -39,8 +39,7 @@ class Workspace:
 
     def give_to(self, user: int) -> None:
         """All but the root, which keeps that user's other processes out."""
-        command = ["chown", "-R", "-P", "-h", f"+{user}:+{user}", *map(str, self.root.iterdir())]
-        if subprocess.run(command, capture_output=True, check=False).returncode:
+        if not _succeeds("chown", "-R", "-P", "-h", f"+{user}:+{user}", *self.root.iterdir()):
             raise CannotRun(f"The sandbox could not start: its files cannot be given to user {user}.")
 
 
@@ -92,6 +91,12 @@ def _locked(folder: Path, flags: int = 0) -> Iterator[int]:
 
 def _remove(root: Path) -> None:
     """Unlike `shutil.rmtree`, these programs cope with any depth. Neither follows a symbolic link that it meets."""
-    subprocess.run(["chmod", "-R", "u+rwX", root], stderr=subprocess.DEVNULL, check=False)
-    if subprocess.run(["rm", "-rf", root], stderr=subprocess.DEVNULL, check=False).returncode:
+    if _succeeds("rm", "-rf", root):
+        return
+    _succeeds("chmod", "-R", "u+rwX", root)
+    if not _succeeds("rm", "-rf", root):
         log.warning("a job's workspace could not be removed", path=str(root))
+
+
+def _succeeds(*command: str | Path) -> bool:
+    return not subprocess.run(command, stderr=subprocess.DEVNULL, check=False).returncode
