@@ -1,10 +1,10 @@
-"""Real Chromium. One browser serves a module; each test drives it from its own event loop, in a fresh context."""
+"""Real Chromium. One browser serves all tests, each in a fresh context."""
 
 import os
 import shutil
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,6 +17,8 @@ FLAGS = [
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",
+    "--no-startup-window",
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup",  # or each window first draws these unseen pages
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
@@ -33,7 +35,7 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("browser"))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def chromium(tmp_path_factory):
     """The address at which the browser takes orders."""
     program = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
@@ -57,11 +59,18 @@ def _port(browser, profile: Path):
     pytest.fail(f"chromium did not start:\n{(profile / 'log').read_text()}")
 
 
-@pytest.fixture
-async def page(chromium):
-    """Fails the test on a JavaScript error, a breach of the CSP, or a request that is not to loopback."""
+@asynccontextmanager
+async def driving(chromium):
     from playwright.async_api import async_playwright, expect
 
+    expect.set_options(timeout=PATIENCE_MS)
+    async with async_playwright() as playwright:
+        yield await playwright.chromium.connect_over_cdp(chromium)
+
+
+@asynccontextmanager
+async def watched_page(browser):
+    """Fails the test on a JavaScript error, a breach of the CSP, or a request that is not to loopback."""
     faults = []
 
     async def refuse(route):
@@ -72,17 +81,20 @@ async def page(chromium):
         if "Content Security Policy" in message.text:
             faults.append(message.text)
 
-    expect.set_options(timeout=PATIENCE_MS)
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.connect_over_cdp(chromium)
-        context = await browser.new_context()
-        context.set_default_timeout(PATIENCE_MS)
-        context.on("console", hear)
-        context.on("weberror", lambda error: faults.append(f"a JavaScript error: {error.error}"))
-        await context.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", "localhost"), refuse)
-        yield await context.new_page()
-        await context.close()
+    context = await browser.new_context()
+    context.set_default_timeout(PATIENCE_MS)
+    context.on("console", hear)
+    context.on("weberror", lambda error: faults.append(f"a JavaScript error: {error.error}"))
+    await context.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", "localhost"), refuse)
+    yield await context.new_page()
+    await context.close()
     assert not faults
+
+
+@pytest.fixture
+async def page(chromium):
+    async with driving(chromium) as browser, watched_page(browser) as page:
+        yield page
 
 
 @pytest.fixture

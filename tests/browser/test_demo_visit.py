@@ -8,9 +8,12 @@ import sys
 
 import aiohttp
 import pytest
+import pytest_asyncio
 from playwright.async_api import expect
 
-pytestmark = pytest.mark.xdist_group("browser")
+from tests.browser.conftest import driving, watched_page
+
+pytestmark = [pytest.mark.xdist_group("browser"), pytest.mark.asyncio(loop_scope="module")]
 
 SCRIPT = "<script>alert(1)</script>"
 
@@ -32,6 +35,19 @@ def demo(tmp_path_factory):
             run.send_signal(signal.SIGINT)
             last_words = run.stdout.read()
     assert (run.returncode, len(last_words.splitlines()), list(scratch.iterdir())) == (0, 1, []), last_words
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser(chromium):
+    """These tests share an event loop, so that Playwright starts once."""
+    async with driving(chromium) as browser:
+        yield browser
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser):
+    async with watched_page(browser) as page:
+        yield page
 
 
 @pytest.fixture

@@ -7,15 +7,20 @@ from tests.git.host import Host
 from tests.git.repository import Repository, lines
 
 
-@pytest.fixture
-def origin(tmp_path):
-    """`release` and `topic` have left `main`, which has moved on since the release. `topic` is checked out."""
-    repository = Repository(tmp_path / "origin")
+@pytest.fixture(scope="session")
+def pristine_origin(tmp_path_factory):
+    repository = Repository(tmp_path_factory.mktemp("pristine") / "origin")
     repository.commit({"a.txt": lines(), "b.txt": "b\n"}, "Start")
     repository.git("branch", "release")
     repository.commit({"unreleased.txt": "new\n"}, "Add what the release must not get")
     repository.switch("topic", "main")
     return repository
+
+
+@pytest.fixture
+def origin(pristine_origin, tmp_path):
+    """`release` and `topic` have left `main`, which has moved on since the release. `topic` is checked out."""
+    return Repository(tmp_path / "origin", like=pristine_origin)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A repository with a checkout, which stands in for GitHub's copy and for a person who picks by hand."""
 
 import os
+import shutil
 import subprocess
 
 from prowbot.git import Identity, Remote
@@ -14,12 +15,16 @@ def lines(**changed):
 
 
 class Repository:
-    def __init__(self, path):
+    def __init__(self, path, like=None):
         self.path = path
         self.remote = Remote(str(path), None)
-        self.time = 1_700_000_000
-        path.mkdir()
-        self.git("init", "-q", "-b", "main", "--template=")
+        self.time = like.time if like else 1_700_000_000
+        if like:
+            shutil.copytree(like.path, path)
+            self.git("update-index", "--refresh")
+        else:
+            path.mkdir()
+            self.git("init", "-q", "-b", "main", "--template=")
 
     def run(self, *arguments, author="alice", stdin=None):
         environment = {
