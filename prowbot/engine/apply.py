@@ -14,7 +14,7 @@ from prowbot.engine import outbox, replies
 from prowbot.engine.audit import Note, Result, save_notes
 from prowbot.engine.markers import is_marked, mark
 from prowbot.engine.outbox import Pending
-from prowbot.engine.queue import Outcome, Task
+from prowbot.engine.queue import Outcome, Task, store
 from prowbot.engine.services import Services
 from prowbot.engine.shadow import is_shadowed, our_logins
 from prowbot.engine.work import Flush
@@ -63,6 +63,7 @@ class Sender:
         self._number = ref.number
         self._reader = services.github.reader(ref.repo)
         self._writer = services.github.writer(ref.repo)
+        self._task = task
         self._is_retry = task.claims > 1
 
     async def send(self, rows: Sequence[Pending]) -> list[Answer]:
@@ -144,7 +145,7 @@ class Sender:
     async def _reply(self, row: Pending, reply: PostReply) -> Answer:
         if self._is_retry and (posted := await self._find(reply.target)):
             return Answer(row, posted.created_at)
-        written = await self._writer.create_comment(self._number, mark(reply.body, reply.target))
+        written = await self._post(mark(reply.body, reply.target), reply.target)
         return Answer(row, written.at)
 
     async def _topic(self, row: Pending, comment: SetComment) -> Answer:
@@ -163,7 +164,7 @@ class Sender:
                 await self._writer.delete_comment(comment_id)
             return Answer(row, self._services.clock.now())
         if comment_id is None:
-            written = await self._writer.create_comment(self._number, body)
+            written = await self._post(body, comment.target)
             return Answer(row, written.at, comment_id=written.id)
         try:
             written = await self._writer.edit_comment(comment_id, body)
@@ -172,6 +173,15 @@ class Sender:
                 raise
             return await self._topic(replace(row, comment_id=None), comment)  # someone deleted it
         return Answer(row, written.at, comment_id=comment_id)
+
+    async def _post(self, body: str, target: str) -> Written:
+        """Fencing cannot stop a request. If we froze and our successor has posted it first, we delete our copy."""
+        written = await self._writer.create_comment(self._number, body)
+        if written.id and not await self._services.database.read(partial(store.is_held, task=self._task), brief=True):
+            bot, comments = await self._services.github.login(), await self._reader.items.comments(self._number)
+            if any(each.id < written.id and each.author == bot and is_marked(each.body, target) for each in comments):
+                await self._writer.delete_comment(written.id)
+        return written
 
     async def _take_over(self, row: Pending, theirs: Text, body: str | None) -> Answer:
         """GitHub may not let us change a comment of one of `previous_bots`."""

@@ -1,6 +1,11 @@
+import asyncio
+from datetime import timedelta
+
 import pytest
 
 from prowbot.model.markdown import MAX_COMMENT
+from prowbot.simulator.traffic import Selector
+from tests.harness.bot import Bot
 
 HOLD = "do-not-merge/hold"
 NEW_COMMENT = ("POST", "/issues/{number}/comments")
@@ -60,6 +65,24 @@ async def test_a_lost_answer_does_not_double_a_topic_comment(bot, github, repo, 
 
     assert len(pull.bot_comments) == 1
     assert "**APPROVED**" in bot.topic(pull, "approval").body
+
+
+async def test_an_owner_that_froze_takes_back_the_comment_that_its_successor_has_posted(bot, github, issue, bob):
+    frozen = github.pause(*NEW_COMMENT)
+    asking = asyncio.create_task(bob.comment(issue, "/kind zzz"))
+    await frozen.reached()
+    frozen.selector = Selector("NONE", "")  # it holds no more calls
+    successor = Bot(github, bot.config_dir.parent, bot.settings["database_url"])
+    github.clock.advance(timedelta(minutes=1))
+    await successor.start()
+    assert len(issue.bot_comments) == 1
+
+    frozen.release()
+    await asking
+    await bot.app.runner.idle()
+    await successor.stop()
+
+    assert "zzz" in bot.reply(issue)
 
 
 async def test_a_marker_in_a_persons_comment_is_not_trusted(bot, github, repo, erin, oscar):

@@ -71,6 +71,7 @@ _CLAIM_FOR_ANOTHER = _claiming(
     _is_free, ~_tasks.c.background, _tasks.c.tenant.not_in(bindparam("served", expanding=True))
 )
 _REMOVE = Prepared(delete(_tasks).where(_held))
+_IS_HELD = Prepared(select(_tasks.c.id).where(_held))
 _DUE_POOLS = Prepared(select(_tasks.c.pool).where(_tasks.c.due <= _now).distinct())
 _DUE_TIMER = Prepared(select(TimerRow.__table__.c.name).where(TimerRow.due <= _now).limit(1))
 
@@ -160,6 +161,10 @@ def release(connection: Connection, owner: str, now: datetime, crashed: bool = F
     """Gives up all of an owner's leases, so that nobody has to wait for them to run out."""
     ours = update(_tasks).where(_tasks.c.owner == owner)
     connection.execute(ours.values(owner=None, due=now, crashes=_crashes if crashed else 0))
+
+
+def is_held(connection: Connection, task: Task) -> bool:
+    return _IS_HELD.scalar(connection, {"task": task.id, "claim": task.claims}) is not None
 
 
 def begin_trial(connection: Connection, task: Task) -> None:
