@@ -190,7 +190,7 @@ async def _belief_by_looking(services: Services, ref: ItemRef) -> Belief | None:
         if refusal.status != 404:
             raise
         return None
-    snapshot = Snapshot(item=item, pull_as_of=item.updated_at, moved_at=item.updated_at)
+    snapshot = Snapshot(item=item, pull_as_of=item.updated_at, moved_at=item.updated_at, missed_opening=True)
     return Belief(snapshot=snapshot, joined_late=True)
 
 
@@ -212,7 +212,7 @@ async def _belief_afresh(services: Services, ref: ItemRef, belief: Belief | None
 
 def _is_opened_again(notice: ItemNotice, belief: Belief | None) -> bool:
     """The resync may have made this webhook up before it came."""
-    return notice.action is Action.OPENED and belief is not None and not belief.joined_late
+    return notice.action is Action.OPENED and belief is not None and not belief.snapshot.missed_opening
 
 
 def _remarks_in(notice: ItemNotice) -> list[Event]:

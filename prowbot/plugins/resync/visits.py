@@ -16,7 +16,7 @@ from prowbot.engine.queue import store
 from prowbot.engine.work import Missed
 from prowbot.model.errors import GONE, Refused, Unavailable
 from prowbot.model.events import Event, Revisit
-from prowbot.model.items import ItemRef, Text
+from prowbot.model.items import Item, ItemRef, Text
 from prowbot.model.notices import Action, ItemNotice
 
 RETRY_AFTER = timedelta(minutes=5)
@@ -79,9 +79,12 @@ async def _open(shop: Workshop, visit: Visit) -> None:
         if refusal.status not in GONE:
             raise
         return
-    bare = replace(item, labels=frozenset())  # the comparison brings each label, with who set it
-    opened = Missed(ItemNotice(action=Action.OPENED, actor=item.author, item=bare, text=Text.describing(item)))
+    opened = _opening(replace(item, labels=frozenset()))  # the comparison brings each label, with who set it
     await shop.services.database.write(lambda connection: store.enqueue(connection, [opened.task()], shop.now))
+
+
+def _opening(item: Item) -> Missed:
+    return Missed(ItemNotice(action=Action.OPENED, actor=item.author, item=item, text=Text.describing(item)))
 
 
 def is_worthwhile(ctx: Context, event: Compare) -> bool:
@@ -112,11 +115,13 @@ async def compare(ctx: Context, event: Compare) -> Effects:
         if visit.doubts < MAX_DOUBTS:
             yield _again(replace(visit, doubts=visit.doubts + 1), ctx.now + RETRY_AFTER)
         return
-    for replay in gap.replays:
-        yield replay
-    if gap.replays:
-        yield Explain("resync", f"webhooks that never came: {len(gap.replays)}")
     fresh = await fresh_item(ctx)
+    opening = [Enqueue(_opening(fresh).task())] if visit.is_new and ctx.scene.snapshot.missed_opening else []
+    replays = [*opening, *gap.replays]
+    for replay in replays:
+        yield replay
+    if replays:
+        yield Explain("resync", f"webhooks that never came: {len(replays)}")
     if (fresh.state, fresh.assignees) != (ctx.item.state, ctx.item.assignees):
         yield Enqueue(Missed(ItemNotice(action=Action.ASSIGNEES_CHANGED, actor="", item=fresh)).task())
 

@@ -3,6 +3,7 @@ import pytest
 from prowbot.db.tables import ItemRow
 from prowbot.plugins.blockers.standing import Standing
 from prowbot.plugins.resync import sweep
+from prowbot.plugins.review.ledger import Entry
 
 HOLD = "do-not-merge/hold"
 ON = "resync: {every: 10m}\n"
@@ -37,6 +38,21 @@ async def test_what_was_opened_while_we_were_down_is_taken_up_soon_after_the_sta
 
     assert pull.labels == {"kind/bug", "approved", HOLD}
     assert issue.labels == {"kind/feature"}
+
+
+async def test_a_missed_opening_is_made_up_once_though_a_later_command_was_heard(github, bot, repo, erin, bob):
+    with github.holding_webhooks() as late:
+        pull = await erin.open_pull(repo, body="/kind bug\n/kind nonsense")
+    await bob.comment(pull, "/lgtm")
+
+    await bot.wait(minutes=10)
+
+    assert pull.labels == {"kind/bug", "lgtm"}
+    assert "nonsense" in bot.reply(pull)
+    ledger = await bot.rows(Entry)
+    await github.deliver(*late)
+    await bot.wait(minutes=10)
+    assert (bot.replies(pull), await bot.rows(Entry)) == ([], ledger)
 
 
 async def test_a_missed_lgtm_does_not_count_for_a_later_push(github, bot, repo, erin, bob):
