@@ -1,8 +1,8 @@
 """Decides what an event in an item's lane amounts to. A remark, or the echo of our own write, seldom to anything."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from sqlalchemy import Connection
@@ -49,6 +49,13 @@ class Known:
     sent: Mapping[str, Sent]
 
 
+@dataclass(frozen=True, slots=True)
+class Weighed:
+    deliberation: Deliberation
+    sent: Mapping[str, Sent]
+    record: Callable[[Connection], None]  # what the notice changes besides
+
+
 def load_known(connection: Connection, ref: ItemRef) -> Known:
     sent = outbox.ask_sent(connection, ref)
     return Known(load_belief(connection, ref), sent())
@@ -57,6 +64,22 @@ def load_known(connection: Connection, ref: ItemRef) -> Known:
 async def on_notice(
     services: Services, lineup: Lineup, task: Task, delivery: str | None, notice: ItemNotice, known: Known
 ) -> Outcome:
+    weighed = await weigh(services, lineup, notice, known, task.created_at, task.background, is_made_up=not delivery)
+    if not weighed:
+        return Outcome()
+    return conclude(weighed.deliberation, task, services.clock.now(), delivery, weighed.record)
+
+
+async def weigh(
+    services: Services,
+    lineup: Lineup,
+    notice: ItemNotice,
+    known: Known,
+    received_at: datetime | None,
+    background: bool,
+    is_made_up: bool,
+) -> Weighed | None:
+    """Stores nothing. None for a remark that is no reason to adopt its item."""
     ref = notice.item.ref
     bot = await services.github.login()
     own, shadowed = notice.actor in our_logins(services.config, bot), is_shadowed(services.config, ref.repo)
@@ -67,16 +90,16 @@ async def on_notice(
     if not known.belief and notice.action in _ABOUT_TEXT and not (asked.lines or asked.refusals or told):
         glimpse = Belief(snapshot=Snapshot.before(notice, notice.item.updated_at), joined_late=True)
         if not Deliberation(services, lineup, glimpse, {}, bot, False).steps_for(remarks, _origin(notice, None)):
-            return Outcome()
+            return None
 
-    belief = known.belief or await _first_belief(services, lineup, notice, is_made_up=delivery is None)
+    belief = known.belief or await _first_belief(services, lineup, notice, is_made_up)
     belief, last_sent = shadowing.in_mode(belief, known.sent, shadowed)
     before = belief.snapshot
     belief = shadowing.fed(belief, notice, notice.actor == bot, own)
     after = belief.snapshot
     overtaken = [] if notice.actor == bot else outbox.overtaken_by(notice, last_sent)
     sent = dict(last_sent) | {target: replace(last_sent[target], applied_at=None, digest=None) for target in overtaken}
-    deliberation = Deliberation(services, lineup, belief, sent, bot, task.background)
+    deliberation = Deliberation(services, lineup, belief, sent, bot, background)
 
     origin = _origin(notice, before.item.pull.head_sha if before.item.pull else None)
     if not own and (change := outbox.done_by_hand(notice)):
@@ -85,7 +108,7 @@ async def on_notice(
         else:
             deliberation.plan.decide(change.target, origin.stamp)
     for refusal in asked.refusals:
-        deliberation.asked_at = task.created_at
+        deliberation.asked_at = received_at
         deliberation.refuse(origin, refusal, with_help=refusal == asked.last_slip)
     mover = Origin(
         actor=notice.actor if notice.action in _ABOUT_A_CHANGE else None,
@@ -95,7 +118,7 @@ async def on_notice(
     steps = [
         *deliberation.steps_for([*shadowing.left_behind(known.belief, shadowed), *changes(before, after)], mover),
         *deliberation.steps_for([*told, *remarks], origin),
-        *(Step(plugin, origin, CommandLine(line, task.created_at)) for plugin, line in asked.lines),
+        *(Step(plugin, origin, CommandLine(line, received_at)) for plugin, line in asked.lines),
     ]
 
     was = outbox.as_it_will_be(before, last_sent)
@@ -106,13 +129,13 @@ async def on_notice(
             await deliberation.look(origin)
         await deliberation.run(deliberation.adoptions(was, before.revision, origin) + steps, origin)
 
-    def first(connection: Connection) -> None:
+    def record(connection: Connection) -> None:
         shadowing.record_mode(connection, known.belief, belief)
         outbox.overtake(connection, ref, overtaken)
         if notice.text:
             commands.save_taken(connection, ref, notice.text, asked.identities)
 
-    return conclude(deliberation, task, services.clock.now(), delivery, first)
+    return Weighed(deliberation, sent, record)
 
 
 async def look_again(services: Services, lineup: Lineup, task: Task, work: LookAgain) -> Outcome:

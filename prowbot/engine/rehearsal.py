@@ -10,21 +10,17 @@ from sqlalchemy import func, select
 
 from prowbot.db.database import Database
 from prowbot.db.tables import RepoRow
-from prowbot.engine import commands, outbox, shadowing
 from prowbot.engine.belief import Belief
 from prowbot.engine.cache import Cache, Fetch
 from prowbot.engine.catalog import Catalog
 from prowbot.engine.deliberation import Deliberation
-from prowbot.engine.item_events import load_known
+from prowbot.engine.item_events import load_known, weigh
 from prowbot.engine.outbox import Sent
-from prowbot.engine.remarks import is_remark
 from prowbot.engine.services import Services
 from prowbot.engine.shadow import is_shadowed, our_logins
-from prowbot.engine.snapshot import Snapshot, changes
-from prowbot.engine.steps import CommandLine, Step
+from prowbot.engine.snapshot import Snapshot
 from prowbot.model.clock import Clock
 from prowbot.model.errors import GONE, Refused
-from prowbot.model.events import Origin, Remarked, Stamp
 from prowbot.model.items import Item, ItemRef, Text, TextKind
 from prowbot.model.notices import Action, ItemNotice
 
@@ -72,26 +68,11 @@ async def rehearse(services: Services, catalog: Catalog, ref: ItemRef, login: st
         kind=TextKind.COMMENT, id=COMMENT_ID, author=login, body=body, url=item.url, created_at=at, updated_at=at
     )
     notice = ItemNotice(action=Action.TEXT_POSTED, actor=login, item=replace(item, updated_at=at), text=text)
-    lineup, shadowed = catalog.lineup(services.config.plugins_for(ref.repo)), is_shadowed(services.config, ref.repo)
-    belief = known.belief or Belief(snapshot=Snapshot.before(notice, at), joined_late=True)
-    belief, sent = shadowing.in_mode(belief, known.sent, shadowed)
-    before = belief.snapshot
-    belief = shadowing.fed(belief, notice, by_us=False, by_a_bot_of_ours=False)
-
-    deliberation = Deliberation(services, lineup, belief, sent, bot, background=False)
-    origin = Origin.of(text, before.item.pull.head_sha if before.item.pull else None)
-    asked = commands.read_commands(notice, commands.new_lines(notice), (), lineup)
-    for refusal in asked.refusals:
-        deliberation.refuse(origin, refusal)
-    missed = [*shadowing.left_behind(known.belief, shadowed), *changes(before, belief.snapshot)]
-    steps = [
-        *deliberation.adoptions(outbox.as_it_will_be(before, sent), before.revision, origin),
-        *deliberation.steps_for(missed, Origin(actor=None, stamp=Stamp(item.updated_at))),
-        *deliberation.steps_for([Remarked()] if is_remark(text) else [], origin),
-        *(Step(plugin, origin, CommandLine(line)) for plugin, line in asked.lines),
-    ]
-    await deliberation.run(steps, origin)
-    return Rehearsal(deliberation, sent, known.belief is None, shadowed)
+    lineup = catalog.lineup(services.config.plugins_for(ref.repo))
+    met = replace(known, belief=known.belief or Belief(snapshot=Snapshot.before(notice, at), joined_late=True))
+    weighed = await weigh(services, lineup, notice, met, received_at=at, background=False, is_made_up=True)
+    assert weighed
+    return Rehearsal(weighed.deliberation, weighed.sent, known.belief is None, is_shadowed(services.config, ref.repo))
 
 
 async def _read(services: Services, ref: ItemRef) -> Item:

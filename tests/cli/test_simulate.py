@@ -36,6 +36,7 @@ async def test_it_says_what_would_happen_beside_a_server_and_changes_nothing(bot
     assert result.exit_code == 0
     for words in ("/approve: done", "add the label `approved`", "for the release", "update the approval", "Needs lgtm"):
         assert words in result.output
+    assert "All commands" in result.output
     assert "Needs approval" not in result.output
     assert await everything(bot) == before
     assert "/lgtm: refused" in (await simulate("acme/widget#1", "erin", "/lgtm")).output
