@@ -71,8 +71,9 @@ class Sender:
         wanted, unwanted = _members(rows, present=True), _members(rows, present=False)
         match rows[0].write:
             case SetLabel():
+                additions = [self._names(wanted, self._add_labels)] if wanted else []
                 removals = [self._names({name: row}, self._remove_label) for name, row in unwanted.items()]
-                return await _all_of([self._names(wanted, self._add_labels), *removals])
+                return await _all_of([*additions, *removals])
             case SetAssignee():  # removals first, as they make room
                 return await self._names(unwanted, writer.unassign) + await self._names(wanted, writer.assign)
             case SetReviewer():
@@ -252,6 +253,8 @@ def _withhold(connection: Connection, ref: ItemRef, rows: Sequence[Pending], now
 
 async def _all_of(requests: Sequence[Awaitable[list[Answer]]]) -> list[Answer]:
     """Waits for every request even if one fails, so that none is still under way when the next attempt starts."""
+    if len(requests) == 1:
+        return await requests[0]
     answers = []
     for result in await asyncio.gather(*requests, return_exceptions=True):
         if isinstance(result, BaseException):

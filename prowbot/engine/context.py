@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping, S
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, partial, wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from sqlalchemy import Connection
 
@@ -41,7 +41,7 @@ class Scene:
     stalls: Mapping[str, Stall] = field(default_factory=dict)  # of the plugins that are waiting to try again
     dead_letters: Sequence[DeadLetter] = ()  # of this event, so far
     heard_since: datetime | None = None
-    facts: dict[Hashable, asyncio.Task[Any]] = field(default_factory=dict)
+    facts: dict[Hashable, asyncio.Future[Any]] = field(default_factory=dict)
     records: dict[type, list[Any]] = field(default_factory=dict)
     fresh_pull: Item | None = None
 
@@ -154,10 +154,17 @@ class Context:
         """Reads across items. It does not see what this event has saved."""
         return await self.scene.services.database.read(read, brief)
 
-    def _once(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> Awaitable[T]:
+    async def _once(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Whoever asks first does the read. A task would cost the event its turn, even with the answer at hand."""
         if key not in self.scene.facts:
-            self.scene.facts[key] = asyncio.create_task(fetch())
-        return self.scene.facts[key]
+            outcome = self.scene.facts[key] = asyncio.get_running_loop().create_future()
+            try:
+                outcome.set_result(await fetch())
+            except Exception as error:
+                outcome.set_exception(error)
+            finally:
+                outcome.cancel()  # if we were cancelled, the others must not wait for ever
+        return cast(T, await self.scene.facts[key])
 
 
 def fact(

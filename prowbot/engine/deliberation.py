@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -110,7 +111,7 @@ class Deliberation:
         earlier += [step for step in steps if isinstance(step.trigger, Adoption)]
         later = [step for step in steps if not isinstance(step.trigger, Adoption)]
 
-        await asyncio.gather(*(self._read_ahead(step) for step in earlier + later), return_exceptions=True)
+        await self._read_ahead(earlier + later)
         ordered = earlier + self._missed() + later
         await self._take_all(step for step in ordered if not self._lineup.plugins[step.plugin].goes_last)
         for plugin in self._lineup.plugins.values():
@@ -120,9 +121,14 @@ class Deliberation:
                 await self._derive(plugin, origin)
         self._break_silence()
 
-    async def _read_ahead(self, step: Step) -> None:
-        reads = handlers.reads_for(step, Context(self._scene, step.origin), self._lineup)
-        await asyncio.gather(*reads, return_exceptions=True)
+    async def _read_ahead(self, steps: Iterable[Step]) -> None:
+        """A failure comes up again when its step is taken."""
+        reads: list[Awaitable[object]] = []
+        for step in steps:
+            with suppress(Exception):
+                reads += handlers.reads_for(step, Context(self._scene, step.origin), self._lineup)
+        with suppress(Exception):
+            await (reads[0] if len(reads) == 1 else asyncio.gather(*reads, return_exceptions=True))
 
     def _missed(self) -> list[Step]:
         """Takes in a fresh read of the pull request, and gives the steps for what it shows that we had not heard."""
