@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 from datetime import UTC, datetime
+from subprocess import PIPE
 
 import aiohttp
 import pytest
@@ -14,12 +15,13 @@ from sqlalchemy import update
 from prowbot.db.tables import TaskRow
 from prowbot.model.clock import SystemClock
 from tests.harness.databases import on_both_databases, rows, until
+from tests.harness.forks import Forked
 
 PASSWORD = "hunter2"
 
 
 class Server:
-    def __init__(self, folder, github):
+    def __init__(self, folder, github, is_forked):
         self.config = folder / "config"
         self.config.mkdir()
         (self.config / "plugins.yaml").write_text("plugins:\n  acme:\n    plugins: [hold, label]\n")
@@ -30,13 +32,18 @@ class Server:
             "DATA_DIR": str(folder / "data"),
             "LOG_FORMAT": "json",
         }
+        self.is_forked = is_forked
         self.process = None
 
     async def launch(self, port=0):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PROWBOT_")}
         environment |= {f"PROWBOT_{name}": value for name, value in self.settings.items()}
-        command = [sys.executable, "-m", "prowbot", "serve", "--config", self.config, "--port", str(port)]
-        self.process = await asyncio.create_subprocess_exec(*command, env=environment, stderr=asyncio.subprocess.PIPE)
+        arguments = ["serve", "--config", str(self.config), "--port", str(port)]
+        if self.is_forked:
+            self.process = await Forked.start(arguments, environment)
+        else:
+            command = [sys.executable, "-m", "prowbot", *arguments]
+            self.process = await asyncio.create_subprocess_exec(*command, env=environment, stderr=PIPE)
 
     async def start(self):
         await self.launch()
@@ -70,8 +77,8 @@ def clock():
 
 
 @pytest.fixture
-async def server(tmp_path, github):
-    server = Server(tmp_path, github)
+async def server(request, tmp_path, github):
+    server = Server(tmp_path, github, is_forked=not request.node.get_closest_marker("new_interpreter"))
     yield server
     if server.process and server.process.returncode is None:
         server.process.kill()
@@ -107,6 +114,7 @@ async def test_a_restart_after_a_kill_finishes_the_work_without_doubling_it(serv
     assert "rubbish" in second.body
 
 
+@pytest.mark.new_interpreter
 async def test_sigterm_finishes_the_work_in_hand(server, github, database, issue, erin):
     slow = github.pause("POST", "/labels")
     await erin.comment(issue, "/kind bug")

@@ -30,6 +30,7 @@ def configure(server, database_url):  # noqa: F811
     return configure
 
 
+@pytest.mark.new_interpreter
 @pytest.mark.parametrize("database_kind", ["sqlite"])  # a file to look for
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
 async def test_only_without_the_sandbox_can_a_job_read_the_database_and_the_webhook_secret(
