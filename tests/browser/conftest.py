@@ -19,6 +19,7 @@ FLAGS = [
     "--no-first-run",
     "--no-startup-window",
     "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup",  # or each window first draws these unseen pages
+    "--disable-back-forward-cache",  # or each link starts a process
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
