@@ -6,6 +6,7 @@ from hypothesis import settings
 
 pytest_plugins = ["tests.harness.databases", "tests.harness.shortcuts", "tests.harness.world", "tests.harness.visitors"]
 
+gc.set_threshold(20_000)  # before the imports, which make many objects and no garbage
 os.environ["no_proxy"] = "127.0.0.1,localhost"  # also spares each request a search of the environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,7 +22,6 @@ def pytest_addoption(parser):
 def pytest_collection_finish():
     """Modules and collected tests are no garbage, so the collector need not search them again and again."""
     gc.freeze()
-    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)
