@@ -3,6 +3,7 @@
 It uses libpq's pipeline mode directly, because psycopg's own waits on the socket after every statement.
 """
 
+import hashlib
 import select
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -77,10 +78,11 @@ class Pipeline:
     def _send(self, statement: Statement) -> Iterator[Statement | None]:
         """Yields once for each result to come: None for one that nobody reads."""
         if not (name := self._names.get(statement.sql)):
-            name = self._names[statement.sql] = f"prowbot_{len(self._names)}".encode()
+            digest = hashlib.sha256(statement.sql.encode()).hexdigest()  # behind a pooler, others share our names
+            name = self._names[statement.sql] = f"prowbot_{digest[:32]}".encode()
             self._server.send_prepare(name, statement.sql.encode())
             yield None
-        formats = [PyFormat.BINARY if isinstance(value, bytes) else PyFormat.TEXT for value in statement.values]
+        formats = [PyFormat.BINARY if isinstance(each, psycopg.Binary) else PyFormat.TEXT for each in statement.values]
         values = self._adapter.dump_sequence(statement.values, formats)
         self._server.send_query_prepared(name, values, self._adapter.formats)
         yield statement

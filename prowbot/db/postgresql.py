@@ -11,7 +11,7 @@ import psycopg
 from sqlalchemy import Connection, NullPool, create_engine, event, exc, make_url
 
 from prowbot.db.database import Database, T, Work, pooled_engine
-from prowbot.db.outages import is_outage
+from prowbot.db.outages import READ_ONLY, is_outage
 from prowbot.db.pipeline import Pipeline
 from prowbot.model.errors import Unavailable
 
@@ -37,7 +37,7 @@ class Postgres(Database):
         super().__init__(pooled_engine(url, connect_args=connect_args(url), isolation_level=ISOLATION))
         self._piped = create_engine(
             url,
-            connect_args=connect_args(url) | {"cursor_factory": psycopg.RawCursor, "prepare_threshold": None},
+            connect_args=connect_args(url) | {"cursor_factory": psycopg.RawCursor},
             paramstyle="numeric_dollar",
             isolation_level="AUTOCOMMIT",  # we say BEGIN ourselves
             poolclass=NullPool,
@@ -80,6 +80,8 @@ class Postgres(Database):
         try:
             return _past_conflicts(partial(super()._run, attempt, writing))
         except Unavailable as outage:
+            if _state(outage) == READ_ONLY:
+                self.engine.dispose()  # or we would stay with the standby when the server's name has moved on
             if (reached_commit and writing) or not getattr(outage.__cause__, "connection_invalidated", False):
                 raise
         return _past_conflicts(partial(super()._run, work, writing))
@@ -111,7 +113,8 @@ class Postgres(Database):
 def connect_args(url: str) -> dict[str, object]:
     """The URL's own time limits win."""
     patience = {name: value for name, value in _PATIENCE.items() if name not in make_url(url).query}
-    return {**patience, "client_encoding": "utf8"}
+    # psycopg would number its prepared statements, and behind a pooler one could run in place of another.
+    return {**patience, "client_encoding": "utf8", "prepare_threshold": None}
 
 
 def _committed(work: Work[T], connection: Connection) -> T:
@@ -128,6 +131,10 @@ def _past_conflicts(transact: Callable[[], T]) -> T:
         try:
             return transact()
         except Unavailable as outage:
-            if getattr(getattr(outage.__cause__, "orig", None), "sqlstate", None) not in _CONFLICTS:
+            if _state(outage) not in _CONFLICTS:
                 raise
     return transact()
+
+
+def _state(outage: Unavailable) -> str | None:
+    return getattr(getattr(outage.__cause__, "orig", None), "sqlstate", None)

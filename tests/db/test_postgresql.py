@@ -117,3 +117,41 @@ async def test_text_is_text_whatever_encoding_the_server_proposes(database, brie
     await database.write(lambda connection: append(connection, SecretRow, {"name": "é", "value": "🎉"}), brief)
 
     assert rows(database, SecretRow) == [("é", "🎉")]
+
+
+@brief_or_not
+async def test_a_connection_to_a_standby_is_not_kept(database, brief):
+    """After a failover, the server's name may lead to the standby for a while."""
+
+    def add(connection):
+        append(connection, SecretRow, {"name": "a", "value": "b"})
+
+    url = database.engine.url
+    with closing(open_database(url.render_as_string())) as admin, admin.engine.connect() as server:
+        server.execute(text(f"ALTER DATABASE {url.database} SET default_transaction_read_only = on"))
+        server.commit()
+        database.engine.dispose()
+        with pytest.raises(Unavailable):
+            await database.write(add, brief)
+        server.execute(text(f"ALTER DATABASE {url.database} RESET default_transaction_read_only"))
+        server.commit()
+
+    await database.write(add, brief)
+
+    assert rows(database, SecretRow) == [("a", "b")]
+
+
+@brief_or_not
+async def test_no_two_statements_are_prepared_under_one_name(database, brief):
+    """A pooler that mixes connections up would run the one in place of the other."""
+
+    async def names_given_to(column):
+        def work(connection):
+            for _ in range(10):
+                Prepared(select(column)).rows(connection, {})
+            return set(connection.scalars(text("SELECT name FROM pg_prepared_statements")))
+
+        with closing(open_database(database.engine.url.render_as_string())) as replica:
+            return await replica.read(work, brief)
+
+    assert not await names_given_to(SecretRow.name) & await names_given_to(SecretRow.value)
