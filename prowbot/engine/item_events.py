@@ -235,7 +235,10 @@ async def _belief_afresh(services: Services, ref: ItemRef, belief: Belief | None
 
 def _is_opened_again(notice: ItemNotice, belief: Belief | None) -> bool:
     """The resync may have made this webhook up before it came."""
-    return notice.action is Action.OPENED and belief is not None and not belief.snapshot.missed_opening
+    if notice.action is not Action.OPENED or belief is None:
+        return False
+    missed = belief.snapshot.missed_opening
+    return not (belief.joined_late if missed is None else missed)
 
 
 def _remarks_in(notice: ItemNotice) -> list[Event]:

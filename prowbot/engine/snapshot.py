@@ -18,13 +18,13 @@ class Snapshot:
     pull_as_of: datetime  # comments' payloads lack `item.pull`, so it ages apart from the rest
     moved_at: datetime  # head and base have stood still since then, at the latest
     revision: int = 0  # counts the moves of head and base
-    missed_opening: bool = False  # the webhook that opened it has not come
+    missed_opening: bool | None = None  # the webhook that opened it has not come; older beliefs do not say
     moved_unseen: bool = False  # meanwhile a payload has shown that head or base was once elsewhere
 
     @property
     def may_be_as_opened(self) -> bool:
         """Whether the opening, if it still comes, can show that head and base have never moved."""
-        return self.missed_opening and not (self.revision or self.moved_unseen)
+        return bool(self.missed_opening) and not (self.revision or self.moved_unseen)
 
     @classmethod
     def before(cls, notice: ItemNotice, at: datetime) -> "Snapshot":

@@ -1,6 +1,11 @@
 """The webhook that opens an item arrives after those of its first commands."""
 
+import json
+
 import pytest
+from sqlalchemy import update
+
+from prowbot.db.tables import ItemRow
 
 NEEDS_KIND = """
 require_matching_label:
@@ -77,3 +82,18 @@ async def test_a_removal_of_the_last_kind_that_overtakes_the_opening_asks_for_an
         await github.deliver(delivery)
 
     assert pull.labels == {"needs-kind"}
+
+
+@pytest.mark.config("label welcome")
+async def test_an_opening_counts_for_a_belief_that_was_stored_without_word_of_it(bot, github, repo, oscar):
+    with github.holding_webhooks() as opening:
+        pull = await oscar.open_pull(repo)
+    await oscar.comment(pull, "/area api")
+    (row,) = await bot.rows(ItemRow)
+    belief = json.loads(row.belief)
+    del belief["snapshot"]["missed_opening"], belief["snapshot"]["moved_unseen"]
+    await bot.app.services.database.write(lambda db: db.execute(update(ItemRow).values(belief=json.dumps(belief))))
+
+    await github.deliver(*opening)
+
+    assert "@oscar" in bot.topic(pull, "welcome").body

@@ -38,7 +38,7 @@ def choose(connection: Connection, window: Window, our_logins: Collection[str]) 
         is_new = item.created_at >= window.since
         if belief := load_belief(connection, item.ref):
             differs = _differs(connection, belief, item) or _is_unexplained(item, own, belief)
-            differs = differs or (is_new and belief.snapshot.missed_opening)
+            differs = differs or (is_new and bool(belief.snapshot.missed_opening))
         else:
             differs = is_new or (item.is_pull and item.state is State.OPEN and _is_unexplained(item, own, None))
         if differs or lines:
