@@ -19,6 +19,11 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, as tests often wait for other programs."""
+    return (os.cpu_count() or 1) + 1
+
+
 def pytest_collection_finish():
     """Modules and collected tests are no garbage, so the collector need not search them again and again."""
     gc.freeze()

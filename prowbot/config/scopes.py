@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Protocol, TypeVar
 
 from pydantic import AfterValidator
@@ -67,6 +67,7 @@ def is_org_or_repo(name: str) -> bool:
     return _ORG_OR_REPO.fullmatch(name) is not None
 
 
+@lru_cache(maxsize=4096)
 def scopes_of(repo: str) -> tuple[str, ...]:
     """The scopes that cover `repo`, widest first, in lower case."""
     repo = repo.lower()

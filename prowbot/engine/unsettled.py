@@ -1,10 +1,16 @@
 """What is still to be handled for an item. A step that cannot be undone waits until there is nothing."""
 
-from sqlalchemy import Connection, exists, func, or_, select
+from sqlalchemy import Connection, Text, bindparam, exists, func, or_, select
 
+from prowbot.db.prepared import Prepared
 from prowbot.db.tables import DeadLetterRow, TaskRow
 from prowbot.engine.work import FORWARDS, Delivered, Missed
 from prowbot.model.items import ItemRef
+
+_prefix = bindparam("prefix", type_=Text)
+_COUNT_LETTERS = Prepared(
+    select(func.count()).where(func.substr(DeadLetterRow.lane + " ", 1, func.length(_prefix)) == _prefix)
+)
 
 
 def is_settled(connection: Connection, ref: ItemRef) -> bool:
@@ -21,5 +27,4 @@ def has_forwards(connection: Connection, ref: ItemRef) -> bool:
 
 def count_dead_letters(connection: Connection, ref: ItemRef) -> int:
     """Of its events and of its writes."""
-    of_item = (DeadLetterRow.lane == str(ref)) | DeadLetterRow.lane.startswith(f"{ref} ", autoescape=True)
-    return connection.execute(select(func.count()).where(of_item)).scalar_one()
+    return int(_COUNT_LETTERS.scalar(connection, {"prefix": f"{ref} "}))

@@ -17,11 +17,19 @@ from prowbot.config.settings import Settings
 from prowbot.db.database import open_database
 from prowbot.db.migrate import migrate
 
+_THRIFT = "-c fsync=off -c full_page_writes=off -c wal_level=minimal -c max_wal_senders=0 -c shared_buffers=16MB"
+
+
+def _roomy_memory():
+    """Each test's database is hundreds of files."""
+    memory = Path("/dev/shm")
+    return memory if memory.is_dir() and shutil.disk_usage(memory).free > 4 << 30 else None
+
 
 class Postgres:
     def __init__(self, programs):
         self._programs = programs
-        self._folder = Path(tempfile.mkdtemp(prefix="prowbot-postgres-"))
+        self._folder = Path(tempfile.mkdtemp(prefix="prowbot-postgres-", dir=_roomy_memory()))
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
         self._names = (f"test_{number}" for number in itertools.count())
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -31,7 +39,7 @@ class Postgres:
         self._run("initdb", "-D", "data", "-U", "prowbot", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
 
     def start(self):
-        options = f"-p {self._port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
+        options = f"-p {self._port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' {_THRIFT}"
         self._run("pg_ctl", "start", "--wait", "-D", "data", "-l", "log", "-o", options)
 
     def stop(self):
@@ -129,4 +137,4 @@ async def until(condition):
     """For what gives no signal, such as another process's commit. The limit only turns a hang into a failure."""
     async with asyncio.timeout(60):
         while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(0.03)

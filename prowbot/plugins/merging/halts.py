@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.base import Base
+from prowbot.db.prepared import Prepared
 from prowbot.engine.cache import Cache
 from prowbot.github import Reader
 
@@ -27,9 +28,14 @@ class Pause(Base):
     at: Mapped[datetime]
 
 
+_pauses = Pause.__table__
+_LOAD_PAUSE = Prepared(select(_pauses).filter_by(repo=bindparam("repo"), branch=bindparam("branch")))
+
+
 def load_pause(connection: Connection, repo: str, branch: str) -> Pause | None:
-    row = connection.execute(select(Pause).filter_by(repo=repo, branch=branch)).first()
-    return Pause(**row._asdict()) if row else None
+    for row in _LOAD_PAUSE.rows(connection, {"repo": repo, "branch": branch}):
+        return Pause(**dict(zip(_pauses.columns.keys(), row, strict=True)))
+    return None
 
 
 def issues_key(repo: str, label: str) -> str:
