@@ -4,9 +4,15 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.harness.databases", "tests.harness.shortcuts", "tests.harness.world", "tests.harness.visitors"]
+pytest_plugins = [
+    "tests.harness.databases",
+    "tests.harness.forks",
+    "tests.harness.shortcuts",
+    "tests.harness.world",
+    "tests.harness.visitors",
+]
 
-gc.set_threshold(20_000)  # before the imports, which make many objects and no garbage
+gc.set_threshold(50_000)  # before the imports, which make many objects and no garbage
 os.environ["no_proxy"] = "127.0.0.1,localhost"  # also spares each request a search of the environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -22,6 +28,14 @@ def pytest_addoption(parser):
 def pytest_xdist_auto_num_workers():
     """One more than the cores, as tests often wait for other programs."""
     return (os.cpu_count() or 1) + 1
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a slow start go to one worker."""
+    for item in items:
+        for fixture in {"chromium", "launch"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(fixture))
 
 
 def pytest_collection_finish():

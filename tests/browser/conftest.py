@@ -29,13 +29,6 @@ FLAGS = [
 PATIENCE_MS = 60_000
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if "chromium" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("browser"))
-
-
 @pytest.fixture(scope="session")
 def chromium(tmp_path_factory):
     """The address at which the browser takes orders."""

@@ -13,7 +13,7 @@ from playwright.async_api import expect
 
 from tests.browser.conftest import driving, watched_page
 
-pytestmark = [pytest.mark.xdist_group("browser"), pytest.mark.asyncio(loop_scope="module")]
+pytestmark = [pytest.mark.usefixtures("chromium"), pytest.mark.asyncio(loop_scope="module")]  # so one demo serves all
 
 SCRIPT = "<script>alert(1)</script>"
 

@@ -4,9 +4,7 @@ import asyncio
 import json
 import os
 import socket
-import sys
 from datetime import UTC, datetime
-from subprocess import PIPE
 
 import aiohttp
 import pytest
@@ -15,13 +13,12 @@ from sqlalchemy import update
 from prowbot.db.tables import TaskRow
 from prowbot.model.clock import SystemClock
 from tests.harness.databases import on_both_databases, rows, until
-from tests.harness.forks import Forked
 
 PASSWORD = "hunter2"
 
 
 class Server:
-    def __init__(self, folder, github, is_forked):
+    def __init__(self, folder, github, launch):
         self.config = folder / "config"
         self.config.mkdir()
         (self.config / "plugins.yaml").write_text("plugins:\n  acme:\n    plugins: [hold, label]\n")
@@ -32,18 +29,14 @@ class Server:
             "DATA_DIR": str(folder / "data"),
             "LOG_FORMAT": "json",
         }
-        self.is_forked = is_forked
+        self._launch = launch
         self.process = None
 
     async def launch(self, port=0):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PROWBOT_")}
         environment |= {f"PROWBOT_{name}": value for name, value in self.settings.items()}
         arguments = ["serve", "--config", str(self.config), "--port", str(port)]
-        if self.is_forked:
-            self.process = await Forked.start(arguments, environment)
-        else:
-            command = [sys.executable, "-m", "prowbot", *arguments]
-            self.process = await asyncio.create_subprocess_exec(*command, env=environment, stderr=PIPE)
+        self.process = await self._launch(arguments, environment)
 
     async def start(self):
         await self.launch()
@@ -77,8 +70,8 @@ def clock():
 
 
 @pytest.fixture
-async def server(request, tmp_path, github):
-    server = Server(tmp_path, github, is_forked=not request.node.get_closest_marker("new_interpreter"))
+async def server(tmp_path, github, launch):
+    server = Server(tmp_path, github, launch)
     yield server
     if server.process and server.process.returncode is None:
         server.process.kill()

@@ -10,6 +10,7 @@ import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import psycopg
 import pytest
 from sqlalchemy import select
 
@@ -59,8 +60,10 @@ class Postgres:
 
     def new_database(self, like="template1"):
         name = next(self._names)
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self._port), "-U", "prowbot", "-T", like, name)
-        return f"postgresql://prowbot@127.0.0.1:{self._port}/{name}"
+        server = f"postgresql://prowbot@127.0.0.1:{self._port}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like}")
+        return f"{server}/{name}"
 
     def _run(self, program, *arguments):
         command = [self._programs / program, *arguments]

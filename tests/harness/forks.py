@@ -5,11 +5,16 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
+from subprocess import PIPE
+
+import pytest
 
 from prowbot.cli import main
 
+LINE_BYTES = 1 << 20
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["prowbot.cli", "prowbot.server", "alembic.command", "github", "psycopg"])
+FORKS.set_forkserver_preload(["prowbot.cli", "prowbot.server", "alembic.command", "github", "psycopg", "pytest"])
 
 
 class Forked:
@@ -26,7 +31,7 @@ class Forked:
         with theirs:
             process = FORKS.Process(target=_run, args=(arguments, environment, theirs), daemon=True)
             await asyncio.to_thread(process.start)
-        return cls(process, *await asyncio.open_connection(sock=ours))
+        return cls(process, *await asyncio.open_connection(sock=ours, limit=LINE_BYTES))
 
     @property
     def returncode(self):
@@ -43,9 +48,23 @@ class Forked:
 
     async def communicate(self):
         said = await self.stderr.read()
-        self._writer.close()
-        await asyncio.to_thread(self._process.join)
+        await self.wait()
         return None, said
+
+    async def wait(self):
+        await asyncio.to_thread(self._process.join)
+        self._writer.close()
+
+
+@pytest.fixture
+def launch(request):
+    """Starts `prowbot` with these arguments and this environment."""
+    return _in_new_interpreter if request.node.get_closest_marker("new_interpreter") else Forked.start
+
+
+async def _in_new_interpreter(arguments, environment):
+    command = [sys.executable, "-m", "prowbot", *arguments]
+    return await asyncio.create_subprocess_exec(*command, env=environment, stderr=PIPE, limit=LINE_BYTES)
 
 
 def _run(arguments, environment, stderr):

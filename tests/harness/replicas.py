@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import json
 import os
-import sys
+from functools import partial
 
 import pytest
 
@@ -13,12 +13,12 @@ PATIENCE = 120  # seconds; it only turns a hang into a failure
 
 
 class Replica:
-    def __init__(self, command, environment, disks):
+    def __init__(self, launch, environment, disks):
         self.url = None  # while it is not listening
         self.log = []
         self.environment = environment
         self.process = None
-        self._command = command
+        self._launch = launch
         self._disks = disks
         self._reading = None
         self.lose_disk()
@@ -29,9 +29,7 @@ class Replica:
 
     async def start(self):
         """Returns whether it came up."""
-        self.process = await asyncio.create_subprocess_exec(
-            *self._command, env=self.environment, stderr=asyncio.subprocess.PIPE, limit=1 << 20
-        )
+        self.process = await self._launch(self.environment)
         decided = asyncio.Event()
         self._reading = asyncio.create_task(self._read(decided))
         await asyncio.wait_for(decided.wait(), PATIENCE)
@@ -56,7 +54,8 @@ class Replica:
 
 
 class Fleet:
-    def __init__(self, folder, github, database_url):
+    def __init__(self, folder, github, database_url, launch):
+        self._launch = launch
         self.replicas = []
         self.config_dir = folder / "config"
         self._disks = (folder / f"disk-{number}" for number in itertools.count())
@@ -78,8 +77,8 @@ class Fleet:
     def add(self, *arguments, **settings):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PROWBOT_")}
         environment |= {f"PROWBOT_{name}": value for name, value in (self._settings | settings).items()}
-        command = [sys.executable, "-m", "prowbot", "serve", "--config", self.config_dir, "--port", "0", *arguments]
-        self.replicas.append(Replica(command, environment, self._disks))
+        command = ["serve", "--config", str(self.config_dir), "--port", "0", *arguments]
+        self.replicas.append(Replica(partial(self._launch, command), environment, self._disks))
         return self.replicas[-1]
 
     async def start(self):
@@ -92,8 +91,8 @@ class Fleet:
 
 
 @pytest.fixture
-async def fleet(tmp_path, github, database_url):
-    fleet = Fleet(tmp_path, github, database_url)
+async def fleet(tmp_path, github, database_url, launch):
+    fleet = Fleet(tmp_path, github, database_url, launch)
     yield fleet
     for replica in fleet.replicas:
         await replica.kill()

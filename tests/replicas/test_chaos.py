@@ -144,6 +144,7 @@ async def come_to_rest(database, courier, outgoing):
 
 
 @pytest.mark.chaos
+@pytest.mark.new_interpreter
 async def test_a_storm_ends_as_a_calm_does(fleet, github, postgres, database, tmp_path):
     script = write_script(SEED)
     stage = Stage(github)
