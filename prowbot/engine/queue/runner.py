@@ -88,8 +88,9 @@ class Runner:
         """Returns once nothing is running and nothing is due, or nothing but the work of slow pools."""
         pools = [slots for slots in self._slots.values() if slow_work or not slots.pool.is_slow]
         while True:
+            ended = sum(slots.ended for slots in pools)  # one that ends during the poll may leave work unseen
             await self._claim(poll=True)
-            if not _workers(pools) and not self._stirred:
+            if not _workers(pools) and not self._stirred and ended == sum(slots.ended for slots in pools):
                 return
             while workers := _workers(pools):
                 await asyncio.wait(workers)
@@ -229,6 +230,7 @@ class Runner:
             slots = self._slots[task.pool]
             if slots.running.get(task.id, (None,))[0] is task:  # it may have been claimed again already
                 del slots.running[task.id]
+            slots.ended += 1
             self._wake_if_behind(slots)
 
     async def _attempt(self, task: Task) -> None:

@@ -34,6 +34,7 @@ class Slots:
     pool: Pool
     running: dict[int, tuple[Task, asyncio.Task[None]]] = field(default_factory=dict)
     reserved: int = 0  # for claims that are under way
+    ended: int = 0  # attempts
     has_backlog: bool = False
     may_have_lapsed: bool = False  # a poll has found due work, so the next claim looks at others' leases too
     search_at: float = 0

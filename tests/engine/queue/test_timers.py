@@ -86,3 +86,24 @@ async def test_periodic_work_does_not_pile_up_behind_an_outage(queue):
         await queue.wait(hours=1)
 
     assert len(rows(queue.database, TaskRow)) == 1
+
+
+async def test_a_timer_that_is_set_during_a_poll_is_not_taken_for_idleness(queue, clock, monkeypatch):
+    hold = queue.hold("a1")
+    hold.outcome = Outcome(timers=[Timer("now", clock.now(), queue.task("b1"))])
+    await queue.add("a1")
+    await queue.start()
+    await hold.reached()
+    read = queue.database.read
+
+    async def overtaken_read(work, brief=False):
+        found = await read(work, brief)
+        hold.release()
+        await until(lambda: "a1" not in [task.payload for task in rows(queue.database, TaskRow)])
+        await asyncio.sleep(0.01)
+        return found
+
+    monkeypatch.setattr(queue.database, "read", overtaken_read)
+    await queue.wait()
+
+    assert queue.started == ["a1", "b1"]
