@@ -84,7 +84,7 @@ async def running(
     config = catalog.load_config(config_dir)
     async with AsyncExitStack() as stack:
         github = open_github(settings, clock)
-        stack.callback(github.close)
+        stack.push_async_callback(github.aclose)
         settings.make_data_dir()
         owner = stack.enter_context(lease_owner(settings.data_dir / "processes"))
         database = open_database(settings.database)

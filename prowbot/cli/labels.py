@@ -43,7 +43,7 @@ def sync(
 
 
 async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
-    from contextlib import closing
+    from contextlib import aclosing
 
     from prowbot.app import open_github
     from prowbot.config.labels import shipped_labels
@@ -58,7 +58,7 @@ async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
         if problem.file.startswith("labels."):
             typer.echo(f"warning: {problem}", err=True)
 
-    with closing(open_github(with_stored(load_settings()), SystemClock())) as github:
+    async with aclosing(open_github(with_stored(load_settings()), SystemClock())) as github:
         listed = [await _repos_of(github, scope) for scope in scopes or sorted(config.scopes)]
         repos = [repo for found in listed for repo in found or () if scopes or config.serves(repo)]
         if not repos and None not in listed:

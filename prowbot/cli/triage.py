@@ -59,7 +59,7 @@ async def _preview(repo: str, config_dir: Path, limit: int) -> None:
         typer.echo(f"error: {repo}: GitHub answered: {refusal}", err=True)
         raise typer.Exit(1) from None
     finally:
-        github.close()
+        await github.aclose()
 
 
 def _show(forecast: "Forecast", now: datetime) -> None:

@@ -1,7 +1,7 @@
 """Checks an installation, and says how to mend what is wrong. It changes nothing."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import closing
+from contextlib import aclosing
 from pathlib import Path
 
 from prowbot.app import open_github
@@ -47,7 +47,7 @@ async def examine(given: Settings, config_dir: Path) -> AsyncIterator[tuple[str,
         failed.add("credentials")
         client = GitHub(settings.github_api_url, None, SystemClock())
 
-    with closing(client):
+    async with aclosing(client):
         for name, check in CHECKS.items():
             if name in failed:
                 continue

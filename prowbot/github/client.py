@@ -96,8 +96,8 @@ class GitHub:
         """Believes what another replica has seen, until GitHub's next answer."""
         self._exchange.take_quotas(quotas)
 
-    def close(self) -> None:
-        self._transport.close()
+    async def aclose(self) -> None:
+        await self._transport.close()
 
     def _identify(self, credentials: Token | AppKey | None) -> Identity:
         match credentials:

@@ -1,6 +1,6 @@
 """What replicas tell each other through the database."""
 
-from contextlib import closing
+from contextlib import aclosing
 from dataclasses import replace
 
 import pytest
@@ -13,7 +13,7 @@ from tests.harness.databases import rows, until
 
 
 async def test_a_replica_that_asks_github_nothing_follows_the_budget(bot, clock, issue, erin):
-    with closing(open_github(bot.app.credentials.settings, clock)) as quiet:
+    async with aclosing(open_github(bot.app.credentials.settings, clock)) as quiet:
         worker, web = SharedBudgets(bot.app.services), SharedBudgets(replace(bot.app.services, github=quiet))
         seen = []
         for command in ("/kind bug", "/kind feature"):

@@ -16,10 +16,10 @@ def clock():
 async def start_server():
     running = []
 
-    async def start():
+    async def start(tls=None):
         script = Scripted()
         running.append(server := RawTestServer(script.handle))
-        await server.start_server()
+        await server.start_server(ssl=tls)
         script.url = str(server.make_url(PREFIX))
         return script
 
@@ -34,7 +34,7 @@ async def server(start_server):
 
 
 @pytest.fixture
-def connect(clock):
+async def connect(clock):
     opened = []
 
     def connect(url, credentials):
@@ -43,7 +43,7 @@ def connect(clock):
 
     yield connect
     for client in opened:
-        client.close()
+        await client.aclose()
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ class Reply:
     body: object = None  # bytes are sent as they are, anything else as JSON
     headers: dict = field(default_factory=dict)
     after: asyncio.Event | None = None
+    hangs_up: bool = False
 
 
 @dataclass
@@ -49,6 +50,8 @@ class Scripted:
         reply = replies.pop(0) if len(replies) > 1 else replies[0]
         if reply.after:
             await reply.after.wait()
+        if reply.hangs_up:
+            request.transport.close()
 
         body = reply.body if isinstance(reply.body, bytes | None) else json.dumps(reply.body).encode()
         return web.Response(status=reply.status, body=body, headers=reply.headers, content_type="application/json")

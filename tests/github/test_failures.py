@@ -47,7 +47,7 @@ async def test_a_refused_connection_is_unavailable(connect):
         deaf.bind(("127.0.0.1", 0))
         client = connect(f"http://127.0.0.1:{deaf.getsockname()[1]}", Token("secret-token"))
 
-        with pytest.raises(Unavailable, match="ConnectionError"):
+        with pytest.raises(Unavailable, match="ConnectorError"):
             await client.login()
 
 
@@ -61,6 +61,45 @@ async def test_an_answer_that_never_comes_is_unavailable(server, client, monkeyp
 
     released.set()
     assert server.lines == [COMMENT]
+
+
+async def test_a_write_whose_connection_breaks_is_not_repeated(server, client):
+    removal = f"DELETE {ROOT}/issues/1/labels/lgtm"
+    server.on(removal, Reply(200, []), Reply(hangs_up=True), Reply(200, []))
+    await client.writer(REPO).remove_label(1, "lgtm")  # so that the next is on a kept connection
+
+    with pytest.raises(Unavailable, match="ConnectionError"):
+        await client.writer(REPO).remove_label(1, "lgtm")
+
+    assert server.lines == [removal, removal]
+
+
+async def test_an_answer_that_is_not_ready_is_not_waited_for(server, client):
+    server.on("GET /user", Reply(202, {}), Reply(200, {"login": "bot"}))
+
+    with pytest.raises(Unavailable, match="still working"):
+        await client.login()
+
+
+async def test_a_write_follows_a_move_within_the_server(server, client):
+    moved = "/repositories/7/issues/1/comments"
+    server.on(COMMENT, Reply(301, headers={"Location": server.url + moved}))
+    server.on(f"POST {moved}", Reply(201, {"id": 1}))
+
+    await client.writer(REPO).create_comment(1, "hello")
+
+    assert server.lines == [COMMENT, f"POST {moved}"]
+    assert server.calls[1].body == {"body": "hello"}
+
+
+async def test_redirects_that_go_round_are_soon_refused(server, client):
+    server.on("GET /user", Reply(301, headers={"Location": f"{server.url}/me"}))
+    server.on("GET /me", Reply(301, headers={"Location": f"{server.url}/user"}))
+
+    with pytest.raises(Refused, match="loop"):
+        await client.login()
+
+    assert len(server.calls) == 6
 
 
 async def test_a_refusal_carries_the_status_and_githubs_details(server, client):
@@ -115,7 +154,7 @@ async def test_without_credentials_every_call_says_what_to_set(server, connect):
 
 
 async def test_a_closed_client_is_unavailable(client):
-    client.close()
+    await client.aclose()
 
     with pytest.raises(Unavailable, match="closed"):
         await client.login()

@@ -1,6 +1,6 @@
 """Gives a rehearsal the server's config, records and credentials, and no way to change them."""
 
-from contextlib import ExitStack, closing
+from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 
 from prowbot.app import open_github
@@ -25,7 +25,7 @@ async def stage(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[
     if not config.plugins_for(ref.repo):
         raise CannotRehearse(f"{ref.repo} is not switched on: name it under `plugins` in {config_dir / 'plugins.yaml'}")
 
-    with ExitStack() as stack:
+    async with AsyncExitStack() as stack:
         stored = stack.enter_context(read_only.for_reading(settings.database))
         database = stored or stack.enter_context(read_only.empty())
         settings = completed(settings, await database.read(load_secrets))
@@ -34,7 +34,7 @@ async def stage(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[
         services = Services(
             config=config,
             database=database,
-            github=stack.enter_context(closing(open_github(settings, clock))),
+            github=await stack.enter_async_context(aclosing(open_github(settings, clock))),
             cache=PassingCache(database, clock),
             clock=clock,
             mirrors=Mirrors(settings.data_dir / "mirrors", clock),

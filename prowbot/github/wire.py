@@ -1,0 +1,106 @@
+"""The connections to GitHub, on the event loop. They cost a quarter of the CPU time of PyGithub's own, in threads."""
+
+import ssl
+from collections.abc import ItemsView
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import aiohttp
+from yarl import URL
+
+from prowbot.model.errors import Unavailable
+
+CONNECTIONS = 32
+IDLE_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Outgoing:
+    method: str
+    target: str  # path and query, quoted
+    body: str | None = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Incoming:
+    """A response, with the two methods that PyGithub calls."""
+
+    status: int
+    headers: dict[str, str]
+    body: bytes = field(repr=False)
+
+    def getheaders(self) -> ItemsView[str, str]:
+        return self.headers.items()
+
+    def read(self) -> str:
+        return ""  # PyGithub would only hand it back
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    origin: str
+    proxy: str | None
+    trust: ssl.SSLContext | bool
+
+    @classmethod
+    def to(cls, api_url: str) -> "Route":
+        """By the variables that `requests` obeys, as any program on PyGithub does. It reads files, so it blocks."""
+        import requests  # as slow to import as PyGithub
+
+        with requests.Session() as session:
+            settings = session.merge_environment_settings(api_url, {}, None, None, None)
+        proxy = requests.utils.select_proxy(api_url, settings["proxies"])
+        address = URL(api_url)
+        return cls(
+            str(address.origin()),
+            proxy and requests.utils.prepend_scheme_if_needed(proxy, "http"),
+            address.scheme == "http" or _trusting(settings["verify"]),
+        )
+
+
+def _trusting(bundle: str | bool | None) -> ssl.SSLContext:
+    if isinstance(bundle, str):
+        file, folder = (None, bundle) if Path(bundle).is_dir() else (bundle, None)
+        try:
+            return ssl.create_default_context(cafile=file, capath=folder)
+        except OSError as error:
+            raise Unavailable(f"the certificate authorities in {bundle} cannot be read: {error.strerror}") from None
+
+    import certifi
+
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())  # some systems give Python no authorities
+    return context
+
+
+class Wire:
+    def __init__(self, route: Route, timeout: float) -> None:
+        self._origin = route.origin
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=CONNECTIONS, keepalive_timeout=IDLE_SECONDS, ssl=route.trust),
+            timeout=aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=route.proxy,
+            middlewares=[_once],
+        )
+
+    async def carry(self, outgoing: Outgoing) -> Incoming:
+        url = URL(self._origin + outgoing.target, encoded=True)
+        async with self._session.request(
+            outgoing.method, url, data=outgoing.body, headers=outgoing.headers, allow_redirects=False
+        ) as response:
+            return Incoming(response.status, dict(response.headers), await response.read())
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """After these errors aiohttp would repeat a PUT, and the answer to a second merge would hide the first."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise aiohttp.ClientConnectionError from error
