@@ -41,7 +41,7 @@ async def supervise(
             os.fchown(log_end.fileno(), user, user)  # or the job could not open /dev/stderr
 
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", supervisor.__file__, *command),
+            *(sys.executable, "-I", "-S", supervisor.__file__, str(lock), *command),
             stdin=PIPE,
             stdout=reports_end,
             stderr=log_end,

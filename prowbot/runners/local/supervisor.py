@@ -1,73 +1,97 @@
 """A small program that runs one job and outlives every process of it. It imports nothing of prowbot's.
 
 A byte on standard input asks the job to stop. The end of that input, which our death also brings, kills the job.
+Every job waits for it to start, so it does without `subprocess`, `pathlib` and the like, which would double that time.
 """
 
+# ruff: noqa: PTH112, PTH123, PTH208
+
+import _thread
 import ctypes
 import os
 import signal
-import subprocess
 import sys
-import threading
-from collections import defaultdict
-from contextlib import suppress
-from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(command: list[str]) -> int:
+def main(lock: int, command: list[str]) -> int:
+    """`lock` is a descriptor that we hold until we end, and that the job must not have."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # a daemon that detaches itself stays below us
 
     # When the whole service is stopped, we must go last, and the job's end must not pass for its own failure.
-    terminated = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: terminated.set())
+    terminations = []
+    signal.signal(signal.SIGTERM, lambda number, _: terminations.append(number))
 
-    # Our standard output takes the start script's reports, and our standard error is the log.
-    job = subprocess.Popen(command, stdin=1, stdout=2, env={"PATH": os.environ["PATH"]}, start_new_session=True)
-    threading.Thread(target=_obey, args=[job.pid], daemon=True).start()
+    job = _start(command, lock)
+    _thread.start_new_thread(_obey, (job,))
 
     pid, status = os.wait()
-    while pid != job.pid:
+    while pid != job:
         pid, status = os.wait()
-    job.returncode = os.waitstatus_to_exitcode(status)
+    _end_the_rest(job)
 
-    with suppress(ChildProcessError):
-        while True:
-            _kill(job.pid)
-            os.wait()
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
-
-    if terminated.is_set():
+    if terminations:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.raise_signal(signal.SIGTERM)
-    return job.returncode if job.returncode >= 0 else 128 - job.returncode
+    code = os.waitstatus_to_exitcode(status)
+    return code if code >= 0 else 128 - code
+
+
+def _start(command: list[str], lock: int) -> int:
+    """Our standard output takes the start script's reports, and our standard error is the log."""
+    return os.posix_spawnp(
+        command[0],
+        command,
+        {"PATH": os.environ["PATH"]},
+        file_actions=[(os.POSIX_SPAWN_DUP2, 1, 0), (os.POSIX_SPAWN_DUP2, 2, 1), (os.POSIX_SPAWN_CLOSE, lock)],
+        setsid=True,
+        setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # which Python ignores
+    )
 
 
 def _obey(job: int) -> None:
     while os.read(0, 1):
         for pid, name in (_descendants() or {job: b""}).items():
             if name != b"bwrap":  # it would take the job down at once
-                with suppress(OSError):
-                    os.kill(pid, signal.SIGTERM)
+                _send(pid, signal.SIGTERM)
     _kill(job)
+
+
+def _end_the_rest(job: int) -> None:
+    _send(-job, signal.SIGKILL)
+    try:
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                _kill(job)
+                os.wait()
+    except ChildProcessError:
+        return
 
 
 def _kill(job: int) -> None:
     for pid in (-job, *_descendants()):
-        with suppress(OSError):
-            os.kill(pid, signal.SIGKILL)
+        _send(pid, signal.SIGKILL)
+
+
+def _send(pid: int, number: int) -> None:
+    try:
+        os.kill(pid, number)
+    except OSError:
+        return
 
 
 def _descendants() -> dict[int, bytes]:
     """Their ids and names, parents first. Empty on a system without /proc."""
-    children = defaultdict(list)
-    for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, IndexError):
-            head, _, tail = (folder / "stat").read_bytes().rpartition(b")")
-            children[int(tail.split()[1])].append((int(folder.name), head.partition(b"(")[2]))
+    children: dict[int, list[tuple[int, bytes]]] = {}
+    for entry in filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc") else ()):
+        try:
+            with open(f"/proc/{entry}/stat", "rb") as stat:
+                head, _, tail = stat.read().rpartition(b")")
+            children.setdefault(int(tail.split()[1]), []).append((int(entry), head.partition(b"(")[2]))
+        except (OSError, IndexError):
+            continue
 
     found = children.pop(os.getpid(), [])
     for pid, _ in found:
@@ -76,4 +100,4 @@ def _descendants() -> dict[int, bytes]:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    os._exit(main(int(sys.argv[1]), sys.argv[2:]))

@@ -51,6 +51,10 @@ async def test_both_streams_reach_the_log_and_input_is_empty(bench):
     assert await bench.lines(job(script)) == ["1", "2", "3", "y"]
 
 
+async def test_a_job_inherits_no_descriptor_but_its_streams(bare):
+    assert await bare.lines(job("exec ls /proc/self/fd")) == ["0", "1", "2", "3"]  # the last is the listing's own
+
+
 async def test_a_long_log_is_not_held_in_memory(bench):
     class Counter(Recorder):
         size = 0
