@@ -26,13 +26,14 @@ PLAIN_BRANCH = re.compile(r"[\w-]+(/[\w-]+|\.[0-9xz][\w-]*)*", re.ASCII)  # git 
 class Mirror:
     """The commits that it makes, and a trial's `Change`, are only sure to last until it is closed."""
 
-    def __init__(self, git: Git, remote: Remote, clock: Clock, tips: set[str], trials: Trials) -> None:
+    def __init__(self, git: Git, remote: Remote, clock: Clock, tips: set[str], trials: Trials, asked_at: int) -> None:
         self._git = git
         self._remote = remote
         self._clock = clock
         self._fetching = asyncio.Lock()
         self._present = tips  # each question would cost a process
         self._trials = trials
+        self._asked_at = asked_at
         self._fetched_ahead: set[str] = set()
 
     async def fetch_ahead(self, pull: int, *branches: str) -> None:
@@ -56,8 +57,9 @@ class Mirror:
         return head
 
     async def fetch_tags(self) -> None:
+        """As they were when this mirror was asked for, or later."""
         async with self._fetching:
-            await tags.fetch(self._git, self._remote)
+            await tags.fetch(self._git, self._remote, self._asked_at)
 
     async def tagged(self, tag: str) -> str | None:
         """The commit of a fetched tag, given its name or the id that its ref holds."""

@@ -44,12 +44,13 @@ class Mirrors:
     async def open(self, repo: str, remote: Remote) -> AsyncIterator[Mirror]:
         """Waits for whoever has this mirror open, in any process. So do not open it again inside the block."""
         folder = Folder(self._root / f"{quote(repo.lower(), safe='')}.git")
+        asked_at = time.time_ns()
         async with _locked(folder, repo) as lock:
             git = Git(folder.path, lock)
             with _disk_trouble():
                 tips = await self._prepare(folder, git)
             try:
-                yield Mirror(git, remote, self._clock, tips, self._trials)
+                yield Mirror(git, remote, self._clock, tips, self._trials, asked_at)
             finally:
                 with _disk_trouble():
                     await uninterrupted(asyncio.to_thread(self._close, folder, git.is_damaged))

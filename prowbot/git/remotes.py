@@ -37,9 +37,9 @@ class Remote:
     read_only: bool = False  # its mirror pushes nowhere, not even to a fork
 
 
-async def fetch(git: Git, remote: Remote, refs: Mapping[str, str]) -> bool:
+async def fetch(git: Git, remote: Remote, refs: Mapping[str, str], *options: str) -> bool:
     """Stores full refs or commits of the remote, each as the ref that it maps to. False if the remote lacks any."""
-    options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+    options += ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
     refspecs = [f"+{source}:{ref}" for source, ref in refs.items()]
     result = await _run(git, remote, FETCH_SECONDS, "fetch", *options, refspecs=refspecs)
     if result.code and not NO_SUCH_REF.search(result.errors):

@@ -1,5 +1,8 @@
 """Keeps a mirror's tags the same as the remote's."""
 
+import time
+from contextlib import suppress
+
 from prowbot.git import remotes
 from prowbot.git.program import Git
 from prowbot.git.remotes import Remote
@@ -7,11 +10,14 @@ from prowbot.git.remotes import Remote
 ALL = "refs/tags/*"
 
 
-async def fetch(git: Git, remote: Remote) -> None:
-    """The old ones go first, so that a deleted tag does not linger. Their objects stay, and are not sent again."""
-    if deletions := await git.read("for-each-ref", "--format=delete %(refname)", "refs/tags"):
-        await git.read("update-ref", "--stdin", stdin=deletions)
-    await remotes.fetch(git, remote, {ALL: ALL})
+async def fetch(git: Git, remote: Remote, asked_at: int) -> None:
+    """Jobs that start together share a fetch: one that began after they asked, in nanoseconds, is fresh enough."""
+    record, began = git.folder / "tags-fetched", time.time_ns()
+    with suppress(OSError, ValueError):
+        if asked_at < int(record.read_text()) < began:
+            return
+    await remotes.fetch(git, remote, {ALL: ALL}, "--prune")
+    record.write_text(str(began))
 
 
 async def commit_of(git: Git, name: str) -> str | None:

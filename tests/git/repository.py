@@ -46,7 +46,10 @@ class Repository:
         return result.stdout.decode(errors="surrogateescape").strip()
 
     def tip(self, name="HEAD"):
-        return self.git("rev-parse", name)
+        """Reads a branch's own file where it can, as asking git takes a process."""
+        folder = self.path / ".git"
+        ref = (folder / "HEAD").read_text().split()[-1] if name == "HEAD" else f"refs/heads/{name}"
+        return (folder / ref).read_text().strip() if (folder / ref).is_file() else self.git("rev-parse", name)
 
     def tree(self, commit):
         return self.tip(f"{commit}^{{tree}}")

@@ -1,0 +1,33 @@
+import asyncio
+
+
+async def tagged(mirrors, remote, name):
+    async with mirrors.open("acme/widgets", remote) as mirror:
+        await mirror.fetch_tags()
+        return await mirror.tagged(name)
+
+
+def fetches(host):
+    return sum(path.endswith("/info/refs") for path in host.paths)
+
+
+async def test_those_who_wait_together_share_a_fetch_that_began_after_they_asked(mirrors, origin, host):
+    origin.git("tag", "v1")
+    async with mirrors.open("acme/widgets", host.remote) as mirror:
+        await mirror.fetch_tags()
+        origin.git("tag", "v2")
+        waiting = asyncio.gather(*(tagged(mirrors, host.remote, "v2") for _ in range(4)))
+        await asyncio.sleep(0)
+
+    assert await waiting == [origin.tip()] * 4
+    assert fetches(host) == 2
+
+
+async def test_a_tag_that_is_in_the_way_of_a_new_one_goes_first(mirrors, origin):
+    origin.git("tag", "v1")
+    await tagged(mirrors, origin.remote, "v1")
+    origin.git("tag", "-d", "v1")
+    origin.git("tag", "v1/again")
+
+    assert await tagged(mirrors, origin.remote, "v1/again") == origin.tip()
+    assert await tagged(mirrors, origin.remote, "v1") is None
