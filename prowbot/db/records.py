@@ -1,5 +1,6 @@
 """Rows that a plugin keeps about an item."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import TypeVar
 
@@ -34,8 +35,13 @@ R = TypeVar("R", bound=Record)
 
 
 def load_records(connection: Connection, model: type[R], ref: ItemRef) -> list[R]:
-    names, query = _layout(model.__table__)
-    rows = query.rows(connection, {"repo": ref.repo, "number": ref.number})
+    _, query = _layout(model.__table__)
+    return as_records(model, query.rows(connection, {"repo": ref.repo, "number": ref.number}))
+
+
+def as_records(model: type[R], rows: Sequence[Sequence[object]]) -> list[R]:
+    """Of rows that have all the table's columns."""
+    names, _ = _layout(model.__table__)
     records: list[R] = [class_mapper(model).class_manager.new_instance() for _ in rows]
     for record, row in zip(records, rows, strict=True):
         vars(record).update(zip(names, row, strict=True))  # as the ORM loads rows: setting each is ten times slower

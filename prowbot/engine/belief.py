@@ -19,6 +19,9 @@ _items = ItemRow.__table__
 _LOAD = Prepared(
     select(_items.c.belief).where(_items.c.repo == bindparam("repo"), _items.c.number == bindparam("number"))
 )
+_AT_HEAD = Prepared(
+    select(_items.c.number).filter_by(repo=bindparam("repo"), state=State.OPEN.value, head_sha=bindparam("head"))
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +68,11 @@ def open_pulls_in_org(connection: Connection, org: str) -> list[ItemRef]:
     return [ItemRef(*row) for row in rows]
 
 
-def open_pulls(connection: Connection, repo: str, base: str | None = None, head: str | None = None) -> list[ItemRef]:
+def open_pulls(connection: Connection, repo: str, base: str | None = None) -> list[ItemRef]:
     on_base = ItemRow.base_ref == base if base else ItemRow.base_ref.is_not(None)
     query = select(ItemRow.number).where(ItemRow.repo == repo, ItemRow.state == State.OPEN.value, on_base)
-    if head:
-        query = query.where(ItemRow.head_sha == head)
     return [ItemRef(repo, number) for number in connection.scalars(query)]
+
+
+def open_pulls_at(connection: Connection, repo: str, head: str) -> list[ItemRef]:
+    return [ItemRef(repo, number) for (number,) in _AT_HEAD.rows(connection, {"repo": repo, "head": head})]

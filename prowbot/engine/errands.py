@@ -207,8 +207,8 @@ class Workshop:
 
         await self.services.database.write(commit)
 
-    async def query(self, read: Callable[[Connection], T]) -> T:
-        return await self.services.database.read(read)
+    async def query(self, read: Callable[[Connection], T], brief: bool = False) -> T:
+        return await self.services.database.read(read, brief)
 
     async def records(self, model: type[R], ref: ItemRef) -> list[R]:
-        return await self.query(partial(load_records, model=model, ref=ref))
+        return await self.query(partial(load_records, model=model, ref=ref), brief=True)

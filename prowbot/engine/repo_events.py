@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from prowbot.engine.belief import open_pulls, open_pulls_in_org
+from prowbot.engine.belief import open_pulls, open_pulls_at, open_pulls_in_org
 from prowbot.engine.cache import forget, forget_all
 from prowbot.engine.catalog import Lineup
 from prowbot.engine.commit_checks import save_check
@@ -38,7 +38,7 @@ async def on_people(services: Services, notice: OrgNotice) -> Outcome:
 
 
 async def on_status(services: Services, notice: StatusNotice) -> Outcome:
-    pulls = await services.database.read(partial(open_pulls, repo=notice.repo, head=notice.status.sha))
+    pulls = await services.database.read(partial(open_pulls_at, repo=notice.repo, head=notice.status.sha))
     keep = partial(save_check, repo=notice.repo, sha=notice.status.sha, check=notice.check, now=services.clock.now())
     return Outcome(keep, [LookAgain(ref, news=notice.status).task() for ref in pulls])
 

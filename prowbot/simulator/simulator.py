@@ -44,6 +44,10 @@ class Simulator(StandIn):
         self.bot_login = self._hub.bot.login
         self.webhook_secret = self._webhooks.secret
 
+    async def __aexit__(self, *exception: object) -> None:
+        await self._webhooks.close()
+        await super().__aexit__(*exception)
+
     @property
     def threads(self) -> list[Thread]:
         """Every issue and pull request."""

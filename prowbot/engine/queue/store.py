@@ -37,7 +37,7 @@ LEASE = timedelta(seconds=12)
 TIMERS_AT_ONCE = 200
 
 # Every event runs these, so they are built once.
-_tasks = TaskRow.__table__
+_tasks, _timers = TaskRow.__table__, TimerRow.__table__
 _now = bindparam("now", type_=UtcDateTime)
 _in_lane = _tasks.c.lane == bindparam("in_lane")
 _held = (_tasks.c.id == bindparam("task")) & (_tasks.c.claims == bindparam("claim"))
@@ -73,7 +73,10 @@ _CLAIM_FOR_ANOTHER = _claiming(
 _REMOVE = Prepared(delete(_tasks).where(_held))
 _IS_HELD = Prepared(select(_tasks.c.id).where(_held))
 _DUE_POOLS = Prepared(select(_tasks.c.pool).where(_tasks.c.due <= _now).distinct())
-_DUE_TIMER = Prepared(select(TimerRow.__table__.c.name).where(TimerRow.due <= _now).limit(1))
+_DUE_TIMER = Prepared(select(_timers.c.name).where(_timers.c.due <= _now).limit(1))
+_BRING_FORWARD = Prepared(
+    update(_timers).where(_timers.c.name == bindparam("timer"), _timers.c.due > _now).values(due=_now)
+)
 
 # Background work that a person's command waits behind goes before all other background work.
 _long_ago = literal(datetime(2000, 1, 1, tzinfo=UTC), UtcDateTime)
@@ -211,8 +214,7 @@ def retime(connection: Connection, periodic: Sequence[Timer], unwanted: Collecti
     connection.execute(delete(TimerRow).where(TimerRow.name.in_(unwanted)))
     set_timers(connection, periodic)
     for timer in periodic:
-        late = (TimerRow.name == timer.name) & (TimerRow.due > timer.due)
-        connection.execute(update(TimerRow).where(late).values(due=timer.due))
+        _BRING_FORWARD.send(connection, {"timer": timer.name, "now": timer.due})
 
 
 def fire_timers(connection: Connection, now: datetime) -> int:

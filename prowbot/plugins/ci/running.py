@@ -6,7 +6,6 @@ import uuid
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
 
 import structlog
 
@@ -31,7 +30,7 @@ from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import Checkout, Ending, JobKind, RunSpec, RunState
 from prowbot.model.stored import Tagged
-from prowbot.plugins.ci.runs import NO_ITEM, NOT_RUN, Run, find_run
+from prowbot.plugins.ci.runs import NO_ITEM, NOT_RUN, Run, stored_run
 from prowbot.plugins.ci.statuses import status_of
 from prowbot.plugins.merging.errands import TendPool
 from prowbot.runners.options import RUNNERS
@@ -199,7 +198,7 @@ def _is_central(job: Job, config: Config) -> bool:
 
 
 async def do_run(shop: Workshop, errand: RunLocally | RunOnKubernetes) -> Tidings:
-    run = await shop.query(partial(find_run, run=errand.spec.id))
+    run = await stored_run(shop, errand.spec.id)
     if run and not run.state.is_final:
         started = RunProgressed(run=run.run, state=RunState.RUNNING, at=run.started_at or shop.now)
         await shop.tell_now(news_of(errand.ref, started))
@@ -210,7 +209,7 @@ async def do_run(shop: Workshop, errand: RunLocally | RunOnKubernetes) -> Tiding
 
 async def fail_run(shop: Workshop, errand: FailRun) -> Tidings:
     work = errand.work
-    run = await shop.query(partial(find_run, run=work.spec.id))
+    run = await stored_run(shop, work.spec.id)
     if run and not run.state.is_final:
         ending = RunProgressed(run=run.run, state=RunState.ERROR, at=shop.now, reason=errand.cause)
         yield news_of(work.ref, ending)
@@ -255,7 +254,7 @@ async def _abort_signal(shop: Workshop, run: str) -> AsyncIterator[asyncio.Event
         while not abort.is_set():
             await asyncio.sleep(ABORT_POLL_SECONDS)
             with contextlib.suppress(Unavailable):
-                row = await shop.query(partial(find_run, run=run))
+                row = await stored_run(shop, run)
                 if not row or row.state.is_final:  # aborted, or ended by a replica that took it over
                     abort.set()
 
@@ -272,7 +271,7 @@ def news_of(ref: ItemRef, progress: RunProgressed) -> Tell | Start:
 
 
 async def record_progress(shop: Workshop, errand: RecordProgress) -> Tidings:
-    old = await shop.query(partial(find_run, run=errand.progress.run))
+    old = await stored_run(shop, errand.progress.run)
     if old and not old.state.is_final:
         run, ref = errand.progress.applied_to(old), ItemRef(old.repo, NO_ITEM)
         yield Keep(ref, run)

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
 
-from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, func, select
+from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, bindparam, func, select
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.db.records import Record
+from prowbot.db.prepared import Prepared
+from prowbot.db.records import Record, as_records
+from prowbot.engine.errands import Workshop
 from prowbot.model.runs import JobKind, RunState
 
 NO_ITEM = 0  # the number under which postsubmits and periodics are kept; a periodic's repository is ""
@@ -59,6 +62,9 @@ class Run(Record, kw_only=True):
     ended_at: Mapped[datetime | None] = mapped_column(default=None)
 
 
+_BY_ID = Prepared(select(Run.__table__).where(Run.__table__.c.run == bindparam("run")))
+
+
 def newest(runs: Iterable[Run], head_sha: str) -> dict[str, Run]:
     """The newest run on a commit, for each context or, where a job reports none, for that job."""
     ordered = sorted((run for run in runs if run.head_sha == head_sha), key=lambda run: run.sequence)
@@ -70,8 +76,11 @@ def next_sequence(runs: Iterable[Run]) -> int:
 
 
 def find_run(connection: Connection, run: str) -> Run | None:
-    row = connection.execute(select(Run).where(Run.run == run)).first()
-    return Run(**row._asdict()) if row else None
+    return next(iter(as_records(Run, _BY_ID.rows(connection, {"run": run}))), None)
+
+
+async def stored_run(shop: Workshop, run: str) -> Run | None:
+    return await shop.query(partial(find_run, run=run), brief=True)
 
 
 def last_periodics(connection: Connection) -> dict[str, Run]:

@@ -9,14 +9,14 @@ from sqlalchemy import Connection, select
 from prowbot.db.tables import TaskRow
 from prowbot.engine.errands import Start, Tidings, Workshop
 from prowbot.plugins.ci.running import AwaitTurn, DoRun
-from prowbot.plugins.ci.runs import find_run
+from prowbot.plugins.ci.runs import stored_run
 
 POLL_SECONDS = 0.5
 
 
 async def await_turn(shop: Workshop, errand: AwaitTurn) -> Tidings:
     """Only the job's oldest run looks, and its slot is taken before the next one does."""
-    while (run := await shop.query(partial(find_run, run=errand.work.spec.id))) and not run.state.is_final:
+    while (run := await stored_run(shop, errand.work.spec.id)) and not run.state.is_final:
         if work := await shop.query(partial(_in_free_slot, errand=errand)):
             yield Start(work)
             return

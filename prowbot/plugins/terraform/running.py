@@ -14,7 +14,7 @@ from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code
 from prowbot.model.runs import Ending, JobKind, RunSpec, RunState
 from prowbot.plugins.ci.running import ABORT_POLL_SECONDS, MAX_INTERRUPTIONS, RecordProgress, RunProgressed
-from prowbot.plugins.ci.runs import NO_ITEM, Run, find_run
+from prowbot.plugins.ci.runs import NO_ITEM, Run, stored_run
 from prowbot.plugins.terraform.digest import STEP, Digest, digest_of
 from prowbot.plugins.terraform.errands import RunApply, RunPlan, TerraformBegan, TerraformEnded
 from prowbot.plugins.terraform.records import SavedPlan, Stage, Stand
@@ -90,7 +90,7 @@ async def run_plan(shop: Workshop, errand: RunPlan) -> Tidings:
 
 async def run_apply(shop: Workshop, errand: RunApply) -> Tidings:
     """A dead letter that is retried is a first claim again. The run's row, which precedes the run, gives it away."""
-    earlier = await shop.query(partial(find_run, run=errand.run))
+    earlier = await stored_run(shop, errand.run)
     if shop.task.claims > 1 or earlier or not await shop.query(partial(_is_wanted, errand=errand)):
         for tiding in errand.cut_short(Stage.UNKNOWN, INTERRUPTED, shop.now):
             yield tiding
@@ -118,7 +118,7 @@ async def _run(shop: Workshop, errand: RunPlan | RunApply, inputs: dict[str, byt
         inputs = inputs | {"applied": b""}
     spec = spec_of(shop.config, errand, inputs)
     await shop.tell_now(_as_a_job(shop, errand, spec), Tell(errand.ref, TerraformBegan(errand.run)))
-    if isinstance(errand, RunApply) and not await shop.query(partial(find_run, run=errand.run)):
+    if isinstance(errand, RunApply) and not await stored_run(shop, errand.run):
         raise Unavailable("another process has taken this apply over")  # or the row would have been written
 
     watcher = asyncio.create_task(_watch(shop, errand, abort))
@@ -146,7 +146,7 @@ async def _watch(shop: Workshop, errand: RunPlan | RunApply, abort: asyncio.Even
     while not abort.is_set():
         await asyncio.sleep(ABORT_POLL_SECONDS)
         with contextlib.suppress(Unavailable):
-            run = await shop.query(partial(find_run, run=errand.run))
+            run = await stored_run(shop, errand.run)
             is_superseded = isinstance(errand, RunPlan) and not await shop.query(partial(_is_wanted, errand=errand))
             if is_superseded or (run and run.state is RunState.ABORTED):
                 abort.set()
@@ -156,7 +156,7 @@ async def _until_database_answers(shop: Workshop, errand: RunPlan | RunApply) ->
     """Only this process knows how the run ended."""
     while True:
         with contextlib.suppress(Unavailable):
-            await shop.query(partial(find_run, run=errand.run))
+            await stored_run(shop, errand.run)
             return
         await asyncio.sleep(ABORT_POLL_SECONDS)
 

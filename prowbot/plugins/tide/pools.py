@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, Select, Text, cast, exists, select
+from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, Select, Text, bindparam, cast, exists, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.base import Serial
+from prowbot.db.prepared import Prepared
 from prowbot.db.records import Record
 from prowbot.db.tables import TaskRow
 from prowbot.model.stored import from_json, to_json
@@ -104,8 +105,12 @@ class PoolEntry(Record, kw_only=True):
     detail: Mapped[str] = mapped_column(default="")  # as Markdown
 
 
+_pools = PoolRow.__table__
+_LOAD = Prepared(select(_pools.c.data).filter_by(repo=bindparam("repo"), branch=bindparam("branch")))
+
+
 def load_pool(connection: Connection, repo: str, branch: str) -> Pool:
-    stored = connection.scalar(select(PoolRow.data).filter_by(repo=repo, branch=branch))
+    stored = _LOAD.scalar(connection, {"repo": repo, "branch": branch})
     return from_json(stored, Pool) if stored else Pool()
 
 

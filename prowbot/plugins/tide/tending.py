@@ -19,12 +19,12 @@ FILL_WAIT = timedelta(seconds=2)
 
 
 async def tend_pool(shop: Workshop, errand: TendPool) -> Tidings:
-    before = await shop.query(lambda connection: load_pool(connection, errand.repo, errand.branch))
+    before = await shop.query(lambda connection: load_pool(connection, errand.repo, errand.branch), brief=True)
     # The answer is read before the queue, so that the queue shows whatever the answer has changed.
     turns = await shop.records(Turn, ItemRef(errand.repo, before.ticket.number)) if before.ticket else []
-    filling = await shop.query(lambda connection: is_filling(connection, errand.repo, errand.branch))
-    if filling and not (before.ticket or before.trial):  # a batch of the first few would waste a round
-        yield Later(f"fill {errand.lane}", shop.now + FILL_WAIT, Start(errand))
+    is_idle = not (before.ticket or before.trial)
+    if is_idle and await shop.query(lambda connection: is_filling(connection, errand.repo, errand.branch)):
+        yield Later(f"fill {errand.lane}", shop.now + FILL_WAIT, Start(errand))  # a batch of a few would waste a round
         return
     queued = await shop.query(lambda connection: load_queue(connection, errand.repo, errand.branch))
     desk = Desk(shop, errand, before, queued, began_at=shop.now)

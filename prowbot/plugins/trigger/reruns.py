@@ -16,7 +16,7 @@ from prowbot.model.events import Event
 from prowbot.model.items import ItemRef, State
 from prowbot.model.markdown import code
 from prowbot.model.runs import Checkout, RunState
-from prowbot.plugins.ci.runs import FAILED, NO_ITEM, Run, find_run, last_periodics
+from prowbot.plugins.ci.runs import FAILED, NO_ITEM, Run, last_periodics, stored_run
 from prowbot.plugins.ci.statuses import run_url
 from prowbot.plugins.mirroring import open_mirror
 from prowbot.plugins.trigger.branches import SCHEDULER, start_run
@@ -87,7 +87,7 @@ def is_under_way(connection: Connection, run: Run) -> bool:
 
 
 async def rerun_postsubmit(shop: Workshop, errand: RerunPostsubmit) -> Tidings:
-    run = await shop.query(partial(find_run, run=errand.run))
+    run = await stored_run(shop, errand.run)
     assert run
     assert run.base_ref
     assert run.base_sha
@@ -106,7 +106,7 @@ async def rerun_postsubmit(shop: Workshop, errand: RerunPostsubmit) -> Tidings:
 
 
 async def rerun_periodic(shop: Workshop, errand: RerunPeriodic) -> Tidings:
-    run = await shop.query(partial(find_run, run=errand.run))
+    run = await stored_run(shop, errand.run)
     assert run
     job = next((job for job in shop.config.jobs.periodics if job.name == run.job), None)
     if job and not await shop.query(partial(is_under_way, run=run)):

@@ -60,6 +60,7 @@ class Webhooks:
         self._pending: deque[Delivery] = deque()
         self._held: list[Delivery] | None = None
         self._posting = asyncio.Lock()
+        self._session: aiohttp.ClientSession | None = None
 
     @property
     def is_holding(self) -> bool:
@@ -75,6 +76,11 @@ class Webhooks:
         self._url = None
         self._idle = None
         self._pending.clear()
+
+    async def close(self) -> None:
+        self.disconnect()
+        if self._session:
+            await self._session.close()
 
     def emit(self, event: str, payload: Json) -> None:
         delivery = Delivery(event, payload.get("action"), encode(payload))
@@ -120,10 +126,9 @@ class Webhooks:
             "X-GitHub-Delivery": delivery.guid,
             "X-Hub-Signature-256": f"sha256={signature}",
         }
+        self._session = self._session or aiohttp.ClientSession(timeout=TIMEOUT, cookie_jar=aiohttp.DummyCookieJar())
         try:
-            async with aiohttp.request(
-                "POST", url, data=delivery.body, headers=headers, timeout=TIMEOUT, allow_redirects=False
-            ) as response:
+            async with self._session.post(url, data=delivery.body, headers=headers, allow_redirects=False) as response:
                 self._log(delivery, response.status)
                 if not 200 <= response.status < 300:
                     self.refused.append((delivery, response.status))
