@@ -12,8 +12,8 @@ pytest_plugins = [
     "tests.harness.visitors",
 ]
 
-gc.set_threshold(50_000)  # before the imports, which make many objects and no garbage
-os.environ["no_proxy"] = "127.0.0.1,localhost"  # also spares each request a search of the environment
+gc.set_threshold(200_000)  # before the imports, which make many objects and no garbage
+os.environ["no_proxy"] = "127.0.0.1,localhost"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -41,6 +41,11 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """Modules and collected tests are no garbage, so the collector need not search them again and again."""
     gc.freeze()
+
+
+def pytest_runtest_setup():
+    """The last test's bot is cheap to collect while the processor still has it in its cache."""
+    gc.collect(0)
 
 
 @pytest.hookimpl(wrapper=True)

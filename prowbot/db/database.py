@@ -66,7 +66,7 @@ class Database:
 
 def pooled_engine(url: str, **options: Any) -> Engine:
     # Parameters hold private repositories' text, which must stay out of error messages.
-    return create_engine(url, pool_size=THREADS + AT_HAND, hide_parameters=True, **options)
+    return create_engine(url, pool_size=THREADS + AT_HAND, pool_use_lifo=True, hide_parameters=True, **options)
 
 
 def _check(url: str) -> None:

@@ -12,6 +12,7 @@ import pytest
 
 from prowbot.web.access.sessions import COOKIE
 
+PROGRAMS = ["chromium-headless-shell", "chromium"]  # the first takes half the CPU time
 FLAGS = [
     "--headless",
     "--disable-gpu",
@@ -32,7 +33,7 @@ PATIENCE_MS = 60_000
 @pytest.fixture(scope="session")
 def chromium(tmp_path_factory):
     """The address at which the browser takes orders."""
-    program = shutil.which("chromium") or pytest.skip("chromium is not on PATH")
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None) or pytest.skip("chromium is not on PATH")
     profile = tmp_path_factory.mktemp("chromium")
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
     with (profile / "log").open("w") as log:

@@ -19,6 +19,7 @@ from prowbot.db.database import open_database
 from prowbot.db.migrate import migrate
 
 _THRIFT = "-c fsync=off -c full_page_writes=off -c wal_level=minimal -c max_wal_senders=0 -c shared_buffers=16MB"
+_THRIFT += " -c autovacuum=off"  # it would visit every test's database each minute
 
 
 def _roomy_memory():
@@ -62,7 +63,8 @@ class Postgres:
         name = next(self._names)
         server = f"postgresql://prowbot@127.0.0.1:{self._port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like}")
+            quickly = "STRATEGY FILE_COPY" if connection.info.server_version >= 15_00_00 else ""
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like} {quickly}")
         return f"{server}/{name}"
 
     def _run(self, program, *arguments):

@@ -77,7 +77,7 @@ class Runner:
 
     def resize(self, pool: str, size: int) -> None:
         """What is running carries on, even if it is more than `size`."""
-        if slots := self._slots.get(pool):
+        if (slots := self._slots.get(pool)) and size != slots.pool.size:
             slots.pool = replace(slots.pool, size=size)
             self.wake(pool)
 
