@@ -13,11 +13,13 @@ from pathlib import Path
 from prowbot.db.migrate import REVISION
 from prowbot.engine import dispatch
 from prowbot.model.errors import Unavailable
+from tests.db.filled.elsewhere import live_elsewhere
 from tests.db.filled.stage import configure, set_stage
+from tests.harness.visitors import OPERATOR
 from tests.plugins.bugzilla.conftest import bot, bug, bugzilla, flavour  # noqa: F401
 
 
-async def test_record(bot, bug, github, repo, alice, bob, erin, tmp_path, monkeypatch):  # noqa: F811
+async def test_record(bot, bug, github, repo, alice, bob, erin, visitor, tmp_path, monkeypatch):  # noqa: F811
     configure(bot)
     await bot.restart()
     stage = await set_stage(repo, bug, erin)
@@ -25,6 +27,7 @@ async def test_record(bot, bug, github, repo, alice, bob, erin, tmp_path, monkey
     await alice.comment(stage.merged, "/cherry-pick release-4.10")
     await alice.merge(stage.merged)
     await bot.wait(days=91)
+    await live_elsewhere(bot, github, alice, erin, await visitor(OPERATOR), tmp_path)
     await bob.comment(stage.reviewed, "/test unit")
 
     # A fault of the bot's own makes a dead letter, and an outage of it leaves a webhook waiting.

@@ -1,0 +1,48 @@
+"""Fills the tables of the merge queue, Terraform, shadow mode, the resync and the dashboard, in other repositories."""
+
+from functools import partial
+
+import yaml
+
+from prowbot.db.secrets import save_secrets
+from prowbot.web.access.links import admin_link
+from tests.db.filled.stage import configure
+
+FILES = {"OWNERS": "approvers: [alice]\n", "prod/main.tf": "\n"}
+PROGRAM = '#!/bin/sh\ncase $1 in plan) echo saved >"$ARTIFACTS/plan"; exit 2;; esac\n'
+
+
+async def live_elsewhere(bot, github, alice, erin, operator, folder):
+    infra, legacy = (github.create_repo(f"acme/{name}", FILES, ["lgtm", "approved"]) for name in ("infra", "legacy"))
+    for repo in (infra, legacy):
+        repo.add_member(alice, "admin")
+        repo.add_member(erin, "read")
+    github.show_webhook_on("org")
+    await _switch_on(bot, folder)
+
+    merged = await erin.open_pull(infra, files={"notes.md": "v1\n"})
+    await alice.comment(merged, "/lgtm\n/approve")
+    await erin.open_pull(infra, files={"prod/main.tf": "# changed\n"})
+    await operator.post("/queue/acme/infra/pause", branch="main", reason="a freeze")
+    await alice.comment(await erin.open_pull(legacy), "/lgtm")
+    await bot.wait(hours=1)
+
+    database = bot.app.services.database
+    await admin_link(database, github.clock.now(), "https://bot.example.com")
+    await database.write(partial(save_secrets, secrets={"github_client_id": "id", "github_client_secret": "secret"}))
+    configure(bot)
+    await bot.restart()
+
+
+async def _switch_on(bot, folder):
+    (program := folder / "stand-in").write_text(PROGRAM)
+    program.chmod(0o755)
+    options = {
+        "terraform": {"acme/infra": {"program": str(program), "state_dir": str(folder / "state")}},
+        "merge": {"*": {"settle_time": "0s"}},
+        "shadow": {"acme/legacy": True},
+        "resync": {"every": "10m"},
+    }
+    tide = {"tide": {"queries": [{"repos": ["acme/infra"], "labels": ["lgtm", "approved"]}]}}
+    bot.configure("lgtm approve terraform", config_yaml=yaml.safe_dump(tide), prowbot_yaml=yaml.safe_dump(options))
+    await bot.restart()
