@@ -5,7 +5,7 @@ from sqlalchemy import Connection, inspect, text
 from prowbot.db.database import Database
 from prowbot.db.statements import lock
 
-REVISION = "0002"
+REVISION = "0003"
 SCRIPTS = "prowbot:migrations"
 
 

@@ -70,6 +70,7 @@ class TimerRow(Base):
     payload: Mapped[str]
     background: Mapped[bool]
     delivery: Mapped[str | None]
+    tenant: Mapped[str] = mapped_column(server_default="")
 
 
 class DeadLetterRow(Base):
@@ -90,7 +91,10 @@ class ItemRow(Base):
     """What we believe about an issue or pull request. The other columns repeat parts of `belief`, for searching."""
 
     __tablename__ = "items"
-    __table_args__ = (Index("items_by_base", "repo", "state", "base_ref"),)
+    __table_args__ = (
+        Index("items_by_base", "repo", "state", "base_ref"),
+        Index("items_by_head", "repo", "state", "head_sha"),
+    )
 
     repo: Mapped[str] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)

@@ -38,7 +38,7 @@ async def on_people(services: Services, notice: OrgNotice) -> Outcome:
 
 
 async def on_status(services: Services, notice: StatusNotice) -> Outcome:
-    pulls = await services.database.read(partial(open_pulls_at, repo=notice.repo, head=notice.status.sha))
+    pulls = await services.database.read(partial(open_pulls_at, repo=notice.repo, head=notice.status.sha), brief=True)
     keep = partial(save_check, repo=notice.repo, sha=notice.status.sha, check=notice.check, now=services.clock.now())
     return Outcome(keep, [LookAgain(ref, news=notice.status).task() for ref in pulls])
 

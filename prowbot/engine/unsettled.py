@@ -22,7 +22,8 @@ def is_settled(connection: Connection, ref: ItemRef) -> bool:
 
 def has_forwards(connection: Connection, ref: ItemRef) -> bool:
     of_item = TaskRow.lane.startswith(f"{ref} ", autoescape=True)
-    return bool(connection.scalar(select(exists().where(TaskRow.pool == FORWARDS, of_item))))
+    is_head = TaskRow.due.is_not(None)  # every lane has one, and only those are indexed by pool
+    return bool(connection.scalar(select(exists().where(TaskRow.pool == FORWARDS, is_head, of_item))))
 
 
 def count_dead_letters(connection: Connection, ref: ItemRef) -> int:

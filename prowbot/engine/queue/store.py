@@ -110,8 +110,7 @@ def _append(
 ) -> None:
     for task in tasks:
         place = {"in_lane": task.lane, "now": now}
-        more = {"tenant": task.tenant, "delivery": task.delivery or delivery, "claims": claims}
-        _ENQUEUE.send(connection, _row(task) | more | place)
+        _ENQUEUE.send(connection, _row(task) | {"delivery": task.delivery or delivery, "claims": claims} | place)
         if not task.background:
             _HURRY.send(connection, place)
 
@@ -141,7 +140,7 @@ def _lease(pool: str, most: int, owner: str, now: datetime) -> dict[str, object]
 
 
 def _row(task: NewTask) -> dict[str, object]:
-    return {"pool": task.pool, "lane": task.lane, "payload": task.payload, "background": task.background}
+    return {name: getattr(task, name) for name in ("pool", "lane", "payload", "background", "tenant", "delivery")}
 
 
 def due_pools(connection: Connection, now: datetime) -> set[str]:
@@ -205,7 +204,6 @@ def set_timers(connection: Connection, timers: Sequence[Timer]) -> None:
     for timer in timers:
         every = int(timer.every.total_seconds()) if timer.every else None
         row = _row(timer.task) | {"name": timer.name, "due": timer.due, "every_seconds": every}
-        row["delivery"] = timer.task.delivery
         upsert(connection, TimerRow, [row], keep=["due"] if every else [])
 
 
@@ -230,7 +228,7 @@ def fire_timers(connection: Connection, now: datetime) -> int:
                 continue
         else:
             connection.execute(delete(TimerRow).where(this))
-        fired.append(NewTask(timer.pool, timer.lane, timer.payload, timer.background, delivery=timer.delivery))
+        fired.append(NewTask(timer.pool, timer.lane, timer.payload, timer.background, timer.tenant, timer.delivery))
     enqueue(connection, fired, now)
     return len(timers)
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import timedelta
 
-from sqlalchemy import Connection, select, tuple_, union
+from sqlalchemy import Connection, exists, select, union
 
 from prowbot.db.tables import ItemRow
 from prowbot.engine.errands import Tell, Tidings, Workshop
@@ -30,7 +30,7 @@ def _awaited(connection: Connection) -> list[ItemRef]:
     """The sources and backports that we believe to be open."""
     sources = select(Pick.repo, Pick.number).where(Pick.stage == Stage.WAITING)
     backports = select(Told.repo, Told.number).where(Told.state == State.OPEN)
-    query = select(ItemRow.repo, ItemRow.number).where(
-        ItemRow.state == State.OPEN.value, tuple_(ItemRow.repo, ItemRow.number).in_(union(sources, backports))
-    )
+    awaited = union(sources, backports).subquery()
+    is_item = (ItemRow.repo == awaited.c.repo) & (ItemRow.number == awaited.c.number)
+    query = select(awaited).where(exists().where(is_item, ItemRow.state == State.OPEN.value))
     return [ItemRef(*row) for row in connection.execute(query)]

@@ -1,0 +1,35 @@
+"""What an event looks up must not take longer as a repository, or the queue, grows."""
+
+from functools import partial
+
+import pytest
+
+from prowbot.engine.belief import open_pulls_at
+from prowbot.engine.unsettled import has_forwards
+from prowbot.model.items import ItemRef
+from prowbot.plugins.cherrypicker.sweep import _awaited
+
+
+def plan_of(database, look_up):
+    with database.transaction(writing=False) as connection:
+        driver, statements = connection.connection.dbapi_connection, []
+        driver.set_trace_callback(statements.append)
+        look_up(connection)
+        driver.set_trace_callback(None)
+        return "\n".join(step[-1] for step in driver.execute(f"EXPLAIN QUERY PLAN {statements[-1]}"))
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+@pytest.mark.parametrize(
+    ("look_up", "key"),
+    [
+        (
+            partial(open_pulls_at, repo="acme/widget", head="a" * 40),
+            "items_by_head (repo=? AND state=? AND head_sha=?)",
+        ),
+        (partial(has_forwards, ref=ItemRef("acme/widget", 1)), "tasks_due (pool=?"),
+        (_awaited, "sqlite_autoindex_items_1 (repo=? AND number=?)"),
+    ],
+)
+def test_a_look_up_goes_by_its_index(database, look_up, key):
+    assert key in plan_of(database, look_up)
