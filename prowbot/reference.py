@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from prowbot.config import Layered, PerRepo, Section, Shared
+from prowbot.config.descriptions import descriptions
 from prowbot.config.schema import json_schema
 from prowbot.config.settings import Settings
 from prowbot.engine.catalog import Catalog
@@ -108,8 +109,8 @@ def _configuration() -> Iterator[str]:
 
     yield "## Environment"
     yield "Each secret, the database URL among them, can come from a file instead: add `_FILE` to its name."
-    fields = Settings.model_fields.items()
-    rows = [(f"`PROWBOT_{name.upper()}`", _default(field), field.description or "") for name, field in fields]
+    fields, meanings = Settings.model_fields.items(), descriptions(Settings)
+    rows = [(f"`PROWBOT_{name.upper()}`", _default(field), meanings.get(name, "")) for name, field in fields]
     yield _table(("Variable", "Default", "Meaning"), rows)
 
 
@@ -134,8 +135,8 @@ def _option_rows(annotation: object, prefix: str, shown: set[object]) -> Iterato
         shown.add(annotation)
         for name, field in annotation.model_fields.items():
             key = prefix + (field.alias or name)
-            if field.description:
-                yield f"`{key}`", _default(field), field.description
+            if description := descriptions(annotation).get(name):
+                yield f"`{key}`", _default(field), description
             yield from _option_rows(field.annotation, f"{key}.", shown)
     arguments = get_args(annotation)
     for inner in arguments:

@@ -34,7 +34,7 @@ def pytest_xdist_auto_num_workers():
 def pytest_collection_modifyitems(items):
     """Tests that share a slow start go to one worker."""
     for item in items:
-        for fixture in {"chromium", "launch"}.intersection(item.fixturenames):
+        for fixture in {"chromium", "control_plane", "launch"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(fixture))
 
 

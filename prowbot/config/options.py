@@ -8,13 +8,7 @@ from pydantic import BaseModel, ConfigDict
 class Options(BaseModel):
     """A field, or its alias, is a key in a file. The docstring under it is its description."""
 
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        use_attribute_docstrings=True,
-        validate_by_name=True,
-        loc_by_alias=False,
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, loc_by_alias=False)
 
     # Keys that Prow has and that get no field, with spaces between: those that we do not need, and those that we lack.
     other_keys: ClassVar[str] = ""

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from prowbot.config.descriptions import descriptions
 from prowbot.config.jobs.reading import HOME_FOR_ANCHORS
 from prowbot.config.sections import Section
 
@@ -18,6 +19,12 @@ class _AsWritten(GenerateJsonSchema):
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         """A key with no value counts as left out."""
         return {"anyOf": [self.generate_inner(schema["schema"]), {"type": "null"}]}
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        described, model = super().model_schema(schema), schema["cls"]
+        for name, description in descriptions(model).items():
+            described["properties"][model.model_fields[name].alias or name]["description"] = description
+        return described
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False

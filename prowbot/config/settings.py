@@ -45,9 +45,7 @@ _ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix=_PREFIX, frozen=True, hide_input_in_errors=True, use_attribute_docstrings=True
-    )
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, frozen=True, hide_input_in_errors=True)
 
     webhook_secret: SecretStr | None = None
     """The secret that signs webhooks. To rotate it, give several, one to a line."""

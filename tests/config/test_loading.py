@@ -4,6 +4,7 @@ import pytest
 from pydantic import AliasChoices, Field, ValidationError
 
 from prowbot.config import ConfigError, Layered, Options, PerRepo, Shared, for_repo, load_config, names_repo
+from prowbot.config.descriptions import descriptions
 from prowbot.formats.patterns import Pattern
 
 
@@ -260,7 +261,7 @@ def test_plugins_may_share_a_section_but_not_a_key(tmp_path):
 
 
 def test_options_are_frozen_and_describe_themselves():
-    assert Approve.model_fields["require_self_approval"].description == "Whether the author has to approve too."
+    assert descriptions(Approve)["require_self_approval"] == "Whether the author has to approve too."
     with pytest.raises(ValidationError, match="frozen"):
         Approve().issue_required = True
 

@@ -16,7 +16,7 @@ HOME_FOR_ANCHORS = "prow_ignored"
 
 
 class Written(Options):
-    model_config = ConfigDict(extra="ignore", use_attribute_docstrings=False)
+    model_config = ConfigDict(extra="ignore")
 
     other_keys: ClassVar[str] = ""  # those that Prow has and that need no field here, with spaces between
 
