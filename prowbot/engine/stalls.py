@@ -18,7 +18,7 @@ class Stalls:
     def resume(self, now: datetime, called_on: Collection[str]) -> list[Step]:
         """Takes up the retries that are due, and those of plugins that have something new to do, as rules now have."""
         for plugin, stall in list(self.waiting.items()):
-            if stall.retry_at <= now or plugin in called_on or not stall.steps or stall.cause == _AWAITS_OPENING:
+            if stall.retry_at <= now or plugin in called_on or not stall.steps or stall.awaits_opening:
                 self._retrying[plugin] = self.waiting.pop(plugin)
         return [step for stall in self._retrying.values() for step in stall.steps]
 
@@ -29,7 +29,9 @@ class Stalls:
 
     def await_opening(self, step: Step, until: datetime) -> None:
         """It is tried again at each event, as that may be the one."""
-        self.waiting[step.plugin] = Stall((step,), attempts=0, failures=0, retry_at=until, cause=_AWAITS_OPENING)
+        self.waiting[step.plugin] = Stall(
+            (step,), attempts=0, failures=0, retry_at=until, cause=_AWAITS_OPENING, awaits_opening=True
+        )
 
     def failed(self, plugin: str, steps: tuple[Step, ...], error: Exception, now: datetime) -> Setback:
         last = self._retrying.get(plugin)

@@ -36,3 +36,4 @@ class Stall:
     failures: int
     retry_at: datetime
     cause: str
+    awaits_opening: bool = False
