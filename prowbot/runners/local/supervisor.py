@@ -13,6 +13,7 @@ import signal
 import sys
 
 PR_SET_CHILD_SUBREAPER = 36
+NOT_STARTED = 127
 
 
 def main(lock: int, command: list[str]) -> int:
@@ -40,15 +41,25 @@ def main(lock: int, command: list[str]) -> int:
 
 
 def _start(command: list[str], lock: int) -> int:
-    """Our standard output takes the start script's reports, and our standard error is the log."""
-    return os.posix_spawnp(
-        command[0],
-        command,
-        {"PATH": os.environ["PATH"]},
-        file_actions=[(os.POSIX_SPAWN_DUP2, 1, 0), (os.POSIX_SPAWN_DUP2, 2, 1), (os.POSIX_SPAWN_CLOSE, lock)],
-        setsid=True,
-        setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # which Python ignores
-    )
+    """Returns once the command has taken the child's place. Some builds of `posix_spawn` cannot start a session."""
+    started, starting = os.pipe()
+    if job := os.fork():
+        os.close(starting)
+        os.read(started, 1)
+        return job
+
+    try:
+        os.setsid()
+        os.close(lock)
+        os.dup2(1, 0)  # our standard output takes the start script's reports
+        os.dup2(2, 1)  # and our standard error is the log
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.execvpe(command[0], command, {"PATH": os.environ["PATH"]})
+    except OSError as error:
+        os.write(2, os.fsencode(f"{command[0]}: {error.strerror}\n"))
+    finally:
+        os._exit(NOT_STARTED)
 
 
 def _obey(job: int) -> None:
