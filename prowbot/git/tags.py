@@ -6,6 +6,7 @@ from contextlib import suppress
 from prowbot.git import remotes
 from prowbot.git.program import Git
 from prowbot.git.remotes import Remote
+from prowbot.model.errors import Unavailable
 
 ALL = "refs/tags/*"
 
@@ -16,7 +17,8 @@ async def fetch(git: Git, remote: Remote, asked_at: int) -> None:
     with suppress(OSError, ValueError):
         if asked_at < int(record.read_text()) < began:
             return
-    await remotes.fetch(git, remote, {ALL: ALL}, "--prune")
+    if not await remotes.fetch(git, remote, {ALL: ALL}, "--prune"):
+        raise Unavailable("a tag changed while it was being fetched")
     record.write_text(str(began))
 
 

@@ -1,5 +1,10 @@
 import asyncio
 
+import pytest
+from aiohttp import web
+
+from prowbot.model.errors import Unavailable
+
 
 async def tagged(mirrors, remote, name):
     async with mirrors.open("acme/widgets", remote) as mirror:
@@ -31,3 +36,21 @@ async def test_a_tag_that_is_in_the_way_of_a_new_one_goes_first(mirrors, origin)
 
     assert await tagged(mirrors, origin.remote, "v1/again") == origin.tip()
     assert await tagged(mirrors, origin.remote, "v1") is None
+
+
+async def test_a_fetch_that_a_change_of_tags_cuts_short_is_tried_again(mirrors, origin, host, monkeypatch):
+    origin.git("tag", "v1")
+    backend = host.backend
+
+    async def without_the_commit(request):
+        if b"command=fetch" not in await request.read():
+            return await backend(request)
+        error = b"ERR upload-pack: not our ref " + origin.tip().encode()
+        return web.Response(
+            body=b"%04x%b" % (len(error) + 4, error), content_type="application/x-git-upload-pack-result"
+        )
+
+    monkeypatch.setattr(host, "backend", without_the_commit)
+
+    with pytest.raises(Unavailable, match="a tag changed"):
+        await tagged(mirrors, host.remote, "v1")
