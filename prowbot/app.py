@@ -1,7 +1,9 @@
 """The only place where the parts are wired together."""
 
+import asyncio
 import socket
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -55,6 +57,7 @@ DRAIN_SECONDS = 20.0  # within the 30 that Kubernetes allows by default
 WORKER_POLL_SECONDS = 0.1  # all of its work is queued by other processes
 BUDGET_SECONDS = 5.0
 TIMER_SECONDS = 60.0
+THREADS = 256  # made as needed. With asyncio's few, looking up GitHub's address would wait behind slow work on files
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +83,7 @@ async def running(
     more_sites: Sequence[Site] = (),
 ) -> AsyncIterator[App]:
     """Serves until the block ends; then stops listening, and works off what is due."""
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, thread_name_prefix="asyncio"))
     catalog = Catalog(plugins)
     config = catalog.load_config(config_dir)
     async with AsyncExitStack() as stack:

@@ -133,9 +133,10 @@ def _option_rows(annotation: object, prefix: str, shown: set[object]) -> Iterato
     """A model is spelled out only where it first appears, and only its fields that have a description."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel) and annotation not in shown:
         shown.add(annotation)
+        meanings = descriptions(annotation)
         for name, field in annotation.model_fields.items():
             key = prefix + (field.alias or name)
-            if description := descriptions(annotation).get(name):
+            if description := meanings.get(name):
                 yield f"`{key}`", _default(field), description
             yield from _option_rows(field.annotation, f"{key}.", shown)
     arguments = get_args(annotation)

@@ -3,16 +3,14 @@
 import ast
 import inspect
 import textwrap
-from functools import cache
 from itertools import pairwise
 
 from pydantic import BaseModel
 
 
-@cache
 def descriptions(model: type[BaseModel]) -> dict[str, str]:
     """By the name of the field."""
-    found = {}
+    found: dict[str, str] = {}
     for kind in reversed(model.__mro__):
         if issubclass(kind, BaseModel) and kind.model_fields:
             found |= _written_in(kind)

@@ -1,9 +1,11 @@
 """The connections to GitHub, on the event loop. They cost a quarter of the CPU time of PyGithub's own, in threads."""
 
+import asyncio
 import ssl
 from collections.abc import ItemsView
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
@@ -12,12 +14,15 @@ from prowbot.model.errors import Unavailable
 
 CONNECTIONS = 32
 IDLE_SECONDS = 60
+TOTAL_SECONDS = 120  # for a request that never quite falls silent
+HEADER_BYTES = 64 << 10
+_NEEDS_NO_QUOTING = "%/?&=+:@,;!$'()*"
 
 
 @dataclass(frozen=True, slots=True)
 class Outgoing:
     method: str
-    target: str  # path and query, quoted
+    target: str  # path and query
     body: str | None = field(repr=False)
     headers: dict[str, str] = field(repr=False)
 
@@ -51,12 +56,11 @@ class Route:
         with requests.Session() as session:
             settings = session.merge_environment_settings(api_url, {}, None, None, None)
         proxy = requests.utils.select_proxy(api_url, settings["proxies"])
+        proxy = proxy and requests.utils.prepend_scheme_if_needed(proxy, "http")
+        if proxy and not proxy.lower().startswith(("http://", "https://")):
+            raise Unavailable("the proxy that the environment names for GitHub must be an http:// or https:// one")
         address = URL(api_url)
-        return cls(
-            str(address.origin()),
-            proxy and requests.utils.prepend_scheme_if_needed(proxy, "http"),
-            address.scheme == "http" or _trusting(settings["verify"]),
-        )
+        return cls(str(address.origin()), proxy, address.scheme == "http" or _trusting(settings["verify"]))
 
 
 def _trusting(bundle: str | bool | None) -> ssl.SSLContext:
@@ -77,20 +81,27 @@ def _trusting(bundle: str | bool | None) -> ssl.SSLContext:
 class Wire:
     def __init__(self, route: Route, timeout: float) -> None:
         self._origin = route.origin
+        self._turn = asyncio.Semaphore(CONNECTIONS)  # aiohttp would count the wait for one against the time limits
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=CONNECTIONS, keepalive_timeout=IDLE_SECONDS, ssl=route.trust),
-            timeout=aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout),
+            connector=aiohttp.TCPConnector(keepalive_timeout=IDLE_SECONDS, ssl=route.trust),
+            timeout=aiohttp.ClientTimeout(total=TOTAL_SECONDS, connect=timeout, sock_read=timeout),
+            max_line_size=HEADER_BYTES,
+            max_field_size=HEADER_BYTES,
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=route.proxy,
             middlewares=[_once],
         )
 
     async def carry(self, outgoing: Outgoing) -> Incoming:
-        url = URL(self._origin + outgoing.target, encoded=True)
-        async with self._session.request(
-            outgoing.method, url, data=outgoing.body, headers=outgoing.headers, allow_redirects=False
-        ) as response:
-            return Incoming(response.status, dict(response.headers), await response.read())
+        url = URL(self._origin + quote(outgoing.target, safe=_NEEDS_NO_QUOTING), encoded=True)
+        async with self._turn:
+            if self._session.closed:
+                raise aiohttp.ClientConnectionError
+            async with self._session.request(
+                outgoing.method, url, data=outgoing.body, headers=outgoing.headers, allow_redirects=False
+            ) as response:
+                headers = {name: ", ".join(response.headers.getall(name)) for name in response.headers}
+                return Incoming(response.status, headers, await response.read())
 
     async def close(self) -> None:
         await self._session.close()

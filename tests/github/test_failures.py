@@ -6,9 +6,10 @@ import sys
 
 import pytest
 
-from prowbot.github import Token, transport
+from prowbot.github import Token, transport, wire
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from tests.github.scripted import REPO, ROOT, Reply
+from tests.harness.databases import until
 
 COMMENT = f"POST {ROOT}/issues/1/comments"
 
@@ -82,8 +83,8 @@ async def test_an_answer_that_is_not_ready_is_not_waited_for(server, client):
 
 
 async def test_a_write_follows_a_move_within_the_server(server, client):
-    moved = "/repositories/7/issues/1/comments"
-    server.on(COMMENT, Reply(301, headers={"Location": server.url + moved}))
+    moved = "/repos/acme/new%20name/issues/1/comments"
+    server.on(COMMENT, Reply(301, headers={"Location": server.url + moved.replace("%20", " ")}))
     server.on(f"POST {moved}", Reply(201, {"id": 1}))
 
     await client.writer(REPO).create_comment(1, "hello")
@@ -158,6 +159,18 @@ async def test_a_closed_client_is_unavailable(client):
 
     with pytest.raises(Unavailable, match="closed"):
         await client.login()
+
+
+async def test_requests_that_wait_their_turn_are_unavailable_once_it_closes(server, client, monkeypatch):
+    monkeypatch.setattr(wire, "CONNECTIONS", 1)
+    server.on(COMMENT, Reply(201, {"id": 1}, after=asyncio.Event()))
+    writes = asyncio.gather(*(client.writer(REPO).create_comment(1, "hello") for _ in range(3)), return_exceptions=True)
+    await until(lambda: server.calls)
+
+    await client.aclose()
+
+    assert [type(error) for error in await writes] == [Unavailable] * 3
+    assert server.lines == [COMMENT]
 
 
 def test_an_api_url_without_a_scheme_is_refused_at_once(connect):

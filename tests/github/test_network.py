@@ -1,14 +1,15 @@
 """What stands between the bot and GitHub in a company's network."""
 
+import socket
 import ssl
 from base64 import b64encode
 
 import pytest
 import trustme
 
-from prowbot.github import Token
+from prowbot.github import Token, transport
 from prowbot.model.errors import Unavailable
-from tests.github.scripted import Reply
+from tests.github.scripted import REPO, ROOT, Reply
 
 USER = Reply(200, {"login": "bot"})
 
@@ -75,3 +76,32 @@ async def test_a_network_can_be_exempt_from_the_proxy(server, start_server, clie
 
     assert await client.login() == "bot"
     assert proxy.calls == []
+
+
+async def test_a_proxy_that_never_opens_its_tunnel_is_given_up(private_server, connect, monkeypatch):
+    monkeypatch.setattr(transport, "TIMEOUT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+
+        with pytest.raises(Unavailable, match="Timeout"):
+            await connect(private_server.url, Token("secret-token")).login()
+
+
+async def test_a_socks_proxy_is_sent_nothing(start_server, client, monkeypatch):
+    proxy = await start_server()
+    monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/api/v3").replace("http://", "socks5://"))
+    monkeypatch.setenv("no_proxy", "")
+
+    with pytest.raises(Unavailable, match="must be an http"):
+        await client.login()
+
+    assert proxy.calls == []
+
+
+async def test_a_gateway_may_split_a_header_and_add_a_long_one(server, client):
+    links = [("Link", f'<{server.url}?page={page}>; rel="{rel}"') for page, rel in ((1, "first"), (2, "next"))]
+    server.on(f"GET {ROOT}/labels?per_page=100", Reply(200, [{"name": "a"}], [*links, ("Set-Cookie", "x" * 20_000)]))
+    server.on(f"GET {ROOT}/labels?page=2", Reply(200, [{"name": "b"}]))
+
+    assert await client.reader(REPO).items.label_names() == ("a", "b")
