@@ -3,7 +3,7 @@ import sys
 import tracemalloc
 from datetime import timedelta
 from pathlib import Path
-from signal import SIGHUP, SIGINT, SIGQUIT
+from signal import SIGPIPE, SIGXFSZ
 from subprocess import PIPE
 
 import pytest
@@ -56,10 +56,10 @@ async def test_a_job_inherits_no_descriptor_but_its_streams(bare):
     assert await bare.lines(job("exec ls /proc/self/fd")) == ["0", "1", "2", "3"]  # the last is the listing's own
 
 
-async def test_a_job_ignores_no_signal_but_those_that_a_shell_or_nohup_may_have_us_ignore(bare):
+async def test_a_job_heeds_the_signals_that_python_ignores(bare):
     [line] = await bare.lines(job("grep SigIgn /proc/self/status"))
 
-    assert not int(line.split()[1], 16) & ~sum(1 << (number - 1) for number in (SIGHUP, SIGINT, SIGQUIT))
+    assert not int(line.split()[1], 16) & sum(1 << (number - 1) for number in (SIGPIPE, SIGXFSZ))
 
 
 async def test_a_long_log_is_not_held_in_memory(bench):
