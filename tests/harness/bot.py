@@ -72,6 +72,7 @@ class Bot:
         self.app = None
 
     async def restart(self):
+        assert self._port or not self.github.threads, "the test has acted before the bot's late start"
         await self.stop()
         await self.start()
 

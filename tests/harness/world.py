@@ -56,10 +56,16 @@ async def github(tmp_path, clock):
 
 
 @pytest.fixture
-async def bot(github, wishes, tmp_path, database_url):
+def late_start():
+    """For a fixture that will configure the bot and start it. Until then it is not running."""
+
+
+@pytest.fixture
+async def bot(github, wishes, tmp_path, database_url, request):
     bot = Bot(github, tmp_path, database_url)
     bot.configure(**{key: value for key, value in wishes.items() if key != "files"})
-    await bot.start()
+    if "late_start" not in request.fixturenames or {"pull", "issue", "visitor"} & {*request.fixturenames}:
+        await bot.start()
     yield bot
     loose_ends = await bot.loose_ends()
     await bot.stop()

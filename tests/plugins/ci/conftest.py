@@ -6,8 +6,8 @@ from tests.runners.local.bench import need_bubblewrap
 
 
 @pytest.fixture
-def define(bot):
-    """Restarts the bot with these jobs, and these options under `runners`."""
+def define(bot, late_start):
+    """Starts or restarts the bot with these jobs, and these options under `runners`."""
     need_bubblewrap()
 
     async def define(runners=None, config_yaml="", **jobs):

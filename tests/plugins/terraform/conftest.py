@@ -50,7 +50,7 @@ class Infrastructure:
 
 
 @pytest.fixture
-async def infra(bot, tmp_path):
+async def infra(bot, late_start, tmp_path):
     need_bubblewrap()
     if not (program := shutil.which("tofu")):
         pytest.skip("OpenTofu is not installed")

@@ -9,8 +9,8 @@ QUERY = {"repos": ["acme/widget"], "labels": ["lgtm", "approved"], "missingLabel
 
 
 @pytest.fixture
-def queue(bot):
-    """Restarts the bot with a merge queue: these presubmits, these keys under `tide`, and these `merge` options."""
+def queue(bot, late_start):
+    """Starts the bot with a merge queue: these presubmits, these keys under `tide`, and these `merge` options."""
 
     async def queue(*presubmits, tide=None, plugins="", prowbot_yaml="", **merge):
         own = {"merge": {"*": {"settle_time": "0s"} | merge}, "runners": {"local": {"sandbox": "none"}}}
