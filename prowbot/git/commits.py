@@ -63,10 +63,12 @@ async def between(git: Git, base: str, tip: str) -> list[Commit]:
 
 
 async def merge_base(git: Git, one: str, other: str) -> str | None:
-    result = await git.run("merge-base", "--end-of-options", one, other)
-    if result.code and result.errors:
-        raise git.failure(result.errors)
-    return result.output.decode().strip() or None
+    if (one, other) not in git.merge_bases:
+        result = await git.run("merge-base", "--end-of-options", one, other)
+        if result.code and result.errors:
+            raise git.failure(result.errors)
+        git.merge_bases[one, other] = result.output.decode().strip() or None
+    return git.merge_bases[one, other]
 
 
 async def write(git: Git, tree: str, parents: Sequence[str], author: bytes, committer: bytes, message: bytes) -> str:

@@ -66,6 +66,7 @@ class Git:
         self.folder = folder
         self.is_new = False
         self.is_damaged = False
+        self.merge_bases: dict[tuple[str, str], str | None] = {}  # a trial and its list of files both ask
         self._lock = lock
 
     async def read(self, *arguments: str, stdin: bytes = b"") -> bytes:
