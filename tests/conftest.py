@@ -4,13 +4,7 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest_plugins = [
-    "tests.harness.databases",
-    "tests.harness.forks",
-    "tests.harness.shortcuts",
-    "tests.harness.world",
-    "tests.harness.visitors",
-]
+HARNESS = ["databases", "forks", "shortcuts", "world", "visitors"]
 
 gc.set_threshold(200_000)  # before the imports, which make many objects and no garbage
 os.environ["no_proxy"] = "127.0.0.1,localhost"
@@ -23,6 +17,13 @@ def pytest_addoption(parser):
     parser.addoption(
         "--database", choices=["sqlite", "postgresql"], default="sqlite", help="what the bot runs on in scenarios"
     )
+
+
+def pytest_configure(config):
+    """The process that only hands tests to workers does not keep them waiting while it imports the bot."""
+    if not config.getoption("numprocesses"):
+        for name in HARNESS:
+            config.pluginmanager.import_plugin(f"tests.harness.{name}")
 
 
 def pytest_xdist_auto_num_workers():
@@ -52,6 +53,8 @@ def pytest_runtest_setup():
 def pytest_runtest_makereport():
     """CI installs every program that a test can ask for, so a skip there hides a fault."""
     report = yield
+    if report.passed:
+        report.sections.clear()  # the bot's log, which would travel from the worker for nobody to read
     if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"
         report.longrepr = f"no test may be skipped in CI: {report.longrepr}"

@@ -34,6 +34,7 @@ class Repo:
     @property
     def path(self) -> Path:
         """The bare git repository."""
+        self.record.git.objects.show_to_git()
         return self.record.git.path
 
     @property

@@ -1,4 +1,4 @@
-"""Git's object database. Objects are kept in memory for reading, and written to disk as loose objects."""
+"""Git's object database. Objects are kept in memory for reading, and written to disk once git needs them."""
 
 import hashlib
 import os
@@ -58,6 +58,7 @@ class Objects:
     """Shared by a repository and its forks, as on GitHub."""
 
     def __init__(self, path: Path) -> None:
+        self._unwritten: dict[str, bytes] | None = {}  # None once git has been here
         path.mkdir(parents=True)
         self.path = path
         self.blobs: dict[str, bytes] = {}
@@ -137,11 +138,23 @@ class Objects:
         self.trees[sha] = ordered
         return sha
 
+    def show_to_git(self) -> None:
+        """From now on, every object is on disk."""
+        unwritten, self._unwritten = self._unwritten or {}, None
+        for sha, framed in unwritten.items():
+            self._write(sha, framed)
+
     def _store(self, kind: str, data: bytes) -> str:
         framed = f"{kind} {len(data)}\0".encode() + data
         sha = hashlib.sha1(framed).hexdigest()
+        if self._unwritten is None:
+            self._write(sha, framed)
+        else:
+            self._unwritten[sha] = framed
+        return sha
+
+    def _write(self, sha: str, framed: bytes) -> None:
         file = self.path / sha[:2] / sha[2:]
         if not file.exists():
             file.parent.mkdir(exist_ok=True)
             file.write_bytes(zlib.compress(framed, level=1))
-        return sha

@@ -79,6 +79,7 @@ class GitServer:
     async def _run(
         self, repo: Repo, pusher: Account | None, http: web.Request, service: str, sent: bytes
     ) -> web.Response:
+        repo.git.objects.show_to_git()
         exchange = partial(_exchange, repo, http.method, service, http.headers.get("Git-Protocol", ""), sent)
         try:
             if pusher:
