@@ -86,7 +86,7 @@ def postgres():
 
 @pytest.fixture
 def database_kind(request):
-    """Mark a test or a module `on_both_databases` to run it on each."""
+    """CI runs tests/scenarios and tests/plugins on each. Elsewhere, mark a test or a module `on_both_databases`."""
     return request.config.getoption("--database")
 
 

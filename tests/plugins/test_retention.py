@@ -11,9 +11,8 @@ from prowbot.plugins.ci.runs import Run
 from prowbot.plugins.terraform.records import Stand
 from prowbot.plugins.tide.pools import Pool, PoolRow, Trial
 from prowbot.runners.output.chunks import CHUNKS_PER_PRUNE, OutputRow
-from tests.harness.databases import on_both_databases
 
-pytestmark = [on_both_databases, pytest.mark.config("hold", prowbot_yaml="retention: {logs: 2d, runs: 5d}")]
+pytestmark = pytest.mark.config("hold", prowbot_yaml="retention: {logs: 2d, runs: 5d}")
 
 
 def keep(bot, record, number=0, repo="acme/widget"):

@@ -2,7 +2,7 @@ import pytest
 
 from prowbot.plugins.cherrypicker.picks import Pick
 from prowbot.plugins.cherrypicker.workers import Backport
-from tests.harness.databases import on_both_databases, until
+from tests.harness.databases import until
 
 pytestmark = pytest.mark.config("cherrypicker hold")
 
@@ -90,7 +90,6 @@ async def test_a_hanging_git_delays_neither_a_hold_nor_a_cancel(bot, github, mer
     assert backports() == []
 
 
-@on_both_databases
 async def test_merges_whose_webhooks_were_lost_are_found_within_the_hour(bot, github, pull, table, backports, alice):
     await alice.comment(pull, "/cherry-pick release-2")
     with github.holding_webhooks():

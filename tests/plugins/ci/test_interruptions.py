@@ -4,7 +4,6 @@ from prowbot.engine.queue import Task
 from prowbot.model.items import ItemRef
 from prowbot.plugins.ci import turns
 from prowbot.plugins.ci.runs import NO_ITEM, Run
-from tests.harness.databases import on_both_databases
 from tests.plugins.ci.jobs import job
 
 
@@ -21,7 +20,6 @@ async def test_a_local_run_that_is_interrupted_three_times_ends_in_error(bot, de
     assert pull.statuses == {"unit": "error"}
 
 
-@on_both_databases
 async def test_a_replica_that_has_lost_a_run_cannot_set_it_back(bot, define, gate, repo, alice):
     await define({"local": gate.local}, postsubmits=[job("build", gate.wait())])
     bot.waits_for_jobs = False

@@ -4,7 +4,6 @@ from collections import Counter
 from prowbot.app import running
 from prowbot.config.settings import Settings
 from prowbot.plugins.ci.runs import Run
-from tests.harness.databases import on_both_databases
 from tests.plugins.ci.jobs import get, job
 
 
@@ -42,7 +41,6 @@ async def test_a_periodic_waits_for_its_last_run(bot, define, gate):
     assert len(await bot.rows(Run)) == 1
 
 
-@on_both_databases
 async def test_with_two_replicas_a_periodic_fires_once_and_either_shows_its_log(bot, define, repo, clock, tmp_path):
     widget = {"org": "acme", "repo": "widget", "base_ref": "main"}
     await define(periodics=[job("hourly", "cat README.md", interval="1h", extra_refs=[widget])])

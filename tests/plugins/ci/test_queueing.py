@@ -1,7 +1,7 @@
 from collections import Counter
 
 from prowbot.plugins.ci.runs import Run
-from tests.harness.databases import on_both_databases, rows, until
+from tests.harness.databases import rows, until
 from tests.plugins.ci.jobs import job
 
 
@@ -18,7 +18,6 @@ async def test_200_queued_jobs_do_not_delay_a_hold(bot, define, gate, repo, erin
     assert Counter(run.state for run in await bot.rows(Run)) == {"running": 2, "queued": 200}
 
 
-@on_both_databases
 async def test_max_concurrency_gives_each_free_slot_to_the_oldest_run(bot, define, gate, repo, erin):
     def states():
         return [run.state for run in rows(bot.app.services.database, Run)]

@@ -18,7 +18,7 @@ from prowbot.model.items import ItemRef
 from prowbot.plugins.merging.candidates import Turn
 from prowbot.plugins.tide.pools import PoolEntry
 from tests.harness.bot import Bot
-from tests.harness.databases import on_both_databases, rows, until
+from tests.harness.databases import rows, until
 
 READY = "/lgtm\n/approve"
 
@@ -45,7 +45,6 @@ async def reach_the_gate(github, person, pull):
     return reading, passing
 
 
-@on_both_databases
 async def test_a_hold_that_is_acknowledged_during_the_last_look_wins(queue, database, github, repo, bob, alice):
     await queue()
     pull = await bob.open_pull(repo)
