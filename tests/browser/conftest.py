@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import time
 from contextlib import asynccontextmanager, suppress
@@ -37,11 +38,13 @@ def chromium(tmp_path_factory):
     profile = tmp_path_factory.mktemp("chromium")
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
     with (profile / "log").open("w") as log:
-        browser = subprocess.Popen([program, *FLAGS, *as_root, f"--user-data-dir={profile}"], stdout=log, stderr=log)
+        command = [program, *FLAGS, *as_root, f"--user-data-dir={profile}"]
+        browser = subprocess.Popen(command, stdout=log, stderr=log, process_group=0)
     try:
         yield f"http://127.0.0.1:{_port(browser, profile)}"
     finally:
-        browser.terminate()
+        with suppress(ProcessLookupError):
+            os.killpg(browser.pid, signal.SIGTERM)  # the program may be a script that passes no signal on
         browser.wait()
 
 
