@@ -1,4 +1,4 @@
-# docs/deploying.md says how to run this image, and what it cannot do.
+# docs/operations/deploying.md says how to run this image, and what it cannot do.
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
 COPY requirements.txt requirements-dev.txt ./

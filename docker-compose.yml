@@ -1,4 +1,4 @@
-# PostgreSQL and two replicas behind one port. Values come from the shell or from .env; see docs/deploying.md.
+# PostgreSQL and two replicas behind one port. Values come from the shell or from .env; see docs/operations/deploying.md.
 name: prowbot
 
 x-replica: &replica

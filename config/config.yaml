@@ -1,4 +1,4 @@
-# The merge queue. This is Prow's format: a config.yaml from Prow can replace this file. See docs/merging.md.
+# The merge queue. This is Prow's format: a config.yaml from Prow can replace this file. See docs/guides/merging.md.
 
 tide:
   # A pull request is ready when it meets a query and its checks have passed. The `tide` status says what it lacks.

@@ -1,5 +1,5 @@
 # Example rules for Prometheus, which scrapes each replica under the job `prowbot`.
-# docs/troubleshooting.md says what to do about each. Figures from the database are the same on every replica.
+# docs/operations/troubleshooting.md says what to do about each. Figures from the database are the same on every replica.
 groups:
   - name: prowbot
     rules:

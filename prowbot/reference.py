@@ -35,7 +35,7 @@ takes the rest of the line. A command works where its plugin is switched on in `
 
 _CONFIGURATION_INTRO = """\
 `prowbot serve --config DIR` reads `plugins.yaml` and `config.yaml` in Prow's format, and `prowbot.yaml` for what Prow
-has no key for. Each is optional, and a change [is picked up](setup.md#changing-the-config).
+has no key for. Each is optional, and a change [is picked up](getting-started.md#changing-the-config).
 An unknown key is a warning in Prow's files and an error
 in `prowbot.yaml`; both name the file and the line. Patterns are RE2, and match anywhere unless anchored.
 

@@ -41,7 +41,7 @@ def _listed(missing: Iterable[Permission]) -> str:
 
 def _scopes(granted: set[str] | None) -> Finding:
     if granted is None:
-        return Finding("warn", "GitHub does not tell this token's rights", "Compare them with docs/setup.md.")
+        return Finding("warn", "GitHub does not tell this token's rights", "Compare them with docs/getting-started.md.")
     if missing := [scope for scope, enough in SCOPES.items() if not enough & granted]:
         return Finding("FAIL", f"the token lacks {', '.join(missing)}", "Add these scopes in its settings on GitHub.")
     return Finding("ok", "the token has all the scopes that it needs")
@@ -49,7 +49,7 @@ def _scopes(granted: set[str] | None) -> Finding:
 
 async def events(patient: Patient) -> Findings:
     if not patient.settings.github_app_id:
-        yield Finding("skip", "with a token, compare the webhook's events with docs/setup.md")
+        yield Finding("skip", "with a token, compare the webhook's events with docs/getting-started.md")
     elif missing := sorted(set(EVENTS) - set((await patient.github.registration.app()).events)):
         yield Finding("FAIL", f"the App does not get {', '.join(missing)}", f"{_IN_APP} subscribe to them.")
     else:

@@ -61,7 +61,7 @@ async def sandbox(patient: Patient) -> Findings:
     if options.sandbox == "none":
         yield Finding("warn", "it is off: a job can read every secret", "Remove `sandbox: none` from prowbot.yaml.")
     elif trouble := await _try_sandbox(options):
-        remedy = "Only local jobs need it. Install bubblewrap 0.8 or newer and allow user namespaces; see docs/jobs.md."
+        remedy = "For local jobs, install bubblewrap 0.8 or newer and allow user namespaces; see docs/guides/jobs.md."
         yield Finding("FAIL" if patient.config.jobs.names else "warn", trouble, remedy)
     else:
         yield Finding("ok", "it runs a command")
@@ -107,6 +107,6 @@ async def bugzilla(patient: Patient) -> Findings:
             yield Finding("warn", "there is no key, so the bot can change no bug", "Set PROWBOT_BUGZILLA_API_KEY.")
         elif patient.settings.bugzilla_auth == "query" and site != GITHUB_COM:  # as only stock Bugzilla needs `query`
             text = f"stock Bugzilla refuses links to {site}, so a bug can move on before all its pull requests merge"
-            yield Finding("warn", text, "Leave out `state_after_merge`, or see docs/bugzilla.md.")
+            yield Finding("warn", text, "Leave out `state_after_merge`, or see docs/guides/bugzilla.md.")
     finally:
         await tracker.close()

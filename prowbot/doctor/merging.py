@@ -78,6 +78,6 @@ async def _try_reading_checks(patient: Patient, repo: str, branch: str) -> list[
 def _about_githubs_queue(where: str, status_only: bool) -> Finding:
     if status_only:
         text = f"{where} has GitHub's own merge queue, on whose commits the bot sets no status"
-        return Finding("warn", text, "See docs/merging.md for a workflow that passes the bot's checks there.")
+        return Finding("warn", text, "See docs/guides/merging.md for a workflow that passes the bot's checks there.")
     remedy = "Set `merge.status_only` for it in prowbot.yaml, or let the bot bypass that ruleset."
     return Finding("FAIL", f"{where} takes changes only through GitHub's own merge queue", remedy)

@@ -185,7 +185,7 @@ async def test_each_metric_in_the_alerts_and_the_docs_exists(client, pull, bob):
     _, text = await client.get("/metrics")
     served = set(re.findall(r"^(?:# TYPE )?(\w+)", text, re.MULTILINE))
 
-    for page in ("deploy/alerts.yml", "docs/deploying.md", "docs/troubleshooting.md"):
+    for page in ("deploy/alerts.yml", "docs/operations/deploying.md", "docs/operations/troubleshooting.md"):
         used = set(re.findall(r"\b(?:prowbot|process)_[a-z_]+", (ROOT / page).read_text()))
         assert used
         assert used - served == set()

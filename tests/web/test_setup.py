@@ -19,7 +19,7 @@ def test_the_config_folder_is_the_starter():
 
 
 def test_the_docs_list_each_permission_and_event():
-    docs = (ROOT / "docs/setup.md").read_text()
+    docs = (ROOT / "docs/getting-started.md").read_text()
 
     assert [each for each in PERMISSIONS if f"`{each.name}` | {each.level}" not in docs] == []
     assert [each for each in EVENTS if f"`{each}`" not in docs] == []

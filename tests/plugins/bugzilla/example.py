@@ -1,11 +1,11 @@
-"""The worked example of docs/bugzilla.md, and what the conversations about it share."""
+"""The worked example of docs/guides/bugzilla.md, and what the conversations about it share."""
 
 import re
 from pathlib import Path
 
 import pytest
 
-_PAGE = (Path(__file__).parents[3] / "docs" / "bugzilla.md").read_text()
+_PAGE = (Path(__file__).parents[3] / "docs/guides/bugzilla.md").read_text()
 RULES, RECHECKS = re.findall(r"```yaml\n(.*?)```", _PAGE, re.DOTALL)
 
 VALID = "bugzilla/valid-bug"

@@ -13,7 +13,7 @@ from tests.plugins.ci.jobs import get, job
 
 SECRET = "s3cr3t-t0ken"
 HOSTILE = "<script>alert(1)</script>"
-MANUAL = Path(__file__).parents[3] / "docs/jobs.md"
+MANUAL = Path(__file__).parents[3] / "docs/guides/jobs.md"
 
 
 @pytest.fixture
