@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from urllib.parse import unquote
 
-from prowbot.github.messages import Answer, Request
+from prowbot.github.messages import Request, Response
 from prowbot.model.errors import (
     DiffTooSlow,
     Forbidden,
@@ -88,43 +88,43 @@ _RULES = (
 )
 
 
-def classify(answer: Answer) -> type[Unavailable] | type[Refused] | None:
+def classify(response: Response) -> type[Unavailable] | type[Refused] | None:
     """Return the kind of error that an answer amounts to, or None if it is a success."""
-    status = answer.status
-    if status == 202 and answer.request.method == "GET":  # GitHub is still working it out
+    status = response.status
+    if status == 202 and response.request.method == "GET":  # GitHub is still working it out
         return Unavailable
     if status < 300 or status == 304:
         return None
     if status in _REDIRECTS:
-        return Moved if answer.location else Refused
+        return Moved if response.location else Refused
 
-    text = answer.body.decode(errors="replace").lower()
+    text = response.body.decode(errors="replace").lower()
     if status >= 500 or status == 408:
         return DiffTooSlow if "diff is taking too long" in text else ServerError
-    if status == 403 and ("retry-after" in answer.headers or answer.number("x-ratelimit-remaining") == 0):
+    if status == 403 and ("retry-after" in response.headers or response.number("x-ratelimit-remaining") == 0):
         return RateLimited  # rate-limits-for-the-rest-api.md
     return next((rule.error for rule in _RULES if status in rule.statuses and rule.words in text), Refused)
 
 
-def error_of(answer: Answer, token: str = "") -> Unavailable | Refused | None:
+def error_for(response: Response, token: str = "") -> Unavailable | Refused | None:
     """Return the error to raise for an answer, or None if it is a success. The error never quotes the token."""
-    request, status, kind = answer.request, answer.status, classify(answer)
+    request, status, kind = response.request, response.status, classify(response)
     if kind is ServerError:
         return ServerError(f"GitHub answered {request} with status {status}")
     if kind is Unavailable and status == 202:
         return Unavailable(f"GitHub is still working out its answer to {request}")
     if status in _REDIRECTS:
-        if answer.location:
-            return Moved(f"what {request} asks for has moved", status, answer.location)
+        if response.location:
+            return Moved(f"what {request} asks for has moved", status, response.location)
         return Refused(f"GitHub redirected {request} to another host or outside its API; check the API URL", status)
 
     # Even a 404 is not believed unless it comes from GitHub rather than from a proxy on the way.
-    if answer.data is None and (answer.body or status in (200, 201)):
+    if response.data is None and (response.body or status in (200, 201)):
         return Unavailable(f"the answer to {request} (status {status}) is not JSON; check the API URL and any proxy")
     if kind is None:
         return None
 
-    explanation = answer.explanation().replace(token, "[token]") if token else answer.explanation()
+    explanation = response.explanation().replace(token, "[token]") if token else response.explanation()
     return kind(explanation, status) if issubclass(kind, Refused) else kind(explanation)
 
 
@@ -152,14 +152,14 @@ class RepositoryRedirect:
     url: str  # the request's own path and query, below that id
 
 
-def repository_redirect(answer: Answer) -> RepositoryRedirect | None:
+def repository_redirect(response: Response) -> RepositoryRedirect | None:
     """Read the redirect of a renamed or transferred repository (renaming-a-repository.md).
 
     An issue that is transferred and gets the same number again is redirected in the same way ("Get an issue").
     """
-    if not answer.location or classify(answer) is not Moved:
+    if not response.location or classify(response) is not Moved:
         return None
-    old, new = _BY_NAME.match(answer.request.url), _BY_ID.match(answer.location)
+    old, new = _BY_NAME.match(response.request.url), _BY_ID.match(response.location)
     if not (old and new and unquote(old["rest"]) == unquote(new["rest"])):
         return None
     url = f"/repositories/{new['id']}{old['rest']}{old['query']}"

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 
 from prowbot.github.answers import RateLimited, TooManyComments, classify
-from prowbot.github.messages import Answer, Request
+from prowbot.github.messages import Request, Response
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Unavailable
 
@@ -81,27 +81,27 @@ class Budget:
                 self._commented_in_background_at.append(now)
             self._commented_at.append(now)
 
-    def observe(self, answer: Answer) -> None:
+    def observe(self, response: Response) -> None:
         """Learn from an answer, and raise Unavailable if it is a rate limit."""
         now = self._clock.now()
-        quota = _quota_in(answer, now)
+        quota = _quota_in(response, now)
         self.quota = quota or self.quota
 
-        kind = classify(answer)
+        kind = classify(response)
         if kind not in (RateLimited, TooManyComments):
             self._everything.relax(now)
-            if answer.request.creates_comment:
+            if response.request.creates_comment:
                 self._comments.relax(now)
             return
 
-        spent = answer.number("x-ratelimit-remaining") == 0
+        spent = response.number("x-ratelimit-remaining") == 0
         until = None
-        if (seconds := answer.number("retry-after")) is not None:
+        if (seconds := response.number("retry-after")) is not None:
             until = now + timedelta(seconds=max(seconds, 1))
         elif spent and quota and quota.reset > now:
             until = quota.reset
 
-        about_comments = answer.request.creates_comment or kind is TooManyComments
+        about_comments = response.request.creates_comment or kind is TooManyComments
         block = self._comments if about_comments and not spent else self._everything
         block.impose(now, until)
         block.check(now)
@@ -131,17 +131,17 @@ def _free_at(times: deque[datetime], limits: dict[timedelta, int], now: datetime
     return max((times[-count] + period for period, count in limits.items() if len(times) >= count), default=now)
 
 
-def _quota_in(answer: Answer, now: datetime) -> Quota | None:
-    remaining, limit, reset = (answer.number(f"x-ratelimit-{name}") for name in ("remaining", "limit", "reset"))
+def _quota_in(response: Response, now: datetime) -> Quota | None:
+    remaining, limit, reset = (response.number(f"x-ratelimit-{name}") for name in ("remaining", "limit", "reset"))
     if remaining is None or limit is None or reset is None:
         return None
-    return Quota(remaining, limit, datetime.fromtimestamp(reset, UTC) - _clock_lag(answer, now))
+    return Quota(remaining, limit, datetime.fromtimestamp(reset, UTC) - _clock_lag(response, now))
 
 
-def _clock_lag(answer: Answer, now: datetime) -> timedelta:
+def _clock_lag(response: Response, now: datetime) -> timedelta:
     """How far our clock is behind GitHub's, by which the end of a rate limit is given."""
     try:
-        lag = parsedate_to_datetime(answer.headers.get("date", "")).replace(tzinfo=UTC) - now
+        lag = parsedate_to_datetime(response.headers.get("date", "")).replace(tzinfo=UTC) - now
     except ValueError:
         return timedelta(0)
     return max(lag, timedelta(0))

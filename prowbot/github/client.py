@@ -7,12 +7,12 @@ from yarl import URL
 
 from prowbot.github.budget import Quota
 from prowbot.github.credentials import AppKey, Token
-from prowbot.github.exchange import Exchange, FindItem, RepositoryCheck, RepositoryMoved, RepositorySeen
+from prowbot.github.exchange import FindItem, RateLimitedClient, RepositoryCheck, RepositoryMoved, RepositorySeen
 from prowbot.github.hook_log import HookLog, hooks_to
-from prowbot.github.identity import App, Identity, Nobody, TokenUser
+from prowbot.github.identity import App, NoCredentials, TokenSource, TokenUser
 from prowbot.github.reads import Reader
 from prowbot.github.registration import Registration
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.github.transport import Transport
 from prowbot.github.writes import Writer
 from prowbot.model.accounts import Logins
@@ -29,7 +29,7 @@ class GitHub:
         self._api_url = api_url.rstrip("/")
         self._clock = clock
         self._transport = Transport(api_url)
-        self._exchange = Exchange(self._transport, clock)
+        self._client = RateLimitedClient(self._transport, clock)
         self._identity = self._identify(credentials)
         self._login: str | None = None
         self.account_id: int | None = None  # the bot's own, once it is known
@@ -43,20 +43,20 @@ class GitHub:
 
     def when_repository_moves(self, callback: RepositoryMoved) -> None:
         """Await `callback` before a request follows a repository to its new address. Its errors end the request."""
-        self._exchange.on_repository_moved = callback
+        self._client.on_repository_moved = callback
 
     def check_repositories_with(self, before_use: RepositoryCheck, on_seen: RepositorySeen) -> None:
         """Await `before_use` before a name or its answer is relied on, and `on_seen` when an answer shows its id."""
-        self._exchange.check_repository = before_use
-        self._exchange.on_repository_seen = on_seen
+        self._client.check_repository = before_use
+        self._client.on_repository_seen = on_seen
 
     def find_items_with(self, find_item: FindItem) -> None:
         """Say where our stored items are, so that "not found" for one that has just been opened means "wait"."""
-        self._exchange.find_item = find_item
+        self._client.find_item = find_item
 
     @property
     def registration(self) -> Registration:
-        return Registration(self._transport, self._exchange, self._identity)
+        return Registration(self._transport, self._client, self._identity)
 
     async def login(self) -> str:
         async with self._login_lock:
@@ -76,10 +76,10 @@ class GitHub:
         return login
 
     def reader(self, repo: str, background: bool = False) -> Reader:
-        return Reader(Session(self._exchange, self._identity, repo, background))
+        return Reader(RepoSession(self._client, self._identity, repo, background))
 
     def writer(self, repo: str, background: bool = False) -> Writer:
-        return Writer(Session(self._exchange, self._identity, repo, background), self._clock)
+        return Writer(RepoSession(self._client, self._identity, repo, background), self._clock)
 
     @property
     def is_app(self) -> bool:
@@ -87,16 +87,16 @@ class GitHub:
 
     async def hooks_to(self, scope: str, url: str) -> list[str]:
         """The webhooks of an organisation or a repository that go to `url`, each as `hook_log` takes it."""
-        return await hooks_to(Session(self._exchange, self._identity, scope, background=True), url)
+        return await hooks_to(RepoSession(self._client, self._identity, scope, background=True), url)
 
     def hook_log(self, scope: str, hook: str) -> HookLog:
         if isinstance(self._identity, App):
             return HookLog(self._identity.send, hook)
-        return HookLog(Session(self._exchange, self._identity, scope, background=True).send, hook)
+        return HookLog(RepoSession(self._client, self._identity, scope, background=True).send, hook)
 
     async def reserve_comment(self, repo: str) -> None:
         """For background work whose comment the outbox will post. Raises Unavailable once its share is spent."""
-        self._exchange.reserve_comment(await self._identity.bearer(repo))
+        self._client.reserve_comment(await self._identity.bearer(repo))
 
     @property
     def web_url(self) -> str:
@@ -110,33 +110,33 @@ class GitHub:
 
     async def token_for(self, repo: str) -> str:
         """For git. An App's lasts a few minutes at the least."""
-        await self._exchange.check_repository(repo)
+        await self._client.check_repository(repo)
         return (await self._identity.bearer(repo)).token
 
     def budgets(self) -> dict[str, Quota]:
         """The quota last seen for each credential: "token", "app" or "installation ID"."""
-        return self._exchange.quotas()
+        return self._client.quotas()
 
     def outcomes(self) -> dict[str, int]:
         """How many of this process's requests have ended in each way."""
-        return dict(self._exchange.outcomes)
+        return dict(self._client.outcomes)
 
     def take_budgets(self, quotas: dict[str, Quota]) -> None:
         """Believes what another replica has seen, until GitHub's next answer."""
-        self._exchange.take_quotas(quotas)
+        self._client.take_quotas(quotas)
 
     def follow_clock_back(self, step: timedelta) -> None:
         """Keep the waits for rate limits as long as they were before the clock was set back by `step`."""
-        self._exchange.follow_clock_back(step)
+        self._client.follow_clock_back(step)
 
     async def aclose(self) -> None:
         await self._transport.close()
 
-    def _identify(self, credentials: Token | AppKey | None) -> Identity:
+    def _identify(self, credentials: Token | AppKey | None) -> TokenSource:
         match credentials:
             case Token():
-                return TokenUser(credentials, self._exchange)
+                return TokenUser(credentials, self._client)
             case AppKey():
-                return App(credentials, self._exchange, self._clock)
+                return App(credentials, self._client, self._clock)
             case None:
-                return Nobody()
+                return NoCredentials()

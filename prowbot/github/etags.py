@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from cachetools import LRUCache
 
-from prowbot.github.messages import Answer
+from prowbot.github.messages import Response
 
 CACHE_BYTES = 32 * 2**20
 _ENTRY_OVERHEAD = 600  # the key and Python's own bookkeeping, roughly
@@ -19,7 +19,7 @@ class Kept:
     def size(self) -> int:
         return len(self.body) + len(self.link) + _ENTRY_OVERHEAD
 
-    def complete(self, unchanged: Answer) -> Answer:
+    def complete(self, unchanged: Response) -> Response:
         """Give a 304 the body and the Link header that it leaves out."""
         return replace(unchanged, headers={"link": self.link, **unchanged.headers}, body=self.body)
 
@@ -31,10 +31,10 @@ class ETags:
     def find(self, credential: str, url: str) -> Kept | None:
         return self._kept.get((credential, url))
 
-    def keep(self, credential: str, answer: Answer) -> None:
-        if answer.status != 200 or "etag" not in answer.headers:
+    def keep(self, credential: str, response: Response) -> None:
+        if response.status != 200 or "etag" not in response.headers:
             return
 
-        kept = Kept(answer.headers["etag"], answer.headers.get("link", ""), answer.body)
+        kept = Kept(response.headers["etag"], response.headers.get("link", ""), response.body)
         if kept.size() <= self._kept.maxsize:
-            self._kept[credential, answer.request.url] = kept
+            self._kept[credential, response.request.url] = kept

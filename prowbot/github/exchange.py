@@ -16,14 +16,14 @@ from prowbot.github.answers import (
     TooManyComments,
     Unauthorized,
     classify,
-    error_of,
+    error_for,
     item_addressed_by,
     repository_redirect,
 )
 from prowbot.github.budget import Budget, Quota
 from prowbot.github.decoding import dig
 from prowbot.github.etags import ETags
-from prowbot.github.messages import Answer, Request, path
+from prowbot.github.messages import Request, Response, path
 from prowbot.github.transport import Transport
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Refused, Unavailable
@@ -45,7 +45,7 @@ FindItem = Callable[[ItemRef], Awaitable[Item | None]]
 
 
 @dataclass(frozen=True, slots=True)
-class Bearer:
+class BearerToken:
     name: str  # whose budget and ETags these are; it outlasts any one token
     token: str = field(repr=False)
 
@@ -54,7 +54,7 @@ async def _ignore(*_: object) -> None:
     return None
 
 
-class Exchange:
+class RateLimitedClient:
     def __init__(self, transport: Transport, clock: Clock) -> None:
         self._transport = transport
         self._budgets: defaultdict[str, Budget] = defaultdict(lambda: Budget(clock))
@@ -77,29 +77,29 @@ class Exchange:
         for budget in self._budgets.values():
             budget.follow_clock_back(step)
 
-    def reserve_comment(self, bearer: Bearer) -> None:
+    def reserve_comment(self, bearer: BearerToken) -> None:
         self._budgets[bearer.name].admit(Request("POST", "", creates_comment=True), background=True)
 
-    async def send(self, request: Request, bearer: Bearer, background: bool = False) -> Answer:
+    async def send(self, request: Request, bearer: BearerToken, background: bool = False) -> Response:
         """Send a request, following it to its repository's new address if need be. Raises what the answer means."""
-        answer = await self._send_to_right_repository(request, bearer, background)
-        redirect = repository_redirect(answer)
+        response = await self._send_to_right_repository(request, bearer, background)
+        redirect = repository_redirect(response)
         if redirect and await self._is_of_whole_repository(redirect, request, bearer, background):
             await self.on_repository_moved(redirect.name, redirect.id)
-            answer = await self._send_once(replace(request, url=redirect.url), bearer, background)
+            response = await self._send_once(replace(request, url=redirect.url), bearer, background)
 
-        error = error_of(answer, bearer.token)
+        error = error_for(response, bearer.token)
         if isinstance(error, ItemNotFound) and await self._is_about_new_item(request):
             raise Unavailable(f"GitHub does not know the new item of {request} yet")
         if isinstance(error, Unauthorized):
             raise Unauthorized(f"GitHub does not accept the credentials ({bearer.name}): {error}")
-        if error and not (isinstance(error, Refused) and answer.status in request.tolerate):
+        if error and not (isinstance(error, Refused) and response.status in request.expected):
             raise error
         if request.revalidate:
-            self._etags.keep(bearer.name, answer)
-        return answer
+            self._etags.keep(bearer.name, response)
+        return response
 
-    async def _send_to_right_repository(self, request: Request, bearer: Bearer, background: bool) -> Answer:
+    async def _send_to_right_repository(self, request: Request, bearer: BearerToken, background: bool) -> Response:
         """Check a repository's name before a write, and after a read unless the answer makes that needless."""
         within = _WITHIN_REPOSITORY.match(request.url)
         if not within:
@@ -110,15 +110,15 @@ class Exchange:
             await self.check_repository(name)
             return await self._send_once(request, bearer, background)
 
-        answer = await self._send_once(request, bearer, background)
-        if within["pull"] and isinstance(id := dig(answer.data, "base", "repo", "id"), int):
+        response = await self._send_once(request, bearer, background)
+        if within["pull"] and isinstance(id := dig(response.data, "base", "repo", "id"), int):
             await self.on_repository_seen(name, id)
-        elif answer.status in (200, 404, 410):  # the others bring nothing new that could be believed
+        elif response.status in (200, 404, 410):  # the others bring nothing new that could be believed
             await self.check_repository(name)
-        return answer
+        return response
 
-    async def _send_once(self, request: Request, bearer: Bearer, background: bool) -> Answer:
-        budget = self._budgets[f"{bearer.name} {request.own_budget}".strip()]
+    async def _send_once(self, request: Request, bearer: BearerToken, background: bool) -> Response:
+        budget = self._budgets[f"{bearer.name} {request.rate_limit_resource}".strip()]
         budget.admit(request, background)
 
         headers = {"Authorization": f"Bearer {bearer.token}"}
@@ -127,25 +127,25 @@ class Exchange:
             headers["If-None-Match"] = kept.etag
 
         try:
-            answer = await self._transport.send(request, headers)
+            response = await self._transport.send(request, headers)
         except Unavailable:
             self.outcomes["no_answer"] += 1
             raise
-        self.outcomes[_outcome(answer)] += 1
-        budget.observe(answer)
-        return kept.complete(answer) if kept and answer.status == 304 else answer
+        self.outcomes[_outcome(response)] += 1
+        budget.observe(response)
+        return kept.complete(response) if kept and response.status == 304 else response
 
     async def _is_of_whole_repository(
-        self, redirect: RepositoryRedirect, request: Request, bearer: Bearer, background: bool
+        self, redirect: RepositoryRedirect, request: Request, bearer: BearerToken, background: bool
     ) -> bool:
         """Tell a repository that has moved from an issue that has, so that no write lands on another item."""
         item = item_addressed_by(request)
         if not item or item.must_be_pull:  # a pull request cannot be transferred
             return True
-        answer = await self._send_once(Request("GET", path("repos", *redirect.name.split("/"))), bearer, background)
-        if isinstance(error := error_of(answer, bearer.token), Unavailable):
+        response = await self._send_once(Request("GET", path("repos", *redirect.name.split("/"))), bearer, background)
+        if isinstance(error := error_for(response, bearer.token), Unavailable):
             raise error
-        whole = repository_redirect(answer)
+        whole = repository_redirect(response)
         return whole is not None and whole.id == redirect.id
 
     async def _is_about_new_item(self, request: Request) -> bool:
@@ -156,10 +156,10 @@ class Exchange:
         return self._clock.now() - item.created_at < NEW_ITEM_AGE
 
 
-def _outcome(answer: Answer) -> str:
-    kind = classify(answer)
-    if answer.status == 304:
+def _outcome(response: Response) -> str:
+    kind = classify(response)
+    if response.status == 304:
         return "not_modified"
-    if kind is None or answer.status < 300:
+    if kind is None or response.status < 300:
         return "ok"
-    return _FAILURES.get(kind, "ok" if answer.status in answer.request.tolerate else "refused")
+    return _FAILURES.get(kind, "ok" if response.status in response.request.expected else "refused")

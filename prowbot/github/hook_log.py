@@ -8,10 +8,10 @@ from urllib.parse import urlencode
 
 from pydantic import BaseModel, JsonValue, RootModel
 
-from prowbot.github.messages import Answer, Request, path
+from prowbot.github.messages import Request, Response, path
 from prowbot.github.paging import PAGE_SIZE, linked_query, read_all
 from prowbot.github.payloads import Time
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 
 APP_HOOK = "/app/hook"
 MAX_PAGES = 50
@@ -48,7 +48,7 @@ class _Hook(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class HookLog:
-    send: Callable[[Request], Awaitable[Answer]]
+    send: Callable[[Request], Awaitable[Response]]
     hook: str  # its path in the API
 
     async def attempts(self, since: datetime) -> list[Attempt]:
@@ -57,21 +57,21 @@ class HookLog:
         query: dict[str, str] | None = {"per_page": str(PAGE_SIZE)}
         for _ in range(MAX_PAGES):
             request = Request("GET", f"{self.hook}/deliveries?{urlencode(query or {})}", revalidate=not found)
-            answer = await self.send(request)
-            page = answer.read(RootModel[list[Attempt]]).root
+            response = await self.send(request)
+            page = response.read(RootModel[list[Attempt]]).root
             found += [attempt for attempt in page if attempt.delivered_at >= since]
-            if not (page and page[-1].delivered_at >= since and (query := linked_query(answer))):
+            if not (page and page[-1].delivered_at >= since and (query := linked_query(response))):
                 break
         return sorted(found, key=lambda attempt: (attempt.delivered_at, attempt.id))
 
     async def body(self, attempt: Attempt) -> bytes | None:
         """None if GitHub no longer has it."""
-        answer = await self.send(Request("GET", f"{self.hook}/deliveries/{attempt.id}", tolerate=(404,)))
-        payload = None if answer.status == 404 else answer.read(_Details).request.payload
+        response = await self.send(Request("GET", f"{self.hook}/deliveries/{attempt.id}", expected=(404,)))
+        payload = None if response.status == 404 else response.read(_Details).request.payload
         return json.dumps(payload).encode() if payload else None
 
 
-async def hooks_to(session: Session, url: str) -> list[str]:
+async def hooks_to(session: RepoSession, url: str) -> list[str]:
     """The paths of those webhooks of the session's repository, or organisation, that go to `url`."""
     hooks = path("orgs", session.owner, "hooks") if session.repo == session.owner else session.path("hooks")
     return [f"{hooks}/{hook.id}" for hook in await read_all(session, _Hook, hooks) if hook.config.url == url]

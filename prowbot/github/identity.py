@@ -11,8 +11,8 @@ from typing import Protocol
 from pydantic import BaseModel
 
 from prowbot.github.credentials import AppKey, Token
-from prowbot.github.exchange import Bearer, Exchange
-from prowbot.github.messages import Answer, Request, path
+from prowbot.github.exchange import BearerToken, RateLimitedClient
+from prowbot.github.messages import Request, Response, path
 from prowbot.github.payloads import Lowered, Time, User
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Refused, Unavailable
@@ -27,41 +27,41 @@ _NO_CREDENTIALS = (
 )
 
 
-class Identity(Protocol):
+class TokenSource(Protocol):
     async def user(self) -> User:
         """Ask GitHub for the bot's own account. An App learns only its login this way."""
 
-    async def bearer(self, repo: str) -> Bearer:
+    async def bearer(self, repo: str) -> BearerToken:
         """The token to use in a repository."""
 
-    async def renew(self, repo: str, rejected: Bearer) -> Bearer | None:
+    async def renew(self, repo: str, rejected: BearerToken) -> BearerToken | None:
         """A token in place of one that GitHub rejected, if there can be another."""
 
 
-class Nobody:
+class NoCredentials:
     async def user(self) -> User:
         raise Unavailable(_NO_CREDENTIALS)
 
-    async def bearer(self, repo: str) -> Bearer:
+    async def bearer(self, repo: str) -> BearerToken:
         raise Unavailable(_NO_CREDENTIALS)
 
-    async def renew(self, repo: str, rejected: Bearer) -> None:
+    async def renew(self, repo: str, rejected: BearerToken) -> None:
         return None
 
 
 class TokenUser:
-    def __init__(self, token: Token, exchange: Exchange) -> None:
-        self._bearer = Bearer("token", token.value.strip())
-        self._exchange = exchange
+    def __init__(self, token: Token, client: RateLimitedClient) -> None:
+        self._bearer = BearerToken("token", token.value.strip())
+        self._client = client
 
     async def user(self) -> User:
-        answer = await self._exchange.send(Request("GET", "/user"), self._bearer)
-        return answer.read(User)
+        response = await self._client.send(Request("GET", "/user"), self._bearer)
+        return response.read(User)
 
-    async def bearer(self, repo: str) -> Bearer:
+    async def bearer(self, repo: str) -> BearerToken:
         return self._bearer
 
-    async def renew(self, repo: str, rejected: Bearer) -> None:
+    async def renew(self, repo: str, rejected: BearerToken) -> None:
         return None
 
 
@@ -81,14 +81,14 @@ class _Minted(BaseModel):
 @dataclass(frozen=True, slots=True)
 class _Installation:
     id: int
-    bearer: Bearer
+    bearer: BearerToken
     expires_at: datetime
 
 
 class App:
-    def __init__(self, key: AppKey, exchange: Exchange, clock: Clock) -> None:
+    def __init__(self, key: AppKey, client: RateLimitedClient, clock: Clock) -> None:
         self._key = key
-        self._exchange = exchange
+        self._client = client
         self._clock = clock
         self._installations: dict[str, _Installation] = {}  # by owner
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -99,13 +99,13 @@ class App:
         return int(self._key.app_id)
 
     async def user(self) -> User:
-        answer = await self.send(Request("GET", "/app"))
-        return User(login=f"{answer.read(_Profile).slug}[bot]")
+        response = await self.send(Request("GET", "/app"))
+        return User(login=f"{response.read(_Profile).slug}[bot]")
 
-    async def bearer(self, repo: str) -> Bearer:
+    async def bearer(self, repo: str) -> BearerToken:
         return await self.renew(repo, rejected=None)
 
-    async def renew(self, repo: str, rejected: Bearer | None) -> Bearer:
+    async def renew(self, repo: str, rejected: BearerToken | None) -> BearerToken:
         owner = repo.partition("/")[0].lower()
         if bearer := await self._current(owner, rejected):
             return bearer
@@ -135,7 +135,7 @@ class App:
             return False
         return True
 
-    async def _current(self, owner: str, rejected: Bearer | None, found: int | None = None) -> Bearer | None:
+    async def _current(self, owner: str, rejected: BearerToken | None, found: int | None = None) -> BearerToken | None:
         """A good token of the owner's known installation, or else of the one that was `found`."""
         async with self._locks[owner]:
             known = self._installations.get(owner)
@@ -154,24 +154,24 @@ class App:
 
     async def _look_up(self, repo: str) -> int | None:
         for kind in ("repos",) if "/" in repo else ("orgs", "users"):
-            answer = await self.send(Request("GET", path(kind, *repo.split("/"), "installation"), tolerate=(404,)))
-            if answer.status != 404:
+            response = await self.send(Request("GET", path(kind, *repo.split("/"), "installation"), expected=(404,)))
+            if response.status != 404:
                 break
-        return None if answer.status == 404 else answer.read(_Found).id
+        return None if response.status == 404 else response.read(_Found).id
 
     async def _mint(self, installation_id: int) -> _Installation | None:
         url = path("app", "installations", installation_id, "access_tokens")
-        answer = await self.send(Request("POST", url, tolerate=(404,)))
-        if answer.status == 404:
+        response = await self.send(Request("POST", url, expected=(404,)))
+        if response.status == 404:
             return None
 
-        minted = answer.read(_Minted)
-        bearer = Bearer(f"installation {installation_id}", minted.token)
+        minted = response.read(_Minted)
+        bearer = BearerToken(f"installation {installation_id}", minted.token)
         return _Installation(installation_id, bearer, minted.expires_at)
 
-    async def send(self, request: Request) -> Answer:
+    async def send(self, request: Request) -> Response:
         """As the App itself."""
-        return await self._exchange.send(request, Bearer("app", self._key.sign(self._clock.now())))
+        return await self._client.send(request, BearerToken("app", self._key.sign(self._clock.now())))
 
 
 def _not_installed(repo: str) -> Refused:

@@ -3,12 +3,12 @@
 from prowbot.github import payloads
 from prowbot.github.messages import Request
 from prowbot.github.paging import read_all
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.labels import Label
 
 
 class Labels:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def defined(self) -> list[Label]:
@@ -30,4 +30,4 @@ class Labels:
         await self._session.send(Request("PATCH", self._session.path("labels", name), fields))
 
     async def delete(self, name: str) -> None:
-        await self._session.send(Request("DELETE", self._session.path("labels", name), tolerate=(404,)))
+        await self._session.send(Request("DELETE", self._session.path("labels", name), expected=(404,)))

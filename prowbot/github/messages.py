@@ -29,7 +29,7 @@ class Request:
     url: str  # a path below the API's root, with any query
     body: Mapping[str, object] | None = None
     revalidate: bool = False  # keep the answer, and next time ask only whether it has changed
-    tolerate: tuple[int, ...] = ()  # statuses that are an answer rather than a refusal
+    expected: tuple[int, ...] = ()  # statuses that are an answer rather than a refusal
     creates_comment: bool = False
 
     @property
@@ -37,7 +37,7 @@ class Request:
         return self.url == GRAPHQL
 
     @property
-    def own_budget(self) -> str:
+    def rate_limit_resource(self) -> str:
         """GraphQL and search are counted apart from the rest."""
         return "graphql" if self.is_graphql else "search" if self.url.startswith("/search/") else ""
 
@@ -46,7 +46,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Response:
     request: Request
     status: int
     headers: Mapping[str, str]  # names in lower case

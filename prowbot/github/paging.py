@@ -6,8 +6,8 @@ from urllib.parse import parse_qsl, urlencode
 from pydantic import RootModel
 
 from prowbot.github.decoding import Shape, dig, parse
-from prowbot.github.messages import Answer, Request
-from prowbot.github.session import Session
+from prowbot.github.messages import Request, Response
+from prowbot.github.session import RepoSession
 from prowbot.model.errors import Unreadable
 
 PAGE_SIZE = 100
@@ -17,12 +17,12 @@ _NEXT_QUERY = re.compile(r'\?([^<>?]*)>\s*;\s*rel="next"')
 _Page = RootModel[list[object]]
 
 
-async def read_all(session: Session, shape: type[Shape], url: str, **filters: str) -> list[Shape]:
+async def read_all(session: RepoSession, shape: type[Shape], url: str, **filters: str) -> list[Shape]:
     return await read_all_under(None, session, shape, url, **filters)
 
 
 async def read_all_under(
-    key: str | None, session: Session, shape: type[Shape], url: str, /, **filters: str
+    key: str | None, session: RepoSession, shape: type[Shape], url: str, /, **filters: str
 ) -> list[Shape]:
     """For routes whose pages are objects, with the rows under a key."""
     rows: list[Shape] = []
@@ -35,25 +35,25 @@ async def read_all_under(
             raise Unreadable(f"GitHub's pages of {url} go round in a circle")
         asked.add(page_url)
 
-        answer = await session.send(Request("GET", page_url, revalidate=True))
-        listed = dig(answer.data, key) if key else answer.data
-        page = parse(_Page, listed, f"GitHub's answer to {answer.request}").root
-        rows += [parse(shape, row, f"a row of GitHub's answer to {answer.request}") for row in page]
-        query = _next_query(answer, query, len(page), page_number=len(asked))
+        response = await session.send(Request("GET", page_url, revalidate=True))
+        listed = dig(response.data, key) if key else response.data
+        page = parse(_Page, listed, f"GitHub's answer to {response.request}").root
+        rows += [parse(shape, row, f"a row of GitHub's answer to {response.request}") for row in page]
+        query = _next_query(response, query, len(page), page_number=len(asked))
     return rows
 
 
-def linked_query(answer: Answer) -> dict[str, str] | None:
+def linked_query(response: Response) -> dict[str, str] | None:
     """Only the query is taken from the next page's link, so that it cannot lead our token to another host or route."""
-    link = _NEXT_QUERY.search(answer.headers.get("link", ""))
+    link = _NEXT_QUERY.search(response.headers.get("link", ""))
     return dict(parse_qsl(link[1])) if link else None
 
 
-def _next_query(answer: Answer, query: dict[str, str], rows: int, page_number: int) -> dict[str, str] | None:
-    if linked := linked_query(answer):
+def _next_query(response: Response, query: dict[str, str], rows: int, page_number: int) -> dict[str, str] | None:
+    if linked := linked_query(response):
         return linked
 
     # An ETag covers the rows alone: what was the last page may have gained a successor since we kept it.
-    if answer.status == 304 and rows >= PAGE_SIZE:
+    if response.status == 304 and rows >= PAGE_SIZE:
         return query | {"page": str(page_number + 1)}
     return None

@@ -5,14 +5,14 @@ from itertools import count
 
 from pydantic import BaseModel, RootModel
 
-from prowbot.github.answers import error_of
-from prowbot.github.exchange import Exchange
-from prowbot.github.identity import App, Identity
+from prowbot.github.answers import error_for
+from prowbot.github.exchange import RateLimitedClient
+from prowbot.github.identity import App, TokenSource
 from prowbot.github.manifest import NewApp
-from prowbot.github.messages import Answer, Request, path
+from prowbot.github.messages import Request, Response, path
 from prowbot.github.paging import PAGE_SIZE
 from prowbot.github.reads.backlog import Backlog
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.github.transport import Transport
 from prowbot.model.errors import Refused, Unavailable
 
@@ -38,51 +38,51 @@ class _Hook(BaseModel):
 
 
 class Registration:
-    def __init__(self, transport: Transport, exchange: Exchange, identity: Identity) -> None:
+    def __init__(self, transport: Transport, client: RateLimitedClient, identity: TokenSource) -> None:
         self._transport = transport
-        self._exchange = exchange
+        self._client = client
         self._identity = identity
 
     async def finish_creating(self, code: str) -> NewApp:
         """The last step of the manifest flow. The code is as good as the credentials, so no error quotes it."""
         try:
-            answer = await self._transport.send(Request("POST", path("app-manifests", code, "conversions")), {})
+            response = await self._transport.send(Request("POST", path("app-manifests", code, "conversions")), {})
         except Unavailable:
             raise Unavailable("no answer from GitHub") from None
-        answer = replace(answer, request=Request("POST", "/app-manifests"))
-        if error := error_of(answer):
+        response = replace(response, request=Request("POST", "/app-manifests"))
+        if error := error_for(response):
             raise error
-        return answer.read(NewApp)
+        return response.read(NewApp)
 
     async def app(self) -> Grant:
         return (await self._as_app(Request("GET", "/app"))).read(Grant)
 
     async def hook_url(self) -> str:
         """Empty where the App's webhook is off."""
-        answer = await self._as_app(Request("GET", "/app/hook/config", tolerate=(404,)))
-        return answer.read(_Hook).url
+        response = await self._as_app(Request("GET", "/app/hook/config", expected=(404,)))
+        return response.read(_Hook).url
 
     async def installations(self) -> list[Installation]:
         found: list[Installation] = []
         for number in count(1):
-            answer = await self._as_app(Request("GET", f"/app/installations?per_page={PAGE_SIZE}&page={number}"))
-            page = answer.read(RootModel[list[Installation]]).root
+            response = await self._as_app(Request("GET", f"/app/installations?per_page={PAGE_SIZE}&page={number}"))
+            page = response.read(RootModel[list[Installation]]).root
             found += [each for each in page if each.account.login and not each.suspended_at]
             if len(page) < PAGE_SIZE:
                 break
         return found
 
     async def repositories(self, installation: Installation) -> list[str]:
-        session = Session(self._exchange, self._identity, installation.account.login, background=False)
+        session = RepoSession(self._client, self._identity, installation.account.login, background=False)
         return sorted(await Backlog(session).repositories())
 
     async def token_scopes(self) -> set[str] | None:
         """None for a fine-grained token, whose rights GitHub does not tell."""
-        answer = await self._exchange.send(Request("GET", "/user"), await self._identity.bearer(""))
-        listed = answer.headers.get("x-oauth-scopes")
+        response = await self._client.send(Request("GET", "/user"), await self._identity.bearer(""))
+        listed = response.headers.get("x-oauth-scopes")
         return None if listed is None else set(listed.replace(",", " ").split())
 
-    async def _as_app(self, request: Request) -> Answer:
+    async def _as_app(self, request: Request) -> Response:
         if not isinstance(self._identity, App):
             raise Refused("the bot is not a GitHub App", 403)
         return await self._identity.send(request)

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import aiohttp
 from yarl import URL
 
-from prowbot.github.messages import Answer, Request
+from prowbot.github.messages import Request, Response
 from prowbot.github.wire import Outgoing, Route, Wire
 from prowbot.model.errors import Unavailable
 
@@ -37,7 +37,7 @@ class Transport:
         # At debug level PyGithub logs our Authorization header.
         logging.getLogger("github.Requester").setLevel(logging.INFO)
 
-    async def send(self, request: Request, headers: dict[str, str]) -> Answer:
+    async def send(self, request: Request, headers: dict[str, str]) -> Response:
         try:
             return await self._send(request, headers)
         except (aiohttp.ClientError, OSError, ValueError) as error:
@@ -50,11 +50,11 @@ class Transport:
         if self._opened:
             await self._opened[1].close()
 
-    async def _send(self, request: Request, headers: dict[str, str]) -> Answer:
+    async def _send(self, request: Request, headers: dict[str, str]) -> Response:
         requester, wire = await self._open()
         incoming = await wire.carry(_worded(requester, request, headers))
         location = self._below_api(incoming.headers.get("location"))
-        return Answer(request, incoming.status, incoming.headers, incoming.body, location)
+        return Response(request, incoming.status, incoming.headers, incoming.body, location)
 
     def _below_api(self, location: str | None) -> str | None:
         """Return a Location header as a path below the API's root, or None if it leads anywhere else."""

@@ -8,10 +8,10 @@ from email.utils import parsedate_to_datetime
 from pydantic import BaseModel, RootModel
 
 from prowbot.github.labels import Labels
-from prowbot.github.messages import Answer, Method, Request
+from prowbot.github.messages import Method, Request, Response
 from prowbot.github.payloads import Assigned, Id, Issue, Label, PullRequest, Repository
 from prowbot.github.reads.people import People
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Forbidden, Invalid
 from prowbot.model.items import Item, TextKind
@@ -40,7 +40,7 @@ class _Merged(BaseModel):
 
 
 class Writer:
-    def __init__(self, session: Session, clock: Clock) -> None:
+    def __init__(self, session: RepoSession, clock: Clock) -> None:
         self._session = session
         self._path = session.path
         self._clock = clock
@@ -50,23 +50,25 @@ class Writer:
         labels = list(names)
         if not labels:
             return Written(self._clock.now())
-        answer = await self._session.send(Request("POST", self._path("issues", number, "labels"), {"labels": labels}))
-        carried = [label.to_label() for label in answer.read(RootModel[list[Label]]).root]
-        return Written(self._time_of(answer), plain_labels=frozenset(label.name for label in carried if label.is_plain))
+        response = await self._session.send(Request("POST", self._path("issues", number, "labels"), {"labels": labels}))
+        carried = [label.to_label() for label in response.read(RootModel[list[Label]]).root]
+        return Written(
+            self._time_of(response), plain_labels=frozenset(label.name for label in carried if label.is_plain)
+        )
 
     async def remove_label(self, number: int, name: str) -> Written:
-        return await self._write(Request("DELETE", self._path("issues", number, "labels", name), tolerate=(404,)))
+        return await self._write(Request("DELETE", self._path("issues", number, "labels", name), expected=(404,)))
 
     async def assign(self, number: int, logins: Iterable[str]) -> Written:
         """GitHub silently leaves out those who cannot be assigned, and anyone past the tenth."""
         wanted = _distinct(logins)
-        answer = await self._change_assignees("POST", number, wanted)
-        assigned = answer.read(Assigned).logins() if answer else frozenset()
-        return Written(self._time_of(answer), dropped=frozenset(wanted) - assigned)
+        response = await self._change_assignees("POST", number, wanted)
+        assigned = response.read(Assigned).logins() if response else frozenset()
+        return Written(self._time_of(response), dropped=frozenset(wanted) - assigned)
 
     async def unassign(self, number: int, logins: Iterable[str]) -> Written:
-        answer = await self._change_assignees("DELETE", number, _distinct(logins))
-        return Written(self._time_of(answer))
+        response = await self._change_assignees("DELETE", number, _distinct(logins))
+        return Written(self._time_of(response))
 
     async def request_reviews(self, number: int, names: Iterable[str]) -> Written:
         """Names are logins, and teams as "org/slug"."""
@@ -99,40 +101,40 @@ class Writer:
         """The base's new tip. Raises LostRace if the head or the base has moved."""
         fields = {"sha": head_sha, "merge_method": method, "commit_title": title, "commit_message": message}
         body = {name: value for name, value in fields.items() if value is not None}
-        answer = await self._session.send(Request("PUT", self._path("pulls", number, "merge"), body))
-        return answer.read(_Merged).sha
+        response = await self._session.send(Request("PUT", self._path("pulls", number, "merge"), body))
+        return response.read(_Merged).sha
 
     async def open_pull(self, *, head_repo: str, head: str, base: str, title: str, body: str, draft: bool) -> Item:
         fields: dict[str, object] = {"head": head, "base": base, "title": title, "body": body, "draft": draft}
         if head_repo != self._session.repo:
             fields |= {"head": f"{head_repo.partition('/')[0]}:{head}", "maintainer_can_modify": True}
-        answer = await self._session.send(Request("POST", self._path("pulls"), fields, creates_comment=True))
-        return answer.read(PullRequest).to_item(self._session.repo)
+        response = await self._session.send(Request("POST", self._path("pulls"), fields, creates_comment=True))
+        return response.read(PullRequest).to_item(self._session.repo)
 
     async def open_issue(self, title: str, body: str, assignees: Iterable[str]) -> int:
         fields = {"title": title, "body": body, "assignees": list(assignees)}
-        answer = await self._session.send(Request("POST", self._path("issues"), fields, creates_comment=True))
-        return answer.read(Issue).number
+        response = await self._session.send(Request("POST", self._path("issues"), fields, creates_comment=True))
+        return response.read(Issue).number
 
     async def fork(self) -> str | None:
         """The name of our fork, which is made if need be. None where we may not have one."""
         try:
-            answer = await self._session.send(Request("POST", self._path("forks"), {"default_branch_only": True}))
+            response = await self._session.send(Request("POST", self._path("forks"), {"default_branch_only": True}))
         except Forbidden:
             return None
-        return answer.read(Repository).full_name
+        return response.read(Repository).full_name
 
     async def create_comment(self, number: int, body: str) -> Written:
         url = self._path("issues", number, "comments")
-        answer = await self._session.send(Request("POST", url, {"body": body}, creates_comment=True))
-        return Written(self._time_of(answer), id=answer.read(_Created).id)
+        response = await self._session.send(Request("POST", url, {"body": body}, creates_comment=True))
+        return Written(self._time_of(response), id=response.read(_Created).id)
 
     async def edit_comment(self, id: int, body: str) -> Written:
         """Raises Gone if the comment is gone."""
         return await self._write(Request("PATCH", self._path("issues", "comments", id), {"body": body}))
 
     async def delete_comment(self, id: int) -> Written:
-        return await self._write(Request("DELETE", self._path("issues", "comments", id), tolerate=(404,)))
+        return await self._write(Request("DELETE", self._path("issues", "comments", id), expected=(404,)))
 
     async def react(self, number: int, kind: TextKind, id: int, content: str = "+1") -> Written:
         match kind:
@@ -167,7 +169,7 @@ class Writer:
         """Raises Forbidden if the run does not await approval."""
         return await self._write(Request("POST", self._path("actions", "runs", run_id, "approve")))
 
-    async def _change_assignees(self, method: Method, number: int, logins: list[str]) -> Answer | None:
+    async def _change_assignees(self, method: Method, number: int, logins: list[str]) -> Response | None:
         """The last answer, which lists everyone now assigned; None if there was nothing to send.
 
         A long list takes two requests. The second is only for those names that can make a difference.
@@ -176,11 +178,11 @@ class Writer:
             return None
         url = self._path("issues", number, "assignees")
         first, rest = logins[:ASSIGNEES_PER_REQUEST], logins[ASSIGNEES_PER_REQUEST:]
-        answer = await self._session.send(Request(method, url, {"assignees": first}))
+        response = await self._session.send(Request(method, url, {"assignees": first}))
         if len(rest) > ASSIGNEES_PER_REQUEST:
-            known = answer.read(Assigned).logins() if method == "DELETE" else await self._with_access(rest)
+            known = response.read(Assigned).logins() if method == "DELETE" else await self._with_access(rest)
             rest = [login for login in rest if login in known][:ASSIGNEES_PER_REQUEST]
-        return await self._session.send(Request(method, url, {"assignees": rest})) if rest else answer
+        return await self._session.send(Request(method, url, {"assignees": rest})) if rest else response
 
     async def _change_reviewers(self, method: Method, number: int, names: list[str]) -> Written:
         # GitHub takes a team's slug alone, so another organisation's team would be mistaken for one of ours.
@@ -196,18 +198,18 @@ class Writer:
             "team_reviewers": [name.partition("/")[2] for name in names if "/" in name],
         }
         url = self._path("pulls", number, "requested_reviewers")
-        answer = await self._session.send(Request(method, url, body, tolerate=(422,)))
-        if answer.status != 422:
-            return Written(self._time_of(answer))
+        response = await self._session.send(Request(method, url, body, expected=(422,)))
+        if response.status != 422:
+            return Written(self._time_of(response))
         if len(names) == 1:
-            return Written(self._time_of(answer), dropped=frozenset(names))
+            return Written(self._time_of(response), dropped=frozenset(names))
 
         # One bad name fails the whole request, and GitHub does not say which.
         likely = names if len(names) <= FEW_REVIEWERS else (await self._with_access(names))[:MAX_REVIEWERS]
         batches = [[name] for name in names] if likely == names else [likely]
         results = [await self._send_reviewers(method, number, batch) for batch in batches if batch]
         dropped = frozenset(names).difference(likely).union(*(result.dropped for result in results))
-        return Written(results[-1].at if results else self._time_of(answer), dropped=dropped)
+        return Written(results[-1].at if results else self._time_of(response), dropped=dropped)
 
     async def _with_access(self, names: list[str]) -> list[str]:
         """The names that are those of collaborators, or of teams as "org/slug"."""
@@ -220,8 +222,8 @@ class Writer:
     async def _write(self, request: Request) -> Written:
         return Written(self._time_of(await self._session.send(request)))
 
-    def _time_of(self, answer: Answer | None) -> datetime:
-        date = answer.headers.get("date", "") if answer else ""
+    def _time_of(self, response: Response | None) -> datetime:
+        date = response.headers.get("date", "") if response else ""
         try:
             return parsedate_to_datetime(date).replace(tzinfo=UTC)  # HTTP dates are always in GMT
         except ValueError:

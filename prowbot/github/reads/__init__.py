@@ -13,11 +13,11 @@ from prowbot.github.reads.people import People
 from prowbot.github.reads.recent import Recent
 from prowbot.github.reads.search import Search
 from prowbot.github.reads.visibility import Visibility
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 
 
 class Reader:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self.items = Items(session)
         self.people = People(session)
         self.contents = Contents(session)

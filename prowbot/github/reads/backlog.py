@@ -8,7 +8,7 @@ from prowbot.github.decoding import parse
 from prowbot.github.messages import path
 from prowbot.github.paging import read_all, read_all_under
 from prowbot.github.payloads import Comment, Issue, Label, Repository, Review, Time, User, login_of
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.backlog import Happening, Listed
 from prowbot.model.items import Text, TextKind
 
@@ -71,7 +71,7 @@ def _written(text: Text) -> Happening:
 
 
 class Backlog:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def repositories(self) -> list[str]:

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from prowbot.github.paging import read_all
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 
 
 class _Repository(BaseModel):
@@ -16,7 +16,7 @@ class _Pull(BaseModel):
 
 
 class BranchRoles:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def default(self) -> str:

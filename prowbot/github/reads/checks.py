@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from prowbot.github.paging import read_all_under
 from prowbot.github.payloads import Id
 from prowbot.github.reports import PASSING
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.checks import Status, WorkflowRun
 
 
@@ -50,7 +50,7 @@ class _Branch(BaseModel):
 
 
 class Checks:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def statuses(self, sha: str) -> tuple[Status, ...]:

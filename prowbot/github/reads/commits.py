@@ -6,7 +6,7 @@ from http import HTTPStatus
 from pydantic import BaseModel
 
 from prowbot.github.paging import read_all
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.errors import NotYet
 from prowbot.model.items import Item, State
 
@@ -54,7 +54,7 @@ class _Event(BaseModel):
 
 
 class Commits:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def of_pull(self, number: int) -> tuple[ListedCommit, ...]:

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Base64Bytes, BaseModel
 
 from prowbot.github.paging import read_all
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.errors import Gone
 
 _SYMLINK_MODE = "120000"
@@ -76,7 +76,7 @@ class _Blob(BaseModel):
 
 
 class Contents:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def tip(self, branch: str) -> str | None:

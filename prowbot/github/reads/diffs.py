@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from prowbot.github.paging import read_all
 from prowbot.github.reads.commits import CommitRow, ListedCommit
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.items import ChangedFile
 
 MAX_COMPARED_FILES = 300  # GitHub's: "Compare two commits"
@@ -74,7 +74,7 @@ def _digest(patch: str) -> str:
 
 
 class Diffs:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def files(self, number: int, head_sha: str) -> FileList:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from prowbot.github.decoding import Shape, parse
 from prowbot.github.paging import read_all
 from prowbot.github.payloads import Comment, Label, Review, Time, User, login_of
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.items import Change, History, LabelChange, Text, TextKind
 
 _TARGETS = {
@@ -65,7 +65,7 @@ class _Commit(BaseModel):
     committer: _Committer
 
 
-async def read_history(session: Session, number: int, is_pull: bool) -> History:
+async def read_history(session: RepoSession, number: int, is_pull: bool) -> History:
     timeline = read_all(session, _Entry, session.path("issues", number, "timeline"))
     if not is_pull:
         return _assemble(await timeline, code_comments=[])

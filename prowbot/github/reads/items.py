@@ -6,13 +6,13 @@ from prowbot.github.labels import Labels
 from prowbot.github.paging import read_all
 from prowbot.github.payloads import Comment, Issue, PullRequest
 from prowbot.github.reads.history import read_history
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.errors import Gone
 from prowbot.model.items import History, Item, Text, TextKind
 
 
 class Items:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def get(self, number: int) -> Item:

@@ -10,7 +10,7 @@ from prowbot.github.paging import read_all, read_all_under
 from prowbot.github.payloads import Issue
 from prowbot.github.reads.checks import Checks
 from prowbot.github.reports import CheckRunReport, StatusReport, WorkflowReport
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.checks import Check, MergeRules
 from prowbot.model.errors import Forbidden, Gone, Unavailable
 
@@ -40,7 +40,7 @@ class _Ruleset(BaseModel):
 
 
 class Merging:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def checks(self, sha: str) -> tuple[Check, ...]:
@@ -77,8 +77,8 @@ class Merging:
         """
         owner, _, name = self._session.repo.partition("/")
         body = {"query": _REVIEW_DECISION, "variables": {"owner": owner, "name": name, "number": number}}
-        answer = await self._session.send(Request("POST", GRAPHQL, body))
-        if (pull := dig(answer.data, "data", "repository", "pullRequest")) is None:
+        response = await self._session.send(Request("POST", GRAPHQL, body))
+        if (pull := dig(response.data, "data", "repository", "pullRequest")) is None:
             raise Unavailable(f"GitHub did not say whether #{number} has approving reviews")
         decision = dig(pull, "reviewDecision")
         return None if decision is None else decision == "APPROVED"

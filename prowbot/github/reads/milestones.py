@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from prowbot.github.paging import read_all
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 
 
 class _Milestone(BaseModel):
@@ -12,7 +12,7 @@ class _Milestone(BaseModel):
 
 
 class Milestones:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def open(self) -> dict[str, int]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from prowbot.github.decoding import dig
-from prowbot.github.messages import GRAPHQL, Answer, Request, path
+from prowbot.github.messages import GRAPHQL, Request, Response, path
 from prowbot.github.paging import read_all
 from prowbot.github.payloads import Lowered, User, id_of
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.accounts import Collaborators
 from prowbot.model.errors import Forbidden, Gone, Moved
 
@@ -39,14 +39,14 @@ class _Team(BaseModel):
 
 
 class People:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
         self._org = ("orgs", session.owner)
         self._repo = ("repos", *session.repo.split("/"))
 
     async def is_collaborator(self, login: str) -> bool:
-        answer = await self._find(*self._repo, "collaborators", login)
-        return answer is not None and answer.status == 204
+        response = await self._find(*self._repo, "collaborators", login)
+        return response is not None and response.status == 204
 
     async def collaborators(self) -> Collaborators:
         users = await read_all(self._session, User, self._session.path("collaborators"))
@@ -54,15 +54,15 @@ class People:
 
     async def access(self, login: str) -> Access:
         """A login that nobody holds has no access, and no id."""
-        if not (answer := await self._find(*self._repo, "collaborators", login, "permission")):
+        if not (response := await self._find(*self._repo, "collaborators", login, "permission")):
             return Access()
-        found = answer.read(_Permission)
+        found = response.read(_Permission)
         return Access(found.permission in ("admin", "write"), found.permission == "admin", id_of(found.user))
 
     async def login_of(self, account_id: int) -> str | None:
         """Return an account's present login, or None once it is deleted ("Get a user using their ID")."""
-        answer = await self._find("user", str(account_id))
-        return answer.read(User).login if answer else None
+        response = await self._find("user", str(account_id))
+        return response.read(User).login if response else None
 
     async def is_member(self, login: str) -> bool:
         """Of the repository's organisation. A personal repository has one member, its owner."""
@@ -75,15 +75,15 @@ class People:
                 return await People(inside).is_member_of(org, login)
 
         try:
-            answer = await self._find("orgs", org, "members", login)
+            response = await self._find("orgs", org, "members", login)
         except Moved:  # GitHub sends outsiders to the public list ("Check organization membership for a user")
-            answer = await self._find("orgs", org, "public_members", login)
-        return answer is not None and answer.status == 204
+            response = await self._find("orgs", org, "public_members", login)
+        return response is not None and response.status == 204
 
     async def in_team(self, slug: str, login: str) -> bool:
         """An invitation that is still pending does not count."""
-        answer = await self._find(*self._org, "teams", slug, "memberships", login)
-        return answer is not None and answer.read(_Membership).state == "active"
+        response = await self._find(*self._org, "teams", slug, "memberships", login)
+        return response is not None and response.read(_Membership).state == "active"
 
     async def team_slug(self, display_name: str) -> str | None:
         return next((team.slug for team in await self._teams() if team.name.lower() == display_name.lower()), None)
@@ -98,8 +98,8 @@ class People:
     async def is_busy(self, login: str) -> bool:
         """Whether the status on the person's profile says so. REST has no way to ask."""
         query = "query($login: String!) { user(login: $login) { status { indicatesLimitedAvailability } } }"
-        answer = await self._session.send(Request("POST", GRAPHQL, {"query": query, "variables": {"login": login}}))
-        return dig(answer.data, "data", "user", "status", "indicatesLimitedAvailability") is True
+        response = await self._session.send(Request("POST", GRAPHQL, {"query": query, "variables": {"login": login}}))
+        return dig(response.data, "data", "user", "status", "indicatesLimitedAvailability") is True
 
     async def _teams(self) -> list[_Team]:
         try:
@@ -107,7 +107,7 @@ class People:
         except Gone:  # a personal repository
             return []
 
-    async def _find(self, *segments: str) -> Answer | None:
+    async def _find(self, *segments: str) -> Response | None:
         """Return None where GitHub answers 404, which means no."""
         try:
             return await self._session.send(Request("GET", path(*segments), revalidate=True))

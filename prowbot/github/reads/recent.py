@@ -8,7 +8,7 @@ from pydantic import AliasChoices, BeforeValidator, Field, RootModel
 
 from prowbot.github.paging import PAGE_SIZE, read_all
 from prowbot.github.payloads import Comment, Issue, PullRequest
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.items import Item, Text, TextKind
 
 _Pulls = RootModel[list[PullRequest]]
@@ -23,7 +23,7 @@ class _Comment(Comment):
 
 
 class Recent:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def items(self, since: datetime) -> list[Item]:

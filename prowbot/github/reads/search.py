@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 from pydantic import BaseModel
 
 from prowbot.github.payloads import User
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 
 
 class _Users(BaseModel):
@@ -13,7 +13,7 @@ class _Users(BaseModel):
 
 
 class Search:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def login_with(self, email: str) -> str | None:

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from prowbot.github.messages import path
 from prowbot.github.paging import read_all
 from prowbot.github.payloads import Id, Repository, Time
-from prowbot.github.session import Session
+from prowbot.github.session import RepoSession
 from prowbot.model.errors import Refused
 from prowbot.model.repos import RepoIdentity
 
@@ -30,7 +30,7 @@ class _Identified(_Repository):
 
 
 class Visibility:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def identity(self, repo: str | None = None) -> RepoIdentity:
