@@ -1,4 +1,4 @@
-"""Works out what brings a repository's labels in line with labels.yaml, and does it."""
+"""Plans and applies the changes that bring a repository's labels in line with labels.yaml."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from datetime import datetime
 
 from prowbot.config.labels import LabelEntry
 from prowbot.github import Writer
+from prowbot.github.admin import RepoLabels
 from prowbot.model.labels import Label
 
 
@@ -15,9 +16,6 @@ class Create:
 
     def __str__(self) -> str:
         return f"create {self.label.name!r}"
-
-    async def make(self, writer: Writer) -> None:
-        await writer.labels.create(self.label)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,23 +32,17 @@ class Update:
         differences = ", ".join(f"{part} {new!r}" for part, (old, new) in pairs.items() if old != new)
         return f"change {self.old.name!r}: {differences}"
 
-    async def make(self, writer: Writer) -> None:
-        await writer.labels.update(self.old.name, self.new)
-
 
 @dataclass(frozen=True, slots=True)
 class Relabel:
+    """Moves items from a label's former name to its current one, where both labels exist."""
+
     old: str
     new: str
     numbers: tuple[int, ...]
 
     def __str__(self) -> str:
         return f"replace {self.old!r} with {self.new!r} on its items ({len(self.numbers)}); a later run deletes it"
-
-    async def make(self, writer: Writer) -> None:
-        for number in self.numbers:
-            await writer.add_labels(number, [self.new])
-            await writer.remove_label(number, self.old)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,21 +52,18 @@ class Delete:
     def __str__(self) -> str:
         return f"delete {self.name!r}, which also takes it off every item"
 
-    async def make(self, writer: Writer) -> None:
-        await writer.labels.delete(self.name)
+
+LabelEdit = Create | Update | Relabel | Delete
 
 
-Change = Create | Update | Relabel | Delete
-
-
-async def changes_for(entries: Collection[LabelEntry], writer: Writer, now: datetime) -> list[Change]:
-    """It only reads. Labels that no entry mentions are left alone."""
-    defined = {label.name.lower(): label for label in await writer.labels.defined()}
+async def changes_for(entries: Collection[LabelEntry], labels: RepoLabels, now: datetime) -> list[LabelEdit]:
+    """Plan the changes without making any. Labels that no entry mentions are left alone."""
+    defined = {label.name.lower(): label for label in await labels.defined()}
     renamed = {each.name.lower() for entry in entries if not entry.delete_after for each in entry.former()}
     # A former name that is also listed for deletion hands its items over first.
     retired = {entry.name.lower(): entry for entry in entries if entry.delete_after and entry.name.lower() in renamed}
     current = [(entry, defined.pop(entry.name.lower(), None)) for entry in entries if entry.name.lower() not in retired]
-    changes: list[Change] = []
+    changes: list[LabelEdit] = []
     for entry, label in current:
         if entry.delete_after:
             changes += [Delete(label.name)] if label and entry.delete_after <= now else []
@@ -89,8 +78,22 @@ async def changes_for(entries: Collection[LabelEntry], writer: Writer, now: date
             changes.append(Update(label, entry.applied_to(label)))
 
         for old_entry, old in former:
-            if numbers := await writer.labels.items_with(old.name):
+            if numbers := await labels.items_with(old.name):
                 changes.append(Relabel(old.name, entry.name, tuple(numbers)))
             elif (retired.get(old.name.lower(), old_entry).delete_after or now) <= now:
                 changes.append(Delete(old.name))
     return changes
+
+
+async def apply_change(change: LabelEdit, labels: RepoLabels, writer: Writer) -> None:
+    match change:
+        case Create(label):
+            await labels.create(label)
+        case Update(old, new):
+            await labels.update(old.name, new)
+        case Delete(name):
+            await labels.delete(name)
+        case Relabel(old_name, new_name, numbers):
+            for number in numbers:
+                await writer.add_labels(number, [new_name])
+                await writer.remove_label(number, old_name)

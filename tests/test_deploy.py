@@ -14,7 +14,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer, unused_port
 
-from prowbot.web.hook import MAX_BODY
+from prowbot.web.bodies import MAX_BODY
 
 ROOT = Path(__file__).parents[1]
 REQUIRED = {

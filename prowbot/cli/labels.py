@@ -86,18 +86,18 @@ async def _repos_of(github: "GitHub", scope: str) -> list[str] | None:
 
 async def _sync_repo(github: "GitHub", repo: str, book: "LabelBook", confirm: bool) -> int | None:
     """The number of changes, or None if GitHub refused one. The repository's later changes may rest on that one."""
-    from prowbot.label_sync import changes_for
+    from prowbot.label_sync import apply_change, changes_for
     from prowbot.model.clock import SystemClock
     from prowbot.model.errors import Refused
 
-    writer = github.writer(repo)
     try:
-        changes = await changes_for(book.entries_for(repo).values(), writer, SystemClock().now())
+        labels = await github.admin.labels(repo)
+        changes = await changes_for(book.entries_for(repo).values(), labels, SystemClock().now())
         typer.echo(f"{repo}:" if changes else f"{repo}: up to date")
         for change in changes:
             typer.echo(f"  {change}")
             if confirm:
-                await change.make(writer)
+                await apply_change(change, labels, github.writer(repo))
     except Refused as refusal:
         typer.echo(f"error: {repo}: GitHub answered: {refusal}", err=True)
         return None

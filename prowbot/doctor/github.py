@@ -20,14 +20,14 @@ async def credentials(patient: Patient) -> Findings:
 
 
 async def permissions(patient: Patient) -> Findings:
-    registration = patient.github.registration
+    admin = patient.github.admin
     if not patient.settings.github_app_id:
-        yield _scopes(await registration.token_scopes())
-    elif missing := lacking((await registration.app()).permissions):
+        yield _scopes(await admin.token_scopes())
+    elif missing := lacking((await admin.app()).permissions):
         yield Finding("FAIL", f"the App lacks {_listed(missing)}", f"{_IN_APP} grant them.")
     else:
         yield Finding("ok", "the App has all that it needs")
-        for each in await registration.installations():
+        for each in await admin.installations():
             if patient.config and not patient.config.serves(each.account.login):
                 continue  # anyone may install a public App
             if missing := lacking(each.permissions, is_org=each.account.type == "Organization"):
@@ -50,7 +50,7 @@ def _scopes(granted: set[str] | None) -> Finding:
 async def events(patient: Patient) -> Findings:
     if not patient.settings.github_app_id:
         yield Finding("skip", "with a token, compare the webhook's events with docs/getting-started.md")
-    elif missing := sorted(set(EVENTS) - set((await patient.github.registration.app()).events)):
+    elif missing := sorted(set(EVENTS) - set((await patient.github.admin.app()).events)):
         yield Finding("FAIL", f"the App does not get {', '.join(missing)}", f"{_IN_APP} subscribe to them.")
     else:
         yield Finding("ok", "the App gets all that it needs")
@@ -78,11 +78,11 @@ async def reached(patient: Patient, scope: str) -> list[str]:
         except Refused:
             return []
 
-    registration = patient.github.registration
-    for installation in await registration.installations():
+    admin = patient.github.admin
+    for installation in await admin.installations():
         if installation.account.login.lower() == scope.partition("/")[0]:
-            repos = await registration.repositories(installation)
-            return [repo for repo in repos if "/" not in scope or repo.lower() == scope]
+            repos = await patient.github.reader(installation.account.login).backlog.repositories()
+            return sorted(repo for repo in repos if "/" not in scope or repo.lower() == scope)
     return []
 
 
@@ -105,7 +105,7 @@ async def deliveries(patient: Patient) -> Findings:
         return
 
     expected = f"{settings.public_url}/hook"
-    actual = await patient.github.registration.hook_url()
+    actual = await patient.github.admin.webhook_url()
     if actual == expected:
         yield Finding("ok", f"GitHub sends to {actual}")
     else:  # another address may lead here too, through a relay

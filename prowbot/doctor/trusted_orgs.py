@@ -35,5 +35,5 @@ async def _sees_all_members(patient: Patient, org: str) -> bool:
     github = patient.github
     if not github.is_app:
         return await github.reader(org).people.is_member_of(org, await github.login())
-    there = [each for each in await github.registration.installations() if each.account.login.lower() == org]
+    there = [each for each in await github.admin.installations() if each.account.login.lower() == org]
     return any("members" in each.permissions for each in there)

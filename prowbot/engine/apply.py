@@ -94,7 +94,7 @@ class Sender:
             look = self._services.config.label_look(self._repo, name) if name.lower() in added else None
             if look and not look.is_plain:
                 try:
-                    await self._writer.labels.update(name, look)
+                    await self._writer.update_label(name, look)
                 except Refused as refusal:
                     log.warning("could not give a label its colour", label=name, cause=str(refusal))
         return written

@@ -5,15 +5,15 @@ from datetime import timedelta
 
 from yarl import URL
 
+from prowbot.github.admin import Admin
 from prowbot.github.budget import Quota
 from prowbot.github.credentials import AppKey, Token
 from prowbot.github.exchange import FindItem, RateLimitedClient, RepositoryCheck, RepositoryMoved, RepositorySeen
 from prowbot.github.hook_log import HookLog, hooks_to
+from prowbot.github.http_client import HttpClient
 from prowbot.github.identity import App, NoCredentials, TokenSource, TokenUser
 from prowbot.github.reads import Reader
-from prowbot.github.registration import Registration
 from prowbot.github.session import RepoSession
-from prowbot.github.transport import Transport
 from prowbot.github.writes import Writer
 from prowbot.model.accounts import Logins
 from prowbot.model.clock import Clock
@@ -28,8 +28,8 @@ class GitHub:
     def __init__(self, api_url: str, credentials: Token | AppKey | None, clock: Clock) -> None:
         self._api_url = api_url.rstrip("/")
         self._clock = clock
-        self._transport = Transport(api_url)
-        self._client = RateLimitedClient(self._transport, clock)
+        self._http = HttpClient(api_url)
+        self._client = RateLimitedClient(self._http, clock)
         self._identity = self._identify(credentials)
         self._login: str | None = None
         self.account_id: int | None = None  # the bot's own, once it is known
@@ -55,8 +55,8 @@ class GitHub:
         self._client.find_item = find_item
 
     @property
-    def registration(self) -> Registration:
-        return Registration(self._transport, self._client, self._identity)
+    def admin(self) -> Admin:
+        return Admin(self._api_url, self._client, self._identity)
 
     async def login(self) -> str:
         async with self._login_lock:
@@ -130,7 +130,7 @@ class GitHub:
         self._client.follow_clock_back(step)
 
     async def aclose(self) -> None:
-        await self._transport.close()
+        await self._http.close()
 
     def _identify(self, credentials: Token | AppKey | None) -> TokenSource:
         match credentials:

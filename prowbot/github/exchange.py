@@ -23,8 +23,8 @@ from prowbot.github.answers import (
 from prowbot.github.budget import Budget, Quota
 from prowbot.github.decoding import dig
 from prowbot.github.etags import ETags
+from prowbot.github.http_client import HttpClient
 from prowbot.github.messages import Request, Response, path
-from prowbot.github.transport import Transport
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.items import Item, ItemRef
@@ -55,8 +55,8 @@ async def _ignore(*_: object) -> None:
 
 
 class RateLimitedClient:
-    def __init__(self, transport: Transport, clock: Clock) -> None:
-        self._transport = transport
+    def __init__(self, http: HttpClient, clock: Clock) -> None:
+        self._http = http
         self._budgets: defaultdict[str, Budget] = defaultdict(lambda: Budget(clock))
         self._clock = clock
         self._etags = ETags()
@@ -65,6 +65,9 @@ class RateLimitedClient:
         self.on_repository_seen: RepositorySeen = _ignore
         self.find_item: FindItem = _ignore
         self.outcomes = Counter(dict.fromkeys(OUTCOMES, 0))
+
+    def budget(self, name: str) -> Budget:
+        return self._budgets[name]
 
     def quotas(self) -> dict[str, Quota]:
         return {name: budget.quota for name, budget in self._budgets.items() if budget.quota}
@@ -127,7 +130,7 @@ class RateLimitedClient:
             headers["If-None-Match"] = kept.etag
 
         try:
-            response = await self._transport.send(request, headers)
+            response = await self._http.send(request, headers)
         except Unavailable:
             self.outcomes["no_answer"] += 1
             raise

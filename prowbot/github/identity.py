@@ -170,8 +170,11 @@ class App:
         return _Installation(installation_id, bearer, minted.expires_at)
 
     async def send(self, request: Request) -> Response:
-        """As the App itself."""
-        return await self._client.send(request, BearerToken("app", self._key.sign(self._clock.now())))
+        """Send a request as the App itself, not as one of its installations."""
+        return await self._client.send(request, self.jwt())
+
+    def jwt(self) -> BearerToken:
+        return BearerToken("app", self._key.sign(self._clock.now()))
 
 
 def _not_installed(repo: str) -> Refused:

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 import aiohttp
 
 from prowbot.github.decoding import dig, parse
+from prowbot.github.http_client import HEADERS, TIMEOUT_SECONDS, USER_AGENT
 from prowbot.github.payloads import User
-from prowbot.github.transport import HEADERS, TIMEOUT_SECONDS
 from prowbot.model.errors import Refused, Unavailable
 
 
@@ -41,7 +41,7 @@ class OAuth:
             "code": code,
             "code_verifier": verifier,
         }
-        headers = {"Accept": "application/json", "User-Agent": "prowbot"}
+        headers = {"Accept": "application/json", "User-Agent": USER_AGENT}
         timeout = aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)
         async with aiohttp.ClientSession(headers=headers, timeout=timeout, trust_env=True) as client:
             grant = await _ask(client, f"{self.web_url}/login/oauth/access_token", form=form)

@@ -7,11 +7,11 @@ from email.utils import parsedate_to_datetime
 
 from pydantic import BaseModel, RootModel
 
-from prowbot.github.labels import Labels
 from prowbot.github.messages import Method, Request, Response
 from prowbot.github.payloads import Assigned, Id, Issue, Label, PullRequest, Repository
 from prowbot.github.reads.people import People
 from prowbot.github.session import RepoSession
+from prowbot.model import labels
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Forbidden, Invalid
 from prowbot.model.items import Item, TextKind
@@ -44,13 +44,12 @@ class Writer:
         self._session = session
         self._path = session.path
         self._clock = clock
-        self.labels = Labels(session)
 
     async def add_labels(self, number: int, names: Iterable[str]) -> Written:
-        labels = list(names)
-        if not labels:
+        added = list(names)
+        if not added:
             return Written(self._clock.now())
-        response = await self._session.send(Request("POST", self._path("issues", number, "labels"), {"labels": labels}))
+        response = await self._session.send(Request("POST", self._path("issues", number, "labels"), {"labels": added}))
         carried = [label.to_label() for label in response.read(RootModel[list[Label]]).root]
         return Written(
             self._time_of(response), plain_labels=frozenset(label.name for label in carried if label.is_plain)
@@ -58,6 +57,11 @@ class Writer:
 
     async def remove_label(self, number: int, name: str) -> Written:
         return await self._write(Request("DELETE", self._path("issues", number, "labels", name), expected=(404,)))
+
+    async def update_label(self, name: str, label: labels.Label) -> Written:
+        """Change the name, colour and description of a label that the repository defines."""
+        fields = {"new_name": label.name, "color": label.color, "description": label.description}
+        return await self._write(Request("PATCH", self._path("labels", name), fields))
 
     async def assign(self, number: int, logins: Iterable[str]) -> Written:
         """GitHub silently leaves out those who cannot be assigned, and anyone past the tenth."""

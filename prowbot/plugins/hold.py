@@ -14,8 +14,9 @@ from prowbot.model.events import LabeledByHand, Origin, Stamp
 from prowbot.model.items import is_app
 from prowbot.model.markdown import code_listing
 from prowbot.plugins.review.approvals import confirm
+from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.history import last_change, may_be_prow, removed_after
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, entries_of, grant, standing, withdrawal
+from prowbot.plugins.review.ledger import entries_of, grant, standing, withdrawal
 from prowbot.plugins.review.options import OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.owners import base_owners
 

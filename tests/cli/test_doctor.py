@@ -17,8 +17,8 @@ from prowbot.db.database import open_database
 from prowbot.db.migrate import migrate
 from prowbot.doctor import examine
 from prowbot.doctor.database import read_database
+from prowbot.github.admin import Admin
 from prowbot.github.manifest import manifest
-from prowbot.github.registration import Registration
 from prowbot.simulator.bugzilla.simulator import BugzillaSimulator
 
 ADDRESS = "https://bot.example.com"
@@ -138,7 +138,7 @@ async def test_what_a_token_lacks_is_named(doctor, github, folder, monkeypatch):
     async def scopes(_):
         return {"repo", "admin:org"}
 
-    monkeypatch.setattr(Registration, "token_scopes", scopes)
+    monkeypatch.setattr(Admin, "token_scopes", scopes)
     (folder / "plugins.yaml").write_text("plugins: {acme/widget: [hold], acme/wigdet: [hold]}")
 
     assert await doctor("permissions", **with_token(github.token)) == ["FAIL the token lacks workflow"]

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from prowbot.github.concurrency import RequestLimit
+from prowbot.github.http_client import RequestLimit
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ async def requests():
     limit, tasks = RequestLimit(8), []
 
     async def hang(path, sent):
-        async with limit.place_for(path):
+        async with limit.slot_for(path):
             sent.append(asyncio.current_task())
             await asyncio.Event().wait()
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from prowbot.github import Token, transport, wire
+from prowbot.github import Token, http_client
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from tests.github.scripted import REPO, ROOT, Reply
 from tests.harness.databases import until
@@ -53,7 +53,7 @@ async def test_a_refused_connection_is_unavailable(connect):
 
 
 async def test_an_answer_that_never_comes_is_unavailable(server, client, monkeypatch):
-    monkeypatch.setattr(transport, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(http_client, "TIMEOUT_SECONDS", 1)
     released = asyncio.Event()
     server.on(COMMENT, Reply(201, {"id": 1}, after=released))
 
@@ -141,7 +141,7 @@ async def test_a_closed_client_is_unavailable(client):
 
 
 async def test_requests_that_wait_their_turn_are_unavailable_once_it_closes(server, client, monkeypatch):
-    monkeypatch.setattr(wire, "CONNECTIONS", 1)
+    monkeypatch.setattr(http_client, "CONNECTIONS", 1)
     server.on(COMMENT, Reply(201, {"id": 1}, after=asyncio.Event()))
     writes = asyncio.gather(*(client.writer(REPO).create_comment(1, "hello") for _ in range(3)), return_exceptions=True)
     await until(lambda: server.calls)
@@ -167,8 +167,8 @@ async def test_concurrent_writes_each_arrive_once(server, client):
 
 def test_start_up_does_not_import_pygithub():
     program = (
-        "import sys, prowbot.github.webhooks;"
-        "prowbot.github.GitHub('http://127.0.0.1', None, None);"
+        "import sys, prowbot.app;"
+        "prowbot.github.GitHub('http://127.0.0.1', None, None).admin;"
         "print('github' in sys.modules)"
     )
 

@@ -7,7 +7,7 @@ from base64 import b64encode
 import pytest
 import trustme
 
-from prowbot.github import Token, transport
+from prowbot.github import Token, http_client
 from prowbot.model.errors import Unavailable
 from tests.github.scripted import REPO, ROOT, Reply
 
@@ -79,7 +79,7 @@ async def test_a_network_can_be_exempt_from_the_proxy(server, start_server, clie
 
 
 async def test_a_proxy_that_never_opens_its_tunnel_is_given_up(private_server, connect, monkeypatch):
-    monkeypatch.setattr(transport, "TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setattr(http_client, "TIMEOUT_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{silent.getsockname()[1]}")
         monkeypatch.setenv("no_proxy", "")
@@ -105,3 +105,15 @@ async def test_a_gateway_may_split_a_header_and_add_a_long_one(server, client):
     server.on(f"GET {ROOT}/labels?page=2", Reply(200, [{"name": "b"}]))
 
     assert await client.reader(REPO).items.label_names() == ("a", "b")
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"])
+async def test_administration_trusts_the_same_authorities(private_server, connect, tmp_path, monkeypatch, variable):
+    admin = connect(private_server.url, Token("secret-token")).admin
+    with pytest.raises(Unavailable, match="SSLError"):
+        await admin.token_scopes()
+    assert private_server.calls == []
+
+    monkeypatch.setenv(variable, str(tmp_path / "authority.pem"))
+
+    assert await admin.token_scopes() is None

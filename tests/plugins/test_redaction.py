@@ -5,7 +5,7 @@ import pytest
 
 from prowbot.db.tables import AuditRow, DeliveryRow, OutboxRow, ShadowLabelRow
 from prowbot.plugins.redaction.words import removed_words, without_arguments
-from prowbot.plugins.review.ledger import Entry
+from prowbot.plugins.review.entries import Entry
 from tests.harness.databases import on_both_databases
 
 HOLD = "do-not-merge/hold"

@@ -2,9 +2,8 @@
 
 from pydantic import RootModel
 
-from prowbot.github.labels import Labels
 from prowbot.github.paging import read_all
-from prowbot.github.payloads import Comment, Issue, PullRequest
+from prowbot.github.payloads import Comment, Issue, Label, PullRequest
 from prowbot.github.reads.history import read_history
 from prowbot.github.session import RepoSession
 from prowbot.model.errors import Gone
@@ -62,4 +61,4 @@ class Items:
 
     async def label_names(self) -> tuple[str, ...]:
         """The labels that the repository defines."""
-        return tuple(label.name for label in await Labels(self._session).defined())
+        return tuple(label.name for label in await read_all(self._session, Label, self._session.path("labels")))

@@ -36,9 +36,10 @@ from prowbot.plugins.approve.verdict import KeptVerdict, Verdict
 from prowbot.plugins.file_list import reads_all_files
 from prowbot.plugins.review.approvals import APPROVAL_NEEDS, approval, confirm, moved_on
 from prowbot.plugins.review.diffs import keep_diff
+from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.fingerprint import head_of_diff
 from prowbot.plugins.review.history import NOTIFIER_HEADING, unheard_removals
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant, standing, withdrawal
+from prowbot.plugins.review.ledger import grant, standing, withdrawal
 from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.owners import OWNERS_NEEDS, holds_owners
 from prowbot.plugins.review.reading_ahead import read_ahead, read_owners

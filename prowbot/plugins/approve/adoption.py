@@ -10,8 +10,9 @@ from prowbot.engine.past import Past
 from prowbot.model.events import Origin
 from prowbot.model.items import ReviewState, Text, is_app
 from prowbot.plugins.review.approvals import owned_diff
+from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.history import may_be_prow, notifiers
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant, withdrawal
+from prowbot.plugins.review.ledger import grant, withdrawal
 from prowbot.plugins.review.options import APPROVE, REVIEW
 
 APPROVED = "approved"

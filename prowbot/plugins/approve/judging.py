@@ -13,7 +13,8 @@ from prowbot.plugins.approve.retractions import unheard_retractions
 from prowbot.plugins.approve.unreviewed import unreviewed_changes
 from prowbot.plugins.approve.verdict import Approval, IssueRule, Verdict, linked_issue
 from prowbot.plugins.review.approvals import is_writer
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, standing
+from prowbot.plugins.review.entries import Cause, Entry, Kind
+from prowbot.plugins.review.ledger import standing
 from prowbot.plugins.review.options import APPROVE, REVIEW
 from prowbot.plugins.review.owners import FEW_FILES, base_owners, layout_of, read_blob
 

@@ -2,7 +2,8 @@
 
 from prowbot.engine.context import Context
 from prowbot.plugins.review.approvals import owned_diff
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, entries_of, in_force, in_order, lapse, standing
+from prowbot.plugins.review.entries import Cause, Entry, Kind
+from prowbot.plugins.review.ledger import entries_of, in_force, in_order, lapse, standing
 from prowbot.plugins.review.options import APPROVE, REVIEW
 
 

@@ -12,8 +12,8 @@ from prowbot.engine.wording import render
 from prowbot.model.markdown import MAX_COMMENT, code
 from prowbot.owners import Basis, Status, suggest
 from prowbot.plugins.approve.verdict import Approval, Verdict
+from prowbot.plugins.review.entries import Cause
 from prowbot.plugins.review.history import NOTIFIER_HEADING
-from prowbot.plugins.review.ledger import Cause
 from prowbot.plugins.review.options import APPROVE, REVIEW
 from prowbot.plugins.review.owners import FEW_FILES, layout_of
 

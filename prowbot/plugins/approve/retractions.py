@@ -5,7 +5,8 @@ from prowbot.engine.parser import Match, command_lines
 from prowbot.model.events import Origin, Stamp, TextChanged
 from prowbot.model.items import History, State, Text, TextKind
 from prowbot.model.lag import wait_if_recent
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, standing, withdrawal
+from prowbot.plugins.review.entries import Cause, Entry, Kind
+from prowbot.plugins.review.ledger import standing, withdrawal
 from prowbot.plugins.review.options import APPROVE
 
 

@@ -8,7 +8,8 @@ from prowbot.owners import Area, Basis, Coverage, Owners, Status
 from prowbot.plugins.approve.verdict import Unreviewed
 from prowbot.plugins.review.approvals import is_writer
 from prowbot.plugins.review.diffs import changed_since, reviewed_diff
-from prowbot.plugins.review.ledger import Entry, Kind, standing
+from prowbot.plugins.review.entries import Entry, Kind
+from prowbot.plugins.review.ledger import standing
 from prowbot.plugins.review.options import REVIEW
 from prowbot.plugins.review.owners import layout_of
 

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from prowbot.db.records import Record
 from prowbot.model.stored import from_json, to_json
 from prowbot.owners import Coverage
-from prowbot.plugins.review.ledger import Cause, Entry
+from prowbot.plugins.review.entries import Cause, Entry
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

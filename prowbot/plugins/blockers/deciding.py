@@ -28,7 +28,8 @@ from prowbot.plugins.merging.policy import context_policy
 from prowbot.plugins.merging.requirements import presubmits_of, requirements_of
 from prowbot.plugins.merging.settings import MERGE
 from prowbot.plugins.merging.typos import find_typos
-from prowbot.plugins.review.ledger import Kind, standing
+from prowbot.plugins.review.entries import Kind
+from prowbot.plugins.review.ledger import standing
 from prowbot.plugins.trigger.trust import has_jobs, pull_is_trusted, testing_of
 
 

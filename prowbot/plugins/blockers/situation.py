@@ -17,7 +17,7 @@ from prowbot.plugins.merging.halts import Pause
 from prowbot.plugins.merging.options import Query
 from prowbot.plugins.merging.policy import ContextPolicy
 from prowbot.plugins.merging.settings import MergeOptions
-from prowbot.plugins.review.ledger import Entry
+from prowbot.plugins.review.entries import Entry
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -19,9 +19,10 @@ from prowbot.plugins.lgtm.keeping import diff_if_kept, reason_to_keep, tree_comm
 from prowbot.plugins.lgtm.options import OPTIONS
 from prowbot.plugins.lgtm.rights import has_lost_access, reviewers
 from prowbot.plugins.review.approvals import approval, moved_on
+from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.fingerprint import head_of_diff
 from prowbot.plugins.review.history import unheard_removals
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant, lapse, standing, withdrawal
+from prowbot.plugins.review.ledger import grant, lapse, standing, withdrawal
 from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.owners import skips_collaborators
 

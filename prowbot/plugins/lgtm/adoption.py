@@ -9,8 +9,9 @@ from prowbot.model.items import ReviewState, Text
 from prowbot.plugins.lgtm.keeping import author_is_trusted, diff_if_kept, tree_comment, tree_of
 from prowbot.plugins.lgtm.options import OPTIONS
 from prowbot.plugins.lgtm.rights import may_review
+from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.history import may_be_prow, removed_after
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant
+from prowbot.plugins.review.ledger import grant
 
 LGTM = "lgtm"
 

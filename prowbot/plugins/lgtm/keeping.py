@@ -5,8 +5,8 @@ from functools import partial
 from prowbot.engine import facts
 from prowbot.engine.context import Context
 from prowbot.plugins.lgtm.options import OPTIONS
+from prowbot.plugins.review.entries import Cause, Entry
 from prowbot.plugins.review.fingerprint import fingerprint
-from prowbot.plugins.review.ledger import Cause, Entry
 from prowbot.plugins.review.options import REVIEW
 
 

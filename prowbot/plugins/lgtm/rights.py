@@ -5,7 +5,7 @@ import asyncio
 from prowbot.engine import facts
 from prowbot.engine.access import permission
 from prowbot.engine.context import Context
-from prowbot.plugins.review.ledger import Cause, Entry
+from prowbot.plugins.review.entries import Cause, Entry
 from prowbot.plugins.review.owners import base_owners, skips_collaborators
 
 

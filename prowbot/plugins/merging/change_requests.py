@@ -11,7 +11,8 @@ from prowbot.model.events import ReviewDismissed, Reviewed
 from prowbot.model.items import ReviewState
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merging.candidates import Candidate
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, entries_of, in_order
+from prowbot.plugins.review.entries import Cause, Entry, Kind
+from prowbot.plugins.review.ledger import entries_of, in_order
 
 
 @dataclass(frozen=True, slots=True)

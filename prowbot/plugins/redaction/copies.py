@@ -26,7 +26,7 @@ from prowbot.plugins.redaction.words import (
     spans_quoting,
     without_arguments,
 )
-from prowbot.plugins.review.ledger import Entry
+from prowbot.plugins.review.entries import Entry
 
 _COMMENT = re.compile(r"(issuecomment-|discussion_r)(\d+)")
 _NOT_UNDERSTOOD = "a command"  # the subject of a row whose detail begins by quoting the line

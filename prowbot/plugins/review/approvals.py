@@ -5,8 +5,9 @@ from functools import partial
 
 from prowbot.engine import facts
 from prowbot.engine.context import Context
+from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.fingerprint import fingerprint
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, grant
+from prowbot.plugins.review.ledger import grant
 from prowbot.plugins.review.options import REVIEW
 from prowbot.plugins.review.owners import base_owners, skips_collaborators
 

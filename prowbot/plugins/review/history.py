@@ -5,7 +5,8 @@ from prowbot.engine.context import Context
 from prowbot.engine.past import Past
 from prowbot.model.events import Origin, Stamp
 from prowbot.model.items import History, Text
-from prowbot.plugins.review.ledger import Cause, Entry, Kind, standing, withdrawal
+from prowbot.plugins.review.entries import Cause, Entry, Kind
+from prowbot.plugins.review.ledger import standing, withdrawal
 
 NOTIFIER_HEADING = "[APPROVALNOTIFIER]"
 

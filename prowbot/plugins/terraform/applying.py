@@ -21,7 +21,8 @@ from prowbot.plugins.approve.judging import verdict_of
 from prowbot.plugins.approve.verdict import Verdict
 from prowbot.plugins.hold import HOLD
 from prowbot.plugins.review.approvals import APPROVAL_NEEDS, confirm
-from prowbot.plugins.review.ledger import Kind, standing
+from prowbot.plugins.review.entries import Kind
+from prowbot.plugins.review.ledger import standing
 from prowbot.plugins.review.owners import base_owners
 from prowbot.plugins.terraform.arguments import BadArguments, read_wish
 from prowbot.plugins.terraform.base_check import BaseChecked, CheckBase

@@ -26,7 +26,8 @@ from prowbot.model.runs import RunState
 from prowbot.plugins.ci.results import aborted, current_runs, has_been_tested, progressed
 from prowbot.plugins.ci.running import RunProgressed
 from prowbot.plugins.ci.runs import CHANGED_HANDS, Run, newest
-from prowbot.plugins.review.ledger import Kind, standing
+from prowbot.plugins.review.entries import Kind
+from prowbot.plugins.review.ledger import standing
 from prowbot.plugins.trigger.declaration import plugin
 from prowbot.plugins.trigger.options import TRUST
 from prowbot.plugins.trigger.preparing import PrepareRuns, RunsPrepared

@@ -15,7 +15,8 @@ from prowbot.engine.plan import Save
 from prowbot.engine.plugin import Effects
 from prowbot.model.events import Opened, Pushed
 from prowbot.model.items import is_app
-from prowbot.plugins.review.ledger import Cause, Kind, standing
+from prowbot.plugins.review.entries import Cause, Kind
+from prowbot.plugins.review.ledger import standing
 from prowbot.plugins.trigger.trust import is_trusted
 
 UNKNOWN = ""  # in place of a login, where no webhook said who pushed

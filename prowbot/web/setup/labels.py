@@ -2,7 +2,7 @@
 
 from prowbot.config import Config
 from prowbot.config.labels import shipped_labels
-from prowbot.github import Writer
+from prowbot.github import GitHub
 from prowbot.model.labels import Label
 
 # By the start of their names.
@@ -24,9 +24,10 @@ def wanted_labels(config: Config, repo: str) -> list[Label]:
     return [label for entry in entries if (label := config.label_look(repo, entry.name))]
 
 
-async def create_labels(config: Config, writer: Writer, repo: str) -> int:
-    defined = {label.name.lower() for label in await writer.labels.defined()}
+async def create_labels(config: Config, github: GitHub, repo: str) -> int:
+    labels = await github.admin.labels(repo)
+    defined = {label.name.lower() for label in await labels.defined()}
     missing = [label for label in wanted_labels(config, repo) if label.name.lower() not in defined]
     for label in missing:
-        await writer.labels.create(label)
+        await labels.create(label)
     return len(missing)

@@ -109,7 +109,7 @@ async def keep_app(visit: Visit) -> Done:
     if credentials.settings.has_identity:
         raise web.HTTPConflict(text=_HAS_IDENTITY)
     try:
-        app = await visit.services.github.registration.finish_creating(visit.text("code"))
+        app = await visit.services.github.admin.finish_creating_app(visit.text("code"))
     except (Refused, Unreadable) as error:
         raise web.HTTPBadRequest(
             text=f"GitHub did not hand over the App ({error}). Its code works once, for an hour. "
@@ -151,7 +151,7 @@ async def make_labels(visit: Visit) -> Done:
     if is_shadowed(visit.config, repo):
         raise web.HTTPConflict(text=f"No label was created, because {repo} is in shadow mode.")
     try:
-        created = await create_labels(visit.config, visit.services.github.writer(repo), repo)
+        created = await create_labels(visit.config, visit.services.github, repo)
     except (Refused, Unreadable) as error:
         raise web.HTTPConflict(text=f"Not all labels were created in {repo}. GitHub answered: {error}") from None
     message = f"Created {count(created, 'label')} in {repo}." if created else f"{repo} has all the labels already."

@@ -49,7 +49,7 @@ async def progress_of(visit: Visit, settings: Settings) -> Progress:
 async def _ask_github(progress: Progress, github: GitHub, is_app: bool) -> None:
     progress.login = await github.login()
     if is_app:
-        progress.install_url = f"{(await github.registration.app()).html_url}/installations/new"
-        for installation in await github.registration.installations():
+        progress.install_url = f"{(await github.admin.app()).html_url}/installations/new"
+        for installation in await github.admin.installations():
             progress.accounts.append(installation.account.login)
-            progress.repos += await github.registration.repositories(installation)
+            progress.repos += sorted(await github.reader(installation.account.login).backlog.repositories())

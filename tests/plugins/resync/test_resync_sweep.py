@@ -3,7 +3,7 @@ import pytest
 from prowbot.db.tables import ItemRow
 from prowbot.plugins.blockers.standing import Standing
 from prowbot.plugins.resync import sweep
-from prowbot.plugins.review.ledger import Entry
+from prowbot.plugins.review.entries import Entry
 
 HOLD = "do-not-merge/hold"
 ON = "resync: {every: 10m}\n"

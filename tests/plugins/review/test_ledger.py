@@ -7,7 +7,7 @@ import pytest
 from prowbot.model.events import Stamp
 from prowbot.model.items import TextKind
 from prowbot.plugins.review import ledger
-from prowbot.plugins.review.ledger import Entry
+from prowbot.plugins.review.entries import Entry
 from tests.plugins.review.conversation import HOLD
 
 
