@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from prowbot.config.starter import PLACEHOLDER
 from prowbot.doctor.findings import Finding, Findings, Patient
-from prowbot.github.needs import EVENTS, SCOPES, Permission, lacking
+from prowbot.github.manifest import EVENTS, SCOPES, Permission, lacking
 from prowbot.model.errors import Refused
 
 _IN_APP = "In the App's settings on GitHub, under Permissions & events,"

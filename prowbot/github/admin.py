@@ -20,16 +20,14 @@ from pydantic import BaseModel
 from yarl import URL
 
 from prowbot.github import payloads
-from prowbot.github.answers import error_for
-from prowbot.github.decoding import dig, parse
-from prowbot.github.exchange import BearerToken, RateLimitedClient
+from prowbot.github.credentials import App, TokenSource
+from prowbot.github.errors import error_for
 from prowbot.github.http_client import API_VERSION, TIMEOUT_SECONDS, USER_AGENT, named_ca_bundle, no_response
-from prowbot.github.identity import App, TokenSource
 from prowbot.github.manifest import NewApp
-from prowbot.github.messages import Method, Request, Response, path
-from prowbot.github.paging import PAGE_SIZE
-from prowbot.github.reads.visibility import Visibility
-from prowbot.github.session import RepoSession
+from prowbot.github.messages import Method, Request, Response, dig, parse, path
+from prowbot.github.rate_limited_client import BearerToken, RateLimitedClient
+from prowbot.github.reads.repository import Visibility
+from prowbot.github.session import PAGE_SIZE, RepoSession
 from prowbot.model.errors import Gone, Refused, Unavailable, Unreadable
 from prowbot.model.labels import Label
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 
-from prowbot.github.answers import RateLimited, TooManyComments, classify
+from prowbot.github.errors import RateLimited, TooManyComments, classify
 from prowbot.github.messages import Request, Response
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Unavailable

@@ -7,14 +7,19 @@ from yarl import URL
 
 from prowbot.github.admin import Admin
 from prowbot.github.budget import Quota
-from prowbot.github.credentials import AppKey, Token
-from prowbot.github.exchange import FindItem, RateLimitedClient, RepositoryCheck, RepositoryMoved, RepositorySeen
+from prowbot.github.credentials import App, AppKey, NoCredentials, Token, TokenSource, TokenUser
 from prowbot.github.hook_log import HookLog, hooks_to
 from prowbot.github.http_client import HttpClient
-from prowbot.github.identity import App, NoCredentials, TokenSource, TokenUser
+from prowbot.github.rate_limited_client import (
+    FindItem,
+    RateLimitedClient,
+    RepositoryCheck,
+    RepositoryMoved,
+    RepositorySeen,
+)
 from prowbot.github.reads import Reader
 from prowbot.github.session import RepoSession
-from prowbot.github.writes import Writer
+from prowbot.github.writer import Writer
 from prowbot.model.accounts import Logins
 from prowbot.model.clock import Clock
 

@@ -1,12 +1,33 @@
 """The two kinds of credentials that an operator can give. Both are checked when made, and neither shows in a repr."""
 
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
+
+from pydantic import BaseModel
+
+from prowbot.github.messages import Request, Response, path
+from prowbot.github.payloads import Lowered, Time, User
+from prowbot.github.rate_limited_client import BearerToken, RateLimitedClient
+from prowbot.model.clock import Clock
+from prowbot.model.errors import Refused, Unavailable
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+
+REFRESH_EARLY = timedelta(minutes=5)
+ABSENCE_KEPT = timedelta(minutes=10)  # before asking again whether an organisation has installed the App
+LOOK_UP_SECONDS = 0.5  # to wait for another repository's look-up of the same installation, which may hang
+
+_NO_CREDENTIALS = (
+    "there are no GitHub credentials: "
+    "set PROWBOT_GITHUB_TOKEN, or PROWBOT_GITHUB_APP_ID with PROWBOT_GITHUB_PRIVATE_KEY"
+)
 
 
 @dataclass(frozen=True)
@@ -53,3 +74,167 @@ class AppKey:
                 "give the whole .pem file that GitHub generated, with its BEGIN and END lines"
             )
         return key
+
+
+class TokenSource(Protocol):
+    async def user(self) -> User:
+        """Ask GitHub for the bot's own account. An App learns only its login this way."""
+
+    async def bearer(self, repo: str) -> BearerToken:
+        """The token to use in a repository."""
+
+    async def renew(self, repo: str, rejected: BearerToken) -> BearerToken | None:
+        """A token in place of one that GitHub rejected, if there can be another."""
+
+
+class NoCredentials:
+    async def user(self) -> User:
+        raise Unavailable(_NO_CREDENTIALS)
+
+    async def bearer(self, repo: str) -> BearerToken:
+        raise Unavailable(_NO_CREDENTIALS)
+
+    async def renew(self, repo: str, rejected: BearerToken) -> None:
+        return None
+
+
+class TokenUser:
+    def __init__(self, token: Token, client: RateLimitedClient) -> None:
+        self._bearer = BearerToken("token", token.value.strip())
+        self._client = client
+
+    async def user(self) -> User:
+        response = await self._client.send(Request("GET", "/user"), self._bearer)
+        return response.read(User)
+
+    async def bearer(self, repo: str) -> BearerToken:
+        return self._bearer
+
+    async def renew(self, repo: str, rejected: BearerToken) -> None:
+        return None
+
+
+class _Profile(BaseModel):
+    slug: Lowered
+
+
+class _Found(BaseModel):
+    id: int
+
+
+class _Minted(BaseModel):
+    token: str
+    expires_at: Time
+
+
+@dataclass(frozen=True, slots=True)
+class _Installation:
+    id: int
+    bearer: BearerToken
+    expires_at: datetime
+
+
+class App:
+    def __init__(self, key: AppKey, client: RateLimitedClient, clock: Clock) -> None:
+        self._key = key
+        self._client = client
+        self._clock = clock
+        self._installations: dict[str, _Installation] = {}  # by owner
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._absent_since: dict[str, datetime] = {}  # by organisation
+
+    @property
+    def id(self) -> int:
+        return int(self._key.app_id)
+
+    async def user(self) -> User:
+        response = await self.send(Request("GET", "/app"))
+        return User(login=f"{response.read(_Profile).slug}[bot]")
+
+    async def bearer(self, repo: str) -> BearerToken:
+        return await self.renew(repo, rejected=None)
+
+    async def renew(self, repo: str, rejected: BearerToken | None) -> BearerToken:
+        owner = repo.partition("/")[0].lower()
+        if bearer := await self._current(owner, rejected):
+            return bearer
+
+        async with _held_if_soon_free(self._locks[f"look up {owner}"]):
+            bearer = await self._current(owner, rejected)
+            if bearer is None and (found := await self._look_up(repo)):
+                bearer = await self._current(owner, rejected, found)
+        if bearer is None:
+            raise _not_installed(repo)
+        return bearer
+
+    async def require_installed(self, repo: str) -> None:
+        """Refuse a repository that its owner's installation leaves out. The owner's token reads it if it is public."""
+        if await self._look_up(repo) is None:
+            raise _not_installed(repo)
+
+    async def has_token_for(self, org: str) -> bool:
+        """Say whether the organisation has installed the App, and has not suspended it."""
+        org, now = org.lower(), self._clock.now()
+        if (since := self._absent_since.get(org)) and since <= now < since + ABSENCE_KEPT:
+            return False
+        try:
+            await self.bearer(org)
+        except Refused:
+            self._absent_since[org] = now
+            return False
+        return True
+
+    async def _current(self, owner: str, rejected: BearerToken | None, found: int | None = None) -> BearerToken | None:
+        """A good token of the owner's known installation, or else of the one that was `found`."""
+        async with self._locks[owner]:
+            known = self._installations.get(owner)
+            if known and known.bearer is not rejected and self._clock.now() < known.expires_at - REFRESH_EARLY:
+                return known.bearer
+
+            # An App that was removed and installed again has a new id, so a known one may be gone.
+            installation_id = known.id if known else found
+            fresh = await self._mint(installation_id) if installation_id else None
+            if fresh is None:
+                self._installations.pop(owner, None)
+                return None
+
+            self._installations[owner] = fresh
+            return fresh.bearer
+
+    async def _look_up(self, repo: str) -> int | None:
+        for kind in ("repos",) if "/" in repo else ("orgs", "users"):
+            response = await self.send(Request("GET", path(kind, *repo.split("/"), "installation"), expected=(404,)))
+            if response.status != 404:
+                break
+        return None if response.status == 404 else response.read(_Found).id
+
+    async def _mint(self, installation_id: int) -> _Installation | None:
+        url = path("app", "installations", installation_id, "access_tokens")
+        response = await self.send(Request("POST", url, expected=(404,)))
+        if response.status == 404:
+            return None
+
+        minted = response.read(_Minted)
+        bearer = BearerToken(f"installation {installation_id}", minted.token)
+        return _Installation(installation_id, bearer, minted.expires_at)
+
+    async def send(self, request: Request) -> Response:
+        """Send a request as the App itself, not as one of its installations."""
+        return await self._client.send(request, self.jwt())
+
+    def jwt(self) -> BearerToken:
+        return BearerToken("app", self._key.sign(self._clock.now()))
+
+
+def _not_installed(repo: str) -> Refused:
+    # Not 404, which callers take to mean that the thing they asked about is gone.
+    return Refused(f"the GitHub App is not installed here: install it on {repo}", 403)
+
+
+@asynccontextmanager
+async def _held_if_soon_free(lock: asyncio.Lock) -> AsyncIterator[None]:
+    async with AsyncExitStack() as held:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LOOK_UP_SECONDS):
+                await held.enter_async_context(lock)
+        yield

@@ -9,9 +9,8 @@ from urllib.parse import urlencode
 from pydantic import BaseModel, JsonValue, RootModel
 
 from prowbot.github.messages import Request, Response, path
-from prowbot.github.paging import PAGE_SIZE, linked_query, read_all
 from prowbot.github.payloads import Time
-from prowbot.github.session import RepoSession
+from prowbot.github.session import PAGE_SIZE, RepoSession, linked_query, read_all
 
 APP_HOOK = "/app/hook"
 MAX_PAGES = 50

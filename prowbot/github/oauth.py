@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 
 import aiohttp
 
-from prowbot.github.decoding import dig, parse
 from prowbot.github.http_client import HEADERS, TIMEOUT_SECONDS, USER_AGENT
+from prowbot.github.messages import dig, parse
 from prowbot.github.payloads import User
 from prowbot.model.errors import Refused, Unavailable
 

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NewType
 
-from prowbot.github import events
-from prowbot.github.decoding import decode, dig, parse
+from pydantic import BaseModel, ValidationError
+
+from prowbot.github import webhook_payloads
+from prowbot.github.messages import decode, dig, parse
 from prowbot.github.payloads import MAX_NUMBER
 from prowbot.model.errors import Unreadable
 from prowbot.model.notices import Action, Notice, OrgNotice, RepoNotice, RepoPart
@@ -42,25 +44,25 @@ _REVIEW_ACTIONS = {"submitted": Action.TEXT_POSTED, "edited": Action.TEXT_EDITED
 
 @dataclass(frozen=True, slots=True)
 class _ItemEventKind:
-    shape: type[events.ItemEvent]
+    shape: type[webhook_payloads.ItemEvent]
     actions: dict[str, Action]
     item_key: str
 
 
 _ITEM_EVENTS = {
-    "issues": _ItemEventKind(events.IssueEvent, _ISSUE_ACTIONS, "issue"),
-    "pull_request": _ItemEventKind(events.PullEvent, _PULL_ACTIONS, "pull_request"),
-    "issue_comment": _ItemEventKind(events.CommentEvent, _COMMENT_ACTIONS, "issue"),
-    "pull_request_review": _ItemEventKind(events.ReviewEvent, _REVIEW_ACTIONS, "pull_request"),
-    "pull_request_review_comment": _ItemEventKind(events.CodeCommentEvent, _COMMENT_ACTIONS, "pull_request"),
+    "issues": _ItemEventKind(webhook_payloads.IssueEvent, _ISSUE_ACTIONS, "issue"),
+    "pull_request": _ItemEventKind(webhook_payloads.PullEvent, _PULL_ACTIONS, "pull_request"),
+    "issue_comment": _ItemEventKind(webhook_payloads.CommentEvent, _COMMENT_ACTIONS, "issue"),
+    "pull_request_review": _ItemEventKind(webhook_payloads.ReviewEvent, _REVIEW_ACTIONS, "pull_request"),
+    "pull_request_review_comment": _ItemEventKind(webhook_payloads.CodeCommentEvent, _COMMENT_ACTIONS, "pull_request"),
 }
 _REPO_EVENTS = {"label": RepoPart.LABELS, "member": RepoPart.COLLABORATORS, "team_add": RepoPart.COLLABORATORS}
 VISIBILITY_EVENTS = ("repository", "public")  # their envelope says all that we need
-_COMMIT_EVENTS: dict[str, type[events.CommitEvent]] = {
-    "push": events.PushEvent,
-    "status": events.StatusEvent,
-    "check_run": events.CheckRunEvent,
-    "workflow_run": events.WorkflowRunEvent,
+_COMMIT_EVENTS: dict[str, type[webhook_payloads.CommitEvent]] = {
+    "push": webhook_payloads.PushEvent,
+    "status": webhook_payloads.StatusEvent,
+    "check_run": webhook_payloads.CheckRunEvent,
+    "workflow_run": webhook_payloads.WorkflowRunEvent,
 }
 _RUN_ACTIONS = {"check_run": ("created", "completed"), "workflow_run": ("requested", "in_progress", "completed")}
 _ORG_EVENTS = {
@@ -154,7 +156,7 @@ def read_notice(event: str, payload: Payload) -> Notice | None:
     if kind := _ITEM_EVENTS.get(event):
         return parse(kind.shape, payload, source).to_notice(kind.actions[_string(payload, "action")])
     if part := _REPO_EVENTS.get(event):
-        return RepoNotice(repo=parse(events.Event, payload, source).repository.full_name, changed=part)
+        return RepoNotice(repo=parse(webhook_payloads.Event, payload, source).repository.full_name, changed=part)
     return parse(_COMMIT_EVENTS[event], payload, source).to_notice()
 
 
@@ -166,7 +168,7 @@ def _is_used(event: str, payload: object) -> bool:
     if kind := _ITEM_EVENTS.get(event):
         return _string(payload, "action") in kind.actions
     if event == "push":
-        return _string(payload, "ref").startswith((events.BRANCH_PREFIX, events.TAG_PREFIX))
+        return _string(payload, "ref").startswith((webhook_payloads.BRANCH_PREFIX, webhook_payloads.TAG_PREFIX))
     if event in _RUN_ACTIONS:
         return _string(payload, "action") in _RUN_ACTIONS[event]
     return event == "status" or event in _REPO_EVENTS or event in VISIBILITY_EVENTS
@@ -185,3 +187,20 @@ def _id(payload: object, *keys: str) -> int | None:
 def _number(payload: object, kind: _ItemEventKind) -> int | None:
     number = dig(payload, kind.item_key, "number")
     return number if type(number) is int and 0 < number <= MAX_NUMBER else None
+
+
+class Move(BaseModel):
+    ref: str
+    before: str
+    after: str
+
+    @property
+    def branch(self) -> str:
+        return self.ref.removeprefix("refs/heads/")
+
+
+def read_move(body: bytes) -> Move | None:
+    try:
+        return Move.model_validate_json(body)
+    except ValidationError:
+        return None

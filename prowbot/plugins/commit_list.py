@@ -8,7 +8,7 @@ from http import HTTPStatus
 from prowbot.engine import facts
 from prowbot.engine.context import Context, fact
 from prowbot.formats.patterns import Pattern
-from prowbot.github.reads.commits import MAX_LISTED_COMMITS, ListedCommit
+from prowbot.github.reads.diffs import MAX_LISTED_COMMITS, ListedCommit
 from prowbot.model.errors import NotYet
 from prowbot.model.markdown import code
 from prowbot.plugins.closing_keywords import closes_an_issue

@@ -6,7 +6,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from prowbot.github import AppKey, Token, identity
+from prowbot.github import AppKey, Token, credentials
 from prowbot.model.errors import Refused, Unavailable
 from tests.github.scripted import REPO, ROOT, Reply
 
@@ -145,7 +145,7 @@ def test_a_token_that_no_header_can_hold_is_refused_at_once(value):
 
 
 async def test_a_look_up_that_hangs_holds_up_no_other_repository_of_its_owner(server, app, monkeypatch):
-    monkeypatch.setattr(identity, "LOOK_UP_SECONDS", 0.01)
+    monkeypatch.setattr(credentials, "LOOK_UP_SECONDS", 0.01)
     released = asyncio.Event()
     server.on("GET /repos/acme/slow/installation", Reply(200, {"id": 1}, after=released))
     slow = asyncio.create_task(app.token_for("acme/slow"))

@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.github import Token, etags
+from prowbot.github import Token, rate_limited_client
 from prowbot.model.errors import Refused, Unreadable
 from tests.github.scripted import REPO, ROOT, Reply
 
@@ -51,7 +51,7 @@ async def test_links_that_go_round_are_unreadable(server, client):
 
 
 async def test_the_cache_is_bounded_in_bytes(server, connect, monkeypatch):
-    monkeypatch.setattr(etags, "CACHE_BYTES", 10_000)
+    monkeypatch.setattr(rate_limited_client, "CACHE_BYTES", 10_000)
     client = connect(server.url, Token("secret-token"))
     for name, size in {"old": 6_000, "new": 6_000, "huge": 20_000}.items():
         server.on(f"GET /repos/acme/{name}/labels?per_page=100", page(["x" * size], '"1"'))

@@ -7,7 +7,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from prowbot.config.starter import starter_files
-from prowbot.github.needs import EVENTS, PERMISSIONS
+from prowbot.github.manifest import EVENTS, PERMISSIONS
 from prowbot.server import _offer_link
 from tests.harness.visitors import OPERATOR
 

@@ -4,11 +4,9 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, ConfigDict
 
-from prowbot.github.decoding import parse
-from prowbot.github.messages import path
-from prowbot.github.paging import read_all, read_all_under
+from prowbot.github.messages import parse, path
 from prowbot.github.payloads import Comment, Issue, Label, Repository, Review, Time, User, login_of
-from prowbot.github.session import RepoSession
+from prowbot.github.session import RepoSession, read_all, read_all_under
 from prowbot.model.backlog import Happening, Listed
 from prowbot.model.items import Text, TextKind
 

@@ -6,8 +6,7 @@ from typing import Literal
 
 from pydantic import Base64Bytes, BaseModel
 
-from prowbot.github.paging import read_all
-from prowbot.github.session import RepoSession
+from prowbot.github.session import RepoSession, read_all
 from prowbot.model.errors import Gone
 
 _SYMLINK_MODE = "120000"

@@ -6,10 +6,9 @@ from operator import attrgetter
 
 from pydantic import BaseModel, ConfigDict
 
-from prowbot.github.decoding import Shape, parse
-from prowbot.github.paging import read_all
+from prowbot.github.messages import Shape, parse
 from prowbot.github.payloads import Comment, Label, Review, Time, User, login_of
-from prowbot.github.session import RepoSession
+from prowbot.github.session import RepoSession, read_all
 from prowbot.model.items import Change, History, LabelChange, Text, TextKind
 
 _TARGETS = {

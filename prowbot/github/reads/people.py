@@ -2,14 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 from pydantic import BaseModel
 
-from prowbot.github.decoding import dig
-from prowbot.github.messages import GRAPHQL, Request, Response, path
-from prowbot.github.paging import read_all
+from prowbot.github.messages import GRAPHQL, Request, Response, dig, path
 from prowbot.github.payloads import Lowered, User, id_of
-from prowbot.github.session import RepoSession
+from prowbot.github.session import RepoSession, read_all
 from prowbot.model.accounts import Collaborators
 from prowbot.model.errors import Forbidden, Gone, Moved
 
@@ -115,3 +114,19 @@ class People:
             raise
         except Gone:
             return None
+
+
+class _Users(BaseModel):
+    items: list[User]
+
+
+class Search:
+    def __init__(self, session: RepoSession) -> None:
+        self._session = session
+
+    async def login_with(self, email: str) -> str | None:
+        """The one account that shows this address on its profile."""
+        if email.split() != [email] or ":" in email:  # it would be read as more search terms
+            return None
+        found = await self._session.get(_Users, f"/search/users?{urlencode({'q': f'{email} in:email'})}")
+        return found.items[0].login if len(found.items) == 1 else None

@@ -9,7 +9,7 @@ import structlog
 from prowbot.engine.belief import removed_issues
 from prowbot.engine.errands import Crew, Errand, Harmless, Start, Tell, Tidings, Workshop
 from prowbot.github import Reader
-from prowbot.github.paging import PAGE_SIZE
+from prowbot.github.session import PAGE_SIZE
 from prowbot.model.backlog import Listed
 from prowbot.model.errors import Gone, Refused, Unavailable
 from prowbot.model.items import ItemRef

@@ -11,7 +11,7 @@ from prowbot.config import Config
 from prowbot.db.tables import DeliveryRow, ItemRow
 from prowbot.engine.errands import Start, Workshop
 from prowbot.engine.facts import tip_key
-from prowbot.github.pushes import read_move
+from prowbot.github.webhooks import read_move
 from prowbot.model.items import State
 from prowbot.plugins.trigger.branches import FindMissedPushes, has_postsubmits
 

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel, Field
 
 from prowbot.github.payloads import (
+    CheckRunReport,
     Comment,
     Issue,
     Label,
@@ -14,11 +15,12 @@ from prowbot.github.payloads import (
     Repository,
     Review,
     Reviewer,
+    StatusReport,
     User,
+    WorkflowReport,
     id_of,
     login_of,
 )
-from prowbot.github.reports import CheckRunReport, StatusReport, WorkflowReport
 from prowbot.model.events import CheckChanged, StatusSet, WorkflowEnded
 from prowbot.model.items import Item, Text, TextKind
 from prowbot.model.notices import Action, ItemNotice, PushNotice, StatusNotice

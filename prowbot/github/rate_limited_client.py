@@ -1,4 +1,4 @@
-"""One request under one credential: within its budget, with its ETag, and with each failure given its meaning."""
+"""Keeps answers so that asking again costs no quota. Nothing is ever served without GitHub's word that it stands."""
 
 import re
 from collections import Counter, defaultdict
@@ -7,7 +7,10 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from urllib.parse import unquote
 
-from prowbot.github.answers import (
+from cachetools import LRUCache
+
+from prowbot.github.budget import Budget, Quota
+from prowbot.github.errors import (
     NEW_ITEM_AGE,
     ItemNotFound,
     RateLimited,
@@ -20,14 +23,14 @@ from prowbot.github.answers import (
     item_addressed_by,
     repository_redirect,
 )
-from prowbot.github.budget import Budget, Quota
-from prowbot.github.decoding import dig
-from prowbot.github.etags import ETags
 from prowbot.github.http_client import HttpClient
-from prowbot.github.messages import Request, Response, path
+from prowbot.github.messages import Request, Response, dig, path
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.items import Item, ItemRef
+
+CACHE_BYTES = 32 * 2**20
+_ENTRY_OVERHEAD = 600  # the key and Python's own bookkeeping, roughly
 
 OUTCOMES = ("ok", "not_modified", "refused", "unauthorized", "rate_limited", "server_error", "no_answer")
 _FAILURES: dict[type[Exception], str] = {
@@ -42,6 +45,36 @@ RepositoryMoved = Callable[[str, int], Awaitable[None]]  # takes the former name
 RepositoryCheck = Callable[[str], Awaitable[None]]  # takes the name
 RepositorySeen = Callable[[str, int], Awaitable[None]]  # takes the name and the id that it has led to
 FindItem = Callable[[ItemRef], Awaitable[Item | None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    etag: str
+    link: str
+    body: bytes
+
+    def size(self) -> int:
+        return len(self.body) + len(self.link) + _ENTRY_OVERHEAD
+
+    def complete(self, unchanged: Response) -> Response:
+        """Give a 304 the body and the Link header that it leaves out."""
+        return replace(unchanged, headers={"link": self.link, **unchanged.headers}, body=self.body)
+
+
+class ETags:
+    def __init__(self) -> None:
+        self._kept: LRUCache[tuple[str, str], Kept] = LRUCache(CACHE_BYTES, getsizeof=Kept.size)
+
+    def find(self, credential: str, url: str) -> Kept | None:
+        return self._kept.get((credential, url))
+
+    def keep(self, credential: str, response: Response) -> None:
+        if response.status != 200 or "etag" not in response.headers:
+            return
+
+        kept = Kept(response.headers["etag"], response.headers.get("link", ""), response.body)
+        if kept.size() <= self._kept.maxsize:
+            self._kept[credential, response.request.url] = kept
 
 
 @dataclass(frozen=True, slots=True)
