@@ -1,4 +1,4 @@
-"""Everything that prowbot asks of GitHub or hears from it. Only our own types and errors leave this package."""
+"""The adapter for GitHub's API and webhooks. Callers get prowbot's own types and errors, never GitHub's JSON."""
 
 from prowbot.github.budget import Quota
 from prowbot.github.client import GitHub

@@ -1,4 +1,4 @@
-"""One credential's rate limits: obeys those that GitHub imposes, and keeps background work to half of each."""
+"""Tracks one credential's rate limits, and keeps background work to half of each so that commands get through."""
 
 from collections import deque
 from dataclasses import dataclass, replace
@@ -21,56 +21,60 @@ LONGEST_PAUSE = timedelta(hours=1)
 
 @dataclass(frozen=True, slots=True)
 class Quota:
+    """The hourly rate limit, as GitHub last reported it."""
+
     remaining: int
     limit: int
     reset: datetime
 
 
-class _Block:
-    """A time during which GitHub must not be asked."""
+class _Pause:
+    """A period after a rate limit during which requests are not sent."""
 
     def __init__(self, subject: str) -> None:
         self._subject = subject
         self._until: datetime | None = None
-        self._pause = FIRST_PAUSE
+        self._next_length = FIRST_PAUSE
 
     def check(self, now: datetime) -> None:
         if self._until and now < self._until:
             reason = f"GitHub's rate limit holds back {self._subject} until {self._until:%H:%M:%S} UTC"
             raise Unavailable(reason, self._until)
 
-    def impose(self, now: datetime, until: datetime | None) -> None:
-        """Without a time from GitHub, the pause doubles. Requests that were already on their way count as one."""
+    def start(self, now: datetime, until: datetime | None) -> None:
+        """Pause until the given time, or else for twice as long as before. A running pause is only extended."""
         if self._until and now < self._until:
             self._until = max(self._until, until or now)
         elif until:
             self._until = until
         else:
-            self._until = now + self._pause
-            self._pause = min(self._pause * 2, LONGEST_PAUSE)
+            self._until = now + self._next_length
+            self._next_length = min(self._next_length * 2, LONGEST_PAUSE)
 
     def follow_clock_back(self, step: timedelta) -> None:
         self._until = self._until and self._until - step
 
-    def relax(self, now: datetime) -> None:
+    def reset_if_over(self, now: datetime) -> None:
         if self._until and now >= self._until:
             self._until = None
-            self._pause = FIRST_PAUSE
+            self._next_length = FIRST_PAUSE
 
 
 class Budget:
+    """Decides whether a request may be sent now, from the rate limits that earlier responses reported."""
+
     def __init__(self, clock: Clock) -> None:
         self.quota: Quota | None = None
         self._clock = clock
-        self._everything = _Block("all requests")
-        self._comments = _Block("new comments")
+        self._all_requests = _Pause("all requests")
+        self._comments = _Pause("new comments")
         self._commented_at: deque[datetime] = deque(maxlen=max(BACKGROUND_COMMENTS.values()))
         self._commented_in_background_at: deque[datetime] = deque(maxlen=max(ASSURED_COMMENTS.values()))
 
     def admit(self, request: Request, background: bool) -> None:
         """Raise Unavailable if the request must wait."""
         now = self._clock.now()
-        self._everything.check(now)
+        self._all_requests.check(now)
         if background:
             self._check_background_quota(now)
 
@@ -82,16 +86,16 @@ class Budget:
             self._commented_at.append(now)
 
     def observe(self, response: Response) -> None:
-        """Learn from an answer, and raise Unavailable if it is a rate limit."""
+        """Record a response's quota. Raise Unavailable if the response is a rate limit error."""
         now = self._clock.now()
         quota = _quota_in(response, now)
         self.quota = quota or self.quota
 
         kind = classify(response)
         if kind not in (RateLimited, TooManyComments):
-            self._everything.relax(now)
+            self._all_requests.reset_if_over(now)
             if response.request.creates_comment:
-                self._comments.relax(now)
+                self._comments.reset_if_over(now)
             return
 
         spent = response.number("x-ratelimit-remaining") == 0
@@ -102,12 +106,13 @@ class Budget:
             until = quota.reset
 
         about_comments = response.request.creates_comment or kind is TooManyComments
-        block = self._comments if about_comments and not spent else self._everything
-        block.impose(now, until)
-        block.check(now)
+        pause = self._comments if about_comments and not spent else self._all_requests
+        pause.start(now, until)
+        pause.check(now)
 
     def follow_clock_back(self, step: timedelta) -> None:
-        self._everything.follow_clock_back(step)
+        """Shift all remembered times after the system clock was set back by `step`."""
+        self._all_requests.follow_clock_back(step)
         self._comments.follow_clock_back(step)
         self.quota = self.quota and replace(self.quota, reset=self.quota.reset - step)
         for times in (self._commented_at, self._commented_in_background_at):
@@ -128,6 +133,7 @@ class Budget:
 
 
 def _free_at(times: deque[datetime], limits: dict[timedelta, int], now: datetime) -> datetime:
+    """Return when one more comment fits within every limit, given the times of earlier comments."""
     return max((times[-count] + period for period, count in limits.items() if len(times) >= count), default=now)
 
 
@@ -139,7 +145,7 @@ def _quota_in(response: Response, now: datetime) -> Quota | None:
 
 
 def _clock_lag(response: Response, now: datetime) -> timedelta:
-    """How far our clock is behind GitHub's, by which the end of a rate limit is given."""
+    """Return how far the local clock is behind GitHub's, in which a rate limit's reset time is given."""
     try:
         lag = parsedate_to_datetime(response.headers.get("date", "")).replace(tzinfo=UTC) - now
     except ValueError:

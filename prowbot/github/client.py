@@ -1,4 +1,4 @@
-"""The way in: one GitHub, with a reader and a writer for each repository."""
+"""`GitHub`, the entry point of the adapter: it hands out a `Reader` and a `Writer` for each repository."""
 
 import asyncio
 from datetime import timedelta
@@ -25,9 +25,10 @@ from prowbot.model.clock import Clock
 
 
 class GitHub:
-    """Any call may raise Unavailable (try later), Refused (a definite no) or Unreadable (an answer of the wrong shape).
+    """One GitHub server and the bot's credentials for it.
 
-    Background calls give way once half of a budget is spent; the others are never held back in advance.
+    Any call may raise Unavailable (try later), Refused (a definite no) or Unreadable (a response of the wrong shape).
+    Background calls raise Unavailable once half of a rate limit is spent; other calls only when GitHub says so.
     """
 
     def __init__(self, api_url: str, credentials: Token | AppKey | None, clock: Clock) -> None:
@@ -35,14 +36,14 @@ class GitHub:
         self._clock = clock
         self._http = HttpClient(api_url)
         self._client = RateLimitedClient(self._http, clock)
-        self._identity = self._identify(credentials)
+        self._tokens = self._token_source(credentials)
         self._login: str | None = None
         self.account_id: int | None = None  # the bot's own, once it is known
         self._login_lock = asyncio.Lock()
 
     def use(self, credentials: Token | AppKey | None) -> None:
-        """For all readers and writers that are made from now on."""
-        self._identity = self._identify(credentials)
+        """Switch to other credentials. Readers and writers that already exist keep the old ones."""
+        self._tokens = self._token_source(credentials)
         self._login = None
         self.account_id = None
 
@@ -51,22 +52,24 @@ class GitHub:
         self._client.on_repository_moved = callback
 
     def check_repositories_with(self, before_use: RepositoryCheck, on_seen: RepositorySeen) -> None:
-        """Await `before_use` before a name or its answer is relied on, and `on_seen` when an answer shows its id."""
+        """Await `before_use` before a repository's name is relied on, and `on_seen` when a response shows its id."""
         self._client.check_repository = before_use
         self._client.on_repository_seen = on_seen
 
     def find_items_with(self, find_item: FindItem) -> None:
-        """Say where our stored items are, so that "not found" for one that has just been opened means "wait"."""
+        """Set the look-up of stored items, which turns a 404 for a newly opened item into "retry later"."""
         self._client.find_item = find_item
 
     @property
     def admin(self) -> Admin:
-        return Admin(self._api_url, self._client, self._identity)
+        """Set-up, checks and label definitions. Not for handling events: its calls are slow."""
+        return Admin(self._api_url, self._client, self._tokens)
 
     async def login(self) -> str:
+        """Return the bot's own login. Only the first call asks GitHub."""
         async with self._login_lock:
             if self._login is None:
-                user = await self._identity.user()
+                user = await self._tokens.user()
                 self._login, self.account_id = user.login, user.id or self.account_id
             return self._login
 
@@ -81,31 +84,32 @@ class GitHub:
         return login
 
     def reader(self, repo: str, background: bool = False) -> Reader:
-        return Reader(RepoSession(self._client, self._identity, repo, background))
+        return Reader(RepoSession(self._client, self._tokens, repo, background))
 
     def writer(self, repo: str, background: bool = False) -> Writer:
-        return Writer(RepoSession(self._client, self._identity, repo, background), self._clock)
+        return Writer(RepoSession(self._client, self._tokens, repo, background), self._clock)
 
     @property
     def is_app(self) -> bool:
-        return isinstance(self._identity, App)
+        return isinstance(self._tokens, App)
 
     async def hooks_to(self, scope: str, url: str) -> list[str]:
-        """The webhooks of an organisation or a repository that go to `url`, each as `hook_log` takes it."""
-        return await hooks_to(RepoSession(self._client, self._identity, scope, background=True), url)
+        """Return the API paths of an organisation's or a repository's webhooks that deliver to `url`."""
+        return await hooks_to(RepoSession(self._client, self._tokens, scope, background=True), url)
 
     def hook_log(self, scope: str, hook: str) -> HookLog:
-        if isinstance(self._identity, App):
-            return HookLog(self._identity.send, hook)
-        return HookLog(RepoSession(self._client, self._identity, scope, background=True).send, hook)
+        """Return the delivery log of a webhook, given `APP_HOOK` or a path from `hooks_to`."""
+        if isinstance(self._tokens, App):
+            return HookLog(self._tokens.send, hook)
+        return HookLog(RepoSession(self._client, self._tokens, scope, background=True).send, hook)
 
     async def reserve_comment(self, repo: str) -> None:
-        """For background work whose comment the outbox will post. Raises Unavailable once its share is spent."""
-        self._client.reserve_comment(await self._identity.bearer(repo))
+        """Count a background comment that the outbox will post. Raise Unavailable if their share is spent."""
+        self._client.reserve_comment(await self._tokens.bearer(repo))
 
     @property
     def web_url(self) -> str:
-        """Worked out from the API's address, so that no payload or answer can lead a token elsewhere."""
+        """GitHub's web address. It is derived from the API's, so that no payload can send a token elsewhere."""
         api = URL(self._api_url)
         host = api.host or ""
         return str(api.origin() if api.path.endswith("/api/v3") else api.origin().with_host(host.removeprefix("api.")))
@@ -114,21 +118,21 @@ class GitHub:
         return str(URL(self.web_url) / f"{repo}.git")
 
     async def token_for(self, repo: str) -> str:
-        """For git. An App's lasts a few minutes at the least."""
+        """Return a token for git. An App's token is valid for at least a few more minutes."""
         await self._client.check_repository(repo)
-        return (await self._identity.bearer(repo)).token
+        return (await self._tokens.bearer(repo)).token
 
     def budgets(self) -> dict[str, Quota]:
-        """The quota last seen for each credential: "token", "app" or "installation ID"."""
+        """Return the quota last seen for each credential: "token", "app" or "installation ID"."""
         return self._client.quotas()
 
     def outcomes(self) -> dict[str, int]:
-        """How many of this process's requests have ended in each way."""
+        """Count this process's requests by outcome, for the metrics."""
         return dict(self._client.outcomes)
 
     def take_budgets(self, quotas: dict[str, Quota]) -> None:
-        """Believes what another replica has seen, until GitHub's next answer."""
-        self._client.take_quotas(quotas)
+        """Use the quotas that another replica has seen, until GitHub's next response."""
+        self._client.set_quotas(quotas)
 
     def follow_clock_back(self, step: timedelta) -> None:
         """Keep the waits for rate limits as long as they were before the clock was set back by `step`."""
@@ -137,7 +141,7 @@ class GitHub:
     async def aclose(self) -> None:
         await self._http.close()
 
-    def _identify(self, credentials: Token | AppKey | None) -> TokenSource:
+    def _token_source(self, credentials: Token | AppKey | None) -> TokenSource:
         match credentials:
             case Token():
                 return TokenUser(credentials, self._client)

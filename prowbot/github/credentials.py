@@ -1,4 +1,4 @@
-"""The two kinds of credentials that an operator can give. Both are checked when made, and neither shows in a repr."""
+"""The bot's credentials, a personal token or a GitHub App's key, and the bearer tokens made from them."""
 
 import asyncio
 from collections import defaultdict
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 
 REFRESH_EARLY = timedelta(minutes=5)
-ABSENCE_KEPT = timedelta(minutes=10)  # before asking again whether an organisation has installed the App
+NOT_INSTALLED_TTL = timedelta(minutes=10)  # before asking again whether an organisation has installed the App
 LOOK_UP_SECONDS = 0.5  # to wait for another repository's look-up of the same installation, which may hang
 
 _NO_CREDENTIALS = (
@@ -32,6 +32,8 @@ _NO_CREDENTIALS = (
 
 @dataclass(frozen=True)
 class Token:
+    """A personal access token. Raises ValueError if it cannot go in a header."""
+
     value: str = field(repr=False)
 
     def __post_init__(self) -> None:
@@ -42,6 +44,8 @@ class Token:
 
 @dataclass(frozen=True)
 class AppKey:
+    """A GitHub App's id and private key. Raises ValueError if the key cannot be loaded."""
+
     app_id: int | str
     private_key: str = field(repr=False)  # PEM
 
@@ -49,7 +53,7 @@ class AppKey:
         _ = self._key
 
     def sign(self, now: datetime) -> str:
-        """A JWT that speaks for the App itself. Its times allow for a clock that is a minute out."""
+        """Return a JWT for the App itself. Its times allow for a clock that is a minute off."""
         import jwt
 
         claims = {"iss": str(self.app_id), "iat": now - timedelta(minutes=1), "exp": now + timedelta(minutes=9)}
@@ -77,17 +81,21 @@ class AppKey:
 
 
 class TokenSource(Protocol):
+    """Provides the token for each request."""
+
     async def user(self) -> User:
-        """Ask GitHub for the bot's own account. An App learns only its login this way."""
+        """Ask GitHub for the bot's own account. For an App, the result has a login but no id."""
 
     async def bearer(self, repo: str) -> BearerToken:
-        """The token to use in a repository."""
+        """Return the token to use for a repository."""
 
     async def renew(self, repo: str, rejected: BearerToken) -> BearerToken | None:
-        """A token in place of one that GitHub rejected, if there can be another."""
+        """Replace a token that GitHub rejected. Return None if there is no other."""
 
 
 class NoCredentials:
+    """The token source before set-up is done: every call says which variables to set."""
+
     async def user(self) -> User:
         raise Unavailable(_NO_CREDENTIALS)
 
@@ -99,6 +107,8 @@ class NoCredentials:
 
 
 class TokenUser:
+    """The token source for a personal access token."""
+
     def __init__(self, token: Token, client: RateLimitedClient) -> None:
         self._bearer = BearerToken("token", token.value.strip())
         self._client = client
@@ -114,15 +124,15 @@ class TokenUser:
         return None
 
 
-class _Profile(BaseModel):
+class _AppProfile(BaseModel):
     slug: Lowered
 
 
-class _Found(BaseModel):
+class _InstallationId(BaseModel):
     id: int
 
 
-class _Minted(BaseModel):
+class _AccessToken(BaseModel):
     token: str
     expires_at: Time
 
@@ -135,6 +145,8 @@ class _Installation:
 
 
 class App:
+    """The token source for a GitHub App. Creates one token for each installation, and renews it before it expires."""
+
     def __init__(self, key: AppKey, client: RateLimitedClient, clock: Clock) -> None:
         self._key = key
         self._client = client
@@ -149,33 +161,33 @@ class App:
 
     async def user(self) -> User:
         response = await self.send(Request("GET", "/app"))
-        return User(login=f"{response.read(_Profile).slug}[bot]")
+        return User(login=f"{response.read(_AppProfile).slug}[bot]")
 
     async def bearer(self, repo: str) -> BearerToken:
         return await self.renew(repo, rejected=None)
 
     async def renew(self, repo: str, rejected: BearerToken | None) -> BearerToken:
         owner = repo.partition("/")[0].lower()
-        if bearer := await self._current(owner, rejected):
+        if bearer := await self._valid_token(owner, rejected):
             return bearer
 
-        async with _held_if_soon_free(self._locks[f"look up {owner}"]):
-            bearer = await self._current(owner, rejected)
+        async with _lock_or_give_up(self._locks[f"look up {owner}"]):
+            bearer = await self._valid_token(owner, rejected)
             if bearer is None and (found := await self._look_up(repo)):
-                bearer = await self._current(owner, rejected, found)
+                bearer = await self._valid_token(owner, rejected, found)
         if bearer is None:
             raise _not_installed(repo)
         return bearer
 
     async def require_installed(self, repo: str) -> None:
-        """Refuse a repository that its owner's installation leaves out. The owner's token reads it if it is public."""
+        """Raise Refused if the installation leaves a repository out. Its token could still read a public one."""
         if await self._look_up(repo) is None:
             raise _not_installed(repo)
 
     async def has_token_for(self, org: str) -> bool:
         """Say whether the organisation has installed the App, and has not suspended it."""
         org, now = org.lower(), self._clock.now()
-        if (since := self._absent_since.get(org)) and since <= now < since + ABSENCE_KEPT:
+        if (since := self._absent_since.get(org)) and since <= now < since + NOT_INSTALLED_TTL:
             return False
         try:
             await self.bearer(org)
@@ -184,8 +196,10 @@ class App:
             return False
         return True
 
-    async def _current(self, owner: str, rejected: BearerToken | None, found: int | None = None) -> BearerToken | None:
-        """A good token of the owner's known installation, or else of the one that was `found`."""
+    async def _valid_token(
+        self, owner: str, rejected: BearerToken | None, found: int | None = None
+    ) -> BearerToken | None:
+        """Return an unexpired token for the owner's known installation, or else for the installation `found`."""
         async with self._locks[owner]:
             known = self._installations.get(owner)
             if known and known.bearer is not rejected and self._clock.now() < known.expires_at - REFRESH_EARLY:
@@ -202,19 +216,21 @@ class App:
             return fresh.bearer
 
     async def _look_up(self, repo: str) -> int | None:
+        """Return the id of the installation that covers a repository or an owner, or None."""
         for kind in ("repos",) if "/" in repo else ("orgs", "users"):
             response = await self.send(Request("GET", path(kind, *repo.split("/"), "installation"), expected=(404,)))
             if response.status != 404:
                 break
-        return None if response.status == 404 else response.read(_Found).id
+        return None if response.status == 404 else response.read(_InstallationId).id
 
     async def _mint(self, installation_id: int) -> _Installation | None:
+        """Create an installation token. Return None if the installation no longer exists."""
         url = path("app", "installations", installation_id, "access_tokens")
         response = await self.send(Request("POST", url, expected=(404,)))
         if response.status == 404:
             return None
 
-        minted = response.read(_Minted)
+        minted = response.read(_AccessToken)
         bearer = BearerToken(f"installation {installation_id}", minted.token)
         return _Installation(installation_id, bearer, minted.expires_at)
 
@@ -232,7 +248,8 @@ def _not_installed(repo: str) -> Refused:
 
 
 @asynccontextmanager
-async def _held_if_soon_free(lock: asyncio.Lock) -> AsyncIterator[None]:
+async def _lock_or_give_up(lock: asyncio.Lock) -> AsyncIterator[None]:
+    """Take the lock, but go on without it after `LOOK_UP_SECONDS`."""
     async with AsyncExitStack() as held:
         with suppress(TimeoutError):
             async with asyncio.timeout(LOOK_UP_SECONDS):

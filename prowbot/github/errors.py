@@ -1,6 +1,6 @@
-"""Says what each answer of GitHub means. No other module reads the status or the message of a refusal.
+"""Classifies GitHub's responses as success, "retry later" or a refusal. No other module interprets an error response.
 
-A source is a file of github/docs, a quoted page of the REST reference, or a report as owner/repo#N.
+Each rule cites its source: a file of github/docs, a quoted page of the REST reference, or a report as owner/repo#N.
 """
 
 import re
@@ -33,15 +33,15 @@ _ITEM = re.compile(r"/(?P<kind>issues|pulls)/(?P<number>\d+)(/|$)")
 
 
 class Unauthorized(Unavailable):
-    """GitHub does not accept the token. A new one, or an operator, can mend that, so the work waits."""
+    """GitHub does not accept the token. A new token or an operator can fix that, so the work is retried."""
 
 
 class RateLimited(Unavailable):
-    """A rate limit. The budget works out how long to wait."""
+    """A rate limit was hit. `Budget` works out how long to wait."""
 
 
 class TooManyComments(RateLimited):
-    """The limit on new content, which leaves other requests alone."""
+    """The limit on creating content was hit. Other requests can still be sent."""
 
 
 class ServerError(Unavailable):
@@ -49,17 +49,17 @@ class ServerError(Unavailable):
 
 
 class ItemNotFound(Gone):
-    """An answer that means "gone" for an old item, and "wait" for one that has just been opened."""
+    """The issue or pull request was not found: an old one is gone, but a new one may not be visible yet."""
 
 
 @dataclass(frozen=True, slots=True)
 class _Rule:
     statuses: tuple[int, ...]
-    words: str  # a part of the answer, in lower case; empty for any answer
+    words: str  # a part of the body, in lower case; empty for any body
     error: type[Unavailable] | type[Refused]
 
 
-# The first rule that fits counts. An answer that fits none is refused for good.
+# The first rule that fits counts. A response that fits none is a permanent refusal.
 _RULES = (
     # Wait and retry.
     _Rule((401,), "", Unauthorized),  # authenticating-to-the-rest-api.md
@@ -67,7 +67,7 @@ _RULES = (
     _Rule((403,), "rate limit", RateLimited),  # the same
     _Rule((403,), "abuse detection", RateLimited),  # the former wording: octokit/plugin-throttling.js#437
     _Rule((422,), "was submitted too quickly", TooManyComments),  # cli/cli#4801
-    _Rule((400, 410), "api version", Unavailable),  # api-versions.md: our version has ended, which deletes nothing
+    _Rule((400, 410), "api version", Unavailable),  # api-versions.md: the API version is retired; nothing is gone
     _Rule((400, 410), "api-version", Unavailable),  # the same
     # Wait and retry, for a few minutes.
     _Rule((422,), "no commit found for sha", NotYet),  # after a push to a fork: home-assistant/service-hub#394
@@ -77,8 +77,8 @@ _RULES = (
     _Rule((404,), "", ItemNotFound),  # runatlantis/atlantis#1019
     _Rule((410,), "", Gone),  # "Get an issue"
     _Rule((409,), "repository is empty", Gone),  # using-the-rest-api-to-interact-with-your-git-database.md
-    # Refused for good.
-    _Rule((409,), "", LostRace),  # "Merge a pull request": the head is not the one that we sent
+    # Permanent refusals.
+    _Rule((409,), "", LostRace),  # "Merge a pull request": the head is not the one in the request
     _Rule((405,), "base branch was modified", LostRace),  # cli/cli#8092
     _Rule((405,), "merge already in progress", LostRace),  # JSONbored/loopover#5042
     _Rule((422,), "maximum number of statuses", StatusLimit),  # "Create a commit status": 1,000 for each context
@@ -89,7 +89,7 @@ _RULES = (
 
 
 def classify(response: Response) -> type[Unavailable] | type[Refused] | None:
-    """Return the kind of error that an answer amounts to, or None if it is a success."""
+    """Return the class of error that a response stands for, or None for a success."""
     status = response.status
     if status == 202 and response.request.method == "GET":  # GitHub is still working it out
         return Unavailable
@@ -107,7 +107,7 @@ def classify(response: Response) -> type[Unavailable] | type[Refused] | None:
 
 
 def error_for(response: Response, token: str = "") -> Unavailable | Refused | None:
-    """Return the error to raise for an answer, or None if it is a success. The error never quotes the token."""
+    """Return the error to raise for a response, or None for a success. The error never quotes the token."""
     request, status, kind = response.request, response.status, classify(response)
     if kind is ServerError:
         return ServerError(f"GitHub answered {request} with status {status}")
@@ -118,7 +118,7 @@ def error_for(response: Response, token: str = "") -> Unavailable | Refused | No
             return Moved(f"what {request} asks for has moved", status, response.location)
         return Refused(f"GitHub redirected {request} to another host or outside its API; check the API URL", status)
 
-    # Even a 404 is not believed unless it comes from GitHub rather than from a proxy on the way.
+    # A body that is not JSON comes from a proxy, so even its 404 does not show that anything is gone.
     if response.data is None and (response.body or status in (200, 201)):
         return Unavailable(f"the answer to {request} (status {status}) is not JSON; check the API URL and any proxy")
     if kind is None:

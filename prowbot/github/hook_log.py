@@ -1,4 +1,4 @@
-"""Reads GitHub's log of the webhooks that it has tried to send us."""
+"""Reads GitHub's log of webhook deliveries, from which missed webhooks are recovered."""
 
 import json
 from collections.abc import Awaitable, Callable
@@ -17,6 +17,8 @@ MAX_PAGES = 50
 
 
 class Attempt(BaseModel):
+    """One attempt by GitHub to deliver a webhook."""
+
     id: int
     guid: str  # the same for each attempt at one delivery
     event: str
@@ -28,30 +30,30 @@ class Attempt(BaseModel):
         return 200 <= (self.status_code or 0) < 300
 
 
-class _Sent(BaseModel):
+class _SentRequest(BaseModel):
     payload: dict[str, JsonValue] | None = None
 
 
-class _Details(BaseModel):
-    request: _Sent
+class _Delivery(BaseModel):
+    request: _SentRequest
 
 
-class _Address(BaseModel):
+class _HookConfig(BaseModel):
     url: str = ""
 
 
 class _Hook(BaseModel):
     id: int
-    config: _Address
+    config: _HookConfig
 
 
 @dataclass(frozen=True, slots=True)
 class HookLog:
     send: Callable[[Request], Awaitable[Response]]
-    hook: str  # its path in the API
+    hook: str  # the webhook's API path
 
     async def attempts(self, since: datetime) -> list[Attempt]:
-        """Oldest first. GitHub's filter for failures is not known to cover time-outs, so all are listed."""
+        """List attempts, oldest first. GitHub's filter for failures may miss timeouts, so it is not used."""
         found: list[Attempt] = []
         query: dict[str, str] | None = {"per_page": str(PAGE_SIZE)}
         for _ in range(MAX_PAGES):
@@ -64,13 +66,13 @@ class HookLog:
         return sorted(found, key=lambda attempt: (attempt.delivered_at, attempt.id))
 
     async def body(self, attempt: Attempt) -> bytes | None:
-        """None if GitHub no longer has it."""
+        """Return the payload that was sent, or None if GitHub no longer has it."""
         response = await self.send(Request("GET", f"{self.hook}/deliveries/{attempt.id}", expected=(404,)))
-        payload = None if response.status == 404 else response.read(_Details).request.payload
+        payload = None if response.status == 404 else response.read(_Delivery).request.payload
         return json.dumps(payload).encode() if payload else None
 
 
 async def hooks_to(session: RepoSession, url: str) -> list[str]:
-    """The paths of those webhooks of the session's repository, or organisation, that go to `url`."""
+    """Return the API paths of the webhooks that deliver to `url`, in the session's repository or organisation."""
     hooks = path("orgs", session.owner, "hooks") if session.repo == session.owner else session.path("hooks")
     return [f"{hooks}/{hook.id}" for hook in await read_all(session, _Hook, hooks) if hook.config.url == url]

@@ -91,9 +91,9 @@ class HttpClient:
                 raise Unavailable("the connection to GitHub has been closed")
             if self._opened is None:
                 proxy = await asyncio.to_thread(_proxy_for, str(self._root))
-                tls = self._root.scheme == "http" or await asyncio.to_thread(_tls_context)
+                tls = await asyncio.to_thread(_tls_context) if self._root.scheme == "https" else None
                 session = aiohttp.ClientSession(
-                    connector=aiohttp.TCPConnector(keepalive_timeout=IDLE_SECONDS, ssl=tls),
+                    connector=aiohttp.TCPConnector(keepalive_timeout=IDLE_SECONDS, ssl=tls or True),
                     timeout=aiohttp.ClientTimeout(TOTAL_SECONDS, connect=TIMEOUT_SECONDS, sock_read=TIMEOUT_SECONDS),
                     headers=HEADERS,
                     max_line_size=HEADER_BYTES,

@@ -1,4 +1,4 @@
-"""The description from which GitHub creates the App, and what it hands back."""
+"""The permissions and events that prowbot needs, and the manifest from which GitHub creates an App with them."""
 
 import json
 from collections.abc import Mapping
@@ -54,12 +54,14 @@ _LEVELS = ("read", "write", "admin")
 
 
 def lacking(granted: Mapping[str, str], is_org: bool = True) -> list[Permission]:
-    """A personal account has no members, so its installation has no right to them."""
+    """Return the needed permissions that are not granted. A personal account has no `members` permission."""
     needed = [each for each in PERMISSIONS if is_org or each.name != "members"]
     return [each for each in needed if granted.get(each.name) not in _LEVELS[_LEVELS.index(each.level) :]]
 
 
 class NewApp(BaseModel):
+    """The credentials that GitHub returns for an App created from the manifest."""
+
     id: int
     slug: str
     pem: SecretStr
@@ -69,12 +71,15 @@ class NewApp(BaseModel):
 
 
 def creation_url(web_url: str, org: str) -> str:
-    """Where the browser posts the manifest. With no organisation, the App belongs to whoever is signed in there."""
+    """Return the URL to which the browser posts the manifest. Without `org`, the signed-in user owns the App."""
     return web_url + (path("organizations", org) if org else "") + "/settings/apps/new"
 
 
 def manifest(org: str, public_url: str, created_url: str, installed_url: str, is_public: bool = False) -> str:
-    """Only its owner can install a private App (`making-a-github-app-public-or-private.md` in github/docs)."""
+    """Return the manifest as JSON.
+
+    Only its owner can install a private App (`making-a-github-app-public-or-private.md` in github/docs).
+    """
     return json.dumps(
         {
             "name": f"prowbot-{org}"[:MAX_NAME].rstrip("-"),

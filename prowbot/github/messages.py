@@ -1,4 +1,4 @@
-"""A request to GitHub, its answer, and the safe way to build a path."""
+"""GitHub API requests and responses, safe URL paths, and the decoding of GitHub's JSON."""
 
 import re
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ _ESCAPE = re.compile(
 
 
 def path(*segments: str | int) -> str:
-    """Join segments so that each stays one segment, whatever it holds."""
+    """Join segments into a URL path, quoting each so that a name with "/" or "?" stays one segment."""
     for segment in segments:
         # Quoting cannot protect these: clients and servers resolve even "%2E%2E".
         if segment in ("", ".", ".."):
@@ -43,8 +43,8 @@ class Request:
     method: Method
     url: str  # a path below the API's root, with any query
     body: Mapping[str, object] | None = None
-    revalidate: bool = False  # keep the answer, and next time ask only whether it has changed
-    expected: tuple[int, ...] = ()  # statuses that are an answer rather than a refusal
+    revalidate: bool = False  # cache the response, and send its ETag next time
+    expected: tuple[int, ...] = ()  # error statuses that are returned instead of raised
     creates_comment: bool = False
 
     @property
@@ -53,7 +53,7 @@ class Request:
 
     @property
     def rate_limit_resource(self) -> str:
-        """GraphQL and search are counted apart from the rest."""
+        """ "graphql" or "search", which have their own rate limits, or "" for the core limit."""
         return "graphql" if self.is_graphql else "search" if self.url.startswith("/search/") else ""
 
     def __str__(self) -> str:
@@ -66,7 +66,7 @@ class Response:
     status: int
     headers: Mapping[str, str]  # names in lower case
     body: bytes = field(repr=False)
-    location: str | None = None  # where it redirects to, if that is a path below the API's root
+    location: str | None = None  # a redirect's target, if that is a path below the API's root
 
     @cached_property
     def data(self) -> object:
@@ -77,14 +77,16 @@ class Response:
             return None
 
     def read(self, shape: type[Shape]) -> Shape:
+        """Validate the body against a pydantic model. Raise Unreadable if it does not fit."""
         return parse(shape, self.data, f"GitHub's answer to {self.request}")
 
     def number(self, header: str) -> int | None:
+        """Return a header's value as a number, or None if it is missing or not one."""
         value = self.headers.get(header, "")
         return int(value) if value.isdecimal() and len(value) <= 10 else None
 
     def explanation(self) -> str:
-        """GitHub's message, with the details that it lists under `errors`."""
+        """Return GitHub's error message, with the details listed under `errors`."""
         message = str(dig(self.data, "message") or f"status {self.status}")
         errors = dig(self.data, "errors")
         details = [_describe(error) for error in errors] if isinstance(errors, list) else []
@@ -122,7 +124,7 @@ def parse(shape: type[Shape], data: object, source: str) -> Shape:
 
 
 def dig(data: object, *keys: str) -> object:
-    """What lies under these keys in JSON of unknown shape, or None."""
+    """Follow keys into JSON of unknown shape. Return None if any is missing."""
     for key in keys:
         data = data.get(key) if isinstance(data, dict) else None
     return data

@@ -1,4 +1,4 @@
-"""Asks GitHub who a visitor is. Their token is used for that one question, and then dropped."""
+"""Signs dashboard visitors in with GitHub's OAuth flow. Their token is used once, to ask who they are."""
 
 import base64
 import hashlib
@@ -22,7 +22,7 @@ class OAuth:
     callback: str
 
     def authorize_url(self, state: str, verifier: str) -> str:
-        """It asks for no scope."""
+        """Return the address of GitHub's consent page. The request uses PKCE and asks for no scope."""
         challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=")
         query = {
             "client_id": self.client_id,
@@ -34,6 +34,7 @@ class OAuth:
         return f"{self.web_url}/login/oauth/authorize?{urlencode(query)}"
 
     async def user_for(self, code: str, verifier: str) -> User:
+        """Exchange the callback's code for a token, and return that token's user."""
         form = {
             "client_id": self.client_id,
             "client_secret": self.client_secret,
@@ -44,14 +45,16 @@ class OAuth:
         headers = {"Accept": "application/json", "User-Agent": USER_AGENT}
         timeout = aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)
         async with aiohttp.ClientSession(headers=headers, timeout=timeout, trust_env=True) as client:
-            grant = await _ask(client, f"{self.web_url}/login/oauth/access_token", form=form)
+            grant = await _fetch_json(client, f"{self.web_url}/login/oauth/access_token", form=form)
             if not (token := dig(grant, "access_token")):
                 raise Refused(str(dig(grant, "error") or "no token"), 401)
-            user = await _ask(client, f"{self.api_url}/user", headers=HEADERS | {"Authorization": f"Bearer {token}"})
+            user = await _fetch_json(
+                client, f"{self.api_url}/user", headers=HEADERS | {"Authorization": f"Bearer {token}"}
+            )
         return parse(User, user, "GitHub's answer to GET /user")
 
 
-async def _ask(
+async def _fetch_json(
     client: aiohttp.ClientSession, url: str, form: dict[str, str] | None = None, headers: dict[str, str] | None = None
 ) -> object:
     method = "POST" if form else "GET"

@@ -1,4 +1,4 @@
-"""The shapes that webhooks and the REST API share, cut down to the fields that we use, and their meaning to us."""
+"""Pydantic models of the objects that webhooks and the REST API share, and their conversion to prowbot's types."""
 
 import hashlib
 from datetime import UTC
@@ -16,8 +16,8 @@ Lowered = Annotated[str, AfterValidator(str.lower)]
 Time = Annotated[AwareDatetime, AfterValidator(lambda time: time.astimezone(UTC))]
 Id = Annotated[int, Field(ge=0, lt=2**63)]
 
-_ReportId = Annotated[int, Field(ge=0, lt=2**54)]  # leaves room in 63 bits for what a serial adds
-PASSING = ("success", "neutral", "skipped")
+_ReportId = Annotated[int, Field(ge=0, lt=2**54)]  # `to_check` multiplies ids, and the result must fit 63 bits
+PASSING_CONCLUSIONS = ("success", "neutral", "skipped")
 
 
 class User(BaseModel):
@@ -26,7 +26,7 @@ class User(BaseModel):
 
 
 def login_of(user: User | None) -> str:
-    """GitHub sends null in place of a deleted account, and shows it as "ghost"."""
+    """Return a user's login. GitHub sends null for a deleted account, and shows that as "ghost"."""
     return user.login if user else "ghost"
 
 
@@ -96,7 +96,7 @@ class PullLink(BaseModel):
 
 
 class Issue(_Item):
-    """An issue, or a pull request seen as one."""
+    """An issue, or a pull request as the issues API shows it."""
 
     pull_request: PullLink | None = None
 
@@ -198,7 +198,7 @@ class Review(BaseModel):
     updated_at: Time | None = None
 
     def to_text(self) -> Text | None:
-        """None for a pending review, which its author has yet to send."""
+        """Convert the review. Return None for a pending one, which its author has not submitted."""
         if self.state == "pending" or self.submitted_at is None:
             return None
 
@@ -217,6 +217,8 @@ class Review(BaseModel):
 
 
 class StatusReport(BaseModel):
+    """A commit status."""
+
     id: _ReportId = 0
     context: str
     state: str
@@ -237,7 +239,7 @@ class StatusReport(BaseModel):
         )
 
 
-class _Reference(BaseModel):
+class _WithId(BaseModel):
     id: _ReportId = 0
 
 
@@ -253,15 +255,23 @@ class _RunReport(BaseModel):
 
 
 class CheckRunReport(_RunReport):
+    """A check run."""
+
     head_sha: str
     started_at: Time | None = None
-    app: _Reference | None = None
-    check_suite: _Reference | None = None
+    app: _WithId | None = None
+    check_suite: _WithId | None = None
     output: _Output | None = None
 
     def to_check(self) -> Check:
         ended = self.conclusion is not None
-        state = CheckState.PASSED if self.conclusion in PASSING else CheckState.FAILED if ended else CheckState.PENDING
+        state = (
+            CheckState.PASSED
+            if self.conclusion in PASSING_CONCLUSIONS
+            else CheckState.FAILED
+            if ended
+            else CheckState.PENDING
+        )
         app = self.app.id if self.app else 0
         summary = (self.output and self.output.summary) or ""
         return Check(
@@ -279,6 +289,8 @@ class CheckRunReport(_RunReport):
 
 
 class WorkflowReport(_RunReport):
+    """A GitHub Actions workflow run."""
+
     head_sha: str
     head_branch: str | None = None
     workflow_id: _ReportId = 0
@@ -289,7 +301,13 @@ class WorkflowReport(_RunReport):
 
     def to_check(self) -> Check:
         ended = self.conclusion not in (None, "action_required")
-        state = CheckState.PASSED if self.conclusion in PASSING else CheckState.FAILED if ended else CheckState.PENDING
+        state = (
+            CheckState.PASSED
+            if self.conclusion in PASSING_CONCLUSIONS
+            else CheckState.FAILED
+            if ended
+            else CheckState.PENDING
+        )
         return Check(
             Source.WORKFLOW,
             self.name or "",

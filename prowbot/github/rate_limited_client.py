@@ -1,4 +1,4 @@
-"""Keeps answers so that asking again costs no quota. Nothing is ever served without GitHub's word that it stands."""
+"""Sends requests within GitHub's rate limits, with ETag caching, and raises a typed error for each failure."""
 
 import re
 from collections import Counter, defaultdict
@@ -43,12 +43,12 @@ _WITHIN_REPOSITORY = re.compile(r"/repos/(?P<repo>[^/?]+/[^/?]+)/(?P<pull>pulls/
 
 RepositoryMoved = Callable[[str, int], Awaitable[None]]  # takes the former name and the id
 RepositoryCheck = Callable[[str], Awaitable[None]]  # takes the name
-RepositorySeen = Callable[[str, int], Awaitable[None]]  # takes the name and the id that it has led to
+RepositorySeen = Callable[[str, int], Awaitable[None]]  # takes the name and the id that GitHub gave for it
 FindItem = Callable[[ItemRef], Awaitable[Item | None]]
 
 
 @dataclass(frozen=True, slots=True)
-class Kept:
+class CachedResponse:
     etag: str
     link: str
     body: bytes
@@ -57,29 +57,33 @@ class Kept:
         return len(self.body) + len(self.link) + _ENTRY_OVERHEAD
 
     def complete(self, unchanged: Response) -> Response:
-        """Give a 304 the body and the Link header that it leaves out."""
+        """Add the cached body and Link header to a 304 response."""
         return replace(unchanged, headers={"link": self.link, **unchanged.headers}, body=self.body)
 
 
-class ETags:
+class ETagCache:
+    """Cached responses by credential and URL. One is reused only after GitHub answers 304, which costs no quota."""
+
     def __init__(self) -> None:
-        self._kept: LRUCache[tuple[str, str], Kept] = LRUCache(CACHE_BYTES, getsizeof=Kept.size)
+        self._responses: LRUCache[tuple[str, str], CachedResponse] = LRUCache(
+            CACHE_BYTES, getsizeof=CachedResponse.size
+        )
 
-    def find(self, credential: str, url: str) -> Kept | None:
-        return self._kept.get((credential, url))
+    def find(self, credential: str, url: str) -> CachedResponse | None:
+        return self._responses.get((credential, url))
 
-    def keep(self, credential: str, response: Response) -> None:
+    def store(self, credential: str, response: Response) -> None:
         if response.status != 200 or "etag" not in response.headers:
             return
 
-        kept = Kept(response.headers["etag"], response.headers.get("link", ""), response.body)
-        if kept.size() <= self._kept.maxsize:
-            self._kept[credential, response.request.url] = kept
+        cached = CachedResponse(response.headers["etag"], response.headers.get("link", ""), response.body)
+        if cached.size() <= self._responses.maxsize:
+            self._responses[credential, response.request.url] = cached
 
 
 @dataclass(frozen=True, slots=True)
 class BearerToken:
-    name: str  # whose budget and ETags these are; it outlasts any one token
+    name: str  # keys the budget and the ETag cache, and stays the same when the token is renewed
     token: str = field(repr=False)
 
 
@@ -88,11 +92,13 @@ async def _ignore(*_: object) -> None:
 
 
 class RateLimitedClient:
+    """Holds each credential's `Budget` and the ETag cache. `GitHub` sets the callbacks."""
+
     def __init__(self, http: HttpClient, clock: Clock) -> None:
         self._http = http
         self._budgets: defaultdict[str, Budget] = defaultdict(lambda: Budget(clock))
         self._clock = clock
-        self._etags = ETags()
+        self._etags = ETagCache()
         self.on_repository_moved: RepositoryMoved = _ignore
         self.check_repository: RepositoryCheck = _ignore
         self.on_repository_seen: RepositorySeen = _ignore
@@ -105,7 +111,7 @@ class RateLimitedClient:
     def quotas(self) -> dict[str, Quota]:
         return {name: budget.quota for name, budget in self._budgets.items() if budget.quota}
 
-    def take_quotas(self, quotas: dict[str, Quota]) -> None:
+    def set_quotas(self, quotas: dict[str, Quota]) -> None:
         for name, quota in quotas.items():
             self._budgets[name].quota = quota
 
@@ -114,13 +120,14 @@ class RateLimitedClient:
             budget.follow_clock_back(step)
 
     def reserve_comment(self, bearer: BearerToken) -> None:
+        """Count a background comment against the budget now, although the outbox will post it later."""
         self._budgets[bearer.name].admit(Request("POST", "", creates_comment=True), background=True)
 
     async def send(self, request: Request, bearer: BearerToken, background: bool = False) -> Response:
-        """Send a request, following it to its repository's new address if need be. Raises what the answer means."""
-        response = await self._send_to_right_repository(request, bearer, background)
+        """Send a request, following a renamed repository's redirect. Raise the error that `classify` names."""
+        response = await self._send_and_check_name(request, bearer, background)
         redirect = repository_redirect(response)
-        if redirect and await self._is_of_whole_repository(redirect, request, bearer, background):
+        if redirect and await self._repository_has_moved(redirect, request, bearer, background):
             await self.on_repository_moved(redirect.name, redirect.id)
             response = await self._send_once(replace(request, url=redirect.url), bearer, background)
 
@@ -132,11 +139,11 @@ class RateLimitedClient:
         if error and not (isinstance(error, Refused) and response.status in request.expected):
             raise error
         if request.revalidate:
-            self._etags.keep(bearer.name, response)
+            self._etags.store(bearer.name, response)
         return response
 
-    async def _send_to_right_repository(self, request: Request, bearer: BearerToken, background: bool) -> Response:
-        """Check a repository's name before a write, and after a read unless the answer makes that needless."""
+    async def _send_and_check_name(self, request: Request, bearer: BearerToken, background: bool) -> Response:
+        """Check that a name still belongs to the same repository: before a write, or after a read with new data."""
         within = _WITHIN_REPOSITORY.match(request.url)
         if not within:
             return await self._send_once(request, bearer, background)
@@ -149,7 +156,7 @@ class RateLimitedClient:
         response = await self._send_once(request, bearer, background)
         if within["pull"] and isinstance(id := dig(response.data, "base", "repo", "id"), int):
             await self.on_repository_seen(name, id)
-        elif response.status in (200, 404, 410):  # the others bring nothing new that could be believed
+        elif response.status in (200, 404, 410):  # other statuses carry no new data about the repository
             await self.check_repository(name)
         return response
 
@@ -158,9 +165,9 @@ class RateLimitedClient:
         budget.admit(request, background)
 
         headers = {"Authorization": f"Bearer {bearer.token}"}
-        kept = self._etags.find(bearer.name, request.url) if request.revalidate else None
-        if kept:
-            headers["If-None-Match"] = kept.etag
+        cached = self._etags.find(bearer.name, request.url) if request.revalidate else None
+        if cached:
+            headers["If-None-Match"] = cached.etag
 
         try:
             response = await self._http.send(request, headers)
@@ -169,12 +176,12 @@ class RateLimitedClient:
             raise
         self.outcomes[_outcome(response)] += 1
         budget.observe(response)
-        return kept.complete(response) if kept and response.status == 304 else response
+        return cached.complete(response) if cached and response.status == 304 else response
 
-    async def _is_of_whole_repository(
+    async def _repository_has_moved(
         self, redirect: RepositoryRedirect, request: Request, bearer: BearerToken, background: bool
     ) -> bool:
-        """Tell a repository that has moved from an issue that has, so that no write lands on another item."""
+        """Tell a moved repository from a transferred issue, so that no write lands on another item."""
         item = item_addressed_by(request)
         if not item or item.must_be_pull:  # a pull request cannot be transferred
             return True
@@ -193,6 +200,7 @@ class RateLimitedClient:
 
 
 def _outcome(response: Response) -> str:
+    """Return the response's label in the request metrics."""
     kind = classify(response)
     if response.status == 304:
         return "not_modified"

@@ -1,4 +1,4 @@
-"""Requests on behalf of one repository, in the foreground or the background."""
+"""Sends requests with one repository's token, and reads every page of a list."""
 
 import re
 from urllib.parse import parse_qsl, urlencode
@@ -19,34 +19,37 @@ _Page = RootModel[list[object]]
 
 
 class RepoSession:
-    def __init__(self, client: RateLimitedClient, identity: TokenSource, repo: str, background: bool) -> None:
+    """Sends requests for a repository or an organisation. Background sessions use only half of the rate limit."""
+
+    def __init__(self, client: RateLimitedClient, tokens: TokenSource, repo: str, background: bool) -> None:
         self.repo = repo
         self.owner, _, self._name = repo.partition("/")
         self._client = client
-        self._identity = identity
+        self._tokens = tokens
         self._background = background
 
     @property
     def app(self) -> App | None:
         """The bot's GitHub App, or None if the bot has a token."""
-        return self._identity if isinstance(self._identity, App) else None
+        return self._tokens if isinstance(self._tokens, App) else None
 
     async def of_installation(self, org: str) -> "RepoSession | None":
         """Return a session with the App's token for another organisation, if the App is installed there."""
         if org.lower() == self.owner.lower() or not (self.app and await self.app.has_token_for(org)):
             return None
-        return RepoSession(self._client, self._identity, org, self._background)
+        return RepoSession(self._client, self._tokens, org, self._background)
 
     def path(self, *segments: str | int) -> str:
-        """A path below the repository's own."""
+        """Build an API path below /repos/OWNER/NAME."""
         return path("repos", self.owner, self._name, *segments)
 
     async def send(self, request: Request) -> Response:
-        bearer = await self._identity.bearer(self.repo)
+        """Send a request. If GitHub rejects the token, renew it and send the request once more."""
+        bearer = await self._tokens.bearer(self.repo)
         try:
             return await self._client.send(request, bearer, self._background)
         except Unauthorized:
-            renewed = await self._identity.renew(self.repo, bearer)
+            renewed = await self._tokens.renew(self.repo, bearer)
             if renewed is None:
                 raise
         return await self._client.send(request, renewed, self._background)
@@ -57,13 +60,14 @@ class RepoSession:
 
 
 async def read_all(session: RepoSession, shape: type[Shape], url: str, **filters: str) -> list[Shape]:
+    """Read every page of a list, and validate each row against `shape`."""
     return await read_all_under(None, session, shape, url, **filters)
 
 
 async def read_all_under(
     key: str | None, session: RepoSession, shape: type[Shape], url: str, /, **filters: str
 ) -> list[Shape]:
-    """For routes whose pages are objects, with the rows under a key."""
+    """Read every page of a route whose pages are objects, with the rows under `key`."""
     rows: list[Shape] = []
     asked: set[str] = set()
     query: dict[str, str] | None = filters | {"per_page": str(PAGE_SIZE)}
@@ -83,7 +87,7 @@ async def read_all_under(
 
 
 def linked_query(response: Response) -> dict[str, str] | None:
-    """Only the query is taken from the next page's link, so that it cannot lead our token to another host or route."""
+    """Return the query of the next page's link. Its host and path are ignored, so the token goes nowhere else."""
     link = _NEXT_QUERY.search(response.headers.get("link", ""))
     return dict(parse_qsl(link[1])) if link else None
 
@@ -92,7 +96,7 @@ def _next_query(response: Response, query: dict[str, str], rows: int, page_numbe
     if linked := linked_query(response):
         return linked
 
-    # An ETag covers the rows alone: what was the last page may have gained a successor since we kept it.
+    # An ETag covers the rows alone: what was the last page may have gained a successor since it was cached.
     if response.status == 304 and rows >= PAGE_SIZE:
         return query | {"page": str(page_number + 1)}
     return None

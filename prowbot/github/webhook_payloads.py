@@ -1,4 +1,4 @@
-"""The shape of each webhook that we use, and the notice that it amounts to."""
+"""Pydantic models of the webhooks that prowbot handles, and their conversion to prowbot's own types."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -35,27 +35,31 @@ LISTED_PATHS = 3000
 Value = TypeVar("Value")
 
 
-class Event(BaseModel):
+class RepoPayload(BaseModel):
+    """The fields that all webhooks about a repository share."""
+
     repository: Repository
     sender: User | None = None
 
 
-class Change(BaseModel, Generic[Value]):
+class PreviousValue(BaseModel, Generic[Value]):
     before: Value = Field(alias="from")
 
 
 class BaseChange(BaseModel):
-    ref: Change[str]
+    ref: PreviousValue[str]
 
 
 class Changes(BaseModel):
-    body: Change[str | None] | None = None
-    title: Change[str] | None = None
+    body: PreviousValue[str | None] | None = None
+    title: PreviousValue[str] | None = None
     base: BaseChange | None = None
     old_issue: object = None  # in the `opened` of a transferred issue (octokit/webhooks, issues/opened.schema.json)
 
 
-class ItemEvent(Event, ABC):
+class ItemPayload(RepoPayload, ABC):
+    """A webhook about an issue or a pull request."""
+
     changes: Changes | None = None
     label: Label | None = None  # absent when the label itself was deleted
     before: str | None = None
@@ -65,10 +69,10 @@ class ItemEvent(Event, ABC):
 
     @abstractmethod
     def item(self) -> Item:
-        """The issue or pull request, as the event left it."""
+        """Return the issue or pull request as it was after the event."""
 
     def text(self, action: Action, item: Item) -> Text | None:
-        """The description, when it is new or has changed."""
+        """Return the text that may hold commands. By default that is the description, if it is new or edited."""
         return Text.describing(item) if action is Action.OPENED or self._previous_body() is not None else None
 
     def to_notice(self, action: Action) -> ItemNotice | None:
@@ -92,6 +96,7 @@ class ItemEvent(Event, ABC):
         )
 
     def _person(self, item: Item) -> str | None:
+        """Return the assignee, the reviewer or the team (as "org/slug") that the webhook is about."""
         if self.requested_team and self.requested_team.slug:
             return f"{item.ref.org}/{self.requested_team.slug}".lower()
         user = self.assignee or self.requested_reviewer
@@ -103,35 +108,35 @@ class ItemEvent(Event, ABC):
         return self.changes.body.before or ""
 
 
-class IssueEvent(ItemEvent):
+class IssuePayload(ItemPayload):
     issue: Issue
 
     def item(self) -> Item:
         return self.issue.to_item(self.repository.full_name)
 
 
-class PullEvent(ItemEvent):
+class PullPayload(ItemPayload):
     pull_request: PullRequest
 
     def item(self) -> Item:
         return self.pull_request.to_item(self.repository.full_name)
 
 
-class CommentEvent(IssueEvent):
+class CommentPayload(IssuePayload):
     comment: Comment
 
     def text(self, action: Action, item: Item) -> Text:
         return self.comment.to_text(TextKind.COMMENT)
 
 
-class CodeCommentEvent(PullEvent):
+class CodeCommentPayload(PullPayload):
     comment: Comment
 
     def text(self, action: Action, item: Item) -> Text:
         return self.comment.to_text(TextKind.CODE_COMMENT)
 
 
-class ReviewEvent(PullEvent):
+class ReviewPayload(PullPayload):
     review: Review
 
     def text(self, action: Action, item: Item) -> Text | None:
@@ -145,12 +150,14 @@ class ReviewEvent(PullEvent):
         return super().to_notice(action) if self.review.to_text() else None
 
 
-class CommitEvent(Event, ABC):
+class CommitPayload(RepoPayload, ABC):
+    """A webhook about a commit or a ref, which belongs to no issue or pull request."""
+
     @abstractmethod
     def to_notice(self) -> StatusNotice | PushNotice: ...
 
 
-class StatusEvent(CommitEvent, StatusReport):
+class StatusPayload(CommitPayload, StatusReport):
     sha: str
 
     def to_notice(self) -> StatusNotice:
@@ -158,7 +165,7 @@ class StatusEvent(CommitEvent, StatusReport):
         return StatusNotice(repo=self.repository.full_name, status=status, check=self.to_check())
 
 
-class CheckRunEvent(CommitEvent):
+class CheckRunPayload(CommitPayload):
     check_run: CheckRunReport
 
     def to_notice(self) -> StatusNotice:
@@ -166,7 +173,7 @@ class CheckRunEvent(CommitEvent):
         return StatusNotice(repo=self.repository.full_name, status=CheckChanged(run.head_sha), check=run.to_check())
 
 
-class WorkflowRunEvent(CommitEvent):
+class WorkflowRunPayload(CommitPayload):
     action: str
     workflow_run: WorkflowReport
 
@@ -184,7 +191,7 @@ class PushedCommit(BaseModel):
     modified: list[str] | None = None
 
 
-class PushEvent(CommitEvent):
+class PushPayload(CommitPayload):
     ref: str
     before: str | None = None
     after: str
@@ -209,6 +216,7 @@ class PushEvent(CommitEvent):
         )
 
     def _paths(self) -> frozenset[str] | None:
+        """Return the paths that the push changed, or None if the webhook may not list them all."""
         if self.forced or self.created or not 0 < len(self.commits) < LISTED_COMMITS:
             return None
 

@@ -1,4 +1,4 @@
-"""Reads a delivery: its signature, a quick look at receipt, and later the whole of it."""
+"""Verifies and parses webhooks: a cheap look at the envelope on receipt, and the full payload when it is handled."""
 
 import hashlib
 import hmac
@@ -44,25 +44,27 @@ _REVIEW_ACTIONS = {"submitted": Action.TEXT_POSTED, "edited": Action.TEXT_EDITED
 
 @dataclass(frozen=True, slots=True)
 class _ItemEventKind:
-    shape: type[webhook_payloads.ItemEvent]
+    shape: type[webhook_payloads.ItemPayload]
     actions: dict[str, Action]
     item_key: str
 
 
 _ITEM_EVENTS = {
-    "issues": _ItemEventKind(webhook_payloads.IssueEvent, _ISSUE_ACTIONS, "issue"),
-    "pull_request": _ItemEventKind(webhook_payloads.PullEvent, _PULL_ACTIONS, "pull_request"),
-    "issue_comment": _ItemEventKind(webhook_payloads.CommentEvent, _COMMENT_ACTIONS, "issue"),
-    "pull_request_review": _ItemEventKind(webhook_payloads.ReviewEvent, _REVIEW_ACTIONS, "pull_request"),
-    "pull_request_review_comment": _ItemEventKind(webhook_payloads.CodeCommentEvent, _COMMENT_ACTIONS, "pull_request"),
+    "issues": _ItemEventKind(webhook_payloads.IssuePayload, _ISSUE_ACTIONS, "issue"),
+    "pull_request": _ItemEventKind(webhook_payloads.PullPayload, _PULL_ACTIONS, "pull_request"),
+    "issue_comment": _ItemEventKind(webhook_payloads.CommentPayload, _COMMENT_ACTIONS, "issue"),
+    "pull_request_review": _ItemEventKind(webhook_payloads.ReviewPayload, _REVIEW_ACTIONS, "pull_request"),
+    "pull_request_review_comment": _ItemEventKind(
+        webhook_payloads.CodeCommentPayload, _COMMENT_ACTIONS, "pull_request"
+    ),
 }
 _REPO_EVENTS = {"label": RepoPart.LABELS, "member": RepoPart.COLLABORATORS, "team_add": RepoPart.COLLABORATORS}
-VISIBILITY_EVENTS = ("repository", "public")  # their envelope says all that we need
-_COMMIT_EVENTS: dict[str, type[webhook_payloads.CommitEvent]] = {
-    "push": webhook_payloads.PushEvent,
-    "status": webhook_payloads.StatusEvent,
-    "check_run": webhook_payloads.CheckRunEvent,
-    "workflow_run": webhook_payloads.WorkflowRunEvent,
+VISIBILITY_EVENTS = ("repository", "public")  # only their envelope is read
+_COMMIT_EVENTS: dict[str, type[webhook_payloads.CommitPayload]] = {
+    "push": webhook_payloads.PushPayload,
+    "status": webhook_payloads.StatusPayload,
+    "check_run": webhook_payloads.CheckRunPayload,
+    "workflow_run": webhook_payloads.WorkflowRunPayload,
 }
 _RUN_ACTIONS = {"check_run": ("created", "completed"), "workflow_run": ("requested", "in_progress", "completed")}
 _ORG_EVENTS = {
@@ -74,7 +76,7 @@ _ORG_EVENTS = {
 
 @dataclass(frozen=True, slots=True)
 class Envelope:
-    """Enough of a delivery to choose its lane, and to know whom to tell if the rest proves unreadable."""
+    """The parts of a webhook that choose its lane, and say whom to tell if the rest cannot be parsed."""
 
     repo: str  # or the organisation alone, for an event about all of it
     number: int | None
@@ -84,7 +86,7 @@ class Envelope:
 
 
 def is_signed(body: bytes | bytearray, signature_header: str, secrets: Iterable[bytes]) -> bool:
-    """Whether X-Hub-Signature-256 matches any of the secrets. An empty secret matches nothing."""
+    """Return whether X-Hub-Signature-256 matches any of the secrets. An empty secret matches nothing."""
     if not signature_header.isascii():
         return False
 
@@ -101,14 +103,14 @@ def read_payload(body: bytes) -> Payload:
 
 
 def read_envelope(event: str, payload: Payload) -> Envelope | None:
-    """None for a delivery that we have no use for. Any JSON object is accepted, however malformed."""
+    """Return the envelope, or None for a webhook that prowbot ignores. Never raises, however odd the payload."""
     if org := _changed_org(event, payload):
         return Envelope(org, None, _string(payload, "action"))
     return read_any_envelope(event, payload) if _is_used(event, payload) else None
 
 
 def signatures(body: bytes, secret: bytes) -> dict[str, str]:
-    """Both of the headers with which GitHub signs a body."""
+    """Return the two signature headers that GitHub would send with a body."""
     return {
         "X-Hub-Signature": "sha1=" + hmac.new(secret, body, hashlib.sha1).hexdigest(),
         "X-Hub-Signature-256": "sha256=" + hmac.new(secret, body, hashlib.sha256).hexdigest(),
@@ -116,7 +118,7 @@ def signatures(body: bytes, secret: bytes) -> dict[str, str]:
 
 
 def read_any_envelope(event: str, payload: Payload) -> Envelope | None:
-    """Also for an event that we have no use for. None if it names no repository."""
+    """Return the envelope even of a webhook that prowbot ignores, or None if it names no repository."""
     repo = _string(payload, "repository", "full_name")
     if not repo:
         return None
@@ -132,7 +134,7 @@ def read_any_envelope(event: str, payload: Payload) -> Envelope | None:
 
 
 def repository_in(payload: Payload) -> RepoIdentity | None:
-    """The repository that sent a webhook, as it was then. None if it names none, or gives no id."""
+    """Return the webhook's repository as it was when sent, or None if its name or id is missing."""
     name, id = _string(payload, "repository", "full_name"), _id(payload, "repository", "id")
     if "/" not in name or not id:
         return None
@@ -141,12 +143,12 @@ def repository_in(payload: Payload) -> RepoIdentity | None:
 
 
 def is_deletion(event: str, payload: Payload) -> bool:
-    """Whether the webhook says that its repository has been deleted."""
+    """Return whether the webhook says that its repository was deleted."""
     return event == "repository" and _string(payload, "action") == "deleted"
 
 
 def read_notice(event: str, payload: Payload) -> Notice | None:
-    """None for a delivery that we have no use for. Raises Unreadable, naming the field, for a malformed one."""
+    """Parse a webhook. Return None if prowbot ignores it; raise Unreadable, naming the field, if it is malformed."""
     if org := _changed_org(event, payload):
         return OrgNotice(org=org)
     if dig(payload, "repository") is None or event in VISIBILITY_EVENTS or not _is_used(event, payload):
@@ -156,11 +158,12 @@ def read_notice(event: str, payload: Payload) -> Notice | None:
     if kind := _ITEM_EVENTS.get(event):
         return parse(kind.shape, payload, source).to_notice(kind.actions[_string(payload, "action")])
     if part := _REPO_EVENTS.get(event):
-        return RepoNotice(repo=parse(webhook_payloads.Event, payload, source).repository.full_name, changed=part)
+        return RepoNotice(repo=parse(webhook_payloads.RepoPayload, payload, source).repository.full_name, changed=part)
     return parse(_COMMIT_EVENTS[event], payload, source).to_notice()
 
 
 def _changed_org(event: str, payload: object) -> str:
+    """Return the organisation whose members or teams the webhook says have changed, or ""."""
     return _string(payload, "organization", "login") if _string(payload, "action") in _ORG_EVENTS.get(event, ()) else ""
 
 
@@ -190,6 +193,8 @@ def _number(payload: object, kind: _ItemEventKind) -> int | None:
 
 
 class Move(BaseModel):
+    """The commits that a push moved a branch from and to."""
+
     ref: str
     before: str
     after: str
@@ -200,6 +205,7 @@ class Move(BaseModel):
 
 
 def read_move(body: bytes) -> Move | None:
+    """Parse the body of a push webhook. Return None if it is malformed."""
     try:
         return Move.model_validate_json(body)
     except ValidationError:

@@ -1,4 +1,4 @@
-"""The changes that we make on GitHub. All are safe to repeat but those that create a comment or an item, or rerun."""
+"""`Writer` makes changes on GitHub. Its calls are safe to repeat, except those that create or rerun something."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -25,10 +25,12 @@ MAX_CHECK_SUMMARY = 65_535 // 4  # GitHub counts bytes here
 
 @dataclass(frozen=True, slots=True)
 class Written:
+    """The result of a write."""
+
     at: datetime  # by GitHub's clock, so that it compares with the times in payloads
     dropped: frozenset[str] = frozenset()  # the people or teams that GitHub would not take
     id: int | None = None  # of a new comment
-    plain_labels: frozenset[str] = frozenset()  # those of the item that have no colour or description yet
+    plain_labels: frozenset[str] = frozenset()  # the item's labels that have no colour or description yet
 
 
 class _Created(BaseModel):
@@ -40,6 +42,8 @@ class _Merged(BaseModel):
 
 
 class Writer:
+    """Changes one repository and its issues and pull requests."""
+
     def __init__(self, session: RepoSession, clock: Clock) -> None:
         self._session = session
         self._path = session.path
@@ -64,7 +68,7 @@ class Writer:
         return await self._write(Request("PATCH", self._path("labels", name), fields))
 
     async def assign(self, number: int, logins: Iterable[str]) -> Written:
-        """GitHub silently leaves out those who cannot be assigned, and anyone past the tenth."""
+        """Add assignees. GitHub silently drops those who cannot be assigned, and anyone past the tenth."""
         wanted = _distinct(logins)
         response = await self._change_assignees("POST", number, wanted)
         assigned = response.read(Assigned).logins() if response else frozenset()
@@ -75,14 +79,14 @@ class Writer:
         return Written(self._time_of(response))
 
     async def request_reviews(self, number: int, names: Iterable[str]) -> Written:
-        """Names are logins, and teams as "org/slug"."""
+        """Request reviews from logins, and from teams given as "org/slug"."""
         return await self._change_reviewers("POST", number, _distinct(names))
 
     async def withdraw_review_requests(self, number: int, names: Iterable[str]) -> Written:
         return await self._change_reviewers("DELETE", number, _distinct(names))
 
     async def set_state(self, number: int, is_pull: bool, open: bool, reason: str | None = None) -> Written:
-        """Only an issue has a reason, such as "completed" or "not_planned"."""
+        """Close or reopen an item. Only an issue takes a reason, such as "completed" or "not_planned"."""
         body = {"state": "open" if open else "closed"}
         if reason and not is_pull:
             body["state_reason"] = reason
@@ -98,11 +102,11 @@ class Writer:
         return await self._write(Request("PATCH", self._path("issues", number), {"milestone": milestone}))
 
     async def delete_branch(self, branch: str) -> Written:
-        """Raises Invalid if it is protected or gone."""
+        """Delete a branch. Raise Invalid if it is protected or gone."""
         return await self._write(Request("DELETE", self._path("git", "refs", "heads", *branch.split("/"))))
 
     async def merge(self, number: int, head_sha: str, method: str, title: str | None, message: str | None) -> str:
-        """The base's new tip. Raises LostRace if the head or the base has moved."""
+        """Merge a pull request and return the base's new tip. Raise LostRace if the head or the base has moved."""
         fields = {"sha": head_sha, "merge_method": method, "commit_title": title, "commit_message": message}
         body = {name: value for name, value in fields.items() if value is not None}
         response = await self._session.send(Request("PUT", self._path("pulls", number, "merge"), body))
@@ -121,7 +125,7 @@ class Writer:
         return response.read(Issue).number
 
     async def fork(self) -> str | None:
-        """The name of our fork, which is made if need be. None where we may not have one."""
+        """Return the name of the bot's fork, creating it if needed. Return None if forking is not allowed."""
         try:
             response = await self._session.send(Request("POST", self._path("forks"), {"default_branch_only": True}))
         except Forbidden:
@@ -134,7 +138,7 @@ class Writer:
         return Written(self._time_of(response), id=response.read(_Created).id)
 
     async def edit_comment(self, id: int, body: str) -> Written:
-        """Raises Gone if the comment is gone."""
+        """Replace a comment's text. Raise Gone if the comment was deleted."""
         return await self._write(Request("PATCH", self._path("issues", "comments", id), {"body": body}))
 
     async def delete_comment(self, id: int) -> Written:
@@ -153,30 +157,30 @@ class Writer:
         return await self._write(Request("POST", url, {"content": content}))
 
     async def set_status(self, sha: str, context: str, state: str, description: str, url: str | None) -> Written:
-        """The description is made to fit. GitHub takes 1,000 statuses for one commit and context."""
+        """Set a commit status, shortening the description to fit. GitHub takes 1,000 per commit and context."""
         body = {"context": context, "state": state, "description": _status_description(description)}
         if url:
             body["target_url"] = url
         return await self._write(Request("POST", self._path("statuses", sha), body))
 
     async def pass_check_run(self, sha: str, name: str, summary: str) -> Written:
-        """Adds a successful check run of this name. Raises Forbidden unless we are an App."""
+        """Add a successful check run. Raise Forbidden unless the bot is an App."""
         output = {"title": name, "summary": summary[:MAX_CHECK_SUMMARY]}
         body = {"head_sha": sha, "name": name, "status": "completed", "conclusion": "success", "output": output}
         return await self._write(Request("POST", self._path("check-runs"), body))
 
     async def rerun_failed_jobs(self, run_id: int) -> Written:
-        """Raises Forbidden if the run is going already or is over 30 days old."""
+        """Rerun a workflow run's failed jobs. Raise Forbidden if it is running or over 30 days old."""
         return await self._write(Request("POST", self._path("actions", "runs", run_id, "rerun-failed-jobs")))
 
     async def approve_run(self, run_id: int) -> Written:
-        """Raises Forbidden if the run does not await approval."""
+        """Approve a workflow run. Raise Forbidden if it does not await approval."""
         return await self._write(Request("POST", self._path("actions", "runs", run_id, "approve")))
 
     async def _change_assignees(self, method: Method, number: int, logins: list[str]) -> Response | None:
-        """The last answer, which lists everyone now assigned; None if there was nothing to send.
+        """Return the last response, which lists everyone now assigned, or None if `logins` is empty.
 
-        A long list takes two requests. The second is only for those names that can make a difference.
+        A long list takes two requests. The second has only the names that can make a difference.
         """
         if not logins:
             return None
@@ -189,7 +193,7 @@ class Writer:
         return await self._session.send(Request(method, url, {"assignees": rest})) if rest else response
 
     async def _change_reviewers(self, method: Method, number: int, names: list[str]) -> Written:
-        # GitHub takes a team's slug alone, so another organisation's team would be mistaken for one of ours.
+        # GitHub takes a team's slug alone, so another organisation's team would be mistaken for this one's.
         own_teams = f"{self._session.owner.lower()}/"
         possible = [name for name in names if "/" not in name or name.startswith(own_teams)]
 
@@ -216,7 +220,7 @@ class Writer:
         return Written(results[-1].at if results else self._time_of(response), dropped=dropped)
 
     async def _with_access(self, names: list[str]) -> list[str]:
-        """The names that are those of collaborators, or of teams as "org/slug"."""
+        """Keep only the collaborators, and the organisation's teams as "org/slug"."""
         people = People(self._session)
         known = (await people.collaborators()).names
         if any("/" in name for name in names):
@@ -235,7 +239,7 @@ class Writer:
 
 
 def _status_description(text: str) -> str:
-    """GitHub refuses one that is too long, or that has a character of four bytes, as most emoji are."""
+    """Fit text to a status. GitHub refuses over 140 characters, and four-byte characters such as most emoji."""
     text = "".join(character if ord(character) <= 0xFFFF else "\ufffd" for character in text)
     return text if len(text) <= MAX_STATUS_DESCRIPTION else text[: MAX_STATUS_DESCRIPTION - 1] + "…"
 

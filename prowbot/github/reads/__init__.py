@@ -1,4 +1,4 @@
-"""What can be asked about one repository, by topic."""
+"""`Reader` groups by topic everything that can be read from GitHub about one repository."""
 
 from prowbot.github.reads.backlog import Backlog
 from prowbot.github.reads.checks import Checks, Merging

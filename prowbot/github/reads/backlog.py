@@ -1,4 +1,4 @@
-"""Lists repositories and their open items. It uses no search, which stops at 1,000 results."""
+"""Lists repositories and their open items for sweeps. Search is not used, because it stops at 1,000 results."""
 
 from datetime import UTC, datetime
 
@@ -52,10 +52,10 @@ class _Entry(BaseModel):
     def to_happening(self) -> Happening | None:
         source = f"a {self.event} event in GitHub's timeline"
         if self.event == "commented":
-            return _written(parse(Comment, dict(self), source).to_text(TextKind.COMMENT))
+            return _comment_entry(parse(Comment, dict(self), source).to_text(TextKind.COMMENT))
         if self.event == "reviewed":
             review = parse(Review, dict(self), source).to_text()
-            return _written(review) if review else None
+            return _comment_entry(review) if review else None
         if self.committer:
             return Happening(kind="committed", actor=None, at=self.committer.date)
         if not (self.event and self.created_at):
@@ -64,7 +64,7 @@ class _Entry(BaseModel):
         return Happening(kind=self.event, actor=login_of(self.actor), at=self.created_at, label=label)
 
 
-def _written(text: Text) -> Happening:
+def _comment_entry(text: Text) -> Happening:
     return Happening(kind="commented", actor=text.author, at=text.created_at, text=text)
 
 
@@ -73,7 +73,7 @@ class Backlog:
         self._session = session
 
     async def repositories(self) -> list[str]:
-        """List the reader's repository, or those of its organisation, as GitHub spells them. None is archived.
+        """List the reader's repository, or its organisation's, as GitHub spells them. Archived ones are left out.
 
         An App gets only those that it is installed on, although it can read every public one
         (`installing-a-github-app-from-a-third-party.md` in github/docs).
@@ -93,7 +93,7 @@ class Backlog:
         return await self._list(state="open")
 
     async def changed_since(self, time: datetime) -> list[Listed]:
-        """Closed ones too."""
+        """List the items that were updated since a time, closed ones included."""
         return await self._list(state="all", since=f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}")
 
     async def item(self, number: int) -> Listed:
@@ -101,12 +101,13 @@ class Backlog:
         return issue.to_listed()
 
     async def happenings(self, item: Listed) -> list[Happening]:
+        """List an item's comments, reviews, commits and other timeline entries."""
         session = self._session
         timeline = await read_all(session, _Entry, session.path("issues", item.number, "timeline"))
         found = [happening for entry in timeline if (happening := entry.to_happening())]
         if item.is_pull:
             on_code = await read_all(session, Comment, session.path("pulls", item.number, "comments"))
-            found += [_written(comment.to_text(TextKind.CODE_COMMENT)) for comment in on_code]
+            found += [_comment_entry(comment.to_text(TextKind.CODE_COMMENT)) for comment in on_code]
         return found
 
     async def _list(self, **filters: str) -> list[Listed]:

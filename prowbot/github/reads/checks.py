@@ -1,11 +1,11 @@
-"""Reads a commit's statuses and workflow runs, and which checks a branch requires."""
+"""Reads a commit's checks, and the branch rules, reviews and blocking issues that decide whether it may merge."""
 
 import asyncio
 
 from pydantic import BaseModel
 
 from prowbot.github.messages import GRAPHQL, Request, dig
-from prowbot.github.payloads import PASSING, CheckRunReport, Id, Issue, StatusReport, WorkflowReport
+from prowbot.github.payloads import PASSING_CONCLUSIONS, CheckRunReport, Id, Issue, StatusReport, WorkflowReport
 from prowbot.github.session import RepoSession, read_all, read_all_under
 from prowbot.model.checks import Check, MergeRules, Status, WorkflowRun
 from prowbot.model.errors import Forbidden, Gone, Unavailable
@@ -33,23 +33,23 @@ class _WorkflowRun(BaseModel):
     def to_run(self) -> WorkflowRun:
         # GitHub shows such a run as completed. The status "waiting" is about a deployment's reviewers instead.
         waits = self.conclusion == "action_required"
-        failed = self.conclusion not in (None, *PASSING) and not waits
+        failed = self.conclusion not in (None, *PASSING_CONCLUSIONS) and not waits
         return WorkflowRun(self.id, self.name or "", failed=failed, awaits_approval=waits)
 
 
-class _Check(BaseModel):
+class _ProtectedCheck(BaseModel):
     context: str
     app_id: int | None = None
 
 
-class _Required(BaseModel):
+class _RequiredChecks(BaseModel):
     enforcement_level: str | None = None
     contexts: list[str] = []
-    checks: list[_Check] = []
+    checks: list[_ProtectedCheck] = []
 
 
 class _Protection(BaseModel):
-    required_status_checks: _Required | None = None
+    required_status_checks: _RequiredChecks | None = None
 
 
 class _Branch(BaseModel):
@@ -61,7 +61,7 @@ class Checks:
         self._session = session
 
     async def statuses(self, sha: str) -> tuple[Status, ...]:
-        """The latest of each context."""
+        """Return the latest status of each context."""
         rows = await read_all_under("statuses", self._session, _Status, self._session.path("commits", sha, "status"))
         return tuple(Status(row.context, row.state, row.description or "", row.target_url) for row in rows)
 
@@ -75,11 +75,11 @@ class Checks:
         if required is None or required.enforcement_level == "off":
             return set()
         older = set(required.contexts) - {check.context for check in required.checks}
-        checks = [*required.checks, *(_Check(context=name) for name in older)]
+        checks = [*required.checks, *(_ProtectedCheck(context=name) for name in older)]
         return {(check.context, check.app_id) for check in checks}
 
     async def workflow_runs(self, sha: str) -> tuple[WorkflowRun, ...]:
-        """The newest of each workflow and event, with this commit as its head."""
+        """Return the commit's newest run for each workflow and triggering event."""
         url = self._session.path("actions", "runs")
         rows = await read_all_under("workflow_runs", self._session, _WorkflowRun, url, head_sha=sha)
         newest = {(row.workflow_id, row.event): row for row in sorted(rows, key=lambda row: row.id)}
@@ -91,14 +91,14 @@ class _RuleCheck(BaseModel):
     integration_id: int | None = None
 
 
-class _Parameters(BaseModel):
+class _RuleParameters(BaseModel):
     required_status_checks: list[_RuleCheck] = []
 
 
 class _Rule(BaseModel):
     type: str = ""
     ruleset_id: int | None = None
-    parameters: _Parameters | None = None
+    parameters: _RuleParameters | None = None
 
 
 class _Ruleset(BaseModel):
@@ -110,7 +110,7 @@ class Merging:
         self._session = session
 
     async def checks(self, sha: str) -> tuple[Check, ...]:
-        """Every report that GitHub lists, even those of workflow runs that later ones have replaced."""
+        """Return all statuses, check runs and workflow runs of a commit, even runs that later ones replaced."""
         session = self._session
         statuses, runs, workflows = await asyncio.gather(
             read_all_under("statuses", session, StatusReport, session.path("commits", sha, "status")),
@@ -122,10 +122,11 @@ class Merging:
 
     @property
     def own_app(self) -> int | None:
-        """The id by which GitHub's rules name the bot, or None if it is no App."""
+        """The id by which GitHub's rules name the bot, or None if the bot is not an App."""
         return self._session.app.id if self._session.app else None
 
     async def rules(self, branch: str) -> MergeRules:
+        """Combine a branch's protection and rulesets."""
         protected, rules = await asyncio.gather(Checks(self._session).protected_checks(branch), self._rules(branch))
         checks = [check for rule in rules if rule.parameters for check in rule.parameters.required_status_checks]
         required = protected | {(check.context, check.integration_id) for check in checks}
@@ -137,9 +138,9 @@ class Merging:
         )
 
     async def reviews_approve(self, number: int) -> bool | None:
-        """Return GitHub's own decision, which REST does not tell.
+        """Return whether GitHub counts the pull request as approved. Only GraphQL gives this decision.
 
-        It makes none where the branch requires no reviews (abcxyz/github-metrics-aggregator#224).
+        It is None where the branch requires no reviews (abcxyz/github-metrics-aggregator#224).
         """
         owner, _, name = self._session.repo.partition("/")
         body = {"query": _REVIEW_DECISION, "variables": {"owner": owner, "name": name, "number": number}}
@@ -150,7 +151,7 @@ class Merging:
         return None if decision is None else decision == "APPROVED"
 
     async def open_issues_with(self, label: str) -> dict[int, str]:
-        """Their titles, by number. Unlike a search, this list does not lag."""
+        """Return the titles of open issues with a label, by number. Unlike a search, this list does not lag."""
         issues = await read_all(self._session, Issue, self._session.path("issues"), state="open", labels=label)
         return {issue.number: issue.title for issue in issues if issue.pull_request is None}
 

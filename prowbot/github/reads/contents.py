@@ -1,4 +1,4 @@
-"""Reads branches, trees and files. What a hash names never changes, so callers keep it and the ETag cache does not."""
+"""Reads branches, trees and files. Objects named by hash never change, so callers cache them and no ETag is kept."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -79,7 +79,7 @@ class Contents:
         self._session = session
 
     async def tip(self, branch: str) -> str | None:
-        """The branch's newest commit, or None if there is no such branch."""
+        """Return the branch's newest commit, or None if there is no such branch."""
         try:
             ref = await self._session.get(_Ref, self._session.path("git", "ref", "heads", *branch.split("/")))
         except Gone:

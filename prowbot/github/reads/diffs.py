@@ -1,4 +1,4 @@
-"""Reads what a pull request changes."""
+"""Reads the commits of a pull request and the files that it changes."""
 
 import hashlib
 import re
@@ -34,14 +34,14 @@ class _Parent(BaseModel):
     sha: str
 
 
-class _Details(BaseModel):
+class _CommitDetails(BaseModel):
     message: str
 
 
 class _Commit(BaseModel):
     sha: str
     parents: list[_Parent]
-    commit: _Details
+    commit: _CommitDetails
     author: _Account | None = None
 
     def to_listed(self) -> ListedCommit:
@@ -53,7 +53,7 @@ class _Commit(BaseModel):
         )
 
 
-class _Event(BaseModel):
+class _TimelineEvent(BaseModel):
     event: str | None = None
     commit_id: str | None = None
 
@@ -63,7 +63,7 @@ class Commits:
         self._session = session
 
     async def of_pull(self, number: int) -> tuple[ListedCommit, ...]:
-        """Those of whatever the head is now, up to `MAX_LISTED_COMMITS`."""
+        """List the commits of the pull request's current head, up to `MAX_LISTED_COMMITS`."""
         commits = await read_all(self._session, _Commit, self._session.path("pulls", number, "commits"))
         return tuple(commit.to_listed() for commit in commits)
 
@@ -77,7 +77,9 @@ class Commits:
             return None
         if item.pull and item.pull.merge_sha:
             return item.pull.merge_sha
-        for event in await read_all(self._session, _Event, self._session.path("issues", item.ref.number, "timeline")):
+        for event in await read_all(
+            self._session, _TimelineEvent, self._session.path("issues", item.ref.number, "timeline")
+        ):
             if event.event == "merged" and event.commit_id:
                 return event.commit_id
         raise NotYet(f"GitHub does not say as which commit {item.ref} was merged", HTTPStatus.NOT_FOUND)
@@ -86,12 +88,12 @@ class Commits:
 @dataclass(frozen=True, slots=True)
 class FileList:
     files: tuple[ChangedFile, ...]
-    is_of_head: bool  # False if it is another commit's, or does not show whose it is
+    is_of_head: bool  # False if the list is of another commit, or does not show which
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """What a head adds to a base. GitHub cuts both lists short."""
+    """The files and commits that a head adds to a base. GitHub may cut both lists short."""
 
     files: tuple[ChangedFile, ...]
     commits: tuple[ListedCommit, ...]

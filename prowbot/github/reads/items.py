@@ -1,4 +1,4 @@
-"""Reads issues and pull requests."""
+"""Reads issues, pull requests and their comments: one at a time, or all that changed since a given time."""
 
 from datetime import UTC, datetime
 from itertools import count
@@ -20,7 +20,7 @@ class Items:
         self._session = session
 
     async def get(self, number: int) -> Item:
-        """An issue, or a pull request without its `pull` part."""
+        """Read an issue. A pull request can be read this way too, but its `pull` is then None."""
         issue = await self._session.get(Issue, self._session.path("issues", number))
         return issue.to_item(self._session.repo)
 
@@ -35,7 +35,7 @@ class Items:
         return max((issue.number for issue in newest.root), default=0)
 
     async def pulls_from(self, owner: str, head: str, base: str) -> list[Item]:
-        """Those from one branch to another, in any state."""
+        """List the pull requests from one branch to another, in any state."""
         url = self._session.path("pulls")
         pulls = await read_all(self._session, PullRequest, url, state="all", head=f"{owner}:{head}", base=base)
         return [pull.to_item(self._session.repo) for pull in pulls]
@@ -45,7 +45,7 @@ class Items:
         return [issue.to_item(self._session.repo) for issue in issues if issue.pull_request is None]
 
     async def pull_numbers_by(self, login: str) -> list[int]:
-        """In any state. Unlike a search, this list does not lag."""
+        """List an author's pull requests, in any state. Unlike a search, this list does not lag."""
         issues = await read_all(self._session, Issue, self._session.path("issues"), state="all", creator=login)
         return [issue.number for issue in issues if issue.pull_request is not None]
 
@@ -54,7 +54,7 @@ class Items:
         return tuple(comment.to_text(TextKind.COMMENT) for comment in comments)
 
     async def comment(self, kind: TextKind, id: int) -> Text | None:
-        """Read one comment or code comment. None if it has been deleted."""
+        """Read one comment or code comment. Return None if it was deleted."""
         url = self._session.path("pulls" if kind is TextKind.CODE_COMMENT else "issues", "comments", id)
         try:
             return (await self._session.get(Comment, url)).to_text(kind)
@@ -65,7 +65,7 @@ class Items:
         return await read_history(self._session, number, is_pull)
 
     async def label_names(self) -> tuple[str, ...]:
-        """The labels that the repository defines."""
+        """List the labels that the repository defines."""
         return tuple(label.name for label in await read_all(self._session, Label, self._session.path("labels")))
 
 
@@ -78,22 +78,24 @@ class _Comment(Comment):
 
 
 class Recent:
+    """Lists what has changed in the whole repository since a given time."""
+
     def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def items(self, since: datetime) -> list[Item]:
-        """Closed ones too. Pull requests lack their `pull` part."""
-        issues = await read_all(self._session, Issue, self._session.path("issues"), state="all", **_from(since))
+        """List updated items, closed ones included. A pull request's `pull` is None."""
+        issues = await read_all(self._session, Issue, self._session.path("issues"), state="all", **_since_filter(since))
         return [issue.to_item(self._session.repo) for issue in issues]
 
     async def comments(self, since: datetime, kind: TextKind) -> list[tuple[int, Text]]:
-        """Each after the number of its item."""
+        """List new and edited comments, each with the number of its item."""
         url = self._session.path("pulls" if kind is TextKind.CODE_COMMENT else "issues", "comments")
-        comments = await read_all(self._session, _Comment, url, **_from(since))
+        comments = await read_all(self._session, _Comment, url, **_since_filter(since))
         return [(comment.number, comment.to_text(kind)) for comment in comments]
 
     async def pulls(self, since: datetime) -> list[Item]:
-        """The open ones. This list takes no `since`, so it is read from the newest until one is older."""
+        """List updated open pull requests. The route has no `since`, so reading stops at the first older one."""
         url = f"{self._session.path('pulls')}?state=open&sort=updated&direction=desc&per_page={PAGE_SIZE}"
         found: list[Item] = []
         for number in count(1):
@@ -108,6 +110,6 @@ class Recent:
         return [pull.to_item(self._session.repo) for pull in pulls]
 
 
-def _from(since: datetime) -> dict[str, str]:
-    # In the order of creation, a row that changes while we page through the list hides no other.
+def _since_filter(since: datetime) -> dict[str, str]:
+    # In the order of creation, a row that changes during paging cannot push another off its page.
     return {"since": f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}", "sort": "created", "direction": "asc"}

@@ -1,4 +1,4 @@
-"""Reads who people are to a repository and its organisation. Where GitHub cannot tell, the answer is no."""
+"""Reads people's access, memberships and teams. Where GitHub cannot tell, the answer is no."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class _Permission(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """What the account that holds a login may do in a repository."""
+    """An account's rights in a repository."""
 
     can_write: bool = False
     is_admin: bool = False
@@ -52,7 +52,7 @@ class People:
         return Collaborators({user.id: user.login for user in users if user.id})
 
     async def access(self, login: str) -> Access:
-        """A login that nobody holds has no access, and no id."""
+        """Return a login's rights. A login without an account has no rights and no id."""
         if not (response := await self._find(*self._repo, "collaborators", login, "permission")):
             return Access()
         found = response.read(_Permission)
@@ -64,11 +64,11 @@ class People:
         return response.read(User).login if response else None
 
     async def is_member(self, login: str) -> bool:
-        """Of the repository's organisation. A personal repository has one member, its owner."""
+        """Check membership of the repository's organisation. A personal repository's one member is its owner."""
         return login.lower() == self._session.owner.lower() or await self.is_member_of(self._session.owner, login)
 
     async def is_member_of(self, org: str, login: str) -> bool:
-        """Where the bot is an outsider to the organisation, only its public members count."""
+        """Check membership of any organisation. Where the bot is not a member, only public members count."""
         if inside := await self._session.of_installation(org):
             with suppress(Forbidden):  # the installation may lack the right to read members
                 return await People(inside).is_member_of(org, login)
@@ -80,7 +80,7 @@ class People:
         return response is not None and response.status == 204
 
     async def in_team(self, slug: str, login: str) -> bool:
-        """An invitation that is still pending does not count."""
+        """Check membership of a team. A pending invitation does not count."""
         response = await self._find(*self._org, "teams", slug, "memberships", login)
         return response is not None and response.read(_Membership).state == "active"
 
@@ -88,14 +88,14 @@ class People:
         return next((team.slug for team in await self._teams() if team.name.lower() == display_name.lower()), None)
 
     async def team_names(self) -> frozenset[str]:
-        """The organisation's teams, each as "org/slug"."""
+        """List the organisation's teams, each as "org/slug"."""
         return frozenset(f"{self._session.owner.lower()}/{team.slug}" for team in await self._teams())
 
     async def numbered_team_slug(self, id: int) -> str | None:
         return next((team.slug for team in await self._teams() if team.id == id), None)
 
     async def is_busy(self, login: str) -> bool:
-        """Whether the status on the person's profile says so. REST has no way to ask."""
+        """Return whether the person's profile status says "busy". Only GraphQL gives this."""
         query = "query($login: String!) { user(login: $login) { status { indicatesLimitedAvailability } } }"
         response = await self._session.send(Request("POST", GRAPHQL, {"query": query, "variables": {"login": login}}))
         return dig(response.data, "data", "user", "status", "indicatesLimitedAvailability") is True
@@ -107,7 +107,7 @@ class People:
             return []
 
     async def _find(self, *segments: str) -> Response | None:
-        """Return None where GitHub answers 404, which means no."""
+        """Get a path, or return None for a 404, by which these routes say no."""
         try:
             return await self._session.send(Request("GET", path(*segments), revalidate=True))
         except Moved:
@@ -121,11 +121,13 @@ class _Users(BaseModel):
 
 
 class Search:
+    """GitHub's search, which has a small rate limit of its own and an index that lags."""
+
     def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def login_with(self, email: str) -> str | None:
-        """The one account that shows this address on its profile."""
+        """Return the login whose profile shows this address, or None unless there is exactly one."""
         if email.split() != [email] or ":" in email:  # it would be read as more search terms
             return None
         found = await self._session.get(_Users, f"/search/users?{urlencode({'q': f'{email} in:email'})}")

@@ -1,4 +1,4 @@
-"""Reads repositories' ids, names and visibility. One that is internal to an enterprise counts as private."""
+"""Reads a repository's id, name and visibility, the uses of its branches, and its milestones."""
 
 from pydantic import BaseModel
 
@@ -17,7 +17,7 @@ class _Repository(Repository):
     private: bool = True
 
 
-class _Identified(_Repository):
+class _RepositoryWithId(_Repository):
     id: Id
     owner: _Owner
     created_at: Time | None = None
@@ -29,20 +29,22 @@ class _Identified(_Repository):
 
 
 class Visibility:
+    """Reads repositories' ids, names and visibility. An enterprise's internal repository counts as private."""
+
     def __init__(self, session: RepoSession) -> None:
         self._session = session
 
     async def identity(self, repo: str | None = None) -> RepoIdentity:
-        """The repository that a name leads to now, by default the reader's own."""
+        """Return the repository that a name leads to now, by default the reader's own."""
         url = path("repos", *repo.split("/")) if repo else self._session.path()
-        return (await self._session.get(_Identified, url)).to_identity()
+        return (await self._session.get(_RepositoryWithId, url)).to_identity()
 
     async def identity_by_id(self, id: int) -> RepoIdentity:
-        """Read the address to which GitHub redirects a former name. It still works once a namesake has that name."""
-        return (await self._session.get(_Identified, path("repositories", id))).to_identity()
+        """Return the repository with an id. This works even after another repository has taken its former name."""
+        return (await self._session.get(_RepositoryWithId, path("repositories", id))).to_identity()
 
     async def is_public(self, repo: str) -> bool:
-        """Whether another repository is public. Any token can read those, so an App need not be installed there."""
+        """Return whether another repository is public. Any token can read those, so an App need not be installed."""
         try:
             found = await self._session.get(_Repository, path("repos", *repo.split("/")))
         except Refused:
@@ -50,7 +52,7 @@ class Visibility:
         return not found.private
 
     async def of_org(self) -> list[RepoIdentity]:
-        found = await read_all(self._session, _Identified, path("orgs", self._session.owner, "repos"))
+        found = await read_all(self._session, _RepositoryWithId, path("orgs", self._session.owner, "repos"))
         return [each.to_identity() for each in found]
 
 
@@ -64,6 +66,8 @@ class _Pull(BaseModel):
 
 
 class BranchRoles:
+    """Reads what branches are used for: as the default branch, or by pull requests."""
+
     def __init__(self, session: RepoSession) -> None:
         self._session = session
 
@@ -72,11 +76,11 @@ class BranchRoles:
         return repository.default_branch
 
     async def has_open_pulls(self, branch: str) -> bool:
-        """Whether any goes onto the branch or comes from it."""
+        """Return whether an open pull request has the branch as its base or its head."""
         return await self._any_open(base=branch) or await self._any_open(head=f"{self._session.owner}:{branch}")
 
     async def has_received_merges(self, branch: str) -> bool:
-        """Whether any pull request has been merged into the branch."""
+        """Return whether any pull request has been merged into the branch."""
         closed = await read_all(self._session, _Pull, self._session.path("pulls"), state="closed", base=branch)
         return any(pull.merged_at for pull in closed)
 
@@ -94,6 +98,6 @@ class Milestones:
         self._session = session
 
     async def open(self) -> dict[str, int]:
-        """Their numbers, by title."""
+        """Return the numbers of the open milestones, by title."""
         milestones = await read_all(self._session, _Milestone, self._session.path("milestones"), state="open")
         return {milestone.title: milestone.number for milestone in milestones}
