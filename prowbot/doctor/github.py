@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from prowbot.config.starter import PLACEHOLDER
 from prowbot.doctor.findings import Finding, Findings, Patient
-from prowbot.github.manifest import EVENTS, SCOPES, Permission, lacking
+from prowbot.github.manifest import EVENTS, SCOPES, Permission, missing_permissions
 from prowbot.model.errors import Refused
 
 _IN_APP = "In the App's settings on GitHub, under Permissions & events,"
@@ -23,14 +23,14 @@ async def permissions(patient: Patient) -> Findings:
     admin = patient.github.admin
     if not patient.settings.github_app_id:
         yield _scopes(await admin.token_scopes())
-    elif missing := lacking((await admin.app()).permissions):
+    elif missing := missing_permissions((await admin.app()).permissions):
         yield Finding("FAIL", f"the App lacks {_listed(missing)}", f"{_IN_APP} grant them.")
     else:
         yield Finding("ok", "the App has all that it needs")
         for each in await admin.installations():
             if patient.config and not patient.config.serves(each.account.login):
                 continue  # anyone may install a public App
-            if missing := lacking(each.permissions, is_org=each.account.type == "Organization"):
+            if missing := missing_permissions(each.permissions, is_org=each.account.type == "Organization"):
                 text = f"{each.account.login} has not accepted {_listed(missing)}"
                 yield Finding("FAIL", text, f"Accept the App's request at {each.html_url}")
 

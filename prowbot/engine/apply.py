@@ -20,7 +20,7 @@ from prowbot.engine.services import Services
 from prowbot.engine.shadow import is_shadowed, our_logins
 from prowbot.engine.shared_heads import PullResult
 from prowbot.engine.work import Flush, HeadsChanged, ResendStatus
-from prowbot.github import Written
+from prowbot.github import WriteResult
 from prowbot.model.checks import describes_substitute, linked_run
 from prowbot.model.effects import (
     PassCheckRun,
@@ -86,7 +86,7 @@ class Sender:
                 return withdrawn + await self._names(wanted, writer.request_reviews)
         return [await self._one(row) for row in rows]
 
-    async def _add_labels(self, number: int, names: list[str]) -> Written:
+    async def _add_labels(self, number: int, names: list[str]) -> WriteResult:
         """GitHub creates a label that the repository lacks, in grey. It then gets its look from labels.yaml."""
         written = await self._writer.add_labels(number, names)
         added = {name.lower() for name in names}
@@ -99,11 +99,11 @@ class Sender:
                     log.warning("could not give a label its colour", label=name, cause=str(refusal))
         return written
 
-    async def _remove_label(self, number: int, names: list[str]) -> Written:
+    async def _remove_label(self, number: int, names: list[str]) -> WriteResult:
         return await self._writer.remove_label(number, names[0])
 
     async def _names(
-        self, rows: Mapping[str, Pending], request: Callable[[int, list[str]], Awaitable[Written]]
+        self, rows: Mapping[str, Pending], request: Callable[[int, list[str]], Awaitable[WriteResult]]
     ) -> list[Answer]:
         if not rows:
             return []
@@ -135,7 +135,7 @@ class Sender:
         raise_if_passing(refusal, self._task)
         return Answer(row, refusal=_quote(refusal), error=refusal)
 
-    def _request_for(self, write: Write) -> Awaitable[Written]:
+    def _request_for(self, write: Write) -> Awaitable[WriteResult]:
         writer, number = self._writer, self._number
         match write:
             case SetOpen():
@@ -195,7 +195,7 @@ class Sender:
             return await self._topic(replace(row, comment_id=None), comment)  # someone deleted it
         return Answer(row, written.at, comment_id=comment_id)
 
-    async def _post(self, body: str, target: str) -> Written:
+    async def _post(self, body: str, target: str) -> WriteResult:
         """Fencing cannot stop a request. If we froze and our successor has posted it first, we delete our copy."""
         written = await self._writer.create_comment(self._number, body)
         if written.id and not await self._services.database.read(partial(store.is_held, task=self._task), brief=True):

@@ -5,6 +5,6 @@ from prowbot.github.client import GitHub
 from prowbot.github.credentials import AppKey, Token
 from prowbot.github.reads import Reader
 from prowbot.github.reads.contents import EntryKind, Tree, TreeEntry
-from prowbot.github.writer import Writer, Written
+from prowbot.github.writer import Writer, WriteResult
 
-__all__ = ["AppKey", "EntryKind", "GitHub", "Quota", "Reader", "Token", "Tree", "TreeEntry", "Writer", "Written"]
+__all__ = ["AppKey", "EntryKind", "GitHub", "Quota", "Reader", "Token", "Tree", "TreeEntry", "WriteResult", "Writer"]

@@ -16,7 +16,7 @@ APP_HOOK = "/app/hook"
 MAX_PAGES = 50
 
 
-class Attempt(BaseModel):
+class DeliveryAttempt(BaseModel):
     """One attempt by GitHub to deliver a webhook."""
 
     id: int
@@ -52,20 +52,20 @@ class HookLog:
     send: Callable[[Request], Awaitable[Response]]
     hook: str  # the webhook's API path
 
-    async def attempts(self, since: datetime) -> list[Attempt]:
+    async def attempts(self, since: datetime) -> list[DeliveryAttempt]:
         """List attempts, oldest first. GitHub's filter for failures may miss timeouts, so it is not used."""
-        found: list[Attempt] = []
+        found: list[DeliveryAttempt] = []
         query: dict[str, str] | None = {"per_page": str(PAGE_SIZE)}
         for _ in range(MAX_PAGES):
             request = Request("GET", f"{self.hook}/deliveries?{urlencode(query or {})}", revalidate=not found)
             response = await self.send(request)
-            page = response.read(RootModel[list[Attempt]]).root
+            page = response.read(RootModel[list[DeliveryAttempt]]).root
             found += [attempt for attempt in page if attempt.delivered_at >= since]
             if not (page and page[-1].delivered_at >= since and (query := linked_query(response))):
                 break
         return sorted(found, key=lambda attempt: (attempt.delivered_at, attempt.id))
 
-    async def body(self, attempt: Attempt) -> bytes | None:
+    async def body(self, attempt: DeliveryAttempt) -> bytes | None:
         """Return the payload that was sent, or None if GitHub no longer has it."""
         response = await self.send(Request("GET", f"{self.hook}/deliveries/{attempt.id}", expected=(404,)))
         payload = None if response.status == 404 else response.read(_Delivery).request.payload

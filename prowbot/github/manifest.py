@@ -53,7 +53,7 @@ SCOPES = {"repo": {"repo"}, "read:org": {"read:org", "write:org", "admin:org"}, 
 _LEVELS = ("read", "write", "admin")
 
 
-def lacking(granted: Mapping[str, str], is_org: bool = True) -> list[Permission]:
+def missing_permissions(granted: Mapping[str, str], is_org: bool = True) -> list[Permission]:
     """Return the needed permissions that are not granted. A personal account has no `members` permission."""
     needed = [each for each in PERMISSIONS if is_org or each.name != "members"]
     return [each for each in needed if granted.get(each.name) not in _LEVELS[_LEVELS.index(each.level) :]]

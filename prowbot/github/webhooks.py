@@ -192,7 +192,7 @@ def _number(payload: object, kind: _ItemEventKind) -> int | None:
     return number if type(number) is int and 0 < number <= MAX_NUMBER else None
 
 
-class Move(BaseModel):
+class BranchMove(BaseModel):
     """The commits that a push moved a branch from and to."""
 
     ref: str
@@ -204,9 +204,9 @@ class Move(BaseModel):
         return self.ref.removeprefix("refs/heads/")
 
 
-def read_move(body: bytes) -> Move | None:
+def read_branch_move(body: bytes) -> BranchMove | None:
     """Parse the body of a push webhook. Return None if it is malformed."""
     try:
-        return Move.model_validate_json(body)
+        return BranchMove.model_validate_json(body)
     except ValidationError:
         return None

@@ -24,7 +24,7 @@ MAX_CHECK_SUMMARY = 65_535 // 4  # GitHub counts bytes here
 
 
 @dataclass(frozen=True, slots=True)
-class Written:
+class WriteResult:
     """The result of a write."""
 
     at: datetime  # by GitHub's clock, so that it compares with the times in payloads
@@ -49,59 +49,59 @@ class Writer:
         self._path = session.path
         self._clock = clock
 
-    async def add_labels(self, number: int, names: Iterable[str]) -> Written:
+    async def add_labels(self, number: int, names: Iterable[str]) -> WriteResult:
         added = list(names)
         if not added:
-            return Written(self._clock.now())
+            return WriteResult(self._clock.now())
         response = await self._session.send(Request("POST", self._path("issues", number, "labels"), {"labels": added}))
         carried = [label.to_label() for label in response.read(RootModel[list[Label]]).root]
-        return Written(
+        return WriteResult(
             self._time_of(response), plain_labels=frozenset(label.name for label in carried if label.is_plain)
         )
 
-    async def remove_label(self, number: int, name: str) -> Written:
+    async def remove_label(self, number: int, name: str) -> WriteResult:
         return await self._write(Request("DELETE", self._path("issues", number, "labels", name), expected=(404,)))
 
-    async def update_label(self, name: str, label: labels.Label) -> Written:
+    async def update_label(self, name: str, label: labels.Label) -> WriteResult:
         """Change the name, colour and description of a label that the repository defines."""
         fields = {"new_name": label.name, "color": label.color, "description": label.description}
         return await self._write(Request("PATCH", self._path("labels", name), fields))
 
-    async def assign(self, number: int, logins: Iterable[str]) -> Written:
+    async def assign(self, number: int, logins: Iterable[str]) -> WriteResult:
         """Add assignees. GitHub silently drops those who cannot be assigned, and anyone past the tenth."""
         wanted = _distinct(logins)
         response = await self._change_assignees("POST", number, wanted)
         assigned = response.read(Assigned).logins() if response else frozenset()
-        return Written(self._time_of(response), dropped=frozenset(wanted) - assigned)
+        return WriteResult(self._time_of(response), dropped=frozenset(wanted) - assigned)
 
-    async def unassign(self, number: int, logins: Iterable[str]) -> Written:
+    async def unassign(self, number: int, logins: Iterable[str]) -> WriteResult:
         response = await self._change_assignees("DELETE", number, _distinct(logins))
-        return Written(self._time_of(response))
+        return WriteResult(self._time_of(response))
 
-    async def request_reviews(self, number: int, names: Iterable[str]) -> Written:
+    async def request_reviews(self, number: int, names: Iterable[str]) -> WriteResult:
         """Request reviews from logins, and from teams given as "org/slug"."""
         return await self._change_reviewers("POST", number, _distinct(names))
 
-    async def withdraw_review_requests(self, number: int, names: Iterable[str]) -> Written:
+    async def withdraw_review_requests(self, number: int, names: Iterable[str]) -> WriteResult:
         return await self._change_reviewers("DELETE", number, _distinct(names))
 
-    async def set_state(self, number: int, is_pull: bool, open: bool, reason: str | None = None) -> Written:
+    async def set_state(self, number: int, is_pull: bool, open: bool, reason: str | None = None) -> WriteResult:
         """Close or reopen an item. Only an issue takes a reason, such as "completed" or "not_planned"."""
         body = {"state": "open" if open else "closed"}
         if reason and not is_pull:
             body["state_reason"] = reason
         return await self._write(Request("PATCH", self._path("pulls" if is_pull else "issues", number), body))
 
-    async def set_title(self, number: int, title: str) -> Written:
+    async def set_title(self, number: int, title: str) -> WriteResult:
         return await self._write(Request("PATCH", self._path("issues", number), {"title": title}))
 
-    async def set_description(self, number: int, body: str) -> Written:
+    async def set_description(self, number: int, body: str) -> WriteResult:
         return await self._write(Request("PATCH", self._path("issues", number), {"body": body}))
 
-    async def set_milestone(self, number: int, milestone: int | None) -> Written:
+    async def set_milestone(self, number: int, milestone: int | None) -> WriteResult:
         return await self._write(Request("PATCH", self._path("issues", number), {"milestone": milestone}))
 
-    async def delete_branch(self, branch: str) -> Written:
+    async def delete_branch(self, branch: str) -> WriteResult:
         """Delete a branch. Raise Invalid if it is protected or gone."""
         return await self._write(Request("DELETE", self._path("git", "refs", "heads", *branch.split("/"))))
 
@@ -132,19 +132,19 @@ class Writer:
             return None
         return response.read(Repository).full_name
 
-    async def create_comment(self, number: int, body: str) -> Written:
+    async def create_comment(self, number: int, body: str) -> WriteResult:
         url = self._path("issues", number, "comments")
         response = await self._session.send(Request("POST", url, {"body": body}, creates_comment=True))
-        return Written(self._time_of(response), id=response.read(_Created).id)
+        return WriteResult(self._time_of(response), id=response.read(_Created).id)
 
-    async def edit_comment(self, id: int, body: str) -> Written:
+    async def edit_comment(self, id: int, body: str) -> WriteResult:
         """Replace a comment's text. Raise Gone if the comment was deleted."""
         return await self._write(Request("PATCH", self._path("issues", "comments", id), {"body": body}))
 
-    async def delete_comment(self, id: int) -> Written:
+    async def delete_comment(self, id: int) -> WriteResult:
         return await self._write(Request("DELETE", self._path("issues", "comments", id), expected=(404,)))
 
-    async def react(self, number: int, kind: TextKind, id: int, content: str = "+1") -> Written:
+    async def react(self, number: int, kind: TextKind, id: int, content: str = "+1") -> WriteResult:
         match kind:
             case TextKind.DESCRIPTION:
                 url = self._path("issues", number, "reactions")
@@ -156,24 +156,24 @@ class Writer:
                 raise Invalid("GitHub's REST API has no reactions on a review", 422)
         return await self._write(Request("POST", url, {"content": content}))
 
-    async def set_status(self, sha: str, context: str, state: str, description: str, url: str | None) -> Written:
+    async def set_status(self, sha: str, context: str, state: str, description: str, url: str | None) -> WriteResult:
         """Set a commit status, shortening the description to fit. GitHub takes 1,000 per commit and context."""
         body = {"context": context, "state": state, "description": _status_description(description)}
         if url:
             body["target_url"] = url
         return await self._write(Request("POST", self._path("statuses", sha), body))
 
-    async def pass_check_run(self, sha: str, name: str, summary: str) -> Written:
+    async def pass_check_run(self, sha: str, name: str, summary: str) -> WriteResult:
         """Add a successful check run. Raise Forbidden unless the bot is an App."""
         output = {"title": name, "summary": summary[:MAX_CHECK_SUMMARY]}
         body = {"head_sha": sha, "name": name, "status": "completed", "conclusion": "success", "output": output}
         return await self._write(Request("POST", self._path("check-runs"), body))
 
-    async def rerun_failed_jobs(self, run_id: int) -> Written:
+    async def rerun_failed_jobs(self, run_id: int) -> WriteResult:
         """Rerun a workflow run's failed jobs. Raise Forbidden if it is running or over 30 days old."""
         return await self._write(Request("POST", self._path("actions", "runs", run_id, "rerun-failed-jobs")))
 
-    async def approve_run(self, run_id: int) -> Written:
+    async def approve_run(self, run_id: int) -> WriteResult:
         """Approve a workflow run. Raise Forbidden if it does not await approval."""
         return await self._write(Request("POST", self._path("actions", "runs", run_id, "approve")))
 
@@ -192,15 +192,15 @@ class Writer:
             rest = [login for login in rest if login in known][:ASSIGNEES_PER_REQUEST]
         return await self._session.send(Request(method, url, {"assignees": rest})) if rest else response
 
-    async def _change_reviewers(self, method: Method, number: int, names: list[str]) -> Written:
+    async def _change_reviewers(self, method: Method, number: int, names: list[str]) -> WriteResult:
         # GitHub takes a team's slug alone, so another organisation's team would be mistaken for this one's.
         own_teams = f"{self._session.owner.lower()}/"
         possible = [name for name in names if "/" not in name or name.startswith(own_teams)]
 
-        written = await self._send_reviewers(method, number, possible) if possible else Written(self._clock.now())
+        written = await self._send_reviewers(method, number, possible) if possible else WriteResult(self._clock.now())
         return replace(written, dropped=written.dropped | (set(names) - set(possible)))
 
-    async def _send_reviewers(self, method: Method, number: int, names: list[str]) -> Written:
+    async def _send_reviewers(self, method: Method, number: int, names: list[str]) -> WriteResult:
         body = {
             "reviewers": [name for name in names if "/" not in name],
             "team_reviewers": [name.partition("/")[2] for name in names if "/" in name],
@@ -208,16 +208,16 @@ class Writer:
         url = self._path("pulls", number, "requested_reviewers")
         response = await self._session.send(Request(method, url, body, expected=(422,)))
         if response.status != 422:
-            return Written(self._time_of(response))
+            return WriteResult(self._time_of(response))
         if len(names) == 1:
-            return Written(self._time_of(response), dropped=frozenset(names))
+            return WriteResult(self._time_of(response), dropped=frozenset(names))
 
         # One bad name fails the whole request, and GitHub does not say which.
         likely = names if len(names) <= FEW_REVIEWERS else (await self._with_access(names))[:MAX_REVIEWERS]
         batches = [[name] for name in names] if likely == names else [likely]
         results = [await self._send_reviewers(method, number, batch) for batch in batches if batch]
         dropped = frozenset(names).difference(likely).union(*(result.dropped for result in results))
-        return Written(results[-1].at if results else self._time_of(response), dropped=dropped)
+        return WriteResult(results[-1].at if results else self._time_of(response), dropped=dropped)
 
     async def _with_access(self, names: list[str]) -> list[str]:
         """Keep only the collaborators, and the organisation's teams as "org/slug"."""
@@ -227,8 +227,8 @@ class Writer:
             known |= await people.team_names()
         return [name for name in names if name in known]
 
-    async def _write(self, request: Request) -> Written:
-        return Written(self._time_of(await self._session.send(request)))
+    async def _write(self, request: Request) -> WriteResult:
+        return WriteResult(self._time_of(await self._session.send(request)))
 
     def _time_of(self, response: Response | None) -> datetime:
         date = response.headers.get("date", "") if response else ""

@@ -11,7 +11,7 @@ from prowbot.config import Config
 from prowbot.db.tables import DeliveryRow, ItemRow
 from prowbot.engine.errands import Start, Workshop
 from prowbot.engine.facts import tip_key
-from prowbot.github.webhooks import read_move
+from prowbot.github.webhooks import read_branch_move
 from prowbot.model.items import State
 from prowbot.plugins.trigger.branches import FindMissedPushes, has_postsubmits
 
@@ -41,7 +41,9 @@ async def moved_unheard(shop: Workshop, repo: str, was: Tips, now: Tips, since: 
 
 def _heard_pushes(connection: Connection, repo: str, since: datetime) -> dict[tuple[str, str | None], str]:
     is_push = (DeliveryRow.received_at >= since, DeliveryRow.repo == repo, DeliveryRow.event == "push")
-    moves = (read_move(zlib.decompress(body)) for body in connection.scalars(select(DeliveryRow.body).where(*is_push)))
+    moves = (
+        read_branch_move(zlib.decompress(body)) for body in connection.scalars(select(DeliveryRow.body).where(*is_push))
+    )
     return {(move.branch, move.before): move.after for move in moves if move}
 
 

@@ -14,7 +14,7 @@ from prowbot.db.tables import DeliveryRow
 from prowbot.engine.deliveries import take_in
 from prowbot.engine.errands import Errand, Harmless, Keep, Later, Start, Tidings, Workshop
 from prowbot.engine.served import ServedRow, served_since
-from prowbot.github.hook_log import Attempt, HookLog
+from prowbot.github.hook_log import DeliveryAttempt, HookLog
 from prowbot.github.webhooks import read_any_envelope, read_payload, signatures
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.model.items import ItemRef
@@ -84,10 +84,10 @@ def _load_cursor(connection: Connection, ref: ItemRef, now: datetime) -> HookCur
     return HookCursor(since=connection.scalar(select(func.min(ServedRow.since))) or now, fetched=[])
 
 
-def _missed(connection: Connection, attempts: list[Attempt], fetched: Collection[str]) -> list[Attempt]:
+def _missed(connection: Connection, attempts: list[DeliveryAttempt], fetched: Collection[str]) -> list[DeliveryAttempt]:
     """The first attempt at each delivery that we have never accepted. One that timed out may be stored all the same."""
     accepted = {attempt.guid for attempt in attempts if attempt.was_accepted}
-    failed: dict[str, Attempt] = {}
+    failed: dict[str, DeliveryAttempt] = {}
     for attempt in attempts:
         if attempt.guid not in accepted and attempt.guid not in fetched:
             failed.setdefault(attempt.guid, attempt)
@@ -99,7 +99,7 @@ def _missed(connection: Connection, attempts: list[Attempt], fetched: Collection
     return list(failed.values())
 
 
-async def _recover(shop: Workshop, hook_log: HookLog, attempt: Attempt) -> None:
+async def _recover(shop: Workshop, hook_log: HookLog, attempt: DeliveryAttempt) -> None:
     try:
         body = await hook_log.body(attempt)
         if body and not await _is_from_before(shop, attempt, body):
@@ -110,13 +110,13 @@ async def _recover(shop: Workshop, hook_log: HookLog, attempt: Attempt) -> None:
         log.warning("cannot fetch a missed delivery", delivery=attempt.guid, cause=str(error))
 
 
-async def _is_from_before(shop: Workshop, attempt: Attempt, body: bytes) -> bool:
+async def _is_from_before(shop: Workshop, attempt: DeliveryAttempt, body: bytes) -> bool:
     envelope = read_any_envelope(attempt.event, read_payload(body))
     switched_on = await shop.query(partial(served_since, repo=envelope.repo)) if envelope else None
     return switched_on is not None and attempt.delivered_at < switched_on
 
 
-def _onward_headers(shop: Workshop, attempt: Attempt, body: bytes) -> dict[str, str]:
+def _onward_headers(shop: Workshop, attempt: DeliveryAttempt, body: bytes) -> dict[str, str]:
     """For external plugins. GitHub does not give back the bytes that it signed."""
     headers = {"X-GitHub-Delivery": attempt.guid, "X-GitHub-Event": attempt.event}
     secrets = shop.services.webhook_secrets()
