@@ -1,16 +1,18 @@
-"""Runs the checker for a number of steps or minutes, with a seed for each process. `make soak` starts it."""
+"""Runs the checker for a number of steps or minutes, with one seed after another. `make soak` starts it."""
 
 import argparse
 import gc
+import itertools
 import json
 import logging
+import math
 import os
 import random
 import sys
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from dataclasses import asdict
 from pathlib import Path
 
@@ -20,11 +22,12 @@ from tests.checker.machine import Step, explore, replay, shrink
 from tests.harness.shortcuts import quick_databases
 from tests.harness.world import pytest_configure as log_plainly
 
+STEPS_PER_SEED = 1000
 
-def soak(seed, steps, minutes, shrinks):
+
+def run_seed(seed, steps, deadline, shrinks):
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
     gc.set_threshold(200_000)
-    deadline = time.monotonic() + minutes * 60
     with quick_databases():
         outcome = explore(seed, lambda so_far: so_far.reached["steps"] >= steps or time.monotonic() > deadline)
         if outcome.failure and shrinks:
@@ -40,13 +43,49 @@ def report(seed, outcome):
     print(f'To see it again with the bot\'s log: make soak ARGS="--replay {path}"\n', flush=True)
 
 
+def soak(options):
+    """Give each free process the next seed, print the totals as each seed ends, and return the number of failures."""
+    started = time.monotonic()
+    deadline = started + 60 * (options.minutes or (math.inf if options.steps else 5))
+    seeds = itertools.count(options.seed)
+    reached, failures = Counter(), 0
+    running = {}  # the number of steps that each future was asked for
+
+    def steps_to_assign():
+        if time.monotonic() > deadline or (failures and not options.keep_going):
+            return 0
+        wanted = options.steps or math.inf
+        return min(STEPS_PER_SEED, wanted / options.processes, wanted - reached["steps"] - sum(running.values()))
+
+    with ProcessPoolExecutor(options.processes) as pool:
+        while True:
+            while len(running) < options.processes and (steps := steps_to_assign()) > 0:
+                running[pool.submit(run_seed, next(seeds), steps, deadline, not options.no_shrink)] = steps
+            if not running:
+                return failures
+
+            done = wait(running, return_when=FIRST_COMPLETED).done.pop()
+            del running[done]
+            seed, outcome = done.result()
+            reached.update(outcome.reached)
+            if outcome.failure:
+                failures += 1
+                report(seed, outcome)
+
+            seconds = time.monotonic() - started
+            totals = ", ".join(f"{count:,} {what}" for what, count in reached.items())
+            speed = f"{reached['steps'] / seconds:.1f} steps a second"
+            print(f"{seconds:.0f} s, seed {seed}: {totals}, {failures} failures ({speed})", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="make soak", description=__doc__)
     parser.add_argument("--steps", type=int, help="in all processes together")
     parser.add_argument("--minutes", type=float, help="5 if there is no --steps")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the first process")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="the first seed")
     parser.add_argument("--no-shrink", action="store_true")
+    parser.add_argument("--keep-going", action="store_true", help="save each failure and go on with the next seed")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="the steps of an earlier failure")
     options = parser.parse_args()
 
@@ -56,23 +95,8 @@ def main():
         print(failure or "Nothing is violated.")
         return bool(failure)
 
-    seeds = range(options.seed, options.seed + options.processes)
-    steps = options.steps / options.processes if options.steps else float("inf")
-    minutes = options.minutes or (float("inf") if options.steps else 5)
-    print(f"Seeds {', '.join(map(str, seeds))}", flush=True)
-    started, reached, failures = time.monotonic(), Counter(), 0
-    with ProcessPoolExecutor(options.processes) as pool:
-        for done in as_completed(pool.submit(soak, seed, steps, minutes, not options.no_shrink) for seed in seeds):
-            seed, outcome = done.result()
-            reached += outcome.reached
-            if outcome.failure:
-                failures += 1
-                report(seed, outcome)
-
-    seconds = time.monotonic() - started
-    print(", ".join(f"{count:,} {what}" for what, count in reached.items()))
-    print(f"{failures} failures in {seconds:.0f} s, at {reached['steps'] / seconds:.1f} steps a second")
-    return bool(failures)
+    print(f"Starting with seed {options.seed}", flush=True)
+    return bool(soak(options))
 
 
 if __name__ == "__main__":
