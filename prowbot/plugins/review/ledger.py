@@ -14,9 +14,7 @@ from prowbot.engine.context import Context, fact
 from prowbot.model.accounts import Accounts
 from prowbot.model.events import Origin, Stamp
 from prowbot.model.items import ItemRef, Text, TextKind
-from prowbot.plugins.review.entries import Cause as Cause
-from prowbot.plugins.review.entries import Entry as Entry
-from prowbot.plugins.review.entries import Kind as Kind
+from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.old_entries import with_account_ids
 
 LONG_LEDGER = 100  # rows of one pull request
