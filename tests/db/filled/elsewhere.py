@@ -8,7 +8,7 @@ from prowbot.db.secrets import save_secrets
 from prowbot.web.access.links import admin_link
 from tests.db.filled.stage import configure
 
-FILES = {"OWNERS": "approvers: [alice]\n", "prod/main.tf": "\n"}
+FILES = {"OWNERS": "approvers: [alice]\n", "prod/main.tf": "\n", "test/main.tf": "\n"}
 PROGRAM = '#!/bin/sh\ncase $1 in plan) echo saved >"$ARTIFACTS/plan"; exit 2;; esac\n'
 
 
@@ -23,6 +23,7 @@ async def live_elsewhere(bot, github, alice, erin, operator, folder):
     merged = await erin.open_pull(infra, files={"notes.md": "v1\n"})
     await alice.comment(merged, "/lgtm\n/approve")
     await alice.open_pull(infra, files={"prod/main.tf": "# changed\n"})
+    await alice.comment(await alice.open_pull(infra, files={"test/main.tf": "# changed\n"}), "/terraform apply")
     await operator.post("/queue/acme/infra/pause", branch="main", reason="a freeze")
     await alice.comment(await erin.open_pull(legacy), "/lgtm")
     await bot.wait(hours=1)
@@ -44,5 +45,5 @@ async def _switch_on(bot, folder):
         "resync": {"every": "10m"},
     }
     tide = {"tide": {"queries": [{"repos": ["acme/infra"], "labels": ["lgtm", "approved"]}]}}
-    bot.configure("lgtm approve terraform", config_yaml=yaml.safe_dump(tide), prowbot_yaml=yaml.safe_dump(options))
+    bot.configure("lgtm approve terraform trigger", config_yaml=yaml.safe_dump(tide), prowbot_yaml=yaml.safe_dump(options))
     await bot.restart()

@@ -17,7 +17,8 @@ REVIEW = "/lgtm\n/approve\n/hold for the release\n/test unit"
 def configure(bot):
     bot.configure(PLUGINS, plugins_yaml=RULES, prowbot_yaml=OPTIONS)
     (bot.config_dir / "jobs").mkdir(exist_ok=True)
-    (bot.config_dir / "jobs/widget.yaml").write_text(job_file([job("unit", "echo all is well")]))
+    jobs = job_file([job("unit", "echo all is well")], [job("publish")], [job("yearly", cron="0 0 1 12 *")])
+    (bot.config_dir / "jobs/widget.yaml").write_text(jobs)
 
 
 async def set_stage(repo, bug, erin):
