@@ -1,12 +1,17 @@
 """Brings a database up to the schema of this program."""
 
+from pathlib import Path
+
 from sqlalchemy import Connection, inspect, text
 
 from prowbot.db.database import Database
 from prowbot.db.statements import lock
 
-REVISION = "0004"
-SCRIPTS = "prowbot:migrations"
+REVISION = "0005"
+
+# A wheel has the migrations inside the package. In a checkout, and so in an editable install, they lie beside it.
+_PACKAGE = Path(__file__).parents[1]
+SCRIPTS = (_PACKAGE if (_PACKAGE / "migrations/env.py").exists() else _PACKAGE.parent) / "migrations"
 
 
 class UnknownRevision(Exception):
@@ -38,5 +43,5 @@ def upgrade(connection: Connection, revision: str) -> None:
     from alembic import command, config
 
     settings = config.Config(attributes={"connection": connection})
-    settings.set_main_option("script_location", SCRIPTS)
+    settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
     command.upgrade(settings, revision)

@@ -88,7 +88,7 @@ class DeadLetterRow(Base):
 
 
 class ItemRow(Base):
-    """What we believe about an issue or pull request. The other columns repeat parts of `belief`, for searching."""
+    """What we believe about an issue or pull request. The other columns repeat parts of `state_json`, for searching."""
 
     __tablename__ = "items"
     __table_args__ = (
@@ -104,7 +104,7 @@ class ItemRow(Base):
     base_ref: Mapped[str | None]
     head_sha: Mapped[str | None]
     updated_at: Mapped[datetime]
-    belief: Mapped[str]
+    state_json: Mapped[str]
 
 
 IS_STATUS = text("substr(target, 1, 7) = 'status:'")

@@ -16,7 +16,7 @@ from prowbot.model.lag import READ_LAG, wait_if_recent
 
 
 @dataclass(frozen=True, slots=True)
-class BaseRewritten(Event):
+class BaseRewritten(Event, tag="engine.base_rewritten"):
     branch: str
     at: datetime
     old_tip: str | None = None  # only the push's webhook names the commits

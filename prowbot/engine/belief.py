@@ -19,7 +19,7 @@ REMOVED = "removed"  # in the `state` column, for an issue that was deleted or t
 
 _items = ItemRow.__table__
 _LOAD = Prepared(
-    select(_items.c.belief).where(_items.c.repo == bindparam("repo"), _items.c.number == bindparam("number"))
+    select(_items.c.state_json).where(_items.c.repo == bindparam("repo"), _items.c.number == bindparam("number"))
 )
 _AT_HEAD = Prepared(
     select(_items.c.number).filter_by(repo=bindparam("repo"), state=State.OPEN.value, head_sha=bindparam("head"))
@@ -40,7 +40,7 @@ class Belief:
     heard_since: datetime | None = None  # a command from before then is history, and never runs
     old_commands: frozenset[str] | None = None  # the identities of the description's commands that are history
     decided: Mapping[str, Stamp] = field(default_factory=dict)  # when a person last decided about each target
-    stalls: Mapping[str, Stall] = field(default_factory=dict)  # by plugin
+    retries: Mapping[str, Stall] = field(default_factory=dict)  # by plugin
     real_labels: RealLabels | None = None  # only in shadow, where the snapshot has the labels that we would have set
     removed_at: datetime | None = None  # when we learnt that the issue was deleted or transferred
 
@@ -61,7 +61,7 @@ def save_belief(connection: Connection, belief: Belief) -> None:
         "base_ref": item.pull.base_ref if item.pull else None,
         "head_sha": item.pull.head_sha if item.pull else None,
         "updated_at": item.updated_at,
-        "belief": to_json(belief, Belief),
+        "state_json": to_json(belief, Belief),
     }
     upsert(connection, ItemRow, [row])
 

@@ -65,7 +65,7 @@ async def find_gap(ctx: Context, since: datetime | None = None) -> Gap:
 def _unheard_base_rewrite(ctx: Context, history: History) -> Iterator[LookAgain]:
     at = history.base_rewritten_at
     if at and ctx.item.state is State.OPEN and base_rewrites.is_unheard(ctx.scene.snapshot, at):
-        yield LookAgain(ctx.item.ref, news=base_rewrites.BaseRewritten(ctx.pull.base_ref, at))
+        yield LookAgain(ctx.item.ref, event=base_rewrites.BaseRewritten(ctx.pull.base_ref, at))
 
 
 def _unheard_texts(

@@ -42,14 +42,14 @@ class Crews:
         services = self.live.services
         timers, unwanted = [], []
         for errand, period in (repeat for plugin in self.live.catalog.plugins for repeat in plugin.repeats):
-            name = type(errand).__name__
+            name = errand.stored_tag
             if every := period(services.config):
                 timers.append(Timer(name, services.clock.now() + every, errand.task(background=True), every))
             else:
                 unwanted.append(name)
         for errand_for in (each for plugin in self.live.catalog.plugins for each in plugin.start_errands):
             if starting and (first := errand_for(services.config)):
-                name = f"{type(first).__name__} at the start"
+                name = f"{first.stored_tag} at the start"
                 timers.append(Timer(name, services.clock.now(), first.task(background=True)))
         await services.database.write(lambda db: record_served(db, services.config, services.clock.now()))
         await services.database.write(lambda connection: store.retime(connection, timers, unwanted))

@@ -47,7 +47,7 @@ class Deliberation:
         self.notes: list[Note] = []
         self.asked_at: datetime | None = None  # when we received the first command that this answers
         self.dead_letters: list[DeadLetter] = []
-        stalls = {name: stall for name, stall in belief.stalls.items() if name in lineup.plugins}
+        stalls = {name: stall for name, stall in belief.retries.items() if name in lineup.plugins}
         self._stalls = Stalls(stalls, services.clock.now())
         self._scene = Scene(
             services=services,
@@ -73,7 +73,7 @@ class Deliberation:
     @property
     def belief(self) -> Belief:
         snapshot = replace(self._scene.snapshot, accounts=self._scene.accounts.logins)
-        return replace(self._belief, snapshot=snapshot, decided=self.plan.decided, stalls=self._stalls.waiting)
+        return replace(self._belief, snapshot=snapshot, decided=self.plan.decided, retries=self._stalls.waiting)
 
     def steps_for(self, events: Iterable[Event], origin: Origin) -> list[Step]:
         ctx = Context(self._scene, origin)

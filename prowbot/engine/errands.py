@@ -102,7 +102,7 @@ class Tell(Effect):
     event: Event
 
     def task(self, background: bool = False) -> NewTask:
-        return LookAgain(self.ref, news=self.event).task(background)
+        return LookAgain(self.ref, event=self.event).task(background)
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,8 +175,8 @@ def outcome_of(tidings: Sequence[Tiding], task: Task) -> Outcome:
 
 
 @dataclass(frozen=True, slots=True)
-class ErrandTrouble(Event):
-    errand: Tagged[Errand]
+class ErrandTrouble(Event, tag="engine.task_failed"):
+    task: Tagged[Errand]
     cause: str
     given_up: bool  # it is a dead letter now; otherwise it will be retried
 

@@ -21,7 +21,7 @@ Headers = Callable[[], Mapping[str, str]]  # worked out only for a webhook that 
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Forward(Stored):
+class Forward(Stored, tag="engine.forward_webhook"):
     """It names no endpoint, so that a retry follows a corrected config."""
 
     delivery: str

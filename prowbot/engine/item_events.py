@@ -150,7 +150,7 @@ async def weigh(
 
 async def look_again(services: Services, lineup: Lineup, task: Task, work: LookAgain) -> Outcome:
     known = await services.database.read(partial(load_known, ref=work.ref), brief=True)
-    shadowed, revisits = is_shadowed(services.config, work.ref.repo), isinstance(work.news, Revisit)
+    shadowed, revisits = is_shadowed(services.config, work.ref.repo), isinstance(work.event, Revisit)
     if known.belief and known.belief.removed_at and not revisits:
         return Outcome()
 
@@ -160,9 +160,9 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
         deliberation = Deliberation(services, lineup, belief, sent, bot, task.background)
         if look_first:
             await deliberation.look(origin)
-        steps = [*work.steps, *deliberation.steps_for([*missed, work.news] if work.news else [], origin)]
+        steps = [*work.steps, *deliberation.steps_for([*missed, work.event] if work.event else [], origin)]
         steps = deliberation.steps_for(shadowing.left_behind(known.belief, shadowed), origin) + steps
-        if steps or not work.news:
+        if steps or not work.event:
             adoptions = deliberation.adoptions(deliberation.plan.item, belief.snapshot.revision, origin)
             await deliberation.run(adoptions + steps, origin)
         return deliberation
@@ -184,7 +184,7 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
         if not task.background:
             raise
         due = outage.until or services.clock.now() + BACKGROUND_RETRY  # out of the lane, where commands would wait
-        name = f"news {task.id}" if work.news else f"look again {work.ref}"
+        name = f"news {task.id}" if work.event else f"look again {work.ref}"
         return Outcome(timers=[Timer(name, due, work.task(background=True))])
     first = partial(shadowing.record_mode, was=known.belief, now=belief)
     return conclude(deliberation, known.belief, task, services.clock.now(), first=first)
@@ -194,10 +194,10 @@ async def _with_missed_events(
     services: Services, work: LookAgain, stored: Belief | None, belief: Belief
 ) -> tuple[Belief, list[Event]]:
     """Return the belief after the news, and the changes of which no webhook of the item has told."""
-    if not isinstance(work.news, BaseRewritten):
+    if not isinstance(work.event, BaseRewritten):
         return belief, changes(stored.snapshot, belief.snapshot) if stored else []
     reader = services.github.reader(work.ref.repo)
-    snapshot, events = await base_rewrites.take_in(reader, belief.snapshot, work.news, services.clock.now())
+    snapshot, events = await base_rewrites.take_in(reader, belief.snapshot, work.event, services.clock.now())
     return replace(belief, snapshot=snapshot), events
 
 

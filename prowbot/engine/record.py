@@ -98,10 +98,10 @@ def _fork(choice: IfSettled, item: Item) -> Fork:
 
 
 def _retry_timer(belief: Belief, task: Task) -> list[Timer]:
-    if not belief.stalls:
+    if not belief.retries:
         return []
     ref = belief.snapshot.item.ref
-    due = min(stall.retry_at for stall in belief.stalls.values())
-    someone_waits = any(stall.steps for stall in belief.stalls.values())
+    due = min(stall.retry_at for stall in belief.retries.values())
+    someone_waits = any(stall.steps for stall in belief.retries.values())
     retry = LookAgain(ref).task(task.background and not someone_waits)
     return [Timer(f"retry {ref}", due, replace(retry, delivery=task.delivery))]

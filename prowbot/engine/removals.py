@@ -20,7 +20,7 @@ async def retire(services: Services, lineup: Lineup, task: Task, belief: Belief 
     if not belief or belief.removed_at or belief.snapshot.item.is_pull:
         return Outcome()
     now, ref = services.clock.now(), belief.snapshot.item.ref
-    removed = replace(belief, removed_at=now, stalls={})
+    removed = replace(belief, removed_at=now, retries={})
     deliberation = Deliberation(services, lineup, removed, {}, await services.github.login(), task.background)
     await deliberation.take_all(deliberation.steps_for([IssueRemoved()], Origin(actor=actor, stamp=Stamp(now))))
     deliberation.notes.append(Note(subject="the issue was transferred or deleted", outcome=Result.DONE, actor=actor))

@@ -24,7 +24,7 @@ async def on_push(services: Services, lineup: Lineup, push: PushNotice) -> Outco
     if push.is_forced and push.tip and not push.is_tag:  # not in the background: it must come before the next merge
         news = BaseRewritten(push.branch, services.clock.now(), push.before, push.tip)
         pulls = await services.database.read(partial(open_pulls, repo=push.repo, base=push.branch))
-        tasks += [LookAgain(ref, news=news).task() for ref in pulls]
+        tasks += [LookAgain(ref, event=news).task() for ref in pulls]
     if push.is_tag or not (watches and matters):
         return Outcome(tasks=tasks)
     woken = await _wake(services, push.repo, push.branch) if push.tip else []
@@ -45,7 +45,7 @@ async def on_people(services: Services, notice: OrgNotice) -> Outcome:
 async def on_status(services: Services, notice: StatusNotice) -> Outcome:
     pulls = await services.database.read(partial(open_pulls_at, repo=notice.repo, head=notice.status.sha), brief=True)
     keep = partial(save_check, repo=notice.repo, sha=notice.status.sha, check=notice.check, now=services.clock.now())
-    return Outcome(keep, [LookAgain(ref, news=notice.status).task() for ref in pulls])
+    return Outcome(keep, [LookAgain(ref, event=notice.status).task() for ref in pulls])
 
 
 async def _wake(services: Services, repo: str, base: str | None = None) -> list[NewTask]:

@@ -9,13 +9,13 @@ from prowbot.model.stored import Stored, Tagged
 
 
 @dataclass(frozen=True, slots=True)
-class CommandLine(Stored):
+class CommandLine(Stored, tag="engine.command_line"):
     text: str
     received_at: datetime | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
-class Adoption(Stored):
+class Adoption(Stored, tag="engine.adoption"):
     item: Item  # as it was before the event that made it known to us
     revision: int
 

@@ -29,7 +29,7 @@ _IS_IN_USE = exists().where(
 
 
 @dataclass(frozen=True, slots=True)
-class Prune(Stored):
+class Prune(Stored, tag="engine.prune"):
     pass
 
 

@@ -18,7 +18,7 @@ FORWARDS = "forwards"
 
 
 @dataclass(frozen=True, slots=True)
-class Delivered(Stored):
+class Delivered(Stored, tag="engine.handle_webhook"):
     """Decide what a stored webhook means."""
 
     delivery: str
@@ -31,7 +31,7 @@ class Delivered(Stored):
 
 
 @dataclass(frozen=True, slots=True)
-class Missed(Stored):
+class Missed(Stored, tag="engine.replay_webhook"):
     """Decide what a webhook that never came would have meant."""
 
     notice: ItemNotice
@@ -42,19 +42,19 @@ class Missed(Stored):
 
 
 @dataclass(frozen=True, slots=True)
-class LookAgain(Stored):
+class LookAgain(Stored, tag="engine.reconcile"):
     """Run an item's rules, after any retries that are due, the steps of a dead letter, and news from elsewhere."""
 
     ref: ItemRef
     steps: tuple[Step, ...] = ()
-    news: Tagged[Event] | None = None  # the rules run only if a plugin listens to it
+    event: Tagged[Event] | None = None  # the rules run only if a plugin listens to it
 
     def task(self, background: bool = False) -> NewTask:
         return NewTask(EVENTS, str(self.ref), to_json(self), background, self.ref.repo)
 
 
 @dataclass(frozen=True, slots=True)
-class Flush(Stored):
+class Flush(Stored, tag="engine.flush_outbox"):
     """Send the pending writes of one channel of an item's outbox."""
 
     ref: ItemRef
@@ -69,7 +69,7 @@ class Flush(Stored):
 
 
 @dataclass(frozen=True, slots=True)
-class HeadsChanged(Stored):
+class HeadsChanged(Stored, tag="engine.heads_changed"):
     """Find the statuses to send again, now that a pull request has come to these commits or left them."""
 
     ref: ItemRef
@@ -81,7 +81,7 @@ class HeadsChanged(Stored):
 
 
 @dataclass(frozen=True, slots=True)
-class ResendStatus(Stored):
+class ResendStatus(Stored, tag="engine.resend_status"):
     """Send one status of a commit again, combined from the results of its open pull requests."""
 
     repo: str

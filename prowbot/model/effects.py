@@ -61,7 +61,7 @@ class SetMember(Write):
 
 
 @dataclass(frozen=True, slots=True)
-class SetLabel(SetMember):
+class SetLabel(SetMember, tag="write.set_label"):
     @property
     def target(self) -> str:
         return f"label:{self.name.lower()}"
@@ -75,7 +75,7 @@ class SetLabel(SetMember):
 
 
 @dataclass(frozen=True, slots=True)
-class SetAssignee(SetMember):
+class SetAssignee(SetMember, tag="write.set_assignee"):
     @property
     def target(self) -> str:
         return f"assignee:{self.name}"
@@ -89,7 +89,7 @@ class SetAssignee(SetMember):
 
 
 @dataclass(frozen=True, slots=True)
-class SetReviewer(SetMember):
+class SetReviewer(SetMember, tag="write.set_reviewer"):
     """Requests a review from a login, or from a team as "org/slug"."""
 
     @property
@@ -106,7 +106,7 @@ class SetReviewer(SetMember):
 
 
 @dataclass(frozen=True, slots=True)
-class SetOpen(Write):
+class SetOpen(Write, tag="write.set_open"):
     open: bool
     is_pull: bool
     not_planned: bool = False
@@ -125,7 +125,7 @@ class SetOpen(Write):
 
 
 @dataclass(frozen=True, slots=True)
-class SetTitle(Write):
+class SetTitle(Write, tag="write.set_title"):
     title: str
 
     @property
@@ -140,7 +140,7 @@ class SetTitle(Write):
 
 
 @dataclass(frozen=True, slots=True)
-class SetDescription(Write):
+class SetDescription(Write, tag="write.set_description"):
     body: str
 
     @property
@@ -155,7 +155,7 @@ class SetDescription(Write):
 
 
 @dataclass(frozen=True, slots=True)
-class SetMilestone(Write):
+class SetMilestone(Write, tag="write.set_milestone"):
     """None for both clears it."""
 
     title: str | None
@@ -173,7 +173,7 @@ class SetMilestone(Write):
 
 
 @dataclass(frozen=True, slots=True)
-class SetComment(Write):
+class SetComment(Write, tag="write.set_comment"):
     """The one comment on a topic: posted once, edited in place, and deleted when `body` is None."""
 
     topic: str
@@ -193,7 +193,7 @@ class SetComment(Write):
 
 
 @dataclass(frozen=True, slots=True)
-class SetStatus(Write):
+class SetStatus(Write, tag="write.set_status"):
     sha: str
     context: str
     state: str
@@ -214,7 +214,7 @@ class SetStatus(Write):
 
 
 @dataclass(frozen=True, slots=True)
-class PassCheckRun(Write):
+class PassCheckRun(Write, tag="write.pass_check_run"):
     sha: str
     name: str
     summary: str
@@ -228,7 +228,7 @@ class PassCheckRun(Write):
 
 
 @dataclass(frozen=True, slots=True)
-class PostReply(Write):
+class PostReply(Write, tag="write.post_reply"):
     """The comment that the engine makes of an event's replies. Each key is posted once."""
 
     key: str
@@ -243,7 +243,7 @@ class PostReply(Write):
 
 
 @dataclass(frozen=True, slots=True)
-class RedactReply(Write):
+class RedactReply(Write, tag="write.redact_reply"):
     """Rewrites a reply of ours that quotes text which has been taken back, or deletes it when `body` is None."""
 
     key: str
@@ -258,7 +258,7 @@ class RedactReply(Write):
 
 
 @dataclass(frozen=True, slots=True)
-class React(Write):
+class React(Write, tag="write.react"):
     text_kind: TextKind
     text_id: int
 

@@ -62,66 +62,66 @@ class Event(Stored):
 
 
 @dataclass(frozen=True, slots=True)
-class Opened(Event):
+class Opened(Event, tag="event.opened"):
     pass
 
 
 @dataclass(frozen=True, slots=True)
-class Closed(Event):
+class Closed(Event, tag="event.closed"):
     """Closed without being merged."""
 
 
 @dataclass(frozen=True, slots=True)
-class Merged(Event):
+class Merged(Event, tag="event.merged"):
     pass
 
 
 @dataclass(frozen=True, slots=True)
-class Reopened(Event):
+class Reopened(Event, tag="event.reopened"):
     pass
 
 
 @dataclass(frozen=True, slots=True)
-class IssueRemoved(Event):
+class IssueRemoved(Event, tag="event.issue_removed"):
     """The issue was deleted, or transferred to another repository. Nothing can be written to it any more."""
 
 
 @dataclass(frozen=True, slots=True)
-class ReadyForReview(Event):
+class ReadyForReview(Event, tag="event.ready_for_review"):
     pass
 
 
 @dataclass(frozen=True, slots=True)
-class Drafted(Event):
+class Drafted(Event, tag="event.drafted"):
     pass
 
 
 @dataclass(frozen=True, slots=True)
-class Pushed(Event):
+class Pushed(Event, tag="event.pushed"):
     before: str
 
 
 @dataclass(frozen=True, slots=True)
-class Retargeted(Event):
+class Retargeted(Event, tag="event.retargeted"):
     before: str  # the same branch, if a force-push to it has changed what the pull request would merge
 
 
 @dataclass(frozen=True, slots=True)
-class LabelLeftByLiveBot(Event):
+class LabelLeftByLiveBot(Event, tag="event.label_left_by_live_bot"):
     """The item has left shadow mode with a label that neither we nor a person had set."""
 
     label: str
 
 
 @dataclass(frozen=True, slots=True)
-class LabelAdded(Event):
+class LabelAdded(Event, tag="event.label_added"):
     """By anyone, ourselves included."""
 
     label: str
 
 
 @dataclass(frozen=True, slots=True)
-class LabeledByHand(Event):
+class LabeledByHand(Event, tag="event.labeled_by_hand"):
     """Someone other than us, be it a person or another bot, added or removed a label."""
 
     label: str
@@ -135,7 +135,7 @@ class LabeledByHand(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class StatusSet(Event):
+class StatusSet(Event, tag="event.status_set"):
     sha: str
     context: str
     state: str
@@ -143,7 +143,7 @@ class StatusSet(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class WorkflowEnded(Event):
+class WorkflowEnded(Event, tag="event.workflow_ended"):
     """A run of GitHub Actions."""
 
     sha: str
@@ -152,31 +152,31 @@ class WorkflowEnded(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class CheckChanged(Event):
+class CheckChanged(Event, tag="event.check_changed"):
     """A check run has begun or ended, or a workflow run has begun."""
 
     sha: str
 
 
 @dataclass(frozen=True, slots=True)
-class Reviewed(Event):
+class Reviewed(Event, tag="event.reviewed"):
     state: ReviewState
     body: str
 
 
 @dataclass(frozen=True, slots=True)
-class ReviewDismissed(Event):
+class ReviewDismissed(Event, tag="event.review_dismissed"):
     reviewer: str
     review_id: int
 
 
 @dataclass(frozen=True, slots=True)
-class Remarked(Event):
+class Remarked(Event, tag="event.plain_comment"):
     """Someone other than us posted a comment or a review with no command in it. Listen only with a narrow `when`."""
 
 
 @dataclass(frozen=True, slots=True)
-class TextChanged(Event):
+class TextChanged(Event, tag="event.text_changed"):
     """Someone other than us deleted a comment, or edited any text. Listen only with a narrow `when`."""
 
     text: Text  # as it reads now; its body is empty once it is deleted

@@ -9,16 +9,25 @@ T = TypeVar("T")
 
 
 class Stored:
-    """A dataclass that is stored under its class name. Renaming one, or its fields, needs a migration."""
+    """A dataclass that is stored as JSON, under the tag that it declares: `class MergePull(Task, tag="tide.merge")`.
+
+    The class can be renamed freely. Changing its tag or a field's name needs a migration, and a new field needs a
+    default. A base class that is never stored itself has no tag.
+    """
 
     __slots__ = ()
-    classes: ClassVar[dict[str, type["Stored"]]] = {}
+    classes: ClassVar[dict[str, type["Stored"]]] = {}  # by tag
+    stored_tag: ClassVar[str] = ""
 
-    def __init_subclass__(cls) -> None:
-        taken = Stored.classes.get(cls.__name__)
-        if taken and taken.__module__ != cls.__module__:
-            raise TypeError(f"{taken.__module__} already stores a class named {cls.__name__}")
-        Stored.classes[cls.__name__] = cls
+    def __init_subclass__(cls, tag: str = "") -> None:
+        # `dataclass(slots=True)` creates each class a second time, from the first one's attributes and without `tag`.
+        cls.stored_tag = tag or vars(cls).get("stored_tag", "")
+        if not cls.stored_tag:
+            return
+        taken = Stored.classes.get(cls.stored_tag, cls)
+        if (taken.__module__, taken.__name__) != (cls.__module__, cls.__name__):
+            raise TypeError(f"the tag {cls.stored_tag} already belongs to {taken.__module__}.{taken.__name__}")
+        Stored.classes[cls.stored_tag] = cls
 
 
 @cache
@@ -28,7 +37,9 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
 
 def _tag(value: Stored) -> dict[str, Any]:
     shape: Any = type(value)
-    return {"type": shape.__name__, **_adapter(shape).dump_python(value, mode="json")}
+    if not value.stored_tag:
+        raise TypeError(f'{shape.__name__} cannot be stored: add tag="PLUGIN.NAME" to its class statement')
+    return {"type": value.stored_tag, **_adapter(shape).dump_python(value, mode="json")}
 
 
 def _untag(data: dict[str, Any]) -> Any:

@@ -23,7 +23,7 @@ class BranchCleanerOptions(Options):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class DeleteBranch(ItemErrand):
+class DeleteBranch(ItemErrand, tag="branchcleaner.delete_branch"):
     branch: str
     merged_sha: str
 

@@ -49,7 +49,7 @@ class PickApprovers(ReleaseBranches):
 
 
 @dataclass(frozen=True, slots=True)
-class PickWasReviewed(Event):
+class PickWasReviewed(Event, tag="cherry-pick-approved.pick_was_reviewed"):
     approver: str
     revision: int
 

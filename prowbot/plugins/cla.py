@@ -23,7 +23,7 @@ plugin = Plugin("cla", __doc__)
 
 
 @dataclass(frozen=True, slots=True)
-class ClaHeadRecorded(Event):
+class ClaHeadRecorded(Event, tag="cla.cla_head_recorded"):
     """From now on, a status of the head finds this pull request."""
 
 

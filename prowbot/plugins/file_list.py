@@ -23,7 +23,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ListFiles(Harmless, ItemErrand):
+class ListFiles(Harmless, ItemErrand, tag="files.list_files"):
     key: str
     head_sha: str
     base_ref: str
@@ -36,7 +36,7 @@ class ListFiles(Harmless, ItemErrand):
 
 
 @dataclass(frozen=True, slots=True)
-class FilesListed(Event):
+class FilesListed(Event, tag="files.files_listed"):
     """`facts.changed_files` may be complete now."""
 
 

@@ -27,7 +27,7 @@ _IS_APPLY = (Run.kind == JobKind.TERRAFORM) & Run.job.startswith("terraform appl
 
 
 @dataclass(frozen=True, slots=True)
-class PruneOutput(Harmless, Errand):
+class PruneOutput(Harmless, Errand, tag="retention.prune_output"):
     crew = Crew("retention", size=1)
 
 

@@ -48,7 +48,7 @@ def test_discarding_is_audited_and_queues_only_the_items_rules(run, database):
     assert run("discard", "1", "2").output == "Discarded 2.\n"
 
     assert run("list").output == "There are no dead letters.\n"
-    assert ["LookAgain" in task.payload for task in rows(database, TaskRow)] == [True, True]
+    assert ["engine.reconcile" in task.payload for task in rows(database, TaskRow)] == [True, True]
     assert [(row.number, row.subject) for row in rows(database, AuditRow)] == [
         (7, "discard dead letter 1"),
         (8, "discard dead letter 2"),

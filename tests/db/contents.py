@@ -1,5 +1,7 @@
 """All that a database holds, in a form that compares across kinds and revisions."""
 
+import json
+from collections import Counter
 from contextlib import closing
 
 from sqlalchemy import select
@@ -22,3 +24,14 @@ def contents(url):
             )
             for table in tables_of(connection)
         }
+
+
+def values_in(stored):
+    """Count the values in stored JSON, leaving out the tags and the fields' names, which a migration may change."""
+
+    def leaves(data):
+        if isinstance(data, dict):
+            return leaves([value for key, value in data.items() if key != "type"])
+        return [leaf for part in data for leaf in leaves(part)] if isinstance(data, list) else [data]
+
+    return Counter(leaves(json.loads(stored)))

@@ -6,7 +6,6 @@ from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
-from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import event, inspect, text
@@ -31,10 +30,7 @@ def test_the_migrations_build_what_the_models_declare(database):
 
 
 def test_the_revision_that_we_expect_is_the_newest():
-    settings = Config()
-    settings.set_main_option("script_location", SCRIPTS)
-
-    assert ScriptDirectory.from_config(settings).get_heads() == [REVISION]
+    assert ScriptDirectory(str(SCRIPTS)).get_heads() == [REVISION]
 
 
 @on_both_databases

@@ -1,23 +1,37 @@
 import pytest
-from alembic.config import Config
 from alembic.script import ScriptDirectory
 
 from prowbot.db.migrate import REVISION, SCRIPTS, migrate
 from prowbot.db.tables import DeadLetterRow, DeliveryRow, OutboxRow, TaskRow
 from prowbot.db.transfer import transfer
+from prowbot.engine.belief import Belief
+from prowbot.model.stored import Stored, Tagged, from_json, to_json
 from prowbot.plugins.ci.runs import Run
-from tests.db.contents import contents, opened
+from tests.db.contents import contents, opened, values_in
 from tests.db.filled.recording import RECORDED, rebuild
 from tests.db.filled.stage import configure, restore_comments, set_stage
 from tests.harness.databases import on_both_databases
 from tests.harness.visitors import OPERATOR
 from tests.plugins.bugzilla.conftest import bot, bug, bugzilla, flavour  # noqa: F401
 
+TAGGED_JSON = {"tasks": "payload", "timers": "payload", "dead_letters": "payload", "outbox": "write", "items": "belief"}
+
+
+def assert_kept(table, before, after):
+    """Each old row has its old values, and its JSON loads without losing any."""
+    if table == "timers":  # some get a new name
+        before, after = (sorted(rows, key=lambda row: (row["lane"], row["due"])) for rows in (before, after))
+    for old, new in zip(before, after, strict=True):
+        for column, value in old.items():
+            if column == TAGGED_JSON.get(table):
+                stored, shape = (new["state_json"], Belief) if table == "items" else (new[column], Tagged[Stored])
+                assert values_in(value) <= values_in(to_json(from_json(stored, shape), shape))
+            elif (table, column) != ("timers", "name"):
+                assert new[column] == value
+
 
 def test_every_revision_but_the_newest_has_a_filled_database():
-    settings = Config()
-    settings.set_main_option("script_location", SCRIPTS)
-    revisions = {script.revision for script in ScriptDirectory.from_config(settings).walk_revisions()}
+    revisions = {script.revision for script in ScriptDirectory(str(SCRIPTS)).walk_revisions()}
 
     assert revisions - {REVISION} <= set(RECORDED), "see tests/db/filled/record.py"
 
@@ -53,7 +67,7 @@ async def test_a_filled_database_is_migrated_whole_and_its_work_goes_on(
 
     after = contents(url)
     for table, rows in before.items():
-        assert [{name: row[name] for name in rows[0]} for row in after[table]] == rows
+        assert_kept(table, rows, after[table])
 
     configure(bot)
     bot.settings["database_url"] = url

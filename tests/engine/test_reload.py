@@ -129,15 +129,15 @@ async def test_timers_crews_and_runners_follow(bot, clock):
     )
     assert not (await bot.app.live.reload()).errors
 
-    assert (await timers())["SweepBugs"] == timedelta(minutes=1)
-    assert "StartPeriodics" in await timers()
+    assert (await timers())["bugzilla.sweep_bugs"] == timedelta(minutes=1)
+    assert "trigger.start_periodics" in await timers()
     assert bot.app.runner._slots["local"].pool.size == 7
     assert bot.app.services.runners["local"] is not before["local"]
     assert bot.app.services.runners["kubernetes"] is before["kubernetes"]
 
     bot.configure("hold")
     await bot.app.live.reload()
-    assert "StartPeriodics" not in await timers()
+    assert "trigger.start_periodics" not in await timers()
 
 
 async def test_a_real_process_reloads_on_a_change_and_on_sighup(server):  # noqa: F811

@@ -120,5 +120,5 @@ class Bot:
         return ends
 
     async def _stalls(self):
-        beliefs = [from_json(item.belief, Belief) for item in await self.rows(ItemRow)]
-        return [stall for belief in beliefs for stall in belief.stalls.values()]
+        beliefs = [from_json(item.state_json, Belief) for item in await self.rows(ItemRow)]
+        return [stall for belief in beliefs for stall in belief.retries.values()]

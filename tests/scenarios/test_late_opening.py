@@ -90,9 +90,9 @@ async def test_an_opening_counts_for_a_belief_that_was_stored_without_word_of_it
         pull = await oscar.open_pull(repo)
     await oscar.comment(pull, "/area api")
     (row,) = await bot.rows(ItemRow)
-    belief = json.loads(row.belief)
+    belief = json.loads(row.state_json)
     del belief["snapshot"]["missed_opening"], belief["snapshot"]["moved_unseen"]
-    await bot.app.services.database.write(lambda db: db.execute(update(ItemRow).values(belief=json.dumps(belief))))
+    await bot.app.services.database.write(lambda db: db.execute(update(ItemRow).values(state_json=json.dumps(belief))))
 
     await github.deliver(*opening)
 

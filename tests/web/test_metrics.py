@@ -25,7 +25,7 @@ EFFECT = "prowbot_command_effect_seconds"
 
 
 @dataclass(frozen=True, slots=True)
-class MeteredChore(ItemErrand):
+class MeteredChore(ItemErrand, tag="test.metered_chore"):
     crew = Crew("chores", size=1, is_slow=True)
 
 

@@ -40,7 +40,7 @@ def _section(title: str, lines: Iterable[str], otherwise: str = "") -> Iterator[
 def _outcomes(rehearsal: Rehearsal) -> Iterator[str]:
     for note in rehearsal.deliberation.notes:
         yield f"{note.subject}: {note.outcome}" + (f": {note.detail}" if note.detail else "")
-    for plugin, stall in rehearsal.deliberation.belief.stalls.items():
+    for plugin, stall in rehearsal.deliberation.belief.retries.items():
         yield f"The {plugin} plugin could not do its part, and would try again: {stall.cause}"
 
 

@@ -49,5 +49,5 @@ async def stage(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[
             if services.tracker:
                 await services.tracker.close()
     deliberation = rehearsal.deliberation
-    is_whole = not (deliberation.belief.stalls or deliberation.dead_letters)
+    is_whole = not (deliberation.belief.retries or deliberation.dead_letters)
     return list(report(rehearsal, login, has_database=stored is not None)), is_whole

@@ -67,7 +67,7 @@ async def awaiting_me(visit: Visit) -> Sequence[Concern]:
 
 async def _find(visit: Visit) -> Found:
     ref = visit.ref
-    query = select(ItemRow.belief, ItemRow.state, Standing.labels, Standing.blockers)
+    query = select(ItemRow.state_json, ItemRow.state, Standing.labels, Standing.blockers)
     query = query.where(ItemRow.repo == ref.repo, ItemRow.number == ref.number)
     query = query.outerjoin(Standing, (Standing.repo == ItemRow.repo) & (Standing.number == ItemRow.number))
 

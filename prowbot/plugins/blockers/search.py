@@ -30,7 +30,7 @@ class Found:
 
     @classmethod
     def of(cls, row: Row[*tuple[Any, ...]]) -> "Found":
-        belief: Belief = from_json(row.belief, Belief)
+        belief: Belief = from_json(row.state_json, Belief)
         item = belief.snapshot.item
         if row.labels is not None:
             item = replace(item, labels=frozenset(row.labels))
@@ -41,7 +41,7 @@ class Found:
         if self.item.state is not State.OPEN:
             return self
         others = [blocker for blocker in self.blockers if blocker.kind is not Kind.STUCK]
-        return replace(self, blockers=(*troubles(tuple(self.belief.stalls), dead_letters), *others))
+        return replace(self, blockers=(*troubles(tuple(self.belief.retries), dead_letters), *others))
 
     @property
     def kinds(self) -> list[Kind]:
@@ -49,8 +49,8 @@ class Found:
 
 
 async def search(visit: Visit) -> Listing[Found]:
-    belief = select(ItemRow.belief).where(ItemRow.repo == Standing.repo, ItemRow.number == Standing.number)
-    query = select(belief.scalar_subquery().label("belief"), Standing.labels, Standing.blockers)
+    belief = select(ItemRow.state_json).where(ItemRow.repo == Standing.repo, ItemRow.number == Standing.number)
+    query = select(belief.scalar_subquery().label("state_json"), Standing.labels, Standing.blockers)
     ordered = query.where(*_conditions(visit)).order_by(Standing.updated_at.desc(), Standing.number.desc())
     page = await visit.listing(ordered, Found.of)
     dead = await visit.query(lambda connection: connection.scalars(select(DeadLetterRow.lane)).all())

@@ -94,10 +94,10 @@ async def on_clone(ctx: Context, result: BugCloned) -> Effects:
         yield effect
 
 
-@plugin.listen(ErrandTrouble, when=lambda _, event: isinstance(event.errand, BugErrand))
+@plugin.listen(ErrandTrouble, when=lambda _, event: isinstance(event.task, BugErrand))
 async def on_trouble(ctx: Context, event: ErrandTrouble) -> Effects:
-    assert isinstance(event.errand, BugErrand)
-    case = await _awaiting(ctx, event.errand.serial)
+    assert isinstance(event.task, BugErrand)
+    case = await _awaiting(ctx, event.task.serial)
     if case and case.pending:
         yield _save(ctx, replace(case, trouble=event.cause, pending=not event.given_up))
 

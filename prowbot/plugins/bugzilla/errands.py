@@ -26,7 +26,7 @@ class BugErrand(ItemErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ValidateBug(BugErrand):
+class ValidateBug(BugErrand, tag="bugzilla.validate_bug"):
     link: bool  # if it is valid
     move: bool  # likewise
     move_only_from: BugState | None = None
@@ -38,7 +38,7 @@ class ValidateBug(BugErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class FinishBug(BugErrand):
+class FinishBug(BugErrand, tag="bugzilla.advance_merged_bug"):
     """The pull request has merged."""
 
     def in_shadow(self) -> Sequence[Tiding]:
@@ -46,7 +46,7 @@ class FinishBug(BugErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ReleaseBug(BugErrand):
+class ReleaseBug(BugErrand, tag="bugzilla.release_bug"):
     abandoned: bool  # the pull request was closed, rather than retitled
 
     def in_shadow(self) -> Sequence[Tiding]:
@@ -54,7 +54,7 @@ class ReleaseBug(BugErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class CloneBug(BugErrand):
+class CloneBug(BugErrand, tag="bugzilla.clone_bug"):
     parent: int
 
     def in_shadow(self) -> Sequence[Tiding]:
@@ -62,12 +62,12 @@ class CloneBug(BugErrand):
 
 
 @dataclass(frozen=True, slots=True)
-class SweepBugs(Harmless, Errand):
+class SweepBugs(Harmless, Errand, tag="bugzilla.sweep_bugs"):
     crew = Crew("bug sweeps", size=1)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class BugHandled(Event):
+class BugHandled(Event, tag="bugzilla.bug_handled"):
     serial: int
     report: Report | None = None
     rules_digest: str = ""
@@ -81,14 +81,14 @@ class BugHandled(Event):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class BugRechecked(Event):
+class BugRechecked(Event, tag="bugzilla.bug_rechecked"):
     serial: int
     report: Report
     rules_digest: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class BugCloned(Event):
+class BugCloned(Event, tag="bugzilla.bug_cloned"):
     serial: int
     clone: str | None  # None where none is called for
     remark: str | None = None

@@ -87,11 +87,11 @@ async def on_progress(ctx: Context, news: PickProgressed) -> Effects:
         yield effect
 
 
-@plugin.listen(ErrandTrouble, when=lambda _, event: isinstance(event.errand, MakePick))
+@plugin.listen(ErrandTrouble, when=lambda _, event: isinstance(event.task, MakePick))
 async def on_trouble(ctx: Context, event: ErrandTrouble) -> Effects:
-    assert isinstance(event.errand, MakePick)
+    assert isinstance(event.task, MakePick)
     stage = Stage.FAILED if event.given_up else Stage.QUEUED
-    news = PickProgressed(branch=event.errand.branch, serial=event.errand.serial, stage=stage, detail=code(event.cause))
+    news = PickProgressed(branch=event.task.branch, serial=event.task.serial, stage=stage, detail=code(event.cause))
     for effect in await progress.hear_worker(ctx, news):
         yield effect
 

@@ -23,12 +23,12 @@ class PickErrand(ItemErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class TryPick(Harmless, PickErrand):
+class TryPick(Harmless, PickErrand, tag="cherrypicker.try_pick"):
     base_ref: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class MakePick(PickErrand):
+class MakePick(PickErrand, tag="cherrypicker.make_pick"):
     def in_shadow(self) -> Sequence[Tiding]:
         why = "it was left to the live bot, in shadow mode"
         return [
@@ -37,7 +37,7 @@ class MakePick(PickErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PickProgressed(Event):
+class PickProgressed(Event, tag="cherrypicker.pick_progressed"):
     branch: str
     serial: int
     stage: Stage
@@ -49,7 +49,7 @@ class PickProgressed(Event):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class BackportOpened(Event):
+class BackportOpened(Event, tag="cherrypicker.backport_opened"):
     """To the new pull request, whoever opened it. What Prow writes there as commands comes this way."""
 
     requester: str | None
@@ -59,7 +59,7 @@ class BackportOpened(Event):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class BackportChanged(Event):
+class BackportChanged(Event, tag="cherrypicker.backport_changed"):
     """To the source, from a pull request that says that it is its backport."""
 
     branch: str
@@ -70,10 +70,10 @@ class BackportChanged(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class FindMissedEnds(Harmless, Errand):
+class FindMissedEnds(Harmless, Errand, tag="cherrypicker.find_missed_closes"):
     crew = GIT
 
 
 @dataclass(frozen=True, slots=True)
-class EndWasMissed(Event):
+class EndWasMissed(Event, tag="cherrypicker.close_missed"):
     """The pull request was merged or closed, and no webhook said so."""

@@ -24,7 +24,7 @@ class Order(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PickSteered(Event):
+class PickSteered(Event, tag="cherrypicker.pick_action_requested"):
     order: Order
     branch: str
     by: str

@@ -69,17 +69,17 @@ class DoRun(ItemErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RunLocally(DoRun):
+class RunLocally(DoRun, tag="jobs.run_locally"):
     crew = Crew("local", lambda config: config.options(RUNNERS, "*").local.max_parallel, is_slow=True)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RunOnKubernetes(DoRun):
+class RunOnKubernetes(DoRun, tag="jobs.run_on_kubernetes"):
     crew = Crew("kubernetes", lambda config: config.options(RUNNERS, "*").kubernetes.max_parallel, is_slow=True)
 
 
 @dataclass(frozen=True, slots=True)
-class AwaitTurn(Errand):
+class AwaitTurn(Errand, tag="jobs.wait_for_slot"):
     """For a job with `max_concurrency` or a job queue. The runs of either wait in one lane, in order."""
 
     work: Tagged[DoRun]
@@ -103,7 +103,7 @@ class AwaitTurn(Errand):
 
 
 @dataclass(frozen=True, slots=True)
-class FailRun(Harmless, Errand):
+class FailRun(Harmless, Errand, tag="jobs.fail_run"):
     """Ends a run whose own errand was given up."""
 
     work: Tagged[DoRun]
@@ -117,7 +117,7 @@ class FailRun(Harmless, Errand):
 
 
 @dataclass(frozen=True, slots=True)
-class ReleaseRun(Harmless, Errand):
+class ReleaseRun(Harmless, Errand, tag="jobs.release_run"):
     spec: RunSpec
 
     crew = CLEAN_UP
@@ -128,7 +128,7 @@ class ReleaseRun(Harmless, Errand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RunProgressed(Event):
+class RunProgressed(Event, tag="jobs.run_progressed"):
     run: str
     state: RunState
     at: datetime
@@ -144,7 +144,7 @@ class RunProgressed(Event):
 
 
 @dataclass(frozen=True, slots=True)
-class RecordProgress(Harmless, Errand):
+class RecordProgress(Harmless, Errand, tag="jobs.record_progress"):
     """For a run that belongs to no pull request."""
 
     progress: RunProgressed

@@ -20,7 +20,7 @@ from prowbot.plugins.lifecycle.stages import IDLE_LABELS, LABELS, Move, Stage, l
 
 
 @dataclass(frozen=True, slots=True)
-class Overdue(Revisit):
+class Overdue(Revisit, tag="lifecycle.overdue"):
     """A sweep has found the item due for its next stage."""
 
 

@@ -27,14 +27,14 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class FindBacklogs(Harmless, Errand):
+class FindBacklogs(Harmless, Errand, tag="lifecycle.find_backlogs"):
     """It shares its lane with the sweeps that it starts, so they cannot pile up."""
 
     crew = SWEEPERS
 
 
 @dataclass(frozen=True, slots=True)
-class SweepBacklog(Harmless, Errand):
+class SweepBacklog(Harmless, Errand, tag="lifecycle.sweep_backlog"):
     crew = SWEEPERS
 
     repo: str

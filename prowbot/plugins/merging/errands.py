@@ -6,7 +6,7 @@ from prowbot.engine.errands import Crew, Errand
 
 
 @dataclass(frozen=True, slots=True)
-class TendPool(Errand):
+class TendPool(Errand, tag="tide.advance_pool"):
     """Take the next step for one branch, whatever that is."""
 
     repo: str

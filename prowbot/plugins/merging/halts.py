@@ -67,7 +67,7 @@ async def _read_issues(caller: Context | Workshop, github: Reader, repo: str, la
 
 
 def _open_issues_changed_since(connection: Connection, repo: str, since: datetime) -> list[Item]:
-    query = select(ItemRow.belief).filter_by(repo=repo, state=State.OPEN.value, base_ref=None)
+    query = select(ItemRow.state_json).filter_by(repo=repo, state=State.OPEN.value, base_ref=None)
     beliefs = connection.scalars(query.where(ItemRow.updated_at > since))
     return [from_json(belief, Belief).snapshot.item for belief in beliefs]
 

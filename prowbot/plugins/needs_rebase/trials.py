@@ -39,7 +39,7 @@ class Trial(Record, kw_only=True):
 
 
 @dataclass(frozen=True, slots=True)
-class TryMerges(Harmless, Errand):
+class TryMerges(Harmless, Errand, tag="needs-rebase.try_merges"):
     """It names no commit, so that the last of several does the work of all."""
 
     repo: str
@@ -53,14 +53,14 @@ class TryMerges(Harmless, Errand):
 
 
 @dataclass(frozen=True, slots=True)
-class TryAllBranches(Harmless, Errand):
+class TryAllBranches(Harmless, Errand, tag="needs-rebase.try_all_branches"):
     """For pushes whose webhooks never came."""
 
     crew = TRIALS
 
 
 @dataclass(frozen=True, slots=True)
-class MergeTried(Event):
+class MergeTried(Event, tag="needs-rebase.merge_tried"):
     pass
 
 

@@ -21,7 +21,7 @@ plugin = Plugin("redaction", __doc__, always_on=True, goes_last=True)
 
 
 @dataclass(frozen=True, slots=True)
-class Redact(Harmless, ItemErrand):
+class Redact(Harmless, ItemErrand, tag="redaction.redact"):
     """Blanks our copies of the commands that one text no longer has."""
 
     crew = Crew("redaction", size=2)
@@ -36,12 +36,12 @@ class Redact(Harmless, ItemErrand):
 
 
 @dataclass(frozen=True, slots=True)
-class Redacted(Event):
+class Redacted(Event, tag="redaction.redacted"):
     """Copies have been blanked. The rules must run again, because the blockers quote a hold's reason."""
 
 
 @dataclass(frozen=True, slots=True)
-class CheckCopies(Event):
+class CheckCopies(Event, tag="redaction.check_copies"):
     """Compares all our copies of an item's commands with GitHub."""
 
 

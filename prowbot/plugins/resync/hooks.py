@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class RecoverDeliveries(Harmless, Errand):
+class RecoverDeliveries(Harmless, Errand, tag="resync.recover_deliveries"):
     crew = RESYNCS
 
 

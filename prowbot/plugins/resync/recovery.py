@@ -40,7 +40,7 @@ class HookCursor(Record, kw_only=True):
 
 
 @dataclass(frozen=True, slots=True)
-class RecoverHook(Harmless, Errand):
+class RecoverHook(Harmless, Errand, tag="resync.recover_hook"):
     crew = RESYNCS
 
     scope: str  # the organisation or repository that has the webhook; empty for an App's

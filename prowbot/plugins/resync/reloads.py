@@ -16,7 +16,7 @@ from prowbot.plugins.resync.visits import RunRules
 
 
 @dataclass(frozen=True, slots=True)
-class ApplyNewConfig(Harmless, Errand):
+class ApplyNewConfig(Harmless, Errand, tag="resync.apply_new_config"):
     crew = Crew("reloads", size=1)
 
 

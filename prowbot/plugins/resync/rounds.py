@@ -24,12 +24,12 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class BeginResync(Harmless, Errand):
+class BeginResync(Harmless, Errand, tag="resync.start_resync"):
     crew = RESYNCS
 
 
 @dataclass(frozen=True, slots=True)
-class SweepRepos(Harmless, Errand):
+class SweepRepos(Harmless, Errand, tag="resync.sweep_repos"):
     crew = RESYNCS
 
 

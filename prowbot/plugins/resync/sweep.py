@@ -32,7 +32,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class SweepRepo(Harmless, Errand):
+class SweepRepo(Harmless, Errand, tag="resync.sweep_repo"):
     crew = RESYNCS
 
     repo: str

@@ -27,7 +27,7 @@ RESYNCS = Crew("resync", size=2, is_slow=True, has_spare_places=True)
 
 
 @dataclass(frozen=True, slots=True)
-class Visit(Harmless, Errand):
+class Visit(Harmless, Errand, tag="resync.resync_item"):
     crew = RESYNCS
 
     ref: ItemRef
@@ -47,17 +47,17 @@ class Visit(Harmless, Errand):
 
 
 @dataclass(frozen=True, slots=True)
-class Compare(Event):
+class Compare(Event, tag="resync.compare_item"):
     visit: Visit
 
 
 @dataclass(frozen=True, slots=True)
-class Meet(Revisit):
+class Meet(Revisit, tag="resync.adopt_item"):
     """Has an item adopted, or retired if it is gone."""
 
 
 @dataclass(frozen=True, slots=True)
-class RunRules(Event):
+class RunRules(Event, tag="resync.run_rules"):
     pass
 
 
@@ -111,7 +111,7 @@ async def compare(ctx: Context, event: Compare) -> Effects:
         return
     except Gone:
         if not ctx.item.is_pull:
-            yield Enqueue(LookAgain(visit.ref, news=Meet()).task(background=True))
+            yield Enqueue(LookAgain(visit.ref, event=Meet()).task(background=True))
         return
 
     if gap.is_uncertain:

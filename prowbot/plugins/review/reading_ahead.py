@@ -17,7 +17,7 @@ AT_ONCE = 12
 
 
 @dataclass(frozen=True, slots=True)
-class ReadOwnersAhead(Harmless, Errand):
+class ReadOwnersAhead(Harmless, Errand, tag="owners.prefetch_owners"):
     repo: str
     commit: str
 

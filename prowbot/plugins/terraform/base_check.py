@@ -18,7 +18,7 @@ from prowbot.plugins.terraform.projects import Projects
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class CheckBase(Harmless, ItemErrand):
+class CheckBase(Harmless, ItemErrand, tag="terraform.check_base"):
     dir: str
     workspace: str
     plan: str
@@ -43,7 +43,7 @@ class CheckBase(Harmless, ItemErrand):
 
 
 @dataclass(frozen=True, slots=True)
-class BaseChecked(Event):
+class BaseChecked(Event, tag="terraform.base_checked"):
     request: CheckBase
     objection: str = ""
 

@@ -16,12 +16,12 @@ from prowbot.plugins.terraform.records import Stage, Stand
 
 
 @dataclass(frozen=True, slots=True)
-class TerraformBegan(Event):
+class TerraformBegan(Event, tag="terraform.terraform_started"):
     run: str
 
 
 @dataclass(frozen=True, slots=True)
-class TerraformEnded(Event):
+class TerraformEnded(Event, tag="terraform.terraform_ended"):
     run: str
     stage: Stage
     reason: str = ""  # in Markdown
@@ -44,7 +44,7 @@ class RunTerraform(ItemErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RunPlan(RunTerraform):
+class RunPlan(RunTerraform, tag="terraform.run_plan"):
     flags: tuple[str, ...] = ()
 
     crew = Crew("terraform plans", size=4, is_slow=True)
@@ -62,7 +62,7 @@ class RunPlan(RunTerraform):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RunApply(RunTerraform):
+class RunApply(RunTerraform, tag="terraform.run_apply"):
     plan: str
 
     crew = Crew("terraform applies", size=4, is_slow=True, is_awaited=True)

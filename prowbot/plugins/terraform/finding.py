@@ -27,7 +27,7 @@ MAX_CHANGED_BYTES = 2 << 20  # of files that need a scan. Anyone can open a pull
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class FindProjects(Harmless, ItemErrand):
+class FindProjects(Harmless, ItemErrand, tag="terraform.find_projects"):
     revision: int
     head_sha: str
     base_ref: str
@@ -46,7 +46,7 @@ class FindProjects(Harmless, ItemErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ProjectsFound(Event):
+class ProjectsFound(Event, tag="terraform.projects_found"):
     request: FindProjects
     changed: tuple[Project, ...] = ()
     meant: tuple[Project, ...] = ()  # by the wish

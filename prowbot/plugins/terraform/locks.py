@@ -19,7 +19,7 @@ FIRST_COME = (Stand.claimed_at, Stand.number)
 
 
 @dataclass(frozen=True, slots=True)
-class SettleLocks(Harmless, Errand):
+class SettleLocks(Harmless, Errand, tag="terraform.settle_locks"):
     repo: str
 
     crew = LOCKS
@@ -30,17 +30,17 @@ class SettleLocks(Harmless, Errand):
 
 
 @dataclass(frozen=True, slots=True)
-class SweepLocks(Harmless, Errand):
+class SweepLocks(Harmless, Errand, tag="terraform.sweep_locks"):
     crew = LOCKS
 
 
 @dataclass(frozen=True, slots=True)
-class LocksChanged(Event):
+class LocksChanged(Event, tag="terraform.locks_changed"):
     pass
 
 
 @dataclass(frozen=True, slots=True)
-class LocksDoubted(Revisit):
+class LocksDoubted(Revisit, tag="terraform.recheck_locks"):
     """The fresh read shows a close or a push whose webhook was lost."""
 
 

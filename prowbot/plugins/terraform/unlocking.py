@@ -18,7 +18,7 @@ from prowbot.plugins.terraform.records import NEVER, Stage, Stand, stands_of
 
 
 @dataclass(frozen=True, slots=True)
-class LockReleased(Event):
+class LockReleased(Event, tag="terraform.lock_released"):
     claim: str
     by: str
 

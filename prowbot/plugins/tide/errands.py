@@ -10,7 +10,7 @@ from prowbot.model.events import Event
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class MergeNow(Event):
+class MergeNow(Event, tag="tide.merge_permitted"):
     """A pool has one such ticket out at a time."""
 
     ticket: str
@@ -26,7 +26,7 @@ class MergeNow(Event):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RereadBug(ItemErrand):
+class RereadBug(ItemErrand, tag="tide.reread_bug"):
     """Read the pull request's bug, and then hand its ticket back to it."""
 
     ticket: MergeNow | None = None  # there is none where people merge
@@ -42,7 +42,7 @@ class RereadBug(ItemErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RetestOnBase(Event):
+class RetestOnBase(Event, tag="tide.retest_on_base"):
     head_sha: str
     base_ref: str
     base_sha: str
@@ -50,25 +50,25 @@ class RetestOnBase(Event):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Park(Event):
+class Park(Event, tag="tide.set_aside"):
     head_sha: str
     why: str
     remedy: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class BrokeBatch(Event):
+class BrokeBatch(Event, tag="tide.failed_in_batch"):
     head_sha: str
     failed: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Reconsider(Event):
+class Reconsider(Event, tag="tide.recheck_blockers"):
     afresh: bool = False  # with its checks read again
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class MergeEnded(Event):
+class MergeEnded(Event, tag="tide.merge_ended"):
     """With neither a commit nor a refusal, it did not merge and may be tried again."""
 
     ticket: str
@@ -79,7 +79,7 @@ class MergeEnded(Event):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class MergePull(ItemErrand):
+class MergePull(ItemErrand, tag="tide.merge_pull"):
     ticket: str
     head_sha: str
     base_ref: str

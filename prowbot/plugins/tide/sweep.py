@@ -31,12 +31,12 @@ OPEN_PLACES = [place for place in Place if place is not Place.GONE]
 
 
 @dataclass(frozen=True, slots=True)
-class SweepPools(Harmless, Errand):
+class SweepPools(Harmless, Errand, tag="tide.sweep_pools"):
     crew = SWEEPS
 
 
 @dataclass(frozen=True, slots=True)
-class CheckHalts(Harmless, Errand):
+class CheckHalts(Harmless, Errand, tag="tide.check_halts"):
     """A repository's blocker issues or pauses may have changed."""
 
     repo: str

@@ -34,7 +34,7 @@ _NO_REPO = ItemRef("", NO_ITEM)
 
 
 @dataclass(frozen=True, slots=True)
-class PreparePostsubmits(Harmless, Errand):
+class PreparePostsubmits(Harmless, Errand, tag="trigger.prepare_postsubmits"):
     push: PushNotice
 
     crew = PREPARING
@@ -48,14 +48,14 @@ class PreparePostsubmits(Harmless, Errand):
 
 
 @dataclass(frozen=True, slots=True)
-class StartPeriodics(Harmless, Errand):
+class StartPeriodics(Harmless, Errand, tag="trigger.start_periodics"):
     """One lane for all replicas, so that each periodic fires once."""
 
     crew = SCHEDULER
 
 
 @dataclass(frozen=True, slots=True)
-class FindMissedPushes(Harmless, Errand):
+class FindMissedPushes(Harmless, Errand, tag="trigger.find_missed_pushes"):
     """Looks for pushes whose webhooks were lost. It shares the lane of `PreparePostsubmits`, so no job starts twice."""
 
     repo: str
@@ -68,7 +68,7 @@ class FindMissedPushes(Harmless, Errand):
 
 
 @dataclass(frozen=True, slots=True)
-class ForgetRemovedJobs(Harmless, Errand):
+class ForgetRemovedJobs(Harmless, Errand, tag="trigger.forget_removed_jobs"):
     """Deletes the tips and ticks kept for jobs that have left the config, so that none runs late when it comes back."""
 
     crew = SCHEDULER

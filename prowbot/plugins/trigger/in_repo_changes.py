@@ -22,7 +22,7 @@ from prowbot.plugins.trigger.preparing import PREPARING, jobs_at
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ListRequiredJobs(ItemErrand):
+class ListRequiredJobs(ItemErrand, tag="trigger.list_required_jobs"):
     head_sha: str
     base_ref: str
     base_sha: str
@@ -38,7 +38,7 @@ class ListRequiredJobs(ItemErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RequiredJobsListed(Event):
+class RequiredJobsListed(Event, tag="trigger.required_jobs_listed"):
     head_sha: str
     base_ref: str
     contexts: tuple[str, ...]

@@ -31,7 +31,7 @@ class Workflows(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PrepareRuns(ItemErrand):
+class PrepareRuns(ItemErrand, tag="trigger.prepare_runs"):
     head_sha: str
     base_ref: str
     revision: int
@@ -55,7 +55,7 @@ class PrepareRuns(ItemErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RunsPrepared(Event):
+class RunsPrepared(Event, tag="trigger.runs_prepared"):
     request: PrepareRuns
     base_sha: str | None = None
     jobs: tuple[Job, ...] = ()

@@ -151,7 +151,7 @@ def _about_withheld(ctx: Context, run: Run) -> Effect:
 
 @plugin.listen(ErrandTrouble, when=lambda _, event: event.given_up)
 async def on_failure(ctx: Context, trouble: ErrandTrouble) -> Effects:
-    if isinstance(errand := trouble.errand, PrepareRuns):
+    if isinstance(errand := trouble.task, PrepareRuns):
         yield Reply(f"no job could be started: {code(trouble.cause)}. `/retest` tries again.", to=errand.asked_by)
 
 

@@ -29,14 +29,14 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class RerunAsked(Event):
+class RerunAsked(Event, tag="trigger.rerun_requested"):
     run: str
     login: str | None  # None for the operator
     account_id: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class RerunPostsubmit(Harmless, Errand):
+class RerunPostsubmit(Harmless, Errand, tag="trigger.rerun_postsubmit"):
     run: str
     by: str
     repo: str
@@ -49,7 +49,7 @@ class RerunPostsubmit(Harmless, Errand):
 
 
 @dataclass(frozen=True, slots=True)
-class RerunPeriodic(Harmless, Errand):
+class RerunPeriodic(Harmless, Errand, tag="trigger.rerun_periodic"):
     """In the schedule's own lane, so that the two cannot both start it."""
 
     run: str

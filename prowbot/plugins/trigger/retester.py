@@ -56,7 +56,7 @@ async def note_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
         yield Save(testing)
 
 
-@plugin.listen(ErrandTrouble, when=lambda _, e: e.given_up and isinstance(e.errand, PrepareRuns) and e.errand.is_retest)
+@plugin.listen(ErrandTrouble, when=lambda _, e: e.given_up and isinstance(e.task, PrepareRuns) and e.task.is_retest)
 async def note_failure(ctx: Context, trouble: ErrandTrouble) -> Effects:
     """It has been said that no job could be started."""
     testing = await testing_of(ctx)

@@ -45,5 +45,7 @@ async def _switch_on(bot, folder):
         "resync": {"every": "10m"},
     }
     tide = {"tide": {"queries": [{"repos": ["acme/infra"], "labels": ["lgtm", "approved"]}]}}
-    bot.configure("lgtm approve terraform trigger", config_yaml=yaml.safe_dump(tide), prowbot_yaml=yaml.safe_dump(options))
+    bot.configure(
+        "lgtm approve terraform trigger", config_yaml=yaml.safe_dump(tide), prowbot_yaml=yaml.safe_dump(options)
+    )
     await bot.restart()

@@ -52,7 +52,9 @@ async def test_a_hold_that_is_acknowledged_during_the_last_look_wins(queue, data
     reading, passing = await reach_the_gate(github, alice, pull)
 
     holding = asyncio.create_task(bob.comment(pull, "/hold"))
-    await until(lambda: any("Delivered" in task.payload and "#" in task.lane for task in rows(database, TaskRow)))
+    await until(
+        lambda: any("engine.handle_webhook" in task.payload and "#" in task.lane for task in rows(database, TaskRow))
+    )
     reading.release()
     await asyncio.gather(passing, holding)
 
@@ -187,12 +189,12 @@ def test_a_dead_command_that_is_being_retried_is_still_unhandled(database, clock
 @pytest.mark.parametrize(
     "payload",
     [
-        '{"type":"Delivered","delivery":"d","repo":"acme/widget","number":1}',
-        '{ "number": 1, "repo": "acme/widget", "delivery": "d", "type": "Delivered" }',
+        '{"type":"engine.handle_webhook","delivery":"d","repo":"acme/widget","number":1}',
+        '{ "number": 1, "repo": "acme/widget", "delivery": "d", "type": "engine.handle_webhook" }',
         '{"type":"FromANewerRelease","ref":{"repo":"acme/widget","number":1}}',
-        '{"type":"LookAgain","ref":{"repo":"acme/widget","number":1},"steps": [ {"plugin": "hold"} ]}',
-        '{"type":"LookAgain","ref":{"repo":"acme/widget","number":1},"news":{"type":"FromANewerRelease"}}',
-        '{"type":"LookAgain"',
+        '{"type":"engine.reconcile","ref":{"repo":"acme/widget","number":1},"steps": [ {"plugin": "hold"} ]}',
+        '{"type":"engine.reconcile","ref":{"repo":"acme/widget","number":1},"event":{"type":"FromANewerRelease"}}',
+        '{"type":"engine.reconcile"',
         '{"type":[]}',
         "[]",
         "null",

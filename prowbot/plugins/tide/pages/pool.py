@@ -81,7 +81,7 @@ def _count_places(connection: Connection, branch: Branch) -> dict[Place, int]:
 
 
 def _load_pulls(connection: Connection, repo: str, numbers: Collection[int]) -> dict[int, Found]:
-    query = select(ItemRow.number, ItemRow.belief, Standing.labels, Standing.blockers)
+    query = select(ItemRow.number, ItemRow.state_json, Standing.labels, Standing.blockers)
     query = query.outerjoin(Standing, (Standing.repo == ItemRow.repo) & (Standing.number == ItemRow.number))
     rows = connection.execute(query.where(ItemRow.repo == repo, ItemRow.number.in_(numbers)))
     return {row.number: Found.of(row) for row in rows}

@@ -1,0 +1,94 @@
+"""Revision 0005 replaces class names with tags in all stored work."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from alembic.script import ScriptDirectory
+from sqlalchemy import MetaData
+
+from prowbot.db.migrate import SCRIPTS, migrate, upgrade
+from prowbot.engine.belief import Belief
+from prowbot.engine.steps import CommandLine
+from prowbot.model.events import Pushed
+from prowbot.model.stored import from_json, to_json
+from tests.db.contents import contents, opened, values_in
+from tests.db.test_stored_shapes import FIELDS
+from tests.harness.databases import on_both_databases
+
+MIGRATION = ScriptDirectory(str(SCRIPTS)).get_revision("0005").module
+NOW = datetime.fromisoformat("2025-01-01 00:00")
+REF = {"repo": "acme/widget", "number": 1}
+
+
+@pytest.fixture
+def migrated(database_url):
+    """Put rows into a table of revision 0004, and return them as the migration leaves them."""
+
+    def run(table, rows):
+        with opened(database_url) as database:
+            with database.transaction() as connection:
+                upgrade(connection, "0004")
+                (schema := MetaData()).reflect(connection, only=[table])
+                connection.execute(schema.tables[table].insert(), rows)
+            migrate(database)
+        return contents(database_url)[table]
+
+    return run
+
+
+def letter(payload):
+    return {"pool": "events", "lane": "acme/widget#1", "payload": payload, "error": "", "died_at": NOW}
+
+
+def test_every_former_class_and_renamed_field_has_a_successor():
+    assert set(MIGRATION.TAGS.values()) <= FIELDS.keys()
+    for old_class, renamed in MIGRATION.FIELDS.items():
+        new_fields = {new for old, new in renamed.items() if "." not in old}
+        assert new_fields <= set(FIELDS[MIGRATION.TAGS[old_class]].split())
+
+
+def test_nested_work_is_converted_and_what_users_wrote_is_not(migrated):
+    spec = {"pod_spec": {"type": "Opened", "work": {"type": "Pushed"}}, "title": '{"type":"Opened"} ü'}
+    trouble = {"type": "ErrandTrouble", "errand": {"type": "AwaitTurn", "work": {"type": "RunLocally", "spec": spec}}}
+    old = {"type": "LookAgain", "ref": REF, "steps": [{"trigger": trouble}], "news": {"type": "Meet"}}
+
+    [row] = migrated("dead_letters", [letter(json.dumps(old))])
+
+    task = {"type": "jobs.wait_for_slot", "work": {"type": "jobs.run_locally", "spec": spec}}
+    assert json.loads(row["payload"]) == {
+        "type": "engine.reconcile",
+        "ref": REF,
+        "steps": [{"trigger": {"type": "engine.task_failed", "task": task}}],
+        "event": {"type": "resync.adopt_item"},
+    }
+
+
+def test_what_cannot_be_read_is_kept_as_it_is(migrated):
+    payloads = ["", "[]", "null", '{"type":[]}', '{"type":"Unknown"}', '{"type":"LookAgain","steps":[{}]}']
+
+    assert [row["payload"] for row in migrated("dead_letters", list(map(letter, payloads)))] == payloads
+
+
+def test_timers_that_were_named_after_a_class_are_named_after_its_tag(migrated):
+    timer = {"due": NOW, "pool": "resync", "lane": "resync", "payload": '{"type":"SweepRepos"}', "background": True}
+    names = ["BeginResync at the start", "SweepRepos", "prune"]
+
+    rows = migrated("timers", [timer | {"name": name} for name in names])
+
+    assert [row["name"] for row in rows] == ["prune", "resync.start_resync at the start", "resync.sweep_repos"]
+
+
+@on_both_databases
+def test_items_of_the_first_schema_load_whole_however_many_there_are(migrated):
+    stored = Path(__file__).with_name("item_state_0001.json").read_text()
+    item = {"state": "open", "author": "alice", "title": "", "updated_at": NOW, "belief": stored}
+    refs = [{"repo": repo, "number": number} for repo in ("acme/b", "acme/a") for number in range(300)]
+
+    rows = migrated("items", [item | ref for ref in refs])
+
+    [converted] = {row["state_json"] for row in rows}
+    belief = from_json(converted, Belief)
+    assert [step.trigger for step in belief.retries["lgtm"].steps] == [CommandLine("/lgtm"), Pushed("a" * 40)]
+    assert values_in(stored) <= values_in(to_json(belief, Belief))
