@@ -6,6 +6,7 @@ COPY requirements.txt requirements-dev.txt ./
 RUN python -m venv /opt/prowbot \
     && /opt/prowbot/bin/pip install --no-cache-dir --requirement requirements.txt --constraint requirements-dev.txt kr8s
 COPY pyproject.toml README.md LICENSE ./
+COPY migrations migrations
 COPY prowbot prowbot
 RUN /opt/prowbot/bin/pip install --no-cache-dir --constraint requirements-dev.txt '.[kubernetes]'
 
