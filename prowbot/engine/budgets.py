@@ -31,7 +31,7 @@ class SharedBudgets:
         else:
             self._shared = await database.read(_load)
         seen_meanwhile = {name: quota for name, quota in github.budgets().items() if quota != ours.get(name)}
-        github.take_budgets(self._shared | seen_meanwhile)
+        github.set_quotas(self._shared | seen_meanwhile)
 
 
 def _load(connection: Connection) -> Quotas:

@@ -89,7 +89,7 @@ async def weigh(
 ) -> Weighed | None:
     """Stores nothing. None for a remark that is no reason to adopt its item."""
     ref = notice.item.ref
-    bot = await services.github.login_after(notice.accounts)
+    bot = await services.github.current_login(notice.accounts)
     notice = _with_login_of_bot(notice, bot, services.github.account_id)
     own, shadowed = notice.actor in our_logins(services.config, bot), is_shadowed(services.config, ref.repo)
     asked = Asked() if own else await _asked(services, lineup, notice, known.belief)

@@ -73,7 +73,7 @@ class GitHub:
                 self._login, self.account_id = user.login, user.id or self.account_id
             return self._login
 
-    async def login_after(self, seen: Logins) -> str:
+    async def current_login(self, seen: Logins) -> str:
         """Return the bot's login, read afresh if a webhook's accounts suggest that the bot has been renamed."""
         login = await self.login()
         if self.account_id is None:
@@ -130,7 +130,7 @@ class GitHub:
         """Count this process's requests by outcome, for the metrics."""
         return dict(self._client.outcomes)
 
-    def take_budgets(self, quotas: dict[str, Quota]) -> None:
+    def set_quotas(self, quotas: dict[str, Quota]) -> None:
         """Use the quotas that another replica has seen, until GitHub's next response."""
         self._client.set_quotas(quotas)
 
