@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -10,7 +11,6 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection, Engine, create_engine, exc, make_url
 
 from prowbot.config.settings import SettingsError
-from prowbot.db.outages import is_outage
 from prowbot.model.errors import Unavailable
 
 T = TypeVar("T")
@@ -20,6 +20,20 @@ THREADS = 8
 AT_HAND = 2  # connections that the event loop keeps, on SQLite
 
 _AT_IN_PASSWORD = re.compile(r"postgresql[^/]*//[^:/]*:[^@]*@.*@")
+
+_SQLITE_OUTAGES = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+}
+READ_ONLY = "25006"  # a standby, as after a failover
+_NO_PRIVILEGE = "42501"
+_PAST_A_LIMIT = "54"  # such as a key too long for its index
 
 
 class Database:
@@ -96,3 +110,13 @@ def open_database(url: str) -> Database:
     from prowbot.db.postgresql import Postgres
 
     return Postgres(url)
+
+
+def is_outage(error: exc.DBAPIError) -> bool:
+    if isinstance(error.orig, sqlite3.Error):
+        return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in _SQLITE_OUTAGES
+
+    state = getattr(error.orig, "sqlstate", None) or ""
+    if isinstance(error, exc.OperationalError | exc.InterfaceError):
+        return not state.startswith(_PAST_A_LIMIT)
+    return error.connection_invalidated or state in (READ_ONLY, _NO_PRIVILEGE)

@@ -10,8 +10,7 @@ from typing import Any
 import psycopg
 from sqlalchemy import Connection, NullPool, create_engine, event, exc, make_url
 
-from prowbot.db.database import Database, T, Work, pooled_engine
-from prowbot.db.outages import READ_ONLY, is_outage
+from prowbot.db.database import READ_ONLY, Database, T, Work, is_outage, pooled_engine
 from prowbot.db.pipeline import Pipeline
 from prowbot.model.errors import Unavailable
 

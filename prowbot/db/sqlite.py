@@ -12,8 +12,7 @@ from typing import Any, cast
 
 from sqlalchemy import Connection, event, exc
 
-from prowbot.db.database import Database, T, Work, pooled_engine
-from prowbot.db.outages import is_outage
+from prowbot.db.database import Database, T, Work, is_outage, pooled_engine
 from prowbot.model.errors import Unavailable
 
 BUSY_SECONDS = 5  # to wait for another process's write

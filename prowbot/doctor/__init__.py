@@ -7,9 +7,9 @@ from pathlib import Path
 from prowbot.app import open_github
 from prowbot.config.settings import Settings, SettingsError
 from prowbot.doctor import github, machine, merging, names
-from prowbot.doctor.database import read_database
 from prowbot.doctor.findings import Finding, Findings, Patient
-from prowbot.doctor.trusted_orgs import trusted_orgs
+from prowbot.doctor.github import trusted_orgs
+from prowbot.doctor.machine import read_database
 from prowbot.github import GitHub
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable

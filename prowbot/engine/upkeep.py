@@ -6,7 +6,7 @@ from functools import partial
 
 from sqlalchemy import Text, cast, exists, func
 
-from prowbot.db.batches import delete_older
+from prowbot.db.maintenance import delete_older
 from prowbot.db.tables import IS_STATUS, CacheRow, CheckRow, DeadLetterRow, DeliveryRow, ItemRow, OutboxRow, TaskRow
 from prowbot.engine.forwards import still_to_forward
 from prowbot.engine.queue import NewTask, Outcome, Task, Timer

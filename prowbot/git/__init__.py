@@ -3,11 +3,11 @@
 from prowbot.git.changes import Change
 from prowbot.git.clones import Clone
 from prowbot.git.commits import Identity
+from prowbot.git.merges import Merge
 from prowbot.git.mirror import Mirror
 from prowbot.git.mirrors import Mirrors, mirror_name
 from prowbot.git.picks import Conflict, Empty, Picked
 from prowbot.git.remotes import Remote
-from prowbot.git.trials import Merge
 
 __all__ = [
     "Change",

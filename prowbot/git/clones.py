@@ -1,14 +1,64 @@
 """A repository with a checkout, copied from a mirror. It shares no file with the mirror, and knows no remote."""
 
+import asyncio
+import os
+from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 
-from prowbot.git import submodules, tags
+from prowbot.git.merges import TESTER
 from prowbot.git.program import Git
-from prowbot.git.submodules import Submodule
-from prowbot.git.trials import TESTER
+from prowbot.git.remotes import ALL_TAGS
+from prowbot.model.errors import Refused
+
+MAX_FILE_BYTES = 1024 * 1024
 
 COPY_SECONDS = 1800.0
 NO_REFLOG = {"core.logAllRefUpdates": "false"}  # it would name the mirror and this machine
+
+
+@dataclass(frozen=True, slots=True)
+class Submodule:
+    path: str
+    url: str
+    commit: str
+
+
+async def _list_submodules(git: Git, gitmodules: Path) -> list[Submodule]:
+    """List what `git submodule update --init` would fetch. Paths come from the tree, which git has checked."""
+    try:
+        size = (await asyncio.to_thread(gitmodules.lstat)).st_size
+    except FileNotFoundError:
+        return []
+    if size > MAX_FILE_BYTES:
+        raise Refused(f".gitmodules may have {MAX_FILE_BYTES:,} bytes", HTTPStatus.BAD_REQUEST)
+
+    sections = {section.get("path", "").rstrip("/"): section for section in await _sections(git)}
+    found = []
+    for entry in os.fsdecode(await git.read("ls-tree", "-r", "-d", "-z", "HEAD")).split("\0")[:-1]:
+        details, _, path = entry.partition("\t")
+        _, kind, commit = details.split()
+        section = sections.get(path, {})
+        if kind != "commit" or section.get("update") == "none":
+            continue
+        if not section.get("url"):
+            raise Refused(f".gitmodules has no url for the submodule {path[:100]!r}", HTTPStatus.BAD_REQUEST)
+        found.append(Submodule(path, section["url"], commit))
+    return found
+
+
+async def _sections(git: Git) -> list[dict[str, str]]:
+    result = await git.run("config", "--blob", "HEAD:.gitmodules", "--no-includes", "--null", "--list")
+    if result.code:
+        raise Refused("git cannot read .gitmodules", HTTPStatus.BAD_REQUEST)
+
+    sections: dict[str, dict[str, str]] = {}
+    for entry in os.fsdecode(result.output).split("\0"):
+        name, _, value = entry.partition("\n")
+        section, _, key = name.rpartition(".")
+        if section.startswith("submodule."):
+            sections.setdefault(section, {})[key] = value
+    return list(sections.values())
 
 
 class Clone:
@@ -29,7 +79,7 @@ class Clone:
         if depth > 0:
             options.append(f"--depth={depth}")
         else:
-            refspecs.append(f"{tags.ALL}:{tags.ALL}")
+            refspecs.append(f"{ALL_TAGS}:{ALL_TAGS}")
 
         source = mirror.folder.as_uri()
         result = await self._git.run("fetch", *options, source, *refspecs, config=NO_REFLOG, seconds=COPY_SECONDS)
@@ -45,7 +95,7 @@ class Clone:
 
     async def submodules(self) -> list[Submodule]:
         """List the submodules of what is checked out."""
-        return await submodules.listed(self._git, self.path / ".gitmodules")
+        return await _list_submodules(self._git, self.path / ".gitmodules")
 
     async def _run(self, *arguments: str) -> None:
         result = await self._git.run(*arguments, work_tree=self.path, seconds=COPY_SECONDS)

@@ -1,5 +1,6 @@
 """Reads a few files of a commit, within limits that are checked before any content is loaded."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -7,11 +8,15 @@ from io import BytesIO
 
 from prowbot.git.program import Git, shown
 from prowbot.model.errors import Refused
+from prowbot.model.items import ChangedFile
 
 REGULAR = "100"  # how the modes of plain and executable files start
 FOLDER = "040000"
 LINK = "120000"
 SPARE_FOLDERS = 100  # allowed beyond one for each file
+
+RENAME_CANDIDATES = 7000  # git's own limit for merges; past it, only files that moved unchanged count as renamed
+STATUSES = {"A": "added", "D": "removed", "M": "modified", "R": "renamed", "T": "changed"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,3 +98,38 @@ async def _load(git: Git, files: Sequence[_Entry]) -> dict[str, bytes]:
 
 def _too_large(reason: str) -> Refused:
     return Refused(reason, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+
+
+async def changed_files(git: Git, base: str, head: str) -> tuple[ChangedFile, ...]:
+    options = ("-r", "-z", "--raw", "--numstat", "--find-renames", f"-l{RENAME_CANDIDATES}")
+    output = await git.read("diff-tree", *options, "--end-of-options", base, head, "--")
+    return await asyncio.to_thread(_parse_diff, output)
+
+
+def _parse_diff(output: bytes) -> tuple[ChangedFile, ...]:
+    """Git gives a record for each file, and then the line counts of each in the same order."""
+    fields = iter(shown(output).split("\0"))
+    records = []
+    while (field := next(fields)).startswith(":"):
+        *_, old_blob, new_blob, letter = field.split()
+        status = STATUSES[letter[0]]
+        previous_path = next(fields) if status == "renamed" else None
+        records.append((status, previous_path, next(fields), old_blob if status == "removed" else new_blob))
+
+    files = []
+    for status, previous_path, path, blob in records:
+        additions, deletions = (0 if count == "-" else int(count) for count in field.split("\t")[:2])
+        files.append(
+            ChangedFile(
+                path=path,
+                status=status,
+                previous_path=previous_path,
+                blob=blob,
+                additions=additions,
+                deletions=deletions,
+            )
+        )
+        if previous_path:
+            next(fields), next(fields)  # a rename's counts are followed by both its names
+        field = next(fields)
+    return tuple(files)

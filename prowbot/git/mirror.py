@@ -5,15 +5,15 @@ import hashlib
 import re
 from http import HTTPStatus
 
-from prowbot.git import changes, commits, contents, files, picks, remotes, tags, trials
+from prowbot.git import changes, commits, contents, merges, picks, remotes
 from prowbot.git.changes import Change
 from prowbot.git.clones import Clone
 from prowbot.git.commits import Identity
 from prowbot.git.folder import FETCHED
+from prowbot.git.merges import Merge, Trials
 from prowbot.git.picks import Conflict, Empty, Picked
 from prowbot.git.program import Git
 from prowbot.git.remotes import Remote
-from prowbot.git.trials import Merge, Trials
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Gone, Refused
 from prowbot.model.items import ChangedFile
@@ -59,7 +59,7 @@ class Mirror:
     async def fetch_tags(self) -> None:
         """As they were when this mirror was asked for, or later."""
         async with self._fetching:
-            await tags.fetch(self._git, self._remote, self._asked_at)
+            await remotes.fetch_tags(self._git, self._remote, self._asked_at)
 
     async def list_refs(self) -> dict[str, str]:
         """The commit of each branch and tag of the remote, by its full ref. It fetches nothing."""
@@ -73,8 +73,8 @@ class Mirror:
     async def tagged(self, tag: str) -> str | None:
         """The commit of a fetched tag, given its name or the id that its ref holds."""
         if COMMIT_ID.fullmatch(tag):
-            return await tags.commit_of(self._git, tag)
-        return await tags.commit_of(self._git, f"refs/tags/{tag}") if await self._is_branch_name(tag) else None
+            return await remotes.commit_of_tag(self._git, tag)
+        return await remotes.commit_of_tag(self._git, f"refs/tags/{tag}") if await self._is_branch_name(tag) else None
 
     async def has(self, commit: str) -> bool:
         if not COMMIT_ID.fullmatch(commit):
@@ -88,7 +88,7 @@ class Mirror:
     async def changed_files(self, base: str, head: str) -> tuple[ChangedFile, ...]:
         """As GitHub lists a pull request's files, but with no cap and no `patch_digest`."""
         await self._need(base, head)
-        return await files.changed(self._git, await changes.fork_point(self._git, base, head), head)
+        return await contents.changed_files(self._git, await changes.fork_point(self._git, base, head), head)
 
     async def read_files(self, commit: str, *paths: str, max_files: int, max_bytes: int) -> dict[str, bytes]:
         """The regular files at or below those paths, in order of path. Past either limit, it is refused."""
@@ -112,7 +112,7 @@ class Mirror:
         if (known := self._trials.get((base, head))) and await self.has(known):
             return Merge(known)
 
-        merge = await trials.merge(self._git, base, head)
+        merge = await merges.trial_merge(self._git, base, head)
         if merge.commit:
             self._trials[base, head] = merge.commit
             self._present.add(merge.commit)

@@ -10,10 +10,10 @@ from urllib.parse import quote
 from cachetools import LRUCache
 
 from prowbot.git.folder import MAX_LOOSE, MAX_PACKS, Folder, Use
+from prowbot.git.merges import Trials
 from prowbot.git.mirror import Mirror
 from prowbot.git.program import Git, uninterrupted
 from prowbot.git.remotes import Remote
-from prowbot.git.trials import Trials
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Unavailable
 

@@ -1,9 +1,10 @@
 """Cherry-picks a change onto a commit, with no checkout."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from prowbot.git import commits, messages
+from prowbot.git import commits
 from prowbot.git.changes import Change
 from prowbot.git.commits import Commit
 from prowbot.git.merges import Merger, merging_into
@@ -69,7 +70,7 @@ async def _one_by_one(merger: Merger, own: tuple[Commit, ...], tree: str) -> lis
         if not merged.is_clean:
             return None
         if merged.tree != tree:
-            steps.append(_Step(merged.tree, commit.authorship, messages.picked(commit)))
+            steps.append(_Step(merged.tree, commit.authorship, _picked_message(commit)))
         tree = merged.tree
     return steps
 
@@ -77,7 +78,7 @@ async def _one_by_one(merger: Merger, own: tuple[Commit, ...], tree: str) -> lis
 async def _as_one(git: Git, change: Change, tree: str) -> _Step:
     own = change.commits or (await commits.read(git, change.tip),)
     merge = change.merge if change.commits else None
-    message = messages.picked(own[0]) if len(own) == 1 and not merge else messages.combined(own, merge)
+    message = _picked_message(own[0]) if len(own) == 1 and not merge else _combined_message(own, merge)
     return _Step(tree, own[0].authorship, message)
 
 
@@ -85,3 +86,30 @@ async def _commit(git: Git, steps: list[_Step], parent: str, committer: bytes, r
     for step in steps:
         parent = await commits.write(git, step.tree, [parent], step.author, committer, reword(step.message))
     return parent
+
+
+def _picked_message(commit: Commit) -> bytes:
+    """What `git cherry-pick -x` writes."""
+    gap = b"" if commit.has_trailers else b"\n"
+    return _tidy(commit.message.removesuffix(b"\n") + b"\n" + gap + _origin(commit))
+
+
+def _combined_message(own: Sequence[Commit], merge: Commit | None) -> bytes:
+    """For one commit that stands for several, and has the author of the first."""
+    sources = [merge, *own] if merge else own
+    others = dict.fromkeys(commit.author for commit in own if commit.author != own[0].author)
+    trailers = [
+        *(b"Co-authored-by: %b\n" % author for author in others),
+        *map(_origin, [merge] if merge else own),
+    ]
+    return _tidy(b"\n\n".join([*(commit.message for commit in sources), b"".join(trailers)]))
+
+
+def _origin(commit: Commit) -> bytes:
+    return f"(cherry picked from commit {commit.sha})\n".encode()
+
+
+def _tidy(message: bytes) -> bytes:
+    """Git's `whitespace` clean-up."""
+    lines = b"\n".join(line.rstrip(b" \t\r") for line in message.split(b"\n"))
+    return re.sub(rb"\n{3,}", b"\n\n", lines).strip(b"\n") + b"\n"

@@ -1,8 +1,10 @@
 """Fetches and pushes: how the token travels, and whether a failure is for now or for good."""
 
 import re
+import time
 from base64 import b64encode
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
@@ -28,6 +30,8 @@ DAMAGE = re.compile(
 )
 REJECTION = re.compile(r"^!\t[^\t]*\t\[(?:remote )?rejected\] \((.*)\)$", re.MULTILINE)
 SERVER_FAULT = re.compile(r"Internal Server Error|failure|unpacker error")
+
+ALL_TAGS = "refs/tags/*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,3 +128,20 @@ def _reason(lines: list[str]) -> str:
 
 def _refusal(reason: str, status: int) -> Refused:
     return Gone(reason, status) if status == HTTPStatus.NOT_FOUND else Refused(reason, status)
+
+
+async def fetch_tags(git: Git, remote: Remote, asked_at: int) -> None:
+    """Jobs that start together share a fetch: one that began after they asked, in nanoseconds, is fresh enough."""
+    record, began = git.folder / "tags-fetched", time.time_ns()
+    with suppress(OSError, ValueError):
+        if asked_at < int(record.read_text()) < began:
+            return
+    if not await fetch(git, remote, {ALL_TAGS: ALL_TAGS}, "--prune"):
+        raise Unavailable("a tag changed while it was being fetched")
+    record.write_text(str(began))
+
+
+async def commit_of_tag(git: Git, name: str) -> str | None:
+    """The commit that a tag's full ref, or the id of an annotated tag, leads to."""
+    result = await git.run("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
+    return None if result.code else result.output.decode().strip()

@@ -7,8 +7,8 @@ from functools import partial
 from sqlalchemy import ColumnElement, exists, or_
 from sqlalchemy.orm import aliased
 
-from prowbot.db.batches import delete_older
 from prowbot.db.database import Database
+from prowbot.db.maintenance import delete_older
 from prowbot.db.tables import ItemRow
 from prowbot.engine.errands import Crew, Errand, Harmless, Tidings, Workshop
 from prowbot.engine.plugin import Plugin

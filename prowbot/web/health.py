@@ -9,7 +9,7 @@ from aiohttp import web
 from sqlalchemy import exc, select
 
 from prowbot.db.database import Database
-from prowbot.db.probe import ROOM, probe_transactions
+from prowbot.db.maintenance import ROOM, probe_transactions
 from prowbot.db.tables import TaskRow
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Unavailable

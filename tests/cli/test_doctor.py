@@ -16,7 +16,7 @@ from prowbot.config.starter import starter_files
 from prowbot.db.database import open_database
 from prowbot.db.migrate import migrate
 from prowbot.doctor import examine
-from prowbot.doctor.database import read_database
+from prowbot.doctor.machine import read_database
 from prowbot.github.admin import Admin
 from prowbot.github.manifest import manifest
 from prowbot.simulator.bugzilla.simulator import BugzillaSimulator

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import event, insert, update
 
 from prowbot.config import ConfigError
-from prowbot.db.batches import BATCH
+from prowbot.db.maintenance import BATCH
 from prowbot.db.tables import AuditRow, CacheRow, DeadLetterRow, DeliveryRow, OutboxRow
 from prowbot.engine import outbox
 from prowbot.engine.catalog import Catalog

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from structlog.testing import capture_logs
 
-from prowbot.db.probe import ROOM, probe_transactions
+from prowbot.db.maintenance import ROOM, probe_transactions
 from prowbot.web import health
 from tests.web.test_hook import no_room_to_grow
 

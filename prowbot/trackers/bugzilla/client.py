@@ -9,10 +9,9 @@ from prowbot.config.settings import BugzillaAuth
 from prowbot.model.bugs import Bug, BugState, NoBug
 from prowbot.model.items import ItemRef
 from prowbot.trackers.bugzilla import clones
-from prowbot.trackers.bugzilla.errors import Code, Declined
 from prowbot.trackers.bugzilla.links import Links
 from prowbot.trackers.bugzilla.rest import Rest
-from prowbot.trackers.bugzilla.transport import TIMEOUT, Transport
+from prowbot.trackers.bugzilla.transport import TIMEOUT, Code, Declined, Transport
 
 
 class Bugzilla:

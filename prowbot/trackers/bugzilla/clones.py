@@ -9,8 +9,7 @@ from datetime import UTC
 from http import HTTPStatus
 
 from prowbot.model.errors import Refused
-from prowbot.trackers.bugzilla.payloads import BugPayload, Comment, WholeBug
-from prowbot.trackers.bugzilla.rest import Rest
+from prowbot.trackers.bugzilla.rest import BugPayload, Comment, Rest, WholeBug
 from prowbot.trackers.bugzilla.transport import Json
 
 DESCRIPTION_LIMIT = 65_535  # bytes

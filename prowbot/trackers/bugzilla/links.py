@@ -7,10 +7,8 @@ from yarl import URL
 
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef
-from prowbot.trackers.bugzilla.errors import Code, Declined
-from prowbot.trackers.bugzilla.payloads import WholeBug
-from prowbot.trackers.bugzilla.rest import Rest
-from prowbot.trackers.bugzilla.transport import Json, Transport
+from prowbot.trackers.bugzilla.rest import Rest, WholeBug
+from prowbot.trackers.bugzilla.transport import Code, Declined, Json, Transport
 
 GITHUB_COM = "https://github.com"
 

@@ -1,20 +1,135 @@
 """The routes of Bugzilla's REST API that we use."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
-from prowbot.trackers.bugzilla.payloads import (
-    BugPayload,
-    Comment,
-    Created,
-    Matches,
-    OneBug,
-    Threads,
-    Updated,
-    WholeBug,
-)
+from pydantic import BaseModel, Field
+
+from prowbot.model.bugs import Bug, BugState
+from prowbot.model.items import ItemRef
 from prowbot.trackers.bugzilla.transport import Json, Transport
 
+_NO_RELEASE = ("---", "")
+
 BATCH = 100
+
+
+class Account(BaseModel):
+    email: str | None = None
+
+
+class BugPayload(BaseModel):
+    """What the rules need."""
+
+    id: int
+    summary: str
+    status: str
+    resolution: str = ""
+    is_open: bool
+    severity: str = ""
+    groups: list[str]  # no default: a bug is not public for want of an answer
+    depends_on: list[int] = []
+    blocks: list[int] = []
+    target_milestone: str | None = None
+    target_release: list[str] | str | None = None
+    qa_contact: str | None = None
+    qa_contact_detail: Account | None = None
+
+    @property
+    def is_red_hat(self) -> bool:
+        return self.target_release is not None
+
+    @property
+    def releases(self) -> tuple[str, ...]:
+        target = self.target_release if self.is_red_hat else self.target_milestone
+        names = target if isinstance(target, list) else [target or ""]
+        return tuple(name for name in names if name not in _NO_RELEASE)
+
+    def to_bug(self, pulls: tuple[ItemRef, ...] = ()) -> Bug:
+        email = (self.qa_contact_detail and self.qa_contact_detail.email) or self.qa_contact or ""
+        return Bug(
+            id=str(self.id),
+            summary=self.summary,
+            state=BugState(self.status, self.resolution),
+            is_open=self.is_open,
+            target_releases=self.releases,
+            severity=self.severity,
+            depends_on=tuple(map(str, self.depends_on)),
+            blocks=tuple(map(str, self.blocks)),
+            groups=frozenset(self.groups),
+            qa_email=email if "@" in email else None,  # a stranger is shown addresses without their domain
+            pulls=pulls,
+        )
+
+
+class ExternalTracker(BaseModel):
+    id: int | None = None
+    url: str | None = None
+
+
+class ExternalBug(BaseModel):
+    bug_id: int | None = None
+    ext_bz_bug_id: str | int | None = None
+    type: ExternalTracker | None = None
+
+
+class Flag(BaseModel):
+    name: str
+    status: str
+    requestee: str | None = None
+
+
+class WholeBug(BugPayload):
+    """With its links, and with what a clone copies."""
+
+    see_also: list[str] = []
+    external_bugs: list[ExternalBug] = []
+
+    product: str
+    component: list[str] | str
+    version: list[str] | str
+    sub_components: dict[str, list[str]] | None = None
+    assigned_to: str | None = None
+    cc: list[str] = []
+    flags: list[Flag] = []
+    keywords: list[str] = []
+    op_sys: str | None = None
+    platform: str | None = None
+    priority: str | None = None
+    whiteboard: str | None = None
+
+
+class OneBug(BaseModel):
+    bugs: list[WholeBug] = Field(min_length=1)
+
+
+class Matches(BaseModel):
+    bugs: list[BugPayload]
+    total_matches: int = 0  # Red Hat's alone
+
+
+class Comment(BaseModel):
+    text: str
+    creator: str = ""
+    creation_time: datetime
+    is_private: bool
+    private_groups: list[str] | None = None  # Red Hat's can narrow a private comment further
+
+
+class Thread(BaseModel):
+    comments: list[Comment]
+
+
+class Threads(BaseModel):
+    bugs: dict[int, Thread] = Field(min_length=1)
+
+
+class Created(BaseModel):
+    id: int
+
+
+class Updated(BaseModel):
+    bugs: list[Created]
 
 
 class Rest:

@@ -6,6 +6,7 @@ no ExternalBugs over REST, and sends the key as a request parameter to every Bug
 
 import json
 from contextlib import suppress
+from enum import IntEnum
 from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.request import getproxies, proxy_bypass
@@ -15,14 +16,61 @@ from pydantic import BaseModel, ValidationError
 from yarl import URL
 
 from prowbot.config.settings import BugzillaAuth
-from prowbot.model.errors import Unavailable
-from prowbot.trackers.bugzilla.errors import failure, not_signed_in
+from prowbot.model.errors import Refused, Unavailable
+
+_KEY = "PROWBOT_BUGZILLA_API_KEY"
+_AUTH = "PROWBOT_BUGZILLA_AUTH"
+_MESSAGE_LIMIT = 300
 
 TIMEOUT = 15.0  # seconds, for a whole request
 ANSWER_LIMIT = 32 * 2**20  # bytes
 
 Json = dict[str, Any]
 Shape = TypeVar("Shape", bound=BaseModel)
+
+
+class Code(IntEnum):
+    BAD_BUG_ID = 100
+    NO_SUCH_BUG = 101
+    PRIVATE_BUG = 102
+    BAD_LINK = 112
+    NO_PRIVATE_COMMENTS = 113
+    LOGIN_NEEDED = 410
+    NO_SUCH_LINK = 1006
+    UNCLASSIFIED = 32000
+    DATABASE = 100500
+
+
+_BAD_CREDENTIALS = range(300, 400)
+
+
+class Declined(Refused):
+    """A refusal with Bugzilla's code, which says more than its HTTP status."""
+
+    def __init__(self, code: int, message: str, status: int) -> None:
+        super().__init__(f"Bugzilla refused: {' '.join(message.split())[:_MESSAGE_LIMIT]} (error {code})", status)
+        self.code = code
+
+
+def failure(code: int, message: str, status: int, has_key: bool) -> Unavailable | Declined:
+    if code in _BAD_CREDENTIALS:
+        return Unavailable(f"Bugzilla rejects the API key; check {_KEY}")
+
+    # A key that is sent in the wrong way is ignored, and only the wording shows that we count as a stranger.
+    ignored = has_key and code == Code.PRIVATE_BUG and "log in" in message
+    wrong_way = code == Code.UNCLASSIFIED and ("Authorization" in message or "API key" in message)
+    if code == Code.LOGIN_NEEDED or ignored or wrong_way:
+        return not_signed_in(has_key)
+
+    if code < 0 or (code == Code.DATABASE and "duplicate key" not in message):
+        return Unavailable(f"Bugzilla has an internal error ({code})")
+    return Declined(code, message, status)
+
+
+def not_signed_in(has_key: bool) -> Unavailable:
+    if has_key:
+        return Unavailable(f"Bugzilla does not take the API key in the way that it is sent; check {_AUTH} and {_KEY}")
+    return Unavailable(f"Bugzilla needs an API key; set {_KEY}")
 
 
 class Transport:

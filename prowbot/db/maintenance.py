@@ -1,16 +1,23 @@
 """Deletes many rows in many short transactions, so that other writes get their turn."""
 
+import os
 from collections.abc import Sequence
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from sqlalchemy import ColumnExpressionArgument, Connection, Row, bindparam, delete, select
 from sqlalchemy.orm import InstrumentedAttribute
 
-from prowbot.db.database import Database
+from prowbot.db.database import Database, Work
+from prowbot.db.statements import upsert
+from prowbot.db.tables import CacheRow
 
 BATCH = 100
+
+ROOM = 1 << 20  # a full disk often still has room for a small write, and none for a webhook
+
+_KEY = "write probe"
 
 
 async def delete_older(
@@ -34,3 +41,19 @@ async def delete_older(
     while rows := await database.read(partial(find, reached)):
         await database.write(partial(remove, rows))
         reached = rows[-1][0]
+
+
+def probe_transactions(now: datetime, size: int) -> list[Work[None]]:
+    """Two transactions: one stores `size` bytes, and the other removes them."""
+    row = {"key": _KEY, "read_at": now, "value": _filler(size)}
+    return [partial(upsert, model=CacheRow, rows=[row]), _remove]
+
+
+@cache
+def _filler(size: int) -> bytes:
+    """Random bytes, as PostgreSQL would compress zeros. They are made once, as a failed write frees them late."""
+    return os.urandom(size)
+
+
+def _remove(connection: Connection) -> None:
+    connection.execute(delete(CacheRow).where(CacheRow.key == _KEY))
