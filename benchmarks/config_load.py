@@ -7,11 +7,12 @@ from pathlib import Path
 import yaml
 
 from prowbot.config import Config, for_repo, names_repo
-from prowbot.engine.catalog import Catalog
-from prowbot.plugins import PLUGINS, label
-from prowbot.plugins.bugzilla import options as bugzilla
-from prowbot.plugins.merging.options import TIDE
+from prowbot.engine.plugin.registry import Catalog
+from prowbot.plugins import PLUGINS
+from prowbot.plugins.bugs import options as bugzilla
+from prowbot.plugins.merge.merging.options import TIDE
 from prowbot.plugins.review.options import APPROVE, OWNERS
+from prowbot.plugins.triage import label
 
 JOBS = 1_000
 REPOS = 20

@@ -18,25 +18,24 @@ from prowbot.config.settings import Settings, SettingsError
 from prowbot.dashboard import Site
 from prowbot.db.database import Database, open_database
 from prowbot.db.migrate import migrate
-from prowbot.engine import clock_watch, upkeep
-from prowbot.engine.apply import apply
-from prowbot.engine.belief import load_belief
+from prowbot.engine import clock_watch
 from prowbot.engine.budgets import SharedBudgets
-from prowbot.engine.cache import Cache
-from prowbot.engine.catalog import Catalog
-from prowbot.engine.crews import Crews
-from prowbot.engine.deliveries import Intake
-from prowbot.engine.dispatch import Dispatcher
-from prowbot.engine.forwarding import Forwarder, pool_size
-from prowbot.engine.live import Live
+from prowbot.engine.events.dispatch import Dispatcher
+from prowbot.engine.events.queued import EVENTS, FORWARDS, STATUSES, UPKEEP, WRITES
+from prowbot.engine.events.receive import Intake
 from prowbot.engine.mirroring import stored_id
-from prowbot.engine.plugin import Plugin
-from prowbot.engine.queue import Pool, Runner
-from prowbot.engine.queue.identity import lease_owner
-from prowbot.engine.repo_guard import REFRESH_SECONDS, RepoGuard
+from prowbot.engine.outbox.apply import apply
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.repos.repo_guard import REFRESH_SECONDS, RepoGuard
 from prowbot.engine.routine import every
+from prowbot.engine.runtime import Live
 from prowbot.engine.services import Services
-from prowbot.engine.work import EVENTS, FORWARDS, STATUSES, UPKEEP, WRITES
+from prowbot.engine.state.cache import Cache
+from prowbot.engine.state.item_state import load_belief
+from prowbot.engine.tasks import upkeep
+from prowbot.engine.tasks.executor import Crews
+from prowbot.engine.tasks.forwarding import Forwarder, pool_size
 from prowbot.git import Mirrors
 from prowbot.github import GitHub
 from prowbot.model.clock import Clock
@@ -44,6 +43,8 @@ from prowbot.model.items import Item, ItemRef
 from prowbot.model.roles import Role
 from prowbot.plugins import PLUGINS
 from prowbot.plugins.sites import SITES as FEATURE_SITES
+from prowbot.queue import Pool, Runner
+from prowbot.queue.identity import lease_owner
 from prowbot.runners import JobRunner
 from prowbot.runners.kubernetes import KubernetesRunner
 from prowbot.runners.local import LocalRunner, Sources

@@ -14,8 +14,8 @@ from prowbot.config import Layered, PerRepo, Section, Shared
 from prowbot.config.descriptions import descriptions
 from prowbot.config.schema import json_schema
 from prowbot.config.settings import Settings
-from prowbot.engine.catalog import Catalog
-from prowbot.engine.manual import Entry, chapters
+from prowbot.engine.plugin.manual import Entry, chapters
+from prowbot.engine.plugin.registry import Catalog
 from prowbot.formats.durations import show_duration
 from prowbot.plugins import PLUGINS
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from prowbot.engine.catalog import Catalog
+from prowbot.engine.plugin.registry import Catalog
 from prowbot.plugins import PLUGINS
 from prowbot.reference import pages
 

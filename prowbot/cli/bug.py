@@ -9,7 +9,7 @@ import typer
 from prowbot.cli.failures import explained
 
 if TYPE_CHECKING:
-    from prowbot.plugins.bugzilla.rules import Report
+    from prowbot.plugins.bugs.rules import Report
 
 commands = typer.Typer(no_args_is_help=True, help="Look at bugs as the bugzilla plugin does.")
 
@@ -41,9 +41,9 @@ def check(
 
 async def _report(bug: str, repo: str, branch: str, config_dir: Path) -> "Report":
     from prowbot.config.settings import SettingsError, load_settings
-    from prowbot.engine.catalog import Catalog
+    from prowbot.engine.plugin.registry import Catalog
     from prowbot.plugins import PLUGINS
-    from prowbot.plugins.bugzilla.lookup import report_on, with_dependencies
+    from prowbot.plugins.bugs.lookup import report_on, with_dependencies
     from prowbot.trackers.bugzilla import open_tracker
 
     config = Catalog(PLUGINS).load_config(config_dir)

@@ -14,7 +14,7 @@ Ids = Annotated[list[int], typer.Argument(metavar="ID...", min=1, max=2**62, hel
 @commands.command("list")
 def show() -> None:
     """Show each dead letter with its cause, oldest first."""
-    from prowbot.engine.queue import store
+    from prowbot.queue import store
 
     with transaction() as connection:
         letters = store.dead_letters(connection)
@@ -44,7 +44,7 @@ def _one_line(text: str) -> str:
 
 
 def _remove(ids: list[int], requeue: bool) -> None:
-    from prowbot.engine import dead_letters
+    from prowbot.engine.tasks import dead_letters
     from prowbot.model.clock import SystemClock
 
     now = SystemClock().now()

@@ -49,7 +49,7 @@ async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
     from prowbot.config.labels import shipped_labels
     from prowbot.config.settings import load_settings
     from prowbot.db.secrets import with_stored
-    from prowbot.engine.catalog import Catalog
+    from prowbot.engine.plugin.registry import Catalog
     from prowbot.model.clock import SystemClock
     from prowbot.plugins import PLUGINS
 

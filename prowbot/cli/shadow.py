@@ -11,7 +11,7 @@ from prowbot.cli.database import transaction
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from prowbot.engine.agreement import Disagreement, Tally
+    from prowbot.engine.shadow.agreement import Disagreement, Tally
 
 commands = typer.Typer(no_args_is_help=True, help="See how far the shadow agrees with the live bot.")
 
@@ -25,7 +25,7 @@ def report(
     from sqlalchemy import func, true
 
     from prowbot.db.tables import ShadowLabelRow
-    from prowbot.engine import agreement
+    from prowbot.engine.shadow import agreement
     from prowbot.model.clock import SystemClock
 
     if not repo.isprintable():
@@ -49,7 +49,7 @@ def report(
 
 
 def _url(connection: "Connection", repo: str, number: int) -> str:
-    from prowbot.engine.belief import load_belief
+    from prowbot.engine.state.item_state import load_belief
     from prowbot.model.items import ItemRef
 
     belief = load_belief(connection, ItemRef(repo, number))

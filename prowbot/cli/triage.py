@@ -9,7 +9,7 @@ import typer
 from prowbot.cli.failures import explained
 
 if TYPE_CHECKING:
-    from prowbot.plugins.lifecycle.forecast import Forecast
+    from prowbot.plugins.triage.lifecycle.forecast import Forecast
 
 commands = typer.Typer(no_args_is_help=True, help="Look at a backlog as the lifecycle sweeps do.")
 
@@ -37,12 +37,12 @@ async def _preview(repo: str, config_dir: Path, limit: int) -> None:
     from prowbot.app import open_github
     from prowbot.config.settings import load_settings
     from prowbot.db.secrets import with_stored
-    from prowbot.engine.catalog import Catalog
+    from prowbot.engine.plugin.registry import Catalog
     from prowbot.model.clock import SystemClock
     from prowbot.model.errors import Refused
     from prowbot.plugins import PLUGINS
-    from prowbot.plugins.lifecycle.forecast import forecast
-    from prowbot.plugins.lifecycle.options import TRIAGE, Policy, policy_for
+    from prowbot.plugins.triage.lifecycle.forecast import forecast
+    from prowbot.plugins.triage.lifecycle.options import TRIAGE, Policy, policy_for
 
     config, clock = Catalog(PLUGINS).load_config(config_dir), SystemClock()
     if not policy_for(config, repo):

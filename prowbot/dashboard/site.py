@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 
 from prowbot.config import Config
 from prowbot.dashboard.visit import Visit
-from prowbot.engine.queue import NewTask
 from prowbot.model.items import Item, ItemRef
+from prowbot.queue import NewTask
 
 NOWHERE = ItemRef("", 0)  # for an audit row that concerns no repository; only admins see those
 

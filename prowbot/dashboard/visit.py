@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, SQLColumnExpressi
 
 from prowbot.config import Config
 from prowbot.dashboard.paging import MAX_PAGE, PAGE_SIZE, Listing
-from prowbot.engine.live import Live
+from prowbot.engine.runtime import Live
 from prowbot.engine.services import Services
 from prowbot.model.items import ItemRef
 

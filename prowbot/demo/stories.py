@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from prowbot.demo.project import BROKEN_CLIENT, Project
 from prowbot.demo.terraform import installed_program, terraform_is_planned
-from prowbot.engine.queue.tasks import MAX_FAILURES
+from prowbot.queue.tasks import MAX_FAILURES
 
 
 async def an_issue_goes_stale(project: Project) -> None:

@@ -16,7 +16,7 @@ from prowbot.db.maintenance import ROOM, probe_transactions
 from prowbot.db.migrate import REVISION, UnknownRevision, known_revision
 from prowbot.db.secrets import with_stored
 from prowbot.doctor.findings import Finding, Findings, Patient
-from prowbot.engine.catalog import Catalog
+from prowbot.engine.plugin.registry import Catalog
 from prowbot.git.program import Git
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable

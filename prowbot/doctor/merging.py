@@ -7,8 +7,8 @@ from prowbot.config.starter import PLACEHOLDER
 from prowbot.doctor.findings import Finding, Findings, Patient
 from prowbot.doctor.github import reached
 from prowbot.model.errors import Forbidden, Gone, Refused
-from prowbot.plugins.merging.options import TIDE
-from prowbot.plugins.merging.settings import CONTEXT, MERGE
+from prowbot.plugins.merge.merging.options import TIDE
+from prowbot.plugins.merge.merging.settings import CONTEXT, MERGE
 
 MAX_CHECKED = 50
 

@@ -11,11 +11,11 @@ from prowbot.config.settings import Settings
 from prowbot.db.database import open_database
 from prowbot.db.migrate import REVISION, known_revision
 from prowbot.doctor.findings import Finding, Findings, Patient
-from prowbot.engine.catalog import Catalog
-from prowbot.engine.repos import renames
+from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.repos.repos import renames
 from prowbot.model.repos import is_retired
 from prowbot.plugins import PLUGINS
-from prowbot.plugins.ci.ownership import all_waits, look_up, moved_repos, outdated_names
+from prowbot.plugins.jobs.ci.ownership import all_waits, look_up, moved_repos, outdated_names
 
 
 def follow_renames(settings: Settings, folder: Path, written: Config) -> tuple[Config, list[Finding]]:

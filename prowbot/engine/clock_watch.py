@@ -8,8 +8,8 @@ from sqlalchemy import Connection, select, update
 
 from prowbot.db.statements import lock, upsert
 from prowbot.db.tables import CacheRow
-from prowbot.engine.queue import store
 from prowbot.engine.services import Services
+from prowbot.queue import store
 
 log = structlog.get_logger()
 

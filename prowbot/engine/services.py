@@ -6,9 +6,9 @@ from datetime import datetime
 
 from prowbot.config import Config
 from prowbot.db.database import Database
-from prowbot.engine.arrivals import Arrivals
-from prowbot.engine.cache import Cache
+from prowbot.engine.events.payload_cache import Arrivals
 from prowbot.engine.meters import Meters
+from prowbot.engine.state.cache import Cache
 from prowbot.git import Mirrors
 from prowbot.github import GitHub
 from prowbot.model.clock import Clock

@@ -7,7 +7,7 @@ from typing import NoReturn
 import structlog
 
 from prowbot.config import fingerprint
-from prowbot.engine.live import Live, filled_files
+from prowbot.engine.runtime import Live, filled_files
 
 log = structlog.get_logger()
 

@@ -1,45 +1,31 @@
 """Every feature, in the order in which their handlers and rules run."""
 
-from prowbot.plugins import (
-    approve,
-    assign,
+from prowbot.plugins import bugs, terraform
+from prowbot.plugins.backports import cherry_pick_approved, cherry_pick_unapproved, cherrypicker
+from prowbot.plugins.checks import (
     blockade,
-    blockers,
-    blunderbuss,
-    branchcleaner,
-    bugzilla,
-    cherry_pick_approved,
-    cherry_pick_unapproved,
-    cherrypicker,
     cla,
-    dashboard,
     dco,
-    help,
-    hold,
     invalidcommitmsg,
-    label,
-    lgtm,
-    lifecycle,
     mergecommitblocker,
+    needs_rebase,
+    release_note,
+    size,
+    wip,
+)
+from prowbot.plugins.jobs import override, skip, trigger
+from prowbot.plugins.merge import blockers, branchcleaner, tide
+from prowbot.plugins.review import approve, assign, blunderbuss, hold, lgtm, owners_label, verify_owners
+from prowbot.plugins.system import dashboard, redaction, resync, retention
+from prowbot.plugins.triage import (
+    help,
+    label,
+    lifecycle,
     milestone,
     milestone_applier,
-    needs_rebase,
-    override,
-    owners_label,
-    redaction,
-    release_note,
     require_matching_label,
-    resync,
-    retention,
     retitle,
-    size,
-    skip,
-    terraform,
-    tide,
-    trigger,
-    verify_owners,
     welcome,
-    wip,
 )
 
 PLUGINS = (
@@ -56,7 +42,7 @@ PLUGINS = (
     verify_owners.plugin,
     blockade.plugin,
     blunderbuss.plugin,
-    bugzilla.plugin,
+    bugs.plugin,
     cherrypicker.plugin,
     dco.plugin,
     mergecommitblocker.plugin,

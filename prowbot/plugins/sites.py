@@ -1,14 +1,14 @@
 """The pages that features bring to the dashboard."""
 
-from prowbot.plugins.approve import pages as approve
-from prowbot.plugins.blockers import pages as blockers
-from prowbot.plugins.bugzilla import pages as bugzilla
-from prowbot.plugins.cherrypicker import pages as cherrypicker
-from prowbot.plugins.ci import pages as ci
-from prowbot.plugins.lifecycle import pages as lifecycle
+from prowbot.plugins.backports.cherrypicker import pages as cherrypicker
+from prowbot.plugins.bugs import pages as bugzilla
+from prowbot.plugins.jobs.ci import pages as ci
+from prowbot.plugins.jobs.trigger import pages as trigger
+from prowbot.plugins.merge.blockers import pages as blockers
+from prowbot.plugins.merge.tide import pages as tide
+from prowbot.plugins.review.approve import pages as approve
 from prowbot.plugins.terraform import pages as terraform
-from prowbot.plugins.tide import pages as tide
-from prowbot.plugins.trigger import pages as trigger
+from prowbot.plugins.triage.lifecycle import pages as lifecycle
 
 SITES = (
     blockers.site,

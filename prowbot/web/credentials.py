@@ -9,8 +9,8 @@ from aiohttp import web
 
 from prowbot.config.settings import Settings, SettingsError
 from prowbot.db.secrets import completed, load_secrets
-from prowbot.engine.live import Live
 from prowbot.engine.routine import every
+from prowbot.engine.runtime import Live
 from prowbot.github import AppKey, Token
 
 POLL_SECONDS = 5

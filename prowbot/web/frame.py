@@ -13,11 +13,11 @@ from sqlalchemy import Connection
 from prowbot.dashboard import Access, Done, Site, View, Viewer, Visit
 from prowbot.dashboard.rendering import STATIC, render
 from prowbot.dashboard.site import Answer, Route
-from prowbot.engine.audit import Note, Result, save_notes
-from prowbot.engine.live import Live
-from prowbot.engine.queue import Runner, store
+from prowbot.engine.runtime import Live
 from prowbot.engine.services import Services
+from prowbot.engine.state.audit import Note, Result, save_notes
 from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.queue import Runner, store
 from prowbot.web.former_names import present_address
 from prowbot.web.headers import local_path, protect
 

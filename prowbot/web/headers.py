@@ -4,7 +4,7 @@ import re
 
 from aiohttp import web
 
-from prowbot.engine.live import Live
+from prowbot.engine.runtime import Live
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

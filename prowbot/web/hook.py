@@ -9,7 +9,7 @@ from urllib.parse import parse_qs
 import structlog
 from aiohttp import web
 
-from prowbot.engine.deliveries import Intake
+from prowbot.engine.events.receive import Intake
 from prowbot.github.webhooks import is_signed, signatures
 from prowbot.model.errors import Unavailable, Unreadable
 from prowbot.web.bodies import MAX_BODY, Uploads

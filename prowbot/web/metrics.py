@@ -12,11 +12,11 @@ from prometheus_client.registry import Collector
 from sqlalchemy import Connection, case, func, select
 
 from prowbot.db.tables import DeadLetterRow, TaskRow
-from prowbot.engine.live import Live
+from prowbot.engine.events.queued import FORWARDS
+from prowbot.engine.runtime import Live
 from prowbot.engine.services import Services
-from prowbot.engine.work import FORWARDS
 from prowbot.model.errors import Unavailable
-from prowbot.plugins.merging.candidates import Candidate, Place
+from prowbot.plugins.merge.merging.candidates import Candidate, Place
 from prowbot.web.health import Health
 
 

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from prowbot.cli import main
 from prowbot.simulator.bugzilla import BugzillaSimulator
-from tests.plugins.bugzilla.example import RULES, writes
+from tests.plugins.bugs.example import RULES, writes
 
 
 @pytest.fixture

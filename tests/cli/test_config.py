@@ -7,10 +7,10 @@ from typer.testing import CliRunner
 from prowbot.cli import main
 from prowbot.config import fingerprint
 from prowbot.config.schema import json_schema
-from prowbot.engine.catalog import Catalog
+from prowbot.engine.plugin.registry import Catalog
 from prowbot.plugins import PLUGINS
-from prowbot.plugins.merging.options import TIDE
-from prowbot.plugins.merging.policy import context_policy
+from prowbot.plugins.merge.merging.options import TIDE
+from prowbot.plugins.merge.merging.policy import context_policy
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from prowbot.cli import main
 from prowbot.db import copying
 from prowbot.db.tables import DeadLetterRow, SecretRow, TaskRow
-from prowbot.engine.queue import NewTask, store
+from prowbot.queue import NewTask, store
 from tests.db.contents import contents, opened
 from tests.db.filled.recording import rebuild
 from tests.harness.databases import on_both_databases, rows

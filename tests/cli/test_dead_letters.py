@@ -4,8 +4,8 @@ from typer.testing import CliRunner
 
 from prowbot.cli import main
 from prowbot.db.tables import AuditRow, DeadLetterRow, TaskRow
-from prowbot.engine.queue import store
 from prowbot.model.clock import SystemClock
+from prowbot.queue import store
 from tests.harness.databases import on_both_databases, rows
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from prowbot.config import load_config
-from prowbot.plugins.cherrypicker import plugin
+from prowbot.plugins.backports.cherrypicker import plugin
 
 
 @pytest.mark.parametrize("name", ["cherrypicker", "cherrypick"])

@@ -7,7 +7,7 @@ import yaml
 
 from prowbot.config.reader import Reader
 from prowbot.config.renames import Renamed, Renamer
-from prowbot.engine.catalog import Catalog
+from prowbot.engine.plugin.registry import Catalog
 from prowbot.formats.yaml import load_yaml
 from prowbot.plugins import PLUGINS
 

@@ -10,7 +10,7 @@ from prowbot.db.prepared import Prepared
 from prowbot.db.records import load_records, save_record
 from prowbot.db.tables import SecretRow
 from prowbot.model.items import ItemRef
-from prowbot.plugins.cherrypicker.picks import Pick, Stage, Way
+from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage, Way
 from tests.harness.databases import on_both_databases, rows
 
 ADD = Prepared(insert(SecretRow.__table__))

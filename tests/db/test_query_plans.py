@@ -4,10 +4,10 @@ from functools import partial
 
 import pytest
 
-from prowbot.engine.belief import open_pulls_at
-from prowbot.engine.unsettled import has_forwards
+from prowbot.engine.events.pending import has_forwards
+from prowbot.engine.state.item_state import open_pulls_at
 from prowbot.model.items import ItemRef
-from prowbot.plugins.cherrypicker.sweep import _awaited
+from prowbot.plugins.backports.cherrypicker.sweep import _awaited
 
 
 def plan_of(database, look_up):

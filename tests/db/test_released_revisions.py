@@ -4,15 +4,15 @@ from alembic.script import ScriptDirectory
 from prowbot.db.migrate import REVISION, SCRIPTS, migrate
 from prowbot.db.tables import DeadLetterRow, DeliveryRow, OutboxRow, TaskRow
 from prowbot.db.transfer import transfer
-from prowbot.engine.belief import Belief
+from prowbot.engine.state.item_state import Belief
 from prowbot.model.stored import Stored, Tagged, from_json, to_json
-from prowbot.plugins.ci.runs import Run
+from prowbot.plugins.jobs.ci.runs import Run
 from tests.db.contents import contents, opened, values_in
 from tests.db.filled.recording import RECORDED, rebuild
 from tests.db.filled.stage import configure, restore_comments, set_stage
 from tests.harness.databases import on_both_databases
 from tests.harness.visitors import OPERATOR
-from tests.plugins.bugzilla.conftest import bot, bug, bugzilla, flavour  # noqa: F401
+from tests.plugins.bugs.conftest import bot, bug, bugzilla, flavour  # noqa: F401
 
 TAGGED_JSON = {"tasks": "payload", "timers": "payload", "dead_letters": "payload", "outbox": "write", "items": "belief"}
 

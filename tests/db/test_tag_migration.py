@@ -9,8 +9,8 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData
 
 from prowbot.db.migrate import SCRIPTS, migrate, upgrade
-from prowbot.engine.belief import Belief
-from prowbot.engine.steps import CommandLine
+from prowbot.engine.events.steps import CommandLine
+from prowbot.engine.state.item_state import Belief
 from prowbot.model.events import Pushed
 from prowbot.model.stored import from_json, to_json
 from tests.db.contents import contents, opened, values_in

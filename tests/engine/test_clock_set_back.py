@@ -4,13 +4,13 @@ from datetime import timedelta
 import pytest
 
 from prowbot.db.tables import TaskRow, TimerRow
-from prowbot.engine.access import anyone
 from prowbot.engine.clock_watch import ClockWatch
-from prowbot.engine.plugin import Plugin
-from prowbot.engine.queue import NewTask, store
+from prowbot.engine.plugin.access import anyone
+from prowbot.engine.plugin.declaration import Plugin
 from prowbot.model.clock import ManualClock
 from prowbot.model.effects import SetLabel
 from prowbot.model.errors import Unavailable
+from prowbot.queue import NewTask, store
 from tests.harness.databases import on_both_databases
 
 HOLD = "do-not-merge/hold"

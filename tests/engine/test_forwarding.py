@@ -13,8 +13,8 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
-from prowbot.engine import dead_letters, forwarding, upkeep
-from prowbot.engine.unsettled import is_settled
+from prowbot.engine.events.pending import is_settled
+from prowbot.engine.tasks import dead_letters, forwarding, upkeep
 from prowbot.model.clock import ManualClock
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import from_json

@@ -8,7 +8,7 @@ import pytest
 from prowbot.app import open_github
 from prowbot.db.tables import TimerRow
 from prowbot.engine.budgets import SharedBudgets
-from prowbot.engine.queue import store
+from prowbot.queue import store
 from tests.harness.databases import rows, until
 
 

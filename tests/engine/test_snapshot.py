@@ -3,7 +3,7 @@ from itertools import permutations
 
 import pytest
 
-from prowbot.engine.snapshot import Snapshot, changes
+from prowbot.engine.state.snapshot import Snapshot, changes
 from prowbot.model.events import Closed, Merged, Pushed, ReadyForReview, Retargeted
 from prowbot.model.items import Item, ItemRef, Pull, State
 from prowbot.model.notices import Action, ItemNotice

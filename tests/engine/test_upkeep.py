@@ -6,12 +6,12 @@ from sqlalchemy import event, insert, update
 from prowbot.config import ConfigError
 from prowbot.db.maintenance import BATCH
 from prowbot.db.tables import AuditRow, CacheRow, DeadLetterRow, DeliveryRow, OutboxRow
-from prowbot.engine import outbox
-from prowbot.engine.catalog import Catalog
-from prowbot.engine.queue import store
-from prowbot.engine.work import Delivered
+from prowbot.engine.events.queued import Delivered
+from prowbot.engine.outbox import outbox
+from prowbot.engine.plugin.registry import Catalog
 from prowbot.model.effects import SetLabel, SetStatus
 from prowbot.model.items import ItemRef
+from prowbot.queue import store
 from tests.harness.databases import on_both_databases
 
 pytestmark = on_both_databases

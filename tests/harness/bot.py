@@ -11,7 +11,7 @@ from sqlalchemy import select
 from prowbot.app import running
 from prowbot.config.settings import Settings
 from prowbot.db.tables import DeadLetterRow, ItemRow, TaskRow
-from prowbot.engine.belief import Belief
+from prowbot.engine.state.item_state import Belief
 from prowbot.model.errors import Unavailable
 from prowbot.model.stored import from_json
 from prowbot.plugins import PLUGINS

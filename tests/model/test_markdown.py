@@ -5,8 +5,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from prowbot.engine.markers import is_marked
-from prowbot.engine.parser import command_lines
+from prowbot.engine.commands.parser import command_lines
+from prowbot.engine.outbox.markers import is_marked
 from prowbot.model.markdown import code, count, listing
 
 PIECES = ["`", "``", "`" * 81, "\\", "\n", "\r", "\n\n", " ", "\u2028", "~~~", "@alice", "/hold", "<b>", "</code>"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from prowbot.plugins.cherry_pick_unapproved import UNAPPROVED
+from prowbot.plugins.backports.cherry_pick_unapproved import UNAPPROVED
 
 PLUGINS = """
     hold label lifecycle size wip cla dco release-note require-matching-label milestone milestoneapplier retitle help

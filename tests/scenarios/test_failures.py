@@ -5,12 +5,12 @@ from datetime import timedelta
 import pytest
 
 from prowbot.db.tables import DeadLetterRow
-from prowbot.engine.access import anyone
-from prowbot.engine.plugin import Plugin
-from prowbot.engine.queue import store
+from prowbot.engine.plugin.access import anyone
+from prowbot.engine.plugin.declaration import Plugin
 from prowbot.model.effects import SetLabel
 from prowbot.model.errors import Unavailable
 from prowbot.model.events import Pushed
+from prowbot.queue import store
 
 HOLD = "do-not-merge/hold"
 BUG = RuntimeError("the password is hunter2")

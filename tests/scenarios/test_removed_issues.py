@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from prowbot.plugins.lifecycle.outlook import Outlook
+from prowbot.plugins.triage.lifecycle.outlook import Outlook
 from tests.harness.world import ACCESS, LABELS
 
 QUEUE = "tide: {blocker_label: stop, queries: [{repos: [acme/widget], labels: [lgtm]}]}"
@@ -29,7 +29,7 @@ def remove(request, alice, gadget):
 @pytest.fixture
 def small_pages(monkeypatch):
     """Makes every backlog count as long, so that a sweep asks only for what has changed."""
-    monkeypatch.setattr("prowbot.plugins.lifecycle.sweep.PAGE_SIZE", 1)
+    monkeypatch.setattr("prowbot.plugins.triage.lifecycle.sweep.PAGE_SIZE", 1)
 
 
 @pytest.mark.config(prowbot_yaml="resync: {every: 10m}")

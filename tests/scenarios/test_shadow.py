@@ -7,15 +7,15 @@ from typer.testing import CliRunner
 
 from prowbot.cli import main
 from prowbot.db.tables import OutboxRow
-from prowbot.engine.errands import Workshop
+from prowbot.engine.tasks.task import Workshop
 from prowbot.model.errors import Refused
-from prowbot.plugins.bugzilla.case import CaseRow
-from prowbot.plugins.cherrypicker.picks import Pick, Stage
-from prowbot.plugins.ci.runs import NOT_RUN, Run
-from prowbot.plugins.mirroring import open_mirror
-from tests.plugins.bugzilla.conftest import bot, bug, bugzilla, flavour  # noqa: F401
-from tests.plugins.bugzilla.example import RULES, VALID, title
-from tests.plugins.ci.jobs import job, job_file
+from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
+from prowbot.plugins.bugs.case import CaseRow
+from prowbot.plugins.jobs.ci.runs import NOT_RUN, Run
+from prowbot.plugins.shared.mirroring import open_mirror
+from tests.plugins.bugs.conftest import bot, bug, bugzilla, flavour  # noqa: F401
+from tests.plugins.bugs.example import RULES, VALID, title
+from tests.plugins.jobs.ci.jobs import job, job_file
 
 HOLD, WIP = "do-not-merge/hold", "do-not-merge/work-in-progress"
 PLUGINS = "assign approve lgtm hold wip cherrypicker"

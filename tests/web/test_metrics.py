@@ -13,9 +13,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from structlog.testing import capture_logs
 
 from prowbot.db.tables import DeliveryRow
-from prowbot.engine.access import OPEN_PULL_REQUESTS, anyone
-from prowbot.engine.errands import Crew, ItemErrand, Send, Start
-from prowbot.engine.plugin import Plugin
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, anyone
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.tasks.task import Crew, ItemErrand, Send, Start
 from prowbot.model.effects import SetLabel, SetStatus
 from prowbot.model.errors import Unavailable
 from tests.harness.databases import on_both_databases

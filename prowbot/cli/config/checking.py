@@ -8,11 +8,11 @@ from pathlib import Path
 import typer
 
 from prowbot.config import Config, ConfigError
-from prowbot.engine.catalog import Catalog
+from prowbot.engine.plugin.registry import Catalog
 from prowbot.formats.problems import Problem
 from prowbot.plugins import PLUGINS
-from prowbot.plugins.merging.gaps import blocking_but_unset, required_but_unset
-from prowbot.plugins.merging.protection import BRANCH_PROTECTION
+from prowbot.plugins.merge.merging.gaps import blocking_but_unset, required_but_unset
+from prowbot.plugins.merge.merging.protection import BRANCH_PROTECTION
 from prowbot.runners.refusals import refusals
 
 _SHOWN_ALIKE = 3

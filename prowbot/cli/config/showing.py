@@ -9,14 +9,14 @@ from pydantic import TypeAdapter
 
 from prowbot.config import Config
 from prowbot.config.origins import Origins
-from prowbot.engine.catalog import Catalog
+from prowbot.engine.plugin.registry import Catalog
 from prowbot.plugins import PLUGINS
-from prowbot.plugins.bugzilla import options as bugzilla
-from prowbot.plugins.bugzilla.rules import BranchRules
-from prowbot.plugins.in_force import SectionInForce, resolve
-from prowbot.plugins.lgtm.options import OPTIONS as LGTM
+from prowbot.plugins.bugs import options as bugzilla
+from prowbot.plugins.bugs.rules import BranchRules
+from prowbot.plugins.jobs.trigger.options import OPTIONS as TRIGGERS
+from prowbot.plugins.review.lgtm.options import OPTIONS as LGTM
 from prowbot.plugins.review.options import APPROVE
-from prowbot.plugins.trigger.options import OPTIONS as TRIGGERS
+from prowbot.plugins.system.effective_config import SectionInForce, resolve
 
 
 def as_json_lines(directory: Path, targets: Sequence[str]) -> Iterator[str]:

@@ -25,7 +25,7 @@ def simulate(
     body = comment.encode(errors="replace").decode()
 
     from prowbot.cli.simulate.staging import stage
-    from prowbot.engine.rehearsal import CannotRehearse
+    from prowbot.engine.shadow.dry_run import CannotRehearse
     from prowbot.model.items import ItemRef
 
     with explained():

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from prowbot.engine import replies
-from prowbot.engine.dead_letters import describe, work_in
-from prowbot.engine.rehearsal import Rehearsal
-from prowbot.engine.work import LookAgain
+from prowbot.engine.commands import replies
+from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.shadow.dry_run import Rehearsal
+from prowbot.engine.tasks.dead_letters import describe, work_in
 from prowbot.model.effects import PostReply, SetComment
 from prowbot.model.items import State
-from prowbot.plugins.blockers.standing import Standing, read_blockers
+from prowbot.plugins.merge.blockers.standing import Standing, read_blockers
 
 
 def report(rehearsal: Rehearsal, login: str, has_database: bool) -> Iterator[str]:

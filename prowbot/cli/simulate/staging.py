@@ -8,9 +8,9 @@ from prowbot.cli.simulate.report import report
 from prowbot.config.settings import load_settings
 from prowbot.db import read_only
 from prowbot.db.secrets import completed, load_secrets
-from prowbot.engine.catalog import Catalog
-from prowbot.engine.rehearsal import CannotRehearse, PassingCache, rehearse
+from prowbot.engine.plugin.registry import Catalog
 from prowbot.engine.services import Services
+from prowbot.engine.shadow.dry_run import CannotRehearse, PassingCache, rehearse
 from prowbot.git import Mirrors
 from prowbot.model.clock import SystemClock
 from prowbot.model.items import ItemRef

@@ -1,1 +1,1 @@
-"""What the review plugins share: the ledger, their options, and the OWNERS files of the base branch."""
+"""Plugins for reviews, approvals and holds, and the ledger that records them."""

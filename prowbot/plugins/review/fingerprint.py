@@ -4,8 +4,8 @@ import hashlib
 import json
 from collections.abc import Callable
 
-from prowbot.engine import facts
-from prowbot.engine.context import Context
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.context import Context
 from prowbot.github import TreeEntry
 from prowbot.model.items import ChangedFile
 from prowbot.plugins.review.options import REVIEW

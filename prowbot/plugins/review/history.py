@@ -1,8 +1,8 @@
 """What GitHub's history says of labels, and of the Prow that came before us."""
 
-from prowbot.engine import facts
-from prowbot.engine.context import Context
-from prowbot.engine.past import Past
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.context import Context
 from prowbot.model.events import Origin, Stamp
 from prowbot.model.items import History, Text
 from prowbot.plugins.review.entries import Cause, Entry, Kind

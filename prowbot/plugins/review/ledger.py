@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, exists, select, union_all
 
 from prowbot.db.records import as_records, load_records
-from prowbot.engine.context import Context, fact
+from prowbot.engine.plugin.context import Context, fact
 from prowbot.model.accounts import Accounts
 from prowbot.model.events import Origin, Stamp
 from prowbot.model.items import ItemRef, Text, TextKind

@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from prowbot.engine import facts
-from prowbot.engine.context import Context
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.context import Context
 from prowbot.model.items import History, TextKind
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 

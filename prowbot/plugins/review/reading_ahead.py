@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 
-from prowbot.engine import facts
-from prowbot.engine.context import Context
-from prowbot.engine.errands import Crew, Errand, Harmless, Start, Tidings, Workshop
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.tasks.task import Crew, Errand, Harmless, Start, Tidings, Workshop
 from prowbot.model.errors import Refused
 from prowbot.owners import MAX_FILE_BYTES
 from prowbot.plugins.review.owners import Blob, blob_key, index_key, layout_of

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from prowbot.engine.errands import Workshop
-from prowbot.engine.repos import KnownRepo, load_repo
-from prowbot.plugins.ci.ownership import has_changed_hands, inherited_names, look_up, moved_repos, wait_of
+from prowbot.engine.repos.repos import KnownRepo, load_repo
+from prowbot.engine.tasks.task import Workshop
+from prowbot.plugins.jobs.ci.ownership import has_changed_hands, inherited_names, look_up, moved_repos, wait_of
 from prowbot.plugins.terraform.options import NAME, OPTIONS
 from prowbot.plugins.terraform.state_folders import UnclearState, state_folder
 from prowbot.runners.options import RUNNERS

@@ -6,22 +6,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from prowbot.engine import facts
-from prowbot.engine.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, Permission, anyone
-from prowbot.engine.catching_up import CATCH_UP_NEEDS, find_gap
-from prowbot.engine.context import Context
-from prowbot.engine.errands import Later, Start, Tell
-from prowbot.engine.plan import Explain, IfSettled, Save
-from prowbot.engine.plugin import Effects
+from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap
+from prowbot.engine.events.plan import Explain, IfSettled, Save
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, Permission, anyone
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.tasks.task import Later, Start, Tell
 from prowbot.model.effects import Effect, Refuse, Reply
 from prowbot.model.items import State
 from prowbot.model.markdown import code_listing, count, listing
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.approve.judging import verdict_of
-from prowbot.plugins.approve.verdict import Verdict
-from prowbot.plugins.hold import HOLD
+from prowbot.plugins.jobs.trigger.secrets import may_vouch
 from prowbot.plugins.review.approvals import APPROVAL_NEEDS, confirm
+from prowbot.plugins.review.approve.judging import verdict_of
+from prowbot.plugins.review.approve.verdict import Verdict
 from prowbot.plugins.review.entries import Kind
+from prowbot.plugins.review.hold import HOLD
 from prowbot.plugins.review.ledger import standing
 from prowbot.plugins.review.owners import base_owners
 from prowbot.plugins.terraform.arguments import BadArguments, read_wish
@@ -34,7 +35,6 @@ from prowbot.plugins.terraform.errands import RunApply, TerraformEnded, checkout
 from prowbot.plugins.terraform.options import OPTIONS
 from prowbot.plugins.terraform.planning import start_over
 from prowbot.plugins.terraform.records import Stage, Stand, is_looking_for_projects, stands_of, survey_of
-from prowbot.plugins.trigger.secrets import may_vouch
 
 MAX_TRIES = 10
 PAUSE = timedelta(seconds=1)

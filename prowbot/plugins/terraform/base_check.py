@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prowbot.engine.errands import Harmless, ItemErrand, Tell, Tiding, Tidings, Workshop
+from prowbot.engine.tasks.task import Harmless, ItemErrand, Tell, Tiding, Tidings, Workshop
 from prowbot.formats.yaml import YamlError
 from prowbot.git import Mirror
 from prowbot.model.errors import Refused
 from prowbot.model.events import Event
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.mirroring import GIT, open_mirror
+from prowbot.plugins.shared.mirroring import GIT, open_mirror
 from prowbot.plugins.terraform.atlantis_yaml import FILE
 from prowbot.plugins.terraform.finding import paths_changed, read_declarations, read_layout
 from prowbot.plugins.terraform.options import OPTIONS, TerraformOptions

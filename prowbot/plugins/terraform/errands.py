@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from prowbot.engine.context import Context
-from prowbot.engine.errands import Crew, ItemErrand, Start, Tell, Tiding
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.tasks.task import Crew, ItemErrand, Start, Tell, Tiding
 from prowbot.model.events import Event
 from prowbot.model.markdown import code
 from prowbot.model.runs import Checkout, PullToTest, RunState
-from prowbot.plugins.ci.running import RecordProgress, RunProgressed
-from prowbot.plugins.ci.runs import NOT_RUN
+from prowbot.plugins.jobs.ci.running import RecordProgress, RunProgressed
+from prowbot.plugins.jobs.ci.runs import NOT_RUN
 from prowbot.plugins.terraform.digest import Digest
 from prowbot.plugins.terraform.records import Stage, Stand
 

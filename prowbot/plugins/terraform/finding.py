@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 
-from prowbot.engine.errands import Harmless, ItemErrand, Tell, Tiding, Tidings, Workshop
+from prowbot.engine.tasks.task import Harmless, ItemErrand, Tell, Tiding, Tidings, Workshop
 from prowbot.formats.yaml import YamlError
 from prowbot.git import Mirror
 from prowbot.model.errors import Refused
 from prowbot.model.events import Event
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.mirroring import GIT, open_mirror
+from prowbot.plugins.shared.mirroring import GIT, open_mirror
 from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE, BadArguments, Wish
 from prowbot.plugins.terraform.atlantis_yaml import FILE, MAX_BYTES, AtlantisYaml, read_atlantis_yaml
 from prowbot.plugins.terraform.layout import READ, TERRAGRUNT_CODE, Layout, inside, is_terraform

@@ -7,7 +7,7 @@ from functools import partial
 from sqlalchemy import Connection, delete, select
 
 from prowbot.db.statements import insert_new
-from prowbot.engine.errands import Crew, Errand, Harmless, Later, Start, Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Crew, Errand, Harmless, Later, Start, Tell, Tidings, Workshop
 from prowbot.model.events import Event, Revisit
 from prowbot.model.items import ItemRef
 from prowbot.plugins.terraform.records import Lock, SavedPlan, Stage, Stand

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Row, select
 from prowbot.dashboard import Access, Concern, Done, Nav, Site, View, Visit
 from prowbot.dashboard.visit import ITEM
 from prowbot.db.records import load_records
-from prowbot.engine.errands import Tell
+from prowbot.engine.tasks.task import Tell
 from prowbot.model.items import Item
 from prowbot.plugins.terraform.locks import FIRST_COME, IS_CLAIMED
 from prowbot.plugins.terraform.options import NAME, is_on_somewhere

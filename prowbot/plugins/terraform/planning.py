@@ -5,19 +5,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from prowbot.engine import facts
-from prowbot.engine.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
-from prowbot.engine.context import Context
-from prowbot.engine.errands import Start
-from prowbot.engine.plan import Save
-from prowbot.engine.plugin import Effects
-from prowbot.engine.replies import once
+from prowbot.engine.commands.replies import once
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.tasks.task import Start
 from prowbot.model.effects import Effect, Refuse, Reply
 from prowbot.model.events import Event, Opened, Pushed, ReadyForReview, Reopened, Retargeted
 from prowbot.model.items import State
 from prowbot.model.markdown import code_listing
 from prowbot.model.stored import to_json
-from prowbot.plugins.ci.runs import NOT_RUN
+from prowbot.plugins.jobs.ci.runs import NOT_RUN
+from prowbot.plugins.jobs.trigger.secrets import is_writers_code, note_pusher, vouch
+from prowbot.plugins.jobs.trigger.trust import too_late, trusted
 from prowbot.plugins.terraform.arguments import BadArguments, Wish, read_wish
 from prowbot.plugins.terraform.atlantis_yaml import FILE
 from prowbot.plugins.terraform.branches import obstacle_to_planning
@@ -37,8 +39,6 @@ from prowbot.plugins.terraform.records import (
     unmerged_applier,
 )
 from prowbot.plugins.terraform.trust import may_be_planned
-from prowbot.plugins.trigger.secrets import is_writers_code, note_pusher, vouch
-from prowbot.plugins.trigger.trust import too_late, trusted
 
 UNTRUSTED = "Someone with write access must read this commit first."
 ABOUT_TRUST = (

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from prowbot.db.base import Base
 from prowbot.db.records import Record
 from prowbot.db.tables import ItemRow
-from prowbot.engine.context import Context
+from prowbot.engine.plugin.context import Context
 from prowbot.model.items import State
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json

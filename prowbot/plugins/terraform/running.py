@@ -8,13 +8,13 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
-from prowbot.engine.errands import Keep, Start, Tell, Tiding, Tidings, Workshop
+from prowbot.engine.tasks.task import Keep, Start, Tell, Tiding, Tidings, Workshop
 from prowbot.model.errors import Unavailable
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code
 from prowbot.model.runs import Ending, RunSpec, RunState
-from prowbot.plugins.ci.running import ABORT_POLL_SECONDS, MAX_INTERRUPTIONS, RecordProgress, RunProgressed
-from prowbot.plugins.ci.runs import NO_ITEM, Run, stored_run
+from prowbot.plugins.jobs.ci.running import ABORT_POLL_SECONDS, MAX_INTERRUPTIONS, RecordProgress, RunProgressed
+from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, stored_run
 from prowbot.plugins.terraform.access import Access, access_for
 from prowbot.plugins.terraform.digest import STEP, Digest, digest_of
 from prowbot.plugins.terraform.errands import RunApply, RunPlan, TerraformBegan, TerraformEnded

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from prowbot.engine.access import anyone
-from prowbot.engine.context import Context
-from prowbot.engine.plan import Save
-from prowbot.engine.plugin import Effects
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin.access import anyone
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
 from prowbot.model.effects import Reply, SetComment, SetStatus
 from prowbot.model.items import State
 from prowbot.plugins.terraform.comment import comment

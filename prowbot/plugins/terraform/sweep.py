@@ -4,10 +4,10 @@ from functools import partial
 
 from sqlalchemy import Connection, delete, select, update
 
-from prowbot.engine.errands import Start, Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Start, Tell, Tidings, Workshop
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import RunState
-from prowbot.plugins.ci.runs import Run
+from prowbot.plugins.jobs.ci.runs import Run
 from prowbot.plugins.terraform.errands import TerraformEnded
 from prowbot.plugins.terraform.locks import IS_CLAIMED, LocksDoubted, SettleLocks, SweepLocks, next_sweep
 from prowbot.plugins.terraform.options import NAME

@@ -1,9 +1,9 @@
 """Decides whether a pull request's head commit may be planned."""
 
-from prowbot.engine.context import Context
+from prowbot.engine.plugin.context import Context
+from prowbot.plugins.jobs.trigger.secrets import may_have_secrets, people_behind
+from prowbot.plugins.jobs.trigger.trust import is_trusted
 from prowbot.plugins.terraform.options import OPTIONS
-from prowbot.plugins.trigger.secrets import may_have_secrets, people_behind
-from prowbot.plugins.trigger.trust import is_trusted
 from prowbot.runners.options import RUNNERS
 
 

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from prowbot.engine import facts
-from prowbot.engine.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, author, permission
-from prowbot.engine.context import Context
-from prowbot.engine.errands import Start
-from prowbot.engine.plan import Save
-from prowbot.engine.plugin import Effects
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, author, permission
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.tasks.task import Start
 from prowbot.model.effects import Refuse, Reply
 from prowbot.model.events import Closed, Event
 from prowbot.model.items import State

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
-from prowbot.engine.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
-from prowbot.engine.context import Context
-from prowbot.engine.errands import Start
-from prowbot.engine.plan import Explain, Save
-from prowbot.engine.plugin import Effects
+from prowbot.engine.events.plan import Explain, Save
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.tasks.task import Start
 from prowbot.model.effects import Refuse
 from prowbot.model.events import Merged
 from prowbot.model.markdown import code

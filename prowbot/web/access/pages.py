@@ -13,7 +13,7 @@ from yarl import URL
 
 from prowbot.dashboard import Access, Site, View, Viewer, Visit
 from prowbot.dashboard.site import NOWHERE
-from prowbot.engine.audit import Note, Result, save_notes
+from prowbot.engine.state.audit import Note, Result, save_notes
 from prowbot.github.oauth import OAuth
 from prowbot.model.errors import Refused
 from prowbot.web.access import links, sessions

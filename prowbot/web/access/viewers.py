@@ -12,11 +12,11 @@ from prowbot.config import names_repo
 from prowbot.dashboard import Viewer
 from prowbot.dashboard.options import DASHBOARD, DECK
 from prowbot.db.tables import CacheRow, RepoRow
-from prowbot.engine.facts import collaborators_key, repo_key
-from prowbot.engine.renaming import follow_name
-from prowbot.engine.repos import FormerNames
+from prowbot.engine.plugin.facts import collaborators_key, repo_key
+from prowbot.engine.repos.renaming import follow_name
+from prowbot.engine.repos.repos import FormerNames
 from prowbot.engine.services import Services
-from prowbot.engine.visibility import note_items
+from prowbot.engine.state.visibility import note_items
 from prowbot.model.accounts import Collaborators
 from prowbot.model.clock import Clock
 from prowbot.model.notices import RepoPart

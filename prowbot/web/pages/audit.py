@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Select, SQLColumnExpression, c
 
 from prowbot.dashboard import Access, Nav, Site, View, Visit
 from prowbot.db.tables import AuditRow
-from prowbot.engine.audit import Result
+from prowbot.engine.state.audit import Result
 from prowbot.web.pages.scanning import Scan, scan
 
 MAX_WORDS = 8

@@ -8,10 +8,10 @@ from sqlalchemy import Connection, Select, select
 
 from prowbot.dashboard import Concern, Visit
 from prowbot.db.tables import DeadLetterRow, TaskRow, TimerRow
-from prowbot.engine.dead_letters import place_of
-from prowbot.engine.work import FORWARDS
+from prowbot.engine.events.queued import FORWARDS
+from prowbot.engine.tasks.dead_letters import place_of
 from prowbot.model.markdown import code, count
-from prowbot.plugins.ci.ownership import all_waits, outdated_names
+from prowbot.plugins.jobs.ci.ownership import all_waits, outdated_names
 from prowbot.web.credentials import CREDENTIALS
 from prowbot.web.pages.dead_letters import may_see
 

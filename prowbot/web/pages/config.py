@@ -7,7 +7,7 @@ from prowbot.config.scopes import is_org_or_repo
 from prowbot.dashboard import Access, Done, Listing, Nav, Site, View, Visit
 from prowbot.dashboard.paging import MAX_PAGE, PAGE_SIZE
 from prowbot.model.markdown import count
-from prowbot.plugins.in_force import resolve
+from prowbot.plugins.system.effective_config import resolve
 from prowbot.web.pages.veil import Veil
 
 site = Site(__package__)

@@ -10,8 +10,8 @@ from sqlalchemy import Connection, select
 from prowbot.dashboard import Access, Done, Nav, Site, View, Visit
 from prowbot.dashboard.site import NOWHERE
 from prowbot.db.tables import DeadLetterRow
-from prowbot.engine import dead_letters
-from prowbot.engine.work import Delivered
+from prowbot.engine.events.queued import Delivered
+from prowbot.engine.tasks import dead_letters
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import count
 from prowbot.web.pages.scanning import AnyRow

@@ -13,11 +13,11 @@ from sqlalchemy import Connection, exists, select
 
 from prowbot.dashboard import Access, Nav, Site, View, Visit
 from prowbot.db.tables import AuditRow, DeadLetterRow, DeliveryRow, OutboxRow, TaskRow
-from prowbot.engine.audit import Result
-from prowbot.engine.retention import retention
-from prowbot.engine.work import Delivered
+from prowbot.engine.events.queued import Delivered
+from prowbot.engine.state.audit import Result
+from prowbot.engine.tasks.retention import retention
 from prowbot.model.stored import from_json
-from prowbot.plugins.redaction.words import REMOVED
+from prowbot.plugins.system.redaction.words import REMOVED
 from prowbot.web.pages.audit import notes_for
 from prowbot.web.pages.scanning import AnyRow, Scan, scan
 

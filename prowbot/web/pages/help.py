@@ -2,7 +2,7 @@
 
 from prowbot.dashboard import Access, Nav, Site, View, Visit
 from prowbot.dashboard.visit import REPO
-from prowbot.engine import manual
+from prowbot.engine.plugin import manual
 
 site = Site(__package__)
 

@@ -9,10 +9,10 @@ from sqlalchemy import Connection, func, select
 
 from prowbot.dashboard import Access, Nav, Site, View, Visit
 from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
-from prowbot.engine.audit import Result
+from prowbot.engine.state.audit import Result
 from prowbot.model.items import State
-from prowbot.plugins.blockers.blocker import Kind
-from prowbot.plugins.blockers.standing import READY, Standing, blocked_by
+from prowbot.plugins.merge.blockers.blocker import Kind
+from prowbot.plugins.merge.blockers.standing import READY, Standing, blocked_by
 from prowbot.web.pages.audit import notes_for
 from prowbot.web.pages.concerns import own_concerns
 from prowbot.web.pages.scanning import AnyRow, scan

@@ -6,9 +6,9 @@ from sqlalchemy import Connection
 
 from prowbot.dashboard import Access, Nav, Site, View, Visit
 from prowbot.db.tables import ShadowLabelRow
-from prowbot.engine import agreement
-from prowbot.engine.belief import load_belief
-from prowbot.engine.shadow import is_any_shadowed, is_shadowed, previous_bots
+from prowbot.engine.shadow import agreement
+from prowbot.engine.shadow.options import is_any_shadowed, is_shadowed, previous_bots
+from prowbot.engine.state.item_state import load_belief
 from prowbot.model.items import Item
 
 MAX_COUNTED = 20_000

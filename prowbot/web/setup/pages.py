@@ -13,7 +13,7 @@ from prowbot.dashboard import Access, Done, Site, View, Visit
 from prowbot.dashboard.site import Nav
 from prowbot.db.secrets import load_secrets, save_secrets
 from prowbot.db.statements import lock
-from prowbot.engine.shadow import is_shadowed
+from prowbot.engine.shadow.options import is_shadowed
 from prowbot.github.manifest import PERMISSIONS, NewApp, creation_url, manifest
 from prowbot.model.errors import Refused, Unreadable
 from prowbot.model.markdown import count

@@ -11,12 +11,12 @@ from contextlib import closing
 from pathlib import Path
 
 from prowbot.db.migrate import REVISION
-from prowbot.engine import dispatch
+from prowbot.engine.events import dispatch
 from prowbot.model.errors import Unavailable
 from tests.db.filled.elsewhere import live_elsewhere
 from tests.db.filled.stage import REVIEW, configure, set_stage
 from tests.harness.visitors import OPERATOR
-from tests.plugins.bugzilla.conftest import bot, bug, bugzilla, flavour  # noqa: F401
+from tests.plugins.bugs.conftest import bot, bug, bugzilla, flavour  # noqa: F401
 
 
 async def test_record(bot, bug, github, repo, alice, bob, erin, visitor, tmp_path, monkeypatch):  # noqa: F811

@@ -3,8 +3,8 @@ import re
 import cmarkgfm
 import pytest
 
-from prowbot.engine.markers import mark
-from prowbot.engine.parser import command_lines
+from prowbot.engine.commands.parser import command_lines
+from prowbot.engine.outbox.markers import mark
 from prowbot.model.stored import to_json
 from prowbot.plugins.terraform.comment import comment
 from prowbot.plugins.terraform.digest import Digest, as_diff, digest_of

@@ -1,7 +1,8 @@
 import pytest
 
-from prowbot.engine.parser import Match, Misuse, NearMiss, Parser, command_lines
-from prowbot.plugins import hold, terraform
+from prowbot.engine.commands.parser import Match, Misuse, NearMiss, Parser, command_lines
+from prowbot.plugins import terraform
+from prowbot.plugins.review import hold
 from prowbot.plugins.terraform.arguments import BadArguments, Wish, read_wish
 
 

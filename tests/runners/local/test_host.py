@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.engine.catalog import Catalog
+from prowbot.engine.plugin.registry import Catalog
 from prowbot.plugins import PLUGINS
 from prowbot.runners.refusals import refusals
 from tests.runners.local.bench import job

@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import insert, update
 
 from prowbot.db.tables import AuditRow, DeadLetterRow, RepoRow
-from prowbot.engine.steps import CommandLine, Step
-from prowbot.engine.work import LookAgain
+from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.events.steps import CommandLine, Step
 from prowbot.model.events import Origin, Stamp
 from prowbot.model.items import ItemRef
 from prowbot.web.pages import events, scanning

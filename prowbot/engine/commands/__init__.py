@@ -1,0 +1,1 @@
+"""Finds the slash commands in a comment, a review or a description."""

@@ -1,0 +1,136 @@
+"""Finds the commands that a notice brings, and makes sure that none is taken up twice."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, bindparam, select
+
+from prowbot.config.prow_names import UNSUPPORTED_COMMANDS
+from prowbot.db.prepared import Prepared
+from prowbot.db.statements import append
+from prowbot.db.tables import CommandRow
+from prowbot.engine.commands import replies
+from prowbot.engine.commands.parser import Match, Misuse, NearMiss, command_lines
+from prowbot.engine.plugin.registry import Lineup
+from prowbot.model.items import ItemRef, ReviewState, Text, is_app
+from prowbot.model.notices import Action, ItemNotice
+
+MAX_COMMANDS = 50
+
+_taken = CommandRow.__table__.c
+_of_text = [_taken[name] == bindparam(name) for name in ("repo", "number", "text_kind", "text_id")]
+_LOAD = Prepared(select(_taken.identity).where(*_of_text))
+
+
+@dataclass(slots=True)
+class Asked:
+    """What one text asks for that it had not asked for before."""
+
+    identities: list[str] = field(default_factory=list)
+    lines: list[tuple[str, str]] = field(default_factory=list)  # each after the name of its plugin
+    refusals: list[str] = field(default_factory=list)
+    last_slip: str = ""  # the refusal that gets a link to the commands
+    is_repeat: bool = False  # we have acted on this review or dismissal before
+
+
+def deed_of(notice: ItemNotice) -> str | None:
+    """The identity of a review's verdict, or of its dismissal, which like a command is taken up once."""
+    if notice.action is Action.REVIEW_DISMISSED:
+        return "dismissal"
+    is_verdict = notice.text and notice.text.review_state in (ReviewState.APPROVED, ReviewState.CHANGES_REQUESTED)
+    return "review" if is_verdict and notice.action is Action.TEXT_POSTED else None
+
+
+def new_lines(notice: ItemNotice) -> dict[str, str]:
+    """By identity, the command-like lines of a new text, or those that an edit has added."""
+    if notice.text and notice.action in (Action.OPENED, Action.TEXT_POSTED):
+        return identify(notice.text.body)
+    if notice.text and notice.previous_body is not None:
+        old = identify(notice.previous_body)
+        return {identity: line for identity, line in identify(notice.text.body).items() if identity not in old}
+    return {}
+
+
+def version_of(text: Text) -> str:
+    """The identity of a text's present wording. Once that is recorded, catching up looks for no command in it."""
+    return _identity(f"version {text.body}")
+
+
+def lines_not_taken(text: Text, taken: Collection[str]) -> Iterator[str]:
+    """The command-like lines of a text that have not been run, answered or deliberately skipped."""
+    if version_of(text) not in taken and _refusal_of(text) not in taken:
+        yield from (line for identity, line in identify(text.body).items() if identity not in taken)
+
+
+def read_commands(
+    notice: ItemNotice, lines: dict[str, str], taken: Collection[str], lineup: Lineup, listed: Collection[str]
+) -> Asked:
+    """`listed` has the plugins that the config names for the repository, with those that we lack."""
+    assert notice.text
+    asked = Asked()
+    if _refusal_of(notice.text) in taken:
+        return asked
+    refused = [_refusal_of(notice.text), version_of(notice.text)]
+    for identity, line in lines.items():
+        if identity in taken:
+            continue
+        reading = lineup.parser.read(line)
+        if notice.is_editor_unknown and not (isinstance(reading, Match) and reading.syntax in lineup.restricting):
+            continue
+        if isinstance(reading, Match):
+            asked.lines.append((lineup.commands[reading.syntax].plugin, line))
+        elif not (answer := _why_not_run(line, reading, listed)):
+            continue
+        elif not is_app(notice.actor):  # two bots correcting each other would never stop
+            asked.last_slip = answer
+            asked.refusals.append(answer)
+        asked.identities.append(identity)
+        if len(asked.identities) > MAX_COMMANDS:
+            return Asked(refused, refusals=[replies.about_too_many(MAX_COMMANDS)])
+    if notice.previous_body is not None and notice.actor != notice.text.author:
+        return Asked(refused, refusals=[replies.EDITED_BY_ANOTHER] if asked.lines and not is_app(notice.actor) else [])
+    return asked
+
+
+def _refusal_of(text: Text) -> str:
+    """The identity under which a text is refused as a whole, so that it is answered once."""
+    return _identity(f"{text.updated_at} {text.body}")
+
+
+def _why_not_run(line: str, slip: Misuse | NearMiss | None, listed: Collection[str]) -> str | None:
+    """The reply to a line that is no command of ours, or None if it is not meant for us."""
+    name = line.split()[0].lower().rstrip(".,:;!").removeprefix("/")
+    for plugin, names in UNSUPPORTED_COMMANDS.items() if not isinstance(slip, Misuse) else ():
+        if plugin in listed and name in names:
+            return replies.about_unsupported(name, plugin)
+    return replies.about_slip(line, slip) if slip else None
+
+
+def load_taken(connection: Connection, ref: ItemRef, text: Text) -> set[str]:
+    return {identity for (identity,) in _LOAD.rows(connection, _source(ref, text))}
+
+
+def save_taken(connection: Connection, ref: ItemRef, text: Text, identities: Collection[str]) -> None:
+    for identity in identities:
+        append(connection, CommandRow, _source(ref, text) | {"identity": identity})
+
+
+def _source(ref: ItemRef, text: Text) -> dict[str, object]:
+    return {"repo": ref.repo, "number": ref.number, "text_kind": text.kind.value, "text_id": text.id}
+
+
+def identify(body: str) -> dict[str, str]:
+    """A text's command-like lines by identity: the line's words and, if it is repeated, which repetition it is."""
+    seen: Counter[str] = Counter()
+    lines = {}
+    for line in command_lines(body):
+        words = " ".join(line.lower().split())
+        seen[words] += 1
+        lines[_identity(f"{seen[words]} {words}")] = line
+    return lines
+
+
+def _identity(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -1,0 +1,1 @@
+"""The path of a webhook: receive it, evaluate it through the plugins, and record the result."""

@@ -1,0 +1,270 @@
+"""One event's way through the plugins: one round of reads, then the steps in order, then the rules."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import structlog
+
+from prowbot.engine.commands import replies
+from prowbot.engine.commands.extraction import identify
+from prowbot.engine.commands.overruling import undone_by_hand, what_still_holds
+from prowbot.engine.events import handlers
+from prowbot.engine.events.plan import Explain, Plan
+from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.events.retries import Stalls
+from prowbot.engine.events.steps import Adoption, CommandLine, Step
+from prowbot.engine.outbox import outbox
+from prowbot.engine.outbox.outbox import Sent
+from prowbot.engine.plugin.context import Context, Scene
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.facts import fresh_pull
+from prowbot.engine.plugin.registry import Lineup
+from prowbot.engine.services import Services
+from prowbot.engine.state.audit import Note, Result
+from prowbot.engine.state.item_state import Belief
+from prowbot.engine.state.snapshot import JUST_AFTER, changes
+from prowbot.engine.tasks.task import Start
+from prowbot.model.effects import Effect, React, Refuse, Reply, SetLabel, SetMember, Write
+from prowbot.model.events import Event, LabelAdded, Origin, Stamp
+from prowbot.model.items import Item, TextKind
+from prowbot.model.markdown import code
+from prowbot.queue import DeadLetter
+
+MAX_CHANGES = 100  # by the commands of one text; each may cost a request
+OPENING_DELAY = timedelta(minutes=2)  # how late the webhook that opens a pull request is still waited for
+
+
+class Deliberation:
+    """It changes nothing outside itself. What it concludes is recorded afterwards, in one transaction."""
+
+    def __init__(
+        self, services: Services, lineup: Lineup, belief: Belief, sent: Mapping[str, Sent], bot: str, background: bool
+    ) -> None:
+        item = outbox.as_it_will_be(belief.snapshot, sent)
+        self.plan = Plan(item, sent, belief.decided, belief.joined_late)
+        self.notes: list[Note] = []
+        self.asked_at: datetime | None = None  # when we received the first command that this answers
+        self.dead_letters: list[DeadLetter] = []
+        stalls = {name: stall for name, stall in belief.retries.items() if name in lineup.plugins}
+        self._stalls = Stalls(stalls, services.clock.now())
+        self._scene = Scene(
+            services=services,
+            github=services.github.reader(item.ref.repo, background),
+            bot=bot,
+            snapshot=belief.snapshot,
+            plan=self.plan,
+            parser=lineup.parser,
+            restricting=lineup.restricting,
+            stalls=self._stalls.waiting,
+            dead_letters=self.dead_letters,
+            heard_since=belief.heard_since,
+            old_commands=belief.old_commands or frozenset(),
+        )
+        self._lineup = lineup
+        self._belief = belief
+        self._sent = sent
+        self._obeyed: dict[Origin, bool] = {}  # and whether it has started an errand
+        self._answered: set[Origin] = set()  # those to which any visible change may be due
+        self._labels_asked: dict[str, tuple[SetLabel, Origin]] = {}  # by commands that do nothing but set labels
+        self._changes_asked: Counter[Origin] = Counter()
+
+    @property
+    def belief(self) -> Belief:
+        snapshot = replace(self._scene.snapshot, accounts=self._scene.accounts.logins)
+        return replace(self._belief, snapshot=snapshot, decided=self.plan.decided, retries=self._stalls.waiting)
+
+    def steps_for(self, events: Iterable[Event], origin: Origin) -> list[Step]:
+        ctx = Context(self._scene, origin)
+        steps = [Step(plugin, origin, event) for event in events for plugin in self._lineup.plugins]
+        return [step for step in steps if handlers.is_wanted(step, ctx, self._lineup)]
+
+    def echoes(self) -> list[Step]:
+        """In shadow, the steps that the webhooks of our new labels would have brought."""
+        item, now = self.plan.item, self._scene.services.clock.now()
+        head = item.pull.head_sha if item.pull else None
+        origin = Origin(actor=self._scene.bot, stamp=Stamp(now), url=item.url, head=head)
+        return self.steps_for(map(LabelAdded, sorted(item.labels - self.plan.before.labels)), origin)
+
+    def adoptions(self, item: Item, revision: int, origin: Origin) -> list[Step]:
+        """A step for each plugin that has yet to learn the item's past."""
+        newcomers = [plugin for plugin in self._lineup.plugins.values() if plugin.name not in self._belief.adopted_by]
+        self._belief = replace(self._belief, adopted_by=self._belief.adopted_by | {plugin.name for plugin in newcomers})
+        if not self._belief.heard_since or any(plugin.commands for plugin in newcomers):
+            self._scene.heard_since = origin.stamp.at + JUST_AFTER
+            self._belief = replace(self._belief, heard_since=self._scene.heard_since, old_commands=None)
+        if self._belief.old_commands is None:
+            self._scene.old_commands = frozenset(identify(item.body))
+            self._belief = replace(self._belief, old_commands=self._scene.old_commands)
+        return [
+            Step(plugin.name, origin, Adoption(item, revision))
+            for plugin in newcomers
+            if any(adopter.on.includes(item) for adopter in plugin.adopters)
+        ]
+
+    async def look(self, origin: Origin) -> None:
+        """Reads the pull request afresh, for `run` to take in."""
+        await fresh_pull(Context(self._scene, origin))
+
+    def refuse(self, origin: Origin, why: str, with_help: bool = False) -> None:
+        url = replies.help_url(self._scene.services.public_url, self.plan.item.ref.repo)
+        self.plan.add(Refuse(f"{why} [All commands]({url})." if with_help else why), origin)
+        self._answered.add(origin)
+        self._note(origin, None, "a command", Result.REFUSED, why)
+
+    async def run(self, steps: Sequence[Step], origin: Origin) -> None:
+        steps = [step for step in steps if step.plugin in self._lineup.plugins]
+        earlier = self._stalls.resume(self._scene.services.clock.now(), {step.plugin for step in steps})
+        earlier += [step for step in steps if isinstance(step.trigger, Adoption)]
+        later = [step for step in steps if not isinstance(step.trigger, Adoption)]
+
+        await self._read_ahead(earlier + later)
+        ordered = earlier + self._missed() + later
+        await self.take_all(step for step in ordered if not self._lineup.plugins[step.plugin].goes_last)
+        for plugin in self._lineup.plugins.values():
+            if plugin.goes_last:
+                await self.take_all(step for step in ordered if step.plugin == plugin.name)
+            if plugin.name not in self._stalls.waiting:
+                await self._derive(plugin, origin)
+        self._break_silence()
+
+    async def _read_ahead(self, steps: Iterable[Step]) -> None:
+        """A failure comes up again when its step is taken."""
+        reads: list[Awaitable[object]] = []
+        for step in steps:
+            with suppress(Exception):
+                reads += handlers.reads_for(step, Context(self._scene, step.origin), self._lineup)
+        with suppress(Exception):
+            await (reads[0] if len(reads) == 1 else asyncio.gather(*reads, return_exceptions=True))
+
+    def _missed(self) -> list[Step]:
+        """Takes in a fresh read of the pull request, and gives the steps for what it shows that we had not heard."""
+        scene = self._scene
+        if not scene.fresh_pull:
+            return []
+        before, scene.snapshot = scene.snapshot, scene.snapshot.refreshed(scene.fresh_pull)
+        self.plan.rebase(outbox.as_it_will_be(scene.snapshot, self._sent))
+        origin = Origin(actor=None, stamp=Stamp(scene.fresh_pull.updated_at))
+        return self.steps_for(changes(before, scene.snapshot), origin)
+
+    async def take_all(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            if not self._stalls.holds_back(step):
+                await self._take(step)
+
+    async def _take(self, step: Step) -> None:
+        try:
+            effects = await handlers.effects_of(step, Context(self._scene, step.origin), self._lineup)
+            undone = await undone_by_hand(Context(self._scene, step.origin), step, effects)
+        except Exception as error:
+            self._fail(step.plugin, (step,), step.origin, error)
+            return
+
+        if undone:
+            effects = what_still_holds(effects, undone)
+            effects.append(Explain(_subject(step), "not repeated, as someone has since decided otherwise by hand"))
+
+        if any(isinstance(effect, Refuse) for effect in effects) and (until := self._opening_may_help_until(step)):
+            self._stalls.await_opening(step, until)
+            return
+
+        if isinstance(step.trigger, CommandLine):
+            self.asked_at = self.asked_at or step.trigger.received_at
+        effects, before = self._within_limit(step, effects), self.plan.item
+        for effect in effects:
+            self.plan.add(effect, step.origin, commanded=isinstance(step.trigger, CommandLine))
+        self._note_labels(step, effects)
+        if self.plan.item != before or _may_show_otherwise(step, effects):
+            self._answered.add(step.origin)
+        if refusals := [effect.text for effect in effects if isinstance(effect, Refuse)]:
+            self._note(step.origin, step.plugin, _subject(step), Result.REFUSED, " ".join(refusals))
+        elif isinstance(step.trigger, CommandLine):
+            self._note(step.origin, step.plugin, _subject(step), Result.DONE)
+            starts = any(isinstance(effect, Start) for effect in effects)
+            self._obeyed[step.origin] = starts or self._obeyed.get(step.origin, False)
+
+    def _note_labels(self, step: Step, effects: Sequence[Effect]) -> None:
+        labels = [effect for effect in effects if isinstance(effect, SetLabel)]
+        is_label_command = isinstance(step.trigger, CommandLine) and len(labels) == len(effects)
+        for label in labels:
+            self._labels_asked.pop(label.target, None)
+            if is_label_command and not self.plan.is_overtaken(label.target, step.origin.stamp):
+                self._labels_asked[label.target] = label, step.origin
+
+    def _opening_may_help_until(self, step: Step) -> datetime | None:
+        """A step that has overtaken the opening may be refused only because we cannot tell which head it saw."""
+        ctx = Context(self._scene, step.origin)
+        until = ctx.item.created_at + OPENING_DELAY
+        if not (ctx.item.pull and self._scene.snapshot.may_be_as_opened and ctx.now < until):
+            return None
+        return until if ctx.moved_since and handlers.rests_on_head(step, ctx, self._lineup) else None
+
+    def _within_limit(self, step: Step, effects: list[Effect]) -> list[Effect]:
+        if not isinstance(step.trigger, CommandLine):
+            return effects
+        changes = sum(isinstance(effect, Write) for effect in effects)
+        if self._changes_asked[step.origin] + changes > MAX_CHANGES:
+            return [Refuse(replies.about_too_much(step.trigger.text, MAX_CHANGES))]
+        self._changes_asked[step.origin] += changes
+        return effects
+
+    async def _derive(self, plugin: Plugin, origin: Origin) -> None:
+        ctx = Context(self._scene, origin)
+        for rule in plugin.rules:
+            try:
+                effects = [effect async for effect in rule.derive(ctx)] if rule.on.includes(ctx.item) else []
+            except Exception as error:
+                self._fail(plugin.name, (), origin, error)
+                return
+            for effect in effects:
+                self.plan.add(effect, origin)
+
+    def _fail(self, plugin: str, steps: tuple[Step, ...], origin: Origin, error: Exception) -> None:
+        setback = self._stalls.failed(plugin, steps, error, self._scene.services.clock.now())
+        self._scene.services.meters.plugin_failed(plugin, error)
+        with structlog.contextvars.bound_contextvars(plugin=plugin):
+            setback.log()
+        if setback.retry_at:
+            return
+
+        subject = _subject(steps[0]) if steps else f"the rules of {plugin}"
+        self.dead_letters.append(DeadLetter(LookAgain(self.plan.item.ref, steps).task(), setback.cause))
+        self._note(origin, plugin, subject, Result.FAILED, setback.cause)
+        is_command = steps and isinstance(steps[0].trigger, CommandLine)
+        what = code(subject) if is_command else f"an update by the `{plugin}` plugin"
+        apology = replies.about_dead_letter(what, setback.public_cause, self._scene.services.public_url)
+        self.plan.add(Reply(apology) if steps else replies.once(subject, apology), origin)
+
+    def _break_silence(self) -> None:
+        for label, origin in self._labels_asked.values():
+            if self.plan.item.has_label(label.name) != label.present and self.plan.item == self.plan.before:
+                self.plan.add(Reply(replies.about_reversed_label(label)), origin)
+                self._answered.add(origin)
+
+        is_visible = self.plan.is_visible()
+        for origin, started in self._obeyed.items():
+            if is_visible and origin in self._answered:
+                continue
+            if origin.text_kind is TextKind.REVIEW:  # which takes no reactions
+                self.plan.add(Reply(replies.UNDER_WAY if started else replies.NOTHING_TO_CHANGE), origin)
+            elif origin.text_kind:
+                self.plan.add(React(origin.text_kind, origin.text_id), origin)
+
+    def _note(self, origin: Origin, plugin: str | None, subject: str, outcome: Result, detail: str = "") -> None:
+        self.notes.append(
+            Note(subject=subject, outcome=outcome, detail=detail, actor=origin.actor, plugin=plugin, url=origin.url)
+        )
+
+
+def _may_show_otherwise(step: Step, effects: Sequence[Effect]) -> bool:
+    """Than in the labels and people that it sets. A command without effects leaves its work to the rules."""
+    if not effects:
+        return isinstance(step.trigger, CommandLine)
+    return not isinstance(step.trigger, Adoption) and not all(isinstance(effect, SetMember) for effect in effects)
+
+
+def _subject(step: Step) -> str:
+    return step.trigger.text if isinstance(step.trigger, CommandLine) else type(step.trigger).__name__

@@ -1,0 +1,139 @@
+"""Compares an item on GitHub with what we have heard, and makes up the webhooks that never came."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+from sqlalchemy import Connection, select
+
+from prowbot.db.tables import CommandRow
+from prowbot.engine.commands.extraction import deed_of, identify, lines_not_taken
+from prowbot.engine.commands.parser import Match, command_lines
+from prowbot.engine.events.plan import Enqueue
+from prowbot.engine.events.queued import LookAgain, Missed
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.context import Context, fact
+from prowbot.engine.repos import base_rewrites
+from prowbot.engine.state.item_state import load_belief
+from prowbot.engine.state.served import served_since
+from prowbot.engine.state.snapshot import JUST_AFTER
+from prowbot.model.items import History, Item, ItemRef, ReviewState, State, Text, TextKind
+from prowbot.model.notices import Action, ItemNotice
+
+Taken = Mapping[tuple[str, int], Set[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    replays: tuple[Enqueue, ...]  # they join the item's lane, and each command among them runs once
+    is_uncertain: bool  # GitHub's answer is older than what we hold
+
+    def __bool__(self) -> bool:
+        return bool(self.replays) or self.is_uncertain
+
+
+@fact
+async def fresh_item(ctx: Context) -> Item:
+    return await (facts.fresh_pull(ctx) if ctx.item.is_pull else ctx.github.items.get(ctx.item.ref.number))
+
+
+CATCH_UP_NEEDS = (fresh_item, facts.history)
+
+
+async def find_gap(ctx: Context, since: datetime | None = None) -> Gap:
+    """The handler needs `CATCH_UP_NEEDS`. Commands count from when we adopted the item, or from an earlier `since`."""
+    fresh, history, taken = await asyncio.gather(
+        fresh_item(ctx), facts.history(ctx), ctx.query(partial(_taken, ref=ctx.item.ref))
+    )
+    if fresh.updated_at < ctx.scene.snapshot.item.updated_at:
+        return Gap((), is_uncertain=True)
+    switched_on = await ctx.query(partial(served_since, repo=ctx.repo))
+    heard = min(filter(None, (since, ctx.scene.heard_since)), default=None)
+    since = max(heard, switched_on) if heard and switched_on else None
+    if since and history.transferred_at:  # GitHub copies an issue's texts with their old times
+        since = max(since, history.transferred_at + JUST_AFTER)
+    notices = [*_unheard_texts(ctx, fresh, history, taken, since), *_unheard_changes(ctx, fresh, history)]
+    if ctx.is_shadowed and (belief := await ctx.query(partial(load_belief, ref=fresh.ref))) and belief.real_labels:
+        notices += _unheard_in_shadow(ctx, belief.real_labels.names, fresh, history)
+    notices = [replace(notice, actor_id=ctx.accounts.id_of(notice.actor)) for notice in notices]
+    missed: list[LookAgain | Missed] = [*_unheard_base_rewrite(ctx, history), *map(Missed, notices)]
+    return Gap(tuple(Enqueue(work.task()) for work in missed), is_uncertain=False)
+
+
+def _unheard_base_rewrite(ctx: Context, history: History) -> Iterator[LookAgain]:
+    at = history.base_rewritten_at
+    if at and ctx.item.state is State.OPEN and base_rewrites.is_unheard(ctx.scene.snapshot, at):
+        yield LookAgain(ctx.item.ref, event=base_rewrites.BaseRewritten(ctx.pull.base_ref, at))
+
+
+def _unheard_texts(
+    ctx: Context, fresh: Item, history: History, taken: Taken, since: datetime | None
+) -> Iterator[ItemNotice]:
+    for text in (Text.describing(fresh), *history.texts):
+        known = taken.get((text.kind.value, text.id), frozenset())
+        posted = ItemNotice(action=Action.TEXT_POSTED, actor=text.author, item=fresh, text=text)
+        dismissed = ItemNotice(action=Action.REVIEW_DISMISSED, actor=text.author, item=fresh, text=text)
+        if ctx.is_ours(text.author):
+            continue
+        if text.review_state is ReviewState.DISMISSED:
+            if deed_of(dismissed) not in known:
+                yield dismissed
+        elif since and text.created_at >= since and not known and (deed_of(posted) or _is_unedited_command(ctx, text)):
+            yield posted
+        elif since and text.updated_at >= since:
+            old = _old_commands(ctx, text, since)
+            if _has_unheard_restriction(ctx, text, known | old.keys()):
+                before = "\n".join(old.values())
+                yield replace(posted, action=Action.TEXT_EDITED, previous_body=before, is_editor_unknown=True)
+
+
+def _is_unedited_command(ctx: Context, text: Text) -> bool:
+    """GitHub does not say who has edited a text, so only an unedited one is obeyed in full."""
+    is_unedited = text.kind is not TextKind.DESCRIPTION and text.updated_at == text.created_at
+    return is_unedited and any(isinstance(ctx.scene.parser.read(line), Match) for line in command_lines(text.body))
+
+
+def _old_commands(ctx: Context, text: Text, since: datetime) -> dict[str, str]:
+    """The lines, by identity, that a description already had when its item was adopted. They never run."""
+    if text.kind is not TextKind.DESCRIPTION or text.created_at >= since:
+        return {}
+    return {identity: line for identity, line in identify(text.body).items() if identity in ctx.scene.old_commands}
+
+
+def _has_unheard_restriction(ctx: Context, text: Text, taken: Set[str]) -> bool:
+    readings = map(ctx.scene.parser.read, lines_not_taken(text, taken))
+    return any(isinstance(reading, Match) and reading.syntax in ctx.scene.restricting for reading in readings)
+
+
+def _unheard_changes(ctx: Context, fresh: Item, history: History) -> Iterator[ItemNotice]:
+    ours, theirs = ctx.item, ctx.scene.plan.over(fresh)
+    by_whom = {change.label.lower(): change.actor for change in history.label_changes}
+    added_at = {change.label.lower(): change.at for change in history.label_changes if change.added}
+    for label in sorted(ours.labels ^ theirs.labels) if not ctx.is_shadowed else ():
+        if ours.has_label(label) != theirs.has_label(label):
+            action = Action.LABELED if theirs.has_label(label) else Action.UNLABELED
+            actor = by_whom.get(label.lower(), "ghost")
+            at = added_at.get(label.lower()) if action is Action.LABELED else None
+            yield ItemNotice(action=action, actor=actor, item=fresh, label=label, labeled_at=at)
+    if (ours.title, ours.body) != (theirs.title, theirs.body):
+        yield ItemNotice(action=Action.EDITED, actor="", item=fresh)
+    if ours.milestone != theirs.milestone:
+        yield ItemNotice(action=Action.MILESTONE_CHANGED, actor="", item=fresh)
+
+
+def _unheard_in_shadow(ctx: Context, heard: Set[str], fresh: Item, history: History) -> Iterator[ItemNotice]:
+    """A change that nobody is known to have made counts as the live bot's, which our own copy does not follow."""
+    by_whom = {change.label.lower(): change.actor for change in history.label_changes}
+    for label in sorted(heard ^ fresh.labels):
+        action = Action.LABELED if fresh.has_label(label) else Action.UNLABELED
+        yield ItemNotice(action=action, actor=by_whom.get(label.lower(), ctx.bot), item=fresh, label=label)
+
+
+def _taken(connection: Connection, ref: ItemRef) -> Taken:
+    taken = defaultdict(set)
+    for row in connection.execute(select(CommandRow).filter_by(repo=ref.repo, number=ref.number)):
+        taken[row.text_kind, row.text_id].add(row.identity)
+    return taken

@@ -1,0 +1,42 @@
+"""What is still to be handled for an item. A step that cannot be undone waits until there is nothing."""
+
+from sqlalchemy import Connection, Text, bindparam, exists, func, select
+
+from prowbot.db.prepared import Prepared
+from prowbot.db.tables import DeadLetterRow, TaskRow
+from prowbot.engine.events.queued import FORWARDS, LookAgain
+from prowbot.model.items import ItemRef
+from prowbot.model.stored import from_json
+
+_prefix = bindparam("prefix", type_=Text)
+_COUNT_LETTERS = Prepared(
+    select(func.count()).where(func.substr(DeadLetterRow.lane + " ", 1, func.length(_prefix)) == _prefix)
+)
+
+
+def is_settled(connection: Connection, ref: ItemRef) -> bool:
+    """Whether nothing that may carry a command is queued, being forwarded or set aside for the item."""
+    waiting = connection.scalars(select(TaskRow.payload).where(TaskRow.lane == str(ref)))
+    if any(map(_may_carry_command, waiting.all())):
+        return False
+    return not (has_forwards(connection, ref) or count_dead_letters(connection, ref))
+
+
+def _may_carry_command(payload: str) -> bool:
+    """Only a task that just reruns the rules is known to carry none. One that cannot be read might be a `/hold`."""
+    try:
+        work = from_json(payload)
+    except (KeyError, TypeError, ValueError):
+        return True
+    return not isinstance(work, LookAgain) or bool(work.steps)
+
+
+def has_forwards(connection: Connection, ref: ItemRef) -> bool:
+    of_item = TaskRow.lane.startswith(f"{ref} ", autoescape=True)
+    is_head = TaskRow.due.is_not(None)  # every lane has one, and only those are indexed by pool
+    return bool(connection.scalar(select(exists().where(TaskRow.pool == FORWARDS, is_head, of_item))))
+
+
+def count_dead_letters(connection: Connection, ref: ItemRef) -> int:
+    """Of its events and of its writes."""
+    return int(_COUNT_LETTERS.scalar(connection, {"prefix": f"{ref} "}))

@@ -1,0 +1,146 @@
+"""Gathers one event's effects, and works out the fewest writes that carry them out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from prowbot.db.records import Record
+from prowbot.engine.outbox.outbox import MAX_PEOPLE, PEOPLE_CHANNELS, UNTRACKED, Planned, Sent, digest
+from prowbot.engine.state.audit import Note, Result
+from prowbot.engine.tasks.task import Later, Start, Tell
+from prowbot.model.effects import Effect, Reply, SetComment, SetMember, Write
+from prowbot.model.events import Origin, Stamp
+from prowbot.model.items import Item
+from prowbot.queue import NewTask, Timer
+
+
+@dataclass(frozen=True, slots=True)
+class Save(Effect):
+    record: Record
+
+
+@dataclass(frozen=True, slots=True)
+class Explain(Effect):
+    """A row in the audit log, for a decision that is no write."""
+
+    subject: str
+    detail: str
+
+    def note(self) -> Note:
+        return Note(subject=self.subject, outcome=Result.DONE, detail=self.detail)
+
+
+@dataclass(frozen=True, slots=True)
+class Enqueue(Effect):
+    task: NewTask
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class IfSettled(Effect):
+    """Decided in the event's own transaction, so a webhook that was acknowledged before it commits is never passed."""
+
+    before: datetime
+    record: Record
+    start: Start
+    because: Explain
+    otherwise: Tell
+
+
+class Plan:
+    def __init__(self, item: Item, sent: Mapping[str, Sent], decided: Mapping[str, Stamp], joined_late: bool) -> None:
+        self.item = item  # as it will be
+        self.decided = dict(decided)
+        self.records: list[Record] = []
+        self.tasks: list[NewTask] = []
+        self.timers: list[Timer] = []
+        self.explanations: list[Explain] = []
+        self.if_settled: IfSettled | None = None
+        self.replies: list[tuple[str | None, str]] = []
+        self.before = item
+        self._sent = sent
+        self._joined_late = joined_late
+        self._writes: dict[str, Planned] = {}
+
+    def rebase(self, item: Item) -> None:
+        """Starts from a fresher item."""
+        self.item = self.before = item
+        for planned in self._writes.values():
+            self.item = planned.write.applied_to(self.item)
+
+    def over(self, fresh: Item) -> Item:
+        """An item that was read just now, with the writes that have yet to reach it."""
+        unsent = [row.write for row in self._sent.values() if row.pending and row.write]
+        for write in [*unsent, *(planned.write for planned in self._writes.values() if self._changes(planned.write))]:
+            fresh = write.applied_to(fresh)
+        return fresh
+
+    def add(self, effect: Effect, origin: Origin, commanded: bool = False) -> None:
+        match effect:
+            case Reply(text, to):
+                self.replies.append((to or origin.actor, text))
+            case Write() if not commanded:
+                if effect.target not in self._writes or self._writes[effect.target].write != effect:
+                    self._put(Planned(effect))
+            case Write() if self.decide(effect.target, origin.stamp):
+                self._put(Planned(effect, origin.actor))
+            case _:
+                self._keep(effect)
+
+    def _keep(self, effect: Effect) -> None:
+        match effect:
+            case Save(record):
+                self.records.append(record)
+            case Start(errand, background):
+                self.tasks.append(errand.task(background))
+            case Tell():
+                self.tasks.append(effect.task())
+            case Enqueue(task):
+                self.tasks.append(task)
+            case Later():
+                self.timers.append(effect.timer())
+            case Explain():
+                self.explanations.append(effect)
+            case IfSettled():
+                self.if_settled = effect
+
+    def decide(self, target: str, stamp: Stamp) -> bool:
+        """Notes a person's decision about a target, unless a later one has arrived first."""
+        if self.is_overtaken(target, stamp):
+            return False
+        self.decided[target] = stamp
+        if len(self.decided) > MAX_PEOPLE:
+            people = [each for each in self.decided if each.startswith(PEOPLE_CHANNELS)]
+            for old in people[:-MAX_PEOPLE]:
+                del self.decided[old]
+        return True
+
+    def is_overtaken(self, target: str, stamp: Stamp) -> bool:
+        return target in self.decided and stamp.precedes(self.decided[target])
+
+    def writes(self) -> list[Planned]:
+        """A command's labels and people go out whatever we believe, as our belief may be a moment behind."""
+        return [
+            planned
+            for planned in self._writes.values()
+            if self._changes(planned.write) or (planned.asked_by and isinstance(planned.write, SetMember))
+        ]
+
+    def wishes(self) -> list[Planned]:
+        """All that was asked for, even where nothing changes."""
+        return list(self._writes.values())
+
+    def is_visible(self) -> bool:
+        return bool(self.replies) or any(self._changes(planned.write) for planned in self._writes.values())
+
+    def _put(self, planned: Planned) -> None:
+        self._writes[planned.write.target] = planned
+        self.item = planned.write.applied_to(self.item)
+
+    def _changes(self, write: Write) -> bool:
+        if isinstance(write, UNTRACKED):
+            return True
+        if not isinstance(write, SetComment):
+            return write.applied_to(self.before) != self.before
+        if last := self._sent.get(write.target):
+            return last.digest != digest(write)
+        return write.body is not None or (self._joined_late and write.takes_over is not None)

@@ -1,0 +1,97 @@
+"""The kinds of task that the engine queues, and the lane that each goes in."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from prowbot.engine.events.steps import Step
+from prowbot.model.events import Event
+from prowbot.model.items import ItemRef
+from prowbot.model.notices import ItemNotice
+from prowbot.model.stored import Stored, Tagged, to_json
+from prowbot.queue import NewTask
+
+EVENTS = "events"
+WRITES = "writes"
+STATUSES = "statuses"  # one push can call for hundreds, which must not stand in front of a command's label
+UPKEEP = "upkeep"
+FORWARDS = "forwards"
+
+
+@dataclass(frozen=True, slots=True)
+class Delivered(Stored, tag="engine.handle_webhook"):
+    """Decide what a stored webhook means."""
+
+    delivery: str
+    repo: str
+    number: int | None
+
+    def task(self) -> NewTask:
+        lane = self.repo if self.number is None else str(ItemRef(self.repo, self.number))
+        return NewTask(EVENTS, lane, to_json(self), tenant=self.repo)
+
+
+@dataclass(frozen=True, slots=True)
+class Missed(Stored, tag="engine.replay_webhook"):
+    """Decide what a webhook that never came would have meant."""
+
+    notice: ItemNotice
+
+    def task(self) -> NewTask:
+        ref = self.notice.item.ref
+        return NewTask(EVENTS, str(ref), to_json(self), tenant=ref.repo)
+
+
+@dataclass(frozen=True, slots=True)
+class LookAgain(Stored, tag="engine.reconcile"):
+    """Run an item's rules, after any retries that are due, the steps of a dead letter, and news from elsewhere."""
+
+    ref: ItemRef
+    steps: tuple[Step, ...] = ()
+    event: Tagged[Event] | None = None  # the rules run only if a plugin listens to it
+
+    def task(self, background: bool = False) -> NewTask:
+        return NewTask(EVENTS, str(self.ref), to_json(self), background, self.ref.repo)
+
+
+@dataclass(frozen=True, slots=True)
+class Flush(Stored, tag="engine.flush_outbox"):
+    """Send the pending writes of one channel of an item's outbox."""
+
+    ref: ItemRef
+    channel: str
+    asked_at: datetime | None = None  # when we received the command that calls for them, if one does
+
+    def task(self) -> NewTask:
+        # Never background work: waiting for the budget would hold up people's commands on the same channel.
+        if self.channel.startswith("status:"):
+            return _status_task(self, self.ref.repo, self.channel)
+        return NewTask(WRITES, f"{self.ref} {self.channel}", to_json(self), tenant=self.ref.repo)
+
+
+@dataclass(frozen=True, slots=True)
+class HeadsChanged(Stored, tag="engine.heads_changed"):
+    """Find the statuses to send again, now that a pull request has come to these commits or left them."""
+
+    ref: ItemRef
+    heads: tuple[str, ...]
+    written_since: int  # the pull request's own writes from this outbox version on already allow for the change
+
+    def task(self) -> NewTask:
+        return NewTask(WRITES, f"{self.ref} heads", to_json(self), tenant=self.ref.repo)
+
+
+@dataclass(frozen=True, slots=True)
+class ResendStatus(Stored, tag="engine.resend_status"):
+    """Send one status of a commit again, combined from the results of its open pull requests."""
+
+    repo: str
+    sha: str
+    target: str
+
+    def task(self) -> NewTask:
+        return _status_task(self, self.repo, self.target)
+
+
+def _status_task(work: Stored, repo: str, target: str) -> NewTask:
+    """The lane is the commit's, so that two pull requests with one head never write a status at the same time."""
+    return NewTask(STATUSES, f"{repo} {target}", to_json(work), tenant=repo)

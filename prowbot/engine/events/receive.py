@@ -1,0 +1,127 @@
+"""Stores a webhook and queues it, in one transaction, before it is acknowledged."""
+
+import zlib
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from prowbot.db.prepared import Prepared
+from prowbot.db.statements import insert_new
+from prowbot.db.tables import DeliveryRow, RepoRow
+from prowbot.engine.events.queued import Delivered
+from prowbot.engine.repos.repo_rows import Rename
+from prowbot.engine.repos.repos import load_repo_by_id, note_repo, renames
+from prowbot.engine.runtime import Live
+from prowbot.engine.services import Services
+from prowbot.engine.state.visibility import note_payload
+from prowbot.engine.tasks.forwards import Headers, forwards_of
+from prowbot.github.webhooks import VISIBILITY_EVENTS, read_any_envelope, read_envelope, read_payload, repository_in
+from prowbot.model.errors import Unreadable
+from prowbot.model.repos import RepoIdentity, is_retired
+from prowbot.queue import NewTask, Runner, store
+
+_deliveries = DeliveryRow.__table__
+_LOAD = Prepared(select(*_deliveries.c["event", "body"]).where(_deliveries.c.id == bindparam("id")))
+_HOLDER = Prepared(select(*RepoRow.__table__.c["github_id", "private"]).where(RepoRow.name == bindparam("name")))
+
+
+class Receipt(StrEnum):
+    QUEUED = "queued"
+    DUPLICATE = "duplicate"
+    UNUSED_EVENT = "ignored: no plugin uses this event"
+    UNKNOWN_REPO = "ignored: plugins.yaml switches on nothing for this repository"
+
+
+@dataclass(frozen=True, slots=True)
+class Intake:
+    live: Live
+    runner: Runner
+
+    async def receive(self, delivery: str, event: str, body: bytes, headers: Headers = dict) -> Receipt:
+        """Raises Unreadable for a body that is not a JSON object, and Unavailable if it cannot be stored."""
+        return await take_in(self.live.services, delivery, event, body, headers, self.runner)
+
+
+async def take_in(
+    services: Services, delivery: str, event: str, body: bytes, headers: Headers, runner: Runner | None = None
+) -> Receipt:
+    """Without a runner, its work waits for the next poll."""
+    config, now = services.config, services.clock.now()
+    payload = read_payload(body)
+    used = read_envelope(event, payload)
+    theirs = read_any_envelope(event, payload) if config.external_plugins else None
+    envelope = used or theirs
+    if not envelope:
+        return Receipt.UNUSED_EVENT
+
+    sender = repository_in(payload) if "/" in envelope.repo else None
+    is_served = config.serves(envelope.repo) or await _is_served_by_another_name(services, sender)
+
+    def tasks_under(repo: str) -> list[NewTask]:
+        is_ours = is_served and (used is not None or repo != envelope.repo)
+        tasks = [Delivered(delivery, repo, envelope.number).task()] if is_ours else []
+        if theirs:
+            named = envelope.repo if is_retired(repo) else repo
+            forwards = forwards_of(config, delivery, event, replace(theirs, repo=named), headers, now)
+            tasks += forwards if named == repo else map(Rename(named, repo).in_task, forwards)
+        return tasks
+
+    tasks = tasks_under(envelope.repo)
+    if not tasks:
+        return Receipt.UNKNOWN_REPO if used else Receipt.UNUSED_EVENT
+
+    row = {
+        "id": delivery,
+        "event": event,
+        "action": envelope.action,
+        "repo": envelope.repo,
+        "number": envelope.number,
+        "received_at": now,
+    }
+
+    def keep(connection: Connection) -> Receipt:
+        holder = _HOLDER.send(connection, {"name": envelope.repo})
+        if not insert_new(connection, DeliveryRow, row | {"body": zlib.compress(body, level=1)}):
+            return Receipt.DUPLICATE
+
+        repo = envelope.repo
+        id, was_private = next(iter(holder), (None, None))
+        if sender and sender.id != id and (repo := note_repo(connection, sender, now)) != envelope.repo:
+            connection.execute(update(DeliveryRow).where(DeliveryRow.id == delivery).values(repo=repo))
+            was_private = None
+
+        is_change = event in VISIBILITY_EVENTS
+        if "/" in repo and not is_retired(repo) and (is_change or was_private is not envelope.private):
+            note_payload(connection, repo, envelope.private, now, is_change)
+        store.enqueue(connection, tasks if repo == envelope.repo else tasks_under(repo), now, delivery=delivery)
+        return Receipt.QUEUED
+
+    receipt = await (runner.accept(keep, tasks) if runner else services.database.write(keep))
+    if used and is_served and receipt is Receipt.QUEUED:
+        services.arrivals.hold(delivery, event, payload, len(body))
+    return receipt
+
+
+async def _is_served_by_another_name(services: Services, sender: RepoIdentity | None) -> bool:
+    """Whether the config in force is behind: on a rename, or on a namesake that has taken a name which it has."""
+    if not sender:
+        return False
+    if services.config.as_written.serves(sender.name):
+        return True
+
+    def other_names(connection: Connection) -> list[str]:
+        known = load_repo_by_id(connection, sender.id)
+        if not known:
+            return []
+        former = renames(connection) if known.former_names else {}
+        return [known.name, *(old for old, new in former.items() if new == known.name)]
+
+    return any(map(services.config.serves, await services.database.read(other_names)))
+
+
+def load_delivery(connection: Connection, delivery: str) -> tuple[str, bytes]:
+    """Its event and its body."""
+    for event, body in _LOAD.rows(connection, {"id": delivery}):
+        return event, zlib.decompress(body)
+    raise Unreadable(f"delivery {delivery} is no longer stored")

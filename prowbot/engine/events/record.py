@@ -1,0 +1,109 @@
+"""Turns what a deliberation concluded into one transaction: our state, the audit rows and the outbox."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
+
+import structlog
+from sqlalchemy import Connection
+
+from prowbot.db.records import save_record
+from prowbot.engine.commands import replies
+from prowbot.engine.events.evaluation import Deliberation
+from prowbot.engine.events.pending import is_settled
+from prowbot.engine.events.plan import IfSettled
+from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.outbox import outbox, shared_heads
+from prowbot.engine.outbox.outbox import Planned
+from prowbot.engine.shadow import shadowing
+from prowbot.engine.state.audit import Note, Result, save_notes
+from prowbot.engine.state.item_state import Belief, save_belief
+from prowbot.model.effects import PostReply
+from prowbot.model.items import Item, ItemRef
+from prowbot.queue import Fork, NewTask, Outcome, Task, Timer
+
+log = structlog.get_logger()
+
+
+def conclude(
+    deliberation: Deliberation,
+    stored: Belief | None,
+    task: Task,
+    now: datetime,
+    delivery: str | None = None,
+    first: Callable[[Connection], None] | None = None,
+) -> Outcome:
+    plan, belief = deliberation.plan, deliberation.belief
+    ref, pull = plan.item.ref, plan.item.pull
+    writes = plan.writes()
+    if plan.replies:
+        writes.append(Planned(replies.combine(str(task.id), plan.replies)))
+
+    outcome = Result.WITHHELD if belief.real_labels else Result.PLANNED
+    notes = [*deliberation.notes, *(explanation.note() for explanation in plan.explanations)]
+    notes += [
+        Note(subject=each.write.describe(), outcome=outcome, detail=each.write.because, actor=each.asked_by)
+        for each in writes
+    ]
+    for note in notes:
+        write_line = log.debug if note.outcome is Result.PLANNED else log.info  # sending it has a line of its own
+        write_line(note.subject[:200], outcome=note.outcome.value, actor=note.actor)
+
+    tasks = list(dict.fromkeys(plan.tasks))
+    if belief.real_labels:
+        belief = replace(belief, snapshot=shadowing.labelled(belief.snapshot, plan.item.labels))
+        onward = shadowing.withheld(deliberation, writes, tasks, task, now)
+    else:
+        onward = _sent(ref, writes, tasks, task, belief.joined_late, deliberation.asked_at)
+
+    def record(connection: Connection) -> None:
+        if first:
+            first(connection)
+        save_belief(connection, belief)
+        for saved in plan.records:
+            save_record(connection, saved, ref)
+        save_notes(connection, ref, notes, now, pull.head_sha if pull else None, delivery)
+        if onward.record:
+            onward.record(connection)
+
+    return Outcome(
+        record,
+        tasks=[*onward.tasks, *shared_heads.after_move(stored, belief, task.id)],
+        timers=[*plan.timers, *_retry_timer(belief, task)],
+        fork=_fork(plan.if_settled, plan.item) if plan.if_settled else None,
+        dead_letters=deliberation.dead_letters,
+    )
+
+
+def _sent(
+    ref: ItemRef, writes: list[Planned], tasks: list[NewTask], task: Task, may_exist: bool, asked_at: datetime | None
+) -> Outcome:
+    def record(connection: Connection) -> None:
+        replaceable = [each for each in writes if not isinstance(each.write, PostReply)]
+        outbox.put(connection, ref, replaceable, task.id, may_exist)
+        for each in writes:
+            if isinstance(each.write, PostReply):
+                outbox.put_once(connection, ref, each.write, task.id)
+
+    return Outcome(record, [*outbox.flushes(ref, (each.write for each in writes), asked_at), *tasks])
+
+
+def _fork(choice: IfSettled, item: Item) -> Fork:
+    def take(connection: Connection, now: datetime) -> bool:
+        if now >= choice.before or not is_settled(connection, item.ref):
+            return False
+        save_record(connection, choice.record, item.ref)
+        save_notes(connection, item.ref, [choice.because.note()], now, item.pull.head_sha if item.pull else None)
+        return True
+
+    return Fork(take, then=choice.start.errand.task(), otherwise=choice.otherwise.task())
+
+
+def _retry_timer(belief: Belief, task: Task) -> list[Timer]:
+    if not belief.retries:
+        return []
+    ref = belief.snapshot.item.ref
+    due = min(stall.retry_at for stall in belief.retries.values())
+    someone_waits = any(stall.steps for stall in belief.retries.values())
+    retry = LookAgain(ref).task(task.background and not someone_waits)
+    return [Timer(f"retry {ref}", due, replace(retry, delivery=task.delivery))]

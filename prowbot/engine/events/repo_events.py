@@ -1,0 +1,53 @@
+"""Events that belong to no item: they outdate what we keep of a repository, and wake the pull requests concerned."""
+
+from functools import partial
+
+from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.plugin.facts import repo_key, tip_key
+from prowbot.engine.plugin.registry import Lineup
+from prowbot.engine.repos.base_rewrites import BaseRewritten
+from prowbot.engine.services import Services
+from prowbot.engine.state.cache import forget, forget_all
+from prowbot.engine.state.commit_checks import save_check
+from prowbot.engine.state.item_state import open_pulls, open_pulls_at, open_pulls_in_org
+from prowbot.model.notices import OrgNotice, PushNotice, RepoNotice, RepoPart, StatusNotice
+from prowbot.queue import NewTask, Outcome
+
+
+async def on_push(services: Services, lineup: Lineup, push: PushNotice) -> Outcome:
+    watches = [watch for plugin in lineup.plugins.values() for watch in plugin.watches]
+    matters = push.paths is None or any(
+        watch(services.config, push.repo, path) for watch in watches for path in push.paths
+    )
+    errands = [each(services.config, push) for plugin in lineup.plugins.values() for each in plugin.push_errands]
+    tasks = [errand.task() for errand in errands if errand]
+    if push.is_forced and push.tip and not push.is_tag:  # not in the background: it must come before the next merge
+        news = BaseRewritten(push.branch, services.clock.now(), push.before, push.tip)
+        pulls = await services.database.read(partial(open_pulls, repo=push.repo, base=push.branch))
+        tasks += [LookAgain(ref, event=news).task() for ref in pulls]
+    if push.is_tag or not (watches and matters):
+        return Outcome(tasks=tasks)
+    woken = await _wake(services, push.repo, push.branch) if push.tip else []
+    return Outcome(partial(forget, key=tip_key(push.repo, push.branch)), tasks + woken)
+
+
+async def on_change(services: Services, notice: RepoNotice) -> Outcome:
+    woken = await _wake(services, notice.repo) if notice.changed is RepoPart.COLLABORATORS else []
+    return Outcome(partial(forget_all, prefix=repo_key(notice.repo, notice.changed)), woken)
+
+
+async def on_people(services: Services, notice: OrgNotice) -> Outcome:
+    pulls = await services.database.read(partial(open_pulls_in_org, org=notice.org))
+    outdate = partial(forget_all, prefix=repo_key(f"{notice.org}/", RepoPart.COLLABORATORS))
+    return Outcome(outdate, [LookAgain(ref).task(background=True) for ref in pulls])
+
+
+async def on_status(services: Services, notice: StatusNotice) -> Outcome:
+    pulls = await services.database.read(partial(open_pulls_at, repo=notice.repo, head=notice.status.sha), brief=True)
+    keep = partial(save_check, repo=notice.repo, sha=notice.status.sha, check=notice.check, now=services.clock.now())
+    return Outcome(keep, [LookAgain(ref, event=notice.status).task() for ref in pulls])
+
+
+async def _wake(services: Services, repo: str, base: str | None = None) -> list[NewTask]:
+    pulls = await services.database.read(partial(open_pulls, repo=repo, base=base))
+    return [LookAgain(ref).task(background=True) for ref in pulls]

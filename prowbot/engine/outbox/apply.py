@@ -1,0 +1,372 @@
+"""Sends one channel of an item's outbox to GitHub, in as few requests as it can."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection
+
+from prowbot.engine.commands import replies
+from prowbot.engine.events.queued import Flush, HeadsChanged, ResendStatus
+from prowbot.engine.outbox import outbox, shared_heads
+from prowbot.engine.outbox.markers import is_marked, mark
+from prowbot.engine.outbox.outbox import Pending
+from prowbot.engine.outbox.shared_heads import PullResult
+from prowbot.engine.services import Services
+from prowbot.engine.shadow.options import is_shadowed, our_logins
+from prowbot.engine.state.audit import Note, Result, save_notes
+from prowbot.github import WriteResult
+from prowbot.model.checks import describes_substitute, linked_run
+from prowbot.model.effects import (
+    PassCheckRun,
+    PostReply,
+    React,
+    RedactReply,
+    SetAssignee,
+    SetComment,
+    SetDescription,
+    SetLabel,
+    SetMember,
+    SetMilestone,
+    SetOpen,
+    SetReviewer,
+    SetStatus,
+    SetTitle,
+    Write,
+)
+from prowbot.model.errors import Gone, Invalid, Moved, NotYet, Refused, StatusLimit
+from prowbot.model.items import ItemRef, Text
+from prowbot.model.markdown import code
+from prowbot.model.stored import from_json
+from prowbot.queue import Outcome, Task, store
+from prowbot.queue.tasks import raise_if_passing
+
+log = structlog.get_logger()
+
+_WHY_DROPPED = {
+    "assignee": "GitHub takes up to ten people, who must have access to the repository or have commented here",
+    "reviewer": "GitHub takes only people and teams with access to the repository",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    row: Pending
+    applied_at: datetime | None = None
+    refusal: str | None = None
+    comment_id: int | None = None
+    error: Refused | None = None  # what `refusal` puts into words, unless GitHub dropped a name in silence
+
+
+class Sender:
+    def __init__(self, services: Services, ref: ItemRef, task: Task) -> None:
+        self._services = services
+        self._repo = ref.repo
+        self._number = ref.number
+        self._reader = services.github.reader(ref.repo)
+        self._writer = services.github.writer(ref.repo)
+        self._task = task
+        self._is_retry = task.claims > 1
+
+    async def send(self, rows: Sequence[Pending]) -> list[Answer]:
+        writer = self._writer
+        wanted, unwanted = _members(rows, present=True), _members(rows, present=False)
+        match rows[0].write:
+            case SetLabel():
+                additions = [self._names(wanted, self._add_labels)] if wanted else []
+                removals = [self._names({name: row}, self._remove_label) for name, row in unwanted.items()]
+                return await _all_of([*additions, *removals])
+            case SetAssignee():  # removals first, as they make room
+                return await self._names(unwanted, writer.unassign) + await self._names(wanted, writer.assign)
+            case SetReviewer():
+                withdrawn = await self._names(unwanted, writer.withdraw_review_requests)
+                return withdrawn + await self._names(wanted, writer.request_reviews)
+        return [await self._one(row) for row in rows]
+
+    async def _add_labels(self, number: int, names: list[str]) -> WriteResult:
+        """GitHub creates a label that the repository lacks, in grey. It then gets its look from labels.yaml."""
+        written = await self._writer.add_labels(number, names)
+        added = {name.lower() for name in names}
+        for name in sorted(written.plain_labels):
+            look = self._services.config.label_look(self._repo, name) if name.lower() in added else None
+            if look and not look.is_plain:
+                try:
+                    await self._writer.update_label(name, look)
+                except Refused as refusal:
+                    log.warning("could not give a label its colour", label=name, cause=str(refusal))
+        return written
+
+    async def _remove_label(self, number: int, names: list[str]) -> WriteResult:
+        return await self._writer.remove_label(number, names[0])
+
+    async def _names(
+        self, rows: Mapping[str, Pending], request: Callable[[int, list[str]], Awaitable[WriteResult]]
+    ) -> list[Answer]:
+        if not rows:
+            return []
+        try:
+            written = await request(self._number, list(rows))
+        except Refused as refusal:
+            if len(rows) > 1 and isinstance(refusal, Invalid):  # one bad name must not cost the others
+                return await _all_of([self._names({name: row}, request) for name, row in rows.items()])
+            return [self._refused(row, refusal) for row in rows.values()]
+        return [
+            Answer(row, refusal=_WHY_DROPPED[row.write.channel]) if name in written.dropped else Answer(row, written.at)
+            for name, row in rows.items()
+        ]
+
+    async def _one(self, row: Pending) -> Answer:
+        try:
+            match row.write:
+                case PostReply() as reply:
+                    return await self._reply(row, reply)
+                case RedactReply() as redaction:
+                    return await self._redact(row, redaction)
+                case SetComment() as comment:
+                    return await self._topic(row, comment)
+            return Answer(row, (await self._request_for(row.write)).at)
+        except Refused as refusal:
+            return self._refused(row, refusal)
+
+    def _refused(self, row: Pending, refusal: Refused) -> Answer:
+        raise_if_passing(refusal, self._task)
+        return Answer(row, refusal=_quote(refusal), error=refusal)
+
+    def _request_for(self, write: Write) -> Awaitable[WriteResult]:
+        writer, number = self._writer, self._number
+        match write:
+            case SetOpen():
+                return writer.set_state(number, write.is_pull, write.open, "not_planned" if write.not_planned else None)
+            case SetTitle(title):
+                return writer.set_title(number, title)
+            case SetDescription(body):
+                return writer.set_description(number, body)
+            case SetMilestone(number=milestone):
+                return writer.set_milestone(number, milestone)
+            case SetStatus(sha, context, state, description, url):
+                return writer.set_status(sha, context, state, description, url)
+            case PassCheckRun(sha, name, summary):
+                return writer.pass_check_run(sha, name, summary)
+            case React(kind, id):
+                return writer.react(number, kind, id)
+        raise TypeError(f"nothing sends a {type(write).__name__}")
+
+    async def _reply(self, row: Pending, reply: PostReply) -> Answer:
+        if self._is_retry and (posted := await self._find(reply.target)):
+            return Answer(row, posted.created_at)
+        written = await self._post(mark(reply.body, reply.target), reply.target)
+        return Answer(row, written.at)
+
+    async def _redact(self, row: Pending, redaction: RedactReply) -> Answer:
+        target = PostReply(redaction.key, "").target
+        if posted := await self._find(target):
+            if redaction.body is None:
+                await self._writer.delete_comment(posted.id)
+            else:
+                await self._writer.edit_comment(posted.id, mark(redaction.body, target))
+        return Answer(row, self._services.clock.now())
+
+    async def _topic(self, row: Pending, comment: SetComment) -> Answer:
+        body = None if comment.body is None else mark(comment.body, comment.target)
+        comment_id = row.comment_id
+        if comment_id is None and (self._is_retry or row.may_exist):
+            found = await self._find(comment.target, comment.takes_over)
+            if found and found.body == body:
+                return Answer(row, found.updated_at, comment_id=found.id)
+            if found and found.author != await self._services.github.login():
+                return await self._take_over(row, found, body)
+            comment_id = found.id if found else None
+
+        if body is None:
+            if comment_id:
+                await self._writer.delete_comment(comment_id)
+            return Answer(row, self._services.clock.now())
+        if comment_id is None:
+            written = await self._post(body, comment.target)
+            return Answer(row, written.at, comment_id=written.id)
+        try:
+            written = await self._writer.edit_comment(comment_id, body)
+        except Gone as refusal:
+            if isinstance(refusal, Moved) or row.comment_id is None:
+                raise
+            return await self._topic(replace(row, comment_id=None), comment)  # someone deleted it
+        return Answer(row, written.at, comment_id=comment_id)
+
+    async def _post(self, body: str, target: str) -> WriteResult:
+        """Fencing cannot stop a request. If we froze and our successor has posted it first, we delete our copy."""
+        written = await self._writer.create_comment(self._number, body)
+        if written.id and not await self._services.database.read(partial(store.is_held, task=self._task), brief=True):
+            bot, comments = await self._services.github.login(), await self._reader.items.comments(self._number)
+            if any(each.id < written.id and each.author == bot and is_marked(each.body, target) for each in comments):
+                await self._writer.delete_comment(written.id)
+        return written
+
+    async def _take_over(self, row: Pending, theirs: Text, body: str | None) -> Answer:
+        """GitHub may not let us change a comment of one of `previous_bots`."""
+        answer = Answer(row, self._services.clock.now())
+        if body is not None:
+            with suppress(Refused):
+                return Answer(row, (await self._writer.edit_comment(theirs.id, body)).at, comment_id=theirs.id)
+            written = await self._writer.create_comment(self._number, body)
+            answer = Answer(row, written.at, comment_id=written.id)
+        with suppress(Refused):
+            await self._writer.delete_comment(theirs.id)
+        return answer
+
+    async def _find(self, target: str, sign: str | None = None) -> Text | None:
+        bots = our_logins(self._services.config, await self._services.github.login())
+        for comment in reversed(await self._reader.items.comments(self._number)):
+            is_prows = sign and (comment.body.upper().startswith(sign.upper()) or comment.body.rstrip().endswith(sign))
+            if (is_prows or is_marked(comment.body, target)) and comment.author in bots:
+                return comment
+        return None
+
+
+async def apply(services: Services, task: Task) -> Outcome:
+    work: Flush | HeadsChanged | ResendStatus = from_json(task.payload)
+    if isinstance(work, HeadsChanged):
+        return Outcome(tasks=await services.database.read(partial(shared_heads.resends, change=work), brief=True))
+    if isinstance(work, ResendStatus):
+        return await _resend(services, task, work)
+    return await _flush(services, task, work)
+
+
+async def _flush(services: Services, task: Task, flush: Flush) -> Outcome:
+    rows, results = await services.database.read(partial(_load, flush=flush), brief=True)
+    if not rows:  # an earlier flush took them along
+        _took_effect(services, flush)
+        return Outcome()
+    if is_shadowed(services.config, flush.ref.repo):
+        return Outcome(partial(_withhold, ref=flush.ref, rows=rows, now=services.clock.now()))
+    wakes = []
+    if isinstance(status := rows[0].write, SetStatus):
+        rows = [replace(rows[0], write=shared_heads.combined(services.config, flush.ref.repo, status, results))]
+        others = [result for result in results if flush.ref.number and result.number != flush.ref.number]
+        wakes = shared_heads.wakes(flush.ref.repo, status, others)
+    answers = await Sender(services, flush.ref, task).send(rows)
+
+    refused = [(answer.row, answer.refusal) for answer in answers if answer.refusal]
+    notes = [
+        Note(subject=row.write.describe(), outcome=Result.FAILED, detail=why, actor=row.asked_by)
+        for row, why in refused
+    ]
+    if applied := [answer.row.write.target for answer in answers if answer.applied_at]:
+        log.info("written to GitHub", targets=applied)
+        _took_effect(services, flush)
+    for note in notes:
+        log.warning("GitHub refused a write", write=note.subject, cause=note.detail)
+    reports = _reports(flush.ref, answers, results, key=str(task.id))
+
+    def record(connection: Connection) -> None:
+        for answer in answers:
+            outbox.settle(connection, flush.ref, answer.row, answer.applied_at)
+            if isinstance(answer.row.write, SetComment) and answer.applied_at:
+                outbox.remember_comment(connection, flush.ref, answer.row.write.target, answer.comment_id)
+        for report in reports:
+            outbox.put_once(connection, flush.ref, report, task.id)
+        save_notes(connection, flush.ref, notes, services.clock.now())
+
+    return Outcome(record, [*outbox.flushes(flush.ref, reports, flush.asked_at), *wakes])
+
+
+def _reports(ref: ItemRef, answers: Sequence[Answer], results: Sequence[PullResult], key: str) -> list[PostReply]:
+    """Return the comments that tell people of refused writes. An item that has moved can get none."""
+    refused, stuck = [], []
+    for answer in answers:
+        if isinstance(status := answer.row.write, SetStatus) and isinstance(answer.error, StatusLimit | NotYet):
+            if any(result.number == ref.number for result in results):  # the commit is still its head
+                stuck.append(replies.about_stuck_status(status, answer.error))
+        elif answer.refusal and not isinstance(answer.error, Moved):
+            refused.append((answer.row, answer.refusal))
+    return [*stuck, *replies.about_refused_writes(refused, key)]
+
+
+def _load(connection: Connection, flush: Flush) -> tuple[list[Pending], list[PullResult]]:
+    """Return the pending writes and, for a status, the results of the open pull requests on its commit."""
+    rows = outbox.load_pending(connection, flush)
+    if not (rows and isinstance(status := rows[0].write, SetStatus)):
+        return rows, []
+    if not flush.ref.number and status.state != "success":  # a pull request's pass must not hide a failed postsubmit
+        return rows, []
+    return rows, shared_heads.load_results(connection, flush.ref.repo, status.sha, status.target)
+
+
+async def _resend(services: Services, task: Task, work: ResendStatus) -> Outcome:
+    load = partial(shared_heads.load_results, repo=work.repo, sha=work.sha, target=work.target)
+    results = await services.database.read(load, brief=True)
+    status = next((result.status for result in results if result.status), None)
+    if not status or is_shadowed(services.config, work.repo) or await _has_reported_again(services, work, results):
+        return Outcome()
+
+    status = shared_heads.combined(services.config, work.repo, status, results)
+    writer = services.github.writer(work.repo)
+    try:
+        await writer.set_status(status.sha, status.context, status.state, status.description, status.url)
+    except Refused as refusal:
+        raise_if_passing(refusal, task)
+        log.warning("GitHub refused a write", write=status.describe(), cause=str(refusal))
+        if isinstance(refusal, StatusLimit | NotYet):
+            refs = [ItemRef(work.repo, result.number) for result in results]
+            return _telling(refs, replies.about_stuck_status(status, refusal), task)
+    else:
+        log.info("written to GitHub", targets=[work.target])
+    return Outcome(tasks=shared_heads.wakes(work.repo, status, results))
+
+
+def _telling(refs: Sequence[ItemRef], report: PostReply, task: Task) -> Outcome:
+    def record(connection: Connection) -> None:
+        for ref in refs:
+            outbox.put_once(connection, ref, report, task.id)
+
+    return Outcome(record, [flush for ref in refs for flush in outbox.flushes(ref, [report])])
+
+
+async def _has_reported_again(services: Services, work: ResendStatus, results: Sequence[PullResult]) -> bool:
+    """Say whether another system has replaced this status, which we set for an override, a skip or a former job."""
+    config = services.config
+    jobs = config.jobs.presubmits(work.repo) if "trigger" in config.plugins_for(work.repo) else ()
+    ours = [result.status for result in results if result.status]
+    context = ours[0].context.lower()
+    is_our_job = any(job.context.lower() == context for job in jobs)
+    if not all(describes_substitute(status.description) or (status.from_job and not is_our_job) for status in ours):
+        return False
+
+    on_github = await services.github.reader(work.repo).checks.statuses(work.sha)
+    same = (status for status in on_github if status.context.lower() == context)
+    return any(not (describes_substitute(status.description) or linked_run(status.url)) for status in same)
+
+
+def _took_effect(services: Services, flush: Flush) -> None:
+    if flush.asked_at:
+        services.meters.command_took_effect(flush.channel, flush.asked_at, services.clock.now())
+
+
+def _withhold(connection: Connection, ref: ItemRef, rows: Sequence[Pending], now: datetime) -> None:
+    for row in rows:
+        outbox.settle(connection, ref, row, applied_at=None)
+    notes = [Note(subject=row.write.describe(), outcome=Result.WITHHELD, actor=row.asked_by) for row in rows]
+    save_notes(connection, ref, notes, now)
+
+
+async def _all_of(requests: Sequence[Awaitable[list[Answer]]]) -> list[Answer]:
+    """Waits for every request even if one fails, so that none is still under way when the next attempt starts."""
+    if len(requests) == 1:
+        return await requests[0]
+    answers = []
+    for result in await asyncio.gather(*requests, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        answers += result
+    return answers
+
+
+def _members(rows: Sequence[Pending], present: bool) -> dict[str, Pending]:
+    return {row.write.name: row for row in rows if isinstance(row.write, SetMember) and row.write.present == present}
+
+
+def _quote(refusal: Refused) -> str:
+    return f"GitHub answered {code(str(refusal))}"

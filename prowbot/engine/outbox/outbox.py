@@ -1,0 +1,257 @@
+"""The writes that we owe GitHub, and the last that we made: one row for each target of an item."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import lru_cache
+
+from sqlalchemy import Connection, bindparam, case, delete, null, or_, select, update
+
+from prowbot.db.prepared import Prepared
+from prowbot.db.statements import insert_new, upsert
+from prowbot.db.tables import OutboxRow
+from prowbot.engine.events.queued import Flush
+from prowbot.engine.state.snapshot import Snapshot
+from prowbot.model.effects import (
+    PassCheckRun,
+    PostReply,
+    React,
+    SetAssignee,
+    SetComment,
+    SetDescription,
+    SetLabel,
+    SetOpen,
+    SetReviewer,
+    SetStatus,
+    SetTitle,
+    Write,
+)
+from prowbot.model.items import Item, ItemRef, TextKind
+from prowbot.model.notices import Action, ItemNotice
+from prowbot.model.stored import from_json, to_json
+from prowbot.queue import NewTask
+
+# Deciding does not look back at these: whoever yields one knows that it is new.
+UNTRACKED = (PostReply, React, SetStatus, PassCheckRun)
+_UNTRACKED_TARGETS = ("reply:", "reaction:", "status:", "check:")
+
+# Anyone can name new people without end, and each event reads what we hold about them, so we keep only the latest.
+PEOPLE_CHANNELS = ("assignee", "reviewer")
+MAX_PEOPLE = 200
+
+_outbox = OutboxRow.__table__
+_of_item = (_outbox.c.repo == bindparam("in_repo")) & (_outbox.c.number == bindparam("on_number"))
+_write_unless_long = case((_outbox.c.channel.startswith("comment:"), null()), else_=_outbox.c.write).label("write")
+_LOAD_SENT = Prepared(
+    select(*_outbox.c["target", "digest", "pending", "applied_at", "comment_id"], _write_unless_long).where(
+        _of_item, *(~_outbox.c.target.startswith(prefix) for prefix in _UNTRACKED_TARGETS)
+    )
+)
+_LOAD_PENDING = Prepared(
+    select(*_outbox.c["write", "asked_by", "version", "may_exist", "comment_id"])
+    .where(_of_item, _outbox.c.channel == bindparam("on_channel"), _outbox.c.pending)
+    .order_by(_outbox.c.version, _outbox.c.target)
+)
+_UNSENT_STATUSES = Prepared(
+    select(_outbox.c.write).where(_of_item, _outbox.c.pending, _outbox.c.target.startswith("status:"))
+)
+_about_people = _of_item & or_(*(_outbox.c.channel == channel for channel in PEOPLE_CHANNELS))
+_oldest_kept = select(_outbox.c.version).where(_about_people).order_by(_outbox.c.version.desc()).offset(MAX_PEOPLE)
+_FORGET_PEOPLE = Prepared(
+    delete(_outbox).where(
+        _about_people, ~_outbox.c.pending, _outbox.c.version < _oldest_kept.limit(1).correlate(None).scalar_subquery()
+    )
+)
+_update = update(_outbox).where(_of_item, _outbox.c.target == bindparam("at_target"))
+_UPDATE = Prepared(_update)
+_UPDATE_VERSION = Prepared(_update.where(_outbox.c.version == bindparam("of_version")))
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    write: Write
+    asked_by: str | None = None  # whose command it carries out
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    """What deciding needs to know of a row."""
+
+    digest: str | None
+    pending: bool
+    applied_at: datetime | None
+    comment_id: int | None
+    write: Write | None  # left out for comments
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """What applying needs to know of a row."""
+
+    write: Write
+    asked_by: str | None
+    version: int
+    may_exist: bool
+    comment_id: int | None
+
+
+def digest(comment: SetComment) -> str:
+    return "" if comment.body is None else hashlib.sha256(comment.body.encode()).hexdigest()
+
+
+def as_it_will_be(snapshot: Snapshot, sent: Mapping[str, Sent]) -> Item:
+    """The snapshot with those of our writes that it cannot show yet."""
+    item = snapshot.item
+    for row in sent.values():
+        as_of = snapshot.pull_as_of if isinstance(row.write, SetReviewer) else snapshot.item.updated_at
+        if row.write and (row.pending or (row.applied_at and row.applied_at >= as_of)):
+            item = row.write.applied_to(item)
+    return item
+
+
+def overtaken_by(notice: ItemNotice, sent: Mapping[str, Sent]) -> list[str]:
+    """The targets at which someone else has acted since our last write."""
+    text = notice.text
+    if text and text.kind is TextKind.COMMENT and notice.action in (Action.TEXT_EDITED, Action.TEXT_DELETED):
+        return [target for target, row in sent.items() if row.comment_id == text.id]
+    change = done_by_hand(notice)
+    row = sent.get(change.target) if change else None
+    return [change.target] if change and row and row.applied_at and row.applied_at <= notice.item.updated_at else []
+
+
+def done_by_hand(notice: ItemNotice) -> Write | None:
+    """What the notice's actor has changed, if a command could change it too."""
+    because = f"{notice.actor} did so by hand"
+    if notice.label:
+        return SetLabel(notice.label, notice.action is Action.LABELED, because=because)
+    if notice.previous_title is not None:
+        return SetTitle(notice.item.title, because=because)
+    if notice.action is Action.EDITED and notice.previous_body is not None:
+        return SetDescription(notice.item.body, because=because)
+    if notice.person and notice.action is Action.ASSIGNEES_CHANGED:
+        return SetAssignee(notice.person, notice.person in notice.item.assignees, because=because)
+    if notice.person and notice.item.pull and notice.action is Action.REVIEWERS_CHANGED:
+        return SetReviewer(notice.person, notice.person in notice.item.pull.reviewers, because=because)
+    if notice.action in (Action.CLOSED, Action.REOPENED):
+        return SetOpen(notice.action is Action.REOPENED, notice.item.is_pull, because=because)
+    return None
+
+
+def may_undo(row: Sent | None, change: Write, changed: Item) -> bool:
+    """Whether our last write goes against a person's change, and may have reached GitHub after it or may yet."""
+    if not (row and row.write):
+        return False
+    is_later = row.pending or (row.applied_at is not None and row.applied_at >= changed.updated_at)
+    wanted = change.applied_to(changed)
+    return is_later and row.write.applied_to(wanted) != wanted
+
+
+@lru_cache(maxsize=512)
+def _read_short(write: str) -> Write:
+    """Every event of an item reads its few rows again."""
+    read: Write = from_json(write)
+    return read
+
+
+def ask_sent(connection: Connection, ref: ItemRef) -> Callable[[], dict[str, Sent]]:
+    response = _LOAD_SENT.send(connection, _item(ref))
+    return lambda: {
+        target: Sent(digest, pending, applied_at, comment_id, write and _read_short(write))
+        for target, digest, pending, applied_at, comment_id, write in response
+    }
+
+
+def unsent_statuses(connection: Connection, ref: ItemRef) -> list[SetStatus]:
+    return [from_json(write) for (write,) in _UNSENT_STATUSES.rows(connection, _item(ref))]
+
+
+def load_pending(connection: Connection, flush: Flush) -> list[Pending]:
+    rows = _LOAD_PENDING.rows(connection, _item(flush.ref) | {"on_channel": flush.channel})
+    return [Pending(from_json(write), *rest) for write, *rest in rows]
+
+
+def put(connection: Connection, ref: ItemRef, writes: Sequence[Planned], version: int, may_exist: bool) -> None:
+    """Each write replaces whatever its target had pending."""
+    rows = [_row(ref, planned, version, may_exist) for planned in writes]
+    upsert(connection, OutboxRow, rows, keep=["may_exist"])
+    _forget_old_people(connection, ref, writes)
+
+
+def put_once(connection: Connection, ref: ItemRef, write: Write, version: int) -> None:
+    insert_new(connection, OutboxRow, _row(ref, Planned(write), version, may_exist=False))
+
+
+def withhold(connection: Connection, ref: ItemRef, writes: Sequence[Planned], version: int) -> None:
+    """Stores them as settled, so that they are neither sent nor planned again."""
+    rows = [_row(ref, planned, version, may_exist=True) | {"pending": False} for planned in writes]
+    upsert(connection, OutboxRow, rows)
+    _forget_old_people(connection, ref, writes)
+
+
+def _forget_old_people(connection: Connection, ref: ItemRef, writes: Sequence[Planned]) -> None:
+    if any(planned.write.channel in PEOPLE_CHANNELS for planned in writes):
+        _FORGET_PEOPLE.send(connection, _item(ref))
+
+
+def without_withheld(sent: Mapping[str, Sent]) -> dict[str, Sent]:
+    """What `forget_withheld` leaves."""
+    return {
+        target: row if row.pending or row.applied_at else replace(row, digest=None)
+        for target, row in sent.items()
+        if row.pending or row.applied_at or row.comment_id
+    }
+
+
+def forget_withheld(connection: Connection, ref: ItemRef) -> None:
+    """Replies stay, as their rows are what keeps a notice from being posted later."""
+    withheld = (_of_item, ~_outbox.c.pending, _outbox.c.applied_at.is_(None), _outbox.c.channel != "reply")
+    connection.execute(delete(_outbox).where(*withheld, _outbox.c.comment_id.is_(None)), _item(ref))
+    connection.execute(update(_outbox).where(*withheld).values(digest=None), _item(ref))
+
+
+def drop_pending(connection: Connection, ref: ItemRef) -> None:
+    connection.execute(delete(_outbox).where(_of_item, _outbox.c.pending), _item(ref))
+
+
+def flushes(ref: ItemRef, writes: Iterable[Write], asked_at: datetime | None = None) -> list[NewTask]:
+    channels = dict.fromkeys(write.channel for write in writes)
+    return [Flush(ref, channel, asked_at).task() for channel in channels]
+
+
+def settle(connection: Connection, ref: ItemRef, row: Pending, applied_at: datetime | None) -> None:
+    """Ends a write, unless a newer one has taken its place. Without `applied_at`, GitHub refused it."""
+    which = _item(ref) | {"at_target": row.write.target, "of_version": row.version}
+    ending = {"pending": False, "applied_at": applied_at}
+    _UPDATE_VERSION.send(connection, which | ending if applied_at else which | ending | {"digest": None})
+
+
+def remember_comment(connection: Connection, ref: ItemRef, target: str, comment_id: int | None) -> None:
+    _UPDATE.send(connection, _item(ref) | {"at_target": target, "comment_id": comment_id, "may_exist": False})
+
+
+def overtake(connection: Connection, ref: ItemRef, targets: Iterable[str]) -> None:
+    """Someone has changed these targets since we wrote them."""
+    for target in targets:
+        _UPDATE.send(connection, _item(ref) | {"at_target": target, "applied_at": None, "digest": None})
+
+
+def _item(ref: ItemRef) -> dict[str, object]:
+    return {"in_repo": ref.repo, "on_number": ref.number}
+
+
+def _row(ref: ItemRef, planned: Planned, version: int, may_exist: bool) -> dict[str, object]:
+    write = planned.write
+    return {
+        "repo": ref.repo,
+        "number": ref.number,
+        "target": write.target,
+        "channel": write.channel,
+        "write": to_json(write),
+        "digest": digest(write) if isinstance(write, SetComment) else None,
+        "asked_by": planned.asked_by,
+        "version": version,
+        "pending": True,
+        "may_exist": may_exist,
+        "applied_at": None,
+    }

@@ -1,0 +1,135 @@
+"""Decides what a status may say on a commit that is the head of several open pull requests.
+
+GitHub keeps statuses by commit, while plugins judge pull requests. Each pull request's own result stays in its outbox,
+and the results are combined when the status is sent. Whatever changes the combination queues a write in the same
+transaction, and all writes of one status share a lane, so the last write always sees the last change.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection, Text, and_, bindparam, select
+
+from prowbot.config import Config
+from prowbot.db.prepared import Prepared
+from prowbot.db.tables import ItemRow, OutboxRow
+from prowbot.engine.events.queued import HeadsChanged, LookAgain, ResendStatus
+from prowbot.engine.state.item_state import Belief
+from prowbot.model.checks import shared_head_description
+from prowbot.model.effects import SetStatus
+from prowbot.model.items import ItemRef, State
+from prowbot.model.stored import from_json
+from prowbot.queue import NewTask
+
+_WORST_FIRST = ("failure", "error", "pending")
+
+_items, _outbox = ItemRow.__table__.c, OutboxRow.__table__.c
+_is_on_head = and_(
+    _items.repo == bindparam("repo"), _items.state == State.OPEN.value, _items.head_sha == bindparam("sha")
+)
+_of_item = and_(_outbox.repo == _items.repo, _outbox.number == _items.number)
+_target = bindparam("target", type_=Text)
+_ONE_STATUS = Prepared(
+    select(_items.number, _items.base_ref, _outbox.write)
+    .outerjoin_from(ItemRow.__table__, OutboxRow.__table__, and_(_of_item, _outbox.target == _target))
+    .where(_is_on_head)
+    .order_by(_items.number)
+)
+_ALL_TARGETS = Prepared(
+    select(_items.number, _outbox.target, _outbox.version).where(
+        _is_on_head, _of_item, _outbox.target.startswith(_target)
+    )
+)
+
+
+@dataclass(frozen=True, slots=True)
+class PullResult:
+    """One open pull request's own result for a status."""
+
+    number: int
+    base_ref: str
+    status: SetStatus | None  # None if it has no result yet
+
+
+def load_results(connection: Connection, repo: str, sha: str, target: str) -> list[PullResult]:
+    """Return an entry for each open pull request whose head is `sha`."""
+    rows = _ONE_STATUS.rows(connection, {"repo": repo, "sha": sha, "target": target})
+    return [PullResult(number, base_ref, from_json(write) if write else None) for number, base_ref, write in rows]
+
+
+def holding_back(config: Config, repo: str, status: SetStatus, results: Iterable[PullResult]) -> list[PullResult]:
+    """Return the pull requests that keep the status from passing."""
+    return [
+        result
+        for result in results
+        if (result.status.state != "success" if result.status else _is_expected(config, repo, status, result.base_ref))
+    ]
+
+
+def combined(config: Config, repo: str, status: SetStatus, results: Sequence[PullResult]) -> SetStatus:
+    """Return what GitHub may show in place of `status`: the worst result of any open pull request."""
+    known = [result.status for result in results if result.status]
+    if not known and status.state != "success":
+        return status
+
+    held = [_shown_for(result, status, len(results)) for result in holding_back(config, repo, status, results)]
+    if held:
+        return min(held, key=lambda each: _WORST_FIRST.index(each.state))
+    return status if status in known or not known else known[0]
+
+
+def _shown_for(result: PullResult, status: SetStatus, pulls: int) -> SetStatus:
+    """Return the status that shows one pull request's result, and names it unless it is alone on the commit."""
+    if not result.status:
+        return replace(status, state="pending", description=shared_head_description(result.number, None))
+    if pulls == 1:
+        return result.status
+    return replace(result.status, description=shared_head_description(result.number, result.status.description))
+
+
+def _is_expected(config: Config, repo: str, status: SetStatus, base_ref: str) -> bool:
+    """Say whether a pull request into `base_ref` is due to get this status. Only jobs differ between branches."""
+    jobs = [job for job in config.jobs.presubmits(repo) if job.context.lower() == status.context.lower()]
+    if not jobs:
+        return not status.from_job
+    return any(job.always_run and not job.skip_report and job.runs_on(base_ref) for job in jobs)
+
+
+def wakes(repo: str, status: SetStatus, results: Iterable[PullResult]) -> list[NewTask]:
+    """Return a task that runs the rules again for each pull request that may have been waiting for this status.
+
+    One whose own result does not pass waits for no other, and neither does one on which the job has not run.
+    """
+    return [
+        LookAgain(ItemRef(repo, result.number)).task()
+        for result in results
+        if (result.status.state == "success" if result.status else not status.from_job)
+    ]
+
+
+def after_move(before: Belief | None, after: Belief, version: int) -> list[NewTask]:
+    """Return the task to queue if a pull request has come to a commit, left one, or changed its base."""
+    old, new = _position(before), _position(after)
+    if old == new or after.real_labels:
+        return []
+    heads = tuple(dict.fromkeys(position[0] for position in (old, new) if position))
+    is_retarget = old and new and len(heads) == 1
+    return [HeadsChanged(after.snapshot.item.ref, heads, written_since=0 if is_retarget else version).task()]
+
+
+def _position(belief: Belief | None) -> tuple[str, str] | None:
+    item = belief.snapshot.item if belief else None
+    return (item.pull.head_sha, item.pull.base_ref) if item and item.pull and item.state is State.OPEN else None
+
+
+def resends(connection: Connection, change: HeadsChanged) -> list[NewTask]:
+    """Return a task for each status that the change may affect. A pull request alone on a new commit needs none."""
+    ref, tasks = change.ref, []
+    for sha in change.heads:
+        rows = _ALL_TARGETS.rows(connection, {"repo": ref.repo, "sha": sha, "target": f"status:{sha}:"})
+        written = {
+            target for number, target, version in rows if number == ref.number and version >= change.written_since
+        }
+        targets = {target for _, target, _ in rows} - written
+        tasks += [ResendStatus(ref.repo, sha, target).task() for target in sorted(targets)]
+    return tasks

@@ -1,0 +1,196 @@
+"""What a handler can see. It can read, and it cannot write."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property, partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+from sqlalchemy import Connection
+
+from prowbot.config import Config, Section
+from prowbot.db.records import R, load_records
+from prowbot.engine.commands.parser import Parser, Syntax
+from prowbot.engine.events.plan import Plan
+from prowbot.engine.events.steps import Stall
+from prowbot.engine.services import Services
+from prowbot.engine.shadow.options import is_shadowed, our_logins
+from prowbot.engine.state.cache import Cache
+from prowbot.engine.state.snapshot import Snapshot
+from prowbot.github import Reader
+from prowbot.model.accounts import Accounts
+from prowbot.model.events import Origin
+from prowbot.model.items import History, Item, Pull
+from prowbot.queue import DeadLetter
+from prowbot.trackers import Tracker
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+@dataclass
+class Scene:
+    """What all the steps of one event share."""
+
+    services: Services
+    github: Reader
+    bot: str
+    snapshot: Snapshot
+    plan: Plan
+    parser: Parser = field(default_factory=lambda: Parser(()))
+    restricting: frozenset[Syntax] = frozenset()  # the commands that can only hold things back
+    stalls: Mapping[str, Stall] = field(default_factory=dict)  # of the plugins that are waiting to try again
+    dead_letters: Sequence[DeadLetter] = ()  # of this event, so far
+    heard_since: datetime | None = None
+    old_commands: frozenset[str] = frozenset()
+    facts: dict[Hashable, asyncio.Future[Any]] = field(default_factory=dict)
+    records: dict[type, list[Any]] = field(default_factory=dict)
+    fresh_pull: Item | None = None
+    history: History | None = None  # if a step has had it read
+
+    @cached_property
+    def cache(self) -> Cache:
+        return self.services.cache.for_one_event()
+
+    @cached_property
+    def accounts(self) -> Accounts:
+        accounts = Accounts(self.snapshot.accounts)
+        accounts.note_new(self.snapshot.item.accounts)
+        return accounts
+
+
+@dataclass(frozen=True)
+class Context:
+    scene: Scene
+    origin: Origin
+    command: str = ""  # the name that was typed, in lower case and without its slash
+
+    @property
+    def item(self) -> Item:
+        """As it will be once the effects so far are applied."""
+        item = self.scene.plan.item
+        author = self.accounts.login_of(item.author, item.author_id)
+        return item if author == item.author else replace(item, author=author)
+
+    @property
+    def before(self) -> Item:
+        """As it is without this event's effects."""
+        return self.scene.plan.before
+
+    @property
+    def pull(self) -> Pull:
+        assert self.item.pull, "only handlers on pull requests may ask"
+        return self.item.pull
+
+    @property
+    def repo(self) -> str:
+        return self.item.ref.repo
+
+    @property
+    def actor(self) -> str:
+        """Who acted, by their present login, or nobody ("") when we found a change by looking."""
+        return self.accounts.login_of(self.origin.actor or "", self.origin.actor_id)
+
+    @property
+    def accounts(self) -> Accounts:
+        """Store people by id, and ask this for their logins."""
+        return self.scene.accounts
+
+    @property
+    def bot(self) -> str:
+        return self.scene.bot
+
+    @property
+    def now(self) -> datetime:
+        return self.scene.services.clock.now()
+
+    @property
+    def config(self) -> Config:
+        return self.scene.services.config
+
+    @property
+    def github(self) -> Reader:
+        return self.scene.github
+
+    @property
+    def public_url(self) -> str:
+        """Where people reach our pages."""
+        return self.scene.services.public_url
+
+    @property
+    def web_url(self) -> str:
+        """Where people reach GitHub."""
+        return self.scene.services.github.web_url
+
+    @property
+    def tracker(self) -> Tracker | None:
+        """For its links. Asking it anything is slow work, which belongs in an errand."""
+        return self.scene.services.tracker
+
+    @property
+    def cache(self) -> Cache:
+        return self.scene.cache
+
+    @property
+    def revision(self) -> int:
+        """Rises whenever head or base moves, even back to where it has been."""
+        return self.scene.snapshot.revision
+
+    @property
+    def moved_since(self) -> bool:
+        """Whether the actor may have been looking at another head or base. Handlers that ask need `fresh_pull`."""
+        return self.origin.head != self.pull.head_sha or self.origin.stamp.at < self.scene.snapshot.moved_at
+
+    @property
+    def is_shadowed(self) -> bool:
+        return is_shadowed(self.config, self.repo)
+
+    def options(self, section: Section[T]) -> T:
+        return self.config.options(section, self.repo)
+
+    def is_ours(self, login: str | None) -> bool:
+        """Whether it is our login, or one of `previous_bots`."""
+        return login in our_logins(self.config, self.bot)
+
+    def is_enabled(self, plugin: str) -> bool:
+        return plugin in self.config.plugins_for(self.repo)
+
+    async def records(self, model: type[R]) -> list[R]:
+        """The item's rows in a plugin's table, with those that this event has saved so far."""
+        stored = self.scene.records
+        if model not in stored:
+            stored[model] = await self.query(partial(load_records, model=model, ref=self.item.ref), brief=True)
+        records = list(stored[model])
+        for saved in self.scene.plan.records:
+            if isinstance(saved, model):
+                records = [*(record for record in records if not saved.replaces(record)), saved]
+        return records
+
+    async def query(self, read: Callable[[Connection], T], brief: bool = False) -> T:
+        """Reads across items. It does not see what this event has saved."""
+        return await self.scene.services.database.read(read, brief)
+
+    async def _once(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Whoever asks first does the read. A task would cost the event its turn, even with the answer at hand."""
+        if key not in self.scene.facts:
+            outcome = self.scene.facts[key] = asyncio.get_running_loop().create_future()
+            try:
+                outcome.set_result(await fetch())
+            except Exception as error:
+                outcome.set_exception(error)
+            finally:
+                outcome.cancel()  # if we were cancelled, the others must not wait for ever
+        return cast(T, await self.scene.facts[key])
+
+
+def fact(
+    fetch: Callable[Concatenate[Context, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Context, P], Awaitable[T]]:
+    """Runs a read at most once per event and set of arguments. Its result must depend on nothing else."""
+
+    @wraps(fetch)
+    def remembered(ctx: Context, /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
+        return ctx._once((fetch, args, *kwargs.items()), partial(fetch, ctx, *args, **kwargs))
+
+    return remembered

@@ -1,0 +1,199 @@
+"""The plugin interface. One declaration gives the parser its grammar, the engine its checks and the docs their text."""
+
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar, get_args, get_type_hints
+
+from prowbot.config import Config, Section
+from prowbot.engine.commands.parser import Match, Syntax, split_names
+from prowbot.engine.plugin.access import ANYWHERE, Permission, Place
+from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.tasks.task import Errand, Tidings, Workshop
+from prowbot.model.effects import Effect
+from prowbot.model.events import Event
+from prowbot.model.notices import PushNotice
+
+Effects = AsyncIterator[Effect]
+Need = Callable[[Context], Awaitable[object]]
+Watch = Callable[[Config, str, str], bool]
+Worker = Callable[[Workshop, Any], Tidings]
+Period = Callable[[Config], timedelta | None]
+AfterStart = Callable[[Config], Errand | None]
+AfterPush = Callable[[Config, PushNotice], Errand | None]
+
+E = TypeVar("E", bound=Event)
+Handler = TypeVar("Handler", bound=Callable[..., Effects])
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    plugin: str
+    syntax: Syntax
+    help: str
+    on: Place
+    allow: Permission
+    needs: Sequence[Need]
+    handle: Callable[..., Effects]
+    lists: frozenset[str]  # the parameters that take their words one by one
+    restricts: bool = False  # it can only hold things back, so it is obeyed even where we cannot tell who typed it
+    only_if: Callable[[Config, str], bool] | None = None  # whether it exists in a repository that has its plugin
+
+    def run(self, ctx: Context, match: Match) -> Effects:
+        arguments = {
+            name: split_names(str(value)) if name in self.lists else value for name, value in match.arguments.items()
+        }
+        return self.handle(ctx, **arguments)
+
+
+@dataclass(frozen=True, slots=True)
+class Listener:
+    events: tuple[type[Event], ...]
+    on: Place
+    when: Callable[[Context, Any], bool] | None
+    needs: Sequence[Need]
+    handle: Callable[[Context, Any], Effects]
+
+    def wants(self, ctx: Context, event: object) -> bool:
+        return (
+            isinstance(event, self.events) and self.on.includes(ctx.item) and (not self.when or self.when(ctx, event))
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    on: Place
+    derive: Callable[[Context], Effects]
+
+
+@dataclass(frozen=True, slots=True)
+class Adopter:
+    on: Place
+    restore: Callable[[Context, Past], Effects]
+
+
+class Plugin:
+    """A feature. Its handlers are async generators that read through the context and yield effects."""
+
+    def __init__(
+        self,
+        name: str,
+        about: str | None,
+        options: Sequence[Section[Any]] = (),
+        replaces: Sequence[str] = (),
+        always_on: bool = False,
+        goes_last: bool = False,
+    ) -> None:
+        """`replaces` names the external plugins of Prow that this one is built in for. Their entries switch it on."""
+        self.replaces = tuple(replaces)
+        self.always_on = always_on  # wherever any other plugin is
+        self.goes_last = goes_last  # its handlers wait for the rules of the plugins before it
+        self.name = name
+        self.about = inspect.cleandoc(about or "")
+        self.options = tuple(options)
+        self.commands: list[Command] = []
+        self.listeners: list[Listener] = []
+        self.rules: list[Rule] = []
+        self.adopters: list[Adopter] = []
+        self.watches: list[Watch] = []
+        self.workers: dict[type[Errand], Worker] = {}
+        self.repeats: list[tuple[Errand, Period]] = []
+        self.start_errands: list[AfterStart] = []
+        self.push_errands: list[AfterPush] = []
+
+    def command(
+        self,
+        synopsis: str,
+        *,
+        allow: Permission,
+        on: Place = ANYWHERE,
+        aliases: tuple[str, ...] = (),
+        needs: Sequence[Need] = (),
+        restricts: bool = False,
+        only_if: Callable[[Config, str], bool] | None = None,
+    ) -> Callable[[Handler], Handler]:
+        """The handler takes each argument of the synopsis by name, as `str`, `list[str]` or, for a flag, `bool`."""
+
+        def register(handle: Handler) -> Handler:
+            syntax = Syntax(synopsis, aliases)
+            takes = list(inspect.signature(handle).parameters)[1:]
+            if sorted(takes) != sorted(syntax.parameters):
+                raise TypeError(f"{handle.__name__} takes {takes}, but {synopsis} gives {list(syntax.parameters)}")
+            lists = frozenset(name for name, hint in get_type_hints(handle).items() if hint == list[str])
+            help_text = inspect.getdoc(handle) or ""
+            self.commands.append(
+                Command(self.name, syntax, help_text, on, allow, needs, handle, lists, restricts, only_if)
+            )
+            return handle
+
+        return register
+
+    def handler_of(self, match: Match) -> Callable[..., Effects] | None:
+        """Which of this plugin's commands was typed, if any."""
+        return next((command.handle for command in self.commands if command.syntax == match.syntax), None)
+
+    def listen(
+        self,
+        *events: type[E],
+        on: Place = ANYWHERE,
+        when: Callable[[Context, E], bool] | None = None,
+        needs: Sequence[Need] = (),
+    ) -> Callable[[Handler], Handler]:
+        """The handler takes the context and the event. An event that `when` turns down costs nothing."""
+
+        def register(handle: Handler) -> Handler:
+            self.listeners.append(Listener(events, on, when, needs, handle))
+            return handle
+
+        return register
+
+    def wake_on(self, *events: type[E], when: Callable[[Context, E], bool] | None = None) -> None:
+        """For news that needs no handler, as it only means that the rules should run."""
+
+        async def nothing(ctx: Context, event: Event) -> Effects:
+            return
+            yield
+
+        self.listen(*events, when=when)(nothing)
+
+    def rule(self, on: Place = ANYWHERE) -> Callable[[Handler], Handler]:
+        """Says how things should be, from state alone, after anything has changed. Only differences are written."""
+
+        def register(derive: Handler) -> Handler:
+            self.rules.append(Rule(on, derive))
+            return derive
+
+        return register
+
+    def adopt(self, on: Place = ANYWHERE) -> Callable[[Handler], Handler]:
+        """Restores the plugin's records, once, from the `Past` of an item that it first meets in mid-life."""
+
+        def register(restore: Handler) -> Handler:
+            self.adopters.append(Adopter(on, restore))
+            return restore
+
+        return register
+
+    def watch(self, depends_on: Watch) -> None:
+        """Runs the rules of a branch's open pull requests after a push that changes a path of interest."""
+        self.watches.append(depends_on)
+
+    def employ(self, *workers: Worker) -> None:
+        """Each takes a `Workshop` and an `errand`, whose annotation says which errands are its own."""
+        for worker in workers:
+            kinds = get_type_hints(worker)["errand"]
+            self.workers |= dict.fromkeys(get_args(kinds) or [kinds], worker)
+
+    def after_push(self, errand_for: AfterPush) -> None:
+        """Starts the errand, if any, that a push to a branch or a tag calls for."""
+        self.push_errands.append(errand_for)
+
+    def after_start(self, errand_for: AfterStart) -> None:
+        """Starts the errand, if any, as background work, when a process starts or takes up a new config."""
+        self.start_errands.append(errand_for)
+
+    def repeat(self, errand: Errand, every: Period) -> None:
+        """Starts an errand on a timer, as background work, unless `every` gives None."""
+        self.repeats.append((errand, every))

@@ -1,0 +1,51 @@
+"""The plugins that we have, and those that a repository has switched on."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from prowbot.config import Config, Section, load_config
+from prowbot.engine.commands.parser import KNOWN_ELSEWHERE, Parser
+from prowbot.engine.plugin.declaration import Command, Plugin
+from prowbot.engine.shadow.options import PREVIOUS_BOTS, SHADOW
+from prowbot.engine.tasks.retention import RETENTION
+
+
+class Lineup:
+    """Plugins in the order in which they run, with one parser for their commands."""
+
+    def __init__(self, plugins: Sequence[Plugin], commands: Sequence[Command], known_elsewhere: frozenset[str]) -> None:
+        self.plugins = {plugin.name: plugin for plugin in plugins}
+        self.commands = {command.syntax: command for command in commands}
+        self.parser = Parser(self.commands, known_elsewhere)
+        self.restricting = frozenset(syntax for syntax, command in self.commands.items() if command.restricts)
+
+
+class Catalog:
+    def __init__(self, plugins: Sequence[Plugin]) -> None:
+        self.plugins = tuple(plugins)
+        self.workers = {kind: worker for plugin in plugins for kind, worker in plugin.workers.items()}
+        self.employers = {kind: plugin.name for plugin in plugins for kind in plugin.workers}
+        self._lineups: dict[tuple[frozenset[str], tuple[bool, ...]], Lineup] = {}
+        self._conditions = [command.only_if for plugin in plugins for command in plugin.commands if command.only_if]
+        syntaxes = [command.syntax for plugin in plugins for command in plugin.commands]
+        self._never_typos = KNOWN_ELSEWHERE | {spelling.name for syntax in syntaxes for spelling in syntax.spellings}
+
+    @property
+    def sections(self) -> list[Section[Any]]:
+        of_plugins = dict.fromkeys(section for plugin in self.plugins for section in plugin.options)
+        return [*of_plugins, SHADOW, PREVIOUS_BOTS, RETENTION]
+
+    def load_config(self, directory: Path, renames: Mapping[str, str] | None = None) -> Config:
+        built_in = {external: plugin.name for plugin in self.plugins for external in plugin.replaces}
+        return load_config(directory, self.sections, [plugin.name for plugin in self.plugins], built_in, renames)
+
+    def lineup(self, config: Config, repo: str) -> Lineup:
+        names = config.plugins_for(repo)
+        key = (names, tuple(condition(config, repo) for condition in self._conditions))
+        if key not in self._lineups:
+            enabled = [plugin for plugin in self.plugins if plugin.name in names or (plugin.always_on and names)]
+            declared = [command for plugin in enabled for command in plugin.commands]
+            commands = [command for command in declared if not command.only_if or command.only_if(config, repo)]
+            self._lineups[key] = Lineup(enabled, commands, self._never_typos)
+        return self._lineups[key]

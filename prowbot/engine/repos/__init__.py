@@ -1,0 +1,1 @@
+"""Follows repositories through renames and transfers, by GitHub's ids."""

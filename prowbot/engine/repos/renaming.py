@@ -1,0 +1,201 @@
+"""Asks GitHub which repository has a name, and moves our rows to match.
+
+Rows move only on what GitHub answers now. A webhook may be days old, so it only prompts the question.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import structlog
+from sqlalchemy import Connection, delete, func, insert, update
+
+from prowbot.db.statements import lock
+from prowbot.db.tables import RepoRow
+from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.repos.repo_rows import move_rows
+from prowbot.engine.repos.repos import FormerNames, KnownRepo, load_repo, load_repo_by_id, load_repos
+from prowbot.engine.repos.unidentified_rows import belong_to, hand_over, set_aside
+from prowbot.engine.services import Services
+from prowbot.engine.state.item_state import open_pulls
+from prowbot.model.errors import Refused
+from prowbot.model.repos import FormerName, RepoIdentity, is_retired, owner_of, retired_name
+from prowbot.model.stored import to_json
+from prowbot.queue import store
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class _Unidentified:
+    """A name that now leads to a repository, and under which rows may be stored without an id."""
+
+    name: str
+    repo_id: int
+    belongs: bool  # whether those rows can be shown to be that repository's
+
+
+@dataclass(slots=True)
+class _Findings:
+    repos: dict[int, RepoIdentity] = field(default_factory=dict)  # as GitHub has them now, the name's holder last
+    lost: list[int] = field(default_factory=list)  # those that have lost their names and cannot be found
+    unidentified: list[_Unidentified] = field(default_factory=list)
+
+
+async def follow_name(services: Services, name: str, id: int | None = None, deleted: bool = False) -> None:
+    """Update the stored name of the repository that `name` leads to, and of any repository that had it before.
+
+    `id` is a repository that had the name when we last heard of it. With `deleted`, a webhook says that it is gone.
+    """
+    while True:
+        known = {repo.name: repo for repo in await services.database.read(load_repos)}
+        findings = await _find(services, known, name, id, deleted)
+        if _changes_nothing(findings, known) or await _apply_unless_overtaken(services, findings, known):
+            return
+
+
+async def _find(
+    services: Services, known: Mapping[str, KnownRepo], name: str, id: int | None, deleted: bool
+) -> _Findings:
+    holder = None if is_retired(name) else await _read(services, name)
+    found = {holder.id: holder} if holder else {}
+    findings = _Findings()
+
+    names = {repo.id: repo.name for repo in known.values()}
+    wanted = _ids_named(known, name, holder.name if holder else name)
+    if id and id in names:
+        wanted.append(id)
+    for sought in wanted:  # the list grows when a renamed repository has taken the name of yet another
+        if sought in found or sought in findings.lost:
+            continue
+        if repo := await _read(services, names[sought], sought):
+            found[sought] = repo
+            wanted += _ids_named(known, repo.name)
+        elif (deleted and sought == id) or (holder and names[sought].lower() == name.lower()):
+            findings.lost.append(sought)
+    findings.repos = dict(reversed(found.items()))
+
+    for repo in found.values():
+        spellings = {repo.name.lower(), *([name.lower()] if repo is holder else [])}
+        for each in sorted({repo.name, *known, *([] if id else [name])}):
+            if each.lower() in spellings and (each not in known or known[each].id is None):
+                findings.unidentified.append(_Unidentified(each, repo.id, await belong_to(services, each, repo)))
+    return findings
+
+
+async def _read(services: Services, name: str, id: int | None = None) -> RepoIdentity | None:
+    visibility = services.github.reader(owner_of(name) if id else name).visibility
+    try:
+        return await (visibility.identity_by_id(id) if id else visibility.identity())
+    except Refused:
+        return None
+
+
+def _ids_named(known: Mapping[str, KnownRepo], *names: str) -> list[int]:
+    wanted = {name.lower() for name in names}
+    return [repo.id for repo in known.values() if repo.id and repo.name.lower() in wanted]
+
+
+def _changes_nothing(findings: _Findings, known: Mapping[str, KnownRepo]) -> bool:
+    in_place = all(repo.name in known and known[repo.name].id == repo.id for repo in findings.repos.values())
+    return in_place and not (findings.lost or findings.unidentified)
+
+
+async def _apply_unless_overtaken(services: Services, findings: _Findings, known: Mapping[str, KnownRepo]) -> bool:
+    """Store the findings, or return False if another task has changed these repositories, as it may know better."""
+    ids = {*findings.repos, *findings.lost}
+    names = {rows.name.lower() for rows in findings.unidentified}
+    names |= {repo.name.lower() for repo in findings.repos.values()}
+
+    def concerned(repos: Sequence[KnownRepo]) -> set[tuple[str, int | None]]:
+        return {(repo.name, repo.id) for repo in repos if repo.id in ids or repo.name.lower() in names}
+
+    def apply(connection: Connection) -> bool:
+        lock(connection, ["repos"])
+        if concerned(load_repos(connection)) != before:
+            return False
+        _apply(connection, findings, services.clock.now())
+        return True
+
+    before = concerned([*known.values()])
+    return await services.database.write(apply)
+
+
+def _apply(connection: Connection, findings: _Findings, now: datetime) -> None:
+    for lost in load_repos(connection, RepoRow.github_id.in_(findings.lost)):
+        _retire(connection, lost, now)
+
+    for repo in findings.repos.values():
+        own = load_repo_by_id(connection, repo.id)
+        _place(connection, repo, [each for each in findings.unidentified if each.repo_id == repo.id], now)
+
+        if own and own.owner_id and own.owner_id == repo.owner_id and owner_of(own.name) != owner_of(repo.name):
+            _follow_owner(connection, own.owner_id, owner_of(repo.name), now)
+
+
+def _place(connection: Connection, repo: RepoIdentity, unidentified: Sequence[_Unidentified], now: datetime) -> None:
+    """Move all of a repository's rows to its present name, and retire any other repository that is stored there."""
+    for other in load_repos(connection, func.lower(RepoRow.name) == repo.name.lower(), RepoRow.github_id != repo.id):
+        _retire(connection, other, now)
+
+    own = load_repo_by_id(connection, repo.id)
+    formers = list(own.former_names if own else ())
+    for rows in unidentified:
+        if not rows.belongs:
+            log.warning(
+                "these records may be those of an earlier repository of this name, so they are set aside",
+                repo=rows.name,
+            )
+            set_aside(connection, rows.name)
+        if rows.name != repo.name:
+            hand_over(connection, rows.name, repo.name)
+        if rows.name.lower() not in {repo.name.lower(), *(former.name.lower() for former in formers)}:
+            is_same_owner = owner_of(rows.name).lower() == owner_of(repo.name).lower()
+            formers.append(FormerName(rows.name, repo.owner_id if is_same_owner else None, now))
+
+    if own and own.name != repo.name:
+        log.info("a repository has a new name", old=own.name, new=repo.name)
+        hand_over(connection, own.name, repo.name)
+        if not is_retired(own.name):
+            formers.append(FormerName(own.name, own.owner_id, now))
+        pulls = open_pulls(connection, repo.name)
+        store.enqueue(connection, [LookAgain(ref).task(background=True) for ref in pulls], now)
+
+    names = [*(rows.name for rows in unidentified), *([own.name] if own else [])]
+    _save(connection, repo, names, tuple(former for former in formers if former.name != repo.name), now)
+
+
+def _save(
+    connection: Connection, repo: RepoIdentity, replaced: Sequence[str], formers: FormerNames, now: datetime
+) -> None:
+    """Write the repository's row. A private one stays private, as a webhook may have said so since our read."""
+    removal = delete(RepoRow).where(RepoRow.name.in_(replaced)).returning(RepoRow.private)
+    was_private = any(connection.scalars(removal).all())
+    row = {
+        "name": repo.name,
+        "github_id": repo.id,
+        "owner_id": repo.owner_id,
+        "former_names": to_json(formers, FormerNames),
+        "private": repo.private or was_private,
+        "checked_at": None if was_private and not repo.private else now,
+    }
+    connection.execute(insert(RepoRow).values(row))
+
+
+def _retire(connection: Connection, repo: KnownRepo, now: datetime) -> None:
+    if is_retired(repo.name):
+        return
+    log.info("a repository has lost its name", repo=repo.name, id=repo.id)
+    retired = retired_name(repo.name, repo.id)
+    move_rows(connection, repo.name, retired)
+    formers = to_json((*repo.former_names, FormerName(repo.name, repo.owner_id, now)), FormerNames)
+    row = update(RepoRow).where(RepoRow.name == repo.name)
+    connection.execute(row.values(name=retired, private=True, former_names=formers))
+
+
+def _follow_owner(connection: Connection, owner_id: int, owner: str, now: datetime) -> None:
+    """Move all the repositories of a renamed owner at once, because the config will be read with the new name."""
+    for repo in load_repos(connection, RepoRow.owner_id == owner_id):
+        name = f"{owner}/{repo.name.partition('/')[2]}"
+        if repo.id and not is_retired(name) and not load_repo(connection, name):
+            _place(connection, RepoIdentity(id=repo.id, name=name, owner_id=owner_id, private=repo.private), [], now)

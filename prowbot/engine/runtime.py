@@ -1,0 +1,147 @@
+"""The services as they are now. A task or a request takes them once, and so sees one version of the config."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import structlog
+
+from prowbot.config import Config, ConfigError, fingerprint
+from prowbot.config.folder import walk
+from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.services import Services
+from prowbot.engine.shadow.options import is_any_shadowed
+from prowbot.formats.problems import Problem
+from prowbot.model.errors import Unavailable
+from prowbot.model.repos import owner_of
+
+log = structlog.get_logger()
+
+READINGS = 3  # of a folder that changes while it is read
+_MAIN_FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml")
+
+Refit = Callable[[Services, Config], Services]
+
+
+@dataclass(frozen=True, slots=True)
+class Reload:
+    at: datetime
+    errors: tuple[Problem, ...] = ()
+
+
+def filled_files(directory: Path) -> frozenset[str]:
+    """Those of the main files that are there and not empty, and `jobs` likewise."""
+    filled = set()
+    for name in _MAIN_FILES:
+        with suppress(OSError):
+            if (directory / name).stat().st_size:
+                filled.add(name)
+    with suppress(OSError):
+        if any(walk(directory / "jobs")):
+            filled.add("jobs")
+    return frozenset(filled)
+
+
+class Live:
+    def __init__(self, services: Services, catalog: Catalog, config_dir: Path, refit: Refit) -> None:
+        """`refit` gives the services for a new config."""
+        self.services = services
+        self.catalog = catalog
+        self.config_dir = config_dir
+        self.files = filled_files(config_dir)  # of the config in force
+        self.in_force_since = services.clock.now()
+        self.last_reload = Reload(self.in_force_since)
+        self.on_new_config: list[Callable[[], Awaitable[None]]] = []
+        self.renames: Mapping[str, str] = {}  # today's names by former ones, for reading the config
+        self._renames_in_force: Mapping[str, str] = {}
+        self._refit = refit
+        self._behind: list[Callable[[], Awaitable[None]]] = []
+        self._reloading = asyncio.Lock()
+
+    async def reload(self) -> Reload:
+        """Reads the config folder again. If it has errors, the last good config stays in force."""
+        async with self._reloading:
+            renames = self.renames
+            try:
+                config, files = await asyncio.to_thread(self._load, renames)
+                is_new = config.version != self.services.config.version
+                if is_new:
+                    self.services = self._refit(self.services, config)
+            except Exception as error:
+                return self._keep_last_good(error)
+
+            self.files, self._renames_in_force = files, renames
+            self.last_reload = reload = Reload(self.services.clock.now())
+            if is_new:
+                self.in_force_since = reload.at
+                self._behind = list(self.on_new_config)
+            log.info("a new config is in force" if is_new else "the config is unchanged", version=config.version)
+        await self.catch_up()
+        return reload
+
+    async def follow_renames(self, renames: Mapping[str, str]) -> None:
+        """Read the config again if the former names of repositories have changed."""
+        if renames != self.renames:
+            self.renames = renames
+            await self.reload()
+
+    def check_follows_renames(self, repo: str) -> None:
+        """Raise Unavailable while the config in force may lack this repository's rules, as they have another name."""
+        if self.renames == self._renames_in_force:
+            return
+        changed = {name.lower() for rename in self.renames.items() ^ self._renames_in_force.items() for name in rename}
+        if changed & {repo.lower(), owner_of(repo).lower()}:
+            raise Unavailable(f"{repo} has been renamed, and waits until the config has no errors")
+
+    async def catch_up(self) -> None:
+        """Runs those of `on_new_config` that have yet to succeed for the config in force."""
+        async with self._reloading:
+            for react in list(self._behind):
+                try:
+                    await react()
+                except Exception as error:
+                    log.error("cannot follow the new config in full yet", cause=str(error))
+                else:
+                    self._behind.remove(react)
+
+    def _load(self, renames: Mapping[str, str]) -> tuple[Config, frozenset[str]]:
+        for _ in range(READINGS):
+            before = fingerprint(self.config_dir)
+            config, files = self.catalog.load_config(self.config_dir, renames), filled_files(self.config_dir)
+            if fingerprint(self.config_dir) == before:
+                break
+        else:
+            raise ConfigError([Problem(str(self.config_dir), None, "the folder kept changing while it was read")])
+
+        if losses := [Problem(name, None, message) for name, message in self._losses(config, files)]:
+            raise ConfigError(losses)
+        return config, files
+
+    def _losses(self, config: Config, files: frozenset[str]) -> Iterator[tuple[str, str]]:
+        """What a failed copy or mount looks like. It must not drop webhooks, end the shadow or waive required jobs."""
+        is_emptied = "plugins.yaml" not in files and ("plugins.yaml" in self.files or not config.scopes)
+        if is_emptied and self.services.config.as_written.scopes - config.as_written.scopes:
+            yield "plugins.yaml", "it is missing or empty; to switch everything off, write `plugins: {}` in it"
+
+        if config.scopes and not config.flat_job_files and "jobs" not in files:
+            for name in self.services.config.flat_job_files:
+                yield name, "it is missing or empty; to remove all its jobs, write `presubmits: {}` in it"
+
+        for name in sorted(self.files - files - {"plugins.yaml"}) if config.scopes else ():
+            if name == "jobs":
+                yield name, "it is missing or empty; to remove all its jobs, leave an empty file in it"
+            elif name == "prowbot.yaml" and is_any_shadowed(self.services.config):
+                yield name, "it is missing or empty; to go live everywhere, write `shadow: {}` in it"
+            elif not (self.config_dir / name).exists():
+                yield name, "it is missing; to do without its rules, leave it empty"
+
+    def _keep_last_good(self, error: Exception) -> Reload:
+        surprise = Problem(str(self.config_dir), None, f"cannot be loaded: {type(error).__name__}: {error}")
+        problems, trace = (error.problems, None) if isinstance(error, ConfigError) else ((surprise,), error)
+        self.last_reload = Reload(self.services.clock.now(), problems)
+        errors = "\n".join(map(str, problems))
+        log.error("the config has errors, so the last good one stays in force", errors=errors, exc_info=trace)
+        return self.last_reload

@@ -1,0 +1,86 @@
+"""Deliberates on a comment that nobody has posted, and records nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from sqlalchemy import func, select
+
+from prowbot.db.database import Database
+from prowbot.db.tables import RepoRow
+from prowbot.engine.events.evaluate import load_known, weigh
+from prowbot.engine.events.evaluation import Deliberation
+from prowbot.engine.outbox.outbox import Sent
+from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.services import Services
+from prowbot.engine.shadow.options import is_shadowed, our_logins
+from prowbot.engine.state.cache import Cache, Fetch
+from prowbot.engine.state.item_state import Belief
+from prowbot.engine.state.snapshot import Snapshot
+from prowbot.model.clock import Clock
+from prowbot.model.errors import Gone
+from prowbot.model.items import Item, ItemRef, Text, TextKind
+from prowbot.model.notices import Action, ItemNotice
+
+T = TypeVar("T")
+
+COMMENT_ID = 2**53  # later than any real comment
+
+
+class CannotRehearse(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Rehearsal:
+    deliberation: Deliberation
+    sent: Mapping[str, Sent]
+    is_adopted: bool  # we had no records of the item
+    is_shadowed: bool
+
+
+class PassingCache(Cache):
+    """Reads the stored copies, and keeps new ones to itself."""
+
+    def __init__(self, database: Database, clock: Clock) -> None:
+        super().__init__(database, clock)
+        self._fetched: dict[str, tuple[Any, int]] = {}
+
+    async def _load(self, key: str, shape: Any, since: datetime | None = None) -> tuple[Any, int] | None:
+        return self._fetched.get(key) or await super()._load(key, shape, since)
+
+    async def _fetch(self, key: str, shape: Any, fetch: Fetch[T]) -> tuple[T, int]:
+        self._fetched[key] = entry = await fetch(), len(key)
+        return entry
+
+
+async def rehearse(services: Services, catalog: Catalog, ref: ItemRef, login: str, body: str) -> Rehearsal:
+    bot = await services.github.login()
+    if login in our_logins(services.config, bot):
+        raise CannotRehearse(f"{login} counts as the bot, whose own comments run no commands")
+    item = await _read(services, ref)
+    known = await services.database.read(partial(load_known, ref=item.ref))
+
+    at = max(services.clock.now(), item.updated_at + timedelta(seconds=1))
+    text = Text(
+        kind=TextKind.COMMENT, id=COMMENT_ID, author=login, body=body, url=item.url, created_at=at, updated_at=at
+    )
+    notice = ItemNotice(action=Action.TEXT_POSTED, actor=login, item=replace(item, updated_at=at), text=text)
+    lineup = catalog.lineup(services.config, ref.repo)
+    met = replace(known, belief=known.belief or Belief(snapshot=Snapshot.before(notice, at), joined_late=True))
+    weighed = await weigh(services, lineup, notice, met, received_at=at, background=False, is_made_up=True)
+    assert weighed
+    return Rehearsal(weighed.deliberation, weighed.sent, known.belief is None, is_shadowed(services.config, ref.repo))
+
+
+async def _read(services: Services, ref: ItemRef) -> Item:
+    spelling = select(RepoRow.name).where(func.lower(RepoRow.name) == ref.repo.lower())
+    repo = await services.database.read(lambda connection: connection.scalar(spelling))
+    items = services.github.reader(repo or ref.repo).items
+    try:
+        item = await items.get(ref.number)
+        return await items.pull(ref.number) if item.is_pull else item
+    except Gone:
+        raise CannotRehearse(f"GitHub has no issue or pull request {ref}, or the bot may not see it") from None

@@ -1,0 +1,1 @@
+"""What the engine stores about items, commits and repositories."""

@@ -1,0 +1,86 @@
+"""All that the engine remembers about one item. Only the item's own lane changes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import Connection, bindparam, select
+
+from prowbot.db.prepared import Prepared
+from prowbot.db.statements import upsert
+from prowbot.db.tables import ItemRow
+from prowbot.engine.events.steps import Stall
+from prowbot.engine.state.snapshot import Snapshot
+from prowbot.model.events import Stamp
+from prowbot.model.items import ItemRef, State
+from prowbot.model.stored import from_json, to_json
+
+REMOVED = "removed"  # in the `state` column, for an issue that was deleted or transferred
+
+_items = ItemRow.__table__
+_LOAD = Prepared(
+    select(_items.c.state_json).where(_items.c.repo == bindparam("repo"), _items.c.number == bindparam("number"))
+)
+_AT_HEAD = Prepared(
+    select(_items.c.number).filter_by(repo=bindparam("repo"), state=State.OPEN.value, head_sha=bindparam("head"))
+)
+
+
+@dataclass(frozen=True, slots=True)
+class RealLabels:
+    names: frozenset[str]
+    as_of: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Belief:
+    snapshot: Snapshot
+    joined_late: bool  # it was first seen in mid-life
+    adopted_by: frozenset[str] = frozenset()  # the plugins that know its past
+    heard_since: datetime | None = None  # a command from before then is history, and never runs
+    old_commands: frozenset[str] | None = None  # the identities of the description's commands that are history
+    decided: Mapping[str, Stamp] = field(default_factory=dict)  # when a person last decided about each target
+    retries: Mapping[str, Stall] = field(default_factory=dict)  # by plugin
+    real_labels: RealLabels | None = None  # only in shadow, where the snapshot has the labels that we would have set
+    removed_at: datetime | None = None  # when we learnt that the issue was deleted or transferred
+
+
+def load_belief(connection: Connection, ref: ItemRef) -> Belief | None:
+    stored = _LOAD.scalar(connection, {"repo": ref.repo, "number": ref.number})
+    return from_json(stored, Belief) if stored else None
+
+
+def save_belief(connection: Connection, belief: Belief) -> None:
+    item = belief.snapshot.item
+    row = {
+        "repo": item.ref.repo,
+        "number": item.ref.number,
+        "state": REMOVED if belief.removed_at else item.state.value,
+        "author": item.author,
+        "title": item.title,
+        "base_ref": item.pull.base_ref if item.pull else None,
+        "head_sha": item.pull.head_sha if item.pull else None,
+        "updated_at": item.updated_at,
+        "state_json": to_json(belief, Belief),
+    }
+    upsert(connection, ItemRow, [row])
+
+
+def removed_issues(connection: Connection, repo: str) -> set[int]:
+    return set(connection.scalars(select(ItemRow.number).filter_by(repo=repo, state=REMOVED)))
+
+
+def open_pulls_in_org(connection: Connection, org: str) -> list[ItemRef]:
+    query = select(ItemRow.repo, ItemRow.number).where(ItemRow.repo.startswith(f"{org}/", autoescape=True))
+    rows = connection.execute(query.where(ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None)))
+    return [ItemRef(*row) for row in rows]
+
+
+def open_pulls(connection: Connection, repo: str, base: str | None = None) -> list[ItemRef]:
+    on_base = ItemRow.base_ref == base if base else ItemRow.base_ref.is_not(None)
+    query = select(ItemRow.number).where(ItemRow.repo == repo, ItemRow.state == State.OPEN.value, on_base)
+    return [ItemRef(repo, number) for number in connection.scalars(query)]
+
+
+def open_pulls_at(connection: Connection, repo: str, head: str) -> list[ItemRef]:
+    return [ItemRef(repo, number) for (number,) in _AT_HEAD.rows(connection, {"repo": repo, "head": head})]

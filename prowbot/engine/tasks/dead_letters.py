@@ -1,0 +1,100 @@
+"""Says what a dead letter is, and retries or discards it, for the dashboard and the command line alike."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from prowbot.engine.events.queued import Delivered, Flush, LookAgain
+from prowbot.engine.events.steps import CommandLine
+from prowbot.engine.state.audit import Note, Result, save_notes
+from prowbot.engine.tasks.forwards import Forward
+from prowbot.model.items import ItemRef
+from prowbot.model.markdown import code
+from prowbot.model.stored import from_json
+from prowbot.queue import NewTask, store
+
+_PLACE = re.compile(r"([\w.-]+/[\w.~-]+)(?:#([0-9]+))?")
+
+
+class NoSuchLetter(Exception):
+    def __init__(self, letter: int) -> None:
+        super().__init__(f"there is no dead letter {letter}, so nothing was changed")
+
+
+def place_of(lane: str, payload: str) -> ItemRef:
+    """Its number is 0 for work on a whole repository, and its repository "" for work on none."""
+    try:
+        fields = json.loads(payload)
+    except ValueError:
+        fields = None
+    match fields:
+        case {"ref": {"repo": str(repo), "number": int(number)}} | {"repo": str(repo), "number": int(number)}:
+            return ItemRef(repo, number)
+        case {"repo": str(repo)}:
+            return ItemRef(repo, 0)
+    found = _PLACE.search(lane)
+    return ItemRef(found[1], int(found[2] or 0)) if found else ItemRef("", 0)
+
+
+def work_in(payload: str) -> object:
+    """None if it cannot be read, which may be why it was given up."""
+    try:
+        return from_json(payload)
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
+def describe(work: object) -> str:
+    match work:
+        case None:
+            return "Work that this version cannot read"
+        case Delivered():
+            return "A webhook from GitHub"
+        case Forward(event=event, plugin=plugin):
+            return f"Forwarding {code(event)} to {code(plugin)}"
+        case Flush(channel=channel):
+            return f"Writing {code(channel)} to GitHub"
+        case LookAgain(steps=(step, *_)):
+            if isinstance(step.trigger, CommandLine):
+                return f"{code(step.trigger.text)} by {step.origin.actor}"
+            return f"The {code(step.plugin)} plugin's answer to “{_words(step.trigger)}”"
+        case LookAgain():
+            return "Running the rules"
+    return _words(work).capitalize()
+
+
+def settle(connection: Connection, letters: Iterable[int], retry: bool, now: datetime) -> dict[int, ItemRef]:
+    """Returns where each belonged. After a discard the item's rules run, as the letter no longer holds it back."""
+    tasks: dict[int, NewTask] = {}
+    for letter in dict.fromkeys(letters):
+        if not (task := store.remove_dead_letter(connection, letter)):
+            raise NoSuchLetter(letter)
+        tasks[letter] = task
+    places = {letter: place_of(task.lane, task.payload) for letter, task in tasks.items()}
+    if retry:
+        again = [replace(task, tenant=places[letter].repo) for letter, task in tasks.items()]
+        store.enqueue(connection, again, now, attempted=True)
+    else:
+        store.enqueue(connection, [LookAgain(ref).task() for ref in dict.fromkeys(places.values()) if ref.number], now)
+    return places
+
+
+def subject(letters: Sequence[int], retry: bool) -> str:
+    what = f"dead letter {letters[0]}" if len(letters) == 1 else f"{len(letters)} dead letters"
+    return f"{'retry' if retry else 'discard'} {what}"
+
+
+def note_each(
+    connection: Connection, places: dict[int, ItemRef], retry: bool, actor: str, where: str, now: datetime
+) -> None:
+    for letter, ref in places.items():
+        note = Note(subject=subject([letter], retry), outcome=Result.DONE, detail=where, actor=actor)
+        save_notes(connection, ref, [note], now)
+
+
+def _words(thing: object) -> str:
+    return re.sub("(?<=[a-z])(?=[A-Z])", " ", type(thing).__name__).lower()

@@ -1,0 +1,132 @@
+"""Passes webhooks on to the external plugins that are not built in."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+
+import aiohttp
+import structlog
+from sqlalchemy import Connection, delete, select
+
+from prowbot.config import Config
+from prowbot.db.tables import DeadLetterRow
+from prowbot.engine.events.receive import load_delivery
+from prowbot.engine.services import Services
+from prowbot.engine.state.audit import Note, Result, save_notes
+from prowbot.engine.tasks.forwards import Forward
+from prowbot.model.errors import Unavailable, Unreadable
+from prowbot.model.items import ItemRef
+from prowbot.model.stored import from_json
+from prowbot.queue import DeadLetter, Outcome, Task
+
+log = structlog.get_logger()
+
+TIMEOUT_SECONDS = 10.0
+AT_ONCE = 8  # requests to one endpoint
+PATIENCE = timedelta(minutes=1)
+REST = timedelta(seconds=5)  # after a failure, in which an endpoint is not asked
+MAX_DEAD_LETTERS = 1000  # of one plugin; the oldest give way
+PASSING = (429, 502, 503, 504)  # the plugin has not taken the event
+
+
+class Rejected(Exception):
+    """Sending it again would not help."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outage:
+    since: datetime
+    last: datetime
+    cause: str
+
+
+def pool_size(config: Config) -> int:
+    """Room for every endpoint to hang, and then some."""
+    return AT_ONCE * (len({plugin.endpoint for plugin in config.external_plugins}) + 1)
+
+
+class Forwarder:
+    def __init__(self) -> None:
+        self._session: aiohttp.ClientSession | None = None
+        self._sending: Counter[str] = Counter()
+        self._outages: dict[str, Outage] = {}
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def handle(self, services: Services, task: Task) -> Outcome:
+        work: Forward = from_json(task.payload)
+        if not (endpoint := work.endpoint(services.config)):
+            return Outcome()
+
+        outage, now = self._outages.get(endpoint), services.clock.now()
+        if outage and now > outage.last + PATIENCE:
+            del self._outages[endpoint]
+            outage = None
+        if not (outage and (now < outage.last + REST or self._sending[endpoint])):
+            if self._sending[endpoint] >= AT_ONCE:
+                raise Unavailable(f"the external plugin {work.plugin} is busy", until=now)
+            try:
+                outage = await self._attempt(services, endpoint, work)
+            except (Rejected, Unreadable) as error:
+                return _given_up(work, str(error), services.clock.now())
+        if not outage:
+            return Outcome()
+
+        now = services.clock.now()
+        if now >= min(work.received_at, outage.since) + PATIENCE:
+            return _given_up(work, outage.cause, now)
+        until = outage.last + REST if now < outage.last + REST else now + REST
+        raise Unavailable(f"the external plugin {work.plugin}: {outage.cause}", until=until)
+
+    async def _attempt(self, services: Services, endpoint: str, work: Forward) -> Outage | None:
+        self._sending[endpoint] += 1
+        try:
+            _, body = await services.database.read(partial(load_delivery, delivery=work.delivery))
+            cause = await self._post(endpoint, work.headers, body)
+        except Rejected:
+            self._outages.pop(endpoint, None)
+            raise
+        finally:
+            self._sending[endpoint] -= 1
+
+        earlier, now = self._outages.pop(endpoint, None), services.clock.now()
+        if cause:
+            self._outages[endpoint] = Outage(earlier.since if earlier else now, now, cause)
+        return self._outages.get(endpoint)
+
+    async def _post(self, endpoint: str, headers: Mapping[str, str], body: bytes) -> str | None:
+        """Why it is worth another try, if it is. No cause names the address, which may hold a secret."""
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"Content-Type": "application/json", "User-Agent": "ProwHook"},
+        )
+        timeout = aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)
+        try:
+            sent = self._session.post(endpoint, data=body, headers=headers, timeout=timeout, allow_redirects=False)
+            async with sent as response:
+                status = response.status
+        except TimeoutError:
+            return f"it did not answer within {TIMEOUT_SECONDS:g} s"
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            return f"it cannot be reached ({type(error).__name__})"
+        if status not in PASSING and not 200 <= status < 300:
+            raise Rejected(f"it answered {status}")
+        return f"it answered {status}" if status in PASSING else None
+
+
+def _given_up(work: Forward, cause: str, now: datetime) -> Outcome:
+    log.error("gave up forwarding", plugin=work.plugin, delivery=work.delivery, cause=cause)
+    note = Note(subject=f"forward {work.event} to {work.plugin}", outcome=Result.FAILED, detail=cause)
+    letter = DeadLetter(task := work.task_aside(), cause)
+
+    def record(connection: Connection) -> None:
+        newest_first = select(DeadLetterRow.id).filter_by(lane=task.lane).order_by(DeadLetterRow.id.desc())
+        connection.execute(delete(DeadLetterRow).where(DeadLetterRow.id.in_(newest_first.offset(MAX_DEAD_LETTERS - 1))))
+        save_notes(connection, ItemRef(work.repo, work.number or 0), [note], now, delivery=work.delivery)
+
+    return Outcome(record, dead_letters=[letter])

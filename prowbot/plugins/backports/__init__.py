@@ -1,0 +1,1 @@
+"""Plugins that cherry-pick merged changes onto release branches."""

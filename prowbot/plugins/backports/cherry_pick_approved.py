@@ -1,0 +1,126 @@
+"""Sets `cherry-pick-approved` when a release manager approves, in a review, a pull request onto a release branch."""
+
+from dataclasses import dataclass
+
+from prowbot.config import Shared, entries_for
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.tasks.task import Tell
+from prowbot.model.effects import Refuse, SetLabel
+from prowbot.model.events import Event, Retargeted, Reviewed
+from prowbot.model.items import ReviewState
+from prowbot.model.markdown import code_listing, listing
+from prowbot.plugins.backports.cherry_pick_unapproved import APPROVED, UNAPPROVED, ReleaseBranches, withdraws_on_change
+from prowbot.plugins.review.options import REVIEW
+
+BLOCKING_LABELS = (
+    "bugzilla/invalid-bug",
+    "cncf-cla: no",
+    "do-not-merge/blocked-paths",
+    "do-not-merge/contains-merge-commits",
+    "do-not-merge/hold",
+    "do-not-merge/invalid-owners-file",
+    "do-not-merge/release-note-label-needed",
+    "do-not-merge/work-in-progress",
+    "needs-ok-to-test",
+    "needs-rebase",
+)
+
+_MOVED = "the cherry-pick is not approved, because it has changed since you looked. Review it again."
+
+
+class PickApprovers(ReleaseBranches):
+    org: str = ""
+    """The organisation where it applies."""
+    repo: str = ""
+    """The repository, without its organisation. Of two entries for one, the last counts."""
+    approvers: tuple[str, ...] = ()
+    """The logins whose approving review sets the label."""
+    allow_missing_approved_label: bool = False
+    """Whether they may approve a pull request that lacks `approved`."""
+    allow_missing_lgtm_label: bool = False
+    """Whether they may approve one that lacks `lgtm`."""
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return (f"{self.org}/{self.repo}",)
+
+
+@dataclass(frozen=True, slots=True)
+class PickWasReviewed(Event, tag="cherry-pick-approved.pick_was_reviewed"):
+    approver: str
+    revision: int
+
+
+OPTIONS = Shared("cherry_pick_approved", tuple[PickApprovers, ...])
+
+plugin = Plugin("cherry-pick-approved", __doc__, options=[OPTIONS, REVIEW])
+
+
+def _entry(ctx: Context) -> PickApprovers | None:
+    entries = {f"{entry.org}/{entry.repo}".lower(): entry for entry in entries_for(ctx.options(OPTIONS), ctx.repo)}
+    return entries.get(ctx.repo.lower())
+
+
+def _is_for_release_branch(ctx: Context) -> bool:
+    entry = _entry(ctx)
+    return entry is not None and entry.branchregexp.search(ctx.pull.base_ref)
+
+
+withdraws_on_change(plugin, _is_for_release_branch)
+
+
+def _is_approval(ctx: Context, review: Reviewed) -> bool:
+    entry = _entry(ctx)
+    if not entry or review.state is not ReviewState.APPROVED:
+        return False
+    return _is_for_release_branch(ctx) and ctx.actor in map(str.lower, entry.approvers)
+
+
+def _ends_approval(ctx: Context, move: Retargeted) -> bool:
+    entry = _entry(ctx)
+    return entry is not None and entry.is_crossed_by(ctx, move)
+
+
+@plugin.listen(Reviewed, on=OPEN_PULL_REQUESTS, when=_is_approval, needs=[facts.fresh_pull])
+async def on_review(ctx: Context, review: Reviewed) -> Effects:
+    if ctx.item.has_label(APPROVED):
+        return
+    if ctx.moved_since:
+        yield Refuse(_MOVED)
+    else:  # judged as an event of its own, since this very review may bring `lgtm` and `approved`
+        yield Tell(ctx.item.ref, PickWasReviewed(ctx.actor, ctx.revision))
+
+
+@plugin.listen(PickWasReviewed, on=OPEN_PULL_REQUESTS, needs=[facts.fresh_pull])
+async def judge(ctx: Context, review: PickWasReviewed) -> Effects:
+    if review.revision != ctx.revision:
+        yield Refuse(_MOVED, to=review.approver)
+    elif obstacles := await _obstacles(ctx):
+        why = f"the cherry-pick is not approved, because {listing(obstacles)}. Approve it again once that is settled."
+        yield Refuse(why, to=review.approver)
+    else:
+        yield SetLabel(APPROVED, because=f"{review.approver} approved it in a review")
+        yield SetLabel(UNAPPROVED, False)
+
+
+@plugin.listen(Retargeted, on=OPEN_PULL_REQUESTS, when=_ends_approval)
+async def start_over(ctx: Context, move: Retargeted) -> Effects:
+    yield SetLabel(APPROVED, False, because="the base branch has changed")
+
+
+async def _obstacles(ctx: Context) -> list[str]:
+    entry = _entry(ctx) or PickApprovers()
+    optional = {"lgtm": entry.allow_missing_lgtm_label, "approved": entry.allow_missing_approved_label}
+    statuses = await ctx.github.checks.statuses(ctx.pull.head_sha)
+
+    obstacles = []
+    if missing := [label for label, waived in optional.items() if not waived and not ctx.item.has_label(label)]:
+        obstacles.append(f"it lacks {code_listing(missing)}")
+    if blocking := [label for label in BLOCKING_LABELS if ctx.item.has_label(label)]:
+        obstacles.append(f"it has {code_listing(blocking)}")
+    if failed := [status.context for status in statuses if status.state in ("failure", "error")]:
+        obstacles.append(f"{code_listing(failed)} failed")
+    return obstacles

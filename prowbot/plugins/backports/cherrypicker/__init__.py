@@ -1,0 +1,170 @@
+"""Backports a merged pull request to other branches, and keeps one comment that shows how each pick fares."""
+
+from dataclasses import replace
+
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import PULL_REQUESTS, permission
+from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.wording import render
+from prowbot.engine.tasks.task import ErrandTrouble, Start
+from prowbot.model.accounts import is_qualified
+from prowbot.model.effects import Refuse, SetAssignee, SetComment, SetLabel
+from prowbot.model.events import LabelAdded, Retargeted, Stamp
+from prowbot.model.items import State
+from prowbot.model.markdown import code
+from prowbot.plugins.backports.cherrypicker import labels, progress, requests, steering
+from prowbot.plugins.backports.cherrypicker.adoption import requests_in
+from prowbot.plugins.backports.cherrypicker.backports import news_for_sources
+from prowbot.plugins.backports.cherrypicker.errands import (
+    BackportChanged,
+    BackportOpened,
+    EndWasMissed,
+    FindMissedEnds,
+    MakePick,
+    PickProgressed,
+    TryPick,
+)
+from prowbot.plugins.backports.cherrypicker.options import OPTIONS
+from prowbot.plugins.backports.cherrypicker.picks import WANTED, Pick, Stage, Way
+from prowbot.plugins.backports.cherrypicker.requests import may_ask, new_pick, pick_for
+from prowbot.plugins.backports.cherrypicker.sweep import SWEEP_PERIOD, find_missed_ends
+from prowbot.plugins.backports.cherrypicker.texts import CONFLICT_LABEL, commands_for
+from prowbot.plugins.backports.cherrypicker.workers import make_pick, try_pick
+
+plugin = Plugin("cherrypicker", __doc__, options=[OPTIONS], replaces=("cherrypicker", "cherrypick"))
+plugin.employ(try_pick, make_pick, find_missed_ends)
+plugin.repeat(FindMissedEnds(), lambda _: SWEEP_PERIOD)
+plugin.listen(steering.PickSteered, on=PULL_REQUESTS)(steering.steer)
+
+
+@permission("members of the organisation")
+async def requesters(ctx: Context) -> bool:
+    return await may_ask(ctx, ctx.actor)
+
+
+@plugin.command("/cherry-pick BRANCHES...", aliases=("/cherrypick",), on=PULL_REQUESTS, allow=requesters)
+async def cherry_pick(ctx: Context, branches: list[str]) -> Effects:
+    """Pick this onto a branch once it is merged. Further branches form a chain: each gets the pick before it."""
+    for effect in await requests.request(ctx, branches, ctx.actor, Way.COMMAND):
+        yield effect
+
+
+@plugin.command(
+    "/cherry-pick cancel BRANCH", aliases=("/cherrypick cancel",), on=PULL_REQUESTS, allow=requesters, restricts=True
+)
+async def cancel(ctx: Context, branch: str) -> Effects:
+    """Withdraw that request."""
+    for effect in await requests.cancel(ctx, branch):
+        yield effect
+
+
+@plugin.listen(LabelAdded, on=PULL_REQUESTS, when=lambda ctx, event: bool(labels.branch_of(ctx, event.label)))
+async def on_label(ctx: Context, event: LabelAdded) -> Effects:
+    branch = labels.branch_of(ctx, event.label)
+    if (pick := await pick_for(ctx, branch)) and pick.stage in WANTED:
+        return  # the request stays whose it was, with its chain
+
+    requester = await labels.person_behind(ctx, event.label, ctx.actor)
+    if not await may_ask(ctx, requester):
+        yield Refuse(f"{code(event.label)} starts no pick, because that is only for {requesters.description}.")
+        return
+    for effect in await requests.request(ctx, [branch], requester, Way.LABEL):
+        yield effect
+
+
+@plugin.listen(Retargeted, on=PULL_REQUESTS)
+async def try_again(ctx: Context, event: Retargeted) -> Effects:
+    for pick in await ctx.records(Pick):
+        yield Save(replace(pick, tried_head=None))
+
+
+@plugin.listen(PickProgressed)
+async def on_progress(ctx: Context, news: PickProgressed) -> Effects:
+    for effect in await progress.hear_worker(ctx, news):
+        yield effect
+
+
+@plugin.listen(ErrandTrouble, when=lambda _, event: isinstance(event.task, MakePick))
+async def on_trouble(ctx: Context, event: ErrandTrouble) -> Effects:
+    assert isinstance(event.task, MakePick)
+    stage = Stage.FAILED if event.given_up else Stage.QUEUED
+    news = PickProgressed(branch=event.task.branch, serial=event.task.serial, stage=stage, detail=code(event.cause))
+    for effect in await progress.hear_worker(ctx, news):
+        yield effect
+
+
+@plugin.listen(BackportChanged, on=PULL_REQUESTS)
+async def on_backport(ctx: Context, news: BackportChanged) -> Effects:
+    for effect in await progress.hear_backport(ctx, news):
+        yield effect
+
+
+@plugin.listen(BackportOpened, on=PULL_REQUESTS)
+async def on_being_a_pick(ctx: Context, news: BackportOpened) -> Effects:
+    if news.chain and not await pick_for(ctx, news.chain[0]):
+        opening = Stamp(ctx.item.created_at)
+        yield Save(new_pick(news.chain, news.requester, Way.CHAIN, opening, requester_id=news.requester_id))
+    if not ctx.is_ours(ctx.item.author) or ctx.item.state is not State.OPEN:
+        return
+
+    for label in news.labels:
+        yield SetLabel(label, because="it is a cherry-pick")
+    if ctx.pull.draft:
+        yield SetLabel(CONFLICT_LABEL, because="it has conflict markers")
+    if news.requester and not is_qualified(news.requester) and ctx.options(OPTIONS).use_prow_assignments:
+        yield SetAssignee(news.requester, because="they asked for this cherry-pick")
+
+
+@plugin.listen(EndWasMissed, on=PULL_REQUESTS, needs=[facts.fresh_pull])
+async def catch_up(ctx: Context, news: EndWasMissed) -> Effects:
+    """The fresh read is all that the rules need."""
+    return
+    yield
+
+
+@plugin.rule(on=PULL_REQUESTS)
+async def follow_renames(ctx: Context) -> Effects:
+    for pick in await ctx.records(Pick):
+        if pick.requester and (login := ctx.accounts.login_of(pick.requester, pick.requester_id)) != pick.requester:
+            yield Save(replace(pick, requester=login))
+
+
+@plugin.rule(on=PULL_REQUESTS)
+async def advance(ctx: Context) -> Effects:
+    ref, state = ctx.item.ref, ctx.item.state
+    for pick in await ctx.records(Pick):
+        serial = pick.serial + 1
+        if pick.stage in WANTED and labels.has_lost_its_label(ctx, pick):
+            yield Save(requests.cancelled(pick, "its label was removed"))
+        elif pick.stage is not Stage.WAITING:
+            continue
+        elif state is State.MERGED and pick.branch == ctx.pull.base_ref:
+            yield Save(requests.cancelled(pick, "this was merged into that very branch"))
+        elif state is State.MERGED:
+            yield Save(replace(pick, stage=Stage.QUEUED, serial=serial, conflicts=[]))
+            yield Start(MakePick(ref=ref, branch=pick.branch, serial=serial))
+        elif state is State.OPEN and pick.tried_head != ctx.pull.head_sha and not pick.is_adopted:
+            yield Save(replace(pick, serial=serial, tried_head=ctx.pull.head_sha))
+            yield Start(
+                TryPick(ref=ref, branch=pick.branch, serial=serial, base_ref=ctx.pull.base_ref), background=True
+            )
+    for effect in await news_for_sources(ctx):
+        yield effect
+
+
+@plugin.rule(on=PULL_REQUESTS)
+async def show(ctx: Context) -> Effects:
+    picks = sorted((pick for pick in await ctx.records(Pick) if pick.requester), key=lambda pick: pick.branch)
+    if any(not pick.is_adopted or pick.stage is not Stage.WAITING for pick in picks):
+        yield SetComment("picks", render(__name__, "comment.md", picks=picks, item=ctx.item, commands_for=commands_for))
+
+
+@plugin.adopt(on=PULL_REQUESTS)
+async def adopt(ctx: Context, past: Past) -> Effects:
+    """Requests on a pull request that had merged already were Prow's to carry out."""
+    if past.item.state is not State.MERGED:
+        for pick in await requests_in(ctx, past, plugin):
+            yield Save(replace(pick, requester_id=ctx.accounts.id_of(pick.requester)))

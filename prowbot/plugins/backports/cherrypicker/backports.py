@@ -1,0 +1,52 @@
+"""A pull request that is itself a backport tells its source how it fares, whether we opened it or a person did."""
+
+from dataclasses import replace
+
+from sqlalchemy import PrimaryKeyConstraint
+from sqlalchemy.orm import Mapped
+
+from prowbot.db.records import Record
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.tasks.task import Tell
+from prowbot.model.effects import Effect
+from prowbot.model.items import ItemRef, State
+from prowbot.plugins.backports.cherrypicker.errands import BackportChanged
+from prowbot.plugins.backports.cherrypicker.texts import parents_of
+
+
+class Told(Record, kw_only=True):
+    """What a backport last told one of its sources."""
+
+    __tablename__ = "backports"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number", "source"),)
+
+    source: Mapped[int]
+    branch: Mapped[str]
+    state: Mapped[State]
+
+
+async def news_for_sources(ctx: Context) -> list[Effect]:
+    told = {row.source: row for row in await ctx.records(Told)}
+    parents = parents_of(ctx.item)
+    news = []
+    for source in dict.fromkeys([*parents, *told]):
+        old, new = told.get(source), Told(source=source, branch=ctx.pull.base_ref, state=ctx.item.state)
+        if old and (source not in parents or old.branch != new.branch) and old.state is not State.CLOSED:
+            news.append(replace(old, state=State.CLOSED))  # it is no longer that source's pick onto that branch
+        if source in parents and new != old:
+            news.append(new)
+    if not news:
+        return []
+
+    author = ctx.item.author
+    trusted = ctx.is_ours(author) or await facts.is_collaborator(ctx, author) or await facts.is_member(ctx, author)
+    effects: list[Effect] = []
+    for row in news:
+        was_reviewed = row.state is State.MERGED and told.get(row.source) == replace(row, state=State.OPEN)
+        change = BackportChanged(
+            branch=row.branch, pull=ctx.item.ref.number, state=row.state, author=author, trusted=trusted or was_reviewed
+        )
+        effects += [Save(row), Tell(ItemRef(ctx.repo, row.source), change)]
+    return effects

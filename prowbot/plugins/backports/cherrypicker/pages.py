@@ -1,0 +1,95 @@
+"""The list of picks, those of one pull request, and an admin's retry and cancel."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from aiohttp import web
+
+from prowbot.dashboard import Access, Concern, Done, Nav, Site, View, Visit
+from prowbot.dashboard.visit import ITEM
+from prowbot.db.records import load_records
+from prowbot.engine.tasks.task import Tell
+from prowbot.model.items import Item, ItemRef
+from prowbot.model.markdown import count
+from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage, Way
+from prowbot.plugins.backports.cherrypicker.search import MAX_COUNTED, Found, count_in, search, summarise
+from prowbot.plugins.backports.cherrypicker.steering import Order, PickSteered
+from prowbot.plugins.backports.cherrypicker.texts import commands_for
+
+site = Site(__package__)
+
+_view = partial(View, commands_for=commands_for, orders=list(Order))
+
+
+@site.page("/picks", Access.ANYONE, Nav("Cherry-picks", "pick", "Work", 40))
+async def picks(visit: Visit) -> View:
+    return _view(
+        "picks.html",
+        found=await search(visit),
+        summary=await summarise(visit),
+        states=[(stage, stage.capitalize()) for stage in Stage],
+        is_on=any("cherrypicker" in visit.config.plugins_for(scope) for scope in visit.config.scopes),
+    )
+
+
+@site.page("/api/v1/picks", Access.ANYONE)
+async def picks_as_json(visit: Visit) -> dict[str, object]:
+    return (await search(visit)).as_json(_as_json)
+
+
+@site.action(f"/picks/{ITEM}/{{order:retry|cancel}}")
+async def steer(visit: Visit) -> Done:
+    ref, branch, order = visit.ref, visit.text("branch"), Order(visit.request.match_info["order"])
+    pick = next((pick for pick in await _picks_of(visit, ref) if pick.branch == branch), None)
+    if not pick:
+        raise web.HTTPNotFound(text=f"{ref} has no pick onto “{branch}”.")
+    if "cherrypicker" not in visit.config.plugins_for(ref.repo):
+        raise web.HTTPConflict(text=f"Nothing was done, because the cherrypicker plugin is off in {ref.repo}.")
+    if not order.fits(pick):
+        now = f"{pick.stage} as #{pick.pull}" if pick.pull else pick.stage
+        raise web.HTTPConflict(text=f"The pick onto {branch} has moved on: it is {now}. There is nothing to {order}.")
+
+    viewer = visit.viewer
+    news = PickSteered(
+        order=order, branch=branch, by=viewer.name, login=viewer.login, account_id=viewer.account_id, at=visit.now
+    )
+    message = f"The {order} of the pick of {ref} onto {branch} is queued."
+    return Done(f"{order} the pick onto {branch}", message, ref, tasks=[Tell(ref, news).task()])
+
+
+@site.panel(order=50)
+async def panel(visit: Visit, item: Item) -> View | None:
+    found = await _picks_of(visit, item.ref)
+    return _view("panel.html", picks=found) if found else None
+
+
+@site.lookout
+async def stuck(visit: Visit) -> Sequence[Concern]:
+    concerns = []
+    for stage, fate in ((Stage.FAILED, "failed"), (Stage.CONFLICT, "met a conflict")):
+        if number := await count_in(visit, stage):
+            text = f"{'At least ' if number == MAX_COUNTED else ''}{count(number, 'cherry-pick')} {fate}."
+            concerns.append(Concern(text, f"/picks?state={stage}", "bad" if stage is Stage.FAILED else "warn"))
+    return concerns
+
+
+async def _picks_of(visit: Visit, ref: ItemRef) -> list[Pick]:
+    return [pick for pick in await visit.query(partial(load_records, model=Pick, ref=ref)) if pick.requester]
+
+
+def _as_json(found: Found) -> dict[str, object]:
+    pick = found.pick
+    return {
+        "repo": pick.repo,
+        "number": pick.number,
+        "title": found.title,
+        "branch": pick.branch,
+        "chain": pick.chain,
+        "state": pick.stage,
+        "requester": None if pick.way is Way.BY_HAND else pick.requester,
+        "decided_at": pick.decided_at,
+        "pull": pick.pull,
+        "issue": pick.issue,
+        "conflicts": pick.conflicts,
+        "detail": pick.detail,
+    }

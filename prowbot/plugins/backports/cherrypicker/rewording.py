@@ -1,0 +1,55 @@
+"""Mends the message that a squash or a merge wrote, so that a backport passes the checks that its source passed.
+
+The backport gets no exemption. Its commits are checked like any others, so imitating one gains nothing.
+"""
+
+import re
+from dataclasses import dataclass
+
+from prowbot.engine.tasks.task import Workshop
+from prowbot.model.items import Item
+from prowbot.plugins.checks import dco, invalidcommitmsg
+from prowbot.plugins.shared.closing_keywords import without_closing
+from prowbot.plugins.shared.commit_list import SIGN_OFF
+
+_ORIGIN = "(cherry picked from commit "
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rewording:
+    sign_offs: tuple[str, ...] = ()
+    own_messages: frozenset[str] = frozenset()  # a commit with one of these is the source's own, and gets no sign-off
+    restores_author: bool = False  # nobody signed off, so the source passed `dco` only for who wrote its commits
+    mends_keywords: bool = False
+    mends_fixups: bool = False
+
+    def __call__(self, message: bytes) -> bytes:
+        text = message.decode(errors="surrogateescape")
+        is_own = text.rpartition(_ORIGIN)[0].strip() in self.own_messages
+        if not is_own and not SIGN_OFF.search(text):
+            text += "".join(f"{line}\n" for line in self.sign_offs)
+        if self.mends_keywords:
+            text = without_closing(text)
+        if self.mends_fixups and text.startswith(invalidcommitmsg.FIXUP_PREFIXES):
+            text = text.replace("!", ":", 1)
+        return text.encode(errors="surrogateescape")
+
+
+async def rewording_for(shop: Workshop, source: Item) -> Rewording:
+    """Work out what to mend for the checks that are switched on and that the source passed."""
+    repo = source.ref.repo
+    plugins = shop.config.plugins_for(repo)
+    is_valid = invalidcommitmsg.plugin.name in plugins and not source.has_label(invalidcommitmsg.gate.label)
+    checks = shop.config.options(invalidcommitmsg.OPTIONS, repo)
+
+    commits = await shop.reader(repo).commits.of_pull(source.ref.number) if dco.plugin.name in plugins else ()
+    messages = [commit.message for commit in commits if len(commit.parents) < 2]
+    is_signed_off = source.has_label(dco.YES) or all(map(SIGN_OFF.search, messages))
+    lines = [line.strip() for message in messages for line in re.split("[\r\n]", message) if SIGN_OFF.search(line)]
+    return Rewording(
+        sign_offs=tuple(dict.fromkeys(lines)) if is_signed_off else (),
+        own_messages=frozenset(message.strip() for message in messages),
+        restores_author=source.has_label(dco.YES) and not lines,
+        mends_keywords=is_valid and checks.wants("issueClosingKeywords"),
+        mends_fixups=is_valid and checks.wants("fixupPrefix"),
+    )

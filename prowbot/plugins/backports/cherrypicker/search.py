@@ -1,0 +1,69 @@
+"""Finds and counts the picks that a page's parameters ask for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, func, select
+
+from prowbot.dashboard import Listing, Visit
+from prowbot.db.tables import ItemRow
+from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
+
+MAX_COUNTED = 2_000
+MAX_BRANCHES = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    pick: Pick
+    title: str
+
+    @classmethod
+    def of(cls, row: Row[*tuple[Any, ...]]) -> "Found":
+        values = row._asdict()
+        title = values.pop("title")
+        return cls(Pick(**values), title or "")
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    branches: dict[str, Counter[Stage]]
+    stages: list[Stage]
+    is_partial: bool
+
+
+async def search(visit: Visit) -> Listing[Found]:
+    title = select(ItemRow.title).where(ItemRow.repo == Pick.repo, ItemRow.number == Pick.number)
+    query = select(Pick.__table__, title.scalar_subquery().label("title")).where(*_in_sight(visit))
+    if branch := visit.text("branch"):
+        query = query.where(Pick.branch == branch)
+    if state := visit.choice("state", list(Stage)):
+        query = query.where(Pick.stage == Stage(state))
+    ordered = query.order_by(Pick.decided_at.desc(), Pick.number.desc(), Pick.repo, Pick.branch)
+    return await visit.listing(ordered, Found.of)
+
+
+async def summarise(visit: Visit) -> Summary:
+    """The newest picks, on the branches that had one last."""
+    query = select(Pick.branch, Pick.stage).where(*_in_sight(visit)).order_by(Pick.decided_at.desc())
+    rows = await visit.query(lambda connection: connection.execute(query.limit(MAX_COUNTED)).all())
+    counts: defaultdict[str, Counter[Stage]] = defaultdict(Counter)
+    for branch, stage in rows:
+        counts[branch][stage] += 1
+    shown = {branch: counts[branch] for branch in sorted(list(counts)[:MAX_BRANCHES])}
+    stages = [stage for stage in Stage if any(stage in each for each in shown.values())]
+    return Summary(shown, stages, is_partial=len(rows) == MAX_COUNTED or len(shown) < len(counts))
+
+
+async def count_in(visit: Visit, stage: Stage) -> int:
+    """Up to `MAX_COUNTED`."""
+    some = select(Pick.number).where(Pick.stage == stage, visit.visible(Pick.repo)).limit(MAX_COUNTED)
+    query = select(func.count()).select_from(some.subquery())
+    return await visit.query(lambda connection: connection.execute(query).scalar_one())
+
+
+def _in_sight(visit: Visit) -> Iterator[ColumnElement[bool]]:
+    yield Pick.requester.is_not(None)
+    yield Pick.repo == repo if (repo := visit.repo_filter()) else visit.visible(Pick.repo)

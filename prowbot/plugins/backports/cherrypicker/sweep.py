@@ -1,0 +1,36 @@
+"""Finds the merges and closings whose webhooks never came, so that no pick waits for ever."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from sqlalchemy import Connection, exists, select, union
+
+from prowbot.db.tables import ItemRow
+from prowbot.engine.tasks.task import Tell, Tidings, Workshop
+from prowbot.model.errors import Refused
+from prowbot.model.items import ItemRef, State
+from prowbot.plugins.backports.cherrypicker.backports import Told
+from prowbot.plugins.backports.cherrypicker.errands import EndWasMissed, FindMissedEnds
+from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
+
+SWEEP_PERIOD = timedelta(hours=1)
+
+
+async def find_missed_ends(shop: Workshop, errand: FindMissedEnds) -> Tidings:
+    for ref in await shop.query(_awaited):
+        if "cherrypicker" not in shop.config.plugins_for(ref.repo):
+            continue
+        with suppress(Refused):  # one repository that is gone must not end the sweep
+            pull = await shop.services.github.reader(ref.repo, background=True).items.pull(ref.number)
+            if pull.state is not State.OPEN:
+                yield Tell(ref, EndWasMissed())
+
+
+def _awaited(connection: Connection) -> list[ItemRef]:
+    """The sources and backports that we believe to be open."""
+    sources = select(Pick.repo, Pick.number).where(Pick.stage == Stage.WAITING)
+    backports = select(Told.repo, Told.number).where(Told.state == State.OPEN)
+    awaited = union(sources, backports).subquery()
+    is_item = (ItemRow.repo == awaited.c.repo) & (ItemRow.number == awaited.c.number)
+    query = select(awaited).where(exists().where(is_item, ItemRow.state == State.OPEN.value))
+    return [ItemRef(*row) for row in connection.execute(query)]

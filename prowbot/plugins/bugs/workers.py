@@ -1,0 +1,221 @@
+"""Carries out a pull request's errands in the tracker. Each is safe to repeat from any point."""
+
+from collections.abc import Awaitable
+from dataclasses import replace
+
+import structlog
+
+from prowbot.engine.tasks.task import Tell, Tidings, Workshop
+from prowbot.model.bugs import Bug, BugState, NoBug
+from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.model.items import ItemRef, State
+from prowbot.model.markdown import code, code_listing
+from prowbot.plugins.bugs.case import CaseRow
+from prowbot.plugins.bugs.errands import (
+    BugCloned,
+    BugErrand,
+    BugHandled,
+    CloneBug,
+    FinishBug,
+    ReleaseBug,
+    ValidateBug,
+)
+from prowbot.plugins.bugs.lookup import connected, report_on, with_dependencies
+from prowbot.plugins.bugs.options import rules_for
+from prowbot.plugins.bugs.rules import Standing
+from prowbot.plugins.bugs.titles import bug_in
+
+log = structlog.get_logger()
+
+MAX_LINKED_PULLS = 50
+
+
+class Visit:
+    """One errand's dealings with its bug, and the sentences that tell of them."""
+
+    def __init__(self, shop: Workshop, errand: BugErrand) -> None:
+        self.tracker = connected(shop.services.tracker)
+        self.rules = rules_for(shop.config, errand.ref.repo, errand.base_ref)
+        self.done: list[str] = []
+        self.remarks: list[str] = []
+        self._errand = errand
+
+    async def usable_bug(self) -> Bug | None:
+        bug = await self.tracker.bug(self._errand.bug)
+        return bug if isinstance(bug, Bug) and not self.rules.turns_away(bug) else None
+
+    async def link(self, bug: Bug) -> None:
+        if self.rules.add_external_link:
+            is_linked = _is_linked(bug, self._errand.ref)
+            if is_linked or await self.attempt(bug, "linked", self.tracker.link(bug, self._errand.ref)):
+                self.done.append("The bug is linked to this pull request.")
+
+    async def move(self, bug: Bug, state: BugState, private_note: str | None = None) -> Bug:
+        if state.matches(bug.state):
+            return bug
+        if not await self.attempt(bug, "moved", self.tracker.move(bug, state, private_note)):
+            return bug
+        self.done.append(f"It was moved to {code(str(state))}." if self.rules.may_describe(bug) else "It was moved on.")
+        return replace(bug, state=BugState(state.status or bug.state.status, state.resolution or bug.state.resolution))
+
+    async def attempt(self, bug: Bug, what: str, write: Awaitable[None]) -> bool:
+        try:
+            await write
+        except Refused as refusal:
+            self.remarks.append(self.excuse(bug, what, refusal))
+            return False
+        return True
+
+    def excuse(self, bug: Bug, what: str, refusal: Refused) -> str:
+        why = code(str(refusal), 400) if self.rules.may_describe(bug) else "Bugzilla refused"
+        return f"It could not be {what}: {why}."
+
+    def result(self) -> BugHandled:
+        return BugHandled(serial=self._errand.serial, done=tuple(self.done), remarks=tuple(self.remarks))
+
+
+async def validate(shop: Workshop, errand: ValidateBug) -> Tidings:
+    if await _is_superseded(shop, errand):
+        return
+    visit = Visit(shop, errand)
+    bug = await visit.tracker.bug(errand.bug)
+    bugs = await with_dependencies(visit.tracker, {errand.bug: bug})
+    if await _is_superseded(shop, errand):  # while Bugzilla took its time
+        return
+    report = report_on(errand.bug, bugs, shop.config, errand.ref.repo, errand.base_ref)
+
+    qa_login = None
+    is_valid = report.standing is Standing.VALID
+    if isinstance(bug, Bug) and is_valid:
+        if errand.link:
+            await visit.link(bug)
+        if errand.move and visit.rules.state_after_validation and errand.move_only_from in (None, bug.state):
+            bug = bugs[bug.id] = await visit.move(bug, visit.rules.state_after_validation)
+            report = report_on(errand.bug, bugs, shop.config, errand.ref.repo, errand.base_ref)
+        if errand.seek_qa and bug.qa_email and visit.rules.may_describe(bug):
+            qa_login = await _login_of(shop, errand.ref, bug.qa_email)
+    if errand.qa_asked_for and not qa_login:
+        visit.remarks.append(f"No review was requested from QA, because {_why_no_qa(bug, is_valid, visit)}.")
+
+    result = replace(visit.result(), report=report, rules_digest=visit.rules.digest, advanced=is_valid and errand.link)
+    state = errand.move_only_from or (bug.state if isinstance(bug, Bug) else None)
+    yield Tell(errand.ref, replace(result, state=state, qa_sought=is_valid and errand.seek_qa, qa_login=qa_login))
+
+
+async def finish(shop: Workshop, errand: FinishBug) -> Tidings:
+    visit = Visit(shop, errand)
+    goal = visit.rules.state_after_merge
+    bug = await visit.usable_bug()
+    if not bug:
+        visit.remarks.append("It was not moved after the merge, because it cannot be read or may not be used here.")
+    elif goal and not goal.matches(bug.state):
+        objection = _unfit_for_merge(bug, visit)
+        if not objection:
+            await visit.link(bug)
+            objection = await _unmerged_siblings(shop, errand.ref, bug, visit)
+        if objection:
+            visit.remarks.append(f"It was not moved after the merge{objection}. `/bugzilla refresh` tries again.")
+        else:
+            bug = await visit.move(bug, goal)
+    yield Tell(errand.ref, replace(visit.result(), finished=bool(bug and goal and goal.matches(bug.state))))
+
+
+async def release(shop: Workshop, errand: ReleaseBug) -> Tidings:
+    visit = Visit(shop, errand)
+    bug = await visit.usable_bug()
+    if bug and _is_linked(bug, errand.ref):
+        # The link goes last: after a crash, it is what shows that there is still something to do.
+        goal = visit.rules.state_after_close
+        if goal and bug.is_open and not _other_pulls(bug, errand.ref):
+            why = "was closed without being merged" if errand.abandoned else "no longer names it"
+            await visit.move(bug, goal, f"Its last pull request, {errand.ref}, {why}.")
+        if await visit.attempt(bug, "unlinked", visit.tracker.unlink(bug, errand.ref)):
+            visit.done.append("The bug is no longer linked to this pull request.")
+    if errand.abandoned:
+        yield Tell(errand.ref, visit.result())
+
+
+async def clone(shop: Workshop, errand: CloneBug) -> Tidings:
+    if await _is_superseded(shop, errand):
+        return
+    visit = Visit(shop, errand)
+    target = visit.rules.target_release
+    bug = await visit.usable_bug() if await _parents_bug(shop, errand) == errand.bug else None
+    made = remark = None
+    if bug and not target:
+        remark = f"It was not cloned, because the rules of {code(errand.base_ref)} have no `target_release`."
+    elif bug and target and bug.target_release != target:
+        try:
+            made = (await visit.tracker.clone(bug, target)).id
+        except Refused as refusal:
+            remark = f"{visit.excuse(bug, 'cloned', refusal)} Clone it by hand and change the title."
+    yield Tell(errand.ref, BugCloned(serial=errand.serial, clone=made, remark=remark))
+
+
+def _other_pulls(bug: Bug, ref: ItemRef) -> list[ItemRef]:
+    return [pull for pull in bug.pulls if str(pull).lower() != str(ref).lower()]
+
+
+def _is_linked(bug: Bug, ref: ItemRef) -> bool:
+    return len(_other_pulls(bug, ref)) < len(bug.pulls)
+
+
+async def _is_superseded(shop: Workshop, errand: BugErrand) -> bool:
+    return any(row.case.serial != errand.serial for row in await shop.records(CaseRow, errand.ref))
+
+
+async def _parents_bug(shop: Workshop, errand: CloneBug) -> str | None:
+    try:
+        return bug_in((await shop.reader(errand.ref.repo).items.pull(errand.parent)).title)
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+        return None
+
+
+def _why_no_qa(bug: Bug | NoBug, is_valid: bool, visit: Visit) -> str:
+    if isinstance(bug, NoBug) or not is_valid:
+        return "the bug is not valid"
+    if not visit.rules.may_describe(bug):
+        return "the bug is private"
+    if not bug.qa_email:
+        return "the bug has no QA contact"
+    return "a search of GitHub did not find exactly one account that shows the QA contact's address"
+
+
+def _unfit_for_merge(bug: Bug, visit: Visit) -> str | None:
+    rules = visit.rules
+    if rules.allowed_states and not any(state.matches(bug.state) for state in rules.allowed_states):
+        why = f"it is {code(str(bug.state))}, not {code_listing(map(str, rules.allowed_states), 'or')}"
+    elif rules.target_release not in (None, bug.target_release):
+        why = f"it targets {code(bug.target_release or 'no release')}, not {code(rules.target_release or '')}"
+    else:
+        return None
+    return f", because {why if rules.may_describe(bug) else 'it does not meet the rules of this branch'}"
+
+
+async def _unmerged_siblings(shop: Workshop, ref: ItemRef, bug: Bug, visit: Visit) -> str | None:
+    """Pull requests in repositories that we do not serve are left out, as nothing would tell us of their merge."""
+    siblings = [pull for pull in _other_pulls(bug, ref) if shop.config.plugins_for(pull.repo)]
+    if len(siblings) > MAX_LINKED_PULLS:
+        return f", because it is linked to more than {MAX_LINKED_PULLS} pull requests"
+    unmerged = [str(pull) for pull in siblings if not await _has_merged(shop, pull)]
+    if not unmerged:
+        return None
+    which = code_listing(unmerged) if visit.rules.may_describe(bug) else "its other pull requests"
+    return f": {which} must first merge or be unlinked"
+
+
+async def _has_merged(shop: Workshop, pull: ItemRef) -> bool:
+    try:
+        return (await shop.reader(pull.repo).items.pull(pull.number)).state is State.MERGED
+    except Refused:
+        return False
+
+
+async def _login_of(shop: Workshop, ref: ItemRef, email: str) -> str | None:
+    try:
+        return await shop.reader(ref.repo).search.login_with(email)
+    except (Unavailable, Refused, Unreadable) as error:  # a nicety, which must not hold up the verdict
+        log.warning("cannot look up a QA contact", cause=type(error).__name__)
+        return None

@@ -1,0 +1,1 @@
+"""Plugins that inspect a pull request and label it."""

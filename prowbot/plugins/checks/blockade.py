@@ -1,0 +1,80 @@
+"""Sets `do-not-merge/blocked-paths` on pull requests that change protected files, and says why they are protected."""
+
+from prowbot.config import Options, Scopes, Shared, entries_for, names_repo
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.formats.patterns import Pattern
+from prowbot.model.effects import SetComment
+from prowbot.model.markdown import code, code_listing
+from prowbot.plugins.shared.blocking_label import Gate
+from prowbot.plugins.shared.file_list import reads_all_files
+
+
+class Blockade(Options):
+    repos: Scopes = ()
+    """The orgs and repositories where it applies."""
+    branchregexp: Pattern | None = None
+    """The base branches where it applies. By default, all."""
+    blockregexps: tuple[Pattern, ...] = ()
+    """The paths that it protects."""
+    exceptionregexps: tuple[Pattern, ...] = ()
+    """Those among them that it does not."""
+    explanation: str = "These files are protected."
+    """What the author is told, as Markdown."""
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return self.repos
+
+    def applies(self, repo: str, branch: str) -> bool:
+        on_branch = self.branchregexp is None or self.branchregexp.search(branch)
+        return bool(self.blockregexps) and on_branch and names_repo(self.repos, repo)
+
+    def protects(self, path: str) -> bool:
+        blocked = any(pattern.search(path) for pattern in self.blockregexps)
+        return blocked and not any(pattern.search(path) for pattern in self.exceptionregexps)
+
+
+BLOCKADES = Shared("blockades", tuple[Blockade, ...])
+
+plugin = Plugin("blockade", __doc__, options=[BLOCKADES])
+reads_all_files(plugin)
+gate = Gate(plugin, "do-not-merge/blocked-paths")
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def show(ctx: Context) -> Effects:
+    reasons = await _reasons(ctx)
+    async for effect in gate.show(ctx, failing=bool(reasons)):
+        yield effect
+    yield SetComment("blockade", _comment(reasons, await gate.waived_by(ctx)) if reasons else None)
+
+
+async def _reasons(ctx: Context) -> list[str]:
+    blockades = [
+        each for each in entries_for(ctx.options(BLOCKADES), ctx.repo) if each.applies(ctx.repo, ctx.pull.base_ref)
+    ]
+    if not blockades:
+        return []
+    changes = await facts.changed_files(ctx)
+    paths = changes.paths
+    reasons = [
+        f"{code_listing(protected)}: {' '.join(blockade.explanation.split())}"
+        for blockade in blockades
+        if (protected := list(filter(blockade.protects, paths)))
+    ]
+    if not changes.complete:
+        reasons.append("GitHub lists only some of the changed files, so the rest count as protected.")
+    return reasons
+
+
+def _comment(reasons: list[str], waived_by: str | None) -> str:
+    listed = "\n".join(f"- {reason}" for reason in reasons)
+    if waived_by:
+        return f"{code(waived_by)} has allowed these changes to protected files, until the next push.\n\n{listed}"
+    return (
+        f"This pull request changes protected files, which blocks its merge.\n\n{listed}\n\n"
+        f"Take those changes out, or ask someone with write access to remove `{gate.label}`."
+    )

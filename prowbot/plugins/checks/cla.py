@@ -1,0 +1,95 @@
+"""Shows the `EasyCLA` status of a pull request's head as `cncf-cla: yes` or `cncf-cla: no`."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
+from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.context import Context, fact
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.tasks.task import Later, Tell
+from prowbot.model.effects import Reply, SetLabel
+from prowbot.model.events import Event, Opened, Pushed, Reopened, StatusSet
+from prowbot.model.lag import READ_LAG
+
+CONTEXT = "EasyCLA"
+YES = "cncf-cla: yes"
+NO = "cncf-cla: no"
+
+_SIGNED = {"success": True, "failure": False, "error": False}
+
+plugin = Plugin("cla", __doc__)
+
+
+@dataclass(frozen=True, slots=True)
+class ClaHeadRecorded(Event, tag="cla.cla_head_recorded"):
+    """From now on, a status of the head finds this pull request."""
+
+
+@plugin.command("/check-cla", on=OPEN_PULL_REQUESTS, allow=anyone, needs=[facts.fresh_pull])
+async def check(ctx: Context) -> Effects:
+    """Read the `EasyCLA` status again, and set the label by it."""
+    if await _read_again(ctx) is None:
+        yield Reply(f"`{CONTEXT}` has no result for {ctx.pull.head_sha[:12]} yet. To ask it again, comment `/easycla`.")
+
+
+@plugin.listen(Pushed, on=PULL_REQUESTS)
+async def withdraw(ctx: Context, event: Pushed) -> Effects:
+    """It reads nothing, so no outage delays it. If the new head has passed already, the rule keeps the label."""
+    yield SetLabel(YES, False, because="there are new commits")
+
+
+@plugin.listen(Opened, Reopened, Pushed, on=OPEN_PULL_REQUESTS)
+async def catch_up(ctx: Context, event: Event) -> Effects:
+    """A status that is set after the rule's read, but before this event is recorded, would wake nobody."""
+    yield Tell(ctx.item.ref, ClaHeadRecorded())
+
+
+def _may_change_the_result(ctx: Context, event: Event) -> bool:
+    return not isinstance(event, StatusSet) or event.context.lower() == CONTEXT.lower()
+
+
+@plugin.listen(StatusSet, ClaHeadRecorded, on=OPEN_PULL_REQUESTS, when=_may_change_the_result)
+async def refresh(ctx: Context, event: Event) -> Effects:
+    """Webhooks come in any order, so GitHub is asked which status is the latest. If it differs, it may be behind."""
+    signed = await _read_again(ctx)
+    for effect in _labels(signed):
+        yield effect
+    if isinstance(event, StatusSet) and signed != _SIGNED.get(event.state):
+        yield Later(f"cla {ctx.item.ref}", ctx.now + READ_LAG, Tell(ctx.item.ref, ClaHeadRecorded()))
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def show(ctx: Context) -> Effects:
+    signed = await ctx.cache.recent(_key(ctx), bool | None, partial(_is_signed, ctx, ctx.pull.head_sha))
+    for effect in _labels(signed):
+        yield effect
+
+
+@plugin.adopt(on=OPEN_PULL_REQUESTS)
+async def adopt(ctx: Context, past: Past) -> Effects:
+    if (added := past.added(YES)) and past.moved_after(added):
+        yield SetLabel(YES, False, because="it was given for earlier commits")
+
+
+def _labels(signed: bool | None) -> list[SetLabel]:
+    if signed is None:
+        return []
+    because = f"{CONTEXT} has {'passed' if signed else 'failed'}"
+    return [SetLabel(YES, signed, because=because), SetLabel(NO, not signed, because=because)]
+
+
+async def _read_again(ctx: Context) -> bool | None:
+    return await ctx.cache.fresh(_key(ctx), bool | None, partial(_is_signed, ctx, ctx.pull.head_sha))
+
+
+def _key(ctx: Context) -> str:
+    return f"cla {ctx.item.ref} {ctx.revision} {ctx.pull.head_sha}"
+
+
+@fact
+async def _is_signed(ctx: Context, sha: str) -> bool | None:
+    """None while there is no result."""
+    states = {status.context.lower(): status.state for status in await ctx.github.checks.statuses(sha)}
+    return _SIGNED.get(states.get(CONTEXT.lower(), "pending"))

@@ -1,0 +1,33 @@
+"""Sets `do-not-merge/contains-merge-commits` on pull requests that have a merge commit."""
+
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.model.effects import SetComment
+from prowbot.model.markdown import code
+from prowbot.plugins.shared.blocking_label import Gate
+from prowbot.plugins.shared.commit_list import TOO_MANY, Commit, bullets, commit_list
+
+plugin = Plugin("mergecommitblocker", __doc__)
+gate = Gate(plugin, "do-not-merge/contains-merge-commits")
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def show(ctx: Context) -> Effects:
+    if not (listed := await commit_list(ctx)):
+        return
+    merges = [commit for commit in listed.commits if commit.is_merge]
+    failing = bool(merges) or not listed.complete
+    async for effect in gate.show(ctx, failing):
+        yield effect
+    is_blocked = failing and not await gate.waived_by(ctx)
+    yield SetComment("merge-commits", _comment(merges, ctx.pull.base_ref) if is_blocked else None)
+
+
+def _comment(merges: list[Commit], base: str) -> str:
+    cause = f"It has merge commits:\n\n{bullets(merges)}" if merges else TOO_MANY
+    remedy = f"Rebase it onto {code(base)}" if merges else "Squash some commits"
+    return (
+        f"This pull request cannot merge yet. {cause}\n\n"
+        f"{remedy} and force-push, or ask someone with write access to remove `{gate.label}`."
+    )

@@ -1,0 +1,77 @@
+"""Labels a pull request from `size/XS` to `size/XXL` by the lines that it changes, generated files aside."""
+
+import asyncio
+from functools import partial
+
+from pydantic import NonNegativeInt, ValidationInfo, field_validator
+
+from prowbot.config import Options, Shared
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.model.effects import SetLabel
+from prowbot.model.markdown import count
+from prowbot.plugins.checks.size.reading import generated_on_base
+
+PREFIX = "size/"
+
+
+class SizeOptions(Options):
+    s: NonNegativeInt = 10
+    """The fewest changed lines for `size/S`. Here and below, 0 stands for the default."""
+    m: NonNegativeInt = 30
+    """The fewest for `size/M`."""
+    l: NonNegativeInt = 100  # noqa: E741
+    """The fewest for `size/L`."""
+    xl: NonNegativeInt = 500
+    """The fewest for `size/XL`."""
+    xxl: NonNegativeInt = 1000
+    """The fewest for `size/XXL`."""
+
+    @field_validator("*")
+    @classmethod
+    def _zero_is_the_default(cls, lines: int, info: ValidationInfo) -> int:
+        return lines or int(cls.model_fields[str(info.field_name)].default)
+
+    def size_of(self, lines: int) -> str:
+        bounds = {"S": self.s, "M": self.m, "L": self.l, "XL": self.xl, "XXL": self.xxl}
+        return next((size for size in reversed(bounds) if lines >= bounds[size]), "XS")
+
+
+OPTIONS = Shared("size", SizeOptions)
+
+plugin = Plugin("size", __doc__, options=[OPTIONS])
+
+
+class _UnlistedError(Exception):
+    """Keeps a size out of the cache until git has listed the files."""
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def show(ctx: Context) -> Effects:
+    key = f"changed lines {facts.diff_key(ctx)}"
+    try:
+        lines: int | None = await ctx.cache.fixed(key, int | None, partial(_changed_lines, ctx))
+    except _UnlistedError:
+        lines = None
+    if lines is None:
+        wanted = SetLabel(f"{PREFIX}XXL", because="it changes more files than GitHub lists")
+    else:
+        wanted = SetLabel(PREFIX + ctx.options(OPTIONS).size_of(lines), because=f"it changes {count(lines, 'line')}")
+
+    yield wanted
+    for label in sorted(ctx.item.labels):
+        if label.lower().startswith(PREFIX) and label.lower() != wanted.name.lower():
+            yield SetLabel(label, False, because=wanted.because)
+
+
+async def _changed_lines(ctx: Context) -> int | None:
+    """None when there are too many files to tell."""
+    changes, generated = await asyncio.gather(facts.changed_files(ctx), generated_on_base(ctx))
+    if len(changes.files) >= facts.MAX_LISTED_FILES:
+        return None
+    if not changes.complete:
+        raise _UnlistedError
+    lines = (file.additions + file.deletions for file in changes.files if not generated.includes(file.path))
+    return await asyncio.to_thread(sum, lines)

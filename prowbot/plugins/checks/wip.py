@@ -1,0 +1,23 @@
+"""Sets `do-not-merge/work-in-progress` on drafts, and on pull requests whose title starts with WIP."""
+
+import re
+
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.plugins.shared.blocking_label import Gate, GateState
+
+WIP_TITLE = re.compile(r"\W?WIP\W", re.IGNORECASE | re.ASCII)
+
+plugin = Plugin("wip", __doc__)
+gate = Gate(plugin, "do-not-merge/work-in-progress")
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def show(ctx: Context) -> Effects:
+    unfinished = ctx.pull.draft or WIP_TITLE.match(ctx.item.title) is not None
+    async for effect in gate.show(ctx, failing=unfinished):
+        yield effect
+    if not unfinished and await gate.waived_by(ctx):
+        yield Save(GateState(label=gate.label))  # saying WIP again must block again, even with no push in between

@@ -1,6 +1,0 @@
-"""The Jobs pages. Importing a part registers its routes."""
-
-from prowbot.plugins.ci.pages import history, lists, output, run  # noqa: F401
-from prowbot.plugins.ci.pages.declaration import site
-
-__all__ = ["site"]

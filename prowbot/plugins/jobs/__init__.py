@@ -1,0 +1,1 @@
+"""Plugins that start CI jobs and report their results."""

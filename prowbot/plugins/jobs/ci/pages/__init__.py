@@ -1,0 +1,6 @@
+"""The Jobs pages. Importing a part registers its routes."""
+
+from prowbot.plugins.jobs.ci.pages import history, lists, output, run  # noqa: F401
+from prowbot.plugins.jobs.ci.pages.declaration import site
+
+__all__ = ["site"]

@@ -1,0 +1,111 @@
+"""Runs over time: a job's charts, a pull request's tests by commit, and what the overview should point out."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from aiohttp import web
+from sqlalchemy import select
+
+from prowbot.dashboard import Access, Concern, View, Visit
+from prowbot.model.items import Item, ItemRef, State
+from prowbot.model.markdown import count
+from prowbot.model.runs import JobKind, RunState
+from prowbot.plugins.jobs.ci.pages.access import visible_runs
+from prowbot.plugins.jobs.ci.pages.declaration import site
+from prowbot.plugins.jobs.ci.pages.lists import conditions, search
+from prowbot.plugins.jobs.ci.results import as_defined_now
+from prowbot.plugins.jobs.ci.runs import FAILED, Run
+from prowbot.plugins.merge.merging.requirements import known_requirements
+
+MAX_OF_PULL = 200
+MAX_CHARTED = 1000
+MAX_WATCHED = 2000
+MAX_CONCERNS = 5
+COLUMNS = 60
+DAYS = 30
+LONG_WAIT = timedelta(minutes=30)
+STREAK = 3
+
+
+@site.page("/runs/history", Access.ANYONE)
+async def job_history(visit: Visit) -> View:
+    if not visit.text("job"):
+        raise web.HTTPBadRequest(text="Name a job, as in /runs/history?job=unit.")
+    query = select(Run.state, Run.flaky, Run.waived, Run.started_at, Run.ended_at).where(*await conditions(visit))
+    query = query.order_by(Run.created_at.desc()).limit(MAX_CHARTED)
+    rows = await visit.query(lambda connection: connection.execute(query).all())
+    ended = [row for row in reversed(rows) if row.state in (RunState.SUCCESS, *FAILED) and not row.waived]
+    outcomes = [0 if row.state is RunState.SUCCESS else 2 if row.flaky else 1 for row in ended]
+    lengths = [row.ended_at - (row.started_at or row.ended_at) for row in ended]
+
+    durations = [
+        (f"{row.ended_at:%d %b %H:%M}", [max(length.total_seconds(), 1) * (outcome == each) for each in range(3)])
+        for row, outcome, length in list(zip(ended, outcomes, lengths, strict=True))[-COLUMNS:]
+    ]
+    daily = Counter((row.ended_at.date(), outcome) for row, outcome in zip(ended, outcomes, strict=True))
+    days = [visit.now.date() - timedelta(days=back) for back in reversed(range(DAYS))]
+    results = [(f"{day:%d %b}", [daily[day, each] for each in range(3)]) for day in days]
+    return View(
+        "history.html",
+        found=await search(visit),
+        total=len(ended),
+        passed=outcomes.count(0),
+        flaky=outcomes.count(2),
+        median=sorted(lengths)[len(lengths) // 2] if lengths else None,
+        durations=[("", [0, 0, 0])] * (COLUMNS - len(durations)) + durations,
+        results=results,
+        flakes=[(day, [100 * counts[2] / max(sum(counts), 1)]) for day, counts in results],
+    )
+
+
+@site.panel(order=30)
+async def tests(visit: Visit, item: Item) -> View | None:
+    commits = await runs_by_commit(visit, item.ref)
+    head = item.pull and item.pull.head_sha
+    if item.pull and item.state is State.OPEN and head in commits:
+        commits[head] = await _as_required_now(visit, item.ref.repo, item.pull.base_ref, commits[head])
+    return View("tests.html", commits=commits, ref=item.ref, head=head, current=None) if commits else None
+
+
+async def _as_required_now(visit: Visit, repo: str, branch: str, runs: list[Run]) -> list[Run]:
+    requirements = await known_requirements(visit.config, visit.services.cache, repo, branch)
+    on_base = [run for run in runs if run.base_ref == branch]
+    defined = as_defined_now(on_base, requirements.jobs, visit.config.jobs.reads_in_repo(repo))
+    required = {run.context for run in defined if run.context and requirements.must_pass(run.context, run.required)}
+    return [replace(run, required=run.base_ref == branch and run.context in required) for run in runs]
+
+
+async def runs_by_commit(visit: Visit, ref: ItemRef) -> dict[str | None, list[Run]]:
+    """The newest first."""
+    query = select(Run).where(Run.repo == ref.repo, Run.number == ref.number, await visible_runs(visit))
+    query = query.order_by(Run.sequence.desc()).limit(MAX_OF_PULL)
+    commits: dict[str | None, list[Run]] = {}
+    for row in await visit.query(lambda connection: connection.execute(query).all()):
+        commits.setdefault(row.head_sha, []).append(Run(**row._asdict()))
+    return commits
+
+
+@site.lookout
+async def jobs_in_trouble(visit: Visit) -> Sequence[Concern]:
+    visible = await visible_runs(visit)
+    recent = select(Run.job, Run.state, Run.failures_before).where(Run.kind == JobKind.PERIODIC, visible)
+    recent = recent.order_by(Run.created_at.desc()).limit(MAX_WATCHED)
+    waiting = select(Run.run).where(Run.state == RunState.QUEUED, Run.created_at < visit.now - LONG_WAIT, visible)
+    rows, late = await visit.query(
+        lambda connection: (connection.execute(recent).all(), len(connection.execute(waiting.limit(MAX_WATCHED)).all()))
+    )
+
+    scheduled = {job.name for job in visit.config.jobs.periodics}
+    last = {row.job: row for row in reversed(rows) if row.state.is_final and row.job in scheduled}
+    concerns = [
+        Concern(f"`{job}` has failed {row.failures_before + 1} times in a row.", f"/runs/history?job={job}", "bad")
+        for job, row in sorted(last.items())
+        if row.state in FAILED and row.failures_before + 1 >= STREAK
+    ]
+    if more := concerns[MAX_CONCERNS:]:
+        concerns[MAX_CONCERNS:] = [Concern(f"So did {count(len(more), 'other periodic')}.", "/runs?kind=periodic")]
+    if late:
+        concerns.append(Concern(f"{count(late, 'run')} queued for over half an hour.", "/runs?state=queued"))
+    return concerns

@@ -1,0 +1,302 @@
+"""Queues a run, and sees it through on its runner."""
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+import structlog
+
+from prowbot.config import Config
+from prowbot.config.jobs import Job
+from prowbot.engine.shadow.options import is_shadowed
+from prowbot.engine.tasks.task import (
+    Crew,
+    Errand,
+    Harmless,
+    ItemErrand,
+    Keep,
+    Send,
+    Start,
+    Tell,
+    Tiding,
+    Tidings,
+    Workshop,
+)
+from prowbot.model.errors import Refused, Unavailable
+from prowbot.model.events import Event
+from prowbot.model.items import ItemRef
+from prowbot.model.runs import Checkout, Ending, JobKind, RunSpec, RunState
+from prowbot.model.stored import Tagged
+from prowbot.plugins.jobs.ci.runs import NO_ITEM, NOT_RUN, Run, stored_run
+from prowbot.plugins.jobs.ci.secrets import readable_repos, secrets_of
+from prowbot.plugins.jobs.ci.statuses import status_of
+from prowbot.plugins.merge.merging.errands import TendPool
+from prowbot.runners.errors import CannotRun
+from prowbot.runners.options import RUNNERS
+from prowbot.runners.output import StoredOutput, record_start, was_started
+
+log = structlog.get_logger()
+
+MAX_INTERRUPTIONS = 3  # of a local run, which may be what brings the process down
+NOT_REPEATED = "It was interrupted, and `error_on_eviction` forbids a second start."
+ABORT_POLL_SECONDS = 0.5  # any replica can abort a run, so its row is the signal
+CLEAN_UP = Crew("job clean-up", size=4)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DoRun(ItemErrand):
+    spec: RunSpec
+    slot: str
+
+    @property
+    def lane(self) -> str:
+        return self.slot
+
+    def given_up(self, cause: str) -> Sequence[Tiding]:
+        return [Start(FailRun(self, cause))]
+
+    @property
+    def repo(self) -> str:
+        """A periodic belongs to the first repository that it checks out."""
+        return self.ref.repo or next((checkout.repo for checkout in self.spec.checkouts), "")
+
+    def in_shadow(self) -> Sequence[Tiding]:
+        return self.given_up(NOT_RUN)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunLocally(DoRun, tag="jobs.run_locally"):
+    crew = Crew("local", lambda config: config.options(RUNNERS, "*").local.max_parallel, is_slow=True)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunOnKubernetes(DoRun, tag="jobs.run_on_kubernetes"):
+    crew = Crew("kubernetes", lambda config: config.options(RUNNERS, "*").kubernetes.max_parallel, is_slow=True)
+
+
+@dataclass(frozen=True, slots=True)
+class AwaitTurn(Errand, tag="jobs.wait_for_slot"):
+    """For a job with `max_concurrency` or a job queue. The runs of either wait in one lane, in order."""
+
+    work: Tagged[DoRun]
+    limit: int  # the job's `max_concurrency`
+
+    crew = Crew("job queues", size=200, is_slow=True)
+
+    @property
+    def lane(self) -> str:
+        return f"queue {self.work.spec.queue}" if self.work.spec.queue else self.work.slot
+
+    def given_up(self, cause: str) -> Sequence[Tiding]:
+        return self.work.given_up(cause)
+
+    @property
+    def repo(self) -> str:
+        return self.work.repo
+
+    def in_shadow(self) -> Sequence[Tiding]:
+        return self.work.in_shadow()
+
+
+@dataclass(frozen=True, slots=True)
+class FailRun(Harmless, Errand, tag="jobs.fail_run"):
+    """Ends a run whose own errand was given up."""
+
+    work: Tagged[DoRun]
+    cause: str
+
+    crew = CLEAN_UP
+
+    @property
+    def lane(self) -> str:
+        return self.work.spec.id
+
+
+@dataclass(frozen=True, slots=True)
+class ReleaseRun(Harmless, Errand, tag="jobs.release_run"):
+    spec: RunSpec
+
+    crew = CLEAN_UP
+
+    @property
+    def lane(self) -> str:
+        return self.spec.id
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunProgressed(Event, tag="jobs.run_progressed"):
+    run: str
+    state: RunState
+    at: datetime
+    reason: str = ""
+    failed_tests: tuple[str, ...] = ()
+
+    def applied_to(self, run: Run) -> Run:
+        if not self.state.is_final:
+            return replace(run, state=self.state, started_at=self.at)
+        return replace(
+            run, state=self.state, reason=self.reason, ended_at=self.at, failed_tests=list(self.failed_tests)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class RecordProgress(Harmless, Errand, tag="jobs.record_progress"):
+    """For a run that belongs to no pull request."""
+
+    progress: RunProgressed
+
+    crew = Crew("job records", size=4)
+
+    @property
+    def lane(self) -> str:
+        return self.progress.run
+
+
+def new_run(
+    job: Job, ref: ItemRef, checkout: Checkout | None, config: Config, now: datetime, web_url: str
+) -> tuple[Run, Start]:
+    key = uuid.uuid4()
+    build_id = f"{int(now.timestamp())}{key.int % 10**9:09}"
+    is_central = _is_central(job, config)
+    home = ref.repo or job.home
+    runner = config.options(RUNNERS, "*").runner_for(home, job.name if is_central else None)
+    kind = RunLocally if runner == "local" else RunOnKubernetes
+
+    spec = job.spec(str(key), build_id, checkout, web_url)
+    allowed = config.options(RUNNERS, "*").allowed_sources(home)
+    # The operator wrote these addresses, or else the run is withheld unless `for_in_repo_jobs` allows them.
+    allowed += tuple(each.clone_uri for each in spec.checkouts if each.clone_uri)
+    spec = replace(spec, allowed_sources=allowed)
+    extra_repos = {*(extra.repo.lower() for extra in job.extra_refs), *readable_repos(spec, ref.repo, web_url)}
+
+    run = Run(
+        repo=ref.repo,
+        number=ref.number,
+        run=str(key),
+        job=job.name,
+        kind=job.kind,
+        context=None if job.skip_report or not checkout else job.context,
+        required=job.kind is JobKind.PRESUBMIT and job.required,
+        rerun_command=job.rerun_command,
+        head_sha=(checkout.pulls[0].sha if checkout.pulls else checkout.base_sha) if checkout else None,
+        base_ref=checkout.base_ref if checkout else None,
+        base_sha=checkout.base_sha if checkout else None,
+        hidden=job.hidden,
+        extra_repos=" ".join(sorted(extra_repos)),
+        is_tag=bool(checkout and checkout.is_tag),
+        has_secrets=bool(secrets_of(job.pod_spec)),
+        in_repo=not is_central,
+        created_at=now,
+    )
+    work = kind(ref=ref, spec=spec, slot=run.run)
+    if is_shadowed(config, home):
+        # It neither reports nor blocks, even after going live. Its errand finds it ended, and reaches no runner.
+        run = replace(run, context=None, required=False, state=RunState.ABORTED, reason=NOT_RUN, ended_at=now)
+        return run, Start(FailRun(RunLocally(ref=ref, spec=work.spec, slot=run.run), NOT_RUN))
+    if not (job.max_concurrency or job.queue):
+        return run, Start(work)
+    # A repository's own job could take any name, and so use up the turns of another's.
+    name = job.name if is_central else f"{ref.repo}:{job.name}"
+    return run, Start(AwaitTurn(replace(work, slot=name), job.max_concurrency))
+
+
+def _is_central(job: Job, config: Config) -> bool:
+    if not (job.repo and config.jobs.reads_in_repo(job.repo)):
+        return True
+    return job in config.jobs.presubmits(job.repo) or job in config.jobs.postsubmits(job.repo)
+
+
+async def do_run(shop: Workshop, errand: RunLocally | RunOnKubernetes) -> Tidings:
+    run = await stored_run(shop, errand.spec.id)
+    if run and not run.state.is_final:
+        started = RunProgressed(run=run.run, state=RunState.RUNNING, at=run.started_at or shop.now)
+        await shop.tell_now(news_of(errand.ref, started))
+        yield news_of(errand.ref, await _see_through(shop, errand))
+    if isinstance(errand, RunOnKubernetes):
+        yield Start(ReleaseRun(errand.spec))
+
+
+async def fail_run(shop: Workshop, errand: FailRun) -> Tidings:
+    work = errand.work
+    run = await stored_run(shop, work.spec.id)
+    if run and not run.state.is_final:
+        ending = RunProgressed(run=run.run, state=RunState.ERROR, at=shop.now, reason=errand.cause)
+        yield news_of(work.ref, ending)
+    if isinstance(work, RunOnKubernetes):
+        yield Start(ReleaseRun(work.spec))
+
+
+async def release_run(shop: Workshop, errand: ReleaseRun) -> Tidings:
+    await shop.services.runners["kubernetes"].release(errand.spec)
+    return
+    yield
+
+
+async def _see_through(shop: Workshop, errand: DoRun) -> RunProgressed:
+    is_local, run = isinstance(errand, RunLocally), errand.spec.id
+    if is_local and shop.interruptions >= MAX_INTERRUPTIONS:
+        return RunProgressed(run=run, state=RunState.ERROR, at=shop.now, reason="The bot kept stopping while it ran.")
+
+    # Opening the output would erase the log of the attempt that was interrupted.
+    if is_local and await shop.query(partial(was_started, run_id=run), brief=True):
+        return RunProgressed(run=run, state=RunState.ERROR, at=shop.now, reason=NOT_REPEATED)
+
+    async def start_once() -> None:
+        if not await shop.services.database.write(partial(record_start, run_id=run, now=shop.now)):
+            raise CannotRun(NOT_REPEATED)
+
+    runner = shop.services.runners["local" if is_local else "kubernetes"]
+    async with (
+        StoredOutput(shop.services.database, shop.services.clock, run) as output,
+        _abort_signal(shop, run) as abort,
+    ):
+        try:
+            ending = await runner.run(errand.spec, output, abort, None if errand.spec.may_restart else start_once)
+        except Unavailable:
+            raise
+        except Refused as refusal:
+            ending = Ending(RunState.ERROR, str(refusal))
+        except Exception as error:  # a status must not stay pending for a fault of ours
+            log.exception("a runner failed")
+            ending = Ending(RunState.ERROR, f"Internal error ({type(error).__name__}).")
+    reason = output.masked(ending.reason).replace("\0", "")
+    return RunProgressed(run=run, state=ending.state, at=shop.now, reason=reason, failed_tests=output.failed_tests)
+
+
+@contextlib.asynccontextmanager
+async def _abort_signal(shop: Workshop, run: str) -> AsyncIterator[asyncio.Event]:
+    abort = asyncio.Event()
+
+    async def watch() -> None:
+        while not abort.is_set():
+            await asyncio.sleep(ABORT_POLL_SECONDS)
+            with contextlib.suppress(Unavailable):
+                row = await stored_run(shop, run)
+                if not row or row.state.is_final:  # aborted, or ended by a replica that took it over
+                    abort.set()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        yield abort
+    finally:
+        watcher.cancel()
+
+
+def news_of(ref: ItemRef, progress: RunProgressed) -> Tell | Start:
+    """For the lane that owns the run's row, so that an abort and a result cannot cross."""
+    return Start(RecordProgress(progress)) if ref.number == NO_ITEM else Tell(ref, progress)
+
+
+async def record_progress(shop: Workshop, errand: RecordProgress) -> Tidings:
+    old = await stored_run(shop, errand.progress.run)
+    if old and not old.state.is_final:
+        run, ref = errand.progress.applied_to(old), ItemRef(old.repo, NO_ITEM)
+        yield Keep(ref, run)
+        for status in status_of(run, shop.config, shop.services.public_url) if run.state.is_final else []:
+            yield Send(ref, status)
+        if run.kind is JobKind.BATCH and run.state.is_final and run.base_ref:
+            yield Start(TendPool(run.repo, run.base_ref))

@@ -1,0 +1,136 @@
+"""One row for each run of a job. A pull request's lane owns its rows; any other run has a lane of its own."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from functools import partial
+
+from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, bindparam, func, select, true
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.prepared import Prepared
+from prowbot.db.records import Record, as_records
+from prowbot.engine.tasks.task import Workshop
+from prowbot.model.checks import OVERRIDDEN_BY, SKIPPED
+from prowbot.model.runs import JobKind, RunState
+
+NO_ITEM = 0  # the number under which postsubmits and periodics are kept; a periodic's repository is ""
+FAILED = (RunState.FAILURE, RunState.ERROR)
+NOT_RUN = "Not run, in shadow mode."
+STICKY = "[prow:skip-retest]"  # ends the reason of a sticky override, as Prow's tools read it
+
+# The reason of a run that was denied its secrets starts with one of these. Anyone may read such a reason.
+NEEDS_WRITER = "It uses secrets: a writer must comment"
+NOT_LISTED = "secrets.for_in_repo_jobs does not list"
+CHANGED_HANDS = "A repository has changed hands, so its secrets wait for the config"
+
+
+class Run(Record, kw_only=True):
+    __tablename__ = "runs"
+    __table_args__ = (
+        PrimaryKeyConstraint("repo", "number", "run"),
+        Index("runs_by_id", "run", unique=True),
+        Index("runs_by_job", "kind", "job", "created_at"),
+        Index("runs_by_time", "created_at"),
+        Index("runs_by_extra_repos", "extra_repos"),
+        *(
+            Index(f"runs_of_{column}", column, "created_at")
+            for column in ("number", "job", "state", "repo", "base_ref", "kind")
+        ),
+    )
+
+    run: Mapped[str]  # a random UUID
+    sequence: Mapped[int] = mapped_column(default=0)  # its place among the pull request's runs
+    job: Mapped[str]
+    kind: Mapped[JobKind]
+    context: Mapped[str | None]  # None if it reports no status
+    required: Mapped[bool] = mapped_column(default=False)
+    rerun_command: Mapped[str] = mapped_column(default="")
+
+    # These three are None in a row from before they were kept, which is listed only for admins.
+    hidden: Mapped[bool | None] = mapped_column(default=False)
+    extra_repos: Mapped[str | None] = mapped_column(default="")  # in lower case, with spaces between
+    is_tag: Mapped[bool | None] = mapped_column(default=False)
+
+    # These two are None in a row from before they were kept, which counts as having had secrets.
+    has_secrets: Mapped[bool | None] = mapped_column(default=None)
+    in_repo: Mapped[bool | None] = mapped_column(default=None)  # the repository's own files define its job
+
+    head_sha: Mapped[str | None]
+    base_ref: Mapped[str | None] = mapped_column(default=None)
+    base_sha: Mapped[str | None] = mapped_column(default=None)
+    requested_by: Mapped[str | None] = mapped_column(default=None)
+    request_url: Mapped[str | None] = mapped_column(default=None)
+
+    state: Mapped[RunState] = mapped_column(default=RunState.QUEUED)
+    reason: Mapped[str] = mapped_column(default="")
+    waived: Mapped[bool] = mapped_column(default=False)  # by `/skip` or `/override`: nothing ran
+    # Of an override: the serial of each report by another system that it is for, by the key of its check.
+    covers: Mapped[dict[str, int] | None] = mapped_column(JSON(none_as_null=True), default=None)
+    flaky: Mapped[bool] = mapped_column(default=False)  # it failed, and a later run of the same commits passed
+    failures_before: Mapped[int] = mapped_column(default=0)  # in a row, of a periodic
+    failed_tests: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+
+    created_at: Mapped[datetime]
+    started_at: Mapped[datetime | None] = mapped_column(default=None)
+    ended_at: Mapped[datetime | None] = mapped_column(default=None)
+
+    @property
+    def is_skip(self) -> bool:
+        return self.waived and self.reason == SKIPPED
+
+    @property
+    def is_override(self) -> bool:
+        """Whether this is an override that has not been cancelled."""
+        return self.waived and self.state is RunState.SUCCESS and self.reason.startswith(OVERRIDDEN_BY)
+
+    @property
+    def is_sticky(self) -> bool:
+        return self.is_override and self.reason.endswith(STICKY)
+
+    @property
+    def needs_writer(self) -> bool:
+        """Whether the run was withheld until someone with write access vouches for the commit."""
+        return self.reason.startswith(NEEDS_WRITER)
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.reason.startswith((NEEDS_WRITER, NOT_LISTED, CHANGED_HANDS))
+
+    @property
+    def public_reason(self) -> str:
+        """The reason, for GitHub. It is left out where it may tell of a hidden job or of another repository."""
+        may_be_private = self.hidden is not False or bool(self.extra_repos)
+        is_from_runner = self.state in FAILED and not self.is_withheld
+        return "" if may_be_private and is_from_runner else self.reason
+
+
+_BY_ID = Prepared(select(Run.__table__).where(Run.__table__.c.run == bindparam("run")))
+
+
+def newest(runs: Iterable[Run], head_sha: str) -> dict[str, Run]:
+    """The newest run on a commit, for each context or, where a job reports none, for that job."""
+    ordered = sorted((run for run in runs if run.head_sha == head_sha), key=lambda run: run.sequence)
+    return {run.context or run.job: run for run in ordered}
+
+
+def next_sequence(runs: Iterable[Run]) -> int:
+    return 1 + max((run.sequence for run in runs), default=0)
+
+
+def find_run(connection: Connection, run: str) -> Run | None:
+    return next(iter(as_records(Run, _BY_ID.rows(connection, {"run": run}))), None)
+
+
+async def stored_run(shop: Workshop, run: str) -> Run | None:
+    return await shop.query(partial(find_run, run=run), brief=True)
+
+
+def last_periodics(connection: Connection, until: datetime | None = None) -> dict[str, Run]:
+    """Find each periodic's last run. One from after `until` is from before the clock was set back, and counts only
+    while it is under way."""
+    is_periodic = Run.kind == JobKind.PERIODIC
+    counts = (Run.created_at <= until) if until else true()
+    last = select(Run.job, func.max(Run.created_at).label("at")).where(is_periodic, counts).group_by(Run.job).subquery()
+    query = select(Run).join(last, (Run.job == last.c.job) & (Run.created_at == last.c.at)).where(is_periodic)
+    under_way = select(Run).where(Run.state.in_([RunState.QUEUED, RunState.RUNNING]), is_periodic)
+    return {row.job: Run(**row._asdict()) for each in (query, under_way) for row in connection.execute(each)}

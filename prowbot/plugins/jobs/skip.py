@@ -1,0 +1,43 @@
+"""Marks the failed and unfinished statuses of optional jobs as skipped."""
+
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, anyone
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.model.checks import SKIPPED
+from prowbot.model.effects import Refuse
+from prowbot.model.markdown import code_listing
+from prowbot.plugins.jobs.ci.results import Waiver, context_states, counted_runs, waived
+from prowbot.plugins.jobs.ci.statuses import REPORTER
+from prowbot.plugins.merge.merging.requirements import refresh_requirements, requirements_of
+from prowbot.plugins.merge.merging.settings import CONTEXT
+
+plugin = Plugin("skip", __doc__, options=[REPORTER])
+
+
+@plugin.command(
+    "/skip",
+    on=OPEN_PULL_REQUESTS,
+    allow=anyone,
+    needs=[facts.fresh_pull, facts.fresh_base_tip, context_states, refresh_requirements],
+)
+async def skip(ctx: Context) -> Effects:
+    """Turn those statuses green. Whatever a merge requires is left as it is."""
+    await refresh_requirements(ctx)  # the base may have changed since the first read
+    requirements, states = await requirements_of(ctx), await context_states(ctx)
+
+    # A pull request can define optional jobs of its own, under any context, so those count only once they have run.
+    runs = [run for run in await counted_runs(ctx) if run.context and not run.waived]
+    jobs = {run.context: run.job for run in runs if run.context} | {job.context: job.name for job in requirements.jobs}
+    required = {run.context for run in runs if run.required} | {
+        job.context for job in requirements.jobs if job.required
+    }
+    before_merge = {job.context for job in requirements.jobs if job.run_before_merge}
+
+    unmet = [name for name in sorted(jobs) if states.get(name, "success") != "success" and name.lower() != CONTEXT]
+    kept = [name for name in unmet if name in before_merge or requirements.must_pass(name, name in required)]
+    if len(kept) == len(unmet):
+        advice = f" A merge requires {code_listing(kept)}: push a fix, or comment `/retest`." if kept else ""
+        yield Refuse(f"no optional job has failed or is still running, so there is nothing to skip.{advice}")
+    for effect in await waived(ctx, [Waiver(name, jobs[name]) for name in unmet if name not in kept], SKIPPED):
+        yield effect

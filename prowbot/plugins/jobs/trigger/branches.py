@@ -1,0 +1,191 @@
+"""Starts the jobs that belong to no pull request: postsubmits on a push, and periodics when they are due."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection, delete, select
+
+from prowbot.config import Config
+from prowbot.config.jobs import Job, LastRun
+from prowbot.engine.tasks.task import Crew, Errand, Harmless, Keep, Send, Tiding, Tidings, Workshop
+from prowbot.formats.problems import Problem
+from prowbot.model.effects import SetStatus
+from prowbot.model.errors import Refused, Unavailable
+from prowbot.model.items import ItemRef
+from prowbot.model.notices import PushNotice
+from prowbot.model.runs import Checkout
+from prowbot.plugins.jobs.ci.running import new_run
+from prowbot.plugins.jobs.ci.runs import FAILED, NO_ITEM, last_periodics
+from prowbot.plugins.jobs.ci.statuses import description, status_of
+from prowbot.plugins.jobs.trigger.declaration import plugin
+from prowbot.plugins.jobs.trigger.preparing import PREPARING, jobs_at
+from prowbot.plugins.jobs.trigger.pushes import DuePush, KnownTips, find_missed, load_tips, not_yet_run, take_push
+from prowbot.plugins.jobs.trigger.ticks import ON_TIME, CronTicks, key_of
+from prowbot.plugins.shared.mirroring import open_mirror
+
+log = structlog.get_logger()
+
+TICK = timedelta(seconds=15)
+SCHEDULER = Crew("job schedules", size=1)
+_NO_REPO = ItemRef("", NO_ITEM)
+
+
+@dataclass(frozen=True, slots=True)
+class PreparePostsubmits(Harmless, Errand, tag="trigger.prepare_postsubmits"):
+    push: PushNotice
+
+    crew = PREPARING
+
+    @property
+    def lane(self) -> str:
+        return self.push.repo
+
+    def given_up(self, cause: str) -> Sequence[Tiding]:
+        return [_complaint(self.push, f"No postsubmit could be started: {cause}")] if self.push.tip else []
+
+
+@dataclass(frozen=True, slots=True)
+class StartPeriodics(Harmless, Errand, tag="trigger.start_periodics"):
+    """One lane for all replicas, so that each periodic fires once."""
+
+    crew = SCHEDULER
+
+
+@dataclass(frozen=True, slots=True)
+class FindMissedPushes(Harmless, Errand, tag="trigger.find_missed_pushes"):
+    """Looks for pushes whose webhooks were lost. It shares the lane of `PreparePostsubmits`, so no job starts twice."""
+
+    repo: str
+
+    crew = PREPARING
+
+    @property
+    def lane(self) -> str:
+        return self.repo
+
+
+@dataclass(frozen=True, slots=True)
+class ForgetRemovedJobs(Harmless, Errand, tag="trigger.forget_removed_jobs"):
+    """Deletes the tips and ticks kept for jobs that have left the config, so that none runs late when it comes back."""
+
+    crew = SCHEDULER
+
+
+def has_postsubmits(config: Config, repo: str) -> bool:
+    is_defined = bool(config.jobs.postsubmits(repo)) or config.jobs.reads_in_repo(repo)
+    return is_defined and plugin.name in config.plugins_for(repo)
+
+
+def after_push(config: Config, push: PushNotice) -> Errand | None:
+    return PreparePostsubmits(push) if has_postsubmits(config, push.repo) else None
+
+
+async def start_postsubmits(shop: Workshop, errand: PreparePostsubmits) -> Tidings:
+    repo = errand.push.repo
+    known = await load_tips(shop, repo)
+    for tiding in await _postsubmits_of(shop, await take_push(shop, known, errand.push)):
+        yield tiding
+    yield Keep(ItemRef(repo, NO_ITEM), known)
+
+
+async def start_missed_postsubmits(shop: Workshop, errand: FindMissedPushes) -> Tidings:
+    if not has_postsubmits(shop.config, errand.repo):
+        return
+    known = await load_tips(shop, errand.repo)
+    before = replace(known)
+    try:
+        tidings = await _postsubmits_of(shop, await find_missed(shop, known, errand.repo))
+    except (Unavailable, Refused) as error:
+        log.info("the search for missed pushes waits for its next turn", repo=errand.repo, cause=str(error))
+        return
+    for tiding in tidings:
+        yield tiding
+    if known != before:
+        yield Keep(ItemRef(errand.repo, NO_ITEM), known)
+
+
+async def _postsubmits_of(shop: Workshop, pushes: Sequence[DuePush]) -> list[Tiding]:
+    tidings: list[Tiding] = []
+    for due in pushes:
+        push = due.push
+        checkout = Checkout(repo=push.repo, base_ref=push.branch, base_sha=push.tip, is_tag=push.is_tag)
+        jobs, problems = await postsubmits_at(shop, checkout)
+        if problems:
+            tidings.append(_complaint(push, str(problems[0])))
+        paths = () if push.is_tag else push.paths  # a tag changes no file
+        for job in await not_yet_run(shop, due, [job for job in jobs if job.is_automatic(paths)]):
+            tidings += start_run(shop, job, ItemRef(push.repo, NO_ITEM), checkout)
+    return tidings
+
+
+async def postsubmits_at(shop: Workshop, checkout: Checkout) -> tuple[list[Job], Sequence[Problem]]:
+    """Find the postsubmits of a commit on its branch or tag, and what is wrong with the repository's own job files."""
+    repo, name, is_tag = checkout.repo, checkout.base_ref, checkout.is_tag
+    jobs, problems = shop.config.jobs.postsubmits(repo), tuple[Problem, ...]()
+    if shop.config.jobs.reads_in_repo(repo):
+        assert checkout.base_sha
+        async with open_mirror(shop, repo) as mirror:
+            defined = await jobs_at(shop, mirror, repo, checkout.base_sha)
+        jobs, problems = defined.postsubmits, defined.problems
+
+    refs: Collection[str] = ()
+    if any(job.depends_on_refs(name, is_tag) for job in jobs):
+        async with open_mirror(shop, repo) as mirror:
+            refs = await mirror.list_refs()
+    return [job for job in jobs if job.runs_on(name, is_tag, refs)], problems
+
+
+async def start_periodics(shop: Workshop, errand: StartPeriodics) -> Tidings:
+    now = shop.now
+    last_runs = await shop.query(partial(last_periodics, until=now + ON_TIME))
+    ticks = next(iter(await shop.records(CronTicks, _NO_REPO)), CronTicks())
+    served_until = {}
+    for job in shop.config.jobs.periodics:
+        run = last_runs.get(job.name)
+        failures = run.failures_before + 1 if run and run.state in FAILED else 0
+        last = LastRun(started_at=run.created_at, ended_at=run.ended_at, failures=failures) if run else None
+        until = ticks.until(job, now)
+        if job.is_due(now, last, ON_TIME if job.drops_missed_ticks else now - until):
+            until = now
+            for tiding in start_run(shop, job, _NO_REPO, None, failures):
+                yield tiding
+        if job.schedule and job.schedule.cron:
+            served_until[key_of(job)] = until.isoformat()
+
+    if served_until != ticks.served_until:
+        yield Keep(_NO_REPO, CronTicks(served_until=served_until))
+
+
+async def forget_removed_jobs(shop: Workshop, errand: ForgetRemovedJobs) -> Tidings:
+    def forget(connection: Connection) -> None:
+        for repo in connection.scalars(select(KnownTips.repo)).all():
+            if not has_postsubmits(shop.config, repo):
+                connection.execute(delete(KnownTips).where(KnownTips.repo == repo))
+        if not shop.config.jobs.periodics:
+            connection.execute(delete(CronTicks))
+
+    await shop.services.database.write(forget)
+    return
+    yield
+
+
+def _complaint(push: PushNotice, text: str) -> Send:
+    assert push.tip
+    return Send(ItemRef(push.repo, NO_ITEM), SetStatus(push.tip, "prowbot/config", "error", description(text, None)))
+
+
+def start_run(
+    shop: Workshop, job: Job, ref: ItemRef, checkout: Checkout | None, failures: int = 0, by: str | None = None
+) -> Iterator[Tiding]:
+    run, errand = new_run(job, ref, checkout, shop.config, shop.now, shop.services.github.web_url)
+    log.info(f"starting {job.name}", url=f"{shop.services.public_url}/runs/{run.run}")  # a periodic has no other link
+    yield Keep(ref, replace(run, failures_before=failures, requested_by=by))
+    yield from (Send(ref, status) for status in status_of(run, shop.config, shop.services.public_url))
+    yield errand
+
+
+plugin.employ(start_missed_postsubmits, forget_removed_jobs)
+plugin.after_start(lambda config: ForgetRemovedJobs())

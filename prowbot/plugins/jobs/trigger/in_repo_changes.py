@@ -1,0 +1,87 @@
+"""Notices that a failed job from the repository's own config has since been removed, made optional or made required.
+
+Only a checkout can tell, so this looks once for each head, tip of the base and config, and only after a failure.
+"""
+
+from dataclasses import dataclass, replace
+
+from prowbot.config import Config
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.tasks.task import ItemErrand, Start, Tell, Tidings, Workshop
+from prowbot.model.events import Event
+from prowbot.model.runs import RunState
+from prowbot.plugins.jobs.ci.results import counted_runs, current_runs
+from prowbot.plugins.jobs.trigger.declaration import plugin
+from prowbot.plugins.jobs.trigger.preparing import PREPARING, jobs_at
+from prowbot.plugins.merge.merging.requirements import presubmits_of
+from prowbot.plugins.shared.mirroring import open_mirror
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ListRequiredJobs(ItemErrand, tag="trigger.list_required_jobs"):
+    head_sha: str
+    base_ref: str
+    base_sha: str
+
+    crew = PREPARING
+
+    @property
+    def lane(self) -> str:
+        return str(self.ref)
+
+    def key(self, config: Config) -> str:
+        return f"required jobs listed {self.ref} {self.head_sha} {self.base_ref} {self.base_sha} {config.version}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RequiredJobsListed(Event, tag="trigger.required_jobs_listed"):
+    head_sha: str
+    base_ref: str
+    contexts: tuple[str, ...]
+
+
+def defines_jobs(config: Config, repo: str, path: str) -> bool:
+    return config.jobs.reads_in_repo(repo) and (path == ".prow.yaml" or path.startswith(".prow/"))
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def check_definitions(ctx: Context) -> Effects:
+    if not ctx.config.jobs.reads_in_repo(ctx.repo) or ctx.is_shadowed:
+        return
+    central = {None, *(job.context for job in presubmits_of(ctx.config, ctx.repo, ctx.pull.base_ref))}
+    ended = [run for run in await counted_runs(ctx) if run.state.is_final and run.context not in central]
+    failed = [run for run in ended if run.state is not RunState.SUCCESS]
+    tip = await facts.base_tip(ctx) if failed else None
+    if not tip or all(run.in_repo and run.base_sha == tip for run in failed):
+        return
+    errand = ListRequiredJobs(ref=ctx.item.ref, head_sha=ctx.pull.head_sha, base_ref=ctx.pull.base_ref, base_sha=tip)
+    if not await ctx.cache.kept(errand.key(ctx.config), bool):
+        yield Start(errand, background=True)
+
+
+async def list_required_jobs(shop: Workshop, errand: ListRequiredJobs) -> Tidings:
+    """List the required jobs in a checkout. After a conflict or with a broken config, what was required stays so."""
+    await shop.services.cache.keep(errand.key(shop.config), bool, True)  # first, so that a failure starts no other
+    async with open_mirror(shop, errand.repo) as mirror:
+        tip = await mirror.fetch_branch(errand.base_ref)
+        await mirror.fetch_pull(errand.ref.number)
+        merge = await mirror.merge(tip, errand.head_sha) if tip and await mirror.has(errand.head_sha) else None
+        defined = await jobs_at(shop, mirror, errand.repo, merge.commit) if merge and merge.commit else None
+
+    if defined and not defined.problems:
+        contexts = tuple(job.context for job in defined.presubmits if job.required and job.runs_on(errand.base_ref))
+        yield Tell(
+            errand.ref, RequiredJobsListed(head_sha=errand.head_sha, base_ref=errand.base_ref, contexts=contexts)
+        )
+
+
+@plugin.listen(RequiredJobsListed, on=OPEN_PULL_REQUESTS)
+async def update_runs(ctx: Context, listed: RequiredJobsListed) -> Effects:
+    for run in await current_runs(ctx):
+        is_required = run.context in listed.contexts
+        if (run.head_sha, run.base_ref) == (listed.head_sha, listed.base_ref) and run.required != is_required:
+            yield Save(replace(run, required=is_required))

@@ -1,0 +1,177 @@
+"""Remembers which pushes have had their postsubmits, so that a lost or late webhook runs them exactly once.
+
+Everything here runs in the repository's one lane for postsubmits.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import structlog
+from sqlalchemy import JSON, PrimaryKeyConstraint, select
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.config.jobs import Job
+from prowbot.db.records import Record
+from prowbot.engine.tasks.task import Workshop
+from prowbot.git import Mirror
+from prowbot.model.errors import Refused
+from prowbot.model.items import ItemRef
+from prowbot.model.notices import PushNotice
+from prowbot.model.runs import JobKind
+from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run
+from prowbot.plugins.shared.mirroring import open_mirror
+
+BRANCHES, TAGS = "refs/heads/", "refs/tags/"
+MAX_COMMITS = 100  # how many commits of a missed or late push are looked at
+MAX_MADE_UP = 2_000
+MAX_NEW_REFS = 20  # more at once are an import, for which GitHub itself sends no webhooks
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class DuePush:
+    """A push whose postsubmits are to start."""
+
+    push: PushNotice
+    unless_run_on: Sequence[str] = ()  # a job is left out if it has run for this branch or tag on one of these commits
+    is_missed: bool = False  # it was found through git, without a webhook
+
+
+class KnownTips(Record, kw_only=True):
+    """The last commit of each branch and tag of a repository that the bot has dealt with."""
+
+    __tablename__ = "postsubmit_tips"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
+
+    tips: Mapped[dict[str, str]] = mapped_column(JSON, default_factory=dict)  # by full ref
+    is_complete: Mapped[bool] = mapped_column(default=False)  # if so, a ref that is not in `tips` is new
+    made_up: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # "REF COMMIT", run without a webhook
+
+
+async def load_tips(shop: Workshop, repo: str) -> KnownTips:
+    return next(iter(await shop.records(KnownTips, ItemRef(repo, NO_ITEM))), KnownTips())
+
+
+async def take_push(shop: Workshop, known: KnownTips, push: PushNotice) -> list[DuePush]:
+    """Update `known` for a webhook, and return the pushes whose postsubmits are due, oldest first.
+
+    There are none if the push was made up for already, and two if it shows that the push before it was missed.
+    """
+    ref = (TAGS if push.is_tag else BRANCHES) + push.branch
+    old = known.tips.get(ref)
+    if not push.tip:
+        known.made_up = [entry for entry in known.made_up if not entry.startswith(f"{ref} ")]
+        if old == push.before or push.is_tag:  # for an annotated tag, `before` is not a commit
+            known.tips.pop(ref, None)
+        return []
+
+    is_next = old == push.before
+    if f"{ref} {push.tip}" in known.made_up and not (old and is_next):
+        return []
+    if old == push.tip:
+        return [DuePush(push, unless_run_on=[old])]
+    if is_next or not (old or known.is_complete):
+        known.tips[ref] = push.tip
+        return [DuePush(push)]
+
+    async with open_mirror(shop, push.repo) as mirror:
+        return await _take_out_of_order(mirror, known, ref, push)
+
+
+async def _take_out_of_order(mirror: Mirror, known: KnownTips, ref: str, push: PushNotice) -> list[DuePush]:
+    """Handle a push that does not start at the known tip: an earlier one was missed, or this one is late."""
+    assert push.tip
+    old = known.tips.get(ref)
+    try:
+        tip = (await mirror.list_refs()).get(ref)
+    except Refused:
+        known.tips[ref] = push.tip
+        return [DuePush(push)]
+
+    if tip and push.before and not push.is_tag and (not old or await _leads_to(mirror, old, push.before)):
+        missed = await _make_up(mirror, known, push.repo, ref, push.before)
+        known.tips[ref] = push.tip
+        return [missed, DuePush(push)]
+    if tip == push.tip:  # history was rewritten in between, so the changed files are unknown
+        known.tips[ref] = push.tip
+        return [DuePush(replace(push, paths=None))]
+
+    try:
+        newer = await mirror.commits_since(push.tip, old, MAX_COMMITS) if old else []
+    except Refused:  # a force-push has removed one of the commits
+        newer = [old] if old else []
+    return [DuePush(push, unless_run_on=[push.tip, *newer])]
+
+
+async def find_missed(shop: Workshop, known: KnownTips, repo: str) -> list[DuePush]:
+    """Update `known` from the repository, and return one push for each ref that has moved without a webhook."""
+    async with open_mirror(shop, repo) as mirror:
+        tips = await mirror.list_refs()
+        moved = [ref for ref, tip in tips.items() if known.tips.get(ref, tip) != tip]
+        new = [ref for ref in tips if ref not in known.tips] if known.is_complete else []
+        if len(new) > MAX_NEW_REFS:
+            log.warning("too many new branches and tags to run their postsubmits", repo=repo, count=len(new))
+            new = []
+
+        # A webhook may have named an annotated tag by its own id.
+        if any(ref.startswith(TAGS) for ref in moved):
+            await mirror.fetch_tags()
+            moved = [ref for ref in moved if await mirror.tagged(known.tips[ref]) != tips[ref]]
+        missed = [await _make_up(mirror, known, repo, ref, tips[ref]) for ref in moved + new]
+
+    known.tips, known.is_complete = tips, True
+    return missed
+
+
+async def _make_up(mirror: Mirror, known: KnownTips, repo: str, ref: str, tip: str) -> DuePush:
+    """Describe the move from the known tip as one push, and remember its commits in case their webhooks still come."""
+    old, is_tag = known.tips.get(ref), ref.startswith(TAGS)
+    commits, paths = [tip], None
+    if not is_tag:
+        with suppress(Refused):  # a force-push has removed one of the commits
+            commits += await mirror.commits_since(old, tip, MAX_COMMITS)
+            if old and await _leads_to(mirror, old, tip):
+                files = await mirror.changed_files(old, tip)
+                paths = frozenset(path for file in files for path in (file.path, file.previous_path) if path)
+
+    known.made_up = [*known.made_up, *(f"{ref} {commit}" for commit in dict.fromkeys(commits))][-MAX_MADE_UP:]
+    log.info("found a push whose webhook has not come", repo=repo, ref=ref, tip=tip)
+    name = ref.removeprefix(TAGS if is_tag else BRANCHES)
+    push = PushNotice(repo=repo, branch=name, actor="", is_tag=is_tag, before=old, tip=tip, paths=paths)
+    return DuePush(push, unless_run_on=[] if old else [tip], is_missed=True)
+
+
+async def _leads_to(mirror: Mirror, old: str, new: str) -> bool:
+    try:
+        return not await mirror.commits_since(new, old, 1)
+    except Refused:
+        return False
+
+
+async def not_yet_run(shop: Workshop, due: DuePush, jobs: list[Job]) -> list[Job]:
+    """Leave out the jobs that would run a second time, or on an older commit after a newer one."""
+    push = due.push
+    assert push.tip
+    if jobs and due.unless_run_on:
+        on_ref = (Run.number == NO_ITEM, Run.base_ref == push.branch, Run.base_sha.in_(due.unless_run_on))
+        query = select(Run.job, Run.is_tag).where(Run.repo == push.repo, Run.kind == JobKind.POSTSUBMIT, *on_ref)
+        rows = await shop.query(lambda connection: connection.execute(query).all())
+        ran = {name for name, is_tag in rows if bool(is_tag) == push.is_tag}
+        jobs = [job for job in jobs if job.name not in ran]
+    if jobs and due.is_missed:
+        forgotten = await _forgotten_results(shop, push.repo, push.tip)
+        jobs = [job for job in jobs if job.context not in forgotten]
+    return jobs
+
+
+async def _forgotten_results(shop: Workshop, repo: str, commit: str) -> set[str]:
+    """Find the contexts with a result on GitHub and no run in the database, as after restoring a backup."""
+    try:
+        statuses = await shop.services.github.reader(repo).checks.statuses(commit)
+    except Refused:  # a force-push has removed the commit
+        return set()
+    query = select(Run.context).where(Run.repo == repo, Run.head_sha == commit)
+    recorded = await shop.query(lambda connection: connection.scalars(query).all())
+    return {status.context for status in statuses if status.state != "pending" and status.context not in recorded}

@@ -1,0 +1,73 @@
+"""The one comment that lists a pull request's failed jobs."""
+
+from functools import partial
+from urllib.parse import quote
+
+from sqlalchemy import func, select
+
+from prowbot.config import names_repo
+from prowbot.config.jobs.report_fields import report_fields
+from prowbot.dashboard.options import DECK
+from prowbot.db.tables import RepoRow
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.plugin.wording import render
+from prowbot.formats.templates import TemplateError
+from prowbot.model.effects import SetComment
+from prowbot.model.markdown import code
+from prowbot.plugins.jobs.ci.results import failures
+from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.ci.statuses import REPORTER, run_url
+from prowbot.plugins.jobs.trigger.declaration import plugin
+
+# With the longest names, these keep the comment within GitHub's limit.
+MAX_ROWS = 40
+MAX_WITH_CASES = 8
+MAX_NOTE = 4000
+
+PROWS_ENDING = "<!-- test report -->"
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def report(ctx: Context) -> Effects:
+    failed = [] if names_repo(ctx.options(REPORTER).no_comment_repos, ctx.repo) else await failures(ctx)
+    if not failed:
+        yield SetComment("tests", None)
+        return
+    body = render(
+        "prowbot.plugins.jobs.trigger",
+        "report.md",
+        failed=[run for run in failed if not run.needs_writer],
+        waiting=[run for run in failed if run.needs_writer],
+        with_cases=[run for run in failed if run.failed_tests and await _all_readers_may_see(ctx, run)],
+        history=f"{run_url(ctx.public_url, failed[0])}#history",
+        note=_note(ctx, failed[0].job),
+        max_rows=MAX_ROWS,
+        max_with_cases=MAX_WITH_CASES,
+        author=ctx.item.author,
+        url_of=partial(run_url, ctx.public_url),
+        authors_pulls=f"{ctx.public_url}/pulls?author={quote(ctx.item.author)}",
+    )
+    yield SetComment("tests", body, takes_over=PROWS_ENDING)
+
+
+async def _all_readers_may_see(ctx: Context, run: Run) -> bool:
+    """Whether the dashboard shows the run to everyone who can read the pull request."""
+    if run.hidden is not False or run.extra_repos is None:
+        return False
+    others = set(run.extra_repos.split()) - {ctx.repo.lower()}
+    if any(names_repo(ctx.options(DECK).hidden_repos, repo) for repo in (ctx.repo, *others)):
+        return False
+    public = select(func.lower(RepoRow.name)).where(func.lower(RepoRow.name).in_(others), ~RepoRow.private)
+    return not others or others == await ctx.query(lambda connection: set(connection.scalars(public)))
+
+
+def _note(ctx: Context, job: str) -> str:
+    """`plank.report_templates`, filled in. It is given no text that a pull request's author wrote."""
+    template = ctx.config.jobs.report_template(ctx.repo)
+    fields = report_fields(ctx.item.ref, job, ctx.item.author, ctx.pull.head_sha, ctx.pull.base_ref)
+    try:
+        return template.render(fields)[:MAX_NOTE] if template else ""
+    except TemplateError as error:
+        return f"`plank.report_templates` is left out: {code(str(error))}"

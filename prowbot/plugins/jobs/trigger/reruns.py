@@ -1,0 +1,116 @@
+"""Reruns that are asked for on the dashboard. Each is checked again in the lane that starts it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection, select
+
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.tasks.task import Errand, Harmless, Start, Tidings, Workshop
+from prowbot.model.effects import Reply
+from prowbot.model.events import Event
+from prowbot.model.items import ItemRef, State
+from prowbot.model.markdown import code
+from prowbot.model.runs import Checkout, RunState
+from prowbot.plugins.jobs.ci.runs import FAILED, NO_ITEM, Run, last_periodics, stored_run
+from prowbot.plugins.jobs.ci.statuses import run_url
+from prowbot.plugins.jobs.trigger.branches import SCHEDULER, postsubmits_at, start_run
+from prowbot.plugins.jobs.trigger.declaration import plugin
+from prowbot.plugins.jobs.trigger.preparing import PREPARING
+from prowbot.plugins.jobs.trigger.selection import Wish
+from prowbot.plugins.jobs.trigger.starting import request
+from prowbot.plugins.jobs.trigger.trust import is_trusted, pull_is_trusted
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class RerunAsked(Event, tag="trigger.rerun_requested"):
+    run: str
+    login: str | None  # None for the operator
+    account_id: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RerunPostsubmit(Harmless, Errand, tag="trigger.rerun_postsubmit"):
+    run: str
+    by: str
+    repo: str
+
+    crew = PREPARING
+
+    @property
+    def lane(self) -> str:
+        return self.repo
+
+
+@dataclass(frozen=True, slots=True)
+class RerunPeriodic(Harmless, Errand, tag="trigger.rerun_periodic"):
+    """In the schedule's own lane, so that the two cannot both start it."""
+
+    run: str
+    by: str
+
+    crew = SCHEDULER
+
+
+async def objection(ctx: Context, run: Run, login: str | None) -> str | None:
+    """Why a presubmit cannot run again, by the rules of `/test`. The pull request must have been read afresh."""
+    if ctx.item.state is not State.OPEN:
+        return f"the pull request is {ctx.item.state}"
+    if (run.head_sha, run.base_ref) != (ctx.pull.head_sha, ctx.pull.base_ref):
+        return "the pull request has changed since this run. Look at its new code, then comment `/test` there"
+    if not (await pull_is_trusted(ctx) or await is_trusted(ctx, login or "")):
+        return "this code is not trusted. A member or collaborator can rerun it, or comment `/ok-to-test`"
+    return None
+
+
+@plugin.listen(RerunAsked, on=PULL_REQUESTS, needs=[facts.fresh_pull])
+async def on_rerun(ctx: Context, asked: RerunAsked) -> Effects:
+    if asked.login and asked.account_id:
+        ctx.accounts.note({asked.account_id: asked.login})  # on this pull request, someone else may have had the login
+    run = next(run for run in await ctx.records(Run) if run.run == asked.run)
+    if why := await objection(ctx, run, asked.login):
+        yield Reply(f"{code(run.job)} was not rerun, because {why}.", to=asked.login)
+    else:
+        wish = request(ctx, Wish.RERUN, (run.job,))
+        url = run_url(ctx.public_url, run)
+        yield Start(replace(wish, asked_by=asked.login, url=url, wants_answer=True, vouches=True))
+
+
+def is_under_way(connection: Connection, run: Run) -> bool:
+    """Whether this job is queued or running for the same commit."""
+    same = (Run.job == run.job, Run.repo == run.repo, Run.number == run.number, Run.head_sha == run.head_sha)
+    query = select(Run.run).where(Run.state.in_([RunState.QUEUED, RunState.RUNNING]), *same)
+    return connection.scalar(query.limit(1)) is not None
+
+
+async def rerun_postsubmit(shop: Workshop, errand: RerunPostsubmit) -> Tidings:
+    run = await stored_run(shop, errand.run)
+    assert run
+    assert run.base_ref
+    assert run.base_sha
+    checkout = Checkout(repo=run.repo, base_ref=run.base_ref, base_sha=run.base_sha, is_tag=bool(run.is_tag))
+    jobs, _ = await postsubmits_at(shop, checkout)
+
+    job = next((job for job in jobs if job.name == run.job), None)
+    if not job:
+        log.warning(f"{run.job} was not rerun, because it is no longer defined")
+    elif not await shop.query(partial(is_under_way, run=run)):
+        for tiding in start_run(shop, job, ItemRef(run.repo, NO_ITEM), checkout, by=errand.by):
+            yield tiding
+
+
+async def rerun_periodic(shop: Workshop, errand: RerunPeriodic) -> Tidings:
+    run = await stored_run(shop, errand.run)
+    assert run
+    job = next((job for job in shop.config.jobs.periodics if job.name == run.job), None)
+    if job and not await shop.query(partial(is_under_way, run=run)):
+        last = (await shop.query(last_periodics))[job.name]
+        failures = last.failures_before + 1 if last.state in FAILED else 0
+        for tiding in start_run(shop, job, ItemRef("", NO_ITEM), None, failures, errand.by):
+            yield tiding

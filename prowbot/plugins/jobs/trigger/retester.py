@@ -1,0 +1,120 @@
+"""Retests a pull request that lacks nothing but a passing check, a few times for each commit."""
+
+from dataclasses import replace
+
+from prowbot.engine.commands.replies import once
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.tasks.task import ErrandTrouble, Start
+from prowbot.model.checks import Source
+from prowbot.model.effects import Effect
+from prowbot.model.events import WorkflowEnded
+from prowbot.model.items import Item
+from prowbot.model.markdown import code_listing, count
+from prowbot.plugins.jobs.ci.outside_checks import outside_checks
+from prowbot.plugins.jobs.ci.results import counted_runs, has_been_tested, runs_jobs
+from prowbot.plugins.jobs.ci.runs import FAILED, Run
+from prowbot.plugins.jobs.trigger.declaration import plugin
+from prowbot.plugins.jobs.trigger.options import OPTIONS, RETEST
+from prowbot.plugins.jobs.trigger.preparing import PrepareRuns, RunsPrepared, Workflows
+from prowbot.plugins.jobs.trigger.selection import Wish
+from prowbot.plugins.jobs.trigger.starting import request
+from prowbot.plugins.jobs.trigger.trust import Testing, has_jobs, is_ok_to_test, testing_of
+from prowbot.plugins.merge.merging.requirements import requirements_of
+
+STOPPED = -1  # in place of the count of retests, once the retester has said that it stops
+BLOCKING = frozenset({"needs-rebase", "needs-ok-to-test", "cncf-cla: no", "bugzilla/invalid-bug"})
+
+
+@plugin.listen(WorkflowEnded, on=OPEN_PULL_REQUESTS, when=lambda ctx, _: ctx.options(OPTIONS).trigger_github_workflows)
+async def note_workflow(ctx: Context, ended: WorkflowEnded) -> Effects:
+    if ended.sha == ctx.pull.head_sha:
+        testing = await testing_of(ctx)
+        others = [name for name in testing.failed_workflows if name != ended.name]
+        yield Save(replace(testing, failed_workflows=[*others, ended.name] if ended.failed else others))
+
+
+@plugin.listen(RunsPrepared, when=lambda ctx, prepared: prepared.request.head_sha == ctx.pull.head_sha)
+async def note_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
+    testing = await testing_of(ctx)
+    if not prepared.request.is_retest or prepared.jobs or prepared.workflows:
+        still_failed = [name for name in testing.failed_workflows if name not in prepared.workflows]
+        retesting = testing.retesting and not prepared.request.is_retest
+        yield Save(replace(testing, failed_workflows=still_failed, retesting=retesting))
+        return
+
+    # Nothing was rerun. Either someone was quicker, and this does not count, or trying again would end the same way.
+    testing = replace(testing, failed_workflows=[], retesting=False, retests=max(testing.retests - 1, 0))
+    is_stuck = prepared.answers or any(run.state in FAILED for run in await _required_runs(ctx))
+    if is_stuck and prepared.request.revision == ctx.revision:
+        cause = prepared.obstacle or " ".join(prepared.answers) or "The jobs that failed are no longer defined."
+        for effect in _stop(ctx, testing, f"nothing could be rerun. {cause}"):
+            yield effect
+    else:
+        yield Save(testing)
+
+
+@plugin.listen(ErrandTrouble, when=lambda _, e: e.given_up and isinstance(e.task, PrepareRuns) and e.task.is_retest)
+async def note_failure(ctx: Context, trouble: ErrandTrouble) -> Effects:
+    """It has been said that no job could be started."""
+    testing = await testing_of(ctx)
+    if testing.retesting:
+        yield Save(replace(testing, retesting=False, retests=STOPPED))
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def retest(ctx: Context) -> Effects:
+    options = ctx.options(RETEST)
+    if not (options and options.enabled and _is_otherwise_ready(ctx.item)) or ctx.pull.draft:
+        return
+    testing = await testing_of(ctx)
+    required, workflows = await _required_runs(ctx), await _blocking_workflows(ctx, testing)
+    failed = sorted([run.job for run in required if run.state in FAILED] + workflows)
+    if not failed or testing.retesting or testing.retests == STOPPED or not all(run.state.is_final for run in required):
+        return
+    if any(run.is_withheld for run in required):
+        return  # a retest would be withheld too
+    if has_jobs(ctx) and not (testing.author_trusted or is_ok_to_test(ctx, testing) or await has_been_tested(ctx)):
+        return  # a failed workflow must not start our jobs on code that nobody has vouched for
+
+    if testing.retests < options.max_per_commit:
+        yield Save(replace(testing, retests=testing.retests + 1, retesting=True))
+        errand = request(ctx, Wish.FAILED_REQUIRED, workflows=Workflows.RERUN if workflows else None)
+        yield Start(replace(errand, asked_by=None, url=None, is_retest=True), background=True)
+    elif testing.retests:
+        why = f"after {count(testing.retests, 'retest')}, {code_listing(failed)} still failed."
+        for effect in _stop(ctx, testing, f"{why} Push a fix, or comment `/retest-required` to try again."):
+            yield effect
+
+
+def _stop(ctx: Context, testing: Testing, why: str) -> list[Effect]:
+    head = ctx.pull.head_sha
+    notice = once(f"retests {head}", f"I have stopped retesting {head[:12]}: {why}")
+    return [Save(replace(testing, retests=STOPPED)), notice]
+
+
+async def _required_runs(ctx: Context) -> list[Run]:
+    """Return the runs that a merge requires, or none if nothing has failed, which spares asking GitHub."""
+    runs = await counted_runs(ctx)
+    if not (any(run.state in FAILED for run in runs) or (await testing_of(ctx)).failed_workflows):
+        return []
+    requirements = await requirements_of(ctx)
+    return [run for run in runs if run.context and requirements.must_pass(run.context, run.required)]
+
+
+async def _blocking_workflows(ctx: Context, testing: Testing) -> list[str]:
+    """Return the failed workflows, less those that are overridden, are optional, or have failed in optional jobs."""
+    if not testing.failed_workflows:
+        return []
+    checks = await outside_checks(ctx, surveyed=True)
+    unmet = list((await requirements_of(ctx)).unmet(checks, runs_jobs(ctx)))
+    workflows = [check for check in checks if check.source is Source.WORKFLOW]
+    blocking = {each.name for each in workflows if each in unmet or any(job.is_job_of(each) for job in unmet)}
+    return [name for name in testing.failed_workflows if name in blocking]
+
+
+def _is_otherwise_ready(item: Item) -> bool:
+    blocked = any(label.lower().startswith("do-not-merge") or label.lower() in BLOCKING for label in item.labels)
+    return item.has_label("lgtm") and item.has_label("approved") and not blocked

@@ -1,0 +1,92 @@
+"""Whose code may run."""
+
+from dataclasses import replace
+
+from sqlalchemy import JSON, PrimaryKeyConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.records import Record
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import permission
+from prowbot.engine.plugin.context import Context, fact
+from prowbot.model.effects import Refuse
+from prowbot.model.items import is_app
+from prowbot.plugins.jobs.trigger.options import OPTIONS, TRUST
+
+OK_TO_TEST = "ok-to-test"
+NEEDS_OK_TO_TEST = "needs-ok-to-test"
+
+
+class Testing(Record, kw_only=True):
+    """Where a pull request stands, apart from its runs."""
+
+    __tablename__ = "testing"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
+
+    author_trusted: Mapped[bool | None] = mapped_column(default=None)  # when we last asked
+    ok_revision: Mapped[int | None] = mapped_column(default=None)  # that `ok-to-test` was given for
+
+    # The rest is about this commit alone.
+    head_sha: Mapped[str] = mapped_column(default="")
+    failed_workflows: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+    retests: Mapped[int] = mapped_column(default=0)
+    retesting: Mapped[bool] = mapped_column(default=False)  # a retest is being prepared
+
+
+async def testing_of(ctx: Context) -> Testing:
+    stored = next(iter(await ctx.records(Testing)), Testing())
+    if stored.head_sha == ctx.pull.head_sha:
+        return stored
+    return replace(stored, head_sha=ctx.pull.head_sha, failed_workflows=[], retests=0, retesting=False)
+
+
+async def reassessed(ctx: Context) -> Testing:
+    return replace(await testing_of(ctx), author_trusted=await author_is_trusted(ctx))
+
+
+def has_jobs(ctx: Context) -> bool:
+    return bool(ctx.config.jobs.presubmits(ctx.repo)) or ctx.config.jobs.reads_in_repo(ctx.repo)
+
+
+@fact
+async def is_trusted(ctx: Context, login: str) -> bool:
+    options = ctx.options(OPTIONS)
+    if not login or ctx.is_ours(login):
+        return ctx.is_ours(login)
+    if is_app(login):
+        return login.removesuffix("[bot]") in map(str.lower, options.trusted_apps)
+    return (
+        (not options.only_org_members and await facts.is_collaborator(ctx, login))
+        or await facts.is_member(ctx, login)
+        or (
+            options.trusted_org is not None
+            and await facts.ask_about(ctx, login, ctx.github.people.is_member_of, options.trusted_org)
+        )
+    )
+
+
+@permission("members and collaborators")
+async def trusted(ctx: Context) -> bool:
+    return await is_trusted(ctx, ctx.actor)
+
+
+async def author_is_trusted(ctx: Context) -> bool:
+    return await is_trusted(ctx, ctx.item.author)
+
+
+def is_ok_to_test(ctx: Context, testing: Testing) -> bool:
+    if ctx.options(OPTIONS).ignore_ok_to_test or not ctx.item.has_label(OK_TO_TEST):
+        return False
+    return not ctx.options(TRUST).trust_ends_at_push or testing.ok_revision == ctx.revision
+
+
+async def pull_is_trusted(ctx: Context) -> bool:
+    return is_ok_to_test(ctx, await testing_of(ctx)) or await author_is_trusted(ctx)
+
+
+def too_late(ctx: Context) -> Refuse:
+    """A trusted person's word on a stranger's pull request is for the commit that they saw."""
+    return Refuse(
+        "nothing was started, because this pull request may have changed since you looked. "
+        f"Its head is now {ctx.pull.head_sha[:12]}; if that is safe to run, comment again."
+    )

@@ -1,0 +1,131 @@
+"""Ends a run before it starts if it may not have the secrets or private repositories that it asks for.
+
+Every run passes here, whatever started it, and rights are read at this moment because a run can wait for hours.
+"""
+
+import json
+from functools import partial
+
+import structlog
+
+from prowbot.engine.repos.repos import load_repo
+from prowbot.engine.tasks.task import Start, Tidings, Workshop
+from prowbot.model.errors import Refused
+from prowbot.model.items import ItemRef
+from prowbot.model.runs import JobKind, RunSpec, RunState
+from prowbot.plugins.jobs.ci.ownership import has_changed_hands, look_up, moved_repos, wait_of
+from prowbot.plugins.jobs.ci.running import FailRun, RunLocally, RunOnKubernetes, do_run
+from prowbot.plugins.jobs.ci.runs import CHANGED_HANDS, NEEDS_WRITER, NOT_LISTED, Run, stored_run
+from prowbot.plugins.jobs.ci.secrets import (
+    SECRETS,
+    is_listed,
+    other_repos,
+    privileges_of,
+    readable_repos,
+    secrets_of,
+    sources_of,
+)
+from prowbot.plugins.jobs.trigger.contexts import context_of
+from prowbot.plugins.jobs.trigger.secrets import UNKNOWN, may_have_secrets, people_behind
+from prowbot.runners.addresses import is_repo
+
+MAX_NAMES_LENGTH = 200
+
+log = structlog.get_logger()
+
+
+async def run_unless_withheld(shop: Workshop, errand: RunLocally | RunOnKubernetes) -> Tidings:
+    run = await stored_run(shop, errand.spec.id)
+    if run and run.state is RunState.QUEUED and (reason := await _reason_to_withhold(shop, run, errand.spec)):
+        yield Start(FailRun(errand, reason))
+        return
+    async for tiding in do_run(shop, errand):
+        yield tiding
+
+
+async def _reason_to_withhold(shop: Workshop, run: Run, spec: RunSpec) -> str | None:
+    if repo := await _in_new_hands(shop, run, spec):
+        log.warning("secrets wait, as a repository has changed hands", job=run.job, repo=repo)
+        return CHANGED_HANDS
+    if _is_in_repo(shop, run) and (unlisted := await _unlisted(shop, run, spec)):
+        return f"{NOT_LISTED} {', '.join(unlisted)[:MAX_NAMES_LENGTH]}"
+    if spec.kind is JobKind.PRESUBMIT and not await _pulls_may_have_all(shop, run, spec):
+        return f"{NEEDS_WRITER} {run.rerun_command}"
+    return None
+
+
+async def _in_new_hands(shop: Workshop, run: Run, spec: RunSpec) -> str | None:
+    """Name a repository of the run whose new owner, or whose namesake, would get secrets or private code by it."""
+    others = readable_repos(spec, run.repo, shop.services.github.web_url)
+    repos = [run.repo, *others] if run.repo else others
+    has_secrets = bool(secrets_of(spec.pod_spec) or privileges_of(spec.pod_spec))
+    found = {repo: await look_up(shop.reader(repos[0]), repo) for repo in (repos if has_secrets or others else ())}
+    is_sensitive = has_secrets or any(not (other := found[repo]) or other.private for repo in others)
+
+    moved = await shop.query(moved_repos)
+    for repo in repos if is_sensitive or moved else ():
+        known, today = await shop.query(partial(load_repo, name=repo)), found.get(repo)
+        wait = wait_of(shop.config, known, moved) if known else None
+        if is_sensitive and (wait or (today and has_changed_hands(repo, known, today))):
+            return repo
+        if known and known.private and wait and wait.is_transfer:  # it would be cloned with the operator's credentials
+            return repo
+    return None
+
+
+def _is_in_repo(shop: Workshop, run: Run) -> bool:
+    """Whether the repository's own files define the job. Where an old record does not say, the config decides."""
+    if run.in_repo is not None:
+        return run.in_repo
+    jobs = shop.config.jobs
+    central = jobs.postsubmits(run.repo) if run.kind is JobKind.POSTSUBMIT else jobs.presubmits(run.repo)
+    return bool(run.repo) and jobs.reads_in_repo(run.repo) and all(job.name != run.job for job in central)
+
+
+async def _unlisted(shop: Workshop, run: Run, spec: RunSpec) -> list[str]:
+    """Name what a repository's own job asks for, and the operator has not listed for it."""
+    listed = shop.config.options(SECRETS, run.repo).for_in_repo_jobs
+    web_url = shop.services.github.web_url
+    addresses = {source for source in sources_of(spec, web_url) if not is_repo(source)}
+    names = secrets_of(spec.pod_spec) | privileges_of(spec.pod_spec) | addresses
+    repos = [repo for repo in other_repos(spec, run.repo, web_url) if not is_listed(repo, listed)]
+    return sorted(name for name in names if not is_listed(name, listed)) + await _private(shop, run, repos)
+
+
+async def _pulls_may_have_all(shop: Workshop, run: Run, spec: RunSpec) -> bool:
+    """Whether every pull request in the run may have the job's secrets and private repositories."""
+    listed = shop.config.options(SECRETS, run.repo).open_to_pull_requests
+    has_secrets = any(not is_listed(name, listed) for name in secrets_of(spec.pod_spec))
+    others = readable_repos(spec, run.repo, shop.services.github.web_url)
+    repos = [repo for repo in others if not is_listed(repo, listed)]
+    private = [] if has_secrets else await _private(shop, run, repos)
+    if not (has_secrets or private):
+        return True
+
+    # A job that skips cloning has no checkouts, and may still fetch and run these commits itself.
+    for pull in json.loads(spec.variables["JOB_SPEC"])["refs"]["pulls"]:
+        ctx = await context_of(shop.services, ItemRef(run.repo, pull["number"]))
+        if not ctx or (ctx.pull.head_sha, ctx.pull.base_ref) != (pull["sha"], run.base_ref):
+            return False
+        if await may_have_secrets(ctx):
+            continue
+        if has_secrets or not await _can_all_read(shop, await people_behind(ctx), private):
+            return False
+    return True
+
+
+async def _private(shop: Workshop, run: Run, repos: list[str]) -> list[str]:
+    """List the private ones among `repos`. A missing one counts as private, so that nobody can probe for names."""
+    visibility = shop.reader(run.repo).visibility
+    return [repo for repo in repos if not (is_repo(repo) and await visibility.is_public(repo))]
+
+
+async def _can_all_read(shop: Workshop, people: list[str], repos: list[str]) -> bool:
+    try:
+        for repo in repos:
+            for login in people:
+                if login == UNKNOWN or not await shop.reader(repo).people.is_collaborator(login):
+                    return False
+    except Refused:
+        return False
+    return True

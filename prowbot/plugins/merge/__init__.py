@@ -1,0 +1,1 @@
+"""Plugins that decide whether a pull request may merge, and merge it."""

@@ -1,0 +1,52 @@
+"""Keeps, for each pull request, the list of what stands between it and a merge."""
+
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.wording import render
+from prowbot.model.effects import Reply
+from prowbot.model.events import CheckChanged, Event, StatusSet, WorkflowEnded
+from prowbot.model.items import State
+from prowbot.plugins.jobs.ci.results import runs_jobs
+from prowbot.plugins.merge.blockers.deciding import decide
+from prowbot.plugins.merge.blockers.standing import Standing
+from prowbot.plugins.merge.merging.options import TIDE
+from prowbot.plugins.merge.merging.protection import BRANCH_PROTECTION
+from prowbot.plugins.merge.merging.requirements import presubmits_of
+from prowbot.plugins.merge.merging.settings import CONTEXT, MERGE
+
+MAX_EXPLAINED = 30
+
+plugin = Plugin("blockers", __doc__, options=[TIDE, BRANCH_PROTECTION, MERGE], always_on=True, goes_last=True)
+
+
+@plugin.command("/why", on=OPEN_PULL_REQUESTS, allow=anyone)
+async def why(ctx: Context) -> Effects:
+    """Say what keeps this from merging, and what clears each blocker."""
+    decision = await decide(ctx)
+    merges = decision.situation.bot_merges
+    yield Reply(render(__name__, "why.md", ctx=ctx, blockers=decision.blockers, most=MAX_EXPLAINED, merges=merges))
+
+
+def _is_news(ctx: Context, report: Event) -> bool:
+    if not isinstance(report, StatusSet):
+        return True
+    is_our_job = runs_jobs(ctx) and _is_job(ctx, report.context)
+    return report.context != CONTEXT and not is_our_job
+
+
+def _is_job(ctx: Context, context: str) -> bool:
+    return any(job.context == context for job in presubmits_of(ctx.config, ctx.repo, ctx.pull.base_ref))
+
+
+plugin.wake_on(StatusSet, WorkflowEnded, CheckChanged, when=_is_news)
+
+
+@plugin.rule(on=PULL_REQUESTS)
+async def sum_up(ctx: Context) -> Effects:
+    if ctx.item.state is State.OPEN:
+        decision = await decide(ctx)
+        yield Save(Standing.of(ctx.item, decision.blockers, decision.situation.awaited))
+    else:
+        yield Save(Standing.of(ctx.item, [], frozenset()))

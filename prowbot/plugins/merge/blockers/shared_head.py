@@ -1,0 +1,68 @@
+"""Finds the statuses that pass for a pull request, and that another one with the same head keeps from passing."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from sqlalchemy import Connection
+
+from prowbot.engine.outbox.shared_heads import PullResult, holding_back, load_results
+from prowbot.engine.plugin.context import Context, fact
+from prowbot.engine.state.item_state import open_pulls_at
+from prowbot.model.checks import Check, CheckState, Source
+from prowbot.model.effects import SetStatus
+from prowbot.model.markdown import code_listing, listing
+from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
+from prowbot.plugins.merge.blockers.situation import Situation
+from prowbot.plugins.merge.merging.settings import CONTEXT
+
+
+async def with_shared_head(ctx: Context, situation: Situation) -> Situation:
+    """Judge the pull request by its own results, and note which other pull requests hold each status back."""
+    if ctx.is_shadowed or not await _is_shared(ctx, ctx.pull.head_sha):
+        return situation
+    names = {CONTEXT, *(check.name for check in situation.checks if check.source is Source.STATUS)}
+    names |= situation.survey.required if situation.survey else set()  # our own jobs are not among the checks
+    statuses = [SetStatus(ctx.pull.head_sha, name, "success", "") for name in sorted(names)]
+    found = await ctx.query(partial(_load, repo=ctx.repo, statuses=statuses))
+    planned = {each.write.target: each.write for each in ctx.scene.plan.wishes()}
+
+    held_back, is_status_lost = {}, False
+    for status, results in zip(statuses, found, strict=True):
+        stored = next((result.status for result in results if result.number == ctx.item.ref.number), None)
+        own = planned.get(status.target, stored)
+        if status.context == CONTEXT:  # this decision is about to set it
+            own, is_status_lost = status, stored is None
+        others = [result for result in results if result.number != ctx.item.ref.number]
+        passes = isinstance(own, SetStatus) and own.state == "success"
+        if passes and (holders := holding_back(ctx.config, ctx.repo, stored or status, others)):
+            held_back[status.context] = tuple(result.number for result in holders)
+
+    def as_for_this_pull(check: Check) -> Check:
+        is_held_back = check.source is Source.STATUS and check.name in held_back
+        return replace(check, state=CheckState.PASSED) if is_held_back else check
+
+    checks = tuple(map(as_for_this_pull, situation.checks))
+    return replace(situation, checks=checks, held_back=held_back, is_status_lost=is_status_lost)
+
+
+def held_back_statuses(situation: Situation) -> Iterator[Blocker]:
+    """Report the held-back statuses that stop the merge: those that GitHub requires, and `tide` where people merge."""
+    needed = set(situation.survey.required if situation.survey else ())
+    if situation.options.status_only:
+        needed.add(CONTEXT)
+    if names := sorted(needed & situation.held_back.keys()):
+        numbers = sorted({number for name in names for number in situation.held_back[name]})
+        others = listing([f"#{number}" for number in numbers])
+        why = f"Its commit is also the head of {others}, for which {code_listing(names)} must pass too."
+        yield Blocker(Kind.SHARED, why, f"Clear or close {others}, or push a new commit here.")
+
+
+@fact
+async def _is_shared(ctx: Context, sha: str) -> bool:
+    pulls = await ctx.query(partial(open_pulls_at, repo=ctx.repo, head=sha), brief=True)
+    return any(ref != ctx.item.ref for ref in pulls)
+
+
+def _load(connection: Connection, repo: str, statuses: Iterable[SetStatus]) -> list[list[PullResult]]:
+    return [load_results(connection, repo, status.sha, status.target) for status in statuses]

@@ -1,0 +1,93 @@
+"""All that the checks look at."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from prowbot.config.jobs import Job
+from prowbot.config.reader import UnknownKey
+from prowbot.model.checks import Check, MergeRules
+from prowbot.model.items import Item, Pull
+from prowbot.owners import Status
+from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.merge.merging.candidates import Candidate
+from prowbot.plugins.merge.merging.change_requests import Review
+from prowbot.plugins.merge.merging.halts import Pause
+from prowbot.plugins.merge.merging.options import Query
+from prowbot.plugins.merge.merging.policy import ContextPolicy
+from prowbot.plugins.merge.merging.settings import MergeOptions
+from prowbot.plugins.review.approve.verdict import Verdict
+from prowbot.plugins.review.entries import Entry
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Survey:
+    """The part that costs requests, and so is gathered only once nothing but checks is left."""
+
+    rules: MergeRules = field(default_factory=MergeRules)
+    unreported: frozenset[str] = frozenset()  # required of an App that has not reported them, and not overridden
+    owed_jobs: tuple[Job, ...] = ()  # required, and called for by these changes
+    is_trusted: bool = True
+    has_own_jobs: bool = False  # the repository defines some, which only a checkout can tell
+
+    @property
+    def required(self) -> frozenset[str]:
+        """The checks that GitHub's protection and rulesets require."""
+        return self.rules.required
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Situation:
+    item: Item
+    now: datetime
+    candidate: Candidate
+    policy: ContextPolicy
+    options: MergeOptions = field(default_factory=MergeOptions)
+    queries: tuple[Query, ...] = ()  # with none, the usual meaning of labels applies
+    plugins: frozenset[str] = frozenset()
+
+    holds: tuple[Entry, ...] = ()
+    has_lgtm: bool | None = None  # for this head; None where another system keeps the label
+    verdict: Verdict | None = None
+    reviews_approve: bool = False
+    change_requests: tuple[Review, ...] = ()
+    method_labels: Mapping[str, str] = field(default_factory=dict)
+
+    jobs: tuple[Job, ...] = ()  # the central presubmits of the base branch
+    runs_jobs: bool = False  # rather than another system
+    runs: tuple[Run, ...] = ()  # the newest of each job, on this head
+    checks: tuple[Check, ...] = ()
+    survey: Survey | None = None
+    survey_refusal: str | None = None  # GitHub's answer, if it does not let the bot read the checks
+    held_back: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by status, the pull requests at fault
+    is_status_lost: bool = False  # its head is shared, and its own `tide` result is no longer stored
+
+    pause: Pause | None = None
+    blocker_issues: tuple[int, ...] = ()
+    typos: tuple[UnknownKey, ...] = ()  # in the config, that could let too much merge here
+    stalled: tuple[str, ...] = ()
+    dead_letters: int = 0
+
+    @property
+    def pull(self) -> Pull:
+        assert self.item.pull
+        return self.item.pull
+
+    @property
+    def bot_merges(self) -> bool:
+        return bool(self.queries) and not self.options.status_only
+
+    @property
+    def awaited(self) -> frozenset[str]:
+        """The people whose review or approval would move it on."""
+        if self.pull.draft:
+            return frozenset()
+        people = set(self.pull.reviewers)
+        if not self.item.has_label("lgtm"):
+            people |= self.item.assignees
+        for area in self.verdict.coverage.areas if self.verdict and not self.verdict.approved else ():
+            if area.status is Status.NEEDS_APPROVER:
+                people |= {*area.nearest, *self.item.assignees.intersection(area.approvers)} - {*area.approved_by}
+        if self.verdict and self.verdict.approved and not self.verdict.covers_diff:
+            people |= {login for change in self.verdict.unreviewed or () for login in change.people}
+        return frozenset(people - {self.item.author})

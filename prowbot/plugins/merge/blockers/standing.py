@@ -1,0 +1,73 @@
+"""One row for each pull request, by which the dashboard finds it and says what blocks it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from sqlalchemy import JSON, ColumnElement, Index, PrimaryKeyConstraint, Text, cast, select, text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.records import Record
+from prowbot.db.statements import holds
+from prowbot.db.tables import DeadLetterRow
+from prowbot.model.items import Item, State
+from prowbot.model.stored import from_json, to_json
+from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
+
+READY = "none"  # in place of a kind of blocker
+
+
+class Standing(Record, kw_only=True):
+    __tablename__ = "standings"
+    __table_args__ = (
+        PrimaryKeyConstraint("repo", "number"),
+        Index("standings_by_age", "updated_at"),
+        # A search that finds nothing reads only this. It is empty on PostgreSQL, which limits the size of an entry.
+        Index("standings_searched", "updated_at", "number", "repo", "title", "tags", postgresql_where=text("false")),
+        Index("standings_by_state", "state", "updated_at"),
+        Index("standings_by_repo", "repo", "state", "updated_at"),
+        Index("standings_by_author", "author", "updated_at"),
+    )
+
+    state: Mapped[State]
+    author: Mapped[str]
+    updated_at: Mapped[datetime]
+    title: Mapped[str]  # in lower case, which SQLite cannot work out beyond ASCII
+    tags: Mapped[str]  # a line for each label, kind of blocker and awaited person
+    labels: Mapped[list[str]] = mapped_column(JSON)  # with our own writes, which the snapshot may not show yet
+    blockers: Mapped[str]
+
+    @classmethod
+    def of(cls, item: Item, blockers: Sequence[Blocker], awaited: Iterable[str]) -> "Standing":
+        kinds = {blocker.kind.value for blocker in blockers} or ({READY} if item.state is State.OPEN else set())
+        tags = {"label": item.labels, "blocker": kinds, "awaits": awaited}
+        return cls(
+            state=item.state,
+            author=item.author,
+            updated_at=item.updated_at,
+            title=item.title.lower().replace("\0", ""),
+            tags="".join(_line(sort, name) for sort, names in tags.items() for name in sorted(names)),
+            labels=sorted(item.labels),
+            blockers=to_json(tuple(blockers), tuple[Blocker, ...]),
+        )
+
+
+def read_blockers(stored: str) -> tuple[Blocker, ...]:
+    blockers: tuple[Blocker, ...] = from_json(stored, tuple[Blocker, ...])
+    return blockers
+
+
+def tagged(sort: str, name: str) -> ColumnElement[bool]:
+    return holds(Standing.tags, _line(sort, name))
+
+
+def blocked_by(kind: str) -> ColumnElement[bool]:
+    """An event that becomes a dead letter runs no rule, so the row may not show it."""
+    if kind not in (READY, Kind.STUCK):
+        return tagged("blocker", kind)
+    lane = Standing.repo + "#" + cast(Standing.number, Text)
+    has_dead_letter = (Standing.state == State.OPEN) & lane.in_(select(DeadLetterRow.lane))
+    return tagged("blocker", kind) & ~has_dead_letter if kind == READY else tagged("blocker", kind) | has_dead_letter
+
+
+def _line(sort: str, name: str) -> str:
+    return f"\t{sort}:{name.lower()}\n"

@@ -1,0 +1,82 @@
+"""Deletes a merged pull request's branch, if it is in the same repository and nothing else needs it."""
+
+from dataclasses import dataclass
+
+import structlog
+
+from prowbot.config import ByScope, Options, Shared, for_repo
+from prowbot.engine.plugin.access import PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.tasks.task import Crew, ItemErrand, Start, Tidings, Workshop
+from prowbot.formats.patterns import Pattern
+from prowbot.github import Reader
+from prowbot.model.errors import Invalid
+from prowbot.model.events import Merged
+
+log = structlog.get_logger()
+
+
+class BranchCleanerOptions(Options):
+    preserved_branches: ByScope[tuple[str, ...]] = {}
+    """By org or repository, the branches that are never deleted: names, or regular expressions."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DeleteBranch(ItemErrand, tag="branchcleaner.delete_branch"):
+    branch: str
+    merged_sha: str
+
+    crew = Crew("branch clean-up", size=1)
+
+
+OPTIONS = Shared("branch_cleaner", BranchCleanerOptions)
+
+plugin = Plugin("branchcleaner", __doc__, options=[OPTIONS])
+
+
+def _is_own_branch(ctx: Context, event: Merged) -> bool:
+    return (ctx.pull.head_repo or "").lower() == ctx.repo.lower()
+
+
+@plugin.listen(Merged, on=PULL_REQUESTS, when=_is_own_branch)
+async def clean(ctx: Context, event: Merged) -> Effects:
+    branch = ctx.pull.head_ref
+    levels = for_repo(ctx.options(OPTIONS).preserved_branches, ctx.repo)
+    if not any(_covers(entry, branch) for level in levels for entry in level):
+        yield Start(DeleteBranch(ctx.item.ref, branch=branch, merged_sha=ctx.pull.head_sha))
+
+
+async def delete(shop: Workshop, errand: DeleteBranch) -> Tidings:
+    if reason := await _reason_to_keep(shop.reader(errand.ref.repo), errand):
+        log.info("did not delete a branch", branch=errand.branch, reason=reason)
+        return
+    try:
+        await shop.writer(errand.ref.repo).delete_branch(errand.branch)
+    except Invalid as refusal:  # it is protected, or GitHub's own clean-up was quicker
+        log.info("did not delete a branch", branch=errand.branch, reason=str(refusal))
+    return
+    yield
+
+
+plugin.employ(delete)
+
+
+async def _reason_to_keep(github: Reader, errand: DeleteBranch) -> str | None:
+    if errand.branch == await github.branch_roles.default():
+        return "it is the default branch"
+    if await github.branch_roles.has_open_pulls(errand.branch):
+        return "that would close an open pull request"
+    if await github.branch_roles.has_received_merges(errand.branch):
+        return "pull requests have been merged into it, so it is no topic branch"
+    # Last, as GitHub cannot make the deletion depend on it.
+    if await github.contents.tip(errand.branch) != errand.merged_sha:
+        return "it has moved or gone since the merge"
+    return None
+
+
+def _covers(entry: str, branch: str) -> bool:
+    try:
+        return entry == branch or Pattern(entry).search(branch)
+    except ValueError:  # a name such as "c++"
+        return False

@@ -1,0 +1,98 @@
+"""Keeps each reviewer's latest verdict, and finds the requests for changes and the approvals that still stand."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.context import Context
+from prowbot.model.events import ReviewDismissed, Reviewed
+from prowbot.model.items import ReviewState
+from prowbot.model.stored import from_json, to_json
+from prowbot.plugins.merge.merging.candidates import Candidate
+from prowbot.plugins.review.entries import Cause, Entry, Kind
+from prowbot.plugins.review.ledger import entries_of, in_order
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """A review that approves, requests changes or has been dismissed."""
+
+    reviewer: str
+    id: int
+    state: ReviewState
+    at: datetime
+    url: str | None
+    commit: str | None = None  # the one that was reviewed
+    reviewer_id: int | None = None
+
+
+Reviews = tuple[Review, ...]
+
+
+def with_reviews(ctx: Context, candidate: Candidate, reviews: Iterable[Review]) -> Candidate:
+    """Return the candidate with each reviewer's latest review, in whatever order the reviews were heard of."""
+    known = [*_stored(ctx, candidate), *reviews]
+    reviewers = {review.id: review.reviewer for review in known}  # a review stored without an id may have an old login
+    known.sort(key=lambda review: (review.id, review.state is ReviewState.DISMISSED))
+    latest = {reviewers[review.id]: review for review in known}
+    return replace(candidate, reviews=to_json(tuple(latest.values()), Reviews))
+
+
+async def with_past_reviews(ctx: Context, candidate: Candidate) -> Candidate:
+    """Return the candidate with the reviews that GitHub lists now."""
+    reviews = [
+        Review(text.author, text.id, text.review_state, text.created_at, text.url, text.commit, text.author_id)
+        for text in (await facts.history(ctx)).texts
+        if text.review_state and text.review_state is not ReviewState.COMMENTED and not ctx.is_ours(text.author)
+    ]
+    return with_reviews(ctx, candidate, reviews)
+
+
+async def after_review(ctx: Context, candidate: Candidate, event: Reviewed | ReviewDismissed) -> Candidate:
+    """Return the candidate with a review that has just been submitted or dismissed."""
+    if candidate.reviews is None:
+        candidate = await with_past_reviews(ctx, candidate)
+    origin = ctx.origin
+    if isinstance(event, ReviewDismissed):
+        review = Review(event.reviewer, event.review_id, ReviewState.DISMISSED, origin.stamp.at, None)
+    else:
+        review = Review(ctx.actor, origin.text_id, event.state, origin.stamp.at, origin.url, origin.head)
+    if review.state is ReviewState.CHANGES_REQUESTED:
+        await facts.is_known_writer(ctx, review.reviewer, afresh=True)
+    return with_reviews(ctx, candidate, [replace(review, reviewer_id=ctx.accounts.id_of(review.reviewer))])
+
+
+async def standing_requests(ctx: Context, candidate: Candidate, afresh: bool = False) -> Reviews:
+    """Return the requests that block a merge: those of people who can write, and who have not approved since."""
+    requests = [review for review in _stored(ctx, candidate) if review.state is ReviewState.CHANGES_REQUESTED]
+    if not requests:
+        return ()
+    ledger = in_order(await entries_of(ctx))
+    requests = [request for request in requests if not _approved_by_command(request, ledger)]
+    counts = await asyncio.gather(*(facts.is_known_writer(ctx, each.reviewer, afresh) for each in requests))
+    return tuple(request for request, is_writer in zip(requests, counts, strict=True) if is_writer)
+
+
+async def is_approved_by_writer(ctx: Context, candidate: Candidate, afresh: bool = False) -> bool:
+    """Say whether the latest review of someone who can write approves this head, on this base."""
+    moved_at = ctx.scene.snapshot.moved_at if ctx.revision else None
+    for review in _stored(ctx, candidate):
+        is_current = review.commit == ctx.pull.head_sha and not (moved_at and review.at < moved_at)
+        approves = review.state is ReviewState.APPROVED and is_current
+        if approves and await facts.is_known_writer(ctx, review.reviewer, afresh):
+            return True
+    return False
+
+
+def _approved_by_command(request: Review, ledger: Sequence[Entry]) -> bool:
+    """Say whether the reviewer's last `/lgtm` or `/approve` since the request is one that they have not taken back."""
+    own = [entry for entry in ledger if entry.actor == request.reviewer and entry.at > request.at]
+    commands = [entry for entry in own if entry.kind in (Kind.LGTM, Kind.APPROVAL) and entry.cause is Cause.COMMAND]
+    return bool(commands) and commands[-1].granted
+
+
+def _stored(ctx: Context, candidate: Candidate) -> Reviews:
+    reviews: Reviews = from_json(candidate.reviews, Reviews) if candidate.reviews else ()
+    return tuple(replace(each, reviewer=ctx.accounts.login_of(each.reviewer, each.reviewer_id)) for each in reviews)

@@ -1,0 +1,44 @@
+"""Finds the labels that `tide.queries` go by and that nothing in prowbot would set."""
+
+from collections.abc import Iterator
+
+from prowbot.config import Config, entries_for, for_repo
+from prowbot.plugins.merge.merging.options import TIDE
+from prowbot.plugins.merge.merging.setters import SETTER
+from prowbot.plugins.shared.restricted_labels import OPTIONS as LABELS
+from prowbot.plugins.triage.require_matching_label import REQUIREMENTS
+
+
+def required_but_unset(config: Config) -> dict[str, list[str]]:
+    """Each label that a query requires, with the scopes where no plugin that is switched on sets it."""
+    gaps: dict[str, set[str]] = {}
+    for query in config.options(TIDE, "*").queries:
+        for scope in (*query.orgs, *query.repos):
+            plugins = config.plugins_for(scope)
+            for label in query.labels:
+                if not any(plugins.intersection(_setters(config, scope, each)) for each in label.split(",")):
+                    gaps.setdefault(label, set()).add(scope)
+    return {label: sorted(scopes) for label, scopes in sorted(gaps.items())}
+
+
+def blocking_but_unset(config: Config) -> list[str]:
+    """The labels that hold a merge back and that none of our plugins could set, whether switched on or not."""
+    known, named = set[str](), set[str]()
+    for query in config.options(TIDE, "*").queries:
+        named.update(query.missing_labels)
+        for scope in (*query.orgs, *query.repos):
+            known |= {label for label in set(query.missing_labels) - known if any(_setters(config, scope, label))}
+    demanded = {each.missing_label.lower() for each in config.options(REQUIREMENTS, "*")}  # perhaps of one repository
+    return sorted(label for label in named - known if label.lower() not in demanded)
+
+
+def _setters(config: Config, scope: str, label: str) -> Iterator[str]:
+    label = label.lower()
+    if plugin := SETTER.get(label) or SETTER.get(f"{label.partition('/')[0]}/"):
+        yield plugin
+    options = config.options(LABELS, scope)
+    restricted = (each.label for level in for_repo(options.restricted_labels, scope) for each in level)
+    if label in map(str.lower, (*options.additional_labels, *restricted)):
+        yield "label"
+    if any(each.missing_label.lower() == label for each in entries_for(config.options(REQUIREMENTS, scope), scope)):
+        yield "require-matching-label"

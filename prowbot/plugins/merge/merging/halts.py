@@ -1,0 +1,81 @@
+"""What stops all merges into a branch: an admin's pause, or an open blocker issue."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from functools import partial
+
+from sqlalchemy import Connection, bindparam, select
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.base import Base
+from prowbot.db.prepared import Prepared
+from prowbot.db.tables import ItemRow
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.state.item_state import Belief
+from prowbot.engine.tasks.task import Workshop
+from prowbot.github import Reader
+from prowbot.model.items import Item, State
+from prowbot.model.lag import READ_LAG
+from prowbot.model.stored import from_json
+
+Titles = dict[int, str]
+
+_BRANCH = re.compile(r"""\bbranch:\s*(?:"([^"]*)"|([\w./-]+))""", re.IGNORECASE)
+
+
+class Pause(Base):
+    __tablename__ = "merge_pauses"
+
+    repo: Mapped[str] = mapped_column(primary_key=True)
+    branch: Mapped[str] = mapped_column(primary_key=True)
+    by: Mapped[str]
+    reason: Mapped[str]
+    at: Mapped[datetime]
+
+
+_pauses = Pause.__table__
+_LOAD_PAUSE = Prepared(select(_pauses).filter_by(repo=bindparam("repo"), branch=bindparam("branch")))
+
+
+def load_pause(connection: Connection, repo: str, branch: str) -> Pause | None:
+    for row in _LOAD_PAUSE.rows(connection, {"repo": repo, "branch": branch}):
+        return Pause(**dict(zip(_pauses.columns.keys(), row, strict=True)))
+    return None
+
+
+def issues_key(repo: str, label: str) -> str:
+    return f"blocker issues {repo} {label}"
+
+
+async def blocker_issues(ctx: Context, label: str, afresh: bool = False) -> Titles:
+    read = ctx.cache.fresh if afresh else ctx.cache.recent
+    return await read(issues_key(ctx.repo, label), Titles, partial(_read_issues, ctx, ctx.github, ctx.repo, label))
+
+
+async def refresh_blocker_issues(shop: Workshop, repo: str, label: str) -> None:
+    read = partial(_read_issues, shop, shop.reader(repo), repo, label)
+    await shop.services.cache.fresh(issues_key(repo, label), Titles, read)
+
+
+async def _read_issues(caller: Context | Workshop, github: Reader, repo: str, label: str) -> Titles:
+    """List GitHub's blocker issues, and those that we have heard of so recently that its list may lack them."""
+    since = caller.now - READ_LAG
+    listed = await github.merging.open_issues_with(label)
+    recent = await caller.query(partial(_open_issues_changed_since, repo=repo, since=since))
+    return listed | {issue.ref.number: issue.title for issue in recent if issue.has_label(label)}
+
+
+def _open_issues_changed_since(connection: Connection, repo: str, since: datetime) -> list[Item]:
+    query = select(ItemRow.state_json).filter_by(repo=repo, state=State.OPEN.value, base_ref=None)
+    beliefs = connection.scalars(query.where(ItemRow.updated_at > since))
+    return [from_json(belief, Belief).snapshot.item for belief in beliefs]
+
+
+def blocking(issues: Mapping[int, str], branch: str) -> list[int]:
+    """`branch:NAME` in a title limits the issue to the branches so named."""
+    return [number for number, title in sorted(issues.items()) if branch in (_branches_in(title) or {branch})]
+
+
+def _branches_in(title: str) -> set[str]:
+    return {quoted or plain.rstrip(".") for quoted, plain in _BRANCH.findall(title)}

@@ -1,0 +1,108 @@
+"""What a pool and its pull requests say to each other, and the slow work of both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from prowbot.config.jobs import Job
+from prowbot.engine.tasks.task import Crew, ItemErrand, Tell, Tiding
+from prowbot.model.events import Event
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MergeNow(Event, tag="tide.merge_permitted"):
+    """A pool has one such ticket out at a time."""
+
+    ticket: str
+    expires_at: datetime
+    head_sha: str
+    base_ref: str
+    base_sha: str | None  # on which it was tested; None where any will do
+    proof: str
+    tries: int = 0
+    bug: str | None = None  # the bug that has been asked about since the ticket was given
+    bug_standing: str | None = None  # what that read found
+    bug_failed: bool = False  # Bugzilla gave no answer
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RereadBug(ItemErrand, tag="tide.reread_bug"):
+    """Read the pull request's bug, and then hand its ticket back to it."""
+
+    ticket: MergeNow | None = None  # there is none where people merge
+
+    crew = Crew("bug rereads", size=4)
+
+    @property
+    def lane(self) -> str:
+        return str(self.ref)
+
+    def given_up(self, cause: str) -> Sequence[Tiding]:
+        return [Tell(self.ref, replace(self.ticket, bug_failed=True))] if self.ticket else []
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RetestOnBase(Event, tag="tide.retest_on_base"):
+    head_sha: str
+    base_ref: str
+    base_sha: str
+    jobs: tuple[Job, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Park(Event, tag="tide.set_aside"):
+    head_sha: str
+    why: str
+    remedy: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BrokeBatch(Event, tag="tide.failed_in_batch"):
+    head_sha: str
+    failed: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Reconsider(Event, tag="tide.recheck_blockers"):
+    afresh: bool = False  # with its checks read again
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MergeEnded(Event, tag="tide.merge_ended"):
+    """With neither a commit nor a refusal, it did not merge and may be tried again."""
+
+    ticket: str
+    head_sha: str
+    base_ref: str
+    merge_sha: str | None = None
+    refusal: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MergePull(ItemErrand, tag="tide.merge_pull"):
+    ticket: str
+    head_sha: str
+    base_ref: str
+    method: str
+    title: str | None
+    message: str | None
+    decided_at: datetime
+    status_url: str | None  # given where GitHub requires our status, which must then be there first
+
+    crew = Crew("merges", size=4)
+
+    @property
+    def lane(self) -> str:
+        return str(self.ref)
+
+    def ended(self, merge_sha: str | None = None, refusal: str | None = None) -> Tell:
+        ending = MergeEnded(
+            ticket=self.ticket, head_sha=self.head_sha, base_ref=self.base_ref, merge_sha=merge_sha, refusal=refusal
+        )
+        return Tell(self.ref, ending)
+
+    def given_up(self, cause: str) -> Sequence[Tiding]:
+        return [self.ended(refusal=cause)]
+
+    def in_shadow(self) -> Sequence[Tiding]:
+        return [self.ended()]

@@ -1,0 +1,185 @@
+"""The last look before a merge, taken in the pull request's own lane so that no command can pass it unseen."""
+
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
+from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap
+from prowbot.engine.events.pending import has_forwards
+from prowbot.engine.events.plan import Explain, IfSettled, Save
+from prowbot.engine.outbox.outbox import unsent_statuses
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.tasks.task import Later, Start, Tell
+from prowbot.formats.templates import TemplateError
+from prowbot.model.effects import Effect, SetComment
+from prowbot.model.items import State
+from prowbot.model.markdown import code
+from prowbot.plugins.bugs.titles import bug_in
+from prowbot.plugins.merge.blockers.deciding import Decision, asks_for_reviews, decide
+from prowbot.plugins.merge.blockers.survey import reviews_approve, survey_afresh
+from prowbot.plugins.merge.merging.candidates import Candidate, Stage, Turn, candidate_of
+from prowbot.plugins.merge.merging.change_requests import standing_requests, with_past_reviews
+from prowbot.plugins.merge.merging.errands import TendPool
+from prowbot.plugins.merge.merging.halts import blocker_issues
+from prowbot.plugins.merge.merging.methods import method_of
+from prowbot.plugins.merge.merging.options import TIDE
+from prowbot.plugins.merge.merging.settings import CONTEXT, MERGE
+from prowbot.plugins.merge.tide.bugs import must_reread_bug, shows_bug_as_read
+from prowbot.plugins.merge.tide.declaration import plugin
+from prowbot.plugins.merge.tide.errands import MergeEnded, MergeNow, MergePull, RereadBug
+from prowbot.plugins.merge.tide.messages import commit_message
+from prowbot.plugins.merge.tide.parking import TOPIC, park, park_briefly, park_for_bugzilla
+from prowbot.plugins.merge.tide.status import page_url
+from prowbot.plugins.review.owners import skips_collaborators
+from prowbot.plugins.terraform.records import is_looking_for_projects
+
+MAX_TRIES = 10
+PAUSE = timedelta(seconds=1)
+
+
+async def _read_rights_afresh(ctx: Context) -> None:
+    """Read the collaborators, so that the rules drop the lgtm or approval of someone who has left unannounced."""
+    if (ctx.is_enabled("lgtm") or ctx.is_enabled("approve")) and not skips_collaborators(ctx):
+        await facts.fresh_collaborators(ctx)
+
+
+@plugin.listen(MergeNow, on=PULL_REQUESTS, when=must_reread_bug)
+async def on_ticket_with_bug(ctx: Context, ticket: MergeNow) -> Effects:
+    ticket = replace(ticket, bug=bug_in(ctx.item.title), bug_standing=None, bug_failed=False)
+    yield Start(RereadBug(ref=ctx.item.ref, ticket=ticket))
+
+
+@plugin.listen(
+    MergeNow,
+    on=PULL_REQUESTS,
+    when=lambda ctx, ticket: not must_reread_bug(ctx, ticket),
+    needs=(*CATCH_UP_NEEDS, facts.fresh_base_tip, survey_afresh, _read_rights_afresh),
+)
+async def on_ticket(ctx: Context, ticket: MergeNow) -> Effects:
+    for turn in await ctx.records(Turn):
+        if turn.ticket == ticket.ticket or (turn.stage is Stage.MERGING and ctx.now >= ticket.expires_at):
+            return  # it is answered, or its answer would hide a later one
+    for effect in await _answer(ctx, ticket):
+        yield effect
+
+
+@plugin.listen(MergeEnded, on=PULL_REQUESTS, needs=[facts.fresh_pull])
+async def on_end(ctx: Context, ending: MergeEnded) -> Effects:
+    """The fresh read starts what follows a merge, even if its webhook never comes."""
+    if not any(turn.ticket == ending.ticket and turn.stage is Stage.MERGING for turn in await ctx.records(Turn)):
+        return
+    stage = Stage.MERGED if ending.merge_sha else Stage.DECLINED
+    yield Save(Turn(ticket=ending.ticket, stage=stage, merge_sha=ending.merge_sha, refusal=ending.refusal))
+    yield Start(TendPool(ctx.repo, ending.base_ref))
+    if ending.merge_sha:
+        yield Explain("merged", f"as {ending.merge_sha[:12]}")
+        yield SetComment(TOPIC, None)
+    elif ctx.item.state is State.OPEN and ending.head_sha == ctx.pull.head_sha and ending.refusal:
+        yield Explain("the merge was refused", code(ending.refusal))
+        remedy = "If the cause is not in this pull request, ask an admin to look at the branch's rules on GitHub."
+        for effect in await park(ctx, f"GitHub refused the merge: {code(ending.refusal, 500)}.", remedy):
+            yield effect
+    elif ctx.item.state is State.OPEN:  # the merger may have passed `tide` itself, so the status is set again
+        yield Save(replace(await candidate_of(ctx), shown=""))
+
+
+async def _answer(ctx: Context, ticket: MergeNow) -> list[Effect]:
+    declined = _declined(ctx, ticket)
+    if ctx.now >= ticket.expires_at:  # the pool passes over one that did not answer, until its row changes
+        candidate = await candidate_of(ctx)
+        return [*declined, Save(replace(candidate, serial=candidate.serial + 1))]
+    if not await _still_fits(ctx, ticket):
+        return declined
+    if ticket.bug_failed:
+        return [*declined, await park_for_bugzilla(ctx)]
+    if ticket.tries >= MAX_TRIES:
+        return [*declined, await park_briefly(ctx)]
+    return await _last_look(ctx, ticket)
+
+
+def _declined(ctx: Context, ticket: MergeNow) -> list[Effect]:
+    return [Save(Turn(ticket=ticket.ticket, stage=Stage.DECLINED)), Start(TendPool(ctx.repo, ticket.base_ref))]
+
+
+async def _last_look(ctx: Context, ticket: MergeNow) -> list[Effect]:
+    declined = _declined(ctx, ticket)
+    again = Tell(ctx.item.ref, replace(ticket, tries=ticket.tries + 1))
+    soon = Later(f"merge {ctx.item.ref}", ctx.now + PAUSE, again)
+    gap = await find_gap(ctx)
+    if gap.replays:
+        return [*gap.replays, again]
+    if gap.is_uncertain or await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
+        return [soon]
+    if await is_looking_for_projects(ctx):  # Terraform's statuses may be about to change
+        return [soon]
+
+    candidate = await with_past_reviews(ctx, await candidate_of(ctx))
+    if await _reviews_stand_in_the_way(ctx, candidate):
+        return [*declined, Save(candidate)]
+    decision = await _decide_afresh(ctx)
+    if decision.blockers or not decision.situation.queries or not await shows_bug_as_read(ctx, ticket):
+        return declined
+    if await _github_lacks_a_status(ctx, decision):
+        return [soon]
+    try:
+        return [_merge_if_settled(ctx, ticket, decision, again)]
+    except TemplateError as error:
+        why = f"Its commit message cannot be made: {code(str(error))}."
+        return [*declined, *await park(ctx, why, "An admin must correct `tide.merge_commit_template`.")]
+
+
+async def _still_fits(ctx: Context, ticket: MergeNow) -> bool:
+    if ctx.item.state is not State.OPEN or ctx.options(MERGE).status_only:
+        return False
+    is_same = (ctx.pull.head_sha, ctx.pull.base_ref) == (ticket.head_sha, ticket.base_ref)
+    return is_same and ticket.base_sha in (None, await facts.fresh_base_tip(ctx))
+
+
+async def _reviews_stand_in_the_way(ctx: Context, candidate: Candidate) -> bool:
+    """Say whether the reviews that GitHub lists now request changes, or lack an approval that is on record."""
+    if await standing_requests(ctx, candidate, afresh=True):
+        return True
+    if not asks_for_reviews(ctx) or await reviews_approve(ctx, candidate, afresh=True):
+        return False
+
+    # Where our record lacks the approval too, the decision is left to the queries, as one of them may ask for none.
+    return await reviews_approve(ctx, await candidate_of(ctx))
+
+
+async def _decide_afresh(ctx: Context) -> Decision:
+    if label := ctx.options(TIDE).blocker_label:
+        await blocker_issues(ctx, label, afresh=True)
+    return await decide(ctx)
+
+
+async def _github_lacks_a_status(ctx: Context, decision: Decision) -> bool:
+    """One that it requires and that we have yet to send, so that it would refuse the merge."""
+    required = decision.situation.survey.required - {CONTEXT} if decision.situation.survey else frozenset()
+    unsent = await ctx.query(partial(unsent_statuses, ref=ctx.item.ref))
+    return any(status.context in required and status.sha == ctx.pull.head_sha for status in unsent)
+
+
+def _merge_if_settled(ctx: Context, ticket: MergeNow, decision: Decision, again: Tell) -> IfSettled:
+    tide, survey = ctx.options(TIDE), decision.situation.survey
+    title, message = commit_message(tide, ctx.item)
+    errand = MergePull(
+        ref=ctx.item.ref,
+        ticket=ticket.ticket,
+        head_sha=ticket.head_sha,
+        base_ref=ticket.base_ref,
+        method=method_of(tide, ctx.item),
+        title=title,
+        message=message,
+        decided_at=ctx.now,
+        status_url=page_url(ctx) if survey and CONTEXT in survey.required else None,
+    )
+    return IfSettled(
+        before=ticket.expires_at,
+        record=Turn(ticket=ticket.ticket, stage=Stage.MERGING),
+        start=Start(errand),
+        because=Explain("merging", f"by {errand.method}; nothing blocks it, and {ticket.proof}"),
+        otherwise=again,
+    )

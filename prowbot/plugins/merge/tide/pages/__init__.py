@@ -1,0 +1,6 @@
+"""The merge queue on the dashboard. Importing a part registers its routes."""
+
+from prowbot.plugins.merge.tide.pages import overview, panel, pausing, pool  # noqa: F401
+from prowbot.plugins.merge.tide.pages.declaration import site
+
+__all__ = ["site"]

@@ -1,0 +1,105 @@
+"""Which jobs some pull requests need on a base, and how far their runs go to show that they pass."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from prowbot.config.jobs import Job
+from prowbot.engine.tasks.task import Workshop
+from prowbot.git import Mirror
+from prowbot.model.errors import Gone
+from prowbot.model.markdown import code, code_listing
+from prowbot.model.runs import RunState
+from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.trigger.preparing import jobs_at
+from prowbot.plugins.merge.merging.candidates import Candidate
+from prowbot.plugins.merge.merging.errands import TendPool
+from prowbot.plugins.merge.merging.requirements import read_requirements
+from prowbot.plugins.merge.tide.pools import Member
+from prowbot.plugins.shared.mirroring import open_mirror
+
+
+@dataclass(slots=True)
+class Combination:
+    members: list[Candidate] = field(default_factory=list)  # those that merge together
+    jobs: tuple[Job, ...] = ()
+    unfit: dict[int, tuple[str, str]] = field(default_factory=dict)  # by number: why not even alone, and the remedy
+
+
+@dataclass(frozen=True, slots=True)
+class Results:
+    missing: list[str]
+    running: list[str]
+    failed: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return not (self.missing or self.running or self.failed)
+
+
+def results_of(jobs: Iterable[str], runs: Iterable[Run]) -> Results:
+    """The newest run of each job counts."""
+    states = {run.job: run.state for run in sorted(runs, key=lambda run: run.sequence)}
+    results = Results([], [], [])
+    for job in jobs:
+        if job not in states:
+            results.missing.append(job)
+        elif states[job] is not RunState.SUCCESS:
+            (results.failed if states[job].is_final else results.running).append(job)
+    return results
+
+
+def runs_jobs(shop: Workshop, repo: str) -> bool:
+    jobs = shop.config.jobs
+    return "trigger" in shop.config.plugins_for(repo) and (bool(jobs.presubmits(repo)) or jobs.reads_in_repo(repo))
+
+
+async def combine(shop: Workshop, candidates: Sequence[Candidate], tip: str) -> Combination:
+    """Merges them onto the tip in turn, leaving out any that does not go with those before it."""
+    repo, branch = candidates[0].repo, candidates[0].base_ref
+    combination, commit, paths = Combination(), tip, set()
+    async with open_mirror(shop, repo) as mirror:
+        if not await mirror.has(tip):
+            await mirror.fetch_branch(branch)
+        for candidate in candidates:
+            if not await _has_head(mirror, Member.of(candidate)):
+                combination.unfit[candidate.number] = ("Its last commit cannot be fetched.", "Push it again.")
+                continue
+            merge = await mirror.merge(commit, candidate.head_sha)
+            defined = await jobs_at(shop, mirror, repo, merge.commit) if merge.commit else None
+            if merge.commit and defined and not defined.problems:
+                commit, combination.jobs = merge.commit, defined.presubmits
+                combination.members.append(candidate)
+                files = await mirror.changed_files(tip, candidate.head_sha)
+                paths |= {path for file in files for path in (file.path, file.previous_path) if path}
+            elif commit == tip and defined:
+                why = f"Its jobs' config is broken: {code(str(defined.problems[0]))}."
+                combination.unfit[candidate.number] = (why, "Push a fix.")
+            elif commit == tip:
+                where = f" in {code_listing(merge.conflicts, limit=3)}" if merge.conflicts else ""
+                combination.unfit[candidate.number] = (f"It conflicts with {code(branch)}{where}.", "Rebase it.")
+
+    requirements = await read_requirements(shop.config, shop.services.cache, shop.reader(repo), repo, branch)
+
+    def is_needed(job: Job) -> bool:
+        return job.runs_on(branch) and (job.run_before_merge or requirements.calls_for(job, paths))
+
+    combination.jobs = tuple(filter(is_needed, combination.jobs))
+    return combination
+
+
+async def is_merge_of(shop: Workshop, pool: TendPool, commit: str, base: str, member: Member) -> bool:
+    """By its files, as a squash or a rebase leaves no parent to go by."""
+    async with open_mirror(shop, pool.repo) as mirror:
+        await mirror.fetch_branch(pool.branch)
+        if not (await mirror.has(commit) and await mirror.has(base) and await _has_head(mirror, member)):
+            return False
+        foreseen = (await mirror.merge(base, member.head_sha)).commit
+        return foreseen is not None and await mirror.tree_of(foreseen) == await mirror.tree_of(commit)
+
+
+async def _has_head(mirror: Mirror, member: Member) -> bool:
+    if not await mirror.has(member.head_sha):
+        with suppress(Gone):
+            await mirror.fetch_pull(member.number)
+    return await mirror.has(member.head_sha)

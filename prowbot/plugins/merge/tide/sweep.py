@@ -1,0 +1,110 @@
+"""Wakes pools and pull requests for what happens outside them: a push, a blocker issue, a pause, a missed webhook."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from sqlalchemy import Connection, select
+
+from prowbot.config import Config
+from prowbot.engine.plugin.access import ISSUES
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.tasks.task import Crew, Errand, Harmless, Later, Start, Tell, Tidings, Workshop
+from prowbot.model.events import IssueRemoved
+from prowbot.model.items import ItemRef, State
+from prowbot.model.lag import READ_LAG
+from prowbot.model.notices import PushNotice
+from prowbot.plugins.merge.blockers.blocker import Kind
+from prowbot.plugins.merge.blockers.standing import Standing, tagged
+from prowbot.plugins.merge.merging.candidates import Candidate, Place
+from prowbot.plugins.merge.merging.errands import TendPool
+from prowbot.plugins.merge.merging.halts import blocker_issues, refresh_blocker_issues
+from prowbot.plugins.merge.merging.options import TIDE
+from prowbot.plugins.merge.tide.declaration import plugin
+from prowbot.plugins.merge.tide.errands import Reconsider
+from prowbot.plugins.merge.tide.pools import PoolRow
+
+PERIOD = timedelta(minutes=10)
+SWEEPS = Crew("merge sweeps", size=2)
+OPEN_PLACES = [place for place in Place if place is not Place.GONE]
+
+
+@dataclass(frozen=True, slots=True)
+class SweepPools(Harmless, Errand, tag="tide.sweep_pools"):
+    crew = SWEEPS
+
+
+@dataclass(frozen=True, slots=True)
+class CheckHalts(Harmless, Errand, tag="tide.check_halts"):
+    """A repository's blocker issues or pauses may have changed."""
+
+    repo: str
+
+    crew = SWEEPS
+
+    @property
+    def lane(self) -> str:
+        return self.repo
+
+
+@plugin.rule(on=ISSUES)
+async def watch_blocker_issue(ctx: Context) -> Effects:
+    if not ((label := ctx.options(TIDE).blocker_label) and ctx.options(TIDE).queries_for(ctx.repo)):
+        return
+    blocks = ctx.item.state is State.OPEN and ctx.item.has_label(label)
+    known = await blocker_issues(ctx, label)
+    if blocks or ctx.item.ref.number in known:
+        yield _check_halts_soon(ctx)
+    if not blocks and ctx.item.ref.number in known:  # GitHub may list it for a moment longer
+        yield Later(f"halts {ctx.repo} again", ctx.now + READ_LAG, Start(CheckHalts(ctx.repo)))
+
+
+@plugin.listen(IssueRemoved)
+async def forget_blocker_issue(ctx: Context, event: IssueRemoved) -> Effects:
+    if ctx.options(TIDE).blocker_label and ctx.options(TIDE).queries_for(ctx.repo):
+        yield _check_halts_soon(ctx)
+
+
+def _check_halts_soon(ctx: Context) -> Later:
+    return Later(f"halts {ctx.repo}", ctx.now, Start(CheckHalts(ctx.repo)))
+
+
+async def check_halts(shop: Workshop, errand: CheckHalts) -> Tidings:
+    """Only those that nothing else blocks show the change, so it costs no request for the others."""
+    repo = errand.repo
+    if label := shop.config.options(TIDE, repo).blocker_label:
+        await refresh_blocker_issues(shop, repo, label)
+    queued = select(Candidate.number).where(Candidate.place.in_([Place.QUEUED, Place.HALTED]), Candidate.repo == repo)
+    naming_a_halt = select(Standing.number).filter_by(repo=repo, state=State.OPEN).where(tagged("blocker", Kind.HALTED))
+    query = queued.union(naming_a_halt)
+    for number in await shop.query(lambda connection: connection.scalars(query).all()):
+        yield Tell(ItemRef(repo, number), Reconsider())
+
+
+async def sweep_pools(shop: Workshop, errand: SweepPools) -> Tidings:
+    candidates, busy = await shop.query(partial(_unsettled, version=shop.config.version))
+    for each in candidates:
+        if each.place in (Place.CHECKING, Place.BLOCKED) or each.config_version != shop.config.version:
+            yield Tell(ItemRef(each.repo, each.number), Reconsider(afresh=each.place is Place.CHECKING))
+    for repo in sorted({each.repo for each in candidates if each.place is Place.HALTED}):
+        yield Start(CheckHalts(repo), background=True)
+    for pool in sorted(busy | {(each.repo, each.base_ref) for each in candidates if each.place is Place.QUEUED}):
+        yield Start(TendPool(*pool))
+
+
+def _unsettled(connection: Connection, version: str) -> tuple[list[Candidate], set[tuple[str, str]]]:
+    is_in_trouble = Candidate.shown.startswith("error")  # a dead letter that was retried can end without a word
+    is_of_interest = (Candidate.place != Place.BLOCKED) | is_in_trouble | (Candidate.config_version != version)
+    rows = connection.execute(select(Candidate).where(Candidate.place.in_(OPEN_PLACES), is_of_interest))
+    busy = connection.execute(select(PoolRow.repo, PoolRow.branch).where(PoolRow.is_busy))
+    return [Candidate(**row._asdict()) for row in rows], {(row.repo, row.branch) for row in busy}
+
+
+def _after_push(config: Config, push: PushNotice) -> Errand | None:
+    return None if push.is_tag else TendPool(push.repo, push.branch)
+
+
+plugin.employ(check_halts, sweep_pools)
+plugin.after_push(_after_push)
+plugin.repeat(SweepPools(), every=lambda config: PERIOD if config.options(TIDE, "*").queries else None)

@@ -1,0 +1,269 @@
+"""Sets `approved` once every changed file has the approval of one of its OWNERS, and explains what is missing."""
+
+from dataclasses import replace
+
+from prowbot.config import Config
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
+from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.model.effects import Refuse, Reply, SetComment, SetLabel
+from prowbot.model.events import (
+    LabeledByHand,
+    Merged,
+    Opened,
+    Origin,
+    Pushed,
+    Reopened,
+    Retargeted,
+    ReviewDismissed,
+    Reviewed,
+    Stamp,
+    TextChanged,
+)
+from prowbot.model.items import ReviewState, State, TextKind, is_app
+from prowbot.model.markdown import code, code_listing
+from prowbot.owners import Basis, suggest
+from prowbot.plugins.review.approvals import APPROVAL_NEEDS, approval, confirm, moved_on
+from prowbot.plugins.review.approve.adoption import APPROVED, past_approvals, past_overrider
+from prowbot.plugins.review.approve.judging import verdict_of
+from prowbot.plugins.review.approve.lapses import outdated_approvals, outdated_overrides
+from prowbot.plugins.review.approve.notifier import notifier
+from prowbot.plugins.review.approve.retractions import retraction, retracts, unheard_retractions
+from prowbot.plugins.review.approve.unreviewed import is_of_this_diff
+from prowbot.plugins.review.approve.verdict import KeptVerdict, Verdict
+from prowbot.plugins.review.diffs import keep_diff
+from prowbot.plugins.review.entries import Cause, Entry, Kind
+from prowbot.plugins.review.fingerprint import head_of_diff
+from prowbot.plugins.review.history import NOTIFIER_HEADING, unheard_removals
+from prowbot.plugins.review.ledger import grant, standing, withdrawal
+from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
+from prowbot.plugins.review.owners import OWNERS_NEEDS, holds_owners
+from prowbot.plugins.review.reading_ahead import read_ahead, read_owners
+from prowbot.plugins.shared.file_list import reads_all_files
+
+plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS])
+plugin.watch(holds_owners)
+plugin.employ(read_owners)
+reads_all_files(plugin)
+
+
+@plugin.command("/approve [no-issue]", on=OPEN_PULL_REQUESTS, allow=anyone, needs=APPROVAL_NEEDS)
+async def approve(ctx: Context, no_issue: bool) -> Effects:
+    """Approve the changed files that you own. `no-issue` also waives `issue_required`."""
+    if _too_late(ctx):
+        yield Refuse(moved_on(ctx, "approval", "comment `/approve` again"))
+        return
+    entry = await approval(ctx, Cause.COMMAND, no_issue)
+    yield Save(entry)
+    verdict = await verdict_of(ctx, entry)
+    is_uncounted = ctx.actor not in verdict.counted and any(each.login == ctx.actor for each in verdict.approvals)
+    if is_uncounted and verdict.all_files_listed and verdict.unreviewed == (await verdict_of(ctx)).unreviewed:
+        yield Reply(f"your approval covers none of the changed files. {_who_can(ctx, verdict)}")
+
+
+@plugin.command("/approve cancel", aliases=("/remove-approve",), on=OPEN_PULL_REQUESTS, allow=anyone, restricts=True)
+async def cancel(ctx: Context) -> Effects:
+    """Withdraw your own approval."""
+    yield Save(withdrawal(ctx, Kind.APPROVAL, Cause.COMMAND, ctx.actor))
+    if ctx.actor in await standing(ctx, Kind.OVERRIDE):
+        yield Save(withdrawal(ctx, Kind.OVERRIDE, Cause.COMMAND, ctx.actor))
+    elif ctx.item.has_label(APPROVED) and ctx.actor not in await standing(ctx, Kind.APPROVAL):
+        yield Reply("you have no approval to withdraw, and other people's stand. To stop the merge, comment `/hold`.")
+
+
+def _stands_in_for_lgtm(config: Config, repo: str) -> bool:
+    return "lgtm" not in config.plugins_for(repo) and config.options(APPROVE, repo).lgtm_acts_as_approve
+
+
+@plugin.command(
+    "/lgtm [no-issue]", on=OPEN_PULL_REQUESTS, allow=anyone, needs=APPROVAL_NEEDS, only_if=_stands_in_for_lgtm
+)
+async def approve_by_lgtm(ctx: Context, no_issue: bool) -> Effects:
+    """The same as `/approve`, where `lgtm_acts_as_approve` is set and the `lgtm` plugin is off."""
+    async for effect in approve(ctx, no_issue):
+        yield effect
+
+
+@plugin.command(
+    "/lgtm cancel",
+    aliases=("/remove-lgtm",),
+    on=OPEN_PULL_REQUESTS,
+    allow=anyone,
+    restricts=True,
+    only_if=_stands_in_for_lgtm,
+)
+async def cancel_by_lgtm(ctx: Context) -> Effects:
+    """The same as `/approve cancel`, where `lgtm_acts_as_approve` is set and the `lgtm` plugin is off."""
+    async for effect in cancel(ctx):
+        yield effect
+
+
+def _review_counts(ctx: Context, event: object) -> bool:
+    """Also on a closed pull request, which may be reopened."""
+    ignored = ctx.options(APPROVE).ignore_review_state or is_app(ctx.actor)
+    return not ignored and ctx.item.state is not State.MERGED
+
+
+@plugin.listen(Reviewed, on=PULL_REQUESTS, when=_review_counts, needs=APPROVAL_NEEDS)
+async def on_review(ctx: Context, review: Reviewed) -> Effects:
+    if review.state is ReviewState.CHANGES_REQUESTED:
+        yield Save(withdrawal(ctx, Kind.APPROVAL, Cause.REVIEW, ctx.actor))
+    elif review.state is ReviewState.APPROVED and _too_late(ctx):
+        yield Refuse(moved_on(ctx, "approval", "comment `/approve`"))
+    elif review.state is ReviewState.APPROVED:
+        yield Save(await approval(ctx, Cause.REVIEW))
+
+
+@plugin.listen(ReviewDismissed, on=PULL_REQUESTS)
+async def on_dismissal(ctx: Context, event: ReviewDismissed) -> Effects:
+    review = {"text_kind": TextKind.REVIEW, "text_id": event.review_id}
+    dismissal = withdrawal(ctx, Kind.APPROVAL, Cause.DISMISSAL, event.reviewer, None, **review)
+    yield Save(dismissal)
+    # Dismissing a request for changes brings back the approval before it, which may be of an older diff.
+    for entry in await outdated_approvals(ctx, Cause.PUSH, dismissal):
+        yield Save(entry)
+
+
+@plugin.listen(TextChanged, on=PULL_REQUESTS, when=retracts)
+async def on_retraction(ctx: Context, change: TextChanged) -> Effects:
+    yield Save(retraction(ctx, change.text))
+
+
+@plugin.listen(Opened, on=OPEN_PULL_REQUESTS, needs=OWNERS_NEEDS)
+async def on_open(ctx: Context, event: Opened) -> Effects:
+    entry = await _authorship(ctx)
+    if ctx.revision:  # we have heard of a push first
+        entry = replace(entry, head_sha=None)
+    yield Save(entry)
+    await _confirm_author(ctx, entry)
+    for start in await read_ahead(ctx):
+        yield start
+
+
+@plugin.listen(Pushed, Retargeted, Reopened, on=OPEN_PULL_REQUESTS, needs=(head_of_diff, *OWNERS_NEEDS))
+async def on_move(ctx: Context, event: Pushed | Retargeted | Reopened) -> Effects:
+    cause = Cause.NEW_BASE if isinstance(event, Retargeted) else Cause.PUSH
+    for entry in await outdated_overrides(ctx, cause) + await outdated_approvals(ctx, cause):
+        yield Save(entry)
+    await _confirm_author(ctx)
+    own = (await standing(ctx, Kind.APPROVAL)).get(ctx.item.author)
+    if own and _is_authors_own(ctx, event, own) and ctx.item.author in (await verdict_of(ctx)).counted:
+        yield Save(replace(own, head_sha=ctx.pull.head_sha, revision=ctx.revision, recorded_at=ctx.now))
+
+
+def _is_authors_own(ctx: Context, event: Pushed | Retargeted | Reopened, approval: Entry) -> bool:
+    """Whether the author has moved the pull request, and so approves it as by opening it.
+
+    Where no webhook says who pushed, we take the author's own fork for proof.
+    """
+    if isinstance(event, Reopened) or ctx.options(APPROVE).require_self_approval:
+        return False
+    if isinstance(event, Retargeted):
+        return ctx.actor == ctx.item.author and approval.head_sha == ctx.pull.head_sha
+    if ctx.origin.head:
+        return ctx.actor == ctx.item.author
+    return (ctx.pull.head_repo or "").lower().startswith(f"{ctx.item.author}/")
+
+
+async def actor_can_write(ctx: Context) -> bool:
+    return not is_app(ctx.actor) and await facts.can_write(ctx, ctx.actor)
+
+
+@plugin.listen(
+    LabeledByHand,
+    on=OPEN_PULL_REQUESTS,
+    when=lambda _, event: event.is_addition_of(APPROVED),
+    needs=(facts.fresh_pull, actor_can_write),
+)
+async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
+    if is_app(ctx.actor):
+        return
+    if not await actor_can_write(ctx):
+        yield Refuse("setting `approved` by hand counts only for people with write access. Approvers use `/approve`.")
+    elif ctx.moved_since:
+        yield Refuse(moved_on(ctx, "override", "set `approved` again"))
+    else:
+        yield Save(grant(ctx, Kind.OVERRIDE, Cause.LABEL))
+        yield SetComment("override", None)
+
+
+@plugin.listen(LabeledByHand, on=PULL_REQUESTS, when=lambda _, event: event.is_removal_of(APPROVED))
+async def on_unlabel(ctx: Context, event: LabeledByHand) -> Effects:
+    yield Save(withdrawal(ctx, Kind.OVERRIDE, Cause.LABEL, subject=None))
+
+
+@plugin.listen(Merged)
+async def on_merge(ctx: Context, event: Merged) -> Effects:
+    for kept in await ctx.records(KeptVerdict):
+        last = kept.verdict
+        if last.head_sha != ctx.pull.head_sha and last.base_ref == ctx.pull.base_ref and last.base_sha:
+            # The merge overtook a push. The base's tip now holds the pull request's own OWNERS, so it will not do.
+            lapses = await outdated_approvals(ctx, Cause.PUSH)
+            for entry in lapses:
+                yield Save(entry)
+            kept = KeptVerdict.of(await verdict_of(ctx, *lapses, base_sha=last.base_sha), ctx.now)
+        yield Save(replace(kept, merged_at=ctx.origin.stamp.at))
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def show(ctx: Context) -> Effects:
+    removals = await unheard_removals(ctx, Kind.OVERRIDE, APPROVED) + await unheard_retractions(ctx)
+    for removal in removals:
+        yield Save(removal)
+    verdict = await verdict_of(ctx, *removals)
+    if [verdict] != [kept.verdict for kept in await ctx.records(KeptVerdict)]:
+        yield Save(KeptVerdict.of(verdict, ctx.now))
+        for save in await keep_diff(ctx) if await _has_approval_of_this_diff(ctx, verdict) else ():
+            yield save
+
+    yield SetLabel(APPROVED, verdict.approved, because=f"the verdict on {verdict.head_sha[:12]}")
+    yield SetComment("approval", notifier(ctx, verdict), takes_over=NOTIFIER_HEADING)
+
+
+@plugin.adopt(on=PULL_REQUESTS)
+async def adopt(ctx: Context, past: Past) -> Effects:
+    own = replace(await _authorship(ctx), adopted=True, head_sha=None)
+    yield Save(own)
+    entries = await past_approvals(ctx, past)
+    for entry in entries + await outdated_approvals(ctx, Cause.PUSH, *entries):
+        yield Save(entry)
+    if (overrider := await past_overrider(ctx, past)) and not (await verdict_of(ctx, own, *entries)).earned:
+        what = f"The `approved` that {code(overrider)} set earlier does not count"
+        yield SetComment("override", f"{what}, because nothing shows which commit it was for. They can set it again.")
+
+
+async def _has_approval_of_this_diff(ctx: Context, verdict: Verdict) -> bool:
+    """Whether someone has approved the present diff, other than an author who owns none of it."""
+    approvals = await standing(ctx, Kind.APPROVAL)
+    people = {login for login, entry in approvals.items() if is_of_this_diff(ctx, entry)}
+    return bool(people - {ctx.item.author} or people & verdict.counted)
+
+
+async def _authorship(ctx: Context) -> Entry:
+    opening = Origin(actor=ctx.item.author, stamp=Stamp(ctx.item.created_at), url=ctx.item.url)
+    return grant(ctx, Kind.APPROVAL, Cause.AUTHORSHIP, opening, base_sha=await facts.base_tip(ctx))
+
+
+async def _confirm_author(ctx: Context, *also: Entry) -> None:
+    """Authors approve without a word, so their rights are checked whenever there is something new to approve."""
+    verdict = await verdict_of(ctx, *also)
+    if ctx.item.author in verdict.counted or any(area.basis is not Basis.OWNERS for area in verdict.coverage.areas):
+        await confirm(ctx, ctx.item.author)
+
+
+def _too_late(ctx: Context) -> bool:
+    return ctx.options(REVIEW).withdraw_approval_on_change and ctx.moved_since
+
+
+def _who_can(ctx: Context, verdict: Verdict) -> str:
+    people = suggest(verdict.coverage, author=ctx.item.author, assignees=ctx.item.assignees, seed=ctx.item.ref.number)
+    if people.everyone:
+        return f"Ask {code_listing(people.everyone)}, who can approve them."
+    if verdict.unreviewed and (reviewers := verdict.unreviewed[0].people):
+        return f"Ask {code_listing(reviewers, 'or', 6)} to review what has changed since the approval."
+    if verdict.coverage.approved and verdict.counted:
+        return f"They are approved already, by {code_listing(sorted(verdict.counted))}."
+    return "The approval comment on this pull request says what they need."

@@ -1,0 +1,82 @@
+"""Restores approvals from the history of a pull request that was opened before we watched it."""
+
+import re
+from dataclasses import replace
+
+from prowbot.engine.commands.parser import Match, command_lines
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.context import Context
+from prowbot.model.events import Origin
+from prowbot.model.items import ReviewState, Text, is_app
+from prowbot.plugins.review.approvals import owned_diff
+from prowbot.plugins.review.entries import Cause, Entry, Kind
+from prowbot.plugins.review.history import may_be_prow, notifiers
+from prowbot.plugins.review.ledger import grant, withdrawal
+from prowbot.plugins.review.options import APPROVE, REVIEW
+
+APPROVED = "approved"
+_CANCEL_TO_PROW = re.compile(r"/approve\s.*cancel", re.IGNORECASE)
+
+
+async def past_approvals(ctx: Context, past: Past) -> list[Entry]:
+    counted_by_prow = await _links_in_notifiers(ctx, past)
+    tip = await facts.base_tip(ctx)
+    entries = []
+    for text, commands in past.texts():
+        # Nothing says who edited a comment, so its approval is believed only if Prow counted it.
+        believed = text.updated_at == text.created_at or text.url in counted_by_prow
+        for entry in _said_in(ctx, text, commands):
+            if believed or not entry.granted:
+                entries.append(replace(entry, adopted=True, head_sha=text.commit, base_sha=tip, revision=past.revision))
+    return [await _bound_to_its_diff(ctx, past, entry) for entry in entries]
+
+
+async def past_overrider(ctx: Context, past: Past) -> str | None:
+    """The writer who set `approved` by hand. It is not adopted, as nothing shows which commit it was for."""
+    added = past.added(APPROVED)
+    if not (past.item.has_label(APPROVED) and added and added.actor):
+        return None
+    is_bot = may_be_prow(past, added.actor) or is_app(added.actor)
+    return added.actor if not is_bot and await facts.can_write(ctx, added.actor) else None
+
+
+def _said_in(ctx: Context, text: Text, commands: list[Match]) -> list[Entry]:
+    options = ctx.options(APPROVE)
+    names = {"approve", "remove-approve"} | ({"lgtm", "remove-lgtm"} if options.lgtm_acts_as_approve else set())
+
+    def said(cause: Cause, grants: bool, waives_issue: bool = False) -> Entry:
+        if grants:
+            return grant(ctx, Kind.APPROVAL, cause, Origin.of(text), waives_issue=waives_issue)
+        return withdrawal(ctx, Kind.APPROVAL, cause, text.author, Origin.of(text))
+
+    entries = []
+    verdicts = (ReviewState.APPROVED, ReviewState.CHANGES_REQUESTED)
+    if text.review_state in verdicts and not options.ignore_review_state and not is_app(text.author):
+        entries.append(said(Cause.REVIEW, text.review_state is ReviewState.APPROVED))
+
+    ours = [command.arguments for command in commands if command.name in names]
+    entries += [said(Cause.COMMAND, "no_issue" in each, bool(each.get("no_issue"))) for each in ours]
+    # We would not take `/approve cancel for now`, but Prow did, and moving to us must not undo it.
+    if not ours and any(_CANCEL_TO_PROW.match(line) for line in command_lines(text.body)):
+        entries.append(said(Cause.COMMAND, grants=False))
+    return entries
+
+
+async def _bound_to_its_diff(ctx: Context, past: Past, entry: Entry) -> Entry:
+    """Only a review names its commit. An approval that may be of another diff is marked as outdated."""
+    origin = Origin(actor=entry.actor, stamp=entry.stamp)
+    if past.revision != ctx.revision or past.moved_after(origin) or entry.head_sha != ctx.pull.head_sha:
+        return replace(entry, revision=past.revision - 1)
+    if entry.granted and ctx.options(REVIEW).withdraw_approval_on_change:
+        return replace(entry, fingerprint=await owned_diff(ctx, entry.subject or ""))
+    return entry
+
+
+async def _links_in_notifiers(ctx: Context, past: Past) -> set[str]:
+    links: set[str] = set()
+    for notifier in notifiers(past):
+        by = notifier.author
+        if by in past.bots or (by != past.item.author and (is_app(by) or await facts.can_write(ctx, by))):
+            links.update(re.findall(r"https?://[^\s\"<>()]+", notifier.body))
+    return links

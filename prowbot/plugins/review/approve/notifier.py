@@ -1,0 +1,80 @@
+"""The comment that shows the verdict: who has approved, and which files still need whom."""
+
+import json
+from functools import partial
+from urllib.parse import quote
+
+from yarl import URL
+
+from prowbot.engine.commands.replies import help_url
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.wording import render
+from prowbot.model.markdown import MAX_COMMENT, code
+from prowbot.owners import Basis, Status, suggest
+from prowbot.plugins.review.approve.verdict import Approval, Verdict
+from prowbot.plugins.review.entries import Cause
+from prowbot.plugins.review.history import NOTIFIER_HEADING
+from prowbot.plugins.review.options import APPROVE, REVIEW
+from prowbot.plugins.review.owners import FEW_FILES, layout_of
+
+MAX_AREAS = 25
+MAX_LINK = 400
+MAX_LENGTH = MAX_COMMENT - 100  # leaves room for the hidden key
+
+
+def notifier(ctx: Context, verdict: Verdict) -> str:
+    if sum(len(area.files) for area in verdict.coverage.areas) > FEW_FILES:
+        return _written(ctx, verdict)
+    key = (verdict, ctx.item.url, ctx.item.assignees, ctx.config.version, ctx.public_url)
+    return ctx.cache.derive(key, partial(_written, ctx, verdict))
+
+
+def _written(ctx: Context, verdict: Verdict) -> str:
+    item, options = ctx.item, ctx.options(APPROVE)
+    suggestions = suggest(verdict.coverage, author=item.author, assignees=item.assignees, seed=item.ref.number)
+    areas = sorted(verdict.coverage.areas, key=lambda area: (area.satisfied, area.status is not Status.BLOCKED))
+    branch_url = f"{item.url.rsplit('/', 2)[0]}/blob/{quote(verdict.base_ref)}"
+
+    def file_link(path: str, line: int | None = None) -> str:
+        text = code(f"{path}:{line}" if line else path)
+        url = f"{branch_url}/{quote(path)}" + (f"#L{line}" if line else "")
+        return f"[{text}]({url})" if len(url) <= MAX_LINK else text
+
+    help_link = options.command_help_link and str(URL(options.command_help_link).update_query(repo=item.ref.repo))
+    if not help_link and ctx.scene.services.is_public:
+        help_link = help_url(ctx.public_url, ctx.repo)
+    meta = json.dumps({"approvers": suggestions.everyone[:100]}, separators=(",", ":")).replace(">", "\\u003e")
+    write = partial(
+        render,
+        "prowbot.plugins.review.approve",
+        "notifier.md",
+        heading=NOTIFIER_HEADING,
+        verdict=verdict,
+        counted=[_person(each) for each in verdict.approvals if each.login in verdict.counted],
+        uncounted=[
+            _person(each)
+            for each in verdict.approvals
+            if each.login not in verdict.counted and each.cause is not Cause.AUTHORSHIP
+        ],
+        suggestions=suggestions,
+        files=sum(len(area.files) for area in areas),
+        waiting=len(verdict.coverage.unapproved_files),
+        lacks_owners=any(area.basis is Basis.NO_OWNERS_FILE for area in areas),
+        writers_approve=ctx.options(REVIEW).writers_approve_without_owners,
+        can_assign=ctx.is_enabled("assign"),
+        owners_name=layout_of(ctx.config, ctx.repo).owners_name,
+        file_link=file_link,
+        help_link=help_link,
+        process_link=options.pr_process_link,
+        meta=meta,
+    )
+    # Leave out whole areas: a cut through the text could end a code span early, and let a file's name loose.
+    bodies = (write(areas=areas[:shown], more_areas=areas[shown:]) for shown in range(MAX_AREAS, -1, -1))
+    return next(body for body in bodies if len(body) <= MAX_LENGTH)
+
+
+def _person(approval: Approval) -> str:
+    """A link rather than a mention, as they know what they did."""
+    if approval.cause is Cause.AUTHORSHIP:
+        return f"{code(approval.login)} (the author)"
+    return f"[{code(approval.login)}]({approval.url})" if approval.url else code(approval.login)

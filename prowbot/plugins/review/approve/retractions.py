@@ -1,0 +1,71 @@
+"""Ends an approval whose comment was deleted, or whose command was edited out of it."""
+
+from prowbot.engine.commands.parser import Match, command_lines
+from prowbot.engine.plugin.context import Context, fact
+from prowbot.model.events import Origin, Stamp, TextChanged
+from prowbot.model.items import History, State, Text, TextKind
+from prowbot.model.lag import wait_if_recent
+from prowbot.plugins.review.entries import Cause, Entry, Kind
+from prowbot.plugins.review.ledger import standing, withdrawal
+from prowbot.plugins.review.options import APPROVE
+
+
+def retracts(ctx: Context, change: TextChanged) -> bool:
+    is_gone = _approves(ctx, change.previous_body) and not _approves(ctx, change.text.body)
+    return is_gone and ctx.item.state is not State.MERGED
+
+
+def retraction(ctx: Context, text: Text) -> Entry:
+    at = max(text.updated_at, ctx.origin.stamp.at)
+    origin = Origin(actor=ctx.origin.actor, stamp=Stamp(at), text_kind=text.kind, text_id=text.id, url=text.url)
+    return withdrawal(ctx, Kind.APPROVAL, Cause.RETRACTION, text.author, origin)
+
+
+async def unheard_retractions(ctx: Context, *also: Entry) -> list[Entry]:
+    """Find deletions and edits whose webhook was lost, if this event has read the history. The last look does."""
+    history = ctx.scene.history
+    if history is None:
+        return []
+    found: list[Entry] = []
+    for login, approval in (await standing(ctx, Kind.APPROVAL, *also)).items():
+        entry: Entry | None = approval
+        while entry and entry.cause is Cause.COMMAND and await _is_retracted(ctx, history, entry):
+            origin = Origin(
+                actor=None, stamp=Stamp(entry.at), text_kind=entry.text_kind, text_id=entry.text_id, url=entry.url
+            )
+            found.append(withdrawal(ctx, Kind.APPROVAL, Cause.RETRACTION, login, origin))
+            entry = (await standing(ctx, Kind.APPROVAL, *also, *found)).get(login)  # an earlier one may be gone too
+    return found
+
+
+async def _is_retracted(ctx: Context, history: History, entry: Entry) -> bool:
+    if entry.text_kind is TextKind.DESCRIPTION:
+        pull = ctx.scene.fresh_pull
+        return pull is not None and pull.updated_at >= entry.at and not _approves(ctx, pull.body)
+    text = next((text for text in history.texts if (text.kind, text.id) == (entry.text_kind, entry.text_id)), None)
+    if entry.text_kind in (TextKind.COMMENT, TextKind.CODE_COMMENT) and not (text and _approves(ctx, text.body)):
+        text = await _comment(ctx, entry.text_kind, entry.text_id)  # the history may lag behind a new comment
+        is_gone = text is None or not _approves(ctx, text.body)
+    else:
+        is_gone = text is not None and not _approves(ctx, text.body)
+    if is_gone and _may_be_behind(history, text, entry):
+        wait_if_recent(entry.at, ctx.now, "the approval")
+    return is_gone
+
+
+def _may_be_behind(history: History, text: Text | None, entry: Entry) -> bool:
+    """Say whether GitHub's answers can be from before the approval was given."""
+    if text:
+        return text.updated_at < entry.at
+    return not any(each.kind is entry.text_kind and each.id > entry.text_id for each in history.texts)
+
+
+@fact
+async def _comment(ctx: Context, kind: TextKind, id: int) -> Text | None:
+    return await ctx.github.items.comment(kind, id)
+
+
+def _approves(ctx: Context, body: str) -> bool:
+    names = ("approve", "lgtm") if ctx.options(APPROVE).lgtm_acts_as_approve else ("approve",)
+    commands = (reading for reading in map(ctx.scene.parser.read, command_lines(body)) if isinstance(reading, Match))
+    return any(command.name in names and "no_issue" in command.arguments for command in commands)

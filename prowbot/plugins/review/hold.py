@@ -1,0 +1,147 @@
+"""Keeps a pull request from merging until the hold is lifted."""
+
+import asyncio
+from dataclasses import replace
+
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
+from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.model.effects import Refuse, SetLabel
+from prowbot.model.events import LabeledByHand, Origin, Stamp
+from prowbot.model.items import is_app
+from prowbot.model.markdown import code_listing
+from prowbot.plugins.review.approvals import confirm
+from prowbot.plugins.review.entries import Cause, Entry, Kind
+from prowbot.plugins.review.history import last_change, may_be_prow, removed_after
+from prowbot.plugins.review.ledger import entries_of, grant, standing, withdrawal
+from prowbot.plugins.review.options import OWNERS_SECTIONS, REVIEW
+from prowbot.plugins.review.owners import base_owners
+
+HOLD = "do-not-merge/hold"
+
+plugin = Plugin("hold", __doc__, options=[REVIEW, *OWNERS_SECTIONS])
+
+
+@plugin.command("/hold [REASON...]", on=PULL_REQUESTS, allow=anyone, restricts=True)
+async def hold(ctx: Context, reason: str) -> Effects:
+    """Block merging, and say why."""
+    entries = [*await _unheard_holds(ctx), *await _placed(ctx, grant(ctx, Kind.HOLD, Cause.COMMAND, note=reason))]
+    for entry in entries:
+        yield Save(entry)
+    yield SetLabel(HOLD, bool(await standing(ctx, Kind.HOLD, *entries)), because=reason)
+
+
+@plugin.command("/hold cancel [NOTE...]", aliases=("/unhold", "/remove-hold"), on=PULL_REQUESTS, allow=anyone)
+async def lift(ctx: Context, note: str) -> Effects:
+    """Let the pull request merge again. Anyone lifts their own hold, and members and collaborators lift anyone's."""
+    async for effect in _lift(ctx, Cause.COMMAND, note):
+        yield effect
+
+
+@plugin.listen(LabeledByHand, on=PULL_REQUESTS, when=lambda ctx, event: event.label.lower() == HOLD)
+async def by_hand(ctx: Context, event: LabeledByHand) -> Effects:
+    if event.added:
+        for entry in await _placed(ctx, grant(ctx, Kind.HOLD, Cause.LABEL)):
+            yield Save(entry)
+    else:
+        async for effect in _lift(ctx, Cause.LABEL):
+            yield effect
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def show(ctx: Context) -> Effects:
+    if await standing(ctx, Kind.HOLD):
+        yield SetLabel(HOLD, because="a hold is in force")
+    for entry in await _unheard_holds(ctx):
+        yield Save(entry)
+
+
+@plugin.adopt(on=PULL_REQUESTS)
+async def adopt(ctx: Context, past: Past) -> Effects:
+    """The label says whether there is a hold, and the history says whose."""
+    if not past.item.has_label(HOLD):
+        return
+    holds: list[Entry] = []
+    for text, commands in past.texts(with_description=True):
+        if removed_after(past, HOLD, text):
+            continue
+        for command in commands:
+            if plugin.handler_of(command) is lift:
+                holds = [entry for entry in holds if entry.subject != text.author and not _is_open_to_all(ctx)]
+            elif plugin.handler_of(command) is hold:
+                note = command.arguments["reason"]
+                holds.append(grant(ctx, Kind.HOLD, Cause.COMMAND, Origin.of(text), note=note, adopted=True))
+    if added := past.added(HOLD):
+        was_asked_for = any(entry.at <= added.stamp.at for entry in holds)
+        if not (was_asked_for and may_be_prow(past, added.actor or "")):
+            holds.append(grant(ctx, Kind.HOLD, Cause.LABEL, added, adopted=True))
+    for entry in holds:
+        yield Save(entry)
+
+
+async def _lift(ctx: Context, cause: Cause, note: str = "") -> Effects:
+    entries = [] if _is_open_to_all(ctx) else await _unheard_holds(ctx)
+    others = (await standing(ctx, Kind.HOLD, *entries)).keys() - {ctx.actor}
+    lifts_all = _is_open_to_all(ctx) or (bool(others) and await _may_lift_any(ctx, ctx.actor))
+    entries.append(withdrawal(ctx, Kind.HOLD, cause, subject=None if lifts_all else ctx.actor, note=note))
+    for entry in entries:
+        yield Save(entry)
+
+    yield SetLabel(HOLD, bool(await standing(ctx, Kind.HOLD, *entries)), because=note)
+    if others and not lifts_all:
+        holders = code_listing(sorted(others - {""})) or "whoever set the label"
+        protected = ctx.options(REVIEW).protect_holds
+        who = "an approver of the changed files" if protected else "a member or collaborator"
+        yield Refuse(f"the hold of {holders} stays. Only they or {who} can lift it.")
+
+
+async def _placed(ctx: Context, hold: Entry) -> list[Entry]:
+    """Return the entries to save for a new hold: the hold, and its end if a later `/hold cancel` has arrived first.
+
+    That cancel found nobody else's hold, so it was recorded without asking for its author's rights. We ask now.
+    """
+    for lift in await entries_of(ctx):
+        is_later_lift = lift.kind is Kind.HOLD and not lift.granted and hold.stamp.precedes(lift.stamp)
+        if is_later_lift and lift.subject and lift.subject != hold.subject and await _may_lift_any(ctx, lift.subject):
+            return [hold, replace(lift, subject=None, subject_id=None, recorded_at=ctx.now)]
+    return [hold]
+
+
+def _is_open_to_all(ctx: Context) -> bool:
+    options = ctx.options(REVIEW)
+    return options.anyone_lifts_holds and not options.protect_holds
+
+
+async def _may_lift_any(ctx: Context, login: str) -> bool:
+    """An App is no stranger, as only an admin can install one."""
+    if ctx.options(REVIEW).protect_holds:
+        return await _is_approver(ctx, login)
+    return is_app(login) or await facts.is_collaborator(ctx, login) or await facts.is_member(ctx, login)
+
+
+async def _is_approver(ctx: Context, login: str) -> bool:
+    """Where OWNERS names nobody, write access stands in, or a hold could outlast everyone who can lift it."""
+    changes, _ = await asyncio.gather(facts.changed_files(ctx), facts.fresh_base_tip(ctx))
+    if not (changes.files or changes.complete):  # until git has listed the files, their approvers are unknown
+        return await facts.is_admin(ctx, login)
+    await confirm(ctx, login)
+    owners = await base_owners(ctx)
+    approvers = {approver for path in changes.paths for approver in owners.approvers(path).everyone}
+    return login in approvers if approvers else await facts.can_write(ctx, login)
+
+
+async def _unheard_holds(ctx: Context) -> list[Entry]:
+    """The hold of whoever set the label, if no webhook has told us of it.
+
+    Its true date lets a lift that is still on its way end it.
+    """
+    if not ctx.item.has_label(HOLD) or await standing(ctx, Kind.HOLD):
+        return []
+    if added := last_change(await facts.history(ctx), HOLD, added=True):
+        entry = grant(ctx, Kind.HOLD, Cause.LABEL, added)
+        if await standing(ctx, Kind.HOLD, entry):
+            return [entry]
+    return [grant(ctx, Kind.HOLD, Cause.LABEL, Origin(actor=None, stamp=Stamp(ctx.item.updated_at)))]

@@ -1,0 +1,33 @@
+"""Adds the labels that OWNERS files list for the changed files. It never removes one, and never creates one."""
+
+import structlog
+
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.model.effects import SetLabel
+from prowbot.model.events import Event, Opened, Pushed, Reopened, Retargeted
+from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
+from prowbot.plugins.review.owners import OWNERS_NEEDS, base_owners
+from prowbot.plugins.shared.file_list import FilesListed, reads_all_files
+
+log = structlog.get_logger()
+
+plugin = Plugin("owners-label", __doc__, options=OWNERS_SECTIONS)
+reads_all_files(plugin)
+
+
+@plugin.listen(Opened, Reopened, Pushed, Retargeted, FilesListed, on=OPEN_PULL_REQUESTS, needs=OWNERS_NEEDS)
+async def add_labels(ctx: Context, event: Event) -> Effects:
+    changes, owners = await facts.changed_files(ctx), await base_owners(ctx)
+    denied = {label.lower() for label in ctx.options(OWNERS).labels_denylist}
+    listed = {label.lower() for path in changes.paths for label in owners.labels(path)} - denied
+    wanted = sorted(label for label in listed if not ctx.item.has_label(label))
+
+    defined = await facts.repo_labels(ctx, wanted) if wanted else {}
+    for label in wanted:
+        if label in defined:
+            yield SetLabel(defined[label], because="OWNERS lists it for a changed file")
+        else:
+            log.warning("OWNERS lists a label that the repository lacks", label=label)

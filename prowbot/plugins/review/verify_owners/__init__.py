@@ -1,0 +1,116 @@
+"""Checks the OWNERS and aliases files that a pull request changes, and sets `do-not-merge/invalid-owners-file`."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, anyone
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.wording import render
+from prowbot.engine.shadow.options import our_logins
+from prowbot.formats.problems import Problem
+from prowbot.model.effects import SetComment
+from prowbot.model.events import Event, Opened, Pushed, Reopened, Retargeted
+from prowbot.model.items import ChangedFile
+from prowbot.owners import Aliases, Owners, OwnersFile
+from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
+from prowbot.plugins.review.owners import READS_AT_ONCE, base_owners, layout_of, read_blob, skips_collaborators
+from prowbot.plugins.review.verify_owners.checks import faults, logins
+from prowbot.plugins.shared.blocking_label import Gate
+from prowbot.plugins.shared.file_list import FilesListed, reads_all_files
+
+MAX_FILES = 300
+MAX_OUTSIDERS = 50  # each person who is not on our list of collaborators costs two requests
+
+plugin = Plugin("verify-owners", __doc__, options=OWNERS_SECTIONS)
+reads_all_files(plugin)
+gate = Gate(plugin, "do-not-merge/invalid-owners-file")
+
+
+@dataclass
+class Findings:
+    faults: list[Problem] = field(default_factory=list)
+    advice: list[Problem] = field(default_factory=list)
+    unchecked: str | None = None
+
+
+@plugin.command("/verify-owners", on=OPEN_PULL_REQUESTS, allow=anyone, needs=[facts.changed_files])
+async def verify(ctx: Context) -> Effects:
+    """Check again, such as after someone has joined the organisation."""
+    findings = await _examine(ctx)
+    async for effect in gate.show(ctx, failing=bool(findings.faults or findings.unchecked)):
+        yield effect
+    comment = render(__name__, "findings.md", findings=findings) if findings != Findings() else None
+    yield SetComment("owners", comment)
+
+
+@plugin.listen(Opened, Reopened, Pushed, Retargeted, FilesListed, on=OPEN_PULL_REQUESTS, needs=[facts.changed_files])
+async def on_change(ctx: Context, event: Event) -> Effects:
+    async for effect in verify(ctx):
+        yield effect
+
+
+@plugin.rule(on=OPEN_PULL_REQUESTS)
+async def show(ctx: Context) -> Effects:
+    async for effect in gate.show(ctx):
+        yield effect
+
+
+async def _examine(ctx: Context) -> Findings:
+    layout, changes = layout_of(ctx.config, ctx.repo), await facts.changed_files(ctx)
+    files = [file for file in changes.files if file.status != "removed" and layout.holds_owners(file.path)]
+    if not changes.complete:
+        return Findings(unchecked="GitHub lists only some of the changed files")
+    if len(files) > MAX_FILES:
+        return Findings(unchecked=f"it changes more than {MAX_FILES} files that can name owners")
+    if not files:
+        return Findings()
+
+    await facts.fresh_base_tip(ctx)
+    base, proposed = await base_owners(ctx), await _proposed(ctx, files)
+    aliases = proposed.aliases if any(file.path == layout.aliases_name for file in files) else base.aliases
+    denied = {label.lower() for label in ctx.options(OWNERS).labels_denylist}
+    findings = Findings(list(proposed.aliases.problems), proposed.warnings)
+    for path, file in proposed.files.items():
+        findings.faults += faults(file, is_root=path == layout.owners_name, denied_labels=denied)
+
+    if not (skips_collaborators(ctx) or aliases.problems):  # without the aliases, any name might be one
+        await _check_newcomers(ctx, _newcomers(files, base, proposed, aliases), findings)
+    return findings
+
+
+async def _proposed(ctx: Context, files: list[ChangedFile]) -> Owners:
+    turns = asyncio.Semaphore(READS_AT_ONCE)
+
+    async def read(file: ChangedFile) -> tuple[str, bytes]:
+        async with turns:
+            return file.path, await read_blob(ctx, file.blob) if file.blob else b""
+
+    sources = dict(await asyncio.gather(*map(read, files)))
+    return await asyncio.to_thread(Owners.build, sources, layout_of(ctx.config, ctx.repo))
+
+
+def _newcomers(files: list[ChangedFile], base: Owners, proposed: Owners, aliases: Aliases) -> dict[str, Problem]:
+    """Each person that a file did not name before, with what to say if they prove to be an outsider."""
+
+    def version(owners: Owners, path: str) -> OwnersFile | Aliases | None:
+        return owners.aliases if path == owners.aliases.path else owners.files.get(path)
+
+    newcomers: dict[str, Problem] = {}
+    for file in files:
+        known = {entry.name for entry in logins(version(base, file.previous_path or file.path), base.aliases)}
+        for entry in logins(version(proposed, file.path), aliases):
+            if entry.name not in known:
+                why = f"`{entry.name}` is neither an alias, a member of the organisation nor a collaborator"
+                newcomers.setdefault(entry.name, Problem(file.path, entry.line, why))
+    return newcomers
+
+
+async def _check_newcomers(ctx: Context, newcomers: dict[str, Problem], findings: Findings) -> None:
+    unlisted = sorted(newcomers.keys() - await facts.recent_collaborators(ctx) - our_logins(ctx.config, ctx.bot))
+    if len(unlisted) > MAX_OUTSIDERS:
+        findings.unchecked = f"it adds more than {MAX_OUTSIDERS} people who are not collaborators"
+    for login in unlisted[:MAX_OUTSIDERS]:
+        if not any(await asyncio.gather(facts.is_member(ctx, login), facts.is_collaborator(ctx, login))):
+            findings.faults.append(newcomers[login])

@@ -1,0 +1,1 @@
+"""Code that several groups of plugins use. No plugin is declared here."""

@@ -1,0 +1,92 @@
+"""A `do-not-merge/` label that a plugin's check sets, and that people may also set or waive by hand."""
+
+from dataclasses import replace
+
+from sqlalchemy import PrimaryKeyConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.records import Record
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.model.effects import Refuse, SetLabel
+from prowbot.model.events import LabeledByHand, LabelLeftByLiveBot
+from prowbot.model.items import is_app
+from prowbot.model.markdown import code
+from prowbot.plugins.review.history import may_be_prow
+
+
+class GateState(Record, kw_only=True):
+    __tablename__ = "gates"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number", "label"),)
+
+    label: Mapped[str]
+    failing: Mapped[bool] = mapped_column(default=False)  # what the check last found
+    ours: Mapped[bool] = mapped_column(default=False)  # we set the label, so we may remove it
+    waived_by: Mapped[str | None] = mapped_column(default=None)
+    waived_revision: Mapped[int | None] = mapped_column(default=None)
+
+
+class Gate:
+    """A label that a person set stays until a person removes it. Removing ours waives the check until the next push."""
+
+    def __init__(self, plugin: Plugin, label: str) -> None:
+        self.label = label
+        needs = (facts.fresh_pull, lambda ctx: facts.can_write(ctx, ctx.actor))
+        plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=self._is_added)(self._on_added)
+        plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=self._is_removed, needs=needs)(self._on_removed)
+        plugin.listen(LabelLeftByLiveBot, when=lambda _, event: event.label.lower() == label)(self._take_over)
+        plugin.adopt(on=OPEN_PULL_REQUESTS)(self._adopt)
+
+    async def show(self, ctx: Context, failing: bool | None = None) -> Effects:
+        """Without `failing`, the check's last result stands."""
+        old = await self._state(ctx)
+        new = replace(old, failing=old.failing if failing is None else failing)
+        if new.failing and new.waived_revision != ctx.revision:
+            new = replace(new, ours=old.ours or not ctx.item.has_label(self.label))
+            yield SetLabel(self.label)
+        elif old.ours:
+            new = replace(new, ours=False)
+            yield SetLabel(self.label, False)
+        if new != old:
+            yield Save(new)
+
+    async def waived_by(self, ctx: Context) -> str | None:
+        state = await self._state(ctx)
+        return state.waived_by if state.waived_revision == ctx.revision else None
+
+    async def _state(self, ctx: Context) -> GateState:
+        states = [state for state in await ctx.records(GateState) if state.label == self.label]
+        return states[0] if states else GateState(label=self.label)
+
+    def _is_added(self, ctx: Context, event: LabeledByHand) -> bool:
+        return event.is_addition_of(self.label)
+
+    def _is_removed(self, ctx: Context, event: LabeledByHand) -> bool:
+        return event.is_removal_of(self.label)
+
+    async def _on_added(self, ctx: Context, event: LabeledByHand) -> Effects:
+        yield Save(replace(await self._state(ctx), ours=False, waived_by=None, waived_revision=None))
+
+    async def _on_removed(self, ctx: Context, event: LabeledByHand) -> Effects:
+        state = await self._state(ctx)
+        if not state.failing or is_app(ctx.actor):
+            return
+        if not await facts.can_write(ctx, ctx.actor):
+            yield Refuse(f"{code(self.label)} is back, because only people with write access can waive that check.")
+        elif ctx.moved_since:
+            yield Refuse(f"{code(self.label)} is back, because there are new commits. Remove it again to waive those.")
+        else:
+            yield Save(replace(state, ours=False, waived_by=ctx.actor, waived_revision=ctx.revision))
+
+    async def _take_over(self, ctx: Context, event: LabelLeftByLiveBot) -> Effects:
+        yield Save(replace(await self._state(ctx), ours=True))
+
+    async def _adopt(self, ctx: Context, past: Past) -> Effects:
+        added = past.added(self.label)
+        by = added.actor if added else None
+        if past.item.has_label(self.label) and by and (is_app(by) or may_be_prow(past, by)):
+            yield Save(GateState(label=self.label, failing=True, ours=True))

@@ -1,0 +1,1 @@
+"""Plugins that look after the bot itself."""

@@ -1,0 +1,106 @@
+"""What a config amounts to for one repository and branch, as plain data under the files' own keys. No I/O."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import timedelta
+from typing import Any
+
+from pydantic import BaseModel
+
+from prowbot.config import Config, Section, Shared, names_repo
+from prowbot.config.jobs.job import Job
+from prowbot.config.scopes import scopes_of
+from prowbot.engine.plugin.registry import Catalog
+from prowbot.formats.durations import show_duration
+from prowbot.plugins.bugs import options as bugzilla
+from prowbot.plugins.merge.merging.typos import find_typos
+
+_LISTS_OF_REPOS = {"orgs", "skip_collaborators", "keep_verdicts"}  # besides every key that ends in "repos"
+
+
+@dataclass(frozen=True, slots=True)
+class SectionInForce:
+    file: str
+    key: str
+    value: object
+    is_default: bool
+
+
+@dataclass(frozen=True, slots=True)
+class InForce:
+    plugins: tuple[str, ...]
+    sections: tuple[SectionInForce, ...]  # those that the plugins read
+    bugzilla: object  # the branch's rules; with no branch, those of a branch that no rule names
+    presubmits: tuple[Job, ...]
+    postsubmits: tuple[Job, ...]
+
+
+def resolve(config: Config, catalog: Catalog, repo: str, branch: str = "") -> InForce:
+    """With no branch, the jobs are those of all branches."""
+    plugins = catalog.lineup(config, repo).plugins
+    sections = []
+    for section in dict.fromkeys(section for plugin in plugins.values() for section in plugin.options):
+        if section is not bugzilla.OPTIONS:
+            by_scope = _is_by_scope(section)
+            value = _plain(config.options(section, repo), repo, by_scope)
+            is_default = value == _plain(section.default(), repo, by_scope)
+            sections.append(SectionInForce(section.file, section.key, value, is_default))
+
+    def on_branch(jobs: tuple[Job, ...]) -> tuple[Job, ...]:
+        return tuple(job for job in jobs if not branch or job.runs_on(branch))
+
+    return InForce(
+        plugins=tuple(sorted(plugins)),
+        sections=tuple(sorted(sections, key=lambda section: (section.key, section.file))),
+        bugzilla=_plain(bugzilla.rules_for(config, repo, branch or "*"), repo) if "bugzilla" in plugins else None,
+        presubmits=on_branch(config.jobs.presubmits(repo)),
+        postsubmits=on_branch(config.jobs.postsubmits(repo)),
+    )
+
+
+def digest_for(config: Config, repo: str) -> str:
+    """A digest of all that the config says about a repository's pull requests."""
+    options = [_plain(config.options(section, repo), repo, _is_by_scope(section)) for section in config.sections]
+    bug_rules = _plain(config.options(bugzilla.OPTIONS, repo).levels(repo), repo)
+    jobs = [_plain(config.jobs.presubmits(repo), repo), config.jobs.reads_in_repo(repo)]
+    typos = [(typo.key.name, typo.scope) for typo in find_typos(config.unknown_keys) if typo.covers(repo, typo.branch)]
+    parts = [sorted(config.plugins_for(repo)), options, bug_rules, jobs, typos]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _is_by_scope(section: Section[Any]) -> bool:
+    return isinstance(section, Shared) and section.file != "prowbot.yaml"
+
+
+def _plain(value: object, repo: str, by_scope: bool = False, key: str = "") -> object:
+    """Leaves out what is about other repositories. In Prow's shared sections, the outermost map is `by_scope`."""
+    if isinstance(value, BaseModel):
+        keys = {name: field.alias or name for name, field in type(value).model_fields.items()}
+        return {key: _plain(getattr(value, name), repo, by_scope, key) for name, key in keys.items()}
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name), repo) for field in fields(value)}
+    if isinstance(value, Mapping):
+        ours = {"", *scopes_of(repo), *([repo.lower().partition("/")[2]] if key == "repos" else [])}
+        keeps_all = not by_scope and key != "repos"
+        kept = (name for name in value if keeps_all or str(name).lower().partition("@")[0] in ours)
+        return {str(name): _plain(value[name], repo) for name in kept}
+    if isinstance(value, tuple | list | set | frozenset):
+        items = value if isinstance(value, tuple | list) else sorted(value, key=str)
+        if key in _LISTS_OF_REPOS or key.lower().endswith("repos"):
+            return [str(name) for name in items if names_repo([str(name)], repo)]
+        return [_plain(item, repo) for item in items if _applies(item, repo)]
+    if isinstance(value, timedelta):
+        return show_duration(value)
+    return value if isinstance(value, int | float | None) else str(value)
+
+
+def _applies(entry: object, repo: str) -> bool:
+    if "/" in getattr(entry, "repo", ""):
+        return names_repo([getattr(entry, "repo", "")], repo)
+    if org := getattr(entry, "org", ""):
+        return names_repo([f"{org}/{getattr(entry, 'repo', '')}".rstrip("/")], repo)
+    if names_repo(getattr(entry, "excluded_repos", ()), repo):
+        return False
+    names = [*getattr(entry, "repos", ()), *getattr(entry, "orgs", ())]
+    return not names or names_repo(names, repo)

@@ -1,0 +1,101 @@
+"""Removes our copies of what people delete or edit out of their commands. What the commands did stays in force."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from prowbot.engine.commands.parser import command_lines
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.facts import history
+from prowbot.engine.tasks.task import Crew, Harmless, ItemErrand, Later, Start, Tell, Tidings, Workshop
+from prowbot.model.events import Event, TextChanged
+from prowbot.model.items import Text
+from prowbot.model.lag import READ_LAG, is_recent
+from prowbot.plugins.system.redaction.copies import anchor_of, comment_at, quoted_lines, redact
+from prowbot.plugins.system.redaction.words import removed_words
+
+LATE_WEBHOOK = timedelta(minutes=2)
+
+plugin = Plugin("redaction", __doc__, always_on=True, goes_last=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Redact(Harmless, ItemErrand, tag="redaction.redact"):
+    """Blanks our copies of the commands that one text no longer has."""
+
+    crew = Crew("redaction", size=2)
+
+    anchor: str  # see `anchor_of`
+    body: str  # as it reads now
+    is_certain: bool = True  # False if it comes from the timeline, which can lag
+
+    @property
+    def lane(self) -> str:
+        return str(self.ref)
+
+
+@dataclass(frozen=True, slots=True)
+class Redacted(Event, tag="redaction.redacted"):
+    """Copies have been blanked. The rules must run again, because the blockers quote a hold's reason."""
+
+
+@dataclass(frozen=True, slots=True)
+class CheckCopies(Event, tag="redaction.check_copies"):
+    """Compares all our copies of an item's commands with GitHub."""
+
+
+def _loses_words(ctx: Context, change: TextChanged) -> bool:
+    lines = (line for line in command_lines(change.previous_body) if ctx.scene.parser.read(line))
+    return any(removed_words(line, change.text.body) for line in lines)
+
+
+@plugin.listen(TextChanged, when=_loses_words)
+async def text_changed(ctx: Context, change: TextChanged) -> Effects:
+    ref, anchor = ctx.item.ref, anchor_of(change.text.url)
+    if (await ctx.query(partial(quoted_lines, ref=ref, anchor=anchor))).get(anchor):
+        yield Start(Redact(ref, anchor, change.text.body))
+    else:  # this webhook may have overtaken the one with the command
+        yield Later(f"check copies {ref}", ctx.now + LATE_WEBHOOK, Tell(ref, CheckCopies()))
+
+
+@plugin.listen(CheckCopies)
+async def check_copies(ctx: Context, event: CheckCopies) -> Effects:
+    await history(ctx)
+    async for effect in unheard_changes(ctx):
+        yield effect
+
+
+@plugin.rule()
+async def unheard_changes(ctx: Context) -> Effects:
+    """Find edits and deletions whose webhook was lost, in the description and in the history if it has been read."""
+    item = max(ctx.scene.fresh_pull or ctx.item, ctx.item, key=lambda each: each.updated_at)
+    past = ctx.scene.history
+    checked = ("description checked", item.ref)
+    if past is None and ctx.cache.derived.get(checked) == hash(item.body):
+        return
+
+    quoted = await ctx.query(partial(quoted_lines, ref=item.ref, anchor=None if past else ""), brief=not past)
+    bodies = {anchor_of(text.url): text.body for text in (*(past.texts if past else ()), Text.describing(item))}
+    for anchor, lines in quoted.items():
+        body = bodies.get(anchor, "")
+        if (anchor in bodies or comment_at(anchor)) and any(removed_words(line, body) for line in lines):
+            start = Start(Redact(item.ref, anchor, body, is_certain=False))
+            may_lag = comment_at(anchor) and is_recent(item.updated_at, ctx.now)
+            yield Later(f"redact {item.ref} {anchor}", ctx.now + READ_LAG, start) if may_lag else start
+    ctx.cache.derived[checked] = hash(item.body)
+
+
+async def redact_copies(shop: Workshop, errand: Redact) -> Tidings:
+    body = errand.body
+    if not errand.is_certain and (comment := comment_at(errand.anchor)):
+        text = await shop.reader(errand.repo).items.comment(*comment)
+        body = text.body if text else ""
+
+    redaction = partial(redact, ref=errand.ref, anchor=errand.anchor, body=body, version=shop.task.id, now=shop.now)
+    await shop.services.database.write(redaction)
+    yield Tell(errand.ref, Redacted())
+
+
+plugin.wake_on(Redacted)
+plugin.employ(redact_copies)

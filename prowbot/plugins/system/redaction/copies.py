@@ -1,0 +1,168 @@
+"""Finds and blanks our copies of a text's commands: in the audit log, the ledger, the outbox and our replies."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, Text, bindparam, select, union_all, update
+
+from prowbot.db.prepared import Prepared
+from prowbot.db.tables import AuditRow, OutboxRow, ShadowLabelRow
+from prowbot.engine.outbox import outbox
+from prowbot.engine.state.audit import Result
+from prowbot.model.effects import PostReply, RedactReply, SetTitle, Write
+from prowbot.model.items import ItemRef, TextKind
+from prowbot.model.markdown import code
+from prowbot.model.stored import from_json, to_json
+from prowbot.plugins.review.entries import Entry
+from prowbot.plugins.system.redaction.words import (
+    CODE_SPAN,
+    REMOVED,
+    is_command,
+    removed_words,
+    spans_quoting,
+    without_arguments,
+)
+from prowbot.queue import store
+
+_COMMENT = re.compile(r"(issuecomment-|discussion_r)(\d+)")
+_NOT_UNDERSTOOD = "a command"  # the subject of a row whose detail begins by quoting the line
+_TITLE_CHANGE = SetTitle("").describe().partition("`")[0]
+
+_audit, _ledger = AuditRow.__table__.c, Entry.__table__.c
+_repo, _pattern = bindparam("repo", type_=Text), bindparam("pattern", type_=Text)
+_number = bindparam("number", type_=BigInteger)
+_COPIES = Prepared(
+    union_all(
+        select(_audit.url, _audit.subject, _audit.detail).where(
+            _audit.repo == _repo, _audit.number == _number, _audit.url.like(_pattern)
+        ),
+        select(_ledger.url, "/hold " + _ledger.note, _ledger.note).where(
+            _ledger.repo == _repo, _ledger.number == _number, _ledger.url.like(_pattern), _ledger.note != ""
+        ),
+    )
+)
+
+
+@dataclass(slots=True)
+class _Removed:
+    """The texts that were blanked in the ledger and the audit log, which our replies may quote too."""
+
+    reasons: set[str] = field(default_factory=set)  # of holds
+    lines: dict[str, str] = field(default_factory=dict)  # each command line, with its replacement
+    spans: dict[str, str] = field(default_factory=dict)  # each code span of a refusal, with its replacement
+    authors: set[str] = field(default_factory=set)
+
+
+def anchor_of(url: str) -> str:
+    """The part of a text's URL after `#`, which a rename does not change. It is empty for the description."""
+    return url.partition("#")[2]
+
+
+def comment_at(anchor: str) -> tuple[TextKind, int] | None:
+    found = _COMMENT.fullmatch(anchor)
+    return found and (TextKind.COMMENT if found[1] == "issuecomment-" else TextKind.CODE_COMMENT, int(found[2]))
+
+
+def quoted_lines(connection: Connection, ref: ItemRef, anchor: str | None) -> dict[str, list[str]]:
+    """The command lines that we have copies of, by anchor: of one text, or of all if `anchor` is None."""
+    pattern = "%" if anchor is None else f"%#{anchor}" if anchor else f"%/{ref.number}"
+    lines = defaultdict(list)
+    for url, subject, detail in _COPIES.rows(connection, {"repo": ref.repo, "number": ref.number, "pattern": pattern}):
+        if line := _line_in(subject, detail):
+            lines[anchor_of(url)].append(line)
+    return lines
+
+
+def redact(connection: Connection, ref: ItemRef, anchor: str, body: str, version: int, now: datetime) -> None:
+    """Blank the copies of the commands that the text at `anchor` no longer has, and queue changes to our replies."""
+    removed = _Removed()
+    _redact_ledger(connection, ref, anchor, body, removed)
+    _redact_audit(connection, ref, anchor, body, removed)
+    for label in connection.execute(select(ShadowLabelRow).where(*_of_item(ShadowLabelRow, ref))).all():
+        reason = _replaced(label.reason, removed.lines | dict.fromkeys(removed.reasons, REMOVED))
+        this = (*_of_item(ShadowLabelRow, ref), ShadowLabelRow.label == label.label)
+        connection.execute(update(ShadowLabelRow).where(*this).values(reason=reason))
+
+    writes = _redact_outbox(connection, ref, removed, is_deleted=not body)
+    outbox.put(connection, ref, [outbox.Planned(write) for write in writes], version, may_exist=False)
+    store.enqueue(connection, outbox.flushes(ref, writes), now)
+
+
+def _redact_ledger(connection: Connection, ref: ItemRef, anchor: str, body: str, removed: _Removed) -> None:
+    with_reason = select(Entry.id, Entry.url, Entry.note).where(*_of_item(Entry, ref), Entry.note != "")
+    for id, url, note in connection.execute(with_reason).all():
+        if url and anchor_of(url) == anchor and removed_words(f"/hold {note}", body):
+            connection.execute(update(Entry).where(Entry.id == id).values(note=""))
+            removed.reasons.add(note)
+
+
+def _redact_audit(connection: Connection, ref: ItemRef, anchor: str, body: str, removed: _Removed) -> None:
+    rows = connection.execute(select(AuditRow).where(*_of_item(AuditRow, ref))).all()
+    words: set[str] = set()
+    own = set()
+    for row in rows:
+        line = _line_in(row.subject, row.detail) if row.url and anchor_of(row.url) == anchor else None
+        if line and (gone := removed_words(line, body)):
+            own.add(row.id)
+            words |= gone
+            removed.lines[line] = without_arguments(line)
+            removed.authors.add(row.actor)
+
+    refused_writes = {row.subject for row in rows if row.outcome == Result.FAILED and not row.url}
+    for row in rows:
+        subject, detail = row.subject, row.detail
+        # A label or a person that GitHub accepted is part of the decision. A title is free text.
+        quotes_arguments = subject in refused_writes or subject.startswith(_TITLE_CHANGE)
+        if row.id in own or (row.actor in removed.authors and quotes_arguments):
+            spans = spans_quoting(f"{subject}\n{detail}", words)
+            removed.spans |= spans
+            subject, detail = removed.lines.get(subject) or _replaced(subject, spans), _replaced(detail, spans)
+        elif detail in removed.reasons:
+            detail = ""
+        if (subject, detail) != (row.subject, row.detail):
+            connection.execute(update(AuditRow).where(AuditRow.id == row.id).values(subject=subject, detail=detail))
+
+
+def _redact_outbox(connection: Connection, ref: ItemRef, removed: _Removed, is_deleted: bool) -> Sequence[Write]:
+    """Blank the outbox, and return the writes that change the replies which we have posted.
+
+    A reply to a deleted comment is deleted rather than edited, because GitHub shows a comment's earlier versions.
+    """
+    quoted_reasons = {f": {code(reason)}.": "." for reason in removed.reasons}  # as `/why` gives them
+    quoted_lines = {code(line): code(blanked) for line, blanked in removed.lines.items()}
+    changes = []
+    for row in connection.execute(select(OutboxRow).where(*_of_item(OutboxRow, ref))).all():
+        write = blanked = from_json(row.write)
+        if write.because in removed.reasons:
+            blanked = replace(write, because="")
+        elif isinstance(write, PostReply):
+            is_to_author = any(f"@{author}" in write.body for author in removed.authors)
+            replacements = quoted_reasons | (quoted_lines | removed.spans if is_to_author else {})
+            if (body := _replaced(write.body, replacements)) != write.body:
+                blanked = replace(write, body=body)
+                if row.pending or row.applied_at:
+                    changes.append(RedactReply(write.key, None if is_deleted else body))
+        if blanked is not write:
+            this = (*_of_item(OutboxRow, ref), OutboxRow.target == row.target, OutboxRow.version == row.version)
+            connection.execute(update(OutboxRow).where(*this).values(write=to_json(blanked)))
+    return changes
+
+
+def _line_in(subject: str, detail: str) -> str | None:
+    span = CODE_SPAN.search(detail) if subject == _NOT_UNDERSTOOD else None
+    line = span["content"] if span else subject
+    return line if is_command(line) else None
+
+
+def _replaced(text: str, replacements: Mapping[str, str]) -> str:
+    for old, new in replacements.items():
+        text = text.replace(old, new)
+    return text
+
+
+def _of_item(table: Any, ref: ItemRef) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
+    return table.repo == ref.repo, table.number == ref.number

@@ -1,0 +1,55 @@
+"""Notices pushes whose webhooks never came, with one conditional request for each base branch."""
+
+import zlib
+from collections.abc import Mapping
+from datetime import datetime
+from functools import partial
+
+from sqlalchemy import Connection, select
+
+from prowbot.config import Config
+from prowbot.db.tables import DeliveryRow, ItemRow
+from prowbot.engine.plugin.facts import tip_key
+from prowbot.engine.tasks.task import Start, Workshop
+from prowbot.github.webhooks import read_branch_move
+from prowbot.model.items import State
+from prowbot.plugins.jobs.trigger.branches import FindMissedPushes, has_postsubmits
+
+Tips = dict[str, str | None]
+
+
+def find_missed_postsubmits(config: Config, repo: str) -> list[Start]:
+    return [Start(FindMissedPushes(repo), background=True)] if has_postsubmits(config, repo) else []
+
+
+async def read_tips(shop: Workshop, repo: str) -> Tips:
+    is_open_pull = (ItemRow.repo == repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None))
+    query = select(ItemRow.base_ref).where(*is_open_pull).distinct()
+    branches = await shop.query(lambda connection: connection.scalars(query).all())
+    contents = shop.services.github.reader(repo, background=True).contents
+    return {branch: await contents.tip(branch) for branch in branches if branch}
+
+
+async def moved_unheard(shop: Workshop, repo: str, was: Tips, now: Tips, since: datetime) -> list[str]:
+    """The branches where the pushes that we have heard of do not lead from the old tip to the new."""
+    cache = shop.services.cache
+    old = {name: was.get(name) or await cache.kept(tip_key(repo, name), str | None) for name in now}
+    moved = [name for name, tip in now.items() if tip and old[name] and old[name] != tip]
+    heard = await shop.query(partial(_heard_pushes, repo=repo, since=since)) if moved else {}
+    return [name for name in moved if not _leads(heard, name, old[name], now[name])]
+
+
+def _heard_pushes(connection: Connection, repo: str, since: datetime) -> dict[tuple[str, str | None], str]:
+    is_push = (DeliveryRow.received_at >= since, DeliveryRow.repo == repo, DeliveryRow.event == "push")
+    moves = (
+        read_branch_move(zlib.decompress(body)) for body in connection.scalars(select(DeliveryRow.body).where(*is_push))
+    )
+    return {(move.branch, move.before): move.after for move in moves if move}
+
+
+def _leads(pushes: Mapping[tuple[str, str | None], str], branch: str, start: str | None, end: str | None) -> bool:
+    for _ in pushes:
+        start = pushes.get((branch, start))
+        if start == end:
+            return True
+    return False

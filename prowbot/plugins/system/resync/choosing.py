@@ -1,0 +1,89 @@
+"""Picks the items where a repository's lists differ from our records."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from prowbot.engine.commands.extraction import lines_not_taken, load_taken
+from prowbot.engine.commands.parser import command_lines
+from prowbot.engine.outbox import outbox
+from prowbot.engine.state.item_state import Belief, load_belief
+from prowbot.model.items import Item, State, Text, TextKind
+from prowbot.plugins.review.ledger import has_given_approval
+from prowbot.plugins.system.redaction.copies import anchor_of, quoted_lines
+from prowbot.plugins.system.redaction.words import removed_words
+from prowbot.plugins.system.resync.visits import Visit
+
+TOUCH_DELAY = timedelta(seconds=1)  # an item's time can be this much after that of the comment that moved it
+MAX_LINES = 20  # with more, the item is compared whatever they say
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    since: datetime
+    items: Sequence[Item]
+    comments: Sequence[tuple[int, Text]]
+
+
+def choose(connection: Connection, window: Window, our_logins: Collection[str]) -> list[Visit]:
+    texts = defaultdict(list)
+    for number, text in window.comments:
+        texts[number].append(text)
+
+    visits = []
+    for item in window.items:
+        own = texts[item.ref.number]
+        posted = [text for text in own if text.author not in our_logins and text.updated_at >= window.since]
+        lines = [line for text in posted for line in _unheard_lines(connection, item, text)]
+        is_new = item.created_at >= window.since
+        if belief := load_belief(connection, item.ref):
+            differs = _differs(connection, belief, item) or _is_unexplained(item, own, belief)
+            differs = differs or any(_may_have_lost_something(connection, item, text) for text in posted)
+            differs = differs or (is_new and bool(belief.snapshot.missed_opening))
+        else:
+            differs = is_new or (item.is_pull and item.state is State.OPEN and _is_unexplained(item, own, None))
+        if differs or lines:
+            only_for = () if differs or len(lines) > MAX_LINES else tuple(lines)
+            visits.append(Visit(item.ref, window.since, item.is_pull, is_new, only_for))
+    return visits
+
+
+def _unheard_lines(connection: Connection, item: Item, text: Text) -> list[str]:
+    return list(lines_not_taken(text, load_taken(connection, item.ref, text))) if command_lines(text.body) else []
+
+
+def _may_have_lost_something(connection: Connection, item: Item, text: Text) -> bool:
+    """Whether an edit may have taken out an approval, or has taken out words that we still have a copy of."""
+    if text.updated_at == text.created_at:
+        return False
+    if has_given_approval(connection, item.ref, text):
+        return True
+    anchor = anchor_of(text.url)
+    return any(removed_words(line, text.body) for line in quoted_lines(connection, item.ref, anchor).get(anchor, ()))
+
+
+def _differs(connection: Connection, belief: Belief, theirs: Item) -> bool:
+    ours = outbox.as_it_will_be(belief.snapshot, outbox.ask_sent(connection, theirs.ref)())
+    if theirs.updated_at < ours.updated_at:
+        return bool(theirs.pull) and _position(ours) != _position(theirs)  # a comment's webhook does not tell the head
+    labels = belief.real_labels.names if belief.real_labels else ours.labels
+    return (
+        (ours.state, ours.title, ours.body) != (theirs.state, theirs.title, theirs.body)
+        or {label.lower() for label in labels} != {label.lower() for label in theirs.labels}
+        or (bool(theirs.pull) and _position(ours) != _position(theirs))
+    )
+
+
+def _position(item: Item) -> tuple[str, str, bool] | None:
+    return (item.pull.head_sha, item.pull.base_ref, item.pull.draft) if item.pull else None
+
+
+def _is_unexplained(item: Item, texts: Sequence[Text], belief: Belief | None) -> bool:
+    """Reviews are in no list, and show only in their pull request's time."""
+    explained = [text.updated_at + TOUCH_DELAY for text in texts if text.kind is TextKind.COMMENT]
+    if belief:
+        explained.append(belief.snapshot.item.updated_at)
+    return all(item.updated_at > time for time in explained)

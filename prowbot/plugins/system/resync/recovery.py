@@ -1,0 +1,123 @@
+"""Fetches the deliveries that GitHub could not hand over, and takes each in as the hook would have."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+
+import structlog
+from sqlalchemy import JSON, Connection, PrimaryKeyConstraint, func, select
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.records import Record, load_records
+from prowbot.db.tables import DeliveryRow
+from prowbot.engine.events.receive import take_in
+from prowbot.engine.state.served import ServedRow, served_since
+from prowbot.engine.tasks.task import Errand, Harmless, Keep, Later, Start, Tidings, Workshop
+from prowbot.github.hook_log import DeliveryAttempt, HookLog
+from prowbot.github.webhooks import read_any_envelope, read_payload, signatures
+from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.model.items import ItemRef
+from prowbot.plugins.system.resync.visits import RESYNCS
+
+MAX_FETCHED = 300  # at one go
+GO_ON_AFTER = timedelta(minutes=1)
+OVERLAP = timedelta(minutes=5)  # an attempt enters the log only once it has ended
+OLDEST = timedelta(days=7)  # GitHub's log is no longer, and we keep guids for longer than that
+GUIDS_AT_ONCE = 500
+
+log = structlog.get_logger()
+
+
+class HookCursor(Record, kw_only=True):
+    """Its `repo` is the webhook's path in the API."""
+
+    __tablename__ = "resync_hooks"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
+
+    since: Mapped[datetime]
+    fetched: Mapped[list[str]] = mapped_column(JSON)  # guids from then on; those that we had no use for are not stored
+
+
+@dataclass(frozen=True, slots=True)
+class RecoverHook(Harmless, Errand, tag="resync.recover_hook"):
+    crew = RESYNCS
+
+    scope: str  # the organisation or repository that has the webhook; empty for an App's
+    hook: str
+
+    @property
+    def lane(self) -> str:
+        return self.hook
+
+
+async def recover_hook(shop: Workshop, errand: RecoverHook) -> Tidings:
+    ref, began = ItemRef(errand.hook, 0), shop.now
+    cursor = await shop.query(partial(_load_cursor, ref=ref, now=began))
+    hook_log = shop.services.github.hook_log(errand.scope, errand.hook)
+    try:
+        attempts = await hook_log.attempts(max(cursor.since, began - OLDEST))
+    except (Refused, Unavailable) as error:
+        log.info("cannot list deliveries", hook=errand.hook, cause=str(error))
+        return
+
+    missed = await shop.query(partial(_missed, attempts=attempts, fetched=set(cursor.fetched)))
+    fetched, again_at = set(cursor.fetched), began + GO_ON_AFTER
+    try:
+        for attempt in missed[:MAX_FETCHED]:
+            await _recover(shop, hook_log, attempt)
+            fetched.add(attempt.guid)
+    except Unavailable as outage:
+        again_at = outage.until or again_at
+
+    left = [attempt.delivered_at for attempt in missed if attempt.guid not in fetched]
+    since = max(cursor.since, min([began - OVERLAP, *left]))
+    fetched &= {attempt.guid for attempt in attempts if attempt.delivered_at >= since}
+    yield Keep(ref, HookCursor(since=since, fetched=sorted(fetched)))
+    if left:
+        yield Later(f"recover {errand.hook}", again_at, Start(errand, background=True))
+
+
+def _load_cursor(connection: Connection, ref: ItemRef, now: datetime) -> HookCursor:
+    for cursor in load_records(connection, HookCursor, ref):
+        return cursor
+    return HookCursor(since=connection.scalar(select(func.min(ServedRow.since))) or now, fetched=[])
+
+
+def _missed(connection: Connection, attempts: list[DeliveryAttempt], fetched: Collection[str]) -> list[DeliveryAttempt]:
+    """The first attempt at each delivery that we have never accepted. One that timed out may be stored all the same."""
+    accepted = {attempt.guid for attempt in attempts if attempt.was_accepted}
+    failed: dict[str, DeliveryAttempt] = {}
+    for attempt in attempts:
+        if attempt.guid not in accepted and attempt.guid not in fetched:
+            failed.setdefault(attempt.guid, attempt)
+    guids = list(failed)
+    for start in range(0, len(guids), GUIDS_AT_ONCE):
+        stored = select(DeliveryRow.id).where(DeliveryRow.id.in_(guids[start : start + GUIDS_AT_ONCE]))
+        for guid in connection.scalars(stored):
+            del failed[guid]
+    return list(failed.values())
+
+
+async def _recover(shop: Workshop, hook_log: HookLog, attempt: DeliveryAttempt) -> None:
+    try:
+        body = await hook_log.body(attempt)
+        if body and not await _is_from_before(shop, attempt, body):
+            headers = partial(_onward_headers, shop, attempt, body)
+            receipt = await take_in(shop.services, attempt.guid, attempt.event, body, headers)
+            log.info("fetched a missed delivery", delivery=attempt.guid, outcome=receipt.value)
+    except (Refused, Unreadable) as error:
+        log.warning("cannot fetch a missed delivery", delivery=attempt.guid, cause=str(error))
+
+
+async def _is_from_before(shop: Workshop, attempt: DeliveryAttempt, body: bytes) -> bool:
+    envelope = read_any_envelope(attempt.event, read_payload(body))
+    switched_on = await shop.query(partial(served_since, repo=envelope.repo)) if envelope else None
+    return switched_on is not None and attempt.delivered_at < switched_on
+
+
+def _onward_headers(shop: Workshop, attempt: DeliveryAttempt, body: bytes) -> dict[str, str]:
+    """For external plugins. GitHub does not give back the bytes that it signed."""
+    headers = {"X-GitHub-Delivery": attempt.guid, "X-GitHub-Event": attempt.event}
+    secrets = shop.services.webhook_secrets()
+    return headers | signatures(body, secrets[0]) if secrets else headers

@@ -1,0 +1,48 @@
+"""Judges a repository's open pull requests again when the config that applies to it has changed."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+
+from sqlalchemy import Connection, select
+
+from prowbot.db.tables import ItemRow
+from prowbot.engine.state.item_state import open_pulls
+from prowbot.engine.tasks.task import Crew, Errand, Harmless, Tell, Tidings, Workshop
+from prowbot.model.errors import Refused
+from prowbot.model.items import ItemRef, State
+from prowbot.plugins.system.effective_config import digest_for
+from prowbot.plugins.system.resync.visits import RunRules
+
+
+@dataclass(frozen=True, slots=True)
+class ApplyNewConfig(Harmless, Errand, tag="resync.apply_new_config"):
+    crew = Crew("reloads", size=1)
+
+
+async def apply_new_config(shop: Workshop, errand: ApplyNewConfig) -> Tidings:
+    cache = shop.services.cache
+    for repo in await shop.query(_repos_with_open_pulls):
+        key, digest = f"config {repo}", await asyncio.to_thread(digest_for, shop.config, repo)
+        if digest != await cache.kept(key, str) and shop.config.plugins_for(repo):
+            pulls = await _open_pulls(shop, repo)
+            await shop.tell_now(*(Tell(ref, RunRules()) for ref in pulls))
+        await cache.keep(key, str, digest)
+    return
+    yield  # a worker is a generator
+
+
+async def _open_pulls(shop: Workshop, repo: str) -> list[ItemRef]:
+    """Those that GitHub still lists. Our records also have deleted ones, whose rules would fail."""
+    try:
+        listed = {
+            pull.ref.number for pull in await shop.services.github.reader(repo, background=True).recent.open_pulls()
+        }
+    except Refused:
+        return []
+    return [ref for ref in await shop.query(partial(open_pulls, repo=repo)) if ref.number in listed]
+
+
+def _repos_with_open_pulls(connection: Connection) -> list[str]:
+    query = select(ItemRow.repo).where(ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None))
+    return list(connection.scalars(query.distinct()))

@@ -1,0 +1,134 @@
+"""Compares one chosen item with GitHub, in its own lane, and makes up the webhooks that it lacks."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
+
+from prowbot.engine.commands.parser import Match
+from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap, fresh_item
+from prowbot.engine.events.plan import Enqueue, Explain
+from prowbot.engine.events.queued import LookAgain, Missed
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.state.item_state import load_belief
+from prowbot.engine.tasks.task import Crew, Errand, Harmless, Later, Start, Tell, Tidings, Workshop
+from prowbot.model.errors import Gone, Unavailable
+from prowbot.model.events import Event, Revisit
+from prowbot.model.items import Item, ItemRef, Text
+from prowbot.model.notices import Action, ItemNotice
+from prowbot.queue import store
+
+RETRY_AFTER = timedelta(minutes=5)
+MAX_DOUBTS = 3
+
+RESYNCS = Crew("resync", size=2, is_slow=True, has_spare_places=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Visit(Harmless, Errand, tag="resync.resync_item"):
+    crew = RESYNCS
+
+    ref: ItemRef
+    since: datetime  # the start of the window in which it was chosen
+    is_pull: bool
+    is_new: bool = False  # it was opened within that window
+    only_for: tuple[str, ...] = ()  # lines that may be commands, where nothing else differs
+    doubts: int = 0  # how often GitHub's answer was older than our records
+
+    @property
+    def repo(self) -> str:
+        return self.ref.repo
+
+    @property
+    def lane(self) -> str:
+        return str(self.ref)
+
+
+@dataclass(frozen=True, slots=True)
+class Compare(Event, tag="resync.compare_item"):
+    visit: Visit
+
+
+@dataclass(frozen=True, slots=True)
+class Meet(Revisit, tag="resync.adopt_item"):
+    """Has an item adopted, or retired if it is gone."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunRules(Event, tag="resync.run_rules"):
+    pass
+
+
+async def visit_item(shop: Workshop, errand: Visit) -> Tidings:
+    if not shop.config.plugins_for(errand.repo):
+        return
+    if not await shop.query(partial(load_belief, ref=errand.ref)):
+        if errand.is_new:
+            await _open(shop, errand)
+        elif not errand.is_pull:  # any news has a pull request adopted
+            yield Tell(errand.ref, Meet())
+    yield Tell(errand.ref, Compare(errand))
+
+
+async def _open(shop: Workshop, visit: Visit) -> None:
+    items = shop.services.github.reader(visit.repo, background=True).items
+    try:
+        item = await (items.pull if visit.is_pull else items.get)(visit.ref.number)
+        was_transferred = not item.is_pull and (await items.history(item.ref.number, is_pull=False)).transferred_at
+    except Gone:
+        return
+    if was_transferred:
+        opened = Missed(ItemNotice(action=Action.TRANSFERRED_HERE, actor="", item=item))
+    else:
+        opened = _opening(replace(item, labels=frozenset()))  # the comparison brings each label, with who set it
+    await shop.services.database.write(lambda connection: store.enqueue(connection, [opened.task()], shop.now))
+
+
+def _opening(item: Item) -> Missed:
+    return Missed(ItemNotice(action=Action.OPENED, actor=item.author, item=item, text=Text.describing(item)))
+
+
+def is_worthwhile(ctx: Context, event: Compare) -> bool:
+    lines = event.visit.only_for
+    return not lines or any(isinstance(ctx.scene.parser.read(line), Match) for line in lines)
+
+
+async def read_ahead(ctx: Context) -> None:
+    """A failure is left to the handler: nobody asked for this, so it must not stall the item or get a reply."""
+    await asyncio.gather(*(need(ctx) for need in CATCH_UP_NEEDS), return_exceptions=True)
+
+
+async def compare(ctx: Context, event: Compare) -> Effects:
+    visit = event.visit
+    belief = await ctx.query(partial(load_belief, ref=visit.ref))
+    is_adopted = not belief or belief.joined_late
+    try:
+        gap = await find_gap(ctx, since=visit.since if is_adopted else None)
+    except Unavailable as outage:
+        yield _again(visit, outage.until or ctx.now + RETRY_AFTER)
+        return
+    except Gone:
+        if not ctx.item.is_pull:
+            yield Enqueue(LookAgain(visit.ref, event=Meet()).task(background=True))
+        return
+
+    if gap.is_uncertain:
+        if visit.doubts < MAX_DOUBTS:
+            yield _again(replace(visit, doubts=visit.doubts + 1), ctx.now + RETRY_AFTER)
+        return
+    fresh = await fresh_item(ctx)
+    lacks_opening = visit.is_new and ctx.scene.snapshot.missed_opening and not (await facts.history(ctx)).transferred_at
+    opening = [Enqueue(_opening(fresh).task())] if lacks_opening else []
+    replays = [*opening, *gap.replays]
+    for replay in replays:
+        yield replay
+    if replays:
+        yield Explain("resync", f"webhooks that never came: {len(replays)}")
+    if (fresh.state, fresh.assignees) != (ctx.item.state, ctx.item.assignees):
+        yield Enqueue(Missed(ItemNotice(action=Action.ASSIGNEES_CHANGED, actor="", item=fresh)).task())
+
+
+def _again(visit: Visit, at: datetime) -> Later:
+    return Later(f"resync {visit.ref} {visit.since}", at, Start(visit, background=True))

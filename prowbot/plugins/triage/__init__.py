@@ -1,0 +1,1 @@
+"""Plugins that label, sort and age issues and pull requests."""

@@ -1,0 +1,88 @@
+"""Marks issues as `help wanted` or as a `good first issue`, and points to the guidelines for such issues."""
+
+from prowbot.config import Options, Shared
+from prowbot.engine.plugin.access import ISSUES, Place, anyone
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.model.effects import Refuse, SetComment, SetLabel
+from prowbot.model.items import State
+from prowbot.plugins.shared.strangers import STRANGERS, guarded
+
+HELP_WANTED = "help wanted"
+GOOD_FIRST_ISSUE = "good first issue"
+
+OPEN_ISSUES = Place("open issues", lambda item: not item.is_pull and item.state is State.OPEN)
+
+
+class HelpOptions(Options):
+    help_guidelines_url: str = "https://git.k8s.io/community/contributors/guide/help-wanted.md"
+    """The page that says what such an issue should offer."""
+    help_guidelines_summary: str = ""
+    """The gist of that page, as Markdown, to show in the comment."""
+
+
+OPTIONS = Shared("help", HelpOptions)
+
+plugin = Plugin("help", __doc__, options=[OPTIONS, STRANGERS])
+
+
+@plugin.command("/help", on=OPEN_ISSUES, allow=anyone)
+async def ask_for_help(ctx: Context) -> Effects:
+    """Add `help wanted`."""
+    effects = await _change(ctx, [HELP_WANTED], present=True)
+    for effect in effects:
+        yield effect
+    if SetLabel(HELP_WANTED) in effects and not ctx.item.has_label(HELP_WANTED):
+        yield _notice(ctx, HELP_WANTED, "is open for anyone to work on", undo="/remove-help")
+
+
+@plugin.command("/good-first-issue", on=OPEN_ISSUES, allow=anyone)
+async def offer_to_newcomers(ctx: Context) -> Effects:
+    """Add `good first issue` and `help wanted`."""
+    effects = await _change(ctx, [GOOD_FIRST_ISSUE, HELP_WANTED], present=True)
+    for effect in effects:
+        yield effect
+    if SetLabel(GOOD_FIRST_ISSUE) in effects and not ctx.item.has_label(GOOD_FIRST_ISSUE):
+        yield _notice(ctx, GOOD_FIRST_ISSUE, "suits a new contributor", undo="/remove-good-first-issue")
+
+
+@plugin.command("/remove-help", on=OPEN_ISSUES, allow=anyone)
+async def remove_help(ctx: Context) -> Effects:
+    """Remove `help wanted` and `good first issue`."""
+    for effect in await _change(ctx, [HELP_WANTED, GOOD_FIRST_ISSUE], present=False):
+        yield effect
+
+
+@plugin.command("/remove-good-first-issue", on=OPEN_ISSUES, allow=anyone)
+async def remove_good_first_issue(ctx: Context) -> Effects:
+    """Remove `good first issue` alone."""
+    for effect in await _change(ctx, [GOOD_FIRST_ISSUE], present=False):
+        yield effect
+
+
+@plugin.rule(on=ISSUES)
+async def drop_notices(ctx: Context) -> Effects:
+    for label in (HELP_WANTED, GOOD_FIRST_ISSUE):
+        if not ctx.item.has_label(label):
+            yield SetComment(_topic(label), None)
+
+
+async def _change(ctx: Context, labels: list[str], present: bool) -> list[SetLabel | Refuse]:
+    """Change all the labels, or none."""
+    effects = [effect for label in labels for effect in await guarded(ctx, SetLabel(label, present))]
+    refusal = next((effect for effect in effects if isinstance(effect, Refuse)), None)
+    return [refusal] if refusal else effects
+
+
+def _notice(ctx: Context, label: str, meaning: str, undo: str) -> SetComment:
+    options = ctx.options(OPTIONS)
+    paragraphs = (
+        f"This issue {meaning}. Check that it meets [the guidelines]({options.help_guidelines_url}) for `{label}`.",
+        options.help_guidelines_summary.strip(),
+        f"If it does not, comment `{undo}`.",
+    )
+    return SetComment(_topic(label), "\n\n".join(filter(None, paragraphs)))
+
+
+def _topic(label: str) -> str:
+    return label.replace(" ", "-")

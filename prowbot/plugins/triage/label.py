@@ -1,0 +1,166 @@
+"""Adds and removes the labels that sort issues and pull requests. A label must already exist in the repository."""
+
+from collections.abc import Iterable
+
+from prowbot.engine.commands.parser import is_reversal, unquoted
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import PULL_REQUESTS, anyone
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.model.effects import Refuse, SetAssignee, SetLabel
+from prowbot.model.events import LabelAdded
+from prowbot.model.markdown import code, code_listing
+from prowbot.model.spelling import nearest
+from prowbot.plugins.shared.restricted_labels import OPTIONS, restrictions
+from prowbot.plugins.shared.strangers import STRANGERS
+from prowbot.plugins.triage.lifecycle.marking import label_effects
+
+CATEGORIES = ("kind", "area", "committee", "language", "priority", "sig", "triage", "wg")
+ASKED_FOR_WHEN_MISSING = ("kind", "priority", "sig", "triage")
+MEMBERS_ONLY = "triage/accepted"
+MAX_LABELS = 25
+HOW_TO_CREATE = " A maintainer can create it on the repository's Labels page, or with `prowbot labels sync`."
+
+
+plugin = Plugin("label", __doc__, options=[OPTIONS, STRANGERS])
+
+
+@plugin.command("/kind NAMES...", aliases=tuple(f"/{name}" for name in CATEGORIES[1:]), allow=anyone)
+async def add_in_category(ctx: Context, names: list[str]) -> Effects:
+    """Add `kind/NAME` for each name, and so on. Quote a name with spaces. Only members set `triage/accepted`."""
+    category, added = ctx.command, []
+    if len(names) > 1 and (word := await _reversal_among(ctx, category, names)):
+        advice = f"Name only what to add, or take a label off with `/remove-{category} NAME`."
+        yield Refuse(f"`/{category}` does not take {code(word)}, so nothing was done. {advice}")
+        return
+    async for effect in _change(ctx, _in_category(category, names), present=True):
+        yield effect
+        if isinstance(effect, SetLabel):
+            added.append(effect)
+
+    missing = f"needs-{category}"
+    if added and not _carried(ctx, category) and all(_later_command_decided(ctx, label) for label in added):
+        for request in await _ask_for_another(ctx, category):  # the removal came first, and found nothing to remove
+            yield request
+    elif added and ctx.item.has_label(missing) and not ctx.before.has_label(missing):
+        yield SetLabel(missing, False)  # an earlier line removed the last label, and this one replaces it
+
+
+@plugin.command("/remove-kind NAMES...", aliases=tuple(f"/remove-{name}" for name in CATEGORIES[1:]), allow=anyone)
+async def remove_in_category(ctx: Context, names: list[str]) -> Effects:
+    """Remove those labels. Removing the last kind, priority, sig or triage adds its `needs-` label, if any."""
+    category = ctx.command.removeprefix("remove-")
+    carried = _carried(ctx, category)
+    removed = set()
+    async for effect in _change(ctx, _in_category(category, names), present=False):
+        yield effect
+        if isinstance(effect, SetLabel) and not ctx.scene.plan.is_overtaken(effect.target, ctx.origin.stamp):
+            removed.add(effect.name)
+
+    if carried and carried <= removed:
+        for request in await _ask_for_another(ctx, category):
+            yield request
+
+
+@plugin.command("/label NAME...", allow=anyone)
+async def add(ctx: Context, name: str) -> Effects:
+    """Add a label that is listed under `additional_labels` or `restricted_labels`."""
+    async for effect in _change_listed(ctx, name, present=True):
+        yield effect
+
+
+@plugin.command("/remove-label NAME...", allow=anyone)
+async def remove(ctx: Context, name: str) -> Effects:
+    """Remove such a label."""
+    async for effect in _change_listed(ctx, name, present=False):
+        yield effect
+
+
+@plugin.listen(LabelAdded, on=PULL_REQUESTS, when=lambda ctx, event: bool(_called_for(ctx, event.label)))
+async def assign_on(ctx: Context, event: LabelAdded) -> Effects:
+    for user in _called_for(ctx, event.label):
+        yield SetAssignee(user, because=f"the label {event.label} was added")
+
+
+def _called_for(ctx: Context, label: str) -> list[str]:
+    asking = [each for each in restrictions(ctx) if any(on.label.lower() == label.lower() for on in each.assign_on)]
+    return sorted({user.lower() for each in asking for user in each.allowed_users})
+
+
+async def _reversal_among(ctx: Context, category: str, names: list[str]) -> str | None:
+    """Find a word such as the `remove` of `/kind remove bug`, unless there is a label of that name."""
+    for word in filter(is_reversal, names):
+        label = f"{category}/{word.lower()}"
+        if label not in await facts.repo_labels(ctx, [label]):
+            return word
+    return None
+
+
+def _carried(ctx: Context, category: str) -> set[str]:
+    return {label for label in ctx.item.labels if label.lower().startswith(f"{category}/")}
+
+
+def _later_command_decided(ctx: Context, label: SetLabel) -> bool:
+    plan = ctx.scene.plan
+    return plan.is_overtaken(label.target, ctx.origin.stamp) and plan.decided[label.target].kind is not None
+
+
+async def _ask_for_another(ctx: Context, category: str) -> list[SetLabel]:
+    missing = category in ASKED_FOR_WHEN_MISSING and (await facts.repo_labels(ctx, [])).get(f"needs-{category}")
+    return [SetLabel(missing, because=f"the last {category} was removed")] if missing else []
+
+
+def _in_category(category: str, names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(f"{category}/{name.lower().removeprefix(f'{category}/')}" for name in names))
+
+
+async def _change_listed(ctx: Context, name: str, present: bool) -> Effects:
+    options = ctx.options(OPTIONS)
+    listed = {label.lower() for label in (*options.additional_labels, *(each.label for each in restrictions(ctx)))}
+    wanted = " ".join(unquoted(name).lower().split())
+    category, _, rest = wanted.partition("/")
+    if wanted in listed:
+        async for effect in _change(ctx, [wanted], present):
+            yield effect
+    elif category in CATEGORIES and rest:
+        command = f"/{'' if present else 'remove-'}{category} " + (f'"{rest}"' if " " in rest else rest)
+        yield Refuse(f"`/{ctx.command}` does not take {code(wanted)}. Comment {code(command)}.")
+    else:
+        choices = f"It takes one of {code_listing(sorted(listed), 'or', 30)}." if listed else ""
+        advice = choices or "No labels are listed for it under `label.additional_labels` in `plugins.yaml`."
+        yield Refuse(f"`/{ctx.command}` does not take {code(wanted)}. {advice}")
+
+
+async def _change(ctx: Context, wanted: list[str], present: bool) -> Effects:
+    if len(wanted) > MAX_LABELS:
+        yield Refuse(f"`/{ctx.command}` takes at most {MAX_LABELS} names, so nothing was done.")
+        return
+    defined = await facts.repo_labels(ctx, wanted)
+    missing = [label for label in wanted if label not in defined]
+    for label in wanted:
+        if label in missing:
+            yield Refuse(_no_such_label(label, defined) + (HOW_TO_CREATE if present and label == missing[-1] else ""))
+        elif await _is_kept_for_members(ctx, label, present):
+            verb = "add" if present else "remove"
+            yield Refuse(f"only members of `{ctx.item.ref.org}` may {verb} {code(label)}. Ask one of them.")
+        else:
+            for effect in await label_effects(ctx, SetLabel(defined[label], present)):
+                yield effect
+
+
+def _no_such_label(label: str, defined: dict[str, str]) -> str:
+    prefix = label[: label.find("/") + 1]
+    siblings = {name.removeprefix(prefix): defined[name] for name in sorted(defined) if name.startswith(prefix)}
+    if close := nearest(label.removeprefix(prefix), siblings, limit=3):
+        advice = f"Did you mean {code_listing((siblings[name] for name in close), 'or')}?"
+    elif prefix and siblings:
+        advice = f"It has {code_listing(siblings.values())}."
+    else:
+        advice = ""
+    return f"this repository has no label {code(label)}. {advice}".strip()
+
+
+async def _is_kept_for_members(ctx: Context, label: str, present: bool) -> bool:
+    if label != MEMBERS_ONLY or (not present and ctx.options(STRANGERS).may_triage):
+        return False
+    return not await facts.is_member(ctx, ctx.actor)

@@ -1,0 +1,97 @@
+"""Moves one item to its next stage, in the item's own lane and on a fresh read."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from prowbot.engine.commands import replies
+from prowbot.engine.events.plan import Save
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.formats.durations import show_duration
+from prowbot.model.backlog import Listed
+from prowbot.model.effects import SetLabel, SetOpen
+from prowbot.model.events import Revisit
+from prowbot.model.items import State
+from prowbot.model.markdown import count
+from prowbot.plugins.triage.lifecycle.marking import Marking
+from prowbot.plugins.triage.lifecycle.options import Policy, policy_for
+from prowbot.plugins.triage.lifecycle.outlook import Outlook
+from prowbot.plugins.triage.lifecycle.stages import (
+    IDLE_LABELS,
+    LABELS,
+    Move,
+    Stage,
+    latest_move,
+    may_close,
+    next_move,
+    only,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Overdue(Revisit, tag="lifecycle.overdue"):
+    """A sweep has found the item due for its next stage."""
+
+
+async def advance(ctx: Context, event: Overdue) -> Effects:
+    if not (policy := policy_for(ctx.config, ctx.repo)):
+        return
+    item = await ctx.github.backlog.item(ctx.item.ref.number)
+    if latest_move(item, policy) != latest_move(_as_it_will_be(item, ctx), policy):
+        return  # a command's write, or our last move, is still on its way
+    move = next_move(item, await ctx.github.backlog.happenings(item), policy, ctx.bot)
+    if not move or move.due > ctx.now:
+        return
+
+    yield Save(Outlook.of(_moved(item, move, ctx), policy))
+    if move.to is Stage.FRESH:
+        for label in IDLE_LABELS:
+            yield SetLabel(label, False, because="there has been activity since it was marked")
+        return
+
+    because = f"idle since {move.since:%Y-%m-%d}"
+    if move.to is Stage.CLOSED:
+        yield SetOpen(False, item.is_pull, not_planned=not item.is_pull, because=because)
+    else:
+        for change in only(LABELS[move.to], ctx.item):
+            yield replace(change, because=because)
+    if move.to is Stage.STALE:
+        yield Save(Marking(login=None, at=ctx.now))
+    yield replies.once(f"{move.to} {move.since}", _notice(move, item, policy))
+
+
+def _moved(item: Listed, move: Move, ctx: Context) -> Listed:
+    labels = item.labels.difference(IDLE_LABELS).union([LABELS[move.to]] if move.to in LABELS else [])
+    return replace(item, is_open=move.to is not Stage.CLOSED, labels=labels, updated_at=ctx.now)
+
+
+def _as_it_will_be(item: Listed, ctx: Context) -> Listed:
+    return replace(
+        item,
+        is_open=ctx.item.state is State.OPEN,
+        labels=frozenset(label.lower() for label in ctx.item.labels),
+        has_milestone=ctx.item.milestone is not None,
+        has_assignee=bool(ctx.item.assignees),
+    )
+
+
+def _notice(move: Move, item: Listed, policy: Policy) -> str:
+    noun, waited = "pull request" if item.is_pull else "issue", span(move.wait)
+    if move.to is Stage.CLOSED:
+        closed = "closed" if item.is_pull else "closed as not planned"
+        undo = "The author or a collaborator can undo that with `/reopen`."
+        return f"This {noun} is {closed}, after {waited} as rotten with no activity. {undo}"
+
+    if move.to is Stage.STALE:
+        outcome = f"This {noun} is marked stale, after {waited} with no activity."
+        left = policy.rotten_after + policy.close_after
+    else:
+        outcome = f"This {noun} is marked rotten, after {waited} as stale with no activity."
+        left = policy.close_after
+    warning = f" If it stays idle, it will be closed in {span(left)}." if may_close(item, policy) else ""
+    activity = "push, write a comment," if item.is_pull else "write a comment,"
+    return f"{outcome}{warning} To undo that, {activity} or use `/remove-lifecycle {move.to}`."
+
+
+def span(duration: timedelta) -> str:
+    return show_duration(duration) if duration % timedelta(days=1) else count(duration.days, "day")

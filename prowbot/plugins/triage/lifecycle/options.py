@@ -1,0 +1,91 @@
+"""The `triage` section of prowbot.yaml."""
+
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import AfterValidator, PositiveInt
+
+from prowbot.config import Config, Layered, Options
+from prowbot.engine.shadow.options import previous_bots
+from prowbot.formats.durations import Duration
+from prowbot.model.items import is_app
+
+
+def _a_second_or_more(duration: timedelta) -> timedelta:
+    if duration < timedelta(seconds=1):
+        raise ValueError("must be at least 1s")
+    return duration
+
+
+Wait = Annotated[Duration, AfterValidator(_a_second_or_more)]
+Name = Annotated[str, AfterValidator(str.lower)]
+
+
+class Policy(Options):
+    enabled: bool = True
+    """Set it to false to leave a repository out of its organisation's sweeps."""
+
+    stale_after: Wait = timedelta(days=90)
+    """How long an item may be idle before it is marked stale."""
+
+    rotten_after: Wait = timedelta(days=30)
+    """How long it then stays stale."""
+
+    close_after: Wait = timedelta(days=30)
+    """How long it then stays rotten."""
+
+    close: bool = True
+    """Set it to false to label and never close."""
+
+    every: Wait = timedelta(hours=1)
+    """The time between sweeps."""
+
+    ceiling: PositiveInt = 10
+    """The most items that one sweep changes in one repository."""
+
+    exempt_issue_labels: tuple[Name, ...] = ("help wanted", "good first issue", "triage/accepted")
+    """Sweeps pass over an issue with any of these, and over anything with `lifecycle/frozen`."""
+
+    exempt_pull_labels: tuple[Name, ...] = ()
+    """The same for pull requests."""
+
+    keep_open_labels: tuple[Name, ...] = (
+        "priority/critical-urgent",
+        "priority/important-soon",
+        "priority/important-longterm",
+    )
+    """An issue or a pull request with any of these goes stale and rotten, but is never closed."""
+
+    keep_open_milestone: bool = True
+    """The same for one that is in an open milestone."""
+
+    exempt_milestone: bool = False
+    """Pass over items that are in a milestone."""
+
+    exempt_assignee: bool = False
+    """Pass over items that have an assignee."""
+
+    bots: tuple[Name, ...] = ()
+    """Bots that use an ordinary account. As with GitHub Apps, their comments are no activity."""
+
+    def is_person(self, login: str, ourselves: str) -> bool:
+        return not (login == ourselves or is_app(login) or login in self.bots)
+
+
+TRIAGE = Layered("triage", Policy, opt_in=True, switches_on=lambda policy: ["lifecycle"] if policy.enabled else [])
+
+
+def policy_for(config: Config, repo: str) -> Policy | None:
+    """None where sweeps are off."""
+    policy: Policy | None = config.options(TRIAGE, repo)
+    if not (policy and policy.enabled and "lifecycle" in config.plugins_for(repo)):
+        return None
+    return policy.model_copy(update={"bots": (*policy.bots, *previous_bots(config))})
+
+
+def swept_scopes(config: Config) -> dict[str, Policy]:
+    return {scope: policy for scope in sorted(config.scopes) if (policy := policy_for(config, scope))}
+
+
+def shortest_period(config: Config) -> timedelta | None:
+    return min((policy.every for policy in swept_scopes(config).values()), default=None)

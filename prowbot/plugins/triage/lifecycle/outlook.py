@@ -1,0 +1,67 @@
+"""What the last sweep saw of each open item, in rows that the dashboard can page through."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from sqlalchemy import Connection, Index, PrimaryKeyConstraint, bindparam, delete, select
+from sqlalchemy.orm import Mapped, mapped_column
+
+from prowbot.db.base import Base
+from prowbot.db.records import Record
+from prowbot.db.statements import upsert
+from prowbot.model.backlog import Listed
+from prowbot.plugins.triage.lifecycle.options import Policy
+from prowbot.plugins.triage.lifecycle.stages import Stage, latest_move, stage_of
+
+
+class Outlook(Record, kw_only=True):
+    """Only for showing: no decision rests on it, and each sweep puts it right."""
+
+    __tablename__ = "triage_outlooks"
+    __table_args__ = (
+        PrimaryKeyConstraint("repo", "number"),
+        Index("triage_outlooks_by_due", "due", "repo", "number"),
+        Index("triage_outlooks_by_stage", "stage", "due", "repo", "number"),
+        Index("triage_outlooks_by_repo", "repo", "due", "number"),
+    )
+
+    title: Mapped[str]
+    is_pull: Mapped[bool]
+    stage: Mapped[Stage]
+    next_stage: Mapped[Stage | None]  # None where sweeps leave it alone
+    due: Mapped[datetime | None]
+
+    @classmethod
+    def of(cls, item: Listed, policy: Policy) -> "Outlook":
+        move = latest_move(item, policy)
+        return cls(
+            title=item.title,
+            is_pull=item.is_pull,
+            stage=stage_of(item.labels) if item.is_open else Stage.CLOSED,
+            next_stage=move.to if move else None,
+            due=move.due if move else None,
+        )
+
+
+class Swept(Base):
+    __tablename__ = "triage_sweeps"
+
+    repo: Mapped[str] = mapped_column(primary_key=True)
+    at: Mapped[datetime]
+
+
+def save_outlooks(connection: Connection, repo: str, items: Iterable[Listed], policy: Policy, now: datetime) -> None:
+    """Writes only what differs. An item that is exempt and unmarked has no row."""
+    table = Outlook.__table__
+    old = {row.number: row._asdict() for row in connection.execute(select(table).where(Outlook.repo == repo))}
+    new = {}
+    for item in items:
+        outlook = Outlook.of(item, policy)
+        if outlook.due or outlook.stage is not Stage.FRESH:
+            values = {column.key: getattr(outlook, column.key) for column in table.columns}
+            new[item.number] = values | {"repo": repo, "number": item.number}
+
+    upsert(connection, Outlook, [row for number, row in new.items() if row != old.get(number)])
+    if gone := [{"gone": number} for number in old.keys() - new.keys()]:
+        connection.execute(delete(Outlook).where(Outlook.repo == repo, Outlook.number == bindparam("gone")), gone)
+    upsert(connection, Swept, [{"repo": repo, "at": now}])

@@ -1,0 +1,114 @@
+"""The stages of an idle item, and when it is due for the next. Pure, and by GitHub's timestamps alone."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from prowbot.engine.commands.remarks import is_remark
+from prowbot.model.backlog import Happening, Listed
+from prowbot.model.effects import SetLabel
+from prowbot.model.items import Item
+from prowbot.plugins.triage.lifecycle.options import Policy
+
+LABELS = {state: f"lifecycle/{state}" for state in ("active", "frozen", "stale", "rotten")}
+FROZEN, STALE, ROTTEN = LABELS["frozen"], LABELS["stale"], LABELS["rotten"]
+IDLE_LABELS = (STALE, ROTTEN)
+
+LAG = timedelta(minutes=1)  # by which an item's `updated_at` may trail the event that moved it
+
+_PUSHES = ("committed", "head_ref_force_pushed")
+_PASSIVE = ("mentioned", "subscribed", "unsubscribed", "referenced", "cross-referenced")
+
+
+class Stage(StrEnum):
+    FRESH = "fresh"
+    STALE = "stale"
+    ROTTEN = "rotten"
+    CLOSED = "closed"
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    to: Stage
+    since: datetime  # when the wait began
+    wait: timedelta
+
+    @property
+    def due(self) -> datetime:
+        return self.since + self.wait
+
+
+def is_idle(item: Item) -> bool:
+    return any(map(item.has_label, IDLE_LABELS))
+
+
+def only(label: str, item: Item) -> list[SetLabel]:
+    others = [other for other in LABELS.values() if other != label and item.has_label(other)]
+    return [SetLabel(label), *(SetLabel(other, False) for other in others)]
+
+
+def stage_of(labels: frozenset[str]) -> Stage:
+    return Stage.ROTTEN if ROTTEN in labels else Stage.STALE if STALE in labels else Stage.FRESH
+
+
+def latest_move(item: Listed, policy: Policy) -> Move | None:
+    """The next move if the item's last update was activity. None if sweeps leave the item alone."""
+    if not item.is_open or item.is_locked or _is_exempt(item, policy):
+        return None
+    match stage_of(item.labels):
+        case Stage.FRESH:
+            return Move(Stage.STALE, item.updated_at, policy.stale_after)
+        case Stage.STALE:
+            return Move(Stage.ROTTEN, item.updated_at, policy.rotten_after)
+    return Move(Stage.CLOSED, item.updated_at, policy.close_after) if may_close(item, policy) else None
+
+
+def next_move(item: Listed, happenings: Sequence[Happening], policy: Policy, bot: str) -> Move | None:
+    """Each wait starts no earlier than the stage's label was added, so no stage is skipped."""
+    if not (latest := latest_move(item, policy)):
+        return None
+    by_people = [each for each in happenings if each.actor and policy.is_person(each.actor, bot)]
+    pushes = [each.at for each in happenings if each.kind in _PUSHES and each.at <= item.updated_at]
+
+    began = item.created_at
+    if label := LABELS.get(stage_of(item.labels)):
+        began = max(_times(happenings, "labeled", [label]), default=item.updated_at)
+        remarks = [each.at for each in by_people if each.at > began and each.text and is_remark(each.text)]
+        if (revived := max([began, *remarks, *pushes])) > began:  # its webhook never reached us
+            return Move(Stage.FRESH, revived, timedelta(0))
+
+    activity = [began, *pushes, *_times(happenings, "unlabeled", IDLE_LABELS)]
+    activity += [each.at for each in by_people if each.kind not in _PASSIVE]
+    if not _is_explained(item.updated_at, happenings):
+        activity.append(item.updated_at)
+    return Move(latest.to, min(max(activity), item.updated_at), latest.wait)
+
+
+def may_close(item: Listed, policy: Policy) -> bool:
+    return policy.close and not is_wanted(item, policy)
+
+
+def is_wanted(item: Listed, policy: Policy) -> bool:
+    """Whether an item is exempt, urgent or planned, and so is never closed for being idle."""
+    is_planned = policy.keep_open_milestone and item.has_milestone and not item.milestone_is_closed
+    return is_planned or not item.labels.isdisjoint(policy.keep_open_labels) or _is_exempt(item, policy)
+
+
+def _is_exempt(item: Listed, policy: Policy) -> bool:
+    labels = policy.exempt_pull_labels if item.is_pull else policy.exempt_issue_labels
+    return (
+        not item.labels.isdisjoint([FROZEN, *labels])
+        or (policy.exempt_milestone and item.has_milestone)
+        or (policy.exempt_assignee and item.has_assignee)
+    )
+
+
+def _times(happenings: Sequence[Happening], kind: str, labels: Iterable[str]) -> list[datetime]:
+    return [each.at for each in happenings if each.kind == kind and each.label in labels]
+
+
+def _is_explained(update: datetime, happenings: Sequence[Happening]) -> bool:
+    """The timeline shows no edit of the description, nor when old commits were pushed. Those get the benefit."""
+    times = [each.at for each in happenings] + [each.text.updated_at for each in happenings if each.text]
+    return any(abs(update - time) <= LAG for time in times)

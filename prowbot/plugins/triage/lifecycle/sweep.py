@@ -1,0 +1,140 @@
+"""Finds the items that are due for their next stage, with few requests, and tells each. It changes nothing itself."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import partial
+
+import structlog
+
+from prowbot.engine.state.item_state import removed_issues
+from prowbot.engine.tasks.task import Crew, Errand, Harmless, Start, Tell, Tidings, Workshop
+from prowbot.github import Reader
+from prowbot.github.session import PAGE_SIZE
+from prowbot.model.backlog import Listed
+from prowbot.model.errors import Gone, Refused, Unavailable
+from prowbot.model.items import ItemRef
+from prowbot.plugins.triage.lifecycle.advancing import Overdue
+from prowbot.plugins.triage.lifecycle.options import Policy, policy_for, shortest_period, swept_scopes
+from prowbot.plugins.triage.lifecycle.outlook import save_outlooks
+from prowbot.plugins.triage.lifecycle.stages import latest_move, next_move
+
+RELIST_AFTER = timedelta(days=7)  # a list that moves while it is paged through can hide an item
+SPARE_REQUESTS = 3  # that one sweep may spend on timelines which show that nothing is due
+
+SWEEPERS = Crew("triage", 1, is_slow=True)
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class FindBacklogs(Harmless, Errand, tag="lifecycle.find_backlogs"):
+    """It shares its lane with the sweeps that it starts, so they cannot pile up."""
+
+    crew = SWEEPERS
+
+
+@dataclass(frozen=True, slots=True)
+class SweepBacklog(Harmless, Errand, tag="lifecycle.sweep_backlog"):
+    crew = SWEEPERS
+
+    repo: str
+
+
+@dataclass(slots=True)
+class Survey:
+    """What the sweeps have learnt of a repository. Losing it costs only requests."""
+
+    listed_at: datetime
+    swept_at: datetime
+    items: dict[int, Listed]
+    waiting_since: dict[int, datetime] = field(default_factory=dict)  # at the earliest
+
+
+async def find_backlogs(shop: Workshop, errand: FindBacklogs) -> Tidings:
+    repos: dict[str, str] = {}
+    for scope in swept_scopes(shop.config):  # an organisation comes before its repositories
+        if scope not in repos:
+            try:
+                names = await shop.services.github.reader(scope, background=True).backlog.repositories()
+            except Refused as refusal:
+                log.warning("cannot sweep", scope=scope, cause=str(refusal))
+            else:
+                repos |= {name.lower(): name for name in names}
+    for repo in repos.values():
+        if policy_for(shop.config, repo):
+            yield Start(SweepBacklog(repo), background=True)
+
+
+async def sweep_backlog(shop: Workshop, errand: SweepBacklog) -> Tidings:
+    policy, tick = policy_for(shop.config, errand.repo), shortest_period(shop.config)
+    cache, key = shop.services.cache, f"backlog {errand.repo}"
+    last: Survey | None = await cache.kept(key, Survey)
+    if not (policy and tick) or (last and shop.now < last.swept_at + policy.every - tick / 2):
+        return
+
+    github = shop.services.github.reader(errand.repo, background=True)
+    survey = await _survey(github, last, shop.now, await shop.query(partial(removed_issues, repo=errand.repo)))
+    due: list[int] = []
+    try:
+        await _find_due(shop, errand.repo, survey, policy, due)
+    except Unavailable as outage:
+        log.info("the rest waits for the next sweep", repo=errand.repo, cause=str(outage))
+    await cache.keep(key, Survey, survey)
+    await shop.services.database.write(
+        partial(save_outlooks, repo=errand.repo, items=survey.items.values(), policy=policy, now=survey.swept_at)
+    )
+    for number in due:
+        yield Tell(ItemRef(errand.repo, number), Overdue())
+
+
+async def _survey(github: Reader, last: Survey | None, now: datetime, removed: set[int]) -> Survey:
+    """A list of one page costs no more than asking what has changed, and nothing if nothing has.
+
+    The list of changes does not show that an issue was deleted or transferred, so `removed` names those.
+    """
+    if last and len(last.items) >= PAGE_SIZE and now < last.listed_at + RELIST_AFTER:
+        kept = [item for item in last.items.values() if item.number not in removed]
+        listed_at, listed = last.listed_at, [*kept, *await github.backlog.changed_since(last.swept_at)]
+    else:
+        listed_at, listed = now, await github.backlog.open_items()
+    newest = {item.number: item for item in listed}
+    items = {number: item for number, item in newest.items() if item.is_open}
+    known = last.waiting_since if last else {}
+    return Survey(listed_at, now, items, {number: known[number] for number in known.keys() & items.keys()})
+
+
+def candidates(survey: Survey, policy: Policy, now: datetime) -> tuple[list[Listed], list[Listed]]:
+    """Those that are due, and those that are due if only bots have updated them lately. The longest idle lead."""
+    sure, doubtful = [], []
+    for item in sorted(survey.items.values(), key=lambda item: item.updated_at):
+        if latest := latest_move(item, policy):
+            if latest.due <= now:
+                sure.append(item)
+            elif survey.waiting_since.get(item.number, item.created_at) + latest.wait <= now:
+                doubtful.append(item)
+    return sure, sorted(doubtful, key=lambda item: survey.waiting_since.get(item.number, item.created_at))
+
+
+async def _find_due(shop: Workshop, repo: str, survey: Survey, policy: Policy, due: list[int]) -> None:
+    """Adds to `due` as it goes, so that what it has found outlasts the end of the budget."""
+    github, bot = shop.services.github, await shop.services.github.login()
+    backlog = github.reader(repo, background=True).backlog
+    sure, doubtful = candidates(survey, policy, shop.now)
+    spare = SPARE_REQUESTS
+    for position, item in enumerate(sure + doubtful):
+        cost = 0 if position < len(sure) else 2 if item.is_pull else 1
+        if len(due) == policy.ceiling or cost > spare:
+            return
+        try:
+            move = next_move(item, await backlog.happenings(item), policy, bot)
+        except Gone:
+            del survey.items[item.number]
+            continue
+
+        if move and move.due <= shop.now:
+            await github.reserve_comment(repo)
+            due.append(item.number)
+            survey.waiting_since[item.number] = shop.now  # for the stage after this one
+        elif move:
+            spare -= cost
+            survey.waiting_since[item.number] = move.since

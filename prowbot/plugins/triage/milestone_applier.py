@@ -1,0 +1,45 @@
+"""Gives a pull request its base branch's milestone: at the merge, and on opening unless that is the default branch."""
+
+from prowbot.config import Shared, for_name
+from prowbot.engine.plugin.access import PULL_REQUESTS
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.model.effects import SetComment, SetMilestone
+from prowbot.model.events import Merged, Opened
+from prowbot.model.markdown import code
+
+TOPIC = "milestone"
+
+OPTIONS = Shared(
+    "milestone_applier",
+    dict[str, dict[str, str]],
+    shape="Under `ORG/REPO`, a map from the exact name of a branch to the title of its milestone.",
+)
+
+plugin = Plugin("milestoneapplier", __doc__, options=[OPTIONS])
+
+
+def _title(ctx: Context) -> str:
+    entries = for_name(ctx.options(OPTIONS), ctx.repo)
+    return entries[-1].get(ctx.pull.base_ref, "") if entries else ""
+
+
+@plugin.listen(Opened, Merged, on=PULL_REQUESTS, when=lambda ctx, event: bool(_title(ctx)))
+async def apply(ctx: Context, event: Opened | Merged) -> Effects:
+    title, branch = _title(ctx), ctx.pull.base_ref
+    if title == ctx.item.milestone:
+        yield SetComment(TOPIC, None)
+        return
+    if isinstance(event, Opened) and branch == await ctx.github.branch_roles.default():
+        return  # which release it will be in is not known until it merges
+
+    milestones = await ctx.github.milestones.open()
+    if title in milestones:
+        yield SetMilestone(title, milestones[title], because=f"it is the milestone of {branch}")
+        yield SetComment(TOPIC, None)
+    else:
+        yield SetComment(
+            TOPIC,
+            f"The milestone was not set, because {code(title)}, the one for {code(branch)}, is not an open milestone. "
+            "Create it, or correct `milestone_applier` in `plugins.yaml`.",
+        )

@@ -1,0 +1,138 @@
+"""Keeps a label such as `needs-kind` on an issue or a pull request for as long as no label matches a pattern."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from prowbot.config import Options, Shared, entries_for, names_repo
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, Place, anyone
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.formats.durations import Duration
+from prowbot.formats.patterns import Pattern
+from prowbot.model.effects import SetComment, SetLabel
+from prowbot.model.events import Event, LabeledByHand, Opened, Reopened, Retargeted
+from prowbot.model.items import Item, State
+
+OPEN_ITEMS = Place("open issues and pull requests", lambda item: item.state is State.OPEN)
+
+
+class Requirement(Options):
+    org: str = Field(min_length=1)
+    """The organisation where it applies."""
+    repo: str = ""
+    """One repository there, without the organisation's name. By default, all."""
+    branch: str = ""
+    """The one base branch whose pull requests it applies to. By default, all."""
+    issues: bool = False
+    """Whether it applies to issues."""
+    prs: bool = False
+    """Whether it applies to pull requests."""
+    regexp: Pattern
+    """What one of the labels must match."""
+    missing_label: str = Field(min_length=1)
+    """The label that is set while none does."""
+    missing_comment: str = ""
+    """A comment to go with that label, as Markdown."""
+    grace_period: Duration = timedelta(seconds=5)
+    """Has no effect: the labels that an event brings are known before this one is decided."""
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        if not (self.issues or self.prs):
+            raise ValueError("set `issues` or `prs` to true, or it applies to nothing")
+        if self.branch and not self.prs:
+            raise ValueError("`branch` needs `prs: true`")
+        if self.regexp.search(self.missing_label):
+            raise ValueError("`regexp` must not match `missing_label`")
+        return self
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        return (f"{self.org}/{self.repo}" if self.repo else self.org,)
+
+    def applies(self, item: Item, branch: str | None) -> bool:
+        of_kind = self.prs and self.branch in ("", branch) if item.is_pull else self.issues
+        return of_kind and names_repo(self.scopes, item.ref.repo)
+
+
+REQUIREMENTS = Shared("require_matching_label", tuple[Requirement, ...])
+
+plugin = Plugin("require-matching-label", __doc__, options=[REQUIREMENTS])
+
+
+@plugin.command("/check-required-labels", on=OPEN_ITEMS, allow=anyone)
+async def check(ctx: Context) -> Effects:
+    """Check for the required labels again, and say which are missing."""
+    for comment in _comments(_unmet(ctx, ctx.item)):
+        yield comment
+
+
+@plugin.listen(Retargeted, on=OPEN_PULL_REQUESTS)
+async def leave_branch(ctx: Context, event: Retargeted) -> Effects:
+    """The rule keeps whatever the new branch requires too."""
+    for each in entries_for(ctx.options(REQUIREMENTS), ctx.repo):
+        if each.branch and each.applies(ctx.item, event.before):
+            yield SetLabel(each.missing_label, False, because="the base branch has changed")
+            if all(other.missing_label != each.missing_label for other in _in_force(ctx)):
+                yield SetComment(_topic(each), None)
+
+
+@plugin.listen(Opened, Reopened, Retargeted, on=OPEN_ITEMS)
+async def explain(ctx: Context, event: Event) -> Effects:
+    """Comments go with events, so that an old backlog gets none. The rule drops those that prove needless."""
+    for comment in _comments(_unmet(ctx, ctx.item)):
+        yield comment
+
+
+def _loses_a_match(ctx: Context, event: LabeledByHand) -> bool:
+    return not event.added and any(each.regexp.search(event.label) for each in _in_force(ctx))
+
+
+@plugin.listen(LabeledByHand, on=OPEN_ITEMS, when=_loses_a_match)
+async def explain_loss(ctx: Context, event: LabeledByHand) -> Effects:
+    for comment in _comments(each for each in _unmet(ctx, ctx.item) if each.regexp.search(event.label)):
+        yield comment
+
+
+@plugin.rule()
+async def show(ctx: Context) -> Effects:
+    unmet = _unmet(ctx, ctx.item)
+    missing = {each.missing_label.lower() for each in unmet}
+    for each in _in_force(ctx):
+        if each.missing_label.lower() not in missing:
+            yield SetLabel(each.missing_label, False, because=f"a label matches {each.regexp}")
+            if each.missing_comment:
+                may_be_posted = ctx.before.has_label(each.missing_label)
+                yield SetComment(_topic(each), None, each.missing_comment.strip() if may_be_posted else None)
+
+    if ctx.item.state is State.OPEN:
+        for each in unmet:
+            yield SetLabel(each.missing_label, because=f"no label matches {each.regexp}")
+        unmet_before = _unmet(ctx, ctx.before)
+        for comment in _comments(each for each in unmet if each not in unmet_before):
+            yield comment
+
+
+def _in_force(ctx: Context) -> list[Requirement]:
+    branch = ctx.item.pull.base_ref if ctx.item.pull else None
+    return [each for each in entries_for(ctx.options(REQUIREMENTS), ctx.repo) if each.applies(ctx.item, branch)]
+
+
+def _unmet(ctx: Context, item: Item) -> list[Requirement]:
+    """One requirement's label meets no other, or two of them could undo each other for ever."""
+    requirements = _in_force(ctx)
+    own = {each.missing_label.lower() for each in requirements}
+    labels = [label for label in item.labels if label.lower() not in own]
+    return [each for each in requirements if not any(map(each.regexp.search, labels))]
+
+
+def _comments(unmet: Iterable[Requirement]) -> list[SetComment]:
+    texts = {_topic(each): text for each in unmet if (text := each.missing_comment.strip())}
+    return [SetComment(topic, text, takes_over=text) for topic, text in texts.items()]
+
+
+def _topic(requirement: Requirement) -> str:
+    return f"missing-{requirement.missing_label.lower()}"

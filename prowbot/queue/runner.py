@@ -1,0 +1,335 @@
+"""Claims due tasks, runs their handlers and commits what they return."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import structlog
+from sqlalchemy import Connection
+
+from prowbot.db.database import Database
+from prowbot.model.clock import Clock
+from prowbot.model.errors import Unavailable, Unreadable
+from prowbot.queue import store
+from prowbot.queue.slots import Claim, Pool, Slots
+from prowbot.queue.suspects import CONDEMNED, SUSPECT, VERDICT
+from prowbot.queue.tasks import DeadLetter, NewTask, Outcome, Setback, Task, Timer
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+POLL_SECONDS = 1.0  # for timers, and for work that another process queued
+RENEW_SECONDS = 3.0
+TRUCE_SECONDS = 5.0  # after an outage, in which no living replica could renew its leases
+BRIEF_TASKS = 50
+RUSH_SENDERS = 8  # waiting at once, while the last RUSH_ARRIVALS came faster than RUSH_RATE a second
+RUSH_ARRIVALS = 50
+RUSH_RATE = 150
+RUSH_SECONDS = 0.05
+RUSH_SLOTS = 2
+
+
+class Runner:
+    def __init__(
+        self, database: Database, clock: Clock, owner: str, pools: Iterable[Pool], poll_seconds: float | None = None
+    ) -> None:
+        self._database = database
+        self._clock = clock
+        self._owner = owner
+        self._poll_seconds = poll_seconds or POLL_SECONDS
+        self._slots = {pool.name: Slots(pool) for pool in pools}
+        self._stirred: set[str] = set()  # pools that may have something to claim
+        self._alarm = asyncio.Event()
+        self._claiming = asyncio.Lock()
+        self._arriving = 0  # commits for which a sender is waiting
+        self._arrivals = deque([-math.inf], maxlen=RUSH_ARRIVALS)
+        self._rush_until = 0.0
+        self._truce_until = 0.0
+        self._trial = asyncio.Lock()
+        self._is_stopping = False
+        self._loops: list[asyncio.Task[None]] = []
+
+    async def start(self, timers: Sequence[Timer] = ()) -> None:
+        await self._database.write(lambda connection: store.set_timers(connection, timers))
+        await self._release(crashed=True)
+        self._loops = [asyncio.create_task(self._dispatch()), asyncio.create_task(self._renew_leases())]
+
+    async def accept(self, work: Callable[[Connection], T], tasks: Sequence[NewTask]) -> T:
+        """Commits work that queues these tasks. In a rush, this goes before running them: senders give up."""
+        self._arriving += 1
+        self._arrivals.append(now := time.monotonic())
+        if self._arriving >= RUSH_SENDERS and now - self._arrivals[0] < RUSH_ARRIVALS / RUSH_RATE:
+            self._rush_until = now + RUSH_SECONDS
+        try:
+            return await self._write_and_claim(work, tasks, brief=True)
+        finally:
+            self._arriving -= 1
+
+    def wake(self, *pools: str) -> None:
+        self._stirred.update(self._slots.keys() & pools)
+        self._alarm.set()
+
+    def resize(self, pool: str, size: int) -> None:
+        """What is running carries on, even if it is more than `size`."""
+        if (slots := self._slots.get(pool)) and size != slots.pool.size:
+            slots.pool = replace(slots.pool, size=size)
+            self.wake(pool)
+
+    def wake_all(self) -> None:
+        self.wake(*self._slots)
+
+    async def idle(self, slow_work: bool = True) -> None:
+        """Returns once nothing is running and nothing is due, or nothing but the work of slow pools."""
+        pools = [slots for slots in self._slots.values() if slow_work or not slots.pool.is_slow]
+        while True:
+            ended = sum(slots.ended for slots in pools)  # one that ends during the poll may leave work unseen
+            await self._claim(poll=True)
+            if not _workers(pools) and not self._stirred and ended == sum(slots.ended for slots in pools):
+                return
+            while workers := _workers(pools):
+                await asyncio.wait(workers)
+
+    async def stop(self, grace: float) -> None:
+        """Works off what is due for up to `grace` seconds, then hands the rest back to the queue."""
+        if not self._loops:
+            return
+        self._is_stopping = True
+        if awaited := _workers(slots for slots in self._slots.values() if slots.pool.is_awaited):
+            log.warning("waiting for work that must not be cut short", tasks=len(awaited))
+            await asyncio.wait(awaited)
+        with contextlib.suppress(TimeoutError, Unavailable):
+            await asyncio.wait_for(self.idle(slow_work=False), grace)
+        leftovers, self._loops = [*self._loops, *_workers(self._slots.values())], []
+        for leftover in leftovers:
+            leftover.cancel()
+        await asyncio.gather(*leftovers, return_exceptions=True)
+        with contextlib.suppress(Unavailable):
+            await self._release(crashed=False)
+
+    async def _release(self, crashed: bool) -> None:
+        await self._database.write(partial(store.release, owner=self._owner, now=self._clock.now(), crashed=crashed))
+
+    async def _dispatch(self) -> None:
+        next_poll = 0.0
+        while True:
+            self._alarm.clear()
+            if poll := time.monotonic() >= next_poll:
+                next_poll = time.monotonic() + self._poll_seconds
+            try:
+                await self._claim(poll)
+            except Exception as error:
+                log.error("cannot take work from the queue", cause=str(error))
+                next_poll = time.monotonic() + POLL_SECONDS
+                self._truce_until = next_poll + TRUCE_SECONDS
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(next_poll - time.monotonic()):
+                    await self._alarm.wait()
+
+    async def _claim(self, poll: bool) -> None:
+        async with self._claiming:
+            if poll:
+                due = await self._poll()
+                self._stirred.update(self._slots.keys() & due)
+                for name, slots in self._slots.items():
+                    slots.may_have_lapsed = name in due and time.monotonic() >= self._truce_until
+            stirred, self._stirred = [self._slots[name] for name in self._stirred], set()
+            claims = [Claim.reserve(slots, room) for slots in stirred if (room := self._room(slots)) > 0]
+            for slots in stirred:
+                slots.has_backlog = all(claim.slots is not slots for claim in claims)
+                if slots.has_backlog and (served := self._served(slots)) is not None:
+                    claims.append(Claim.reserve_spare(slots, served))
+            if claims:
+                await self._carry_out(lambda connection: None, claims, brief=True, looks_again=True)
+
+    async def _write_and_claim(
+        self, work: Callable[[Connection], T], queued: Sequence[NewTask], brief: bool, ending: Task | None = None
+    ) -> T:
+        """What the work queues is claimed in its own transaction, which saves a wait for the disk."""
+        wanted = defaultdict(list)  # the tenant of each task that may become due, by pool
+        for task in queued:
+            wanted[task.pool].append(task.tenant)
+        if ending:
+            wanted[ending.pool].append(ending.tenant)
+        concerned = [self._slots[pool] for pool in wanted if pool in self._slots]
+        claims = []
+        for slots in concerned:
+            room = self._room(slots) + (ending is not None and ending.pool == slots.pool.name)
+            if room > 0 and self._loops and not (self._is_stopping and slots.pool.is_slow):
+                most = len(wanted[slots.pool.name]) + 1  # one more shows a backlog
+                claims.append(Claim.reserve(slots, min(room, most)))
+        result = await self._carry_out(work, claims, brief)
+        for slots in concerned:
+            slots.has_backlog |= all(claim.slots is not slots for claim in claims)
+            self._wake_if_behind(slots, wanted[slots.pool.name])
+        return result
+
+    async def _carry_out(
+        self, work: Callable[[Connection], T], claims: Sequence[Claim], brief: bool, looks_again: bool = False
+    ) -> T:
+        """Run `work` and the claims in one transaction, and start the claimed tasks.
+
+        With `looks_again`, a claim that fills its pool is followed by a search for other tenants' work.
+        """
+
+        def transact(connection: Connection) -> tuple[T, list[Iterable[Task]]]:
+            return work(connection), [claim.take(connection, self._owner, self._clock.now()) for claim in claims]
+
+        taken: list[list[Task]] = [[] for _ in claims]
+        try:
+            result, claimed = await self._database.write(transact, brief)
+            taken = [list(tasks) for tasks in claimed]
+        finally:
+            for claim, tasks in zip(claims, taken, strict=True):
+                claim.settle(tasks)
+                claim.slots.has_backlog |= len(tasks) == claim.most
+                if looks_again and len(tasks) == claim.most:
+                    self.wake(claim.slots.pool.name)
+                for task in tasks:
+                    claim.slots.running[task.id] = task, asyncio.create_task(self._work(task))
+        return result
+
+    def _room(self, slots: Slots) -> int:
+        if self._is_stopping and slots.pool.is_slow:
+            return 0
+        size = slots.pool.size
+        if slots.pool.is_brief and time.monotonic() < self._rush_until:
+            size = min(size, RUSH_SLOTS)
+        return size - len(slots.running) - slots.reserved
+
+    def _served(self, slots: Slots) -> frozenset[str] | None:
+        """The tenants that must wait for room in a full pool. None if all must."""
+        if (self._is_stopping and slots.pool.is_slow) or time.monotonic() < self._rush_until:
+            return None
+        return slots.tenants_at_their_share()
+
+    def _wake_if_behind(self, slots: Slots, tenants: Iterable[str]) -> None:
+        """Wake a pool with a backlog if it has room, or a spare place for one of these tenants."""
+        if not slots.has_backlog:
+            return
+        if self._room(slots) > 0 or ((served := self._served(slots)) is not None and not served.issuperset(tenants)):
+            self.wake(slots.pool.name)
+
+    async def _poll(self) -> set[str]:
+        """Fires the timers that are due, and gives the pools that have due work."""
+
+        def look(connection: Connection) -> tuple[bool, set[str]]:
+            now = self._clock.now()
+            return store.has_due_timer(connection, now), store.due_pools(connection, now)
+
+        has_timers, due = await self._database.read(look, brief=True)
+        while has_timers:
+            fired = await self._database.write(lambda connection: store.fire_timers(connection, self._clock.now()))
+            has_more, due = await self._database.read(look, brief=True)
+            has_timers = has_more and fired == store.TIMERS_AT_ONCE
+        return due
+
+    async def _renew_leases(self) -> None:
+        def renew(running: list[int]) -> Callable[[Connection], None]:
+            return lambda connection: store.renew(connection, self._owner, running, self._clock.now())
+
+        while True:
+            await asyncio.sleep(RENEW_SECONDS)
+            if running := [task for slots in self._slots.values() for task in slots.running]:
+                try:
+                    await self._database.write(renew(running))
+                except Exception as error:
+                    log.error("cannot renew leases", cause=str(error))
+
+    async def _work(self, task: Task) -> None:
+        structlog.contextvars.clear_contextvars()
+        structlog.contextvars.bind_contextvars(lane=task.lane)
+        if task.delivery:
+            structlog.contextvars.bind_contextvars(delivery=task.delivery)
+        pool = self._slots[task.pool].pool
+        try:
+            is_suspect = task.crashes >= SUSPECT and not pool.is_slow  # whose trial could last for hours
+            await (self._try_suspect(task) if is_suspect else self._attempt(task))
+        except Exception:
+            log.exception("cannot settle a task; it runs again when its lease ends")
+        finally:
+            slots = self._slots[task.pool]
+            if slots.running.get(task.id, (None,))[0] is task:  # it may have been claimed again already
+                del slots.running[task.id]
+            slots.ended += 1
+            self._wake_if_behind(slots, [task.tenant])
+
+    async def _attempt(self, task: Task) -> None:
+        try:
+            await self._finish(task, await self._slots[task.pool].pool.handle(task))
+        except Exception as error:
+            await self._recover(task, error)
+
+    async def _try_suspect(self, task: Task) -> None:
+        async with self._trial:
+            await _patiently(partial(self._database.write, partial(store.begin_trial, task=task)))
+            if task.crashes < CONDEMNED:
+                await self._attempt(task)
+            elif task.crashes == CONDEMNED:
+                await self._recover(task, Unreadable(VERDICT))
+            else:  # even telling someone of it has killed the process
+                letter = DeadLetter(NewTask(task.pool, task.lane, task.payload), VERDICT)
+                await self._finish(task, Outcome(dead_letters=[letter]))
+
+    async def _finish(self, task: Task, outcome: Outcome) -> None:
+        def finish(connection: Connection) -> bool:
+            return store.finish(connection, task, outcome, self._clock.now())
+
+        brief = self._slots[task.pool].pool.is_brief and len(outcome.tasks) <= BRIEF_TASKS
+        if not await _patiently(partial(self._write_and_claim, finish, outcome.possible_tasks, brief, task)):
+            log.warning("another process took this task over; our result is dropped")
+
+    async def _recover(self, task: Task, error: Exception) -> None:
+        has_moved = await _patiently(partial(self._database.read, partial(store.has_moved, task=task)))
+        if has_moved:
+            await self._finish(task, Outcome())  # it runs again at once, under its repository's new name
+            return
+
+        now = self._clock.now()
+        setback = Setback.after(error, attempts=task.claims, failures=task.failures, now=now)
+        setback.log()
+        if setback.retry_at:
+            await self._postpone(task, setback)
+            asyncio.get_running_loop().call_later((setback.retry_at - now).total_seconds(), self.wake, task.pool)
+            return
+        letter = DeadLetter(NewTask(task.pool, task.lane, task.payload), setback.cause)
+        if give_up := self._slots[task.pool].pool.give_up:
+            try:
+                await self._finish(task, replace(await give_up(task, setback), dead_letters=[letter]))
+                return
+            except Unavailable as outage:
+                await self._recover(task, outage)
+                return
+            except Exception:
+                log.exception("cannot tell anyone of a dead letter")
+        await self._finish(task, Outcome(dead_letters=[letter]))
+
+    async def _postpone(self, task: Task, setback: Setback) -> None:
+        delayed = self._slots[task.pool].pool.delayed
+        notices = delayed(task, setback) if delayed else ()
+
+        def postpone(connection: Connection) -> None:
+            if store.postpone(connection, task, setback):
+                store.enqueue(connection, notices, self._clock.now(), delivery=task.delivery)
+
+        await _patiently(partial(self._database.write, postpone))
+        self.wake(*(notice.pool for notice in notices))
+
+
+def _workers(pools: Iterable[Slots]) -> list[asyncio.Task[None]]:
+    return [worker for slots in pools for _, worker in slots.running.values()]
+
+
+async def _patiently(commit: Callable[[], Awaitable[T]]) -> T:
+    """Holds on to a result until the database is back. Fencing makes that safe however long it takes."""
+    while True:
+        try:
+            return await commit()
+        except Unavailable as error:
+            log.error("cannot record a result yet", cause=str(error))
+            await asyncio.sleep(POLL_SECONDS)

@@ -1,0 +1,95 @@
+"""How much of a pool this process is running, and which tasks it should claim next."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import chain
+
+from sqlalchemy import Connection
+
+from prowbot.model.fairness import spare_share
+from prowbot.queue import store
+from prowbot.queue.tasks import NewTask, Outcome, Setback, Task
+
+FAIRNESS_PAUSE = 0.1  # seconds between searches of a backlog that holds nobody else's work
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A kind of work with a limit of its own, so that slow work cannot crowd out quick work."""
+
+    name: str
+    size: int
+    handle: Callable[[Task], Awaitable[Outcome]]
+    give_up: Callable[[Task, Setback], Awaitable[Outcome]] | None = None  # what else to do with a dead letter
+    delayed: Callable[[Task, Setback], Sequence[NewTask]] | None = None  # what to queue when a task has to wait
+    abandon: Callable[[Task], Awaitable[Outcome]] | None = None  # for a task whose repository is gone
+    is_slow: bool = False  # its tasks can take hours, so stopping does not wait for them
+    is_awaited: bool = False  # but it waits for these once they have begun, and keeps their leases meanwhile
+    is_brief: bool = False  # what its tasks record is a few rows
+    is_strict: bool = False  # `size` holds even when other tenants fill it; otherwise see `spare_share`
+
+
+@dataclass(slots=True)
+class Slots:
+    pool: Pool
+    running: dict[int, tuple[Task, asyncio.Task[None]]] = field(default_factory=dict)
+    reserved: int = 0  # for claims that are under way
+    ended: int = 0  # attempts
+    has_backlog: bool = False
+    may_have_lapsed: bool = False  # a poll has found due work, so the next claim looks at others' leases too
+    search_at: float = 0
+
+    def tenants_at_their_share(self) -> frozenset[str] | None:
+        """The tenants that get no spare place in this full pool. None if there is no spare place for anyone."""
+        share = 0 if self.pool.is_strict else spare_share(self.pool.size, len(self.running) + self.reserved)
+        if not share:
+            return None
+        running = Counter(task.tenant for task, _ in self.running.values())
+        return frozenset(tenant for tenant, count in running.items() if count >= share)
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Made on the event loop, and carried out in a transaction."""
+
+    slots: Slots
+    most: int
+    served: frozenset[str] | None  # tenants that have their share; one task of another goes first
+    running: Sequence[int] | None  # given to take over lapsed leases as well, but for these
+    is_spare: bool = False  # the pool is full, so it takes nothing of the tenants in `served`
+
+    @classmethod
+    def reserve(cls, slots: Slots, most: int) -> "Claim":
+        slots.reserved += most
+        lapsed, slots.may_have_lapsed = slots.may_have_lapsed, False
+        is_contested = slots.has_backlog and slots.running and time.monotonic() >= slots.search_at
+        served = frozenset(task.tenant for task, _ in slots.running.values()) if is_contested else None
+        return cls(slots, most, served, list(slots.running) if lapsed else None)
+
+    @classmethod
+    def reserve_spare(cls, slots: Slots, served: frozenset[str]) -> "Claim":
+        slots.reserved += 1
+        return cls(slots, 1, served, None, is_spare=True)
+
+    def take(self, connection: Connection, owner: str, now: datetime) -> Iterable[Task]:
+        pool = self.slots.pool.name
+        if self.is_spare:
+            return store.claim_for_another(connection, pool, owner, self.served or (), now, background=True)
+        first = []
+        if self.served:
+            first = store.claim_for_another(connection, pool, owner, self.served, now, background=False)
+        if (most := self.most - len(first)) == 0:
+            return first
+        if self.running is None:
+            return chain(first, store.claim_free(connection, pool, most, owner, now))
+        return first + store.claim(connection, pool, most, owner, self.running, now)
+
+    def settle(self, tasks: Sequence[Task]) -> None:
+        slots = self.slots
+        slots.reserved -= self.most
+        if self.served and all(task.tenant in self.served for task in tasks) and not slots.pool.is_slow:
+            slots.search_at = time.monotonic() + FAIRNESS_PAUSE

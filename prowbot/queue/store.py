@@ -1,0 +1,280 @@
+"""The queue's statements. Each function runs inside its caller's transaction.
+
+Lanes are locked last in a transaction and all at once, so that replicas seldom deadlock.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import fields, replace
+from datetime import UTC, datetime, timedelta
+from itertools import starmap
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Integer,
+    bindparam,
+    case,
+    delete,
+    exists,
+    func,
+    insert,
+    literal,
+    null,
+    select,
+    true,
+    update,
+)
+from sqlalchemy.sql.dml import ReturningUpdate
+
+from prowbot.db.base import UtcDateTime
+from prowbot.db.prepared import Prepared
+from prowbot.db.statements import lock, upsert
+from prowbot.db.tables import DeadLetterRow, RepoRow, TaskRow, TimerRow
+from prowbot.queue.suspects import SUSPECT
+from prowbot.queue.tasks import NewTask, Outcome, Setback, Task, Timer
+
+LEASE = timedelta(seconds=12)
+TIMERS_AT_ONCE = 200
+
+# Every event runs these, so they are built once.
+_tasks, _timers = TaskRow.__table__, TimerRow.__table__
+_now = bindparam("now", type_=UtcDateTime)
+_in_lane = _tasks.c.lane == bindparam("in_lane")
+_held = (_tasks.c.id == bindparam("task")) & (_tasks.c.claims == bindparam("claim"))
+_unmoved = _held & (_tasks.c.tenant == bindparam("for_tenant"))  # a rename changes the tenant of a running task
+_repo_id = select(RepoRow.github_id).where(RepoRow.name == _tasks.c.tenant).correlate(_tasks).scalar_subquery()
+
+_was_abandoned = _tasks.c.owner.is_not(None) & (_tasks.c.crashes < SUSPECT)
+_crashes = case((_was_abandoned, _tasks.c.crashes + 1), else_=_tasks.c.crashes)
+_is_head = _tasks.c.id == select(func.min(_tasks.c.id)).where(_in_lane).correlate(None).scalar_subquery()
+
+_due_if_first = case((exists().where(_in_lane), null()), else_=_now)
+_ENQUEUE = Prepared(insert(_tasks).values(created_at=_now, failures=0, due=_due_if_first).inline())
+
+
+def _claiming(*conditions: ColumnElement[bool]) -> ReturningUpdate[*tuple[Any, ...]]:
+    due = (
+        select(_tasks.c.id)
+        .where(_tasks.c.pool == bindparam("in_pool"), _tasks.c.due <= _now, *conditions)
+        .order_by(_tasks.c.background, _tasks.c.due)
+        .limit(bindparam("most", type_=Integer))
+        .with_for_update(skip_locked=True)
+        .cte("claimable")
+        .prefix_with("MATERIALIZED", dialect="postgresql")
+    )
+    claim = update(_tasks).where(_tasks.c.id.in_(select(due.c.id))).values(claims=_tasks.c.claims + 1, crashes=_crashes)
+    return claim.returning(*(_tasks.c[field.name] for field in fields(Task) if field.name != "repo_id"), _repo_id)
+
+
+_is_free = _tasks.c.owner.is_(None)
+_CLAIM = _claiming(_tasks.c.id.not_in(bindparam("running", expanding=True)))
+_CLAIM_FREE = Prepared(_claiming(_is_free))
+_CLAIM_FOR_ANOTHER = _claiming(
+    _is_free, ~_tasks.c.background, _tasks.c.tenant.not_in(bindparam("served", expanding=True))
+)
+_CLAIM_SPARE = _claiming(_is_free, _tasks.c.tenant.not_in(bindparam("served", expanding=True)))
+_REMOVE = Prepared(delete(_tasks).where(_unmoved))
+_IS_HELD = Prepared(select(_tasks.c.id).where(_held))
+_DUE_POOLS = Prepared(select(_tasks.c.pool).where(_tasks.c.due <= _now).distinct())
+_DUE_TIMER = Prepared(select(_timers.c.name).where(_timers.c.due <= _now).limit(1))
+_BRING_FORWARD = Prepared(
+    update(_timers).where(_timers.c.name == bindparam("timer"), _timers.c.due > _now).values(due=_now)
+)
+
+# Background work that a person's command waits behind goes before all other background work.
+_long_ago = literal(datetime(2000, 1, 1, tzinfo=UTC), UtcDateTime)
+_someone_waits = select(_tasks.c.id).where(_in_lane, ~_tasks.c.background).correlate(None).exists()
+_HURRY = Prepared(
+    update(_tasks)
+    .where(_is_head, _tasks.c.background, _tasks.c.owner.is_(None), _tasks.c.due <= _now)
+    .values(due=_long_ago)
+)
+_PROMOTE = Prepared(
+    update(_tasks)
+    .where(_is_head, _tasks.c.due.is_(None))
+    .values(due=case((_tasks.c.background & _someone_waits, _long_ago), else_=_now))
+)
+
+
+def enqueue(
+    connection: Connection,
+    tasks: Sequence[NewTask],
+    now: datetime,
+    attempted: bool = False,
+    delivery: str | None = None,
+) -> None:
+    """`attempted` is for work that has run before, so that its handler looks for what that attempt left."""
+    lock(connection, [task.lane for task in tasks])
+    _append(connection, tasks, now, delivery, claims=int(attempted))
+
+
+def _append(
+    connection: Connection, tasks: Sequence[NewTask], now: datetime, delivery: str | None, claims: int = 0
+) -> None:
+    for task in tasks:
+        place = {"in_lane": task.lane, "now": now}
+        _ENQUEUE.send(connection, _row(task) | {"delivery": task.delivery or delivery, "claims": claims} | place)
+        if not task.background:
+            _HURRY.send(connection, place)
+
+
+def claim(
+    connection: Connection, pool: str, most: int, owner: str, running: Collection[int], now: datetime
+) -> list[Task]:
+    """Leases due tasks, those whose lease has run out among them."""
+    return [Task(*row) for row in connection.execute(_CLAIM, _lease(pool, most, owner, now) | {"running": [*running]})]
+
+
+def claim_free(connection: Connection, pool: str, most: int, owner: str, now: datetime) -> Iterable[Task]:
+    """Read it after the commit, which then needs no round trip of its own."""
+    return starmap(Task, _CLAIM_FREE.send(connection, _lease(pool, most, owner, now)))
+
+
+def claim_for_another(
+    connection: Connection, pool: str, owner: str, served: Collection[str], now: datetime, background: bool
+) -> list[Task]:
+    """The oldest task of a tenant that is not among `served`, if there is one. It may be `background` work."""
+    wanted = _lease(pool, 1, owner, now) | {"served": [*served]}
+    return [Task(*row) for row in connection.execute(_CLAIM_SPARE if background else _CLAIM_FOR_ANOTHER, wanted)]
+
+
+def _lease(pool: str, most: int, owner: str, now: datetime) -> dict[str, object]:
+    return {"in_pool": pool, "most": most, "now": now, "owner": owner, "due": now + LEASE}
+
+
+def _row(task: NewTask) -> dict[str, object]:
+    return {name: getattr(task, name) for name in ("pool", "lane", "payload", "background", "tenant", "delivery")}
+
+
+def due_pools(connection: Connection, now: datetime) -> set[str]:
+    return {pool for (pool,) in _DUE_POOLS.rows(connection, {"now": now})}
+
+
+def has_due_timer(connection: Connection, now: datetime) -> bool:
+    return _DUE_TIMER.scalar(connection, {"now": now}) is not None
+
+
+def renew(connection: Connection, owner: str, running: Collection[int], now: datetime) -> None:
+    """Passes over a task that is being recorded: nobody can claim it, and waiting would cost the others' leases."""
+    ours = (
+        select(_tasks.c.id).where(_tasks.c.id.in_(running), _tasks.c.owner == owner).with_for_update(skip_locked=True)
+    )
+    connection.execute(update(_tasks).where(_tasks.c.id.in_(ours.correlate(None))).values(due=now + LEASE))
+
+
+def release(connection: Connection, owner: str, now: datetime, crashed: bool = False) -> None:
+    """Gives up all of an owner's leases, so that nobody has to wait for them to run out."""
+    ours = update(_tasks).where(_tasks.c.owner == owner)
+    connection.execute(ours.values(owner=None, due=now, crashes=_crashes if crashed else 0))
+
+
+def is_held(connection: Connection, task: Task) -> bool:
+    return _IS_HELD.scalar(connection, {"task": task.id, "claim": task.claims}) is not None
+
+
+def has_moved(connection: Connection, task: Task) -> bool:
+    """Whether the task's repository has been given another name since the task was claimed."""
+    return connection.scalar(select(_tasks.c.tenant).where(_tasks.c.id == task.id)) not in (None, task.tenant)
+
+
+def begin_trial(connection: Connection, task: Task) -> None:
+    """Counts a crash in advance. Any other end of the attempt clears the count."""
+    held = {"task": task.id, "claim": task.claims}
+    connection.execute(update(_tasks).where(_held).values(crashes=task.crashes + 1), held)
+
+
+def finish(connection: Connection, task: Task, outcome: Outcome, now: datetime) -> bool:
+    """Ends a task and moves its lane on. Changes nothing, and returns False, if someone has claimed it since."""
+    if not _REMOVE.run(connection, {"task": task.id, "claim": task.claims, "for_tenant": task.tenant}):
+        return _finish_moved(connection, task, outcome, now)
+    if outcome.record:
+        outcome.record(connection)
+    set_timers(connection, outcome.timers)
+    for letter in outcome.dead_letters:
+        work = {"pool": letter.task.pool, "lane": letter.task.lane, "payload": letter.task.payload}
+        connection.execute(insert(DeadLetterRow).values(**work, error=letter.error, died_at=now))
+    lock(connection, [task.lane, *(new.lane for new in outcome.possible_tasks)])
+    _append(connection, outcome.tasks, now, task.delivery)
+    if fork := outcome.fork:
+        _append(connection, [fork.then if fork.take(connection, now) else fork.otherwise], now, task.delivery)
+    _PROMOTE.send(connection, {"in_lane": task.lane, "now": now})
+    return True
+
+
+def _finish_moved(connection: Connection, task: Task, outcome: Outcome, now: datetime) -> bool:
+    """Nothing is recorded under a former name: the outcome is translated, or the task runs again."""
+    held = {"task": task.id, "claim": task.claims}
+    row = connection.execute(select(*_tasks.c["lane", "tenant"]).where(_held).with_for_update(), held).first()
+    if not row:
+        return False
+    if outcome.if_renamed:
+        return finish(connection, replace(task, lane=row.lane, tenant=row.tenant), outcome.if_renamed(row.tenant), now)
+
+    lock(connection, [row.lane])
+    connection.execute(update(_tasks).where(_held).values(owner=None, due=None, crashes=0), held)
+    _PROMOTE.send(connection, {"in_lane": row.lane, "now": now})
+    return True
+
+
+def postpone(connection: Connection, task: Task, setback: Setback) -> bool:
+    """Leaves a task at the head of its lane, to be tried again. False if someone has claimed it since."""
+    changes = {"owner": None, "due": setback.retry_at, "failures": setback.failures, "error": setback.cause}
+    held = {"task": task.id, "claim": task.claims}
+    return bool(connection.execute(update(_tasks).where(_held).values(**changes, crashes=0), held).rowcount)
+
+
+def set_timers(connection: Connection, timers: Sequence[Timer]) -> None:
+    for timer in timers:
+        every = int(timer.every.total_seconds()) if timer.every else None
+        row = _row(timer.task) | {"name": timer.name, "due": timer.due, "every_seconds": every}
+        upsert(connection, TimerRow, [row], keep=["due"] if every else [])
+
+
+def retime(connection: Connection, periodic: Sequence[Timer], unwanted: Collection[str]) -> None:
+    """A timer whose period has shrunk does not sit out the old one."""
+    connection.execute(delete(TimerRow).where(TimerRow.name.in_(unwanted)))
+    set_timers(connection, periodic)
+    for timer in periodic:
+        _BRING_FORWARD.send(connection, {"timer": timer.name, "now": timer.due})
+
+
+def move_back(connection: Connection, step: timedelta, now: datetime) -> None:
+    """After the clock has been set back by `step`, give each retry, timer and lease the wait that it had left."""
+    is_leased = _tasks.c.owner.is_not(None)
+    connection.execute(update(_tasks).where(is_leased, _tasks.c.due > now + LEASE).values(due=now + LEASE))
+
+    for table, key, waits in ((_tasks, _tasks.c.id, ~is_leased), (_timers, _timers.c.name, true())):
+        rows = connection.execute(select(key, table.c.due).where(waits, table.c.due > now).with_for_update()).all()
+        if rows:
+            move = update(table).where(key == bindparam("row")).values(due=bindparam("earlier", type_=UtcDateTime))
+            connection.execute(move, [{"row": row, "earlier": due - step} for row, due in rows])
+
+
+def fire_timers(connection: Connection, now: datetime) -> int:
+    """Moves due timers into their lanes. A periodic one skips the turns that it missed or is still busy with."""
+    due = select(TimerRow).where(TimerRow.due <= now).order_by(TimerRow.due).limit(TIMERS_AT_ONCE)
+    timers = connection.execute(due.with_for_update(skip_locked=True)).all()
+    fired = []
+    for timer in timers:
+        this = TimerRow.name == timer.name
+        if timer.every_seconds:
+            connection.execute(update(TimerRow).where(this).values(due=now + timedelta(seconds=timer.every_seconds)))
+            if connection.scalar(select(exists().where(TaskRow.lane == timer.lane, TaskRow.payload == timer.payload))):
+                continue
+        else:
+            connection.execute(delete(TimerRow).where(this))
+        fired.append(NewTask(timer.pool, timer.lane, timer.payload, timer.background, timer.tenant, timer.delivery))
+    enqueue(connection, fired, now)
+    return len(timers)
+
+
+def dead_letters(connection: Connection) -> list[DeadLetterRow]:
+    return [DeadLetterRow(**row._asdict()) for row in connection.execute(select(DeadLetterRow).order_by("id"))]
+
+
+def remove_dead_letter(connection: Connection, letter: int) -> NewTask | None:
+    """Returns its task, which may be queued again."""
+    removal = delete(DeadLetterRow).where(DeadLetterRow.id == letter)
+    row = connection.execute(removal.returning(DeadLetterRow.pool, DeadLetterRow.lane, DeadLetterRow.payload)).first()
+    return NewTask(row.pool, row.lane, row.payload) if row else None

@@ -1,0 +1,144 @@
+"""Verdicts, and the moves of a bug from opening to merge or close."""
+
+import pytest
+
+from tests.plugins.bugs.example import INVALID, RULES, VALID, link, on_both_flavours, title, verdict, writes
+
+
+@on_both_flavours
+async def test_three_failures_are_all_listed_and_the_right_branch_is_named(bot, bugzilla, fix, said, oscar):
+    dependency = bugzilla.file(status="ON_QA", target_release="4.11.0")
+    bug = bugzilla.file(target_release="4.10.z", depends_on=[dependency], severity="high")
+
+    pull = await fix(bug, base="release-4.9")
+
+    named = f"Dependency [{dependency.id}]({bugzilla.url}/show_bug.cgi?id={dependency.id})"
+    fixed = "`VERIFIED` or `RELEASE_PENDING` or `CLOSED (ERRATA)` or `CLOSED (CURRENTRELEASE)`"
+    assert [line for line in said(pull).splitlines() if "❌" in line] == [
+        "| ❌ | Target release | `4.9.z` | `4.10.z` |",
+        f"| ❌ | {named}: state | {fixed} | `ON_QA` |",
+        f"| ❌ | {named}: target release | `4.10.0` or `4.10.z` | `4.11.0` |",
+    ]
+    assert pull.labels == {INVALID, "bugzilla/severity-high"}
+
+    bugzilla.edit(dependency, status="VERIFIED")
+    bugzilla.edit(bug, severity="low")
+    await oscar.comment(pull, "/bugzilla refresh")
+
+    assert "It would be valid for `release-4.10`." in said(pull)
+    assert pull.labels == {INVALID, "bugzilla/severity-low"}
+    assert (len(pull.bot_comments), writes(bugzilla)) == (1, [])
+
+
+@on_both_flavours
+async def test_a_bug_moves_on_once_all_its_pull_requests_have_merged(bugzilla, bug, fix, said, alice, oscar):
+    first, second = await fix(bug), await fix(bug)
+    assert (verdict(first), bug.status, bug.links) == ({VALID}, "POST", [link(first), link(second)])
+
+    await alice.merge(first)
+    assert bug.status == "POST"
+    assert "`acme/widget#2` must first merge or be unlinked" in said(first)
+
+    await alice.merge(second)
+    assert bug.status == "MODIFIED"
+    assert "It was moved to `MODIFIED`." in said(second)
+
+    bugzilla.edit(bug, status="ASSIGNED")  # it failed QA
+    await oscar.comment(second, "/bugzilla refresh")
+    assert bug.status == "ASSIGNED"
+
+
+async def test_a_merge_leaves_a_bug_of_another_release_or_state(bugzilla, bug, fix, said, alice):
+    pull = await fix(bug)
+    bugzilla.edit(bug, target_release="4.12.0")
+    await alice.merge(pull)
+    assert "because it targets `4.12.0`, not `4.11.0`" in said(pull)
+
+    bugzilla.edit(bug, target_release="4.11.0", status="VERIFIED")
+    await alice.comment(pull, "/bugzilla refresh")
+    assert bug.status == "VERIFIED"
+
+    bugzilla.edit(bug, status="POST")
+    await alice.comment(pull, "/bugzilla refresh")
+    assert bug.status == "MODIFIED"
+    assert "not moved" not in said(pull)
+
+
+@on_both_flavours
+async def test_closing_the_last_linked_pull_request_resets_the_bug(bot, bugzilla, bug, fix, erin):
+    first, last, unlinked = await fix(bug), await fix(bug), await fix(bug, base="release-4.9")
+
+    await erin.close(first)
+    assert (bug.status, bug.links) == ("POST", [link(last)])
+
+    await erin.close(last)
+    assert (bug.status, bug.links, bug.comments[-1].is_private) == ("NEW", [], True)
+
+    bugzilla.edit(bug, status="ASSIGNED")
+    await erin.close(unlinked)
+    await erin.comment(last, "/bugzilla refresh")
+    assert "Reopen it" in bot.reply(last)
+    assert (bug.status, bug.links) == ("ASSIGNED", [])
+
+
+@on_both_flavours
+async def test_the_title_decides_which_bug_counts(bugzilla, bug, fix, said, erin):
+    other, hidden = bugzilla.file(target_release="4.11.0"), bugzilla.file(target_release="4.11.0", groups=["hr"])
+    bugzilla.forbid("hr")
+    pull = await fix(bug)
+
+    await erin.edit(pull, title=title(other))
+    assert (verdict(pull), bug.status, bug.links, other.links) == ({VALID}, "NEW", [], [link(pull)])
+
+    for new, words in [
+        (title(hidden), "does not let the bot"),
+        ("Bug 9: x", "is no bug"),
+        ("Debug 9:", "names no bug"),
+    ]:
+        await erin.edit(pull, title=new)
+        assert (pull.labels, other.links) == (set(), [])
+        assert words in said(pull)
+
+
+async def test_a_label_set_by_hand_stands_until_the_base_changes(bot, bugzilla, fix, said, bob, erin):
+    pull = await fix(bugzilla.file())
+    await bob.label(pull, VALID)
+    await erin.comment(pull, "/bugzilla refresh")
+    assert verdict(pull) == {VALID}
+    assert "`bob` marked" in said(pull)
+
+    await erin.retarget(pull, "release-4.9")
+    assert verdict(pull) == {INVALID}
+
+
+async def test_without_a_bug_only_write_access_makes_a_pull_request_valid(bot, repo, pull, bob, dave):
+    assert pull.bot_comments == []
+    repo.add_member(dave, "triage")
+
+    await dave.label(pull, VALID)
+    assert "write access" in bot.reply(pull)
+    assert verdict(pull) == set()
+
+    await bob.label(pull, VALID)
+    assert verdict(pull) == {VALID}
+
+
+@pytest.mark.config(plugins_yaml=RULES.replace("is_open:", "validate_by_default:"))
+async def test_validate_by_default_explains_the_title(pull, said):
+    assert "put `Bug NUMBER:` in its title" in said(pull)
+
+
+async def test_the_qa_contact_is_asked_for_a_review(bugzilla, bug, fix, said, carol, erin):
+    pull = await fix(bug)
+    await erin.comment(pull, "/bugzilla cc-qa")
+    assert "the bug has no QA contact" in said(pull)
+
+    bugzilla.edit(bug, qa_email="carol@example.com")
+    await erin.comment(pull, "/bugzilla assign-qa")
+    assert "did not find exactly one account" in said(pull)
+    assert "carol" not in said(pull)
+
+    carol.email = "carol@example.com"
+    await erin.comment(pull, "/bugzilla cc-qa")
+    assert pull.reviewers == (await fix(bug)).reviewers == {"carol"}
+    assert "QA" not in said(pull)

@@ -1,0 +1,91 @@
+"""Bugzilla down, slow, or not letting us in."""
+
+import asyncio
+
+import pytest
+
+from tests.plugins.bugs.example import INVALID, VALID, on_both_flavours, title, verdict
+
+
+@pytest.mark.parametrize(("change", "status"), [("title", 503), ("base", 200), ("state", 429)])
+async def test_a_changed_pull_request_is_not_valid_while_it_waits(bot, bugzilla, bug, fix, said, erin, change, status):
+    pull = await fix(bug)
+    if change == "state":
+        await erin.close(pull)
+        bugzilla.edit(bug, status="ON_QA")
+    outage = bugzilla.fail(status, html=True)
+
+    match change:
+        case "title":
+            await erin.edit(pull, title=title(bugzilla.file()))
+        case "base":
+            await erin.retarget(pull, "release-4.9")
+        case "state":
+            await erin.reopen(pull)
+    assert verdict(pull) == set()
+    assert "The check is waiting" in said(pull)
+
+    outage.end()
+    await bot.wait(minutes=1)
+    assert verdict(pull) == {INVALID}
+    assert "waiting" not in said(pull)
+
+
+async def test_a_hanging_bugzilla_delays_no_command_and_its_late_answer_is_dropped(github, bugzilla, bug, fix, bob):
+    hang = bugzilla.pause("GET", after_effect=True)
+    with github.holding_webhooks() as webhooks:
+        pull = await fix(bug)
+        await bob.retarget(pull, "release-4.9")
+        await bob.comment(pull, "/hold")
+    opening, *later = webhooks
+    labelling = github.pause("POST", "/labels", after_effect=True)
+
+    waits = [asyncio.create_task(github.deliver(opening))]
+    await hang.reached()
+    waits.append(asyncio.create_task(github.deliver(*later)))
+    await labelling.reached()
+    assert pull.labels == {"do-not-merge/hold"}
+
+    labelling.release()
+    hang.release()
+    await asyncio.gather(*waits)
+    assert verdict(pull) == {INVALID}
+    assert ("labeled", VALID) not in pull.label_history
+    assert (bug.status, bug.links) == ("NEW", [])
+
+
+@on_both_flavours
+async def test_a_bad_key_is_named_and_never_shown(bot, bugzilla, bug, fix, said, capsys):
+    bot.settings["bugzilla_api_key"] = "not-the-right-key"
+    await bot.restart()
+    pull = await fix(bug)
+    assert "rejects the API key" in said(pull)
+    assert "not-the-right-key" not in said(pull) + str(capsys.readouterr())
+
+    bot.settings |= bugzilla.settings
+    await bot.restart()
+    await bot.wait(minutes=1)
+    assert (verdict(pull), bug.status) == ({VALID}, "POST")
+
+
+async def test_a_refused_move_is_told_and_does_not_cost_the_verdict(bugzilla, bug, fix, said):
+    bugzilla.fail(400, "PUT", message="@bob may not\n/hold")
+
+    pull = await fix(bug)
+
+    assert verdict(pull) == {VALID}
+    assert "It could not be moved: `Bugzilla refused: @bob may not /hold (error 32000)`." in said(pull)
+
+
+async def test_a_check_that_was_given_up_is_made_good_by_the_timer(bot, bugzilla, bug, fix, said, erin):
+    pull = await fix(bug)
+    bugzilla.fail(400, "GET", times=5)
+    await erin.comment(pull, "/bugzilla refresh")
+    for _ in range(4):
+        await bot.wait(minutes=1)
+    assert "The last check failed" in said(pull)
+    assert len(await bot.take_dead_letters()) == 1
+
+    await bot.wait(minutes=10)
+
+    assert "failed" not in said(pull)

@@ -1,0 +1,33 @@
+from sqlalchemy import update
+
+from prowbot.plugins.bugs.case import CaseRow
+
+
+async def test_the_list_says_why_a_bug_is_invalid_or_unchecked(bot, bugzilla, bug, fix, stranger):
+    await fix(bug)
+    await fix(bugzilla.file(target_release="<script>"))
+    outage = bugzilla.fail(503)
+    await fix(bugzilla.file(target_release="4.11.0"))
+
+    page = await stranger.get("/bugs")
+    assert "Target release: expected 4.11.0, found <script>" in page.text
+    assert "<script>" not in page.html
+    assert "widget#1" not in page.text
+    assert "The bug is not valid on 1 open pull request" in (await stranger.get("/")).text
+    assert "The check is waiting" in (await stranger.get("/bugs?state=trouble")).text
+    assert "Target release 4.11.0 4.11.0 Passed" in (await stranger.get("/pulls/acme/widget/1")).text
+
+    await bot.app.services.database.write(lambda connection: connection.execute(update(CaseRow).values(condition=None)))
+    for state, number in {"valid": 1, "invalid": 2, "pending": 3}.items():  # as rows of the first release are
+        assert f"widget#{number}" in (await stranger.get(f"/bugs?state={state}")).text
+    outage.end()
+    await bot.wait(minutes=5)
+
+
+async def test_a_private_bugs_fields_are_hidden_even_from_the_operator(bugzilla, fix, operator):
+    await fix(bugzilla.file(target_release="9.8.7", groups=["embargo"], severity="urgent"))
+
+    for path in ("/bugs", "/pulls/acme/widget/1"):
+        page = await operator.get(path)
+        assert "Private fields" in page.text
+        assert [word for word in ("9.8.7", "embargo", "urgent") if word in page.html] == []

@@ -1,0 +1,80 @@
+"""What strangers can change, and what private bugs give away."""
+
+import pytest
+
+from tests.plugins.bugs.example import INVALID, RULES, VALID, link, on_both_flavours, title, verdict, writes
+
+
+async def test_a_stranger_changes_nothing_until_someone_vouches(bot, bugzilla, bug, fix, said, oscar, bob):
+    pull = await fix(bug, by=oscar)
+    await oscar.comment(pull, "/bugzilla refresh")
+    await oscar.close(pull)
+    await oscar.reopen(pull)
+    await bot.wait(minutes=10)
+    assert (verdict(pull), writes(bugzilla)) == ({VALID}, [])
+    assert "Nothing is changed in Bugzilla until" in said(pull)
+
+    await bob.label(pull, "ok-to-test")
+    assert (bug.status, bug.links) == ("POST", [link(pull)])
+
+    other = bugzilla.file(target_release="4.11.0")
+    await oscar.edit(pull, title=title(other))
+    await oscar.comment(pull, "/bugzilla refresh")
+    assert (bug.links, other.status, other.links) == ([], "NEW", [])
+    assert "does not count" in said(pull)
+
+
+async def test_a_merge_vouches_only_for_the_bug_that_was_named(bot, bugzilla, bug, fix, oscar, alice):
+    pull = await fix(bug, by=oscar)
+    await alice.merge(pull)
+    assert (bug.status, bug.links) == ("MODIFIED", [link(pull)])
+
+    other = bugzilla.file(target_release="4.11.0")
+    await oscar.edit(pull, title=title(other))
+    await oscar.comment(pull, "/bugzilla refresh")
+
+    assert "only after the merge" in bot.reply(pull)
+    assert (other.status, other.links) == ("NEW", [])
+
+
+async def test_only_a_trusted_refresh_takes_a_bug_from_where_a_person_put_it(bugzilla, bug, fix, oscar, erin):
+    pull = await fix(bug)
+    bugzilla.edit(bug, status="ASSIGNED")
+
+    await oscar.comment(pull, "/bugzilla refresh")
+    assert bug.status == "ASSIGNED"
+
+    await erin.comment(pull, "/bugzilla refresh")
+    assert bug.status == "POST"
+
+
+@on_both_flavours
+async def test_no_field_of_a_private_bug_reaches_github(github, bugzilla, fix, said, carol, alice):
+    carol.email = "carol@example.com"
+    secret = bugzilla.file(target_release="4.11.0", groups=["security"], severity="urgent", qa_email=carol.email)
+    public = bugzilla.file(target_release="4.10.z", depends_on=[secret])
+    pull, backport = await fix(secret), await fix(public, base="release-4.10")
+    await alice.comment(pull, "/bugzilla cc-qa")
+    assert (pull.labels, verdict(backport), secret.status) == ({VALID}, {INVALID}, "POST")
+    assert "because the bug is private" in said(pull)
+
+    bugzilla.fail(400, "PUT", message="Cannot leave POST")
+    await alice.merge(pull)
+    assert "could not be moved" in said(pull)
+
+    sent = str([call.body for call in github.calls]) + said(backport).rpartition("Dependency")[2]
+    assert [word for word in ("4.11.0", "urgent", "carol", "security", "leave POST") if word in sent] == []
+    assert "POST" not in said(pull)
+
+
+@pytest.mark.config(plugins_yaml=RULES.replace("is_open: true", "allowed_groups: [partners]"))
+async def test_allowed_groups_say_which_private_bugs_may_be_used(bugzilla, fix, said, erin):
+    allowed, other = (bugzilla.file(target_release="4.11.0", groups=[group]) for group in ("partners", "security"))
+    pull = await fix(allowed)
+    assert "It was moved to `POST`." in said(pull)
+
+    await erin.edit(pull, title=title(other))
+
+    assert "cannot be used here" in said(pull)
+    assert "security" not in said(pull)
+    assert (pull.labels, other.status, other.links) == (set(), "NEW", [])

@@ -1,0 +1,129 @@
+import asyncio
+import re
+
+from prowbot.plugins.jobs.ci.runs import Run
+from tests.plugins.jobs.ci.jobs import job
+
+READY = "/lgtm\n/approve"
+SCRIPT = "<script>alert(1)</script>"
+POOLS = "/queue/acme/widget"
+MAIN = f"{POOLS}/main"
+
+
+async def test_without_a_query_the_pages_say_so(repo, pull, operator):
+    assert "The merge queue is off" in (await operator.get("/queue")).text
+    assert "has no merge queue" in (await operator.get(MAIN, 404)).text
+    await operator.post(f"{POOLS}/pause", 409, branch="main", reason="x")
+
+
+async def test_a_pause_holds_one_branch_until_it_is_lifted(queue, tide, repo, erin, alice, operator, stranger):
+    await queue()
+    branch = "release/1.0#x"
+    repo.create_branch(branch)
+    await operator.post(f"{POOLS}/pause", 400, branch=branch)
+    paused = await operator.post(f"{POOLS}/pause", branch=branch, reason=f"freeze {SCRIPT}")
+    waiting, other = await erin.open_pull(repo, title=SCRIPT, base=branch), await erin.open_pull(repo)
+    for pull in (waiting, other):
+        await alice.comment(pull, READY)
+
+    assert (waiting.state, other.state, tide(waiting)[0]) == ("open", "merged", "error")
+    assert f"{branch} Paused 0 0 1" in (await stranger.get("/queue")).text
+    for path in (paused.headers["Location"], "/", "/pulls/acme/widget/1"):
+        page = await stranger.get(path)
+        assert f"freeze {SCRIPT}" in page.text
+        assert SCRIPT not in page.html
+
+    await erin.open_pull(repo, base=branch)
+    await operator.post(f"{POOLS}/resume", branch=branch)
+
+    assert "freeze" not in (await stranger.get(paused.headers["Location"])).text
+    assert waiting.state == "merged"
+    assert "no job of ours is needed" in (await stranger.get("/pulls/acme/widget/1")).text.partition("What the bot")[0]
+    await operator.post(f"{POOLS}/resume", 409, branch=branch)
+    await operator.get(f"{POOLS}/a%00b", 404)
+
+
+async def test_a_pause_stops_a_ticket_that_is_already_out(queue, github, repo, erin, alice, operator):
+    await queue()
+    pull = await erin.open_pull(repo)
+    await alice.comment(pull, f"/hold\n{READY}")
+    last_look = github.pause("GET", "/pulls/{number}")
+    lifting = asyncio.create_task(alice.comment(pull, "/hold cancel"))
+    await last_look.reached()
+    assert "Merging #1" in (await operator.get(MAIN)).text
+
+    form = {"csrf": operator.csrf, "branch": "main", "reason": "freeze"}
+    await operator.request("POST", f"{POOLS}/pause", 303, data=form)
+    last_look.release()
+    await lifting
+
+    assert pull.state == "open"
+
+
+async def test_trials_show_while_they_run_and_afterwards(queue, bot, github, tmp_path, repo, erin, alice, operator):
+    await queue(job("unit", f"until test -e {tmp_path}/$JOB_TYPE; do sleep 0.05; done", always_run=True))
+    (tmp_path / "presubmit").touch()
+    pulls = [await erin.open_pull(repo, {f"{name}.txt": "x"}, f"{name} {SCRIPT}") for name in "abcd"]
+    await alice.commit(repo, {"base.txt": "x"})
+    (tmp_path / "presubmit").unlink()
+    bot.waits_for_jobs = False
+
+    async def page_with(pattern):
+        async with asyncio.timeout(30):
+            while not re.search(pattern, (page := await operator.get(MAIN)).text):
+                await github.settle()
+        return page
+
+    try:
+        for pull in (pulls[2], *pulls[:2]):
+            await alice.comment(pull, READY)
+        await page_with("Retesting #3 on [0-9a-f]+ unit running")
+        (tmp_path / "presubmit").touch()
+        page = await page_with("Testing a batch of #1, #2 on [0-9a-f]+ unit running")
+        place = await operator.get("/pulls/acme/widget/2")
+        pools = await operator.get("/queue")
+    finally:
+        for kind in ("presubmit", "batch"):
+            (tmp_path / kind).touch()
+        bot.waits_for_jobs = True
+        await github.settle()
+
+    assert re.search("Blocked 1 d .* No reviewer has given lgtm", page.text)
+    assert SCRIPT not in page.html
+    assert "number 2 in the queue. It is being tested in a batch of 2" in place.text
+    assert "main Testing 2 2 1" in pools.text
+
+    [run] = [run for run in await bot.rows(Run) if run.kind == "batch"]
+    history = await operator.get(f"{MAIN}?view=history")
+    assert re.search("Merged #2.*Merged #1.*Passed: #1, #2 unit success.*Began to test", history.text)
+    assert f"/runs/{run.run}" in page.html
+    assert "a batch of #1 and #2 has passed" in (await operator.get("/pulls/acme/widget/1")).text
+    of_run = (await operator.get(f"/runs/{run.run}")).text
+    assert "Batch of the merge queue of acme/widget" in of_run
+    assert "Rerun" not in of_run
+    assert "acme/widget main batch" in (await operator.get("/runs?kind=batch")).text
+
+
+async def test_status_only_is_said_plainly_and_a_private_pool_is_hidden(queue, repo, erin, alice, operator, stranger):
+    await queue(status_only=True)
+    await repo.set_private(True)
+    await alice.comment(await erin.open_pull(repo, title="Tidy up"), READY)
+    await operator.post(f"{POOLS}/pause", branch="other", reason="secret")
+
+    assert re.search("Status only.*Ready for a person to merge 1 1. Tidy up", (await operator.get(MAIN)).text)
+    await stranger.get(MAIN, 404)
+    for path in ("/queue", "/"):
+        assert "acme/widget" not in (await stranger.get(path)).html
+
+
+async def test_the_overview_counts_what_is_set_aside(queue, github, repo, erin, alice, stranger):
+    await queue()
+    github.fail(405, "PUT", "/merge", times=1, message="Two approving reviews are required")
+    pull = await erin.open_pull(repo)
+    await alice.comment(pull, READY)
+
+    assert "has set aside 1 pull request" in (await stranger.get("/")).text
+    assert "Two approving reviews are required" in (await stranger.get(f"{MAIN}?view=blocked")).text
+
+    await erin.close(pull)
+    assert "has set aside" not in (await stranger.get("/")).text

@@ -1,0 +1,50 @@
+"""A merge rests on nothing that has changed without the queue being told."""
+
+from dataclasses import replace
+
+import pytest
+
+from prowbot.plugins.merge.tide import tending
+from prowbot.plugins.merge.tide.pools import load_queue
+from tests.plugins.jobs.ci.jobs import job
+
+
+@pytest.mark.parametrize("leaver", ["bob", "dave"], ids=["the approver", "the reviewer"])
+async def test_nothing_merges_on_the_word_of_someone_who_has_left(queue, bot, github, repo, erin, bob, dave, leaver):
+    await queue(settle_time="1m")
+    pull = await erin.open_pull(repo, {"api/types.py": "v1"})
+    await bob.comment(pull, "/approve")
+    await dave.comment(pull, "/lgtm")
+    with github.holding_webhooks():
+        await repo.remove_member(github.person(leaver))
+
+    await bot.wait(minutes=2)
+
+    assert pull.state == "open"
+    assert pull.labels == ({"lgtm"} if leaver == "bob" else {"approved"})
+
+
+async def test_jobs_under_a_name_that_was_given_up_before_any_event_are_required(queue, github, repo, erin, alice):
+    await queue(job("unit", "false", always_run=True), tide={"queries": [{"orgs": ["acme"], "labels": ["lgtm"]}]})
+    with github.holding_webhooks():
+        await repo.rename("gadget")
+
+    pull = await erin.open_pull(repo)
+    await alice.comment(pull, "/lgtm")
+
+    assert (pull.state, pull.statuses["unit"]) == ("open", "failure")
+
+
+async def test_a_job_that_ends_while_the_pool_is_tended_parks_nothing(queue, bot, repo, erin, alice, monkeypatch):
+    def as_before_the_job_ended(*arguments):
+        return [replace(each, is_clear=False, serial=each.serial - 1) for each in load_queue(*arguments)]
+
+    await queue(job("unit", always_run=True))
+    pull = await erin.open_pull(repo)
+    with monkeypatch.context() as patch:
+        patch.setattr(tending, "load_queue", as_before_the_job_ended)
+        await alice.comment(pull, "/lgtm\n/approve")
+
+    await bot.wait(minutes=15)
+
+    assert pull.state == "merged"
