@@ -9,7 +9,7 @@ from sqlalchemy.orm import DeclarativeBase, MappedAsDataclass, mapped_column
 
 
 class UtcDateTime(TypeDecorator[datetime]):
-    """SQLite forgets time zones, so both databases hold UTC without one."""
+    """Stores times as UTC without a zone in both databases, because SQLite drops time zones."""
 
     impl = DateTime
     cache_ok = True

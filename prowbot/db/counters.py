@@ -1,9 +1,10 @@
-"""The highest id that a table has ever given out. Fencing and the keys of replies need ids that never come again."""
+"""Reads and sets a table's id sequence. A copy must keep it: leases and reply keys rely on ids never being reused."""
 
 from sqlalchemy import Connection, Table, func, select, text
 
 
 def highest_id(connection: Connection, table: Table) -> int:
+    """Return the highest id that the table has ever given out, even if that row was deleted."""
     column = table.autoincrement_column
     if column is None:
         return 0
@@ -18,6 +19,7 @@ def highest_id(connection: Connection, table: Table) -> int:
 
 
 def continue_after(connection: Connection, table: Table, highest: int) -> None:
+    """Make the table's next id greater than `highest`."""
     column = table.autoincrement_column
     if column is None or not highest:
         return

@@ -1,4 +1,4 @@
-"""Runs whole transactions off the event loop."""
+"""`Database` runs whole transactions off the event loop, and raises Unavailable when the database is in trouble."""
 
 import asyncio
 import re
@@ -17,7 +17,7 @@ T = TypeVar("T")
 Work = Callable[[Connection], T]
 
 THREADS = 8
-AT_HAND = 2  # connections that the event loop keeps, on SQLite
+LOOP_CONNECTIONS = 2  # connections that the event loop keeps, on SQLite
 
 _AT_IN_PASSWORD = re.compile(r"postgresql[^/]*//[^:/]*:[^@]*@.*@")
 
@@ -37,25 +37,26 @@ _PAST_A_LIMIT = "54"  # such as a key too long for its index
 
 
 class Database:
-    """Work may be run more than once before it commits, so it must change nothing but the database."""
+    """Runs functions of a connection, each in a transaction. One may be retried, so it must have no other effect."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="database")
 
     async def read(self, work: Work[T], brief: bool = False) -> T:
-        """`brief` promises a few look-ups by index, which need not see one and the same moment.
+        """Run `work` and return its result.
 
-        SQLite does those in less time than a thread takes to wake.
+        `indexed` promises that the work is a few look-ups by index, which need no consistent snapshot. SQLite runs such
+        work on the event loop, and PostgreSQL pipelines it.
         """
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work, False)
 
     async def write(self, work: Work[T], brief: bool = False) -> T:
-        """Returns once the changes are on disk. Raises Unavailable if the database is down or full."""
+        """Run `work`, and return its result once it is committed. Raise Unavailable if the database is down or full."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work, True)
 
     def end_abandoned_transactions(self) -> None:
-        """From now on, a transaction of ours that falls silent is undone, if there is a server to see to it."""
+        """Have PostgreSQL roll back this process's transactions when they stay idle, so that their locks are freed."""
 
     def remember_files(self) -> None:
         """Remember a SQLite database's files, so that writes fail once one is deleted or replaced."""
@@ -69,7 +70,7 @@ class Database:
 
     @contextmanager
     def transaction(self, writing: bool = True) -> Iterator[Connection]:
-        """A blocking transaction, for code that has no event loop."""
+        """Open a blocking transaction, for code that has no event loop."""
         connection = None
         try:
             with self.engine.connect() as connection, connection.execution_options(writing=writing).begin():
@@ -86,11 +87,11 @@ class Database:
 
 def pooled_engine(url: str, **options: Any) -> Engine:
     # Parameters hold private repositories' text, which must stay out of error messages.
-    return create_engine(url, pool_size=THREADS + AT_HAND, pool_use_lifo=True, hide_parameters=True, **options)
+    return create_engine(url, pool_size=THREADS + LOOP_CONNECTIONS, pool_use_lifo=True, hide_parameters=True, **options)
 
 
-def _check(url: str) -> None:
-    """The libraries' own messages would quote the part of a password that they took for a host or a port."""
+def _check_url(url: str) -> None:
+    """Reject a malformed URL here, because the libraries' errors would quote part of its password."""
     with suppress(ValueError, exc.ArgumentError):
         if make_url(url) and not _AT_IN_PASSWORD.match(url):
             return
@@ -101,7 +102,7 @@ def _check(url: str) -> None:
 
 def open_database(url: str) -> Database:
     """Imports only the driver that it needs."""
-    _check(url)
+    _check_url(url)
     if url.startswith("sqlite"):
         from prowbot.db.sqlite import Sqlite
 
@@ -113,6 +114,7 @@ def open_database(url: str) -> Database:
 
 
 def is_outage(error: exc.DBAPIError) -> bool:
+    """Tell trouble with the database, which only delays work, from a faulty statement, which would always fail."""
     if isinstance(error.orig, sqlite3.Error):
         return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in _SQLITE_OUTAGES
 

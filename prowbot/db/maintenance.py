@@ -1,4 +1,4 @@
-"""Deletes many rows in many short transactions, so that other writes get their turn."""
+"""Routine work on the database: deleting old rows in batches, and a test write for health checks."""
 
 import os
 from collections.abc import Sequence
@@ -17,13 +17,16 @@ BATCH = 100
 
 ROOM = 1 << 20  # a full disk often still has room for a small write, and none for a webhook
 
-_KEY = "write probe"
+_PROBE_KEY = "write probe"
 
 
 async def delete_older(
     database: Database, age: InstrumentedAttribute[Any], cutoff: datetime, *conditions: ColumnExpressionArgument[bool]
 ) -> None:
-    """Rows are searched for without a lock, along an index on `age`, and each is checked again as it is deleted."""
+    """Delete rows older than `cutoff` in short transactions, so that other writes get their turn.
+
+    Rows are found without a lock, along an index on `age`, and each is checked again as it is deleted.
+    """
     table = age.class_.__table__
     key = list(table.primary_key)
     search = select(age, *key).where(age < cutoff, *conditions).order_by(age).limit(BATCH)
@@ -44,16 +47,16 @@ async def delete_older(
 
 
 def probe_transactions(now: datetime, size: int) -> list[Work[None]]:
-    """Two transactions: one stores `size` bytes, and the other removes them."""
-    row = {"key": _KEY, "read_at": now, "value": _filler(size)}
-    return [partial(upsert, model=CacheRow, rows=[row]), _remove]
+    """Return two transactions that store `size` bytes and remove them. A full database still answers reads."""
+    row = {"key": _PROBE_KEY, "read_at": now, "value": _filler(size)}
+    return [partial(upsert, model=CacheRow, rows=[row]), _remove_probe]
 
 
 @cache
 def _filler(size: int) -> bytes:
-    """Random bytes, as PostgreSQL would compress zeros. They are made once, as a failed write frees them late."""
+    """Return random bytes, as PostgreSQL would compress zeros. They are cached, as a failed write frees them late."""
     return os.urandom(size)
 
 
-def _remove(connection: Connection) -> None:
-    connection.execute(delete(CacheRow).where(CacheRow.key == _KEY))
+def _remove_probe(connection: Connection) -> None:
+    connection.execute(delete(CacheRow).where(CacheRow.key == _PROBE_KEY))

@@ -1,6 +1,6 @@
-"""Holds statements back until a result is needed, then sends them to PostgreSQL in one round trip.
+"""Queues statements until a result is needed, then sends them to PostgreSQL in one round trip.
 
-It uses libpq's pipeline mode directly, because psycopg's own waits on the socket after every statement.
+This uses libpq's pipeline mode directly, because psycopg's own waits on the socket after every statement.
 """
 
 import hashlib
@@ -25,7 +25,7 @@ class Statement:
     outcome: tuple[Sequence[Any], int] | None = field(default=None, init=False)
 
     def result(self) -> tuple[Sequence[Any], int]:
-        """Its rows, and how many it changed."""
+        """Return the statement's rows and its row count, flushing the pipeline if needed."""
         if self.outcome is None:
             self.pipeline.flush()
         assert self.outcome
@@ -33,7 +33,7 @@ class Statement:
 
 
 class Pipeline:
-    """It owns its connection, and is of no more use once anything has failed."""
+    """A connection with a queue of statements. After any error, close the pipeline and make another."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection.execution_options(pipeline=self)
@@ -50,6 +50,7 @@ class Pipeline:
         return statement
 
     def flush(self) -> None:
+        """Send all queued statements, and wait for their results."""
         if not self._waiting:
             return
         statements, self._waiting = self._waiting, []
@@ -65,8 +66,8 @@ class Pipeline:
             is_lost = error.diag.severity_nonlocalized in ("FATAL", "PANIC")
             raise exc.DBAPIError.instance(None, None, error, psycopg.Error, connection_invalidated=is_lost) from error
 
-    def has_hung_up(self) -> bool:
-        """A server that was asked nothing speaks only to say goodbye."""
+    def is_disconnected(self) -> bool:
+        """Check an idle connection. The server sends unrequested data only when it is closing the connection."""
         self._socket.register(self._server.socket, select.POLLIN)
         return bool(self._socket.poll(0))
 
@@ -76,9 +77,9 @@ class Pipeline:
             self.connection.close()
 
     def _send(self, statement: Statement) -> Iterator[Statement | None]:
-        """Yields once for each result to come: None for one that nobody reads."""
+        """Send a statement, preparing it first if needed. Yield it for its own result, and None for the prepare's."""
         if not (name := self._names.get(statement.sql)):
-            digest = hashlib.sha256(statement.sql.encode()).hexdigest()  # behind a pooler, others share our names
+            digest = hashlib.sha256(statement.sql.encode()).hexdigest()  # behind a pooler, processes share names
             name = self._names[statement.sql] = f"prowbot_{digest[:32]}".encode()
             self._server.send_prepare(name, statement.sql.encode())
             yield None

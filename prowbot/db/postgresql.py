@@ -1,4 +1,4 @@
-"""PostgreSQL, in few round trips, on connections that do not hang when the machine at either end vanishes."""
+"""`Database` on PostgreSQL: few round trips, and connections that time out when either machine vanishes."""
 
 import asyncio
 import threading
@@ -14,12 +14,12 @@ from prowbot.db.database import READ_ONLY, Database, T, Work, is_outage, pooled_
 from prowbot.db.pipeline import Pipeline
 from prowbot.model.errors import Unavailable
 
-BRIEF_THREADS = 6
+PIPELINE_THREADS = 6
 CONFLICT_RETRIES = 5  # of a transaction that lost a deadlock; after those it counts as an outage
 SILENCE_SECONDS = 10  # less than a lease, so that a vanished replica's locks end before its work is taken over
 ISOLATION = "READ COMMITTED"  # whoever gets a lane's lock must see what its last holder did
 
-_PATIENCE = {
+_TIMEOUTS = {
     "connect_timeout": 5,
     "keepalives_idle": SILENCE_SECONDS // 2,
     "keepalives_interval": 1,
@@ -30,44 +30,44 @@ _CONFLICTS = ("40001", "40P01")  # a serialisation failure, a deadlock
 
 
 class Postgres(Database):
-    """After each round trip a thread waits for the interpreter again, so brief work goes through pipelines."""
+    """Runs `indexed` work in a `Pipeline`, which cuts the round trips for a `/hold` from 35 to 14."""
 
     def __init__(self, url: str) -> None:
         super().__init__(pooled_engine(url, connect_args=connect_args(url), isolation_level=ISOLATION))
-        self._piped = create_engine(
+        self._pipeline_engine = create_engine(
             url,
             connect_args=connect_args(url) | {"cursor_factory": psycopg.RawCursor},
             paramstyle="numeric_dollar",
-            isolation_level="AUTOCOMMIT",  # we say BEGIN ourselves
+            isolation_level="AUTOCOMMIT",  # `_in_transaction` sends BEGIN
             poolclass=NullPool,
             hide_parameters=True,
         )
-        self._brief = ThreadPoolExecutor(BRIEF_THREADS, thread_name_prefix="database")
+        self._pipeline_threads = ThreadPoolExecutor(PIPELINE_THREADS, thread_name_prefix="database")
         self._pipelines: dict[int, Pipeline] = {}  # by thread
 
     async def read(self, work: Work[T], brief: bool = False) -> T:
-        return await (self._briefly(work) if brief else super().read(work))
+        return await (self._in_pipeline(work) if brief else super().read(work))
 
     async def write(self, work: Work[T], brief: bool = False) -> T:
-        return await (self._briefly(partial(_committed, work)) if brief else super().write(work))
+        return await (self._in_pipeline(partial(_in_transaction, work)) if brief else super().write(work))
 
     def end_abandoned_transactions(self) -> None:
         def configure(driver: Any, _: object) -> None:
             driver.execute(f"SET idle_in_transaction_session_timeout = {int(SILENCE_SECONDS * 1000)}")
             driver.commit()
 
-        for engine in (self.engine, self._piped):
+        for engine in (self.engine, self._pipeline_engine):
             event.listen(engine, "connect", configure)
         self.engine.dispose()
 
     def close(self) -> None:
-        self._brief.shutdown()
+        self._pipeline_threads.shutdown()
         for pipeline in self._pipelines.values():
             pipeline.close()
         super().close()
 
     def _run(self, work: Work[T], writing: bool) -> T:
-        """Rather than test each connection before its use, it runs the work again if one proves to be dead."""
+        """Run the work, and again if its connection proves dead. That is cheaper than testing each connection first."""
         reached_commit = False
 
         def attempt(connection: Connection) -> T:
@@ -77,26 +77,28 @@ class Postgres(Database):
             return result
 
         try:
-            return _past_conflicts(partial(super()._run, attempt, writing))
+            return _retry_conflicts(partial(super()._run, attempt, writing))
         except Unavailable as outage:
-            if _state(outage) == READ_ONLY:
-                self.engine.dispose()  # or we would stay with the standby when the server's name has moved on
+            if _sqlstate(outage) == READ_ONLY:
+                self.engine.dispose()  # after a failover, new connections reach the new primary
             if (reached_commit and writing) or not getattr(outage.__cause__, "connection_invalidated", False):
                 raise
-        return _past_conflicts(partial(super()._run, work, writing))
+        return _retry_conflicts(partial(super()._run, work, writing))
 
-    def _briefly(self, work: Work[T]) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._brief, _past_conflicts, partial(self._run_piped, work))
+    def _in_pipeline(self, work: Work[T]) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(
+            self._pipeline_threads, _retry_conflicts, partial(self._run_in_pipeline, work)
+        )
 
-    def _run_piped(self, work: Work[T]) -> T:
-        """After any failure the connection is closed, which undoes whatever it had begun."""
+    def _run_in_pipeline(self, work: Work[T]) -> T:
+        """Run the work on this thread's pipeline. Any failure closes the connection, which rolls the work back."""
         thread = threading.get_ident()
         pipeline = self._pipelines.pop(thread, None)
-        if pipeline and pipeline.has_hung_up():
+        if pipeline and pipeline.is_disconnected():
             pipeline.close()
             pipeline = None
         try:
-            pipeline = pipeline or Pipeline(self._piped.connect())
+            pipeline = pipeline or Pipeline(self._pipeline_engine.connect())
             result = work(pipeline.connection)
             pipeline.flush()
         except BaseException as error:
@@ -110,13 +112,13 @@ class Postgres(Database):
 
 
 def connect_args(url: str) -> dict[str, object]:
-    """The URL's own time limits win."""
-    patience = {name: value for name, value in _PATIENCE.items() if name not in make_url(url).query}
+    """Return psycopg's connection options. Timeouts that the URL sets take precedence."""
+    timeouts = {name: value for name, value in _TIMEOUTS.items() if name not in make_url(url).query}
     # psycopg would number its prepared statements, and behind a pooler one could run in place of another.
-    return {**patience, "client_encoding": "utf8", "prepare_threshold": None}
+    return {**timeouts, "client_encoding": "utf8", "prepare_threshold": None}
 
 
-def _committed(work: Work[T], connection: Connection) -> T:
+def _in_transaction(work: Work[T], connection: Connection) -> T:
     pipeline: Pipeline = connection.get_execution_options()["pipeline"]
     pipeline.add(f"BEGIN ISOLATION LEVEL {ISOLATION}")
     result = work(connection)
@@ -124,16 +126,16 @@ def _committed(work: Work[T], connection: Connection) -> T:
     return result
 
 
-def _past_conflicts(transact: Callable[[], T]) -> T:
-    """A transaction that was undone to let another through can simply run again."""
+def _retry_conflicts(transact: Callable[[], T]) -> T:
+    """Run a transaction, and again if PostgreSQL aborted it for a deadlock or a serialisation failure."""
     for _ in range(CONFLICT_RETRIES):
         try:
             return transact()
         except Unavailable as outage:
-            if _state(outage) not in _CONFLICTS:
+            if _sqlstate(outage) not in _CONFLICTS:
                 raise
     return transact()
 
 
-def _state(outage: Unavailable) -> str | None:
+def _sqlstate(outage: Unavailable) -> str | None:
     return getattr(getattr(outage.__cause__, "orig", None), "sqlstate", None)

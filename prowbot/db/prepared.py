@@ -1,4 +1,4 @@
-"""Statements that every event runs. SQLAlchemy compiles each once, and the driver runs it, in a fifth of the time."""
+"""Precompiled statements that every event runs. They go straight to the driver, in a fifth of the usual time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,8 +21,8 @@ class _Compiled:
 
 
 @dataclass(slots=True)
-class Response:
-    """It can be read after its transaction has ended."""
+class StatementResult:
+    """A statement's rows and row count. They can be read after the transaction has ended."""
 
     _result: Callable[[], tuple[Sequence[Any], int]]
     _converters: Sequence[Convert]
@@ -40,21 +40,21 @@ class Response:
 
 
 class Prepared:
-    """It takes no parameter that expands to a list, and fills in no column's default."""
+    """A statement that is compiled once. It supports neither expanding parameters (IN) nor columns' defaults."""
 
     def __init__(self, statement: ClauseElement) -> None:
         self._statement = statement
         self._compiled: dict[tuple[str, ...], _Compiled] = {}
 
-    def send(self, connection: Connection, values: Values) -> Response:
-        """In brief work on PostgreSQL it waits, with any error, for the next statement whose response is read."""
+    def send(self, connection: Connection, values: Values) -> StatementResult:
+        """Execute the statement. In a PostgreSQL pipeline it is queued, so an error is raised by a later read."""
         dialect = connection.dialect
         key = (dialect.paramstyle, *values)
         compiled = self._compiled.get(key) or self._compiled.setdefault(key, self._compile(dialect, list(values)))
         given = {**compiled.constants, **values}
         bound = [convert(given[name]) if convert else given[name] for name, convert in compiled.parameters]
         if pipeline := connection.get_execution_options().get("pipeline"):
-            return Response(pipeline.add(compiled.sql, bound).result, compiled.results)
+            return StatementResult(pipeline.add(compiled.sql, bound).result, compiled.results)
 
         names = (name for name, _ in compiled.parameters)
         try:
@@ -63,7 +63,7 @@ class Prepared:
             result = cursor.fetchall() if cursor.description else (), cursor.rowcount
         except dialect.loaded_dbapi.Error as error:
             raise exc.DBAPIError.instance(compiled.sql, None, error, dialect.loaded_dbapi.Error) from error
-        return Response(lambda: result, compiled.results)
+        return StatementResult(lambda: result, compiled.results)
 
     def rows(self, connection: Connection, values: Values) -> list[tuple[Any, ...]]:
         return list(self.send(connection, values))
@@ -72,7 +72,7 @@ class Prepared:
         return self.send(connection, values).scalar()
 
     def run(self, connection: Connection, values: Values) -> int:
-        """How many rows it changed."""
+        """Execute the statement, and return how many rows it changed."""
         return self.send(connection, values).changed()
 
     def _compile(self, dialect: Dialect, names: list[str]) -> _Compiled:

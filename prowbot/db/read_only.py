@@ -1,4 +1,4 @@
-"""Databases for a command that must change nothing."""
+"""Opens a database for a command that must change nothing, such as `prowbot simulate`."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ class ReadOnly(Database):
 
 @contextmanager
 def for_reading(url: str) -> Iterator[Database | None]:
-    """None if there is no database, or only one that is not migrated yet. A newer one is refused."""
+    """Yield a read-only database, or None if there is none or it needs migrating. Raise if it is too new."""
     with closing(open_database(url)) as usual:  # which connects to nothing yet
         path = Path(usual.engine.url.database or "").absolute()
         if not isinstance(usual, Sqlite):
@@ -41,6 +41,7 @@ def for_reading(url: str) -> Iterator[Database | None]:
 
 @contextmanager
 def empty() -> Iterator[Database]:
+    """Yield a temporary database with all tables and no rows."""
     with TemporaryDirectory() as folder, closing(open_database(f"sqlite:///{quote(folder)}/empty.db")) as database:
         with database.transaction() as connection:
             Base.metadata.create_all(connection)

@@ -1,4 +1,4 @@
-"""The credentials that set-up has stored, by the names of their settings."""
+"""Stores the credentials that set-up creates, and merges them into the settings."""
 
 from collections.abc import Mapping
 from contextlib import closing
@@ -11,7 +11,7 @@ from prowbot.db.migrate import known_revision
 from prowbot.db.statements import upsert
 from prowbot.db.tables import SecretRow
 
-# Settings that belong together come from one place, so that half of an identity never meets half of another.
+# Each group comes whole from the environment or from the database, so an App's id never meets another App's key.
 _GROUPS = (
     ("github_token", "github_app_id", "github_private_key"),
     ("github_client_id", "github_client_secret"),
@@ -29,14 +29,14 @@ def save_secrets(connection: Connection, secrets: Mapping[str, str]) -> None:
 
 
 def completed(given: Settings, stored: Mapping[str, str]) -> Settings:
-    """The environment wins."""
+    """Fill in from `stored` the groups of settings that the environment leaves unset."""
     unset = [name for group in _GROUPS if not any(getattr(given, each) for each in group) for name in group]
     additions = {name: stored[name] for name in unset if name in stored}
     return Settings.of(**dict(given) | additions) if additions else given
 
 
 def with_stored(given: Settings) -> Settings:
-    """For a command that runs beside the server. It neither creates a database nor migrates one."""
+    """Add the stored credentials to a command's settings, without creating or migrating a database."""
     if not given.has_database:
         return given
     with closing(open_database(given.database)) as database, database.transaction(writing=False) as connection:

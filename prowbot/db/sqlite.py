@@ -1,4 +1,4 @@
-"""SQLite, with brief work done on the event loop and commits shared."""
+"""`Database` on SQLite: `indexed` work runs on the event loop, and concurrent writes share a commit."""
 
 import asyncio
 import os
@@ -19,7 +19,7 @@ BUSY_SECONDS = 5  # to wait for another process's write
 
 
 @dataclass(frozen=True, slots=True)
-class _Waiting:
+class _QueuedWrite:
     work: Work[Any]
     brief: bool
     result: asyncio.Future[Any]
@@ -31,35 +31,35 @@ class Sqlite(Database):
     def __init__(self, url: str) -> None:
         engine = pooled_engine(url, connect_args={"timeout": BUSY_SECONDS})
         super().__init__(engine)
-        self._waiting: list[_Waiting] = []
+        self._waiting: list[_QueuedWrite] = []
         self._committer: asyncio.Task[None] | None = None
-        self._at_hand: dict[bool, Connection] = {}  # the event loop's own, for reading and for writing
+        self._loop_connections: dict[bool, Connection] = {}  # one for reading, one for writing
         self._files: dict[Path, os.stat_result] = {}
-        event.listen(engine, "do_connect", lambda *_: self.check_files())  # or it would make an empty database
+        event.listen(engine, "do_connect", lambda *_: self.check_files())  # or SQLite would create an empty file
         event.listen(engine, "connect", self._configure)
         event.listen(engine, "begin", self._begin)
 
     @staticmethod
     def _configure(driver: Any, _: object) -> None:
-        driver.isolation_level = None  # we say BEGIN ourselves
+        driver.isolation_level = None  # `_begin` sends BEGIN
         _switch_to_wal(driver)
         driver.execute("PRAGMA synchronous=FULL")
 
     @staticmethod
     def _begin(connection: Connection) -> None:
         options = connection.get_execution_options()
-        if not options.get("at_hand"):
+        if not options.get("on_loop"):
             connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writing") else "BEGIN")
 
     async def read(self, work: Work[T], brief: bool = False) -> T:
-        if not (brief and (connection := self._begun(writing=False))):
+        if not (brief and (connection := self._begin_on_loop(writing=False))):
             return await super().read(work)
-        with self._ending(connection):
+        with self._rolled_back_after(connection):
             return work(connection)
 
     async def write(self, work: Work[T], brief: bool = False) -> T:
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Waiting(work, brief, result))
+        self._waiting.append(_QueuedWrite(work, brief, result))
         if self._committer is None or self._committer.done():
             self._committer = asyncio.create_task(self._commit_waiting())
         return await result
@@ -80,7 +80,7 @@ class Sqlite(Database):
 
     def close(self) -> None:
         self._threads.shutdown()
-        for connection in self._at_hand.values():
+        for connection in self._loop_connections.values():
             connection.close()
         super().close()
 
@@ -89,14 +89,14 @@ class Sqlite(Database):
             batch, self._waiting = self._waiting, []
             await self._commit(batch)
 
-    async def _commit(self, batch: list[_Waiting]) -> None:
+    async def _commit(self, batch: list[_QueuedWrite]) -> None:
         try:
             self.check_files()
             values = await self._write_all(batch)
             self.check_files()
         except Exception as error:
             if len(batch) > 1 and not isinstance(error, Unavailable):
-                for one in batch:  # one's fault must not fail the others
+                for one in batch:  # retry singly, so that one bad write does not fail the others
                     await self._commit([one])
             for each in batch:
                 if not each.result.done():
@@ -106,32 +106,33 @@ class Sqlite(Database):
                 if not each.result.done():
                     each.result.set_result(value)
 
-    async def _write_all(self, batch: list[_Waiting]) -> list[Any]:
-        if not (all(each.brief for each in batch) and (at_hand := self._begun(writing=True))):
+    async def _write_all(self, batch: list[_QueuedWrite]) -> list[Any]:
+        if not (all(each.brief for each in batch) and (on_loop := self._begin_on_loop(writing=True))):
             return await super().write(lambda connection: [each.work(connection) for each in batch])
-        with self._ending(at_hand) as driver:
+        with self._rolled_back_after(on_loop) as driver:
             changes = driver.total_changes
-            values = [each.work(at_hand) for each in batch]
+            values = [each.work(on_loop) for each in batch]
             if driver.total_changes != changes:  # only this waits for the disk
                 await asyncio.get_running_loop().run_in_executor(self._threads, driver.commit)
             return values
 
-    def _begun(self, writing: bool) -> Connection | None:
-        """None where it would have to wait or has failed, which a thread then sees to."""
+    def _begin_on_loop(self, writing: bool) -> Connection | None:
+        """Return the event loop's own connection, or None if it would block or fails, so that a thread must be used."""
         try:
-            if writing not in self._at_hand:
+            if writing not in self._loop_connections:
                 if not self.engine.pool.checkedin():  # type: ignore[attr-defined]
                     return None
-                self._at_hand[writing] = self.engine.connect().execution_options(at_hand=True)
-                _driver(self._at_hand[writing]).execute("PRAGMA busy_timeout=0")
+                self._loop_connections[writing] = self.engine.connect().execution_options(on_loop=True)
+                _driver(self._loop_connections[writing]).execute("PRAGMA busy_timeout=0")
             if writing:
-                _driver(self._at_hand[writing]).execute("BEGIN IMMEDIATE")
+                _driver(self._loop_connections[writing]).execute("BEGIN IMMEDIATE")
         except (sqlite3.Error, exc.DBAPIError):
             return None
-        return self._at_hand[writing]
+        return self._loop_connections[writing]
 
     @contextmanager
-    def _ending(self, connection: Connection) -> Iterator[sqlite3.Connection]:
+    def _rolled_back_after(self, connection: Connection) -> Iterator[sqlite3.Connection]:
+        """Roll back whatever the block did not commit, and raise Unavailable for an outage."""
         driver = _driver(connection)
         try:
             yield driver
@@ -149,7 +150,7 @@ def _driver(connection: Connection) -> sqlite3.Connection:
 
 
 def _switch_to_wal(driver: sqlite3.Connection) -> None:
-    """When two processes try this on a new file at once, SQLite fails one of them without waiting."""
+    """Enable WAL, with retries: when two processes do this to a new file, SQLite fails one without waiting."""
     deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:

@@ -28,7 +28,7 @@ from prowbot.db.prepared import Prepared
 
 Values = Mapping[str, Any]
 
-LOCKS = 1024  # names share them: PostgreSQL has room for only some thousands, and a push can wake more lanes
+LOCKS = 1024  # names are hashed onto these: PostgreSQL allows only some thousands, and a push can lock more lanes
 _keys = func.unnest(bindparam("keys", type_=ARRAY(BigInteger))).column_valued()  # in their order
 _LOCK = Prepared(select(func.pg_advisory_xact_lock(_keys)))
 
@@ -59,11 +59,12 @@ def _append(table: Table) -> Prepared:
 
 
 def append(connection: Connection, model: type[Base], row: Values) -> None:
+    """Insert a row."""
     _append(model.__table__).send(connection, row)
 
 
 def insert_new(connection: Connection, model: type[Base], row: Values) -> bool:
-    """Adds the row unless its key is taken, and says whether it did."""
+    """Insert a row unless its key exists, and return whether it was inserted."""
     return _insert_new(connection.dialect.name, model.__table__).run(connection, row) > 0
 
 
@@ -75,7 +76,7 @@ def upsert(
     keep: Iterable[str] = (),
     unless_later: str | None = None,
 ) -> None:
-    """Adds rows or overwrites them, but for the columns in `keep` and for rows whose `unless_later` is later."""
+    """Insert or overwrite rows. Existing rows keep the columns in `keep`, and win if their `unless_later` is later."""
     if rows:
         table = model.__table__
         untouched = {*keep, *table.primary_key.columns.keys()}
@@ -86,7 +87,7 @@ def upsert(
 
 
 def lock(connection: Connection, names: Iterable[str]) -> None:
-    """Holds each name until the transaction ends. SQLite has one writer at a time and needs no more."""
+    """Lock each name until the transaction ends. SQLite needs no locks, because it has one writer at a time."""
     if connection.dialect.name == "postgresql":
         _LOCK.send(connection, {"keys": sorted({zlib.crc32(name.encode()) % LOCKS for name in names})})
 
@@ -103,5 +104,5 @@ def _spell_position(element: _Position, compiler: SQLCompiler, **options: Any) -
 
 
 def holds(text: SQLColumnExpression[str], part: str) -> ColumnElement[bool]:
-    """Letter for letter, which is quicker than LIKE."""
+    """Test for a case-sensitive substring, which is quicker than LIKE."""
     return _Position(text, part) > 0

@@ -1,4 +1,4 @@
-"""Takes a snapshot of a database, which it never changes, to a new SQLite file or an empty PostgreSQL database."""
+"""Copies a snapshot of a database to a new SQLite file or an empty PostgreSQL database, for backups and moves."""
 
 import os
 import sqlite3
@@ -22,7 +22,7 @@ _OTHER_CLIENTS = text(
 
 
 def transfer(source: Database, target: Database) -> Copied:
-    """On any failure the target is left as it was."""
+    """Copy `source` to `target`. The source is never changed, and on any failure neither is the target."""
     try:
         with _snapshot(source) as reading:
             revision = known_revision(reading)
@@ -43,7 +43,7 @@ def file_of(database: Sqlite) -> Path:
 
 
 def is_in_use(database: Database) -> bool:
-    """A server keeps its connections open, even while it is idle."""
+    """Return whether another process has the database open, as even an idle server does."""
     if not isinstance(database, Sqlite):
         with database.transaction(writing=False) as connection:
             return bool(connection.scalar(_OTHER_CLIENTS))
@@ -70,7 +70,7 @@ def _snapshot(database: Database) -> Iterator[Connection]:
 
 @contextmanager
 def _connected(path: Path, mode: str) -> Iterator[Connection]:
-    """In one transaction, and without the switch to WAL that a server makes."""
+    """Open a SQLite file in one transaction, without switching it to WAL."""
     engine = create_engine(
         "sqlite://", creator=lambda: sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True), poolclass=NullPool
     )
@@ -93,7 +93,7 @@ def _fill_file(source: Connection, path: Path, revision: str) -> Copied:
 
 @contextmanager
 def _new_file(path: Path) -> Iterator[Path]:
-    """A draft that only its owner can read, and that takes the name once it is whole and on disk."""
+    """Yield a private temporary file, which is renamed to `path` once it is complete and on disk."""
     for taken in (path, Path(f"{path}-wal"), Path(f"{path}-journal")):  # SQLite would play a stray journal into it
         if os.path.lexists(taken):
             raise CannotCopy(f"{taken} exists, and is never overwritten: move it away, or choose another name")
@@ -106,13 +106,13 @@ def _new_file(path: Path) -> Iterator[Path]:
         draft = Path(folder, "draft.db")
         draft.touch(mode=0o600)
         yield draft
-        _flush(draft)
+        _fsync(draft)
         path.touch(mode=0o600, exist_ok=False)  # someone may have taken the name meanwhile
         draft.replace(path)
-    _flush(path.parent)
+    _fsync(path.parent)
 
 
-def _flush(path: Path) -> None:
+def _fsync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

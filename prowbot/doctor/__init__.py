@@ -1,4 +1,4 @@
-"""Checks an installation, and says how to mend what is wrong. It leaves everything as it was."""
+"""The checks of `prowbot doctor`, which examine an installation and say how to fix it. They change nothing."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
@@ -16,7 +16,7 @@ from prowbot.model.errors import Refused, Unavailable, Unreadable
 
 Checks = dict[str, Callable[[Patient], Findings]]
 
-NEED_CREDENTIALS: Checks = {
+GITHUB_CHECKS: Checks = {
     "permissions": github.permissions,
     "events": github.events,
     "repositories": github.repositories,
@@ -27,7 +27,7 @@ NEED_CREDENTIALS: Checks = {
 }
 CHECKS: Checks = {
     "credentials": github.credentials,
-    **NEED_CREDENTIALS,
+    **GITHUB_CHECKS,
     "webhook": github.webhook,
     "git": machine.git,
     "sandbox": machine.sandbox,
@@ -36,6 +36,7 @@ CHECKS: Checks = {
 
 
 async def examine(given: Settings, config_dir: Path) -> AsyncIterator[tuple[str, Finding]]:
+    """Run all checks, and yield each finding with the name of its check."""
     config, findings = machine.read_config(config_dir)
     for finding in findings:
         yield "config", finding
@@ -58,16 +59,16 @@ async def examine(given: Settings, config_dir: Path) -> AsyncIterator[tuple[str,
         for name, check in CHECKS.items():
             if name in failed:
                 continue
-            if name in NEED_CREDENTIALS and "credentials" in failed:
+            if name in GITHUB_CHECKS and "credentials" in failed:
                 yield name, Finding("skip", "needs working credentials")
                 continue
-            async for finding in _guarded(check(Patient(settings, config, client))):
+            async for finding in _errors_as_findings(check(Patient(settings, config, client))):
                 if finding.state == "FAIL":
                     failed.add(name)
                 yield name, finding
 
 
-async def _guarded(findings: Findings) -> Findings:
+async def _errors_as_findings(findings: Findings) -> Findings:
     try:
         async for finding in findings:
             yield finding

@@ -1,4 +1,4 @@
-"""What a check looks at, and what it reports."""
+"""The argument and the result of each of the doctor's checks."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass

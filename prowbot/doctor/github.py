@@ -1,4 +1,4 @@
-"""Checks of what GitHub lets the bot do, and tells it."""
+"""Checks the bot's credentials, permissions and webhooks, and which repositories and members it can see."""
 
 from collections.abc import Iterable
 
@@ -15,24 +15,24 @@ _IN_APP = "In the App's settings on GitHub, under Permissions & events,"
 _ONLY_IF_PUBLIC = " Only its owner can install a private App: make it public in its settings, under Advanced."
 
 
-async def credentials(patient: Patient) -> Findings:
-    if patient.settings.has_identity:
-        yield Finding("ok", f"acting as {await patient.github.login()}")
+async def credentials(ctx: Patient) -> Findings:
+    if ctx.settings.has_identity:
+        yield Finding("ok", f"acting as {await ctx.github.login()}")
     else:
         remedy = "Follow the set-up link that `prowbot serve` prints. If you have, set the server's PROWBOT_DATA_DIR."
         yield Finding("FAIL", "there are none", remedy)
 
 
-async def permissions(patient: Patient) -> Findings:
-    admin = patient.github.admin
-    if not patient.settings.github_app_id:
+async def permissions(ctx: Patient) -> Findings:
+    admin = ctx.github.admin
+    if not ctx.settings.github_app_id:
         yield _scopes(await admin.token_scopes())
     elif missing := missing_permissions((await admin.app()).permissions):
         yield Finding("FAIL", f"the App lacks {_listed(missing)}", f"{_IN_APP} grant them.")
     else:
         yield Finding("ok", "the App has all that it needs")
         for each in await admin.installations():
-            if patient.config and not patient.config.serves(each.account.login):
+            if ctx.config and not ctx.config.serves(each.account.login):
                 continue  # anyone may install a public App
             if missing := missing_permissions(each.permissions, is_org=each.account.type == "Organization"):
                 text = f"{each.account.login} has not accepted {_listed(missing)}"
@@ -51,47 +51,48 @@ def _scopes(granted: set[str] | None) -> Finding:
     return Finding("ok", "the token has all the scopes that it needs")
 
 
-async def events(patient: Patient) -> Findings:
-    if not patient.settings.github_app_id:
+async def events(ctx: Patient) -> Findings:
+    if not ctx.settings.github_app_id:
         yield Finding("skip", "with a token, compare the webhook's events with docs/getting-started.md")
-    elif missing := sorted(set(EVENTS) - set((await patient.github.admin.app()).events)):
+    elif missing := sorted(set(EVENTS) - set((await ctx.github.admin.app()).events)):
         yield Finding("FAIL", f"the App does not get {', '.join(missing)}", f"{_IN_APP} subscribe to them.")
     else:
         yield Finding("ok", "the App gets all that it needs")
 
 
-async def repositories(patient: Patient) -> Findings:
-    scopes = sorted(patient.config.scopes - {PLACEHOLDER}) if patient.config else []
+async def repositories(ctx: Patient) -> Findings:
+    scopes = sorted(ctx.config.scopes - {PLACEHOLDER}) if ctx.config else []
     if not scopes:
         yield Finding("skip", "the config names none")
     for scope in scopes:
-        if repos := await reached(patient, scope):
+        if repos := await reachable_repos(ctx, scope):
             yield Finding("ok", f"{scope}: the bot reaches {len(repos)}")
         else:
-            mend = "Install the App there" if patient.settings.github_app_id else "Give the token's account access"
-            hint = _ONLY_IF_PUBLIC if patient.settings.github_app_id else ""
+            mend = "Install the App there" if ctx.settings.github_app_id else "Give the token's account access"
+            hint = _ONLY_IF_PUBLIC if ctx.settings.github_app_id else ""
             yield Finding(
                 "FAIL", f"{scope}: the bot reaches none", f"{mend}, or correct the name in plugins.yaml.{hint}"
             )
 
 
-async def reached(patient: Patient, scope: str) -> list[str]:
-    if not patient.settings.github_app_id:
+async def reachable_repos(ctx: Patient, scope: str) -> list[str]:
+    """List the repositories within `scope`, an organisation or one repository, that the bot can access."""
+    if not ctx.settings.github_app_id:
         try:
-            return await patient.github.reader(scope).backlog.repositories()
+            return await ctx.github.reader(scope).backlog.repositories()
         except Refused:
             return []
 
-    admin = patient.github.admin
+    admin = ctx.github.admin
     for installation in await admin.installations():
         if installation.account.login.lower() == scope.partition("/")[0]:
-            repos = await patient.github.reader(installation.account.login).backlog.repositories()
+            repos = await ctx.github.reader(installation.account.login).backlog.repositories()
             return sorted(repo for repo in repos if "/" not in scope or repo.lower() == scope)
     return []
 
 
-async def webhook(patient: Patient) -> Findings:
-    settings = patient.settings
+async def webhook(ctx: Patient) -> Findings:
+    settings = ctx.settings
     if settings.webhook_secrets:
         yield Finding("ok", "there is a secret")
     else:
@@ -102,14 +103,14 @@ async def webhook(patient: Patient) -> Findings:
         yield Finding("warn", "there is no public address", "Give it on the set-up page, or as PROWBOT_PUBLIC_URL.")
 
 
-async def deliveries(patient: Patient) -> Findings:
-    settings = patient.settings
+async def deliveries(ctx: Patient) -> Findings:
+    settings = ctx.settings
     if not (settings.github_app_id and settings.public_url):
         yield Finding("skip", "only an App with a public address can tell where GitHub sends its webhooks")
         return
 
     expected = f"{settings.public_url}/hook"
-    actual = await patient.github.admin.webhook_url()
+    actual = await ctx.github.admin.webhook_url()
     if actual == expected:
         yield Finding("ok", f"GitHub sends to {actual}")
     else:  # another address may lead here too, through a relay
@@ -117,17 +118,18 @@ async def deliveries(patient: Patient) -> Findings:
         yield Finding("warn" if actual else "FAIL", f"GitHub sends to {actual or 'nowhere'}", remedy)
 
 
-async def trusted_orgs(patient: Patient) -> Findings:
-    config, orgs = patient.config, set[str]()
+async def trusted_orgs(ctx: Patient) -> Findings:
+    """Check that the bot can see the private members of the other organisations that the config trusts."""
+    config, orgs = ctx.config, set[str]()
     if config:
-        repos = {repo for scope in config.scopes - {PLACEHOLDER} for repo in await reached(patient, scope)}
+        repos = {repo for scope in config.scopes - {PLACEHOLDER} for repo in await reachable_repos(ctx, scope)}
         orgs = {org for repo in repos for org in _trusted_in(config, repo)}
     if not orgs:
         yield Finding("skip", "the config trusts no other organisation")
 
-    remedy = "Install the App there." if patient.github.is_app else "Make the token's account a member."
+    remedy = "Install the App there." if ctx.github.is_app else "Make the token's account a member."
     for org in sorted(orgs):
-        if await _sees_all_members(patient, org):
+        if await _sees_all_members(ctx, org):
             yield Finding("ok", f"{org}: the bot sees all its members")
         else:
             yield Finding("warn", f"{org}: the bot is an outsider there, so only its public members count", remedy)
@@ -139,8 +141,8 @@ def _trusted_in(config: Config, repo: str) -> set[str]:
     return {org.lower() for org in named if org} - {repo.lower().partition("/")[0]}
 
 
-async def _sees_all_members(patient: Patient, org: str) -> bool:
-    github = patient.github
+async def _sees_all_members(ctx: Patient, org: str) -> bool:
+    github = ctx.github
     if not github.is_app:
         return await github.reader(org).people.is_member_of(org, await github.login())
     there = [each for each in await github.admin.installations() if each.account.login.lower() == org]

@@ -1,4 +1,4 @@
-"""Checks of the config, the programs on this machine, and Bugzilla."""
+"""Checks the config, the database, the programs on this machine, and Bugzilla."""
 
 import asyncio
 import subprocess
@@ -50,7 +50,7 @@ def read_config(folder: Path) -> tuple[Config | None, list[Finding]]:
     return config, findings
 
 
-async def git(patient: Patient) -> Findings:
+async def git(ctx: Patient) -> Findings:
     try:
         with TemporaryDirectory() as scratch:
             async with new_workspace(Path(scratch)) as workspace:
@@ -61,25 +61,25 @@ async def git(patient: Patient) -> Findings:
         yield Finding("ok", "it is new enough")
 
 
-async def sandbox(patient: Patient) -> Findings:
-    if not patient.config:
+async def sandbox(ctx: Patient) -> Findings:
+    if not ctx.config:
         yield Finding("skip", "needs a config without errors")
         return
 
-    options = patient.config.options(RUNNERS, "*").local
+    options = ctx.config.options(RUNNERS, "*").local
     if options.sandbox == "none":
         yield Finding("warn", "it is off: a job can read every secret", "Remove `sandbox: none` from prowbot.yaml.")
-    elif trouble := await _try_sandbox(options):
+    elif problem := await _try_sandbox(options):
         remedy = "For local jobs, install bubblewrap 0.8 or newer and allow user namespaces; see docs/guides/jobs.md."
-        yield Finding("FAIL" if patient.config.jobs.names else "warn", trouble, remedy)
+        yield Finding("FAIL" if ctx.config.jobs.names else "warn", problem, remedy)
     else:
         yield Finding("ok", "it runs a command")
-    for refusal in refusals(patient.config):
+    for refusal in refusals(ctx.config):
         yield Finding("warn", f"the local runner cannot run {refusal}")
 
 
 async def _try_sandbox(options: LocalOptions) -> str:
-    """What goes wrong with an empty job, if anything."""
+    """Run an empty job in the sandbox. Return what went wrong, or ""."""
     try:
         with TemporaryDirectory() as scratch:
             async with new_workspace(Path(scratch)) as workspace:
@@ -96,8 +96,8 @@ async def _try_sandbox(options: LocalOptions) -> str:
     return f"it does not start: {ran.stderr.strip()}" if ran.returncode else ""
 
 
-async def bugzilla(patient: Patient) -> Findings:
-    tracker, config = open_tracker(patient.settings), patient.config
+async def bugzilla(ctx: Patient) -> Findings:
+    tracker, config = open_tracker(ctx.settings), ctx.config
     if not tracker:
         if config and any("bugzilla" in config.plugins_for(scope) for scope in config.scopes):
             yield Finding("FAIL", "the plugin is on, and has no address", "Set PROWBOT_BUGZILLA_URL.")
@@ -105,16 +105,16 @@ async def bugzilla(patient: Patient) -> Findings:
             yield Finding("skip", "not in use")
         return
 
-    site = github_address(patient.settings.github_api_url)
+    site = github_address(ctx.settings.github_api_url)
     try:
-        await tracker.bug("1")  # that there is no such bug is an answer too
+        await tracker.bug("1")  # "no such bug" also shows that Bugzilla answers
     except (Unavailable, Refused, Unreadable) as error:
         yield Finding("FAIL", str(error), "Check PROWBOT_BUGZILLA_URL, and the key and PROWBOT_BUGZILLA_AUTH.")
     else:
         yield Finding("ok", "it answers")
-        if not patient.settings.bugzilla_api_key:
+        if not ctx.settings.bugzilla_api_key:
             yield Finding("warn", "there is no key, so the bot can change no bug", "Set PROWBOT_BUGZILLA_API_KEY.")
-        elif patient.settings.bugzilla_auth == "query" and site != GITHUB_COM:  # as only stock Bugzilla needs `query`
+        elif ctx.settings.bugzilla_auth == "query" and site != GITHUB_COM:  # as only stock Bugzilla needs `query`
             text = f"stock Bugzilla refuses links to {site}, so a bug can move on before all its pull requests merge"
             yield Finding("warn", text, "Leave out `state_after_merge`, or see docs/guides/bugzilla.md.")
     finally:
@@ -122,13 +122,13 @@ async def bugzilla(patient: Patient) -> Findings:
 
 
 def read_database(given: Settings) -> tuple[Settings, Finding]:
-    """The settings come back with the stored credentials."""
+    """Check the database. Return the settings with the stored credentials added, and the finding."""
     if not given.has_database:
         return given, Finding("warn", "there is none yet", "Start `prowbot serve`, or set its PROWBOT_DATA_DIR.")
     try:
         with closing(open_database(given.database)) as database:
             with database.transaction(writing=False) as connection:
-                finding = _judge(connection)
+                finding = _check_schema(connection)
                 has_tables = known_revision(connection) is not None
             if has_tables and finding.state == "ok":
                 finding = _write_failure(database) or finding
@@ -154,7 +154,7 @@ def _write_failure(database: Database) -> Finding | None:
     return None
 
 
-def _judge(connection: Connection) -> Finding:
+def _check_schema(connection: Connection) -> Finding:
     is_current = known_revision(connection) == REVISION
     if connection.dialect.name == "postgresql":
         if (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":

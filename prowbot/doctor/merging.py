@@ -5,7 +5,7 @@ import asyncio
 from prowbot.config import Config
 from prowbot.config.starter import PLACEHOLDER
 from prowbot.doctor.findings import Finding, Findings, Patient
-from prowbot.doctor.github import reached
+from prowbot.doctor.github import reachable_repos
 from prowbot.model.errors import Forbidden, Gone, Refused
 from prowbot.plugins.merge.merging.options import TIDE
 from prowbot.plugins.merge.merging.settings import CONTEXT, MERGE
@@ -13,26 +13,28 @@ from prowbot.plugins.merge.merging.settings import CONTEXT, MERGE
 MAX_CHECKED = 50
 
 
-async def merge_rules(patient: Patient) -> Findings:
-    config = patient.config
-    if not config or not (repos := await _with_queries(patient, config)):
+async def merge_rules(ctx: Patient) -> Findings:
+    config = ctx.config
+    if not config or not (repos := await _with_queries(ctx, config)):
         yield Finding("skip", "no `tide` query covers a repository")
         return
-    for findings in await asyncio.gather(*(_check(patient, config, repo) for repo in repos[:MAX_CHECKED])):
+    for findings in await asyncio.gather(*(_check(ctx, config, repo) for repo in repos[:MAX_CHECKED])):
         for finding in findings:
             yield finding
     if len(repos) > MAX_CHECKED:
         yield Finding("skip", f"only the first {MAX_CHECKED} of {len(repos)} repositories were checked")
 
 
-async def _with_queries(patient: Patient, config: Config) -> list[str]:
+async def _with_queries(ctx: Patient, config: Config) -> list[str]:
     tide = config.options(TIDE, "*")
-    repos = {repo for scope in tide.places_by_scope.keys() - {PLACEHOLDER} for repo in await reached(patient, scope)}
+    repos = {
+        repo for scope in tide.places_by_scope.keys() - {PLACEHOLDER} for repo in await reachable_repos(ctx, scope)
+    }
     return sorted(repo for repo in repos if tide.queries_for(repo))
 
 
-async def _check(patient: Patient, config: Config, repo: str) -> list[Finding]:
-    reader, status_only = patient.github.reader(repo), config.options(MERGE, repo).status_only
+async def _check(ctx: Patient, config: Config, repo: str) -> list[Finding]:
+    reader, status_only = ctx.github.reader(repo), config.options(MERGE, repo).status_only
     try:
         branch = await reader.branch_roles.default()
         rules = await reader.merging.rules(branch)
@@ -40,8 +42,8 @@ async def _check(patient: Patient, config: Config, repo: str) -> list[Finding]:
         remedy = f"See on GitHub that its default branch requires the status `{CONTEXT}`." if status_only else ""
         return [Finding("warn", f"{repo}: its required checks cannot be read: {refusal}", remedy)]
 
-    where, settings = f"{repo}: {branch}", f"{patient.github.web_url}/{repo}/settings"
-    findings = await _try_reading_checks(patient, repo, branch)
+    where, settings = f"{repo}: {branch}", f"{ctx.github.web_url}/{repo}/settings"
+    findings = await _try_reading_checks(ctx, repo, branch)
     if rules.has_merge_queue:
         findings.append(_about_githubs_queue(where, status_only))
     if CONTEXT in rules.tied_to_others(reader.merging.own_app):
@@ -59,11 +61,11 @@ async def _check(patient: Patient, config: Config, repo: str) -> list[Finding]:
     return findings or [Finding("ok", f"{where} {sound}")]
 
 
-async def _try_reading_checks(patient: Patient, repo: str, branch: str) -> list[Finding]:
-    """A fine-grained token cannot call the Checks API (`managing-your-personal-access-tokens.md` in github/docs)."""
-    if patient.github.is_app:  # whose permissions are checked by name
+async def _try_reading_checks(ctx: Patient, repo: str, branch: str) -> list[Finding]:
+    """Detect a fine-grained token, which cannot read check runs (`managing-your-personal-access-tokens.md`)."""
+    if ctx.github.is_app:  # the `permissions` check covers an App
         return []
-    reader = patient.github.reader(repo)
+    reader = ctx.github.reader(repo)
     try:
         if tip := await reader.contents.tip(branch):
             await reader.merging.checks(tip)

@@ -1,4 +1,4 @@
-"""Checks the config against repositories that have been renamed or transferred, or whose name another has taken."""
+"""Checks the config for repositories that were renamed or transferred, or whose name another repository has taken."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -19,7 +19,7 @@ from prowbot.plugins.jobs.ci.ownership import all_waits, look_up, moved_repos, o
 
 
 def follow_renames(settings: Settings, folder: Path, written: Config) -> tuple[Config, list[Finding]]:
-    """Return the config as the server reads it, with today's names, and what should change in its files."""
+    """Return the config with former names replaced, as the server reads it, and findings for those names."""
     with closing(open_database(settings.database)) as database, database.transaction(writing=False) as connection:
         if known_revision(connection) != REVISION:
             return written, []
@@ -45,9 +45,9 @@ def _findings(connection: Connection, config: Config) -> Iterator[Finding]:
                 yield Finding("warn", text, f"If they are meant for `{repo.name}`, change the name in the config.")
 
 
-async def on_github(patient: Patient) -> Findings:
+async def on_github(ctx: Patient) -> Findings:
     """Find the renames that the server has not heard of."""
-    for scope in sorted(patient.config.scopes if patient.config else ()):
-        found = await look_up(patient.github.reader(scope), scope) if "/" in scope else None
+    for scope in sorted(ctx.config.scopes if ctx.config else ()):
+        found = await look_up(ctx.github.reader(scope), scope) if "/" in scope else None
         if found and found.name.lower() != scope:
             yield Finding("warn", f"`{scope}` is now `{found.name}`", "Change it in the config.")

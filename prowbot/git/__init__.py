@@ -1,4 +1,4 @@
-"""Bare mirrors of repositories, picks and trial merges made in them, and clones for jobs. Hides the `git` program."""
+"""Bare mirrors of repositories, cherry-picks and trial merges in them, and clones for jobs, through the git program."""
 
 from prowbot.git.changes import Change
 from prowbot.git.clones import Clone

@@ -1,4 +1,4 @@
-"""Works out from history what a pull request brought to its base branch. GitHub does not say how it was merged."""
+"""Works out from history which commits a pull request added to its base. GitHub does not say how it was merged."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,30 +21,31 @@ class Change:
     base: str
     tip: str
     commits: tuple[Commit, ...]  # oldest first, without merges
-    arguments: tuple[str, ...]  # what follows `git cherry-pick -x` to pick it by hand
+    arguments: tuple[str, ...]  # for `git cherry-pick -x`, to pick the change by hand
     is_series: bool = False  # the commits lead from base to tip in one line, so they are the change
     merge: Commit | None = None  # the merge commit, where there was one
 
 
 async def what_merged(git: Git, merge_sha: str, head: str, commit_count: int | None) -> Change:
+    """Return a merged pull request's change, whether it was merged, squashed, rebased or fast-forwarded."""
     merged = await commits.read(git, merge_sha)
     if merged.is_merge and merged.parents[1:] == (head,):
         return await _merge_commit(git, merged, head)
 
-    left_behind = await commits.between(git, merge_sha, head)
-    if not left_behind:
-        return await _span(git, await _base_of_pushed(git, merged, head, commit_count), head)
+    not_on_branch = await commits.between(git, merge_sha, head)
+    if not not_on_branch:
+        return await _range(git, await _base_of_fast_forward(git, merged, head, commit_count), head)
     if merged.is_merge:
         return await _merge_commit(git, merged, merge_sha)
 
-    oldest = await _start_of_rewritten(git, merged, left_behind)
+    oldest = await _start_of_rewritten(git, merged, not_on_branch)
     if not oldest.parents:
         raise _unclear(head)
-    return await _span(git, oldest.parents[0], merge_sha)
+    return await _range(git, oldest.parents[0], merge_sha)
 
 
 async def with_original_author(git: Git, change: Change, head: str) -> Change:
-    """Credit a squashed commit to the author of the first commit that it replaced, unless its own wrote one of them."""
+    """Credit a squashed commit to the first original commit's author, unless its author wrote one of the originals."""
     if len(change.commits) != 1:
         return change
     (squash,) = change.commits
@@ -55,17 +56,19 @@ async def with_original_author(git: Git, change: Change, head: str) -> Change:
 
 
 async def what_would_merge(git: Git, base: str, head: str) -> Change:
-    own = await _span(git, await fork_point(git, base, head), head)
+    """Return the change that merging an open pull request would make. On a conflict, return its own commits."""
+    own = await _range(git, await fork_point(git, base, head), head)
     async with merging_into(git, base) as merger:
         merged = await merger.merge(base, head)
     if not merged.is_clean:
-        return own  # nobody knows yet how that will be resolved
+        return own
 
     tip = await commits.scaffold(git, merged.tree, [base, head])
     return Change(base=base, tip=tip, commits=own.commits, arguments=own.arguments)
 
 
 async def fork_point(git: Git, base: str, head: str) -> str:
+    """Return the merge base. Raise Refused if the two commits share no history."""
     point = await commits.merge_base(git, base, head)
     if not point:
         raise Refused(f"{base} and {head} have no history in common", HTTPStatus.UNPROCESSABLE_ENTITY)
@@ -78,7 +81,7 @@ async def _merge_commit(git: Git, merge: Commit, head: str) -> Change:
     return Change(base=base, tip=merge.sha, commits=own, arguments=("-m", "1", merge.sha), merge=merge)
 
 
-async def _span(git: Git, base: str, tip: str) -> Change:
+async def _range(git: Git, base: str, tip: str) -> Change:
     everything = await commits.between(git, base, tip)
     own = _without_merges(everything)
     is_series = len(own) == len(everything)
@@ -94,33 +97,33 @@ async def _span(git: Git, base: str, tip: str) -> Change:
 
 
 async def _start_of_rewritten(git: Git, merged: Commit, own: Sequence[Commit]) -> Commit:
-    """The first commit of a rebase, or the one commit of a squash.
+    """Return the first commit of a rebase, or the one commit of a squash.
 
-    A rebase keeps each commit's author, date and subject, and commits them all in one go. A copy that reached the
-    branch earlier, through another pull request, was committed at another time or by someone else.
+    A rebase keeps each commit's author, date and subject, and commits them all at once. A copy that reached the branch
+    earlier, through another pull request, was committed at another time or by someone else.
     """
-    unmatched = Counter(map(_likeness, _without_merges(own)))
+    unmatched = Counter(map(_rebase_key, _without_merges(own)))
     oldest = merged
     for commit in await commits.log(git, merged.sha, options=["--first-parent", f"--max-count={len(own)}"]):
-        in_one_go = (
+        same_rebase = (
             commit.committer == oldest.committer
             and abs(oldest.committed_at - commit.committed_at) <= REBASE_GAP_SECONDS
         )
-        if commit.is_merge or not in_one_go or not unmatched[_likeness(commit)]:
+        if commit.is_merge or not same_rebase or not unmatched[_rebase_key(commit)]:
             break
-        unmatched[_likeness(commit)] -= 1
+        unmatched[_rebase_key(commit)] -= 1
         oldest = commit
     return oldest
 
 
-async def _base_of_pushed(git: Git, merged: Commit, head: str, commit_count: int | None) -> str:
-    """Where a pull request starts whose very commits are on the branch, with no merge commit of their own."""
+async def _base_of_fast_forward(git: Git, merged: Commit, head: str, commit_count: int | None) -> str:
+    """Return where a pull request starts whose own commits are on the branch, without a merge commit of their own."""
     if merged.sha != head:
         point = await fork_point(git, merged.parents[0], head)
         if point != head:
             return point
 
-    # After a fast-forward, only the number of commits tells. If the base was merged in, it starts at that merge.
+    # After a fast-forward, only the commit count shows the start, which may be where the base was merged in.
     if commit_count:
         line = await commits.log(git, head, options=["--first-parent", f"--max-count={commit_count}"])
         merged_in = [parent for commit in line for parent in commit.parents[1:]]
@@ -131,7 +134,8 @@ async def _base_of_pushed(git: Git, merged: Commit, head: str, commit_count: int
     raise _unclear(head)
 
 
-def _likeness(commit: Commit) -> tuple[bytes, ...]:
+def _rebase_key(commit: Commit) -> tuple[bytes, ...]:
+    """Return the parts of a commit that a rebase keeps."""
     seconds = commit.authored_at.split()[0]
     subject = commit.message.strip().partition(b"\n")[0].strip()
     return commit.author, seconds, subject

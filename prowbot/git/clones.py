@@ -1,4 +1,4 @@
-"""A repository with a checkout, copied from a mirror. It shares no file with the mirror, and knows no remote."""
+"""A job's checkout, copied from a mirror. A clone shares no file with the mirror and has no remote."""
 
 import asyncio
 import os
@@ -11,10 +11,9 @@ from prowbot.git.program import Git
 from prowbot.git.remotes import ALL_TAGS
 from prowbot.model.errors import Refused
 
-MAX_FILE_BYTES = 1024 * 1024
-
+MAX_GITMODULES_BYTES = 1024 * 1024
 COPY_SECONDS = 1800.0
-NO_REFLOG = {"core.logAllRefUpdates": "false"}  # it would name the mirror and this machine
+NO_REFLOG = {"core.logAllRefUpdates": "false"}  # a reflog would show the mirror's path and the host name
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,15 +24,19 @@ class Submodule:
 
 
 async def _list_submodules(git: Git, gitmodules: Path) -> list[Submodule]:
-    """List what `git submodule update --init` would fetch. Paths come from the tree, which git has checked."""
+    """List what `git submodule update --init` would fetch.
+
+    `.gitmodules` is untrusted, so it is parsed but never given to git as config. Paths come from the tree, which git
+    has checked.
+    """
     try:
         size = (await asyncio.to_thread(gitmodules.lstat)).st_size
     except FileNotFoundError:
         return []
-    if size > MAX_FILE_BYTES:
-        raise Refused(f".gitmodules may have {MAX_FILE_BYTES:,} bytes", HTTPStatus.BAD_REQUEST)
+    if size > MAX_GITMODULES_BYTES:
+        raise Refused(f".gitmodules may have {MAX_GITMODULES_BYTES:,} bytes", HTTPStatus.BAD_REQUEST)
 
-    sections = {section.get("path", "").rstrip("/"): section for section in await _sections(git)}
+    sections = {section.get("path", "").rstrip("/"): section for section in await _gitmodules_sections(git)}
     found = []
     for entry in os.fsdecode(await git.read("ls-tree", "-r", "-d", "-z", "HEAD")).split("\0")[:-1]:
         details, _, path = entry.partition("\t")
@@ -47,7 +50,7 @@ async def _list_submodules(git: Git, gitmodules: Path) -> list[Submodule]:
     return found
 
 
-async def _sections(git: Git) -> list[dict[str, str]]:
+async def _gitmodules_sections(git: Git) -> list[dict[str, str]]:
     result = await git.run("config", "--blob", "HEAD:.gitmodules", "--no-includes", "--null", "--list")
     if result.code:
         raise Refused("git cannot read .gitmodules", HTTPStatus.BAD_REQUEST)
@@ -62,10 +65,10 @@ async def _sections(git: Git) -> list[dict[str, str]]:
 
 
 class Clone:
-    """Only for a folder that no job has touched yet: git would obey whatever config a job had left there."""
+    """Builds a checkout. Never use one after a job has run in it: git would obey any config that the job left."""
 
     def __init__(self, path: Path, lock: int) -> None:
-        """`path` is an empty folder. Git holds `lock`, a file descriptor, for as long as it works there."""
+        """`path` is an empty folder. Each git process inherits the file descriptor `lock`."""
         self.path = path
         self._git = Git(path / ".git", lock)
         self._git.is_new = True
@@ -87,14 +90,14 @@ class Clone:
             raise mirror.failure(result.errors)
 
     async def check_out(self) -> None:
-        """Writes the files. The mirror is not needed for this."""
+        """Write the working tree. The mirror need not be open for this."""
         with (self._git.folder / "config").open("a") as config:
             config.write(f"[user]\n\tname = {TESTER.name}\n\temail = {TESTER.email}\n")
-            config.write("[submodule]\n\tactive = .\n")  # so that git takes those that we check out for its own
+            config.write("[submodule]\n\tactive = .\n")  # so git accepts the submodules that prowbot fills
         await self._run("read-tree", "--reset", "-u", "--no-recurse-submodules", "HEAD")
 
     async def submodules(self) -> list[Submodule]:
-        """List the submodules of what is checked out."""
+        """List the submodules of the checked-out commit."""
         return await _list_submodules(self._git, self.path / ".gitmodules")
 
     async def _run(self, *arguments: str) -> None:

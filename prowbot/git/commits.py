@@ -12,6 +12,8 @@ FIELDS = ("%H", "%T", "%P", "%an <%ae>", "%ad", "%cn <%ce>", "%ct", "%B", "%(tra
 
 @dataclass(frozen=True, slots=True)
 class Identity:
+    """An author or a committer."""
+
     name: str
     email: str
 
@@ -20,6 +22,7 @@ class Identity:
         return f"{name} <{email}>".encode()
 
     def at(self, time: datetime) -> bytes:
+        """Format the identity and a time as in a commit's header."""
         return b"%b %d +0000" % (bytes(self), time.timestamp())
 
 
@@ -45,7 +48,7 @@ class Commit:
 
 
 async def log(git: Git, *revisions: str, options: Sequence[str] = ()) -> list[Commit]:
-    """Newest first."""
+    """List commits, newest first."""
     layout = "--format=" + "%x00".join(FIELDS)
     output = await git.read("log", "-z", "--date=raw", layout, *options, "--end-of-options", *revisions, "--")
     values = output.split(b"\0")[:-1]
@@ -58,7 +61,7 @@ async def read(git: Git, sha: str) -> Commit:
 
 
 async def between(git: Git, base: str, tip: str) -> list[Commit]:
-    """What `tip` has and `base` lacks, parents before their children."""
+    """List the commits that `tip` has and `base` lacks, parents before their children."""
     return await log(git, tip, f"^{base}", options=["--topo-order", "--reverse"])
 
 
@@ -72,7 +75,7 @@ async def merge_base(git: Git, one: str, other: str) -> str | None:
 
 
 async def write(git: Git, tree: str, parents: Sequence[str], author: bytes, committer: bytes, message: bytes) -> str:
-    """Unlike `commit-tree`, this takes any author that git has ever let through, such as one with no name."""
+    """Write a commit. Unlike `commit-tree`, this accepts any author that git ever allowed, even one with no name."""
     headers = [f"tree {tree}".encode(), *(f"parent {parent}".encode() for parent in parents)]
     content = b"\n".join([*headers, b"author " + author, b"committer " + committer, b"", message])
     [sha] = await git.words("hash-object", "-t", "commit", "-w", "--literally", "--stdin", stdin=content)
@@ -80,7 +83,7 @@ async def write(git: Git, tree: str, parents: Sequence[str], author: bytes, comm
 
 
 async def scaffold(git: Git, tree: str, parents: Sequence[str]) -> str:
-    """A commit that only gives a tree a place in history. It is never pushed."""
+    """Write a temporary commit that gives a tree parents, for use in merges. Such a commit is never pushed."""
     nobody = b"prowbot <> 4000000000 +0000"  # dated after any real commit, which keeps git's walks short
     return await write(git, tree, parents, nobody, nobody, b"scaffold\n")
 

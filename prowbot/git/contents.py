@@ -1,4 +1,4 @@
-"""Reads a few files of a commit, within limits that are checked before any content is loaded."""
+"""Reads a commit's files, within limits that are checked before any content is loaded, and lists changed files."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from io import BytesIO
 
-from prowbot.git.program import Git, shown
+from prowbot.git.program import Git, as_text
 from prowbot.model.errors import Refused
 from prowbot.model.items import ChangedFile
 
@@ -65,7 +65,7 @@ async def read_by_ending(
             f"the links and {'/'.join(endings)} files number over {max_files:,} or hold over {max_bytes:,} bytes"
         )
     files = await _load(git, found)
-    links = {entry.path: shown(files.pop(entry.path, b"")) for entry in found if entry.mode == LINK}
+    links = {entry.path: as_text(files.pop(entry.path, b"")) for entry in found if entry.mode == LINK}
     return files, links
 
 
@@ -76,7 +76,7 @@ async def _entries(
     output = await git.read("ls-tree", "-z", "--long", *(["-r"] if deep else []), "--end-of-options", tree, *pathspec)
 
     entries = []
-    for record in shown(output).split("\0")[:-1]:
+    for record in as_text(output).split("\0")[:-1]:
         facts, _, name = record.partition("\t")
         mode, _, sha, size = facts.split()
         entries.append(_Entry(prefix + name, mode, sha, int(size) if size.isdigit() else 0))
@@ -101,14 +101,15 @@ def _too_large(reason: str) -> Refused:
 
 
 async def changed_files(git: Git, base: str, head: str) -> tuple[ChangedFile, ...]:
+    """List the files that differ between two commits, with GitHub's names for each kind of change."""
     options = ("-r", "-z", "--raw", "--numstat", "--find-renames", f"-l{RENAME_CANDIDATES}")
     output = await git.read("diff-tree", *options, "--end-of-options", base, head, "--")
     return await asyncio.to_thread(_parse_diff, output)
 
 
 def _parse_diff(output: bytes) -> tuple[ChangedFile, ...]:
-    """Git gives a record for each file, and then the line counts of each in the same order."""
-    fields = iter(shown(output).split("\0"))
+    """Parse `diff-tree --raw --numstat`: a record for each file, then each file's line counts in the same order."""
+    fields = iter(as_text(output).split("\0"))
     records = []
     while (field := next(fields)).startswith(":"):
         *_, old_blob, new_blob, letter = field.split()

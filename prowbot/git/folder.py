@@ -1,4 +1,4 @@
-"""One mirror's place on disk: its lock, its record of use, and the clearing of what a killed git leaves behind."""
+"""A mirror's folder on disk: its lock, its last use and size, and the removal of what a killed git leaves behind."""
 
 import fcntl
 import os
@@ -16,7 +16,7 @@ FETCHED = "refs/fetched"
 MAX_REFS = 200
 MAX_LOOSE = 2000
 MAX_PACKS = 50
-LITTER = (
+LEFTOVERS = (
     "*.lock",
     "gc.pid",
     "refs/**/*.lock",
@@ -28,39 +28,39 @@ LITTER = (
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class Use:
+class LastUse:
     at: float
     size: int
 
 
-class Folder:
-    """Its methods block, and all but `try_lock` and `last_use` need the lock."""
+class MirrorFolder:
+    """All methods block. All but `try_lock` and `last_use` must be called with the lock held."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._record = path / "last-use"  # written last and removed first, so only a whole mirror has one
+        self._record = path / "last-use"  # written last and removed first, so it marks a complete mirror
 
     @contextmanager
     def try_lock(self) -> Iterator[int | None]:
-        """The descriptor that holds the lock, or None if it is taken. The file stays, as others may have it open."""
+        """Yield the descriptor that holds the lock, or None if it is taken. The file stays: others may have it open."""
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(self.path.with_suffix(".lock"), "a", opener=partial(os.open, mode=0o600)) as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                is_ours = False
+                is_locked = False
             else:
-                is_ours = True
+                is_locked = True
 
             try:
-                yield file.fileno() if is_ours else None
+                yield file.fileno() if is_locked else None
             finally:
                 fcntl.flock(file, fcntl.LOCK_UN)
 
-    def last_use(self) -> Use | None:
+    def last_use(self) -> LastUse | None:
         try:
             at, size = self._record.read_text().split()
-            return Use(float(at), int(size))
+            return LastUse(float(at), int(size))
         except (OSError, ValueError):
             return None
 
@@ -71,8 +71,9 @@ class Folder:
         draft.write_text(f"{at.timestamp()} {size}\n")
         draft.replace(self._record)
 
-    def sweep(self) -> None:
-        for pattern in LITTER:
+    def clean(self) -> None:
+        """Delete stale lock files and scratch folders, and all but the most recently fetched refs."""
+        for pattern in LEFTOVERS:
             for file in self.path.glob(pattern):
                 file.unlink()
         for scratch in self.path.glob(f"{SCRATCH_PREFIX}*"):
@@ -83,7 +84,7 @@ class Folder:
             ref.unlink()
 
     def may_need_packing(self) -> bool:
-        """As `git gc --auto` judges it: by the number of packs, and by one of the 256 folders of loose objects."""
+        """Estimate as `git gc --auto` does: from the number of packs, and one of the 256 folders of loose objects."""
         loose, packs = list(self.path.glob("objects/17/*")), list(self.path.glob("objects/pack/*.pack"))
         return len(loose) * 256 > MAX_LOOSE or len(packs) > MAX_PACKS
 

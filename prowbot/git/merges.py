@@ -1,4 +1,4 @@
-"""Three-way merges of trees, in the object store alone."""
+"""Merges without a checkout: three-way merges of trees, and trial merges of pull requests for jobs to test."""
 
 import asyncio
 import shutil
@@ -10,18 +10,18 @@ from tempfile import mkdtemp
 
 from prowbot.git import commits
 from prowbot.git.commits import Identity
-from prowbot.git.program import Git, shown, uninterrupted
+from prowbot.git.program import Git, as_text, uninterrupted
 
 SCRATCH_PREFIX = "scratch-"
 
 TESTER = Identity("prowbot", "prowbot@localhost")
 
-Trials = MutableMapping[tuple[str, str], str]  # the commits that were made, by base and head
+TrialCache = MutableMapping[tuple[str, str], str]  # merge commits, by base and head
 
 
 @dataclass(frozen=True, slots=True)
-class Merged:
-    tree: str  # with markers, if it is not clean
+class MergedTree:
+    tree: str  # has conflict markers unless the merge is clean
     is_clean: bool
     conflicts: tuple[str, ...]
 
@@ -31,7 +31,7 @@ class Merger:
         self._git = git
         self._attributes = attributes
 
-    async def merge(self, ours: str, theirs: str) -> Merged:
+    async def merge(self, ours: str, theirs: str) -> MergedTree:
         options = ("--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories")
         result = await self._git.run(
             "merge-tree", *options, "--end-of-options", ours, theirs, work_tree=self._attributes
@@ -41,21 +41,21 @@ class Merger:
             raise self._git.failure(result.errors)
 
         # A file that is in the way of a directory is reported under the name that it was moved to.
-        tree, *paths = shown(result.output).split("\0")[:-1]
+        tree, *paths = as_text(result.output).split("\0")[:-1]
         names = {path.removesuffix(f"~{ours}").removesuffix(f"~{theirs}") for path in paths}
-        return Merged(tree, not result.code, tuple(sorted(names)))
+        return MergedTree(tree, not result.code, tuple(sorted(names)))
 
-    async def apply(self, base: Sequence[str], tip: str, tree: str) -> Merged:
-        """Applies to `tree` what changed from `base` (an ancestor, or none for a root commit) to `tip`."""
+    async def apply(self, base: Sequence[str], tip: str, tree: str) -> MergedTree:
+        """Apply to `tree` what changed from `base` (an ancestor, or none for a root commit) to `tip`."""
         # Before git 2.40, the only way to name the merge base is to make it one.
         return await self.merge(await commits.scaffold(self._git, tree, base), tip)
 
 
 @asynccontextmanager
 async def merging_into(git: Git, commit: str) -> AsyncIterator[Merger]:
-    """Merges as in a checkout of `commit`, by way of a folder that holds only its .gitattributes files.
+    """Yield a `Merger` that obeys the .gitattributes files of `commit`, such as `merge=union` and `binary`.
 
-    So `merge=union` and `binary` count. No program can run: a custom driver or filter needs config, and there is none.
+    No program can run: a custom merge driver or filter needs config, and there is none.
     """
     folder = Path(mkdtemp(prefix=SCRATCH_PREFIX, dir=git.folder))
     try:
@@ -69,12 +69,17 @@ async def merging_into(git: Git, commit: str) -> AsyncIterator[Merger]:
 
 @dataclass(frozen=True, slots=True)
 class Merge:
+    """The result of a trial merge."""
+
     commit: str | None  # None if the two do not merge
     conflicts: tuple[str, ...] = ()  # may be empty even then, as when they have no history in common
 
 
 async def trial_merge(git: Git, base: str, head: str) -> Merge:
-    """As `git merge --no-ff`, dated a second after the base. A head that the base contains adds no commit."""
+    """Merge like `git merge --no-ff`. A head that the base already contains adds no commit.
+
+    The merge is dated a second after the base, so the same two commits always give the same merge commit.
+    """
     common = await commits.merge_base(git, base, head)
     if not common:
         return Merge(None)

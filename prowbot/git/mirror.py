@@ -1,4 +1,4 @@
-"""What can be done with an open mirror. Commits are named by their full ids; one that is lacking is fetched."""
+"""`Mirror`: the operations on an open mirror. Commits are named by full id, and a missing one is fetched."""
 
 import asyncio
 import hashlib
@@ -10,7 +10,7 @@ from prowbot.git.changes import Change
 from prowbot.git.clones import Clone
 from prowbot.git.commits import Identity
 from prowbot.git.folder import FETCHED
-from prowbot.git.merges import Merge, Trials
+from prowbot.git.merges import Merge, TrialCache
 from prowbot.git.picks import Conflict, Empty, Picked
 from prowbot.git.program import Git
 from prowbot.git.remotes import Remote
@@ -24,28 +24,30 @@ PLAIN_BRANCH = re.compile(r"[\w-]+(/[\w-]+|\.[0-9xz][\w-]*)*", re.ASCII)  # git 
 
 
 class Mirror:
-    """The commits that it makes, and a trial's `Change`, are only sure to last until it is closed."""
+    """An open mirror. Commits that it creates may be pruned once it is closed."""
 
-    def __init__(self, git: Git, remote: Remote, clock: Clock, tips: set[str], trials: Trials, asked_at: int) -> None:
+    def __init__(
+        self, git: Git, remote: Remote, clock: Clock, tips: set[str], trials: TrialCache, asked_at: int
+    ) -> None:
         self._git = git
         self._remote = remote
         self._clock = clock
         self._fetching = asyncio.Lock()
-        self._present = tips  # each question would cost a process
+        self._present = tips  # commits known to exist; asking git costs a process
         self._trials = trials
         self._asked_at = asked_at
         self._fetched_ahead: set[str] = set()
 
     async def fetch_ahead(self, pull: int, *branches: str) -> None:
-        """Does in one exchange the work of the next `fetch_pull` and of the next `fetch_branch` for each name."""
+        """Fetch a pull request and branches together, so the next `fetch_pull` and `fetch_branch` need no request."""
         sources = [f"refs/heads/{name}" for name in branches if await self._is_branch_name(name)]
-        refs = {source: _place_of(self._remote, source) for source in (*sources, f"refs/pull/{pull:d}/head")}
+        refs = {source: _local_ref(self._remote, source) for source in (*sources, f"refs/pull/{pull:d}/head")}
         async with self._fetching:
             if await remotes.fetch(self._git, self._remote, refs):
                 self._fetched_ahead.update(refs.values())
 
     async def fetch_branch(self, name: str, remote: Remote | None = None) -> str | None:
-        """The branch's tip, or None if there is no such branch. `remote` is a fork."""
+        """Fetch a branch and return its tip, or None if there is no such branch. Give `remote` for a fork."""
         if not await self._is_branch_name(name):
             return None
         return await self._fetch(remote or self._remote, f"refs/heads/{name}")
@@ -57,21 +59,21 @@ class Mirror:
         return head
 
     async def fetch_tags(self) -> None:
-        """As they were when this mirror was asked for, or later."""
+        """Update the tags, unless another job has done so since this mirror was requested."""
         async with self._fetching:
             await remotes.fetch_tags(self._git, self._remote, self._asked_at)
 
     async def list_refs(self) -> dict[str, str]:
-        """The commit of each branch and tag of the remote, by its full ref. It fetches nothing."""
+        """Return the commit of each branch and tag of the remote, by full ref name, without fetching."""
         return await remotes.list_refs(self._git, self._remote)
 
     async def commits_since(self, old: str | None, new: str, most: int) -> list[str]:
-        """The commits that `new` has and `old` lacks, newest first."""
-        await self._need(new, *filter(None, [old]))
+        """List the commits that `new` has and `old` lacks, newest first."""
+        await self._require(new, *filter(None, [old]))
         return await self._git.words("rev-list", f"--max-count={most:d}", new, *([f"^{old}"] if old else []), "--")
 
     async def tagged(self, tag: str) -> str | None:
-        """The commit of a fetched tag, given its name or the id that its ref holds."""
+        """Return the commit of a fetched tag, given the tag's name or the id that its ref holds."""
         if COMMIT_ID.fullmatch(tag):
             return await remotes.commit_of_tag(self._git, tag)
         return await remotes.commit_of_tag(self._git, f"refs/tags/{tag}") if await self._is_branch_name(tag) else None
@@ -86,29 +88,29 @@ class Mirror:
         return commit in self._present
 
     async def changed_files(self, base: str, head: str) -> tuple[ChangedFile, ...]:
-        """As GitHub lists a pull request's files, but with no cap and no `patch_digest`."""
-        await self._need(base, head)
+        """List a pull request's files as GitHub does, but with no cap and no `patch_digest`."""
+        await self._require(base, head)
         return await contents.changed_files(self._git, await changes.fork_point(self._git, base, head), head)
 
     async def read_files(self, commit: str, *paths: str, max_files: int, max_bytes: int) -> dict[str, bytes]:
-        """The regular files at or below those paths, in order of path. Past either limit, it is refused."""
-        await self._need(commit)
+        """Read the regular files at or below these paths, in order of path. Raise Refused past either limit."""
+        await self._require(commit)
         return await contents.read(self._git, commit, paths, max_files, max_bytes)
 
     async def tree_of(self, commit: str) -> str:
-        await self._need(commit)
+        await self._require(commit)
         return (await commits.read(self._git, commit)).tree
 
     async def read_by_ending(
         self, commit: str, endings: tuple[str, ...], *, max_files: int, max_bytes: int
     ) -> tuple[dict[str, bytes], dict[str, str]]:
-        """The regular files whose paths end so, anywhere, and the targets of all symbolic links."""
-        await self._need(commit)
+        """Return the regular files whose paths have one of the endings, and the targets of all symbolic links."""
+        await self._require(commit)
         return await contents.read_by_ending(self._git, commit, endings, max_files, max_bytes)
 
     async def merge(self, base: str, head: str) -> Merge:
-        """A trial, which moves no branch."""
-        await self._need(base, head)
+        """Make a trial merge, which moves no branch."""
+        await self._require(base, head)
         if (known := self._trials.get((base, head))) and await self.has(known):
             return Merge(known)
 
@@ -119,43 +121,43 @@ class Mirror:
         return merge
 
     async def copy_to(self, clone: Clone, commit: str, branch: str, depth: int = 0) -> None:
-        """Gives the clone `commit` as its one branch, and the fetched tags. A `depth` of 0 is all of history."""
+        """Copy `commit` into the clone as its only branch, with the fetched tags. A `depth` of 0 is all history."""
         await self._check_branch_name(branch)
-        await self._need(commit)
+        await self._require(commit)
         await clone.copy_from(self._git, commit, branch, depth)
 
     async def what_merged(self, merge_sha: str, pull_head: str, commit_count: int | None) -> Change:
-        """`commit_count` is GitHub's. Only a fast-forward needs it, and is refused without it."""
-        await self._need(merge_sha, pull_head)
+        """Return a merged pull request's change. Only a fast-forward needs GitHub's `commit_count`."""
+        await self._require(merge_sha, pull_head)
         return await changes.what_merged(self._git, merge_sha, pull_head, commit_count)
 
     async def with_original_author(self, change: Change, pull_head: str) -> Change:
-        await self._need(change.tip, pull_head)
+        await self._require(change.tip, pull_head)
         return await changes.with_original_author(self._git, change, pull_head)
 
     async def what_would_merge(self, base: str, pull_head: str) -> Change:
-        await self._need(base, pull_head)
+        await self._require(base, pull_head)
         return await changes.what_would_merge(self._git, base, pull_head)
 
     async def pick(
         self, change: Change, onto: str, committer: Identity, reword: picks.Reword = bytes
     ) -> Picked | Empty | Conflict:
-        """`reword` is given the message of each new commit, and may change it."""
-        await self._need(onto, change.tip)
+        """Cherry-pick a change onto a commit. `reword` may change the message of each new commit."""
+        await self._require(onto, change.tip)
         return await picks.pick(self._git, change, onto, committer.at(self._clock.now()), reword)
 
     async def committed_only_by(self, identity: Identity, tip: str, since: str) -> bool:
-        await self._need(tip, since)
+        await self._require(tip, since)
         return all(commit.committer == bytes(identity) for commit in await commits.between(self._git, since, tip))
 
     async def push(self, commit: str, branch: str, expected: str | None, remote: Remote | None = None) -> None:
-        """Sets the branch, if it is still at `expected` (None: if it does not exist). Safe to repeat."""
+        """Set a branch if it is still at `expected`, or does not exist when that is None. Safe to repeat."""
         if self._remote.read_only:
             raise Refused("the repository is in shadow mode, where nothing is pushed", HTTPStatus.FORBIDDEN)
         await self._check_branch_name(branch)
         if expected is not None:
             _check_id(expected)
-        await self._need(commit)
+        await self._require(commit)
         await remotes.push(self._git, remote or self._remote, commit, f"refs/heads/{branch}", expected)
 
     async def _check_branch_name(self, branch: str) -> None:
@@ -169,21 +171,22 @@ class Mirror:
             return True
         return not (await self._git.run("check-ref-format", f"refs/heads/{name}")).code
 
-    async def _need(self, *wanted: str) -> None:
+    async def _require(self, *wanted: str) -> None:
+        """Fetch any of the commits that the mirror lacks. Raise Gone if the remote lacks one too."""
         for commit in wanted:
             _check_id(commit)
             if not await self.has(commit) and await self._fetch(self._remote, commit) != commit:
                 raise Gone(f"the repository has no commit {commit}", HTTPStatus.NOT_FOUND)
 
     async def _fetch(self, remote: Remote, source: str) -> str | None:
-        ref = _place_of(remote, source)
+        ref = _local_ref(remote, source)
         async with self._fetching:
             if ref in self._fetched_ahead:
                 self._fetched_ahead.remove(ref)
             elif not await remotes.fetch(self._git, remote, {source: ref}):
                 return None
             file = self._git.folder / ref
-            file.touch()  # the refs that were asked for last are kept
+            file.touch()  # `MirrorFolder.clean` keeps the most recently touched refs
             tip = file.read_text().strip()
         if tip == source and not await self.has(tip):  # unlike a branch, an id may name a tree or a tag
             return None
@@ -191,8 +194,8 @@ class Mirror:
         return tip
 
 
-def _place_of(remote: Remote, source: str) -> str:
-    """Under a digest, `a` cannot clash with a later `a/b`, nor a fork's branch with ours."""
+def _local_ref(remote: Remote, source: str) -> str:
+    """Name the ref for a fetch by a digest, so `a` cannot clash with a later `a/b`, nor a fork with its parent."""
     return f"{FETCHED}/{hashlib.sha256(f'{remote.url} {source}'.encode()).hexdigest()}"
 
 

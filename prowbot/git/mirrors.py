@@ -1,4 +1,4 @@
-"""The cache of bare mirrors: one for each repository, one user at a time, mended on opening and bounded on closing."""
+"""The on-disk cache of bare mirrors. A damaged mirror is rebuilt, and the least recently used are evicted."""
 
 import asyncio
 import time
@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from cachetools import LRUCache
 
-from prowbot.git.folder import MAX_LOOSE, MAX_PACKS, Folder, Use
-from prowbot.git.merges import Trials
+from prowbot.git.folder import MAX_LOOSE, MAX_PACKS, LastUse, MirrorFolder
+from prowbot.git.merges import TrialCache
 from prowbot.git.mirror import Mirror
 from prowbot.git.program import Git, uninterrupted
 from prowbot.git.remotes import Remote
@@ -26,8 +26,8 @@ PACKING = {
     "gc.auto": str(MAX_LOOSE),
     "gc.autoPackLimit": str(MAX_PACKS),
     "gc.autoDetach": "false",
-    "gc.pruneExpire": "now",  # safe, as nobody else is in the mirror
-    "gc.packRefs": "false",  # a ref's file tells when it was last asked for
+    "gc.pruneExpire": "now",  # safe, because the mirror is locked
+    "gc.packRefs": "false",  # a ref's file time shows when it was last fetched
     "repack.writeBitmaps": "false",
 }
 
@@ -43,30 +43,30 @@ class Mirrors:
         self._clock = clock
         self._max_bytes = max_bytes
         self._has_git = False
-        self._trials: Trials = LRUCache(MAX_TRIALS)  # each job of a pull request asks for the same one
+        self._trials: TrialCache = LRUCache(MAX_TRIALS)  # each job of a pull request asks for the same one
 
     @asynccontextmanager
     async def open(self, repo: str, remote: Remote) -> AsyncIterator[Mirror]:
-        """Waits for whoever has this mirror open, in any process. So do not open it again inside the block."""
-        folder = Folder(self._root / f"{quote(repo.lower(), safe='')}.git")
+        """Lock a mirror against all other tasks and processes, and yield it. Opening it again inside would wait."""
+        folder = MirrorFolder(self._root / f"{quote(repo.lower(), safe='')}.git")
         asked_at = time.time_ns()
         async with _locked(folder, repo) as lock:
             git = Git(folder.path, lock, is_private=True)
-            with _disk_trouble():
+            with _disk_errors_as_outage():
                 tips = await self._prepare(folder, git)
             try:
                 yield Mirror(git, remote, self._clock, tips, self._trials, asked_at)
             finally:
-                with _disk_trouble():
+                with _disk_errors_as_outage():
                     await uninterrupted(asyncio.to_thread(self._close, folder, git.is_damaged))
 
-    async def _prepare(self, folder: Folder, git: Git) -> set[str]:
-        """Gives the commits that the mirror's refs name."""
+    async def _prepare(self, folder: MirrorFolder, git: Git) -> set[str]:
+        """Create the mirror or clean it up, and return the commits that its refs point to."""
         if not self._has_git:
             await git.check_version()
             self._has_git = True
 
-        if folder.last_use() and (tips := await _tidy(folder, git)) is not None:
+        if folder.last_use() and (tips := await _clean_up(folder, git)) is not None:
             return tips
 
         await uninterrupted(asyncio.to_thread(folder.discard))
@@ -75,7 +75,7 @@ class Mirrors:
         await uninterrupted(asyncio.to_thread(folder.record_use, self._clock.now()))
         return set()
 
-    def _close(self, folder: Folder, is_damaged: bool) -> None:
+    def _close(self, folder: MirrorFolder, is_damaged: bool) -> None:
         if is_damaged:
             folder.discard()
         else:
@@ -83,8 +83,8 @@ class Mirrors:
         self._evict()
 
     def _evict(self) -> None:
-        """Spares the mirrors that are open, this one included: a repository larger than the bound still works."""
-        uses = {folder: folder.last_use() or Use(0, 0) for folder in map(Folder, self._root.glob("*.git"))}
+        """Delete old mirrors until the cache fits. Open ones are kept, so an oversized repository still works."""
+        uses = {folder: folder.last_use() or LastUse(0, 0) for folder in map(MirrorFolder, self._root.glob("*.git"))}
         total = sum(use.size for use in uses.values())
         for folder in sorted(uses, key=uses.__getitem__):
             if total <= self._max_bytes:
@@ -95,9 +95,9 @@ class Mirrors:
                     total -= uses[folder].size
 
 
-async def _tidy(folder: Folder, git: Git) -> set[str] | None:
-    """Clears up after earlier users, and gives the commits that refs name. None if the mirror is damaged."""
-    await uninterrupted(asyncio.to_thread(folder.sweep))
+async def _clean_up(folder: MirrorFolder, git: Git) -> set[str] | None:
+    """Clean up after earlier users. Return the commits that refs point to, or None if the mirror is damaged."""
+    await uninterrupted(asyncio.to_thread(folder.clean))
     tips = await git.run("for-each-ref", "--format=%(if)%(tree)%(then)%(objectname)%(end)")
     if tips.code or tips.errors:
         return None
@@ -109,11 +109,11 @@ async def _tidy(folder: Folder, git: Git) -> set[str] | None:
 
 
 @asynccontextmanager
-async def _locked(folder: Folder, repo: str) -> AsyncIterator[int]:
+async def _locked(folder: MirrorFolder, repo: str) -> AsyncIterator[int]:
     deadline = time.monotonic() + WAIT_SECONDS
     while time.monotonic() < deadline:
         with ExitStack() as held:
-            with _disk_trouble():
+            with _disk_errors_as_outage():
                 lock = held.enter_context(folder.try_lock())
             if lock is not None:
                 yield lock
@@ -123,7 +123,7 @@ async def _locked(folder: Folder, repo: str) -> AsyncIterator[int]:
 
 
 @contextmanager
-def _disk_trouble() -> Iterator[None]:
+def _disk_errors_as_outage() -> Iterator[None]:
     try:
         yield
     except OSError as error:

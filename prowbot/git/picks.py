@@ -1,4 +1,4 @@
-"""Cherry-picks a change onto a commit, with no checkout."""
+"""Cherry-picks a change onto a commit without a checkout, and writes the new commits' messages."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ class Picked:
 
 @dataclass(frozen=True, slots=True)
 class Empty:
-    """The branch has the change already."""
+    """The target branch already has the change."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,13 +39,14 @@ class _Step:
 
 
 async def pick(git: Git, change: Change, onto: str, committer: bytes, reword: Reword) -> Picked | Empty | Conflict:
+    """Pick commit by commit where that gives the right result, and otherwise as one commit."""
     start = (await commits.read(git, onto)).tree
     async with merging_into(git, onto) as merger:
         whole = await merger.apply([change.base], change.tip, start)
         if whole.is_clean and whole.tree == start:
             return Empty()
 
-        # A series is right as git picks it, commit by commit. Other commits only count if they add up to the whole.
+        # A linear series is picked as git would. Other commits are kept apart only if they add up to the whole change.
         steps = await _one_by_one(merger, change.commits, start) if whole.is_clean or change.is_series else None
 
     if steps is not None and change.is_series:
@@ -60,7 +61,7 @@ async def pick(git: Git, change: Change, onto: str, committer: bytes, reword: Re
 
 
 async def _one_by_one(merger: Merger, own: tuple[Commit, ...], tree: str) -> list[_Step] | None:
-    """None if that cannot be done. Commits that change nothing are left out."""
+    """Apply each commit in turn, leaving out empty ones. Return None on a conflict, or if there are too many."""
     if len(own) > MAX_STEPS:
         return None
 
@@ -89,27 +90,27 @@ async def _commit(git: Git, steps: list[_Step], parent: str, committer: bytes, r
 
 
 def _picked_message(commit: Commit) -> bytes:
-    """What `git cherry-pick -x` writes."""
+    """Return the message that `git cherry-pick -x` would write."""
     gap = b"" if commit.has_trailers else b"\n"
-    return _tidy(commit.message.removesuffix(b"\n") + b"\n" + gap + _origin(commit))
+    return _strip_whitespace(commit.message.removesuffix(b"\n") + b"\n" + gap + _origin_line(commit))
 
 
 def _combined_message(own: Sequence[Commit], merge: Commit | None) -> bytes:
-    """For one commit that stands for several, and has the author of the first."""
+    """Return the message of one commit that replaces several, and has the author of the first."""
     sources = [merge, *own] if merge else own
     others = dict.fromkeys(commit.author for commit in own if commit.author != own[0].author)
     trailers = [
         *(b"Co-authored-by: %b\n" % author for author in others),
-        *map(_origin, [merge] if merge else own),
+        *map(_origin_line, [merge] if merge else own),
     ]
-    return _tidy(b"\n\n".join([*(commit.message for commit in sources), b"".join(trailers)]))
+    return _strip_whitespace(b"\n\n".join([*(commit.message for commit in sources), b"".join(trailers)]))
 
 
-def _origin(commit: Commit) -> bytes:
+def _origin_line(commit: Commit) -> bytes:
     return f"(cherry picked from commit {commit.sha})\n".encode()
 
 
-def _tidy(message: bytes) -> bytes:
-    """Git's `whitespace` clean-up."""
+def _strip_whitespace(message: bytes) -> bytes:
+    """Clean a message up like `git commit --cleanup=whitespace`."""
     lines = b"\n".join(line.rstrip(b" \t\r") for line in message.split(b"\n"))
     return re.sub(rb"\n{3,}", b"\n\n", lines).strip(b"\n") + b"\n"

@@ -1,4 +1,4 @@
-"""Runs the `git` program: on one mirror, with no config but ours, and never for longer than its time limit."""
+"""Runs the `git` program on one repository, with a time limit and without the user's or the system's config."""
 
 import asyncio
 import os
@@ -25,7 +25,7 @@ INHERITED = re.compile(
 )
 ENVIRONMENT = {
     "HOME": os.devnull,  # no .netrc and no global attributes
-    "LC_ALL": "C",  # we read git's messages
+    "LC_ALL": "C",  # git's messages are parsed
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_ATTR_NOSYSTEM": "1",
@@ -35,15 +35,15 @@ ENVIRONMENT = {
     "GIT_DEFAULT_HASH": "sha1",
 }
 CONFIG = {"core.hooksPath": os.devnull, "maintenance.auto": "false", "gc.auto": "0"}
-HOST_TROUBLE = re.compile(r"No space left|quota exceeded|Out of memory|Cannot allocate|Too many open files")
+OUT_OF_RESOURCES = re.compile(r"No space left|quota exceeded|Out of memory|Cannot allocate|Too many open files")
 
 
-def shown(raw: bytes) -> str:
+def as_text(raw: bytes) -> str:
     return raw.decode(errors="replace")
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:
-    """Holds a cancellation back until the work is over, so that none of it goes on after the mirror is unlocked."""
+    """Await `work`, and delay any cancellation until it ends, so that nothing runs on after a lock is released."""
     task = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(task)
@@ -60,24 +60,25 @@ class Result:
 
 
 class Git:
-    """The program, for as long as one mirror is open."""
+    """Runs git commands in one locked repository."""
 
     def __init__(self, folder: Path, lock: int, is_private: bool = False) -> None:
         self.folder = folder
         self.is_new = False
         self.is_damaged = False
-        self.merge_bases: dict[tuple[str, str], str | None] = {}  # a trial and its list of files both ask
+        self.merge_bases: dict[tuple[str, str], str | None] = {}  # a cache for `commits.merge_base`
         self._lock = lock
         self._umask = 0o077 if is_private else -1  # a job's checkout has the usual modes, inside a private folder
 
     async def read(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        """Run a command that should succeed, and return its output."""
         result = await self.run(*arguments, stdin=stdin)
         if result.code:
             raise self.failure(result.errors)
         return result.output
 
     async def words(self, *arguments: str, stdin: bytes = b"") -> list[str]:
-        return shown(await self.read(*arguments, stdin=stdin)).split()
+        return as_text(await self.read(*arguments, stdin=stdin)).split()
 
     async def run(
         self,
@@ -87,12 +88,13 @@ class Git:
         work_tree: Path | None = None,
         seconds: float | None = None,
     ) -> Result:
+        """Run a command and return its result, whatever its exit code. Raise Unavailable on a timeout or a signal."""
         seconds = seconds or LOCAL_SECONDS
         environment = _environment(CONFIG | dict(config or {})) | {"GIT_DIR": str(self.folder)}
         if work_tree:
             environment["GIT_WORK_TREE"] = str(work_tree)
 
-        # The child shares our lock: if we are killed, the mirror stays locked until the child is gone too.
+        # The child inherits the lock: if prowbot is killed, the mirror stays locked until git has exited too.
         start = asyncio.ensure_future(
             asyncio.create_subprocess_exec(
                 "git",
@@ -107,26 +109,29 @@ class Git:
                 umask=self._umask,
             )
         )
-        talk = asyncio.ensure_future(_talk(start, stdin))
+        communication = asyncio.ensure_future(_communicate(start, stdin))
         try:
             async with asyncio.timeout(seconds):
-                result = await asyncio.shield(talk)
+                result = await asyncio.shield(communication)
         except TimeoutError:
             raise Unavailable(f"git {arguments[0]} did not finish in {seconds:g} s") from None
         except FileNotFoundError:
             raise _unusable("it is not installed") from None
         finally:
-            if not talk.done():
-                await uninterrupted(_kill(start, talk))
+            if not communication.done():
+                await uninterrupted(_kill(start, communication))
 
         if result.code < 0:
             raise Unavailable(f"git {arguments[0]} was ended by signal {-result.code}")
         return result
 
     def failure(self, errors: str) -> Exception:
-        """For a command that should have worked. An old mirror gets the blame; a new one cannot, so that is final."""
+        """Return the error for a command that should have succeeded, and mark the mirror for rebuilding.
+
+        The work is retried on a fresh mirror. If the mirror was fresh already, the error is permanent.
+        """
         reason = " ".join(errors.replace(str(self.folder), "mirror").split())[:REASON_LENGTH]
-        if HOST_TROUBLE.search(errors):
+        if OUT_OF_RESOURCES.search(errors):
             return Unavailable(f"git failed: {reason}")
 
         self.is_damaged = True
@@ -135,7 +140,7 @@ class Git:
         return Unavailable(f"the mirror is damaged and will be rebuilt: {reason}")
 
     async def check_version(self) -> None:
-        version = shown((await self.run("version")).output).strip()
+        version = as_text((await self.run("version")).output).strip()
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_VERSION:
             raise _unusable(f"this is {version}")
 
@@ -154,18 +159,18 @@ def _environment(config: Mapping[str, str]) -> dict[str, str]:
     return variables
 
 
-async def _talk(start: Awaitable[asyncio.subprocess.Process], stdin: bytes) -> Result:
+async def _communicate(start: Awaitable[asyncio.subprocess.Process], stdin: bytes) -> Result:
     process = await start
     assert process.stdin
     if not stdin:
         process.stdin.close()
     output, errors = await process.communicate(stdin)
-    return Result(await process.wait(), output, shown(errors))
+    return Result(await process.wait(), output, as_text(errors))
 
 
-async def _kill(start: Awaitable[asyncio.subprocess.Process], talk: Awaitable[Result]) -> None:
-    """Ends git's whole process group, which holds its transport helpers too."""
+async def _kill(start: Awaitable[asyncio.subprocess.Process], communication: Awaitable[Result]) -> None:
+    """Kill git's whole process group, which includes its transport helpers."""
     with suppress(OSError):
         os.killpg((await start).pid, signal.SIGKILL)
     with suppress(OSError):
-        await talk
+        await communication

@@ -1,4 +1,4 @@
-"""Fetches and pushes: how the token travels, and whether a failure is for now or for good."""
+"""Fetches and pushes, keeping the token out of arguments and errors, and tells outages from refusals."""
 
 import re
 import time
@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
-from prowbot.git.program import REASON_LENGTH, Git, Result, shown
+from prowbot.git.program import REASON_LENGTH, Git, Result, as_text
 from prowbot.model.errors import Gone, Refused, Unavailable
 
 FETCH_SECONDS = 1800.0
@@ -17,7 +17,7 @@ SILENT_SECONDS = 120
 
 NO_SUCH_REF = re.compile(r"^fatal: (couldn't find remote ref|remote error: upload-pack: not our ref)", re.MULTILINE)
 HTTP_ERROR = re.compile(r"The requested URL returned error: (\d{3})")
-PASSING_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+TRANSIENT_STATUSES = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 REFUSALS = {
     r"could not read Username|Authentication failed": HTTPStatus.UNAUTHORIZED,
     r"repository '.*' not found|does not appear to be a git repository": HTTPStatus.NOT_FOUND,
@@ -38,12 +38,12 @@ ALL_TAGS = "refs/tags/*"
 class Remote:
     url: str
     token: str | None = field(default=None, repr=False)
-    read_only: bool = False  # its mirror pushes nowhere, not even to a fork
-    on_redirect: Callable[[], Awaitable[object]] | None = field(default=None, repr=False)  # may raise, to try again
+    read_only: bool = False  # shadow mode: no push at all, not even to a fork
+    on_redirect: Callable[[], Awaitable[object]] | None = field(default=None, repr=False)  # may raise to retry the work
 
 
 async def fetch(git: Git, remote: Remote, refs: Mapping[str, str], *options: str) -> bool:
-    """Stores full refs or commits of the remote, each as the ref that it maps to. False if the remote lacks any."""
+    """Fetch each ref or commit in `refs` into the local ref that it maps to. Return False if the remote lacks any."""
     options += ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
     refspecs = [f"+{source}:{ref}" for source, ref in refs.items()]
     result = await _run(git, remote, FETCH_SECONDS, "fetch", *options, refspecs=refspecs)
@@ -53,12 +53,12 @@ async def fetch(git: Git, remote: Remote, refs: Mapping[str, str], *options: str
 
 
 async def list_refs(git: Git, remote: Remote) -> dict[str, str]:
-    """Ask for the commit of each branch and tag, by its full ref."""
+    """Return the commit of each branch and tag of the remote, by full ref name."""
     result = await _run(git, remote, SILENT_SECONDS, "ls-remote", "--heads", "--tags", refspecs=[])
     if result.code:
         raise _failure(git, result.errors)
     # An annotated tag is followed by a line for its commit.
-    lines = (line.split("\t") for line in shown(result.output).split("\n") if line)
+    lines = (line.split("\t") for line in as_text(result.output).split("\n") if line)
     return {ref.removesuffix("^{}"): commit for commit, ref in lines}
 
 
@@ -68,7 +68,7 @@ async def push(git: Git, remote: Remote, commit: str, ref: str, expected: str | 
     if not result.code:
         return
 
-    rejection = REJECTION.search(shown(result.output))
+    rejection = REJECTION.search(as_text(result.output))
     if not rejection:
         raise _failure(git, result.errors)
 
@@ -76,8 +76,8 @@ async def push(git: Git, remote: Remote, commit: str, ref: str, expected: str | 
     if cause == "stale info":
         raise Refused("the branch is not as it was when we last read it (stale info)", HTTPStatus.CONFLICT)
 
-    remarks = [line for line in result.errors.splitlines() if line.startswith("remote:")]
-    reason = _reason([cause, *remarks])
+    remote_lines = [line for line in result.errors.splitlines() if line.startswith("remote:")]
+    reason = _reason([cause, *remote_lines])
     if SERVER_FAULT.fullmatch(cause):
         raise Unavailable(reason)
     raise Refused(reason, HTTPStatus.FORBIDDEN)
@@ -108,8 +108,8 @@ def _failure(git: Git, errors: str) -> Exception:
     reason = _reason(errors.splitlines())
     if answer := HTTP_ERROR.search(errors):
         status = int(answer[1])
-        passing = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in PASSING_STATUSES
-        return Unavailable(reason) if passing else _refusal(reason, status)
+        is_transient = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in TRANSIENT_STATUSES
+        return Unavailable(reason) if is_transient else _refusal(reason, status)
 
     for pattern, status in REFUSALS.items():
         if re.search(pattern, errors):
@@ -131,7 +131,7 @@ def _refusal(reason: str, status: int) -> Refused:
 
 
 async def fetch_tags(git: Git, remote: Remote, asked_at: int) -> None:
-    """Jobs that start together share a fetch: one that began after they asked, in nanoseconds, is fresh enough."""
+    """Make the mirror's tags match the remote's, unless a fetch began after `asked_at` (in nanoseconds)."""
     record, began = git.folder / "tags-fetched", time.time_ns()
     with suppress(OSError, ValueError):
         if asked_at < int(record.read_text()) < began:
@@ -142,6 +142,6 @@ async def fetch_tags(git: Git, remote: Remote, asked_at: int) -> None:
 
 
 async def commit_of_tag(git: Git, name: str) -> str | None:
-    """The commit that a tag's full ref, or the id of an annotated tag, leads to."""
+    """Return the commit that a tag's full ref, or the id of an annotated tag, leads to."""
     result = await git.run("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
     return None if result.code else result.output.decode().strip()

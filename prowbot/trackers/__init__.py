@@ -1,4 +1,4 @@
-"""Bug trackers behind one interface. Bugzilla is the one adapter."""
+"""`Tracker`, the interface to a bug tracker. Bugzilla is the only implementation."""
 
 from collections.abc import Collection
 from typing import Protocol
@@ -11,25 +11,25 @@ class Tracker(Protocol):
     """Every write is safe to repeat. An outage or a bad key raises Unavailable, and a definite no raises Refused."""
 
     def url(self, bug: str) -> str:
-        """The bug's page."""
+        """Return the address of a bug's page."""
 
     async def bug(self, bug: str) -> Bug | NoBug:
-        """One bug, or exactly why there is none."""
+        """Return a bug, or the reason why it cannot be read."""
 
     async def bugs(self, bugs: Collection[str]) -> dict[str, Bug | NoBug]:
-        """Any number of bugs, in few requests. `pulls` is left empty."""
+        """Read many bugs in few requests. Their `pulls` are left empty."""
 
     async def move(self, bug: Bug, state: BugState, private_note: str | None = None) -> None:
-        """Changes its state."""
+        """Change a bug's status and resolution, optionally with a private comment."""
 
     async def link(self, bug: Bug, pull: ItemRef) -> None:
-        """Links it to a pull request."""
+        """Link a bug to a pull request."""
 
     async def unlink(self, bug: Bug, pull: ItemRef) -> None:
-        """Removes that link."""
+        """Remove a bug's link to a pull request."""
 
     async def clone(self, bug: Bug, target_release: str) -> Bug:
-        """Its clone for that release: the one that exists, even if half made, or else a new one."""
+        """Return the bug's clone for a release. An existing clone is reused, and finished if it is half made."""
 
     async def close(self) -> None:
-        """Ends its connections."""
+        """Close the connections."""

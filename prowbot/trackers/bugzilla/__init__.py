@@ -9,7 +9,7 @@ __all__ = ["Bugzilla", "open_tracker"]
 
 
 def open_tracker(settings: Settings) -> Tracker | None:
-    """Connects to nothing until it is first used."""
+    """Return the configured tracker, or None. No connection is made until the first request."""
     if settings.bugzilla_url is None:
         return None
 

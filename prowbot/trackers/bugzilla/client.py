@@ -1,4 +1,4 @@
-"""Bugzilla as a `Tracker`. The flavour is told from each bug's own fields."""
+"""Implements `Tracker` for Bugzilla. Each bug's own fields show whether the server is stock or Red Hat's."""
 
 import asyncio
 import re
@@ -10,8 +10,8 @@ from prowbot.model.bugs import Bug, BugState, NoBug
 from prowbot.model.items import ItemRef
 from prowbot.trackers.bugzilla import clones
 from prowbot.trackers.bugzilla.links import Links
-from prowbot.trackers.bugzilla.rest import Rest
-from prowbot.trackers.bugzilla.transport import TIMEOUT, Code, Declined, Transport
+from prowbot.trackers.bugzilla.rest import RestApi
+from prowbot.trackers.bugzilla.transport import TIMEOUT, BugzillaRefused, ErrorCode, Transport
 
 
 class Bugzilla:
@@ -26,7 +26,7 @@ class Bugzilla:
     ) -> None:
         self._url = url.rstrip("/")
         self._transport = Transport(self._url, api_key, auth, timeout)
-        self._rest = Rest(self._transport)
+        self._rest = RestApi(self._transport)
         self._links = Links(self._transport, github_url, tracker_id)
         self._cloning = asyncio.Lock()  # two pull requests may want the same clone at once
 
@@ -40,10 +40,10 @@ class Bugzilla:
 
         try:
             found = await self._rest.bug(number)
-        except Declined as refusal:
-            if refusal.code in (Code.NO_SUCH_BUG, Code.BAD_BUG_ID):
+        except BugzillaRefused as refusal:
+            if refusal.code in (ErrorCode.NO_SUCH_BUG, ErrorCode.BAD_BUG_ID):
                 return NoBug.MISSING
-            if refusal.code == Code.PRIVATE_BUG:
+            if refusal.code == ErrorCode.PRIVATE_BUG:
                 return NoBug.FORBIDDEN
             raise
         return found.to_bug(self._links.pulls(found))
@@ -59,16 +59,16 @@ class Bugzilla:
 
     async def move(self, bug: Bug, state: BugState, private_note: str | None = None) -> None:
         number = int(bug.id)
-        halves = {"status": state.status, "resolution": state.resolution}
-        changes = {name: value for name, value in halves.items() if value}
+        fields = {"status": state.status, "resolution": state.resolution}
+        changes = {name: value for name, value in fields.items() if value}
 
         if private_note and not await self._has_comment(number, private_note):
             try:
                 await self._rest.update(number, {**changes, "comment": {"body": private_note, "is_private": True}})
                 return
-            except Declined as refusal:
-                # An account that may not write privately still moves the bug, and keeps the note to itself.
-                if refusal.code != Code.NO_PRIVATE_COMMENTS:
+            except BugzillaRefused as refusal:
+                # An account that may not comment privately still moves the bug, without the note.
+                if refusal.code != ErrorCode.NO_PRIVATE_COMMENTS:
                     raise
         if changes:
             await self._rest.update(number, changes)
@@ -92,6 +92,6 @@ class Bugzilla:
 
 
 def _number(bug: str) -> int | None:
-    """None for what cannot be a bug's number. One that overflows Bugzilla's column could fail a whole search."""
+    """Parse a bug's id. Return None if it is invalid or too large, as an overflow could fail a whole search."""
     match = re.fullmatch(r"0*([1-9][0-9]{0,8})", bug)
     return int(match[1]) if match else None

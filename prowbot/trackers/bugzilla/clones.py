@@ -1,7 +1,7 @@
-"""Clones a bug for another release, once, however often the attempt is cut short.
+"""Clones a bug for another release exactly once, however often the attempt is interrupted.
 
-One request makes the whole clone. Bugzilla silently drops fields that an account may not set while filing, so the
-clone is also recognised by its description, and finished by a second request where need be.
+One request creates the clone. Bugzilla silently drops fields that an account may not set while filing, so a clone is
+also recognised by its description, and finished by a second request if needed.
 """
 
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from datetime import UTC
 from http import HTTPStatus
 
 from prowbot.model.errors import Refused
-from prowbot.trackers.bugzilla.rest import BugPayload, Comment, Rest, WholeBug
+from prowbot.trackers.bugzilla.rest import BugPayload, Comment, FullBug, RestApi
 from prowbot.trackers.bugzilla.transport import Json
 
 DESCRIPTION_LIMIT = 65_535  # bytes
@@ -35,14 +35,16 @@ _COPIED = {
 }
 
 
-async def clone(rest: Rest, parent: WholeBug, release: str) -> WholeBug:
+async def clone(rest: RestApi, parent: FullBug, release: str) -> FullBug:
     blocked = await rest.bugs(parent.blocks)
     for bug in blocked.values():
         if bug.summary == parent.summary and bug.releases == (release,):
             return await rest.bug(bug.id)
 
-    namesakes = await rest.search(product=parent.product, summary=parent.summary, order="bug_id DESC")
-    relatives = blocked | {bug.id: bug for bug in namesakes.bugs if bug.id != parent.id and _may_be_for(bug, release)}
+    same_summary = await rest.search(product=parent.product, summary=parent.summary, order="bug_id DESC")
+    relatives = blocked | {
+        bug.id: bug for bug in same_summary.bugs if bug.id != parent.id and _may_be_for(bug, release)
+    }
     descriptions = {bug: await _description(rest, bug) for bug in sorted(relatives)}
 
     # If a sibling depended on this clone, it would fail its branch's rules, and chaining the two would be a cycle.
@@ -52,9 +54,9 @@ async def clone(rest: Rest, parent: WholeBug, release: str) -> WholeBug:
         if bug.summary != parent.summary and not descriptions[bug.id].startswith(_header(parent))
     ]
 
-    for begun, description in descriptions.items():
-        if description.startswith(_opening(parent, release)) and _may_be_for(relatives[begun], release):
-            return await _finish(rest, begun, parent, release, inherited)
+    for unfinished, description in descriptions.items():
+        if description.startswith(_opening(parent, release)) and _may_be_for(relatives[unfinished], release):
+            return await _finish(rest, unfinished, parent, release, inherited)
 
     made = await rest.create(_fields(parent, release, inherited, await rest.comments(parent.id)))
     return await _finish(rest, made, parent, release, inherited)
@@ -64,12 +66,13 @@ def _may_be_for(bug: BugPayload, release: str) -> bool:
     return bug.releases in ((), (release,))
 
 
-async def _description(rest: Rest, bug: int) -> str:
+async def _description(rest: RestApi, bug: int) -> str:
     comments = await rest.comments(bug)
     return comments[0].text if comments else ""
 
 
-async def _finish(rest: Rest, bug: int, parent: WholeBug, release: str, inherited: Collection[int]) -> WholeBug:
+async def _finish(rest: RestApi, bug: int, parent: FullBug, release: str, inherited: Collection[int]) -> FullBug:
+    """Set the target release and dependencies that Bugzilla dropped when the clone was filed."""
     made = await rest.bug(bug)
     changes: Json = {}
     if made.releases != (release,):
@@ -88,7 +91,7 @@ async def _finish(rest: Rest, bug: int, parent: WholeBug, release: str, inherite
     return made
 
 
-def _fields(parent: WholeBug, release: str, inherited: list[int], comments: list[Comment]) -> Json:
+def _fields(parent: FullBug, release: str, inherited: list[int], comments: list[Comment]) -> Json:
     copied = parent.model_dump(include=_COPIED, exclude_none=True)
     quotable = [comment for comment in comments if not comment.private_groups]
     return {
@@ -111,7 +114,7 @@ def _header(parent: BugPayload) -> str:
 
 
 def _opening(parent: BugPayload, release: str) -> str:
-    """Clones that are half made are found by these words, so they must not change."""
+    """Return the start of a clone's description. Unfinished clones are found by these words: do not change them."""
     return f"{_header(parent)}\n\nIt tracks the backport to release {release}, and"
 
 

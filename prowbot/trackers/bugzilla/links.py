@@ -7,8 +7,8 @@ from yarl import URL
 
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef
-from prowbot.trackers.bugzilla.rest import Rest, WholeBug
-from prowbot.trackers.bugzilla.transport import Code, Declined, Json, Transport
+from prowbot.trackers.bugzilla.rest import FullBug, RestApi
+from prowbot.trackers.bugzilla.transport import BugzillaRefused, ErrorCode, Json, Transport
 
 GITHUB_COM = "https://github.com"
 
@@ -17,7 +17,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def github_address(api_url: str) -> str:
-    """Where people see the GitHub that has this API. Loopback is no address to link to, and stands for github.com."""
+    """Return the web address of the GitHub with this API. A loopback API, as in the demo, stands for github.com."""
     url = URL(api_url)
     host = url.host or ""
     if host in _LOOPBACK:
@@ -29,7 +29,7 @@ def github_address(api_url: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class _Link:
-    """`site` and `path` are as Bugzilla spells them, since only that spelling removes the link."""
+    """A link on a bug. `site` and `path` keep Bugzilla's spelling, because only that spelling removes the link."""
 
     pull: ItemRef
     site: str
@@ -42,14 +42,14 @@ class _Link:
 class Links:
     def __init__(self, transport: Transport, github_url: str, tracker_id: int | None) -> None:
         self._transport = transport
-        self._rest = Rest(transport)
+        self._rest = RestApi(transport)
         self._site = github_url.rstrip("/") + "/"
         self._tracker_id = tracker_id
 
-    def pulls(self, bug: WholeBug) -> tuple[ItemRef, ...]:
+    def pulls(self, bug: FullBug) -> tuple[ItemRef, ...]:
         return tuple({str(link.pull).lower(): link.pull for link in self._read(bug)}.values())
 
-    async def add(self, bug: WholeBug, pull: ItemRef) -> None:
+    async def add(self, bug: FullBug, pull: ItemRef) -> None:
         if any(link.leads_to(pull) for link in self._read(bug)):
             return
 
@@ -57,38 +57,39 @@ class Links:
         if bug.is_red_hat:
             tracker: Json = {"ext_type_id": self._tracker_id} if self._tracker_id else {"ext_type_url": self._site}
             external = tracker | {"ext_bz_bug_id": path}
-            await self._call("add_external_bug", bug, {"external_bugs": [external]}, already_so=Code.DATABASE)
+            await self._call("add_external_bug", bug, {"external_bugs": [external]}, if_already_done=ErrorCode.DATABASE)
         else:
             await self._add_to_see_also(bug, path)
 
-    async def remove(self, bug: WholeBug, pull: ItemRef) -> None:
+    async def remove(self, bug: FullBug, pull: ItemRef) -> None:
         for link in self._read(bug):
             if not link.leads_to(pull):
                 continue
             if bug.is_red_hat:
                 external = {"ext_type_url": link.site, "ext_bz_bug_id": link.path}
-                await self._call("remove_external_bug", bug, external, already_so=Code.NO_SUCH_LINK)
+                await self._call("remove_external_bug", bug, external, if_already_done=ErrorCode.NO_SUCH_LINK)
             else:
                 await self._rest.update(bug.id, {"see_also": {"remove": [link.site + link.path]}})
 
-    async def _add_to_see_also(self, bug: WholeBug, path: str) -> None:
+    async def _add_to_see_also(self, bug: FullBug, path: str) -> None:
         try:
             await self._rest.update(bug.id, {"see_also": {"add": [self._site + path]}})
-        except Declined as refusal:
-            if self._site == f"{GITHUB_COM}/" or refusal.code != Code.BAD_LINK:
+        except BugzillaRefused as refusal:
+            if self._site == f"{GITHUB_COM}/" or refusal.code != ErrorCode.BAD_LINK:
                 raise
             # Bugzilla/BugUrl/GitHub.pm in Bugzilla's source
             cause = "stock Bugzilla links only to github.com, so the bug will not wait for this pull request to merge"
             raise Refused(cause, refusal.status) from None
 
-    async def _call(self, method: str, bug: WholeBug, parameters: Json, already_so: Code) -> None:
+    async def _call(self, method: str, bug: FullBug, parameters: Json, if_already_done: ErrorCode) -> None:
+        """Call an ExternalBugs method, ignoring the error code which means that the change is already made."""
         try:
             await self._transport.call(f"ExternalBugs.{method}", {"bug_ids": [bug.id]} | parameters)
-        except Declined as refusal:
-            if refusal.code != already_so:
+        except BugzillaRefused as refusal:
+            if refusal.code != if_already_done:
                 raise
 
-    def _read(self, bug: WholeBug) -> list[_Link]:
+    def _read(self, bug: FullBug) -> list[_Link]:
         if bug.is_red_hat:
             addresses = [
                 (external.type.url, str(external.ext_bz_bug_id))

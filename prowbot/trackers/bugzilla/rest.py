@@ -1,4 +1,7 @@
-"""The routes of Bugzilla's REST API that we use."""
+"""The routes of Bugzilla's REST API that prowbot uses, and the models of their responses.
+
+Red Hat's Bugzilla has lists where stock has strings, and fields of its own.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -19,7 +22,7 @@ class Account(BaseModel):
 
 
 class BugPayload(BaseModel):
-    """What the rules need."""
+    """The fields that the branch rules need."""
 
     id: int
     summary: str
@@ -27,7 +30,7 @@ class BugPayload(BaseModel):
     resolution: str = ""
     is_open: bool
     severity: str = ""
-    groups: list[str]  # no default: a bug is not public for want of an answer
+    groups: list[str]  # no default: a missing field must not make a bug look public
     depends_on: list[int] = []
     blocks: list[int] = []
     target_milestone: str | None = None
@@ -57,7 +60,7 @@ class BugPayload(BaseModel):
             depends_on=tuple(map(str, self.depends_on)),
             blocks=tuple(map(str, self.blocks)),
             groups=frozenset(self.groups),
-            qa_email=email if "@" in email else None,  # a stranger is shown addresses without their domain
+            qa_email=email if "@" in email else None,  # anonymous callers get addresses without a domain
             pulls=pulls,
         )
 
@@ -79,8 +82,8 @@ class Flag(BaseModel):
     requestee: str | None = None
 
 
-class WholeBug(BugPayload):
-    """With its links, and with what a clone copies."""
+class FullBug(BugPayload):
+    """A bug with its links, and the fields that a clone copies."""
 
     see_also: list[str] = []
     external_bugs: list[ExternalBug] = []
@@ -99,13 +102,13 @@ class WholeBug(BugPayload):
     whiteboard: str | None = None
 
 
-class OneBug(BaseModel):
-    bugs: list[WholeBug] = Field(min_length=1)
+class BugResponse(BaseModel):
+    bugs: list[FullBug] = Field(min_length=1)
 
 
-class Matches(BaseModel):
+class SearchResponse(BaseModel):
     bugs: list[BugPayload]
-    total_matches: int = 0  # Red Hat's alone
+    total_matches: int = 0  # only in Red Hat's
 
 
 class Comment(BaseModel):
@@ -116,33 +119,33 @@ class Comment(BaseModel):
     private_groups: list[str] | None = None  # Red Hat's can narrow a private comment further
 
 
-class Thread(BaseModel):
+class BugComments(BaseModel):
     comments: list[Comment]
 
 
-class Threads(BaseModel):
-    bugs: dict[int, Thread] = Field(min_length=1)
+class CommentsResponse(BaseModel):
+    bugs: dict[int, BugComments] = Field(min_length=1)
 
 
-class Created(BaseModel):
+class BugId(BaseModel):
     id: int
 
 
-class Updated(BaseModel):
-    bugs: list[Created]
+class UpdateResponse(BaseModel):
+    bugs: list[BugId]
 
 
-class Rest:
+class RestApi:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
-    async def bug(self, bug: int) -> WholeBug:
+    async def bug(self, bug: int) -> FullBug:
         # Either flavour ignores the names of fields that it lacks.
-        answer = await self._transport.get(OneBug, f"bug/{bug}", include_fields=",".join(WholeBug.model_fields))
+        answer = await self._transport.get(BugResponse, f"bug/{bug}", include_fields=",".join(FullBug.model_fields))
         return answer.bugs[0]
 
     async def bugs(self, bugs: Iterable[int]) -> dict[int, BugPayload]:
-        """Those that exist and that we may see."""
+        """Return those of the bugs that exist and are visible to the bot, by id."""
         found: dict[int, BugPayload] = {}
         waiting = sorted(set(bugs))
         while waiting:
@@ -156,17 +159,17 @@ class Rest:
                 waiting = [bug for bug in batch if bug not in page] + waiting
         return found
 
-    async def search(self, **terms: str) -> Matches:
+    async def search(self, **terms: str) -> SearchResponse:
         fields = ",".join(BugPayload.model_fields)
-        return await self._transport.get(Matches, "bug", include_fields=fields, limit=str(BATCH), **terms)
+        return await self._transport.get(SearchResponse, "bug", include_fields=fields, limit=str(BATCH), **terms)
 
     async def comments(self, bug: int) -> list[Comment]:
-        """Oldest first, so the description leads, unless it is hidden from us."""
-        answer = await self._transport.get(Threads, f"bug/{bug}/comment")
+        """List a bug's comments, oldest first. The first is the description, unless that is hidden from the bot."""
+        answer = await self._transport.get(CommentsResponse, f"bug/{bug}/comment")
         return next(iter(answer.bugs.values())).comments
 
     async def create(self, fields: Json) -> int:
-        return (await self._transport.write(Created, "POST", "bug", fields)).id
+        return (await self._transport.write(BugId, "POST", "bug", fields)).id
 
     async def update(self, bug: int, changes: Json) -> None:
-        await self._transport.write(Updated, "PUT", f"bug/{bug}", changes)
+        await self._transport.write(UpdateResponse, "PUT", f"bug/{bug}", changes)

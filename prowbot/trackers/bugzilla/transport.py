@@ -1,7 +1,7 @@
-"""One request to Bugzilla, by REST or JSON-RPC. The API key is known here alone, and nothing raised holds it.
+"""Sends REST and JSON-RPC requests to Bugzilla, and classifies its errors. No error contains the API key.
 
-It does not use python-bugzilla, which as of 3.3 blocks, takes its 300-second timeout from a process-wide variable, has
-no ExternalBugs over REST, and sends the key as a request parameter to every Bugzilla but Red Hat's.
+python-bugzilla is not used: as of 3.3 it blocks, takes its 300-second timeout from a process-wide variable, has no
+ExternalBugs over REST, and sends the key as a request parameter to every Bugzilla but Red Hat's.
 """
 
 import json
@@ -21,7 +21,6 @@ from prowbot.model.errors import Refused, Unavailable
 _KEY = "PROWBOT_BUGZILLA_API_KEY"
 _AUTH = "PROWBOT_BUGZILLA_AUTH"
 _MESSAGE_LIMIT = 300
-
 TIMEOUT = 15.0  # seconds, for a whole request
 ANSWER_LIMIT = 32 * 2**20  # bytes
 
@@ -29,7 +28,7 @@ Json = dict[str, Any]
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
-class Code(IntEnum):
+class ErrorCode(IntEnum):
     BAD_BUG_ID = 100
     NO_SUCH_BUG = 101
     PRIVATE_BUG = 102
@@ -44,7 +43,7 @@ class Code(IntEnum):
 _BAD_CREDENTIALS = range(300, 400)
 
 
-class Declined(Refused):
+class BugzillaRefused(Refused):
     """A refusal with Bugzilla's code, which says more than its HTTP status."""
 
     def __init__(self, code: int, message: str, status: int) -> None:
@@ -52,22 +51,23 @@ class Declined(Refused):
         self.code = code
 
 
-def failure(code: int, message: str, status: int, has_key: bool) -> Unavailable | Declined:
+def _error_for(code: int, message: str, status: int, has_key: bool) -> Unavailable | BugzillaRefused:
+    """Return Unavailable for an error that a retry or an operator can fix, and otherwise a refusal."""
     if code in _BAD_CREDENTIALS:
         return Unavailable(f"Bugzilla rejects the API key; check {_KEY}")
 
-    # A key that is sent in the wrong way is ignored, and only the wording shows that we count as a stranger.
-    ignored = has_key and code == Code.PRIVATE_BUG and "log in" in message
-    wrong_way = code == Code.UNCLASSIFIED and ("Authorization" in message or "API key" in message)
-    if code == Code.LOGIN_NEEDED or ignored or wrong_way:
-        return not_signed_in(has_key)
+    # A key that is sent in the wrong way is ignored, and only the wording shows that the request was anonymous.
+    ignored = has_key and code == ErrorCode.PRIVATE_BUG and "log in" in message
+    wrong_way = code == ErrorCode.UNCLASSIFIED and ("Authorization" in message or "API key" in message)
+    if code == ErrorCode.LOGIN_NEEDED or ignored or wrong_way:
+        return _not_signed_in(has_key)
 
-    if code < 0 or (code == Code.DATABASE and "duplicate key" not in message):
+    if code < 0 or (code == ErrorCode.DATABASE and "duplicate key" not in message):
         return Unavailable(f"Bugzilla has an internal error ({code})")
-    return Declined(code, message, status)
+    return BugzillaRefused(code, message, status)
 
 
-def not_signed_in(has_key: bool) -> Unavailable:
+def _not_signed_in(has_key: bool) -> Unavailable:
     if has_key:
         return Unavailable(f"Bugzilla does not take the API key in the way that it is sent; check {_AUTH} and {_KEY}")
     return Unavailable(f"Bugzilla needs an API key; set {_KEY}")
@@ -105,7 +105,7 @@ class Transport:
 
     async def _request(self, method: str, url: URL, body: Json | None = None) -> Json:
         try:
-            status, content = await self._exchange(method, url, body)
+            status, content = await self._send(method, url, body)
         except TimeoutError:
             cause = f"Bugzilla did not answer within {self._timeout:g} seconds"
         except aiohttp.ClientSSLError:
@@ -115,10 +115,10 @@ class Transport:
         except aiohttp.ClientError:
             cause = "the connection to Bugzilla broke"
         else:
-            return self._interpret(status, content)
+            return self._decode(status, content)
         raise Unavailable(cause)  # outside the handlers: aiohttp's errors hold the URL and the headers
 
-    async def _exchange(self, method: str, url: URL, body: Json | None) -> tuple[int, bytearray]:
+    async def _send(self, method: str, url: URL, body: Json | None) -> tuple[int, bytearray]:
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 timeout=aiohttp.ClientTimeout(total=self._timeout),
@@ -135,7 +135,8 @@ class Transport:
                     raise Unavailable(f"Bugzilla's answer is larger than {ANSWER_LIMIT // 2**20} MiB")
         return response.status, content
 
-    def _interpret(self, status: int, content: bytearray) -> Json:
+    def _decode(self, status: int, content: bytearray) -> Json:
+        """Return the JSON of a successful response, or raise the error that the response stands for."""
         if status == HTTPStatus.TOO_MANY_REQUESTS:
             raise Unavailable("Bugzilla is limiting our requests (HTTP 429)")
         if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
@@ -154,15 +155,15 @@ class Transport:
         if isinstance(error, dict) and isinstance(error.get("code"), int):
             message = str(error.get("message", ""))
             message = message.replace(self._key, "[redacted]") if self._key else message
-            raise failure(error["code"], message, status, has_key=bool(self._key))
+            raise _error_for(error["code"], message, status, has_key=bool(self._key))
         if status == HTTPStatus.UNAUTHORIZED:
-            raise not_signed_in(has_key=bool(self._key))
+            raise _not_signed_in(has_key=bool(self._key))
         if error or status >= HTTPStatus.BAD_REQUEST:
             raise Unavailable(f"Bugzilla answered with an error that it does not explain (HTTP {status})")
         return answer
 
 
 def _parse(shape: type[Shape], answer: Json) -> Shape:
-    with suppress(ValidationError):  # it quotes the answer, which may be private
+    with suppress(ValidationError):  # its message quotes the response, which may be private
         return shape.model_validate(answer)
     raise Unavailable("Bugzilla's answer lacks the shape that its API promises")
