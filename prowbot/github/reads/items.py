@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AliasChoices, BeforeValidator, Field, RootModel
 
-from prowbot.github.payloads import Comment, Issue, Label, PullRequest
+from prowbot.github.payloads import Comment, Issue, Label, PullRequest, Review
 from prowbot.github.reads.history import read_history
 from prowbot.github.session import PAGE_SIZE, RepoSession, read_all
 from prowbot.model.errors import Gone
@@ -52,6 +52,11 @@ class Items:
     async def comments(self, number: int) -> tuple[Text, ...]:
         comments = await read_all(self._session, Comment, self._session.path("issues", number, "comments"))
         return tuple(comment.to_text(TextKind.COMMENT) for comment in comments)
+
+    async def reviews(self, number: int) -> list[Text]:
+        """List a pull request's submitted reviews."""
+        reviews = await read_all(self._session, Review, self._session.path("pulls", number, "reviews"))
+        return [text for review in reviews if (text := review.to_text())]
 
     async def comment(self, kind: TextKind, id: int) -> Text | None:
         """Read one comment or code comment. Return None if it was deleted."""
