@@ -23,10 +23,10 @@ def doctor(
 
 async def _report(config_dir: Path) -> bool:
     from prowbot.config.settings import load_settings
-    from prowbot.doctor import examine
+    from prowbot.doctor import run_checks
 
     is_well = True
-    async for name, finding in examine(load_settings(), config_dir):
+    async for name, finding in run_checks(load_settings(), config_dir):
         typer.echo(f"{typer.style(f'{finding.state:<4}', fg=_COLOURS.get(finding.state))}  {name}: {finding.text}")
         if finding.remedy:
             typer.echo(f"      {finding.remedy}")

@@ -48,7 +48,7 @@ async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
     from prowbot.app import open_github
     from prowbot.config.labels import shipped_labels
     from prowbot.config.settings import load_settings
-    from prowbot.db.secrets import with_stored
+    from prowbot.db.secrets import with_stored_credentials
     from prowbot.engine.plugin.registry import Catalog
     from prowbot.model.clock import SystemClock
     from prowbot.plugins import PLUGINS
@@ -58,7 +58,7 @@ async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
         if problem.file.startswith("labels."):
             typer.echo(f"warning: {problem}", err=True)
 
-    async with aclosing(open_github(with_stored(load_settings()), SystemClock())) as github:
+    async with aclosing(open_github(with_stored_credentials(load_settings()), SystemClock())) as github:
         listed = [await _repos_of(github, scope) for scope in scopes or sorted(config.scopes)]
         repos = [repo for found in listed for repo in found or () if scopes or config.serves(repo)]
         if not repos and None not in listed:

@@ -36,7 +36,7 @@ def preview(
 async def _preview(repo: str, config_dir: Path, limit: int) -> None:
     from prowbot.app import open_github
     from prowbot.config.settings import load_settings
-    from prowbot.db.secrets import with_stored
+    from prowbot.db.secrets import with_stored_credentials
     from prowbot.engine.plugin.registry import Catalog
     from prowbot.model.clock import SystemClock
     from prowbot.model.errors import Refused
@@ -48,7 +48,7 @@ async def _preview(repo: str, config_dir: Path, limit: int) -> None:
     if not policy_for(config, repo):
         typer.echo(f"Sweeps are off for {repo}. This is what they would do if `triage` in prowbot.yaml had them on.")
     policy, now = config.options(TRIAGE, repo) or Policy(), clock.now()
-    github = open_github(with_stored(load_settings()), clock)
+    github = open_github(with_stored_credentials(load_settings()), clock)
     try:
         reader = github.reader(repo, background=True)
         if await reader.backlog.repositories():

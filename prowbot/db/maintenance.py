@@ -15,7 +15,7 @@ from prowbot.db.tables import CacheRow
 
 BATCH = 100
 
-ROOM = 1 << 20  # a full disk often still has room for a small write, and none for a webhook
+PROBE_BYTES = 1 << 20  # a full disk often still has room for a small write, and none for a webhook
 
 _PROBE_KEY = "write probe"
 

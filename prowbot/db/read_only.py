@@ -24,7 +24,7 @@ class ReadOnly(Database):
 
 
 @contextmanager
-def for_reading(url: str) -> Iterator[Database | None]:
+def open_read_only(url: str) -> Iterator[Database | None]:
     """Yield a read-only database, or None if there is none or it needs migrating. Raise if it is too new."""
     with closing(open_database(url)) as usual:  # which connects to nothing yet
         path = Path(usual.engine.url.database or "").absolute()
@@ -40,7 +40,7 @@ def for_reading(url: str) -> Iterator[Database | None]:
 
 
 @contextmanager
-def empty() -> Iterator[Database]:
+def empty_database() -> Iterator[Database]:
     """Yield a temporary database with all tables and no rows."""
     with TemporaryDirectory() as folder, closing(open_database(f"sqlite:///{quote(folder)}/empty.db")) as database:
         with database.transaction() as connection:

@@ -28,18 +28,18 @@ def save_secrets(connection: Connection, secrets: Mapping[str, str]) -> None:
     upsert(connection, SecretRow, [{"name": name, "value": value} for name, value in secrets.items()])
 
 
-def completed(given: Settings, stored: Mapping[str, str]) -> Settings:
+def fill_in_settings(given: Settings, stored: Mapping[str, str]) -> Settings:
     """Fill in from `stored` the groups of settings that the environment leaves unset."""
     unset = [name for group in _GROUPS if not any(getattr(given, each) for each in group) for name in group]
     additions = {name: stored[name] for name in unset if name in stored}
     return Settings.of(**dict(given) | additions) if additions else given
 
 
-def with_stored(given: Settings) -> Settings:
+def with_stored_credentials(given: Settings) -> Settings:
     """Add the stored credentials to a command's settings, without creating or migrating a database."""
     if not given.has_database:
         return given
     with closing(open_database(given.database)) as database, database.transaction(writing=False) as connection:
         known_revision(connection)  # refuses a newer one
         has_table = inspect(connection).has_table(SecretRow.__tablename__)
-        return completed(given, load_secrets(connection) if has_table else {})
+        return fill_in_settings(given, load_secrets(connection) if has_table else {})

@@ -103,6 +103,6 @@ def _spell_position(element: _Position, compiler: SQLCompiler, **options: Any) -
     return f"{name}({compiler.process(element.clauses, **options)})"
 
 
-def holds(text: SQLColumnExpression[str], part: str) -> ColumnElement[bool]:
+def contains_text(text: SQLColumnExpression[str], part: str) -> ColumnElement[bool]:
     """Test for a case-sensitive substring, which is quicker than LIKE."""
     return _Position(text, part) > 0

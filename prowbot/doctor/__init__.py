@@ -7,14 +7,14 @@ from pathlib import Path
 from prowbot.app import open_github
 from prowbot.config.settings import Settings, SettingsError
 from prowbot.doctor import github, machine, merging, names
-from prowbot.doctor.findings import Finding, Findings, Patient
+from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.doctor.github import trusted_orgs
 from prowbot.doctor.machine import read_database
 from prowbot.github import GitHub
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 
-Checks = dict[str, Callable[[Patient], Findings]]
+Checks = dict[str, Callable[[CheckContext], Findings]]
 
 GITHUB_CHECKS: Checks = {
     "permissions": github.permissions,
@@ -35,7 +35,7 @@ CHECKS: Checks = {
 }
 
 
-async def examine(given: Settings, config_dir: Path) -> AsyncIterator[tuple[str, Finding]]:
+async def run_checks(given: Settings, config_dir: Path) -> AsyncIterator[tuple[str, Finding]]:
     """Run all checks, and yield each finding with the name of its check."""
     config, findings = machine.read_config(config_dir)
     for finding in findings:
@@ -62,7 +62,7 @@ async def examine(given: Settings, config_dir: Path) -> AsyncIterator[tuple[str,
             if name in GITHUB_CHECKS and "credentials" in failed:
                 yield name, Finding("skip", "needs working credentials")
                 continue
-            async for finding in _errors_as_findings(check(Patient(settings, config, client))):
+            async for finding in _errors_as_findings(check(CheckContext(settings, config, client))):
                 if finding.state == "FAIL":
                     failed.add(name)
                 yield name, finding

@@ -10,7 +10,7 @@ from prowbot.github import GitHub
 
 
 @dataclass(frozen=True, slots=True)
-class Patient:
+class CheckContext:
     settings: Settings
     config: Config | None  # None if it has errors
     github: GitHub

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from prowbot.config import Config, for_repo
 from prowbot.config.starter import PLACEHOLDER
-from prowbot.doctor.findings import Finding, Findings, Patient
+from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.github.manifest import EVENTS, SCOPES, Permission, missing_permissions
 from prowbot.model.errors import Refused
 from prowbot.plugins import dco
@@ -15,7 +15,7 @@ _IN_APP = "In the App's settings on GitHub, under Permissions & events,"
 _ONLY_IF_PUBLIC = " Only its owner can install a private App: make it public in its settings, under Advanced."
 
 
-async def credentials(ctx: Patient) -> Findings:
+async def credentials(ctx: CheckContext) -> Findings:
     if ctx.settings.has_identity:
         yield Finding("ok", f"acting as {await ctx.github.login()}")
     else:
@@ -23,7 +23,7 @@ async def credentials(ctx: Patient) -> Findings:
         yield Finding("FAIL", "there are none", remedy)
 
 
-async def permissions(ctx: Patient) -> Findings:
+async def permissions(ctx: CheckContext) -> Findings:
     admin = ctx.github.admin
     if not ctx.settings.github_app_id:
         yield _scopes(await admin.token_scopes())
@@ -51,7 +51,7 @@ def _scopes(granted: set[str] | None) -> Finding:
     return Finding("ok", "the token has all the scopes that it needs")
 
 
-async def events(ctx: Patient) -> Findings:
+async def events(ctx: CheckContext) -> Findings:
     if not ctx.settings.github_app_id:
         yield Finding("skip", "with a token, compare the webhook's events with docs/getting-started.md")
     elif missing := sorted(set(EVENTS) - set((await ctx.github.admin.app()).events)):
@@ -60,7 +60,7 @@ async def events(ctx: Patient) -> Findings:
         yield Finding("ok", "the App gets all that it needs")
 
 
-async def repositories(ctx: Patient) -> Findings:
+async def repositories(ctx: CheckContext) -> Findings:
     scopes = sorted(ctx.config.scopes - {PLACEHOLDER}) if ctx.config else []
     if not scopes:
         yield Finding("skip", "the config names none")
@@ -75,7 +75,7 @@ async def repositories(ctx: Patient) -> Findings:
             )
 
 
-async def reachable_repos(ctx: Patient, scope: str) -> list[str]:
+async def reachable_repos(ctx: CheckContext, scope: str) -> list[str]:
     """List the repositories within `scope`, an organisation or one repository, that the bot can access."""
     if not ctx.settings.github_app_id:
         try:
@@ -91,7 +91,7 @@ async def reachable_repos(ctx: Patient, scope: str) -> list[str]:
     return []
 
 
-async def webhook(ctx: Patient) -> Findings:
+async def webhook(ctx: CheckContext) -> Findings:
     settings = ctx.settings
     if settings.webhook_secrets:
         yield Finding("ok", "there is a secret")
@@ -103,7 +103,7 @@ async def webhook(ctx: Patient) -> Findings:
         yield Finding("warn", "there is no public address", "Give it on the set-up page, or as PROWBOT_PUBLIC_URL.")
 
 
-async def deliveries(ctx: Patient) -> Findings:
+async def deliveries(ctx: CheckContext) -> Findings:
     settings = ctx.settings
     if not (settings.github_app_id and settings.public_url):
         yield Finding("skip", "only an App with a public address can tell where GitHub sends its webhooks")
@@ -118,7 +118,7 @@ async def deliveries(ctx: Patient) -> Findings:
         yield Finding("warn" if actual else "FAIL", f"GitHub sends to {actual or 'nowhere'}", remedy)
 
 
-async def trusted_orgs(ctx: Patient) -> Findings:
+async def trusted_orgs(ctx: CheckContext) -> Findings:
     """Check that the bot can see the private members of the other organisations that the config trusts."""
     config, orgs = ctx.config, set[str]()
     if config:
@@ -141,7 +141,7 @@ def _trusted_in(config: Config, repo: str) -> set[str]:
     return {org.lower() for org in named if org} - {repo.lower().partition("/")[0]}
 
 
-async def _sees_all_members(ctx: Patient, org: str) -> bool:
+async def _sees_all_members(ctx: CheckContext, org: str) -> bool:
     github = ctx.github
     if not github.is_app:
         return await github.reader(org).people.is_member_of(org, await github.login())

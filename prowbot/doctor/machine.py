@@ -12,10 +12,10 @@ from prowbot.config import Config, ConfigError
 from prowbot.config.settings import Settings, SettingsError
 from prowbot.config.starter import PLACEHOLDER, with_placeholder
 from prowbot.db.database import Database, open_database
-from prowbot.db.maintenance import ROOM, probe_transactions
+from prowbot.db.maintenance import PROBE_BYTES, probe_transactions
 from prowbot.db.migrate import REVISION, UnknownRevision, known_revision
-from prowbot.db.secrets import with_stored
-from prowbot.doctor.findings import Finding, Findings, Patient
+from prowbot.db.secrets import with_stored_credentials
+from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.engine.plugin.registry import Catalog
 from prowbot.git.program import Git
 from prowbot.model.clock import SystemClock
@@ -50,7 +50,7 @@ def read_config(folder: Path) -> tuple[Config | None, list[Finding]]:
     return config, findings
 
 
-async def git(ctx: Patient) -> Findings:
+async def git(ctx: CheckContext) -> Findings:
     try:
         with TemporaryDirectory() as scratch:
             async with new_workspace(Path(scratch)) as workspace:
@@ -61,7 +61,7 @@ async def git(ctx: Patient) -> Findings:
         yield Finding("ok", "it is new enough")
 
 
-async def sandbox(ctx: Patient) -> Findings:
+async def sandbox(ctx: CheckContext) -> Findings:
     if not ctx.config:
         yield Finding("skip", "needs a config without errors")
         return
@@ -96,7 +96,7 @@ async def _try_sandbox(options: LocalOptions) -> str:
     return f"it does not start: {ran.stderr.strip()}" if ran.returncode else ""
 
 
-async def bugzilla(ctx: Patient) -> Findings:
+async def bugzilla(ctx: CheckContext) -> Findings:
     tracker, config = open_tracker(ctx.settings), ctx.config
     if not tracker:
         if config and any("bugzilla" in config.plugins_for(scope) for scope in config.scopes):
@@ -132,7 +132,7 @@ def read_database(given: Settings) -> tuple[Settings, Finding]:
                 has_tables = known_revision(connection) is not None
             if has_tables and finding.state == "ok":
                 finding = _write_failure(database) or finding
-        return with_stored(given), finding
+        return with_stored_credentials(given), finding
     except UnknownRevision as error:
         return given, Finding("FAIL", str(error), "Upgrade prowbot.")
     except SettingsError as error:
@@ -144,7 +144,7 @@ def read_database(given: Settings) -> tuple[Settings, Finding]:
 
 def _write_failure(database: Database) -> Finding | None:
     try:
-        for work in probe_transactions(SystemClock().now(), ROOM):
+        for work in probe_transactions(SystemClock().now(), PROBE_BYTES):
             with database.transaction() as connection:
                 work(connection)
     except Unavailable as error:

@@ -4,7 +4,7 @@ import asyncio
 
 from prowbot.config import Config
 from prowbot.config.starter import PLACEHOLDER
-from prowbot.doctor.findings import Finding, Findings, Patient
+from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.doctor.github import reachable_repos
 from prowbot.model.errors import Forbidden, Gone, Refused
 from prowbot.plugins.merge.merging.options import TIDE
@@ -13,7 +13,7 @@ from prowbot.plugins.merge.merging.settings import CONTEXT, MERGE
 MAX_CHECKED = 50
 
 
-async def merge_rules(ctx: Patient) -> Findings:
+async def merge_rules(ctx: CheckContext) -> Findings:
     config = ctx.config
     if not config or not (repos := await _with_queries(ctx, config)):
         yield Finding("skip", "no `tide` query covers a repository")
@@ -25,7 +25,7 @@ async def merge_rules(ctx: Patient) -> Findings:
         yield Finding("skip", f"only the first {MAX_CHECKED} of {len(repos)} repositories were checked")
 
 
-async def _with_queries(ctx: Patient, config: Config) -> list[str]:
+async def _with_queries(ctx: CheckContext, config: Config) -> list[str]:
     tide = config.options(TIDE, "*")
     repos = {
         repo for scope in tide.places_by_scope.keys() - {PLACEHOLDER} for repo in await reachable_repos(ctx, scope)
@@ -33,7 +33,7 @@ async def _with_queries(ctx: Patient, config: Config) -> list[str]:
     return sorted(repo for repo in repos if tide.queries_for(repo))
 
 
-async def _check(ctx: Patient, config: Config, repo: str) -> list[Finding]:
+async def _check(ctx: CheckContext, config: Config, repo: str) -> list[Finding]:
     reader, status_only = ctx.github.reader(repo), config.options(MERGE, repo).status_only
     try:
         branch = await reader.branch_roles.default()
@@ -61,7 +61,7 @@ async def _check(ctx: Patient, config: Config, repo: str) -> list[Finding]:
     return findings or [Finding("ok", f"{where} {sound}")]
 
 
-async def _try_reading_checks(ctx: Patient, repo: str, branch: str) -> list[Finding]:
+async def _try_reading_checks(ctx: CheckContext, repo: str, branch: str) -> list[Finding]:
     """Detect a fine-grained token, which cannot read check runs (`managing-your-personal-access-tokens.md`)."""
     if ctx.github.is_app:  # the `permissions` check covers an App
         return []

@@ -10,7 +10,7 @@ from prowbot.config import Config, ConfigError
 from prowbot.config.settings import Settings
 from prowbot.db.database import open_database
 from prowbot.db.migrate import REVISION, known_revision
-from prowbot.doctor.findings import Finding, Findings, Patient
+from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.engine.plugin.registry import Catalog
 from prowbot.engine.repos.repos import renames
 from prowbot.model.repos import is_retired
@@ -45,7 +45,7 @@ def _findings(connection: Connection, config: Config) -> Iterator[Finding]:
                 yield Finding("warn", text, f"If they are meant for `{repo.name}`, change the name in the config.")
 
 
-async def on_github(ctx: Patient) -> Findings:
+async def on_github(ctx: CheckContext) -> Findings:
     """Find the renames that the server has not heard of."""
     for scope in sorted(ctx.config.scopes if ctx.config else ()):
         found = await look_up(ctx.github.reader(scope), scope) if "/" in scope else None

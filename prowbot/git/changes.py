@@ -15,7 +15,7 @@ REBASE_GAP_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Change:
+class ChangeSet:
     """The difference from `base` to its descendant `tip`, and the commits that it came in."""
 
     base: str
@@ -26,7 +26,7 @@ class Change:
     merge: Commit | None = None  # the merge commit, where there was one
 
 
-async def what_merged(git: Git, merge_sha: str, head: str, commit_count: int | None) -> Change:
+async def what_merged(git: Git, merge_sha: str, head: str, commit_count: int | None) -> ChangeSet:
     """Return a merged pull request's change, whether it was merged, squashed, rebased or fast-forwarded."""
     merged = await commits.read(git, merge_sha)
     if merged.is_merge and merged.parents[1:] == (head,):
@@ -44,7 +44,7 @@ async def what_merged(git: Git, merge_sha: str, head: str, commit_count: int | N
     return await _range(git, oldest.parents[0], merge_sha)
 
 
-async def with_original_author(git: Git, change: Change, head: str) -> Change:
+async def with_original_author(git: Git, change: ChangeSet, head: str) -> ChangeSet:
     """Credit a squashed commit to the first original commit's author, unless its author wrote one of the originals."""
     if len(change.commits) != 1:
         return change
@@ -55,7 +55,7 @@ async def with_original_author(git: Git, change: Change, head: str) -> Change:
     return replace(change, commits=(replace(squash, author=replaced[0].author),))
 
 
-async def what_would_merge(git: Git, base: str, head: str) -> Change:
+async def what_would_merge(git: Git, base: str, head: str) -> ChangeSet:
     """Return the change that merging an open pull request would make. On a conflict, return its own commits."""
     own = await _range(git, await fork_point(git, base, head), head)
     async with merging_into(git, base) as merger:
@@ -64,7 +64,7 @@ async def what_would_merge(git: Git, base: str, head: str) -> Change:
         return own
 
     tip = await commits.scaffold(git, merged.tree, [base, head])
-    return Change(base=base, tip=tip, commits=own.commits, arguments=own.arguments)
+    return ChangeSet(base=base, tip=tip, commits=own.commits, arguments=own.arguments)
 
 
 async def fork_point(git: Git, base: str, head: str) -> str:
@@ -75,13 +75,13 @@ async def fork_point(git: Git, base: str, head: str) -> str:
     return point
 
 
-async def _merge_commit(git: Git, merge: Commit, head: str) -> Change:
+async def _merge_commit(git: Git, merge: Commit, head: str) -> ChangeSet:
     base = merge.parents[0]
     own = _without_merges(await commits.between(git, base, head))
-    return Change(base=base, tip=merge.sha, commits=own, arguments=("-m", "1", merge.sha), merge=merge)
+    return ChangeSet(base=base, tip=merge.sha, commits=own, arguments=("-m", "1", merge.sha), merge=merge)
 
 
-async def _range(git: Git, base: str, tip: str) -> Change:
+async def _range(git: Git, base: str, tip: str) -> ChangeSet:
     everything = await commits.between(git, base, tip)
     own = _without_merges(everything)
     is_series = len(own) == len(everything)
@@ -93,7 +93,7 @@ async def _range(git: Git, base: str, tip: str) -> Change:
         arguments = ("-m", str(everything[-1].parents.index(base) + 1), tip)
     else:
         arguments = ("--no-merges", f"{base}..{tip}")
-    return Change(base=base, tip=tip, commits=own, arguments=arguments, is_series=is_series)
+    return ChangeSet(base=base, tip=tip, commits=own, arguments=arguments, is_series=is_series)
 
 
 async def _start_of_rewritten(git: Git, merged: Commit, own: Sequence[Commit]) -> Commit:

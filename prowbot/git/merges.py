@@ -68,30 +68,30 @@ async def merging_into(git: Git, commit: str) -> AsyncIterator[Merger]:
 
 
 @dataclass(frozen=True, slots=True)
-class Merge:
+class TrialMerge:
     """The result of a trial merge."""
 
     commit: str | None  # None if the two do not merge
     conflicts: tuple[str, ...] = ()  # may be empty even then, as when they have no history in common
 
 
-async def trial_merge(git: Git, base: str, head: str) -> Merge:
+async def trial_merge(git: Git, base: str, head: str) -> TrialMerge:
     """Merge like `git merge --no-ff`. A head that the base already contains adds no commit.
 
     The merge is dated a second after the base, so the same two commits always give the same merge commit.
     """
     common = await commits.merge_base(git, base, head)
     if not common:
-        return Merge(None)
+        return TrialMerge(None)
     if common == head:
-        return Merge(base)
+        return TrialMerge(base)
 
     async with merging_into(git, base) as merger:
         merged = await merger.merge(base, head)
     if not merged.is_clean:
-        return Merge(None, merged.conflicts)
+        return TrialMerge(None, merged.conflicts)
 
     seconds = (await commits.read(git, base)).committed_at + 1
     tester = b"%b %d +0000" % (bytes(TESTER), seconds)
     message = f"Merge commit '{head}'\n".encode()
-    return Merge(await commits.write(git, merged.tree, [base, head], tester, tester, message))
+    return TrialMerge(await commits.write(git, merged.tree, [base, head], tester, tester, message))

@@ -6,11 +6,11 @@ import re
 from http import HTTPStatus
 
 from prowbot.git import changes, commits, contents, merges, picks, remotes
-from prowbot.git.changes import Change
+from prowbot.git.changes import ChangeSet
 from prowbot.git.clones import Clone
 from prowbot.git.commits import Identity
 from prowbot.git.folder import FETCHED
-from prowbot.git.merges import Merge, TrialCache
+from prowbot.git.merges import TrialCache, TrialMerge
 from prowbot.git.picks import Conflict, Empty, Picked
 from prowbot.git.program import Git
 from prowbot.git.remotes import Remote
@@ -108,11 +108,11 @@ class Mirror:
         await self._require(commit)
         return await contents.read_by_ending(self._git, commit, endings, max_files, max_bytes)
 
-    async def merge(self, base: str, head: str) -> Merge:
+    async def merge(self, base: str, head: str) -> TrialMerge:
         """Make a trial merge, which moves no branch."""
         await self._require(base, head)
         if (known := self._trials.get((base, head))) and await self.has(known):
-            return Merge(known)
+            return TrialMerge(known)
 
         merge = await merges.trial_merge(self._git, base, head)
         if merge.commit:
@@ -126,21 +126,21 @@ class Mirror:
         await self._require(commit)
         await clone.copy_from(self._git, commit, branch, depth)
 
-    async def what_merged(self, merge_sha: str, pull_head: str, commit_count: int | None) -> Change:
+    async def what_merged(self, merge_sha: str, pull_head: str, commit_count: int | None) -> ChangeSet:
         """Return a merged pull request's change. Only a fast-forward needs GitHub's `commit_count`."""
         await self._require(merge_sha, pull_head)
         return await changes.what_merged(self._git, merge_sha, pull_head, commit_count)
 
-    async def with_original_author(self, change: Change, pull_head: str) -> Change:
+    async def with_original_author(self, change: ChangeSet, pull_head: str) -> ChangeSet:
         await self._require(change.tip, pull_head)
         return await changes.with_original_author(self._git, change, pull_head)
 
-    async def what_would_merge(self, base: str, pull_head: str) -> Change:
+    async def what_would_merge(self, base: str, pull_head: str) -> ChangeSet:
         await self._require(base, pull_head)
         return await changes.what_would_merge(self._git, base, pull_head)
 
     async def pick(
-        self, change: Change, onto: str, committer: Identity, reword: picks.Reword = bytes
+        self, change: ChangeSet, onto: str, committer: Identity, reword: picks.Reword = bytes
     ) -> Picked | Empty | Conflict:
         """Cherry-pick a change onto a commit. `reword` may change the message of each new commit."""
         await self._require(onto, change.tip)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from prowbot.git import commits
-from prowbot.git.changes import Change
+from prowbot.git.changes import ChangeSet
 from prowbot.git.commits import Commit
 from prowbot.git.merges import Merger, merging_into
 from prowbot.git.program import Git
@@ -38,7 +38,7 @@ class _Step:
     message: bytes
 
 
-async def pick(git: Git, change: Change, onto: str, committer: bytes, reword: Reword) -> Picked | Empty | Conflict:
+async def pick(git: Git, change: ChangeSet, onto: str, committer: bytes, reword: Reword) -> Picked | Empty | Conflict:
     """Pick commit by commit where that gives the right result, and otherwise as one commit."""
     start = (await commits.read(git, onto)).tree
     async with merging_into(git, onto) as merger:
@@ -76,7 +76,7 @@ async def _one_by_one(merger: Merger, own: tuple[Commit, ...], tree: str) -> lis
     return steps
 
 
-async def _as_one(git: Git, change: Change, tree: str) -> _Step:
+async def _as_one(git: Git, change: ChangeSet, tree: str) -> _Step:
     own = change.commits or (await commits.read(git, change.tip),)
     merge = change.merge if change.commits else None
     message = _picked_message(own[0]) if len(own) == 1 and not merge else _combined_message(own, merge)

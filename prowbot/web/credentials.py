@@ -8,7 +8,7 @@ from dataclasses import replace
 from aiohttp import web
 
 from prowbot.config.settings import Settings, SettingsError
-from prowbot.db.secrets import completed, load_secrets
+from prowbot.db.secrets import fill_in_settings, load_secrets
 from prowbot.engine.routine import every
 from prowbot.engine.runtime import Live
 from prowbot.github import AppKey, Token
@@ -26,7 +26,7 @@ class Credentials:
     async def refresh(self) -> None:
         """Puts what is stored into force."""
         async with self._refreshing:
-            settings = completed(self.given, await self._live.services.database.read(load_secrets))
+            settings = fill_in_settings(self.given, await self._live.services.database.read(load_secrets))
             if settings.github_private_key != self.settings.github_private_key:
                 self._live.services.github.use(identity_in(settings))
             if settings.public_url and settings.public_url != self.settings.public_url:

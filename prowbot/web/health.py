@@ -9,7 +9,7 @@ from aiohttp import web
 from sqlalchemy import exc, select
 
 from prowbot.db.database import Database
-from prowbot.db.maintenance import ROOM, probe_transactions
+from prowbot.db.maintenance import PROBE_BYTES, probe_transactions
 from prowbot.db.tables import TaskRow
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Unavailable
@@ -61,7 +61,7 @@ class Health:
                 return not self._is_failing
 
             self._written_at = time.monotonic()
-            for transaction in probe_transactions(self._clock.now(), ROOM if was_failing else 1):
+            for transaction in probe_transactions(self._clock.now(), PROBE_BYTES if was_failing else 1):
                 await self._database.write(transaction, brief=True)
         except (Unavailable, exc.DBAPIError) as error:
             self.note_failure(error)

@@ -4,7 +4,7 @@ from playwright.async_api import expect
 
 from prowbot.config.settings import Settings
 from prowbot.config.starter import starter_files
-from prowbot.doctor import examine
+from prowbot.doctor import run_checks
 
 
 async def test_set_up_leads_to_a_working_repository(operator_page, bot, github, alice, bob):
@@ -37,5 +37,5 @@ async def test_set_up_leads_to_a_working_repository(operator_page, bot, github, 
     await expect(page.get_by_text("Webhooks arrive")).to_be_visible()
     assert pull.labels == {"kind/bug", "lgtm", "approved", "do-not-merge/hold", "size/XS"}
     assert not [comment for comment in pull.bot_comments if "k8s" in comment.body]
-    findings = [each async for _, each in examine(Settings.of(**bot.settings), bot.config_dir)]
+    findings = [each async for _, each in run_checks(Settings.of(**bot.settings), bot.config_dir)]
     assert [each for each in findings if each.state == "FAIL"] == []

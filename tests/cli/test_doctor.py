@@ -15,7 +15,7 @@ from prowbot.config.settings import Settings
 from prowbot.config.starter import starter_files
 from prowbot.db.database import open_database
 from prowbot.db.migrate import migrate
-from prowbot.doctor import examine
+from prowbot.doctor import run_checks
 from prowbot.doctor.machine import read_database
 from prowbot.github.admin import Admin
 from prowbot.github.manifest import manifest
@@ -70,7 +70,7 @@ def doctor(github, app, folder, tmp_path):
             "data_dir": tmp_path / "data",
         }
         lines = []
-        async for name, finding in examine(Settings.of(**sound | changes), folder):
+        async for name, finding in run_checks(Settings.of(**sound | changes), folder):
             if name == check:
                 lines.append(f"{finding.state} {finding.text}")
             elif lines:

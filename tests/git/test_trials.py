@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.git import Merge, Mirrors
+from prowbot.git import Mirrors, TrialMerge
 from tests.git.repository import lines
 
 
@@ -11,7 +11,7 @@ async def test_a_trial_gives_what_git_merge_gives_and_the_same_commit_each_time(
 
     merge = await mirror.merge(base, head)
 
-    assert await mirror.merge(base, head) == Merge(merge.commit, ())
+    assert await mirror.merge(base, head) == TrialMerge(merge.commit, ())
     async with Mirrors(tmp_path / "elsewhere", time).open("acme/widgets", origin.remote) as other:
         assert await other.merge(base, head) == merge
     await mirror.push(merge.commit, "trial", None)
@@ -32,17 +32,17 @@ async def test_a_trial_names_the_files_in_conflict(mirror, origin):
     head = origin.commit({"b.txt": "topic\n"})
     origin.switch("main")
 
-    assert await mirror.merge(origin.commit({"b.txt": "main\n"}), head) == Merge(None, ("b.txt",))
+    assert await mirror.merge(origin.commit({"b.txt": "main\n"}), head) == TrialMerge(None, ("b.txt",))
 
 
 async def test_a_head_that_the_base_contains_adds_nothing(mirror, origin):
-    assert await mirror.merge(origin.tip("main"), origin.tip("release")) == Merge(origin.tip("main"))
+    assert await mirror.merge(origin.tip("main"), origin.tip("release")) == TrialMerge(origin.tip("main"))
 
 
 async def test_unrelated_histories_do_not_merge(mirror, origin):
     origin.git("checkout", "-q", "--orphan", "stranger")
 
-    assert await mirror.merge(origin.tip("main"), origin.commit({})) == Merge(None)
+    assert await mirror.merge(origin.tip("main"), origin.commit({})) == TrialMerge(None)
 
 
 @pytest.mark.parametrize("name", ["v1^", "--all", "main", "1" * 40])

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from structlog.testing import capture_logs
 
-from prowbot.db.maintenance import ROOM, probe_transactions
+from prowbot.db.maintenance import PROBE_BYTES, probe_transactions
 from prowbot.web import health
 from tests.web.test_hook import no_room_to_grow
 
@@ -67,4 +67,4 @@ async def test_asking_again_and_again_costs_a_full_disk_one_test_write(bot, clie
         statuses = [(await client.get("/readyz"))[0] for _ in range(5)]
 
     assert statuses == [503] * 5
-    assert sizes.count(ROOM) == 1
+    assert sizes.count(PROBE_BYTES) == 1

@@ -7,7 +7,7 @@ from prowbot.app import open_github
 from prowbot.cli.simulate.report import report
 from prowbot.config.settings import load_settings
 from prowbot.db import read_only
-from prowbot.db.secrets import completed, load_secrets
+from prowbot.db.secrets import fill_in_settings, load_secrets
 from prowbot.engine.plugin.registry import Catalog
 from prowbot.engine.services import Services
 from prowbot.engine.shadow.dry_run import CannotRehearse, PassingCache, rehearse
@@ -26,9 +26,9 @@ async def stage(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[
         raise CannotRehearse(f"{ref.repo} is not switched on: name it under `plugins` in {config_dir / 'plugins.yaml'}")
 
     async with AsyncExitStack() as stack:
-        stored = stack.enter_context(read_only.for_reading(settings.database))
-        database = stored or stack.enter_context(read_only.empty())
-        settings = completed(settings, await database.read(load_secrets))
+        stored = stack.enter_context(read_only.open_read_only(settings.database))
+        database = stored or stack.enter_context(read_only.empty_database())
+        settings = fill_in_settings(settings, await database.read(load_secrets))
         if not settings.has_identity:
             raise CannotRehearse("there are no GitHub credentials: set the PROWBOT_ variables as for the server")
         services = Services(

@@ -28,7 +28,7 @@ from sqlalchemy import (
 )
 
 from prowbot.db.base import Base
-from prowbot.db.statements import holds, insert_new
+from prowbot.db.statements import contains_text, insert_new
 from prowbot.db.tables import CacheRow, DeadLetterRow, ItemRow, TaskRow, TimerRow
 from prowbot.engine.state.served import ServedRow
 from prowbot.model.repos import owner_of
@@ -130,9 +130,9 @@ def _rename_within(connection: Connection, column: Column[Any], rename: Rename) 
     if column.primary_key or column.name in ("repo", *_PROSE_COLUMNS) or not (is_json or isinstance(column.type, Text)):
         return
     if column.name == "extra_repos":  # these are other repositories' runs
-        concerned = [holds(column, rename.old.lower())]
+        concerned = [contains_text(column, rename.old.lower())]
     else:
-        concerned = [table.c.repo == rename.old, holds(cast(column, Text), rename.old)]
+        concerned = [table.c.repo == rename.old, contains_text(cast(column, Text), rename.old)]
 
     def changes() -> Iterator[dict[str, Any]]:
         for *key, value in connection.execute(select(*table.primary_key, column).where(*concerned)):
@@ -151,7 +151,7 @@ def _move_queue(connection: Connection, rename: Rename) -> None:
     lanes = set()
     for table in (TaskRow.__table__, TimerRow.__table__, DeadLetterRow.__table__):
         [key] = table.primary_key
-        for row in connection.execute(select(table).where(holds(table.c.payload, rename.old))).all():
+        for row in connection.execute(select(table).where(contains_text(table.c.payload, rename.old))).all():
             values = {"lane": rename.in_label(row.lane), "payload": rename.in_json(row.payload)}
             if "tenant" in table.c and row.tenant == rename.old:
                 values["tenant"] = rename.new
@@ -169,5 +169,5 @@ def _move_queue(connection: Connection, rename: Rename) -> None:
 
 def _forget_cached(connection: Connection, *names: str) -> None:
     words = func.lower(CacheRow.key).concat(" ")
-    mentions = [holds(words, f" {name.lower()}{end}") for name in names for end in " #"]
+    mentions = [contains_text(words, f" {name.lower()}{end}") for name in names for end in " #"]
     connection.execute(delete(CacheRow).where(or_(*mentions)))

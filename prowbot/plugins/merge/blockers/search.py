@@ -10,7 +10,7 @@ from aiohttp import web
 from sqlalchemy import ColumnElement, Row, select
 
 from prowbot.dashboard import Listing, Visit
-from prowbot.db.statements import holds
+from prowbot.db.statements import contains_text
 from prowbot.db.tables import DeadLetterRow, ItemRow
 from prowbot.engine.state.item_state import Belief
 from prowbot.model.items import Item, State
@@ -68,7 +68,7 @@ def _conditions(visit: Visit) -> Iterator[ColumnElement[bool]]:
     if blocker := visit.choice("blocker", [*Kind, READY]):
         yield blocked_by(blocker)
     for word in visit.text("q").lower().split()[:MAX_WORDS]:
-        in_title = holds(Standing.title, word)
+        in_title = contains_text(Standing.title, word)
         yield in_title | (Standing.number == int(word.lstrip("#"))) if re.fullmatch("#?[0-9]{1,10}", word) else in_title
     if view := visit.choice("view", ["mine", "waiting"]):
         if not (login := visit.viewer.login):

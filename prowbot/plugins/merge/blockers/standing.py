@@ -7,7 +7,7 @@ from sqlalchemy import JSON, ColumnElement, Index, PrimaryKeyConstraint, Text, c
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record
-from prowbot.db.statements import holds
+from prowbot.db.statements import contains_text
 from prowbot.db.tables import DeadLetterRow
 from prowbot.model.items import Item, State
 from prowbot.model.stored import from_json, to_json
@@ -57,7 +57,7 @@ def read_blockers(stored: str) -> tuple[Blocker, ...]:
 
 
 def tagged(sort: str, name: str) -> ColumnElement[bool]:
-    return holds(Standing.tags, _line(sort, name))
+    return contains_text(Standing.tags, _line(sort, name))
 
 
 def blocked_by(kind: str) -> ColumnElement[bool]:

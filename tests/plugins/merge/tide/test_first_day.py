@@ -4,11 +4,11 @@ import pytest
 
 from prowbot.config.settings import Settings
 from prowbot.config.starter import starter_files
-from prowbot.doctor import examine
+from prowbot.doctor import run_checks
 
 
 async def findings(bot):
-    return [each async for name, each in examine(Settings.of(**bot.settings), bot.config_dir) if name == "merging"]
+    return [each async for name, each in run_checks(Settings.of(**bot.settings), bot.config_dir) if name == "merging"]
 
 
 @pytest.mark.parametrize("scope", ["acme", "acme/widget"])
