@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import JSON, Connection, MetaData, Table, exc, func, inspect, select
 
-from prowbot.db.counters import continue_after, highest_id
 from prowbot.db.migrate import upgrade
+from prowbot.db.sequences import continue_after, highest_id
 
 ROWS_AT_ONCE = 100  # a row can be a piece of a log
 NUL_SIGN = "\N{SYMBOL FOR NULL}"
