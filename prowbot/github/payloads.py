@@ -113,6 +113,7 @@ class Head(BaseModel):
 
 class Base(BaseModel):
     ref: str
+    sha: str | None = None
 
 
 class Stack(BaseModel):
@@ -145,6 +146,7 @@ class PullRequest(_Item):
             head_ref=self.head.ref,
             head_repo=self.head.repo.full_name if self.head.repo else None,
             base_ref=self.base.ref,
+            base_sha=self.base.sha,
             stack_base=self.stack.base.ref if self.stack else None,
             draft=self.draft,
             reviewers=self._reviewers(org=repo.partition("/")[0]),

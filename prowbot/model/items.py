@@ -39,6 +39,7 @@ class Pull:
     head_ref: str
     head_repo: str | None  # None once the fork is deleted
     base_ref: str
+    base_sha: str | None = field(default=None, compare=False)  # the tip that the diff was reviewed against
     draft: bool = False
     reviewers: frozenset[str] = frozenset()  # asked and yet to answer: logins, and teams as "org/slug"
     changed_files: int | None = None  # review webhooks and lists leave it out

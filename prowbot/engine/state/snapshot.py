@@ -23,7 +23,7 @@ class Snapshot:
     moved_unseen: bool = False  # meanwhile a payload has shown that head or base was once elsewhere
     accounts: Logins = field(default_factory=dict)  # who has appeared on the item; see `Accounts`
     retargeted_in: int | None = None  # the last revision in which we learned of a change of base
-    base_rewritten_at: datetime | None = None  # the last force-push to the base branch that we have taken in
+    base_rewritten_at: datetime | None = None  # of the last `BaseRewritten` that was handled
 
     @property
     def may_be_as_opened(self) -> bool:
@@ -106,6 +106,8 @@ class Snapshot:
         is_partial = pull.changed_files is None  # as in a review's webhook
         if old and not moved and is_partial:
             pull = replace(pull, changed_files=old.changed_files, commits=old.commits)
+        if old and not moved:  # a reopened pull request must still be compared with its earlier base
+            pull = replace(pull, base_sha=old.base_sha or pull.base_sha)
         if old and is_partial:
             pull = replace(pull, stack_base=pull.stack_base or old.stack_base)
         revision = self.revision + (moved and old is not None)
@@ -180,9 +182,13 @@ def _touched(item: Item, notice: ItemNotice, own: bool) -> Item:
 def _touched_pull(old: Pull, new: Pull, notice: ItemNotice) -> Pull:
     match notice.action:
         case Action.PUSHED if notice.previous_head == old.head_sha:
-            return replace(old, head_sha=new.head_sha, changed_files=new.changed_files, commits=new.commits)
+            return replace(
+                old, head_sha=new.head_sha, base_sha=new.base_sha, changed_files=new.changed_files, commits=new.commits
+            )
         case Action.EDITED if notice.previous_base == old.base_ref:
-            return replace(old, base_ref=new.base_ref, changed_files=new.changed_files, commits=new.commits)
+            return replace(
+                old, base_ref=new.base_ref, base_sha=new.base_sha, changed_files=new.changed_files, commits=new.commits
+            )
         case Action.DRAFT_CHANGED:
             return replace(old, draft=new.draft)
         case Action.STACKED:

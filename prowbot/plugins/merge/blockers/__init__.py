@@ -1,12 +1,21 @@
 """Keeps, for each pull request, the list of what stands between it and a merge."""
 
+from prowbot.engine.base_rewrites import BaseRewritten
+from prowbot.engine.errands import Tell
 from prowbot.engine.events.plan import Save
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.access import PULL_REQUESTS
+from prowbot.engine.plugin.access import anyone
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.wording import render
 from prowbot.model.effects import Reply
-from prowbot.model.events import CheckChanged, Event, StatusSet, WorkflowEnded
+from prowbot.model.events import CheckChanged
+from prowbot.model.events import Event
+from prowbot.model.events import Reopened
+from prowbot.model.events import StatusSet
+from prowbot.model.events import WorkflowEnded
 from prowbot.model.items import State
 from prowbot.plugins.jobs.ci.results import runs_jobs
 from prowbot.plugins.merge.blockers.deciding import decide
@@ -14,7 +23,8 @@ from prowbot.plugins.merge.blockers.standing import Standing
 from prowbot.plugins.merge.merging.options import TIDE
 from prowbot.plugins.merge.merging.protection import BRANCH_PROTECTION
 from prowbot.plugins.merge.merging.requirements import presubmits_of
-from prowbot.plugins.merge.merging.settings import CONTEXT, MERGE
+from prowbot.plugins.merge.merging.settings import CONTEXT
+from prowbot.plugins.merge.merging.settings import MERGE
 
 MAX_EXPLAINED = 30
 
@@ -27,6 +37,12 @@ async def why(ctx: Context) -> Effects:
     decision = await decide(ctx)
     merges = decision.situation.bot_merges
     yield Reply(render(__name__, "why.md", ctx=ctx, blockers=decision.blockers, most=MAX_EXPLAINED, merges=merges))
+
+
+@plugin.listen(Reopened, on=OPEN_PULL_REQUESTS)
+async def check_base(ctx: Context, event: Reopened) -> Effects:
+    """The base branch may have been force-pushed or made anew while the pull request was closed."""
+    yield Tell(ctx.item.ref, BaseRewritten(ctx.pull.base_ref, ctx.now))
 
 
 def _is_news(ctx: Context, report: Event) -> bool:
