@@ -2,28 +2,35 @@
 
 from collections.abc import Awaitable
 from dataclasses import replace
-
-import structlog
-
-from prowbot.engine.tasks.task import Tell, Tidings, Workshop
-from prowbot.model.bugs import Bug, BugState, NoBug
-from prowbot.model.errors import Refused, Unavailable, Unreadable
-from prowbot.model.items import ItemRef, State
-from prowbot.model.markdown import code, code_listing
+from prowbot.engine.repos import renames
+from prowbot.engine.tasks.task import Tell
+from prowbot.engine.tasks.task import Tidings
+from prowbot.engine.tasks.task import Workshop
+from prowbot.model.bugs import Bug
+from prowbot.model.bugs import BugState
+from prowbot.model.bugs import NoBug
+from prowbot.model.errors import Refused
+from prowbot.model.errors import Unavailable
+from prowbot.model.errors import Unreadable
+from prowbot.model.items import ItemRef
+from prowbot.model.items import State
+from prowbot.model.markdown import code
+from prowbot.model.markdown import code_listing
 from prowbot.plugins.bugs.case import CaseRow
-from prowbot.plugins.bugs.errands import (
-    BugCloned,
-    BugErrand,
-    BugHandled,
-    CloneBug,
-    FinishBug,
-    ReleaseBug,
-    ValidateBug,
-)
-from prowbot.plugins.bugs.lookup import connected, report_on, with_dependencies
+from prowbot.plugins.bugs.errands import BugCloned
+from prowbot.plugins.bugs.errands import BugErrand
+from prowbot.plugins.bugs.errands import BugHandled
+from prowbot.plugins.bugs.errands import CloneBug
+from prowbot.plugins.bugs.errands import FinishBug
+from prowbot.plugins.bugs.errands import ReleaseBug
+from prowbot.plugins.bugs.errands import ValidateBug
+from prowbot.plugins.bugs.lookup import connected
+from prowbot.plugins.bugs.lookup import report_on
+from prowbot.plugins.bugs.lookup import with_dependencies
 from prowbot.plugins.bugs.options import rules_for
 from prowbot.plugins.bugs.rules import Standing
 from prowbot.plugins.bugs.titles import bug_in
+import structlog
 
 log = structlog.get_logger()
 
@@ -38,16 +45,32 @@ class Visit:
         self.rules = rules_for(shop.config, errand.ref.repo, errand.base_ref)
         self.done: list[str] = []
         self.remarks: list[str] = []
+        self._shop = shop
         self._errand = errand
 
     async def usable_bug(self) -> Bug | None:
         bug = await self.tracker.bug(self._errand.bug)
         return bug if isinstance(bug, Bug) and not self.rules.turns_away(bug) else None
 
+    async def links(self, bug: Bug) -> tuple[list[ItemRef], list[ItemRef]]:
+        """Return the bug's links to this pull request as they are spelled, and its other pull requests.
+
+        A link keeps the name that its repository had at the time, so the others are given their current names.
+        """
+        current_names = await self._shop.query(renames)
+        own, others = [], []
+        for link in bug.pulls:
+            pull = ItemRef(current_names.get(link.repo.lower(), link.repo), link.number)
+            if str(pull).lower() == str(self._errand.ref).lower():
+                own.append(link)
+            else:
+                others.append(pull)
+        return own, others
+
     async def link(self, bug: Bug) -> None:
         if self.rules.add_external_link:
-            is_linked = _is_linked(bug, self._errand.ref)
-            if is_linked or await self.attempt(bug, "linked", self.tracker.link(bug, self._errand.ref)):
+            own, _ = await self.links(bug)
+            if own or await self.attempt(bug, "linked", self.tracker.link(bug, self._errand.ref)):
                 self.done.append("The bug is linked to this pull request.")
 
     async def move(self, bug: Bug, state: BugState, private_note: str | None = None) -> Bug:
@@ -112,7 +135,7 @@ async def finish(shop: Workshop, errand: FinishBug) -> Tidings:
         objection = _unfit_for_merge(bug, visit)
         if not objection:
             await visit.link(bug)
-            objection = await _unmerged_siblings(shop, errand.ref, bug, visit)
+            objection = await _unmerged_siblings(shop, bug, visit)
         if objection:
             visit.remarks.append(f"It was not moved after the merge{objection}. `/bugzilla refresh` tries again.")
         else:
@@ -123,13 +146,14 @@ async def finish(shop: Workshop, errand: FinishBug) -> Tidings:
 async def release(shop: Workshop, errand: ReleaseBug) -> Tidings:
     visit = Visit(shop, errand)
     bug = await visit.usable_bug()
-    if bug and _is_linked(bug, errand.ref):
+    own, others = await visit.links(bug) if bug else ([], [])
+    if bug and own:
         # The link goes last: after a crash, it is what shows that there is still something to do.
         goal = visit.rules.state_after_close
-        if goal and bug.is_open and not _other_pulls(bug, errand.ref):
+        if goal and bug.is_open and not others:
             why = "was closed without being merged" if errand.abandoned else "no longer names it"
             await visit.move(bug, goal, f"Its last pull request, {errand.ref}, {why}.")
-        if await visit.attempt(bug, "unlinked", visit.tracker.unlink(bug, errand.ref)):
+        if all([await visit.attempt(bug, "unlinked", visit.tracker.unlink(bug, link)) for link in own]):
             visit.done.append("The bug is no longer linked to this pull request.")
     if errand.abandoned:
         yield Tell(errand.ref, visit.result())
@@ -150,14 +174,6 @@ async def clone(shop: Workshop, errand: CloneBug) -> Tidings:
         except Refused as refusal:
             remark = f"{visit.excuse(bug, 'cloned', refusal)} Clone it by hand and change the title."
     yield Tell(errand.ref, BugCloned(serial=errand.serial, clone=made, remark=remark))
-
-
-def _other_pulls(bug: Bug, ref: ItemRef) -> list[ItemRef]:
-    return [pull for pull in bug.pulls if str(pull).lower() != str(ref).lower()]
-
-
-def _is_linked(bug: Bug, ref: ItemRef) -> bool:
-    return len(_other_pulls(bug, ref)) < len(bug.pulls)
 
 
 async def _is_superseded(shop: Workshop, errand: BugErrand) -> bool:
@@ -194,9 +210,10 @@ def _unfit_for_merge(bug: Bug, visit: Visit) -> str | None:
     return f", because {why if rules.may_describe(bug) else 'it does not meet the rules of this branch'}"
 
 
-async def _unmerged_siblings(shop: Workshop, ref: ItemRef, bug: Bug, visit: Visit) -> str | None:
+async def _unmerged_siblings(shop: Workshop, bug: Bug, visit: Visit) -> str | None:
     """Pull requests in repositories that we do not serve are left out, as nothing would tell us of their merge."""
-    siblings = [pull for pull in _other_pulls(bug, ref) if shop.config.plugins_for(pull.repo)]
+    _, others = await visit.links(bug)
+    siblings = [pull for pull in others if shop.config.plugins_for(pull.repo)]
     if len(siblings) > MAX_LINKED_PULLS:
         return f", because it is linked to more than {MAX_LINKED_PULLS} pull requests"
     unmerged = [str(pull) for pull in siblings if not await _has_merged(shop, pull)]

@@ -48,6 +48,21 @@ async def test_a_bug_moves_on_once_all_its_pull_requests_have_merged(bugzilla, b
     assert bug.status == "ASSIGNED"
 
 
+async def test_links_that_have_a_former_name_still_count(bot, repo, bug, fix, alice, erin):
+    plugins = bot.config_dir / "plugins.yaml"
+    plugins.write_text(plugins.read_text().replace("acme:", "acme/widget:", 1))
+    await bot.app.live.reload()
+    first, second, abandoned = await fix(bug), await fix(bug), await fix(bug)
+    await repo.rename("gadget")
+
+    await erin.close(abandoned)
+    await alice.merge(first)
+    assert (bug.status, bug.links) == ("POST", [link(first), link(second)])
+
+    await alice.merge(second)
+    assert bug.status == "MODIFIED"
+
+
 async def test_a_merge_leaves_a_bug_of_another_release_or_state(bugzilla, bug, fix, said, alice):
     pull = await fix(bug)
     bugzilla.edit(bug, target_release="4.12.0")
