@@ -121,6 +121,21 @@ async def test_the_cla_label_follows_a_status_that_was_not_listed_at_first(laggi
     assert pull.labels == {"cncf-cla: yes"}
 
 
+@pytest.mark.config(
+    "cherry-pick-approved lgtm approve",
+    plugins_yaml="cherry_pick_approved: [{org: acme, repo: widget, approvers: [alice], branchregexp: main}]",
+    config_yaml="",
+)
+async def test_a_failure_that_is_not_listed_yet_keeps_a_pick_from_being_approved(bot, lagging, pull, alice):
+    await alice.comment(pull, READY)
+
+    async with lagging("/status"):
+        await alice.set_status(pull, "unit", "failure")
+        await alice.review(pull, "approve")
+
+    assert "`unit` failed" in bot.reply(pull)
+
+
 @pytest.mark.config("release-note")
 async def test_a_release_note_is_taken_from_a_comment_that_was_not_listed_at_first(lagging, repo, erin, bob):
     pull = await erin.open_pull(repo, body="```release-note\nNONE\n```")

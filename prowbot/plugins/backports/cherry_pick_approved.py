@@ -1,18 +1,31 @@
 """Sets `cherry-pick-approved` when a release manager approves, in a review, a pull request onto a release branch."""
 
 from dataclasses import dataclass
-
-from prowbot.config import Shared, entries_for
+from functools import partial
+from prowbot.config import Shared
+from prowbot.config import entries_for
+from prowbot.engine.commit_checks import load_checks
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.tasks.task import Tell
-from prowbot.model.effects import Refuse, SetLabel
-from prowbot.model.events import Event, Retargeted, Reviewed
+from prowbot.model.checks import CheckState
+from prowbot.model.checks import Source
+from prowbot.model.effects import Refuse
+from prowbot.model.effects import SetLabel
+from prowbot.model.events import Event
+from prowbot.model.events import Retargeted
+from prowbot.model.events import Reviewed
 from prowbot.model.items import ReviewState
-from prowbot.model.markdown import code_listing, listing
-from prowbot.plugins.backports.cherry_pick_unapproved import APPROVED, UNAPPROVED, ReleaseBranches, withdraws_on_change
+from prowbot.model.lag import is_recent
+from prowbot.model.markdown import code_listing
+from prowbot.model.markdown import listing
+from prowbot.plugins.backports.cherry_pick_unapproved import APPROVED
+from prowbot.plugins.backports.cherry_pick_unapproved import ReleaseBranches
+from prowbot.plugins.backports.cherry_pick_unapproved import UNAPPROVED
+from prowbot.plugins.backports.cherry_pick_unapproved import withdraws_on_change
 from prowbot.plugins.review.options import REVIEW
 
 BLOCKING_LABELS = (
@@ -114,13 +127,22 @@ async def start_over(ctx: Context, move: Retargeted) -> Effects:
 async def _obstacles(ctx: Context) -> list[str]:
     entry = _entry(ctx) or PickApprovers()
     optional = {"lgtm": entry.allow_missing_lgtm_label, "approved": entry.allow_missing_approved_label}
-    statuses = await ctx.github.checks.statuses(ctx.pull.head_sha)
 
     obstacles = []
     if missing := [label for label, waived in optional.items() if not waived and not ctx.item.has_label(label)]:
         obstacles.append(f"it lacks {code_listing(missing)}")
     if blocking := [label for label in BLOCKING_LABELS if ctx.item.has_label(label)]:
         obstacles.append(f"it has {code_listing(blocking)}")
-    if failed := [status.context for status in statuses if status.state in ("failure", "error")]:
+    if failed := await _failed_statuses(ctx):
         obstacles.append(f"{code_listing(failed)} failed")
     return obstacles
+
+
+async def _failed_statuses(ctx: Context) -> list[str]:
+    """List the contexts that GitHub shows as failed, and those whose failure is so recent that its list may lag."""
+    sha = ctx.pull.head_sha
+    failed = [each.context for each in await ctx.github.checks.statuses(sha) if each.state in ("failure", "error")]
+    for heard_at, check in await ctx.query(partial(load_checks, repo=ctx.repo, sha=sha)):
+        if (check.source, check.state) == (Source.STATUS, CheckState.FAILED) and is_recent(heard_at, ctx.now):
+            failed.append(check.name)
+    return list(dict.fromkeys(failed))
