@@ -1,6 +1,6 @@
-"""Asks GitHub which repository has a name, and moves our rows to match.
+"""Asks GitHub which repository has a name now, and moves the stored rows after a rename, a transfer or a deletion.
 
-Rows move only on what GitHub answers now. A webhook may be days old, so it only prompts the question.
+A webhook may be days old, so it only triggers the look-up. Rows move on GitHub's current answer alone.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,36 +27,39 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class _Unidentified:
-    """A name that now leads to a repository, and under which rows may be stored without an id."""
+class _RowsWithoutId:
+    """The rows, if any, that are stored without an id under a name which now leads to the repository `repo_id`."""
 
     name: str
     repo_id: int
-    belongs: bool  # whether those rows can be shown to be that repository's
+    belongs: bool  # whether the rows can be shown to be that repository's
 
 
 @dataclass(slots=True)
 class _Findings:
-    repos: dict[int, RepoIdentity] = field(default_factory=dict)  # as GitHub has them now, the name's holder last
-    lost: list[int] = field(default_factory=list)  # those that have lost their names and cannot be found
-    unidentified: list[_Unidentified] = field(default_factory=list)
+    """What GitHub has answered about a name and about the repositories that had it."""
+
+    repos: dict[int, RepoIdentity] = field(default_factory=dict)  # by id; the name's current holder comes last
+    lost: list[int] = field(default_factory=list)  # ids to retire
+    without_id: list[_RowsWithoutId] = field(default_factory=list)
 
 
 async def follow_name(services: Services, name: str, id: int | None = None, deleted: bool = False) -> None:
     """Update the stored name of the repository that `name` leads to, and of any repository that had it before.
 
-    `id` is a repository that had the name when we last heard of it. With `deleted`, a webhook says that it is gone.
+    `id` is a repository that was last seen under this name. `deleted` means that a webhook has reported its deletion.
     """
     while True:
         known = {repo.name: repo for repo in await services.database.read(load_repos)}
         findings = await _find(services, known, name, id, deleted)
-        if _changes_nothing(findings, known) or await _apply_unless_overtaken(services, findings, known):
+        if _is_already_stored(findings, known) or await _store(services, findings, known):
             return
 
 
 async def _find(
     services: Services, known: Mapping[str, KnownRepo], name: str, id: int | None, deleted: bool
 ) -> _Findings:
+    """Look up the name's holder, and then by id each stored repository whose name has been taken."""
     holder = None if is_retired(name) else await _read(services, name)
     found = {holder.id: holder} if holder else {}
     findings = _Findings()
@@ -79,7 +82,7 @@ async def _find(
         spellings = {repo.name.lower(), *([name.lower()] if repo is holder else [])}
         for each in sorted({repo.name, *known, *([] if id else [name])}):
             if each.lower() in spellings and (each not in known or known[each].id is None):
-                findings.unidentified.append(_Unidentified(each, repo.id, await belong_to(services, each, repo)))
+                findings.without_id.append(_RowsWithoutId(each, repo.id, await belong_to(services, each, repo)))
     return findings
 
 
@@ -96,15 +99,15 @@ def _ids_named(known: Mapping[str, KnownRepo], *names: str) -> list[int]:
     return [repo.id for repo in known.values() if repo.id and repo.name.lower() in wanted]
 
 
-def _changes_nothing(findings: _Findings, known: Mapping[str, KnownRepo]) -> bool:
+def _is_already_stored(findings: _Findings, known: Mapping[str, KnownRepo]) -> bool:
     in_place = all(repo.name in known and known[repo.name].id == repo.id for repo in findings.repos.values())
-    return in_place and not (findings.lost or findings.unidentified)
+    return in_place and not (findings.lost or findings.without_id)
 
 
-async def _apply_unless_overtaken(services: Services, findings: _Findings, known: Mapping[str, KnownRepo]) -> bool:
-    """Store the findings, or return False if another task has changed these repositories, as it may know better."""
+async def _store(services: Services, findings: _Findings, known: Mapping[str, KnownRepo]) -> bool:
+    """Store the findings. Return False if another task has changed these repositories since `known` was read."""
     ids = {*findings.repos, *findings.lost}
-    names = {rows.name.lower() for rows in findings.unidentified}
+    names = {rows.name.lower() for rows in findings.without_id}
     names |= {repo.name.lower() for repo in findings.repos.values()}
 
     def concerned(repos: Sequence[KnownRepo]) -> set[tuple[str, int | None]]:
@@ -127,26 +130,28 @@ def _apply(connection: Connection, findings: _Findings, now: datetime) -> None:
 
     for repo in findings.repos.values():
         own = load_repo_by_id(connection, repo.id)
-        _place(connection, repo, [each for each in findings.unidentified if each.repo_id == repo.id], now)
+        _move_to_current_name(connection, repo, [each for each in findings.without_id if each.repo_id == repo.id], now)
 
         if own and own.owner_id and own.owner_id == repo.owner_id and owner_of(own.name) != owner_of(repo.name):
             _follow_owner(connection, own.owner_id, owner_of(repo.name), now)
 
 
-def _place(connection: Connection, repo: RepoIdentity, unidentified: Sequence[_Unidentified], now: datetime) -> None:
-    """Move all of a repository's rows to its present name, and retire any other repository that is stored there."""
+def _move_to_current_name(
+    connection: Connection, repo: RepoIdentity, without_id: Sequence[_RowsWithoutId], now: datetime
+) -> None:
+    """Move all of a repository's rows to its current name, and retire any other repository that is stored there."""
     for other in load_repos(connection, func.lower(RepoRow.name) == repo.name.lower(), RepoRow.github_id != repo.id):
         _retire(connection, other, now)
 
     own = load_repo_by_id(connection, repo.id)
     formers = list(own.former_names if own else ())
-    for rows in unidentified:
+    for rows in without_id:
         if not rows.belongs:
             log.warning(
                 "these records may be those of an earlier repository of this name, so they are set aside",
                 repo=rows.name,
             )
-            set_aside(connection, rows.name)
+            set_aside(connection, rows.name, now)
         if rows.name != repo.name:
             hand_over(connection, rows.name, repo.name)
         if rows.name.lower() not in {repo.name.lower(), *(former.name.lower() for former in formers)}:
@@ -161,14 +166,14 @@ def _place(connection: Connection, repo: RepoIdentity, unidentified: Sequence[_U
         pulls = open_pulls(connection, repo.name)
         store.enqueue(connection, [LookAgain(ref).task(background=True) for ref in pulls], now)
 
-    names = [*(rows.name for rows in unidentified), *([own.name] if own else [])]
+    names = [*(rows.name for rows in without_id), *([own.name] if own else [])]
     _save(connection, repo, names, tuple(former for former in formers if former.name != repo.name), now)
 
 
 def _save(
     connection: Connection, repo: RepoIdentity, replaced: Sequence[str], formers: FormerNames, now: datetime
 ) -> None:
-    """Write the repository's row. A private one stays private, as a webhook may have said so since our read."""
+    """Replace the repository's row. A private one stays private, as a webhook may be newer than the look-up."""
     removal = delete(RepoRow).where(RepoRow.name.in_(replaced)).returning(RepoRow.private)
     was_private = any(connection.scalars(removal).all())
     row = {
@@ -183,6 +188,7 @@ def _save(
 
 
 def _retire(connection: Connection, repo: KnownRepo, now: datetime) -> None:
+    """Move a repository's rows to `NAME~ID`, which frees its name."""
     if is_retired(repo.name):
         return
     log.info("a repository has lost its name", repo=repo.name, id=repo.id)
@@ -198,4 +204,6 @@ def _follow_owner(connection: Connection, owner_id: int, owner: str, now: dateti
     for repo in load_repos(connection, RepoRow.owner_id == owner_id):
         name = f"{owner}/{repo.name.partition('/')[2]}"
         if repo.id and not is_retired(name) and not load_repo(connection, name):
-            _place(connection, RepoIdentity(id=repo.id, name=name, owner_id=owner_id, private=repo.private), [], now)
+            _move_to_current_name(
+                connection, RepoIdentity(id=repo.id, name=name, owner_id=owner_id, private=repo.private), [], now
+            )

@@ -3,36 +3,39 @@
 Tables are found by their column `repo`, and stored objects by their field `repo`, so a new one needs nothing here.
 """
 
-import json
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
-
-from sqlalchemy import (
-    JSON,
-    Column,
-    ColumnElement,
-    Connection,
-    Table,
-    Text,
-    bindparam,
-    cast,
-    delete,
-    exists,
-    func,
-    or_,
-    select,
-    text,
-    update,
-)
-
+from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import dataclass
+from dataclasses import replace
 from prowbot.db.base import Base
-from prowbot.db.statements import contains_text, insert_new
-from prowbot.db.tables import CacheRow, DeadLetterRow, ItemRow, TaskRow, TimerRow
+from prowbot.db.statements import contains_text
+from prowbot.db.statements import insert_new
+from prowbot.db.tables import CacheRow
+from prowbot.db.tables import DeadLetterRow
+from prowbot.db.tables import ItemRow
+from prowbot.db.tables import TaskRow
+from prowbot.db.tables import TimerRow
 from prowbot.engine.state.served import ServedRow
 from prowbot.model.repos import owner_of
 from prowbot.queue import NewTask
+from sqlalchemy import Column
+from sqlalchemy import ColumnElement
+from sqlalchemy import Connection
+from sqlalchemy import JSON
+from sqlalchemy import Table
+from sqlalchemy import Text
+from sqlalchemy import bindparam
+from sqlalchemy import cast
+from sqlalchemy import delete
+from sqlalchemy import exists
+from sqlalchemy import func
+from sqlalchemy import or_
+from sqlalchemy import select
+from sqlalchemy import text
+from sqlalchemy import update
+from typing import Any
+import json
+import re
 
 _NAME_FIELDS = ("repo", "head_repo")
 _USERS_FIELDS = ("pod_spec", "labels", "annotations", "variables")  # maps whose keys people choose
@@ -41,6 +44,8 @@ _PROSE_COLUMNS = ("title", "subject", "detail", "note", "reason")  # people's te
 
 @dataclass(frozen=True, slots=True)
 class Rename:
+    """Replaces one repository name by another in lane names, timer names and stored JSON."""
+
     old: str
     new: str
 
@@ -84,8 +89,8 @@ class Rename:
         return replace(task, lane=self.in_label(task.lane), payload=self.in_json(task.payload), tenant=tenant)
 
 
-def _hold_queue(connection: Connection) -> None:
-    """Wait for the tasks that are being recorded, and let no other be queued, claimed or recorded until we commit."""
+def _lock_queue(connection: Connection) -> None:
+    """Wait for the tasks that are being recorded, and block all other changes to the queue until the commit."""
     if connection.dialect.name == "postgresql":
         connection.execute(text("LOCK TABLE tasks IN EXCLUSIVE MODE"))
 
@@ -97,9 +102,9 @@ def tables_by_repo() -> list[Table]:
 def move_rows(connection: Connection, old: str, new: str) -> None:
     """Move a repository's rows, its queued work and its timers. Where both names have a row, that of `new` stays."""
     rename = Rename(old, new)
-    _hold_queue(connection)
+    _lock_queue(connection)
     for table in tables_by_repo():
-        connection.execute(delete(table).where(table.c.repo == old, _has_twin(table, new)))
+        connection.execute(delete(table).where(table.c.repo == old, _has_same_key_under(table, new)))
         for column in table.c:
             _rename_within(connection, column, rename)
         connection.execute(update(table).where(table.c.repo == old).values(repo=new))
@@ -119,17 +124,18 @@ def drop_second_copies(connection: Connection, old: str, new: str, keep: Callabl
             connection.execute(delete(table).where(table.c.repo == old, table.c.number.in_(numbers)))
 
 
-def _has_twin(table: Table, repo: str) -> ColumnElement[bool]:
-    twin = table.alias()
-    same_key = [twin.c[column.name] == column for column in table.primary_key if column.name != "repo"]
-    return exists().where(twin.c.repo == repo, *same_key)
+def _has_same_key_under(table: Table, repo: str) -> ColumnElement[bool]:
+    other = table.alias()
+    same_key = [other.c[column.name] == column for column in table.primary_key if column.name != "repo"]
+    return exists().where(other.c.repo == repo, *same_key)
 
 
 def _rename_within(connection: Connection, column: Column[Any], rename: Rename) -> None:
+    """Rename inside the values of one text or JSON column."""
     table, is_json = column.table, isinstance(column.type, JSON)
     if column.primary_key or column.name in ("repo", *_PROSE_COLUMNS) or not (is_json or isinstance(column.type, Text)):
         return
-    if column.name == "extra_repos":  # these are other repositories' runs
+    if column.name == "extra_repos":  # other repositories' runs can name this one
         concerned = [contains_text(column, rename.old.lower())]
     else:
         concerned = [table.c.repo == rename.old, contains_text(cast(column, Text), rename.old)]

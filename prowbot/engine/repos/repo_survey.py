@@ -1,4 +1,4 @@
-"""Reads an owner's repositories for the dashboard: which of them has each name, and which are private."""
+"""Lists an owner's repositories on GitHub, and stores their ids, names and visibility."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -15,14 +15,17 @@ from prowbot.model.repos import RepoIdentity, is_retired
 
 
 async def survey(services: Services, owner: str, known: Collection[str], named: Collection[str]) -> None:
-    """Store the name and visibility of an owner's repositories that are stored already, or that the config covers."""
+    """Store the name and visibility of an owner's repositories that are stored already, or that the config covers.
+
+    `known` has stored names, and `named` has names from the config in lower case.
+    """
     started = services.clock.now()
     wanted = {*(name.lower() for name in known), *named}
     found = await _read(services, owner, wanted)
-    ours = {name: repo for name, repo in found.items() if name in wanted or services.config.serves(name)}
+    relevant = {name: repo for name, repo in found.items() if name in wanted or services.config.serves(name)}
 
     stored = {repo.name.lower(): repo for repo in await services.database.read(load_repos)}
-    for name, repo in ours.items():
+    for name, repo in relevant.items():
         was = stored.get(name)
         if was and (was.name, was.id) != (repo.name, repo.id):
             await follow_name(services, was.name, was.id)
@@ -30,7 +33,7 @@ async def survey(services: Services, owner: str, known: Collection[str], named: 
             await follow_name(services, name)
 
     def record(connection: Connection) -> None:
-        for repo in sorted(ours.values(), key=lambda repo: repo.name):
+        for repo in sorted(relevant.values(), key=lambda repo: repo.name):
             if not is_retired(note_repo(connection, repo, started)):
                 note_read(connection, RepoRow.github_id == repo.id, repo.private, started)
         note_read(connection, RepoRow.name.in_([name for name in known if name.lower() not in found]), True, started)

@@ -1,4 +1,8 @@
-"""The table of repositories: which of GitHub's ids has which name, and which names it had before."""
+"""Reads and adds rows of the table `repos`, which gives each repository's id, current name and former names.
+
+All other tables are keyed by name. A repository that was deleted, or whose name another has taken and that GitHub no
+longer shows, is "retired": its rows are kept under `NAME~ID`.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +20,8 @@ FormerNames = tuple[FormerName, ...]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class KnownRepo:
+    """A row of the table `repos`."""
+
     name: str
     id: int | None  # None for rows from before ids were stored, until GitHub has been asked
     owner_id: int | None
@@ -28,7 +34,7 @@ class KnownRepo:
 
 
 def load_repo(connection: Connection, name: str) -> KnownRepo | None:
-    """The repository that has this name, in any letter case."""
+    """Return the repository that has this name, in any letter case."""
     found = load_repos(connection, func.lower(RepoRow.name) == name.lower())
     return min(found, key=lambda repo: (repo.name != name, repo.id is None), default=None)
 
@@ -48,9 +54,9 @@ def ids_by_name(connection: Connection) -> dict[str, int | None]:
 def note_repo(connection: Connection, repo: RepoIdentity, now: datetime) -> str:
     """Return the name under which this repository's rows are stored, and add the repository if it is new.
 
-    If we know another repository by its name, it is stored as `NAME~ID` until `renaming.follow_name` has asked GitHub.
+    If another stored repository has the name, the new one is stored as `NAME~ID` until `follow_name` has asked GitHub.
     """
-    while not (known := load_repo_by_id(connection, repo.id)):
+    while not (known := load_repo_by_id(connection, repo.id)):  # another process may be inserting it too
         row = {"name": repo.name, "private": repo.private, "checked_at": now}
         holder = load_repo(connection, repo.name)
         if holder and holder.id:
@@ -58,14 +64,14 @@ def note_repo(connection: Connection, repo: RepoIdentity, now: datetime) -> str:
         elif holder:
             return repo.name
         elif connection.scalar(select(exists().where(ItemRow.repo == repo.name))):
-            insert_new(connection, RepoRow, row)  # without the id, as those items may be a predecessor's
+            insert_new(connection, RepoRow, row)  # without the id: the items may be an earlier repository's
             return repo.name
         insert_new(connection, RepoRow, row | {"github_id": repo.id, "owner_id": repo.owner_id})
     return known.name
 
 
 def renames(connection: Connection) -> dict[str, str]:
-    """Map the former names of repositories and owners, in lower case, to their present names.
+    """Map the former names of repositories and owners, in lower case, to their current names.
 
     A former name that has since passed to another repository or owner is listed as `NAME~ID`.
     """
@@ -75,7 +81,7 @@ def renames(connection: Connection) -> dict[str, str]:
 
     history = []
     formers = [(former, repo) for repo in moved for former in repo.former_names]
-    for former, repo in sorted(formers, key=lambda each: (each[0].left_at, each[1].id)):
+    for former, repo in sorted(formers, key=lambda each: (each[0].left_at, each[1].id or 0)):
         history.append((former.name.lower(), repo.name, repo.id))
         if former.owner_id == repo.owner_id and not is_retired(repo.name):
             history.append((owner_of(former.name).lower(), owner_of(repo.name), repo.owner_id))

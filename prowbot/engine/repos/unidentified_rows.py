@@ -1,30 +1,51 @@
-"""Checks whether the rows that an earlier version stored without an id belong to the repository that has their name."""
+"""Handles the rows that an earlier release stored without a repository id.
 
-import zlib
+The repository that has their name now gets them if their oldest webhook and items match it on GitHub. Otherwise they
+move to `NAME~0`, and only their holds, pauses and locks stay in force.
+"""
+
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
+from datetime import timedelta
 from functools import partial
 from http import HTTPStatus
-from typing import Any
-
-from sqlalchemy import ColumnElement, Connection, Table, func, insert, select
-
 from prowbot.db.base import Base
 from prowbot.db.statements import insert_new
-from prowbot.db.tables import AuditRow, DeliveryRow, ItemRow, RepoRow
+from prowbot.db.tables import AuditRow
+from prowbot.db.tables import DeliveryRow
+from prowbot.db.tables import ItemRow
+from prowbot.db.tables import RepoRow
 from prowbot.engine.events.receive import load_delivery
-from prowbot.engine.repos.repo_rows import drop_second_copies, move_rows
+from prowbot.engine.repos import FormerNames
+from prowbot.engine.repos.repo_rows import drop_second_copies
+from prowbot.engine.repos.repo_rows import move_rows
 from prowbot.engine.services import Services
 from prowbot.engine.state.item_state import load_belief
 from prowbot.github.reads.items import Items
-from prowbot.github.webhooks import read_payload, repository_in
-from prowbot.model.errors import Gone, Refused, Unavailable, Unreadable
-from prowbot.model.items import Item, ItemRef
-from prowbot.model.repos import RepoIdentity, retired_name
+from prowbot.github.webhooks import read_payload
+from prowbot.github.webhooks import repository_in
+from prowbot.model.errors import Gone
+from prowbot.model.errors import Refused
+from prowbot.model.errors import Unavailable
+from prowbot.model.errors import Unreadable
+from prowbot.model.items import Item
+from prowbot.model.items import ItemRef
+from prowbot.model.repos import FormerName
+from prowbot.model.repos import RepoIdentity
+from prowbot.model.repos import retired_name
+from prowbot.model.stored import to_json
+from sqlalchemy import ColumnElement
+from sqlalchemy import Connection
+from sqlalchemy import Table
+from sqlalchemy import func
+from sqlalchemy import insert
+from sqlalchemy import select
+from typing import Any
+import zlib
 
-CLOCK_SKEW = timedelta(minutes=10)  # how far our clock may have been behind GitHub's
+CLOCK_SKEW = timedelta(minutes=10)  # how far the bot's clock may have been behind GitHub's
 SAMPLE_SIZE = 3  # of issues, and of pull requests
 
 
@@ -61,7 +82,7 @@ class _Oldest:
 
     sender: int | None  # the id of the repository that sent the oldest stored webhook
     first_audited_at: datetime | None
-    issues: list[_StoredItem]  # those that changed longest ago
+    issues: list[_StoredItem]  # the least recently updated
     pulls: list[_StoredItem]
 
 
@@ -73,12 +94,12 @@ async def belong_to(services: Services, name: str, repo: RepoIdentity) -> bool:
 
     github = services.github.reader(repo.name).items
     try:
-        return await _match(github, oldest.pulls) and await _match(github, oldest.issues)
+        return await _matches_github(github, oldest.pulls) and await _matches_github(github, oldest.issues)
     except Refused as refusal:  # GitHub has just shown the repository, so this says nothing about whose the rows are
         raise Unavailable(f"cannot compare the records of {name} with GitHub yet: {refusal}") from refusal
 
 
-async def _match(github: Items, sample: Sequence[_StoredItem]) -> bool:
+async def _matches_github(github: Items, sample: Sequence[_StoredItem]) -> bool:
     """Compare the first stored item that GitHub still has. Those before it may be deleted, transferred or spam."""
     for stored in sample:
         item = stored.item
@@ -101,12 +122,12 @@ async def _was_number_used(github: Items, number: int) -> bool:
 
 
 def hand_over(connection: Connection, name: str, to: str) -> None:
-    """Move the rows under a repository's former name to its present name."""
+    """Move the rows under a repository's former name to its current name."""
     drop_second_copies(connection, name, to, keep=lambda table: table.name in _HISTORY or _holds_locks(table))
     move_rows(connection, name, to)
 
 
-def set_aside(connection: Connection, name: str) -> None:
+def set_aside(connection: Connection, name: str, now: datetime) -> None:
     """Move the rows under a name to `NAME~0`, and leave a copy of their holds, pauses and locks in force."""
     kept = {}
     for table, restriction in _restrictions():
@@ -115,7 +136,8 @@ def set_aside(connection: Connection, name: str) -> None:
 
     retired = retired_name(name, None)
     move_rows(connection, name, retired)
-    insert_new(connection, RepoRow, {"name": retired, "private": True, "checked_at": None})
+    formers = to_json((FormerName(name, None, now),), FormerNames)  # so that the name's holder counts as a namesake
+    insert_new(connection, RepoRow, {"name": retired, "private": True, "checked_at": None, "former_names": formers})
 
     for table, restriction in _restrictions():
         if kept[table]:
@@ -131,6 +153,7 @@ def _holds_locks(table: Table) -> bool:
 
 
 def _precedes(audited_at: datetime | None, created_at: datetime | None) -> bool:
+    """Return whether an audit row is older than the repository or item that it is supposed to be about."""
     return bool(audited_at and created_at and audited_at < created_at - CLOCK_SKEW)
 
 
@@ -170,5 +193,5 @@ def _oldest_items(connection: Connection, name: str, kind: ColumnElement[bool]) 
 
 
 def _is_transferred_issue(item: Item) -> bool:
-    """Earlier versions could store an issue that was transferred away, under its number in the other repository."""
+    """Return whether this is another repository's issue, which earlier releases could store after a transfer."""
     return not item.is_pull and f"/{item.ref.repo}/".lower() not in item.url.lower()

@@ -15,8 +15,8 @@ from prowbot.runners.options import RUNNERS
 
 NOT_LOCAL = "Terraform runs only on the local runner. An admin can set `runners: {jobs: {terraform: local}}`."
 CHANGED_HANDS = (
-    "This repository was transferred, or has taken another's name, so it gets no credentials and no state until an "
-    "admin confirms that in the config. `prowbot doctor` says how."
+    "This repository was transferred, or a name has passed between it and another, so it gets no credentials and no "
+    "state until an admin confirms that in the config. `prowbot doctor` says how."
 )
 
 
@@ -51,6 +51,7 @@ def _folders(
     state_dir: Path, repo: KnownRepo, shared: Mapping[str, KnownRepo | None], moved: Sequence[KnownRepo]
 ) -> tuple[Path, ...]:
     """Find its own folder and the shared ones. A shared one that is named after a renamed repository follows it."""
+    moved = [each for each in moved if each.id]  # rows of unknown origin do not show that a folder is another's
     folders = [state_folder(state_dir, repo, inherited_names(repo, moved))]
     for name, other in shared.items():
         if other and other.former_names:

@@ -5,8 +5,10 @@ import json
 
 import pytest
 import yaml
+from sqlalchemy import update
 
 from prowbot.config.settings import Settings
+from prowbot.db.tables import RepoRow
 from prowbot.doctor import names
 from prowbot.plugins.jobs.ci.runs import CHANGED_HANDS, Run
 from tests.harness.world import FILES
@@ -96,11 +98,19 @@ async def test_after_a_transfer_secrets_wait_until_the_config_names_the_new_owne
     assert doctor_says(bot) == ""
 
 
-@pytest.mark.parametrize("way", ["renamed", "deleted", "renamed, and so was the namesake"])
+@pytest.mark.parametrize(
+    "way", ["renamed", "deleted", "deleted before ids were stored", "renamed, and so was the namesake"]
+)
 async def test_a_namesake_gets_secrets_only_once_the_config_has_its_id(define, bot, github, repo, bob, way):
     await define()
     await bob.open_pull(repo)
-    await (repo.delete() if way == "deleted" else repo.rename("gadget"))
+    if way.endswith("stored"):
+        with github.holding_webhooks():
+            await repo.delete()
+        await bot.app.services.database.write(lambda db: db.execute(update(RepoRow).values(github_id=None)))
+        await bot.restart()
+    else:
+        await (repo.delete() if way == "deleted" else repo.rename("gadget"))
     namesake = github.create_repo("acme/widget", FILES)
     namesake.add_member(bob, "admin")
     pull = await bob.open_pull(namesake)
