@@ -16,12 +16,13 @@ from prowbot.config.labels import FILE as LABELS_FILE
 from prowbot.config.labels import LabelBook, read_labels, shipped_labels
 from prowbot.config.other_files import read_other_files
 from prowbot.config.reader import Reader, UnknownKey
-from prowbot.config.renames import Renamed, Renamer, Rewrite, unchanged
-from prowbot.config.scopes import EVERYWHERE, scopes_of
+from prowbot.config.renames import LostName, Renamed, Renamer, Rewrite, repo_names_in, unchanged
+from prowbot.config.scopes import EVERYWHERE, is_org_or_repo, scopes_of
 from prowbot.config.sections import Layered, Section
 from prowbot.formats.problems import Problem
+from prowbot.formats.yaml import Yaml
 from prowbot.model.labels import Label
-from prowbot.model.repos import is_retired, without_id
+from prowbot.model.repos import id_in, is_retired, owner_of, without_id
 
 T = TypeVar("T")
 
@@ -47,9 +48,8 @@ class Config:
     )  # of config.yaml, its supplements and presubmits
     flat_job_files: tuple[str, ...] = field(default=(), repr=False)  # the job files beside config.yaml
     renamed: tuple[Renamed, ...] = field(default=(), repr=False)  # the former names that were read as today's
-    lost_names: tuple[tuple[str, str], ...] = field(
-        default=(), repr=False
-    )  # (former, present), where another has the former
+    lost_names: tuple[LostName, ...] = field(default=(), repr=False)
+    _names_outside_jobs: frozenset[str] = field(default=frozenset(), repr=False)
     _as_written: "Config | None" = field(default=None, repr=False)
 
     @property
@@ -67,6 +67,15 @@ class Config:
     def named_scopes(self) -> frozenset[str]:
         """With the repositories that are named only to be left out."""
         return self.scopes.union(self._enablement.excluded, self._enablement.implied)
+
+    @cached_property
+    def repos_by_owner(self) -> Mapping[str, set[str]]:
+        """The repositories that the config may name in any section or job list, in lower case."""
+        by_owner: dict[str, set[str]] = {}
+        for name in self._names_outside_jobs.union(job.repo.lower() for job in self.jobs.all if job.repo):
+            if is_org_or_repo(name):
+                by_owner.setdefault(owner_of(name), set()).add(name)
+        return by_owner
 
     @cached_property
     def _orgs_of_repos(self) -> frozenset[str]:
@@ -129,15 +138,25 @@ def load_config(
         return read(unchanged)
 
     search = Renamer(renames)
-    written = read(search.look_at)
-    lost = tuple(sorted((without_id(old), new.lower()) for old, new in renames.items() if is_retired(old)))
-    if not search.found:
-        return replace(written, version=_version_with(written, lost), lost_names=lost) if lost else written
-
+    written = read(search.search)
     jobs = {"presubmits": written.jobs.presubmits, "postsubmits": written.jobs.postsubmits}
-    renamer = Renamer(renames, has_jobs=lambda key, repo: jobs[key](repo))
-    config = read(renamer.rewrite)
-    version, renamed = _version_with(config, renamer.found, lost), tuple(dict.fromkeys(renamer.found))
+    new_renamer = partial(Renamer, has_jobs=lambda key, repo: jobs[key](repo))
+    renamer = new_renamer(renames)
+    searches = {old: new_renamer({without_id(old): new}) for old, new in sorted(renames.items()) if is_retired(old)}
+
+    def rewrite(document: Yaml, reader: Reader) -> Yaml:
+        for each in searches.values():
+            each.search(document, reader)
+        return renamer.rewrite(document, reader)
+
+    config = read(rewrite) if search.found or searches else written
+    renamed = tuple(dict.fromkeys(renamer.found))
+    lost = tuple(
+        LostName(without_id(old), renames[old].lower(), id_in(old), tuple(each.found)) for old, each in searches.items()
+    )
+    if not (renamed or lost):
+        return written
+    version = _version_with(config, renamed, lost)
     return replace(config, version=version, renamed=renamed, lost_names=lost, _as_written=written)
 
 
@@ -192,7 +211,8 @@ def _read(
     unknown_keys = tuple(documents["config.yaml"].reader.unknown_keys)
     config = Config(folder.version, (), jobs, labels, enablement, values, surprises, unknown_keys, tuple(others.jobs))
     _check_sections(documents.values(), config)
-    return replace(config, warnings=warnings())
+    names = (repo_names_in(node.value, key) for each in documents.values() for key, node in each.nodes.items())
+    return replace(config, warnings=warnings(), _names_outside_jobs=frozenset().union(*names))
 
 
 def _check_sections(documents: Iterable[Document], config: Config) -> None:

@@ -1,7 +1,7 @@
-"""Reads a config that still has the former name of a repository or an organisation as if it had today's."""
+"""Finds the names of repositories and organisations in the config's YAML, and replaces former names by current ones."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from prowbot.config.reader import Node, Reader
@@ -10,14 +10,15 @@ from prowbot.formats.yaml import Yaml, YamlList, YamlMap
 Rewrite = Callable[[Yaml, Reader], Yaml]
 
 _JOB_LISTS = ("presubmits", "postsubmits")
-_LEFT_ALONE = frozenset({"spec", "presets", "annotations", "variables"})  # what a job is given, letter for letter
-_HOLDS_ORGS = re.compile(r"(\w*_)?(org|orgs|repo|repos)|excludedrepos|mdyamlrepos|skip_collaborators")
-_HOLDS_SHORT_NAMES = ("repo", "repos", "excluded_repos")
+_PASSED_TO_JOBS = frozenset({"spec", "presets", "annotations", "variables"})  # never changed
+_KEYS_WITH_ORGS = re.compile(r"(\w*_)?(org|orgs|repo|repos)|excludedrepos|mdyamlrepos|skip_collaborators")
+_KEYS_WITH_SHORT_NAMES = ("repo", "repos", "excluded_repos")  # a short name is REPO without `ORG/`
+_MAPS_BY_ORG = ("orgs", "plugins")
 
 
 @dataclass(frozen=True, slots=True)
 class Renamed:
-    """A place in the config that has a former name."""
+    """A line of the config that has a former name. A repository's names are given as `ORG/REPO`."""
 
     old: str
     new: str
@@ -26,10 +27,20 @@ class Renamed:
 
 
 @dataclass(frozen=True, slots=True)
-class _Place:
+class LostName:
+    """A former name that another repository or organisation has taken. Config under that name now means the other."""
+
+    old: str  # in lower case, like `new`
+    new: str
+    id: int  # of the renamed repository or organisation
+    lines: tuple[Renamed, ...]  # where the config has the old name without the new one beside it
+
+
+@dataclass(frozen=True, slots=True)
+class _Position:
     reader: Reader
     line: int
-    keys: tuple[str, ...] = ()  # those above it, in lower case
+    keys: tuple[str, ...] = ()  # the enclosing keys, in lower case
     org: str = ""  # the organisation to which a short name here belongs
 
 
@@ -37,75 +48,98 @@ def unchanged(document: Yaml, reader: Reader) -> Yaml:
     return document
 
 
+def repo_names_in(value: Yaml, key: str = "", org: str = "") -> Iterator[str]:
+    """Yield each key and value that could name a repository, as `org/repo`. Labels such as `kind/bug` match too."""
+    if isinstance(value, YamlMap):
+        org = written if isinstance(written := value.get("org"), str) else org
+        for name, inner in value.items():
+            yield from repo_names_in(name.partition("@")[0], key, org)
+            if name not in _PASSED_TO_JOBS:
+                yield from repo_names_in(inner, name, name if key in _MAPS_BY_ORG else org)
+    elif isinstance(value, YamlList):
+        for inner in value:
+            yield from repo_names_in(inner, key, org)
+    elif value and "/" in value:
+        yield value.lower()
+    elif value and org and key in _KEYS_WITH_SHORT_NAMES:
+        yield f"{org}/{value}".lower()
+
+
 class Renamer:
-    """Replaces former names in parsed YAML. Where a list or a map has the new name too, it leaves the old one."""
+    """Replaces former names in parsed YAML. Where a list or a map has the new name too, the old one is left."""
 
     def __init__(self, renames: Mapping[str, str], has_jobs: Callable[[str, str], object] = lambda *_: False) -> None:
-        """`renames` is by the former name in lower case. `has_jobs` takes the key of a job list and a repository."""
+        """`renames` maps former names, in lower case, to current ones.
+
+        `has_jobs("presubmits", repo)` says whether any job file has such jobs under that name.
+        """
         self.found: list[Renamed] = []
         self._renames = renames
         self._has_jobs = has_jobs
         self._owners = {old.partition("/")[0] for old in renames}
 
     def rewrite(self, document: Yaml, reader: Reader) -> Yaml:
-        """Return a copy with the new names."""
-        return self._value(document, _Place(reader, line=1))
+        """Return a copy of the document with the current names, and add each replacement to `found`."""
+        return self._value(document, _Position(reader, line=1))
 
-    def look_at(self, document: Yaml, reader: Reader) -> Yaml:
-        """Only fill in `found`."""
+    def search(self, document: Yaml, reader: Reader) -> Yaml:
+        """Add the document's former names to `found`, and return the document unchanged."""
         self.rewrite(document, reader)
         return document
 
-    def _value(self, value: Yaml, place: _Place) -> Yaml:
+    def _value(self, value: Yaml, at: _Position) -> Yaml:
         if isinstance(value, YamlMap):
-            return self._map(value, place)
+            return self._map(value, at)
         if isinstance(value, YamlList):
-            return self._list(value, place)
-        if not (value and place.keys):
+            return self._list(value, at)
+        if not (value and at.keys):
             return value
-        key = place.keys[-1]
-        new = self._new_name(value, place.org if key in _HOLDS_SHORT_NAMES else "", bool(_HOLDS_ORGS.fullmatch(key)))
-        return self._noted(value, new, place)
+        key = at.keys[-1]
+        org = at.org if key in _KEYS_WITH_SHORT_NAMES else ""
+        new = self._current_name(value, org, may_be_org=bool(_KEYS_WITH_ORGS.fullmatch(key)))
+        return self._record(value, new, org, at)
 
-    def _list(self, values: YamlList, place: _Place) -> YamlList:
-        names = {value.lower() for value in values if isinstance(value, str)} | _repos_of_entries(values)
+    def _list(self, values: YamlList, at: _Position) -> YamlList:
+        names = {value.lower() for value in values if isinstance(value, str)}
+        if len(at.keys) == 1:  # only a repository's first entry counts here, so a renamed one could hide the new one
+            names |= _repos_of_entries(values)
+
         copy = YamlList(values.line)
         for index, value in enumerate(values):
-            line, noted = values.line_of(index), len(self.found)
-            renamed = self._value(value, _Place(place.reader, line, place.keys, place.org))
-            if any(each.new.lower() in names for each in self.found[noted:]) and len(place.keys) == 1:
-                del self.found[noted:]  # only a repository's first entry counts, so this one could hide the new one
+            line, first = values.line_of(index), len(self.found)
+            renamed = self._value(value, _Position(at.reader, line, at.keys, at.org))
+            new_names = [renamed] if isinstance(renamed, str) else [each.new for each in self.found[first:]]
+            if any(name.lower() in names for name in new_names):
+                del self.found[first:]
                 renamed = value
             copy.add(renamed, line)
         return copy
 
-    def _map(self, values: YamlMap, place: _Place) -> YamlMap:
+    def _map(self, values: YamlMap, at: _Position) -> YamlMap:
         written_org = values.get("org")
-        org = written_org.lower() if isinstance(written_org, str) else place.org
+        org = written_org.lower() if isinstance(written_org, str) else at.org
         keys = {key.lower() for key in values}
+        has_short_keys = at.keys[-1:] == ("repos",) or at.keys[-2:] == ("merge_method", at.org)
+        org_of_keys = at.org if has_short_keys else ""
 
         copy = YamlMap(values.line)
         copy.duplicates = values.duplicates
         for key, value in values.items():
             lower, line = key.lower(), values.line_of(key)
-            inside = _Place(place.reader, line, (*place.keys, lower), lower if lower in self._owners else org)
-            new = self._new_key(key, place)
-            name = key if new.lower() in keys else self._noted(key, new, inside)
-            copy.put(name, value if lower in _LEFT_ALONE else self._value(value, inside), line)
+            inside = _Position(at.reader, line, (*at.keys, lower), lower if lower in self._owners else org)
+            is_empty_job_list = not value and "".join(at.keys) in _JOB_LISTS
+            new = self._current_key(key, org_of_keys, at.keys[-1]) if at.keys and not is_empty_job_list else key
+            name = key if new.lower() in keys else self._record(key, new, org_of_keys, inside)
+            copy.put(name, value if lower in _PASSED_TO_JOBS else self._value(value, inside), line)
         return copy
 
-    def _new_key(self, key: str, place: _Place) -> str:
-        if not place.keys:
-            return key
-        is_short = place.keys[-1] == "repos" or place.keys[-2:] == ("merge_method", place.org)
-        name, at, branch = key.partition("@")
-        new = self._new_name(name, place.org if is_short else "", may_be_org=not (is_short and place.org))
-        if place.keys[-1] in _JOB_LISTS and self._has_jobs(place.keys[-1], new):
-            return key
-        return new + at + branch
+    def _current_key(self, key: str, org: str, parent: str) -> str:
+        name, separator, branch = key.partition("@")
+        new = self._current_name(name, org, may_be_org=not org)
+        return key if parent in _JOB_LISTS and self._has_jobs(parent, new) else new + separator + branch
 
-    def _new_name(self, name: str, org: str, may_be_org: bool) -> str:
-        """With `org`, a name without a slash is that of one of its repositories."""
+    def _current_name(self, name: str, org: str, may_be_org: bool) -> str:
+        """Return the current form of a name. With `org`, a name without a slash is one of that org's repositories."""
         lower = name.lower()
         if "/" in name:
             owner, _, short = name.partition("/")
@@ -116,10 +150,13 @@ class Renamer:
             return short if owner.lower() == self._renames.get(org, org).lower() else name
         return self._renames.get(lower, name) if may_be_org else name
 
-    def _noted(self, old: str, new: str, place: _Place) -> str:
-        if new == old:
-            return old
-        self.found.append(Renamed(old, new, *place.reader.place(Node(None, place.line))))
+    def _record(self, old: str, new: str, org: str, at: _Position) -> str:
+        """Add a replacement to `found` if the name has changed, and return the new name."""
+        if new != old:
+            old_name, new_name = old.partition("@")[0], new.partition("@")[0]
+            if org and "/" not in old_name:
+                old_name, new_name = f"{org}/{old_name}", f"{self._renames.get(org, org)}/{new_name}"
+            self.found.append(Renamed(old_name, new_name, *at.reader.place(Node(None, at.line))))
         return new
 
 

@@ -13,9 +13,8 @@ from prowbot.db.migrate import REVISION, known_revision
 from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.engine.plugin.registry import Catalog
 from prowbot.engine.repos.repos import renames
-from prowbot.model.repos import is_retired
 from prowbot.plugins import PLUGINS
-from prowbot.plugins.jobs.ci.ownership import all_waits, look_up, moved_repos, outdated_names
+from prowbot.plugins.jobs.ci.ownership import all_waits, look_up, outdated_names
 
 
 def follow_renames(settings: Settings, folder: Path, written: Config) -> tuple[Config, list[Finding]]:
@@ -35,14 +34,7 @@ def _findings(connection: Connection, config: Config) -> Iterator[Finding]:
     for (old, new), places in outdated_names(config).items():
         yield Finding("warn", f"`{old}` is now `{new}`", f"Change it in {places}.")
     for wait in all_waits(connection, config):
-        yield Finding("warn", f"{wait.cause}, so its secrets wait", wait.remedy)
-
-    for repo in moved_repos(connection):
-        for former in repo.former_names:
-            is_left_behind = former.name.lower() in config.scopes and repo.name.lower() not in config.scopes
-            if is_left_behind and not is_retired(repo.name):
-                text = f"`{former.name}` is now `{repo.name}`, and its entries apply to another repository"
-                yield Finding("warn", text, f"If they are meant for `{repo.name}`, change the name in the config.")
+        yield Finding("FAIL" if wait.stops_merges else "warn", wait.text, wait.remedy)
 
 
 async def on_github(ctx: CheckContext) -> Findings:

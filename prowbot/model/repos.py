@@ -44,5 +44,10 @@ def without_id(name: str) -> str:
     return name.partition(_RETIRED)[0]
 
 
+def id_in(name: str) -> int:
+    """Return the id that a retired name was made from."""
+    return int(name.partition(_RETIRED)[2])
+
+
 def is_retired(name: str) -> bool:
     return _RETIRED in name

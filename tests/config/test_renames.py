@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from prowbot.config.reader import Reader
-from prowbot.config.renames import Renamed, Renamer
+from prowbot.config.renames import Renamed, Renamer, repo_names_in
 from prowbot.engine.plugin.registry import Catalog
 from prowbot.formats.yaml import load_yaml
 from prowbot.plugins import PLUGINS
@@ -34,6 +34,7 @@ def rewritten(text):
 )
 def test_each_way_to_name_a_repository_follows_a_rename(text):
     assert rewritten(text) == yaml.safe_load(re.sub(r"\bold\b", "new", text))
+    assert "acme/old" in repo_names_in(load_yaml(text.encode()))
 
 
 @pytest.mark.parametrize(
@@ -41,6 +42,7 @@ def test_each_way_to_name_a_repository_follows_a_rename(text):
     [
         "plugins: {acme/old: [hold], acme/new: [lgtm]}",
         "approve: [{repos: [acme/old]}, {repos: [acme/new]}]",
+        "tide: {queries: [{repos: [acme/old, acme/new]}]}",
         "plugins: {other: {excluded_repos: [old]}}",
         "plugins: {acme: {excluded_repos: [sold]}}",
         "tide: {queries: [{labels: [old, before]}]}",

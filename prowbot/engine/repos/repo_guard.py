@@ -1,4 +1,8 @@
-"""Stops a task from reading or writing the wrong repository after a name has changed or passed to another."""
+"""Stops a task from reading or writing the wrong repository after a name has changed or passed to another.
+
+A task carries the id that its repository had when the task was claimed. The GitHub client calls `RepoGuard` around each
+request, and a task whose name no longer leads to that id raises `RepoMoved` and runs again under the new name.
+"""
 
 import asyncio
 from collections.abc import Iterator
@@ -17,14 +21,15 @@ from prowbot.engine.repos.renaming import follow_name
 from prowbot.engine.repos.repo_survey import survey
 from prowbot.engine.repos.repos import KnownRepo, ids_by_name, load_repo, load_repo_by_id, renames
 from prowbot.engine.runtime import Live
+from prowbot.engine.services import Services
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.repos import RepoIdentity, RepoMoved, is_retired, owner_of
 from prowbot.model.stored import from_json
 from prowbot.queue import Outcome, Pool, Task, store
 
 CONFIRMED_FOR = timedelta(minutes=1)  # after a webhook or a read has shown that a name leads to an id
-WAIT_BEFORE_DROPPING = timedelta(minutes=2)  # the work of a repository that GitHub does not show
-REFRESH_SECONDS = 10.0  # for moves that another process has made
+WAIT_BEFORE_DROPPING = timedelta(minutes=2)  # a retired repository's tasks, in case GitHub shows it again
+REFRESH_SECONDS = 10.0  # how soon a rename that another process has stored is noticed
 
 
 _running: ContextVar[Task | None] = ContextVar("running", default=None)
@@ -36,10 +41,14 @@ class RepoGuard:
     def __init__(self, live: Live) -> None:
         self._live = live
         self._ids: dict[str, int | None] = {}  # by name, as of the last refresh
-        self._confirmed: dict[tuple[str, int | None], datetime] = {}
-        self._deleted: set[int] = set()  # by id, where a webhook has said so
-        self._surveyed: dict[str, str] = {}  # for each owner, the version of the config
+        self._confirmed: dict[tuple[str, int | None], datetime] = {}  # when each name last led to each id
+        self._deleted: set[int] = set()  # the ids whose deletion a webhook has reported
+        self._looked_up: set[str] = set()  # the names in the config that GitHub has been asked about
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    @property
+    def _services(self) -> Services:
+        return self._live.services
 
     def watching(self, pool: Pool) -> Pool:
         """Return a copy of the pool whose tasks are checked by this guard."""
@@ -48,7 +57,7 @@ class RepoGuard:
     async def refresh(self) -> None:
         """Read the table of repositories again, and update the config and the caches if a name has changed."""
         async with self._lock(""):
-            services = self._live.services
+            services = self._services
             ids, former_names = await services.database.read(lambda db: (ids_by_name(db), renames(db)))
             if any(ids.get(name) != id for name, id in self._ids.items() if id):
                 services.cache.forget_memory()
@@ -71,20 +80,20 @@ class RepoGuard:
             self._deleted.add(sender.id)
         self._confirmed.pop((task.tenant, task.repo_id), None)
         await self._follow(sender.name, sender.id, is_deletion)
-        home = await self._live.services.database.read(partial(load_repo_by_id, id=sender.id))
-        if home and home.name != work.repo:  # if this task was moved too, the queue ignores this and runs it again
-            refile = update(DeliveryRow).where(DeliveryRow.id == work.delivery).values(repo=home.name)
-            return Outcome(lambda connection: connection.execute(refile), [replace(work, repo=home.name).task()])
+        stored = await self._services.database.read(partial(load_repo_by_id, id=sender.id))
+        if stored and stored.name != work.repo:  # if this task was moved too, the queue ignores this and runs it again
+            refile = update(DeliveryRow).where(DeliveryRow.id == work.delivery).values(repo=stored.name)
+            return Outcome(lambda connection: connection.execute(refile), [replace(work, repo=stored.name).task()])
 
-        self._wait_if_just_retired(home, task)
-        if home and home.id != task.repo_id and task.repo_id:
+        self._wait_if_just_retired(stored, task)
+        if stored and stored.id != task.repo_id and task.repo_id:
             raise RepoMoved(f"{work.repo} has passed to another repository")
-        is_anothers = home is None and task.repo_id is not None
-        return Outcome() if is_anothers or is_retired(work.repo) else None
+        is_for_another_repo = stored is None and task.repo_id is not None
+        return Outcome() if is_for_another_repo or is_retired(work.repo) else None
 
     async def before_request(self, name: str) -> None:
         """Raise RepoMoved if the running task is about to rely on a name that its repository no longer has."""
-        task, services = _task_for(name), self._live.services
+        task, services = _task_for(name), self._services
         if not task or self._is_confirmed(task):
             return
 
@@ -103,18 +112,19 @@ class RepoGuard:
             self._confirm(task, asked_at)
 
     async def after_redirect(self, name: str, id: int) -> None:
-        """Move the running task's repository, whose name GitHub has redirected to `id`."""
+        """Follow the rename of the running task's repository, whose name GitHub has redirected to `id`."""
         if task := _task_for(name):
             await self._follow_task(task, id)
 
     async def after_answer(self, name: str, id: int) -> None:
-        """An answer has shown that `name` leads to `id`. Raise RepoMoved if the running task expects another."""
+        """Record that a response has shown `name` with `id`. Raise RepoMoved if the running task expects another id."""
         if task := _task_for(name):
             if id != task.repo_id:
                 await self._follow_task(task, id)
-            self._confirm(task, self._live.services.clock.now())
+            self._confirm(task, self._services.clock.now())
 
     async def _run(self, pool: Pool, task: Task) -> Outcome:
+        """Run a task in its pool, once its repository's id is known and the config has followed any rename."""
         if "/" not in task.tenant:
             return await pool.handle(task)
 
@@ -122,48 +132,50 @@ class RepoGuard:
             await self.refresh()
             self._ids.setdefault(task.tenant, None)
         if task.repo_id is None and not is_retired(task.tenant):
-            task = await self._identified(task)
-        await self._look_for_jobs_under_a_former_name(task.tenant)
+            task = await self._with_repo_id(task)
+        await self._look_up_names_in_config(task.tenant)
         self._live.check_follows_renames(task.tenant)
 
         if is_retired(task.tenant) and not (pool.name == EVENTS and _is_delivery(task)):
-            return await self._drop(pool, task)
+            return await self._drop_retired(pool, task)
         if task.error and pool.name != EVENTS:  # a write that is retried checks the name again
             self._confirmed.pop((task.tenant, task.repo_id), None)
         with _running_as(task):
             return await pool.handle(task)
 
-    async def _look_for_jobs_under_a_former_name(self, name: str) -> None:
-        """Ask where the config's unknown names lead. One may be this repository's, from before we first saw it."""
-        services, owner = self._live.services, owner_of(name).lower()
-        config = services.config
-        if self._surveyed.get(owner) == config.version or config.jobs.presubmits(name) or is_retired(name):
+    async def _look_up_names_in_config(self, repo: str) -> None:
+        """Ask GitHub once about the config's unknown names, in case one is a former name of this repository.
+
+        A repository that has presubmits under its current name is skipped: its config is taken to be up to date.
+        """
+        services, owner = self._services, owner_of(repo).lower()
+        if is_retired(repo) or services.config.jobs.presubmits(repo):
+            return
+        named = services.config.repos_by_owner.get(owner, set())
+        if named <= self._looked_up:
             return
 
         async with self._lock(owner):
-            if self._surveyed.get(owner) == config.version:
-                return
-            named = {job.repo.lower() for job in config.jobs.all if job.repo and owner_of(job.repo).lower() == owner}
-            if unknown := named - {known.lower() for known in self._ids}:
+            if unknown := named - self._looked_up - {known.lower() for known in self._ids}:
                 await survey(services, owner, known=(), named=unknown)
                 await self.refresh()
-            self._surveyed[owner] = config.version
+            self._looked_up |= named
 
-    async def _drop(self, pool: Pool, task: Task) -> Outcome:
+    async def _drop_retired(self, pool: Pool, task: Task) -> Outcome:
         """End a retired repository's task, once GitHub has had time to show the repository again."""
         if task.error and task.repo_id and not self._is_confirmed(task):
             await self._follow_task(task, holder=None)
-            self._confirm(task, self._live.services.clock.now())
-        self._wait_if_just_retired(await self._live.services.database.read(partial(load_repo, name=task.tenant)), task)
+            self._confirm(task, self._services.clock.now())
+        self._wait_if_just_retired(await self._services.database.read(partial(load_repo, name=task.tenant)), task)
         return await pool.abandon(task) if pool.abandon else Outcome()
 
-    async def _identified(self, task: Task) -> Task:
+    async def _with_repo_id(self, task: Task) -> Task:
         """Return the task with its repository's id, asking GitHub if the id has not been stored yet."""
-        name, services = task.tenant, self._live.services
+        name, services = task.tenant, self._services
         async with self._lock(name):
             known = await services.database.read(partial(load_repo, name=name))
-            is_ours = services.config.plugins_for(name) or name.lower() in self._live.renames
-            if (known.id is None if known else is_ours) and not self._is_confirmed(task):
+            is_served = services.config.plugins_for(name) or name.lower() in self._live.renames
+            if (known.id is None if known else is_served) and not self._is_confirmed(task):
                 await self._follow(name)
                 known = await services.database.read(partial(load_repo, name=name))
                 self._confirm(replace(task, repo_id=known.id if known else None), services.clock.now())
@@ -172,16 +184,16 @@ class RepoGuard:
         return replace(task, repo_id=known.id) if known else task
 
     async def _follow_task(self, task: Task, holder: int | None) -> None:
-        """Look the task's repository up, and raise RepoMoved if it has moved or `holder`, another id, has its name."""
+        """Look up the task's repository. Raise RepoMoved if it has moved, or if `holder` is another repository's id."""
         self._confirmed.pop((task.tenant, task.repo_id), None)
         await self._follow(task.tenant, task.repo_id)
-        has_moved = await self._live.services.database.read(partial(store.has_moved, task=task))
+        has_moved = await self._services.database.read(partial(store.has_moved, task=task))
         if has_moved or holder not in (None, task.repo_id):
             raise RepoMoved(f"{task.tenant} is no longer the name of this repository")
 
     async def _follow(self, name: str, id: int | None = None, deleted: bool = False) -> None:
         with _running_as(None):
-            await follow_name(self._live.services, name, id, deleted)
+            await follow_name(self._services, name, id, deleted)
             await self.refresh()
 
     def _confirm(self, task: Task, at: datetime) -> None:
@@ -190,14 +202,14 @@ class RepoGuard:
 
     def _is_confirmed(self, task: Task) -> bool:
         at = self._confirmed.get((task.tenant, task.repo_id))
-        return at is not None and abs(self._live.services.clock.now() - at) <= CONFIRMED_FOR
+        return at is not None and abs(self._services.clock.now() - at) <= CONFIRMED_FOR
 
     def _wait_if_just_retired(self, repo: KnownRepo | None, task: Task) -> None:
         """Raise Unavailable while a repository may be missing only because GitHub lags or refuses for a moment."""
         if not (repo and repo.id and is_retired(repo.name)) or repo.id in self._deleted:
             return
         since = repo.former_names[-1].left_at if repo.former_names else task.created_at
-        if since and self._live.services.clock.now() - since < WAIT_BEFORE_DROPPING:
+        if since and self._services.clock.now() - since < WAIT_BEFORE_DROPPING:
             raise Unavailable(f"GitHub does not show repository {repo.id} at present")
 
     def _lock(self, name: str) -> asyncio.Lock:
@@ -212,6 +224,7 @@ def _task_for(name: str) -> Task | None:
 
 @contextmanager
 def _running_as(task: Task | None) -> Iterator[None]:
+    """Check the requests in this block against the task. With None they are not checked."""
     token = _running.set(task)
     try:
         yield
@@ -220,5 +233,5 @@ def _running_as(task: Task | None) -> Iterator[None]:
 
 
 def _is_delivery(task: Task) -> bool:
-    """Webhooks are handled even for a retired repository, as they may show that it has been restored."""
+    """Return whether the task is a webhook. A retired repository's are handled, as it may have been restored."""
     return isinstance(from_json(task.payload), Delivered)

@@ -3,39 +3,36 @@
 Tables are found by their column `repo`, and stored objects by their field `repo`, so a new one needs nothing here.
 """
 
-from collections.abc import Callable
-from collections.abc import Iterator
-from dataclasses import dataclass
-from dataclasses import replace
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    Column,
+    ColumnElement,
+    Connection,
+    Table,
+    Text,
+    bindparam,
+    cast,
+    delete,
+    exists,
+    func,
+    or_,
+    select,
+    text,
+    update,
+)
+
 from prowbot.db.base import Base
-from prowbot.db.statements import contains_text
-from prowbot.db.statements import insert_new
-from prowbot.db.tables import CacheRow
-from prowbot.db.tables import DeadLetterRow
-from prowbot.db.tables import ItemRow
-from prowbot.db.tables import TaskRow
-from prowbot.db.tables import TimerRow
+from prowbot.db.statements import contains_text, insert_new
+from prowbot.db.tables import CacheRow, DeadLetterRow, ItemRow, TaskRow, TimerRow
 from prowbot.engine.state.served import ServedRow
 from prowbot.model.repos import owner_of
 from prowbot.queue import NewTask
-from sqlalchemy import Column
-from sqlalchemy import ColumnElement
-from sqlalchemy import Connection
-from sqlalchemy import JSON
-from sqlalchemy import Table
-from sqlalchemy import Text
-from sqlalchemy import bindparam
-from sqlalchemy import cast
-from sqlalchemy import delete
-from sqlalchemy import exists
-from sqlalchemy import func
-from sqlalchemy import or_
-from sqlalchemy import select
-from sqlalchemy import text
-from sqlalchemy import update
-from typing import Any
-import json
-import re
 
 _NAME_FIELDS = ("repo", "head_repo")
 _USERS_FIELDS = ("pod_spec", "labels", "annotations", "variables")  # maps whose keys people choose

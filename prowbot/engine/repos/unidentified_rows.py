@@ -4,46 +4,31 @@ The repository that has their name now gets them if their oldest webhook and ite
 move to `NAME~0`, and only their holds, pauses and locks stay in force.
 """
 
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from http import HTTPStatus
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Table, func, insert, select
+
 from prowbot.db.base import Base
 from prowbot.db.statements import insert_new
-from prowbot.db.tables import AuditRow
-from prowbot.db.tables import DeliveryRow
-from prowbot.db.tables import ItemRow
-from prowbot.db.tables import RepoRow
+from prowbot.db.tables import AuditRow, DeliveryRow, ItemRow, RepoRow
 from prowbot.engine.events.receive import load_delivery
-from prowbot.engine.repos import FormerNames
-from prowbot.engine.repos.repo_rows import drop_second_copies
-from prowbot.engine.repos.repo_rows import move_rows
+from prowbot.engine.repos.repo_rows import drop_second_copies, move_rows
+from prowbot.engine.repos.repos import FormerNames
 from prowbot.engine.services import Services
 from prowbot.engine.state.item_state import load_belief
 from prowbot.github.reads.items import Items
-from prowbot.github.webhooks import read_payload
-from prowbot.github.webhooks import repository_in
-from prowbot.model.errors import Gone
-from prowbot.model.errors import Refused
-from prowbot.model.errors import Unavailable
-from prowbot.model.errors import Unreadable
-from prowbot.model.items import Item
-from prowbot.model.items import ItemRef
-from prowbot.model.repos import FormerName
-from prowbot.model.repos import RepoIdentity
-from prowbot.model.repos import retired_name
+from prowbot.github.webhooks import read_payload, repository_in
+from prowbot.model.errors import Gone, Refused, Unavailable, Unreadable
+from prowbot.model.items import Item, ItemRef
+from prowbot.model.repos import FormerName, RepoIdentity, retired_name
 from prowbot.model.stored import to_json
-from sqlalchemy import ColumnElement
-from sqlalchemy import Connection
-from sqlalchemy import Table
-from sqlalchemy import func
-from sqlalchemy import insert
-from sqlalchemy import select
-from typing import Any
-import zlib
 
 CLOCK_SKEW = timedelta(minutes=10)  # how far the bot's clock may have been behind GitHub's
 SAMPLE_SIZE = 3  # of issues, and of pull requests

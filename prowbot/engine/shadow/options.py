@@ -61,7 +61,7 @@ def is_shadowed(config: Config, repo: str) -> bool:
         for scope in reversed(scopes_of(repo)):
             if scope in switches:
                 break
-            if any(switches.get(former) for former, present in config.lost_names if present == scope):
+            if any(switches.get(lost.old) for lost in config.lost_names if lost.new == scope):
                 return True
     return config.options(SHADOW, repo)
 

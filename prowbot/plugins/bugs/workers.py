@@ -2,35 +2,21 @@
 
 from collections.abc import Awaitable
 from dataclasses import replace
-from prowbot.engine.repos import renames
-from prowbot.engine.tasks.task import Tell
-from prowbot.engine.tasks.task import Tidings
-from prowbot.engine.tasks.task import Workshop
-from prowbot.model.bugs import Bug
-from prowbot.model.bugs import BugState
-from prowbot.model.bugs import NoBug
-from prowbot.model.errors import Refused
-from prowbot.model.errors import Unavailable
-from prowbot.model.errors import Unreadable
-from prowbot.model.items import ItemRef
-from prowbot.model.items import State
-from prowbot.model.markdown import code
-from prowbot.model.markdown import code_listing
+
+import structlog
+
+from prowbot.engine.repos.repos import renames
+from prowbot.engine.tasks.task import Tell, Tidings, Workshop
+from prowbot.model.bugs import Bug, BugState, NoBug
+from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.model.items import ItemRef, State
+from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.bugs.case import CaseRow
-from prowbot.plugins.bugs.errands import BugCloned
-from prowbot.plugins.bugs.errands import BugErrand
-from prowbot.plugins.bugs.errands import BugHandled
-from prowbot.plugins.bugs.errands import CloneBug
-from prowbot.plugins.bugs.errands import FinishBug
-from prowbot.plugins.bugs.errands import ReleaseBug
-from prowbot.plugins.bugs.errands import ValidateBug
-from prowbot.plugins.bugs.lookup import connected
-from prowbot.plugins.bugs.lookup import report_on
-from prowbot.plugins.bugs.lookup import with_dependencies
+from prowbot.plugins.bugs.errands import BugCloned, BugErrand, BugHandled, CloneBug, FinishBug, ReleaseBug, ValidateBug
+from prowbot.plugins.bugs.lookup import connected, report_on, with_dependencies
 from prowbot.plugins.bugs.options import rules_for
 from prowbot.plugins.bugs.rules import Standing
 from prowbot.plugins.bugs.titles import bug_in
-import structlog
 
 log = structlog.get_logger()
 

@@ -41,7 +41,7 @@ async def _names(visit: Visit) -> list[Concern]:
     """Say what the config should change after a rename or a transfer."""
     waits = await visit.query(partial(all_waits, config=visit.config))
     concerns = [
-        Concern(f"{wait.cause}, so its secrets wait. {wait.remedy}", f"/config?repo={wait.repo}", "bad")
+        Concern(f"{wait.text}. {wait.remedy}", f"/config?repo={wait.repo}", "bad")
         for wait in waits
         if visit.may_see(wait.repo)
     ]

@@ -1,16 +1,19 @@
 """Decides whether a repository that has changed hands may have the secrets that the config gives to its name."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
 from prowbot.config import Config
+from prowbot.config.renames import Renamed
+from prowbot.config.scopes import scopes_of
 from prowbot.db.tables import RepoRow
 from prowbot.engine.repos.repos import KnownRepo, load_repos
 from prowbot.github import Reader
 from prowbot.model.errors import Refused
+from prowbot.model.markdown import code
 from prowbot.model.repos import RepoIdentity, is_retired, owner_of
 from prowbot.plugins.jobs.ci.secrets import SECRETS
 
@@ -23,6 +26,11 @@ class Wait:
     cause: str
     remedy: str
     is_transfer: bool
+    stops_merges: bool = False
+
+    @property
+    def text(self) -> str:
+        return f"{self.cause}, so its {'merges and secrets' if self.stops_merges else 'secrets'} wait"
 
 
 def moved_repos(connection: Connection) -> list[KnownRepo]:
@@ -42,7 +50,29 @@ def inherited_names(repo: KnownRepo, moved: Sequence[KnownRepo]) -> set[str]:
     }
 
 
+def lines_left_behind(config: Config, repo: str) -> list[Renamed]:
+    """List the config's lines that applied to this repository until another took its former name.
+
+    The operator confirms that such lines are meant for the other repository by giving its `repository_id`.
+    """
+    return [
+        line
+        for lost in config.lost_names
+        for line in lost.lines
+        if line.new.lower() in scopes_of(repo)
+        and config.as_written.options(SECRETS, line.old).repository_id in (None, lost.id)
+    ]
+
+
 def wait_of(config: Config, repo: KnownRepo, moved: Sequence[KnownRepo]) -> Wait | None:
+    if lines := lines_left_behind(config, repo.name):
+        old, new = lines[0].old, lines[0].new
+        cause = f"`{repo.name}` has lost the config under `{old}` to the new holder of that name"
+        remedy = f"Change the name to `{new}` in {code(_places(line for line in lines if line.old == old))}."
+        if "/" in old:
+            remedy += f" If that config is meant for the new `{old}`, give its `repository_id` under `secrets`."
+        return Wait(repo.name, cause, remedy, is_transfer=repo.was_transferred, stops_merges=True)
+
     other_owners = {former.name.lower() for former in repo.former_names if former.owner_id != repo.owner_id}
     if outdated := sorted(
         {each.old for each in config.renamed if each.old.lower() in other_owners and each.new == repo.name}
@@ -71,10 +101,14 @@ def all_waits(connection: Connection, config: Config) -> list[Wait]:
 
 def outdated_names(config: Config) -> dict[tuple[str, str], str]:
     """Say where the config still has each old name, by that name and today's."""
-    places = defaultdict(list)
-    for each in config.renamed:
-        places[each.old, each.new].append(f"{each.file}:{each.line}")
-    return {names: ", ".join(dict.fromkeys(found)) for names, found in places.items()}
+    lines = defaultdict(list)
+    for line in config.renamed:
+        lines[line.old, line.new].append(line)
+    return {names: _places(found) for names, found in lines.items()}
+
+
+def _places(lines: Iterable[Renamed]) -> str:
+    return ", ".join(dict.fromkeys(f"{line.file}:{line.line}" for line in lines))
 
 
 async def look_up(github: Reader, name: str) -> RepoIdentity | None:

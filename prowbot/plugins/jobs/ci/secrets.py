@@ -22,7 +22,7 @@ class SecretOptions(Options):
     public_artifacts: tuple[str, ...] = ()
     """Jobs with secrets whose artifacts are for all who may see the run, and not only for writers."""
     repository_id: int | None = None
-    """GitHub's id of a repository that may have secrets, though its name once belonged to another."""
+    """GitHub's id of a repository whose name once belonged to another, to confirm that the config is meant for it."""
 
 
 SECRETS = Layered("secrets", SecretOptions)

@@ -1,21 +1,14 @@
 """Keeps, for each pull request, the list of what stands between it and a merge."""
 
-from prowbot.engine.base_rewrites import BaseRewritten
-from prowbot.engine.errands import Tell
 from prowbot.engine.events.plan import Save
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.access import PULL_REQUESTS
-from prowbot.engine.plugin.access import anyone
+from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.declaration import Effects, Plugin
 from prowbot.engine.plugin.wording import render
+from prowbot.engine.repos.base_rewrites import BaseRewritten
+from prowbot.engine.tasks.task import Tell
 from prowbot.model.effects import Reply
-from prowbot.model.events import CheckChanged
-from prowbot.model.events import Event
-from prowbot.model.events import Reopened
-from prowbot.model.events import StatusSet
-from prowbot.model.events import WorkflowEnded
+from prowbot.model.events import CheckChanged, Event, Reopened, StatusSet, WorkflowEnded
 from prowbot.model.items import State
 from prowbot.plugins.jobs.ci.results import runs_jobs
 from prowbot.plugins.merge.blockers.deciding import decide
@@ -23,8 +16,7 @@ from prowbot.plugins.merge.blockers.standing import Standing
 from prowbot.plugins.merge.merging.options import TIDE
 from prowbot.plugins.merge.merging.protection import BRANCH_PROTECTION
 from prowbot.plugins.merge.merging.requirements import presubmits_of
-from prowbot.plugins.merge.merging.settings import CONTEXT
-from prowbot.plugins.merge.merging.settings import MERGE
+from prowbot.plugins.merge.merging.settings import CONTEXT, MERGE
 
 MAX_EXPLAINED = 30
 

@@ -97,6 +97,9 @@ def _halts(situation: Situation) -> Iterator[Blocker]:
     if issues := [f"#{number}" for number in situation.blocker_issues]:
         yield Blocker(Kind.HALTED, f"Merging into {branch} is blocked by {listing(issues)}.", "Settle and close that.")
     yield from map(queries.about_typo, situation.typos)
+    if situation.former_name:
+        why = f"The bot's config still has the former name {code(situation.former_name)}, so rules may be missing."
+        yield Blocker(Kind.HALTED, why, "An admin must update the config. `prowbot doctor` says where.")
 
 
 def _stack(situation: Situation) -> Iterator[Blocker]:

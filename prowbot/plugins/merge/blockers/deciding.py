@@ -11,7 +11,9 @@ from prowbot.engine.per_config import per_config
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context, fact
 from prowbot.model.errors import Forbidden
+from prowbot.model.repos import owner_of
 from prowbot.plugins.jobs.ci.outside_checks import outside_checks
+from prowbot.plugins.jobs.ci.ownership import lines_left_behind
 from prowbot.plugins.jobs.ci.results import counted_runs, has_been_tested, runs_jobs, standing_overrides
 from prowbot.plugins.jobs.trigger.trust import has_jobs, pull_is_trusted, testing_of
 from prowbot.plugins.merge.blockers.blocker import Blocker
@@ -92,6 +94,7 @@ async def _with_queue(ctx: Context, situation: Situation) -> Situation:
         method_labels=methods_by_label(tide, ctx.item),
         pause=pause,
         typos=_typos(ctx.config, ctx.repo, branch) if ctx.config.unknown_keys else (),
+        former_name=_name_with_lost_rules(ctx.config, ctx.repo, branch),
         blocker_issues=tuple(blocking(issues, branch)),
         dead_letters=dead_letters + len(ctx.scene.dead_letters),
     )
@@ -103,6 +106,26 @@ def _typos(config: Config, repo: str, branch: str) -> tuple[UnknownKey, ...]:
     reads_protection = any(level.from_branch_protection for level in levels)
     typos = (typo for typo in find_typos(config.unknown_keys) if typo.covers(repo, branch))
     return tuple(typo.key for typo in typos if reads_protection or not typo.is_about_protection)
+
+
+@per_config
+def _name_with_lost_rules(config: Config, repo: str, branch: str) -> str | None:
+    """Return a former name that the config still has, if some of that name's rules no longer reach the repository.
+
+    That happens when another repository takes the name, or when a transfer leaves the old owner's entries behind.
+    """
+    if lines := lines_left_behind(config, repo):
+        return lines[0].old
+
+    before, required = config.as_written, context_policy(config, repo, branch).required
+    for old in sorted({line.old for line in config.renamed if line.new == repo}):
+        if owner_of(old).lower() != owner_of(repo).lower() and (
+            before.plugins_for(old) - config.plugins_for(repo)
+            or context_policy(before, old, branch).required - required
+            or before.options(MERGE, old) != config.options(MERGE, repo)
+        ):
+            return old
+    return None
 
 
 @fact

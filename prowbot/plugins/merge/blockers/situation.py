@@ -65,6 +65,7 @@ class Situation:
     pause: Pause | None = None
     blocker_issues: tuple[int, ...] = ()
     typos: tuple[UnknownKey, ...] = ()  # in the config, that could let too much merge here
+    former_name: str | None = None  # one that the config still has, and whose rules no longer all apply here
     stalled: tuple[str, ...] = ()
     dead_letters: int = 0
 

@@ -1,7 +1,13 @@
 """The merge queue of a repository whose name changes."""
 
+import pytest
+
 from prowbot.db.tables import ItemRow
 from tests.harness.world import FILES
+from tests.plugins.jobs.ci.jobs import job
+from tests.plugins.jobs.trigger.test_moved_repos import doctor_says
+
+WHOLE_ORG = {"orgs": ["acme"], "labels": ["lgtm"]}
 
 
 async def test_a_pull_request_that_awaits_a_check_merges_after_a_rename(queue, repo, erin, alice):
@@ -30,3 +36,73 @@ async def test_the_last_look_does_not_merge_a_namesakes_pull_request(bot, github
 
     assert (first.state, first.labels, first.bot_comments) == ("open", set(), [])
     assert {item.repo for item in await bot.rows(ItemRow)} == {"acme/gadget"}
+
+
+@pytest.mark.parametrize("fix", ["new name", "both names", "repository_id"])
+async def test_nothing_merges_while_the_jobs_are_under_a_name_that_a_namesake_took(
+    bot, github, queue, repo, erin, alice, visitor, tide, fix
+):
+    await queue(
+        job("unit", always_run=True), tide={"queries": [WHOLE_ORG]}, prowbot_yaml="dashboard: {admins: [alice]}"
+    )
+    await erin.open_issue(repo)
+    await repo.rename("gadget")
+    namesake = github.create_repo("acme/widget", FILES)
+    await erin.open_issue(namesake)
+
+    pull = await erin.open_pull(repo)
+    await alice.comment(pull, "/lgtm")
+
+    assert pull.state == "open"
+    assert "former name acme/widget" in tide(pull)[1]
+    assert "Change the name to `acme/gadget` in `jobs/widget.yaml:" in doctor_says(bot)
+    assert "its merges and secrets wait" in (await (await visitor(alice)).get("/")).text
+
+    jobs = bot.config_dir / "jobs/widget.yaml"
+    if fix == "repository_id":
+        with (bot.config_dir / "prowbot.yaml").open("a") as file:
+            file.write(f"\nsecrets: {{acme/widget: {{repository_id: {namesake.id}}}}}")
+    else:
+        updated = jobs if fix == "new name" else jobs.with_name("gadget.yaml")
+        updated.write_text(jobs.read_text().replace("acme/widget", "acme/gadget"))
+    await bot.app.live.reload()
+    await bot.wait(minutes=1)
+
+    assert (pull.state, "unit" in pull.statuses) == ("merged", fix != "repository_id")
+
+
+@pytest.mark.parametrize("is_taken", [False, True], ids=["never seen", "taken by a namesake"])
+async def test_a_repository_that_is_excluded_by_its_former_name_merges_nothing(
+    github, queue, repo, erin, alice, is_taken
+):
+    await queue(tide={"queries": [WHOLE_ORG | {"excludedRepos": ["acme/widget"]}]})
+    if is_taken:
+        await erin.open_issue(repo)
+    with github.holding_webhooks():
+        await repo.rename("gadget")
+    if is_taken:
+        await erin.open_issue(github.create_repo("acme/widget", FILES))
+
+    pull = await erin.open_pull(repo)
+    await alice.comment(pull, "/lgtm")
+
+    assert (pull.state, pull.labels) == ("open", {"lgtm"})
+
+
+@pytest.mark.parametrize("scope", ["acme", "acme/widget"])
+async def test_after_a_transfer_merges_wait_if_the_old_owners_plugins_are_left_behind(
+    bot, queue, repo, erin, alice, scope
+):
+    await queue(settle_time="1m")
+    plugins = bot.config_dir / "plugins.yaml"
+    plugins.write_text(f"plugins: {{{scope}: [lgtm, approve], buyer: [label]}}")
+    await bot.app.live.reload()
+    pull = await erin.open_pull(repo)
+    await alice.comment(pull, "/lgtm\n/approve")
+
+    await repo.transfer("buyer")
+    if scope == "acme":
+        await erin.push(pull)  # no plugin is left to remove `lgtm`
+    await bot.wait(minutes=2)
+
+    assert pull.state == ("open" if scope == "acme" else "merged")
