@@ -27,7 +27,7 @@ from prowbot.engine.mirroring import stored_id
 from prowbot.engine.outbox.apply import apply
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.registry import Catalog
-from prowbot.engine.repos.repo_guard import REFRESH_SECONDS, RepoGuard
+from prowbot.engine.repos.guard import REFRESH_SECONDS, RepoGuard
 from prowbot.engine.routine import every
 from prowbot.engine.runtime import Live
 from prowbot.engine.services import Services

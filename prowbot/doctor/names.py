@@ -12,7 +12,7 @@ from prowbot.db.database import open_database
 from prowbot.db.migrate import REVISION, known_revision
 from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.engine.plugin.registry import Catalog
-from prowbot.engine.repos.repos import renames
+from prowbot.engine.repos.table import renames
 from prowbot.plugins import PLUGINS
 from prowbot.plugins.jobs.ci.ownership import all_waits, look_up, outdated_names
 

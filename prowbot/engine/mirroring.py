@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from prowbot.db.database import Database
-from prowbot.engine.repos.repos import load_repo
+from prowbot.engine.repos.table import load_repo
 from prowbot.engine.services import Services
 from prowbot.git import Mirror, Remote, mirror_name
 from prowbot.github import GitHub

@@ -3,7 +3,7 @@
 from prowbot.dashboard import Visit
 from prowbot.dashboard.site import Route
 from prowbot.dashboard.visit import REPO
-from prowbot.engine.repos.repos import renames
+from prowbot.engine.repos.table import renames
 
 
 async def present_address(route: Route, visit: Visit) -> str | None:

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import delete, select, update
 
 from prowbot.db.tables import AuditRow, DeliveryRow, ItemRow, RepoRow, TaskRow, TimerRow
-from prowbot.engine.repos.repo_rows import Rename, tables_by_repo
+from prowbot.engine.repos.rows import Rename, tables_by_repo
 from prowbot.github.reads.repository import Visibility
 from prowbot.model.errors import Gone
 from prowbot.plugins.review.entries import Entry

@@ -14,8 +14,8 @@ from prowbot.engine.events.queued import Delivered, LookAgain, Missed
 from prowbot.engine.events.receive import load_delivery
 from prowbot.engine.outbox import outbox
 from prowbot.engine.plugin.registry import Catalog, Lineup
-from prowbot.engine.repos.repo_guard import RepoGuard
-from prowbot.engine.repos.repo_rows import Rename
+from prowbot.engine.repos.guard import RepoGuard
+from prowbot.engine.repos.rows import Rename
 from prowbot.engine.services import Services
 from prowbot.engine.state.audit import Note, Result, save_notes
 from prowbot.github.webhooks import Payload, is_deletion, read_envelope, read_notice, read_payload, repository_in

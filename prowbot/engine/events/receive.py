@@ -10,8 +10,8 @@ from prowbot.db.prepared import Prepared
 from prowbot.db.statements import insert_new
 from prowbot.db.tables import DeliveryRow, RepoRow
 from prowbot.engine.events.queued import Delivered
-from prowbot.engine.repos.repo_rows import Rename
-from prowbot.engine.repos.repos import load_repo_by_id, note_repo, renames
+from prowbot.engine.repos.rows import Rename
+from prowbot.engine.repos.table import load_repo_by_id, note_repo, renames
 from prowbot.engine.runtime import Live
 from prowbot.engine.services import Services
 from prowbot.engine.state.visibility import note_payload

@@ -3,7 +3,8 @@
 A webhook may be days old, so it only triggers the look-up. Rows move on GitHub's current answer alone.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -13,11 +14,12 @@ from sqlalchemy import Connection, delete, func, insert, update
 from prowbot.db.statements import lock
 from prowbot.db.tables import RepoRow
 from prowbot.engine.events.queued import LookAgain
-from prowbot.engine.repos.repo_rows import move_rows
-from prowbot.engine.repos.repos import FormerNames, KnownRepo, load_repo, load_repo_by_id, load_repos
-from prowbot.engine.repos.unidentified_rows import belong_to, hand_over, set_aside
+from prowbot.engine.repos.rows import move_rows
+from prowbot.engine.repos.rows_without_id import belong_to, hand_over, set_aside
+from prowbot.engine.repos.table import FormerNames, KnownRepo, load_repo, load_repo_by_id, load_repos, note_repo
 from prowbot.engine.services import Services
 from prowbot.engine.state.item_state import open_pulls
+from prowbot.engine.state.visibility import note_read
 from prowbot.model.errors import Refused
 from prowbot.model.repos import FormerName, RepoIdentity, is_retired, owner_of, retired_name
 from prowbot.model.stored import to_json
@@ -207,3 +209,41 @@ def _follow_owner(connection: Connection, owner_id: int, owner: str, now: dateti
             _move_to_current_name(
                 connection, RepoIdentity(id=repo.id, name=name, owner_id=owner_id, private=repo.private), [], now
             )
+
+
+async def survey(services: Services, owner: str, known: Collection[str], named: Collection[str]) -> None:
+    """Store the name and visibility of an owner's repositories that are stored already, or that the config covers.
+
+    `known` has stored names, and `named` has names from the config in lower case.
+    """
+    started = services.clock.now()
+    wanted = {*(name.lower() for name in known), *named}
+    found = await _read_by_name(services, owner, wanted)
+    relevant = {name: repo for name, repo in found.items() if name in wanted or services.config.serves(name)}
+
+    stored = {repo.name.lower(): repo for repo in await services.database.read(load_repos)}
+    for name, repo in relevant.items():
+        was = stored.get(name)
+        if was and (was.name, was.id) != (repo.name, repo.id):
+            await follow_name(services, was.name, was.id)
+        elif not was and name != repo.name.lower():
+            await follow_name(services, name)
+
+    def record(connection: Connection) -> None:
+        for repo in sorted(relevant.values(), key=lambda repo: repo.name):
+            if not is_retired(note_repo(connection, repo, started)):
+                note_read(connection, RepoRow.github_id == repo.id, repo.private, started)
+        note_read(connection, RepoRow.name.in_([name for name in known if name.lower() not in found]), True, started)
+
+    await services.database.write(record)
+
+
+async def _read_by_name(services: Services, owner: str, wanted: set[str]) -> dict[str, RepoIdentity]:
+    """Return the owner's repositories and those that the wanted names lead to, by name in lower case."""
+    found = {}
+    with suppress(Refused):  # a person's account is no organisation
+        found = {repo.name.lower(): repo for repo in await services.github.reader(owner).visibility.of_org()}
+    for name in sorted(wanted - found.keys()):
+        if repo := await _read(services, name):
+            found[name] = repo
+    return found

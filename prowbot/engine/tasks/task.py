@@ -15,7 +15,7 @@ from prowbot.db.tables import TaskRow
 from prowbot.engine.events.queued import LookAgain
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import Planned
-from prowbot.engine.repos.repo_rows import Rename
+from prowbot.engine.repos.rows import Rename
 from prowbot.engine.services import Services
 from prowbot.engine.shadow.options import is_shadowed
 from prowbot.github import Reader, Writer

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import structlog
 
-from prowbot.engine.repos.repos import renames
+from prowbot.engine.repos.table import renames
 from prowbot.engine.tasks.task import Tell, Tidings, Workshop
 from prowbot.model.bugs import Bug, BugState, NoBug
 from prowbot.model.errors import Refused, Unavailable, Unreadable

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from prowbot.engine.repos.repos import KnownRepo, load_repo
+from prowbot.engine.repos.table import KnownRepo, load_repo
 from prowbot.engine.tasks.task import Workshop
 from prowbot.plugins.jobs.ci.ownership import has_changed_hands, inherited_names, look_up, moved_repos, wait_of
 from prowbot.plugins.terraform.options import NAME, OPTIONS

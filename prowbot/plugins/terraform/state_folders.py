@@ -7,7 +7,7 @@ in it, which run.sh writes, has GitHub's id of the repository.
 from collections.abc import Collection
 from pathlib import Path
 
-from prowbot.engine.repos.repos import KnownRepo
+from prowbot.engine.repos.table import KnownRepo
 from prowbot.model.repos import is_retired, retired_name
 
 ID_FILE = ".repository-id"

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from prowbot.config import Config
 from prowbot.config.starter import PLACEHOLDER
 from prowbot.db.tables import RepoRow
-from prowbot.engine.repos.repo_survey import survey
+from prowbot.engine.repos.renaming import survey
 from prowbot.engine.services import Services
 from prowbot.model.repos import is_retired
 from prowbot.web.access.lookups import Lookup

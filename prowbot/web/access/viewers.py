@@ -14,7 +14,7 @@ from prowbot.dashboard.options import DASHBOARD, DECK
 from prowbot.db.tables import CacheRow, RepoRow
 from prowbot.engine.plugin.facts import collaborators_key, repo_key
 from prowbot.engine.repos.renaming import follow_name
-from prowbot.engine.repos.repos import FormerNames
+from prowbot.engine.repos.table import FormerNames
 from prowbot.engine.services import Services
 from prowbot.engine.state.visibility import note_items
 from prowbot.model.accounts import Collaborators

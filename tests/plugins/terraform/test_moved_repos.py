@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from prowbot.engine.repos.repos import KnownRepo
+from prowbot.engine.repos.table import KnownRepo
 from prowbot.model.repos import FormerName
 from prowbot.plugins.terraform.state_folders import UnclearState, state_folder
 from tests.harness.world import FILES

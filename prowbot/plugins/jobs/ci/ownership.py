@@ -10,7 +10,7 @@ from prowbot.config import Config
 from prowbot.config.renames import Renamed
 from prowbot.config.scopes import scopes_of
 from prowbot.db.tables import RepoRow
-from prowbot.engine.repos.repos import KnownRepo, load_repos
+from prowbot.engine.repos.table import KnownRepo, load_repos
 from prowbot.github import Reader
 from prowbot.model.errors import Refused
 from prowbot.model.markdown import code

@@ -8,7 +8,7 @@ from functools import partial
 
 import structlog
 
-from prowbot.engine.repos.repos import load_repo
+from prowbot.engine.repos.table import load_repo
 from prowbot.engine.tasks.task import Start, Tidings, Workshop
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef

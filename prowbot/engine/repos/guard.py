@@ -17,9 +17,8 @@ from sqlalchemy import update
 
 from prowbot.db.tables import DeliveryRow
 from prowbot.engine.events.queued import EVENTS, Delivered
-from prowbot.engine.repos.renaming import follow_name
-from prowbot.engine.repos.repo_survey import survey
-from prowbot.engine.repos.repos import KnownRepo, ids_by_name, load_repo, load_repo_by_id, renames
+from prowbot.engine.repos.renaming import follow_name, survey
+from prowbot.engine.repos.table import KnownRepo, ids_by_name, load_repo, load_repo_by_id, renames
 from prowbot.engine.runtime import Live
 from prowbot.engine.services import Services
 from prowbot.model.errors import Refused, Unavailable

@@ -19,8 +19,8 @@ from prowbot.db.base import Base
 from prowbot.db.statements import insert_new
 from prowbot.db.tables import AuditRow, DeliveryRow, ItemRow, RepoRow
 from prowbot.engine.events.receive import load_delivery
-from prowbot.engine.repos.repo_rows import drop_second_copies, move_rows
-from prowbot.engine.repos.repos import FormerNames
+from prowbot.engine.repos.rows import drop_second_copies, move_rows
+from prowbot.engine.repos.table import FormerNames
 from prowbot.engine.services import Services
 from prowbot.engine.state.item_state import load_belief
 from prowbot.github.reads.items import Items
