@@ -201,7 +201,7 @@ async def _with_missed_events(
     if not isinstance(work.event, BaseRewritten):
         return belief, changes(stored.snapshot, belief.snapshot) if stored else []
     reader = services.github.reader(work.ref.repo)
-    snapshot, events = await base_rewrites.take_in(reader, belief.snapshot, work.event, services.clock.now())
+    snapshot, events = await base_rewrites.apply_rewrite(reader, belief.snapshot, work.event, services.clock.now())
     return replace(belief, snapshot=snapshot), events
 
 

@@ -66,7 +66,7 @@ async def find_gap(ctx: Context, since: datetime | None = None) -> Gap:
 def _unheard_base_rewrite(ctx: Context, history: History) -> Iterator[LookAgain]:
     reopening = history.last_changes.get("state")
     at = max(filter(None, (history.base_rewritten_at, reopening.at if reopening else None)), default=None)
-    if at and ctx.item.state is State.OPEN and base_rewrites.is_unheard(ctx.scene.snapshot, at):
+    if at and ctx.item.state is State.OPEN and base_rewrites.is_unhandled(ctx.scene.snapshot, at):
         yield LookAgain(ctx.item.ref, event=base_rewrites.BaseRewritten(ctx.pull.base_ref, at))
 
 

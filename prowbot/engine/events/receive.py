@@ -11,7 +11,7 @@ from prowbot.db.statements import insert_new
 from prowbot.db.tables import DeliveryRow, RepoRow
 from prowbot.engine.events.queued import Delivered
 from prowbot.engine.repos.rows import Rename
-from prowbot.engine.repos.table import load_repo_by_id, note_repo, renames
+from prowbot.engine.repos.table import load_repo_by_id, register_repo, renames
 from prowbot.engine.runtime import Live
 from prowbot.engine.services import Services
 from prowbot.engine.state.visibility import note_payload
@@ -87,7 +87,7 @@ async def take_in(
 
         repo = envelope.repo
         id, was_private = next(iter(holder), (None, None))
-        if sender and sender.id != id and (repo := note_repo(connection, sender, now)) != envelope.repo:
+        if sender and sender.id != id and (repo := register_repo(connection, sender, now)) != envelope.repo:
             connection.execute(update(DeliveryRow).where(DeliveryRow.id == delivery).values(repo=repo))
             was_private = None
 

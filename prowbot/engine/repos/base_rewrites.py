@@ -27,7 +27,7 @@ class BaseRewritten(Event, tag="engine.base_rewritten"):
     new_tip: str | None = None
 
 
-def is_unheard(snapshot: Snapshot, rewritten_at: datetime) -> bool:
+def is_unhandled(snapshot: Snapshot, rewritten_at: datetime) -> bool:
     """Return whether a rewrite in the timeline is still to be handled. Its time may be a little after its webhook's."""
     if snapshot.revision and rewritten_at < snapshot.moved_at:  # GitHub has recomputed the diff since
         return False
@@ -35,7 +35,7 @@ def is_unheard(snapshot: Snapshot, rewritten_at: datetime) -> bool:
     return handled_at is None or rewritten_at >= handled_at + READ_LAG
 
 
-async def take_in(
+async def apply_rewrite(
     github: Reader, snapshot: Snapshot, rewrite: BaseRewritten, now: datetime
 ) -> tuple[Snapshot, list[Event]]:
     """Return the snapshot after the rewrite, with a `Retargeted` event if the pull request's commits have changed."""

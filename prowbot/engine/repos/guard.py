@@ -17,8 +17,8 @@ from sqlalchemy import update
 
 from prowbot.db.tables import DeliveryRow
 from prowbot.engine.events.queued import EVENTS, Delivered
-from prowbot.engine.repos.renaming import follow_name, survey
-from prowbot.engine.repos.table import KnownRepo, ids_by_name, load_repo, load_repo_by_id, renames
+from prowbot.engine.repos.renaming import follow_name, refresh_owner
+from prowbot.engine.repos.table import StoredRepo, ids_by_name, load_repo, load_repo_by_id, renames
 from prowbot.engine.runtime import Live
 from prowbot.engine.services import Services
 from prowbot.model.errors import Refused, Unavailable
@@ -156,7 +156,7 @@ class RepoGuard:
 
         async with self._lock(owner):
             if unknown := named - self._looked_up - {known.lower() for known in self._ids}:
-                await survey(services, owner, known=(), named=unknown)
+                await refresh_owner(services, owner, known=(), named=unknown)
                 await self.refresh()
             self._looked_up |= named
 
@@ -203,7 +203,7 @@ class RepoGuard:
         at = self._confirmed.get((task.tenant, task.repo_id))
         return at is not None and abs(self._services.clock.now() - at) <= CONFIRMED_FOR
 
-    def _wait_if_just_retired(self, repo: KnownRepo | None, task: Task) -> None:
+    def _wait_if_just_retired(self, repo: StoredRepo | None, task: Task) -> None:
         """Raise Unavailable while a repository may be missing only because GitHub lags or refuses for a moment."""
         if not (repo and repo.id and is_retired(repo.name)) or repo.id in self._deleted:
             return

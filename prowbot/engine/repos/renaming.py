@@ -15,8 +15,8 @@ from prowbot.db.statements import lock
 from prowbot.db.tables import RepoRow
 from prowbot.engine.events.queued import LookAgain
 from prowbot.engine.repos.rows import move_rows
-from prowbot.engine.repos.rows_without_id import belong_to, hand_over, set_aside
-from prowbot.engine.repos.table import FormerNames, KnownRepo, load_repo, load_repo_by_id, load_repos, note_repo
+from prowbot.engine.repos.rows_without_id import move_to_new_name, rows_belong_to, set_rows_aside
+from prowbot.engine.repos.table import FormerNames, StoredRepo, load_repo, load_repo_by_id, load_repos, register_repo
 from prowbot.engine.services import Services
 from prowbot.engine.state.item_state import open_pulls
 from prowbot.engine.state.visibility import note_read
@@ -59,7 +59,7 @@ async def follow_name(services: Services, name: str, id: int | None = None, dele
 
 
 async def _find(
-    services: Services, known: Mapping[str, KnownRepo], name: str, id: int | None, deleted: bool
+    services: Services, known: Mapping[str, StoredRepo], name: str, id: int | None, deleted: bool
 ) -> _Findings:
     """Look up the name's holder, and then by id each stored repository whose name has been taken."""
     holder = None if is_retired(name) else await _read(services, name)
@@ -84,7 +84,7 @@ async def _find(
         spellings = {repo.name.lower(), *([name.lower()] if repo is holder else [])}
         for each in sorted({repo.name, *known, *([] if id else [name])}):
             if each.lower() in spellings and (each not in known or known[each].id is None):
-                findings.without_id.append(_RowsWithoutId(each, repo.id, await belong_to(services, each, repo)))
+                findings.without_id.append(_RowsWithoutId(each, repo.id, await rows_belong_to(services, each, repo)))
     return findings
 
 
@@ -96,23 +96,23 @@ async def _read(services: Services, name: str, id: int | None = None) -> RepoIde
         return None
 
 
-def _ids_named(known: Mapping[str, KnownRepo], *names: str) -> list[int]:
+def _ids_named(known: Mapping[str, StoredRepo], *names: str) -> list[int]:
     wanted = {name.lower() for name in names}
     return [repo.id for repo in known.values() if repo.id and repo.name.lower() in wanted]
 
 
-def _is_already_stored(findings: _Findings, known: Mapping[str, KnownRepo]) -> bool:
+def _is_already_stored(findings: _Findings, known: Mapping[str, StoredRepo]) -> bool:
     in_place = all(repo.name in known and known[repo.name].id == repo.id for repo in findings.repos.values())
     return in_place and not (findings.lost or findings.without_id)
 
 
-async def _store(services: Services, findings: _Findings, known: Mapping[str, KnownRepo]) -> bool:
+async def _store(services: Services, findings: _Findings, known: Mapping[str, StoredRepo]) -> bool:
     """Store the findings. Return False if another task has changed these repositories since `known` was read."""
     ids = {*findings.repos, *findings.lost}
     names = {rows.name.lower() for rows in findings.without_id}
     names |= {repo.name.lower() for repo in findings.repos.values()}
 
-    def concerned(repos: Sequence[KnownRepo]) -> set[tuple[str, int | None]]:
+    def concerned(repos: Sequence[StoredRepo]) -> set[tuple[str, int | None]]:
         return {(repo.name, repo.id) for repo in repos if repo.id in ids or repo.name.lower() in names}
 
     def apply(connection: Connection) -> bool:
@@ -153,16 +153,16 @@ def _move_to_current_name(
                 "these records may be those of an earlier repository of this name, so they are set aside",
                 repo=rows.name,
             )
-            set_aside(connection, rows.name, now)
+            set_rows_aside(connection, rows.name, now)
         if rows.name != repo.name:
-            hand_over(connection, rows.name, repo.name)
+            move_to_new_name(connection, rows.name, repo.name)
         if rows.name.lower() not in {repo.name.lower(), *(former.name.lower() for former in formers)}:
             is_same_owner = owner_of(rows.name).lower() == owner_of(repo.name).lower()
             formers.append(FormerName(rows.name, repo.owner_id if is_same_owner else None, now))
 
     if own and own.name != repo.name:
         log.info("a repository has a new name", old=own.name, new=repo.name)
-        hand_over(connection, own.name, repo.name)
+        move_to_new_name(connection, own.name, repo.name)
         if not is_retired(own.name):
             formers.append(FormerName(own.name, own.owner_id, now))
         pulls = open_pulls(connection, repo.name)
@@ -189,7 +189,7 @@ def _save(
     connection.execute(insert(RepoRow).values(row))
 
 
-def _retire(connection: Connection, repo: KnownRepo, now: datetime) -> None:
+def _retire(connection: Connection, repo: StoredRepo, now: datetime) -> None:
     """Move a repository's rows to `NAME~ID`, which frees its name."""
     if is_retired(repo.name):
         return
@@ -211,7 +211,7 @@ def _follow_owner(connection: Connection, owner_id: int, owner: str, now: dateti
             )
 
 
-async def survey(services: Services, owner: str, known: Collection[str], named: Collection[str]) -> None:
+async def refresh_owner(services: Services, owner: str, known: Collection[str], named: Collection[str]) -> None:
     """Store the name and visibility of an owner's repositories that are stored already, or that the config covers.
 
     `known` has stored names, and `named` has names from the config in lower case.
@@ -231,7 +231,7 @@ async def survey(services: Services, owner: str, known: Collection[str], named: 
 
     def record(connection: Connection) -> None:
         for repo in sorted(relevant.values(), key=lambda repo: repo.name):
-            if not is_retired(note_repo(connection, repo, started)):
+            if not is_retired(register_repo(connection, repo, started)):
                 note_read(connection, RepoRow.github_id == repo.id, repo.private, started)
         note_read(connection, RepoRow.name.in_([name for name in known if name.lower() not in found]), True, started)
 

@@ -71,7 +71,7 @@ class _Oldest:
     pulls: list[_StoredItem]
 
 
-async def belong_to(services: Services, name: str, repo: RepoIdentity) -> bool:
+async def rows_belong_to(services: Services, name: str, repo: RepoIdentity) -> bool:
     """Return whether the rows under `name` can be shown to be this repository's. It usually takes two requests."""
     oldest = await services.database.read(partial(_load_oldest, name=name))
     if oldest.sender not in (None, repo.id) or _precedes(oldest.first_audited_at, repo.created_at):
@@ -106,13 +106,13 @@ async def _was_number_used(github: Items, number: int) -> bool:
     return highest > number
 
 
-def hand_over(connection: Connection, name: str, to: str) -> None:
+def move_to_new_name(connection: Connection, name: str, to: str) -> None:
     """Move the rows under a repository's former name to its current name."""
     drop_second_copies(connection, name, to, keep=lambda table: table.name in _HISTORY or _holds_locks(table))
     move_rows(connection, name, to)
 
 
-def set_aside(connection: Connection, name: str, now: datetime) -> None:
+def set_rows_aside(connection: Connection, name: str, now: datetime) -> None:
     """Move the rows under a name to `NAME~0`, and leave a copy of their holds, pauses and locks in force."""
     kept = {}
     for table, restriction in _restrictions():

@@ -19,7 +19,7 @@ FormerNames = tuple[FormerName, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class KnownRepo:
+class StoredRepo:
     """A row of the table `repos`."""
 
     name: str
@@ -33,17 +33,17 @@ class KnownRepo:
         return any(former.owner_id != self.owner_id for former in self.former_names)
 
 
-def load_repo(connection: Connection, name: str) -> KnownRepo | None:
+def load_repo(connection: Connection, name: str) -> StoredRepo | None:
     """Return the repository that has this name, in any letter case."""
     found = load_repos(connection, func.lower(RepoRow.name) == name.lower())
     return min(found, key=lambda repo: (repo.name != name, repo.id is None), default=None)
 
 
-def load_repo_by_id(connection: Connection, id: int) -> KnownRepo | None:
+def load_repo_by_id(connection: Connection, id: int) -> StoredRepo | None:
     return next(iter(load_repos(connection, RepoRow.github_id == id)), None)
 
 
-def load_repos(connection: Connection, *conditions: ColumnElement[bool]) -> list[KnownRepo]:
+def load_repos(connection: Connection, *conditions: ColumnElement[bool]) -> list[StoredRepo]:
     return [_known(row) for row in connection.execute(select(RepoRow).where(*conditions))]
 
 
@@ -51,7 +51,7 @@ def ids_by_name(connection: Connection) -> dict[str, int | None]:
     return {row.name: row.github_id for row in connection.execute(select(RepoRow.name, RepoRow.github_id))}
 
 
-def note_repo(connection: Connection, repo: RepoIdentity, now: datetime) -> str:
+def register_repo(connection: Connection, repo: RepoIdentity, now: datetime) -> str:
     """Return the name under which this repository's rows are stored, and add the repository if it is new.
 
     If another stored repository has the name, the new one is stored as `NAME~ID` until `follow_name` has asked GitHub.
@@ -96,8 +96,8 @@ def renames(connection: Connection) -> dict[str, str]:
     }
 
 
-def _known(row: Row[Any]) -> KnownRepo:
-    return KnownRepo(
+def _known(row: Row[Any]) -> StoredRepo:
+    return StoredRepo(
         name=row.name,
         id=row.github_id,
         owner_id=row.owner_id,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from prowbot.engine.repos.table import KnownRepo, load_repo
+from prowbot.engine.repos.table import StoredRepo, load_repo
 from prowbot.engine.tasks.task import Workshop
 from prowbot.plugins.jobs.ci.ownership import has_changed_hands, inherited_names, look_up, moved_repos, wait_of
 from prowbot.plugins.terraform.options import NAME, OPTIONS
@@ -48,7 +48,7 @@ async def access_for(shop: Workshop, name: str) -> Access | str:
 
 
 def _folders(
-    state_dir: Path, repo: KnownRepo, shared: Mapping[str, KnownRepo | None], moved: Sequence[KnownRepo]
+    state_dir: Path, repo: StoredRepo, shared: Mapping[str, StoredRepo | None], moved: Sequence[StoredRepo]
 ) -> tuple[Path, ...]:
     """Find its own folder and the shared ones. A shared one that is named after a renamed repository follows it."""
     moved = [each for each in moved if each.id]  # rows of unknown origin do not show that a folder is another's

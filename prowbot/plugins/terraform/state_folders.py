@@ -7,7 +7,7 @@ in it, which run.sh writes, has GitHub's id of the repository.
 from collections.abc import Collection
 from pathlib import Path
 
-from prowbot.engine.repos.table import KnownRepo
+from prowbot.engine.repos.table import StoredRepo
 from prowbot.model.repos import is_retired, retired_name
 
 ID_FILE = ".repository-id"
@@ -18,7 +18,7 @@ class UnclearState(Exception):
     """The repository's folder cannot be told. The message is for the pull request."""
 
 
-def state_folder(state_dir: Path, repo: KnownRepo, inherited: Collection[str]) -> Path:
+def state_folder(state_dir: Path, repo: StoredRepo, inherited: Collection[str]) -> Path:
     """Return the folder that has the repository's state, or else a free one. This blocks.
 
     `inherited` has those of its names that another repository had before it, in lower case.

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from prowbot.config import Config
 from prowbot.config.starter import PLACEHOLDER
 from prowbot.db.tables import RepoRow
-from prowbot.engine.repos.renaming import survey
+from prowbot.engine.repos.renaming import refresh_owner
 from prowbot.engine.services import Services
 from prowbot.model.repos import is_retired
 from prowbot.web.access.lookups import Lookup
@@ -52,7 +52,7 @@ class Surveys:
 
     async def _survey(self, services: Services, owner: str, known: list[str]) -> None:
         named = [name for name in _named_in(services.config) if name.startswith(f"{owner}/")]
-        await survey(services, owner, known, named)
+        await refresh_owner(services, owner, known, named)
         self._last[owner] = services.clock.now()
 
 

@@ -4,14 +4,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from prowbot.engine.repos.table import KnownRepo
+from prowbot.engine.repos.table import StoredRepo
 from prowbot.model.repos import FormerName
 from prowbot.plugins.terraform.state_folders import UnclearState, state_folder
 from tests.harness.world import FILES
 from tests.plugins.terraform.samples import data, statuses
 
 FORMER = FormerName("Acme/Widget", 1, datetime(2030, 1, 1, tzinfo=UTC))
-GADGET = KnownRepo(name="acme/gadget", id=7, owner_id=1, private=False, former_names=(FORMER,))
+GADGET = StoredRepo(name="acme/gadget", id=7, owner_id=1, private=False, former_names=(FORMER,))
 CODE = {"prod/main.tf": data("a", "v1")}
 
 

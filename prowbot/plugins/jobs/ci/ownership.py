@@ -10,7 +10,7 @@ from prowbot.config import Config
 from prowbot.config.renames import Renamed
 from prowbot.config.scopes import scopes_of
 from prowbot.db.tables import RepoRow
-from prowbot.engine.repos.table import KnownRepo, load_repos
+from prowbot.engine.repos.table import StoredRepo, load_repos
 from prowbot.github import Reader
 from prowbot.model.errors import Refused
 from prowbot.model.markdown import code
@@ -33,12 +33,12 @@ class Wait:
         return f"{self.cause}, so its {'merges and secrets' if self.stops_merges else 'secrets'} wait"
 
 
-def moved_repos(connection: Connection) -> list[KnownRepo]:
+def moved_repos(connection: Connection) -> list[StoredRepo]:
     """List the repositories that have ever lost a name."""
     return load_repos(connection, RepoRow.former_names != "[]")
 
 
-def inherited_names(repo: KnownRepo, moved: Sequence[KnownRepo]) -> set[str]:
+def inherited_names(repo: StoredRepo, moved: Sequence[StoredRepo]) -> set[str]:
     """Find the repository's names, present and former, that another repository had before it. In lower case."""
     left_at = {former.name.lower(): former.left_at for former in repo.former_names}
     return {
@@ -64,7 +64,7 @@ def lines_left_behind(config: Config, repo: str) -> list[Renamed]:
     ]
 
 
-def wait_of(config: Config, repo: KnownRepo, moved: Sequence[KnownRepo]) -> Wait | None:
+def wait_of(config: Config, repo: StoredRepo, moved: Sequence[StoredRepo]) -> Wait | None:
     if lines := lines_left_behind(config, repo.name):
         old, new = lines[0].old, lines[0].new
         cause = f"`{repo.name}` has lost the config under `{old}` to the new holder of that name"
@@ -119,14 +119,14 @@ async def look_up(github: Reader, name: str) -> RepoIdentity | None:
         return None
 
 
-def has_changed_hands(name: str, known: KnownRepo | None, found: RepoIdentity) -> bool:
+def has_changed_hands(name: str, known: StoredRepo | None, found: RepoIdentity) -> bool:
     """Whether a name leads to another repository or owner than our records say. Its webhook may have been lost."""
     if known and known.id and known.owner_id:
         return (found.id, found.owner_id) != (known.id, known.owner_id)
     return owner_of(found.name).lower() != owner_of(name).lower()
 
 
-def _has_inherited_owner(repo: KnownRepo, moved: Sequence[KnownRepo]) -> bool:
+def _has_inherited_owner(repo: StoredRepo, moved: Sequence[StoredRepo]) -> bool:
     """Whether its owner has taken the login of another, whose entries in the config then cover it."""
     login = owner_of(repo.name).lower()
     owners = {
