@@ -2,7 +2,10 @@
 
 import json
 from datetime import datetime
+from functools import lru_cache
 from urllib.parse import quote
+
+from pydantic_core import PydanticSerializationError, to_json
 
 from prowbot.simulator.git.bare import DEFAULT_BRANCH
 from prowbot.simulator.github import boilerplate
@@ -25,9 +28,13 @@ from prowbot.simulator.github.records import (
 
 
 def encode(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    try:
+        return to_json(value)  # several times quicker than `json`
+    except PydanticSerializationError:  # a file's name that is not UTF-8
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
+@lru_cache(maxsize=1024)
 def time(moment: datetime | None) -> str | None:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ") if moment else None
 

@@ -50,7 +50,7 @@ class Attempt:
 class Dispatcher(Protocol):
     """Decides when each webhook is sent, if ever."""
 
-    def dispatch(self, delivery: Delivery) -> list[Delivery]: ...
+    def dispatch(self, delivery: Delivery, payload: Json) -> list[Delivery]: ...
 
     def take_due(self) -> list[Delivery]: ...
 
@@ -99,7 +99,7 @@ class Webhooks:
             self._held.append(delivery)
             return
 
-        for each in self.dispatcher.dispatch(delivery) if self.dispatcher else [delivery]:
+        for each in self.dispatcher.dispatch(delivery, payload) if self.dispatcher else [delivery]:
             if self._url:
                 self._pending.append(each)
             elif self.last_url:

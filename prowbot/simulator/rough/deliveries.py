@@ -9,6 +9,7 @@ import random
 from datetime import datetime
 
 from prowbot.model.clock import Clock
+from prowbot.simulator.github.records import Json
 from prowbot.simulator.github.webhooks import Delivery, Webhooks
 from prowbot.simulator.rough.chance import Chance, Roughness, seconds_up_to
 from prowbot.simulator.rough.journal import Fate, Journal, Sent
@@ -26,10 +27,10 @@ class RoughDeliveries:
         self._late: dict[Delivery, datetime] = {}
         self._to_be_overtaken: list[Delivery] = []
 
-    def dispatch(self, delivery: Delivery) -> list[Delivery]:
+    def dispatch(self, delivery: Delivery, payload: Json) -> list[Delivery]:
         """Decide what becomes of a new webhook, and return those to send now."""
         now = self._clock.now()
-        numbers = self._chance.about_next(_subject(delivery))
+        numbers = self._chance.about_next(_subject(delivery, payload))
         fate = self._draw_fate(numbers)
         sent = Sent(delivery=delivery, fate=fate, emitted=self._journal.mark(), emitted_at=now)
         self._journal.webhooks[delivery.guid] = sent
@@ -78,9 +79,8 @@ class RoughDeliveries:
         return deliveries
 
 
-def _subject(delivery: Delivery) -> str:
+def _subject(delivery: Delivery, payload: Json) -> str:
     """What a webhook is about, without the ids and addresses that differ from run to run."""
-    payload = delivery.payload
     item = payload.get("issue") or payload.get("pull_request") or {}
     parts = (
         delivery.event,

@@ -9,7 +9,7 @@ from prowbot.simulator.github.check_records import CheckRun, WorkflowRun
 from prowbot.simulator.github.records import Comment, Issue, Label, Pull, Repo, Review
 
 LAGGING_FIELDS = ("issues", "comments", "statuses", "check_runs", "workflow_runs")
-CHANGING_RECORDS = (Issue, Pull, Comment, Review, Label, CheckRun, WorkflowRun)
+COPIED = frozenset({list, dict, Issue, Pull, Comment, Review, Label, CheckRun, WorkflowRun})
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,9 @@ class Replica:
 def _copy(value: Any, copies: dict[int, object]) -> Any:
     """A deep copy that shares accounts, repositories and commits, which `deepcopy` would copy too."""
     if isinstance(value, list):
-        return [_copy(each, copies) for each in value]
+        return [_copy(each, copies) if type(each) in COPIED else each for each in value]
     if isinstance(value, dict):
-        return {key: _copy(each, copies) for key, each in value.items()}
-    if not isinstance(value, CHANGING_RECORDS):
-        return value
+        return {key: _copy(each, copies) if type(each) in COPIED else each for key, each in value.items()}
 
     if id(value) not in copies:
         duplicate = copies[id(value)] = object.__new__(type(value))
