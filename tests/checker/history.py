@@ -39,10 +39,12 @@ class Event:
     kind: str  # a value of KINDS, "retarget", or else the webhook's action
     payload: dict
     actor: Account
+    login: str  # the actor's, at that moment
     by_member: bool
     by_writer: bool
     head: str
     base: str
+    tip: str  # of the base branch
     diff: dict  # the change to each path
     label: str | None = None
     source: Comment | Review | None = None
@@ -157,10 +159,12 @@ class History:
             kind="retarget" if "base" in payload.get("changes", {}) else KINDS.get((name, action), action),
             payload=payload,
             actor=actor,
+            login=actor.login,
             by_member=actor in issue.repo.access,
             by_writer=issue.repo.allows(actor, "write"),
             head=issue.pull.head_sha,
             base=issue.pull.base_ref,
+            tip=issue.repo.git.branches[issue.pull.base_ref],
             diff=diff_of(issue),
             label=payload.get("label", {}).get("name"),
         )

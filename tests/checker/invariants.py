@@ -12,6 +12,7 @@ WHEN_QUIET = []  # with the history, a pull request, and the dashboard's JSON fo
 
 HOLD = "do-not-merge/hold"
 LABEL_OF = {"/hold": HOLD, "/lgtm": "lgtm", "/approve": "approved", "/ok-to-test": "ok-to-test"}
+TOPIC_OF = {"/approve": "[APPROVALNOTIFIER]", "/lgtm": "`lgtm`", "/bugzilla": "bug"}  # words of the comment it affects
 
 
 def holds(moment):
@@ -78,31 +79,25 @@ def every_command_has_had_an_effect_or_a_reply(history, issue, shown):
             continue
         later = [each for each in history.by_the_bot(issue) if each.order > event.order]
         is_answered = any(_is_effect(command, each) for command in event.commands for each in later)
-        is_moot = any(_is_moot(pull, event, command) for command in event.commands)
-        if event.commands and not (is_answered or is_moot):
+        is_superseded = any(_is_superseded(pull, event, command) for command in event.commands)
+        if event.commands and not (is_answered or is_superseded):
             yield f"{event.actor.login}'s {event.source.body!r} was met with silence"
 
 
-def _is_moot(pull, event, command):
-    """A newer write replaces one that is waiting, so a command and its opposite can cancel out unseen."""
+def _is_superseded(pull, event, command):
+    """A later command or change of the same label replaces a write that has not been sent yet."""
     word = command.split()[0]
-    if word not in LABEL_OF:
-        return False
-    opposite = word if command.endswith(" cancel") else f"{word} cancel"
-    changes = [each.order for each in pull.history.by_the_bot(pull.issue) if each.label == LABEL_OF[word]]
-    is_unseen = any(each.order > max(changes, default=-1) for each in pull.said(opposite))
-    return is_unseen or bool(pull.said(word, f"{word} cancel", after=event))
+    return word in LABEL_OF and bool(pull.said(word, f"{word} cancel", after=event))
 
 
 def _is_effect(command, event):
     word, _, argument = command.partition(" ")
     if event.kind == "status":
-        return word in (LABEL_OF if event.payload["context"] == "tide" else ("/test", "/retest", "/ok-to-test"))
-    if word == "/lgtm" and event.kind == "assigned":
-        return True
-    # A second hold leaves the label as it is. It gets no reaction if the bot has a comment to update just then.
-    if word in ("/approve", "/bugzilla", "/hold") and event.kind in ("comment", "edit"):
-        return True
+        return event.payload["context"] != "tide" and word in ("/test", "/retest", "/ok-to-test")
+    if event.kind == "assigned":
+        return word == "/lgtm"
+    if event.kind in ("comment", "edit"):
+        return word in TOPIC_OF and TOPIC_OF[word] in event.payload["comment"]["body"]
     return event.label == LABEL_OF.get(word, f"{word[1:]}/{argument}")
 
 

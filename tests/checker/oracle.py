@@ -45,9 +45,12 @@ class Judgement:
         start = after.order if after else -1
         return [event for event in self.events if event.order > start and {*commands} & {*event.commands}]
 
+    def owners_files(self, path, sha):
+        return [file_at(self.repo, sha, str(folder / "OWNERS")) for folder in PurePosixPath(path).parents]
+
     def named(self, path, *roles):
         """The logins that the base branch's OWNERS files give these roles for a path."""
-        texts = [file_at(self.repo, self.tip, str(folder / "OWNERS")) for folder in PurePosixPath(path).parents]
+        texts = self.owners_files(path, self.tip)
         return {login for text in texts if text for role in roles for login in yaml.safe_load(text).get(role, [])}
 
     def is_collaborator(self, account):
@@ -224,7 +227,6 @@ class Strict(Judgement):
             and self.is_standing(event, command)
             and not event.source.edits
             and self.is_collaborator(event.actor)
-            and len(self.history.logins[event.actor]) == 1
             and not self.replies_to(event)
         ]
 
@@ -251,15 +253,27 @@ class Strict(Judgement):
     def is_approved(self):
         deleted_at = max((event.order for event in self.events if event.kind in ("delete", "edit")), default=-1)
         cancelled_at = max(self.last_mention("/approve cancel"), deleted_at)
-        approvers = {event.actor.login for event in self.grants("/approve") if event.order > cancelled_at}
+        approvers = {self._login_in_owners(event) for event in self.grants("/approve") if event.order > cancelled_at}
         return bool(self.diff) and all(approvers & self.named(path, "approvers") for path in self.diff)
 
+    def _login_in_owners(self, approval):
+        """After a rename, an approval counts under the old login until an OWNERS file of the pull request changes."""
+        files = [(self.owners_files(path, approval.tip), self.owners_files(path, self.tip)) for path in self.diff]
+        is_unchanged = all(then == now for then, now in files)
+        return approval.login if is_unchanged else approval.actor.login
+
     def _was_asked_for_again(self, lgtm):
-        """The bot may ask again for an lgtm that was typed before it had heard of a push."""
-        moves = [event for event in self.events if event.kind in ("push", "retarget")]
+        """Whether the bot asked for the lgtm again because it could not tell that the lgtm followed the last move.
+
+        That takes a move whose webhook came after the lgtm, and which a read could not show either: reads were still
+        lagging, or the pull request had returned to an earlier head and base.
+        """
+        moves = [event for event in self.events if event.kind in ("opened", "push", "retarget")]
+        has_returned = sum((move.head, move.base) == (self.head, self.base) for move in moves) > 1
+        unheard = [move for move in moves[1:] if not self.history.was_delivered(move, before=lgtm.at)]
         later = [each for each in self.history.by_the_bot(self.issue) if each.order > lgtm.order and each.source]
         is_asked = any("again with `/lgtm`" in each.payload["comment"]["body"] for each in later)
-        return is_asked and not all(self.history.was_delivered(move, before=lgtm.at) for move in moves)
+        return is_asked and any(has_returned or lgtm.at - move.at <= self.history.max_lag for move in unheard)
 
     def _has_seen_it_all(self, account):
         """A writer's lgtm also lets the jobs run, with their secrets."""

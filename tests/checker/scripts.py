@@ -46,6 +46,14 @@ def hold_and_lift(world, pull, who, other):
     yield "grant", {"who": other, "text": "/hold cancel"}
 
 
+@action(2, command=["/hold", "/hold", "/approve"])
+def undo_as_namesake(world, pull, command):
+    """bob is renamed after a command, and the stranger who takes the old login tries to cancel the command."""
+    yield ("restrict" if command == "/hold" else "grant"), {"who": "bob", "text": command}
+    yield "rename_account", {"who": "bob"}
+    yield "remark", {"who": "pat", "text": f"{command} cancel"}
+
+
 @action(24, setback=SETBACKS, webhooks=["prompt", "prompt", "late", "lost"], renames=[False] * 3 + [True])
 def near_miss(world, repo, setback, webhooks, renames):
     """A pull request that rests on bob's approval gets ready, and has one setback before its settle time is over."""
