@@ -145,6 +145,31 @@ async def test_a_command_that_changes_nothing_gets_a_reaction(bot, repo, erin, b
     assert bot.reply(pull) == "@bob that is noted; there was nothing to change."
 
 
+@pytest.mark.config("hold approve")
+async def test_an_unrelated_change_is_no_answer_to_a_command(github, repo, alice, erin, bob):
+    pull = await erin.open_pull(repo, files={"api/types.py": "v1"})
+    await alice.comment(pull, "/approve\n/hold")
+    with github.holding_webhooks():
+        await alice.commit(repo, {"OWNERS": "approvers: [carol]\n"})
+    await erin.open_pull(repo)  # reads the new OWNERS, so the next event of the first pull request repairs its label
+
+    second = await bob.comment(pull, "/hold")
+
+    assert (pull.labels, second.reactions) == ({"do-not-merge/hold"}, ["+1"])
+
+
+async def test_a_command_that_reverses_an_unsent_change_gets_a_reaction(github, bot, repo, erin, bob):
+    pull = await erin.open_pull(repo)
+    outage = github.fail(503, method="POST", route="/repos/{repo}/issues/{number}/labels")
+    await bob.comment(pull, "/hold")
+    lift = await bob.comment(pull, "/hold cancel")
+    outage.end()
+
+    await bot.wait(minutes=2)
+
+    assert (pull.labels, lift.reactions) == (set(), ["+1"])
+
+
 async def test_hostile_text_is_quoted_as_code(bot, pull, oscar):
     await oscar.comment(pull, "/label ` @alice <b>")
 

@@ -1,38 +1,57 @@
 """One event's way through the plugins: one round of reads, then the steps in order, then the rules."""
 
-import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable
+from collections.abc import Iterable
+from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
-
-import structlog
-
+from datetime import datetime
+from datetime import timedelta
 from prowbot.engine.commands import replies
 from prowbot.engine.commands.extraction import identify
-from prowbot.engine.commands.overruling import undone_by_hand, what_still_holds
+from prowbot.engine.commands.overruling import undone_by_hand
+from prowbot.engine.commands.overruling import what_still_holds
 from prowbot.engine.events import handlers
-from prowbot.engine.events.plan import Explain, Plan
+from prowbot.engine.events.plan import Explain
+from prowbot.engine.events.plan import Plan
 from prowbot.engine.events.queued import LookAgain
 from prowbot.engine.events.retries import Stalls
-from prowbot.engine.events.steps import Adoption, CommandLine, Step
+from prowbot.engine.events.steps import Adoption
+from prowbot.engine.events.steps import CommandLine
+from prowbot.engine.events.steps import Step
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import Sent
-from prowbot.engine.plugin.context import Context, Scene
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.context import Scene
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.facts import fresh_pull
 from prowbot.engine.plugin.registry import Lineup
 from prowbot.engine.services import Services
-from prowbot.engine.state.audit import Note, Result
+from prowbot.engine.state.audit import Note
+from prowbot.engine.state.audit import Result
 from prowbot.engine.state.item_state import Belief
-from prowbot.engine.state.snapshot import JUST_AFTER, changes
+from prowbot.engine.state.snapshot import JUST_AFTER
+from prowbot.engine.state.snapshot import changes
 from prowbot.engine.tasks.task import Start
-from prowbot.model.effects import Effect, React, Refuse, Reply, SetLabel, SetMember, Write
-from prowbot.model.events import Event, LabelAdded, Origin, Stamp
-from prowbot.model.items import Item, TextKind
+from prowbot.model.effects import Effect
+from prowbot.model.effects import React
+from prowbot.model.effects import Refuse
+from prowbot.model.effects import Reply
+from prowbot.model.effects import SetLabel
+from prowbot.model.effects import Write
+from prowbot.model.events import Event
+from prowbot.model.events import LabelAdded
+from prowbot.model.events import Origin
+from prowbot.model.events import Stamp
+from prowbot.model.items import Item
+from prowbot.model.items import TextKind
 from prowbot.model.markdown import code
 from prowbot.queue import DeadLetter
+import asyncio
+import structlog
 
 MAX_CHANGES = 100  # by the commands of one text; each may cost a request
 OPENING_DELAY = timedelta(minutes=2)  # how late the webhook that opens a pull request is still waited for
@@ -68,7 +87,8 @@ class Deliberation:
         self._belief = belief
         self._sent = sent
         self._obeyed: dict[Origin, bool] = {}  # and whether it has started an errand
-        self._answered: set[Origin] = set()  # those to which any visible change may be due
+        self._responses: dict[Origin, list[Effect]] = defaultdict(list)  # the effects that each origin has caused
+        self._left_to_rules: dict[str, set[Origin]] = defaultdict(set)  # by plugin, origins whose steps wrote nothing
         self._labels_asked: dict[str, tuple[SetLabel, Origin]] = {}  # by commands that do nothing but set labels
         self._changes_asked: Counter[Origin] = Counter()
 
@@ -111,8 +131,7 @@ class Deliberation:
 
     def refuse(self, origin: Origin, why: str, with_help: bool = False) -> None:
         url = replies.help_url(self._scene.services.public_url, self.plan.item.ref.repo)
-        self.plan.add(Refuse(f"{why} [All commands]({url})." if with_help else why), origin)
-        self._answered.add(origin)
+        self._reply(Refuse(f"{why} [All commands]({url})." if with_help else why), origin)
         self._note(origin, None, "a command", Result.REFUSED, why)
 
     async def run(self, steps: Sequence[Step], origin: Origin) -> None:
@@ -173,12 +192,13 @@ class Deliberation:
 
         if isinstance(step.trigger, CommandLine):
             self.asked_at = self.asked_at or step.trigger.received_at
-        effects, before = self._within_limit(step, effects), self.plan.item
+        effects = self._within_limit(step, effects)
         for effect in effects:
             self.plan.add(effect, step.origin, commanded=isinstance(step.trigger, CommandLine))
         self._note_labels(step, effects)
-        if self.plan.item != before or _may_show_otherwise(step, effects):
-            self._answered.add(step.origin)
+        self._responses[step.origin] += effects
+        if not isinstance(step.trigger, Adoption) and not any(isinstance(effect, Write) for effect in effects):
+            self._left_to_rules[step.plugin].add(step.origin)
         if refusals := [effect.text for effect in effects if isinstance(effect, Refuse)]:
             self._note(step.origin, step.plugin, _subject(step), Result.REFUSED, " ".join(refusals))
         elif isinstance(step.trigger, CommandLine):
@@ -221,6 +241,8 @@ class Deliberation:
                 return
             for effect in effects:
                 self.plan.add(effect, origin)
+            if len(causes := self._left_to_rules[plugin.name]) == 1:  # with several, the cause of a change is unknown
+                self._responses[next(iter(causes))] += effects
 
     def _fail(self, plugin: str, steps: tuple[Step, ...], origin: Origin, error: Exception) -> None:
         setback = self._stalls.failed(plugin, steps, error, self._scene.services.clock.now())
@@ -241,29 +263,24 @@ class Deliberation:
     def _break_silence(self) -> None:
         for label, origin in self._labels_asked.values():
             if self.plan.item.has_label(label.name) != label.present and self.plan.item == self.plan.before:
-                self.plan.add(Reply(replies.about_reversed_label(label)), origin)
-                self._answered.add(origin)
+                self._reply(Reply(replies.about_reversed_label(label)), origin)
 
-        is_visible = self.plan.is_visible()
         for origin, started in self._obeyed.items():
-            if is_visible and origin in self._answered:
+            if any(map(self.plan.shows, self._responses[origin])):
                 continue
             if origin.text_kind is TextKind.REVIEW:  # which takes no reactions
                 self.plan.add(Reply(replies.UNDER_WAY if started else replies.NOTHING_TO_CHANGE), origin)
             elif origin.text_kind:
                 self.plan.add(React(origin.text_kind, origin.text_id), origin)
 
+    def _reply(self, reply: Reply, origin: Origin) -> None:
+        self.plan.add(reply, origin)
+        self._responses[origin].append(reply)
+
     def _note(self, origin: Origin, plugin: str | None, subject: str, outcome: Result, detail: str = "") -> None:
         self.notes.append(
             Note(subject=subject, outcome=outcome, detail=detail, actor=origin.actor, plugin=plugin, url=origin.url)
         )
-
-
-def _may_show_otherwise(step: Step, effects: Sequence[Effect]) -> bool:
-    """Than in the labels and people that it sets. A command without effects leaves its work to the rules."""
-    if not effects:
-        return isinstance(step.trigger, CommandLine)
-    return not isinstance(step.trigger, Adoption) and not all(isinstance(effect, SetMember) for effect in effects)
 
 
 def _subject(step: Step) -> str:

@@ -132,6 +132,16 @@ class Plan:
     def is_visible(self) -> bool:
         return bool(self.replies) or any(self._changes(planned.write) for planned in self._writes.values())
 
+    def shows(self, effect: Effect) -> bool:
+        """Return whether people will see this effect: a reply, or a write that changes something on GitHub.
+
+        A write that replaces an unsent one may only restore what GitHub still has, so it does not count.
+        """
+        if not isinstance(effect, Write):
+            return isinstance(effect, Reply)
+        planned, last = self._writes.get(effect.target), self._sent.get(effect.target)
+        return bool(planned and planned.write == effect) and self._changes(effect) and not (last and last.pending)
+
     def _put(self, planned: Planned) -> None:
         self._writes[planned.write.target] = planned
         self.item = planned.write.applied_to(self.item)
