@@ -18,6 +18,7 @@ from prowbot.model.items import ItemRef, ReviewState, Text, is_app
 from prowbot.model.notices import Action, ItemNotice
 
 MAX_COMMANDS = 50
+DISMISSAL = "dismissal"  # the identity under which a review's dismissal is recorded
 
 _taken = CommandRow.__table__.c
 _of_text = [_taken[name] == bindparam(name) for name in ("repo", "number", "text_kind", "text_id")]
@@ -38,7 +39,7 @@ class Asked:
 def deed_of(notice: ItemNotice) -> str | None:
     """The identity of a review's verdict, or of its dismissal, which like a command is taken up once."""
     if notice.action is Action.REVIEW_DISMISSED:
-        return "dismissal"
+        return DISMISSAL
     is_verdict = notice.text and notice.text.review_state in (ReviewState.APPROVED, ReviewState.CHANGES_REQUESTED)
     return "review" if is_verdict and notice.action is Action.TEXT_POSTED else None
 

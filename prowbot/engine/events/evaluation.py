@@ -1,57 +1,38 @@
 """One event's way through the plugins: one round of reads, then the steps in order, then the rules."""
 
-from collections import Counter
-from collections import defaultdict
-from collections.abc import Awaitable
-from collections.abc import Iterable
-from collections.abc import Mapping
-from collections.abc import Sequence
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
-from datetime import timedelta
+from datetime import datetime, timedelta
+
+import structlog
+
 from prowbot.engine.commands import replies
 from prowbot.engine.commands.extraction import identify
-from prowbot.engine.commands.overruling import undone_by_hand
-from prowbot.engine.commands.overruling import what_still_holds
+from prowbot.engine.commands.overruling import undone_by_hand, what_still_holds
 from prowbot.engine.events import handlers
-from prowbot.engine.events.plan import Explain
-from prowbot.engine.events.plan import Plan
+from prowbot.engine.events.plan import Explain, Plan
 from prowbot.engine.events.queued import LookAgain
 from prowbot.engine.events.retries import Stalls
-from prowbot.engine.events.steps import Adoption
-from prowbot.engine.events.steps import CommandLine
-from prowbot.engine.events.steps import Step
+from prowbot.engine.events.steps import Adoption, CommandLine, Step
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import Sent
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.context import Scene
+from prowbot.engine.plugin.context import Context, Scene
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.facts import fresh_pull
 from prowbot.engine.plugin.registry import Lineup
 from prowbot.engine.services import Services
-from prowbot.engine.state.audit import Note
-from prowbot.engine.state.audit import Result
+from prowbot.engine.state.audit import Note, Result
 from prowbot.engine.state.item_state import Belief
-from prowbot.engine.state.snapshot import JUST_AFTER
-from prowbot.engine.state.snapshot import changes
+from prowbot.engine.state.snapshot import JUST_AFTER, changes
 from prowbot.engine.tasks.task import Start
-from prowbot.model.effects import Effect
-from prowbot.model.effects import React
-from prowbot.model.effects import Refuse
-from prowbot.model.effects import Reply
-from prowbot.model.effects import SetLabel
-from prowbot.model.effects import Write
-from prowbot.model.events import Event
-from prowbot.model.events import LabelAdded
-from prowbot.model.events import Origin
-from prowbot.model.events import Stamp
-from prowbot.model.items import Item
-from prowbot.model.items import TextKind
+from prowbot.model.effects import Effect, React, Refuse, Reply, SetLabel, Write
+from prowbot.model.events import Event, LabelAdded, Origin, Stamp
+from prowbot.model.items import Item, TextKind
 from prowbot.model.markdown import code
 from prowbot.queue import DeadLetter
-import asyncio
-import structlog
 
 MAX_CHANGES = 100  # by the commands of one text; each may cost a request
 OPENING_DELAY = timedelta(minutes=2)  # how late the webhook that opens a pull request is still waited for

@@ -27,16 +27,18 @@ async def read_tips(shop: Workshop, repo: str) -> Tips:
     query = select(ItemRow.base_ref).where(*is_open_pull).distinct()
     branches = await shop.query(lambda connection: connection.scalars(query).all())
     contents = shop.services.github.reader(repo, background=True).contents
-    return {branch: await contents.tip(branch) for branch in branches if branch}
+    return {
+        branch: await shop.services.cache.fresh(tip_key(repo, branch), str | None, partial(contents.tip, branch))
+        for branch in branches
+        if branch
+    }
 
 
 async def moved_unheard(shop: Workshop, repo: str, was: Tips, now: Tips, since: datetime) -> list[str]:
-    """The branches where the pushes that we have heard of do not lead from the old tip to the new."""
-    cache = shop.services.cache
-    old = {name: was.get(name) or await cache.kept(tip_key(repo, name), str | None) for name in now}
-    moved = [name for name, tip in now.items() if tip and old[name] and old[name] != tip]
+    """Return the branches that the last sweep did not read, or whose move since then no webhooks account for."""
+    moved = [name for name, tip in now.items() if tip and was.get(name) != tip]
     heard = await shop.query(partial(_heard_pushes, repo=repo, since=since)) if moved else {}
-    return [name for name in moved if not _leads(heard, name, old[name], now[name])]
+    return [name for name in moved if not _leads(heard, name, was.get(name), now[name])]
 
 
 def _heard_pushes(connection: Connection, repo: str, since: datetime) -> dict[tuple[str, str | None], str]:

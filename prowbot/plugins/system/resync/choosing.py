@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
@@ -45,9 +45,12 @@ def choose(connection: Connection, window: Window, our_logins: Collection[str]) 
             differs = differs or (is_new and bool(belief.snapshot.missed_opening))
         else:
             differs = is_new or (item.is_pull and item.state is State.OPEN and _is_unexplained(item, own, None))
-        if differs or lines:
-            only_for = () if differs or len(lines) > MAX_LINES else tuple(lines)
-            visits.append(Visit(item.ref, window.since, item.is_pull, is_new, only_for))
+        visit = Visit(item.ref, window.since, item.is_pull, is_new)
+        needs_probe = bool(belief) and item.is_pull and item.state is State.OPEN
+        if differs or len(lines) > MAX_LINES:
+            visits.append(visit)
+        elif lines or needs_probe:
+            visits.append(replace(visit, only_for=tuple(lines), needs_probe=needs_probe))
     return visits
 
 

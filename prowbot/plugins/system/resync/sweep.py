@@ -1,5 +1,6 @@
 """One repository's sweep: lists what has changed since its cursor, and starts a visit where something differs."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -8,12 +9,13 @@ import structlog
 from sqlalchemy import Connection, exists, select
 
 from prowbot.db.tables import ItemRow
-from prowbot.engine.plugin.facts import tip_key
+from prowbot.engine.plugin.facts import COLLABORATORS_AGE, collaborators_key
 from prowbot.engine.shadow.options import our_logins
-from prowbot.engine.state.cache import forget
 from prowbot.engine.state.item_state import open_pulls
 from prowbot.engine.state.served import served_since
 from prowbot.engine.tasks.task import Errand, Harmless, Start, Tell, Tiding, Tidings, Workshop
+from prowbot.github.session import PAGE_SIZE
+from prowbot.model.accounts import Collaborators
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.items import ItemRef, State, TextKind
 from prowbot.model.stored import from_json, to_json
@@ -76,8 +78,11 @@ async def _sweep(shop: Workshop, repo: str, cursor: Cursor) -> list[Tiding]:
 
     woken = strangers[:MAX_ADOPTIONS] + await shop.query(partial(_without_standing, repo=repo))
     for branch in await moved_unheard(shop, repo, cursor.tips, tips, cursor.swept_at - OVERLAP):
-        await shop.services.database.write(partial(forget, key=tip_key(repo, branch)))
         woken += await shop.query(partial(open_pulls, repo=repo, base=branch))
+    people = await _collaborators_digest(shop, repo) if tips else None
+    if people and people != await shop.services.cache.kept(f"swept people {repo}", str):
+        await shop.tell_now(*(Tell(ref, RunRules()) for ref in await shop.query(partial(open_pulls, repo=repo))))
+        await shop.services.cache.keep(f"swept people {repo}", str, people)
 
     moved = Cursor(
         since=max(cursor.since, (began - OVERLAP).replace(microsecond=0)) if window.items else cursor.since,
@@ -104,12 +109,28 @@ async def _read_window(shop: Workshop, repo: str, since: datetime) -> Window:
     return Window(since, list(items.values()), comments)
 
 
+async def _collaborators_digest(shop: Workshop, repo: str) -> str | None:
+    """Renew the stored list of collaborators, if the rules use one, and return its digest.
+
+    A list of one page costs a conditional request at each sweep. A longer one is read hourly.
+    """
+    cache, key = shop.services.cache, collaborators_key(repo)
+    if not (known := await cache.kept(key, Collaborators)):
+        return None
+    read = shop.services.github.reader(repo, background=True).people.collaborators
+    max_age = OVERLAP if len(known.logins) < PAGE_SIZE else COLLABORATORS_AGE
+    people = await cache.recent(key, Collaborators, read, max_age)
+    return hashlib.sha256(repr(sorted(people.logins.items())).encode()).hexdigest()
+
+
 def _joined(waiting: list[Visit], chosen: list[Visit]) -> list[Visit]:
-    """One that is chosen again keeps its place, and its earlier window."""
+    """Join the two lists, with mere probes last. An item that is chosen again keeps its place and earlier window."""
     visits = {visit.ref: visit for visit in waiting}
     for visit in chosen:
-        visits[visit.ref] = replace(visits[visit.ref], only_for=()) if visit.ref in visits else visit
-    return list(visits.values())
+        earlier = visits.setdefault(visit.ref, visit)
+        if replace(visit, since=earlier.since, is_new=earlier.is_new) != earlier:
+            visits[visit.ref] = replace(earlier, only_for=(), needs_probe=False)
+    return sorted(visits.values(), key=lambda visit: visit.needs_probe and not visit.only_for)
 
 
 async def _strangers(shop: Workshop, repo: str) -> list[ItemRef]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 
+from prowbot.db.records import load_records
+from prowbot.engine.commands.extraction import DISMISSAL, load_taken
 from prowbot.engine.commands.parser import Match
 from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap, fresh_item
 from prowbot.engine.events.plan import Enqueue, Explain
@@ -16,8 +18,10 @@ from prowbot.engine.state.item_state import load_belief
 from prowbot.engine.tasks.task import Crew, Errand, Harmless, Later, Start, Tell, Tidings, Workshop
 from prowbot.model.errors import Gone, Unavailable
 from prowbot.model.events import Event, Revisit
-from prowbot.model.items import Item, ItemRef, Text
+from prowbot.model.items import Item, ItemRef, ReviewState, Text, TextKind
 from prowbot.model.notices import Action, ItemNotice
+from prowbot.plugins.review.entries import Entry, Kind
+from prowbot.plugins.review.ledger import in_force
 from prowbot.queue import store
 
 RETRY_AFTER = timedelta(minutes=5)
@@ -36,6 +40,7 @@ class Visit(Harmless, Errand, tag="resync.resync_item"):
     is_new: bool = False  # it was opened within that window
     only_for: tuple[str, ...] = ()  # lines that may be commands, where nothing else differs
     doubts: int = 0  # how often GitHub's answer was older than our records
+    needs_probe: bool = False  # an open pull request that has changed, and that the lists show no difference for
 
     @property
     def repo(self) -> str:
@@ -64,12 +69,43 @@ class RunRules(Event, tag="resync.run_rules"):
 async def visit_item(shop: Workshop, errand: Visit) -> Tidings:
     if not shop.config.plugins_for(errand.repo):
         return
+    if errand.needs_probe:
+        if await _has_unlisted_change(shop, errand):
+            errand = replace(errand, only_for=())
+        elif not errand.only_for:
+            return
     if not await shop.query(partial(load_belief, ref=errand.ref)):
         if errand.is_new:
             await _open(shop, errand)
         elif not errand.is_pull:  # any news has a pull request adopted
             yield Tell(errand.ref, Meet())
     yield Tell(errand.ref, Compare(errand))
+
+
+async def _has_unlisted_change(shop: Workshop, visit: Visit) -> bool:
+    """Look for a missed review, dismissal or deleted approval, which no list of the repository shows.
+
+    The requests are conditional, so GitHub counts them only after a review or an approval.
+    """
+    ref, items = visit.ref, shop.services.github.reader(visit.repo, background=True).items
+    try:
+        reviews = await items.reviews(ref.number)
+    except Gone:
+        return False
+    for review in reviews:
+        taken = partial(load_taken, ref=ref, text=review)
+        if review.review_state is ReviewState.DISMISSED and DISMISSAL not in await shop.query(taken):
+            return True
+        is_new_verdict = review.review_state is not ReviewState.COMMENTED and review.created_at >= visit.since
+        if is_new_verdict and not await shop.query(taken):
+            return True
+
+    entries = await shop.query(partial(load_records, model=Entry, ref=ref))
+    for approval in in_force(entry for entry in entries if entry.kind is Kind.APPROVAL).values():
+        kind = approval.text_kind
+        if kind in (TextKind.COMMENT, TextKind.CODE_COMMENT) and not await items.comment(kind, approval.text_id):
+            return True
+    return False
 
 
 async def _open(shop: Workshop, visit: Visit) -> None:

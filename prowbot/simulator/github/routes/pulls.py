@@ -5,6 +5,7 @@ from typing import cast, get_args
 
 from prowbot.simulator.github import git_shapes, issues, merging, pulls, reviews, shapes
 from prowbot.simulator.github.errors import ApiError
+from prowbot.simulator.github.records import Review
 from prowbot.simulator.github.rest import PULL, REPO, Reply, Request, Route
 
 MAX_LISTED_FILES = 3_000
@@ -68,6 +69,11 @@ def list_files(request: Request) -> Reply:
     return request.page(pull.changes[:MAX_LISTED_FILES], shape)
 
 
+def list_reviews(request: Request) -> Reply:
+    listed = [entry for entry in request.pull.timeline if isinstance(entry, Review)]
+    return request.page(listed, lambda each: shapes.review(each) | {"state": each.state.upper(), "body": each.body})
+
+
 def request_reviews(request: Request) -> Reply:
     logins = request.strings("reviewers")
     slugs = request.strings("team_reviewers")
@@ -89,6 +95,7 @@ ROUTES = (
     Route("PATCH", PULL, update_pull),
     Route("PUT", PULL + "/merge", merge_pull),
     Route("GET", PULL + "/files", list_files),
+    Route("GET", PULL + "/reviews", list_reviews),
     Route("POST", PULL + "/requested_reviewers", request_reviews),
     Route("DELETE", PULL + "/requested_reviewers", withdraw_review_requests),
 )

@@ -205,3 +205,71 @@ async def test_the_first_start_resyncs_after_half_a_minute_too(github, bot, repo
     await bot.wait(seconds=30)
 
     assert issue.labels == {"kind/feature"}
+
+
+@pytest.mark.parametrize("change", ["deletion", "request for changes", "dismissal"])
+async def test_a_missed_end_of_an_approval_is_found_behind_a_later_remark(github, bot, repo, erin, bob, change):
+    pull = await erin.open_pull(repo, files={"api/types.py": "v1"})
+    approval = await (bob.review(pull, "approve") if change == "dismissal" else bob.comment(pull, "/approve"))
+    await bot.wait(minutes=20)
+    with github.holding_webhooks():
+        if change == "request for changes":
+            await bob.review(pull, "request_changes")
+        else:
+            await (bob.dismiss if change == "dismissal" else bob.delete_comment)(approval)
+    await erin.comment(pull, "Any news?")
+    assert "approved" in pull.labels
+
+    await bot.wait(minutes=10)
+
+    assert "approved" not in pull.labels
+
+
+async def test_a_missed_approving_review_is_found_behind_a_later_remark(github, bot, repo, erin, bob):
+    pull = await erin.open_pull(repo, files={"api/types.py": "v1"})
+    with github.holding_webhooks():
+        await bob.review(pull, "approve")
+    await erin.comment(pull, "Thanks.")
+
+    await bot.wait(minutes=10)
+
+    assert "approved" in pull.labels
+
+
+async def test_a_remark_on_a_pull_request_costs_the_sweep_only_its_lists(github, bot, repo, alice, erin, bob):
+    pull = await erin.open_pull(repo, files={"api/types.py": "v1"})
+    await bob.comment(pull, "/approve")
+    await alice.review(pull, "approve")
+    await bot.wait(minutes=20)
+    await erin.comment(pull, "Thanks.")
+    github.calls.clear()
+
+    await bot.wait(minutes=10)
+
+    counted = {call.route.removeprefix("/repos/{repo}") for call in github.calls if call.status != 304}
+    assert counted <= {"/issues", "/issues/comments", "/pulls", "/pulls/comments"}
+
+
+async def test_someone_who_has_left_unannounced_loses_their_grants_everywhere(github, bot, repo, erin, bob):
+    pulls = [await erin.open_pull(repo, files={"api/types.py": version}) for version in ("v1", "v2")]
+    for pull in pulls:
+        await bob.comment(pull, "/lgtm\n/approve")
+    await bot.wait(minutes=20)
+    with github.holding_webhooks():
+        await repo.remove_member(bob)
+
+    await bot.wait(minutes=10)
+
+    assert [pull.labels for pull in pulls] == [set(), set()]
+
+
+async def test_a_missed_change_of_owners_is_noticed_though_a_later_opening_has_read_it(github, bot, repo, alice, erin):
+    pull = await erin.open_pull(repo, files={"api/types.py": "v1"})
+    await alice.comment(pull, "/approve")
+    with github.holding_webhooks():
+        await alice.commit(repo, {"OWNERS": "approvers: [carol]\n"})
+    await erin.open_pull(repo)
+
+    await bot.wait(minutes=10)
+
+    assert "approved" not in pull.labels
