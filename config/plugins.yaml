@@ -1,5 +1,5 @@
 # Which plugins run where, and their options. This is Prow's format: a plugins.yaml from Prow can replace this file.
-# Every option is listed in docs/configuration.md.
+# Every option is listed in docs/reference/configuration.md.
 
 plugins:
   # An organisation or account, or a single repository as ORG/REPO. Events from anywhere else are ignored.

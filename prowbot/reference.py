@@ -1,4 +1,4 @@
-"""Writes the command and configuration references from the declarations in the code. Run by `make docs`."""
+"""Writes the command, configuration and label references from the declarations in the code. Run by `make docs`."""
 
 import json
 import sys
@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 
 from prowbot.config import Layered, PerRepo, Section, Shared
 from prowbot.config.descriptions import descriptions
+from prowbot.config.labels import shipped_labels
 from prowbot.config.schema import json_schema
 from prowbot.config.settings import Settings
 from prowbot.engine.plugin.manual import Entry, chapters
@@ -28,20 +29,16 @@ takes the rest of the line. A command works where its plugin is switched on in `
 - Letter case does not matter. Up to three leading spaces, commas between names, and closing punctuation or emoji are
   fine. Several commands apply from top to bottom.
 - Nothing runs from code, from an HTML comment, or from a line that starts with `>`.
-- An edit runs only the commands that it adds, and only if the text's author made it. Deleting a command undoes nothing.
+- An edit runs only the commands that it adds, and only if the text's author made it. Deleting a command
+  undoes nothing, except that deleting `/approve` withdraws the approval.
 - Of two commands that conflict, the later one wins, whichever reaches the bot first.
 - A command has a visible effect, or gets a reply that says why not. One that changes nothing gets a 👍. A near miss
   such as `/aprove` gets a suggestion."""
 
 _CONFIGURATION_INTRO = """\
-`prowbot serve --config DIR` reads `plugins.yaml` and `config.yaml` in Prow's format, and `prowbot.yaml` for what Prow
-has no key for. Each is optional, and a change [is picked up](getting-started.md#changing-the-config).
-An unknown key is a warning in Prow's files and an error
-in `prowbot.yaml`; both name the file and the line. Patterns are RE2, and match anywhere unless anchored.
-
-Files whose names end in `_pluginconfig.yaml` or `_prowconfig.yaml`, anywhere in the folder, are
-[merged in](migrating-from-prow.md#supplemental-files). `prowbot check-config DIR` checks the folder, and editors can
-check `prowbot.yaml` against [its JSON Schema](prowbot.schema.json).
+These are the options of `plugins.yaml` and `config.yaml`, which have Prow's format, and of `prowbot.yaml`. Patterns are
+RE2, and match anywhere unless anchored. [Configuring](../operations/configuring.md) explains how to check and reload
+the files. Editors can check `prowbot.yaml` against [its JSON Schema](../prowbot.schema.json).
 
 ## Switching plugins on
 
@@ -57,11 +54,18 @@ plugins:
     plugins: [label]
 ```"""
 
+_LABELS_INTRO = """\
+These are the built-in labels, which `prowbot labels default` prints. A `labels.yaml` in the config folder can
+[replace the list](../guides/labels.md#create-the-labels). When the bot adds a label that is still grey and has no
+description, it takes both from your list, or else from this one."""
+
 
 def pages() -> dict[str, str]:
+    """Return the text of each generated file, by its path under docs/."""
     return {
-        "commands.md": _page("Commands", _commands()),
-        "configuration.md": _page("Configuration", _configuration()),
+        "reference/commands.md": _page("Commands", _commands()),
+        "reference/configuration.md": _page("Configuration", _configuration()),
+        "reference/labels.md": _page("Labels", _labels()),
         "prowbot.schema.json": json.dumps(json_schema(Catalog(PLUGINS).sections), indent=2) + "\n",
     }
 
@@ -92,6 +96,12 @@ def _command_row(entry: Entry) -> tuple[str, ...]:
     return synopsis, entry.help, entry.who, entry.where
 
 
+def _labels() -> Iterator[str]:
+    yield _LABELS_INTRO
+    rows = [(f"`{each.name}`", f"`{each.color}`", each.description or "") for each in shipped_labels().default.labels]
+    yield _table(("Label", "Colour", "Meaning"), rows)
+
+
 def _configuration() -> Iterator[str]:
     yield _CONFIGURATION_INTRO
     described: dict[object, str] = {}
@@ -119,24 +129,26 @@ def _shape(section: Section[Any]) -> str:
         return section.shape
     if isinstance(section, PerRepo):
         return (
-            "A list of entries, each with `repos`. The first that names the repository counts, else the first that "
-            "names its organisation. Entries are not merged."
+            "A list of entries, each with `repos`. The first entry that names the repository applies, or else the "
+            "first that names its organisation. Entries are not merged."
         )
     if isinstance(section, Layered):
         return 'Options under `"*"`, `ORG` or `ORG/REPO`. The narrowest wins, option by option.'
     if get_origin(section.model) is dict:
-        return 'Options under `"*"`, `ORG` or `ORG/REPO`. The narrowest entry counts, whole.'
+        return 'Options under `"*"`, `ORG` or `ORG/REPO`. Only the narrowest entry applies.'
     return "A list of entries." if get_args(section.model) else "One set of options for all repositories."
 
 
 def _option_rows(annotation: object, prefix: str, shown: set[object]) -> Iterator[tuple[str, ...]]:
-    """A model is spelled out only where it first appears, and only its fields that have a description."""
+    """Yield a row for each option that has a description. Options that repeat at a deeper level are listed once."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel) and annotation not in shown:
         shown.add(annotation)
         meanings = descriptions(annotation)
         for name, field in annotation.model_fields.items():
             key = prefix + (field.alias or name)
-            if description := meanings.get(name):
+            description = meanings.get(name)
+            if description and (name, description) not in shown:
+                shown.add((name, description))
                 yield f"`{key}`", _default(field), description
             yield from _option_rows(field.annotation, f"{key}.", shown)
     arguments = get_args(annotation)

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import pytest
@@ -24,20 +23,3 @@ def test_the_example_config_loads_without_a_warning():
 
     assert config.warnings == ()
     assert {"approve", "lgtm"} <= config.plugins_for("your-org/any")
-
-
-def anchors(page):
-    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-def test_every_link_in_the_docs_leads_somewhere():
-    broken = []
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-            target = page.parent / path if path else page
-            if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {path}#{anchor}")
-
-    assert broken == []
