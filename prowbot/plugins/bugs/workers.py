@@ -1,7 +1,9 @@
 """Carries out a pull request's errands in the tracker. Each is safe to repeat from any point."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
+from http import HTTPStatus
 
 import structlog
 
@@ -17,6 +19,7 @@ from prowbot.plugins.bugs.lookup import connected, report_on, with_dependencies
 from prowbot.plugins.bugs.options import rules_for
 from prowbot.plugins.bugs.rules import Standing
 from prowbot.plugins.bugs.titles import bug_in
+from prowbot.plugins.jobs.ci.ownership import load_wait
 
 log = structlog.get_logger()
 
@@ -56,24 +59,32 @@ class Visit:
     async def link(self, bug: Bug) -> None:
         if self.rules.add_external_link:
             own, _ = await self.links(bug)
-            if own or await self.attempt(bug, "linked", self.tracker.link(bug, self._errand.ref)):
+            if own or await self.attempt(bug, "linked", partial(self.tracker.link, bug, self._errand.ref)):
                 self.done.append("The bug is linked to this pull request.")
 
     async def move(self, bug: Bug, state: BugState, private_note: str | None = None) -> Bug:
         if state.matches(bug.state):
             return bug
-        if not await self.attempt(bug, "moved", self.tracker.move(bug, state, private_note)):
+        if not await self.attempt(bug, "moved", partial(self.tracker.move, bug, state, private_note)):
             return bug
         self.done.append(f"It was moved to {code(str(state))}." if self.rules.may_describe(bug) else "It was moved on.")
         return replace(bug, state=BugState(state.status or bug.state.status, state.resolution or bug.state.resolution))
 
-    async def attempt(self, bug: Bug, what: str, write: Awaitable[None]) -> bool:
+    async def attempt(self, bug: Bug, what: str, write: Callable[[], Awaitable[None]]) -> bool:
         try:
-            await write
+            await self.check_may_write()
+            await write()
         except Refused as refusal:
             self.remarks.append(self.excuse(bug, what, refusal))
             return False
         return True
+
+    async def check_may_write(self) -> None:
+        """Raise Refused after a transfer that the config has not confirmed, as writes use the operator's API key."""
+        wait = await self._shop.query(partial(load_wait, config=self._shop.config, name=self._errand.ref.repo))
+        if wait and wait.is_transfer:
+            cause = "this repository was transferred, and the bot's config has yet to confirm its new owner"
+            raise Refused(cause, HTTPStatus.FORBIDDEN)
 
     def excuse(self, bug: Bug, what: str, refusal: Refused) -> str:
         why = code(str(refusal), 400) if self.rules.may_describe(bug) else "Bugzilla refused"
@@ -139,7 +150,7 @@ async def release(shop: Workshop, errand: ReleaseBug) -> Tidings:
         if goal and bug.is_open and not others:
             why = "was closed without being merged" if errand.abandoned else "no longer names it"
             await visit.move(bug, goal, f"Its last pull request, {errand.ref}, {why}.")
-        if all([await visit.attempt(bug, "unlinked", visit.tracker.unlink(bug, link)) for link in own]):
+        if all([await visit.attempt(bug, "unlinked", partial(visit.tracker.unlink, bug, link)) for link in own]):
             visit.done.append("The bug is no longer linked to this pull request.")
     if errand.abandoned:
         yield Tell(errand.ref, visit.result())
@@ -156,6 +167,7 @@ async def clone(shop: Workshop, errand: CloneBug) -> Tidings:
         remark = f"It was not cloned, because the rules of {code(errand.base_ref)} have no `target_release`."
     elif bug and target and bug.target_release != target:
         try:
+            await visit.check_may_write()
             made = (await visit.tracker.clone(bug, target)).id
         except Refused as refusal:
             remark = f"{visit.excuse(bug, 'cloned', refusal)} Clone it by hand and change the title."

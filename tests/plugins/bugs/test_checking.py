@@ -63,6 +63,24 @@ async def test_links_that_have_a_former_name_still_count(bot, repo, bug, fix, al
     assert bug.status == "MODIFIED"
 
 
+async def test_a_new_owner_moves_no_bug_until_the_config_names_it(bot, repo, bug, fix, said, alice):
+    plugins = bot.config_dir / "plugins.yaml"
+    by_name = "plugins: {NAME: [bugzilla]}\nbugzilla: {default: {'*': {state_after_merge: {status: MODIFIED}}}}"
+    plugins.write_text(by_name.replace("NAME", "acme/widget"))
+    await bot.app.live.reload()
+    pull = await fix(bug)
+    await repo.transfer("buyer")
+
+    await alice.merge(pull)
+    assert bug.status == "NEW"
+    assert "was transferred" in said(pull)
+
+    plugins.write_text(by_name.replace("NAME", "buyer/widget"))
+    await bot.app.live.reload()
+    await alice.comment(pull, "/bugzilla refresh")
+    assert bug.status == "MODIFIED"
+
+
 async def test_a_merge_leaves_a_bug_of_another_release_or_state(bugzilla, bug, fix, said, alice):
     pull = await fix(bug)
     bugzilla.edit(bug, target_release="4.12.0")

@@ -10,7 +10,7 @@ from prowbot.config import Config
 from prowbot.config.renames import Renamed
 from prowbot.config.scopes import scopes_of
 from prowbot.db.tables import RepoRow
-from prowbot.engine.repos.table import StoredRepo, load_repos
+from prowbot.engine.repos.table import StoredRepo, load_repo, load_repos
 from prowbot.github import Reader
 from prowbot.model.errors import Refused
 from prowbot.model.markdown import code
@@ -90,6 +90,11 @@ def wait_of(config: Config, repo: StoredRepo, moved: Sequence[StoredRepo]) -> Wa
     if inherited_names(repo, moved) or _has_inherited_owner(repo, moved):
         return Wait(repo.name, f"`{repo.name}` has taken a name that belonged to another", remedy, is_transfer=False)
     return None
+
+
+def load_wait(connection: Connection, config: Config, name: str) -> Wait | None:
+    repo = load_repo(connection, name)
+    return wait_of(config, repo, moved_repos(connection)) if repo else None
 
 
 def all_waits(connection: Connection, config: Config) -> list[Wait]:
