@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from prowbot.config import Config
 from prowbot.dashboard.visit import Visit
 from prowbot.model.items import Item, ItemRef
-from prowbot.queue import NewTask
+from prowbot.queue import QueuedTask
 
 NOWHERE = ItemRef("", 0)  # for an audit row that concerns no repository; only admins see those
 
@@ -47,7 +47,7 @@ class Done:
     message: str  # for the visitor
     ref: ItemRef = NOWHERE
     record: Callable[[Connection], object] | None = None  # may raise an HTTP error, and then nothing is changed
-    tasks: Sequence[NewTask] = ()
+    tasks: Sequence[QueuedTask] = ()
     then: str | None = None  # where to go next; by default, back to the form's page
 
 

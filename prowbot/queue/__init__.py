@@ -2,6 +2,16 @@
 
 from prowbot.queue.runner import Runner
 from prowbot.queue.slots import Pool
-from prowbot.queue.tasks import DeadLetter, Fork, NewTask, Outcome, Setback, Task, Timer
+from prowbot.queue.tasks import ClaimedTask, ConditionalTask, DeadLetter, Failure, Outcome, QueuedTask, Timer
 
-__all__ = ["DeadLetter", "Fork", "NewTask", "Outcome", "Pool", "Runner", "Setback", "Task", "Timer"]
+__all__ = [
+    "ClaimedTask",
+    "ConditionalTask",
+    "DeadLetter",
+    "Failure",
+    "Outcome",
+    "Pool",
+    "QueuedTask",
+    "Runner",
+    "Timer",
+]

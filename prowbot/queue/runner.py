@@ -19,7 +19,7 @@ from prowbot.model.errors import Unavailable, Unreadable
 from prowbot.queue import store
 from prowbot.queue.slots import Claim, Pool, Slots
 from prowbot.queue.suspects import CONDEMNED, SUSPECT, VERDICT
-from prowbot.queue.tasks import DeadLetter, NewTask, Outcome, Setback, Task, Timer
+from prowbot.queue.tasks import ClaimedTask, DeadLetter, Failure, Outcome, QueuedTask, Timer
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -60,7 +60,7 @@ class Runner:
         await self._release(crashed=True)
         self._loops = [asyncio.create_task(self._dispatch()), asyncio.create_task(self._renew_leases())]
 
-    async def accept(self, work: Callable[[Connection], T], tasks: Sequence[NewTask]) -> T:
+    async def accept(self, work: Callable[[Connection], T], tasks: Sequence[QueuedTask]) -> T:
         """Commits work that queues these tasks. In a rush, this goes before running them: senders give up."""
         self._arriving += 1
         self._arrivals.append(now := time.monotonic())
@@ -148,7 +148,11 @@ class Runner:
                 await self._carry_out(lambda connection: None, claims, brief=True, looks_again=True)
 
     async def _write_and_claim(
-        self, work: Callable[[Connection], T], queued: Sequence[NewTask], brief: bool, ending: Task | None = None
+        self,
+        work: Callable[[Connection], T],
+        queued: Sequence[QueuedTask],
+        brief: bool,
+        ending: ClaimedTask | None = None,
     ) -> T:
         """What the work queues is claimed in its own transaction, which saves a wait for the disk."""
         wanted = defaultdict(list)  # the tenant of each task that may become due, by pool
@@ -177,10 +181,10 @@ class Runner:
         With `looks_again`, a claim that fills its pool is followed by a search for other tenants' work.
         """
 
-        def transact(connection: Connection) -> tuple[T, list[Iterable[Task]]]:
+        def transact(connection: Connection) -> tuple[T, list[Iterable[ClaimedTask]]]:
             return work(connection), [claim.take(connection, self._owner, self._clock.now()) for claim in claims]
 
-        taken: list[list[Task]] = [[] for _ in claims]
+        taken: list[list[ClaimedTask]] = [[] for _ in claims]
         try:
             result, claimed = await self._database.write(transact, brief)
             taken = [list(tasks) for tasks in claimed]
@@ -241,7 +245,7 @@ class Runner:
                 except Exception as error:
                     log.error("cannot renew leases", cause=str(error))
 
-    async def _work(self, task: Task) -> None:
+    async def _work(self, task: ClaimedTask) -> None:
         structlog.contextvars.clear_contextvars()
         structlog.contextvars.bind_contextvars(lane=task.lane)
         if task.delivery:
@@ -259,13 +263,13 @@ class Runner:
             slots.ended += 1
             self._wake_if_behind(slots, [task.tenant])
 
-    async def _attempt(self, task: Task) -> None:
+    async def _attempt(self, task: ClaimedTask) -> None:
         try:
             await self._finish(task, await self._slots[task.pool].pool.handle(task))
         except Exception as error:
             await self._recover(task, error)
 
-    async def _try_suspect(self, task: Task) -> None:
+    async def _try_suspect(self, task: ClaimedTask) -> None:
         async with self._trial:
             await _patiently(partial(self._database.write, partial(store.begin_trial, task=task)))
             if task.crashes < CONDEMNED:
@@ -273,10 +277,10 @@ class Runner:
             elif task.crashes == CONDEMNED:
                 await self._recover(task, Unreadable(VERDICT))
             else:  # even telling someone of it has killed the process
-                letter = DeadLetter(NewTask(task.pool, task.lane, task.payload), VERDICT)
+                letter = DeadLetter(QueuedTask(task.pool, task.lane, task.payload), VERDICT)
                 await self._finish(task, Outcome(dead_letters=[letter]))
 
-    async def _finish(self, task: Task, outcome: Outcome) -> None:
+    async def _finish(self, task: ClaimedTask, outcome: Outcome) -> None:
         def finish(connection: Connection) -> bool:
             return store.finish(connection, task, outcome, self._clock.now())
 
@@ -284,23 +288,23 @@ class Runner:
         if not await _patiently(partial(self._write_and_claim, finish, outcome.possible_tasks, brief, task)):
             log.warning("another process took this task over; our result is dropped")
 
-    async def _recover(self, task: Task, error: Exception) -> None:
+    async def _recover(self, task: ClaimedTask, error: Exception) -> None:
         has_moved = await _patiently(partial(self._database.read, partial(store.has_moved, task=task)))
         if has_moved:
             await self._finish(task, Outcome())  # it runs again at once, under its repository's new name
             return
 
         now = self._clock.now()
-        setback = Setback.after(error, attempts=task.claims, failures=task.failures, now=now)
-        setback.log()
-        if setback.retry_at:
-            await self._postpone(task, setback)
-            asyncio.get_running_loop().call_later((setback.retry_at - now).total_seconds(), self.wake, task.pool)
+        failure = Failure.after(error, attempts=task.claims, failures=task.failures, now=now)
+        failure.log()
+        if failure.retry_at:
+            await self._postpone(task, failure)
+            asyncio.get_running_loop().call_later((failure.retry_at - now).total_seconds(), self.wake, task.pool)
             return
-        letter = DeadLetter(NewTask(task.pool, task.lane, task.payload), setback.cause)
+        letter = DeadLetter(QueuedTask(task.pool, task.lane, task.payload), failure.cause)
         if give_up := self._slots[task.pool].pool.give_up:
             try:
-                await self._finish(task, replace(await give_up(task, setback), dead_letters=[letter]))
+                await self._finish(task, replace(await give_up(task, failure), dead_letters=[letter]))
                 return
             except Unavailable as outage:
                 await self._recover(task, outage)
@@ -309,12 +313,12 @@ class Runner:
                 log.exception("cannot tell anyone of a dead letter")
         await self._finish(task, Outcome(dead_letters=[letter]))
 
-    async def _postpone(self, task: Task, setback: Setback) -> None:
+    async def _postpone(self, task: ClaimedTask, failure: Failure) -> None:
         delayed = self._slots[task.pool].pool.delayed
-        notices = delayed(task, setback) if delayed else ()
+        notices = delayed(task, failure) if delayed else ()
 
         def postpone(connection: Connection) -> None:
-            if store.postpone(connection, task, setback):
+            if store.postpone(connection, task, failure):
                 store.enqueue(connection, notices, self._clock.now(), delivery=task.delivery)
 
         await _patiently(partial(self._database.write, postpone))

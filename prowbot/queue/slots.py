@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from prowbot.model.fairness import spare_share
 from prowbot.queue import store
-from prowbot.queue.tasks import NewTask, Outcome, Setback, Task
+from prowbot.queue.tasks import ClaimedTask, Failure, Outcome, QueuedTask
 
 FAIRNESS_PAUSE = 0.1  # seconds between searches of a backlog that holds nobody else's work
 
@@ -23,10 +23,12 @@ class Pool:
 
     name: str
     size: int
-    handle: Callable[[Task], Awaitable[Outcome]]
-    give_up: Callable[[Task, Setback], Awaitable[Outcome]] | None = None  # what else to do with a dead letter
-    delayed: Callable[[Task, Setback], Sequence[NewTask]] | None = None  # what to queue when a task has to wait
-    abandon: Callable[[Task], Awaitable[Outcome]] | None = None  # for a task whose repository is gone
+    handle: Callable[[ClaimedTask], Awaitable[Outcome]]
+    give_up: Callable[[ClaimedTask, Failure], Awaitable[Outcome]] | None = None  # what else to do with a dead letter
+    delayed: Callable[[ClaimedTask, Failure], Sequence[QueuedTask]] | None = (
+        None  # what to queue when a task has to wait
+    )
+    abandon: Callable[[ClaimedTask], Awaitable[Outcome]] | None = None  # for a task whose repository is gone
     is_slow: bool = False  # its tasks can take hours, so stopping does not wait for them
     is_awaited: bool = False  # but it waits for these once they have begun, and keeps their leases meanwhile
     is_brief: bool = False  # what its tasks record is a few rows
@@ -36,7 +38,7 @@ class Pool:
 @dataclass(slots=True)
 class Slots:
     pool: Pool
-    running: dict[int, tuple[Task, asyncio.Task[None]]] = field(default_factory=dict)
+    running: dict[int, tuple[ClaimedTask, asyncio.Task[None]]] = field(default_factory=dict)
     reserved: int = 0  # for claims that are under way
     ended: int = 0  # attempts
     has_backlog: bool = False
@@ -75,7 +77,7 @@ class Claim:
         slots.reserved += 1
         return cls(slots, 1, served, None, is_spare=True)
 
-    def take(self, connection: Connection, owner: str, now: datetime) -> Iterable[Task]:
+    def take(self, connection: Connection, owner: str, now: datetime) -> Iterable[ClaimedTask]:
         pool = self.slots.pool.name
         if self.is_spare:
             return store.claim_for_another(connection, pool, owner, self.served or (), now, background=True)
@@ -88,7 +90,7 @@ class Claim:
             return chain(first, store.claim_free(connection, pool, most, owner, now))
         return first + store.claim(connection, pool, most, owner, self.running, now)
 
-    def settle(self, tasks: Sequence[Task]) -> None:
+    def settle(self, tasks: Sequence[ClaimedTask]) -> None:
         slots = self.slots
         slots.reserved -= self.most
         if self.served and all(task.tenant in self.served for task in tasks) and not slots.pool.is_slow:

@@ -32,7 +32,7 @@ from prowbot.db.prepared import Prepared
 from prowbot.db.statements import lock, upsert
 from prowbot.db.tables import DeadLetterRow, RepoRow, TaskRow, TimerRow
 from prowbot.queue.suspects import SUSPECT
-from prowbot.queue.tasks import NewTask, Outcome, Setback, Task, Timer
+from prowbot.queue.tasks import ClaimedTask, Failure, Outcome, QueuedTask, Timer
 
 LEASE = timedelta(seconds=12)
 TIMERS_AT_ONCE = 200
@@ -64,7 +64,9 @@ def _claiming(*conditions: ColumnElement[bool]) -> ReturningUpdate[*tuple[Any, .
         .prefix_with("MATERIALIZED", dialect="postgresql")
     )
     claim = update(_tasks).where(_tasks.c.id.in_(select(due.c.id))).values(claims=_tasks.c.claims + 1, crashes=_crashes)
-    return claim.returning(*(_tasks.c[field.name] for field in fields(Task) if field.name != "repo_id"), _repo_id)
+    return claim.returning(
+        *(_tasks.c[field.name] for field in fields(ClaimedTask) if field.name != "repo_id"), _repo_id
+    )
 
 
 _is_free = _tasks.c.owner.is_(None)
@@ -99,7 +101,7 @@ _PROMOTE = Prepared(
 
 def enqueue(
     connection: Connection,
-    tasks: Sequence[NewTask],
+    tasks: Sequence[QueuedTask],
     now: datetime,
     attempted: bool = False,
     delivery: str | None = None,
@@ -110,7 +112,7 @@ def enqueue(
 
 
 def _append(
-    connection: Connection, tasks: Sequence[NewTask], now: datetime, delivery: str | None, claims: int = 0
+    connection: Connection, tasks: Sequence[QueuedTask], now: datetime, delivery: str | None, claims: int = 0
 ) -> None:
     for task in tasks:
         place = {"in_lane": task.lane, "now": now}
@@ -121,29 +123,32 @@ def _append(
 
 def claim(
     connection: Connection, pool: str, most: int, owner: str, running: Collection[int], now: datetime
-) -> list[Task]:
+) -> list[ClaimedTask]:
     """Leases due tasks, those whose lease has run out among them."""
-    return [Task(*row) for row in connection.execute(_CLAIM, _lease(pool, most, owner, now) | {"running": [*running]})]
+    return [
+        ClaimedTask(*row)
+        for row in connection.execute(_CLAIM, _lease(pool, most, owner, now) | {"running": [*running]})
+    ]
 
 
-def claim_free(connection: Connection, pool: str, most: int, owner: str, now: datetime) -> Iterable[Task]:
+def claim_free(connection: Connection, pool: str, most: int, owner: str, now: datetime) -> Iterable[ClaimedTask]:
     """Read it after the commit, which then needs no round trip of its own."""
-    return starmap(Task, _CLAIM_FREE.send(connection, _lease(pool, most, owner, now)))
+    return starmap(ClaimedTask, _CLAIM_FREE.send(connection, _lease(pool, most, owner, now)))
 
 
 def claim_for_another(
     connection: Connection, pool: str, owner: str, served: Collection[str], now: datetime, background: bool
-) -> list[Task]:
+) -> list[ClaimedTask]:
     """The oldest task of a tenant that is not among `served`, if there is one. It may be `background` work."""
     wanted = _lease(pool, 1, owner, now) | {"served": [*served]}
-    return [Task(*row) for row in connection.execute(_CLAIM_SPARE if background else _CLAIM_FOR_ANOTHER, wanted)]
+    return [ClaimedTask(*row) for row in connection.execute(_CLAIM_SPARE if background else _CLAIM_FOR_ANOTHER, wanted)]
 
 
 def _lease(pool: str, most: int, owner: str, now: datetime) -> dict[str, object]:
     return {"in_pool": pool, "most": most, "now": now, "owner": owner, "due": now + LEASE}
 
 
-def _row(task: NewTask) -> dict[str, object]:
+def _row(task: QueuedTask) -> dict[str, object]:
     return {name: getattr(task, name) for name in ("pool", "lane", "payload", "background", "tenant", "delivery")}
 
 
@@ -169,22 +174,22 @@ def release(connection: Connection, owner: str, now: datetime, crashed: bool = F
     connection.execute(ours.values(owner=None, due=now, crashes=_crashes if crashed else 0))
 
 
-def is_held(connection: Connection, task: Task) -> bool:
+def is_held(connection: Connection, task: ClaimedTask) -> bool:
     return _IS_HELD.scalar(connection, {"task": task.id, "claim": task.claims}) is not None
 
 
-def has_moved(connection: Connection, task: Task) -> bool:
+def has_moved(connection: Connection, task: ClaimedTask) -> bool:
     """Whether the task's repository has been given another name since the task was claimed."""
     return connection.scalar(select(_tasks.c.tenant).where(_tasks.c.id == task.id)) not in (None, task.tenant)
 
 
-def begin_trial(connection: Connection, task: Task) -> None:
+def begin_trial(connection: Connection, task: ClaimedTask) -> None:
     """Counts a crash in advance. Any other end of the attempt clears the count."""
     held = {"task": task.id, "claim": task.claims}
     connection.execute(update(_tasks).where(_held).values(crashes=task.crashes + 1), held)
 
 
-def finish(connection: Connection, task: Task, outcome: Outcome, now: datetime) -> bool:
+def finish(connection: Connection, task: ClaimedTask, outcome: Outcome, now: datetime) -> bool:
     """Ends a task and moves its lane on. Changes nothing, and returns False, if someone has claimed it since."""
     if not _REMOVE.run(connection, {"task": task.id, "claim": task.claims, "for_tenant": task.tenant}):
         return _finish_moved(connection, task, outcome, now)
@@ -202,7 +207,7 @@ def finish(connection: Connection, task: Task, outcome: Outcome, now: datetime) 
     return True
 
 
-def _finish_moved(connection: Connection, task: Task, outcome: Outcome, now: datetime) -> bool:
+def _finish_moved(connection: Connection, task: ClaimedTask, outcome: Outcome, now: datetime) -> bool:
     """Nothing is recorded under a former name: the outcome is translated, or the task runs again."""
     held = {"task": task.id, "claim": task.claims}
     row = connection.execute(select(*_tasks.c["lane", "tenant"]).where(_held).with_for_update(), held).first()
@@ -217,9 +222,9 @@ def _finish_moved(connection: Connection, task: Task, outcome: Outcome, now: dat
     return True
 
 
-def postpone(connection: Connection, task: Task, setback: Setback) -> bool:
+def postpone(connection: Connection, task: ClaimedTask, failure: Failure) -> bool:
     """Leaves a task at the head of its lane, to be tried again. False if someone has claimed it since."""
-    changes = {"owner": None, "due": setback.retry_at, "failures": setback.failures, "error": setback.cause}
+    changes = {"owner": None, "due": failure.retry_at, "failures": failure.failures, "error": failure.cause}
     held = {"task": task.id, "claim": task.claims}
     return bool(connection.execute(update(_tasks).where(_held).values(**changes, crashes=0), held).rowcount)
 
@@ -264,7 +269,7 @@ def fire_timers(connection: Connection, now: datetime) -> int:
                 continue
         else:
             connection.execute(delete(TimerRow).where(this))
-        fired.append(NewTask(timer.pool, timer.lane, timer.payload, timer.background, timer.tenant, timer.delivery))
+        fired.append(QueuedTask(timer.pool, timer.lane, timer.payload, timer.background, timer.tenant, timer.delivery))
     enqueue(connection, fired, now)
     return len(timers)
 
@@ -273,8 +278,8 @@ def dead_letters(connection: Connection) -> list[DeadLetterRow]:
     return [DeadLetterRow(**row._asdict()) for row in connection.execute(select(DeadLetterRow).order_by("id"))]
 
 
-def remove_dead_letter(connection: Connection, letter: int) -> NewTask | None:
+def remove_dead_letter(connection: Connection, letter: int) -> QueuedTask | None:
     """Returns its task, which may be queued again."""
     removal = delete(DeadLetterRow).where(DeadLetterRow.id == letter)
     row = connection.execute(removal.returning(DeadLetterRow.pool, DeadLetterRow.lane, DeadLetterRow.payload)).first()
-    return NewTask(row.pool, row.lane, row.payload) if row else None
+    return QueuedTask(row.pool, row.lane, row.payload) if row else None

@@ -18,7 +18,7 @@ LONGEST_WAIT = timedelta(minutes=1)
 
 
 @dataclass(frozen=True, slots=True)
-class NewTask:
+class QueuedTask:
     pool: str
     lane: str  # a lane belongs to one pool
     payload: str
@@ -28,7 +28,7 @@ class NewTask:
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class ClaimedTask:
     """A task that we hold the lease on."""
 
     id: int
@@ -52,23 +52,23 @@ class Timer:
 
     name: str
     due: datetime
-    task: NewTask
+    task: QueuedTask
     every: timedelta | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class DeadLetter:
-    task: NewTask
+    task: QueuedTask
     error: str
 
 
 @dataclass(frozen=True, slots=True)
-class Fork:
+class ConditionalTask:
     """A choice between two tasks that is made while the lane is locked, so that nothing joins the lane meanwhile."""
 
     take: Callable[[Connection, datetime], bool]
-    then: NewTask
-    otherwise: NewTask
+    then: QueuedTask
+    otherwise: QueuedTask
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,19 +76,19 @@ class Outcome:
     """All of this commits together with the end of the task, or none of it does."""
 
     record: Callable[[Connection], object] | None = None
-    tasks: Sequence[NewTask] = ()
+    tasks: Sequence[QueuedTask] = ()
     timers: Sequence[Timer] = ()
     dead_letters: Sequence[DeadLetter] = ()
-    fork: Fork | None = None
+    fork: ConditionalTask | None = None
     if_renamed: Callable[[str], "Outcome"] | None = None  # takes the tenant's new name; by default the task runs again
 
     @property
-    def possible_tasks(self) -> list[NewTask]:
+    def possible_tasks(self) -> list[QueuedTask]:
         return [*self.tasks, *((self.fork.then, self.fork.otherwise) if self.fork else ())]
 
 
 @dataclass(frozen=True, slots=True)
-class Setback:
+class Failure:
     """What an error means for the work that met it."""
 
     error: Exception
@@ -118,7 +118,7 @@ class Setback:
             log.error("gave up; kept as a dead letter", cause=self.cause, exc_info=trace)
 
     @classmethod
-    def after(cls, error: Exception, *, attempts: int, failures: int, now: datetime) -> "Setback":
+    def after(cls, error: Exception, *, attempts: int, failures: int, now: datetime) -> "Failure":
         backoff = now + min(FIRST_WAIT * 2 ** min(attempts - 1, 10), LONGEST_WAIT)
         if isinstance(error, Unavailable):
             return cls(error, failures, max(error.until, now + FIRST_WAIT) if error.until else backoff)
@@ -131,7 +131,7 @@ def _will_retry(error: Exception, failures: int) -> bool:
     return not isinstance(error, Unreadable) and failures + 1 < limit
 
 
-def raise_if_passing(refusal: Refused, task: Task) -> None:
+def raise_if_passing(refusal: Refused, task: ClaimedTask) -> None:
     """Raise a refusal that may pass, so that the queue retries. The task's last attempt takes it as final."""
     if isinstance(refusal, NotYet) and _will_retry(refusal, task.failures):
         raise refusal

@@ -54,8 +54,8 @@ def undo_as_namesake(world, pull, command):
     yield "remark", {"who": "pat", "text": f"{command} cancel"}
 
 
-@action(24, setback=SETBACKS, webhooks=["prompt", "prompt", "late", "lost"], renames=[False] * 3 + [True])
-def near_miss(world, repo, setback, webhooks, renames):
+@action(24, failure=SETBACKS, webhooks=["prompt", "prompt", "late", "lost"], renames=[False] * 3 + [True])
+def near_miss(world, repo, failure, webhooks, renames):
     """A pull request that rests on bob's approval gets ready, and has one setback before its settle time is over."""
     if "bob" in world.expelled:
         return
@@ -69,7 +69,7 @@ def near_miss(world, repo, setback, webhooks, renames):
     if renames:
         yield "rename_account", {"who": "bob"}
 
-    name, arguments = setback
+    name, arguments = failure
     yield name, {"repo": repo, "pull": pull, "comment": comment, "webhooks": webhooks} | arguments
     if name in ("push", "retarget"):
         yield "put_right", {"pull": pull, "spared": "the approval"}

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from prowbot.cli import main
 from prowbot.db import copying
 from prowbot.db.tables import DeadLetterRow, SecretRow, TaskRow
-from prowbot.queue import NewTask, store
+from prowbot.queue import QueuedTask, store
 from tests.db.contents import contents, opened
 from tests.db.filled.recording import rebuild
 from tests.harness.databases import on_both_databases, rows
@@ -60,7 +60,7 @@ async def test_a_server_on_the_copy_carries_on_the_queued_work(run, bot, github,
 def test_a_backup_is_private_and_restores_all_that_was_committed(
     run, database, database_url, database_kind, request, tmp_path, clock
 ):
-    task, path = NewTask("events", "acme/widget#1", "{}"), tmp_path / "night #1 100%?.db"
+    task, path = QueuedTask("events", "acme/widget#1", "{}"), tmp_path / "night #1 100%?.db"
     with database.transaction() as connection:
         store.enqueue(connection, [task] * 3, clock.now())
         connection.execute(text("DELETE FROM tasks"))

@@ -10,7 +10,7 @@ from prowbot.engine.plugin.declaration import Plugin
 from prowbot.model.clock import ManualClock
 from prowbot.model.effects import SetLabel
 from prowbot.model.errors import Unavailable
-from prowbot.queue import NewTask, store
+from prowbot.queue import QueuedTask, store
 from tests.harness.databases import on_both_databases
 
 HOLD = "do-not-merge/hold"
@@ -71,7 +71,7 @@ async def test_timers_and_leases_keep_their_wait_though_two_replicas_notice(bot,
     services, now = bot.app.services, github.clock.now
 
     def lease_elsewhere(connection):
-        store.enqueue(connection, [NewTask("elsewhere", "lane", "{}")], now())
+        store.enqueue(connection, [QueuedTask("elsewhere", "lane", "{}")], now())
         store.claim(connection, "elsewhere", 1, "another replica", [], now())
 
     await services.database.write(lease_elsewhere)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from prowbot.queue import NewTask, Outcome, Pool, Runner, store
+from prowbot.queue import Outcome, Pool, QueuedTask, Runner, store
 
 
 class Hold:
@@ -37,11 +37,11 @@ class Queue:
         self.script = defaultdict(list)  # for each attempt at a task: an error, an Outcome or a Hold
         self.runners = []
 
-    def task(self, name, background=False, pool="work"):
-        return NewTask(pool, name[0], name, background)
+    def queued(self, name, background=False, pool="work"):
+        return QueuedTask(pool, name[0], name, background)
 
     async def add(self, names, **options):
-        tasks = [self.task(name, **options) for name in names.split()]
+        tasks = [self.queued(name, **options) for name in names.split()]
         await self.database.write(lambda connection: store.enqueue(connection, tasks, self.clock.now()))
 
     def hold(self, name):

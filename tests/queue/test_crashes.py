@@ -44,8 +44,8 @@ async def test_only_the_task_on_trial_is_blamed_for_a_crash(queue, clock, succes
 async def test_a_task_that_keeps_killing_its_process_becomes_a_dead_letter(queue, crashes, told):
     causes = []
 
-    async def give_up(task, setback):
-        causes.append(setback.cause)
+    async def give_up(task, failure):
+        causes.append(failure.cause)
         return Outcome()
 
     await queue.add("a1")

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from prowbot.queue import NewTask, Outcome, Pool, Runner, Timer, store
+from prowbot.queue import Outcome, Pool, QueuedTask, Runner, Timer, store
 from tests.harness.databases import on_both_databases, until
 
 
@@ -21,9 +21,9 @@ async def test_one_repositorys_flood_does_not_starve_another(database, clock, en
         done.append(task.tenant)
         return Outcome()
 
-    flood = [NewTask("events", f"acme/loud#{number}", "{}", tenant="acme/loud") for number in range(100)]
+    flood = [QueuedTask("events", f"acme/loud#{number}", "{}", tenant="acme/loud") for number in range(100)]
     await database.write(lambda connection: enqueue(connection, flood, clock.now()))
-    late = [NewTask("events", "acme/quiet#1", "{}", tenant="acme/quiet")] * 2
+    late = [QueuedTask("events", "acme/quiet#1", "{}", tenant="acme/quiet")] * 2
     await database.write(lambda connection: enqueue(connection, late, clock.now()))
     runner = Runner(database, clock, "me", [Pool("events", 4, handle)])
 
@@ -56,7 +56,7 @@ class Hanging:
 
 
 def flood_of(tenant):
-    return [NewTask("events", f"{tenant}#{number}", "{}", tenant=tenant) for number in range(30)]
+    return [QueuedTask("events", f"{tenant}#{number}", "{}", tenant=tenant) for number in range(30)]
 
 
 @on_both_databases
@@ -67,7 +67,7 @@ async def test_repositories_whose_work_hangs_hold_up_no_other(database, clock, b
     for name in "abc":
         await pool.add(flood_of(f"acme/{name}"))
 
-    await pool.add([NewTask("events", "acme/calm#1", name, background, "acme/calm") for name in ("first", "second")])
+    await pool.add([QueuedTask("events", "acme/calm#1", name, background, "acme/calm") for name in ("first", "second")])
     done = [await asyncio.wait_for(pool.done.get(), 20) for _ in range(2)]
     await pool.runner.stop(0)
 

@@ -6,7 +6,7 @@ from sqlalchemy import insert
 from structlog.testing import capture_logs
 
 from prowbot.db.tables import CacheRow, DeadLetterRow, TaskRow
-from prowbot.queue import Outcome, Setback, store
+from prowbot.queue import Failure, Outcome, store
 from prowbot.queue.identity import lease_owner
 from tests.harness.databases import on_both_databases, rows, until
 
@@ -57,7 +57,7 @@ async def test_a_stalled_owner_can_neither_postpone_nor_renew_what_was_taken_ove
 
     clock.advance(timedelta(seconds=1))
     with queue.database.transaction() as connection:
-        store.postpone(connection, stale, Setback(RuntimeError(), 1, clock.now()))
+        store.postpone(connection, stale, Failure(RuntimeError(), 1, clock.now()))
         store.renew(connection, "first", [stale.id], clock.now())
         store.release(connection, "first", clock.now())
 

@@ -28,8 +28,8 @@ async def test_a_lane_keeps_its_order_while_others_pass_it(queue):
 
 
 async def test_work_that_a_task_queues_joins_the_end_of_its_lane(queue):
-    queue.script["a1"] = [Outcome(tasks=[queue.task("a3")])]
-    queue.script["a3"] = [Outcome(tasks=[queue.task("a4")])]
+    queue.script["a1"] = [Outcome(tasks=[queue.queued("a3")])]
+    queue.script["a3"] = [Outcome(tasks=[queue.queued("a4")])]
     await queue.add("a1 a2")
     await queue.start()
 

@@ -72,7 +72,7 @@ async def test_a_task_that_keeps_failing_becomes_a_dead_letter_and_its_lane_goes
 
 
 async def test_a_result_that_can_never_be_recorded_is_a_failure_and_not_an_outage(queue):
-    queue.script["a1"] = [Outcome(broken_record, tasks=[queue.task("b1")])] * 99
+    queue.script["a1"] = [Outcome(broken_record, tasks=[queue.queued("b1")])] * 99
     await queue.add("a1 a2")
     await queue.start()
 
@@ -96,7 +96,7 @@ async def test_what_is_unreadable_is_given_up_at_once_whatever_its_cause_quotes(
 
 @pytest.mark.parametrize("fails_in", ["the handler", "its record"])
 async def test_a_dead_letter_is_kept_even_if_nobody_can_be_told(queue, fails_in):
-    async def give_up(task, setback):
+    async def give_up(task, failure):
         if fails_in == "the handler":
             raise RuntimeError("no way to tell")
         return Outcome(broken_record)
@@ -114,10 +114,10 @@ async def test_a_dead_letter_is_kept_even_if_nobody_can_be_told(queue, fails_in)
 async def test_an_outage_delays_a_dead_letter_until_someone_can_be_told(queue):
     outages = [Unavailable("down")]
 
-    async def give_up(task, setback):
+    async def give_up(task, failure):
         if outages:
             raise outages.pop()
-        return Outcome(tasks=[queue.task("told")])
+        return Outcome(tasks=[queue.queued("told")])
 
     queue.script["a1"] = [Unreadable("bad")] * 2
     await queue.add("a1")

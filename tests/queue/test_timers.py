@@ -12,11 +12,11 @@ HOUR = timedelta(hours=1)
 
 
 def hourly(queue):
-    return Timer("sweep", queue.clock.now() + HOUR, queue.task("sweep"), every=HOUR)
+    return Timer("sweep", queue.clock.now() + HOUR, queue.queued("sweep"), every=HOUR)
 
 
 async def test_a_timer_fires_once_when_it_is_due(queue, clock):
-    await queue.start(timers=[Timer("reminder", clock.now() + HOUR, queue.task("a1"))])
+    await queue.start(timers=[Timer("reminder", clock.now() + HOUR, queue.queued("a1"))])
 
     await queue.wait(minutes=59)
     assert queue.started == []
@@ -28,7 +28,7 @@ async def test_a_timer_fires_once_when_it_is_due(queue, clock):
 async def test_many_timers_fire_once_each_with_two_runners(queue, clock, monkeypatch):
     monkeypatch.setattr(store, "TIMERS_AT_ONCE", 4)
     names = [f"{lane}{number}" for lane in "abcde" for number in range(6)]
-    first = await queue.start("first", [Timer(name, clock.now() + HOUR, queue.task(name)) for name in names])
+    first = await queue.start("first", [Timer(name, clock.now() + HOUR, queue.queued(name)) for name in names])
     second = await queue.start("second")
 
     clock.advance(HOUR)
@@ -39,7 +39,7 @@ async def test_many_timers_fire_once_each_with_two_runners(queue, clock, monkeyp
 
 
 async def test_a_timer_does_not_block_its_lane(queue, clock):
-    queue.script["a1"] = [Outcome(timers=[Timer("later", clock.now() + HOUR, queue.task("a3"))])]
+    queue.script["a1"] = [Outcome(timers=[Timer("later", clock.now() + HOUR, queue.queued("a3"))])]
     await queue.add("a1 a2")
     await queue.start()
 
@@ -50,7 +50,7 @@ async def test_a_timer_does_not_block_its_lane(queue, clock):
 
 
 async def test_a_timer_replaces_the_one_of_its_name(queue, clock):
-    timers = [Timer("one", clock.now() + hours * HOUR, queue.task(f"a{hours}")) for hours in (1, 2)]
+    timers = [Timer("one", clock.now() + hours * HOUR, queue.queued(f"a{hours}")) for hours in (1, 2)]
     await queue.start(timers=timers)
 
     await queue.wait(hours=1)
@@ -90,7 +90,7 @@ async def test_periodic_work_does_not_pile_up_behind_an_outage(queue):
 
 async def test_a_timer_that_is_set_during_a_poll_is_not_taken_for_idleness(queue, clock, monkeypatch):
     hold = queue.hold("a1")
-    hold.outcome = Outcome(timers=[Timer("now", clock.now(), queue.task("b1"))])
+    hold.outcome = Outcome(timers=[Timer("now", clock.now(), queue.queued("b1"))])
     await queue.add("a1")
     await queue.start()
     await hold.reached()

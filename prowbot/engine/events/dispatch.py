@@ -22,7 +22,7 @@ from prowbot.github.webhooks import Payload, is_deletion, read_envelope, read_no
 from prowbot.model.items import ItemRef
 from prowbot.model.notices import ItemNotice, Notice, OrgNotice, PushNotice, RepoNotice, StatusNotice
 from prowbot.model.stored import from_json, to_json
-from prowbot.queue import Outcome, Setback, Task
+from prowbot.queue import ClaimedTask, Failure, Outcome
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class Dispatcher:
     catalog: Catalog
     guard: RepoGuard
 
-    async def handle(self, task: Task) -> Outcome:
+    async def handle(self, task: ClaimedTask) -> Outcome:
         work: Delivered | Missed | LookAgain = from_json(task.payload)
         if isinstance(work, LookAgain):
             return await evaluate.look_again(self.services, self._lineup(work.ref.repo), task, work)
@@ -41,7 +41,7 @@ class Dispatcher:
             return await evaluate.on_notice(self.services, self._lineup(ref.repo), task, None, work.notice, known)
         return await self._on_delivery(task, work)
 
-    async def _on_delivery(self, task: Task, work: Delivered) -> Outcome:
+    async def _on_delivery(self, task: ClaimedTask, work: Delivered) -> Outcome:
         structlog.contextvars.bind_contextvars(delivery=work.delivery)
         arrival = self.services.arrivals.take(work.delivery)
         event, payload, known = await self.services.database.read(partial(_load, work, arrival), brief=True)
@@ -68,7 +68,7 @@ class Dispatcher:
                 return await repo_events.on_status(self.services, status)
         return Outcome()
 
-    async def give_up(self, task: Task, setback: Setback) -> Outcome:
+    async def give_up(self, task: ClaimedTask, failure: Failure) -> Outcome:
         """Tells whoever caused a delivery that it has become a dead letter."""
         work = from_json(task.payload)
         if not isinstance(work, Delivered) or work.number is None:
@@ -79,9 +79,9 @@ class Dispatcher:
             return Outcome()  # the webhook of our reply could fail in the same way, and so on for ever
 
         ref = ItemRef(work.repo, work.number)
-        apology = replies.about_dead_letter("your last action", setback.public_cause, self.services.public_url)
+        apology = replies.about_dead_letter("your last action", failure.public_cause, self.services.public_url)
         reply = replies.combine(str(task.id), [(envelope.sender, apology)])
-        note = Note(subject=f"{event} webhook", outcome=Result.FAILED, detail=setback.cause, actor=envelope.sender)
+        note = Note(subject=f"{event} webhook", outcome=Result.FAILED, detail=failure.cause, actor=envelope.sender)
 
         def record(connection: Connection) -> None:
             outbox.put_once(connection, ref, reply, task.id)

@@ -41,7 +41,7 @@ from prowbot.model.events import (
 )
 from prowbot.model.items import Item, ItemRef, ReviewState, TextKind
 from prowbot.model.notices import Action, ItemNotice
-from prowbot.queue import Outcome, Task, Timer
+from prowbot.queue import ClaimedTask, Outcome, Timer
 
 BACKGROUND_RETRY = timedelta(minutes=1)
 
@@ -69,7 +69,7 @@ def load_known(connection: Connection, ref: ItemRef) -> Known:
 
 
 async def on_notice(
-    services: Services, lineup: Lineup, task: Task, delivery: str | None, notice: ItemNotice, known: Known
+    services: Services, lineup: Lineup, task: ClaimedTask, delivery: str | None, notice: ItemNotice, known: Known
 ) -> Outcome:
     if notice.action is Action.REMOVED:
         belief = known.belief or await _first_belief(services, lineup, notice, is_made_up=False)
@@ -152,7 +152,7 @@ async def weigh(
     return Weighed(deliberation, sent, record)
 
 
-async def look_again(services: Services, lineup: Lineup, task: Task, work: LookAgain) -> Outcome:
+async def look_again(services: Services, lineup: Lineup, task: ClaimedTask, work: LookAgain) -> Outcome:
     known = await services.database.read(partial(load_known, ref=work.ref), brief=True)
     shadowed, revisits = is_shadowed(services.config, work.ref.repo), isinstance(work.event, Revisit)
     if known.belief and known.belief.removed_at and not revisits:
@@ -189,7 +189,7 @@ async def look_again(services: Services, lineup: Lineup, task: Task, work: LookA
             raise
         due = outage.until or services.clock.now() + BACKGROUND_RETRY  # out of the lane, where commands would wait
         name = f"news {task.id}" if work.event else f"look again {work.ref}"
-        return Outcome(timers=[Timer(name, due, work.task(background=True))])
+        return Outcome(timers=[Timer(name, due, work.queued(background=True))])
     first = partial(shadowing.record_mode, was=known.belief, now=belief)
     return conclude(deliberation, known.belief, task, services.clock.now(), first=first)
 

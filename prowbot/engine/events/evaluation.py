@@ -226,19 +226,19 @@ class Deliberation:
                 self._responses[next(iter(causes))] += effects
 
     def _fail(self, plugin: str, steps: tuple[Step, ...], origin: Origin, error: Exception) -> None:
-        setback = self._stalls.failed(plugin, steps, error, self._scene.services.clock.now())
+        failure = self._stalls.failed(plugin, steps, error, self._scene.services.clock.now())
         self._scene.services.meters.plugin_failed(plugin, error)
         with structlog.contextvars.bound_contextvars(plugin=plugin):
-            setback.log()
-        if setback.retry_at:
+            failure.log()
+        if failure.retry_at:
             return
 
         subject = _subject(steps[0]) if steps else f"the rules of {plugin}"
-        self.dead_letters.append(DeadLetter(LookAgain(self.plan.item.ref, steps).task(), setback.cause))
-        self._note(origin, plugin, subject, Result.FAILED, setback.cause)
+        self.dead_letters.append(DeadLetter(LookAgain(self.plan.item.ref, steps).queued(), failure.cause))
+        self._note(origin, plugin, subject, Result.FAILED, failure.cause)
         is_command = steps and isinstance(steps[0].trigger, CommandLine)
         what = code(subject) if is_command else f"an update by the `{plugin}` plugin"
-        apology = replies.about_dead_letter(what, setback.public_cause, self._scene.services.public_url)
+        apology = replies.about_dead_letter(what, failure.public_cause, self._scene.services.public_url)
         self.plan.add(Reply(apology) if steps else replies.once(subject, apology), origin)
 
     def _break_silence(self) -> None:

@@ -60,7 +60,7 @@ async def find_gap(ctx: Context, since: datetime | None = None) -> Gap:
         notices += _unheard_in_shadow(ctx, belief.real_labels.names, fresh, history)
     notices = [replace(notice, actor_id=ctx.accounts.id_of(notice.actor)) for notice in notices]
     missed: list[LookAgain | Missed] = [*_unheard_base_rewrite(ctx, history), *map(Missed, notices)]
-    return Gap(tuple(Enqueue(work.task()) for work in missed), is_uncertain=False)
+    return Gap(tuple(Enqueue(work.queued()) for work in missed), is_uncertain=False)
 
 
 def _unheard_base_rewrite(ctx: Context, history: History) -> Iterator[LookAgain]:

@@ -11,7 +11,7 @@ from prowbot.engine.tasks.task import Later, Start, Tell
 from prowbot.model.effects import Effect, Reply, SetComment, SetMember, Write
 from prowbot.model.events import Origin, Stamp
 from prowbot.model.items import Item
-from prowbot.queue import NewTask, Timer
+from prowbot.queue import QueuedTask, Timer
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Explain(Effect):
 
 @dataclass(frozen=True, slots=True)
 class Enqueue(Effect):
-    task: NewTask
+    task: QueuedTask
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,7 +51,7 @@ class Plan:
         self.item = item  # as it will be
         self.decided = dict(decided)
         self.records: list[Record] = []
-        self.tasks: list[NewTask] = []
+        self.tasks: list[QueuedTask] = []
         self.timers: list[Timer] = []
         self.explanations: list[Explain] = []
         self.if_settled: IfSettled | None = None
@@ -91,9 +91,9 @@ class Plan:
             case Save(record):
                 self.records.append(record)
             case Start(errand, background):
-                self.tasks.append(errand.task(background))
+                self.tasks.append(errand.queued(background))
             case Tell():
-                self.tasks.append(effect.task())
+                self.tasks.append(effect.queued())
             case Enqueue(task):
                 self.tasks.append(task)
             case Later():

@@ -8,7 +8,7 @@ from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
 from prowbot.model.notices import ItemNotice
 from prowbot.model.stored import Stored, Tagged, to_json
-from prowbot.queue import NewTask
+from prowbot.queue import QueuedTask
 
 EVENTS = "events"
 WRITES = "writes"
@@ -25,9 +25,9 @@ class Delivered(Stored, tag="engine.handle_webhook"):
     repo: str
     number: int | None
 
-    def task(self) -> NewTask:
+    def queued(self) -> QueuedTask:
         lane = self.repo if self.number is None else str(ItemRef(self.repo, self.number))
-        return NewTask(EVENTS, lane, to_json(self), tenant=self.repo)
+        return QueuedTask(EVENTS, lane, to_json(self), tenant=self.repo)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,9 +36,9 @@ class Missed(Stored, tag="engine.replay_webhook"):
 
     notice: ItemNotice
 
-    def task(self) -> NewTask:
+    def queued(self) -> QueuedTask:
         ref = self.notice.item.ref
-        return NewTask(EVENTS, str(ref), to_json(self), tenant=ref.repo)
+        return QueuedTask(EVENTS, str(ref), to_json(self), tenant=ref.repo)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +49,8 @@ class LookAgain(Stored, tag="engine.reconcile"):
     steps: tuple[Step, ...] = ()
     event: Tagged[Event] | None = None  # the rules run only if a plugin listens to it
 
-    def task(self, background: bool = False) -> NewTask:
-        return NewTask(EVENTS, str(self.ref), to_json(self), background, self.ref.repo)
+    def queued(self, background: bool = False) -> QueuedTask:
+        return QueuedTask(EVENTS, str(self.ref), to_json(self), background, self.ref.repo)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +61,11 @@ class Flush(Stored, tag="engine.flush_outbox"):
     channel: str
     asked_at: datetime | None = None  # when we received the command that calls for them, if one does
 
-    def task(self) -> NewTask:
+    def queued(self) -> QueuedTask:
         # Never background work: waiting for the budget would hold up people's commands on the same channel.
         if self.channel.startswith("status:"):
             return _status_task(self, self.ref.repo, self.channel)
-        return NewTask(WRITES, f"{self.ref} {self.channel}", to_json(self), tenant=self.ref.repo)
+        return QueuedTask(WRITES, f"{self.ref} {self.channel}", to_json(self), tenant=self.ref.repo)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,8 +76,8 @@ class HeadsChanged(Stored, tag="engine.heads_changed"):
     heads: tuple[str, ...]
     written_since: int  # the pull request's own writes from this outbox version on already allow for the change
 
-    def task(self) -> NewTask:
-        return NewTask(WRITES, f"{self.ref} heads", to_json(self), tenant=self.ref.repo)
+    def queued(self) -> QueuedTask:
+        return QueuedTask(WRITES, f"{self.ref} heads", to_json(self), tenant=self.ref.repo)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,10 +88,10 @@ class ResendStatus(Stored, tag="engine.resend_status"):
     sha: str
     target: str
 
-    def task(self) -> NewTask:
+    def queued(self) -> QueuedTask:
         return _status_task(self, self.repo, self.target)
 
 
-def _status_task(work: Stored, repo: str, target: str) -> NewTask:
+def _status_task(work: Stored, repo: str, target: str) -> QueuedTask:
     """The lane is the commit's, so that two pull requests with one head never write a status at the same time."""
-    return NewTask(STATUSES, f"{repo} {target}", to_json(work), tenant=repo)
+    return QueuedTask(STATUSES, f"{repo} {target}", to_json(work), tenant=repo)

@@ -19,7 +19,7 @@ from prowbot.engine.tasks.forwards import Headers, forwards_of
 from prowbot.github.webhooks import VISIBILITY_EVENTS, read_any_envelope, read_envelope, read_payload, repository_in
 from prowbot.model.errors import Unreadable
 from prowbot.model.repos import RepoIdentity, is_retired
-from prowbot.queue import NewTask, Runner, store
+from prowbot.queue import QueuedTask, Runner, store
 
 _deliveries = DeliveryRow.__table__
 _LOAD = Prepared(select(*_deliveries.c["event", "body"]).where(_deliveries.c.id == bindparam("id")))
@@ -58,9 +58,9 @@ async def take_in(
     sender = repository_in(payload) if "/" in envelope.repo else None
     is_served = config.serves(envelope.repo) or await _is_served_by_another_name(services, sender)
 
-    def tasks_under(repo: str) -> list[NewTask]:
+    def tasks_under(repo: str) -> list[QueuedTask]:
         is_ours = is_served and (used is not None or repo != envelope.repo)
-        tasks = [Delivered(delivery, repo, envelope.number).task()] if is_ours else []
+        tasks = [Delivered(delivery, repo, envelope.number).queued()] if is_ours else []
         if theirs:
             named = envelope.repo if is_retired(repo) else repo
             forwards = forwards_of(config, delivery, event, replace(theirs, repo=named), headers, now)

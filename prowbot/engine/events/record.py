@@ -20,7 +20,7 @@ from prowbot.engine.state.audit import Note, Result, save_notes
 from prowbot.engine.state.item_state import Belief, save_belief
 from prowbot.model.effects import PostReply
 from prowbot.model.items import Item, ItemRef
-from prowbot.queue import Fork, NewTask, Outcome, Task, Timer
+from prowbot.queue import ClaimedTask, ConditionalTask, Outcome, QueuedTask, Timer
 
 log = structlog.get_logger()
 
@@ -28,7 +28,7 @@ log = structlog.get_logger()
 def conclude(
     deliberation: Deliberation,
     stored: Belief | None,
-    task: Task,
+    task: ClaimedTask,
     now: datetime,
     delivery: str | None = None,
     first: Callable[[Connection], None] | None = None,
@@ -76,7 +76,12 @@ def conclude(
 
 
 def _sent(
-    ref: ItemRef, writes: list[Planned], tasks: list[NewTask], task: Task, may_exist: bool, asked_at: datetime | None
+    ref: ItemRef,
+    writes: list[Planned],
+    tasks: list[QueuedTask],
+    task: ClaimedTask,
+    may_exist: bool,
+    asked_at: datetime | None,
 ) -> Outcome:
     def record(connection: Connection) -> None:
         replaceable = [each for each in writes if not isinstance(each.write, PostReply)]
@@ -88,7 +93,7 @@ def _sent(
     return Outcome(record, [*outbox.flushes(ref, (each.write for each in writes), asked_at), *tasks])
 
 
-def _fork(choice: IfSettled, item: Item) -> Fork:
+def _fork(choice: IfSettled, item: Item) -> ConditionalTask:
     def take(connection: Connection, now: datetime) -> bool:
         if now >= choice.before or not is_settled(connection, item.ref):
             return False
@@ -96,14 +101,14 @@ def _fork(choice: IfSettled, item: Item) -> Fork:
         save_notes(connection, item.ref, [choice.because.note()], now, item.pull.head_sha if item.pull else None)
         return True
 
-    return Fork(take, then=choice.start.errand.task(), otherwise=choice.otherwise.task())
+    return ConditionalTask(take, then=choice.start.errand.queued(), otherwise=choice.otherwise.queued())
 
 
-def _retry_timer(belief: Belief, task: Task) -> list[Timer]:
+def _retry_timer(belief: Belief, task: ClaimedTask) -> list[Timer]:
     if not belief.retries:
         return []
     ref = belief.snapshot.item.ref
     due = min(stall.retry_at for stall in belief.retries.values())
     someone_waits = any(stall.steps for stall in belief.retries.values())
-    retry = LookAgain(ref).task(task.background and not someone_waits)
+    retry = LookAgain(ref).queued(task.background and not someone_waits)
     return [Timer(f"retry {ref}", due, replace(retry, delivery=task.delivery))]

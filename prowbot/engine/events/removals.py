@@ -12,10 +12,12 @@ from prowbot.engine.state.audit import Note, Result
 from prowbot.engine.state.item_state import Belief
 from prowbot.model.events import IssueRemoved, Origin, Stamp
 from prowbot.model.notices import ItemNotice
-from prowbot.queue import Outcome, Task
+from prowbot.queue import ClaimedTask, Outcome
 
 
-async def retire(services: Services, lineup: Lineup, task: Task, belief: Belief | None, actor: str | None) -> Outcome:
+async def retire(
+    services: Services, lineup: Lineup, task: ClaimedTask, belief: Belief | None, actor: str | None
+) -> Outcome:
     """Mark the issue as removed, drop the work that waits for it, and tell the plugins. No rule runs."""
     if not belief or belief.removed_at or belief.snapshot.item.is_pull:
         return Outcome()

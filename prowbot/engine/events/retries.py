@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from prowbot.engine.events.steps import Stall, Step
-from prowbot.queue import Setback
+from prowbot.queue import Failure
 
 _AWAITS_OPENING = "it waits for the webhook that opened the pull request"
 
@@ -36,14 +36,14 @@ class Stalls:
             (step,), attempts=0, failures=0, retry_at=until, cause=_AWAITS_OPENING, awaits_opening=True
         )
 
-    def failed(self, plugin: str, steps: tuple[Step, ...], error: Exception, now: datetime) -> Setback:
+    def failed(self, plugin: str, steps: tuple[Step, ...], error: Exception, now: datetime) -> Failure:
         last = self._retrying.get(plugin)
         if last and last.steps[:1] != steps:  # it got past what it had been stuck on
             last = None
         attempts = last.attempts + 1 if last else 1
-        setback = Setback.after(error, attempts=attempts, failures=last.failures if last else 0, now=now)
-        if setback.retry_at:
+        failure = Failure.after(error, attempts=attempts, failures=last.failures if last else 0, now=now)
+        if failure.retry_at:
             self.waiting[plugin] = Stall(
-                steps, attempts, setback.failures, setback.retry_at, setback.cause, failed_at=now
+                steps, attempts, failure.failures, failure.retry_at, failure.cause, failed_at=now
             )
-        return setback
+        return failure

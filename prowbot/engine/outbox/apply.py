@@ -42,7 +42,7 @@ from prowbot.model.errors import Gone, Invalid, Moved, NotYet, Refused, StatusLi
 from prowbot.model.items import ItemRef, Text
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json
-from prowbot.queue import Outcome, Task, store
+from prowbot.queue import ClaimedTask, Outcome, store
 from prowbot.queue.tasks import raise_if_passing
 
 log = structlog.get_logger()
@@ -63,7 +63,7 @@ class Answer:
 
 
 class Sender:
-    def __init__(self, services: Services, ref: ItemRef, task: Task) -> None:
+    def __init__(self, services: Services, ref: ItemRef, task: ClaimedTask) -> None:
         self._services = services
         self._repo = ref.repo
         self._number = ref.number
@@ -226,7 +226,7 @@ class Sender:
         return None
 
 
-async def apply(services: Services, task: Task) -> Outcome:
+async def apply(services: Services, task: ClaimedTask) -> Outcome:
     work: Flush | HeadsChanged | ResendStatus = from_json(task.payload)
     if isinstance(work, HeadsChanged):
         return Outcome(tasks=await services.database.read(partial(shared_heads.resends, change=work), brief=True))
@@ -235,7 +235,7 @@ async def apply(services: Services, task: Task) -> Outcome:
     return await _flush(services, task, work)
 
 
-async def _flush(services: Services, task: Task, flush: Flush) -> Outcome:
+async def _flush(services: Services, task: ClaimedTask, flush: Flush) -> Outcome:
     rows, results = await services.database.read(partial(_load, flush=flush), brief=True)
     if not rows:  # an earlier flush took them along
         _took_effect(services, flush)
@@ -295,7 +295,7 @@ def _load(connection: Connection, flush: Flush) -> tuple[list[Pending], list[Pul
     return rows, shared_heads.load_results(connection, flush.ref.repo, status.sha, status.target)
 
 
-async def _resend(services: Services, task: Task, work: ResendStatus) -> Outcome:
+async def _resend(services: Services, task: ClaimedTask, work: ResendStatus) -> Outcome:
     load = partial(shared_heads.load_results, repo=work.repo, sha=work.sha, target=work.target)
     results = await services.database.read(load, brief=True)
     status = next((result.status for result in results if result.status), None)
@@ -317,7 +317,7 @@ async def _resend(services: Services, task: Task, work: ResendStatus) -> Outcome
     return Outcome(tasks=shared_heads.wakes(work.repo, status, results))
 
 
-def _telling(refs: Sequence[ItemRef], report: PostReply, task: Task) -> Outcome:
+def _telling(refs: Sequence[ItemRef], report: PostReply, task: ClaimedTask) -> Outcome:
     def record(connection: Connection) -> None:
         for ref in refs:
             outbox.put_once(connection, ref, report, task.id)

@@ -30,7 +30,7 @@ from prowbot.model.effects import (
 from prowbot.model.items import Item, ItemRef, TextKind
 from prowbot.model.notices import Action, ItemNotice
 from prowbot.model.stored import from_json, to_json
-from prowbot.queue import NewTask
+from prowbot.queue import QueuedTask
 
 # Deciding does not look back at these: whoever yields one knows that it is new.
 UNTRACKED = (PostReply, React, SetStatus, PassCheckRun)
@@ -214,9 +214,9 @@ def drop_pending(connection: Connection, ref: ItemRef) -> None:
     connection.execute(delete(_outbox).where(_of_item, _outbox.c.pending), _item(ref))
 
 
-def flushes(ref: ItemRef, writes: Iterable[Write], asked_at: datetime | None = None) -> list[NewTask]:
+def flushes(ref: ItemRef, writes: Iterable[Write], asked_at: datetime | None = None) -> list[QueuedTask]:
     channels = dict.fromkeys(write.channel for write in writes)
-    return [Flush(ref, channel, asked_at).task() for channel in channels]
+    return [Flush(ref, channel, asked_at).queued() for channel in channels]
 
 
 def settle(connection: Connection, ref: ItemRef, row: Pending, applied_at: datetime | None) -> None:

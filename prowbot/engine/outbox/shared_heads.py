@@ -19,7 +19,7 @@ from prowbot.model.checks import shared_head_description
 from prowbot.model.effects import SetStatus
 from prowbot.model.items import ItemRef, State
 from prowbot.model.stored import from_json
-from prowbot.queue import NewTask
+from prowbot.queue import QueuedTask
 
 _WORST_FIRST = ("failure", "error", "pending")
 
@@ -95,26 +95,26 @@ def _is_expected(config: Config, repo: str, status: SetStatus, base_ref: str) ->
     return any(job.always_run and not job.skip_report and job.runs_on(base_ref) for job in jobs)
 
 
-def wakes(repo: str, status: SetStatus, results: Iterable[PullResult]) -> list[NewTask]:
+def wakes(repo: str, status: SetStatus, results: Iterable[PullResult]) -> list[QueuedTask]:
     """Return a task that runs the rules again for each pull request that may have been waiting for this status.
 
     One whose own result does not pass waits for no other, and neither does one on which the job has not run.
     """
     return [
-        LookAgain(ItemRef(repo, result.number)).task()
+        LookAgain(ItemRef(repo, result.number)).queued()
         for result in results
         if (result.status.state == "success" if result.status else not status.from_job)
     ]
 
 
-def after_move(before: Belief | None, after: Belief, version: int) -> list[NewTask]:
+def after_move(before: Belief | None, after: Belief, version: int) -> list[QueuedTask]:
     """Return the task to queue if a pull request has come to a commit, left one, or changed its base."""
     old, new = _position(before), _position(after)
     if old == new or after.real_labels:
         return []
     heads = tuple(dict.fromkeys(position[0] for position in (old, new) if position))
     is_retarget = old and new and len(heads) == 1
-    return [HeadsChanged(after.snapshot.item.ref, heads, written_since=0 if is_retarget else version).task()]
+    return [HeadsChanged(after.snapshot.item.ref, heads, written_since=0 if is_retarget else version).queued()]
 
 
 def _position(belief: Belief | None) -> tuple[str, str] | None:
@@ -122,7 +122,7 @@ def _position(belief: Belief | None) -> tuple[str, str] | None:
     return (item.pull.head_sha, item.pull.base_ref) if item and item.pull and item.state is State.OPEN else None
 
 
-def resends(connection: Connection, change: HeadsChanged) -> list[NewTask]:
+def resends(connection: Connection, change: HeadsChanged) -> list[QueuedTask]:
     """Return a task for each status that the change may affect. A pull request alone on a new commit needs none."""
     ref, tasks = change.ref, []
     for sha in change.heads:
@@ -131,5 +131,5 @@ def resends(connection: Connection, change: HeadsChanged) -> list[NewTask]:
             target for number, target, version in rows if number == ref.number and version >= change.written_since
         }
         targets = {target for _, target, _ in rows} - written
-        tasks += [ResendStatus(ref.repo, sha, target).task() for target in sorted(targets)]
+        tasks += [ResendStatus(ref.repo, sha, target).queued() for target in sorted(targets)]
     return tasks

@@ -4,34 +4,46 @@ A task carries the id that its repository had when the task was claimed. The Git
 request, and a task whose name no longer leads to that id raises `RepoMoved` and runs again under the new name.
 """
 
-import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
+from datetime import timedelta
 from functools import partial
-from weakref import WeakValueDictionary
-
-from sqlalchemy import update
-
 from prowbot.db.tables import DeliveryRow
-from prowbot.engine.events.queued import EVENTS, Delivered
-from prowbot.engine.repos.renaming import follow_name, refresh_owner
-from prowbot.engine.repos.table import StoredRepo, ids_by_name, load_repo, load_repo_by_id, renames
+from prowbot.engine.events.queued import Delivered
+from prowbot.engine.events.queued import EVENTS
+from prowbot.engine.repos.renaming import follow_name
+from prowbot.engine.repos.renaming import refresh_owner
+from prowbot.engine.repos.table import StoredRepo
+from prowbot.engine.repos.table import ids_by_name
+from prowbot.engine.repos.table import load_repo
+from prowbot.engine.repos.table import load_repo_by_id
+from prowbot.engine.repos.table import renames
 from prowbot.engine.runtime import Live
 from prowbot.engine.services import Services
-from prowbot.model.errors import Refused, Unavailable
-from prowbot.model.repos import RepoIdentity, RepoMoved, is_retired, owner_of
+from prowbot.model.errors import Refused
+from prowbot.model.errors import Unavailable
+from prowbot.model.repos import RepoIdentity
+from prowbot.model.repos import RepoMoved
+from prowbot.model.repos import is_retired
+from prowbot.model.repos import owner_of
 from prowbot.model.stored import from_json
-from prowbot.queue import Outcome, Pool, Task, store
+from prowbot.queue import ClaimedTask
+from prowbot.queue import Outcome
+from prowbot.queue import Pool
+from prowbot.queue import store
+from sqlalchemy import update
+from weakref import WeakValueDictionary
+import asyncio
 
 CONFIRMED_FOR = timedelta(minutes=1)  # after a webhook or a read has shown that a name leads to an id
 WAIT_BEFORE_DROPPING = timedelta(minutes=2)  # a retired repository's tasks, in case GitHub shows it again
 REFRESH_SECONDS = 10.0  # how soon a rename that another process has stored is noticed
 
 
-_running: ContextVar[Task | None] = ContextVar("running", default=None)
+_running: ContextVar[ClaimedTask | None] = ContextVar("running", default=None)
 
 
 class RepoGuard:
@@ -65,7 +77,7 @@ class RepoGuard:
             self._ids = ids
 
     async def check_delivery(
-        self, task: Task, work: Delivered, sender: RepoIdentity, sent_at: datetime, is_deletion: bool
+        self, task: ClaimedTask, work: Delivered, sender: RepoIdentity, sent_at: datetime, is_deletion: bool
     ) -> Outcome | None:
         """Compare a webhook's repository with the stored one, and follow any change of name.
 
@@ -82,7 +94,7 @@ class RepoGuard:
         stored = await self._services.database.read(partial(load_repo_by_id, id=sender.id))
         if stored and stored.name != work.repo:  # if this task was moved too, the queue ignores this and runs it again
             refile = update(DeliveryRow).where(DeliveryRow.id == work.delivery).values(repo=stored.name)
-            return Outcome(lambda connection: connection.execute(refile), [replace(work, repo=stored.name).task()])
+            return Outcome(lambda connection: connection.execute(refile), [replace(work, repo=stored.name).queued()])
 
         self._wait_if_just_retired(stored, task)
         if stored and stored.id != task.repo_id and task.repo_id:
@@ -122,7 +134,7 @@ class RepoGuard:
                 await self._follow_task(task, id)
             self._confirm(task, self._services.clock.now())
 
-    async def _run(self, pool: Pool, task: Task) -> Outcome:
+    async def _run(self, pool: Pool, task: ClaimedTask) -> Outcome:
         """Run a task in its pool, once its repository's id is known and the config has followed any rename."""
         if "/" not in task.tenant:
             return await pool.handle(task)
@@ -160,7 +172,7 @@ class RepoGuard:
                 await self.refresh()
             self._looked_up |= named
 
-    async def _drop_retired(self, pool: Pool, task: Task) -> Outcome:
+    async def _drop_retired(self, pool: Pool, task: ClaimedTask) -> Outcome:
         """End a retired repository's task, once GitHub has had time to show the repository again."""
         if task.error and task.repo_id and not self._is_confirmed(task):
             await self._follow_task(task, holder=None)
@@ -168,7 +180,7 @@ class RepoGuard:
         self._wait_if_just_retired(await self._services.database.read(partial(load_repo, name=task.tenant)), task)
         return await pool.abandon(task) if pool.abandon else Outcome()
 
-    async def _with_repo_id(self, task: Task) -> Task:
+    async def _with_repo_id(self, task: ClaimedTask) -> ClaimedTask:
         """Return the task with its repository's id, asking GitHub if the id has not been stored yet."""
         name, services = task.tenant, self._services
         async with self._lock(name):
@@ -182,7 +194,7 @@ class RepoGuard:
             raise RepoMoved(f"{name} has another name now")
         return replace(task, repo_id=known.id) if known else task
 
-    async def _follow_task(self, task: Task, holder: int | None) -> None:
+    async def _follow_task(self, task: ClaimedTask, holder: int | None) -> None:
         """Look up the task's repository. Raise RepoMoved if it has moved, or if `holder` is another repository's id."""
         self._confirmed.pop((task.tenant, task.repo_id), None)
         await self._follow(task.tenant, task.repo_id)
@@ -195,15 +207,15 @@ class RepoGuard:
             await follow_name(self._services, name, id, deleted)
             await self.refresh()
 
-    def _confirm(self, task: Task, at: datetime) -> None:
+    def _confirm(self, task: ClaimedTask, at: datetime) -> None:
         key = task.tenant, task.repo_id
         self._confirmed[key] = max(at, self._confirmed.get(key, at))
 
-    def _is_confirmed(self, task: Task) -> bool:
+    def _is_confirmed(self, task: ClaimedTask) -> bool:
         at = self._confirmed.get((task.tenant, task.repo_id))
         return at is not None and abs(self._services.clock.now() - at) <= CONFIRMED_FOR
 
-    def _wait_if_just_retired(self, repo: StoredRepo | None, task: Task) -> None:
+    def _wait_if_just_retired(self, repo: StoredRepo | None, task: ClaimedTask) -> None:
         """Raise Unavailable while a repository may be missing only because GitHub lags or refuses for a moment."""
         if not (repo and repo.id and is_retired(repo.name)) or repo.id in self._deleted:
             return
@@ -215,14 +227,14 @@ class RepoGuard:
         return self._locks.setdefault(name, asyncio.Lock())
 
 
-def _task_for(name: str) -> Task | None:
+def _task_for(name: str) -> ClaimedTask | None:
     """Return the running task, if it works for the repository of this name."""
     task = _running.get()
     return task if task and task.repo_id and task.tenant.lower() == name.lower() else None
 
 
 @contextmanager
-def _running_as(task: Task | None) -> Iterator[None]:
+def _running_as(task: ClaimedTask | None) -> Iterator[None]:
     """Check the requests in this block against the task. With None they are not checked."""
     token = _running.set(task)
     try:
@@ -231,6 +243,6 @@ def _running_as(task: Task | None) -> Iterator[None]:
         _running.reset(token)
 
 
-def _is_delivery(task: Task) -> bool:
+def _is_delivery(task: ClaimedTask) -> bool:
     """Return whether the task is a webhook. A retired repository's are handled, as it may have been restored."""
     return isinstance(from_json(task.payload), Delivered)

@@ -166,7 +166,7 @@ def _move_to_current_name(
         if not is_retired(own.name):
             formers.append(FormerName(own.name, own.owner_id, now))
         pulls = open_pulls(connection, repo.name)
-        store.enqueue(connection, [LookAgain(ref).task(background=True) for ref in pulls], now)
+        store.enqueue(connection, [LookAgain(ref).queued(background=True) for ref in pulls], now)
 
     names = [*(rows.name for rows in without_id), *([own.name] if own else [])]
     _save(connection, repo, names, tuple(former for former in formers if former.name != repo.name), now)

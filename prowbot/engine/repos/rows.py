@@ -32,7 +32,7 @@ from prowbot.db.statements import contains_text, insert_new
 from prowbot.db.tables import CacheRow, DeadLetterRow, ItemRow, TaskRow, TimerRow
 from prowbot.engine.state.served import ServedRow
 from prowbot.model.repos import owner_of
-from prowbot.queue import NewTask
+from prowbot.queue import QueuedTask
 
 _NAME_FIELDS = ("repo", "head_repo")
 _USERS_FIELDS = ("pod_spec", "labels", "annotations", "variables")  # maps whose keys people choose
@@ -81,7 +81,7 @@ class Rename:
         """Rename in a link to an issue or a pull request. Other links, such as a CI service's, may not have moved."""
         return re.sub(rf"^(\w+://[^/]+/){re.escape(self.old)}(?=/(issues|pull)/)", rf"\g<1>{self.new}", url)
 
-    def in_task(self, task: NewTask) -> NewTask:
+    def in_task(self, task: QueuedTask) -> QueuedTask:
         tenant = self.new if task.tenant == self.old else task.tenant
         return replace(task, lane=self.in_label(task.lane), payload=self.in_json(task.payload), tenant=tenant)
 

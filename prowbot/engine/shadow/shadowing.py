@@ -19,7 +19,7 @@ from prowbot.model.effects import SetLabel
 from prowbot.model.events import Event, LabelLeftByLiveBot, Stamp
 from prowbot.model.notices import Action, ItemNotice
 from prowbot.model.stored import from_json
-from prowbot.queue import NewTask, Outcome, Task
+from prowbot.queue import ClaimedTask, Outcome, QueuedTask
 
 
 def in_mode(belief: Belief, sent: Mapping[str, Sent], shadowed: bool) -> tuple[Belief, Mapping[str, Sent]]:
@@ -79,7 +79,7 @@ def record_mode(connection: Connection, was: Belief | None, now: Belief) -> None
 
 
 def withheld(
-    deliberation: Deliberation, writes: Sequence[Planned], tasks: Iterable[NewTask], task: Task, now: datetime
+    deliberation: Deliberation, writes: Sequence[Planned], tasks: Iterable[QueuedTask], task: ClaimedTask, now: datetime
 ) -> Outcome:
     """Takes the place of sending."""
     item, real = deliberation.plan.item, deliberation.belief.real_labels
@@ -93,12 +93,12 @@ def withheld(
         if errands.record:
             errands.record(connection)
 
-    return Outcome(record, [*errands.tasks, *([LookAgain(item.ref, echoes).task()] if echoes else [])])
+    return Outcome(record, [*errands.tasks, *([LookAgain(item.ref, echoes).queued()] if echoes else [])])
 
 
-def _defused(tasks: Iterable[NewTask], task: Task) -> Outcome:
+def _defused(tasks: Iterable[QueuedTask], task: ClaimedTask) -> Outcome:
     """Errands are replaced before they are queued, so that going live finds none waiting."""
-    kept: list[NewTask] = []
+    kept: list[QueuedTask] = []
     tidings: list[Tiding] = []
     for new in tasks:
         if isinstance(work := from_json(new.payload), Errand):

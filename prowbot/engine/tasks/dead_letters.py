@@ -15,7 +15,7 @@ from prowbot.engine.tasks.forwards import Forward
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json
-from prowbot.queue import NewTask, store
+from prowbot.queue import QueuedTask, store
 
 _PLACE = re.compile(r"([\w.-]+/[\w.~-]+)(?:#([0-9]+))?")
 
@@ -69,7 +69,7 @@ def describe(work: object) -> str:
 
 def settle(connection: Connection, letters: Iterable[int], retry: bool, now: datetime) -> dict[int, ItemRef]:
     """Returns where each belonged. After a discard the item's rules run, as the letter no longer holds it back."""
-    tasks: dict[int, NewTask] = {}
+    tasks: dict[int, QueuedTask] = {}
     for letter in dict.fromkeys(letters):
         if not (task := store.remove_dead_letter(connection, letter)):
             raise NoSuchLetter(letter)
@@ -79,7 +79,9 @@ def settle(connection: Connection, letters: Iterable[int], retry: bool, now: dat
         again = [replace(task, tenant=places[letter].repo) for letter, task in tasks.items()]
         store.enqueue(connection, again, now, attempted=True)
     else:
-        store.enqueue(connection, [LookAgain(ref).task() for ref in dict.fromkeys(places.values()) if ref.number], now)
+        store.enqueue(
+            connection, [LookAgain(ref).queued() for ref in dict.fromkeys(places.values()) if ref.number], now
+        )
     return places
 
 

@@ -21,7 +21,7 @@ from prowbot.engine.tasks.task import (
     renamed_outcome,
 )
 from prowbot.model.stored import from_json
-from prowbot.queue import NewTask, Outcome, Pool, Runner, Setback, Task, Timer, store
+from prowbot.queue import ClaimedTask, Failure, Outcome, Pool, QueuedTask, Runner, Timer, store
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,13 +44,13 @@ class Crews:
         for errand, period in (repeat for plugin in self.live.catalog.plugins for repeat in plugin.repeats):
             name = errand.stored_tag
             if every := period(services.config):
-                timers.append(Timer(name, services.clock.now() + every, errand.task(background=True), every))
+                timers.append(Timer(name, services.clock.now() + every, errand.queued(background=True), every))
             else:
                 unwanted.append(name)
         for errand_for in (each for plugin in self.live.catalog.plugins for each in plugin.start_errands):
             if starting and (first := errand_for(services.config)):
                 name = f"{first.stored_tag} at the start"
-                timers.append(Timer(name, services.clock.now(), first.task(background=True)))
+                timers.append(Timer(name, services.clock.now(), first.queued(background=True)))
         await services.database.write(lambda db: record_served(db, services.config, services.clock.now()))
         await services.database.write(lambda connection: store.retime(connection, timers, unwanted))
 
@@ -68,7 +68,7 @@ class Crews:
             is_strict=crew.is_slow and not crew.has_spare_places,
         )
 
-    async def _work(self, task: Task) -> Outcome:
+    async def _work(self, task: ClaimedTask) -> Outcome:
         errand: Errand = from_json(task.payload)
         services = self.live.services
         if is_shadowed(services.config, getattr(errand, "repo", "")) and Start(errand) not in errand.in_shadow():
@@ -86,22 +86,22 @@ class Crews:
         if_renamed = partial(renamed_outcome, results, task) if errand.crew.is_slow else None
         return replace(outcome_of(results, task), if_renamed=if_renamed)
 
-    async def _abandon(self, task: Task) -> Outcome:
+    async def _abandon(self, task: ClaimedTask) -> Outcome:
         errand: Errand = from_json(task.payload)
         return outcome_of(errand.given_up("The repository is gone."), task)
 
-    async def _give_up(self, task: Task, setback: Setback) -> Outcome:
+    async def _give_up(self, task: ClaimedTask, failure: Failure) -> Outcome:
         errand: Errand = from_json(task.payload)
-        outcome = outcome_of(errand.given_up(setback.public_cause), task)
-        return replace(outcome, tasks=[*outcome.tasks, *_tell(task, setback)])
+        outcome = outcome_of(errand.given_up(failure.public_cause), task)
+        return replace(outcome, tasks=[*outcome.tasks, *_tell(task, failure)])
 
-    def _delayed(self, task: Task, setback: Setback) -> list[NewTask]:
-        return [] if task.background or setback.cause == task.error else _tell(task, setback)
+    def _delayed(self, task: ClaimedTask, failure: Failure) -> list[QueuedTask]:
+        return [] if task.background or failure.cause == task.error else _tell(task, failure)
 
 
-def _tell(task: Task, setback: Setback) -> list[NewTask]:
+def _tell(task: ClaimedTask, failure: Failure) -> list[QueuedTask]:
     errand = from_json(task.payload)
     if not (isinstance(errand, ItemErrand) and errand.ref.number):
         return []
-    trouble = ErrandTrouble(errand, setback.public_cause, given_up=setback.retry_at is None)
-    return [Tell(errand.ref, trouble).task(task.background)]
+    trouble = ErrandTrouble(errand, failure.public_cause, given_up=failure.retry_at is None)
+    return [Tell(errand.ref, trouble).queued(task.background)]

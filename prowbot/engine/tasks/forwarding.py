@@ -19,7 +19,7 @@ from prowbot.engine.tasks.forwards import Forward
 from prowbot.model.errors import Unavailable, Unreadable
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import from_json
-from prowbot.queue import DeadLetter, Outcome, Task
+from prowbot.queue import ClaimedTask, DeadLetter, Outcome
 
 log = structlog.get_logger()
 
@@ -57,7 +57,7 @@ class Forwarder:
         if self._session:
             await self._session.close()
 
-    async def handle(self, services: Services, task: Task) -> Outcome:
+    async def handle(self, services: Services, task: ClaimedTask) -> Outcome:
         work: Forward = from_json(task.payload)
         if not (endpoint := work.endpoint(services.config)):
             return Outcome()

@@ -15,7 +15,7 @@ from prowbot.engine.shadow.options import is_shadowed
 from prowbot.github.webhooks import Envelope
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import Stored, from_json, to_json
-from prowbot.queue import NewTask
+from prowbot.queue import QueuedTask
 
 Headers = Callable[[], Mapping[str, str]]  # worked out only for a webhook that is forwarded
 
@@ -38,19 +38,19 @@ class Forward(Stored, tag="engine.forward_webhook"):
         endpoints = [each.endpoint for each in _wanting(config, self.repo, self.event) if each.name == self.plugin]
         return endpoints[self.nth] if self.nth < len(endpoints) else None
 
-    def task(self) -> NewTask:
+    def queued(self) -> QueuedTask:
         """Its item does not merge while it waits: the plugin may be about to object."""
         place = self.repo if self.number is None else ItemRef(self.repo, self.number)
-        return NewTask(FORWARDS, f"{place} forward {self.plugin}", to_json(self), tenant=self.repo)
+        return QueuedTask(FORWARDS, f"{place} forward {self.plugin}", to_json(self), tenant=self.repo)
 
-    def task_aside(self) -> NewTask:
+    def task_aside(self) -> QueuedTask:
         """In a lane where it holds up no merge."""
-        return replace(self.task(), lane=f"forward {self.plugin}")
+        return replace(self.queued(), lane=f"forward {self.plugin}")
 
 
 def forwards_of(
     config: Config, delivery: str, event: str, envelope: Envelope, headers: Headers, now: datetime
-) -> list[NewTask]:
+) -> list[QueuedTask]:
     plugins = _wanting(config, envelope.repo, event)
     signed = headers() if plugins else {}
     return [
@@ -63,7 +63,7 @@ def forwards_of(
             nth=nth,
             headers=signed,
             received_at=now,
-        ).task()
+        ).queued()
         for name, entries in Counter(plugin.name for plugin in plugins).items()
         for nth in range(entries)
     ]

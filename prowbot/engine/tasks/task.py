@@ -24,7 +24,7 @@ from prowbot.model.errors import Refused
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import Stored, Tagged, to_json
-from prowbot.queue import NewTask, Outcome, Task, Timer, store
+from prowbot.queue import ClaimedTask, Outcome, QueuedTask, Timer, store
 
 T = TypeVar("T")
 
@@ -62,9 +62,9 @@ class Errand(Stored):
         """What happens in its place in shadow mode. One that writes nothing outside returns `[Start(self)]`."""
         return ()
 
-    def task(self, background: bool = False) -> NewTask:
+    def queued(self, background: bool = False) -> QueuedTask:
         lane = f"{self.crew.name} {self.lane}".strip()
-        return NewTask(self.crew.name, lane, to_json(self), background, getattr(self, "repo", ""))
+        return QueuedTask(self.crew.name, lane, to_json(self), background, getattr(self, "repo", ""))
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,8 +101,8 @@ class Tell(Effect):
     ref: ItemRef
     event: Event
 
-    def task(self, background: bool = False) -> NewTask:
-        return LookAgain(self.ref, event=self.event).task(background)
+    def queued(self, background: bool = False) -> QueuedTask:
+        return LookAgain(self.ref, event=self.event).queued(background)
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +130,7 @@ class Later(Effect):
     what: Tell | Start
 
     def timer(self) -> Timer:
-        task = self.what.task() if isinstance(self.what, Tell) else self.what.errand.task(self.what.background)
+        task = self.what.queued() if isinstance(self.what, Tell) else self.what.errand.queued(self.what.background)
         return Timer(self.name, self.at, task)
 
 
@@ -138,7 +138,7 @@ Tiding = Tell | Start | Keep | Send | Later
 Tidings = AsyncIterator[Tiding]
 
 
-def renamed_outcome(tidings: Sequence[Tiding], task: Task, name: str) -> Outcome:
+def renamed_outcome(tidings: Sequence[Tiding], task: ClaimedTask, name: str) -> Outcome:
     """The outcome of an errand whose repository was given this name while it ran."""
     rename = Rename(task.tenant, name)
 
@@ -152,14 +152,14 @@ def renamed_outcome(tidings: Sequence[Tiding], task: Task, name: str) -> Outcome
     return replace(outcome, tasks=[rename.in_task(each) for each in outcome.tasks], timers=timers)
 
 
-def outcome_of(tidings: Sequence[Tiding], task: Task) -> Outcome:
+def outcome_of(tidings: Sequence[Tiding], task: ClaimedTask) -> Outcome:
     tasks = []
     for tiding in tidings:
         match tiding:
             case Tell():
-                tasks.append(tiding.task(task.background))
+                tasks.append(tiding.queued(task.background))
             case Start(errand, background):
-                tasks.append(errand.task(background))
+                tasks.append(errand.queued(background))
             case Send(ref, write):
                 tasks += outbox.flushes(ref, [write])
 
@@ -186,7 +186,7 @@ class Workshop:
     """What a worker has. Unlike a handler, it may write to outside systems; but not to an item's records."""
 
     services: Services
-    task: Task
+    task: ClaimedTask
     latest_services: Callable[[], Services] | None = None
 
     @property

@@ -14,7 +14,7 @@ from prowbot.engine.tasks.forwards import still_to_forward
 from prowbot.engine.tasks.retention import retention
 from prowbot.model.items import State
 from prowbot.model.stored import Stored, to_json
-from prowbot.queue import NewTask, Outcome, Task, Timer
+from prowbot.queue import ClaimedTask, Outcome, QueuedTask, Timer
 
 KEEP_COPIES = timedelta(days=14)  # of what GitHub has too
 EVERY = timedelta(hours=1)
@@ -34,10 +34,10 @@ class Prune(Stored, tag="engine.prune"):
 
 
 def prune_timer(now: datetime) -> Timer:
-    return Timer("prune", now + EVERY, NewTask(UPKEEP, "prune", to_json(Prune()), background=True), every=EVERY)
+    return Timer("prune", now + EVERY, QueuedTask(UPKEEP, "prune", to_json(Prune()), background=True), every=EVERY)
 
 
-async def prune(services: Services, task: Task) -> Outcome:
+async def prune(services: Services, task: ClaimedTask) -> Outcome:
     """Each batch commits by itself, so a prune that is cut short loses nothing."""
     database, now = services.database, services.clock.now()
     cutoff = now - retention(services.config).payloads

@@ -47,7 +47,7 @@ async def release(visit: Visit) -> Done:
     if NAME not in visit.config.plugins_for(ref.repo):
         raise web.HTTPConflict(text=f"The terraform plugin is off in {ref.repo}, so its locks go within 30 minutes.")
     what, news = f"the lock on {stand.dir} ({stand.workspace})", Tell(ref, LockReleased(claim, visit.viewer.name))
-    return Done(f"release {what}", f"The release of {what} is queued.", ref, tasks=[news.task()])
+    return Done(f"release {what}", f"The release of {what} is queued.", ref, tasks=[news.queued()])
 
 
 @site.panel(order=55)

@@ -68,7 +68,7 @@ def _story(visit: Visit, name: str, connection: Connection) -> View:
         days = retention(visit.config).payloads.days
         raise web.HTTPNotFound(text=f"There is no such event, or you may not see it. They are kept {days} days.")
 
-    task = Delivered(name, delivery.repo, delivery.number).task()
+    task = Delivered(name, delivery.repo, delivery.number).queued()
     waiting = select(TaskRow.error).where(TaskRow.lane == task.lane, TaskRow.payload == task.payload)
     dead = select(DeadLetterRow.id, DeadLetterRow.error).filter_by(lane=task.lane, payload=task.payload)
     of_item = notes_for(visit).where(AuditRow.repo == delivery.repo, AuditRow.number == (delivery.number or 0))

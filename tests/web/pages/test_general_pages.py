@@ -24,7 +24,7 @@ async def execute(bot, *statement):
 async def give_up(bot, pull, line):
     now = bot.github.clock.now()
     step = Step("hold", Origin(actor="bob", stamp=Stamp(now)), CommandLine(line))
-    task = LookAgain(ItemRef("acme/widget", pull.number), (step,)).task()
+    task = LookAgain(ItemRef("acme/widget", pull.number), (step,)).queued()
     await execute(
         bot,
         insert(DeadLetterRow).values(pool=task.pool, lane=task.lane, payload=task.payload, error=SCRIPT, died_at=now),

@@ -54,7 +54,7 @@ async def steer(visit: Visit) -> Done:
         order=order, branch=branch, by=viewer.name, login=viewer.login, account_id=viewer.account_id, at=visit.now
     )
     message = f"The {order} of the pick of {ref} onto {branch} is queued."
-    return Done(f"{order} the pick onto {branch}", message, ref, tasks=[Tell(ref, news).task()])
+    return Done(f"{order} the pick onto {branch}", message, ref, tasks=[Tell(ref, news).queued()])
 
 
 @site.panel(order=50)

@@ -16,7 +16,7 @@ from prowbot.git import Mirror
 from prowbot.model.errors import Refused
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef, State
-from prowbot.queue import Task
+from prowbot.queue import ClaimedTask
 
 NAME = "needs-rebase"
 BATCH = 25
@@ -131,7 +131,7 @@ async def _conflicts(mirror: Mirror, tip: str, pull: Candidate) -> bool | None:
         return None
 
 
-def _is_queued_again(connection: Connection, task: Task) -> bool:
+def _is_queued_again(connection: Connection, task: ClaimedTask) -> bool:
     later = exists().where(TaskRow.lane == task.lane, TaskRow.id > task.id, TaskRow.payload == task.payload)
     return bool(connection.scalar(select(later)))
 

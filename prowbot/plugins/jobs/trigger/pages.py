@@ -16,7 +16,7 @@ from prowbot.plugins.jobs.ci.runs import Run
 from prowbot.plugins.jobs.trigger.contexts import context_of
 from prowbot.plugins.jobs.trigger.rerunners import is_named
 from prowbot.plugins.jobs.trigger.reruns import RerunAsked, RerunPeriodic, RerunPostsubmit, is_under_way, objection
-from prowbot.queue import NewTask
+from prowbot.queue import QueuedTask
 
 site = Site(__package__)
 
@@ -31,7 +31,7 @@ async def abort(visit: Visit) -> Done:
     ref = ItemRef(run.repo, run.number)
     reason = f"Stopped by {visit.viewer.name}."
     news = news_of(ref, RunProgressed(run=run.run, state=RunState.ABORTED, at=visit.now, reason=reason))
-    task = news.task() if isinstance(news, Tell) else news.errand.task()
+    task = news.queued() if isinstance(news, Tell) else news.errand.queued()
     return Done(f"abort run {run.run}", "The run is being aborted.", ref, tasks=[task], then=f"/runs/{run.run}")
 
 
@@ -62,17 +62,17 @@ def _require_plugin(visit: Visit, run: Run) -> None:
         raise web.HTTPConflict(text=f"The trigger plugin is no longer on for {run.repo}.")
 
 
-async def _for_pull(visit: Visit, run: Run) -> NewTask:
+async def _for_pull(visit: Visit, run: Run) -> QueuedTask:
     """Everyone may `/test` trusted code and no list may vouch for other code, so the config's names do not matter."""
     ref, login = ItemRef(run.repo, run.number), visit.viewer.login
     if not (ctx := await context_of(visit.services, ref, afresh=True)):
         raise visit.not_found()
     if why := await objection(ctx, run, login):
         raise web.HTTPConflict(text=f"Nothing was rerun, because {why}.")
-    return Tell(ref, RerunAsked(run.run, login, visit.viewer.account_id)).task()
+    return Tell(ref, RerunAsked(run.run, login, visit.viewer.account_id)).queued()
 
 
-async def _for_branch(visit: Visit, run: Run) -> NewTask:
+async def _for_branch(visit: Visit, run: Run) -> QueuedTask:
     jobs, viewer, is_periodic = visit.config.jobs, visit.viewer, run.kind is JobKind.PERIODIC
     defined = jobs.periodics if is_periodic else jobs.postsubmits(run.repo)
     branch, named = run.base_ref or "", [job for job in defined if job.name == run.job]
@@ -85,4 +85,4 @@ async def _for_branch(visit: Visit, run: Run) -> NewTask:
     if run.is_tag is None and not is_periodic:
         raise web.HTTPConflict(text="Nothing was rerun: this run's record does not say if it was of a branch or a tag.")
     errand = RerunPeriodic(run.run, viewer.name) if is_periodic else RerunPostsubmit(run.run, viewer.name, run.repo)
-    return errand.task()
+    return errand.queued()

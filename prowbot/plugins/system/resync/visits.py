@@ -119,7 +119,7 @@ async def _open(shop: Workshop, visit: Visit) -> None:
         opened = Missed(ItemNotice(action=Action.TRANSFERRED_HERE, actor="", item=item))
     else:
         opened = _opening(replace(item, labels=frozenset()))  # the comparison brings each label, with who set it
-    await shop.services.database.write(lambda connection: store.enqueue(connection, [opened.task()], shop.now))
+    await shop.services.database.write(lambda connection: store.enqueue(connection, [opened.queued()], shop.now))
 
 
 def _opening(item: Item) -> Missed:
@@ -147,7 +147,7 @@ async def compare(ctx: Context, event: Compare) -> Effects:
         return
     except Gone:
         if not ctx.item.is_pull:
-            yield Enqueue(LookAgain(visit.ref, event=Meet()).task(background=True))
+            yield Enqueue(LookAgain(visit.ref, event=Meet()).queued(background=True))
         return
 
     if gap.is_uncertain:
@@ -156,14 +156,14 @@ async def compare(ctx: Context, event: Compare) -> Effects:
         return
     fresh = await fresh_item(ctx)
     lacks_opening = visit.is_new and ctx.scene.snapshot.missed_opening and not (await facts.history(ctx)).transferred_at
-    opening = [Enqueue(_opening(fresh).task())] if lacks_opening else []
+    opening = [Enqueue(_opening(fresh).queued())] if lacks_opening else []
     replays = [*opening, *gap.replays]
     for replay in replays:
         yield replay
     if replays:
         yield Explain("resync", f"webhooks that never came: {len(replays)}")
     if (fresh.state, fresh.assignees) != (ctx.item.state, ctx.item.assignees):
-        yield Enqueue(Missed(ItemNotice(action=Action.ASSIGNEES_CHANGED, actor="", item=fresh)).task())
+        yield Enqueue(Missed(ItemNotice(action=Action.ASSIGNEES_CHANGED, actor="", item=fresh)).queued())
 
 
 def _again(visit: Visit, at: datetime) -> Later:

@@ -48,7 +48,7 @@ async def test_the_operators_retry_leaves_the_pick_to_whoever_asked(bot, repo, m
     # This cancel was pressed just before the pick was opened.
     now = bot.github.clock.now()
     late = PickSteered(order=Order.CANCEL, branch="release-2", by="the operator", login=None, at=now)
-    tasks = [Tell(ItemRef("acme/widget", 1), late).task()]
+    tasks = [Tell(ItemRef("acme/widget", 1), late).queued()]
     await bot.app.services.database.write(lambda connection: store.enqueue(connection, tasks, now))
     await bot.restart()
     await bot.wait(seconds=1)

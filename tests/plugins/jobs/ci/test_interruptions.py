@@ -3,7 +3,7 @@ from prowbot.engine.tasks.task import Keep, Workshop
 from prowbot.model.items import ItemRef
 from prowbot.plugins.jobs.ci import turns
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run
-from prowbot.queue import Task
+from prowbot.queue import ClaimedTask
 from prowbot.runners.output.chunks import OutputRow
 from tests.harness.databases import rows, until
 from tests.plugins.jobs.ci.jobs import get, job
@@ -27,7 +27,7 @@ async def test_a_replica_that_has_lost_a_run_cannot_set_it_back(bot, define, gat
     bot.waits_for_jobs = False
     await alice.commit(repo, {"a": "1"})
     [old], [row] = await bot.rows(Run), await bot.rows(TaskRow)
-    stalled = Workshop(bot.app.services, Task(row.id, row.pool, row.lane, row.payload, False, row.claims, 0))
+    stalled = Workshop(bot.app.services, ClaimedTask(row.id, row.pool, row.lane, row.payload, False, row.claims, 0))
     gate.open()
     await bot.app.runner.idle()
 

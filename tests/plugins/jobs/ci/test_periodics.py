@@ -57,7 +57,7 @@ async def test_no_tick_is_owed_from_before_a_cron_was_in_the_config(bot, define,
 async def test_periodics_go_on_after_the_clock_is_set_back(bot, define, clock):
     async def look(**duration):
         clock.advance(timedelta(**duration))
-        task = StartPeriodics().task()
+        task = StartPeriodics().queued()
         await bot.app.services.database.write(lambda connection: store.enqueue(connection, [task], clock.now()))
         await bot.app.runner.idle()
         return Counter(run.job for run in await bot.rows(Run))

@@ -106,7 +106,7 @@ async def test_a_late_result_of_a_superseded_run_changes_nothing(bot, github, re
     old, new = await runs(bot)
 
     late = Tell(ItemRef(old.repo, old.number), RunProgressed(run=old.run, state=RunState.SUCCESS, at=old.created_at))
-    await bot.app.services.database.write(partial(enqueue, tasks=[late.task()], now=github.clock.now()))
+    await bot.app.services.database.write(partial(enqueue, tasks=[late.queued()], now=github.clock.now()))
     await github.settle()
 
     assert (await runs(bot))[0].state == "aborted"

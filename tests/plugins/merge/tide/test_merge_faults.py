@@ -154,7 +154,7 @@ async def test_a_stalled_plugin_and_then_its_dead_letter_block(queue, tide, bot,
 async def test_the_sweep_notices_that_a_dead_write_has_been_retried(queue, bot, github, repo, erin, alice):
     await queue()
     pull = await erin.open_pull(repo)
-    flush = Flush(ItemRef("acme/widget", 1), "labels").task()
+    flush = Flush(ItemRef("acme/widget", 1), "labels").queued()
     letter = {"pool": flush.pool, "lane": flush.lane, "payload": flush.payload, "died_at": github.clock.now()}
     await bot.app.services.database.write(lambda db: db.execute(insert(DeadLetterRow).values(error="No", **letter)))
     await alice.comment(pull, READY)
@@ -180,9 +180,9 @@ def test_a_dead_command_that_is_being_retried_is_still_unhandled(database, clock
     ref = ItemRef("acme/widget", 1)
     hold = Step("hold", Origin(actor="bob", stamp=Stamp(clock.now())), CommandLine("/hold"))
     with database.transaction() as connection:
-        store.enqueue(connection, [LookAgain(ref).task()], clock.now())
+        store.enqueue(connection, [LookAgain(ref).queued()], clock.now())
         assert is_settled(connection, ref)
-        store.enqueue(connection, [LookAgain(ref, (hold,)).task()], clock.now())
+        store.enqueue(connection, [LookAgain(ref, (hold,)).queued()], clock.now())
         assert not is_settled(connection, ref)
 
 
@@ -204,7 +204,9 @@ def test_a_dead_command_that_is_being_retried_is_still_unhandled(database, clock
 def test_a_task_that_is_not_known_to_be_harmless_is_unhandled(database, clock, payload):
     ref = ItemRef("acme/widget", 1)
     with database.transaction() as connection:
-        store.enqueue(connection, [LookAgain(ref).task(), replace(LookAgain(ref).task(), payload=payload)], clock.now())
+        store.enqueue(
+            connection, [LookAgain(ref).queued(), replace(LookAgain(ref).queued(), payload=payload)], clock.now()
+        )
 
         assert not is_settled(connection, ref)
         assert is_settled(connection, ItemRef("acme/widget", 2))

@@ -28,7 +28,7 @@ async def pause(visit: Visit) -> Done:
         f"Merging into {branch.name} is paused.",
         ItemRef(branch.repo, NO_ITEM),
         record=lambda connection: upsert(connection, Pause, [asdict(row)]),
-        tasks=[CheckHalts(branch.repo).task()],
+        tasks=[CheckHalts(branch.repo).queued()],
         then=branch.link,
     )
 
@@ -46,6 +46,6 @@ async def resume(visit: Visit) -> Done:
         f"The pause of {branch.name} is lifted.",
         ItemRef(branch.repo, NO_ITEM),
         record=lift,
-        tasks=[CheckHalts(branch.repo).task()],
+        tasks=[CheckHalts(branch.repo).queued()],
         then=branch.link,
     )
