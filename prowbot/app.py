@@ -34,7 +34,7 @@ from prowbot.engine.services import Services
 from prowbot.engine.state.cache import Cache
 from prowbot.engine.state.item_state import load_belief
 from prowbot.engine.tasks import upkeep
-from prowbot.engine.tasks.executor import Crews
+from prowbot.engine.tasks.executor import TaskExecutor
 from prowbot.engine.tasks.forwarding import Forwarder, pool_size
 from prowbot.git import Mirrors
 from prowbot.github import GitHub
@@ -140,18 +140,18 @@ async def running(
         github.check_repositories_with(guard.before_request, guard.after_answer)
         await guard.refresh()
         await stack.enter_async_context(every(REFRESH_SECONDS, guard.refresh))
-        crews = Crews(live)
+        executor = TaskExecutor(live)
         forwarder = Forwarder()
         stack.push_async_callback(forwarder.close)
         forwards = Pool(FORWARDS, pool_size(config), lambda task: forwarder.handle(live.services, task))
-        pools = [guard.watching(pool) for pool in (*_pools(live, guard), forwards, *crews.pools())]
+        pools = [guard.watching(pool) for pool in (*_pools(live, guard), forwards, *executor.pools())]
         poll_seconds = WORKER_POLL_SECONDS if settings.role is Role.WORKER else None
         runner = Runner(database, clock, owner, [] if settings.role is Role.WEB else pools, poll_seconds)
         stack.push_async_callback(runner.stop, DRAIN_SECONDS)
 
         async def follow_config() -> None:
             runner.resize(FORWARDS, pool_size(live.services.config))
-            await crews.follow_config(runner)
+            await executor.follow_config(runner)
 
         metrics = Metrics(live, [pool.name for pool in pools], readiness)
         application = _probes(readiness, metrics)
@@ -169,7 +169,7 @@ async def running(
             live.on_new_config.append(follow_config)
             await follow_config()
             await runner.start([upkeep.prune_timer(clock.now())])
-            await stack.enter_async_context(every(TIMER_SECONDS, crews.set_timers))
+            await stack.enter_async_context(every(TIMER_SECONDS, executor.set_timers))
 
         yield App(url, live, runner, credentials)
 

@@ -171,7 +171,7 @@ class ReviewDismissed(Event, tag="event.review_dismissed"):
 
 
 @dataclass(frozen=True, slots=True)
-class Remarked(Event, tag="event.plain_comment"):
+class PlainComment(Event, tag="event.plain_comment"):
     """Someone other than us posted a comment or a review with no command in it. Listen only with a narrow `when`."""
 
 
@@ -184,5 +184,5 @@ class TextChanged(Event, tag="event.text_changed"):
 
 
 @dataclass(frozen=True, slots=True)
-class Revisit(Event):
+class RefreshEvent(Event):
     """The base of news for which the item is first read afresh. It reaches even an issue that we have never seen."""

@@ -118,7 +118,7 @@ async def test_an_emptied_file_gets_time_to_come_back(bot, watcher):
     assert bot.app.services.config is not before
 
 
-async def test_timers_crews_and_runners_follow(bot, clock):
+async def test_timers_executor_and_runners_follow(bot, clock):
     async def timers():
         return {timer.name: timer.due - clock.now() for timer in await bot.rows(TimerRow)}
 

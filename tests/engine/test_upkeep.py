@@ -6,7 +6,7 @@ from sqlalchemy import event, insert, update
 from prowbot.config import ConfigError
 from prowbot.db.maintenance import BATCH
 from prowbot.db.tables import AuditRow, CacheRow, DeadLetterRow, DeliveryRow, OutboxRow
-from prowbot.engine.events.queued import Delivered
+from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.outbox import outbox
 from prowbot.engine.plugin.registry import Catalog
 from prowbot.model.effects import SetLabel, SetStatus
@@ -43,7 +43,7 @@ async def test_old_payloads_and_cached_reads_go_and_the_audit_stays(bot, repo, p
 
 async def test_a_payload_stays_for_as_long_as_a_task_or_a_dead_letter_needs_it(bot, repo, erin, clock):
     waiting, dead, _ = [await erin.open_issue(repo) for _ in range(3)]
-    task, given_up = (Delivered("any", "acme/widget", issue.number).queued() for issue in (waiting, dead))
+    task, given_up = (HandleWebhook("any", "acme/widget", issue.number).queued() for issue in (waiting, dead))
     with bot.app.services.database.transaction() as connection:
         store.enqueue(connection, [task], clock.now().replace(year=2099))
         letter = {"pool": given_up.pool, "lane": given_up.lane, "payload": "", "error": "", "died_at": clock.now()}

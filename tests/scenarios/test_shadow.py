@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from prowbot.cli import main
 from prowbot.db.tables import OutboxRow
-from prowbot.engine.tasks.task import Workshop
+from prowbot.engine.tasks.task import TaskContext
 from prowbot.model.errors import Refused
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
 from prowbot.plugins.bugs.case import CaseRow
@@ -265,11 +265,11 @@ async def test_labels_whose_webhooks_were_lost_reach_the_report(bot, github, pul
 
 
 async def test_a_worker_that_tries_to_write_in_shadow_is_refused(bot, repo):
-    shop = Workshop(bot.app.services, task=None)
+    ctx = TaskContext(bot.app.services, task=None)
 
     with pytest.raises(Refused, match="shadow mode"):
-        shop.writer(repo.full_name)
-    async with open_mirror(shop, repo.full_name) as mirror:
+        ctx.writer(repo.full_name)
+    async with open_mirror(ctx, repo.full_name) as mirror:
         with pytest.raises(Refused, match="shadow mode"):
             await mirror.push(repo.tip(), "new", expected=None)
 

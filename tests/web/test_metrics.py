@@ -15,7 +15,7 @@ from structlog.testing import capture_logs
 from prowbot.db.tables import DeliveryRow
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, anyone
 from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.tasks.task import Crew, ItemErrand, Send, Start
+from prowbot.engine.tasks.task import ItemTask, StartTask, WorkerPool, WriteTo
 from prowbot.model.effects import SetLabel, SetStatus
 from prowbot.model.errors import Unavailable
 from tests.harness.databases import on_both_databases
@@ -25,8 +25,8 @@ EFFECT = "prowbot_command_effect_seconds"
 
 
 @dataclass(frozen=True, slots=True)
-class MeteredChore(ItemErrand, tag="test.metered_chore"):
-    crew = Crew("chores", size=1, is_slow=True)
+class MeteredChore(ItemTask, tag="test.metered_chore"):
+    pool = WorkerPool("chores", size=1, is_slow=True)
 
 
 class Chores:
@@ -44,14 +44,14 @@ class Chores:
             if self.command_errors:
                 raise self.command_errors.pop()
             yield SetStatus(ctx.pull.head_sha, "moonshot-job", "pending", "Under way", None)
-            yield Start(MeteredChore(ctx.item.ref))
+            yield StartTask(MeteredChore(ctx.item.ref))
 
         @self.plugin.employ
-        async def work(shop, errand: MeteredChore):
+        async def work(ctx, task: MeteredChore):
             if self.worker_errors:
                 raise self.worker_errors.pop()
             await self.may_finish.wait()
-            yield Send(errand.ref, SetLabel("kind/bug"))
+            yield WriteTo(task.ref, SetLabel("kind/bug"))
 
 
 @pytest.fixture

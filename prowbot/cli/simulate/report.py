@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from prowbot.engine.commands import replies
-from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.shadow.dry_run import Rehearsal
 from prowbot.engine.tasks.dead_letters import describe, work_in
 from prowbot.model.effects import PostReply, SetComment
@@ -23,7 +23,7 @@ def report(rehearsal: Rehearsal, login: str, has_database: bool) -> Iterator[str
     yield from _section("Commands", _outcomes(rehearsal), "The comment has no command that is switched on here.")
     yield from _section("Changes", _changes(rehearsal), "None.")
     yield from _section("Comments", _comments(rehearsal))
-    yield from _section("Work that would start, and may change more", _errands(rehearsal))
+    yield from _section("Work that would start, and may change more", _tasks(rehearsal))
     standings = [record for record in plan.records if isinstance(record, Standing)]
     if standings and plan.item.state is State.OPEN:
         blockers = read_blockers(standings[-1].blockers)
@@ -71,7 +71,7 @@ def _comments(rehearsal: Rehearsal) -> Iterator[str]:
         yield from (f"  | {line}" for line in (write.body or "").splitlines())
 
 
-def _errands(rehearsal: Rehearsal) -> Iterator[str]:
+def _tasks(rehearsal: Rehearsal) -> Iterator[str]:
     for task in dict.fromkeys(rehearsal.deliberation.plan.tasks):
         work = work_in(task.payload)
-        yield f"Look at {work.ref} again" if isinstance(work, LookAgain) else f"{describe(work)} ({task.lane})"
+        yield f"Look at {work.ref} again" if isinstance(work, Reconcile) else f"{describe(work)} ({task.lane})"

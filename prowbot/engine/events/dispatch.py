@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from prowbot.engine.commands import replies
 from prowbot.engine.events import evaluate, repo_events
 from prowbot.engine.events.evaluate import Known, load_known
-from prowbot.engine.events.queued import Delivered, LookAgain, Missed
+from prowbot.engine.events.queued import HandleWebhook, Reconcile, ReplayWebhook
 from prowbot.engine.events.receive import load_delivery
 from prowbot.engine.outbox import outbox
 from prowbot.engine.plugin.registry import Catalog, Lineup
@@ -32,16 +32,16 @@ class Dispatcher:
     guard: RepoGuard
 
     async def handle(self, task: ClaimedTask) -> Outcome:
-        work: Delivered | Missed | LookAgain = from_json(task.payload)
-        if isinstance(work, LookAgain):
+        work: HandleWebhook | ReplayWebhook | Reconcile = from_json(task.payload)
+        if isinstance(work, Reconcile):
             return await evaluate.look_again(self.services, self._lineup(work.ref.repo), task, work)
-        if isinstance(work, Missed):
+        if isinstance(work, ReplayWebhook):
             ref = work.notice.item.ref
             known = await self.services.database.read(partial(load_known, ref=ref))
             return await evaluate.on_notice(self.services, self._lineup(ref.repo), task, None, work.notice, known)
         return await self._on_delivery(task, work)
 
-    async def _on_delivery(self, task: ClaimedTask, work: Delivered) -> Outcome:
+    async def _on_delivery(self, task: ClaimedTask, work: HandleWebhook) -> Outcome:
         structlog.contextvars.bind_contextvars(delivery=work.delivery)
         arrival = self.services.arrivals.take(work.delivery)
         event, payload, known = await self.services.database.read(partial(_load, work, arrival), brief=True)
@@ -71,7 +71,7 @@ class Dispatcher:
     async def give_up(self, task: ClaimedTask, failure: Failure) -> Outcome:
         """Tells whoever caused a delivery that it has become a dead letter."""
         work = from_json(task.payload)
-        if not isinstance(work, Delivered) or work.number is None:
+        if not isinstance(work, HandleWebhook) or work.number is None:
             return Outcome()
         event, body = await self.services.database.read(partial(load_delivery, delivery=work.delivery))
         envelope = read_envelope(event, read_payload(body))
@@ -98,7 +98,9 @@ def _sent_at(notice: Notice | None, received_at: datetime) -> datetime:
     return min(notice.item.updated_at, received_at) if isinstance(notice, ItemNotice) else received_at
 
 
-def _load(work: Delivered, arrival: tuple[str, Payload] | None, connection: Connection) -> tuple[str, Payload, Known]:
+def _load(
+    work: HandleWebhook, arrival: tuple[str, Payload] | None, connection: Connection
+) -> tuple[str, Payload, Known]:
     known = load_known(connection, ItemRef(work.repo, work.number)) if work.number else Known(None, {})
     if arrival:
         return *arrival, known

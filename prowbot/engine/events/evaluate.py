@@ -12,7 +12,7 @@ from prowbot.engine.commands.extraction import Asked
 from prowbot.engine.commands.remarks import is_remark
 from prowbot.engine.events import removals
 from prowbot.engine.events.evaluation import Deliberation
-from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.events.record import conclude
 from prowbot.engine.events.steps import CommandLine, Step
 from prowbot.engine.outbox import outbox
@@ -32,10 +32,10 @@ from prowbot.model.events import (
     LabeledByHand,
     Opened,
     Origin,
-    Remarked,
+    PlainComment,
+    RefreshEvent,
     ReviewDismissed,
     Reviewed,
-    Revisit,
     Stamp,
     TextChanged,
 )
@@ -152,9 +152,9 @@ async def weigh(
     return Weighed(deliberation, sent, record)
 
 
-async def look_again(services: Services, lineup: Lineup, task: ClaimedTask, work: LookAgain) -> Outcome:
+async def look_again(services: Services, lineup: Lineup, task: ClaimedTask, work: Reconcile) -> Outcome:
     known = await services.database.read(partial(load_known, ref=work.ref), brief=True)
-    shadowed, revisits = is_shadowed(services.config, work.ref.repo), isinstance(work.event, Revisit)
+    shadowed, revisits = is_shadowed(services.config, work.ref.repo), isinstance(work.event, RefreshEvent)
     if known.belief and known.belief.removed_at and not revisits:
         return Outcome()
 
@@ -195,7 +195,7 @@ async def look_again(services: Services, lineup: Lineup, task: ClaimedTask, work
 
 
 async def _with_missed_events(
-    services: Services, work: LookAgain, stored: Belief | None, belief: Belief
+    services: Services, work: Reconcile, stored: Belief | None, belief: Belief
 ) -> tuple[Belief, list[Event]]:
     """Return the belief after the news, and the changes of which no webhook of the item has told."""
     if not isinstance(work.event, BaseRewritten):
@@ -293,7 +293,7 @@ def _is_opened_again(notice: ItemNotice, belief: Belief | None) -> bool:
 
 
 def _remarks_in(notice: ItemNotice) -> list[Event]:
-    return [Remarked()] if notice.action is Action.TEXT_POSTED and notice.text and is_remark(notice.text) else []
+    return [PlainComment()] if notice.action is Action.TEXT_POSTED and notice.text and is_remark(notice.text) else []
 
 
 def _text_changes_in(notice: ItemNotice) -> list[Event]:

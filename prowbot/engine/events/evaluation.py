@@ -1,38 +1,57 @@
 """One event's way through the plugins: one round of reads, then the steps in order, then the rules."""
 
-import asyncio
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections import defaultdict
+from collections.abc import Awaitable
+from collections.abc import Iterable
+from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
-
-import structlog
-
+from datetime import datetime
+from datetime import timedelta
 from prowbot.engine.commands import replies
 from prowbot.engine.commands.extraction import identify
-from prowbot.engine.commands.overruling import undone_by_hand, what_still_holds
+from prowbot.engine.commands.overruling import undone_by_hand
+from prowbot.engine.commands.overruling import what_still_holds
 from prowbot.engine.events import handlers
-from prowbot.engine.events.plan import Explain, Plan
-from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.events.plan import Audit
+from prowbot.engine.events.plan import Plan
+from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.events.retries import Stalls
-from prowbot.engine.events.steps import Adoption, CommandLine, Step
+from prowbot.engine.events.steps import Adoption
+from prowbot.engine.events.steps import CommandLine
+from prowbot.engine.events.steps import Step
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import Sent
-from prowbot.engine.plugin.context import Context, Scene
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.context import Scene
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.facts import fresh_pull
 from prowbot.engine.plugin.registry import Lineup
 from prowbot.engine.services import Services
-from prowbot.engine.state.audit import Note, Result
+from prowbot.engine.state.audit import Note
+from prowbot.engine.state.audit import Result
 from prowbot.engine.state.item_state import Belief
-from prowbot.engine.state.snapshot import JUST_AFTER, changes
-from prowbot.engine.tasks.task import Start
-from prowbot.model.effects import Effect, React, Refuse, Reply, SetLabel, Write
-from prowbot.model.events import Event, LabelAdded, Origin, Stamp
-from prowbot.model.items import Item, TextKind
+from prowbot.engine.state.snapshot import JUST_AFTER
+from prowbot.engine.state.snapshot import changes
+from prowbot.engine.tasks.task import StartTask
+from prowbot.model.effects import Effect
+from prowbot.model.effects import React
+from prowbot.model.effects import Refuse
+from prowbot.model.effects import Reply
+from prowbot.model.effects import SetLabel
+from prowbot.model.effects import Write
+from prowbot.model.events import Event
+from prowbot.model.events import LabelAdded
+from prowbot.model.events import Origin
+from prowbot.model.events import Stamp
+from prowbot.model.items import Item
+from prowbot.model.items import TextKind
 from prowbot.model.markdown import code
 from prowbot.queue import DeadLetter
+import asyncio
+import structlog
 
 MAX_CHANGES = 100  # by the commands of one text; each may cost a request
 OPENING_DELAY = timedelta(minutes=2)  # how late the webhook that opens a pull request is still waited for
@@ -165,7 +184,7 @@ class Deliberation:
 
         if undone:
             effects = what_still_holds(effects, undone)
-            effects.append(Explain(_subject(step), "not repeated, as someone has since decided otherwise by hand"))
+            effects.append(Audit(_subject(step), "not repeated, as someone has since decided otherwise by hand"))
 
         if any(isinstance(effect, Refuse) for effect in effects) and (until := self._opening_may_help_until(step)):
             self._stalls.await_opening(step, until)
@@ -184,7 +203,7 @@ class Deliberation:
             self._note(step.origin, step.plugin, _subject(step), Result.REFUSED, " ".join(refusals))
         elif isinstance(step.trigger, CommandLine):
             self._note(step.origin, step.plugin, _subject(step), Result.DONE)
-            starts = any(isinstance(effect, Start) for effect in effects)
+            starts = any(isinstance(effect, StartTask) for effect in effects)
             self._obeyed[step.origin] = starts or self._obeyed.get(step.origin, False)
 
     def _note_labels(self, step: Step, effects: Sequence[Effect]) -> None:
@@ -234,7 +253,7 @@ class Deliberation:
             return
 
         subject = _subject(steps[0]) if steps else f"the rules of {plugin}"
-        self.dead_letters.append(DeadLetter(LookAgain(self.plan.item.ref, steps).queued(), failure.cause))
+        self.dead_letters.append(DeadLetter(Reconcile(self.plan.item.ref, steps).queued(), failure.cause))
         self._note(origin, plugin, subject, Result.FAILED, failure.cause)
         is_command = steps and isinstance(steps[0].trigger, CommandLine)
         what = code(subject) if is_command else f"an update by the `{plugin}` plugin"

@@ -1,27 +1,41 @@
 """Compares an item on GitHub with what we have heard, and makes up the webhooks that never came."""
 
-import asyncio
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from collections.abc import Mapping
+from collections.abc import Set
+from dataclasses import dataclass
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
-
-from sqlalchemy import Connection, select
-
 from prowbot.db.tables import CommandRow
-from prowbot.engine.commands.extraction import deed_of, identify, lines_not_taken
-from prowbot.engine.commands.parser import Match, command_lines
+from prowbot.engine.commands.extraction import deed_of
+from prowbot.engine.commands.extraction import identify
+from prowbot.engine.commands.extraction import lines_not_taken
+from prowbot.engine.commands.parser import Match
+from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.events.plan import Enqueue
-from prowbot.engine.events.queued import LookAgain, Missed
+from prowbot.engine.events.queued import Reconcile
+from prowbot.engine.events.queued import ReplayWebhook
 from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context, fact
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.context import fact
 from prowbot.engine.repos import base_rewrites
 from prowbot.engine.state.item_state import load_belief
 from prowbot.engine.state.served import served_since
 from prowbot.engine.state.snapshot import JUST_AFTER
-from prowbot.model.items import History, Item, ItemRef, ReviewState, State, Text, TextKind
-from prowbot.model.notices import Action, ItemNotice
+from prowbot.model.items import History
+from prowbot.model.items import Item
+from prowbot.model.items import ItemRef
+from prowbot.model.items import ReviewState
+from prowbot.model.items import State
+from prowbot.model.items import Text
+from prowbot.model.items import TextKind
+from prowbot.model.notices import Action
+from prowbot.model.notices import ItemNotice
+from sqlalchemy import Connection
+from sqlalchemy import select
+import asyncio
 
 Taken = Mapping[tuple[str, int], Set[str]]
 
@@ -59,15 +73,15 @@ async def find_gap(ctx: Context, since: datetime | None = None) -> Gap:
     if ctx.is_shadowed and (belief := await ctx.query(partial(load_belief, ref=fresh.ref))) and belief.real_labels:
         notices += _unheard_in_shadow(ctx, belief.real_labels.names, fresh, history)
     notices = [replace(notice, actor_id=ctx.accounts.id_of(notice.actor)) for notice in notices]
-    missed: list[LookAgain | Missed] = [*_unheard_base_rewrite(ctx, history), *map(Missed, notices)]
+    missed: list[Reconcile | ReplayWebhook] = [*_unheard_base_rewrite(ctx, history), *map(ReplayWebhook, notices)]
     return Gap(tuple(Enqueue(work.queued()) for work in missed), is_uncertain=False)
 
 
-def _unheard_base_rewrite(ctx: Context, history: History) -> Iterator[LookAgain]:
+def _unheard_base_rewrite(ctx: Context, history: History) -> Iterator[Reconcile]:
     reopening = history.last_changes.get("state")
     at = max(filter(None, (history.base_rewritten_at, reopening.at if reopening else None)), default=None)
     if at and ctx.item.state is State.OPEN and base_rewrites.is_unhandled(ctx.scene.snapshot, at):
-        yield LookAgain(ctx.item.ref, event=base_rewrites.BaseRewritten(ctx.pull.base_ref, at))
+        yield Reconcile(ctx.item.ref, event=base_rewrites.BaseRewritten(ctx.pull.base_ref, at))
 
 
 def _unheard_texts(

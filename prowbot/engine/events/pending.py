@@ -4,7 +4,7 @@ from sqlalchemy import Connection, Text, bindparam, exists, func, select
 
 from prowbot.db.prepared import Prepared
 from prowbot.db.tables import DeadLetterRow, TaskRow
-from prowbot.engine.events.queued import FORWARDS, LookAgain
+from prowbot.engine.events.queued import FORWARDS, Reconcile
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import from_json
 
@@ -28,7 +28,7 @@ def _may_carry_command(payload: str) -> bool:
         work = from_json(payload)
     except (KeyError, TypeError, ValueError):
         return True
-    return not isinstance(work, LookAgain) or bool(work.steps)
+    return not isinstance(work, Reconcile) or bool(work.steps)
 
 
 def has_forwards(connection: Connection, ref: ItemRef) -> bool:

@@ -7,7 +7,7 @@ from datetime import datetime
 from prowbot.db.records import Record
 from prowbot.engine.outbox.outbox import MAX_PEOPLE, PEOPLE_CHANNELS, UNTRACKED, Planned, Sent, digest
 from prowbot.engine.state.audit import Note, Result
-from prowbot.engine.tasks.task import Later, Start, Tell
+from prowbot.engine.tasks.task import Emit, SetTimer, StartTask
 from prowbot.model.effects import Effect, Reply, SetComment, SetMember, Write
 from prowbot.model.events import Origin, Stamp
 from prowbot.model.items import Item
@@ -20,7 +20,7 @@ class Save(Effect):
 
 
 @dataclass(frozen=True, slots=True)
-class Explain(Effect):
+class Audit(Effect):
     """A row in the audit log, for a decision that is no write."""
 
     subject: str
@@ -36,14 +36,14 @@ class Enqueue(Effect):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class IfSettled(Effect):
+class StartIfCaughtUp(Effect):
     """Decided in the event's own transaction, so a webhook that was acknowledged before it commits is never passed."""
 
     before: datetime
     record: Record
-    start: Start
-    because: Explain
-    otherwise: Tell
+    start: StartTask
+    because: Audit
+    otherwise: Emit
 
 
 class Plan:
@@ -53,8 +53,8 @@ class Plan:
         self.records: list[Record] = []
         self.tasks: list[QueuedTask] = []
         self.timers: list[Timer] = []
-        self.explanations: list[Explain] = []
-        self.if_settled: IfSettled | None = None
+        self.explanations: list[Audit] = []
+        self.if_caught_up: StartIfCaughtUp | None = None
         self.replies: list[tuple[str | None, str]] = []
         self.before = item
         self._sent = sent
@@ -90,18 +90,18 @@ class Plan:
         match effect:
             case Save(record):
                 self.records.append(record)
-            case Start(errand, background):
-                self.tasks.append(errand.queued(background))
-            case Tell():
+            case StartTask(task, background):
+                self.tasks.append(task.queued(background))
+            case Emit():
                 self.tasks.append(effect.queued())
             case Enqueue(task):
                 self.tasks.append(task)
-            case Later():
+            case SetTimer():
                 self.timers.append(effect.timer())
-            case Explain():
+            case Audit():
                 self.explanations.append(effect)
-            case IfSettled():
-                self.if_settled = effect
+            case StartIfCaughtUp():
+                self.if_caught_up = effect
 
     def decide(self, target: str, stamp: Stamp) -> bool:
         """Notes a person's decision about a target, unless a later one has arrived first."""

@@ -18,7 +18,7 @@ FORWARDS = "forwards"
 
 
 @dataclass(frozen=True, slots=True)
-class Delivered(Stored, tag="engine.handle_webhook"):
+class HandleWebhook(Stored, tag="engine.handle_webhook"):
     """Decide what a stored webhook means."""
 
     delivery: str
@@ -31,7 +31,7 @@ class Delivered(Stored, tag="engine.handle_webhook"):
 
 
 @dataclass(frozen=True, slots=True)
-class Missed(Stored, tag="engine.replay_webhook"):
+class ReplayWebhook(Stored, tag="engine.replay_webhook"):
     """Decide what a webhook that never came would have meant."""
 
     notice: ItemNotice
@@ -42,7 +42,7 @@ class Missed(Stored, tag="engine.replay_webhook"):
 
 
 @dataclass(frozen=True, slots=True)
-class LookAgain(Stored, tag="engine.reconcile"):
+class Reconcile(Stored, tag="engine.reconcile"):
     """Run an item's rules, after any retries that are due, the steps of a dead letter, and news from elsewhere."""
 
     ref: ItemRef
@@ -54,7 +54,7 @@ class LookAgain(Stored, tag="engine.reconcile"):
 
 
 @dataclass(frozen=True, slots=True)
-class Flush(Stored, tag="engine.flush_outbox"):
+class FlushOutbox(Stored, tag="engine.flush_outbox"):
     """Send the pending writes of one channel of an item's outbox."""
 
     ref: ItemRef

@@ -1,25 +1,38 @@
 """Stores a webhook and queues it, in one transaction, before it is acknowledged."""
 
-import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from dataclasses import replace
 from enum import StrEnum
-
-from sqlalchemy import Connection, bindparam, select, update
-
 from prowbot.db.prepared import Prepared
 from prowbot.db.statements import insert_new
-from prowbot.db.tables import DeliveryRow, RepoRow
-from prowbot.engine.events.queued import Delivered
+from prowbot.db.tables import DeliveryRow
+from prowbot.db.tables import RepoRow
+from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.repos.rows import Rename
-from prowbot.engine.repos.table import load_repo_by_id, register_repo, renames
+from prowbot.engine.repos.table import load_repo_by_id
+from prowbot.engine.repos.table import register_repo
+from prowbot.engine.repos.table import renames
 from prowbot.engine.runtime import Live
 from prowbot.engine.services import Services
 from prowbot.engine.state.visibility import note_payload
-from prowbot.engine.tasks.forwards import Headers, forwards_of
-from prowbot.github.webhooks import VISIBILITY_EVENTS, read_any_envelope, read_envelope, read_payload, repository_in
+from prowbot.engine.tasks.forwards import Headers
+from prowbot.engine.tasks.forwards import forwards_of
+from prowbot.github.webhooks import VISIBILITY_EVENTS
+from prowbot.github.webhooks import read_any_envelope
+from prowbot.github.webhooks import read_envelope
+from prowbot.github.webhooks import read_payload
+from prowbot.github.webhooks import repository_in
 from prowbot.model.errors import Unreadable
-from prowbot.model.repos import RepoIdentity, is_retired
-from prowbot.queue import QueuedTask, Runner, store
+from prowbot.model.repos import RepoIdentity
+from prowbot.model.repos import is_retired
+from prowbot.queue import QueuedTask
+from prowbot.queue import Runner
+from prowbot.queue import store
+from sqlalchemy import Connection
+from sqlalchemy import bindparam
+from sqlalchemy import select
+from sqlalchemy import update
+import zlib
 
 _deliveries = DeliveryRow.__table__
 _LOAD = Prepared(select(*_deliveries.c["event", "body"]).where(_deliveries.c.id == bindparam("id")))
@@ -60,7 +73,7 @@ async def take_in(
 
     def tasks_under(repo: str) -> list[QueuedTask]:
         is_ours = is_served and (used is not None or repo != envelope.repo)
-        tasks = [Delivered(delivery, repo, envelope.number).queued()] if is_ours else []
+        tasks = [HandleWebhook(delivery, repo, envelope.number).queued()] if is_ours else []
         if theirs:
             named = envelope.repo if is_retired(repo) else repo
             forwards = forwards_of(config, delivery, event, replace(theirs, repo=named), headers, now)

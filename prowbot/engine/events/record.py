@@ -11,8 +11,8 @@ from prowbot.db.records import save_record
 from prowbot.engine.commands import replies
 from prowbot.engine.events.evaluation import Deliberation
 from prowbot.engine.events.pending import is_settled
-from prowbot.engine.events.plan import IfSettled
-from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.events.plan import StartIfCaughtUp
+from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.outbox import outbox, shared_heads
 from prowbot.engine.outbox.outbox import Planned
 from prowbot.engine.shadow import shadowing
@@ -28,7 +28,7 @@ log = structlog.get_logger()
 def conclude(
     deliberation: Deliberation,
     stored: Belief | None,
-    task: ClaimedTask,
+    claimed: ClaimedTask,
     now: datetime,
     delivery: str | None = None,
     first: Callable[[Connection], None] | None = None,
@@ -37,7 +37,7 @@ def conclude(
     ref, pull = plan.item.ref, plan.item.pull
     writes = plan.writes()
     if plan.replies:
-        writes.append(Planned(replies.combine(str(task.id), plan.replies)))
+        writes.append(Planned(replies.combine(str(claimed.id), plan.replies)))
 
     outcome = Result.WITHHELD if belief.real_labels else Result.PLANNED
     notes = [*deliberation.notes, *(explanation.note() for explanation in plan.explanations)]
@@ -52,9 +52,9 @@ def conclude(
     tasks = list(dict.fromkeys(plan.tasks))
     if belief.real_labels:
         belief = replace(belief, snapshot=shadowing.labelled(belief.snapshot, plan.item.labels))
-        onward = shadowing.withheld(deliberation, writes, tasks, task, now)
+        onward = shadowing.withheld(deliberation, writes, tasks, claimed, now)
     else:
-        onward = _sent(ref, writes, tasks, task, belief.joined_late, deliberation.asked_at)
+        onward = _sent(ref, writes, tasks, claimed, belief.joined_late, deliberation.asked_at)
 
     def record(connection: Connection) -> None:
         if first:
@@ -68,9 +68,9 @@ def conclude(
 
     return Outcome(
         record,
-        tasks=[*onward.tasks, *shared_heads.after_move(stored, belief, task.id)],
-        timers=[*plan.timers, *_retry_timer(belief, task)],
-        fork=_fork(plan.if_settled, plan.item) if plan.if_settled else None,
+        tasks=[*onward.tasks, *shared_heads.after_move(stored, belief, claimed.id)],
+        timers=[*plan.timers, *_retry_timer(belief, claimed)],
+        fork=_fork(plan.if_caught_up, plan.item) if plan.if_caught_up else None,
         dead_letters=deliberation.dead_letters,
     )
 
@@ -79,21 +79,21 @@ def _sent(
     ref: ItemRef,
     writes: list[Planned],
     tasks: list[QueuedTask],
-    task: ClaimedTask,
+    claimed: ClaimedTask,
     may_exist: bool,
     asked_at: datetime | None,
 ) -> Outcome:
     def record(connection: Connection) -> None:
         replaceable = [each for each in writes if not isinstance(each.write, PostReply)]
-        outbox.put(connection, ref, replaceable, task.id, may_exist)
+        outbox.put(connection, ref, replaceable, claimed.id, may_exist)
         for each in writes:
             if isinstance(each.write, PostReply):
-                outbox.put_once(connection, ref, each.write, task.id)
+                outbox.put_once(connection, ref, each.write, claimed.id)
 
     return Outcome(record, [*outbox.flushes(ref, (each.write for each in writes), asked_at), *tasks])
 
 
-def _fork(choice: IfSettled, item: Item) -> ConditionalTask:
+def _fork(choice: StartIfCaughtUp, item: Item) -> ConditionalTask:
     def take(connection: Connection, now: datetime) -> bool:
         if now >= choice.before or not is_settled(connection, item.ref):
             return False
@@ -101,14 +101,14 @@ def _fork(choice: IfSettled, item: Item) -> ConditionalTask:
         save_notes(connection, item.ref, [choice.because.note()], now, item.pull.head_sha if item.pull else None)
         return True
 
-    return ConditionalTask(take, then=choice.start.errand.queued(), otherwise=choice.otherwise.queued())
+    return ConditionalTask(take, then=choice.start.task.queued(), otherwise=choice.otherwise.queued())
 
 
-def _retry_timer(belief: Belief, task: ClaimedTask) -> list[Timer]:
+def _retry_timer(belief: Belief, claimed: ClaimedTask) -> list[Timer]:
     if not belief.retries:
         return []
     ref = belief.snapshot.item.ref
     due = min(stall.retry_at for stall in belief.retries.values())
     someone_waits = any(stall.steps for stall in belief.retries.values())
-    retry = LookAgain(ref).queued(task.background and not someone_waits)
-    return [Timer(f"retry {ref}", due, replace(retry, delivery=task.delivery))]
+    retry = Reconcile(ref).queued(claimed.background and not someone_waits)
+    return [Timer(f"retry {ref}", due, replace(retry, delivery=claimed.delivery))]

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.plugin.facts import repo_key, tip_key
 from prowbot.engine.plugin.registry import Lineup
 from prowbot.engine.repos.base_rewrites import BaseRewritten
@@ -19,12 +19,12 @@ async def on_push(services: Services, lineup: Lineup, push: PushNotice) -> Outco
     matters = push.paths is None or any(
         watch(services.config, push.repo, path) for watch in watches for path in push.paths
     )
-    errands = [each(services.config, push) for plugin in lineup.plugins.values() for each in plugin.push_errands]
-    tasks = [errand.queued() for errand in errands if errand]
+    tasks = [each(services.config, push) for plugin in lineup.plugins.values() for each in plugin.push_tasks]
+    tasks = [task.queued() for task in tasks if task]
     if push.is_forced and push.tip and not push.is_tag:  # not in the background: it must come before the next merge
         news = BaseRewritten(push.branch, services.clock.now(), push.before, push.tip)
         pulls = await services.database.read(partial(open_pulls, repo=push.repo, base=push.branch))
-        tasks += [LookAgain(ref, event=news).queued() for ref in pulls]
+        tasks += [Reconcile(ref, event=news).queued() for ref in pulls]
     if push.is_tag or not (watches and matters):
         return Outcome(tasks=tasks)
     woken = await _wake(services, push.repo, push.branch) if push.tip else []
@@ -39,15 +39,15 @@ async def on_change(services: Services, notice: RepoNotice) -> Outcome:
 async def on_people(services: Services, notice: OrgNotice) -> Outcome:
     pulls = await services.database.read(partial(open_pulls_in_org, org=notice.org))
     outdate = partial(forget_all, prefix=repo_key(f"{notice.org}/", RepoPart.COLLABORATORS))
-    return Outcome(outdate, [LookAgain(ref).queued(background=True) for ref in pulls])
+    return Outcome(outdate, [Reconcile(ref).queued(background=True) for ref in pulls])
 
 
 async def on_status(services: Services, notice: StatusNotice) -> Outcome:
     pulls = await services.database.read(partial(open_pulls_at, repo=notice.repo, head=notice.status.sha), brief=True)
     keep = partial(save_check, repo=notice.repo, sha=notice.status.sha, check=notice.check, now=services.clock.now())
-    return Outcome(keep, [LookAgain(ref, event=notice.status).queued() for ref in pulls])
+    return Outcome(keep, [Reconcile(ref, event=notice.status).queued() for ref in pulls])
 
 
 async def _wake(services: Services, repo: str, base: str | None = None) -> list[QueuedTask]:
     pulls = await services.database.read(partial(open_pulls, repo=repo, base=base))
-    return [LookAgain(ref).queued(background=True) for ref in pulls]
+    return [Reconcile(ref).queued(background=True) for ref in pulls]

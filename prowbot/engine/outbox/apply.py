@@ -11,7 +11,7 @@ import structlog
 from sqlalchemy import Connection
 
 from prowbot.engine.commands import replies
-from prowbot.engine.events.queued import Flush, HeadsChanged, ResendStatus
+from prowbot.engine.events.queued import FlushOutbox, HeadsChanged, ResendStatus
 from prowbot.engine.outbox import outbox, shared_heads
 from prowbot.engine.outbox.markers import is_marked, mark
 from prowbot.engine.outbox.outbox import Pending
@@ -227,7 +227,7 @@ class Sender:
 
 
 async def apply(services: Services, task: ClaimedTask) -> Outcome:
-    work: Flush | HeadsChanged | ResendStatus = from_json(task.payload)
+    work: FlushOutbox | HeadsChanged | ResendStatus = from_json(task.payload)
     if isinstance(work, HeadsChanged):
         return Outcome(tasks=await services.database.read(partial(shared_heads.resends, change=work), brief=True))
     if isinstance(work, ResendStatus):
@@ -235,7 +235,7 @@ async def apply(services: Services, task: ClaimedTask) -> Outcome:
     return await _flush(services, task, work)
 
 
-async def _flush(services: Services, task: ClaimedTask, flush: Flush) -> Outcome:
+async def _flush(services: Services, task: ClaimedTask, flush: FlushOutbox) -> Outcome:
     rows, results = await services.database.read(partial(_load, flush=flush), brief=True)
     if not rows:  # an earlier flush took them along
         _took_effect(services, flush)
@@ -285,7 +285,7 @@ def _reports(ref: ItemRef, answers: Sequence[Answer], results: Sequence[PullResu
     return [*stuck, *replies.about_refused_writes(refused, key)]
 
 
-def _load(connection: Connection, flush: Flush) -> tuple[list[Pending], list[PullResult]]:
+def _load(connection: Connection, flush: FlushOutbox) -> tuple[list[Pending], list[PullResult]]:
     """Return the pending writes and, for a status, the results of the open pull requests on its commit."""
     rows = outbox.load_pending(connection, flush)
     if not (rows and isinstance(status := rows[0].write, SetStatus)):
@@ -340,7 +340,7 @@ async def _has_reported_again(services: Services, work: ResendStatus, results: S
     return any(not (describes_substitute(status.description) or linked_run(status.url)) for status in same)
 
 
-def _took_effect(services: Services, flush: Flush) -> None:
+def _took_effect(services: Services, flush: FlushOutbox) -> None:
     if flush.asked_at:
         services.meters.command_took_effect(flush.channel, flush.asked_at, services.clock.now())
 

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, bindparam, case, delete, null, or_, select, u
 from prowbot.db.prepared import Prepared
 from prowbot.db.statements import insert_new, upsert
 from prowbot.db.tables import OutboxRow
-from prowbot.engine.events.queued import Flush
+from prowbot.engine.events.queued import FlushOutbox
 from prowbot.engine.state.snapshot import Snapshot
 from prowbot.model.effects import (
     PassCheckRun,
@@ -166,7 +166,7 @@ def unsent_statuses(connection: Connection, ref: ItemRef) -> list[SetStatus]:
     return [from_json(write) for (write,) in _UNSENT_STATUSES.rows(connection, _item(ref))]
 
 
-def load_pending(connection: Connection, flush: Flush) -> list[Pending]:
+def load_pending(connection: Connection, flush: FlushOutbox) -> list[Pending]:
     rows = _LOAD_PENDING.rows(connection, _item(flush.ref) | {"on_channel": flush.channel})
     return [Pending(from_json(write), *rest) for write, *rest in rows]
 
@@ -216,7 +216,7 @@ def drop_pending(connection: Connection, ref: ItemRef) -> None:
 
 def flushes(ref: ItemRef, writes: Iterable[Write], asked_at: datetime | None = None) -> list[QueuedTask]:
     channels = dict.fromkeys(write.channel for write in writes)
-    return [Flush(ref, channel, asked_at).queued() for channel in channels]
+    return [FlushOutbox(ref, channel, asked_at).queued() for channel in channels]
 
 
 def settle(connection: Connection, ref: ItemRef, row: Pending, applied_at: datetime | None) -> None:

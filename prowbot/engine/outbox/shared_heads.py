@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Text, and_, bindparam, select
 from prowbot.config import Config
 from prowbot.db.prepared import Prepared
 from prowbot.db.tables import ItemRow, OutboxRow
-from prowbot.engine.events.queued import HeadsChanged, LookAgain, ResendStatus
+from prowbot.engine.events.queued import HeadsChanged, Reconcile, ResendStatus
 from prowbot.engine.state.item_state import Belief
 from prowbot.model.checks import shared_head_description
 from prowbot.model.effects import SetStatus
@@ -101,7 +101,7 @@ def wakes(repo: str, status: SetStatus, results: Iterable[PullResult]) -> list[Q
     One whose own result does not pass waits for no other, and neither does one on which the job has not run.
     """
     return [
-        LookAgain(ItemRef(repo, result.number)).queued()
+        Reconcile(ItemRef(repo, result.number)).queued()
         for result in results
         if (result.status.state == "success" if result.status else not status.from_job)
     ]

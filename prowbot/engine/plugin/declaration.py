@@ -11,7 +11,7 @@ from prowbot.engine.commands.parser import Match, Syntax, split_names
 from prowbot.engine.plugin.access import ANYWHERE, Permission, Place
 from prowbot.engine.plugin.adoption_history import Past
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Errand, Tidings, Workshop
+from prowbot.engine.tasks.task import Task, TaskContext, Tidings
 from prowbot.model.effects import Effect
 from prowbot.model.events import Event
 from prowbot.model.notices import PushNotice
@@ -19,10 +19,10 @@ from prowbot.model.notices import PushNotice
 Effects = AsyncIterator[Effect]
 Need = Callable[[Context], Awaitable[object]]
 Watch = Callable[[Config, str, str], bool]
-Worker = Callable[[Workshop, Any], Tidings]
+Worker = Callable[[TaskContext, Any], Tidings]
 Period = Callable[[Config], timedelta | None]
-AfterStart = Callable[[Config], Errand | None]
-AfterPush = Callable[[Config, PushNotice], Errand | None]
+AfterStart = Callable[[Config], Task | None]
+AfterPush = Callable[[Config, PushNotice], Task | None]
 
 E = TypeVar("E", bound=Event)
 Handler = TypeVar("Handler", bound=Callable[..., Effects])
@@ -98,10 +98,10 @@ class Plugin:
         self.rules: list[Rule] = []
         self.adopters: list[Adopter] = []
         self.watches: list[Watch] = []
-        self.workers: dict[type[Errand], Worker] = {}
-        self.repeats: list[tuple[Errand, Period]] = []
-        self.start_errands: list[AfterStart] = []
-        self.push_errands: list[AfterPush] = []
+        self.workers: dict[type[Task], Worker] = {}
+        self.repeats: list[tuple[Task, Period]] = []
+        self.start_tasks: list[AfterStart] = []
+        self.push_tasks: list[AfterPush] = []
 
     def command(
         self,
@@ -181,19 +181,19 @@ class Plugin:
         self.watches.append(depends_on)
 
     def employ(self, *workers: Worker) -> None:
-        """Each takes a `Workshop` and an `errand`, whose annotation says which errands are its own."""
+        """Each takes a `TaskContext` and an `task`, whose annotation says which errands are its own."""
         for worker in workers:
             kinds = get_type_hints(worker)["errand"]
             self.workers |= dict.fromkeys(get_args(kinds) or [kinds], worker)
 
-    def after_push(self, errand_for: AfterPush) -> None:
+    def after_push(self, task_for: AfterPush) -> None:
         """Starts the errand, if any, that a push to a branch or a tag calls for."""
-        self.push_errands.append(errand_for)
+        self.push_tasks.append(task_for)
 
-    def after_start(self, errand_for: AfterStart) -> None:
+    def after_start(self, task_for: AfterStart) -> None:
         """Starts the errand, if any, as background work, when a process starts or takes up a new config."""
-        self.start_errands.append(errand_for)
+        self.start_tasks.append(task_for)
 
-    def repeat(self, errand: Errand, every: Period) -> None:
+    def repeat(self, task: Task, every: Period) -> None:
         """Starts an errand on a timer, as background work, unless `every` gives None."""
-        self.repeats.append((errand, every))
+        self.repeats.append((task, every))

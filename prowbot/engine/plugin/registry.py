@@ -25,7 +25,7 @@ class Catalog:
     def __init__(self, plugins: Sequence[Plugin]) -> None:
         self.plugins = tuple(plugins)
         self.workers = {kind: worker for plugin in plugins for kind, worker in plugin.workers.items()}
-        self.employers = {kind: plugin.name for plugin in plugins for kind in plugin.workers}
+        self.worker_plugins = {kind: plugin.name for plugin in plugins for kind in plugin.workers}
         self._lineups: dict[tuple[frozenset[str], tuple[bool, ...]], Lineup] = {}
         self._conditions = [command.only_if for plugin in plugins for command in plugin.commands if command.only_if]
         syntaxes = [command.syntax for plugin in plugins for command in plugin.commands]

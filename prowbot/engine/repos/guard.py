@@ -12,8 +12,8 @@ from datetime import datetime
 from datetime import timedelta
 from functools import partial
 from prowbot.db.tables import DeliveryRow
-from prowbot.engine.events.queued import Delivered
 from prowbot.engine.events.queued import EVENTS
+from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.repos.renaming import follow_name
 from prowbot.engine.repos.renaming import refresh_owner
 from prowbot.engine.repos.table import StoredRepo
@@ -77,7 +77,7 @@ class RepoGuard:
             self._ids = ids
 
     async def check_delivery(
-        self, task: ClaimedTask, work: Delivered, sender: RepoIdentity, sent_at: datetime, is_deletion: bool
+        self, task: ClaimedTask, work: HandleWebhook, sender: RepoIdentity, sent_at: datetime, is_deletion: bool
     ) -> Outcome | None:
         """Compare a webhook's repository with the stored one, and follow any change of name.
 
@@ -245,4 +245,4 @@ def _running_as(task: ClaimedTask | None) -> Iterator[None]:
 
 def _is_delivery(task: ClaimedTask) -> bool:
     """Return whether the task is a webhook. A retired repository's are handled, as it may have been restored."""
-    return isinstance(from_json(task.payload), Delivered)
+    return isinstance(from_json(task.payload), HandleWebhook)

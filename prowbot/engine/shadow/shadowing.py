@@ -8,13 +8,13 @@ from sqlalchemy import Connection, delete
 
 from prowbot.db.tables import ShadowLabelRow
 from prowbot.engine.events.evaluation import Deliberation
-from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import Planned, Sent
 from prowbot.engine.shadow.comparison import compare, decisions_in
 from prowbot.engine.state.item_state import Belief, RealLabels
 from prowbot.engine.state.snapshot import Snapshot
-from prowbot.engine.tasks.task import Errand, Start, Tiding, outcome_of
+from prowbot.engine.tasks.task import StartTask, Task, Tiding, outcome_of
 from prowbot.model.effects import SetLabel
 from prowbot.model.events import Event, LabelLeftByLiveBot, Stamp
 from prowbot.model.notices import Action, ItemNotice
@@ -65,8 +65,8 @@ def labelled(snapshot: Snapshot, labels: frozenset[str]) -> Snapshot:
     return replace(snapshot, item=replace(snapshot.item, labels=labels))
 
 
-def instead_of(errand: Errand, background: bool) -> list[Tiding]:
-    return [replace(each, background=background) if isinstance(each, Start) else each for each in errand.in_shadow()]
+def instead_of(task: Task, background: bool) -> list[Tiding]:
+    return [replace(each, background=background) if isinstance(each, StartTask) else each for each in task.in_shadow()]
 
 
 def record_mode(connection: Connection, was: Belief | None, now: Belief) -> None:
@@ -79,31 +79,35 @@ def record_mode(connection: Connection, was: Belief | None, now: Belief) -> None
 
 
 def withheld(
-    deliberation: Deliberation, writes: Sequence[Planned], tasks: Iterable[QueuedTask], task: ClaimedTask, now: datetime
+    deliberation: Deliberation,
+    writes: Sequence[Planned],
+    tasks: Iterable[QueuedTask],
+    claimed: ClaimedTask,
+    now: datetime,
 ) -> Outcome:
     """Takes the place of sending."""
     item, real = deliberation.plan.item, deliberation.belief.real_labels
     assert real
     decisions = decisions_in(deliberation.plan.wishes(), deliberation.notes)
-    errands, echoes = _defused(tasks, task), tuple(deliberation.echoes())
+    tasks, echoes = _defused(tasks, claimed), tuple(deliberation.echoes())
 
     def record(connection: Connection) -> None:
-        outbox.withhold(connection, item.ref, writes, task.id)
+        outbox.withhold(connection, item.ref, writes, claimed.id)
         compare(connection, item, real.names, decisions, now)
-        if errands.record:
-            errands.record(connection)
+        if tasks.record:
+            tasks.record(connection)
 
-    return Outcome(record, [*errands.tasks, *([LookAgain(item.ref, echoes).queued()] if echoes else [])])
+    return Outcome(record, [*tasks.tasks, *([Reconcile(item.ref, echoes).queued()] if echoes else [])])
 
 
-def _defused(tasks: Iterable[QueuedTask], task: ClaimedTask) -> Outcome:
+def _defused(tasks: Iterable[QueuedTask], claimed: ClaimedTask) -> Outcome:
     """Errands are replaced before they are queued, so that going live finds none waiting."""
     kept: list[QueuedTask] = []
     tidings: list[Tiding] = []
     for new in tasks:
-        if isinstance(work := from_json(new.payload), Errand):
+        if isinstance(work := from_json(new.payload), Task):
             tidings += instead_of(work, new.background)
         else:
             kept.append(new)
-    outcome = outcome_of(tidings, task)
+    outcome = outcome_of(tidings, claimed)
     return replace(outcome, tasks=[*kept, *outcome.tasks])

@@ -8,10 +8,10 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from prowbot.engine.events.queued import Delivered, Flush, LookAgain
+from prowbot.engine.events.queued import FlushOutbox, HandleWebhook, Reconcile
 from prowbot.engine.events.steps import CommandLine
 from prowbot.engine.state.audit import Note, Result, save_notes
-from prowbot.engine.tasks.forwards import Forward
+from prowbot.engine.tasks.forwards import ForwardWebhook
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json
@@ -52,17 +52,17 @@ def describe(work: object) -> str:
     match work:
         case None:
             return "Work that this version cannot read"
-        case Delivered():
+        case HandleWebhook():
             return "A webhook from GitHub"
-        case Forward(event=event, plugin=plugin):
+        case ForwardWebhook(event=event, plugin=plugin):
             return f"Forwarding {code(event)} to {code(plugin)}"
-        case Flush(channel=channel):
+        case FlushOutbox(channel=channel):
             return f"Writing {code(channel)} to GitHub"
-        case LookAgain(steps=(step, *_)):
+        case Reconcile(steps=(step, *_)):
             if isinstance(step.trigger, CommandLine):
                 return f"{code(step.trigger.text)} by {step.origin.actor}"
             return f"The {code(step.plugin)} plugin's answer to “{_words(step.trigger)}”"
-        case LookAgain():
+        case Reconcile():
             return "Running the rules"
     return _words(work).capitalize()
 
@@ -80,7 +80,7 @@ def settle(connection: Connection, letters: Iterable[int], retry: bool, now: dat
         store.enqueue(connection, again, now, attempted=True)
     else:
         store.enqueue(
-            connection, [LookAgain(ref).queued() for ref in dict.fromkeys(places.values()) if ref.number], now
+            connection, [Reconcile(ref).queued() for ref in dict.fromkeys(places.values()) if ref.number], now
         )
     return places
 

@@ -10,13 +10,13 @@ from prowbot.engine.shadow.options import is_shadowed
 from prowbot.engine.shadow.shadowing import instead_of
 from prowbot.engine.state.served import record_served
 from prowbot.engine.tasks.task import (
-    Crew,
-    Errand,
-    ErrandTrouble,
-    ItemErrand,
-    Start,
-    Tell,
-    Workshop,
+    Emit,
+    ItemTask,
+    StartTask,
+    Task,
+    TaskContext,
+    TaskFailed,
+    WorkerPool,
     outcome_of,
     renamed_outcome,
 )
@@ -25,11 +25,11 @@ from prowbot.queue import ClaimedTask, Failure, Outcome, Pool, QueuedTask, Runne
 
 
 @dataclass(frozen=True, slots=True)
-class Crews:
+class TaskExecutor:
     live: Live
 
     def pools(self) -> list[Pool]:
-        return [self._pool(crew) for crew in dict.fromkeys(kind.crew for kind in self.live.catalog.workers)]
+        return [self._pool(pool) for pool in dict.fromkeys(kind.pool for kind in self.live.catalog.workers)]
 
     async def follow_config(self, runner: Runner) -> None:
         """Gives the crews their sizes, sets the timers, and starts what plugins do at the start."""
@@ -41,67 +41,69 @@ class Crews:
         """Sets, changes or ends the plugins' timers. Repeating it undoes what a replica with another config did."""
         services = self.live.services
         timers, unwanted = [], []
-        for errand, period in (repeat for plugin in self.live.catalog.plugins for repeat in plugin.repeats):
-            name = errand.stored_tag
+        for task, period in (repeat for plugin in self.live.catalog.plugins for repeat in plugin.repeats):
+            name = task.stored_tag
             if every := period(services.config):
-                timers.append(Timer(name, services.clock.now() + every, errand.queued(background=True), every))
+                timers.append(Timer(name, services.clock.now() + every, task.queued(background=True), every))
             else:
                 unwanted.append(name)
-        for errand_for in (each for plugin in self.live.catalog.plugins for each in plugin.start_errands):
-            if starting and (first := errand_for(services.config)):
+        for task_for in (each for plugin in self.live.catalog.plugins for each in plugin.start_tasks):
+            if starting and (first := task_for(services.config)):
                 name = f"{first.stored_tag} at the start"
                 timers.append(Timer(name, services.clock.now(), first.queued(background=True)))
         await services.database.write(lambda db: record_served(db, services.config, services.clock.now()))
         await services.database.write(lambda connection: store.retime(connection, timers, unwanted))
 
-    def _pool(self, crew: Crew) -> Pool:
-        size = crew.size if isinstance(crew.size, int) else crew.size(self.live.services.config)
+    def _pool(self, pool: WorkerPool) -> Pool:
+        size = pool.size if isinstance(pool.size, int) else pool.size(self.live.services.config)
         return Pool(
-            crew.name,
+            pool.name,
             size,
             self._work,
             self._give_up,
             self._delayed,
             self._abandon,
-            is_slow=crew.is_slow,
-            is_awaited=crew.is_awaited,
-            is_strict=crew.is_slow and not crew.has_spare_places,
+            is_slow=pool.is_slow,
+            is_awaited=pool.is_awaited,
+            is_strict=pool.is_slow and not pool.has_spare_places,
         )
 
-    async def _work(self, task: ClaimedTask) -> Outcome:
-        errand: Errand = from_json(task.payload)
+    async def _work(self, claimed: ClaimedTask) -> Outcome:
+        task: Task = from_json(claimed.payload)
         services = self.live.services
-        if is_shadowed(services.config, getattr(errand, "repo", "")) and Start(errand) not in errand.in_shadow():
-            return outcome_of(instead_of(errand, task.background), task)
-        tidings = self.live.catalog.workers[type(errand)](Workshop(services, task, lambda: self.live.services), errand)
+        if is_shadowed(services.config, getattr(task, "repo", "")) and StartTask(task) not in task.in_shadow():
+            return outcome_of(instead_of(task, claimed.background), claimed)
+        tidings = self.live.catalog.workers[type(task)](
+            TaskContext(services, claimed, lambda: self.live.services), task
+        )
         try:
             results = [tiding async for tiding in tidings]
         except Exception as error:
-            plugin = self.live.catalog.employers[type(errand)]
+            plugin = self.live.catalog.worker_plugins[type(task)]
             services.meters.plugin_failed(plugin, error)
             structlog.contextvars.bind_contextvars(plugin=plugin)
             raise
 
         # A job or an apply must not run again merely because its repository was renamed meanwhile.
-        if_renamed = partial(renamed_outcome, results, task) if errand.crew.is_slow else None
-        return replace(outcome_of(results, task), if_renamed=if_renamed)
+        if_renamed = partial(renamed_outcome, results, claimed) if task.pool.is_slow else None
+        return replace(outcome_of(results, claimed), if_renamed=if_renamed)
 
-    async def _abandon(self, task: ClaimedTask) -> Outcome:
-        errand: Errand = from_json(task.payload)
-        return outcome_of(errand.given_up("The repository is gone."), task)
+    async def _abandon(self, claimed: ClaimedTask) -> Outcome:
+        task: Task = from_json(claimed.payload)
+        return outcome_of(task.given_up("The repository is gone."), claimed)
 
-    async def _give_up(self, task: ClaimedTask, failure: Failure) -> Outcome:
-        errand: Errand = from_json(task.payload)
-        outcome = outcome_of(errand.given_up(failure.public_cause), task)
-        return replace(outcome, tasks=[*outcome.tasks, *_tell(task, failure)])
+    async def _give_up(self, claimed: ClaimedTask, failure: Failure) -> Outcome:
+        task: Task = from_json(claimed.payload)
+        outcome = outcome_of(task.given_up(failure.public_cause), claimed)
+        return replace(outcome, tasks=[*outcome.tasks, *_tell(claimed, failure)])
 
-    def _delayed(self, task: ClaimedTask, failure: Failure) -> list[QueuedTask]:
-        return [] if task.background or failure.cause == task.error else _tell(task, failure)
+    def _delayed(self, claimed: ClaimedTask, failure: Failure) -> list[QueuedTask]:
+        return [] if claimed.background or failure.cause == claimed.error else _tell(claimed, failure)
 
 
-def _tell(task: ClaimedTask, failure: Failure) -> list[QueuedTask]:
-    errand = from_json(task.payload)
-    if not (isinstance(errand, ItemErrand) and errand.ref.number):
+def _tell(claimed: ClaimedTask, failure: Failure) -> list[QueuedTask]:
+    task = from_json(claimed.payload)
+    if not (isinstance(task, ItemTask) and task.ref.number):
         return []
-    trouble = ErrandTrouble(errand, failure.public_cause, given_up=failure.retry_at is None)
-    return [Tell(errand.ref, trouble).queued(task.background)]
+    trouble = TaskFailed(task, failure.public_cause, given_up=failure.retry_at is None)
+    return [Emit(task.ref, trouble).queued(claimed.background)]

@@ -15,7 +15,7 @@ from prowbot.db.tables import DeadLetterRow
 from prowbot.engine.events.receive import load_delivery
 from prowbot.engine.services import Services
 from prowbot.engine.state.audit import Note, Result, save_notes
-from prowbot.engine.tasks.forwards import Forward
+from prowbot.engine.tasks.forwards import ForwardWebhook
 from prowbot.model.errors import Unavailable, Unreadable
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import from_json
@@ -58,7 +58,7 @@ class Forwarder:
             await self._session.close()
 
     async def handle(self, services: Services, task: ClaimedTask) -> Outcome:
-        work: Forward = from_json(task.payload)
+        work: ForwardWebhook = from_json(task.payload)
         if not (endpoint := work.endpoint(services.config)):
             return Outcome()
 
@@ -82,7 +82,7 @@ class Forwarder:
         until = outage.last + REST if now < outage.last + REST else now + REST
         raise Unavailable(f"the external plugin {work.plugin}: {outage.cause}", until=until)
 
-    async def _attempt(self, services: Services, endpoint: str, work: Forward) -> Outage | None:
+    async def _attempt(self, services: Services, endpoint: str, work: ForwardWebhook) -> Outage | None:
         self._sending[endpoint] += 1
         try:
             _, body = await services.database.read(partial(load_delivery, delivery=work.delivery))
@@ -119,7 +119,7 @@ class Forwarder:
         return f"it answered {status}" if status in PASSING else None
 
 
-def _given_up(work: Forward, cause: str, now: datetime) -> Outcome:
+def _given_up(work: ForwardWebhook, cause: str, now: datetime) -> Outcome:
     log.error("gave up forwarding", plugin=work.plugin, delivery=work.delivery, cause=cause)
     note = Note(subject=f"forward {work.event} to {work.plugin}", outcome=Result.FAILED, detail=cause)
     letter = DeadLetter(task := work.task_aside(), cause)

@@ -21,7 +21,7 @@ Headers = Callable[[], Mapping[str, str]]  # worked out only for a webhook that 
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Forward(Stored, tag="engine.forward_webhook"):
+class ForwardWebhook(Stored, tag="engine.forward_webhook"):
     """It names no endpoint, so that a retry follows a corrected config."""
 
     delivery: str
@@ -54,7 +54,7 @@ def forwards_of(
     plugins = _wanting(config, envelope.repo, event)
     signed = headers() if plugins else {}
     return [
-        Forward(
+        ForwardWebhook(
             delivery=delivery,
             event=event,
             repo=envelope.repo,

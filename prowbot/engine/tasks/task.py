@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 from prowbot.config import Config
 from prowbot.db.records import R, Record, load_records, save_record
 from prowbot.db.tables import TaskRow
-from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import Planned
 from prowbot.engine.repos.rows import Rename
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Crew:
+class WorkerPool:
     """A limit on how many errands run at once. One crew's trouble delays no other, and no command."""
 
     name: str
@@ -41,13 +41,13 @@ class Crew:
 
 
 @dataclass(frozen=True, slots=True)
-class Errand(Stored):
+class Task(Stored):
     """It runs at least once, so its worker must be safe to repeat.
 
     One that works for a repository names it as `repo`, in a field or a property. Any other is shadowed with `*`.
     """
 
-    crew: ClassVar[Crew]
+    pool: ClassVar[WorkerPool]
 
     @property
     def lane(self) -> str:
@@ -63,12 +63,12 @@ class Errand(Stored):
         return ()
 
     def queued(self, background: bool = False) -> QueuedTask:
-        lane = f"{self.crew.name} {self.lane}".strip()
-        return QueuedTask(self.crew.name, lane, to_json(self), background, getattr(self, "repo", ""))
+        lane = f"{self.pool.name} {self.lane}".strip()
+        return QueuedTask(self.pool.name, lane, to_json(self), background, getattr(self, "repo", ""))
 
 
 @dataclass(frozen=True, slots=True)
-class ItemErrand(Errand):
+class ItemTask(Task):
     """Its item hears if it is delayed or given up."""
 
     ref: ItemRef
@@ -84,25 +84,25 @@ class Harmless:
     __slots__ = ()
 
     def in_shadow(self) -> Sequence["Tiding"]:
-        assert isinstance(self, Errand)
-        return [Start(self)]
+        assert isinstance(self, Task)
+        return [StartTask(self)]
 
 
 @dataclass(frozen=True, slots=True)
-class Start(Effect):
-    errand: Errand
+class StartTask(Effect):
+    task: Task
     background: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Tell(Effect):
+class Emit(Effect):
     """News for an item, from a worker or from another item. A result should carry what it was worked out from."""
 
     ref: ItemRef
     event: Event
 
     def queued(self, background: bool = False) -> QueuedTask:
-        return LookAgain(self.ref, event=self.event).queued(background)
+        return Reconcile(self.ref, event=self.event).queued(background)
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +114,7 @@ class Keep:
 
 
 @dataclass(frozen=True, slots=True)
-class Send:
+class WriteTo:
     """Puts a write into the outbox, where there is no item whose handler could."""
 
     ref: ItemRef
@@ -122,45 +122,45 @@ class Send:
 
 
 @dataclass(frozen=True, slots=True)
-class Later(Effect):
+class SetTimer(Effect):
     """It replaces any other of its name that is still waiting."""
 
     name: str
     at: datetime
-    what: Tell | Start
+    what: Emit | StartTask
 
     def timer(self) -> Timer:
-        task = self.what.queued() if isinstance(self.what, Tell) else self.what.errand.queued(self.what.background)
-        return Timer(self.name, self.at, task)
+        queued = self.what.queued() if isinstance(self.what, Emit) else self.what.task.queued(self.what.background)
+        return Timer(self.name, self.at, queued)
 
 
-Tiding = Tell | Start | Keep | Send | Later
+Tiding = Emit | StartTask | Keep | WriteTo | SetTimer
 Tidings = AsyncIterator[Tiding]
 
 
-def renamed_outcome(tidings: Sequence[Tiding], task: ClaimedTask, name: str) -> Outcome:
+def renamed_outcome(tidings: Sequence[Tiding], claimed: ClaimedTask, name: str) -> Outcome:
     """The outcome of an errand whose repository was given this name while it ran."""
-    rename = Rename(task.tenant, name)
+    rename = Rename(claimed.tenant, name)
 
     def with_new_ref(tiding: Tiding) -> Tiding:
-        if isinstance(tiding, Keep | Send) and tiding.ref.repo == rename.old:
+        if isinstance(tiding, Keep | WriteTo) and tiding.ref.repo == rename.old:
             return replace(tiding, ref=ItemRef(name, tiding.ref.number))
         return tiding
 
-    outcome = outcome_of([with_new_ref(tiding) for tiding in tidings], task)
+    outcome = outcome_of([with_new_ref(tiding) for tiding in tidings], claimed)
     timers = [replace(each, name=rename.in_label(each.name), task=rename.in_task(each.task)) for each in outcome.timers]
     return replace(outcome, tasks=[rename.in_task(each) for each in outcome.tasks], timers=timers)
 
 
-def outcome_of(tidings: Sequence[Tiding], task: ClaimedTask) -> Outcome:
+def outcome_of(tidings: Sequence[Tiding], claimed: ClaimedTask) -> Outcome:
     tasks = []
     for tiding in tidings:
         match tiding:
-            case Tell():
-                tasks.append(tiding.queued(task.background))
-            case Start(errand, background):
-                tasks.append(errand.queued(background))
-            case Send(ref, write):
+            case Emit():
+                tasks.append(tiding.queued(claimed.background))
+            case StartTask(task, background):
+                tasks.append(task.queued(background))
+            case WriteTo(ref, write):
                 tasks += outbox.flushes(ref, [write])
 
     def record(connection: Connection) -> None:
@@ -168,25 +168,25 @@ def outcome_of(tidings: Sequence[Tiding], task: ClaimedTask) -> Outcome:
             match tiding:
                 case Keep(ref, kept):
                     save_record(connection, kept, ref)
-                case Send(ref, write):
-                    outbox.put(connection, ref, [Planned(write)], task.id, may_exist=False)
+                case WriteTo(ref, write):
+                    outbox.put(connection, ref, [Planned(write)], claimed.id, may_exist=False)
 
-    return Outcome(record, tasks, timers=[tiding.timer() for tiding in tidings if isinstance(tiding, Later)])
+    return Outcome(record, tasks, timers=[tiding.timer() for tiding in tidings if isinstance(tiding, SetTimer)])
 
 
 @dataclass(frozen=True, slots=True)
-class ErrandTrouble(Event, tag="engine.task_failed"):
-    task: Tagged[Errand]
+class TaskFailed(Event, tag="engine.task_failed"):
+    task: Tagged[Task]
     cause: str
     given_up: bool  # it is a dead letter now; otherwise it will be retried
 
 
 @dataclass(frozen=True, slots=True)
-class Workshop:
+class TaskContext:
     """What a worker has. Unlike a handler, it may write to outside systems; but not to an item's records."""
 
     services: Services
-    task: ClaimedTask
+    claimed: ClaimedTask
     latest_services: Callable[[], Services] | None = None
 
     @property
@@ -196,7 +196,7 @@ class Workshop:
     @property
     def interruptions(self) -> int:
         """How often a stop or a crash has cut this errand short, as far as can be told."""
-        return 0 if self.task.error else self.task.claims - 1
+        return 0 if self.claimed.error else self.claimed.claims - 1
 
     @property
     def config(self) -> Config:
@@ -215,19 +215,21 @@ class Workshop:
             raise Refused(f"{repo} is in shadow mode, where nothing is written", HTTPStatus.FORBIDDEN)
         return self.services.github.writer(repo)
 
-    async def tell_now(self, *tidings: Tiding) -> None:
+    async def apply_now(self, *tidings: Tiding) -> None:
         """For progress. What a worker yields takes effect only once it has finished."""
-        held = select(TaskRow.tenant).where(TaskRow.id == self.task.id, TaskRow.claims == self.task.claims)
+        held = select(TaskRow.tenant).where(TaskRow.id == self.claimed.id, TaskRow.claims == self.claimed.claims)
 
         def commit(connection: Connection) -> None:
             tenant = connection.scalar(held.with_for_update())
             if tenant is None:
                 return  # another process has taken the errand over, and may have got further
-            is_renamed = tenant != self.task.tenant
-            outcome = renamed_outcome(tidings, self.task, tenant) if is_renamed else outcome_of(tidings, self.task)
+            is_renamed = tenant != self.claimed.tenant
+            outcome = (
+                renamed_outcome(tidings, self.claimed, tenant) if is_renamed else outcome_of(tidings, self.claimed)
+            )
             if outcome.record:
                 outcome.record(connection)
-            store.enqueue(connection, outcome.tasks, self.now, delivery=self.task.delivery)
+            store.enqueue(connection, outcome.tasks, self.now, delivery=self.claimed.delivery)
 
         await self.services.database.write(commit)
 

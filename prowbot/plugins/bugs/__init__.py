@@ -8,19 +8,19 @@ from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyo
 from prowbot.engine.plugin.adoption_history import Past
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects, Plugin
-from prowbot.engine.tasks.task import ErrandTrouble
+from prowbot.engine.tasks.task import TaskFailed
 from prowbot.model.effects import Effect, Refuse, SetReviewer, SetTitle
 from prowbot.model.events import LabeledByHand, Opened, Pushed
 from prowbot.model.items import Item, State, is_app
 from prowbot.plugins.bugs import showing, workers
 from prowbot.plugins.bugs.adoption import adopted
 from prowbot.plugins.bugs.case import Case, CaseRow, Ruling
-from prowbot.plugins.bugs.errands import BugCloned, BugErrand, BugHandled, BugRechecked, SweepBugs
 from prowbot.plugins.bugs.following import Why, follow, is_trusted, send, stored_case, with_trust
 from prowbot.plugins.bugs.options import OPTIONS, RECHECKS, rules_for
 from prowbot.plugins.bugs.rules import Report, Standing
 from prowbot.plugins.bugs.showing import INVALID, VALID
 from prowbot.plugins.bugs.sweep import sweep
+from prowbot.plugins.bugs.tasks import BugCloned, BugHandled, BugRechecked, BugTask, SweepBugs
 from prowbot.plugins.bugs.titles import bug_in, with_bug
 
 plugin = Plugin("bugzilla", __doc__, options=[OPTIONS, RECHECKS])
@@ -94,9 +94,9 @@ async def on_clone(ctx: Context, result: BugCloned) -> Effects:
         yield effect
 
 
-@plugin.listen(ErrandTrouble, when=lambda _, event: isinstance(event.task, BugErrand))
-async def on_trouble(ctx: Context, event: ErrandTrouble) -> Effects:
-    assert isinstance(event.task, BugErrand)
+@plugin.listen(TaskFailed, when=lambda _, event: isinstance(event.task, BugTask))
+async def on_trouble(ctx: Context, event: TaskFailed) -> Effects:
+    assert isinstance(event.task, BugTask)
     case = await _awaiting(ctx, event.task.serial)
     if case and case.pending:
         yield _save(ctx, replace(case, trouble=event.cause, pending=not event.given_up))

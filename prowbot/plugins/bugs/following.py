@@ -5,11 +5,11 @@ from enum import Enum, auto
 
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Start
+from prowbot.engine.tasks.task import StartTask
 from prowbot.model.items import State
 from prowbot.plugins.bugs.case import Case, CaseRow
-from prowbot.plugins.bugs.errands import BugErrand, CloneBug, FinishBug, ReleaseBug, ValidateBug
 from prowbot.plugins.bugs.options import rules_for
+from prowbot.plugins.bugs.tasks import AdvanceMergedBug, BugTask, CloneBug, ReleaseBug, ValidateBug
 from prowbot.plugins.bugs.titles import bug_in, parent_in
 
 VOUCHES = frozenset({"ok-to-test", "lgtm", "approved"})
@@ -27,7 +27,7 @@ async def stored_case(ctx: Context) -> Case | None:
     return next((row.case for row in await ctx.records(CaseRow)), None)
 
 
-async def follow(ctx: Context, old: Case | None) -> tuple[Case, list[Start]]:
+async def follow(ctx: Context, old: Case | None) -> tuple[Case, list[StartTask]]:
     """The case as the pull request now stands."""
     bug, base, state = bug_in(ctx.item.title), ctx.pull.base_ref, ctx.item.state
     was = case = old or Case(bug=None, base_ref=base)
@@ -39,7 +39,7 @@ async def follow(ctx: Context, old: Case | None) -> tuple[Case, list[Start]]:
             release = ReleaseBug(
                 ref=ctx.item.ref, bug=was.bug, base_ref=was.base_ref, serial=was.serial, abandoned=False
             )
-            starts.append(Start(release))
+            starts.append(StartTask(release))
         # A review of the old title must not let a stranger move whichever bug they name next.
         case = Case(bug=bug, base_ref=base, serial=was.serial + 1, backport_settled=was.backport_settled)
         case = replace(case, stale_vouches=vouches, may_write=bug is not None and await _trusts_author(ctx))
@@ -68,22 +68,22 @@ async def with_trust(ctx: Context, case: Case) -> Case:
     return case if case.may_write or not case.bug else replace(case, may_write=await _trusts_author(ctx))
 
 
-def send(ctx: Context, case: Case, why: Why, cc_qa: bool = False) -> tuple[Case, list[Start]]:
+def send(ctx: Context, case: Case, why: Why, cc_qa: bool = False) -> tuple[Case, list[StartTask]]:
     case = replace(case, serial=case.serial + 1, trouble=None, quiet=case.quiet and why is Why.TIMER)
-    errand = _errand(ctx, case, why is not Why.CHANGE, cc_qa)
-    if isinstance(errand, ValidateBug) and case.may_write:
+    task = _task(ctx, case, why is not Why.CHANGE, cc_qa)
+    if isinstance(task, ValidateBug) and case.may_write:
         case = replace(case, backport_settled=True)  # so that a marker edited in later clones nothing
-    return replace(case, pending=errand is not None), [Start(errand, background=why is Why.TIMER)] if errand else []
+    return replace(case, pending=task is not None), [StartTask(task, background=why is Why.TIMER)] if task else []
 
 
-def _errand(ctx: Context, case: Case, gently: bool, cc_qa: bool) -> BugErrand | None:
+def _task(ctx: Context, case: Case, gently: bool, cc_qa: bool) -> BugTask | None:
     if not case.bug:
         return None
     ref, bug, base, serial = ctx.item.ref, case.bug, case.base_ref, case.serial
     rules = rules_for(ctx.config, ctx.repo, base)
     if case.state is State.MERGED:
         wanted = case.may_write and rules.state_after_merge is not None and not (gently and case.finished)
-        return FinishBug(ref=ref, bug=bug, base_ref=base, serial=serial) if wanted else None
+        return AdvanceMergedBug(ref=ref, bug=bug, base_ref=base, serial=serial) if wanted else None
     if case.state is State.CLOSED:
         wanted = case.may_write and rules.add_external_link
         return ReleaseBug(ref=ref, bug=bug, base_ref=base, serial=serial, abandoned=True) if wanted else None

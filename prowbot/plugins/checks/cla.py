@@ -8,7 +8,7 @@ from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyo
 from prowbot.engine.plugin.adoption_history import Past
 from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.plugin.declaration import Effects, Plugin
-from prowbot.engine.tasks.task import Later, Tell
+from prowbot.engine.tasks.task import Emit, SetTimer
 from prowbot.model.effects import Reply, SetLabel
 from prowbot.model.events import Event, Opened, Pushed, Reopened, StatusSet
 from prowbot.model.lag import READ_LAG
@@ -43,7 +43,7 @@ async def withdraw(ctx: Context, event: Pushed) -> Effects:
 @plugin.listen(Opened, Reopened, Pushed, on=OPEN_PULL_REQUESTS)
 async def catch_up(ctx: Context, event: Event) -> Effects:
     """A status that is set after the rule's read, but before this event is recorded, would wake nobody."""
-    yield Tell(ctx.item.ref, ClaHeadRecorded())
+    yield Emit(ctx.item.ref, ClaHeadRecorded())
 
 
 def _may_change_the_result(ctx: Context, event: Event) -> bool:
@@ -57,7 +57,7 @@ async def refresh(ctx: Context, event: Event) -> Effects:
     for effect in _labels(signed):
         yield effect
     if isinstance(event, StatusSet) and signed != _SIGNED.get(event.state):
-        yield Later(f"cla {ctx.item.ref}", ctx.now + READ_LAG, Tell(ctx.item.ref, ClaHeadRecorded()))
+        yield SetTimer(f"cla {ctx.item.ref}", ctx.now + READ_LAG, Emit(ctx.item.ref, ClaHeadRecorded()))
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)

@@ -8,7 +8,7 @@ from prowbot.config import ByScope, Options, Shared, for_repo
 from prowbot.engine.plugin.access import PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects, Plugin
-from prowbot.engine.tasks.task import Crew, ItemErrand, Start, Tidings, Workshop
+from prowbot.engine.tasks.task import ItemTask, StartTask, TaskContext, Tidings, WorkerPool
 from prowbot.formats.patterns import Pattern
 from prowbot.github import Reader
 from prowbot.model.errors import Invalid
@@ -23,11 +23,11 @@ class BranchCleanerOptions(Options):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class DeleteBranch(ItemErrand, tag="branchcleaner.delete_branch"):
+class DeleteBranch(ItemTask, tag="branchcleaner.delete_branch"):
     branch: str
     merged_sha: str
 
-    crew = Crew("branch clean-up", size=1)
+    pool = WorkerPool("branch clean-up", size=1)
 
 
 OPTIONS = Shared("branch_cleaner", BranchCleanerOptions)
@@ -44,17 +44,17 @@ async def clean(ctx: Context, event: Merged) -> Effects:
     branch = ctx.pull.head_ref
     levels = for_repo(ctx.options(OPTIONS).preserved_branches, ctx.repo)
     if not any(_covers(entry, branch) for level in levels for entry in level):
-        yield Start(DeleteBranch(ctx.item.ref, branch=branch, merged_sha=ctx.pull.head_sha))
+        yield StartTask(DeleteBranch(ctx.item.ref, branch=branch, merged_sha=ctx.pull.head_sha))
 
 
-async def delete(shop: Workshop, errand: DeleteBranch) -> Tidings:
-    if reason := await _reason_to_keep(shop.reader(errand.ref.repo), errand):
-        log.info("did not delete a branch", branch=errand.branch, reason=reason)
+async def delete(ctx: TaskContext, task: DeleteBranch) -> Tidings:
+    if reason := await _reason_to_keep(ctx.reader(task.ref.repo), task):
+        log.info("did not delete a branch", branch=task.branch, reason=reason)
         return
     try:
-        await shop.writer(errand.ref.repo).delete_branch(errand.branch)
+        await ctx.writer(task.ref.repo).delete_branch(task.branch)
     except Invalid as refusal:  # it is protected, or GitHub's own clean-up was quicker
-        log.info("did not delete a branch", branch=errand.branch, reason=str(refusal))
+        log.info("did not delete a branch", branch=task.branch, reason=str(refusal))
     return
     yield
 
@@ -62,15 +62,15 @@ async def delete(shop: Workshop, errand: DeleteBranch) -> Tidings:
 plugin.employ(delete)
 
 
-async def _reason_to_keep(github: Reader, errand: DeleteBranch) -> str | None:
-    if errand.branch == await github.branch_roles.default():
+async def _reason_to_keep(github: Reader, task: DeleteBranch) -> str | None:
+    if task.branch == await github.branch_roles.default():
         return "it is the default branch"
-    if await github.branch_roles.has_open_pulls(errand.branch):
+    if await github.branch_roles.has_open_pulls(task.branch):
         return "that would close an open pull request"
-    if await github.branch_roles.has_received_merges(errand.branch):
+    if await github.branch_roles.has_received_merges(task.branch):
         return "pull requests have been merged into it, so it is no topic branch"
     # Last, as GitHub cannot make the deletion depend on it.
-    if await github.contents.tip(errand.branch) != errand.merged_sha:
+    if await github.contents.tip(task.branch) != task.merged_sha:
         return "it has moved or gone since the merge"
     return None
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Crew, Errand, Harmless, Start, Tidings, Workshop
+from prowbot.engine.tasks.task import Harmless, StartTask, Task, TaskContext, Tidings, WorkerPool
 from prowbot.model.errors import Refused
 from prowbot.owners import MAX_FILE_BYTES
 from prowbot.plugins.review.owners import Blob, blob_key, index_key, layout_of
@@ -17,26 +17,26 @@ AT_ONCE = 12
 
 
 @dataclass(frozen=True, slots=True)
-class ReadOwnersAhead(Harmless, Errand, tag="owners.prefetch_owners"):
+class PrefetchOwners(Harmless, Task, tag="owners.prefetch_owners"):
     repo: str
     commit: str
 
-    crew = Crew("reading ahead", size=1)
+    pool = WorkerPool("reading ahead", size=1)
 
 
-async def read_ahead(ctx: Context) -> list[Start]:
+async def read_ahead(ctx: Context) -> list[StartTask]:
     """Once, and again when the cache has dropped what was read."""
     tip = await facts.base_tip(ctx)
     if not tip or await ctx.cache.kept(_done_key(ctx.repo), bool):
         return []
     index = await ctx.cache.kept(index_key(ctx.repo, tip, layout_of(ctx.config, ctx.repo)), dict[str, Blob]) or {}
-    return [Start(ReadOwnersAhead(ctx.repo, tip), background=True)] if len(index) in WORTHWHILE else []
+    return [StartTask(PrefetchOwners(ctx.repo, tip), background=True)] if len(index) in WORTHWHILE else []
 
 
-async def read_owners(shop: Workshop, errand: ReadOwnersAhead) -> Tidings:
-    cache, repo = shop.services.cache, errand.repo
-    contents = shop.services.github.reader(repo, background=True).contents
-    index = await cache.kept(index_key(repo, errand.commit, layout_of(shop.config, repo)), dict[str, Blob]) or {}
+async def read_owners(ctx: TaskContext, task: PrefetchOwners) -> Tidings:
+    cache, repo = ctx.services.cache, task.repo
+    contents = ctx.services.github.reader(repo, background=True).contents
+    index = await cache.kept(index_key(repo, task.commit, layout_of(ctx.config, repo)), dict[str, Blob]) or {}
     unread = iter({blob.sha for blob in index.values() if blob.size <= MAX_FILE_BYTES})
 
     async def read_some() -> None:

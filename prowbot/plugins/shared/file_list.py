@@ -10,7 +10,7 @@ from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects, Plugin
 from prowbot.engine.state.item_state import load_belief
-from prowbot.engine.tasks.task import Harmless, ItemErrand, Start, Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, Harmless, ItemTask, StartTask, TaskContext, Tidings
 from prowbot.model.errors import Gone, NotYet, Refused
 from prowbot.model.events import Event
 from prowbot.model.items import ChangedFile
@@ -23,12 +23,12 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ListFiles(Harmless, ItemErrand, tag="files.list_files"):
+class ListFiles(Harmless, ItemTask, tag="files.list_files"):
     key: str
     head_sha: str
     base_ref: str
 
-    crew = GIT
+    pool = GIT
 
     @property
     def lane(self) -> str:
@@ -44,7 +44,7 @@ async def complete_list(ctx: Context) -> Effects:
     """For a rule. Until the list has come, whatever depends on it stays blocked."""
     key = facts.whole_list_key(ctx)
     if not (await facts.changed_files(ctx)).complete and await ctx.cache.kept(key, facts.Files) is None:
-        yield Start(ListFiles(ref=ctx.item.ref, key=key, head_sha=ctx.pull.head_sha, base_ref=ctx.pull.base_ref))
+        yield StartTask(ListFiles(ref=ctx.item.ref, key=key, head_sha=ctx.pull.head_sha, base_ref=ctx.pull.base_ref))
 
 
 def reads_all_files(plugin: Plugin) -> None:
@@ -54,30 +54,30 @@ def reads_all_files(plugin: Plugin) -> None:
     plugin.wake_on(FilesListed)
 
 
-async def list_files(shop: Workshop, errand: ListFiles) -> Tidings:
+async def list_files(ctx: TaskContext, task: ListFiles) -> Tidings:
     async def from_git() -> tuple[ChangedFile, ...]:
         """Empty where git cannot help either."""
-        async with open_mirror(shop, errand.ref.repo) as mirror:
-            await mirror.fetch_ahead(errand.ref.number, errand.base_ref)
-            base = await mirror.fetch_branch(errand.base_ref)
-            await mirror.fetch_pull(errand.ref.number)
+        async with open_mirror(ctx, task.ref.repo) as mirror:
+            await mirror.fetch_ahead(task.ref.number, task.base_ref)
+            base = await mirror.fetch_branch(task.base_ref)
+            await mirror.fetch_pull(task.ref.number)
             if not base:
                 return ()
-            files = await mirror.changed_files(base, errand.head_sha)
+            files = await mirror.changed_files(base, task.head_sha)
         return files if len(files) <= MAX_FILES else ()
 
     try:
-        await shop.services.cache.fixed(errand.key, facts.Files, from_git)
+        await ctx.services.cache.fixed(task.key, facts.Files, from_git)
     except Refused as refusal:
-        if isinstance(refusal, Gone) and await _is_still_head(shop, errand):  # a commit may come after its webhook
-            raise_if_passing(NotYet(str(refusal), refusal.status), shop.task)
+        if isinstance(refusal, Gone) and await _is_still_head(ctx, task):  # a commit may come after its webhook
+            raise_if_passing(NotYet(str(refusal), refusal.status), ctx.claimed)
         # It stays blocked, and its next event tries again.
-        log.warning("git cannot list the changed files", item=str(errand.ref), cause=str(refusal))
+        log.warning("git cannot list the changed files", item=str(task.ref), cause=str(refusal))
     else:
-        yield Tell(errand.ref, FilesListed())
+        yield Emit(task.ref, FilesListed())
 
 
-async def _is_still_head(shop: Workshop, errand: ListFiles) -> bool:
-    belief = await shop.services.database.read(partial(load_belief, ref=errand.ref), brief=True)
+async def _is_still_head(ctx: TaskContext, task: ListFiles) -> bool:
+    belief = await ctx.services.database.read(partial(load_belief, ref=task.ref), brief=True)
     pull = belief.snapshot.item.pull if belief else None
-    return pull is not None and pull.head_sha == errand.head_sha
+    return pull is not None and pull.head_sha == task.head_sha

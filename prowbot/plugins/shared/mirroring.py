@@ -4,16 +4,16 @@ from contextlib import AbstractAsyncContextManager
 
 from prowbot.engine import mirroring
 from prowbot.engine.shadow.options import is_shadowed
-from prowbot.engine.tasks.task import Crew, Workshop
+from prowbot.engine.tasks.task import TaskContext, WorkerPool
 from prowbot.git import Identity, Mirror
 
-GIT = Crew("git", size=8)  # they mostly wait for the network
+GIT = WorkerPool("git", size=8)  # they mostly wait for the network
 
 
-def open_mirror(shop: Workshop, repo: str) -> AbstractAsyncContextManager[Mirror]:
-    return mirroring.open_mirror(shop.services, repo, is_shadowed(shop.config, repo))
+def open_mirror(ctx: TaskContext, repo: str) -> AbstractAsyncContextManager[Mirror]:
+    return mirroring.open_mirror(ctx.services, repo, is_shadowed(ctx.config, repo))
 
 
-async def committer(shop: Workshop) -> Identity:
-    login = await shop.services.github.login()
+async def committer(ctx: TaskContext) -> Identity:
+    login = await ctx.services.github.login()
     return Identity(login, f"{login}@users.noreply.github.com")

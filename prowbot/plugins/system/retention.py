@@ -12,7 +12,7 @@ from prowbot.db.maintenance import delete_older
 from prowbot.db.tables import ItemRow
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.tasks.retention import retention
-from prowbot.engine.tasks.task import Crew, Errand, Harmless, Tidings, Workshop
+from prowbot.engine.tasks.task import Harmless, Task, TaskContext, Tidings, WorkerPool
 from prowbot.model.items import State
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.runs import Run
@@ -27,18 +27,18 @@ _IS_APPLY = (Run.kind == JobKind.TERRAFORM) & Run.job.startswith("terraform appl
 
 
 @dataclass(frozen=True, slots=True)
-class PruneOutput(Harmless, Errand, tag="retention.prune_output"):
-    crew = Crew("retention", size=1)
+class PruneOutput(Harmless, Task, tag="retention.prune_output"):
+    pool = WorkerPool("retention", size=1)
 
 
-async def prune(shop: Workshop, errand: PruneOutput) -> Tidings:
-    database, keep = shop.services.database, retention(shop.config)
+async def prune(ctx: TaskContext, task: PruneOutput) -> Tidings:
+    database, keep = ctx.services.database, retention(ctx.config)
     is_of_an_apply = exists().where(Run.run == OutputRow.run_id, _IS_APPLY)
-    await _prune_output(database, shop.now - keep.logs, spared=is_of_an_apply)
-    await _prune_runs(database, shop.now - keep.runs, spared=_IS_APPLY)
+    await _prune_output(database, ctx.now - keep.logs, spared=is_of_an_apply)
+    await _prune_runs(database, ctx.now - keep.runs, spared=_IS_APPLY)
     if keep.applies:
-        await _prune_output(database, shop.now - keep.applies, spared=~is_of_an_apply)
-        await _prune_runs(database, shop.now - keep.applies, spared=~_IS_APPLY)
+        await _prune_output(database, ctx.now - keep.applies, spared=~is_of_an_apply)
+        await _prune_runs(database, ctx.now - keep.applies, spared=~_IS_APPLY)
     return
     yield
 

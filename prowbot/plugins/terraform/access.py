@@ -1,17 +1,24 @@
 """Decides whether a repository may run Terraform now, and which folders of local state it gets."""
 
-import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-
-from prowbot.engine.repos.table import StoredRepo, load_repo
-from prowbot.engine.tasks.task import Workshop
-from prowbot.plugins.jobs.ci.ownership import has_changed_hands, inherited_names, look_up, moved_repos, wait_of
-from prowbot.plugins.terraform.options import NAME, OPTIONS
-from prowbot.plugins.terraform.state_folders import UnclearState, state_folder
+from prowbot.engine.repos.table import StoredRepo
+from prowbot.engine.repos.table import load_repo
+from prowbot.engine.tasks.task import TaskContext
+from prowbot.plugins.jobs.ci.ownership import has_changed_hands
+from prowbot.plugins.jobs.ci.ownership import inherited_names
+from prowbot.plugins.jobs.ci.ownership import look_up
+from prowbot.plugins.jobs.ci.ownership import moved_repos
+from prowbot.plugins.jobs.ci.ownership import wait_of
+from prowbot.plugins.terraform.options import NAME
+from prowbot.plugins.terraform.options import OPTIONS
+from prowbot.plugins.terraform.state_folders import UnclearState
+from prowbot.plugins.terraform.state_folders import state_folder
 from prowbot.runners.options import RUNNERS
+import asyncio
 
 NOT_LOCAL = "Terraform runs only on the local runner. An admin can set `runners: {jobs: {terraform: local}}`."
 CHANGED_HANDS = (
@@ -26,21 +33,21 @@ class Access:
     state_folders: tuple[Path, ...]  # its own first; none without a `state_dir`
 
 
-async def access_for(shop: Workshop, name: str) -> Access | str:
+async def access_for(ctx: TaskContext, name: str) -> Access | str:
     """Return what a run may use, or else why it may not start, in Markdown."""
-    if shop.config.options(RUNNERS, "*").runner_for(name, NAME) != "local":
+    if ctx.config.options(RUNNERS, "*").runner_for(name, NAME) != "local":
         return NOT_LOCAL
-    repo, moved = await shop.query(partial(load_repo, name=name)), await shop.query(moved_repos)
-    if not (repo and repo.id) or wait_of(shop.config, repo, moved):
+    repo, moved = await ctx.query(partial(load_repo, name=name)), await ctx.query(moved_repos)
+    if not (repo and repo.id) or wait_of(ctx.config, repo, moved):
         return CHANGED_HANDS
-    found = await look_up(shop.reader(name), name)
+    found = await look_up(ctx.reader(name), name)
     if not found or has_changed_hands(name, repo, found):
         return CHANGED_HANDS
 
-    options = shop.config.options(OPTIONS, name)
+    options = ctx.config.options(OPTIONS, name)
     if not options.state_dir:
         return Access(repo.id, ())
-    shared = {folder: await shop.query(partial(load_repo, name=folder)) for folder in options.shared_state}
+    shared = {folder: await ctx.query(partial(load_repo, name=folder)) for folder in options.shared_state}
     try:
         return Access(repo.id, await asyncio.to_thread(_folders, options.state_dir, repo, shared, moved))
     except UnclearState as error:

@@ -7,12 +7,12 @@ from dataclasses import replace
 from datetime import timedelta
 
 from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap
-from prowbot.engine.events.plan import Explain, IfSettled, Save
+from prowbot.engine.events.plan import Audit, Save, StartIfCaughtUp
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, Permission, anyone
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Later, Start, Tell
+from prowbot.engine.tasks.task import Emit, SetTimer, StartTask
 from prowbot.model.effects import Effect, Refuse, Reply
 from prowbot.model.items import State
 from prowbot.model.markdown import code_listing, count, listing
@@ -31,10 +31,10 @@ from prowbot.plugins.terraform.branches import objection_to_base
 from prowbot.plugins.terraform.comment import about_apply
 from prowbot.plugins.terraform.declaration import plugin
 from prowbot.plugins.terraform.digest import Digest
-from prowbot.plugins.terraform.errands import RunApply, TerraformEnded, checkout_of
 from prowbot.plugins.terraform.options import OPTIONS
 from prowbot.plugins.terraform.planning import start_over
 from prowbot.plugins.terraform.records import Stage, Stand, is_looking_for_projects, stands_of, survey_of
+from prowbot.plugins.terraform.tasks import RunApply, TerraformEnded, checkout_of
 
 MAX_TRIES = 10
 PAUSE = timedelta(seconds=1)
@@ -81,7 +81,7 @@ async def apply(ctx: Context, flags: str) -> Effects:
     if not refusals:
         first, *later = sorted(stands, key=lambda stand: (stand.rules.group, len(stand.rules.depends_on)))
         url = ctx.origin.url or ctx.item.url
-        yield Start(await _base_check(ctx, first, ctx.actor, url, later=[stand.plan for stand in later]))
+        yield StartTask(await _base_check(ctx, first, ctx.actor, url, later=[stand.plan for stand in later]))
 
 
 async def _chosen(ctx: Context, flags: str) -> list[Stand]:
@@ -198,7 +198,7 @@ async def _next_apply(ctx: Context, request: CheckBase) -> list[Effect]:
         )
         effects.append(Reply(text, to=request.asked_by))
     if plans:
-        effects.append(Start(await _base_check(ctx, stands[plans[0]], request.asked_by, request.url, plans[1:])))
+        effects.append(StartTask(await _base_check(ctx, stands[plans[0]], request.asked_by, request.url, plans[1:])))
     return effects
 
 
@@ -233,16 +233,16 @@ async def _last_objection(ctx: Context, stand: Stand, request: CheckBase) -> str
 async def _through_the_gate(ctx: Context, stand: Stand, request: CheckBase) -> list[Effect]:
     request = replace(request, tries=request.tries + 1)
     if (tip := await facts.fresh_base_tip(ctx) or "") != request.tip:
-        return [Start(replace(request, tip=tip))]
+        return [StartTask(replace(request, tip=tip))]
     if await is_looking_for_projects(ctx):
-        return [Start(request)]  # which queues behind the search for projects, and so for their rules
-    again, gap = Tell(ctx.item.ref, BaseChecked(request)), await find_gap(ctx)
+        return [StartTask(request)]  # which queues behind the search for projects, and so for their rules
+    again, gap = Emit(ctx.item.ref, BaseChecked(request)), await find_gap(ctx)
     if gap.replays:
         return [*gap.replays, again]
     if gap.is_uncertain or ctx.scene.stalls.keys() & {"approve", "hold", "lgtm"}:
-        return [Later(f"apply {stand.plan}", ctx.now + PAUSE, again)]
+        return [SetTimer(f"apply {stand.plan}", ctx.now + PAUSE, again)]
 
-    errand = RunApply(
+    task = RunApply(
         ref=ctx.item.ref,
         run=str(uuid.uuid4()),
         dir=stand.dir,
@@ -257,17 +257,17 @@ async def _through_the_gate(ctx: Context, stand: Stand, request: CheckBase) -> l
     record = replace(
         stand,
         stage=Stage.APPLYING,
-        run=errand.run,
+        run=task.run,
         has_log=False,
         applied_by=request.asked_by,
         applied_sha=stand.head_sha,
         request_json=to_json(request, CheckBase),
     )
-    applying = IfSettled(
+    applying = StartIfCaughtUp(
         before=ctx.now + FRESH_FOR,
         record=record,
-        start=Start(errand),
-        because=Explain("terraform apply", because),
+        start=StartTask(task),
+        because=Audit("terraform apply", because),
         otherwise=again,
     )
     return [applying]
@@ -279,7 +279,7 @@ async def on_apply_end(ctx: Context, ended: TerraformEnded) -> Effects:
         if stand.run == ended.run and stand.stage is Stage.APPLYING:
             stand = replace(stand, stage=ended.stage, reason=ended.reason, output=to_json(ended.digest, Digest))
             yield Save(stand)
-            yield Explain(f"terraform {stand.stage}", stand.title)
+            yield Audit(f"terraform {stand.stage}", stand.title)
             yield Reply(about_apply(stand, ctx.public_url), to=stand.applied_by)
             if stand.request_json:
                 for effect in await _next_apply(ctx, from_json(stand.request_json, CheckBase)):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prowbot.engine.tasks.task import Harmless, ItemErrand, Tell, Tiding, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, Harmless, ItemTask, TaskContext, Tiding, Tidings
 from prowbot.formats.yaml import YamlError
 from prowbot.git import Mirror
 from prowbot.model.errors import Refused
@@ -18,7 +18,7 @@ from prowbot.plugins.terraform.projects import Projects
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class CheckBase(Harmless, ItemErrand, tag="terraform.check_base"):
+class CheckBase(Harmless, ItemTask, tag="terraform.check_base"):
     dir: str
     workspace: str
     plan: str
@@ -32,14 +32,14 @@ class CheckBase(Harmless, ItemErrand, tag="terraform.check_base"):
     rules_sha: str = ""  # the commit of the base that the project's rules were read from
     later: tuple[str, ...] = ()  # the plans that the same command applies after this one
 
-    crew = GIT
+    pool = GIT
 
     @property
     def lane(self) -> str:
         return f"{self.ref} terraform"
 
     def given_up(self, cause: str) -> Sequence[Tiding]:
-        return [Tell(self.ref, BaseChecked(self, f"the base branch could not be compared: {code(cause)}"))]
+        return [Emit(self.ref, BaseChecked(self, f"the base branch could not be compared: {code(cause)}"))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,28 +48,28 @@ class BaseChecked(Event, tag="terraform.base_checked"):
     objection: str = ""
 
 
-async def check_base(shop: Workshop, errand: CheckBase) -> Tidings:
+async def check_base(ctx: TaskContext, task: CheckBase) -> Tidings:
     changed: list[str] = []
     try:
-        if {errand.base_sha, errand.rules_sha or errand.tip} != {errand.tip}:
-            async with open_mirror(shop, errand.repo) as mirror:
-                changed = await _changed(mirror, errand, shop.config.options(OPTIONS, errand.repo))
+        if {task.base_sha, task.rules_sha or task.tip} != {task.tip}:
+            async with open_mirror(ctx, task.repo) as mirror:
+                changed = await _changed(mirror, task, ctx.config.options(OPTIONS, task.repo))
     except (Refused, YamlError) as error:
-        for tiding in errand.given_up(str(error)):
+        for tiding in task.given_up(str(error)):
             yield tiding
         return
     objection = f"{code(errand.base_ref)} has changed {code_listing(changed, limit=3)} since the plan"
-    yield Tell(errand.ref, BaseChecked(errand, f"{objection}. Comment `/terraform plan`" if changed else ""))
+    yield Emit(task.ref, BaseChecked(task, f"{objection}. Comment `/terraform plan`" if changed else ""))
 
 
-async def _changed(mirror: Mirror, errand: CheckBase, options: TerraformOptions) -> list[str]:
-    planned = (await mirror.merge(errand.base_sha, errand.head_sha)).commit or errand.head_sha
-    layout, file = await read_layout(mirror, planned), await read_declarations(mirror, errand.base_sha, options)
-    paths = await _paths_between(mirror, errand.base_sha, errand.tip)
-    if errand.rules_sha not in ("", errand.base_sha):  # the plan may have waited long for its lock
-        paths |= {FILE} & await _paths_between(mirror, errand.rules_sha, errand.tip)
-    projects = await asyncio.to_thread(Projects, layout, file, errand.base_ref, ignored=options.ignored)
-    return await asyncio.to_thread(projects.bearing_on, (errand.dir, errand.workspace), paths)
+async def _changed(mirror: Mirror, task: CheckBase, options: TerraformOptions) -> list[str]:
+    planned = (await mirror.merge(task.base_sha, task.head_sha)).commit or task.head_sha
+    layout, file = await read_layout(mirror, planned), await read_declarations(mirror, task.base_sha, options)
+    paths = await _paths_between(mirror, task.base_sha, task.tip)
+    if task.rules_sha not in ("", task.base_sha):  # the plan may have waited long for its lock
+        paths |= {FILE} & await _paths_between(mirror, task.rules_sha, task.tip)
+    projects = await asyncio.to_thread(Projects, layout, file, task.base_ref, ignored=options.ignored)
+    return await asyncio.to_thread(projects.bearing_on, (task.dir, task.workspace), paths)
 
 
 async def _paths_between(mirror: Mirror, earlier: str, tip: str) -> set[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 
-from prowbot.engine.tasks.task import Harmless, ItemErrand, Tell, Tiding, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, Harmless, ItemTask, TaskContext, Tiding, Tidings
 from prowbot.formats.yaml import YamlError
 from prowbot.git import Mirror
 from prowbot.model.errors import Refused
@@ -27,7 +27,7 @@ MAX_CHANGED_BYTES = 2 << 20  # of files that need a scan. Anyone can open a pull
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class FindProjects(Harmless, ItemErrand, tag="terraform.find_projects"):
+class FindProjects(Harmless, ItemTask, tag="terraform.find_projects"):
     revision: int
     head_sha: str
     base_ref: str
@@ -35,14 +35,14 @@ class FindProjects(Harmless, ItemErrand, tag="terraform.find_projects"):
     wish: Wish | None = None  # of a `plan` command
     asked_by: str | None = None
 
-    crew = GIT
+    pool = GIT
 
     @property
     def lane(self) -> str:
         return f"{self.ref} terraform"
 
     def given_up(self, cause: str) -> Sequence[Tiding]:
-        return [Tell(self.ref, ProjectsFound(request=self, obstacle=_unreadable(cause)))]
+        return [Emit(self.ref, ProjectsFound(request=self, obstacle=_unreadable(cause)))]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,15 +58,15 @@ class ProjectsFound(Event, tag="terraform.projects_found"):
     obstacle: str = ""  # nothing can be planned
 
 
-async def find_projects(shop: Workshop, errand: FindProjects) -> Tidings:
+async def find_projects(ctx: TaskContext, task: FindProjects) -> Tidings:
     try:
-        async with open_mirror(shop, errand.ref.repo) as mirror:
-            found = await _find(shop, mirror, errand)
+        async with open_mirror(ctx, task.ref.repo) as mirror:
+            found = await _find(ctx, mirror, task)
     except Refused as refusal:
-        found = ProjectsFound(request=errand, obstacle=_unreadable(str(refusal)))
+        found = ProjectsFound(request=task, obstacle=_unreadable(str(refusal)))
     except YamlError as error:
-        found = ProjectsFound(request=errand, obstacle=_about_fault(error, f"on {code(errand.base_ref)}"))
-    yield Tell(errand.ref, found)
+        found = ProjectsFound(request=task, obstacle=_about_fault(error, f"on {code(errand.base_ref)}"))
+    yield Emit(task.ref, found)
 
 
 async def read_declarations(mirror: Mirror, commit: str, options: TerraformOptions) -> AtlantisYaml:
@@ -93,19 +93,19 @@ async def paths_changed(mirror: Mirror, base: str, head: str) -> set[str]:
     return {path for file in await mirror.changed_files(base, head) for path in (file.path, file.previous_path) if path}
 
 
-async def _find(shop: Workshop, mirror: Mirror, errand: FindProjects) -> ProjectsFound:
-    found, options = ProjectsFound(request=errand), shop.config.options(OPTIONS, errand.repo)
-    await mirror.fetch_ahead(errand.ref.number, errand.base_ref)
-    if not (base := await mirror.fetch_branch(errand.base_ref)):
+async def _find(ctx: TaskContext, mirror: Mirror, task: FindProjects) -> ProjectsFound:
+    found, options = ProjectsFound(request=task), ctx.config.options(OPTIONS, task.repo)
+    await mirror.fetch_ahead(task.ref.number, task.base_ref)
+    if not (base := await mirror.fetch_branch(task.base_ref)):
         return replace(found, obstacle=f"The base branch {code(errand.base_ref)} is gone.")
-    await mirror.fetch_pull(errand.ref.number)
-    paths = await paths_changed(mirror, base, errand.head_sha)
-    merge = await mirror.merge(base, errand.head_sha)
-    commit = merge.commit or errand.head_sha
+    await mirror.fetch_pull(task.ref.number)
+    paths = await paths_changed(mirror, base, task.head_sha)
+    merge = await mirror.merge(base, task.head_sha)
+    commit = merge.commit or task.head_sha
 
     # What was applied here, or planned for this commit, stays in the pull request whatever its diff now says.
-    stands = await shop.records(Stand, errand.ref)
-    kept = [stand.key for stand in stands if stand.applied_sha or stand.revision == errand.revision]
+    stands = await ctx.records(Stand, task.ref)
+    kept = [stand.key for stand in stands if stand.applied_sha or stand.revision == task.revision]
     try:
         proposed = await read_declarations(mirror, commit, options) if FILE in paths else AtlantisYaml()
     except YamlError as error:
@@ -113,14 +113,14 @@ async def _find(shop: Workshop, mirror: Mirror, errand: FindProjects) -> Project
     try:
         file = await read_declarations(mirror, base, options)
     except YamlError:
-        if paths == {FILE} and not (errand.wish or kept):  # so that it can be mended
+        if paths == {FILE} and not (task.wish or kept):  # so that it can be mended
             return found
         raise
 
-    rows = await shop.query(partial(applied_projects, repo=errand.repo))
+    rows = await ctx.query(partial(applied_projects, repo=task.repo))
     applied = {key for key, row in rows.items() if not row.is_retired}
     projects_of = partial(
-        Projects, file=file, branch=errand.base_ref, ignored=options.ignored, proposed=proposed.projects
+        Projects, file=file, branch=task.base_ref, ignored=options.ignored, proposed=proposed.projects
     )
     layout = await read_layout(mirror, commit, paths)
     # Deleting a workspace's variable file deletes the workspace, even one that is known to have been applied.
@@ -131,14 +131,14 @@ async def _find(shop: Workshop, mirror: Mirror, errand: FindProjects) -> Project
         before = await asyncio.to_thread(projects_of, await read_layout(mirror, base), applied=applied)
 
     changed = await asyncio.to_thread(_changed, projects, before, paths, kept)
-    if not merge.commit and (changed or errand.wish):
+    if not merge.commit and (changed or task.wish):
         where = f" in {code_listing(merge.conflicts)}" if merge.conflicts else ""
         return replace(found, obstacle=f"This conflicts with {code(errand.base_ref)}{where}. Rebase it.")
     if len(changed) > MAX_PROJECTS:
         return replace(
             found, obstacle=f"This changes {len(changed):,} projects; the limit is {MAX_PROJECTS}. Split it."
         )
-    destroyed = {key for key, row in rows.items() if row.is_retired and row.number == errand.ref.number}
+    destroyed = {key for key, row in rows.items() if row.is_retired and row.number == task.ref.number}
     changed = [replace(each, was_destroyed=each.is_removed and each.key in destroyed) for each in changed]
     found = replace(found, changed=tuple(changed), lacking=file.lacking)
     return await asyncio.to_thread(_completed, found, projects, paths, base)

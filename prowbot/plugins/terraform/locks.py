@@ -7,22 +7,22 @@ from functools import partial
 from sqlalchemy import Connection, delete, select
 
 from prowbot.db.statements import insert_new
-from prowbot.engine.tasks.task import Crew, Errand, Harmless, Later, Start, Tell, Tidings, Workshop
-from prowbot.model.events import Event, Revisit
+from prowbot.engine.tasks.task import Emit, Harmless, SetTimer, StartTask, Task, TaskContext, Tidings, WorkerPool
+from prowbot.model.events import Event, RefreshEvent
 from prowbot.model.items import ItemRef
 from prowbot.plugins.terraform.records import Lock, SavedPlan, Stage, Stand
 
-LOCKS = Crew("terraform locks", size=2)
+LOCKS = WorkerPool("terraform locks", size=2)
 SWEEP_PERIOD = timedelta(minutes=30)
 IS_CLAIMED = Stand.claim > ""
 FIRST_COME = (Stand.claimed_at, Stand.number)
 
 
 @dataclass(frozen=True, slots=True)
-class SettleLocks(Harmless, Errand, tag="terraform.settle_locks"):
+class SettleLocks(Harmless, Task, tag="terraform.settle_locks"):
     repo: str
 
-    crew = LOCKS
+    pool = LOCKS
 
     @property
     def lane(self) -> str:
@@ -30,8 +30,8 @@ class SettleLocks(Harmless, Errand, tag="terraform.settle_locks"):
 
 
 @dataclass(frozen=True, slots=True)
-class SweepLocks(Harmless, Errand, tag="terraform.sweep_locks"):
-    crew = LOCKS
+class SweepLocks(Harmless, Task, tag="terraform.sweep_locks"):
+    pool = LOCKS
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,20 +40,20 @@ class LocksChanged(Event, tag="terraform.locks_changed"):
 
 
 @dataclass(frozen=True, slots=True)
-class LocksDoubted(Revisit, tag="terraform.recheck_locks"):
+class RecheckLocks(RefreshEvent, tag="terraform.recheck_locks"):
     """The fresh read shows a close or a push whose webhook was lost."""
 
 
-async def settle_locks(shop: Workshop, errand: SettleLocks) -> Tidings:
-    for number in await shop.services.database.write(partial(_settle, repo=errand.repo, now=shop.now)):
-        yield Tell(ItemRef(errand.repo, number), LocksChanged())
-    yield next_sweep(shop.now)
+async def settle_locks(ctx: TaskContext, task: SettleLocks) -> Tidings:
+    for number in await ctx.services.database.write(partial(_settle, repo=task.repo, now=ctx.now)):
+        yield Emit(ItemRef(task.repo, number), LocksChanged())
+    yield next_sweep(ctx.now)
 
 
-def next_sweep(now: datetime) -> Later:
+def next_sweep(now: datetime) -> SetTimer:
     """It follows the locks and not the config, so it outlasts the plugin. Asking again does not put it off."""
     at = now + SWEEP_PERIOD - (now - now.replace(hour=0, minute=0, second=0, microsecond=0)) % SWEEP_PERIOD
-    return Later("terraform sweep", at, Start(SweepLocks(), background=True))
+    return SetTimer("terraform sweep", at, StartTask(SweepLocks(), background=True))
 
 
 def locks_in(connection: Connection, repo: str) -> dict[tuple[str, str], Lock]:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Row, select
 from prowbot.dashboard import Access, Concern, Done, Nav, Site, View, Visit
 from prowbot.dashboard.visit import ITEM
 from prowbot.db.records import load_records
-from prowbot.engine.tasks.task import Tell
+from prowbot.engine.tasks.task import Emit
 from prowbot.model.items import Item
 from prowbot.plugins.terraform.locks import FIRST_COME, IS_CLAIMED
 from prowbot.plugins.terraform.options import NAME, is_on_somewhere
@@ -46,7 +46,7 @@ async def release(visit: Visit) -> Done:
         raise web.HTTPConflict(text="The lock stays, because its apply is still running.")
     if NAME not in visit.config.plugins_for(ref.repo):
         raise web.HTTPConflict(text=f"The terraform plugin is off in {ref.repo}, so its locks go within 30 minutes.")
-    what, news = f"the lock on {stand.dir} ({stand.workspace})", Tell(ref, LockReleased(claim, visit.viewer.name))
+    what, news = f"the lock on {stand.dir} ({stand.workspace})", Emit(ref, LockReleased(claim, visit.viewer.name))
     return Done(f"release {what}", f"The release of {what} is queued.", ref, tasks=[news.queued()])
 
 

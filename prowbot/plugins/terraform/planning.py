@@ -11,7 +11,7 @@ from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Start
+from prowbot.engine.tasks.task import StartTask
 from prowbot.model.effects import Effect, Refuse, Reply
 from prowbot.model.events import Event, Opened, Pushed, ReadyForReview, Reopened, Retargeted
 from prowbot.model.items import State
@@ -25,9 +25,8 @@ from prowbot.plugins.terraform.atlantis_yaml import FILE
 from prowbot.plugins.terraform.branches import obstacle_to_planning
 from prowbot.plugins.terraform.declaration import plugin
 from prowbot.plugins.terraform.digest import Digest
-from prowbot.plugins.terraform.errands import RunPlan, TerraformBegan, TerraformEnded, checkout_of
 from prowbot.plugins.terraform.finding import FindProjects, ProjectsFound
-from prowbot.plugins.terraform.locks import LocksChanged, LocksDoubted, SettleLocks, locks_in
+from prowbot.plugins.terraform.locks import LocksChanged, RecheckLocks, SettleLocks, locks_in
 from prowbot.plugins.terraform.projects import MAX_PROJECTS, ApplyRules, Project
 from prowbot.plugins.terraform.records import (
     SURVEY_VERSION,
@@ -38,6 +37,7 @@ from prowbot.plugins.terraform.records import (
     survey_of,
     unmerged_applier,
 )
+from prowbot.plugins.terraform.tasks import RunPlan, TerraformEnded, TerraformStarted, checkout_of
 from prowbot.plugins.terraform.trust import may_be_planned
 
 UNTRUSTED = "Someone with write access must read this commit first."
@@ -99,15 +99,15 @@ async def start_over(ctx: Context, autoplan: bool) -> list[Effect]:
         for stand in await stands_of(ctx)
         if stand.stage is not Stage.APPLYING and stand.revision != ctx.revision
     ]
-    effects: list[Effect] = [*outdated, Start(SettleLocks(ctx.repo))] if outdated else []
+    effects: list[Effect] = [*outdated, StartTask(SettleLocks(ctx.repo))] if outdated else []
     if ctx.is_shadowed:
         return effects
     survey = Survey(revision=ctx.revision, version=SURVEY_VERSION, statuses=(await survey_of(ctx)).statuses)
     return [*effects, Save(survey), look_for_projects(ctx, autoplan=autoplan and not ctx.pull.draft)]
 
 
-def look_for_projects(ctx: Context, autoplan: bool = False, wish: Wish | None = None) -> Start:
-    errand = FindProjects(
+def look_for_projects(ctx: Context, autoplan: bool = False, wish: Wish | None = None) -> StartTask:
+    task = FindProjects(
         ref=ctx.item.ref,
         revision=ctx.revision,
         head_sha=ctx.pull.head_sha,
@@ -116,7 +116,7 @@ def look_for_projects(ctx: Context, autoplan: bool = False, wish: Wish | None = 
         wish=wish,
         asked_by=ctx.actor if wish else None,
     )
-    return Start(errand)
+    return StartTask(task)
 
 
 @plugin.listen(ProjectsFound, on=PULL_REQUESTS)
@@ -145,7 +145,7 @@ async def on_found(ctx: Context, found: ProjectsFound) -> Effects:
         if (stand := stand if keeps_its_place else stand.without_claim()) != old.get(stand.key):
             yield Save(stand)
     if stands:
-        yield Start(SettleLocks(ctx.repo))
+        yield StartTask(SettleLocks(ctx.repo))
     if is_untrusted:
         yield once("terraform trust", ABOUT_TRUST)
     for answer in _answers(found, old, ctx.revision):
@@ -252,10 +252,10 @@ def _about_undeclared(found: ProjectsFound) -> str:
     return text + hint
 
 
-@plugin.listen(LocksChanged, LocksDoubted, on=PULL_REQUESTS, needs=[facts.fresh_pull])
+@plugin.listen(LocksChanged, RecheckLocks, on=PULL_REQUESTS, needs=[facts.fresh_pull])
 async def on_locks(ctx: Context, event: Event) -> Effects:
-    if isinstance(event, LocksDoubted):
-        yield Start(SettleLocks(ctx.repo), background=True)
+    if isinstance(event, RecheckLocks):
+        yield StartTask(SettleLocks(ctx.repo), background=True)
     locks = await ctx.query(partial(locks_in, repo=ctx.repo))
     for stand in await stands_of(ctx) if ctx.item.state is State.OPEN else ():
         if stand.stage is not Stage.WAITING or stand.revision != ctx.revision or not (lock := locks.get(stand.key)):
@@ -272,7 +272,7 @@ async def _start_plan(ctx: Context, stand: Stand) -> list[Effect]:
     base = await facts.fresh_base_tip(ctx)
     obstacle = obstacle_to_planning(ctx) if base else "The base branch is gone."
     if not base or obstacle or not await may_be_planned(ctx):
-        return [Save(stand.without_plan(obstacle or UNTRUSTED).without_claim()), Start(SettleLocks(ctx.repo))]
+        return [Save(stand.without_plan(obstacle or UNTRUSTED).without_claim()), StartTask(SettleLocks(ctx.repo))]
 
     run = str(uuid.uuid4())
     stand = replace(stand, stage=Stage.PLANNING, has_lock=True, behind=None, run=run, plan=run)
@@ -280,7 +280,7 @@ async def _start_plan(ctx: Context, stand: Stand) -> list[Effect]:
     stand = replace(
         stand, head_sha=(stand.applied_sha or base) if stand.is_removed else ctx.pull.head_sha, base_sha=base
     )
-    errand = RunPlan(
+    task = RunPlan(
         ref=ctx.item.ref,
         run=run,
         dir=stand.dir,
@@ -291,11 +291,11 @@ async def _start_plan(ctx: Context, stand: Stand) -> list[Effect]:
         url=ctx.item.url,
         flags=tuple(stand.flags),
     )
-    return [Save(stand), Start(errand)]
+    return [Save(stand), StartTask(task)]
 
 
-@plugin.listen(TerraformBegan, on=PULL_REQUESTS)
-async def on_start(ctx: Context, began: TerraformBegan) -> Effects:
+@plugin.listen(TerraformStarted, on=PULL_REQUESTS)
+async def on_start(ctx: Context, began: TerraformStarted) -> Effects:
     for stand in await stands_of(ctx):
         if stand.run == began.run:
             yield Save(replace(stand, has_log=True))
@@ -303,7 +303,7 @@ async def on_start(ctx: Context, began: TerraformBegan) -> Effects:
 
 @plugin.listen(TerraformEnded, on=PULL_REQUESTS)
 async def on_plan_end(ctx: Context, ended: TerraformEnded) -> Effects:
-    yield Start(SettleLocks(ctx.repo))  # which deletes a saved plan that is spent, or that came too late
+    yield StartTask(SettleLocks(ctx.repo))  # which deletes a saved plan that is spent, or that came too late
     for stand in await stands_of(ctx):
         if stand.run == ended.run and stand.stage is Stage.PLANNING:
             output = to_json(ended.digest, Digest)

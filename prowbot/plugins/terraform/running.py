@@ -8,7 +8,7 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
-from prowbot.engine.tasks.task import Keep, Start, Tell, Tiding, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, Keep, StartTask, TaskContext, Tiding, Tidings
 from prowbot.model.errors import Unavailable
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code
@@ -17,9 +17,9 @@ from prowbot.plugins.jobs.ci.running import ABORT_POLL_SECONDS, MAX_INTERRUPTION
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, stored_run
 from prowbot.plugins.terraform.access import Access, access_for
 from prowbot.plugins.terraform.digest import STEP, Digest, digest_of
-from prowbot.plugins.terraform.errands import RunApply, RunPlan, TerraformBegan, TerraformEnded
 from prowbot.plugins.terraform.records import AppliedProject, SavedPlan, Stage, Stand, applied_projects
 from prowbot.plugins.terraform.specs import spec_of
+from prowbot.plugins.terraform.tasks import RunApply, RunPlan, TerraformEnded, TerraformStarted
 from prowbot.runners.output import StoredOutput, read_file
 from prowbot.runners.output.chunks import LOG
 
@@ -63,20 +63,20 @@ class _Result:
     made_resources: bool
 
 
-async def run_plan(shop: Workshop, errand: RunPlan) -> Tidings:
-    if not await shop.query(partial(_is_wanted, errand=errand)):
-        yield _recorded(shop, errand, Ending(RunState.ABORTED, "It is no longer wanted."))
+async def run_plan(ctx: TaskContext, task: RunPlan) -> Tidings:
+    if not await ctx.query(partial(_is_wanted, task=task)):
+        yield _recorded(ctx, task, Ending(RunState.ABORTED, "It is no longer wanted."))
         return
-    access = await access_for(shop, errand.repo)
+    access = await access_for(ctx, task.repo)
     if isinstance(access, str):
-        yield Tell(errand.ref, TerraformEnded(errand.run, Stage.PLAN_FAILED, access))
+        yield Emit(task.ref, TerraformEnded(task.run, Stage.PLAN_FAILED, access))
         return
-    if shop.interruptions >= MAX_INTERRUPTIONS:
-        for tiding in errand.cut_short(Stage.PLAN_FAILED, INTERRUPTED, shop.now):
+    if ctx.interruptions >= MAX_INTERRUPTIONS:
+        for tiding in task.cut_short(Stage.PLAN_FAILED, INTERRUPTED, ctx.now):
             yield tiding
         return
 
-    result = await _run(shop, errand, {}, access)
+    result = await _run(ctx, task, {}, access)
     ending, files = result.ending, result.caught.files
     if ending.state is RunState.SUCCESS and (result.caught.is_too_large or "plan" not in files):
         ending = Ending(RunState.ERROR, f"It saved no plan of at most {MAX_PLAN_BYTES >> 20} MiB.")
@@ -86,29 +86,29 @@ async def run_plan(shop: Workshop, errand: RunPlan) -> Tidings:
         stage = Stage.CLEAN
     else:
         stage = Stage.PLANNED
-        yield Keep(errand.ref, SavedPlan(run=errand.run, content=files["plan"], lock_file=files.get("lock", b"")))
-    yield _recorded(shop, errand, ending)
-    yield Tell(errand.ref, TerraformEnded(errand.run, stage, _reason(ending), result.digest))
+        yield Keep(task.ref, SavedPlan(run=task.run, content=files["plan"], lock_file=files.get("lock", b"")))
+    yield _recorded(ctx, task, ending)
+    yield Emit(task.ref, TerraformEnded(task.run, stage, _reason(ending), result.digest))
 
 
-async def run_apply(shop: Workshop, errand: RunApply) -> Tidings:
+async def run_apply(ctx: TaskContext, task: RunApply) -> Tidings:
     """A dead letter that is retried is a first claim again. The run's row, which precedes the run, gives it away."""
-    earlier = await stored_run(shop, errand.run)
-    if shop.task.claims > 1 or earlier or not await shop.query(partial(_is_wanted, errand=errand)):
-        for tiding in errand.cut_short(Stage.UNKNOWN, INTERRUPTED, shop.now):
+    earlier = await stored_run(ctx, task.run)
+    if ctx.claimed.claims > 1 or earlier or not await ctx.query(partial(_is_wanted, task=task)):
+        for tiding in task.cut_short(Stage.UNKNOWN, INTERRUPTED, ctx.now):
             yield tiding
         return
-    saved = await shop.query(partial(_saved_files, errand=errand))
+    saved = await ctx.query(partial(_saved_files, task=task))
     try:
-        access = await access_for(shop, errand.repo) if saved else "Its saved plan is gone."
+        access = await access_for(ctx, task.repo) if saved else "Its saved plan is gone."
     except Unavailable as outage:  # a second attempt could only call the outcome unknown
         access = code(str(outage))
     if isinstance(access, str):
-        yield Tell(errand.ref, TerraformEnded(errand.run, Stage.APPLY_FAILED, f"Nothing was applied. {access}"))
+        yield Emit(task.ref, TerraformEnded(task.run, Stage.APPLY_FAILED, f"Nothing was applied. {access}"))
         return
 
-    destroys_all = any(stand.destroys_all for stand in await shop.records(Stand, errand.ref) if stand.run == errand.run)
-    result = await _run(shop, errand, saved, access)
+    destroys_all = any(stand.destroys_all for stand in await ctx.records(Stand, task.ref) if stand.run == task.run)
+    result = await _run(ctx, task, saved, access)
     ending, reason = result.ending, _reason(result.ending)
     if ending.state is RunState.SUCCESS:
         stage = Stage.APPLIED
@@ -118,81 +118,81 @@ async def run_apply(shop: Workshop, errand: RunApply) -> Tidings:
         stage = Stage.APPLY_FAILED if ending.exit_code == 1 else Stage.UNKNOWN
     if stage is Stage.APPLIED or result.made_resources:
         is_retired = destroys_all and stage is Stage.APPLIED
-        yield Keep(errand.ref, AppliedProject(dir=errand.dir, workspace=errand.workspace, is_retired=is_retired))
-    yield _recorded(shop, errand, ending)
-    yield Tell(errand.ref, TerraformEnded(errand.run, stage, reason, result.digest))
+        yield Keep(task.ref, AppliedProject(dir=task.dir, workspace=task.workspace, is_retired=is_retired))
+    yield _recorded(ctx, task, ending)
+    yield Emit(task.ref, TerraformEnded(task.run, stage, reason, result.digest))
 
 
-async def _run(shop: Workshop, errand: RunPlan | RunApply, inputs: dict[str, bytes], access: Access) -> _Result:
-    database, abort = shop.services.database, asyncio.Event()
-    if (errand.dir, errand.workspace) in await shop.query(partial(applied_projects, repo=errand.repo)):
+async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, bytes], access: Access) -> _Result:
+    database, abort = ctx.services.database, asyncio.Event()
+    if (task.dir, task.workspace) in await ctx.query(partial(applied_projects, repo=task.repo)):
         inputs = inputs | {"applied": b""}
-    spec = spec_of(shop.config, errand, inputs, access)
-    await shop.tell_now(_as_a_job(shop, errand, spec), Tell(errand.ref, TerraformBegan(errand.run)))
-    if isinstance(errand, RunApply) and not await stored_run(shop, errand.run):
+    spec = spec_of(ctx.config, task, inputs, access)
+    await ctx.apply_now(_as_a_job(ctx, task, spec), Emit(task.ref, TerraformStarted(task.run)))
+    if isinstance(task, RunApply) and not await stored_run(ctx, task.run):
         raise Unavailable("another process has taken this apply over")  # or the row would have been written
 
-    watcher = asyncio.create_task(_watch(shop, errand, abort))
+    watcher = asyncio.create_task(_watch(ctx, task, abort))
     try:
-        async with StoredOutput(database, shop.services.clock, errand.run) as stored:
+        async with StoredOutput(database, ctx.services.clock, task.run) as stored:
             caught = PlanCatcher(stored)
             try:
-                ending = await shop.services.runners["local"].run(spec, caught, abort)
+                ending = await ctx.services.runners["local"].run(spec, caught, abort)
             except Unavailable as outage:  # such as GitHub's, for a replica that has to fetch the code
-                if isinstance(errand, RunPlan):
+                if isinstance(task, RunPlan):
                     raise
                 ending = Ending(RunState.ERROR, str(outage))  # a second attempt could only call the outcome unknown
-            await _until_database_answers(shop, errand)
+            await _until_database_answers(ctx, task)
     finally:
         watcher.cancel()
-    log = b"".join([chunk async for chunk in read_file(database, errand.run, LOG)]).decode(errors="replace")
+    log = b"".join([chunk async for chunk in read_file(database, task.run, LOG)]).decode(errors="replace")
     digest = await asyncio.to_thread(digest_of, log, ending.state is RunState.SUCCESS)
     ending = Ending(ending.state, stored.masked(ending.reason).replace("\0", ""), ending.exit_code)
     began_to_apply = "applying" in caught.files or f"\n{STEP}apply\n" in log  # the log may be masked or cut
     return _Result(ending, caught, digest, began_to_apply, made_resources=": Creation complete after " in log)
 
 
-async def _watch(shop: Workshop, errand: RunPlan | RunApply, abort: asyncio.Event) -> None:
+async def _watch(ctx: TaskContext, task: RunPlan | RunApply, abort: asyncio.Event) -> None:
     """Only an admin, on the run's page, aborts an apply."""
     while not abort.is_set():
         await asyncio.sleep(ABORT_POLL_SECONDS)
         with contextlib.suppress(Unavailable):
-            run = await stored_run(shop, errand.run)
-            is_superseded = isinstance(errand, RunPlan) and not await shop.query(partial(_is_wanted, errand=errand))
+            run = await stored_run(ctx, task.run)
+            is_superseded = isinstance(task, RunPlan) and not await ctx.query(partial(_is_wanted, task=task))
             if is_superseded or (run and run.state is RunState.ABORTED):
                 abort.set()
 
 
-async def _until_database_answers(shop: Workshop, errand: RunPlan | RunApply) -> None:
+async def _until_database_answers(ctx: TaskContext, task: RunPlan | RunApply) -> None:
     """Only this process knows how the run ended."""
     while True:
         with contextlib.suppress(Unavailable):
-            await stored_run(shop, errand.run)
+            await stored_run(ctx, task.run)
             return
         await asyncio.sleep(ABORT_POLL_SECONDS)
 
 
-def _as_a_job(shop: Workshop, errand: RunPlan | RunApply, spec: RunSpec) -> Keep:
+def _as_a_job(ctx: TaskContext, task: RunPlan | RunApply, spec: RunSpec) -> Keep:
     """For the Jobs pages. Like a batch it is kept apart from the pull request, where it would pass for a presubmit."""
     run = Run(
-        run=errand.run,
+        run=task.run,
         job=spec.job,
         kind=spec.kind,
         context=None,
-        head_sha=errand.checkout.pulls[0].sha,
-        base_ref=errand.checkout.base_ref,
-        base_sha=errand.checkout.base_sha,
-        requested_by=errand.asked_by,
-        request_url=errand.url,
+        head_sha=task.checkout.pulls[0].sha,
+        base_ref=task.checkout.base_ref,
+        base_sha=task.checkout.base_sha,
+        requested_by=task.asked_by,
+        request_url=task.url,
         state=RunState.RUNNING,
-        created_at=errand.asked_at,
-        started_at=shop.now,
+        created_at=task.asked_at,
+        started_at=ctx.now,
     )
-    return Keep(ItemRef(errand.repo, NO_ITEM), run)
+    return Keep(ItemRef(task.repo, NO_ITEM), run)
 
 
-def _recorded(shop: Workshop, errand: RunPlan | RunApply, ending: Ending) -> Tiding:
-    return Start(RecordProgress(RunProgressed(run=errand.run, state=ending.state, at=shop.now, reason=ending.reason)))
+def _recorded(ctx: TaskContext, task: RunPlan | RunApply, ending: Ending) -> Tiding:
+    return StartTask(RecordProgress(RunProgressed(run=task.run, state=ending.state, at=ctx.now, reason=ending.reason)))
 
 
 def _reason(ending: Ending) -> str:
@@ -200,14 +200,14 @@ def _reason(ending: Ending) -> str:
     return code(ending.reason) if ending.reason and ending.exit_code != 1 else ""
 
 
-def _is_wanted(connection: Connection, errand: RunPlan | RunApply) -> bool:
+def _is_wanted(connection: Connection, task: RunPlan | RunApply) -> bool:
     """The repository is left out of the query, as it may have been renamed since the run began."""
-    stage = Stage.PLANNING if isinstance(errand, RunPlan) else Stage.APPLYING
-    query = select(Stand.run).filter_by(number=errand.ref.number, run=errand.run, stage=stage)
+    stage = Stage.PLANNING if isinstance(task, RunPlan) else Stage.APPLYING
+    query = select(Stand.run).filter_by(number=task.ref.number, run=task.run, stage=stage)
     return connection.scalar(query) is not None
 
 
-def _saved_files(connection: Connection, errand: RunApply) -> dict[str, bytes]:
-    query = select(SavedPlan).filter_by(number=errand.ref.number, run=errand.plan)
+def _saved_files(connection: Connection, task: RunApply) -> dict[str, bytes]:
+    query = select(SavedPlan).filter_by(number=task.ref.number, run=task.plan)
     row = connection.execute(query).first()
     return {"plan": row.content, "lock": row.lock_file} if row else {}

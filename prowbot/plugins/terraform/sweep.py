@@ -4,36 +4,36 @@ from functools import partial
 
 from sqlalchemy import Connection, delete, select, update
 
-from prowbot.engine.tasks.task import Start, Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, StartTask, TaskContext, Tidings
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.terraform.errands import TerraformEnded
-from prowbot.plugins.terraform.locks import IS_CLAIMED, LocksDoubted, SettleLocks, SweepLocks, next_sweep
+from prowbot.plugins.terraform.locks import IS_CLAIMED, RecheckLocks, SettleLocks, SweepLocks, next_sweep
 from prowbot.plugins.terraform.options import NAME
 from prowbot.plugins.terraform.records import NEVER, Stage, Stand, Survey
+from prowbot.plugins.terraform.tasks import TerraformEnded
 
 UNHEARD = "Its end was not recorded, as happens while the plugin is off."
 _IF_UNHEARD = {Stage.PLANNING: Stage.PLAN_FAILED, Stage.APPLYING: Stage.UNKNOWN}
 _OVER = (RunState.SUCCESS, RunState.FAILURE, RunState.ERROR)  # one that was aborted may still be saving its state
 
 
-async def sweep_locks(shop: Workshop, errand: SweepLocks) -> Tidings:
+async def sweep_locks(ctx: TaskContext, task: SweepLocks) -> Tidings:
     query = select(Stand.repo, Stand.number, Stand.stage, Stand.has_lock, Stand.run, Run.state).where(IS_CLAIMED)
-    claims = await shop.query(lambda connection: connection.execute(query.outerjoin(Run, Run.run == Stand.run)).all())
-    off = {claim.repo for claim in claims if NAME not in shop.config.plugins_for(claim.repo)}
+    claims = await ctx.query(lambda connection: connection.execute(query.outerjoin(Run, Run.run == Stand.run)).all())
+    off = {claim.repo for claim in claims if NAME not in ctx.config.plugins_for(claim.repo)}
     for repo in sorted(off):
-        await shop.services.database.write(partial(_forget, repo=repo))
-        yield Start(SettleLocks(repo))
+        await ctx.services.database.write(partial(_forget, repo=repo))
+        yield StartTask(SettleLocks(repo))
 
     claims = [claim for claim in claims if claim.repo not in off]
     for claim in claims:
         if claim.stage in _IF_UNHEARD and claim.state in _OVER:  # the run's own word, if it is queued, comes first
-            yield Tell(ItemRef(claim.repo, claim.number), TerraformEnded(claim.run, _IF_UNHEARD[claim.stage], UNHEARD))
+            yield Emit(ItemRef(claim.repo, claim.number), TerraformEnded(claim.run, _IF_UNHEARD[claim.stage], UNHEARD))
     for repo, number in sorted({(claim.repo, claim.number) for claim in claims if claim.has_lock}):
-        yield Tell(ItemRef(repo, number), LocksDoubted())
+        yield Emit(ItemRef(repo, number), RecheckLocks())
     if claims:
-        yield next_sweep(shop.now)
+        yield next_sweep(ctx.now)
 
 
 def _forget(connection: Connection, repo: str) -> None:

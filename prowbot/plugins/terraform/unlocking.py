@@ -7,7 +7,7 @@ from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, author, permission
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Start
+from prowbot.engine.tasks.task import StartTask
 from prowbot.model.effects import Refuse, Reply
 from prowbot.model.events import Closed, Event
 from prowbot.model.items import State
@@ -43,7 +43,7 @@ async def unlock(ctx: Context) -> Effects:
     if applying := [stand.title for stand in claimed if stand.stage is Stage.APPLYING]:
         yield Refuse(f"the lock on {listing(applying)} stays, because its apply is still running.")
     if claimed:
-        yield Start(SettleLocks(ctx.repo))
+        yield StartTask(SettleLocks(ctx.repo))
     else:
         yield Refuse("this pull request has no lock. If another has it, comment `/terraform unlock` there.")
 
@@ -55,7 +55,7 @@ async def on_release(ctx: Context, release: LockReleased) -> Effects:
             yield Save(_unlocked(stand, release.by))
             text = f"the lock on {stand.title} was released by {code(release.by)}, and any plan went with it."
             yield Reply(f"{text} `/terraform plan` asks for it again.", to=ctx.item.author)
-    yield Start(SettleLocks(ctx.repo))
+    yield StartTask(SettleLocks(ctx.repo))
 
 
 @plugin.rule(on=PULL_REQUESTS)
@@ -68,7 +68,7 @@ async def free_when_closed(ctx: Context) -> Effects:
             is_unfinished = stand.stage in (Stage.WAITING, Stage.PLANNING)
             stand = stand.without_plan() if is_unfinished else stand
             yield Save(replace(stand.without_claim(), revision=NEVER, deleted=deleted))
-            yield Start(SettleLocks(ctx.repo))
+            yield StartTask(SettleLocks(ctx.repo))
 
 
 @plugin.listen(Closed, on=PULL_REQUESTS)

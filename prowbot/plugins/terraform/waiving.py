@@ -3,11 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
-from prowbot.engine.events.plan import Explain, Save
+from prowbot.engine.events.plan import Audit, Save
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Start
+from prowbot.engine.tasks.task import StartTask
 from prowbot.model.effects import Refuse
 from prowbot.model.events import Merged
 from prowbot.model.markdown import code
@@ -40,8 +40,8 @@ async def waive(ctx: Context, flags: str) -> Effects:
         elif stand.stage is not Stage.WAIVED:
             reason = f"{code(ctx.actor)} lets this commit merge without applying it."
             yield Save(replace(stand.without_plan(reason, Stage.WAIVED).without_claim(), revision=ctx.revision))
-            yield Explain("terraform waived", f"{stand.title}, by {ctx.actor}")
-    yield Start(SettleLocks(ctx.repo))
+            yield Audit("terraform waived", f"{stand.title}, by {ctx.actor}")
+    yield StartTask(SettleLocks(ctx.repo))
 
 
 async def _chosen(ctx: Context, flags: str) -> list[Stand]:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from prowbot.dashboard import Access, Done, Nav, Site, View, Visit
 from prowbot.dashboard.site import NOWHERE
 from prowbot.db.tables import DeadLetterRow
-from prowbot.engine.events.queued import Delivered
+from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.tasks import dead_letters
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import count
@@ -31,7 +31,7 @@ class Letter:
     @classmethod
     def of(cls, row: AnyRow) -> "Letter":
         work, ref = dead_letters.work_in(row.payload), dead_letters.place_of(row.lane, row.payload)
-        delivery = work.delivery if isinstance(work, Delivered) else None
+        delivery = work.delivery if isinstance(work, HandleWebhook) else None
         return cls(row.id, dead_letters.describe(work), ref, delivery, row.error, row.died_at)
 
 

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, exists, select
 
 from prowbot.dashboard import Access, Nav, Site, View, Visit
 from prowbot.db.tables import AuditRow, DeadLetterRow, DeliveryRow, OutboxRow, TaskRow
-from prowbot.engine.events.queued import Delivered
+from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.state.audit import Result
 from prowbot.engine.tasks.retention import retention
 from prowbot.model.stored import from_json
@@ -68,7 +68,7 @@ def _story(visit: Visit, name: str, connection: Connection) -> View:
         days = retention(visit.config).payloads.days
         raise web.HTTPNotFound(text=f"There is no such event, or you may not see it. They are kept {days} days.")
 
-    task = Delivered(name, delivery.repo, delivery.number).queued()
+    task = HandleWebhook(name, delivery.repo, delivery.number).queued()
     waiting = select(TaskRow.error).where(TaskRow.lane == task.lane, TaskRow.payload == task.payload)
     dead = select(DeadLetterRow.id, DeadLetterRow.error).filter_by(lane=task.lane, payload=task.payload)
     of_item = notes_for(visit).where(AuditRow.repo == delivery.repo, AuditRow.number == (delivery.number or 0))

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.terraform.errands import RunApply
+from prowbot.plugins.terraform.tasks import RunApply
 from prowbot.runners.local import LocalRunner
 from tests.plugins.terraform.samples import data, provisioned, statuses
 
@@ -26,7 +26,7 @@ async def applying(bot, infra, repo, alice):
 
 
 async def test_after_a_crash_the_outcome_is_unknown_and_nothing_is_repeated(bot, infra, applying, operator):
-    [(_, worker)] = bot.app.runner._slots[RunApply.crew.name].running.values()
+    [(_, worker)] = bot.app.runner._slots[RunApply.pool.name].running.values()
     worker.cancel()
     await asyncio.wait([worker])
     bot.waits_for_jobs = True

@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import insert, update
 
 from prowbot.db.tables import AuditRow, DeadLetterRow, RepoRow
-from prowbot.engine.events.queued import LookAgain
+from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.events.steps import CommandLine, Step
 from prowbot.model.events import Origin, Stamp
 from prowbot.model.items import ItemRef
@@ -24,7 +24,7 @@ async def execute(bot, *statement):
 async def give_up(bot, pull, line):
     now = bot.github.clock.now()
     step = Step("hold", Origin(actor="bob", stamp=Stamp(now)), CommandLine(line))
-    task = LookAgain(ItemRef("acme/widget", pull.number), (step,)).queued()
+    task = Reconcile(ItemRef("acme/widget", pull.number), (step,)).queued()
     await execute(
         bot,
         insert(DeadLetterRow).values(pool=task.pool, lane=task.lane, payload=task.payload, error=SCRIPT, died_at=now),

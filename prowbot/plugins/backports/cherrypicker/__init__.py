@@ -9,7 +9,7 @@ from prowbot.engine.plugin.adoption_history import Past
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects, Plugin
 from prowbot.engine.plugin.wording import render
-from prowbot.engine.tasks.task import ErrandTrouble, Start
+from prowbot.engine.tasks.task import StartTask, TaskFailed
 from prowbot.model.accounts import is_qualified
 from prowbot.model.effects import Refuse, SetAssignee, SetComment, SetLabel
 from prowbot.model.events import LabelAdded, Retargeted, Stamp
@@ -18,26 +18,26 @@ from prowbot.model.markdown import code
 from prowbot.plugins.backports.cherrypicker import labels, progress, requests, steering
 from prowbot.plugins.backports.cherrypicker.adoption import requests_in
 from prowbot.plugins.backports.cherrypicker.backports import news_for_sources
-from prowbot.plugins.backports.cherrypicker.errands import (
-    BackportChanged,
-    BackportOpened,
-    EndWasMissed,
-    FindMissedEnds,
-    MakePick,
-    PickProgressed,
-    TryPick,
-)
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
 from prowbot.plugins.backports.cherrypicker.picks import WANTED, Pick, Stage, Way
 from prowbot.plugins.backports.cherrypicker.requests import may_ask, new_pick, pick_for
 from prowbot.plugins.backports.cherrypicker.sweep import SWEEP_PERIOD, find_missed_ends
+from prowbot.plugins.backports.cherrypicker.tasks import (
+    BackportChanged,
+    BackportOpened,
+    CloseMissed,
+    FindMissedCloses,
+    MakePick,
+    PickProgressed,
+    TryPick,
+)
 from prowbot.plugins.backports.cherrypicker.texts import CONFLICT_LABEL, commands_for
 from prowbot.plugins.backports.cherrypicker.workers import make_pick, try_pick
 
 plugin = Plugin("cherrypicker", __doc__, options=[OPTIONS], replaces=("cherrypicker", "cherrypick"))
 plugin.employ(try_pick, make_pick, find_missed_ends)
-plugin.repeat(FindMissedEnds(), lambda _: SWEEP_PERIOD)
-plugin.listen(steering.PickSteered, on=PULL_REQUESTS)(steering.steer)
+plugin.repeat(FindMissedCloses(), lambda _: SWEEP_PERIOD)
+plugin.listen(steering.PickActionRequested, on=PULL_REQUESTS)(steering.steer)
 
 
 @permission("members of the organisation")
@@ -87,8 +87,8 @@ async def on_progress(ctx: Context, news: PickProgressed) -> Effects:
         yield effect
 
 
-@plugin.listen(ErrandTrouble, when=lambda _, event: isinstance(event.task, MakePick))
-async def on_trouble(ctx: Context, event: ErrandTrouble) -> Effects:
+@plugin.listen(TaskFailed, when=lambda _, event: isinstance(event.task, MakePick))
+async def on_trouble(ctx: Context, event: TaskFailed) -> Effects:
     assert isinstance(event.task, MakePick)
     stage = Stage.FAILED if event.given_up else Stage.QUEUED
     news = PickProgressed(branch=event.task.branch, serial=event.task.serial, stage=stage, detail=code(event.cause))
@@ -118,8 +118,8 @@ async def on_being_a_pick(ctx: Context, news: BackportOpened) -> Effects:
         yield SetAssignee(news.requester, because="they asked for this cherry-pick")
 
 
-@plugin.listen(EndWasMissed, on=PULL_REQUESTS, needs=[facts.fresh_pull])
-async def catch_up(ctx: Context, news: EndWasMissed) -> Effects:
+@plugin.listen(CloseMissed, on=PULL_REQUESTS, needs=[facts.fresh_pull])
+async def catch_up(ctx: Context, news: CloseMissed) -> Effects:
     """The fresh read is all that the rules need."""
     return
     yield
@@ -145,10 +145,10 @@ async def advance(ctx: Context) -> Effects:
             yield Save(requests.cancelled(pick, "this was merged into that very branch"))
         elif state is State.MERGED:
             yield Save(replace(pick, stage=Stage.QUEUED, serial=serial, conflicts=[]))
-            yield Start(MakePick(ref=ref, branch=pick.branch, serial=serial))
+            yield StartTask(MakePick(ref=ref, branch=pick.branch, serial=serial))
         elif state is State.OPEN and pick.tried_head != ctx.pull.head_sha and not pick.is_adopted:
             yield Save(replace(pick, serial=serial, tried_head=ctx.pull.head_sha))
-            yield Start(
+            yield StartTask(
                 TryPick(ref=ref, branch=pick.branch, serial=serial, base_ref=ctx.pull.base_ref), background=True
             )
     for effect in await news_for_sources(ctx):

@@ -9,10 +9,10 @@ from prowbot.db.records import Record
 from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Tell
+from prowbot.engine.tasks.task import Emit
 from prowbot.model.effects import Effect
 from prowbot.model.items import ItemRef, State
-from prowbot.plugins.backports.cherrypicker.errands import BackportChanged
+from prowbot.plugins.backports.cherrypicker.tasks import BackportChanged
 from prowbot.plugins.backports.cherrypicker.texts import parents_of
 
 
@@ -48,5 +48,5 @@ async def news_for_sources(ctx: Context) -> list[Effect]:
         change = BackportChanged(
             branch=row.branch, pull=ctx.item.ref.number, state=row.state, author=author, trusted=trusted or was_reviewed
         )
-        effects += [Save(row), Tell(ItemRef(ctx.repo, row.source), change)]
+        effects += [Save(row), Emit(ItemRef(ctx.repo, row.source), change)]
     return effects

@@ -8,12 +8,12 @@ from aiohttp import web
 from prowbot.dashboard import Access, Concern, Done, Nav, Site, View, Visit
 from prowbot.dashboard.visit import ITEM
 from prowbot.db.records import load_records
-from prowbot.engine.tasks.task import Tell
+from prowbot.engine.tasks.task import Emit
 from prowbot.model.items import Item, ItemRef
 from prowbot.model.markdown import count
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage, Way
 from prowbot.plugins.backports.cherrypicker.search import MAX_COUNTED, Found, count_in, search, summarise
-from prowbot.plugins.backports.cherrypicker.steering import Order, PickSteered
+from prowbot.plugins.backports.cherrypicker.steering import Order, PickActionRequested
 from prowbot.plugins.backports.cherrypicker.texts import commands_for
 
 site = Site(__package__)
@@ -50,11 +50,11 @@ async def steer(visit: Visit) -> Done:
         raise web.HTTPConflict(text=f"The pick onto {branch} has moved on: it is {now}. There is nothing to {order}.")
 
     viewer = visit.viewer
-    news = PickSteered(
+    news = PickActionRequested(
         order=order, branch=branch, by=viewer.name, login=viewer.login, account_id=viewer.account_id, at=visit.now
     )
     message = f"The {order} of the pick of {ref} onto {branch} is queued."
-    return Done(f"{order} the pick onto {branch}", message, ref, tasks=[Tell(ref, news).queued()])
+    return Done(f"{order} the pick onto {branch}", message, ref, tasks=[Emit(ref, news).queued()])
 
 
 @site.panel(order=50)

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Tell
+from prowbot.engine.tasks.task import Emit
 from prowbot.model.effects import Effect, Reply
 from prowbot.model.events import Stamp
 from prowbot.model.items import ItemRef, State
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.backports.cherrypicker.errands import BackportChanged, BackportOpened, PickProgressed
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
 from prowbot.plugins.backports.cherrypicker.picks import MADE, WANTED, Pick, Stage, Way
 from prowbot.plugins.backports.cherrypicker.requests import new_pick, pick_for
+from prowbot.plugins.backports.cherrypicker.tasks import BackportChanged, BackportOpened, PickProgressed
 
 
 async def hear_worker(ctx: Context, news: PickProgressed) -> list[Effect]:
@@ -79,7 +79,7 @@ async def _move(ctx: Context, old: Pick | None, new: Pick) -> list[Effect]:
         news = BackportOpened(
             requester=new.requester, requester_id=new.requester_id, labels=labels, chain=tuple(new.chain)
         )
-        effects.append(Tell(ItemRef(ctx.repo, new.pull), news))
+        effects.append(Emit(ItemRef(ctx.repo, new.pull), news))
     elif new.stage is Stage.EMPTY and new.chain and not await pick_for(ctx, new.chain[0]):
         effects.append(Save(new_pick(new.chain, new.requester, Way.CHAIN, new.stamp, requester_id=new.requester_id)))
     elif new.stage in (Stage.CONFLICT, Stage.FAILED):

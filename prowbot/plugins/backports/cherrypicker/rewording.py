@@ -6,7 +6,7 @@ The backport gets no exemption. Its commits are checked like any others, so imit
 import re
 from dataclasses import dataclass
 
-from prowbot.engine.tasks.task import Workshop
+from prowbot.engine.tasks.task import TaskContext
 from prowbot.model.items import Item
 from prowbot.plugins.checks import dco, invalidcommitmsg
 from prowbot.plugins.shared.closing_keywords import without_closing
@@ -35,14 +35,14 @@ class Rewording:
         return text.encode(errors="surrogateescape")
 
 
-async def rewording_for(shop: Workshop, source: Item) -> Rewording:
+async def rewording_for(ctx: TaskContext, source: Item) -> Rewording:
     """Work out what to mend for the checks that are switched on and that the source passed."""
     repo = source.ref.repo
-    plugins = shop.config.plugins_for(repo)
+    plugins = ctx.config.plugins_for(repo)
     is_valid = invalidcommitmsg.plugin.name in plugins and not source.has_label(invalidcommitmsg.gate.label)
-    checks = shop.config.options(invalidcommitmsg.OPTIONS, repo)
+    checks = ctx.config.options(invalidcommitmsg.OPTIONS, repo)
 
-    commits = await shop.reader(repo).commits.of_pull(source.ref.number) if dco.plugin.name in plugins else ()
+    commits = await ctx.reader(repo).commits.of_pull(source.ref.number) if dco.plugin.name in plugins else ()
     messages = [commit.message for commit in commits if len(commit.parents) < 2]
     is_signed_off = source.has_label(dco.YES) or all(map(SIGN_OFF.search, messages))
     lines = [line.strip() for message in messages for line in re.split("[\r\n]", message) if SIGN_OFF.search(line)]

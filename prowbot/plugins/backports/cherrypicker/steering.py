@@ -24,7 +24,7 @@ class Order(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PickSteered(Event, tag="cherrypicker.pick_action_requested"):
+class PickActionRequested(Event, tag="cherrypicker.pick_action_requested"):
     order: Order
     branch: str
     by: str
@@ -33,7 +33,7 @@ class PickSteered(Event, tag="cherrypicker.pick_action_requested"):
     at: datetime
 
 
-async def steer(ctx: Context, news: PickSteered) -> Effects:
+async def steer(ctx: Context, news: PickActionRequested) -> Effects:
     if news.login and news.account_id:
         ctx.accounts.note({news.account_id: news.login})
     pick = await requests.pick_for(ctx, news.branch)

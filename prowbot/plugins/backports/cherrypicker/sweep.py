@@ -6,24 +6,24 @@ from datetime import timedelta
 from sqlalchemy import Connection, exists, select, union
 
 from prowbot.db.tables import ItemRow
-from prowbot.engine.tasks.task import Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, TaskContext, Tidings
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef, State
 from prowbot.plugins.backports.cherrypicker.backports import Told
-from prowbot.plugins.backports.cherrypicker.errands import EndWasMissed, FindMissedEnds
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
+from prowbot.plugins.backports.cherrypicker.tasks import CloseMissed, FindMissedCloses
 
 SWEEP_PERIOD = timedelta(hours=1)
 
 
-async def find_missed_ends(shop: Workshop, errand: FindMissedEnds) -> Tidings:
-    for ref in await shop.query(_awaited):
-        if "cherrypicker" not in shop.config.plugins_for(ref.repo):
+async def find_missed_ends(ctx: TaskContext, task: FindMissedCloses) -> Tidings:
+    for ref in await ctx.query(_awaited):
+        if "cherrypicker" not in ctx.config.plugins_for(ref.repo):
             continue
         with suppress(Refused):  # one repository that is gone must not end the sweep
-            pull = await shop.services.github.reader(ref.repo, background=True).items.pull(ref.number)
+            pull = await ctx.services.github.reader(ref.repo, background=True).items.pull(ref.number)
             if pull.state is not State.OPEN:
-                yield Tell(ref, EndWasMissed())
+                yield Emit(ref, CloseMissed())
 
 
 def _awaited(connection: Connection) -> list[ItemRef]:

@@ -7,15 +7,15 @@ from prowbot.engine.mirroring import remote_of
 from prowbot.engine.outbox.markers import is_marked, mark
 from prowbot.engine.plugin.wording import render
 from prowbot.engine.shadow.options import our_logins
-from prowbot.engine.tasks.task import Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, TaskContext, Tidings
 from prowbot.git import Conflict, Empty, Identity, Mirror
 from prowbot.model.errors import Gone, NotYet, Refused
 from prowbot.model.items import Item, State, is_app
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.backports.cherrypicker.errands import MakePick, PickErrand, PickProgressed, TryPick
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
 from prowbot.plugins.backports.cherrypicker.picks import WANTED, Pick, Stage, work_branch
 from prowbot.plugins.backports.cherrypicker.rewording import rewording_for
+from prowbot.plugins.backports.cherrypicker.tasks import MakePick, PickProgressed, PickTask, TryPick
 from prowbot.plugins.backports.cherrypicker.texts import CONFLICT_LABEL, commands_for, description_for, title_for
 from prowbot.plugins.shared.mirroring import committer, open_mirror
 from prowbot.queue.tasks import raise_if_passing
@@ -23,55 +23,55 @@ from prowbot.queue.tasks import raise_if_passing
 MAX_CONFLICTS = 100  # that are named
 
 
-async def try_pick(shop: Workshop, errand: TryPick) -> Tidings:
-    if not await _wanted(shop, errand):
+async def try_pick(ctx: TaskContext, task: TryPick) -> Tidings:
+    if not await _wanted(ctx, task):
         return
     try:
-        async with open_mirror(shop, errand.ref.repo) as mirror:
-            await mirror.fetch_ahead(errand.ref.number, errand.branch, errand.base_ref)
-            target, base = await mirror.fetch_branch(errand.branch), await mirror.fetch_branch(errand.base_ref)
+        async with open_mirror(ctx, task.ref.repo) as mirror:
+            await mirror.fetch_ahead(task.ref.number, task.branch, task.base_ref)
+            target, base = await mirror.fetch_branch(task.branch), await mirror.fetch_branch(task.base_ref)
             if not (target and base):
                 return
-            change = await mirror.what_would_merge(base, await mirror.fetch_pull(errand.ref.number))
-            result = await mirror.pick(change, target, await committer(shop))
+            change = await mirror.what_would_merge(base, await mirror.fetch_pull(task.ref.number))
+            result = await mirror.pick(change, target, await committer(ctx))
     except Refused:
         return  # a trial is only a courtesy; the pick itself will say what is wrong
     conflicts = result.files[:MAX_CONFLICTS] if isinstance(result, Conflict) else ()
-    yield Tell(errand.ref, replace(_progress(errand, Stage.WAITING), conflicts=conflicts))
+    yield Emit(task.ref, replace(_progress(task, Stage.WAITING), conflicts=conflicts))
 
 
-async def make_pick(shop: Workshop, errand: MakePick) -> Tidings:
-    if not (pick := await _wanted(shop, errand)):
+async def make_pick(ctx: TaskContext, task: MakePick) -> Tidings:
+    if not (pick := await _wanted(ctx, task)):
         return
-    await shop.tell_now(Tell(errand.ref, _progress(errand, Stage.RUNNING)))
-    source = await shop.reader(errand.ref.repo).items.pull(errand.ref.number)
+    await ctx.apply_now(Emit(task.ref, _progress(task, Stage.RUNNING)))
+    source = await ctx.reader(task.ref.repo).items.pull(task.ref.number)
     try:
-        result = await Backport(shop, errand, pick, source).make()
+        result = await Backport(ctx, task, pick, source).make()
     except Refused as refusal:
-        raise_if_passing(refusal, shop.task)
-        result = replace(_progress(errand, Stage.FAILED), detail=code(str(refusal), 400))
+        raise_if_passing(refusal, ctx.claimed)
+        result = replace(_progress(task, Stage.FAILED), detail=code(str(refusal), 400))
     if result:
-        yield Tell(errand.ref, result)
+        yield Emit(task.ref, result)
 
 
 class Backport:
-    def __init__(self, shop: Workshop, errand: MakePick, pick: Pick, source: Item) -> None:
-        self._shop = shop
-        self._errand = errand
+    def __init__(self, ctx: TaskContext, task: MakePick, pick: Pick, source: Item) -> None:
+        self._ctx = ctx
+        self._task = task
         self._pick = pick
         self._source = source
-        self._repo = errand.ref.repo
-        self._branch = work_branch(errand.ref.number, errand.branch)
-        self._options = shop.config.options(OPTIONS, self._repo)
-        self._reader = shop.reader(self._repo)
-        self._writer = shop.writer(self._repo)
+        self._repo = task.ref.repo
+        self._branch = work_branch(task.ref.number, task.branch)
+        self._options = ctx.config.options(OPTIONS, self._repo)
+        self._reader = ctx.reader(self._repo)
+        self._writer = ctx.writer(self._repo)
 
     async def make(self) -> PickProgressed | None:
         """None if it was cancelled meanwhile."""
         home = await self._home()
         if existing := await self._existing(home):
             return existing
-        async with open_mirror(self._shop, self._repo) as mirror:
+        async with open_mirror(self._ctx, self._repo) as mirror:
             return await self._pick_and_open(mirror, home)
 
     async def _home(self) -> str:
@@ -80,38 +80,38 @@ class Backport:
 
     async def _existing(self, home: str) -> PickProgressed | None:
         """Our own fork is always looked at, as that is where Prow pushed."""
-        bots = our_logins(self._shop.config, await self._shop.services.github.login())
+        bots = our_logins(self._ctx.config, await self._ctx.services.github.login())
         homes = (home, self._repo, *sorted(bot for bot in bots if not is_app(bot)))
         for owner in dict.fromkeys(name.partition("/")[0] for name in homes):
-            for pull in await self._reader.items.pulls_from(owner, self._branch, self._errand.branch):
+            for pull in await self._reader.items.pulls_from(owner, self._branch, self._task.branch):
                 if pull.state is not State.CLOSED:
                     stage = Stage.MERGED if pull.state is State.MERGED else Stage.OPENED
-                    return replace(_progress(self._errand, stage), pull=pull.ref.number)
+                    return replace(_progress(self._task, stage), pull=pull.ref.number)
         return None
 
     async def _pick_and_open(self, mirror: Mirror, home: str) -> PickProgressed | None:
-        pull, identity = self._source.pull, await committer(self._shop)
+        pull, identity = self._source.pull, await committer(self._ctx)
         assert pull
         merge_sha = await self._reader.commits.merged_as(self._source)
-        await mirror.fetch_ahead(self._errand.ref.number, self._errand.branch, pull.base_ref)
-        if not (target := await mirror.fetch_branch(self._errand.branch)):
+        await mirror.fetch_ahead(self._task.ref.number, self._task.branch, pull.base_ref)
+        if not (target := await mirror.fetch_branch(self._task.branch)):
             return self._failed("there is no such branch now")
         await mirror.fetch_branch(pull.base_ref)
         if not (merge_sha and await mirror.has(merge_sha)):
             return self._failed(f"what was merged is no longer on {code(pull.base_ref)}")
 
-        head = await mirror.fetch_pull(self._errand.ref.number)
+        head = await mirror.fetch_pull(self._task.ref.number)
         change = await mirror.what_merged(merge_sha, head, pull.commits)
-        rewording = await rewording_for(self._shop, self._source)
+        rewording = await rewording_for(self._ctx, self._source)
         if rewording.restores_author:
             change = await mirror.with_original_author(change, head)
         result = await mirror.pick(change, target, identity, rewording)
         if isinstance(result, Empty):
-            return _progress(self._errand, Stage.EMPTY)
-        if not await _wanted(self._shop, self._errand):
+            return _progress(self._task, Stage.EMPTY)
+        if not await _wanted(self._ctx, self._task):
             return None
 
-        outcome = _progress(self._errand, Stage.OPENED)
+        outcome = _progress(self._task, Stage.OPENED)
         if isinstance(result, Conflict):
             outcome = replace(outcome, conflicts=result.files[:MAX_CONFLICTS], arguments=change.arguments)
             if self._options.create_issue_on_conflict:
@@ -124,7 +124,7 @@ class Backport:
 
     async def _push(self, mirror: Mirror, commit: str, target: str, identity: Identity, home: str) -> str | None:
         """Replaces what a crashed or closed attempt of ours left, and nothing else."""
-        remote = await remote_of(self._shop.services.github, home)
+        remote = await remote_of(self._ctx.services.github, home)
         try:
             there = await mirror.fetch_branch(self._branch, remote)
         except Gone as refusal:
@@ -144,7 +144,7 @@ class Backport:
 
     async def _retargeted(self) -> int | None:
         """An open pull request from our work branch that has become the pick onto another branch."""
-        for other in await self._shop.records(Pick, self._errand.ref):
+        for other in await self._ctx.records(Pick, self._task.ref):
             if other.pull and other.stage is Stage.OPENED:
                 pull = (await self._reader.items.pull(other.pull)).pull
                 if pull and pull.head_ref == self._branch:
@@ -160,17 +160,17 @@ class Backport:
         opened = await self._writer.open_pull(
             head_repo=home,
             head=self._branch,
-            base=self._errand.branch,
-            title=title_for(self._source, self._errand.branch),
+            base=self._task.branch,
+            title=title_for(self._source, self._task.branch),
             body=description_for(self._source, unresolved if conflicts else "", onward if self._pick.chain else ""),
             draft=bool(conflicts),
         )
         return opened.ref.number
 
     async def _issue(self, conflict: PickProgressed) -> int | None:
-        number, branch = self._errand.ref.number, self._errand.branch
+        number, branch = self._task.ref.number, self._task.branch
         key = f"conflict:{hashlib.sha256(self._branch.encode()).hexdigest()[:16]}"
-        bot = await self._shop.services.github.login()
+        bot = await self._ctx.services.github.login()
         for issue in await self._reader.items.open_issues_by(bot):
             if is_marked(issue.body, key):
                 return issue.ref.number
@@ -186,14 +186,14 @@ class Backport:
             return None
 
     def _failed(self, why: str) -> PickProgressed:
-        return replace(_progress(self._errand, Stage.FAILED), detail=why)
+        return replace(_progress(self._task, Stage.FAILED), detail=why)
 
 
-def _progress(errand: PickErrand, stage: Stage) -> PickProgressed:
-    return PickProgressed(branch=errand.branch, serial=errand.serial, stage=stage)
+def _progress(task: PickTask, stage: Stage) -> PickProgressed:
+    return PickProgressed(branch=task.branch, serial=task.serial, stage=stage)
 
 
-async def _wanted(shop: Workshop, errand: PickErrand) -> Pick | None:
-    picks = await shop.records(Pick, errand.ref)
-    current = (pick for pick in picks if (pick.branch, pick.serial) == (errand.branch, errand.serial))
+async def _wanted(ctx: TaskContext, task: PickTask) -> Pick | None:
+    picks = await ctx.records(Pick, task.ref)
+    current = (pick for pick in picks if (pick.branch, pick.serial) == (task.branch, task.serial))
     return next((pick for pick in current if pick.stage in WANTED), None)

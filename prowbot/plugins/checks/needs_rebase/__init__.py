@@ -6,7 +6,7 @@ from prowbot.config import Config
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects, Plugin
-from prowbot.engine.tasks.task import Errand, Start
+from prowbot.engine.tasks.task import StartTask, Task
 from prowbot.model.effects import SetComment
 from prowbot.model.events import Reopened
 from prowbot.model.markdown import code
@@ -28,7 +28,7 @@ plugin = Plugin(NAME, __doc__, replaces=(NAME,))
 gate = Gate(plugin, "needs-rebase")
 
 
-def after_push(config: Config, push: PushNotice) -> Errand | None:
+def after_push(config: Config, push: PushNotice) -> Task | None:
     return TryMerges(push.repo, push.branch) if push.tip and not push.is_tag else None
 
 
@@ -40,7 +40,7 @@ plugin.wake_on(MergeTried)
 
 @plugin.listen(Reopened, on=OPEN_PULL_REQUESTS)
 async def catch_up(ctx: Context, event: Reopened) -> Effects:
-    yield Start(TryMerges(ctx.repo, ctx.pull.base_ref), background=True)
+    yield StartTask(TryMerges(ctx.repo, ctx.pull.base_ref), background=True)
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
@@ -49,7 +49,7 @@ async def show(ctx: Context) -> Effects:
     head, base = ctx.pull.head_sha, ctx.pull.base_ref
     trial = next((each for each in await ctx.records(Trial) if (each.head_sha, each.base_ref) == (head, base)), None)
     if not trial:
-        yield Start(TryMerges(ctx.repo, base), background=True)
+        yield StartTask(TryMerges(ctx.repo, base), background=True)
     elif trial.conflicts is not None:
         async for effect in gate.show(ctx, failing=trial.conflicts):
             yield effect

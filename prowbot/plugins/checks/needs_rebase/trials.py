@@ -11,7 +11,7 @@ from sqlalchemy.orm import Mapped
 from prowbot.db.records import Record
 from prowbot.db.tables import ItemRow, TaskRow
 from prowbot.engine.mirroring import open_mirror
-from prowbot.engine.tasks.task import Crew, Errand, Harmless, Keep, Start, Tell, Tiding, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, Harmless, Keep, StartTask, Task, TaskContext, Tiding, Tidings, WorkerPool
 from prowbot.git import Mirror
 from prowbot.model.errors import Refused
 from prowbot.model.events import Event
@@ -20,7 +20,7 @@ from prowbot.queue import ClaimedTask
 
 NAME = "needs-rebase"
 BATCH = 25
-TRIALS = Crew("trial merges", size=2)
+TRIALS = WorkerPool("trial merges", size=2)
 
 log = structlog.get_logger()
 
@@ -39,13 +39,13 @@ class Trial(Record, kw_only=True):
 
 
 @dataclass(frozen=True, slots=True)
-class TryMerges(Harmless, Errand, tag="needs-rebase.try_merges"):
+class TryMerges(Harmless, Task, tag="needs-rebase.try_merges"):
     """It names no commit, so that the last of several does the work of all."""
 
     repo: str
     branch: str
 
-    crew = TRIALS
+    pool = TRIALS
 
     @property
     def lane(self) -> str:
@@ -53,10 +53,10 @@ class TryMerges(Harmless, Errand, tag="needs-rebase.try_merges"):
 
 
 @dataclass(frozen=True, slots=True)
-class TryAllBranches(Harmless, Errand, tag="needs-rebase.try_all_branches"):
+class TryAllBranches(Harmless, Task, tag="needs-rebase.try_all_branches"):
     """For pushes whose webhooks never came."""
 
-    crew = TRIALS
+    pool = TRIALS
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,52 +72,50 @@ class Candidate:
     conflicted: bool | None
 
 
-async def try_all(shop: Workshop, errand: TryAllBranches) -> Tidings:
-    for repo, branch in await shop.query(_bases):
-        if NAME in shop.config.plugins_for(repo):
-            yield Start(TryMerges(repo, branch), background=True)
+async def try_all(ctx: TaskContext, task: TryAllBranches) -> Tidings:
+    for repo, branch in await ctx.query(_bases):
+        if NAME in ctx.config.plugins_for(repo):
+            yield StartTask(TryMerges(repo, branch), background=True)
 
 
-async def try_merges(shop: Workshop, errand: TryMerges) -> Tidings:
-    if await shop.query(partial(_is_queued_again, task=shop.task)):
+async def try_merges(ctx: TaskContext, task: TryMerges) -> Tidings:
+    if await ctx.query(partial(_is_queued_again, task=ctx.claimed)):
         return
-    if (errand.repo, errand.branch) not in await shop.query(partial(_bases, repo=errand.repo)):
+    if (task.repo, task.branch) not in await ctx.query(partial(_bases, repo=task.repo)):
         return
-    if not shop.task.background:  # what follows from a push must wait for people's commands
-        yield Start(errand, background=True)
+    if not ctx.claimed.background:  # what follows from a push must wait for people's commands
+        yield StartTask(task, background=True)
         return
 
     try:
         # A mirror has one user at a time. With one of our own, no cherry-pick or job waits for us.
-        async with open_mirror(shop.services, errand.repo, copy="trials") as mirror:
-            tidings = await _try_batch(shop, mirror, errand)
+        async with open_mirror(ctx.services, task.repo, copy="trials") as mirror:
+            tidings = await _try_batch(ctx, mirror, task)
     except Refused as refusal:  # the next push or sweep tries again
-        log.warning("git cannot look for conflicts", repo=errand.repo, cause=str(refusal))
+        log.warning("git cannot look for conflicts", repo=task.repo, cause=str(refusal))
         return
     for tiding in tidings:
         yield tiding
 
 
-async def _try_batch(shop: Workshop, mirror: Mirror, errand: TryMerges) -> list[Tiding]:
-    if not (tip := await mirror.fetch_branch(errand.branch)):
+async def _try_batch(ctx: TaskContext, mirror: Mirror, task: TryMerges) -> list[Tiding]:
+    if not (tip := await mirror.fetch_branch(task.branch)):
         return []
-    batch = await shop.query(partial(_untried, errand=errand, tip=tip))
+    batch = await ctx.query(partial(_untried, task=task, tip=tip))
     verdicts = {pull: await _conflicts(mirror, tip, pull) for pull in batch}
 
-    again = Start(errand, background=True)
+    again = StartTask(task, background=True)
     has_turned = any(bool(conflicts) != bool(pull.conflicted) for pull, conflicts in verdicts.items())
-    if has_turned and await mirror.fetch_branch(errand.branch) != tip:
+    if has_turned and await mirror.fetch_branch(task.branch) != tip:
         return [again]
 
     tidings: list[Tiding] = [again] if len(batch) == BATCH else []
     for pull, conflicts in verdicts.items():
-        ref = ItemRef(errand.repo, pull.number)
-        trial = Trial(
-            head_sha=pull.head_sha, base_ref=errand.branch, base_sha=tip, conflicts=conflicts, tried_at=shop.now
-        )
+        ref = ItemRef(task.repo, pull.number)
+        trial = Trial(head_sha=pull.head_sha, base_ref=task.branch, base_sha=tip, conflicts=conflicts, tried_at=ctx.now)
         tidings.append(Keep(ref, trial))
         if not pull.was_tried or conflicts != pull.conflicted:
-            tidings.append(Tell(ref, MergeTried()))
+            tidings.append(Emit(ref, MergeTried()))
     return tidings
 
 
@@ -143,13 +141,13 @@ def _bases(connection: Connection, repo: str | None = None) -> list[tuple[str, s
     return [(row.repo, row.base_ref) for row in rows if row.base_ref]
 
 
-def _untried(connection: Connection, errand: TryMerges, tip: str) -> list[Candidate]:
+def _untried(connection: Connection, task: TryMerges, tip: str) -> list[Candidate]:
     """New heads first, then those that have waited longest, so that a busy branch starves none."""
     was_tried = (Trial.head_sha == ItemRow.head_sha) & (Trial.base_ref == ItemRow.base_ref)
     query = (
         select(ItemRow.number, ItemRow.head_sha, was_tried.label("was_tried"), Trial.conflicts.label("conflicted"))
         .outerjoin(Trial, (Trial.repo == ItemRow.repo) & (Trial.number == ItemRow.number))
-        .where(ItemRow.repo == errand.repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref == errand.branch)
+        .where(ItemRow.repo == task.repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref == task.branch)
         .where(was_tried.is_not(True) | (Trial.base_sha != tip))
         .order_by(was_tried.is_(True), Trial.tried_at, ItemRow.number)
         .limit(BATCH)

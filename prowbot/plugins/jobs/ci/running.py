@@ -14,17 +14,17 @@ from prowbot.config import Config
 from prowbot.config.jobs import Job
 from prowbot.engine.shadow.options import is_shadowed
 from prowbot.engine.tasks.task import (
-    Crew,
-    Errand,
+    Emit,
     Harmless,
-    ItemErrand,
+    ItemTask,
     Keep,
-    Send,
-    Start,
-    Tell,
+    StartTask,
+    Task,
+    TaskContext,
     Tiding,
     Tidings,
-    Workshop,
+    WorkerPool,
+    WriteTo,
 )
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.events import Event
@@ -34,7 +34,7 @@ from prowbot.model.stored import Tagged
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, NOT_RUN, Run, stored_run
 from prowbot.plugins.jobs.ci.secrets import readable_repos, secrets_of
 from prowbot.plugins.jobs.ci.statuses import status_of
-from prowbot.plugins.merge.merging.errands import TendPool
+from prowbot.plugins.merge.merging.tasks import AdvancePool
 from prowbot.runners.errors import CannotRun
 from prowbot.runners.options import RUNNERS
 from prowbot.runners.output import StoredOutput, record_start, was_started
@@ -44,11 +44,11 @@ log = structlog.get_logger()
 MAX_INTERRUPTIONS = 3  # of a local run, which may be what brings the process down
 NOT_REPEATED = "It was interrupted, and `error_on_eviction` forbids a second start."
 ABORT_POLL_SECONDS = 0.5  # any replica can abort a run, so its row is the signal
-CLEAN_UP = Crew("job clean-up", size=4)
+CLEAN_UP = WorkerPool("job clean-up", size=4)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class DoRun(ItemErrand):
+class RunJob(ItemTask):
     spec: RunSpec
     slot: str
 
@@ -57,7 +57,7 @@ class DoRun(ItemErrand):
         return self.slot
 
     def given_up(self, cause: str) -> Sequence[Tiding]:
-        return [Start(FailRun(self, cause))]
+        return [StartTask(FailRun(self, cause))]
 
     @property
     def repo(self) -> str:
@@ -69,23 +69,23 @@ class DoRun(ItemErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RunLocally(DoRun, tag="jobs.run_locally"):
-    crew = Crew("local", lambda config: config.options(RUNNERS, "*").local.max_parallel, is_slow=True)
+class RunLocally(RunJob, tag="jobs.run_locally"):
+    pool = WorkerPool("local", lambda config: config.options(RUNNERS, "*").local.max_parallel, is_slow=True)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RunOnKubernetes(DoRun, tag="jobs.run_on_kubernetes"):
-    crew = Crew("kubernetes", lambda config: config.options(RUNNERS, "*").kubernetes.max_parallel, is_slow=True)
+class RunOnKubernetes(RunJob, tag="jobs.run_on_kubernetes"):
+    pool = WorkerPool("kubernetes", lambda config: config.options(RUNNERS, "*").kubernetes.max_parallel, is_slow=True)
 
 
 @dataclass(frozen=True, slots=True)
-class AwaitTurn(Errand, tag="jobs.wait_for_slot"):
+class WaitForSlot(Task, tag="jobs.wait_for_slot"):
     """For a job with `max_concurrency` or a job queue. The runs of either wait in one lane, in order."""
 
-    work: Tagged[DoRun]
+    work: Tagged[RunJob]
     limit: int  # the job's `max_concurrency`
 
-    crew = Crew("job queues", size=200, is_slow=True)
+    pool = WorkerPool("job queues", size=200, is_slow=True)
 
     @property
     def lane(self) -> str:
@@ -103,13 +103,13 @@ class AwaitTurn(Errand, tag="jobs.wait_for_slot"):
 
 
 @dataclass(frozen=True, slots=True)
-class FailRun(Harmless, Errand, tag="jobs.fail_run"):
+class FailRun(Harmless, Task, tag="jobs.fail_run"):
     """Ends a run whose own errand was given up."""
 
-    work: Tagged[DoRun]
+    work: Tagged[RunJob]
     cause: str
 
-    crew = CLEAN_UP
+    pool = CLEAN_UP
 
     @property
     def lane(self) -> str:
@@ -117,10 +117,10 @@ class FailRun(Harmless, Errand, tag="jobs.fail_run"):
 
 
 @dataclass(frozen=True, slots=True)
-class ReleaseRun(Harmless, Errand, tag="jobs.release_run"):
+class ReleaseRun(Harmless, Task, tag="jobs.release_run"):
     spec: RunSpec
 
-    crew = CLEAN_UP
+    pool = CLEAN_UP
 
     @property
     def lane(self) -> str:
@@ -144,12 +144,12 @@ class RunProgressed(Event, tag="jobs.run_progressed"):
 
 
 @dataclass(frozen=True, slots=True)
-class RecordProgress(Harmless, Errand, tag="jobs.record_progress"):
+class RecordProgress(Harmless, Task, tag="jobs.record_progress"):
     """For a run that belongs to no pull request."""
 
     progress: RunProgressed
 
-    crew = Crew("job records", size=4)
+    pool = WorkerPool("job records", size=4)
 
     @property
     def lane(self) -> str:
@@ -158,7 +158,7 @@ class RecordProgress(Harmless, Errand, tag="jobs.record_progress"):
 
 def new_run(
     job: Job, ref: ItemRef, checkout: Checkout | None, config: Config, now: datetime, web_url: str
-) -> tuple[Run, Start]:
+) -> tuple[Run, StartTask]:
     key = uuid.uuid4()
     build_id = f"{int(now.timestamp())}{key.int % 10**9:09}"
     is_central = _is_central(job, config)
@@ -196,12 +196,12 @@ def new_run(
     if is_shadowed(config, home):
         # It neither reports nor blocks, even after going live. Its errand finds it ended, and reaches no runner.
         run = replace(run, context=None, required=False, state=RunState.ABORTED, reason=NOT_RUN, ended_at=now)
-        return run, Start(FailRun(RunLocally(ref=ref, spec=work.spec, slot=run.run), NOT_RUN))
+        return run, StartTask(FailRun(RunLocally(ref=ref, spec=work.spec, slot=run.run), NOT_RUN))
     if not (job.max_concurrency or job.queue):
-        return run, Start(work)
+        return run, StartTask(work)
     # A repository's own job could take any name, and so use up the turns of another's.
     name = job.name if is_central else f"{ref.repo}:{job.name}"
-    return run, Start(AwaitTurn(replace(work, slot=name), job.max_concurrency))
+    return run, StartTask(WaitForSlot(replace(work, slot=name), job.max_concurrency))
 
 
 def _is_central(job: Job, config: Config) -> bool:
@@ -210,52 +210,52 @@ def _is_central(job: Job, config: Config) -> bool:
     return job in config.jobs.presubmits(job.repo) or job in config.jobs.postsubmits(job.repo)
 
 
-async def do_run(shop: Workshop, errand: RunLocally | RunOnKubernetes) -> Tidings:
-    run = await stored_run(shop, errand.spec.id)
+async def do_run(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Tidings:
+    run = await stored_run(ctx, task.spec.id)
     if run and not run.state.is_final:
-        started = RunProgressed(run=run.run, state=RunState.RUNNING, at=run.started_at or shop.now)
-        await shop.tell_now(news_of(errand.ref, started))
-        yield news_of(errand.ref, await _see_through(shop, errand))
-    if isinstance(errand, RunOnKubernetes):
-        yield Start(ReleaseRun(errand.spec))
+        started = RunProgressed(run=run.run, state=RunState.RUNNING, at=run.started_at or ctx.now)
+        await ctx.apply_now(news_of(task.ref, started))
+        yield news_of(task.ref, await _see_through(ctx, task))
+    if isinstance(task, RunOnKubernetes):
+        yield StartTask(ReleaseRun(task.spec))
 
 
-async def fail_run(shop: Workshop, errand: FailRun) -> Tidings:
-    work = errand.work
-    run = await stored_run(shop, work.spec.id)
+async def fail_run(ctx: TaskContext, task: FailRun) -> Tidings:
+    work = task.work
+    run = await stored_run(ctx, work.spec.id)
     if run and not run.state.is_final:
-        ending = RunProgressed(run=run.run, state=RunState.ERROR, at=shop.now, reason=errand.cause)
+        ending = RunProgressed(run=run.run, state=RunState.ERROR, at=ctx.now, reason=task.cause)
         yield news_of(work.ref, ending)
     if isinstance(work, RunOnKubernetes):
-        yield Start(ReleaseRun(work.spec))
+        yield StartTask(ReleaseRun(work.spec))
 
 
-async def release_run(shop: Workshop, errand: ReleaseRun) -> Tidings:
-    await shop.services.runners["kubernetes"].release(errand.spec)
+async def release_run(ctx: TaskContext, task: ReleaseRun) -> Tidings:
+    await ctx.services.runners["kubernetes"].release(task.spec)
     return
     yield
 
 
-async def _see_through(shop: Workshop, errand: DoRun) -> RunProgressed:
-    is_local, run = isinstance(errand, RunLocally), errand.spec.id
-    if is_local and shop.interruptions >= MAX_INTERRUPTIONS:
-        return RunProgressed(run=run, state=RunState.ERROR, at=shop.now, reason="The bot kept stopping while it ran.")
+async def _see_through(ctx: TaskContext, task: RunJob) -> RunProgressed:
+    is_local, run = isinstance(task, RunLocally), task.spec.id
+    if is_local and ctx.interruptions >= MAX_INTERRUPTIONS:
+        return RunProgressed(run=run, state=RunState.ERROR, at=ctx.now, reason="The bot kept stopping while it ran.")
 
     # Opening the output would erase the log of the attempt that was interrupted.
-    if is_local and await shop.query(partial(was_started, run_id=run), brief=True):
-        return RunProgressed(run=run, state=RunState.ERROR, at=shop.now, reason=NOT_REPEATED)
+    if is_local and await ctx.query(partial(was_started, run_id=run), brief=True):
+        return RunProgressed(run=run, state=RunState.ERROR, at=ctx.now, reason=NOT_REPEATED)
 
     async def start_once() -> None:
-        if not await shop.services.database.write(partial(record_start, run_id=run, now=shop.now)):
+        if not await ctx.services.database.write(partial(record_start, run_id=run, now=ctx.now)):
             raise CannotRun(NOT_REPEATED)
 
-    runner = shop.services.runners["local" if is_local else "kubernetes"]
+    runner = ctx.services.runners["local" if is_local else "kubernetes"]
     async with (
-        StoredOutput(shop.services.database, shop.services.clock, run) as output,
-        _abort_signal(shop, run) as abort,
+        StoredOutput(ctx.services.database, ctx.services.clock, run) as output,
+        _abort_signal(ctx, run) as abort,
     ):
         try:
-            ending = await runner.run(errand.spec, output, abort, None if errand.spec.may_restart else start_once)
+            ending = await runner.run(task.spec, output, abort, None if task.spec.may_restart else start_once)
         except Unavailable:
             raise
         except Refused as refusal:
@@ -264,18 +264,18 @@ async def _see_through(shop: Workshop, errand: DoRun) -> RunProgressed:
             log.exception("a runner failed")
             ending = Ending(RunState.ERROR, f"Internal error ({type(error).__name__}).")
     reason = output.masked(ending.reason).replace("\0", "")
-    return RunProgressed(run=run, state=ending.state, at=shop.now, reason=reason, failed_tests=output.failed_tests)
+    return RunProgressed(run=run, state=ending.state, at=ctx.now, reason=reason, failed_tests=output.failed_tests)
 
 
 @contextlib.asynccontextmanager
-async def _abort_signal(shop: Workshop, run: str) -> AsyncIterator[asyncio.Event]:
+async def _abort_signal(ctx: TaskContext, run: str) -> AsyncIterator[asyncio.Event]:
     abort = asyncio.Event()
 
     async def watch() -> None:
         while not abort.is_set():
             await asyncio.sleep(ABORT_POLL_SECONDS)
             with contextlib.suppress(Unavailable):
-                row = await stored_run(shop, run)
+                row = await stored_run(ctx, run)
                 if not row or row.state.is_final:  # aborted, or ended by a replica that took it over
                     abort.set()
 
@@ -286,17 +286,17 @@ async def _abort_signal(shop: Workshop, run: str) -> AsyncIterator[asyncio.Event
         watcher.cancel()
 
 
-def news_of(ref: ItemRef, progress: RunProgressed) -> Tell | Start:
+def news_of(ref: ItemRef, progress: RunProgressed) -> Emit | StartTask:
     """For the lane that owns the run's row, so that an abort and a result cannot cross."""
-    return Start(RecordProgress(progress)) if ref.number == NO_ITEM else Tell(ref, progress)
+    return StartTask(RecordProgress(progress)) if ref.number == NO_ITEM else Emit(ref, progress)
 
 
-async def record_progress(shop: Workshop, errand: RecordProgress) -> Tidings:
-    old = await stored_run(shop, errand.progress.run)
+async def record_progress(ctx: TaskContext, task: RecordProgress) -> Tidings:
+    old = await stored_run(ctx, task.progress.run)
     if old and not old.state.is_final:
-        run, ref = errand.progress.applied_to(old), ItemRef(old.repo, NO_ITEM)
+        run, ref = task.progress.applied_to(old), ItemRef(old.repo, NO_ITEM)
         yield Keep(ref, run)
-        for status in status_of(run, shop.config, shop.services.public_url) if run.state.is_final else []:
-            yield Send(ref, status)
+        for status in status_of(run, ctx.config, ctx.services.public_url) if run.state.is_final else []:
+            yield WriteTo(ref, status)
         if run.kind is JobKind.BATCH and run.state.is_final and run.base_ref:
-            yield Start(TendPool(run.repo, run.base_ref))
+            yield StartTask(AdvancePool(run.repo, run.base_ref))

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.prepared import Prepared
 from prowbot.db.records import Record, as_records
-from prowbot.engine.tasks.task import Workshop
+from prowbot.engine.tasks.task import TaskContext
 from prowbot.model.checks import OVERRIDDEN_BY, SKIPPED
 from prowbot.model.runs import JobKind, RunState
 
@@ -121,8 +121,8 @@ def find_run(connection: Connection, run: str) -> Run | None:
     return next(iter(as_records(Run, _BY_ID.rows(connection, {"run": run}))), None)
 
 
-async def stored_run(shop: Workshop, run: str) -> Run | None:
-    return await shop.query(partial(find_run, run=run), brief=True)
+async def stored_run(ctx: TaskContext, run: str) -> Run | None:
+    return await ctx.query(partial(find_run, run=run), brief=True)
 
 
 def last_periodics(connection: Connection, until: datetime | None = None) -> dict[str, Run]:

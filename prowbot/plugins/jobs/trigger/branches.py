@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, select
 
 from prowbot.config import Config
 from prowbot.config.jobs import Job, LastRun
-from prowbot.engine.tasks.task import Crew, Errand, Harmless, Keep, Send, Tiding, Tidings, Workshop
+from prowbot.engine.tasks.task import Harmless, Keep, Task, TaskContext, Tiding, Tidings, WorkerPool, WriteTo
 from prowbot.formats.problems import Problem
 from prowbot.model.effects import SetStatus
 from prowbot.model.errors import Refused, Unavailable
@@ -29,15 +29,15 @@ from prowbot.plugins.shared.mirroring import open_mirror
 log = structlog.get_logger()
 
 TICK = timedelta(seconds=15)
-SCHEDULER = Crew("job schedules", size=1)
+SCHEDULER = WorkerPool("job schedules", size=1)
 _NO_REPO = ItemRef("", NO_ITEM)
 
 
 @dataclass(frozen=True, slots=True)
-class PreparePostsubmits(Harmless, Errand, tag="trigger.prepare_postsubmits"):
+class PreparePostsubmits(Harmless, Task, tag="trigger.prepare_postsubmits"):
     push: PushNotice
 
-    crew = PREPARING
+    pool = PREPARING
 
     @property
     def lane(self) -> str:
@@ -48,19 +48,19 @@ class PreparePostsubmits(Harmless, Errand, tag="trigger.prepare_postsubmits"):
 
 
 @dataclass(frozen=True, slots=True)
-class StartPeriodics(Harmless, Errand, tag="trigger.start_periodics"):
+class StartPeriodics(Harmless, Task, tag="trigger.start_periodics"):
     """One lane for all replicas, so that each periodic fires once."""
 
-    crew = SCHEDULER
+    pool = SCHEDULER
 
 
 @dataclass(frozen=True, slots=True)
-class FindMissedPushes(Harmless, Errand, tag="trigger.find_missed_pushes"):
+class FindMissedPushes(Harmless, Task, tag="trigger.find_missed_pushes"):
     """Looks for pushes whose webhooks were lost. It shares the lane of `PreparePostsubmits`, so no job starts twice."""
 
     repo: str
 
-    crew = PREPARING
+    pool = PREPARING
 
     @property
     def lane(self) -> str:
@@ -68,10 +68,10 @@ class FindMissedPushes(Harmless, Errand, tag="trigger.find_missed_pushes"):
 
 
 @dataclass(frozen=True, slots=True)
-class ForgetRemovedJobs(Harmless, Errand, tag="trigger.forget_removed_jobs"):
+class ForgetRemovedJobs(Harmless, Task, tag="trigger.forget_removed_jobs"):
     """Deletes the tips and ticks kept for jobs that have left the config, so that none runs late when it comes back."""
 
-    crew = SCHEDULER
+    pool = SCHEDULER
 
 
 def has_postsubmits(config: Config, repo: str) -> bool:
@@ -79,78 +79,78 @@ def has_postsubmits(config: Config, repo: str) -> bool:
     return is_defined and plugin.name in config.plugins_for(repo)
 
 
-def after_push(config: Config, push: PushNotice) -> Errand | None:
+def after_push(config: Config, push: PushNotice) -> Task | None:
     return PreparePostsubmits(push) if has_postsubmits(config, push.repo) else None
 
 
-async def start_postsubmits(shop: Workshop, errand: PreparePostsubmits) -> Tidings:
-    repo = errand.push.repo
-    known = await load_tips(shop, repo)
-    for tiding in await _postsubmits_of(shop, await take_push(shop, known, errand.push)):
+async def start_postsubmits(ctx: TaskContext, task: PreparePostsubmits) -> Tidings:
+    repo = task.push.repo
+    known = await load_tips(ctx, repo)
+    for tiding in await _postsubmits_of(ctx, await take_push(ctx, known, task.push)):
         yield tiding
     yield Keep(ItemRef(repo, NO_ITEM), known)
 
 
-async def start_missed_postsubmits(shop: Workshop, errand: FindMissedPushes) -> Tidings:
-    if not has_postsubmits(shop.config, errand.repo):
+async def start_missed_postsubmits(ctx: TaskContext, task: FindMissedPushes) -> Tidings:
+    if not has_postsubmits(ctx.config, task.repo):
         return
-    known = await load_tips(shop, errand.repo)
+    known = await load_tips(ctx, task.repo)
     before = replace(known)
     try:
-        tidings = await _postsubmits_of(shop, await find_missed(shop, known, errand.repo))
+        tidings = await _postsubmits_of(ctx, await find_missed(ctx, known, task.repo))
     except (Unavailable, Refused) as error:
-        log.info("the search for missed pushes waits for its next turn", repo=errand.repo, cause=str(error))
+        log.info("the search for missed pushes waits for its next turn", repo=task.repo, cause=str(error))
         return
     for tiding in tidings:
         yield tiding
     if known != before:
-        yield Keep(ItemRef(errand.repo, NO_ITEM), known)
+        yield Keep(ItemRef(task.repo, NO_ITEM), known)
 
 
-async def _postsubmits_of(shop: Workshop, pushes: Sequence[DuePush]) -> list[Tiding]:
+async def _postsubmits_of(ctx: TaskContext, pushes: Sequence[DuePush]) -> list[Tiding]:
     tidings: list[Tiding] = []
     for due in pushes:
         push = due.push
         checkout = Checkout(repo=push.repo, base_ref=push.branch, base_sha=push.tip, is_tag=push.is_tag)
-        jobs, problems = await postsubmits_at(shop, checkout)
+        jobs, problems = await postsubmits_at(ctx, checkout)
         if problems:
             tidings.append(_complaint(push, str(problems[0])))
         paths = () if push.is_tag else push.paths  # a tag changes no file
-        for job in await not_yet_run(shop, due, [job for job in jobs if job.is_automatic(paths)]):
-            tidings += start_run(shop, job, ItemRef(push.repo, NO_ITEM), checkout)
+        for job in await not_yet_run(ctx, due, [job for job in jobs if job.is_automatic(paths)]):
+            tidings += start_run(ctx, job, ItemRef(push.repo, NO_ITEM), checkout)
     return tidings
 
 
-async def postsubmits_at(shop: Workshop, checkout: Checkout) -> tuple[list[Job], Sequence[Problem]]:
+async def postsubmits_at(ctx: TaskContext, checkout: Checkout) -> tuple[list[Job], Sequence[Problem]]:
     """Find the postsubmits of a commit on its branch or tag, and what is wrong with the repository's own job files."""
     repo, name, is_tag = checkout.repo, checkout.base_ref, checkout.is_tag
-    jobs, problems = shop.config.jobs.postsubmits(repo), tuple[Problem, ...]()
-    if shop.config.jobs.reads_in_repo(repo):
+    jobs, problems = ctx.config.jobs.postsubmits(repo), tuple[Problem, ...]()
+    if ctx.config.jobs.reads_in_repo(repo):
         assert checkout.base_sha
-        async with open_mirror(shop, repo) as mirror:
-            defined = await jobs_at(shop, mirror, repo, checkout.base_sha)
+        async with open_mirror(ctx, repo) as mirror:
+            defined = await jobs_at(ctx, mirror, repo, checkout.base_sha)
         jobs, problems = defined.postsubmits, defined.problems
 
     refs: Collection[str] = ()
     if any(job.depends_on_refs(name, is_tag) for job in jobs):
-        async with open_mirror(shop, repo) as mirror:
+        async with open_mirror(ctx, repo) as mirror:
             refs = await mirror.list_refs()
     return [job for job in jobs if job.runs_on(name, is_tag, refs)], problems
 
 
-async def start_periodics(shop: Workshop, errand: StartPeriodics) -> Tidings:
-    now = shop.now
-    last_runs = await shop.query(partial(last_periodics, until=now + ON_TIME))
-    ticks = next(iter(await shop.records(CronTicks, _NO_REPO)), CronTicks())
+async def start_periodics(ctx: TaskContext, task: StartPeriodics) -> Tidings:
+    now = ctx.now
+    last_runs = await ctx.query(partial(last_periodics, until=now + ON_TIME))
+    ticks = next(iter(await ctx.records(CronTicks, _NO_REPO)), CronTicks())
     served_until = {}
-    for job in shop.config.jobs.periodics:
+    for job in ctx.config.jobs.periodics:
         run = last_runs.get(job.name)
         failures = run.failures_before + 1 if run and run.state in FAILED else 0
         last = LastRun(started_at=run.created_at, ended_at=run.ended_at, failures=failures) if run else None
         until = ticks.until(job, now)
         if job.is_due(now, last, ON_TIME if job.drops_missed_ticks else now - until):
             until = now
-            for tiding in start_run(shop, job, _NO_REPO, None, failures):
+            for tiding in start_run(ctx, job, _NO_REPO, None, failures):
                 yield tiding
         if job.schedule and job.schedule.cron:
             served_until[key_of(job)] = until.isoformat()
@@ -159,32 +159,32 @@ async def start_periodics(shop: Workshop, errand: StartPeriodics) -> Tidings:
         yield Keep(_NO_REPO, CronTicks(served_until=served_until))
 
 
-async def forget_removed_jobs(shop: Workshop, errand: ForgetRemovedJobs) -> Tidings:
+async def forget_removed_jobs(ctx: TaskContext, task: ForgetRemovedJobs) -> Tidings:
     def forget(connection: Connection) -> None:
         for repo in connection.scalars(select(KnownTips.repo)).all():
-            if not has_postsubmits(shop.config, repo):
+            if not has_postsubmits(ctx.config, repo):
                 connection.execute(delete(KnownTips).where(KnownTips.repo == repo))
-        if not shop.config.jobs.periodics:
+        if not ctx.config.jobs.periodics:
             connection.execute(delete(CronTicks))
 
-    await shop.services.database.write(forget)
+    await ctx.services.database.write(forget)
     return
     yield
 
 
-def _complaint(push: PushNotice, text: str) -> Send:
+def _complaint(push: PushNotice, text: str) -> WriteTo:
     assert push.tip
-    return Send(ItemRef(push.repo, NO_ITEM), SetStatus(push.tip, "prowbot/config", "error", description(text, None)))
+    return WriteTo(ItemRef(push.repo, NO_ITEM), SetStatus(push.tip, "prowbot/config", "error", description(text, None)))
 
 
 def start_run(
-    shop: Workshop, job: Job, ref: ItemRef, checkout: Checkout | None, failures: int = 0, by: str | None = None
+    ctx: TaskContext, job: Job, ref: ItemRef, checkout: Checkout | None, failures: int = 0, by: str | None = None
 ) -> Iterator[Tiding]:
-    run, errand = new_run(job, ref, checkout, shop.config, shop.now, shop.services.github.web_url)
+    run, task = new_run(job, ref, checkout, ctx.config, ctx.now, ctx.services.github.web_url)
     log.info(f"starting {job.name}", url=f"{shop.services.public_url}/runs/{run.run}")  # a periodic has no other link
     yield Keep(ref, replace(run, failures_before=failures, requested_by=by))
-    yield from (Send(ref, status) for status in status_of(run, shop.config, shop.services.public_url))
-    yield errand
+    yield from (WriteTo(ref, status) for status in status_of(run, ctx.config, ctx.services.public_url))
+    yield task
 
 
 plugin.employ(start_missed_postsubmits, forget_removed_jobs)

@@ -11,7 +11,7 @@ from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import ItemErrand, Start, Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, ItemTask, StartTask, TaskContext, Tidings
 from prowbot.model.events import Event
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.results import counted_runs, current_runs
@@ -22,12 +22,12 @@ from prowbot.plugins.shared.mirroring import open_mirror
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ListRequiredJobs(ItemErrand, tag="trigger.list_required_jobs"):
+class ListRequiredJobs(ItemTask, tag="trigger.list_required_jobs"):
     head_sha: str
     base_ref: str
     base_sha: str
 
-    crew = PREPARING
+    pool = PREPARING
 
     @property
     def lane(self) -> str:
@@ -58,25 +58,23 @@ async def check_definitions(ctx: Context) -> Effects:
     tip = await facts.base_tip(ctx) if failed else None
     if not tip or all(run.in_repo and run.base_sha == tip for run in failed):
         return
-    errand = ListRequiredJobs(ref=ctx.item.ref, head_sha=ctx.pull.head_sha, base_ref=ctx.pull.base_ref, base_sha=tip)
-    if not await ctx.cache.kept(errand.key(ctx.config), bool):
-        yield Start(errand, background=True)
+    task = ListRequiredJobs(ref=ctx.item.ref, head_sha=ctx.pull.head_sha, base_ref=ctx.pull.base_ref, base_sha=tip)
+    if not await ctx.cache.kept(task.key(ctx.config), bool):
+        yield StartTask(task, background=True)
 
 
-async def list_required_jobs(shop: Workshop, errand: ListRequiredJobs) -> Tidings:
+async def list_required_jobs(ctx: TaskContext, task: ListRequiredJobs) -> Tidings:
     """List the required jobs in a checkout. After a conflict or with a broken config, what was required stays so."""
-    await shop.services.cache.keep(errand.key(shop.config), bool, True)  # first, so that a failure starts no other
-    async with open_mirror(shop, errand.repo) as mirror:
-        tip = await mirror.fetch_branch(errand.base_ref)
-        await mirror.fetch_pull(errand.ref.number)
-        merge = await mirror.merge(tip, errand.head_sha) if tip and await mirror.has(errand.head_sha) else None
-        defined = await jobs_at(shop, mirror, errand.repo, merge.commit) if merge and merge.commit else None
+    await ctx.services.cache.keep(task.key(ctx.config), bool, True)  # first, so that a failure starts no other
+    async with open_mirror(ctx, task.repo) as mirror:
+        tip = await mirror.fetch_branch(task.base_ref)
+        await mirror.fetch_pull(task.ref.number)
+        merge = await mirror.merge(tip, task.head_sha) if tip and await mirror.has(task.head_sha) else None
+        defined = await jobs_at(ctx, mirror, task.repo, merge.commit) if merge and merge.commit else None
 
     if defined and not defined.problems:
-        contexts = tuple(job.context for job in defined.presubmits if job.required and job.runs_on(errand.base_ref))
-        yield Tell(
-            errand.ref, RequiredJobsListed(head_sha=errand.head_sha, base_ref=errand.base_ref, contexts=contexts)
-        )
+        contexts = tuple(job.context for job in defined.presubmits if job.required and job.runs_on(task.base_ref))
+        yield Emit(task.ref, RequiredJobsListed(head_sha=task.head_sha, base_ref=task.base_ref, contexts=contexts))
 
 
 @plugin.listen(RequiredJobsListed, on=OPEN_PULL_REQUESTS)

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from prowbot.dashboard import Access, Done, Site, Visit
 from prowbot.engine.shadow.options import is_shadowed
-from prowbot.engine.tasks.task import Tell
+from prowbot.engine.tasks.task import Emit
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.pages.access import run_of
@@ -15,7 +15,7 @@ from prowbot.plugins.jobs.ci.running import RunProgressed, news_of
 from prowbot.plugins.jobs.ci.runs import Run
 from prowbot.plugins.jobs.trigger.contexts import context_of
 from prowbot.plugins.jobs.trigger.rerunners import is_named
-from prowbot.plugins.jobs.trigger.reruns import RerunAsked, RerunPeriodic, RerunPostsubmit, is_under_way, objection
+from prowbot.plugins.jobs.trigger.reruns import RerunPeriodic, RerunPostsubmit, RerunRequested, is_under_way, objection
 from prowbot.queue import QueuedTask
 
 site = Site(__package__)
@@ -31,7 +31,7 @@ async def abort(visit: Visit) -> Done:
     ref = ItemRef(run.repo, run.number)
     reason = f"Stopped by {visit.viewer.name}."
     news = news_of(ref, RunProgressed(run=run.run, state=RunState.ABORTED, at=visit.now, reason=reason))
-    task = news.queued() if isinstance(news, Tell) else news.errand.queued()
+    task = news.queued() if isinstance(news, Emit) else news.task.queued()
     return Done(f"abort run {run.run}", "The run is being aborted.", ref, tasks=[task], then=f"/runs/{run.run}")
 
 
@@ -69,7 +69,7 @@ async def _for_pull(visit: Visit, run: Run) -> QueuedTask:
         raise visit.not_found()
     if why := await objection(ctx, run, login):
         raise web.HTTPConflict(text=f"Nothing was rerun, because {why}.")
-    return Tell(ref, RerunAsked(run.run, login, visit.viewer.account_id)).queued()
+    return Emit(ref, RerunRequested(run.run, login, visit.viewer.account_id)).queued()
 
 
 async def _for_branch(visit: Visit, run: Run) -> QueuedTask:
@@ -84,5 +84,5 @@ async def _for_branch(visit: Visit, run: Run) -> QueuedTask:
         raise web.HTTPConflict(text="Nothing was rerun, because the config no longer has this job.")
     if run.is_tag is None and not is_periodic:
         raise web.HTTPConflict(text="Nothing was rerun: this run's record does not say if it was of a branch or a tag.")
-    errand = RerunPeriodic(run.run, viewer.name) if is_periodic else RerunPostsubmit(run.run, viewer.name, run.repo)
-    return errand.queued()
+    task = RerunPeriodic(run.run, viewer.name) if is_periodic else RerunPostsubmit(run.run, viewer.name, run.repo)
+    return task.queued()

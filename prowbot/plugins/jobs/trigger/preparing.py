@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from prowbot.config.jobs import InRepo, Job
 from prowbot.config.jobs.in_repo import MAX_FILES
-from prowbot.engine.tasks.task import Crew, ItemErrand, Start, Tell, Tiding, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, ItemTask, StartTask, TaskContext, Tiding, Tidings, WorkerPool
 from prowbot.formats.problems import Problem
 from prowbot.git import Mirror
 from prowbot.model.errors import Refused
@@ -19,7 +19,7 @@ from prowbot.plugins.jobs.trigger.selection import Wish, select
 from prowbot.plugins.merge.merging.requirements import known_requirements, read_requirements
 from prowbot.plugins.shared.mirroring import open_mirror
 
-PREPARING = Crew("job planning", size=8)
+PREPARING = WorkerPool("job planning", size=8)
 MAX_CONFIG_BYTES = 4 << 20
 
 
@@ -31,7 +31,7 @@ class Workflows(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PrepareRuns(ItemErrand, tag="trigger.prepare_runs"):
+class PrepareRuns(ItemTask, tag="trigger.prepare_runs"):
     head_sha: str
     base_ref: str
     revision: int
@@ -44,14 +44,14 @@ class PrepareRuns(ItemErrand, tag="trigger.prepare_runs"):
     is_retest: bool = False  # by the retester
     vouches: bool = False  # whoever asked has seen this commit, and has chosen the jobs
 
-    crew = PREPARING
+    pool = PREPARING
 
     @property
     def lane(self) -> str:
         return str(self.ref)
 
     def in_shadow(self) -> Sequence[Tiding]:
-        return [Start(replace(self, workflows=None))]
+        return [StartTask(replace(self, workflows=None))]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,21 +64,21 @@ class RunsPrepared(Event, tag="trigger.runs_prepared"):
     obstacle: str | None = None  # about the pull request itself, so it stands until the next push
 
 
-async def prepare(shop: Workshop, errand: PrepareRuns) -> Tidings:
-    result = RunsPrepared(request=errand)
-    jobs = shop.config.jobs
-    if jobs.presubmits(errand.ref.repo) or jobs.reads_in_repo(errand.ref.repo):
-        result = await _choose_jobs(shop, errand)
-    elif errand.wish in (Wish.LIST, Wish.NAMED, Wish.RERUN):
+async def prepare(ctx: TaskContext, task: PrepareRuns) -> Tidings:
+    result = RunsPrepared(request=task)
+    jobs = ctx.config.jobs
+    if jobs.presubmits(task.ref.repo) or jobs.reads_in_repo(task.ref.repo):
+        result = await _choose_jobs(ctx, task)
+    elif task.wish in (Wish.LIST, Wish.NAMED, Wish.RERUN):
         result = replace(result, answers=("this repository has no jobs.",))
-    if errand.workflows:
-        result = await _nudge_workflows(shop, result)
-    yield Tell(errand.ref, result)
+    if task.workflows:
+        result = await _nudge_workflows(ctx, result)
+    yield Emit(task.ref, result)
 
 
-async def jobs_at(shop: Workshop, mirror: Mirror, repo: str, commit: str) -> InRepo:
+async def jobs_at(ctx: TaskContext, mirror: Mirror, repo: str, commit: str) -> InRepo:
     """The central jobs, with the repository's own where those are switched on."""
-    jobs = shop.config.jobs
+    jobs = ctx.config.jobs
     if not jobs.reads_in_repo(repo):
         return jobs.with_in_repo(repo, {})
     try:
@@ -88,28 +88,28 @@ async def jobs_at(shop: Workshop, mirror: Mirror, repo: str, commit: str) -> InR
     return await asyncio.to_thread(jobs.with_in_repo, repo, files)
 
 
-async def _choose_jobs(shop: Workshop, errand: PrepareRuns) -> RunsPrepared:
-    repo, head = errand.ref.repo, errand.head_sha
-    async with open_mirror(shop, repo) as mirror:
-        await mirror.fetch_ahead(errand.ref.number, errand.base_ref)
-        base = await mirror.fetch_branch(errand.base_ref)
-        await mirror.fetch_pull(errand.ref.number)
+async def _choose_jobs(ctx: TaskContext, task: PrepareRuns) -> RunsPrepared:
+    repo, head = task.ref.repo, task.head_sha
+    async with open_mirror(ctx, repo) as mirror:
+        await mirror.fetch_ahead(task.ref.number, task.base_ref)
+        base = await mirror.fetch_branch(task.base_ref)
+        await mirror.fetch_pull(task.ref.number)
         if not base:
-            return RunsPrepared(request=errand, obstacle=f"No job ran, because {code(errand.base_ref)} is gone.")
+            return RunsPrepared(request=task, obstacle=f"No job ran, because {code(errand.base_ref)} is gone.")
         merge = await mirror.merge(base, head)
-        if not merge.commit and errand.wish is not Wish.LIST:
-            return RunsPrepared(request=errand, obstacle=_about_conflict(errand.base_ref, merge.conflicts))
-        defined = await jobs_at(shop, mirror, repo, merge.commit or base)
+        if not merge.commit and task.wish is not Wish.LIST:
+            return RunsPrepared(request=task, obstacle=_about_conflict(task.base_ref, merge.conflicts))
+        defined = await jobs_at(ctx, mirror, repo, merge.commit or base)
         files = await mirror.changed_files(base, head) if merge.commit or merge.conflicts else ()
 
     paths = {path for file in files for path in (file.path, file.previous_path) if path}
-    candidates = [job for job in defined.presubmits if job.runs_on(errand.base_ref)]
-    required = await _required_contexts(shop, errand, candidates)
-    states = await _states(shop, errand, required) if errand.wish in (Wish.FAILED, Wish.FAILED_REQUIRED) else {}
-    selection = select(errand.wish, errand.names, candidates, paths, states, required)
+    candidates = [job for job in defined.presubmits if job.runs_on(task.base_ref)]
+    required = await _required_contexts(ctx, task, candidates)
+    states = await _states(ctx, task, required) if task.wish in (Wish.FAILED, Wish.FAILED_REQUIRED) else {}
+    selection = select(task.wish, task.names, candidates, paths, states, required)
 
     return RunsPrepared(
-        request=errand,
+        request=task,
         base_sha=base,
         jobs=selection.jobs,
         answers=(selection.answer,) if selection.answer else (),
@@ -117,24 +117,24 @@ async def _choose_jobs(shop: Workshop, errand: PrepareRuns) -> RunsPrepared:
     )
 
 
-async def _required_contexts(shop: Workshop, errand: PrepareRuns, jobs: Sequence[Job]) -> set[str]:
+async def _required_contexts(ctx: TaskContext, task: PrepareRuns, jobs: Sequence[Job]) -> set[str]:
     """GitHub is asked only where its rules could add an optional job to those that were asked for."""
-    repo, cache = errand.ref.repo, shop.services.cache
-    if errand.wish in (Wish.FAILED_REQUIRED, Wish.MANUAL_REQUIRED) and any(job.optional for job in jobs):
-        requirements = await read_requirements(shop.config, cache, shop.reader(repo), repo, errand.base_ref)
+    repo, cache = task.ref.repo, ctx.services.cache
+    if task.wish in (Wish.FAILED_REQUIRED, Wish.MANUAL_REQUIRED) and any(job.optional for job in jobs):
+        requirements = await read_requirements(ctx.config, cache, ctx.reader(repo), repo, task.base_ref)
     else:
-        requirements = await known_requirements(shop.config, cache, repo, errand.base_ref)
+        requirements = await known_requirements(ctx.config, cache, repo, task.base_ref)
     return {job.context for job in jobs if requirements.requires(job)}
 
 
-async def _states(shop: Workshop, errand: PrepareRuns, required: set[str]) -> dict[str, str]:
+async def _states(ctx: TaskContext, task: PrepareRuns, required: set[str]) -> dict[str, str]:
     """Return each context's state, leaving out runs for a former base, and skips of what is now required."""
-    runs = [run for run in await shop.records(Run, errand.ref) if run.head_sha == errand.head_sha]
+    runs = [run for run in await ctx.records(Run, task.ref) if run.head_sha == task.head_sha]
     recorded = {run.context for run in runs if run.reason != NOT_RUN}
-    statuses = await shop.reader(errand.ref.repo).checks.statuses(errand.head_sha)
+    statuses = await ctx.reader(task.ref.repo).checks.statuses(task.head_sha)
 
-    counted = [run for run in runs if run.base_ref == errand.base_ref and not (run.is_skip and run.context in required)]
-    return states_of((status for status in statuses if status.context not in recorded), counted, errand.head_sha)
+    counted = [run for run in runs if run.base_ref == task.base_ref and not (run.is_skip and run.context in required)]
+    return states_of((status for status in statuses if status.context not in recorded), counted, task.head_sha)
 
 
 def _about_conflict(base_ref: str, paths: Sequence[str]) -> str:
@@ -147,13 +147,13 @@ def _about_config(problems: Sequence[Problem]) -> str:
     return f"The repository's own jobs cannot run, because their config is broken:\n{faults}"
 
 
-async def _nudge_workflows(shop: Workshop, result: RunsPrepared) -> RunsPrepared:
+async def _nudge_workflows(ctx: TaskContext, result: RunsPrepared) -> RunsPrepared:
     """Repeating this is safe: a run that has been nudged is neither failed nor waiting any more."""
-    errand = result.request
-    writer, rerun = shop.writer(errand.ref.repo), errand.workflows is Workflows.RERUN
+    task = result.request
+    writer, rerun = ctx.writer(task.ref.repo), task.workflows is Workflows.RERUN
     nudged, answers = [], list(result.answers)
     try:
-        runs = await shop.reader(errand.ref.repo).checks.workflow_runs(errand.head_sha)
+        runs = await ctx.reader(task.ref.repo).checks.workflow_runs(task.head_sha)
     except Refused as refusal:
         return replace(result, answers=(*answers, f"I could not read the GitHub Actions runs: {code(str(refusal))}."))
 
@@ -164,6 +164,6 @@ async def _nudge_workflows(shop: Workshop, result: RunsPrepared) -> RunsPrepared
                 nudged.append(run.name)
             except Refused as refusal:
                 answers.append(f"I could not {errand.workflows} the workflow {code(run.name)}: {code(str(refusal))}.")
-    if rerun and not errand.is_retest and (waiting := [run.name for run in runs if run.awaits_approval]):
+    if rerun and not task.is_retest and (waiting := [run.name for run in runs if run.awaits_approval]):
         answers.append(f"only `/ok-to-test` starts a workflow that awaits approval: {code_listing(waiting)}.")
     return replace(result, workflows=tuple(nudged), answers=tuple(answers))

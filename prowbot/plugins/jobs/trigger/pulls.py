@@ -8,7 +8,7 @@ from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import ErrandTrouble, Start
+from prowbot.engine.tasks.task import StartTask, TaskFailed
 from prowbot.model.effects import Effect, Reply, SetComment
 from prowbot.model.events import (
     Drafted,
@@ -106,7 +106,7 @@ async def restart_withheld(ctx: Context) -> Effects:
     for run in withheld:
         yield Save(replace(run, state=RunState.ABORTED, reason=f"It waited until {writer} vouched for the commit."))
     if names := tuple(run.job for run in newest(runs, ctx.pull.head_sha).values() if run.needs_writer):
-        yield Start(replace(request(ctx, Wish.FAILED, names), asked_by=writer, url=None))
+        yield StartTask(replace(request(ctx, Wish.FAILED, names), asked_by=writer, url=None))
 
 
 async def _vouching_writer(ctx: Context) -> str | None:
@@ -149,10 +149,10 @@ def _about_withheld(ctx: Context, run: Run) -> Effect:
     return once(f"withheld {run.request_url} {run.head_sha}", f"{who}{code(run.job)} did not run, because {why}")
 
 
-@plugin.listen(ErrandTrouble, when=lambda _, event: event.given_up)
-async def on_failure(ctx: Context, trouble: ErrandTrouble) -> Effects:
-    if isinstance(errand := trouble.task, PrepareRuns):
-        yield Reply(f"no job could be started: {code(trouble.cause)}. `/retest` tries again.", to=errand.asked_by)
+@plugin.listen(TaskFailed, when=lambda _, event: event.given_up)
+async def on_failure(ctx: Context, trouble: TaskFailed) -> Effects:
+    if isinstance(task := trouble.task, PrepareRuns):
+        yield Reply(f"no job could be started: {code(trouble.cause)}. `/retest` tries again.", to=task.asked_by)
 
 
 @plugin.listen(Retargeted, Drafted, on=PULL_REQUESTS)

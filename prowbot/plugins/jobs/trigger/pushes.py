@@ -13,7 +13,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.config.jobs import Job
 from prowbot.db.records import Record
-from prowbot.engine.tasks.task import Workshop
+from prowbot.engine.tasks.task import TaskContext
 from prowbot.git import Mirror
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef
@@ -50,11 +50,11 @@ class KnownTips(Record, kw_only=True):
     made_up: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # "REF COMMIT", run without a webhook
 
 
-async def load_tips(shop: Workshop, repo: str) -> KnownTips:
-    return next(iter(await shop.records(KnownTips, ItemRef(repo, NO_ITEM))), KnownTips())
+async def load_tips(ctx: TaskContext, repo: str) -> KnownTips:
+    return next(iter(await ctx.records(KnownTips, ItemRef(repo, NO_ITEM))), KnownTips())
 
 
-async def take_push(shop: Workshop, known: KnownTips, push: PushNotice) -> list[DuePush]:
+async def take_push(ctx: TaskContext, known: KnownTips, push: PushNotice) -> list[DuePush]:
     """Update `known` for a webhook, and return the pushes whose postsubmits are due, oldest first.
 
     There are none if the push was made up for already, and two if it shows that the push before it was missed.
@@ -76,7 +76,7 @@ async def take_push(shop: Workshop, known: KnownTips, push: PushNotice) -> list[
         known.tips[ref] = push.tip
         return [DuePush(push)]
 
-    async with open_mirror(shop, push.repo) as mirror:
+    async with open_mirror(ctx, push.repo) as mirror:
         return await _take_out_of_order(mirror, known, ref, push)
 
 
@@ -105,9 +105,9 @@ async def _take_out_of_order(mirror: Mirror, known: KnownTips, ref: str, push: P
     return [DuePush(push, unless_run_on=[push.tip, *newer])]
 
 
-async def find_missed(shop: Workshop, known: KnownTips, repo: str) -> list[DuePush]:
+async def find_missed(ctx: TaskContext, known: KnownTips, repo: str) -> list[DuePush]:
     """Update `known` from the repository, and return one push for each ref that has moved without a webhook."""
-    async with open_mirror(shop, repo) as mirror:
+    async with open_mirror(ctx, repo) as mirror:
         tips = await mirror.list_refs()
         moved = [ref for ref, tip in tips.items() if known.tips.get(ref, tip) != tip]
         new = [ref for ref in tips if ref not in known.tips] if known.is_complete else []
@@ -150,28 +150,28 @@ async def _leads_to(mirror: Mirror, old: str, new: str) -> bool:
         return False
 
 
-async def not_yet_run(shop: Workshop, due: DuePush, jobs: list[Job]) -> list[Job]:
+async def not_yet_run(ctx: TaskContext, due: DuePush, jobs: list[Job]) -> list[Job]:
     """Leave out the jobs that would run a second time, or on an older commit after a newer one."""
     push = due.push
     assert push.tip
     if jobs and due.unless_run_on:
         on_ref = (Run.number == NO_ITEM, Run.base_ref == push.branch, Run.base_sha.in_(due.unless_run_on))
         query = select(Run.job, Run.is_tag).where(Run.repo == push.repo, Run.kind == JobKind.POSTSUBMIT, *on_ref)
-        rows = await shop.query(lambda connection: connection.execute(query).all())
+        rows = await ctx.query(lambda connection: connection.execute(query).all())
         ran = {name for name, is_tag in rows if bool(is_tag) == push.is_tag}
         jobs = [job for job in jobs if job.name not in ran]
     if jobs and due.is_missed:
-        forgotten = await _forgotten_results(shop, push.repo, push.tip)
+        forgotten = await _forgotten_results(ctx, push.repo, push.tip)
         jobs = [job for job in jobs if job.context not in forgotten]
     return jobs
 
 
-async def _forgotten_results(shop: Workshop, repo: str, commit: str) -> set[str]:
+async def _forgotten_results(ctx: TaskContext, repo: str, commit: str) -> set[str]:
     """Find the contexts with a result on GitHub and no run in the database, as after restoring a backup."""
     try:
-        statuses = await shop.services.github.reader(repo).checks.statuses(commit)
+        statuses = await ctx.services.github.reader(repo).checks.statuses(commit)
     except Refused:  # a force-push has removed the commit
         return set()
     query = select(Run.context).where(Run.repo == repo, Run.head_sha == commit)
-    recorded = await shop.query(lambda connection: connection.scalars(query).all())
+    recorded = await ctx.query(lambda connection: connection.scalars(query).all())
     return {status.context for status in statuses if status.state != "pending" and status.context not in recorded}

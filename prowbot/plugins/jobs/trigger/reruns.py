@@ -10,7 +10,7 @@ from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Errand, Harmless, Start, Tidings, Workshop
+from prowbot.engine.tasks.task import Harmless, StartTask, Task, TaskContext, Tidings
 from prowbot.model.effects import Reply
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef, State
@@ -29,19 +29,19 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class RerunAsked(Event, tag="trigger.rerun_requested"):
+class RerunRequested(Event, tag="trigger.rerun_requested"):
     run: str
     login: str | None  # None for the operator
     account_id: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class RerunPostsubmit(Harmless, Errand, tag="trigger.rerun_postsubmit"):
+class RerunPostsubmit(Harmless, Task, tag="trigger.rerun_postsubmit"):
     run: str
     by: str
     repo: str
 
-    crew = PREPARING
+    pool = PREPARING
 
     @property
     def lane(self) -> str:
@@ -49,13 +49,13 @@ class RerunPostsubmit(Harmless, Errand, tag="trigger.rerun_postsubmit"):
 
 
 @dataclass(frozen=True, slots=True)
-class RerunPeriodic(Harmless, Errand, tag="trigger.rerun_periodic"):
+class RerunPeriodic(Harmless, Task, tag="trigger.rerun_periodic"):
     """In the schedule's own lane, so that the two cannot both start it."""
 
     run: str
     by: str
 
-    crew = SCHEDULER
+    pool = SCHEDULER
 
 
 async def objection(ctx: Context, run: Run, login: str | None) -> str | None:
@@ -69,8 +69,8 @@ async def objection(ctx: Context, run: Run, login: str | None) -> str | None:
     return None
 
 
-@plugin.listen(RerunAsked, on=PULL_REQUESTS, needs=[facts.fresh_pull])
-async def on_rerun(ctx: Context, asked: RerunAsked) -> Effects:
+@plugin.listen(RerunRequested, on=PULL_REQUESTS, needs=[facts.fresh_pull])
+async def on_rerun(ctx: Context, asked: RerunRequested) -> Effects:
     if asked.login and asked.account_id:
         ctx.accounts.note({asked.account_id: asked.login})  # on this pull request, someone else may have had the login
     run = next(run for run in await ctx.records(Run) if run.run == asked.run)
@@ -79,7 +79,7 @@ async def on_rerun(ctx: Context, asked: RerunAsked) -> Effects:
     else:
         wish = request(ctx, Wish.RERUN, (run.job,))
         url = run_url(ctx.public_url, run)
-        yield Start(replace(wish, asked_by=asked.login, url=url, wants_answer=True, vouches=True))
+        yield StartTask(replace(wish, asked_by=asked.login, url=url, wants_answer=True, vouches=True))
 
 
 def is_under_way(connection: Connection, run: Run) -> bool:
@@ -89,28 +89,28 @@ def is_under_way(connection: Connection, run: Run) -> bool:
     return connection.scalar(query.limit(1)) is not None
 
 
-async def rerun_postsubmit(shop: Workshop, errand: RerunPostsubmit) -> Tidings:
-    run = await stored_run(shop, errand.run)
+async def rerun_postsubmit(ctx: TaskContext, task: RerunPostsubmit) -> Tidings:
+    run = await stored_run(ctx, task.run)
     assert run
     assert run.base_ref
     assert run.base_sha
     checkout = Checkout(repo=run.repo, base_ref=run.base_ref, base_sha=run.base_sha, is_tag=bool(run.is_tag))
-    jobs, _ = await postsubmits_at(shop, checkout)
+    jobs, _ = await postsubmits_at(ctx, checkout)
 
     job = next((job for job in jobs if job.name == run.job), None)
     if not job:
         log.warning(f"{run.job} was not rerun, because it is no longer defined")
-    elif not await shop.query(partial(is_under_way, run=run)):
-        for tiding in start_run(shop, job, ItemRef(run.repo, NO_ITEM), checkout, by=errand.by):
+    elif not await ctx.query(partial(is_under_way, run=run)):
+        for tiding in start_run(ctx, job, ItemRef(run.repo, NO_ITEM), checkout, by=task.by):
             yield tiding
 
 
-async def rerun_periodic(shop: Workshop, errand: RerunPeriodic) -> Tidings:
-    run = await stored_run(shop, errand.run)
+async def rerun_periodic(ctx: TaskContext, task: RerunPeriodic) -> Tidings:
+    run = await stored_run(ctx, task.run)
     assert run
-    job = next((job for job in shop.config.jobs.periodics if job.name == run.job), None)
-    if job and not await shop.query(partial(is_under_way, run=run)):
-        last = (await shop.query(last_periodics))[job.name]
+    job = next((job for job in ctx.config.jobs.periodics if job.name == run.job), None)
+    if job and not await ctx.query(partial(is_under_way, run=run)):
+        last = (await ctx.query(last_periodics))[job.name]
         failures = last.failures_before + 1 if last.state in FAILED else 0
-        for tiding in start_run(shop, job, ItemRef("", NO_ITEM), None, failures, errand.by):
+        for tiding in start_run(ctx, job, ItemRef("", NO_ITEM), None, failures, task.by):
             yield tiding

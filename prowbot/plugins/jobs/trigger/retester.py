@@ -7,7 +7,7 @@ from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import ErrandTrouble, Start
+from prowbot.engine.tasks.task import StartTask, TaskFailed
 from prowbot.model.checks import Source
 from prowbot.model.effects import Effect
 from prowbot.model.events import WorkflowEnded
@@ -56,8 +56,8 @@ async def note_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
         yield Save(testing)
 
 
-@plugin.listen(ErrandTrouble, when=lambda _, e: e.given_up and isinstance(e.task, PrepareRuns) and e.task.is_retest)
-async def note_failure(ctx: Context, trouble: ErrandTrouble) -> Effects:
+@plugin.listen(TaskFailed, when=lambda _, e: e.given_up and isinstance(e.task, PrepareRuns) and e.task.is_retest)
+async def note_failure(ctx: Context, trouble: TaskFailed) -> Effects:
     """It has been said that no job could be started."""
     testing = await testing_of(ctx)
     if testing.retesting:
@@ -81,8 +81,8 @@ async def retest(ctx: Context) -> Effects:
 
     if testing.retests < options.max_per_commit:
         yield Save(replace(testing, retests=testing.retests + 1, retesting=True))
-        errand = request(ctx, Wish.FAILED_REQUIRED, workflows=Workflows.RERUN if workflows else None)
-        yield Start(replace(errand, asked_by=None, url=None, is_retest=True), background=True)
+        task = request(ctx, Wish.FAILED_REQUIRED, workflows=Workflows.RERUN if workflows else None)
+        yield StartTask(replace(task, asked_by=None, url=None, is_retest=True), background=True)
     elif testing.retests:
         why = f"after {count(testing.retests, 'retest')}, {code_listing(failed)} still failed."
         for effect in _stop(ctx, testing, f"{why} Push a fix, or comment `/retest-required` to try again."):

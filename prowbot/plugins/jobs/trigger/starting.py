@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from prowbot.config.jobs import Job
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Start
+from prowbot.engine.tasks.task import StartTask
 from prowbot.model.effects import Effect, Reply, SetComment
 from prowbot.model.items import State
 from prowbot.model.runs import Checkout, PullToTest
@@ -45,13 +45,13 @@ def request(ctx: Context, wish: Wish, names: tuple[str, ...] = (), workflows: Wo
 
 def commanded(
     ctx: Context, wish: Wish, names: tuple[str, ...] = (), workflows: Workflows | None = None, vouches: bool = False
-) -> Start:
-    return Start(replace(request(ctx, wish, names, workflows), wants_answer=True, vouches=vouches))
+) -> StartTask:
+    return StartTask(replace(request(ctx, wish, names, workflows), wants_answer=True, vouches=vouches))
 
 
-def unasked(ctx: Context, workflows: Workflows | None = None) -> Start:
+def unasked(ctx: Context, workflows: Workflows | None = None) -> StartTask:
     """The automatic jobs, for an event rather than a command."""
-    return Start(replace(request(ctx, Wish.AUTOMATIC, workflows=workflows), url=None))
+    return StartTask(replace(request(ctx, Wish.AUTOMATIC, workflows=workflows), url=None))
 
 
 async def start(ctx: Context, prepared: RunsPrepared) -> list[Effect]:
@@ -125,11 +125,11 @@ async def _new_runs(ctx: Context, prepared: RunsPrepared) -> list[Effect]:
     names = {job.name for job in jobs}
     effects = await aborted(ctx, "A newer run took its place.", lambda run: run.job in names)
     for sequence, job in enumerate(jobs, next_sequence(runs)):
-        run, errand = new_run(job, asked.ref, checkout, ctx.config, ctx.now, ctx.web_url)
+        run, task = new_run(job, asked.ref, checkout, ctx.config, ctx.now, ctx.web_url)
         run = replace(
             run, sequence=sequence, rerun_command=command_for(job), requested_by=asked.asked_by, request_url=asked.url
         )
-        effects += [*reported(ctx, run), errand]
+        effects += [*reported(ctx, run), task]
     return effects
 
 

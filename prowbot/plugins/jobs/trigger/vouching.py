@@ -8,7 +8,7 @@ from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
 from prowbot.engine.plugin.adoption_history import Past
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Start
+from prowbot.engine.tasks.task import StartTask
 from prowbot.model.effects import Refuse, SetComment, SetLabel
 from prowbot.model.events import LabeledByHand
 from prowbot.model.items import State
@@ -47,7 +47,7 @@ async def ok_to_test(ctx: Context) -> Effects:
         for effect in await vouch(ctx, ctx.actor):
             yield effect
         yield SetLabel(OK_TO_TEST)
-        yield Start(request(ctx, Wish.AUTOMATIC, workflows=Workflows.APPROVE))
+        yield StartTask(request(ctx, Wish.AUTOMATIC, workflows=Workflows.APPROVE))
 
 
 @plugin.command("/ok-to-test cancel", on=OPEN_PULL_REQUESTS, allow=trusted, needs=[author_is_trusted], restricts=True)

@@ -3,69 +3,81 @@
 Every run passes here, whatever started it, and rights are read at this moment because a run can wait for hours.
 """
 
-import json
 from functools import partial
-
-import structlog
-
 from prowbot.engine.repos.table import load_repo
-from prowbot.engine.tasks.task import Start, Tidings, Workshop
+from prowbot.engine.tasks.task import StartTask
+from prowbot.engine.tasks.task import TaskContext
+from prowbot.engine.tasks.task import Tidings
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef
-from prowbot.model.runs import JobKind, RunSpec, RunState
-from prowbot.plugins.jobs.ci.ownership import has_changed_hands, look_up, moved_repos, wait_of
-from prowbot.plugins.jobs.ci.running import FailRun, RunLocally, RunOnKubernetes, do_run
-from prowbot.plugins.jobs.ci.runs import CHANGED_HANDS, NEEDS_WRITER, NOT_LISTED, Run, stored_run
-from prowbot.plugins.jobs.ci.secrets import (
-    SECRETS,
-    is_listed,
-    other_repos,
-    privileges_of,
-    readable_repos,
-    secrets_of,
-    sources_of,
-)
+from prowbot.model.runs import JobKind
+from prowbot.model.runs import RunSpec
+from prowbot.model.runs import RunState
+from prowbot.plugins.jobs.ci.ownership import has_changed_hands
+from prowbot.plugins.jobs.ci.ownership import look_up
+from prowbot.plugins.jobs.ci.ownership import moved_repos
+from prowbot.plugins.jobs.ci.ownership import wait_of
+from prowbot.plugins.jobs.ci.running import FailRun
+from prowbot.plugins.jobs.ci.running import RunLocally
+from prowbot.plugins.jobs.ci.running import RunOnKubernetes
+from prowbot.plugins.jobs.ci.running import do_run
+from prowbot.plugins.jobs.ci.runs import CHANGED_HANDS
+from prowbot.plugins.jobs.ci.runs import NEEDS_WRITER
+from prowbot.plugins.jobs.ci.runs import NOT_LISTED
+from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.ci.runs import stored_run
+from prowbot.plugins.jobs.ci.secrets import SECRETS
+from prowbot.plugins.jobs.ci.secrets import is_listed
+from prowbot.plugins.jobs.ci.secrets import other_repos
+from prowbot.plugins.jobs.ci.secrets import privileges_of
+from prowbot.plugins.jobs.ci.secrets import readable_repos
+from prowbot.plugins.jobs.ci.secrets import secrets_of
+from prowbot.plugins.jobs.ci.secrets import sources_of
 from prowbot.plugins.jobs.trigger.contexts import context_of
-from prowbot.plugins.jobs.trigger.secrets import UNKNOWN, may_have_secrets, people_behind
+from prowbot.plugins.jobs.trigger.secrets import UNKNOWN
+from prowbot.plugins.jobs.trigger.secrets import may_have_secrets
+from prowbot.plugins.jobs.trigger.secrets import people_behind
 from prowbot.runners.addresses import is_repo
+import json
+import structlog
 
 MAX_NAMES_LENGTH = 200
 
 log = structlog.get_logger()
 
 
-async def run_unless_withheld(shop: Workshop, errand: RunLocally | RunOnKubernetes) -> Tidings:
-    run = await stored_run(shop, errand.spec.id)
-    if run and run.state is RunState.QUEUED and (reason := await _reason_to_withhold(shop, run, errand.spec)):
-        yield Start(FailRun(errand, reason))
+async def run_unless_withheld(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Tidings:
+    run = await stored_run(ctx, task.spec.id)
+    if run and run.state is RunState.QUEUED and (reason := await _reason_to_withhold(ctx, run, task.spec)):
+        yield StartTask(FailRun(task, reason))
         return
-    async for tiding in do_run(shop, errand):
+    async for tiding in do_run(ctx, task):
         yield tiding
 
 
-async def _reason_to_withhold(shop: Workshop, run: Run, spec: RunSpec) -> str | None:
-    if repo := await _in_new_hands(shop, run, spec):
+async def _reason_to_withhold(ctx: TaskContext, run: Run, spec: RunSpec) -> str | None:
+    if repo := await _in_new_hands(ctx, run, spec):
         log.warning("secrets wait, as a repository has changed hands", job=run.job, repo=repo)
         return CHANGED_HANDS
-    if _is_in_repo(shop, run) and (unlisted := await _unlisted(shop, run, spec)):
+    if _is_in_repo(ctx, run) and (unlisted := await _unlisted(ctx, run, spec)):
         return f"{NOT_LISTED} {', '.join(unlisted)[:MAX_NAMES_LENGTH]}"
-    if spec.kind is JobKind.PRESUBMIT and not await _pulls_may_have_all(shop, run, spec):
+    if spec.kind is JobKind.PRESUBMIT and not await _pulls_may_have_all(ctx, run, spec):
         return f"{NEEDS_WRITER} {run.rerun_command}"
     return None
 
 
-async def _in_new_hands(shop: Workshop, run: Run, spec: RunSpec) -> str | None:
+async def _in_new_hands(ctx: TaskContext, run: Run, spec: RunSpec) -> str | None:
     """Name a repository of the run whose new owner, or whose namesake, would get secrets or private code by it."""
-    others = readable_repos(spec, run.repo, shop.services.github.web_url)
+    others = readable_repos(spec, run.repo, ctx.services.github.web_url)
     repos = [run.repo, *others] if run.repo else others
     has_secrets = bool(secrets_of(spec.pod_spec) or privileges_of(spec.pod_spec))
-    found = {repo: await look_up(shop.reader(repos[0]), repo) for repo in (repos if has_secrets or others else ())}
+    found = {repo: await look_up(ctx.reader(repos[0]), repo) for repo in (repos if has_secrets or others else ())}
     is_sensitive = has_secrets or any(not (other := found[repo]) or other.private for repo in others)
 
-    moved = await shop.query(moved_repos)
+    moved = await ctx.query(moved_repos)
     for repo in repos if is_sensitive or moved else ():
-        known, today = await shop.query(partial(load_repo, name=repo)), found.get(repo)
-        wait = wait_of(shop.config, known, moved) if known else None
+        known, today = await ctx.query(partial(load_repo, name=repo)), found.get(repo)
+        wait = wait_of(ctx.config, known, moved) if known else None
         if is_sensitive and (wait or (today and has_changed_hands(repo, known, today))):
             return repo
         if known and known.private and wait and wait.is_transfer:  # it would be cloned with the operator's credentials
@@ -73,58 +85,58 @@ async def _in_new_hands(shop: Workshop, run: Run, spec: RunSpec) -> str | None:
     return None
 
 
-def _is_in_repo(shop: Workshop, run: Run) -> bool:
+def _is_in_repo(ctx: TaskContext, run: Run) -> bool:
     """Whether the repository's own files define the job. Where an old record does not say, the config decides."""
     if run.in_repo is not None:
         return run.in_repo
-    jobs = shop.config.jobs
+    jobs = ctx.config.jobs
     central = jobs.postsubmits(run.repo) if run.kind is JobKind.POSTSUBMIT else jobs.presubmits(run.repo)
     return bool(run.repo) and jobs.reads_in_repo(run.repo) and all(job.name != run.job for job in central)
 
 
-async def _unlisted(shop: Workshop, run: Run, spec: RunSpec) -> list[str]:
+async def _unlisted(ctx: TaskContext, run: Run, spec: RunSpec) -> list[str]:
     """Name what a repository's own job asks for, and the operator has not listed for it."""
-    listed = shop.config.options(SECRETS, run.repo).for_in_repo_jobs
-    web_url = shop.services.github.web_url
+    listed = ctx.config.options(SECRETS, run.repo).for_in_repo_jobs
+    web_url = ctx.services.github.web_url
     addresses = {source for source in sources_of(spec, web_url) if not is_repo(source)}
     names = secrets_of(spec.pod_spec) | privileges_of(spec.pod_spec) | addresses
     repos = [repo for repo in other_repos(spec, run.repo, web_url) if not is_listed(repo, listed)]
-    return sorted(name for name in names if not is_listed(name, listed)) + await _private(shop, run, repos)
+    return sorted(name for name in names if not is_listed(name, listed)) + await _private(ctx, run, repos)
 
 
-async def _pulls_may_have_all(shop: Workshop, run: Run, spec: RunSpec) -> bool:
+async def _pulls_may_have_all(ctx: TaskContext, run: Run, spec: RunSpec) -> bool:
     """Whether every pull request in the run may have the job's secrets and private repositories."""
-    listed = shop.config.options(SECRETS, run.repo).open_to_pull_requests
+    listed = ctx.config.options(SECRETS, run.repo).open_to_pull_requests
     has_secrets = any(not is_listed(name, listed) for name in secrets_of(spec.pod_spec))
-    others = readable_repos(spec, run.repo, shop.services.github.web_url)
+    others = readable_repos(spec, run.repo, ctx.services.github.web_url)
     repos = [repo for repo in others if not is_listed(repo, listed)]
-    private = [] if has_secrets else await _private(shop, run, repos)
+    private = [] if has_secrets else await _private(ctx, run, repos)
     if not (has_secrets or private):
         return True
 
     # A job that skips cloning has no checkouts, and may still fetch and run these commits itself.
     for pull in json.loads(spec.variables["JOB_SPEC"])["refs"]["pulls"]:
-        ctx = await context_of(shop.services, ItemRef(run.repo, pull["number"]))
-        if not ctx or (ctx.pull.head_sha, ctx.pull.base_ref) != (pull["sha"], run.base_ref):
+        pull_ctx = await context_of(ctx.services, ItemRef(run.repo, pull["number"]))
+        if not pull_ctx or (pull_ctx.pull.head_sha, pull_ctx.pull.base_ref) != (pull["sha"], run.base_ref):
             return False
-        if await may_have_secrets(ctx):
+        if await may_have_secrets(pull_ctx):
             continue
-        if has_secrets or not await _can_all_read(shop, await people_behind(ctx), private):
+        if has_secrets or not await _can_all_read(pull_ctx, await people_behind(pull_ctx), private):
             return False
     return True
 
 
-async def _private(shop: Workshop, run: Run, repos: list[str]) -> list[str]:
+async def _private(ctx: TaskContext, run: Run, repos: list[str]) -> list[str]:
     """List the private ones among `repos`. A missing one counts as private, so that nobody can probe for names."""
-    visibility = shop.reader(run.repo).visibility
+    visibility = ctx.reader(run.repo).visibility
     return [repo for repo in repos if not (is_repo(repo) and await visibility.is_public(repo))]
 
 
-async def _can_all_read(shop: Workshop, people: list[str], repos: list[str]) -> bool:
+async def _can_all_read(ctx: TaskContext, people: list[str], repos: list[str]) -> bool:
     try:
         for repo in repos:
             for login in people:
-                if login == UNKNOWN or not await shop.reader(repo).people.is_collaborator(login):
+                if login == UNKNOWN or not await ctx.reader(repo).people.is_collaborator(login):
                     return False
     except Refused:
         return False

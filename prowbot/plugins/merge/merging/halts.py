@@ -13,7 +13,7 @@ from prowbot.db.prepared import Prepared
 from prowbot.db.tables import ItemRow
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.state.item_state import Belief
-from prowbot.engine.tasks.task import Workshop
+from prowbot.engine.tasks.task import TaskContext
 from prowbot.github import Reader
 from prowbot.model.items import Item, State
 from prowbot.model.lag import READ_LAG
@@ -53,12 +53,12 @@ async def blocker_issues(ctx: Context, label: str, afresh: bool = False) -> Titl
     return await read(issues_key(ctx.repo, label), Titles, partial(_read_issues, ctx, ctx.github, ctx.repo, label))
 
 
-async def refresh_blocker_issues(shop: Workshop, repo: str, label: str) -> None:
-    read = partial(_read_issues, shop, shop.reader(repo), repo, label)
-    await shop.services.cache.fresh(issues_key(repo, label), Titles, read)
+async def refresh_blocker_issues(ctx: TaskContext, repo: str, label: str) -> None:
+    read = partial(_read_issues, ctx, ctx.reader(repo), repo, label)
+    await ctx.services.cache.fresh(issues_key(repo, label), Titles, read)
 
 
-async def _read_issues(caller: Context | Workshop, github: Reader, repo: str, label: str) -> Titles:
+async def _read_issues(caller: Context | TaskContext, github: Reader, repo: str, label: str) -> Titles:
     """List GitHub's blocker issues, and those that we have heard of so recently that its list may lack them."""
     since = caller.now - READ_LAG
     listed = await github.merging.open_issues_with(label)

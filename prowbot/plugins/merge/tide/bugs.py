@@ -5,18 +5,18 @@ from dataclasses import replace
 import structlog
 
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, TaskContext, Tidings
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.plugins.bugs.following import stored_case
 from prowbot.plugins.bugs.sweep import recheck
 from prowbot.plugins.bugs.titles import bug_in
 from prowbot.plugins.merge.merging.options import TIDE
-from prowbot.plugins.merge.tide.errands import MergeNow, RereadBug
+from prowbot.plugins.merge.tide.tasks import MergePermitted, RereadBug
 
 log = structlog.get_logger()
 
 
-def must_reread_bug(ctx: Context, ticket: MergeNow) -> bool:
+def must_reread_bug(ctx: Context, ticket: MergePermitted) -> bool:
     """Say whether the merge rests on a bug that has not been read for this ticket."""
     return rests_on_bug(ctx) and bug_in(ctx.item.title) != ticket.bug
 
@@ -29,22 +29,22 @@ def rests_on_bug(ctx: Context) -> bool:
     return any("bugzilla/" in label.lower() for query in queries for label in (*query.labels, *query.missing_labels))
 
 
-async def reread_bug(shop: Workshop, errand: RereadBug) -> Tidings:
+async def reread_bug(ctx: TaskContext, task: RereadBug) -> Tidings:
     """Check the bug, and send the pull request the verdict before the ticket, so that its labels are right by then."""
     try:
-        result = await recheck(shop, errand.ref)
+        result = await recheck(ctx, task.ref)
     except (Unavailable, Refused, Unreadable) as error:  # a retry would keep the rest of the pool waiting
         log.warning("cannot read a bug before a merge", cause=str(error))
-        for tiding in errand.given_up(str(error)):
+        for tiding in task.given_up(str(error)):
             yield tiding
         return
     if result:
-        yield Tell(errand.ref, result)
-    if errand.ticket:
-        yield Tell(errand.ref, replace(errand.ticket, bug_standing=result.report.standing if result else None))
+        yield Emit(task.ref, result)
+    if task.ticket:
+        yield Emit(task.ref, replace(task.ticket, bug_standing=result.report.standing if result else None))
 
 
-async def shows_bug_as_read(ctx: Context, ticket: MergeNow) -> bool:
+async def shows_bug_as_read(ctx: Context, ticket: MergePermitted) -> bool:
     """Say whether the stored verdict is the one just read. That one is dropped if a newer check has started."""
     case = await stored_case(ctx) if ticket.bug_standing else None
     return not case or bool(case.report and case.report.standing == ticket.bug_standing)

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from prowbot.engine.tasks.task import Keep, Later, Start, Tell, Tiding, Workshop
+from prowbot.engine.tasks.task import Emit, Keep, SetTimer, StartTask, TaskContext, Tiding
 from prowbot.model.items import ItemRef
 from prowbot.plugins.jobs.ci.results import as_defined_now
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, newest
 from prowbot.plugins.merge.merging.candidates import Candidate
-from prowbot.plugins.merge.merging.errands import TendPool
 from prowbot.plugins.merge.merging.requirements import presubmits_of
 from prowbot.plugins.merge.merging.settings import MERGE, MergeOptions
-from prowbot.plugins.merge.tide.errands import MergeNow, Park
+from prowbot.plugins.merge.merging.tasks import AdvancePool
 from prowbot.plugins.merge.tide.pools import Deed, Member, Pool, PoolEntry, Skip, Ticket
+from prowbot.plugins.merge.tide.tasks import MergePermitted, SetAside
 
 TICKET_LIFE = timedelta(minutes=2)
 TICKET_GRACE = timedelta(minutes=1)  # for clocks that differ
@@ -23,8 +23,8 @@ SKIP_FOR = timedelta(minutes=10)
 
 @dataclass(slots=True)
 class Desk:
-    shop: Workshop
-    errand: TendPool
+    ctx: TaskContext
+    task: AdvancePool
     pool: Pool
     queued: Sequence[Candidate]
     began_at: datetime
@@ -32,11 +32,11 @@ class Desk:
 
     @property
     def ref(self) -> ItemRef:
-        return ItemRef(self.errand.repo, NO_ITEM)
+        return ItemRef(self.task.repo, NO_ITEM)
 
     @property
     def options(self) -> MergeOptions:
-        return self.shop.config.options(MERGE, self.errand.repo)
+        return self.ctx.config.options(MERGE, self.task.repo)
 
     @property
     def queue(self) -> list[Candidate]:
@@ -49,8 +49,8 @@ class Desk:
 
     async def runs_of(self, member: Member, base_sha: str | None) -> list[Run]:
         """Return the runs that count for the member's head on this base commit, or with None on any."""
-        repo, branch, config = self.errand.repo, self.errand.branch, self.shop.config
-        runs = await self.shop.records(Run, ItemRef(repo, member.number))
+        repo, branch, config = self.task.repo, self.task.branch, self.ctx.config
+        runs = await self.ctx.records(Run, ItemRef(repo, member.number))
         runs = [run for run in runs if (run.head_sha, run.base_ref) == (member.head_sha, branch)]
         runs = list(as_defined_now(runs, presubmits_of(config, repo, branch), config.jobs.reads_in_repo(repo)))
         sticky = {run.run for run in newest(runs, member.head_sha).values() if run.is_sticky}
@@ -58,7 +58,7 @@ class Desk:
 
     def note(self, deed: Deed, pulls: Iterable[int], detail: str = "", runs: Iterable[str] = ()) -> None:
         entry = PoolEntry(
-            branch=self.errand.branch, at=self.shop.now, deed=deed, pulls=list(pulls), runs=list(runs), detail=detail
+            branch=self.task.branch, at=self.ctx.now, deed=deed, pulls=list(pulls), runs=list(runs), detail=detail
         )
         self.tidings.append(Keep(self.ref, entry))
 
@@ -70,32 +70,32 @@ class Desk:
         ends += [pool.trial.deadline] if pool.trial else []
         ends += [pool.rests_until] if pool.rests_until else []
         if due := min((end for end in ends if end > self.began_at), default=None):
-            self.tidings.append(Later(f"tend {self.errand.lane}", due, Start(self.errand)))
+            self.tidings.append(SetTimer(f"tend {self.task.lane}", due, StartTask(self.task)))
 
     def skip(self, number: int) -> None:
         for candidate in self.queued:
             if candidate.number == number:
-                skip = Skip(candidate.serial, self.shop.now + SKIP_FOR)
+                skip = Skip(candidate.serial, self.ctx.now + SKIP_FOR)
                 self.pool = replace(self.pool, skips={**self.pool.skips, number: skip})
 
     def forget_old_skips(self) -> None:
         serials = {candidate.number: candidate.serial for candidate in self.queued}
         skips = self.pool.skips.items()
         kept = {
-            number: skip for number, skip in skips if serials.get(number) == skip.serial and self.shop.now < skip.until
+            number: skip for number, skip in skips if serials.get(number) == skip.serial and self.ctx.now < skip.until
         }
         self.pool = replace(self.pool, skips=kept)
 
     def park(self, candidate: Candidate, why: str, remedy: str) -> None:
-        news = Park(head_sha=candidate.head_sha, why=why, remedy=remedy)
-        self.tidings.append(Tell(ItemRef(candidate.repo, candidate.number), news))
+        news = SetAside(head_sha=candidate.head_sha, why=why, remedy=remedy)
+        self.tidings.append(Emit(ItemRef(candidate.repo, candidate.number), news))
         self.note(Deed.PARKED, [candidate.number], why)
         self.skip(candidate.number)
 
     def give_ticket(self, candidate: Candidate, base_sha: str | None, proof: str) -> None:
-        expires_at = self.shop.now + TICKET_LIFE
+        expires_at = self.ctx.now + TICKET_LIFE
         ticket = Ticket(uuid.uuid4().hex, candidate.number, expires_at, candidate.head_sha, candidate.serial)
-        news = MergeNow(
+        news = MergePermitted(
             ticket=ticket.id,
             expires_at=ticket.expires_at,
             head_sha=candidate.head_sha,
@@ -104,4 +104,4 @@ class Desk:
             proof=proof,
         )
         self.pool = replace(self.pool, ticket=ticket)
-        self.tidings.append(Tell(ItemRef(candidate.repo, candidate.number), news))
+        self.tidings.append(Emit(ItemRef(candidate.repo, candidate.number), news))

@@ -6,13 +6,13 @@ from functools import partial
 
 from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap
 from prowbot.engine.events.pending import has_forwards
-from prowbot.engine.events.plan import Explain, IfSettled, Save
+from prowbot.engine.events.plan import Audit, Save, StartIfCaughtUp
 from prowbot.engine.outbox.outbox import unsent_statuses
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Later, Start, Tell
+from prowbot.engine.tasks.task import Emit, SetTimer, StartTask
 from prowbot.formats.templates import TemplateError
 from prowbot.model.effects import Effect, SetComment
 from prowbot.model.items import State
@@ -22,17 +22,17 @@ from prowbot.plugins.merge.blockers.deciding import Decision, asks_for_reviews, 
 from prowbot.plugins.merge.blockers.survey import reviews_approve, survey_afresh
 from prowbot.plugins.merge.merging.candidates import Candidate, Stage, Turn, candidate_of
 from prowbot.plugins.merge.merging.change_requests import standing_requests, with_past_reviews
-from prowbot.plugins.merge.merging.errands import TendPool
 from prowbot.plugins.merge.merging.halts import blocker_issues
 from prowbot.plugins.merge.merging.methods import method_of
 from prowbot.plugins.merge.merging.options import TIDE
 from prowbot.plugins.merge.merging.settings import CONTEXT, MERGE
+from prowbot.plugins.merge.merging.tasks import AdvancePool
 from prowbot.plugins.merge.tide.bugs import must_reread_bug, shows_bug_as_read
 from prowbot.plugins.merge.tide.declaration import plugin
-from prowbot.plugins.merge.tide.errands import MergeEnded, MergeNow, MergePull, RereadBug
 from prowbot.plugins.merge.tide.messages import commit_message
 from prowbot.plugins.merge.tide.parking import TOPIC, park, park_briefly, park_for_bugzilla
 from prowbot.plugins.merge.tide.status import page_url
+from prowbot.plugins.merge.tide.tasks import MergeEnded, MergePermitted, MergePull, RereadBug
 from prowbot.plugins.review.owners import skips_collaborators
 from prowbot.plugins.terraform.records import is_looking_for_projects
 
@@ -46,19 +46,19 @@ async def _read_rights_afresh(ctx: Context) -> None:
         await facts.fresh_collaborators(ctx)
 
 
-@plugin.listen(MergeNow, on=PULL_REQUESTS, when=must_reread_bug)
-async def on_ticket_with_bug(ctx: Context, ticket: MergeNow) -> Effects:
+@plugin.listen(MergePermitted, on=PULL_REQUESTS, when=must_reread_bug)
+async def on_ticket_with_bug(ctx: Context, ticket: MergePermitted) -> Effects:
     ticket = replace(ticket, bug=bug_in(ctx.item.title), bug_standing=None, bug_failed=False)
-    yield Start(RereadBug(ref=ctx.item.ref, ticket=ticket))
+    yield StartTask(RereadBug(ref=ctx.item.ref, ticket=ticket))
 
 
 @plugin.listen(
-    MergeNow,
+    MergePermitted,
     on=PULL_REQUESTS,
     when=lambda ctx, ticket: not must_reread_bug(ctx, ticket),
     needs=(*CATCH_UP_NEEDS, facts.fresh_base_tip, survey_afresh, _read_rights_afresh),
 )
-async def on_ticket(ctx: Context, ticket: MergeNow) -> Effects:
+async def on_ticket(ctx: Context, ticket: MergePermitted) -> Effects:
     for turn in await ctx.records(Turn):
         if turn.ticket == ticket.ticket or (turn.stage is Stage.MERGING and ctx.now >= ticket.expires_at):
             return  # it is answered, or its answer would hide a later one
@@ -73,12 +73,12 @@ async def on_end(ctx: Context, ending: MergeEnded) -> Effects:
         return
     stage = Stage.MERGED if ending.merge_sha else Stage.DECLINED
     yield Save(Turn(ticket=ending.ticket, stage=stage, merge_sha=ending.merge_sha, refusal=ending.refusal))
-    yield Start(TendPool(ctx.repo, ending.base_ref))
+    yield StartTask(AdvancePool(ctx.repo, ending.base_ref))
     if ending.merge_sha:
-        yield Explain("merged", f"as {ending.merge_sha[:12]}")
+        yield Audit("merged", f"as {ending.merge_sha[:12]}")
         yield SetComment(TOPIC, None)
     elif ctx.item.state is State.OPEN and ending.head_sha == ctx.pull.head_sha and ending.refusal:
-        yield Explain("the merge was refused", code(ending.refusal))
+        yield Audit("the merge was refused", code(ending.refusal))
         remedy = "If the cause is not in this pull request, ask an admin to look at the branch's rules on GitHub."
         for effect in await park(ctx, f"GitHub refused the merge: {code(ending.refusal, 500)}.", remedy):
             yield effect
@@ -86,7 +86,7 @@ async def on_end(ctx: Context, ending: MergeEnded) -> Effects:
         yield Save(replace(await candidate_of(ctx), shown=""))
 
 
-async def _answer(ctx: Context, ticket: MergeNow) -> list[Effect]:
+async def _answer(ctx: Context, ticket: MergePermitted) -> list[Effect]:
     declined = _declined(ctx, ticket)
     if ctx.now >= ticket.expires_at:  # the pool passes over one that did not answer, until its row changes
         candidate = await candidate_of(ctx)
@@ -100,14 +100,14 @@ async def _answer(ctx: Context, ticket: MergeNow) -> list[Effect]:
     return await _last_look(ctx, ticket)
 
 
-def _declined(ctx: Context, ticket: MergeNow) -> list[Effect]:
-    return [Save(Turn(ticket=ticket.ticket, stage=Stage.DECLINED)), Start(TendPool(ctx.repo, ticket.base_ref))]
+def _declined(ctx: Context, ticket: MergePermitted) -> list[Effect]:
+    return [Save(Turn(ticket=ticket.ticket, stage=Stage.DECLINED)), StartTask(AdvancePool(ctx.repo, ticket.base_ref))]
 
 
-async def _last_look(ctx: Context, ticket: MergeNow) -> list[Effect]:
+async def _last_look(ctx: Context, ticket: MergePermitted) -> list[Effect]:
     declined = _declined(ctx, ticket)
-    again = Tell(ctx.item.ref, replace(ticket, tries=ticket.tries + 1))
-    soon = Later(f"merge {ctx.item.ref}", ctx.now + PAUSE, again)
+    again = Emit(ctx.item.ref, replace(ticket, tries=ticket.tries + 1))
+    soon = SetTimer(f"merge {ctx.item.ref}", ctx.now + PAUSE, again)
     gap = await find_gap(ctx)
     if gap.replays:
         return [*gap.replays, again]
@@ -125,13 +125,13 @@ async def _last_look(ctx: Context, ticket: MergeNow) -> list[Effect]:
     if await _github_lacks_a_status(ctx, decision):
         return [soon]
     try:
-        return [_merge_if_settled(ctx, ticket, decision, again)]
+        return [_merge_if_caught_up(ctx, ticket, decision, again)]
     except TemplateError as error:
         why = f"Its commit message cannot be made: {code(str(error))}."
         return [*declined, *await park(ctx, why, "An admin must correct `tide.merge_commit_template`.")]
 
 
-async def _still_fits(ctx: Context, ticket: MergeNow) -> bool:
+async def _still_fits(ctx: Context, ticket: MergePermitted) -> bool:
     if ctx.item.state is not State.OPEN or ctx.options(MERGE).status_only:
         return False
     is_same = (ctx.pull.head_sha, ctx.pull.base_ref) == (ticket.head_sha, ticket.base_ref)
@@ -162,10 +162,10 @@ async def _github_lacks_a_status(ctx: Context, decision: Decision) -> bool:
     return any(status.context in required and status.sha == ctx.pull.head_sha for status in unsent)
 
 
-def _merge_if_settled(ctx: Context, ticket: MergeNow, decision: Decision, again: Tell) -> IfSettled:
+def _merge_if_caught_up(ctx: Context, ticket: MergePermitted, decision: Decision, again: Emit) -> StartIfCaughtUp:
     tide, survey = ctx.options(TIDE), decision.situation.survey
     title, message = commit_message(tide, ctx.item)
-    errand = MergePull(
+    task = MergePull(
         ref=ctx.item.ref,
         ticket=ticket.ticket,
         head_sha=ticket.head_sha,
@@ -176,10 +176,10 @@ def _merge_if_settled(ctx: Context, ticket: MergeNow, decision: Decision, again:
         decided_at=ctx.now,
         status_url=page_url(ctx) if survey and CONTEXT in survey.required else None,
     )
-    return IfSettled(
+    return StartIfCaughtUp(
         before=ticket.expires_at,
         record=Turn(ticket=ticket.ticket, stage=Stage.MERGING),
-        start=Start(errand),
-        because=Explain("merging", f"by {errand.method}; nothing blocks it, and {ticket.proof}"),
+        start=StartTask(task),
+        because=Audit("merging", f"by {errand.method}; nothing blocks it, and {ticket.proof}"),
         otherwise=again,
     )

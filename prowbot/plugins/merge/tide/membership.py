@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import partial
 
 from prowbot.engine.events.pending import has_forwards
-from prowbot.engine.events.plan import Explain, Save
+from prowbot.engine.events.plan import Audit, Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, author, collaborators
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Later, Start, Tell
+from prowbot.engine.tasks.task import Emit, SetTimer, StartTask
 from prowbot.model.effects import Refuse, Reply, SetComment
 from prowbot.model.events import (
     LabelAdded,
@@ -32,21 +32,21 @@ from prowbot.plugins.merge.blockers.deciding import Decision, asks_for_reviews, 
 from prowbot.plugins.merge.blockers.survey import reviews_approve, survey_afresh
 from prowbot.plugins.merge.merging.candidates import Candidate, Place, candidate_of, stored_candidate
 from prowbot.plugins.merge.merging.change_requests import after_review, with_reviews
-from prowbot.plugins.merge.merging.errands import TendPool
 from prowbot.plugins.merge.merging.options import TIDE
 from prowbot.plugins.merge.merging.settings import MERGE
+from prowbot.plugins.merge.merging.tasks import AdvancePool
 from prowbot.plugins.merge.tide.bugs import rests_on_bug
 from prowbot.plugins.merge.tide.declaration import plugin
-from prowbot.plugins.merge.tide.errands import BrokeBatch, Park, Reconsider, RereadBug, RetestOnBase
 from prowbot.plugins.merge.tide.parking import TOPIC, UNSETTLED, park, park_briefly, unpark, unparked
 from prowbot.plugins.merge.tide.status import status_for
+from prowbot.plugins.merge.tide.tasks import FailedInBatch, RecheckBlockers, RereadBug, RetestOnBase, SetAside
 
 
-def _is_current(ctx: Context, news: RetestOnBase | Park | BrokeBatch) -> bool:
+def _is_current(ctx: Context, news: RetestOnBase | SetAside | FailedInBatch) -> bool:
     return news.head_sha == ctx.pull.head_sha
 
 
-def _is_stacked(ctx: Context, news: Reconsider) -> bool:
+def _is_stacked(ctx: Context, news: RecheckBlockers) -> bool:
     return bool(ctx.item.pull and ctx.item.pull.stack_base)
 
 
@@ -100,8 +100,8 @@ async def on_trust(ctx: Context, added: LabelAdded) -> Effects:
     yield Save(replace(unparked(await candidate_of(ctx)), head_seen_at=ctx.now))
 
 
-@plugin.listen(Reconsider, on=PULL_REQUESTS)
-async def reconsider(ctx: Context, news: Reconsider) -> Effects:
+@plugin.listen(RecheckBlockers, on=PULL_REQUESTS)
+async def reconsider(ctx: Context, news: RecheckBlockers) -> Effects:
     if news.afresh and ctx.item.state is State.OPEN:
         await survey_afresh(ctx)
     was_unsettled = (await candidate_of(ctx)).parked_why == UNSETTLED
@@ -109,11 +109,11 @@ async def reconsider(ctx: Context, news: Reconsider) -> Effects:
         yield await park_briefly(ctx)  # which, unlike another ticket, costs no request and holds up nobody
 
 
-@plugin.listen(Reconsider, on=OPEN_PULL_REQUESTS, when=_is_stacked, needs=[facts.fresh_pull])
-async def reread_stack(ctx: Context, news: Reconsider) -> Effects:
+@plugin.listen(RecheckBlockers, on=OPEN_PULL_REQUESTS, when=_is_stacked, needs=[facts.fresh_pull])
+async def reread_stack(ctx: Context, news: RecheckBlockers) -> Effects:
     """GitHub describes no webhook for leaving a stack, so only a fresh read shows it."""
     if not ctx.pull.stack_base:
-        yield Explain("unstacked", "GitHub no longer has it in a stack")
+        yield Audit("unstacked", "GitHub no longer has it in a stack")
 
 
 @plugin.listen(RetestOnBase, on=OPEN_PULL_REQUESTS, when=_is_current)
@@ -130,14 +130,14 @@ async def retest(ctx: Context, request: RetestOnBase) -> Effects:
         yield effect
 
 
-@plugin.listen(Park, on=OPEN_PULL_REQUESTS, when=_is_current)
-async def on_park(ctx: Context, news: Park) -> Effects:
+@plugin.listen(SetAside, on=OPEN_PULL_REQUESTS, when=_is_current)
+async def on_park(ctx: Context, news: SetAside) -> Effects:
     for effect in await park(ctx, news.why, news.remedy):
         yield effect
 
 
-@plugin.listen(BrokeBatch, on=OPEN_PULL_REQUESTS, when=_is_current)
-async def on_blame(ctx: Context, news: BrokeBatch) -> Effects:
+@plugin.listen(FailedInBatch, on=OPEN_PULL_REQUESTS, when=_is_current)
+async def on_blame(ctx: Context, news: FailedInBatch) -> Effects:
     yield Reply(
         f"this has left the merge queue: a batch failed with it, and {code_listing(news.failed)} then failed with it "
         f"alone on the newest {code(ctx.pull.base_ref)}. Push a fix or, if the test is flaky, comment `/retest`.",
@@ -156,9 +156,9 @@ async def take_place(ctx: Context) -> Effects:
         if shown != new.shown or decision.situation.is_status_lost:
             yield status
         if due := min((blocker.until for blocker in decision.blockers if blocker.until), default=None):
-            yield Later(f"reconsider {ctx.item.ref}", due, Tell(ctx.item.ref, Reconsider()))
+            yield SetTimer(f"reconsider {ctx.item.ref}", due, Emit(ctx.item.ref, RecheckBlockers()))
         if ctx.options(MERGE).status_only and not (decision.blockers or new.is_clear) and rests_on_bug(ctx):
-            yield Start(RereadBug(ref=ctx.item.ref))  # there will be no last look
+            yield StartTask(RereadBug(ref=ctx.item.ref))  # there will be no last look
         new = replace(_placed(ctx, new, decision), shown=shown)
     elif stored:
         new = replace(new, place=Place.GONE, queued_at=None)
@@ -169,7 +169,7 @@ async def take_place(ctx: Context) -> Effects:
         new = replace(new, serial=new.serial + 1)
         queued_in = {each.base_ref for each in (stored, new) if each and each.place is Place.QUEUED}
         for branch in sorted(queued_in) if not ctx.options(MERGE).status_only else ():
-            yield Start(TendPool(ctx.repo, branch))
+            yield StartTask(AdvancePool(ctx.repo, branch))
     if new != stored:
         yield Save(new)
 

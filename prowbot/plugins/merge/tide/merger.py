@@ -3,38 +3,38 @@
 from contextlib import suppress
 from datetime import timedelta
 
-from prowbot.engine.tasks.task import Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, TaskContext, Tidings
 from prowbot.model.errors import LostRace, Refused, StatusLimit
 from prowbot.model.items import ItemRef
 from prowbot.plugins.merge.merging.settings import CONTEXT
-from prowbot.plugins.merge.tide.errands import MergePull
 from prowbot.plugins.merge.tide.status import IN_POOL
+from prowbot.plugins.merge.tide.tasks import MergePull
 
 FRESH_FOR = timedelta(seconds=10)
 
 
-async def merge_pull(shop: Workshop, errand: MergePull) -> Tidings:
-    if shop.task.claims > 1 or shop.now - errand.decided_at > FRESH_FOR:
-        yield await _as_it_turned_out(shop, errand)
+async def merge_pull(ctx: TaskContext, task: MergePull) -> Tidings:
+    if ctx.claimed.claims > 1 or ctx.now - task.decided_at > FRESH_FOR:
+        yield await _as_it_turned_out(ctx, task)
         return
-    writer = shop.writer(errand.ref.repo)
+    writer = ctx.writer(task.ref.repo)
     try:
-        if errand.status_url:
+        if task.status_url:
             with suppress(StatusLimit):  # GitHub itself refuses the merge if the status that is stuck matters
-                await writer.set_status(errand.head_sha, CONTEXT, "success", IN_POOL, errand.status_url)
-        commit = await writer.merge(errand.ref.number, errand.head_sha, errand.method, errand.title, errand.message)
+                await writer.set_status(task.head_sha, CONTEXT, "success", IN_POOL, task.status_url)
+        commit = await writer.merge(task.ref.number, task.head_sha, task.method, task.title, task.message)
     except Refused as refusal:
-        yield await _as_it_turned_out(shop, errand, None if isinstance(refusal, LostRace) else str(refusal))
+        yield await _as_it_turned_out(ctx, task, None if isinstance(refusal, LostRace) else str(refusal))
     else:
-        yield errand.ended(merge_sha=commit)
+        yield task.ended(merge_sha=commit)
 
 
-async def _as_it_turned_out(shop: Workshop, errand: MergePull, refusal: str | None = None) -> Tell:
-    commit = await merged_as(shop, errand.ref, errand.head_sha)
-    return errand.ended(merge_sha=commit) if commit else errand.ended(refusal=refusal)
+async def _as_it_turned_out(ctx: TaskContext, task: MergePull, refusal: str | None = None) -> Emit:
+    commit = await merged_as(ctx, task.ref, task.head_sha)
+    return task.ended(merge_sha=commit) if commit else task.ended(refusal=refusal)
 
 
-async def merged_as(shop: Workshop, ref: ItemRef, head_sha: str) -> str | None:
-    reader = shop.reader(ref.repo)
+async def merged_as(ctx: TaskContext, ref: ItemRef, head_sha: str) -> str | None:
+    reader = ctx.reader(ref.repo)
     item = await reader.items.pull(ref.number)
     return await reader.commits.merged_as(item) if item.pull and item.pull.head_sha == head_sha else None

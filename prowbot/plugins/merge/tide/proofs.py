@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from prowbot.config.jobs import Job
-from prowbot.engine.tasks.task import Workshop
+from prowbot.engine.tasks.task import TaskContext
 from prowbot.git import Mirror
 from prowbot.model.errors import Gone
 from prowbot.model.markdown import code, code_listing
@@ -13,8 +13,8 @@ from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.runs import Run
 from prowbot.plugins.jobs.trigger.preparing import jobs_at
 from prowbot.plugins.merge.merging.candidates import Candidate
-from prowbot.plugins.merge.merging.errands import TendPool
 from prowbot.plugins.merge.merging.requirements import read_requirements
+from prowbot.plugins.merge.merging.tasks import AdvancePool
 from prowbot.plugins.merge.tide.pools import Member
 from prowbot.plugins.shared.mirroring import open_mirror
 
@@ -49,16 +49,16 @@ def results_of(jobs: Iterable[str], runs: Iterable[Run]) -> Results:
     return results
 
 
-def runs_jobs(shop: Workshop, repo: str) -> bool:
-    jobs = shop.config.jobs
-    return "trigger" in shop.config.plugins_for(repo) and (bool(jobs.presubmits(repo)) or jobs.reads_in_repo(repo))
+def runs_jobs(ctx: TaskContext, repo: str) -> bool:
+    jobs = ctx.config.jobs
+    return "trigger" in ctx.config.plugins_for(repo) and (bool(jobs.presubmits(repo)) or jobs.reads_in_repo(repo))
 
 
-async def combine(shop: Workshop, candidates: Sequence[Candidate], tip: str) -> Combination:
+async def combine(ctx: TaskContext, candidates: Sequence[Candidate], tip: str) -> Combination:
     """Merges them onto the tip in turn, leaving out any that does not go with those before it."""
     repo, branch = candidates[0].repo, candidates[0].base_ref
     combination, commit, paths = Combination(), tip, set()
-    async with open_mirror(shop, repo) as mirror:
+    async with open_mirror(ctx, repo) as mirror:
         if not await mirror.has(tip):
             await mirror.fetch_branch(branch)
         for candidate in candidates:
@@ -66,7 +66,7 @@ async def combine(shop: Workshop, candidates: Sequence[Candidate], tip: str) -> 
                 combination.unfit[candidate.number] = ("Its last commit cannot be fetched.", "Push it again.")
                 continue
             merge = await mirror.merge(commit, candidate.head_sha)
-            defined = await jobs_at(shop, mirror, repo, merge.commit) if merge.commit else None
+            defined = await jobs_at(ctx, mirror, repo, merge.commit) if merge.commit else None
             if merge.commit and defined and not defined.problems:
                 commit, combination.jobs = merge.commit, defined.presubmits
                 combination.members.append(candidate)
@@ -79,7 +79,7 @@ async def combine(shop: Workshop, candidates: Sequence[Candidate], tip: str) -> 
                 where = f" in {code_listing(merge.conflicts, limit=3)}" if merge.conflicts else ""
                 combination.unfit[candidate.number] = (f"It conflicts with {code(branch)}{where}.", "Rebase it.")
 
-    requirements = await read_requirements(shop.config, shop.services.cache, shop.reader(repo), repo, branch)
+    requirements = await read_requirements(ctx.config, ctx.services.cache, ctx.reader(repo), repo, branch)
 
     def is_needed(job: Job) -> bool:
         return job.runs_on(branch) and (job.run_before_merge or requirements.calls_for(job, paths))
@@ -88,9 +88,9 @@ async def combine(shop: Workshop, candidates: Sequence[Candidate], tip: str) -> 
     return combination
 
 
-async def is_merge_of(shop: Workshop, pool: TendPool, commit: str, base: str, member: Member) -> bool:
+async def is_merge_of(ctx: TaskContext, pool: AdvancePool, commit: str, base: str, member: Member) -> bool:
     """By its files, as a squash or a rebase leaves no parent to go by."""
-    async with open_mirror(shop, pool.repo) as mirror:
+    async with open_mirror(ctx, pool.repo) as mirror:
         await mirror.fetch_branch(pool.branch)
         if not (await mirror.has(commit) and await mirror.has(base) and await _has_head(mirror, member)):
             return False

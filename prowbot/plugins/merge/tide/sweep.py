@@ -10,7 +10,7 @@ from prowbot.config import Config
 from prowbot.engine.plugin.access import ISSUES
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Crew, Errand, Harmless, Later, Start, Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, Harmless, SetTimer, StartTask, Task, TaskContext, Tidings, WorkerPool
 from prowbot.model.events import IssueRemoved
 from prowbot.model.items import ItemRef, State
 from prowbot.model.lag import READ_LAG
@@ -18,30 +18,30 @@ from prowbot.model.notices import PushNotice
 from prowbot.plugins.merge.blockers.blocker import Kind
 from prowbot.plugins.merge.blockers.standing import Standing, tagged
 from prowbot.plugins.merge.merging.candidates import Candidate, Place
-from prowbot.plugins.merge.merging.errands import TendPool
 from prowbot.plugins.merge.merging.halts import blocker_issues, refresh_blocker_issues
 from prowbot.plugins.merge.merging.options import TIDE
+from prowbot.plugins.merge.merging.tasks import AdvancePool
 from prowbot.plugins.merge.tide.declaration import plugin
-from prowbot.plugins.merge.tide.errands import Reconsider
 from prowbot.plugins.merge.tide.pools import PoolRow
+from prowbot.plugins.merge.tide.tasks import RecheckBlockers
 
 PERIOD = timedelta(minutes=10)
-SWEEPS = Crew("merge sweeps", size=2)
+SWEEPS = WorkerPool("merge sweeps", size=2)
 OPEN_PLACES = [place for place in Place if place is not Place.GONE]
 
 
 @dataclass(frozen=True, slots=True)
-class SweepPools(Harmless, Errand, tag="tide.sweep_pools"):
-    crew = SWEEPS
+class SweepPools(Harmless, Task, tag="tide.sweep_pools"):
+    pool = SWEEPS
 
 
 @dataclass(frozen=True, slots=True)
-class CheckHalts(Harmless, Errand, tag="tide.check_halts"):
+class CheckHalts(Harmless, Task, tag="tide.check_halts"):
     """A repository's blocker issues or pauses may have changed."""
 
     repo: str
 
-    crew = SWEEPS
+    pool = SWEEPS
 
     @property
     def lane(self) -> str:
@@ -57,7 +57,7 @@ async def watch_blocker_issue(ctx: Context) -> Effects:
     if blocks or ctx.item.ref.number in known:
         yield _check_halts_soon(ctx)
     if not blocks and ctx.item.ref.number in known:  # GitHub may list it for a moment longer
-        yield Later(f"halts {ctx.repo} again", ctx.now + READ_LAG, Start(CheckHalts(ctx.repo)))
+        yield SetTimer(f"halts {ctx.repo} again", ctx.now + READ_LAG, StartTask(CheckHalts(ctx.repo)))
 
 
 @plugin.listen(IssueRemoved)
@@ -66,31 +66,31 @@ async def forget_blocker_issue(ctx: Context, event: IssueRemoved) -> Effects:
         yield _check_halts_soon(ctx)
 
 
-def _check_halts_soon(ctx: Context) -> Later:
-    return Later(f"halts {ctx.repo}", ctx.now, Start(CheckHalts(ctx.repo)))
+def _check_halts_soon(ctx: Context) -> SetTimer:
+    return SetTimer(f"halts {ctx.repo}", ctx.now, StartTask(CheckHalts(ctx.repo)))
 
 
-async def check_halts(shop: Workshop, errand: CheckHalts) -> Tidings:
+async def check_halts(ctx: TaskContext, task: CheckHalts) -> Tidings:
     """Only those that nothing else blocks show the change, so it costs no request for the others."""
-    repo = errand.repo
-    if label := shop.config.options(TIDE, repo).blocker_label:
-        await refresh_blocker_issues(shop, repo, label)
+    repo = task.repo
+    if label := ctx.config.options(TIDE, repo).blocker_label:
+        await refresh_blocker_issues(ctx, repo, label)
     queued = select(Candidate.number).where(Candidate.place.in_([Place.QUEUED, Place.HALTED]), Candidate.repo == repo)
     naming_a_halt = select(Standing.number).filter_by(repo=repo, state=State.OPEN).where(tagged("blocker", Kind.HALTED))
     query = queued.union(naming_a_halt)
-    for number in await shop.query(lambda connection: connection.scalars(query).all()):
-        yield Tell(ItemRef(repo, number), Reconsider())
+    for number in await ctx.query(lambda connection: connection.scalars(query).all()):
+        yield Emit(ItemRef(repo, number), RecheckBlockers())
 
 
-async def sweep_pools(shop: Workshop, errand: SweepPools) -> Tidings:
-    candidates, busy = await shop.query(partial(_unsettled, version=shop.config.version))
+async def sweep_pools(ctx: TaskContext, task: SweepPools) -> Tidings:
+    candidates, busy = await ctx.query(partial(_unsettled, version=ctx.config.version))
     for each in candidates:
-        if each.place in (Place.CHECKING, Place.BLOCKED) or each.config_version != shop.config.version:
-            yield Tell(ItemRef(each.repo, each.number), Reconsider(afresh=each.place is Place.CHECKING))
+        if each.place in (Place.CHECKING, Place.BLOCKED) or each.config_version != ctx.config.version:
+            yield Emit(ItemRef(each.repo, each.number), RecheckBlockers(afresh=each.place is Place.CHECKING))
     for repo in sorted({each.repo for each in candidates if each.place is Place.HALTED}):
-        yield Start(CheckHalts(repo), background=True)
+        yield StartTask(CheckHalts(repo), background=True)
     for pool in sorted(busy | {(each.repo, each.base_ref) for each in candidates if each.place is Place.QUEUED}):
-        yield Start(TendPool(*pool))
+        yield StartTask(AdvancePool(*pool))
 
 
 def _unsettled(connection: Connection, version: str) -> tuple[list[Candidate], set[tuple[str, str]]]:
@@ -101,8 +101,8 @@ def _unsettled(connection: Connection, version: str) -> tuple[list[Candidate], s
     return [Candidate(**row._asdict()) for row in rows], {(row.repo, row.branch) for row in busy}
 
 
-def _after_push(config: Config, push: PushNotice) -> Errand | None:
-    return None if push.is_tag else TendPool(push.repo, push.branch)
+def _after_push(config: Config, push: PushNotice) -> Task | None:
+    return None if push.is_tag else AdvancePool(push.repo, push.branch)
 
 
 plugin.employ(check_halts, sweep_pools)

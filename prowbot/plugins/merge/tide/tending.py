@@ -3,11 +3,11 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from prowbot.engine.tasks.task import Keep, Later, Start, Tidings, Workshop
+from prowbot.engine.tasks.task import Keep, SetTimer, StartTask, TaskContext, Tidings
 from prowbot.model.items import ItemRef
 from prowbot.plugins.merge.merging.candidates import Candidate, Turn
-from prowbot.plugins.merge.merging.errands import TendPool
 from prowbot.plugins.merge.merging.options import TIDE
+from prowbot.plugins.merge.merging.tasks import AdvancePool
 from prowbot.plugins.merge.tide import trials
 from prowbot.plugins.merge.tide.answers import hear_answer
 from prowbot.plugins.merge.tide.desk import Desk
@@ -18,43 +18,45 @@ MAX_BATCH = 50
 FILL_WAIT = timedelta(seconds=2)
 
 
-async def tend_pool(shop: Workshop, errand: TendPool) -> Tidings:
-    before = await shop.query(lambda connection: load_pool(connection, errand.repo, errand.branch), brief=True)
+async def tend_pool(ctx: TaskContext, task: AdvancePool) -> Tidings:
+    before = await ctx.query(lambda connection: load_pool(connection, task.repo, task.branch), brief=True)
     # The answer is read before the queue, so that the queue shows whatever the answer has changed.
-    turns = await shop.records(Turn, ItemRef(errand.repo, before.ticket.number)) if before.ticket else []
+    turns = await ctx.records(Turn, ItemRef(task.repo, before.ticket.number)) if before.ticket else []
     is_idle = not (before.ticket or before.trial)
-    if is_idle and await shop.query(lambda connection: is_filling(connection, errand.repo, errand.branch)):
-        yield Later(f"fill {errand.lane}", shop.now + FILL_WAIT, Start(errand))  # a batch of a few would waste a round
+    if is_idle and await ctx.query(lambda connection: is_filling(connection, task.repo, task.branch)):
+        yield SetTimer(
+            f"fill {errand.lane}", ctx.now + FILL_WAIT, StartTask(task)
+        )  # a batch of a few would waste a round
         return
-    queued = await shop.query(lambda connection: load_queue(connection, errand.repo, errand.branch))
-    desk = Desk(shop, errand, before, queued, began_at=shop.now)
+    queued = await ctx.query(lambda connection: load_queue(connection, task.repo, task.branch))
+    desk = Desk(ctx, task, before, queued, began_at=ctx.now)
     desk.forget_old_skips()
 
     if before.ticket:
         await hear_answer(desk, before.ticket, next((turn for turn in turns if turn.ticket == before.ticket.id), None))
-    if desk.pool.rests_until and desk.pool.rests_until <= shop.now:
+    if desk.pool.rests_until and desk.pool.rests_until <= ctx.now:
         desk.pool = replace(desk.pool, rests_until=None)
     if not (desk.pool.ticket or desk.pool.rests_until):
         await _go_on(desk)
     desk.set_alarm()
 
     if desk.pool != before:
-        yield Keep(desk.ref, PoolRow.of(errand.branch, desk.pool))
+        yield Keep(desk.ref, PoolRow.of(task.branch, desk.pool))
     for tiding in desk.tidings:
         yield tiding
 
 
 async def _go_on(desk: Desk) -> None:
-    shop, repo = desk.shop, desk.errand.repo
-    if desk.options.status_only or not shop.config.options(TIDE, repo).queries_for(repo):
+    ctx, repo = desk.ctx, desk.task.repo
+    if desk.options.status_only or not ctx.config.options(TIDE, repo).queries_for(repo):
         desk.queued = []
-    if not runs_jobs(shop, repo):
+    if not runs_jobs(ctx, repo):
         await trials.drop(desk, "There are no jobs any more.")
         if ready := [candidate for candidate in desk.queue if candidate.is_clear]:
             desk.give_ticket(ready[0], None, "no job of ours is needed")
         return
 
-    tip = await shop.reader(repo).contents.tip(desk.errand.branch) if desk.queue else None
+    tip = await ctx.reader(repo).contents.tip(desk.task.branch) if desk.queue else None
     await trials.follow(desk, tip)
     trial = desk.pool.trial
     if not tip or desk.pool.ticket or (trial and trial.runs):
@@ -85,7 +87,7 @@ def _next_to_test(desk: Desk) -> list[Candidate]:
         return suspects[: max(len(suspects) // 2, 1)]
     idle = [candidate for candidate in desk.queue if not candidate.is_testing]
     fit = [candidate for candidate in idle if candidate.is_clear and candidate.is_trusted]
-    limit = desk.shop.config.options(TIDE, desk.errand.repo).batch_limit(desk.errand.repo)
+    limit = desk.ctx.config.options(TIDE, desk.task.repo).batch_limit(desk.task.repo)
     if limit < 0 or not fit or fit[0] is not idle[0] or not desk.options.retest_on_new_base:
         return idle[:1]
     return fit[: min(limit or MAX_BATCH, MAX_BATCH)]
@@ -113,7 +115,7 @@ async def _without_sticky_overrides(desk: Desk, chosen: list[Candidate]) -> list
 
 
 async def _combine(desk: Desk, candidates: list[Candidate], tip: str) -> Combination:
-    combination = await combine(desk.shop, candidates, tip)
+    combination = await combine(desk.ctx, candidates, tip)
     for candidate in candidates:
         if candidate.number in combination.unfit:
             desk.park(candidate, *combination.unfit[candidate.number])

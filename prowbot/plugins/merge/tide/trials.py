@@ -6,7 +6,7 @@ from functools import partial
 
 from prowbot.config.jobs import Job
 from prowbot.engine.state.item_state import load_belief
-from prowbot.engine.tasks.task import Keep, Tell
+from prowbot.engine.tasks.task import Emit, Keep
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code, code_listing, listing
 from prowbot.model.runs import Checkout, JobKind, PullToTest, RunState
@@ -14,9 +14,9 @@ from prowbot.plugins.jobs.ci.running import RunProgressed, new_run, news_of
 from prowbot.plugins.jobs.ci.runs import Run, find_run
 from prowbot.plugins.merge.merging.candidates import Candidate
 from prowbot.plugins.merge.tide.desk import Desk
-from prowbot.plugins.merge.tide.errands import BrokeBatch, RetestOnBase
 from prowbot.plugins.merge.tide.pools import Deed, Member, Trial, load_queue
 from prowbot.plugins.merge.tide.proofs import is_merge_of, results_of
+from prowbot.plugins.merge.tide.tasks import FailedInBatch, RetestOnBase
 
 
 def proof_on(base_sha: str | None) -> str:
@@ -24,11 +24,11 @@ def proof_on(base_sha: str | None) -> str:
 
 
 async def start_batch(desk: Desk, members: Sequence[Candidate], jobs: Sequence[Job], tip: str) -> None:
-    shop, runs = desk.shop, []
+    ctx, runs = desk.ctx, []
     pulls = tuple([await _to_test(desk, member) for member in members])
-    checkout = Checkout(repo=desk.errand.repo, base_ref=desk.errand.branch, base_sha=tip, pulls=pulls)
+    checkout = Checkout(repo=desk.task.repo, base_ref=desk.task.branch, base_sha=tip, pulls=pulls)
     for job in jobs:
-        run, start = new_run(job, desk.ref, checkout, shop.config, shop.now, shop.services.github.web_url)
+        run, start = new_run(job, desk.ref, checkout, ctx.config, ctx.now, ctx.services.github.web_url)
         desk.tidings += [Keep(desk.ref, replace(run, kind=JobKind.BATCH, context=None, head_sha=None)), start]
         runs.append(run.run)
     _begin(desk, members, jobs, tip, runs)
@@ -48,12 +48,12 @@ async def start_retest(desk: Desk, candidate: Candidate, jobs: Sequence[Job], ti
     else:
         missing = tuple(job for job in jobs if job.name in results.missing)
         news = RetestOnBase(head_sha=candidate.head_sha, base_ref=candidate.base_ref, base_sha=tip, jobs=missing)
-        desk.tidings.append(Tell(ItemRef(candidate.repo, candidate.number), news))
+        desk.tidings.append(Emit(ItemRef(candidate.repo, candidate.number), news))
         _begin(desk, [candidate], jobs, tip, [])
 
 
 async def _has_changed(desk: Desk, candidate: Candidate) -> bool:
-    queued = await desk.shop.query(lambda connection: load_queue(connection, candidate.repo, candidate.base_ref))
+    queued = await desk.ctx.query(lambda connection: load_queue(connection, candidate.repo, candidate.base_ref))
     return not any((each.number, each.serial) == (candidate.number, candidate.serial) for each in queued)
 
 
@@ -69,7 +69,7 @@ async def after_merge(desk: Desk, number: int, merge_sha: str) -> None:
         return
     merged, *rest = trial.members
     desk.pool = replace(desk.pool, trial=replace(trial, members=tuple(rest), base_sha=merge_sha) if rest else None)
-    if rest and not await is_merge_of(desk.shop, desk.errand, merge_sha, trial.base_sha, merged):
+    if rest and not await is_merge_of(desk.ctx, desk.task, merge_sha, trial.base_sha, merged):
         await drop(desk, "The branch moved.")
 
 
@@ -78,7 +78,7 @@ async def drop(desk: Desk, why: str, deed: Deed = Deed.DROPPED) -> None:
         return
     for run in await _batch_runs(desk, trial):
         if not run.state.is_final:
-            ending = RunProgressed(run=run.run, state=RunState.ABORTED, at=desk.shop.now, reason="Its batch has ended.")
+            ending = RunProgressed(run=run.run, state=RunState.ABORTED, at=desk.ctx.now, reason="Its batch has ended.")
             desk.tidings.append(news_of(desk.ref, ending))
     desk.note(deed, (member.number for member in trial.members), why, trial.runs)
     desk.pool = replace(desk.pool, trial=None)
@@ -98,7 +98,7 @@ async def _follow_batch(desk: Desk, trial: Trial, tip: str | None) -> None:
             desk.pool = replace(desk.pool, trial=trial)
             desk.note(Deed.PASSED, (member.number for member in trial.members), runs=trial.runs)
         desk.give_ticket(members[0], tip, trial.proof or "")
-    elif results.failed or desk.shop.now >= trial.deadline:
+    elif results.failed or desk.ctx.now >= trial.deadline:
         why = f"{code_listing(results.failed)} failed." if results.failed else "Its jobs did not end in time."
         await drop(desk, why, Deed.FAILED)
         desk.pool = replace(desk.pool, suspects=trial.members)
@@ -116,8 +116,8 @@ async def _follow_retest(desk: Desk, trial: Trial, tip: str | None) -> None:
         if member in desk.pool.suspects:
             # A job that was denied its secrets has not run, and the comment about failed jobs says what to do.
             if failed := results_of(trial.jobs, (run for run in runs if not run.is_withheld)).failed:
-                blame = BrokeBatch(head_sha=member.head_sha, failed=tuple(failed))
-                desk.tidings.append(Tell(ItemRef(desk.errand.repo, member.number), blame))
+                blame = FailedInBatch(head_sha=member.head_sha, failed=tuple(failed))
+                desk.tidings.append(Emit(ItemRef(desk.task.repo, member.number), blame))
             desk.pool = replace(desk.pool, suspects=())
     elif not queued:
         await drop(desk, "It left the queue.")
@@ -126,14 +126,14 @@ async def _follow_retest(desk: Desk, trial: Trial, tip: str | None) -> None:
     elif results.passed and queued[0].is_clear:
         await drop(desk, "", Deed.PASSED)
         desk.give_ticket(queued[0], base, proof_on(base))
-    elif desk.shop.now >= trial.deadline:
+    elif desk.ctx.now >= trial.deadline:
         await drop(desk, "Its jobs did not end in time.", Deed.FAILED)
         late = code_listing([*results.missing, *results.running]) or "A job"
         desk.park(queued[0], f"{late} did not end in time.", "See whether the runner is working.")
 
 
 def _begin(desk: Desk, members: Sequence[Candidate], jobs: Sequence[Job], tip: str, runs: Sequence[str]) -> None:
-    now = desk.shop.now
+    now = desk.ctx.now
     trial = Trial(
         members=tuple(map(Member.of, members)),
         base_sha=tip,
@@ -148,7 +148,7 @@ def _begin(desk: Desk, members: Sequence[Candidate], jobs: Sequence[Job], tip: s
 
 
 async def _to_test(desk: Desk, candidate: Candidate) -> PullToTest:
-    belief = await desk.shop.query(partial(load_belief, ref=ItemRef(candidate.repo, candidate.number)))
+    belief = await desk.ctx.query(partial(load_belief, ref=ItemRef(candidate.repo, candidate.number)))
     assert belief
     item = belief.snapshot.item
     head_ref = item.pull.head_ref if item.pull else ""
@@ -158,7 +158,7 @@ async def _to_test(desk: Desk, candidate: Candidate) -> PullToTest:
 
 
 async def _batch_runs(desk: Desk, trial: Trial) -> list[Run]:
-    return await desk.shop.query(lambda db: [run for each in trial.runs if (run := find_run(db, each))])
+    return await desk.ctx.query(lambda db: [run for each in trial.runs if (run := find_run(db, each))])
 
 
 def _numbers(numbers: Sequence[int]) -> str:

@@ -8,7 +8,7 @@ from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects, Plugin
 from prowbot.engine.plugin.facts import history
-from prowbot.engine.tasks.task import Crew, Harmless, ItemErrand, Later, Start, Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, Harmless, ItemTask, SetTimer, StartTask, TaskContext, Tidings, WorkerPool
 from prowbot.model.events import Event, TextChanged
 from prowbot.model.items import Text
 from prowbot.model.lag import READ_LAG, is_recent
@@ -21,10 +21,10 @@ plugin = Plugin("redaction", __doc__, always_on=True, goes_last=True)
 
 
 @dataclass(frozen=True, slots=True)
-class Redact(Harmless, ItemErrand, tag="redaction.redact"):
+class Redact(Harmless, ItemTask, tag="redaction.redact"):
     """Blanks our copies of the commands that one text no longer has."""
 
-    crew = Crew("redaction", size=2)
+    pool = WorkerPool("redaction", size=2)
 
     anchor: str  # see `anchor_of`
     body: str  # as it reads now
@@ -54,9 +54,9 @@ def _loses_words(ctx: Context, change: TextChanged) -> bool:
 async def text_changed(ctx: Context, change: TextChanged) -> Effects:
     ref, anchor = ctx.item.ref, anchor_of(change.text.url)
     if (await ctx.query(partial(quoted_lines, ref=ref, anchor=anchor))).get(anchor):
-        yield Start(Redact(ref, anchor, change.text.body))
+        yield StartTask(Redact(ref, anchor, change.text.body))
     else:  # this webhook may have overtaken the one with the command
-        yield Later(f"check copies {ref}", ctx.now + LATE_WEBHOOK, Tell(ref, CheckCopies()))
+        yield SetTimer(f"check copies {ref}", ctx.now + LATE_WEBHOOK, Emit(ref, CheckCopies()))
 
 
 @plugin.listen(CheckCopies)
@@ -80,21 +80,21 @@ async def unheard_changes(ctx: Context) -> Effects:
     for anchor, lines in quoted.items():
         body = bodies.get(anchor, "")
         if (anchor in bodies or comment_at(anchor)) and any(removed_words(line, body) for line in lines):
-            start = Start(Redact(item.ref, anchor, body, is_certain=False))
+            start = StartTask(Redact(item.ref, anchor, body, is_certain=False))
             may_lag = comment_at(anchor) and is_recent(item.updated_at, ctx.now)
-            yield Later(f"redact {item.ref} {anchor}", ctx.now + READ_LAG, start) if may_lag else start
+            yield SetTimer(f"redact {item.ref} {anchor}", ctx.now + READ_LAG, start) if may_lag else start
     ctx.cache.derived[checked] = hash(item.body)
 
 
-async def redact_copies(shop: Workshop, errand: Redact) -> Tidings:
-    body = errand.body
-    if not errand.is_certain and (comment := comment_at(errand.anchor)):
-        text = await shop.reader(errand.repo).items.comment(*comment)
+async def redact_copies(ctx: TaskContext, task: Redact) -> Tidings:
+    body = task.body
+    if not task.is_certain and (comment := comment_at(task.anchor)):
+        text = await ctx.reader(task.repo).items.comment(*comment)
         body = text.body if text else ""
 
-    redaction = partial(redact, ref=errand.ref, anchor=errand.anchor, body=body, version=shop.task.id, now=shop.now)
-    await shop.services.database.write(redaction)
-    yield Tell(errand.ref, Redacted())
+    redaction = partial(redact, ref=task.ref, anchor=task.anchor, body=body, version=ctx.claimed.id, now=ctx.now)
+    await ctx.services.database.write(redaction)
+    yield Emit(task.ref, Redacted())
 
 
 plugin.wake_on(Redacted)

@@ -5,16 +5,24 @@ from prowbot.plugins.system.resync.hooks import RecoverDeliveries, recover_deliv
 from prowbot.plugins.system.resync.options import RESYNC, period
 from prowbot.plugins.system.resync.recovery import recover_hook
 from prowbot.plugins.system.resync.reloads import ApplyNewConfig, apply_new_config
-from prowbot.plugins.system.resync.rounds import BeginResync, SweepRepos, begin, sweep_repos
+from prowbot.plugins.system.resync.rounds import StartResync, SweepRepos, begin, sweep_repos
 from prowbot.plugins.system.resync.sweep import sweep_repo
-from prowbot.plugins.system.resync.visits import Compare, Meet, RunRules, compare, is_worthwhile, read_ahead, visit_item
+from prowbot.plugins.system.resync.visits import (
+    AdoptItem,
+    CompareItem,
+    RunRules,
+    compare,
+    is_worthwhile,
+    read_ahead,
+    visit_item,
+)
 
 plugin = Plugin("resync", __doc__, options=[RESYNC], always_on=True)
 
-plugin.listen(Compare, when=is_worthwhile, needs=[read_ahead])(compare)
-plugin.wake_on(Meet, RunRules)
+plugin.listen(CompareItem, when=is_worthwhile, needs=[read_ahead])(compare)
+plugin.wake_on(AdoptItem, RunRules)
 plugin.employ(begin, sweep_repos, sweep_repo, visit_item, recover_deliveries, recover_hook, apply_new_config)
 plugin.repeat(RecoverDeliveries(), every=recovery_period)
 plugin.repeat(SweepRepos(), every=period)
-plugin.after_start(lambda config: BeginResync() if period(config) else None)
+plugin.after_start(lambda config: StartResync() if period(config) else None)
 plugin.after_start(lambda config: ApplyNewConfig())

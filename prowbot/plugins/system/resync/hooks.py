@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from prowbot.config import Config
 from prowbot.db.tables import RepoRow
-from prowbot.engine.tasks.task import Errand, Harmless, Start, Tidings, Workshop
+from prowbot.engine.tasks.task import Harmless, StartTask, Task, TaskContext, Tidings
 from prowbot.github.hook_log import APP_HOOK
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.plugins.system.resync.options import period
@@ -22,42 +22,42 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class RecoverDeliveries(Harmless, Errand, tag="resync.recover_deliveries"):
-    crew = RESYNCS
+class RecoverDeliveries(Harmless, Task, tag="resync.recover_deliveries"):
+    pool = RESYNCS
 
 
 def recovery_period(config: Config) -> timedelta | None:
     return EVERY if period(config) else None
 
 
-async def recover_deliveries(shop: Workshop, errand: RecoverDeliveries) -> Tidings:
-    if not period(shop.config):
+async def recover_deliveries(ctx: TaskContext, task: RecoverDeliveries) -> Tidings:
+    if not period(ctx.config):
         return
-    if shop.services.github.is_app:
-        yield Start(RecoverHook("", APP_HOOK), background=True)
+    if ctx.services.github.is_app:
+        yield StartTask(RecoverHook("", APP_HOOK), background=True)
         return
 
-    heard_from = await shop.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
-    repos = {name.lower() for name in [*heard_from, *shop.config.scopes] if "/" in name and shop.config.serves(name)}
-    orgs = {scope.partition("/")[0] for scope in shop.config.scopes}
+    heard_from = await ctx.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
+    repos = {name.lower() for name in [*heard_from, *ctx.config.scopes] if "/" in name and ctx.config.serves(name)}
+    orgs = {scope.partition("/")[0] for scope in ctx.config.scopes}
     covered = set()
     try:
         for scope in [*sorted(orgs), *sorted(repos)]:
             if scope.partition("/")[0] not in covered:
-                for hook in await _our_hooks(shop, scope):
+                for hook in await _our_hooks(ctx, scope):
                     covered.add(scope)
-                    yield Start(RecoverHook(scope, hook), background=True)
+                    yield StartTask(RecoverHook(scope, hook), background=True)
     except Unavailable as outage:
         log.info("the search for our webhooks waits for its next turn", cause=str(outage))
 
 
-async def _our_hooks(shop: Workshop, scope: str) -> list[str]:
+async def _our_hooks(ctx: TaskContext, scope: str) -> list[str]:
     url = f"{shop.services.public_url}/hook"
 
     async def fetch() -> list[str]:
         try:
-            return await shop.services.github.hooks_to(scope, url)
+            return await ctx.services.github.hooks_to(scope, url)
         except Refused:  # few tokens may list them
             return []
 
-    return await shop.services.cache.recent(f"hooks {scope} {url}", list[str], fetch, RELIST_AFTER)
+    return await ctx.services.cache.recent(f"hooks {scope} {url}", list[str], fetch, RELIST_AFTER)

@@ -13,7 +13,7 @@ from prowbot.db.records import Record, load_records
 from prowbot.db.tables import DeliveryRow
 from prowbot.engine.events.receive import take_in
 from prowbot.engine.state.served import ServedRow, served_since
-from prowbot.engine.tasks.task import Errand, Harmless, Keep, Later, Start, Tidings, Workshop
+from prowbot.engine.tasks.task import Harmless, Keep, SetTimer, StartTask, Task, TaskContext, Tidings
 from prowbot.github.hook_log import DeliveryAttempt, HookLog
 from prowbot.github.webhooks import read_any_envelope, read_payload, signatures
 from prowbot.model.errors import Refused, Unavailable, Unreadable
@@ -40,8 +40,8 @@ class HookCursor(Record, kw_only=True):
 
 
 @dataclass(frozen=True, slots=True)
-class RecoverHook(Harmless, Errand, tag="resync.recover_hook"):
-    crew = RESYNCS
+class RecoverHook(Harmless, Task, tag="resync.recover_hook"):
+    pool = RESYNCS
 
     scope: str  # the organisation or repository that has the webhook; empty for an App's
     hook: str
@@ -51,21 +51,21 @@ class RecoverHook(Harmless, Errand, tag="resync.recover_hook"):
         return self.hook
 
 
-async def recover_hook(shop: Workshop, errand: RecoverHook) -> Tidings:
-    ref, began = ItemRef(errand.hook, 0), shop.now
-    cursor = await shop.query(partial(_load_cursor, ref=ref, now=began))
-    hook_log = shop.services.github.hook_log(errand.scope, errand.hook)
+async def recover_hook(ctx: TaskContext, task: RecoverHook) -> Tidings:
+    ref, began = ItemRef(task.hook, 0), ctx.now
+    cursor = await ctx.query(partial(_load_cursor, ref=ref, now=began))
+    hook_log = ctx.services.github.hook_log(task.scope, task.hook)
     try:
         attempts = await hook_log.attempts(max(cursor.since, began - OLDEST))
     except (Refused, Unavailable) as error:
-        log.info("cannot list deliveries", hook=errand.hook, cause=str(error))
+        log.info("cannot list deliveries", hook=task.hook, cause=str(error))
         return
 
-    missed = await shop.query(partial(_missed, attempts=attempts, fetched=set(cursor.fetched)))
+    missed = await ctx.query(partial(_missed, attempts=attempts, fetched=set(cursor.fetched)))
     fetched, again_at = set(cursor.fetched), began + GO_ON_AFTER
     try:
         for attempt in missed[:MAX_FETCHED]:
-            await _recover(shop, hook_log, attempt)
+            await _recover(ctx, hook_log, attempt)
             fetched.add(attempt.guid)
     except Unavailable as outage:
         again_at = outage.until or again_at
@@ -75,7 +75,7 @@ async def recover_hook(shop: Workshop, errand: RecoverHook) -> Tidings:
     fetched &= {attempt.guid for attempt in attempts if attempt.delivered_at >= since}
     yield Keep(ref, HookCursor(since=since, fetched=sorted(fetched)))
     if left:
-        yield Later(f"recover {errand.hook}", again_at, Start(errand, background=True))
+        yield SetTimer(f"recover {errand.hook}", again_at, StartTask(task, background=True))
 
 
 def _load_cursor(connection: Connection, ref: ItemRef, now: datetime) -> HookCursor:
@@ -99,25 +99,25 @@ def _missed(connection: Connection, attempts: list[DeliveryAttempt], fetched: Co
     return list(failed.values())
 
 
-async def _recover(shop: Workshop, hook_log: HookLog, attempt: DeliveryAttempt) -> None:
+async def _recover(ctx: TaskContext, hook_log: HookLog, attempt: DeliveryAttempt) -> None:
     try:
         body = await hook_log.body(attempt)
-        if body and not await _is_from_before(shop, attempt, body):
-            headers = partial(_onward_headers, shop, attempt, body)
-            receipt = await take_in(shop.services, attempt.guid, attempt.event, body, headers)
+        if body and not await _is_from_before(ctx, attempt, body):
+            headers = partial(_onward_headers, ctx, attempt, body)
+            receipt = await take_in(ctx.services, attempt.guid, attempt.event, body, headers)
             log.info("fetched a missed delivery", delivery=attempt.guid, outcome=receipt.value)
     except (Refused, Unreadable) as error:
         log.warning("cannot fetch a missed delivery", delivery=attempt.guid, cause=str(error))
 
 
-async def _is_from_before(shop: Workshop, attempt: DeliveryAttempt, body: bytes) -> bool:
+async def _is_from_before(ctx: TaskContext, attempt: DeliveryAttempt, body: bytes) -> bool:
     envelope = read_any_envelope(attempt.event, read_payload(body))
-    switched_on = await shop.query(partial(served_since, repo=envelope.repo)) if envelope else None
+    switched_on = await ctx.query(partial(served_since, repo=envelope.repo)) if envelope else None
     return switched_on is not None and attempt.delivered_at < switched_on
 
 
-def _onward_headers(shop: Workshop, attempt: DeliveryAttempt, body: bytes) -> dict[str, str]:
+def _onward_headers(ctx: TaskContext, attempt: DeliveryAttempt, body: bytes) -> dict[str, str]:
     """For external plugins. GitHub does not give back the bytes that it signed."""
     headers = {"X-GitHub-Delivery": attempt.guid, "X-GitHub-Event": attempt.event}
-    secrets = shop.services.webhook_secrets()
+    secrets = ctx.services.webhook_secrets()
     return headers | signatures(body, secrets[0]) if secrets else headers

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 
 from prowbot.db.tables import ItemRow
 from prowbot.engine.state.item_state import open_pulls
-from prowbot.engine.tasks.task import Crew, Errand, Harmless, Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, Harmless, Task, TaskContext, Tidings, WorkerPool
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef, State
 from prowbot.plugins.system.effective_config import digest_for
@@ -16,31 +16,31 @@ from prowbot.plugins.system.resync.visits import RunRules
 
 
 @dataclass(frozen=True, slots=True)
-class ApplyNewConfig(Harmless, Errand, tag="resync.apply_new_config"):
-    crew = Crew("reloads", size=1)
+class ApplyNewConfig(Harmless, Task, tag="resync.apply_new_config"):
+    pool = WorkerPool("reloads", size=1)
 
 
-async def apply_new_config(shop: Workshop, errand: ApplyNewConfig) -> Tidings:
-    cache = shop.services.cache
-    for repo in await shop.query(_repos_with_open_pulls):
-        key, digest = f"config {repo}", await asyncio.to_thread(digest_for, shop.config, repo)
-        if digest != await cache.kept(key, str) and shop.config.plugins_for(repo):
-            pulls = await _open_pulls(shop, repo)
-            await shop.tell_now(*(Tell(ref, RunRules()) for ref in pulls))
+async def apply_new_config(ctx: TaskContext, task: ApplyNewConfig) -> Tidings:
+    cache = ctx.services.cache
+    for repo in await ctx.query(_repos_with_open_pulls):
+        key, digest = f"config {repo}", await asyncio.to_thread(digest_for, ctx.config, repo)
+        if digest != await cache.kept(key, str) and ctx.config.plugins_for(repo):
+            pulls = await _open_pulls(ctx, repo)
+            await ctx.apply_now(*(Emit(ref, RunRules()) for ref in pulls))
         await cache.keep(key, str, digest)
     return
     yield  # a worker is a generator
 
 
-async def _open_pulls(shop: Workshop, repo: str) -> list[ItemRef]:
+async def _open_pulls(ctx: TaskContext, repo: str) -> list[ItemRef]:
     """Those that GitHub still lists. Our records also have deleted ones, whose rules would fail."""
     try:
         listed = {
-            pull.ref.number for pull in await shop.services.github.reader(repo, background=True).recent.open_pulls()
+            pull.ref.number for pull in await ctx.services.github.reader(repo, background=True).recent.open_pulls()
         }
     except Refused:
         return []
-    return [ref for ref in await shop.query(partial(open_pulls, repo=repo)) if ref.number in listed]
+    return [ref for ref in await ctx.query(partial(open_pulls, repo=repo)) if ref.number in listed]
 
 
 def _repos_with_open_pulls(connection: Connection) -> list[str]:

@@ -1,38 +1,59 @@
 """Compares one chosen item with GitHub, in its own lane, and makes up the webhooks that it lacks."""
 
-import asyncio
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from dataclasses import dataclass
+from dataclasses import replace
+from datetime import datetime
+from datetime import timedelta
 from functools import partial
-
 from prowbot.db.records import load_records
-from prowbot.engine.commands.extraction import DISMISSAL, load_taken
+from prowbot.engine.commands.extraction import DISMISSAL
+from prowbot.engine.commands.extraction import load_taken
 from prowbot.engine.commands.parser import Match
-from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap, fresh_item
-from prowbot.engine.events.plan import Enqueue, Explain
-from prowbot.engine.events.queued import LookAgain, Missed
+from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS
+from prowbot.engine.events.missed_webhooks import find_gap
+from prowbot.engine.events.missed_webhooks import fresh_item
+from prowbot.engine.events.plan import Audit
+from prowbot.engine.events.plan import Enqueue
+from prowbot.engine.events.queued import Reconcile
+from prowbot.engine.events.queued import ReplayWebhook
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects
 from prowbot.engine.state.item_state import load_belief
-from prowbot.engine.tasks.task import Crew, Errand, Harmless, Later, Start, Tell, Tidings, Workshop
-from prowbot.model.errors import Gone, Unavailable
-from prowbot.model.events import Event, Revisit
-from prowbot.model.items import Item, ItemRef, ReviewState, Text, TextKind
-from prowbot.model.notices import Action, ItemNotice
-from prowbot.plugins.review.entries import Entry, Kind
+from prowbot.engine.tasks.task import Emit
+from prowbot.engine.tasks.task import Harmless
+from prowbot.engine.tasks.task import SetTimer
+from prowbot.engine.tasks.task import StartTask
+from prowbot.engine.tasks.task import Task
+from prowbot.engine.tasks.task import TaskContext
+from prowbot.engine.tasks.task import Tidings
+from prowbot.engine.tasks.task import WorkerPool
+from prowbot.model.errors import Gone
+from prowbot.model.errors import Unavailable
+from prowbot.model.events import Event
+from prowbot.model.events import RefreshEvent
+from prowbot.model.items import Item
+from prowbot.model.items import ItemRef
+from prowbot.model.items import ReviewState
+from prowbot.model.items import Text
+from prowbot.model.items import TextKind
+from prowbot.model.notices import Action
+from prowbot.model.notices import ItemNotice
+from prowbot.plugins.review.entries import Entry
+from prowbot.plugins.review.entries import Kind
 from prowbot.plugins.review.ledger import in_force
 from prowbot.queue import store
+import asyncio
 
 RETRY_AFTER = timedelta(minutes=5)
 MAX_DOUBTS = 3
 
-RESYNCS = Crew("resync", size=2, is_slow=True, has_spare_places=True)
+RESYNCS = WorkerPool("resync", size=2, is_slow=True, has_spare_places=True)
 
 
 @dataclass(frozen=True, slots=True)
-class Visit(Harmless, Errand, tag="resync.resync_item"):
-    crew = RESYNCS
+class ResyncItem(Harmless, Task, tag="resync.resync_item"):
+    pool = RESYNCS
 
     ref: ItemRef
     since: datetime  # the start of the window in which it was chosen
@@ -52,12 +73,12 @@ class Visit(Harmless, Errand, tag="resync.resync_item"):
 
 
 @dataclass(frozen=True, slots=True)
-class Compare(Event, tag="resync.compare_item"):
-    visit: Visit
+class CompareItem(Event, tag="resync.compare_item"):
+    visit: ResyncItem
 
 
 @dataclass(frozen=True, slots=True)
-class Meet(Revisit, tag="resync.adopt_item"):
+class AdoptItem(RefreshEvent, tag="resync.adopt_item"):
     """Has an item adopted, or retired if it is gone."""
 
 
@@ -66,20 +87,20 @@ class RunRules(Event, tag="resync.run_rules"):
     pass
 
 
-async def visit_item(shop: Workshop, errand: Visit) -> Tidings:
-    if not shop.config.plugins_for(errand.repo):
+async def visit_item(ctx: TaskContext, task: ResyncItem) -> Tidings:
+    if not ctx.config.plugins_for(task.repo):
         return
     if errand.needs_probe:
         if await _has_unlisted_change(shop, errand):
             errand = replace(errand, only_for=())
         elif not errand.only_for:
             return
-    if not await shop.query(partial(load_belief, ref=errand.ref)):
-        if errand.is_new:
-            await _open(shop, errand)
-        elif not errand.is_pull:  # any news has a pull request adopted
-            yield Tell(errand.ref, Meet())
-    yield Tell(errand.ref, Compare(errand))
+    if not await ctx.query(partial(load_belief, ref=task.ref)):
+        if task.is_new:
+            await _open(ctx, task)
+        elif not task.is_pull:  # any news has a pull request adopted
+            yield Emit(task.ref, AdoptItem())
+    yield Emit(task.ref, CompareItem(task))
 
 
 async def _has_unlisted_change(shop: Workshop, visit: Visit) -> bool:
@@ -108,25 +129,25 @@ async def _has_unlisted_change(shop: Workshop, visit: Visit) -> bool:
     return False
 
 
-async def _open(shop: Workshop, visit: Visit) -> None:
-    items = shop.services.github.reader(visit.repo, background=True).items
+async def _open(ctx: TaskContext, visit: ResyncItem) -> None:
+    items = ctx.services.github.reader(visit.repo, background=True).items
     try:
         item = await (items.pull if visit.is_pull else items.get)(visit.ref.number)
         was_transferred = not item.is_pull and (await items.history(item.ref.number, is_pull=False)).transferred_at
     except Gone:
         return
     if was_transferred:
-        opened = Missed(ItemNotice(action=Action.TRANSFERRED_HERE, actor="", item=item))
+        opened = ReplayWebhook(ItemNotice(action=Action.TRANSFERRED_HERE, actor="", item=item))
     else:
         opened = _opening(replace(item, labels=frozenset()))  # the comparison brings each label, with who set it
-    await shop.services.database.write(lambda connection: store.enqueue(connection, [opened.queued()], shop.now))
+    await ctx.services.database.write(lambda connection: store.enqueue(connection, [opened.queued()], ctx.now))
 
 
-def _opening(item: Item) -> Missed:
-    return Missed(ItemNotice(action=Action.OPENED, actor=item.author, item=item, text=Text.describing(item)))
+def _opening(item: Item) -> ReplayWebhook:
+    return ReplayWebhook(ItemNotice(action=Action.OPENED, actor=item.author, item=item, text=Text.describing(item)))
 
 
-def is_worthwhile(ctx: Context, event: Compare) -> bool:
+def is_worthwhile(ctx: Context, event: CompareItem) -> bool:
     lines = event.visit.only_for
     return not lines or any(isinstance(ctx.scene.parser.read(line), Match) for line in lines)
 
@@ -136,7 +157,7 @@ async def read_ahead(ctx: Context) -> None:
     await asyncio.gather(*(need(ctx) for need in CATCH_UP_NEEDS), return_exceptions=True)
 
 
-async def compare(ctx: Context, event: Compare) -> Effects:
+async def compare(ctx: Context, event: CompareItem) -> Effects:
     visit = event.visit
     belief = await ctx.query(partial(load_belief, ref=visit.ref))
     is_adopted = not belief or belief.joined_late
@@ -147,7 +168,7 @@ async def compare(ctx: Context, event: Compare) -> Effects:
         return
     except Gone:
         if not ctx.item.is_pull:
-            yield Enqueue(LookAgain(visit.ref, event=Meet()).queued(background=True))
+            yield Enqueue(Reconcile(visit.ref, event=AdoptItem()).queued(background=True))
         return
 
     if gap.is_uncertain:
@@ -161,10 +182,10 @@ async def compare(ctx: Context, event: Compare) -> Effects:
     for replay in replays:
         yield replay
     if replays:
-        yield Explain("resync", f"webhooks that never came: {len(replays)}")
+        yield Audit("resync", f"webhooks that never came: {len(replays)}")
     if (fresh.state, fresh.assignees) != (ctx.item.state, ctx.item.assignees):
-        yield Enqueue(Missed(ItemNotice(action=Action.ASSIGNEES_CHANGED, actor="", item=fresh)).queued())
+        yield Enqueue(ReplayWebhook(ItemNotice(action=Action.ASSIGNEES_CHANGED, actor="", item=fresh)).queued())
 
 
-def _again(visit: Visit, at: datetime) -> Later:
-    return Later(f"resync {visit.ref} {visit.since}", at, Start(visit, background=True))
+def _again(visit: ResyncItem, at: datetime) -> SetTimer:
+    return SetTimer(f"resync {visit.ref} {visit.since}", at, StartTask(visit, background=True))

@@ -8,7 +8,7 @@ from prowbot.engine.plugin.access import ISSUES, anyone, author, collaborators
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Effects, Plugin
 from prowbot.model.effects import Refuse, SetLabel, SetOpen
-from prowbot.model.events import IssueRemoved, LabeledByHand, Pushed, Remarked, Reopened
+from prowbot.model.events import IssueRemoved, LabeledByHand, PlainComment, Pushed, Reopened
 from prowbot.model.items import State
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.shared.strangers import STRANGERS
@@ -102,11 +102,11 @@ def _revives(ctx: Context, event: object) -> bool:
     policy = policy_for(ctx.config, ctx.repo)
     if not (policy and ctx.item.state is State.OPEN and is_idle(ctx.item)):
         return False
-    return not isinstance(event, Remarked) or policy.is_person(ctx.actor, ctx.bot)
+    return not isinstance(event, PlainComment) or policy.is_person(ctx.actor, ctx.bot)
 
 
-@plugin.listen(Remarked, Pushed, Reopened, when=_revives)
-async def revive(ctx: Context, event: Remarked | Pushed | Reopened) -> Effects:
+@plugin.listen(PlainComment, Pushed, Reopened, when=_revives)
+async def revive(ctx: Context, event: PlainComment | Pushed | Reopened) -> Effects:
     if any(marking.login and marking.at > ctx.origin.stamp.at for marking in await ctx.records(Marking)):
         return  # the webhook is late, and whoever marked the item has seen this
     for label in IDLE_LABELS:

@@ -10,7 +10,7 @@ from prowbot.engine.plugin.declaration import Effects
 from prowbot.formats.durations import show_duration
 from prowbot.model.backlog import Listed
 from prowbot.model.effects import SetLabel, SetOpen
-from prowbot.model.events import Revisit
+from prowbot.model.events import RefreshEvent
 from prowbot.model.items import State
 from prowbot.model.markdown import count
 from prowbot.plugins.triage.lifecycle.marking import Marking
@@ -29,7 +29,7 @@ from prowbot.plugins.triage.lifecycle.stages import (
 
 
 @dataclass(frozen=True, slots=True)
-class Overdue(Revisit, tag="lifecycle.overdue"):
+class Overdue(RefreshEvent, tag="lifecycle.overdue"):
     """A sweep has found the item due for its next stage."""
 
 

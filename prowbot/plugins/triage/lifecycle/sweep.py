@@ -7,7 +7,7 @@ from functools import partial
 import structlog
 
 from prowbot.engine.state.item_state import removed_issues
-from prowbot.engine.tasks.task import Crew, Errand, Harmless, Start, Tell, Tidings, Workshop
+from prowbot.engine.tasks.task import Emit, Harmless, StartTask, Task, TaskContext, Tidings, WorkerPool
 from prowbot.github import Reader
 from prowbot.github.session import PAGE_SIZE
 from prowbot.model.backlog import Listed
@@ -21,21 +21,21 @@ from prowbot.plugins.triage.lifecycle.stages import latest_move, next_move
 RELIST_AFTER = timedelta(days=7)  # a list that moves while it is paged through can hide an item
 SPARE_REQUESTS = 3  # that one sweep may spend on timelines which show that nothing is due
 
-SWEEPERS = Crew("triage", 1, is_slow=True)
+SWEEPERS = WorkerPool("triage", 1, is_slow=True)
 
 log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class FindBacklogs(Harmless, Errand, tag="lifecycle.find_backlogs"):
+class FindBacklogs(Harmless, Task, tag="lifecycle.find_backlogs"):
     """It shares its lane with the sweeps that it starts, so they cannot pile up."""
 
-    crew = SWEEPERS
+    pool = SWEEPERS
 
 
 @dataclass(frozen=True, slots=True)
-class SweepBacklog(Harmless, Errand, tag="lifecycle.sweep_backlog"):
-    crew = SWEEPERS
+class SweepBacklog(Harmless, Task, tag="lifecycle.sweep_backlog"):
+    pool = SWEEPERS
 
     repo: str
 
@@ -50,41 +50,41 @@ class Survey:
     waiting_since: dict[int, datetime] = field(default_factory=dict)  # at the earliest
 
 
-async def find_backlogs(shop: Workshop, errand: FindBacklogs) -> Tidings:
+async def find_backlogs(ctx: TaskContext, task: FindBacklogs) -> Tidings:
     repos: dict[str, str] = {}
-    for scope in swept_scopes(shop.config):  # an organisation comes before its repositories
+    for scope in swept_scopes(ctx.config):  # an organisation comes before its repositories
         if scope not in repos:
             try:
-                names = await shop.services.github.reader(scope, background=True).backlog.repositories()
+                names = await ctx.services.github.reader(scope, background=True).backlog.repositories()
             except Refused as refusal:
                 log.warning("cannot sweep", scope=scope, cause=str(refusal))
             else:
                 repos |= {name.lower(): name for name in names}
     for repo in repos.values():
-        if policy_for(shop.config, repo):
-            yield Start(SweepBacklog(repo), background=True)
+        if policy_for(ctx.config, repo):
+            yield StartTask(SweepBacklog(repo), background=True)
 
 
-async def sweep_backlog(shop: Workshop, errand: SweepBacklog) -> Tidings:
-    policy, tick = policy_for(shop.config, errand.repo), shortest_period(shop.config)
-    cache, key = shop.services.cache, f"backlog {errand.repo}"
+async def sweep_backlog(ctx: TaskContext, task: SweepBacklog) -> Tidings:
+    policy, tick = policy_for(ctx.config, task.repo), shortest_period(ctx.config)
+    cache, key = ctx.services.cache, f"backlog {errand.repo}"
     last: Survey | None = await cache.kept(key, Survey)
-    if not (policy and tick) or (last and shop.now < last.swept_at + policy.every - tick / 2):
+    if not (policy and tick) or (last and ctx.now < last.swept_at + policy.every - tick / 2):
         return
 
-    github = shop.services.github.reader(errand.repo, background=True)
-    survey = await _survey(github, last, shop.now, await shop.query(partial(removed_issues, repo=errand.repo)))
+    github = ctx.services.github.reader(task.repo, background=True)
+    survey = await _survey(github, last, ctx.now, await ctx.query(partial(removed_issues, repo=task.repo)))
     due: list[int] = []
     try:
-        await _find_due(shop, errand.repo, survey, policy, due)
+        await _find_due(ctx, task.repo, survey, policy, due)
     except Unavailable as outage:
-        log.info("the rest waits for the next sweep", repo=errand.repo, cause=str(outage))
+        log.info("the rest waits for the next sweep", repo=task.repo, cause=str(outage))
     await cache.keep(key, Survey, survey)
-    await shop.services.database.write(
-        partial(save_outlooks, repo=errand.repo, items=survey.items.values(), policy=policy, now=survey.swept_at)
+    await ctx.services.database.write(
+        partial(save_outlooks, repo=task.repo, items=survey.items.values(), policy=policy, now=survey.swept_at)
     )
     for number in due:
-        yield Tell(ItemRef(errand.repo, number), Overdue())
+        yield Emit(ItemRef(task.repo, number), Overdue())
 
 
 async def _survey(github: Reader, last: Survey | None, now: datetime, removed: set[int]) -> Survey:
@@ -115,11 +115,11 @@ def candidates(survey: Survey, policy: Policy, now: datetime) -> tuple[list[List
     return sure, sorted(doubtful, key=lambda item: survey.waiting_since.get(item.number, item.created_at))
 
 
-async def _find_due(shop: Workshop, repo: str, survey: Survey, policy: Policy, due: list[int]) -> None:
+async def _find_due(ctx: TaskContext, repo: str, survey: Survey, policy: Policy, due: list[int]) -> None:
     """Adds to `due` as it goes, so that what it has found outlasts the end of the budget."""
-    github, bot = shop.services.github, await shop.services.github.login()
+    github, bot = ctx.services.github, await ctx.services.github.login()
     backlog = github.reader(repo, background=True).backlog
-    sure, doubtful = candidates(survey, policy, shop.now)
+    sure, doubtful = candidates(survey, policy, ctx.now)
     spare = SPARE_REQUESTS
     for position, item in enumerate(sure + doubtful):
         cost = 0 if position < len(sure) else 2 if item.is_pull else 1
@@ -131,10 +131,10 @@ async def _find_due(shop: Workshop, repo: str, survey: Survey, policy: Policy, d
             del survey.items[item.number]
             continue
 
-        if move and move.due <= shop.now:
+        if move and move.due <= ctx.now:
             await github.reserve_comment(repo)
             due.append(item.number)
-            survey.waiting_since[item.number] = shop.now  # for the stage after this one
+            survey.waiting_since[item.number] = ctx.now  # for the stage after this one
         elif move:
             spare -= cost
             survey.waiting_since[item.number] = move.since

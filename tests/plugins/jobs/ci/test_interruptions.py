@@ -1,5 +1,5 @@
 from prowbot.db.tables import TaskRow
-from prowbot.engine.tasks.task import Keep, Workshop
+from prowbot.engine.tasks.task import Keep, TaskContext
 from prowbot.model.items import ItemRef
 from prowbot.plugins.jobs.ci import turns
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run
@@ -27,11 +27,11 @@ async def test_a_replica_that_has_lost_a_run_cannot_set_it_back(bot, define, gat
     bot.waits_for_jobs = False
     await alice.commit(repo, {"a": "1"})
     [old], [row] = await bot.rows(Run), await bot.rows(TaskRow)
-    stalled = Workshop(bot.app.services, ClaimedTask(row.id, row.pool, row.lane, row.payload, False, row.claims, 0))
+    stalled = TaskContext(bot.app.services, ClaimedTask(row.id, row.pool, row.lane, row.payload, False, row.claims, 0))
     gate.open()
     await bot.app.runner.idle()
 
-    await stalled.tell_now(Keep(ItemRef("acme/widget", NO_ITEM), old))
+    await stalled.apply_now(Keep(ItemRef("acme/widget", NO_ITEM), old))
 
     assert [run.state for run in await bot.rows(Run)] == ["success"]
 

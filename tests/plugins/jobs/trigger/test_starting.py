@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from prowbot.engine.tasks.task import Tell
+from prowbot.engine.tasks.task import Emit
 from prowbot.git import Mirror
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import RunState
@@ -105,7 +105,7 @@ async def test_a_late_result_of_a_superseded_run_changes_nothing(bot, github, re
     await erin.comment(pull, "/test unit")
     old, new = await runs(bot)
 
-    late = Tell(ItemRef(old.repo, old.number), RunProgressed(run=old.run, state=RunState.SUCCESS, at=old.created_at))
+    late = Emit(ItemRef(old.repo, old.number), RunProgressed(run=old.run, state=RunState.SUCCESS, at=old.created_at))
     await bot.app.services.database.write(partial(enqueue, tasks=[late.queued()], now=github.clock.now()))
     await github.settle()
 

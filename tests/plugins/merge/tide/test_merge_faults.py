@@ -10,7 +10,7 @@ from sqlalchemy import insert
 
 from prowbot.db.tables import AuditRow, DeadLetterRow, TaskRow
 from prowbot.engine.events.pending import is_settled
-from prowbot.engine.events.queued import Flush, LookAgain
+from prowbot.engine.events.queued import FlushOutbox, Reconcile
 from prowbot.engine.events.steps import CommandLine, Step
 from prowbot.engine.tasks import dead_letters
 from prowbot.model.events import Origin, Stamp
@@ -154,7 +154,7 @@ async def test_a_stalled_plugin_and_then_its_dead_letter_block(queue, tide, bot,
 async def test_the_sweep_notices_that_a_dead_write_has_been_retried(queue, bot, github, repo, erin, alice):
     await queue()
     pull = await erin.open_pull(repo)
-    flush = Flush(ItemRef("acme/widget", 1), "labels").queued()
+    flush = FlushOutbox(ItemRef("acme/widget", 1), "labels").queued()
     letter = {"pool": flush.pool, "lane": flush.lane, "payload": flush.payload, "died_at": github.clock.now()}
     await bot.app.services.database.write(lambda db: db.execute(insert(DeadLetterRow).values(error="No", **letter)))
     await alice.comment(pull, READY)
@@ -180,9 +180,9 @@ def test_a_dead_command_that_is_being_retried_is_still_unhandled(database, clock
     ref = ItemRef("acme/widget", 1)
     hold = Step("hold", Origin(actor="bob", stamp=Stamp(clock.now())), CommandLine("/hold"))
     with database.transaction() as connection:
-        store.enqueue(connection, [LookAgain(ref).queued()], clock.now())
+        store.enqueue(connection, [Reconcile(ref).queued()], clock.now())
         assert is_settled(connection, ref)
-        store.enqueue(connection, [LookAgain(ref, (hold,)).queued()], clock.now())
+        store.enqueue(connection, [Reconcile(ref, (hold,)).queued()], clock.now())
         assert not is_settled(connection, ref)
 
 
@@ -205,7 +205,7 @@ def test_a_task_that_is_not_known_to_be_harmless_is_unhandled(database, clock, p
     ref = ItemRef("acme/widget", 1)
     with database.transaction() as connection:
         store.enqueue(
-            connection, [LookAgain(ref).queued(), replace(LookAgain(ref).queued(), payload=payload)], clock.now()
+            connection, [Reconcile(ref).queued(), replace(Reconcile(ref).queued(), payload=payload)], clock.now()
         )
 
         assert not is_settled(connection, ref)

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from prowbot.engine.tasks.task import Crew, Errand
+from prowbot.engine.tasks.task import Task, WorkerPool
 
 
 @dataclass(frozen=True, slots=True)
-class TendPool(Errand, tag="tide.advance_pool"):
+class AdvancePool(Task, tag="tide.advance_pool"):
     """Take the next step for one branch, whatever that is."""
 
     repo: str
     branch: str
 
-    crew = Crew("merge pools", size=4)
+    pool = WorkerPool("merge pools", size=4)
 
     @property
     def lane(self) -> str:

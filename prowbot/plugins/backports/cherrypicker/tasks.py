@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prowbot.engine.tasks.task import Errand, Harmless, ItemErrand, Tell, Tiding
+from prowbot.engine.tasks.task import Emit, Harmless, ItemTask, Task, Tiding
 from prowbot.model.events import Event
 from prowbot.model.items import State
 from prowbot.plugins.backports.cherrypicker.picks import Stage
@@ -11,11 +11,11 @@ from prowbot.plugins.shared.mirroring import GIT
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PickErrand(ItemErrand):
+class PickTask(ItemTask):
     branch: str
     serial: int
 
-    crew = GIT
+    pool = GIT
 
     @property
     def lane(self) -> str:
@@ -23,16 +23,16 @@ class PickErrand(ItemErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class TryPick(Harmless, PickErrand, tag="cherrypicker.try_pick"):
+class TryPick(Harmless, PickTask, tag="cherrypicker.try_pick"):
     base_ref: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class MakePick(PickErrand, tag="cherrypicker.make_pick"):
+class MakePick(PickTask, tag="cherrypicker.make_pick"):
     def in_shadow(self) -> Sequence[Tiding]:
         why = "it was left to the live bot, in shadow mode"
         return [
-            Tell(self.ref, PickProgressed(branch=self.branch, serial=self.serial, stage=Stage.CANCELLED, detail=why))
+            Emit(self.ref, PickProgressed(branch=self.branch, serial=self.serial, stage=Stage.CANCELLED, detail=why))
         ]
 
 
@@ -70,10 +70,10 @@ class BackportChanged(Event, tag="cherrypicker.backport_changed"):
 
 
 @dataclass(frozen=True, slots=True)
-class FindMissedEnds(Harmless, Errand, tag="cherrypicker.find_missed_closes"):
-    crew = GIT
+class FindMissedCloses(Harmless, Task, tag="cherrypicker.find_missed_closes"):
+    pool = GIT
 
 
 @dataclass(frozen=True, slots=True)
-class EndWasMissed(Event, tag="cherrypicker.close_missed"):
+class CloseMissed(Event, tag="cherrypicker.close_missed"):
     """The pull request was merged or closed, and no webhook said so."""

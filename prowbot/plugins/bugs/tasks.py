@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from prowbot.engine.tasks.task import Crew, Errand, Harmless, ItemErrand, Start, Tell, Tiding
+from prowbot.engine.tasks.task import Emit, Harmless, ItemTask, StartTask, Task, Tiding, WorkerPool
 from prowbot.model.bugs import BugState
 from prowbot.model.events import Event
 from prowbot.plugins.bugs.rules import Report
 
-TRACKER = Crew("tracker", size=4)
+TRACKER = WorkerPool("tracker", size=4)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class BugErrand(ItemErrand):
+class BugTask(ItemTask):
     bug: str
     base_ref: str
     serial: int
 
-    crew = TRACKER
+    pool = TRACKER
 
     @property
     def lane(self) -> str:
@@ -26,7 +26,7 @@ class BugErrand(ItemErrand):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ValidateBug(BugErrand, tag="bugzilla.validate_bug"):
+class ValidateBug(BugTask, tag="bugzilla.validate_bug"):
     link: bool  # if it is valid
     move: bool  # likewise
     move_only_from: BugState | None = None
@@ -34,36 +34,36 @@ class ValidateBug(BugErrand, tag="bugzilla.validate_bug"):
     qa_asked_for: bool = False
 
     def in_shadow(self) -> Sequence[Tiding]:
-        return [Start(replace(self, link=False, move=False))]
+        return [StartTask(replace(self, link=False, move=False))]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class FinishBug(BugErrand, tag="bugzilla.advance_merged_bug"):
+class AdvanceMergedBug(BugTask, tag="bugzilla.advance_merged_bug"):
     """The pull request has merged."""
 
     def in_shadow(self) -> Sequence[Tiding]:
-        return [Tell(self.ref, BugHandled(serial=self.serial))]
+        return [Emit(self.ref, BugHandled(serial=self.serial))]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ReleaseBug(BugErrand, tag="bugzilla.release_bug"):
+class ReleaseBug(BugTask, tag="bugzilla.release_bug"):
     abandoned: bool  # the pull request was closed, rather than retitled
 
     def in_shadow(self) -> Sequence[Tiding]:
-        return [Tell(self.ref, BugHandled(serial=self.serial))] if self.abandoned else []
+        return [Emit(self.ref, BugHandled(serial=self.serial))] if self.abandoned else []
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class CloneBug(BugErrand, tag="bugzilla.clone_bug"):
+class CloneBug(BugTask, tag="bugzilla.clone_bug"):
     parent: int
 
     def in_shadow(self) -> Sequence[Tiding]:
-        return [Tell(self.ref, BugCloned(serial=self.serial, clone=None))]
+        return [Emit(self.ref, BugCloned(serial=self.serial, clone=None))]
 
 
 @dataclass(frozen=True, slots=True)
-class SweepBugs(Harmless, Errand, tag="bugzilla.sweep_bugs"):
-    crew = Crew("bug sweeps", size=1)
+class SweepBugs(Harmless, Task, tag="bugzilla.sweep_bugs"):
+    pool = WorkerPool("bug sweeps", size=1)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

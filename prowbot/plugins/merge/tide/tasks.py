@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from prowbot.config.jobs import Job
-from prowbot.engine.tasks.task import Crew, ItemErrand, Tell, Tiding
+from prowbot.engine.tasks.task import Emit, ItemTask, Tiding, WorkerPool
 from prowbot.model.events import Event
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class MergeNow(Event, tag="tide.merge_permitted"):
+class MergePermitted(Event, tag="tide.merge_permitted"):
     """A pool has one such ticket out at a time."""
 
     ticket: str
@@ -26,19 +26,19 @@ class MergeNow(Event, tag="tide.merge_permitted"):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RereadBug(ItemErrand, tag="tide.reread_bug"):
+class RereadBug(ItemTask, tag="tide.reread_bug"):
     """Read the pull request's bug, and then hand its ticket back to it."""
 
-    ticket: MergeNow | None = None  # there is none where people merge
+    ticket: MergePermitted | None = None  # there is none where people merge
 
-    crew = Crew("bug rereads", size=4)
+    pool = WorkerPool("bug rereads", size=4)
 
     @property
     def lane(self) -> str:
         return str(self.ref)
 
     def given_up(self, cause: str) -> Sequence[Tiding]:
-        return [Tell(self.ref, replace(self.ticket, bug_failed=True))] if self.ticket else []
+        return [Emit(self.ref, replace(self.ticket, bug_failed=True))] if self.ticket else []
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,20 +50,20 @@ class RetestOnBase(Event, tag="tide.retest_on_base"):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Park(Event, tag="tide.set_aside"):
+class SetAside(Event, tag="tide.set_aside"):
     head_sha: str
     why: str
     remedy: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class BrokeBatch(Event, tag="tide.failed_in_batch"):
+class FailedInBatch(Event, tag="tide.failed_in_batch"):
     head_sha: str
     failed: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Reconsider(Event, tag="tide.recheck_blockers"):
+class RecheckBlockers(Event, tag="tide.recheck_blockers"):
     afresh: bool = False  # with its checks read again
 
 
@@ -79,7 +79,7 @@ class MergeEnded(Event, tag="tide.merge_ended"):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class MergePull(ItemErrand, tag="tide.merge_pull"):
+class MergePull(ItemTask, tag="tide.merge_pull"):
     ticket: str
     head_sha: str
     base_ref: str
@@ -89,17 +89,17 @@ class MergePull(ItemErrand, tag="tide.merge_pull"):
     decided_at: datetime
     status_url: str | None  # given where GitHub requires our status, which must then be there first
 
-    crew = Crew("merges", size=4)
+    pool = WorkerPool("merges", size=4)
 
     @property
     def lane(self) -> str:
         return str(self.ref)
 
-    def ended(self, merge_sha: str | None = None, refusal: str | None = None) -> Tell:
+    def ended(self, merge_sha: str | None = None, refusal: str | None = None) -> Emit:
         ending = MergeEnded(
             ticket=self.ticket, head_sha=self.head_sha, base_ref=self.base_ref, merge_sha=merge_sha, refusal=refusal
         )
-        return Tell(self.ref, ending)
+        return Emit(self.ref, ending)
 
     def given_up(self, cause: str) -> Sequence[Tiding]:
         return [self.ended(refusal=cause)]

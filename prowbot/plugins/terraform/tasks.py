@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Crew, ItemErrand, Start, Tell, Tiding
+from prowbot.engine.tasks.task import Emit, ItemTask, StartTask, Tiding, WorkerPool
 from prowbot.model.events import Event
 from prowbot.model.markdown import code
 from prowbot.model.runs import Checkout, PullToTest, RunState
@@ -16,7 +16,7 @@ from prowbot.plugins.terraform.records import Stage, Stand
 
 
 @dataclass(frozen=True, slots=True)
-class TerraformBegan(Event, tag="terraform.terraform_started"):
+class TerraformStarted(Event, tag="terraform.terraform_started"):
     run: str
 
 
@@ -29,7 +29,7 @@ class TerraformEnded(Event, tag="terraform.terraform_ended"):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RunTerraform(ItemErrand):
+class RunTerraform(ItemTask):
     run: str
     dir: str
     workspace: str
@@ -40,14 +40,14 @@ class RunTerraform(ItemErrand):
 
     def cut_short(self, stage: Stage, cause: str, at: datetime) -> Sequence[Tiding]:
         ending = RunProgressed(run=self.run, state=RunState.ERROR, at=at, reason=cause)
-        return [Tell(self.ref, TerraformEnded(self.run, stage, code(cause))), Start(RecordProgress(ending))]
+        return [Emit(self.ref, TerraformEnded(self.run, stage, code(cause))), StartTask(RecordProgress(ending))]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunPlan(RunTerraform, tag="terraform.run_plan"):
     flags: tuple[str, ...] = ()
 
-    crew = Crew("terraform plans", size=4, is_slow=True)
+    pool = WorkerPool("terraform plans", size=4, is_slow=True)
 
     @property
     def lane(self) -> str:
@@ -65,7 +65,7 @@ class RunPlan(RunTerraform, tag="terraform.run_plan"):
 class RunApply(RunTerraform, tag="terraform.run_apply"):
     plan: str
 
-    crew = Crew("terraform applies", size=4, is_slow=True, is_awaited=True)
+    pool = WorkerPool("terraform applies", size=4, is_slow=True, is_awaited=True)
 
     @property
     def lane(self) -> str:
