@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from prowbot.config import Config, for_repo, names_repo
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import PLUGINS
 from prowbot.plugins.bugs import options as bugzilla
 from prowbot.plugins.merge.merging.options import TIDE
@@ -51,7 +51,7 @@ def load(repos: int, jobs: int) -> tuple[Config, float]:
     with tempfile.TemporaryDirectory() as name:
         write(Path(name), repos, jobs)
         start = time.process_time()
-        return Catalog(PLUGINS).load_config(Path(name)), time.process_time() - start
+        return PluginRegistry(PLUGINS).load_config(Path(name)), time.process_time() - start
 
 
 def look_up(config: Config, repo: str) -> None:

@@ -15,24 +15,24 @@ from yarl import URL
 from prowbot.config import Config
 from prowbot.config.data_folder import prepare_data
 from prowbot.config.settings import Settings, SettingsError
-from prowbot.dashboard import Site
+from prowbot.dashboard import Pages
 from prowbot.db.database import Database, open_database
 from prowbot.db.migrate import migrate
 from prowbot.engine import clock_watch
 from prowbot.engine.budgets import SharedBudgets
 from prowbot.engine.events.dispatch import Dispatcher
 from prowbot.engine.events.queued import EVENTS, FORWARDS, STATUSES, UPKEEP, WRITES
-from prowbot.engine.events.receive import Intake
+from prowbot.engine.events.receive import WebhookReceiver
 from prowbot.engine.mirroring import stored_id
 from prowbot.engine.outbox.apply import apply
 from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.repos.guard import REFRESH_SECONDS, RepoGuard
 from prowbot.engine.routine import every
-from prowbot.engine.runtime import Live
+from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
 from prowbot.engine.state.cache import Cache
-from prowbot.engine.state.item_state import load_belief
+from prowbot.engine.state.item_state import load_state
 from prowbot.engine.tasks import upkeep
 from prowbot.engine.tasks.executor import TaskExecutor
 from prowbot.engine.tasks.forwarding import Forwarder, pool_size
@@ -51,12 +51,12 @@ from prowbot.runners.local import LocalRunner, Sources
 from prowbot.runners.options import RUNNERS
 from prowbot.trackers.bugzilla import open_tracker
 from prowbot.web import health
-from prowbot.web.access.viewers import Door
+from prowbot.web.access.viewers import Authenticator
 from prowbot.web.bodies import free_unread_body
 from prowbot.web.credentials import CREDENTIALS, Credentials, identity_in
-from prowbot.web.frame import MAX_FORM, Frame
 from prowbot.web.hook import Hook
 from prowbot.web.metrics import Metrics
+from prowbot.web.router import MAX_FORM, PageRouter
 from prowbot.web.sites import SITES as GENERAL_SITES
 
 DRAIN_SECONDS = 20.0  # within the 30 that Kubernetes allows by default
@@ -69,13 +69,13 @@ THREADS = 256  # made as needed. With asyncio's few, looking up GitHub's address
 @dataclass(frozen=True, slots=True)
 class App:
     url: str
-    live: Live
+    runtime: Runtime
     runner: Runner
     credentials: Credentials
 
     @property
     def services(self) -> Services:
-        return self.live.services
+        return self.runtime.services
 
 
 @asynccontextmanager
@@ -86,12 +86,12 @@ async def running(
     host: str = "127.0.0.1",
     port: int = 0,
     plugins: Sequence[Plugin] = PLUGINS,
-    more_sites: Sequence[Site] = (),
+    more_pages: Sequence[Pages] = (),
 ) -> AsyncIterator[App]:
     """Serves until the block ends; then stops listening, and works off what is due."""
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, thread_name_prefix="asyncio"))
-    catalog = Catalog(plugins)
-    config = catalog.load_config(config_dir)
+    registry = PluginRegistry(plugins)
+    config = registry.load_config(config_dir)
     async with AsyncExitStack() as stack:
         github = open_github(settings, clock)
         stack.push_async_callback(github.aclose)
@@ -123,9 +123,9 @@ async def running(
             is_public=bool(settings.public_url),
             started_at=clock.now().replace(microsecond=0),
         )
-        live = Live(services, catalog, config_dir, partial(_refit, settings, config_dir))
-        credentials = Credentials(settings, live)
-        live.services = replace(live.services, webhook_secrets=lambda: credentials.settings.webhook_secrets)
+        runtime = Runtime(services, registry, config_dir, partial(_refit, settings, config_dir))
+        credentials = Credentials(settings, runtime)
+        runtime.services = replace(runtime.services, webhook_secrets=lambda: credentials.settings.webhook_secrets)
         await stack.enter_async_context(credentials.following())
         _check_role(credentials.settings)
         if settings.role is not Role.ALL or database.engine.dialect.name == "postgresql":
@@ -135,43 +135,45 @@ async def running(
         await stack.enter_async_context(every(clock_watch.CHECK_SECONDS, watch.check))
         readiness = health.Health(database, clock)
         await stack.enter_async_context(every(health.CHECK_SECONDS, readiness.is_ready))
-        guard = RepoGuard(live)
+        guard = RepoGuard(runtime)
         github.when_repository_moves(guard.after_redirect)
         github.check_repositories_with(guard.before_request, guard.after_answer)
         await guard.refresh()
         await stack.enter_async_context(every(REFRESH_SECONDS, guard.refresh))
-        executor = TaskExecutor(live)
+        executor = TaskExecutor(runtime)
         forwarder = Forwarder()
         stack.push_async_callback(forwarder.close)
-        forwards = Pool(FORWARDS, pool_size(config), lambda task: forwarder.handle(live.services, task))
-        pools = [guard.watching(pool) for pool in (*_pools(live, guard), forwards, *executor.pools())]
+        forwards = Pool(FORWARDS, pool_size(config), lambda task: forwarder.handle(runtime.services, task))
+        pools = [guard.watching(pool) for pool in (*_pools(runtime, guard), forwards, *executor.pools())]
         poll_seconds = WORKER_POLL_SECONDS if settings.role is Role.WORKER else None
         runner = Runner(database, clock, owner, [] if settings.role is Role.WEB else pools, poll_seconds)
         stack.push_async_callback(runner.stop, DRAIN_SECONDS)
 
         async def follow_config() -> None:
-            runner.resize(FORWARDS, pool_size(live.services.config))
+            runner.resize(FORWARDS, pool_size(runtime.services.config))
             await executor.follow_config(runner)
 
-        metrics = Metrics(live, [pool.name for pool in pools], readiness)
+        metrics = Metrics(runtime, [pool.name for pool in pools], readiness)
         application = _probes(readiness, metrics)
         if settings.role is not Role.WORKER:
-            application.router.add_post("/hook", Hook(Intake(live, runner), credentials, metrics, readiness).post)
+            application.router.add_post(
+                "/hook", Hook(WebhookReceiver(runtime, runner), credentials, metrics, readiness).post
+            )
             application[CREDENTIALS] = credentials
-            door = Door(clock)
+            door = Authenticator(clock)
             stack.push_async_callback(door.close)
-            Frame(live, runner, [*GENERAL_SITES, *FEATURE_SITES, *more_sites], door.admit).install(application)
+            PageRouter(runtime, runner, [*GENERAL_SITES, *FEATURE_SITES, *more_pages], door.admit).install(application)
         server = web.AppRunner(application, access_log=None, shutdown_timeout=5, auto_decompress=False)
         await server.setup()
         stack.push_async_callback(server.cleanup)
         await web.SockSite(server, listener, backlog=1024).start()
         if settings.role is not Role.WEB:
-            live.on_new_config.append(follow_config)
+            runtime.on_new_config.append(follow_config)
             await follow_config()
             await runner.start([upkeep.prune_timer(clock.now())])
             await stack.enter_async_context(every(TIMER_SECONDS, executor.set_timers))
 
-        yield App(url, live, runner, credentials)
+        yield App(url, runtime, runner, credentials)
 
 
 def _check_role(settings: Settings) -> None:
@@ -212,17 +214,17 @@ def _refit(settings: Settings, config_dir: Path, services: Services, config: Con
 
 
 async def _stored_item(database: Database, ref: ItemRef) -> Item | None:
-    belief = await database.read(partial(load_belief, ref=ref), brief=True)
-    return belief.snapshot.item if belief else None
+    state = await database.read(partial(load_state, ref=ref), brief=True)
+    return state.snapshot.item if state else None
 
 
 def open_github(settings: Settings, clock: Clock) -> GitHub:
     return GitHub(settings.github_api_url, identity_in(settings), clock)
 
 
-def _pools(live: Live, guard: RepoGuard) -> list[Pool]:
+def _pools(runtime: Runtime, guard: RepoGuard) -> list[Pool]:
     def dispatcher() -> Dispatcher:
-        return Dispatcher(live.services, live.catalog, guard)
+        return Dispatcher(runtime.services, runtime.registry, guard)
 
     return [
         Pool(
@@ -232,9 +234,9 @@ def _pools(live: Live, guard: RepoGuard) -> list[Pool]:
             lambda task, why: dispatcher().give_up(task, why),
             is_brief=True,
         ),
-        Pool(WRITES, 24, lambda task: apply(live.services, task), is_brief=True),
-        Pool(STATUSES, 4, lambda task: apply(live.services, task), is_brief=True),
-        Pool(UPKEEP, 1, lambda task: upkeep.prune(live.services, task)),
+        Pool(WRITES, 24, lambda task: apply(runtime.services, task), is_brief=True),
+        Pool(STATUSES, 4, lambda task: apply(runtime.services, task), is_brief=True),
+        Pool(UPKEEP, 1, lambda task: upkeep.prune(runtime.services, task)),
     ]
 
 

@@ -16,7 +16,7 @@ from prowbot.config.labels import shipped_labels
 from prowbot.config.schema import json_schema
 from prowbot.config.settings import Settings
 from prowbot.engine.plugin.manual import Entry, chapters
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.formats.durations import show_duration
 from prowbot.plugins import PLUGINS
 
@@ -66,7 +66,7 @@ def pages() -> dict[str, str]:
         "reference/commands.md": _page("Commands", _commands()),
         "reference/configuration.md": _page("Configuration", _configuration()),
         "reference/labels.md": _page("Labels", _labels()),
-        "prowbot.schema.json": json.dumps(json_schema(Catalog(PLUGINS).sections), indent=2) + "\n",
+        "prowbot.schema.json": json.dumps(json_schema(PluginRegistry(PLUGINS).sections), indent=2) + "\n",
     }
 
 
@@ -106,7 +106,7 @@ def _configuration() -> Iterator[str]:
     yield _CONFIGURATION_INTRO
     described: dict[object, str] = {}
     for section in sorted(
-        Catalog(PLUGINS).sections, key=lambda section: (section.file != "plugins.yaml", section.file)
+        PluginRegistry(PLUGINS).sections, key=lambda section: (section.file != "plugins.yaml", section.file)
     ):
         yield f"## `{section.key}` in `{section.file}`"
         if section.model in described:

@@ -43,8 +43,8 @@ async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, p
             _describe_config(app.services.config, config_dir / "plugins.yaml")
 
         await describe_config()
-        app.live.on_new_config.append(describe_config)
-        watching = asyncio.create_task(Watcher(app.live, loaded).run(reload))
+        app.runtime.on_new_config.append(describe_config)
+        watching = asyncio.create_task(Watcher(app.runtime, loaded).run(reload))
         _warn_about_replicas(settings, app.url)
         if takes_webhooks:
             _warn_of_no_secret(settings)

@@ -7,7 +7,7 @@ import pytest
 import typer.main
 
 from prowbot.cli import main
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import PLUGINS
 
 ROOT = Path(__file__).parent.parent
@@ -76,7 +76,7 @@ def test_an_example_of_config_loads_without_a_warning(tmp_path, name, text):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text(text)
 
-    assert Catalog(PLUGINS).load_config(tmp_path).warnings == ()
+    assert PluginRegistry(PLUGINS).load_config(tmp_path).warnings == ()
 
 
 def command_lines(command, line):

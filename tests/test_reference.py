@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import PLUGINS
 from prowbot.reference import pages
 
@@ -19,7 +19,7 @@ def test_every_command_has_help():
 
 
 def test_the_example_config_loads_without_a_warning():
-    config = Catalog(PLUGINS).load_config(ROOT / "config")
+    config = PluginRegistry(PLUGINS).load_config(ROOT / "config")
 
     assert config.warnings == ()
     assert {"approve", "lgtm"} <= config.plugins_for("your-org/any")

@@ -145,6 +145,7 @@ TAGS = {
 FIELDS = {
     "ErrandTrouble": {"errand": "task"},
     "LookAgain": {"news": "event"},
+    "Missed": {"notice": "webhook"},
 }
 
 TAGGED_FIELDS = ("errand", "news", "work")

@@ -49,11 +49,11 @@ async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
     from prowbot.config.labels import shipped_labels
     from prowbot.config.settings import load_settings
     from prowbot.db.secrets import with_stored_credentials
-    from prowbot.engine.plugin.registry import Catalog
+    from prowbot.engine.plugin.registry import PluginRegistry
     from prowbot.model.clock import SystemClock
     from prowbot.plugins import PLUGINS
 
-    config = Catalog(PLUGINS).load_config(config_dir)
+    config = PluginRegistry(PLUGINS).load_config(config_dir)
     for problem in config.warnings:
         if problem.file.startswith("labels."):
             typer.echo(f"warning: {problem}", err=True)

@@ -49,11 +49,11 @@ def report(
 
 
 def _url(connection: "Connection", repo: str, number: int) -> str:
-    from prowbot.engine.state.item_state import load_belief
+    from prowbot.engine.state.item_state import load_state
     from prowbot.model.items import ItemRef
 
-    belief = load_belief(connection, ItemRef(repo, number))
-    return belief.snapshot.item.url if belief else ""
+    state = load_state(connection, ItemRef(repo, number))
+    return state.snapshot.item.url if state else ""
 
 
 def _show(overall: "Tally", by_label: "list[Tally]", found: "list[tuple[Disagreement, str]]") -> None:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup
 
 from prowbot.dashboard import filters
-from prowbot.dashboard.site import View
-from prowbot.dashboard.visit import Visit
+from prowbot.dashboard.pages import View
+from prowbot.dashboard.request import PageRequest
 from prowbot.model.markdown import count, listing
 
 if TYPE_CHECKING:
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 STATIC = Path(__file__).with_name("static")
 
 
-def render(package: str, view: View, visit: Visit, **frame: object) -> Markup:
+def render(package: str, view: View, request: PageRequest, **frame: object) -> Markup:
     template = _environment(package).get_template(view.template)
-    return Markup(template.render({"visit": visit, "viewer": visit.viewer, **frame, **view.values}))
+    return Markup(template.render({"request": request, "viewer": request.viewer, **frame, **view.values}))
 
 
 @cache
@@ -37,7 +37,7 @@ def _environment(package: str) -> "Environment":
 
     @pass_context
     def ago(context: Context, then: datetime) -> Markup:
-        return filters.ago(then, context["visit"].now)
+        return filters.ago(then, context["request"].now)
 
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package, ""), PackageLoader(__package__ or "")]),

@@ -12,7 +12,7 @@ from prowbot.app import App, running
 from prowbot.config.settings import Settings
 from prowbot.demo.clock import RunningClock
 from prowbot.demo.configuration import write_config
-from prowbot.demo.pages import demo_site
+from prowbot.demo.pages import demo_pages
 from prowbot.demo.project import Project
 from prowbot.demo.stories import HISTORY, seed
 from prowbot.simulator import Simulator
@@ -48,7 +48,7 @@ async def running_demo(port: int = 0, say: Callable[[str], object] = lambda line
             data_dir=scratch / "data",
             **bugzilla.settings,
         )
-        server = running(settings, write_config(scratch), clock, port=port, more_sites=[demo_site(project)])
+        server = running(settings, write_config(scratch), clock, port=port, more_pages=[demo_pages(project)])
         app = await stack.enter_async_context(server)
 
         github.connect(f"{app.url}/hook", lambda: app.runner.idle(slow_work=project.waits_for_jobs))

@@ -16,7 +16,7 @@ from prowbot.db.maintenance import PROBE_BYTES, probe_transactions
 from prowbot.db.migrate import REVISION, UnknownRevision, known_revision
 from prowbot.db.secrets import with_stored_credentials
 from prowbot.doctor.findings import CheckContext, Finding, Findings
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.git.program import Git
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
@@ -33,7 +33,7 @@ from prowbot.trackers.bugzilla.links import GITHUB_COM, github_address
 
 def read_config(folder: Path) -> tuple[Config | None, list[Finding]]:
     try:
-        config = Catalog(PLUGINS).load_config(folder)
+        config = PluginRegistry(PLUGINS).load_config(folder)
     except ConfigError as error:
         return None, [Finding("FAIL", str(each), "Correct it, or name another --config.") for each in error.problems]
 

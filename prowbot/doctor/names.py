@@ -11,7 +11,7 @@ from prowbot.config.settings import Settings
 from prowbot.db.database import open_database
 from prowbot.db.migrate import REVISION, known_revision
 from prowbot.doctor.findings import CheckContext, Finding, Findings
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.repos.table import renames
 from prowbot.plugins import PLUGINS
 from prowbot.plugins.jobs.ci.ownership import all_waits, look_up, outdated_names
@@ -24,7 +24,7 @@ def follow_renames(settings: Settings, folder: Path, written: Config) -> tuple[C
             return written, []
         names = renames(connection)
         try:
-            config = Catalog(PLUGINS).load_config(folder, names) if names else written
+            config = PluginRegistry(PLUGINS).load_config(folder, names) if names else written
         except ConfigError as error:
             return written, [Finding("FAIL", str(each), "Replace the former names.") for each in error.problems]
         return config, list(_findings(connection, config))

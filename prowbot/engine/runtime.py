@@ -11,7 +11,7 @@ import structlog
 
 from prowbot.config import Config, ConfigError, fingerprint
 from prowbot.config.folder import walk
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.services import Services
 from prowbot.engine.shadow.options import is_any_shadowed
 from prowbot.formats.problems import Problem
@@ -45,11 +45,11 @@ def filled_files(directory: Path) -> frozenset[str]:
     return frozenset(filled)
 
 
-class Live:
-    def __init__(self, services: Services, catalog: Catalog, config_dir: Path, refit: Refit) -> None:
+class Runtime:
+    def __init__(self, services: Services, registry: PluginRegistry, config_dir: Path, refit: Refit) -> None:
         """`refit` gives the services for a new config."""
         self.services = services
-        self.catalog = catalog
+        self.registry = registry
         self.config_dir = config_dir
         self.files = filled_files(config_dir)  # of the config in force
         self.in_force_since = services.clock.now()
@@ -110,7 +110,7 @@ class Live:
     def _load(self, renames: Mapping[str, str]) -> tuple[Config, frozenset[str]]:
         for _ in range(READINGS):
             before = fingerprint(self.config_dir)
-            config, files = self.catalog.load_config(self.config_dir, renames), filled_files(self.config_dir)
+            config, files = self.registry.load_config(self.config_dir, renames), filled_files(self.config_dir)
             if fingerprint(self.config_dir) == before:
                 break
         else:

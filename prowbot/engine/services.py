@@ -6,7 +6,7 @@ from datetime import datetime
 
 from prowbot.config import Config
 from prowbot.db.database import Database
-from prowbot.engine.events.payload_cache import Arrivals
+from prowbot.engine.events.payload_cache import PayloadCache
 from prowbot.engine.meters import Meters
 from prowbot.engine.state.cache import Cache
 from prowbot.git import Mirrors
@@ -30,5 +30,5 @@ class Services:
     webhook_secrets: Callable[[], Sequence[bytes]] = tuple  # those in force, for signing what we forward
     is_public: bool = False  # `public_url` was given, and is not merely where this process listens
     meters: Meters = field(default_factory=Meters)
-    arrivals: Arrivals = field(default_factory=Arrivals)
+    arrivals: PayloadCache = field(default_factory=PayloadCache)
     started_at: datetime | None = None  # when the server started, in whole seconds as on GitHub

@@ -7,7 +7,7 @@ from typing import NoReturn
 import structlog
 
 from prowbot.config import fingerprint
-from prowbot.engine.runtime import Live, filled_files
+from prowbot.engine.runtime import Runtime, filled_files
 
 log = structlog.get_logger()
 
@@ -17,9 +17,9 @@ LOOKS_AFTER_A_LOSS = 10  # a file that is gone or empty may be on its way back
 
 
 class Watcher:
-    def __init__(self, live: Live, loaded: str) -> None:
+    def __init__(self, runtime: Runtime, loaded: str) -> None:
         """`loaded` is the folder's fingerprint from before the config in force was read."""
-        self._live = live
+        self._runtime = runtime
         self._loaded = self._seen = loaded
         self._agreeing = 0
 
@@ -37,16 +37,16 @@ class Watcher:
                 log.exception("cannot look at the config folder")
 
     async def look(self, is_asked: bool = False) -> None:
-        live = self._live
-        seen = await asyncio.to_thread(fingerprint, live.config_dir)
+        runtime = self._runtime
+        seen = await asyncio.to_thread(fingerprint, runtime.config_dir)
         self._agreeing = self._agreeing + 1 if seen == self._seen else 1
         self._seen = seen
         if is_asked or (seen != self._loaded and await self._is_at_rest()):
             self._loaded = seen
-            await live.reload()
+            await runtime.reload()
         else:
-            await live.catch_up()
+            await runtime.catch_up()
 
     async def _is_at_rest(self) -> bool:
-        lost = self._live.files - await asyncio.to_thread(filled_files, self._live.config_dir)
+        lost = self._runtime.files - await asyncio.to_thread(filled_files, self._runtime.config_dir)
         return self._agreeing >= (LOOKS_AFTER_A_LOSS if lost else LOOKS)

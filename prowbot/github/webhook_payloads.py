@@ -23,7 +23,7 @@ from prowbot.github.payloads import (
 )
 from prowbot.model.events import CheckChanged, StatusSet, WorkflowEnded
 from prowbot.model.items import Item, Text, TextKind
-from prowbot.model.notices import Action, ItemNotice, PushNotice, StatusNotice
+from prowbot.model.webhooks import Action, ItemWebhook, PushWebhook, StatusWebhook
 
 BRANCH_PREFIX = "refs/heads/"
 TAG_PREFIX = "refs/tags/"
@@ -75,13 +75,13 @@ class ItemPayload(RepoPayload, ABC):
         """Return the text that may hold commands. By default that is the description, if it is new or edited."""
         return Text.describing(item) if action is Action.OPENED or self._previous_body() is not None else None
 
-    def to_notice(self, action: Action) -> ItemNotice | None:
+    def to_webhook(self, action: Action) -> ItemWebhook | None:
         item = self.item()
         if action is Action.OPENED and self.changes and "old_issue" in self.changes.model_fields_set:
             action = Action.TRANSFERRED_HERE
         base = self.changes.base if self.changes else None
         title = self.changes.title if self.changes else None
-        return ItemNotice(
+        return ItemWebhook(
             action=action,
             actor=login_of(self.sender),
             actor_id=id_of(self.sender),
@@ -146,42 +146,42 @@ class ReviewPayload(PullPayload):
             return replace(text, updated_at=max(text.updated_at, item.updated_at))
         return text
 
-    def to_notice(self, action: Action) -> ItemNotice | None:
-        return super().to_notice(action) if self.review.to_text() else None
+    def to_webhook(self, action: Action) -> ItemWebhook | None:
+        return super().to_webhook(action) if self.review.to_text() else None
 
 
 class CommitPayload(RepoPayload, ABC):
     """A webhook about a commit or a ref, which belongs to no issue or pull request."""
 
     @abstractmethod
-    def to_notice(self) -> StatusNotice | PushNotice: ...
+    def to_webhook(self) -> StatusWebhook | PushWebhook: ...
 
 
 class StatusPayload(CommitPayload, StatusReport):
     sha: str
 
-    def to_notice(self) -> StatusNotice:
+    def to_webhook(self) -> StatusWebhook:
         status = StatusSet(self.sha, self.context, self.state, self.description or "")
-        return StatusNotice(repo=self.repository.full_name, status=status, check=self.to_check())
+        return StatusWebhook(repo=self.repository.full_name, status=status, check=self.to_check())
 
 
 class CheckRunPayload(CommitPayload):
     check_run: CheckRunReport
 
-    def to_notice(self) -> StatusNotice:
+    def to_webhook(self) -> StatusWebhook:
         run = self.check_run
-        return StatusNotice(repo=self.repository.full_name, status=CheckChanged(run.head_sha), check=run.to_check())
+        return StatusWebhook(repo=self.repository.full_name, status=CheckChanged(run.head_sha), check=run.to_check())
 
 
 class WorkflowRunPayload(CommitPayload):
     action: str
     workflow_run: WorkflowReport
 
-    def to_notice(self) -> StatusNotice:
+    def to_webhook(self) -> StatusWebhook:
         run = self.workflow_run
         ended = WorkflowEnded(run.head_sha, run.name or "", failed=run.conclusion in ("failure", "timed_out"))
         news = ended if self.action == "completed" else CheckChanged(run.head_sha)
-        return StatusNotice(repo=self.repository.full_name, status=news, check=run.to_check())
+        return StatusWebhook(repo=self.repository.full_name, status=news, check=run.to_check())
 
 
 class PushedCommit(BaseModel):
@@ -201,10 +201,10 @@ class PushPayload(CommitPayload):
     commits: list[PushedCommit] = []
     head_commit: PushedCommit | None = None
 
-    def to_notice(self) -> PushNotice:
+    def to_webhook(self) -> PushWebhook:
         is_tag = self.ref.startswith(TAG_PREFIX)
         tagged = self.head_commit.id if is_tag and self.head_commit else None  # `after` may be the tag's own object
-        return PushNotice(
+        return PushWebhook(
             repo=self.repository.full_name,
             branch=self.ref.removeprefix(TAG_PREFIX if is_tag else BRANCH_PREFIX),
             is_tag=is_tag,

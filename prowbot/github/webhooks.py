@@ -12,8 +12,8 @@ from prowbot.github import webhook_payloads
 from prowbot.github.messages import decode, dig, parse
 from prowbot.github.payloads import MAX_NUMBER
 from prowbot.model.errors import Unreadable
-from prowbot.model.notices import Action, Notice, OrgNotice, RepoNotice, RepoPart
 from prowbot.model.repos import RepoIdentity
+from prowbot.model.webhooks import Action, OrgWebhook, RepoPart, RepoWebhook, Webhook
 
 Payload = NewType("Payload", dict[str, object])  # only this package looks inside
 
@@ -147,19 +147,19 @@ def is_deletion(event: str, payload: Payload) -> bool:
     return event == "repository" and _string(payload, "action") == "deleted"
 
 
-def read_notice(event: str, payload: Payload) -> Notice | None:
+def read_webhook(event: str, payload: Payload) -> Webhook | None:
     """Parse a webhook. Return None if prowbot ignores it; raise Unreadable, naming the field, if it is malformed."""
     if org := _changed_org(event, payload):
-        return OrgNotice(org=org)
+        return OrgWebhook(org=org)
     if dig(payload, "repository") is None or event in VISIBILITY_EVENTS or not _is_used(event, payload):
         return None
 
     source = f"{event} webhook"
     if kind := _ITEM_EVENTS.get(event):
-        return parse(kind.shape, payload, source).to_notice(kind.actions[_string(payload, "action")])
+        return parse(kind.shape, payload, source).to_webhook(kind.actions[_string(payload, "action")])
     if part := _REPO_EVENTS.get(event):
-        return RepoNotice(repo=parse(webhook_payloads.RepoPayload, payload, source).repository.full_name, changed=part)
-    return parse(_COMMIT_EVENTS[event], payload, source).to_notice()
+        return RepoWebhook(repo=parse(webhook_payloads.RepoPayload, payload, source).repository.full_name, changed=part)
+    return parse(_COMMIT_EVENTS[event], payload, source).to_webhook()
 
 
 def _changed_org(event: str, payload: object) -> str:

@@ -7,7 +7,7 @@ from prowbot.model.items import Text
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Listed:
+class ItemSummary:
     """Small enough to keep for each of many thousands."""
 
     number: int
@@ -24,7 +24,7 @@ class Listed:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Happening:
+class TimelineEntry:
     kind: str  # GitHub's word, such as "commented", "labeled" or "committed"
     actor: str | None  # a commit has none
     at: datetime

@@ -11,7 +11,7 @@ from prowbot.model.stored import Stored
 
 
 @dataclass(frozen=True, slots=True)
-class Stamp:
+class EventOrder:
     """A place in GitHub's order of events. Its times are whole seconds, and its ids rise only within a kind."""
 
     at: datetime
@@ -19,10 +19,10 @@ class Stamp:
     id: int = 0
 
     @classmethod
-    def of(cls, text: Text) -> "Stamp":
+    def of(cls, text: Text) -> "EventOrder":
         return cls(text.created_at, text.kind, text.id)
 
-    def precedes(self, other: "Stamp") -> bool:
+    def precedes(self, other: "EventOrder") -> bool:
         """False both ways when GitHub cannot say; the one that arrived later then counts as later."""
         if self.at != other.at:
             return self.at < other.at
@@ -37,7 +37,7 @@ class Origin:
 
     actor: str | None  # None when we noticed a change and no webhook said who made it
     actor_id: int | None = None
-    stamp: Stamp
+    stamp: EventOrder
     text_kind: TextKind | None = None
     text_id: int = 0
     url: str | None = None
@@ -48,7 +48,7 @@ class Origin:
         return cls(
             actor=text.author,
             actor_id=text.author_id,
-            stamp=Stamp.of(text),
+            stamp=EventOrder.of(text),
             text_kind=text.kind,
             text_id=text.id,
             url=text.url,

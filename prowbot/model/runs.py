@@ -46,7 +46,7 @@ class Checkout:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Provisions:
+class RunExtras:
     """What no job's definition can ask for. Only the local runner has it."""
 
     inputs: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # files, by their names in `$INPUTS`
@@ -70,7 +70,7 @@ class RunSpec:
     checkouts: tuple[Checkout, ...] = ()
     timeout: timedelta
     grace_period: timedelta
-    provisions: Provisions | None = None
+    provisions: RunExtras | None = None
     queue: str = ""  # its `job_queue_name`
     may_restart: bool = False  # whether a job that was interrupted starts again
     allowed_sources: tuple[str, ...] = ()  # repositories and addresses that a submodule or a `clone_uri` may name
@@ -98,7 +98,7 @@ class RunState(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class RunResult:
     state: RunState
     reason: str = ""  # one short line, fit for a public commit status
     exit_code: int | None = field(default=None, compare=False)  # of a local command that failed by itself

@@ -11,13 +11,13 @@ from prowbot.plugins.terraform import pages as terraform
 from prowbot.plugins.triage.lifecycle import pages as lifecycle
 
 SITES = (
-    blockers.site,
-    tide.site,
-    approve.site,
-    ci.site,
-    trigger.site,
-    cherrypicker.site,
-    bugzilla.site,
-    lifecycle.site,
-    terraform.site,
+    blockers.pages,
+    tide.pages,
+    approve.pages,
+    ci.pages,
+    trigger.pages,
+    cherrypicker.pages,
+    bugzilla.pages,
+    lifecycle.pages,
+    terraform.pages,
 )

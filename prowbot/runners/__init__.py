@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Protocol
 
-from prowbot.model.runs import Ending, RunSpec
+from prowbot.model.runs import RunResult, RunSpec
 
 BeforeStart = Callable[[], Awaitable[None]] | None
 
@@ -25,7 +25,7 @@ class Output(Protocol):
 class JobRunner(Protocol):
     async def run(
         self, spec: RunSpec, output: Output, abort: asyncio.Event, before_start: BeforeStart = None
-    ) -> Ending:
+    ) -> RunResult:
         """Runs the job to its end, or stops it once `abort` is set, and cleans up.
 
         Cancellation means that this process is stopping, and Unavailable that something is down. In both cases, as

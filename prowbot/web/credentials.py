@@ -10,27 +10,27 @@ from aiohttp import web
 from prowbot.config.settings import Settings, SettingsError
 from prowbot.db.secrets import fill_in_settings, load_secrets
 from prowbot.engine.routine import every
-from prowbot.engine.runtime import Live
+from prowbot.engine.runtime import Runtime
 from prowbot.github import AppKey, Token
 
 POLL_SECONDS = 5
 
 
 class Credentials:
-    def __init__(self, given: Settings, live: Live) -> None:
+    def __init__(self, given: Settings, runtime: Runtime) -> None:
         self.given = given
         self.settings = given
-        self._live = live
+        self._runtime = runtime
         self._refreshing = asyncio.Lock()
 
     async def refresh(self) -> None:
         """Puts what is stored into force."""
         async with self._refreshing:
-            settings = fill_in_settings(self.given, await self._live.services.database.read(load_secrets))
+            settings = fill_in_settings(self.given, await self._runtime.services.database.read(load_secrets))
             if settings.github_private_key != self.settings.github_private_key:
-                self._live.services.github.use(identity_in(settings))
+                self._runtime.services.github.use(identity_in(settings))
             if settings.public_url and settings.public_url != self.settings.public_url:
-                self._live.services = replace(self._live.services, public_url=settings.public_url, is_public=True)
+                self._runtime.services = replace(self._runtime.services, public_url=settings.public_url, is_public=True)
             self.settings = settings
 
     @asynccontextmanager

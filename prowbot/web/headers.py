@@ -4,7 +4,7 @@ import re
 
 from aiohttp import web
 
-from prowbot.engine.runtime import Live
+from prowbot.engine.runtime import Runtime
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -13,7 +13,7 @@ _POLICY = (
 _LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]{0,2000}")
 
 
-async def protect(live: Live, request: web.Request, response: web.StreamResponse) -> None:
+async def protect(live: Runtime, request: web.Request, response: web.StreamResponse) -> None:
     if request.path == "/hook":
         return
     is_lasting = request.path.startswith("/static/") and "v" in request.query and response.status < 400

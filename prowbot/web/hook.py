@@ -9,7 +9,7 @@ from urllib.parse import parse_qs
 import structlog
 from aiohttp import web
 
-from prowbot.engine.events.receive import Intake
+from prowbot.engine.events.receive import WebhookReceiver
 from prowbot.github.webhooks import is_signed, signatures
 from prowbot.model.errors import Unavailable, Unreadable
 from prowbot.web.bodies import MAX_BODY, Uploads
@@ -23,7 +23,7 @@ _HEADER_VALUE = re.compile(r"[!-~]{1,200}")
 
 
 class Hook:
-    def __init__(self, intake: Intake, credentials: Credentials, metrics: Metrics, health: Health) -> None:
+    def __init__(self, intake: WebhookReceiver, credentials: Credentials, metrics: Metrics, health: Health) -> None:
         self._intake = intake
         self._credentials = credentials
         self._metrics = metrics

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, case, func, select
 
 from prowbot.db.tables import DeadLetterRow, TaskRow
 from prowbot.engine.events.queued import FORWARDS
-from prowbot.engine.runtime import Live
+from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
 from prowbot.model.errors import Unavailable
 from prowbot.plugins.merge.merging.candidates import Candidate, Place
@@ -29,12 +29,12 @@ class _Reading(Collector):
 
 
 class Metrics:
-    def __init__(self, live: Live, pools: Sequence[str], health: Health) -> None:
-        self._live = live
+    def __init__(self, runtime: Runtime, pools: Sequence[str], health: Health) -> None:
+        self._runtime = runtime
         self._pools = pools
         self._health = health
-        meters = live.services.meters
-        for plugin in live.catalog.plugins:
+        meters = runtime.services.meters
+        for plugin in runtime.registry.plugins:
             meters.expect(plugin.name)
         ProcessCollector(registry=meters.registry)
         self.webhooks = Counter("prowbot_webhooks", "Webhooks answered", ["status"], registry=meters.registry)
@@ -42,14 +42,14 @@ class Metrics:
             self.webhooks.labels(status)
 
     async def get(self, request: web.Request) -> web.Response:
-        services = self._live.services
+        services = self._runtime.services
         try:
             stored = await services.database.read(partial(_queue, pools=self._pools, now=services.clock.now()))
         except Unavailable:
             stored = []
         is_up = bool(stored) and await self._health.is_ready()
         answers = GaugeMetricFamily("prowbot_database_up", "Whether the database answers and takes writes", int(is_up))
-        metrics = [*services.meters.registry.collect(), answers, *stored, *_github(services), *_config(self._live)]
+        metrics = [*services.meters.registry.collect(), answers, *stored, *_github(services), *_config(self._runtime)]
         return web.Response(body=generate_latest(_Reading(metrics)), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 
@@ -115,7 +115,7 @@ def _github(services: Services) -> Iterator[Metric]:
     yield limit
 
 
-def _config(live: Live) -> Iterator[Metric]:
-    errors, since = len(live.last_reload.errors), live.in_force_since.timestamp()
+def _config(runtime: Runtime) -> Iterator[Metric]:
+    errors, since = len(runtime.last_reload.errors), runtime.in_force_since.timestamp()
     yield GaugeMetricFamily("prowbot_config_errors", "Errors that kept the last reload from counting", errors)
     yield GaugeMetricFamily("prowbot_config_timestamp_seconds", "When the config in force was loaded", since)

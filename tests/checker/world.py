@@ -18,7 +18,7 @@ from prowbot.db.migrate import migrate
 from prowbot.db.tables import DeadLetterRow, TaskRow
 from prowbot.model.clock import ManualClock
 from prowbot.model.errors import Unavailable
-from prowbot.model.runs import Ending, RunState
+from prowbot.model.runs import RunResult, RunState
 from prowbot.simulator import ApiError, Simulator
 from prowbot.simulator.bugzilla import BugzillaSimulator
 from prowbot.simulator.git.merges import Conflict
@@ -147,7 +147,7 @@ class World:
 
     async def reload_config(self):
         self._write_config()
-        reload = await self.bot.app.live.reload()
+        reload = await self.bot.app.runtime.reload()
         assert not reload.errors
         await self.github.settle()
 
@@ -228,7 +228,7 @@ class World:
             raise Unavailable("the job is still running")
         run = self._runs[spec.id]
         run.passed = not any(is_broken(run.repo, sha) for sha in (run.base_sha, *(head for _, head in run.pulls)))
-        return Ending(RunState.SUCCESS if run.passed else RunState.FAILURE)
+        return RunResult(RunState.SUCCESS if run.passed else RunState.FAILURE)
 
     def _start_run(self, spec):
         checkout = spec.checkouts[0]

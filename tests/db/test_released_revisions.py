@@ -4,7 +4,7 @@ from alembic.script import ScriptDirectory
 from prowbot.db.migrate import REVISION, SCRIPTS, migrate
 from prowbot.db.tables import DeadLetterRow, DeliveryRow, OutboxRow, TaskRow
 from prowbot.db.transfer import transfer
-from prowbot.engine.state.item_state import Belief
+from prowbot.engine.state.item_state import ItemState
 from prowbot.model.stored import Stored, Tagged, from_json, to_json
 from prowbot.plugins.jobs.ci.runs import Run
 from tests.db.contents import contents, opened, values_in
@@ -24,7 +24,7 @@ def assert_kept(table, before, after):
     for old, new in zip(before, after, strict=True):
         for column, value in old.items():
             if column == TAGGED_JSON.get(table):
-                stored, shape = (new["state_json"], Belief) if table == "items" else (new[column], Tagged[Stored])
+                stored, shape = (new["state_json"], ItemState) if table == "items" else (new[column], Tagged[Stored])
                 assert values_in(value) <= values_in(to_json(from_json(stored, shape), shape))
             elif (table, column) != ("timers", "name"):
                 assert new[column] == value

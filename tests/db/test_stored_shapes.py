@@ -37,7 +37,7 @@ FIELDS = {
     "engine.heads_changed": "ref heads written_since",
     "engine.prune": "",
     "engine.reconcile": "ref steps event",
-    "engine.replay_webhook": "notice",
+    "engine.replay_webhook": "webhook",
     "engine.resend_status": "repo sha target",
     "engine.task_failed": "task cause given_up",
     "event.check_changed": "sha",

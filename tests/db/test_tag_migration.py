@@ -10,7 +10,7 @@ from sqlalchemy import MetaData
 
 from prowbot.db.migrate import SCRIPTS, migrate, upgrade
 from prowbot.engine.events.steps import CommandLine
-from prowbot.engine.state.item_state import Belief
+from prowbot.engine.state.item_state import ItemState
 from prowbot.model.events import Pushed
 from prowbot.model.stored import from_json, to_json
 from tests.db.contents import contents, opened, values_in
@@ -89,6 +89,6 @@ def test_items_of_the_first_schema_load_whole_however_many_there_are(migrated):
     rows = migrated("items", [item | ref for ref in refs])
 
     [converted] = {row["state_json"] for row in rows}
-    belief = from_json(converted, Belief)
-    assert [step.trigger for step in belief.retries["lgtm"].steps] == [CommandLine("/lgtm"), Pushed("a" * 40)]
-    assert values_in(stored) <= values_in(to_json(belief, Belief))
+    state = from_json(converted, ItemState)
+    assert [step.trigger for step in state.retries["lgtm"].steps] == [CommandLine("/lgtm"), Pushed("a" * 40)]
+    assert values_in(stored) <= values_in(to_json(state, ItemState))

@@ -13,7 +13,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
-from prowbot.engine.events.pending import is_settled
+from prowbot.engine.events.pending import is_caught_up
 from prowbot.engine.tasks import dead_letters, forwarding, upkeep
 from prowbot.model.clock import ManualClock
 from prowbot.model.items import ItemRef
@@ -42,7 +42,7 @@ async def plugin():
 async def forward(bot, url, scope="acme", events=("issue_comment",), more=(), **files):
     entries = [{"name": "ext", "endpoint": url, "events": events}, *more]
     bot.configure("hold", plugins_yaml=f"external_plugins: {json.dumps({scope: entries})}", **files)
-    assert not (await bot.app.live.reload()).errors
+    assert not (await bot.app.runtime.reload()).errors
 
 
 def signed(bot, body, digest):
@@ -93,7 +93,7 @@ async def test_a_dead_plugin_is_given_up_in_a_minute_blocks_nothing_and_can_be_r
     bot, plugin, pull, bob, operator
 ):
     def settled():
-        return bot.app.services.database.read(lambda db: is_settled(db, ItemRef("acme/widget", pull.number)))
+        return bot.app.services.database.read(lambda db: is_caught_up(db, ItemRef("acme/widget", pull.number)))
 
     await forward(bot, plugin.url)
     plugin.status = 503

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.config("hold")
 
 @pytest.fixture
 def watcher(bot):
-    return Watcher(bot.app.live, fingerprint(bot.config_dir))
+    return Watcher(bot.app.runtime, fingerprint(bot.config_dir))
 
 
 def plugins(bot):
@@ -47,29 +47,29 @@ async def test_a_configmap_swap_counts_once_two_looks_agree(bot, watcher):
 
 async def test_any_fault_leaves_the_last_good_config_and_shows(bot, operator, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(bot.app.live.catalog, "load_config", lambda *_: 1 / 0)
-        await bot.app.live.reload()
+        patch.setattr(bot.app.runtime.registry, "load_config", lambda *_: 1 / 0)
+        await bot.app.runtime.reload()
 
     assert plugins(bot) == {"hold"}
     assert "prowbot_config_errors 1.0" in (await operator.get("/metrics")).text
     assert "ZeroDivisionError" in (await operator.get("/config")).text
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     assert "prowbot_config_errors 0.0" in (await operator.get("/metrics")).text
 
 
 async def test_a_vanished_or_emptied_folder_drops_no_webhook(bot, pull, bob):
     shutil.rmtree(bot.config_dir)
-    assert (await bot.app.live.reload()).errors
+    assert (await bot.app.runtime.reload()).errors
     bot.config_dir.mkdir()
-    assert (await bot.app.live.reload()).errors
+    assert (await bot.app.runtime.reload()).errors
     (bot.config_dir / "plugins.yaml").touch()
-    assert (await bot.app.live.reload()).errors
+    assert (await bot.app.runtime.reload()).errors
 
     await bob.comment(pull, "/hold")
 
     assert "do-not-merge/hold" in pull.labels
     (bot.config_dir / "plugins.yaml").write_text("plugins: {}")
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     assert not plugins(bot)
 
 
@@ -77,19 +77,19 @@ async def test_a_vanished_or_emptied_folder_drops_no_webhook(bot, pull, bob):
 async def test_a_lost_file_neither_ends_the_shadow_nor_waives_jobs(bot):
     (bot.config_dir / "jobs").mkdir()
     (bot.config_dir / "jobs/a.yaml").write_text(job_file([job("unit", always_run=True)]))
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     before = bot.app.services.config
 
     (bot.config_dir / "jobs/a.yaml").unlink()
     (bot.config_dir / "config.yaml").unlink()
     (bot.config_dir / "prowbot.yaml").write_text("")
 
-    assert [error.file for error in (await bot.app.live.reload()).errors] == ["config.yaml", "jobs", "prowbot.yaml"]
+    assert [error.file for error in (await bot.app.runtime.reload()).errors] == ["config.yaml", "jobs", "prowbot.yaml"]
     assert bot.app.services.config is before
 
     (bot.config_dir / "jobs/a.yaml").touch()
     bot.configure("hold", prowbot_yaml="shadow: {}")
-    assert not (await bot.app.live.reload()).errors
+    assert not (await bot.app.runtime.reload()).errors
 
 
 @pytest.mark.parametrize("data", ["data", ".", "jobs/data"])
@@ -102,7 +102,7 @@ async def test_a_checkout_in_the_data_folder_is_never_config(bot, data):
         (folder / "_pluginconfig.yaml").write_text("plugins: {acme/widget: [lgtm]}")
         (folder / "job.yaml").write_text(job_file([job("unit")]))
 
-    assert not (await bot.app.live.reload()).errors
+    assert not (await bot.app.runtime.reload()).errors
     assert (plugins(bot), fingerprint(bot.config_dir)) == ({"hold"}, before)
     assert not bot.app.services.config.jobs.names
 
@@ -127,7 +127,7 @@ async def test_timers_executor_and_runners_follow(bot, clock):
     bot.configure(
         "hold", config_yaml=periodic, prowbot_yaml="bugzilla: {every: 1m}\nrunners: {local: {max_parallel: 7}}"
     )
-    assert not (await bot.app.live.reload()).errors
+    assert not (await bot.app.runtime.reload()).errors
 
     assert (await timers())["bugzilla.sweep_bugs"] == timedelta(minutes=1)
     assert "trigger.start_periodics" in await timers()
@@ -136,7 +136,7 @@ async def test_timers_executor_and_runners_follow(bot, clock):
     assert bot.app.services.runners["kubernetes"] is before["kubernetes"]
 
     bot.configure("hold")
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     assert "trigger.start_periodics" not in await timers()
 
 
@@ -157,12 +157,12 @@ async def test_a_real_process_reloads_on_a_change_and_on_sighup(server):  # noqa
 async def test_losing_the_job_files_beside_config_yaml_waives_no_job(bot):
     path = bot.config_dir / "widget.yaml"
     path.write_text(job_file([job("unit", always_run=True)]))
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
 
     path.unlink()
-    assert [error.file for error in (await bot.app.live.reload()).errors] == ["widget.yaml"]
+    assert [error.file for error in (await bot.app.runtime.reload()).errors] == ["widget.yaml"]
     assert bot.app.services.config.jobs.presubmits("acme/widget")
 
     path.write_text("presubmits: {}")
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     assert not bot.app.services.config.jobs.presubmits("acme/widget")

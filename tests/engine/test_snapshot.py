@@ -6,7 +6,7 @@ import pytest
 from prowbot.engine.state.snapshot import Snapshot, changes
 from prowbot.model.events import Closed, Merged, Pushed, ReadyForReview, Retargeted
 from prowbot.model.items import Item, ItemRef, Pull, State
-from prowbot.model.notices import Action, ItemNotice
+from prowbot.model.webhooks import Action, ItemWebhook
 
 
 def at(second):
@@ -31,8 +31,8 @@ def item(second, head="a", base="main", draft=False, labels="", state=State.OPEN
     )
 
 
-def notice(action, shown, **details):
-    return ItemNotice(action=action, actor="bob", item=shown, **details)
+def webhook(action, shown, **details):
+    return ItemWebhook(action=action, actor="bob", item=shown, **details)
 
 
 def snapshot(start, *notices):
@@ -46,16 +46,16 @@ def snapshot(start, *notices):
 def test_an_older_payload_changes_nothing(action):
     older = item(4, head="b", base="old", draft=True, labels="x", state=State.CLOSED, title="Old")
 
-    assert snapshot(item(5), notice(action, older, label="x")) == snapshot(item(5))
+    assert snapshot(item(5), webhook(action, older, label="x")) == snapshot(item(5))
 
 
 def test_payloads_end_the_same_in_any_order():
     notices = [
-        notice(Action.LABELED, item(1, labels="x"), label="x"),
-        notice(Action.PUSHED, item(2, head="b", labels="x"), previous_head="a"),
-        notice(Action.CLOSED, item(3, head="b", labels="x", state=State.CLOSED)),
-        notice(Action.REOPENED, item(4, head="b", labels="x")),
-        notice(Action.TEXT_POSTED, item(5, head=None, labels="x y")),
+        webhook(Action.LABELED, item(1, labels="x"), label="x"),
+        webhook(Action.PUSHED, item(2, head="b", labels="x"), previous_head="a"),
+        webhook(Action.CLOSED, item(3, head="b", labels="x", state=State.CLOSED)),
+        webhook(Action.REOPENED, item(4, head="b", labels="x")),
+        webhook(Action.TEXT_POSTED, item(5, head=None, labels="x y")),
     ]
 
     assert {snapshot(item(0), *order).item for order in permutations(notices)} == {item(5, head="b", labels="x y")}
@@ -77,18 +77,18 @@ def test_payloads_end_the_same_in_any_order():
 def test_a_payload_of_the_same_second_changes_only_what_it_is_about(action, details, expected):
     shown = item(5, head="b", base="next", draft=True, labels="x y", state=State.CLOSED, title="New")
 
-    assert snapshot(item(5), notice(action, shown, **details)).item == expected
+    assert snapshot(item(5), webhook(action, shown, **details)).item == expected
 
 
 def test_a_merge_is_final():
     merged = snapshot(item(5, state=State.MERGED))
 
-    assert merged.fed(notice(Action.REOPENED, item(6)), own=False).item.state is State.MERGED
+    assert merged.fed(webhook(Action.REOPENED, item(6)), own=False).item.state is State.MERGED
     assert merged.refreshed(item(5)).item.state is State.MERGED
 
 
 def test_a_read_that_lags_behind_a_payload_does_not_move_the_state_back():
-    closed = snapshot(item(1), notice(Action.TEXT_POSTED, item(5, head=None, state=State.CLOSED)))
+    closed = snapshot(item(1), webhook(Action.TEXT_POSTED, item(5, head=None, state=State.CLOSED)))
 
     assert closed.refreshed(item(4)).item.state is State.CLOSED
 
@@ -106,14 +106,14 @@ def test_a_read_that_lags_behind_a_payload_does_not_move_the_state_back():
 def test_any_payload_or_read_reveals_what_was_missed(shown, events):
     before = snapshot(item(0, draft=True))
 
-    assert changes(before, before.fed(notice(Action.TEXT_POSTED, shown), own=False)) == events
+    assert changes(before, before.fed(webhook(Action.TEXT_POSTED, shown), own=False)) == events
     assert changes(before, before.refreshed(shown)) == events
 
 
 def test_a_head_that_went_away_and_came_back_counts_as_pushed():
-    back = snapshot(item(0), notice(Action.PUSHED, item(2), previous_head="b"))
+    back = snapshot(item(0), webhook(Action.PUSHED, item(2), previous_head="b"))
 
-    after = back.fed(notice(Action.PUSHED, item(1, head="b"), previous_head="a"), own=False)
+    after = back.fed(webhook(Action.PUSHED, item(1, head="b"), previous_head="a"), own=False)
 
     assert after.item.pull.head_sha == "a"
     assert changes(back, after) == [Pushed("a")]

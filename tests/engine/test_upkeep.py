@@ -8,7 +8,7 @@ from prowbot.db.maintenance import BATCH
 from prowbot.db.tables import AuditRow, CacheRow, DeadLetterRow, DeliveryRow, OutboxRow
 from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.outbox import outbox
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.model.effects import SetLabel, SetStatus
 from prowbot.model.items import ItemRef
 from prowbot.queue import store
@@ -93,4 +93,4 @@ async def test_payloads_cannot_be_kept_for_less_than_github_redelivers(bot):
     bot.configure("hold", prowbot_yaml="retention: {payloads: 7d}")
 
     with pytest.raises(ConfigError, match="at least 8d"):
-        Catalog(bot.plugins).load_config(bot.config_dir)
+        PluginRegistry(bot.plugins).load_config(bot.config_dir)

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prowbot.github.webhooks import Envelope, is_signed, read_envelope, read_notice, read_payload
+from prowbot.github.webhooks import Envelope, is_signed, read_envelope, read_payload, read_webhook
 from prowbot.model.errors import Unreadable
 from prowbot.model.items import ItemRef, ReviewState, State, TextKind
-from prowbot.model.notices import Action, PushNotice, RepoNotice, RepoPart
+from prowbot.model.webhooks import Action, PushWebhook, RepoPart, RepoWebhook
 from tests.github.samples import COMMENT, ISSUE, PULL, REVIEW
 
 REPO = "Acme/widgets"
@@ -24,8 +24,8 @@ def payload(**fields):
     return read_payload(body(**fields))
 
 
-def notice(event, **fields):
-    return read_notice(event, payload(**fields))
+def webhook(event, **fields):
+    return read_webhook(event, payload(**fields))
 
 
 def sign(secret):
@@ -50,7 +50,7 @@ def test_a_body_that_is_no_json_object_is_unreadable(raw):
         read_payload(raw)
 
 
-@pytest.mark.parametrize("read", [read_envelope, read_notice])
+@pytest.mark.parametrize("read", [read_envelope, read_webhook])
 @pytest.mark.parametrize(
     ("event", "fields"),
     [
@@ -70,7 +70,7 @@ def test_a_malformed_payload_keeps_its_lane_and_names_the_field():
 
     assert read_envelope("issue_comment", raw) == Envelope(REPO, 5, "created", sender="carol")
     with pytest.raises(Unreadable, match=r"issue_comment webhook: issue\.labels"):
-        read_notice("issue_comment", raw)
+        read_webhook("issue_comment", raw)
 
 
 @pytest.mark.parametrize("number", [True, "5", -1, 2**31, None])
@@ -89,7 +89,7 @@ def test_an_impossible_number_is_left_off_the_envelope(number):
     ],
 )
 def test_the_description_is_the_text_only_when_new_or_changed(fields, text, previous):
-    found = notice("issues", issue=ISSUE, **fields)
+    found = webhook("issues", issue=ISSUE, **fields)
 
     assert (found.text and found.text.body, found.previous_body) == (text, previous)
 
@@ -101,7 +101,7 @@ def test_an_opened_pull_request():
         "requested_teams": [{"slug": "api"}],
     }
 
-    found = notice("pull_request", action="opened", pull_request=PULL | people)
+    found = webhook("pull_request", action="opened", pull_request=PULL | people)
 
     assert (found.action, found.actor, found.item.ref) == (Action.OPENED, "carol", ItemRef(REPO, 5))
     assert (found.text.kind, found.text.id, found.text.author) == (TextKind.DESCRIPTION, 0, "alice")
@@ -115,17 +115,17 @@ def test_a_merge_shows_in_both_views_of_a_pull_request():
     merged = {"merged_at": ISSUE["updated_at"]}
     closed = {"state": "closed"}
 
-    as_pull = notice("pull_request", action="closed", pull_request=PULL | closed | merged).item
-    as_issue = notice("issues", action="closed", issue=ISSUE | closed | {"pull_request": merged}).item
+    as_pull = webhook("pull_request", action="closed", pull_request=PULL | closed | merged).item
+    as_issue = webhook("issues", action="closed", issue=ISSUE | closed | {"pull_request": merged}).item
 
     assert (as_pull.state, as_pull.pull.merge_sha) == (State.MERGED, "merge")
     assert (as_issue.state, as_issue.is_pull, as_issue.pull) == (State.MERGED, True, None)
 
 
 def test_a_notice_says_what_was_there_before():
-    pushed = notice("pull_request", action="synchronize", pull_request=PULL, before="old")
-    moved = notice("pull_request", action="edited", pull_request=PULL, changes={"base": {"ref": {"from": "dev"}}})
-    unlabeled = notice("pull_request", action="unlabeled", pull_request=PULL, label={"name": "LGTM"})
+    pushed = webhook("pull_request", action="synchronize", pull_request=PULL, before="old")
+    moved = webhook("pull_request", action="edited", pull_request=PULL, changes={"base": {"ref": {"from": "dev"}}})
+    unlabeled = webhook("pull_request", action="unlabeled", pull_request=PULL, label={"name": "LGTM"})
 
     assert (pushed.action, pushed.previous_head) == (Action.PUSHED, "old")
     assert (moved.previous_base, moved.text) == ("dev", None)
@@ -133,27 +133,27 @@ def test_a_notice_says_what_was_there_before():
 
 
 def test_an_edit_that_left_the_body_alone_has_no_previous_body():
-    found = notice("pull_request_review_comment", action="edited", pull_request=PULL, comment=COMMENT, changes={})
+    found = webhook("pull_request_review_comment", action="edited", pull_request=PULL, comment=COMMENT, changes={})
 
     assert (found.action, found.text.kind, found.previous_body) == (Action.TEXT_EDITED, TextKind.CODE_COMMENT, None)
 
 
 def test_a_review_has_its_state_and_commit_unless_it_is_pending():
-    text = notice("pull_request_review", action="submitted", pull_request=PULL, review=REVIEW).text
+    text = webhook("pull_request_review", action="submitted", pull_request=PULL, review=REVIEW).text
     pending = REVIEW | {"state": "pending", "submitted_at": None}
 
     assert (text.review_state, text.commit, text.body) == (ReviewState.APPROVED, "head", "")
-    assert notice("pull_request_review", action="edited", pull_request=PULL, review=pending) is None
+    assert webhook("pull_request_review", action="edited", pull_request=PULL, review=pending) is None
 
 
 def test_an_edited_review_is_dated_by_its_pull_request():
-    found = notice("pull_request_review", action="edited", pull_request=PULL, review=REVIEW)
+    found = webhook("pull_request_review", action="edited", pull_request=PULL, review=REVIEW)
 
     assert found.text.created_at < found.text.updated_at == found.item.updated_at
 
 
 def test_a_deleted_user_is_ghost():
-    found = notice("issue_comment", action="deleted", issue=ISSUE | {"user": None}, comment=COMMENT | {"user": None})
+    found = webhook("issue_comment", action="deleted", issue=ISSUE | {"user": None}, comment=COMMENT | {"user": None})
 
     assert (found.item.author, found.text.author) == ("ghost", "ghost")
 
@@ -164,14 +164,14 @@ def test_only_what_a_database_would_refuse_is_replaced(pieces):
     raw = body(action="created", issue=ISSUE, comment=COMMENT | {"body": written})
     expected = written.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "\ufffd")
 
-    assert read_notice("issue_comment", read_payload(raw)).text.body == expected
+    assert read_webhook("issue_comment", read_payload(raw)).text.body == expected
 
 
 def test_a_push_lists_its_paths():
-    assert notice("push", **PUSH) == PushNotice(
+    assert webhook("push", **PUSH) == PushWebhook(
         repo=REPO, branch="release/1", actor="carol", tip="tip", paths=frozenset("abc")
     )
-    assert notice("push", **PUSH | {"deleted": True, "commits": []}).tip is None
+    assert webhook("push", **PUSH | {"deleted": True, "commits": []}).tip is None
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,7 @@ def test_a_push_lists_its_paths():
     ],
 )
 def test_a_push_that_may_hide_paths_lists_none(fields):
-    assert notice("push", **PUSH | fields).paths is None
+    assert webhook("push", **PUSH | fields).paths is None
 
 
 @pytest.mark.parametrize(
@@ -195,4 +195,4 @@ def test_a_push_that_may_hide_paths_lists_none(fields):
 )
 def test_a_change_to_the_repository(event, part):
     assert read_envelope(event, payload()) == Envelope(REPO, None, "", sender="carol")
-    assert notice(event) == RepoNotice(repo=REPO, changed=part)
+    assert webhook(event) == RepoWebhook(repo=REPO, changed=part)

@@ -11,7 +11,7 @@ from sqlalchemy import select
 from prowbot.app import running
 from prowbot.config.settings import Settings
 from prowbot.db.tables import DeadLetterRow, ItemRow, TaskRow
-from prowbot.engine.state.item_state import Belief
+from prowbot.engine.state.item_state import ItemState
 from prowbot.model.errors import Unavailable
 from prowbot.model.stored import from_json
 from prowbot.plugins import PLUGINS
@@ -116,9 +116,9 @@ class Bot:
         if self.app:
             ends += [f"dead letter: {letter.error}" for letter in await self.rows(DeadLetterRow)]
             ends += [f"task still failing: {task.error}" for task in await self.rows(TaskRow) if task.error]
-            ends += [f"plugin still failing: {stall.cause}" for stall in await self._stalls()]
+            ends += [f"plugin still failing: {retry.cause}" for retry in await self._retries()]
         return ends
 
-    async def _stalls(self):
-        beliefs = [from_json(item.state_json, Belief) for item in await self.rows(ItemRow)]
-        return [stall for belief in beliefs for stall in belief.retries.values()]
+    async def _retries(self):
+        states = [from_json(item.state_json, ItemState) for item in await self.rows(ItemRow)]
+        return [retry for state in states for retry in state.retries.values()]

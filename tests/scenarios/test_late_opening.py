@@ -85,14 +85,14 @@ async def test_a_removal_of_the_last_kind_that_overtakes_the_opening_asks_for_an
 
 
 @pytest.mark.config("label welcome")
-async def test_an_opening_counts_for_a_belief_that_was_stored_without_word_of_it(bot, github, repo, oscar):
+async def test_an_opening_counts_for_a_state_that_was_stored_without_word_of_it(bot, github, repo, oscar):
     with github.holding_webhooks() as opening:
         pull = await oscar.open_pull(repo)
     await oscar.comment(pull, "/area api")
     (row,) = await bot.rows(ItemRow)
-    belief = json.loads(row.state_json)
-    del belief["snapshot"]["missed_opening"], belief["snapshot"]["moved_unseen"]
-    await bot.app.services.database.write(lambda db: db.execute(update(ItemRow).values(state_json=json.dumps(belief))))
+    state = json.loads(row.state_json)
+    del state["snapshot"]["missed_opening"], state["snapshot"]["moved_unseen"]
+    await bot.app.services.database.write(lambda db: db.execute(update(ItemRow).values(state_json=json.dumps(state))))
 
     await github.deliver(*opening)
 

@@ -47,7 +47,7 @@ async def names_in_use(bot):
 
 async def reconfigure(bot, plugins_yaml):
     (bot.config_dir / "plugins.yaml").write_text(plugins_yaml)
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
 
 
 @webhook_lost_or_not
@@ -157,7 +157,7 @@ async def test_a_renamed_repository_stays_in_shadow_mode_until_the_config_names_
     assert pull.labels == set()
 
     (bot.config_dir / "prowbot.yaml").write_text("shadow: {acme/widget: true, acme/gadget: false}")
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     await bob.comment(pull, "/hold")
     assert HOLD in pull.labels
 
@@ -385,7 +385,7 @@ async def test_an_upgrade_allows_for_a_slow_clock_and_for_unreadable_rows(bot, r
     def damage(connection):
         connection.execute(update(AuditRow).values(at=audited_at))
         connection.execute(update(DeliveryRow).values(body=b"damaged"))
-        connection.execute(update(ItemRow).where(ItemRow.number == issue.number).values(belief="{"))
+        connection.execute(update(ItemRow).where(ItemRow.number == issue.number).values(state="{"))
 
     await bot.app.services.database.write(damage)
     await forget_ids(has_webhooks=True)

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from prowbot.cli import main
 from prowbot.db.tables import OutboxRow
-from prowbot.engine.tasks.task import TaskContext
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.errors import Refused
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
 from prowbot.plugins.bugs.case import CaseRow
@@ -36,7 +36,7 @@ def prow(github, repo):
 def switch(bot):
     async def switch(prowbot_yaml):
         bot.configure(PLUGINS, prowbot_yaml=prowbot_yaml)
-        assert (await bot.app.live.reload()).errors == ()
+        assert (await bot.app.runtime.reload()).errors == ()
 
     return switch
 
@@ -182,7 +182,7 @@ async def test_prows_test_report_is_taken_over_when_a_job_fails(bot, pull, prow,
     report = await prow.comment(pull, "The following test **failed**\n<!-- test report -->")
     jobs = job_file([job("far", always_run=True, cluster="elsewhere")])
     bot.configure("trigger", config_yaml=jobs, prowbot_yaml=LIVE)
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
 
     await bob.comment(pull, "/test far")
 
@@ -237,7 +237,7 @@ async def test_the_notifier_links_to_us_only_at_a_public_address(bot, pull, bob)
 async def test_the_merge_queue_merges_nothing_in_shadow(bot, github, pull, prow, alice, bob):
     queue = "tide: {queries: [{orgs: [acme], labels: [lgtm]}]}"
     bot.configure("approve lgtm", config_yaml=queue, prowbot_yaml=SHADOW)
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     await bob.comment(pull, "/lgtm")
     await prow.label(pull, "lgtm")
     for _ in range(3):
@@ -245,7 +245,7 @@ async def test_the_merge_queue_merges_nothing_in_shadow(bot, github, pull, prow,
     assert writes(github) == []
 
     bot.configure("approve lgtm", config_yaml=queue, prowbot_yaml=LIVE)
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     await bot.wait(minutes=20)
     assert any(call.path.endswith("/merge") for call in writes(github))
 
@@ -280,6 +280,6 @@ async def test_a_worker_that_tries_to_write_in_shadow_is_refused(bot, repo):
 async def test_a_mistyped_switch_is_an_error(bot, text):
     bot.configure(PLUGINS, prowbot_yaml=text)
 
-    [error] = (await bot.app.live.reload()).errors
+    [error] = (await bot.app.runtime.reload()).errors
 
     assert str(error).startswith("prowbot.yaml:1")

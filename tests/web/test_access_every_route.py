@@ -20,7 +20,7 @@ pytestmark = pytest.mark.config(
     "hold lgtm approve trigger cherrypicker lifecycle", prowbot_yaml="dashboard: {admins: [alice, olga]}"
 )
 
-ROUTES = [route for site in (*GENERAL_SITES, *FEATURE_SITES) for route in site.routes]
+ROUTES = [route for pages in (*GENERAL_SITES, *FEATURE_SITES) for route in pages.routes]
 PLACEHOLDER = re.compile(r"\{(\w+)(?::(?:[^{}]|\{[^{}]*\})*)?\}")
 SCRIPT = "<script>alert(1)</script>"
 NAME = "widget"

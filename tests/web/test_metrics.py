@@ -15,7 +15,8 @@ from structlog.testing import capture_logs
 from prowbot.db.tables import DeliveryRow
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, anyone
 from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.tasks.task import ItemTask, StartTask, WorkerPool, WriteTo
+from prowbot.engine.plugin.effects import StartTask, WriteTo
+from prowbot.engine.tasks.task import ItemTask, WorkerPool
 from prowbot.model.effects import SetLabel, SetStatus
 from prowbot.model.errors import Unavailable
 from tests.harness.databases import on_both_databases
@@ -46,7 +47,7 @@ class Chores:
             yield SetStatus(ctx.pull.head_sha, "moonshot-job", "pending", "Under way", None)
             yield StartTask(MeteredChore(ctx.item.ref))
 
-        @self.plugin.employ
+        @self.plugin.worker
         async def work(ctx, task: MeteredChore):
             if self.worker_errors:
                 raise self.worker_errors.pop()

@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 
 from prowbot.config import Config, ConfigError
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.formats.problems import Problem
 from prowbot.plugins import PLUGINS
 from prowbot.plugins.merge.merging.gaps import blocking_but_unset, required_but_unset
@@ -21,7 +21,7 @@ _SHOWN_ALIKE = 3
 def check(directory: Path, strict: bool, everything: bool) -> bool:
     config, errors = None, tuple[Problem, ...]()
     try:
-        config = Catalog(PLUGINS).load_config(directory)
+        config = PluginRegistry(PLUGINS).load_config(directory)
         noted = config.warnings + config.surprises
     except ConfigError as failure:
         errors, noted = failure.problems, failure.warnings

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from prowbot.config import Config
 from prowbot.config.origins import Origins
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import PLUGINS
 from prowbot.plugins.bugs import options as bugzilla
 from prowbot.plugins.bugs.rules import BranchRules
@@ -20,7 +20,7 @@ from prowbot.plugins.system.effective_config import SectionInForce, resolve
 
 
 def as_json_lines(directory: Path, targets: Sequence[str]) -> Iterator[str]:
-    config = Catalog(PLUGINS).load_config(directory)
+    config = PluginRegistry(PLUGINS).load_config(directory)
     rules = TypeAdapter(BranchRules)
     for target in targets:
         repo, _, branch = target.partition("@")
@@ -39,18 +39,18 @@ def as_json_lines(directory: Path, targets: Sequence[str]) -> Iterator[str]:
 
 
 def as_text(directory: Path, targets: Sequence[str]) -> Iterator[str]:
-    catalog = Catalog(PLUGINS)
-    config = catalog.load_config(directory)
-    origins = Origins(directory, catalog.sections)
+    registry = PluginRegistry(PLUGINS)
+    config = registry.load_config(directory)
+    origins = Origins(directory, registry.sections)
     for target in targets:
         yield f"# {target}"
-        yield from _described(config, catalog, origins, target)
+        yield from _described(config, registry, origins, target)
         yield ""
 
 
-def _described(config: Config, catalog: Catalog, origins: Origins, target: str) -> Iterator[str]:
+def _described(config: Config, registry: PluginRegistry, origins: Origins, target: str) -> Iterator[str]:
     repo, _, branch = target.partition("@")
-    in_force = resolve(config, catalog, repo, branch)
+    in_force = resolve(config, registry, repo, branch)
     listed, ours = config.listed_for(repo), config.plugins_for(repo)
     if not (listed or ours):
         yield "# No plugin is switched on here, so prowbot leaves this repository alone."

@@ -25,14 +25,14 @@ def simulate(
     body = comment.encode(errors="replace").decode()
 
     from prowbot.cli.simulate.staging import stage
-    from prowbot.engine.shadow.dry_run import CannotRehearse
+    from prowbot.engine.shadow.dry_run import CannotDryRun
     from prowbot.model.items import ItemRef
 
     with explained():
         try:
             ref = ItemRef(parts[1], int(parts[2]))
             lines, is_whole = asyncio.run(stage(config, ref, login.removeprefix("@").lower(), body))
-        except CannotRehearse as error:
+        except CannotDryRun as error:
             typer.echo(f"error: {error}", err=True)
             raise typer.Exit(1) from None
     for line in lines:

@@ -4,26 +4,26 @@ from collections.abc import Iterable, Iterator
 
 from prowbot.engine.commands import replies
 from prowbot.engine.events.queued import Reconcile
-from prowbot.engine.shadow.dry_run import Rehearsal
+from prowbot.engine.shadow.dry_run import DryRun
 from prowbot.engine.tasks.dead_letters import describe, work_in
 from prowbot.model.effects import PostReply, SetComment
 from prowbot.model.items import State
 from prowbot.plugins.merge.blockers.standing import Standing, read_blockers
 
 
-def report(rehearsal: Rehearsal, login: str, has_database: bool) -> Iterator[str]:
-    plan = rehearsal.deliberation.plan
+def report(result: DryRun, login: str, has_database: bool) -> Iterator[str]:
+    plan = result.evaluation.plan
     yield f"If {login} commented on {plan.item.ref} ({plan.before.title}):"
-    if rehearsal.is_adopted:
+    if result.is_adopted:
         why = "The bot has no records of it" if has_database else "There is no database of this version"
         yield f"{why}, so its state is taken from its history on GitHub."
-    if rehearsal.is_shadowed:
+    if result.is_shadowed:
         yield "The repository is in shadow mode, so this would be recorded and not carried out."
 
-    yield from _section("Commands", _outcomes(rehearsal), "The comment has no command that is switched on here.")
-    yield from _section("Changes", _changes(rehearsal), "None.")
-    yield from _section("Comments", _comments(rehearsal))
-    yield from _section("Work that would start, and may change more", _tasks(rehearsal))
+    yield from _section("Commands", _outcomes(result), "The comment has no command that is switched on here.")
+    yield from _section("Changes", _changes(result), "None.")
+    yield from _section("Comments", _comments(result))
+    yield from _section("Work that would start, and may change more", _tasks(result))
     standings = [record for record in plan.records if isinstance(record, Standing)]
     if standings and plan.item.state is State.OPEN:
         blockers = read_blockers(standings[-1].blockers)
@@ -37,15 +37,15 @@ def _section(title: str, lines: Iterable[str], otherwise: str = "") -> Iterator[
         yield from ("", title, *(f"  {line}".rstrip() for line in shown))
 
 
-def _outcomes(rehearsal: Rehearsal) -> Iterator[str]:
-    for note in rehearsal.deliberation.notes:
+def _outcomes(result: DryRun) -> Iterator[str]:
+    for note in result.evaluation.notes:
         yield f"{note.subject}: {note.outcome}" + (f": {note.detail}" if note.detail else "")
-    for plugin, stall in rehearsal.deliberation.belief.retries.items():
-        yield f"The {plugin} plugin could not do its part, and would try again: {stall.cause}"
+    for plugin, retry in result.evaluation.state.retries.items():
+        yield f"The {plugin} plugin could not do its part, and would try again: {retry.cause}"
 
 
-def _changes(rehearsal: Rehearsal) -> Iterator[str]:
-    plan = rehearsal.deliberation.plan
+def _changes(result: DryRun) -> Iterator[str]:
+    plan = result.evaluation.plan
     for planned in plan.writes():
         write = planned.write
         if not isinstance(write, SetComment | PostReply):
@@ -53,8 +53,8 @@ def _changes(rehearsal: Rehearsal) -> Iterator[str]:
             yield write.describe() + (f": {reason}" if reason else "")
 
 
-def _comments(rehearsal: Rehearsal) -> Iterator[str]:
-    plan = rehearsal.deliberation.plan
+def _comments(result: DryRun) -> Iterator[str]:
+    plan = result.evaluation.plan
     writes = [planned.write for planned in plan.writes()]
     for write in [*writes, *([replies.combine("", plan.replies)] if plan.replies else [])]:
         match write:
@@ -62,16 +62,16 @@ def _comments(rehearsal: Rehearsal) -> Iterator[str]:
                 yield "reply"
             case SetComment(topic, None):
                 yield f"delete the {topic} comment, if there is one"
-            case SetComment(topic) if write.target in rehearsal.sent:
+            case SetComment(topic) if write.target in result.sent:
                 yield f"update the {topic} comment"
             case SetComment(topic):
-                yield f"post the {topic} comment" + (", or update it" if rehearsal.is_adopted else "")
+                yield f"post the {topic} comment" + (", or update it" if result.is_adopted else "")
             case _:
                 continue
         yield from (f"  | {line}" for line in (write.body or "").splitlines())
 
 
-def _tasks(rehearsal: Rehearsal) -> Iterator[str]:
-    for task in dict.fromkeys(rehearsal.deliberation.plan.tasks):
+def _tasks(result: DryRun) -> Iterator[str]:
+    for task in dict.fromkeys(result.evaluation.plan.tasks):
         work = work_in(task.payload)
         yield f"Look at {work.ref} again" if isinstance(work, Reconcile) else f"{describe(work)} ({task.lane})"

@@ -8,9 +8,9 @@ from prowbot.cli.simulate.report import report
 from prowbot.config.settings import load_settings
 from prowbot.db import read_only
 from prowbot.db.secrets import fill_in_settings, load_secrets
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.services import Services
-from prowbot.engine.shadow.dry_run import CannotRehearse, PassingCache, rehearse
+from prowbot.engine.shadow.dry_run import CannotDryRun, PassingCache, dry_run
 from prowbot.git import Mirrors
 from prowbot.model.clock import SystemClock
 from prowbot.model.items import ItemRef
@@ -20,17 +20,17 @@ from prowbot.trackers.bugzilla import open_tracker
 
 async def stage(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[list[str], bool]:
     """The lines to print, and whether every plugin could do its part."""
-    catalog, settings, clock = Catalog(PLUGINS), load_settings(), SystemClock()
-    config = catalog.load_config(config_dir)
+    registry, settings, clock = PluginRegistry(PLUGINS), load_settings(), SystemClock()
+    config = registry.load_config(config_dir)
     if not config.plugins_for(ref.repo):
-        raise CannotRehearse(f"{ref.repo} is not switched on: name it under `plugins` in {config_dir / 'plugins.yaml'}")
+        raise CannotDryRun(f"{ref.repo} is not switched on: name it under `plugins` in {config_dir / 'plugins.yaml'}")
 
     async with AsyncExitStack() as stack:
         stored = stack.enter_context(read_only.open_read_only(settings.database))
         database = stored or stack.enter_context(read_only.empty_database())
         settings = fill_in_settings(settings, await database.read(load_secrets))
         if not settings.has_identity:
-            raise CannotRehearse("there are no GitHub credentials: set the PROWBOT_ variables as for the server")
+            raise CannotDryRun("there are no GitHub credentials: set the PROWBOT_ variables as for the server")
         services = Services(
             config=config,
             database=database,
@@ -44,10 +44,10 @@ async def stage(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[
             tracker=open_tracker(settings),
         )
         try:
-            rehearsal = await rehearse(services, catalog, ref, login, body)
+            result = await dry_run(services, registry, ref, login, body)
         finally:
             if services.tracker:
                 await services.tracker.close()
-    deliberation = rehearsal.deliberation
-    is_whole = not (deliberation.belief.retries or deliberation.dead_letters)
-    return list(report(rehearsal, login, has_database=stored is not None)), is_whole
+    evaluation = result.evaluation
+    is_whole = not (evaluation.state.retries or evaluation.dead_letters)
+    return list(report(result, login, has_database=stored is not None)), is_whole

@@ -13,9 +13,9 @@ from prowbot.db.statements import append
 from prowbot.db.tables import CommandRow
 from prowbot.engine.commands import replies
 from prowbot.engine.commands.parser import Match, Misuse, NearMiss, command_lines
-from prowbot.engine.plugin.registry import Lineup
+from prowbot.engine.plugin.registry import EnabledPlugins
 from prowbot.model.items import ItemRef, ReviewState, Text, is_app
-from prowbot.model.notices import Action, ItemNotice
+from prowbot.model.webhooks import Action, ItemWebhook
 
 MAX_COMMANDS = 50
 DISMISSAL = "dismissal"  # the identity under which a review's dismissal is recorded
@@ -26,7 +26,7 @@ _LOAD = Prepared(select(_taken.identity).where(*_of_text))
 
 
 @dataclass(slots=True)
-class Asked:
+class ParsedCommands:
     """What one text asks for that it had not asked for before."""
 
     identities: list[str] = field(default_factory=list)
@@ -36,21 +36,21 @@ class Asked:
     is_repeat: bool = False  # we have acted on this review or dismissal before
 
 
-def deed_of(notice: ItemNotice) -> str | None:
+def deed_of(webhook: ItemWebhook) -> str | None:
     """The identity of a review's verdict, or of its dismissal, which like a command is taken up once."""
-    if notice.action is Action.REVIEW_DISMISSED:
+    if webhook.action is Action.REVIEW_DISMISSED:
         return DISMISSAL
-    is_verdict = notice.text and notice.text.review_state in (ReviewState.APPROVED, ReviewState.CHANGES_REQUESTED)
-    return "review" if is_verdict and notice.action is Action.TEXT_POSTED else None
+    is_verdict = webhook.text and webhook.text.review_state in (ReviewState.APPROVED, ReviewState.CHANGES_REQUESTED)
+    return "review" if is_verdict and webhook.action is Action.TEXT_POSTED else None
 
 
-def new_lines(notice: ItemNotice) -> dict[str, str]:
+def new_lines(webhook: ItemWebhook) -> dict[str, str]:
     """By identity, the command-like lines of a new text, or those that an edit has added."""
-    if notice.text and notice.action in (Action.OPENED, Action.TEXT_POSTED):
-        return identify(notice.text.body)
-    if notice.text and notice.previous_body is not None:
-        old = identify(notice.previous_body)
-        return {identity: line for identity, line in identify(notice.text.body).items() if identity not in old}
+    if webhook.text and webhook.action in (Action.OPENED, Action.TEXT_POSTED):
+        return identify(webhook.text.body)
+    if webhook.text and webhook.previous_body is not None:
+        old = identify(webhook.previous_body)
+        return {identity: line for identity, line in identify(webhook.text.body).items() if identity not in old}
     return {}
 
 
@@ -66,32 +66,38 @@ def lines_not_taken(text: Text, taken: Collection[str]) -> Iterator[str]:
 
 
 def read_commands(
-    notice: ItemNotice, lines: dict[str, str], taken: Collection[str], lineup: Lineup, listed: Collection[str]
-) -> Asked:
+    webhook: ItemWebhook,
+    lines: dict[str, str],
+    taken: Collection[str],
+    enabled: EnabledPlugins,
+    listed: Collection[str],
+) -> ParsedCommands:
     """`listed` has the plugins that the config names for the repository, with those that we lack."""
-    assert notice.text
-    asked = Asked()
-    if _refusal_of(notice.text) in taken:
+    assert webhook.text
+    asked = ParsedCommands()
+    if _refusal_of(webhook.text) in taken:
         return asked
-    refused = [_refusal_of(notice.text), version_of(notice.text)]
+    refused = [_refusal_of(webhook.text), version_of(webhook.text)]
     for identity, line in lines.items():
         if identity in taken:
             continue
-        reading = lineup.parser.read(line)
-        if notice.is_editor_unknown and not (isinstance(reading, Match) and reading.syntax in lineup.restricting):
+        reading = enabled.parser.read(line)
+        if webhook.is_editor_unknown and not (isinstance(reading, Match) and reading.syntax in enabled.restricting):
             continue
         if isinstance(reading, Match):
-            asked.lines.append((lineup.commands[reading.syntax].plugin, line))
+            asked.lines.append((enabled.commands[reading.syntax].plugin, line))
         elif not (answer := _why_not_run(line, reading, listed)):
             continue
-        elif not is_app(notice.actor):  # two bots correcting each other would never stop
+        elif not is_app(webhook.actor):  # two bots correcting each other would never stop
             asked.last_slip = answer
             asked.refusals.append(answer)
         asked.identities.append(identity)
         if len(asked.identities) > MAX_COMMANDS:
-            return Asked(refused, refusals=[replies.about_too_many(MAX_COMMANDS)])
-    if notice.previous_body is not None and notice.actor != notice.text.author:
-        return Asked(refused, refusals=[replies.EDITED_BY_ANOTHER] if asked.lines and not is_app(notice.actor) else [])
+            return ParsedCommands(refused, refusals=[replies.about_too_many(MAX_COMMANDS)])
+    if webhook.previous_body is not None and webhook.actor != webhook.text.author:
+        return ParsedCommands(
+            refused, refusals=[replies.EDITED_BY_ANOTHER] if asked.lines and not is_app(webhook.actor) else []
+        )
     return asked
 
 

@@ -16,12 +16,12 @@ async def undone_by_hand(ctx: Context, step: Step, effects: Sequence[Effect]) ->
 
     Only a command from before this process started can come from a backup, so no other costs a request.
     """
-    stamp, started_at = step.origin.stamp, ctx.scene.services.started_at
+    stamp, started_at = step.origin.stamp, ctx.scope.services.started_at
     if not (isinstance(step.trigger, CommandLine) and started_at and stamp.at < started_at):
         return []
     undone: list[Write] = []
     for write in effects:
-        if not isinstance(write, _IN_THE_TIMELINE) or ctx.scene.plan.is_overtaken(write.target, stamp):
+        if not isinstance(write, _IN_THE_TIMELINE) or ctx.scope.plan.is_overtaken(write.target, stamp):
             continue
         last = (await facts.history(ctx)).last_changes.get(write.target)
         if last and last.at > stamp.at and not ctx.is_ours(last.actor):

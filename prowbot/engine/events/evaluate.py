@@ -8,26 +8,27 @@ from functools import partial
 from sqlalchemy import Connection
 
 from prowbot.engine.commands import extraction
-from prowbot.engine.commands.extraction import Asked
+from prowbot.engine.commands.extraction import ParsedCommands
 from prowbot.engine.commands.remarks import is_remark
 from prowbot.engine.events import removals
-from prowbot.engine.events.evaluation import Deliberation
+from prowbot.engine.events.evaluation import Evaluation
 from prowbot.engine.events.queued import Reconcile
-from prowbot.engine.events.record import conclude
+from prowbot.engine.events.record import to_outcome
 from prowbot.engine.events.steps import CommandLine, Step
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import Sent
-from prowbot.engine.plugin.registry import Lineup
+from prowbot.engine.plugin.registry import EnabledPlugins
 from prowbot.engine.repos import base_rewrites
 from prowbot.engine.repos.base_rewrites import BaseRewritten
 from prowbot.engine.services import Services
 from prowbot.engine.shadow import shadowing
 from prowbot.engine.shadow.options import is_shadowed, our_logins
-from prowbot.engine.state.item_state import Belief, load_belief
+from prowbot.engine.state.item_state import ItemState, load_state
 from prowbot.engine.state.snapshot import Snapshot, changes
 from prowbot.model.errors import Gone, Unavailable
 from prowbot.model.events import (
     Event,
+    EventOrder,
     LabelAdded,
     LabeledByHand,
     Opened,
@@ -36,11 +37,10 @@ from prowbot.model.events import (
     RefreshEvent,
     ReviewDismissed,
     Reviewed,
-    Stamp,
     TextChanged,
 )
 from prowbot.model.items import Item, ItemRef, ReviewState, TextKind
-from prowbot.model.notices import Action, ItemNotice
+from prowbot.model.webhooks import Action, ItemWebhook
 from prowbot.queue import ClaimedTask, Outcome, Timer
 
 BACKGROUND_RETRY = timedelta(minutes=1)
@@ -51,177 +51,186 @@ _ABOUT_A_CHANGE = (Action.PUSHED, Action.EDITED, Action.CLOSED, Action.REOPENED,
 
 
 @dataclass(frozen=True, slots=True)
-class Known:
-    belief: Belief | None
+class LoadedItem:
+    state: ItemState | None
     sent: Mapping[str, Sent]
 
 
 @dataclass(frozen=True, slots=True)
-class Weighed:
-    deliberation: Deliberation
+class EvaluationResult:
+    evaluation: Evaluation
     sent: Mapping[str, Sent]
     record: Callable[[Connection], None]  # what the notice changes besides
 
 
-def load_known(connection: Connection, ref: ItemRef) -> Known:
+def load_item(connection: Connection, ref: ItemRef) -> LoadedItem:
     sent = outbox.ask_sent(connection, ref)
-    return Known(load_belief(connection, ref), sent())
+    return LoadedItem(load_state(connection, ref), sent())
 
 
-async def on_notice(
-    services: Services, lineup: Lineup, task: ClaimedTask, delivery: str | None, notice: ItemNotice, known: Known
-) -> Outcome:
-    if notice.action is Action.REMOVED:
-        belief = known.belief or await _first_belief(services, lineup, notice, is_made_up=False)
-        return await removals.retire(services, lineup, task, belief, notice.actor)
-    if removals.is_from_before_removal(notice, known.belief):
-        return Outcome()
-    weighed = await weigh(services, lineup, notice, known, task.created_at, task.background, is_made_up=not delivery)
-    if not weighed:
-        return Outcome()
-    return conclude(weighed.deliberation, known.belief, task, services.clock.now(), delivery, weighed.record)
-
-
-async def weigh(
+async def on_webhook(
     services: Services,
-    lineup: Lineup,
-    notice: ItemNotice,
-    known: Known,
+    enabled: EnabledPlugins,
+    task: ClaimedTask,
+    delivery: str | None,
+    webhook: ItemWebhook,
+    loaded: LoadedItem,
+) -> Outcome:
+    if webhook.action is Action.REMOVED:
+        state = loaded.state or await _first_state(services, enabled, webhook, is_made_up=False)
+        return await removals.retire(services, enabled, task, state, webhook.actor)
+    if removals.is_from_before_removal(webhook, loaded.state):
+        return Outcome()
+    result = await evaluate(
+        services, enabled, webhook, loaded, task.created_at, task.background, is_made_up=not delivery
+    )
+    if not result:
+        return Outcome()
+    return to_outcome(result.evaluation, loaded.state, task, services.clock.now(), delivery, result.record)
+
+
+async def evaluate(
+    services: Services,
+    enabled: EnabledPlugins,
+    webhook: ItemWebhook,
+    loaded: LoadedItem,
     received_at: datetime | None,
     background: bool,
     is_made_up: bool,
-) -> Weighed | None:
+) -> EvaluationResult | None:
     """Stores nothing. None for a remark that is no reason to adopt its item."""
-    ref = notice.item.ref
-    bot = await services.github.current_login(notice.accounts)
-    notice = _with_login_of_bot(notice, bot, services.github.account_id)
-    own, shadowed = notice.actor in our_logins(services.config, bot), is_shadowed(services.config, ref.repo)
-    asked = Asked() if own else await _asked(services, lineup, notice, known.belief)
-    is_repeat = asked.is_repeat or _is_opened_again(notice, known.belief)
-    told = [] if is_repeat or (shadowed and own and notice.label) else _events_told_by(notice, own)
-    remarks = [] if own else [*_remarks_in(notice), *_text_changes_in(notice)]
-    if not known.belief and notice.action in _ABOUT_TEXT and not (asked.lines or asked.refusals or told):
-        glimpse = Belief(snapshot=Snapshot.before(notice, notice.item.updated_at), joined_late=True)
-        if not Deliberation(services, lineup, glimpse, {}, bot, False).steps_for(remarks, _origin(notice, None)):
+    ref = webhook.item.ref
+    bot = await services.github.current_login(webhook.accounts)
+    webhook = _with_login_of_bot(webhook, bot, services.github.account_id)
+    own, shadowed = webhook.actor in our_logins(services.config, bot), is_shadowed(services.config, ref.repo)
+    asked = ParsedCommands() if own else await _asked(services, enabled, webhook, loaded.state)
+    is_repeat = asked.is_repeat or _is_opened_again(webhook, loaded.state)
+    told = [] if is_repeat or (shadowed and own and webhook.label) else _events_told_by(webhook, own)
+    remarks = [] if own else [*_remarks_in(webhook), *_text_changes_in(webhook)]
+    if not loaded.state and webhook.action in _ABOUT_TEXT and not (asked.lines or asked.refusals or told):
+        glimpse = ItemState(snapshot=Snapshot.before(webhook, webhook.item.updated_at), joined_late=True)
+        if not Evaluation(services, enabled, glimpse, {}, bot, False).steps_for(remarks, _origin(webhook, None)):
             return None
 
-    belief = known.belief or await _first_belief(services, lineup, notice, is_made_up)
-    belief, last_sent = shadowing.in_mode(belief, known.sent, shadowed)
-    before = belief.snapshot
-    belief = shadowing.fed(_present(belief), notice, notice.actor == bot, own)
-    after = belief.snapshot
-    overtaken = [] if notice.actor == bot else outbox.overtaken_by(notice, last_sent)
+    state = loaded.state or await _first_state(services, enabled, webhook, is_made_up)
+    state, last_sent = shadowing.in_mode(state, loaded.sent, shadowed)
+    before = state.snapshot
+    state = shadowing.fed(_present(state), webhook, webhook.actor == bot, own)
+    after = state.snapshot
+    overtaken = [] if webhook.actor == bot else outbox.overtaken_by(webhook, last_sent)
     sent = dict(last_sent) | {target: replace(last_sent[target], applied_at=None, digest=None) for target in overtaken}
-    deliberation = Deliberation(services, lineup, belief, sent, bot, background)
+    evaluation = Evaluation(services, enabled, state, sent, bot, background)
 
-    origin = _origin(notice, before.item.pull.head_sha if before.item.pull else None)
-    if not own and (change := outbox.done_by_hand(notice)):
-        if outbox.may_undo(last_sent.get(change.target), change, notice.item):
-            deliberation.plan.add(change, origin, commanded=True)
+    origin = _origin(webhook, before.item.pull.head_sha if before.item.pull else None)
+    if not own and (change := outbox.done_by_hand(webhook)):
+        if outbox.may_undo(last_sent.get(change.target), change, webhook.item):
+            evaluation.plan.add(change, origin, commanded=True)
         else:
-            deliberation.plan.decide(change.target, origin.stamp)
+            evaluation.plan.decide(change.target, origin.stamp)
     for refusal in asked.refusals:
-        deliberation.asked_at = received_at
-        deliberation.refuse(origin, refusal, with_help=refusal == asked.last_slip)
+        evaluation.asked_at = received_at
+        evaluation.refuse(origin, refusal, with_help=refusal == asked.last_slip)
     mover = Origin(
-        actor=notice.actor if notice.action in _ABOUT_A_CHANGE else None,
-        actor_id=notice.actor_id if notice.action in _ABOUT_A_CHANGE else None,
-        stamp=Stamp(notice.item.updated_at),
-        head=notice.previous_head,
+        actor=webhook.actor if webhook.action in _ABOUT_A_CHANGE else None,
+        actor_id=webhook.actor_id if webhook.action in _ABOUT_A_CHANGE else None,
+        stamp=EventOrder(webhook.item.updated_at),
+        head=webhook.previous_head,
     )
     steps = [
-        *deliberation.steps_for([*shadowing.left_behind(known.belief, shadowed), *changes(before, after)], mover),
-        *deliberation.steps_for([*told, *remarks], origin),
+        *evaluation.steps_for([*shadowing.left_behind(loaded.state, shadowed), *changes(before, after)], mover),
+        *evaluation.steps_for([*told, *remarks], origin),
         *(Step(plugin, origin, CommandLine(line, received_at)) for plugin, line in asked.lines),
     ]
 
     was = outbox.as_it_will_be(before, last_sent)
-    tampered = bool(overtaken) and notice.action is Action.TEXT_EDITED
-    compared = shadowed and notice.label  # the rules then say why we have it or not
-    if steps or tampered or compared or notice.action in _ARRIVALS or _differ(was, deliberation.plan.item):
-        if after.contradicts(notice):
-            await deliberation.look(origin)
-        await deliberation.run(deliberation.adoptions(was, before.revision, origin) + steps, origin)
+    tampered = bool(overtaken) and webhook.action is Action.TEXT_EDITED
+    compared = shadowed and webhook.label  # the rules then say why we have it or not
+    if steps or tampered or compared or webhook.action in _ARRIVALS or _differ(was, evaluation.plan.item):
+        if after.contradicts(webhook):
+            await evaluation.look(origin)
+        await evaluation.run(evaluation.adoptions(was, before.revision, origin) + steps, origin)
 
     def record(connection: Connection) -> None:
-        shadowing.record_mode(connection, known.belief, belief)
+        shadowing.record_mode(connection, loaded.state, state)
         outbox.overtake(connection, ref, overtaken)
-        if notice.text:
-            extraction.save_taken(connection, ref, notice.text, asked.identities)
+        if webhook.text:
+            extraction.save_taken(connection, ref, webhook.text, asked.identities)
 
-    return Weighed(deliberation, sent, record)
+    return EvaluationResult(evaluation, sent, record)
 
 
-async def look_again(services: Services, lineup: Lineup, task: ClaimedTask, work: Reconcile) -> Outcome:
-    known = await services.database.read(partial(load_known, ref=work.ref), brief=True)
+async def look_again(services: Services, enabled: EnabledPlugins, task: ClaimedTask, work: Reconcile) -> Outcome:
+    loaded = await services.database.read(partial(load_item, ref=work.ref), brief=True)
     shadowed, revisits = is_shadowed(services.config, work.ref.repo), isinstance(work.event, RefreshEvent)
-    if known.belief and known.belief.removed_at and not revisits:
+    if loaded.state and loaded.state.removed_at and not revisits:
         return Outcome()
 
-    async def deliberate(belief: Belief, missed: list[Event], look_first: bool) -> Deliberation:
-        origin = Origin(actor=None, stamp=Stamp(belief.snapshot.item.updated_at))
+    async def deliberate(state: ItemState, missed: list[Event], look_first: bool) -> Evaluation:
+        origin = Origin(actor=None, stamp=EventOrder(state.snapshot.item.updated_at))
         bot = await services.github.login()
-        deliberation = Deliberation(services, lineup, belief, sent, bot, task.background)
+        evaluation = Evaluation(services, enabled, state, sent, bot, task.background)
         if look_first:
-            await deliberation.look(origin)
-        steps = [*work.steps, *deliberation.steps_for([*missed, work.event] if work.event else [], origin)]
-        steps = deliberation.steps_for(shadowing.left_behind(known.belief, shadowed), origin) + steps
+            await evaluation.look(origin)
+        steps = [*work.steps, *evaluation.steps_for([*missed, work.event] if work.event else [], origin)]
+        steps = evaluation.steps_for(shadowing.left_behind(loaded.state, shadowed), origin) + steps
         if steps or not work.event:
-            adoptions = deliberation.adoptions(deliberation.plan.item, belief.snapshot.revision, origin)
-            await deliberation.run(adoptions + steps, origin)
-        return deliberation
+            adoptions = evaluation.adoptions(evaluation.plan.item, state.snapshot.revision, origin)
+            await evaluation.run(adoptions + steps, origin)
+        return evaluation
 
     try:
         if revisits:
-            belief = await _belief_afresh(services, work.ref, known.belief, task.background)
+            state = await _state_afresh(services, work.ref, loaded.state, task.background)
         else:
-            belief = known.belief or await _belief_by_looking(services, work.ref)
-        if not belief:
-            return await removals.retire(services, lineup, task, known.belief, actor=None)
-        belief, sent = shadowing.in_mode(belief, known.sent, shadowed)
-        belief, missed = await _with_missed_events(services, work, known.belief, belief)
-        deliberation = await deliberate(belief, missed, look_first=False)
-        if task.background and not revisits and deliberation.plan.item.is_pull and deliberation.plan.is_visible():
+            state = loaded.state or await _state_by_looking(services, work.ref)
+        if not state:
+            return await removals.retire(services, enabled, task, loaded.state, actor=None)
+        state, sent = shadowing.in_mode(state, loaded.sent, shadowed)
+        state, missed = await _with_missed_events(services, work, loaded.state, state)
+        evaluation = await deliberate(state, missed, look_first=False)
+        if task.background and not revisits and evaluation.plan.item.is_pull and evaluation.plan.is_visible():
             # Nobody asked for this, and the push that woke us may be this very pull request's merge.
-            deliberation = await deliberate(belief, missed, look_first=True)
+            evaluation = await deliberate(state, missed, look_first=True)
     except Unavailable as outage:
         if not task.background:
             raise
         due = outage.until or services.clock.now() + BACKGROUND_RETRY  # out of the lane, where commands would wait
         name = f"news {task.id}" if work.event else f"look again {work.ref}"
         return Outcome(timers=[Timer(name, due, work.queued(background=True))])
-    first = partial(shadowing.record_mode, was=known.belief, now=belief)
-    return conclude(deliberation, known.belief, task, services.clock.now(), first=first)
+    first = partial(shadowing.record_mode, was=loaded.state, now=state)
+    return to_outcome(evaluation, loaded.state, task, services.clock.now(), first=first)
 
 
 async def _with_missed_events(
-    services: Services, work: Reconcile, stored: Belief | None, belief: Belief
-) -> tuple[Belief, list[Event]]:
+    services: Services, work: Reconcile, stored: ItemState | None, state: ItemState
+) -> tuple[ItemState, list[Event]]:
     """Return the belief after the news, and the changes of which no webhook of the item has told."""
     if not isinstance(work.event, BaseRewritten):
-        return belief, changes(stored.snapshot, belief.snapshot) if stored else []
+        return state, changes(stored.snapshot, state.snapshot) if stored else []
     reader = services.github.reader(work.ref.repo)
-    snapshot, events = await base_rewrites.apply_rewrite(reader, belief.snapshot, work.event, services.clock.now())
-    return replace(belief, snapshot=snapshot), events
+    snapshot, events = await base_rewrites.apply_rewrite(reader, state.snapshot, work.event, services.clock.now())
+    return replace(state, snapshot=snapshot), events
 
 
-def _with_login_of_bot(notice: ItemNotice, bot: str, bot_id: int | None) -> ItemNotice:
+def _with_login_of_bot(webhook: ItemWebhook, bot: str, bot_id: int | None) -> ItemWebhook:
     """The echo of our own write may be from before the bot was renamed."""
-    return replace(notice, actor=bot) if bot_id and notice.actor_id == bot_id and notice.actor != bot else notice
+    return replace(webhook, actor=bot) if bot_id and webhook.actor_id == bot_id and webhook.actor != bot else webhook
 
 
-async def _asked(services: Services, lineup: Lineup, notice: ItemNotice, belief: Belief | None) -> Asked:
-    lines, deed = extraction.new_lines(notice), extraction.deed_of(notice)
-    keeps_version = _needs_version(notice, belief)
-    if not ((lines or deed or keeps_version) and notice.text):
-        return Asked()
+async def _asked(
+    services: Services, enabled: EnabledPlugins, webhook: ItemWebhook, state: ItemState | None
+) -> ParsedCommands:
+    lines, deed = extraction.new_lines(webhook), extraction.deed_of(webhook)
+    keeps_version = _needs_version(webhook, state)
+    if not ((lines or deed or keeps_version) and webhook.text):
+        return ParsedCommands()
     taken = await services.database.read(
-        partial(extraction.load_taken, ref=notice.item.ref, text=notice.text), brief=True
+        partial(extraction.load_taken, ref=webhook.item.ref, text=webhook.text), brief=True
     )
-    listed = services.config.listed_for(notice.item.ref.repo)
-    asked = extraction.read_commands(notice, lines, taken, lineup, listed) if lines else Asked()
+    listed = services.config.listed_for(webhook.item.ref.repo)
+    asked = extraction.read_commands(webhook, lines, taken, enabled, listed) if lines else ParsedCommands()
     if keeps_version:
-        asked.identities.append(extraction.version_of(notice.text))
+        asked.identities.append(extraction.version_of(webhook.text))
     if deed in taken:
         asked.is_repeat = True
     elif deed:
@@ -230,42 +239,46 @@ async def _asked(services: Services, lineup: Lineup, notice: ItemNotice, belief:
     return asked
 
 
-def _needs_version(notice: ItemNotice, belief: Belief | None) -> bool:
+def _needs_version(webhook: ItemWebhook, state: ItemState | None) -> bool:
     """Whether catching up would misread this text, unless we record that we have seen it as it reads now.
 
     GitHub gives an edited review no new time, so an edit to it would pass for its author's first words. In an edited
     comment from before the adoption, the old commands would pass for ones that the edit added.
     """
-    if notice.text is None or notice.text.kind is TextKind.DESCRIPTION:
+    if webhook.text is None or webhook.text.kind is TextKind.DESCRIPTION:
         return False
-    if notice.previous_body is None:
-        return notice.text.kind is TextKind.REVIEW and notice.action is Action.TEXT_POSTED
-    return not (belief and belief.heard_since) or notice.text.created_at < belief.heard_since
+    if webhook.previous_body is None:
+        return webhook.text.kind is TextKind.REVIEW and webhook.action is Action.TEXT_POSTED
+    return not (state and state.heard_since) or webhook.text.created_at < state.heard_since
 
 
-async def _first_belief(services: Services, lineup: Lineup, notice: ItemNotice, is_made_up: bool) -> Belief:
+async def _first_state(
+    services: Services, enabled: EnabledPlugins, webhook: ItemWebhook, is_made_up: bool
+) -> ItemState:
     """A notice that is made up shows the item as it is today, so its head may be as new as its last change."""
-    snapshot = Snapshot.before(notice, notice.item.updated_at if is_made_up else _origin(notice, None).stamp.at)
-    if notice.action is Action.OPENED:
-        since = notice.item.created_at
-        return Belief(snapshot=snapshot, joined_late=False, adopted_by=frozenset(lineup.plugins), heard_since=since)
-    if notice.item.is_pull and not notice.item.pull:
-        ref = notice.item.ref
+    snapshot = Snapshot.before(webhook, webhook.item.updated_at if is_made_up else _origin(webhook, None).stamp.at)
+    if webhook.action is Action.OPENED:
+        since = webhook.item.created_at
+        return ItemState(snapshot=snapshot, joined_late=False, adopted_by=frozenset(enabled.plugins), heard_since=since)
+    if webhook.item.is_pull and not webhook.item.pull:
+        ref = webhook.item.ref
         snapshot = snapshot.refreshed(await services.github.reader(ref.repo).items.pull(ref.number))
-    return Belief(snapshot=snapshot, joined_late=True)
+    return ItemState(snapshot=snapshot, joined_late=True)
 
 
-async def _belief_by_looking(services: Services, ref: ItemRef) -> Belief | None:
+async def _state_by_looking(services: Services, ref: ItemRef) -> ItemState | None:
     """For news about a pull request that no webhook has told us of. None if there is no such pull request."""
     try:
         item = await services.github.reader(ref.repo).items.pull(ref.number)
     except Gone:
         return None
     snapshot = Snapshot(item=item, pull_as_of=item.updated_at, moved_at=item.updated_at, missed_opening=True)
-    return Belief(snapshot=snapshot, joined_late=True)
+    return ItemState(snapshot=snapshot, joined_late=True)
 
 
-async def _belief_afresh(services: Services, ref: ItemRef, belief: Belief | None, background: bool) -> Belief | None:
+async def _state_afresh(
+    services: Services, ref: ItemRef, state: ItemState | None, background: bool
+) -> ItemState | None:
     """Takes in the item as it is now, just as if a webhook had brought it. None if it is gone."""
     items = services.github.reader(ref.repo, background).items
     try:
@@ -273,57 +286,57 @@ async def _belief_afresh(services: Services, ref: ItemRef, belief: Belief | None
         item = await items.pull(ref.number) if item.is_pull else item
     except Gone:
         return None
-    notice = ItemNotice(action=Action.TEXT_POSTED, actor="", item=item)
-    if belief:
-        return shadowing.fed(_present(belief), notice, by_us=False, by_a_bot_of_ours=False)
-    return Belief(snapshot=Snapshot.before(notice, item.updated_at), joined_late=True)
+    webhook = ItemWebhook(action=Action.TEXT_POSTED, actor="", item=item)
+    if state:
+        return shadowing.fed(_present(state), webhook, by_us=False, by_a_bot_of_ours=False)
+    return ItemState(snapshot=Snapshot.before(webhook, item.updated_at), joined_late=True)
 
 
-def _present(belief: Belief) -> Belief:
+def _present(state: ItemState) -> ItemState:
     """Take back the removal of an issue that GitHub has shown again."""
-    return replace(belief, removed_at=None) if belief.removed_at else belief
+    return replace(state, removed_at=None) if state.removed_at else state
 
 
-def _is_opened_again(notice: ItemNotice, belief: Belief | None) -> bool:
+def _is_opened_again(webhook: ItemWebhook, state: ItemState | None) -> bool:
     """The resync may have made this webhook up before it came."""
-    if notice.action is not Action.OPENED or belief is None:
+    if webhook.action is not Action.OPENED or state is None:
         return False
-    missed = belief.snapshot.missed_opening
-    return not (belief.joined_late if missed is None else missed)
+    missed = state.snapshot.missed_opening
+    return not (state.joined_late if missed is None else missed)
 
 
-def _remarks_in(notice: ItemNotice) -> list[Event]:
-    return [PlainComment()] if notice.action is Action.TEXT_POSTED and notice.text and is_remark(notice.text) else []
+def _remarks_in(webhook: ItemWebhook) -> list[Event]:
+    return [PlainComment()] if webhook.action is Action.TEXT_POSTED and webhook.text and is_remark(webhook.text) else []
 
 
-def _text_changes_in(notice: ItemNotice) -> list[Event]:
-    if notice.text and notice.action is Action.TEXT_DELETED:
-        return [TextChanged(replace(notice.text, body=""), notice.text.body)]
-    return [TextChanged(notice.text, notice.previous_body)] if notice.text and notice.previous_body else []
+def _text_changes_in(webhook: ItemWebhook) -> list[Event]:
+    if webhook.text and webhook.action is Action.TEXT_DELETED:
+        return [TextChanged(replace(webhook.text, body=""), webhook.text.body)]
+    return [TextChanged(webhook.text, webhook.previous_body)] if webhook.text and webhook.previous_body else []
 
 
-def _origin(notice: ItemNotice, head: str | None) -> Origin:
-    text = notice.text
-    if text and notice.action in (Action.OPENED, Action.TEXT_POSTED):
+def _origin(webhook: ItemWebhook, head: str | None) -> Origin:
+    text = webhook.text
+    if text and webhook.action in (Action.OPENED, Action.TEXT_POSTED):
         return Origin.of(text, head)
-    if text and notice.previous_body is not None:
-        edit = Stamp(text.updated_at)
-        return replace(Origin.of(text), actor=notice.actor, actor_id=notice.actor_id, stamp=edit, head=head)
-    stamp = Stamp(notice.labeled_at or notice.item.updated_at)
-    return Origin(actor=notice.actor, actor_id=notice.actor_id, stamp=stamp, url=notice.item.url, head=head)
+    if text and webhook.previous_body is not None:
+        edit = EventOrder(text.updated_at)
+        return replace(Origin.of(text), actor=webhook.actor, actor_id=webhook.actor_id, stamp=edit, head=head)
+    stamp = EventOrder(webhook.labeled_at or webhook.item.updated_at)
+    return Origin(actor=webhook.actor, actor_id=webhook.actor_id, stamp=stamp, url=webhook.item.url, head=head)
 
 
-def _events_told_by(notice: ItemNotice, own: bool) -> list[Event]:
+def _events_told_by(webhook: ItemWebhook, own: bool) -> list[Event]:
     """Those that comparing snapshots cannot find."""
-    text = notice.text
-    match notice.action:
+    text = webhook.text
+    match webhook.action:
         case Action.OPENED:
             return [Opened()]
-        case Action.LABELED if notice.label:
-            by_hand = [] if own else [LabeledByHand(notice.label, added=True)]
-            return [*by_hand, LabelAdded(notice.label)]
-        case Action.UNLABELED if notice.label and not own:
-            return [LabeledByHand(notice.label, added=False)]
+        case Action.LABELED if webhook.label:
+            by_hand = [] if own else [LabeledByHand(webhook.label, added=True)]
+            return [*by_hand, LabelAdded(webhook.label)]
+        case Action.UNLABELED if webhook.label and not own:
+            return [LabeledByHand(webhook.label, added=False)]
         case Action.TEXT_POSTED if text and text.review_state not in (None, ReviewState.COMMENTED) and not own:
             assert text.review_state
             return [Reviewed(text.review_state, text.body)]

@@ -1,90 +1,77 @@
 """One event's way through the plugins: one round of reads, then the steps in order, then the rules."""
 
-from collections import Counter
-from collections import defaultdict
-from collections.abc import Awaitable
-from collections.abc import Iterable
-from collections.abc import Mapping
-from collections.abc import Sequence
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
-from datetime import timedelta
+from datetime import datetime, timedelta
+
+import structlog
+
 from prowbot.engine.commands import replies
 from prowbot.engine.commands.extraction import identify
-from prowbot.engine.commands.overruling import undone_by_hand
-from prowbot.engine.commands.overruling import what_still_holds
+from prowbot.engine.commands.overruling import undone_by_hand, what_still_holds
 from prowbot.engine.events import handlers
-from prowbot.engine.events.plan import Audit
 from prowbot.engine.events.plan import Plan
 from prowbot.engine.events.queued import Reconcile
-from prowbot.engine.events.retries import Stalls
-from prowbot.engine.events.steps import Adoption
-from prowbot.engine.events.steps import CommandLine
-from prowbot.engine.events.steps import Step
+from prowbot.engine.events.retries import PluginRetries
+from prowbot.engine.events.steps import Adoption, CommandLine, Step
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import Sent
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.context import Scene
+from prowbot.engine.plugin.context import Context, EventScope
 from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Audit, StartTask
 from prowbot.engine.plugin.facts import fresh_pull
-from prowbot.engine.plugin.registry import Lineup
+from prowbot.engine.plugin.registry import EnabledPlugins
 from prowbot.engine.services import Services
-from prowbot.engine.state.audit import Note
-from prowbot.engine.state.audit import Result
-from prowbot.engine.state.item_state import Belief
-from prowbot.engine.state.snapshot import JUST_AFTER
-from prowbot.engine.state.snapshot import changes
-from prowbot.engine.tasks.task import StartTask
-from prowbot.model.effects import Effect
-from prowbot.model.effects import React
-from prowbot.model.effects import Refuse
-from prowbot.model.effects import Reply
-from prowbot.model.effects import SetLabel
-from prowbot.model.effects import Write
-from prowbot.model.events import Event
-from prowbot.model.events import LabelAdded
-from prowbot.model.events import Origin
-from prowbot.model.events import Stamp
-from prowbot.model.items import Item
-from prowbot.model.items import TextKind
+from prowbot.engine.state.audit import AuditEntry, Result
+from prowbot.engine.state.item_state import ItemState
+from prowbot.engine.state.snapshot import JUST_AFTER, changes
+from prowbot.model.effects import Effect, React, Refuse, Reply, SetLabel, Write
+from prowbot.model.events import Event, EventOrder, LabelAdded, Origin
+from prowbot.model.items import Item, TextKind
 from prowbot.model.markdown import code
 from prowbot.queue import DeadLetter
-import asyncio
-import structlog
 
 MAX_CHANGES = 100  # by the commands of one text; each may cost a request
 OPENING_DELAY = timedelta(minutes=2)  # how late the webhook that opens a pull request is still waited for
 
 
-class Deliberation:
+class Evaluation:
     """It changes nothing outside itself. What it concludes is recorded afterwards, in one transaction."""
 
     def __init__(
-        self, services: Services, lineup: Lineup, belief: Belief, sent: Mapping[str, Sent], bot: str, background: bool
+        self,
+        services: Services,
+        enabled: EnabledPlugins,
+        state: ItemState,
+        sent: Mapping[str, Sent],
+        bot: str,
+        background: bool,
     ) -> None:
-        item = outbox.as_it_will_be(belief.snapshot, sent)
-        self.plan = Plan(item, sent, belief.decided, belief.joined_late)
-        self.notes: list[Note] = []
+        item = outbox.as_it_will_be(state.snapshot, sent)
+        self.plan = Plan(item, sent, state.decided, state.joined_late)
+        self.notes: list[AuditEntry] = []
         self.asked_at: datetime | None = None  # when we received the first command that this answers
         self.dead_letters: list[DeadLetter] = []
-        stalls = {name: stall for name, stall in belief.retries.items() if name in lineup.plugins}
-        self._stalls = Stalls(stalls, services.clock.now())
-        self._scene = Scene(
+        retries = {name: retry for name, retry in state.retries.items() if name in enabled.plugins}
+        self._retries = PluginRetries(retries, services.clock.now())
+        self._scope = EventScope(
             services=services,
             github=services.github.reader(item.ref.repo, background),
             bot=bot,
-            snapshot=belief.snapshot,
+            snapshot=state.snapshot,
             plan=self.plan,
-            parser=lineup.parser,
-            restricting=lineup.restricting,
-            stalls=self._stalls.waiting,
+            parser=enabled.parser,
+            restricting=enabled.restricting,
+            retries=self._retries.waiting,
             dead_letters=self.dead_letters,
-            heard_since=belief.heard_since,
-            old_commands=belief.old_commands or frozenset(),
+            heard_since=state.heard_since,
+            old_commands=state.old_commands or frozenset(),
         )
-        self._lineup = lineup
-        self._belief = belief
+        self._enabled = enabled
+        self._state = state
         self._sent = sent
         self._obeyed: dict[Origin, bool] = {}  # and whether it has started an errand
         self._responses: dict[Origin, list[Effect]] = defaultdict(list)  # the effects that each origin has caused
@@ -93,32 +80,32 @@ class Deliberation:
         self._changes_asked: Counter[Origin] = Counter()
 
     @property
-    def belief(self) -> Belief:
-        snapshot = replace(self._scene.snapshot, accounts=self._scene.accounts.logins)
-        return replace(self._belief, snapshot=snapshot, decided=self.plan.decided, retries=self._stalls.waiting)
+    def state(self) -> ItemState:
+        snapshot = replace(self._scope.snapshot, accounts=self._scope.accounts.logins)
+        return replace(self._state, snapshot=snapshot, decided=self.plan.decided, retries=self._retries.waiting)
 
     def steps_for(self, events: Iterable[Event], origin: Origin) -> list[Step]:
-        ctx = Context(self._scene, origin)
-        steps = [Step(plugin, origin, event) for event in events for plugin in self._lineup.plugins]
-        return [step for step in steps if handlers.is_wanted(step, ctx, self._lineup)]
+        ctx = Context(self._scope, origin)
+        steps = [Step(plugin, origin, event) for event in events for plugin in self._enabled.plugins]
+        return [step for step in steps if handlers.is_wanted(step, ctx, self._enabled)]
 
     def echoes(self) -> list[Step]:
         """In shadow, the steps that the webhooks of our new labels would have brought."""
-        item, now = self.plan.item, self._scene.services.clock.now()
+        item, now = self.plan.item, self._scope.services.clock.now()
         head = item.pull.head_sha if item.pull else None
-        origin = Origin(actor=self._scene.bot, stamp=Stamp(now), url=item.url, head=head)
+        origin = Origin(actor=self._scope.bot, stamp=EventOrder(now), url=item.url, head=head)
         return self.steps_for(map(LabelAdded, sorted(item.labels - self.plan.before.labels)), origin)
 
     def adoptions(self, item: Item, revision: int, origin: Origin) -> list[Step]:
         """A step for each plugin that has yet to learn the item's past."""
-        newcomers = [plugin for plugin in self._lineup.plugins.values() if plugin.name not in self._belief.adopted_by]
-        self._belief = replace(self._belief, adopted_by=self._belief.adopted_by | {plugin.name for plugin in newcomers})
-        if not self._belief.heard_since or any(plugin.commands for plugin in newcomers):
-            self._scene.heard_since = origin.stamp.at + JUST_AFTER
-            self._belief = replace(self._belief, heard_since=self._scene.heard_since, old_commands=None)
-        if self._belief.old_commands is None:
-            self._scene.old_commands = frozenset(identify(item.body))
-            self._belief = replace(self._belief, old_commands=self._scene.old_commands)
+        newcomers = [plugin for plugin in self._enabled.plugins.values() if plugin.name not in self._state.adopted_by]
+        self._state = replace(self._state, adopted_by=self._state.adopted_by | {plugin.name for plugin in newcomers})
+        if not self._state.heard_since or any(plugin.commands for plugin in newcomers):
+            self._scope.heard_since = origin.stamp.at + JUST_AFTER
+            self._state = replace(self._state, heard_since=self._scope.heard_since, old_commands=None)
+        if self._state.old_commands is None:
+            self._scope.old_commands = frozenset(identify(item.body))
+            self._state = replace(self._state, old_commands=self._scope.old_commands)
         return [
             Step(plugin.name, origin, Adoption(item, revision))
             for plugin in newcomers
@@ -127,26 +114,26 @@ class Deliberation:
 
     async def look(self, origin: Origin) -> None:
         """Reads the pull request afresh, for `run` to take in."""
-        await fresh_pull(Context(self._scene, origin))
+        await fresh_pull(Context(self._scope, origin))
 
     def refuse(self, origin: Origin, why: str, with_help: bool = False) -> None:
-        url = replies.help_url(self._scene.services.public_url, self.plan.item.ref.repo)
+        url = replies.help_url(self._scope.services.public_url, self.plan.item.ref.repo)
         self._reply(Refuse(f"{why} [All commands]({url})." if with_help else why), origin)
         self._note(origin, None, "a command", Result.REFUSED, why)
 
     async def run(self, steps: Sequence[Step], origin: Origin) -> None:
-        steps = [step for step in steps if step.plugin in self._lineup.plugins]
-        earlier = self._stalls.resume(self._scene.services.clock.now(), {step.plugin for step in steps})
+        steps = [step for step in steps if step.plugin in self._enabled.plugins]
+        earlier = self._retries.resume(self._scope.services.clock.now(), {step.plugin for step in steps})
         earlier += [step for step in steps if isinstance(step.trigger, Adoption)]
         later = [step for step in steps if not isinstance(step.trigger, Adoption)]
 
         await self._read_ahead(earlier + later)
         ordered = earlier + self._missed() + later
-        await self.take_all(step for step in ordered if not self._lineup.plugins[step.plugin].goes_last)
-        for plugin in self._lineup.plugins.values():
+        await self.take_all(step for step in ordered if not self._enabled.plugins[step.plugin].goes_last)
+        for plugin in self._enabled.plugins.values():
             if plugin.goes_last:
                 await self.take_all(step for step in ordered if step.plugin == plugin.name)
-            if plugin.name not in self._stalls.waiting:
+            if plugin.name not in self._retries.waiting:
                 await self._derive(plugin, origin)
         self._break_silence()
 
@@ -155,29 +142,29 @@ class Deliberation:
         reads: list[Awaitable[object]] = []
         for step in steps:
             with suppress(Exception):
-                reads += handlers.reads_for(step, Context(self._scene, step.origin), self._lineup)
+                reads += handlers.reads_for(step, Context(self._scope, step.origin), self._enabled)
         with suppress(Exception):
             await (reads[0] if len(reads) == 1 else asyncio.gather(*reads, return_exceptions=True))
 
     def _missed(self) -> list[Step]:
         """Takes in a fresh read of the pull request, and gives the steps for what it shows that we had not heard."""
-        scene = self._scene
-        if not scene.fresh_pull:
+        scope = self._scope
+        if not scope.fresh_pull:
             return []
-        before, scene.snapshot = scene.snapshot, scene.snapshot.refreshed(scene.fresh_pull)
-        self.plan.rebase(outbox.as_it_will_be(scene.snapshot, self._sent))
-        origin = Origin(actor=None, stamp=Stamp(scene.fresh_pull.updated_at))
-        return self.steps_for(changes(before, scene.snapshot), origin)
+        before, scope.snapshot = scope.snapshot, scope.snapshot.refreshed(scope.fresh_pull)
+        self.plan.rebase(outbox.as_it_will_be(scope.snapshot, self._sent))
+        origin = Origin(actor=None, stamp=EventOrder(scope.fresh_pull.updated_at))
+        return self.steps_for(changes(before, scope.snapshot), origin)
 
     async def take_all(self, steps: Iterable[Step]) -> None:
         for step in steps:
-            if not self._stalls.holds_back(step):
+            if not self._retries.holds_back(step):
                 await self._take(step)
 
     async def _take(self, step: Step) -> None:
         try:
-            effects = await handlers.effects_of(step, Context(self._scene, step.origin), self._lineup)
-            undone = await undone_by_hand(Context(self._scene, step.origin), step, effects)
+            effects = await handlers.effects_of(step, Context(self._scope, step.origin), self._enabled)
+            undone = await undone_by_hand(Context(self._scope, step.origin), step, effects)
         except Exception as error:
             self._fail(step.plugin, (step,), step.origin, error)
             return
@@ -187,7 +174,7 @@ class Deliberation:
             effects.append(Audit(_subject(step), "not repeated, as someone has since decided otherwise by hand"))
 
         if any(isinstance(effect, Refuse) for effect in effects) and (until := self._opening_may_help_until(step)):
-            self._stalls.await_opening(step, until)
+            self._retries.await_opening(step, until)
             return
 
         if isinstance(step.trigger, CommandLine):
@@ -216,11 +203,11 @@ class Deliberation:
 
     def _opening_may_help_until(self, step: Step) -> datetime | None:
         """A step that has overtaken the opening may be refused only because we cannot tell which head it saw."""
-        ctx = Context(self._scene, step.origin)
+        ctx = Context(self._scope, step.origin)
         until = ctx.item.created_at + OPENING_DELAY
-        if not (ctx.item.pull and self._scene.snapshot.may_be_as_opened and ctx.now < until):
+        if not (ctx.item.pull and self._scope.snapshot.may_be_as_opened and ctx.now < until):
             return None
-        return until if ctx.moved_since and handlers.rests_on_head(step, ctx, self._lineup) else None
+        return until if ctx.moved_since and handlers.rests_on_head(step, ctx, self._enabled) else None
 
     def _within_limit(self, step: Step, effects: list[Effect]) -> list[Effect]:
         if not isinstance(step.trigger, CommandLine):
@@ -232,7 +219,7 @@ class Deliberation:
         return effects
 
     async def _derive(self, plugin: Plugin, origin: Origin) -> None:
-        ctx = Context(self._scene, origin)
+        ctx = Context(self._scope, origin)
         for rule in plugin.rules:
             try:
                 effects = [effect async for effect in rule.derive(ctx)] if rule.on.includes(ctx.item) else []
@@ -245,8 +232,8 @@ class Deliberation:
                 self._responses[next(iter(causes))] += effects
 
     def _fail(self, plugin: str, steps: tuple[Step, ...], origin: Origin, error: Exception) -> None:
-        failure = self._stalls.failed(plugin, steps, error, self._scene.services.clock.now())
-        self._scene.services.meters.plugin_failed(plugin, error)
+        failure = self._retries.failed(plugin, steps, error, self._scope.services.clock.now())
+        self._scope.services.meters.plugin_failed(plugin, error)
         with structlog.contextvars.bound_contextvars(plugin=plugin):
             failure.log()
         if failure.retry_at:
@@ -257,7 +244,7 @@ class Deliberation:
         self._note(origin, plugin, subject, Result.FAILED, failure.cause)
         is_command = steps and isinstance(steps[0].trigger, CommandLine)
         what = code(subject) if is_command else f"an update by the `{plugin}` plugin"
-        apology = replies.about_dead_letter(what, failure.public_cause, self._scene.services.public_url)
+        apology = replies.about_dead_letter(what, failure.public_cause, self._scope.services.public_url)
         self.plan.add(Reply(apology) if steps else replies.once(subject, apology), origin)
 
     def _break_silence(self) -> None:
@@ -279,7 +266,9 @@ class Deliberation:
 
     def _note(self, origin: Origin, plugin: str | None, subject: str, outcome: Result, detail: str = "") -> None:
         self.notes.append(
-            Note(subject=subject, outcome=outcome, detail=detail, actor=origin.actor, plugin=plugin, url=origin.url)
+            AuditEntry(
+                subject=subject, outcome=outcome, detail=detail, actor=origin.actor, plugin=plugin, url=origin.url
+            )
         )
 
 

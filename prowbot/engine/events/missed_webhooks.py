@@ -1,47 +1,33 @@
 """Compares an item on GitHub with what we have heard, and makes up the webhooks that never came."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Iterator
-from collections.abc import Mapping
-from collections.abc import Set
-from dataclasses import dataclass
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
+
+from sqlalchemy import Connection, select
+
 from prowbot.db.tables import CommandRow
-from prowbot.engine.commands.extraction import deed_of
-from prowbot.engine.commands.extraction import identify
-from prowbot.engine.commands.extraction import lines_not_taken
-from prowbot.engine.commands.parser import Match
-from prowbot.engine.commands.parser import command_lines
+from prowbot.engine.commands.extraction import deed_of, identify, lines_not_taken
+from prowbot.engine.commands.parser import Match, command_lines
 from prowbot.engine.events.plan import Enqueue
-from prowbot.engine.events.queued import Reconcile
-from prowbot.engine.events.queued import ReplayWebhook
+from prowbot.engine.events.queued import Reconcile, ReplayWebhook
 from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.context import fact
+from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.repos import base_rewrites
-from prowbot.engine.state.item_state import load_belief
+from prowbot.engine.state.item_state import load_state
 from prowbot.engine.state.served import served_since
 from prowbot.engine.state.snapshot import JUST_AFTER
-from prowbot.model.items import History
-from prowbot.model.items import Item
-from prowbot.model.items import ItemRef
-from prowbot.model.items import ReviewState
-from prowbot.model.items import State
-from prowbot.model.items import Text
-from prowbot.model.items import TextKind
-from prowbot.model.notices import Action
-from prowbot.model.notices import ItemNotice
-from sqlalchemy import Connection
-from sqlalchemy import select
-import asyncio
+from prowbot.model.items import History, Item, ItemRef, ReviewState, State, Text, TextKind
+from prowbot.model.webhooks import Action, ItemWebhook
 
 Taken = Mapping[tuple[str, int], Set[str]]
 
 
 @dataclass(frozen=True, slots=True)
-class Gap:
+class MissedWebhooks:
     replays: tuple[Enqueue, ...]  # they join the item's lane, and each command among them runs once
     is_uncertain: bool  # GitHub's answer is older than what we hold
 
@@ -57,50 +43,50 @@ async def fresh_item(ctx: Context) -> Item:
 CATCH_UP_NEEDS = (fresh_item, facts.history)
 
 
-async def find_gap(ctx: Context, since: datetime | None = None) -> Gap:
+async def find_gap(ctx: Context, since: datetime | None = None) -> MissedWebhooks:
     """The handler needs `CATCH_UP_NEEDS`. Commands count from when we adopted the item, or from an earlier `since`."""
     fresh, history, taken = await asyncio.gather(
         fresh_item(ctx), facts.history(ctx), ctx.query(partial(_taken, ref=ctx.item.ref))
     )
-    if fresh.updated_at < ctx.scene.snapshot.item.updated_at:
-        return Gap((), is_uncertain=True)
+    if fresh.updated_at < ctx.scope.snapshot.item.updated_at:
+        return MissedWebhooks((), is_uncertain=True)
     switched_on = await ctx.query(partial(served_since, repo=ctx.repo))
-    heard = min(filter(None, (since, ctx.scene.heard_since)), default=None)
+    heard = min(filter(None, (since, ctx.scope.heard_since)), default=None)
     since = max(heard, switched_on) if heard and switched_on else None
     if since and history.transferred_at:  # GitHub copies an issue's texts with their old times
         since = max(since, history.transferred_at + JUST_AFTER)
     notices = [*_unheard_texts(ctx, fresh, history, taken, since), *_unheard_changes(ctx, fresh, history)]
-    if ctx.is_shadowed and (belief := await ctx.query(partial(load_belief, ref=fresh.ref))) and belief.real_labels:
-        notices += _unheard_in_shadow(ctx, belief.real_labels.names, fresh, history)
-    notices = [replace(notice, actor_id=ctx.accounts.id_of(notice.actor)) for notice in notices]
+    if ctx.is_shadowed and (state := await ctx.query(partial(load_state, ref=fresh.ref))) and state.real_labels:
+        notices += _unheard_in_shadow(ctx, state.real_labels.names, fresh, history)
+    notices = [replace(webhook, actor_id=ctx.accounts.id_of(webhook.actor)) for webhook in notices]
     missed: list[Reconcile | ReplayWebhook] = [*_unheard_base_rewrite(ctx, history), *map(ReplayWebhook, notices)]
-    return Gap(tuple(Enqueue(work.queued()) for work in missed), is_uncertain=False)
+    return MissedWebhooks(tuple(Enqueue(work.queued()) for work in missed), is_uncertain=False)
 
 
 def _unheard_base_rewrite(ctx: Context, history: History) -> Iterator[Reconcile]:
     reopening = history.last_changes.get("state")
     at = max(filter(None, (history.base_rewritten_at, reopening.at if reopening else None)), default=None)
-    if at and ctx.item.state is State.OPEN and base_rewrites.is_unhandled(ctx.scene.snapshot, at):
+    if at and ctx.item.state is State.OPEN and base_rewrites.is_unhandled(ctx.scope.snapshot, at):
         yield Reconcile(ctx.item.ref, event=base_rewrites.BaseRewritten(ctx.pull.base_ref, at))
 
 
 def _unheard_texts(
     ctx: Context, fresh: Item, history: History, taken: Taken, since: datetime | None
-) -> Iterator[ItemNotice]:
+) -> Iterator[ItemWebhook]:
     for text in (Text.describing(fresh), *history.texts):
-        known = taken.get((text.kind.value, text.id), frozenset())
-        posted = ItemNotice(action=Action.TEXT_POSTED, actor=text.author, item=fresh, text=text)
-        dismissed = ItemNotice(action=Action.REVIEW_DISMISSED, actor=text.author, item=fresh, text=text)
+        loaded = taken.get((text.kind.value, text.id), frozenset())
+        posted = ItemWebhook(action=Action.TEXT_POSTED, actor=text.author, item=fresh, text=text)
+        dismissed = ItemWebhook(action=Action.REVIEW_DISMISSED, actor=text.author, item=fresh, text=text)
         if ctx.is_ours(text.author):
             continue
         if text.review_state is ReviewState.DISMISSED:
-            if deed_of(dismissed) not in known:
+            if deed_of(dismissed) not in loaded:
                 yield dismissed
-        elif since and text.created_at >= since and not known and (deed_of(posted) or _is_unedited_command(ctx, text)):
+        elif since and text.created_at >= since and not loaded and (deed_of(posted) or _is_unedited_command(ctx, text)):
             yield posted
         elif since and text.updated_at >= since:
             old = _old_commands(ctx, text, since)
-            if _has_unheard_restriction(ctx, text, known | old.keys()):
+            if _has_unheard_restriction(ctx, text, loaded | old.keys()):
                 before = "\n".join(old.values())
                 yield replace(posted, action=Action.TEXT_EDITED, previous_body=before, is_editor_unknown=True)
 
@@ -108,23 +94,23 @@ def _unheard_texts(
 def _is_unedited_command(ctx: Context, text: Text) -> bool:
     """GitHub does not say who has edited a text, so only an unedited one is obeyed in full."""
     is_unedited = text.kind is not TextKind.DESCRIPTION and text.updated_at == text.created_at
-    return is_unedited and any(isinstance(ctx.scene.parser.read(line), Match) for line in command_lines(text.body))
+    return is_unedited and any(isinstance(ctx.scope.parser.read(line), Match) for line in command_lines(text.body))
 
 
 def _old_commands(ctx: Context, text: Text, since: datetime) -> dict[str, str]:
     """The lines, by identity, that a description already had when its item was adopted. They never run."""
     if text.kind is not TextKind.DESCRIPTION or text.created_at >= since:
         return {}
-    return {identity: line for identity, line in identify(text.body).items() if identity in ctx.scene.old_commands}
+    return {identity: line for identity, line in identify(text.body).items() if identity in ctx.scope.old_commands}
 
 
 def _has_unheard_restriction(ctx: Context, text: Text, taken: Set[str]) -> bool:
-    readings = map(ctx.scene.parser.read, lines_not_taken(text, taken))
-    return any(isinstance(reading, Match) and reading.syntax in ctx.scene.restricting for reading in readings)
+    readings = map(ctx.scope.parser.read, lines_not_taken(text, taken))
+    return any(isinstance(reading, Match) and reading.syntax in ctx.scope.restricting for reading in readings)
 
 
-def _unheard_changes(ctx: Context, fresh: Item, history: History) -> Iterator[ItemNotice]:
-    ours, theirs = ctx.item, ctx.scene.plan.over(fresh)
+def _unheard_changes(ctx: Context, fresh: Item, history: History) -> Iterator[ItemWebhook]:
+    ours, theirs = ctx.item, ctx.scope.plan.over(fresh)
     by_whom = {change.label.lower(): change.actor for change in history.label_changes}
     added_at = {change.label.lower(): change.at for change in history.label_changes if change.added}
     for label in sorted(ours.labels ^ theirs.labels) if not ctx.is_shadowed else ():
@@ -132,19 +118,19 @@ def _unheard_changes(ctx: Context, fresh: Item, history: History) -> Iterator[It
             action = Action.LABELED if theirs.has_label(label) else Action.UNLABELED
             actor = by_whom.get(label.lower(), "ghost")
             at = added_at.get(label.lower()) if action is Action.LABELED else None
-            yield ItemNotice(action=action, actor=actor, item=fresh, label=label, labeled_at=at)
+            yield ItemWebhook(action=action, actor=actor, item=fresh, label=label, labeled_at=at)
     if (ours.title, ours.body) != (theirs.title, theirs.body):
-        yield ItemNotice(action=Action.EDITED, actor="", item=fresh)
+        yield ItemWebhook(action=Action.EDITED, actor="", item=fresh)
     if ours.milestone != theirs.milestone:
-        yield ItemNotice(action=Action.MILESTONE_CHANGED, actor="", item=fresh)
+        yield ItemWebhook(action=Action.MILESTONE_CHANGED, actor="", item=fresh)
 
 
-def _unheard_in_shadow(ctx: Context, heard: Set[str], fresh: Item, history: History) -> Iterator[ItemNotice]:
+def _unheard_in_shadow(ctx: Context, heard: Set[str], fresh: Item, history: History) -> Iterator[ItemWebhook]:
     """A change that nobody is known to have made counts as the live bot's, which our own copy does not follow."""
     by_whom = {change.label.lower(): change.actor for change in history.label_changes}
     for label in sorted(heard ^ fresh.labels):
         action = Action.LABELED if fresh.has_label(label) else Action.UNLABELED
-        yield ItemNotice(action=action, actor=by_whom.get(label.lower(), ctx.bot), item=fresh, label=label)
+        yield ItemWebhook(action=action, actor=by_whom.get(label.lower(), ctx.bot), item=fresh, label=label)
 
 
 def _taken(connection: Connection, ref: ItemRef) -> Taken:

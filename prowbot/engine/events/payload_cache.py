@@ -7,7 +7,7 @@ from prowbot.github.webhooks import Payload
 MEMORY_BYTES = 512 << 10  # measured as received
 
 
-class Arrivals:
+class PayloadCache:
     """Only for deliveries that are stored: another replica may be the one to decide them."""
 
     def __init__(self) -> None:

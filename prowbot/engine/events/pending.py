@@ -14,7 +14,7 @@ _COUNT_LETTERS = Prepared(
 )
 
 
-def is_settled(connection: Connection, ref: ItemRef) -> bool:
+def is_caught_up(connection: Connection, ref: ItemRef) -> bool:
     """Whether nothing that may carry a command is queued, being forwarded or set aside for the item."""
     waiting = connection.scalars(select(TaskRow.payload).where(TaskRow.lane == str(ref)))
     if any(map(_may_carry_command, waiting.all())):

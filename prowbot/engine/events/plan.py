@@ -6,28 +6,11 @@ from datetime import datetime
 
 from prowbot.db.records import Record
 from prowbot.engine.outbox.outbox import MAX_PEOPLE, PEOPLE_CHANNELS, UNTRACKED, Planned, Sent, digest
-from prowbot.engine.state.audit import Note, Result
-from prowbot.engine.tasks.task import Emit, SetTimer, StartTask
+from prowbot.engine.plugin.effects import Audit, Emit, Save, SetTimer, StartTask
 from prowbot.model.effects import Effect, Reply, SetComment, SetMember, Write
-from prowbot.model.events import Origin, Stamp
+from prowbot.model.events import EventOrder, Origin
 from prowbot.model.items import Item
 from prowbot.queue import QueuedTask, Timer
-
-
-@dataclass(frozen=True, slots=True)
-class Save(Effect):
-    record: Record
-
-
-@dataclass(frozen=True, slots=True)
-class Audit(Effect):
-    """A row in the audit log, for a decision that is no write."""
-
-    subject: str
-    detail: str
-
-    def note(self) -> Note:
-        return Note(subject=self.subject, outcome=Result.DONE, detail=self.detail)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +30,9 @@ class StartIfCaughtUp(Effect):
 
 
 class Plan:
-    def __init__(self, item: Item, sent: Mapping[str, Sent], decided: Mapping[str, Stamp], joined_late: bool) -> None:
+    def __init__(
+        self, item: Item, sent: Mapping[str, Sent], decided: Mapping[str, EventOrder], joined_late: bool
+    ) -> None:
         self.item = item  # as it will be
         self.decided = dict(decided)
         self.records: list[Record] = []
@@ -83,12 +68,14 @@ class Plan:
                     self._put(Planned(effect))
             case Write() if self.decide(effect.target, origin.stamp):
                 self._put(Planned(effect, origin.actor))
+            case Write():
+                pass  # a later decision about its target has arrived first
             case _:
                 self._keep(effect)
 
     def _keep(self, effect: Effect) -> None:
         match effect:
-            case Save(record):
+            case Save(record, ref) if ref in (None, self.item.ref):
                 self.records.append(record)
             case StartTask(task, background):
                 self.tasks.append(task.queued(background))
@@ -102,8 +89,10 @@ class Plan:
                 self.explanations.append(effect)
             case StartIfCaughtUp():
                 self.if_caught_up = effect
+            case _:
+                raise TypeError(f"a handler acts only on its own item, so it cannot yield {effect!r}")
 
-    def decide(self, target: str, stamp: Stamp) -> bool:
+    def decide(self, target: str, stamp: EventOrder) -> bool:
         """Notes a person's decision about a target, unless a later one has arrived first."""
         if self.is_overtaken(target, stamp):
             return False
@@ -114,7 +103,7 @@ class Plan:
                 del self.decided[old]
         return True
 
-    def is_overtaken(self, target: str, stamp: Stamp) -> bool:
+    def is_overtaken(self, target: str, stamp: EventOrder) -> bool:
         return target in self.decided and stamp.precedes(self.decided[target])
 
     def writes(self) -> list[Planned]:

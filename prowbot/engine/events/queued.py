@@ -6,8 +6,8 @@ from datetime import datetime
 from prowbot.engine.events.steps import Step
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
-from prowbot.model.notices import ItemNotice
 from prowbot.model.stored import Stored, Tagged, to_json
+from prowbot.model.webhooks import ItemWebhook
 from prowbot.queue import QueuedTask
 
 EVENTS = "events"
@@ -34,10 +34,10 @@ class HandleWebhook(Stored, tag="engine.handle_webhook"):
 class ReplayWebhook(Stored, tag="engine.replay_webhook"):
     """Decide what a webhook that never came would have meant."""
 
-    notice: ItemNotice
+    webhook: ItemWebhook
 
     def queued(self) -> QueuedTask:
-        ref = self.notice.item.ref
+        ref = self.webhook.item.ref
         return QueuedTask(EVENTS, str(ref), to_json(self), tenant=ref.repo)
 
 

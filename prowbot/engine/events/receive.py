@@ -1,38 +1,25 @@
 """Stores a webhook and queues it, in one transaction, before it is acknowledged."""
 
-from dataclasses import dataclass
-from dataclasses import replace
+import zlib
+from dataclasses import dataclass, replace
 from enum import StrEnum
+
+from sqlalchemy import Connection, bindparam, select, update
+
 from prowbot.db.prepared import Prepared
 from prowbot.db.statements import insert_new
-from prowbot.db.tables import DeliveryRow
-from prowbot.db.tables import RepoRow
+from prowbot.db.tables import DeliveryRow, RepoRow
 from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.repos.rows import Rename
-from prowbot.engine.repos.table import load_repo_by_id
-from prowbot.engine.repos.table import register_repo
-from prowbot.engine.repos.table import renames
-from prowbot.engine.runtime import Live
+from prowbot.engine.repos.table import load_repo_by_id, register_repo, renames
+from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
 from prowbot.engine.state.visibility import note_payload
-from prowbot.engine.tasks.forwards import Headers
-from prowbot.engine.tasks.forwards import forwards_of
-from prowbot.github.webhooks import VISIBILITY_EVENTS
-from prowbot.github.webhooks import read_any_envelope
-from prowbot.github.webhooks import read_envelope
-from prowbot.github.webhooks import read_payload
-from prowbot.github.webhooks import repository_in
+from prowbot.engine.tasks.forwards import Headers, forwards_of
+from prowbot.github.webhooks import VISIBILITY_EVENTS, read_any_envelope, read_envelope, read_payload, repository_in
 from prowbot.model.errors import Unreadable
-from prowbot.model.repos import RepoIdentity
-from prowbot.model.repos import is_retired
-from prowbot.queue import QueuedTask
-from prowbot.queue import Runner
-from prowbot.queue import store
-from sqlalchemy import Connection
-from sqlalchemy import bindparam
-from sqlalchemy import select
-from sqlalchemy import update
-import zlib
+from prowbot.model.repos import RepoIdentity, is_retired
+from prowbot.queue import QueuedTask, Runner, store
 
 _deliveries = DeliveryRow.__table__
 _LOAD = Prepared(select(*_deliveries.c["event", "body"]).where(_deliveries.c.id == bindparam("id")))
@@ -47,13 +34,13 @@ class Receipt(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Intake:
-    live: Live
+class WebhookReceiver:
+    runtime: Runtime
     runner: Runner
 
     async def receive(self, delivery: str, event: str, body: bytes, headers: Headers = dict) -> Receipt:
         """Raises Unreadable for a body that is not a JSON object, and Unavailable if it cannot be stored."""
-        return await take_in(self.live.services, delivery, event, body, headers, self.runner)
+        return await take_in(self.runtime.services, delivery, event, body, headers, self.runner)
 
 
 async def take_in(
@@ -124,11 +111,11 @@ async def _is_served_by_another_name(services: Services, sender: RepoIdentity | 
         return True
 
     def other_names(connection: Connection) -> list[str]:
-        known = load_repo_by_id(connection, sender.id)
-        if not known:
+        loaded = load_repo_by_id(connection, sender.id)
+        if not loaded:
             return []
-        former = renames(connection) if known.former_names else {}
-        return [known.name, *(old for old, new in former.items() if new == known.name)]
+        former = renames(connection) if loaded.former_names else {}
+        return [loaded.name, *(old for old, new in former.items() if new == loaded.name)]
 
     return any(map(services.config.serves, await services.database.read(other_names)))
 

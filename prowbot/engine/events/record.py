@@ -9,15 +9,15 @@ from sqlalchemy import Connection
 
 from prowbot.db.records import save_record
 from prowbot.engine.commands import replies
-from prowbot.engine.events.evaluation import Deliberation
-from prowbot.engine.events.pending import is_settled
+from prowbot.engine.events.evaluation import Evaluation
+from prowbot.engine.events.pending import is_caught_up
 from prowbot.engine.events.plan import StartIfCaughtUp
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.outbox import outbox, shared_heads
 from prowbot.engine.outbox.outbox import Planned
 from prowbot.engine.shadow import shadowing
-from prowbot.engine.state.audit import Note, Result, save_notes
-from prowbot.engine.state.item_state import Belief, save_belief
+from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
+from prowbot.engine.state.item_state import ItemState, save_state
 from prowbot.model.effects import PostReply
 from prowbot.model.items import Item, ItemRef
 from prowbot.queue import ClaimedTask, ConditionalTask, Outcome, QueuedTask, Timer
@@ -25,24 +25,24 @@ from prowbot.queue import ClaimedTask, ConditionalTask, Outcome, QueuedTask, Tim
 log = structlog.get_logger()
 
 
-def conclude(
-    deliberation: Deliberation,
-    stored: Belief | None,
+def to_outcome(
+    evaluation: Evaluation,
+    stored: ItemState | None,
     claimed: ClaimedTask,
     now: datetime,
     delivery: str | None = None,
     first: Callable[[Connection], None] | None = None,
 ) -> Outcome:
-    plan, belief = deliberation.plan, deliberation.belief
+    plan, state = evaluation.plan, evaluation.state
     ref, pull = plan.item.ref, plan.item.pull
     writes = plan.writes()
     if plan.replies:
         writes.append(Planned(replies.combine(str(claimed.id), plan.replies)))
 
-    outcome = Result.WITHHELD if belief.real_labels else Result.PLANNED
-    notes = [*deliberation.notes, *(explanation.note() for explanation in plan.explanations)]
+    outcome = Result.WITHHELD if state.real_labels else Result.PLANNED
+    notes = [*evaluation.notes, *(explanation.entry() for explanation in plan.explanations)]
     notes += [
-        Note(subject=each.write.describe(), outcome=outcome, detail=each.write.because, actor=each.asked_by)
+        AuditEntry(subject=each.write.describe(), outcome=outcome, detail=each.write.because, actor=each.asked_by)
         for each in writes
     ]
     for note in notes:
@@ -50,28 +50,28 @@ def conclude(
         write_line(note.subject[:200], outcome=note.outcome.value, actor=note.actor)
 
     tasks = list(dict.fromkeys(plan.tasks))
-    if belief.real_labels:
-        belief = replace(belief, snapshot=shadowing.labelled(belief.snapshot, plan.item.labels))
-        onward = shadowing.withheld(deliberation, writes, tasks, claimed, now)
+    if state.real_labels:
+        state = replace(state, snapshot=shadowing.labelled(state.snapshot, plan.item.labels))
+        onward = shadowing.withheld(evaluation, writes, tasks, claimed, now)
     else:
-        onward = _sent(ref, writes, tasks, claimed, belief.joined_late, deliberation.asked_at)
+        onward = _sent(ref, writes, tasks, claimed, state.joined_late, evaluation.asked_at)
 
     def record(connection: Connection) -> None:
         if first:
             first(connection)
-        save_belief(connection, belief)
+        save_state(connection, state)
         for saved in plan.records:
             save_record(connection, saved, ref)
-        save_notes(connection, ref, notes, now, pull.head_sha if pull else None, delivery)
+        save_audit_entries(connection, ref, notes, now, pull.head_sha if pull else None, delivery)
         if onward.record:
             onward.record(connection)
 
     return Outcome(
         record,
-        tasks=[*onward.tasks, *shared_heads.after_move(stored, belief, claimed.id)],
-        timers=[*plan.timers, *_retry_timer(belief, claimed)],
+        tasks=[*onward.tasks, *shared_heads.after_move(stored, state, claimed.id)],
+        timers=[*plan.timers, *_retry_timer(state, claimed)],
         fork=_fork(plan.if_caught_up, plan.item) if plan.if_caught_up else None,
-        dead_letters=deliberation.dead_letters,
+        dead_letters=evaluation.dead_letters,
     )
 
 
@@ -95,20 +95,22 @@ def _sent(
 
 def _fork(choice: StartIfCaughtUp, item: Item) -> ConditionalTask:
     def take(connection: Connection, now: datetime) -> bool:
-        if now >= choice.before or not is_settled(connection, item.ref):
+        if now >= choice.before or not is_caught_up(connection, item.ref):
             return False
         save_record(connection, choice.record, item.ref)
-        save_notes(connection, item.ref, [choice.because.note()], now, item.pull.head_sha if item.pull else None)
+        save_audit_entries(
+            connection, item.ref, [choice.because.entry()], now, item.pull.head_sha if item.pull else None
+        )
         return True
 
     return ConditionalTask(take, then=choice.start.task.queued(), otherwise=choice.otherwise.queued())
 
 
-def _retry_timer(belief: Belief, claimed: ClaimedTask) -> list[Timer]:
-    if not belief.retries:
+def _retry_timer(state: ItemState, claimed: ClaimedTask) -> list[Timer]:
+    if not state.retries:
         return []
-    ref = belief.snapshot.item.ref
-    due = min(stall.retry_at for stall in belief.retries.values())
-    someone_waits = any(stall.steps for stall in belief.retries.values())
+    ref = state.snapshot.item.ref
+    due = min(retry.retry_at for retry in state.retries.values())
+    someone_waits = any(retry.steps for retry in state.retries.values())
     retry = Reconcile(ref).queued(claimed.background and not someone_waits)
     return [Timer(f"retry {ref}", due, replace(retry, delivery=claimed.delivery))]

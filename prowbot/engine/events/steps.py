@@ -28,7 +28,7 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class Stall:
+class PluginRetry:
     """A plugin's retry for one item, with the steps that wait behind it. With none, only its rules are owed."""
 
     steps: tuple[Step, ...]

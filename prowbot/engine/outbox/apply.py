@@ -18,7 +18,7 @@ from prowbot.engine.outbox.outbox import Pending
 from prowbot.engine.outbox.shared_heads import PullResult
 from prowbot.engine.services import Services
 from prowbot.engine.shadow.options import is_shadowed, our_logins
-from prowbot.engine.state.audit import Note, Result, save_notes
+from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
 from prowbot.github import WriteResult
 from prowbot.model.checks import describes_substitute, linked_run
 from prowbot.model.effects import (
@@ -251,7 +251,7 @@ async def _flush(services: Services, task: ClaimedTask, flush: FlushOutbox) -> O
 
     refused = [(answer.row, answer.refusal) for answer in answers if answer.refusal]
     notes = [
-        Note(subject=row.write.describe(), outcome=Result.FAILED, detail=why, actor=row.asked_by)
+        AuditEntry(subject=row.write.describe(), outcome=Result.FAILED, detail=why, actor=row.asked_by)
         for row, why in refused
     ]
     if applied := [answer.row.write.target for answer in answers if answer.applied_at]:
@@ -268,7 +268,7 @@ async def _flush(services: Services, task: ClaimedTask, flush: FlushOutbox) -> O
                 outbox.remember_comment(connection, flush.ref, answer.row.write.target, answer.comment_id)
         for report in reports:
             outbox.put_once(connection, flush.ref, report, task.id)
-        save_notes(connection, flush.ref, notes, services.clock.now())
+        save_audit_entries(connection, flush.ref, notes, services.clock.now())
 
     return Outcome(record, [*outbox.flushes(flush.ref, reports, flush.asked_at), *wakes])
 
@@ -348,8 +348,8 @@ def _took_effect(services: Services, flush: FlushOutbox) -> None:
 def _withhold(connection: Connection, ref: ItemRef, rows: Sequence[Pending], now: datetime) -> None:
     for row in rows:
         outbox.settle(connection, ref, row, applied_at=None)
-    notes = [Note(subject=row.write.describe(), outcome=Result.WITHHELD, actor=row.asked_by) for row in rows]
-    save_notes(connection, ref, notes, now)
+    notes = [AuditEntry(subject=row.write.describe(), outcome=Result.WITHHELD, actor=row.asked_by) for row in rows]
+    save_audit_entries(connection, ref, notes, now)
 
 
 async def _all_of(requests: Sequence[Awaitable[list[Answer]]]) -> list[Answer]:

@@ -28,8 +28,8 @@ from prowbot.model.effects import (
     Write,
 )
 from prowbot.model.items import Item, ItemRef, TextKind
-from prowbot.model.notices import Action, ItemNotice
 from prowbot.model.stored import from_json, to_json
+from prowbot.model.webhooks import Action, ItemWebhook
 from prowbot.queue import QueuedTask
 
 # Deciding does not look back at these: whoever yields one knows that it is new.
@@ -110,31 +110,31 @@ def as_it_will_be(snapshot: Snapshot, sent: Mapping[str, Sent]) -> Item:
     return item
 
 
-def overtaken_by(notice: ItemNotice, sent: Mapping[str, Sent]) -> list[str]:
+def overtaken_by(webhook: ItemWebhook, sent: Mapping[str, Sent]) -> list[str]:
     """The targets at which someone else has acted since our last write."""
-    text = notice.text
-    if text and text.kind is TextKind.COMMENT and notice.action in (Action.TEXT_EDITED, Action.TEXT_DELETED):
+    text = webhook.text
+    if text and text.kind is TextKind.COMMENT and webhook.action in (Action.TEXT_EDITED, Action.TEXT_DELETED):
         return [target for target, row in sent.items() if row.comment_id == text.id]
-    change = done_by_hand(notice)
+    change = done_by_hand(webhook)
     row = sent.get(change.target) if change else None
-    return [change.target] if change and row and row.applied_at and row.applied_at <= notice.item.updated_at else []
+    return [change.target] if change and row and row.applied_at and row.applied_at <= webhook.item.updated_at else []
 
 
-def done_by_hand(notice: ItemNotice) -> Write | None:
+def done_by_hand(webhook: ItemWebhook) -> Write | None:
     """What the notice's actor has changed, if a command could change it too."""
-    because = f"{notice.actor} did so by hand"
-    if notice.label:
-        return SetLabel(notice.label, notice.action is Action.LABELED, because=because)
-    if notice.previous_title is not None:
-        return SetTitle(notice.item.title, because=because)
-    if notice.action is Action.EDITED and notice.previous_body is not None:
-        return SetDescription(notice.item.body, because=because)
-    if notice.person and notice.action is Action.ASSIGNEES_CHANGED:
-        return SetAssignee(notice.person, notice.person in notice.item.assignees, because=because)
-    if notice.person and notice.item.pull and notice.action is Action.REVIEWERS_CHANGED:
-        return SetReviewer(notice.person, notice.person in notice.item.pull.reviewers, because=because)
-    if notice.action in (Action.CLOSED, Action.REOPENED):
-        return SetOpen(notice.action is Action.REOPENED, notice.item.is_pull, because=because)
+    because = f"{webhook.actor} did so by hand"
+    if webhook.label:
+        return SetLabel(webhook.label, webhook.action is Action.LABELED, because=because)
+    if webhook.previous_title is not None:
+        return SetTitle(webhook.item.title, because=because)
+    if webhook.action is Action.EDITED and webhook.previous_body is not None:
+        return SetDescription(webhook.item.body, because=because)
+    if webhook.person and webhook.action is Action.ASSIGNEES_CHANGED:
+        return SetAssignee(webhook.person, webhook.person in webhook.item.assignees, because=because)
+    if webhook.person and webhook.item.pull and webhook.action is Action.REVIEWERS_CHANGED:
+        return SetReviewer(webhook.person, webhook.person in webhook.item.pull.reviewers, because=because)
+    if webhook.action in (Action.CLOSED, Action.REOPENED):
+        return SetOpen(webhook.action is Action.REOPENED, webhook.item.is_pull, because=because)
     return None
 
 

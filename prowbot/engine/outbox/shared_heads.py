@@ -14,7 +14,7 @@ from prowbot.config import Config
 from prowbot.db.prepared import Prepared
 from prowbot.db.tables import ItemRow, OutboxRow
 from prowbot.engine.events.queued import HeadsChanged, Reconcile, ResendStatus
-from prowbot.engine.state.item_state import Belief
+from prowbot.engine.state.item_state import ItemState
 from prowbot.model.checks import shared_head_description
 from prowbot.model.effects import SetStatus
 from prowbot.model.items import ItemRef, State
@@ -107,7 +107,7 @@ def wakes(repo: str, status: SetStatus, results: Iterable[PullResult]) -> list[Q
     ]
 
 
-def after_move(before: Belief | None, after: Belief, version: int) -> list[QueuedTask]:
+def after_move(before: ItemState | None, after: ItemState, version: int) -> list[QueuedTask]:
     """Return the task to queue if a pull request has come to a commit, left one, or changed its base."""
     old, new = _position(before), _position(after)
     if old == new or after.real_labels:
@@ -117,8 +117,8 @@ def after_move(before: Belief | None, after: Belief, version: int) -> list[Queue
     return [HeadsChanged(after.snapshot.item.ref, heads, written_since=0 if is_retarget else version).queued()]
 
 
-def _position(belief: Belief | None) -> tuple[str, str] | None:
-    item = belief.snapshot.item if belief else None
+def _position(state: ItemState | None) -> tuple[str, str] | None:
+    item = state.snapshot.item if state else None
     return (item.pull.head_sha, item.pull.base_ref) if item and item.pull and item.state is State.OPEN else None
 
 

@@ -10,15 +10,15 @@ from prowbot.model.markdown import listing
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class ItemFilter:
     description: str  # completes "works only on …"
     includes: Callable[[Item], bool]
 
 
-ANYWHERE = Place("issues and pull requests", lambda item: True)
-ISSUES = Place("issues", lambda item: not item.is_pull)
-PULL_REQUESTS = Place("pull requests", lambda item: item.is_pull)
-OPEN_PULL_REQUESTS = Place("open pull requests", lambda item: item.is_pull and item.state is State.OPEN)
+ANYWHERE = ItemFilter("issues and pull requests", lambda item: True)
+ISSUES = ItemFilter("issues", lambda item: not item.is_pull)
+PULL_REQUESTS = ItemFilter("pull requests", lambda item: item.is_pull)
+OPEN_PULL_REQUESTS = ItemFilter("open pull requests", lambda item: item.is_pull and item.state is State.OPEN)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from prowbot.engine.commands.parser import Match, Parser, command_lines
-from prowbot.model.events import Origin, Stamp
+from prowbot.model.events import EventOrder, Origin
 from prowbot.model.items import History, Item, Text
 
 
 @dataclass(frozen=True, slots=True)
-class Past:
+class AdoptionHistory:
     item: Item  # as it was before the event that made it known to us
     revision: int
     history: History
@@ -28,7 +28,7 @@ class Past:
         """Who last added a label, and when."""
         for change in reversed(self.history.label_changes):
             if change.added and change.label.lower() == label.lower():
-                return Origin(actor=change.actor, stamp=Stamp(change.at), url=self.item.url)
+                return Origin(actor=change.actor, stamp=EventOrder(change.at), url=self.item.url)
         return None
 
     def moved_after(self, origin: Origin) -> bool:

@@ -13,7 +13,7 @@ from prowbot.config import Config, Section
 from prowbot.db.records import R, load_records
 from prowbot.engine.commands.parser import Parser, Syntax
 from prowbot.engine.events.plan import Plan
-from prowbot.engine.events.steps import Stall
+from prowbot.engine.events.steps import PluginRetry
 from prowbot.engine.services import Services
 from prowbot.engine.shadow.options import is_shadowed, our_logins
 from prowbot.engine.state.cache import Cache
@@ -30,7 +30,7 @@ P = ParamSpec("P")
 
 
 @dataclass
-class Scene:
+class EventScope:
     """What all the steps of one event share."""
 
     services: Services
@@ -40,7 +40,7 @@ class Scene:
     plan: Plan
     parser: Parser = field(default_factory=lambda: Parser(()))
     restricting: frozenset[Syntax] = frozenset()  # the commands that can only hold things back
-    stalls: Mapping[str, Stall] = field(default_factory=dict)  # of the plugins that are waiting to try again
+    retries: Mapping[str, PluginRetry] = field(default_factory=dict)  # of the plugins that are waiting to try again
     dead_letters: Sequence[DeadLetter] = ()  # of this event, so far
     heard_since: datetime | None = None
     old_commands: frozenset[str] = frozenset()
@@ -62,21 +62,21 @@ class Scene:
 
 @dataclass(frozen=True)
 class Context:
-    scene: Scene
+    scope: EventScope
     origin: Origin
     command: str = ""  # the name that was typed, in lower case and without its slash
 
     @property
     def item(self) -> Item:
         """As it will be once the effects so far are applied."""
-        item = self.scene.plan.item
+        item = self.scope.plan.item
         author = self.accounts.login_of(item.author, item.author_id)
         return item if author == item.author else replace(item, author=author)
 
     @property
     def before(self) -> Item:
         """As it is without this event's effects."""
-        return self.scene.plan.before
+        return self.scope.plan.before
 
     @property
     def pull(self) -> Pull:
@@ -95,52 +95,52 @@ class Context:
     @property
     def accounts(self) -> Accounts:
         """Store people by id, and ask this for their logins."""
-        return self.scene.accounts
+        return self.scope.accounts
 
     @property
     def bot(self) -> str:
-        return self.scene.bot
+        return self.scope.bot
 
     @property
     def now(self) -> datetime:
-        return self.scene.services.clock.now()
+        return self.scope.services.clock.now()
 
     @property
     def config(self) -> Config:
-        return self.scene.services.config
+        return self.scope.services.config
 
     @property
     def github(self) -> Reader:
-        return self.scene.github
+        return self.scope.github
 
     @property
     def public_url(self) -> str:
         """Where people reach our pages."""
-        return self.scene.services.public_url
+        return self.scope.services.public_url
 
     @property
     def web_url(self) -> str:
         """Where people reach GitHub."""
-        return self.scene.services.github.web_url
+        return self.scope.services.github.web_url
 
     @property
     def tracker(self) -> Tracker | None:
         """For its links. Asking it anything is slow work, which belongs in an errand."""
-        return self.scene.services.tracker
+        return self.scope.services.tracker
 
     @property
     def cache(self) -> Cache:
-        return self.scene.cache
+        return self.scope.cache
 
     @property
     def revision(self) -> int:
         """Rises whenever head or base moves, even back to where it has been."""
-        return self.scene.snapshot.revision
+        return self.scope.snapshot.revision
 
     @property
     def moved_since(self) -> bool:
         """Whether the actor may have been looking at another head or base. Handlers that ask need `fresh_pull`."""
-        return self.origin.head != self.pull.head_sha or self.origin.stamp.at < self.scene.snapshot.moved_at
+        return self.origin.head != self.pull.head_sha or self.origin.stamp.at < self.scope.snapshot.moved_at
 
     @property
     def is_shadowed(self) -> bool:
@@ -158,30 +158,30 @@ class Context:
 
     async def records(self, model: type[R]) -> list[R]:
         """The item's rows in a plugin's table, with those that this event has saved so far."""
-        stored = self.scene.records
+        stored = self.scope.records
         if model not in stored:
             stored[model] = await self.query(partial(load_records, model=model, ref=self.item.ref), brief=True)
         records = list(stored[model])
-        for saved in self.scene.plan.records:
+        for saved in self.scope.plan.records:
             if isinstance(saved, model):
                 records = [*(record for record in records if not saved.replaces(record)), saved]
         return records
 
     async def query(self, read: Callable[[Connection], T], brief: bool = False) -> T:
         """Reads across items. It does not see what this event has saved."""
-        return await self.scene.services.database.read(read, brief)
+        return await self.scope.services.database.read(read, brief)
 
     async def _once(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Whoever asks first does the read. A task would cost the event its turn, even with the answer at hand."""
-        if key not in self.scene.facts:
-            outcome = self.scene.facts[key] = asyncio.get_running_loop().create_future()
+        if key not in self.scope.facts:
+            outcome = self.scope.facts[key] = asyncio.get_running_loop().create_future()
             try:
                 outcome.set_result(await fetch())
             except Exception as error:
                 outcome.set_exception(error)
             finally:
                 outcome.cancel()  # if we were cancelled, the others must not wait for ever
-        return cast(T, await self.scene.facts[key])
+        return cast(T, await self.scope.facts[key])
 
 
 def fact(

@@ -1,28 +1,28 @@
 """The plugin interface. One declaration gives the parser its grammar, the engine its checks and the docs their text."""
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypeVar, get_args, get_type_hints
 
 from prowbot.config import Config, Section
 from prowbot.engine.commands.parser import Match, Syntax, split_names
-from prowbot.engine.plugin.access import ANYWHERE, Permission, Place
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.access import ANYWHERE, ItemFilter, Permission
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Task, TaskContext, Tidings
-from prowbot.model.effects import Effect
+from prowbot.engine.plugin.effects import Effects
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task
 from prowbot.model.events import Event
-from prowbot.model.notices import PushNotice
+from prowbot.model.webhooks import PushWebhook
 
-Effects = AsyncIterator[Effect]
 Need = Callable[[Context], Awaitable[object]]
 Watch = Callable[[Config, str, str], bool]
-Worker = Callable[[TaskContext, Any], Tidings]
+Worker = Callable[[TaskContext, Any], Effects]
 Period = Callable[[Config], timedelta | None]
 AfterStart = Callable[[Config], Task | None]
-AfterPush = Callable[[Config, PushNotice], Task | None]
+AfterPush = Callable[[Config, PushWebhook], Task | None]
 
 E = TypeVar("E", bound=Event)
 Handler = TypeVar("Handler", bound=Callable[..., Effects])
@@ -33,7 +33,7 @@ class Command:
     plugin: str
     syntax: Syntax
     help: str
-    on: Place
+    on: ItemFilter
     allow: Permission
     needs: Sequence[Need]
     handle: Callable[..., Effects]
@@ -51,7 +51,7 @@ class Command:
 @dataclass(frozen=True, slots=True)
 class Listener:
     events: tuple[type[Event], ...]
-    on: Place
+    on: ItemFilter
     when: Callable[[Context, Any], bool] | None
     needs: Sequence[Need]
     handle: Callable[[Context, Any], Effects]
@@ -64,35 +64,22 @@ class Listener:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    on: Place
+    on: ItemFilter
     derive: Callable[[Context], Effects]
 
 
 @dataclass(frozen=True, slots=True)
 class Adopter:
-    on: Place
-    restore: Callable[[Context, Past], Effects]
+    on: ItemFilter
+    restore: Callable[[Context, AdoptionHistory], Effects]
 
 
-class Plugin:
-    """A feature. Its handlers are async generators that read through the context and yield effects."""
+class Handlers:
+    """The commands, listeners, rules and workers of one module. A large plugin lists several of these as `parts`."""
 
-    def __init__(
-        self,
-        name: str,
-        about: str | None,
-        options: Sequence[Section[Any]] = (),
-        replaces: Sequence[str] = (),
-        always_on: bool = False,
-        goes_last: bool = False,
-    ) -> None:
-        """`replaces` names the external plugins of Prow that this one is built in for. Their entries switch it on."""
-        self.replaces = tuple(replaces)
-        self.always_on = always_on  # wherever any other plugin is
-        self.goes_last = goes_last  # its handlers wait for the rules of the plugins before it
-        self.name = name
-        self.about = inspect.cleandoc(about or "")
-        self.options = tuple(options)
+    name = ""  # of the plugin
+
+    def __init__(self) -> None:
         self.commands: list[Command] = []
         self.listeners: list[Listener] = []
         self.rules: list[Rule] = []
@@ -108,7 +95,7 @@ class Plugin:
         synopsis: str,
         *,
         allow: Permission,
-        on: Place = ANYWHERE,
+        on: ItemFilter = ANYWHERE,
         aliases: tuple[str, ...] = (),
         needs: Sequence[Need] = (),
         restricts: bool = False,
@@ -137,7 +124,7 @@ class Plugin:
     def listen(
         self,
         *events: type[E],
-        on: Place = ANYWHERE,
+        on: ItemFilter = ANYWHERE,
         when: Callable[[Context, E], bool] | None = None,
         needs: Sequence[Need] = (),
     ) -> Callable[[Handler], Handler]:
@@ -158,7 +145,7 @@ class Plugin:
 
         self.listen(*events, when=when)(nothing)
 
-    def rule(self, on: Place = ANYWHERE) -> Callable[[Handler], Handler]:
+    def rule(self, on: ItemFilter = ANYWHERE) -> Callable[[Handler], Handler]:
         """Says how things should be, from state alone, after anything has changed. Only differences are written."""
 
         def register(derive: Handler) -> Handler:
@@ -167,8 +154,8 @@ class Plugin:
 
         return register
 
-    def adopt(self, on: Place = ANYWHERE) -> Callable[[Handler], Handler]:
-        """Restores the plugin's records, once, from the `Past` of an item that it first meets in mid-life."""
+    def adopt(self, on: ItemFilter = ANYWHERE) -> Callable[[Handler], Handler]:
+        """Register a handler that restores the records of an item that the plugin first sees in mid-life."""
 
         def register(restore: Handler) -> Handler:
             self.adopters.append(Adopter(on, restore))
@@ -180,20 +167,59 @@ class Plugin:
         """Runs the rules of a branch's open pull requests after a push that changes a path of interest."""
         self.watches.append(depends_on)
 
-    def employ(self, *workers: Worker) -> None:
-        """Each takes a `TaskContext` and an `task`, whose annotation says which errands are its own."""
-        for worker in workers:
-            kinds = get_type_hints(worker)["errand"]
-            self.workers |= dict.fromkeys(get_args(kinds) or [kinds], worker)
+    def worker(self, work: Handler) -> Handler:
+        """Register a worker. It takes a `TaskContext` and a task, whose annotation says which tasks it does."""
+        _, parameter = inspect.signature(work).parameters
+        kinds = get_type_hints(work)[parameter]
+        self.workers |= dict.fromkeys(get_args(kinds) or [kinds], work)
+        return work
+
+    def add_workers(self, *workers: Worker) -> None:
+        """Register workers that other modules define."""
+        for work in workers:
+            self.worker(work)
 
     def after_push(self, task_for: AfterPush) -> None:
-        """Starts the errand, if any, that a push to a branch or a tag calls for."""
+        """Starts the task, if any, that a push to a branch or a tag calls for."""
         self.push_tasks.append(task_for)
 
     def after_start(self, task_for: AfterStart) -> None:
-        """Starts the errand, if any, as background work, when a process starts or takes up a new config."""
+        """Starts the task, if any, as background work, when a process starts or takes up a new config."""
         self.start_tasks.append(task_for)
 
     def repeat(self, task: Task, every: Period) -> None:
         """Starts an errand on a timer, as background work, unless `every` gives None."""
         self.repeats.append((task, every))
+
+
+class Plugin(Handlers):
+    """A feature. Its handlers are async generators that read through the context and yield effects."""
+
+    def __init__(
+        self,
+        name: str,
+        about: str | None,
+        options: Sequence[Section[Any]] = (),
+        replaces: Sequence[str] = (),
+        always_on: bool = False,
+        goes_last: bool = False,
+        parts: Sequence[Handlers] = (),
+    ) -> None:
+        """`replaces` names the external plugins of Prow that this one is built in for. Their entries switch it on."""
+        super().__init__()
+        self.replaces = tuple(replaces)
+        self.always_on = always_on  # wherever any other plugin is
+        self.goes_last = goes_last  # its handlers wait for the rules of the plugins before it
+        self.name = name
+        self.about = inspect.cleandoc(about or "")
+        self.options = tuple(options)
+        for part in parts:
+            self.commands += [replace(command, plugin=name) for command in part.commands]
+            self.listeners += part.listeners
+            self.rules += part.rules
+            self.adopters += part.adopters
+            self.watches += part.watches
+            self.workers |= part.workers
+            self.repeats += part.repeats
+            self.start_tasks += part.start_tasks
+            self.push_tasks += part.push_tasks

@@ -11,7 +11,7 @@ from prowbot.github.reads.people import Access
 from prowbot.model.accounts import Collaborators, is_qualified
 from prowbot.model.errors import DiffTooSlow, Gone, NotYet
 from prowbot.model.items import ChangedFile, History, Item, State, is_app
-from prowbot.model.notices import RepoPart
+from prowbot.model.webhooks import RepoPart
 
 Files = tuple[ChangedFile, ...]
 
@@ -36,16 +36,16 @@ def tip_key(repo: str, branch: str) -> str:
 @fact
 async def fresh_pull(ctx: Context) -> Item:
     """As a need, brings `ctx.pull` up to date before any handler runs, and raises the events that we had missed."""
-    ctx.scene.fresh_pull = await ctx.github.items.pull(ctx.item.ref.number)
-    ctx.accounts.note(ctx.scene.fresh_pull.accounts)
-    return ctx.scene.fresh_pull
+    ctx.scope.fresh_pull = await ctx.github.items.pull(ctx.item.ref.number)
+    ctx.accounts.note(ctx.scope.fresh_pull.accounts)
+    return ctx.scope.fresh_pull
 
 
 @fact
 async def history(ctx: Context) -> History:
-    ctx.scene.history = await ctx.github.items.history(ctx.item.ref.number, ctx.item.is_pull)
-    ctx.accounts.note(ctx.scene.history.accounts)
-    return ctx.scene.history
+    ctx.scope.history = await ctx.github.items.history(ctx.item.ref.number, ctx.item.is_pull)
+    ctx.accounts.note(ctx.scope.history.accounts)
+    return ctx.scope.history
 
 
 async def is_collaborator(ctx: Context, login: str) -> bool:
@@ -150,7 +150,7 @@ async def _read_changes(ctx: Context) -> Changes:
 
 def was_retargeted(ctx: Context) -> bool:
     """Say whether GitHub's lists of files and commits may be those for another base, which nothing in them shows."""
-    return ctx.scene.snapshot.retargeted_in == ctx.revision
+    return ctx.scope.snapshot.retargeted_in == ctx.revision
 
 
 def diff_key(ctx: Context) -> str:

@@ -11,7 +11,7 @@ from prowbot.engine.shadow.options import PREVIOUS_BOTS, SHADOW
 from prowbot.engine.tasks.retention import RETENTION
 
 
-class Lineup:
+class EnabledPlugins:
     """Plugins in the order in which they run, with one parser for their commands."""
 
     def __init__(self, plugins: Sequence[Plugin], commands: Sequence[Command], known_elsewhere: frozenset[str]) -> None:
@@ -21,12 +21,12 @@ class Lineup:
         self.restricting = frozenset(syntax for syntax, command in self.commands.items() if command.restricts)
 
 
-class Catalog:
+class PluginRegistry:
     def __init__(self, plugins: Sequence[Plugin]) -> None:
         self.plugins = tuple(plugins)
         self.workers = {kind: worker for plugin in plugins for kind, worker in plugin.workers.items()}
         self.worker_plugins = {kind: plugin.name for plugin in plugins for kind in plugin.workers}
-        self._lineups: dict[tuple[frozenset[str], tuple[bool, ...]], Lineup] = {}
+        self._enabled_sets: dict[tuple[frozenset[str], tuple[bool, ...]], EnabledPlugins] = {}
         self._conditions = [command.only_if for plugin in plugins for command in plugin.commands if command.only_if]
         syntaxes = [command.syntax for plugin in plugins for command in plugin.commands]
         self._never_typos = KNOWN_ELSEWHERE | {spelling.name for syntax in syntaxes for spelling in syntax.spellings}
@@ -40,12 +40,12 @@ class Catalog:
         built_in = {external: plugin.name for plugin in self.plugins for external in plugin.replaces}
         return load_config(directory, self.sections, [plugin.name for plugin in self.plugins], built_in, renames)
 
-    def lineup(self, config: Config, repo: str) -> Lineup:
+    def enabled(self, config: Config, repo: str) -> EnabledPlugins:
         names = config.plugins_for(repo)
         key = (names, tuple(condition(config, repo) for condition in self._conditions))
-        if key not in self._lineups:
+        if key not in self._enabled_sets:
             enabled = [plugin for plugin in self.plugins if plugin.name in names or (plugin.always_on and names)]
             declared = [command for plugin in enabled for command in plugin.commands]
             commands = [command for command in declared if not command.only_if or command.only_if(config, repo)]
-            self._lineups[key] = Lineup(enabled, commands, self._never_typos)
-        return self._lineups[key]
+            self._enabled_sets[key] = EnabledPlugins(enabled, commands, self._never_typos)
+        return self._enabled_sets[key]

@@ -4,39 +4,27 @@ A task carries the id that its repository had when the task was claimed. The Git
 request, and a task whose name no longer leads to that id raises `RepoMoved` and runs again under the new name.
 """
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from datetime import datetime
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
-from prowbot.db.tables import DeliveryRow
-from prowbot.engine.events.queued import EVENTS
-from prowbot.engine.events.queued import HandleWebhook
-from prowbot.engine.repos.renaming import follow_name
-from prowbot.engine.repos.renaming import refresh_owner
-from prowbot.engine.repos.table import StoredRepo
-from prowbot.engine.repos.table import ids_by_name
-from prowbot.engine.repos.table import load_repo
-from prowbot.engine.repos.table import load_repo_by_id
-from prowbot.engine.repos.table import renames
-from prowbot.engine.runtime import Live
-from prowbot.engine.services import Services
-from prowbot.model.errors import Refused
-from prowbot.model.errors import Unavailable
-from prowbot.model.repos import RepoIdentity
-from prowbot.model.repos import RepoMoved
-from prowbot.model.repos import is_retired
-from prowbot.model.repos import owner_of
-from prowbot.model.stored import from_json
-from prowbot.queue import ClaimedTask
-from prowbot.queue import Outcome
-from prowbot.queue import Pool
-from prowbot.queue import store
-from sqlalchemy import update
 from weakref import WeakValueDictionary
-import asyncio
+
+from sqlalchemy import update
+
+from prowbot.db.tables import DeliveryRow
+from prowbot.engine.events.queued import EVENTS, HandleWebhook
+from prowbot.engine.repos.renaming import follow_name, refresh_owner
+from prowbot.engine.repos.table import StoredRepo, ids_by_name, load_repo, load_repo_by_id, renames
+from prowbot.engine.runtime import Runtime
+from prowbot.engine.services import Services
+from prowbot.model.errors import Refused, Unavailable
+from prowbot.model.repos import RepoIdentity, RepoMoved, is_retired, owner_of
+from prowbot.model.stored import from_json
+from prowbot.queue import ClaimedTask, Outcome, Pool, store
 
 CONFIRMED_FOR = timedelta(minutes=1)  # after a webhook or a read has shown that a name leads to an id
 WAIT_BEFORE_DROPPING = timedelta(minutes=2)  # a retired repository's tasks, in case GitHub shows it again
@@ -49,8 +37,8 @@ _running: ContextVar[ClaimedTask | None] = ContextVar("running", default=None)
 class RepoGuard:
     """Lets a task use a repository's name only if GitHub has recently shown that name with the expected id."""
 
-    def __init__(self, live: Live) -> None:
-        self._live = live
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._ids: dict[str, int | None] = {}  # by name, as of the last refresh
         self._confirmed: dict[tuple[str, int | None], datetime] = {}  # when each name last led to each id
         self._deleted: set[int] = set()  # the ids whose deletion a webhook has reported
@@ -59,7 +47,7 @@ class RepoGuard:
 
     @property
     def _services(self) -> Services:
-        return self._live.services
+        return self._runtime.services
 
     def watching(self, pool: Pool) -> Pool:
         """Return a copy of the pool whose tasks are checked by this guard."""
@@ -73,7 +61,7 @@ class RepoGuard:
             if any(ids.get(name) != id for name, id in self._ids.items() if id):
                 services.cache.forget_memory()
                 self._confirmed = {key: at for key, at in self._confirmed.items() if ids.get(key[0]) == key[1]}
-            await self._live.follow_renames(former_names)
+            await self._runtime.follow_renames(former_names)
             self._ids = ids
 
     async def check_delivery(
@@ -145,7 +133,7 @@ class RepoGuard:
         if task.repo_id is None and not is_retired(task.tenant):
             task = await self._with_repo_id(task)
         await self._look_up_names_in_config(task.tenant)
-        self._live.check_follows_renames(task.tenant)
+        self._runtime.check_follows_renames(task.tenant)
 
         if is_retired(task.tenant) and not (pool.name == EVENTS and _is_delivery(task)):
             return await self._drop_retired(pool, task)
@@ -185,7 +173,7 @@ class RepoGuard:
         name, services = task.tenant, self._services
         async with self._lock(name):
             known = await services.database.read(partial(load_repo, name=name))
-            is_served = services.config.plugins_for(name) or name.lower() in self._live.renames
+            is_served = services.config.plugins_for(name) or name.lower() in self._runtime.renames
             if (known.id is None if known else is_served) and not self._is_confirmed(task):
                 await self._follow(name)
                 known = await services.database.read(partial(load_repo, name=name))

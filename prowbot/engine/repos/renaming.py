@@ -3,43 +3,27 @@
 A webhook may be days old, so it only triggers the look-up. Rows move on GitHub's current answer alone.
 """
 
-from collections.abc import Collection
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from dataclasses import field
+from dataclasses import dataclass, field
 from datetime import datetime
+
+import structlog
+from sqlalchemy import Connection, delete, func, insert, update
+
 from prowbot.db.statements import lock
 from prowbot.db.tables import RepoRow
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.repos.rows import move_rows
-from prowbot.engine.repos.rows_without_id import move_to_new_name
-from prowbot.engine.repos.rows_without_id import rows_belong_to
-from prowbot.engine.repos.rows_without_id import set_rows_aside
-from prowbot.engine.repos.table import FormerNames
-from prowbot.engine.repos.table import StoredRepo
-from prowbot.engine.repos.table import load_repo
-from prowbot.engine.repos.table import load_repo_by_id
-from prowbot.engine.repos.table import load_repos
-from prowbot.engine.repos.table import register_repo
+from prowbot.engine.repos.rows_without_id import move_to_new_name, rows_belong_to, set_rows_aside
+from prowbot.engine.repos.table import FormerNames, StoredRepo, load_repo, load_repo_by_id, load_repos, register_repo
 from prowbot.engine.services import Services
 from prowbot.engine.state.item_state import open_pulls
 from prowbot.engine.state.visibility import note_read
 from prowbot.model.errors import Refused
-from prowbot.model.repos import FormerName
-from prowbot.model.repos import RepoIdentity
-from prowbot.model.repos import is_retired
-from prowbot.model.repos import owner_of
-from prowbot.model.repos import retired_name
+from prowbot.model.repos import FormerName, RepoIdentity, is_retired, owner_of, retired_name
 from prowbot.model.stored import to_json
 from prowbot.queue import store
-from sqlalchemy import Connection
-from sqlalchemy import delete
-from sqlalchemy import func
-from sqlalchemy import insert
-from sqlalchemy import update
-import structlog
 
 log = structlog.get_logger()
 

@@ -22,7 +22,7 @@ from prowbot.engine.events.receive import load_delivery
 from prowbot.engine.repos.rows import drop_second_copies, move_rows
 from prowbot.engine.repos.table import FormerNames
 from prowbot.engine.services import Services
-from prowbot.engine.state.item_state import load_belief
+from prowbot.engine.state.item_state import load_state
 from prowbot.github.reads.items import Items
 from prowbot.github.webhooks import read_payload, repository_in
 from prowbot.model.errors import Gone, Refused, Unavailable, Unreadable
@@ -169,10 +169,10 @@ def _oldest_items(connection: Connection, name: str, kind: ColumnElement[bool]) 
     found = []
     for number in connection.scalars(numbers.limit(SAMPLE_SIZE)).all():
         with suppress(ValueError):  # the row cannot be read
-            belief = load_belief(connection, ItemRef(name, number))
-            if belief and not _is_transferred_issue(belief.snapshot.item):
+            state = load_state(connection, ItemRef(name, number))
+            if state and not _is_transferred_issue(state.snapshot.item):
                 found.append(
-                    _StoredItem(belief.snapshot.item, _first_audited_at(connection, name, AuditRow.number == number))
+                    _StoredItem(state.snapshot.item, _first_audited_at(connection, name, AuditRow.number == number))
                 )
     return found
 

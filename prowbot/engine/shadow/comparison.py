@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from prowbot.db.statements import upsert
 from prowbot.db.tables import ShadowLabelRow
 from prowbot.engine.outbox.outbox import Planned
-from prowbot.engine.state.audit import Note, Result
+from prowbot.engine.state.audit import AuditEntry, Result
 from prowbot.model.effects import SetLabel
 from prowbot.model.items import Item
 from prowbot.model.markdown import code
@@ -25,7 +25,7 @@ class Decision:
     is_commanded: bool
 
 
-def decisions_in(wishes: Iterable[Planned], notes: Sequence[Note]) -> dict[str, Decision]:
+def decisions_in(wishes: Iterable[Planned], notes: Sequence[AuditEntry]) -> dict[str, Decision]:
     """By label. A rule that leaves a label as it is has decided too."""
     commands = [code(note.subject) for note in notes if note.outcome is Result.DONE]
     decisions = {}
@@ -45,12 +45,12 @@ def compare(
 ) -> None:
     """`item` has our own copy of the labels."""
     key = {"repo": item.ref.repo, "number": item.ref.number}
-    known = {row.label: row._asdict() for row in connection.execute(select(ShadowLabelRow.__table__).filter_by(**key))}
+    loaded = {row.label: row._asdict() for row in connection.execute(select(ShadowLabelRow.__table__).filter_by(**key))}
     ours, theirs = {name.lower() for name in item.labels}, {name.lower() for name in real}
 
     changed = []
-    for label in sorted(ours | theirs | known.keys()):
-        old = known.get(label)
+    for label in sorted(ours | theirs | loaded.keys()):
+        old = loaded.get(label)
         row: dict[str, Any] = (old or {}) | key | {"label": label, "ours": label in ours, "theirs": label in theirs}
         we_moved = not old or old["ours"] != row["ours"]
         if decision := decisions.get(label):

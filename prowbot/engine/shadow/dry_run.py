@@ -10,32 +10,32 @@ from sqlalchemy import func, select
 
 from prowbot.db.database import Database
 from prowbot.db.tables import RepoRow
-from prowbot.engine.events.evaluate import load_known, weigh
-from prowbot.engine.events.evaluation import Deliberation
+from prowbot.engine.events.evaluate import evaluate, load_item
+from prowbot.engine.events.evaluation import Evaluation
 from prowbot.engine.outbox.outbox import Sent
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.services import Services
 from prowbot.engine.shadow.options import is_shadowed, our_logins
 from prowbot.engine.state.cache import Cache, Fetch
-from prowbot.engine.state.item_state import Belief
+from prowbot.engine.state.item_state import ItemState
 from prowbot.engine.state.snapshot import Snapshot
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Gone
 from prowbot.model.items import Item, ItemRef, Text, TextKind
-from prowbot.model.notices import Action, ItemNotice
+from prowbot.model.webhooks import Action, ItemWebhook
 
 T = TypeVar("T")
 
 COMMENT_ID = 2**53  # later than any real comment
 
 
-class CannotRehearse(Exception):
+class CannotDryRun(Exception):
     pass
 
 
 @dataclass(frozen=True, slots=True)
-class Rehearsal:
-    deliberation: Deliberation
+class DryRun:
+    evaluation: Evaluation
     sent: Mapping[str, Sent]
     is_adopted: bool  # we had no records of the item
     is_shadowed: bool
@@ -56,23 +56,23 @@ class PassingCache(Cache):
         return entry
 
 
-async def rehearse(services: Services, catalog: Catalog, ref: ItemRef, login: str, body: str) -> Rehearsal:
+async def dry_run(services: Services, registry: PluginRegistry, ref: ItemRef, login: str, body: str) -> DryRun:
     bot = await services.github.login()
     if login in our_logins(services.config, bot):
-        raise CannotRehearse(f"{login} counts as the bot, whose own comments run no commands")
+        raise CannotDryRun(f"{login} counts as the bot, whose own comments run no commands")
     item = await _read(services, ref)
-    known = await services.database.read(partial(load_known, ref=item.ref))
+    loaded = await services.database.read(partial(load_item, ref=item.ref))
 
     at = max(services.clock.now(), item.updated_at + timedelta(seconds=1))
     text = Text(
         kind=TextKind.COMMENT, id=COMMENT_ID, author=login, body=body, url=item.url, created_at=at, updated_at=at
     )
-    notice = ItemNotice(action=Action.TEXT_POSTED, actor=login, item=replace(item, updated_at=at), text=text)
-    lineup = catalog.lineup(services.config, ref.repo)
-    met = replace(known, belief=known.belief or Belief(snapshot=Snapshot.before(notice, at), joined_late=True))
-    weighed = await weigh(services, lineup, notice, met, received_at=at, background=False, is_made_up=True)
-    assert weighed
-    return Rehearsal(weighed.deliberation, weighed.sent, known.belief is None, is_shadowed(services.config, ref.repo))
+    webhook = ItemWebhook(action=Action.TEXT_POSTED, actor=login, item=replace(item, updated_at=at), text=text)
+    enabled = registry.enabled(services.config, ref.repo)
+    met = replace(loaded, state=loaded.state or ItemState(snapshot=Snapshot.before(webhook, at), joined_late=True))
+    result = await evaluate(services, enabled, webhook, met, received_at=at, background=False, is_made_up=True)
+    assert result
+    return DryRun(result.evaluation, result.sent, loaded.state is None, is_shadowed(services.config, ref.repo))
 
 
 async def _read(services: Services, ref: ItemRef) -> Item:
@@ -83,4 +83,4 @@ async def _read(services: Services, ref: ItemRef) -> Item:
         item = await items.get(ref.number)
         return await items.pull(ref.number) if item.is_pull else item
     except Gone:
-        raise CannotRehearse(f"GitHub has no issue or pull request {ref}, or the bot may not see it") from None
+        raise CannotDryRun(f"GitHub has no issue or pull request {ref}, or the bot may not see it") from None

@@ -7,69 +7,74 @@ from datetime import datetime
 from sqlalchemy import Connection, delete
 
 from prowbot.db.tables import ShadowLabelRow
-from prowbot.engine.events.evaluation import Deliberation
+from prowbot.engine.events.evaluation import Evaluation
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import Planned, Sent
+from prowbot.engine.plugin.effects import StartTask
 from prowbot.engine.shadow.comparison import compare, decisions_in
-from prowbot.engine.state.item_state import Belief, RealLabels
+from prowbot.engine.state.item_state import ItemState, RealLabels
 from prowbot.engine.state.snapshot import Snapshot
-from prowbot.engine.tasks.task import StartTask, Task, Tiding, outcome_of
-from prowbot.model.effects import SetLabel
-from prowbot.model.events import Event, LabelLeftByLiveBot, Stamp
-from prowbot.model.notices import Action, ItemNotice
+from prowbot.engine.tasks.context import outcome_of
+from prowbot.engine.tasks.task import Task
+from prowbot.model.effects import Effect, SetLabel
+from prowbot.model.events import Event, EventOrder, LabelLeftByLiveBot
 from prowbot.model.stored import from_json
+from prowbot.model.webhooks import Action, ItemWebhook
 from prowbot.queue import ClaimedTask, Outcome, QueuedTask
 
 
-def in_mode(belief: Belief, sent: Mapping[str, Sent], shadowed: bool) -> tuple[Belief, Mapping[str, Sent]]:
+def in_mode(state: ItemState, sent: Mapping[str, Sent], shadowed: bool) -> tuple[ItemState, Mapping[str, Sent]]:
     """An item follows a change of config at its next event."""
-    real = belief.real_labels
+    real = state.real_labels
     if shadowed and not real:
-        item = outbox.as_it_will_be(belief.snapshot, sent)
+        item = outbox.as_it_will_be(state.snapshot, sent)
         real = RealLabels(item.labels, item.updated_at)
-        return replace(belief, snapshot=labelled(belief.snapshot, item.labels), real_labels=real), sent
+        return replace(state, snapshot=labelled(state.snapshot, item.labels), real_labels=real), sent
     if real and not shadowed:
-        live = replace(belief, snapshot=labelled(belief.snapshot, real.names), real_labels=None, joined_late=True)
+        live = replace(state, snapshot=labelled(state.snapshot, real.names), real_labels=None, joined_late=True)
         return live, outbox.without_withheld(sent)
-    return belief, sent
+    return state, sent
 
 
-def left_behind(belief: Belief | None, shadowed: bool) -> list[Event]:
+def left_behind(state: ItemState | None, shadowed: bool) -> list[Event]:
     """What plugins hear when an item goes live."""
-    if shadowed or not (belief and belief.real_labels):
+    if shadowed or not (state and state.real_labels):
         return []
-    ours = belief.snapshot.item
-    return [LabelLeftByLiveBot(name) for name in sorted(belief.real_labels.names) if not ours.has_label(name)]
+    ours = state.snapshot.item
+    return [LabelLeftByLiveBot(name) for name in sorted(state.real_labels.names) if not ours.has_label(name)]
 
 
-def fed(belief: Belief, notice: ItemNotice, by_us: bool, by_a_bot_of_ours: bool) -> Belief:
+def fed(state: ItemState, webhook: ItemWebhook, by_us: bool, by_a_bot_of_ours: bool) -> ItemState:
     """In shadow, a payload's labels are the live bot's work. Only what a person does reaches our copy."""
-    snapshot, real = belief.snapshot.fed(notice, by_us), belief.real_labels
+    snapshot, real = state.snapshot.fed(webhook, by_us), state.real_labels
     if not real:
-        return replace(belief, snapshot=snapshot)
+        return replace(state, snapshot=snapshot)
 
-    ours, at = belief.snapshot.item, notice.item.updated_at
-    change = SetLabel(notice.label, notice.action is Action.LABELED) if notice.label else None
+    ours, at = state.snapshot.item, webhook.item.updated_at
+    change = SetLabel(webhook.label, webhook.action is Action.LABELED) if webhook.label else None
     if at > real.as_of:
-        real = RealLabels(notice.item.labels, at)
+        real = RealLabels(webhook.item.labels, at)
     elif change and at == real.as_of:
         real = RealLabels(change.applied_to(replace(ours, labels=real.names)).labels, at)
     if change and not by_a_bot_of_ours:
-        last = belief.decided.get(change.target)
-        ours = ours if last and Stamp(at).precedes(last) else change.applied_to(ours)
-    return replace(belief, snapshot=labelled(snapshot, ours.labels), real_labels=real)
+        last = state.decided.get(change.target)
+        ours = ours if last and EventOrder(at).precedes(last) else change.applied_to(ours)
+    return replace(state, snapshot=labelled(snapshot, ours.labels), real_labels=real)
 
 
 def labelled(snapshot: Snapshot, labels: frozenset[str]) -> Snapshot:
     return replace(snapshot, item=replace(snapshot.item, labels=labels))
 
 
-def instead_of(task: Task, background: bool) -> list[Tiding]:
+def instead_of(task: Task, background: bool) -> list[Effect]:
+    """Return what happens for a task in shadow mode: the task itself, or what its `in_shadow` gives."""
+    if task.runs_in_shadow:
+        return [StartTask(task, background)]
     return [replace(each, background=background) if isinstance(each, StartTask) else each for each in task.in_shadow()]
 
 
-def record_mode(connection: Connection, was: Belief | None, now: Belief) -> None:
+def record_mode(connection: Connection, was: ItemState | None, now: ItemState) -> None:
     """Ends what `in_mode` began."""
     ref = now.snapshot.item.ref
     if was and was.real_labels and not now.real_labels:
@@ -79,35 +84,35 @@ def record_mode(connection: Connection, was: Belief | None, now: Belief) -> None
 
 
 def withheld(
-    deliberation: Deliberation,
+    evaluation: Evaluation,
     writes: Sequence[Planned],
     tasks: Iterable[QueuedTask],
     claimed: ClaimedTask,
     now: datetime,
 ) -> Outcome:
     """Takes the place of sending."""
-    item, real = deliberation.plan.item, deliberation.belief.real_labels
+    item, real = evaluation.plan.item, evaluation.state.real_labels
     assert real
-    decisions = decisions_in(deliberation.plan.wishes(), deliberation.notes)
-    tasks, echoes = _defused(tasks, claimed), tuple(deliberation.echoes())
+    decisions = decisions_in(evaluation.plan.wishes(), evaluation.notes)
+    replaced, echoes = _defused(tasks, claimed), tuple(evaluation.echoes())
 
     def record(connection: Connection) -> None:
         outbox.withhold(connection, item.ref, writes, claimed.id)
         compare(connection, item, real.names, decisions, now)
-        if tasks.record:
-            tasks.record(connection)
+        if replaced.record:
+            replaced.record(connection)
 
-    return Outcome(record, [*tasks.tasks, *([Reconcile(item.ref, echoes).queued()] if echoes else [])])
+    return Outcome(record, [*replaced.tasks, *([Reconcile(item.ref, echoes).queued()] if echoes else [])])
 
 
 def _defused(tasks: Iterable[QueuedTask], claimed: ClaimedTask) -> Outcome:
     """Errands are replaced before they are queued, so that going live finds none waiting."""
     kept: list[QueuedTask] = []
-    tidings: list[Tiding] = []
+    effects: list[Effect] = []
     for new in tasks:
         if isinstance(work := from_json(new.payload), Task):
-            tidings += instead_of(work, new.background)
+            effects += instead_of(work, new.background)
         else:
             kept.append(new)
-    outcome = outcome_of(tidings, claimed)
+    outcome = outcome_of(effects, claimed)
     return replace(outcome, tasks=[*kept, *outcome.tasks])

@@ -21,7 +21,7 @@ class Result(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Note:
+class AuditEntry:
     subject: str
     outcome: Result
     detail: str = ""
@@ -30,14 +30,14 @@ class Note:
     url: str | None = None
 
 
-def save_notes(
+def save_audit_entries(
     connection: Connection,
     ref: ItemRef,
-    notes: Sequence[Note],
+    notes: Sequence[AuditEntry],
     at: datetime,
     head_sha: str | None = None,
     delivery: str | None = None,
 ) -> None:
     shared = {"at": at, "repo": ref.repo, "number": ref.number, "head_sha": head_sha, "delivery": delivery}
     for note in notes:
-        append(connection, AuditRow, {name: getattr(note, name) for name in Note.__slots__} | shared)
+        append(connection, AuditRow, {name: getattr(note, name) for name in AuditEntry.__slots__} | shared)

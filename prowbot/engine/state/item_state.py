@@ -9,9 +9,9 @@ from sqlalchemy import Connection, bindparam, select
 from prowbot.db.prepared import Prepared
 from prowbot.db.statements import upsert
 from prowbot.db.tables import ItemRow
-from prowbot.engine.events.steps import Stall
+from prowbot.engine.events.steps import PluginRetry
 from prowbot.engine.state.snapshot import Snapshot
-from prowbot.model.events import Stamp
+from prowbot.model.events import EventOrder
 from prowbot.model.items import ItemRef, State
 from prowbot.model.stored import from_json, to_json
 
@@ -33,35 +33,35 @@ class RealLabels:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Belief:
+class ItemState:
     snapshot: Snapshot
     joined_late: bool  # it was first seen in mid-life
     adopted_by: frozenset[str] = frozenset()  # the plugins that know its past
     heard_since: datetime | None = None  # a command from before then is history, and never runs
     old_commands: frozenset[str] | None = None  # the identities of the description's commands that are history
-    decided: Mapping[str, Stamp] = field(default_factory=dict)  # when a person last decided about each target
-    retries: Mapping[str, Stall] = field(default_factory=dict)  # by plugin
+    decided: Mapping[str, EventOrder] = field(default_factory=dict)  # when a person last decided about each target
+    retries: Mapping[str, PluginRetry] = field(default_factory=dict)  # by plugin
     real_labels: RealLabels | None = None  # only in shadow, where the snapshot has the labels that we would have set
     removed_at: datetime | None = None  # when we learnt that the issue was deleted or transferred
 
 
-def load_belief(connection: Connection, ref: ItemRef) -> Belief | None:
+def load_state(connection: Connection, ref: ItemRef) -> ItemState | None:
     stored = _LOAD.scalar(connection, {"repo": ref.repo, "number": ref.number})
-    return from_json(stored, Belief) if stored else None
+    return from_json(stored, ItemState) if stored else None
 
 
-def save_belief(connection: Connection, belief: Belief) -> None:
-    item = belief.snapshot.item
+def save_state(connection: Connection, state: ItemState) -> None:
+    item = state.snapshot.item
     row = {
         "repo": item.ref.repo,
         "number": item.ref.number,
-        "state": REMOVED if belief.removed_at else item.state.value,
+        "state": REMOVED if state.removed_at else item.state.value,
         "author": item.author,
         "title": item.title,
         "base_ref": item.pull.base_ref if item.pull else None,
         "head_sha": item.pull.head_sha if item.pull else None,
         "updated_at": item.updated_at,
-        "state_json": to_json(belief, Belief),
+        "state_json": to_json(state, ItemState),
     }
     upsert(connection, ItemRow, [row])
 

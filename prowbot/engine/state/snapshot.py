@@ -7,7 +7,7 @@ from prowbot.model.accounts import Accounts, Logins
 from prowbot.model.effects import SetLabel
 from prowbot.model.events import Closed, Drafted, Event, Merged, Pushed, ReadyForReview, Reopened, Retargeted
 from prowbot.model.items import Item, Pull, State
-from prowbot.model.notices import Action, ItemNotice
+from prowbot.model.webhooks import Action, ItemWebhook
 
 # A move that we find by looking has no place in the order of arrival, so it counts as later than all of its second.
 JUST_AFTER = timedelta(microseconds=1)
@@ -31,47 +31,47 @@ class Snapshot:
         return bool(self.missed_opening) and not (self.revision or self.moved_unseen)
 
     @classmethod
-    def before(cls, notice: ItemNotice, at: datetime) -> "Snapshot":
+    def before(cls, webhook: ItemWebhook, at: datetime) -> "Snapshot":
         """An item that is new to us, as it must have been just before what the notice tells."""
-        item = notice.item
-        if notice.action is Action.EDITED:
-            body = item.body if notice.previous_body is None else notice.previous_body
-            item = replace(item, title=notice.previous_title or item.title, body=body)
-        if notice.label:
-            item = SetLabel(notice.label, notice.action is Action.UNLABELED).applied_to(item)
-        if notice.action in (Action.CLOSED, Action.REOPENED):
-            item = replace(item, state=State.OPEN if notice.action is Action.CLOSED else State.CLOSED)
+        item = webhook.item
+        if webhook.action is Action.EDITED:
+            body = item.body if webhook.previous_body is None else webhook.previous_body
+            item = replace(item, title=webhook.previous_title or item.title, body=body)
+        if webhook.label:
+            item = SetLabel(webhook.label, webhook.action is Action.UNLABELED).applied_to(item)
+        if webhook.action in (Action.CLOSED, Action.REOPENED):
+            item = replace(item, state=State.OPEN if webhook.action is Action.CLOSED else State.CLOSED)
         if pull := item.pull:
-            head, base = notice.previous_head or pull.head_sha, notice.previous_base or pull.base_ref
-            draft = pull.draft != (notice.action is Action.DRAFT_CHANGED)
+            head, base = webhook.previous_head or pull.head_sha, webhook.previous_base or pull.base_ref
+            draft = pull.draft != (webhook.action is Action.DRAFT_CHANGED)
             item = replace(item, pull=replace(pull, head_sha=head, base_ref=base, draft=draft))
         return cls(
-            item=item, pull_as_of=item.updated_at, moved_at=at, missed_opening=notice.action is not Action.OPENED
+            item=item, pull_as_of=item.updated_at, moved_at=at, missed_opening=webhook.action is not Action.OPENED
         )
 
-    def fed(self, notice: ItemNotice, own: bool) -> "Snapshot":
+    def fed(self, webhook: ItemWebhook, own: bool) -> "Snapshot":
         """A newer payload replaces everything. One of the same second changes only what its action is about."""
-        old, new = self.item, notice.item
+        old, new = self.item, webhook.item
         at = new.updated_at
-        item = new if at > old.updated_at else _touched(old, notice, own) if at == old.updated_at else old
+        item = new if at > old.updated_at else _touched(old, webhook, own) if at == old.updated_at else old
 
         state_as_of = max(old.updated_at, self.pull_as_of)
-        about_state = notice.action in (Action.CLOSED, Action.REOPENED)
+        about_state = webhook.action in (Action.CLOSED, Action.REOPENED)
         takes_state = old.state is not State.MERGED and (at > state_as_of or (at == state_as_of and about_state))
         state, colours = new.state if takes_state else old.state, {**new.label_colours, **item.label_colours}
         snapshot = replace(self, item=replace(item, state=state, pull=old.pull, label_colours=colours))
-        snapshot = snapshot._with_accounts(new, notice.accounts)
+        snapshot = snapshot._with_accounts(new, webhook.accounts)
 
         if not new.pull:
-            return snapshot._nearer_opening(notice)
+            return snapshot._nearer_opening(webhook)
         if not old.pull or at > self.pull_as_of:
             snapshot = snapshot._with_pull(new.pull, as_of=at, moved_at=at)
         elif at == self.pull_as_of:
-            snapshot = snapshot._with_pull(_touched_pull(old.pull, new.pull, notice), as_of=at, moved_at=at)
-        snapshot = snapshot._nearer_opening(notice)
-        if notice.previous_base is not None:  # even one that has since been undone
+            snapshot = snapshot._with_pull(_touched_pull(old.pull, new.pull, webhook), as_of=at, moved_at=at)
+        snapshot = snapshot._nearer_opening(webhook)
+        if webhook.previous_base is not None:  # even one that has since been undone
             snapshot = replace(snapshot, retargeted_in=snapshot.revision)
-        return snapshot._after_late_push(notice) if notice.action is Action.PUSHED else snapshot
+        return snapshot._after_late_push(webhook) if webhook.action is Action.PUSHED else snapshot
 
     def refreshed(self, fresh: Item) -> "Snapshot":
         """Takes head, base and state from a fresh read. Labels wait for the webhooks, which say who changed them."""
@@ -84,12 +84,12 @@ class Snapshot:
         snapshot = snapshot._with_accounts(fresh, fresh.accounts)
         return snapshot._with_pull(fresh.pull, as_of=fresh.updated_at, moved_at=moved_at)
 
-    def contradicts(self, notice: ItemNotice) -> bool:
+    def contradicts(self, webhook: ItemWebhook) -> bool:
         """Whether the notice tells of a move that is neither known to be past nor what we hold."""
-        ours, theirs = self.item.pull, notice.item.pull
-        if not (_is_move(notice) and ours and theirs):
+        ours, theirs = self.item.pull, webhook.item.pull
+        if not (_is_move(webhook) and ours and theirs):
             return False
-        return _position(ours) != _position(theirs) and notice.item.updated_at >= self.moved_at
+        return _position(ours) != _position(theirs) and webhook.item.updated_at >= self.moved_at
 
     def _with_accounts(self, item: Item, logins: Logins) -> "Snapshot":
         """Take the logins from a payload of any age, since a rename does not change an item's time."""
@@ -120,21 +120,21 @@ class Snapshot:
             retargeted_in=revision if old and old.base_ref != pull.base_ref else self.retargeted_in,
         )
 
-    def _nearer_opening(self, notice: ItemNotice) -> "Snapshot":
+    def _nearer_opening(self, webhook: ItemWebhook) -> "Snapshot":
         """Without the opening, `moved_at` is only when we first saw the head."""
         if not self.missed_opening:
             return self
-        ours, theirs = self.item.pull, notice.item.pull
-        moved = bool(ours and theirs and (_is_move(notice) or _position(ours) != _position(theirs)))
+        ours, theirs = self.item.pull, webhook.item.pull
+        moved = bool(ours and theirs and (_is_move(webhook) or _position(ours) != _position(theirs)))
         snapshot = replace(self, moved_unseen=self.moved_unseen or moved)
-        if notice.action is not Action.OPENED:
+        if webhook.action is not Action.OPENED:
             return snapshot
-        moved_at = min(self.moved_at, notice.item.updated_at) if snapshot.may_be_as_opened else self.moved_at
+        moved_at = min(self.moved_at, webhook.item.updated_at) if snapshot.may_be_as_opened else self.moved_at
         return replace(self, moved_at=moved_at, missed_opening=False, moved_unseen=False)
 
-    def _after_late_push(self, notice: ItemNotice) -> "Snapshot":
-        at = notice.item.updated_at
-        if self.contradicts(notice):  # the head has been elsewhere in the meantime, even if it has come back
+    def _after_late_push(self, webhook: ItemWebhook) -> "Snapshot":
+        at = webhook.item.updated_at
+        if self.contradicts(webhook):  # the head has been elsewhere in the meantime, even if it has come back
             return replace(self, moved_at=at, revision=self.revision + 1)
         if self.moved_at == at + JUST_AFTER:  # the push that we had found by looking has now arrived
             return replace(self, moved_at=at)
@@ -157,19 +157,19 @@ def changes(before: Snapshot, after: Snapshot) -> list[Event]:
     return events
 
 
-def _is_move(notice: ItemNotice) -> bool:
-    return notice.action is Action.PUSHED or notice.previous_base is not None
+def _is_move(webhook: ItemWebhook) -> bool:
+    return webhook.action is Action.PUSHED or webhook.previous_base is not None
 
 
 def _position(pull: Pull) -> tuple[str, str]:
     return pull.head_sha, pull.base_ref
 
 
-def _touched(item: Item, notice: ItemNotice, own: bool) -> Item:
-    new = notice.item
-    match notice.action:
-        case Action.LABELED | Action.UNLABELED if notice.label and not own:  # the outbox knows our own better
-            return SetLabel(notice.label, notice.action is Action.LABELED).applied_to(item)
+def _touched(item: Item, webhook: ItemWebhook, own: bool) -> Item:
+    new = webhook.item
+    match webhook.action:
+        case Action.LABELED | Action.UNLABELED if webhook.label and not own:  # the outbox knows our own better
+            return SetLabel(webhook.label, webhook.action is Action.LABELED).applied_to(item)
         case Action.EDITED:
             return replace(item, title=new.title, body=new.body)
         case Action.ASSIGNEES_CHANGED:
@@ -179,13 +179,13 @@ def _touched(item: Item, notice: ItemNotice, own: bool) -> Item:
     return item
 
 
-def _touched_pull(old: Pull, new: Pull, notice: ItemNotice) -> Pull:
-    match notice.action:
-        case Action.PUSHED if notice.previous_head == old.head_sha:
+def _touched_pull(old: Pull, new: Pull, webhook: ItemWebhook) -> Pull:
+    match webhook.action:
+        case Action.PUSHED if webhook.previous_head == old.head_sha:
             return replace(
                 old, head_sha=new.head_sha, base_sha=new.base_sha, changed_files=new.changed_files, commits=new.commits
             )
-        case Action.EDITED if notice.previous_base == old.base_ref:
+        case Action.EDITED if webhook.previous_base == old.base_ref:
             return replace(
                 old, base_ref=new.base_ref, base_sha=new.base_sha, changed_files=new.changed_files, commits=new.commits
             )

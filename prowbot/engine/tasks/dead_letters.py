@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from prowbot.engine.events.queued import FlushOutbox, HandleWebhook, Reconcile
 from prowbot.engine.events.steps import CommandLine
-from prowbot.engine.state.audit import Note, Result, save_notes
+from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
 from prowbot.engine.tasks.forwards import ForwardWebhook
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code
@@ -94,8 +94,8 @@ def note_each(
     connection: Connection, places: dict[int, ItemRef], retry: bool, actor: str, where: str, now: datetime
 ) -> None:
     for letter, ref in places.items():
-        note = Note(subject=subject([letter], retry), outcome=Result.DONE, detail=where, actor=actor)
-        save_notes(connection, ref, [note], now)
+        note = AuditEntry(subject=subject([letter], retry), outcome=Result.DONE, detail=where, actor=actor)
+        save_audit_entries(connection, ref, [note], now)
 
 
 def _words(thing: object) -> str:

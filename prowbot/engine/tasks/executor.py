@@ -5,31 +5,23 @@ from functools import partial
 
 import structlog
 
-from prowbot.engine.runtime import Live
+from prowbot.engine.plugin.effects import Emit, StartTask
+from prowbot.engine.runtime import Runtime
 from prowbot.engine.shadow.options import is_shadowed
 from prowbot.engine.shadow.shadowing import instead_of
 from prowbot.engine.state.served import record_served
-from prowbot.engine.tasks.task import (
-    Emit,
-    ItemTask,
-    StartTask,
-    Task,
-    TaskContext,
-    TaskFailed,
-    WorkerPool,
-    outcome_of,
-    renamed_outcome,
-)
+from prowbot.engine.tasks.context import TaskContext, outcome_of, renamed_outcome
+from prowbot.engine.tasks.task import ItemTask, Task, TaskFailed, WorkerPool
 from prowbot.model.stored import from_json
 from prowbot.queue import ClaimedTask, Failure, Outcome, Pool, QueuedTask, Runner, Timer, store
 
 
 @dataclass(frozen=True, slots=True)
 class TaskExecutor:
-    live: Live
+    runtime: Runtime
 
     def pools(self) -> list[Pool]:
-        return [self._pool(pool) for pool in dict.fromkeys(kind.pool for kind in self.live.catalog.workers)]
+        return [self._pool(pool) for pool in dict.fromkeys(kind.pool for kind in self.runtime.registry.workers)]
 
     async def follow_config(self, runner: Runner) -> None:
         """Gives the crews their sizes, sets the timers, and starts what plugins do at the start."""
@@ -39,15 +31,15 @@ class TaskExecutor:
 
     async def set_timers(self, starting: bool = False) -> None:
         """Sets, changes or ends the plugins' timers. Repeating it undoes what a replica with another config did."""
-        services = self.live.services
+        services = self.runtime.services
         timers, unwanted = [], []
-        for task, period in (repeat for plugin in self.live.catalog.plugins for repeat in plugin.repeats):
+        for task, period in (repeat for plugin in self.runtime.registry.plugins for repeat in plugin.repeats):
             name = task.stored_tag
             if every := period(services.config):
                 timers.append(Timer(name, services.clock.now() + every, task.queued(background=True), every))
             else:
                 unwanted.append(name)
-        for task_for in (each for plugin in self.live.catalog.plugins for each in plugin.start_tasks):
+        for task_for in (each for plugin in self.runtime.registry.plugins for each in plugin.start_tasks):
             if starting and (first := task_for(services.config)):
                 name = f"{first.stored_tag} at the start"
                 timers.append(Timer(name, services.clock.now(), first.queued(background=True)))
@@ -55,7 +47,7 @@ class TaskExecutor:
         await services.database.write(lambda connection: store.retime(connection, timers, unwanted))
 
     def _pool(self, pool: WorkerPool) -> Pool:
-        size = pool.size if isinstance(pool.size, int) else pool.size(self.live.services.config)
+        size = pool.size if isinstance(pool.size, int) else pool.size(self.runtime.services.config)
         return Pool(
             pool.name,
             size,
@@ -70,16 +62,18 @@ class TaskExecutor:
 
     async def _work(self, claimed: ClaimedTask) -> Outcome:
         task: Task = from_json(claimed.payload)
-        services = self.live.services
-        if is_shadowed(services.config, getattr(task, "repo", "")) and StartTask(task) not in task.in_shadow():
-            return outcome_of(instead_of(task, claimed.background), claimed)
-        tidings = self.live.catalog.workers[type(task)](
-            TaskContext(services, claimed, lambda: self.live.services), task
+        services = self.runtime.services
+        if is_shadowed(services.config, getattr(task, "repo", "")):
+            replacement = instead_of(task, claimed.background)
+            if StartTask(task, claimed.background) not in replacement:
+                return outcome_of(replacement, claimed)
+        effects = self.runtime.registry.workers[type(task)](
+            TaskContext(services, claimed, lambda: self.runtime.services), task
         )
         try:
-            results = [tiding async for tiding in tidings]
+            results = [effect async for effect in effects]
         except Exception as error:
-            plugin = self.live.catalog.worker_plugins[type(task)]
+            plugin = self.runtime.registry.worker_plugins[type(task)]
             services.meters.plugin_failed(plugin, error)
             structlog.contextvars.bind_contextvars(plugin=plugin)
             raise

@@ -14,7 +14,7 @@ from prowbot.config import Config
 from prowbot.db.tables import DeadLetterRow
 from prowbot.engine.events.receive import load_delivery
 from prowbot.engine.services import Services
-from prowbot.engine.state.audit import Note, Result, save_notes
+from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
 from prowbot.engine.tasks.forwards import ForwardWebhook
 from prowbot.model.errors import Unavailable, Unreadable
 from prowbot.model.items import ItemRef
@@ -121,12 +121,12 @@ class Forwarder:
 
 def _given_up(work: ForwardWebhook, cause: str, now: datetime) -> Outcome:
     log.error("gave up forwarding", plugin=work.plugin, delivery=work.delivery, cause=cause)
-    note = Note(subject=f"forward {work.event} to {work.plugin}", outcome=Result.FAILED, detail=cause)
+    note = AuditEntry(subject=f"forward {work.event} to {work.plugin}", outcome=Result.FAILED, detail=cause)
     letter = DeadLetter(task := work.task_aside(), cause)
 
     def record(connection: Connection) -> None:
         newest_first = select(DeadLetterRow.id).filter_by(lane=task.lane).order_by(DeadLetterRow.id.desc())
         connection.execute(delete(DeadLetterRow).where(DeadLetterRow.id.in_(newest_first.offset(MAX_DEAD_LETTERS - 1))))
-        save_notes(connection, ItemRef(work.repo, work.number or 0), [note], now, delivery=work.delivery)
+        save_audit_entries(connection, ItemRef(work.repo, work.number or 0), [note], now, delivery=work.delivery)
 
     return Outcome(record, dead_letters=[letter])

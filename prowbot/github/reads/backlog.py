@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from prowbot.github.messages import parse, path
 from prowbot.github.payloads import Comment, Issue, Label, Repository, Review, Time, User, login_of
 from prowbot.github.session import RepoSession, read_all, read_all_under
-from prowbot.model.backlog import Happening, Listed
+from prowbot.model.backlog import ItemSummary, TimelineEntry
 from prowbot.model.items import Text, TextKind
 
 
@@ -18,8 +18,8 @@ class _Repository(Repository):
 class _Issue(Issue):
     locked: bool = False
 
-    def to_listed(self) -> Listed:
-        return Listed(
+    def to_listed(self) -> ItemSummary:
+        return ItemSummary(
             number=self.number,
             is_pull=self.pull_request is not None,
             is_open=self.state == "open",
@@ -49,7 +49,7 @@ class _Entry(BaseModel):
     committer: _Committer | None = None
     label: Label | None = None
 
-    def to_happening(self) -> Happening | None:
+    def to_happening(self) -> TimelineEntry | None:
         source = f"a {self.event} event in GitHub's timeline"
         if self.event == "commented":
             return _comment_entry(parse(Comment, dict(self), source).to_text(TextKind.COMMENT))
@@ -57,15 +57,15 @@ class _Entry(BaseModel):
             review = parse(Review, dict(self), source).to_text()
             return _comment_entry(review) if review else None
         if self.committer:
-            return Happening(kind="committed", actor=None, at=self.committer.date)
+            return TimelineEntry(kind="committed", actor=None, at=self.committer.date)
         if not (self.event and self.created_at):
             return None
         label = self.label.name.lower() if self.label else ""
-        return Happening(kind=self.event, actor=login_of(self.actor), at=self.created_at, label=label)
+        return TimelineEntry(kind=self.event, actor=login_of(self.actor), at=self.created_at, label=label)
 
 
-def _comment_entry(text: Text) -> Happening:
-    return Happening(kind="commented", actor=text.author, at=text.created_at, text=text)
+def _comment_entry(text: Text) -> TimelineEntry:
+    return TimelineEntry(kind="commented", actor=text.author, at=text.created_at, text=text)
 
 
 class Backlog:
@@ -89,18 +89,18 @@ class Backlog:
             found = await read_all(session, _Repository, path("orgs", session.owner, "repos"))
         return [repository.full_name for repository in found if not repository.archived]
 
-    async def open_items(self) -> list[Listed]:
+    async def open_items(self) -> list[ItemSummary]:
         return await self._list(state="open")
 
-    async def changed_since(self, time: datetime) -> list[Listed]:
+    async def changed_since(self, time: datetime) -> list[ItemSummary]:
         """List the items that were updated since a time, closed ones included."""
         return await self._list(state="all", since=f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}")
 
-    async def item(self, number: int) -> Listed:
+    async def item(self, number: int) -> ItemSummary:
         issue = await self._session.get(_Issue, self._session.path("issues", number))
         return issue.to_listed()
 
-    async def happenings(self, item: Listed) -> list[Happening]:
+    async def happenings(self, item: ItemSummary) -> list[TimelineEntry]:
         """List an item's comments, reviews, commits and other timeline entries."""
         session = self._session
         timeline = await read_all(session, _Entry, session.path("issues", item.number, "timeline"))
@@ -110,7 +110,7 @@ class Backlog:
             found += [_comment_entry(comment.to_text(TextKind.CODE_COMMENT)) for comment in on_code]
         return found
 
-    async def _list(self, **filters: str) -> list[Listed]:
+    async def _list(self, **filters: str) -> list[ItemSummary]:
         url = self._session.path("issues")
         issues = await read_all(self._session, _Issue, url, sort="created", direction="asc", **filters)
         return [issue.to_listed() for issue in issues]

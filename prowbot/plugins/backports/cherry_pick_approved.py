@@ -2,30 +2,21 @@
 
 from dataclasses import dataclass
 from functools import partial
-from prowbot.config import Shared
-from prowbot.config import entries_for
+
+from prowbot.config import Shared, entries_for
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
 from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Emit
 from prowbot.engine.state.commit_checks import load_checks
-from prowbot.engine.tasks.task import Emit
-from prowbot.model.checks import CheckState
-from prowbot.model.checks import Source
-from prowbot.model.effects import Refuse
-from prowbot.model.effects import SetLabel
-from prowbot.model.events import Event
-from prowbot.model.events import Retargeted
-from prowbot.model.events import Reviewed
+from prowbot.model.checks import CheckState, Source
+from prowbot.model.effects import Refuse, SetLabel
+from prowbot.model.events import Event, Retargeted, Reviewed
 from prowbot.model.items import ReviewState
 from prowbot.model.lag import is_recent
-from prowbot.model.markdown import code_listing
-from prowbot.model.markdown import listing
-from prowbot.plugins.backports.cherry_pick_unapproved import APPROVED
-from prowbot.plugins.backports.cherry_pick_unapproved import ReleaseBranches
-from prowbot.plugins.backports.cherry_pick_unapproved import UNAPPROVED
-from prowbot.plugins.backports.cherry_pick_unapproved import withdraws_on_change
+from prowbot.model.markdown import code_listing, listing
+from prowbot.plugins.backports.cherry_pick_unapproved import APPROVED, UNAPPROVED, ReleaseBranches, withdraws_on_change
 from prowbot.plugins.review.options import REVIEW
 
 BLOCKING_LABELS = (

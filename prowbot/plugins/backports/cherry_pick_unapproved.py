@@ -6,9 +6,10 @@ from pydantic import field_validator
 
 from prowbot.config import Options, Shared
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.formats.patterns import Pattern
 from prowbot.model.effects import SetComment, SetLabel
 from prowbot.model.events import Origin, Pushed, Retargeted
@@ -65,7 +66,7 @@ def withdraws_on_change(plugin: Plugin, is_release_branch: Callable[[Context], b
                 yield save
 
     @plugin.adopt(on=OPEN_PULL_REQUESTS)
-    async def adopt(ctx: Context, past: Past) -> Effects:
+    async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
         if past.item.has_label(APPROVED) and applies(ctx) and not _was_approved_at_head(ctx, past):
             for effect in _withdrawal("nothing shows that it was given to this commit"):
                 yield effect
@@ -83,7 +84,7 @@ def _withdrawal(why: str) -> list[SetLabel | SetComment]:
     return [SetLabel(APPROVED, False, because=why), SetComment(WITHDRAWAL_TOPIC, text)]
 
 
-def _was_approved_at_head(ctx: Context, past: Past) -> bool:
+def _was_approved_at_head(ctx: Context, past: AdoptionHistory) -> bool:
     """Whether the label came after an approving review of this very commit. Commit dates prove nothing."""
     added = past.added(APPROVED)
     reviews = (Origin.of(text) for text in past.history.texts if text.review_state is ReviewState.APPROVED)

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.engine.tasks.task import TaskFailed
 from prowbot.model.effects import Effect, Refuse, SetReviewer, SetTitle
 from prowbot.model.events import LabeledByHand, Opened, Pushed
@@ -24,7 +24,7 @@ from prowbot.plugins.bugs.tasks import BugCloned, BugHandled, BugRechecked, BugT
 from prowbot.plugins.bugs.titles import bug_in, with_bug
 
 plugin = Plugin("bugzilla", __doc__, options=[OPTIONS, RECHECKS])
-plugin.employ(workers.validate, workers.finish, workers.release, workers.clone, sweep)
+plugin.add_workers(workers.validate, workers.finish, workers.release, workers.clone, sweep)
 plugin.repeat(SweepBugs(), every=lambda config: config.options(RECHECKS, "*").every)
 
 
@@ -135,7 +135,7 @@ async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
 
 
 @plugin.adopt(on=PULL_REQUESTS)
-async def adopt(ctx: Context, past: Past) -> Effects:
+async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
     if _concerns_us(ctx, past.item):
         yield _save(ctx, await adopted(ctx, past))
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
 from prowbot.model.items import State, is_app
 from prowbot.plugins.bugs.case import Case, Ruling
@@ -15,7 +15,7 @@ from prowbot.plugins.bugs.titles import bug_in
 _BUG_LINK = "/show_bug.cgi?id="
 
 
-async def adopted(ctx: Context, past: Past) -> Case:
+async def adopted(ctx: Context, past: AdoptionHistory) -> Case:
     item, bug = past.item, bug_in(past.item.title)
     assert item.pull
     vouched = item.state is State.MERGED or any(map(item.has_label, VOUCHES))
@@ -33,7 +33,7 @@ async def adopted(ctx: Context, past: Past) -> Case:
     return replace(case, report=report, advanced=valid, qa_sought=True)
 
 
-async def _ruling(ctx: Context, past: Past, valid: bool) -> Ruling | None:
+async def _ruling(ctx: Context, past: AdoptionHistory, valid: bool) -> Ruling | None:
     """Prow may have had an account of its own. It is told from a person by the link that it posts with a verdict."""
     added = past.added(VALID if valid else INVALID)
     if not added or not (login := added.actor) or login in past.bots or is_app(login):

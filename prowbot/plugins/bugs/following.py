@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import StartTask
+from prowbot.engine.plugin.effects import StartTask
 from prowbot.model.items import State
 from prowbot.plugins.bugs.case import Case, CaseRow
 from prowbot.plugins.bugs.options import rules_for

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Row, case, func, select
 
-from prowbot.dashboard import Access, Concern, Nav, Site, View, Visit
+from prowbot.dashboard import Access, Alert, Nav, PageRequest, Pages, View
 from prowbot.db.records import load_records
 from prowbot.db.tables import ItemRow
 from prowbot.model.items import Item, State
@@ -19,7 +19,7 @@ from prowbot.plugins.bugs.rules import Standing
 
 MAX_COUNTED = 2_000
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 # A row that was saved before it had that column goes by its standing.
 _CONDITION = case(
@@ -43,43 +43,45 @@ class Found:
         return cls(row.repo, row.number, row.title or "", row.changed_at, from_json(row.data, Case))
 
 
-@site.page("/bugs", Access.ANYONE, Nav("Bugs", "bug", "Work", 50))
-async def bugs(visit: Visit) -> View:
+@pages.page("/bugs", Access.ANYONE, Nav("Bugs", "bug", "Work", 50))
+async def bugs(request: PageRequest) -> View:
     title = select(ItemRow.title).where(ItemRow.repo == CaseRow.repo, ItemRow.number == CaseRow.number)
     query = select(CaseRow.__table__, title.scalar_subquery().label("title")).where(CaseRow.state == State.OPEN)
-    state = visit.choice("state", list(Condition))
+    state = request.choice("state", list(Condition))
     query = query.where(_CONDITION.in_([state] if state else [each for each in Condition if each != Condition.VALID]))
-    query = query.where(CaseRow.repo == repo if (repo := visit.repo_filter()) else visit.visible(CaseRow.repo))
-    if bug := visit.text("bug"):
+    query = query.where(CaseRow.repo == repo if (repo := request.repo_filter()) else request.visible(CaseRow.repo))
+    if bug := request.text("bug"):
         query = query.where(CaseRow.bug == bug)
-    found = await visit.listing(query.order_by(CaseRow.changed_at.desc(), CaseRow.number.desc()), Found.of)
-    is_on = any("bugzilla" in visit.config.plugins_for(scope) for scope in visit.config.scopes)
+    found = await request.listing(query.order_by(CaseRow.changed_at.desc(), CaseRow.number.desc()), Found.of)
+    is_on = any("bugzilla" in request.config.plugins_for(scope) for scope in request.config.scopes)
     return View("bugs.html", found=found, is_on=is_on)
 
 
-@site.panel(order=40)
-async def panel(visit: Visit, item: Item) -> View | None:
-    for row in await visit.query(partial(load_records, model=CaseRow, ref=item.ref)):
+@pages.panel(order=40)
+async def panel(request: PageRequest, item: Item) -> View | None:
+    for row in await request.query(partial(load_records, model=CaseRow, ref=item.ref)):
         if row.case.condition:
             return View("panel.html", case=row.case)
     return None
 
 
-@site.lookout
-async def not_valid(visit: Visit) -> Sequence[Concern]:
+@pages.alert_source
+async def not_valid(request: PageRequest) -> Sequence[Alert]:
     some = select(_CONDITION.label("condition")).where(
-        CaseRow.state == State.OPEN, _CONDITION.in_([Condition.TROUBLE, Condition.INVALID]), visit.visible(CaseRow.repo)
+        CaseRow.state == State.OPEN,
+        _CONDITION.in_([Condition.TROUBLE, Condition.INVALID]),
+        request.visible(CaseRow.repo),
     )
     condition = some.limit(MAX_COUNTED).subquery().c.condition
     query = select(condition, func.count()).group_by(condition).order_by(condition.desc())
-    counts = await visit.query(lambda connection: connection.execute(query).all())
+    counts = await request.query(lambda connection: connection.execute(query).all())
     least = "at least " if sum(number for _, number in counts) == MAX_COUNTED else ""
 
-    concerns = []
+    alerts = []
     for state, number in counts:
         pulls, link = f"{least}{count(number, 'open pull request')}", f"/bugs?state={state}"
         if state == Condition.TROUBLE:
-            concerns.append(Concern(f"The bug could not be checked on {pulls}.", link, "bad"))
+            alerts.append(Alert(f"The bug could not be checked on {pulls}.", link, "bad"))
         else:
-            concerns.append(Concern(f"The bug is not valid on {pulls}.", link))
-    return concerns
+            alerts.append(Alert(f"The bug is not valid on {pulls}.", link))
+    return alerts

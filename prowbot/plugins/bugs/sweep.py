@@ -5,7 +5,8 @@ from datetime import timedelta
 from functools import partial
 
 from prowbot.config import names_repo
-from prowbot.engine.tasks.task import Emit, TaskContext, Tidings
+from prowbot.engine.plugin.effects import Effects, Emit
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.bugs import NoBug
 from prowbot.model.items import ItemRef
 from prowbot.plugins.bugs.case import Case, CaseRow, open_cases
@@ -19,7 +20,7 @@ PATIENCE = timedelta(hours=1)  # with an errand
 _UNREAD = (Standing.MISSING, Standing.FORBIDDEN)
 
 
-async def sweep(ctx: TaskContext, task: SweepBugs) -> Tidings:
+async def sweep(ctx: TaskContext, task: SweepBugs) -> Effects:
     idle = await ctx.query(partial(open_cases, overdue=ctx.services.clock.now() - PATIENCE))
     cases = {ref: case for ref, case in idle.items() if _is_due(ctx, ref, case)}
     if not cases:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from prowbot.engine.tasks.task import Emit, Harmless, ItemTask, StartTask, Task, Tiding, WorkerPool
+from prowbot.engine.plugin.effects import Emit, StartTask
+from prowbot.engine.tasks.task import ItemTask, Task, WorkerPool
 from prowbot.model.bugs import BugState
+from prowbot.model.effects import Effect
 from prowbot.model.events import Event
 from prowbot.plugins.bugs.rules import Report
 
@@ -33,7 +35,7 @@ class ValidateBug(BugTask, tag="bugzilla.validate_bug"):
     seek_qa: bool = False
     qa_asked_for: bool = False
 
-    def in_shadow(self) -> Sequence[Tiding]:
+    def in_shadow(self) -> Sequence[Effect]:
         return [StartTask(replace(self, link=False, move=False))]
 
 
@@ -41,7 +43,7 @@ class ValidateBug(BugTask, tag="bugzilla.validate_bug"):
 class AdvanceMergedBug(BugTask, tag="bugzilla.advance_merged_bug"):
     """The pull request has merged."""
 
-    def in_shadow(self) -> Sequence[Tiding]:
+    def in_shadow(self) -> Sequence[Effect]:
         return [Emit(self.ref, BugHandled(serial=self.serial))]
 
 
@@ -49,7 +51,7 @@ class AdvanceMergedBug(BugTask, tag="bugzilla.advance_merged_bug"):
 class ReleaseBug(BugTask, tag="bugzilla.release_bug"):
     abandoned: bool  # the pull request was closed, rather than retitled
 
-    def in_shadow(self) -> Sequence[Tiding]:
+    def in_shadow(self) -> Sequence[Effect]:
         return [Emit(self.ref, BugHandled(serial=self.serial))] if self.abandoned else []
 
 
@@ -57,13 +59,14 @@ class ReleaseBug(BugTask, tag="bugzilla.release_bug"):
 class CloneBug(BugTask, tag="bugzilla.clone_bug"):
     parent: int
 
-    def in_shadow(self) -> Sequence[Tiding]:
+    def in_shadow(self) -> Sequence[Effect]:
         return [Emit(self.ref, BugCloned(serial=self.serial, clone=None))]
 
 
 @dataclass(frozen=True, slots=True)
-class SweepBugs(Harmless, Task, tag="bugzilla.sweep_bugs"):
+class SweepBugs(Task, tag="bugzilla.sweep_bugs"):
     pool = WorkerPool("bug sweeps", size=1)
+    runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

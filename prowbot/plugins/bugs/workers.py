@@ -7,17 +7,26 @@ from http import HTTPStatus
 
 import structlog
 
+from prowbot.engine.plugin.effects import Effects, Emit
 from prowbot.engine.repos.table import renames
-from prowbot.engine.tasks.task import Tell, Tidings, Workshop
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.bugs import Bug, BugState, NoBug
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.model.items import ItemRef, State
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.bugs.case import CaseRow
-from prowbot.plugins.bugs.errands import BugCloned, BugErrand, BugHandled, CloneBug, FinishBug, ReleaseBug, ValidateBug
 from prowbot.plugins.bugs.lookup import connected, report_on, with_dependencies
 from prowbot.plugins.bugs.options import rules_for
 from prowbot.plugins.bugs.rules import Standing
+from prowbot.plugins.bugs.tasks import (
+    AdvanceMergedBug,
+    BugCloned,
+    BugHandled,
+    BugTask,
+    CloneBug,
+    ReleaseBug,
+    ValidateBug,
+)
 from prowbot.plugins.bugs.titles import bug_in
 from prowbot.plugins.jobs.ci.ownership import load_wait
 
@@ -29,16 +38,16 @@ MAX_LINKED_PULLS = 50
 class Visit:
     """One errand's dealings with its bug, and the sentences that tell of them."""
 
-    def __init__(self, shop: Workshop, errand: BugErrand) -> None:
-        self.tracker = connected(shop.services.tracker)
-        self.rules = rules_for(shop.config, errand.ref.repo, errand.base_ref)
+    def __init__(self, ctx: TaskContext, task: BugTask) -> None:
+        self.tracker = connected(ctx.services.tracker)
+        self.rules = rules_for(ctx.config, task.ref.repo, task.base_ref)
         self.done: list[str] = []
         self.remarks: list[str] = []
-        self._shop = shop
-        self._errand = errand
+        self._ctx = ctx
+        self._task = task
 
     async def usable_bug(self) -> Bug | None:
-        bug = await self.tracker.bug(self._errand.bug)
+        bug = await self.tracker.bug(self._task.bug)
         return bug if isinstance(bug, Bug) and not self.rules.turns_away(bug) else None
 
     async def links(self, bug: Bug) -> tuple[list[ItemRef], list[ItemRef]]:
@@ -46,11 +55,11 @@ class Visit:
 
         A link keeps the name that its repository had at the time, so the others are given their current names.
         """
-        current_names = await self._shop.query(renames)
+        current_names = await self._ctx.query(renames)
         own, others = [], []
         for link in bug.pulls:
             pull = ItemRef(current_names.get(link.repo.lower(), link.repo), link.number)
-            if str(pull).lower() == str(self._errand.ref).lower():
+            if str(pull).lower() == str(self._task.ref).lower():
                 own.append(link)
             else:
                 others.append(pull)
@@ -59,7 +68,7 @@ class Visit:
     async def link(self, bug: Bug) -> None:
         if self.rules.add_external_link:
             own, _ = await self.links(bug)
-            if own or await self.attempt(bug, "linked", partial(self.tracker.link, bug, self._errand.ref)):
+            if own or await self.attempt(bug, "linked", partial(self.tracker.link, bug, self._task.ref)):
                 self.done.append("The bug is linked to this pull request.")
 
     async def move(self, bug: Bug, state: BugState, private_note: str | None = None) -> Bug:
@@ -81,7 +90,7 @@ class Visit:
 
     async def check_may_write(self) -> None:
         """Raise Refused after a transfer that the config has not confirmed, as writes use the operator's API key."""
-        wait = await self._shop.query(partial(load_wait, config=self._shop.config, name=self._errand.ref.repo))
+        wait = await self._ctx.query(partial(load_wait, config=self._ctx.config, name=self._task.ref.repo))
         if wait and wait.is_transfer:
             cause = "this repository was transferred, and the bot's config has yet to confirm its new owner"
             raise Refused(cause, HTTPStatus.FORBIDDEN)
@@ -91,39 +100,39 @@ class Visit:
         return f"It could not be {what}: {why}."
 
     def result(self) -> BugHandled:
-        return BugHandled(serial=self._errand.serial, done=tuple(self.done), remarks=tuple(self.remarks))
+        return BugHandled(serial=self._task.serial, done=tuple(self.done), remarks=tuple(self.remarks))
 
 
-async def validate(shop: Workshop, errand: ValidateBug) -> Tidings:
-    if await _is_superseded(shop, errand):
+async def validate(ctx: TaskContext, task: ValidateBug) -> Effects:
+    if await _is_superseded(ctx, task):
         return
-    visit = Visit(shop, errand)
-    bug = await visit.tracker.bug(errand.bug)
-    bugs = await with_dependencies(visit.tracker, {errand.bug: bug})
-    if await _is_superseded(shop, errand):  # while Bugzilla took its time
+    visit = Visit(ctx, task)
+    bug = await visit.tracker.bug(task.bug)
+    bugs = await with_dependencies(visit.tracker, {task.bug: bug})
+    if await _is_superseded(ctx, task):  # while Bugzilla took its time
         return
-    report = report_on(errand.bug, bugs, shop.config, errand.ref.repo, errand.base_ref)
+    report = report_on(task.bug, bugs, ctx.config, task.ref.repo, task.base_ref)
 
     qa_login = None
     is_valid = report.standing is Standing.VALID
     if isinstance(bug, Bug) and is_valid:
-        if errand.link:
+        if task.link:
             await visit.link(bug)
-        if errand.move and visit.rules.state_after_validation and errand.move_only_from in (None, bug.state):
+        if task.move and visit.rules.state_after_validation and task.move_only_from in (None, bug.state):
             bug = bugs[bug.id] = await visit.move(bug, visit.rules.state_after_validation)
-            report = report_on(errand.bug, bugs, shop.config, errand.ref.repo, errand.base_ref)
-        if errand.seek_qa and bug.qa_email and visit.rules.may_describe(bug):
-            qa_login = await _login_of(shop, errand.ref, bug.qa_email)
-    if errand.qa_asked_for and not qa_login:
+            report = report_on(task.bug, bugs, ctx.config, task.ref.repo, task.base_ref)
+        if task.seek_qa and bug.qa_email and visit.rules.may_describe(bug):
+            qa_login = await _login_of(ctx, task.ref, bug.qa_email)
+    if task.qa_asked_for and not qa_login:
         visit.remarks.append(f"No review was requested from QA, because {_why_no_qa(bug, is_valid, visit)}.")
 
-    result = replace(visit.result(), report=report, rules_digest=visit.rules.digest, advanced=is_valid and errand.link)
-    state = errand.move_only_from or (bug.state if isinstance(bug, Bug) else None)
-    yield Tell(errand.ref, replace(result, state=state, qa_sought=is_valid and errand.seek_qa, qa_login=qa_login))
+    result = replace(visit.result(), report=report, rules_digest=visit.rules.digest, advanced=is_valid and task.link)
+    state = task.move_only_from or (bug.state if isinstance(bug, Bug) else None)
+    yield Emit(task.ref, replace(result, state=state, qa_sought=is_valid and task.seek_qa, qa_login=qa_login))
 
 
-async def finish(shop: Workshop, errand: FinishBug) -> Tidings:
-    visit = Visit(shop, errand)
+async def finish(ctx: TaskContext, task: AdvanceMergedBug) -> Effects:
+    visit = Visit(ctx, task)
     goal = visit.rules.state_after_merge
     bug = await visit.usable_bug()
     if not bug:
@@ -132,55 +141,55 @@ async def finish(shop: Workshop, errand: FinishBug) -> Tidings:
         objection = _unfit_for_merge(bug, visit)
         if not objection:
             await visit.link(bug)
-            objection = await _unmerged_siblings(shop, bug, visit)
+            objection = await _unmerged_siblings(ctx, bug, visit)
         if objection:
             visit.remarks.append(f"It was not moved after the merge{objection}. `/bugzilla refresh` tries again.")
         else:
             bug = await visit.move(bug, goal)
-    yield Tell(errand.ref, replace(visit.result(), finished=bool(bug and goal and goal.matches(bug.state))))
+    yield Emit(task.ref, replace(visit.result(), finished=bool(bug and goal and goal.matches(bug.state))))
 
 
-async def release(shop: Workshop, errand: ReleaseBug) -> Tidings:
-    visit = Visit(shop, errand)
+async def release(ctx: TaskContext, task: ReleaseBug) -> Effects:
+    visit = Visit(ctx, task)
     bug = await visit.usable_bug()
     own, others = await visit.links(bug) if bug else ([], [])
     if bug and own:
         # The link goes last: after a crash, it is what shows that there is still something to do.
         goal = visit.rules.state_after_close
         if goal and bug.is_open and not others:
-            why = "was closed without being merged" if errand.abandoned else "no longer names it"
-            await visit.move(bug, goal, f"Its last pull request, {errand.ref}, {why}.")
+            why = "was closed without being merged" if task.abandoned else "no longer names it"
+            await visit.move(bug, goal, f"Its last pull request, {task.ref}, {why}.")
         if all([await visit.attempt(bug, "unlinked", partial(visit.tracker.unlink, bug, link)) for link in own]):
             visit.done.append("The bug is no longer linked to this pull request.")
-    if errand.abandoned:
-        yield Tell(errand.ref, visit.result())
+    if task.abandoned:
+        yield Emit(task.ref, visit.result())
 
 
-async def clone(shop: Workshop, errand: CloneBug) -> Tidings:
-    if await _is_superseded(shop, errand):
+async def clone(ctx: TaskContext, task: CloneBug) -> Effects:
+    if await _is_superseded(ctx, task):
         return
-    visit = Visit(shop, errand)
+    visit = Visit(ctx, task)
     target = visit.rules.target_release
-    bug = await visit.usable_bug() if await _parents_bug(shop, errand) == errand.bug else None
+    bug = await visit.usable_bug() if await _parents_bug(ctx, task) == task.bug else None
     made = remark = None
     if bug and not target:
-        remark = f"It was not cloned, because the rules of {code(errand.base_ref)} have no `target_release`."
+        remark = f"It was not cloned, because the rules of {code(task.base_ref)} have no `target_release`."
     elif bug and target and bug.target_release != target:
         try:
             await visit.check_may_write()
             made = (await visit.tracker.clone(bug, target)).id
         except Refused as refusal:
             remark = f"{visit.excuse(bug, 'cloned', refusal)} Clone it by hand and change the title."
-    yield Tell(errand.ref, BugCloned(serial=errand.serial, clone=made, remark=remark))
+    yield Emit(task.ref, BugCloned(serial=task.serial, clone=made, remark=remark))
 
 
-async def _is_superseded(shop: Workshop, errand: BugErrand) -> bool:
-    return any(row.case.serial != errand.serial for row in await shop.records(CaseRow, errand.ref))
+async def _is_superseded(ctx: TaskContext, task: BugTask) -> bool:
+    return any(row.case.serial != task.serial for row in await ctx.records(CaseRow, task.ref))
 
 
-async def _parents_bug(shop: Workshop, errand: CloneBug) -> str | None:
+async def _parents_bug(ctx: TaskContext, task: CloneBug) -> str | None:
     try:
-        return bug_in((await shop.reader(errand.ref.repo).items.pull(errand.parent)).title)
+        return bug_in((await ctx.reader(task.ref.repo).items.pull(task.parent)).title)
     except Refused as refusal:
         if refusal.status != 404:
             raise
@@ -208,29 +217,29 @@ def _unfit_for_merge(bug: Bug, visit: Visit) -> str | None:
     return f", because {why if rules.may_describe(bug) else 'it does not meet the rules of this branch'}"
 
 
-async def _unmerged_siblings(shop: Workshop, bug: Bug, visit: Visit) -> str | None:
+async def _unmerged_siblings(ctx: TaskContext, bug: Bug, visit: Visit) -> str | None:
     """Pull requests in repositories that we do not serve are left out, as nothing would tell us of their merge."""
     _, others = await visit.links(bug)
-    siblings = [pull for pull in others if shop.config.plugins_for(pull.repo)]
+    siblings = [pull for pull in others if ctx.config.plugins_for(pull.repo)]
     if len(siblings) > MAX_LINKED_PULLS:
         return f", because it is linked to more than {MAX_LINKED_PULLS} pull requests"
-    unmerged = [str(pull) for pull in siblings if not await _has_merged(shop, pull)]
+    unmerged = [str(pull) for pull in siblings if not await _has_merged(ctx, pull)]
     if not unmerged:
         return None
     which = code_listing(unmerged) if visit.rules.may_describe(bug) else "its other pull requests"
     return f": {which} must first merge or be unlinked"
 
 
-async def _has_merged(shop: Workshop, pull: ItemRef) -> bool:
+async def _has_merged(ctx: TaskContext, pull: ItemRef) -> bool:
     try:
-        return (await shop.reader(pull.repo).items.pull(pull.number)).state is State.MERGED
+        return (await ctx.reader(pull.repo).items.pull(pull.number)).state is State.MERGED
     except Refused:
         return False
 
 
-async def _login_of(shop: Workshop, ref: ItemRef, email: str) -> str | None:
+async def _login_of(ctx: TaskContext, ref: ItemRef, email: str) -> str | None:
     try:
-        return await shop.reader(ref.repo).search.login_with(email)
+        return await ctx.reader(ref.repo).search.login_with(email)
     except (Unavailable, Refused, Unreadable) as error:  # a nicety, which must not hold up the verdict
         log.warning("cannot look up a QA contact", cause=type(error).__name__)
         return None

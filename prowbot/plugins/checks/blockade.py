@@ -4,11 +4,12 @@ from prowbot.config import Options, Scopes, Shared, entries_for, names_repo
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.formats.patterns import Pattern
 from prowbot.model.effects import SetComment
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.shared.blocking_label import Gate
+from prowbot.plugins.shared.blocking_label import BlockingLabel
 from prowbot.plugins.shared.file_list import reads_all_files
 
 
@@ -41,7 +42,7 @@ BLOCKADES = Shared("blockades", tuple[Blockade, ...])
 
 plugin = Plugin("blockade", __doc__, options=[BLOCKADES])
 reads_all_files(plugin)
-gate = Gate(plugin, "do-not-merge/blocked-paths")
+gate = BlockingLabel(plugin, "do-not-merge/blocked-paths")
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)

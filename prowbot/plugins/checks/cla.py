@@ -5,10 +5,10 @@ from functools import partial
 
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context, fact
-from prowbot.engine.plugin.declaration import Effects, Plugin
-from prowbot.engine.tasks.task import Emit, SetTimer
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Emit, SetTimer
 from prowbot.model.effects import Reply, SetLabel
 from prowbot.model.events import Event, Opened, Pushed, Reopened, StatusSet
 from prowbot.model.lag import READ_LAG
@@ -68,7 +68,7 @@ async def show(ctx: Context) -> Effects:
 
 
 @plugin.adopt(on=OPEN_PULL_REQUESTS)
-async def adopt(ctx: Context, past: Past) -> Effects:
+async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
     if (added := past.added(YES)) and past.moved_after(added):
         yield SetLabel(YES, False, because="it was given for earlier commits")
 

@@ -7,11 +7,11 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.config import Options, Shared, for_repo
 from prowbot.db.records import Record
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, anyone
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.model.effects import Reply, SetComment, SetLabel, SetStatus
 from prowbot.model.events import Pushed, Retargeted
 from prowbot.model.items import is_app

@@ -6,9 +6,10 @@ from typing import Literal
 from prowbot.config import Options, PerRepo
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import SetComment
-from prowbot.plugins.shared.blocking_label import Gate
+from prowbot.plugins.shared.blocking_label import BlockingLabel
 from prowbot.plugins.shared.closing_keywords import closes_an_issue
 from prowbot.plugins.shared.commit_list import TOO_MANY, CommitList, bullets, commit_list
 
@@ -36,7 +37,7 @@ class MessageOptions(Options):
 OPTIONS = PerRepo("invalid_commit_msg", MessageOptions)
 
 plugin = Plugin("invalidcommitmsg", __doc__, options=[OPTIONS])
-gate = Gate(plugin, "do-not-merge/invalid-commit-message")
+gate = BlockingLabel(plugin, "do-not-merge/invalid-commit-message")
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)

@@ -2,14 +2,15 @@
 
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import SetComment
 from prowbot.model.markdown import code
-from prowbot.plugins.shared.blocking_label import Gate
+from prowbot.plugins.shared.blocking_label import BlockingLabel
 from prowbot.plugins.shared.commit_list import TOO_MANY, Commit, bullets, commit_list
 
 plugin = Plugin("mergecommitblocker", __doc__)
-gate = Gate(plugin, "do-not-merge/contains-merge-commits")
+gate = BlockingLabel(plugin, "do-not-merge/contains-merge-commits")
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)

@@ -2,16 +2,16 @@
 
 import re
 
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
-from prowbot.plugins.shared.blocking_label import Gate, GateState
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Save
+from prowbot.plugins.shared.blocking_label import BlockingLabel, GateState
 
 WIP_TITLE = re.compile(r"\W?WIP\W", re.IGNORECASE | re.ASCII)
 
 plugin = Plugin("wip", __doc__)
-gate = Gate(plugin, "do-not-merge/work-in-progress")
+gate = BlockingLabel(plugin, "do-not-merge/work-in-progress")
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)

@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import partial
 
 from prowbot.config import ByScope, Options, Shared, for_repo
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, permission
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.model.checks import OVERRIDDEN_BY, Check, CheckState, Source
 from prowbot.model.effects import Effect, PassCheckRun, Refuse, Reply
 from prowbot.model.items import is_app
@@ -88,11 +88,11 @@ async def cancel(ctx: Context, names: str) -> Effects:
         yield Refuse(f"nothing was taken back, because {_UNREADABLE}.")
         return
     for name in wanted or [EVERY_NAME]:
-        ctx.scene.plan.decide(_cancellation(name), ctx.origin.stamp)
+        ctx.scope.plan.decide(_cancellation(name), ctx.origin.stamp)
 
     standing = await standing_overrides(ctx)
     chosen = [run for run in standing if not wanted or {run.context, run.job}.intersection(wanted)]
-    chosen = [run for run in chosen if not ctx.scene.plan.is_overtaken(_grant(run.context), ctx.origin.stamp)]
+    chosen = [run for run in chosen if not ctx.scope.plan.is_overtaken(_grant(run.context), ctx.origin.stamp)]
     for run in chosen:
         for effect in await _cancelled(ctx, run):
             yield effect
@@ -126,7 +126,7 @@ async def _override(ctx: Context, names: str, reason: str) -> list[Effect]:
 
     chosen = {by_name[name]: choices[by_name[name]] for name in wanted if name in by_name}
     chosen |= {name: name for name in unknown}
-    plan, stamp = ctx.scene.plan, ctx.origin.stamp
+    plan, stamp = ctx.scope.plan, ctx.origin.stamp
     if any(plan.is_overtaken(_cancellation(name), stamp) for name in (EVERY_NAME, *chosen, *chosen.values())):
         return [Refuse("nothing was overridden, because a later `/override-cancel` has taken this back.")]
     for context in chosen:

@@ -3,7 +3,8 @@
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, anyone
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.model.checks import SKIPPED
 from prowbot.model.effects import Refuse
 from prowbot.model.markdown import code_listing

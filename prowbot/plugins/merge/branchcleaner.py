@@ -7,8 +7,10 @@ import structlog
 from prowbot.config import ByScope, Options, Shared, for_repo
 from prowbot.engine.plugin.access import PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
-from prowbot.engine.tasks.task import ItemTask, StartTask, TaskContext, Tidings, WorkerPool
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, StartTask
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import ItemTask, WorkerPool
 from prowbot.formats.patterns import Pattern
 from prowbot.github import Reader
 from prowbot.model.errors import Invalid
@@ -47,7 +49,7 @@ async def clean(ctx: Context, event: Merged) -> Effects:
         yield StartTask(DeleteBranch(ctx.item.ref, branch=branch, merged_sha=ctx.pull.head_sha))
 
 
-async def delete(ctx: TaskContext, task: DeleteBranch) -> Tidings:
+async def delete(ctx: TaskContext, task: DeleteBranch) -> Effects:
     if reason := await _reason_to_keep(ctx.reader(task.ref.repo), task):
         log.info("did not delete a branch", branch=task.branch, reason=reason)
         return
@@ -59,7 +61,7 @@ async def delete(ctx: TaskContext, task: DeleteBranch) -> Tidings:
     yield
 
 
-plugin.employ(delete)
+plugin.add_workers(delete)
 
 
 async def _reason_to_keep(github: Reader, task: DeleteBranch) -> str | None:

@@ -6,9 +6,9 @@ from sqlalchemy import Connection, PrimaryKeyConstraint, select
 from sqlalchemy.orm import Mapped
 
 from prowbot.db.records import Record, as_records
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context, fact
+from prowbot.engine.plugin.effects import Save
 from prowbot.github import TreeEntry
 from prowbot.model.errors import Gone, Invalid, NotYet
 from prowbot.model.items import ChangedFile, ItemRef

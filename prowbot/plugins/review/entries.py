@@ -8,7 +8,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.base import Serial
 from prowbot.db.records import Record
-from prowbot.model.events import Stamp
+from prowbot.model.events import EventOrder
 from prowbot.model.items import TextKind
 
 
@@ -61,5 +61,5 @@ class Entry(Record, kw_only=True):
     base_sha: Mapped[str | None] = mapped_column(default=None)  # the base branch's tip when an approval was given
 
     @property
-    def stamp(self) -> Stamp:
-        return Stamp(self.at) if self.by_edit else Stamp(self.at, self.text_kind, self.text_id)
+    def stamp(self) -> EventOrder:
+        return EventOrder(self.at) if self.by_edit else EventOrder(self.at, self.text_kind, self.text_id)

@@ -1,9 +1,9 @@
 """What GitHub's history says of labels, and of the Prow that came before us."""
 
 from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
-from prowbot.model.events import Origin, Stamp
+from prowbot.model.events import EventOrder, Origin
 from prowbot.model.items import History, Text
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.ledger import standing, withdrawal
@@ -14,21 +14,21 @@ NOTIFIER_HEADING = "[APPROVALNOTIFIER]"
 def last_change(history: History, label: str, added: bool) -> Origin | None:
     for change in reversed(history.label_changes):
         if change.added == added and change.label.lower() == label:
-            return Origin(actor=change.actor, stamp=Stamp(change.at))
+            return Origin(actor=change.actor, stamp=EventOrder(change.at))
     return None
 
 
-def removed_after(past: Past, label: str, text: Text) -> bool:
+def removed_after(past: AdoptionHistory, label: str, text: Text) -> bool:
     removal = last_change(past.history, label, added=False)
     return removal is not None and removal.stamp.at > text.created_at
 
 
-def notifiers(past: Past) -> list[Text]:
+def notifiers(past: AdoptionHistory) -> list[Text]:
     """Anyone can write one, so they prove nothing by themselves."""
     return [text for text in past.history.texts if text.body.upper().startswith(NOTIFIER_HEADING)]
 
 
-def may_be_prow(past: Past, login: str) -> bool:
+def may_be_prow(past: AdoptionHistory, login: str) -> bool:
     wrote_notifier = any(notifier.author == login for notifier in notifiers(past))
     return login in past.bots or (wrote_notifier and login != past.item.author)
 

@@ -3,14 +3,14 @@
 import asyncio
 from dataclasses import replace
 
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.model.effects import Refuse, SetLabel
-from prowbot.model.events import LabeledByHand, Origin, Stamp
+from prowbot.model.events import EventOrder, LabeledByHand, Origin
 from prowbot.model.items import is_app
 from prowbot.model.markdown import code_listing
 from prowbot.plugins.review.approvals import confirm
@@ -60,7 +60,7 @@ async def show(ctx: Context) -> Effects:
 
 
 @plugin.adopt(on=PULL_REQUESTS)
-async def adopt(ctx: Context, past: Past) -> Effects:
+async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
     """The label says whether there is a hold, and the history says whose."""
     if not past.item.has_label(HOLD):
         return
@@ -144,4 +144,4 @@ async def _unheard_holds(ctx: Context) -> list[Entry]:
         entry = grant(ctx, Kind.HOLD, Cause.LABEL, added)
         if await standing(ctx, Kind.HOLD, entry):
             return [entry]
-    return [grant(ctx, Kind.HOLD, Cause.LABEL, Origin(actor=None, stamp=Stamp(ctx.item.updated_at)))]
+    return [grant(ctx, Kind.HOLD, Cause.LABEL, Origin(actor=None, stamp=EventOrder(ctx.item.updated_at)))]

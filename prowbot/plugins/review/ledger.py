@@ -12,7 +12,7 @@ from sqlalchemy import Connection, bindparam, exists, select, union_all
 from prowbot.db.records import as_records, load_records
 from prowbot.engine.plugin.context import Context, fact
 from prowbot.model.accounts import Accounts
-from prowbot.model.events import Origin, Stamp
+from prowbot.model.events import EventOrder, Origin
 from prowbot.model.items import ItemRef, Text, TextKind
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.old_entries import with_account_ids
@@ -35,7 +35,7 @@ def withdrawal(
 
 def lapse(ctx: Context, ended: Entry, cause: Cause) -> Entry:
     """Ends a grant because the pull request or its giver has moved on, whichever of the two GitHub dates later."""
-    stamp = Stamp(max(ctx.origin.stamp.at, ended.at))
+    stamp = EventOrder(max(ctx.origin.stamp.at, ended.at))
     origin = Origin(actor=ctx.origin.actor, actor_id=ctx.origin.actor_id, stamp=stamp)
     return withdrawal(ctx, ended.kind, cause, ended.subject, origin, subject_id=ended.subject_id)
 
@@ -67,7 +67,7 @@ async def entries_of(ctx: Context, *also: Entry) -> list[Entry]:
 
     Each names people by the logins that their accounts have now.
     """
-    saved = (record for record in ctx.scene.plan.records if isinstance(record, Entry))
+    saved = (record for record in ctx.scope.plan.records if isinstance(record, Entry))
     return [_with_present_logins(ctx.accounts, entry) for entry in (*await _stored_entries(ctx), *saved, *also)]
 
 

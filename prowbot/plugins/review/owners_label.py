@@ -5,7 +5,8 @@ import structlog
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import SetLabel
 from prowbot.model.events import Event, Opened, Pushed, Reopened, Retargeted
 from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS

@@ -6,7 +6,9 @@ from functools import partial
 
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Harmless, StartTask, Task, TaskContext, Tidings, WorkerPool
+from prowbot.engine.plugin.effects import Effects, StartTask
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.model.errors import Refused
 from prowbot.owners import MAX_FILE_BYTES
 from prowbot.plugins.review.owners import Blob, blob_key, index_key, layout_of
@@ -17,11 +19,12 @@ AT_ONCE = 12
 
 
 @dataclass(frozen=True, slots=True)
-class PrefetchOwners(Harmless, Task, tag="owners.prefetch_owners"):
+class PrefetchOwners(Task, tag="owners.prefetch_owners"):
     repo: str
     commit: str
 
     pool = WorkerPool("reading ahead", size=1)
+    runs_in_shadow = True
 
 
 async def read_ahead(ctx: Context) -> list[StartTask]:
@@ -33,7 +36,7 @@ async def read_ahead(ctx: Context) -> list[StartTask]:
     return [StartTask(PrefetchOwners(ctx.repo, tip), background=True)] if len(index) in WORTHWHILE else []
 
 
-async def read_owners(ctx: TaskContext, task: PrefetchOwners) -> Tidings:
+async def read_owners(ctx: TaskContext, task: PrefetchOwners) -> Effects:
     cache, repo = ctx.services.cache, task.repo
     contents = ctx.services.github.reader(repo, background=True).contents
     index = await cache.kept(index_key(repo, task.commit, layout_of(ctx.config, repo)), dict[str, Blob]) or {}

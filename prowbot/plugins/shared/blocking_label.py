@@ -6,12 +6,12 @@ from sqlalchemy import PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.model.effects import Refuse, SetLabel
 from prowbot.model.events import LabeledByHand, LabelLeftByLiveBot
 from prowbot.model.items import is_app
@@ -30,7 +30,7 @@ class GateState(Record, kw_only=True):
     waived_revision: Mapped[int | None] = mapped_column(default=None)
 
 
-class Gate:
+class BlockingLabel:
     """A label that a person set stays until a person removes it. Removing ours waives the check until the next push."""
 
     def __init__(self, plugin: Plugin, label: str) -> None:
@@ -85,7 +85,7 @@ class Gate:
     async def _take_over(self, ctx: Context, event: LabelLeftByLiveBot) -> Effects:
         yield Save(replace(await self._state(ctx), ours=True))
 
-    async def _adopt(self, ctx: Context, past: Past) -> Effects:
+    async def _adopt(self, ctx: Context, past: AdoptionHistory) -> Effects:
         added = past.added(self.label)
         by = added.actor if added else None
         if past.item.has_label(self.label) and by and (is_app(by) or may_be_prow(past, by)):

@@ -8,9 +8,11 @@ import structlog
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
-from prowbot.engine.state.item_state import load_belief
-from prowbot.engine.tasks.task import Emit, Harmless, ItemTask, StartTask, TaskContext, Tidings
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Emit, StartTask
+from prowbot.engine.state.item_state import load_state
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import ItemTask
 from prowbot.model.errors import Gone, NotYet, Refused
 from prowbot.model.events import Event
 from prowbot.model.items import ChangedFile
@@ -23,12 +25,13 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ListFiles(Harmless, ItemTask, tag="files.list_files"):
+class ListFiles(ItemTask, tag="files.list_files"):
     key: str
     head_sha: str
     base_ref: str
 
     pool = GIT
+    runs_in_shadow = True
 
     @property
     def lane(self) -> str:
@@ -49,12 +52,12 @@ async def complete_list(ctx: Context) -> Effects:
 
 def reads_all_files(plugin: Plugin) -> None:
     """Makes the plugin's rules run again with the whole list. Its listeners must name `FilesListed` themselves."""
-    plugin.employ(list_files)
+    plugin.add_workers(list_files)
     plugin.rule(on=OPEN_PULL_REQUESTS)(complete_list)
     plugin.wake_on(FilesListed)
 
 
-async def list_files(ctx: TaskContext, task: ListFiles) -> Tidings:
+async def list_files(ctx: TaskContext, task: ListFiles) -> Effects:
     async def from_git() -> tuple[ChangedFile, ...]:
         """Empty where git cannot help either."""
         async with open_mirror(ctx, task.ref.repo) as mirror:
@@ -78,6 +81,6 @@ async def list_files(ctx: TaskContext, task: ListFiles) -> Tidings:
 
 
 async def _is_still_head(ctx: TaskContext, task: ListFiles) -> bool:
-    belief = await ctx.services.database.read(partial(load_belief, ref=task.ref), brief=True)
-    pull = belief.snapshot.item.pull if belief else None
+    state = await ctx.services.database.read(partial(load_state, ref=task.ref), brief=True)
+    pull = state.snapshot.item.pull if state else None
     return pull is not None and pull.head_sha == task.head_sha

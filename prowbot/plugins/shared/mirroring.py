@@ -4,7 +4,8 @@ from contextlib import AbstractAsyncContextManager
 
 from prowbot.engine import mirroring
 from prowbot.engine.shadow.options import is_shadowed
-from prowbot.engine.tasks.task import TaskContext, WorkerPool
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import WorkerPool
 from prowbot.git import Identity, Mirror
 
 GIT = WorkerPool("git", size=8)  # they mostly wait for the network

@@ -36,7 +36,7 @@ async def guarded(ctx: Context, change: SetLabel) -> list[SetLabel | Refuse]:
         return [outcome]
 
     changes = ctx.item.has_label(change.name) != change.present
-    is_first = changes and change.present and change.target not in ctx.scene.plan.decided
+    is_first = changes and change.present and change.target not in ctx.scope.plan.decided
     if is_first or await may_triage(ctx, ctx.actor):
         return [change]
     if not changes:
@@ -63,7 +63,7 @@ async def undoes_a_maintainer(ctx: Context, change: Write, if_unknown: bool) -> 
     if (last := history.last_changes.get(change.target)) and not ctx.is_ours(last.actor):
         deciders.add(last.actor)
 
-    stamp = ctx.scene.plan.decided.get(change.target)
+    stamp = ctx.scope.plan.decided.get(change.target)
     if stamp == ctx.origin.stamp:
         return False  # an earlier line of this very text
     if stamp and stamp.kind is TextKind.DESCRIPTION:

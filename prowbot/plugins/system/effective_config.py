@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from prowbot.config import Config, Section, Shared, names_repo
 from prowbot.config.jobs.job import Job
 from prowbot.config.scopes import scopes_of
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.formats.durations import show_duration
 from prowbot.plugins.bugs import options as bugzilla
 from prowbot.plugins.merge.merging.typos import find_typos
@@ -36,9 +36,9 @@ class InForce:
     postsubmits: tuple[Job, ...]
 
 
-def resolve(config: Config, catalog: Catalog, repo: str, branch: str = "") -> InForce:
+def resolve(config: Config, registry: PluginRegistry, repo: str, branch: str = "") -> InForce:
     """With no branch, the jobs are those of all branches."""
-    plugins = catalog.lineup(config, repo).plugins
+    plugins = registry.enabled(config, repo).plugins
     sections = []
     for section in dict.fromkeys(section for plugin in plugins.values() for section in plugin.options):
         if section is not bugzilla.OPTIONS:

@@ -11,8 +11,10 @@ from prowbot.db.database import Database
 from prowbot.db.maintenance import delete_older
 from prowbot.db.tables import ItemRow
 from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.engine.tasks.retention import retention
-from prowbot.engine.tasks.task import Harmless, Task, TaskContext, Tidings, WorkerPool
+from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.model.items import State
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.runs import Run
@@ -27,11 +29,12 @@ _IS_APPLY = (Run.kind == JobKind.TERRAFORM) & Run.job.startswith("terraform appl
 
 
 @dataclass(frozen=True, slots=True)
-class PruneOutput(Harmless, Task, tag="retention.prune_output"):
+class PruneOutput(Task, tag="retention.prune_output"):
     pool = WorkerPool("retention", size=1)
+    runs_in_shadow = True
 
 
-async def prune(ctx: TaskContext, task: PruneOutput) -> Tidings:
+async def prune(ctx: TaskContext, task: PruneOutput) -> Effects:
     database, keep = ctx.services.database, retention(ctx.config)
     is_of_an_apply = exists().where(Run.run == OutputRow.run_id, _IS_APPLY)
     await _prune_output(database, ctx.now - keep.logs, spared=is_of_an_apply)
@@ -72,5 +75,5 @@ def _needed_run(cutoff: datetime) -> ColumnElement[bool]:
     )
 
 
-plugin.employ(prune)
+plugin.add_workers(prune)
 plugin.repeat(PruneOutput(), every=lambda config: timedelta(hours=6))

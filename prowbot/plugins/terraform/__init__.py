@@ -13,4 +13,4 @@ from prowbot.plugins.terraform.sweep import sweep_locks
 __all__ = ["plugin"]
 
 plugin.rule(on=PULL_REQUESTS)(show)  # after the rules that change what it shows
-plugin.employ(find_projects, check_base, settle_locks, sweep_locks, run_plan, run_apply)
+plugin.add_workers(find_projects, check_base, settle_locks, sweep_locks, run_plan, run_apply)

@@ -1,24 +1,17 @@
 """Decides whether a repository may run Terraform now, and which folders of local state it gets."""
 
-from collections.abc import Mapping
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from prowbot.engine.repos.table import StoredRepo
-from prowbot.engine.repos.table import load_repo
-from prowbot.engine.tasks.task import TaskContext
-from prowbot.plugins.jobs.ci.ownership import has_changed_hands
-from prowbot.plugins.jobs.ci.ownership import inherited_names
-from prowbot.plugins.jobs.ci.ownership import look_up
-from prowbot.plugins.jobs.ci.ownership import moved_repos
-from prowbot.plugins.jobs.ci.ownership import wait_of
-from prowbot.plugins.terraform.options import NAME
-from prowbot.plugins.terraform.options import OPTIONS
-from prowbot.plugins.terraform.state_folders import UnclearState
-from prowbot.plugins.terraform.state_folders import state_folder
+
+from prowbot.engine.repos.table import StoredRepo, load_repo
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.plugins.jobs.ci.ownership import has_changed_hands, inherited_names, look_up, moved_repos, wait_of
+from prowbot.plugins.terraform.options import NAME, OPTIONS
+from prowbot.plugins.terraform.state_folders import UnclearState, state_folder
 from prowbot.runners.options import RUNNERS
-import asyncio
 
 NOT_LOCAL = "Terraform runs only on the local runner. An admin can set `runners: {jobs: {terraform: local}}`."
 CHANGED_HANDS = (

@@ -7,12 +7,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap
-from prowbot.engine.events.plan import Audit, Save, StartIfCaughtUp
+from prowbot.engine.events.plan import StartIfCaughtUp
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, Permission, anyone
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Emit, SetTimer, StartTask
+from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask
 from prowbot.model.effects import Effect, Refuse, Reply
 from prowbot.model.items import State
 from prowbot.model.markdown import code_listing, count, listing
@@ -239,7 +238,7 @@ async def _through_the_gate(ctx: Context, stand: Stand, request: CheckBase) -> l
     again, gap = Emit(ctx.item.ref, BaseChecked(request)), await find_gap(ctx)
     if gap.replays:
         return [*gap.replays, again]
-    if gap.is_uncertain or ctx.scene.stalls.keys() & {"approve", "hold", "lgtm"}:
+    if gap.is_uncertain or ctx.scope.retries.keys() & {"approve", "hold", "lgtm"}:
         return [SetTimer(f"apply {stand.plan}", ctx.now + PAUSE, again)]
 
     task = RunApply(

@@ -4,9 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prowbot.engine.tasks.task import Emit, Harmless, ItemTask, TaskContext, Tiding, Tidings
+from prowbot.engine.plugin.effects import Effects, Emit
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import ItemTask
 from prowbot.formats.yaml import YamlError
 from prowbot.git import Mirror
+from prowbot.model.effects import Effect
 from prowbot.model.errors import Refused
 from prowbot.model.events import Event
 from prowbot.model.markdown import code, code_listing
@@ -18,7 +21,7 @@ from prowbot.plugins.terraform.projects import Projects
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class CheckBase(Harmless, ItemTask, tag="terraform.check_base"):
+class CheckBase(ItemTask, tag="terraform.check_base"):
     dir: str
     workspace: str
     plan: str
@@ -33,12 +36,13 @@ class CheckBase(Harmless, ItemTask, tag="terraform.check_base"):
     later: tuple[str, ...] = ()  # the plans that the same command applies after this one
 
     pool = GIT
+    runs_in_shadow = True
 
     @property
     def lane(self) -> str:
         return f"{self.ref} terraform"
 
-    def given_up(self, cause: str) -> Sequence[Tiding]:
+    def given_up(self, cause: str) -> Sequence[Effect]:
         return [Emit(self.ref, BaseChecked(self, f"the base branch could not be compared: {code(cause)}"))]
 
 
@@ -48,17 +52,17 @@ class BaseChecked(Event, tag="terraform.base_checked"):
     objection: str = ""
 
 
-async def check_base(ctx: TaskContext, task: CheckBase) -> Tidings:
+async def check_base(ctx: TaskContext, task: CheckBase) -> Effects:
     changed: list[str] = []
     try:
         if {task.base_sha, task.rules_sha or task.tip} != {task.tip}:
             async with open_mirror(ctx, task.repo) as mirror:
                 changed = await _changed(mirror, task, ctx.config.options(OPTIONS, task.repo))
     except (Refused, YamlError) as error:
-        for tiding in task.given_up(str(error)):
-            yield tiding
+        for effect in task.given_up(str(error)):
+            yield effect
         return
-    objection = f"{code(errand.base_ref)} has changed {code_listing(changed, limit=3)} since the plan"
+    objection = f"{code(task.base_ref)} has changed {code_listing(changed, limit=3)} since the plan"
     yield Emit(task.ref, BaseChecked(task, f"{objection}. Comment `/terraform plan`" if changed else ""))
 
 

@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 
-from prowbot.engine.tasks.task import Emit, Harmless, ItemTask, TaskContext, Tiding, Tidings
+from prowbot.engine.plugin.effects import Effects, Emit
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import ItemTask
 from prowbot.formats.yaml import YamlError
 from prowbot.git import Mirror
+from prowbot.model.effects import Effect
 from prowbot.model.errors import Refused
 from prowbot.model.events import Event
 from prowbot.model.markdown import code, code_listing
@@ -27,7 +30,7 @@ MAX_CHANGED_BYTES = 2 << 20  # of files that need a scan. Anyone can open a pull
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class FindProjects(Harmless, ItemTask, tag="terraform.find_projects"):
+class FindProjects(ItemTask, tag="terraform.find_projects"):
     revision: int
     head_sha: str
     base_ref: str
@@ -36,12 +39,13 @@ class FindProjects(Harmless, ItemTask, tag="terraform.find_projects"):
     asked_by: str | None = None
 
     pool = GIT
+    runs_in_shadow = True
 
     @property
     def lane(self) -> str:
         return f"{self.ref} terraform"
 
-    def given_up(self, cause: str) -> Sequence[Tiding]:
+    def given_up(self, cause: str) -> Sequence[Effect]:
         return [Emit(self.ref, ProjectsFound(request=self, obstacle=_unreadable(cause)))]
 
 
@@ -58,14 +62,14 @@ class ProjectsFound(Event, tag="terraform.projects_found"):
     obstacle: str = ""  # nothing can be planned
 
 
-async def find_projects(ctx: TaskContext, task: FindProjects) -> Tidings:
+async def find_projects(ctx: TaskContext, task: FindProjects) -> Effects:
     try:
         async with open_mirror(ctx, task.ref.repo) as mirror:
             found = await _find(ctx, mirror, task)
     except Refused as refusal:
         found = ProjectsFound(request=task, obstacle=_unreadable(str(refusal)))
     except YamlError as error:
-        found = ProjectsFound(request=task, obstacle=_about_fault(error, f"on {code(errand.base_ref)}"))
+        found = ProjectsFound(request=task, obstacle=_about_fault(error, f"on {code(task.base_ref)}"))
     yield Emit(task.ref, found)
 
 
@@ -97,7 +101,7 @@ async def _find(ctx: TaskContext, mirror: Mirror, task: FindProjects) -> Project
     found, options = ProjectsFound(request=task), ctx.config.options(OPTIONS, task.repo)
     await mirror.fetch_ahead(task.ref.number, task.base_ref)
     if not (base := await mirror.fetch_branch(task.base_ref)):
-        return replace(found, obstacle=f"The base branch {code(errand.base_ref)} is gone.")
+        return replace(found, obstacle=f"The base branch {code(task.base_ref)} is gone.")
     await mirror.fetch_pull(task.ref.number)
     paths = await paths_changed(mirror, base, task.head_sha)
     merge = await mirror.merge(base, task.head_sha)
@@ -133,7 +137,7 @@ async def _find(ctx: TaskContext, mirror: Mirror, task: FindProjects) -> Project
     changed = await asyncio.to_thread(_changed, projects, before, paths, kept)
     if not merge.commit and (changed or task.wish):
         where = f" in {code_listing(merge.conflicts)}" if merge.conflicts else ""
-        return replace(found, obstacle=f"This conflicts with {code(errand.base_ref)}{where}. Rebase it.")
+        return replace(found, obstacle=f"This conflicts with {code(task.base_ref)}{where}. Rebase it.")
     if len(changed) > MAX_PROJECTS:
         return replace(
             found, obstacle=f"This changes {len(changed):,} projects; the limit is {MAX_PROJECTS}. Split it."

@@ -7,7 +7,9 @@ from functools import partial
 from sqlalchemy import Connection, delete, select
 
 from prowbot.db.statements import insert_new
-from prowbot.engine.tasks.task import Emit, Harmless, SetTimer, StartTask, Task, TaskContext, Tidings, WorkerPool
+from prowbot.engine.plugin.effects import Effects, Emit, SetTimer, StartTask
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.model.events import Event, RefreshEvent
 from prowbot.model.items import ItemRef
 from prowbot.plugins.terraform.records import Lock, SavedPlan, Stage, Stand
@@ -19,10 +21,11 @@ FIRST_COME = (Stand.claimed_at, Stand.number)
 
 
 @dataclass(frozen=True, slots=True)
-class SettleLocks(Harmless, Task, tag="terraform.settle_locks"):
+class SettleLocks(Task, tag="terraform.settle_locks"):
     repo: str
 
     pool = LOCKS
+    runs_in_shadow = True
 
     @property
     def lane(self) -> str:
@@ -30,8 +33,9 @@ class SettleLocks(Harmless, Task, tag="terraform.settle_locks"):
 
 
 @dataclass(frozen=True, slots=True)
-class SweepLocks(Harmless, Task, tag="terraform.sweep_locks"):
+class SweepLocks(Task, tag="terraform.sweep_locks"):
     pool = LOCKS
+    runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +48,7 @@ class RecheckLocks(RefreshEvent, tag="terraform.recheck_locks"):
     """The fresh read shows a close or a push whose webhook was lost."""
 
 
-async def settle_locks(ctx: TaskContext, task: SettleLocks) -> Tidings:
+async def settle_locks(ctx: TaskContext, task: SettleLocks) -> Effects:
     for number in await ctx.services.database.write(partial(_settle, repo=task.repo, now=ctx.now)):
         yield Emit(ItemRef(task.repo, number), LocksChanged())
     yield next_sweep(ctx.now)

@@ -8,64 +8,64 @@ from typing import Any
 from aiohttp import web
 from sqlalchemy import Connection, Row, select
 
-from prowbot.dashboard import Access, Concern, Done, Nav, Site, View, Visit
-from prowbot.dashboard.visit import ITEM
+from prowbot.dashboard import Access, ActionResult, Alert, Nav, PageRequest, Pages, View
+from prowbot.dashboard.request import ITEM
 from prowbot.db.records import load_records
-from prowbot.engine.tasks.task import Emit
+from prowbot.engine.plugin.effects import Emit
 from prowbot.model.items import Item
 from prowbot.plugins.terraform.locks import FIRST_COME, IS_CLAIMED
 from prowbot.plugins.terraform.options import NAME, is_on_somewhere
 from prowbot.plugins.terraform.records import Lock, Stage, Stand, Survey
 from prowbot.plugins.terraform.unlocking import LockReleased
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 TONES = {Stage.PLANNED: "warn", Stage.CLEAN: "good", Stage.APPLIED: "good"}
 TONES |= {Stage.PLANNING: "info", Stage.APPLYING: "info"} | {stage: "bad" for stage in Stage if stage.is_failure}
 
 
-@site.page("/terraform", Access.ANYONE, Nav("Terraform", "layers", "Work", 65, when=is_on_somewhere))
-async def locks(visit: Visit) -> View:
+@pages.page("/terraform", Access.ANYONE, Nav("Terraform", "layers", "Work", 65, when=is_on_somewhere))
+async def locks(request: PageRequest) -> View:
     query = select(Lock, Stand.stage, Stand.run, Stand.has_log).join(Stand, Stand.claim == Lock.claim)
-    query = query.where(visit.visible(Lock.repo)).order_by(Lock.repo, Lock.dir, Lock.workspace)
-    if repo := visit.repo_filter():
+    query = query.where(request.visible(Lock.repo)).order_by(Lock.repo, Lock.dir, Lock.workspace)
+    if repo := request.repo_filter():
         query = query.where(Lock.repo == repo)
-    found = await visit.listing(query, lambda row: row)
-    waiters = await visit.query(partial(_waiters, locks=found.rows))
-    return View("locks.html", found=found, waiters=waiters, tones=TONES, is_on=is_on_somewhere(visit.config))
+    found = await request.listing(query, lambda row: row)
+    waiters = await request.query(partial(_waiters, locks=found.rows))
+    return View("locks.html", found=found, waiters=waiters, tones=TONES, is_on=is_on_somewhere(request.config))
 
 
-@site.action(f"/terraform/{ITEM}/release")
-async def release(visit: Visit) -> Done:
-    ref, claim = visit.ref, visit.text("claim")
-    stands = await visit.query(partial(load_records, model=Stand, ref=ref))
+@pages.action(f"/terraform/{ITEM}/release")
+async def release(request: PageRequest) -> ActionResult:
+    ref, claim = request.ref, request.text("claim")
+    stands = await request.query(partial(load_records, model=Stand, ref=ref))
     stand = next((stand for stand in stands if claim and stand.claim == claim), None)
     if not stand:
         raise web.HTTPConflict(text=f"{ref} no longer has that lock.")
     if stand.stage is Stage.APPLYING:
         raise web.HTTPConflict(text="The lock stays, because its apply is still running.")
-    if NAME not in visit.config.plugins_for(ref.repo):
+    if NAME not in request.config.plugins_for(ref.repo):
         raise web.HTTPConflict(text=f"The terraform plugin is off in {ref.repo}, so its locks go within 30 minutes.")
-    what, news = f"the lock on {stand.dir} ({stand.workspace})", Emit(ref, LockReleased(claim, visit.viewer.name))
-    return Done(f"release {what}", f"The release of {what} is queued.", ref, tasks=[news.queued()])
+    what, news = f"the lock on {stand.dir} ({stand.workspace})", Emit(ref, LockReleased(claim, request.viewer.name))
+    return ActionResult(f"release {what}", f"The release of {what} is queued.", ref, tasks=[news.queued()])
 
 
-@site.panel(order=55)
-async def panel(visit: Visit, item: Item) -> View | None:
-    stands = await visit.query(partial(load_records, model=Stand, ref=item.ref))
+@pages.panel(order=55)
+async def panel(request: PageRequest, item: Item) -> View | None:
+    stands = await request.query(partial(load_records, model=Stand, ref=item.ref))
     stands = [stand for stand in stands if stand.stage is not Stage.GONE]
-    surveys = await visit.query(partial(load_records, model=Survey, ref=item.ref))
+    surveys = await request.query(partial(load_records, model=Survey, ref=item.ref))
     obstacle = "".join(survey.obstacle for survey in surveys)
     return View("projects.html", stands=stands, obstacle=obstacle, tones=TONES) if stands or obstacle else None
 
 
-@site.lookout
-async def unknown_outcomes(visit: Visit) -> Sequence[Concern]:
+@pages.alert_source
+async def unknown_outcomes(request: PageRequest) -> Sequence[Alert]:
     query = select(Stand.repo.concat(""), Stand.number)  # or DISTINCT reads all rows, and not the few claims
-    query = query.where(IS_CLAIMED, Stand.stage == Stage.UNKNOWN, visit.visible(Stand.repo))
+    query = query.where(IS_CLAIMED, Stand.stage == Stage.UNKNOWN, request.visible(Stand.repo))
     return [
-        Concern(f"The outcome of a Terraform apply in {repo}#{number} is unknown.", f"/pulls/{repo}/{number}", "bad")
-        for repo, number in await visit.query(lambda connection: connection.execute(query.distinct().limit(5)).all())
+        Alert(f"The outcome of a Terraform apply in {repo}#{number} is unknown.", f"/pulls/{repo}/{number}", "bad")
+        for repo, number in await request.query(lambda connection: connection.execute(query.distinct().limit(5)).all())
     ]
 
 

@@ -6,12 +6,10 @@ from dataclasses import replace
 from functools import partial
 
 from prowbot.engine.commands.replies import once
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import StartTask
+from prowbot.engine.plugin.effects import Effects, Save, StartTask
 from prowbot.model.effects import Effect, Refuse, Reply
 from prowbot.model.events import Event, Opened, Pushed, ReadyForReview, Reopened, Retargeted
 from prowbot.model.items import State

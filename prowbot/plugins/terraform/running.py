@@ -8,11 +8,13 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
-from prowbot.engine.tasks.task import Emit, Keep, StartTask, TaskContext, Tiding, Tidings
+from prowbot.engine.plugin.effects import Effects, Emit, Save, StartTask
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.model.effects import Effect
 from prowbot.model.errors import Unavailable
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code
-from prowbot.model.runs import Ending, RunSpec, RunState
+from prowbot.model.runs import RunResult, RunSpec, RunState
 from prowbot.plugins.jobs.ci.running import ABORT_POLL_SECONDS, MAX_INTERRUPTIONS, RecordProgress, RunProgressed
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, stored_run
 from prowbot.plugins.terraform.access import Access, access_for
@@ -56,47 +58,47 @@ class PlanCatcher:
 
 @dataclass(frozen=True, slots=True)
 class _Result:
-    ending: Ending
+    ending: RunResult
     caught: PlanCatcher
     digest: Digest
     began_to_apply: bool
     made_resources: bool
 
 
-async def run_plan(ctx: TaskContext, task: RunPlan) -> Tidings:
+async def run_plan(ctx: TaskContext, task: RunPlan) -> Effects:
     if not await ctx.query(partial(_is_wanted, task=task)):
-        yield _recorded(ctx, task, Ending(RunState.ABORTED, "It is no longer wanted."))
+        yield _recorded(ctx, task, RunResult(RunState.ABORTED, "It is no longer wanted."))
         return
     access = await access_for(ctx, task.repo)
     if isinstance(access, str):
         yield Emit(task.ref, TerraformEnded(task.run, Stage.PLAN_FAILED, access))
         return
     if ctx.interruptions >= MAX_INTERRUPTIONS:
-        for tiding in task.cut_short(Stage.PLAN_FAILED, INTERRUPTED, ctx.now):
-            yield tiding
+        for effect in task.cut_short(Stage.PLAN_FAILED, INTERRUPTED, ctx.now):
+            yield effect
         return
 
     result = await _run(ctx, task, {}, access)
     ending, files = result.ending, result.caught.files
     if ending.state is RunState.SUCCESS and (result.caught.is_too_large or "plan" not in files):
-        ending = Ending(RunState.ERROR, f"It saved no plan of at most {MAX_PLAN_BYTES >> 20} MiB.")
+        ending = RunResult(RunState.ERROR, f"It saved no plan of at most {MAX_PLAN_BYTES >> 20} MiB.")
     if ending.state is not RunState.SUCCESS:
         stage = Stage.PLAN_FAILED
     elif "clean" in files:
         stage = Stage.CLEAN
     else:
         stage = Stage.PLANNED
-        yield Keep(task.ref, SavedPlan(run=task.run, content=files["plan"], lock_file=files.get("lock", b"")))
+        yield Save(SavedPlan(run=task.run, content=files["plan"], lock_file=files.get("lock", b"")), ref=task.ref)
     yield _recorded(ctx, task, ending)
     yield Emit(task.ref, TerraformEnded(task.run, stage, _reason(ending), result.digest))
 
 
-async def run_apply(ctx: TaskContext, task: RunApply) -> Tidings:
+async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
     """A dead letter that is retried is a first claim again. The run's row, which precedes the run, gives it away."""
     earlier = await stored_run(ctx, task.run)
     if ctx.claimed.claims > 1 or earlier or not await ctx.query(partial(_is_wanted, task=task)):
-        for tiding in task.cut_short(Stage.UNKNOWN, INTERRUPTED, ctx.now):
-            yield tiding
+        for effect in task.cut_short(Stage.UNKNOWN, INTERRUPTED, ctx.now):
+            yield effect
         return
     saved = await ctx.query(partial(_saved_files, task=task))
     try:
@@ -118,7 +120,7 @@ async def run_apply(ctx: TaskContext, task: RunApply) -> Tidings:
         stage = Stage.APPLY_FAILED if ending.exit_code == 1 else Stage.UNKNOWN
     if stage is Stage.APPLIED or result.made_resources:
         is_retired = destroys_all and stage is Stage.APPLIED
-        yield Keep(task.ref, AppliedProject(dir=task.dir, workspace=task.workspace, is_retired=is_retired))
+        yield Save(AppliedProject(dir=task.dir, workspace=task.workspace, is_retired=is_retired), ref=task.ref)
     yield _recorded(ctx, task, ending)
     yield Emit(task.ref, TerraformEnded(task.run, stage, reason, result.digest))
 
@@ -141,13 +143,13 @@ async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, byt
             except Unavailable as outage:  # such as GitHub's, for a replica that has to fetch the code
                 if isinstance(task, RunPlan):
                     raise
-                ending = Ending(RunState.ERROR, str(outage))  # a second attempt could only call the outcome unknown
+                ending = RunResult(RunState.ERROR, str(outage))  # a second attempt could only call the outcome unknown
             await _until_database_answers(ctx, task)
     finally:
         watcher.cancel()
     log = b"".join([chunk async for chunk in read_file(database, task.run, LOG)]).decode(errors="replace")
     digest = await asyncio.to_thread(digest_of, log, ending.state is RunState.SUCCESS)
-    ending = Ending(ending.state, stored.masked(ending.reason).replace("\0", ""), ending.exit_code)
+    ending = RunResult(ending.state, stored.masked(ending.reason).replace("\0", ""), ending.exit_code)
     began_to_apply = "applying" in caught.files or f"\n{STEP}apply\n" in log  # the log may be masked or cut
     return _Result(ending, caught, digest, began_to_apply, made_resources=": Creation complete after " in log)
 
@@ -172,7 +174,7 @@ async def _until_database_answers(ctx: TaskContext, task: RunPlan | RunApply) ->
         await asyncio.sleep(ABORT_POLL_SECONDS)
 
 
-def _as_a_job(ctx: TaskContext, task: RunPlan | RunApply, spec: RunSpec) -> Keep:
+def _as_a_job(ctx: TaskContext, task: RunPlan | RunApply, spec: RunSpec) -> Save:
     """For the Jobs pages. Like a batch it is kept apart from the pull request, where it would pass for a presubmit."""
     run = Run(
         run=task.run,
@@ -188,14 +190,14 @@ def _as_a_job(ctx: TaskContext, task: RunPlan | RunApply, spec: RunSpec) -> Keep
         created_at=task.asked_at,
         started_at=ctx.now,
     )
-    return Keep(ItemRef(task.repo, NO_ITEM), run)
+    return Save(run, ref=ItemRef(task.repo, NO_ITEM))
 
 
-def _recorded(ctx: TaskContext, task: RunPlan | RunApply, ending: Ending) -> Tiding:
+def _recorded(ctx: TaskContext, task: RunPlan | RunApply, ending: RunResult) -> Effect:
     return StartTask(RecordProgress(RunProgressed(run=task.run, state=ending.state, at=ctx.now, reason=ending.reason)))
 
 
-def _reason(ending: Ending) -> str:
+def _reason(ending: RunResult) -> str:
     """An exit code of 1 adds nothing to the error that the program has printed."""
     return code(ending.reason) if ending.reason and ending.exit_code != 1 else ""
 

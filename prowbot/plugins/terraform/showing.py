@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin.access import anyone
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.model.effects import Reply, SetComment, SetStatus
 from prowbot.model.items import State
 from prowbot.plugins.terraform.comment import comment

@@ -5,7 +5,7 @@ from datetime import timedelta
 from importlib.resources import files
 
 from prowbot.config import Config
-from prowbot.model.runs import JobKind, Provisions, RunSpec
+from prowbot.model.runs import JobKind, RunExtras, RunSpec
 from prowbot.plugins.terraform.access import Access
 from prowbot.plugins.terraform.options import OPTIONS
 from prowbot.plugins.terraform.state_folders import ID_FILE
@@ -19,7 +19,7 @@ NO_LIMIT = timedelta.max
 
 
 def job_name(verb: str, task: RunPlan | RunApply) -> str:
-    return f"terraform {verb} {errand.dir} ({errand.workspace})"
+    return f"terraform {verb} {task.dir} ({task.workspace})"
 
 
 def spec_of(config: Config, task: RunPlan | RunApply, inputs: Mapping[str, bytes], access: Access) -> RunSpec:
@@ -43,7 +43,7 @@ def spec_of(config: Config, task: RunPlan | RunApply, inputs: Mapping[str, bytes
         checkouts=(task.checkout,),
         timeout=options.plan_timeout if verb == "plan" else options.apply_timeout or NO_LIMIT,
         grace_period=PLAN_GRACE if verb == "plan" else APPLY_GRACE,
-        provisions=Provisions(
+        provisions=RunExtras(
             inputs=inputs,
             secret_files={name: str(path) for name, path in options.secret_variables.items()},
             readable=(options.program,) if options.program.startswith("/") else (),

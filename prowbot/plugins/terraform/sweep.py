@@ -4,7 +4,8 @@ from functools import partial
 
 from sqlalchemy import Connection, delete, select, update
 
-from prowbot.engine.tasks.task import Emit, StartTask, TaskContext, Tidings
+from prowbot.engine.plugin.effects import Effects, Emit, StartTask
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.runs import Run
@@ -18,7 +19,7 @@ _IF_UNHEARD = {Stage.PLANNING: Stage.PLAN_FAILED, Stage.APPLYING: Stage.UNKNOWN}
 _OVER = (RunState.SUCCESS, RunState.FAILURE, RunState.ERROR)  # one that was aborted may still be saving its state
 
 
-async def sweep_locks(ctx: TaskContext, task: SweepLocks) -> Tidings:
+async def sweep_locks(ctx: TaskContext, task: SweepLocks) -> Effects:
     query = select(Stand.repo, Stand.number, Stand.stage, Stand.has_lock, Stand.run, Run.state).where(IS_CLAIMED)
     claims = await ctx.query(lambda connection: connection.execute(query.outerjoin(Run, Run.run == Stand.run)).all())
     off = {claim.repo for claim in claims if NAME not in ctx.config.plugins_for(claim.repo)}

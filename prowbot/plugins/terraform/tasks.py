@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Emit, ItemTask, StartTask, Tiding, WorkerPool
+from prowbot.engine.plugin.effects import Emit, StartTask
+from prowbot.engine.tasks.task import ItemTask, WorkerPool
+from prowbot.model.effects import Effect
 from prowbot.model.events import Event
 from prowbot.model.markdown import code
 from prowbot.model.runs import Checkout, PullToTest, RunState
@@ -38,7 +40,7 @@ class RunTerraform(ItemTask):
     asked_at: datetime
     url: str
 
-    def cut_short(self, stage: Stage, cause: str, at: datetime) -> Sequence[Tiding]:
+    def cut_short(self, stage: Stage, cause: str, at: datetime) -> Sequence[Effect]:
         ending = RunProgressed(run=self.run, state=RunState.ERROR, at=at, reason=cause)
         return [Emit(self.ref, TerraformEnded(self.run, stage, code(cause))), StartTask(RecordProgress(ending))]
 
@@ -54,10 +56,10 @@ class RunPlan(RunTerraform, tag="terraform.run_plan"):
         """A plan that was superseded lets go of the state before the next one starts."""
         return f"{self.ref.repo} {self.workspace} {self.dir}"
 
-    def given_up(self, cause: str) -> Sequence[Tiding]:
+    def given_up(self, cause: str) -> Sequence[Effect]:
         return self.cut_short(Stage.PLAN_FAILED, cause, self.asked_at)
 
-    def in_shadow(self) -> Sequence[Tiding]:
+    def in_shadow(self) -> Sequence[Effect]:
         return self.given_up(NOT_RUN)
 
 
@@ -71,10 +73,10 @@ class RunApply(RunTerraform, tag="terraform.run_apply"):
     def lane(self) -> str:
         return str(self.ref)
 
-    def given_up(self, cause: str) -> Sequence[Tiding]:
+    def given_up(self, cause: str) -> Sequence[Effect]:
         return self.cut_short(Stage.UNKNOWN, cause, self.asked_at)
 
-    def in_shadow(self) -> Sequence[Tiding]:
+    def in_shadow(self) -> Sequence[Effect]:
         return self.given_up("The repository went into shadow mode.")  # perhaps after a first attempt had begun
 
 

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, author, permission
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import StartTask
+from prowbot.engine.plugin.effects import Effects, Save, StartTask
 from prowbot.model.effects import Refuse, Reply
 from prowbot.model.events import Closed, Event
 from prowbot.model.items import State

@@ -3,11 +3,9 @@
 from dataclasses import replace
 from functools import partial
 
-from prowbot.engine.events.plan import Audit, Save
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import StartTask
+from prowbot.engine.plugin.effects import Audit, Effects, Save, StartTask
 from prowbot.model.effects import Refuse
 from prowbot.model.events import Merged
 from prowbot.model.markdown import code

@@ -1,9 +1,10 @@
 """Marks issues as `help wanted` or as a `good first issue`, and points to the guidelines for such issues."""
 
 from prowbot.config import Options, Shared
-from prowbot.engine.plugin.access import ISSUES, Place, anyone
+from prowbot.engine.plugin.access import ISSUES, ItemFilter, anyone
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import Refuse, SetComment, SetLabel
 from prowbot.model.items import State
 from prowbot.plugins.shared.strangers import STRANGERS, guarded
@@ -11,7 +12,7 @@ from prowbot.plugins.shared.strangers import STRANGERS, guarded
 HELP_WANTED = "help wanted"
 GOOD_FIRST_ISSUE = "good first issue"
 
-OPEN_ISSUES = Place("open issues", lambda item: not item.is_pull and item.state is State.OPEN)
+OPEN_ISSUES = ItemFilter("open issues", lambda item: not item.is_pull and item.state is State.OPEN)
 
 
 class HelpOptions(Options):

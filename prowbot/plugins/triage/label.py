@@ -6,7 +6,8 @@ from prowbot.engine.commands.parser import is_reversal, unquoted
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import PULL_REQUESTS, anyone
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import Refuse, SetAssignee, SetLabel
 from prowbot.model.events import LabelAdded
 from prowbot.model.markdown import code, code_listing
@@ -54,7 +55,7 @@ async def remove_in_category(ctx: Context, names: list[str]) -> Effects:
     removed = set()
     async for effect in _change(ctx, _in_category(category, names), present=False):
         yield effect
-        if isinstance(effect, SetLabel) and not ctx.scene.plan.is_overtaken(effect.target, ctx.origin.stamp):
+        if isinstance(effect, SetLabel) and not ctx.scope.plan.is_overtaken(effect.target, ctx.origin.stamp):
             removed.add(effect.name)
 
     if carried and carried <= removed:
@@ -101,7 +102,7 @@ def _carried(ctx: Context, category: str) -> set[str]:
 
 
 def _later_command_decided(ctx: Context, label: SetLabel) -> bool:
-    plan = ctx.scene.plan
+    plan = ctx.scope.plan
     return plan.is_overtaken(label.target, ctx.origin.stamp) and plan.decided[label.target].kind is not None
 
 

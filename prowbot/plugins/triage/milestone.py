@@ -5,7 +5,8 @@ from prowbot.engine.commands.parser import unquoted
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import Permission
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import Refuse, SetMilestone
 from prowbot.model.markdown import code, code_listing
 

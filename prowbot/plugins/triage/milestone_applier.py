@@ -3,7 +3,8 @@
 from prowbot.config import Shared, for_name
 from prowbot.engine.plugin.access import PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import SetComment, SetMilestone
 from prowbot.model.events import Merged, Opened
 from prowbot.model.markdown import code

@@ -2,7 +2,8 @@
 
 from prowbot.config import Options, Shared
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import Refuse, SetTitle
 from prowbot.model.items import State
 from prowbot.plugins.backports.cherrypicker.texts import MAX_TITLE

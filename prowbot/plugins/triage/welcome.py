@@ -6,7 +6,8 @@ from prowbot.config.templates import warn_of_unknown_fields
 from prowbot.engine.commands.replies import help_url
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.formats.templates import Template, TemplateError
 from prowbot.model.effects import SetComment
 from prowbot.model.events import Opened

@@ -1,24 +1,24 @@
 """What the state of a Job and its pod means for the run. Pure."""
 
-from prowbot.model.runs import Ending, RunState
+from prowbot.model.runs import RunResult, RunState
 from prowbot.runners.kubernetes.checkout import CHECKOUT, CONFLICT, NO_SUBMODULE
 from prowbot.runners.kubernetes.objects import Job, Pod, Terminated
 
-_TIMED_OUT = Ending(RunState.FAILURE, "the job timed out")
+_TIMED_OUT = RunResult(RunState.FAILURE, "the job timed out")
 _NEVER_STARTS = ("InvalidImageName", "ErrImageNeverPull")
 _DID_NOT_START = ("StartError", "ContainerCannotRun")
 _ON_ITS_WAY = ("", "PodInitializing", "ContainerCreating")
 
 
-def error(reason: str) -> Ending:
-    return Ending(RunState.ERROR, reason)
+def error(reason: str) -> RunResult:
+    return RunResult(RunState.ERROR, reason)
 
 
-def ending_of(job: Job, pod: Pod | None) -> Ending | None:
+def ending_of(job: Job, pod: Pod | None) -> RunResult | None:
     """None while it may still go on."""
     is_complete = job.status.condition("Complete")
     if pod and (is_complete or pod.status.phase == "Succeeded") and _ended_by_itself(pod):
-        return Ending(RunState.SUCCESS)
+        return RunResult(RunState.SUCCESS)
 
     failed = job.status.condition("Failed") or job.status.condition("FailureTarget")
     if failed and failed.reason == "DeadlineExceeded":
@@ -59,7 +59,7 @@ def _ended_by_itself(pod: Pod) -> bool:
     return all(end and end.finished_at and end.finished_at < evicted_at for end in ends)
 
 
-def _pod_ending(pod: Pod) -> Ending | None:
+def _pod_ending(pod: Pod) -> RunResult | None:
     status = pod.status
     has_ended = status.phase in ("Failed", "Succeeded")
     if status.reason == "DeadlineExceeded" and has_ended:
@@ -79,7 +79,7 @@ def _pod_ending(pod: Pod) -> Ending | None:
     return None
 
 
-def _failure(pod: Pod) -> Ending:
+def _failure(pod: Pod) -> RunResult:
     if not pod.status.reason:  # with one, it was the node that ended the pod
         for name in pod.steps:
             if (end := pod.state(name).terminated) and end.exit_code:
@@ -87,7 +87,7 @@ def _failure(pod: Pod) -> Ending:
     return error(f"the pod failed: {pod.status.cause or 'the cluster gives no cause'}")
 
 
-def _container_failure(name: str, end: Terminated) -> Ending:
+def _container_failure(name: str, end: Terminated) -> RunResult:
     """Without the container's message, which may quote a secret."""
     if end.reason in _DID_NOT_START:
         return error(f"the command of container {name} could not be started")
@@ -98,5 +98,5 @@ def _container_failure(name: str, end: Terminated) -> Ending:
     if name == CHECKOUT:
         return error("the pull request does not merge" if end.exit_code == CONFLICT else "the checkout failed")
     if end.reason == "OOMKilled":
-        return Ending(RunState.FAILURE, f"container {name} ran out of memory")
-    return Ending(RunState.FAILURE, f"exit code {end.exit_code}")
+        return RunResult(RunState.FAILURE, f"container {name} ran out of memory")
+    return RunResult(RunState.FAILURE, f"exit code {end.exit_code}")

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 import aiohttp
 
 from prowbot.model.clock import Clock
-from prowbot.model.runs import Ending, RunSpec, RunState
+from prowbot.model.runs import RunResult, RunSpec, RunState
 from prowbot.runners import BeforeStart, Output
 from prowbot.runners.errors import CannotRun
 from prowbot.runners.kubernetes.cluster import Cluster
@@ -32,7 +32,7 @@ class KubernetesRunner:
 
     async def run(
         self, spec: RunSpec, output: Output, abort: asyncio.Event, before_start: BeforeStart = None
-    ) -> Ending:
+    ) -> RunResult:
         try:
             ending = await self._run(spec, output, abort, before_start)
         except CannotRun as refusal:
@@ -41,7 +41,7 @@ class KubernetesRunner:
         if ending.reason:
             await note(output, ending.reason)
         line = " ".join(ending.reason.split())
-        return Ending(ending.state, line if len(line) <= MAX_REASON else line[: MAX_REASON - 1] + "…")
+        return RunResult(ending.state, line if len(line) <= MAX_REASON else line[: MAX_REASON - 1] + "…")
 
     async def release(self, spec: RunSpec) -> None:
         # A refusal means that there never was a Job, or that it is left to its time to live.
@@ -49,7 +49,7 @@ class KubernetesRunner:
             async with self._cluster(spec) as cluster:
                 await cluster.delete(spec.id)
 
-    async def _run(self, spec: RunSpec, output: Output, abort: asyncio.Event, before_start: BeforeStart) -> Ending:
+    async def _run(self, spec: RunSpec, output: Output, abort: asyncio.Event, before_start: BeforeStart) -> RunResult:
         async with self._cluster(spec) as cluster:
             if not await cluster.job(spec.id) and not abort.is_set():
                 manifest = job_manifest(spec, self._options, self._git_url)

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from prowbot.model.clock import Clock
-from prowbot.model.runs import Ending, RunState
+from prowbot.model.runs import RunResult, RunState
 from prowbot.runners import Output
 from prowbot.runners.kubernetes.cluster import Cluster
 from prowbot.runners.kubernetes.collector import Collector
@@ -22,7 +22,7 @@ class Watch:
         self._pod: Pod | None = None  # as last seen
         self._waiting_since = clock.now()
 
-    async def until_ended(self, name: str, abort: asyncio.Event) -> Ending:
+    async def until_ended(self, name: str, abort: asyncio.Event) -> RunResult:
         try:
             while not abort.is_set():
                 if ending := await self._look(name):
@@ -33,11 +33,11 @@ class Watch:
                     await self._collector.follow(self._pod)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(abort.wait(), self._options.poll_every.total_seconds())
-            return Ending(RunState.ABORTED)
+            return RunResult(RunState.ABORTED)
         finally:
             await self._collector.stop()
 
-    async def _look(self, name: str) -> Ending | None:
+    async def _look(self, name: str) -> RunResult | None:
         job = await self._cluster.job(name)
         if not job or job.metadata.deletion_timestamp:
             return error("the Job was deleted from the cluster")
@@ -54,7 +54,7 @@ class Watch:
             self._waiting_since = self._clock.now()
         return await self._overdue(job, pod)
 
-    async def _overdue(self, job: Job, pod: Pod | None) -> Ending | None:
+    async def _overdue(self, job: Job, pod: Pod | None) -> RunResult | None:
         if pod and pod.is_scheduled:
             limit, reason = self._options.pending_timeout, "the pod did not start"
         else:

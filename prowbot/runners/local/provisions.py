@@ -4,14 +4,14 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from prowbot.model.runs import Provisions
+from prowbot.model.runs import RunExtras
 from prowbot.runners.errors import CannotRun
 from prowbot.runners.local.options import LocalOptions
 from prowbot.runners.local.sandbox import SYSTEM
 from prowbot.runners.local.workspace import INPUTS, Workspace, relative_path
 
 
-def check_privacy(provisions: Provisions, options: LocalOptions, hidden: Sequence[Path]) -> None:
+def check_privacy(provisions: RunExtras, options: LocalOptions, hidden: Sequence[Path]) -> None:
     open_to_jobs = [*SYSTEM, *options.read_only_paths, *filter(None, [options.secrets_dir])]
     for path in map(Path, (*provisions.secret_files.values(), *provisions.writable)):
         if _overlaps(path, open_to_jobs):
@@ -21,7 +21,7 @@ def check_privacy(provisions: Provisions, options: LocalOptions, hidden: Sequenc
             raise CannotRun(f"No run may write to {path}. Keep it apart from prowbot's own files.")
 
 
-def secret_variables(provisions: Provisions, hide: Callable[[bytes], None]) -> dict[str, str]:
+def secret_variables(provisions: RunExtras, hide: Callable[[bytes], None]) -> dict[str, str]:
     variables = {}
     for name, path in provisions.secret_files.items():
         try:
@@ -34,7 +34,7 @@ def secret_variables(provisions: Provisions, hide: Callable[[bytes], None]) -> d
     return variables
 
 
-def lay_out(provisions: Provisions, workspace: Workspace, user: int | None) -> None:
+def lay_out(provisions: RunExtras, workspace: Workspace, user: int | None) -> None:
     workspace.on_host(INPUTS).mkdir()
     for name, content in provisions.inputs.items():
         workspace.on_host(INPUTS / relative_path(name, "input")).write_bytes(content)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from prowbot.git.program import uninterrupted
 from prowbot.model.errors import Unavailable
-from prowbot.model.runs import Ending, Provisions, RunSpec, RunState
+from prowbot.model.runs import RunExtras, RunResult, RunSpec, RunState
 from prowbot.runners import BeforeStart, Output
 from prowbot.runners.errors import CannotRun
 from prowbot.runners.local import artifacts
@@ -44,7 +44,7 @@ T = TypeVar("T")
 
 REASON_LENGTH = 200
 PASSING_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN)
-ABORTED = Ending(RunState.ABORTED, "The job was aborted.")
+ABORTED = RunResult(RunState.ABORTED, "The job was aborted.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,15 +65,15 @@ class LocalRunner:
 
     async def run(
         self, spec: RunSpec, output: Output, abort: asyncio.Event, before_start: BeforeStart = None
-    ) -> Ending:
+    ) -> RunResult:
         try:
             ending = await self._run(spec, output, abort, before_start)
         except CannotRun as error:
-            ending = Ending(RunState.ERROR, str(error))
+            ending = RunResult(RunState.ERROR, str(error))
         except OSError as error:
             if error.errno in PASSING_TROUBLE:
                 raise Unavailable(f"this machine cannot run a job now: {error.strerror}") from error
-            ending = Ending(RunState.ERROR, f"The job's files could not be set up: {error.strerror}.")
+            ending = RunResult(RunState.ERROR, f"The job's files could not be set up: {error.strerror}.")
 
         if ending.reason:
             await remark(output, ending.reason)
@@ -87,7 +87,7 @@ class LocalRunner:
         """Removes the workspaces that a crash left. Those in use, by any process, stay."""
         await asyncio.to_thread(remove_abandoned, self._scratch)
 
-    async def _run(self, spec: RunSpec, output: Output, abort: asyncio.Event, before_start: BeforeStart) -> Ending:
+    async def _run(self, spec: RunSpec, output: Output, abort: asyncio.Event, before_start: BeforeStart) -> RunResult:
         check_agent_and_cluster(spec.agent, spec.cluster, self._options)
         pod = read_pod(spec.pod_spec)
         check_host(pod, self._options)
@@ -115,7 +115,7 @@ class LocalRunner:
         return ready
 
     def _set_up(self, spec: RunSpec, pod: Pod, workspace: Workspace, output: Output) -> _Ready:
-        secrets, provisions = Secrets(self._options.secrets_dir, output.hide), spec.provisions or Provisions()
+        secrets, provisions = Secrets(self._options.secrets_dir, output.hide), spec.provisions or RunExtras()
         defaults = {"PATH": ":".join([*map(str, self._options.search_path), SYSTEM_PATH])}
         sandbox: Bubblewrap | NoSandbox
         if self._options.sandbox == "none":
@@ -159,23 +159,25 @@ async def _unless(abort: asyncio.Event, work: Coroutine[Any, Any, T]) -> T | Non
     return None if abort.is_set() else task.result()
 
 
-def _ending(result: Exit, spec: RunSpec, pod: Pod, workspace: Workspace) -> Ending:
+def _ending(result: Exit, spec: RunSpec, pod: Pod, workspace: Workspace) -> RunResult:
     if result.interruption == "abort":
         return ABORTED
     if result.interruption == "timeout":
-        return Ending(RunState.FAILURE, f"The job timed out after {spec.timeout}.")
+        return RunResult(RunState.FAILURE, f"The job timed out after {spec.timeout}.")
     if result.code < 0:
-        return Ending(RunState.ERROR, f"The job's supervisor was ended by signal {-result.code}.")
+        return RunResult(RunState.ERROR, f"The job's supervisor was ended by signal {-result.code}.")
 
     if Stage.ENTERED not in result.stages:
         cause = result.opening.replace(str(workspace.root), "workspace").strip() or f"exit code {result.code}"
-        return Ending(RunState.ERROR, f"The sandbox could not start: {cause}")
+        return RunResult(RunState.ERROR, f"The sandbox could not start: {cause}")
     if Stage.IN_FOLDER not in result.stages:
-        return Ending(RunState.ERROR, f"The job's workingDir {pod.container.working_dir!r} cannot be entered.")
+        return RunResult(RunState.ERROR, f"The job's workingDir {pod.container.working_dir!r} cannot be entered.")
     if Stage.STARTED not in result.stages:
         program = pod.container.command[0]
-        return Ending(RunState.ERROR, f"There is no program {program!r} here; the local runner does not use the image.")
+        return RunResult(
+            RunState.ERROR, f"There is no program {program!r} here; the local runner does not use the image."
+        )
 
     if result.code:
-        return Ending(RunState.FAILURE, f"The job exited with code {result.code}.", result.code)
-    return Ending(RunState.SUCCESS)
+        return RunResult(RunState.FAILURE, f"The job exited with code {result.code}.", result.code)
+    return RunResult(RunState.SUCCESS)

@@ -11,9 +11,9 @@ from aiohttp import web
 from sqlalchemy import Connection
 from yarl import URL
 
-from prowbot.dashboard import Access, Site, View, Viewer, Visit
-from prowbot.dashboard.site import NOWHERE
-from prowbot.engine.state.audit import Note, Result, save_notes
+from prowbot.dashboard import Access, PageRequest, Pages, View, Viewer
+from prowbot.dashboard.pages import NOWHERE
+from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
 from prowbot.github.oauth import OAuth
 from prowbot.model.errors import Refused
 from prowbot.web.access import links, sessions
@@ -26,32 +26,32 @@ ATTEMPT_LIFETIME = timedelta(minutes=10)
 
 _ATTEMPT = re.compile(r"([\w-]+)\.([\w-]+)\.([\w-]+)", re.ASCII)
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 
-@site.page("/login", Access.ANYONE)
-async def login(visit: Visit) -> View | web.Response:
-    if not (oauth := _oauth(visit)):
+@pages.page("/login", Access.ANYONE)
+async def login(request: PageRequest) -> View | web.Response:
+    if not (oauth := _oauth(request)):
         return View("login.html")
-    then, home = local_path(visit.request.query.get("next")), visit.services.public_url
+    then, home = local_path(request.http.query.get("next")), request.services.public_url
     # GitHub sends the browser back to the public address, so the cookie must be set there.
-    if visit.request.host != URL(home).host_port_subcomponent and "moved" not in visit.request.query:
+    if request.http.host != URL(home).host_port_subcomponent and "moved" not in request.http.query:
         return _redirect(f"{home}/login?{urlencode({'next': then, 'moved': 1})}")
 
     state, verifier = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
     response = _redirect(oauth.authorize_url(state, verifier))
     packed = base64.urlsafe_b64encode(then.encode()).decode().rstrip("=")
-    _set_cookie(visit, response, ATTEMPT, f"{state}.{verifier}.{packed}", ATTEMPT_LIFETIME)
+    _set_cookie(request, response, ATTEMPT, f"{state}.{verifier}.{packed}", ATTEMPT_LIFETIME)
     return response
 
 
-@site.page(CALLBACK, Access.ANYONE)
-async def callback(visit: Visit) -> web.Response:
-    oauth = _oauth(visit)
-    attempt = _ATTEMPT.fullmatch(visit.request.cookies.get(ATTEMPT, ""))
-    if not (oauth and attempt and hmac.compare_digest(attempt[1].encode(), visit.text("state").encode())):
+@pages.page(CALLBACK, Access.ANYONE)
+async def callback(request: PageRequest) -> web.Response:
+    oauth = _oauth(request)
+    attempt = _ATTEMPT.fullmatch(request.http.cookies.get(ATTEMPT, ""))
+    if not (oauth and attempt and hmac.compare_digest(attempt[1].encode(), request.text("state").encode())):
         raise web.HTTPBadRequest(text="This sign-in took too long, or began in another browser. Sign in again.")
-    if not (code := visit.text("code")):
+    if not (code := request.text("code")):
         raise web.HTTPForbidden(text="GitHub did not sign you in, or you cancelled. Sign in again.")
     try:
         user = await oauth.user_for(code, verifier=attempt[2])
@@ -59,55 +59,55 @@ async def callback(visit: Visit) -> web.Response:
         advice = "If it happens again, check the client ID, the client secret and the callback URL."
         raise web.HTTPForbidden(text=f"GitHub turned the sign-in down ({refusal}). {advice}") from None
 
-    token = await visit.services.database.write(lambda connection: _start(connection, visit, user.login, user.id))
-    response = _welcome(visit, token, _unpack(attempt[3]))
+    token = await request.services.database.write(lambda connection: _start(connection, request, user.login, user.id))
+    response = _welcome(request, token, _unpack(attempt[3]))
     response.del_cookie(ATTEMPT)
     return response
 
 
-@site.page(links.PATH, Access.ANYONE)
-async def follow_link(visit: Visit) -> View | web.Response:
-    request, secret = visit.request, visit.text("token")
-    is_opened = request.headers.get("Sec-Fetch-Mode") == "navigate" and "Sec-Purpose" not in request.headers
-    if request.method == "HEAD" or not (is_opened or "confirm" in request.query):
+@pages.page(links.PATH, Access.ANYONE)
+async def follow_link(request: PageRequest) -> View | web.Response:
+    http, secret = request.http, request.text("token")
+    is_opened = http.headers.get("Sec-Fetch-Mode") == "navigate" and "Sec-Purpose" not in http.headers
+    if http.method == "HEAD" or not (is_opened or "confirm" in http.query):
         return View("link.html")  # a preview or a prefetch must not use the link up
 
     def enter(connection: Connection) -> str | None:
-        is_set_up = request.app[CREDENTIALS].settings.has_identity
-        return _start(connection, visit, None) if links.use_link(connection, secret, visit.now, is_set_up) else None
+        is_set_up = http.app[CREDENTIALS].settings.has_identity
+        return _start(connection, request, None) if links.use_link(connection, secret, request.now, is_set_up) else None
 
-    if token := await visit.services.database.write(enter):
-        return _welcome(visit, token, request.query.get("next"))
-    if visit.viewer.is_operator:
-        return _redirect(local_path(request.query.get("next")))
+    if token := await request.services.database.write(enter):
+        return _welcome(request, token, http.query.get("next"))
+    if request.viewer.is_operator:
+        return _redirect(local_path(http.query.get("next")))
     raise web.HTTPGone(text="This link has been used or has expired. `prowbot admin-link` prints a new one.")
 
 
-@site.action("/logout", Access.SIGNED_IN)
-async def logout(visit: Visit) -> web.Response:
-    token = visit.request.cookies[sessions.COOKIE]
-    note = Note(subject="sign out", outcome=Result.DONE, detail="on the dashboard", actor=visit.viewer.name)
+@pages.action("/logout", Access.SIGNED_IN)
+async def logout(request: PageRequest) -> web.Response:
+    token = request.http.cookies[sessions.COOKIE]
+    note = AuditEntry(subject="sign out", outcome=Result.DONE, detail="on the dashboard", actor=request.viewer.name)
 
     def leave(connection: Connection) -> None:
         sessions.end_session(connection, token)
-        save_notes(connection, NOWHERE, [note], visit.now)
+        save_audit_entries(connection, NOWHERE, [note], request.now)
 
-    await visit.services.database.write(leave)
+    await request.services.database.write(leave)
     response = _redirect("/")
     response.del_cookie(sessions.COOKIE)
     return response
 
 
-def _oauth(visit: Visit) -> OAuth | None:
-    settings = visit.request.app[CREDENTIALS].settings
+def _oauth(request: PageRequest) -> OAuth | None:
+    settings = request.http.app[CREDENTIALS].settings
     if not (settings.github_client_id and settings.github_client_secret):
         return None
     return OAuth(
-        web_url=visit.services.github.web_url,
+        web_url=request.services.github.web_url,
         api_url=settings.github_api_url,
         client_id=settings.github_client_id,
         client_secret=settings.github_client_secret.get_secret_value(),
-        callback=visit.services.public_url + CALLBACK,
+        callback=request.services.public_url + CALLBACK,
     )
 
 
@@ -118,17 +118,19 @@ def _unpack(packed: str) -> str | None:
         return None
 
 
-def _start(connection: Connection, visit: Visit, name: str | None, account_id: int | None = None) -> str:
+def _start(connection: Connection, request: PageRequest, name: str | None, account_id: int | None = None) -> str:
     """Always a new session, in place of any that the browser had."""
-    sessions.end_session(connection, visit.request.cookies.get(sessions.COOKIE, ""))
+    sessions.end_session(connection, request.http.cookies.get(sessions.COOKIE, ""))
     actor, how = Viewer(login=name, is_operator=name is None).name, "with GitHub" if name else "by a one-time link"
-    save_notes(connection, NOWHERE, [Note(subject="sign in", outcome=Result.DONE, detail=how, actor=actor)], visit.now)
-    return sessions.start_session(connection, name, visit.now, account_id)
+    save_audit_entries(
+        connection, NOWHERE, [AuditEntry(subject="sign in", outcome=Result.DONE, detail=how, actor=actor)], request.now
+    )
+    return sessions.start_session(connection, name, request.now, account_id)
 
 
-def _welcome(visit: Visit, token: str, then: str | None) -> web.Response:
+def _welcome(request: PageRequest, token: str, then: str | None) -> web.Response:
     response = _redirect(local_path(then))
-    _set_cookie(visit, response, sessions.COOKIE, token, sessions.LIFETIME)
+    _set_cookie(request, response, sessions.COOKIE, token, sessions.LIFETIME)
     return response
 
 
@@ -136,7 +138,7 @@ def _redirect(address: str) -> web.Response:
     return web.Response(status=303, headers={"Location": address})
 
 
-def _set_cookie(visit: Visit, response: web.Response, name: str, value: str, lifetime: timedelta) -> None:
-    secure = visit.services.public_url.lower().startswith("https:")
+def _set_cookie(request: PageRequest, response: web.Response, name: str, value: str, lifetime: timedelta) -> None:
+    secure = request.services.public_url.lower().startswith("https:")
     seconds = int(lifetime.total_seconds())
     response.set_cookie(name, value, max_age=seconds, httponly=True, samesite="Lax", secure=secure)

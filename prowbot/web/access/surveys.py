@@ -18,7 +18,7 @@ OUTDATED = 2 * RECHECK  # the visitor waits for GitHub, and without its answer t
 SEARCH_AGAIN = timedelta(minutes=10)  # for a name that GitHub did not have, however often visitors ask
 
 
-class Surveys:
+class VisibilityRefresher:
     def __init__(self) -> None:
         self._last: dict[str, datetime] = {}  # by owner
 

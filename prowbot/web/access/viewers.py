@@ -19,12 +19,12 @@ from prowbot.engine.services import Services
 from prowbot.engine.state.visibility import note_items
 from prowbot.model.accounts import Collaborators
 from prowbot.model.clock import Clock
-from prowbot.model.notices import RepoPart
 from prowbot.model.repos import RepoMoved
 from prowbot.model.stored import from_json
+from prowbot.model.webhooks import RepoPart
 from prowbot.web.access.lookups import Lookup, Lookups
 from prowbot.web.access.sessions import COOKIE, SessionRow, find_session, note_login
-from prowbot.web.access.surveys import Surveys, is_identified, is_known_public
+from prowbot.web.access.surveys import VisibilityRefresher, is_identified, is_known_public
 
 RIGHTS_AGE = timedelta(minutes=10)  # from half of this, a copy is read again in the background
 NEVER = datetime.min.replace(tzinfo=UTC)
@@ -38,10 +38,10 @@ class _Records:
     fresh: frozenset[str]  # the keys that need no new read
 
 
-class Door:
+class Authenticator:
     def __init__(self, clock: Clock) -> None:
         self._lookups = Lookups(clock)
-        self._surveys = Surveys()
+        self._surveys = VisibilityRefresher()
         self._has_seen_items = False
 
     async def admit(self, services: Services, request: web.Request) -> Viewer:

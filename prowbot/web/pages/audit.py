@@ -8,7 +8,7 @@ from typing import Any
 from aiohttp import web
 from sqlalchemy import ColumnElement, Connection, Select, SQLColumnExpression, case, func, select
 
-from prowbot.dashboard import Access, Nav, Site, View, Visit
+from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
 from prowbot.db.tables import AuditRow
 from prowbot.engine.state.audit import Result
 from prowbot.web.pages.scanning import Scan, scan
@@ -16,39 +16,43 @@ from prowbot.web.pages.scanning import Scan, scan
 MAX_WORDS = 8
 DISORDER = timedelta(minutes=1)  # by how much a row's time may be out of step with its id
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 
-@site.page("/audit", Access.ANYONE, Nav("Audit", "list", "Operate", 80))
-async def audit(visit: Visit) -> View:
-    plugins = sorted((plugin.name, plugin.name) for plugin in visit.live.catalog.plugins)
+@pages.page("/audit", Access.ANYONE, Nav("Audit", "list", "Operate", 80))
+async def audit(request: PageRequest) -> View:
+    plugins = sorted((plugin.name, plugin.name) for plugin in request.runtime.registry.plugins)
     outcomes = [(outcome, outcome.capitalize()) for outcome in Result]
-    return View("audit.html", found=await _search(visit), plugins=plugins, outcomes=outcomes)
+    return View("audit.html", found=await _search(request), plugins=plugins, outcomes=outcomes)
 
 
-@site.page("/api/v1/audit", Access.ANYONE)
-async def audit_as_json(visit: Visit) -> dict[str, object]:
-    return (await _search(visit)).listing(visit).as_json(lambda row: row._asdict())
+@pages.page("/api/v1/audit", Access.ANYONE)
+async def audit_as_json(request: PageRequest) -> dict[str, object]:
+    return (await _search(request)).listing(request).as_json(lambda row: row._asdict())
 
 
-def notes_for(visit: Visit) -> Select[*tuple[Any, ...]]:
+def notes_for(request: PageRequest) -> Select[*tuple[Any, ...]]:
     """The audit rows as this visitor may see them."""
     columns = [column for column in AuditRow.__table__.columns if column.name != "detail"]
-    return select(*columns, _detail(visit).label("detail")).where(visit.visible(AuditRow.repo))
+    return select(*columns, _detail(request).label("detail")).where(request.visible(AuditRow.repo))
 
 
-def _detail(visit: Visit) -> SQLColumnExpression[str]:
+def _detail(request: PageRequest) -> SQLColumnExpression[str]:
     """The cause of a failure may quote anything."""
-    if visit.viewer.is_admin:
+    if request.viewer.is_admin:
         return AuditRow.detail
     return case((AuditRow.outcome == Result.FAILED.value, ""), else_=AuditRow.detail)
 
 
-async def _search(visit: Visit) -> Scan:
-    repo, number, actor = visit.repo_filter(), visit.number("number"), visit.text("actor").lower().removeprefix("@")
-    since, until, before = _day(visit, "since"), _day(visit, "until"), visit.number("before")
+async def _search(request: PageRequest) -> Scan:
+    repo, number, actor = (
+        request.repo_filter(),
+        request.number("number"),
+        request.text("actor").lower().removeprefix("@"),
+    )
+    since, until, before = _day(request, "since"), _day(request, "until"), request.number("before")
     end = until + timedelta(days=1) if until else None
-    query = notes_for(visit).where(*_conditions(visit, since, end))
+    query = notes_for(request).where(*_conditions(request, since, end))
 
     # Written as expressions, the conditions that do not set the window cannot lead the database to another index.
     indexed = []
@@ -68,24 +72,24 @@ async def _search(visit: Visit) -> Scan:
             return Scan(found.rows) if reached < since - DISORDER else found
         return found
 
-    return await visit.query(search)
+    return await request.query(search)
 
 
-def _conditions(visit: Visit, since: datetime | None, end: datetime | None) -> Iterator[ColumnElement[bool]]:
-    if outcome := visit.choice("outcome", list(Result)):
+def _conditions(request: PageRequest, since: datetime | None, end: datetime | None) -> Iterator[ColumnElement[bool]]:
+    if outcome := request.choice("outcome", list(Result)):
         yield AuditRow.outcome == outcome
-    if plugin := visit.text("plugin"):
+    if plugin := request.text("plugin"):
         yield AuditRow.plugin == plugin
     if since:
         yield AuditRow.at >= since
     if end:
         yield AuditRow.at < end
-    for word in visit.text("q").split()[:MAX_WORDS]:
-        yield AuditRow.subject.icontains(word, autoescape=True) | _detail(visit).icontains(word, autoescape=True)
+    for word in request.text("q").split()[:MAX_WORDS]:
+        yield AuditRow.subject.icontains(word, autoescape=True) | _detail(request).icontains(word, autoescape=True)
 
 
-def _day(visit: Visit, name: str) -> datetime | None:
-    if not (text := visit.text(name)):
+def _day(request: PageRequest, name: str) -> datetime | None:
+    if not (text := request.text(name)):
         return None
     try:
         day = date.fromisoformat(text)

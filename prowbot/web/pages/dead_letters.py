@@ -7,8 +7,8 @@ from datetime import datetime
 from aiohttp import web
 from sqlalchemy import Connection, select
 
-from prowbot.dashboard import Access, Done, Nav, Site, View, Visit
-from prowbot.dashboard.site import NOWHERE
+from prowbot.dashboard import Access, ActionResult, Nav, PageRequest, Pages, View
+from prowbot.dashboard.pages import NOWHERE
 from prowbot.db.tables import DeadLetterRow
 from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.tasks import dead_letters
@@ -16,7 +16,7 @@ from prowbot.model.items import ItemRef
 from prowbot.model.markdown import count
 from prowbot.web.pages.scanning import AnyRow
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,47 +35,47 @@ class Letter:
         return cls(row.id, dead_letters.describe(work), ref, delivery, row.error, row.died_at)
 
 
-@site.page("/dead-letters", Access.ADMIN, Nav("Dead letters", "inbox", "Operate", 75))
-async def letters(visit: Visit) -> View:
-    page = await visit.listing(select(DeadLetterRow).order_by(DeadLetterRow.id), Letter.of)
-    shown = [letter for letter in page.rows if may_see(visit, letter.ref)]
+@pages.page("/dead-letters", Access.ADMIN, Nav("Dead letters", "inbox", "Operate", 75))
+async def letters(request: PageRequest) -> View:
+    page = await request.listing(select(DeadLetterRow).order_by(DeadLetterRow.id), Letter.of)
+    shown = [letter for letter in page.rows if may_see(request, letter.ref)]
     return View("dead_letters.html", letters=replace(page, rows=shown))
 
 
-@site.action("/dead-letters/retry")
-async def retry(visit: Visit) -> Done:
-    return await _settle(visit, again=True)
+@pages.action("/dead-letters/retry")
+async def retry(request: PageRequest) -> ActionResult:
+    return await _settle(request, again=True)
 
 
-@site.action("/dead-letters/discard")
-async def discard(visit: Visit) -> Done:
-    return await _settle(visit, again=False)
+@pages.action("/dead-letters/discard")
+async def discard(request: PageRequest) -> ActionResult:
+    return await _settle(request, again=False)
 
 
-def may_see(visit: Visit, ref: ItemRef) -> bool:
+def may_see(request: PageRequest, ref: ItemRef) -> bool:
     """An organisation's own work counts as belonging to no repository."""
-    return visit.may_see(ref.repo if "/" in ref.repo else "")
+    return request.may_see(ref.repo if "/" in ref.repo else "")
 
 
-async def _settle(visit: Visit, again: bool) -> Done:
-    words = visit.form.get("ids", "").split()
+async def _settle(request: PageRequest, again: bool) -> ActionResult:
+    words = request.form.get("ids", "").split()
     if not 0 < len(words) <= 500 or not all(re.fullmatch("[0-9]{1,18}", word) for word in words):
         raise web.HTTPBadRequest(text="“ids” must be the numbers of 1 to 500 dead letters, with spaces between.")
     ids = sorted(set(map(int, words)))
     query = select(DeadLetterRow.lane, DeadLetterRow.payload).where(DeadLetterRow.id.in_(ids))
-    places = [dead_letters.place_of(*row) for row in await visit.query(lambda db: db.execute(query).all())]
+    places = [dead_letters.place_of(*row) for row in await request.query(lambda db: db.execute(query).all())]
     gone = web.HTTPConflict(text="One of those dead letters is no longer there, so nothing was changed.")
-    if sum(may_see(visit, ref) for ref in places) < len(ids):
+    if sum(may_see(request, ref) for ref in places) < len(ids):
         raise gone
 
     def record(connection: Connection) -> None:
         try:
-            settled = dead_letters.settle(connection, ids, again, visit.now)
+            settled = dead_letters.settle(connection, ids, again, request.now)
         except dead_letters.NoSuchLetter:
             raise gone from None
         if len(ids) > 1:  # the action's own row can stand in only one item's history
-            dead_letters.note_each(connection, settled, again, visit.viewer.name, "on the dashboard", visit.now)
+            dead_letters.note_each(connection, settled, again, request.viewer.name, "on the dashboard", request.now)
 
     message = f"{'Queued' if again else 'Discarded'} {count(len(ids), 'dead letter')}."
     ref = places[0] if len(ids) == 1 else NOWHERE
-    return Done(dead_letters.subject(ids, again), message, ref, record, then="/dead-letters")
+    return ActionResult(dead_letters.subject(ids, again), message, ref, record, then="/dead-letters")

@@ -11,7 +11,7 @@ from functools import partial
 from aiohttp import web
 from sqlalchemy import Connection, exists, select
 
-from prowbot.dashboard import Access, Nav, Site, View, Visit
+from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
 from prowbot.db.tables import AuditRow, DeadLetterRow, DeliveryRow, OutboxRow, TaskRow
 from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.state.audit import Result
@@ -28,7 +28,7 @@ MAX_NOTES = 500
 
 _DELIVERIES = select(*(column for column in DeliveryRow.__table__.columns if column.name != "body"))
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,15 +38,15 @@ class Effect:
     refusal: str = ""
 
 
-@site.page("/events", Access.ANYONE, Nav("Events", "pulse", "Operate", 70))
-async def events(visit: Visit) -> View:
-    repo, number, before = visit.repo_filter(), visit.number("number"), visit.text("before")
+@pages.page("/events", Access.ANYONE, Nav("Events", "pulse", "Operate", 70))
+async def events(request: PageRequest) -> View:
+    repo, number, before = request.repo_filter(), request.number("number"), request.text("before")
     indexed = [DeliveryRow.repo == repo, DeliveryRow.number == number] if repo and number else []
-    query = _DELIVERIES.where(DeliveryRow.repo.concat("") == repo if repo else visit.visible(DeliveryRow.repo))
+    query = _DELIVERIES.where(DeliveryRow.repo.concat("") == repo if repo else request.visible(DeliveryRow.repo))
     if number:
         query = query.where(DeliveryRow.number == number)
     for name, column in (("event", DeliveryRow.event), ("action", DeliveryRow.action)):
-        if value := visit.text(name):
+        if value := request.text(name):
             query = query.where(column == value.lower().replace(" ", "_"))
 
     def search(connection: Connection) -> Scan:
@@ -54,24 +54,24 @@ async def events(visit: Visit) -> View:
         start = connection.execute(select(*order).where(DeliveryRow.id == before)).first()
         return Scan([]) if before and not start else scan(connection, query, order, indexed, start)
 
-    return View("events.html", found=await visit.query(search), kept=retention(visit.config).payloads.days)
+    return View("events.html", found=await request.query(search), kept=retention(request.config).payloads.days)
 
 
-@site.page("/events/{delivery:.+}", Access.ANYONE)
-async def event(visit: Visit) -> View:
-    return await visit.query(partial(_story, visit, visit.request.match_info["delivery"]))
+@pages.page("/events/{delivery:.+}", Access.ANYONE)
+async def event(request: PageRequest) -> View:
+    return await request.query(partial(_story, request, request.http.match_info["delivery"]))
 
 
-def _story(visit: Visit, name: str, connection: Connection) -> View:
-    query = _DELIVERIES.where(DeliveryRow.id == name, visit.visible(DeliveryRow.repo))
+def _story(request: PageRequest, name: str, connection: Connection) -> View:
+    query = _DELIVERIES.where(DeliveryRow.id == name, request.visible(DeliveryRow.repo))
     if not (name.isprintable() and (delivery := connection.execute(query).first())):
-        days = retention(visit.config).payloads.days
+        days = retention(request.config).payloads.days
         raise web.HTTPNotFound(text=f"There is no such event, or you may not see it. They are kept {days} days.")
 
     task = HandleWebhook(name, delivery.repo, delivery.number).queued()
     waiting = select(TaskRow.error).where(TaskRow.lane == task.lane, TaskRow.payload == task.payload)
     dead = select(DeadLetterRow.id, DeadLetterRow.error).filter_by(lane=task.lane, payload=task.payload)
-    of_item = notes_for(visit).where(AuditRow.repo == delivery.repo, AuditRow.number == (delivery.number or 0))
+    of_item = notes_for(request).where(AuditRow.repo == delivery.repo, AuditRow.number == (delivery.number or 0))
     notes = connection.execute(of_item.where(AuditRow.delivery == name).order_by(AuditRow.id).limit(MAX_NOTES)).all()
     planned = [note for note in notes if note.outcome == Result.PLANNED]
     withheld = [Effect(note, "withheld") for note in notes if note.outcome == Result.WITHHELD]
@@ -81,17 +81,17 @@ def _story(visit: Visit, name: str, connection: Connection) -> View:
         waiting=connection.execute(waiting).first(),
         dead=connection.execute(dead).first(),
         decisions=[note for note in notes if note.outcome not in (Result.PLANNED, Result.WITHHELD)],
-        effects=_effects(visit, connection, planned) if planned else withheld,
-        payload=_payload(connection, delivery) if visit.viewer.is_admin else None,
+        effects=_effects(request, connection, planned) if planned else withheld,
+        payload=_payload(connection, delivery) if request.viewer.is_admin else None,
     )
 
 
-def _effects(visit: Visit, connection: Connection, planned: list[AnyRow]) -> list[Effect]:
+def _effects(request: PageRequest, connection: Connection, planned: list[AnyRow]) -> list[Effect]:
     """A write is known by its description. Of several alike, the pending ones are the latest."""
     item = {"repo": planned[0].repo, "number": planned[0].number}
     unsent = connection.scalars(select(OutboxRow.write).filter_by(**item, pending=True))
     pending = Counter(from_json(write).describe() for write in unsent)
-    query = notes_for(visit).where(AuditRow.repo == item["repo"], AuditRow.number == item["number"])
+    query = notes_for(request).where(AuditRow.repo == item["repo"], AuditRow.number == item["number"])
     query = query.where(AuditRow.id > planned[-1].id, AuditRow.subject.in_({note.subject for note in planned}))
     later = connection.execute(query.order_by(AuditRow.id).limit(MAX_NOTES)).all()
 

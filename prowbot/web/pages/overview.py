@@ -7,14 +7,14 @@ from functools import partial
 
 from sqlalchemy import Connection, func, select
 
-from prowbot.dashboard import Access, Nav, Site, View, Visit
+from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
 from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
 from prowbot.engine.state.audit import Result
 from prowbot.model.items import State
 from prowbot.plugins.merge.blockers.blocker import Kind
 from prowbot.plugins.merge.blockers.standing import READY, Standing, blocked_by
+from prowbot.web.pages.alerts import own_alerts
 from prowbot.web.pages.audit import notes_for
-from prowbot.web.pages.concerns import own_concerns
 from prowbot.web.pages.scanning import AnyRow, scan
 
 MAX_PULLS = 2_000
@@ -27,23 +27,25 @@ _URGENCY = ("bad", "warn", "info")
 _TALK = ("issue_comment", "pull_request_review", "pull_request_review_comment")
 _SERIES = (("Comments", "info"), ("Pulls", "merged"), ("Other", "idle"))
 
-site = Site(__package__)
-site.lookout(own_concerns)
+pages = Pages(__package__)
+pages.alert_source(own_alerts)
 
 
-@site.page("/", Access.ANYONE, Nav("Overview", "home", "Work", 10))
-async def overview(visit: Visit) -> View:
-    reports = await asyncio.gather(*(lookout(visit) for each in visit.sites for lookout in each.lookouts))
-    concerns = sorted((each for report in reports for each in report), key=lambda each: _URGENCY.index(each.tone))
-    pulls = await visit.query(partial(_open_pulls, visit))
+@pages.page("/", Access.ANYONE, Nav("Overview", "home", "Work", 10))
+async def overview(request: PageRequest) -> View:
+    reports = await asyncio.gather(
+        *(alert_source(request) for each in request.all_pages for alert_source in each.alert_sources)
+    )
+    alerts = sorted((each for report in reports for each in report), key=lambda each: _URGENCY.index(each.tone))
+    pulls = await request.query(partial(_open_pulls, request))
     blocked = [(kind, pulls[kind]) for kind in Kind if pulls[kind]]
-    hours, events_capped = await _events_by_hour(visit)
-    asked = notes_for(visit).where(AuditRow.outcome.not_in([Result.PLANNED.value, Result.WITHHELD.value]))
-    recent = await visit.query(lambda connection: scan(connection, asked, [AuditRow.id], size=RECENT))
-    is_admin = visit.viewer.is_admin
+    hours, events_capped = await _events_by_hour(request)
+    asked = notes_for(request).where(AuditRow.outcome.not_in([Result.PLANNED.value, Result.WITHHELD.value]))
+    recent = await request.query(lambda connection: scan(connection, asked, [AuditRow.id], size=RECENT))
+    is_admin = request.viewer.is_admin
     return View(
         "overview.html",
-        concerns=concerns,
+        alerts=alerts,
         open=pulls["open"],
         ready=pulls[READY],
         more_pulls="+" if pulls["counted"] == MAX_PULLS else "",
@@ -53,16 +55,16 @@ async def overview(visit: Visit) -> View:
         events=sum(sum(values) for _, values in hours),
         more_events="+" if events_capped else "",
         recent=recent.rows,
-        pools=await visit.query(_pools) if is_admin else [],
-        budgets=visit.services.github.budgets() if is_admin else {},
+        pools=await request.query(_pools) if is_admin else [],
+        budgets=request.services.github.budgets() if is_admin else {},
     )
 
 
-def _open_pulls(visit: Visit, connection: Connection) -> dict[str, int]:
+def _open_pulls(request: PageRequest, connection: Connection) -> dict[str, int]:
     """How many of the latest there are in all, and with each kind of blocker."""
     kinds = [str(kind) for kind in (READY, *Kind)]
     flags = [blocked_by(kind).label(kind) for kind in kinds]
-    query = select(visit.visible(Standing.repo).label("seen"), *flags).where(Standing.state == State.OPEN)
+    query = select(request.visible(Standing.repo).label("seen"), *flags).where(Standing.state == State.OPEN)
     latest = query.order_by(Standing.updated_at.desc()).limit(MAX_PULLS).subquery()
     seen = latest.c.seen
     counts = [func.count().filter(latest.c[kind], seen) for kind in kinds]
@@ -70,17 +72,17 @@ def _open_pulls(visit: Visit, connection: Connection) -> dict[str, int]:
     return dict(zip(["counted", "open", *kinds], row, strict=True))
 
 
-async def _events_by_hour(visit: Visit) -> tuple[list[tuple[str, list[int]]], bool]:
+async def _events_by_hour(request: PageRequest) -> tuple[list[tuple[str, list[int]]], bool]:
     """The last day's, and whether an hour had more than were counted."""
-    counted = visit.services.cache.derived
-    this_hour = visit.now.replace(minute=0, second=0, microsecond=0)
+    counted = request.services.cache.derived
+    this_hour = request.now.replace(minute=0, second=0, microsecond=0)
     columns = []
     for start in (this_hour - back * HOUR for back in reversed(range(24))):
         if (by_repo := counted.get(("events", start))) is None:
-            by_repo = await visit.query(partial(_count_events, start=start))
-            if start + HOUR + SETTLED < visit.now:
+            by_repo = await request.query(partial(_count_events, start=start))
+            if start + HOUR + SETTLED < request.now:
                 counted["events", start] = by_repo
-        seen = [row for row in by_repo if visit.may_see(row.repo)]
+        seen = [row for row in by_repo if request.may_see(row.repo)]
         total, talk, pulls = (sum(row[column] for row in seen) for column in (1, 2, 3))
         columns.append((f"{start:%a %H:%M} UTC", [talk, pulls, total - talk - pulls]))
     return columns, any(sum(values) == MAX_EVENTS_AN_HOUR for _, values in columns)

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, Select, literal, select, tuple_
 from sqlalchemy.orm import InstrumentedAttribute
 
-from prowbot.dashboard import Listing, Visit
+from prowbot.dashboard import Listing, PageRequest
 from prowbot.dashboard.paging import PAGE_SIZE
 
 WINDOW = 10_000
@@ -21,10 +21,10 @@ class Scan:
     resume: object = None  # the id that the next page comes before
     is_cut_short: bool = False  # the window ended before the page was full
 
-    def listing(self, visit: Visit) -> Listing[AnyRow]:
+    def listing(self, request: PageRequest) -> Listing[AnyRow]:
         """`previous` leads back to the newest."""
-        newest = visit.link() if visit.text("before") else None
-        return Listing(self.rows, newest, visit.link(before=self.resume) if self.resume else None)
+        newest = request.link() if request.text("before") else None
+        return Listing(self.rows, newest, request.link(before=self.resume) if self.resume else None)
 
 
 def scan(

@@ -9,8 +9,8 @@ from aiohttp import web
 from sqlalchemy import Connection
 
 from prowbot.config.starter import PLACEHOLDER, filled_in, with_placeholder
-from prowbot.dashboard import Access, Done, Site, View, Visit
-from prowbot.dashboard.site import Nav
+from prowbot.dashboard import Access, ActionResult, PageRequest, Pages, View
+from prowbot.dashboard.pages import Nav
 from prowbot.db.secrets import load_secrets, save_secrets
 from prowbot.db.statements import lock
 from prowbot.engine.shadow.options import is_shadowed
@@ -19,12 +19,12 @@ from prowbot.model.errors import Refused, Unreadable
 from prowbot.model.markdown import count
 from prowbot.web.access.sessions import digest_of
 from prowbot.web.credentials import CREDENTIALS, Credentials
-from prowbot.web.pages.veil import Veil
+from prowbot.web.pages.redactor import Redactor
 from prowbot.web.setup.address import browser_address, checked_address
 from prowbot.web.setup.labels import create_labels, wanted_labels
 from prowbot.web.setup.progress import progress_of
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 HOME = "/setup"
 MAX_LISTED = 30
@@ -33,11 +33,11 @@ _REPO = r"/[A-Za-z0-9_.-]{1,100}"
 _HAS_IDENTITY = "The bot has its credentials already, so nothing was changed."
 
 
-@site.page(HOME, Access.ADMIN, Nav("Set-up", "check", "Reference", 99))
-async def checklist(visit: Visit) -> View:
-    credentials = await _credentials(visit)
+@pages.page(HOME, Access.ADMIN, Nav("Set-up", "check", "Reference", 99))
+async def checklist(request: PageRequest) -> View:
+    credentials = await _credentials(request)
     settings = credentials.settings
-    progress, veil = await progress_of(visit, settings), await Veil.of(visit)
+    progress, veil = await progress_of(request, settings), await Redactor.of(request)
     return View(
         "setup.html",
         progress=progress,
@@ -46,20 +46,20 @@ async def checklist(visit: Visit) -> View:
         address_is_given=bool(credentials.given.public_url),
         has_identity=settings.has_identity,
         has_secret=bool(settings.webhook_secrets),
-        labels=wanted_labels(visit.config, next(iter(progress.served + progress.scopes), PLACEHOLDER)),
-        folder=visit.live.config_dir,
-        errors=veil.problems(visit.live.last_reload.errors[:MAX_LISTED]),
+        labels=wanted_labels(request.config, next(iter(progress.served + progress.scopes), PLACEHOLDER)),
+        folder=request.runtime.config_dir,
+        errors=veil.problems(request.runtime.last_reload.errors[:MAX_LISTED]),
         most=MAX_LISTED,
     )
 
 
-@site.action("/setup/address")
-async def store_address(visit: Visit) -> Done:
-    credentials = await _for_the_operator(visit)
+@pages.action("/setup/address")
+async def store_address(request: PageRequest) -> ActionResult:
+    credentials = await _for_the_operator(request)
     if credentials.given.public_url:
         raise web.HTTPConflict(text="PROWBOT_PUBLIC_URL sets the address. Change it there.")
     try:
-        address = checked_address(visit.text("address"), visit.services.github.web_url)
+        address = checked_address(request.text("address"), request.services.github.web_url)
     except ValueError as error:
         raise web.HTTPBadRequest(text=str(error)) from None
 
@@ -67,13 +67,13 @@ async def store_address(visit: Visit) -> Done:
     if credentials.settings.has_identity:
         message += " Change the webhook's URL and the callback URL on GitHub to match."
     record = partial(save_secrets, secrets={"public_url": address})
-    return Done("set the public address", message, record=record, then=HOME)
+    return ActionResult("set the public address", message, record=record, then=HOME)
 
 
-@site.page("/setup/app", Access.ADMIN)
-async def describe_app(visit: Visit) -> View:
-    credentials = await _for_the_operator(visit)
-    settings, org = credentials.settings, visit.text("org")
+@pages.page("/setup/app", Access.ADMIN)
+async def describe_app(request: PageRequest) -> View:
+    credentials = await _for_the_operator(request)
+    settings, org = credentials.settings, request.text("org")
     if settings.has_identity:
         raise web.HTTPConflict(text=_HAS_IDENTITY)
     if not settings.public_url:
@@ -86,92 +86,92 @@ async def describe_app(visit: Visit) -> View:
     if org and not re.fullmatch(_ACCOUNT, org):
         raise web.HTTPBadRequest(text="Give the organisation's name as it stands in its address on GitHub.")
 
-    is_public = bool(visit.text("public"))
-    back = browser_address(visit.request, settings.public_url)
+    is_public = bool(request.text("public"))
+    back = browser_address(request.http, settings.public_url)
     return View(
         "app.html",
         org=org,
         is_public=is_public,
         address=settings.public_url,
         permissions=PERMISSIONS,
-        target=f"{creation_url(visit.services.github.web_url, org)}?state={_state(visit)}",
+        target=f"{creation_url(request.services.github.web_url, org)}?state={_state(request)}",
         manifest=manifest(org, settings.public_url, f"{back}/setup/created", back + HOME, is_public),
     )
 
 
-@site.page("/setup/created", Access.ADMIN)
-async def keep_app(visit: Visit) -> Done:
+@pages.page("/setup/created", Access.ADMIN)
+async def keep_app(request: PageRequest) -> ActionResult:
     """GitHub sends the browser here with a GET, so `state` stands in for the CSRF token."""
-    credentials = await _for_the_operator(visit)
-    if not hmac.compare_digest(visit.text("state").encode(), _state(visit).encode()) or not visit.text("code"):
+    credentials = await _for_the_operator(request)
+    if not hmac.compare_digest(request.text("state").encode(), _state(request).encode()) or not request.text("code"):
         raise web.HTTPBadRequest(text="This is not GitHub's answer to this browser's request. Start again at Set-up.")
     if credentials.settings.has_identity:
         raise web.HTTPConflict(text=_HAS_IDENTITY)
     try:
-        app = await visit.services.github.admin.finish_creating_app(visit.text("code"))
+        app = await request.services.github.admin.finish_creating_app(request.text("code"))
     except (Refused, Unreadable) as error:
         raise web.HTTPBadRequest(
             text=f"GitHub did not hand over the App ({error}). Its code works once, for an hour. "
             "Delete the App on GitHub, and start again at Set-up."
         ) from None
     message = "The App is created, and its credentials are stored."
-    return Done(f"create the GitHub App {app.slug}", message, record=partial(_save_app, app), then=HOME)
+    return ActionResult(f"create the GitHub App {app.slug}", message, record=partial(_save_app, app), then=HOME)
 
 
-@site.action("/setup/switch-on")
-async def switch_on(visit: Visit) -> Done:
-    scope = visit.text("scope")
+@pages.action("/setup/switch-on")
+async def switch_on(request: PageRequest) -> ActionResult:
+    scope = request.text("scope")
     if not re.fullmatch(f"{_ACCOUNT}({_REPO})?", scope):
         raise web.HTTPBadRequest(text="Name an organisation or account, or one repository as ORG/REPO.")
-    if PLACEHOLDER not in visit.config.scopes:
+    if PLACEHOLDER not in request.config.scopes:
         raise web.HTTPConflict(text="The config has no placeholder left. Edit “plugins” in plugins.yaml.")
 
-    originals = with_placeholder(visit.live.config_dir)
+    originals = with_placeholder(request.runtime.config_dir)
     _write({path: filled_in(content, scope) for path, content in originals.items()})
-    if errors := (await visit.live.reload()).errors:
+    if errors := (await request.runtime.reload()).errors:
         _write(originals)
-        await visit.live.reload()
-        [error] = (await Veil.of(visit)).problems(errors[:1])
+        await request.runtime.reload()
+        [error] = (await Redactor.of(request)).problems(errors[:1])
         raise web.HTTPConflict(text=f"The config would have an error, so it stays as it was: {error}")
-    return Done(f"switch on {scope}", f"The bot is switched on for {scope}.", then=HOME)
+    return ActionResult(f"switch on {scope}", f"The bot is switched on for {scope}.", then=HOME)
 
 
-@site.action("/setup/check")
-async def check_again(visit: Visit) -> Done:
-    errors = (await visit.live.reload()).errors
-    return Done("reload the config", "" if errors else "The config was read again.", then=HOME)
+@pages.action("/setup/check")
+async def check_again(request: PageRequest) -> ActionResult:
+    errors = (await request.runtime.reload()).errors
+    return ActionResult("reload the config", "" if errors else "The config was read again.", then=HOME)
 
 
-@site.action("/setup/labels")
-async def make_labels(visit: Visit) -> Done:
-    repo = visit.require(visit.text("repo"))
-    if not re.fullmatch(_ACCOUNT + _REPO, repo) or not visit.config.serves(repo):
+@pages.action("/setup/labels")
+async def make_labels(request: PageRequest) -> ActionResult:
+    repo = request.require(request.text("repo"))
+    if not re.fullmatch(_ACCOUNT + _REPO, repo) or not request.config.serves(repo):
         raise web.HTTPBadRequest(text="Name a repository that the bot is switched on for, as ORG/REPO.")
-    if is_shadowed(visit.config, repo):
+    if is_shadowed(request.config, repo):
         raise web.HTTPConflict(text=f"No label was created, because {repo} is in shadow mode.")
     try:
-        created = await create_labels(visit.config, visit.services.github, repo)
+        created = await create_labels(request.config, request.services.github, repo)
     except (Refused, Unreadable) as error:
         raise web.HTTPConflict(text=f"Not all labels were created in {repo}. GitHub answered: {error}") from None
     message = f"Created {count(created, 'label')} in {repo}." if created else f"{repo} has all the labels already."
-    return Done(f"create labels in {repo}", message, then=HOME)
+    return ActionResult(f"create labels in {repo}", message, then=HOME)
 
 
-async def _credentials(visit: Visit) -> Credentials:
-    credentials = visit.request.app[CREDENTIALS]
+async def _credentials(request: PageRequest) -> Credentials:
+    credentials = request.http.app[CREDENTIALS]
     await credentials.refresh()
     return credentials
 
 
-async def _for_the_operator(visit: Visit) -> Credentials:
-    if not visit.viewer.is_operator:
+async def _for_the_operator(request: PageRequest) -> Credentials:
+    if not request.viewer.is_operator:
         raise web.HTTPForbidden(text="Only the operator may do this, who signs in by the link in the terminal.")
-    return await _credentials(visit)
+    return await _credentials(request)
 
 
-def _state(visit: Visit) -> str:
+def _state(request: PageRequest) -> str:
     """Tied to the session, without showing GitHub its CSRF token."""
-    return digest_of(f"manifest {visit.viewer.csrf}")
+    return digest_of(f"manifest {request.viewer.csrf}")
 
 
 def _save_app(app: NewApp, connection: Connection) -> None:

@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from prowbot.config.settings import Settings
 from prowbot.config.starter import PLACEHOLDER, with_placeholder
-from prowbot.dashboard import Visit
+from prowbot.dashboard import PageRequest
 from prowbot.db.tables import DeliveryRow
 from prowbot.github import GitHub
 from prowbot.model.errors import Refused, Unavailable, Unreadable
@@ -27,22 +27,22 @@ class Progress:
     last_webhook: datetime | None = None
 
 
-async def progress_of(visit: Visit, settings: Settings) -> Progress:
-    progress = Progress(scopes=sorted(visit.config.scopes - {PLACEHOLDER}))
+async def progress_of(request: PageRequest, settings: Settings) -> Progress:
+    progress = Progress(scopes=sorted(request.config.scopes - {PLACEHOLDER}))
     if settings.has_identity:
         try:
-            await _ask_github(progress, visit.services.github, is_app=bool(settings.github_app_id))
+            await _ask_github(progress, request.services.github, is_app=bool(settings.github_app_id))
         except (Unavailable, Refused, Unreadable) as error:
             progress.trouble = str(error)
 
-    if not visit.viewer.is_operator:
-        progress.repos = [repo for repo in progress.repos if visit.may_see(repo)]
-    progress.served = [repo for repo in progress.repos if visit.config.serves(repo)]
-    if PLACEHOLDER in visit.config.scopes:
-        paths = with_placeholder(visit.live.config_dir)
+    if not request.viewer.is_operator:
+        progress.repos = [repo for repo in progress.repos if request.may_see(repo)]
+    progress.served = [repo for repo in progress.repos if request.config.serves(repo)]
+    if PLACEHOLDER in request.config.scopes:
+        paths = with_placeholder(request.runtime.config_dir)
         progress.can_switch_on = bool(paths) and all(os.access(path, os.W_OK) for path in paths)
     newest = select(func.max(DeliveryRow.received_at))
-    progress.last_webhook = await visit.query(lambda connection: connection.scalar(newest))
+    progress.last_webhook = await request.query(lambda connection: connection.scalar(newest))
     return progress
 
 

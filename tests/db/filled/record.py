@@ -32,7 +32,7 @@ async def test_record(bot, bug, github, repo, alice, bob, erin, visitor, tmp_pat
 
     # A fault of the bot's own makes a dead letter, and an outage of it leaves a webhook waiting.
     with monkeypatch.context() as patch:
-        patch.setattr(dispatch, "read_notice", _raising(RuntimeError("a fault")))
+        patch.setattr(dispatch, "read_webhook", _raising(RuntimeError("a fault")))
         await bob.comment(stage.idle, "/kind feature")
         for _ in range(6):
             await bot.wait(minutes=1)
@@ -41,7 +41,7 @@ async def test_record(bot, bug, github, repo, alice, bob, erin, visitor, tmp_pat
     await bob.comment(stage.stalled, "/lgtm")
     github.fail(502, "POST")
     await bob.comment(stage.unsent, "/kind bug")
-    monkeypatch.setattr(dispatch, "read_notice", _raising(Unavailable("down")))
+    monkeypatch.setattr(dispatch, "read_webhook", _raising(Unavailable("down")))
     await bob.comment(stage.unread, "/area api")
     await bot.stop()
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from prowbot.model.events import Stamp
+from prowbot.model.events import EventOrder
 from prowbot.model.items import TextKind
 from prowbot.plugins.review import ledger
 from prowbot.plugins.review.entries import Entry
@@ -73,8 +73,8 @@ async def test_a_redelivery_adds_no_row_and_undoes_no_cancel(bot, github, pull, 
 
 def test_entries_of_one_second_go_by_id_where_they_compare_and_otherwise_by_arrival():
     at = datetime(2026, 1, 1, tzinfo=UTC)
-    stamps = [Stamp(at), Stamp(at, TextKind.DESCRIPTION), Stamp(at, TextKind.REVIEW, 2)]
-    stamps += [Stamp(at, TextKind.COMMENT, id) for id in (1, 3)]
+    stamps = [EventOrder(at), EventOrder(at, TextKind.DESCRIPTION), EventOrder(at, TextKind.REVIEW, 2)]
+    stamps += [EventOrder(at, TextKind.COMMENT, id) for id in (1, 3)]
 
     for arrived in product(stamps, repeat=4):
         ordered = ledger.in_order(SimpleNamespace(stamp=stamp, arrival=n) for n, stamp in enumerate(arrived))

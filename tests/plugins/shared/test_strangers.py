@@ -91,7 +91,7 @@ async def test_a_stranger_does_not_close_stale_work_that_is_wanted(bot, repo, is
 async def test_a_strangers_mark_lets_no_other_stranger_close(bot, github, issue, oscar):
     await oscar.comment(issue, "/lifecycle stale")
     bot.configure("lifecycle")
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
 
     await github.person("peggy").comment(issue, "/close")
 

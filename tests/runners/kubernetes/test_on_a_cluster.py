@@ -9,7 +9,7 @@ import pytest
 
 from prowbot.model.clock import ManualClock
 from prowbot.model.errors import Unavailable
-from prowbot.model.runs import Ending, RunState
+from prowbot.model.runs import RunResult, RunState
 from prowbot.runners.errors import CannotRun
 from prowbot.runners.kubernetes import KubernetesOptions, KubernetesRunner
 from tests.harness.databases import until
@@ -83,7 +83,7 @@ async def test_a_run_streams_its_log_hands_back_artifacts_and_is_released(bot, n
     kubelet.print("prowbot-artifacts", f"first line\nfile anVuaXQueG1s\n{packed}\nend of file\nlast line\n")
     await namespace.set_status("Succeeded", dict.fromkeys(["prowbot-checkout", "prowbot-artifacts", "test"], exited(0)))
 
-    assert await bot.ending() == Ending(RunState.SUCCESS)
+    assert await bot.ending() == RunResult(RunState.SUCCESS)
     assert bot.output.text == "one\none\none\ntwo"
     assert bot.output.files == {"junit.xml": b"<x/>"}
     assert (await namespace.job())["metadata"]["name"] == spec.id
@@ -107,7 +107,7 @@ async def test_a_stopped_bot_leaves_the_job_running_and_picks_it_up_again(bot, n
     await namespace.set_status("Failed", {"test": exited(2)})
     bot.start(spec)
 
-    assert await bot.ending() == Ending(RunState.FAILURE, "exit code 2")
+    assert await bot.ending() == RunResult(RunState.FAILURE, "exit code 2")
     assert bot.output.text.startswith("before\nafter\n")
     assert await namespace.job() == job
 
@@ -161,7 +161,7 @@ async def test_a_failed_checkout_shows_its_log(bot, namespace, kubelet):
     kubelet.print("prowbot-checkout", "clone-token was refused\n")
     await namespace.set_status("Failed", {"prowbot-checkout": exited(128), "test": waiting("PodInitializing")})
 
-    assert await bot.ending() == Ending(RunState.ERROR, "the checkout failed")
+    assert await bot.ending() == RunResult(RunState.ERROR, "the checkout failed")
     assert "*** was refused" in bot.output.text
 
 
@@ -190,18 +190,18 @@ async def test_a_node_that_does_not_answer_costs_the_log_and_not_the_result(bot,
 @pytest.mark.parametrize(
     ("state", "fields", "expected"),
     [
-        (exited(137), {"reason": "DeadlineExceeded"}, Ending(RunState.FAILURE, "the job timed out")),
-        (exited(137, "OOMKilled"), {}, Ending(RunState.FAILURE, "container test ran out of memory")),
-        (exited(137), {"reason": "Evicted", "message": "disk"}, Ending(RunState.ERROR, "the pod was evicted: disk")),
+        (exited(137), {"reason": "DeadlineExceeded"}, RunResult(RunState.FAILURE, "the job timed out")),
+        (exited(137, "OOMKilled"), {}, RunResult(RunState.FAILURE, "container test ran out of memory")),
+        (exited(137), {"reason": "Evicted", "message": "disk"}, RunResult(RunState.ERROR, "the pod was evicted: disk")),
         (
             exited(143),
             {"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}]},
-            Ending(RunState.ERROR, "the pod was evicted: PreemptionByScheduler"),
+            RunResult(RunState.ERROR, "the pod was evicted: PreemptionByScheduler"),
         ),
         (
             exited(128, "StartError", "no such file"),
             {},
-            Ending(RunState.ERROR, "the command of container test could not be started"),
+            RunResult(RunState.ERROR, "the command of container test could not be started"),
         ),
     ],
 )
@@ -239,7 +239,7 @@ async def test_a_pod_that_is_never_created_is_explained_by_the_jobs_events(bot, 
 
     await bot.let_time_pass()
 
-    assert await bot.ending() == Ending(RunState.ERROR, "the pod was not created: over quota")
+    assert await bot.ending() == RunResult(RunState.ERROR, "the pod was not created: over quota")
 
 
 @pytest.mark.parametrize(
@@ -263,7 +263,7 @@ async def test_a_pod_that_waits_too_long_ends_in_error(bot, namespace, scheduled
 
     await bot.let_time_pass()
 
-    assert await bot.ending() == Ending(RunState.ERROR, reason)
+    assert await bot.ending() == RunResult(RunState.ERROR, reason)
 
 
 async def test_a_long_checkout_is_not_taken_for_waiting(bot, namespace):
@@ -299,7 +299,7 @@ async def test_a_decorated_pod_is_admitted_wherever_the_jobs_own_container_is(bo
 async def test_a_spec_that_the_server_rejects_ends_in_error_with_its_reason(bot):
     bot.start(run_spec({"image": ""}))
 
-    assert await bot.ending() == Ending(
+    assert await bot.ending() == RunResult(
         RunState.ERROR, "the cluster refused: spec.template.spec.containers[0].image: Required value"
     )
 
@@ -331,7 +331,7 @@ async def test_an_outage_of_the_output_is_not_taken_for_a_broken_stream(bot, nam
 async def test_credentials_are_read_again_once_they_are_turned_down(bot, control_plane, namespace):
     bot.kubeconfig.write_text(control_plane.kubeconfig(token="expired"))
     bot.start(run_spec())
-    assert await bot.ending() == Ending(RunState.ERROR, "the cluster refused: Unauthorized")
+    assert await bot.ending() == RunResult(RunState.ERROR, "the cluster refused: Unauthorized")
 
     bot.kubeconfig.write_text(control_plane.kubeconfig())
     bot.start(run_spec())
@@ -369,9 +369,9 @@ async def test_a_run_that_may_start_once_is_picked_up_but_not_created_again(bot,
     await bot.stop()
     await namespace.set_status("Succeeded", {"test": exited(0)})
     bot.start(spec, start_once)
-    assert await bot.ending() == Ending(RunState.SUCCESS)
+    assert await bot.ending() == RunResult(RunState.SUCCESS)
 
     await bot.runner.release(spec)
     bot.start(spec, start_once)
 
-    assert await bot.ending() == Ending(RunState.ERROR, "it has started before")
+    assert await bot.ending() == RunResult(RunState.ERROR, "it has started before")

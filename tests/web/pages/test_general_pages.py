@@ -8,7 +8,7 @@ from sqlalchemy import insert, update
 from prowbot.db.tables import AuditRow, DeadLetterRow, RepoRow
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.events.steps import CommandLine, Step
-from prowbot.model.events import Origin, Stamp
+from prowbot.model.events import EventOrder, Origin
 from prowbot.model.items import ItemRef
 from prowbot.web.pages import events, scanning
 
@@ -23,7 +23,7 @@ async def execute(bot, *statement):
 
 async def give_up(bot, pull, line):
     now = bot.github.clock.now()
-    step = Step("hold", Origin(actor="bob", stamp=Stamp(now)), CommandLine(line))
+    step = Step("hold", Origin(actor="bob", stamp=EventOrder(now)), CommandLine(line))
     task = Reconcile(ItemRef("acme/widget", pull.number), (step,)).queued()
     await execute(
         bot,

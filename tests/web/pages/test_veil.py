@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.web.pages.veil import Veil
+from prowbot.web.pages.redactor import Redactor
 
 
 @pytest.mark.parametrize(
@@ -16,13 +16,13 @@ from prowbot.web.pages.veil import Veil
     ],
 )
 def test_only_the_whole_name_is_veiled(text, is_covered):
-    assert Veil(frozenset({"acme/vault"})).covers(text) is is_covered
+    assert Redactor(frozenset({"acme/vault"})).covers(text) is is_covered
 
 
 def test_an_option_of_any_name_is_veiled():
     options = {"novel": ["acme/vault", "acme/widget"], "nested": {"by": {"acme/vault": 1, "*": 2}}}
 
-    assert Veil(frozenset({"acme/vault"})).options(options) == {
+    assert Redactor(frozenset({"acme/vault"})).options(options) == {
         "novel": ["…", "acme/widget"],
         "nested": {"by": {"*": 2}},
     }

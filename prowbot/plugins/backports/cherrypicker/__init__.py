@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import PULL_REQUESTS, permission
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Save, StartTask
 from prowbot.engine.plugin.wording import render
-from prowbot.engine.tasks.task import StartTask, TaskFailed
+from prowbot.engine.tasks.task import TaskFailed
 from prowbot.model.accounts import is_qualified
 from prowbot.model.effects import Refuse, SetAssignee, SetComment, SetLabel
-from prowbot.model.events import LabelAdded, Retargeted, Stamp
+from prowbot.model.events import EventOrder, LabelAdded, Retargeted
 from prowbot.model.items import State
 from prowbot.model.markdown import code
 from prowbot.plugins.backports.cherrypicker import labels, progress, requests, steering
@@ -35,7 +35,7 @@ from prowbot.plugins.backports.cherrypicker.texts import CONFLICT_LABEL, command
 from prowbot.plugins.backports.cherrypicker.workers import make_pick, try_pick
 
 plugin = Plugin("cherrypicker", __doc__, options=[OPTIONS], replaces=("cherrypicker", "cherrypick"))
-plugin.employ(try_pick, make_pick, find_missed_ends)
+plugin.add_workers(try_pick, make_pick, find_missed_ends)
 plugin.repeat(FindMissedCloses(), lambda _: SWEEP_PERIOD)
 plugin.listen(steering.PickActionRequested, on=PULL_REQUESTS)(steering.steer)
 
@@ -105,7 +105,7 @@ async def on_backport(ctx: Context, news: BackportChanged) -> Effects:
 @plugin.listen(BackportOpened, on=PULL_REQUESTS)
 async def on_being_a_pick(ctx: Context, news: BackportOpened) -> Effects:
     if news.chain and not await pick_for(ctx, news.chain[0]):
-        opening = Stamp(ctx.item.created_at)
+        opening = EventOrder(ctx.item.created_at)
         yield Save(new_pick(news.chain, news.requester, Way.CHAIN, opening, requester_id=news.requester_id))
     if not ctx.is_ours(ctx.item.author) or ctx.item.state is not State.OPEN:
         return
@@ -163,7 +163,7 @@ async def show(ctx: Context) -> Effects:
 
 
 @plugin.adopt(on=PULL_REQUESTS)
-async def adopt(ctx: Context, past: Past) -> Effects:
+async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
     """Requests on a pull request that had merged already were Prow's to carry out."""
     if past.item.state is not State.MERGED:
         for pick in await requests_in(ctx, past, plugin):

@@ -1,30 +1,30 @@
 """Finds the requests that were made on a pull request before we knew of it."""
 
 from prowbot.engine.commands.parser import command_lines, split_names
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Plugin
-from prowbot.model.events import Stamp
+from prowbot.model.events import EventOrder
 from prowbot.model.items import Item
 from prowbot.plugins.backports.cherrypicker.labels import branch_of, person_behind
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Way
 from prowbot.plugins.backports.cherrypicker.requests import MAX_CHAIN, is_usable, may_ask, new_pick
 
 
-async def requests_in(ctx: Context, past: Past, plugin: Plugin) -> list[Pick]:
+async def requests_in(ctx: Context, past: AdoptionHistory, plugin: Plugin) -> list[Pick]:
     """A command outweighs a label, as it does when we hear them."""
     picks = _left_by_prow(ctx, past.item)
-    cancels: dict[str, Stamp] = {}
+    cancels: dict[str, EventOrder] = {}
     for text, commands in past.texts(with_description=True):
         for command in filter(plugin.handler_of, commands):
             branches = split_names(str(command.arguments.get("branches") or command.arguments["branch"]))
             if not (branches and await may_ask(ctx, text.author)):
                 continue
             if "branches" in command.arguments:
-                picks[branches[0]] = new_pick(branches[:MAX_CHAIN], text.author, Way.HISTORY, Stamp.of(text))
+                picks[branches[0]] = new_pick(branches[:MAX_CHAIN], text.author, Way.HISTORY, EventOrder.of(text))
             else:
                 picks.pop(branches[0], None)
-                cancels[branches[0]] = Stamp.of(text)
+                cancels[branches[0]] = EventOrder.of(text)
 
     for label in past.item.labels:
         branch, added = branch_of(ctx, label), past.added(label)
@@ -36,10 +36,10 @@ async def requests_in(ctx: Context, past: Past, plugin: Plugin) -> list[Pick]:
 
 
 def _left_by_prow(ctx: Context, item: Item) -> dict[str, Pick]:
-    """Prow writes the rest of a chain into its pick. Under our account, `Past` leaves that text out."""
+    """Prow writes the rest of a chain into its pick. Under our account, `AdoptionHistory` leaves that text out."""
     lines = command_lines(item.body) if ctx.is_ours(item.author) else []
     chain = next((line.split()[1:] for line in lines if line.startswith("/cherrypick ")), None)
     if not chain:
         return {}
     requester = min(item.assignees, default=ctx.bot)
-    return {chain[0]: new_pick(chain[:MAX_CHAIN], requester, Way.HISTORY, Stamp(item.created_at))}
+    return {chain[0]: new_pick(chain[:MAX_CHAIN], requester, Way.HISTORY, EventOrder(item.created_at))}

@@ -6,10 +6,9 @@ from sqlalchemy import PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped
 
 from prowbot.db.records import Record
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Emit
+from prowbot.engine.plugin.effects import Emit, Save
 from prowbot.model.effects import Effect
 from prowbot.model.items import ItemRef, State
 from prowbot.plugins.backports.cherrypicker.tasks import BackportChanged

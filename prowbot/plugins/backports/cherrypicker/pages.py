@@ -5,10 +5,10 @@ from functools import partial
 
 from aiohttp import web
 
-from prowbot.dashboard import Access, Concern, Done, Nav, Site, View, Visit
-from prowbot.dashboard.visit import ITEM
+from prowbot.dashboard import Access, ActionResult, Alert, Nav, PageRequest, Pages, View
+from prowbot.dashboard.request import ITEM
 from prowbot.db.records import load_records
-from prowbot.engine.tasks.task import Emit
+from prowbot.engine.plugin.effects import Emit
 from prowbot.model.items import Item, ItemRef
 from prowbot.model.markdown import count
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage, Way
@@ -16,65 +16,65 @@ from prowbot.plugins.backports.cherrypicker.search import MAX_COUNTED, Found, co
 from prowbot.plugins.backports.cherrypicker.steering import Order, PickActionRequested
 from prowbot.plugins.backports.cherrypicker.texts import commands_for
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 _view = partial(View, commands_for=commands_for, orders=list(Order))
 
 
-@site.page("/picks", Access.ANYONE, Nav("Cherry-picks", "pick", "Work", 40))
-async def picks(visit: Visit) -> View:
+@pages.page("/picks", Access.ANYONE, Nav("Cherry-picks", "pick", "Work", 40))
+async def picks(request: PageRequest) -> View:
     return _view(
         "picks.html",
-        found=await search(visit),
-        summary=await summarise(visit),
+        found=await search(request),
+        summary=await summarise(request),
         states=[(stage, stage.capitalize()) for stage in Stage],
-        is_on=any("cherrypicker" in visit.config.plugins_for(scope) for scope in visit.config.scopes),
+        is_on=any("cherrypicker" in request.config.plugins_for(scope) for scope in request.config.scopes),
     )
 
 
-@site.page("/api/v1/picks", Access.ANYONE)
-async def picks_as_json(visit: Visit) -> dict[str, object]:
-    return (await search(visit)).as_json(_as_json)
+@pages.page("/api/v1/picks", Access.ANYONE)
+async def picks_as_json(request: PageRequest) -> dict[str, object]:
+    return (await search(request)).as_json(_as_json)
 
 
-@site.action(f"/picks/{ITEM}/{{order:retry|cancel}}")
-async def steer(visit: Visit) -> Done:
-    ref, branch, order = visit.ref, visit.text("branch"), Order(visit.request.match_info["order"])
-    pick = next((pick for pick in await _picks_of(visit, ref) if pick.branch == branch), None)
+@pages.action(f"/picks/{ITEM}/{{order:retry|cancel}}")
+async def steer(request: PageRequest) -> ActionResult:
+    ref, branch, order = request.ref, request.text("branch"), Order(request.http.match_info["order"])
+    pick = next((pick for pick in await _picks_of(request, ref) if pick.branch == branch), None)
     if not pick:
         raise web.HTTPNotFound(text=f"{ref} has no pick onto “{branch}”.")
-    if "cherrypicker" not in visit.config.plugins_for(ref.repo):
+    if "cherrypicker" not in request.config.plugins_for(ref.repo):
         raise web.HTTPConflict(text=f"Nothing was done, because the cherrypicker plugin is off in {ref.repo}.")
     if not order.fits(pick):
         now = f"{pick.stage} as #{pick.pull}" if pick.pull else pick.stage
         raise web.HTTPConflict(text=f"The pick onto {branch} has moved on: it is {now}. There is nothing to {order}.")
 
-    viewer = visit.viewer
+    viewer = request.viewer
     news = PickActionRequested(
-        order=order, branch=branch, by=viewer.name, login=viewer.login, account_id=viewer.account_id, at=visit.now
+        order=order, branch=branch, by=viewer.name, login=viewer.login, account_id=viewer.account_id, at=request.now
     )
     message = f"The {order} of the pick of {ref} onto {branch} is queued."
-    return Done(f"{order} the pick onto {branch}", message, ref, tasks=[Emit(ref, news).queued()])
+    return ActionResult(f"{order} the pick onto {branch}", message, ref, tasks=[Emit(ref, news).queued()])
 
 
-@site.panel(order=50)
-async def panel(visit: Visit, item: Item) -> View | None:
-    found = await _picks_of(visit, item.ref)
+@pages.panel(order=50)
+async def panel(request: PageRequest, item: Item) -> View | None:
+    found = await _picks_of(request, item.ref)
     return _view("panel.html", picks=found) if found else None
 
 
-@site.lookout
-async def stuck(visit: Visit) -> Sequence[Concern]:
-    concerns = []
+@pages.alert_source
+async def stuck(request: PageRequest) -> Sequence[Alert]:
+    alerts = []
     for stage, fate in ((Stage.FAILED, "failed"), (Stage.CONFLICT, "met a conflict")):
-        if number := await count_in(visit, stage):
+        if number := await count_in(request, stage):
             text = f"{'At least ' if number == MAX_COUNTED else ''}{count(number, 'cherry-pick')} {fate}."
-            concerns.append(Concern(text, f"/picks?state={stage}", "bad" if stage is Stage.FAILED else "warn"))
-    return concerns
+            alerts.append(Alert(text, f"/picks?state={stage}", "bad" if stage is Stage.FAILED else "warn"))
+    return alerts
 
 
-async def _picks_of(visit: Visit, ref: ItemRef) -> list[Pick]:
-    return [pick for pick in await visit.query(partial(load_records, model=Pick, ref=ref)) if pick.requester]
+async def _picks_of(request: PageRequest, ref: ItemRef) -> list[Pick]:
+    return [pick for pick in await request.query(partial(load_records, model=Pick, ref=ref)) if pick.requester]
 
 
 def _as_json(found: Found) -> dict[str, object]:

@@ -7,7 +7,7 @@ from sqlalchemy import JSON, Index, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record
-from prowbot.model.events import Stamp
+from prowbot.model.events import EventOrder
 from prowbot.model.items import TextKind
 from prowbot.model.markdown import code
 
@@ -72,8 +72,8 @@ class Pick(Record, kw_only=True):
     requester_id: Mapped[int | None] = mapped_column(default=None)
 
     @property
-    def stamp(self) -> Stamp:
-        return Stamp(self.decided_at, self.text_kind, self.text_id)
+    def stamp(self) -> EventOrder:
+        return EventOrder(self.decided_at, self.text_kind, self.text_id)
 
     @property
     def is_adopted(self) -> bool:

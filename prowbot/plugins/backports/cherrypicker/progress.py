@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Emit
+from prowbot.engine.plugin.effects import Emit, Save
 from prowbot.model.effects import Effect, Reply
-from prowbot.model.events import Stamp
+from prowbot.model.events import EventOrder
 from prowbot.model.items import ItemRef, State
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
@@ -59,7 +58,7 @@ def _with_new(ctx: Context, pick: Pick | None, backport: BackportChanged) -> Pic
     serial = pick.serial + 1 if pick else 0
     if not pick or pick.stage is Stage.CANCELLED or pick.way is Way.BY_HAND:
         pick = new_pick(
-            [backport.branch], backport.author, Way.BY_HAND, pick.stamp if pick else Stamp(ctx.item.created_at)
+            [backport.branch], backport.author, Way.BY_HAND, pick.stamp if pick else EventOrder(ctx.item.created_at)
         )
     return _made(ctx, replace(pick, serial=serial, conflicts=[]), backport)
 

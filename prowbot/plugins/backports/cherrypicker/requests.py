@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context, fact
+from prowbot.engine.plugin.effects import Save
 from prowbot.model.effects import Effect, Refuse, Reply
-from prowbot.model.events import Stamp
+from prowbot.model.events import EventOrder
 from prowbot.model.items import State
 from prowbot.model.markdown import code
 from prowbot.model.spelling import nearest
@@ -89,7 +89,7 @@ def new_pick(
     branches: Sequence[str],
     requester: str | None,
     way: Way,
-    stamp: Stamp,
+    stamp: EventOrder,
     serial: int = 0,
     requester_id: int | None = None,
 ) -> Pick:
@@ -98,7 +98,7 @@ def new_pick(
     return replace(_decided(pick, stamp), serial=serial, requester_id=requester_id)
 
 
-def _decided(pick: Pick, stamp: Stamp) -> Pick:
+def _decided(pick: Pick, stamp: EventOrder) -> Pick:
     return replace(pick, decided_at=stamp.at, text_kind=stamp.kind, text_id=stamp.id)
 
 

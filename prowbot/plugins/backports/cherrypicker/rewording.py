@@ -6,7 +6,7 @@ The backport gets no exemption. Its commits are checked like any others, so imit
 import re
 from dataclasses import dataclass
 
-from prowbot.engine.tasks.task import TaskContext
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.items import Item
 from prowbot.plugins.checks import dco, invalidcommitmsg
 from prowbot.plugins.shared.closing_keywords import without_closing

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Row, func, select
 
-from prowbot.dashboard import Listing, Visit
+from prowbot.dashboard import Listing, PageRequest
 from prowbot.db.tables import ItemRow
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
 
@@ -34,21 +34,21 @@ class Summary:
     is_partial: bool
 
 
-async def search(visit: Visit) -> Listing[Found]:
+async def search(request: PageRequest) -> Listing[Found]:
     title = select(ItemRow.title).where(ItemRow.repo == Pick.repo, ItemRow.number == Pick.number)
-    query = select(Pick.__table__, title.scalar_subquery().label("title")).where(*_in_sight(visit))
-    if branch := visit.text("branch"):
+    query = select(Pick.__table__, title.scalar_subquery().label("title")).where(*_in_sight(request))
+    if branch := request.text("branch"):
         query = query.where(Pick.branch == branch)
-    if state := visit.choice("state", list(Stage)):
+    if state := request.choice("state", list(Stage)):
         query = query.where(Pick.stage == Stage(state))
     ordered = query.order_by(Pick.decided_at.desc(), Pick.number.desc(), Pick.repo, Pick.branch)
-    return await visit.listing(ordered, Found.of)
+    return await request.listing(ordered, Found.of)
 
 
-async def summarise(visit: Visit) -> Summary:
+async def summarise(request: PageRequest) -> Summary:
     """The newest picks, on the branches that had one last."""
-    query = select(Pick.branch, Pick.stage).where(*_in_sight(visit)).order_by(Pick.decided_at.desc())
-    rows = await visit.query(lambda connection: connection.execute(query.limit(MAX_COUNTED)).all())
+    query = select(Pick.branch, Pick.stage).where(*_in_sight(request)).order_by(Pick.decided_at.desc())
+    rows = await request.query(lambda connection: connection.execute(query.limit(MAX_COUNTED)).all())
     counts: defaultdict[str, Counter[Stage]] = defaultdict(Counter)
     for branch, stage in rows:
         counts[branch][stage] += 1
@@ -57,13 +57,13 @@ async def summarise(visit: Visit) -> Summary:
     return Summary(shown, stages, is_partial=len(rows) == MAX_COUNTED or len(shown) < len(counts))
 
 
-async def count_in(visit: Visit, stage: Stage) -> int:
+async def count_in(request: PageRequest, stage: Stage) -> int:
     """Up to `MAX_COUNTED`."""
-    some = select(Pick.number).where(Pick.stage == stage, visit.visible(Pick.repo)).limit(MAX_COUNTED)
+    some = select(Pick.number).where(Pick.stage == stage, request.visible(Pick.repo)).limit(MAX_COUNTED)
     query = select(func.count()).select_from(some.subquery())
-    return await visit.query(lambda connection: connection.execute(query).scalar_one())
+    return await request.query(lambda connection: connection.execute(query).scalar_one())
 
 
-def _in_sight(visit: Visit) -> Iterator[ColumnElement[bool]]:
+def _in_sight(request: PageRequest) -> Iterator[ColumnElement[bool]]:
     yield Pick.requester.is_not(None)
-    yield Pick.repo == repo if (repo := visit.repo_filter()) else visit.visible(Pick.repo)
+    yield Pick.repo == repo if (repo := request.repo_filter()) else request.visible(Pick.repo)

@@ -5,9 +5,9 @@ from datetime import datetime
 from enum import StrEnum
 
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import Refuse
-from prowbot.model.events import Event, Origin, Stamp
+from prowbot.model.events import Event, EventOrder, Origin
 from prowbot.model.markdown import code
 from prowbot.plugins.backports.cherrypicker import requests
 from prowbot.plugins.backports.cherrypicker.picks import MADE, STUCK, WANTED, Pick, Stage, Way
@@ -46,8 +46,8 @@ async def steer(ctx: Context, news: PickActionRequested) -> Effects:
         return
 
     # GitHub's times are whole seconds. The admin has seen this request, even if our clock is behind GitHub's.
-    stamp = Stamp(max(news.at.replace(microsecond=0), pick.decided_at))
-    theirs = Context(ctx.scene, Origin(actor=news.by, stamp=stamp))
+    stamp = EventOrder(max(news.at.replace(microsecond=0), pick.decided_at))
+    theirs = Context(ctx.scope, Origin(actor=news.by, stamp=stamp))
     if news.order is Order.RETRY:
         effects = await requests.request(theirs, [pick.branch, *pick.chain], news.login or pick.requester, Way.COMMAND)
     else:

@@ -6,7 +6,8 @@ from datetime import timedelta
 from sqlalchemy import Connection, exists, select, union
 
 from prowbot.db.tables import ItemRow
-from prowbot.engine.tasks.task import Emit, TaskContext, Tidings
+from prowbot.engine.plugin.effects import Effects, Emit
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef, State
 from prowbot.plugins.backports.cherrypicker.backports import Told
@@ -16,7 +17,7 @@ from prowbot.plugins.backports.cherrypicker.tasks import CloseMissed, FindMissed
 SWEEP_PERIOD = timedelta(hours=1)
 
 
-async def find_missed_ends(ctx: TaskContext, task: FindMissedCloses) -> Tidings:
+async def find_missed_ends(ctx: TaskContext, task: FindMissedCloses) -> Effects:
     for ref in await ctx.query(_awaited):
         if "cherrypicker" not in ctx.config.plugins_for(ref.repo):
             continue

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prowbot.engine.tasks.task import Emit, Harmless, ItemTask, Task, Tiding
+from prowbot.engine.plugin.effects import Emit
+from prowbot.engine.tasks.task import ItemTask, Task
+from prowbot.model.effects import Effect
 from prowbot.model.events import Event
 from prowbot.model.items import State
 from prowbot.plugins.backports.cherrypicker.picks import Stage
@@ -23,13 +25,15 @@ class PickTask(ItemTask):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class TryPick(Harmless, PickTask, tag="cherrypicker.try_pick"):
+class TryPick(PickTask, tag="cherrypicker.try_pick"):
+    runs_in_shadow = True
+
     base_ref: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MakePick(PickTask, tag="cherrypicker.make_pick"):
-    def in_shadow(self) -> Sequence[Tiding]:
+    def in_shadow(self) -> Sequence[Effect]:
         why = "it was left to the live bot, in shadow mode"
         return [
             Emit(self.ref, PickProgressed(branch=self.branch, serial=self.serial, stage=Stage.CANCELLED, detail=why))
@@ -70,8 +74,9 @@ class BackportChanged(Event, tag="cherrypicker.backport_changed"):
 
 
 @dataclass(frozen=True, slots=True)
-class FindMissedCloses(Harmless, Task, tag="cherrypicker.find_missed_closes"):
+class FindMissedCloses(Task, tag="cherrypicker.find_missed_closes"):
     pool = GIT
+    runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from prowbot.engine.mirroring import remote_of
 from prowbot.engine.outbox.markers import is_marked, mark
+from prowbot.engine.plugin.effects import Effects, Emit
 from prowbot.engine.plugin.wording import render
 from prowbot.engine.shadow.options import our_logins
-from prowbot.engine.tasks.task import Emit, TaskContext, Tidings
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.git import Conflict, Empty, Identity, Mirror
 from prowbot.model.errors import Gone, NotYet, Refused
 from prowbot.model.items import Item, State, is_app
@@ -23,7 +24,7 @@ from prowbot.queue.tasks import raise_if_passing
 MAX_CONFLICTS = 100  # that are named
 
 
-async def try_pick(ctx: TaskContext, task: TryPick) -> Tidings:
+async def try_pick(ctx: TaskContext, task: TryPick) -> Effects:
     if not await _wanted(ctx, task):
         return
     try:
@@ -40,7 +41,7 @@ async def try_pick(ctx: TaskContext, task: TryPick) -> Tidings:
     yield Emit(task.ref, replace(_progress(task, Stage.WAITING), conflicts=conflicts))
 
 
-async def make_pick(ctx: TaskContext, task: MakePick) -> Tidings:
+async def make_pick(ctx: TaskContext, task: MakePick) -> Effects:
     if not (pick := await _wanted(ctx, task)):
         return
     await ctx.apply_now(Emit(task.ref, _progress(task, Stage.RUNNING)))

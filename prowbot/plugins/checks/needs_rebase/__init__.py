@@ -5,12 +5,13 @@ from datetime import timedelta
 from prowbot.config import Config
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
-from prowbot.engine.tasks.task import StartTask, Task
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, StartTask
+from prowbot.engine.tasks.task import Task
 from prowbot.model.effects import SetComment
 from prowbot.model.events import Reopened
 from prowbot.model.markdown import code
-from prowbot.model.notices import PushNotice
+from prowbot.model.webhooks import PushWebhook
 from prowbot.plugins.checks.needs_rebase.trials import (
     NAME,
     MergeTried,
@@ -20,19 +21,19 @@ from prowbot.plugins.checks.needs_rebase.trials import (
     try_all,
     try_merges,
 )
-from prowbot.plugins.shared.blocking_label import Gate
+from prowbot.plugins.shared.blocking_label import BlockingLabel
 
 SWEEP_PERIOD = timedelta(hours=1)
 
 plugin = Plugin(NAME, __doc__, replaces=(NAME,))
-gate = Gate(plugin, "needs-rebase")
+gate = BlockingLabel(plugin, "needs-rebase")
 
 
-def after_push(config: Config, push: PushNotice) -> Task | None:
+def after_push(config: Config, push: PushWebhook) -> Task | None:
     return TryMerges(push.repo, push.branch) if push.tip and not push.is_tag else None
 
 
-plugin.employ(try_merges, try_all)
+plugin.add_workers(try_merges, try_all)
 plugin.after_push(after_push)
 plugin.repeat(TryAllBranches(), lambda config: SWEEP_PERIOD)
 plugin.wake_on(MergeTried)

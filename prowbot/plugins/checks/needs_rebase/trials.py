@@ -11,8 +11,11 @@ from sqlalchemy.orm import Mapped
 from prowbot.db.records import Record
 from prowbot.db.tables import ItemRow, TaskRow
 from prowbot.engine.mirroring import open_mirror
-from prowbot.engine.tasks.task import Emit, Harmless, Keep, StartTask, Task, TaskContext, Tiding, Tidings, WorkerPool
+from prowbot.engine.plugin.effects import Effects, Emit, Save, StartTask
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.git import Mirror
+from prowbot.model.effects import Effect
 from prowbot.model.errors import Refused
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef, State
@@ -39,13 +42,14 @@ class Trial(Record, kw_only=True):
 
 
 @dataclass(frozen=True, slots=True)
-class TryMerges(Harmless, Task, tag="needs-rebase.try_merges"):
+class TryMerges(Task, tag="needs-rebase.try_merges"):
     """It names no commit, so that the last of several does the work of all."""
 
     repo: str
     branch: str
 
     pool = TRIALS
+    runs_in_shadow = True
 
     @property
     def lane(self) -> str:
@@ -53,10 +57,11 @@ class TryMerges(Harmless, Task, tag="needs-rebase.try_merges"):
 
 
 @dataclass(frozen=True, slots=True)
-class TryAllBranches(Harmless, Task, tag="needs-rebase.try_all_branches"):
+class TryAllBranches(Task, tag="needs-rebase.try_all_branches"):
     """For pushes whose webhooks never came."""
 
     pool = TRIALS
+    runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,13 +77,13 @@ class Candidate:
     conflicted: bool | None
 
 
-async def try_all(ctx: TaskContext, task: TryAllBranches) -> Tidings:
+async def try_all(ctx: TaskContext, task: TryAllBranches) -> Effects:
     for repo, branch in await ctx.query(_bases):
         if NAME in ctx.config.plugins_for(repo):
             yield StartTask(TryMerges(repo, branch), background=True)
 
 
-async def try_merges(ctx: TaskContext, task: TryMerges) -> Tidings:
+async def try_merges(ctx: TaskContext, task: TryMerges) -> Effects:
     if await ctx.query(partial(_is_queued_again, task=ctx.claimed)):
         return
     if (task.repo, task.branch) not in await ctx.query(partial(_bases, repo=task.repo)):
@@ -90,15 +95,15 @@ async def try_merges(ctx: TaskContext, task: TryMerges) -> Tidings:
     try:
         # A mirror has one user at a time. With one of our own, no cherry-pick or job waits for us.
         async with open_mirror(ctx.services, task.repo, copy="trials") as mirror:
-            tidings = await _try_batch(ctx, mirror, task)
+            effects = await _try_batch(ctx, mirror, task)
     except Refused as refusal:  # the next push or sweep tries again
         log.warning("git cannot look for conflicts", repo=task.repo, cause=str(refusal))
         return
-    for tiding in tidings:
-        yield tiding
+    for effect in effects:
+        yield effect
 
 
-async def _try_batch(ctx: TaskContext, mirror: Mirror, task: TryMerges) -> list[Tiding]:
+async def _try_batch(ctx: TaskContext, mirror: Mirror, task: TryMerges) -> list[Effect]:
     if not (tip := await mirror.fetch_branch(task.branch)):
         return []
     batch = await ctx.query(partial(_untried, task=task, tip=tip))
@@ -109,14 +114,14 @@ async def _try_batch(ctx: TaskContext, mirror: Mirror, task: TryMerges) -> list[
     if has_turned and await mirror.fetch_branch(task.branch) != tip:
         return [again]
 
-    tidings: list[Tiding] = [again] if len(batch) == BATCH else []
+    effects: list[Effect] = [again] if len(batch) == BATCH else []
     for pull, conflicts in verdicts.items():
         ref = ItemRef(task.repo, pull.number)
         trial = Trial(head_sha=pull.head_sha, base_ref=task.branch, base_sha=tip, conflicts=conflicts, tried_at=ctx.now)
-        tidings.append(Keep(ref, trial))
+        effects.append(Save(trial, ref=ref))
         if not pull.was_tried or conflicts != pull.conflicted:
-            tidings.append(Emit(ref, MergeTried()))
-    return tidings
+            effects.append(Emit(ref, MergeTried()))
+    return effects
 
 
 async def _conflicts(mirror: Mirror, tip: str, pull: Candidate) -> bool | None:

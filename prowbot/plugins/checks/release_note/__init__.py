@@ -5,7 +5,8 @@ from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import PULL_REQUESTS, anyone, author, permission
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import Refuse, SetComment, SetDescription, SetLabel
 from prowbot.model.items import State, TextKind
 from prowbot.model.lag import wait_if_recent

@@ -59,7 +59,7 @@ async def reported_checks(ctx: Context, surveyed: bool) -> list[Check]:
         reading = await ctx.cache.recent(_key(ctx, sha), Reading, partial(_read, ctx, sha))
         checks = _joined(reading, heard)
 
-    writes = (*unsent, *(each.write for each in ctx.scene.plan.wishes()))
+    writes = (*unsent, *(each.write for each in ctx.scope.plan.wishes()))
     set_by_us = [_as_check(write) for write in writes if isinstance(write, SetStatus) and write.sha == sha]
     newest = {check.key: check for check in (*newest_checks(checks, ctx.pull.head_ref), *set_by_us)}
     return [check for check in newest.values() if (check.source, check.name.lower()) != (Source.STATUS, CONTEXT)]

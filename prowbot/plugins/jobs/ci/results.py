@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from prowbot.config.jobs import Job
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context, fact
+from prowbot.engine.plugin.effects import Save
 from prowbot.model.checks import Status
 from prowbot.model.effects import Effect
 from prowbot.model.runs import JobKind, RunState

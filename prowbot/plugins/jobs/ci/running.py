@@ -12,24 +12,15 @@ import structlog
 
 from prowbot.config import Config
 from prowbot.config.jobs import Job
+from prowbot.engine.plugin.effects import Effects, Emit, Save, StartTask, WriteTo
 from prowbot.engine.shadow.options import is_shadowed
-from prowbot.engine.tasks.task import (
-    Emit,
-    Harmless,
-    ItemTask,
-    Keep,
-    StartTask,
-    Task,
-    TaskContext,
-    Tiding,
-    Tidings,
-    WorkerPool,
-    WriteTo,
-)
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import ItemTask, Task, WorkerPool
+from prowbot.model.effects import Effect
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
-from prowbot.model.runs import Checkout, Ending, JobKind, RunSpec, RunState
+from prowbot.model.runs import Checkout, JobKind, RunResult, RunSpec, RunState
 from prowbot.model.stored import Tagged
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, NOT_RUN, Run, stored_run
 from prowbot.plugins.jobs.ci.secrets import readable_repos, secrets_of
@@ -56,7 +47,7 @@ class RunJob(ItemTask):
     def lane(self) -> str:
         return self.slot
 
-    def given_up(self, cause: str) -> Sequence[Tiding]:
+    def given_up(self, cause: str) -> Sequence[Effect]:
         return [StartTask(FailRun(self, cause))]
 
     @property
@@ -64,7 +55,7 @@ class RunJob(ItemTask):
         """A periodic belongs to the first repository that it checks out."""
         return self.ref.repo or next((checkout.repo for checkout in self.spec.checkouts), "")
 
-    def in_shadow(self) -> Sequence[Tiding]:
+    def in_shadow(self) -> Sequence[Effect]:
         return self.given_up(NOT_RUN)
 
 
@@ -91,25 +82,26 @@ class WaitForSlot(Task, tag="jobs.wait_for_slot"):
     def lane(self) -> str:
         return f"queue {self.work.spec.queue}" if self.work.spec.queue else self.work.slot
 
-    def given_up(self, cause: str) -> Sequence[Tiding]:
+    def given_up(self, cause: str) -> Sequence[Effect]:
         return self.work.given_up(cause)
 
     @property
     def repo(self) -> str:
         return self.work.repo
 
-    def in_shadow(self) -> Sequence[Tiding]:
+    def in_shadow(self) -> Sequence[Effect]:
         return self.work.in_shadow()
 
 
 @dataclass(frozen=True, slots=True)
-class FailRun(Harmless, Task, tag="jobs.fail_run"):
+class FailRun(Task, tag="jobs.fail_run"):
     """Ends a run whose own errand was given up."""
 
     work: Tagged[RunJob]
     cause: str
 
     pool = CLEAN_UP
+    runs_in_shadow = True
 
     @property
     def lane(self) -> str:
@@ -117,10 +109,11 @@ class FailRun(Harmless, Task, tag="jobs.fail_run"):
 
 
 @dataclass(frozen=True, slots=True)
-class ReleaseRun(Harmless, Task, tag="jobs.release_run"):
+class ReleaseRun(Task, tag="jobs.release_run"):
     spec: RunSpec
 
     pool = CLEAN_UP
+    runs_in_shadow = True
 
     @property
     def lane(self) -> str:
@@ -144,12 +137,13 @@ class RunProgressed(Event, tag="jobs.run_progressed"):
 
 
 @dataclass(frozen=True, slots=True)
-class RecordProgress(Harmless, Task, tag="jobs.record_progress"):
+class RecordProgress(Task, tag="jobs.record_progress"):
     """For a run that belongs to no pull request."""
 
     progress: RunProgressed
 
     pool = WorkerPool("job records", size=4)
+    runs_in_shadow = True
 
     @property
     def lane(self) -> str:
@@ -210,7 +204,7 @@ def _is_central(job: Job, config: Config) -> bool:
     return job in config.jobs.presubmits(job.repo) or job in config.jobs.postsubmits(job.repo)
 
 
-async def do_run(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Tidings:
+async def do_run(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Effects:
     run = await stored_run(ctx, task.spec.id)
     if run and not run.state.is_final:
         started = RunProgressed(run=run.run, state=RunState.RUNNING, at=run.started_at or ctx.now)
@@ -220,7 +214,7 @@ async def do_run(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Tiding
         yield StartTask(ReleaseRun(task.spec))
 
 
-async def fail_run(ctx: TaskContext, task: FailRun) -> Tidings:
+async def fail_run(ctx: TaskContext, task: FailRun) -> Effects:
     work = task.work
     run = await stored_run(ctx, work.spec.id)
     if run and not run.state.is_final:
@@ -230,7 +224,7 @@ async def fail_run(ctx: TaskContext, task: FailRun) -> Tidings:
         yield StartTask(ReleaseRun(work.spec))
 
 
-async def release_run(ctx: TaskContext, task: ReleaseRun) -> Tidings:
+async def release_run(ctx: TaskContext, task: ReleaseRun) -> Effects:
     await ctx.services.runners["kubernetes"].release(task.spec)
     return
     yield
@@ -259,10 +253,10 @@ async def _see_through(ctx: TaskContext, task: RunJob) -> RunProgressed:
         except Unavailable:
             raise
         except Refused as refusal:
-            ending = Ending(RunState.ERROR, str(refusal))
+            ending = RunResult(RunState.ERROR, str(refusal))
         except Exception as error:  # a status must not stay pending for a fault of ours
             log.exception("a runner failed")
-            ending = Ending(RunState.ERROR, f"Internal error ({type(error).__name__}).")
+            ending = RunResult(RunState.ERROR, f"Internal error ({type(error).__name__}).")
     reason = output.masked(ending.reason).replace("\0", "")
     return RunProgressed(run=run, state=ending.state, at=ctx.now, reason=reason, failed_tests=output.failed_tests)
 
@@ -291,11 +285,11 @@ def news_of(ref: ItemRef, progress: RunProgressed) -> Emit | StartTask:
     return StartTask(RecordProgress(progress)) if ref.number == NO_ITEM else Emit(ref, progress)
 
 
-async def record_progress(ctx: TaskContext, task: RecordProgress) -> Tidings:
+async def record_progress(ctx: TaskContext, task: RecordProgress) -> Effects:
     old = await stored_run(ctx, task.progress.run)
     if old and not old.state.is_final:
         run, ref = task.progress.applied_to(old), ItemRef(old.repo, NO_ITEM)
-        yield Keep(ref, run)
+        yield Save(run, ref=ref)
         for status in status_of(run, ctx.config, ctx.services.public_url) if run.state.is_final else []:
             yield WriteTo(ref, status)
         if run.kind is JobKind.BATCH and run.state.is_final and run.base_ref:

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.prepared import Prepared
 from prowbot.db.records import Record, as_records
-from prowbot.engine.tasks.task import TaskContext
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.checks import OVERRIDDEN_BY, SKIPPED
 from prowbot.model.runs import JobKind, RunState
 

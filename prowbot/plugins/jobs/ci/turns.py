@@ -10,7 +10,8 @@ from functools import partial
 from sqlalchemy import Connection, select
 
 from prowbot.db.tables import TaskRow
-from prowbot.engine.tasks.task import StartTask, TaskContext, Tidings
+from prowbot.engine.plugin.effects import Effects, StartTask
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.plugins.jobs.ci.running import RunJob, RunLocally, RunOnKubernetes, WaitForSlot
 from prowbot.plugins.jobs.ci.runs import stored_run
 
@@ -18,7 +19,7 @@ POLL_SECONDS = 0.5
 _IN_QUEUE = " in queue "
 
 
-async def await_turn(ctx: TaskContext, task: WaitForSlot) -> Tidings:
+async def await_turn(ctx: TaskContext, task: WaitForSlot) -> Effects:
     """Only the oldest run of the job or the queue looks, and its slot is taken before the next one does."""
     spec = task.work.spec
     while (run := await stored_run(ctx, spec.id)) and not run.state.is_final:

@@ -10,10 +10,10 @@ from prowbot.plugins.jobs.trigger.withholding import run_unless_withheld
 
 __all__ = ["plugin"]
 
-plugin.employ(prepare, await_turn, run_unless_withheld, fail_run, record_progress, release_run)
-plugin.employ(branches.start_postsubmits, branches.start_periodics)
-plugin.employ(reruns.rerun_postsubmit, reruns.rerun_periodic)
-plugin.employ(list_required_jobs)
+plugin.add_workers(prepare, await_turn, run_unless_withheld, fail_run, record_progress, release_run)
+plugin.add_workers(branches.start_postsubmits, branches.start_periodics)
+plugin.add_workers(reruns.rerun_postsubmit, reruns.rerun_periodic)
+plugin.add_workers(list_required_jobs)
 plugin.watch(defines_jobs)
 plugin.after_push(branches.after_push)
 plugin.repeat(branches.StartPeriodics(), every=lambda config: branches.TICK if config.jobs.periodics else None)

@@ -10,13 +10,15 @@ from sqlalchemy import Connection, delete, select
 
 from prowbot.config import Config
 from prowbot.config.jobs import Job, LastRun
-from prowbot.engine.tasks.task import Harmless, Keep, Task, TaskContext, Tiding, Tidings, WorkerPool, WriteTo
+from prowbot.engine.plugin.effects import Effects, Save, WriteTo
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.formats.problems import Problem
-from prowbot.model.effects import SetStatus
+from prowbot.model.effects import Effect, SetStatus
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.items import ItemRef
-from prowbot.model.notices import PushNotice
 from prowbot.model.runs import Checkout
+from prowbot.model.webhooks import PushWebhook
 from prowbot.plugins.jobs.ci.running import new_run
 from prowbot.plugins.jobs.ci.runs import FAILED, NO_ITEM, last_periodics
 from prowbot.plugins.jobs.ci.statuses import description, status_of
@@ -34,33 +36,36 @@ _NO_REPO = ItemRef("", NO_ITEM)
 
 
 @dataclass(frozen=True, slots=True)
-class PreparePostsubmits(Harmless, Task, tag="trigger.prepare_postsubmits"):
-    push: PushNotice
+class PreparePostsubmits(Task, tag="trigger.prepare_postsubmits"):
+    push: PushWebhook
 
     pool = PREPARING
+    runs_in_shadow = True
 
     @property
     def lane(self) -> str:
         return self.push.repo
 
-    def given_up(self, cause: str) -> Sequence[Tiding]:
+    def given_up(self, cause: str) -> Sequence[Effect]:
         return [_complaint(self.push, f"No postsubmit could be started: {cause}")] if self.push.tip else []
 
 
 @dataclass(frozen=True, slots=True)
-class StartPeriodics(Harmless, Task, tag="trigger.start_periodics"):
+class StartPeriodics(Task, tag="trigger.start_periodics"):
     """One lane for all replicas, so that each periodic fires once."""
 
     pool = SCHEDULER
+    runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
-class FindMissedPushes(Harmless, Task, tag="trigger.find_missed_pushes"):
+class FindMissedPushes(Task, tag="trigger.find_missed_pushes"):
     """Looks for pushes whose webhooks were lost. It shares the lane of `PreparePostsubmits`, so no job starts twice."""
 
     repo: str
 
     pool = PREPARING
+    runs_in_shadow = True
 
     @property
     def lane(self) -> str:
@@ -68,10 +73,11 @@ class FindMissedPushes(Harmless, Task, tag="trigger.find_missed_pushes"):
 
 
 @dataclass(frozen=True, slots=True)
-class ForgetRemovedJobs(Harmless, Task, tag="trigger.forget_removed_jobs"):
+class ForgetRemovedJobs(Task, tag="trigger.forget_removed_jobs"):
     """Deletes the tips and ticks kept for jobs that have left the config, so that none runs late when it comes back."""
 
     pool = SCHEDULER
+    runs_in_shadow = True
 
 
 def has_postsubmits(config: Config, repo: str) -> bool:
@@ -79,46 +85,46 @@ def has_postsubmits(config: Config, repo: str) -> bool:
     return is_defined and plugin.name in config.plugins_for(repo)
 
 
-def after_push(config: Config, push: PushNotice) -> Task | None:
+def after_push(config: Config, push: PushWebhook) -> Task | None:
     return PreparePostsubmits(push) if has_postsubmits(config, push.repo) else None
 
 
-async def start_postsubmits(ctx: TaskContext, task: PreparePostsubmits) -> Tidings:
+async def start_postsubmits(ctx: TaskContext, task: PreparePostsubmits) -> Effects:
     repo = task.push.repo
     known = await load_tips(ctx, repo)
-    for tiding in await _postsubmits_of(ctx, await take_push(ctx, known, task.push)):
-        yield tiding
-    yield Keep(ItemRef(repo, NO_ITEM), known)
+    for effect in await _postsubmits_of(ctx, await take_push(ctx, known, task.push)):
+        yield effect
+    yield Save(known, ref=ItemRef(repo, NO_ITEM))
 
 
-async def start_missed_postsubmits(ctx: TaskContext, task: FindMissedPushes) -> Tidings:
+async def start_missed_postsubmits(ctx: TaskContext, task: FindMissedPushes) -> Effects:
     if not has_postsubmits(ctx.config, task.repo):
         return
     known = await load_tips(ctx, task.repo)
     before = replace(known)
     try:
-        tidings = await _postsubmits_of(ctx, await find_missed(ctx, known, task.repo))
+        effects = await _postsubmits_of(ctx, await find_missed(ctx, known, task.repo))
     except (Unavailable, Refused) as error:
         log.info("the search for missed pushes waits for its next turn", repo=task.repo, cause=str(error))
         return
-    for tiding in tidings:
-        yield tiding
+    for effect in effects:
+        yield effect
     if known != before:
-        yield Keep(ItemRef(task.repo, NO_ITEM), known)
+        yield Save(known, ref=ItemRef(task.repo, NO_ITEM))
 
 
-async def _postsubmits_of(ctx: TaskContext, pushes: Sequence[DuePush]) -> list[Tiding]:
-    tidings: list[Tiding] = []
+async def _postsubmits_of(ctx: TaskContext, pushes: Sequence[DuePush]) -> list[Effect]:
+    effects: list[Effect] = []
     for due in pushes:
         push = due.push
         checkout = Checkout(repo=push.repo, base_ref=push.branch, base_sha=push.tip, is_tag=push.is_tag)
         jobs, problems = await postsubmits_at(ctx, checkout)
         if problems:
-            tidings.append(_complaint(push, str(problems[0])))
+            effects.append(_complaint(push, str(problems[0])))
         paths = () if push.is_tag else push.paths  # a tag changes no file
         for job in await not_yet_run(ctx, due, [job for job in jobs if job.is_automatic(paths)]):
-            tidings += start_run(ctx, job, ItemRef(push.repo, NO_ITEM), checkout)
-    return tidings
+            effects += start_run(ctx, job, ItemRef(push.repo, NO_ITEM), checkout)
+    return effects
 
 
 async def postsubmits_at(ctx: TaskContext, checkout: Checkout) -> tuple[list[Job], Sequence[Problem]]:
@@ -138,7 +144,7 @@ async def postsubmits_at(ctx: TaskContext, checkout: Checkout) -> tuple[list[Job
     return [job for job in jobs if job.runs_on(name, is_tag, refs)], problems
 
 
-async def start_periodics(ctx: TaskContext, task: StartPeriodics) -> Tidings:
+async def start_periodics(ctx: TaskContext, task: StartPeriodics) -> Effects:
     now = ctx.now
     last_runs = await ctx.query(partial(last_periodics, until=now + ON_TIME))
     ticks = next(iter(await ctx.records(CronTicks, _NO_REPO)), CronTicks())
@@ -150,16 +156,16 @@ async def start_periodics(ctx: TaskContext, task: StartPeriodics) -> Tidings:
         until = ticks.until(job, now)
         if job.is_due(now, last, ON_TIME if job.drops_missed_ticks else now - until):
             until = now
-            for tiding in start_run(ctx, job, _NO_REPO, None, failures):
-                yield tiding
+            for effect in start_run(ctx, job, _NO_REPO, None, failures):
+                yield effect
         if job.schedule and job.schedule.cron:
             served_until[key_of(job)] = until.isoformat()
 
     if served_until != ticks.served_until:
-        yield Keep(_NO_REPO, CronTicks(served_until=served_until))
+        yield Save(CronTicks(served_until=served_until), ref=_NO_REPO)
 
 
-async def forget_removed_jobs(ctx: TaskContext, task: ForgetRemovedJobs) -> Tidings:
+async def forget_removed_jobs(ctx: TaskContext, task: ForgetRemovedJobs) -> Effects:
     def forget(connection: Connection) -> None:
         for repo in connection.scalars(select(KnownTips.repo)).all():
             if not has_postsubmits(ctx.config, repo):
@@ -172,20 +178,20 @@ async def forget_removed_jobs(ctx: TaskContext, task: ForgetRemovedJobs) -> Tidi
     yield
 
 
-def _complaint(push: PushNotice, text: str) -> WriteTo:
+def _complaint(push: PushWebhook, text: str) -> WriteTo:
     assert push.tip
     return WriteTo(ItemRef(push.repo, NO_ITEM), SetStatus(push.tip, "prowbot/config", "error", description(text, None)))
 
 
 def start_run(
     ctx: TaskContext, job: Job, ref: ItemRef, checkout: Checkout | None, failures: int = 0, by: str | None = None
-) -> Iterator[Tiding]:
+) -> Iterator[Effect]:
     run, task = new_run(job, ref, checkout, ctx.config, ctx.now, ctx.services.github.web_url)
-    log.info(f"starting {job.name}", url=f"{shop.services.public_url}/runs/{run.run}")  # a periodic has no other link
-    yield Keep(ref, replace(run, failures_before=failures, requested_by=by))
+    log.info(f"starting {job.name}", url=f"{ctx.services.public_url}/runs/{run.run}")  # a periodic has no other link
+    yield Save(replace(run, failures_before=failures, requested_by=by), ref=ref)
     yield from (WriteTo(ref, status) for status in status_of(run, ctx.config, ctx.services.public_url))
     yield task
 
 
-plugin.employ(start_missed_postsubmits, forget_removed_jobs)
+plugin.add_workers(start_missed_postsubmits, forget_removed_jobs)
 plugin.after_start(lambda config: ForgetRemovedJobs())

@@ -6,7 +6,7 @@ from prowbot.engine.commands.parser import is_reversal
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, permission
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import Effect, Refuse
 from prowbot.plugins.jobs.trigger.declaration import plugin
 from prowbot.plugins.jobs.trigger.preparing import Workflows

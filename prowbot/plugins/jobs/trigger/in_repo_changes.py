@@ -6,12 +6,12 @@ Only a checkout can tell, so this looks once for each head, tip of the base and 
 from dataclasses import dataclass, replace
 
 from prowbot.config import Config
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Emit, ItemTask, StartTask, TaskContext, Tidings
+from prowbot.engine.plugin.effects import Effects, Emit, Save, StartTask
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import ItemTask
 from prowbot.model.events import Event
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.results import counted_runs, current_runs
@@ -63,7 +63,7 @@ async def check_definitions(ctx: Context) -> Effects:
         yield StartTask(task, background=True)
 
 
-async def list_required_jobs(ctx: TaskContext, task: ListRequiredJobs) -> Tidings:
+async def list_required_jobs(ctx: TaskContext, task: ListRequiredJobs) -> Effects:
     """List the required jobs in a checkout. After a conflict or with a broken config, what was required stays so."""
     await ctx.services.cache.keep(task.key(ctx.config), bool, True)  # first, so that a failure starts no other
     async with open_mirror(ctx, task.repo) as mirror:

@@ -4,9 +4,9 @@ from functools import partial
 
 from aiohttp import web
 
-from prowbot.dashboard import Access, Done, Site, Visit
+from prowbot.dashboard import Access, ActionResult, PageRequest, Pages
+from prowbot.engine.plugin.effects import Emit
 from prowbot.engine.shadow.options import is_shadowed
-from prowbot.engine.tasks.task import Emit
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.pages.access import run_of
@@ -18,67 +18,69 @@ from prowbot.plugins.jobs.trigger.rerunners import is_named
 from prowbot.plugins.jobs.trigger.reruns import RerunPeriodic, RerunPostsubmit, RerunRequested, is_under_way, objection
 from prowbot.queue import QueuedTask
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 
-@site.action(RUN + "/abort")
-async def abort(visit: Visit) -> Done:
-    run = await run_of(visit)
+@pages.action(RUN + "/abort")
+async def abort(request: PageRequest) -> ActionResult:
+    run = await run_of(request)
     if run.state.is_final:
         raise web.HTTPConflict(text="This run has already ended.")
     if run.number:
-        _require_plugin(visit, run)
+        _require_plugin(request, run)
     ref = ItemRef(run.repo, run.number)
-    reason = f"Stopped by {visit.viewer.name}."
-    news = news_of(ref, RunProgressed(run=run.run, state=RunState.ABORTED, at=visit.now, reason=reason))
+    reason = f"Stopped by {request.viewer.name}."
+    news = news_of(ref, RunProgressed(run=run.run, state=RunState.ABORTED, at=request.now, reason=reason))
     task = news.queued() if isinstance(news, Emit) else news.task.queued()
-    return Done(f"abort run {run.run}", "The run is being aborted.", ref, tasks=[task], then=f"/runs/{run.run}")
+    return ActionResult(f"abort run {run.run}", "The run is being aborted.", ref, tasks=[task], then=f"/runs/{run.run}")
 
 
-@site.action(RUN + "/rerun", Access.SIGNED_IN)
-async def rerun(visit: Visit) -> Done:
-    run = await run_of(visit)
+@pages.action(RUN + "/rerun", Access.SIGNED_IN)
+async def rerun(request: PageRequest) -> ActionResult:
+    run = await run_of(request)
     if run.kind is JobKind.TERRAFORM:
         raise web.HTTPConflict(text="Terraform runs only from its pull request. Comment `/terraform plan` there.")
     if run.repo:
-        _require_plugin(visit, run)
-    if run.repo and is_shadowed(visit.config, run.repo):
+        _require_plugin(request, run)
+    if run.repo and is_shadowed(request.config, run.repo):
         raise web.HTTPConflict(text=f"Nothing was rerun, because {run.repo} is in shadow mode.")
     if run.kind is JobKind.BATCH:
         raise web.HTTPConflict(text="The merge queue tests a batch again by itself, if it needs to.")
     if run.waived:
         raise web.HTTPConflict(text="Nothing ran here, so nothing can be rerun. Comment `/test` on the pull request.")
-    if visit.viewer.is_login_stale and not visit.viewer.is_admin:
+    if request.viewer.is_login_stale and not request.viewer.is_admin:
         raise web.HTTPServiceUnavailable(text="Nothing was rerun, as GitHub has not confirmed your login. Try later.")
-    task = await (_for_pull if run.number else _for_branch)(visit, run)
-    if await visit.query(partial(is_under_way, run=run)):
+    task = await (_for_pull if run.number else _for_branch)(request, run)
+    if await request.query(partial(is_under_way, run=run)):
         raise web.HTTPConflict(text="This job is already queued or running.")
     ref, listed = ItemRef(run.repo, run.number), f"/runs?job={run.job}&repo={run.repo}&pull={run.number or ''}"
-    return Done(f"rerun run {run.run}", f"A new run of {run.job} is on its way.", ref, tasks=[task], then=listed)
+    return ActionResult(
+        f"rerun run {run.run}", f"A new run of {run.job} is on its way.", ref, tasks=[task], then=listed
+    )
 
 
-def _require_plugin(visit: Visit, run: Run) -> None:
-    if "trigger" not in visit.config.plugins_for(run.repo):
+def _require_plugin(request: PageRequest, run: Run) -> None:
+    if "trigger" not in request.config.plugins_for(run.repo):
         raise web.HTTPConflict(text=f"The trigger plugin is no longer on for {run.repo}.")
 
 
-async def _for_pull(visit: Visit, run: Run) -> QueuedTask:
+async def _for_pull(request: PageRequest, run: Run) -> QueuedTask:
     """Everyone may `/test` trusted code and no list may vouch for other code, so the config's names do not matter."""
-    ref, login = ItemRef(run.repo, run.number), visit.viewer.login
-    if not (ctx := await context_of(visit.services, ref, afresh=True)):
-        raise visit.not_found()
+    ref, login = ItemRef(run.repo, run.number), request.viewer.login
+    if not (ctx := await context_of(request.services, ref, afresh=True)):
+        raise request.not_found()
     if why := await objection(ctx, run, login):
         raise web.HTTPConflict(text=f"Nothing was rerun, because {why}.")
-    return Emit(ref, RerunRequested(run.run, login, visit.viewer.account_id)).queued()
+    return Emit(ref, RerunRequested(run.run, login, request.viewer.account_id)).queued()
 
 
-async def _for_branch(visit: Visit, run: Run) -> QueuedTask:
-    jobs, viewer, is_periodic = visit.config.jobs, visit.viewer, run.kind is JobKind.PERIODIC
+async def _for_branch(request: PageRequest, run: Run) -> QueuedTask:
+    jobs, viewer, is_periodic = request.config.jobs, request.viewer, run.kind is JobKind.PERIODIC
     defined = jobs.periodics if is_periodic else jobs.postsubmits(run.repo)
     branch, named = run.base_ref or "", [job for job in defined if job.name == run.job]
     fitting = [job for job in named if job.runs_on(branch)] or [job for job in named if job.depends_on_refs(branch)]
     job = next(iter(fitting), None)
-    if not (viewer.is_admin or (viewer.login and await is_named(visit.services, viewer.login, run.repo, job))):
+    if not (viewer.is_admin or (viewer.login and await is_named(request.services, viewer.login, run.repo, job))):
         raise web.HTTPForbidden(text="This is for admins, and for those whom a “rerun_auth_config” names.")
     if not job and (is_periodic or not jobs.reads_in_repo(run.repo)):
         raise web.HTTPConflict(text="Nothing was rerun, because the config no longer has this job.")

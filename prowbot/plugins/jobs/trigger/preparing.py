@@ -7,9 +7,12 @@ from enum import StrEnum
 
 from prowbot.config.jobs import InRepo, Job
 from prowbot.config.jobs.in_repo import MAX_FILES
-from prowbot.engine.tasks.task import Emit, ItemTask, StartTask, TaskContext, Tiding, Tidings, WorkerPool
+from prowbot.engine.plugin.effects import Effects, Emit, StartTask
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import ItemTask, WorkerPool
 from prowbot.formats.problems import Problem
 from prowbot.git import Mirror
+from prowbot.model.effects import Effect
 from prowbot.model.errors import Refused
 from prowbot.model.events import Event
 from prowbot.model.markdown import code, code_listing
@@ -50,7 +53,7 @@ class PrepareRuns(ItemTask, tag="trigger.prepare_runs"):
     def lane(self) -> str:
         return str(self.ref)
 
-    def in_shadow(self) -> Sequence[Tiding]:
+    def in_shadow(self) -> Sequence[Effect]:
         return [StartTask(replace(self, workflows=None))]
 
 
@@ -64,7 +67,7 @@ class RunsPrepared(Event, tag="trigger.runs_prepared"):
     obstacle: str | None = None  # about the pull request itself, so it stands until the next push
 
 
-async def prepare(ctx: TaskContext, task: PrepareRuns) -> Tidings:
+async def prepare(ctx: TaskContext, task: PrepareRuns) -> Effects:
     result = RunsPrepared(request=task)
     jobs = ctx.config.jobs
     if jobs.presubmits(task.ref.repo) or jobs.reads_in_repo(task.ref.repo):
@@ -95,7 +98,7 @@ async def _choose_jobs(ctx: TaskContext, task: PrepareRuns) -> RunsPrepared:
         base = await mirror.fetch_branch(task.base_ref)
         await mirror.fetch_pull(task.ref.number)
         if not base:
-            return RunsPrepared(request=task, obstacle=f"No job ran, because {code(errand.base_ref)} is gone.")
+            return RunsPrepared(request=task, obstacle=f"No job ran, because {code(task.base_ref)} is gone.")
         merge = await mirror.merge(base, head)
         if not merge.commit and task.wish is not Wish.LIST:
             return RunsPrepared(request=task, obstacle=_about_conflict(task.base_ref, merge.conflicts))
@@ -163,7 +166,7 @@ async def _nudge_workflows(ctx: TaskContext, result: RunsPrepared) -> RunsPrepar
                 await (writer.rerun_failed_jobs(run.id) if rerun else writer.approve_run(run.id))
                 nudged.append(run.name)
             except Refused as refusal:
-                answers.append(f"I could not {errand.workflows} the workflow {code(run.name)}: {code(str(refusal))}.")
+                answers.append(f"I could not {task.workflows} the workflow {code(run.name)}: {code(str(refusal))}.")
     if rerun and not task.is_retest and (waiting := [run.name for run in runs if run.awaits_approval]):
         answers.append(f"only `/ok-to-test` starts a workflow that awaits approval: {code_listing(waiting)}.")
     return replace(result, workflows=tuple(nudged), answers=tuple(answers))

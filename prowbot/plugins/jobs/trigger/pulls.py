@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from prowbot.engine.commands.replies import once
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import StartTask, TaskFailed
+from prowbot.engine.plugin.effects import Effects, Save, StartTask
+from prowbot.engine.tasks.task import TaskFailed
 from prowbot.model.effects import Effect, Reply, SetComment
 from prowbot.model.events import (
     Drafted,

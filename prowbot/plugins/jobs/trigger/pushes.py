@@ -13,12 +13,12 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.config.jobs import Job
 from prowbot.db.records import Record
-from prowbot.engine.tasks.task import TaskContext
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.git import Mirror
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef
-from prowbot.model.notices import PushNotice
 from prowbot.model.runs import JobKind
+from prowbot.model.webhooks import PushWebhook
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run
 from prowbot.plugins.shared.mirroring import open_mirror
 
@@ -34,7 +34,7 @@ log = structlog.get_logger()
 class DuePush:
     """A push whose postsubmits are to start."""
 
-    push: PushNotice
+    push: PushWebhook
     unless_run_on: Sequence[str] = ()  # a job is left out if it has run for this branch or tag on one of these commits
     is_missed: bool = False  # it was found through git, without a webhook
 
@@ -54,7 +54,7 @@ async def load_tips(ctx: TaskContext, repo: str) -> KnownTips:
     return next(iter(await ctx.records(KnownTips, ItemRef(repo, NO_ITEM))), KnownTips())
 
 
-async def take_push(ctx: TaskContext, known: KnownTips, push: PushNotice) -> list[DuePush]:
+async def take_push(ctx: TaskContext, known: KnownTips, push: PushWebhook) -> list[DuePush]:
     """Update `known` for a webhook, and return the pushes whose postsubmits are due, oldest first.
 
     There are none if the push was made up for already, and two if it shows that the push before it was missed.
@@ -80,7 +80,7 @@ async def take_push(ctx: TaskContext, known: KnownTips, push: PushNotice) -> lis
         return await _take_out_of_order(mirror, known, ref, push)
 
 
-async def _take_out_of_order(mirror: Mirror, known: KnownTips, ref: str, push: PushNotice) -> list[DuePush]:
+async def _take_out_of_order(mirror: Mirror, known: KnownTips, ref: str, push: PushWebhook) -> list[DuePush]:
     """Handle a push that does not start at the known tip: an earlier one was missed, or this one is late."""
     assert push.tip
     old = known.tips.get(ref)
@@ -139,7 +139,7 @@ async def _make_up(mirror: Mirror, known: KnownTips, repo: str, ref: str, tip: s
     known.made_up = [*known.made_up, *(f"{ref} {commit}" for commit in dict.fromkeys(commits))][-MAX_MADE_UP:]
     log.info("found a push whose webhook has not come", repo=repo, ref=ref, tip=tip)
     name = ref.removeprefix(TAGS if is_tag else BRANCHES)
-    push = PushNotice(repo=repo, branch=name, actor="", is_tag=is_tag, before=old, tip=tip, paths=paths)
+    push = PushWebhook(repo=repo, branch=name, actor="", is_tag=is_tag, before=old, tip=tip, paths=paths)
     return DuePush(push, unless_run_on=[] if old else [tip], is_missed=True)
 
 

@@ -11,7 +11,7 @@ from prowbot.dashboard.options import DECK
 from prowbot.db.tables import RepoRow
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.plugin.effects import Effects
 from prowbot.engine.plugin.wording import render
 from prowbot.formats.templates import TemplateError
 from prowbot.model.effects import SetComment

@@ -9,8 +9,9 @@ from sqlalchemy import Connection, select
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Harmless, StartTask, Task, TaskContext, Tidings
+from prowbot.engine.plugin.effects import Effects, StartTask
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task
 from prowbot.model.effects import Reply
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef, State
@@ -36,12 +37,13 @@ class RerunRequested(Event, tag="trigger.rerun_requested"):
 
 
 @dataclass(frozen=True, slots=True)
-class RerunPostsubmit(Harmless, Task, tag="trigger.rerun_postsubmit"):
+class RerunPostsubmit(Task, tag="trigger.rerun_postsubmit"):
     run: str
     by: str
     repo: str
 
     pool = PREPARING
+    runs_in_shadow = True
 
     @property
     def lane(self) -> str:
@@ -49,13 +51,14 @@ class RerunPostsubmit(Harmless, Task, tag="trigger.rerun_postsubmit"):
 
 
 @dataclass(frozen=True, slots=True)
-class RerunPeriodic(Harmless, Task, tag="trigger.rerun_periodic"):
+class RerunPeriodic(Task, tag="trigger.rerun_periodic"):
     """In the schedule's own lane, so that the two cannot both start it."""
 
     run: str
     by: str
 
     pool = SCHEDULER
+    runs_in_shadow = True
 
 
 async def objection(ctx: Context, run: Run, login: str | None) -> str | None:
@@ -89,7 +92,7 @@ def is_under_way(connection: Connection, run: Run) -> bool:
     return connection.scalar(query.limit(1)) is not None
 
 
-async def rerun_postsubmit(ctx: TaskContext, task: RerunPostsubmit) -> Tidings:
+async def rerun_postsubmit(ctx: TaskContext, task: RerunPostsubmit) -> Effects:
     run = await stored_run(ctx, task.run)
     assert run
     assert run.base_ref
@@ -101,16 +104,16 @@ async def rerun_postsubmit(ctx: TaskContext, task: RerunPostsubmit) -> Tidings:
     if not job:
         log.warning(f"{run.job} was not rerun, because it is no longer defined")
     elif not await ctx.query(partial(is_under_way, run=run)):
-        for tiding in start_run(ctx, job, ItemRef(run.repo, NO_ITEM), checkout, by=task.by):
-            yield tiding
+        for effect in start_run(ctx, job, ItemRef(run.repo, NO_ITEM), checkout, by=task.by):
+            yield effect
 
 
-async def rerun_periodic(ctx: TaskContext, task: RerunPeriodic) -> Tidings:
+async def rerun_periodic(ctx: TaskContext, task: RerunPeriodic) -> Effects:
     run = await stored_run(ctx, task.run)
     assert run
     job = next((job for job in ctx.config.jobs.periodics if job.name == run.job), None)
     if job and not await ctx.query(partial(is_under_way, run=run)):
         last = (await ctx.query(last_periodics))[job.name]
         failures = last.failures_before + 1 if last.state in FAILED else 0
-        for tiding in start_run(ctx, job, ItemRef("", NO_ITEM), None, failures, task.by):
-            yield tiding
+        for effect in start_run(ctx, job, ItemRef("", NO_ITEM), None, failures, task.by):
+            yield effect

@@ -9,10 +9,9 @@ from sqlalchemy import JSON, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.model.events import Opened, Pushed
 from prowbot.model.items import is_app
 from prowbot.plugins.jobs.trigger.trust import is_trusted

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from prowbot.config.jobs import Job
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import StartTask
+from prowbot.engine.plugin.effects import StartTask
 from prowbot.model.effects import Effect, Reply, SetComment
 from prowbot.model.items import State
 from prowbot.model.runs import Checkout, PullToTest

@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import StartTask
+from prowbot.engine.plugin.effects import Effects, Save, StartTask
 from prowbot.model.effects import Refuse, SetComment, SetLabel
 from prowbot.model.events import LabeledByHand
 from prowbot.model.items import State
@@ -116,7 +114,7 @@ async def say_what_jobs_wait_for(ctx: Context) -> Effects:
 
 
 @plugin.adopt(on=PULL_REQUESTS)
-async def adopt(ctx: Context, past: Past) -> Effects:
+async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
     added = past.added(OK_TO_TEST)
     if past.item.has_label(OK_TO_TEST) and added and not past.moved_after(added):
         yield Save(Testing(ok_revision=past.revision))

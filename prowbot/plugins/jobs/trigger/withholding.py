@@ -3,56 +3,45 @@
 Every run passes here, whatever started it, and rights are read at this moment because a run can wait for hours.
 """
 
+import json
 from functools import partial
+
+import structlog
+
+from prowbot.engine.plugin.effects import Effects, StartTask
 from prowbot.engine.repos.table import load_repo
-from prowbot.engine.tasks.task import StartTask
-from prowbot.engine.tasks.task import TaskContext
-from prowbot.engine.tasks.task import Tidings
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef
-from prowbot.model.runs import JobKind
-from prowbot.model.runs import RunSpec
-from prowbot.model.runs import RunState
-from prowbot.plugins.jobs.ci.ownership import has_changed_hands
-from prowbot.plugins.jobs.ci.ownership import look_up
-from prowbot.plugins.jobs.ci.ownership import moved_repos
-from prowbot.plugins.jobs.ci.ownership import wait_of
-from prowbot.plugins.jobs.ci.running import FailRun
-from prowbot.plugins.jobs.ci.running import RunLocally
-from prowbot.plugins.jobs.ci.running import RunOnKubernetes
-from prowbot.plugins.jobs.ci.running import do_run
-from prowbot.plugins.jobs.ci.runs import CHANGED_HANDS
-from prowbot.plugins.jobs.ci.runs import NEEDS_WRITER
-from prowbot.plugins.jobs.ci.runs import NOT_LISTED
-from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.jobs.ci.runs import stored_run
-from prowbot.plugins.jobs.ci.secrets import SECRETS
-from prowbot.plugins.jobs.ci.secrets import is_listed
-from prowbot.plugins.jobs.ci.secrets import other_repos
-from prowbot.plugins.jobs.ci.secrets import privileges_of
-from prowbot.plugins.jobs.ci.secrets import readable_repos
-from prowbot.plugins.jobs.ci.secrets import secrets_of
-from prowbot.plugins.jobs.ci.secrets import sources_of
+from prowbot.model.runs import JobKind, RunSpec, RunState
+from prowbot.plugins.jobs.ci.ownership import has_changed_hands, look_up, moved_repos, wait_of
+from prowbot.plugins.jobs.ci.running import FailRun, RunLocally, RunOnKubernetes, do_run
+from prowbot.plugins.jobs.ci.runs import CHANGED_HANDS, NEEDS_WRITER, NOT_LISTED, Run, stored_run
+from prowbot.plugins.jobs.ci.secrets import (
+    SECRETS,
+    is_listed,
+    other_repos,
+    privileges_of,
+    readable_repos,
+    secrets_of,
+    sources_of,
+)
 from prowbot.plugins.jobs.trigger.contexts import context_of
-from prowbot.plugins.jobs.trigger.secrets import UNKNOWN
-from prowbot.plugins.jobs.trigger.secrets import may_have_secrets
-from prowbot.plugins.jobs.trigger.secrets import people_behind
+from prowbot.plugins.jobs.trigger.secrets import UNKNOWN, may_have_secrets, people_behind
 from prowbot.runners.addresses import is_repo
-import json
-import structlog
 
 MAX_NAMES_LENGTH = 200
 
 log = structlog.get_logger()
 
 
-async def run_unless_withheld(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Tidings:
+async def run_unless_withheld(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Effects:
     run = await stored_run(ctx, task.spec.id)
     if run and run.state is RunState.QUEUED and (reason := await _reason_to_withhold(ctx, run, task.spec)):
         yield StartTask(FailRun(task, reason))
         return
-    async for tiding in do_run(ctx, task):
-        yield tiding
+    async for effect in do_run(ctx, task):
+        yield effect
 
 
 async def _reason_to_withhold(ctx: TaskContext, run: Run, spec: RunSpec) -> str | None:
@@ -121,7 +110,7 @@ async def _pulls_may_have_all(ctx: TaskContext, run: Run, spec: RunSpec) -> bool
             return False
         if await may_have_secrets(pull_ctx):
             continue
-        if has_secrets or not await _can_all_read(pull_ctx, await people_behind(pull_ctx), private):
+        if has_secrets or not await _can_all_read(ctx, await people_behind(pull_ctx), private):
             return False
     return True
 

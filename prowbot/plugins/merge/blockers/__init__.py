@@ -1,12 +1,11 @@
 """Keeps, for each pull request, the list of what stands between it and a merge."""
 
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Emit, Save
 from prowbot.engine.plugin.wording import render
 from prowbot.engine.repos.base_rewrites import BaseRewritten
-from prowbot.engine.tasks.task import Tell
 from prowbot.model.effects import Reply
 from prowbot.model.events import CheckChanged, Event, Reopened, StatusSet, WorkflowEnded
 from prowbot.model.items import State
@@ -34,7 +33,7 @@ async def why(ctx: Context) -> Effects:
 @plugin.listen(Reopened, on=OPEN_PULL_REQUESTS)
 async def check_base(ctx: Context, event: Reopened) -> Effects:
     """The base branch may have been force-pushed or made anew while the pull request was closed."""
-    yield Tell(ctx.item.ref, BaseRewritten(ctx.pull.base_ref, ctx.now))
+    yield Emit(ctx.item.ref, BaseRewritten(ctx.pull.base_ref, ctx.now))
 
 
 def _is_news(ctx: Context, report: Event) -> bool:

@@ -77,7 +77,7 @@ async def _from_records(ctx: Context) -> Situation:
         runs_jobs=runs_jobs(ctx),
         runs=tuple(await counted_runs(ctx)) if runs_jobs(ctx) else (),
         checks=await outside_checks(ctx, surveyed=False),
-        stalled=tuple(sorted(ctx.scene.stalls)),
+        stalled=tuple(sorted(ctx.scope.retries)),
     )
 
 
@@ -96,7 +96,7 @@ async def _with_queue(ctx: Context, situation: Situation) -> Situation:
         typos=_typos(ctx.config, ctx.repo, branch) if ctx.config.unknown_keys else (),
         former_name=_name_with_lost_rules(ctx.config, ctx.repo, branch),
         blocker_issues=tuple(blocking(issues, branch)),
-        dead_letters=dead_letters + len(ctx.scene.dead_letters),
+        dead_letters=dead_letters + len(ctx.scope.dead_letters),
     )
 
 

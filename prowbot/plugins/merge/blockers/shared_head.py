@@ -25,7 +25,7 @@ async def with_shared_head(ctx: Context, situation: Situation) -> Situation:
     names |= situation.survey.required if situation.survey else set()  # our own jobs are not among the checks
     statuses = [SetStatus(ctx.pull.head_sha, name, "success", "") for name in sorted(names)]
     found = await ctx.query(partial(_load, repo=ctx.repo, statuses=statuses))
-    planned = {each.write.target: each.write for each in ctx.scene.plan.wishes()}
+    planned = {each.write.target: each.write for each in ctx.scope.plan.wishes()}
 
     held_back, is_status_lost = {}, False
     for status, results in zip(statuses, found, strict=True):

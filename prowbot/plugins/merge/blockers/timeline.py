@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
-from prowbot.dashboard import Listing, Visit
+from prowbot.dashboard import Listing, PageRequest
 from prowbot.db.tables import AuditRow, DeliveryRow
 from prowbot.model.items import ItemRef
 
@@ -20,11 +20,11 @@ class Moment:
     notes: list[Row[*tuple[Any, ...]]]
 
 
-async def timeline(visit: Visit, ref: ItemRef) -> Listing[Moment]:
+async def timeline(request: PageRequest, ref: ItemRef) -> Listing[Moment]:
     query = select(AuditRow, DeliveryRow.event, DeliveryRow.action)
     query = query.outerjoin(DeliveryRow, DeliveryRow.id == AuditRow.delivery)
     query = query.where(AuditRow.repo == ref.repo, AuditRow.number == ref.number).order_by(AuditRow.id.desc())
-    page = await visit.listing(query, lambda row: row)
+    page = await request.listing(query, lambda row: row)
     moments = []
     for (at, delivery), rows in groupby(page.rows, key=lambda row: (row.at, row.delivery)):
         notes = list(rows)[::-1]

@@ -77,7 +77,7 @@ async def standing_requests(ctx: Context, candidate: Candidate, afresh: bool = F
 
 async def is_approved_by_writer(ctx: Context, candidate: Candidate, afresh: bool = False) -> bool:
     """Say whether the latest review of someone who can write approves this head, on this base."""
-    moved_at = ctx.scene.snapshot.moved_at if ctx.revision else None
+    moved_at = ctx.scope.snapshot.moved_at if ctx.revision else None
     for review in _stored(ctx, candidate):
         is_current = review.commit == ctx.pull.head_sha and not (moved_at and review.at < moved_at)
         approves = review.state is ReviewState.APPROVED and is_current

@@ -12,8 +12,8 @@ from prowbot.db.base import Base
 from prowbot.db.prepared import Prepared
 from prowbot.db.tables import ItemRow
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.state.item_state import Belief
-from prowbot.engine.tasks.task import TaskContext
+from prowbot.engine.state.item_state import ItemState
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.github import Reader
 from prowbot.model.items import Item, State
 from prowbot.model.lag import READ_LAG
@@ -68,8 +68,8 @@ async def _read_issues(caller: Context | TaskContext, github: Reader, repo: str,
 
 def _open_issues_changed_since(connection: Connection, repo: str, since: datetime) -> list[Item]:
     query = select(ItemRow.state_json).filter_by(repo=repo, state=State.OPEN.value, base_ref=None)
-    beliefs = connection.scalars(query.where(ItemRow.updated_at > since))
-    return [from_json(belief, Belief).snapshot.item for belief in beliefs]
+    states = connection.scalars(query.where(ItemRow.updated_at > since))
+    return [from_json(state, ItemState).snapshot.item for state in states]
 
 
 def blocking(issues: Mapping[int, str], branch: str) -> list[int]:

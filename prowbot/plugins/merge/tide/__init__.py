@@ -8,4 +8,4 @@ from prowbot.plugins.merge.tide.tending import tend_pool
 
 __all__ = ["plugin"]
 
-plugin.employ(tend_pool, reread_bug, merge_pull)
+plugin.add_workers(tend_pool, reread_bug, merge_pull)

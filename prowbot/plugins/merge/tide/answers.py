@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from prowbot.engine.tasks.task import Emit
+from prowbot.engine.plugin.effects import Emit
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code
 from prowbot.plugins.merge.merging.candidates import Stage, Turn
@@ -42,7 +42,7 @@ async def _find_out(desk: Desk, ticket: Ticket, turn: Turn) -> Turn:
     ref = ItemRef(desk.task.repo, ticket.number)
     commit = await merged_as(desk.ctx, ref, ticket.head_sha)
     ending = MergeEnded(ticket=ticket.id, head_sha=ticket.head_sha, base_ref=desk.task.branch, merge_sha=commit)
-    desk.tidings.append(Emit(ref, ending))
+    desk.effects.append(Emit(ref, ending))
     return replace(turn, merge_sha=commit)
 
 

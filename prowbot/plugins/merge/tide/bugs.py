@@ -5,7 +5,8 @@ from dataclasses import replace
 import structlog
 
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Emit, TaskContext, Tidings
+from prowbot.engine.plugin.effects import Effects, Emit
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.plugins.bugs.following import stored_case
 from prowbot.plugins.bugs.sweep import recheck
@@ -29,14 +30,14 @@ def rests_on_bug(ctx: Context) -> bool:
     return any("bugzilla/" in label.lower() for query in queries for label in (*query.labels, *query.missing_labels))
 
 
-async def reread_bug(ctx: TaskContext, task: RereadBug) -> Tidings:
+async def reread_bug(ctx: TaskContext, task: RereadBug) -> Effects:
     """Check the bug, and send the pull request the verdict before the ticket, so that its labels are right by then."""
     try:
         result = await recheck(ctx, task.ref)
     except (Unavailable, Refused, Unreadable) as error:  # a retry would keep the rest of the pool waiting
         log.warning("cannot read a bug before a merge", cause=str(error))
-        for tiding in task.given_up(str(error)):
-            yield tiding
+        for effect in task.given_up(str(error)):
+            yield effect
         return
     if result:
         yield Emit(task.ref, result)

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from prowbot.engine.tasks.task import Emit, Keep, SetTimer, StartTask, TaskContext, Tiding
+from prowbot.engine.plugin.effects import Emit, Save, SetTimer, StartTask
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.model.effects import Effect
 from prowbot.model.items import ItemRef
 from prowbot.plugins.jobs.ci.results import as_defined_now
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, newest
@@ -28,7 +30,7 @@ class Desk:
     pool: Pool
     queued: Sequence[Candidate]
     began_at: datetime
-    tidings: list[Tiding] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
 
     @property
     def ref(self) -> ItemRef:
@@ -60,7 +62,7 @@ class Desk:
         entry = PoolEntry(
             branch=self.task.branch, at=self.ctx.now, deed=deed, pulls=list(pulls), runs=list(runs), detail=detail
         )
-        self.tidings.append(Keep(self.ref, entry))
+        self.effects.append(Save(entry, ref=self.ref))
 
     def set_alarm(self) -> None:
         """For the first thing that ends by itself."""
@@ -70,7 +72,7 @@ class Desk:
         ends += [pool.trial.deadline] if pool.trial else []
         ends += [pool.rests_until] if pool.rests_until else []
         if due := min((end for end in ends if end > self.began_at), default=None):
-            self.tidings.append(SetTimer(f"tend {self.task.lane}", due, StartTask(self.task)))
+            self.effects.append(SetTimer(f"tend {self.task.lane}", due, StartTask(self.task)))
 
     def skip(self, number: int) -> None:
         for candidate in self.queued:
@@ -88,7 +90,7 @@ class Desk:
 
     def park(self, candidate: Candidate, why: str, remedy: str) -> None:
         news = SetAside(head_sha=candidate.head_sha, why=why, remedy=remedy)
-        self.tidings.append(Emit(ItemRef(candidate.repo, candidate.number), news))
+        self.effects.append(Emit(ItemRef(candidate.repo, candidate.number), news))
         self.note(Deed.PARKED, [candidate.number], why)
         self.skip(candidate.number)
 
@@ -104,4 +106,4 @@ class Desk:
             proof=proof,
         )
         self.pool = replace(self.pool, ticket=ticket)
-        self.tidings.append(Emit(ItemRef(candidate.repo, candidate.number), news))
+        self.effects.append(Emit(ItemRef(candidate.repo, candidate.number), news))

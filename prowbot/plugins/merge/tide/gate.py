@@ -6,13 +6,12 @@ from functools import partial
 
 from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap
 from prowbot.engine.events.pending import has_forwards
-from prowbot.engine.events.plan import Audit, Save, StartIfCaughtUp
+from prowbot.engine.events.plan import StartIfCaughtUp
 from prowbot.engine.outbox.outbox import unsent_statuses
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Emit, SetTimer, StartTask
+from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask
 from prowbot.formats.templates import TemplateError
 from prowbot.model.effects import Effect, SetComment
 from prowbot.model.items import State
@@ -180,6 +179,6 @@ def _merge_if_caught_up(ctx: Context, ticket: MergePermitted, decision: Decision
         before=ticket.expires_at,
         record=Turn(ticket=ticket.ticket, stage=Stage.MERGING),
         start=StartTask(task),
-        because=Audit("merging", f"by {errand.method}; nothing blocks it, and {ticket.proof}"),
+        because=Audit("merging", f"by {task.method}; nothing blocks it, and {ticket.proof}"),
         otherwise=again,
     )

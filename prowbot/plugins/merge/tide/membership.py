@@ -4,12 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 from prowbot.engine.events.pending import has_forwards
-from prowbot.engine.events.plan import Audit, Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, author, collaborators
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Emit, SetTimer, StartTask
+from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask
 from prowbot.model.effects import Refuse, Reply, SetComment
 from prowbot.model.events import (
     LabelAdded,

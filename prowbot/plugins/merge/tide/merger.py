@@ -3,7 +3,8 @@
 from contextlib import suppress
 from datetime import timedelta
 
-from prowbot.engine.tasks.task import Emit, TaskContext, Tidings
+from prowbot.engine.plugin.effects import Effects, Emit
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.errors import LostRace, Refused, StatusLimit
 from prowbot.model.items import ItemRef
 from prowbot.plugins.merge.merging.settings import CONTEXT
@@ -13,7 +14,7 @@ from prowbot.plugins.merge.tide.tasks import MergePull
 FRESH_FOR = timedelta(seconds=10)
 
 
-async def merge_pull(ctx: TaskContext, task: MergePull) -> Tidings:
+async def merge_pull(ctx: TaskContext, task: MergePull) -> Effects:
     if ctx.claimed.claims > 1 or ctx.now - task.decided_at > FRESH_FOR:
         yield await _as_it_turned_out(ctx, task)
         return

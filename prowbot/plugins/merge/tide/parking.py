@@ -3,8 +3,8 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.effects import Save
 from prowbot.model.effects import Effect, SetComment
 from prowbot.plugins.merge.merging.candidates import Candidate, candidate_of
 

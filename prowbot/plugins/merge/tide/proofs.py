@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from prowbot.config.jobs import Job
-from prowbot.engine.tasks.task import TaskContext
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.git import Mirror
 from prowbot.model.errors import Gone
 from prowbot.model.markdown import code, code_listing

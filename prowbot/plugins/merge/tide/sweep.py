@@ -9,12 +9,13 @@ from sqlalchemy import Connection, select
 from prowbot.config import Config
 from prowbot.engine.plugin.access import ISSUES
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.tasks.task import Emit, Harmless, SetTimer, StartTask, Task, TaskContext, Tidings, WorkerPool
+from prowbot.engine.plugin.effects import Effects, Emit, SetTimer, StartTask
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.model.events import IssueRemoved
 from prowbot.model.items import ItemRef, State
 from prowbot.model.lag import READ_LAG
-from prowbot.model.notices import PushNotice
+from prowbot.model.webhooks import PushWebhook
 from prowbot.plugins.merge.blockers.blocker import Kind
 from prowbot.plugins.merge.blockers.standing import Standing, tagged
 from prowbot.plugins.merge.merging.candidates import Candidate, Place
@@ -31,17 +32,19 @@ OPEN_PLACES = [place for place in Place if place is not Place.GONE]
 
 
 @dataclass(frozen=True, slots=True)
-class SweepPools(Harmless, Task, tag="tide.sweep_pools"):
+class SweepPools(Task, tag="tide.sweep_pools"):
     pool = SWEEPS
+    runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
-class CheckHalts(Harmless, Task, tag="tide.check_halts"):
+class CheckHalts(Task, tag="tide.check_halts"):
     """A repository's blocker issues or pauses may have changed."""
 
     repo: str
 
     pool = SWEEPS
+    runs_in_shadow = True
 
     @property
     def lane(self) -> str:
@@ -70,7 +73,7 @@ def _check_halts_soon(ctx: Context) -> SetTimer:
     return SetTimer(f"halts {ctx.repo}", ctx.now, StartTask(CheckHalts(ctx.repo)))
 
 
-async def check_halts(ctx: TaskContext, task: CheckHalts) -> Tidings:
+async def check_halts(ctx: TaskContext, task: CheckHalts) -> Effects:
     """Only those that nothing else blocks show the change, so it costs no request for the others."""
     repo = task.repo
     if label := ctx.config.options(TIDE, repo).blocker_label:
@@ -82,7 +85,7 @@ async def check_halts(ctx: TaskContext, task: CheckHalts) -> Tidings:
         yield Emit(ItemRef(repo, number), RecheckBlockers())
 
 
-async def sweep_pools(ctx: TaskContext, task: SweepPools) -> Tidings:
+async def sweep_pools(ctx: TaskContext, task: SweepPools) -> Effects:
     candidates, busy = await ctx.query(partial(_unsettled, version=ctx.config.version))
     for each in candidates:
         if each.place in (Place.CHECKING, Place.BLOCKED) or each.config_version != ctx.config.version:
@@ -101,10 +104,10 @@ def _unsettled(connection: Connection, version: str) -> tuple[list[Candidate], s
     return [Candidate(**row._asdict()) for row in rows], {(row.repo, row.branch) for row in busy}
 
 
-def _after_push(config: Config, push: PushNotice) -> Task | None:
+def _after_push(config: Config, push: PushWebhook) -> Task | None:
     return None if push.is_tag else AdvancePool(push.repo, push.branch)
 
 
-plugin.employ(check_halts, sweep_pools)
+plugin.add_workers(check_halts, sweep_pools)
 plugin.after_push(_after_push)
 plugin.repeat(SweepPools(), every=lambda config: PERIOD if config.options(TIDE, "*").queries else None)

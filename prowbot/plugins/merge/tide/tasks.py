@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from prowbot.config.jobs import Job
-from prowbot.engine.tasks.task import Emit, ItemTask, Tiding, WorkerPool
+from prowbot.engine.plugin.effects import Emit
+from prowbot.engine.tasks.task import ItemTask, WorkerPool
+from prowbot.model.effects import Effect
 from prowbot.model.events import Event
 
 
@@ -37,7 +39,7 @@ class RereadBug(ItemTask, tag="tide.reread_bug"):
     def lane(self) -> str:
         return str(self.ref)
 
-    def given_up(self, cause: str) -> Sequence[Tiding]:
+    def given_up(self, cause: str) -> Sequence[Effect]:
         return [Emit(self.ref, replace(self.ticket, bug_failed=True))] if self.ticket else []
 
 
@@ -101,8 +103,8 @@ class MergePull(ItemTask, tag="tide.merge_pull"):
         )
         return Emit(self.ref, ending)
 
-    def given_up(self, cause: str) -> Sequence[Tiding]:
+    def given_up(self, cause: str) -> Sequence[Effect]:
         return [self.ended(refusal=cause)]
 
-    def in_shadow(self) -> Sequence[Tiding]:
+    def in_shadow(self) -> Sequence[Effect]:
         return [self.ended()]

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from prowbot.engine.tasks.task import Keep, SetTimer, StartTask, TaskContext, Tidings
+from prowbot.engine.plugin.effects import Effects, Save, SetTimer, StartTask
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.items import ItemRef
 from prowbot.plugins.merge.merging.candidates import Candidate, Turn
 from prowbot.plugins.merge.merging.options import TIDE
@@ -18,14 +19,14 @@ MAX_BATCH = 50
 FILL_WAIT = timedelta(seconds=2)
 
 
-async def tend_pool(ctx: TaskContext, task: AdvancePool) -> Tidings:
+async def tend_pool(ctx: TaskContext, task: AdvancePool) -> Effects:
     before = await ctx.query(lambda connection: load_pool(connection, task.repo, task.branch), brief=True)
     # The answer is read before the queue, so that the queue shows whatever the answer has changed.
     turns = await ctx.records(Turn, ItemRef(task.repo, before.ticket.number)) if before.ticket else []
     is_idle = not (before.ticket or before.trial)
     if is_idle and await ctx.query(lambda connection: is_filling(connection, task.repo, task.branch)):
         yield SetTimer(
-            f"fill {errand.lane}", ctx.now + FILL_WAIT, StartTask(task)
+            f"fill {task.lane}", ctx.now + FILL_WAIT, StartTask(task)
         )  # a batch of a few would waste a round
         return
     queued = await ctx.query(lambda connection: load_queue(connection, task.repo, task.branch))
@@ -41,9 +42,9 @@ async def tend_pool(ctx: TaskContext, task: AdvancePool) -> Tidings:
     desk.set_alarm()
 
     if desk.pool != before:
-        yield Keep(desk.ref, PoolRow.of(task.branch, desk.pool))
-    for tiding in desk.tidings:
-        yield tiding
+        yield Save(PoolRow.of(task.branch, desk.pool), ref=desk.ref)
+    for effect in desk.effects:
+        yield effect
 
 
 async def _go_on(desk: Desk) -> None:

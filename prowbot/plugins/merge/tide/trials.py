@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from prowbot.config.jobs import Job
-from prowbot.engine.state.item_state import load_belief
-from prowbot.engine.tasks.task import Emit, Keep
+from prowbot.engine.plugin.effects import Emit, Save
+from prowbot.engine.state.item_state import load_state
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code, code_listing, listing
 from prowbot.model.runs import Checkout, JobKind, PullToTest, RunState
@@ -29,7 +29,7 @@ async def start_batch(desk: Desk, members: Sequence[Candidate], jobs: Sequence[J
     checkout = Checkout(repo=desk.task.repo, base_ref=desk.task.branch, base_sha=tip, pulls=pulls)
     for job in jobs:
         run, start = new_run(job, desk.ref, checkout, ctx.config, ctx.now, ctx.services.github.web_url)
-        desk.tidings += [Keep(desk.ref, replace(run, kind=JobKind.BATCH, context=None, head_sha=None)), start]
+        desk.effects += [Save(replace(run, kind=JobKind.BATCH, context=None, head_sha=None), ref=desk.ref), start]
         runs.append(run.run)
     _begin(desk, members, jobs, tip, runs)
 
@@ -48,7 +48,7 @@ async def start_retest(desk: Desk, candidate: Candidate, jobs: Sequence[Job], ti
     else:
         missing = tuple(job for job in jobs if job.name in results.missing)
         news = RetestOnBase(head_sha=candidate.head_sha, base_ref=candidate.base_ref, base_sha=tip, jobs=missing)
-        desk.tidings.append(Emit(ItemRef(candidate.repo, candidate.number), news))
+        desk.effects.append(Emit(ItemRef(candidate.repo, candidate.number), news))
         _begin(desk, [candidate], jobs, tip, [])
 
 
@@ -79,7 +79,7 @@ async def drop(desk: Desk, why: str, deed: Deed = Deed.DROPPED) -> None:
     for run in await _batch_runs(desk, trial):
         if not run.state.is_final:
             ending = RunProgressed(run=run.run, state=RunState.ABORTED, at=desk.ctx.now, reason="Its batch has ended.")
-            desk.tidings.append(news_of(desk.ref, ending))
+            desk.effects.append(news_of(desk.ref, ending))
     desk.note(deed, (member.number for member in trial.members), why, trial.runs)
     desk.pool = replace(desk.pool, trial=None)
 
@@ -117,7 +117,7 @@ async def _follow_retest(desk: Desk, trial: Trial, tip: str | None) -> None:
             # A job that was denied its secrets has not run, and the comment about failed jobs says what to do.
             if failed := results_of(trial.jobs, (run for run in runs if not run.is_withheld)).failed:
                 blame = FailedInBatch(head_sha=member.head_sha, failed=tuple(failed))
-                desk.tidings.append(Emit(ItemRef(desk.task.repo, member.number), blame))
+                desk.effects.append(Emit(ItemRef(desk.task.repo, member.number), blame))
             desk.pool = replace(desk.pool, suspects=())
     elif not queued:
         await drop(desk, "It left the queue.")
@@ -148,9 +148,9 @@ def _begin(desk: Desk, members: Sequence[Candidate], jobs: Sequence[Job], tip: s
 
 
 async def _to_test(desk: Desk, candidate: Candidate) -> PullToTest:
-    belief = await desk.ctx.query(partial(load_belief, ref=ItemRef(candidate.repo, candidate.number)))
-    assert belief
-    item = belief.snapshot.item
+    state = await desk.ctx.query(partial(load_state, ref=ItemRef(candidate.repo, candidate.number)))
+    assert state
+    item = state.snapshot.item
     head_ref = item.pull.head_ref if item.pull else ""
     return PullToTest(
         number=candidate.number, sha=candidate.head_sha, author=item.author, title=item.title, head_ref=head_ref

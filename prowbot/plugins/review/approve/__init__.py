@@ -3,14 +3,15 @@
 from dataclasses import replace
 
 from prowbot.config import Config
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.model.effects import Refuse, Reply, SetComment, SetLabel
 from prowbot.model.events import (
+    EventOrder,
     LabeledByHand,
     Merged,
     Opened,
@@ -20,7 +21,6 @@ from prowbot.model.events import (
     Retargeted,
     ReviewDismissed,
     Reviewed,
-    Stamp,
     TextChanged,
 )
 from prowbot.model.items import ReviewState, State, TextKind, is_app
@@ -46,7 +46,7 @@ from prowbot.plugins.shared.file_list import reads_all_files
 
 plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS])
 plugin.watch(holds_owners)
-plugin.employ(read_owners)
+plugin.add_workers(read_owners)
 reads_all_files(plugin)
 
 
@@ -224,7 +224,7 @@ async def show(ctx: Context) -> Effects:
 
 
 @plugin.adopt(on=PULL_REQUESTS)
-async def adopt(ctx: Context, past: Past) -> Effects:
+async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
     own = replace(await _authorship(ctx), adopted=True, head_sha=None)
     yield Save(own)
     entries = await past_approvals(ctx, past)
@@ -243,7 +243,7 @@ async def _has_approval_of_this_diff(ctx: Context, verdict: Verdict) -> bool:
 
 
 async def _authorship(ctx: Context) -> Entry:
-    opening = Origin(actor=ctx.item.author, stamp=Stamp(ctx.item.created_at), url=ctx.item.url)
+    opening = Origin(actor=ctx.item.author, stamp=EventOrder(ctx.item.created_at), url=ctx.item.url)
     return grant(ctx, Kind.APPROVAL, Cause.AUTHORSHIP, opening, base_sha=await facts.base_tip(ctx))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from prowbot.engine.commands.parser import Match, command_lines
 from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
 from prowbot.model.events import Origin
 from prowbot.model.items import ReviewState, Text, is_app
@@ -19,7 +19,7 @@ APPROVED = "approved"
 _CANCEL_TO_PROW = re.compile(r"/approve\s.*cancel", re.IGNORECASE)
 
 
-async def past_approvals(ctx: Context, past: Past) -> list[Entry]:
+async def past_approvals(ctx: Context, past: AdoptionHistory) -> list[Entry]:
     counted_by_prow = await _links_in_notifiers(ctx, past)
     tip = await facts.base_tip(ctx)
     entries = []
@@ -32,7 +32,7 @@ async def past_approvals(ctx: Context, past: Past) -> list[Entry]:
     return [await _bound_to_its_diff(ctx, past, entry) for entry in entries]
 
 
-async def past_overrider(ctx: Context, past: Past) -> str | None:
+async def past_overrider(ctx: Context, past: AdoptionHistory) -> str | None:
     """The writer who set `approved` by hand. It is not adopted, as nothing shows which commit it was for."""
     added = past.added(APPROVED)
     if not (past.item.has_label(APPROVED) and added and added.actor):
@@ -63,7 +63,7 @@ def _said_in(ctx: Context, text: Text, commands: list[Match]) -> list[Entry]:
     return entries
 
 
-async def _bound_to_its_diff(ctx: Context, past: Past, entry: Entry) -> Entry:
+async def _bound_to_its_diff(ctx: Context, past: AdoptionHistory, entry: Entry) -> Entry:
     """Only a review names its commit. An approval that may be of another diff is marked as outdated."""
     origin = Origin(actor=entry.actor, stamp=entry.stamp)
     if past.revision != ctx.revision or past.moved_after(origin) or entry.head_sha != ctx.pull.head_sha:
@@ -73,7 +73,7 @@ async def _bound_to_its_diff(ctx: Context, past: Past, entry: Entry) -> Entry:
     return entry
 
 
-async def _links_in_notifiers(ctx: Context, past: Past) -> set[str]:
+async def _links_in_notifiers(ctx: Context, past: AdoptionHistory) -> set[str]:
     links: set[str] = set()
     for notifier in notifiers(past):
         by = notifier.author

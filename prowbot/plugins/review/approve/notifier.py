@@ -41,7 +41,7 @@ def _written(ctx: Context, verdict: Verdict) -> str:
         return f"[{text}]({url})" if len(url) <= MAX_LINK else text
 
     help_link = options.command_help_link and str(URL(options.command_help_link).update_query(repo=item.ref.repo))
-    if not help_link and ctx.scene.services.is_public:
+    if not help_link and ctx.scope.services.is_public:
         help_link = help_url(ctx.public_url, ctx.repo)
     meta = json.dumps({"approvers": suggestions.everyone[:100]}, separators=(",", ":")).replace(">", "\\u003e")
     write = partial(

@@ -2,18 +2,18 @@
 
 from functools import partial
 
-from prowbot.dashboard import Site, View, Visit
+from prowbot.dashboard import PageRequest, Pages, View
 from prowbot.db.records import load_records
 from prowbot.model.items import Item
 from prowbot.plugins.review.approve.tree import tree_of
 from prowbot.plugins.review.approve.verdict import KeptVerdict
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 
-@site.panel(order=20)
-async def files(visit: Visit, item: Item) -> View | None:
-    for kept in await visit.query(partial(load_records, model=KeptVerdict, ref=item.ref)):
+@pages.panel(order=20)
+async def files(request: PageRequest, item: Item) -> View | None:
+    for kept in await request.query(partial(load_records, model=KeptVerdict, ref=item.ref)):
         verdict = kept.verdict
         return View("files.html", verdict=verdict, merged_at=kept.merged_at, tree=tree_of(verdict.coverage))
     return None

@@ -2,7 +2,7 @@
 
 from prowbot.engine.commands.parser import Match, command_lines
 from prowbot.engine.plugin.context import Context, fact
-from prowbot.model.events import Origin, Stamp, TextChanged
+from prowbot.model.events import EventOrder, Origin, TextChanged
 from prowbot.model.items import History, State, Text, TextKind
 from prowbot.model.lag import wait_if_recent
 from prowbot.plugins.review.entries import Cause, Entry, Kind
@@ -17,13 +17,13 @@ def retracts(ctx: Context, change: TextChanged) -> bool:
 
 def retraction(ctx: Context, text: Text) -> Entry:
     at = max(text.updated_at, ctx.origin.stamp.at)
-    origin = Origin(actor=ctx.origin.actor, stamp=Stamp(at), text_kind=text.kind, text_id=text.id, url=text.url)
+    origin = Origin(actor=ctx.origin.actor, stamp=EventOrder(at), text_kind=text.kind, text_id=text.id, url=text.url)
     return withdrawal(ctx, Kind.APPROVAL, Cause.RETRACTION, text.author, origin)
 
 
 async def unheard_retractions(ctx: Context, *also: Entry) -> list[Entry]:
     """Find deletions and edits whose webhook was lost, if this event has read the history. The last look does."""
-    history = ctx.scene.history
+    history = ctx.scope.history
     if history is None:
         return []
     found: list[Entry] = []
@@ -31,7 +31,7 @@ async def unheard_retractions(ctx: Context, *also: Entry) -> list[Entry]:
         entry: Entry | None = approval
         while entry and entry.cause is Cause.COMMAND and await _is_retracted(ctx, history, entry):
             origin = Origin(
-                actor=None, stamp=Stamp(entry.at), text_kind=entry.text_kind, text_id=entry.text_id, url=entry.url
+                actor=None, stamp=EventOrder(entry.at), text_kind=entry.text_kind, text_id=entry.text_id, url=entry.url
             )
             found.append(withdrawal(ctx, Kind.APPROVAL, Cause.RETRACTION, login, origin))
             entry = (await standing(ctx, Kind.APPROVAL, *also, *found)).get(login)  # an earlier one may be gone too
@@ -40,7 +40,7 @@ async def unheard_retractions(ctx: Context, *also: Entry) -> list[Entry]:
 
 async def _is_retracted(ctx: Context, history: History, entry: Entry) -> bool:
     if entry.text_kind is TextKind.DESCRIPTION:
-        pull = ctx.scene.fresh_pull
+        pull = ctx.scope.fresh_pull
         return pull is not None and pull.updated_at >= entry.at and not _approves(ctx, pull.body)
     text = next((text for text in history.texts if (text.kind, text.id) == (entry.text_kind, entry.text_id)), None)
     if entry.text_kind in (TextKind.COMMENT, TextKind.CODE_COMMENT) and not (text and _approves(ctx, text.body)):
@@ -67,5 +67,5 @@ async def _comment(ctx: Context, kind: TextKind, id: int) -> Text | None:
 
 def _approves(ctx: Context, body: str) -> bool:
     names = ("approve", "lgtm") if ctx.options(APPROVE).lgtm_acts_as_approve else ("approve",)
-    commands = (reading for reading in map(ctx.scene.parser.read, command_lines(body)) if isinstance(reading, Match))
+    commands = (reading for reading in map(ctx.scope.parser.read, command_lines(body)) if isinstance(reading, Match))
     return any(command.name in names and "no_issue" in command.arguments for command in commands)

@@ -9,11 +9,11 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from prowbot.config import Options, Shared
 from prowbot.engine.commands.parser import command_lines
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
 from prowbot.engine.plugin.context import Context, fact
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.engine.shadow.options import our_logins
 from prowbot.formats.patterns import Pattern
 from prowbot.model.effects import Refuse, SetReviewer

@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 
 from prowbot.engine.commands.parser import command_lines
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, author
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.model.effects import Refuse, SetAssignee, SetComment, SetLabel, SetReviewer
 from prowbot.model.events import LabeledByHand, Pushed, Retargeted, Reviewed
 from prowbot.model.items import ReviewState, State, is_app
@@ -124,7 +124,7 @@ async def show(ctx: Context) -> Effects:
 
 
 @plugin.adopt(on=PULL_REQUESTS)
-async def adopt(ctx: Context, past: Past) -> Effects:
+async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
     entries = await past_lgtms(ctx, past)
     for entry in entries:
         yield Save(entry)

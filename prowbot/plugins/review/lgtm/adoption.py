@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from prowbot.engine.plugin.adoption_history import Past
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
 from prowbot.model.events import Origin
 from prowbot.model.items import ReviewState, Text
@@ -16,7 +16,7 @@ from prowbot.plugins.review.lgtm.rights import may_review
 LGTM = "lgtm"
 
 
-async def past_lgtms(ctx: Context, past: Past) -> list[Entry]:
+async def past_lgtms(ctx: Context, past: AdoptionHistory) -> list[Entry]:
     """The label says whether there is an lgtm, and the history says whose, and whether it still holds."""
     added = past.added(LGTM)
     if not (past.item.has_label(LGTM) and past.item.pull and added and added.actor):
@@ -42,7 +42,7 @@ async def past_lgtms(ctx: Context, past: Past) -> list[Entry]:
     return [replace(entry, head_sha=head, revision=past.revision) for entry in entries]
 
 
-async def _said(ctx: Context, past: Past, added: Origin) -> tuple[list[tuple[Origin, Cause]], bool]:
+async def _said(ctx: Context, past: AdoptionHistory, added: Origin) -> tuple[list[tuple[Origin, Cause]], bool]:
     """The lgtms that reviewers have given and nobody has cancelled, and whether a cancel followed the label."""
     said: list[tuple[Origin, Cause]] = []
     cancelled = False
@@ -66,7 +66,7 @@ def _review_as_commands(ctx: Context, text: Text) -> list[bool]:
     return [text.review_state is ReviewState.APPROVED] if counts else []
 
 
-async def _has_stored_tree(ctx: Context, past: Past, labeller: str, head: str) -> bool:
+async def _has_stored_tree(ctx: Context, past: AdoptionHistory, labeller: str, head: str) -> bool:
     if not ctx.options(OPTIONS).store_tree_hash or (labeller == past.item.author and labeller not in past.bots):
         return False
     wanted = tree_comment(await tree_of(ctx, head))

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, anyone
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects
 from prowbot.engine.plugin.wording import render
 from prowbot.engine.shadow.options import our_logins
 from prowbot.formats.problems import Problem
@@ -17,7 +18,7 @@ from prowbot.owners import Aliases, Owners, OwnersFile
 from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
 from prowbot.plugins.review.owners import READS_AT_ONCE, base_owners, layout_of, read_blob, skips_collaborators
 from prowbot.plugins.review.verify_owners.checks import faults, logins
-from prowbot.plugins.shared.blocking_label import Gate
+from prowbot.plugins.shared.blocking_label import BlockingLabel
 from prowbot.plugins.shared.file_list import FilesListed, reads_all_files
 
 MAX_FILES = 300
@@ -25,7 +26,7 @@ MAX_OUTSIDERS = 50  # each person who is not on our list of collaborators costs 
 
 plugin = Plugin("verify-owners", __doc__, options=OWNERS_SECTIONS)
 reads_all_files(plugin)
-gate = Gate(plugin, "do-not-merge/invalid-owners-file")
+gate = BlockingLabel(plugin, "do-not-merge/invalid-owners-file")
 
 
 @dataclass

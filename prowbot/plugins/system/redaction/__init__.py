@@ -6,9 +6,11 @@ from functools import partial
 
 from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Emit, SetTimer, StartTask
 from prowbot.engine.plugin.facts import history
-from prowbot.engine.tasks.task import Emit, Harmless, ItemTask, SetTimer, StartTask, TaskContext, Tidings, WorkerPool
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import ItemTask, WorkerPool
 from prowbot.model.events import Event, TextChanged
 from prowbot.model.items import Text
 from prowbot.model.lag import READ_LAG, is_recent
@@ -21,10 +23,11 @@ plugin = Plugin("redaction", __doc__, always_on=True, goes_last=True)
 
 
 @dataclass(frozen=True, slots=True)
-class Redact(Harmless, ItemTask, tag="redaction.redact"):
+class Redact(ItemTask, tag="redaction.redact"):
     """Blanks our copies of the commands that one text no longer has."""
 
     pool = WorkerPool("redaction", size=2)
+    runs_in_shadow = True
 
     anchor: str  # see `anchor_of`
     body: str  # as it reads now
@@ -46,7 +49,7 @@ class CheckCopies(Event, tag="redaction.check_copies"):
 
 
 def _loses_words(ctx: Context, change: TextChanged) -> bool:
-    lines = (line for line in command_lines(change.previous_body) if ctx.scene.parser.read(line))
+    lines = (line for line in command_lines(change.previous_body) if ctx.scope.parser.read(line))
     return any(removed_words(line, change.text.body) for line in lines)
 
 
@@ -69,8 +72,8 @@ async def check_copies(ctx: Context, event: CheckCopies) -> Effects:
 @plugin.rule()
 async def unheard_changes(ctx: Context) -> Effects:
     """Find edits and deletions whose webhook was lost, in the description and in the history if it has been read."""
-    item = max(ctx.scene.fresh_pull or ctx.item, ctx.item, key=lambda each: each.updated_at)
-    past = ctx.scene.history
+    item = max(ctx.scope.fresh_pull or ctx.item, ctx.item, key=lambda each: each.updated_at)
+    past = ctx.scope.history
     checked = ("description checked", item.ref)
     if past is None and ctx.cache.derived.get(checked) == hash(item.body):
         return
@@ -86,7 +89,7 @@ async def unheard_changes(ctx: Context) -> Effects:
     ctx.cache.derived[checked] = hash(item.body)
 
 
-async def redact_copies(ctx: TaskContext, task: Redact) -> Tidings:
+async def redact_copies(ctx: TaskContext, task: Redact) -> Effects:
     body = task.body
     if not task.is_certain and (comment := comment_at(task.anchor)):
         text = await ctx.reader(task.repo).items.comment(*comment)
@@ -98,4 +101,4 @@ async def redact_copies(ctx: TaskContext, task: Redact) -> Tidings:
 
 
 plugin.wake_on(Redacted)
-plugin.employ(redact_copies)
+plugin.add_workers(redact_copies)

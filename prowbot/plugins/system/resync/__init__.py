@@ -21,7 +21,7 @@ plugin = Plugin("resync", __doc__, options=[RESYNC], always_on=True)
 
 plugin.listen(CompareItem, when=is_worthwhile, needs=[read_ahead])(compare)
 plugin.wake_on(AdoptItem, RunRules)
-plugin.employ(begin, sweep_repos, sweep_repo, visit_item, recover_deliveries, recover_hook, apply_new_config)
+plugin.add_workers(begin, sweep_repos, sweep_repo, visit_item, recover_deliveries, recover_hook, apply_new_config)
 plugin.repeat(RecoverDeliveries(), every=recovery_period)
 plugin.repeat(SweepRepos(), every=period)
 plugin.after_start(lambda config: StartResync() if period(config) else None)

@@ -9,8 +9,9 @@ from sqlalchemy import Connection, select
 
 from prowbot.config import Config
 from prowbot.db.tables import DeliveryRow, ItemRow
+from prowbot.engine.plugin.effects import StartTask
 from prowbot.engine.plugin.facts import tip_key
-from prowbot.engine.tasks.task import Start, Workshop
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.github.webhooks import read_branch_move
 from prowbot.model.items import State
 from prowbot.plugins.jobs.trigger.branches import FindMissedPushes, has_postsubmits
@@ -18,26 +19,26 @@ from prowbot.plugins.jobs.trigger.branches import FindMissedPushes, has_postsubm
 Tips = dict[str, str | None]
 
 
-def find_missed_postsubmits(config: Config, repo: str) -> list[Start]:
-    return [Start(FindMissedPushes(repo), background=True)] if has_postsubmits(config, repo) else []
+def find_missed_postsubmits(config: Config, repo: str) -> list[StartTask]:
+    return [StartTask(FindMissedPushes(repo), background=True)] if has_postsubmits(config, repo) else []
 
 
-async def read_tips(shop: Workshop, repo: str) -> Tips:
+async def read_tips(ctx: TaskContext, repo: str) -> Tips:
     is_open_pull = (ItemRow.repo == repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None))
     query = select(ItemRow.base_ref).where(*is_open_pull).distinct()
-    branches = await shop.query(lambda connection: connection.scalars(query).all())
-    contents = shop.services.github.reader(repo, background=True).contents
+    branches = await ctx.query(lambda connection: connection.scalars(query).all())
+    contents = ctx.services.github.reader(repo, background=True).contents
     return {
-        branch: await shop.services.cache.fresh(tip_key(repo, branch), str | None, partial(contents.tip, branch))
+        branch: await ctx.services.cache.fresh(tip_key(repo, branch), str | None, partial(contents.tip, branch))
         for branch in branches
         if branch
     }
 
 
-async def moved_unheard(shop: Workshop, repo: str, was: Tips, now: Tips, since: datetime) -> list[str]:
+async def moved_unheard(ctx: TaskContext, repo: str, was: Tips, now: Tips, since: datetime) -> list[str]:
     """Return the branches that the last sweep did not read, or whose move since then no webhooks account for."""
     moved = [name for name, tip in now.items() if tip and was.get(name) != tip]
-    heard = await shop.query(partial(_heard_pushes, repo=repo, since=since)) if moved else {}
+    heard = await ctx.query(partial(_heard_pushes, repo=repo, since=since)) if moved else {}
     return [name for name in moved if not _leads(heard, name, was.get(name), now[name])]
 
 

@@ -10,12 +10,12 @@ from sqlalchemy import Connection
 from prowbot.engine.commands.extraction import lines_not_taken, load_taken
 from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.outbox import outbox
-from prowbot.engine.state.item_state import Belief, load_belief
+from prowbot.engine.state.item_state import ItemState, load_state
 from prowbot.model.items import Item, State, Text, TextKind
 from prowbot.plugins.review.ledger import has_given_approval
 from prowbot.plugins.system.redaction.copies import anchor_of, quoted_lines
 from prowbot.plugins.system.redaction.words import removed_words
-from prowbot.plugins.system.resync.visits import Visit
+from prowbot.plugins.system.resync.visits import ResyncItem
 
 TOUCH_DELAY = timedelta(seconds=1)  # an item's time can be this much after that of the comment that moved it
 MAX_LINES = 20  # with more, the item is compared whatever they say
@@ -28,7 +28,7 @@ class Window:
     comments: Sequence[tuple[int, Text]]
 
 
-def choose(connection: Connection, window: Window, our_logins: Collection[str]) -> list[Visit]:
+def choose(connection: Connection, window: Window, our_logins: Collection[str]) -> list[ResyncItem]:
     texts = defaultdict(list)
     for number, text in window.comments:
         texts[number].append(text)
@@ -39,14 +39,14 @@ def choose(connection: Connection, window: Window, our_logins: Collection[str]) 
         posted = [text for text in own if text.author not in our_logins and text.updated_at >= window.since]
         lines = [line for text in posted for line in _unheard_lines(connection, item, text)]
         is_new = item.created_at >= window.since
-        if belief := load_belief(connection, item.ref):
-            differs = _differs(connection, belief, item) or _is_unexplained(item, own, belief)
+        if state := load_state(connection, item.ref):
+            differs = _differs(connection, state, item) or _is_unexplained(item, own, state)
             differs = differs or any(_may_have_lost_something(connection, item, text) for text in posted)
-            differs = differs or (is_new and bool(belief.snapshot.missed_opening))
+            differs = differs or (is_new and bool(state.snapshot.missed_opening))
         else:
             differs = is_new or (item.is_pull and item.state is State.OPEN and _is_unexplained(item, own, None))
-        visit = Visit(item.ref, window.since, item.is_pull, is_new)
-        needs_probe = bool(belief) and item.is_pull and item.state is State.OPEN
+        visit = ResyncItem(item.ref, window.since, item.is_pull, is_new)
+        needs_probe = bool(state) and item.is_pull and item.state is State.OPEN
         if differs or len(lines) > MAX_LINES:
             visits.append(visit)
         elif lines or needs_probe:
@@ -68,11 +68,11 @@ def _may_have_lost_something(connection: Connection, item: Item, text: Text) -> 
     return any(removed_words(line, text.body) for line in quoted_lines(connection, item.ref, anchor).get(anchor, ()))
 
 
-def _differs(connection: Connection, belief: Belief, theirs: Item) -> bool:
-    ours = outbox.as_it_will_be(belief.snapshot, outbox.ask_sent(connection, theirs.ref)())
+def _differs(connection: Connection, state: ItemState, theirs: Item) -> bool:
+    ours = outbox.as_it_will_be(state.snapshot, outbox.ask_sent(connection, theirs.ref)())
     if theirs.updated_at < ours.updated_at:
         return bool(theirs.pull) and _position(ours) != _position(theirs)  # a comment's webhook does not tell the head
-    labels = belief.real_labels.names if belief.real_labels else ours.labels
+    labels = state.real_labels.names if state.real_labels else ours.labels
     return (
         (ours.state, ours.title, ours.body) != (theirs.state, theirs.title, theirs.body)
         or {label.lower() for label in labels} != {label.lower() for label in theirs.labels}
@@ -84,9 +84,9 @@ def _position(item: Item) -> tuple[str, str, bool] | None:
     return (item.pull.head_sha, item.pull.base_ref, item.pull.draft) if item.pull else None
 
 
-def _is_unexplained(item: Item, texts: Sequence[Text], belief: Belief | None) -> bool:
+def _is_unexplained(item: Item, texts: Sequence[Text], state: ItemState | None) -> bool:
     """Reviews are in no list, and show only in their pull request's time."""
     explained = [text.updated_at + TOUCH_DELAY for text in texts if text.kind is TextKind.COMMENT]
-    if belief:
-        explained.append(belief.snapshot.item.updated_at)
+    if state:
+        explained.append(state.snapshot.item.updated_at)
     return all(item.updated_at > time for time in explained)

@@ -6,7 +6,7 @@ from sqlalchemy import JSON, Connection, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record, load_records
-from prowbot.engine.tasks.task import Keep
+from prowbot.engine.plugin.effects import Save
 from prowbot.model.items import ItemRef
 
 ALL = "*"  # the cursor of the search for repositories
@@ -22,8 +22,8 @@ class Cursor(Record, kw_only=True):
     waiting: Mapped[str] = mapped_column(default="[]")  # the visits that were over the limit
     listed_for: Mapped[str] = mapped_column(default="")  # the config version under which all open pulls were listed
 
-    def kept_for(self, repo: str) -> Keep:
-        return Keep(ItemRef(repo, 0), self)
+    def kept_for(self, repo: str) -> Save:
+        return Save(self, ref=ItemRef(repo, 0))
 
 
 def load_cursor(connection: Connection, repo: str) -> Cursor | None:

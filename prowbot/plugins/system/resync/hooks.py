@@ -8,7 +8,9 @@ from sqlalchemy import select
 
 from prowbot.config import Config
 from prowbot.db.tables import RepoRow
-from prowbot.engine.tasks.task import Harmless, StartTask, Task, TaskContext, Tidings
+from prowbot.engine.plugin.effects import Effects, StartTask
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task
 from prowbot.github.hook_log import APP_HOOK
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.plugins.system.resync.options import period
@@ -22,15 +24,16 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class RecoverDeliveries(Harmless, Task, tag="resync.recover_deliveries"):
+class RecoverDeliveries(Task, tag="resync.recover_deliveries"):
     pool = RESYNCS
+    runs_in_shadow = True
 
 
 def recovery_period(config: Config) -> timedelta | None:
     return EVERY if period(config) else None
 
 
-async def recover_deliveries(ctx: TaskContext, task: RecoverDeliveries) -> Tidings:
+async def recover_deliveries(ctx: TaskContext, task: RecoverDeliveries) -> Effects:
     if not period(ctx.config):
         return
     if ctx.services.github.is_app:
@@ -52,7 +55,7 @@ async def recover_deliveries(ctx: TaskContext, task: RecoverDeliveries) -> Tidin
 
 
 async def _our_hooks(ctx: TaskContext, scope: str) -> list[str]:
-    url = f"{shop.services.public_url}/hook"
+    url = f"{ctx.services.public_url}/hook"
 
     async def fetch() -> list[str]:
         try:

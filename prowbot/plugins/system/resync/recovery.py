@@ -12,8 +12,10 @@ from sqlalchemy.orm import Mapped, mapped_column
 from prowbot.db.records import Record, load_records
 from prowbot.db.tables import DeliveryRow
 from prowbot.engine.events.receive import take_in
+from prowbot.engine.plugin.effects import Effects, Save, SetTimer, StartTask
 from prowbot.engine.state.served import ServedRow, served_since
-from prowbot.engine.tasks.task import Harmless, Keep, SetTimer, StartTask, Task, TaskContext, Tidings
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task
 from prowbot.github.hook_log import DeliveryAttempt, HookLog
 from prowbot.github.webhooks import read_any_envelope, read_payload, signatures
 from prowbot.model.errors import Refused, Unavailable, Unreadable
@@ -40,8 +42,9 @@ class HookCursor(Record, kw_only=True):
 
 
 @dataclass(frozen=True, slots=True)
-class RecoverHook(Harmless, Task, tag="resync.recover_hook"):
+class RecoverHook(Task, tag="resync.recover_hook"):
     pool = RESYNCS
+    runs_in_shadow = True
 
     scope: str  # the organisation or repository that has the webhook; empty for an App's
     hook: str
@@ -51,7 +54,7 @@ class RecoverHook(Harmless, Task, tag="resync.recover_hook"):
         return self.hook
 
 
-async def recover_hook(ctx: TaskContext, task: RecoverHook) -> Tidings:
+async def recover_hook(ctx: TaskContext, task: RecoverHook) -> Effects:
     ref, began = ItemRef(task.hook, 0), ctx.now
     cursor = await ctx.query(partial(_load_cursor, ref=ref, now=began))
     hook_log = ctx.services.github.hook_log(task.scope, task.hook)
@@ -73,9 +76,9 @@ async def recover_hook(ctx: TaskContext, task: RecoverHook) -> Tidings:
     left = [attempt.delivered_at for attempt in missed if attempt.guid not in fetched]
     since = max(cursor.since, min([began - OVERLAP, *left]))
     fetched &= {attempt.guid for attempt in attempts if attempt.delivered_at >= since}
-    yield Keep(ref, HookCursor(since=since, fetched=sorted(fetched)))
+    yield Save(HookCursor(since=since, fetched=sorted(fetched)), ref=ref)
     if left:
-        yield SetTimer(f"recover {errand.hook}", again_at, StartTask(task, background=True))
+        yield SetTimer(f"recover {task.hook}", again_at, StartTask(task, background=True))
 
 
 def _load_cursor(connection: Connection, ref: ItemRef, now: datetime) -> HookCursor:

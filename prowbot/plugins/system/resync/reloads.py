@@ -7,8 +7,10 @@ from functools import partial
 from sqlalchemy import Connection, select
 
 from prowbot.db.tables import ItemRow
+from prowbot.engine.plugin.effects import Effects, Emit
 from prowbot.engine.state.item_state import open_pulls
-from prowbot.engine.tasks.task import Emit, Harmless, Task, TaskContext, Tidings, WorkerPool
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef, State
 from prowbot.plugins.system.effective_config import digest_for
@@ -16,11 +18,12 @@ from prowbot.plugins.system.resync.visits import RunRules
 
 
 @dataclass(frozen=True, slots=True)
-class ApplyNewConfig(Harmless, Task, tag="resync.apply_new_config"):
+class ApplyNewConfig(Task, tag="resync.apply_new_config"):
     pool = WorkerPool("reloads", size=1)
+    runs_in_shadow = True
 
 
-async def apply_new_config(ctx: TaskContext, task: ApplyNewConfig) -> Tidings:
+async def apply_new_config(ctx: TaskContext, task: ApplyNewConfig) -> Effects:
     cache = ctx.services.cache
     for repo in await ctx.query(_repos_with_open_pulls):
         key, digest = f"config {repo}", await asyncio.to_thread(digest_for, ctx.config, repo)

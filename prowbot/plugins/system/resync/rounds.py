@@ -8,7 +8,9 @@ import structlog
 from sqlalchemy import select
 
 from prowbot.db.tables import RepoRow
-from prowbot.engine.tasks.task import Harmless, SetTimer, StartTask, Task, TaskContext, Tidings
+from prowbot.engine.plugin.effects import Effects, SetTimer, StartTask
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.plugins.system.resync.cursors import ALL, Cursor, load_cursor
 from prowbot.plugins.system.resync.hooks import RecoverDeliveries
@@ -24,23 +26,25 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class StartResync(Harmless, Task, tag="resync.start_resync"):
+class StartResync(Task, tag="resync.start_resync"):
     pool = RESYNCS
+    runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
-class SweepRepos(Harmless, Task, tag="resync.sweep_repos"):
+class SweepRepos(Task, tag="resync.sweep_repos"):
     pool = RESYNCS
+    runs_in_shadow = True
 
 
-async def begin(ctx: TaskContext, task: StartResync) -> Tidings:
+async def begin(ctx: TaskContext, task: StartResync) -> Effects:
     if not await ctx.query(partial(load_cursor, repo=ALL)):
         yield Cursor(since=ctx.now, swept_at=ctx.now).kept_for(ALL)
     yield SetTimer("recover after a start", ctx.now + RECOVER_AFTER, StartTask(RecoverDeliveries(), background=True))
     yield SetTimer("resync after a start", ctx.now + SWEEP_AFTER, StartTask(SweepRepos(), background=True))
 
 
-async def sweep_repos(ctx: TaskContext, task: SweepRepos) -> Tidings:
+async def sweep_repos(ctx: TaskContext, task: SweepRepos) -> Effects:
     if not period(ctx.config):
         return
     last = await ctx.query(partial(load_cursor, repo=ALL))

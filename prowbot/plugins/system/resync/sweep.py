@@ -1,49 +1,33 @@
 """One repository's sweep: lists what has changed since its cursor, and starts a visit where something differs."""
 
-from dataclasses import dataclass
-from dataclasses import replace
-from datetime import datetime
-from datetime import timedelta
+import hashlib
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import partial
+
+import structlog
+from sqlalchemy import Connection, exists, select
+
 from prowbot.db.tables import ItemRow
-from prowbot.engine.plugin.facts import COLLABORATORS_AGE
-from prowbot.engine.plugin.facts import collaborators_key
+from prowbot.engine.plugin.effects import Effects, Emit, StartTask
+from prowbot.engine.plugin.facts import COLLABORATORS_AGE, collaborators_key
 from prowbot.engine.shadow.options import our_logins
 from prowbot.engine.state.item_state import open_pulls
 from prowbot.engine.state.served import served_since
-from prowbot.engine.tasks.task import Emit
-from prowbot.engine.tasks.task import Harmless
-from prowbot.engine.tasks.task import StartTask
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.engine.tasks.task import Task
-from prowbot.engine.tasks.task import TaskContext
-from prowbot.engine.tasks.task import Tiding
-from prowbot.engine.tasks.task import Tidings
 from prowbot.github.session import PAGE_SIZE
 from prowbot.model.accounts import Collaborators
-from prowbot.model.errors import Refused
-from prowbot.model.errors import Unavailable
-from prowbot.model.items import ItemRef
-from prowbot.model.items import State
-from prowbot.model.items import TextKind
-from prowbot.model.stored import from_json
-from prowbot.model.stored import to_json
+from prowbot.model.effects import Effect
+from prowbot.model.errors import Refused, Unavailable
+from prowbot.model.items import ItemRef, State, TextKind
+from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.blockers.standing import Standing
 from prowbot.plugins.merge.merging.options import TIDE
-from prowbot.plugins.system.resync.branches import find_missed_postsubmits
-from prowbot.plugins.system.resync.branches import moved_unheard
-from prowbot.plugins.system.resync.branches import read_tips
-from prowbot.plugins.system.resync.choosing import Window
-from prowbot.plugins.system.resync.choosing import choose
-from prowbot.plugins.system.resync.cursors import Cursor
-from prowbot.plugins.system.resync.cursors import load_cursor
-from prowbot.plugins.system.resync.visits import RESYNCS
-from prowbot.plugins.system.resync.visits import ResyncItem
-from prowbot.plugins.system.resync.visits import RunRules
-from sqlalchemy import Connection
-from sqlalchemy import exists
-from sqlalchemy import select
-import hashlib
-import structlog
+from prowbot.plugins.system.resync.branches import find_missed_postsubmits, moved_unheard, read_tips
+from prowbot.plugins.system.resync.choosing import Window, choose
+from prowbot.plugins.system.resync.cursors import Cursor, load_cursor
+from prowbot.plugins.system.resync.visits import RESYNCS, ResyncItem, RunRules
 
 MAX_VISITS = 50
 MAX_ADOPTIONS = 10  # of pull requests on which nothing has happened
@@ -53,8 +37,9 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class SweepRepo(Harmless, Task, tag="resync.sweep_repo"):
+class SweepRepo(Task, tag="resync.sweep_repo"):
     pool = RESYNCS
+    runs_in_shadow = True
 
     repo: str
     first_since: datetime  # where its cursor starts, if it has none
@@ -64,7 +49,7 @@ class SweepRepo(Harmless, Task, tag="resync.sweep_repo"):
         return self.repo
 
 
-async def sweep_repo(ctx: TaskContext, task: SweepRepo) -> Tidings:
+async def sweep_repo(ctx: TaskContext, task: SweepRepo) -> Effects:
     repo = task.repo
     switched_on = await ctx.query(partial(served_since, repo=repo))
     if not switched_on:
@@ -74,18 +59,18 @@ async def sweep_repo(ctx: TaskContext, task: SweepRepo) -> Tidings:
     if (step := cursor.swept_at - ctx.now) > timedelta(0):  # the clock has been set back
         cursor = replace(cursor, since=(cursor.since - step).replace(microsecond=0), swept_at=ctx.now)
     try:
-        tidings = await _sweep(ctx, repo, replace(cursor, since=max(cursor.since, switched_on)))
+        effects = await _sweep(ctx, repo, replace(cursor, since=max(cursor.since, switched_on)))
     except Unavailable as outage:
         log.info("the resync waits for its next turn", repo=repo, cause=str(outage))
-        tidings = [cursor.kept_for(repo)]
+        effects = [cursor.kept_for(repo)]
     except Refused as refusal:
         log.warning("cannot resync", repo=repo, cause=str(refusal))
-        tidings = []
-    for tiding in tidings:
-        yield tiding
+        effects = []
+    for effect in effects:
+        yield effect
 
 
-async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Tiding]:
+async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:
     began = ctx.now
     window = await _read_window(ctx, repo, cursor.since)
     ours = our_logins(ctx.config, await ctx.services.github.login())
@@ -98,10 +83,10 @@ async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Tiding]:
     woken = strangers[:MAX_ADOPTIONS] + await ctx.query(partial(_without_standing, repo=repo))
     for branch in await moved_unheard(ctx, repo, cursor.tips, tips, cursor.swept_at - OVERLAP):
         woken += await ctx.query(partial(open_pulls, repo=repo, base=branch))
-    people = await _collaborators_digest(shop, repo) if tips else None
+    people = await _collaborators_digest(ctx, repo) if tips else None
     if people and people != await ctx.services.cache.kept(f"swept people {repo}", str):
-        await shop.tell_now(*(Tell(ref, RunRules()) for ref in await shop.query(partial(open_pulls, repo=repo))))
-        await shop.services.cache.keep(f"swept people {repo}", str, people)
+        await ctx.apply_now(*(Emit(ref, RunRules()) for ref in await ctx.query(partial(open_pulls, repo=repo))))
+        await ctx.services.cache.keep(f"swept people {repo}", str, people)
 
     moved = Cursor(
         since=max(cursor.since, (began - OVERLAP).replace(microsecond=0)) if window.items else cursor.since,
@@ -128,15 +113,15 @@ async def _read_window(ctx: TaskContext, repo: str, since: datetime) -> Window:
     return Window(since, list(items.values()), comments)
 
 
-async def _collaborators_digest(shop: Workshop, repo: str) -> str | None:
+async def _collaborators_digest(ctx: TaskContext, repo: str) -> str | None:
     """Renew the stored list of collaborators, if the rules use one, and return its digest.
 
     A list of one page costs a conditional request at each sweep. A longer one is read hourly.
     """
-    cache, key = shop.services.cache, collaborators_key(repo)
+    cache, key = ctx.services.cache, collaborators_key(repo)
     if not (known := await cache.kept(key, Collaborators)):
         return None
-    read = shop.services.github.reader(repo, background=True).people.collaborators
+    read = ctx.services.github.reader(repo, background=True).people.collaborators
     max_age = OVERLAP if len(known.logins) < PAGE_SIZE else COLLABORATORS_AGE
     people = await cache.recent(key, Collaborators, read, max_age)
     return hashlib.sha256(repr(sorted(people.logins.items())).encode()).hexdigest()

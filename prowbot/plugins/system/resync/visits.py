@@ -1,49 +1,29 @@
 """Compares one chosen item with GitHub, in its own lane, and makes up the webhooks that it lacks."""
 
-from dataclasses import dataclass
-from dataclasses import replace
-from datetime import datetime
-from datetime import timedelta
+import asyncio
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import partial
+
 from prowbot.db.records import load_records
-from prowbot.engine.commands.extraction import DISMISSAL
-from prowbot.engine.commands.extraction import load_taken
+from prowbot.engine.commands.extraction import DISMISSAL, load_taken
 from prowbot.engine.commands.parser import Match
-from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS
-from prowbot.engine.events.missed_webhooks import find_gap
-from prowbot.engine.events.missed_webhooks import fresh_item
-from prowbot.engine.events.plan import Audit
+from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap, fresh_item
 from prowbot.engine.events.plan import Enqueue
-from prowbot.engine.events.queued import Reconcile
-from prowbot.engine.events.queued import ReplayWebhook
+from prowbot.engine.events.queued import Reconcile, ReplayWebhook
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
-from prowbot.engine.state.item_state import load_belief
-from prowbot.engine.tasks.task import Emit
-from prowbot.engine.tasks.task import Harmless
-from prowbot.engine.tasks.task import SetTimer
-from prowbot.engine.tasks.task import StartTask
-from prowbot.engine.tasks.task import Task
-from prowbot.engine.tasks.task import TaskContext
-from prowbot.engine.tasks.task import Tidings
-from prowbot.engine.tasks.task import WorkerPool
-from prowbot.model.errors import Gone
-from prowbot.model.errors import Unavailable
-from prowbot.model.events import Event
-from prowbot.model.events import RefreshEvent
-from prowbot.model.items import Item
-from prowbot.model.items import ItemRef
-from prowbot.model.items import ReviewState
-from prowbot.model.items import Text
-from prowbot.model.items import TextKind
-from prowbot.model.notices import Action
-from prowbot.model.notices import ItemNotice
-from prowbot.plugins.review.entries import Entry
-from prowbot.plugins.review.entries import Kind
+from prowbot.engine.plugin.effects import Audit, Effects, Emit, SetTimer, StartTask
+from prowbot.engine.state.item_state import load_state
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task, WorkerPool
+from prowbot.model.errors import Gone, Unavailable
+from prowbot.model.events import Event, RefreshEvent
+from prowbot.model.items import Item, ItemRef, ReviewState, Text, TextKind
+from prowbot.model.webhooks import Action, ItemWebhook
+from prowbot.plugins.review.entries import Entry, Kind
 from prowbot.plugins.review.ledger import in_force
 from prowbot.queue import store
-import asyncio
 
 RETRY_AFTER = timedelta(minutes=5)
 MAX_DOUBTS = 3
@@ -52,8 +32,9 @@ RESYNCS = WorkerPool("resync", size=2, is_slow=True, has_spare_places=True)
 
 
 @dataclass(frozen=True, slots=True)
-class ResyncItem(Harmless, Task, tag="resync.resync_item"):
+class ResyncItem(Task, tag="resync.resync_item"):
     pool = RESYNCS
+    runs_in_shadow = True
 
     ref: ItemRef
     since: datetime  # the start of the window in which it was chosen
@@ -87,15 +68,15 @@ class RunRules(Event, tag="resync.run_rules"):
     pass
 
 
-async def visit_item(ctx: TaskContext, task: ResyncItem) -> Tidings:
+async def visit_item(ctx: TaskContext, task: ResyncItem) -> Effects:
     if not ctx.config.plugins_for(task.repo):
         return
-    if errand.needs_probe:
-        if await _has_unlisted_change(shop, errand):
-            errand = replace(errand, only_for=())
-        elif not errand.only_for:
+    if task.needs_probe:
+        if await _has_unlisted_change(ctx, task):
+            task = replace(task, only_for=())
+        elif not task.only_for:
             return
-    if not await ctx.query(partial(load_belief, ref=task.ref)):
+    if not await ctx.query(partial(load_state, ref=task.ref)):
         if task.is_new:
             await _open(ctx, task)
         elif not task.is_pull:  # any news has a pull request adopted
@@ -103,25 +84,25 @@ async def visit_item(ctx: TaskContext, task: ResyncItem) -> Tidings:
     yield Emit(task.ref, CompareItem(task))
 
 
-async def _has_unlisted_change(shop: Workshop, visit: Visit) -> bool:
+async def _has_unlisted_change(ctx: TaskContext, visit: ResyncItem) -> bool:
     """Look for a missed review, dismissal or deleted approval, which no list of the repository shows.
 
     The requests are conditional, so GitHub counts them only after a review or an approval.
     """
-    ref, items = visit.ref, shop.services.github.reader(visit.repo, background=True).items
+    ref, items = visit.ref, ctx.services.github.reader(visit.repo, background=True).items
     try:
         reviews = await items.reviews(ref.number)
     except Gone:
         return False
     for review in reviews:
         taken = partial(load_taken, ref=ref, text=review)
-        if review.review_state is ReviewState.DISMISSED and DISMISSAL not in await shop.query(taken):
+        if review.review_state is ReviewState.DISMISSED and DISMISSAL not in await ctx.query(taken):
             return True
         is_new_verdict = review.review_state is not ReviewState.COMMENTED and review.created_at >= visit.since
-        if is_new_verdict and not await shop.query(taken):
+        if is_new_verdict and not await ctx.query(taken):
             return True
 
-    entries = await shop.query(partial(load_records, model=Entry, ref=ref))
+    entries = await ctx.query(partial(load_records, model=Entry, ref=ref))
     for approval in in_force(entry for entry in entries if entry.kind is Kind.APPROVAL).values():
         kind = approval.text_kind
         if kind in (TextKind.COMMENT, TextKind.CODE_COMMENT) and not await items.comment(kind, approval.text_id):
@@ -137,19 +118,19 @@ async def _open(ctx: TaskContext, visit: ResyncItem) -> None:
     except Gone:
         return
     if was_transferred:
-        opened = ReplayWebhook(ItemNotice(action=Action.TRANSFERRED_HERE, actor="", item=item))
+        opened = ReplayWebhook(ItemWebhook(action=Action.TRANSFERRED_HERE, actor="", item=item))
     else:
         opened = _opening(replace(item, labels=frozenset()))  # the comparison brings each label, with who set it
     await ctx.services.database.write(lambda connection: store.enqueue(connection, [opened.queued()], ctx.now))
 
 
 def _opening(item: Item) -> ReplayWebhook:
-    return ReplayWebhook(ItemNotice(action=Action.OPENED, actor=item.author, item=item, text=Text.describing(item)))
+    return ReplayWebhook(ItemWebhook(action=Action.OPENED, actor=item.author, item=item, text=Text.describing(item)))
 
 
 def is_worthwhile(ctx: Context, event: CompareItem) -> bool:
     lines = event.visit.only_for
-    return not lines or any(isinstance(ctx.scene.parser.read(line), Match) for line in lines)
+    return not lines or any(isinstance(ctx.scope.parser.read(line), Match) for line in lines)
 
 
 async def read_ahead(ctx: Context) -> None:
@@ -159,8 +140,8 @@ async def read_ahead(ctx: Context) -> None:
 
 async def compare(ctx: Context, event: CompareItem) -> Effects:
     visit = event.visit
-    belief = await ctx.query(partial(load_belief, ref=visit.ref))
-    is_adopted = not belief or belief.joined_late
+    state = await ctx.query(partial(load_state, ref=visit.ref))
+    is_adopted = not state or state.joined_late
     try:
         gap = await find_gap(ctx, since=visit.since if is_adopted else None)
     except Unavailable as outage:
@@ -176,7 +157,7 @@ async def compare(ctx: Context, event: CompareItem) -> Effects:
             yield _again(replace(visit, doubts=visit.doubts + 1), ctx.now + RETRY_AFTER)
         return
     fresh = await fresh_item(ctx)
-    lacks_opening = visit.is_new and ctx.scene.snapshot.missed_opening and not (await facts.history(ctx)).transferred_at
+    lacks_opening = visit.is_new and ctx.scope.snapshot.missed_opening and not (await facts.history(ctx)).transferred_at
     opening = [Enqueue(_opening(fresh).queued())] if lacks_opening else []
     replays = [*opening, *gap.replays]
     for replay in replays:
@@ -184,7 +165,7 @@ async def compare(ctx: Context, event: CompareItem) -> Effects:
     if replays:
         yield Audit("resync", f"webhooks that never came: {len(replays)}")
     if (fresh.state, fresh.assignees) != (ctx.item.state, ctx.item.assignees):
-        yield Enqueue(ReplayWebhook(ItemNotice(action=Action.ASSIGNEES_CHANGED, actor="", item=fresh)).queued())
+        yield Enqueue(ReplayWebhook(ItemWebhook(action=Action.ASSIGNEES_CHANGED, actor="", item=fresh)).queued())
 
 
 def _again(visit: ResyncItem, at: datetime) -> SetTimer:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from prowbot.engine.commands.parser import unquoted
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin.access import ISSUES, anyone, author, collaborators
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects, Plugin
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.model.effects import Refuse, SetLabel, SetOpen
 from prowbot.model.events import IssueRemoved, LabeledByHand, PlainComment, Pushed, Reopened
 from prowbot.model.items import State
@@ -19,7 +19,7 @@ from prowbot.plugins.triage.lifecycle.outlook import Outlook
 from prowbot.plugins.triage.lifecycle.stages import FROZEN, IDLE_LABELS, LABELS, Stage, is_idle, only
 
 plugin = Plugin("lifecycle", __doc__, options=[TRIAGE, STRANGERS])
-plugin.employ(sweep.find_backlogs, sweep.sweep_backlog)
+plugin.add_workers(sweep.find_backlogs, sweep.sweep_backlog)
 plugin.repeat(sweep.FindBacklogs(), shortest_period)
 plugin.listen(advancing.Overdue)(advancing.advance)
 

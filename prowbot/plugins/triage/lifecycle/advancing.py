@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from prowbot.engine.commands import replies
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Effects
+from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.formats.durations import show_duration
-from prowbot.model.backlog import Listed
+from prowbot.model.backlog import ItemSummary
 from prowbot.model.effects import SetLabel, SetOpen
 from prowbot.model.events import RefreshEvent
 from prowbot.model.items import State
@@ -60,12 +59,12 @@ async def advance(ctx: Context, event: Overdue) -> Effects:
     yield replies.once(f"{move.to} {move.since}", _notice(move, item, policy))
 
 
-def _moved(item: Listed, move: Move, ctx: Context) -> Listed:
+def _moved(item: ItemSummary, move: Move, ctx: Context) -> ItemSummary:
     labels = item.labels.difference(IDLE_LABELS).union([LABELS[move.to]] if move.to in LABELS else [])
     return replace(item, is_open=move.to is not Stage.CLOSED, labels=labels, updated_at=ctx.now)
 
 
-def _as_it_will_be(item: Listed, ctx: Context) -> Listed:
+def _as_it_will_be(item: ItemSummary, ctx: Context) -> ItemSummary:
     return replace(
         item,
         is_open=ctx.item.state is State.OPEN,
@@ -75,7 +74,7 @@ def _as_it_will_be(item: Listed, ctx: Context) -> Listed:
     )
 
 
-def _notice(move: Move, item: Listed, policy: Policy) -> str:
+def _notice(move: Move, item: ItemSummary, policy: Policy) -> str:
     noun, waited = "pull request" if item.is_pull else "issue", span(move.wait)
     if move.to is Stage.CLOSED:
         closed = "closed" if item.is_pull else "closed as not planned"

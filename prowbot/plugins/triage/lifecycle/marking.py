@@ -8,10 +8,10 @@ from sqlalchemy.orm import Mapped
 
 from prowbot.db.records import Record
 from prowbot.engine.commands.parser import command_lines
-from prowbot.engine.events.plan import Save
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import permission
 from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.effects import Save
 from prowbot.model.effects import Effect, Refuse, SetLabel, SetOpen
 from prowbot.plugins.shared.restricted_labels import if_restricted
 from prowbot.plugins.shared.strangers import guarded, may_triage, undoes_a_maintainer

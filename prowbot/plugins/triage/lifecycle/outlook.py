@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from prowbot.db.base import Base
 from prowbot.db.records import Record
 from prowbot.db.statements import upsert
-from prowbot.model.backlog import Listed
+from prowbot.model.backlog import ItemSummary
 from prowbot.plugins.triage.lifecycle.options import Policy
 from prowbot.plugins.triage.lifecycle.stages import Stage, latest_move, stage_of
 
@@ -32,7 +32,7 @@ class Outlook(Record, kw_only=True):
     due: Mapped[datetime | None]
 
     @classmethod
-    def of(cls, item: Listed, policy: Policy) -> "Outlook":
+    def of(cls, item: ItemSummary, policy: Policy) -> "Outlook":
         move = latest_move(item, policy)
         return cls(
             title=item.title,
@@ -50,7 +50,9 @@ class Swept(Base):
     at: Mapped[datetime]
 
 
-def save_outlooks(connection: Connection, repo: str, items: Iterable[Listed], policy: Policy, now: datetime) -> None:
+def save_outlooks(
+    connection: Connection, repo: str, items: Iterable[ItemSummary], policy: Policy, now: datetime
+) -> None:
     """Writes only what differs. An item that is exempt and unmarked has no row."""
     table = Outlook.__table__
     old = {row.number: row._asdict() for row in connection.execute(select(table).where(Outlook.repo == repo))}

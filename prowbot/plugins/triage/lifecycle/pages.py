@@ -4,40 +4,42 @@ from collections import defaultdict
 
 from sqlalchemy import select
 
-from prowbot.dashboard import Access, Nav, Site, View, Visit
+from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
 from prowbot.model.markdown import count
 from prowbot.plugins.triage.lifecycle.advancing import span
 from prowbot.plugins.triage.lifecycle.options import Policy, policy_for, swept_scopes
 from prowbot.plugins.triage.lifecycle.outlook import Outlook, Swept
 from prowbot.plugins.triage.lifecycle.stages import Stage
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 
-@site.page("/triage", Access.ANYONE, Nav("Triage", "clock", "Work", 60))
-async def triage(visit: Visit) -> View:
-    sweeps = select(Swept.repo, Swept.at).where(visit.visible(Swept.repo))
-    swept_at = dict(await visit.query(lambda connection: connection.execute(sweeps).all()))
-    known, chosen = sorted({*visit.viewer.repos, *swept_at}), visit.repo_filter()
-    policies = {repo: policy for repo in ([chosen] if chosen else known) if (policy := policy_for(visit.config, repo))}
+@pages.page("/triage", Access.ANYONE, Nav("Triage", "clock", "Work", 60))
+async def triage(request: PageRequest) -> View:
+    sweeps = select(Swept.repo, Swept.at).where(request.visible(Swept.repo))
+    swept_at = dict(await request.query(lambda connection: connection.execute(sweeps).all()))
+    known, chosen = sorted({*request.viewer.repos, *swept_at}), request.repo_filter()
+    policies = {
+        repo: policy for repo in ([chosen] if chosen else known) if (policy := policy_for(request.config, repo))
+    }
     repos_by_sentence = defaultdict(list)
     for repo, policy in policies.items():
         repos_by_sentence[_sentence(policy)].append(repo)
 
-    query = select(Outlook.__table__).where(Outlook.stage != Stage.CLOSED, visit.visible(Outlook.repo))
+    query = select(Outlook.__table__).where(Outlook.stage != Stage.CLOSED, request.visible(Outlook.repo))
     name = Outlook.repo if chosen else Outlook.repo.concat("")  # so that the index for the order is chosen
     query = query.where(name.in_(policies))
-    if stage := visit.choice("stage", [Stage.FRESH, Stage.STALE, Stage.ROTTEN]):
+    if stage := request.choice("stage", [Stage.FRESH, Stage.STALE, Stage.ROTTEN]):
         query = query.where(Outlook.stage == Stage(stage))
     ordered = query.order_by(Outlook.due.asc().nulls_last(), Outlook.repo, Outlook.number)
 
     return View(
         "triage.html",
-        found=await visit.listing(ordered, lambda row: Outlook(**row._asdict())),
+        found=await request.listing(ordered, lambda row: Outlook(**row._asdict())),
         repos=[(repo, repo) for repo in known],
         policies=repos_by_sentence,
         as_of=min((swept_at[repo] for repo in policies if repo in swept_at), default=None),
-        is_on=bool(policies if chosen else swept_scopes(visit.config)),
+        is_on=bool(policies if chosen else swept_scopes(request.config)),
     )
 
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from prowbot.engine.commands.remarks import is_remark
-from prowbot.model.backlog import Happening, Listed
+from prowbot.model.backlog import ItemSummary, TimelineEntry
 from prowbot.model.effects import SetLabel
 from prowbot.model.items import Item
 from prowbot.plugins.triage.lifecycle.options import Policy
@@ -52,7 +52,7 @@ def stage_of(labels: frozenset[str]) -> Stage:
     return Stage.ROTTEN if ROTTEN in labels else Stage.STALE if STALE in labels else Stage.FRESH
 
 
-def latest_move(item: Listed, policy: Policy) -> Move | None:
+def latest_move(item: ItemSummary, policy: Policy) -> Move | None:
     """The next move if the item's last update was activity. None if sweeps leave the item alone."""
     if not item.is_open or item.is_locked or _is_exempt(item, policy):
         return None
@@ -64,7 +64,7 @@ def latest_move(item: Listed, policy: Policy) -> Move | None:
     return Move(Stage.CLOSED, item.updated_at, policy.close_after) if may_close(item, policy) else None
 
 
-def next_move(item: Listed, happenings: Sequence[Happening], policy: Policy, bot: str) -> Move | None:
+def next_move(item: ItemSummary, happenings: Sequence[TimelineEntry], policy: Policy, bot: str) -> Move | None:
     """Each wait starts no earlier than the stage's label was added, so no stage is skipped."""
     if not (latest := latest_move(item, policy)):
         return None
@@ -85,17 +85,17 @@ def next_move(item: Listed, happenings: Sequence[Happening], policy: Policy, bot
     return Move(latest.to, min(max(activity), item.updated_at), latest.wait)
 
 
-def may_close(item: Listed, policy: Policy) -> bool:
+def may_close(item: ItemSummary, policy: Policy) -> bool:
     return policy.close and not is_wanted(item, policy)
 
 
-def is_wanted(item: Listed, policy: Policy) -> bool:
+def is_wanted(item: ItemSummary, policy: Policy) -> bool:
     """Whether an item is exempt, urgent or planned, and so is never closed for being idle."""
     is_planned = policy.keep_open_milestone and item.has_milestone and not item.milestone_is_closed
     return is_planned or not item.labels.isdisjoint(policy.keep_open_labels) or _is_exempt(item, policy)
 
 
-def _is_exempt(item: Listed, policy: Policy) -> bool:
+def _is_exempt(item: ItemSummary, policy: Policy) -> bool:
     labels = policy.exempt_pull_labels if item.is_pull else policy.exempt_issue_labels
     return (
         not item.labels.isdisjoint([FROZEN, *labels])
@@ -104,11 +104,11 @@ def _is_exempt(item: Listed, policy: Policy) -> bool:
     )
 
 
-def _times(happenings: Sequence[Happening], kind: str, labels: Iterable[str]) -> list[datetime]:
+def _times(happenings: Sequence[TimelineEntry], kind: str, labels: Iterable[str]) -> list[datetime]:
     return [each.at for each in happenings if each.kind == kind and each.label in labels]
 
 
-def _is_explained(update: datetime, happenings: Sequence[Happening]) -> bool:
+def _is_explained(update: datetime, happenings: Sequence[TimelineEntry]) -> bool:
     """The timeline shows no edit of the description, nor when old commits were pushed. Those get the benefit."""
     times = [each.at for each in happenings] + [each.text.updated_at for each in happenings if each.text]
     return any(abs(update - time) <= LAG for time in times)

@@ -6,11 +6,13 @@ from functools import partial
 
 import structlog
 
+from prowbot.engine.plugin.effects import Effects, Emit, StartTask
 from prowbot.engine.state.item_state import removed_issues
-from prowbot.engine.tasks.task import Emit, Harmless, StartTask, Task, TaskContext, Tidings, WorkerPool
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.github import Reader
 from prowbot.github.session import PAGE_SIZE
-from prowbot.model.backlog import Listed
+from prowbot.model.backlog import ItemSummary
 from prowbot.model.errors import Gone, Refused, Unavailable
 from prowbot.model.items import ItemRef
 from prowbot.plugins.triage.lifecycle.advancing import Overdue
@@ -27,15 +29,17 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class FindBacklogs(Harmless, Task, tag="lifecycle.find_backlogs"):
+class FindBacklogs(Task, tag="lifecycle.find_backlogs"):
     """It shares its lane with the sweeps that it starts, so they cannot pile up."""
 
     pool = SWEEPERS
+    runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
-class SweepBacklog(Harmless, Task, tag="lifecycle.sweep_backlog"):
+class SweepBacklog(Task, tag="lifecycle.sweep_backlog"):
     pool = SWEEPERS
+    runs_in_shadow = True
 
     repo: str
 
@@ -46,11 +50,11 @@ class Survey:
 
     listed_at: datetime
     swept_at: datetime
-    items: dict[int, Listed]
+    items: dict[int, ItemSummary]
     waiting_since: dict[int, datetime] = field(default_factory=dict)  # at the earliest
 
 
-async def find_backlogs(ctx: TaskContext, task: FindBacklogs) -> Tidings:
+async def find_backlogs(ctx: TaskContext, task: FindBacklogs) -> Effects:
     repos: dict[str, str] = {}
     for scope in swept_scopes(ctx.config):  # an organisation comes before its repositories
         if scope not in repos:
@@ -65,9 +69,9 @@ async def find_backlogs(ctx: TaskContext, task: FindBacklogs) -> Tidings:
             yield StartTask(SweepBacklog(repo), background=True)
 
 
-async def sweep_backlog(ctx: TaskContext, task: SweepBacklog) -> Tidings:
+async def sweep_backlog(ctx: TaskContext, task: SweepBacklog) -> Effects:
     policy, tick = policy_for(ctx.config, task.repo), shortest_period(ctx.config)
-    cache, key = ctx.services.cache, f"backlog {errand.repo}"
+    cache, key = ctx.services.cache, f"backlog {task.repo}"
     last: Survey | None = await cache.kept(key, Survey)
     if not (policy and tick) or (last and ctx.now < last.swept_at + policy.every - tick / 2):
         return
@@ -103,7 +107,7 @@ async def _survey(github: Reader, last: Survey | None, now: datetime, removed: s
     return Survey(listed_at, now, items, {number: known[number] for number in known.keys() & items.keys()})
 
 
-def candidates(survey: Survey, policy: Policy, now: datetime) -> tuple[list[Listed], list[Listed]]:
+def candidates(survey: Survey, policy: Policy, now: datetime) -> tuple[list[ItemSummary], list[ItemSummary]]:
     """Those that are due, and those that are due if only bots have updated them lately. The longest idle lead."""
     sure, doubtful = [], []
     for item in sorted(survey.items.values(), key=lambda item: item.updated_at):

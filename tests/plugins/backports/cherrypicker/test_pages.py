@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.engine.tasks.task import Emit
+from prowbot.engine.plugin.effects import Emit
 from prowbot.model.items import ItemRef
 from prowbot.plugins.backports.cherrypicker.steering import Order, PickActionRequested
 from prowbot.queue import store

@@ -1,5 +1,6 @@
 from prowbot.db.tables import TaskRow
-from prowbot.engine.tasks.task import Keep, TaskContext
+from prowbot.engine.plugin.effects import Save
+from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.items import ItemRef
 from prowbot.plugins.jobs.ci import turns
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run
@@ -31,7 +32,7 @@ async def test_a_replica_that_has_lost_a_run_cannot_set_it_back(bot, define, gat
     gate.open()
     await bot.app.runner.idle()
 
-    await stalled.apply_now(Keep(ItemRef("acme/widget", NO_ITEM), old))
+    await stalled.apply_now(Save(old, ref=ItemRef("acme/widget", NO_ITEM)))
 
     assert [run.state for run in await bot.rows(Run)] == ["success"]
 

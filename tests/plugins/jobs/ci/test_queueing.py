@@ -5,7 +5,7 @@ import pytest
 
 from prowbot.app import running
 from prowbot.config.settings import Settings
-from prowbot.model.runs import Ending, RunState
+from prowbot.model.runs import RunResult, RunState
 from prowbot.plugins.jobs.ci import turns
 from prowbot.plugins.jobs.ci.runs import Run
 from prowbot.runners.kubernetes.runner import KubernetesRunner
@@ -81,7 +81,7 @@ async def test_a_queue_of_capacity_0_is_paused_until_a_reload_opens_it(bot, defi
     await until(lambda: sorted(run.state for run in rows(bot.app.services.database, Run)) == ["queued", "success"])
 
     (bot.config_dir / "config.yaml").write_text(paused.replace("0", "1"))
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     await bot.app.runner.idle()
 
     assert [run.state for run in await bot.rows(Run)] == ["success", "success"]
@@ -94,7 +94,7 @@ async def test_a_queue_holds_across_replicas_and_runners(bot, define, repo, alic
         steps.append("start")
         await asyncio.sleep(0.1)
         steps.append("end")
-        return Ending(RunState.SUCCESS, "")
+        return RunResult(RunState.SUCCESS, "")
 
     for runner in (LocalRunner, KubernetesRunner):
         monkeypatch.setattr(runner, "run", run)

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from prowbot.engine.tasks.task import Emit
+from prowbot.engine.plugin.effects import Emit
 from prowbot.git import Mirror
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import RunState

@@ -9,11 +9,11 @@ from aiohttp.test_utils import TestServer as Endpoint
 from sqlalchemy import insert
 
 from prowbot.db.tables import AuditRow, DeadLetterRow, TaskRow
-from prowbot.engine.events.pending import is_settled
+from prowbot.engine.events.pending import is_caught_up
 from prowbot.engine.events.queued import FlushOutbox, Reconcile
 from prowbot.engine.events.steps import CommandLine, Step
 from prowbot.engine.tasks import dead_letters
-from prowbot.model.events import Origin, Stamp
+from prowbot.model.events import EventOrder, Origin
 from prowbot.model.items import ItemRef
 from prowbot.plugins.merge.merging.candidates import Turn
 from prowbot.plugins.merge.tide.pools import PoolEntry
@@ -178,12 +178,12 @@ async def retry_dead_letters(bot):
 
 def test_a_dead_command_that_is_being_retried_is_still_unhandled(database, clock):
     ref = ItemRef("acme/widget", 1)
-    hold = Step("hold", Origin(actor="bob", stamp=Stamp(clock.now())), CommandLine("/hold"))
+    hold = Step("hold", Origin(actor="bob", stamp=EventOrder(clock.now())), CommandLine("/hold"))
     with database.transaction() as connection:
         store.enqueue(connection, [Reconcile(ref).queued()], clock.now())
-        assert is_settled(connection, ref)
+        assert is_caught_up(connection, ref)
         store.enqueue(connection, [Reconcile(ref, (hold,)).queued()], clock.now())
-        assert not is_settled(connection, ref)
+        assert not is_caught_up(connection, ref)
 
 
 @pytest.mark.parametrize(
@@ -208,8 +208,8 @@ def test_a_task_that_is_not_known_to_be_harmless_is_unhandled(database, clock, p
             connection, [Reconcile(ref).queued(), replace(Reconcile(ref).queued(), payload=payload)], clock.now()
         )
 
-        assert not is_settled(connection, ref)
-        assert is_settled(connection, ItemRef("acme/widget", 2))
+        assert not is_caught_up(connection, ref)
+        assert is_caught_up(connection, ItemRef("acme/widget", 2))
 
 
 async def test_a_pending_forward_holds_the_merge_back_at_no_cost(queue, tide, bot, github, repo, erin, alice):

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from prowbot.engine.plugin.registry import Catalog
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import PLUGINS
 from prowbot.plugins.merge.merging.options import TIDE
 from prowbot.plugins.merge.merging.typos import find_typos
@@ -18,7 +18,7 @@ def load(tmp_path):
     def load(config, **files):
         for name, text in {"config": config, **files}.items():
             (tmp_path / f"{name}.yaml").write_text(text if isinstance(text, str) else yaml.safe_dump(text))
-        return Catalog(PLUGINS).load_config(tmp_path)
+        return PluginRegistry(PLUGINS).load_config(tmp_path)
 
     return load
 

@@ -7,7 +7,7 @@ TIDE = "tide: {queries: [{orgs: [acme], labels: [lgtm]}]}"
 
 async def reload(bot, *plugins, **files):
     bot.configure(*plugins, **files)
-    assert (await bot.app.live.reload()).errors == ()
+    assert (await bot.app.runtime.reload()).errors == ()
     await bot.github.settle()
 
 

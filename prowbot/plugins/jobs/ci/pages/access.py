@@ -5,7 +5,7 @@ from functools import partial
 
 from sqlalchemy import ColumnElement, Connection, func, select, true
 
-from prowbot.dashboard import Visit
+from prowbot.dashboard import PageRequest
 from prowbot.db.tables import RepoRow
 from prowbot.model.accounts import qualified
 from prowbot.model.errors import Refused, Unavailable
@@ -16,66 +16,66 @@ from prowbot.plugins.jobs.ci.secrets import SECRETS, is_listed
 WRITER_AGE = timedelta(minutes=1)
 
 
-async def visible_runs(visit: Visit) -> ColumnElement[bool]:
+async def visible_runs(request: PageRequest) -> ColumnElement[bool]:
     """Every query for runs needs this condition."""
-    viewer = visit.viewer
+    viewer = request.viewer
     if viewer.is_operator:
         return true()
     readable = {name.lower() for name in viewer.repos}
-    combinations = await visit.query(_combinations)
+    combinations = await request.query(_combinations)
     extras = func.coalesce(Run.extra_repos, "")
     allowed = extras.in_([each for each in {"", *combinations} if readable.issuperset(each.split())])
     is_periodic = Run.repo.concat("") == ""
     if not viewer.is_admin:
-        return Run.hidden.is_(False) & allowed & (visit.visible(Run.repo) | (is_periodic & (extras != "")))
+        return Run.hidden.is_(False) & allowed & (request.visible(Run.repo) | (is_periodic & (extras != "")))
 
-    known = await visit.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
+    known = await request.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
     closed = {name.lower() for name in known} - readable
     barred = extras.in_([each for each in combinations if closed.intersection(each.split())])
-    return visit.visible(Run.repo) & (allowed | (is_periodic & ~barred))
+    return request.visible(Run.repo) & (allowed | (is_periodic & ~barred))
 
 
-async def run_of(visit: Visit) -> Run:
+async def run_of(request: PageRequest) -> Run:
     """The one in the path. One that the visitor may not see gets the same answer as one that does not exist."""
-    wanted = visit.request.match_info["run"]
-    query = select(Run).where(Run.run == wanted, await visible_runs(visit))
-    if row := await visit.query(lambda connection: connection.execute(query).first()):
+    wanted = request.http.match_info["run"]
+    query = select(Run).where(Run.run == wanted, await visible_runs(request))
+    if row := await request.query(lambda connection: connection.execute(query).first()):
         return Run(**row._asdict())
-    if (run := await visit.query(partial(find_run, run=wanted))) and _keeps_its_link(visit, run):
+    if (run := await request.query(partial(find_run, run=wanted))) and _keeps_its_link(request, run):
         return run
-    raise visit.not_found()
+    raise request.not_found()
 
 
-async def may_download(visit: Visit, run: Run) -> bool:
+async def may_download(request: PageRequest, run: Run) -> bool:
     """Whether the visitor may have a visible run's artifacts. Masking cannot see a secret inside an archive."""
     repos = [run.repo] if run.repo else (run.extra_repos or "").split()
-    if run.has_secrets is False or visit.viewer.is_admin:
+    if run.has_secrets is False or request.viewer.is_admin:
         return True
-    if repos and all(is_listed(run.job, visit.config.options(SECRETS, repo).public_artifacts) for repo in repos):
+    if repos and all(is_listed(run.job, request.config.options(SECRETS, repo).public_artifacts) for repo in repos):
         return True
-    login = visit.viewer.login
-    return bool(login and repos and all([await _can_write(visit, repo, login) for repo in repos]))
+    login = request.viewer.login
+    return bool(login and repos and all([await _can_write(request, repo, login) for repo in repos]))
 
 
-async def _can_write(visit: Visit, repo: str, login: str) -> bool:
+async def _can_write(request: PageRequest, repo: str, login: str) -> bool:
     async def ask() -> bool:
-        access = await visit.services.github.reader(repo).people.access(login)
-        return access.can_write and access.account_id == visit.viewer.account_id
+        access = await request.services.github.reader(repo).people.access(login)
+        return access.can_write and access.account_id == request.viewer.account_id
 
-    key = f"visitor {qualified(login, visit.viewer.account_id)} can write to {repo}"
+    key = f"visitor {qualified(login, request.viewer.account_id)} can write to {repo}"
     try:
-        return await visit.services.cache.recent(key, bool, ask, WRITER_AGE)
+        return await request.services.cache.recent(key, bool, ask, WRITER_AGE)
     except (Refused, Unavailable):
         return False
 
 
-def _keeps_its_link(visit: Visit, run: Run) -> bool:
+def _keeps_its_link(request: PageRequest, run: Run) -> bool:
     """An old record does not say what was checked out. Readers have its link already, so today's job decides."""
-    if run.hidden is not None or not (run.repo and run.context and visit.may_see(run.repo)):
+    if run.hidden is not None or not (run.repo and run.context and request.may_see(run.repo)):
         return False
-    defined = visit.config.jobs.presubmits if run.kind is JobKind.PRESUBMIT else visit.config.jobs.postsubmits
+    defined = request.config.jobs.presubmits if run.kind is JobKind.PRESUBMIT else request.config.jobs.postsubmits
     jobs = [job for job in defined(run.repo) if job.name == run.job]
-    readable = {name.lower() for name in visit.viewer.repos}
+    readable = {name.lower() for name in request.viewer.repos}
     checked_out = {extra.repo.lower() for job in jobs for extra in job.extra_refs}
     return bool(jobs) and checked_out <= readable and not any(job.hidden for job in jobs)
 

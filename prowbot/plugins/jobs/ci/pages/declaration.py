@@ -1,7 +1,7 @@
 """The site that the Jobs pages share."""
 
-from prowbot.dashboard import Site
+from prowbot.dashboard import Pages
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 RUN = "/runs/{run:[0-9a-f-]{36}}"

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from prowbot.dashboard import Site, Visit
-from prowbot.dashboard.visit import MAX_PARAMETER
+from prowbot.dashboard import PageRequest, Pages
+from prowbot.dashboard.request import MAX_PARAMETER
 from prowbot.engine.shadow.options import is_shadowed
 from prowbot.plugins.merge.merging.options import TIDE
 from prowbot.plugins.merge.merging.settings import MERGE
 
-site = Site(__package__)
+pages = Pages(__package__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +21,10 @@ class Branch:
     in_shadow: bool
 
     @classmethod
-    def of(cls, visit: Visit, repo: str, name: str) -> "Branch":
+    def of(cls, request: PageRequest, repo: str, name: str) -> "Branch":
         if not (0 < len(name) <= MAX_PARAMETER) or "\0" in name:
-            raise visit.not_found()
-        config = visit.config
+            raise request.not_found()
+        config = request.config
         has_queue = bool(config.options(TIDE, repo).queries_for(repo))
         return cls(repo, name, has_queue, config.options(MERGE, repo).status_only, is_shadowed(config, repo))
 

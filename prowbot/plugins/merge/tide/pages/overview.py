@@ -5,13 +5,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, SQLColumnExpression, case, func, literal, select, union_all
 
-from prowbot.dashboard import Access, Concern, Nav, View, Visit
+from prowbot.dashboard import Access, Alert, Nav, PageRequest, View
 from prowbot.model.markdown import code, count
 from prowbot.model.stored import from_json
 from prowbot.plugins.merge.merging.candidates import Candidate, Place
 from prowbot.plugins.merge.merging.halts import Pause
 from prowbot.plugins.merge.merging.options import TIDE
-from prowbot.plugins.merge.tide.pages.declaration import Branch, site
+from prowbot.plugins.merge.tide.pages.declaration import Branch, pages
 from prowbot.plugins.merge.tide.parking import BRIEF
 from prowbot.plugins.merge.tide.pools import Pool, PoolRow
 
@@ -21,16 +21,16 @@ MAX_PARKED_COUNTED = 500
 _OPEN = [place for place in Place if place is not Place.GONE]
 
 
-@site.page("/queue", Access.ANYONE, Nav("Merge queue", "merge", "Work", 25))
-async def pools(visit: Visit) -> View:
-    found = await visit.listing(
-        _pools(visit),
-        lambda row: (Branch.of(visit, row.repo, row.branch), row, from_json(row.data, Pool) if row.data else Pool()),
+@pages.page("/queue", Access.ANYONE, Nav("Merge queue", "merge", "Work", 25))
+async def pools(request: PageRequest) -> View:
+    found = await request.listing(
+        _pools(request),
+        lambda row: (Branch.of(request, row.repo, row.branch), row, from_json(row.data, Pool) if row.data else Pool()),
     )
-    return View("pools.html", found=found, is_on=bool(visit.config.options(TIDE, "*").queries))
+    return View("pools.html", found=found, is_on=bool(request.config.options(TIDE, "*").queries))
 
 
-def _pools(visit: Visit) -> Select[*tuple[Any, ...]]:
+def _pools(request: PageRequest) -> Select[*tuple[Any, ...]]:
     """A branch has a pool if it has open pull requests, a pause or a past. The busiest come first."""
     where = (Candidate.place, Candidate.repo, Candidate.base_ref)
     counts = select(Candidate.place, Candidate.repo, Candidate.base_ref.label("branch"), func.count().label("pulls"))
@@ -58,32 +58,32 @@ def _pools(visit: Visit) -> Select[*tuple[Any, ...]]:
     queued, halted, blocked = (func.sum(parts.c[name]).label(name) for name in ("queued", "halted", "blocked"))
     paused_by, data = of_pool(Pause, Pause.by).label("paused_by"), of_pool(PoolRow, PoolRow.data).label("data")
     query = select(parts.c.repo, parts.c.branch, queued, halted, blocked, paused_by, data)
-    query = query.where(parts.c.repo == repo if (repo := visit.repo_filter()) else visit.visible(parts.c.repo))
+    query = query.where(parts.c.repo == repo if (repo := request.repo_filter()) else request.visible(parts.c.repo))
     query = query.group_by(parts.c.repo, parts.c.branch)
     return query.order_by(halted.desc(), queued.desc(), parts.c.repo, parts.c.branch)
 
 
-@site.lookout
-async def pauses(visit: Visit) -> Sequence[Concern]:
-    query = select(Pause).where(visit.visible(Pause.repo)).order_by(Pause.at).limit(MAX_PAUSES_NAMED + 1)
-    rows = await visit.query(lambda connection: connection.execute(query).all())
+@pages.alert_source
+async def pauses(request: PageRequest) -> Sequence[Alert]:
+    query = select(Pause).where(request.visible(Pause.repo)).order_by(Pause.at).limit(MAX_PAUSES_NAMED + 1)
+    rows = await request.query(lambda connection: connection.execute(query).all())
     if len(rows) > MAX_PAUSES_NAMED:
-        return [Concern(f"Merging is paused on more than {MAX_PAUSES_NAMED} branches.", "/queue")]
+        return [Alert(f"Merging is paused on more than {MAX_PAUSES_NAMED} branches.", "/queue")]
     return [
-        Concern(
+        Alert(
             f"Merging into {code(row.branch)} of {row.repo} is paused: {code(row.reason)}.",
-            Branch.of(visit, row.repo, row.branch).link,
+            Branch.of(request, row.repo, row.branch).link,
         )
         for row in rows
     ]
 
 
-@site.lookout
-async def parked(visit: Visit) -> Sequence[Concern]:
+@pages.alert_source
+async def parked(request: PageRequest) -> Sequence[Alert]:
     """Those that are set aside for only a moment need nobody."""
     query = select(Candidate.number).where(
-        Candidate.parked_until > visit.now + BRIEF, Candidate.place != Place.GONE, visit.visible(Candidate.repo)
+        Candidate.parked_until > request.now + BRIEF, Candidate.place != Place.GONE, request.visible(Candidate.repo)
     )
-    found = len(await visit.query(lambda connection: connection.scalars(query.limit(MAX_PARKED_COUNTED)).all()))
+    found = len(await request.query(lambda connection: connection.scalars(query.limit(MAX_PARKED_COUNTED)).all()))
     text = f"The merge queue has set aside {'at least ' * (found == MAX_PARKED_COUNTED)}{count(found, 'pull request')}."
-    return [Concern(text, "/pulls?blocker=parked")] if found else []
+    return [Alert(text, "/pulls?blocker=parked")] if found else []

@@ -5,25 +5,25 @@ from dataclasses import asdict
 from aiohttp import web
 from sqlalchemy import Connection, delete
 
-from prowbot.dashboard import Done, Visit
-from prowbot.dashboard.visit import REPO
+from prowbot.dashboard import ActionResult, PageRequest
+from prowbot.dashboard.request import REPO
 from prowbot.db.statements import upsert
 from prowbot.model.items import ItemRef
 from prowbot.plugins.jobs.ci.runs import NO_ITEM
 from prowbot.plugins.merge.merging.halts import Pause
-from prowbot.plugins.merge.tide.pages.declaration import Branch, site
+from prowbot.plugins.merge.tide.pages.declaration import Branch, pages
 from prowbot.plugins.merge.tide.sweep import CheckHalts
 
 
-@site.action(f"/queue/{REPO}/pause")
-async def pause(visit: Visit) -> Done:
-    branch = Branch.of(visit, visit.repo, visit.text("branch"))
+@pages.action(f"/queue/{REPO}/pause")
+async def pause(request: PageRequest) -> ActionResult:
+    branch = Branch.of(request, request.repo, request.text("branch"))
     if not branch.has_queue:
         raise web.HTTPConflict(text=f"{branch.repo} has no merge queue, so there is nothing to pause.")
-    if not (reason := visit.text("reason")):
+    if not (reason := request.text("reason")):
         raise web.HTTPBadRequest(text="Give a reason. It is shown on each pull request that has to wait.")
-    row = Pause(repo=branch.repo, branch=branch.name, by=visit.viewer.name, reason=reason, at=visit.now)
-    return Done(
+    row = Pause(repo=branch.repo, branch=branch.name, by=request.viewer.name, reason=reason, at=request.now)
+    return ActionResult(
         f"pause merging into {branch.name}: {reason}",
         f"Merging into {branch.name} is paused.",
         ItemRef(branch.repo, NO_ITEM),
@@ -33,15 +33,15 @@ async def pause(visit: Visit) -> Done:
     )
 
 
-@site.action(f"/queue/{REPO}/resume")
-async def resume(visit: Visit) -> Done:
-    branch = Branch.of(visit, visit.repo, visit.text("branch"))
+@pages.action(f"/queue/{REPO}/resume")
+async def resume(request: PageRequest) -> ActionResult:
+    branch = Branch.of(request, request.repo, request.text("branch"))
 
     def lift(connection: Connection) -> None:
         if not connection.execute(delete(Pause).filter_by(repo=branch.repo, branch=branch.name)).rowcount:
             raise web.HTTPConflict(text=f"Merging into {branch.name} is not paused.")
 
-    return Done(
+    return ActionResult(
         f"resume merging into {branch.name}",
         f"The pause of {branch.name} is lifted.",
         ItemRef(branch.repo, NO_ITEM),

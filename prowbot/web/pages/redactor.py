@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from prowbot.dashboard import Visit
+from prowbot.dashboard import PageRequest
 from prowbot.db.tables import RepoRow
 from prowbot.formats.problems import Problem
 
@@ -15,17 +15,17 @@ _VEILED = Problem("…", None, "This is about a repository that you may not see.
 
 
 @dataclass(frozen=True, slots=True)
-class Veil:
+class Redactor:
     hidden: frozenset[str]  # in lower case
 
     @classmethod
-    async def of(cls, visit: Visit) -> "Veil":
+    async def of(cls, request: PageRequest) -> "Redactor":
         """A repository that only the config has heard of counts as private."""
-        if visit.viewer.is_operator:
+        if request.viewer.is_operator:
             return cls(frozenset())
-        known = await visit.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
-        names = {name.lower() for name in (*known, *visit.config.scopes) if "/" in name}
-        return cls(frozenset(names - {name.lower() for name in visit.viewer.repos}))
+        known = await request.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
+        names = {name.lower() for name in (*known, *request.config.scopes) if "/" in name}
+        return cls(frozenset(names - {name.lower() for name in request.viewer.repos}))
 
     def covers(self, text: object) -> bool:
         names = _NAMES.findall(str(text).lower())

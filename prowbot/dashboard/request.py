@@ -10,12 +10,12 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, SQLColumnExpressi
 
 from prowbot.config import Config
 from prowbot.dashboard.paging import MAX_PAGE, PAGE_SIZE, Listing
-from prowbot.engine.runtime import Live
+from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
 from prowbot.model.items import ItemRef
 
 if TYPE_CHECKING:
-    from prowbot.dashboard.site import Site
+    from prowbot.dashboard.pages import Pages
 
 T = TypeVar("T")
 
@@ -45,12 +45,12 @@ class Viewer:
 
 
 @dataclass(frozen=True, slots=True)
-class Visit:
-    request: web.Request
+class PageRequest:
+    http: web.Request
     viewer: Viewer
     services: Services
-    live: Live
-    sites: Sequence["Site"]
+    runtime: Runtime
+    all_pages: Sequence["Pages"]
     form: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -88,16 +88,16 @@ class Visit:
     @property
     def repo(self) -> str:
         """The one in a path that has `REPO` or `ITEM`."""
-        return self.require("{org}/{name}".format_map(self.request.match_info))
+        return self.require("{org}/{name}".format_map(self.http.match_info))
 
     @property
     def ref(self) -> ItemRef:
         """The one in a path that has `ITEM`."""
-        return ItemRef(self.repo, int(self.request.match_info["number"]))
+        return ItemRef(self.repo, int(self.http.match_info["number"]))
 
     def text(self, name: str) -> str:
         """A parameter of the URL or of the form, or ""."""
-        value = self.form.get(name, self.request.query.get(name, "")).strip()
+        value = self.form.get(name, self.http.query.get(name, "")).strip()
         if len(value) > MAX_PARAMETER or not value.isprintable():
             raise web.HTTPBadRequest(text=f"“{name}” must be one line of at most {MAX_PARAMETER} characters.")
         return value
@@ -120,8 +120,8 @@ class Visit:
 
     def link(self, **changes: object) -> str:
         """This page with other parameters, from its first page. None or "" takes one away."""
-        query = {**self.request.query, "page": None, "before": None, **changes}
-        return str(self.request.rel_url.with_query({key: str(value) for key, value in query.items() if value}))
+        query = {**self.http.query, "page": None, "before": None, **changes}
+        return str(self.http.rel_url.with_query({key: str(value) for key, value in query.items() if value}))
 
     async def listing(self, query: Select[*tuple[Any, ...]], make: Callable[[Row[*tuple[Any, ...]]], T]) -> Listing[T]:
         """The page of an ordered query that the parameter `page` names."""

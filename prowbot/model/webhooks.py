@@ -32,7 +32,7 @@ class Action(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ItemNotice:
+class ItemWebhook:
     action: Action
     actor: str
     actor_id: int | None = field(default=None, compare=False)
@@ -55,7 +55,7 @@ class ItemNotice:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PushNotice:
+class PushWebhook:
     repo: str
     branch: str
     actor: str
@@ -72,7 +72,7 @@ class RepoPart(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RepoNotice:
+class RepoWebhook:
     """Something that we keep a copy of has changed."""
 
     repo: str
@@ -80,17 +80,17 @@ class RepoNotice:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class StatusNotice:
+class StatusWebhook:
     repo: str
     status: StatusSet | WorkflowEnded | CheckChanged
     check: Check
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class OrgNotice:
+class OrgWebhook:
     """Someone has joined or left the organisation or a team, which can change any repository's collaborators."""
 
     org: str
 
 
-Notice = ItemNotice | PushNotice | RepoNotice | StatusNotice | OrgNotice
+Webhook = ItemWebhook | PushWebhook | RepoWebhook | StatusWebhook | OrgWebhook

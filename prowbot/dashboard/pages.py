@@ -9,7 +9,7 @@ from aiohttp import web
 from sqlalchemy import Connection
 
 from prowbot.config import Config
-from prowbot.dashboard.visit import Visit
+from prowbot.dashboard.request import PageRequest
 from prowbot.model.items import Item, ItemRef
 from prowbot.queue import QueuedTask
 
@@ -40,7 +40,7 @@ class View:
 
 
 @dataclass(frozen=True, slots=True)
-class Done:
+class ActionResult:
     """What an action amounts to. Its audit row, its changes and its tasks commit together."""
 
     subject: str  # for the audit log, such as "retry dead letter 7"
@@ -52,7 +52,7 @@ class Done:
 
 
 @dataclass(frozen=True, slots=True)
-class Concern:
+class Alert:
     """A line under "Needs attention" on the overview."""
 
     text: str
@@ -60,10 +60,10 @@ class Concern:
     tone: Literal["bad", "warn", "info"] = "warn"
 
 
-Answer = View | Done | web.StreamResponse | Mapping[str, Any]
-Handler = Callable[[Visit], Awaitable[Answer]]
-Panel = Callable[[Visit, Item], Awaitable[View | None]]
-Lookout = Callable[[Visit], Awaitable[Sequence[Concern]]]
+Answer = View | ActionResult | web.StreamResponse | Mapping[str, Any]
+Handler = Callable[[PageRequest], Awaitable[Answer]]
+Panel = Callable[[PageRequest, Item], Awaitable[View | None]]
+AlertSource = Callable[[PageRequest], Awaitable[Sequence[Alert]]]
 H = TypeVar("H", bound=Handler)
 
 
@@ -76,7 +76,7 @@ class Route:
     nav: Nav | None = None
 
 
-class Site:
+class Pages:
     def __init__(self, package: str | None, banner: str = "") -> None:
         """`package` holds the templates. A banner stands on every page of the server."""
         assert package
@@ -84,7 +84,7 @@ class Site:
         self.banner = banner
         self.routes: list[Route] = []
         self.panels: list[tuple[int, Panel]] = []
-        self.lookouts: list[Lookout] = []
+        self.alert_sources: list[AlertSource] = []
 
     def page(self, path: str, access: Access, nav: Nav | None = None) -> Callable[[H], H]:
         """The handler returns a View, a response of its own or, below `/api/`, a mapping to send as JSON."""
@@ -103,9 +103,9 @@ class Site:
 
         return register
 
-    def lookout(self, concerns: Lookout) -> Lookout:
-        self.lookouts.append(concerns)
-        return concerns
+    def alert_source(self, alerts: AlertSource) -> AlertSource:
+        self.alert_sources.append(alerts)
+        return alerts
 
     def _adding(
         self, method: Literal["GET", "POST"], path: str, access: Access, nav: Nav | None = None

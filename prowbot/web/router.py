@@ -1,0 +1,143 @@
+"""Serves the sites' routes: who is asking, whether they may, and the answer in the dashboard's frame."""
+
+import hmac
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from urllib.parse import quote, unquote
+
+from aiohttp import web
+from pydantic_core import to_json
+from sqlalchemy import Connection
+
+from prowbot.dashboard import Access, ActionResult, PageRequest, Pages, View, Viewer
+from prowbot.dashboard.pages import Answer, Route
+from prowbot.dashboard.rendering import STATIC, render
+from prowbot.engine.runtime import Runtime
+from prowbot.engine.services import Services
+from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
+from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.queue import Runner, store
+from prowbot.web.former_names import present_address
+from prowbot.web.headers import local_path, protect
+
+MAX_FORM = 256 << 10
+FLASH = "prowbot_flash"
+
+Admit = Callable[[Services, web.Request], Awaitable[Viewer]]
+
+
+class PageRouter:
+    def __init__(self, runtime: Runtime, runner: Runner, all_pages: Sequence[Pages], admit: Admit) -> None:
+        self._runtime = runtime
+        self._runner = runner
+        self._all_pages = all_pages
+        self._admit = admit
+        listed = [(route.nav, route) for pages in all_pages for route in pages.routes if route.nav]
+        self._menu = [route for _, route in sorted(listed, key=lambda pair: pair[0].order)]
+
+    def install(self, application: web.Application) -> None:
+        """Last, as it answers every path that nothing else has."""
+        application.on_response_prepare.append(partial(protect, self._runtime))
+        application.router.add_static("/static", STATIC)
+        for pages in self._all_pages:
+            for route in pages.routes:
+                add = application.router.add_get if route.method == "GET" else application.router.add_post
+                add(route.path, partial(self._serve, pages, route))
+        missing = Route("GET", "/{path:(?!hook$).*}", Access.ANYONE, _no_such_page)
+        application.router.add_get(missing.path, partial(self._serve, Pages(__package__), missing))
+
+    async def _serve(self, pages: Pages, route: Route, http: web.Request) -> web.StreamResponse:
+        request = PageRequest(http, Viewer(), self._runtime.services, self._runtime, self._all_pages)
+        try:
+            request = replace(request, viewer=await self._admit(request.services, http))
+            _check_access(route, request.viewer)
+            if route.method == "GET" and (address := await present_address(route, request)):
+                return web.Response(status=302, headers={"Location": address})  # not 301: a namesake may take the name
+            if route.method == "POST":
+                request = replace(request, form=await _signed_form(request))
+            return await self._respond(pages, request, await route.handle(request))
+        except web.HTTPError as error:
+            return self._error(request, error.status, error.text or error.reason)
+        except (Unavailable, Refused, Unreadable) as error:
+            cause = f": {error}" if request.viewer.is_admin else ""
+            return self._error(request, 503, f"The database or GitHub does not answer{cause}. Try again in a moment.")
+
+    async def _respond(self, pages: Pages, request: PageRequest, answer: Answer) -> web.StreamResponse:
+        if isinstance(answer, web.StreamResponse):
+            return answer
+        if isinstance(answer, View):
+            return self._page(pages.package, request, answer)
+        if isinstance(answer, ActionResult):
+            return await self._carry_out(request, answer)
+        return _json(answer)
+
+    def _page(self, package: str, request: PageRequest, view: View, status: int = 200) -> web.Response:
+        flash = unquote(request.http.cookies.get(FLASH, "").encode(errors="replace"))
+        menu = [
+            route
+            for route in self._menu
+            if _may_use(route, request.viewer) and route.nav and route.nav.when(request.config)
+        ]
+        banners = [pages.banner for pages in self._all_pages if pages.banner]
+        html = render(package, view, request, menu=menu, flash=flash, banners=banners)
+        response = web.Response(text=html, content_type="text/html", status=status)
+        if flash:
+            response.del_cookie(FLASH)
+        return response
+
+    def _error(self, request: PageRequest, status: int, message: str) -> web.Response:
+        if request.http.path.startswith("/api/"):
+            return _json({"error": message}, status)
+        view = View("error.html", status=status, message=message, back=local_path(request.form.get("next")))
+        return self._page("prowbot.dashboard", request, view, status)
+
+    async def _carry_out(self, request: PageRequest, done: ActionResult) -> web.Response:
+        note = AuditEntry(
+            subject=done.subject, outcome=Result.DONE, detail="on the dashboard", actor=request.viewer.name
+        )
+
+        def commit(connection: Connection) -> None:
+            save_audit_entries(connection, done.ref, [note], request.now)
+            if done.record:
+                done.record(connection)
+            store.enqueue(connection, done.tasks, request.now)
+
+        await request.services.database.write(commit)
+        self._runner.wake_all()
+        response = web.Response(status=303, headers={"Location": done.then or local_path(request.form.get("next"))})
+        if done.message:
+            response.set_cookie(FLASH, quote(done.message[:500]), max_age=30, httponly=True, samesite="Lax")
+        return response
+
+
+async def _no_such_page(request: PageRequest) -> View:
+    raise request.not_found()
+
+
+def _may_use(route: Route, viewer: Viewer) -> bool:
+    return route.access is Access.ANYONE or (viewer.is_admin if route.access is Access.ADMIN else viewer.is_signed_in)
+
+
+def _check_access(route: Route, viewer: Viewer) -> None:
+    if not viewer.is_signed_in and (route.method == "POST" or not _may_use(route, viewer)):
+        raise web.HTTPUnauthorized(text="Sign in for this.")
+    if not _may_use(route, viewer):
+        raise web.HTTPForbidden(text="This is for admins, whom “dashboard.admins” in prowbot.yaml names.")
+
+
+async def _signed_form(request: PageRequest) -> dict[str, str]:
+    http = request.http
+    if http.content_length is None or http.content_length > MAX_FORM:
+        raise web.HTTPBadRequest(text=f"A form must state its size, which may be up to {MAX_FORM >> 10} KiB.")
+    try:
+        form = {name: value for name, value in (await http.post()).items() if isinstance(value, str)}
+    except (ValueError, LookupError):
+        raise web.HTTPBadRequest(text="This form is wrongly encoded.") from None
+    if not hmac.compare_digest(form.get("csrf", "").encode(errors="replace"), request.viewer.csrf.encode()):
+        raise web.HTTPForbidden(text="This form is out of date, so nothing was done. Load its page again.")
+    return form
+
+
+def _json(data: Mapping[str, object], status: int = 200) -> web.Response:
+    return web.Response(body=to_json(data), content_type="application/json", status=status)
