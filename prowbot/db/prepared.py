@@ -40,7 +40,7 @@ class StatementResult:
 
 
 class Prepared:
-    """A statement that is compiled once. It supports neither expanding parameters (IN) nor columns' defaults."""
+    """A statement that is compiled once, without support for expanding parameters (IN) or column defaults."""
 
     def __init__(self, statement: ClauseElement) -> None:
         self._statement = statement

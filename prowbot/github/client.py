@@ -109,7 +109,7 @@ class GitHub:
 
     @property
     def web_url(self) -> str:
-        """GitHub's web address. It is derived from the API's, so that no payload can send a token elsewhere."""
+        """GitHub's web address, derived from the API's so that no payload can send a token elsewhere."""
         api = URL(self._api_url)
         host = api.host or ""
         return str(api.origin() if api.path.endswith("/api/v3") else api.origin().with_host(host.removeprefix("api.")))

@@ -130,27 +130,36 @@ class ChangedFile:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class LabelChange:
-    label: str
-    added: bool
+class Change:
+    """Someone changed an item's labels, assignees, reviewers, state, milestone or title."""
+
+    target: str  # what changed, as `Write.target` names it
     actor: str
     at: datetime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Change:
-    actor: str
-    at: datetime
+class LabelChange(Change):
+    label: str
+    added: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class History:
-    """What happened on an item before we knew of it. Each part is oldest first."""
+    """An item's past, read from GitHub's timeline. Each sequence is oldest first."""
 
     texts: tuple[Text, ...] = ()  # comments, reviews and code comments, as they read today
-    label_changes: tuple[LabelChange, ...] = ()
-    last_changes: Mapping[str, Change] = field(default_factory=dict)  # by the target of a write, such as "state"
+    changes: tuple[Change, ...] = ()
     moved_at: datetime | None = None  # the last commit, force-push or change of base
     accounts: Logins = field(default_factory=dict, compare=False)  # all who appear above, by today's logins
     transferred_at: datetime | None = None  # when the issue came from another repository
     base_rewritten_at: datetime | None = None  # a force-push to the base since the last rebase or change of base
+
+    @property
+    def label_changes(self) -> tuple[LabelChange, ...]:
+        return tuple(change for change in self.changes if isinstance(change, LabelChange))
+
+    @property
+    def last_changes(self) -> Mapping[str, Change]:
+        """The newest change of each target."""
+        return {change.target: change for change in self.changes}

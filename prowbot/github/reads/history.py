@@ -1,6 +1,7 @@
-"""Reads an item's past from its timeline."""
+"""Reads an item's `History` from its timeline: comments, reviews, label changes and pushes."""
 
 import asyncio
+from collections.abc import Callable
 from datetime import datetime
 from operator import attrgetter
 
@@ -9,20 +10,22 @@ from pydantic import BaseModel, ConfigDict
 from prowbot.github.messages import Shape, parse
 from prowbot.github.payloads import Comment, Label, Review, Time, User, login_of
 from prowbot.github.session import RepoSession, read_all
+from prowbot.model.effects import SetAssignee, SetLabel, SetMilestone, SetOpen, SetReviewer, SetTitle, Write
 from prowbot.model.items import Change, History, LabelChange, Text, TextKind
 
-_TARGETS = {
-    **dict.fromkeys(["labeled", "unlabeled"], "label:{name}"),
-    **dict.fromkeys(["assigned", "unassigned"], "assignee:{name}"),
-    **dict.fromkeys(["review_requested", "review_request_removed"], "reviewer:{name}"),
-    **dict.fromkeys(["closed", "reopened"], "state"),
-    **dict.fromkeys(["milestoned", "demilestoned"], "milestone"),
-    "renamed": "title",
+# For each kind of timeline event, a write to the same target, given the name of the label or the person.
+_WRITES: dict[str, Callable[[str], Write]] = {
+    **dict.fromkeys(["labeled", "unlabeled"], SetLabel),
+    **dict.fromkeys(["assigned", "unassigned"], SetAssignee),
+    **dict.fromkeys(["review_requested", "review_request_removed"], SetReviewer),
+    **dict.fromkeys(["closed", "reopened"], lambda _: SetOpen(open=True, is_pull=False)),
+    **dict.fromkeys(["milestoned", "demilestoned"], lambda _: SetMilestone(None, None)),
+    "renamed": SetTitle,
 }
 
 
 class _Entry(BaseModel):
-    """A timeline entry of any kind. Only the kinds that we use are held to a shape."""
+    """A timeline entry of any kind. Only the kinds that prowbot uses are validated."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -36,24 +39,18 @@ class _Dated(BaseModel):
     created_at: Time
 
 
-class _Labeling(_Dated):
-    actor: User | None = None
-    label: Label
-
-    def to_change(self, added: bool) -> LabelChange:
-        return LabelChange(label=self.label.name, added=added, actor=login_of(self.actor), at=self.created_at)
-
-
 class _Change(_Dated):
     actor: User | None = None
     label: Label | None = None
     assignee: User | None = None
     requested_reviewer: User | None = None
 
-    def target(self, event: str) -> str:
-        """What was changed, as a write to it would name it."""
-        name = self.label.name.lower() if self.label else login_of(self.assignee or self.requested_reviewer)
-        return _TARGETS[event].format(name=name)
+    def to_change(self, event: str) -> Change:
+        name = self.label.name if self.label else login_of(self.assignee or self.requested_reviewer)
+        target, actor = _WRITES[event](name).target, login_of(self.actor)
+        if self.label:
+            return LabelChange(target=target, actor=actor, at=self.created_at, label=name, added=event == "labeled")
+        return Change(target=target, actor=actor, at=self.created_at)
 
 
 class _Committer(BaseModel):
@@ -75,16 +72,15 @@ async def read_history(session: RepoSession, number: int, is_pull: bool) -> Hist
 
 def _assemble(timeline: list[_Entry], code_comments: list[Comment]) -> History:
     texts: list[Text] = []
-    label_changes: list[LabelChange] = []
-    last_changes: dict[str, Change] = {}
+    changes: list[Change] = []
     moves: list[datetime] = []
     accounts: dict[int, str] = {}
     transfers: list[datetime] = []
 
     for entry in timeline:
-        if entry.event in _TARGETS:
+        if entry.event in _WRITES:
             change = entry.read(_Change)
-            last_changes[change.target(entry.event)] = Change(actor=login_of(change.actor), at=change.created_at)
+            changes.append(change.to_change(entry.event))
             if change.actor and change.actor.id:
                 accounts[change.actor.id] = change.actor.login
         match entry.event:
@@ -92,8 +88,6 @@ def _assemble(timeline: list[_Entry], code_comments: list[Comment]) -> History:
                 texts.append(entry.read(Comment).to_text(TextKind.COMMENT))
             case "reviewed" if review := entry.read(Review).to_text():
                 texts.append(review)
-            case "labeled" | "unlabeled":
-                label_changes.append(entry.read(_Labeling).to_change(added=entry.event == "labeled"))
             case "committed":
                 # The committer chooses this date; the timeline does not say when a commit was pushed.
                 moves.append(entry.read(_Commit).committer.date)
@@ -105,8 +99,7 @@ def _assemble(timeline: list[_Entry], code_comments: list[Comment]) -> History:
     texts += [comment.to_text(TextKind.CODE_COMMENT) for comment in code_comments]
     return History(
         texts=tuple(sorted(texts, key=attrgetter("created_at"))),
-        label_changes=tuple(sorted(label_changes, key=attrgetter("at"))),
-        last_changes=last_changes,
+        changes=tuple(sorted(changes, key=attrgetter("at"))),
         moved_at=max(moves, default=None),
         accounts=accounts | {text.author_id: text.author for text in texts if text.author_id},
         transferred_at=max(transfers, default=None),
