@@ -214,7 +214,7 @@ def _refit(settings: Settings, config_dir: Path, services: Services, config: Con
 
 
 async def _stored_item(database: Database, ref: ItemRef) -> Item | None:
-    state = await database.read(partial(load_state, ref=ref), brief=True)
+    state = await database.read(partial(load_state, ref=ref), indexed=True)
     return state.snapshot.item if state else None
 
 

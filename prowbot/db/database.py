@@ -43,7 +43,7 @@ class Database:
         self.engine = engine
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="database")
 
-    async def read(self, work: Work[T], brief: bool = False) -> T:
+    async def read(self, work: Work[T], indexed: bool = False) -> T:
         """Run `work` and return its result.
 
         `indexed` promises that the work is a few look-ups by index, which need no consistent snapshot. SQLite runs such
@@ -51,7 +51,7 @@ class Database:
         """
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work, False)
 
-    async def write(self, work: Work[T], brief: bool = False) -> T:
+    async def write(self, work: Work[T], indexed: bool = False) -> T:
         """Run `work`, and return its result once it is committed. Raise Unavailable if the database is down or full."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, self._run, work, True)
 

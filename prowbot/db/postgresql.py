@@ -45,11 +45,11 @@ class Postgres(Database):
         self._pipeline_threads = ThreadPoolExecutor(PIPELINE_THREADS, thread_name_prefix="database")
         self._pipelines: dict[int, Pipeline] = {}  # by thread
 
-    async def read(self, work: Work[T], brief: bool = False) -> T:
-        return await (self._in_pipeline(work) if brief else super().read(work))
+    async def read(self, work: Work[T], indexed: bool = False) -> T:
+        return await (self._in_pipeline(work) if indexed else super().read(work))
 
-    async def write(self, work: Work[T], brief: bool = False) -> T:
-        return await (self._in_pipeline(partial(_in_transaction, work)) if brief else super().write(work))
+    async def write(self, work: Work[T], indexed: bool = False) -> T:
+        return await (self._in_pipeline(partial(_in_transaction, work)) if indexed else super().write(work))
 
     def end_abandoned_transactions(self) -> None:
         def configure(driver: Any, _: object) -> None:

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class ReadOnly(Database):
-    async def write(self, work: Work[T], brief: bool = False) -> T:
+    async def write(self, work: Work[T], indexed: bool = False) -> T:
         raise RuntimeError("this database was opened for reading only")
 
 

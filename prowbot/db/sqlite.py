@@ -21,7 +21,7 @@ BUSY_SECONDS = 5  # to wait for another process's write
 @dataclass(frozen=True, slots=True)
 class _QueuedWrite:
     work: Work[Any]
-    brief: bool
+    indexed: bool
     result: asyncio.Future[Any]
 
 
@@ -51,15 +51,15 @@ class Sqlite(Database):
         if not options.get("on_loop"):
             connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writing") else "BEGIN")
 
-    async def read(self, work: Work[T], brief: bool = False) -> T:
-        if not (brief and (connection := self._begin_on_loop(writing=False))):
+    async def read(self, work: Work[T], indexed: bool = False) -> T:
+        if not (indexed and (connection := self._begin_on_loop(writing=False))):
             return await super().read(work)
         with self._rolled_back_after(connection):
             return work(connection)
 
-    async def write(self, work: Work[T], brief: bool = False) -> T:
+    async def write(self, work: Work[T], indexed: bool = False) -> T:
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_QueuedWrite(work, brief, result))
+        self._waiting.append(_QueuedWrite(work, indexed, result))
         if self._committer is None or self._committer.done():
             self._committer = asyncio.create_task(self._commit_waiting())
         return await result
@@ -107,7 +107,7 @@ class Sqlite(Database):
                     each.result.set_result(value)
 
     async def _write_all(self, batch: list[_QueuedWrite]) -> list[Any]:
-        if not (all(each.brief for each in batch) and (on_loop := self._begin_on_loop(writing=True))):
+        if not (all(each.indexed for each in batch) and (on_loop := self._begin_on_loop(writing=True))):
             return await super().write(lambda connection: [each.work(connection) for each in batch])
         with self._rolled_back_after(on_loop) as driver:
             changes = driver.total_changes

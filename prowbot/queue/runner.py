@@ -67,7 +67,7 @@ class Runner:
         if self._arriving >= RUSH_SENDERS and now - self._arrivals[0] < RUSH_ARRIVALS / RUSH_RATE:
             self._rush_until = now + RUSH_SECONDS
         try:
-            return await self._write_and_claim(work, tasks, brief=True)
+            return await self._write_and_claim(work, tasks, indexed=True)
         finally:
             self._arriving -= 1
 
@@ -145,13 +145,13 @@ class Runner:
                 if slots.has_backlog and (served := self._served(slots)) is not None:
                     claims.append(Claim.reserve_spare(slots, served))
             if claims:
-                await self._carry_out(lambda connection: None, claims, brief=True, looks_again=True)
+                await self._carry_out(lambda connection: None, claims, indexed=True, looks_again=True)
 
     async def _write_and_claim(
         self,
         work: Callable[[Connection], T],
         queued: Sequence[QueuedTask],
-        brief: bool,
+        indexed: bool,
         ending: ClaimedTask | None = None,
     ) -> T:
         """What the work queues is claimed in its own transaction, which saves a wait for the disk."""
@@ -167,14 +167,14 @@ class Runner:
             if room > 0 and self._loops and not (self._is_stopping and slots.pool.is_slow):
                 most = len(wanted[slots.pool.name]) + 1  # one more shows a backlog
                 claims.append(Claim.reserve(slots, min(room, most)))
-        result = await self._carry_out(work, claims, brief)
+        result = await self._carry_out(work, claims, indexed)
         for slots in concerned:
             slots.has_backlog |= all(claim.slots is not slots for claim in claims)
             self._wake_if_behind(slots, wanted[slots.pool.name])
         return result
 
     async def _carry_out(
-        self, work: Callable[[Connection], T], claims: Sequence[Claim], brief: bool, looks_again: bool = False
+        self, work: Callable[[Connection], T], claims: Sequence[Claim], indexed: bool, looks_again: bool = False
     ) -> T:
         """Run `work` and the claims in one transaction, and start the claimed tasks.
 
@@ -186,7 +186,7 @@ class Runner:
 
         taken: list[list[ClaimedTask]] = [[] for _ in claims]
         try:
-            result, claimed = await self._database.write(transact, brief)
+            result, claimed = await self._database.write(transact, indexed)
             taken = [list(tasks) for tasks in claimed]
         finally:
             for claim, tasks in zip(claims, taken, strict=True):
@@ -226,10 +226,10 @@ class Runner:
             now = self._clock.now()
             return store.has_due_timer(connection, now), store.due_pools(connection, now)
 
-        has_timers, due = await self._database.read(look, brief=True)
+        has_timers, due = await self._database.read(look, indexed=True)
         while has_timers:
             fired = await self._database.write(lambda connection: store.fire_timers(connection, self._clock.now()))
-            has_more, due = await self._database.read(look, brief=True)
+            has_more, due = await self._database.read(look, indexed=True)
             has_timers = has_more and fired == store.TIMERS_AT_ONCE
         return due
 
@@ -284,8 +284,8 @@ class Runner:
         def finish(connection: Connection) -> bool:
             return store.finish(connection, task, outcome, self._clock.now())
 
-        brief = self._slots[task.pool].pool.is_brief and len(outcome.tasks) <= BRIEF_TASKS
-        if not await _patiently(partial(self._write_and_claim, finish, outcome.possible_tasks, brief, task)):
+        indexed = self._slots[task.pool].pool.is_brief and len(outcome.tasks) <= BRIEF_TASKS
+        if not await _patiently(partial(self._write_and_claim, finish, outcome.possible_tasks, indexed, task)):
             log.warning("another process took this task over; our result is dropped")
 
     async def _recover(self, task: ClaimedTask, error: Exception) -> None:

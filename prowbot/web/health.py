@@ -62,7 +62,7 @@ class Health:
 
             self._written_at = time.monotonic()
             for transaction in probe_transactions(self._clock.now(), PROBE_BYTES if was_failing else 1):
-                await self._database.write(transaction, brief=True)
+                await self._database.write(transaction, indexed=True)
         except (Unavailable, exc.DBAPIError) as error:
             self.note_failure(error)
             return False

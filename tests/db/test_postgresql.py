@@ -13,7 +13,7 @@ from prowbot.db.tables import SecretRow
 from prowbot.model.errors import Unavailable
 from tests.harness.databases import rows
 
-brief_or_not = pytest.mark.parametrize("brief", [False, True])
+indexed_or_not = pytest.mark.parametrize("indexed", [False, True])
 
 
 @pytest.fixture
@@ -21,8 +21,8 @@ def database_kind():
     return "postgresql"
 
 
-@brief_or_not
-async def test_the_loser_of_a_deadlock_runs_again(database, brief):
+@indexed_or_not
+async def test_the_loser_of_a_deadlock_runs_again(database, indexed):
     both_hold_one, attempts = threading.Barrier(2, timeout=20), []
 
     def locking(first, second):
@@ -35,7 +35,7 @@ async def test_the_loser_of_a_deadlock_runs_again(database, brief):
             lock(connection, [second])
             return first
 
-        return database.write(work, brief)
+        return database.write(work, indexed)
 
     assert await asyncio.gather(locking("a", "b"), locking("b", "a")) == ["a", "b"]
     assert len(attempts) >= 3
@@ -54,7 +54,7 @@ async def test_a_frozen_replicas_transaction_does_not_keep_its_lane(database, mo
         await freeze()
 
 
-async def test_frozen_brief_work_does_not_keep_its_lane_either(database, monkeypatch):
+async def test_frozen_indexed_work_does_not_keep_its_lane_either(database, monkeypatch):
     monkeypatch.setattr("prowbot.db.postgresql.SILENCE_SECONDS", 0.2)
     database.end_abandoned_transactions()
 
@@ -65,16 +65,16 @@ async def test_frozen_brief_work_does_not_keep_its_lane_either(database, monkeyp
             lock(another, ["lane"])
 
     with pytest.raises(Unavailable):
-        await database.write(freeze, brief=True)
+        await database.write(freeze, indexed=True)
 
 
-@brief_or_not
-async def test_a_connection_that_the_server_has_ended_is_replaced(database, brief):
-    backend = await database.write(lambda connection: connection.scalar(text("SELECT pg_backend_pid()")), brief)
+@indexed_or_not
+async def test_a_connection_that_the_server_has_ended_is_replaced(database, indexed):
+    backend = await database.write(lambda connection: connection.scalar(text("SELECT pg_backend_pid()")), indexed)
     with closing(open_database(database.engine.url.render_as_string())) as admin, admin.transaction() as connection:
         assert connection.scalar(text("SELECT pg_terminate_backend(:pid, 20000)"), {"pid": backend})
 
-    await database.write(lambda connection: append(connection, SecretRow, {"name": "a", "value": "b"}), brief)
+    await database.write(lambda connection: append(connection, SecretRow, {"name": "a", "value": "b"}), indexed)
 
     assert rows(database, SecretRow) == [("a", "b")]
 
@@ -85,42 +85,42 @@ async def test_a_connection_that_is_lost_in_mid_trip_is_an_outage(database):
         Prepared(select(func.pg_terminate_backend(func.pg_backend_pid()))).send(connection, {})
 
     with pytest.raises(Unavailable):
-        await database.write(work, brief=True)
+        await database.write(work, indexed=True)
 
-    assert await database.read(lambda connection: connection.scalar(select(SecretRow.name)), brief=True) is None
+    assert await database.read(lambda connection: connection.scalar(select(SecretRow.name)), indexed=True) is None
 
 
-@brief_or_not
-async def test_a_connection_notices_a_server_that_has_vanished(database, brief):
-    given = await database.read(lambda db: db.connection.dbapi_connection.info.get_parameters(), brief)
+@indexed_or_not
+async def test_a_connection_notices_a_server_that_has_vanished(database, indexed):
+    given = await database.read(lambda db: db.connection.dbapi_connection.info.get_parameters(), indexed)
 
     assert (given["tcp_user_timeout"], given["keepalives_idle"]) == ("10000", "5")
     assert "connect_timeout" not in connect_args("postgresql://127.0.0.1/bot?connect_timeout=30")
 
 
-@brief_or_not
-async def test_the_servers_default_isolation_does_not_count(database, brief):
+@indexed_or_not
+async def test_the_servers_default_isolation_does_not_count(database, indexed):
     name = database.engine.url.database
     stricter = text(f"ALTER DATABASE {name} SET default_transaction_isolation = 'repeatable read'")
     await database.write(lambda connection: connection.execute(stricter))
     database.engine.dispose()
 
-    assert await database.write(lambda db: db.scalar(text("SHOW transaction_isolation")), brief) == "read committed"
+    assert await database.write(lambda db: db.scalar(text("SHOW transaction_isolation")), indexed) == "read committed"
 
 
-@brief_or_not
-async def test_text_is_text_whatever_encoding_the_server_proposes(database, brief):
+@indexed_or_not
+async def test_text_is_text_whatever_encoding_the_server_proposes(database, indexed):
     name = database.engine.url.database
     await database.write(lambda db: db.execute(text(f"ALTER DATABASE {name} SET client_encoding = 'SQL_ASCII'")))
     database.engine.dispose()
 
-    await database.write(lambda connection: append(connection, SecretRow, {"name": "é", "value": "🎉"}), brief)
+    await database.write(lambda connection: append(connection, SecretRow, {"name": "é", "value": "🎉"}), indexed)
 
     assert rows(database, SecretRow) == [("é", "🎉")]
 
 
-@brief_or_not
-async def test_a_connection_to_a_standby_is_not_kept(database, brief):
+@indexed_or_not
+async def test_a_connection_to_a_standby_is_not_kept(database, indexed):
     """After a failover, the server's name may lead to the standby for a while."""
 
     def add(connection):
@@ -132,17 +132,17 @@ async def test_a_connection_to_a_standby_is_not_kept(database, brief):
         server.commit()
         database.engine.dispose()
         with pytest.raises(Unavailable):
-            await database.write(add, brief)
+            await database.write(add, indexed)
         server.execute(text(f"ALTER DATABASE {url.database} RESET default_transaction_read_only"))
         server.commit()
 
-    await database.write(add, brief)
+    await database.write(add, indexed)
 
     assert rows(database, SecretRow) == [("a", "b")]
 
 
-@brief_or_not
-async def test_no_two_statements_are_prepared_under_one_name(database, brief):
+@indexed_or_not
+async def test_no_two_statements_are_prepared_under_one_name(database, indexed):
     """A pooler that mixes connections up would run the one in place of the other."""
 
     async def names_given_to(column):
@@ -152,6 +152,6 @@ async def test_no_two_statements_are_prepared_under_one_name(database, brief):
             return set(connection.scalars(text("SELECT name FROM pg_prepared_statements")))
 
         with closing(open_database(database.engine.url.render_as_string())) as replica:
-            return await replica.read(work, brief)
+            return await replica.read(work, indexed)
 
     assert not await names_given_to(SecretRow.name) & await names_given_to(SecretRow.value)

@@ -22,13 +22,13 @@ def adding(name):
 
 
 @on_both_databases
-@pytest.mark.parametrize("brief", [False, True])
-async def test_every_type_of_column_comes_back_as_sqlalchemy_would_give_it(database, brief):
+@pytest.mark.parametrize("indexed", [False, True])
+async def test_every_type_of_column_comes_back_as_sqlalchemy_would_give_it(database, indexed):
     at = datetime(2030, 1, 2, 3, 4, 5, 6, UTC)
     pick = Pick(branch="b", stage=Stage.QUEUED, way=Way.LABEL, requester=None, chain=["ä"], decided_at=at)
 
-    await database.write(lambda connection: save_record(connection, pick, ItemRef("a/b", 2**40)), brief)
-    loaded = await database.read(lambda connection: load_records(connection, Pick, ItemRef("a/b", 2**40)), brief)
+    await database.write(lambda connection: save_record(connection, pick, ItemRef("a/b", 2**40)), indexed)
+    loaded = await database.read(lambda connection: load_records(connection, Pick, ItemRef("a/b", 2**40)), indexed)
 
     assert loaded == [pick] == [Pick(**row._asdict()) for row in rows(database, Pick)]
 
@@ -36,13 +36,13 @@ async def test_every_type_of_column_comes_back_as_sqlalchemy_would_give_it(datab
 @on_both_databases
 async def test_one_brief_write_that_fails_spares_the_others_and_quotes_no_value(database):
     results = await asyncio.gather(
-        *(database.write(adding(name), brief=True) for name in "aab"), return_exceptions=True
+        *(database.write(adding(name), indexed=True) for name in "aab"), return_exceptions=True
     )
 
     (failure,) = [result for result in results if result != 1]
     assert isinstance(failure, exc.IntegrityError)
     assert "100%" not in str(failure)
-    assert await database.read(lambda connection: FIND.scalar(connection, {"name": "b"}), brief=True) == "100%s ?"
+    assert await database.read(lambda connection: FIND.scalar(connection, {"name": "b"}), indexed=True) == "100%s ?"
 
 
 @on_both_databases
@@ -53,7 +53,7 @@ async def test_statements_run_in_their_order_whether_or_not_anyone_waits_for_the
         connection.execute(update(SecretRow).values(value=SecretRow.value + " $1 second"))
         return before, FIND.send(connection, {"name": "a"})
 
-    before, after = await database.write(work, brief=True)
+    before, after = await database.write(work, indexed=True)
 
     assert (before.scalar(), after.scalar()) == (None, "first $1 second")
 
@@ -65,7 +65,7 @@ async def test_a_statement_that_nobody_waits_for_still_fails_its_transaction(dat
             ADD.send(connection, {"name": name, "value": ""})
 
     with pytest.raises(exc.IntegrityError):
-        await database.write(work, brief=True)
+        await database.write(work, indexed=True)
 
     assert rows(database, SecretRow) == []
 
@@ -80,18 +80,18 @@ async def test_more_than_a_socket_holds_goes_both_ways_in_one_trip(database):
         ADD.send(connection, {"name": "b", "value": large})
         return found
 
-    assert (await database.write(work, brief=True)).scalar() == large
+    assert (await database.write(work, indexed=True)).scalar() == large
 
 
 @pytest.mark.parametrize("database_kind", ["sqlite"])
 async def test_a_brief_write_waits_for_another_process_without_stopping_the_event_loop(database):
-    await database.write(adding("first"), brief=True)
+    await database.write(adding("first"), indexed=True)
     with closing(sqlite3.connect(database.engine.url.database)) as other:
         other.execute("BEGIN IMMEDIATE")
-        write = asyncio.create_task(database.write(adding("second"), brief=True))
+        write = asyncio.create_task(database.write(adding("second"), indexed=True))
         for _ in range(5):
             await asyncio.sleep(0)
-        assert await database.read(lambda connection: FIND.scalar(connection, {"name": "second"}), brief=True) is None
+        assert await database.read(lambda connection: FIND.scalar(connection, {"name": "second"}), indexed=True) is None
         other.rollback()
 
     assert await write == 1

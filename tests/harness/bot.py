@@ -83,7 +83,7 @@ class Bot:
 
     async def rows(self, table):
         query = select(table).order_by(*table.__table__.primary_key)
-        found = await self.app.services.database.read(lambda connection: connection.execute(query).all(), brief=True)
+        found = await self.app.services.database.read(lambda connection: connection.execute(query).all(), indexed=True)
         return [table(**row._asdict()) for row in found]
 
     def replies(self, thread):

@@ -96,8 +96,8 @@ async def test_a_timer_that_is_set_during_a_poll_is_not_taken_for_idleness(queue
     await hold.reached()
     read = queue.database.read
 
-    async def overtaken_read(work, brief=False):
-        found = await read(work, brief)
+    async def overtaken_read(work, indexed=False):
+        found = await read(work, indexed)
         hold.release()
         await until(lambda: "a1" not in [task.payload for task in rows(queue.database, TaskRow)])
         await asyncio.sleep(0.01)

@@ -37,9 +37,9 @@ async def no_room_to_grow(database):
     def limit(pages):
         return lambda connection: connection.exec_driver_sql(f"PRAGMA max_page_count={pages}").all()
 
-    await database.write(limit(1), brief=True)
+    await database.write(limit(1), indexed=True)
     yield
-    await database.write(limit(1 << 30), brief=True)
+    await database.write(limit(1 << 30), indexed=True)
 
 
 @on_both_databases

@@ -44,7 +44,7 @@ class Dispatcher:
     async def _on_delivery(self, task: ClaimedTask, work: HandleWebhook) -> Outcome:
         structlog.contextvars.bind_contextvars(delivery=work.delivery)
         arrival = self.services.arrivals.take(work.delivery)
-        event, payload, loaded = await self.services.database.read(partial(_load, work, arrival), brief=True)
+        event, payload, loaded = await self.services.database.read(partial(_load, work, arrival), indexed=True)
         webhook = read_webhook(event, payload)
         if sender := repository_in(payload):
             sent_at = _sent_at(webhook, task.created_at or self.services.clock.now())

@@ -160,7 +160,7 @@ async def evaluate(
 
 
 async def look_again(services: Services, enabled: EnabledPlugins, task: ClaimedTask, work: Reconcile) -> Outcome:
-    loaded = await services.database.read(partial(load_item, ref=work.ref), brief=True)
+    loaded = await services.database.read(partial(load_item, ref=work.ref), indexed=True)
     shadowed, revisits = is_shadowed(services.config, work.ref.repo), isinstance(work.event, RefreshEvent)
     if loaded.state and loaded.state.removed_at and not revisits:
         return Outcome()
@@ -225,7 +225,7 @@ async def _asked(
     if not ((lines or deed or keeps_version) and webhook.text):
         return ParsedCommands()
     taken = await services.database.read(
-        partial(extraction.load_taken, ref=webhook.item.ref, text=webhook.text), brief=True
+        partial(extraction.load_taken, ref=webhook.item.ref, text=webhook.text), indexed=True
     )
     listed = services.config.listed_for(webhook.item.ref.repo)
     asked = extraction.read_commands(webhook, lines, taken, enabled, listed) if lines else ParsedCommands()

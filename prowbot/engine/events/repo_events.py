@@ -43,7 +43,9 @@ async def on_people(services: Services, webhook: OrgWebhook) -> Outcome:
 
 
 async def on_status(services: Services, webhook: StatusWebhook) -> Outcome:
-    pulls = await services.database.read(partial(open_pulls_at, repo=webhook.repo, head=webhook.status.sha), brief=True)
+    pulls = await services.database.read(
+        partial(open_pulls_at, repo=webhook.repo, head=webhook.status.sha), indexed=True
+    )
     keep = partial(save_check, repo=webhook.repo, sha=webhook.status.sha, check=webhook.check, now=services.clock.now())
     return Outcome(keep, [Reconcile(ref, event=webhook.status).queued() for ref in pulls])
 

@@ -199,7 +199,7 @@ class Sender:
     async def _post(self, body: str, target: str) -> WriteResult:
         """Fencing cannot stop a request. If we froze and our successor has posted it first, we delete our copy."""
         written = await self._writer.create_comment(self._number, body)
-        if written.id and not await self._services.database.read(partial(store.is_held, task=self._task), brief=True):
+        if written.id and not await self._services.database.read(partial(store.is_held, task=self._task), indexed=True):
             bot, comments = await self._services.github.login(), await self._reader.items.comments(self._number)
             if any(each.id < written.id and each.author == bot and is_marked(each.body, target) for each in comments):
                 await self._writer.delete_comment(written.id)
@@ -229,14 +229,14 @@ class Sender:
 async def apply(services: Services, task: ClaimedTask) -> Outcome:
     work: FlushOutbox | HeadsChanged | ResendStatus = from_json(task.payload)
     if isinstance(work, HeadsChanged):
-        return Outcome(tasks=await services.database.read(partial(shared_heads.resends, change=work), brief=True))
+        return Outcome(tasks=await services.database.read(partial(shared_heads.resends, change=work), indexed=True))
     if isinstance(work, ResendStatus):
         return await _resend(services, task, work)
     return await _flush(services, task, work)
 
 
 async def _flush(services: Services, task: ClaimedTask, flush: FlushOutbox) -> Outcome:
-    rows, results = await services.database.read(partial(_load, flush=flush), brief=True)
+    rows, results = await services.database.read(partial(_load, flush=flush), indexed=True)
     if not rows:  # an earlier flush took them along
         _took_effect(services, flush)
         return Outcome()
@@ -297,7 +297,7 @@ def _load(connection: Connection, flush: FlushOutbox) -> tuple[list[Pending], li
 
 async def _resend(services: Services, task: ClaimedTask, work: ResendStatus) -> Outcome:
     load = partial(shared_heads.load_results, repo=work.repo, sha=work.sha, target=work.target)
-    results = await services.database.read(load, brief=True)
+    results = await services.database.read(load, indexed=True)
     status = next((result.status for result in results if result.status), None)
     if not status or is_shadowed(services.config, work.repo) or await _has_reported_again(services, work, results):
         return Outcome()

@@ -160,16 +160,16 @@ class Context:
         """The item's rows in a plugin's table, with those that this event has saved so far."""
         stored = self.scope.records
         if model not in stored:
-            stored[model] = await self.query(partial(load_records, model=model, ref=self.item.ref), brief=True)
+            stored[model] = await self.query(partial(load_records, model=model, ref=self.item.ref), indexed=True)
         records = list(stored[model])
         for saved in self.scope.plan.records:
             if isinstance(saved, model):
                 records = [*(record for record in records if not saved.replaces(record)), saved]
         return records
 
-    async def query(self, read: Callable[[Connection], T], brief: bool = False) -> T:
+    async def query(self, read: Callable[[Connection], T], indexed: bool = False) -> T:
         """Reads across items. It does not see what this event has saved."""
-        return await self.scope.services.database.read(read, brief)
+        return await self.scope.services.database.read(read, indexed)
 
     async def _once(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Whoever asks first does the read. A task would cost the event its turn, even with the answer at hand."""

@@ -87,7 +87,7 @@ class Cache:
         await self._fetch(key, shape, lambda: asyncio.sleep(0, value))
 
     async def _load(self, key: str, shape: Any, since: datetime | None = None) -> tuple[Any, int] | None:
-        for read_at, value in await self._database.read(partial(_LOAD.rows, values={"key": key}), brief=True):
+        for read_at, value in await self._database.read(partial(_LOAD.rows, values={"key": key}), indexed=True):
             if not since or read_at >= since:
                 parsed = value if shape is bytes else from_json(value, shape)
                 self._note(key, read_at, parsed)
@@ -100,7 +100,7 @@ class Cache:
         data = value if isinstance(value, bytes) else to_json(value, shape).encode()
         row = {"key": key, "read_at": read_at, "value": data}
         save = partial(upsert, model=CacheRow, rows=[row], unless_later="read_at")
-        await self._database.write(save, brief=len(data) <= BRIEF_BYTES)
+        await self._database.write(save, indexed=len(data) <= BRIEF_BYTES)
         self._note(key, read_at, value)
         return value, len(key) + len(data)
 

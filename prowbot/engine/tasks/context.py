@@ -79,11 +79,11 @@ class TaskContext:
 
         await self.services.database.write(commit)
 
-    async def query(self, read: Callable[[Connection], T], brief: bool = False) -> T:
-        return await self.services.database.read(read, brief)
+    async def query(self, read: Callable[[Connection], T], indexed: bool = False) -> T:
+        return await self.services.database.read(read, indexed)
 
     async def records(self, model: type[R], ref: ItemRef) -> list[R]:
-        return await self.query(partial(load_records, model=model, ref=ref), brief=True)
+        return await self.query(partial(load_records, model=model, ref=ref), indexed=True)
 
 
 def outcome_of(effects: Sequence[Effect], claimed: ClaimedTask) -> Outcome:

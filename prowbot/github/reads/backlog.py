@@ -100,7 +100,7 @@ class Backlog:
         issue = await self._session.get(_Issue, self._session.path("issues", number))
         return issue.to_listed()
 
-    async def happenings(self, item: ItemSummary) -> list[TimelineEntry]:
+    async def timeline(self, item: ItemSummary) -> list[TimelineEntry]:
         """List an item's comments, reviews, commits and other timeline entries."""
         session = self._session
         timeline = await read_all(session, _Entry, session.path("issues", item.number, "timeline"))

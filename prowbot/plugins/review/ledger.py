@@ -92,7 +92,7 @@ async def _stored_entries(ctx: Context) -> list[Entry]:
     if ids := ctx.cache.derived.get(key):
         entries = await ctx.query(partial(_load_since, ref=ctx.item.ref, ids=ids))
     else:
-        entries = await ctx.query(partial(load_records, model=Entry, ref=ctx.item.ref), brief=True)
+        entries = await ctx.query(partial(load_records, model=Entry, ref=ctx.item.ref), indexed=True)
     if any(entry.subject and entry.subject_id is None for entry in entries):
         entries = await with_account_ids(ctx, entries)
     if ids or len(entries) > LONG_LEDGER:

@@ -81,6 +81,6 @@ async def list_files(ctx: TaskContext, task: ListFiles) -> Effects:
 
 
 async def _is_still_head(ctx: TaskContext, task: ListFiles) -> bool:
-    state = await ctx.services.database.read(partial(load_state, ref=task.ref), brief=True)
+    state = await ctx.services.database.read(partial(load_state, ref=task.ref), indexed=True)
     pull = state.snapshot.item.pull if state else None
     return pull is not None and pull.head_sha == task.head_sha

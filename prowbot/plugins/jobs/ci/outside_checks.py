@@ -168,12 +168,12 @@ async def _refresh(ctx: Context, sha: str) -> None:
 @fact
 async def _on_record(ctx: Context, sha: str) -> tuple[list[tuple[datetime, Check]], list[SetStatus]]:
     ref = ctx.item.ref
-    return await ctx.query(lambda db: (load_checks(db, ref.repo, sha), outbox.unsent_statuses(db, ref)), brief=True)
+    return await ctx.query(lambda db: (load_checks(db, ref.repo, sha), outbox.unsent_statuses(db, ref)), indexed=True)
 
 
 @fact
 async def _stored_run(ctx: Context, run: str) -> Run | None:
-    return await ctx.query(partial(find_run, run=run), brief=True)
+    return await ctx.query(partial(find_run, run=run), indexed=True)
 
 
 async def _read(ctx: Context, sha: str) -> Reading:

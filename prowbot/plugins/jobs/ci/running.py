@@ -236,7 +236,7 @@ async def _see_through(ctx: TaskContext, task: RunJob) -> RunProgressed:
         return RunProgressed(run=run, state=RunState.ERROR, at=ctx.now, reason="The bot kept stopping while it ran.")
 
     # Opening the output would erase the log of the attempt that was interrupted.
-    if is_local and await ctx.query(partial(was_started, run_id=run), brief=True):
+    if is_local and await ctx.query(partial(was_started, run_id=run), indexed=True):
         return RunProgressed(run=run, state=RunState.ERROR, at=ctx.now, reason=NOT_REPEATED)
 
     async def start_once() -> None:

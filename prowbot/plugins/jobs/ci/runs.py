@@ -122,7 +122,7 @@ def find_run(connection: Connection, run: str) -> Run | None:
 
 
 async def stored_run(ctx: TaskContext, run: str) -> Run | None:
-    return await ctx.query(partial(find_run, run=run), brief=True)
+    return await ctx.query(partial(find_run, run=run), indexed=True)
 
 
 def last_periodics(connection: Connection, until: datetime | None = None) -> dict[str, Run]:

@@ -131,7 +131,7 @@ def _name_with_lost_rules(config: Config, repo: str, branch: str) -> str | None:
 @fact
 async def _obstacles(ctx: Context, branch: str) -> tuple[Pause | None, int]:
     pause, letters = partial(load_pause, repo=ctx.repo, branch=branch), partial(count_dead_letters, ref=ctx.item.ref)
-    return await ctx.query(lambda connection: (pause(connection), letters(connection)), brief=True)
+    return await ctx.query(lambda connection: (pause(connection), letters(connection)), indexed=True)
 
 
 async def _surveyed(ctx: Context, situation: Situation) -> Situation:

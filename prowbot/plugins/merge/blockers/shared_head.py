@@ -60,7 +60,7 @@ def held_back_statuses(situation: Situation) -> Iterator[Blocker]:
 
 @fact
 async def _is_shared(ctx: Context, sha: str) -> bool:
-    pulls = await ctx.query(partial(open_pulls_at, repo=ctx.repo, head=sha), brief=True)
+    pulls = await ctx.query(partial(open_pulls_at, repo=ctx.repo, head=sha), indexed=True)
     return any(ref != ctx.item.ref for ref in pulls)
 
 

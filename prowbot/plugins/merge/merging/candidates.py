@@ -70,7 +70,7 @@ class Turn(Record, kw_only=True):
 
 async def stored_candidate(ctx: Context) -> Candidate | None:
     """As its pool sees it: without what this event has saved."""
-    return next(iter(await ctx.query(partial(load_records, model=Candidate, ref=ctx.item.ref), brief=True)), None)
+    return next(iter(await ctx.query(partial(load_records, model=Candidate, ref=ctx.item.ref), indexed=True)), None)
 
 
 async def candidate_of(ctx: Context) -> Candidate:

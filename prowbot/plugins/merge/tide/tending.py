@@ -20,7 +20,7 @@ FILL_WAIT = timedelta(seconds=2)
 
 
 async def tend_pool(ctx: TaskContext, task: AdvancePool) -> Effects:
-    before = await ctx.query(lambda connection: load_pool(connection, task.repo, task.branch), brief=True)
+    before = await ctx.query(lambda connection: load_pool(connection, task.repo, task.branch), indexed=True)
     # The answer is read before the queue, so that the queue shows whatever the answer has changed.
     turns = await ctx.records(Turn, ItemRef(task.repo, before.ticket.number)) if before.ticket else []
     is_idle = not (before.ticket or before.trial)

@@ -78,7 +78,7 @@ async def unheard_changes(ctx: Context) -> Effects:
     if past is None and ctx.cache.derived.get(checked) == hash(item.body):
         return
 
-    quoted = await ctx.query(partial(quoted_lines, ref=item.ref, anchor=None if past else ""), brief=not past)
+    quoted = await ctx.query(partial(quoted_lines, ref=item.ref, anchor=None if past else ""), indexed=not past)
     bodies = {anchor_of(text.url): text.body for text in (*(past.texts if past else ()), Text.describing(item))}
     for anchor, lines in quoted.items():
         body = bodies.get(anchor, "")

@@ -38,7 +38,7 @@ async def advance(ctx: Context, event: Overdue) -> Effects:
     item = await ctx.github.backlog.item(ctx.item.ref.number)
     if latest_move(item, policy) != latest_move(_as_it_will_be(item, ctx), policy):
         return  # a command's write, or our last move, is still on its way
-    move = next_move(item, await ctx.github.backlog.happenings(item), policy, ctx.bot)
+    move = next_move(item, await ctx.github.backlog.timeline(item), policy, ctx.bot)
     if not move or move.due > ctx.now:
         return
 

@@ -34,7 +34,7 @@ async def forecast(github: Reader, policy: Policy, bot: str, now: datetime, limi
 
     moves = {}
     for item in dict.fromkeys([*sure[:limit], *doubtful[:limit], *soonest[: limit if len(sure) < limit else 0]]):
-        if move := next_move(item, await github.backlog.happenings(item), policy, bot):
+        if move := next_move(item, await github.backlog.timeline(item), policy, bot):
             moves[item] = move
 
     foreseen: list[Foreseen] = []

@@ -64,23 +64,23 @@ def latest_move(item: ItemSummary, policy: Policy) -> Move | None:
     return Move(Stage.CLOSED, item.updated_at, policy.close_after) if may_close(item, policy) else None
 
 
-def next_move(item: ItemSummary, happenings: Sequence[TimelineEntry], policy: Policy, bot: str) -> Move | None:
+def next_move(item: ItemSummary, timeline: Sequence[TimelineEntry], policy: Policy, bot: str) -> Move | None:
     """Each wait starts no earlier than the stage's label was added, so no stage is skipped."""
     if not (latest := latest_move(item, policy)):
         return None
-    by_people = [each for each in happenings if each.actor and policy.is_person(each.actor, bot)]
-    pushes = [each.at for each in happenings if each.kind in _PUSHES and each.at <= item.updated_at]
+    by_people = [each for each in timeline if each.actor and policy.is_person(each.actor, bot)]
+    pushes = [each.at for each in timeline if each.kind in _PUSHES and each.at <= item.updated_at]
 
     began = item.created_at
     if label := LABELS.get(stage_of(item.labels)):
-        began = max(_times(happenings, "labeled", [label]), default=item.updated_at)
+        began = max(_times(timeline, "labeled", [label]), default=item.updated_at)
         remarks = [each.at for each in by_people if each.at > began and each.text and is_remark(each.text)]
         if (revived := max([began, *remarks, *pushes])) > began:  # its webhook never reached us
             return Move(Stage.FRESH, revived, timedelta(0))
 
-    activity = [began, *pushes, *_times(happenings, "unlabeled", IDLE_LABELS)]
+    activity = [began, *pushes, *_times(timeline, "unlabeled", IDLE_LABELS)]
     activity += [each.at for each in by_people if each.kind not in _PASSIVE]
-    if not _is_explained(item.updated_at, happenings):
+    if not _is_explained(item.updated_at, timeline):
         activity.append(item.updated_at)
     return Move(latest.to, min(max(activity), item.updated_at), latest.wait)
 
@@ -104,11 +104,11 @@ def _is_exempt(item: ItemSummary, policy: Policy) -> bool:
     )
 
 
-def _times(happenings: Sequence[TimelineEntry], kind: str, labels: Iterable[str]) -> list[datetime]:
-    return [each.at for each in happenings if each.kind == kind and each.label in labels]
+def _times(timeline: Sequence[TimelineEntry], kind: str, labels: Iterable[str]) -> list[datetime]:
+    return [each.at for each in timeline if each.kind == kind and each.label in labels]
 
 
-def _is_explained(update: datetime, happenings: Sequence[TimelineEntry]) -> bool:
+def _is_explained(update: datetime, timeline: Sequence[TimelineEntry]) -> bool:
     """The timeline shows no edit of the description, nor when old commits were pushed. Those get the benefit."""
-    times = [each.at for each in happenings] + [each.text.updated_at for each in happenings if each.text]
+    times = [each.at for each in timeline] + [each.text.updated_at for each in timeline if each.text]
     return any(abs(update - time) <= LAG for time in times)

@@ -130,7 +130,7 @@ async def _find_due(ctx: TaskContext, repo: str, survey: Survey, policy: Policy,
         if len(due) == policy.ceiling or cost > spare:
             return
         try:
-            move = next_move(item, await backlog.happenings(item), policy, bot)
+            move = next_move(item, await backlog.timeline(item), policy, bot)
         except Gone:
             del survey.items[item.number]
             continue
