@@ -66,7 +66,7 @@ async def find_gap(ctx: Context, since: datetime | None = None) -> MissedWebhook
 def _unheard_base_rewrite(ctx: Context, history: History) -> Iterator[Reconcile]:
     reopening = history.last_changes.get("state")
     at = max(filter(None, (history.base_rewritten_at, reopening.at if reopening else None)), default=None)
-    if at and ctx.item.state is State.OPEN and base_rewrites.is_unhandled(ctx.scope.snapshot, at):
+    if at and ctx.item.pull and ctx.item.state is State.OPEN and base_rewrites.is_unhandled(ctx.scope.snapshot, at):
         yield Reconcile(ctx.item.ref, event=base_rewrites.BaseRewritten(ctx.pull.base_ref, at))
 
 
