@@ -15,6 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 from tests.checker import scripts  # noqa: F401 (it adds to ACTIONS)
 from tests.checker.actions import ACTIONS
 from tests.checker.world import World
+from tests.harness.shortcuts import ThreadlessLoop
 
 DRAWS = 50  # of an action or a script, in one conversation
 MOST_RECENT = {"repo": 1, "pull": 1, "comment": 3, "review": 2}  # steps that meet on one pull request find the most
@@ -106,7 +107,7 @@ class Conversation(RuleBasedStateMachine):
         self.outcome = outcome
         self.is_over = is_over
         self.world = None
-        self.loop = asyncio.Runner()
+        self.loop = asyncio.Runner(loop_factory=ThreadlessLoop)
 
     @rule(name=st.sampled_from(WEIGHTED), dice=st.randoms(use_true_random=True))
     def step(self, name, dice):
@@ -203,7 +204,8 @@ def replay(steps):
                     await take(world, step)
             return await _conclude(world)
 
-    return asyncio.run(play())
+    with asyncio.Runner(loop_factory=ThreadlessLoop) as loop:
+        return loop.run(play())
 
 
 def shrink(failure):

@@ -57,7 +57,7 @@ def soak(options):
         wanted = options.steps or math.inf
         return min(STEPS_PER_SEED, wanted / options.processes, wanted - reached["steps"] - sum(running.values()))
 
-    with ProcessPoolExecutor(options.processes) as pool:
+    with ProcessPoolExecutor(options.processes, initializer=gc.freeze) as pool:
         while True:
             while len(running) < options.processes and (steps := steps_to_assign()) > 0:
                 running[pool.submit(run_seed, next(seeds), steps, deadline, not options.no_shrink)] = steps

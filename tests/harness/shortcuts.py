@@ -1,5 +1,7 @@
-"""Spares each test the work that a real bot does once in its life, or only against a power cut."""
+"""Spares tests the work that a real bot does once in its life, against a power cut, or to stay responsive."""
 
+import asyncio
+import random
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -34,6 +36,31 @@ def quick_databases():
 
     with patch.object(Sqlite, "__init__", open_quick):
         yield
+
+
+class ThreadlessLoop(asyncio.SelectorEventLoop):
+    """Runs what is meant for a thread on the loop itself, which saves many context switches.
+
+    Other tasks get a random number of turns before and after the call, so concurrent work still ends in any order.
+    A call that waits for the loop, such as a blocking request to the simulator, would hang.
+    """
+
+    def __init__(self):
+        super().__init__()
+        self._dice = random.Random(0)
+
+    def run_in_executor(self, executor, function, *arguments):
+        return self.create_task(self._call(function, arguments))
+
+    async def _call(self, function, arguments):
+        await self._let_others_run()
+        result = function(*arguments)
+        await self._let_others_run()
+        return result
+
+    async def _let_others_run(self):
+        for _ in range(self._dice.choice([0, 0, 0, 0, 1, 1, 2, 8])):
+            await asyncio.sleep(0)
 
 
 @pytest.fixture(autouse=True)
