@@ -10,7 +10,7 @@ from prowbot.config import Config, for_repo, names_repo
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import PLUGINS
 from prowbot.plugins.bugs import options as bugzilla
-from prowbot.plugins.merge.merging.options import TIDE
+from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.review.options import APPROVE, OWNERS
 from prowbot.plugins.triage import label
 

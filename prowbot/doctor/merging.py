@@ -7,8 +7,7 @@ from prowbot.config.starter import PLACEHOLDER
 from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.doctor.github import reachable_repos
 from prowbot.model.errors import Forbidden, Gone, Refused
-from prowbot.plugins.merge.merging.options import TIDE
-from prowbot.plugins.merge.merging.settings import CONTEXT, MERGE
+from prowbot.plugins.merge.config.options import CONTEXT, MERGE, TIDE
 
 MAX_CHECKED = 50
 

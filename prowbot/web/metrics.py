@@ -16,7 +16,7 @@ from prowbot.engine.events.queued import FORWARDS
 from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
 from prowbot.model.errors import Unavailable
-from prowbot.plugins.merge.merging.candidates import Candidate, Place
+from prowbot.plugins.merge.candidates import Candidate, Place
 from prowbot.web.health import Health
 
 

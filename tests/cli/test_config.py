@@ -9,8 +9,8 @@ from prowbot.config import fingerprint
 from prowbot.config.schema import json_schema
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import PLUGINS
-from prowbot.plugins.merge.merging.options import TIDE
-from prowbot.plugins.merge.merging.policy import context_policy
+from prowbot.plugins.merge.config.options import TIDE
+from prowbot.plugins.merge.requirements import context_policy
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from prowbot.plugins.merge.merging.candidates import Turn
+from prowbot.plugins.merge.candidates import Turn
 from prowbot.simulator.github.versions import NEWER, OLDER
 
 WITHOUT_MERGE_COMMIT = pytest.mark.unlike_github("answer")

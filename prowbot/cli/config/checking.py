@@ -11,8 +11,8 @@ from prowbot.config import Config, ConfigError
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.formats.problems import Problem
 from prowbot.plugins import PLUGINS
-from prowbot.plugins.merge.merging.gaps import blocking_but_unset, required_but_unset
-from prowbot.plugins.merge.merging.protection import BRANCH_PROTECTION
+from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
+from prowbot.plugins.merge.config.unset_labels import blocking_but_unset, required_but_unset
 from prowbot.runners.refusals import refusals
 
 _SHOWN_ALIKE = 3

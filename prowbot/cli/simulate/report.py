@@ -8,7 +8,7 @@ from prowbot.engine.shadow.dry_run import DryRun
 from prowbot.engine.tasks.dead_letters import describe, work_in
 from prowbot.model.effects import PostReply, SetComment
 from prowbot.model.items import State
-from prowbot.plugins.merge.blockers.standing import Standing, read_blockers
+from prowbot.plugins.merge.blockers.summary import Standing, read_blockers
 
 
 def report(result: DryRun, login: str, has_database: bool) -> Iterator[str]:

@@ -21,10 +21,10 @@ from prowbot.plugins.jobs.ci.outside_checks import outside_checks, refresh_check
 from prowbot.plugins.jobs.ci.results import Waiver, counted_runs, current_runs, runs_jobs, standing_overrides, waived
 from prowbot.plugins.jobs.ci.runs import STICKY, Run
 from prowbot.plugins.jobs.ci.statuses import REPORTER, status_of
-from prowbot.plugins.merge.merging.candidates import candidate_of
-from prowbot.plugins.merge.merging.requirements import refresh_requirements, requirements_of
-from prowbot.plugins.merge.merging.settings import CONTEXT
-from prowbot.plugins.merge.tide.parking import unpark
+from prowbot.plugins.merge.candidates import candidate_of
+from prowbot.plugins.merge.config.options import CONTEXT
+from prowbot.plugins.merge.requirements import refresh_requirements, requirements_of
+from prowbot.plugins.merge.tide.membership import unpark
 from prowbot.plugins.review.approvals import confirm, moved_on
 from prowbot.plugins.review.options import OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.owners import base_owners, layout_of

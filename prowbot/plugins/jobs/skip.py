@@ -10,8 +10,8 @@ from prowbot.model.effects import Refuse
 from prowbot.model.markdown import code_listing
 from prowbot.plugins.jobs.ci.results import Waiver, context_states, counted_runs, waived
 from prowbot.plugins.jobs.ci.statuses import REPORTER
-from prowbot.plugins.merge.merging.requirements import refresh_requirements, requirements_of
-from prowbot.plugins.merge.merging.settings import CONTEXT
+from prowbot.plugins.merge.config.options import CONTEXT
+from prowbot.plugins.merge.requirements import refresh_requirements, requirements_of
 
 plugin = Plugin("skip", __doc__, options=[REPORTER])
 

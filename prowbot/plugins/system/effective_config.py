@@ -14,7 +14,7 @@ from prowbot.config.scopes import scopes_of
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.formats.durations import show_duration
 from prowbot.plugins.bugs import options as bugzilla
-from prowbot.plugins.merge.merging.typos import find_typos
+from prowbot.plugins.merge.config.typos import find_typos
 
 _LISTS_OF_REPOS = {"orgs", "skip_collaborators", "keep_verdicts"}  # besides every key that ends in "repos"
 

@@ -18,7 +18,7 @@ from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.model.items import State
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.merge.tide.pools import PoolRow
+from prowbot.plugins.merge.tide.state import PoolRow
 from prowbot.plugins.terraform.records import Stand
 from prowbot.runners.output.chunks import OutputRow, prune_output
 

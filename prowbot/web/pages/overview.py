@@ -12,7 +12,7 @@ from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
 from prowbot.engine.state.audit import Result
 from prowbot.model.items import State
 from prowbot.plugins.merge.blockers.blocker import Kind
-from prowbot.plugins.merge.blockers.standing import READY, Standing, blocked_by
+from prowbot.plugins.merge.blockers.summary import READY, Standing, blocked_by
 from prowbot.web.pages.alerts import own_alerts
 from prowbot.web.pages.audit import notes_for
 from prowbot.web.pages.scanning import AnyRow, scan

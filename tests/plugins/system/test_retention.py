@@ -8,7 +8,7 @@ from prowbot.db.records import save_record
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.merge.tide.pools import Pool, PoolRow, Trial
+from prowbot.plugins.merge.tide.state import Pool, PoolRow, Trial
 from prowbot.plugins.terraform.records import Stand
 from prowbot.runners.output.chunks import CHUNKS_PER_PRUNE, OutputRow
 

@@ -18,8 +18,8 @@ from prowbot.model.lag import is_recent
 from prowbot.model.runs import JobKind
 from prowbot.plugins.jobs.ci.results import runs_jobs, standing_overrides
 from prowbot.plugins.jobs.ci.runs import Run, find_run
-from prowbot.plugins.merge.merging.requirements import presubmits_of
-from prowbot.plugins.merge.merging.settings import CONTEXT
+from prowbot.plugins.merge.config.options import CONTEXT
+from prowbot.plugins.merge.requirements import presubmits_of
 
 _LINK_TO_PULL = re.compile(r"/(?:pull|issues)/(\d{1,12})(?:#|$)")
 

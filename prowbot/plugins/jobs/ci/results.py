@@ -14,7 +14,7 @@ from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.running import RunProgressed
 from prowbot.plugins.jobs.ci.runs import FAILED, Run, newest, next_sequence
 from prowbot.plugins.jobs.ci.statuses import states_of, status_of
-from prowbot.plugins.merge.merging.requirements import known_requirements, presubmits_of
+from prowbot.plugins.merge.requirements import known_requirements, presubmits_of
 
 
 @dataclass(frozen=True, slots=True)

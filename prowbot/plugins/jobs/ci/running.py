@@ -25,7 +25,7 @@ from prowbot.model.stored import Tagged
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, NOT_RUN, Run, stored_run
 from prowbot.plugins.jobs.ci.secrets import readable_repos, secrets_of
 from prowbot.plugins.jobs.ci.statuses import status_of
-from prowbot.plugins.merge.merging.tasks import AdvancePool
+from prowbot.plugins.merge.candidates import AdvancePool
 from prowbot.runners.errors import CannotRun
 from prowbot.runners.options import RUNNERS
 from prowbot.runners.output import StoredOutput, record_start, was_started

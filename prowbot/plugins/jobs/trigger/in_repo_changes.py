@@ -17,7 +17,7 @@ from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.results import counted_runs, current_runs
 from prowbot.plugins.jobs.trigger.declaration import plugin
 from prowbot.plugins.jobs.trigger.preparing import PREPARING, jobs_at
-from prowbot.plugins.merge.merging.requirements import presubmits_of
+from prowbot.plugins.merge.requirements import presubmits_of
 from prowbot.plugins.shared.mirroring import open_mirror
 
 

@@ -19,7 +19,7 @@ from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.jobs.ci.runs import NOT_RUN, Run
 from prowbot.plugins.jobs.ci.statuses import states_of
 from prowbot.plugins.jobs.trigger.selection import Wish, select
-from prowbot.plugins.merge.merging.requirements import known_requirements, read_requirements
+from prowbot.plugins.merge.requirements import known_requirements, read_requirements
 from prowbot.plugins.shared.mirroring import open_mirror
 
 PREPARING = WorkerPool("job planning", size=8)

@@ -21,7 +21,7 @@ from prowbot.plugins.jobs.trigger.preparing import PrepareRuns, RunsPrepared, Wo
 from prowbot.plugins.jobs.trigger.selection import Wish
 from prowbot.plugins.jobs.trigger.starting import request
 from prowbot.plugins.jobs.trigger.trust import Testing, has_jobs, is_ok_to_test, testing_of
-from prowbot.plugins.merge.merging.requirements import requirements_of
+from prowbot.plugins.merge.requirements import requirements_of
 
 STOPPED = -1  # in place of the count of retests, once the retester has said that it stops
 BLOCKING = frozenset({"needs-rebase", "needs-ok-to-test", "cncf-cla: no", "bugzilla/invalid-bug"})

@@ -10,12 +10,11 @@ from prowbot.model.effects import Reply
 from prowbot.model.events import CheckChanged, Event, Reopened, StatusSet, WorkflowEnded
 from prowbot.model.items import State
 from prowbot.plugins.jobs.ci.results import runs_jobs
-from prowbot.plugins.merge.blockers.deciding import decide
-from prowbot.plugins.merge.blockers.standing import Standing
-from prowbot.plugins.merge.merging.options import TIDE
-from prowbot.plugins.merge.merging.protection import BRANCH_PROTECTION
-from prowbot.plugins.merge.merging.requirements import presubmits_of
-from prowbot.plugins.merge.merging.settings import CONTEXT, MERGE
+from prowbot.plugins.merge.blockers.decision import decide
+from prowbot.plugins.merge.blockers.summary import Standing
+from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
+from prowbot.plugins.merge.config.options import CONTEXT, MERGE, TIDE
+from prowbot.plugins.merge.requirements import presubmits_of
 
 MAX_EXPLAINED = 30
 

@@ -1,26 +1,31 @@
 """The list of pull requests, and the page that says why one has not merged."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import asdict
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from itertools import groupby
+from typing import Any
 
 from aiohttp import web
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Row, func, select
 
-from prowbot.dashboard import Access, Alert, Nav, PageRequest, Pages, View
+from prowbot.dashboard import Access, Alert, Listing, Nav, PageRequest, Pages, View
 from prowbot.dashboard.rendering import render
 from prowbot.dashboard.request import ITEM
-from prowbot.db.tables import ItemRow
+from prowbot.db.statements import contains_text
+from prowbot.db.tables import AuditRow, DeadLetterRow, DeliveryRow, ItemRow
 from prowbot.engine.events.pending import count_dead_letters
 from prowbot.engine.state.item_state import REMOVED
-from prowbot.model.items import State
+from prowbot.model.items import ItemRef, State
 from prowbot.model.markdown import count
 from prowbot.plugins.merge.blockers.blocker import Kind
-from prowbot.plugins.merge.blockers.search import Found, search
-from prowbot.plugins.merge.blockers.standing import READY, Standing, tagged
-from prowbot.plugins.merge.blockers.timeline import timeline
+from prowbot.plugins.merge.blockers.summary import READY, Found, Standing, blocked_by, tagged
 
 pages = Pages(__package__)
+MAX_WORDS = 8
 
 
 @pages.page("/pulls", Access.ANYONE, Nav("Pull requests", "pull", "Work", 20))
@@ -65,6 +70,35 @@ async def awaiting_me(request: PageRequest) -> Sequence[Alert]:
     return [Alert(text, "/pulls?view=waiting", "info")] if waiting else []
 
 
+async def search(request: PageRequest) -> Listing[Found]:
+    state = select(ItemRow.state_json).where(ItemRow.repo == Standing.repo, ItemRow.number == Standing.number)
+    query = select(state.scalar_subquery().label("state_json"), Standing.labels, Standing.blockers)
+    ordered = query.where(*_conditions(request)).order_by(Standing.updated_at.desc(), Standing.number.desc())
+    page = await request.listing(ordered, Found.of)
+    dead = await request.query(lambda connection: connection.scalars(select(DeadLetterRow.lane)).all())
+    letters = Counter(lane.partition(" ")[0] for lane in dead)
+    return replace(page, rows=[found.with_troubles(letters[str(found.item.ref)]) for found in page.rows])
+
+
+def _conditions(request: PageRequest) -> Iterator[ColumnElement[bool]]:
+    if (state := request.choice("state", [*State, "all"], State.OPEN)) != "all":
+        yield Standing.state == State(state)
+    if author := request.text("author"):
+        yield Standing.author == author.lower().removeprefix("@")
+    if label := request.text("label"):
+        yield tagged("label", label)
+    if blocker := request.choice("blocker", [*Kind, READY]):
+        yield blocked_by(blocker)
+    for word in request.text("q").lower().split()[:MAX_WORDS]:
+        in_title = contains_text(Standing.title, word)
+        yield in_title | (Standing.number == int(word.lstrip("#"))) if re.fullmatch("#?[0-9]{1,10}", word) else in_title
+    if view := request.choice("view", ["mine", "waiting"]):
+        if not (login := request.viewer.login):
+            raise web.HTTPUnauthorized(text="Sign in with GitHub, so that we know which ones are yours.")
+        yield Standing.author == login if view == "mine" else tagged("awaits", login)
+    yield Standing.repo == repo if (repo := request.repo_filter()) else request.visible(Standing.repo)
+
+
 async def _find(request: PageRequest) -> Found:
     ref = request.ref
     query = select(ItemRow.state_json, ItemRow.state, Standing.labels, Standing.blockers)
@@ -96,3 +130,24 @@ def _as_json(found: Found) -> dict[str, object]:
         "updated_at": item.updated_at,
         "blockers": [asdict(blocker) for blocker in found.blockers],
     }
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    at: datetime
+    delivery: str | None
+    saw: str | None  # the webhook, while it is kept
+    notes: list[Row[*tuple[Any, ...]]]
+
+
+async def timeline(request: PageRequest, ref: ItemRef) -> Listing[Moment]:
+    query = select(AuditRow, DeliveryRow.event, DeliveryRow.action)
+    query = query.outerjoin(DeliveryRow, DeliveryRow.id == AuditRow.delivery)
+    query = query.where(AuditRow.repo == ref.repo, AuditRow.number == ref.number).order_by(AuditRow.id.desc())
+    page = await request.listing(query, lambda row: row)
+    moments = []
+    for (at, delivery), rows in groupby(page.rows, key=lambda row: (row.at, row.delivery)):
+        notes = list(rows)[::-1]
+        saw = f"{notes[0].event} {notes[0].action}".replace("_", " ") if notes[0].event else None
+        moments.append(Moment(at, delivery, saw, notes))
+    return Listing(moments, page.previous, page.next)

@@ -14,8 +14,8 @@ from prowbot.plugins.merge.blockers.labels import (
     about_unwanted,
     blocks_by_convention,
 )
-from prowbot.plugins.merge.blockers.situation import Situation
-from prowbot.plugins.merge.merging.options import Query
+from prowbot.plugins.merge.blockers.merge_facts import Situation
+from prowbot.plugins.merge.config.options import Query
 from prowbot.plugins.review.approve.verdict import Unreviewed
 
 NEEDS_REVIEW = "It lacks the approving reviews that GitHub asks for."

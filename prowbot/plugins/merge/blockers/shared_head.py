@@ -13,8 +13,8 @@ from prowbot.model.checks import Check, CheckState, Source
 from prowbot.model.effects import SetStatus
 from prowbot.model.markdown import code_listing, listing
 from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
-from prowbot.plugins.merge.blockers.situation import Situation
-from prowbot.plugins.merge.merging.settings import CONTEXT
+from prowbot.plugins.merge.blockers.merge_facts import Situation
+from prowbot.plugins.merge.config.options import CONTEXT
 
 
 async def with_shared_head(ctx: Context, situation: Situation) -> Situation:

@@ -1,11 +1,24 @@
-"""Puts the merge queue together. Importing a part registers its handlers."""
+"""Merges the pull requests that meet a `tide` query once they are tested, and says in a status why others wait."""
 
-from prowbot.plugins.merge.tide import gate, membership, sweep  # noqa: F401
-from prowbot.plugins.merge.tide.bugs import reread_bug
-from prowbot.plugins.merge.tide.declaration import plugin
-from prowbot.plugins.merge.tide.merger import merge_pull
-from prowbot.plugins.merge.tide.tending import tend_pool
+# A pull request passes through these modules, in this order:
+#
+#   status   marks the pull request as queued once only jobs block it, and wakes the pool of its base branch
+#   pool     chooses what to test next on that branch, and gives one tested pull request at a time a permit
+#   rounds   runs the jobs of a batch or of a retest, and reports the result to the pool
+#   gate     takes the permit, reads everything afresh, and decides whether to merge
+#   merger   sends the merge to GitHub
+#
+# `pool` and `rounds` run in the branch's lane and write the rows in `state`. `status`, `membership` and `gate` run in
+# the pull request's lane and write the rows in `merge.candidates`. The two lanes communicate through `events`.
 
-__all__ = ["plugin"]
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.plugins.merge.config.options import MERGE, TIDE
+from prowbot.plugins.merge.tide import bugs, gate, membership, merger, pool, status, sweep
 
-plugin.add_workers(tend_pool, reread_bug, merge_pull)
+plugin = Plugin(
+    "tide",
+    __doc__,
+    options=[TIDE, MERGE],
+    goes_last=True,
+    parts=[part.handlers for part in (gate, membership, status, sweep, pool, bugs, merger)],
+)

@@ -1,20 +1,41 @@
 """Reads a pull request's bug again just before its merge. A worker does it, so that Bugzilla delays no command."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import structlog
 
 from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Handlers
 from prowbot.engine.plugin.effects import Effects, Emit
 from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import ItemTask, WorkerPool
+from prowbot.model.effects import Effect
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.plugins.bugs.following import stored_case
 from prowbot.plugins.bugs.sweep import recheck
 from prowbot.plugins.bugs.titles import bug_in
-from prowbot.plugins.merge.merging.options import TIDE
-from prowbot.plugins.merge.tide.tasks import MergePermitted, RereadBug
+from prowbot.plugins.merge.config.options import TIDE
+from prowbot.plugins.merge.tide.events import MergePermitted
 
 log = structlog.get_logger()
+handlers = Handlers()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RereadBug(ItemTask, tag="tide.reread_bug"):
+    """Read the pull request's bug, and then hand its ticket back to it."""
+
+    ticket: MergePermitted | None = None  # there is none where people merge
+
+    pool = WorkerPool("bug rereads", size=4)
+
+    @property
+    def lane(self) -> str:
+        return str(self.ref)
+
+    def given_up(self, cause: str) -> Sequence[Effect]:
+        return [Emit(self.ref, replace(self.ticket, bug_failed=True))] if self.ticket else []
 
 
 def must_reread_bug(ctx: Context, ticket: MergePermitted) -> bool:
@@ -30,6 +51,7 @@ def rests_on_bug(ctx: Context) -> bool:
     return any("bugzilla/" in label.lower() for query in queries for label in (*query.labels, *query.missing_labels))
 
 
+@handlers.worker
 async def reread_bug(ctx: TaskContext, task: RereadBug) -> Effects:
     """Check the bug, and send the pull request the verdict before the ticket, so that its labels are right by then."""
     try:

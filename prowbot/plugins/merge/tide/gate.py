@@ -11,32 +11,34 @@ from prowbot.engine.outbox.outbox import unsent_statuses
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import PULL_REQUESTS
 from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Handlers
 from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask
 from prowbot.formats.templates import TemplateError
 from prowbot.model.effects import Effect, SetComment
 from prowbot.model.items import State
 from prowbot.model.markdown import code
 from prowbot.plugins.bugs.titles import bug_in
-from prowbot.plugins.merge.blockers.deciding import Decision, asks_for_reviews, decide
-from prowbot.plugins.merge.blockers.survey import reviews_approve, survey_afresh
-from prowbot.plugins.merge.merging.candidates import Candidate, Stage, Turn, candidate_of
-from prowbot.plugins.merge.merging.change_requests import standing_requests, with_past_reviews
-from prowbot.plugins.merge.merging.halts import blocker_issues
-from prowbot.plugins.merge.merging.methods import method_of
-from prowbot.plugins.merge.merging.options import TIDE
-from prowbot.plugins.merge.merging.settings import CONTEXT, MERGE
-from prowbot.plugins.merge.merging.tasks import AdvancePool
-from prowbot.plugins.merge.tide.bugs import must_reread_bug, shows_bug_as_read
-from prowbot.plugins.merge.tide.declaration import plugin
-from prowbot.plugins.merge.tide.messages import commit_message
-from prowbot.plugins.merge.tide.parking import TOPIC, park, park_briefly, park_for_bugzilla
+from prowbot.plugins.merge.blockers.decision import Decision, decide, survey_afresh
+from prowbot.plugins.merge.blockers.halts import blocker_issues
+from prowbot.plugins.merge.blockers.reviews import (
+    asks_for_reviews,
+    reviews_approve,
+    standing_requests,
+    with_past_reviews,
+)
+from prowbot.plugins.merge.candidates import AdvancePool, Candidate, Stage, Turn, candidate_of
+from prowbot.plugins.merge.config.options import CONTEXT, MERGE, TIDE, commit_message, method_of
+from prowbot.plugins.merge.tide.bugs import RereadBug, must_reread_bug, shows_bug_as_read
+from prowbot.plugins.merge.tide.events import MergeEnded, MergePermitted
+from prowbot.plugins.merge.tide.membership import TOPIC, park, park_briefly, park_for_bugzilla
+from prowbot.plugins.merge.tide.merger import MergePull
 from prowbot.plugins.merge.tide.status import page_url
-from prowbot.plugins.merge.tide.tasks import MergeEnded, MergePermitted, MergePull, RereadBug
 from prowbot.plugins.review.owners import skips_collaborators
 from prowbot.plugins.terraform.records import is_looking_for_projects
 
 MAX_TRIES = 10
 PAUSE = timedelta(seconds=1)
+handlers = Handlers()
 
 
 async def _read_rights_afresh(ctx: Context) -> None:
@@ -45,13 +47,13 @@ async def _read_rights_afresh(ctx: Context) -> None:
         await facts.fresh_collaborators(ctx)
 
 
-@plugin.listen(MergePermitted, on=PULL_REQUESTS, when=must_reread_bug)
+@handlers.listen(MergePermitted, on=PULL_REQUESTS, when=must_reread_bug)
 async def on_ticket_with_bug(ctx: Context, ticket: MergePermitted) -> Effects:
     ticket = replace(ticket, bug=bug_in(ctx.item.title), bug_standing=None, bug_failed=False)
     yield StartTask(RereadBug(ref=ctx.item.ref, ticket=ticket))
 
 
-@plugin.listen(
+@handlers.listen(
     MergePermitted,
     on=PULL_REQUESTS,
     when=lambda ctx, ticket: not must_reread_bug(ctx, ticket),
@@ -63,26 +65,6 @@ async def on_ticket(ctx: Context, ticket: MergePermitted) -> Effects:
             return  # it is answered, or its answer would hide a later one
     for effect in await _answer(ctx, ticket):
         yield effect
-
-
-@plugin.listen(MergeEnded, on=PULL_REQUESTS, needs=[facts.fresh_pull])
-async def on_end(ctx: Context, ending: MergeEnded) -> Effects:
-    """The fresh read starts what follows a merge, even if its webhook never comes."""
-    if not any(turn.ticket == ending.ticket and turn.stage is Stage.MERGING for turn in await ctx.records(Turn)):
-        return
-    stage = Stage.MERGED if ending.merge_sha else Stage.DECLINED
-    yield Save(Turn(ticket=ending.ticket, stage=stage, merge_sha=ending.merge_sha, refusal=ending.refusal))
-    yield StartTask(AdvancePool(ctx.repo, ending.base_ref))
-    if ending.merge_sha:
-        yield Audit("merged", f"as {ending.merge_sha[:12]}")
-        yield SetComment(TOPIC, None)
-    elif ctx.item.state is State.OPEN and ending.head_sha == ctx.pull.head_sha and ending.refusal:
-        yield Audit("the merge was refused", code(ending.refusal))
-        remedy = "If the cause is not in this pull request, ask an admin to look at the branch's rules on GitHub."
-        for effect in await park(ctx, f"GitHub refused the merge: {code(ending.refusal, 500)}.", remedy):
-            yield effect
-    elif ctx.item.state is State.OPEN:  # the merger may have passed `tide` itself, so the status is set again
-        yield Save(replace(await candidate_of(ctx), shown=""))
 
 
 async def _answer(ctx: Context, ticket: MergePermitted) -> list[Effect]:
@@ -99,8 +81,11 @@ async def _answer(ctx: Context, ticket: MergePermitted) -> list[Effect]:
     return await _last_look(ctx, ticket)
 
 
-def _declined(ctx: Context, ticket: MergePermitted) -> list[Effect]:
-    return [Save(Turn(ticket=ticket.ticket, stage=Stage.DECLINED)), StartTask(AdvancePool(ctx.repo, ticket.base_ref))]
+async def _still_fits(ctx: Context, ticket: MergePermitted) -> bool:
+    if ctx.item.state is not State.OPEN or ctx.options(MERGE).status_only:
+        return False
+    is_same = (ctx.pull.head_sha, ctx.pull.base_ref) == (ticket.head_sha, ticket.base_ref)
+    return is_same and ticket.base_sha in (None, await facts.fresh_base_tip(ctx))
 
 
 async def _last_look(ctx: Context, ticket: MergePermitted) -> list[Effect]:
@@ -130,11 +115,8 @@ async def _last_look(ctx: Context, ticket: MergePermitted) -> list[Effect]:
         return [*declined, *await park(ctx, why, "An admin must correct `tide.merge_commit_template`.")]
 
 
-async def _still_fits(ctx: Context, ticket: MergePermitted) -> bool:
-    if ctx.item.state is not State.OPEN or ctx.options(MERGE).status_only:
-        return False
-    is_same = (ctx.pull.head_sha, ctx.pull.base_ref) == (ticket.head_sha, ticket.base_ref)
-    return is_same and ticket.base_sha in (None, await facts.fresh_base_tip(ctx))
+def _declined(ctx: Context, ticket: MergePermitted) -> list[Effect]:
+    return [Save(Turn(ticket=ticket.ticket, stage=Stage.DECLINED)), StartTask(AdvancePool(ctx.repo, ticket.base_ref))]
 
 
 async def _reviews_stand_in_the_way(ctx: Context, candidate: Candidate) -> bool:
@@ -182,3 +164,23 @@ def _merge_if_caught_up(ctx: Context, ticket: MergePermitted, decision: Decision
         because=Audit("merging", f"by {task.method}; nothing blocks it, and {ticket.proof}"),
         otherwise=again,
     )
+
+
+@handlers.listen(MergeEnded, on=PULL_REQUESTS, needs=[facts.fresh_pull])
+async def on_end(ctx: Context, ending: MergeEnded) -> Effects:
+    """The fresh read starts what follows a merge, even if its webhook never comes."""
+    if not any(turn.ticket == ending.ticket and turn.stage is Stage.MERGING for turn in await ctx.records(Turn)):
+        return
+    stage = Stage.MERGED if ending.merge_sha else Stage.DECLINED
+    yield Save(Turn(ticket=ending.ticket, stage=stage, merge_sha=ending.merge_sha, refusal=ending.refusal))
+    yield StartTask(AdvancePool(ctx.repo, ending.base_ref))
+    if ending.merge_sha:
+        yield Audit("merged", f"as {ending.merge_sha[:12]}")
+        yield SetComment(TOPIC, None)
+    elif ctx.item.state is State.OPEN and ending.head_sha == ctx.pull.head_sha and ending.refusal:
+        yield Audit("the merge was refused", code(ending.refusal))
+        remedy = "If the cause is not in this pull request, ask an admin to look at the branch's rules on GitHub."
+        for effect in await park(ctx, f"GitHub refused the merge: {code(ending.refusal, 500)}.", remedy):
+            yield effect
+    elif ctx.item.state is State.OPEN:  # the merger may have passed `tide` itself, so the status is set again
+        yield Save(replace(await candidate_of(ctx), shown=""))

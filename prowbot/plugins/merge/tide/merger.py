@@ -1,19 +1,56 @@
 """Sends a merge to GitHub, once. Whatever is in doubt goes back through the gate rather than out again."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
+from prowbot.engine.plugin.declaration import Handlers
 from prowbot.engine.plugin.effects import Effects, Emit
 from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import ItemTask, WorkerPool
+from prowbot.model.effects import Effect
 from prowbot.model.errors import LostRace, Refused, StatusLimit
 from prowbot.model.items import ItemRef
-from prowbot.plugins.merge.merging.settings import CONTEXT
+from prowbot.plugins.merge.config.options import CONTEXT
+from prowbot.plugins.merge.tide.events import MergeEnded
 from prowbot.plugins.merge.tide.status import IN_POOL
-from prowbot.plugins.merge.tide.tasks import MergePull
 
 FRESH_FOR = timedelta(seconds=10)
+handlers = Handlers()
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MergePull(ItemTask, tag="tide.merge_pull"):
+    ticket: str
+    head_sha: str
+    base_ref: str
+    method: str
+    title: str | None
+    message: str | None
+    decided_at: datetime
+    status_url: str | None  # given where GitHub requires our status, which must then be there first
+
+    pool = WorkerPool("merges", size=4)
+
+    @property
+    def lane(self) -> str:
+        return str(self.ref)
+
+    def ended(self, merge_sha: str | None = None, refusal: str | None = None) -> Emit:
+        ending = MergeEnded(
+            ticket=self.ticket, head_sha=self.head_sha, base_ref=self.base_ref, merge_sha=merge_sha, refusal=refusal
+        )
+        return Emit(self.ref, ending)
+
+    def given_up(self, cause: str) -> Sequence[Effect]:
+        return [self.ended(refusal=cause)]
+
+    def in_shadow(self) -> Sequence[Effect]:
+        return [self.ended()]
+
+
+@handlers.worker
 async def merge_pull(ctx: TaskContext, task: MergePull) -> Effects:
     if ctx.claimed.claims > 1 or ctx.now - task.decided_at > FRESH_FOR:
         yield await _as_it_turned_out(ctx, task)

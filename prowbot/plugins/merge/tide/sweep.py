@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select
 from prowbot.config import Config
 from prowbot.engine.plugin.access import ISSUES
 from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import Handlers
 from prowbot.engine.plugin.effects import Effects, Emit, SetTimer, StartTask
 from prowbot.engine.tasks.context import TaskContext
 from prowbot.engine.tasks.task import Task, WorkerPool
@@ -17,18 +18,18 @@ from prowbot.model.items import ItemRef, State
 from prowbot.model.lag import READ_LAG
 from prowbot.model.webhooks import PushWebhook
 from prowbot.plugins.merge.blockers.blocker import Kind
-from prowbot.plugins.merge.blockers.standing import Standing, tagged
-from prowbot.plugins.merge.merging.candidates import Candidate, Place
-from prowbot.plugins.merge.merging.halts import blocker_issues, refresh_blocker_issues
-from prowbot.plugins.merge.merging.options import TIDE
-from prowbot.plugins.merge.merging.tasks import AdvancePool
-from prowbot.plugins.merge.tide.declaration import plugin
-from prowbot.plugins.merge.tide.pools import PoolRow
-from prowbot.plugins.merge.tide.tasks import RecheckBlockers
+from prowbot.plugins.merge.blockers.halts import blocker_issues, refresh_blocker_issues
+from prowbot.plugins.merge.blockers.summary import Standing, tagged
+from prowbot.plugins.merge.candidates import AdvancePool, Candidate, Place
+from prowbot.plugins.merge.config.options import TIDE
+from prowbot.plugins.merge.tide.events import RecheckBlockers
+from prowbot.plugins.merge.tide.state import PoolRow
 
 PERIOD = timedelta(minutes=10)
 SWEEPS = WorkerPool("merge sweeps", size=2)
 OPEN_PLACES = [place for place in Place if place is not Place.GONE]
+
+handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +52,7 @@ class CheckHalts(Task, tag="tide.check_halts"):
         return self.repo
 
 
-@plugin.rule(on=ISSUES)
+@handlers.rule(on=ISSUES)
 async def watch_blocker_issue(ctx: Context) -> Effects:
     if not ((label := ctx.options(TIDE).blocker_label) and ctx.options(TIDE).queries_for(ctx.repo)):
         return
@@ -63,7 +64,7 @@ async def watch_blocker_issue(ctx: Context) -> Effects:
         yield SetTimer(f"halts {ctx.repo} again", ctx.now + READ_LAG, StartTask(CheckHalts(ctx.repo)))
 
 
-@plugin.listen(IssueRemoved)
+@handlers.listen(IssueRemoved)
 async def forget_blocker_issue(ctx: Context, event: IssueRemoved) -> Effects:
     if ctx.options(TIDE).blocker_label and ctx.options(TIDE).queries_for(ctx.repo):
         yield _check_halts_soon(ctx)
@@ -73,6 +74,7 @@ def _check_halts_soon(ctx: Context) -> SetTimer:
     return SetTimer(f"halts {ctx.repo}", ctx.now, StartTask(CheckHalts(ctx.repo)))
 
 
+@handlers.worker
 async def check_halts(ctx: TaskContext, task: CheckHalts) -> Effects:
     """Only those that nothing else blocks show the change, so it costs no request for the others."""
     repo = task.repo
@@ -85,6 +87,7 @@ async def check_halts(ctx: TaskContext, task: CheckHalts) -> Effects:
         yield Emit(ItemRef(repo, number), RecheckBlockers())
 
 
+@handlers.worker
 async def sweep_pools(ctx: TaskContext, task: SweepPools) -> Effects:
     candidates, busy = await ctx.query(partial(_unsettled, version=ctx.config.version))
     for each in candidates:
@@ -108,6 +111,5 @@ def _after_push(config: Config, push: PushWebhook) -> Task | None:
     return None if push.is_tag else AdvancePool(push.repo, push.branch)
 
 
-plugin.add_workers(check_halts, sweep_pools)
-plugin.after_push(_after_push)
-plugin.repeat(SweepPools(), every=lambda config: PERIOD if config.options(TIDE, "*").queries else None)
+handlers.after_push(_after_push)
+handlers.repeat(SweepPools(), every=lambda config: PERIOD if config.options(TIDE, "*").queries else None)

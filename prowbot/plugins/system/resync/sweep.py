@@ -22,8 +22,8 @@ from prowbot.model.effects import Effect
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.items import ItemRef, State, TextKind
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.merge.blockers.standing import Standing
-from prowbot.plugins.merge.merging.options import TIDE
+from prowbot.plugins.merge.blockers.summary import Standing
+from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.system.resync.branches import find_missed_postsubmits, moved_unheard, read_tips
 from prowbot.plugins.system.resync.choosing import Window, choose
 from prowbot.plugins.system.resync.cursors import Cursor, load_cursor

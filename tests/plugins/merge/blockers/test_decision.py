@@ -11,12 +11,12 @@ from prowbot.model.checks import Check, CheckState, MergeRules, Source
 from prowbot.model.items import Item, ItemRef, Pull, State
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.merge.blockers.checks import find_blockers
-from prowbot.plugins.merge.blockers.situation import Situation, Survey
-from prowbot.plugins.merge.merging.candidates import Candidate
-from prowbot.plugins.merge.merging.halts import Pause, blocking
-from prowbot.plugins.merge.merging.options import Query
-from prowbot.plugins.merge.merging.policy import ContextPolicy
+from prowbot.plugins.merge.blockers.finders import find_blockers
+from prowbot.plugins.merge.blockers.halts import Pause, blocking
+from prowbot.plugins.merge.blockers.merge_facts import Situation, Survey
+from prowbot.plugins.merge.candidates import Candidate
+from prowbot.plugins.merge.config.options import Query
+from prowbot.plugins.merge.requirements import ContextPolicy
 
 PUSHED = datetime(2026, 1, 1, tzinfo=UTC)
 PENDING, PASSED, FAILED = CheckState

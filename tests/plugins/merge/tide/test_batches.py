@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.merge.tide.pools import PoolEntry
+from prowbot.plugins.merge.tide.state import PoolEntry
 from tests.plugins.jobs.ci.jobs import job
 
 READY = "/lgtm\n/approve"

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import update
 
-from prowbot.plugins.merge.merging.candidates import Candidate
+from prowbot.plugins.merge.candidates import Candidate
 
 READY = "/lgtm\n/approve"
 

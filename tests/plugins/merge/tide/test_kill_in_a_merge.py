@@ -1,7 +1,7 @@
 """The real process, on the real clock."""
 
 from prowbot.db.tables import AuditRow, TaskRow
-from prowbot.plugins.merge.tide.pools import PoolEntry
+from prowbot.plugins.merge.tide.state import PoolEntry
 from tests.cli.test_serve import clock, server  # noqa: F401
 from tests.harness.databases import rows, until
 

@@ -15,8 +15,8 @@ from prowbot.engine.events.steps import CommandLine, Step
 from prowbot.engine.tasks import dead_letters
 from prowbot.model.events import EventOrder, Origin
 from prowbot.model.items import ItemRef
-from prowbot.plugins.merge.merging.candidates import Turn
-from prowbot.plugins.merge.tide.pools import PoolEntry
+from prowbot.plugins.merge.candidates import Turn
+from prowbot.plugins.merge.tide.state import PoolEntry
 from prowbot.queue import store
 from tests.harness.bot import Bot
 from tests.harness.databases import rows, until

@@ -1,5 +1,5 @@
 from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.merge.tide.pools import PoolEntry
+from prowbot.plugins.merge.tide.state import PoolEntry
 from tests.plugins.jobs.ci.jobs import job
 
 READY = "/lgtm\n/approve"

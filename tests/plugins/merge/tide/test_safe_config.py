@@ -5,8 +5,8 @@ import yaml
 
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import PLUGINS
-from prowbot.plugins.merge.merging.options import TIDE
-from prowbot.plugins.merge.merging.typos import find_typos
+from prowbot.plugins.merge.config.options import TIDE
+from prowbot.plugins.merge.config.typos import find_typos
 from tests.plugins.jobs.ci.jobs import job
 from tests.plugins.merge.tide.conftest import QUERY
 

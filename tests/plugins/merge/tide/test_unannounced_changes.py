@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from prowbot.plugins.merge.tide import tending
-from prowbot.plugins.merge.tide.pools import load_queue
+from prowbot.plugins.merge.tide import pool
+from prowbot.plugins.merge.tide.state import load_queue
 from tests.plugins.jobs.ci.jobs import job
 
 
@@ -42,7 +42,7 @@ async def test_a_job_that_ends_while_the_pool_is_tended_parks_nothing(queue, bot
     await queue(job("unit", always_run=True))
     pull = await erin.open_pull(repo)
     with monkeypatch.context() as patch:
-        patch.setattr(tending, "load_queue", as_before_the_job_ended)
+        patch.setattr(pool, "load_queue", as_before_the_job_ended)
         await alice.comment(pull, "/lgtm\n/approve")
 
     await bot.wait(minutes=15)

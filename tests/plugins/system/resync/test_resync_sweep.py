@@ -1,7 +1,7 @@
 import pytest
 
 from prowbot.db.tables import ItemRow
-from prowbot.plugins.merge.blockers.standing import Standing
+from prowbot.plugins.merge.blockers.summary import Standing
 from prowbot.plugins.review.entries import Entry
 from prowbot.plugins.system.resync import sweep
 

@@ -17,7 +17,7 @@ from prowbot.plugins.jobs.ci.pages.declaration import pages
 from prowbot.plugins.jobs.ci.pages.lists import conditions, search
 from prowbot.plugins.jobs.ci.results import as_defined_now
 from prowbot.plugins.jobs.ci.runs import FAILED, Run
-from prowbot.plugins.merge.merging.requirements import known_requirements
+from prowbot.plugins.merge.requirements import known_requirements
 
 MAX_OF_PULL = 200
 MAX_CHARTED = 1000

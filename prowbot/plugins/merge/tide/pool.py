@@ -3,22 +3,27 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from prowbot.engine.plugin.effects import Effects, Save, SetTimer, StartTask
+from prowbot.engine.plugin.declaration import Handlers
+from prowbot.engine.plugin.effects import Effects, Emit, Save, SetTimer, StartTask
 from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.items import ItemRef
-from prowbot.plugins.merge.merging.candidates import Candidate, Turn
-from prowbot.plugins.merge.merging.options import TIDE
-from prowbot.plugins.merge.merging.tasks import AdvancePool
-from prowbot.plugins.merge.tide import trials
-from prowbot.plugins.merge.tide.answers import hear_answer
-from prowbot.plugins.merge.tide.desk import Desk
-from prowbot.plugins.merge.tide.pools import Member, PoolRow, is_filling, load_pool, load_queue
-from prowbot.plugins.merge.tide.proofs import Combination, combine, results_of, runs_jobs
+from prowbot.model.markdown import code
+from prowbot.plugins.merge.candidates import AdvancePool, Candidate, Stage, Turn
+from prowbot.plugins.merge.config.options import TIDE
+from prowbot.plugins.merge.tide import rounds
+from prowbot.plugins.merge.tide.combinations import Combination, combine, results_of, runs_jobs
+from prowbot.plugins.merge.tide.events import MergeEnded
+from prowbot.plugins.merge.tide.merger import merged_as
+from prowbot.plugins.merge.tide.pool_update import TICKET_GRACE, Desk
+from prowbot.plugins.merge.tide.state import Deed, Member, PoolRow, Ticket, is_filling, load_pool, load_queue
 
 MAX_BATCH = 50
 FILL_WAIT = timedelta(seconds=2)
+RESTS = tuple(timedelta(seconds=seconds) for seconds in (0, 2, 5, 15, 30))  # after each miss
+handlers = Handlers()
 
 
+@handlers.worker
 async def tend_pool(ctx: TaskContext, task: AdvancePool) -> Effects:
     before = await ctx.query(lambda connection: load_pool(connection, task.repo, task.branch), indexed=True)
     # The answer is read before the queue, so that the queue shows whatever the answer has changed.
@@ -47,18 +52,58 @@ async def tend_pool(ctx: TaskContext, task: AdvancePool) -> Effects:
         yield effect
 
 
+async def hear_answer(desk: Desk, ticket: Ticket, turn: Turn | None) -> None:
+    if (not turn or turn.stage is Stage.MERGING) and desk.ctx.now < ticket.expires_at + TICKET_GRACE:
+        return
+    if turn and turn.stage is Stage.MERGING:
+        turn = await _find_out(desk, ticket, turn)
+
+    misses = desk.pool.misses
+    desk.pool = replace(desk.pool, ticket=None, misses=0)
+    if not turn:
+        desk.note(Deed.PARKED, [ticket.number], "Its events are not being handled.")
+        desk.skip(ticket.number)
+    elif turn.refusal:
+        desk.note(Deed.PARKED, [ticket.number], f"GitHub refused the merge: {code(turn.refusal)}.")
+    elif turn.merge_sha:
+        desk.note(Deed.MERGED, [ticket.number], f"As {code(turn.merge_sha[:12])}.")
+        desk.skip(ticket.number)
+        await rounds.after_merge(desk, ticket.number, turn.merge_sha)
+    else:
+        _count_miss(desk, ticket, misses)
+
+
+async def _find_out(desk: Desk, ticket: Ticket, turn: Turn) -> Turn:
+    """It is too late for the merge to be sent, and its result has not been heard."""
+    ref = ItemRef(desk.task.repo, ticket.number)
+    commit = await merged_as(desk.ctx, ref, ticket.head_sha)
+    ending = MergeEnded(ticket=ticket.id, head_sha=ticket.head_sha, base_ref=desk.task.branch, merge_sha=commit)
+    desk.effects.append(Emit(ref, ending))
+    return replace(turn, merge_sha=commit)
+
+
+def _count_miss(desk: Desk, ticket: Ticket, earlier: int) -> None:
+    """It would get the same ticket again at once. Meanwhile it keeps its place, so that a batch that passed stands."""
+    unchanged = [each for each in desk.queue if (each.number, each.serial) == (ticket.number, ticket.serial)]
+    if unchanged and earlier < len(RESTS):
+        desk.pool = replace(desk.pool, misses=earlier + 1, rests_until=desk.ctx.now + RESTS[earlier])
+    elif unchanged:
+        why = f"{earlier + 1} tries in a row to merge it came to nothing."
+        desk.park(unchanged[0], why, "See whether GitHub is working.")
+
+
 async def _go_on(desk: Desk) -> None:
     ctx, repo = desk.ctx, desk.task.repo
     if desk.options.status_only or not ctx.config.options(TIDE, repo).queries_for(repo):
         desk.queued = []
     if not runs_jobs(ctx, repo):
-        await trials.drop(desk, "There are no jobs any more.")
+        await rounds.drop(desk, "There are no jobs any more.")
         if ready := [candidate for candidate in desk.queue if candidate.is_clear]:
             desk.give_ticket(ready[0], None, "no job of ours is needed")
         return
 
     tip = await ctx.reader(repo).contents.tip(desk.task.branch) if desk.queue else None
-    await trials.follow(desk, tip)
+    await rounds.follow(desk, tip)
     trial = desk.pool.trial
     if not tip or desk.pool.ticket or (trial and trial.runs):
         return
@@ -79,7 +124,7 @@ async def _merge_what_is_proven(desk: Desk, tip: str) -> None:
         if runs := await desk.runs_of(Member.of(candidate), base):
             combination = await _combine(desk, [candidate], tip)
             if combination.members and results_of((job.name for job in combination.jobs), runs).passed:
-                desk.give_ticket(candidate, base, trials.proof_on(base))
+                desk.give_ticket(candidate, base, rounds.proof_on(base))
                 return
 
 
@@ -99,9 +144,9 @@ async def _test(desk: Desk, chosen: list[Candidate], tip: str) -> None:
     combination = await _combine(desk, await _without_sticky_overrides(desk, chosen), tip)
     members = combination.members
     if len(members) > 1 and combination.jobs:
-        await trials.start_batch(desk, members, combination.jobs, tip)
+        await rounds.start_batch(desk, members, combination.jobs, tip)
     elif members:
-        await trials.start_retest(desk, members[0], combination.jobs, tip)
+        await rounds.start_retest(desk, members[0], combination.jobs, tip)
 
 
 async def _without_sticky_overrides(desk: Desk, chosen: list[Candidate]) -> list[Candidate]:

@@ -1,6 +1,6 @@
 """Where each pull request stands in its merge queue. Only its own lane writes these rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 from functools import partial
@@ -10,6 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record, load_records
 from prowbot.engine.plugin.context import Context
+from prowbot.engine.tasks.task import Task, WorkerPool
 
 
 class Place(StrEnum):
@@ -84,3 +85,17 @@ async def candidate_of(ctx: Context) -> Candidate:
 
 def newcomer(ctx: Context) -> Candidate:
     return Candidate(base_ref=ctx.pull.base_ref, head_sha=ctx.pull.head_sha, head_seen_at=ctx.now)
+
+
+@dataclass(frozen=True, slots=True)
+class AdvancePool(Task, tag="tide.advance_pool"):
+    """Take the next step for one branch, whatever that is."""
+
+    repo: str
+    branch: str
+
+    pool = WorkerPool("merge pools", size=4)
+
+    @property
+    def lane(self) -> str:
+        return f"{self.repo} {self.branch}"

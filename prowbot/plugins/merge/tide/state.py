@@ -13,7 +13,7 @@ from prowbot.db.prepared import Prepared
 from prowbot.db.records import Record
 from prowbot.db.tables import TaskRow
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.merge.merging.candidates import Candidate, Place
+from prowbot.plugins.merge.candidates import Candidate, Place
 
 MAX_CONSIDERED = 200  # of a queue's front
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from prowbot.model.markdown import code, code_listing, count, listing
-from prowbot.plugins.merge.blockers import queries, testing
+from prowbot.plugins.merge.blockers import jobs_and_checks, queries
 from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
 from prowbot.plugins.merge.blockers.labels import HOLD, about_unwanted
+from prowbot.plugins.merge.blockers.merge_facts import Situation
 from prowbot.plugins.merge.blockers.shared_head import held_back_statuses
-from prowbot.plugins.merge.blockers.situation import Situation
 
 _ORDER = list(Kind)
 
@@ -22,11 +22,11 @@ def find_blockers(situation: Situation) -> tuple[Blocker, ...]:
         _methods,
         queries.unmet,
         _change_requests,
-        testing.our_runs,
-        testing.owed_jobs,
-        testing.other_checks,
-        testing.absent_checks,
-        testing.silence,
+        jobs_and_checks.our_runs,
+        jobs_and_checks.owed_jobs,
+        jobs_and_checks.other_checks,
+        jobs_and_checks.absent_checks,
+        jobs_and_checks.silence,
         _halts,
         _stack,
         _githubs_queue,

@@ -4,13 +4,15 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context
 from prowbot.model.events import ReviewDismissed, Reviewed
 from prowbot.model.items import ReviewState
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.merge.merging.candidates import Candidate
+from prowbot.plugins.merge.candidates import Candidate
+from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.ledger import entries_of, in_order
 
@@ -96,3 +98,15 @@ def _approved_by_command(request: Review, ledger: Sequence[Entry]) -> bool:
 def _stored(ctx: Context, candidate: Candidate) -> Reviews:
     reviews: Reviews = from_json(candidate.reviews, Reviews) if candidate.reviews else ()
     return tuple(replace(each, reviewer=ctx.accounts.login_of(each.reviewer, each.reviewer_id)) for each in reviews)
+
+
+def asks_for_reviews(ctx: Context) -> bool:
+    return any(query.review_approved_required for query in ctx.options(TIDE).queries_for(ctx.repo))
+
+
+async def reviews_approve(ctx: Context, candidate: Candidate, afresh: bool = False) -> bool:
+    """Go by GitHub's decision. Where the branch requires no reviews it makes none, and one writer's approval counts."""
+    read = ctx.cache.fresh if afresh else ctx.cache.recent
+    key = f"review decision {ctx.item.ref} {ctx.revision}"
+    decision = await read(key, bool | None, partial(ctx.github.merging.reviews_approve, ctx.item.ref.number))
+    return await is_approved_by_writer(ctx, candidate, afresh) if decision is None else decision

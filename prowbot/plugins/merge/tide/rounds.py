@@ -12,15 +12,11 @@ from prowbot.model.markdown import code, code_listing, listing
 from prowbot.model.runs import Checkout, JobKind, PullToTest, RunState
 from prowbot.plugins.jobs.ci.running import RunProgressed, new_run, news_of
 from prowbot.plugins.jobs.ci.runs import Run, find_run
-from prowbot.plugins.merge.merging.candidates import Candidate
-from prowbot.plugins.merge.tide.desk import Desk
-from prowbot.plugins.merge.tide.pools import Deed, Member, Trial, load_queue
-from prowbot.plugins.merge.tide.proofs import is_merge_of, results_of
-from prowbot.plugins.merge.tide.tasks import FailedInBatch, RetestOnBase
-
-
-def proof_on(base_sha: str | None) -> str:
-    return f"the jobs that it needs have passed{f' on {base_sha[:12]}' if base_sha else ''}"
+from prowbot.plugins.merge.candidates import Candidate
+from prowbot.plugins.merge.tide.combinations import is_merge_of, results_of
+from prowbot.plugins.merge.tide.events import FailedInBatch, RetestOnBase
+from prowbot.plugins.merge.tide.pool_update import Desk
+from prowbot.plugins.merge.tide.state import Deed, Member, Trial, load_queue
 
 
 async def start_batch(desk: Desk, members: Sequence[Candidate], jobs: Sequence[Job], tip: str) -> None:
@@ -32,6 +28,16 @@ async def start_batch(desk: Desk, members: Sequence[Candidate], jobs: Sequence[J
         desk.effects += [Save(replace(run, kind=JobKind.BATCH, context=None, head_sha=None), ref=desk.ref), start]
         runs.append(run.run)
     _begin(desk, members, jobs, tip, runs)
+
+
+async def _to_test(desk: Desk, candidate: Candidate) -> PullToTest:
+    state = await desk.ctx.query(partial(load_state, ref=ItemRef(candidate.repo, candidate.number)))
+    assert state
+    item = state.snapshot.item
+    head_ref = item.pull.head_ref if item.pull else ""
+    return PullToTest(
+        number=candidate.number, sha=candidate.head_sha, author=item.author, title=item.title, head_ref=head_ref
+    )
 
 
 async def start_retest(desk: Desk, candidate: Candidate, jobs: Sequence[Job], tip: str) -> None:
@@ -57,31 +63,24 @@ async def _has_changed(desk: Desk, candidate: Candidate) -> bool:
     return not any((each.number, each.serial) == (candidate.number, candidate.serial) for each in queued)
 
 
+def _begin(desk: Desk, members: Sequence[Candidate], jobs: Sequence[Job], tip: str, runs: Sequence[str]) -> None:
+    now = desk.ctx.now
+    trial = Trial(
+        members=tuple(map(Member.of, members)),
+        base_sha=tip,
+        jobs=tuple(job.name for job in jobs),
+        runs=tuple(runs),
+        started_at=now,
+        deadline=now + desk.options.check_timeout + max(job.timeout for job in jobs),
+    )
+    desk.pool = replace(desk.pool, trial=trial)
+    narrowing = ", to find what failed a batch" if desk.pool.suspects else ""
+    desk.note(Deed.TESTING, (member.number for member in members), f"On {code(tip[:12])}{narrowing}.", runs)
+
+
 async def follow(desk: Desk, tip: str | None) -> None:
     if trial := desk.pool.trial:
         await (_follow_batch if trial.runs else _follow_retest)(desk, trial, tip)
-
-
-async def after_merge(desk: Desk, number: int, merge_sha: str) -> None:
-    """GitHub merges onto whatever the branch holds, so the rest of a batch goes on only from the files foreseen."""
-    trial = desk.pool.trial
-    if not (trial and trial.members[0].number == number):
-        return
-    merged, *rest = trial.members
-    desk.pool = replace(desk.pool, trial=replace(trial, members=tuple(rest), base_sha=merge_sha) if rest else None)
-    if rest and not await is_merge_of(desk.ctx, desk.task, merge_sha, trial.base_sha, merged):
-        await drop(desk, "The branch moved.")
-
-
-async def drop(desk: Desk, why: str, deed: Deed = Deed.DROPPED) -> None:
-    if not (trial := desk.pool.trial):
-        return
-    for run in await _batch_runs(desk, trial):
-        if not run.state.is_final:
-            ending = RunProgressed(run=run.run, state=RunState.ABORTED, at=desk.ctx.now, reason="Its batch has ended.")
-            desk.effects.append(news_of(desk.ref, ending))
-    desk.note(deed, (member.number for member in trial.members), why, trial.runs)
-    desk.pool = replace(desk.pool, trial=None)
 
 
 async def _follow_batch(desk: Desk, trial: Trial, tip: str | None) -> None:
@@ -132,29 +131,30 @@ async def _follow_retest(desk: Desk, trial: Trial, tip: str | None) -> None:
         desk.park(queued[0], f"{late} did not end in time.", "See whether the runner is working.")
 
 
-def _begin(desk: Desk, members: Sequence[Candidate], jobs: Sequence[Job], tip: str, runs: Sequence[str]) -> None:
-    now = desk.ctx.now
-    trial = Trial(
-        members=tuple(map(Member.of, members)),
-        base_sha=tip,
-        jobs=tuple(job.name for job in jobs),
-        runs=tuple(runs),
-        started_at=now,
-        deadline=now + desk.options.check_timeout + max(job.timeout for job in jobs),
-    )
-    desk.pool = replace(desk.pool, trial=trial)
-    narrowing = ", to find what failed a batch" if desk.pool.suspects else ""
-    desk.note(Deed.TESTING, (member.number for member in members), f"On {code(tip[:12])}{narrowing}.", runs)
+async def after_merge(desk: Desk, number: int, merge_sha: str) -> None:
+    """GitHub merges onto whatever the branch holds, so the rest of a batch goes on only from the files foreseen."""
+    trial = desk.pool.trial
+    if not (trial and trial.members[0].number == number):
+        return
+    merged, *rest = trial.members
+    desk.pool = replace(desk.pool, trial=replace(trial, members=tuple(rest), base_sha=merge_sha) if rest else None)
+    if rest and not await is_merge_of(desk.ctx, desk.task, merge_sha, trial.base_sha, merged):
+        await drop(desk, "The branch moved.")
 
 
-async def _to_test(desk: Desk, candidate: Candidate) -> PullToTest:
-    state = await desk.ctx.query(partial(load_state, ref=ItemRef(candidate.repo, candidate.number)))
-    assert state
-    item = state.snapshot.item
-    head_ref = item.pull.head_ref if item.pull else ""
-    return PullToTest(
-        number=candidate.number, sha=candidate.head_sha, author=item.author, title=item.title, head_ref=head_ref
-    )
+async def drop(desk: Desk, why: str, deed: Deed = Deed.DROPPED) -> None:
+    if not (trial := desk.pool.trial):
+        return
+    for run in await _batch_runs(desk, trial):
+        if not run.state.is_final:
+            ending = RunProgressed(run=run.run, state=RunState.ABORTED, at=desk.ctx.now, reason="Its batch has ended.")
+            desk.effects.append(news_of(desk.ref, ending))
+    desk.note(deed, (member.number for member in trial.members), why, trial.runs)
+    desk.pool = replace(desk.pool, trial=None)
+
+
+def proof_on(base_sha: str | None) -> str:
+    return f"the jobs that it needs have passed{f' on {base_sha[:12]}' if base_sha else ''}"
 
 
 async def _batch_runs(desk: Desk, trial: Trial) -> list[Run]:

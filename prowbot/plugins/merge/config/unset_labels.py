@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from prowbot.config import Config, entries_for, for_repo
-from prowbot.plugins.merge.merging.options import TIDE
+from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.merge.merging.setters import SETTER
 from prowbot.plugins.shared.restricted_labels import OPTIONS as LABELS
 from prowbot.plugins.triage.require_matching_label import REQUIREMENTS

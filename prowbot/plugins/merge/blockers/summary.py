@@ -1,17 +1,21 @@
 """One row for each pull request, by which the dashboard finds it and says what blocks it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import JSON, ColumnElement, Index, PrimaryKeyConstraint, Text, cast, select, text
+from sqlalchemy import JSON, ColumnElement, Index, PrimaryKeyConstraint, Row, Text, cast, select, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.records import Record
 from prowbot.db.statements import contains_text
 from prowbot.db.tables import DeadLetterRow
+from prowbot.engine.state.item_state import ItemState
 from prowbot.model.items import Item, State
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
+from prowbot.plugins.merge.blockers.finders import troubles
 
 READY = "none"  # in place of a kind of blocker
 
@@ -71,3 +75,29 @@ def blocked_by(kind: str) -> ColumnElement[bool]:
 
 def _line(sort: str, name: str) -> str:
     return f"\t{sort}:{name.lower()}\n"
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    state: ItemState
+    item: Item
+    blockers: tuple[Blocker, ...]
+
+    @classmethod
+    def of(cls, row: Row[*tuple[Any, ...]]) -> "Found":
+        state: ItemState = from_json(row.state_json, ItemState)
+        item = state.snapshot.item
+        if row.labels is not None:
+            item = replace(item, labels=frozenset(row.labels))
+        return cls(state, item, read_blockers(row.blockers or "[]"))
+
+    def with_troubles(self, dead_letters: int) -> "Found":
+        """These may be the very reason that the rules have not run, so the row cannot be trusted for them."""
+        if self.item.state is not State.OPEN:
+            return self
+        others = [blocker for blocker in self.blockers if blocker.kind is not Kind.STUCK]
+        return replace(self, blockers=(*troubles(tuple(self.state.retries), dead_letters), *others))
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return list(dict.fromkeys(blocker.kind for blocker in self.blockers))

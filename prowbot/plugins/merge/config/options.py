@@ -2,26 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import timedelta
 from functools import cached_property, lru_cache
 from typing import Annotated, Literal, Self, cast, get_args
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from prowbot.config import ByScope, Config, Options, Scopes, Shared, for_name, for_repo, names_repo
+from prowbot.config import ByScope, Config, Layered, Options, Scopes, Shared, for_name, for_repo, names_repo
 from prowbot.config.annotations import keys_of
 from prowbot.config.reader import Node, Reader, UnknownKey, did_you_mean
 from prowbot.config.scopes import EVERYWHERE, scopes_of
 from prowbot.config.sections import read_org_or_repo
 from prowbot.config.templates import warn_of_unknown_fields
+from prowbot.formats.durations import Duration
 from prowbot.formats.patterns import Pattern
 from prowbot.formats.problems import Problem
 from prowbot.formats.templates import Template
 from prowbot.formats.yaml import YamlMap
-from prowbot.plugins.merge.merging.commit_fields import example_fields
-from prowbot.plugins.merge.merging.contexts import AllContexts, warn_of_conflicts
+from prowbot.model.items import Item
+from prowbot.plugins.merge.config.commit_fields import commit_fields, example_fields
+from prowbot.plugins.merge.config.contexts import AllContexts, warn_of_conflicts
+from prowbot.plugins.merge.config.typos import could_restrict, find_typos, note_full_names
 from prowbot.plugins.merge.merging.setters import meant_label
-from prowbot.plugins.merge.merging.typos import could_restrict, find_typos, note_full_names
 from prowbot.plugins.review.options import REVIEW
+
+CONTEXT = "tide"
 
 Method = Literal["merge", "squash", "rebase"]
 
@@ -149,6 +154,37 @@ class TideOptions(Options):
         yield from of_org
 
 
+class MergeOptions(Options):
+    status_only: bool = False
+    """Report the blockers in the `tide` status, and leave the merge button to people."""
+    non_blocking_labels: tuple[str, ...] = ()
+    """`do-not-merge/` labels that block only where a query lists them under `missingLabels`. A hold always blocks."""
+    retest_on_new_base: bool = True
+    """Required jobs must have passed on the base branch's present tip. If false, a pass on the head is enough."""
+    settle_time: Duration = timedelta(minutes=1)
+    """How long checks are given to appear on a new head. Nothing merges sooner, whatever has passed."""
+    check_timeout: Duration = timedelta(hours=4)
+    """How long another system's check may stay pending or absent, or a job wait to start, before it counts as hung."""
+
+
+def methods_by_label(tide: TideOptions, item: Item) -> dict[str, str]:
+    """The labels among the item's that ask for a method, with that method."""
+    labels = {tide.squash_label: "squash", tide.rebase_label: "rebase", tide.merge_label: "merge"}
+    return {label: method for label, method in labels.items() if label and item.has_label(label)}
+
+
+def method_of(tide: TideOptions, item: Item) -> str:
+    assert item.pull
+    return next(iter(methods_by_label(tide, item).values()), tide.method_for(item.ref.repo, item.pull.base_ref))
+
+
+def commit_message(tide: TideOptions, item: Item) -> tuple[str | None, str | None]:
+    """Return the title and the body, where None leaves a part to GitHub. Raises TemplateError."""
+    template, values = tide.template_for(item.ref.repo), commit_fields(item)
+    title, body = (part.render(values) if part else None for part in (template.title, template.body))
+    return title or None, body
+
+
 class TideSection(Shared[TideOptions]):
     def read(self, node: Node, reader: Reader) -> dict[str, TideOptions]:
         tidied = reader.tidy(node, TideOptions)
@@ -241,3 +277,6 @@ def _check_method(node: Node, reader: Reader, depth: int) -> None:
 
 
 TIDE = TideSection("tide", TideOptions, file="config.yaml")
+
+
+MERGE = Layered("merge", MergeOptions)

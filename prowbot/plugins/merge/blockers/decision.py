@@ -12,24 +12,25 @@ from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context, fact
 from prowbot.model.errors import Forbidden
 from prowbot.model.repos import owner_of
-from prowbot.plugins.jobs.ci.outside_checks import outside_checks
+from prowbot.plugins.jobs.ci.outside_checks import outside_checks, refresh_checks
 from prowbot.plugins.jobs.ci.ownership import lines_left_behind
 from prowbot.plugins.jobs.ci.results import counted_runs, has_been_tested, runs_jobs, standing_overrides
 from prowbot.plugins.jobs.trigger.trust import has_jobs, pull_is_trusted, testing_of
 from prowbot.plugins.merge.blockers.blocker import Blocker
-from prowbot.plugins.merge.blockers.checks import find_blockers
+from prowbot.plugins.merge.blockers.finders import find_blockers
+from prowbot.plugins.merge.blockers.halts import Pause, blocker_issues, blocking, load_pause
+from prowbot.plugins.merge.blockers.merge_facts import Situation, Survey
+from prowbot.plugins.merge.blockers.reviews import (
+    asks_for_reviews,
+    reviews_approve,
+    standing_requests,
+    with_past_reviews,
+)
 from prowbot.plugins.merge.blockers.shared_head import with_shared_head
-from prowbot.plugins.merge.blockers.situation import Situation, Survey
-from prowbot.plugins.merge.blockers.survey import reviews_approve
-from prowbot.plugins.merge.merging.candidates import candidate_of, newcomer
-from prowbot.plugins.merge.merging.change_requests import standing_requests, with_past_reviews
-from prowbot.plugins.merge.merging.halts import Pause, blocker_issues, blocking, load_pause
-from prowbot.plugins.merge.merging.methods import methods_by_label
-from prowbot.plugins.merge.merging.options import TIDE
-from prowbot.plugins.merge.merging.policy import context_policy
-from prowbot.plugins.merge.merging.requirements import presubmits_of, requirements_of
-from prowbot.plugins.merge.merging.settings import MERGE
-from prowbot.plugins.merge.merging.typos import find_typos
+from prowbot.plugins.merge.candidates import candidate_of, newcomer
+from prowbot.plugins.merge.config.options import MERGE, TIDE, methods_by_label
+from prowbot.plugins.merge.config.typos import find_typos
+from prowbot.plugins.merge.requirements import context_policy, presubmits_of, refresh_requirements, requirements_of
 from prowbot.plugins.review.approve.verdict import KeptVerdict
 from prowbot.plugins.review.entries import Kind
 from prowbot.plugins.review.ledger import standing
@@ -52,10 +53,6 @@ async def decide(ctx: Context) -> Decision:
         situation = await _with_all_reviews(ctx, await with_shared_head(ctx, await _surveyed(ctx, situation)))
         blockers = find_blockers(situation)
     return Decision(situation, blockers)
-
-
-def asks_for_reviews(ctx: Context) -> bool:
-    return any(query.review_approved_required for query in ctx.options(TIDE).queries_for(ctx.repo))
 
 
 async def _from_records(ctx: Context) -> Situation:
@@ -163,3 +160,7 @@ async def _with_all_reviews(ctx: Context, situation: Situation) -> Situation:
 
 async def may_run(ctx: Context) -> bool:
     return await has_been_tested(ctx) or (await testing_of(ctx)).author_trusted or await pull_is_trusted(ctx)
+
+
+async def survey_afresh(ctx: Context) -> None:
+    await asyncio.gather(refresh_checks(ctx), refresh_requirements(ctx))

@@ -8,10 +8,12 @@ from prowbot.model.checks import Check, CheckState, Source
 from prowbot.model.markdown import code
 from prowbot.model.runs import RunState
 from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
-from prowbot.plugins.merge.blockers.situation import Situation
-from prowbot.plugins.merge.blockers.terraform import is_terraform, terraform_blocker
-from prowbot.plugins.merge.merging.requirements import NO_RULES, Requirements
-from prowbot.plugins.merge.merging.settings import CONTEXT
+from prowbot.plugins.merge.blockers.merge_facts import Situation
+from prowbot.plugins.merge.config.options import CONTEXT
+from prowbot.plugins.merge.requirements import NO_RULES, Requirements
+
+PLAN = "terraform/plan"
+APPLY = "terraform/apply"
 
 
 def our_runs(situation: Situation) -> Iterator[Blocker]:
@@ -58,6 +60,22 @@ def other_checks(situation: Situation) -> Iterator[Blocker]:
             yield Blocker(Kind.FAILING, f"{name} failed.", "Push a fix, or run it again.", link=check.url)
         else:
             yield _waiting(situation, f"{name} has not finished", check.at, check.url)
+
+
+def is_terraform(situation: Situation, check: Check) -> bool:
+    return "terraform" in situation.plugins and check.name in (PLAN, APPLY)
+
+
+def terraform_blocker(situation: Situation, check: Check) -> Blocker:
+    name = code(check.name)
+    if check.state is CheckState.FAILED:
+        remedy = "Read the Terraform comment, then plan again."
+        return Blocker(Kind.FAILING, f"{name} failed.", remedy, "/terraform plan", check.url)
+    if any(other.name == PLAN and other.state is CheckState.PASSED for other in situation.checks):
+        remedy = "Once this is approved, an approver of the projects applies the plans."
+        return Blocker(Kind.CHECKING, f"{name} waits for an apply.", remedy, "/terraform apply", check.url)
+    remedy = "The Terraform comment says whether one is running, needs a lock or has to be asked for."
+    return Blocker(Kind.CHECKING, f"{name} waits for a plan.", remedy, link=check.url)
 
 
 def absent_checks(situation: Situation) -> Iterator[Blocker]:

@@ -5,7 +5,7 @@ from pydantic import Field
 from prowbot.config import ByScope, Options, Shared, for_name
 from prowbot.config.jobs import Jobs
 from prowbot.config.reader import Node, Reader
-from prowbot.plugins.merge.merging.typos import note_full_names
+from prowbot.plugins.merge.config.typos import note_full_names
 
 
 class StatusChecks(Options):

@@ -10,12 +10,11 @@ from prowbot.model.checks import Check, MergeRules
 from prowbot.model.items import Item, Pull
 from prowbot.owners import Status
 from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.merge.merging.candidates import Candidate
-from prowbot.plugins.merge.merging.change_requests import Review
-from prowbot.plugins.merge.merging.halts import Pause
-from prowbot.plugins.merge.merging.options import Query
-from prowbot.plugins.merge.merging.policy import ContextPolicy
-from prowbot.plugins.merge.merging.settings import MergeOptions
+from prowbot.plugins.merge.blockers.halts import Pause
+from prowbot.plugins.merge.blockers.reviews import Review
+from prowbot.plugins.merge.candidates import Candidate
+from prowbot.plugins.merge.config.options import MergeOptions, Query
+from prowbot.plugins.merge.requirements import ContextPolicy
 from prowbot.plugins.review.approve.verdict import Verdict
 from prowbot.plugins.review.entries import Entry
 

@@ -11,12 +11,11 @@ from prowbot.model.effects import Effect
 from prowbot.model.items import ItemRef
 from prowbot.plugins.jobs.ci.results import as_defined_now
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, newest
-from prowbot.plugins.merge.merging.candidates import Candidate
-from prowbot.plugins.merge.merging.requirements import presubmits_of
-from prowbot.plugins.merge.merging.settings import MERGE, MergeOptions
-from prowbot.plugins.merge.merging.tasks import AdvancePool
-from prowbot.plugins.merge.tide.pools import Deed, Member, Pool, PoolEntry, Skip, Ticket
-from prowbot.plugins.merge.tide.tasks import MergePermitted, SetAside
+from prowbot.plugins.merge.candidates import AdvancePool, Candidate
+from prowbot.plugins.merge.config.options import MERGE, MergeOptions
+from prowbot.plugins.merge.requirements import presubmits_of
+from prowbot.plugins.merge.tide.events import MergePermitted, SetAside
+from prowbot.plugins.merge.tide.state import Deed, Member, Pool, PoolEntry, Skip, Ticket
 
 TICKET_LIFE = timedelta(minutes=2)
 TICKET_GRACE = timedelta(minutes=1)  # for clocks that differ

@@ -12,10 +12,9 @@ from prowbot.model.markdown import code, code_listing
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.runs import Run
 from prowbot.plugins.jobs.trigger.preparing import jobs_at
-from prowbot.plugins.merge.merging.candidates import Candidate
-from prowbot.plugins.merge.merging.requirements import read_requirements
-from prowbot.plugins.merge.merging.tasks import AdvancePool
-from prowbot.plugins.merge.tide.pools import Member
+from prowbot.plugins.merge.candidates import AdvancePool, Candidate
+from prowbot.plugins.merge.requirements import read_requirements
+from prowbot.plugins.merge.tide.state import Member
 from prowbot.plugins.shared.mirroring import open_mirror
 
 

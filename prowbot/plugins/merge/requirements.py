@@ -13,13 +13,54 @@ from prowbot.config import Config
 from prowbot.config.jobs import Job
 from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.state.cache import Cache
+from prowbot.formats.patterns import Pattern
 from prowbot.github import Reader
 from prowbot.model.checks import Check, CheckState, MergeRules, Source
-from prowbot.plugins.merge.merging.policy import ContextPolicy, context_policy
-from prowbot.plugins.merge.merging.settings import CONTEXT
+from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
+from prowbot.plugins.merge.config.options import CONTEXT, TIDE
 
 MAX_AGE = timedelta(minutes=10)  # of our copy of what GitHub requires
 NO_RULES = MergeRules()
+
+
+@dataclass(frozen=True, slots=True)
+class ContextPolicy:
+    required: frozenset[str] = frozenset()
+    required_if_present: frozenset[str] = frozenset()
+    optional: frozenset[str] = frozenset()
+    optional_patterns: tuple[Pattern, ...] = ()
+    skip_unknown: bool = False
+    requires_manual_jobs: bool = False  # `require_manually_triggered_jobs`, under `from-branch-protection`
+
+    def is_optional(self, name: str) -> bool:
+        """Whether the config calls it optional. Required wins, and `skip_unknown` is left to the caller."""
+        if name in self.required or name in self.required_if_present:
+            return False
+        return name in self.optional or any(pattern.search(name) for pattern in self.optional_patterns)
+
+
+def context_policy(config: Config, repo: str, branch: str) -> ContextPolicy:
+    """Lists add up from the top to the branch, and the narrowest switch wins."""
+    levels = config.options(TIDE, repo).context_options.levels(repo, branch)
+    required = frozenset(name for level in levels for name in level.required_contexts)
+    requires_manual_jobs = False
+    if _narrowest([level.from_branch_protection for level in levels]):
+        protection = config.options(BRANCH_PROTECTION, repo)
+        required |= protection.contexts(repo, branch, config.jobs)
+        requires_manual_jobs = protection.requires_manual_jobs(repo, branch)
+
+    return ContextPolicy(
+        required=required,
+        required_if_present=frozenset(name for level in levels for name in level.required_if_present) - required,
+        optional=frozenset(name for level in levels for name in level.optional_contexts),
+        optional_patterns=tuple(pattern for level in levels for pattern in level.optional_patterns),
+        skip_unknown=_narrowest([level.skip_unknown for level in levels]),
+        requires_manual_jobs=requires_manual_jobs,
+    )
+
+
+def _narrowest(switches: list[bool | None]) -> bool:
+    return next((switch for switch in reversed(switches) if switch is not None), False)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,9 @@
 """What a pool and its pull requests say to each other, and the slow work of both."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from prowbot.config.jobs import Job
-from prowbot.engine.plugin.effects import Emit
-from prowbot.engine.tasks.task import ItemTask, WorkerPool
-from prowbot.model.effects import Effect
 from prowbot.model.events import Event
 
 
@@ -25,22 +21,6 @@ class MergePermitted(Event, tag="tide.merge_permitted"):
     bug: str | None = None  # the bug that has been asked about since the ticket was given
     bug_standing: str | None = None  # what that read found
     bug_failed: bool = False  # Bugzilla gave no answer
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RereadBug(ItemTask, tag="tide.reread_bug"):
-    """Read the pull request's bug, and then hand its ticket back to it."""
-
-    ticket: MergePermitted | None = None  # there is none where people merge
-
-    pool = WorkerPool("bug rereads", size=4)
-
-    @property
-    def lane(self) -> str:
-        return str(self.ref)
-
-    def given_up(self, cause: str) -> Sequence[Effect]:
-        return [Emit(self.ref, replace(self.ticket, bug_failed=True))] if self.ticket else []
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -78,33 +58,3 @@ class MergeEnded(Event, tag="tide.merge_ended"):
     base_ref: str
     merge_sha: str | None = None
     refusal: str | None = None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class MergePull(ItemTask, tag="tide.merge_pull"):
-    ticket: str
-    head_sha: str
-    base_ref: str
-    method: str
-    title: str | None
-    message: str | None
-    decided_at: datetime
-    status_url: str | None  # given where GitHub requires our status, which must then be there first
-
-    pool = WorkerPool("merges", size=4)
-
-    @property
-    def lane(self) -> str:
-        return str(self.ref)
-
-    def ended(self, merge_sha: str | None = None, refusal: str | None = None) -> Emit:
-        ending = MergeEnded(
-            ticket=self.ticket, head_sha=self.head_sha, base_ref=self.base_ref, merge_sha=merge_sha, refusal=refusal
-        )
-        return Emit(self.ref, ending)
-
-    def given_up(self, cause: str) -> Sequence[Effect]:
-        return [self.ended(refusal=cause)]
-
-    def in_shadow(self) -> Sequence[Effect]:
-        return [self.ended()]

@@ -1,0 +1,1 @@
+"""The config sections that govern merging, and the checks of those sections."""

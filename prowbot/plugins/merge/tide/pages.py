@@ -1,0 +1,280 @@
+"""The merge queue on the dashboard."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from aiohttp import web
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    SQLColumnExpression,
+    case,
+    delete,
+    func,
+    literal,
+    select,
+    tuple_,
+    union_all,
+)
+
+from prowbot.dashboard import Access, ActionResult, Alert, Listing, Nav, PageRequest, Pages, View
+from prowbot.dashboard.paging import PAGE_SIZE
+from prowbot.dashboard.request import MAX_PARAMETER, REPO
+from prowbot.db.records import Record, load_records
+from prowbot.db.statements import upsert
+from prowbot.db.tables import AuditRow, ItemRow
+from prowbot.engine.shadow.options import is_shadowed
+from prowbot.model.items import Item, ItemRef, State
+from prowbot.model.markdown import code, count
+from prowbot.model.stored import from_json
+from prowbot.plugins.jobs.ci.pages.access import visible_runs
+from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, newest
+from prowbot.plugins.merge.blockers.halts import Pause, load_pause
+from prowbot.plugins.merge.blockers.summary import Found, Standing
+from prowbot.plugins.merge.candidates import Candidate, Place, Stage, Turn
+from prowbot.plugins.merge.config.options import MERGE, TIDE
+from prowbot.plugins.merge.tide.membership import BRIEF
+from prowbot.plugins.merge.tide.state import Pool, PoolEntry, PoolRow, Trial, in_order, load_pool
+from prowbot.plugins.merge.tide.sweep import CheckHalts
+
+pages = Pages(__package__)
+MAX_PAUSES_NAMED = 5
+MAX_PARKED_COUNTED = 500
+_OPEN = [place for place in Place if place is not Place.GONE]
+R = TypeVar("R", bound=Record)
+PREVIEW = 10  # rows of each list, where all three are shown
+MAX_RUNS = 500
+_WAITING = (Place.HALTED, Place.CHECKING, Place.BLOCKED)
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    repo: str
+    name: str
+    has_queue: bool
+    status_only: bool
+    in_shadow: bool
+
+    @classmethod
+    def of(cls, request: PageRequest, repo: str, name: str) -> "Branch":
+        if not (0 < len(name) <= MAX_PARAMETER) or "\0" in name:
+            raise request.not_found()
+        config = request.config
+        has_queue = bool(config.options(TIDE, repo).queries_for(repo))
+        return cls(repo, name, has_queue, config.options(MERGE, repo).status_only, is_shadowed(config, repo))
+
+    @property
+    def link(self) -> str:
+        return f"/queue/{self.repo}/{quote(self.name)}"
+
+
+@pages.page("/queue", Access.ANYONE, Nav("Merge queue", "merge", "Work", 25))
+async def pools(request: PageRequest) -> View:
+    found = await request.listing(
+        _pools(request),
+        lambda row: (Branch.of(request, row.repo, row.branch), row, from_json(row.data, Pool) if row.data else Pool()),
+    )
+    return View("pools.html", found=found, is_on=bool(request.config.options(TIDE, "*").queries))
+
+
+def _pools(request: PageRequest) -> Select[*tuple[Any, ...]]:
+    """A branch has a pool if it has open pull requests, a pause or a past. The busiest come first."""
+    where = (Candidate.place, Candidate.repo, Candidate.base_ref)
+    counts = select(Candidate.place, Candidate.repo, Candidate.base_ref.label("branch"), func.count().label("pulls"))
+    places = counts.where(Candidate.place.in_(_OPEN)).group_by(*where).subquery()
+
+    def among(*wanted: Place) -> ColumnElement[int]:
+        return case((places.c.place.in_(wanted), places.c.pulls), else_=0)
+
+    nothing = (literal(0), literal(0), literal(0))
+    parts = union_all(
+        select(
+            places.c.repo,
+            places.c.branch,
+            among(Place.QUEUED).label("queued"),
+            among(Place.HALTED).label("halted"),
+            among(Place.BLOCKED, Place.CHECKING).label("blocked"),
+        ),
+        select(Pause.repo, Pause.branch, *nothing),
+        select(PoolRow.repo, PoolRow.branch, *nothing),
+    ).subquery()
+
+    def of_pool(table: type[Pause | PoolRow], column: SQLColumnExpression[str]) -> ColumnElement[str]:
+        return select(column).where(table.repo == parts.c.repo, table.branch == parts.c.branch).scalar_subquery()
+
+    queued, halted, blocked = (func.sum(parts.c[name]).label(name) for name in ("queued", "halted", "blocked"))
+    paused_by, data = of_pool(Pause, Pause.by).label("paused_by"), of_pool(PoolRow, PoolRow.data).label("data")
+    query = select(parts.c.repo, parts.c.branch, queued, halted, blocked, paused_by, data)
+    query = query.where(parts.c.repo == repo if (repo := request.repo_filter()) else request.visible(parts.c.repo))
+    query = query.group_by(parts.c.repo, parts.c.branch)
+    return query.order_by(halted.desc(), queued.desc(), parts.c.repo, parts.c.branch)
+
+
+@pages.alert_source
+async def pauses(request: PageRequest) -> Sequence[Alert]:
+    query = select(Pause).where(request.visible(Pause.repo)).order_by(Pause.at).limit(MAX_PAUSES_NAMED + 1)
+    rows = await request.query(lambda connection: connection.execute(query).all())
+    if len(rows) > MAX_PAUSES_NAMED:
+        return [Alert(f"Merging is paused on more than {MAX_PAUSES_NAMED} branches.", "/queue")]
+    return [
+        Alert(
+            f"Merging into {code(row.branch)} of {row.repo} is paused: {code(row.reason)}.",
+            Branch.of(request, row.repo, row.branch).link,
+        )
+        for row in rows
+    ]
+
+
+@pages.alert_source
+async def parked(request: PageRequest) -> Sequence[Alert]:
+    """Those that are set aside for only a moment need nobody."""
+    query = select(Candidate.number).where(
+        Candidate.parked_until > request.now + BRIEF, Candidate.place != Place.GONE, request.visible(Candidate.repo)
+    )
+    found = len(await request.query(lambda connection: connection.scalars(query.limit(MAX_PARKED_COUNTED)).all()))
+    text = f"The merge queue has set aside {'at least ' * (found == MAX_PARKED_COUNTED)}{count(found, 'pull request')}."
+    return [Alert(text, "/pulls?blocker=parked")] if found else []
+
+
+@pages.page(f"/queue/{REPO}/{{branch:.+}}", Access.ANYONE)
+async def pool_page(request: PageRequest) -> View:
+    branch = Branch.of(request, request.repo, request.http.match_info["branch"])
+    repo, name = branch.repo, branch.name
+    view = request.choice("view", ["order", "blocked", "history"])
+    pool, pause, counts = await request.query(
+        lambda db: (load_pool(db, repo, name), load_pause(db, repo, name), _count_places(db, branch))
+    )
+
+    async def part(wanted: str, model: type[R], query: Select[*tuple[Any, ...]]) -> Listing[R]:
+        if view == wanted:
+            return await request.listing(query, lambda row: model(**row._asdict()))
+        rows = (
+            [] if view else await request.query(lambda connection: connection.execute(query.limit(PREVIEW + 1)).all())
+        )
+        more = request.link(view=wanted) if len(rows) > PREVIEW else None
+        return Listing([model(**row._asdict()) for row in rows[:PREVIEW]], previous=None, next=more)
+
+    past = select(PoolEntry).filter_by(repo=repo, branch=name).order_by(PoolEntry.id.desc())
+    nearest_first = in_order(repo, name, *_WAITING).order_by(None)
+    nearest_first = nearest_first.order_by(Candidate.place.desc(), Candidate.priority, Candidate.number)
+    order = await part("order", Candidate, in_order(repo, name, Place.QUEUED))
+    blocked = await part("blocked", Candidate, nearest_first)
+    history = await part("history", PoolEntry, past)
+    if not (branch.has_queue or view or pause or counts or history.rows):
+        raise web.HTTPNotFound(text=f"{repo} has no merge queue, because no query under “tide” covers it.")
+
+    numbers = {candidate.number for candidate in (*order.rows, *blocked.rows)}
+    numbers |= {member.number for member in pool.trial.members} if pool.trial else set()
+    past_runs = await _runs(request, Run.run.in_([run for entry in history.rows for run in entry.runs][:MAX_RUNS]))
+    return View(
+        "pool.html",
+        branch=branch,
+        view=view,
+        pool=pool,
+        pause=pause,
+        counts=counts,
+        order=order,
+        first_place=max(request.number("page", 1) - 1, 0) * PAGE_SIZE + 1 if view else 1,
+        blocked=blocked,
+        history=history,
+        pulls=await request.query(partial(_load_pulls, repo=repo, numbers=numbers)),
+        trial_runs=await _runs_of(request, branch, pool.trial) if pool.trial else [],
+        past_runs={run.run: run for run in past_runs},
+    )
+
+
+def _count_places(connection: Connection, branch: Branch) -> dict[Place, int]:
+    query = select(Candidate.place, func.count()).filter_by(repo=branch.repo, base_ref=branch.name)
+    query = query.where(Candidate.place.in_([Place.QUEUED, *_WAITING])).group_by(Candidate.place)
+    return dict(connection.execute(query).all())
+
+
+def _load_pulls(connection: Connection, repo: str, numbers: Collection[int]) -> dict[int, Found]:
+    query = select(ItemRow.number, ItemRow.state_json, Standing.labels, Standing.blockers)
+    query = query.outerjoin(Standing, (Standing.repo == ItemRow.repo) & (Standing.number == ItemRow.number))
+    rows = connection.execute(query.where(ItemRow.repo == repo, ItemRow.number.in_(numbers)))
+    return {row.number: Found.of(row) for row in rows}
+
+
+async def _runs_of(request: PageRequest, branch: Branch, trial: Trial) -> list[Run]:
+    if trial.runs:
+        return await _runs(request, Run.run.in_(trial.runs))
+    member = trial.members[0]
+    own = await _runs(request, (Run.repo == branch.repo) & (Run.number == member.number) & Run.job.in_(trial.jobs))
+    on_base = [run for run in own if run.base_sha == trial.base_sha]
+    return list(newest(on_base, member.head_sha).values())
+
+
+async def _runs(request: PageRequest, condition: ColumnElement[bool]) -> list[Run]:
+    query = select(Run).where(condition, await visible_runs(request))
+    rows = await request.query(lambda connection: connection.execute(query).all())
+    return sorted((Run(**row._asdict()) for row in rows), key=lambda run: run.job)
+
+
+@pages.action(f"/queue/{REPO}/pause")
+async def pause(request: PageRequest) -> ActionResult:
+    branch = Branch.of(request, request.repo, request.text("branch"))
+    if not branch.has_queue:
+        raise web.HTTPConflict(text=f"{branch.repo} has no merge queue, so there is nothing to pause.")
+    if not (reason := request.text("reason")):
+        raise web.HTTPBadRequest(text="Give a reason. It is shown on each pull request that has to wait.")
+    row = Pause(repo=branch.repo, branch=branch.name, by=request.viewer.name, reason=reason, at=request.now)
+    return ActionResult(
+        f"pause merging into {branch.name}: {reason}",
+        f"Merging into {branch.name} is paused.",
+        ItemRef(branch.repo, NO_ITEM),
+        record=lambda connection: upsert(connection, Pause, [asdict(row)]),
+        tasks=[CheckHalts(branch.repo).queued()],
+        then=branch.link,
+    )
+
+
+@pages.action(f"/queue/{REPO}/resume")
+async def resume(request: PageRequest) -> ActionResult:
+    branch = Branch.of(request, request.repo, request.text("branch"))
+
+    def lift(connection: Connection) -> None:
+        if not connection.execute(delete(Pause).filter_by(repo=branch.repo, branch=branch.name)).rowcount:
+            raise web.HTTPConflict(text=f"Merging into {branch.name} is not paused.")
+
+    return ActionResult(
+        f"resume merging into {branch.name}",
+        f"The pause of {branch.name} is lifted.",
+        ItemRef(branch.repo, NO_ITEM),
+        record=lift,
+        tasks=[CheckHalts(branch.repo).queued()],
+        then=branch.link,
+    )
+
+
+@pages.panel(order=10)
+async def queue_panel(request: PageRequest, item: Item) -> View | None:
+    for candidate in await request.query(partial(load_records, model=Candidate, ref=item.ref)):
+        branch = Branch.of(request, candidate.repo, candidate.base_ref)
+        if item.state is State.MERGED:
+            return await _proof(request, item, branch)
+        if candidate.place is not Place.GONE:
+            return await _place(request, candidate, branch)
+    return None
+
+
+async def _place(request: PageRequest, candidate: Candidate, branch: Branch) -> View:
+    before = select(func.count()).select_from(Candidate)
+    before = before.filter_by(place=Place.QUEUED, repo=branch.repo, base_ref=branch.name)
+    before = before.where(tuple_(Candidate.priority, Candidate.number) < (candidate.priority, candidate.number))
+    pool, ahead = await request.query(lambda db: (load_pool(db, branch.repo, branch.name), db.scalar(before)))
+    return View("place.html", branch=branch, candidate=candidate, pool=pool, ahead=ahead)
+
+
+async def _proof(request: PageRequest, item: Item, branch: Branch) -> View | None:
+    """None for one that a person has merged."""
+    turns = await request.query(partial(load_records, model=Turn, ref=item.ref))
+    if not (turns and turns[0].stage is Stage.MERGED):
+        return None
+    query = select(AuditRow.at, AuditRow.detail).filter_by(repo=branch.repo, number=item.ref.number, subject="merging")
+    decision = await request.query(lambda connection: connection.execute(query.order_by(AuditRow.id.desc())).first())
+    return View("proof.html", branch=branch, commit=turns[0].merge_sha, decision=decision)
