@@ -194,7 +194,8 @@ def _as_a_job(ctx: TaskContext, task: RunPlan | RunApply, spec: RunSpec) -> Save
 
 
 def _recorded(ctx: TaskContext, task: RunPlan | RunApply, ending: RunResult) -> Effect:
-    return StartTask(RecordProgress(RunProgressed(run=task.run, state=ending.state, at=ctx.now, reason=ending.reason)))
+    progress = RunProgressed(run=task.run, state=ending.state, at=ctx.now, reason=ending.reason)
+    return StartTask(RecordProgress(progress, task.repo))
 
 
 def _reason(ending: RunResult) -> str:

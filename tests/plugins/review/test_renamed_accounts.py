@@ -241,3 +241,15 @@ async def test_a_pick_is_assigned_to_its_renamed_requester(repo, pull, alice, bo
     await alice.merge(pull)
 
     assert repo.threads[-1].assignees == {"bob-m"}
+
+
+async def test_a_repeated_lgtm_from_before_a_rename_gets_a_reaction(github, bot, pull, bob, give_away):
+    await bob.comment(pull, "/lgtm")
+    with github.holding_webhooks() as late:
+        again = await bob.comment(pull, "/lgtm")
+    give_away(bob)
+    await bot.wait(minutes=2)
+
+    await github.deliver(*late)
+
+    assert again.reactions == ["+1"]

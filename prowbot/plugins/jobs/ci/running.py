@@ -20,6 +20,7 @@ from prowbot.model.effects import Effect
 from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
+from prowbot.model.repos import is_retired
 from prowbot.model.runs import Checkout, JobKind, RunResult, RunSpec, RunState
 from prowbot.model.stored import Tagged
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, NOT_RUN, Run, stored_run
@@ -107,6 +108,10 @@ class FailRun(Task, tag="jobs.fail_run"):
     def lane(self) -> str:
         return self.work.spec.id
 
+    @property
+    def repo(self) -> str:
+        return _unless_retired(self.work.ref.repo)
+
 
 @dataclass(frozen=True, slots=True)
 class ReleaseRun(Task, tag="jobs.release_run"):
@@ -141,6 +146,7 @@ class RecordProgress(Task, tag="jobs.record_progress"):
     """For a run that belongs to no pull request."""
 
     progress: RunProgressed
+    repo: str = ""
 
     pool = WorkerPool("job records", size=4)
     runs_in_shadow = True
@@ -282,7 +288,14 @@ async def _abort_signal(ctx: TaskContext, run: str) -> AsyncIterator[asyncio.Eve
 
 def news_of(ref: ItemRef, progress: RunProgressed) -> Emit | StartTask:
     """For the lane that owns the run's row, so that an abort and a result cannot cross."""
-    return StartTask(RecordProgress(progress)) if ref.number == NO_ITEM else Emit(ref, progress)
+    if ref.number == NO_ITEM:
+        return StartTask(RecordProgress(progress, _unless_retired(ref.repo)))
+    return Emit(ref, progress)
+
+
+def _unless_retired(repo: str) -> str:
+    """Return the repository whose renames a task follows. A deleted one's tasks are dropped, but its runs must end."""
+    return "" if is_retired(repo) else repo
 
 
 async def record_progress(ctx: TaskContext, task: RecordProgress) -> Effects:

@@ -46,6 +46,10 @@ class PreparePostsubmits(Task, tag="trigger.prepare_postsubmits"):
     def lane(self) -> str:
         return self.push.repo
 
+    @property
+    def repo(self) -> str:
+        return self.push.repo
+
     def given_up(self, cause: str) -> Sequence[Effect]:
         return [_complaint(self.push, f"No postsubmit could be started: {cause}")] if self.push.tip else []
 

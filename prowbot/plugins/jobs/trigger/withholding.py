@@ -9,10 +9,12 @@ from functools import partial
 import structlog
 
 from prowbot.engine.plugin.effects import Effects, StartTask
+from prowbot.engine.repos.renaming import follow_name
 from prowbot.engine.repos.table import load_repo
 from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.errors import Refused
 from prowbot.model.items import ItemRef
+from prowbot.model.repos import RepoMoved
 from prowbot.model.runs import JobKind, RunSpec, RunState
 from prowbot.plugins.jobs.ci.ownership import has_changed_hands, look_up, moved_repos, wait_of
 from prowbot.plugins.jobs.ci.running import FailRun, RunLocally, RunOnKubernetes, do_run
@@ -66,6 +68,9 @@ async def _in_new_hands(ctx: TaskContext, run: Run, spec: RunSpec) -> str | None
     moved = await ctx.query(moved_repos)
     for repo in repos if is_sensitive or moved else ():
         known, today = await ctx.query(partial(load_repo, name=repo)), found.get(repo)
+        if repo == run.repo and known and known.id and today and today.id != known.id:
+            await follow_name(ctx.services, repo, known.id)
+            raise RepoMoved(f"{repo} has passed to another repository")
         wait = wait_of(ctx.config, known, moved) if known else None
         if is_sensitive and (wait or (today and has_changed_hands(repo, known, today))):
             return repo

@@ -145,7 +145,7 @@ async def _give(ctx: Context, cause: Cause, no_issue: bool = False) -> Effects:
     stands = bool(await _givers(ctx, entry))  # a later cancel may have arrived first
     yield Save(entry)
     yield SetLabel(LGTM, stands)
-    if not skips_collaborators(ctx) and ctx.actor not in ctx.item.assignees:
+    if not (skips_collaborators(ctx) or _is_assigned(ctx)):
         yield SetAssignee(ctx.actor)
     if stands and (tree := await tree_if_stored(ctx)):
         yield SetComment(LGTM, tree_comment(tree))
@@ -158,7 +158,7 @@ async def _take_back(ctx: Context, cause: Cause) -> Effects:
     stands = bool(await _givers(ctx, entry))  # a later lgtm may have arrived first
     yield Save(entry)
     yield SetLabel(LGTM, stands)
-    if not skips_collaborators(ctx) and ctx.actor not in {ctx.item.author, *ctx.item.assignees}:
+    if not (skips_collaborators(ctx) or _is_assigned(ctx) or ctx.actor == ctx.item.author):
         yield SetAssignee(ctx.actor)
     if ctx.item.has_label(LGTM) and not stands:
         yield SetComment(LGTM, None)
@@ -170,6 +170,11 @@ async def _take_back(ctx: Context, cause: Cause) -> Effects:
 
 async def _givers(ctx: Context, *also: Entry) -> list[str]:
     return [login for login, entry in (await standing(ctx, Kind.LGTM, *also)).items() if entry.revision == ctx.revision]
+
+
+def _is_assigned(ctx: Context) -> bool:
+    """Return whether the actor is an assignee. After a rename, the stored assignees may still have the old login."""
+    return not ctx.item.assignees.isdisjoint({ctx.actor, ctx.origin.actor})
 
 
 def _ask_again(ctx: Context) -> list[SetReviewer]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 
 import pytest
 import yaml
@@ -10,7 +11,9 @@ from sqlalchemy import update
 from prowbot.config.settings import Settings
 from prowbot.db.tables import RepoRow
 from prowbot.doctor import names
-from prowbot.plugins.jobs.ci.runs import CHANGED_HANDS, Run
+from prowbot.engine.repos.rows import move_rows
+from prowbot.plugins.jobs.ci import running
+from prowbot.plugins.jobs.ci.runs import CHANGED_HANDS, Run, stored_run
 from tests.harness.world import FILES
 from tests.plugins.jobs.trigger.example import job
 
@@ -72,6 +75,43 @@ async def test_a_job_outlives_a_rename_that_git_is_the_first_to_meet(define, bot
     await bot.wait(minutes=1)
 
     assert [(run.repo, run.state) for run in await bot.rows(Run)] == [("acme/gadget", "success")] * 2
+
+
+async def test_a_job_with_secrets_follows_a_rename_whose_old_name_is_taken_at_once(define, bot, github, repo, bob):
+    await define(jobs=JOBS[:1])
+    (bot.config_dir / "plugins.yaml").write_text("plugins: {acme: {plugins: [trigger]}}")
+    await bot.restart()
+    gate = github.pause("GET", "/repos/{repo}")
+    pull = asyncio.create_task(bob.open_pull(repo))
+    await gate.reached()
+    with github.holding_webhooks():
+        await repo.rename("gadget")
+        github.create_repo("acme/widget", FILES)
+    gate.release()
+
+    await pull
+    await bot.wait(minutes=1)
+
+    assert [(run.repo, run.state) for run in await bot.rows(Run)] == [("acme/gadget", "success")]
+
+
+async def test_a_withheld_run_ends_though_its_repository_is_renamed_just_then(define, bot, repo, erin, monkeypatch):
+    async def read_and_rename(ctx, run):
+        row = await stored_run(ctx, run)
+        if repo.full_name == "acme/widget":
+            await ctx.services.database.write(partial(move_rows, old="acme/widget", new="acme/gadget"))
+            await ctx.services.database.write(lambda db: db.execute(update(RepoRow).values(name="acme/gadget")))
+            with bot.github.holding_webhooks():
+                await repo.rename("gadget")
+        return row
+
+    await define(jobs=JOBS[:1])
+    monkeypatch.setattr(running, "stored_run", read_and_rename)
+
+    await erin.open_pull(repo)
+    await bot.wait(minutes=1)
+
+    assert [(run.repo, run.state) for run in await bot.rows(Run)] == [("acme/gadget", "error")]
 
 
 @pytest.mark.parametrize("is_heard", [True, False])
