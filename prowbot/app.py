@@ -18,24 +18,23 @@ from prowbot.config.settings import Settings, SettingsError
 from prowbot.dashboard import Pages
 from prowbot.db.database import Database, open_database
 from prowbot.db.migrate import migrate
-from prowbot.engine import clock_watch
-from prowbot.engine.budgets import SharedBudgets
+from prowbot.engine import routines
 from prowbot.engine.events.dispatch import Dispatcher
 from prowbot.engine.events.queued import EVENTS, FORWARDS, STATUSES, UPKEEP, WRITES
 from prowbot.engine.events.receive import WebhookReceiver
-from prowbot.engine.mirroring import stored_id
 from prowbot.engine.outbox.apply import apply
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.repos.guard import REFRESH_SECONDS, RepoGuard
-from prowbot.engine.routine import every
+from prowbot.engine.repos.mirrors import stored_id
+from prowbot.engine.routines import SharedBudgets, every
 from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
 from prowbot.engine.state.cache import Cache
 from prowbot.engine.state.item_state import load_state
-from prowbot.engine.tasks import upkeep
+from prowbot.engine.tasks import retention
 from prowbot.engine.tasks.executor import TaskExecutor
-from prowbot.engine.tasks.forwarding import Forwarder, pool_size
+from prowbot.engine.tasks.forwarder import Forwarder, pool_size
 from prowbot.git import Mirrors
 from prowbot.github import GitHub
 from prowbot.model.clock import Clock
@@ -44,7 +43,7 @@ from prowbot.model.roles import Role
 from prowbot.plugins import PLUGINS
 from prowbot.plugins.sites import SITES as FEATURE_SITES
 from prowbot.queue import Pool, Runner
-from prowbot.queue.identity import lease_owner
+from prowbot.queue.runner import lease_owner
 from prowbot.runners import JobRunner
 from prowbot.runners.kubernetes import KubernetesRunner
 from prowbot.runners.local import LocalRunner, Sources
@@ -130,9 +129,9 @@ async def running(
         _check_role(credentials.settings)
         if settings.role is not Role.ALL or database.engine.dialect.name == "postgresql":
             await stack.enter_async_context(every(BUDGET_SECONDS, SharedBudgets(services).exchange))
-        watch = clock_watch.ClockWatch(services)
+        watch = routines.ClockWatch(services)
         await watch.start()
-        await stack.enter_async_context(every(clock_watch.CHECK_SECONDS, watch.check))
+        await stack.enter_async_context(every(routines.CLOCK_CHECK_SECONDS, watch.check))
         readiness = health.Health(database, clock)
         await stack.enter_async_context(every(health.CHECK_SECONDS, readiness.is_ready))
         guard = RepoGuard(runtime)
@@ -170,7 +169,7 @@ async def running(
         if settings.role is not Role.WEB:
             runtime.on_new_config.append(follow_config)
             await follow_config()
-            await runner.start([upkeep.prune_timer(clock.now())])
+            await runner.start([retention.prune_timer(clock.now())])
             await stack.enter_async_context(every(TIMER_SECONDS, executor.set_timers))
 
         yield App(url, runtime, runner, credentials)
@@ -236,7 +235,7 @@ def _pools(runtime: Runtime, guard: RepoGuard) -> list[Pool]:
         ),
         Pool(WRITES, 24, lambda task: apply(runtime.services, task), is_brief=True),
         Pool(STATUSES, 4, lambda task: apply(runtime.services, task), is_brief=True),
-        Pool(UPKEEP, 1, lambda task: upkeep.prune(runtime.services, task)),
+        Pool(UPKEEP, 1, lambda task: retention.prune(runtime.services, task)),
     ]
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from prowbot.config.labels import LabelEntry
 from prowbot.github import Writer
 from prowbot.github.admin import RepoLabels
-from prowbot.model.labels import Label
+from prowbot.model.repos import Label
 
 
 @dataclass(frozen=True, slots=True)

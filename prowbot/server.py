@@ -15,7 +15,7 @@ from prowbot.config.settings import Settings
 from prowbot.config.starter import PLACEHOLDER
 from prowbot.dashboard.options import DASHBOARD
 from prowbot.db.tables import ItemRow, RepoRow
-from prowbot.engine.watcher import Watcher
+from prowbot.engine.runtime import Watcher
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.model.roles import Role

@@ -11,7 +11,7 @@ from prowbot.cli.database import transaction
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from prowbot.engine.shadow.agreement import Disagreement, Tally
+    from prowbot.engine.shadow.comparison import Disagreement, Tally
 
 commands = typer.Typer(no_args_is_help=True, help="See how far the shadow agrees with the live bot.")
 
@@ -25,25 +25,25 @@ def report(
     from sqlalchemy import func, true
 
     from prowbot.db.tables import ShadowLabelRow
-    from prowbot.engine.shadow import agreement
+    from prowbot.engine.shadow import comparison
     from prowbot.model.clock import SystemClock
 
     if not repo.isprintable():
         raise typer.BadParameter("expected ORG/REPO", param_hint="--repo")
     now, where = SystemClock().now(), func.lower(ShadowLabelRow.repo) == repo.lower() if repo else true()
     with transaction() as connection:
-        by_label = agreement.tallies(connection, where, now)
-        rows = connection.execute(agreement.disputed(where, now)).all()
-        found = [(agreement.explained(connection, row), _url(connection, row.repo, row.number)) for row in rows]
+        by_label = comparison.tallies(connection, where, now)
+        rows = connection.execute(comparison.disputed(where, now)).all()
+        found = [(comparison.explained(connection, row), _url(connection, row.repo, row.number)) for row in rows]
 
-    overall = agreement.total(by_label)
+    overall = comparison.total(by_label)
     if as_json:
         counts = {name: value for name, value in asdict(overall).items() if name != "label"}
         listed = [asdict(each) | {"since": each.since.isoformat(), "url": url} for each, url in found]
         typer.echo(json.dumps(counts | {"labels": [asdict(each) for each in by_label], "disagreements": listed}))
     elif by_label:
         _show(overall, by_label, found)
-        typer.echo(f"\n{agreement.UNCOUNTED}")
+        typer.echo(f"\n{comparison.UNCOUNTED}")
     else:
         typer.echo(f"No label has been compared{f' in {repo}' if repo else ''}. Set `shadow` in prowbot.yaml.")
 

@@ -13,7 +13,7 @@ from prowbot.config.reader import Node, Reader
 from prowbot.config.renames import Rewrite, unchanged
 from prowbot.config.scopes import ByScope, for_name
 from prowbot.formats.yaml import YamlError, load_yaml
-from prowbot.model.labels import PLAIN_COLOR, Label
+from prowbot.model.repos import PLAIN_COLOR, Label
 
 FILE = "labels.yaml"
 

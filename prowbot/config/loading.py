@@ -21,8 +21,7 @@ from prowbot.config.scopes import EVERYWHERE, is_org_or_repo, scopes_of
 from prowbot.config.sections import Layered, Section
 from prowbot.formats.problems import Problem
 from prowbot.formats.yaml import Yaml
-from prowbot.model.labels import Label
-from prowbot.model.repos import id_in, is_retired, owner_of, without_id
+from prowbot.model.repos import Label, id_in, is_retired, owner_of, without_id
 
 T = TypeVar("T")
 

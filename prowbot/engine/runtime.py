@@ -1,11 +1,13 @@
 """The services as they are now. A task or a request takes them once, and so sees one version of the config."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import NoReturn
 
 import structlog
 
@@ -24,6 +26,10 @@ READINGS = 3  # of a folder that changes while it is read
 _MAIN_FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml")
 
 Refit = Callable[[Services, Config], Services]
+
+POLL_SECONDS = 1.0
+LOOKS = 2  # that must agree
+LOOKS_AFTER_A_LOSS = 10  # a file that is gone or empty may be on its way back
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,3 +151,39 @@ class Runtime:
         errors = "\n".join(map(str, problems))
         log.error("the config has errors, so the last good one stays in force", errors=errors, exc_info=trace)
         return self.last_reload
+
+
+class Watcher:
+    def __init__(self, runtime: Runtime, loaded: str) -> None:
+        """`loaded` is the folder's fingerprint from before the config in force was read."""
+        self._runtime = runtime
+        self._loaded = self._seen = loaded
+        self._agreeing = 0
+
+    async def run(self, asked: asyncio.Event) -> NoReturn:
+        """Setting `asked` reloads at once, whether or not a change shows."""
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS):
+                    await asked.wait()
+            is_asked = asked.is_set()
+            asked.clear()
+            try:
+                await self.look(is_asked)
+            except Exception:
+                log.exception("cannot look at the config folder")
+
+    async def look(self, is_asked: bool = False) -> None:
+        runtime = self._runtime
+        seen = await asyncio.to_thread(fingerprint, runtime.config_dir)
+        self._agreeing = self._agreeing + 1 if seen == self._seen else 1
+        self._seen = seen
+        if is_asked or (seen != self._loaded and await self._is_at_rest()):
+            self._loaded = seen
+            await runtime.reload()
+        else:
+            await runtime.catch_up()
+
+    async def _is_at_rest(self) -> bool:
+        lost = self._runtime.files - await asyncio.to_thread(filled_files, self._runtime.config_dir)
+        return self._agreeing >= (LOOKS_AFTER_A_LOSS if lost else LOOKS)

@@ -6,9 +6,8 @@ from datetime import datetime
 
 from prowbot.config import Config
 from prowbot.db.database import Database
-from prowbot.engine.events.payload_cache import PayloadCache
 from prowbot.engine.meters import Meters
-from prowbot.engine.state.cache import Cache
+from prowbot.engine.state.cache import Cache, PayloadCache
 from prowbot.git import Mirrors
 from prowbot.github import GitHub
 from prowbot.model.clock import Clock

@@ -29,7 +29,7 @@ from prowbot.github.rate_limited_client import BearerToken, RateLimitedClient
 from prowbot.github.reads.repository import Visibility
 from prowbot.github.session import PAGE_SIZE, RepoSession
 from prowbot.model.errors import Gone, Refused, Unavailable, Unreadable
-from prowbot.model.labels import Label
+from prowbot.model.repos import Label
 
 if TYPE_CHECKING:
     from github import Github, GithubException, GithubIntegration

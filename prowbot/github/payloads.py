@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
 
-from prowbot.model import items, labels
+from prowbot.model import items, repos
 from prowbot.model.checks import OVERRIDDEN_BY, Check, CheckState, Source, describes_substitute
 from prowbot.model.items import Item, ItemRef, ReviewState, State, Text, TextKind
 
@@ -39,8 +39,8 @@ class Label(BaseModel):
     color: str | None = None
     description: str | None = None
 
-    def to_label(self) -> labels.Label:
-        return labels.Label(self.name, (self.color or "").lower(), self.description or "")
+    def to_label(self) -> repos.Label:
+        return repos.Label(self.name, (self.color or "").lower(), self.description or "")
 
 
 class Milestone(BaseModel):

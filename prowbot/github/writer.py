@@ -11,7 +11,7 @@ from prowbot.github.messages import Method, Request, Response
 from prowbot.github.payloads import Assigned, Id, Issue, Label, PullRequest, Repository
 from prowbot.github.reads.people import People
 from prowbot.github.session import RepoSession
-from prowbot.model import labels
+from prowbot.model import repos
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Forbidden, Invalid
 from prowbot.model.items import Item, TextKind
@@ -62,7 +62,7 @@ class Writer:
     async def remove_label(self, number: int, name: str) -> WriteResult:
         return await self._write(Request("DELETE", self._path("issues", number, "labels", name), expected=(404,)))
 
-    async def update_label(self, name: str, label: labels.Label) -> WriteResult:
+    async def update_label(self, name: str, label: repos.Label) -> WriteResult:
         """Change the name, colour and description of a label that the repository defines."""
         fields = {"new_name": label.name, "color": label.color, "description": label.description}
         return await self._write(Request("PATCH", self._path("labels", name), fields))

@@ -7,6 +7,8 @@ from prowbot.model.errors import Unavailable
 
 _RETIRED = "~"  # GitHub allows it in no name
 
+PLAIN_COLOR = "ededed"  # of a label that GitHub creates by itself, when it is first put on an item
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RepoIdentity:
@@ -51,3 +53,14 @@ def id_in(name: str) -> int:
 
 def is_retired(name: str) -> bool:
     return _RETIRED in name
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    name: str
+    color: str = PLAIN_COLOR
+    description: str = ""
+
+    @property
+    def is_plain(self) -> bool:
+        return self == Label(self.name)

@@ -2,15 +2,20 @@
 
 import asyncio
 import contextlib
+import itertools
 import math
 import time
+import uuid
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import structlog
+from filelock import FileLock, Timeout
 from sqlalchemy import Connection
 
 from prowbot.db.database import Database
@@ -18,8 +23,17 @@ from prowbot.model.clock import Clock
 from prowbot.model.errors import Unavailable, Unreadable
 from prowbot.queue import store
 from prowbot.queue.slots import Claim, Pool, Slots
-from prowbot.queue.suspects import CONDEMNED, SUSPECT, VERDICT
-from prowbot.queue.tasks import ClaimedTask, DeadLetter, Failure, Outcome, QueuedTask, Timer
+from prowbot.queue.tasks import (
+    CONDEMNED,
+    SUSPECT,
+    VERDICT,
+    ClaimedTask,
+    DeadLetter,
+    Failure,
+    Outcome,
+    QueuedTask,
+    Timer,
+)
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -337,3 +351,24 @@ async def _patiently(commit: Callable[[], Awaitable[T]]) -> T:
         except Unavailable as error:
             log.error("cannot record a result yet", cause=str(error))
             await asyncio.sleep(POLL_SECONDS)
+
+
+@contextmanager
+def lease_owner(directory: Path) -> Iterator[str]:
+    """Holds the first name in `directory` that no living process holds."""
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for slot in itertools.count():
+        lock = FileLock(directory / f"{slot}.lock", blocking=False, mode=0o600)
+        try:
+            lock.acquire()
+        except Timeout:
+            continue
+        try:
+            name = directory / f"{slot}.name"
+            if not (name.exists() and name.read_text()):  # a crash or a full disk can leave it empty
+                name.touch(mode=0o600)
+                name.write_text(uuid.uuid4().hex)
+            yield name.read_text()
+        finally:
+            lock.release()
+        return

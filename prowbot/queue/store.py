@@ -31,8 +31,7 @@ from prowbot.db.base import UtcDateTime
 from prowbot.db.prepared import Prepared
 from prowbot.db.statements import lock, upsert
 from prowbot.db.tables import DeadLetterRow, RepoRow, TaskRow, TimerRow
-from prowbot.queue.suspects import SUSPECT
-from prowbot.queue.tasks import ClaimedTask, Failure, Outcome, QueuedTask, Timer
+from prowbot.queue.tasks import SUSPECT, ClaimedTask, Failure, Outcome, QueuedTask, Timer
 
 LEASE = timedelta(seconds=12)
 TIMERS_AT_ONCE = 200

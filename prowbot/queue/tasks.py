@@ -16,6 +16,13 @@ MAX_FAILURES_WHILE_LAGGING = 12  # the waits between them add up to five minutes
 FIRST_WAIT = timedelta(milliseconds=500)
 LONGEST_WAIT = timedelta(minutes=1)
 
+# A task that was running when two processes in a row died is a suspect. Suspects run one at a time, and each such trial
+# is counted before it begins, so a further crash counts only against the task that caused it.
+SUSPECT = 2  # crashes
+CONDEMNED = SUSPECT + 3
+
+VERDICT = "the process died each time that it ran this task, perhaps for lack of memory"
+
 
 @dataclass(frozen=True, slots=True)
 class QueuedTask:
@@ -42,7 +49,7 @@ class ClaimedTask:
     tenant: str = ""
     delivery: str | None = None
     created_at: datetime | None = None
-    crashes: int = 0  # see suspects.py
+    crashes: int = 0  # see SUSPECT
     repo_id: int | None = None  # of the repository that had the tenant's name when the task was claimed
 
 

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from prowbot.config.settings import Settings, SettingsError
 from prowbot.db.secrets import fill_in_settings, load_secrets
-from prowbot.engine.routine import every
+from prowbot.engine.routines import every
 from prowbot.engine.runtime import Runtime
 from prowbot.github import AppKey, Token
 

@@ -4,9 +4,9 @@ from datetime import timedelta
 import pytest
 
 from prowbot.db.tables import TaskRow, TimerRow
-from prowbot.engine.clock_watch import ClockWatch
 from prowbot.engine.plugin.access import anyone
 from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.routines import ClockWatch
 from prowbot.model.clock import ManualClock
 from prowbot.model.effects import SetLabel
 from prowbot.model.errors import Unavailable

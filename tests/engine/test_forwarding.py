@@ -14,7 +14,7 @@ from aiohttp.test_utils import RawTestServer
 
 from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
 from prowbot.engine.events.pending import is_caught_up
-from prowbot.engine.tasks import dead_letters, forwarding, upkeep
+from prowbot.engine.tasks import dead_letters, forwarder, retention
 from prowbot.model.clock import ManualClock
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import from_json
@@ -130,7 +130,7 @@ async def test_a_redirect_is_not_followed_or_retried(bot, plugin):
 
 
 async def test_a_long_dead_plugin_keeps_only_its_newest_dead_letters(bot, plugin, monkeypatch):
-    monkeypatch.setattr(forwarding, "MAX_DEAD_LETTERS", 2)
+    monkeypatch.setattr(forwarder, "MAX_DEAD_LETTERS", 2)
     await forward(bot, plugin.url, "other", events=[])
     plugin.status = 404
 
@@ -142,7 +142,7 @@ async def test_a_long_dead_plugin_keeps_only_its_newest_dead_letters(bot, plugin
 
 
 async def test_a_plugin_that_hangs_leaves_room_for_the_others(bot, plugin, database, monkeypatch):
-    monkeypatch.setattr(forwarding, "AT_ONCE", 1)
+    monkeypatch.setattr(forwarder, "AT_ONCE", 1)
     await forward(bot, f"{plugin.url}hangs", "other", events=[], more=[{"name": "b", "endpoint": plugin.url}])
 
     for number in range(1, 5):
@@ -158,14 +158,14 @@ async def test_a_plugin_that_hangs_leaves_room_for_the_others(bot, plugin, datab
 
 
 async def test_a_timeout_is_retried_and_pruning_spares_the_payload(bot, plugin, monkeypatch, clock):
-    monkeypatch.setattr(forwarding, "TIMEOUT_SECONDS", 0.01)
+    monkeypatch.setattr(forwarder, "TIMEOUT_SECONDS", 0.01)
     await forward(bot, f"{plugin.url}hangs", "other", events=[])
     await post(bot)
     await bot.wait()
     [task] = await bot.rows(TaskRow)
     assert "did not answer" in task.error
 
-    await upkeep.prune(replace(bot.app.services, clock=ManualClock(clock.now() + timedelta(days=15))), task)
+    await retention.prune(replace(bot.app.services, clock=ManualClock(clock.now() + timedelta(days=15))), task)
 
     assert len(await bot.rows(DeliveryRow)) == 1
     monkeypatch.undo()

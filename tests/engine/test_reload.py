@@ -6,7 +6,7 @@ import pytest
 
 from prowbot.config import fingerprint
 from prowbot.db.tables import TimerRow
-from prowbot.engine.watcher import LOOKS_AFTER_A_LOSS, Watcher
+from prowbot.engine.runtime import LOOKS_AFTER_A_LOSS, Watcher
 from tests.cli.test_serve import server  # noqa: F401
 from tests.plugins.jobs.ci.jobs import job, job_file
 

@@ -7,7 +7,7 @@ import pytest
 
 from prowbot.app import open_github
 from prowbot.db.tables import TimerRow
-from prowbot.engine.budgets import SharedBudgets
+from prowbot.engine.routines import SharedBudgets
 from prowbot.queue import store
 from tests.harness.databases import rows, until
 

@@ -4,7 +4,7 @@ import pytest
 
 from prowbot.github import Token
 from prowbot.model.errors import Forbidden, Gone, Invalid, Unavailable
-from prowbot.model.labels import Label
+from prowbot.model.repos import Label
 from tests.github.scripted import REPO, ROOT, Reply
 
 BUG = Label("bug", "ff0000", "Broken")

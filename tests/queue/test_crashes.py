@@ -7,7 +7,7 @@ from structlog.testing import capture_logs
 
 from prowbot.db.tables import DeadLetterRow, TaskRow
 from prowbot.queue import Outcome, store
-from prowbot.queue.suspects import CONDEMNED, SUSPECT, VERDICT
+from prowbot.queue.tasks import CONDEMNED, SUSPECT, VERDICT
 from tests.harness.databases import on_both_databases, rows, until
 
 on_postgresql = pytest.mark.parametrize("database_kind", ["postgresql"])

@@ -7,7 +7,7 @@ from structlog.testing import capture_logs
 
 from prowbot.db.tables import CacheRow, DeadLetterRow, TaskRow
 from prowbot.queue import Failure, Outcome, store
-from prowbot.queue.identity import lease_owner
+from prowbot.queue.runner import lease_owner
 from tests.harness.databases import on_both_databases, rows, until
 
 

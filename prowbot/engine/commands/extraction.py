@@ -1,6 +1,7 @@
 """Finds the commands that a notice brings, and makes sure that none is taken up twice."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ DISMISSAL = "dismissal"  # the identity under which a review's dismissal is reco
 _taken = CommandRow.__table__.c
 _of_text = [_taken[name] == bindparam(name) for name in ("repo", "number", "text_kind", "text_id")]
 _LOAD = Prepared(select(_taken.identity).where(*_of_text))
+
+_COMMAND = re.compile(r"/[a-z][a-z0-9-]*[.,!]?(?:\s|$)", re.IGNORECASE)  # a path is none
 
 
 @dataclass(slots=True)
@@ -141,3 +144,9 @@ def identify(body: str) -> dict[str, str]:
 
 def _identity(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def is_remark(text: Text) -> bool:
+    if text.review_state is ReviewState.COMMENTED and not text.body:
+        return False  # it only wraps comments on code, which speak for themselves
+    return not any(_COMMAND.match(line) for line in command_lines(text.body))

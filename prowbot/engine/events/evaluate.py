@@ -8,9 +8,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from prowbot.engine.commands import extraction
-from prowbot.engine.commands.extraction import ParsedCommands
-from prowbot.engine.commands.remarks import is_remark
-from prowbot.engine.events import removals
+from prowbot.engine.commands.extraction import ParsedCommands, is_remark
 from prowbot.engine.events.evaluation import Evaluation
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.events.record import to_outcome
@@ -21,14 +19,16 @@ from prowbot.engine.plugin.registry import EnabledPlugins
 from prowbot.engine.repos import base_rewrites
 from prowbot.engine.repos.base_rewrites import BaseRewritten
 from prowbot.engine.services import Services
-from prowbot.engine.shadow import shadowing
+from prowbot.engine.shadow import mode
 from prowbot.engine.shadow.options import is_shadowed, our_logins
+from prowbot.engine.state.audit import AuditEntry, Result
 from prowbot.engine.state.item_state import ItemState, load_state
 from prowbot.engine.state.snapshot import Snapshot, changes
 from prowbot.model.errors import Gone, Unavailable
 from prowbot.model.events import (
     Event,
     EventOrder,
+    IssueRemoved,
     LabelAdded,
     LabeledByHand,
     Opened,
@@ -78,8 +78,8 @@ async def on_webhook(
 ) -> Outcome:
     if webhook.action is Action.REMOVED:
         state = loaded.state or await _first_state(services, enabled, webhook, is_made_up=False)
-        return await removals.retire(services, enabled, task, state, webhook.actor)
-    if removals.is_from_before_removal(webhook, loaded.state):
+        return await retire(services, enabled, task, state, webhook.actor)
+    if is_from_before_removal(webhook, loaded.state):
         return Outcome()
     result = await evaluate(
         services, enabled, webhook, loaded, task.created_at, task.background, is_made_up=not delivery
@@ -113,9 +113,9 @@ async def evaluate(
             return None
 
     state = loaded.state or await _first_state(services, enabled, webhook, is_made_up)
-    state, last_sent = shadowing.in_mode(state, loaded.sent, shadowed)
+    state, last_sent = mode.in_mode(state, loaded.sent, shadowed)
     before = state.snapshot
-    state = shadowing.fed(_present(state), webhook, webhook.actor == bot, own)
+    state = mode.fed(_present(state), webhook, webhook.actor == bot, own)
     after = state.snapshot
     overtaken = [] if webhook.actor == bot else outbox.overtaken_by(webhook, last_sent)
     sent = dict(last_sent) | {target: replace(last_sent[target], applied_at=None, digest=None) for target in overtaken}
@@ -137,7 +137,7 @@ async def evaluate(
         head=webhook.previous_head,
     )
     steps = [
-        *evaluation.steps_for([*shadowing.left_behind(loaded.state, shadowed), *changes(before, after)], mover),
+        *evaluation.steps_for([*mode.left_behind(loaded.state, shadowed), *changes(before, after)], mover),
         *evaluation.steps_for([*told, *remarks], origin),
         *(Step(plugin, origin, CommandLine(line, received_at)) for plugin, line in asked.lines),
     ]
@@ -151,7 +151,7 @@ async def evaluate(
         await evaluation.run(evaluation.adoptions(was, before.revision, origin) + steps, origin)
 
     def record(connection: Connection) -> None:
-        shadowing.record_mode(connection, loaded.state, state)
+        mode.record_mode(connection, loaded.state, state)
         outbox.overtake(connection, ref, overtaken)
         if webhook.text:
             extraction.save_taken(connection, ref, webhook.text, asked.identities)
@@ -172,7 +172,7 @@ async def look_again(services: Services, enabled: EnabledPlugins, task: ClaimedT
         if look_first:
             await evaluation.look(origin)
         steps = [*work.steps, *evaluation.steps_for([*missed, work.event] if work.event else [], origin)]
-        steps = evaluation.steps_for(shadowing.left_behind(loaded.state, shadowed), origin) + steps
+        steps = evaluation.steps_for(mode.left_behind(loaded.state, shadowed), origin) + steps
         if steps or not work.event:
             adoptions = evaluation.adoptions(evaluation.plan.item, state.snapshot.revision, origin)
             await evaluation.run(adoptions + steps, origin)
@@ -184,8 +184,8 @@ async def look_again(services: Services, enabled: EnabledPlugins, task: ClaimedT
         else:
             state = loaded.state or await _state_by_looking(services, work.ref)
         if not state:
-            return await removals.retire(services, enabled, task, loaded.state, actor=None)
-        state, sent = shadowing.in_mode(state, loaded.sent, shadowed)
+            return await retire(services, enabled, task, loaded.state, actor=None)
+        state, sent = mode.in_mode(state, loaded.sent, shadowed)
         state, missed = await _with_missed_events(services, work, loaded.state, state)
         evaluation = await deliberate(state, missed, look_first=False)
         if task.background and not revisits and evaluation.plan.item.is_pull and evaluation.plan.is_visible():
@@ -197,7 +197,7 @@ async def look_again(services: Services, enabled: EnabledPlugins, task: ClaimedT
         due = outage.until or services.clock.now() + BACKGROUND_RETRY  # out of the lane, where commands would wait
         name = f"news {task.id}" if work.event else f"look again {work.ref}"
         return Outcome(timers=[Timer(name, due, work.queued(background=True))])
-    first = partial(shadowing.record_mode, was=loaded.state, now=state)
+    first = partial(mode.record_mode, was=loaded.state, now=state)
     return to_outcome(evaluation, loaded.state, task, services.clock.now(), first=first)
 
 
@@ -288,7 +288,7 @@ async def _state_afresh(
         return None
     webhook = ItemWebhook(action=Action.TEXT_POSTED, actor="", item=item)
     if state:
-        return shadowing.fed(_present(state), webhook, by_us=False, by_a_bot_of_ours=False)
+        return mode.fed(_present(state), webhook, by_us=False, by_a_bot_of_ours=False)
     return ItemState(snapshot=Snapshot.before(webhook, item.updated_at), joined_late=True)
 
 
@@ -347,3 +347,27 @@ def _events_told_by(webhook: ItemWebhook, own: bool) -> list[Event]:
 
 def _differ(was: Item, now: Item) -> bool:
     return replace(was, updated_at=now.updated_at) != now
+
+
+async def retire(
+    services: Services, enabled: EnabledPlugins, task: ClaimedTask, state: ItemState | None, actor: str | None
+) -> Outcome:
+    """Mark the issue as removed, drop the work that waits for it, and tell the plugins. No rule runs."""
+    if not state or state.removed_at or state.snapshot.item.is_pull:
+        return Outcome()
+    now, ref = services.clock.now(), state.snapshot.item.ref
+    removed = replace(state, removed_at=now, retries={})
+    evaluation = Evaluation(services, enabled, removed, {}, await services.github.login(), task.background)
+    await evaluation.take_all(evaluation.steps_for([IssueRemoved()], Origin(actor=actor, stamp=EventOrder(now))))
+    evaluation.notes.append(
+        AuditEntry(subject="the issue was transferred or deleted", outcome=Result.DONE, actor=actor)
+    )
+    return to_outcome(evaluation, state, task, now, task.delivery, partial(outbox.drop_pending, ref=ref))
+
+
+def is_from_before_removal(webhook: ItemWebhook, state: ItemState | None) -> bool:
+    """Whether this is a late webhook of a removed issue.
+
+    A newer one shows that the issue is back: GitHub also answers 404 or 410 while access or issues are switched off.
+    """
+    return bool(state and state.removed_at and webhook.item.updated_at <= state.removed_at)

@@ -11,20 +11,22 @@ import structlog
 
 from prowbot.engine.commands import replies
 from prowbot.engine.commands.extraction import identify
-from prowbot.engine.commands.overruling import undone_by_hand, what_still_holds
-from prowbot.engine.events import handlers
+from prowbot.engine.commands.parser import Match
+from prowbot.engine.events.missed_webhooks import undone_by_hand, what_still_holds
 from prowbot.engine.events.plan import Plan
 from prowbot.engine.events.queued import Reconcile
-from prowbot.engine.events.retries import PluginRetries
-from prowbot.engine.events.steps import Adoption, CommandLine, Step
+from prowbot.engine.events.steps import Adoption, CommandLine, PluginRetries, Step
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import Sent
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context, EventScope
-from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.declaration import Command, Listener, Need, Plugin
 from prowbot.engine.plugin.effects import Audit, StartTask
 from prowbot.engine.plugin.facts import fresh_pull
 from prowbot.engine.plugin.registry import EnabledPlugins
 from prowbot.engine.services import Services
+from prowbot.engine.shadow.options import our_logins
 from prowbot.engine.state.audit import AuditEntry, Result
 from prowbot.engine.state.item_state import ItemState
 from prowbot.engine.state.snapshot import JUST_AFTER, changes
@@ -87,7 +89,7 @@ class Evaluation:
     def steps_for(self, events: Iterable[Event], origin: Origin) -> list[Step]:
         ctx = Context(self._scope, origin)
         steps = [Step(plugin, origin, event) for event in events for plugin in self._enabled.plugins]
-        return [step for step in steps if handlers.is_wanted(step, ctx, self._enabled)]
+        return [step for step in steps if is_wanted(step, ctx, self._enabled)]
 
     def echoes(self) -> list[Step]:
         """In shadow, the steps that the webhooks of our new labels would have brought."""
@@ -142,7 +144,7 @@ class Evaluation:
         reads: list[Awaitable[object]] = []
         for step in steps:
             with suppress(Exception):
-                reads += handlers.reads_for(step, Context(self._scope, step.origin), self._enabled)
+                reads += reads_for(step, Context(self._scope, step.origin), self._enabled)
         with suppress(Exception):
             await (reads[0] if len(reads) == 1 else asyncio.gather(*reads, return_exceptions=True))
 
@@ -163,7 +165,7 @@ class Evaluation:
 
     async def _take(self, step: Step) -> None:
         try:
-            effects = await handlers.effects_of(step, Context(self._scope, step.origin), self._enabled)
+            effects = await effects_of(step, Context(self._scope, step.origin), self._enabled)
             undone = await undone_by_hand(Context(self._scope, step.origin), step, effects)
         except Exception as error:
             self._fail(step.plugin, (step,), step.origin, error)
@@ -207,7 +209,7 @@ class Evaluation:
         until = ctx.item.created_at + OPENING_DELAY
         if not (ctx.item.pull and self._scope.snapshot.may_be_as_opened and ctx.now < until):
             return None
-        return until if ctx.moved_since and handlers.rests_on_head(step, ctx, self._enabled) else None
+        return until if ctx.moved_since and rests_on_head(step, ctx, self._enabled) else None
 
     def _within_limit(self, step: Step, effects: list[Effect]) -> list[Effect]:
         if not isinstance(step.trigger, CommandLine):
@@ -274,3 +276,79 @@ class Evaluation:
 
 def _subject(step: Step) -> str:
     return step.trigger.text if isinstance(step.trigger, CommandLine) else type(step.trigger).__name__
+
+
+def is_wanted(step: Step, ctx: Context, enabled: EnabledPlugins) -> bool:
+    try:
+        return bool(_listeners(step, ctx, enabled))
+    except Exception:
+        return True  # it fails again when the step is taken, where the failure is the plugin's alone
+
+
+def reads_for(step: Step, ctx: Context, enabled: EnabledPlugins) -> list[Awaitable[object]]:
+    """What the step will want to know, to be started ahead of it."""
+    match step.trigger:
+        case CommandLine():
+            found = _find_command(step, enabled)
+            if not found or not found[0].on.includes(ctx.item):
+                return []
+            return [found[0].allow.check(ctx), *(need(ctx) for need in found[0].needs)]
+        case Adoption():
+            return [facts.history(ctx)]
+    return [need(ctx) for listener in _listeners(step, ctx, enabled) for need in listener.needs]
+
+
+def rests_on_head(step: Step, ctx: Context, enabled: EnabledPlugins) -> bool:
+    if isinstance(step.trigger, CommandLine):
+        found = _find_command(step, enabled)
+        return found is not None and facts.fresh_pull in found[0].needs
+    return any(facts.fresh_pull in listener.needs for listener in _listeners(step, ctx, enabled))
+
+
+async def effects_of(step: Step, ctx: Context, enabled: EnabledPlugins) -> list[Effect]:
+    match step.trigger:
+        case CommandLine():
+            found = _find_command(step, enabled)
+            return await _obey(*found, ctx) if found else []
+        case Adoption(item, revision):
+            bots = our_logins(ctx.config, ctx.bot)
+            history = await facts.history(ctx)  # which has today's logins, so the author must have theirs too
+            past = AdoptionHistory(
+                replace(item, author=ctx.item.author), revision, history, bots, enabled.parser, step.origin
+            )
+            adopters = [adopter for adopter in enabled.plugins[step.plugin].adopters if adopter.on.includes(item)]
+            return [effect for adopter in adopters async for effect in adopter.restore(ctx, past)]
+
+    effects: list[Effect] = []
+    for listener in _listeners(step, ctx, enabled):
+        await _meet(listener.needs, ctx)
+        effects += [effect async for effect in listener.handle(ctx, step.trigger)]
+    return effects
+
+
+async def _obey(command: Command, match: Match, ctx: Context) -> list[Effect]:
+    ctx = replace(ctx, command=match.name)
+    if not command.on.includes(ctx.item):
+        typed = next(spelling for spelling in command.syntax.spellings if spelling.name == match.name)
+        return [Refuse(replies.about_place(str(typed), command.on.description))]
+    if not await command.allow.check(ctx):
+        allowed = command.allow.named(ctx) if command.allow.named else command.allow.description
+        return [Refuse(replies.about_permission(str(command.syntax.spellings[0]), allowed))]
+    await _meet(command.needs, ctx)
+    return [effect async for effect in command.run(ctx, match)]
+
+
+async def _meet(needs: Iterable[Need], ctx: Context) -> None:
+    """These are usually in by now. If one has failed, the step fails with it."""
+    for need in needs:
+        await need(ctx)
+
+
+def _find_command(step: Step, enabled: EnabledPlugins) -> tuple[Command, Match] | None:
+    assert isinstance(step.trigger, CommandLine)
+    match = enabled.parser.read(step.trigger.text)
+    return (enabled.commands[match.syntax], match) if isinstance(match, Match) else None
+
+
+def _listeners(step: Step, ctx: Context, enabled: EnabledPlugins) -> list[Listener]:
+    return [listener for listener in enabled.plugins[step.plugin].listeners if listener.wants(ctx, step.trigger)]

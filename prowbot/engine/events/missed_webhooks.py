@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -14,16 +14,20 @@ from prowbot.engine.commands.extraction import deed_of, identify, lines_not_take
 from prowbot.engine.commands.parser import Match, command_lines
 from prowbot.engine.events.plan import Enqueue
 from prowbot.engine.events.queued import Reconcile, ReplayWebhook
+from prowbot.engine.events.steps import CommandLine, Step
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.repos import base_rewrites
 from prowbot.engine.state.item_state import load_state
 from prowbot.engine.state.served import served_since
 from prowbot.engine.state.snapshot import JUST_AFTER
+from prowbot.model.effects import Effect, SetAssignee, SetMember, SetMilestone, SetOpen, SetReviewer, SetTitle, Write
 from prowbot.model.items import History, Item, ItemRef, ReviewState, State, Text, TextKind
 from prowbot.model.webhooks import Action, ItemWebhook
 
 Taken = Mapping[tuple[str, int], Set[str]]
+
+_IN_THE_TIMELINE = (SetMember, SetMilestone, SetOpen, SetTitle)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,3 +142,32 @@ def _taken(connection: Connection, ref: ItemRef) -> Taken:
     for row in connection.execute(select(CommandRow).filter_by(repo=ref.repo, number=ref.number)):
         taken[row.text_kind, row.text_id].add(row.identity)
     return taken
+
+
+async def undone_by_hand(ctx: Context, step: Step, effects: Sequence[Effect]) -> list[Write]:
+    """Find the writes of a command that a person has reversed since, in a change that we have not heard of.
+
+    Only a command from before this process started can come from a backup, so no other costs a request.
+    """
+    stamp, started_at = step.origin.stamp, ctx.scope.services.started_at
+    if not (isinstance(step.trigger, CommandLine) and started_at and stamp.at < started_at):
+        return []
+    undone: list[Write] = []
+    for write in effects:
+        if not isinstance(write, _IN_THE_TIMELINE) or ctx.scope.plan.is_overtaken(write.target, stamp):
+            continue
+        last = (await facts.history(ctx)).last_changes.get(write.target)
+        if last and last.at > stamp.at and not ctx.is_ours(last.actor):
+            fresh = await fresh_item(ctx)
+            if write.applied_to(fresh) != fresh:
+                undone.append(write)
+    return undone
+
+
+def what_still_holds(effects: Sequence[Effect], undone: Sequence[Write]) -> list[Effect]:
+    """Leave out the reversed writes and, so that no rule makes them again, what the command would have recorded.
+
+    Assignees and reviewers follow from no record: to unassign someone does not undo their `/lgtm cancel`.
+    """
+    keeps_records = all(isinstance(write, SetAssignee | SetReviewer) for write in undone)
+    return [effect for effect in effects if effect not in undone and (keeps_records or isinstance(effect, Write))]

@@ -15,7 +15,7 @@ from prowbot.engine.events.plan import StartIfCaughtUp
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.outbox import outbox, shared_heads
 from prowbot.engine.outbox.outbox import Planned
-from prowbot.engine.shadow import shadowing
+from prowbot.engine.shadow import mode
 from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
 from prowbot.engine.state.item_state import ItemState, save_state
 from prowbot.model.effects import PostReply
@@ -51,8 +51,8 @@ def to_outcome(
 
     tasks = list(dict.fromkeys(plan.tasks))
     if state.real_labels:
-        state = replace(state, snapshot=shadowing.labelled(state.snapshot, plan.item.labels))
-        onward = shadowing.withheld(evaluation, writes, tasks, claimed, now)
+        state = replace(state, snapshot=mode.labelled(state.snapshot, plan.item.labels))
+        onward = mode.withheld(evaluation, writes, tasks, claimed, now)
     else:
         onward = _sent(ref, writes, tasks, claimed, state.joined_late, evaluation.asked_at)
 

@@ -11,10 +11,10 @@ from datetime import datetime
 
 from prowbot.engine.state.snapshot import Snapshot
 from prowbot.github import Reader
+from prowbot.model.clock import READ_LAG, wait_if_recent
 from prowbot.model.errors import DiffTooSlow, Gone, NotYet
 from prowbot.model.events import Event, Retargeted
 from prowbot.model.items import State
-from prowbot.model.lag import READ_LAG, wait_if_recent
 
 
 @dataclass(frozen=True, slots=True)

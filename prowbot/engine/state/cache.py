@@ -4,17 +4,19 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from copy import copy
 from datetime import datetime, timedelta
-from functools import partial
-from typing import Any, TypeVar, cast
-from weakref import WeakValueDictionary
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from cachetools import LRUCache
+from cachetools import FIFOCache, LRUCache
 from sqlalchemy import Connection, bindparam, delete, select
 
+from prowbot.config import Config
 from prowbot.db.database import Database
 from prowbot.db.prepared import Prepared
 from prowbot.db.statements import upsert
 from prowbot.db.tables import CacheRow
+from prowbot.github.webhooks import Payload
 from prowbot.model.clock import Clock
 from prowbot.model.stored import from_json, to_json
 
@@ -24,6 +26,11 @@ Fetch = Callable[[], Awaitable[T]]
 MEMORY_BYTES = 16 << 20  # measured as stored
 BRIEF_BYTES = 64 << 10
 _LOAD = Prepared(select(*CacheRow.__table__.c["read_at", "value"]).where(CacheRow.key == bindparam("key")))
+
+PAYLOAD_BYTES = 512 << 10  # measured as received
+P = ParamSpec("P")
+
+MAX_ENTRIES = 4096
 
 
 class Cache:
@@ -115,3 +122,34 @@ def forget_all(connection: Connection, prefix: str) -> None:
 
 def forget(connection: Connection, key: str) -> None:
     connection.execute(delete(CacheRow).where(CacheRow.key == key))
+
+
+class PayloadCache:
+    """Only for deliveries that are stored: another replica may be the one to decide them."""
+
+    def __init__(self) -> None:
+        self._held: FIFOCache[str, tuple[str, Payload, int]] = FIFOCache(PAYLOAD_BYTES, getsizeof=lambda each: each[2])
+
+    def hold(self, delivery: str, event: str, payload: Payload, size: int) -> None:
+        if size <= PAYLOAD_BYTES:
+            self._held[delivery] = event, payload, size
+
+    def take(self, delivery: str) -> tuple[str, Payload] | None:
+        held = self._held.pop(delivery, None)
+        return held[:2] if held else None
+
+
+def per_config(work_out: Callable[Concatenate[Config, P], T]) -> Callable[Concatenate[Config, P], T]:
+    """For use on the event loop. The result must not refer to the config."""
+    caches: WeakKeyDictionary[Config, LRUCache[Hashable, T]] = WeakKeyDictionary()
+
+    @wraps(work_out)
+    def remembered(config: Config, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        if config not in caches:
+            caches[config] = LRUCache(MAX_ENTRIES)
+        cache, key = caches[config], (args, *kwargs.items())
+        if key not in cache:
+            cache[key] = work_out(config, *args, **kwargs)
+        return cache[key]
+
+    return remembered

@@ -7,8 +7,8 @@ import structlog
 
 from prowbot.engine.plugin.effects import Emit, StartTask
 from prowbot.engine.runtime import Runtime
+from prowbot.engine.shadow.mode import instead_of
 from prowbot.engine.shadow.options import is_shadowed
-from prowbot.engine.shadow.shadowing import instead_of
 from prowbot.engine.state.served import record_served
 from prowbot.engine.tasks.context import TaskContext, outcome_of, renamed_outcome
 from prowbot.engine.tasks.task import ItemTask, Task, TaskFailed, WorkerPool

@@ -7,8 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from prowbot.github.messages import parse, path
 from prowbot.github.payloads import Comment, Issue, Label, Repository, Review, Time, User, login_of
 from prowbot.github.session import RepoSession, read_all, read_all_under
-from prowbot.model.backlog import ItemSummary, TimelineEntry
-from prowbot.model.items import Text, TextKind
+from prowbot.model.items import ItemSummary, Text, TextKind, TimelineEntry
 
 
 class _Repository(Repository):

@@ -11,10 +11,10 @@ from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.effects import Effects, Emit
 from prowbot.engine.state.commit_checks import load_checks
 from prowbot.model.checks import CheckState, Source
+from prowbot.model.clock import is_recent
 from prowbot.model.effects import Refuse, SetLabel
 from prowbot.model.events import Event, Retargeted, Reviewed
 from prowbot.model.items import ReviewState
-from prowbot.model.lag import is_recent
 from prowbot.model.markdown import code_listing, listing
 from prowbot.plugins.backports.cherry_pick_unapproved import APPROVED, UNAPPROVED, ReleaseBranches, withdraws_on_change
 from prowbot.plugins.review.options import REVIEW

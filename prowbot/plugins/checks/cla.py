@@ -9,9 +9,9 @@ from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.effects import Effects, Emit, SetTimer
+from prowbot.model.clock import READ_LAG
 from prowbot.model.effects import Reply, SetLabel
 from prowbot.model.events import Event, Opened, Pushed, Reopened, StatusSet
-from prowbot.model.lag import READ_LAG
 
 CONTEXT = "EasyCLA"
 YES = "cncf-cla: yes"

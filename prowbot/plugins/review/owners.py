@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from prowbot.config import Config, for_repo, names_repo
-from prowbot.engine.per_config import per_config
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context, fact
+from prowbot.engine.state.cache import per_config
 from prowbot.github import EntryKind
 from prowbot.owners import BUILT_IN_DENYLIST, MAX_FILE_BYTES, Layout, Owners
 from prowbot.owners.resolution import Renames

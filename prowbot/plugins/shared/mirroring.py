@@ -2,7 +2,7 @@
 
 from contextlib import AbstractAsyncContextManager
 
-from prowbot.engine import mirroring
+from prowbot.engine.repos import mirrors
 from prowbot.engine.shadow.options import is_shadowed
 from prowbot.engine.tasks.context import TaskContext
 from prowbot.engine.tasks.task import WorkerPool
@@ -12,7 +12,7 @@ GIT = WorkerPool("git", size=8)  # they mostly wait for the network
 
 
 def open_mirror(ctx: TaskContext, repo: str) -> AbstractAsyncContextManager[Mirror]:
-    return mirroring.open_mirror(ctx.services, repo, is_shadowed(ctx.config, repo))
+    return mirrors.open_mirror(ctx.services, repo, is_shadowed(ctx.config, repo))
 
 
 async def committer(ctx: TaskContext) -> Identity:

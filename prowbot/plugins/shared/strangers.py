@@ -3,9 +3,9 @@
 from prowbot.config import Layered, Options
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context
+from prowbot.model.clock import wait_if_recent
 from prowbot.model.effects import Effect, Refuse, SetLabel, SetMember, Write
 from prowbot.model.items import TextKind, is_app
-from prowbot.model.lag import wait_if_recent
 from prowbot.plugins.shared.restricted_labels import if_restricted
 
 

@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
 from prowbot.db.tables import ShadowLabelRow
-from prowbot.engine.shadow import agreement
+from prowbot.engine.shadow import comparison
 from prowbot.engine.shadow.options import is_any_shadowed, is_shadowed, previous_bots
 from prowbot.engine.state.item_state import load_state
 from prowbot.model.items import Item
@@ -20,22 +20,22 @@ pages = Pages(__package__)
 async def shadow(request: PageRequest) -> View:
     repo, label = request.repo_filter(), request.text("label").lower()
     where = ShadowLabelRow.repo == repo if repo else request.visible(ShadowLabelRow.repo)
-    by_label = await request.query(partial(agreement.tallies, where=where, now=request.now, most=MAX_COUNTED))
-    disputed = agreement.disputed(where & (ShadowLabelRow.label == label) if label else where, request.now)
+    by_label = await request.query(partial(comparison.tallies, where=where, now=request.now, most=MAX_COUNTED))
+    disputed = comparison.disputed(where & (ShadowLabelRow.label == label) if label else where, request.now)
     page = await request.listing(disputed, lambda row: row)
 
-    def explain(connection: Connection) -> list[agreement.Disagreement]:
-        return [agreement.explained(connection, row) for row in page.rows]
+    def explain(connection: Connection) -> list[comparison.Disagreement]:
+        return [comparison.explained(connection, row) for row in page.rows]
 
     return View(
         "shadow.html",
-        overall=agreement.total(by_label),
+        overall=comparison.total(by_label),
         by_label=by_label,
         found=await request.query(explain),
         page=page,
         most=MAX_COUNTED,
-        grace=agreement.GRACE.seconds // 60,
-        uncounted=agreement.UNCOUNTED,
+        grace=comparison.GRACE.seconds // 60,
+        uncounted=comparison.UNCOUNTED,
         is_on=is_any_shadowed(request.config),
         knows_live_bot=bool(previous_bots(request.config)),
         web_url=request.services.github.web_url,

@@ -3,7 +3,7 @@
 from prowbot.config import Config
 from prowbot.config.labels import shipped_labels
 from prowbot.github import GitHub
-from prowbot.model.labels import Label
+from prowbot.model.repos import Label
 
 # By the start of their names.
 _USED_BY = {

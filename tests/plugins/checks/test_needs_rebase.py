@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from prowbot.engine.mirroring import open_mirror
+from prowbot.engine.repos.mirrors import open_mirror
 from prowbot.git import Mirror
 from prowbot.plugins.checks.needs_rebase import trials
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import cmarkgfm
 
-from prowbot.engine.commands.parser.bare import BARE_START
+from prowbot.engine.commands.parser.lines import BARE_START
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _CANDIDATE = re.compile(rf"[ \u00a0\u202f]{{0,3}}(?=/[A-Za-z]|{BARE_START})")

@@ -3,10 +3,10 @@
 import hashlib
 from dataclasses import replace
 
-from prowbot.engine.mirroring import remote_of
 from prowbot.engine.outbox.markers import is_marked, mark
 from prowbot.engine.plugin.effects import Effects, Emit
 from prowbot.engine.plugin.wording import render
+from prowbot.engine.repos.mirrors import remote_of
 from prowbot.engine.shadow.options import our_logins
 from prowbot.engine.tasks.context import TaskContext
 from prowbot.git import Conflict, Empty, Identity, Mirror

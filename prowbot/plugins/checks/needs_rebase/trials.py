@@ -10,8 +10,8 @@ from sqlalchemy.orm import Mapped
 
 from prowbot.db.records import Record
 from prowbot.db.tables import ItemRow, TaskRow
-from prowbot.engine.mirroring import open_mirror
 from prowbot.engine.plugin.effects import Effects, Emit, Save, StartTask
+from prowbot.engine.repos.mirrors import open_mirror
 from prowbot.engine.tasks.context import TaskContext
 from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.git import Mirror

@@ -7,9 +7,9 @@ from prowbot.engine.plugin.access import PULL_REQUESTS, anyone, author, permissi
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.effects import Effects
+from prowbot.model.clock import wait_if_recent
 from prowbot.model.effects import Refuse, SetComment, SetDescription, SetLabel
 from prowbot.model.items import State, TextKind
-from prowbot.model.lag import wait_if_recent
 from prowbot.plugins.checks.release_note.parents import parents_have_notes
 from prowbot.plugins.checks.release_note.verdict import DEPRECATION, LABELS, NEEDED, NO_NOTE, has_real_note, label_for
 from prowbot.plugins.shared.note_block import note_in, with_note

@@ -7,9 +7,9 @@ from functools import partial
 from prowbot.config import Config
 from prowbot.config.reader import UnknownKey
 from prowbot.engine.events.pending import count_dead_letters
-from prowbot.engine.per_config import per_config
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context, fact
+from prowbot.engine.state.cache import per_config
 from prowbot.model.errors import Forbidden
 from prowbot.model.repos import owner_of
 from prowbot.plugins.jobs.ci.outside_checks import outside_checks, refresh_checks

@@ -15,8 +15,8 @@ from prowbot.engine.plugin.context import Context
 from prowbot.engine.state.item_state import ItemState
 from prowbot.engine.tasks.context import TaskContext
 from prowbot.github import Reader
+from prowbot.model.clock import READ_LAG
 from prowbot.model.items import Item, State
-from prowbot.model.lag import READ_LAG
 from prowbot.model.stored import from_json
 
 Titles = dict[int, str]

@@ -13,9 +13,9 @@ from prowbot.engine.plugin.declaration import Handlers
 from prowbot.engine.plugin.effects import Effects, Emit, SetTimer, StartTask
 from prowbot.engine.tasks.context import TaskContext
 from prowbot.engine.tasks.task import Task, WorkerPool
+from prowbot.model.clock import READ_LAG
 from prowbot.model.events import IssueRemoved
 from prowbot.model.items import ItemRef, State
-from prowbot.model.lag import READ_LAG
 from prowbot.model.webhooks import PushWebhook
 from prowbot.plugins.merge.blockers.blocker import Kind
 from prowbot.plugins.merge.blockers.halts import blocker_issues, refresh_blocker_issues

@@ -11,9 +11,9 @@ from prowbot.engine.plugin.effects import Effects, Emit, SetTimer, StartTask
 from prowbot.engine.plugin.facts import history
 from prowbot.engine.tasks.context import TaskContext
 from prowbot.engine.tasks.task import ItemTask, WorkerPool
+from prowbot.model.clock import READ_LAG, is_recent
 from prowbot.model.events import Event, TextChanged
 from prowbot.model.items import Text
-from prowbot.model.lag import READ_LAG, is_recent
 from prowbot.plugins.system.redaction.copies import anchor_of, comment_at, quoted_lines, redact
 from prowbot.plugins.system.redaction.words import removed_words
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Set
 from itertools import takewhile
 
-from prowbot.engine.commands.parser.bare import BARE_START
+from prowbot.engine.commands.parser.lines import BARE_START
 
 REMOVED = "[removed]"
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from prowbot.github import Reader
-from prowbot.model.backlog import ItemSummary
+from prowbot.model.items import ItemSummary
 from prowbot.plugins.triage.lifecycle.options import Policy
 from prowbot.plugins.triage.lifecycle.stages import Move, latest_move, next_move
 from prowbot.plugins.triage.lifecycle.sweep import Survey, candidates

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from prowbot.db.base import Base
 from prowbot.db.records import Record
 from prowbot.db.statements import upsert
-from prowbot.model.backlog import ItemSummary
+from prowbot.model.items import ItemSummary
 from prowbot.plugins.triage.lifecycle.options import Policy
 from prowbot.plugins.triage.lifecycle.stages import Stage, latest_move, stage_of
 

@@ -12,9 +12,8 @@ from prowbot.engine.tasks.context import TaskContext
 from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.github import Reader
 from prowbot.github.session import PAGE_SIZE
-from prowbot.model.backlog import ItemSummary
 from prowbot.model.errors import Gone, Refused, Unavailable
-from prowbot.model.items import ItemRef
+from prowbot.model.items import ItemRef, ItemSummary
 from prowbot.plugins.triage.lifecycle.advancing import Overdue
 from prowbot.plugins.triage.lifecycle.options import Policy, policy_for, shortest_period, swept_scopes
 from prowbot.plugins.triage.lifecycle.outlook import save_outlooks

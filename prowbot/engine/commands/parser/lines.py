@@ -4,13 +4,34 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from prowbot.engine.commands.parser.bare import BARE_NAME, could_be_prose, is_prose
-from prowbot.engine.commands.parser.syntax import Arguments, Spelling, Syntax
-from prowbot.engine.commands.parser.typos import KNOWN_ELSEWHERE, intended_name, is_slip
-from prowbot.engine.commands.parser.words import after_word, is_question
+from rapidfuzz.distance import OSA
+
+from prowbot.engine.commands.parser.syntax import Arguments, Spelling, Syntax, after_word, is_question
 
 _COMMAND = re.compile(r"/([A-Za-z][A-Za-z0-9]*+(?:[-_][A-Za-z0-9]++)*+)(.*)", re.DOTALL)
 _OTHER_WORD_FOR_CANCEL = re.compile("cancell?ed|clear|delete|false|lift(?:ed)?|removed?|revoke|undo|unhold")
+
+_PROW = """
+    approve area assign auto-cc bugzilla cc check-cla cherry-pick cherrypick close committee good-first-issue help hold
+    jira kind label language lgtm lifecycle lint meow milestone ok-to-test override priority release-note-edit
+    release-note-none remove-approve remove-area remove-help remove-hold remove-kind remove-label remove-lgtm
+    remove-lifecycle remove-priority remove-sig remove-triage remove-wg reopen retest retest-required retitle sig skip
+    test triage unassign uncc unhold verify-owners wg woof
+"""
+_OTHER_BOTS = "apply azp backport build ci cla clone deploy easycla improve merge plan rebase release reset review"
+_FOLDERS = "assets bin dev etc helm home host lib opt src temp tests text tmp usr var"
+
+KNOWN_ELSEWHERE = frozenset(f"{_PROW} {_OTHER_BOTS} {_FOLDERS}".split())
+"""Names that mean something of their own, and so are never taken for typos."""
+
+_SHORT = 3  # one edit away from `cc` or `sig` is simply another word
+_MEDIUM = 5  # `fold`, `find` and `lose` are words too, and a typist seldom misses the first letter
+_LONG = 12
+
+BARE_NAME = "atlantis"
+BARE_START = r"(?i:atlantis\s+\S|at[a-z]{5,7}\s+(?:plan|apply|unlock)\b)"  # the second is for typos
+
+_VERBS = ("plan", "apply", "unlock", "import", "state", "version", "approve_policies", "cancel")
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,3 +139,40 @@ class Parser:
             if name in self._by_name:
                 return NearMiss(f"/{typed} {second}", f"/{name}")
         return None
+
+
+def is_slip(typed: str, meant: str) -> bool:
+    """Whether `typed` is `meant` but for its hyphens and one edit, or two in a long name."""
+    typed, meant = _letters(typed), _letters(meant)
+    if len(meant) <= _SHORT:
+        return typed == meant
+    if len(meant) <= _MEDIUM and typed[:1] != meant[0]:
+        return typed == meant[1] + meant[0] + meant[2:]
+
+    edits = 2 if len(meant) >= _LONG else 1
+    return OSA.distance(typed, meant, score_cutoff=edits) <= edits
+
+
+def intended_name(typed: str, names: Iterable[str]) -> str | None:
+    slips = [name for name in names if is_slip(typed, name)]
+    return min(slips, key=lambda name: (OSA.distance(typed, name), name), default=None)
+
+
+def _letters(text: str) -> str:
+    return text.lower().replace("-", "").replace("_", "").replace(" ", "")
+
+
+def is_prose(line: str) -> bool:
+    """Such as "atlantis plan is slow today", or "atlantis apply?"."""
+    name, *words = line.split() or [""]
+    if not is_slip(name, BARE_NAME) or is_question(line[-1:]):
+        return True
+    if words[:2] == ["state", "rm"] or (words[:1] == ["import"] and "." in "".join(words[1:2])):
+        return False  # we lack these, and say so
+    return len(words) > 2 and not any(word.startswith("-") and word != "-" for word in words[:3])
+
+
+def could_be_prose(line: str) -> bool:
+    """For a line that fits no command. A verb of Atlantis's, or a flag, shows that it was meant as one."""
+    words = line.lower().split()[1:]
+    return not any(word in _VERBS for word in words[:1]) and not any(word[0] == "-" for word in words[:2])
