@@ -59,16 +59,17 @@ def _entry(ctx: Context, origin: Origin, **details: Any) -> Entry:
 
 async def standing(ctx: Context, kind: Kind, *also: Entry) -> dict[str, Entry]:
     """The grants in force, by whose they are. `also` counts entries that the handler has yielded just now."""
-    return in_force([entry for entry in await entries_of(ctx, *also) if entry.kind is kind])
+    return in_force(await entries_of(ctx, *also, kind=kind))
 
 
-async def entries_of(ctx: Context, *also: Entry) -> list[Entry]:
+async def entries_of(ctx: Context, *also: Entry, kind: Kind | None = None) -> list[Entry]:
     """The pull request's entries that can still matter, in order of arrival, with those that this event has saved.
 
     Each names people by the logins that their accounts have now.
     """
     saved = (record for record in ctx.scope.plan.records if isinstance(record, Entry))
-    return [_with_present_logins(ctx.accounts, entry) for entry in (*await _stored_entries(ctx), *saved, *also)]
+    entries = (*await _stored_entries(ctx), *saved, *also)
+    return [_with_present_logins(ctx.accounts, entry) for entry in entries if not kind or entry.kind is kind]
 
 
 async def approvals_before_a_rename(ctx: Context) -> list[Entry]:

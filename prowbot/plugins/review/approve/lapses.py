@@ -27,7 +27,7 @@ async def outdated_approvals(ctx: Context, cause: Cause, *also: Entry) -> list[E
 
 async def unanswered_lapses(ctx: Context, *also: Entry) -> list[Entry]:
     """Those after which the approver has said nothing more."""
-    entries = [entry for entry in await entries_of(ctx, *also) if entry.kind is Kind.APPROVAL]
+    entries = await entries_of(ctx, *also, kind=Kind.APPROVAL)
     latest = {entry.subject or "": entry for entry in in_order(entries)}
     causes, approvers = (Cause.PUSH, Cause.NEW_BASE, Cause.RETRACTION), in_force(entries)
     return [entry for login, entry in sorted(latest.items()) if entry.cause in causes and login not in approvers]
