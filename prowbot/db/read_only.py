@@ -5,17 +5,14 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 from urllib.parse import quote
 
 from sqlalchemy import Engine, QueuePool, create_engine
 
 from prowbot.db.base import Base
-from prowbot.db.database import Database, Work, open_database
+from prowbot.db.database import Database, T, Work, open_database
 from prowbot.db.migrate import REVISION, known_revision
 from prowbot.db.sqlite import BUSY_SECONDS, Sqlite
-
-T = TypeVar("T")
 
 
 class ReadOnly(Database):
@@ -27,10 +24,9 @@ class ReadOnly(Database):
 def open_read_only(url: str) -> Iterator[Database | None]:
     """Yield a read-only database, or None if there is none or it needs migrating. Raise if it is too new."""
     with closing(open_database(url)) as usual:  # which connects to nothing yet
-        path = Path(usual.engine.url.database or "").absolute()
         if not isinstance(usual, Sqlite):
             engine: Engine = usual.engine.execution_options(postgresql_readonly=True)
-        elif path.exists():
+        elif (path := usual.path).exists():
             engine = create_engine("sqlite://", creator=lambda: _connect(path), poolclass=QueuePool)
         else:
             yield None

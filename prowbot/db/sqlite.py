@@ -31,6 +31,7 @@ class Sqlite(Database):
     def __init__(self, url: str) -> None:
         engine = pooled_engine(url, connect_args={"timeout": BUSY_SECONDS})
         super().__init__(engine)
+        self.path = Path(engine.url.database or "").absolute()
         self._waiting: list[_QueuedWrite] = []
         self._committer: asyncio.Task[None] | None = None
         self._loop_connections: dict[bool, Connection] = {}  # one for reading, one for writing
@@ -65,8 +66,7 @@ class Sqlite(Database):
         return await result
 
     def remember_files(self) -> None:
-        path = Path(self.engine.url.database or "").absolute()
-        self._files = {file: file.stat() for file in (path, Path(f"{path.resolve()}-wal")) if file.exists()}
+        self._files = {file: file.stat() for file in (self.path, Path(f"{self.path.resolve()}-wal")) if file.exists()}
 
     def check_files(self) -> None:
         """Raise Unavailable if a file was deleted or replaced. SQLite would go on writing to it, and lose it all."""

@@ -1,7 +1,7 @@
 """The few statements that SQLite and PostgreSQL spell differently."""
 
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -24,9 +24,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from prowbot.db.base import Base
-from prowbot.db.prepared import Prepared
-
-Values = Mapping[str, Any]
+from prowbot.db.prepared import Prepared, Values
 
 LOCKS = 1024  # names are hashed onto these: PostgreSQL allows only some thousands, and a push can lock more lanes
 _keys = func.unnest(bindparam("keys", type_=ARRAY(BigInteger))).column_valued()  # in their order

@@ -32,14 +32,10 @@ def transfer(source: Database, target: Database) -> Copied:
                 with target.transaction() as writing:
                     lock(writing, ["migrations"])  # a server that starts too early waits for the copy
                     return copy_all(reading, writing, revision)
-            with _new_file(file_of(target)) as draft:
+            with _new_file(target.path) as draft:
                 return _fill_file(reading, draft, revision)
     except exc.DBAPIError as error:
         raise CannotCopy(first_line(error)) from None
-
-
-def file_of(database: Sqlite) -> Path:
-    return Path(database.engine.url.database or "").absolute()
 
 
 def is_in_use(database: Database) -> bool:
@@ -48,7 +44,7 @@ def is_in_use(database: Database) -> bool:
         with database.transaction(writing=False) as connection:
             return bool(connection.scalar(_OTHER_CLIENTS))
     try:
-        with closing(sqlite3.connect(f"{file_of(database).as_uri()}?mode=rw", uri=True, timeout=0)) as probe:
+        with closing(sqlite3.connect(f"{database.path.as_uri()}?mode=rw", uri=True, timeout=0)) as probe:
             probe.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
     except sqlite3.Error as error:
         return error.sqlite_errorcode == sqlite3.SQLITE_BUSY  # any other trouble is for the copy to report
@@ -58,9 +54,9 @@ def is_in_use(database: Database) -> bool:
 @contextmanager
 def _snapshot(database: Database) -> Iterator[Connection]:
     if isinstance(database, Sqlite):
-        if not file_of(database).is_file():
-            raise CannotCopy(f"there is no database at {file_of(database)}")
-        with _connected(file_of(database), "ro") as connection:
+        if not database.path.is_file():
+            raise CannotCopy(f"there is no database at {database.path}")
+        with _connected(database.path, "ro") as connection:
             yield connection
     else:
         steady = database.engine.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)

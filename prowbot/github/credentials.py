@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 from pydantic import BaseModel
 
 from prowbot.github.messages import Request, Response, path
-from prowbot.github.payloads import Lowered, Time, User
+from prowbot.github.payloads import Lowered, Time, User, WithId
 from prowbot.github.rate_limited_client import BearerToken, RateLimitedClient
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Refused, Unavailable
@@ -128,10 +128,6 @@ class _AppProfile(BaseModel):
     slug: Lowered
 
 
-class _InstallationId(BaseModel):
-    id: int
-
-
 class _AccessToken(BaseModel):
     token: str
     expires_at: Time
@@ -221,7 +217,7 @@ class App:
             response = await self.send(Request("GET", path(kind, *repo.split("/"), "installation"), expected=(404,)))
             if response.status != 404:
                 break
-        return None if response.status == 404 else response.read(_InstallationId).id
+        return None if response.status == 404 else response.read(WithId).id
 
     async def _mint(self, installation_id: int) -> _Installation | None:
         """Create an installation token. Return None if the installation no longer exists."""

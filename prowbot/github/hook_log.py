@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from urllib.parse import urlencode
 
-from pydantic import BaseModel, JsonValue, RootModel
+from pydantic import BaseModel, RootModel
 
-from prowbot.github.messages import Request, Response, path
+from prowbot.github.messages import Request, Response, dig, path
 from prowbot.github.payloads import Time
 from prowbot.github.session import PAGE_SIZE, RepoSession, linked_query, read_all
 
@@ -28,14 +28,6 @@ class DeliveryAttempt(BaseModel):
     @property
     def was_accepted(self) -> bool:
         return 200 <= (self.status_code or 0) < 300
-
-
-class _SentRequest(BaseModel):
-    payload: dict[str, JsonValue] | None = None
-
-
-class _Delivery(BaseModel):
-    request: _SentRequest
 
 
 class _HookConfig(BaseModel):
@@ -68,8 +60,8 @@ class HookLog:
     async def body(self, attempt: DeliveryAttempt) -> bytes | None:
         """Return the payload that was sent, or None if GitHub no longer has it."""
         response = await self.send(Request("GET", f"{self.hook}/deliveries/{attempt.id}", expected=(404,)))
-        payload = None if response.status == 404 else response.read(_Delivery).request.payload
-        return json.dumps(payload).encode() if payload else None
+        payload = dig(response.data, "request", "payload")
+        return json.dumps(payload).encode() if payload and isinstance(payload, dict) else None
 
 
 async def hooks_to(session: RepoSession, url: str) -> list[str]:

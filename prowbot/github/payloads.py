@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
 
 from prowbot.model import items, repos
-from prowbot.model.checks import OVERRIDDEN_BY, Check, CheckState, Source, describes_substitute
+from prowbot.model.checks import OVERRIDDEN_BY, Check, CheckState, Source, WorkflowRun, describes_substitute
 from prowbot.model.items import Item, ItemRef, ReviewState, State, Text, TextKind
 
 MAX_NUMBER = 2**31 - 1
@@ -18,6 +18,14 @@ Id = Annotated[int, Field(ge=0, lt=2**63)]
 
 _ReportId = Annotated[int, Field(ge=0, lt=2**54)]  # `to_check` multiplies ids, and the result must fit 63 bits
 PASSING_CONCLUSIONS = ("success", "neutral", "skipped")
+
+
+class WithId(BaseModel):
+    id: Id
+
+
+class WithSha(BaseModel):
+    sha: str
 
 
 class User(BaseModel):
@@ -241,7 +249,7 @@ class StatusReport(BaseModel):
         )
 
 
-class _WithId(BaseModel):
+class _Reference(BaseModel):
     id: _ReportId = 0
 
 
@@ -255,25 +263,24 @@ class _RunReport(BaseModel):
     conclusion: str | None = None
     html_url: str | None = None
 
+    def state(self, ended: bool) -> CheckState:
+        if self.conclusion in PASSING_CONCLUSIONS:
+            return CheckState.PASSED
+        return CheckState.FAILED if ended else CheckState.PENDING
+
 
 class CheckRunReport(_RunReport):
     """A check run."""
 
     head_sha: str
     started_at: Time | None = None
-    app: _WithId | None = None
-    check_suite: _WithId | None = None
+    app: _Reference | None = None
+    check_suite: _Reference | None = None
     output: _Output | None = None
 
     def to_check(self) -> Check:
         ended = self.conclusion is not None
-        state = (
-            CheckState.PASSED
-            if self.conclusion in PASSING_CONCLUSIONS
-            else CheckState.FAILED
-            if ended
-            else CheckState.PENDING
-        )
+        state = self.state(ended)
         app = self.app.id if self.app else 0
         summary = (self.output and self.output.summary) or ""
         return Check(
@@ -301,15 +308,15 @@ class WorkflowReport(_RunReport):
     run_attempt: int = 1
     run_started_at: Time | None = None
 
+    def to_run(self) -> WorkflowRun:
+        # GitHub shows such a run as completed. The status "waiting" is about a deployment's reviewers instead.
+        waits = self.conclusion == "action_required"
+        failed = self.conclusion not in (None, *PASSING_CONCLUSIONS) and not waits
+        return WorkflowRun(self.id, self.name or "", failed=failed, awaits_approval=waits)
+
     def to_check(self) -> Check:
         ended = self.conclusion not in (None, "action_required")
-        state = (
-            CheckState.PASSED
-            if self.conclusion in PASSING_CONCLUSIONS
-            else CheckState.FAILED
-            if ended
-            else CheckState.PENDING
-        )
+        state = self.state(ended)
         return Check(
             Source.WORKFLOW,
             self.name or "",

@@ -49,6 +49,8 @@ FindItem = Callable[[ItemRef], Awaitable[Item | None]]
 
 @dataclass(frozen=True, slots=True)
 class CachedResponse:
+    """A response that is reused only after GitHub answers 304 to its ETag, which costs no quota."""
+
     etag: str
     link: str
     body: bytes
@@ -59,26 +61,6 @@ class CachedResponse:
     def complete(self, unchanged: Response) -> Response:
         """Add the cached body and Link header to a 304 response."""
         return replace(unchanged, headers={"link": self.link, **unchanged.headers}, body=self.body)
-
-
-class ETagCache:
-    """Cached responses by credential and URL. One is reused only after GitHub answers 304, which costs no quota."""
-
-    def __init__(self) -> None:
-        self._responses: LRUCache[tuple[str, str], CachedResponse] = LRUCache(
-            CACHE_BYTES, getsizeof=CachedResponse.size
-        )
-
-    def find(self, credential: str, url: str) -> CachedResponse | None:
-        return self._responses.get((credential, url))
-
-    def store(self, credential: str, response: Response) -> None:
-        if response.status != 200 or "etag" not in response.headers:
-            return
-
-        cached = CachedResponse(response.headers["etag"], response.headers.get("link", ""), response.body)
-        if cached.size() <= self._responses.maxsize:
-            self._responses[credential, response.request.url] = cached
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +80,7 @@ class RateLimitedClient:
         self._http = http
         self._budgets: defaultdict[str, Budget] = defaultdict(lambda: Budget(clock))
         self._clock = clock
-        self._etags = ETagCache()
+        self._cache = LRUCache[tuple[str, str], CachedResponse](CACHE_BYTES, getsizeof=CachedResponse.size)
         self.on_repository_moved: RepositoryMoved = _ignore
         self.check_repository: RepositoryCheck = _ignore
         self.on_repository_seen: RepositorySeen = _ignore
@@ -138,8 +120,10 @@ class RateLimitedClient:
             raise Unauthorized(f"GitHub does not accept the credentials ({bearer.name}): {error}")
         if error and not (isinstance(error, Refused) and response.status in request.expected):
             raise error
-        if request.revalidate:
-            self._etags.store(bearer.name, response)
+        if request.revalidate and response.status == 200 and "etag" in response.headers:
+            cached = CachedResponse(response.headers["etag"], response.headers.get("link", ""), response.body)
+            if cached.size() <= self._cache.maxsize:
+                self._cache[bearer.name, response.request.url] = cached
         return response
 
     async def _send_and_check_name(self, request: Request, bearer: BearerToken, background: bool) -> Response:
@@ -165,7 +149,7 @@ class RateLimitedClient:
         budget.admit(request, background)
 
         headers = {"Authorization": f"Bearer {bearer.token}"}
-        cached = self._etags.find(bearer.name, request.url) if request.revalidate else None
+        cached = self._cache.get((bearer.name, request.url)) if request.revalidate else None
         if cached:
             headers["If-None-Match"] = cached.etag
 

@@ -59,6 +59,13 @@ class RepoSession:
         return response.read(shape)
 
 
+class ReaderTopic:
+    """The base class of the groups of reads in `Reader`."""
+
+    def __init__(self, session: RepoSession) -> None:
+        self._session = session
+
+
 async def read_all(session: RepoSession, shape: type[Shape], url: str, **filters: str) -> list[Shape]:
     """Read every page of a list, and validate each row against `shape`."""
     return await read_all_under(None, session, shape, url, **filters)

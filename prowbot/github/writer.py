@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-from pydantic import BaseModel, RootModel
+from pydantic import RootModel
 
 from prowbot.github.messages import Method, Request, Response
-from prowbot.github.payloads import Assigned, Id, Issue, Label, PullRequest, Repository
+from prowbot.github.payloads import Assigned, Issue, Label, PullRequest, Repository, WithId, WithSha
 from prowbot.github.reads.people import People
 from prowbot.github.session import RepoSession
 from prowbot.model import repos
@@ -31,14 +31,6 @@ class WriteResult:
     dropped: frozenset[str] = frozenset()  # the people or teams that GitHub would not take
     id: int | None = None  # of a new comment
     plain_labels: frozenset[str] = frozenset()  # the item's labels that have no colour or description yet
-
-
-class _Created(BaseModel):
-    id: Id
-
-
-class _Merged(BaseModel):
-    sha: str
 
 
 class Writer:
@@ -110,7 +102,7 @@ class Writer:
         fields = {"sha": head_sha, "merge_method": method, "commit_title": title, "commit_message": message}
         body = {name: value for name, value in fields.items() if value is not None}
         response = await self._session.send(Request("PUT", self._path("pulls", number, "merge"), body))
-        return response.read(_Merged).sha
+        return response.read(WithSha).sha
 
     async def open_pull(self, *, head_repo: str, head: str, base: str, title: str, body: str, draft: bool) -> Item:
         fields: dict[str, object] = {"head": head, "base": base, "title": title, "body": body, "draft": draft}
@@ -135,7 +127,7 @@ class Writer:
     async def create_comment(self, number: int, body: str) -> WriteResult:
         url = self._path("issues", number, "comments")
         response = await self._session.send(Request("POST", url, {"body": body}, creates_comment=True))
-        return WriteResult(self._time_of(response), id=response.read(_Created).id)
+        return WriteResult(self._time_of(response), id=response.read(WithId).id)
 
     async def edit_comment(self, id: int, body: str) -> WriteResult:
         """Replace a comment's text. Raise Gone if the comment was deleted."""

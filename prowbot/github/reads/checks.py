@@ -5,8 +5,8 @@ import asyncio
 from pydantic import BaseModel
 
 from prowbot.github.messages import GRAPHQL, Request, dig
-from prowbot.github.payloads import PASSING_CONCLUSIONS, CheckRunReport, Id, Issue, StatusReport, WorkflowReport
-from prowbot.github.session import RepoSession, read_all, read_all_under
+from prowbot.github.payloads import CheckRunReport, Issue, StatusReport, WorkflowReport
+from prowbot.github.session import ReaderTopic, read_all, read_all_under
 from prowbot.model.checks import Check, MergeRules, Status, WorkflowRun
 from prowbot.model.errors import Forbidden, Gone, Unavailable
 
@@ -14,27 +14,6 @@ _REVIEW_DECISION = (
     "query($owner: String!, $name: String!, $number: Int!) "
     "{ repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewDecision } } }"
 )
-
-
-class _Status(BaseModel):
-    context: str
-    state: str
-    description: str | None = None
-    target_url: str | None = None
-
-
-class _WorkflowRun(BaseModel):
-    id: Id
-    name: str | None = None
-    conclusion: str | None = None
-    workflow_id: Id
-    event: str
-
-    def to_run(self) -> WorkflowRun:
-        # GitHub shows such a run as completed. The status "waiting" is about a deployment's reviewers instead.
-        waits = self.conclusion == "action_required"
-        failed = self.conclusion not in (None, *PASSING_CONCLUSIONS) and not waits
-        return WorkflowRun(self.id, self.name or "", failed=failed, awaits_approval=waits)
 
 
 class _ProtectedCheck(BaseModel):
@@ -56,13 +35,12 @@ class _Branch(BaseModel):
     protection: _Protection | None = None
 
 
-class Checks:
-    def __init__(self, session: RepoSession) -> None:
-        self._session = session
-
+class Checks(ReaderTopic):
     async def statuses(self, sha: str) -> tuple[Status, ...]:
         """Return the latest status of each context."""
-        rows = await read_all_under("statuses", self._session, _Status, self._session.path("commits", sha, "status"))
+        rows = await read_all_under(
+            "statuses", self._session, StatusReport, self._session.path("commits", sha, "status")
+        )
         return tuple(Status(row.context, row.state, row.description or "", row.target_url) for row in rows)
 
     async def protected_checks(self, branch: str) -> set[tuple[str, int | None]]:
@@ -81,7 +59,7 @@ class Checks:
     async def workflow_runs(self, sha: str) -> tuple[WorkflowRun, ...]:
         """Return the commit's newest run for each workflow and triggering event."""
         url = self._session.path("actions", "runs")
-        rows = await read_all_under("workflow_runs", self._session, _WorkflowRun, url, head_sha=sha)
+        rows = await read_all_under("workflow_runs", self._session, WorkflowReport, url, head_sha=sha)
         newest = {(row.workflow_id, row.event): row for row in sorted(rows, key=lambda row: row.id)}
         return tuple(row.to_run() for row in newest.values())
 
@@ -105,10 +83,7 @@ class _Ruleset(BaseModel):
     current_user_can_bypass: str = "never"
 
 
-class Merging:
-    def __init__(self, session: RepoSession) -> None:
-        self._session = session
-
+class Merging(ReaderTopic):
     async def checks(self, sha: str) -> tuple[Check, ...]:
         """Return all statuses, check runs and workflow runs of a commit, even runs that later ones replaced."""
         session = self._session

@@ -6,7 +6,8 @@ from typing import Literal
 
 from pydantic import Base64Bytes, BaseModel
 
-from prowbot.github.session import RepoSession, read_all
+from prowbot.github.payloads import WithSha
+from prowbot.github.session import ReaderTopic, read_all
 from prowbot.model.errors import Gone
 
 _SYMLINK_MODE = "120000"
@@ -33,20 +34,16 @@ class Tree:
     truncated: bool  # GitHub left entries out: walk the subtrees instead
 
 
-class _Object(BaseModel):
-    sha: str
-
-
 class _Branch(BaseModel):
     name: str
 
 
 class _Ref(BaseModel):
-    object: _Object
+    object: WithSha
 
 
 class _Commit(BaseModel):
-    tree: _Object
+    tree: WithSha
 
 
 class _Entry(BaseModel):
@@ -74,10 +71,7 @@ class _Blob(BaseModel):
     content: Base64Bytes
 
 
-class Contents:
-    def __init__(self, session: RepoSession) -> None:
-        self._session = session
-
+class Contents(ReaderTopic):
     async def tip(self, branch: str) -> str | None:
         """Return the branch's newest commit, or None if there is no such branch."""
         try:

@@ -7,7 +7,8 @@ from http import HTTPStatus
 
 from pydantic import BaseModel
 
-from prowbot.github.session import RepoSession, read_all
+from prowbot.github.payloads import WithSha
+from prowbot.github.session import ReaderTopic, read_all
 from prowbot.model.errors import NotYet
 from prowbot.model.items import ChangedFile, Item, State
 
@@ -30,17 +31,13 @@ class _Account(BaseModel):
     login: str | None = None  # an unknown author can be an empty object as well as null
 
 
-class _Parent(BaseModel):
-    sha: str
-
-
 class _CommitDetails(BaseModel):
     message: str
 
 
 class _Commit(BaseModel):
     sha: str
-    parents: list[_Parent]
+    parents: list[WithSha]
     commit: _CommitDetails
     author: _Account | None = None
 
@@ -58,10 +55,7 @@ class _TimelineEvent(BaseModel):
     commit_id: str | None = None
 
 
-class Commits:
-    def __init__(self, session: RepoSession) -> None:
-        self._session = session
-
+class Commits(ReaderTopic):
     async def of_pull(self, number: int) -> tuple[ListedCommit, ...]:
         """List the commits of the pull request's current head, up to `MAX_LISTED_COMMITS`."""
         commits = await read_all(self._session, _Commit, self._session.path("pulls", number, "commits"))
@@ -142,10 +136,7 @@ def _digest(patch: str) -> str:
     return hashlib.sha256(patch.encode()).hexdigest()
 
 
-class Diffs:
-    def __init__(self, session: RepoSession) -> None:
-        self._session = session
-
+class Diffs(ReaderTopic):
     async def files(self, number: int, head_sha: str) -> FileList:
         """List up to 3,000 of a pull request's files. The route takes no commit, so each row's link is checked.
 

@@ -1,4 +1,4 @@
-"""Reads an item's `History` from its timeline: comments, reviews, label changes and pushes."""
+"""Reads an item's timeline: its comments, reviews, label changes and pushes."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from prowbot.github.messages import Shape, parse
 from prowbot.github.payloads import Comment, Label, Review, Time, User, login_of
 from prowbot.github.session import RepoSession, read_all
 from prowbot.model.effects import SetAssignee, SetLabel, SetMilestone, SetOpen, SetReviewer, SetTitle, Write
-from prowbot.model.items import Change, History, LabelChange, Text, TextKind
+from prowbot.model.items import Change, History, LabelChange, Text, TextKind, TimelineEntry
 
 # For each kind of timeline event, a write to the same target, given the name of the label or the person.
 _WRITES: dict[str, Callable[[str], Write]] = {
@@ -33,6 +33,12 @@ class _Entry(BaseModel):
 
     def read(self, shape: type[Shape]) -> Shape:
         return parse(shape, self.model_extra, f"a {self.event} event in GitHub's timeline")
+
+    def text(self) -> Text | None:
+        """Return the comment or the submitted review that this entry is, if any."""
+        if self.event == "commented":
+            return self.read(Comment).to_text(TextKind.COMMENT)
+        return self.read(Review).to_text() if self.event == "reviewed" else None
 
 
 class _Dated(BaseModel):
@@ -61,17 +67,24 @@ class _Commit(BaseModel):
     committer: _Committer
 
 
+async def read_timeline(session: RepoSession, number: int, is_pull: bool) -> list[TimelineEntry]:
+    """List an item's comments, reviews, commits and other events, for judging how long it has been idle."""
+    timeline, texts = await _read(session, number, is_pull)
+    found = [TimelineEntry(kind="commented", actor=text.author, at=text.created_at, text=text) for text in texts]
+    for entry in timeline:
+        if entry.event == "committed":
+            found.append(TimelineEntry(kind="committed", actor=None, at=entry.read(_Commit).committer.date))
+        elif entry.event and entry.event not in ("commented", "reviewed") and getattr(entry, "created_at", None):
+            change = entry.read(_Change)
+            label = change.label.name.lower() if change.label else ""
+            found.append(
+                TimelineEntry(kind=entry.event, actor=login_of(change.actor), at=change.created_at, label=label)
+            )
+    return found
+
+
 async def read_history(session: RepoSession, number: int, is_pull: bool) -> History:
-    timeline = read_all(session, _Entry, session.path("issues", number, "timeline"))
-    if not is_pull:
-        return _assemble(await timeline, code_comments=[])
-
-    code_comments = read_all(session, Comment, session.path("pulls", number, "comments"))
-    return _assemble(*await asyncio.gather(timeline, code_comments))
-
-
-def _assemble(timeline: list[_Entry], code_comments: list[Comment]) -> History:
-    texts: list[Text] = []
+    timeline, texts = await _read(session, number, is_pull)
     changes: list[Change] = []
     moves: list[datetime] = []
     accounts: dict[int, str] = {}
@@ -84,10 +97,6 @@ def _assemble(timeline: list[_Entry], code_comments: list[Comment]) -> History:
             if change.actor and change.actor.id:
                 accounts[change.actor.id] = change.actor.login
         match entry.event:
-            case "commented":
-                texts.append(entry.read(Comment).to_text(TextKind.COMMENT))
-            case "reviewed" if review := entry.read(Review).to_text():
-                texts.append(review)
             case "committed":
                 # The committer chooses this date; the timeline does not say when a commit was pushed.
                 moves.append(entry.read(_Commit).committer.date)
@@ -96,7 +105,6 @@ def _assemble(timeline: list[_Entry], code_comments: list[Comment]) -> History:
             case "transferred":
                 transfers.append(entry.read(_Dated).created_at)
 
-    texts += [comment.to_text(TextKind.CODE_COMMENT) for comment in code_comments]
     return History(
         texts=tuple(sorted(texts, key=attrgetter("created_at"))),
         changes=tuple(sorted(changes, key=attrgetter("at"))),
@@ -105,6 +113,19 @@ def _assemble(timeline: list[_Entry], code_comments: list[Comment]) -> History:
         transferred_at=max(transfers, default=None),
         base_rewritten_at=_base_rewritten_at(timeline),
     )
+
+
+async def _read(session: RepoSession, number: int, is_pull: bool) -> tuple[list[_Entry], list[Text]]:
+    """Return the timeline, and all comments and reviews. Code comments are not in the timeline, and take a request."""
+    entries = read_all(session, _Entry, session.path("issues", number, "timeline"))
+    if is_pull:
+        timeline, on_code = await asyncio.gather(
+            entries, read_all(session, Comment, session.path("pulls", number, "comments"))
+        )
+    else:
+        timeline, on_code = await entries, []
+    texts = [text for entry in timeline if (text := entry.text())]
+    return timeline, texts + [comment.to_text(TextKind.CODE_COMMENT) for comment in on_code]
 
 
 def _base_rewritten_at(timeline: list[_Entry]) -> datetime | None:

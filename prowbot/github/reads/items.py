@@ -8,17 +8,14 @@ from pydantic import AliasChoices, BeforeValidator, Field, RootModel
 
 from prowbot.github.payloads import Comment, Issue, Label, PullRequest, Review
 from prowbot.github.reads.history import read_history
-from prowbot.github.session import PAGE_SIZE, RepoSession, read_all
+from prowbot.github.session import PAGE_SIZE, ReaderTopic, read_all
 from prowbot.model.errors import Gone
 from prowbot.model.items import History, Item, Text, TextKind
 
 _Pulls = RootModel[list[PullRequest]]
 
 
-class Items:
-    def __init__(self, session: RepoSession) -> None:
-        self._session = session
-
+class Items(ReaderTopic):
     async def get(self, number: int) -> Item:
         """Read an issue. A pull request can be read this way too, but its `pull` is then None."""
         issue = await self._session.get(Issue, self._session.path("issues", number))
@@ -82,11 +79,8 @@ class _Comment(Comment):
     ]
 
 
-class Recent:
+class Recent(ReaderTopic):
     """Lists what has changed in the whole repository since a given time."""
-
-    def __init__(self, session: RepoSession) -> None:
-        self._session = session
 
     async def items(self, since: datetime) -> list[Item]:
         """List updated items, closed ones included. A pull request's `pull` is None."""

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from prowbot.github.messages import GRAPHQL, Request, Response, dig, path
 from prowbot.github.payloads import Lowered, User, id_of
-from prowbot.github.session import RepoSession, read_all
+from prowbot.github.session import ReaderTopic, RepoSession, read_all
 from prowbot.model.accounts import Collaborators
 from prowbot.model.errors import Forbidden, Gone, Moved
 
@@ -120,11 +120,8 @@ class _Users(BaseModel):
     items: list[User]
 
 
-class Search:
+class Search(ReaderTopic):
     """GitHub's search, which has a small rate limit of its own and an index that lags."""
-
-    def __init__(self, session: RepoSession) -> None:
-        self._session = session
 
     async def login_with(self, email: str) -> str | None:
         """Return the login whose profile shows this address, or None unless there is exactly one."""

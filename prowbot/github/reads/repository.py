@@ -3,14 +3,10 @@
 from pydantic import BaseModel
 
 from prowbot.github.messages import path
-from prowbot.github.payloads import Id, Repository, Time
-from prowbot.github.session import RepoSession, read_all
+from prowbot.github.payloads import Id, Repository, Time, WithId
+from prowbot.github.session import ReaderTopic, read_all
 from prowbot.model.errors import Refused
 from prowbot.model.repos import RepoIdentity
-
-
-class _Owner(BaseModel):
-    id: Id
 
 
 class _Repository(Repository):
@@ -19,7 +15,7 @@ class _Repository(Repository):
 
 class _RepositoryWithId(_Repository):
     id: Id
-    owner: _Owner
+    owner: WithId
     created_at: Time | None = None
 
     def to_identity(self) -> RepoIdentity:
@@ -28,11 +24,8 @@ class _RepositoryWithId(_Repository):
         )
 
 
-class Visibility:
+class Visibility(ReaderTopic):
     """Reads repositories' ids, names and visibility. An enterprise's internal repository counts as private."""
-
-    def __init__(self, session: RepoSession) -> None:
-        self._session = session
 
     async def identity(self, repo: str | None = None) -> RepoIdentity:
         """Return the repository that a name leads to now, by default the reader's own."""
@@ -65,11 +58,8 @@ class _Pull(BaseModel):
     merged_at: str | None = None
 
 
-class BranchRoles:
+class BranchRoles(ReaderTopic):
     """Reads what branches are used for: as the default branch, or by pull requests."""
-
-    def __init__(self, session: RepoSession) -> None:
-        self._session = session
 
     async def default(self) -> str:
         repository = await self._session.get(_DefaultBranch, self._session.path())
@@ -93,10 +83,7 @@ class _Milestone(BaseModel):
     title: str
 
 
-class Milestones:
-    def __init__(self, session: RepoSession) -> None:
-        self._session = session
-
+class Milestones(ReaderTopic):
     async def open(self) -> dict[str, int]:
         """Return the numbers of the open milestones, by title."""
         milestones = await read_all(self._session, _Milestone, self._session.path("milestones"), state="open")
