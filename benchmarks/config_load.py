@@ -8,7 +8,7 @@ import yaml
 
 from prowbot.config import Config, for_repo, names_repo
 from prowbot.engine.plugin.registry import PluginRegistry
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 from prowbot.plugins.bugs import options as bugzilla
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.review.options import APPROVE, OWNERS
@@ -51,7 +51,7 @@ def load(repos: int, jobs: int) -> tuple[Config, float]:
     with tempfile.TemporaryDirectory() as name:
         write(Path(name), repos, jobs)
         start = time.process_time()
-        return PluginRegistry(PLUGINS).load_config(Path(name)), time.process_time() - start
+        return PluginRegistry(load_plugins()).load_config(Path(name)), time.process_time() - start
 
 
 def look_up(config: Config, repo: str) -> None:

@@ -1,3 +1,5 @@
-"""GitHub chat-ops in one process and one database. Modules are internal; the `prowbot` command is the interface."""
+"""GitHub chat-ops in one process and one database. Only `prowbot.api` and `prowbot.testing` are public modules."""
 
 __all__: list[str] = []
+
+PLUGIN_GROUP = "prowbot.plugins"  # the entry-point group under which a package registers its plugins

@@ -40,7 +40,7 @@ from prowbot.github import GitHub
 from prowbot.model.clock import Clock
 from prowbot.model.items import Item, ItemRef
 from prowbot.model.roles import Role
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 from prowbot.plugins.sites import SITES as FEATURE_SITES
 from prowbot.queue import Pool, Runner
 from prowbot.queue.runner import lease_owner
@@ -84,12 +84,12 @@ async def running(
     clock: Clock,
     host: str = "127.0.0.1",
     port: int = 0,
-    plugins: Sequence[Plugin] = PLUGINS,
+    plugins: Sequence[Plugin] | None = None,
     more_pages: Sequence[Pages] = (),
 ) -> AsyncIterator[App]:
     """Serves until the block ends; then stops listening, and works off what is due."""
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, thread_name_prefix="asyncio"))
-    registry = PluginRegistry(plugins)
+    registry = PluginRegistry(load_plugins() if plugins is None else plugins)
     config = registry.load_config(config_dir)
     async with AsyncExitStack() as stack:
         github = open_github(settings, clock)

@@ -18,7 +18,7 @@ from prowbot.config.settings import Settings
 from prowbot.engine.plugin.manual import Entry, chapters
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.formats.durations import show_duration
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 
 _GENERATED = "<!-- Generated from the code by `make docs`. -->"
 
@@ -66,7 +66,7 @@ def pages() -> dict[str, str]:
         "reference/commands.md": _page("Commands", _commands()),
         "reference/configuration.md": _page("Configuration", _configuration()),
         "reference/labels.md": _page("Labels", _labels()),
-        "prowbot.schema.json": json.dumps(json_schema(PluginRegistry(PLUGINS).sections), indent=2) + "\n",
+        "prowbot.schema.json": json.dumps(json_schema(PluginRegistry(load_plugins()).sections), indent=2) + "\n",
     }
 
 
@@ -83,7 +83,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _commands() -> Iterator[str]:
     yield _COMMANDS_INTRO
-    for chapter in chapters(PLUGINS):
+    for chapter in chapters(load_plugins()):
         yield f"## {chapter.plugin}"
         yield chapter.about
         if chapter.entries:
@@ -106,7 +106,7 @@ def _configuration() -> Iterator[str]:
     yield _CONFIGURATION_INTRO
     described: dict[object, str] = {}
     for section in sorted(
-        PluginRegistry(PLUGINS).sections, key=lambda section: (section.file != "plugins.yaml", section.file)
+        PluginRegistry(load_plugins()).sections, key=lambda section: (section.file != "plugins.yaml", section.file)
     ):
         yield f"## `{section.key}` in `{section.file}`"
         if section.model in described:

@@ -8,7 +8,7 @@ import typer.main
 
 from prowbot.cli import main
 from prowbot.engine.plugin.registry import PluginRegistry
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 
 ROOT = Path(__file__).parent.parent
 DOCS = sorted(ROOT.glob("docs/**/*.md"))
@@ -76,7 +76,7 @@ def test_an_example_of_config_loads_without_a_warning(tmp_path, name, text):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text(text)
 
-    assert PluginRegistry(PLUGINS).load_config(tmp_path).warnings == ()
+    assert PluginRegistry(load_plugins()).load_config(tmp_path).warnings == ()
 
 
 def command_lines(command, line):

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from prowbot.engine.plugin.registry import PluginRegistry
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 from prowbot.reference import pages
 
 ROOT = Path(__file__).parent.parent
@@ -15,11 +15,12 @@ def test_the_generated_pages_are_current(name):
 
 
 def test_every_command_has_help():
-    assert [command.syntax.synopsis for plugin in PLUGINS for command in plugin.commands if not command.help] == []
+    commands = [command for plugin in load_plugins() for command in plugin.commands]
+    assert [command.syntax.synopsis for command in commands if not command.help] == []
 
 
 def test_the_example_config_loads_without_a_warning():
-    config = PluginRegistry(PLUGINS).load_config(ROOT / "config")
+    config = PluginRegistry(load_plugins()).load_config(ROOT / "config")
 
     assert config.warnings == ()
     assert {"approve", "lgtm"} <= config.plugins_for("your-org/any")

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from prowbot import PLUGIN_GROUP
 from prowbot.cli import (
     admin_link,
     bug,
@@ -19,6 +20,7 @@ from prowbot.cli import (
     simulate,
     triage,
 )
+from prowbot.cli.failures import explained
 
 # Rich's help takes longer to import than all the rest of `--help`.
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -39,6 +41,13 @@ def describe(
     ] = False,
 ) -> None:
     """GitHub chat-ops with Prow's commands, config and OWNERS files."""
+    from importlib.metadata import entry_points
+
+    if entry_points(group=PLUGIN_GROUP):  # otherwise no plugin can be broken, and quick commands skip the slow import
+        with explained():
+            from prowbot.plugins import load_plugins
+
+            load_plugins()
 
 
 main.command()(serve.serve)

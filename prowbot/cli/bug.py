@@ -42,11 +42,11 @@ def check(
 async def _report(bug: str, repo: str, branch: str, config_dir: Path) -> "Report":
     from prowbot.config.settings import SettingsError, load_settings
     from prowbot.engine.plugin.registry import PluginRegistry
-    from prowbot.plugins import PLUGINS
+    from prowbot.plugins import load_plugins
     from prowbot.plugins.bugs.lookup import report_on, with_dependencies
     from prowbot.trackers.bugzilla import open_tracker
 
-    config = PluginRegistry(PLUGINS).load_config(config_dir)
+    config = PluginRegistry(load_plugins()).load_config(config_dir)
     if not (tracker := open_tracker(load_settings())):
         raise SettingsError("set PROWBOT_BUGZILLA_URL, and PROWBOT_BUGZILLA_API_KEY for private bugs")
     try:

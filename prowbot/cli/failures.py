@@ -11,11 +11,12 @@ def explained() -> Iterator[None]:
     from prowbot.config import ConfigError
     from prowbot.config.settings import SettingsError
     from prowbot.db.migrate import UnknownRevision
-    from prowbot.model.errors import Refused, Unavailable, Unreadable
+    from prowbot.model.errors import BrokenPlugin, Refused, Unavailable, Unreadable
 
+    expected = (BrokenPlugin, ConfigError, SettingsError, UnknownRevision, Unavailable, Refused, Unreadable, OSError)
     try:
         yield
-    except (ConfigError, SettingsError, UnknownRevision, Unavailable, Refused, Unreadable, OSError) as error:
+    except expected as error:
         for line in str(error).splitlines():
             typer.echo(f"error: {line}", err=True)
         raise typer.Exit(1) from None

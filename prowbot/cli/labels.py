@@ -51,9 +51,9 @@ async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
     from prowbot.db.secrets import with_stored_credentials
     from prowbot.engine.plugin.registry import PluginRegistry
     from prowbot.model.clock import SystemClock
-    from prowbot.plugins import PLUGINS
+    from prowbot.plugins import load_plugins
 
-    config = PluginRegistry(PLUGINS).load_config(config_dir)
+    config = PluginRegistry(load_plugins()).load_config(config_dir)
     for problem in config.warnings:
         if problem.file.startswith("labels."):
             typer.echo(f"warning: {problem}", err=True)

@@ -40,11 +40,11 @@ async def _preview(repo: str, config_dir: Path, limit: int) -> None:
     from prowbot.engine.plugin.registry import PluginRegistry
     from prowbot.model.clock import SystemClock
     from prowbot.model.errors import Refused
-    from prowbot.plugins import PLUGINS
+    from prowbot.plugins import load_plugins
     from prowbot.plugins.triage.lifecycle.forecast import forecast
     from prowbot.plugins.triage.lifecycle.options import TRIAGE, Policy, policy_for
 
-    config, clock = PluginRegistry(PLUGINS).load_config(config_dir), SystemClock()
+    config, clock = PluginRegistry(load_plugins()).load_config(config_dir), SystemClock()
     if not policy_for(config, repo):
         typer.echo(f"Sweeps are off for {repo}. This is what they would do if `triage` in prowbot.yaml had them on.")
     policy, now = config.options(TRIAGE, repo) or Policy(), clock.now()

@@ -20,7 +20,7 @@ from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.git.program import Git
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 from prowbot.runners.errors import CannotRun
 from prowbot.runners.local.options import LocalOptions
 from prowbot.runners.local.sandbox import SCRIPT, Bubblewrap
@@ -33,7 +33,7 @@ from prowbot.trackers.bugzilla.links import GITHUB_COM, github_address
 
 def read_config(folder: Path) -> tuple[Config | None, list[Finding]]:
     try:
-        config = PluginRegistry(PLUGINS).load_config(folder)
+        config = PluginRegistry(load_plugins()).load_config(folder)
     except ConfigError as error:
         return None, [Finding("FAIL", str(each), "Correct it, or name another --config.") for each in error.problems]
 

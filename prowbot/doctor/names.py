@@ -13,7 +13,7 @@ from prowbot.db.migrate import REVISION, known_revision
 from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.repos.table import renames
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 from prowbot.plugins.jobs.ci.ownership import all_waits, look_up, outdated_names
 
 
@@ -24,7 +24,7 @@ def follow_renames(settings: Settings, folder: Path, written: Config) -> tuple[C
             return written, []
         names = renames(connection)
         try:
-            config = PluginRegistry(PLUGINS).load_config(folder, names) if names else written
+            config = PluginRegistry(load_plugins()).load_config(folder, names) if names else written
         except ConfigError as error:
             return written, [Finding("FAIL", str(each), "Replace the former names.") for each in error.problems]
         return config, list(_findings(connection, config))

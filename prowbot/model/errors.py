@@ -57,3 +57,7 @@ class DiffTooSlow(Refused):
 
 class Unreadable(Exception):
     """Data that lacks the shape that its sender promises."""
+
+
+class BrokenPlugin(Exception):
+    """An installed plugin cannot be used. The message names its package."""

@@ -1,5 +1,9 @@
-"""Every feature, in the order in which their handlers and rules run."""
+"""The list of built-in plugins, and `load_plugins`, which adds the installed ones."""
 
+from functools import cache
+
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.installed import load_installed
 from prowbot.plugins import bugs, terraform
 from prowbot.plugins.backports import cherry_pick_approved, cherry_pick_unapproved, cherrypicker
 from prowbot.plugins.checks import (
@@ -28,7 +32,8 @@ from prowbot.plugins.triage import (
     welcome,
 )
 
-PLUGINS = (
+# In the order in which their handlers and rules run.
+BUILT_IN = (
     dashboard.plugin,
     resync.plugin,
     retention.plugin,
@@ -69,3 +74,10 @@ PLUGINS = (
     redaction.plugin,  # after all that may read the history
     blockers.plugin,  # last, as it sums them up
 )
+
+
+@cache
+def load_plugins() -> tuple[Plugin, ...]:
+    """Return every plugin in running order. Installed ones run just before the built-ins that go by others' labels."""
+    place = BUILT_IN.index(require_matching_label.plugin)
+    return (*BUILT_IN[:place], *load_installed(BUILT_IN), *BUILT_IN[place:])

@@ -8,7 +8,7 @@ from prowbot.cli import main
 from prowbot.config import fingerprint
 from prowbot.config.schema import json_schema
 from prowbot.engine.plugin.registry import PluginRegistry
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.merge.requirements import context_policy
 
@@ -29,7 +29,7 @@ def run(*arguments):
 
 
 def load(directory):
-    return PluginRegistry(PLUGINS).load_config(directory)
+    return PluginRegistry(load_plugins()).load_config(directory)
 
 
 def test_each_fault_of_a_supplemental_file_has_its_own_place(folder):
@@ -75,7 +75,7 @@ def test_a_misnamed_prowbot_yaml_is_an_error_rather_than_a_live_start(folder):
 
 
 def test_the_schema_has_a_map_of_scopes_under_shadow():
-    shadow = json_schema(PluginRegistry(PLUGINS).sections)["properties"]["shadow"]
+    shadow = json_schema(PluginRegistry(load_plugins()).sections)["properties"]["shadow"]
 
     assert {"type": "boolean"} in shadow["additionalProperties"]["anyOf"]
 

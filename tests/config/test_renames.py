@@ -9,7 +9,7 @@ from prowbot.config.reader import Reader
 from prowbot.config.renames import Renamed, Renamer, repo_names_in
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.formats.yaml import load_yaml
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 
 RENAMES = {"acme/old": "acme/new", "acme/sold": "buyer/bought", "before": "after"}
 JOB = "[{name: unit, spec: {containers: [{image: alpine, command: [make]}]}}]"
@@ -64,7 +64,7 @@ def test_the_config_says_where_a_former_name_stands(tmp_path):
     (tmp_path / "jobs").mkdir()
     (tmp_path / "jobs/a.yaml").write_text(f"presubmits:\n  acme/old: {JOB}\n")
 
-    config = PluginRegistry(PLUGINS).load_config(tmp_path, RENAMES)
+    config = PluginRegistry(load_plugins()).load_config(tmp_path, RENAMES)
 
     assert config.renamed == (
         Renamed("ACME/old", "acme/new", "plugins.yaml", 2),
@@ -79,4 +79,4 @@ def test_jobs_that_were_copied_to_the_new_name_are_not_doubled(tmp_path):
     for name in ("old", "new"):
         (tmp_path / f"jobs/{name}.yaml").write_text(f"presubmits:\n  acme/{name}: {JOB}\n")
 
-    assert len(PluginRegistry(PLUGINS).load_config(tmp_path, RENAMES).jobs.presubmits("acme/new")) == 1
+    assert len(PluginRegistry(load_plugins()).load_config(tmp_path, RENAMES).jobs.presubmits("acme/new")) == 1

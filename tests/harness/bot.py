@@ -14,7 +14,7 @@ from prowbot.db.tables import DeadLetterRow, ItemRow, TaskRow
 from prowbot.engine.state.item_state import ItemState
 from prowbot.model.errors import Unavailable
 from prowbot.model.stored import from_json
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 
 _REPLY = "\n\n<!-- prowbot reply:"
 
@@ -23,7 +23,7 @@ class Bot:
     def __init__(self, github, folder, database_url):
         self.github = github
         self.config_dir = folder / "config"
-        self.plugins = list(PLUGINS)
+        self.plugins = list(load_plugins())
         self.settings = {
             "github_api_url": github.api_url,
             "github_token": github.token,

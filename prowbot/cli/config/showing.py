@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from prowbot.config import Config
 from prowbot.config.origins import Origins
 from prowbot.engine.plugin.registry import PluginRegistry
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 from prowbot.plugins.bugs import options as bugzilla
 from prowbot.plugins.bugs.rules import BranchRules
 from prowbot.plugins.jobs.trigger.options import OPTIONS as TRIGGERS
@@ -20,7 +20,7 @@ from prowbot.plugins.system.effective_config import SectionInForce, resolve
 
 
 def as_json_lines(directory: Path, targets: Sequence[str]) -> Iterator[str]:
-    config = PluginRegistry(PLUGINS).load_config(directory)
+    config = PluginRegistry(load_plugins()).load_config(directory)
     rules = TypeAdapter(BranchRules)
     for target in targets:
         repo, _, branch = target.partition("@")
@@ -39,7 +39,7 @@ def as_json_lines(directory: Path, targets: Sequence[str]) -> Iterator[str]:
 
 
 def as_text(directory: Path, targets: Sequence[str]) -> Iterator[str]:
-    registry = PluginRegistry(PLUGINS)
+    registry = PluginRegistry(load_plugins())
     config = registry.load_config(directory)
     origins = Origins(directory, registry.sections)
     for target in targets:

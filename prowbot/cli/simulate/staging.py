@@ -14,13 +14,13 @@ from prowbot.engine.shadow.dry_run import CannotDryRun, PassingCache, dry_run
 from prowbot.git import Mirrors
 from prowbot.model.clock import SystemClock
 from prowbot.model.items import ItemRef
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 from prowbot.trackers.bugzilla import open_tracker
 
 
 async def stage(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[list[str], bool]:
     """The lines to print, and whether every plugin could do its part."""
-    registry, settings, clock = PluginRegistry(PLUGINS), load_settings(), SystemClock()
+    registry, settings, clock = PluginRegistry(load_plugins()), load_settings(), SystemClock()
     config = registry.load_config(config_dir)
     if not config.plugins_for(ref.repo):
         raise CannotDryRun(f"{ref.repo} is not switched on: name it under `plugins` in {config_dir / 'plugins.yaml'}")

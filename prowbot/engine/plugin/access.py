@@ -58,3 +58,8 @@ async def author(ctx: Context) -> bool:
 @permission("collaborators")
 async def collaborators(ctx: Context) -> bool:
     return await facts.is_collaborator(ctx, ctx.actor)
+
+
+@permission("members")
+async def members(ctx: Context) -> bool:
+    return await facts.is_member(ctx, ctx.actor)

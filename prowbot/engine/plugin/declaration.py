@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_type_hints
 
 from prowbot.config import Config, Section
 from prowbot.engine.commands.parser import Match, Syntax, split_names
@@ -16,6 +16,9 @@ from prowbot.engine.tasks.context import TaskContext
 from prowbot.engine.tasks.task import Task
 from prowbot.model.events import Event
 from prowbot.model.webhooks import PushWebhook
+
+if TYPE_CHECKING:
+    from prowbot.dashboard import Pages
 
 Need = Callable[[Context], Awaitable[object]]
 Watch = Callable[[Config, str, str], bool]
@@ -199,7 +202,10 @@ class Plugin(Handlers):
         self,
         name: str,
         about: str | None,
+        *,
         options: Sequence[Section[Any]] = (),
+        pages: "Pages | None" = None,
+        migrations: str | None = None,
         replaces: Sequence[str] = (),
         always_on: bool = False,
         goes_last: bool = False,
@@ -213,6 +219,9 @@ class Plugin(Handlers):
         self.name = name
         self.about = inspect.cleandoc(about or "")
         self.options = tuple(options)
+        self.pages = pages
+        self.migrations = migrations
+        self.package: str | None = None  # the distribution that installed the plugin; None for a built-in
         for part in parts:
             self.commands += [replace(command, plugin=name) for command in part.commands]
             self.listeners += part.listeners

@@ -3,13 +3,13 @@
 from prowbot.config import Options, Scopes, Shared, entries_for, names_repo
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.blocking_label import BlockingLabel
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.effects import Effects
 from prowbot.formats.patterns import Pattern
 from prowbot.model.effects import SetComment
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.shared.blocking_label import BlockingLabel
 from prowbot.plugins.shared.file_list import reads_all_files
 
 
@@ -48,7 +48,7 @@ gate = BlockingLabel(plugin, "do-not-merge/blocked-paths")
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def show(ctx: Context) -> Effects:
     reasons = await _reasons(ctx)
-    async for effect in gate.show(ctx, failing=bool(reasons)):
+    async for effect in gate.update(ctx, failing=bool(reasons)):
         yield effect
     yield SetComment("blockade", _comment(reasons, await gate.waived_by(ctx)) if reasons else None)
 

@@ -5,11 +5,11 @@ from typing import Literal
 
 from prowbot.config import Options, PerRepo
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.blocking_label import BlockingLabel
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import SetComment
-from prowbot.plugins.shared.blocking_label import BlockingLabel
 from prowbot.plugins.shared.closing_keywords import closes_an_issue
 from prowbot.plugins.shared.commit_list import TOO_MANY, CommitList, bullets, commit_list
 
@@ -45,7 +45,7 @@ async def show(ctx: Context) -> Effects:
     if not (listed := await commit_list(ctx)):
         return
     faults = list(_faults(ctx.item.title, listed, ctx.options(OPTIONS)))
-    async for effect in gate.show(ctx, failing=bool(faults)):
+    async for effect in gate.update(ctx, failing=bool(faults)):
         yield effect
     is_blocked = faults and not await gate.waived_by(ctx)
     yield SetComment("commit-messages", _comment(faults) if is_blocked else None, takes_over=PROWS_COMMENT)

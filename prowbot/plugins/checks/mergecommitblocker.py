@@ -1,12 +1,12 @@
 """Sets `do-not-merge/contains-merge-commits` on pull requests that have a merge commit."""
 
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.blocking_label import BlockingLabel
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.effects import Effects
 from prowbot.model.effects import SetComment
 from prowbot.model.markdown import code
-from prowbot.plugins.shared.blocking_label import BlockingLabel
 from prowbot.plugins.shared.commit_list import TOO_MANY, Commit, bullets, commit_list
 
 plugin = Plugin("mergecommitblocker", __doc__)
@@ -19,7 +19,7 @@ async def show(ctx: Context) -> Effects:
         return
     merges = [commit for commit in listed.commits if commit.is_merge]
     failing = bool(merges) or not listed.complete
-    async for effect in gate.show(ctx, failing):
+    async for effect in gate.update(ctx, failing):
         yield effect
     is_blocked = failing and not await gate.waived_by(ctx)
     yield SetComment("merge-commits", _comment(merges, ctx.pull.base_ref) if is_blocked else None)

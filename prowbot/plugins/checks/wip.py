@@ -3,10 +3,10 @@
 import re
 
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.blocking_label import BlockingLabel, GateState
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.effects import Effects, Save
-from prowbot.plugins.shared.blocking_label import BlockingLabel, GateState
 
 WIP_TITLE = re.compile(r"\W?WIP\W", re.IGNORECASE | re.ASCII)
 
@@ -17,7 +17,7 @@ gate = BlockingLabel(plugin, "do-not-merge/work-in-progress")
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def show(ctx: Context) -> Effects:
     unfinished = ctx.pull.draft or WIP_TITLE.match(ctx.item.title) is not None
-    async for effect in gate.show(ctx, failing=unfinished):
+    async for effect in gate.update(ctx, failing=unfinished):
         yield effect
     if not unfinished and await gate.waived_by(ctx):
         yield Save(GateState(label=gate.label))  # saying WIP again must block again, even with no push in between

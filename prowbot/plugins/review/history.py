@@ -1,4 +1,4 @@
-"""What GitHub's history says of labels, and of the Prow that came before us."""
+"""What GitHub's history says of labels."""
 
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.adoption_history import AdoptionHistory
@@ -7,8 +7,6 @@ from prowbot.model.events import EventOrder, Origin
 from prowbot.model.items import History, Text
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.ledger import standing, withdrawal
-
-NOTIFIER_HEADING = "[APPROVALNOTIFIER]"
 
 
 def last_change(history: History, label: str, added: bool) -> Origin | None:
@@ -21,16 +19,6 @@ def last_change(history: History, label: str, added: bool) -> Origin | None:
 def removed_after(past: AdoptionHistory, label: str, text: Text) -> bool:
     removal = last_change(past.history, label, added=False)
     return removal is not None and removal.stamp.at > text.created_at
-
-
-def notifiers(past: AdoptionHistory) -> list[Text]:
-    """Anyone can write one, so they prove nothing by themselves."""
-    return [text for text in past.history.texts if text.body.upper().startswith(NOTIFIER_HEADING)]
-
-
-def may_be_prow(past: AdoptionHistory, login: str) -> bool:
-    wrote_notifier = any(notifier.author == login for notifier in notifiers(past))
-    return login in past.bots or (wrote_notifier and login != past.item.author)
 
 
 async def unheard_removals(ctx: Context, kind: Kind, label: str) -> list[Entry]:

@@ -15,7 +15,7 @@ from prowbot.model.items import is_app
 from prowbot.model.markdown import code_listing
 from prowbot.plugins.review.approvals import confirm
 from prowbot.plugins.review.entries import Cause, Entry, Kind
-from prowbot.plugins.review.history import last_change, may_be_prow, removed_after
+from prowbot.plugins.review.history import last_change, removed_after
 from prowbot.plugins.review.ledger import entries_of, grant, standing, withdrawal
 from prowbot.plugins.review.options import OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.owners import base_owners
@@ -76,7 +76,7 @@ async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
                 holds.append(grant(ctx, Kind.HOLD, Cause.COMMAND, Origin.of(text), note=note, adopted=True))
     if added := past.added(HOLD):
         was_asked_for = any(entry.at <= added.stamp.at for entry in holds)
-        if not (was_asked_for and may_be_prow(past, added.actor or "")):
+        if not (was_asked_for and past.may_be_prow(added.actor or "")):
             holds.append(grant(ctx, Kind.HOLD, Cause.LABEL, added, adopted=True))
     for entry in holds:
         yield Save(entry)

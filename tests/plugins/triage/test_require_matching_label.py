@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 from prowbot.plugins.triage.require_matching_label import Requirement
 
 RULES = """
@@ -88,7 +88,7 @@ async def test_a_closed_issue_loses_the_label_and_never_gains_it(issue, bob):
 
 
 def test_it_runs_after_the_plugins_whose_labels_it_may_match():
-    names = [plugin.name for plugin in PLUGINS]
+    names = [plugin.name for plugin in load_plugins()]
 
     assert set(names[names.index("require-matching-label") + 1 :]) == {"trigger", "tide", "blockers", "redaction"}
 

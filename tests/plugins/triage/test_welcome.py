@@ -1,7 +1,7 @@
 import pytest
 
 from prowbot.engine.plugin.registry import PluginRegistry
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 
 pytestmark = pytest.mark.config("welcome")
 
@@ -35,6 +35,6 @@ async def test_always_post_greets_every_person_and_no_app(github, bot, repo, pul
 def test_a_template_with_an_unknown_field_loads_with_a_warning(tmp_path):
     (tmp_path / "plugins.yaml").write_text("welcome: [{repos: [acme], message_template: '{{if .Team}}Hi{{end}}'}]")
 
-    [warning] = PluginRegistry(PLUGINS).load_config(tmp_path).warnings
+    [warning] = PluginRegistry(load_plugins()).load_config(tmp_path).warnings
 
     assert "no field `.Team`; the default greeting" in warning.message

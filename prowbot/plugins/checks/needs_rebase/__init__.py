@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from prowbot.config import Config
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
+from prowbot.engine.plugin.blocking_label import BlockingLabel
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.effects import Effects, StartTask
@@ -21,7 +22,6 @@ from prowbot.plugins.checks.needs_rebase.trials import (
     try_all,
     try_merges,
 )
-from prowbot.plugins.shared.blocking_label import BlockingLabel
 
 SWEEP_PERIOD = timedelta(hours=1)
 
@@ -52,7 +52,7 @@ async def show(ctx: Context) -> Effects:
     if not trial:
         yield StartTask(TryMerges(ctx.repo, base), background=True)
     elif trial.conflicts is not None:
-        async for effect in gate.show(ctx, failing=trial.conflicts):
+        async for effect in gate.update(ctx, failing=trial.conflicts):
             yield effect
         advice = f"This pull request conflicts with {code(base)}. Rebase it onto that branch, and force-push."
         yield SetComment(NAME, advice if trial.conflicts else None)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from prowbot.config import Config
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
+from prowbot.engine.plugin.adoption_history import NOTIFIER_HEADING, AdoptionHistory
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.effects import Effects, Save
@@ -37,7 +37,7 @@ from prowbot.plugins.review.approve.verdict import KeptVerdict, Verdict
 from prowbot.plugins.review.diffs import keep_diff
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.fingerprint import head_of_diff
-from prowbot.plugins.review.history import NOTIFIER_HEADING, unheard_removals
+from prowbot.plugins.review.history import unheard_removals
 from prowbot.plugins.review.ledger import grant, standing, withdrawal
 from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.owners import OWNERS_NEEDS, holds_owners

@@ -11,7 +11,6 @@ from prowbot.model.events import Origin
 from prowbot.model.items import ReviewState, Text, is_app
 from prowbot.plugins.review.approvals import owned_diff
 from prowbot.plugins.review.entries import Cause, Entry, Kind
-from prowbot.plugins.review.history import may_be_prow, notifiers
 from prowbot.plugins.review.ledger import grant, withdrawal
 from prowbot.plugins.review.options import APPROVE, REVIEW
 
@@ -37,7 +36,7 @@ async def past_overrider(ctx: Context, past: AdoptionHistory) -> str | None:
     added = past.added(APPROVED)
     if not (past.item.has_label(APPROVED) and added and added.actor):
         return None
-    is_bot = may_be_prow(past, added.actor) or is_app(added.actor)
+    is_bot = past.may_be_prow(added.actor) or is_app(added.actor)
     return added.actor if not is_bot and await facts.can_write(ctx, added.actor) else None
 
 
@@ -75,7 +74,7 @@ async def _bound_to_its_diff(ctx: Context, past: AdoptionHistory, entry: Entry) 
 
 async def _links_in_notifiers(ctx: Context, past: AdoptionHistory) -> set[str]:
     links: set[str] = set()
-    for notifier in notifiers(past):
+    for notifier in past.approval_notifiers():
         by = notifier.author
         if by in past.bots or (by != past.item.author and (is_app(by) or await facts.can_write(ctx, by))):
             links.update(re.findall(r"https?://[^\s\"<>()]+", notifier.body))

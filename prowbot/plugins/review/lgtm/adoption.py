@@ -7,7 +7,7 @@ from prowbot.engine.plugin.context import Context
 from prowbot.model.events import Origin
 from prowbot.model.items import ReviewState, Text
 from prowbot.plugins.review.entries import Cause, Entry, Kind
-from prowbot.plugins.review.history import may_be_prow, removed_after
+from prowbot.plugins.review.history import removed_after
 from prowbot.plugins.review.ledger import grant
 from prowbot.plugins.review.lgtm.keeping import author_is_trusted, diff_if_kept, tree_comment, tree_of
 from prowbot.plugins.review.lgtm.options import OPTIONS
@@ -23,7 +23,7 @@ async def past_lgtms(ctx: Context, past: AdoptionHistory) -> list[Entry]:
         return []
     head = past.item.pull.head_sha
     outlasts_pushes = await author_is_trusted(ctx) or await _has_stored_tree(ctx, past, added.actor, head)
-    by_prow = may_be_prow(past, added.actor)
+    by_prow = past.may_be_prow(added.actor)
 
     def holds(origin: Origin) -> bool:
         """The proof is a review's commit, or Prow's label, which a push ends. Dates can only speak against it."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, anyone
+from prowbot.engine.plugin.blocking_label import BlockingLabel
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.effects import Effects
@@ -18,7 +19,6 @@ from prowbot.owners import Aliases, Owners, OwnersFile
 from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
 from prowbot.plugins.review.owners import READS_AT_ONCE, base_owners, layout_of, read_blob, skips_collaborators
 from prowbot.plugins.review.verify_owners.checks import faults, logins
-from prowbot.plugins.shared.blocking_label import BlockingLabel
 from prowbot.plugins.shared.file_list import FilesListed, reads_all_files
 
 MAX_FILES = 300
@@ -40,7 +40,7 @@ class Findings:
 async def verify(ctx: Context) -> Effects:
     """Check again, such as after someone has joined the organisation."""
     findings = await _examine(ctx)
-    async for effect in gate.show(ctx, failing=bool(findings.faults or findings.unchecked)):
+    async for effect in gate.update(ctx, failing=bool(findings.faults or findings.unchecked)):
         yield effect
     comment = render(__name__, "findings.md", findings=findings) if findings != Findings() else None
     yield SetComment("owners", comment)
@@ -54,7 +54,7 @@ async def on_change(ctx: Context, event: Event) -> Effects:
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def show(ctx: Context) -> Effects:
-    async for effect in gate.show(ctx):
+    async for effect in gate.update(ctx):
         yield effect
 
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from prowbot.engine.plugin.registry import PluginRegistry
-from prowbot.plugins import PLUGINS
+from prowbot.plugins import load_plugins
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.merge.config.typos import find_typos
 from tests.plugins.jobs.ci.jobs import job
@@ -18,7 +18,7 @@ def load(tmp_path):
     def load(config, **files):
         for name, text in {"config": config, **files}.items():
             (tmp_path / f"{name}.yaml").write_text(text if isinstance(text, str) else yaml.safe_dump(text))
-        return PluginRegistry(PLUGINS).load_config(tmp_path)
+        return PluginRegistry(load_plugins()).load_config(tmp_path)
 
     return load
 

@@ -16,7 +16,6 @@ from prowbot.model.effects import Refuse, SetLabel
 from prowbot.model.events import LabeledByHand, LabelLeftByLiveBot
 from prowbot.model.items import is_app
 from prowbot.model.markdown import code
-from prowbot.plugins.review.history import may_be_prow
 
 
 class GateState(Record, kw_only=True):
@@ -41,7 +40,7 @@ class BlockingLabel:
         plugin.listen(LabelLeftByLiveBot, when=lambda _, event: event.label.lower() == label)(self._take_over)
         plugin.adopt(on=OPEN_PULL_REQUESTS)(self._adopt)
 
-    async def show(self, ctx: Context, failing: bool | None = None) -> Effects:
+    async def update(self, ctx: Context, failing: bool | None = None) -> Effects:
         """Without `failing`, the check's last result stands."""
         old = await self._state(ctx)
         new = replace(old, failing=old.failing if failing is None else failing)
@@ -88,5 +87,5 @@ class BlockingLabel:
     async def _adopt(self, ctx: Context, past: AdoptionHistory) -> Effects:
         added = past.added(self.label)
         by = added.actor if added else None
-        if past.item.has_label(self.label) and by and (is_app(by) or may_be_prow(past, by)):
+        if past.item.has_label(self.label) and by and (is_app(by) or past.may_be_prow(by)):
             yield Save(GateState(label=self.label, failing=True, ours=True))

@@ -1,0 +1,183 @@
+"""The plugin API: the one import that a plugin needs.
+
+Every name here keeps working in later releases. docs/reference/api.md lists the public members of each; all other
+modules of prowbot are internal.
+"""
+
+from prowbot.config import ByScope, Config, Layered, Options, PerRepo, Scopes, Shared, entries_for, for_repo, names_repo
+from prowbot.dashboard import Access, ActionResult, Alert, Nav, PageRequest, Pages, View
+from prowbot.db.records import Record
+from prowbot.engine.plugin import facts
+from prowbot.engine.plugin.access import (
+    ANYWHERE,
+    ISSUES,
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    ItemFilter,
+    Permission,
+    anyone,
+    author,
+    collaborators,
+    members,
+    permission,
+)
+from prowbot.engine.plugin.adoption_history import AdoptionHistory
+from prowbot.engine.plugin.blocking_label import BlockingLabel
+from prowbot.engine.plugin.context import Context, fact
+from prowbot.engine.plugin.declaration import Handlers, Plugin
+from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask, WriteTo
+from prowbot.engine.plugin.wording import render
+from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.tasks.task import ItemTask, Task, TaskFailed, WorkerPool
+from prowbot.formats.durations import Duration
+from prowbot.formats.patterns import Pattern
+from prowbot.git import Mirror
+from prowbot.model import markdown
+from prowbot.model.effects import (
+    Effect,
+    Refuse,
+    Reply,
+    SetAssignee,
+    SetComment,
+    SetDescription,
+    SetLabel,
+    SetMilestone,
+    SetOpen,
+    SetReviewer,
+    SetStatus,
+    SetTitle,
+)
+from prowbot.model.errors import Gone, NotYet, Refused, Unavailable
+from prowbot.model.events import (
+    CheckChanged,
+    Closed,
+    Drafted,
+    Event,
+    IssueRemoved,
+    LabelAdded,
+    LabeledByHand,
+    Merged,
+    Opened,
+    Origin,
+    PlainComment,
+    Pushed,
+    ReadyForReview,
+    Reopened,
+    Retargeted,
+    ReviewDismissed,
+    Reviewed,
+    StatusSet,
+    TextChanged,
+    WorkflowEnded,
+)
+from prowbot.model.items import ChangedFile, Item, ItemRef, Pull, ReviewState, State, Text, TextKind, is_app
+from prowbot.model.webhooks import PushWebhook
+
+__all__ = [  # noqa: RUF022 (in the order of the reference)
+    # Declaring
+    "Plugin",
+    "Handlers",
+    "BlockingLabel",
+    "ItemFilter",
+    "ANYWHERE",
+    "ISSUES",
+    "PULL_REQUESTS",
+    "OPEN_PULL_REQUESTS",
+    "Permission",
+    "permission",
+    "anyone",
+    "author",
+    "members",
+    "collaborators",
+    # Options
+    "Config",
+    "Options",
+    "PerRepo",
+    "Layered",
+    "Shared",
+    "ByScope",
+    "Scopes",
+    "for_repo",
+    "entries_for",
+    "names_repo",
+    "Pattern",
+    "Duration",
+    # Reading
+    "Context",
+    "fact",
+    "facts",
+    "AdoptionHistory",
+    "Item",
+    "ItemRef",
+    "Pull",
+    "State",
+    "ChangedFile",
+    "Text",
+    "TextKind",
+    "ReviewState",
+    "is_app",
+    # Events
+    "Event",
+    "Origin",
+    "Opened",
+    "Closed",
+    "Merged",
+    "Reopened",
+    "IssueRemoved",
+    "ReadyForReview",
+    "Drafted",
+    "Pushed",
+    "Retargeted",
+    "LabelAdded",
+    "LabeledByHand",
+    "StatusSet",
+    "CheckChanged",
+    "WorkflowEnded",
+    "Reviewed",
+    "ReviewDismissed",
+    "PlainComment",
+    "TextChanged",
+    "PushWebhook",
+    # Acting
+    "Effect",
+    "Reply",
+    "Refuse",
+    "SetLabel",
+    "SetAssignee",
+    "SetReviewer",
+    "SetOpen",
+    "SetTitle",
+    "SetDescription",
+    "SetMilestone",
+    "SetComment",
+    "SetStatus",
+    "Effects",
+    "Save",
+    "Audit",
+    "StartTask",
+    "Emit",
+    "SetTimer",
+    "WriteTo",
+    "Refused",
+    "Gone",
+    "NotYet",
+    "Unavailable",
+    "markdown",
+    "render",
+    # Slow work
+    "Task",
+    "ItemTask",
+    "TaskFailed",
+    "WorkerPool",
+    "TaskContext",
+    "Mirror",
+    # Storing and showing
+    "Record",
+    "Pages",
+    "PageRequest",
+    "View",
+    "Access",
+    "Nav",
+    "ActionResult",
+    "Alert",
+]

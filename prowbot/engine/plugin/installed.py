@@ -1,0 +1,82 @@
+"""Loads the plugins that other packages register as entry points, and checks that their names collide with nothing."""
+
+import re
+from collections.abc import Iterator, Sequence
+from importlib.metadata import EntryPoint, entry_points
+
+from prowbot import PLUGIN_GROUP
+from prowbot.engine.events.queued import EVENTS, FORWARDS, STATUSES, UPKEEP, WRITES
+from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.registry import PluginRegistry
+from prowbot.model.errors import BrokenPlugin
+from prowbot.model.stored import Stored
+
+_NAME = re.compile(r"[a-z][a-z0-9_-]*")
+_ENGINE_POOLS = {EVENTS, FORWARDS, STATUSES, UPKEEP, WRITES}
+
+
+def load_installed(built_in: Sequence[Plugin]) -> list[Plugin]:
+    """Return the installed plugins in name order. Raise `BrokenPlugin`, naming the package, if one cannot be used."""
+    loaded = sorted(((_load(entry), entry) for entry in entry_points(group=PLUGIN_GROUP)), key=lambda one: one[0].name)
+    owners = dict.fromkeys(built_in, "prowbot")
+    for plugin, entry in loaded:
+        package = _top_level(entry.module)
+        names = [each.name for each, its_entry in loaded if _top_level(its_entry.module) == package]
+        if problem := next(_clashes(plugin, owners), None) or next(_unprefixed(plugin, package, names), None):
+            raise _broken(entry, problem)
+        plugin.package = owners[plugin] = _distribution(entry)
+    return [plugin for plugin, _ in loaded]
+
+
+def _load(entry: EntryPoint) -> Plugin:
+    try:
+        plugin = entry.load()
+    except (Exception, SystemExit) as error:
+        raise _broken(entry, f"importing it raised {type(error).__name__}: {error}") from error
+    if not isinstance(plugin, Plugin):
+        raise _broken(entry, f"it is a {type(plugin).__name__}, not a prowbot.api.Plugin")
+    if not _NAME.fullmatch(plugin.name):
+        raise _broken(entry, f"its name `{plugin.name}` must be lower-case letters, digits, `-` and `_`")
+    return plugin
+
+
+def _clashes(plugin: Plugin, owners: dict[Plugin, str]) -> Iterator[str]:
+    """Yield a sentence for each name of the plugin's that an earlier plugin, or the engine, has taken."""
+    for other, owner in owners.items():
+        if other.name == plugin.name:
+            yield f"{owner} already has a plugin named `{plugin.name}`"
+
+    earlier = PluginRegistry(list(owners))
+    sections = {(section.file, section.key): section for section in earlier.sections}
+    for section in plugin.options:
+        if sections.get((section.file, section.key), section) != section:
+            yield f"the key `{section.key}` of {section.file} is taken"
+
+    pools = _ENGINE_POOLS | {task.pool.name for task in earlier.workers}
+    for task in plugin.workers.keys() - earlier.workers.keys():
+        if not hasattr(task, "pool") or not task.stored_tag:
+            yield f'the task {task.__name__} needs a `pool`, and tag="{plugin.name}.NAME" in its class statement'
+        elif task.pool.name in pools:
+            yield f"the worker pool `{task.pool.name}` is taken"
+
+
+def _unprefixed(plugin: Plugin, package: str, names_in_package: Sequence[str]) -> Iterator[str]:
+    """Yield a sentence for each stored tag and worker pool that does not start with the plugin's name."""
+    for tag, stored in Stored.classes.items():
+        if _top_level(stored.__module__) == package and tag.partition(".")[0] not in names_in_package:
+            yield f"the tag `{tag}` of {stored.__name__} must start with `{plugin.name}.`"
+    for task in plugin.workers:
+        if _top_level(task.__module__) != "prowbot" and not re.match(rf"{plugin.name}(\b|_)", task.pool.name):
+            yield f"the name of the worker pool `{task.pool.name}` must start with `{plugin.name}`"
+
+
+def _top_level(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _distribution(entry: EntryPoint) -> str:
+    return entry.dist.name if entry.dist else entry.module
+
+
+def _broken(entry: EntryPoint, problem: str) -> BrokenPlugin:
+    return BrokenPlugin(f"the plugin {entry.value} of the package {_distribution(entry)} cannot be used: {problem}")
