@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from prowbot.engine.plugin.declaration import Plugin
+from prowbot.api import Plugin
 from prowbot.engine.plugin.installed import load_installed
 from prowbot.plugins import bugs, terraform
 from prowbot.plugins.backports import cherry_pick_approved, cherry_pick_unapproved, cherrypicker

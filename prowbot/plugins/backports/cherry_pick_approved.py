@@ -3,18 +3,25 @@
 from dataclasses import dataclass
 from functools import partial
 
-from prowbot.config import Shared, entries_for
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Emit
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    Context,
+    Effects,
+    Emit,
+    Event,
+    Plugin,
+    Refuse,
+    Retargeted,
+    Reviewed,
+    ReviewState,
+    SetLabel,
+    Shared,
+    entries_for,
+    facts,
+)
 from prowbot.engine.state.commit_checks import load_checks
 from prowbot.model.checks import CheckState, Source
 from prowbot.model.clock import is_recent
-from prowbot.model.effects import Refuse, SetLabel
-from prowbot.model.events import Event, Retargeted, Reviewed
-from prowbot.model.items import ReviewState
 from prowbot.model.markdown import code_listing, listing
 from prowbot.plugins.backports.cherry_pick_unapproved import APPROVED, UNAPPROVED, ReleaseBranches, withdraws_on_change
 from prowbot.plugins.review.options import REVIEW

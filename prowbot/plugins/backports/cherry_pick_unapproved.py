@@ -4,16 +4,24 @@ from collections.abc import Callable
 
 from pydantic import field_validator
 
-from prowbot.config import Options, Shared
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.formats.patterns import Pattern
-from prowbot.model.effects import SetComment, SetLabel
-from prowbot.model.events import Origin, Pushed, Retargeted
-from prowbot.model.items import ReviewState, State
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    AdoptionHistory,
+    Context,
+    Effects,
+    Options,
+    Origin,
+    Pattern,
+    Plugin,
+    Pushed,
+    Retargeted,
+    ReviewState,
+    SetComment,
+    SetLabel,
+    Shared,
+    State,
+)
 from prowbot.plugins.review.diffs import changed_since, keep_diff, reviewed_diff
 from prowbot.plugins.review.options import REVIEW
 

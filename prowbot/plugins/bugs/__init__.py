@@ -2,16 +2,28 @@
 
 from dataclasses import replace
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Save
-from prowbot.engine.tasks.task import TaskFailed
-from prowbot.model.effects import Effect, Refuse, SetReviewer, SetTitle
-from prowbot.model.events import LabeledByHand, Opened, Pushed
-from prowbot.model.items import Item, State, is_app
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    AdoptionHistory,
+    Context,
+    Effect,
+    Effects,
+    Item,
+    LabeledByHand,
+    Opened,
+    Plugin,
+    Pushed,
+    Refuse,
+    Save,
+    SetReviewer,
+    SetTitle,
+    State,
+    TaskFailed,
+    anyone,
+    facts,
+    is_app,
+)
 from prowbot.plugins.bugs import showing, workers
 from prowbot.plugins.bugs.adoption import adopted
 from prowbot.plugins.bugs.case import Case, CaseRow, Ruling

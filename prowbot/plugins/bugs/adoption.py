@@ -2,10 +2,7 @@
 
 from dataclasses import replace
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
-from prowbot.engine.plugin.context import Context
-from prowbot.model.items import State, is_app
+from prowbot.api import AdoptionHistory, Context, State, facts, is_app
 from prowbot.plugins.bugs.case import Case, Ruling
 from prowbot.plugins.bugs.following import VOUCHES, with_trust
 from prowbot.plugins.bugs.rules import Report, Standing

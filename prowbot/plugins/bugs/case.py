@@ -7,9 +7,8 @@ from enum import StrEnum
 from sqlalchemy import Connection, Index, PrimaryKeyConstraint, select
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.db.records import Record
+from prowbot.api import ItemRef, Record, State
 from prowbot.model.bugs import BugState
-from prowbot.model.items import ItemRef, State
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.bugs.rules import Report, Standing
 

@@ -3,10 +3,7 @@
 from dataclasses import replace
 from enum import Enum, auto
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import StartTask
-from prowbot.model.items import State
+from prowbot.api import Context, StartTask, State, facts
 from prowbot.plugins.bugs.case import Case, CaseRow
 from prowbot.plugins.bugs.options import rules_for
 from prowbot.plugins.bugs.tasks import AdvanceMergedBug, BugTask, CloneBug, ReleaseBug, ValidateBug

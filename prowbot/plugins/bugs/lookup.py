@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable
 
-from prowbot.config import Config
+from prowbot.api import Config, Unavailable
 from prowbot.model.bugs import Bug, NoBug
-from prowbot.model.errors import Unavailable
 from prowbot.plugins.bugs.options import rules_for, rules_of_named_branches
 from prowbot.plugins.bugs.rules import Bugs, Report, validate
 from prowbot.trackers import Tracker

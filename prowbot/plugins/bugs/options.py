@@ -7,9 +7,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, PositiveInt
 
-from prowbot.config import ByScope, Config, Options, Scopes, Shared, for_name
+from prowbot.api import ByScope, Config, Duration, Options, Scopes, Shared
+from prowbot.config import for_name
 from prowbot.engine.state.cache import per_config
-from prowbot.formats.durations import Duration
 from prowbot.model.bugs import BugState
 from prowbot.plugins.bugs.rules import BranchRules
 

@@ -8,10 +8,9 @@ from typing import Any
 
 from sqlalchemy import Row, case, func, select
 
-from prowbot.dashboard import Access, Alert, Nav, PageRequest, Pages, View
+from prowbot.api import Access, Alert, Item, Nav, PageRequest, Pages, State, View
 from prowbot.db.records import load_records
 from prowbot.db.tables import ItemRow
-from prowbot.model.items import Item, State
 from prowbot.model.markdown import count
 from prowbot.model.stored import from_json
 from prowbot.plugins.bugs.case import Case, CaseRow, Condition

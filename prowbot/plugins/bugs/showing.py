@@ -2,10 +2,7 @@
 
 from collections.abc import Iterator
 
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.wording import render
-from prowbot.model.effects import SetComment, SetLabel
-from prowbot.model.items import State
+from prowbot.api import Context, SetComment, SetLabel, State, render
 from prowbot.plugins.bugs.case import Case
 from prowbot.plugins.bugs.options import rules_for
 from prowbot.plugins.bugs.rules import Standing

@@ -4,11 +4,8 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from prowbot.config import names_repo
-from prowbot.engine.plugin.effects import Effects, Emit
-from prowbot.engine.tasks.context import TaskContext
+from prowbot.api import Effects, Emit, ItemRef, TaskContext, names_repo
 from prowbot.model.bugs import NoBug
-from prowbot.model.items import ItemRef
 from prowbot.plugins.bugs.case import Case, CaseRow, open_cases
 from prowbot.plugins.bugs.lookup import connected, report_on, with_dependencies
 from prowbot.plugins.bugs.options import RECHECKS, rules_for

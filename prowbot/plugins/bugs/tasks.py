@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from prowbot.engine.plugin.effects import Emit, StartTask
-from prowbot.engine.tasks.task import ItemTask, Task, WorkerPool
+from prowbot.api import Effect, Emit, Event, ItemTask, StartTask, Task, WorkerPool
 from prowbot.model.bugs import BugState
-from prowbot.model.effects import Effect
-from prowbot.model.events import Event
 from prowbot.plugins.bugs.rules import Report
 
 TRACKER = WorkerPool("tracker", size=4)

@@ -7,12 +7,10 @@ from http import HTTPStatus
 
 import structlog
 
-from prowbot.engine.plugin.effects import Effects, Emit
+from prowbot.api import Effects, Emit, ItemRef, Refused, State, TaskContext, Unavailable
 from prowbot.engine.repos.table import renames
-from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.bugs import Bug, BugState, NoBug
-from prowbot.model.errors import Refused, Unavailable, Unreadable
-from prowbot.model.items import ItemRef, State
+from prowbot.model.errors import Unreadable
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.bugs.case import CaseRow
 from prowbot.plugins.bugs.lookup import connected, report_on, with_dependencies

@@ -1,14 +1,20 @@
 """Sets `do-not-merge/blocked-paths` on pull requests that change protected files, and says why they are protected."""
 
-from prowbot.config import Options, Scopes, Shared, entries_for, names_repo
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.blocking_label import BlockingLabel
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.formats.patterns import Pattern
-from prowbot.model.effects import SetComment
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    BlockingLabel,
+    Context,
+    Effects,
+    Options,
+    Pattern,
+    Plugin,
+    Scopes,
+    SetComment,
+    Shared,
+    entries_for,
+    facts,
+    names_repo,
+)
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.shared.file_list import reads_all_files
 

@@ -3,15 +3,27 @@
 from dataclasses import dataclass
 from functools import partial
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
-from prowbot.engine.plugin.context import Context, fact
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Emit, SetTimer
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    AdoptionHistory,
+    Context,
+    Effects,
+    Emit,
+    Event,
+    Opened,
+    Plugin,
+    Pushed,
+    Reopened,
+    Reply,
+    SetLabel,
+    SetTimer,
+    StatusSet,
+    anyone,
+    fact,
+    facts,
+)
 from prowbot.model.clock import READ_LAG
-from prowbot.model.effects import Reply, SetLabel
-from prowbot.model.events import Event, Opened, Pushed, Reopened, StatusSet
 
 CONTEXT = "EasyCLA"
 YES = "cncf-cla: yes"

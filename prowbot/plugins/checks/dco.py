@@ -5,16 +5,26 @@ from urllib.parse import quote
 from sqlalchemy import PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.config import Options, Shared, for_repo
-from prowbot.db.records import Record
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, anyone
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Save
-from prowbot.model.effects import Reply, SetComment, SetLabel, SetStatus
-from prowbot.model.events import Pushed, Retargeted
-from prowbot.model.items import is_app
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    Context,
+    Effects,
+    Options,
+    Plugin,
+    Pushed,
+    Record,
+    Reply,
+    Retargeted,
+    Save,
+    SetComment,
+    SetLabel,
+    SetStatus,
+    Shared,
+    anyone,
+    facts,
+    for_repo,
+    is_app,
+)
 from prowbot.plugins.shared.commit_list import TOO_MANY, Commit, CommitList, bullets, commit_list
 
 YES = "dco-signoff: yes"

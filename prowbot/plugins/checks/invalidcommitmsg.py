@@ -3,13 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from prowbot.config import Options, PerRepo
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.blocking_label import BlockingLabel
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.model.effects import SetComment
+from prowbot.api import OPEN_PULL_REQUESTS, BlockingLabel, Context, Effects, Options, PerRepo, Plugin, SetComment
 from prowbot.plugins.shared.closing_keywords import closes_an_issue
 from prowbot.plugins.shared.commit_list import TOO_MANY, CommitList, bullets, commit_list
 

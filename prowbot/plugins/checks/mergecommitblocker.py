@@ -1,11 +1,6 @@
 """Sets `do-not-merge/contains-merge-commits` on pull requests that have a merge commit."""
 
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.blocking_label import BlockingLabel
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.model.effects import SetComment
+from prowbot.api import OPEN_PULL_REQUESTS, BlockingLabel, Context, Effects, Plugin, SetComment
 from prowbot.model.markdown import code
 from prowbot.plugins.shared.commit_list import TOO_MANY, Commit, bullets, commit_list
 

@@ -2,11 +2,8 @@
 
 import re
 
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.blocking_label import BlockingLabel, GateState
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Save
+from prowbot.api import OPEN_PULL_REQUESTS, BlockingLabel, Context, Effects, Plugin, Save
+from prowbot.engine.plugin.blocking_label import GateState
 
 WIP_TITLE = re.compile(r"\W?WIP\W", re.IGNORECASE | re.ASCII)
 

@@ -6,15 +6,25 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from prowbot.config import ByScope, Options, Shared, for_repo
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, permission
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Save
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    ByScope,
+    Context,
+    Effect,
+    Effects,
+    Options,
+    Plugin,
+    Refuse,
+    Reply,
+    Save,
+    Shared,
+    facts,
+    for_repo,
+    is_app,
+    permission,
+)
 from prowbot.model.checks import OVERRIDDEN_BY, Check, CheckState, Source
-from prowbot.model.effects import Effect, PassCheckRun, Refuse, Reply
-from prowbot.model.items import is_app
+from prowbot.model.effects import PassCheckRun
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.outside_checks import outside_checks, refresh_checks, reported_checks

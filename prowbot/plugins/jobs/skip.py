@@ -1,12 +1,7 @@
 """Marks the failed and unfinished statuses of optional jobs as skipped."""
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, anyone
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
+from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, Plugin, Refuse, anyone, facts
 from prowbot.model.checks import SKIPPED
-from prowbot.model.effects import Refuse
 from prowbot.model.markdown import code_listing
 from prowbot.plugins.jobs.ci.results import Waiver, context_states, counted_runs, waived
 from prowbot.plugins.jobs.ci.statuses import REPORTER

@@ -4,17 +4,24 @@ from dataclasses import dataclass
 
 import structlog
 
-from prowbot.config import ByScope, Options, Shared, for_repo
-from prowbot.engine.plugin.access import PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import ItemTask, WorkerPool
-from prowbot.formats.patterns import Pattern
+from prowbot.api import (
+    PULL_REQUESTS,
+    ByScope,
+    Context,
+    Effects,
+    ItemTask,
+    Merged,
+    Options,
+    Pattern,
+    Plugin,
+    Shared,
+    StartTask,
+    TaskContext,
+    WorkerPool,
+    for_repo,
+)
 from prowbot.github import Reader
 from prowbot.model.errors import Invalid
-from prowbot.model.events import Merged
 
 log = structlog.get_logger()
 

@@ -8,9 +8,8 @@ from functools import partial
 from sqlalchemy import Index, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.db.records import Record, load_records
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.tasks.task import Task, WorkerPool
+from prowbot.api import Context, Record, Task, WorkerPool
+from prowbot.db.records import load_records
 
 
 class Place(StrEnum):

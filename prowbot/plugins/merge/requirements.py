@@ -9,11 +9,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property, partial
 
-from prowbot.config import Config
+from prowbot.api import Config, Context, Pattern, fact
 from prowbot.config.jobs import Job
-from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.state.cache import Cache
-from prowbot.formats.patterns import Pattern
 from prowbot.github import Reader
 from prowbot.model.checks import Check, CheckState, MergeRules, Source
 from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION

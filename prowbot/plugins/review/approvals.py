@@ -3,8 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
+from prowbot.api import Context, facts
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.fingerprint import fingerprint
 from prowbot.plugins.review.ledger import grant

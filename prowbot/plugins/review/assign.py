@@ -3,12 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 
+from prowbot.api import PULL_REQUESTS, Context, Effect, Effects, Plugin, Refuse, SetAssignee, SetReviewer, anyone
 from prowbot.engine.commands.parser import is_reversal, split_names
-from prowbot.engine.plugin.access import PULL_REQUESTS, anyone
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.model.effects import Effect, Refuse, SetAssignee, SetReviewer
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.shared.strangers import guarded_removal
 

@@ -5,13 +5,10 @@ from functools import partial
 from sqlalchemy import Connection, PrimaryKeyConstraint, select
 from sqlalchemy.orm import Mapped
 
-from prowbot.db.records import Record, as_records
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context, fact
-from prowbot.engine.plugin.effects import Save
+from prowbot.api import ChangedFile, Context, Gone, ItemRef, NotYet, Record, Save, fact, facts
+from prowbot.db.records import as_records
 from prowbot.github import TreeEntry
-from prowbot.model.errors import Gone, Invalid, NotYet
-from prowbot.model.items import ChangedFile, ItemRef
+from prowbot.model.errors import Invalid
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.review.fingerprint import content_of, tree_entries
 

@@ -6,10 +6,9 @@ from enum import StrEnum
 from sqlalchemy import Index
 from sqlalchemy.orm import Mapped, mapped_column
 
+from prowbot.api import Record, TextKind
 from prowbot.db.base import Serial
-from prowbot.db.records import Record
 from prowbot.model.events import EventOrder
-from prowbot.model.items import TextKind
 
 
 class Kind(StrEnum):

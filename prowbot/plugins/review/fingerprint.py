@@ -4,10 +4,8 @@ import hashlib
 import json
 from collections.abc import Callable
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
+from prowbot.api import ChangedFile, Context, facts
 from prowbot.github import TreeEntry
-from prowbot.model.items import ChangedFile
 from prowbot.plugins.review.options import REVIEW
 
 

@@ -1,10 +1,8 @@
 """What GitHub's history says of labels."""
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
-from prowbot.engine.plugin.context import Context
-from prowbot.model.events import EventOrder, Origin
-from prowbot.model.items import History, Text
+from prowbot.api import AdoptionHistory, Context, Origin, Text, facts
+from prowbot.model.events import EventOrder
+from prowbot.model.items import History
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.ledger import standing, withdrawal
 

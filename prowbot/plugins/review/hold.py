@@ -3,15 +3,23 @@
 import asyncio
 from dataclasses import replace
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Save
-from prowbot.model.effects import Refuse, SetLabel
-from prowbot.model.events import EventOrder, LabeledByHand, Origin
-from prowbot.model.items import is_app
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    AdoptionHistory,
+    Context,
+    Effects,
+    LabeledByHand,
+    Origin,
+    Plugin,
+    Refuse,
+    Save,
+    SetLabel,
+    anyone,
+    facts,
+    is_app,
+)
+from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code_listing
 from prowbot.plugins.review.approvals import confirm
 from prowbot.plugins.review.entries import Cause, Entry, Kind

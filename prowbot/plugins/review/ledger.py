@@ -9,11 +9,10 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, exists, select, union_all
 
+from prowbot.api import Context, ItemRef, Origin, Text, TextKind, fact
 from prowbot.db.records import as_records, load_records
-from prowbot.engine.plugin.context import Context, fact
 from prowbot.model.accounts import Accounts
-from prowbot.model.events import EventOrder, Origin
-from prowbot.model.items import ItemRef, Text, TextKind
+from prowbot.model.events import EventOrder
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.old_entries import with_account_ids
 

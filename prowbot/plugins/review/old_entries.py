@@ -5,9 +5,8 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
-from prowbot.model.items import History, TextKind
+from prowbot.api import Context, TextKind, facts
+from prowbot.model.items import History
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 
 LABELS = {Kind.HOLD: "do-not-merge/hold", Kind.LGTM: "lgtm", Kind.APPROVAL: "lgtm", Kind.OVERRIDE: "approved"}

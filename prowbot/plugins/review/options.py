@@ -2,8 +2,7 @@
 
 from pydantic import AliasChoices, Field, PositiveInt
 
-from prowbot.config import ByScope, Layered, Options, PerRepo, Scopes, Shared
-from prowbot.formats.patterns import Pattern
+from prowbot.api import ByScope, Layered, Options, Pattern, PerRepo, Scopes, Shared
 
 
 class ApproveOptions(Options):

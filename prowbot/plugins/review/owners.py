@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from prowbot.config import Config, for_repo, names_repo
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context, fact
+from prowbot.api import Config, Context, fact, facts, for_repo, names_repo
 from prowbot.engine.state.cache import per_config
 from prowbot.github import EntryKind
 from prowbot.owners import BUILT_IN_DENYLIST, MAX_FILE_BYTES, Layout, Owners

@@ -2,13 +2,19 @@
 
 import structlog
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.model.effects import SetLabel
-from prowbot.model.events import Event, Opened, Pushed, Reopened, Retargeted
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    Context,
+    Effects,
+    Event,
+    Opened,
+    Plugin,
+    Pushed,
+    Reopened,
+    Retargeted,
+    SetLabel,
+    facts,
+)
 from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
 from prowbot.plugins.review.owners import OWNERS_NEEDS, base_owners
 from prowbot.plugins.shared.file_list import FilesListed, reads_all_files

@@ -4,12 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task, WorkerPool
-from prowbot.model.errors import Refused
+from prowbot.api import Context, Effects, Refused, StartTask, Task, TaskContext, WorkerPool, facts
 from prowbot.owners import MAX_FILE_BYTES
 from prowbot.plugins.review.owners import Blob, blob_key, index_key, layout_of
 

@@ -2,7 +2,7 @@
 
 import re
 
-from prowbot.formats.patterns import Pattern
+from prowbot.api import Pattern
 
 _KEYWORD = r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[\s:]+"
 _ISSUE = r"(?:(?:[\w.-]+/[\w.-]+)?#|GH-|https?://[\w.:-]+/[\w.-]+/[\w.-]+/(?:issues|pull)/)\d"

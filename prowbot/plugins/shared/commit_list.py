@@ -5,11 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context, fact
-from prowbot.formats.patterns import Pattern
+from prowbot.api import Context, NotYet, Pattern, fact, facts
 from prowbot.github.reads.diffs import MAX_LISTED_COMMITS, ListedCommit
-from prowbot.model.errors import NotYet
 from prowbot.model.markdown import code
 from prowbot.plugins.shared.closing_keywords import closes_an_issue
 

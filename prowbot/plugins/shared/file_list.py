@@ -5,17 +5,23 @@ from functools import partial
 
 import structlog
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Emit, StartTask
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    ChangedFile,
+    Context,
+    Effects,
+    Emit,
+    Event,
+    Gone,
+    ItemTask,
+    NotYet,
+    Plugin,
+    Refused,
+    StartTask,
+    TaskContext,
+    facts,
+)
 from prowbot.engine.state.item_state import load_state
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import ItemTask
-from prowbot.model.errors import Gone, NotYet, Refused
-from prowbot.model.events import Event
-from prowbot.model.items import ChangedFile
 from prowbot.plugins.shared.mirroring import GIT, open_mirror
 from prowbot.queue.tasks import raise_if_passing
 

@@ -2,11 +2,10 @@
 
 from contextlib import AbstractAsyncContextManager
 
+from prowbot.api import Mirror, TaskContext, WorkerPool
 from prowbot.engine.repos import mirrors
 from prowbot.engine.shadow.options import is_shadowed
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import WorkerPool
-from prowbot.git import Identity, Mirror
+from prowbot.git import Identity
 
 GIT = WorkerPool("git", size=8)  # they mostly wait for the network
 

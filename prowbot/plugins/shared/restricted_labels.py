@@ -2,10 +2,7 @@
 
 import asyncio
 
-from prowbot.config import ByScope, Options, Shared, for_repo
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
-from prowbot.model.effects import Refuse, SetLabel
+from prowbot.api import ByScope, Context, Options, Refuse, SetLabel, Shared, facts, for_repo
 from prowbot.model.markdown import code, listing
 
 

@@ -1,11 +1,8 @@
 """Keeps a stranger's command from undoing what a maintainer has done to an item's labels, people or state."""
 
-from prowbot.config import Layered, Options
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
+from prowbot.api import Context, Effect, Layered, Options, Refuse, SetLabel, TextKind, facts, is_app
 from prowbot.model.clock import wait_if_recent
-from prowbot.model.effects import Effect, Refuse, SetLabel, SetMember, Write
-from prowbot.model.items import TextKind, is_app
+from prowbot.model.effects import SetMember, Write
 from prowbot.plugins.shared.restricted_labels import if_restricted
 
 

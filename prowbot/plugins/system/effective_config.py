@@ -8,7 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from prowbot.config import Config, Section, Shared, names_repo
+from prowbot.api import Config, Shared, names_repo
+from prowbot.config import Section
 from prowbot.config.jobs.job import Job
 from prowbot.config.scopes import scopes_of
 from prowbot.engine.plugin.registry import PluginRegistry

@@ -7,15 +7,11 @@ from functools import partial
 from sqlalchemy import ColumnElement, exists, or_
 from sqlalchemy.orm import aliased
 
+from prowbot.api import Effects, Plugin, State, Task, TaskContext, WorkerPool
 from prowbot.db.database import Database
 from prowbot.db.maintenance import delete_older
 from prowbot.db.tables import ItemRow
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.engine.tasks.context import TaskContext
 from prowbot.engine.tasks.retention import retention
-from prowbot.engine.tasks.task import Task, WorkerPool
-from prowbot.model.items import State
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.runs import Run
 from prowbot.plugins.merge.tide.state import PoolRow

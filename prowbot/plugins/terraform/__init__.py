@@ -1,6 +1,6 @@
 """Puts the terraform plugin together. Importing a part registers its handlers."""
 
-from prowbot.engine.plugin.access import PULL_REQUESTS
+from prowbot.api import PULL_REQUESTS
 from prowbot.plugins.terraform import applying, planning, unlocking, waiving  # noqa: F401
 from prowbot.plugins.terraform.base_check import check_base
 from prowbot.plugins.terraform.declaration import plugin

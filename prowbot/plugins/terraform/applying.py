@@ -6,14 +6,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    Audit,
+    Context,
+    Effect,
+    Effects,
+    Emit,
+    Permission,
+    Refuse,
+    Reply,
+    Save,
+    SetTimer,
+    StartTask,
+    State,
+    anyone,
+    facts,
+)
 from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap
 from prowbot.engine.events.plan import StartIfCaughtUp
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, Permission, anyone
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask
-from prowbot.model.effects import Effect, Refuse, Reply
-from prowbot.model.items import State
 from prowbot.model.markdown import code_listing, count, listing
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.jobs.trigger.secrets import may_vouch

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TypeVar
 
-from prowbot.formats.patterns import Pattern
+from prowbot.api import Pattern
 from prowbot.formats.yaml import Unquoted, YamlError, YamlList, YamlMap, load_yaml
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE, WORKSPACE

@@ -1,6 +1,6 @@
 """The base branches that may be planned and applied. Whoever makes a branch writes its OWNERS and atlantis.yaml."""
 
-from prowbot.engine.plugin.context import Context, fact
+from prowbot.api import Context, fact
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.terraform.options import OPTIONS
 

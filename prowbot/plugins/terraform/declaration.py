@@ -1,6 +1,6 @@
 """Plans the Terraform projects that a pull request changes, locks them, and applies a plan for an OWNERS approver."""
 
-from prowbot.engine.plugin.declaration import Plugin
+from prowbot.api import Plugin
 from prowbot.plugins.jobs.trigger.options import OPTIONS as TRIGGERS
 from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.terraform.options import NAME, OPTIONS

@@ -6,14 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from http import HTTPStatus
 
-from prowbot.engine.plugin.effects import Effects, Emit
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import ItemTask
+from prowbot.api import Effect, Effects, Emit, Event, ItemTask, Mirror, Refused, TaskContext
 from prowbot.formats.yaml import YamlError
-from prowbot.git import Mirror
-from prowbot.model.effects import Effect
-from prowbot.model.errors import Refused
-from prowbot.model.events import Event
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.shared.mirroring import GIT, open_mirror
 from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE, BadArguments, Wish

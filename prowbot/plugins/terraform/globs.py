@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from prowbot.formats.patterns import Pattern
+from prowbot.api import Pattern
 from prowbot.plugins.terraform.layout import ROOT, inside
 
 _PART = re.compile(r"\*\*/?|\[[^\]]{1,100}\]|.", re.DOTALL)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any
 
-from prowbot.model.errors import Refused
+from prowbot.api import Refused
 from prowbot.plugins.terraform.references import ANY_MARKDOWN, References, scan
 
 ROOT = "."

@@ -6,12 +6,9 @@ from functools import partial
 
 from sqlalchemy import Connection, delete, select
 
+from prowbot.api import Effects, Emit, Event, ItemRef, SetTimer, StartTask, Task, TaskContext, WorkerPool
 from prowbot.db.statements import insert_new
-from prowbot.engine.plugin.effects import Effects, Emit, SetTimer, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task, WorkerPool
-from prowbot.model.events import Event, RefreshEvent
-from prowbot.model.items import ItemRef
+from prowbot.model.events import RefreshEvent
 from prowbot.plugins.terraform.records import Lock, SavedPlan, Stage, Stand
 
 LOCKS = WorkerPool("terraform locks", size=2)

@@ -6,8 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from prowbot.config import Config, Layered, Options
-from prowbot.formats.durations import Duration
+from prowbot.api import Config, Duration, Layered, Options
 from prowbot.plugins.terraform.globs import Glob
 from prowbot.plugins.terraform.layout import ROOT, inside
 from prowbot.runners.local.options import AbsolutePath

@@ -8,11 +8,9 @@ from typing import Any
 from aiohttp import web
 from sqlalchemy import Connection, Row, select
 
-from prowbot.dashboard import Access, ActionResult, Alert, Nav, PageRequest, Pages, View
+from prowbot.api import Access, ActionResult, Alert, Emit, Item, Nav, PageRequest, Pages, View
 from prowbot.dashboard.request import ITEM
 from prowbot.db.records import load_records
-from prowbot.engine.plugin.effects import Emit
-from prowbot.model.items import Item
 from prowbot.plugins.terraform.locks import FIRST_COME, IS_CLAIMED
 from prowbot.plugins.terraform.options import NAME, is_on_somewhere
 from prowbot.plugins.terraform.records import Lock, Stage, Stand, Survey

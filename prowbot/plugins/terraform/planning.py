@@ -5,14 +5,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    Context,
+    Effect,
+    Effects,
+    Event,
+    Opened,
+    Pushed,
+    ReadyForReview,
+    Refuse,
+    Reopened,
+    Reply,
+    Retargeted,
+    Save,
+    StartTask,
+    State,
+    facts,
+)
 from prowbot.engine.commands.replies import once
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects, Save, StartTask
-from prowbot.model.effects import Effect, Refuse, Reply
-from prowbot.model.events import Event, Opened, Pushed, ReadyForReview, Reopened, Retargeted
-from prowbot.model.items import State
 from prowbot.model.markdown import code_listing
 from prowbot.model.stored import to_json
 from prowbot.plugins.jobs.ci.runs import NOT_RUN

@@ -8,11 +8,9 @@ from enum import StrEnum
 from sqlalchemy import JSON, Connection, Index, LargeBinary, PrimaryKeyConstraint, select
 from sqlalchemy.orm import Mapped, mapped_column
 
+from prowbot.api import Context, Record, State
 from prowbot.db.base import Base
-from prowbot.db.records import Record
 from prowbot.db.tables import ItemRow
-from prowbot.engine.plugin.context import Context
-from prowbot.model.items import State
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json
 from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE

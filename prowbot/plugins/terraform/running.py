@@ -8,11 +8,7 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
-from prowbot.engine.plugin.effects import Effects, Emit, Save, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.model.effects import Effect
-from prowbot.model.errors import Unavailable
-from prowbot.model.items import ItemRef
+from prowbot.api import Effect, Effects, Emit, ItemRef, Save, StartTask, TaskContext, Unavailable
 from prowbot.model.markdown import code
 from prowbot.model.runs import RunResult, RunSpec, RunState
 from prowbot.plugins.jobs.ci.running import ABORT_POLL_SECONDS, MAX_INTERRUPTIONS, RecordProgress, RunProgressed

@@ -2,11 +2,7 @@
 
 from dataclasses import replace
 
-from prowbot.engine.plugin.access import anyone
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects, Save
-from prowbot.model.effects import Reply, SetComment, SetStatus
-from prowbot.model.items import State
+from prowbot.api import Context, Effects, Reply, Save, SetComment, SetStatus, State, anyone
 from prowbot.plugins.terraform.comment import comment
 from prowbot.plugins.terraform.declaration import plugin
 from prowbot.plugins.terraform.records import stands_of, survey_of

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from importlib.resources import files
 
-from prowbot.config import Config
+from prowbot.api import Config
 from prowbot.model.runs import JobKind, RunExtras, RunSpec
 from prowbot.plugins.terraform.access import Access
 from prowbot.plugins.terraform.options import OPTIONS

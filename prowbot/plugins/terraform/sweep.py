@@ -4,9 +4,7 @@ from functools import partial
 
 from sqlalchemy import Connection, delete, select, update
 
-from prowbot.engine.plugin.effects import Effects, Emit, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.model.items import ItemRef
+from prowbot.api import Effects, Emit, ItemRef, StartTask, TaskContext
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.runs import Run
 from prowbot.plugins.terraform.locks import IS_CLAIMED, RecheckLocks, SettleLocks, SweepLocks, next_sweep

@@ -4,11 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Emit, StartTask
-from prowbot.engine.tasks.task import ItemTask, WorkerPool
-from prowbot.model.effects import Effect
-from prowbot.model.events import Event
+from prowbot.api import Context, Effect, Emit, Event, ItemTask, StartTask, WorkerPool
 from prowbot.model.markdown import code
 from prowbot.model.runs import Checkout, PullToTest, RunState
 from prowbot.plugins.jobs.ci.running import RecordProgress, RunProgressed

@@ -1,6 +1,6 @@
 """Decides whether a pull request's head commit may be planned."""
 
-from prowbot.engine.plugin.context import Context
+from prowbot.api import Context
 from prowbot.plugins.jobs.trigger.secrets import may_have_secrets, people_behind
 from prowbot.plugins.jobs.trigger.trust import is_trusted
 from prowbot.plugins.terraform.options import OPTIONS

@@ -2,13 +2,22 @@
 
 from dataclasses import dataclass, replace
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, author, permission
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects, Save, StartTask
-from prowbot.model.effects import Refuse, Reply
-from prowbot.model.events import Closed, Event
-from prowbot.model.items import State
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    Closed,
+    Context,
+    Effects,
+    Event,
+    Refuse,
+    Reply,
+    Save,
+    StartTask,
+    State,
+    author,
+    facts,
+    permission,
+)
 from prowbot.model.markdown import code, listing
 from prowbot.plugins.terraform.declaration import plugin
 from prowbot.plugins.terraform.locks import SettleLocks

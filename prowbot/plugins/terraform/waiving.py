@@ -3,11 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Audit, Effects, Save, StartTask
-from prowbot.model.effects import Refuse
-from prowbot.model.events import Merged
+from prowbot.api import OPEN_PULL_REQUESTS, PULL_REQUESTS, Audit, Context, Effects, Merged, Refuse, Save, StartTask
 from prowbot.model.markdown import code
 from prowbot.plugins.review.approvals import APPROVAL_NEEDS
 from prowbot.plugins.terraform.applying import APPROVERS, objection_to_person

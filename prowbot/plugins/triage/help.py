@@ -1,12 +1,19 @@
 """Marks issues as `help wanted` or as a `good first issue`, and points to the guidelines for such issues."""
 
-from prowbot.config import Options, Shared
-from prowbot.engine.plugin.access import ISSUES, ItemFilter, anyone
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.model.effects import Refuse, SetComment, SetLabel
-from prowbot.model.items import State
+from prowbot.api import (
+    ISSUES,
+    Context,
+    Effects,
+    ItemFilter,
+    Options,
+    Plugin,
+    Refuse,
+    SetComment,
+    SetLabel,
+    Shared,
+    State,
+    anyone,
+)
 from prowbot.plugins.shared.strangers import STRANGERS, guarded
 
 HELP_WANTED = "help wanted"

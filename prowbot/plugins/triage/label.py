@@ -2,14 +2,19 @@
 
 from collections.abc import Iterable
 
+from prowbot.api import (
+    PULL_REQUESTS,
+    Context,
+    Effects,
+    LabelAdded,
+    Plugin,
+    Refuse,
+    SetAssignee,
+    SetLabel,
+    anyone,
+    facts,
+)
 from prowbot.engine.commands.parser import is_reversal, unquoted
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import PULL_REQUESTS, anyone
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.model.effects import Refuse, SetAssignee, SetLabel
-from prowbot.model.events import LabelAdded
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.spelling import nearest
 from prowbot.plugins.shared.restricted_labels import OPTIONS, restrictions

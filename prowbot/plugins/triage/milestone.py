@@ -1,13 +1,8 @@
 """Lets a team of maintainers set the milestone of issues and pull requests."""
 
-from prowbot.config import Options, Shared, for_name
+from prowbot.api import Context, Effects, Options, Permission, Plugin, Refuse, SetMilestone, Shared, facts
+from prowbot.config import for_name
 from prowbot.engine.commands.parser import unquoted
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import Permission
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.model.effects import Refuse, SetMilestone
 from prowbot.model.markdown import code, code_listing
 
 MAX_CHOICES = 30

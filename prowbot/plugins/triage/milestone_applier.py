@@ -1,12 +1,7 @@
 """Gives a pull request its base branch's milestone: at the merge, and on opening unless that is the default branch."""
 
-from prowbot.config import Shared, for_name
-from prowbot.engine.plugin.access import PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.model.effects import SetComment, SetMilestone
-from prowbot.model.events import Merged, Opened
+from prowbot.api import PULL_REQUESTS, Context, Effects, Merged, Opened, Plugin, SetComment, SetMilestone, Shared
+from prowbot.config import for_name
 from prowbot.model.markdown import code
 
 TOPIC = "milestone"

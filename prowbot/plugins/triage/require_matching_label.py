@@ -6,16 +6,29 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from prowbot.config import Options, Shared, entries_for, names_repo
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, ItemFilter, anyone
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.formats.durations import Duration
-from prowbot.formats.patterns import Pattern
-from prowbot.model.effects import SetComment, SetLabel
-from prowbot.model.events import Event, LabeledByHand, Opened, Reopened, Retargeted
-from prowbot.model.items import Item, State
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    Context,
+    Duration,
+    Effects,
+    Event,
+    Item,
+    ItemFilter,
+    LabeledByHand,
+    Opened,
+    Options,
+    Pattern,
+    Plugin,
+    Reopened,
+    Retargeted,
+    SetComment,
+    SetLabel,
+    Shared,
+    State,
+    anyone,
+    entries_for,
+    names_repo,
+)
 
 OPEN_ITEMS = ItemFilter("open issues and pull requests", lambda item: item.state is State.OPEN)
 

@@ -1,11 +1,6 @@
 """Lets trusted people change the title of an issue or a pull request."""
 
-from prowbot.config import Options, Shared
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.model.effects import Refuse, SetTitle
-from prowbot.model.items import State
+from prowbot.api import Context, Effects, Options, Plugin, Refuse, SetTitle, Shared, State
 from prowbot.plugins.backports.cherrypicker.texts import MAX_TITLE
 from prowbot.plugins.jobs.trigger.options import OPTIONS as TRIGGER_OPTIONS
 from prowbot.plugins.jobs.trigger.trust import trusted

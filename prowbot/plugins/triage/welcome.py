@@ -1,17 +1,10 @@
 """Greets an outsider's first pull request in a repository."""
 
-from prowbot.config import Options, PerRepo
+from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, Opened, Options, PerRepo, Plugin, SetComment, is_app
 from prowbot.config.reader import Node, Reader
 from prowbot.config.templates import warn_of_unknown_fields
 from prowbot.engine.commands.replies import help_url
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
 from prowbot.formats.templates import Template, TemplateError
-from prowbot.model.effects import SetComment
-from prowbot.model.events import Opened
-from prowbot.model.items import is_app
 from prowbot.plugins.jobs.trigger.options import OPTIONS as TRIGGER_OPTIONS
 from prowbot.plugins.jobs.trigger.trust import author_is_trusted
 

@@ -2,18 +2,28 @@
 
 from dataclasses import replace
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import PULL_REQUESTS, permission
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Save, StartTask
-from prowbot.engine.plugin.wording import render
-from prowbot.engine.tasks.task import TaskFailed
+from prowbot.api import (
+    PULL_REQUESTS,
+    AdoptionHistory,
+    Context,
+    Effects,
+    LabelAdded,
+    Plugin,
+    Refuse,
+    Retargeted,
+    Save,
+    SetAssignee,
+    SetComment,
+    SetLabel,
+    StartTask,
+    State,
+    TaskFailed,
+    facts,
+    permission,
+    render,
+)
 from prowbot.model.accounts import is_qualified
-from prowbot.model.effects import Refuse, SetAssignee, SetComment, SetLabel
-from prowbot.model.events import EventOrder, LabelAdded, Retargeted
-from prowbot.model.items import State
+from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code
 from prowbot.plugins.backports.cherrypicker import labels, progress, requests, steering
 from prowbot.plugins.backports.cherrypicker.adoption import requests_in

@@ -1,11 +1,8 @@
 """Finds the requests that were made on a pull request before we knew of it."""
 
+from prowbot.api import AdoptionHistory, Context, Item, Plugin
 from prowbot.engine.commands.parser import command_lines, split_names
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
 from prowbot.model.events import EventOrder
-from prowbot.model.items import Item
 from prowbot.plugins.backports.cherrypicker.labels import branch_of, person_behind
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Way
 from prowbot.plugins.backports.cherrypicker.requests import MAX_CHAIN, is_usable, may_ask, new_pick

@@ -5,12 +5,7 @@ from dataclasses import replace
 from sqlalchemy import PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped
 
-from prowbot.db.records import Record
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Emit, Save
-from prowbot.model.effects import Effect
-from prowbot.model.items import ItemRef, State
+from prowbot.api import Context, Effect, Emit, ItemRef, Record, Save, State, facts
 from prowbot.plugins.backports.cherrypicker.tasks import BackportChanged
 from prowbot.plugins.backports.cherrypicker.texts import parents_of
 

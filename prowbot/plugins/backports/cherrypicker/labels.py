@@ -2,9 +2,8 @@
 
 from sqlalchemy import select
 
+from prowbot.api import Context, SetLabel
 from prowbot.db.tables import OutboxRow
-from prowbot.engine.plugin.context import Context
-from prowbot.model.effects import SetLabel
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Way
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from prowbot.config import Layered, Options
+from prowbot.api import Layered, Options
 
 
 class PickOptions(Options):

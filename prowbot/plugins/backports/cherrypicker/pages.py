@@ -5,11 +5,9 @@ from functools import partial
 
 from aiohttp import web
 
-from prowbot.dashboard import Access, ActionResult, Alert, Nav, PageRequest, Pages, View
+from prowbot.api import Access, ActionResult, Alert, Emit, Item, ItemRef, Nav, PageRequest, Pages, View
 from prowbot.dashboard.request import ITEM
 from prowbot.db.records import load_records
-from prowbot.engine.plugin.effects import Emit
-from prowbot.model.items import Item, ItemRef
 from prowbot.model.markdown import count
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage, Way
 from prowbot.plugins.backports.cherrypicker.search import MAX_COUNTED, Found, count_in, search, summarise

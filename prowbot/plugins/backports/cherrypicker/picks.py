@@ -6,9 +6,8 @@ from enum import StrEnum
 from sqlalchemy import JSON, Index, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.db.records import Record
+from prowbot.api import Record, TextKind
 from prowbot.model.events import EventOrder
-from prowbot.model.items import TextKind
 from prowbot.model.markdown import code
 
 

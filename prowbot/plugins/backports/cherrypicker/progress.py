@@ -2,11 +2,8 @@
 
 from dataclasses import replace
 
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Emit, Save
-from prowbot.model.effects import Effect, Reply
+from prowbot.api import Context, Effect, Emit, ItemRef, Reply, Save, State
 from prowbot.model.events import EventOrder
-from prowbot.model.items import ItemRef, State
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
 from prowbot.plugins.backports.cherrypicker.picks import MADE, WANTED, Pick, Stage, Way

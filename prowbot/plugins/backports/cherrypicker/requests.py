@@ -4,12 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context, fact
-from prowbot.engine.plugin.effects import Save
-from prowbot.model.effects import Effect, Refuse, Reply
+from prowbot.api import Context, Effect, Refuse, Reply, Save, State, fact, facts
 from prowbot.model.events import EventOrder
-from prowbot.model.items import State
 from prowbot.model.markdown import code
 from prowbot.model.spelling import nearest
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS

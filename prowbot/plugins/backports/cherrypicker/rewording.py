@@ -6,8 +6,7 @@ The backport gets no exemption. Its commits are checked like any others, so imit
 import re
 from dataclasses import dataclass
 
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.model.items import Item
+from prowbot.api import Item, TaskContext
 from prowbot.plugins.checks import dco, invalidcommitmsg
 from prowbot.plugins.shared.closing_keywords import without_closing
 from prowbot.plugins.shared.commit_list import SIGN_OFF

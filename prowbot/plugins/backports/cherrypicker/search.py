@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Row, func, select
 
-from prowbot.dashboard import Listing, PageRequest
+from prowbot.api import PageRequest
+from prowbot.dashboard import Listing
 from prowbot.db.tables import ItemRow
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
 

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects
-from prowbot.model.effects import Refuse
-from prowbot.model.events import Event, EventOrder, Origin
+from prowbot.api import Context, Effects, Event, Origin, Refuse
+from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code
 from prowbot.plugins.backports.cherrypicker import requests
 from prowbot.plugins.backports.cherrypicker.picks import MADE, STUCK, WANTED, Pick, Stage, Way

@@ -5,11 +5,8 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, exists, select, union
 
+from prowbot.api import Effects, Emit, ItemRef, Refused, State, TaskContext
 from prowbot.db.tables import ItemRow
-from prowbot.engine.plugin.effects import Effects, Emit
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.model.errors import Refused
-from prowbot.model.items import ItemRef, State
 from prowbot.plugins.backports.cherrypicker.backports import Told
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
 from prowbot.plugins.backports.cherrypicker.tasks import CloseMissed, FindMissedCloses

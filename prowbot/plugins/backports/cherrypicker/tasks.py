@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prowbot.engine.plugin.effects import Emit
-from prowbot.engine.tasks.task import ItemTask, Task
-from prowbot.model.effects import Effect
-from prowbot.model.events import Event
-from prowbot.model.items import State
+from prowbot.api import Effect, Emit, Event, ItemTask, State, Task
 from prowbot.plugins.backports.cherrypicker.picks import Stage
 from prowbot.plugins.shared.mirroring import GIT
 

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from prowbot.model.items import Item
+from prowbot.api import Item
 from prowbot.plugins.backports.cherrypicker.picks import work_branch
 from prowbot.plugins.shared.note_block import block_of, note_in
 

@@ -3,15 +3,11 @@
 import hashlib
 from dataclasses import replace
 
+from prowbot.api import Effects, Emit, Gone, Item, Mirror, NotYet, Refused, State, TaskContext, is_app, render
 from prowbot.engine.outbox.markers import is_marked, mark
-from prowbot.engine.plugin.effects import Effects, Emit
-from prowbot.engine.plugin.wording import render
 from prowbot.engine.repos.mirrors import remote_of
 from prowbot.engine.shadow.options import our_logins
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.git import Conflict, Empty, Identity, Mirror
-from prowbot.model.errors import Gone, NotYet, Refused
-from prowbot.model.items import Item, State, is_app
+from prowbot.git import Conflict, Empty, Identity
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
 from prowbot.plugins.backports.cherrypicker.picks import WANTED, Pick, Stage, work_branch

@@ -2,17 +2,20 @@
 
 from datetime import timedelta
 
-from prowbot.config import Config
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.blocking_label import BlockingLabel
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, StartTask
-from prowbot.engine.tasks.task import Task
-from prowbot.model.effects import SetComment
-from prowbot.model.events import Reopened
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    BlockingLabel,
+    Config,
+    Context,
+    Effects,
+    Plugin,
+    PushWebhook,
+    Reopened,
+    SetComment,
+    StartTask,
+    Task,
+)
 from prowbot.model.markdown import code
-from prowbot.model.webhooks import PushWebhook
 from prowbot.plugins.checks.needs_rebase.trials import (
     NAME,
     MergeTried,

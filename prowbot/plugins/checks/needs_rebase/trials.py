@@ -8,17 +8,24 @@ import structlog
 from sqlalchemy import Connection, PrimaryKeyConstraint, exists, select
 from sqlalchemy.orm import Mapped
 
-from prowbot.db.records import Record
+from prowbot.api import (
+    Effect,
+    Effects,
+    Emit,
+    Event,
+    ItemRef,
+    Mirror,
+    Record,
+    Refused,
+    Save,
+    StartTask,
+    State,
+    Task,
+    TaskContext,
+    WorkerPool,
+)
 from prowbot.db.tables import ItemRow, TaskRow
-from prowbot.engine.plugin.effects import Effects, Emit, Save, StartTask
 from prowbot.engine.repos.mirrors import open_mirror
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task, WorkerPool
-from prowbot.git import Mirror
-from prowbot.model.effects import Effect
-from prowbot.model.errors import Refused
-from prowbot.model.events import Event
-from prowbot.model.items import ItemRef, State
 from prowbot.queue import ClaimedTask
 
 NAME = "needs-rebase"

@@ -1,15 +1,25 @@
 """Labels a pull request by the release note in its description, and blocks its merge while it has none."""
 
-from prowbot.config import Options, Shared
+from prowbot.api import (
+    PULL_REQUESTS,
+    Context,
+    Effects,
+    Options,
+    Plugin,
+    Refuse,
+    SetComment,
+    SetDescription,
+    SetLabel,
+    Shared,
+    State,
+    TextKind,
+    anyone,
+    author,
+    facts,
+    permission,
+)
 from prowbot.engine.commands.parser import command_lines
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import PULL_REQUESTS, anyone, author, permission
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
 from prowbot.model.clock import wait_if_recent
-from prowbot.model.effects import Refuse, SetComment, SetDescription, SetLabel
-from prowbot.model.items import State, TextKind
 from prowbot.plugins.checks.release_note.parents import parents_have_notes
 from prowbot.plugins.checks.release_note.verdict import DEPRECATION, LABELS, NEEDED, NO_NOTE, has_real_note, label_for
 from prowbot.plugins.shared.note_block import note_in, with_note

@@ -4,8 +4,7 @@ import hashlib
 import re
 from functools import partial
 
-from prowbot.engine.plugin.context import Context
-from prowbot.model.errors import Gone
+from prowbot.api import Context, Gone
 from prowbot.plugins.backports.cherrypicker.texts import MAX_PARENTS
 from prowbot.plugins.checks.release_note.verdict import ACTION_REQUIRED, NOTE
 

@@ -2,7 +2,7 @@
 
 import re
 
-from prowbot.model.items import Item
+from prowbot.api import Item
 from prowbot.plugins.shared.note_block import note_in
 
 NOTE = "release-note"

@@ -5,13 +5,7 @@ from functools import partial
 
 from pydantic import NonNegativeInt, ValidationInfo, field_validator
 
-from prowbot.config import Options, Shared
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.model.effects import SetLabel
+from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, Options, Plugin, SetLabel, Shared, facts
 from prowbot.model.markdown import count
 from prowbot.plugins.checks.size.reading import generated_on_base
 

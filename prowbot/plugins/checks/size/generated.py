@@ -7,7 +7,7 @@ from itertools import islice
 
 from pathspec import GitIgnoreSpec
 
-from prowbot.formats.patterns import Pattern
+from prowbot.api import Pattern
 
 MAX_PATTERNS = 1000
 

@@ -5,8 +5,7 @@ from functools import partial
 
 import structlog
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
+from prowbot.api import Context, facts
 from prowbot.github import EntryKind, Tree
 from prowbot.plugins.checks.size.generated import Generated, path_lists_in
 from prowbot.plugins.review.owners import read_blob

@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
+from prowbot.api import Context, SetStatus, fact
 from prowbot.engine.outbox import outbox
-from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.state.commit_checks import load_checks
 from prowbot.model.checks import Check, CheckState, Source, describes_substitute, linked_run, newest_checks
 from prowbot.model.clock import is_recent
-from prowbot.model.effects import SetStatus
 from prowbot.model.runs import JobKind
 from prowbot.plugins.jobs.ci.results import runs_jobs, standing_overrides
 from prowbot.plugins.jobs.ci.runs import Run, find_run

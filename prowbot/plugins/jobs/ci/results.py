@@ -4,12 +4,9 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from prowbot.api import Context, Effect, Save, fact, facts
 from prowbot.config.jobs import Job
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context, fact
-from prowbot.engine.plugin.effects import Save
 from prowbot.model.checks import Status
-from prowbot.model.effects import Effect
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.running import RunProgressed
 from prowbot.plugins.jobs.ci.runs import FAILED, Run, newest, next_sequence

@@ -10,16 +10,25 @@ from functools import partial
 
 import structlog
 
-from prowbot.config import Config
+from prowbot.api import (
+    Config,
+    Effect,
+    Effects,
+    Emit,
+    Event,
+    ItemRef,
+    ItemTask,
+    Refused,
+    Save,
+    StartTask,
+    Task,
+    TaskContext,
+    Unavailable,
+    WorkerPool,
+    WriteTo,
+)
 from prowbot.config.jobs import Job
-from prowbot.engine.plugin.effects import Effects, Emit, Save, StartTask, WriteTo
 from prowbot.engine.shadow.options import is_shadowed
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import ItemTask, Task, WorkerPool
-from prowbot.model.effects import Effect
-from prowbot.model.errors import Refused, Unavailable
-from prowbot.model.events import Event
-from prowbot.model.items import ItemRef
 from prowbot.model.repos import is_retired
 from prowbot.model.runs import Checkout, JobKind, RunResult, RunSpec, RunState
 from prowbot.model.stored import Tagged

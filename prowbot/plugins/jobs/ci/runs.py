@@ -7,9 +7,9 @@ from functools import partial
 from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, bindparam, func, select, true
 from sqlalchemy.orm import Mapped, mapped_column
 
+from prowbot.api import Record, TaskContext
 from prowbot.db.prepared import Prepared
-from prowbot.db.records import Record, as_records
-from prowbot.engine.tasks.context import TaskContext
+from prowbot.db.records import as_records
 from prowbot.model.checks import OVERRIDDEN_BY, SKIPPED
 from prowbot.model.runs import JobKind, RunState
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from prowbot.config import Layered, Options
+from prowbot.api import Layered, Options
 from prowbot.model.runs import RunSpec
 from prowbot.runners.addresses import is_repo, source_of
 from prowbot.runners.kubernetes.secrets import secrets_in

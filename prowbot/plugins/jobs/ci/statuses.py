@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from prowbot.config import Config, Options, Scopes, Shared
+from prowbot.api import Config, Options, Scopes, SetStatus, Shared
 from prowbot.model.checks import Status
-from prowbot.model.effects import SetStatus
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.runs import NOT_RUN, Run, newest
 

@@ -9,9 +9,8 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
+from prowbot.api import Effects, StartTask, TaskContext
 from prowbot.db.tables import TaskRow
-from prowbot.engine.plugin.effects import Effects, StartTask
-from prowbot.engine.tasks.context import TaskContext
 from prowbot.plugins.jobs.ci.running import RunJob, RunLocally, RunOnKubernetes, WaitForSlot
 from prowbot.plugins.jobs.ci.runs import stored_run
 

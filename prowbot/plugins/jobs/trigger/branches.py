@@ -8,17 +8,24 @@ from functools import partial
 import structlog
 from sqlalchemy import Connection, delete, select
 
-from prowbot.config import Config
+from prowbot.api import (
+    Config,
+    Effect,
+    Effects,
+    ItemRef,
+    PushWebhook,
+    Refused,
+    Save,
+    SetStatus,
+    Task,
+    TaskContext,
+    Unavailable,
+    WorkerPool,
+    WriteTo,
+)
 from prowbot.config.jobs import Job, LastRun
-from prowbot.engine.plugin.effects import Effects, Save, WriteTo
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.formats.problems import Problem
-from prowbot.model.effects import Effect, SetStatus
-from prowbot.model.errors import Refused, Unavailable
-from prowbot.model.items import ItemRef
 from prowbot.model.runs import Checkout
-from prowbot.model.webhooks import PushWebhook
 from prowbot.plugins.jobs.ci.running import new_run
 from prowbot.plugins.jobs.ci.runs import FAILED, NO_ITEM, last_periodics
 from prowbot.plugins.jobs.ci.statuses import description, status_of

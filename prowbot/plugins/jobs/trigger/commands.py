@@ -2,12 +2,8 @@
 
 from functools import partial
 
+from prowbot.api import OPEN_PULL_REQUESTS, Context, Effect, Effects, Refuse, facts, permission
 from prowbot.engine.commands.parser import is_reversal
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, permission
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects
-from prowbot.model.effects import Effect, Refuse
 from prowbot.plugins.jobs.trigger.declaration import plugin
 from prowbot.plugins.jobs.trigger.preparing import Workflows
 from prowbot.plugins.jobs.trigger.selection import ALL, Wish

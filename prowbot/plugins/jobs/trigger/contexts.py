@@ -2,13 +2,13 @@
 
 from functools import partial
 
+from prowbot.api import Context, ItemRef, Origin
 from prowbot.engine.events.evaluate import load_item
 from prowbot.engine.events.plan import Plan
 from prowbot.engine.outbox.outbox import as_it_will_be
-from prowbot.engine.plugin.context import Context, EventScope
+from prowbot.engine.plugin.context import EventScope
 from prowbot.engine.services import Services
-from prowbot.model.events import EventOrder, Origin
-from prowbot.model.items import ItemRef
+from prowbot.model.events import EventOrder
 
 
 async def context_of(services: Services, ref: ItemRef, afresh: bool = False) -> Context | None:

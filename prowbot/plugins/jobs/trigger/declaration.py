@@ -1,6 +1,6 @@
 """Runs Prow's presubmits, postsubmits and periodics, and reruns GitHub Actions. A stranger's code waits for trust."""
 
-from prowbot.engine.plugin.declaration import Plugin
+from prowbot.api import Plugin
 from prowbot.plugins.jobs.ci.secrets import SECRETS
 from prowbot.plugins.jobs.ci.statuses import REPORTER
 from prowbot.plugins.jobs.trigger.options import OPTIONS, RETEST, TRUST

@@ -5,14 +5,19 @@ Only a checkout can tell, so this looks once for each head, tip of the base and 
 
 from dataclasses import dataclass, replace
 
-from prowbot.config import Config
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects, Emit, Save, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import ItemTask
-from prowbot.model.events import Event
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    Config,
+    Context,
+    Effects,
+    Emit,
+    Event,
+    ItemTask,
+    Save,
+    StartTask,
+    TaskContext,
+    facts,
+)
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.results import counted_runs, current_runs
 from prowbot.plugins.jobs.trigger.declaration import plugin

@@ -2,7 +2,7 @@
 
 from pydantic import NonNegativeInt
 
-from prowbot.config import Layered, Options, PerRepo
+from prowbot.api import Layered, Options, PerRepo
 
 
 class TriggerOptions(Options):

@@ -4,10 +4,8 @@ from functools import partial
 
 from aiohttp import web
 
-from prowbot.dashboard import Access, ActionResult, PageRequest, Pages
-from prowbot.engine.plugin.effects import Emit
+from prowbot.api import Access, ActionResult, Emit, ItemRef, PageRequest, Pages
 from prowbot.engine.shadow.options import is_shadowed
-from prowbot.model.items import ItemRef
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.pages.access import run_of
 from prowbot.plugins.jobs.ci.pages.declaration import RUN

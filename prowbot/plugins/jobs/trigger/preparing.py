@@ -5,16 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from prowbot.api import Effect, Effects, Emit, Event, ItemTask, Mirror, Refused, StartTask, TaskContext, WorkerPool
 from prowbot.config.jobs import InRepo, Job
 from prowbot.config.jobs.in_repo import MAX_FILES
-from prowbot.engine.plugin.effects import Effects, Emit, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import ItemTask, WorkerPool
 from prowbot.formats.problems import Problem
-from prowbot.git import Mirror
-from prowbot.model.effects import Effect
-from prowbot.model.errors import Refused
-from prowbot.model.events import Event
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.jobs.ci.runs import NOT_RUN, Run
 from prowbot.plugins.jobs.ci.statuses import states_of

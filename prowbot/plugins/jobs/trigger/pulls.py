@@ -2,24 +2,29 @@
 
 from dataclasses import replace
 
-from prowbot.engine.commands.replies import once
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects, Save, StartTask
-from prowbot.engine.tasks.task import TaskFailed
-from prowbot.model.effects import Effect, Reply, SetComment
-from prowbot.model.events import (
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    Context,
     Drafted,
+    Effect,
+    Effects,
     Event,
     LabelAdded,
     Opened,
     Pushed,
     ReadyForReview,
     Reopened,
+    Reply,
     Retargeted,
+    Save,
+    SetComment,
+    StartTask,
+    State,
+    TaskFailed,
+    facts,
 )
-from prowbot.model.items import State
+from prowbot.engine.commands.replies import once
 from prowbot.model.markdown import code
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.results import aborted, current_runs, has_been_tested, progressed

@@ -11,14 +11,9 @@ import structlog
 from sqlalchemy import JSON, PrimaryKeyConstraint, select
 from sqlalchemy.orm import Mapped, mapped_column
 
+from prowbot.api import ItemRef, Mirror, PushWebhook, Record, Refused, TaskContext
 from prowbot.config.jobs import Job
-from prowbot.db.records import Record
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.git import Mirror
-from prowbot.model.errors import Refused
-from prowbot.model.items import ItemRef
 from prowbot.model.runs import JobKind
-from prowbot.model.webhooks import PushWebhook
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run
 from prowbot.plugins.shared.mirroring import open_mirror
 

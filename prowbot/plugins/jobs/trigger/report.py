@@ -5,16 +5,11 @@ from urllib.parse import quote
 
 from sqlalchemy import func, select
 
-from prowbot.config import names_repo
+from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, SetComment, names_repo, render
 from prowbot.config.jobs.report_fields import report_fields
 from prowbot.dashboard.options import DECK
 from prowbot.db.tables import RepoRow
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects
-from prowbot.engine.plugin.wording import render
 from prowbot.formats.templates import TemplateError
-from prowbot.model.effects import SetComment
 from prowbot.model.markdown import code
 from prowbot.plugins.jobs.ci.results import failures
 from prowbot.plugins.jobs.ci.runs import Run

@@ -1,6 +1,6 @@
 """Whom the config lets rerun a postsubmit or a periodic, besides admins."""
 
-from prowbot.config import Config
+from prowbot.api import Config
 from prowbot.config.jobs import Job
 from prowbot.config.jobs.reruns import RerunAuth, Rerunners
 from prowbot.dashboard.options import DECK

@@ -6,15 +6,19 @@ from functools import partial
 import structlog
 from sqlalchemy import Connection, select
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task
-from prowbot.model.effects import Reply
-from prowbot.model.events import Event
-from prowbot.model.items import ItemRef, State
+from prowbot.api import (
+    PULL_REQUESTS,
+    Context,
+    Effects,
+    Event,
+    ItemRef,
+    Reply,
+    StartTask,
+    State,
+    Task,
+    TaskContext,
+    facts,
+)
 from prowbot.model.markdown import code
 from prowbot.model.runs import Checkout, RunState
 from prowbot.plugins.jobs.ci.runs import FAILED, NO_ITEM, Run, last_periodics, stored_run

@@ -2,15 +2,9 @@
 
 from dataclasses import replace
 
+from prowbot.api import OPEN_PULL_REQUESTS, Context, Effect, Effects, Item, Save, StartTask, TaskFailed, WorkflowEnded
 from prowbot.engine.commands.replies import once
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects, Save, StartTask
-from prowbot.engine.tasks.task import TaskFailed
 from prowbot.model.checks import Source
-from prowbot.model.effects import Effect
-from prowbot.model.events import WorkflowEnded
-from prowbot.model.items import Item
 from prowbot.model.markdown import code_listing, count
 from prowbot.plugins.jobs.ci.outside_checks import outside_checks
 from prowbot.plugins.jobs.ci.results import counted_runs, has_been_tested, runs_jobs

@@ -8,12 +8,7 @@ from dataclasses import replace
 from sqlalchemy import JSON, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.db.records import Record
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects, Save
-from prowbot.model.events import Opened, Pushed
-from prowbot.model.items import is_app
+from prowbot.api import Context, Effects, Opened, Pushed, Record, Save, facts, is_app
 from prowbot.plugins.jobs.trigger.trust import is_trusted
 from prowbot.plugins.review.entries import Cause, Kind
 from prowbot.plugins.review.ledger import standing

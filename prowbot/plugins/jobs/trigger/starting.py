@@ -2,11 +2,8 @@
 
 from dataclasses import replace
 
+from prowbot.api import Context, Effect, Reply, SetComment, StartTask, State
 from prowbot.config.jobs import Job
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import StartTask
-from prowbot.model.effects import Effect, Reply, SetComment
-from prowbot.model.items import State
 from prowbot.model.runs import Checkout, PullToTest
 from prowbot.plugins.jobs.ci.results import aborted, reported, standing_overrides
 from prowbot.plugins.jobs.ci.running import new_run

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import JSON, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
+from prowbot.api import Record
 from prowbot.config.jobs import Job
-from prowbot.db.records import Record
 
 ON_TIME = timedelta(minutes=2)
 

@@ -5,12 +5,7 @@ from dataclasses import replace
 from sqlalchemy import JSON, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.db.records import Record
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import permission
-from prowbot.engine.plugin.context import Context, fact
-from prowbot.model.effects import Refuse
-from prowbot.model.items import is_app
+from prowbot.api import Context, Record, Refuse, fact, facts, is_app, permission
 from prowbot.plugins.jobs.trigger.options import OPTIONS, TRUST
 
 OK_TO_TEST = "ok-to-test"

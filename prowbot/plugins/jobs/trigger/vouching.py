@@ -2,14 +2,21 @@
 
 from dataclasses import replace
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects, Save, StartTask
-from prowbot.model.effects import Refuse, SetComment, SetLabel
-from prowbot.model.events import LabeledByHand
-from prowbot.model.items import State
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    AdoptionHistory,
+    Context,
+    Effects,
+    LabeledByHand,
+    Refuse,
+    Save,
+    SetComment,
+    SetLabel,
+    StartTask,
+    State,
+    facts,
+)
 from prowbot.plugins.jobs.trigger.declaration import plugin
 from prowbot.plugins.jobs.trigger.options import OPTIONS
 from prowbot.plugins.jobs.trigger.preparing import Workflows

@@ -8,12 +8,9 @@ from functools import partial
 
 import structlog
 
-from prowbot.engine.plugin.effects import Effects, StartTask
+from prowbot.api import Effects, ItemRef, Refused, StartTask, TaskContext
 from prowbot.engine.repos.renaming import follow_name
 from prowbot.engine.repos.table import load_repo
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.model.errors import Refused
-from prowbot.model.items import ItemRef
 from prowbot.model.repos import RepoMoved
 from prowbot.model.runs import JobKind, RunSpec, RunState
 from prowbot.plugins.jobs.ci.ownership import has_changed_hands, look_up, moved_repos, wait_of

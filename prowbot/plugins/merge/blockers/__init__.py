@@ -1,14 +1,24 @@
 """Keeps, for each pull request, the list of what stands between it and a merge."""
 
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Emit, Save
-from prowbot.engine.plugin.wording import render
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    CheckChanged,
+    Context,
+    Effects,
+    Emit,
+    Event,
+    Plugin,
+    Reopened,
+    Reply,
+    Save,
+    State,
+    StatusSet,
+    WorkflowEnded,
+    anyone,
+    render,
+)
 from prowbot.engine.repos.base_rewrites import BaseRewritten
-from prowbot.model.effects import Reply
-from prowbot.model.events import CheckChanged, Event, Reopened, StatusSet, WorkflowEnded
-from prowbot.model.items import State
 from prowbot.plugins.jobs.ci.results import runs_jobs
 from prowbot.plugins.merge.blockers.decision import decide
 from prowbot.plugins.merge.blockers.summary import Standing

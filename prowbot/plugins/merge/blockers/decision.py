@@ -4,11 +4,9 @@ import asyncio
 from dataclasses import dataclass, replace
 from functools import partial
 
-from prowbot.config import Config
+from prowbot.api import Config, Context, fact, facts
 from prowbot.config.reader import UnknownKey
 from prowbot.engine.events.pending import count_dead_letters
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.state.cache import per_config
 from prowbot.model.errors import Forbidden
 from prowbot.model.repos import owner_of

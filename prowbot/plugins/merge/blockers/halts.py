@@ -8,15 +8,13 @@ from functools import partial
 from sqlalchemy import Connection, bindparam, select
 from sqlalchemy.orm import Mapped, mapped_column
 
+from prowbot.api import Context, Item, State, TaskContext
 from prowbot.db.base import Base
 from prowbot.db.prepared import Prepared
 from prowbot.db.tables import ItemRow
-from prowbot.engine.plugin.context import Context
 from prowbot.engine.state.item_state import ItemState
-from prowbot.engine.tasks.context import TaskContext
 from prowbot.github import Reader
 from prowbot.model.clock import READ_LAG
-from prowbot.model.items import Item, State
 from prowbot.model.stored import from_json
 
 Titles = dict[int, str]

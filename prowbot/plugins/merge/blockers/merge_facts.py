@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from prowbot.api import Item, Pull
 from prowbot.config.jobs import Job
 from prowbot.config.reader import UnknownKey
 from prowbot.model.checks import Check, MergeRules
-from prowbot.model.items import Item, Pull
 from prowbot.owners import Status
 from prowbot.plugins.jobs.ci.runs import Run
 from prowbot.plugins.merge.blockers.halts import Pause

@@ -12,14 +12,14 @@ from typing import Any
 from aiohttp import web
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
-from prowbot.dashboard import Access, Alert, Listing, Nav, PageRequest, Pages, View
+from prowbot.api import Access, Alert, ItemRef, Nav, PageRequest, Pages, State, View
+from prowbot.dashboard import Listing
 from prowbot.dashboard.rendering import render
 from prowbot.dashboard.request import ITEM
 from prowbot.db.statements import contains_text
 from prowbot.db.tables import AuditRow, DeadLetterRow, DeliveryRow, ItemRow
 from prowbot.engine.events.pending import count_dead_letters
 from prowbot.engine.state.item_state import REMOVED
-from prowbot.model.items import ItemRef, State
 from prowbot.model.markdown import count
 from prowbot.plugins.merge.blockers.blocker import Kind
 from prowbot.plugins.merge.blockers.summary import READY, Found, Standing, blocked_by, tagged

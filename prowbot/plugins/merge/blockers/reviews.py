@@ -6,10 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
-from prowbot.model.events import ReviewDismissed, Reviewed
-from prowbot.model.items import ReviewState
+from prowbot.api import Context, ReviewDismissed, Reviewed, ReviewState, facts
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.candidates import Candidate
 from prowbot.plugins.merge.config.options import TIDE

@@ -6,11 +6,10 @@ from functools import partial
 
 from sqlalchemy import Connection
 
+from prowbot.api import Context, SetStatus, fact
 from prowbot.engine.outbox.shared_heads import PullResult, holding_back, load_results
-from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.state.item_state import open_pulls_at
 from prowbot.model.checks import Check, CheckState, Source
-from prowbot.model.effects import SetStatus
 from prowbot.model.markdown import code_listing, listing
 from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
 from prowbot.plugins.merge.blockers.merge_facts import Situation

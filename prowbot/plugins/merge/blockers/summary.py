@@ -8,11 +8,10 @@ from typing import Any
 from sqlalchemy import JSON, ColumnElement, Index, PrimaryKeyConstraint, Row, Text, cast, select, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.db.records import Record
+from prowbot.api import Item, Record, State
 from prowbot.db.statements import contains_text
 from prowbot.db.tables import DeadLetterRow
 from prowbot.engine.state.item_state import ItemState
-from prowbot.model.items import Item, State
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
 from prowbot.plugins.merge.blockers.finders import troubles

@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from prowbot.config import ByScope, Options, Shared, for_name
+from prowbot.api import ByScope, Options, Shared
+from prowbot.config import for_name
 from prowbot.config.jobs import Jobs
 from prowbot.config.reader import Node, Reader
 from prowbot.plugins.merge.config.typos import note_full_names

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from prowbot.model.items import Item, ItemRef, Pull, State
+from prowbot.api import Item, ItemRef, Pull, State
 
 _BRANCHES = "refs/heads/"
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
-from prowbot.config import ByScope, Options, for_name
+from prowbot.api import ByScope, Options, Pattern
+from prowbot.config import for_name
 from prowbot.config.reader import Node, Reader
-from prowbot.formats.patterns import Pattern
 
 
 class ContextOptions(Options):

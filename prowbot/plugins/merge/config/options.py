@@ -8,18 +8,16 @@ from typing import Annotated, Literal, Self, cast, get_args
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from prowbot.config import ByScope, Config, Layered, Options, Scopes, Shared, for_name, for_repo, names_repo
+from prowbot.api import ByScope, Config, Duration, Item, Layered, Options, Pattern, Scopes, Shared, for_repo, names_repo
+from prowbot.config import for_name
 from prowbot.config.annotations import keys_of
 from prowbot.config.reader import Node, Reader, UnknownKey, did_you_mean
 from prowbot.config.scopes import EVERYWHERE, scopes_of
 from prowbot.config.sections import read_org_or_repo
 from prowbot.config.templates import warn_of_unknown_fields
-from prowbot.formats.durations import Duration
-from prowbot.formats.patterns import Pattern
 from prowbot.formats.problems import Problem
 from prowbot.formats.templates import Template
 from prowbot.formats.yaml import YamlMap
-from prowbot.model.items import Item
 from prowbot.plugins.merge.config.commit_fields import commit_fields, example_fields
 from prowbot.plugins.merge.config.contexts import AllContexts, warn_of_conflicts
 from prowbot.plugins.merge.config.typos import could_restrict, find_typos, note_full_names

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from prowbot.config import Config, entries_for, for_repo
+from prowbot.api import Config, entries_for, for_repo
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.merge.merging.setters import SETTER
 from prowbot.plugins.shared.restricted_labels import OPTIONS as LABELS

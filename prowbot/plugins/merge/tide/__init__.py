@@ -11,7 +11,7 @@
 # `pool` and `rounds` run in the branch's lane and write the rows in `state`. `status`, `membership` and `gate` run in
 # the pull request's lane and write the rows in `merge.candidates`. The two lanes communicate through `events`.
 
-from prowbot.engine.plugin.declaration import Plugin
+from prowbot.api import Plugin
 from prowbot.plugins.merge.config.options import MERGE, TIDE
 from prowbot.plugins.merge.tide import bugs, gate, membership, merger, pool, status, sweep
 

@@ -5,13 +5,19 @@ from dataclasses import dataclass, replace
 
 import structlog
 
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Handlers
-from prowbot.engine.plugin.effects import Effects, Emit
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import ItemTask, WorkerPool
-from prowbot.model.effects import Effect
-from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.api import (
+    Context,
+    Effect,
+    Effects,
+    Emit,
+    Handlers,
+    ItemTask,
+    Refused,
+    TaskContext,
+    Unavailable,
+    WorkerPool,
+)
+from prowbot.model.errors import Unreadable
 from prowbot.plugins.bugs.following import stored_case
 from prowbot.plugins.bugs.sweep import recheck
 from prowbot.plugins.bugs.titles import bug_in

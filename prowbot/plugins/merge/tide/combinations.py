@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from prowbot.api import Gone, Mirror, TaskContext
 from prowbot.config.jobs import Job
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.git import Mirror
-from prowbot.model.errors import Gone
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.runs import Run

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from prowbot.api import Event
 from prowbot.config.jobs import Job
-from prowbot.model.events import Event
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

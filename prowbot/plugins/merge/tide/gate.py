@@ -4,18 +4,26 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
+from prowbot.api import (
+    PULL_REQUESTS,
+    Audit,
+    Context,
+    Effect,
+    Effects,
+    Emit,
+    Handlers,
+    Save,
+    SetComment,
+    SetTimer,
+    StartTask,
+    State,
+    facts,
+)
 from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap
 from prowbot.engine.events.pending import has_forwards
 from prowbot.engine.events.plan import StartIfCaughtUp
 from prowbot.engine.outbox.outbox import unsent_statuses
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Handlers
-from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask
 from prowbot.formats.templates import TemplateError
-from prowbot.model.effects import Effect, SetComment
-from prowbot.model.items import State
 from prowbot.model.markdown import code
 from prowbot.plugins.bugs.titles import bug_in
 from prowbot.plugins.merge.blockers.decision import Decision, decide, survey_afresh

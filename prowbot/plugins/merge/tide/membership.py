@@ -4,24 +4,32 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from prowbot.engine.events.pending import has_forwards
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, author, collaborators
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Handlers
-from prowbot.engine.plugin.effects import Audit, Effects, Save
-from prowbot.model.effects import Effect, Refuse, Reply, SetComment
-from prowbot.model.events import (
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    Audit,
+    Context,
+    Effect,
+    Effects,
+    Handlers,
     LabelAdded,
     Opened,
     Pushed,
     ReadyForReview,
+    Refuse,
     Reopened,
+    Reply,
     Retargeted,
     ReviewDismissed,
     Reviewed,
+    Save,
+    SetComment,
+    State,
+    author,
+    collaborators,
+    facts,
 )
-from prowbot.model.items import State
+from prowbot.engine.events.pending import has_forwards
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.running import RunProgressed

@@ -5,13 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from prowbot.engine.plugin.declaration import Handlers
-from prowbot.engine.plugin.effects import Effects, Emit
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import ItemTask, WorkerPool
-from prowbot.model.effects import Effect
-from prowbot.model.errors import LostRace, Refused, StatusLimit
-from prowbot.model.items import ItemRef
+from prowbot.api import Effect, Effects, Emit, Handlers, ItemRef, ItemTask, Refused, TaskContext, WorkerPool
+from prowbot.model.errors import LostRace, StatusLimit
 from prowbot.plugins.merge.config.options import CONTEXT
 from prowbot.plugins.merge.tide.events import MergeEnded
 from prowbot.plugins.merge.tide.status import IN_POOL

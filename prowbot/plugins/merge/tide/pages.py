@@ -21,14 +21,14 @@ from sqlalchemy import (
     union_all,
 )
 
-from prowbot.dashboard import Access, ActionResult, Alert, Listing, Nav, PageRequest, Pages, View
+from prowbot.api import Access, ActionResult, Alert, Item, ItemRef, Nav, PageRequest, Pages, Record, State, View
+from prowbot.dashboard import Listing
 from prowbot.dashboard.paging import PAGE_SIZE
 from prowbot.dashboard.request import MAX_PARAMETER, REPO
-from prowbot.db.records import Record, load_records
+from prowbot.db.records import load_records
 from prowbot.db.statements import upsert
 from prowbot.db.tables import AuditRow, ItemRow
 from prowbot.engine.shadow.options import is_shadowed
-from prowbot.model.items import Item, ItemRef, State
 from prowbot.model.markdown import code, count
 from prowbot.model.stored import from_json
 from prowbot.plugins.jobs.ci.pages.access import visible_runs

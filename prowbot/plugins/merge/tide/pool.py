@@ -3,10 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from prowbot.engine.plugin.declaration import Handlers
-from prowbot.engine.plugin.effects import Effects, Emit, Save, SetTimer, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.model.items import ItemRef
+from prowbot.api import Effects, Emit, Handlers, ItemRef, Save, SetTimer, StartTask, TaskContext
 from prowbot.model.markdown import code
 from prowbot.plugins.merge.candidates import AdvancePool, Candidate, Stage, Turn
 from prowbot.plugins.merge.config.options import TIDE

@@ -5,10 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from prowbot.engine.plugin.effects import Emit, Save, SetTimer, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.model.effects import Effect
-from prowbot.model.items import ItemRef
+from prowbot.api import Effect, Emit, ItemRef, Save, SetTimer, StartTask, TaskContext
 from prowbot.plugins.jobs.ci.results import as_defined_now
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, newest
 from prowbot.plugins.merge.candidates import AdvancePool, Candidate

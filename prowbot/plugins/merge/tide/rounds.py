@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from prowbot.api import Emit, ItemRef, Save
 from prowbot.config.jobs import Job
-from prowbot.engine.plugin.effects import Emit, Save
 from prowbot.engine.state.item_state import load_state
-from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code, code_listing, listing
 from prowbot.model.runs import Checkout, JobKind, PullToTest, RunState
 from prowbot.plugins.jobs.ci.running import RunProgressed, new_run, news_of

@@ -8,9 +8,9 @@ from enum import StrEnum
 from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, Select, Text, bindparam, cast, exists, select
 from sqlalchemy.orm import Mapped, mapped_column
 
+from prowbot.api import Record
 from prowbot.db.base import Serial
 from prowbot.db.prepared import Prepared
-from prowbot.db.records import Record
 from prowbot.db.tables import TaskRow
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.candidates import Candidate, Place

@@ -3,12 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from prowbot.engine.plugin.access import PULL_REQUESTS
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Handlers
-from prowbot.engine.plugin.effects import Effects, Emit, Save, SetTimer, StartTask
-from prowbot.model.effects import SetStatus
-from prowbot.model.items import State
+from prowbot.api import PULL_REQUESTS, Context, Effects, Emit, Handlers, Save, SetStatus, SetTimer, StartTask, State
 from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
 from prowbot.plugins.merge.blockers.decision import Decision, decide
 from prowbot.plugins.merge.blockers.queries import NEEDS_REVIEW

@@ -6,17 +6,24 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
-from prowbot.config import Config
-from prowbot.engine.plugin.access import ISSUES
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Handlers
-from prowbot.engine.plugin.effects import Effects, Emit, SetTimer, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task, WorkerPool
+from prowbot.api import (
+    ISSUES,
+    Config,
+    Context,
+    Effects,
+    Emit,
+    Handlers,
+    IssueRemoved,
+    ItemRef,
+    PushWebhook,
+    SetTimer,
+    StartTask,
+    State,
+    Task,
+    TaskContext,
+    WorkerPool,
+)
 from prowbot.model.clock import READ_LAG
-from prowbot.model.events import IssueRemoved
-from prowbot.model.items import ItemRef, State
-from prowbot.model.webhooks import PushWebhook
 from prowbot.plugins.merge.blockers.blocker import Kind
 from prowbot.plugins.merge.blockers.halts import blocker_issues, refresh_blocker_issues
 from prowbot.plugins.merge.blockers.summary import Standing, tagged

@@ -2,28 +2,38 @@
 
 from dataclasses import replace
 
-from prowbot.config import Config
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
-from prowbot.engine.plugin.adoption_history import NOTIFIER_HEADING, AdoptionHistory
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Save
-from prowbot.model.effects import Refuse, Reply, SetComment, SetLabel
-from prowbot.model.events import (
-    EventOrder,
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    AdoptionHistory,
+    Config,
+    Context,
+    Effects,
     LabeledByHand,
     Merged,
     Opened,
     Origin,
+    Plugin,
     Pushed,
+    Refuse,
     Reopened,
+    Reply,
     Retargeted,
     ReviewDismissed,
     Reviewed,
+    ReviewState,
+    Save,
+    SetComment,
+    SetLabel,
+    State,
     TextChanged,
+    TextKind,
+    anyone,
+    facts,
+    is_app,
 )
-from prowbot.model.items import ReviewState, State, TextKind, is_app
+from prowbot.engine.plugin.adoption_history import NOTIFIER_HEADING
+from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code, code_listing
 from prowbot.owners import Basis, suggest
 from prowbot.plugins.review.approvals import APPROVAL_NEEDS, approval, confirm, moved_on

@@ -3,12 +3,8 @@
 import re
 from dataclasses import replace
 
+from prowbot.api import AdoptionHistory, Context, Origin, ReviewState, Text, facts, is_app
 from prowbot.engine.commands.parser import Match, command_lines
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
-from prowbot.engine.plugin.context import Context
-from prowbot.model.events import Origin
-from prowbot.model.items import ReviewState, Text, is_app
 from prowbot.plugins.review.approvals import owned_diff
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.ledger import grant, withdrawal

@@ -4,8 +4,7 @@ import asyncio
 import weakref
 from functools import partial
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
+from prowbot.api import Context, facts
 from prowbot.engine.plugin.facts import Changes
 from prowbot.owners import Basis, Coverage, Owners, judge
 from prowbot.plugins.review.approvals import is_writer

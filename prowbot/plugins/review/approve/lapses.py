@@ -1,6 +1,6 @@
 """What a move of head or base takes away: an override always, and approvals under `withdraw_approval_on_change`."""
 
-from prowbot.engine.plugin.context import Context
+from prowbot.api import Context
 from prowbot.plugins.review.approvals import owned_diff
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.ledger import entries_of, in_force, in_order, lapse, standing

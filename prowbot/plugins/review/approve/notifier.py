@@ -6,10 +6,9 @@ from urllib.parse import quote
 
 from yarl import URL
 
+from prowbot.api import Context, render
 from prowbot.engine.commands.replies import help_url
 from prowbot.engine.plugin.adoption_history import NOTIFIER_HEADING
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.wording import render
 from prowbot.model.markdown import MAX_COMMENT, code
 from prowbot.owners import Basis, Status, suggest
 from prowbot.plugins.review.approve.verdict import Approval, Verdict

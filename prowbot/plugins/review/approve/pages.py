@@ -2,9 +2,8 @@
 
 from functools import partial
 
-from prowbot.dashboard import PageRequest, Pages, View
+from prowbot.api import Item, PageRequest, Pages, View
 from prowbot.db.records import load_records
-from prowbot.model.items import Item
 from prowbot.plugins.review.approve.tree import tree_of
 from prowbot.plugins.review.approve.verdict import KeptVerdict
 

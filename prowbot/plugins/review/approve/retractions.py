@@ -1,10 +1,10 @@
 """Ends an approval whose comment was deleted, or whose command was edited out of it."""
 
+from prowbot.api import Context, Origin, State, Text, TextChanged, TextKind, fact
 from prowbot.engine.commands.parser import Match, command_lines
-from prowbot.engine.plugin.context import Context, fact
 from prowbot.model.clock import wait_if_recent
-from prowbot.model.events import EventOrder, Origin, TextChanged
-from prowbot.model.items import History, State, Text, TextKind
+from prowbot.model.events import EventOrder
+from prowbot.model.items import History
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.ledger import standing, withdrawal
 from prowbot.plugins.review.options import APPROVE

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from prowbot.engine.plugin.context import Context
+from prowbot.api import Context
 from prowbot.owners import Area, Basis, Coverage, Owners, Status
 from prowbot.plugins.review.approvals import is_writer
 from prowbot.plugins.review.approve.verdict import Unreviewed

@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.db.records import Record
+from prowbot.api import Record
 from prowbot.model.stored import from_json, to_json
 from prowbot.owners import Coverage
 from prowbot.plugins.review.entries import Cause, Entry

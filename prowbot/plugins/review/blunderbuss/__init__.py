@@ -7,19 +7,32 @@ from dataclasses import replace
 import structlog
 from pydantic import NonNegativeInt, PositiveInt
 
-from prowbot.config import Options, Shared
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    Context,
+    Effects,
+    Event,
+    Opened,
+    Options,
+    Pattern,
+    Plugin,
+    ReadyForReview,
+    Refuse,
+    Refused,
+    Save,
+    SetReviewer,
+    Shared,
+    State,
+    StatusSet,
+    Unavailable,
+    anyone,
+    fact,
+    facts,
+)
 from prowbot.engine.commands.parser import command_lines
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, anyone
-from prowbot.engine.plugin.context import Context, fact
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.engine.shadow.options import our_logins
-from prowbot.formats.patterns import Pattern
-from prowbot.model.effects import Refuse, SetReviewer
-from prowbot.model.errors import Refused, Unavailable, Unreadable
-from prowbot.model.events import Event, Opened, ReadyForReview, StatusSet
-from prowbot.model.items import State
+from prowbot.model.errors import Unreadable
 from prowbot.plugins.review.blunderbuss.picking import Search, pick_reviewers
 from prowbot.plugins.review.blunderbuss.requests import ReviewRequest, open_requests
 from prowbot.plugins.review.options import OWNERS_SECTIONS

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, Index, PrimaryKeyConstraint, func, select
 from sqlalchemy.orm import Mapped
 
-from prowbot.db.records import Record
+from prowbot.api import Record
 
 
 class ReviewRequest(Record, kw_only=True):

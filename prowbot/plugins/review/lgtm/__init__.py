@@ -3,16 +3,30 @@
 import re
 from dataclasses import replace
 
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    AdoptionHistory,
+    Context,
+    Effects,
+    LabeledByHand,
+    Plugin,
+    Pushed,
+    Refuse,
+    Retargeted,
+    Reviewed,
+    ReviewState,
+    Save,
+    SetAssignee,
+    SetComment,
+    SetLabel,
+    SetReviewer,
+    State,
+    author,
+    facts,
+    is_app,
+)
 from prowbot.engine.commands.parser import command_lines
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, PULL_REQUESTS, author
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Save
-from prowbot.model.effects import Refuse, SetAssignee, SetComment, SetLabel, SetReviewer
-from prowbot.model.events import LabeledByHand, Pushed, Retargeted, Reviewed
-from prowbot.model.items import ReviewState, State, is_app
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.review.approvals import approval, moved_on
 from prowbot.plugins.review.entries import Cause, Entry, Kind

@@ -2,10 +2,7 @@
 
 from dataclasses import replace
 
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
-from prowbot.engine.plugin.context import Context
-from prowbot.model.events import Origin
-from prowbot.model.items import ReviewState, Text
+from prowbot.api import AdoptionHistory, Context, Origin, ReviewState, Text
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.history import removed_after
 from prowbot.plugins.review.ledger import grant

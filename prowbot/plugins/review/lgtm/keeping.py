@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
+from prowbot.api import Context, facts
 from prowbot.plugins.review.entries import Cause, Entry
 from prowbot.plugins.review.fingerprint import fingerprint
 from prowbot.plugins.review.lgtm.options import OPTIONS

@@ -1,6 +1,6 @@
 """The `lgtm` entries of plugins.yaml."""
 
-from prowbot.config import Options, PerRepo
+from prowbot.api import Options, PerRepo
 
 
 class LgtmOptions(Options):

@@ -2,9 +2,7 @@
 
 import asyncio
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import permission
-from prowbot.engine.plugin.context import Context
+from prowbot.api import Context, facts, permission
 from prowbot.plugins.review.entries import Cause, Entry
 from prowbot.plugins.review.owners import base_owners, skips_collaborators
 

@@ -3,18 +3,25 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import OPEN_PULL_REQUESTS, anyone
-from prowbot.engine.plugin.blocking_label import BlockingLabel
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects
-from prowbot.engine.plugin.wording import render
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    BlockingLabel,
+    ChangedFile,
+    Context,
+    Effects,
+    Event,
+    Opened,
+    Plugin,
+    Pushed,
+    Reopened,
+    Retargeted,
+    SetComment,
+    anyone,
+    facts,
+    render,
+)
 from prowbot.engine.shadow.options import our_logins
 from prowbot.formats.problems import Problem
-from prowbot.model.effects import SetComment
-from prowbot.model.events import Event, Opened, Pushed, Reopened, Retargeted
-from prowbot.model.items import ChangedFile
 from prowbot.owners import Aliases, Owners, OwnersFile
 from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
 from prowbot.plugins.review.owners import READS_AT_ONCE, base_owners, layout_of, read_blob, skips_collaborators

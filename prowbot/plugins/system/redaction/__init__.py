@@ -4,16 +4,23 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
+from prowbot.api import (
+    Context,
+    Effects,
+    Emit,
+    Event,
+    ItemTask,
+    Plugin,
+    SetTimer,
+    StartTask,
+    TaskContext,
+    Text,
+    TextChanged,
+    WorkerPool,
+)
 from prowbot.engine.commands.parser import command_lines
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Emit, SetTimer, StartTask
 from prowbot.engine.plugin.facts import history
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import ItemTask, WorkerPool
 from prowbot.model.clock import READ_LAG, is_recent
-from prowbot.model.events import Event, TextChanged
-from prowbot.model.items import Text
 from prowbot.plugins.system.redaction.copies import anchor_of, comment_at, quoted_lines, redact
 from prowbot.plugins.system.redaction.words import removed_words
 

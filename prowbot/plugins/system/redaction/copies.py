@@ -9,12 +9,12 @@ from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, Text, bindparam, select, union_all, update
 
+from prowbot.api import ItemRef, SetTitle, TextKind
 from prowbot.db.prepared import Prepared
 from prowbot.db.tables import AuditRow, OutboxRow, ShadowLabelRow
 from prowbot.engine.outbox import outbox
 from prowbot.engine.state.audit import Result
-from prowbot.model.effects import PostReply, RedactReply, SetTitle, Write
-from prowbot.model.items import ItemRef, TextKind
+from prowbot.model.effects import PostReply, RedactReply, Write
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.review.entries import Entry

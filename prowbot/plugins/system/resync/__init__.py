@@ -1,6 +1,6 @@
 """Finds what webhooks did not bring: it runs missed commands once, and has the rules repair labels."""
 
-from prowbot.engine.plugin.declaration import Plugin
+from prowbot.api import Plugin
 from prowbot.plugins.system.resync.hooks import RecoverDeliveries, recover_deliveries, recovery_period
 from prowbot.plugins.system.resync.options import RESYNC, period
 from prowbot.plugins.system.resync.recovery import recover_hook

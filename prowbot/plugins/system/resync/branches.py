@@ -7,13 +7,10 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
-from prowbot.config import Config
+from prowbot.api import Config, StartTask, State, TaskContext
 from prowbot.db.tables import DeliveryRow, ItemRow
-from prowbot.engine.plugin.effects import StartTask
 from prowbot.engine.plugin.facts import tip_key
-from prowbot.engine.tasks.context import TaskContext
 from prowbot.github.webhooks import read_branch_move
-from prowbot.model.items import State
 from prowbot.plugins.jobs.trigger.branches import FindMissedPushes, has_postsubmits
 
 Tips = dict[str, str | None]

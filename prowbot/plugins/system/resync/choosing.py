@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
+from prowbot.api import Item, State, Text, TextKind
 from prowbot.engine.commands.extraction import lines_not_taken, load_taken
 from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.outbox import outbox
 from prowbot.engine.state.item_state import ItemState, load_state
-from prowbot.model.items import Item, State, Text, TextKind
 from prowbot.plugins.review.ledger import has_given_approval
 from prowbot.plugins.system.redaction.copies import anchor_of, quoted_lines
 from prowbot.plugins.system.redaction.words import removed_words

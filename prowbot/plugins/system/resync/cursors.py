@@ -5,9 +5,8 @@ from datetime import datetime
 from sqlalchemy import JSON, Connection, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.db.records import Record, load_records
-from prowbot.engine.plugin.effects import Save
-from prowbot.model.items import ItemRef
+from prowbot.api import ItemRef, Record, Save
+from prowbot.db.records import load_records
 
 ALL = "*"  # the cursor of the search for repositories
 

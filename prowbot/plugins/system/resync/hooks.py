@@ -6,13 +6,9 @@ from datetime import timedelta
 import structlog
 from sqlalchemy import select
 
-from prowbot.config import Config
+from prowbot.api import Config, Effects, Refused, StartTask, Task, TaskContext, Unavailable
 from prowbot.db.tables import RepoRow
-from prowbot.engine.plugin.effects import Effects, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task
 from prowbot.github.hook_log import APP_HOOK
-from prowbot.model.errors import Refused, Unavailable
 from prowbot.plugins.system.resync.options import period
 from prowbot.plugins.system.resync.recovery import RecoverHook
 from prowbot.plugins.system.resync.visits import RESYNCS

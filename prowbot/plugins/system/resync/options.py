@@ -5,8 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from prowbot.config import Config, Options, Shared
-from prowbot.formats.durations import Duration
+from prowbot.api import Config, Duration, Options, Shared
 
 
 def _off_or_a_minute(every: timedelta) -> timedelta:

@@ -9,17 +9,14 @@ import structlog
 from sqlalchemy import JSON, Connection, PrimaryKeyConstraint, func, select
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.db.records import Record, load_records
+from prowbot.api import Effects, ItemRef, Record, Refused, Save, SetTimer, StartTask, Task, TaskContext, Unavailable
+from prowbot.db.records import load_records
 from prowbot.db.tables import DeliveryRow
 from prowbot.engine.events.receive import take_in
-from prowbot.engine.plugin.effects import Effects, Save, SetTimer, StartTask
 from prowbot.engine.state.served import ServedRow, served_since
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task
 from prowbot.github.hook_log import DeliveryAttempt, HookLog
 from prowbot.github.webhooks import read_any_envelope, read_payload, signatures
-from prowbot.model.errors import Refused, Unavailable, Unreadable
-from prowbot.model.items import ItemRef
+from prowbot.model.errors import Unreadable
 from prowbot.plugins.system.resync.visits import RESYNCS
 
 MAX_FETCHED = 300  # at one go

@@ -6,13 +6,9 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
+from prowbot.api import Effects, Emit, ItemRef, Refused, State, Task, TaskContext, WorkerPool
 from prowbot.db.tables import ItemRow
-from prowbot.engine.plugin.effects import Effects, Emit
 from prowbot.engine.state.item_state import open_pulls
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task, WorkerPool
-from prowbot.model.errors import Refused
-from prowbot.model.items import ItemRef, State
 from prowbot.plugins.system.effective_config import digest_for
 from prowbot.plugins.system.resync.visits import RunRules
 

@@ -7,11 +7,8 @@ from functools import partial
 import structlog
 from sqlalchemy import select
 
+from prowbot.api import Effects, Refused, SetTimer, StartTask, Task, TaskContext, Unavailable
 from prowbot.db.tables import RepoRow
-from prowbot.engine.plugin.effects import Effects, SetTimer, StartTask
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task
-from prowbot.model.errors import Refused, Unavailable
 from prowbot.plugins.system.resync.cursors import ALL, Cursor, load_cursor
 from prowbot.plugins.system.resync.hooks import RecoverDeliveries
 from prowbot.plugins.system.resync.options import period

@@ -8,19 +8,26 @@ from functools import partial
 import structlog
 from sqlalchemy import Connection, exists, select
 
+from prowbot.api import (
+    Effect,
+    Effects,
+    Emit,
+    ItemRef,
+    Refused,
+    StartTask,
+    State,
+    Task,
+    TaskContext,
+    TextKind,
+    Unavailable,
+)
 from prowbot.db.tables import ItemRow
-from prowbot.engine.plugin.effects import Effects, Emit, StartTask
 from prowbot.engine.plugin.facts import COLLABORATORS_AGE, collaborators_key
 from prowbot.engine.shadow.options import our_logins
 from prowbot.engine.state.item_state import open_pulls
 from prowbot.engine.state.served import served_since
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task
 from prowbot.github.session import PAGE_SIZE
 from prowbot.model.accounts import Collaborators
-from prowbot.model.effects import Effect
-from prowbot.model.errors import Refused, Unavailable
-from prowbot.model.items import ItemRef, State, TextKind
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.blockers.summary import Standing
 from prowbot.plugins.merge.config.options import TIDE

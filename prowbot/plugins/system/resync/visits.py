@@ -5,21 +5,34 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 
+from prowbot.api import (
+    Audit,
+    Context,
+    Effects,
+    Emit,
+    Event,
+    Gone,
+    Item,
+    ItemRef,
+    ReviewState,
+    SetTimer,
+    StartTask,
+    Task,
+    TaskContext,
+    Text,
+    TextKind,
+    Unavailable,
+    WorkerPool,
+    facts,
+)
 from prowbot.db.records import load_records
 from prowbot.engine.commands.extraction import DISMISSAL, load_taken
 from prowbot.engine.commands.parser import Match
 from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap, fresh_item
 from prowbot.engine.events.plan import Enqueue
 from prowbot.engine.events.queued import Reconcile, ReplayWebhook
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Audit, Effects, Emit, SetTimer, StartTask
 from prowbot.engine.state.item_state import load_state
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task, WorkerPool
-from prowbot.model.errors import Gone, Unavailable
-from prowbot.model.events import Event, RefreshEvent
-from prowbot.model.items import Item, ItemRef, ReviewState, Text, TextKind
+from prowbot.model.events import RefreshEvent
 from prowbot.model.webhooks import Action, ItemWebhook
 from prowbot.plugins.review.entries import Entry, Kind
 from prowbot.plugins.review.ledger import in_force

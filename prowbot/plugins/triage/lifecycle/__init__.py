@@ -2,14 +2,26 @@
 
 from dataclasses import replace
 
+from prowbot.api import (
+    ISSUES,
+    Context,
+    Effects,
+    IssueRemoved,
+    LabeledByHand,
+    PlainComment,
+    Plugin,
+    Pushed,
+    Refuse,
+    Reopened,
+    Save,
+    SetLabel,
+    SetOpen,
+    State,
+    anyone,
+    author,
+    collaborators,
+)
 from prowbot.engine.commands.parser import unquoted
-from prowbot.engine.plugin.access import ISSUES, anyone, author, collaborators
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Effects, Save
-from prowbot.model.effects import Refuse, SetLabel, SetOpen
-from prowbot.model.events import IssueRemoved, LabeledByHand, PlainComment, Pushed, Reopened
-from prowbot.model.items import State
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.shared.strangers import STRANGERS
 from prowbot.plugins.triage.lifecycle import advancing, sweep

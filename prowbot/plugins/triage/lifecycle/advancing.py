@@ -3,13 +3,11 @@
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from prowbot.api import Context, Effects, Save, SetLabel, SetOpen, State
 from prowbot.engine.commands import replies
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Effects, Save
 from prowbot.formats.durations import show_duration
-from prowbot.model.effects import SetLabel, SetOpen
 from prowbot.model.events import RefreshEvent
-from prowbot.model.items import ItemSummary, State
+from prowbot.model.items import ItemSummary
 from prowbot.model.markdown import count
 from prowbot.plugins.triage.lifecycle.marking import Marking
 from prowbot.plugins.triage.lifecycle.options import Policy, policy_for

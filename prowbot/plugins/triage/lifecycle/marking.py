@@ -6,13 +6,8 @@ from datetime import datetime
 from sqlalchemy import PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped
 
-from prowbot.db.records import Record
+from prowbot.api import Context, Effect, Record, Refuse, Save, SetLabel, SetOpen, facts, permission
 from prowbot.engine.commands.parser import command_lines
-from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.access import permission
-from prowbot.engine.plugin.context import Context
-from prowbot.engine.plugin.effects import Save
-from prowbot.model.effects import Effect, Refuse, SetLabel, SetOpen
 from prowbot.plugins.shared.restricted_labels import if_restricted
 from prowbot.plugins.shared.strangers import guarded, may_triage, undoes_a_maintainer
 from prowbot.plugins.triage.lifecycle.options import Policy, policy_for

@@ -5,10 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, PositiveInt
 
-from prowbot.config import Config, Layered, Options
+from prowbot.api import Config, Duration, Layered, Options, is_app
 from prowbot.engine.shadow.options import previous_bots
-from prowbot.formats.durations import Duration
-from prowbot.model.items import is_app
 
 
 def _a_second_or_more(duration: timedelta) -> timedelta:

@@ -6,8 +6,8 @@ from datetime import datetime
 from sqlalchemy import Connection, Index, PrimaryKeyConstraint, bindparam, delete, select
 from sqlalchemy.orm import Mapped, mapped_column
 
+from prowbot.api import Record
 from prowbot.db.base import Base
-from prowbot.db.records import Record
 from prowbot.db.statements import upsert
 from prowbot.model.items import ItemSummary
 from prowbot.plugins.triage.lifecycle.options import Policy

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from sqlalchemy import select
 
-from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
+from prowbot.api import Access, Nav, PageRequest, Pages, View
 from prowbot.model.markdown import count
 from prowbot.plugins.triage.lifecycle.advancing import span
 from prowbot.plugins.triage.lifecycle.options import Policy, policy_for, swept_scopes

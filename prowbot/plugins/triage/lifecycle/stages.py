@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from prowbot.api import Item, SetLabel
 from prowbot.engine.commands.extraction import is_remark
-from prowbot.model.effects import SetLabel
-from prowbot.model.items import Item, ItemSummary, TimelineEntry
+from prowbot.model.items import ItemSummary, TimelineEntry
 from prowbot.plugins.triage.lifecycle.options import Policy
 
 LABELS = {state: f"lifecycle/{state}" for state in ("active", "frozen", "stale", "rotten")}

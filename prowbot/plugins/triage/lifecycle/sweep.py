@@ -6,14 +6,11 @@ from functools import partial
 
 import structlog
 
-from prowbot.engine.plugin.effects import Effects, Emit, StartTask
+from prowbot.api import Effects, Emit, Gone, ItemRef, Refused, StartTask, Task, TaskContext, Unavailable, WorkerPool
 from prowbot.engine.state.item_state import removed_issues
-from prowbot.engine.tasks.context import TaskContext
-from prowbot.engine.tasks.task import Task, WorkerPool
 from prowbot.github import Reader
 from prowbot.github.session import PAGE_SIZE
-from prowbot.model.errors import Gone, Refused, Unavailable
-from prowbot.model.items import ItemRef, ItemSummary
+from prowbot.model.items import ItemSummary
 from prowbot.plugins.triage.lifecycle.advancing import Overdue
 from prowbot.plugins.triage.lifecycle.options import Policy, policy_for, shortest_period, swept_scopes
 from prowbot.plugins.triage.lifecycle.outlook import save_outlooks

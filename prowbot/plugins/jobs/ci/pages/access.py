@@ -5,10 +5,9 @@ from functools import partial
 
 from sqlalchemy import ColumnElement, Connection, func, select, true
 
-from prowbot.dashboard import PageRequest
+from prowbot.api import PageRequest, Refused, Unavailable
 from prowbot.db.tables import RepoRow
 from prowbot.model.accounts import qualified
-from prowbot.model.errors import Refused, Unavailable
 from prowbot.model.runs import JobKind
 from prowbot.plugins.jobs.ci.runs import Run, find_run
 from prowbot.plugins.jobs.ci.secrets import SECRETS, is_listed

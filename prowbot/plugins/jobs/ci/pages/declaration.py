@@ -1,6 +1,6 @@
 """The site that the Jobs pages share."""
 
-from prowbot.dashboard import Pages
+from prowbot.api import Pages
 
 pages = Pages(__package__)
 

@@ -8,8 +8,7 @@ from datetime import timedelta
 from aiohttp import web
 from sqlalchemy import select
 
-from prowbot.dashboard import Access, Alert, PageRequest, View
-from prowbot.model.items import Item, ItemRef, State
+from prowbot.api import Access, Alert, Item, ItemRef, PageRequest, State, View
 from prowbot.model.markdown import count
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.pages.access import visible_runs

@@ -5,7 +5,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import InstrumentedAttribute
 
-from prowbot.dashboard import Access, Listing, Nav, PageRequest, View
+from prowbot.api import Access, Nav, PageRequest, View
+from prowbot.dashboard import Listing
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.pages.access import run_of, visible_runs
 from prowbot.plugins.jobs.ci.pages.declaration import RUN, pages

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from prowbot.dashboard import Access, PageRequest
+from prowbot.api import Access, PageRequest
 from prowbot.engine.tasks.retention import retention
 from prowbot.plugins.jobs.ci.pages.access import may_download, run_of
 from prowbot.plugins.jobs.ci.pages.colours import Painted, paint

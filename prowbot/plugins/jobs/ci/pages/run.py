@@ -1,8 +1,7 @@
 """One run's page."""
 
-from prowbot.dashboard import Access, PageRequest, View
+from prowbot.api import Access, ItemRef, PageRequest, View
 from prowbot.engine.tasks.retention import retention
-from prowbot.model.items import ItemRef
 from prowbot.plugins.jobs.ci.pages.access import may_download, run_of
 from prowbot.plugins.jobs.ci.pages.declaration import RUN, pages
 from prowbot.plugins.jobs.ci.pages.history import runs_by_commit
