@@ -77,7 +77,7 @@ async def test_a_job_outlives_a_rename_that_git_is_the_first_to_meet(define, bot
     assert [(run.repo, run.state) for run in await bot.rows(Run)] == [("acme/gadget", "success")] * 2
 
 
-async def test_a_job_with_secrets_follows_a_rename_whose_old_name_is_taken_at_once(define, bot, github, repo, bob):
+async def test_a_run_stays_with_its_repository_if_the_old_name_is_taken_at_once(define, bot, github, repo, bob):
     await define(jobs=JOBS[:1])
     (bot.config_dir / "plugins.yaml").write_text("plugins: {acme: {plugins: [trigger]}}")
     await bot.restart()
@@ -92,7 +92,7 @@ async def test_a_job_with_secrets_follows_a_rename_whose_old_name_is_taken_at_on
     await pull
     await bot.wait(minutes=1)
 
-    assert [(run.repo, run.state) for run in await bot.rows(Run)] == [("acme/gadget", "success")]
+    assert [(run.repo, run.reason) for run in await bot.rows(Run)] == [("acme/gadget", CHANGED_HANDS)]
 
 
 async def test_a_withheld_run_ends_though_its_repository_is_renamed_just_then(define, bot, repo, erin, monkeypatch):
