@@ -51,7 +51,7 @@ from prowbot.model.errors import Gone, NotYet, Refused, Unavailable
 from prowbot.model.events import (
     CheckChanged,
     Closed,
-    Drafted,
+    ConvertedToDraft,
     Event,
     IssueRemoved,
     LabelAdded,
@@ -125,7 +125,7 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "Reopened",
     "IssueRemoved",
     "ReadyForReview",
-    "Drafted",
+    "ConvertedToDraft",
     "Pushed",
     "Retargeted",
     "LabelAdded",

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
 
 from prowbot.model import items, repos
-from prowbot.model.checks import OVERRIDDEN_BY, Check, CheckState, Source, WorkflowRun, describes_substitute
+from prowbot.model.checks import OVERRIDDEN_BY, Check, CheckSource, CheckState, WorkflowRun, describes_substitute
 from prowbot.model.items import Item, ItemRef, ReviewState, State, Text, TextKind
 
 MAX_NUMBER = 2**31 - 1
@@ -239,7 +239,7 @@ class StatusReport(BaseModel):
     def to_check(self) -> Check:
         state = CheckState.of_status(self.state)
         return Check(
-            Source.STATUS,
+            CheckSource.STATUS,
             self.context,
             state,
             self.id,
@@ -284,7 +284,7 @@ class CheckRunReport(_RunReport):
         app = self.app.id if self.app else 0
         summary = (self.output and self.output.summary) or ""
         return Check(
-            Source.CHECK_RUN,
+            CheckSource.CHECK_RUN,
             self.name or "",
             state,
             self.id * 2 + ended,
@@ -318,7 +318,7 @@ class WorkflowReport(_RunReport):
         ended = self.conclusion not in (None, "action_required")
         state = self.state(ended)
         return Check(
-            Source.WORKFLOW,
+            CheckSource.WORKFLOW,
             self.name or "",
             state,
             (self.id * 256 + max(0, min(self.run_attempt, 255))) * 2 + ended,

@@ -73,7 +73,7 @@ class ItemPayload(RepoPayload, ABC):
 
     def text(self, action: Action, item: Item) -> Text | None:
         """Return the text that may hold commands. By default that is the description, if it is new or edited."""
-        return Text.describing(item) if action is Action.OPENED or self._previous_body() is not None else None
+        return Text.from_description(item) if action is Action.OPENED or self._previous_body() is not None else None
 
     def to_webhook(self, action: Action) -> ItemWebhook | None:
         item = self.item()

@@ -1,1 +1,1 @@
-"""Frozen data that every other part shares. Nothing here does I/O."""
+"""Plain data types that all other packages share. Nothing here does I/O."""

@@ -8,7 +8,7 @@ Logins = Mapping[int, str]  # by account id
 
 
 def qualified(login: str, id: int | None) -> str:
-    """Return the login with its account's id, as in `alice#42`. No account can have such a login."""
+    """Return the login with its account's id, as in `alice#42`. No real account can have such a login."""
     return login if id is None or is_qualified(login) else f"{login}#{id}"
 
 
@@ -32,30 +32,30 @@ class Collaborators:
 
 
 class Accounts:
-    """The accounts that have appeared on one item, each with the login that we saw last.
+    """The accounts that have appeared on one item, each with its most recent login.
 
     No two have the same name, so within an item people can be compared by name. An account whose login has passed to
-    another goes by its qualified login until we see its new one.
+    another account goes by its qualified login until its new login is seen.
     """
 
     def __init__(self, logins: Logins) -> None:
         self.logins = dict(logins)
         self._ids = {login: id for id, login in logins.items()}  # an old login stays, for a handler that still has it
 
-    def note(self, logins: Logins) -> None:
+    def record(self, logins: Logins) -> None:
         """Record the logins that GitHub has just shown for these accounts."""
         for id, login in logins.items():
-            self.note_holder(login, id)
+            self.record_holder(login, id)
             self.logins[id] = login
             self._ids[login] = id
 
-    def note_new(self, logins: Logins) -> None:
-        """Add accounts from an old record. Those that we know already keep their logins."""
+    def add_unknown(self, logins: Logins) -> None:
+        """Add accounts from an old record. Accounts that are already known keep their logins."""
         for id, login in logins.items():
             if id not in self.logins:
-                self.note({id: self.login_of(login, id)})
+                self.record({id: self.login_of(login, id)})
 
-    def note_holder(self, login: str, id: int) -> None:
+    def record_holder(self, login: str, id: int) -> None:
         """Record that this account holds the login, so any other account that had it no longer does."""
         other = self._ids.get(login)
         if other is not None and other != id and self.logins[other] == login:
@@ -63,7 +63,7 @@ class Accounts:
             self._ids[qualified(login, other)] = other
 
     def disagree_with(self, collaborators: Collaborators) -> bool:
-        """Whether the list has one of our accounts under another login, or one of our logins for another account."""
+        """Return whether the list pairs any known account or login differently, which shows a rename."""
         return any(
             collaborators.logins.get(id, login) != login or collaborators.ids.get(login, id) != id
             for id, login in self.logins.items()
@@ -71,11 +71,12 @@ class Accounts:
 
     def correct(self, collaborators: Collaborators) -> None:
         """Update the logins from a fresh list of collaborators."""
-        self.note({id: collaborators.logins[id] for id in self.logins.keys() & collaborators.logins.keys()})
+        self.record({id: collaborators.logins[id] for id in self.logins.keys() & collaborators.logins.keys()})
         for login in self._ids.keys() & collaborators.names:
-            self.note_holder(login, collaborators.ids[login])
+            self.record_holder(login, collaborators.ids[login])
 
     def id_of(self, login: str | None) -> int | None:
+        """Return the id of the account with this login, or None if it has not appeared on the item."""
         return self._ids.get(login) if login else None
 
     def login_of(self, login: str, id: int | None) -> str:
@@ -93,5 +94,6 @@ class Accounts:
         return qualified(login, self.id_of(login))
 
     def from_stored(self, stored: str) -> str:
+        """Return the present login of an account that `to_stored` named."""
         login, _, id = stored.partition("#")
         return self.login_of(login, int(id)) if id else login

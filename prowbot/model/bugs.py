@@ -1,4 +1,4 @@
-"""A bug, as much of it as branch rules need, whichever tracker it is in."""
+"""A bug in any tracker, with the fields that branch rules check."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,7 +8,7 @@ from prowbot.model.items import ItemRef
 
 @dataclass(frozen=True, slots=True)
 class BugState:
-    """As a rule, an empty half matches anything; as a move, it is left alone."""
+    """A bug's status and resolution. An empty field matches anything in a rule, and is left unchanged in an update."""
 
     status: str = ""
     resolution: str = ""
@@ -31,7 +31,7 @@ class Bug:
     severity: str = ""
     depends_on: tuple[str, ...] = ()
     blocks: tuple[str, ...] = ()
-    groups: frozenset[str] = frozenset()  # with any, it is private
+    groups: frozenset[str] = frozenset()  # a bug with any group is private
     qa_email: str | None = None
     pulls: tuple[ItemRef, ...] = ()  # the pull requests that it links to
 
@@ -41,8 +41,8 @@ class Bug:
 
 
 class NoBug(StrEnum):
-    """Why a tracker gave no bug."""
+    """The reason why a tracker did not return a bug."""
 
     MISSING = "missing"
     FORBIDDEN = "forbidden"
-    UNSEEN = "unseen"  # one or the other: a search does not say which
+    UNSEEN = "unseen"  # missing or forbidden: a search does not say which

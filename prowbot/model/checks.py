@@ -1,4 +1,4 @@
-"""What GitHub knows about the testing of a commit: statuses, check runs and runs of Actions workflows."""
+"""A commit's checks: its statuses, check runs and runs of Actions workflows."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -17,6 +17,8 @@ _SHARED_HEAD = re.compile(rf"#\d+(?:{re.escape(_HAS_RESULT)}|{re.escape(_HAS_NO_
 
 @dataclass(frozen=True, slots=True)
 class Status:
+    """A commit status."""
+
     context: str
     state: str  # "pending", "success", "failure" or "error"
     description: str
@@ -25,13 +27,15 @@ class Status:
 
 @dataclass(frozen=True, slots=True)
 class WorkflowRun:
+    """A run of a GitHub Actions workflow."""
+
     id: int
     name: str
     failed: bool  # never while it runs or awaits approval
     awaits_approval: bool
 
 
-class Source(StrEnum):
+class CheckSource(StrEnum):
     STATUS = "status"
     CHECK_RUN = "check_run"
     WORKFLOW = "workflow"
@@ -49,15 +53,15 @@ class CheckState(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """One report on a commit, of any of the three kinds."""
+    """One report on a commit: a status, a check run or a workflow run."""
 
-    source: Source
+    source: CheckSource
     name: str
     state: CheckState
     serial: int = 0  # higher for a later report of the same check
     url: str | None = None
     at: datetime | None = None
-    identity: str = ""  # where the name does not tell one from another
+    identity: str = ""  # tells apart checks that have the same name
     suite: int = 0  # GitHub's check suite, which a workflow run shares with its jobs
     is_substitute: bool = False  # a bot set it in place of the check's own result
     branch: str = ""  # the head branch that a workflow ran for
@@ -69,7 +73,10 @@ class Check:
         return f"{self.source} {self.identity or self.name}{suite}"
 
     def is_job_of(self, workflow: "Check") -> bool:
-        return (self.source, workflow.source) == (Source.CHECK_RUN, Source.WORKFLOW) and self.suite == workflow.suite
+        return (self.source, workflow.source) == (
+            CheckSource.CHECK_RUN,
+            CheckSource.WORKFLOW,
+        ) and self.suite == workflow.suite
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,13 +96,13 @@ class MergeRules:
 
         GitHub's list of a commit's latest statuses does not say who set them, so any status of the name counts.
         """
-        statuses = {check.name for check in checks if check.source is Source.STATUS}
-        runs = {(check.name, check.app) for check in checks if check.source is Source.CHECK_RUN}
+        statuses = {check.name for check in checks if check.source is CheckSource.STATUS}
+        runs = {(check.name, check.app) for check in checks if check.source is CheckSource.CHECK_RUN}
         return frozenset(name for name, _ in self.tied - runs) - statuses
 
 
 def linked_run(url: str | None) -> str | None:
-    """Return the id of our run whose page a status links to, if it links to one."""
+    """Return the id of the prowbot run whose page a status links to, if it links to one."""
     link = _LINK_TO_RUN.search(url or "")
     return link[1] if link else None
 
@@ -121,13 +128,13 @@ def newest_checks(checks: Iterable[Check], head_branch: str) -> tuple[Check, ...
     may get a new suite, so a job is known by its workflow wherever that is known.
     """
     reports = _without_other_branches(sorted(checks, key=lambda check: check.serial), head_branch)
-    workflow_runs = [check for check in reports if check.source is Source.WORKFLOW]
+    workflow_runs = [check for check in reports if check.source is CheckSource.WORKFLOW]
     workflows = {run.identity: run for run in workflow_runs}
     newest_suite = {run.suite: workflows[run.identity].suite for run in workflow_runs if run.suite}
 
-    newest: dict[tuple[Source, int, str], Check] = {}
+    newest: dict[tuple[CheckSource, int, str], Check] = {}
     for check in reports:
-        if check.source is not Source.WORKFLOW:
+        if check.source is not CheckSource.WORKFLOW:
             newest.pop((check.source, 0, check.name), None)  # earlier releases stored check runs by name alone
             newest[check.source, newest_suite.get(check.suite, check.suite), check.identity or check.name] = check
 

@@ -1,4 +1,4 @@
-"""The time, injected so that tests and the demo can move it."""
+"""The time, which is injected so that tests and the demo can move it, and how far GitHub's reads can lag."""
 
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
@@ -6,12 +6,14 @@ from typing import Protocol
 
 from prowbot.model.errors import NotYet
 
+# GitHub reads from replicas, and takes one out of use once it is a few seconds behind (its blog, "Mitigating
+# replication lag and reducing read load with freno"). So a read does not disprove a webhook younger than this.
 READ_LAG = timedelta(seconds=10)
 
 
 class Clock(Protocol):
     def now(self) -> datetime:
-        """The current time, in UTC."""
+        """Return the current time, in UTC."""
 
 
 class SystemClock:
@@ -20,7 +22,7 @@ class SystemClock:
 
 
 class ManualClock:
-    """Stands still until it is moved."""
+    """A clock that stands still until `advance` is called."""
 
     def __init__(self, start: datetime = datetime(2030, 1, 7, 9, tzinfo=UTC)) -> None:
         self._now = start
@@ -33,11 +35,11 @@ class ManualClock:
 
 
 def is_recent(at: datetime, now: datetime) -> bool:
-    """Say whether a read that is made now may lack a change that was made at this time."""
+    """Return whether a read that is made now may lack a change that was made at this time."""
     return abs(now - at) < READ_LAG
 
 
 def wait_if_recent(at: datetime, now: datetime, missing: str) -> None:
-    """Have the work tried again if a read lacks something only because it may be behind."""
+    """Raise `NotYet`, so that the work is retried, if a read may lack something only because it lags."""
     if is_recent(at, now):
         raise NotYet(f"GitHub does not show {missing} yet", HTTPStatus.NOT_FOUND)

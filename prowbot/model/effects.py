@@ -1,4 +1,4 @@
-"""What plugins ask for. They yield effects; the engine records them and applies the writes among them."""
+"""The effects that reply to people and write to GitHub. Handlers yield them, and the engine carries them out."""
 
 from dataclasses import dataclass, field, replace
 
@@ -8,49 +8,55 @@ from prowbot.model.stored import Stored
 
 
 class Effect:
+    """Something that a handler or a worker asks the engine to do, by yielding it."""
+
     __slots__ = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Reply(Effect):
-    """A sentence to whoever acted, shown after their @name. All of an event's replies share one comment."""
+    """Answer the person who acted. The text follows their @name, and all replies to one event share one comment."""
 
     text: str
-    to: str | None = None  # for the result of an errand, which has no actor
+    to: str | None = None  # a login to address instead, as when a task's result has no actor
 
 
 @dataclass(frozen=True, slots=True)
 class Refuse(Reply):
-    """A reply that says why a command was not carried out, and what to type instead."""
+    """Reply that a command was not carried out. Say why, and what to type instead."""
 
 
 @dataclass(frozen=True, slots=True)
 class Write(Effect, Stored):
-    """A change to make on GitHub, safe to repeat."""
+    """A change to make on GitHub, safe to repeat. `because` is a reason for the audit log."""
 
     because: str = field(default="", kw_only=True, compare=False)
 
     @property
     def target(self) -> str:
-        """What it writes to. Of two writes to one target, only the newer matters."""
+        """What is written to, such as `label:lgtm`. A newer write replaces an unsent one with the same target."""
         raise NotImplementedError
 
     @property
     def channel(self) -> str:
-        """Writes on one channel go out together and in order. A channel that is stuck holds up no other."""
+        """Writes on one channel are sent together and in order. A channel that is stuck holds up no other."""
         return self.target.partition(":")[0]
 
     def applied_to(self, item: Item) -> Item:
+        """Return the item as it will be after this write."""
         return item
 
     def describe(self) -> str:
-        """A few words that complete "could not …"."""
+        """Return a few words that complete "could not …"."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True, slots=True)
-class SetMember(Write):
-    """Puts one name into one of an item's sets, or takes it out. Replacing the set would undo people's changes."""
+class SetMembership(Write):
+    """Base class for adding one label, assignee or reviewer, or removing it if `present` is False.
+
+    The whole set is never replaced, as that would undo people's changes.
+    """
 
     name: str
     present: bool = True
@@ -61,7 +67,9 @@ class SetMember(Write):
 
 
 @dataclass(frozen=True, slots=True)
-class SetLabel(SetMember, tag="write.set_label"):
+class SetLabel(SetMembership, tag="write.set_label"):
+    """Add a label, or remove it if `present` is False. Label names are compared without regard to case."""
+
     @property
     def target(self) -> str:
         return f"label:{self.name.lower()}"
@@ -75,7 +83,9 @@ class SetLabel(SetMember, tag="write.set_label"):
 
 
 @dataclass(frozen=True, slots=True)
-class SetAssignee(SetMember, tag="write.set_assignee"):
+class SetAssignee(SetMembership, tag="write.set_assignee"):
+    """Assign a login, or unassign it if `present` is False."""
+
     @property
     def target(self) -> str:
         return f"assignee:{self.name}"
@@ -89,8 +99,8 @@ class SetAssignee(SetMember, tag="write.set_assignee"):
 
 
 @dataclass(frozen=True, slots=True)
-class SetReviewer(SetMember, tag="write.set_reviewer"):
-    """Requests a review from a login, or from a team as "org/slug"."""
+class SetReviewer(SetMembership, tag="write.set_reviewer"):
+    """Request a review from a login or a team ("org/slug"), or withdraw the request if `present` is False."""
 
     @property
     def target(self) -> str:
@@ -107,6 +117,8 @@ class SetReviewer(SetMember, tag="write.set_reviewer"):
 
 @dataclass(frozen=True, slots=True)
 class SetOpen(Write, tag="write.set_open"):
+    """Close or reopen the item. `not_planned` is GitHub's reason for closing an issue."""
+
     open: bool
     is_pull: bool
     not_planned: bool = False
@@ -126,6 +138,8 @@ class SetOpen(Write, tag="write.set_open"):
 
 @dataclass(frozen=True, slots=True)
 class SetTitle(Write, tag="write.set_title"):
+    """Change the item's title."""
+
     title: str
 
     @property
@@ -141,6 +155,8 @@ class SetTitle(Write, tag="write.set_title"):
 
 @dataclass(frozen=True, slots=True)
 class SetDescription(Write, tag="write.set_description"):
+    """Replace the item's description."""
+
     body: str
 
     @property
@@ -156,7 +172,7 @@ class SetDescription(Write, tag="write.set_description"):
 
 @dataclass(frozen=True, slots=True)
 class SetMilestone(Write, tag="write.set_milestone"):
-    """None for both clears it."""
+    """Set the item's milestone, or clear it if both `title` and `number` are None."""
 
     title: str | None
     number: int | None = field(compare=False)
@@ -174,11 +190,11 @@ class SetMilestone(Write, tag="write.set_milestone"):
 
 @dataclass(frozen=True, slots=True)
 class SetComment(Write, tag="write.set_comment"):
-    """The one comment on a topic: posted once, edited in place, and deleted when `body` is None."""
+    """Keep one comment on a topic. The comment is posted once, edited in place, and deleted when `body` is None."""
 
     topic: str
     body: str | None
-    takes_over: str | None = None  # how such a comment starts or ends when Prow left it
+    takes_over: str | None = None  # how Prow's comment on this topic starts or ends, so that it is reused
 
     @property
     def target(self) -> str:
@@ -194,12 +210,17 @@ class SetComment(Write, tag="write.set_comment"):
 
 @dataclass(frozen=True, slots=True)
 class SetStatus(Write, tag="write.set_status"):
+    """Set a commit status. Pull requests that share a head all show the worst of their results.
+
+    The engine does not compare statuses, so each one that is yielded costs a request.
+    """
+
     sha: str
     context: str
-    state: str
+    state: str  # "pending", "success", "failure" or "error"
     description: str
     url: str | None = None
-    from_job: bool = field(default=False, kw_only=True)  # so another pull request with this head may never get it
+    from_job: bool = field(default=False, kw_only=True)  # another pull request with this head may not run the job
 
     @property
     def target(self) -> str:
@@ -215,6 +236,8 @@ class SetStatus(Write, tag="write.set_status"):
 
 @dataclass(frozen=True, slots=True)
 class PassCheckRun(Write, tag="write.pass_check_run"):
+    """Create a successful check run with this name on a commit."""
+
     sha: str
     name: str
     summary: str
@@ -229,7 +252,7 @@ class PassCheckRun(Write, tag="write.pass_check_run"):
 
 @dataclass(frozen=True, slots=True)
 class PostReply(Write, tag="write.post_reply"):
-    """The comment that the engine makes of an event's replies. Each key is posted once."""
+    """Post a comment, once for each `key` on an item. The engine makes one of these from an event's replies."""
 
     key: str
     body: str
@@ -244,7 +267,7 @@ class PostReply(Write, tag="write.post_reply"):
 
 @dataclass(frozen=True, slots=True)
 class RedactReply(Write, tag="write.redact_reply"):
-    """Rewrites a reply of ours that quotes text which has been taken back, or deletes it when `body` is None."""
+    """Rewrite a posted reply that quotes text which was since withdrawn, or delete the reply if `body` is None."""
 
     key: str
     body: str | None
@@ -259,6 +282,8 @@ class RedactReply(Write, tag="write.redact_reply"):
 
 @dataclass(frozen=True, slots=True)
 class React(Write, tag="write.react"):
+    """Add the bot's reaction to a comment or a description, to acknowledge a command."""
+
     text_kind: TextKind
     text_id: int
 

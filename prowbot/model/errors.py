@@ -1,10 +1,10 @@
-"""The ways in which an outside system lets us down: for now, or for good."""
+"""The errors that GitHub and other outside systems cause, both temporary and permanent."""
 
 from datetime import datetime
 
 
 class Unavailable(Exception):
-    """An outage or a rate limit. The work is delayed, never dropped."""
+    """An outage or a rate limit. The work is retried without limit, not before `until` if that is given."""
 
     def __init__(self, reason: str, until: datetime | None = None) -> None:
         super().__init__(reason)
@@ -12,7 +12,7 @@ class Unavailable(Exception):
 
 
 class Refused(Exception):
-    """A definite no. Asking again in the same way would get the same answer."""
+    """An outside system has refused a request, and would refuse the same request again."""
 
     def __init__(self, reason: str, status: int) -> None:
         super().__init__(reason)
@@ -20,11 +20,11 @@ class Refused(Exception):
 
 
 class Gone(Refused):
-    """The thing is not at this address: it never was, it was deleted, or we may not see it."""
+    """The resource never existed, was deleted, or is hidden from the bot."""
 
 
 class Moved(Gone):
-    """The thing is at another address, as a transferred issue is. The request was not repeated there."""
+    """The resource is at another address, as a transferred issue is. The request was not repeated there."""
 
     def __init__(self, reason: str, status: int, location: str) -> None:
         super().__init__(reason, status)
@@ -32,7 +32,7 @@ class Moved(Gone):
 
 
 class Forbidden(Refused):
-    """Our credentials may not do this."""
+    """The bot's credentials do not permit the request."""
 
 
 class Invalid(Refused):
@@ -40,11 +40,11 @@ class Invalid(Refused):
 
 
 class NotYet(Refused):
-    """GitHub has yet to catch up with a change. The work is retried for a few minutes, and then it is a refusal."""
+    """GitHub does not show a recent change yet. The work is retried for a few minutes before this counts as final."""
 
 
 class LostRace(Refused):
-    """A branch moved while we were merging."""
+    """A branch moved during a merge."""
 
 
 class StatusLimit(Refused):
@@ -52,11 +52,11 @@ class StatusLimit(Refused):
 
 
 class DiffTooSlow(Refused):
-    """GitHub gave up working out a diff. Git can still do it."""
+    """GitHub gave up computing a diff. Git can still compute it."""
 
 
 class Unreadable(Exception):
-    """Data that lacks the shape that its sender promises."""
+    """A payload or a response is malformed. The work is not retried."""
 
 
 class BrokenPlugin(Exception):

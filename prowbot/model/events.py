@@ -1,6 +1,6 @@
-"""What plugins react to, and where it came from.
+"""The events that plugins listen to, and who caused them.
 
-Changes of head, base and state are found by comparing snapshots, so they fire even if their own webhook never comes.
+Changes of head, base and state are found by comparing snapshots, so they fire even if their own webhook is lost.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from prowbot.model.stored import Stored
 
 @dataclass(frozen=True, slots=True)
 class EventOrder:
-    """A place in GitHub's order of events. Its times are whole seconds, and its ids rise only within a kind."""
+    """A position in GitHub's order of events. GitHub's times are whole seconds, and its ids rise only within a kind."""
 
     at: datetime
     kind: TextKind | None = None
@@ -23,7 +23,7 @@ class EventOrder:
         return cls(text.created_at, text.kind, text.id)
 
     def precedes(self, other: "EventOrder") -> bool:
-        """False both ways when GitHub cannot say; the one that arrived later then counts as later."""
+        """Return whether this is known to be earlier. If neither is, callers go by the order of arrival."""
         if self.at != other.at:
             return self.at < other.at
         if self.kind is None or other.kind is None:
@@ -33,11 +33,11 @@ class EventOrder:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Origin:
-    """Who set something off, when and where."""
+    """Who caused a command or an event, when, and in which comment."""
 
-    actor: str | None  # None when we noticed a change and no webhook said who made it
+    actor: str | None  # None if no webhook said who made the change
     actor_id: int | None = None
-    stamp: EventOrder
+    stamp: EventOrder  # when it happened
     text_kind: TextKind | None = None
     text_id: int = 0
     url: str | None = None
@@ -58,27 +58,27 @@ class Origin:
 
 @dataclass(frozen=True, slots=True)
 class Event(Stored):
-    pass
+    """Something that happened to an item. A subclass needs a `tag`, because events can wait in the database."""
 
 
 @dataclass(frozen=True, slots=True)
 class Opened(Event, tag="event.opened"):
-    pass
+    """The issue or pull request was opened."""
 
 
 @dataclass(frozen=True, slots=True)
 class Closed(Event, tag="event.closed"):
-    """Closed without being merged."""
+    """The item was closed without being merged."""
 
 
 @dataclass(frozen=True, slots=True)
 class Merged(Event, tag="event.merged"):
-    pass
+    """The pull request was merged."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reopened(Event, tag="event.reopened"):
-    pass
+    """The item was reopened."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,41 +88,45 @@ class IssueRemoved(Event, tag="event.issue_removed"):
 
 @dataclass(frozen=True, slots=True)
 class ReadyForReview(Event, tag="event.ready_for_review"):
-    pass
+    """The pull request is no longer a draft."""
 
 
 @dataclass(frozen=True, slots=True)
-class Drafted(Event, tag="event.drafted"):
-    pass
+class ConvertedToDraft(Event, tag="event.drafted"):
+    """The pull request was converted to a draft."""
 
 
 @dataclass(frozen=True, slots=True)
 class Pushed(Event, tag="event.pushed"):
+    """The pull request has a new head. `before` is the previous head's SHA."""
+
     before: str
 
 
 @dataclass(frozen=True, slots=True)
 class Retargeted(Event, tag="event.retargeted"):
-    before: str  # the same branch, if a force-push to it has changed what the pull request would merge
+    """The pull request has a new base branch, or a force-push to its base has changed what it would merge."""
+
+    before: str  # the previous base branch; after a force-push, the same branch
 
 
 @dataclass(frozen=True, slots=True)
 class LabelLeftByLiveBot(Event, tag="event.label_left_by_live_bot"):
-    """The item has left shadow mode with a label that neither we nor a person had set."""
+    """The item has left shadow mode with a label that only the previous bot, such as Prow, had set."""
 
     label: str
 
 
 @dataclass(frozen=True, slots=True)
 class LabelAdded(Event, tag="event.label_added"):
-    """By anyone, ourselves included."""
+    """A label was added by anyone, including the bot."""
 
     label: str
 
 
 @dataclass(frozen=True, slots=True)
 class LabeledByHand(Event, tag="event.labeled_by_hand"):
-    """Someone other than us, be it a person or another bot, added or removed a label."""
+    """A person or another bot added or removed a label."""
 
     label: str
     added: bool
@@ -136,6 +140,8 @@ class LabeledByHand(Event, tag="event.labeled_by_hand"):
 
 @dataclass(frozen=True, slots=True)
 class StatusSet(Event, tag="event.status_set"):
+    """A status was set on the pull request's head commit."""
+
     sha: str
     context: str
     state: str
@@ -144,7 +150,7 @@ class StatusSet(Event, tag="event.status_set"):
 
 @dataclass(frozen=True, slots=True)
 class WorkflowEnded(Event, tag="event.workflow_ended"):
-    """A run of GitHub Actions."""
+    """A run of a GitHub Actions workflow has ended on the pull request's head commit."""
 
     sha: str
     name: str
@@ -160,24 +166,31 @@ class CheckChanged(Event, tag="event.check_changed"):
 
 @dataclass(frozen=True, slots=True)
 class Reviewed(Event, tag="event.reviewed"):
+    """Someone submitted a review that approves or requests changes."""
+
     state: ReviewState
     body: str
 
 
 @dataclass(frozen=True, slots=True)
 class ReviewDismissed(Event, tag="event.review_dismissed"):
+    """A review was dismissed. `reviewer` wrote the review."""
+
     reviewer: str
     review_id: int
 
 
 @dataclass(frozen=True, slots=True)
 class PlainComment(Event, tag="event.plain_comment"):
-    """Someone other than us posted a comment or a review with no command in it. Listen only with a narrow `when`."""
+    """Someone other than the bot posted a comment or a review without a command.
+
+    Such comments are frequent and otherwise cost nothing, so give the listener a narrow `when`.
+    """
 
 
 @dataclass(frozen=True, slots=True)
 class TextChanged(Event, tag="event.text_changed"):
-    """Someone other than us deleted a comment, or edited any text. Listen only with a narrow `when`."""
+    """Someone other than the bot deleted a comment, or edited any text. Give the listener a narrow `when`."""
 
     text: Text  # as it reads now; its body is empty once it is deleted
     previous_body: str
@@ -185,4 +198,4 @@ class TextChanged(Event, tag="event.text_changed"):
 
 @dataclass(frozen=True, slots=True)
 class RefreshEvent(Event):
-    """The base of news for which the item is first read afresh. It reaches even an issue that we have never seen."""
+    """Base class for events that make the engine first reread the item from GitHub, even an item never seen before."""

@@ -9,11 +9,14 @@ from prowbot.model.accounts import Logins
 
 
 def is_app(login: str) -> bool:
+    """Return whether a login belongs to a GitHub App."""
     return login.endswith("[bot]")
 
 
 @dataclass(frozen=True, slots=True)
 class ItemRef:
+    """The address of an issue or a pull request. As a string it reads `org/repo#12`."""
+
     repo: str  # "org/repo"
     number: int
 
@@ -26,6 +29,8 @@ class ItemRef:
 
 
 class State(StrEnum):
+    """Whether an item is open, closed or merged."""
+
     OPEN = "open"
     CLOSED = "closed"
     MERGED = "merged"
@@ -33,7 +38,7 @@ class State(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pull:
-    """What a pull request has and an issue lacks."""
+    """The fields that only a pull request has."""
 
     head_sha: str
     head_ref: str
@@ -50,6 +55,8 @@ class Pull:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Item:
+    """An issue or a pull request."""
+
     ref: ItemRef
     is_pull: bool
     author: str
@@ -68,9 +75,11 @@ class Item:
 
     @property
     def accounts(self) -> Logins:
+        """The author's login, by account id."""
         return {self.author_id: self.author} if self.author_id else {}
 
     def has_label(self, name: str) -> bool:
+        """Return whether the item has this label, in any letter case."""
         return name.lower() in (label.lower() for label in self.labels)
 
 
@@ -90,7 +99,7 @@ class ReviewState(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Text:
-    """Anything that can hold commands."""
+    """A description, comment, review or code comment: any text that can hold commands."""
 
     kind: TextKind
     id: int  # 0 for the description
@@ -104,7 +113,8 @@ class Text:
     commit: str | None = None  # reviews only: the head that was reviewed
 
     @classmethod
-    def describing(cls, item: Item) -> "Text":
+    def from_description(cls, item: Item) -> "Text":
+        """Return an item's description as a `Text`."""
         return cls(
             kind=TextKind.DESCRIPTION,
             id=0,
@@ -119,6 +129,8 @@ class Text:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ChangedFile:
+    """A file that a pull request changes."""
+
     path: str
     status: str  # GitHub's word: added, removed, modified, renamed, copied, changed or unchanged
     previous_path: str | None = None  # renames only
@@ -140,6 +152,8 @@ class Change:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LabelChange(Change):
+    """Someone added or removed a label."""
+
     label: str
     added: bool
 
@@ -151,7 +165,7 @@ class History:
     texts: tuple[Text, ...] = ()  # comments, reviews and code comments, as they read today
     changes: tuple[Change, ...] = ()
     moved_at: datetime | None = None  # the last commit, force-push or change of base
-    accounts: Logins = field(default_factory=dict, compare=False)  # all who appear above, by today's logins
+    accounts: Logins = field(default_factory=dict, compare=False)  # everyone who appears above, with present logins
     transferred_at: datetime | None = None  # when the issue came from another repository
     base_rewritten_at: datetime | None = None  # a force-push to the base since the last rebase or change of base
 
@@ -167,7 +181,7 @@ class History:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ItemSummary:
-    """Small enough to keep for each of many thousands."""
+    """An item as GitHub's lists show it. A summary is small, so that many thousands fit in memory."""
 
     number: int
     is_pull: bool
@@ -184,6 +198,8 @@ class ItemSummary:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TimelineEntry:
+    """One event in an item's timeline on GitHub."""
+
     kind: str  # GitHub's word, such as "commented", "labeled" or "committed"
     actor: str | None  # a commit has none
     at: datetime

@@ -1,4 +1,4 @@
-"""Puts other people's text into our comments so that it runs no command, mentions nobody and forges no marker."""
+"""Formats text for the bot's comments. Text in `code` runs no command, mentions nobody and forges no marker."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ _TICKS = re.compile("`+")
 
 
 def code(text: str, limit: int = 200) -> str:
-    """A code span on one line, whatever `text` holds."""
+    """Return any text as a code span on one line, shortened in the middle to about `limit` characters."""
     line = " ".join(text.split()) or " "
     if len(line) > limit:
         line = f"{line[: limit // 2]}…{line[-(limit // 2) :]}"
@@ -22,7 +22,7 @@ def code(text: str, limit: int = 200) -> str:
 
 
 def listing(words: Sequence[str], conjunction: str = "and", limit: int = 10) -> str:
-    """Such as "a, b and c", or "a, b and 7 more"."""
+    """Join words as "a, b and c", or past the limit as "a, b and 7 more"."""
     shown = [*words[:limit], f"{len(words) - limit:,} more"] if len(words) > limit else words
     if len(shown) < 2:
         return "".join(shown)
@@ -30,8 +30,10 @@ def listing(words: Sequence[str], conjunction: str = "and", limit: int = 10) -> 
 
 
 def code_listing(names: Iterable[str], conjunction: str = "and", limit: int = 10) -> str:
+    """Like `listing`, with each name in a code span."""
     return listing([code(name) for name in names], conjunction, limit)
 
 
 def count(number: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 file" or "1,200 files"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

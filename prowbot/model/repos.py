@@ -1,4 +1,4 @@
-"""Repositories as GitHub identifies them. The id lasts, and the name can change or pass to another repository."""
+"""Repositories and their labels. A repository's id lasts, but its name can change or pass to another repository."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -23,9 +23,11 @@ class RepoIdentity:
 
 @dataclass(frozen=True, slots=True)
 class FormerName:
+    """A name that a repository had before a rename or a transfer."""
+
     name: str
     owner_id: int | None
-    left_at: datetime  # when we learned that it had gone
+    left_at: datetime  # when the bot learned of the change
 
 
 class RepoMoved(Unavailable):
@@ -37,7 +39,7 @@ def owner_of(name: str) -> str:
 
 
 def retired_name(name: str, id: int | None) -> str:
-    """The name under which we keep a repository that has lost its own, or rows whose repository is unknown."""
+    """Return the name, `org/repo~ID`, that rows get once their repository has lost its own name or is unknown."""
     return f"{without_id(name)}{_RETIRED}{id or 0}"
 
 
@@ -57,10 +59,13 @@ def is_retired(name: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Label:
+    """A label as a repository defines it."""
+
     name: str
     color: str = PLAIN_COLOR
     description: str = ""
 
     @property
     def is_plain(self) -> bool:
+        """Whether the label has GitHub's default colour and no description."""
         return self == Label(self.name)

@@ -1,4 +1,4 @@
-"""The part that a serving process plays among its replicas."""
+"""The values of `PROWBOT_ROLE`, which says what a replica does."""
 
 from enum import StrEnum
 

@@ -1,4 +1,4 @@
-"""What one run of a job is to do, whichever runner does it, and how it ends."""
+"""The specification and the result of one run of a job, for any runner."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,6 +17,8 @@ class JobKind(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PullToTest:
+    """A pull request to merge into a checkout."""
+
     number: int
     sha: str  # in an extra ref, empty for its head when the job starts
     author: str
@@ -41,13 +43,13 @@ class Checkout:
 
     @property
     def path(self) -> str:
-        """Below `$GOPATH/src`."""
+        """The checkout's folder, relative to `$GOPATH/src`."""
         return self.path_alias or f"github.com/{self.repo}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunExtras:
-    """What no job's definition can ask for. Only the local runner has it."""
+    """Files, secrets and paths for a Terraform run. Jobs cannot ask for them, and only the local runner has them."""
 
     inputs: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # files, by their names in `$INPUTS`
     secret_files: Mapping[str, str] = field(default_factory=dict)  # for each variable, the path of its value
@@ -57,6 +59,8 @@ class RunExtras:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunSpec:
+    """Everything that a runner needs to start one run."""
+
     id: str  # a random UUID
     job: str
     kind: JobKind

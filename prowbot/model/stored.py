@@ -1,4 +1,4 @@
-"""JSON for data that waits in the database and has to come back as the right class."""
+"""Converts dataclasses to and from JSON, with a tag that says which class to restore."""
 
 from functools import cache
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -52,8 +52,19 @@ Tagged = Annotated[T, PlainValidator(_untag), PlainSerializer(_tag)]
 
 
 def to_json(value: object, shape: Any = Tagged[Stored]) -> str:
+    """Return a value as JSON. `shape` is its type, and may be left out for a `Stored` value."""
     return _adapter(shape).dump_json(value).decode()
 
 
+def decode_or_none(text: str) -> Stored | None:
+    """Return a stored value, or None if it is malformed or has a tag that this version does not know."""
+    try:
+        value: Stored = from_json(text)
+    except (ValueError, LookupError, TypeError):
+        return None
+    return value
+
+
 def from_json(text: str, shape: Any = Tagged[Stored]) -> Any:
+    """Return the value that `to_json` stored with the same `shape`."""
     return _adapter(shape).validate_json(text)

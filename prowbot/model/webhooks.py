@@ -1,4 +1,4 @@
-"""What a webhook tells us, in our own terms."""
+"""Parsed webhooks. `github/webhooks.py` makes them from GitHub's payloads."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,11 +11,13 @@ from prowbot.model.items import Item, Text
 
 
 class Action(StrEnum):
+    """What happened to an issue or a pull request."""
+
     OPENED = "opened"
     EDITED = "edited"  # the title, the description or the base branch
     CLOSED = "closed"
     REOPENED = "reopened"
-    TRANSFERRED_HERE = "transferred_here"  # an issue has come from another repository, with its past
+    TRANSFERRED_HERE = "transferred_here"  # an issue has come from another repository, with its history
     REMOVED = "removed"  # an issue was deleted, or transferred to another repository
     PUSHED = "pushed"
     LABELED = "labeled"
@@ -33,15 +35,17 @@ class Action(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ItemWebhook:
+    """A webhook about an issue or a pull request, or about a comment or a review on one."""
+
     action: Action
     actor: str
     actor_id: int | None = field(default=None, compare=False)
     item: Item
     text: Text | None = None  # the description too, when it is new or edited
     previous_body: str | None = None  # of an edited text
-    is_editor_unknown: bool = False  # the edit was found by looking, so only commands that restrict may run
+    is_editor_unknown: bool = False  # the edit's webhook was lost, so only commands that restrict may run
     label: str | None = None
-    labeled_at: datetime | None = None  # of a label that was found by looking; the head may have moved since
+    labeled_at: datetime | None = None  # if the label's webhook was lost; the head may have moved since
     person: str | None = None  # the assignee or reviewer who was added or removed
     previous_title: str | None = None
     previous_head: str | None = None
@@ -49,13 +53,15 @@ class ItemWebhook:
 
     @property
     def accounts(self) -> Logins:
-        """The item's author, the text's author and the actor."""
+        """The logins of the item's author, the text's author and the actor, by account id."""
         people = [(self.text.author_id, self.text.author)] if self.text else []
         return {**self.item.accounts, **{id: login for id, login in (*people, (self.actor_id, self.actor)) if id}}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PushWebhook:
+    """A push to a branch or a tag."""
+
     repo: str
     branch: str
     actor: str
@@ -73,7 +79,7 @@ class RepoPart(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RepoWebhook:
-    """Something that we keep a copy of has changed."""
+    """A repository's labels or collaborators have changed, so the cached copy is out of date."""
 
     repo: str
     changed: RepoPart
@@ -81,6 +87,8 @@ class RepoWebhook:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StatusWebhook:
+    """A commit's status, check run or workflow run has changed."""
+
     repo: str
     status: StatusSet | WorkflowEnded | CheckChanged
     check: Check

@@ -21,13 +21,22 @@ from prowbot.engine.repos import base_rewrites
 from prowbot.engine.state.item_state import load_state
 from prowbot.engine.state.served import served_since
 from prowbot.engine.state.snapshot import JUST_AFTER
-from prowbot.model.effects import Effect, SetAssignee, SetMember, SetMilestone, SetOpen, SetReviewer, SetTitle, Write
+from prowbot.model.effects import (
+    Effect,
+    SetAssignee,
+    SetMembership,
+    SetMilestone,
+    SetOpen,
+    SetReviewer,
+    SetTitle,
+    Write,
+)
 from prowbot.model.items import History, Item, ItemRef, ReviewState, State, Text, TextKind
 from prowbot.model.webhooks import Action, ItemWebhook
 
 Taken = Mapping[tuple[str, int], Set[str]]
 
-_IN_THE_TIMELINE = (SetMember, SetMilestone, SetOpen, SetTitle)
+_IN_THE_TIMELINE = (SetMembership, SetMilestone, SetOpen, SetTitle)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +86,7 @@ def _unheard_base_rewrite(ctx: Context, history: History) -> Iterator[Reconcile]
 def _unheard_texts(
     ctx: Context, fresh: Item, history: History, taken: Taken, since: datetime | None
 ) -> Iterator[ItemWebhook]:
-    for text in (Text.describing(fresh), *history.texts):
+    for text in (Text.from_description(fresh), *history.texts):
         loaded = taken.get((text.kind.value, text.id), frozenset())
         posted = ItemWebhook(action=Action.TEXT_POSTED, actor=text.author, item=fresh, text=text)
         dismissed = ItemWebhook(action=Action.REVIEW_DISMISSED, actor=text.author, item=fresh, text=text)

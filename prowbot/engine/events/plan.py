@@ -7,7 +7,7 @@ from datetime import datetime
 from prowbot.db.records import Record
 from prowbot.engine.outbox.outbox import MAX_PEOPLE, PEOPLE_CHANNELS, UNTRACKED, Planned, Sent, digest
 from prowbot.engine.plugin.effects import Audit, Emit, Save, SetTimer, StartTask
-from prowbot.model.effects import Effect, Reply, SetComment, SetMember, Write
+from prowbot.model.effects import Effect, Reply, SetComment, SetMembership, Write
 from prowbot.model.events import EventOrder, Origin
 from prowbot.model.items import Item
 from prowbot.queue import QueuedTask, Timer
@@ -111,7 +111,7 @@ class Plan:
         return [
             planned
             for planned in self._writes.values()
-            if self._changes(planned.write) or (planned.asked_by and isinstance(planned.write, SetMember))
+            if self._changes(planned.write) or (planned.asked_by and isinstance(planned.write, SetMembership))
         ]
 
     def wishes(self) -> list[Planned]:

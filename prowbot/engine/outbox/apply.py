@@ -30,7 +30,7 @@ from prowbot.model.effects import (
     SetComment,
     SetDescription,
     SetLabel,
-    SetMember,
+    SetMembership,
     SetMilestone,
     SetOpen,
     SetReviewer,
@@ -365,7 +365,9 @@ async def _all_of(requests: Sequence[Awaitable[list[Answer]]]) -> list[Answer]:
 
 
 def _members(rows: Sequence[Pending], present: bool) -> dict[str, Pending]:
-    return {row.write.name: row for row in rows if isinstance(row.write, SetMember) and row.write.present == present}
+    return {
+        row.write.name: row for row in rows if isinstance(row.write, SetMembership) and row.write.present == present
+    }
 
 
 def _quote(refusal: Refused) -> str:

@@ -23,7 +23,7 @@ class AdoptionHistory:
 
     def texts(self, with_description: bool = False) -> Iterator[tuple[Text, list[Match]]]:
         """Yield people's comments and reviews as they read today, oldest first, each with its commands."""
-        for text in (*([Text.describing(self.item)] if with_description else []), *self.history.texts):
+        for text in (*([Text.from_description(self.item)] if with_description else []), *self.history.texts):
             if text.author not in self.bots and (text.kind, text.id) != (self._live.text_kind, self._live.text_id):
                 readings = map(self._parser.read, command_lines(text.body))
                 yield text, [reading for reading in readings if isinstance(reading, Match)]

@@ -56,7 +56,7 @@ class EventScope:
     @cached_property
     def accounts(self) -> Accounts:
         accounts = Accounts(self.snapshot.accounts)
-        accounts.note_new(self.snapshot.item.accounts)
+        accounts.add_unknown(self.snapshot.item.accounts)
         return accounts
 
 

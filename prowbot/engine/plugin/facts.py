@@ -37,14 +37,14 @@ def tip_key(repo: str, branch: str) -> str:
 async def fresh_pull(ctx: Context) -> Item:
     """As a need, brings `ctx.pull` up to date before any handler runs, and raises the events that we had missed."""
     ctx.scope.fresh_pull = await ctx.github.items.pull(ctx.item.ref.number)
-    ctx.accounts.note(ctx.scope.fresh_pull.accounts)
+    ctx.accounts.record(ctx.scope.fresh_pull.accounts)
     return ctx.scope.fresh_pull
 
 
 @fact
 async def history(ctx: Context) -> History:
     ctx.scope.history = await ctx.github.items.history(ctx.item.ref.number, ctx.item.is_pull)
-    ctx.accounts.note(ctx.scope.history.accounts)
+    ctx.accounts.record(ctx.scope.history.accounts)
     return ctx.scope.history
 
 
@@ -105,7 +105,7 @@ async def _access(ctx: Context, login: str) -> Access:
 async def _access_of_holder(ctx: Context, login: str) -> Access:
     access = Access() if is_qualified(login) else await ctx.github.people.access(login)
     if access.account_id:
-        ctx.accounts.note_holder(login, access.account_id)
+        ctx.accounts.record_holder(login, access.account_id)
     return access
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from prowbot.model.accounts import Accounts, Logins
 from prowbot.model.effects import SetLabel
-from prowbot.model.events import Closed, Drafted, Event, Merged, Pushed, ReadyForReview, Reopened, Retargeted
+from prowbot.model.events import Closed, ConvertedToDraft, Event, Merged, Pushed, ReadyForReview, Reopened, Retargeted
 from prowbot.model.items import Item, Pull, State
 from prowbot.model.webhooks import Action, ItemWebhook
 
@@ -96,7 +96,7 @@ class Snapshot:
         if logins.items() <= self.accounts.items() and item.accounts == self.item.accounts:
             return self
         accounts = Accounts(self.accounts)
-        accounts.note(logins)
+        accounts.record(logins)
         authored = replace(self.item, author=item.author, author_id=item.author_id)
         return replace(self, item=authored, accounts=accounts.logins)
 
@@ -151,7 +151,7 @@ def changes(before: Snapshot, after: Snapshot) -> list[Event]:
         if old.pull.head_sha != new.pull.head_sha or (before.revision != after.revision and not retargeted):
             events.append(Pushed(old.pull.head_sha))
         if old.pull.draft != new.pull.draft:
-            events.append(Drafted() if new.pull.draft else ReadyForReview())
+            events.append(ConvertedToDraft() if new.pull.draft else ReadyForReview())
     if old.state is not new.state:
         events.append({State.OPEN: Reopened(), State.CLOSED: Closed(), State.MERGED: Merged()}[new.state])
     return events

@@ -20,7 +20,7 @@ from prowbot.api import (
     facts,
 )
 from prowbot.engine.state.commit_checks import load_checks
-from prowbot.model.checks import CheckState, Source
+from prowbot.model.checks import CheckSource, CheckState
 from prowbot.model.clock import is_recent
 from prowbot.model.markdown import code_listing, listing
 from prowbot.plugins.backports.cherry_pick_unapproved import APPROVED, UNAPPROVED, ReleaseBranches, withdraws_on_change
@@ -141,6 +141,6 @@ async def _failed_statuses(ctx: Context) -> list[str]:
     sha = ctx.pull.head_sha
     failed = [each.context for each in await ctx.github.checks.statuses(sha) if each.state in ("failure", "error")]
     for heard_at, check in await ctx.query(partial(load_checks, repo=ctx.repo, sha=sha)):
-        if (check.source, check.state) == (Source.STATUS, CheckState.FAILED) and is_recent(heard_at, ctx.now):
+        if (check.source, check.state) == (CheckSource.STATUS, CheckState.FAILED) and is_recent(heard_at, ctx.now):
             failed.append(check.name)
     return list(dict.fromkeys(failed))

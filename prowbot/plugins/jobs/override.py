@@ -23,7 +23,7 @@ from prowbot.api import (
     is_app,
     permission,
 )
-from prowbot.model.checks import OVERRIDDEN_BY, Check, CheckState, Source
+from prowbot.model.checks import OVERRIDDEN_BY, Check, CheckSource, CheckState
 from prowbot.model.effects import PassCheckRun
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.runs import RunState
@@ -174,7 +174,7 @@ async def _choices(ctx: Context, checks: Sequence[Check]) -> dict[str, str]:
     needed = {job.context for job in requirements.jobs if requirements.requires(job) or job.run_before_merge}
     passed = {run.context for run in runs if run.state is RunState.SUCCESS}
     ours = jobs if runs_jobs(ctx) else {}
-    passed |= {check.name for check in checks if check.source is not Source.WORKFLOW and check.name not in ours}
+    passed |= {check.name for check in checks if check.source is not CheckSource.WORKFLOW and check.name not in ours}
     passed -= requirements.by_github.unreported(checks) - set(ours)
 
     names = (requirements.demanded | needed) - passed
@@ -194,8 +194,8 @@ async def _waiver(ctx: Context, name: str, job: str, checks: Sequence[Check]) ->
     sources = {check.source for check in await reported_checks(ctx, surveyed=True) if check.name == name}
     requirements = await requirements_of(ctx)
     is_job = any(each.context == name for each in requirements.jobs)
-    is_absent = Source.CHECK_RUN not in sources and name in requirements.demanded
-    return Waiver(name, job, (earlier or {}) | covers, sets_status=is_job or is_absent or Source.STATUS in sources)
+    is_absent = CheckSource.CHECK_RUN not in sources and name in requirements.demanded
+    return Waiver(name, job, (earlier or {}) | covers, sets_status=is_job or is_absent or CheckSource.STATUS in sources)
 
 
 async def _for_github(ctx: Context, names: Sequence[str], reason: str) -> list[Effect]:
@@ -204,7 +204,7 @@ async def _for_github(ctx: Context, names: Sequence[str], reason: str) -> list[E
     Only an App can make a check run, and a rule that names an App accepts no other (`about-protected-branches.md` in
     github/docs). The merge queue goes by our record.
     """
-    shown = [check for check in await reported_checks(ctx, surveyed=True) if check.source is Source.CHECK_RUN]
+    shown = [check for check in await reported_checks(ctx, surveyed=True) if check.source is CheckSource.CHECK_RUN]
     unmet = sorted({check.name for check in shown if check.state is not CheckState.PASSED}.intersection(names))
     rules = (await requirements_of(ctx)).by_github
 
@@ -233,7 +233,7 @@ async def _cancelled(ctx: Context, override: Run) -> list[Effect]:
     ended = [replace(run, state=RunState.ABORTED, reason=reason, repo=ctx.repo) for run in same]
     effects: list[Effect] = [Save(run) for run in ended]
 
-    shown = [check for check in await reported_checks(ctx, surveyed=True) if check.source is Source.STATUS]
+    shown = [check for check in await reported_checks(ctx, surveyed=True) if check.source is CheckSource.STATUS]
     if any(check.name == override.context and check.is_substitute for check in shown):
         effects += status_of(ended[0], ctx.config, ctx.public_url)
     return effects

@@ -13,7 +13,7 @@ from prowbot.api import Config, Context, Pattern, fact
 from prowbot.config.jobs import Job
 from prowbot.engine.state.cache import Cache
 from prowbot.github import Reader
-from prowbot.model.checks import Check, CheckState, MergeRules, Source
+from prowbot.model.checks import Check, CheckSource, CheckState, MergeRules
 from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
 from prowbot.plugins.merge.config.options import CONTEXT, TIDE
 
@@ -100,7 +100,7 @@ class Requirements:
 
         def counts(check: Check) -> bool:
             by_default = of_jobs.get(check.name, not self.policy.skip_unknown)
-            if check.source is Source.WORKFLOW:
+            if check.source is CheckSource.WORKFLOW:
                 jobs = [job for job in checks if job.is_job_of(check)]
                 if check.state is CheckState.PENDING:
                     by_default = True  # a job that it has yet to start may be required

@@ -20,7 +20,7 @@ async def with_account_ids(ctx: Context, entries: Sequence[Entry]) -> list[Entry
     old = [entry for entry in entries if entry.subject and entry.subject_id is None]
     key = f"ledger accounts {ctx.item.ref} {old[-1].id}"
     found = await ctx.cache.fixed(key, Found, partial(_find, ctx, old))
-    ctx.accounts.note_new(dict(found.values()))
+    ctx.accounts.add_unknown(dict(found.values()))
 
     completed = []
     for entry in entries:
@@ -38,7 +38,7 @@ async def _find(ctx: Context, entries: Sequence[Entry]) -> Found:
     history = await facts.history(ctx)
     author = ctx.item if ctx.item.author_id else await ctx.github.items.pull(ctx.item.ref.number)
     if author.author_id:
-        ctx.accounts.note({author.author_id: author.author})
+        ctx.accounts.record({author.author_id: author.author})
     writers = {(text.kind, text.id): text.author_id for text in history.texts}
 
     ids: dict[int, int | None] = {}

@@ -2,7 +2,7 @@
 
 from prowbot.api import Context, Effect, Layered, Options, Refuse, SetLabel, TextKind, facts, is_app
 from prowbot.model.clock import wait_if_recent
-from prowbot.model.effects import SetMember, Write
+from prowbot.model.effects import SetMembership, Write
 from prowbot.plugins.shared.restricted_labels import if_restricted
 
 
@@ -45,7 +45,7 @@ async def guarded(ctx: Context, change: SetLabel) -> list[SetLabel | Refuse]:
 
 async def guarded_removal(ctx: Context, effect: Effect) -> Effect:
     """Refuse a stranger's removal of an assignee or a reviewer whom a maintainer chose, other than themselves."""
-    if not isinstance(effect, SetMember) or effect.name == ctx.actor or await may_triage(ctx, ctx.actor):
+    if not isinstance(effect, SetMembership) or effect.name == ctx.actor or await may_triage(ctx, ctx.actor):
         return effect
     return _refusal(ctx, effect) if await undoes_a_maintainer(ctx, effect, if_unknown=False) else effect
 

@@ -33,7 +33,7 @@ class PickActionRequested(Event, tag="cherrypicker.pick_action_requested"):
 
 async def steer(ctx: Context, news: PickActionRequested) -> Effects:
     if news.login and news.account_id:
-        ctx.accounts.note({news.account_id: news.login})
+        ctx.accounts.record({news.account_id: news.login})
     pick = await requests.pick_for(ctx, news.branch)
     as_ordered = (*WANTED, *MADE) if news.order is Order.RETRY else (Stage.CANCELLED,)
     if not (pick and pick.requester) or pick.stage in as_ordered:

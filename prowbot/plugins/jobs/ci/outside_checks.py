@@ -12,7 +12,7 @@ from functools import partial
 from prowbot.api import Context, SetStatus, fact
 from prowbot.engine.outbox import outbox
 from prowbot.engine.state.commit_checks import load_checks
-from prowbot.model.checks import Check, CheckState, Source, describes_substitute, linked_run, newest_checks
+from prowbot.model.checks import Check, CheckSource, CheckState, describes_substitute, linked_run, newest_checks
 from prowbot.model.clock import is_recent
 from prowbot.model.runs import JobKind
 from prowbot.plugins.jobs.ci.results import runs_jobs, standing_overrides
@@ -61,7 +61,7 @@ async def reported_checks(ctx: Context, surveyed: bool) -> list[Check]:
     writes = (*unsent, *(each.write for each in ctx.scope.plan.wishes()))
     set_by_us = [_as_check(write) for write in writes if isinstance(write, SetStatus) and write.sha == sha]
     newest = {check.key: check for check in (*newest_checks(checks, ctx.pull.head_ref), *set_by_us)}
-    return [check for check in newest.values() if (check.source, check.name.lower()) != (Source.STATUS, CONTEXT)]
+    return [check for check in newest.values() if (check.source, check.name.lower()) != (CheckSource.STATUS, CONTEXT)]
 
 
 async def refresh_checks(ctx: Context) -> None:
@@ -84,7 +84,7 @@ def _joined(reading: Reading, heard: Sequence[tuple[datetime, Check]]) -> list[C
 
 async def _is_our_own(ctx: Context, check: Check, runs: Sequence[Run]) -> bool:
     """Whether the check only shows a job or a waiver of ours, for any base or pull request. Our records judge those."""
-    if check.source is not Source.STATUS:
+    if check.source is not CheckSource.STATUS:
         return check.is_substitute
     if run := await _presubmit_behind(ctx, check, runs):
         return runs_jobs(ctx) or not _stands_for_a_job(ctx, run)
@@ -130,15 +130,15 @@ def _is_false_pass(ctx: Context, check: Check, runs: Sequence[Run]) -> bool:
 def _with_overrides(checks: Sequence[Check], overrides: Sequence[Run]) -> Iterator[Check]:
     overridden = {check for check in checks if any(_covers(override, check) for override in overrides)}
     for check in checks:
-        is_failed_workflow = check.source is Source.WORKFLOW and check.state is CheckState.FAILED
+        is_failed_workflow = check.source is CheckSource.WORKFLOW and check.state is CheckState.FAILED
         failed_jobs = {job for job in checks if is_failed_workflow and job.is_job_of(check) and _has_failed(job)}
         passes = check in overridden or (failed_jobs and failed_jobs <= overridden)
         yield replace(check, state=CheckState.PASSED) if passes else check
 
-    present = {check.name for check in checks if check.source is not Source.WORKFLOW}
+    present = {check.name for check in checks if check.source is not CheckSource.WORKFLOW}
     for override in overrides:
         if override.context and override.context not in present:
-            yield Check(Source.STATUS, override.context, CheckState.PASSED, is_substitute=True)
+            yield Check(CheckSource.STATUS, override.context, CheckState.PASSED, is_substitute=True)
 
 
 def _covers(override: Run, check: Check) -> bool:
@@ -156,7 +156,7 @@ def _has_failed(check: Check) -> bool:
 
 def _as_check(status: SetStatus) -> Check:
     state, is_substitute = CheckState.of_status(status.state), describes_substitute(status.description)
-    return Check(Source.STATUS, status.context, state, url=status.url, is_substitute=is_substitute)
+    return Check(CheckSource.STATUS, status.context, state, url=status.url, is_substitute=is_substitute)
 
 
 @fact

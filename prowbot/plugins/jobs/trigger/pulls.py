@@ -6,7 +6,6 @@ from prowbot.api import (
     OPEN_PULL_REQUESTS,
     PULL_REQUESTS,
     Context,
-    Drafted,
     Effect,
     Effects,
     Event,
@@ -25,6 +24,7 @@ from prowbot.api import (
     facts,
 )
 from prowbot.engine.commands.replies import once
+from prowbot.model.events import ConvertedToDraft
 from prowbot.model.markdown import code
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.results import aborted, current_runs, has_been_tested, progressed
@@ -159,9 +159,9 @@ async def on_failure(ctx: Context, trouble: TaskFailed) -> Effects:
         yield Reply(f"no job could be started: {code(trouble.cause)}. `/retest` tries again.", to=task.asked_by)
 
 
-@plugin.listen(Retargeted, Drafted, on=PULL_REQUESTS)
-async def on_withdrawal(ctx: Context, event: Retargeted | Drafted) -> Effects:
-    if isinstance(event, Drafted):
+@plugin.listen(Retargeted, ConvertedToDraft, on=PULL_REQUESTS)
+async def on_withdrawal(ctx: Context, event: Retargeted | ConvertedToDraft) -> Effects:
+    if isinstance(event, ConvertedToDraft):
         effects = await aborted(ctx, "The pull request became a draft.", lambda run: True)
     else:
         effects = await aborted(ctx, "The base branch changed.", lambda run: run.base_ref != ctx.pull.base_ref)

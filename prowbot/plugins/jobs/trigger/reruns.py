@@ -79,7 +79,9 @@ async def objection(ctx: Context, run: Run, login: str | None) -> str | None:
 @plugin.listen(RerunRequested, on=PULL_REQUESTS, needs=[facts.fresh_pull])
 async def on_rerun(ctx: Context, asked: RerunRequested) -> Effects:
     if asked.login and asked.account_id:
-        ctx.accounts.note({asked.account_id: asked.login})  # on this pull request, someone else may have had the login
+        ctx.accounts.record(
+            {asked.account_id: asked.login}
+        )  # on this pull request, someone else may have had the login
     run = next(run for run in await ctx.records(Run) if run.run == asked.run)
     if why := await objection(ctx, run, asked.login):
         yield Reply(f"{code(run.job)} was not rerun, because {why}.", to=asked.login)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from prowbot.api import OPEN_PULL_REQUESTS, Context, Effect, Effects, Item, Save, StartTask, TaskFailed, WorkflowEnded
 from prowbot.engine.commands.replies import once
-from prowbot.model.checks import Source
+from prowbot.model.checks import CheckSource
 from prowbot.model.markdown import code_listing, count
 from prowbot.plugins.jobs.ci.outside_checks import outside_checks
 from prowbot.plugins.jobs.ci.results import counted_runs, has_been_tested, runs_jobs
@@ -103,7 +103,7 @@ async def _blocking_workflows(ctx: Context, testing: Testing) -> list[str]:
         return []
     checks = await outside_checks(ctx, surveyed=True)
     unmet = list((await requirements_of(ctx)).unmet(checks, runs_jobs(ctx)))
-    workflows = [check for check in checks if check.source is Source.WORKFLOW]
+    workflows = [check for check in checks if check.source is CheckSource.WORKFLOW]
     blocking = {each.name for each in workflows if each in unmet or any(job.is_job_of(each) for job in unmet)}
     return [name for name in testing.failed_workflows if name in blocking]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from prowbot.formats.durations import show_duration
-from prowbot.model.checks import Check, CheckState, Source
+from prowbot.model.checks import Check, CheckSource, CheckState
 from prowbot.model.markdown import code
 from prowbot.model.runs import RunState
 from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
@@ -50,7 +50,7 @@ def owed_jobs(situation: Situation) -> Iterator[Blocker]:
 
 def other_checks(situation: Situation) -> Iterator[Blocker]:
     for check in _requirements(situation).unmet(_others(situation), situation.runs_jobs):
-        name = f"The workflow {code(check.name)}" if check.source is Source.WORKFLOW else code(check.name)
+        name = f"The workflow {code(check.name)}" if check.source is CheckSource.WORKFLOW else code(check.name)
         if is_terraform(situation, check):
             yield terraform_blocker(situation, check)
         elif check.is_substitute:
@@ -83,7 +83,7 @@ def absent_checks(situation: Situation) -> Iterator[Blocker]:
         return
     theirs = () if situation.runs_jobs else situation.survey.owed_jobs
     wanted = _requirements(situation).demanded | {job.context for job in theirs}
-    present = {check.name for check in _others(situation) if check.source is not Source.WORKFLOW}
+    present = {check.name for check in _others(situation) if check.source is not CheckSource.WORKFLOW}
     for name in sorted(wanted - (present - situation.survey.unreported) - _ours(situation)):
         what = "from one App, which has not reported" if name in present else "and has not reported"
         yield _waiting(situation, f"{code(name)} is required {what}", None, None)
@@ -125,4 +125,4 @@ def _ours(situation: Situation) -> set[str | None]:
 
 def _others(situation: Situation) -> list[Check]:
     ignored = {CONTEXT, *_ours(situation)}
-    return [check for check in situation.checks if not (check.source is Source.STATUS and check.name in ignored)]
+    return [check for check in situation.checks if not (check.source is CheckSource.STATUS and check.name in ignored)]

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from prowbot.api import Context, SetStatus, fact
 from prowbot.engine.outbox.shared_heads import PullResult, holding_back, load_results
 from prowbot.engine.state.item_state import open_pulls_at
-from prowbot.model.checks import Check, CheckState, Source
+from prowbot.model.checks import Check, CheckSource, CheckState
 from prowbot.model.markdown import code_listing, listing
 from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
 from prowbot.plugins.merge.blockers.merge_facts import Situation
@@ -20,7 +20,7 @@ async def with_shared_head(ctx: Context, situation: Situation) -> Situation:
     """Judge the pull request by its own results, and note which other pull requests hold each status back."""
     if ctx.is_shadowed or not await _is_shared(ctx, ctx.pull.head_sha):
         return situation
-    names = {CONTEXT, *(check.name for check in situation.checks if check.source is Source.STATUS)}
+    names = {CONTEXT, *(check.name for check in situation.checks if check.source is CheckSource.STATUS)}
     names |= situation.survey.required if situation.survey else set()  # our own jobs are not among the checks
     statuses = [SetStatus(ctx.pull.head_sha, name, "success", "") for name in sorted(names)]
     found = await ctx.query(partial(_load, repo=ctx.repo, statuses=statuses))
@@ -38,7 +38,7 @@ async def with_shared_head(ctx: Context, situation: Situation) -> Situation:
             held_back[status.context] = tuple(result.number for result in holders)
 
     def as_for_this_pull(check: Check) -> Check:
-        is_held_back = check.source is Source.STATUS and check.name in held_back
+        is_held_back = check.source is CheckSource.STATUS and check.name in held_back
         return replace(check, state=CheckState.PASSED) if is_held_back else check
 
     checks = tuple(map(as_for_this_pull, situation.checks))

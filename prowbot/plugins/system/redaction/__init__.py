@@ -86,7 +86,7 @@ async def unheard_changes(ctx: Context) -> Effects:
         return
 
     quoted = await ctx.query(partial(quoted_lines, ref=item.ref, anchor=None if past else ""), indexed=not past)
-    bodies = {anchor_of(text.url): text.body for text in (*(past.texts if past else ()), Text.describing(item))}
+    bodies = {anchor_of(text.url): text.body for text in (*(past.texts if past else ()), Text.from_description(item))}
     for anchor, lines in quoted.items():
         body = bodies.get(anchor, "")
         if (anchor in bodies or comment_at(anchor)) and any(removed_words(line, body) for line in lines):

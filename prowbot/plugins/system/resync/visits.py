@@ -138,7 +138,9 @@ async def _open(ctx: TaskContext, visit: ResyncItem) -> None:
 
 
 def _opening(item: Item) -> ReplayWebhook:
-    return ReplayWebhook(ItemWebhook(action=Action.OPENED, actor=item.author, item=item, text=Text.describing(item)))
+    return ReplayWebhook(
+        ItemWebhook(action=Action.OPENED, actor=item.author, item=item, text=Text.from_description(item))
+    )
 
 
 def is_worthwhile(ctx: Context, event: CompareItem) -> bool:

@@ -7,7 +7,7 @@ import pytest
 
 from prowbot.config.jobs import Job
 from prowbot.formats.patterns import Pattern
-from prowbot.model.checks import Check, CheckState, MergeRules, Source
+from prowbot.model.checks import Check, CheckSource, CheckState, MergeRules
 from prowbot.model.items import Item, ItemRef, Pull, State
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.runs import Run
@@ -45,15 +45,15 @@ def kinds(**parts):
 
 
 def status(name, state, at=None):
-    return Check(Source.STATUS, name, state, at=at)
+    return Check(CheckSource.STATUS, name, state, at=at)
 
 
 def check_run(name, state):
-    return Check(Source.CHECK_RUN, name, state)
+    return Check(CheckSource.CHECK_RUN, name, state)
 
 
 def workflow(state):
-    return Check(Source.WORKFLOW, "CI", state)
+    return Check(CheckSource.WORKFLOW, "CI", state)
 
 
 def policy(skip_unknown=False, **lists):
