@@ -265,7 +265,7 @@ async def test_labels_whose_webhooks_were_lost_reach_the_report(bot, github, pul
 
 
 async def test_a_worker_that_tries_to_write_in_shadow_is_refused(bot, repo):
-    ctx = TaskContext(bot.app.services, task=None)
+    ctx = TaskContext(bot.app.services, claimed=None)
 
     with pytest.raises(Refused, match="shadow mode"):
         ctx.writer(repo.full_name)
