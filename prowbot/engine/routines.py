@@ -107,7 +107,7 @@ class ClockWatch:
             self._services.github.follow_clock_back(step)
             self._unsaved_step += step
 
-    async def _save_clock(self) -> None:
+    async def _save(self) -> None:
         await self._services.database.write(partial(_save_clock, step=self._unsaved_step, now=self._seen_at))
         self._saved_at, self._unsaved_step = self._seen_at, timedelta(0)
 
