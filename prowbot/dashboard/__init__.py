@@ -1,7 +1,6 @@
-"""What a feature needs to bring its own pages: declarations, the visit, paging and the shared design."""
+"""What a plugin's pages are built from: route declarations, the request, rendering and the shared templates."""
 
 from prowbot.dashboard.pages import Access, ActionResult, Alert, Nav, Pages, View
-from prowbot.dashboard.paging import Listing
-from prowbot.dashboard.request import PageRequest, Viewer
+from prowbot.dashboard.request import Listing, PageRequest, Viewer
 
 __all__ = ["Access", "ActionResult", "Alert", "Listing", "Nav", "PageRequest", "Pages", "View", "Viewer"]

@@ -1,4 +1,4 @@
-"""How pages show times, labels and the sentences that the bot also writes on GitHub."""
+"""Template filters for times, links, label colours and sentences with Markdown code spans."""
 
 import re
 from datetime import datetime, timedelta
@@ -9,14 +9,14 @@ from markupsafe import Markup, escape
 from prowbot.config import Config
 from prowbot.model.items import Item
 
-GREY = "ededed"  # GitHub's for a new label
+GREY = "ededed"  # GitHub's colour for a new label
 
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"))
 _TICKS = re.compile("(`+)")
 
 
 def span(length: timedelta) -> str:
-    """Such as "3 h 20 min", or "12 d"."""
+    """Format a duration, such as "3 h 20 min" or "12 d"."""
     seconds = int(abs(length).total_seconds())
     for (size, unit), (smaller, small_unit) in pairwise(_UNITS):
         if seconds >= size:
@@ -36,7 +36,7 @@ def ago(then: datetime, now: datetime) -> Markup:
 
 
 def prose(sentence: str) -> Markup:
-    """Code spans become <code>, and all else stays text."""
+    """Turn Markdown code spans into <code> elements, and escape all other text."""
     parts = _TICKS.split(sentence)
     last_of = {ticks: place for place, ticks in enumerate(parts) if place % 2}
     html, place = [], 0
@@ -52,7 +52,7 @@ def prose(sentence: str) -> Markup:
 
 
 def web_link(address: str | None) -> str:
-    """For an address that came from outside: escaping alone would let `javascript:` through."""
+    """Return an untrusted URL if it is HTTP or HTTPS, or else "#". Escaping alone would let `javascript:` through."""
     return address if address and address.lower().startswith(("https://", "http://")) else "#"
 
 

@@ -1,4 +1,4 @@
-"""The dashboard's options: `dashboard` in prowbot.yaml, and what we honour of Prow's `deck`."""
+"""The dashboard's options: `dashboard` in prowbot.yaml, and the supported keys of Prow's `deck`."""
 
 import re
 from typing import Annotated

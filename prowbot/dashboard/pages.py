@@ -1,4 +1,4 @@
-"""A feature's part of the dashboard. Each route says who may use it, and the frame holds it to that."""
+"""Declares dashboard routes, pull request panels and alerts. `web.router` serves them and enforces their access."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,13 +17,17 @@ NOWHERE = ItemRef("", 0)  # for an audit row that concerns no repository; only a
 
 
 class Access(StrEnum):
-    ANYONE = "anyone"  # and the handler shows only the repositories that the visitor may see
+    """Who may use a route. At every level, the handler must show only repositories that the viewer may see."""
+
+    ANYONE = "anyone"
     SIGNED_IN = "signed in"
     ADMIN = "admin"
 
 
 @dataclass(frozen=True, slots=True)
 class Nav:
+    """A page's entry in the menu. Within a group, the lowest `order` comes first."""
+
     label: str
     icon: str  # a symbol in static/icons.svg
     group: Literal["Work", "Operate", "Reference"]
@@ -32,7 +36,7 @@ class Nav:
 
 
 class View:
-    """A template beside the site's module, with its values."""
+    """A Jinja template in the package of its `Pages`, and the values to render it with."""
 
     def __init__(self, template: str, /, **values: object) -> None:
         self.template = template
@@ -41,14 +45,14 @@ class View:
 
 @dataclass(frozen=True, slots=True)
 class ActionResult:
-    """What an action amounts to. Its audit row, its changes and its tasks commit together."""
+    """The result of a form's action. Its audit entry, `record` and `tasks` are committed in one transaction."""
 
     subject: str  # for the audit log, such as "retry dead letter 7"
-    message: str  # for the visitor
-    ref: ItemRef = NOWHERE
-    record: Callable[[Connection], object] | None = None  # may raise an HTTP error, and then nothing is changed
+    message: str  # shown to the viewer on the next page
+    ref: ItemRef = NOWHERE  # the item that the audit entry belongs to
+    record: Callable[[Connection], object] | None = None  # writes rows; an HTTP error from it rolls all back
     tasks: Sequence[QueuedTask] = ()
-    then: str | None = None  # where to go next; by default, back to the form's page
+    redirect: str | None = None  # by default, the page that had the form
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +64,8 @@ class Alert:
     tone: Literal["bad", "warn", "info"] = "warn"
 
 
-Answer = View | ActionResult | web.StreamResponse | Mapping[str, Any]
-Handler = Callable[[PageRequest], Awaitable[Answer]]
+HandlerResult = View | ActionResult | web.StreamResponse | Mapping[str, Any]
+Handler = Callable[[PageRequest], Awaitable[HandlerResult]]
 Panel = Callable[[PageRequest, Item], Awaitable[View | None]]
 AlertSource = Callable[[PageRequest], Awaitable[Sequence[Alert]]]
 H = TypeVar("H", bound=Handler)
@@ -77,9 +81,14 @@ class Route:
 
 
 class Pages:
+    """A set of routes, panels and alerts. Pass `__package__`, whose folder holds the templates.
+
+    A `banner` is shown on every page of the dashboard.
+    """
+
     def __init__(self, package: str | None, banner: str = "") -> None:
-        """`package` holds the templates. A banner stands on every page of the server."""
-        assert package
+        if not package:
+            raise ValueError("Pages needs a package for its templates: move this module into one")
         self.package = package
         self.banner = banner
         self.routes: list[Route] = []
@@ -87,15 +96,15 @@ class Pages:
         self.alert_sources: list[AlertSource] = []
 
     def page(self, path: str, access: Access, nav: Nav | None = None) -> Callable[[H], H]:
-        """The handler returns a View, a response of its own or, below `/api/`, a mapping to send as JSON."""
-        return self._adding("GET", path, access, nav)
+        """Register a GET handler. It returns a `View`, an aiohttp response or, below `/api/`, a mapping for JSON."""
+        return self._route("GET", path, access, nav)
 
     def action(self, path: str, access: Access = Access.ADMIN) -> Callable[[H], H]:
-        """A POST, which needs the visitor's CSRF token. The handler changes nothing itself, and returns Done."""
-        return self._adding("POST", path, access)
+        """Register a POST handler, which needs a CSRF token. It writes nothing, and returns an `ActionResult`."""
+        return self._route("POST", path, access)
 
     def panel(self, order: int) -> Callable[[Panel], Panel]:
-        """A part of a pull request's page, or None where the feature has nothing to say."""
+        """Register a section of a pull request's page. The function returns a `View`, or None to show nothing."""
 
         def register(panel: Panel) -> Panel:
             self.panels.append((order, panel))
@@ -104,10 +113,11 @@ class Pages:
         return register
 
     def alert_source(self, alerts: AlertSource) -> AlertSource:
+        """Register a function that returns alerts for the overview page."""
         self.alert_sources.append(alerts)
         return alerts
 
-    def _adding(
+    def _route(
         self, method: Literal["GET", "POST"], path: str, access: Access, nav: Nav | None = None
     ) -> Callable[[H], H]:
         def register(handle: H) -> H:

@@ -1,4 +1,4 @@
-"""Renders a site's templates, which may extend and import the shared ones. Everything is escaped."""
+"""Renders a package's templates, which may extend and import the shared ones. Every value is escaped."""
 
 import hashlib
 from datetime import datetime
@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 STATIC = Path(__file__).with_name("static")
 
 
-def render(package: str, view: View, request: PageRequest, **frame: object) -> Markup:
+def render(package: str, view: View, request: PageRequest, **layout: object) -> Markup:
     template = _environment(package).get_template(view.template)
-    return Markup(template.render({"request": request, "viewer": request.viewer, **frame, **view.values}))
+    return Markup(template.render({"request": request, "viewer": request.viewer, **layout, **view.values}))
 
 
 @cache
 def static_url(name: str) -> str:
-    """It changes with the file, so browsers may keep their copy for good."""
+    """Return a static file's URL. It includes a hash of the content, so browsers may cache it for good."""
     return f"/static/{name}?v={hashlib.sha256((STATIC / name).read_bytes()).hexdigest()[:10]}"
 
 

@@ -1,15 +1,14 @@
-"""One request to the dashboard: who makes it, what they may see, and what they ask for."""
+"""A request to the dashboard: the viewer, the repositories that they may see, parameters and pagination."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from aiohttp import web
 from sqlalchemy import ColumnElement, Connection, Row, Select, SQLColumnExpression, true
 
 from prowbot.config import Config
-from prowbot.dashboard.paging import MAX_PAGE, PAGE_SIZE, Listing
 from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
 from prowbot.model.items import ItemRef
@@ -19,20 +18,26 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+PAGE_SIZE = 50
+MAX_PAGE = 10_000
 MAX_PARAMETER = 300
+
+# Patterns for a route's path, which `PageRequest.repo` and `PageRequest.ref` read.
 REPO = r"{org:[\w.-]+}/{name:[\w.-]+}"
 ITEM = REPO + r"/{number:[0-9]{1,10}}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Viewer:
+    """The person behind a request, signed in or not."""
+
     login: str | None = None  # on GitHub
     account_id: int | None = None
     is_login_stale: bool = False  # GitHub has not confirmed lately that the account still has this login
-    is_operator: bool = False  # came by the terminal's link, and so could read the database anyway
+    is_operator: bool = False  # signed in with the link from the server's terminal, so could read the database anyway
     is_admin: bool = False
     csrf: str = ""
-    repos: frozenset[str] = frozenset()  # those that they may see, of the ones that we have heard from
+    repos: frozenset[str] = frozenset()  # the known repositories that the viewer may see
 
     @property
     def is_signed_in(self) -> bool:
@@ -40,12 +45,26 @@ class Viewer:
 
     @property
     def name(self) -> str:
-        """For the audit log. No login has a space in it."""
+        """The name for the audit log. The two fallbacks contain a space, so no login can imitate them."""
         return self.login or ("the operator" if self.is_operator else "a visitor")
 
 
 @dataclass(frozen=True, slots=True)
+class Listing(Generic[T]):
+    """One page of a list, with links to its neighbours. Rows are not counted, so long lists cost no more."""
+
+    rows: Sequence[T]
+    previous: str | None = None
+    next: str | None = None
+
+    def as_json(self, shape: Callable[[T], object]) -> dict[str, object]:
+        return {"items": [shape(row) for row in self.rows], "next": self.next}
+
+
+@dataclass(frozen=True, slots=True)
 class PageRequest:
+    """One request to the dashboard. Templates get it as `request`."""
+
     http: web.Request
     viewer: Viewer
     services: Services
@@ -62,69 +81,77 @@ class PageRequest:
         return self.services.clock.now()
 
     async def query(self, read: Callable[[Connection], T]) -> T:
+        """Run `read` in a read-only transaction, and return its result."""
         return await self.services.database.read(read)
 
     def visible(self, repo: SQLColumnExpression[str]) -> ColumnElement[bool]:
-        """Every query across repositories needs this condition. Admins also see rows that belong to none."""
+        """Return the condition that limits a query to the repositories that the viewer may see.
+
+        Every query across repositories needs it. Admins also see rows that belong to no repository.
+        """
         if self.viewer.is_operator:
             return true()
         names = [*self.viewer.repos, *([""] if self.viewer.is_admin else [])]
-        return repo.concat("").in_(names)  # as an expression, so that an index for the order is chosen instead
+        return repo.concat("").in_(names)  # an expression, so that the planner picks the index of the ORDER BY
 
     def may_see(self, repo: str) -> bool:
+        """Return whether the viewer may see this repository."""
         return self.viewer.is_operator or repo in self.viewer.repos or (not repo and self.viewer.is_admin)
 
     def require(self, repo: str) -> str:
-        """The name as GitHub spells it. A hidden repository gets the same answer as one that does not exist."""
+        """Return a repository's name as GitHub spells it. Raise 404 alike for a hidden and a missing repository."""
         found = next((name for name in self.viewer.repos if name.lower() == repo.lower()), repo)
         if not self.may_see(found):
             raise self.not_found()
         return found
 
     def not_found(self) -> web.HTTPNotFound:
+        """Return the error to raise for something that is missing or hidden."""
         hint = "" if self.viewer.is_signed_in else " If it is private, sign in."
         return web.HTTPNotFound(text=f"There is no such thing here, or you may not see it.{hint}")
 
     @property
     def repo(self) -> str:
-        """The one in a path that has `REPO` or `ITEM`."""
+        """The repository that `{org}/{name}` in the route's path names. A hidden one raises 404."""
         return self.require("{org}/{name}".format_map(self.http.match_info))
 
     @property
     def ref(self) -> ItemRef:
-        """The one in a path that has `ITEM`."""
+        """The item that `{org}/{name}/{number:[0-9]{1,10}}` in the route's path names. A hidden one raises 404."""
         return ItemRef(self.repo, int(self.http.match_info["number"]))
 
     def text(self, name: str) -> str:
-        """A parameter of the URL or of the form, or ""."""
+        """Return a parameter of the form or the URL, or "". Raise 400 unless it is one short line."""
         value = self.form.get(name, self.http.query.get(name, "")).strip()
         if len(value) > MAX_PARAMETER or not value.isprintable():
             raise web.HTTPBadRequest(text=f"“{name}” must be one line of at most {MAX_PARAMETER} characters.")
         return value
 
     def choice(self, name: str, choices: Collection[str], default: str = "") -> str:
+        """Return a parameter that must be one of `choices`, or raise 400."""
         value = self.text(name)
         if value and value not in choices:
             raise web.HTTPBadRequest(text=f"“{name}” must be one of: {', '.join(choices)}.")
         return value or default
 
-    def number(self, name: str, default: int = 0, most: int = 2**62) -> int:
+    def number(self, name: str, default: int = 0, maximum: int = 2**62) -> int:
+        """Return a parameter that must be a whole number, or raise 400."""
         value = self.text(name)
-        if value and not (value.isascii() and value.isdigit() and int(value) <= most):
-            raise web.HTTPBadRequest(text=f"“{name}” must be a whole number up to {most:,}.")
+        if value and not (value.isascii() and value.isdigit() and int(value) <= maximum):
+            raise web.HTTPBadRequest(text=f"“{name}” must be a whole number up to {maximum:,}.")
         return int(value) if value else default
 
     def repo_filter(self) -> str:
-        """The parameter `repo` as GitHub spells it, or ""."""
+        """Return the parameter `repo` as GitHub spells it, or "". A hidden repository raises 404."""
         return self.require(repo) if (repo := self.text("repo")) else ""
 
     def link(self, **changes: object) -> str:
-        """This page with other parameters, from its first page. None or "" takes one away."""
+        """Return a link to the first page of this list, with parameters changed. None or "" removes a parameter."""
         query = {**self.http.query, "page": None, "before": None, **changes}
         return str(self.http.rel_url.with_query({key: str(value) for key, value in query.items() if value}))
 
     async def listing(self, query: Select[*tuple[Any, ...]], make: Callable[[Row[*tuple[Any, ...]]], T]) -> Listing[T]:
-        """The page of an ordered query that the parameter `page` names."""
+        """Run an ordered query for the page that the parameter `page` names, and convert each row with `make`."""
         page = max(self.number("page", 1, MAX_PAGE), 1)
         window = query.limit(PAGE_SIZE + 1).offset((page - 1) * PAGE_SIZE)
         rows = await self.query(lambda connection: connection.execute(window).all())

@@ -34,7 +34,9 @@ async def act(project: Project, request: PageRequest) -> ActionResult:
         reasons = " ".join(each.get("message", "") for each in error.errors or [])
         raise web.HTTPBadRequest(text=f"The simulated GitHub refuses: {reasons or error.message}") from None
     ref = ItemRef(project.repo.full_name, thread.number)
-    return ActionResult(f"simulate {login}: {deed}", "", ref, then=f"/conversation/{thread.number}?as={login}#latest")
+    return ActionResult(
+        f"simulate {login}: {deed}", "", ref, redirect=f"/conversation/{thread.number}?as={login}#latest"
+    )
 
 
 async def _do(person: Person, deed: str, thread: Thread, text: str) -> None:

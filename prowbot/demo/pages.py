@@ -6,7 +6,7 @@ from functools import partial
 from aiohttp import web
 
 from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
-from prowbot.dashboard.pages import Answer, Handler
+from prowbot.dashboard.pages import Handler, HandlerResult
 from prowbot.demo import actions
 from prowbot.demo.project import BUG_STATUSES, RELEASES, ROLES, Project
 from prowbot.demo.timeline import timeline
@@ -19,10 +19,10 @@ THREAD = "/conversation/{number:[0-9]{1,10}}"
 
 
 def demo_pages(project: Project) -> Pages:
-    def local(handle: Callable[[Project, PageRequest], Awaitable[Answer]]) -> Handler:
+    def local(handle: Callable[[Project, PageRequest], Awaitable[HandlerResult]]) -> Handler:
         """Another site could point its own name at loopback, and so come in as the operator."""
 
-        async def checked(request: PageRequest) -> Answer:
+        async def checked(request: PageRequest) -> HandlerResult:
             if request.http.host.partition(":")[0] not in LOOPBACK:
                 raise web.HTTPForbidden(text="The demo answers only at 127.0.0.1 or localhost.")
             return await handle(project, request)

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from sqlalchemy import Connection
 
 from prowbot.dashboard import Access, ActionResult, PageRequest, Pages, View, Viewer
-from prowbot.dashboard.pages import Answer, Route
+from prowbot.dashboard.pages import HandlerResult, Route
 from prowbot.dashboard.rendering import STATIC, render
 from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
@@ -63,7 +63,7 @@ class PageRouter:
             cause = f": {error}" if request.viewer.is_admin else ""
             return self._error(request, 503, f"The database or GitHub does not answer{cause}. Try again in a moment.")
 
-    async def _respond(self, pages: Pages, request: PageRequest, answer: Answer) -> web.StreamResponse:
+    async def _respond(self, pages: Pages, request: PageRequest, answer: HandlerResult) -> web.StreamResponse:
         if isinstance(answer, web.StreamResponse):
             return answer
         if isinstance(answer, View):
@@ -105,7 +105,7 @@ class PageRouter:
 
         await request.services.database.write(commit)
         self._runner.wake_all()
-        response = web.Response(status=303, headers={"Location": done.then or local_path(request.form.get("next"))})
+        response = web.Response(status=303, headers={"Location": done.redirect or local_path(request.form.get("next"))})
         if done.message:
             response.set_cookie(FLASH, quote(done.message[:500]), max_age=30, httponly=True, samesite="Lax")
         return response

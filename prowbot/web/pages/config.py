@@ -5,7 +5,7 @@ from aiohttp import web
 
 from prowbot.config.scopes import is_org_or_repo
 from prowbot.dashboard import Access, ActionResult, Listing, Nav, PageRequest, Pages, View
-from prowbot.dashboard.paging import MAX_PAGE, PAGE_SIZE
+from prowbot.dashboard.request import MAX_PAGE, PAGE_SIZE
 from prowbot.model.markdown import count
 from prowbot.plugins.system.effective_config import resolve
 from prowbot.web.pages.redactor import Redactor

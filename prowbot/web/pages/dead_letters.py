@@ -78,4 +78,4 @@ async def _settle(request: PageRequest, again: bool) -> ActionResult:
 
     message = f"{'Queued' if again else 'Discarded'} {count(len(ids), 'dead letter')}."
     ref = places[0] if len(ids) == 1 else NOWHERE
-    return ActionResult(dead_letters.subject(ids, again), message, ref, record, then="/dead-letters")
+    return ActionResult(dead_letters.subject(ids, again), message, ref, record, redirect="/dead-letters")

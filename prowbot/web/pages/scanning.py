@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, literal, select, 
 from sqlalchemy.orm import InstrumentedAttribute
 
 from prowbot.dashboard import Listing, PageRequest
-from prowbot.dashboard.paging import PAGE_SIZE
+from prowbot.dashboard.request import PAGE_SIZE
 
 WINDOW = 10_000
 

@@ -67,7 +67,7 @@ async def store_address(request: PageRequest) -> ActionResult:
     if credentials.settings.has_identity:
         message += " Change the webhook's URL and the callback URL on GitHub to match."
     record = partial(save_secrets, secrets={"public_url": address})
-    return ActionResult("set the public address", message, record=record, then=HOME)
+    return ActionResult("set the public address", message, record=record, redirect=HOME)
 
 
 @pages.page("/setup/app", Access.ADMIN)
@@ -115,7 +115,7 @@ async def keep_app(request: PageRequest) -> ActionResult:
             "Delete the App on GitHub, and start again at Set-up."
         ) from None
     message = "The App is created, and its credentials are stored."
-    return ActionResult(f"create the GitHub App {app.slug}", message, record=partial(_save_app, app), then=HOME)
+    return ActionResult(f"create the GitHub App {app.slug}", message, record=partial(_save_app, app), redirect=HOME)
 
 
 @pages.action("/setup/switch-on")
@@ -133,13 +133,13 @@ async def switch_on(request: PageRequest) -> ActionResult:
         await request.runtime.reload()
         [error] = (await Redactor.of(request)).problems(errors[:1])
         raise web.HTTPConflict(text=f"The config would have an error, so it stays as it was: {error}")
-    return ActionResult(f"switch on {scope}", f"The bot is switched on for {scope}.", then=HOME)
+    return ActionResult(f"switch on {scope}", f"The bot is switched on for {scope}.", redirect=HOME)
 
 
 @pages.action("/setup/check")
 async def check_again(request: PageRequest) -> ActionResult:
     errors = (await request.runtime.reload()).errors
-    return ActionResult("reload the config", "" if errors else "The config was read again.", then=HOME)
+    return ActionResult("reload the config", "" if errors else "The config was read again.", redirect=HOME)
 
 
 @pages.action("/setup/labels")
@@ -154,7 +154,7 @@ async def make_labels(request: PageRequest) -> ActionResult:
     except (Refused, Unreadable) as error:
         raise web.HTTPConflict(text=f"Not all labels were created in {repo}. GitHub answered: {error}") from None
     message = f"Created {count(created, 'label')} in {repo}." if created else f"{repo} has all the labels already."
-    return ActionResult(f"create labels in {repo}", message, then=HOME)
+    return ActionResult(f"create labels in {repo}", message, redirect=HOME)
 
 
 async def _credentials(request: PageRequest) -> Credentials:

@@ -30,7 +30,9 @@ async def abort(request: PageRequest) -> ActionResult:
     reason = f"Stopped by {request.viewer.name}."
     news = news_of(ref, RunProgressed(run=run.run, state=RunState.ABORTED, at=request.now, reason=reason))
     task = news.queued() if isinstance(news, Emit) else news.task.queued()
-    return ActionResult(f"abort run {run.run}", "The run is being aborted.", ref, tasks=[task], then=f"/runs/{run.run}")
+    return ActionResult(
+        f"abort run {run.run}", "The run is being aborted.", ref, tasks=[task], redirect=f"/runs/{run.run}"
+    )
 
 
 @pages.action(RUN + "/rerun", Access.SIGNED_IN)
@@ -53,7 +55,7 @@ async def rerun(request: PageRequest) -> ActionResult:
         raise web.HTTPConflict(text="This job is already queued or running.")
     ref, listed = ItemRef(run.repo, run.number), f"/runs?job={run.job}&repo={run.repo}&pull={run.number or ''}"
     return ActionResult(
-        f"rerun run {run.run}", f"A new run of {run.job} is on its way.", ref, tasks=[task], then=listed
+        f"rerun run {run.run}", f"A new run of {run.job} is on its way.", ref, tasks=[task], redirect=listed
     )
 
 

@@ -23,8 +23,7 @@ from sqlalchemy import (
 
 from prowbot.api import Access, ActionResult, Alert, Item, ItemRef, Nav, PageRequest, Pages, Record, State, View
 from prowbot.dashboard import Listing
-from prowbot.dashboard.paging import PAGE_SIZE
-from prowbot.dashboard.request import MAX_PARAMETER, REPO
+from prowbot.dashboard.request import MAX_PARAMETER, PAGE_SIZE, REPO
 from prowbot.db.records import load_records
 from prowbot.db.statements import upsert
 from prowbot.db.tables import AuditRow, ItemRow
@@ -229,7 +228,7 @@ async def pause(request: PageRequest) -> ActionResult:
         ItemRef(branch.repo, NO_ITEM),
         record=lambda connection: upsert(connection, Pause, [asdict(row)]),
         tasks=[CheckHalts(branch.repo).queued()],
-        then=branch.link,
+        redirect=branch.link,
     )
 
 
@@ -247,7 +246,7 @@ async def resume(request: PageRequest) -> ActionResult:
         ItemRef(branch.repo, NO_ITEM),
         record=lift,
         tasks=[CheckHalts(branch.repo).queued()],
-        then=branch.link,
+        redirect=branch.link,
     )
 
 

@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import insert
 
-from prowbot.dashboard.paging import PAGE_SIZE
+from prowbot.dashboard.request import PAGE_SIZE
 from prowbot.db.tables import DeadLetterRow
 
 

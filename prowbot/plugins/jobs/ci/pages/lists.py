@@ -46,7 +46,7 @@ async def conditions(request: PageRequest) -> list[ColumnElement[bool]]:
     """Only the narrowest filter may use its index; SQLite has no figures to choose by, so the others are disguised."""
     state, kind = request.choice("state", list(RunState)), request.choice("kind", list(JobKind))
     wanted: list[tuple[InstrumentedAttribute[Any], object]] = [
-        (Run.number, request.number("pull", most=2**31 - 1)),
+        (Run.number, request.number("pull", maximum=2**31 - 1)),
         (Run.job, request.text("job")),
         (Run.state, state and RunState(state)),
         (Run.repo, request.repo_filter()),
