@@ -73,12 +73,16 @@ class Database:
         """Open a blocking transaction, for code that has no event loop."""
         connection = None
         try:
-            with self.engine.connect() as connection, connection.execution_options(writing=writing).begin():
+            with self.engine.connect() as connection, connection.begin():
+                self._begin(connection, writing)
                 yield connection
         except exc.DBAPIError as error:
             if connection is not None and not is_outage(error):
                 raise
             raise Unavailable(f"database: {error.orig}") from error
+
+    def _begin(self, connection: Connection, writing: bool) -> None:
+        """Send BEGIN, if the driver does not. A listener for SQLAlchemy's `begin` event would slow every statement."""
 
     def _run(self, work: Work[T], writing: bool) -> T:
         with self.transaction(writing) as connection:

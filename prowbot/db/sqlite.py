@@ -38,7 +38,6 @@ class Sqlite(Database):
         self._files: dict[Path, os.stat_result] = {}
         event.listen(engine, "do_connect", lambda *_: self.check_files())  # or SQLite would create an empty file
         event.listen(engine, "connect", self._configure)
-        event.listen(engine, "begin", self._begin)
 
     @staticmethod
     def _configure(driver: Any, _: object) -> None:
@@ -46,11 +45,8 @@ class Sqlite(Database):
         _switch_to_wal(driver)
         driver.execute("PRAGMA synchronous=FULL")
 
-    @staticmethod
-    def _begin(connection: Connection) -> None:
-        options = connection.get_execution_options()
-        if not options.get("on_loop"):
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if options.get("writing") else "BEGIN")
+    def _begin(self, connection: Connection, writing: bool) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
 
     async def read(self, work: Work[T], indexed: bool = False) -> T:
         if not (indexed and (connection := self._begin_on_loop(writing=False))):
@@ -122,7 +118,7 @@ class Sqlite(Database):
             if writing not in self._loop_connections:
                 if not self.engine.pool.checkedin():  # type: ignore[attr-defined]
                     return None
-                self._loop_connections[writing] = self.engine.connect().execution_options(on_loop=True)
+                self._loop_connections[writing] = self.engine.connect()
                 _driver(self._loop_connections[writing]).execute("PRAGMA busy_timeout=0")
             if writing:
                 _driver(self._loop_connections[writing]).execute("BEGIN IMMEDIATE")
