@@ -15,7 +15,7 @@ from prowbot.config.settings import Settings
 from prowbot.config.starter import PLACEHOLDER
 from prowbot.dashboard.options import DASHBOARD
 from prowbot.db.tables import ItemRow, RepoRow
-from prowbot.engine.runtime import Watcher
+from prowbot.engine.runtime import ConfigWatcher
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.model.roles import Role
@@ -44,7 +44,7 @@ async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, p
 
         await describe_config()
         app.runtime.on_new_config.append(describe_config)
-        watching = asyncio.create_task(Watcher(app.runtime, loaded).run(reload))
+        watching = asyncio.create_task(ConfigWatcher(app.runtime, loaded).run(reload))
         _warn_about_replicas(settings, app.url)
         if takes_webhooks:
             _warn_of_no_secret(settings)

@@ -50,8 +50,8 @@ def _remove(ids: list[int], requeue: bool) -> None:
     now = SystemClock().now()
     with transaction() as connection:
         try:
-            places = dead_letters.settle(connection, ids, requeue, now)
+            places = dead_letters.retry_or_discard(connection, ids, requeue, now)
         except dead_letters.NoSuchLetter as error:
             raise typer.BadParameter(str(error)) from None
-        dead_letters.note_each(connection, places, requeue, "the operator", "on the command line", now)
+        dead_letters.save_audit(connection, places, requeue, "the operator", "on the command line", now)
     typer.echo(f"{'Queued' if requeue else 'Discarded'} {len(places)}.")

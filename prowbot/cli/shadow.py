@@ -32,9 +32,11 @@ def report(
         raise typer.BadParameter("expected ORG/REPO", param_hint="--repo")
     now, where = SystemClock().now(), func.lower(ShadowLabelRow.repo) == repo.lower() if repo else true()
     with transaction() as connection:
-        by_label = comparison.tallies(connection, where, now)
-        rows = connection.execute(comparison.disputed(where, now)).all()
-        found = [(comparison.explained(connection, row), _url(connection, row.repo, row.number)) for row in rows]
+        by_label = comparison.load_tallies(connection, where, now)
+        rows = connection.execute(comparison.select_disagreements(where, now)).all()
+        found = [
+            (comparison.explain_disagreement(connection, row), _url(connection, row.repo, row.number)) for row in rows
+        ]
 
     overall = comparison.total(by_label)
     if as_json:

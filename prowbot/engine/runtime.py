@@ -22,14 +22,14 @@ from prowbot.model.repos import owner_of
 
 log = structlog.get_logger()
 
-READINGS = 3  # of a folder that changes while it is read
+MAX_READS = 3  # of a folder that changes while it is read
 _MAIN_FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml")
 
-Refit = Callable[[Services, Config], Services]
+RebuildServices = Callable[[Services, Config], Services]
 
 POLL_SECONDS = 1.0
-LOOKS = 2  # that must agree
-LOOKS_AFTER_A_LOSS = 10  # a file that is gone or empty may be on its way back
+STABLE_POLLS = 2  # that must agree
+STABLE_POLLS_AFTER_LOSS = 10  # a file that is gone or empty may be on its way back
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +52,10 @@ def filled_files(directory: Path) -> frozenset[str]:
 
 
 class Runtime:
-    def __init__(self, services: Services, registry: PluginRegistry, config_dir: Path, refit: Refit) -> None:
-        """`refit` gives the services for a new config."""
+    def __init__(
+        self, services: Services, registry: PluginRegistry, config_dir: Path, rebuild: RebuildServices
+    ) -> None:
+        """`rebuild` gives the services for a new config."""
         self.services = services
         self.registry = registry
         self.config_dir = config_dir
@@ -63,8 +65,8 @@ class Runtime:
         self.on_new_config: list[Callable[[], Awaitable[None]]] = []
         self.renames: Mapping[str, str] = {}  # today's names by former ones, for reading the config
         self._renames_in_force: Mapping[str, str] = {}
-        self._refit = refit
-        self._behind: list[Callable[[], Awaitable[None]]] = []
+        self._rebuild = rebuild
+        self._pending_callbacks: list[Callable[[], Awaitable[None]]] = []
         self._reloading = asyncio.Lock()
 
     async def reload(self) -> Reload:
@@ -75,7 +77,7 @@ class Runtime:
                 config, files = await asyncio.to_thread(self._load, renames)
                 is_new = config.version != self.services.config.version
                 if is_new:
-                    self.services = self._refit(self.services, config)
+                    self.services = self._rebuild(self.services, config)
             except Exception as error:
                 return self._keep_last_good(error)
 
@@ -83,7 +85,7 @@ class Runtime:
             self.last_reload = reload = Reload(self.services.clock.now())
             if is_new:
                 self.in_force_since = reload.at
-                self._behind = list(self.on_new_config)
+                self._pending_callbacks = list(self.on_new_config)
             log.info("a new config is in force" if is_new else "the config is unchanged", version=config.version)
         await self.catch_up()
         return reload
@@ -105,16 +107,16 @@ class Runtime:
     async def catch_up(self) -> None:
         """Runs those of `on_new_config` that have yet to succeed for the config in force."""
         async with self._reloading:
-            for react in list(self._behind):
+            for callback in list(self._pending_callbacks):
                 try:
-                    await react()
+                    await callback()
                 except Exception as error:
                     log.error("cannot follow the new config in full yet", cause=str(error))
                 else:
-                    self._behind.remove(react)
+                    self._pending_callbacks.remove(callback)
 
     def _load(self, renames: Mapping[str, str]) -> tuple[Config, frozenset[str]]:
-        for _ in range(READINGS):
+        for _ in range(MAX_READS):
             before = fingerprint(self.config_dir)
             config, files = self.registry.load_config(self.config_dir, renames), filled_files(self.config_dir)
             if fingerprint(self.config_dir) == before:
@@ -153,12 +155,12 @@ class Runtime:
         return self.last_reload
 
 
-class Watcher:
+class ConfigWatcher:
     def __init__(self, runtime: Runtime, loaded: str) -> None:
         """`loaded` is the folder's fingerprint from before the config in force was read."""
         self._runtime = runtime
         self._loaded = self._seen = loaded
-        self._agreeing = 0
+        self._stable_polls = 0
 
     async def run(self, asked: asyncio.Event) -> NoReturn:
         """Setting `asked` reloads at once, whether or not a change shows."""
@@ -169,21 +171,21 @@ class Watcher:
             is_asked = asked.is_set()
             asked.clear()
             try:
-                await self.look(is_asked)
+                await self.poll(is_asked)
             except Exception:
                 log.exception("cannot look at the config folder")
 
-    async def look(self, is_asked: bool = False) -> None:
+    async def poll(self, is_asked: bool = False) -> None:
         runtime = self._runtime
         seen = await asyncio.to_thread(fingerprint, runtime.config_dir)
-        self._agreeing = self._agreeing + 1 if seen == self._seen else 1
+        self._stable_polls = self._stable_polls + 1 if seen == self._seen else 1
         self._seen = seen
-        if is_asked or (seen != self._loaded and await self._is_at_rest()):
+        if is_asked or (seen != self._loaded and await self._is_stable()):
             self._loaded = seen
             await runtime.reload()
         else:
             await runtime.catch_up()
 
-    async def _is_at_rest(self) -> bool:
+    async def _is_stable(self) -> bool:
         lost = self._runtime.files - await asyncio.to_thread(filled_files, self._runtime.config_dir)
-        return self._agreeing >= (LOOKS_AFTER_A_LOSS if lost else LOOKS)
+        return self._stable_polls >= (STABLE_POLLS_AFTER_LOSS if lost else STABLE_POLLS)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from prowbot.config import Config
 from prowbot.db.database import Database
-from prowbot.engine.meters import Meters
+from prowbot.engine.counters import Counters
 from prowbot.engine.state.cache import Cache, PayloadCache
 from prowbot.git import Mirrors
 from prowbot.github import GitHub
@@ -28,6 +28,6 @@ class Services:
     tracker: Tracker | None = None
     webhook_secrets: Callable[[], Sequence[bytes]] = tuple  # those in force, for signing what we forward
     is_public: bool = False  # `public_url` was given, and is not merely where this process listens
-    meters: Meters = field(default_factory=Meters)
-    arrivals: PayloadCache = field(default_factory=PayloadCache)
+    counters: Counters = field(default_factory=Counters)
+    payloads: PayloadCache = field(default_factory=PayloadCache)
     started_at: datetime | None = None  # when the server started, in whole seconds as on GitHub

@@ -24,9 +24,9 @@ from prowbot.model.errors import Unavailable, Unreadable
 from prowbot.queue import store
 from prowbot.queue.slots import Claim, Pool, Slots
 from prowbot.queue.tasks import (
-    CONDEMNED,
-    SUSPECT,
-    VERDICT,
+    CRASH_CAUSE,
+    MAX_CRASHES,
+    SUSPECT_CRASHES,
     ClaimedTask,
     DeadLetter,
     Failure,
@@ -40,7 +40,7 @@ log = structlog.get_logger()
 
 POLL_SECONDS = 1.0  # for timers, and for work that another process queued
 RENEW_SECONDS = 3.0
-TRUCE_SECONDS = 5.0  # after an outage, in which no living replica could renew its leases
+LEASE_GRACE_SECONDS = 5.0  # after an outage, in which no living replica could renew its leases
 BRIEF_TASKS = 50
 RUSH_SENDERS = 8  # waiting at once, while the last RUSH_ARRIVALS came faster than RUSH_RATE a second
 RUSH_ARRIVALS = 50
@@ -58,13 +58,13 @@ class Runner:
         self._owner = owner
         self._poll_seconds = poll_seconds or POLL_SECONDS
         self._slots = {pool.name: Slots(pool) for pool in pools}
-        self._stirred: set[str] = set()  # pools that may have something to claim
-        self._alarm = asyncio.Event()
+        self._woken: set[str] = set()  # pools that may have something to claim
+        self._wake_up = asyncio.Event()
         self._claiming = asyncio.Lock()
         self._arriving = 0  # commits for which a sender is waiting
         self._arrivals = deque([-math.inf], maxlen=RUSH_ARRIVALS)
         self._rush_until = 0.0
-        self._truce_until = 0.0
+        self._grace_until = 0.0
         self._trial = asyncio.Lock()
         self._is_stopping = False
         self._loops: list[asyncio.Task[None]] = []
@@ -86,8 +86,8 @@ class Runner:
             self._arriving -= 1
 
     def wake(self, *pools: str) -> None:
-        self._stirred.update(self._slots.keys() & pools)
-        self._alarm.set()
+        self._woken.update(self._slots.keys() & pools)
+        self._wake_up.set()
 
     def resize(self, pool: str, size: int) -> None:
         """What is running carries on, even if it is more than `size`."""
@@ -104,7 +104,7 @@ class Runner:
         while True:
             ended = sum(slots.ended for slots in pools)  # one that ends during the poll may leave work unseen
             await self._claim(poll=True)
-            if not _workers(pools) and not self._stirred and ended == sum(slots.ended for slots in pools):
+            if not _workers(pools) and not self._woken and ended == sum(slots.ended for slots in pools):
                 return
             while workers := _workers(pools):
                 await asyncio.wait(workers)
@@ -132,7 +132,7 @@ class Runner:
     async def _dispatch(self) -> None:
         next_poll = 0.0
         while True:
-            self._alarm.clear()
+            self._wake_up.clear()
             if poll := time.monotonic() >= next_poll:
                 next_poll = time.monotonic() + self._poll_seconds
             try:
@@ -140,26 +140,26 @@ class Runner:
             except Exception as error:
                 log.error("cannot take work from the queue", cause=str(error))
                 next_poll = time.monotonic() + POLL_SECONDS
-                self._truce_until = next_poll + TRUCE_SECONDS
+                self._grace_until = next_poll + LEASE_GRACE_SECONDS
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(next_poll - time.monotonic()):
-                    await self._alarm.wait()
+                    await self._wake_up.wait()
 
     async def _claim(self, poll: bool) -> None:
         async with self._claiming:
             if poll:
                 due = await self._poll()
-                self._stirred.update(self._slots.keys() & due)
+                self._woken.update(self._slots.keys() & due)
                 for name, slots in self._slots.items():
-                    slots.may_have_lapsed = name in due and time.monotonic() >= self._truce_until
-            stirred, self._stirred = [self._slots[name] for name in self._stirred], set()
-            claims = [Claim.reserve(slots, room) for slots in stirred if (room := self._room(slots)) > 0]
-            for slots in stirred:
+                    slots.may_have_expired = name in due and time.monotonic() >= self._grace_until
+            woken, self._woken = [self._slots[name] for name in self._woken], set()
+            claims = [Claim.reserve(slots, room) for slots in woken if (room := self._room(slots)) > 0]
+            for slots in woken:
                 slots.has_backlog = all(claim.slots is not slots for claim in claims)
                 if slots.has_backlog and (served := self._served(slots)) is not None:
                     claims.append(Claim.reserve_spare(slots, served))
             if claims:
-                await self._carry_out(lambda connection: None, claims, indexed=True, looks_again=True)
+                await self._commit_and_start(lambda connection: None, claims, indexed=True, wake_if_full=True)
 
     async def _write_and_claim(
         self,
@@ -181,18 +181,18 @@ class Runner:
             if room > 0 and self._loops and not (self._is_stopping and slots.pool.is_slow):
                 most = len(wanted[slots.pool.name]) + 1  # one more shows a backlog
                 claims.append(Claim.reserve(slots, min(room, most)))
-        result = await self._carry_out(work, claims, indexed)
+        result = await self._commit_and_start(work, claims, indexed)
         for slots in concerned:
             slots.has_backlog |= all(claim.slots is not slots for claim in claims)
             self._wake_if_behind(slots, wanted[slots.pool.name])
         return result
 
-    async def _carry_out(
-        self, work: Callable[[Connection], T], claims: Sequence[Claim], indexed: bool, looks_again: bool = False
+    async def _commit_and_start(
+        self, work: Callable[[Connection], T], claims: Sequence[Claim], indexed: bool, wake_if_full: bool = False
     ) -> T:
         """Run `work` and the claims in one transaction, and start the claimed tasks.
 
-        With `looks_again`, a claim that fills its pool is followed by a search for other tenants' work.
+        With `wake_if_full`, a claim that fills its pool is followed by a search for other tenants' work.
         """
 
         def transact(connection: Connection) -> tuple[T, list[Iterable[ClaimedTask]]]:
@@ -206,7 +206,7 @@ class Runner:
             for claim, tasks in zip(claims, taken, strict=True):
                 claim.settle(tasks)
                 claim.slots.has_backlog |= len(tasks) == claim.most
-                if looks_again and len(tasks) == claim.most:
+                if wake_if_full and len(tasks) == claim.most:
                     self.wake(claim.slots.pool.name)
                 for task in tasks:
                     claim.slots.running[task.id] = task, asyncio.create_task(self._work(task))
@@ -266,7 +266,7 @@ class Runner:
             structlog.contextvars.bind_contextvars(delivery=task.delivery)
         pool = self._slots[task.pool].pool
         try:
-            is_suspect = task.crashes >= SUSPECT and not pool.is_slow  # whose trial could last for hours
+            is_suspect = task.crashes >= SUSPECT_CRASHES and not pool.is_slow  # whose trial could last for hours
             await (self._try_suspect(task) if is_suspect else self._attempt(task))
         except Exception:
             log.exception("cannot settle a task; it runs again when its lease ends")
@@ -285,13 +285,13 @@ class Runner:
 
     async def _try_suspect(self, task: ClaimedTask) -> None:
         async with self._trial:
-            await _patiently(partial(self._database.write, partial(store.begin_trial, task=task)))
-            if task.crashes < CONDEMNED:
+            await _retry_while_unavailable(partial(self._database.write, partial(store.begin_trial, task=task)))
+            if task.crashes < MAX_CRASHES:
                 await self._attempt(task)
-            elif task.crashes == CONDEMNED:
-                await self._recover(task, Unreadable(VERDICT))
+            elif task.crashes == MAX_CRASHES:
+                await self._recover(task, Unreadable(CRASH_CAUSE))
             else:  # even telling someone of it has killed the process
-                letter = DeadLetter(QueuedTask(task.pool, task.lane, task.payload), VERDICT)
+                letter = DeadLetter(QueuedTask(task.pool, task.lane, task.payload), CRASH_CAUSE)
                 await self._finish(task, Outcome(dead_letters=[letter]))
 
     async def _finish(self, task: ClaimedTask, outcome: Outcome) -> None:
@@ -299,11 +299,13 @@ class Runner:
             return store.finish(connection, task, outcome, self._clock.now())
 
         indexed = self._slots[task.pool].pool.is_brief and len(outcome.tasks) <= BRIEF_TASKS
-        if not await _patiently(partial(self._write_and_claim, finish, outcome.possible_tasks, indexed, task)):
+        if not await _retry_while_unavailable(
+            partial(self._write_and_claim, finish, outcome.possible_tasks, indexed, task)
+        ):
             log.warning("another process took this task over; our result is dropped")
 
     async def _recover(self, task: ClaimedTask, error: Exception) -> None:
-        has_moved = await _patiently(partial(self._database.read, partial(store.has_moved, task=task)))
+        has_moved = await _retry_while_unavailable(partial(self._database.read, partial(store.has_moved, task=task)))
         if has_moved:
             await self._finish(task, Outcome())  # it runs again at once, under its repository's new name
             return
@@ -329,21 +331,21 @@ class Runner:
 
     async def _postpone(self, task: ClaimedTask, failure: Failure) -> None:
         delayed = self._slots[task.pool].pool.delayed
-        notices = delayed(task, failure) if delayed else ()
+        tasks = delayed(task, failure) if delayed else ()
 
         def postpone(connection: Connection) -> None:
             if store.postpone(connection, task, failure):
-                store.enqueue(connection, notices, self._clock.now(), delivery=task.delivery)
+                store.enqueue(connection, tasks, self._clock.now(), delivery=task.delivery)
 
-        await _patiently(partial(self._database.write, postpone))
-        self.wake(*(notice.pool for notice in notices))
+        await _retry_while_unavailable(partial(self._database.write, postpone))
+        self.wake(*(new.pool for new in tasks))
 
 
 def _workers(pools: Iterable[Slots]) -> list[asyncio.Task[None]]:
     return [worker for slots in pools for _, worker in slots.running.values()]
 
 
-async def _patiently(commit: Callable[[], Awaitable[T]]) -> T:
+async def _retry_while_unavailable(commit: Callable[[], Awaitable[T]]) -> T:
     """Holds on to a result until the database is back. Fencing makes that safe however long it takes."""
     while True:
         try:

@@ -42,7 +42,7 @@ class Slots:
     reserved: int = 0  # for claims that are under way
     ended: int = 0  # attempts
     has_backlog: bool = False
-    may_have_lapsed: bool = False  # a poll has found due work, so the next claim looks at others' leases too
+    may_have_expired: bool = False  # a poll has found due work, so the next claim looks at others' leases too
     search_at: float = 0
 
     def tenants_at_their_share(self) -> frozenset[str] | None:
@@ -67,10 +67,10 @@ class Claim:
     @classmethod
     def reserve(cls, slots: Slots, most: int) -> "Claim":
         slots.reserved += most
-        lapsed, slots.may_have_lapsed = slots.may_have_lapsed, False
+        expired, slots.may_have_expired = slots.may_have_expired, False
         is_contested = slots.has_backlog and slots.running and time.monotonic() >= slots.search_at
         served = frozenset(task.tenant for task, _ in slots.running.values()) if is_contested else None
-        return cls(slots, most, served, list(slots.running) if lapsed else None)
+        return cls(slots, most, served, list(slots.running) if expired else None)
 
     @classmethod
     def reserve_spare(cls, slots: Slots, served: frozenset[str]) -> "Claim":

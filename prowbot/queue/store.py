@@ -31,7 +31,7 @@ from prowbot.db.base import UtcDateTime
 from prowbot.db.prepared import Prepared
 from prowbot.db.statements import lock, upsert
 from prowbot.db.tables import DeadLetterRow, RepoRow, TaskRow, TimerRow
-from prowbot.queue.tasks import SUSPECT, ClaimedTask, Failure, Outcome, QueuedTask, Timer
+from prowbot.queue.tasks import SUSPECT_CRASHES, ClaimedTask, Failure, Outcome, QueuedTask, Timer
 
 LEASE = timedelta(seconds=12)
 TIMERS_AT_ONCE = 200
@@ -44,7 +44,7 @@ _held = (_tasks.c.id == bindparam("task")) & (_tasks.c.claims == bindparam("clai
 _unmoved = _held & (_tasks.c.tenant == bindparam("for_tenant"))  # a rename changes the tenant of a running task
 _repo_id = select(RepoRow.github_id).where(RepoRow.name == _tasks.c.tenant).correlate(_tasks).scalar_subquery()
 
-_was_abandoned = _tasks.c.owner.is_not(None) & (_tasks.c.crashes < SUSPECT)
+_was_abandoned = _tasks.c.owner.is_not(None) & (_tasks.c.crashes < SUSPECT_CRASHES)
 _crashes = case((_was_abandoned, _tasks.c.crashes + 1), else_=_tasks.c.crashes)
 _is_head = _tasks.c.id == select(func.min(_tasks.c.id)).where(_in_lane).correlate(None).scalar_subquery()
 
@@ -200,8 +200,13 @@ def finish(connection: Connection, task: ClaimedTask, outcome: Outcome, now: dat
         connection.execute(insert(DeadLetterRow).values(**work, error=letter.error, died_at=now))
     lock(connection, [task.lane, *(new.lane for new in outcome.possible_tasks)])
     _append(connection, outcome.tasks, now, task.delivery)
-    if fork := outcome.fork:
-        _append(connection, [fork.then if fork.take(connection, now) else fork.otherwise], now, task.delivery)
+    if conditional := outcome.conditional:
+        _append(
+            connection,
+            [conditional.then if conditional.take(connection, now) else conditional.otherwise],
+            now,
+            task.delivery,
+        )
     _PROMOTE.send(connection, {"in_lane": task.lane, "now": now})
     return True
 
@@ -235,7 +240,7 @@ def set_timers(connection: Connection, timers: Sequence[Timer]) -> None:
         upsert(connection, TimerRow, [row], keep=["due"] if every else [])
 
 
-def retime(connection: Connection, periodic: Sequence[Timer], unwanted: Collection[str]) -> None:
+def replace_timers(connection: Connection, periodic: Sequence[Timer], unwanted: Collection[str]) -> None:
     """A timer whose period has shrunk does not sit out the old one."""
     connection.execute(delete(TimerRow).where(TimerRow.name.in_(unwanted)))
     set_timers(connection, periodic)

@@ -18,10 +18,10 @@ LONGEST_WAIT = timedelta(minutes=1)
 
 # A task that was running when two processes in a row died is a suspect. Suspects run one at a time, and each such trial
 # is counted before it begins, so a further crash counts only against the task that caused it.
-SUSPECT = 2  # crashes
-CONDEMNED = SUSPECT + 3
+SUSPECT_CRASHES = 2  # crashes
+MAX_CRASHES = SUSPECT_CRASHES + 3
 
-VERDICT = "the process died each time that it ran this task, perhaps for lack of memory"
+CRASH_CAUSE = "the process died each time that it ran this task, perhaps for lack of memory"
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,12 +86,12 @@ class Outcome:
     tasks: Sequence[QueuedTask] = ()
     timers: Sequence[Timer] = ()
     dead_letters: Sequence[DeadLetter] = ()
-    fork: ConditionalTask | None = None
+    conditional: ConditionalTask | None = None
     if_renamed: Callable[[str], "Outcome"] | None = None  # takes the tenant's new name; by default the task runs again
 
     @property
     def possible_tasks(self) -> list[QueuedTask]:
-        return [*self.tasks, *((self.fork.then, self.fork.otherwise) if self.fork else ())]
+        return [*self.tasks, *((self.conditional.then, self.conditional.otherwise) if self.conditional else ())]
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +138,7 @@ def _will_retry(error: Exception, failures: int) -> bool:
     return not isinstance(error, Unreadable) and failures + 1 < limit
 
 
-def raise_if_passing(refusal: Refused, task: ClaimedTask) -> None:
+def raise_if_temporary(refusal: Refused, task: ClaimedTask) -> None:
     """Raise a refusal that may pass, so that the queue retries. The task's last attempt takes it as final."""
     if isinstance(refusal, NotYet) and _will_retry(refusal, task.failures):
         raise refusal

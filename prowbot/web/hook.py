@@ -23,8 +23,8 @@ _HEADER_VALUE = re.compile(r"[!-~]{1,200}")
 
 
 class Hook:
-    def __init__(self, intake: WebhookReceiver, credentials: Credentials, metrics: Metrics, health: Health) -> None:
-        self._intake = intake
+    def __init__(self, receiver: WebhookReceiver, credentials: Credentials, metrics: Metrics, health: Health) -> None:
+        self._receiver = receiver
         self._credentials = credentials
         self._metrics = metrics
         self._health = health
@@ -63,7 +63,9 @@ class Hook:
         if request.content_type == "application/x-www-form-urlencoded":
             body = _form_payload(body)
         try:
-            return await self._intake.receive(delivery, event, body, partial(_onward_headers, request, body, secret))
+            return await self._receiver.receive(
+                delivery, event, body, partial(_forwarded_headers, request, body, secret)
+            )
         except Unreadable as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         except Unavailable as error:
@@ -90,14 +92,14 @@ def _header(request: web.Request, name: str) -> str:
     return value
 
 
-def _onward_headers(request: web.Request, body: bytes, secret: bytes) -> dict[str, str]:
+def _forwarded_headers(request: web.Request, body: bytes, secret: bytes) -> dict[str, str]:
     """Signed afresh, because a form's payload goes on as plain JSON, which is all that Prow's plugins take."""
-    githubs = {
+    from_github = {
         name: value
         for name, value in request.headers.items()
         if name.lower().startswith("x-github-") and _HEADER_VALUE.fullmatch(value)
     }
-    return githubs | signatures(body, secret)
+    return from_github | signatures(body, secret)
 
 
 def _form_payload(body: bytes) -> bytes:

@@ -33,11 +33,11 @@ class Metrics:
         self._runtime = runtime
         self._pools = pools
         self._health = health
-        meters = runtime.services.meters
+        counters = runtime.services.counters
         for plugin in runtime.registry.plugins:
-            meters.expect(plugin.name)
-        ProcessCollector(registry=meters.registry)
-        self.webhooks = Counter("prowbot_webhooks", "Webhooks answered", ["status"], registry=meters.registry)
+            counters.expect(plugin.name)
+        ProcessCollector(registry=counters.registry)
+        self.webhooks = Counter("prowbot_webhooks", "Webhooks answered", ["status"], registry=counters.registry)
         for status in (200, 400, 403, 408, 413, 503):
             self.webhooks.labels(status)
 
@@ -49,7 +49,7 @@ class Metrics:
             stored = []
         is_up = bool(stored) and await self._health.is_ready()
         answers = GaugeMetricFamily("prowbot_database_up", "Whether the database answers and takes writes", int(is_up))
-        metrics = [*services.meters.registry.collect(), answers, *stored, *_github(services), *_config(self._runtime)]
+        metrics = [*services.counters.registry.collect(), answers, *stored, *_github(services), *_config(self._runtime)]
         return web.Response(body=generate_latest(_Reading(metrics)), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 

@@ -15,7 +15,7 @@ from prowbot.dashboard.pages import HandlerResult, Route
 from prowbot.dashboard.rendering import STATIC, render
 from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
-from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
+from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.queue import Runner, store
 from prowbot.web.former_names import present_address
@@ -94,7 +94,7 @@ class PageRouter:
 
     async def _carry_out(self, request: PageRequest, done: ActionResult) -> web.Response:
         note = AuditEntry(
-            subject=done.subject, outcome=Result.DONE, detail="on the dashboard", actor=request.viewer.name
+            subject=done.subject, outcome=AuditResult.DONE, detail="on the dashboard", actor=request.viewer.name
         )
 
         def commit(connection: Connection) -> None:

@@ -6,7 +6,7 @@ import pytest
 
 from prowbot.config import fingerprint
 from prowbot.db.tables import TimerRow
-from prowbot.engine.runtime import LOOKS_AFTER_A_LOSS, Watcher
+from prowbot.engine.runtime import STABLE_POLLS_AFTER_LOSS, ConfigWatcher
 from tests.cli.test_serve import server  # noqa: F401
 from tests.plugins.jobs.ci.jobs import job, job_file
 
@@ -15,16 +15,16 @@ pytestmark = pytest.mark.config("hold")
 
 @pytest.fixture
 def watcher(bot):
-    return Watcher(bot.app.runtime, fingerprint(bot.config_dir))
+    return ConfigWatcher(bot.app.runtime, fingerprint(bot.config_dir))
 
 
 def plugins(bot):
     return bot.app.services.config.plugins_for("acme/widget")
 
 
-async def look(watcher, times=1):
+async def poll(watcher, times=1):
     for _ in range(times):
-        await watcher.look()
+        await watcher.poll()
 
 
 async def test_a_configmap_swap_counts_once_two_looks_agree(bot, watcher):
@@ -38,10 +38,10 @@ async def test_a_configmap_swap_counts_once_two_looks_agree(bot, watcher):
     (bot.config_dir / "plugins.yaml").symlink_to("..data/plugins.yaml")
     for name in ("size", "lgtm"):
         publish(name)
-        await look(watcher)
+        await poll(watcher)
         assert plugins(bot) == {"hold"}
 
-    await look(watcher)
+    await poll(watcher)
     assert plugins(bot) == {"lgtm"}
 
 
@@ -112,9 +112,9 @@ async def test_an_emptied_file_gets_time_to_come_back(bot, watcher):
     before = bot.app.services.config
     (bot.config_dir / "prowbot.yaml").write_text("")
 
-    await look(watcher, LOOKS_AFTER_A_LOSS - 1)
+    await poll(watcher, STABLE_POLLS_AFTER_LOSS - 1)
     assert bot.app.services.config is before
-    await look(watcher)
+    await poll(watcher)
     assert bot.app.services.config is not before
 
 

@@ -32,6 +32,6 @@ async def test_timers_that_a_replica_with_an_old_config_removed_come_back(bot, m
     await bot.restart()
     database = bot.app.services.database
 
-    await database.write(lambda connection: store.retime(connection, [], ["resync.sweep_repos"]))
+    await database.write(lambda connection: store.replace_timers(connection, [], ["resync.sweep_repos"]))
 
     await until(lambda: "resync.sweep_repos" in [timer.name for timer in rows(database, TimerRow)])

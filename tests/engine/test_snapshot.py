@@ -3,7 +3,7 @@ from itertools import permutations
 
 import pytest
 
-from prowbot.engine.state.snapshot import Snapshot, changes
+from prowbot.engine.state.snapshot import Snapshot, events_between
 from prowbot.model.events import Closed, Merged, Pushed, ReadyForReview, Retargeted
 from prowbot.model.items import Item, ItemRef, Pull, State
 from prowbot.model.webhooks import Action, ItemWebhook
@@ -38,7 +38,7 @@ def webhook(action, shown, **details):
 def snapshot(start, *notices):
     result = Snapshot(item=start, pull_as_of=start.updated_at, moved_at=at(0))
     for each in notices:
-        result = result.fed(each, own=False)
+        result = result.with_webhook(each, own=False)
     return result
 
 
@@ -83,7 +83,7 @@ def test_a_payload_of_the_same_second_changes_only_what_it_is_about(action, deta
 def test_a_merge_is_final():
     merged = snapshot(item(5, state=State.MERGED))
 
-    assert merged.fed(webhook(Action.REOPENED, item(6)), own=False).item.state is State.MERGED
+    assert merged.with_webhook(webhook(Action.REOPENED, item(6)), own=False).item.state is State.MERGED
     assert merged.refreshed(item(5)).item.state is State.MERGED
 
 
@@ -106,14 +106,14 @@ def test_a_read_that_lags_behind_a_payload_does_not_move_the_state_back():
 def test_any_payload_or_read_reveals_what_was_missed(shown, events):
     before = snapshot(item(0, draft=True))
 
-    assert changes(before, before.fed(webhook(Action.TEXT_POSTED, shown), own=False)) == events
-    assert changes(before, before.refreshed(shown)) == events
+    assert events_between(before, before.with_webhook(webhook(Action.TEXT_POSTED, shown), own=False)) == events
+    assert events_between(before, before.refreshed(shown)) == events
 
 
 def test_a_head_that_went_away_and_came_back_counts_as_pushed():
     back = snapshot(item(0), webhook(Action.PUSHED, item(2), previous_head="b"))
 
-    after = back.fed(webhook(Action.PUSHED, item(1, head="b"), previous_head="a"), own=False)
+    after = back.with_webhook(webhook(Action.PUSHED, item(1, head="b"), previous_head="a"), own=False)
 
     assert after.item.pull.head_sha == "a"
-    assert changes(back, after) == [Pushed("a")]
+    assert events_between(back, after) == [Pushed("a")]

@@ -80,7 +80,7 @@ async def test_of_the_outbox_only_statuses_that_were_sent_long_ago_go(bot, clock
     sent, unsent = (SetStatus(sha, "unit", "success", "") for sha in ("sent", "unsent"))
     label = SetLabel("lgtm")
     with database.transaction() as connection:
-        outbox.put(connection, ref, [outbox.Planned(write) for write in (sent, unsent, label)], 1, may_exist=False)
+        outbox.put(connection, ref, [outbox.PlannedWrite(write) for write in (sent, unsent, label)], 1, may_exist=False)
         settled = update(OutboxRow).where(OutboxRow.target != unsent.target)
         connection.execute(settled.values(pending=False, applied_at=clock.now()))
 

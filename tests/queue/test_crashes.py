@@ -7,7 +7,7 @@ from structlog.testing import capture_logs
 
 from prowbot.db.tables import DeadLetterRow, TaskRow
 from prowbot.queue import Outcome, store
-from prowbot.queue.tasks import CONDEMNED, SUSPECT, VERDICT
+from prowbot.queue.tasks import CRASH_CAUSE, MAX_CRASHES, SUSPECT_CRASHES
 from tests.harness.databases import on_both_databases, rows, until
 
 on_postgresql = pytest.mark.parametrize("database_kind", ["postgresql"])
@@ -24,7 +24,7 @@ def abandon(queue, most=1):
 async def test_only_the_task_on_trial_is_blamed_for_a_crash(queue, clock, successor):
     holds = [queue.hold("a1"), queue.hold("b1")]
     await queue.add("a1 b1")
-    for _ in range(SUSPECT):
+    for _ in range(SUSPECT_CRASHES):
         abandon(queue, most=2)
         clock.advance(store.LEASE)
 
@@ -33,14 +33,14 @@ async def test_only_the_task_on_trial_is_blamed_for_a_crash(queue, clock, succes
 
     crashes = {row.payload: row.crashes for row in rows(queue.database, TaskRow)}
     [on_trial] = queue.started
-    assert (crashes.pop(on_trial), *crashes.values()) == (SUSPECT + 1, SUSPECT)
+    assert (crashes.pop(on_trial), *crashes.values()) == (SUSPECT_CRASHES + 1, SUSPECT_CRASHES)
     for hold in holds:
         hold.release()
     await queue.wait()
     assert rows(queue.database, TaskRow) == rows(queue.database, DeadLetterRow) == []
 
 
-@pytest.mark.parametrize(("crashes", "told"), [(CONDEMNED, [VERDICT]), (CONDEMNED + 1, [])])
+@pytest.mark.parametrize(("crashes", "told"), [(MAX_CRASHES, [CRASH_CAUSE]), (MAX_CRASHES + 1, [])])
 async def test_a_task_that_keeps_killing_its_process_becomes_a_dead_letter(queue, crashes, told):
     causes = []
 
@@ -57,7 +57,7 @@ async def test_a_task_that_keeps_killing_its_process_becomes_a_dead_letter(queue
     await queue.wait()
 
     assert (queue.started, causes) == (["a2"], told)
-    assert [(letter.payload, letter.error) for letter in rows(queue.database, DeadLetterRow)] == [("a1", VERDICT)]
+    assert [(letter.payload, letter.error) for letter in rows(queue.database, DeadLetterRow)] == [("a1", CRASH_CAUSE)]
 
 
 async def test_a_replica_that_never_has_a_free_slot_still_takes_over(queue, clock, monkeypatch):

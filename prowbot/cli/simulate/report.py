@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from prowbot.engine.commands import replies
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.shadow.dry_run import DryRun
-from prowbot.engine.tasks.dead_letters import describe, work_in
+from prowbot.engine.tasks.dead_letters import describe
 from prowbot.model.effects import PostReply, SetComment
 from prowbot.model.items import State
+from prowbot.model.stored import decode_or_none
 from prowbot.plugins.merge.blockers.summary import Standing, read_blockers
 
 
@@ -73,5 +74,5 @@ def _comments(result: DryRun) -> Iterator[str]:
 
 def _tasks(result: DryRun) -> Iterator[str]:
     for task in dict.fromkeys(result.evaluation.plan.tasks):
-        work = work_in(task.payload)
+        work = decode_or_none(task.payload)
         yield f"Look at {work.ref} again" if isinstance(work, Reconcile) else f"{describe(work)} ({task.lane})"

@@ -10,7 +10,7 @@ from prowbot.db import read_only
 from prowbot.db.secrets import fill_in_settings, load_secrets
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.services import Services
-from prowbot.engine.shadow.dry_run import CannotDryRun, PassingCache, dry_run
+from prowbot.engine.shadow.dry_run import CannotDryRun, ReadOnlyCache, dry_run
 from prowbot.git import Mirrors
 from prowbot.model.clock import SystemClock
 from prowbot.model.items import ItemRef
@@ -35,7 +35,7 @@ async def stage(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[
             config=config,
             database=database,
             github=await stack.enter_async_context(aclosing(open_github(settings, clock))),
-            cache=PassingCache(database, clock),
+            cache=ReadOnlyCache(database, clock),
             clock=clock,
             mirrors=Mirrors(settings.data_dir / "mirrors", clock),
             runners={},

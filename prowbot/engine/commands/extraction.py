@@ -21,9 +21,9 @@ from prowbot.model.webhooks import Action, ItemWebhook
 MAX_COMMANDS = 50
 DISMISSAL = "dismissal"  # the identity under which a review's dismissal is recorded
 
-_taken = CommandRow.__table__.c
-_of_text = [_taken[name] == bindparam(name) for name in ("repo", "number", "text_kind", "text_id")]
-_LOAD = Prepared(select(_taken.identity).where(*_of_text))
+_handled = CommandRow.__table__.c
+_of_text = [_handled[name] == bindparam(name) for name in ("repo", "number", "text_kind", "text_id")]
+_LOAD = Prepared(select(_handled.identity).where(*_of_text))
 
 _COMMAND = re.compile(r"/[a-z][a-z0-9-]*[.,!]?(?:\s|$)", re.IGNORECASE)  # a path is none
 
@@ -35,11 +35,11 @@ class ParsedCommands:
     identities: list[str] = field(default_factory=list)
     lines: list[tuple[str, str]] = field(default_factory=list)  # each after the name of its plugin
     refusals: list[str] = field(default_factory=list)
-    last_slip: str = ""  # the refusal that gets a link to the commands
+    last_mistake: str = ""  # the refusal that gets a link to the commands
     is_repeat: bool = False  # we have acted on this review or dismissal before
 
 
-def deed_of(webhook: ItemWebhook) -> str | None:
+def review_identity(webhook: ItemWebhook) -> str | None:
     """The identity of a review's verdict, or of its dismissal, which like a command is taken up once."""
     if webhook.action is Action.REVIEW_DISMISSED:
         return DISMISSAL
@@ -50,79 +50,81 @@ def deed_of(webhook: ItemWebhook) -> str | None:
 def new_lines(webhook: ItemWebhook) -> dict[str, str]:
     """By identity, the command-like lines of a new text, or those that an edit has added."""
     if webhook.text and webhook.action in (Action.OPENED, Action.TEXT_POSTED):
-        return identify(webhook.text.body)
+        return lines_by_identity(webhook.text.body)
     if webhook.text and webhook.previous_body is not None:
-        old = identify(webhook.previous_body)
-        return {identity: line for identity, line in identify(webhook.text.body).items() if identity not in old}
+        old = lines_by_identity(webhook.previous_body)
+        return {
+            identity: line for identity, line in lines_by_identity(webhook.text.body).items() if identity not in old
+        }
     return {}
 
 
-def version_of(text: Text) -> str:
+def version_identity(text: Text) -> str:
     """The identity of a text's present wording. Once that is recorded, catching up looks for no command in it."""
     return _identity(f"version {text.body}")
 
 
-def lines_not_taken(text: Text, taken: Collection[str]) -> Iterator[str]:
+def unhandled_lines(text: Text, handled: Collection[str]) -> Iterator[str]:
     """The command-like lines of a text that have not been run, answered or deliberately skipped."""
-    if version_of(text) not in taken and _refusal_of(text) not in taken:
-        yield from (line for identity, line in identify(text.body).items() if identity not in taken)
+    if version_identity(text) not in handled and _refusal_identity(text) not in handled:
+        yield from (line for identity, line in lines_by_identity(text.body).items() if identity not in handled)
 
 
 def read_commands(
     webhook: ItemWebhook,
     lines: dict[str, str],
-    taken: Collection[str],
+    handled: Collection[str],
     enabled: EnabledPlugins,
     listed: Collection[str],
 ) -> ParsedCommands:
     """`listed` has the plugins that the config names for the repository, with those that we lack."""
     assert webhook.text
-    asked = ParsedCommands()
-    if _refusal_of(webhook.text) in taken:
-        return asked
-    refused = [_refusal_of(webhook.text), version_of(webhook.text)]
+    parsed = ParsedCommands()
+    if _refusal_identity(webhook.text) in handled:
+        return parsed
+    refused = [_refusal_identity(webhook.text), version_identity(webhook.text)]
     for identity, line in lines.items():
-        if identity in taken:
+        if identity in handled:
             continue
         reading = enabled.parser.read(line)
         if webhook.is_editor_unknown and not (isinstance(reading, Match) and reading.syntax in enabled.restricting):
             continue
         if isinstance(reading, Match):
-            asked.lines.append((enabled.commands[reading.syntax].plugin, line))
+            parsed.lines.append((enabled.commands[reading.syntax].plugin, line))
         elif not (answer := _why_not_run(line, reading, listed)):
             continue
         elif not is_app(webhook.actor):  # two bots correcting each other would never stop
-            asked.last_slip = answer
-            asked.refusals.append(answer)
-        asked.identities.append(identity)
-        if len(asked.identities) > MAX_COMMANDS:
+            parsed.last_mistake = answer
+            parsed.refusals.append(answer)
+        parsed.identities.append(identity)
+        if len(parsed.identities) > MAX_COMMANDS:
             return ParsedCommands(refused, refusals=[replies.about_too_many(MAX_COMMANDS)])
     if webhook.previous_body is not None and webhook.actor != webhook.text.author:
         return ParsedCommands(
-            refused, refusals=[replies.EDITED_BY_ANOTHER] if asked.lines and not is_app(webhook.actor) else []
+            refused, refusals=[replies.EDITED_BY_ANOTHER] if parsed.lines and not is_app(webhook.actor) else []
         )
-    return asked
+    return parsed
 
 
-def _refusal_of(text: Text) -> str:
+def _refusal_identity(text: Text) -> str:
     """The identity under which a text is refused as a whole, so that it is answered once."""
     return _identity(f"{text.updated_at} {text.body}")
 
 
-def _why_not_run(line: str, slip: Misuse | NearMiss | None, listed: Collection[str]) -> str | None:
+def _why_not_run(line: str, mistake: Misuse | NearMiss | None, listed: Collection[str]) -> str | None:
     """The reply to a line that is no command of ours, or None if it is not meant for us."""
     name = line.split()[0].lower().rstrip(".,:;!").removeprefix("/")
-    for plugin, names in UNSUPPORTED_COMMANDS.items() if not isinstance(slip, Misuse) else ():
+    for plugin, names in UNSUPPORTED_COMMANDS.items() if not isinstance(mistake, Misuse) else ():
         if plugin in listed and name in names:
             return replies.about_unsupported(name, plugin)
-    return replies.about_slip(line, slip) if slip else None
+    return replies.about_mistake(line, mistake) if mistake else None
 
 
-def load_taken(connection: Connection, ref: ItemRef, text: Text) -> set[str]:
+def load_handled(connection: Connection, ref: ItemRef, text: Text) -> set[str]:
     return {identity for (identity,) in _LOAD.rows(connection, _source(ref, text))}
 
 
-def save_taken(connection: Connection, ref: ItemRef, text: Text, identities: Collection[str]) -> None:
+def save_handled(connection: Connection, ref: ItemRef, text: Text, identities: Collection[str]) -> None:
     for identity in identities:
         append(connection, CommandRow, _source(ref, text) | {"identity": identity})
 
@@ -131,7 +133,7 @@ def _source(ref: ItemRef, text: Text) -> dict[str, object]:
     return {"repo": ref.repo, "number": ref.number, "text_kind": text.kind.value, "text_id": text.id}
 
 
-def identify(body: str) -> dict[str, str]:
+def lines_by_identity(body: str) -> dict[str, str]:
     """A text's command-like lines by identity: the line's words and, if it is repeated, which repetition it is."""
     seen: Counter[str] = Counter()
     lines = {}
@@ -146,7 +148,7 @@ def _identity(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def is_remark(text: Text) -> bool:
+def is_plain_comment(text: Text) -> bool:
     if text.review_state is ReviewState.COMMENTED and not text.body:
         return False  # it only wraps comments on code, which speak for themselves
     return not any(_COMMAND.match(line) for line in command_lines(text.body))

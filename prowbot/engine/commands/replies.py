@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from prowbot.engine.commands.parser import Misuse, NearMiss
-from prowbot.engine.outbox.outbox import Pending
+from prowbot.engine.outbox.outbox import PendingWrite
 from prowbot.model.effects import PostReply, SetLabel, SetStatus
 from prowbot.model.errors import Refused, StatusLimit
 from prowbot.model.markdown import code, code_listing, listing
@@ -38,10 +38,12 @@ def help_url(public_url: str, repo: str) -> str:
     return f"{public_url}/help/{repo}"
 
 
-def about_slip(line: str, slip: Misuse | NearMiss) -> str:
-    if isinstance(slip, NearMiss):
-        return f"there is no command {code(slip.typed)}, so nothing was done. Did you mean {code(slip.suggestion)}?"
-    forms = code_listing((syntax.synopsis for syntax in slip.syntaxes), "or")
+def about_mistake(line: str, mistake: Misuse | NearMiss) -> str:
+    if isinstance(mistake, NearMiss):
+        return (
+            f"there is no command {code(mistake.typed)}, so nothing was done. Did you mean {code(mistake.suggestion)}?"
+        )
+    forms = code_listing((syntax.synopsis for syntax in mistake.syntaxes), "or")
     return f"{code(line)} did nothing, because the words on its line do not fit the command. Write {forms}."
 
 
@@ -62,7 +64,7 @@ def about_too_much(line: str, limit: int) -> str:
     return f"{code(line)} did not run, because one comment may change at most {limit} things. Post it in a new comment."
 
 
-def about_place(command: str, place: str) -> str:
+def about_wrong_item(command: str, place: str) -> str:
     return f"`{command}` works only on {place}."
 
 
@@ -81,7 +83,7 @@ def about_dead_letter(what: str, cause: str, public_url: str) -> str:
     )
 
 
-def about_refused_writes(refused: Sequence[tuple[Pending, str]], key: str) -> list[PostReply]:
+def about_refused_writes(refused: Sequence[tuple[PendingWrite, str]], key: str) -> list[PostReply]:
     """Each command gets its answer. A label that a rule keeps asking for is reported once."""
     reports = []
     by_cause = defaultdict(list)

@@ -19,7 +19,7 @@ from prowbot.engine.repos.base_rewrites import BaseRewritten
 from prowbot.engine.repos.guard import RepoGuard
 from prowbot.engine.repos.rows import Rename
 from prowbot.engine.services import Services
-from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
+from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
 from prowbot.engine.state.cache import forget, forget_all
 from prowbot.engine.state.commit_checks import save_check
 from prowbot.engine.state.item_state import open_pulls, open_pulls_at, open_pulls_in_org
@@ -48,7 +48,7 @@ class Dispatcher:
 
     async def _on_delivery(self, task: ClaimedTask, work: HandleWebhook) -> Outcome:
         structlog.contextvars.bind_contextvars(delivery=work.delivery)
-        arrival = self.services.arrivals.take(work.delivery)
+        arrival = self.services.payloads.take(work.delivery)
         event, payload, loaded = await self.services.database.read(partial(_load, work, arrival), indexed=True)
         webhook = read_webhook(event, payload)
         if sender := repository_in(payload):
@@ -86,15 +86,15 @@ class Dispatcher:
         ref = ItemRef(work.repo, work.number)
         apology = replies.about_dead_letter("your last action", failure.public_cause, self.services.public_url)
         reply = replies.combine(str(task.id), [(envelope.sender, apology)])
-        note = AuditEntry(
-            subject=f"{event} webhook", outcome=Result.FAILED, detail=failure.cause, actor=envelope.sender
+        entry = AuditEntry(
+            subject=f"{event} webhook", outcome=AuditResult.FAILED, detail=failure.cause, actor=envelope.sender
         )
 
         def record(connection: Connection) -> None:
             outbox.put_once(connection, ref, reply, task.id)
-            save_audit_entries(connection, ref, [note], self.services.clock.now(), delivery=work.delivery)
+            save_audit_entries(connection, ref, [entry], self.services.clock.now(), delivery=work.delivery)
 
-        return Outcome(record, outbox.flushes(ref, [reply]))
+        return Outcome(record, outbox.flush_tasks(ref, [reply]))
 
     def _enabled(self, repo: str) -> EnabledPlugins:
         return self.registry.enabled(self.services.config, repo)

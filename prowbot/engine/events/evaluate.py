@@ -8,22 +8,22 @@ from functools import partial
 from sqlalchemy import Connection
 
 from prowbot.engine.commands import extraction
-from prowbot.engine.commands.extraction import ParsedCommands, is_remark
+from prowbot.engine.commands.extraction import ParsedCommands, is_plain_comment
 from prowbot.engine.events.evaluation import Evaluation
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.events.record import to_outcome
 from prowbot.engine.events.steps import CommandLine, Step
 from prowbot.engine.outbox import outbox
-from prowbot.engine.outbox.outbox import Sent
+from prowbot.engine.outbox.outbox import LastWrite
 from prowbot.engine.plugin.registry import EnabledPlugins
 from prowbot.engine.repos import base_rewrites
 from prowbot.engine.repos.base_rewrites import BaseRewritten
 from prowbot.engine.services import Services
 from prowbot.engine.shadow import mode
-from prowbot.engine.shadow.options import is_shadowed, our_logins
-from prowbot.engine.state.audit import AuditEntry, Result
+from prowbot.engine.shadow.options import bot_logins, is_shadowed
+from prowbot.engine.state.audit import AuditEntry, AuditResult
 from prowbot.engine.state.item_state import ItemState, load_state
-from prowbot.engine.state.snapshot import Snapshot, changes
+from prowbot.engine.state.snapshot import Snapshot, events_between
 from prowbot.model.errors import Gone, Unavailable
 from prowbot.model.events import (
     Event,
@@ -53,18 +53,18 @@ _ABOUT_A_CHANGE = (Action.PUSHED, Action.EDITED, Action.CLOSED, Action.REOPENED,
 @dataclass(frozen=True, slots=True)
 class LoadedItem:
     state: ItemState | None
-    sent: Mapping[str, Sent]
+    sent: Mapping[str, LastWrite]
 
 
 @dataclass(frozen=True, slots=True)
 class EvaluationResult:
     evaluation: Evaluation
-    sent: Mapping[str, Sent]
+    sent: Mapping[str, LastWrite]
     record: Callable[[Connection], None]  # what the notice changes besides
 
 
 def load_item(connection: Connection, ref: ItemRef) -> LoadedItem:
-    sent = outbox.ask_sent(connection, ref)
+    sent = outbox.request_last_writes(connection, ref)
     return LoadedItem(load_state(connection, ref), sent())
 
 
@@ -102,7 +102,7 @@ async def evaluate(
     ref = webhook.item.ref
     bot = await services.github.current_login(webhook.accounts)
     webhook = _with_login_of_bot(webhook, bot, services.github.account_id)
-    own, shadowed = webhook.actor in our_logins(services.config, bot), is_shadowed(services.config, ref.repo)
+    own, shadowed = webhook.actor in bot_logins(services.config, bot), is_shadowed(services.config, ref.repo)
     asked = ParsedCommands() if own else await _asked(services, enabled, webhook, loaded.state)
     is_repeat = asked.is_repeat or _is_opened_again(webhook, loaded.state)
     told = [] if is_repeat or (shadowed and own and webhook.label) else _events_told_by(webhook, own)
@@ -115,21 +115,21 @@ async def evaluate(
     state = loaded.state or await _first_state(services, enabled, webhook, is_made_up)
     state, last_sent = mode.in_mode(state, loaded.sent, shadowed)
     before = state.snapshot
-    state = mode.fed(_present(state), webhook, webhook.actor == bot, own)
+    state = mode.with_webhook(_present(state), webhook, webhook.actor == bot, own)
     after = state.snapshot
-    overtaken = [] if webhook.actor == bot else outbox.overtaken_by(webhook, last_sent)
+    overtaken = [] if webhook.actor == bot else outbox.overwritten_targets(webhook, last_sent)
     sent = dict(last_sent) | {target: replace(last_sent[target], applied_at=None, digest=None) for target in overtaken}
     evaluation = Evaluation(services, enabled, state, sent, bot, background)
 
     origin = _origin(webhook, before.item.pull.head_sha if before.item.pull else None)
-    if not own and (change := outbox.done_by_hand(webhook)):
+    if not own and (change := outbox.manual_change(webhook)):
         if outbox.may_undo(last_sent.get(change.target), change, webhook.item):
             evaluation.plan.add(change, origin, commanded=True)
         else:
             evaluation.plan.decide(change.target, origin.stamp)
     for refusal in asked.refusals:
         evaluation.asked_at = received_at
-        evaluation.refuse(origin, refusal, with_help=refusal == asked.last_slip)
+        evaluation.refuse(origin, refusal, with_help=refusal == asked.last_mistake)
     mover = Origin(
         actor=webhook.actor if webhook.action in _ABOUT_A_CHANGE else None,
         actor_id=webhook.actor_id if webhook.action in _ABOUT_A_CHANGE else None,
@@ -137,12 +137,12 @@ async def evaluate(
         head=webhook.previous_head,
     )
     steps = [
-        *evaluation.steps_for([*mode.left_behind(loaded.state, shadowed), *changes(before, after)], mover),
+        *evaluation.steps_for([*mode.left_behind(loaded.state, shadowed), *events_between(before, after)], mover),
         *evaluation.steps_for([*told, *remarks], origin),
         *(Step(plugin, origin, CommandLine(line, received_at)) for plugin, line in asked.lines),
     ]
 
-    was = outbox.as_it_will_be(before, last_sent)
+    was = outbox.expected_item(before, last_sent)
     tampered = bool(overtaken) and webhook.action is Action.TEXT_EDITED
     compared = shadowed and webhook.label  # the rules then say why we have it or not
     if steps or tampered or compared or webhook.action in _ARRIVALS or _differ(was, evaluation.plan.item):
@@ -152,9 +152,9 @@ async def evaluate(
 
     def record(connection: Connection) -> None:
         mode.record_mode(connection, loaded.state, state)
-        outbox.overtake(connection, ref, overtaken)
+        outbox.mark_overwritten(connection, ref, overtaken)
         if webhook.text:
-            extraction.save_taken(connection, ref, webhook.text, asked.identities)
+            extraction.save_handled(connection, ref, webhook.text, asked.identities)
 
     return EvaluationResult(evaluation, sent, record)
 
@@ -206,7 +206,7 @@ async def _with_missed_events(
 ) -> tuple[ItemState, list[Event]]:
     """Return the belief after the news, and the changes of which no webhook of the item has told."""
     if not isinstance(work.event, BaseRewritten):
-        return state, changes(stored.snapshot, state.snapshot) if stored else []
+        return state, events_between(stored.snapshot, state.snapshot) if stored else []
     reader = services.github.reader(work.ref.repo)
     snapshot, events = await base_rewrites.apply_rewrite(reader, state.snapshot, work.event, services.clock.now())
     return replace(state, snapshot=snapshot), events
@@ -220,17 +220,17 @@ def _with_login_of_bot(webhook: ItemWebhook, bot: str, bot_id: int | None) -> It
 async def _asked(
     services: Services, enabled: EnabledPlugins, webhook: ItemWebhook, state: ItemState | None
 ) -> ParsedCommands:
-    lines, deed = extraction.new_lines(webhook), extraction.deed_of(webhook)
+    lines, deed = extraction.new_lines(webhook), extraction.review_identity(webhook)
     keeps_version = _needs_version(webhook, state)
     if not ((lines or deed or keeps_version) and webhook.text):
         return ParsedCommands()
     taken = await services.database.read(
-        partial(extraction.load_taken, ref=webhook.item.ref, text=webhook.text), indexed=True
+        partial(extraction.load_handled, ref=webhook.item.ref, text=webhook.text), indexed=True
     )
     listed = services.config.listed_for(webhook.item.ref.repo)
     asked = extraction.read_commands(webhook, lines, taken, enabled, listed) if lines else ParsedCommands()
     if keeps_version:
-        asked.identities.append(extraction.version_of(webhook.text))
+        asked.identities.append(extraction.version_identity(webhook.text))
     if deed in taken:
         asked.is_repeat = True
     elif deed:
@@ -288,7 +288,7 @@ async def _state_afresh(
         return None
     webhook = ItemWebhook(action=Action.TEXT_POSTED, actor="", item=item)
     if state:
-        return mode.fed(_present(state), webhook, by_us=False, by_a_bot_of_ours=False)
+        return mode.with_webhook(_present(state), webhook, by_us=False, by_a_bot_of_ours=False)
     return ItemState(snapshot=Snapshot.before(webhook, item.updated_at), joined_late=True)
 
 
@@ -306,7 +306,11 @@ def _is_opened_again(webhook: ItemWebhook, state: ItemState | None) -> bool:
 
 
 def _remarks_in(webhook: ItemWebhook) -> list[Event]:
-    return [PlainComment()] if webhook.action is Action.TEXT_POSTED and webhook.text and is_remark(webhook.text) else []
+    return (
+        [PlainComment()]
+        if webhook.action is Action.TEXT_POSTED and webhook.text and is_plain_comment(webhook.text)
+        else []
+    )
 
 
 def _text_changes_in(webhook: ItemWebhook) -> list[Event]:
@@ -360,7 +364,7 @@ async def retire(
     evaluation = Evaluation(services, enabled, removed, {}, await services.github.login(), task.background)
     await evaluation.take_all(evaluation.steps_for([IssueRemoved()], Origin(actor=actor, stamp=EventOrder(now))))
     evaluation.notes.append(
-        AuditEntry(subject="the issue was transferred or deleted", outcome=Result.DONE, actor=actor)
+        AuditEntry(subject="the issue was transferred or deleted", outcome=AuditResult.DONE, actor=actor)
     )
     return to_outcome(evaluation, state, task, now, task.delivery, partial(outbox.drop_pending, ref=ref))
 

@@ -10,14 +10,14 @@ from datetime import datetime, timedelta
 import structlog
 
 from prowbot.engine.commands import replies
-from prowbot.engine.commands.extraction import identify
+from prowbot.engine.commands.extraction import lines_by_identity
 from prowbot.engine.commands.parser import Match
-from prowbot.engine.events.missed_webhooks import undone_by_hand, what_still_holds
+from prowbot.engine.events.missed_webhooks import find_reversed_writes, without_reversed
 from prowbot.engine.events.plan import Plan
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.events.steps import Adoption, CommandLine, PluginRetries, Step
 from prowbot.engine.outbox import outbox
-from prowbot.engine.outbox.outbox import Sent
+from prowbot.engine.outbox.outbox import LastWrite
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context, EventScope
@@ -26,10 +26,10 @@ from prowbot.engine.plugin.effects import Audit, StartTask
 from prowbot.engine.plugin.facts import fresh_pull
 from prowbot.engine.plugin.registry import EnabledPlugins
 from prowbot.engine.services import Services
-from prowbot.engine.shadow.options import our_logins
-from prowbot.engine.state.audit import AuditEntry, Result
+from prowbot.engine.shadow.options import bot_logins
+from prowbot.engine.state.audit import AuditEntry, AuditResult
 from prowbot.engine.state.item_state import ItemState
-from prowbot.engine.state.snapshot import JUST_AFTER, changes
+from prowbot.engine.state.snapshot import JUST_AFTER, events_between
 from prowbot.model.effects import Effect, React, Refuse, Reply, SetLabel, Write
 from prowbot.model.events import Event, EventOrder, LabelAdded, Origin
 from prowbot.model.items import Item, TextKind
@@ -48,11 +48,11 @@ class Evaluation:
         services: Services,
         enabled: EnabledPlugins,
         state: ItemState,
-        sent: Mapping[str, Sent],
+        sent: Mapping[str, LastWrite],
         bot: str,
         background: bool,
     ) -> None:
-        item = outbox.as_it_will_be(state.snapshot, sent)
+        item = outbox.expected_item(state.snapshot, sent)
         self.plan = Plan(item, sent, state.decided, state.joined_late)
         self.notes: list[AuditEntry] = []
         self.asked_at: datetime | None = None  # when we received the first command that this answers
@@ -106,7 +106,7 @@ class Evaluation:
             self._scope.heard_since = origin.stamp.at + JUST_AFTER
             self._state = replace(self._state, heard_since=self._scope.heard_since, old_commands=None)
         if self._state.old_commands is None:
-            self._scope.old_commands = frozenset(identify(item.body))
+            self._scope.old_commands = frozenset(lines_by_identity(item.body))
             self._state = replace(self._state, old_commands=self._scope.old_commands)
         return [
             Step(plugin.name, origin, Adoption(item, revision))
@@ -121,7 +121,7 @@ class Evaluation:
     def refuse(self, origin: Origin, why: str, with_help: bool = False) -> None:
         url = replies.help_url(self._scope.services.public_url, self.plan.item.ref.repo)
         self._reply(Refuse(f"{why} [All commands]({url})." if with_help else why), origin)
-        self._note(origin, None, "a command", Result.REFUSED, why)
+        self._note(origin, None, "a command", AuditResult.REFUSED, why)
 
     async def run(self, steps: Sequence[Step], origin: Origin) -> None:
         steps = [step for step in steps if step.plugin in self._enabled.plugins]
@@ -154,9 +154,9 @@ class Evaluation:
         if not scope.fresh_pull:
             return []
         before, scope.snapshot = scope.snapshot, scope.snapshot.refreshed(scope.fresh_pull)
-        self.plan.rebase(outbox.as_it_will_be(scope.snapshot, self._sent))
+        self.plan.rebase(outbox.expected_item(scope.snapshot, self._sent))
         origin = Origin(actor=None, stamp=EventOrder(scope.fresh_pull.updated_at))
-        return self.steps_for(changes(before, scope.snapshot), origin)
+        return self.steps_for(events_between(before, scope.snapshot), origin)
 
     async def take_all(self, steps: Iterable[Step]) -> None:
         for step in steps:
@@ -166,13 +166,13 @@ class Evaluation:
     async def _take(self, step: Step) -> None:
         try:
             effects = await effects_of(step, Context(self._scope, step.origin), self._enabled)
-            undone = await undone_by_hand(Context(self._scope, step.origin), step, effects)
+            undone = await find_reversed_writes(Context(self._scope, step.origin), step, effects)
         except Exception as error:
             self._fail(step.plugin, (step,), step.origin, error)
             return
 
         if undone:
-            effects = what_still_holds(effects, undone)
+            effects = without_reversed(effects, undone)
             effects.append(Audit(_subject(step), "not repeated, as someone has since decided otherwise by hand"))
 
         if any(isinstance(effect, Refuse) for effect in effects) and (until := self._opening_may_help_until(step)):
@@ -189,9 +189,9 @@ class Evaluation:
         if not isinstance(step.trigger, Adoption) and not any(isinstance(effect, Write) for effect in effects):
             self._left_to_rules[step.plugin].add(step.origin)
         if refusals := [effect.text for effect in effects if isinstance(effect, Refuse)]:
-            self._note(step.origin, step.plugin, _subject(step), Result.REFUSED, " ".join(refusals))
+            self._note(step.origin, step.plugin, _subject(step), AuditResult.REFUSED, " ".join(refusals))
         elif isinstance(step.trigger, CommandLine):
-            self._note(step.origin, step.plugin, _subject(step), Result.DONE)
+            self._note(step.origin, step.plugin, _subject(step), AuditResult.DONE)
             starts = any(isinstance(effect, StartTask) for effect in effects)
             self._obeyed[step.origin] = starts or self._obeyed.get(step.origin, False)
 
@@ -214,10 +214,10 @@ class Evaluation:
     def _within_limit(self, step: Step, effects: list[Effect]) -> list[Effect]:
         if not isinstance(step.trigger, CommandLine):
             return effects
-        changes = sum(isinstance(effect, Write) for effect in effects)
-        if self._changes_asked[step.origin] + changes > MAX_CHANGES:
+        events_between = sum(isinstance(effect, Write) for effect in effects)
+        if self._changes_asked[step.origin] + events_between > MAX_CHANGES:
             return [Refuse(replies.about_too_much(step.trigger.text, MAX_CHANGES))]
-        self._changes_asked[step.origin] += changes
+        self._changes_asked[step.origin] += events_between
         return effects
 
     async def _derive(self, plugin: Plugin, origin: Origin) -> None:
@@ -235,7 +235,7 @@ class Evaluation:
 
     def _fail(self, plugin: str, steps: tuple[Step, ...], origin: Origin, error: Exception) -> None:
         failure = self._retries.failed(plugin, steps, error, self._scope.services.clock.now())
-        self._scope.services.meters.plugin_failed(plugin, error)
+        self._scope.services.counters.plugin_failed(plugin, error)
         with structlog.contextvars.bound_contextvars(plugin=plugin):
             failure.log()
         if failure.retry_at:
@@ -243,7 +243,7 @@ class Evaluation:
 
         subject = _subject(steps[0]) if steps else f"the rules of {plugin}"
         self.dead_letters.append(DeadLetter(Reconcile(self.plan.item.ref, steps).queued(), failure.cause))
-        self._note(origin, plugin, subject, Result.FAILED, failure.cause)
+        self._note(origin, plugin, subject, AuditResult.FAILED, failure.cause)
         is_command = steps and isinstance(steps[0].trigger, CommandLine)
         what = code(subject) if is_command else f"an update by the `{plugin}` plugin"
         apology = replies.about_dead_letter(what, failure.public_cause, self._scope.services.public_url)
@@ -266,7 +266,7 @@ class Evaluation:
         self.plan.add(reply, origin)
         self._responses[origin].append(reply)
 
-    def _note(self, origin: Origin, plugin: str | None, subject: str, outcome: Result, detail: str = "") -> None:
+    def _note(self, origin: Origin, plugin: str | None, subject: str, outcome: AuditResult, detail: str = "") -> None:
         self.notes.append(
             AuditEntry(
                 subject=subject, outcome=outcome, detail=detail, actor=origin.actor, plugin=plugin, url=origin.url
@@ -311,7 +311,7 @@ async def effects_of(step: Step, ctx: Context, enabled: EnabledPlugins) -> list[
             found = _find_command(step, enabled)
             return await _obey(*found, ctx) if found else []
         case Adoption(item, revision):
-            bots = our_logins(ctx.config, ctx.bot)
+            bots = bot_logins(ctx.config, ctx.bot)
             history = await facts.history(ctx)  # which has today's logins, so the author must have theirs too
             past = AdoptionHistory(
                 replace(item, author=ctx.item.author), revision, history, bots, enabled.parser, step.origin
@@ -330,7 +330,7 @@ async def _obey(command: Command, match: Match, ctx: Context) -> list[Effect]:
     ctx = replace(ctx, command=match.name)
     if not command.on.includes(ctx.item):
         typed = next(spelling for spelling in command.syntax.spellings if spelling.name == match.name)
-        return [Refuse(replies.about_place(str(typed), command.on.description))]
+        return [Refuse(replies.about_wrong_item(str(typed), command.on.description))]
     if not await command.allow.check(ctx):
         allowed = command.allow.named(ctx) if command.allow.named else command.allow.description
         return [Refuse(replies.about_permission(str(command.syntax.spellings[0]), allowed))]

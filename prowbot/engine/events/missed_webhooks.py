@@ -10,7 +10,7 @@ from functools import partial
 from sqlalchemy import Connection, select
 
 from prowbot.db.tables import CommandRow
-from prowbot.engine.commands.extraction import deed_of, identify, lines_not_taken
+from prowbot.engine.commands.extraction import lines_by_identity, review_identity, unhandled_lines
 from prowbot.engine.commands.parser import Match, command_lines
 from prowbot.engine.events.plan import Enqueue
 from prowbot.engine.events.queued import Reconcile, ReplayWebhook
@@ -34,7 +34,7 @@ from prowbot.model.effects import (
 from prowbot.model.items import History, Item, ItemRef, ReviewState, State, Text, TextKind
 from prowbot.model.webhooks import Action, ItemWebhook
 
-Taken = Mapping[tuple[str, int], Set[str]]
+HandledCommands = Mapping[tuple[str, int], Set[str]]
 
 _IN_THE_TIMELINE = (SetMembership, SetMilestone, SetOpen, SetTitle)
 
@@ -56,10 +56,10 @@ async def fresh_item(ctx: Context) -> Item:
 CATCH_UP_NEEDS = (fresh_item, facts.history)
 
 
-async def find_gap(ctx: Context, since: datetime | None = None) -> MissedWebhooks:
+async def find_missed_webhooks(ctx: Context, since: datetime | None = None) -> MissedWebhooks:
     """The handler needs `CATCH_UP_NEEDS`. Commands count from when we adopted the item, or from an earlier `since`."""
-    fresh, history, taken = await asyncio.gather(
-        fresh_item(ctx), facts.history(ctx), ctx.query(partial(_taken, ref=ctx.item.ref))
+    fresh, history, handled = await asyncio.gather(
+        fresh_item(ctx), facts.history(ctx), ctx.query(partial(_load_handled, ref=ctx.item.ref))
     )
     if fresh.updated_at < ctx.scope.snapshot.item.updated_at:
         return MissedWebhooks((), is_uncertain=True)
@@ -68,38 +68,43 @@ async def find_gap(ctx: Context, since: datetime | None = None) -> MissedWebhook
     since = max(heard, switched_on) if heard and switched_on else None
     if since and history.transferred_at:  # GitHub copies an issue's texts with their old times
         since = max(since, history.transferred_at + JUST_AFTER)
-    notices = [*_unheard_texts(ctx, fresh, history, taken, since), *_unheard_changes(ctx, fresh, history)]
+    webhooks = [*_missed_texts(ctx, fresh, history, handled, since), *_missed_changes(ctx, fresh, history)]
     if ctx.is_shadowed and (state := await ctx.query(partial(load_state, ref=fresh.ref))) and state.real_labels:
-        notices += _unheard_in_shadow(ctx, state.real_labels.names, fresh, history)
-    notices = [replace(webhook, actor_id=ctx.accounts.id_of(webhook.actor)) for webhook in notices]
-    missed: list[Reconcile | ReplayWebhook] = [*_unheard_base_rewrite(ctx, history), *map(ReplayWebhook, notices)]
+        webhooks += _missed_labels_in_shadow(ctx, state.real_labels.names, fresh, history)
+    webhooks = [replace(webhook, actor_id=ctx.accounts.id_of(webhook.actor)) for webhook in webhooks]
+    missed: list[Reconcile | ReplayWebhook] = [*_missed_base_rewrite(ctx, history), *map(ReplayWebhook, webhooks)]
     return MissedWebhooks(tuple(Enqueue(work.queued()) for work in missed), is_uncertain=False)
 
 
-def _unheard_base_rewrite(ctx: Context, history: History) -> Iterator[Reconcile]:
+def _missed_base_rewrite(ctx: Context, history: History) -> Iterator[Reconcile]:
     reopening = history.last_changes.get("state")
     at = max(filter(None, (history.base_rewritten_at, reopening.at if reopening else None)), default=None)
     if at and ctx.item.pull and ctx.item.state is State.OPEN and base_rewrites.is_unhandled(ctx.scope.snapshot, at):
         yield Reconcile(ctx.item.ref, event=base_rewrites.BaseRewritten(ctx.pull.base_ref, at))
 
 
-def _unheard_texts(
-    ctx: Context, fresh: Item, history: History, taken: Taken, since: datetime | None
+def _missed_texts(
+    ctx: Context, fresh: Item, history: History, handled: HandledCommands, since: datetime | None
 ) -> Iterator[ItemWebhook]:
     for text in (Text.from_description(fresh), *history.texts):
-        loaded = taken.get((text.kind.value, text.id), frozenset())
+        loaded = handled.get((text.kind.value, text.id), frozenset())
         posted = ItemWebhook(action=Action.TEXT_POSTED, actor=text.author, item=fresh, text=text)
         dismissed = ItemWebhook(action=Action.REVIEW_DISMISSED, actor=text.author, item=fresh, text=text)
         if ctx.is_ours(text.author):
             continue
         if text.review_state is ReviewState.DISMISSED:
-            if deed_of(dismissed) not in loaded:
+            if review_identity(dismissed) not in loaded:
                 yield dismissed
-        elif since and text.created_at >= since and not loaded and (deed_of(posted) or _is_unedited_command(ctx, text)):
+        elif (
+            since
+            and text.created_at >= since
+            and not loaded
+            and (review_identity(posted) or _is_unedited_command(ctx, text))
+        ):
             yield posted
         elif since and text.updated_at >= since:
             old = _old_commands(ctx, text, since)
-            if _has_unheard_restriction(ctx, text, loaded | old.keys()):
+            if _has_missed_restriction(ctx, text, loaded | old.keys()):
                 before = "\n".join(old.values())
                 yield replace(posted, action=Action.TEXT_EDITED, previous_body=before, is_editor_unknown=True)
 
@@ -114,16 +119,18 @@ def _old_commands(ctx: Context, text: Text, since: datetime) -> dict[str, str]:
     """The lines, by identity, that a description already had when its item was adopted. They never run."""
     if text.kind is not TextKind.DESCRIPTION or text.created_at >= since:
         return {}
-    return {identity: line for identity, line in identify(text.body).items() if identity in ctx.scope.old_commands}
+    return {
+        identity: line for identity, line in lines_by_identity(text.body).items() if identity in ctx.scope.old_commands
+    }
 
 
-def _has_unheard_restriction(ctx: Context, text: Text, taken: Set[str]) -> bool:
-    readings = map(ctx.scope.parser.read, lines_not_taken(text, taken))
+def _has_missed_restriction(ctx: Context, text: Text, handled: Set[str]) -> bool:
+    readings = map(ctx.scope.parser.read, unhandled_lines(text, handled))
     return any(isinstance(reading, Match) and reading.syntax in ctx.scope.restricting for reading in readings)
 
 
-def _unheard_changes(ctx: Context, fresh: Item, history: History) -> Iterator[ItemWebhook]:
-    ours, theirs = ctx.item, ctx.scope.plan.over(fresh)
+def _missed_changes(ctx: Context, fresh: Item, history: History) -> Iterator[ItemWebhook]:
+    ours, theirs = ctx.item, ctx.scope.plan.with_unsent_writes(fresh)
     by_whom = {change.label.lower(): change.actor for change in history.label_changes}
     added_at = {change.label.lower(): change.at for change in history.label_changes if change.added}
     for label in sorted(ours.labels ^ theirs.labels) if not ctx.is_shadowed else ():
@@ -138,7 +145,7 @@ def _unheard_changes(ctx: Context, fresh: Item, history: History) -> Iterator[It
         yield ItemWebhook(action=Action.MILESTONE_CHANGED, actor="", item=fresh)
 
 
-def _unheard_in_shadow(ctx: Context, heard: Set[str], fresh: Item, history: History) -> Iterator[ItemWebhook]:
+def _missed_labels_in_shadow(ctx: Context, heard: Set[str], fresh: Item, history: History) -> Iterator[ItemWebhook]:
     """A change that nobody is known to have made counts as the live bot's, which our own copy does not follow."""
     by_whom = {change.label.lower(): change.actor for change in history.label_changes}
     for label in sorted(heard ^ fresh.labels):
@@ -146,14 +153,14 @@ def _unheard_in_shadow(ctx: Context, heard: Set[str], fresh: Item, history: Hist
         yield ItemWebhook(action=action, actor=by_whom.get(label.lower(), ctx.bot), item=fresh, label=label)
 
 
-def _taken(connection: Connection, ref: ItemRef) -> Taken:
-    taken = defaultdict(set)
+def _load_handled(connection: Connection, ref: ItemRef) -> HandledCommands:
+    handled = defaultdict(set)
     for row in connection.execute(select(CommandRow).filter_by(repo=ref.repo, number=ref.number)):
-        taken[row.text_kind, row.text_id].add(row.identity)
-    return taken
+        handled[row.text_kind, row.text_id].add(row.identity)
+    return handled
 
 
-async def undone_by_hand(ctx: Context, step: Step, effects: Sequence[Effect]) -> list[Write]:
+async def find_reversed_writes(ctx: Context, step: Step, effects: Sequence[Effect]) -> list[Write]:
     """Find the writes of a command that a person has reversed since, in a change that we have not heard of.
 
     Only a command from before this process started can come from a backup, so no other costs a request.
@@ -173,7 +180,7 @@ async def undone_by_hand(ctx: Context, step: Step, effects: Sequence[Effect]) ->
     return undone
 
 
-def what_still_holds(effects: Sequence[Effect], undone: Sequence[Write]) -> list[Effect]:
+def without_reversed(effects: Sequence[Effect], undone: Sequence[Write]) -> list[Effect]:
     """Leave out the reversed writes and, so that no rule makes them again, what the command would have recorded.
 
     Assignees and reviewers follow from no record: to unassign someone does not undo their `/lgtm cancel`.

@@ -6,7 +6,7 @@ from prowbot.db.prepared import Prepared
 from prowbot.db.tables import DeadLetterRow, TaskRow
 from prowbot.engine.events.queued import FORWARDS, Reconcile
 from prowbot.model.items import ItemRef
-from prowbot.model.stored import from_json
+from prowbot.model.stored import decode_or_none
 
 _prefix = bindparam("prefix", type_=Text)
 _COUNT_LETTERS = Prepared(
@@ -24,10 +24,7 @@ def is_caught_up(connection: Connection, ref: ItemRef) -> bool:
 
 def _may_carry_command(payload: str) -> bool:
     """Only a task that just reruns the rules is known to carry none. One that cannot be read might be a `/hold`."""
-    try:
-        work = from_json(payload)
-    except (KeyError, TypeError, ValueError):
-        return True
+    work = decode_or_none(payload)
     return not isinstance(work, Reconcile) or bool(work.steps)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from prowbot.db.records import Record
-from prowbot.engine.outbox.outbox import MAX_PEOPLE, PEOPLE_CHANNELS, UNTRACKED, Planned, Sent, digest
+from prowbot.engine.outbox.outbox import MAX_PEOPLE, PEOPLE_CHANNELS, UNTRACKED, LastWrite, PlannedWrite, digest
 from prowbot.engine.plugin.effects import Audit, Emit, Save, SetTimer, StartTask
 from prowbot.model.effects import Effect, Reply, SetComment, SetMembership, Write
 from prowbot.model.events import EventOrder, Origin
@@ -31,20 +31,20 @@ class StartIfCaughtUp(Effect):
 
 class Plan:
     def __init__(
-        self, item: Item, sent: Mapping[str, Sent], decided: Mapping[str, EventOrder], joined_late: bool
+        self, item: Item, sent: Mapping[str, LastWrite], decided: Mapping[str, EventOrder], joined_late: bool
     ) -> None:
         self.item = item  # as it will be
         self.decided = dict(decided)
         self.records: list[Record] = []
         self.tasks: list[QueuedTask] = []
         self.timers: list[Timer] = []
-        self.explanations: list[Audit] = []
+        self.audits: list[Audit] = []
         self.if_caught_up: StartIfCaughtUp | None = None
         self.replies: list[tuple[str | None, str]] = []
         self.before = item
         self._sent = sent
         self._joined_late = joined_late
-        self._writes: dict[str, Planned] = {}
+        self._writes: dict[str, PlannedWrite] = {}
 
     def rebase(self, item: Item) -> None:
         """Starts from a fresher item."""
@@ -52,7 +52,7 @@ class Plan:
         for planned in self._writes.values():
             self.item = planned.write.applied_to(self.item)
 
-    def over(self, fresh: Item) -> Item:
+    def with_unsent_writes(self, fresh: Item) -> Item:
         """An item that was read just now, with the writes that have yet to reach it."""
         unsent = [row.write for row in self._sent.values() if row.pending and row.write]
         for write in [*unsent, *(planned.write for planned in self._writes.values() if self._changes(planned.write))]:
@@ -65,9 +65,9 @@ class Plan:
                 self.replies.append((to or origin.actor, text))
             case Write() if not commanded:
                 if effect.target not in self._writes or self._writes[effect.target].write != effect:
-                    self._put(Planned(effect))
+                    self._put(PlannedWrite(effect))
             case Write() if self.decide(effect.target, origin.stamp):
-                self._put(Planned(effect, origin.actor))
+                self._put(PlannedWrite(effect, origin.actor))
             case Write():
                 pass  # a later decision about its target has arrived first
             case _:
@@ -86,7 +86,7 @@ class Plan:
             case SetTimer():
                 self.timers.append(effect.timer())
             case Audit():
-                self.explanations.append(effect)
+                self.audits.append(effect)
             case StartIfCaughtUp():
                 self.if_caught_up = effect
             case _:
@@ -106,7 +106,7 @@ class Plan:
     def is_overtaken(self, target: str, stamp: EventOrder) -> bool:
         return target in self.decided and stamp.precedes(self.decided[target])
 
-    def writes(self) -> list[Planned]:
+    def writes(self) -> list[PlannedWrite]:
         """A command's labels and people go out whatever we believe, as our belief may be a moment behind."""
         return [
             planned
@@ -114,7 +114,7 @@ class Plan:
             if self._changes(planned.write) or (planned.asked_by and isinstance(planned.write, SetMembership))
         ]
 
-    def wishes(self) -> list[Planned]:
+    def requested_writes(self) -> list[PlannedWrite]:
         """All that was asked for, even where nothing changes."""
         return list(self._writes.values())
 
@@ -131,7 +131,7 @@ class Plan:
         planned, last = self._writes.get(effect.target), self._sent.get(effect.target)
         return bool(planned and planned.write == effect) and self._changes(effect) and not (last and last.pending)
 
-    def _put(self, planned: Planned) -> None:
+    def _put(self, planned: PlannedWrite) -> None:
         self._writes[planned.write.target] = planned
         self.item = planned.write.applied_to(self.item)
 

@@ -14,8 +14,8 @@ from prowbot.engine.repos.rows import Rename
 from prowbot.engine.repos.table import load_repo_by_id, register_repo, renames
 from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
-from prowbot.engine.state.visibility import note_payload
-from prowbot.engine.tasks.forwards import Headers, forwards_of
+from prowbot.engine.state.visibility import record_visibility_from_webhook
+from prowbot.engine.tasks.forwards import Headers, forward_tasks
 from prowbot.github.webhooks import VISIBILITY_EVENTS, read_any_envelope, read_envelope, read_payload, repository_in
 from prowbot.model.errors import Unreadable
 from prowbot.model.repos import RepoIdentity, is_retired
@@ -40,10 +40,10 @@ class WebhookReceiver:
 
     async def receive(self, delivery: str, event: str, body: bytes, headers: Headers = dict) -> Receipt:
         """Raises Unreadable for a body that is not a JSON object, and Unavailable if it cannot be stored."""
-        return await take_in(self.runtime.services, delivery, event, body, headers, self.runner)
+        return await store_webhook(self.runtime.services, delivery, event, body, headers, self.runner)
 
 
-async def take_in(
+async def store_webhook(
     services: Services, delivery: str, event: str, body: bytes, headers: Headers, runner: Runner | None = None
 ) -> Receipt:
     """Without a runner, its work waits for the next poll."""
@@ -63,7 +63,7 @@ async def take_in(
         tasks = [HandleWebhook(delivery, repo, envelope.number).queued()] if is_ours else []
         if theirs:
             named = envelope.repo if is_retired(repo) else repo
-            forwards = forwards_of(config, delivery, event, replace(theirs, repo=named), headers, now)
+            forwards = forward_tasks(config, delivery, event, replace(theirs, repo=named), headers, now)
             tasks += forwards if named == repo else map(Rename(named, repo).in_task, forwards)
         return tasks
 
@@ -93,13 +93,13 @@ async def take_in(
 
         is_change = event in VISIBILITY_EVENTS
         if "/" in repo and not is_retired(repo) and (is_change or was_private is not envelope.private):
-            note_payload(connection, repo, envelope.private, now, is_change)
+            record_visibility_from_webhook(connection, repo, envelope.private, now, is_change)
         store.enqueue(connection, tasks if repo == envelope.repo else tasks_under(repo), now, delivery=delivery)
         return Receipt.QUEUED
 
     receipt = await (runner.accept(keep, tasks) if runner else services.database.write(keep))
     if used and is_served and receipt is Receipt.QUEUED:
-        services.arrivals.hold(delivery, event, payload, len(body))
+        services.payloads.hold(delivery, event, payload, len(body))
     return receipt
 
 

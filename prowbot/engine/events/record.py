@@ -14,9 +14,9 @@ from prowbot.engine.events.pending import is_caught_up
 from prowbot.engine.events.plan import StartIfCaughtUp
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.outbox import outbox, shared_heads
-from prowbot.engine.outbox.outbox import Planned
+from prowbot.engine.outbox.outbox import PlannedWrite
 from prowbot.engine.shadow import mode
-from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
+from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
 from prowbot.engine.state.item_state import ItemState, save_state
 from prowbot.model.effects import PostReply
 from prowbot.model.items import Item, ItemRef
@@ -37,16 +37,16 @@ def to_outcome(
     ref, pull = plan.item.ref, plan.item.pull
     writes = plan.writes()
     if plan.replies:
-        writes.append(Planned(replies.combine(str(claimed.id), plan.replies)))
+        writes.append(PlannedWrite(replies.combine(str(claimed.id), plan.replies)))
 
-    outcome = Result.WITHHELD if state.real_labels else Result.PLANNED
-    notes = [*evaluation.notes, *(explanation.entry() for explanation in plan.explanations)]
+    outcome = AuditResult.WITHHELD if state.real_labels else AuditResult.PLANNED
+    notes = [*evaluation.notes, *(audit.entry() for audit in plan.audits)]
     notes += [
         AuditEntry(subject=each.write.describe(), outcome=outcome, detail=each.write.because, actor=each.asked_by)
         for each in writes
     ]
     for note in notes:
-        write_line = log.debug if note.outcome is Result.PLANNED else log.info  # sending it has a line of its own
+        write_line = log.debug if note.outcome is AuditResult.PLANNED else log.info  # sending it has a line of its own
         write_line(note.subject[:200], outcome=note.outcome.value, actor=note.actor)
 
     tasks = list(dict.fromkeys(plan.tasks))
@@ -68,16 +68,16 @@ def to_outcome(
 
     return Outcome(
         record,
-        tasks=[*onward.tasks, *shared_heads.after_move(stored, state, claimed.id)],
+        tasks=[*onward.tasks, *shared_heads.tasks_after_move(stored, state, claimed.id)],
         timers=[*plan.timers, *_retry_timer(state, claimed)],
-        fork=_fork(plan.if_caught_up, plan.item) if plan.if_caught_up else None,
+        conditional=_conditional_task(plan.if_caught_up, plan.item) if plan.if_caught_up else None,
         dead_letters=evaluation.dead_letters,
     )
 
 
 def _sent(
     ref: ItemRef,
-    writes: list[Planned],
+    writes: list[PlannedWrite],
     tasks: list[QueuedTask],
     claimed: ClaimedTask,
     may_exist: bool,
@@ -90,10 +90,10 @@ def _sent(
             if isinstance(each.write, PostReply):
                 outbox.put_once(connection, ref, each.write, claimed.id)
 
-    return Outcome(record, [*outbox.flushes(ref, (each.write for each in writes), asked_at), *tasks])
+    return Outcome(record, [*outbox.flush_tasks(ref, (each.write for each in writes), asked_at), *tasks])
 
 
-def _fork(choice: StartIfCaughtUp, item: Item) -> ConditionalTask:
+def _conditional_task(choice: StartIfCaughtUp, item: Item) -> ConditionalTask:
     def take(connection: Connection, now: datetime) -> bool:
         if now >= choice.before or not is_caught_up(connection, item.ref):
             return False

@@ -14,11 +14,11 @@ from prowbot.engine.commands import replies
 from prowbot.engine.events.queued import FlushOutbox, HeadsChanged, ResendStatus
 from prowbot.engine.outbox import outbox, shared_heads
 from prowbot.engine.outbox.markers import is_marked, mark
-from prowbot.engine.outbox.outbox import Pending
+from prowbot.engine.outbox.outbox import PendingWrite
 from prowbot.engine.outbox.shared_heads import PullResult
 from prowbot.engine.services import Services
-from prowbot.engine.shadow.options import is_shadowed, our_logins
-from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
+from prowbot.engine.shadow.options import bot_logins, is_shadowed
+from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
 from prowbot.github import WriteResult
 from prowbot.model.checks import describes_substitute, linked_run
 from prowbot.model.effects import (
@@ -43,7 +43,7 @@ from prowbot.model.items import ItemRef, Text
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json
 from prowbot.queue import ClaimedTask, Outcome, store
-from prowbot.queue.tasks import raise_if_passing
+from prowbot.queue.tasks import raise_if_temporary
 
 log = structlog.get_logger()
 
@@ -54,8 +54,8 @@ _WHY_DROPPED = {
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
-    row: Pending
+class SendResult:
+    row: PendingWrite
     applied_at: datetime | None = None
     refusal: str | None = None
     comment_id: int | None = None
@@ -72,14 +72,14 @@ class Sender:
         self._task = task
         self._is_retry = task.claims > 1
 
-    async def send(self, rows: Sequence[Pending]) -> list[Answer]:
+    async def send(self, rows: Sequence[PendingWrite]) -> list[SendResult]:
         writer = self._writer
         wanted, unwanted = _members(rows, present=True), _members(rows, present=False)
         match rows[0].write:
             case SetLabel():
                 additions = [self._names(wanted, self._add_labels)] if wanted else []
                 removals = [self._names({name: row}, self._remove_label) for name, row in unwanted.items()]
-                return await _all_of([*additions, *removals])
+                return await _gather([*additions, *removals])
             case SetAssignee():  # removals first, as they make room
                 return await self._names(unwanted, writer.unassign) + await self._names(wanted, writer.assign)
             case SetReviewer():
@@ -104,22 +104,24 @@ class Sender:
         return await self._writer.remove_label(number, names[0])
 
     async def _names(
-        self, rows: Mapping[str, Pending], request: Callable[[int, list[str]], Awaitable[WriteResult]]
-    ) -> list[Answer]:
+        self, rows: Mapping[str, PendingWrite], request: Callable[[int, list[str]], Awaitable[WriteResult]]
+    ) -> list[SendResult]:
         if not rows:
             return []
         try:
             written = await request(self._number, list(rows))
         except Refused as refusal:
             if len(rows) > 1 and isinstance(refusal, Invalid):  # one bad name must not cost the others
-                return await _all_of([self._names({name: row}, request) for name, row in rows.items()])
+                return await _gather([self._names({name: row}, request) for name, row in rows.items()])
             return [self._refused(row, refusal) for row in rows.values()]
         return [
-            Answer(row, refusal=_WHY_DROPPED[row.write.channel]) if name in written.dropped else Answer(row, written.at)
+            SendResult(row, refusal=_WHY_DROPPED[row.write.channel])
+            if name in written.dropped
+            else SendResult(row, written.at)
             for name, row in rows.items()
         ]
 
-    async def _one(self, row: Pending) -> Answer:
+    async def _one(self, row: PendingWrite) -> SendResult:
         try:
             match row.write:
                 case PostReply() as reply:
@@ -128,13 +130,13 @@ class Sender:
                     return await self._redact(row, redaction)
                 case SetComment() as comment:
                     return await self._topic(row, comment)
-            return Answer(row, (await self._request_for(row.write)).at)
+            return SendResult(row, (await self._request_for(row.write)).at)
         except Refused as refusal:
             return self._refused(row, refusal)
 
-    def _refused(self, row: Pending, refusal: Refused) -> Answer:
-        raise_if_passing(refusal, self._task)
-        return Answer(row, refusal=_quote(refusal), error=refusal)
+    def _refused(self, row: PendingWrite, refusal: Refused) -> SendResult:
+        raise_if_temporary(refusal, self._task)
+        return SendResult(row, refusal=_quote(refusal), error=refusal)
 
     def _request_for(self, write: Write) -> Awaitable[WriteResult]:
         writer, number = self._writer, self._number
@@ -155,28 +157,28 @@ class Sender:
                 return writer.react(number, kind, id)
         raise TypeError(f"nothing sends a {type(write).__name__}")
 
-    async def _reply(self, row: Pending, reply: PostReply) -> Answer:
+    async def _reply(self, row: PendingWrite, reply: PostReply) -> SendResult:
         if self._is_retry and (posted := await self._find(reply.target)):
-            return Answer(row, posted.created_at)
+            return SendResult(row, posted.created_at)
         written = await self._post(mark(reply.body, reply.target), reply.target)
-        return Answer(row, written.at)
+        return SendResult(row, written.at)
 
-    async def _redact(self, row: Pending, redaction: RedactReply) -> Answer:
+    async def _redact(self, row: PendingWrite, redaction: RedactReply) -> SendResult:
         target = PostReply(redaction.key, "").target
         if posted := await self._find(target):
             if redaction.body is None:
                 await self._writer.delete_comment(posted.id)
             else:
                 await self._writer.edit_comment(posted.id, mark(redaction.body, target))
-        return Answer(row, self._services.clock.now())
+        return SendResult(row, self._services.clock.now())
 
-    async def _topic(self, row: Pending, comment: SetComment) -> Answer:
+    async def _topic(self, row: PendingWrite, comment: SetComment) -> SendResult:
         body = None if comment.body is None else mark(comment.body, comment.target)
         comment_id = row.comment_id
         if comment_id is None and (self._is_retry or row.may_exist):
             found = await self._find(comment.target, comment.takes_over)
             if found and found.body == body:
-                return Answer(row, found.updated_at, comment_id=found.id)
+                return SendResult(row, found.updated_at, comment_id=found.id)
             if found and found.author != await self._services.github.login():
                 return await self._take_over(row, found, body)
             comment_id = found.id if found else None
@@ -184,17 +186,17 @@ class Sender:
         if body is None:
             if comment_id:
                 await self._writer.delete_comment(comment_id)
-            return Answer(row, self._services.clock.now())
+            return SendResult(row, self._services.clock.now())
         if comment_id is None:
             written = await self._post(body, comment.target)
-            return Answer(row, written.at, comment_id=written.id)
+            return SendResult(row, written.at, comment_id=written.id)
         try:
             written = await self._writer.edit_comment(comment_id, body)
         except Gone as refusal:
             if isinstance(refusal, Moved) or row.comment_id is None:
                 raise
             return await self._topic(replace(row, comment_id=None), comment)  # someone deleted it
-        return Answer(row, written.at, comment_id=comment_id)
+        return SendResult(row, written.at, comment_id=comment_id)
 
     async def _post(self, body: str, target: str) -> WriteResult:
         """Fencing cannot stop a request. If we froze and our successor has posted it first, we delete our copy."""
@@ -205,20 +207,20 @@ class Sender:
                 await self._writer.delete_comment(written.id)
         return written
 
-    async def _take_over(self, row: Pending, theirs: Text, body: str | None) -> Answer:
+    async def _take_over(self, row: PendingWrite, theirs: Text, body: str | None) -> SendResult:
         """GitHub may not let us change a comment of one of `previous_bots`."""
-        answer = Answer(row, self._services.clock.now())
+        sent = SendResult(row, self._services.clock.now())
         if body is not None:
             with suppress(Refused):
-                return Answer(row, (await self._writer.edit_comment(theirs.id, body)).at, comment_id=theirs.id)
+                return SendResult(row, (await self._writer.edit_comment(theirs.id, body)).at, comment_id=theirs.id)
             written = await self._writer.create_comment(self._number, body)
-            answer = Answer(row, written.at, comment_id=written.id)
+            sent = SendResult(row, written.at, comment_id=written.id)
         with suppress(Refused):
             await self._writer.delete_comment(theirs.id)
-        return answer
+        return sent
 
     async def _find(self, target: str, sign: str | None = None) -> Text | None:
-        bots = our_logins(self._services.config, await self._services.github.login())
+        bots = bot_logins(self._services.config, await self._services.github.login())
         for comment in reversed(await self._reader.items.comments(self._number)):
             is_prows = sign and (comment.body.upper().startswith(sign.upper()) or comment.body.rstrip().endswith(sign))
             if (is_prows or is_marked(comment.body, target)) and comment.author in bots:
@@ -229,7 +231,9 @@ class Sender:
 async def apply(services: Services, task: ClaimedTask) -> Outcome:
     work: FlushOutbox | HeadsChanged | ResendStatus = from_json(task.payload)
     if isinstance(work, HeadsChanged):
-        return Outcome(tasks=await services.database.read(partial(shared_heads.resends, change=work), indexed=True))
+        return Outcome(
+            tasks=await services.database.read(partial(shared_heads.resend_tasks, change=work), indexed=True)
+        )
     if isinstance(work, ResendStatus):
         return await _resend(services, task, work)
     return await _flush(services, task, work)
@@ -238,54 +242,56 @@ async def apply(services: Services, task: ClaimedTask) -> Outcome:
 async def _flush(services: Services, task: ClaimedTask, flush: FlushOutbox) -> Outcome:
     rows, results = await services.database.read(partial(_load, flush=flush), indexed=True)
     if not rows:  # an earlier flush took them along
-        _took_effect(services, flush)
+        _measure_latency(services, flush)
         return Outcome()
     if is_shadowed(services.config, flush.ref.repo):
         return Outcome(partial(_withhold, ref=flush.ref, rows=rows, now=services.clock.now()))
     wakes = []
     if isinstance(status := rows[0].write, SetStatus):
-        rows = [replace(rows[0], write=shared_heads.combined(services.config, flush.ref.repo, status, results))]
+        rows = [replace(rows[0], write=shared_heads.combine_results(services.config, flush.ref.repo, status, results))]
         others = [result for result in results if flush.ref.number and result.number != flush.ref.number]
-        wakes = shared_heads.wakes(flush.ref.repo, status, others)
-    answers = await Sender(services, flush.ref, task).send(rows)
+        wakes = shared_heads.reconcile_tasks(flush.ref.repo, status, others)
+    outcomes = await Sender(services, flush.ref, task).send(rows)
 
-    refused = [(answer.row, answer.refusal) for answer in answers if answer.refusal]
-    notes = [
-        AuditEntry(subject=row.write.describe(), outcome=Result.FAILED, detail=why, actor=row.asked_by)
+    refused = [(sent.row, sent.refusal) for sent in outcomes if sent.refusal]
+    entries = [
+        AuditEntry(subject=row.write.describe(), outcome=AuditResult.FAILED, detail=why, actor=row.asked_by)
         for row, why in refused
     ]
-    if applied := [answer.row.write.target for answer in answers if answer.applied_at]:
+    if applied := [sent.row.write.target for sent in outcomes if sent.applied_at]:
         log.info("written to GitHub", targets=applied)
-        _took_effect(services, flush)
-    for note in notes:
-        log.warning("GitHub refused a write", write=note.subject, cause=note.detail)
-    reports = _reports(flush.ref, answers, results, key=str(task.id))
+        _measure_latency(services, flush)
+    for entry in entries:
+        log.warning("GitHub refused a write", write=entry.subject, cause=entry.detail)
+    reports = _refusal_reports(flush.ref, outcomes, results, key=str(task.id))
 
     def record(connection: Connection) -> None:
-        for answer in answers:
-            outbox.settle(connection, flush.ref, answer.row, answer.applied_at)
-            if isinstance(answer.row.write, SetComment) and answer.applied_at:
-                outbox.remember_comment(connection, flush.ref, answer.row.write.target, answer.comment_id)
+        for sent in outcomes:
+            outbox.finish_write(connection, flush.ref, sent.row, sent.applied_at)
+            if isinstance(sent.row.write, SetComment) and sent.applied_at:
+                outbox.remember_comment(connection, flush.ref, sent.row.write.target, sent.comment_id)
         for report in reports:
             outbox.put_once(connection, flush.ref, report, task.id)
-        save_audit_entries(connection, flush.ref, notes, services.clock.now())
+        save_audit_entries(connection, flush.ref, entries, services.clock.now())
 
-    return Outcome(record, [*outbox.flushes(flush.ref, reports, flush.asked_at), *wakes])
+    return Outcome(record, [*outbox.flush_tasks(flush.ref, reports, flush.asked_at), *wakes])
 
 
-def _reports(ref: ItemRef, answers: Sequence[Answer], results: Sequence[PullResult], key: str) -> list[PostReply]:
+def _refusal_reports(
+    ref: ItemRef, outcomes: Sequence[SendResult], results: Sequence[PullResult], key: str
+) -> list[PostReply]:
     """Return the comments that tell people of refused writes. An item that has moved can get none."""
     refused, stuck = [], []
-    for answer in answers:
-        if isinstance(status := answer.row.write, SetStatus) and isinstance(answer.error, StatusLimit | NotYet):
+    for sent in outcomes:
+        if isinstance(status := sent.row.write, SetStatus) and isinstance(sent.error, StatusLimit | NotYet):
             if any(result.number == ref.number for result in results):  # the commit is still its head
-                stuck.append(replies.about_stuck_status(status, answer.error))
-        elif answer.refusal and not isinstance(answer.error, Moved):
-            refused.append((answer.row, answer.refusal))
+                stuck.append(replies.about_stuck_status(status, sent.error))
+        elif sent.refusal and not isinstance(sent.error, Moved):
+            refused.append((sent.row, sent.refusal))
     return [*stuck, *replies.about_refused_writes(refused, key)]
 
 
-def _load(connection: Connection, flush: FlushOutbox) -> tuple[list[Pending], list[PullResult]]:
+def _load(connection: Connection, flush: FlushOutbox) -> tuple[list[PendingWrite], list[PullResult]]:
     """Return the pending writes and, for a status, the results of the open pull requests on its commit."""
     rows = outbox.load_pending(connection, flush)
     if not (rows and isinstance(status := rows[0].write, SetStatus)):
@@ -302,19 +308,19 @@ async def _resend(services: Services, task: ClaimedTask, work: ResendStatus) -> 
     if not status or is_shadowed(services.config, work.repo) or await _has_reported_again(services, work, results):
         return Outcome()
 
-    status = shared_heads.combined(services.config, work.repo, status, results)
+    status = shared_heads.combine_results(services.config, work.repo, status, results)
     writer = services.github.writer(work.repo)
     try:
         await writer.set_status(status.sha, status.context, status.state, status.description, status.url)
     except Refused as refusal:
-        raise_if_passing(refusal, task)
+        raise_if_temporary(refusal, task)
         log.warning("GitHub refused a write", write=status.describe(), cause=str(refusal))
         if isinstance(refusal, StatusLimit | NotYet):
             refs = [ItemRef(work.repo, result.number) for result in results]
             return _telling(refs, replies.about_stuck_status(status, refusal), task)
     else:
         log.info("written to GitHub", targets=[work.target])
-    return Outcome(tasks=shared_heads.wakes(work.repo, status, results))
+    return Outcome(tasks=shared_heads.reconcile_tasks(work.repo, status, results))
 
 
 def _telling(refs: Sequence[ItemRef], report: PostReply, task: ClaimedTask) -> Outcome:
@@ -322,7 +328,7 @@ def _telling(refs: Sequence[ItemRef], report: PostReply, task: ClaimedTask) -> O
         for ref in refs:
             outbox.put_once(connection, ref, report, task.id)
 
-    return Outcome(record, [flush for ref in refs for flush in outbox.flushes(ref, [report])])
+    return Outcome(record, [flush for ref in refs for flush in outbox.flush_tasks(ref, [report])])
 
 
 async def _has_reported_again(services: Services, work: ResendStatus, results: Sequence[PullResult]) -> bool:
@@ -340,31 +346,33 @@ async def _has_reported_again(services: Services, work: ResendStatus, results: S
     return any(not (describes_substitute(status.description) or linked_run(status.url)) for status in same)
 
 
-def _took_effect(services: Services, flush: FlushOutbox) -> None:
+def _measure_latency(services: Services, flush: FlushOutbox) -> None:
     if flush.asked_at:
-        services.meters.command_took_effect(flush.channel, flush.asked_at, services.clock.now())
+        services.counters.command_took_effect(flush.channel, flush.asked_at, services.clock.now())
 
 
-def _withhold(connection: Connection, ref: ItemRef, rows: Sequence[Pending], now: datetime) -> None:
+def _withhold(connection: Connection, ref: ItemRef, rows: Sequence[PendingWrite], now: datetime) -> None:
     for row in rows:
-        outbox.settle(connection, ref, row, applied_at=None)
-    notes = [AuditEntry(subject=row.write.describe(), outcome=Result.WITHHELD, actor=row.asked_by) for row in rows]
-    save_audit_entries(connection, ref, notes, now)
+        outbox.finish_write(connection, ref, row, applied_at=None)
+    entries = [
+        AuditEntry(subject=row.write.describe(), outcome=AuditResult.WITHHELD, actor=row.asked_by) for row in rows
+    ]
+    save_audit_entries(connection, ref, entries, now)
 
 
-async def _all_of(requests: Sequence[Awaitable[list[Answer]]]) -> list[Answer]:
+async def _gather(requests: Sequence[Awaitable[list[SendResult]]]) -> list[SendResult]:
     """Waits for every request even if one fails, so that none is still under way when the next attempt starts."""
     if len(requests) == 1:
         return await requests[0]
-    answers = []
+    outcomes = []
     for result in await asyncio.gather(*requests, return_exceptions=True):
         if isinstance(result, BaseException):
             raise result
-        answers += result
-    return answers
+        outcomes += result
+    return outcomes
 
 
-def _members(rows: Sequence[Pending], present: bool) -> dict[str, Pending]:
+def _members(rows: Sequence[PendingWrite], present: bool) -> dict[str, PendingWrite]:
     return {
         row.write.name: row for row in rows if isinstance(row.write, SetMembership) and row.write.present == present
     }

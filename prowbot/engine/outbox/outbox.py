@@ -43,7 +43,7 @@ MAX_PEOPLE = 200
 _outbox = OutboxRow.__table__
 _of_item = (_outbox.c.repo == bindparam("in_repo")) & (_outbox.c.number == bindparam("on_number"))
 _write_unless_long = case((_outbox.c.channel.startswith("comment:"), null()), else_=_outbox.c.write).label("write")
-_LOAD_SENT = Prepared(
+_LOAD_LAST = Prepared(
     select(*_outbox.c["target", "digest", "pending", "applied_at", "comment_id"], _write_unless_long).where(
         _of_item, *(~_outbox.c.target.startswith(prefix) for prefix in _UNTRACKED_TARGETS)
     )
@@ -69,13 +69,13 @@ _UPDATE_VERSION = Prepared(_update.where(_outbox.c.version == bindparam("of_vers
 
 
 @dataclass(frozen=True, slots=True)
-class Planned:
+class PlannedWrite:
     write: Write
     asked_by: str | None = None  # whose command it carries out
 
 
 @dataclass(frozen=True, slots=True)
-class Sent:
+class LastWrite:
     """What deciding needs to know of a row."""
 
     digest: str | None
@@ -86,7 +86,7 @@ class Sent:
 
 
 @dataclass(frozen=True, slots=True)
-class Pending:
+class PendingWrite:
     """What applying needs to know of a row."""
 
     write: Write
@@ -100,7 +100,7 @@ def digest(comment: SetComment) -> str:
     return "" if comment.body is None else hashlib.sha256(comment.body.encode()).hexdigest()
 
 
-def as_it_will_be(snapshot: Snapshot, sent: Mapping[str, Sent]) -> Item:
+def expected_item(snapshot: Snapshot, sent: Mapping[str, LastWrite]) -> Item:
     """The snapshot with those of our writes that it cannot show yet."""
     item = snapshot.item
     for row in sent.values():
@@ -110,17 +110,17 @@ def as_it_will_be(snapshot: Snapshot, sent: Mapping[str, Sent]) -> Item:
     return item
 
 
-def overtaken_by(webhook: ItemWebhook, sent: Mapping[str, Sent]) -> list[str]:
+def overwritten_targets(webhook: ItemWebhook, sent: Mapping[str, LastWrite]) -> list[str]:
     """The targets at which someone else has acted since our last write."""
     text = webhook.text
     if text and text.kind is TextKind.COMMENT and webhook.action in (Action.TEXT_EDITED, Action.TEXT_DELETED):
         return [target for target, row in sent.items() if row.comment_id == text.id]
-    change = done_by_hand(webhook)
+    change = manual_change(webhook)
     row = sent.get(change.target) if change else None
     return [change.target] if change and row and row.applied_at and row.applied_at <= webhook.item.updated_at else []
 
 
-def done_by_hand(webhook: ItemWebhook) -> Write | None:
+def manual_change(webhook: ItemWebhook) -> Write | None:
     """What the notice's actor has changed, if a command could change it too."""
     because = f"{webhook.actor} did so by hand"
     if webhook.label:
@@ -138,7 +138,7 @@ def done_by_hand(webhook: ItemWebhook) -> Write | None:
     return None
 
 
-def may_undo(row: Sent | None, change: Write, changed: Item) -> bool:
+def may_undo(row: LastWrite | None, change: Write, changed: Item) -> bool:
     """Whether our last write goes against a person's change, and may have reached GitHub after it or may yet."""
     if not (row and row.write):
         return False
@@ -154,24 +154,24 @@ def _read_short(write: str) -> Write:
     return read
 
 
-def ask_sent(connection: Connection, ref: ItemRef) -> Callable[[], dict[str, Sent]]:
-    response = _LOAD_SENT.send(connection, _item(ref))
+def request_last_writes(connection: Connection, ref: ItemRef) -> Callable[[], dict[str, LastWrite]]:
+    response = _LOAD_LAST.send(connection, _item(ref))
     return lambda: {
-        target: Sent(digest, pending, applied_at, comment_id, write and _read_short(write))
+        target: LastWrite(digest, pending, applied_at, comment_id, write and _read_short(write))
         for target, digest, pending, applied_at, comment_id, write in response
     }
 
 
-def unsent_statuses(connection: Connection, ref: ItemRef) -> list[SetStatus]:
+def load_unsent_statuses(connection: Connection, ref: ItemRef) -> list[SetStatus]:
     return [from_json(write) for (write,) in _UNSENT_STATUSES.rows(connection, _item(ref))]
 
 
-def load_pending(connection: Connection, flush: FlushOutbox) -> list[Pending]:
+def load_pending(connection: Connection, flush: FlushOutbox) -> list[PendingWrite]:
     rows = _LOAD_PENDING.rows(connection, _item(flush.ref) | {"on_channel": flush.channel})
-    return [Pending(from_json(write), *rest) for write, *rest in rows]
+    return [PendingWrite(from_json(write), *rest) for write, *rest in rows]
 
 
-def put(connection: Connection, ref: ItemRef, writes: Sequence[Planned], version: int, may_exist: bool) -> None:
+def put(connection: Connection, ref: ItemRef, writes: Sequence[PlannedWrite], version: int, may_exist: bool) -> None:
     """Each write replaces whatever its target had pending."""
     rows = [_row(ref, planned, version, may_exist) for planned in writes]
     upsert(connection, OutboxRow, rows, keep=["may_exist"])
@@ -179,22 +179,22 @@ def put(connection: Connection, ref: ItemRef, writes: Sequence[Planned], version
 
 
 def put_once(connection: Connection, ref: ItemRef, write: Write, version: int) -> None:
-    insert_new(connection, OutboxRow, _row(ref, Planned(write), version, may_exist=False))
+    insert_new(connection, OutboxRow, _row(ref, PlannedWrite(write), version, may_exist=False))
 
 
-def withhold(connection: Connection, ref: ItemRef, writes: Sequence[Planned], version: int) -> None:
+def withhold(connection: Connection, ref: ItemRef, writes: Sequence[PlannedWrite], version: int) -> None:
     """Stores them as settled, so that they are neither sent nor planned again."""
     rows = [_row(ref, planned, version, may_exist=True) | {"pending": False} for planned in writes]
     upsert(connection, OutboxRow, rows)
     _forget_old_people(connection, ref, writes)
 
 
-def _forget_old_people(connection: Connection, ref: ItemRef, writes: Sequence[Planned]) -> None:
+def _forget_old_people(connection: Connection, ref: ItemRef, writes: Sequence[PlannedWrite]) -> None:
     if any(planned.write.channel in PEOPLE_CHANNELS for planned in writes):
         _FORGET_PEOPLE.send(connection, _item(ref))
 
 
-def without_withheld(sent: Mapping[str, Sent]) -> dict[str, Sent]:
+def without_withheld(sent: Mapping[str, LastWrite]) -> dict[str, LastWrite]:
     """What `forget_withheld` leaves."""
     return {
         target: row if row.pending or row.applied_at else replace(row, digest=None)
@@ -214,12 +214,12 @@ def drop_pending(connection: Connection, ref: ItemRef) -> None:
     connection.execute(delete(_outbox).where(_of_item, _outbox.c.pending), _item(ref))
 
 
-def flushes(ref: ItemRef, writes: Iterable[Write], asked_at: datetime | None = None) -> list[QueuedTask]:
+def flush_tasks(ref: ItemRef, writes: Iterable[Write], asked_at: datetime | None = None) -> list[QueuedTask]:
     channels = dict.fromkeys(write.channel for write in writes)
     return [FlushOutbox(ref, channel, asked_at).queued() for channel in channels]
 
 
-def settle(connection: Connection, ref: ItemRef, row: Pending, applied_at: datetime | None) -> None:
+def finish_write(connection: Connection, ref: ItemRef, row: PendingWrite, applied_at: datetime | None) -> None:
     """Ends a write, unless a newer one has taken its place. Without `applied_at`, GitHub refused it."""
     which = _item(ref) | {"at_target": row.write.target, "of_version": row.version}
     ending = {"pending": False, "applied_at": applied_at}
@@ -230,7 +230,7 @@ def remember_comment(connection: Connection, ref: ItemRef, target: str, comment_
     _UPDATE.send(connection, _item(ref) | {"at_target": target, "comment_id": comment_id, "may_exist": False})
 
 
-def overtake(connection: Connection, ref: ItemRef, targets: Iterable[str]) -> None:
+def mark_overwritten(connection: Connection, ref: ItemRef, targets: Iterable[str]) -> None:
     """Someone has changed these targets since we wrote them."""
     for target in targets:
         _UPDATE.send(connection, _item(ref) | {"at_target": target, "applied_at": None, "digest": None})
@@ -240,7 +240,7 @@ def _item(ref: ItemRef) -> dict[str, object]:
     return {"in_repo": ref.repo, "on_number": ref.number}
 
 
-def _row(ref: ItemRef, planned: Planned, version: int, may_exist: bool) -> dict[str, object]:
+def _row(ref: ItemRef, planned: PlannedWrite, version: int, may_exist: bool) -> dict[str, object]:
     write = planned.write
     return {
         "repo": ref.repo,

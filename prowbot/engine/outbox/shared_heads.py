@@ -57,7 +57,7 @@ def load_results(connection: Connection, repo: str, sha: str, target: str) -> li
     return [PullResult(number, base_ref, from_json(write) if write else None) for number, base_ref, write in rows]
 
 
-def holding_back(config: Config, repo: str, status: SetStatus, results: Iterable[PullResult]) -> list[PullResult]:
+def blocking_results(config: Config, repo: str, status: SetStatus, results: Iterable[PullResult]) -> list[PullResult]:
     """Return the pull requests that keep the status from passing."""
     return [
         result
@@ -66,13 +66,13 @@ def holding_back(config: Config, repo: str, status: SetStatus, results: Iterable
     ]
 
 
-def combined(config: Config, repo: str, status: SetStatus, results: Sequence[PullResult]) -> SetStatus:
+def combine_results(config: Config, repo: str, status: SetStatus, results: Sequence[PullResult]) -> SetStatus:
     """Return what GitHub may show in place of `status`: the worst result of any open pull request."""
     known = [result.status for result in results if result.status]
     if not known and status.state != "success":
         return status
 
-    held = [_shown_for(result, status, len(results)) for result in holding_back(config, repo, status, results)]
+    held = [_shown_for(result, status, len(results)) for result in blocking_results(config, repo, status, results)]
     if held:
         return min(held, key=lambda each: _WORST_FIRST.index(each.state))
     return status if status in known or not known else known[0]
@@ -95,7 +95,7 @@ def _is_expected(config: Config, repo: str, status: SetStatus, base_ref: str) ->
     return any(job.always_run and not job.skip_report and job.runs_on(base_ref) for job in jobs)
 
 
-def wakes(repo: str, status: SetStatus, results: Iterable[PullResult]) -> list[QueuedTask]:
+def reconcile_tasks(repo: str, status: SetStatus, results: Iterable[PullResult]) -> list[QueuedTask]:
     """Return a task that runs the rules again for each pull request that may have been waiting for this status.
 
     One whose own result does not pass waits for no other, and neither does one on which the job has not run.
@@ -107,7 +107,7 @@ def wakes(repo: str, status: SetStatus, results: Iterable[PullResult]) -> list[Q
     ]
 
 
-def after_move(before: ItemState | None, after: ItemState, version: int) -> list[QueuedTask]:
+def tasks_after_move(before: ItemState | None, after: ItemState, version: int) -> list[QueuedTask]:
     """Return the task to queue if a pull request has come to a commit, left one, or changed its base."""
     old, new = _position(before), _position(after)
     if old == new or after.real_labels:
@@ -122,7 +122,7 @@ def _position(state: ItemState | None) -> tuple[str, str] | None:
     return (item.pull.head_sha, item.pull.base_ref) if item and item.pull and item.state is State.OPEN else None
 
 
-def resends(connection: Connection, change: HeadsChanged) -> list[QueuedTask]:
+def resend_tasks(connection: Connection, change: HeadsChanged) -> list[QueuedTask]:
     """Return a task for each status that the change may affect. A pull request alone on a new commit needs none."""
     ref, tasks = change.ref, []
     for sha in change.heads:

@@ -15,7 +15,7 @@ from prowbot.engine.commands.parser import Parser, Syntax
 from prowbot.engine.events.plan import Plan
 from prowbot.engine.events.steps import PluginRetry
 from prowbot.engine.services import Services
-from prowbot.engine.shadow.options import is_shadowed, our_logins
+from prowbot.engine.shadow.options import bot_logins, is_shadowed
 from prowbot.engine.state.cache import Cache
 from prowbot.engine.state.snapshot import Snapshot
 from prowbot.github import Reader
@@ -151,7 +151,7 @@ class Context:
 
     def is_ours(self, login: str | None) -> bool:
         """Whether it is our login, or one of `previous_bots`."""
-        return login in our_logins(self.config, self.bot)
+        return login in bot_logins(self.config, self.bot)
 
     def is_enabled(self, plugin: str) -> bool:
         return plugin in self.config.plugins_for(self.repo)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from prowbot.db.records import Record
 from prowbot.engine.events.queued import Reconcile
-from prowbot.engine.state.audit import AuditEntry, Result
+from prowbot.engine.state.audit import AuditEntry, AuditResult
 from prowbot.engine.tasks.task import Task
 from prowbot.model.effects import Effect, Write
 from prowbot.model.events import Event
@@ -32,7 +32,7 @@ class Audit(Effect):
     detail: str
 
     def entry(self) -> AuditEntry:
-        return AuditEntry(subject=self.subject, outcome=Result.DONE, detail=self.detail)
+        return AuditEntry(subject=self.subject, outcome=AuditResult.DONE, detail=self.detail)
 
 
 @dataclass(frozen=True, slots=True)

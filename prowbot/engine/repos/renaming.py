@@ -19,7 +19,7 @@ from prowbot.engine.repos.rows_without_id import move_to_new_name, rows_belong_t
 from prowbot.engine.repos.table import FormerNames, StoredRepo, load_repo, load_repo_by_id, load_repos, register_repo
 from prowbot.engine.services import Services
 from prowbot.engine.state.item_state import open_pulls
-from prowbot.engine.state.visibility import note_read
+from prowbot.engine.state.visibility import record_visibility_from_read
 from prowbot.model.errors import Refused
 from prowbot.model.repos import FormerName, RepoIdentity, is_retired, owner_of, retired_name
 from prowbot.model.stored import to_json
@@ -232,8 +232,10 @@ async def refresh_owner(services: Services, owner: str, known: Collection[str], 
     def record(connection: Connection) -> None:
         for repo in sorted(relevant.values(), key=lambda repo: repo.name):
             if not is_retired(register_repo(connection, repo, started)):
-                note_read(connection, RepoRow.github_id == repo.id, repo.private, started)
-        note_read(connection, RepoRow.name.in_([name for name in known if name.lower() not in found]), True, started)
+                record_visibility_from_read(connection, RepoRow.github_id == repo.id, repo.private, started)
+        record_visibility_from_read(
+            connection, RepoRow.name.in_([name for name in known if name.lower() not in found]), True, started
+        )
 
     await services.database.write(record)
 

@@ -9,14 +9,14 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
 from prowbot.db.statements import upsert
 from prowbot.db.tables import AuditRow, ItemRow, ShadowLabelRow
-from prowbot.engine.outbox.outbox import Planned
-from prowbot.engine.state.audit import AuditEntry, Result
+from prowbot.engine.outbox.outbox import PlannedWrite
+from prowbot.engine.state.audit import AuditEntry, AuditResult
 from prowbot.model.effects import SetLabel
 from prowbot.model.items import Item
 from prowbot.model.markdown import code
 
-UNKNOWN_TO_US = "nothing of ours sets this label"
-NOT_OURS = "a person set it or we found it there, and nothing of ours removes it"
+NEVER_SET = "nothing of ours sets this label"
+INHERITED = "a person set it or we found it there, and nothing of ours removes it"
 
 GRACE = timedelta(minutes=2)  # for either bot to catch up with the other
 STEM = 6
@@ -29,11 +29,11 @@ class Decision:
     is_commanded: bool
 
 
-def decisions_in(wishes: Iterable[Planned], notes: Sequence[AuditEntry]) -> dict[str, Decision]:
+def decisions_in(requested_writes: Iterable[PlannedWrite], entries: Sequence[AuditEntry]) -> dict[str, Decision]:
     """By label. A rule that leaves a label as it is has decided too."""
-    commands = [code(note.subject) for note in notes if note.outcome is Result.DONE]
+    commands = [code(entry.subject) for entry in entries if entry.outcome is AuditResult.DONE]
     decisions = {}
-    for wish in wishes:
+    for wish in requested_writes:
         if isinstance(label := wish.write, SetLabel):
             if wish.asked_by:
                 reason = f"{', '.join(commands) or 'a change'} by {wish.asked_by}"
@@ -44,7 +44,7 @@ def decisions_in(wishes: Iterable[Planned], notes: Sequence[AuditEntry]) -> dict
     return decisions
 
 
-def compare(
+def save_comparison(
     connection: Connection, item: Item, real: Iterable[str], decisions: dict[str, Decision], now: datetime
 ) -> None:
     """`item` has our own copy of the labels."""
@@ -61,7 +61,7 @@ def compare(
             if we_moved or decision.is_commanded or not row["reason"].startswith("`"):  # a command outlasts its rule
                 row |= {"decided": True, "reason": decision.reason}
         elif we_moved:
-            reason = NOT_OURS if row["ours"] else "a person removed it" if old else UNKNOWN_TO_US
+            reason = INHERITED if row["ours"] else "a person removed it" if old else NEVER_SET
             row |= {"decided": False, "reason": reason}
         if not old or (old["ours"], old["theirs"]) != (row["ours"], row["theirs"]):
             row["since"] = now
@@ -97,7 +97,9 @@ class Disagreement:
     since: datetime
 
 
-def tallies(connection: Connection, where: ColumnElement[bool], now: datetime, most: int | None = None) -> list[Tally]:
+def load_tallies(
+    connection: Connection, where: ColumnElement[bool], now: datetime, most: int | None = None
+) -> list[Tally]:
     """By label, the most disputed first. `most` counts only that many of the latest changes."""
     query = select(ShadowLabelRow.label, ShadowLabelRow.differs, ShadowLabelRow.decided, ShadowLabelRow.since).where(
         where
@@ -119,24 +121,24 @@ def total(by_label: list[Tally]) -> Tally:
     )
 
 
-def disputed(where: ColumnElement[bool], now: datetime) -> Select[*tuple[Any, ...]]:
-    """Newest first, for `explained`."""
+def select_disagreements(where: ColumnElement[bool], now: datetime) -> Select[*tuple[Any, ...]]:
+    """Newest first, for `explain_disagreement`."""
     of_item = (ItemRow.repo == ShadowLabelRow.repo) & (ItemRow.number == ShadowLabelRow.number)
     query = select(ShadowLabelRow.__table__, ItemRow.title, ItemRow.base_ref).join(ItemRow, of_item)
     query = query.where(ShadowLabelRow.differs == True, ShadowLabelRow.since <= now - GRACE, where)  # noqa: E712, as the index needs it
     return query.order_by(ShadowLabelRow.since.desc(), ShadowLabelRow.repo, ShadowLabelRow.number, ShadowLabelRow.label)
 
 
-def explained(connection: Connection, row: Row[*tuple[Any, ...]]) -> Disagreement:
+def explain_disagreement(connection: Connection, row: Row[*tuple[Any, ...]]) -> Disagreement:
     """A refusal is tied to no label, so it is matched by its time and its words: "approv" for `approved`."""
     query = select(AuditRow.subject, AuditRow.actor, AuditRow.detail)
-    query = query.filter_by(repo=row.repo, number=row.number, outcome=Result.REFUSED.value)
+    query = query.filter_by(repo=row.repo, number=row.number, outcome=AuditResult.REFUSED.value)
     query = query.where(AuditRow.at.between(row.since - GRACE, row.since + GRACE))
     stem = row.label.rpartition("/")[2].removeprefix("needs-")[:STEM]
     query = query.where((AuditRow.subject + AuditRow.detail).icontains(stem, autoescape=True))
     reason = row.reason
     if refusal := connection.execute(query.order_by(AuditRow.id.desc()).limit(1)).first():
         refused = f"we refused {code(refusal.subject)} by {refusal.actor}: {refusal.detail}"
-        reason = refused if reason == UNKNOWN_TO_US else f"{reason}; {refused}"
+        reason = refused if reason == NEVER_SET else f"{reason}; {refused}"
     held_by = "prowbot" if row.ours else "the live bot"
     return Disagreement(row.repo, row.number, bool(row.base_ref), row.title, row.label, held_by, reason, row.since)

@@ -12,10 +12,10 @@ from prowbot.db.database import Database
 from prowbot.db.tables import RepoRow
 from prowbot.engine.events.evaluate import evaluate, load_item
 from prowbot.engine.events.evaluation import Evaluation
-from prowbot.engine.outbox.outbox import Sent
+from prowbot.engine.outbox.outbox import LastWrite
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.services import Services
-from prowbot.engine.shadow.options import is_shadowed, our_logins
+from prowbot.engine.shadow.options import bot_logins, is_shadowed
 from prowbot.engine.state.cache import Cache, Fetch
 from prowbot.engine.state.item_state import ItemState
 from prowbot.engine.state.snapshot import Snapshot
@@ -36,12 +36,12 @@ class CannotDryRun(Exception):
 @dataclass(frozen=True, slots=True)
 class DryRun:
     evaluation: Evaluation
-    sent: Mapping[str, Sent]
+    sent: Mapping[str, LastWrite]
     is_adopted: bool  # we had no records of the item
     is_shadowed: bool
 
 
-class PassingCache(Cache):
+class ReadOnlyCache(Cache):
     """Reads the stored copies, and keeps new ones to itself."""
 
     def __init__(self, database: Database, clock: Clock) -> None:
@@ -58,7 +58,7 @@ class PassingCache(Cache):
 
 async def dry_run(services: Services, registry: PluginRegistry, ref: ItemRef, login: str, body: str) -> DryRun:
     bot = await services.github.login()
-    if login in our_logins(services.config, bot):
+    if login in bot_logins(services.config, bot):
         raise CannotDryRun(f"{login} counts as the bot, whose own comments run no commands")
     item = await _read(services, ref)
     loaded = await services.database.read(partial(load_item, ref=item.ref))

@@ -10,9 +10,9 @@ from prowbot.db.tables import ShadowLabelRow
 from prowbot.engine.events.evaluation import Evaluation
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.outbox import outbox
-from prowbot.engine.outbox.outbox import Planned, Sent
+from prowbot.engine.outbox.outbox import LastWrite, PlannedWrite
 from prowbot.engine.plugin.effects import StartTask
-from prowbot.engine.shadow.comparison import compare, decisions_in
+from prowbot.engine.shadow.comparison import decisions_in, save_comparison
 from prowbot.engine.state.item_state import ItemState, RealLabels
 from prowbot.engine.state.snapshot import Snapshot
 from prowbot.engine.tasks.context import outcome_of
@@ -24,11 +24,13 @@ from prowbot.model.webhooks import Action, ItemWebhook
 from prowbot.queue import ClaimedTask, Outcome, QueuedTask
 
 
-def in_mode(state: ItemState, sent: Mapping[str, Sent], shadowed: bool) -> tuple[ItemState, Mapping[str, Sent]]:
+def in_mode(
+    state: ItemState, sent: Mapping[str, LastWrite], shadowed: bool
+) -> tuple[ItemState, Mapping[str, LastWrite]]:
     """An item follows a change of config at its next event."""
     real = state.real_labels
     if shadowed and not real:
-        item = outbox.as_it_will_be(state.snapshot, sent)
+        item = outbox.expected_item(state.snapshot, sent)
         real = RealLabels(item.labels, item.updated_at)
         return replace(state, snapshot=labelled(state.snapshot, item.labels), real_labels=real), sent
     if real and not shadowed:
@@ -45,9 +47,9 @@ def left_behind(state: ItemState | None, shadowed: bool) -> list[Event]:
     return [LabelLeftByLiveBot(name) for name in sorted(state.real_labels.names) if not ours.has_label(name)]
 
 
-def fed(state: ItemState, webhook: ItemWebhook, by_us: bool, by_a_bot_of_ours: bool) -> ItemState:
+def with_webhook(state: ItemState, webhook: ItemWebhook, by_us: bool, by_a_bot_of_ours: bool) -> ItemState:
     """In shadow, a payload's labels are the live bot's work. Only what a person does reaches our copy."""
-    snapshot, real = state.snapshot.fed(webhook, by_us), state.real_labels
+    snapshot, real = state.snapshot.with_webhook(webhook, by_us), state.real_labels
     if not real:
         return replace(state, snapshot=snapshot)
 
@@ -67,7 +69,7 @@ def labelled(snapshot: Snapshot, labels: frozenset[str]) -> Snapshot:
     return replace(snapshot, item=replace(snapshot.item, labels=labels))
 
 
-def instead_of(task: Task, background: bool) -> list[Effect]:
+def effects_in_shadow(task: Task, background: bool) -> list[Effect]:
     """Return what happens for a task in shadow mode: the task itself, or what its `in_shadow` gives."""
     if task.runs_in_shadow:
         return [StartTask(task, background)]
@@ -85,7 +87,7 @@ def record_mode(connection: Connection, was: ItemState | None, now: ItemState) -
 
 def withheld(
     evaluation: Evaluation,
-    writes: Sequence[Planned],
+    writes: Sequence[PlannedWrite],
     tasks: Iterable[QueuedTask],
     claimed: ClaimedTask,
     now: datetime,
@@ -93,12 +95,12 @@ def withheld(
     """Takes the place of sending."""
     item, real = evaluation.plan.item, evaluation.state.real_labels
     assert real
-    decisions = decisions_in(evaluation.plan.wishes(), evaluation.notes)
+    decisions = decisions_in(evaluation.plan.requested_writes(), evaluation.notes)
     replaced, echoes = _defused(tasks, claimed), tuple(evaluation.echoes())
 
     def record(connection: Connection) -> None:
         outbox.withhold(connection, item.ref, writes, claimed.id)
-        compare(connection, item, real.names, decisions, now)
+        save_comparison(connection, item, real.names, decisions, now)
         if replaced.record:
             replaced.record(connection)
 
@@ -111,7 +113,7 @@ def _defused(tasks: Iterable[QueuedTask], claimed: ClaimedTask) -> Outcome:
     effects: list[Effect] = []
     for new in tasks:
         if isinstance(work := from_json(new.payload), Task):
-            effects += instead_of(work, new.background)
+            effects += effects_in_shadow(work, new.background)
         else:
             kept.append(new)
     outcome = outcome_of(effects, claimed)

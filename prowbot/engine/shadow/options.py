@@ -74,5 +74,5 @@ def previous_bots(config: Config) -> tuple[str, ...]:
     return config.options(PREVIOUS_BOTS, EVERYWHERE)
 
 
-def our_logins(config: Config, bot: str) -> frozenset[str]:
+def bot_logins(config: Config, bot: str) -> frozenset[str]:
     return frozenset({bot, *previous_bots(config)})

@@ -12,7 +12,7 @@ from prowbot.db.tables import AuditRow
 from prowbot.model.items import ItemRef
 
 
-class Result(StrEnum):
+class AuditResult(StrEnum):
     DONE = "done"
     REFUSED = "refused"
     PLANNED = "planned"  # a write that went into the outbox
@@ -23,7 +23,7 @@ class Result(StrEnum):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AuditEntry:
     subject: str
-    outcome: Result
+    outcome: AuditResult
     detail: str = ""
     actor: str | None = None
     plugin: str | None = None
@@ -33,11 +33,11 @@ class AuditEntry:
 def save_audit_entries(
     connection: Connection,
     ref: ItemRef,
-    notes: Sequence[AuditEntry],
+    entries: Sequence[AuditEntry],
     at: datetime,
     head_sha: str | None = None,
     delivery: str | None = None,
 ) -> None:
     shared = {"at": at, "repo": ref.repo, "number": ref.number, "head_sha": head_sha, "delivery": delivery}
-    for note in notes:
-        append(connection, AuditRow, {name: getattr(note, name) for name in AuditEntry.__slots__} | shared)
+    for entry in entries:
+        append(connection, AuditRow, {name: getattr(entry, name) for name in AuditEntry.__slots__} | shared)

@@ -49,11 +49,11 @@ class Snapshot:
             item=item, pull_as_of=item.updated_at, moved_at=at, missed_opening=webhook.action is not Action.OPENED
         )
 
-    def fed(self, webhook: ItemWebhook, own: bool) -> "Snapshot":
+    def with_webhook(self, webhook: ItemWebhook, own: bool) -> "Snapshot":
         """A newer payload replaces everything. One of the same second changes only what its action is about."""
         old, new = self.item, webhook.item
         at = new.updated_at
-        item = new if at > old.updated_at else _touched(old, webhook, own) if at == old.updated_at else old
+        item = new if at > old.updated_at else _apply_action(old, webhook, own) if at == old.updated_at else old
 
         state_as_of = max(old.updated_at, self.pull_as_of)
         about_state = webhook.action in (Action.CLOSED, Action.REOPENED)
@@ -67,7 +67,7 @@ class Snapshot:
         if not old.pull or at > self.pull_as_of:
             snapshot = snapshot._with_pull(new.pull, as_of=at, moved_at=at)
         elif at == self.pull_as_of:
-            snapshot = snapshot._with_pull(_touched_pull(old.pull, new.pull, webhook), as_of=at, moved_at=at)
+            snapshot = snapshot._with_pull(_apply_action_to_pull(old.pull, new.pull, webhook), as_of=at, moved_at=at)
         snapshot = snapshot._nearer_opening(webhook)
         if webhook.previous_base is not None:  # even one that has since been undone
             snapshot = replace(snapshot, retargeted_in=snapshot.revision)
@@ -141,7 +141,7 @@ class Snapshot:
         return self
 
 
-def changes(before: Snapshot, after: Snapshot) -> list[Event]:
+def events_between(before: Snapshot, after: Snapshot) -> list[Event]:
     events: list[Event] = []
     old, new = before.item, after.item
     if old.pull and new.pull:
@@ -165,7 +165,7 @@ def _position(pull: Pull) -> tuple[str, str]:
     return pull.head_sha, pull.base_ref
 
 
-def _touched(item: Item, webhook: ItemWebhook, own: bool) -> Item:
+def _apply_action(item: Item, webhook: ItemWebhook, own: bool) -> Item:
     new = webhook.item
     match webhook.action:
         case Action.LABELED | Action.UNLABELED if webhook.label and not own:  # the outbox knows our own better
@@ -179,7 +179,7 @@ def _touched(item: Item, webhook: ItemWebhook, own: bool) -> Item:
     return item
 
 
-def _touched_pull(old: Pull, new: Pull, webhook: ItemWebhook) -> Pull:
+def _apply_action_to_pull(old: Pull, new: Pull, webhook: ItemWebhook) -> Pull:
     match webhook.action:
         case Action.PUSHED if webhook.previous_head == old.head_sha:
             return replace(

@@ -8,7 +8,9 @@ from prowbot.db.statements import insert_new
 from prowbot.db.tables import ItemRow, RepoRow
 
 
-def note_payload(connection: Connection, repo: str, private: bool, now: datetime, is_change: bool) -> None:
+def record_visibility_from_webhook(
+    connection: Connection, repo: str, private: bool, now: datetime, is_change: bool
+) -> None:
     """A payload may be days old, so one that says "public" of a private repository only calls for a read."""
     if insert_new(connection, RepoRow, {"name": repo, "private": private, "checked_at": now}):
         return
@@ -20,7 +22,7 @@ def note_payload(connection: Connection, repo: str, private: bool, now: datetime
         connection.execute((row if is_change else row.where(~RepoRow.private)).values(private=True, checked_at=now))
 
 
-def note_items(connection: Connection) -> None:
+def register_repos_of_items(connection: Connection) -> None:
     """Repositories that we have items of, and no word on, are private until they are read."""
     for repo in set(connection.scalars(select(ItemRow.repo).distinct())) - set(
         connection.scalars(select(RepoRow.name))
@@ -28,7 +30,9 @@ def note_items(connection: Connection) -> None:
         insert_new(connection, RepoRow, {"name": repo, "private": True, "checked_at": None})
 
 
-def note_read(connection: Connection, which: ColumnElement[bool], private: bool, read_at: datetime) -> None:
+def record_visibility_from_read(
+    connection: Connection, which: ColumnElement[bool], private: bool, read_at: datetime
+) -> None:
     """Record what a read has shown, unless a webhook has said otherwise since the read began."""
     is_older = RepoRow.checked_at.is_(None) | (RepoRow.checked_at < read_at)
     connection.execute(update(RepoRow).where(which, is_older).values(private=private, checked_at=read_at))

@@ -13,7 +13,7 @@ from prowbot.config import Config
 from prowbot.db.records import R, load_records, save_record
 from prowbot.db.tables import TaskRow
 from prowbot.engine.outbox import outbox
-from prowbot.engine.outbox.outbox import Planned
+from prowbot.engine.outbox.outbox import PlannedWrite
 from prowbot.engine.plugin.effects import Emit, Save, SetTimer, StartTask, WriteTo
 from prowbot.engine.repos.rows import Rename
 from prowbot.engine.services import Services
@@ -100,7 +100,7 @@ def outcome_of(effects: Sequence[Effect], claimed: ClaimedTask) -> Outcome:
             case Save(row, ItemRef() as ref):
                 rows.append((row, ref))
             case WriteTo(ref, write):
-                tasks += outbox.flushes(ref, [write])
+                tasks += outbox.flush_tasks(ref, [write])
                 writes.append((write, ref))
             case _:
                 raise TypeError(
@@ -112,7 +112,7 @@ def outcome_of(effects: Sequence[Effect], claimed: ClaimedTask) -> Outcome:
         for row, ref in rows:
             save_record(connection, row, ref)
         for write, ref in writes:
-            outbox.put(connection, ref, [Planned(write)], claimed.id, may_exist=False)
+            outbox.put(connection, ref, [PlannedWrite(write)], claimed.id, may_exist=False)
 
     return Outcome(record, tasks, timers=timers)
 

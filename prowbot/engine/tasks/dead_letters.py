@@ -10,14 +10,13 @@ from sqlalchemy import Connection
 
 from prowbot.engine.events.queued import FlushOutbox, HandleWebhook, Reconcile
 from prowbot.engine.events.steps import CommandLine
-from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
+from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
 from prowbot.engine.tasks.forwards import ForwardWebhook
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import code
-from prowbot.model.stored import from_json
 from prowbot.queue import QueuedTask, store
 
-_PLACE = re.compile(r"([\w.-]+/[\w.~-]+)(?:#([0-9]+))?")
+_ITEM_IN_LANE = re.compile(r"([\w.-]+/[\w.~-]+)(?:#([0-9]+))?")
 
 
 class NoSuchLetter(Exception):
@@ -25,7 +24,7 @@ class NoSuchLetter(Exception):
         super().__init__(f"there is no dead letter {letter}, so nothing was changed")
 
 
-def place_of(lane: str, payload: str) -> ItemRef:
+def item_of(lane: str, payload: str) -> ItemRef:
     """Its number is 0 for work on a whole repository, and its repository "" for work on none."""
     try:
         fields = json.loads(payload)
@@ -36,16 +35,8 @@ def place_of(lane: str, payload: str) -> ItemRef:
             return ItemRef(repo, number)
         case {"repo": str(repo)}:
             return ItemRef(repo, 0)
-    found = _PLACE.search(lane)
+    found = _ITEM_IN_LANE.search(lane)
     return ItemRef(found[1], int(found[2] or 0)) if found else ItemRef("", 0)
-
-
-def work_in(payload: str) -> object:
-    """None if it cannot be read, which may be why it was given up."""
-    try:
-        return from_json(payload)
-    except (ValueError, LookupError, TypeError):
-        return None
 
 
 def describe(work: object) -> str:
@@ -67,14 +58,14 @@ def describe(work: object) -> str:
     return _words(work).capitalize()
 
 
-def settle(connection: Connection, letters: Iterable[int], retry: bool, now: datetime) -> dict[int, ItemRef]:
+def retry_or_discard(connection: Connection, letters: Iterable[int], retry: bool, now: datetime) -> dict[int, ItemRef]:
     """Returns where each belonged. After a discard the item's rules run, as the letter no longer holds it back."""
     tasks: dict[int, QueuedTask] = {}
     for letter in dict.fromkeys(letters):
         if not (task := store.remove_dead_letter(connection, letter)):
             raise NoSuchLetter(letter)
         tasks[letter] = task
-    places = {letter: place_of(task.lane, task.payload) for letter, task in tasks.items()}
+    places = {letter: item_of(task.lane, task.payload) for letter, task in tasks.items()}
     if retry:
         again = [replace(task, tenant=places[letter].repo) for letter, task in tasks.items()]
         store.enqueue(connection, again, now, attempted=True)
@@ -85,17 +76,19 @@ def settle(connection: Connection, letters: Iterable[int], retry: bool, now: dat
     return places
 
 
-def subject(letters: Sequence[int], retry: bool) -> str:
+def audit_subject(letters: Sequence[int], retry: bool) -> str:
     what = f"dead letter {letters[0]}" if len(letters) == 1 else f"{len(letters)} dead letters"
     return f"{'retry' if retry else 'discard'} {what}"
 
 
-def note_each(
+def save_audit(
     connection: Connection, places: dict[int, ItemRef], retry: bool, actor: str, where: str, now: datetime
 ) -> None:
     for letter, ref in places.items():
-        note = AuditEntry(subject=subject([letter], retry), outcome=Result.DONE, detail=where, actor=actor)
-        save_audit_entries(connection, ref, [note], now)
+        entry = AuditEntry(
+            audit_subject=audit_subject([letter], retry), outcome=AuditResult.DONE, detail=where, actor=actor
+        )
+        save_audit_entries(connection, ref, [entry], now)
 
 
 def _words(thing: object) -> str:

@@ -7,7 +7,7 @@ import structlog
 
 from prowbot.engine.plugin.effects import Emit, StartTask
 from prowbot.engine.runtime import Runtime
-from prowbot.engine.shadow.mode import instead_of
+from prowbot.engine.shadow.mode import effects_in_shadow
 from prowbot.engine.shadow.options import is_shadowed
 from prowbot.engine.state.served import record_served
 from prowbot.engine.tasks.context import TaskContext, outcome_of, renamed_outcome
@@ -44,7 +44,7 @@ class TaskExecutor:
                 name = f"{first.stored_tag} at the start"
                 timers.append(Timer(name, services.clock.now(), first.queued(background=True)))
         await services.database.write(lambda db: record_served(db, services.config, services.clock.now()))
-        await services.database.write(lambda connection: store.retime(connection, timers, unwanted))
+        await services.database.write(lambda connection: store.replace_timers(connection, timers, unwanted))
 
     def _pool(self, pool: WorkerPool) -> Pool:
         size = pool.size if isinstance(pool.size, int) else pool.size(self.runtime.services.config)
@@ -64,7 +64,7 @@ class TaskExecutor:
         task: Task = from_json(claimed.payload)
         services = self.runtime.services
         if is_shadowed(services.config, getattr(task, "repo", "")):
-            replacement = instead_of(task, claimed.background)
+            replacement = effects_in_shadow(task, claimed.background)
             if StartTask(task, claimed.background) not in replacement:
                 return outcome_of(replacement, claimed)
         effects = self.runtime.registry.workers[type(task)](
@@ -74,7 +74,7 @@ class TaskExecutor:
             results = [effect async for effect in effects]
         except Exception as error:
             plugin = self.runtime.registry.worker_plugins[type(task)]
-            services.meters.plugin_failed(plugin, error)
+            services.counters.plugin_failed(plugin, error)
             structlog.contextvars.bind_contextvars(plugin=plugin)
             raise
 
@@ -89,13 +89,13 @@ class TaskExecutor:
     async def _give_up(self, claimed: ClaimedTask, failure: Failure) -> Outcome:
         task: Task = from_json(claimed.payload)
         outcome = outcome_of(task.given_up(failure.public_cause), claimed)
-        return replace(outcome, tasks=[*outcome.tasks, *_tell(claimed, failure)])
+        return replace(outcome, tasks=[*outcome.tasks, *_failure_events(claimed, failure)])
 
     def _delayed(self, claimed: ClaimedTask, failure: Failure) -> list[QueuedTask]:
-        return [] if claimed.background or failure.cause == claimed.error else _tell(claimed, failure)
+        return [] if claimed.background or failure.cause == claimed.error else _failure_events(claimed, failure)
 
 
-def _tell(claimed: ClaimedTask, failure: Failure) -> list[QueuedTask]:
+def _failure_events(claimed: ClaimedTask, failure: Failure) -> list[QueuedTask]:
     task = from_json(claimed.payload)
     if not (isinstance(task, ItemTask) and task.ref.number):
         return []

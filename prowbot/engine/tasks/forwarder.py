@@ -14,7 +14,7 @@ from prowbot.config import Config
 from prowbot.db.tables import DeadLetterRow
 from prowbot.engine.events.receive import load_delivery
 from prowbot.engine.services import Services
-from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
+from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
 from prowbot.engine.tasks.forwards import ForwardWebhook
 from prowbot.model.errors import Unavailable, Unreadable
 from prowbot.model.items import ItemRef
@@ -24,11 +24,11 @@ from prowbot.queue import ClaimedTask, DeadLetter, Outcome
 log = structlog.get_logger()
 
 TIMEOUT_SECONDS = 10.0
-AT_ONCE = 8  # requests to one endpoint
-PATIENCE = timedelta(minutes=1)
-REST = timedelta(seconds=5)  # after a failure, in which an endpoint is not asked
+MAX_CONCURRENT = 8  # requests to one endpoint
+GIVE_UP_AFTER = timedelta(minutes=1)
+PAUSE = timedelta(seconds=5)  # after a failure, in which an endpoint is not asked
 MAX_DEAD_LETTERS = 1000  # of one plugin; the oldest give way
-PASSING = (429, 502, 503, 504)  # the plugin has not taken the event
+RETRYABLE = (429, 502, 503, 504)  # the plugin has not taken the event
 
 
 class Rejected(Exception):
@@ -44,7 +44,7 @@ class Outage:
 
 def pool_size(config: Config) -> int:
     """Room for every endpoint to hang, and then some."""
-    return AT_ONCE * (len({plugin.endpoint for plugin in config.external_plugins}) + 1)
+    return MAX_CONCURRENT * (len({plugin.endpoint for plugin in config.external_plugins}) + 1)
 
 
 class Forwarder:
@@ -63,11 +63,11 @@ class Forwarder:
             return Outcome()
 
         outage, now = self._outages.get(endpoint), services.clock.now()
-        if outage and now > outage.last + PATIENCE:
+        if outage and now > outage.last + GIVE_UP_AFTER:
             del self._outages[endpoint]
             outage = None
-        if not (outage and (now < outage.last + REST or self._sending[endpoint])):
-            if self._sending[endpoint] >= AT_ONCE:
+        if not (outage and (now < outage.last + PAUSE or self._sending[endpoint])):
+            if self._sending[endpoint] >= MAX_CONCURRENT:
                 raise Unavailable(f"the external plugin {work.plugin} is busy", until=now)
             try:
                 outage = await self._attempt(services, endpoint, work)
@@ -77,9 +77,9 @@ class Forwarder:
             return Outcome()
 
         now = services.clock.now()
-        if now >= min(work.received_at, outage.since) + PATIENCE:
+        if now >= min(work.received_at, outage.since) + GIVE_UP_AFTER:
             return _given_up(work, outage.cause, now)
-        until = outage.last + REST if now < outage.last + REST else now + REST
+        until = outage.last + PAUSE if now < outage.last + PAUSE else now + PAUSE
         raise Unavailable(f"the external plugin {work.plugin}: {outage.cause}", until=until)
 
     async def _attempt(self, services: Services, endpoint: str, work: ForwardWebhook) -> Outage | None:
@@ -114,19 +114,19 @@ class Forwarder:
             return f"it did not answer within {TIMEOUT_SECONDS:g} s"
         except (aiohttp.ClientError, OSError, ValueError) as error:
             return f"it cannot be reached ({type(error).__name__})"
-        if status not in PASSING and not 200 <= status < 300:
+        if status not in RETRYABLE and not 200 <= status < 300:
             raise Rejected(f"it answered {status}")
-        return f"it answered {status}" if status in PASSING else None
+        return f"it answered {status}" if status in RETRYABLE else None
 
 
 def _given_up(work: ForwardWebhook, cause: str, now: datetime) -> Outcome:
     log.error("gave up forwarding", plugin=work.plugin, delivery=work.delivery, cause=cause)
-    note = AuditEntry(subject=f"forward {work.event} to {work.plugin}", outcome=Result.FAILED, detail=cause)
-    letter = DeadLetter(task := work.task_aside(), cause)
+    entry = AuditEntry(subject=f"forward {work.event} to {work.plugin}", outcome=AuditResult.FAILED, detail=cause)
+    letter = DeadLetter(task := work.queued_without_blocking(), cause)
 
     def record(connection: Connection) -> None:
         newest_first = select(DeadLetterRow.id).filter_by(lane=task.lane).order_by(DeadLetterRow.id.desc())
         connection.execute(delete(DeadLetterRow).where(DeadLetterRow.id.in_(newest_first.offset(MAX_DEAD_LETTERS - 1))))
-        save_audit_entries(connection, ItemRef(work.repo, work.number or 0), [note], now, delivery=work.delivery)
+        save_audit_entries(connection, ItemRef(work.repo, work.number or 0), [entry], now, delivery=work.delivery)
 
     return Outcome(record, dead_letters=[letter])

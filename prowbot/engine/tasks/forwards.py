@@ -35,7 +35,7 @@ class ForwardWebhook(Stored, tag="engine.forward_webhook"):
 
     def endpoint(self, config: Config) -> str | None:
         """None if it is no longer wanted."""
-        endpoints = [each.endpoint for each in _wanting(config, self.repo, self.event) if each.name == self.plugin]
+        endpoints = [each.endpoint for each in _subscribers(config, self.repo, self.event) if each.name == self.plugin]
         return endpoints[self.nth] if self.nth < len(endpoints) else None
 
     def queued(self) -> QueuedTask:
@@ -43,15 +43,15 @@ class ForwardWebhook(Stored, tag="engine.forward_webhook"):
         place = self.repo if self.number is None else ItemRef(self.repo, self.number)
         return QueuedTask(FORWARDS, f"{place} forward {self.plugin}", to_json(self), tenant=self.repo)
 
-    def task_aside(self) -> QueuedTask:
+    def queued_without_blocking(self) -> QueuedTask:
         """In a lane where it holds up no merge."""
         return replace(self.queued(), lane=f"forward {self.plugin}")
 
 
-def forwards_of(
+def forward_tasks(
     config: Config, delivery: str, event: str, envelope: Envelope, headers: Headers, now: datetime
 ) -> list[QueuedTask]:
-    plugins = _wanting(config, envelope.repo, event)
+    plugins = _subscribers(config, envelope.repo, event)
     signed = headers() if plugins else {}
     return [
         ForwardWebhook(
@@ -76,7 +76,7 @@ def still_to_forward(connection: Connection, before: datetime) -> set[str]:
     return {forward.delivery for forward in forwards if forward.received_at < before}
 
 
-def _wanting(config: Config, repo: str, event: str) -> list[ExternalPlugin]:
+def _subscribers(config: Config, repo: str, event: str) -> list[ExternalPlugin]:
     if is_shadowed(config, repo):
         return []
     return [plugin for plugin in config.external_plugins_for(repo) if not plugin.events or event in plugin.events]

@@ -23,7 +23,7 @@ from prowbot.api import (
 )
 from prowbot.engine.state.item_state import load_state
 from prowbot.plugins.shared.mirroring import GIT, open_mirror
-from prowbot.queue.tasks import raise_if_passing
+from prowbot.queue.tasks import raise_if_temporary
 
 MAX_FILES = 100_000
 
@@ -79,7 +79,7 @@ async def list_files(ctx: TaskContext, task: ListFiles) -> Effects:
         await ctx.services.cache.fixed(task.key, facts.Files, from_git)
     except Refused as refusal:
         if isinstance(refusal, Gone) and await _is_still_head(ctx, task):  # a commit may come after its webhook
-            raise_if_passing(NotYet(str(refusal), refusal.status), ctx.claimed)
+            raise_if_temporary(NotYet(str(refusal), refusal.status), ctx.claimed)
         # It stays blocked, and its next event tries again.
         log.warning("git cannot list the changed files", item=str(task.ref), cause=str(refusal))
     else:

@@ -24,7 +24,7 @@ from prowbot.api import (
     anyone,
     facts,
 )
-from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap
+from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_missed_webhooks
 from prowbot.engine.events.plan import StartIfCaughtUp
 from prowbot.model.markdown import code_listing, count, listing
 from prowbot.model.stored import from_json, to_json
@@ -247,7 +247,7 @@ async def _through_the_gate(ctx: Context, stand: Stand, request: CheckBase) -> l
         return [StartTask(replace(request, tip=tip))]
     if await is_looking_for_projects(ctx):
         return [StartTask(request)]  # which queues behind the search for projects, and so for their rules
-    again, gap = Emit(ctx.item.ref, BaseChecked(request)), await find_gap(ctx)
+    again, gap = Emit(ctx.item.ref, BaseChecked(request)), await find_missed_webhooks(ctx)
     if gap.replays:
         return [*gap.replays, again]
     if gap.is_uncertain or ctx.scope.retries.keys() & {"approve", "hold", "lgtm"}:

@@ -13,7 +13,7 @@ from yarl import URL
 
 from prowbot.dashboard import Access, PageRequest, Pages, View, Viewer
 from prowbot.dashboard.pages import NOWHERE
-from prowbot.engine.state.audit import AuditEntry, Result, save_audit_entries
+from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
 from prowbot.github.oauth import OAuth
 from prowbot.model.errors import Refused
 from prowbot.web.access import links, sessions
@@ -86,7 +86,9 @@ async def follow_link(request: PageRequest) -> View | web.Response:
 @pages.action("/logout", Access.SIGNED_IN)
 async def logout(request: PageRequest) -> web.Response:
     token = request.http.cookies[sessions.COOKIE]
-    note = AuditEntry(subject="sign out", outcome=Result.DONE, detail="on the dashboard", actor=request.viewer.name)
+    note = AuditEntry(
+        subject="sign out", outcome=AuditResult.DONE, detail="on the dashboard", actor=request.viewer.name
+    )
 
     def leave(connection: Connection) -> None:
         sessions.end_session(connection, token)
@@ -123,7 +125,10 @@ def _start(connection: Connection, request: PageRequest, name: str | None, accou
     sessions.end_session(connection, request.http.cookies.get(sessions.COOKIE, ""))
     actor, how = Viewer(login=name, is_operator=name is None).name, "with GitHub" if name else "by a one-time link"
     save_audit_entries(
-        connection, NOWHERE, [AuditEntry(subject="sign in", outcome=Result.DONE, detail=how, actor=actor)], request.now
+        connection,
+        NOWHERE,
+        [AuditEntry(subject="sign in", outcome=AuditResult.DONE, detail=how, actor=actor)],
+        request.now,
     )
     return sessions.start_session(connection, name, request.now, account_id)
 

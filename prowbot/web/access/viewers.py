@@ -16,7 +16,7 @@ from prowbot.engine.plugin.facts import collaborators_key, repo_key
 from prowbot.engine.repos.renaming import follow_name
 from prowbot.engine.repos.table import FormerNames
 from prowbot.engine.services import Services
-from prowbot.engine.state.visibility import note_items
+from prowbot.engine.state.visibility import register_repos_of_items
 from prowbot.model.accounts import Collaborators
 from prowbot.model.clock import Clock
 from prowbot.model.repos import RepoMoved
@@ -47,7 +47,7 @@ class Authenticator:
     async def admit(self, services: Services, request: web.Request) -> Viewer:
         """Usually one visit to the database, and none to GitHub."""
         if not self._has_seen_items:
-            await services.database.write(note_items)
+            await services.database.write(register_repos_of_items)
             self._has_seen_items = True
 
         load = partial(_load, services=services, token=request.cookies.get(COOKIE, ""))

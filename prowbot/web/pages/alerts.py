@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Select, select
 from prowbot.dashboard import Alert, PageRequest
 from prowbot.db.tables import DeadLetterRow, TaskRow, TimerRow
 from prowbot.engine.events.queued import FORWARDS
-from prowbot.engine.tasks.dead_letters import place_of
+from prowbot.engine.tasks.dead_letters import item_of
 from prowbot.model.markdown import code, count
 from prowbot.plugins.jobs.ci.ownership import all_waits, outdated_names
 from prowbot.web.credentials import CREDENTIALS
@@ -54,7 +54,7 @@ async def _names(request: PageRequest) -> list[Alert]:
 def _stuck_work(request: PageRequest, connection: Connection) -> Iterator[Alert]:
     def seen(query: Select[str, str, str]) -> list[str]:
         rows = connection.execute(query.limit(MAX_COUNTED))
-        return [text for lane, payload, text in rows if may_see(request, place_of(lane, payload))]
+        return [text for lane, payload, text in rows if may_see(request, item_of(lane, payload))]
 
     if letters := len(seen(select(DeadLetterRow.lane, DeadLetterRow.payload, DeadLetterRow.pool))):
         many = f"{'At least ' if letters == MAX_COUNTED else ''}{count(letters, 'dead letter')}"

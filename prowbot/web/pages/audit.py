@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Select, SQLColumnExpression, c
 
 from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
 from prowbot.db.tables import AuditRow
-from prowbot.engine.state.audit import Result
+from prowbot.engine.state.audit import AuditResult
 from prowbot.web.pages.scanning import Scan, scan
 
 MAX_WORDS = 8
@@ -22,7 +22,7 @@ pages = Pages(__package__)
 @pages.page("/audit", Access.ANYONE, Nav("Audit", "list", "Operate", 80))
 async def audit(request: PageRequest) -> View:
     plugins = sorted((plugin.name, plugin.name) for plugin in request.runtime.registry.plugins)
-    outcomes = [(outcome, outcome.capitalize()) for outcome in Result]
+    outcomes = [(outcome, outcome.capitalize()) for outcome in AuditResult]
     return View("audit.html", found=await _search(request), plugins=plugins, outcomes=outcomes)
 
 
@@ -41,7 +41,7 @@ def _detail(request: PageRequest) -> SQLColumnExpression[str]:
     """The cause of a failure may quote anything."""
     if request.viewer.is_admin:
         return AuditRow.detail
-    return case((AuditRow.outcome == Result.FAILED.value, ""), else_=AuditRow.detail)
+    return case((AuditRow.outcome == AuditResult.FAILED.value, ""), else_=AuditRow.detail)
 
 
 async def _search(request: PageRequest) -> Scan:
@@ -76,7 +76,7 @@ async def _search(request: PageRequest) -> Scan:
 
 
 def _conditions(request: PageRequest, since: datetime | None, end: datetime | None) -> Iterator[ColumnElement[bool]]:
-    if outcome := request.choice("outcome", list(Result)):
+    if outcome := request.choice("outcome", list(AuditResult)):
         yield AuditRow.outcome == outcome
     if plugin := request.text("plugin"):
         yield AuditRow.plugin == plugin

@@ -14,6 +14,7 @@ from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.tasks import dead_letters
 from prowbot.model.items import ItemRef
 from prowbot.model.markdown import count
+from prowbot.model.stored import decode_or_none
 from prowbot.web.pages.scanning import AnyRow
 
 pages = Pages(__package__)
@@ -30,7 +31,7 @@ class Letter:
 
     @classmethod
     def of(cls, row: AnyRow) -> "Letter":
-        work, ref = dead_letters.work_in(row.payload), dead_letters.place_of(row.lane, row.payload)
+        work, ref = decode_or_none(row.payload), dead_letters.item_of(row.lane, row.payload)
         delivery = work.delivery if isinstance(work, HandleWebhook) else None
         return cls(row.id, dead_letters.describe(work), ref, delivery, row.error, row.died_at)
 
@@ -63,19 +64,19 @@ async def _settle(request: PageRequest, again: bool) -> ActionResult:
         raise web.HTTPBadRequest(text="“ids” must be the numbers of 1 to 500 dead letters, with spaces between.")
     ids = sorted(set(map(int, words)))
     query = select(DeadLetterRow.lane, DeadLetterRow.payload).where(DeadLetterRow.id.in_(ids))
-    places = [dead_letters.place_of(*row) for row in await request.query(lambda db: db.execute(query).all())]
+    places = [dead_letters.item_of(*row) for row in await request.query(lambda db: db.execute(query).all())]
     gone = web.HTTPConflict(text="One of those dead letters is no longer there, so nothing was changed.")
     if sum(may_see(request, ref) for ref in places) < len(ids):
         raise gone
 
     def record(connection: Connection) -> None:
         try:
-            settled = dead_letters.settle(connection, ids, again, request.now)
+            settled = dead_letters.retry_or_discard(connection, ids, again, request.now)
         except dead_letters.NoSuchLetter:
             raise gone from None
         if len(ids) > 1:  # the action's own row can stand in only one item's history
-            dead_letters.note_each(connection, settled, again, request.viewer.name, "on the dashboard", request.now)
+            dead_letters.save_audit(connection, settled, again, request.viewer.name, "on the dashboard", request.now)
 
     message = f"{'Queued' if again else 'Discarded'} {count(len(ids), 'dead letter')}."
     ref = places[0] if len(ids) == 1 else NOWHERE
-    return ActionResult(dead_letters.subject(ids, again), message, ref, record, redirect="/dead-letters")
+    return ActionResult(dead_letters.audit_subject(ids, again), message, ref, record, redirect="/dead-letters")

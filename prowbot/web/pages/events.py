@@ -14,7 +14,7 @@ from sqlalchemy import Connection, exists, select
 from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
 from prowbot.db.tables import AuditRow, DeadLetterRow, DeliveryRow, OutboxRow, TaskRow
 from prowbot.engine.events.queued import HandleWebhook
-from prowbot.engine.state.audit import Result
+from prowbot.engine.state.audit import AuditResult
 from prowbot.engine.tasks.retention import retention
 from prowbot.model.stored import from_json
 from prowbot.plugins.system.redaction.words import REMOVED
@@ -73,14 +73,14 @@ def _story(request: PageRequest, name: str, connection: Connection) -> View:
     dead = select(DeadLetterRow.id, DeadLetterRow.error).filter_by(lane=task.lane, payload=task.payload)
     of_item = notes_for(request).where(AuditRow.repo == delivery.repo, AuditRow.number == (delivery.number or 0))
     notes = connection.execute(of_item.where(AuditRow.delivery == name).order_by(AuditRow.id).limit(MAX_NOTES)).all()
-    planned = [note for note in notes if note.outcome == Result.PLANNED]
-    withheld = [Effect(note, "withheld") for note in notes if note.outcome == Result.WITHHELD]
+    planned = [note for note in notes if note.outcome == AuditResult.PLANNED]
+    withheld = [Effect(note, "withheld") for note in notes if note.outcome == AuditResult.WITHHELD]
     return View(
         "event.html",
         delivery=delivery,
         waiting=connection.execute(waiting).first(),
         dead=connection.execute(dead).first(),
-        decisions=[note for note in notes if note.outcome not in (Result.PLANNED, Result.WITHHELD)],
+        decisions=[note for note in notes if note.outcome not in (AuditResult.PLANNED, AuditResult.WITHHELD)],
         effects=_effects(request, connection, planned) if planned else withheld,
         payload=_payload(connection, delivery) if request.viewer.is_admin else None,
     )
@@ -97,7 +97,7 @@ def _effects(request: PageRequest, connection: Connection, planned: list[AnyRow]
 
     def effect(note: AnyRow) -> Effect:
         alike = [each for each in later if each.subject == note.subject]
-        if alike and alike[0].outcome == Result.FAILED:
+        if alike and alike[0].outcome == AuditResult.FAILED:
             return Effect(note, "refused", alike[0].detail)
         return Effect(note, "pending" if len(alike) < pending[note.subject] else "done")
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select
 
 from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
 from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
-from prowbot.engine.state.audit import Result
+from prowbot.engine.state.audit import AuditResult
 from prowbot.model.items import State
 from prowbot.plugins.merge.blockers.blocker import Kind
 from prowbot.plugins.merge.blockers.summary import READY, Standing, blocked_by
@@ -40,7 +40,7 @@ async def overview(request: PageRequest) -> View:
     pulls = await request.query(partial(_open_pulls, request))
     blocked = [(kind, pulls[kind]) for kind in Kind if pulls[kind]]
     hours, events_capped = await _events_by_hour(request)
-    asked = notes_for(request).where(AuditRow.outcome.not_in([Result.PLANNED.value, Result.WITHHELD.value]))
+    asked = notes_for(request).where(AuditRow.outcome.not_in([AuditResult.PLANNED.value, AuditResult.WITHHELD.value]))
     recent = await request.query(lambda connection: scan(connection, asked, [AuditRow.id], size=RECENT))
     is_admin = request.viewer.is_admin
     return View(

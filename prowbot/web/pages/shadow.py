@@ -20,12 +20,12 @@ pages = Pages(__package__)
 async def shadow(request: PageRequest) -> View:
     repo, label = request.repo_filter(), request.text("label").lower()
     where = ShadowLabelRow.repo == repo if repo else request.visible(ShadowLabelRow.repo)
-    by_label = await request.query(partial(comparison.tallies, where=where, now=request.now, most=MAX_COUNTED))
-    disputed = comparison.disputed(where & (ShadowLabelRow.label == label) if label else where, request.now)
+    by_label = await request.query(partial(comparison.load_tallies, where=where, now=request.now, most=MAX_COUNTED))
+    disputed = comparison.select_disagreements(where & (ShadowLabelRow.label == label) if label else where, request.now)
     page = await request.listing(disputed, lambda row: row)
 
     def explain(connection: Connection) -> list[comparison.Disagreement]:
-        return [comparison.explained(connection, row) for row in page.rows]
+        return [comparison.explain_disagreement(connection, row) for row in page.rows]
 
     return View(
         "shadow.html",

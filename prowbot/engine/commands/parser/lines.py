@@ -119,7 +119,7 @@ class Parser:
         if _OTHER_WORD_FOR_CANCEL.fullmatch(words.lower()):
             words = "cancel"
         for spelling in self._by_name[name]:
-            if len(spelling.words) > words_present and is_slip(words, " ".join(spelling.words)):
+            if len(spelling.words) > words_present and is_typo(words, " ".join(spelling.words)):
                 return NearMiss(f"/{typed}{rest}", str(spelling))
         return None
 
@@ -141,7 +141,7 @@ class Parser:
         return None
 
 
-def is_slip(typed: str, meant: str) -> bool:
+def is_typo(typed: str, meant: str) -> bool:
     """Whether `typed` is `meant` but for its hyphens and one edit, or two in a long name."""
     typed, meant = _letters(typed), _letters(meant)
     if len(meant) <= _SHORT:
@@ -154,7 +154,7 @@ def is_slip(typed: str, meant: str) -> bool:
 
 
 def intended_name(typed: str, names: Iterable[str]) -> str | None:
-    slips = [name for name in names if is_slip(typed, name)]
+    slips = [name for name in names if is_typo(typed, name)]
     return min(slips, key=lambda name: (OSA.distance(typed, name), name), default=None)
 
 
@@ -165,7 +165,7 @@ def _letters(text: str) -> str:
 def is_prose(line: str) -> bool:
     """Such as "atlantis plan is slow today", or "atlantis apply?"."""
     name, *words = line.split() or [""]
-    if not is_slip(name, BARE_NAME) or is_question(line[-1:]):
+    if not is_typo(name, BARE_NAME) or is_question(line[-1:]):
         return True
     if words[:2] == ["state", "rm"] or (words[:1] == ["import"] and "." in "".join(words[1:2])):
         return False  # we lack these, and say so

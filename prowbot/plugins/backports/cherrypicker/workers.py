@@ -6,7 +6,7 @@ from dataclasses import replace
 from prowbot.api import Effects, Emit, Gone, Item, Mirror, NotYet, Refused, State, TaskContext, is_app, render
 from prowbot.engine.outbox.markers import is_marked, mark
 from prowbot.engine.repos.mirrors import remote_of
-from prowbot.engine.shadow.options import our_logins
+from prowbot.engine.shadow.options import bot_logins
 from prowbot.git import Conflict, Empty, Identity
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
@@ -15,7 +15,7 @@ from prowbot.plugins.backports.cherrypicker.rewording import rewording_for
 from prowbot.plugins.backports.cherrypicker.tasks import MakePick, PickProgressed, PickTask, TryPick
 from prowbot.plugins.backports.cherrypicker.texts import CONFLICT_LABEL, commands_for, description_for, title_for
 from prowbot.plugins.shared.mirroring import committer, open_mirror
-from prowbot.queue.tasks import raise_if_passing
+from prowbot.queue.tasks import raise_if_temporary
 
 MAX_CONFLICTS = 100  # that are named
 
@@ -45,7 +45,7 @@ async def make_pick(ctx: TaskContext, task: MakePick) -> Effects:
     try:
         result = await Backport(ctx, task, pick, source).make()
     except Refused as refusal:
-        raise_if_passing(refusal, ctx.claimed)
+        raise_if_temporary(refusal, ctx.claimed)
         result = replace(_progress(task, Stage.FAILED), detail=code(str(refusal), 400))
     if result:
         yield Emit(task.ref, result)
@@ -77,7 +77,7 @@ class Backport:
 
     async def _existing(self, home: str) -> PickProgressed | None:
         """Our own fork is always looked at, as that is where Prow pushed."""
-        bots = our_logins(self._ctx.config, await self._ctx.services.github.login())
+        bots = bot_logins(self._ctx.config, await self._ctx.services.github.login())
         homes = (home, self._repo, *sorted(bot for bot in bots if not is_app(bot)))
         for owner in dict.fromkeys(name.partition("/")[0] for name in homes):
             for pull in await self._reader.items.pulls_from(owner, self._branch, self._task.branch):

@@ -58,7 +58,7 @@ async def reported_checks(ctx: Context, surveyed: bool) -> list[Check]:
         reading = await ctx.cache.recent(_key(ctx, sha), Reading, partial(_read, ctx, sha))
         checks = _joined(reading, heard)
 
-    writes = (*unsent, *(each.write for each in ctx.scope.plan.wishes()))
+    writes = (*unsent, *(each.write for each in ctx.scope.plan.requested_writes()))
     set_by_us = [_as_check(write) for write in writes if isinstance(write, SetStatus) and write.sha == sha]
     newest = {check.key: check for check in (*newest_checks(checks, ctx.pull.head_ref), *set_by_us)}
     return [check for check in newest.values() if (check.source, check.name.lower()) != (CheckSource.STATUS, CONTEXT)]
@@ -167,7 +167,9 @@ async def _refresh(ctx: Context, sha: str) -> None:
 @fact
 async def _on_record(ctx: Context, sha: str) -> tuple[list[tuple[datetime, Check]], list[SetStatus]]:
     ref = ctx.item.ref
-    return await ctx.query(lambda db: (load_checks(db, ref.repo, sha), outbox.unsent_statuses(db, ref)), indexed=True)
+    return await ctx.query(
+        lambda db: (load_checks(db, ref.repo, sha), outbox.load_unsent_statuses(db, ref)), indexed=True
+    )
 
 
 @fact

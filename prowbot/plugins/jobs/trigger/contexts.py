@@ -5,7 +5,7 @@ from functools import partial
 from prowbot.api import Context, ItemRef, Origin
 from prowbot.engine.events.evaluate import load_item
 from prowbot.engine.events.plan import Plan
-from prowbot.engine.outbox.outbox import as_it_will_be
+from prowbot.engine.outbox.outbox import expected_item
 from prowbot.engine.plugin.context import EventScope
 from prowbot.engine.services import Services
 from prowbot.model.events import EventOrder
@@ -18,6 +18,6 @@ async def context_of(services: Services, ref: ItemRef, afresh: bool = False) -> 
         return None
     reader = services.github.reader(ref.repo)
     snapshot = state.snapshot.refreshed(await reader.items.pull(ref.number)) if afresh else state.snapshot
-    plan = Plan(as_it_will_be(snapshot, loaded.sent), loaded.sent, state.decided, state.joined_late)
+    plan = Plan(expected_item(snapshot, loaded.sent), loaded.sent, state.decided, state.joined_late)
     scope = EventScope(services, reader, await services.github.login(), snapshot, plan)
     return Context(scope, Origin(actor=None, stamp=EventOrder(services.clock.now())))

@@ -7,7 +7,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from prowbot.api import Context, SetStatus, fact
-from prowbot.engine.outbox.shared_heads import PullResult, holding_back, load_results
+from prowbot.engine.outbox.shared_heads import PullResult, blocking_results, load_results
 from prowbot.engine.state.item_state import open_pulls_at
 from prowbot.model.checks import Check, CheckSource, CheckState
 from prowbot.model.markdown import code_listing, listing
@@ -24,7 +24,7 @@ async def with_shared_head(ctx: Context, situation: Situation) -> Situation:
     names |= situation.survey.required if situation.survey else set()  # our own jobs are not among the checks
     statuses = [SetStatus(ctx.pull.head_sha, name, "success", "") for name in sorted(names)]
     found = await ctx.query(partial(_load, repo=ctx.repo, statuses=statuses))
-    planned = {each.write.target: each.write for each in ctx.scope.plan.wishes()}
+    planned = {each.write.target: each.write for each in ctx.scope.plan.requested_writes()}
 
     held_back, is_status_lost = {}, False
     for status, results in zip(statuses, found, strict=True):
@@ -34,7 +34,7 @@ async def with_shared_head(ctx: Context, situation: Situation) -> Situation:
             own, is_status_lost = status, stored is None
         others = [result for result in results if result.number != ctx.item.ref.number]
         passes = isinstance(own, SetStatus) and own.state == "success"
-        if passes and (holders := holding_back(ctx.config, ctx.repo, stored or status, others)):
+        if passes and (holders := blocking_results(ctx.config, ctx.repo, stored or status, others)):
             held_back[status.context] = tuple(result.number for result in holders)
 
     def as_for_this_pull(check: Check) -> Check:

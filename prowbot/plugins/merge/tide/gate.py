@@ -19,10 +19,10 @@ from prowbot.api import (
     State,
     facts,
 )
-from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap
+from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_missed_webhooks
 from prowbot.engine.events.pending import has_forwards
 from prowbot.engine.events.plan import StartIfCaughtUp
-from prowbot.engine.outbox.outbox import unsent_statuses
+from prowbot.engine.outbox.outbox import load_unsent_statuses
 from prowbot.formats.templates import TemplateError
 from prowbot.model.markdown import code
 from prowbot.plugins.bugs.titles import bug_in
@@ -100,7 +100,7 @@ async def _last_look(ctx: Context, ticket: MergePermitted) -> list[Effect]:
     declined = _declined(ctx, ticket)
     again = Emit(ctx.item.ref, replace(ticket, tries=ticket.tries + 1))
     soon = SetTimer(f"merge {ctx.item.ref}", ctx.now + PAUSE, again)
-    gap = await find_gap(ctx)
+    gap = await find_missed_webhooks(ctx)
     if gap.replays:
         return [*gap.replays, again]
     if gap.is_uncertain or await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
@@ -147,7 +147,7 @@ async def _decide_afresh(ctx: Context) -> Decision:
 async def _github_lacks_a_status(ctx: Context, decision: Decision) -> bool:
     """One that it requires and that we have yet to send, so that it would refuse the merge."""
     required = decision.situation.survey.required - {CONTEXT} if decision.situation.survey else frozenset()
-    unsent = await ctx.query(partial(unsent_statuses, ref=ctx.item.ref))
+    unsent = await ctx.query(partial(load_unsent_statuses, ref=ctx.item.ref))
     return any(status.context in required and status.sha == ctx.pull.head_sha for status in unsent)
 
 

@@ -31,7 +31,7 @@ from prowbot.api import (
     facts,
 )
 from prowbot.engine.commands.parser import command_lines
-from prowbot.engine.shadow.options import our_logins
+from prowbot.engine.shadow.options import bot_logins
 from prowbot.model.errors import Unreadable
 from prowbot.plugins.review.blunderbuss.picking import Search, pick_reviewers
 from prowbot.plugins.review.blunderbuss.requests import ReviewRequest, open_requests
@@ -125,7 +125,7 @@ async def _request(ctx: Context, in_addition: bool) -> Effects:
         count=options.request_count,
         most=options.max_request_count or None,
         use_approvers=not options.exclude_approvers,
-        excluded=asked | {ctx.item.author} | our_logins(ctx.config, ctx.bot),
+        excluded=asked | {ctx.item.author} | bot_logins(ctx.config, ctx.bot),
         counted=frozenset() if in_addition else people_asked,
         load=await ctx.query(open_requests),
         seed=str(ctx.item.ref),

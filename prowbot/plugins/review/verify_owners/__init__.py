@@ -20,7 +20,7 @@ from prowbot.api import (
     facts,
     render,
 )
-from prowbot.engine.shadow.options import our_logins
+from prowbot.engine.shadow.options import bot_logins
 from prowbot.formats.problems import Problem
 from prowbot.owners import Aliases, Owners, OwnersFile
 from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
@@ -116,7 +116,7 @@ def _newcomers(files: list[ChangedFile], base: Owners, proposed: Owners, aliases
 
 
 async def _check_newcomers(ctx: Context, newcomers: dict[str, Problem], findings: Findings) -> None:
-    unlisted = sorted(newcomers.keys() - await facts.recent_collaborators(ctx) - our_logins(ctx.config, ctx.bot))
+    unlisted = sorted(newcomers.keys() - await facts.recent_collaborators(ctx) - bot_logins(ctx.config, ctx.bot))
     if len(unlisted) > MAX_OUTSIDERS:
         findings.unchecked = f"it adds more than {MAX_OUTSIDERS} people who are not collaborators"
     for login in unlisted[:MAX_OUTSIDERS]:

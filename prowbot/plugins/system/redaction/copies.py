@@ -13,7 +13,7 @@ from prowbot.api import ItemRef, SetTitle, TextKind
 from prowbot.db.prepared import Prepared
 from prowbot.db.tables import AuditRow, OutboxRow, ShadowLabelRow
 from prowbot.engine.outbox import outbox
-from prowbot.engine.state.audit import Result
+from prowbot.engine.state.audit import AuditResult
 from prowbot.model.effects import PostReply, RedactReply, Write
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json, to_json
@@ -88,8 +88,8 @@ def redact(connection: Connection, ref: ItemRef, anchor: str, body: str, version
         connection.execute(update(ShadowLabelRow).where(*this).values(reason=reason))
 
     writes = _redact_outbox(connection, ref, removed, is_deleted=not body)
-    outbox.put(connection, ref, [outbox.Planned(write) for write in writes], version, may_exist=False)
-    store.enqueue(connection, outbox.flushes(ref, writes), now)
+    outbox.put(connection, ref, [outbox.PlannedWrite(write) for write in writes], version, may_exist=False)
+    store.enqueue(connection, outbox.flush_tasks(ref, writes), now)
 
 
 def _redact_ledger(connection: Connection, ref: ItemRef, anchor: str, body: str, removed: _Removed) -> None:
@@ -112,7 +112,7 @@ def _redact_audit(connection: Connection, ref: ItemRef, anchor: str, body: str, 
             removed.lines[line] = without_arguments(line)
             removed.authors.add(row.actor)
 
-    refused_writes = {row.subject for row in rows if row.outcome == Result.FAILED and not row.url}
+    refused_writes = {row.subject for row in rows if row.outcome == AuditResult.FAILED and not row.url}
     for row in rows:
         subject, detail = row.subject, row.detail
         # A label or a person that GitHub accepted is part of the decision. A title is free text.

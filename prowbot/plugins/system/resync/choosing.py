@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from prowbot.api import Item, State, Text, TextKind
-from prowbot.engine.commands.extraction import lines_not_taken, load_taken
+from prowbot.engine.commands.extraction import load_handled, unhandled_lines
 from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.outbox import outbox
 from prowbot.engine.state.item_state import ItemState, load_state
@@ -55,7 +55,7 @@ def choose(connection: Connection, window: Window, our_logins: Collection[str]) 
 
 
 def _unheard_lines(connection: Connection, item: Item, text: Text) -> list[str]:
-    return list(lines_not_taken(text, load_taken(connection, item.ref, text))) if command_lines(text.body) else []
+    return list(unhandled_lines(text, load_handled(connection, item.ref, text))) if command_lines(text.body) else []
 
 
 def _may_have_lost_something(connection: Connection, item: Item, text: Text) -> bool:
@@ -69,7 +69,7 @@ def _may_have_lost_something(connection: Connection, item: Item, text: Text) -> 
 
 
 def _differs(connection: Connection, state: ItemState, theirs: Item) -> bool:
-    ours = outbox.as_it_will_be(state.snapshot, outbox.ask_sent(connection, theirs.ref)())
+    ours = outbox.expected_item(state.snapshot, outbox.request_last_writes(connection, theirs.ref)())
     if theirs.updated_at < ours.updated_at:
         return bool(theirs.pull) and _position(ours) != _position(theirs)  # a comment's webhook does not tell the head
     labels = state.real_labels.names if state.real_labels else ours.labels

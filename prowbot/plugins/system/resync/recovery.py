@@ -12,7 +12,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from prowbot.api import Effects, ItemRef, Record, Refused, Save, SetTimer, StartTask, Task, TaskContext, Unavailable
 from prowbot.db.records import load_records
 from prowbot.db.tables import DeliveryRow
-from prowbot.engine.events.receive import take_in
+from prowbot.engine.events.receive import store_webhook
 from prowbot.engine.state.served import ServedRow, served_since
 from prowbot.github.hook_log import DeliveryAttempt, HookLog
 from prowbot.github.webhooks import read_any_envelope, read_payload, signatures
@@ -104,7 +104,7 @@ async def _recover(ctx: TaskContext, hook_log: HookLog, attempt: DeliveryAttempt
         body = await hook_log.body(attempt)
         if body and not await _is_from_before(ctx, attempt, body):
             headers = partial(_onward_headers, ctx, attempt, body)
-            receipt = await take_in(ctx.services, attempt.guid, attempt.event, body, headers)
+            receipt = await store_webhook(ctx.services, attempt.guid, attempt.event, body, headers)
             log.info("fetched a missed delivery", delivery=attempt.guid, outcome=receipt.value)
     except (Refused, Unreadable) as error:
         log.warning("cannot fetch a missed delivery", delivery=attempt.guid, cause=str(error))

@@ -23,7 +23,7 @@ from prowbot.api import (
 )
 from prowbot.db.tables import ItemRow
 from prowbot.engine.plugin.facts import COLLABORATORS_AGE, collaborators_key
-from prowbot.engine.shadow.options import our_logins
+from prowbot.engine.shadow.options import bot_logins
 from prowbot.engine.state.item_state import open_pulls
 from prowbot.engine.state.served import served_since
 from prowbot.github.session import PAGE_SIZE
@@ -80,7 +80,7 @@ async def sweep_repo(ctx: TaskContext, task: SweepRepo) -> Effects:
 async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:
     began = ctx.now
     window = await _read_window(ctx, repo, cursor.since)
-    ours = our_logins(ctx.config, await ctx.services.github.login())
+    ours = bot_logins(ctx.config, await ctx.services.github.login())
     chosen = await ctx.query(partial(choose, window=window, our_logins=ours))
     visits = _joined(from_json(cursor.waiting, list[ResyncItem]), chosen)
     strangers = await _strangers(ctx, repo) if cursor.listed_for != ctx.config.version else []

@@ -26,9 +26,9 @@ from prowbot.api import (
     facts,
 )
 from prowbot.db.records import load_records
-from prowbot.engine.commands.extraction import DISMISSAL, load_taken
+from prowbot.engine.commands.extraction import DISMISSAL, load_handled
 from prowbot.engine.commands.parser import Match
-from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_gap, fresh_item
+from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_missed_webhooks, fresh_item
 from prowbot.engine.events.plan import Enqueue
 from prowbot.engine.events.queued import Reconcile, ReplayWebhook
 from prowbot.engine.state.item_state import load_state
@@ -108,7 +108,7 @@ async def _has_unlisted_change(ctx: TaskContext, visit: ResyncItem) -> bool:
     except Gone:
         return False
     for review in reviews:
-        taken = partial(load_taken, ref=ref, text=review)
+        taken = partial(load_handled, ref=ref, text=review)
         if review.review_state is ReviewState.DISMISSED and DISMISSAL not in await ctx.query(taken):
             return True
         is_new_verdict = review.review_state is not ReviewState.COMMENTED and review.created_at >= visit.since
@@ -158,7 +158,7 @@ async def compare(ctx: Context, event: CompareItem) -> Effects:
     state = await ctx.query(partial(load_state, ref=visit.ref))
     is_adopted = not state or state.joined_late
     try:
-        gap = await find_gap(ctx, since=visit.since if is_adopted else None)
+        gap = await find_missed_webhooks(ctx, since=visit.since if is_adopted else None)
     except Unavailable as outage:
         yield _again(visit, outage.until or ctx.now + RETRY_AFTER)
         return

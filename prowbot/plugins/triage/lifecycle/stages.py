@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from prowbot.api import Item, SetLabel
-from prowbot.engine.commands.extraction import is_remark
+from prowbot.engine.commands.extraction import is_plain_comment
 from prowbot.model.items import ItemSummary, TimelineEntry
 from prowbot.plugins.triage.lifecycle.options import Policy
 
@@ -73,7 +73,7 @@ def next_move(item: ItemSummary, timeline: Sequence[TimelineEntry], policy: Poli
     began = item.created_at
     if label := LABELS.get(stage_of(item.labels)):
         began = max(_times(timeline, "labeled", [label]), default=item.updated_at)
-        remarks = [each.at for each in by_people if each.at > began and each.text and is_remark(each.text)]
+        remarks = [each.at for each in by_people if each.at > began and each.text and is_plain_comment(each.text)]
         if (revived := max([began, *remarks, *pushes])) > began:  # its webhook never reached us
             return Move(Stage.FRESH, revived, timedelta(0))
 

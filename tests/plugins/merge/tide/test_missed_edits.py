@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import delete
 
 from prowbot.db.tables import CommandRow
-from prowbot.engine.commands.extraction import version_of
+from prowbot.engine.commands.extraction import version_identity
 
 HOLD = "do-not-merge/hold"
 
@@ -118,7 +118,7 @@ async def test_a_refusal_that_an_earlier_release_recorded_does_not_stall_the_mer
     body = "/hold\n" * 51
     await bob.comment(waiting, body)
     assert "50" in bot.reply(waiting)
-    version = version_of(SimpleNamespace(body=body))  # that release did not record it
+    version = version_identity(SimpleNamespace(body=body))  # that release did not record it
     await bot.app.services.database.write(lambda db: db.execute(delete(CommandRow).filter_by(identity=version)))
 
     await alice.set_status(waiting, "ci", "success")

@@ -9,7 +9,7 @@ from prowbot.model.errors import Unavailable
 SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
 
 
-class Meters:
+class Counters:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         self._effects = Histogram(
