@@ -145,7 +145,11 @@ TAGS = {
 FIELDS = {
     "ErrandTrouble": {"errand": "task"},
     "LookAgain": {"news": "event"},
+    "MergeEnded": {"ticket": "permit_id"},
+    "MergeNow": {"ticket": "permit_id"},
+    "MergePull": {"ticket": "permit_id"},
     "Missed": {"notice": "webhook"},
+    "RereadBug": {"ticket.ticket": "permit_id", "ticket": "permit"},
 }
 
 TAGGED_FIELDS = ("errand", "news", "work")

@@ -27,7 +27,7 @@ async def merge_rules(ctx: CheckContext) -> Findings:
 async def _with_queries(ctx: CheckContext, config: Config) -> list[str]:
     tide = config.options(TIDE, "*")
     repos = {
-        repo for scope in tide.places_by_scope.keys() - {PLACEHOLDER} for repo in await reachable_repos(ctx, scope)
+        repo for scope in tide.indexes_by_scope.keys() - {PLACEHOLDER} for repo in await reachable_repos(ctx, scope)
     }
     return sorted(repo for repo in repos if tide.queries_for(repo))
 

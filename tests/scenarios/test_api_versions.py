@@ -2,7 +2,7 @@
 
 import pytest
 
-from prowbot.plugins.merge.candidates import Turn
+from prowbot.plugins.merge.candidates import MergeAttempt
 from prowbot.simulator.github.versions import NEWER, OLDER
 
 WITHOUT_MERGE_COMMIT = pytest.mark.unlike_github("answer")
@@ -56,4 +56,4 @@ async def test_a_merge_whose_answer_was_lost_is_recorded_with_its_commit(bot, gi
     await bob.comment(pull, "/lgtm")
     await bot.wait(seconds=5)
 
-    assert [turn.merge_sha for turn in await bot.rows(Turn)] == [repo.tip()]
+    assert [turn.merge_sha for turn in await bot.rows(MergeAttempt)] == [repo.tip()]

@@ -9,7 +9,7 @@ from prowbot.engine.tasks.dead_letters import describe
 from prowbot.model.effects import PostReply, SetComment
 from prowbot.model.items import State
 from prowbot.model.stored import decode_or_none
-from prowbot.plugins.merge.blockers.summary import Standing, read_blockers
+from prowbot.plugins.merge.blockers.summary import PullSummary, read_blockers
 
 
 def report(result: DryRun, login: str, has_database: bool) -> Iterator[str]:
@@ -25,7 +25,7 @@ def report(result: DryRun, login: str, has_database: bool) -> Iterator[str]:
     yield from _section("Changes", _changes(result), "None.")
     yield from _section("Comments", _comments(result))
     yield from _section("Work that would start, and may change more", _tasks(result))
-    standings = [record for record in plan.records if isinstance(record, Standing)]
+    standings = [record for record in plan.records if isinstance(record, PullSummary)]
     if standings and plan.item.state is State.OPEN:
         blockers = read_blockers(standings[-1].blockers)
         lines = (f"{each.kind.caption}: {each.why} {each.remedy}" for each in blockers)

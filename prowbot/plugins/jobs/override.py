@@ -124,7 +124,7 @@ async def _override(ctx: Context, names: str, reason: str) -> list[Effect]:
         return [Refuse(f"nothing was overridden: `{CONTEXT}` only sums up what blocks a merge. `/why` lists that.")]
 
     await asyncio.gather(refresh_checks(ctx), refresh_requirements(ctx))  # the first reads may be of an older head
-    checks = await outside_checks(ctx, surveyed=True)
+    checks = await outside_checks(ctx, complete=True)
     choices = await _choices(ctx, checks)
     by_name = {job: context for context, job in choices.items()} | {context: context for context in choices}
     unknown = [name for name in wanted if name not in by_name]
@@ -179,7 +179,7 @@ async def _choices(ctx: Context, checks: Sequence[Check]) -> dict[str, str]:
 
     names = (requirements.demanded | needed) - passed
     names |= {run.context for run in runs if run.context and (run.waived or run.state is not RunState.SUCCESS)}
-    shown = [*checks, *await reported_checks(ctx, surveyed=True)]
+    shown = [*checks, *await reported_checks(ctx, complete=True)]
     names |= {check.name for check in shown if check.state is not CheckState.PASSED}
     return {name: jobs.get(name, name) for name in names if name.lower() != CONTEXT}
 
@@ -191,7 +191,7 @@ async def _waiver(ctx: Context, name: str, job: str, checks: Sequence[Check]) ->
     covers = {check.key: check.serial for check in (*named, *jobs) if check.state is not CheckState.PASSED}
     earlier = next((run.covers for run in await standing_overrides(ctx) if run.context == name), None)
 
-    sources = {check.source for check in await reported_checks(ctx, surveyed=True) if check.name == name}
+    sources = {check.source for check in await reported_checks(ctx, complete=True) if check.name == name}
     requirements = await requirements_of(ctx)
     is_job = any(each.context == name for each in requirements.jobs)
     is_absent = CheckSource.CHECK_RUN not in sources and name in requirements.demanded
@@ -204,7 +204,7 @@ async def _for_github(ctx: Context, names: Sequence[str], reason: str) -> list[E
     Only an App can make a check run, and a rule that names an App accepts no other (`about-protected-branches.md` in
     github/docs). The merge queue goes by our record.
     """
-    shown = [check for check in await reported_checks(ctx, surveyed=True) if check.source is CheckSource.CHECK_RUN]
+    shown = [check for check in await reported_checks(ctx, complete=True) if check.source is CheckSource.CHECK_RUN]
     unmet = sorted({check.name for check in shown if check.state is not CheckState.PASSED}.intersection(names))
     rules = (await requirements_of(ctx)).by_github
 
@@ -233,7 +233,7 @@ async def _cancelled(ctx: Context, override: Run) -> list[Effect]:
     ended = [replace(run, state=RunState.ABORTED, reason=reason, repo=ctx.repo) for run in same]
     effects: list[Effect] = [Save(run) for run in ended]
 
-    shown = [check for check in await reported_checks(ctx, surveyed=True) if check.source is CheckSource.STATUS]
+    shown = [check for check in await reported_checks(ctx, complete=True) if check.source is CheckSource.STATUS]
     if any(check.name == override.context and check.is_substitute for check in shown):
         effects += status_of(ended[0], ctx.config, ctx.public_url)
     return effects

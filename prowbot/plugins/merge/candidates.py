@@ -12,7 +12,7 @@ from prowbot.api import Context, Record, Task, WorkerPool
 from prowbot.db.records import load_records
 
 
-class Place(StrEnum):
+class QueueStatus(StrEnum):
     GONE = "gone"  # merged or closed
     BLOCKED = "blocked"
     CHECKING = "checking"  # blocked by nothing but checks
@@ -32,7 +32,7 @@ class Candidate(Record, kw_only=True):
     head_sha: Mapped[str]
     head_seen_at: Mapped[datetime]
 
-    place: Mapped[Place] = mapped_column(default=Place.BLOCKED)
+    place: Mapped[QueueStatus] = mapped_column(default=QueueStatus.BLOCKED)
     priority: Mapped[int] = mapped_column(default=0)  # the lowest goes first
     is_clear: Mapped[bool] = mapped_column(default=False)  # otherwise, a queued one has jobs that are owed or running
     is_testing: Mapped[bool] = mapped_column(default=False)
@@ -50,20 +50,20 @@ class Candidate(Record, kw_only=True):
     reviews: Mapped[str | None] = mapped_column(default=None)  # see `change_requests`; None until they are known
 
 
-class Stage(StrEnum):
+class AttemptStage(StrEnum):
     MERGING = "merging"
     MERGED = "merged"
     DECLINED = "declined"
 
 
-class Turn(Record, kw_only=True):
+class MergeAttempt(Record, kw_only=True):
     """The pull request's answer to the newest ticket that its pool has given it."""
 
     __tablename__ = "merge_turns"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
 
     ticket: Mapped[str]
-    stage: Mapped[Stage]
+    stage: Mapped[AttemptStage]
     merge_sha: Mapped[str | None] = mapped_column(default=None)
     refusal: Mapped[str | None] = mapped_column(default=None)
 
@@ -79,10 +79,10 @@ async def candidate_of(ctx: Context) -> Candidate:
     stored = next(iter(await ctx.records(Candidate)), None)
     if stored and (stored.head_sha, stored.base_ref) == (pull.head_sha, pull.base_ref):
         return stored
-    return replace(newcomer(ctx), serial=stored.serial, reviews=stored.reviews) if stored else newcomer(ctx)
+    return replace(new_candidate(ctx), serial=stored.serial, reviews=stored.reviews) if stored else new_candidate(ctx)
 
 
-def newcomer(ctx: Context) -> Candidate:
+def new_candidate(ctx: Context) -> Candidate:
     return Candidate(base_ref=ctx.pull.base_ref, head_sha=ctx.pull.head_sha, head_seen_at=ctx.now)
 
 

@@ -11,8 +11,8 @@ from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
 from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
 from prowbot.engine.state.audit import AuditResult
 from prowbot.model.items import State
-from prowbot.plugins.merge.blockers.blocker import Kind
-from prowbot.plugins.merge.blockers.summary import READY, Standing, blocked_by
+from prowbot.plugins.merge.blockers.blocker import BlockerKind
+from prowbot.plugins.merge.blockers.summary import READY, PullSummary, blocked_by
 from prowbot.web.pages.alerts import own_alerts
 from prowbot.web.pages.audit import notes_for
 from prowbot.web.pages.scanning import AnyRow, scan
@@ -38,7 +38,7 @@ async def overview(request: PageRequest) -> View:
     )
     alerts = sorted((each for report in reports for each in report), key=lambda each: _URGENCY.index(each.tone))
     pulls = await request.query(partial(_open_pulls, request))
-    blocked = [(kind, pulls[kind]) for kind in Kind if pulls[kind]]
+    blocked = [(kind, pulls[kind]) for kind in BlockerKind if pulls[kind]]
     hours, events_capped = await _events_by_hour(request)
     asked = notes_for(request).where(AuditRow.outcome.not_in([AuditResult.PLANNED.value, AuditResult.WITHHELD.value]))
     recent = await request.query(lambda connection: scan(connection, asked, [AuditRow.id], size=RECENT))
@@ -62,10 +62,10 @@ async def overview(request: PageRequest) -> View:
 
 def _open_pulls(request: PageRequest, connection: Connection) -> dict[str, int]:
     """How many of the latest there are in all, and with each kind of blocker."""
-    kinds = [str(kind) for kind in (READY, *Kind)]
+    kinds = [str(kind) for kind in (READY, *BlockerKind)]
     flags = [blocked_by(kind).label(kind) for kind in kinds]
-    query = select(request.visible(Standing.repo).label("seen"), *flags).where(Standing.state == State.OPEN)
-    latest = query.order_by(Standing.updated_at.desc()).limit(MAX_PULLS).subquery()
+    query = select(request.visible(PullSummary.repo).label("seen"), *flags).where(PullSummary.state == State.OPEN)
+    latest = query.order_by(PullSummary.updated_at.desc()).limit(MAX_PULLS).subquery()
     seen = latest.c.seen
     counts = [func.count().filter(latest.c[kind], seen) for kind in kinds]
     row = connection.execute(select(func.count(), func.count().filter(seen), *counts).select_from(latest)).one()

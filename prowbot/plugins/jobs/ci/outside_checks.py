@@ -29,12 +29,12 @@ class Reading:
     checks: tuple[Check, ...]
 
 
-async def outside_checks(ctx: Context, surveyed: bool) -> tuple[Check, ...]:
+async def outside_checks(ctx: Context, complete: bool) -> tuple[Check, ...]:
     """Return each check as it counts for this pull request, so an overridden one has passed.
 
-    Unless `surveyed`, only those that we have heard of are included, which costs no request.
+    Unless `complete`, only those that we have heard of are included, which costs no request.
     """
-    reported = await reported_checks(ctx, surveyed)
+    reported = await reported_checks(ctx, complete)
     may_be_ours = any(check.is_substitute or linked_run(check.url) for check in reported)
     if not (may_be_ours or ctx.is_enabled("override")):
         return tuple(reported)
@@ -49,12 +49,12 @@ async def outside_checks(ctx: Context, surveyed: bool) -> tuple[Check, ...]:
     return tuple(_with_overrides(checks, overrides) if overrides else checks)
 
 
-async def reported_checks(ctx: Context, surveyed: bool) -> list[Check]:
+async def reported_checks(ctx: Context, complete: bool) -> list[Check]:
     """Return what GitHub shows on the head once our own statuses are sent, except for `tide`."""
     sha = ctx.pull.head_sha
     heard, unsent = await _on_record(ctx, sha)
     checks = [check for _, check in heard]
-    if surveyed:
+    if complete:
         reading = await ctx.cache.recent(_key(ctx, sha), Reading, partial(_read, ctx, sha))
         checks = _joined(reading, heard)
 

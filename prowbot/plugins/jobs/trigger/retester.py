@@ -101,7 +101,7 @@ async def _blocking_workflows(ctx: Context, testing: Testing) -> list[str]:
     """Return the failed workflows, less those that are overridden, are optional, or have failed in optional jobs."""
     if not testing.failed_workflows:
         return []
-    checks = await outside_checks(ctx, surveyed=True)
+    checks = await outside_checks(ctx, complete=True)
     unmet = list((await requirements_of(ctx)).unmet(checks, runs_jobs(ctx)))
     workflows = [check for check in checks if check.source is CheckSource.WORKFLOW]
     blocking = {each.name for each in workflows if each in unmet or any(job.is_job_of(each) for job in unmet)}

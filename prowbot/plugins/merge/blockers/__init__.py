@@ -21,7 +21,7 @@ from prowbot.api import (
 from prowbot.engine.repos.base_rewrites import BaseRewritten
 from prowbot.plugins.jobs.ci.results import runs_jobs
 from prowbot.plugins.merge.blockers.decision import decide
-from prowbot.plugins.merge.blockers.summary import Standing
+from prowbot.plugins.merge.blockers.summary import PullSummary
 from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
 from prowbot.plugins.merge.config.options import CONTEXT, MERGE, TIDE
 from prowbot.plugins.merge.requirements import presubmits_of
@@ -35,7 +35,7 @@ plugin = Plugin("blockers", __doc__, options=[TIDE, BRANCH_PROTECTION, MERGE], a
 async def why(ctx: Context) -> Effects:
     """Say what keeps this from merging, and what clears each blocker."""
     decision = await decide(ctx)
-    merges = decision.situation.bot_merges
+    merges = decision.facts.bot_merges
     yield Reply(render(__name__, "why.md", ctx=ctx, blockers=decision.blockers, most=MAX_EXPLAINED, merges=merges))
 
 
@@ -45,7 +45,7 @@ async def check_base(ctx: Context, event: Reopened) -> Effects:
     yield Emit(ctx.item.ref, BaseRewritten(ctx.pull.base_ref, ctx.now))
 
 
-def _is_news(ctx: Context, report: Event) -> bool:
+def _is_outside_check(ctx: Context, report: Event) -> bool:
     if not isinstance(report, StatusSet):
         return True
     is_our_job = runs_jobs(ctx) and _is_job(ctx, report.context)
@@ -56,13 +56,13 @@ def _is_job(ctx: Context, context: str) -> bool:
     return any(job.context == context for job in presubmits_of(ctx.config, ctx.repo, ctx.pull.base_ref))
 
 
-plugin.wake_on(StatusSet, WorkflowEnded, CheckChanged, when=_is_news)
+plugin.wake_on(StatusSet, WorkflowEnded, CheckChanged, when=_is_outside_check)
 
 
 @plugin.rule(on=PULL_REQUESTS)
-async def sum_up(ctx: Context) -> Effects:
+async def save_summary(ctx: Context) -> Effects:
     if ctx.item.state is State.OPEN:
         decision = await decide(ctx)
-        yield Save(Standing.of(ctx.item, decision.blockers, decision.situation.awaited))
+        yield Save(PullSummary.of(ctx.item, decision.blockers, decision.facts.awaited))
     else:
-        yield Save(Standing.of(ctx.item, [], frozenset()))
+        yield Save(PullSummary.of(ctx.item, [], frozenset()))

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 
-class Kind(StrEnum):
+class BlockerKind(StrEnum):
     """In the order in which they are shown."""
 
     STUCK = "stuck"
@@ -34,33 +34,46 @@ class Kind(StrEnum):
     @property
     def is_fault(self) -> bool:
         """As opposed to a step that every pull request has to take."""
-        return self not in (Kind.DRAFT, Kind.LGTM, Kind.APPROVAL, Kind.CHECKING, Kind.OWED, Kind.RUNNING)
+        return self not in (
+            BlockerKind.DRAFT,
+            BlockerKind.LGTM,
+            BlockerKind.APPROVAL,
+            BlockerKind.CHECKING,
+            BlockerKind.OWED,
+            BlockerKind.RUNNING,
+        )
 
     @property
-    def is_last_hurdle(self) -> bool:
+    def is_about_checks_or_branch(self) -> bool:
         """It is about checks or about the branch, and not about what people have made of the pull request."""
-        return self in (Kind.FAILING, Kind.HALTED, Kind.CHECKING, Kind.OWED, Kind.RUNNING)
+        return self in (
+            BlockerKind.FAILING,
+            BlockerKind.HALTED,
+            BlockerKind.CHECKING,
+            BlockerKind.OWED,
+            BlockerKind.RUNNING,
+        )
 
 
 _CAPTIONS = {
-    Kind.STUCK: "Stuck",
-    Kind.PARKED: "Set aside",
-    Kind.QUERY: "Out of scope",
-    Kind.HOLD: "On hold",
-    Kind.DRAFT: "In progress",
-    Kind.CONFLICT: "Conflicts",
-    Kind.BUG: "Bug",
-    Kind.LABEL: "Labels",
-    Kind.LGTM: "Needs lgtm",
-    Kind.APPROVAL: "Needs approval",
-    Kind.CHANGES: "Changes requested",
-    Kind.FAILING: "Failing",
-    Kind.HALTED: "Branch halted",
-    Kind.GITHUB: "GitHub's rules",
-    Kind.CHECKING: "Awaits checks",
-    Kind.OWED: "Jobs not run",
-    Kind.RUNNING: "Jobs running",
-    Kind.SHARED: "Shared commit",
+    BlockerKind.STUCK: "Stuck",
+    BlockerKind.PARKED: "Set aside",
+    BlockerKind.QUERY: "Out of scope",
+    BlockerKind.HOLD: "On hold",
+    BlockerKind.DRAFT: "In progress",
+    BlockerKind.CONFLICT: "Conflicts",
+    BlockerKind.BUG: "Bug",
+    BlockerKind.LABEL: "Labels",
+    BlockerKind.LGTM: "Needs lgtm",
+    BlockerKind.APPROVAL: "Needs approval",
+    BlockerKind.CHANGES: "Changes requested",
+    BlockerKind.FAILING: "Failing",
+    BlockerKind.HALTED: "Branch halted",
+    BlockerKind.GITHUB: "GitHub's rules",
+    BlockerKind.CHECKING: "Awaits checks",
+    BlockerKind.OWED: "Jobs not run",
+    BlockerKind.RUNNING: "Jobs running",
+    BlockerKind.SHARED: "Shared commit",
 }
 
 
@@ -68,7 +81,7 @@ _CAPTIONS = {
 class Blocker:
     """The sentences are Markdown, with other people's text in code spans."""
 
-    kind: Kind
+    kind: BlockerKind
     why: str
     remedy: str
     command: str | None = None  # the comment that the remedy asks for

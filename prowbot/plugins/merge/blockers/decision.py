@@ -16,16 +16,16 @@ from prowbot.plugins.jobs.ci.results import counted_runs, has_been_tested, runs_
 from prowbot.plugins.jobs.trigger.trust import has_jobs, pull_is_trusted, testing_of
 from prowbot.plugins.merge.blockers.blocker import Blocker
 from prowbot.plugins.merge.blockers.finders import find_blockers
-from prowbot.plugins.merge.blockers.halts import Pause, blocker_issues, blocking, load_pause
-from prowbot.plugins.merge.blockers.merge_facts import Situation, Survey
+from prowbot.plugins.merge.blockers.halts import Pause, blocker_issues, issues_blocking, load_pause
+from prowbot.plugins.merge.blockers.merge_facts import MergeFacts, RequiredChecks
 from prowbot.plugins.merge.blockers.reviews import (
     asks_for_reviews,
+    open_change_requests,
     reviews_approve,
-    standing_requests,
     with_past_reviews,
 )
 from prowbot.plugins.merge.blockers.shared_head import with_shared_head
-from prowbot.plugins.merge.candidates import candidate_of, newcomer
+from prowbot.plugins.merge.candidates import candidate_of, new_candidate
 from prowbot.plugins.merge.config.options import MERGE, TIDE, methods_by_label
 from prowbot.plugins.merge.config.typos import find_typos
 from prowbot.plugins.merge.requirements import context_policy, presubmits_of, refresh_requirements, requirements_of
@@ -38,29 +38,31 @@ from prowbot.plugins.review.ledger import standing
 class Decision:
     """The status, the merge, the dashboard and `/why` all come from this."""
 
-    situation: Situation
+    facts: MergeFacts
     blockers: tuple[Blocker, ...]
 
 
 async def decide(ctx: Context) -> Decision:
-    situation = await _from_records(ctx)
-    if situation.queries:
-        situation = await _with_queue(ctx, situation)
-    blockers = find_blockers(situation)
-    if situation.queries and all(blocker.kind.is_last_hurdle for blocker in blockers):
-        situation = await _with_all_reviews(ctx, await with_shared_head(ctx, await _surveyed(ctx, situation)))
-        blockers = find_blockers(situation)
-    return Decision(situation, blockers)
+    merge_facts = await _from_records(ctx)
+    if merge_facts.queries:
+        merge_facts = await _with_queue_facts(ctx, merge_facts)
+    blockers = find_blockers(merge_facts)
+    if merge_facts.queries and all(blocker.kind.is_about_checks_or_branch for blocker in blockers):
+        merge_facts = await _with_all_reviews(
+            ctx, await with_shared_head(ctx, await _with_required_checks(ctx, merge_facts))
+        )
+        blockers = find_blockers(merge_facts)
+    return Decision(merge_facts, blockers)
 
 
-async def _from_records(ctx: Context) -> Situation:
+async def _from_records(ctx: Context) -> MergeFacts:
     pull, queries = ctx.pull, ctx.options(TIDE).queries_for(ctx.repo)
     kept = await ctx.records(KeptVerdict) if ctx.is_enabled("approve") else []
     lgtms = await standing(ctx, Kind.LGTM) if ctx.is_enabled("lgtm") else None
-    return Situation(
+    return MergeFacts(
         item=ctx.item,
         now=ctx.now,
-        candidate=await candidate_of(ctx) if queries else newcomer(ctx),
+        candidate=await candidate_of(ctx) if queries else new_candidate(ctx),
         policy=context_policy(ctx.config, ctx.repo, pull.base_ref),
         options=ctx.options(MERGE),
         queries=queries,
@@ -71,26 +73,26 @@ async def _from_records(ctx: Context) -> Situation:
         jobs=presubmits_of(ctx.config, ctx.repo, pull.base_ref),
         runs_jobs=runs_jobs(ctx),
         runs=tuple(await counted_runs(ctx)) if runs_jobs(ctx) else (),
-        checks=await outside_checks(ctx, surveyed=False),
-        stalled=tuple(sorted(ctx.scope.retries)),
+        checks=await outside_checks(ctx, complete=False),
+        retrying_plugins=tuple(sorted(ctx.scope.retries)),
     )
 
 
-async def _with_queue(ctx: Context, situation: Situation) -> Situation:
+async def _with_queue_facts(ctx: Context, merge_facts: MergeFacts) -> MergeFacts:
     tide, branch = ctx.options(TIDE), ctx.pull.base_ref
     issues = await blocker_issues(ctx, tide.blocker_label) if tide.blocker_label else {}
-    pause, dead_letters = await _obstacles(ctx, branch)
+    pause, dead_letters = await _pause_and_dead_letters(ctx, branch)
     if asks_for_reviews(ctx):
-        situation = await _with_all_reviews(ctx, situation)
+        merge_facts = await _with_all_reviews(ctx, merge_facts)
     return replace(
-        situation,
-        reviews_approve=asks_for_reviews(ctx) and await reviews_approve(ctx, situation.candidate),
-        change_requests=await standing_requests(ctx, situation.candidate),
+        merge_facts,
+        reviews_approve=asks_for_reviews(ctx) and await reviews_approve(ctx, merge_facts.candidate),
+        change_requests=await open_change_requests(ctx, merge_facts.candidate),
         method_labels=methods_by_label(tide, ctx.item),
         pause=pause,
         typos=_typos(ctx.config, ctx.repo, branch) if ctx.config.unknown_keys else (),
         former_name=_name_with_lost_rules(ctx.config, ctx.repo, branch),
-        blocker_issues=tuple(blocking(issues, branch)),
+        blocker_issues=tuple(issues_blocking(issues, branch)),
         dead_letters=dead_letters + len(ctx.scope.dead_letters),
     )
 
@@ -124,41 +126,44 @@ def _name_with_lost_rules(config: Config, repo: str, branch: str) -> str | None:
 
 
 @fact
-async def _obstacles(ctx: Context, branch: str) -> tuple[Pause | None, int]:
-    pause, letters = partial(load_pause, repo=ctx.repo, branch=branch), partial(count_dead_letters, ref=ctx.item.ref)
-    return await ctx.query(lambda connection: (pause(connection), letters(connection)), indexed=True)
+async def _pause_and_dead_letters(ctx: Context, branch: str) -> tuple[Pause | None, int]:
+    pause, dead_letter_counts = (
+        partial(load_pause, repo=ctx.repo, branch=branch),
+        partial(count_dead_letters, ref=ctx.item.ref),
+    )
+    return await ctx.query(lambda connection: (pause(connection), dead_letter_counts(connection)), indexed=True)
 
 
-async def _surveyed(ctx: Context, situation: Situation) -> Situation:
+async def _with_required_checks(ctx: Context, merge_facts: MergeFacts) -> MergeFacts:
     try:
-        checks, requirements = await asyncio.gather(outside_checks(ctx, surveyed=True), requirements_of(ctx))
+        checks, requirements = await asyncio.gather(outside_checks(ctx, complete=True), requirements_of(ctx))
     except Forbidden as refusal:
-        return replace(situation, survey_refusal=str(refusal))
-    changes = await facts.changed_files(ctx) if situation.jobs else None
+        return replace(merge_facts, checks_refusal=str(refusal))
+    changes = await facts.changed_files(ctx) if merge_facts.jobs else None
     paths = changes.paths if changes and changes.complete else None
     if unreported := requirements.by_github.unreported(checks):
         unreported -= {override.context for override in await standing_overrides(ctx)}
-    survey = Survey(
+    required_checks = RequiredChecks(
         rules=requirements.by_github,
         unreported=unreported,
-        owed_jobs=tuple(job for job in situation.jobs if requirements.calls_for(job, paths)),
-        is_trusted=not (situation.runs_jobs and has_jobs(ctx)) or await may_run(ctx),
-        has_own_jobs=situation.runs_jobs and ctx.config.jobs.reads_in_repo(ctx.repo),
+        needed_jobs=tuple(job for job in merge_facts.jobs if requirements.calls_for(job, paths)),
+        is_trusted=not (merge_facts.runs_jobs and has_jobs(ctx)) or await may_run_jobs(ctx),
+        has_own_jobs=merge_facts.runs_jobs and ctx.config.jobs.reads_in_repo(ctx.repo),
     )
-    return replace(situation, checks=checks, survey=survey)
+    return replace(merge_facts, checks=checks, required_checks=required_checks)
 
 
-async def _with_all_reviews(ctx: Context, situation: Situation) -> Situation:
+async def _with_all_reviews(ctx: Context, merge_facts: MergeFacts) -> MergeFacts:
     """Read the reviews of a pull request that the merge queue has not watched since it was opened."""
-    if situation.candidate.reviews is not None:
-        return situation
-    candidate = await with_past_reviews(ctx, situation.candidate)
-    return replace(situation, candidate=candidate, change_requests=await standing_requests(ctx, candidate))
+    if merge_facts.candidate.reviews is not None:
+        return merge_facts
+    candidate = await with_past_reviews(ctx, merge_facts.candidate)
+    return replace(merge_facts, candidate=candidate, change_requests=await open_change_requests(ctx, candidate))
 
 
-async def may_run(ctx: Context) -> bool:
+async def may_run_jobs(ctx: Context) -> bool:
     return await has_been_tested(ctx) or (await testing_of(ctx)).author_trusted or await pull_is_trusted(ctx)
 
 
-async def survey_afresh(ctx: Context) -> None:
+async def refresh_required_checks(ctx: Context) -> None:
     await asyncio.gather(refresh_checks(ctx), refresh_requirements(ctx))

@@ -42,18 +42,18 @@ def load_pause(connection: Connection, repo: str, branch: str) -> Pause | None:
     return None
 
 
-def issues_key(repo: str, label: str) -> str:
+def _issues_key(repo: str, label: str) -> str:
     return f"blocker issues {repo} {label}"
 
 
 async def blocker_issues(ctx: Context, label: str, afresh: bool = False) -> Titles:
     read = ctx.cache.fresh if afresh else ctx.cache.recent
-    return await read(issues_key(ctx.repo, label), Titles, partial(_read_issues, ctx, ctx.github, ctx.repo, label))
+    return await read(_issues_key(ctx.repo, label), Titles, partial(_read_issues, ctx, ctx.github, ctx.repo, label))
 
 
 async def refresh_blocker_issues(ctx: TaskContext, repo: str, label: str) -> None:
     read = partial(_read_issues, ctx, ctx.reader(repo), repo, label)
-    await ctx.services.cache.fresh(issues_key(repo, label), Titles, read)
+    await ctx.services.cache.fresh(_issues_key(repo, label), Titles, read)
 
 
 async def _read_issues(caller: Context | TaskContext, github: Reader, repo: str, label: str) -> Titles:
@@ -70,7 +70,7 @@ def _open_issues_changed_since(connection: Connection, repo: str, since: datetim
     return [from_json(state, ItemState).snapshot.item for state in states]
 
 
-def blocking(issues: Mapping[int, str], branch: str) -> list[int]:
+def issues_blocking(issues: Mapping[int, str], branch: str) -> list[int]:
     """`branch:NAME` in a title limits the issue to the branches so named."""
     return [number for number, title in sorted(issues.items()) if branch in (_branches_in(title) or {branch})]
 

@@ -20,12 +20,12 @@ from prowbot.plugins.review.entries import Entry
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Survey:
+class RequiredChecks:
     """The part that costs requests, and so is gathered only once nothing but checks is left."""
 
     rules: MergeRules = field(default_factory=MergeRules)
     unreported: frozenset[str] = frozenset()  # required of an App that has not reported them, and not overridden
-    owed_jobs: tuple[Job, ...] = ()  # required, and called for by these changes
+    needed_jobs: tuple[Job, ...] = ()  # required, and called for by these changes
     is_trusted: bool = True
     has_own_jobs: bool = False  # the repository defines some, which only a checkout can tell
 
@@ -36,7 +36,7 @@ class Survey:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Situation:
+class MergeFacts:
     item: Item
     now: datetime
     candidate: Candidate
@@ -56,8 +56,8 @@ class Situation:
     runs_jobs: bool = False  # rather than another system
     runs: tuple[Run, ...] = ()  # the newest of each job, on this head
     checks: tuple[Check, ...] = ()
-    survey: Survey | None = None
-    survey_refusal: str | None = None  # GitHub's answer, if it does not let the bot read the checks
+    required_checks: RequiredChecks | None = None
+    checks_refusal: str | None = None  # GitHub's answer, if it does not let the bot read the checks
     held_back: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by status, the pull requests at fault
     is_status_lost: bool = False  # its head is shared, and its own `tide` result is no longer stored
 
@@ -65,7 +65,7 @@ class Situation:
     blocker_issues: tuple[int, ...] = ()
     typos: tuple[UnknownKey, ...] = ()  # in the config, that could let too much merge here
     former_name: str | None = None  # one that the config still has, and whose rules no longer all apply here
-    stalled: tuple[str, ...] = ()
+    retrying_plugins: tuple[str, ...] = ()
     dead_letters: int = 0
 
     @property

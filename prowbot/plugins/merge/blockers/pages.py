@@ -21,8 +21,8 @@ from prowbot.db.tables import AuditRow, DeadLetterRow, DeliveryRow, ItemRow
 from prowbot.engine.events.pending import count_dead_letters
 from prowbot.engine.state.item_state import REMOVED
 from prowbot.model.markdown import count
-from prowbot.plugins.merge.blockers.blocker import Kind
-from prowbot.plugins.merge.blockers.summary import READY, Found, Standing, blocked_by, tagged
+from prowbot.plugins.merge.blockers.blocker import BlockerKind
+from prowbot.plugins.merge.blockers.summary import READY, ListedPull, PullSummary, blocked_by, tagged
 
 pages = Pages(__package__)
 MAX_WORDS = 8
@@ -30,7 +30,7 @@ MAX_WORDS = 8
 
 @pages.page("/pulls", Access.ANYONE, Nav("Pull requests", "pull", "Work", 20))
 async def pulls(request: PageRequest) -> View:
-    choices = [(READY, "Nothing"), *((kind, kind.caption) for kind in Kind)]
+    choices = [(READY, "Nothing"), *((kind, kind.caption) for kind in BlockerKind)]
     return View("pulls.html", found=await search(request), blocker_choices=choices)
 
 
@@ -41,8 +41,8 @@ async def pull(request: PageRequest) -> View:
     makers = sorted(makers, key=lambda maker: maker[0]) if found.item.is_pull else []
     views = await asyncio.gather(*(panel(request, found.item) for _, _, panel in makers))
     panels = [render(package, view, request) for (_, package, _), view in zip(makers, views, strict=True) if view]
-    moments = await timeline(request, found.item.ref)
-    return View("pull.html", item=found.item, blockers=found.blockers, panels=panels, moments=moments)
+    groups = await timeline(request, found.item.ref)
+    return View("pull.html", item=found.item, blockers=found.blockers, panels=panels, groups=groups)
 
 
 @pages.page("/api/v1/pulls", Access.ANYONE)
@@ -63,59 +63,65 @@ async def awaiting_me(request: PageRequest) -> Sequence[Alert]:
     if not request.viewer.login:
         return []
     query = select(func.count()).where(
-        Standing.state == State.OPEN, tagged("awaits", request.viewer.login), request.visible(Standing.repo)
+        PullSummary.state == State.OPEN, tagged("awaits", request.viewer.login), request.visible(PullSummary.repo)
     )
     waiting = await request.query(lambda connection: connection.scalar(query))
     text = f"Your review or approval is wanted on {count(waiting or 0, 'pull request')}."
     return [Alert(text, "/pulls?view=waiting", "info")] if waiting else []
 
 
-async def search(request: PageRequest) -> Listing[Found]:
-    state = select(ItemRow.state_json).where(ItemRow.repo == Standing.repo, ItemRow.number == Standing.number)
-    query = select(state.scalar_subquery().label("state_json"), Standing.labels, Standing.blockers)
-    ordered = query.where(*_conditions(request)).order_by(Standing.updated_at.desc(), Standing.number.desc())
-    page = await request.listing(ordered, Found.of)
+async def search(request: PageRequest) -> Listing[ListedPull]:
+    state = select(ItemRow.state_json).where(ItemRow.repo == PullSummary.repo, ItemRow.number == PullSummary.number)
+    query = select(state.scalar_subquery().label("state_json"), PullSummary.labels, PullSummary.blockers)
+    ordered = query.where(*_conditions(request)).order_by(PullSummary.updated_at.desc(), PullSummary.number.desc())
+    page = await request.listing(ordered, ListedPull.of)
     dead = await request.query(lambda connection: connection.scalars(select(DeadLetterRow.lane)).all())
-    letters = Counter(lane.partition(" ")[0] for lane in dead)
-    return replace(page, rows=[found.with_troubles(letters[str(found.item.ref)]) for found in page.rows])
+    dead_letter_counts = Counter(lane.partition(" ")[0] for lane in dead)
+    return replace(
+        page, rows=[found.with_stuck_blockers(dead_letter_counts[str(found.item.ref)]) for found in page.rows]
+    )
 
 
 def _conditions(request: PageRequest) -> Iterator[ColumnElement[bool]]:
     if (state := request.choice("state", [*State, "all"], State.OPEN)) != "all":
-        yield Standing.state == State(state)
+        yield PullSummary.state == State(state)
     if author := request.text("author"):
-        yield Standing.author == author.lower().removeprefix("@")
+        yield PullSummary.author == author.lower().removeprefix("@")
     if label := request.text("label"):
         yield tagged("label", label)
-    if blocker := request.choice("blocker", [*Kind, READY]):
+    if blocker := request.choice("blocker", [*BlockerKind, READY]):
         yield blocked_by(blocker)
     for word in request.text("q").lower().split()[:MAX_WORDS]:
-        in_title = contains_text(Standing.title, word)
-        yield in_title | (Standing.number == int(word.lstrip("#"))) if re.fullmatch("#?[0-9]{1,10}", word) else in_title
+        in_title = contains_text(PullSummary.title, word)
+        yield (
+            in_title | (PullSummary.number == int(word.lstrip("#")))
+            if re.fullmatch("#?[0-9]{1,10}", word)
+            else in_title
+        )
     if view := request.choice("view", ["mine", "waiting"]):
         if not (login := request.viewer.login):
             raise web.HTTPUnauthorized(text="Sign in with GitHub, so that we know which ones are yours.")
-        yield Standing.author == login if view == "mine" else tagged("awaits", login)
-    yield Standing.repo == repo if (repo := request.repo_filter()) else request.visible(Standing.repo)
+        yield PullSummary.author == login if view == "mine" else tagged("awaits", login)
+    yield PullSummary.repo == repo if (repo := request.repo_filter()) else request.visible(PullSummary.repo)
 
 
-async def _find(request: PageRequest) -> Found:
+async def _find(request: PageRequest) -> ListedPull:
     ref = request.ref
-    query = select(ItemRow.state_json, ItemRow.state, Standing.labels, Standing.blockers)
+    query = select(ItemRow.state_json, ItemRow.state, PullSummary.labels, PullSummary.blockers)
     query = query.where(ItemRow.repo == ref.repo, ItemRow.number == ref.number)
-    query = query.outerjoin(Standing, (Standing.repo == ItemRow.repo) & (Standing.number == ItemRow.number))
+    query = query.outerjoin(PullSummary, (PullSummary.repo == ItemRow.repo) & (PullSummary.number == ItemRow.number))
 
-    def load(connection: Connection) -> Found:
+    def load(connection: Connection) -> ListedPull:
         if not (row := connection.execute(query).first()):
             raise web.HTTPNotFound(text=f"The bot has not heard of {ref} yet. Any command there makes it known.")
         if row.state == REMOVED:
             raise web.HTTPNotFound(text=f"{ref} was deleted, or transferred to another repository.")
-        return Found.of(row).with_troubles(count_dead_letters(connection, ref))
+        return ListedPull.of(row).with_stuck_blockers(count_dead_letters(connection, ref))
 
     return await request.query(load)
 
 
-def _as_json(found: Found) -> dict[str, object]:
+def _as_json(found: ListedPull) -> dict[str, object]:
     item, pull = found.item, found.item.pull
     return {
         "repo": item.ref.repo,
@@ -133,21 +139,21 @@ def _as_json(found: Found) -> dict[str, object]:
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class TimelineGroup:
     at: datetime
     delivery: str | None
-    saw: str | None  # the webhook, while it is kept
+    webhook: str | None  # the webhook, while it is kept
     notes: list[Row[*tuple[Any, ...]]]
 
 
-async def timeline(request: PageRequest, ref: ItemRef) -> Listing[Moment]:
+async def timeline(request: PageRequest, ref: ItemRef) -> Listing[TimelineGroup]:
     query = select(AuditRow, DeliveryRow.event, DeliveryRow.action)
     query = query.outerjoin(DeliveryRow, DeliveryRow.id == AuditRow.delivery)
     query = query.where(AuditRow.repo == ref.repo, AuditRow.number == ref.number).order_by(AuditRow.id.desc())
     page = await request.listing(query, lambda row: row)
-    moments = []
+    groups = []
     for (at, delivery), rows in groupby(page.rows, key=lambda row: (row.at, row.delivery)):
         notes = list(rows)[::-1]
-        saw = f"{notes[0].event} {notes[0].action}".replace("_", " ") if notes[0].event else None
-        moments.append(Moment(at, delivery, saw, notes))
-    return Listing(moments, page.previous, page.next)
+        webhook = f"{notes[0].event} {notes[0].action}".replace("_", " ") if notes[0].event else None
+        groups.append(TimelineGroup(at, delivery, webhook, notes))
+    return Listing(groups, page.previous, page.next)

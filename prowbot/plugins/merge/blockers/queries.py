@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prowbot.config.reader import UnknownKey
 from prowbot.model.markdown import code, code_listing, count
 from prowbot.owners import suggest
-from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
+from prowbot.plugins.merge.blockers.blocker import Blocker, BlockerKind
 from prowbot.plugins.merge.blockers.labels import (
     DO_NOT_MERGE,
     HOLD,
@@ -14,7 +14,7 @@ from prowbot.plugins.merge.blockers.labels import (
     about_unwanted,
     blocks_by_convention,
 )
-from prowbot.plugins.merge.blockers.merge_facts import Situation
+from prowbot.plugins.merge.blockers.merge_facts import MergeFacts
 from prowbot.plugins.merge.config.options import Query
 from prowbot.plugins.review.approve.verdict import Unreviewed
 
@@ -23,95 +23,104 @@ NEEDS_REVIEW = "It lacks the approving reviews that GitHub asks for."
 Unmet = Iterator[tuple[int, Blocker]]  # each with how hard it is to mend
 
 
-def unmet(situation: Situation) -> Iterator[Blocker]:
-    shortfalls = [list(_unmet(situation, query)) for query in situation.queries or [_by_convention(situation)]]
+def unmet(facts: MergeFacts) -> Iterator[Blocker]:
+    shortfalls = [list(_unmet(facts, query)) for query in facts.queries or [_by_convention(facts)]]
     closest = min(shortfalls, key=lambda shortfall: sum(weight for weight, _ in shortfall))
     return (blocker for _, blocker in closest)
 
 
 def about_typo(key: UnknownKey) -> Blocker:
     why = f"The bot's config has an unknown key {code(key.name)}, which may have been meant to require more."
-    return Blocker(Kind.HALTED, why, f"An admin must correct or remove it, at {code(key.place)}.")
+    return Blocker(BlockerKind.HALTED, why, f"An admin must correct or remove it, at {code(key.place)}.")
 
 
-def _by_convention(situation: Situation) -> Query:
-    needed = [label for plugin, label in (("lgtm", "lgtm"), ("approve", "approved")) if plugin in situation.plugins]
-    unwanted = sorted(filter(blocks_by_convention, situation.item.labels))
+def _by_convention(facts: MergeFacts) -> Query:
+    needed = [label for plugin, label in (("lgtm", "lgtm"), ("approve", "approved")) if plugin in facts.plugins]
+    unwanted = sorted(filter(blocks_by_convention, facts.item.labels))
     return Query.model_construct(labels=tuple(needed), missing_labels=tuple(unwanted))
 
 
-def _unmet(situation: Situation, query: Query) -> Unmet:
-    item, pull = situation.item, situation.pull
+def _unmet(facts: MergeFacts, query: Query) -> Unmet:
+    item, pull = facts.item, facts.pull
     if query.typo:
         yield 1, about_typo(query.typo)
     if not query.covers_branch(pull.base_ref):
-        yield 2000, Blocker(Kind.QUERY, f"Nothing is merged into {code(pull.base_ref)}.", "Choose another base branch.")
+        yield (
+            2000,
+            Blocker(BlockerKind.QUERY, f"Nothing is merged into {code(pull.base_ref)}.", "Choose another base branch."),
+        )
     if query.author and query.author.lower().removesuffix("[bot]") != item.author.removesuffix("[bot]"):
-        yield 1000, Blocker(Kind.QUERY, f"Only {code(query.author)} may merge here.", "Ask a maintainer to merge it.")
+        yield (
+            1000,
+            Blocker(BlockerKind.QUERY, f"Only {code(query.author)} may merge here.", "Ask a maintainer to merge it."),
+        )
     if query.milestone and query.milestone != item.milestone:
         why = f"It must be in the milestone {code(query.milestone)}."
-        yield 100, Blocker(Kind.QUERY, why, "Ask a maintainer to set that.", f"/milestone {query.milestone}")
-    if query.review_approved_required and not situation.reviews_approve:
-        yield 50, Blocker(Kind.APPROVAL, NEEDS_REVIEW, "Ask someone with write access to approve this commit there.")
+        yield 100, Blocker(BlockerKind.QUERY, why, "Ask a maintainer to set that.", f"/milestone {query.milestone}")
+    if query.review_approved_required and not facts.reviews_approve:
+        yield (
+            50,
+            Blocker(BlockerKind.APPROVAL, NEEDS_REVIEW, "Ask someone with write access to approve this commit there."),
+        )
 
     for choice in query.labels:
-        if not any(_carries(situation, label.strip()) for label in choice.split(",")):
-            yield from ((1, blocker) for blocker in _about_missing(situation, choice))
+        if not any(_has_valid_label(facts, label.strip()) for label in choice.split(",")):
+            yield from ((1, blocker) for blocker in _about_missing(facts, choice))
     said_elsewhere = {HOLD, WORK_IN_PROGRESS} if pull.draft else {HOLD}
-    for label in (*query.missing_labels, *_unlisted_do_not_merge(situation, query)):
+    for label in (*query.missing_labels, *_unlisted_do_not_merge(facts, query)):
         if item.has_label(label) and label.lower() not in said_elsewhere:
             yield 1, about_unwanted(label)
 
 
-def _unlisted_do_not_merge(situation: Situation, query: Query) -> list[str]:
+def _unlisted_do_not_merge(facts: MergeFacts, query: Query) -> list[str]:
     """Return the `do-not-merge` labels that the query does not mention. They block unless they are exempt."""
-    labels = sorted(label for label in situation.item.labels if label.lower().startswith(DO_NOT_MERGE))
+    labels = sorted(label for label in facts.item.labels if label.lower().startswith(DO_NOT_MERGE))
     wanted = (name for choice in query.labels for name in choice.split(","))
-    others = (*wanted, *query.missing_labels, *situation.options.non_blocking_labels) if labels else ()
+    others = (*wanted, *query.missing_labels, *facts.options.non_blocking_labels) if labels else ()
     known = {name.strip().lower() for name in others}
     return [label for label in labels if label.lower() not in known]
 
 
-def _carries(situation: Situation, label: str) -> bool:
+def _has_valid_label(facts: MergeFacts, label: str) -> bool:
     """Where we keep the record, a label only shows it."""
-    if label.lower() == "lgtm" and situation.has_lgtm is False:
+    if label.lower() == "lgtm" and facts.has_lgtm is False:
         return False
-    if label.lower() == "approved" and "approve" in situation.plugins:
-        verdict, pull = situation.verdict, situation.pull
+    if label.lower() == "approved" and "approve" in facts.plugins:
+        verdict, pull = facts.verdict, facts.pull
         if not (
             verdict and verdict.covers_diff and (verdict.head_sha, verdict.base_ref) == (pull.head_sha, pull.base_ref)
         ):
             return False
-    return situation.item.has_label(label)
+    return facts.item.has_label(label)
 
 
-def _about_missing(situation: Situation, label: str) -> list[Blocker]:
+def _about_missing(facts: MergeFacts, label: str) -> list[Blocker]:
     if label.lower() == "lgtm":
-        return [_about_lgtm(situation)]
-    return (list(_about_approval(situation)) if label.lower() == "approved" else []) or [about_missing(label)]
+        return [_about_lgtm(facts)]
+    return (list(_about_approval(facts)) if label.lower() == "approved" else []) or [about_missing(label)]
 
 
-def _about_lgtm(situation: Situation) -> Blocker:
-    item = situation.item
-    asked = sorted({*item.assignees, *situation.pull.reviewers} - {item.author})
+def _about_lgtm(facts: MergeFacts) -> Blocker:
+    item = facts.item
+    asked = sorted({*item.assignees, *facts.pull.reviewers} - {item.author})
     who = f"Ask {code_listing(asked, 'or', 4)}, or another reviewer." if asked else "Ask a reviewer with `/cc`."
-    return Blocker(Kind.LGTM, "No reviewer has given `lgtm` to this commit.", who, "/lgtm", needs="lgtm")
+    return Blocker(BlockerKind.LGTM, "No reviewer has given `lgtm` to this commit.", who, "/lgtm", needs="lgtm")
 
 
 def _about_later_changes(changes: tuple[Unreviewed, ...]) -> Blocker:
     """Describe the first group of files only, as the approval comment has more."""
     if not changes:
         return Blocker(
-            Kind.APPROVAL, "Its approval has yet to be checked against the diff.", "Have it checked.", "/why"
+            BlockerKind.APPROVAL, "Its approval has yet to be checked against the diff.", "Have it checked.", "/why"
         )
     first = changes[0]
     who = code_listing(first.people, "or", 4) or "someone with write access"
     why = f"{code_listing(first.files, limit=3)} may have changed since the approval."
-    return Blocker(Kind.APPROVAL, why, f"Ask {who} to review that.", "/approve")
+    return Blocker(BlockerKind.APPROVAL, why, f"Ask {who} to review that.", "/approve")
 
 
-def _about_approval(situation: Situation) -> Iterator[Blocker]:
-    item, verdict = situation.item, situation.verdict
+def _about_approval(facts: MergeFacts) -> Iterator[Blocker]:
+    item, verdict = facts.item, facts.verdict
     if not verdict or verdict.covers_diff:
         return
     if verdict.approved:
@@ -119,7 +128,7 @@ def _about_approval(situation: Situation) -> Iterator[Blocker]:
         return
 
     def lacking(why: str, remedy: str, command: str | None = None) -> Blocker:
-        return Blocker(Kind.APPROVAL, why, remedy, command, needs="approved")
+        return Blocker(BlockerKind.APPROVAL, why, remedy, command, needs="approved")
 
     if not verdict.all_files_listed:
         yield lacking("The changed files are not all known yet.", "Wait until they have been listed.")

@@ -63,7 +63,7 @@ async def after_review(ctx: Context, candidate: Candidate, event: Reviewed | Rev
     return with_reviews(ctx, candidate, [replace(review, reviewer_id=ctx.accounts.id_of(review.reviewer))])
 
 
-async def standing_requests(ctx: Context, candidate: Candidate, afresh: bool = False) -> Reviews:
+async def open_change_requests(ctx: Context, candidate: Candidate, afresh: bool = False) -> Reviews:
     """Return the requests that block a merge: those of people who can write, and who have not approved since."""
     requests = [review for review in _stored(ctx, candidate) if review.state is ReviewState.CHANGES_REQUESTED]
     if not requests:

@@ -11,17 +11,17 @@ from prowbot.engine.outbox.shared_heads import PullResult, blocking_results, loa
 from prowbot.engine.state.item_state import open_pulls_at
 from prowbot.model.checks import Check, CheckSource, CheckState
 from prowbot.model.markdown import code_listing, listing
-from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
-from prowbot.plugins.merge.blockers.merge_facts import Situation
+from prowbot.plugins.merge.blockers.blocker import Blocker, BlockerKind
+from prowbot.plugins.merge.blockers.merge_facts import MergeFacts
 from prowbot.plugins.merge.config.options import CONTEXT
 
 
-async def with_shared_head(ctx: Context, situation: Situation) -> Situation:
+async def with_shared_head(ctx: Context, facts: MergeFacts) -> MergeFacts:
     """Judge the pull request by its own results, and note which other pull requests hold each status back."""
     if ctx.is_shadowed or not await _is_shared(ctx, ctx.pull.head_sha):
-        return situation
-    names = {CONTEXT, *(check.name for check in situation.checks if check.source is CheckSource.STATUS)}
-    names |= situation.survey.required if situation.survey else set()  # our own jobs are not among the checks
+        return facts
+    names = {CONTEXT, *(check.name for check in facts.checks if check.source is CheckSource.STATUS)}
+    names |= facts.required_checks.required if facts.required_checks else set()  # our own jobs are not among the checks
     statuses = [SetStatus(ctx.pull.head_sha, name, "success", "") for name in sorted(names)]
     found = await ctx.query(partial(_load, repo=ctx.repo, statuses=statuses))
     planned = {each.write.target: each.write for each in ctx.scope.plan.requested_writes()}
@@ -41,20 +41,20 @@ async def with_shared_head(ctx: Context, situation: Situation) -> Situation:
         is_held_back = check.source is CheckSource.STATUS and check.name in held_back
         return replace(check, state=CheckState.PASSED) if is_held_back else check
 
-    checks = tuple(map(as_for_this_pull, situation.checks))
-    return replace(situation, checks=checks, held_back=held_back, is_status_lost=is_status_lost)
+    checks = tuple(map(as_for_this_pull, facts.checks))
+    return replace(facts, checks=checks, held_back=held_back, is_status_lost=is_status_lost)
 
 
-def held_back_statuses(situation: Situation) -> Iterator[Blocker]:
+def held_back_statuses(facts: MergeFacts) -> Iterator[Blocker]:
     """Report the held-back statuses that stop the merge: those that GitHub requires, and `tide` where people merge."""
-    needed = set(situation.survey.required if situation.survey else ())
-    if situation.options.status_only:
+    needed = set(facts.required_checks.required if facts.required_checks else ())
+    if facts.options.status_only:
         needed.add(CONTEXT)
-    if names := sorted(needed & situation.held_back.keys()):
-        numbers = sorted({number for name in names for number in situation.held_back[name]})
+    if names := sorted(needed & facts.held_back.keys()):
+        numbers = sorted({number for name in names for number in facts.held_back[name]})
         others = listing([f"#{number}" for number in numbers])
         why = f"Its commit is also the head of {others}, for which {code_listing(names)} must pass too."
-        yield Blocker(Kind.SHARED, why, f"Clear or close {others}, or push a new commit here.")
+        yield Blocker(BlockerKind.SHARED, why, f"Clear or close {others}, or push a new commit here.")
 
 
 @fact

@@ -13,13 +13,13 @@ from prowbot.db.statements import contains_text
 from prowbot.db.tables import DeadLetterRow
 from prowbot.engine.state.item_state import ItemState
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.merge.blockers.blocker import Blocker, Kind
-from prowbot.plugins.merge.blockers.finders import troubles
+from prowbot.plugins.merge.blockers.blocker import Blocker, BlockerKind
+from prowbot.plugins.merge.blockers.finders import stuck_blockers
 
 READY = "none"  # in place of a kind of blocker
 
 
-class Standing(Record, kw_only=True):
+class PullSummary(Record, kw_only=True):
     __tablename__ = "standings"
     __table_args__ = (
         PrimaryKeyConstraint("repo", "number"),
@@ -40,7 +40,7 @@ class Standing(Record, kw_only=True):
     blockers: Mapped[str]
 
     @classmethod
-    def of(cls, item: Item, blockers: Sequence[Blocker], awaited: Iterable[str]) -> "Standing":
+    def of(cls, item: Item, blockers: Sequence[Blocker], awaited: Iterable[str]) -> "PullSummary":
         kinds = {blocker.kind.value for blocker in blockers} or ({READY} if item.state is State.OPEN else set())
         tags = {"label": item.labels, "blocker": kinds, "awaits": awaited}
         return cls(
@@ -48,7 +48,7 @@ class Standing(Record, kw_only=True):
             author=item.author,
             updated_at=item.updated_at,
             title=item.title.lower().replace("\0", ""),
-            tags="".join(_line(sort, name) for sort, names in tags.items() for name in sorted(names)),
+            tags="".join(_line(category, name) for category, names in tags.items() for name in sorted(names)),
             labels=sorted(item.labels),
             blockers=to_json(tuple(blockers), tuple[Blocker, ...]),
         )
@@ -59,44 +59,44 @@ def read_blockers(stored: str) -> tuple[Blocker, ...]:
     return blockers
 
 
-def tagged(sort: str, name: str) -> ColumnElement[bool]:
-    return contains_text(Standing.tags, _line(sort, name))
+def tagged(category: str, name: str) -> ColumnElement[bool]:
+    return contains_text(PullSummary.tags, _line(category, name))
 
 
 def blocked_by(kind: str) -> ColumnElement[bool]:
     """An event that becomes a dead letter runs no rule, so the row may not show it."""
-    if kind not in (READY, Kind.STUCK):
+    if kind not in (READY, BlockerKind.STUCK):
         return tagged("blocker", kind)
-    lane = Standing.repo + "#" + cast(Standing.number, Text)
-    has_dead_letter = (Standing.state == State.OPEN) & lane.in_(select(DeadLetterRow.lane))
+    lane = PullSummary.repo + "#" + cast(PullSummary.number, Text)
+    has_dead_letter = (PullSummary.state == State.OPEN) & lane.in_(select(DeadLetterRow.lane))
     return tagged("blocker", kind) & ~has_dead_letter if kind == READY else tagged("blocker", kind) | has_dead_letter
 
 
-def _line(sort: str, name: str) -> str:
-    return f"\t{sort}:{name.lower()}\n"
+def _line(category: str, name: str) -> str:
+    return f"\t{category}:{name.lower()}\n"
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class ListedPull:
     state: ItemState
     item: Item
     blockers: tuple[Blocker, ...]
 
     @classmethod
-    def of(cls, row: Row[*tuple[Any, ...]]) -> "Found":
+    def of(cls, row: Row[*tuple[Any, ...]]) -> "ListedPull":
         state: ItemState = from_json(row.state_json, ItemState)
         item = state.snapshot.item
         if row.labels is not None:
             item = replace(item, labels=frozenset(row.labels))
         return cls(state, item, read_blockers(row.blockers or "[]"))
 
-    def with_troubles(self, dead_letters: int) -> "Found":
+    def with_stuck_blockers(self, dead_letters: int) -> "ListedPull":
         """These may be the very reason that the rules have not run, so the row cannot be trusted for them."""
         if self.item.state is not State.OPEN:
             return self
-        others = [blocker for blocker in self.blockers if blocker.kind is not Kind.STUCK]
-        return replace(self, blockers=(*troubles(tuple(self.state.retries), dead_letters), *others))
+        others = [blocker for blocker in self.blockers if blocker.kind is not BlockerKind.STUCK]
+        return replace(self, blockers=(*stuck_blockers(tuple(self.state.retries), dead_letters), *others))
 
     @property
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[BlockerKind]:
         return list(dict.fromkeys(blocker.kind for blocker in self.blockers))

@@ -113,7 +113,7 @@ class TideOptions(Options):
 
     def queries_for(self, repo: str) -> tuple[Query, ...]:
         """In the order of the files."""
-        places = {place for scope in scopes_of(repo)[1:] for place in self.places_by_scope.get(scope, ())}
+        places = {place for scope in scopes_of(repo)[1:] for place in self.indexes_by_scope.get(scope, ())}
         queries = (self.queries[place] for place in sorted(places))
         return tuple(query for query in queries if not names_repo(query.excluded_repos, repo))
 
@@ -128,7 +128,7 @@ class TideOptions(Options):
         return max([0, *for_repo(self.batch_size_limit, repo)][-1], -1)
 
     @cached_property
-    def places_by_scope(self) -> dict[str, list[int]]:
+    def indexes_by_scope(self) -> dict[str, list[int]]:
         """Where in `queries` each org and repository is named."""
         places: dict[str, list[int]] = {}
         for place, query in enumerate(self.queries):
@@ -212,13 +212,13 @@ class TideSection(Shared[TideOptions]):
             message = f"NOTHING MERGES in {typo.scope}{where} until this key is corrected or removed"
             reader.warnings.append(Problem(typo.key.file, typo.key.line, f"{typo.key.node.path}: {message}"))
         for query, written in zip(config.options(self, EVERYWHERE).queries, node.field("queries").items(), strict=True):
-            if _trusts_old_approvals(query, config):
+            if _accepts_old_approvals(query, config):
                 why = "`approved` outlasts a push, so this query can merge code that no approver has seen"
                 reader.warn(written, f"{why}; also require `lgtm`, or set `review.withdraw_approval_on_change`")
 
     def implied(self, value: TideOptions) -> Iterator[tuple[str, str, bool]]:
         excluded = {repo.lower() for query in value.queries for repo in query.excluded_repos if "/" in repo}
-        for scope in value.places_by_scope.keys() | excluded:
+        for scope in value.indexes_by_scope.keys() | excluded:
             yield scope, "tide", bool(value.queries_for(scope))
 
 
@@ -237,7 +237,7 @@ def _typo_in(query: Node, reader: Reader) -> UnknownKey | None:
     return next(iter(typos), None)
 
 
-def _trusts_old_approvals(query: Query, config: Config) -> bool:
+def _accepts_old_approvals(query: Query, config: Config) -> bool:
     """Say whether `approved` is all the review that the query needs, anywhere that a push leaves approvals standing."""
     choices = [{label.strip().lower() for label in choice.split(",")} for choice in query.labels]
     if {"lgtm"} in choices or not any("approved" in choice for choice in choices) or REVIEW not in config.sections:

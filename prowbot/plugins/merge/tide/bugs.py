@@ -32,7 +32,7 @@ handlers = Handlers()
 class RereadBug(ItemTask, tag="tide.reread_bug"):
     """Read the pull request's bug, and then hand its ticket back to it."""
 
-    ticket: MergePermitted | None = None  # there is none where people merge
+    permit: MergePermitted | None = None  # there is none where people merge
 
     pool = WorkerPool("bug rereads", size=4)
 
@@ -41,15 +41,15 @@ class RereadBug(ItemTask, tag="tide.reread_bug"):
         return str(self.ref)
 
     def given_up(self, cause: str) -> Sequence[Effect]:
-        return [Emit(self.ref, replace(self.ticket, bug_failed=True))] if self.ticket else []
+        return [Emit(self.ref, replace(self.permit, bug_failed=True))] if self.permit else []
 
 
-def must_reread_bug(ctx: Context, ticket: MergePermitted) -> bool:
+def must_reread_bug(ctx: Context, permit: MergePermitted) -> bool:
     """Say whether the merge rests on a bug that has not been read for this ticket."""
-    return rests_on_bug(ctx) and bug_in(ctx.item.title) != ticket.bug
+    return depends_on_bug(ctx) and bug_in(ctx.item.title) != permit.bug
 
 
-def rests_on_bug(ctx: Context) -> bool:
+def depends_on_bug(ctx: Context) -> bool:
     """Say whether the title names a bug, and a query goes by the labels that show its verdict."""
     if not (ctx.is_enabled("bugzilla") and bug_in(ctx.item.title)):
         return False
@@ -69,11 +69,11 @@ async def reread_bug(ctx: TaskContext, task: RereadBug) -> Effects:
         return
     if result:
         yield Emit(task.ref, result)
-    if task.ticket:
-        yield Emit(task.ref, replace(task.ticket, bug_standing=result.report.standing if result else None))
+    if task.permit:
+        yield Emit(task.ref, replace(task.permit, bug_standing=result.report.standing if result else None))
 
 
-async def shows_bug_as_read(ctx: Context, ticket: MergePermitted) -> bool:
+async def is_bug_verdict_current(ctx: Context, permit: MergePermitted) -> bool:
     """Say whether the stored verdict is the one just read. That one is dropped if a newer check has started."""
-    case = await stored_case(ctx) if ticket.bug_standing else None
-    return not case or bool(case.report and case.report.standing == ticket.bug_standing)
+    case = await stored_case(ctx) if permit.bug_standing else None
+    return not case or bool(case.report and case.report.standing == permit.bug_standing)

@@ -20,11 +20,11 @@ from prowbot.plugins.shared.mirroring import open_mirror
 class Combination:
     members: list[Candidate] = field(default_factory=list)  # those that merge together
     jobs: tuple[Job, ...] = ()
-    unfit: dict[int, tuple[str, str]] = field(default_factory=dict)  # by number: why not even alone, and the remedy
+    rejected: dict[int, tuple[str, str]] = field(default_factory=dict)  # by number: why not even alone, and the remedy
 
 
 @dataclass(frozen=True, slots=True)
-class Results:
+class JobResults:
     missing: list[str]
     running: list[str]
     failed: list[str]
@@ -34,10 +34,10 @@ class Results:
         return not (self.missing or self.running or self.failed)
 
 
-def results_of(jobs: Iterable[str], runs: Iterable[Run]) -> Results:
+def results_of(jobs: Iterable[str], runs: Iterable[Run]) -> JobResults:
     """The newest run of each job counts."""
     states = {run.job: run.state for run in sorted(runs, key=lambda run: run.sequence)}
-    results = Results([], [], [])
+    results = JobResults([], [], [])
     for job in jobs:
         if job not in states:
             results.missing.append(job)
@@ -46,7 +46,7 @@ def results_of(jobs: Iterable[str], runs: Iterable[Run]) -> Results:
     return results
 
 
-def runs_jobs(ctx: TaskContext, repo: str) -> bool:
+def has_presubmits(ctx: TaskContext, repo: str) -> bool:
     jobs = ctx.config.jobs
     return "trigger" in ctx.config.plugins_for(repo) and (bool(jobs.presubmits(repo)) or jobs.reads_in_repo(repo))
 
@@ -60,7 +60,7 @@ async def combine(ctx: TaskContext, candidates: Sequence[Candidate], tip: str) -
             await mirror.fetch_branch(branch)
         for candidate in candidates:
             if not await _has_head(mirror, Member.of(candidate)):
-                combination.unfit[candidate.number] = ("Its last commit cannot be fetched.", "Push it again.")
+                combination.rejected[candidate.number] = ("Its last commit cannot be fetched.", "Push it again.")
                 continue
             merge = await mirror.merge(commit, candidate.head_sha)
             defined = await jobs_at(ctx, mirror, repo, merge.commit) if merge.commit else None
@@ -71,10 +71,10 @@ async def combine(ctx: TaskContext, candidates: Sequence[Candidate], tip: str) -
                 paths |= {path for file in files for path in (file.path, file.previous_path) if path}
             elif commit == tip and defined:
                 why = f"Its jobs' config is broken: {code(str(defined.problems[0]))}."
-                combination.unfit[candidate.number] = (why, "Push a fix.")
+                combination.rejected[candidate.number] = (why, "Push a fix.")
             elif commit == tip:
                 where = f" in {code_listing(merge.conflicts, limit=3)}" if merge.conflicts else ""
-                combination.unfit[candidate.number] = (f"It conflicts with {code(branch)}{where}.", "Rebase it.")
+                combination.rejected[candidate.number] = (f"It conflicts with {code(branch)}{where}.", "Rebase it.")
 
     requirements = await read_requirements(ctx.config, ctx.services.cache, ctx.reader(repo), repo, branch)
 
@@ -91,8 +91,8 @@ async def is_merge_of(ctx: TaskContext, pool: AdvancePool, commit: str, base: st
         await mirror.fetch_branch(pool.branch)
         if not (await mirror.has(commit) and await mirror.has(base) and await _has_head(mirror, member)):
             return False
-        foreseen = (await mirror.merge(base, member.head_sha)).commit
-        return foreseen is not None and await mirror.tree_of(foreseen) == await mirror.tree_of(commit)
+        expected = (await mirror.merge(base, member.head_sha)).commit
+        return expected is not None and await mirror.tree_of(expected) == await mirror.tree_of(commit)
 
 
 async def _has_head(mirror: Mirror, member: Member) -> bool:

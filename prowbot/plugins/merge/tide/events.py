@@ -11,7 +11,7 @@ from prowbot.config.jobs import Job
 class MergePermitted(Event, tag="tide.merge_permitted"):
     """A pool has one such ticket out at a time."""
 
-    ticket: str
+    permit_id: str
     expires_at: datetime
     head_sha: str
     base_ref: str
@@ -53,7 +53,7 @@ class RecheckBlockers(Event, tag="tide.recheck_blockers"):
 class MergeEnded(Event, tag="tide.merge_ended"):
     """With neither a commit nor a refusal, it did not merge and may be tried again."""
 
-    ticket: str
+    permit_id: str
     head_sha: str
     base_ref: str
     merge_sha: str | None = None

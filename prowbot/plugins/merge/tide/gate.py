@@ -26,17 +26,17 @@ from prowbot.engine.outbox.outbox import load_unsent_statuses
 from prowbot.formats.templates import TemplateError
 from prowbot.model.markdown import code
 from prowbot.plugins.bugs.titles import bug_in
-from prowbot.plugins.merge.blockers.decision import Decision, decide, survey_afresh
+from prowbot.plugins.merge.blockers.decision import Decision, decide, refresh_required_checks
 from prowbot.plugins.merge.blockers.halts import blocker_issues
 from prowbot.plugins.merge.blockers.reviews import (
     asks_for_reviews,
+    open_change_requests,
     reviews_approve,
-    standing_requests,
     with_past_reviews,
 )
-from prowbot.plugins.merge.candidates import AdvancePool, Candidate, Stage, Turn, candidate_of
+from prowbot.plugins.merge.candidates import AdvancePool, AttemptStage, Candidate, MergeAttempt, candidate_of
 from prowbot.plugins.merge.config.options import CONTEXT, MERGE, TIDE, commit_message, method_of
-from prowbot.plugins.merge.tide.bugs import RereadBug, must_reread_bug, shows_bug_as_read
+from prowbot.plugins.merge.tide.bugs import RereadBug, is_bug_verdict_current, must_reread_bug
 from prowbot.plugins.merge.tide.events import MergeEnded, MergePermitted
 from prowbot.plugins.merge.tide.membership import TOPIC, park, park_briefly, park_for_bugzilla
 from prowbot.plugins.merge.tide.merger import MergePull
@@ -45,7 +45,7 @@ from prowbot.plugins.review.owners import skips_collaborators
 from prowbot.plugins.terraform.records import is_looking_for_projects
 
 MAX_TRIES = 10
-PAUSE = timedelta(seconds=1)
+RETRY_DELAY = timedelta(seconds=1)
 handlers = Handlers()
 
 
@@ -56,50 +56,52 @@ async def _read_rights_afresh(ctx: Context) -> None:
 
 
 @handlers.listen(MergePermitted, on=PULL_REQUESTS, when=must_reread_bug)
-async def on_ticket_with_bug(ctx: Context, ticket: MergePermitted) -> Effects:
-    ticket = replace(ticket, bug=bug_in(ctx.item.title), bug_standing=None, bug_failed=False)
-    yield StartTask(RereadBug(ref=ctx.item.ref, ticket=ticket))
+async def on_permit_with_bug(ctx: Context, permit: MergePermitted) -> Effects:
+    permit = replace(permit, bug=bug_in(ctx.item.title), bug_standing=None, bug_failed=False)
+    yield StartTask(RereadBug(ref=ctx.item.ref, permit=permit))
 
 
 @handlers.listen(
     MergePermitted,
     on=PULL_REQUESTS,
-    when=lambda ctx, ticket: not must_reread_bug(ctx, ticket),
-    needs=(*CATCH_UP_NEEDS, facts.fresh_base_tip, survey_afresh, _read_rights_afresh),
+    when=lambda ctx, permit: not must_reread_bug(ctx, permit),
+    needs=(*CATCH_UP_NEEDS, facts.fresh_base_tip, refresh_required_checks, _read_rights_afresh),
 )
-async def on_ticket(ctx: Context, ticket: MergePermitted) -> Effects:
-    for turn in await ctx.records(Turn):
-        if turn.ticket == ticket.ticket or (turn.stage is Stage.MERGING and ctx.now >= ticket.expires_at):
+async def on_permit(ctx: Context, permit: MergePermitted) -> Effects:
+    for attempt in await ctx.records(MergeAttempt):
+        if attempt.ticket == permit.permit_id or (
+            attempt.stage is AttemptStage.MERGING and ctx.now >= permit.expires_at
+        ):
             return  # it is answered, or its answer would hide a later one
-    for effect in await _answer(ctx, ticket):
+    for effect in await _use_permit(ctx, permit):
         yield effect
 
 
-async def _answer(ctx: Context, ticket: MergePermitted) -> list[Effect]:
-    declined = _declined(ctx, ticket)
-    if ctx.now >= ticket.expires_at:  # the pool passes over one that did not answer, until its row changes
+async def _use_permit(ctx: Context, permit: MergePermitted) -> list[Effect]:
+    declined = _declined(ctx, permit)
+    if ctx.now >= permit.expires_at:  # the pool passes over one that did not answer, until its row changes
         candidate = await candidate_of(ctx)
         return [*declined, Save(replace(candidate, serial=candidate.serial + 1))]
-    if not await _still_fits(ctx, ticket):
+    if not await _matches_permit(ctx, permit):
         return declined
-    if ticket.bug_failed:
+    if permit.bug_failed:
         return [*declined, await park_for_bugzilla(ctx)]
-    if ticket.tries >= MAX_TRIES:
+    if permit.tries >= MAX_TRIES:
         return [*declined, await park_briefly(ctx)]
-    return await _last_look(ctx, ticket)
+    return await _final_check(ctx, permit)
 
 
-async def _still_fits(ctx: Context, ticket: MergePermitted) -> bool:
+async def _matches_permit(ctx: Context, permit: MergePermitted) -> bool:
     if ctx.item.state is not State.OPEN or ctx.options(MERGE).status_only:
         return False
-    is_same = (ctx.pull.head_sha, ctx.pull.base_ref) == (ticket.head_sha, ticket.base_ref)
-    return is_same and ticket.base_sha in (None, await facts.fresh_base_tip(ctx))
+    is_same = (ctx.pull.head_sha, ctx.pull.base_ref) == (permit.head_sha, permit.base_ref)
+    return is_same and permit.base_sha in (None, await facts.fresh_base_tip(ctx))
 
 
-async def _last_look(ctx: Context, ticket: MergePermitted) -> list[Effect]:
-    declined = _declined(ctx, ticket)
-    again = Emit(ctx.item.ref, replace(ticket, tries=ticket.tries + 1))
-    soon = SetTimer(f"merge {ctx.item.ref}", ctx.now + PAUSE, again)
+async def _final_check(ctx: Context, permit: MergePermitted) -> list[Effect]:
+    declined = _declined(ctx, permit)
+    again = Emit(ctx.item.ref, replace(permit, tries=permit.tries + 1))
+    soon = SetTimer(f"merge {ctx.item.ref}", ctx.now + RETRY_DELAY, again)
     gap = await find_missed_webhooks(ctx)
     if gap.replays:
         return [*gap.replays, again]
@@ -109,27 +111,30 @@ async def _last_look(ctx: Context, ticket: MergePermitted) -> list[Effect]:
         return [soon]
 
     candidate = await with_past_reviews(ctx, await candidate_of(ctx))
-    if await _reviews_stand_in_the_way(ctx, candidate):
+    if await _reviews_block(ctx, candidate):
         return [*declined, Save(candidate)]
     decision = await _decide_afresh(ctx)
-    if decision.blockers or not decision.situation.queries or not await shows_bug_as_read(ctx, ticket):
+    if decision.blockers or not decision.facts.queries or not await is_bug_verdict_current(ctx, permit):
         return declined
     if await _github_lacks_a_status(ctx, decision):
         return [soon]
     try:
-        return [_merge_if_caught_up(ctx, ticket, decision, again)]
+        return [_merge_if_caught_up(ctx, permit, decision, again)]
     except TemplateError as error:
         why = f"Its commit message cannot be made: {code(str(error))}."
         return [*declined, *await park(ctx, why, "An admin must correct `tide.merge_commit_template`.")]
 
 
-def _declined(ctx: Context, ticket: MergePermitted) -> list[Effect]:
-    return [Save(Turn(ticket=ticket.ticket, stage=Stage.DECLINED)), StartTask(AdvancePool(ctx.repo, ticket.base_ref))]
+def _declined(ctx: Context, permit: MergePermitted) -> list[Effect]:
+    return [
+        Save(MergeAttempt(ticket=permit.permit_id, stage=AttemptStage.DECLINED)),
+        StartTask(AdvancePool(ctx.repo, permit.base_ref)),
+    ]
 
 
-async def _reviews_stand_in_the_way(ctx: Context, candidate: Candidate) -> bool:
+async def _reviews_block(ctx: Context, candidate: Candidate) -> bool:
     """Say whether the reviews that GitHub lists now request changes, or lack an approval that is on record."""
-    if await standing_requests(ctx, candidate, afresh=True):
+    if await open_change_requests(ctx, candidate, afresh=True):
         return True
     if not asks_for_reviews(ctx) or await reviews_approve(ctx, candidate, afresh=True):
         return False
@@ -146,49 +151,52 @@ async def _decide_afresh(ctx: Context) -> Decision:
 
 async def _github_lacks_a_status(ctx: Context, decision: Decision) -> bool:
     """One that it requires and that we have yet to send, so that it would refuse the merge."""
-    required = decision.situation.survey.required - {CONTEXT} if decision.situation.survey else frozenset()
+    required = decision.facts.required_checks.required - {CONTEXT} if decision.facts.required_checks else frozenset()
     unsent = await ctx.query(partial(load_unsent_statuses, ref=ctx.item.ref))
     return any(status.context in required and status.sha == ctx.pull.head_sha for status in unsent)
 
 
-def _merge_if_caught_up(ctx: Context, ticket: MergePermitted, decision: Decision, again: Emit) -> StartIfCaughtUp:
-    tide, survey = ctx.options(TIDE), decision.situation.survey
+def _merge_if_caught_up(ctx: Context, permit: MergePermitted, decision: Decision, again: Emit) -> StartIfCaughtUp:
+    tide, required_checks = ctx.options(TIDE), decision.facts.required_checks
     title, message = commit_message(tide, ctx.item)
     task = MergePull(
         ref=ctx.item.ref,
-        ticket=ticket.ticket,
-        head_sha=ticket.head_sha,
-        base_ref=ticket.base_ref,
+        permit_id=permit.permit_id,
+        head_sha=permit.head_sha,
+        base_ref=permit.base_ref,
         method=method_of(tide, ctx.item),
         title=title,
         message=message,
         decided_at=ctx.now,
-        status_url=page_url(ctx) if survey and CONTEXT in survey.required else None,
+        status_url=page_url(ctx) if required_checks and CONTEXT in required_checks.required else None,
     )
     return StartIfCaughtUp(
-        before=ticket.expires_at,
-        record=Turn(ticket=ticket.ticket, stage=Stage.MERGING),
+        before=permit.expires_at,
+        record=MergeAttempt(ticket=permit.permit_id, stage=AttemptStage.MERGING),
         start=StartTask(task),
-        because=Audit("merging", f"by {task.method}; nothing blocks it, and {ticket.proof}"),
+        because=Audit("merging", f"by {task.method}; nothing blocks it, and {permit.proof}"),
         otherwise=again,
     )
 
 
 @handlers.listen(MergeEnded, on=PULL_REQUESTS, needs=[facts.fresh_pull])
-async def on_end(ctx: Context, ending: MergeEnded) -> Effects:
+async def on_merge_ended(ctx: Context, ended: MergeEnded) -> Effects:
     """The fresh read starts what follows a merge, even if its webhook never comes."""
-    if not any(turn.ticket == ending.ticket and turn.stage is Stage.MERGING for turn in await ctx.records(Turn)):
+    if not any(
+        attempt.ticket == ended.permit_id and attempt.stage is AttemptStage.MERGING
+        for attempt in await ctx.records(MergeAttempt)
+    ):
         return
-    stage = Stage.MERGED if ending.merge_sha else Stage.DECLINED
-    yield Save(Turn(ticket=ending.ticket, stage=stage, merge_sha=ending.merge_sha, refusal=ending.refusal))
-    yield StartTask(AdvancePool(ctx.repo, ending.base_ref))
-    if ending.merge_sha:
-        yield Audit("merged", f"as {ending.merge_sha[:12]}")
+    stage = AttemptStage.MERGED if ended.merge_sha else AttemptStage.DECLINED
+    yield Save(MergeAttempt(ticket=ended.permit_id, stage=stage, merge_sha=ended.merge_sha, refusal=ended.refusal))
+    yield StartTask(AdvancePool(ctx.repo, ended.base_ref))
+    if ended.merge_sha:
+        yield Audit("merged", f"as {ended.merge_sha[:12]}")
         yield SetComment(TOPIC, None)
-    elif ctx.item.state is State.OPEN and ending.head_sha == ctx.pull.head_sha and ending.refusal:
-        yield Audit("the merge was refused", code(ending.refusal))
+    elif ctx.item.state is State.OPEN and ended.head_sha == ctx.pull.head_sha and ended.refusal:
+        yield Audit("the merge was refused", code(ended.refusal))
         remedy = "If the cause is not in this pull request, ask an admin to look at the branch's rules on GitHub."
-        for effect in await park(ctx, f"GitHub refused the merge: {code(ending.refusal, 500)}.", remedy):
+        for effect in await park(ctx, f"GitHub refused the merge: {code(ended.refusal, 500)}.", remedy):
             yield effect
     elif ctx.item.state is State.OPEN:  # the merger may have passed `tide` itself, so the status is set again
         yield Save(replace(await candidate_of(ctx), shown=""))

@@ -35,32 +35,32 @@ from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.ci.running import RunProgressed
 from prowbot.plugins.jobs.trigger.starting import run_on_base
 from prowbot.plugins.jobs.trigger.trust import OK_TO_TEST
-from prowbot.plugins.merge.blockers.decision import may_run, survey_afresh
+from prowbot.plugins.merge.blockers.decision import may_run_jobs, refresh_required_checks
 from prowbot.plugins.merge.blockers.reviews import after_review, asks_for_reviews, reviews_approve, with_reviews
 from prowbot.plugins.merge.candidates import Candidate, candidate_of
 from prowbot.plugins.merge.tide.events import FailedInBatch, RecheckBlockers, RetestOnBase, SetAside
 
 TOPIC = "merge"
-LONG = timedelta(hours=1)
-BRIEF = timedelta(seconds=15)
-FOR_BUGZILLA = timedelta(minutes=5)
-UNSETTLED = "Events about it are still being handled."
+LONG_WAIT = timedelta(hours=1)
+SHORT_WAIT = timedelta(seconds=15)
+BUGZILLA_WAIT = timedelta(minutes=5)
+EVENTS_PENDING = "Events about it are still being handled."
 handlers = Handlers()
 
 
 async def park(ctx: Context, why: str, remedy: str) -> list[Effect]:
-    candidate = replace(await candidate_of(ctx), parked_why=why, parked_remedy=remedy, parked_until=ctx.now + LONG)
+    candidate = replace(await candidate_of(ctx), parked_why=why, parked_remedy=remedy, parked_until=ctx.now + LONG_WAIT)
     again = "It is tried again after a push, a review or an hour, or at once if someone comments `/requeue`."
     return [Save(candidate), SetComment(TOPIC, f"@{ctx.item.author} this has not merged. {why} {remedy}\n\n{again}")]
 
 
 async def park_briefly(ctx: Context) -> Save:
-    return await _park_quietly(ctx, UNSETTLED, "It is tried again once they have been.", BRIEF)
+    return await _park_quietly(ctx, EVENTS_PENDING, "It is tried again once they have been.", SHORT_WAIT)
 
 
 async def park_for_bugzilla(ctx: Context) -> Save:
     why = "Its bug could not be read from Bugzilla before the merge."
-    return await _park_quietly(ctx, why, "It is tried again in a few minutes.", FOR_BUGZILLA)
+    return await _park_quietly(ctx, why, "It is tried again in a few minutes.", BUGZILLA_WAIT)
 
 
 async def _park_quietly(ctx: Context, why: str, remedy: str, wait: timedelta) -> Save:
@@ -75,11 +75,11 @@ def unparked(candidate: Candidate) -> Candidate:
     return replace(candidate, parked_why=None, parked_remedy="", parked_until=None)
 
 
-def _is_current(ctx: Context, news: RetestOnBase | SetAside | FailedInBatch) -> bool:
-    return news.head_sha == ctx.pull.head_sha
+def _is_current(ctx: Context, event: RetestOnBase | SetAside | FailedInBatch) -> bool:
+    return event.head_sha == ctx.pull.head_sha
 
 
-def _is_stacked(ctx: Context, news: RecheckBlockers) -> bool:
+def _is_stacked(ctx: Context, event: RecheckBlockers) -> bool:
     return bool(ctx.item.pull and ctx.item.pull.stack_base)
 
 
@@ -101,7 +101,7 @@ async def on_move(ctx: Context, event: Pushed | Retargeted) -> Effects:
 
 
 @handlers.listen(ReadyForReview, Reopened, on=OPEN_PULL_REQUESTS)
-async def on_debut(ctx: Context, event: ReadyForReview | Reopened) -> Effects:
+async def on_ready(ctx: Context, event: ReadyForReview | Reopened) -> Effects:
     """These start workflows as a push does, so the settle time starts again."""
     candidate = await candidate_of(ctx)
     shown = "" if isinstance(event, Reopened) else candidate.shown  # another pull request may have had the commit
@@ -134,16 +134,16 @@ async def on_trust(ctx: Context, added: LabelAdded) -> Effects:
 
 
 @handlers.listen(RecheckBlockers, on=PULL_REQUESTS)
-async def reconsider(ctx: Context, news: RecheckBlockers) -> Effects:
-    if news.afresh and ctx.item.state is State.OPEN:
-        await survey_afresh(ctx)
-    was_unsettled = (await candidate_of(ctx)).parked_why == UNSETTLED
+async def recheck_blockers(ctx: Context, event: RecheckBlockers) -> Effects:
+    if event.afresh and ctx.item.state is State.OPEN:
+        await refresh_required_checks(ctx)
+    was_unsettled = (await candidate_of(ctx)).parked_why == EVENTS_PENDING
     if was_unsettled and await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
         yield await park_briefly(ctx)  # which, unlike another ticket, costs no request and holds up nobody
 
 
 @handlers.listen(RecheckBlockers, on=OPEN_PULL_REQUESTS, when=_is_stacked, needs=[facts.fresh_pull])
-async def reread_stack(ctx: Context, news: RecheckBlockers) -> Effects:
+async def reread_stack(ctx: Context, event: RecheckBlockers) -> Effects:
     """GitHub describes no webhook for leaving a stack, so only a fresh read shows it."""
     if not ctx.pull.stack_base:
         yield Audit("unstacked", "GitHub no longer has it in a stack")
@@ -154,7 +154,7 @@ async def retest(ctx: Context, request: RetestOnBase) -> Effects:
     """Even if it is held just now: should that end before the pool has looked, the pool would wait in vain."""
     if request.base_ref != ctx.pull.base_ref:
         return
-    if await may_run(ctx):
+    if await may_run_jobs(ctx):
         effects = await run_on_base(ctx, request.jobs, request.base_sha)
     else:
         why = "It needs jobs, and its author is not trusted to run them."
@@ -164,15 +164,15 @@ async def retest(ctx: Context, request: RetestOnBase) -> Effects:
 
 
 @handlers.listen(SetAside, on=OPEN_PULL_REQUESTS, when=_is_current)
-async def on_park(ctx: Context, news: SetAside) -> Effects:
-    for effect in await park(ctx, news.why, news.remedy):
+async def on_park(ctx: Context, event: SetAside) -> Effects:
+    for effect in await park(ctx, event.why, event.remedy):
         yield effect
 
 
 @handlers.listen(FailedInBatch, on=OPEN_PULL_REQUESTS, when=_is_current)
-async def on_blame(ctx: Context, news: FailedInBatch) -> Effects:
+async def on_failed_in_batch(ctx: Context, event: FailedInBatch) -> Effects:
     yield Reply(
-        f"this has left the merge queue: a batch failed with it, and {code_listing(news.failed)} then failed with it "
+        f"this has left the merge queue: a batch failed with it, and {code_listing(event.failed)} then failed with it "
         f"alone on the newest {code(ctx.pull.base_ref)}. Push a fix or, if the test is flaky, comment `/retest`.",
         to=ctx.item.author,
     )

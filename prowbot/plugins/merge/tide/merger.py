@@ -17,7 +17,7 @@ handlers = Handlers()
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MergePull(ItemTask, tag="tide.merge_pull"):
-    ticket: str
+    permit_id: str
     head_sha: str
     base_ref: str
     method: str
@@ -33,10 +33,14 @@ class MergePull(ItemTask, tag="tide.merge_pull"):
         return str(self.ref)
 
     def ended(self, merge_sha: str | None = None, refusal: str | None = None) -> Emit:
-        ending = MergeEnded(
-            ticket=self.ticket, head_sha=self.head_sha, base_ref=self.base_ref, merge_sha=merge_sha, refusal=refusal
+        ended = MergeEnded(
+            permit_id=self.permit_id,
+            head_sha=self.head_sha,
+            base_ref=self.base_ref,
+            merge_sha=merge_sha,
+            refusal=refusal,
         )
-        return Emit(self.ref, ending)
+        return Emit(self.ref, ended)
 
     def given_up(self, cause: str) -> Sequence[Effect]:
         return [self.ended(refusal=cause)]
@@ -48,7 +52,7 @@ class MergePull(ItemTask, tag="tide.merge_pull"):
 @handlers.worker
 async def merge_pull(ctx: TaskContext, task: MergePull) -> Effects:
     if ctx.claimed.claims > 1 or ctx.now - task.decided_at > FRESH_FOR:
-        yield await _as_it_turned_out(ctx, task)
+        yield await _read_outcome(ctx, task)
         return
     writer = ctx.writer(task.ref.repo)
     try:
@@ -57,12 +61,12 @@ async def merge_pull(ctx: TaskContext, task: MergePull) -> Effects:
                 await writer.set_status(task.head_sha, CONTEXT, "success", IN_POOL, task.status_url)
         commit = await writer.merge(task.ref.number, task.head_sha, task.method, task.title, task.message)
     except Refused as refusal:
-        yield await _as_it_turned_out(ctx, task, None if isinstance(refusal, LostRace) else str(refusal))
+        yield await _read_outcome(ctx, task, None if isinstance(refusal, LostRace) else str(refusal))
     else:
         yield task.ended(merge_sha=commit)
 
 
-async def _as_it_turned_out(ctx: TaskContext, task: MergePull, refusal: str | None = None) -> Emit:
+async def _read_outcome(ctx: TaskContext, task: MergePull, refusal: str | None = None) -> Emit:
     commit = await merged_as(ctx, task.ref, task.head_sha)
     return task.ended(merge_sha=commit) if commit else task.ended(refusal=refusal)
 

@@ -33,21 +33,21 @@ from prowbot.model.stored import from_json
 from prowbot.plugins.jobs.ci.pages.access import visible_runs
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, newest
 from prowbot.plugins.merge.blockers.halts import Pause, load_pause
-from prowbot.plugins.merge.blockers.summary import Found, Standing
-from prowbot.plugins.merge.candidates import Candidate, Place, Stage, Turn
+from prowbot.plugins.merge.blockers.summary import ListedPull, PullSummary
+from prowbot.plugins.merge.candidates import AttemptStage, Candidate, MergeAttempt, QueueStatus
 from prowbot.plugins.merge.config.options import MERGE, TIDE
-from prowbot.plugins.merge.tide.membership import BRIEF
-from prowbot.plugins.merge.tide.state import Pool, PoolEntry, PoolRow, Trial, in_order, load_pool
+from prowbot.plugins.merge.tide.membership import SHORT_WAIT
+from prowbot.plugins.merge.tide.state import HistoryEntry, JobRound, Pool, PoolRow, load_pool, select_queue
 from prowbot.plugins.merge.tide.sweep import CheckHalts
 
 pages = Pages(__package__)
 MAX_PAUSES_NAMED = 5
 MAX_PARKED_COUNTED = 500
-_OPEN = [place for place in Place if place is not Place.GONE]
+_OPEN = [place for place in QueueStatus if place is not QueueStatus.GONE]
 R = TypeVar("R", bound=Record)
 PREVIEW = 10  # rows of each list, where all three are shown
 MAX_RUNS = 500
-_WAITING = (Place.HALTED, Place.CHECKING, Place.BLOCKED)
+_WAITING = (QueueStatus.HALTED, QueueStatus.CHECKING, QueueStatus.BLOCKED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +86,7 @@ def _pools(request: PageRequest) -> Select[*tuple[Any, ...]]:
     counts = select(Candidate.place, Candidate.repo, Candidate.base_ref.label("branch"), func.count().label("pulls"))
     places = counts.where(Candidate.place.in_(_OPEN)).group_by(*where).subquery()
 
-    def among(*wanted: Place) -> ColumnElement[int]:
+    def among(*wanted: QueueStatus) -> ColumnElement[int]:
         return case((places.c.place.in_(wanted), places.c.pulls), else_=0)
 
     nothing = (literal(0), literal(0), literal(0))
@@ -94,9 +94,9 @@ def _pools(request: PageRequest) -> Select[*tuple[Any, ...]]:
         select(
             places.c.repo,
             places.c.branch,
-            among(Place.QUEUED).label("queued"),
-            among(Place.HALTED).label("halted"),
-            among(Place.BLOCKED, Place.CHECKING).label("blocked"),
+            among(QueueStatus.QUEUED).label("queued"),
+            among(QueueStatus.HALTED).label("halted"),
+            among(QueueStatus.BLOCKED, QueueStatus.CHECKING).label("blocked"),
         ),
         select(Pause.repo, Pause.branch, *nothing),
         select(PoolRow.repo, PoolRow.branch, *nothing),
@@ -132,7 +132,9 @@ async def pauses(request: PageRequest) -> Sequence[Alert]:
 async def parked(request: PageRequest) -> Sequence[Alert]:
     """Those that are set aside for only a moment need nobody."""
     query = select(Candidate.number).where(
-        Candidate.parked_until > request.now + BRIEF, Candidate.place != Place.GONE, request.visible(Candidate.repo)
+        Candidate.parked_until > request.now + SHORT_WAIT,
+        Candidate.place != QueueStatus.GONE,
+        request.visible(Candidate.repo),
     )
     found = len(await request.query(lambda connection: connection.scalars(query.limit(MAX_PARKED_COUNTED)).all()))
     text = f"The merge queue has set aside {'at least ' * (found == MAX_PARKED_COUNTED)}{count(found, 'pull request')}."
@@ -145,7 +147,7 @@ async def pool_page(request: PageRequest) -> View:
     repo, name = branch.repo, branch.name
     view = request.choice("view", ["order", "blocked", "history"])
     pool, pause, counts = await request.query(
-        lambda db: (load_pool(db, repo, name), load_pause(db, repo, name), _count_places(db, branch))
+        lambda db: (load_pool(db, repo, name), load_pause(db, repo, name), _count_by_status(db, branch))
     )
 
     async def part(wanted: str, model: type[R], query: Select[*tuple[Any, ...]]) -> Listing[R]:
@@ -157,17 +159,17 @@ async def pool_page(request: PageRequest) -> View:
         more = request.link(view=wanted) if len(rows) > PREVIEW else None
         return Listing([model(**row._asdict()) for row in rows[:PREVIEW]], previous=None, next=more)
 
-    past = select(PoolEntry).filter_by(repo=repo, branch=name).order_by(PoolEntry.id.desc())
-    nearest_first = in_order(repo, name, *_WAITING).order_by(None)
+    past = select(HistoryEntry).filter_by(repo=repo, branch=name).order_by(HistoryEntry.id.desc())
+    nearest_first = select_queue(repo, name, *_WAITING).order_by(None)
     nearest_first = nearest_first.order_by(Candidate.place.desc(), Candidate.priority, Candidate.number)
-    order = await part("order", Candidate, in_order(repo, name, Place.QUEUED))
+    order = await part("order", Candidate, select_queue(repo, name, QueueStatus.QUEUED))
     blocked = await part("blocked", Candidate, nearest_first)
-    history = await part("history", PoolEntry, past)
+    history = await part("history", HistoryEntry, past)
     if not (branch.has_queue or view or pause or counts or history.rows):
         raise web.HTTPNotFound(text=f"{repo} has no merge queue, because no query under “tide” covers it.")
 
     numbers = {candidate.number for candidate in (*order.rows, *blocked.rows)}
-    numbers |= {member.number for member in pool.trial.members} if pool.trial else set()
+    numbers |= {member.number for member in pool.round.members} if pool.round else set()
     past_runs = await _runs(request, Run.run.in_([run for entry in history.rows for run in entry.runs][:MAX_RUNS]))
     return View(
         "pool.html",
@@ -181,30 +183,30 @@ async def pool_page(request: PageRequest) -> View:
         blocked=blocked,
         history=history,
         pulls=await request.query(partial(_load_pulls, repo=repo, numbers=numbers)),
-        trial_runs=await _runs_of(request, branch, pool.trial) if pool.trial else [],
+        round_runs=await _runs_of(request, branch, pool.round) if pool.round else [],
         past_runs={run.run: run for run in past_runs},
     )
 
 
-def _count_places(connection: Connection, branch: Branch) -> dict[Place, int]:
+def _count_by_status(connection: Connection, branch: Branch) -> dict[QueueStatus, int]:
     query = select(Candidate.place, func.count()).filter_by(repo=branch.repo, base_ref=branch.name)
-    query = query.where(Candidate.place.in_([Place.QUEUED, *_WAITING])).group_by(Candidate.place)
+    query = query.where(Candidate.place.in_([QueueStatus.QUEUED, *_WAITING])).group_by(Candidate.place)
     return dict(connection.execute(query).all())
 
 
-def _load_pulls(connection: Connection, repo: str, numbers: Collection[int]) -> dict[int, Found]:
-    query = select(ItemRow.number, ItemRow.state_json, Standing.labels, Standing.blockers)
-    query = query.outerjoin(Standing, (Standing.repo == ItemRow.repo) & (Standing.number == ItemRow.number))
+def _load_pulls(connection: Connection, repo: str, numbers: Collection[int]) -> dict[int, ListedPull]:
+    query = select(ItemRow.number, ItemRow.state_json, PullSummary.labels, PullSummary.blockers)
+    query = query.outerjoin(PullSummary, (PullSummary.repo == ItemRow.repo) & (PullSummary.number == ItemRow.number))
     rows = connection.execute(query.where(ItemRow.repo == repo, ItemRow.number.in_(numbers)))
-    return {row.number: Found.of(row) for row in rows}
+    return {row.number: ListedPull.of(row) for row in rows}
 
 
-async def _runs_of(request: PageRequest, branch: Branch, trial: Trial) -> list[Run]:
-    if trial.runs:
-        return await _runs(request, Run.run.in_(trial.runs))
-    member = trial.members[0]
-    own = await _runs(request, (Run.repo == branch.repo) & (Run.number == member.number) & Run.job.in_(trial.jobs))
-    on_base = [run for run in own if run.base_sha == trial.base_sha]
+async def _runs_of(request: PageRequest, branch: Branch, job_round: JobRound) -> list[Run]:
+    if job_round.runs:
+        return await _runs(request, Run.run.in_(job_round.runs))
+    member = job_round.members[0]
+    own = await _runs(request, (Run.repo == branch.repo) & (Run.number == member.number) & Run.job.in_(job_round.jobs))
+    on_base = [run for run in own if run.base_sha == job_round.base_sha]
     return list(newest(on_base, member.head_sha).values())
 
 
@@ -255,25 +257,25 @@ async def queue_panel(request: PageRequest, item: Item) -> View | None:
     for candidate in await request.query(partial(load_records, model=Candidate, ref=item.ref)):
         branch = Branch.of(request, candidate.repo, candidate.base_ref)
         if item.state is State.MERGED:
-            return await _proof(request, item, branch)
-        if candidate.place is not Place.GONE:
-            return await _place(request, candidate, branch)
+            return await _merged_panel(request, item, branch)
+        if candidate.place is not QueueStatus.GONE:
+            return await _position_panel(request, candidate, branch)
     return None
 
 
-async def _place(request: PageRequest, candidate: Candidate, branch: Branch) -> View:
+async def _position_panel(request: PageRequest, candidate: Candidate, branch: Branch) -> View:
     before = select(func.count()).select_from(Candidate)
-    before = before.filter_by(place=Place.QUEUED, repo=branch.repo, base_ref=branch.name)
+    before = before.filter_by(place=QueueStatus.QUEUED, repo=branch.repo, base_ref=branch.name)
     before = before.where(tuple_(Candidate.priority, Candidate.number) < (candidate.priority, candidate.number))
     pool, ahead = await request.query(lambda db: (load_pool(db, branch.repo, branch.name), db.scalar(before)))
     return View("place.html", branch=branch, candidate=candidate, pool=pool, ahead=ahead)
 
 
-async def _proof(request: PageRequest, item: Item, branch: Branch) -> View | None:
+async def _merged_panel(request: PageRequest, item: Item, branch: Branch) -> View | None:
     """None for one that a person has merged."""
-    turns = await request.query(partial(load_records, model=Turn, ref=item.ref))
-    if not (turns and turns[0].stage is Stage.MERGED):
+    attempts = await request.query(partial(load_records, model=MergeAttempt, ref=item.ref))
+    if not (attempts and attempts[0].stage is AttemptStage.MERGED):
         return None
     query = select(AuditRow.at, AuditRow.detail).filter_by(repo=branch.repo, number=item.ref.number, subject="merging")
     decision = await request.query(lambda connection: connection.execute(query.order_by(AuditRow.id.desc())).first())
-    return View("proof.html", branch=branch, commit=turns[0].merge_sha, decision=decision)
+    return View("proof.html", branch=branch, commit=attempts[0].merge_sha, decision=decision)

@@ -5,161 +5,163 @@ from datetime import timedelta
 
 from prowbot.api import Effects, Emit, Handlers, ItemRef, Save, SetTimer, StartTask, TaskContext
 from prowbot.model.markdown import code
-from prowbot.plugins.merge.candidates import AdvancePool, Candidate, Stage, Turn
+from prowbot.plugins.merge.candidates import AdvancePool, AttemptStage, Candidate, MergeAttempt
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.merge.tide import rounds
-from prowbot.plugins.merge.tide.combinations import Combination, combine, results_of, runs_jobs
+from prowbot.plugins.merge.tide.combinations import Combination, combine, has_presubmits, results_of
 from prowbot.plugins.merge.tide.events import MergeEnded
 from prowbot.plugins.merge.tide.merger import merged_as
-from prowbot.plugins.merge.tide.pool_update import TICKET_GRACE, Desk
-from prowbot.plugins.merge.tide.state import Deed, Member, PoolRow, Ticket, is_filling, load_pool, load_queue
+from prowbot.plugins.merge.tide.pool_update import PERMIT_GRACE, PoolUpdate
+from prowbot.plugins.merge.tide.state import Member, MergePermit, PoolAction, PoolRow, is_filling, load_pool, load_queue
 
 MAX_BATCH = 50
 FILL_WAIT = timedelta(seconds=2)
-RESTS = tuple(timedelta(seconds=seconds) for seconds in (0, 2, 5, 15, 30))  # after each miss
+BACKOFFS = tuple(timedelta(seconds=seconds) for seconds in (0, 2, 5, 15, 30))  # after each miss
 handlers = Handlers()
 
 
 @handlers.worker
-async def tend_pool(ctx: TaskContext, task: AdvancePool) -> Effects:
+async def advance_pool(ctx: TaskContext, task: AdvancePool) -> Effects:
     before = await ctx.query(lambda connection: load_pool(connection, task.repo, task.branch), indexed=True)
     # The answer is read before the queue, so that the queue shows whatever the answer has changed.
-    turns = await ctx.records(Turn, ItemRef(task.repo, before.ticket.number)) if before.ticket else []
-    is_idle = not (before.ticket or before.trial)
+    attempts = await ctx.records(MergeAttempt, ItemRef(task.repo, before.permit.number)) if before.permit else []
+    is_idle = not (before.permit or before.round)
     if is_idle and await ctx.query(lambda connection: is_filling(connection, task.repo, task.branch)):
         yield SetTimer(
             f"fill {task.lane}", ctx.now + FILL_WAIT, StartTask(task)
         )  # a batch of a few would waste a round
         return
     queued = await ctx.query(lambda connection: load_queue(connection, task.repo, task.branch))
-    desk = Desk(ctx, task, before, queued, began_at=ctx.now)
-    desk.forget_old_skips()
+    update = PoolUpdate(ctx, task, before, queued, began_at=ctx.now)
+    update.forget_old_skips()
 
-    if before.ticket:
-        await hear_answer(desk, before.ticket, next((turn for turn in turns if turn.ticket == before.ticket.id), None))
-    if desk.pool.rests_until and desk.pool.rests_until <= ctx.now:
-        desk.pool = replace(desk.pool, rests_until=None)
-    if not (desk.pool.ticket or desk.pool.rests_until):
-        await _go_on(desk)
-    desk.set_alarm()
+    if before.permit:
+        await _check_permit(
+            update, before.permit, next((attempt for attempt in attempts if attempt.ticket == before.permit.id), None)
+        )
+    if update.pool.rests_until and update.pool.rests_until <= ctx.now:
+        update.pool = replace(update.pool, rests_until=None)
+    if not (update.pool.permit or update.pool.rests_until):
+        await _test_or_merge(update)
+    update.set_timer()
 
-    if desk.pool != before:
-        yield Save(PoolRow.of(task.branch, desk.pool), ref=desk.ref)
-    for effect in desk.effects:
+    if update.pool != before:
+        yield Save(PoolRow.of(task.branch, update.pool), ref=update.ref)
+    for effect in update.effects:
         yield effect
 
 
-async def hear_answer(desk: Desk, ticket: Ticket, turn: Turn | None) -> None:
-    if (not turn or turn.stage is Stage.MERGING) and desk.ctx.now < ticket.expires_at + TICKET_GRACE:
+async def _check_permit(update: PoolUpdate, permit: MergePermit, attempt: MergeAttempt | None) -> None:
+    if (not attempt or attempt.stage is AttemptStage.MERGING) and update.ctx.now < permit.expires_at + PERMIT_GRACE:
         return
-    if turn and turn.stage is Stage.MERGING:
-        turn = await _find_out(desk, ticket, turn)
+    if attempt and attempt.stage is AttemptStage.MERGING:
+        attempt = await _read_outcome(update, permit, attempt)
 
-    misses = desk.pool.misses
-    desk.pool = replace(desk.pool, ticket=None, misses=0)
-    if not turn:
-        desk.note(Deed.PARKED, [ticket.number], "Its events are not being handled.")
-        desk.skip(ticket.number)
-    elif turn.refusal:
-        desk.note(Deed.PARKED, [ticket.number], f"GitHub refused the merge: {code(turn.refusal)}.")
-    elif turn.merge_sha:
-        desk.note(Deed.MERGED, [ticket.number], f"As {code(turn.merge_sha[:12])}.")
-        desk.skip(ticket.number)
-        await rounds.after_merge(desk, ticket.number, turn.merge_sha)
+    misses = update.pool.misses
+    update.pool = replace(update.pool, permit=None, misses=0)
+    if not attempt:
+        update.note(PoolAction.PARKED, [permit.number], "Its events are not being handled.")
+        update.skip(permit.number)
+    elif attempt.refusal:
+        update.note(PoolAction.PARKED, [permit.number], f"GitHub refused the merge: {code(attempt.refusal)}.")
+    elif attempt.merge_sha:
+        update.note(PoolAction.MERGED, [permit.number], f"As {code(attempt.merge_sha[:12])}.")
+        update.skip(permit.number)
+        await rounds.after_merge(update, permit.number, attempt.merge_sha)
     else:
-        _count_miss(desk, ticket, misses)
+        _count_miss(update, permit, misses)
 
 
-async def _find_out(desk: Desk, ticket: Ticket, turn: Turn) -> Turn:
+async def _read_outcome(update: PoolUpdate, permit: MergePermit, attempt: MergeAttempt) -> MergeAttempt:
     """It is too late for the merge to be sent, and its result has not been heard."""
-    ref = ItemRef(desk.task.repo, ticket.number)
-    commit = await merged_as(desk.ctx, ref, ticket.head_sha)
-    ending = MergeEnded(ticket=ticket.id, head_sha=ticket.head_sha, base_ref=desk.task.branch, merge_sha=commit)
-    desk.effects.append(Emit(ref, ending))
-    return replace(turn, merge_sha=commit)
+    ref = ItemRef(update.task.repo, permit.number)
+    commit = await merged_as(update.ctx, ref, permit.head_sha)
+    ended = MergeEnded(permit_id=permit.id, head_sha=permit.head_sha, base_ref=update.task.branch, merge_sha=commit)
+    update.effects.append(Emit(ref, ended))
+    return replace(attempt, merge_sha=commit)
 
 
-def _count_miss(desk: Desk, ticket: Ticket, earlier: int) -> None:
+def _count_miss(update: PoolUpdate, permit: MergePermit, earlier: int) -> None:
     """It would get the same ticket again at once. Meanwhile it keeps its place, so that a batch that passed stands."""
-    unchanged = [each for each in desk.queue if (each.number, each.serial) == (ticket.number, ticket.serial)]
-    if unchanged and earlier < len(RESTS):
-        desk.pool = replace(desk.pool, misses=earlier + 1, rests_until=desk.ctx.now + RESTS[earlier])
+    unchanged = [each for each in update.queue if (each.number, each.serial) == (permit.number, permit.serial)]
+    if unchanged and earlier < len(BACKOFFS):
+        update.pool = replace(update.pool, misses=earlier + 1, rests_until=update.ctx.now + BACKOFFS[earlier])
     elif unchanged:
         why = f"{earlier + 1} tries in a row to merge it came to nothing."
-        desk.park(unchanged[0], why, "See whether GitHub is working.")
+        update.park(unchanged[0], why, "See whether GitHub is working.")
 
 
-async def _go_on(desk: Desk) -> None:
-    ctx, repo = desk.ctx, desk.task.repo
-    if desk.options.status_only or not ctx.config.options(TIDE, repo).queries_for(repo):
-        desk.queued = []
-    if not runs_jobs(ctx, repo):
-        await rounds.drop(desk, "There are no jobs any more.")
-        if ready := [candidate for candidate in desk.queue if candidate.is_clear]:
-            desk.give_ticket(ready[0], None, "no job of ours is needed")
+async def _test_or_merge(update: PoolUpdate) -> None:
+    ctx, repo = update.ctx, update.task.repo
+    if update.options.status_only or not ctx.config.options(TIDE, repo).queries_for(repo):
+        update.queued = []
+    if not has_presubmits(ctx, repo):
+        await rounds.drop(update, "There are no jobs any more.")
+        if ready := [candidate for candidate in update.queue if candidate.is_clear]:
+            update.give_permit(ready[0], None, "no job of ours is needed")
         return
 
-    tip = await ctx.reader(repo).contents.tip(desk.task.branch) if desk.queue else None
-    await rounds.follow(desk, tip)
-    trial = desk.pool.trial
-    if not tip or desk.pool.ticket or (trial and trial.runs):
+    tip = await ctx.reader(repo).contents.tip(update.task.branch) if update.queue else None
+    await rounds.follow(update, tip)
+    job_round = update.pool.round
+    if not tip or update.pool.permit or (job_round and job_round.runs):
         return
-    desk.pool = replace(desk.pool, suspects=tuple(map(Member.of, desk.find(desk.pool.suspects))))
-    if not desk.pool.suspects:
-        await _merge_what_is_proven(desk, tip)
-    while not (desk.pool.ticket or desk.pool.trial) and (chosen := _next_to_test(desk)):
-        await _test(desk, chosen, tip)
+    update.pool = replace(update.pool, suspects=tuple(map(Member.of, update.find(update.pool.suspects))))
+    if not update.pool.suspects:
+        await _permit_tested_pull(update, tip)
+    while not (update.pool.permit or update.pool.round) and (chosen := _next_to_test(update)):
+        await _start_round(update, chosen, tip)
 
 
-async def _merge_what_is_proven(desk: Desk, tip: str) -> None:
-    base = tip if desk.options.retest_on_new_base else None
-    trial = desk.pool.trial
-    waiting = min((each.priority for each in desk.find(trial.members)), default=None) if trial else None
-    for candidate in desk.queue:
+async def _permit_tested_pull(update: PoolUpdate, tip: str) -> None:
+    base = tip if update.options.retest_on_new_base else None
+    job_round = update.pool.round
+    waiting = min((each.priority for each in update.find(job_round.members)), default=None) if job_round else None
+    for candidate in update.queue:
         if not candidate.is_clear or (waiting is not None and candidate.priority > waiting):
             continue
-        if runs := await desk.runs_of(Member.of(candidate), base):
-            combination = await _combine(desk, [candidate], tip)
+        if runs := await update.runs_of(Member.of(candidate), base):
+            combination = await _combine(update, [candidate], tip)
             if combination.members and results_of((job.name for job in combination.jobs), runs).passed:
-                desk.give_ticket(candidate, base, rounds.proof_on(base))
+                update.give_permit(candidate, base, rounds.proof_on(base))
                 return
 
 
-def _next_to_test(desk: Desk) -> list[Candidate]:
-    if suspects := [candidate for candidate in desk.find(desk.pool.suspects) if candidate.is_clear]:
+def _next_to_test(update: PoolUpdate) -> list[Candidate]:
+    if suspects := [candidate for candidate in update.find(update.pool.suspects) if candidate.is_clear]:
         return suspects[: max(len(suspects) // 2, 1)]
-    idle = [candidate for candidate in desk.queue if not candidate.is_testing]
+    idle = [candidate for candidate in update.queue if not candidate.is_testing]
     fit = [candidate for candidate in idle if candidate.is_clear and candidate.is_trusted]
-    limit = desk.ctx.config.options(TIDE, desk.task.repo).batch_limit(desk.task.repo)
-    if limit < 0 or not fit or fit[0] is not idle[0] or not desk.options.retest_on_new_base:
+    limit = update.ctx.config.options(TIDE, update.task.repo).batch_limit(update.task.repo)
+    if limit < 0 or not fit or fit[0] is not idle[0] or not update.options.retest_on_new_base:
         return idle[:1]
     return fit[: min(limit or MAX_BATCH, MAX_BATCH)]
 
 
-async def _test(desk: Desk, chosen: list[Candidate], tip: str) -> None:
+async def _start_round(update: PoolUpdate, chosen: list[Candidate], tip: str) -> None:
     """Ends with a trial or a ticket, or with fewer left to choose from."""
-    combination = await _combine(desk, await _without_sticky_overrides(desk, chosen), tip)
+    combination = await _combine(update, await _without_sticky_overrides(update, chosen), tip)
     members = combination.members
     if len(members) > 1 and combination.jobs:
-        await rounds.start_batch(desk, members, combination.jobs, tip)
+        await rounds.start_batch(update, members, combination.jobs, tip)
     elif members:
-        await rounds.start_retest(desk, members[0], combination.jobs, tip)
+        await rounds.start_retest(update, members[0], combination.jobs, tip)
 
 
-async def _without_sticky_overrides(desk: Desk, chosen: list[Candidate]) -> list[Candidate]:
+async def _without_sticky_overrides(update: PoolUpdate, chosen: list[Candidate]) -> list[Candidate]:
     """A batch would run the job that a sticky override spares, so such a pull request is tested alone."""
     others = []
     for candidate in chosen:
-        if not any(run.is_sticky for run in await desk.runs_of(Member.of(candidate), None)):
+        if not any(run.is_sticky for run in await update.runs_of(Member.of(candidate), None)):
             others.append(candidate)
         elif not others:
             return [candidate]
     return others
 
 
-async def _combine(desk: Desk, candidates: list[Candidate], tip: str) -> Combination:
-    combination = await combine(desk.ctx, candidates, tip)
+async def _combine(update: PoolUpdate, candidates: list[Candidate], tip: str) -> Combination:
+    combination = await combine(update.ctx, candidates, tip)
     for candidate in candidates:
-        if candidate.number in combination.unfit:
-            desk.park(candidate, *combination.unfit[candidate.number])
+        if candidate.number in combination.rejected:
+            update.park(candidate, *combination.rejected[candidate.number])
     return combination

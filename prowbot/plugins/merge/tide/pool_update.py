@@ -12,15 +12,15 @@ from prowbot.plugins.merge.candidates import AdvancePool, Candidate
 from prowbot.plugins.merge.config.options import MERGE, MergeOptions
 from prowbot.plugins.merge.requirements import presubmits_of
 from prowbot.plugins.merge.tide.events import MergePermitted, SetAside
-from prowbot.plugins.merge.tide.state import Deed, Member, Pool, PoolEntry, Skip, Ticket
+from prowbot.plugins.merge.tide.state import HistoryEntry, Member, MergePermit, Pool, PoolAction, Skip
 
-TICKET_LIFE = timedelta(minutes=2)
-TICKET_GRACE = timedelta(minutes=1)  # for clocks that differ
+PERMIT_LIFE = timedelta(minutes=2)
+PERMIT_GRACE = timedelta(minutes=1)  # for clocks that differ
 SKIP_FOR = timedelta(minutes=10)
 
 
 @dataclass(slots=True)
-class Desk:
+class PoolUpdate:
     ctx: TaskContext
     task: AdvancePool
     pool: Pool
@@ -54,18 +54,18 @@ class Desk:
         sticky = {run.run for run in newest(runs, member.head_sha).values() if run.is_sticky}
         return [run for run in runs if base_sha in (None, run.base_sha) or run.run in sticky]
 
-    def note(self, deed: Deed, pulls: Iterable[int], detail: str = "", runs: Iterable[str] = ()) -> None:
-        entry = PoolEntry(
+    def note(self, deed: PoolAction, pulls: Iterable[int], detail: str = "", runs: Iterable[str] = ()) -> None:
+        entry = HistoryEntry(
             branch=self.task.branch, at=self.ctx.now, deed=deed, pulls=list(pulls), runs=list(runs), detail=detail
         )
         self.effects.append(Save(entry, ref=self.ref))
 
-    def set_alarm(self) -> None:
+    def set_timer(self) -> None:
         """For the first thing that ends by itself."""
         pool = self.pool
         ends = [skip.until for skip in pool.skips.values()]
-        ends += [pool.ticket.expires_at + TICKET_GRACE] if pool.ticket else []
-        ends += [pool.trial.deadline] if pool.trial else []
+        ends += [pool.permit.expires_at + PERMIT_GRACE] if pool.permit else []
+        ends += [pool.round.deadline] if pool.round else []
         ends += [pool.rests_until] if pool.rests_until else []
         if due := min((end for end in ends if end > self.began_at), default=None):
             self.effects.append(SetTimer(f"tend {self.task.lane}", due, StartTask(self.task)))
@@ -85,21 +85,21 @@ class Desk:
         self.pool = replace(self.pool, skips=kept)
 
     def park(self, candidate: Candidate, why: str, remedy: str) -> None:
-        news = SetAside(head_sha=candidate.head_sha, why=why, remedy=remedy)
-        self.effects.append(Emit(ItemRef(candidate.repo, candidate.number), news))
-        self.note(Deed.PARKED, [candidate.number], why)
+        event = SetAside(head_sha=candidate.head_sha, why=why, remedy=remedy)
+        self.effects.append(Emit(ItemRef(candidate.repo, candidate.number), event))
+        self.note(PoolAction.PARKED, [candidate.number], why)
         self.skip(candidate.number)
 
-    def give_ticket(self, candidate: Candidate, base_sha: str | None, proof: str) -> None:
-        expires_at = self.ctx.now + TICKET_LIFE
-        ticket = Ticket(uuid.uuid4().hex, candidate.number, expires_at, candidate.head_sha, candidate.serial)
-        news = MergePermitted(
-            ticket=ticket.id,
-            expires_at=ticket.expires_at,
+    def give_permit(self, candidate: Candidate, base_sha: str | None, proof: str) -> None:
+        expires_at = self.ctx.now + PERMIT_LIFE
+        permit = MergePermit(uuid.uuid4().hex, candidate.number, expires_at, candidate.head_sha, candidate.serial)
+        event = MergePermitted(
+            permit_id=permit.id,
+            expires_at=permit.expires_at,
             head_sha=candidate.head_sha,
             base_ref=candidate.base_ref,
             base_sha=base_sha,
             proof=proof,
         )
-        self.pool = replace(self.pool, ticket=ticket)
-        self.effects.append(Emit(ItemRef(candidate.repo, candidate.number), news))
+        self.pool = replace(self.pool, permit=permit)
+        self.effects.append(Emit(ItemRef(candidate.repo, candidate.number), event))

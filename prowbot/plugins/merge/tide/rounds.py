@@ -14,23 +14,23 @@ from prowbot.plugins.jobs.ci.runs import Run, find_run
 from prowbot.plugins.merge.candidates import Candidate
 from prowbot.plugins.merge.tide.combinations import is_merge_of, results_of
 from prowbot.plugins.merge.tide.events import FailedInBatch, RetestOnBase
-from prowbot.plugins.merge.tide.pool_update import Desk
-from prowbot.plugins.merge.tide.state import Deed, Member, Trial, load_queue
+from prowbot.plugins.merge.tide.pool_update import PoolUpdate
+from prowbot.plugins.merge.tide.state import JobRound, Member, PoolAction, load_queue
 
 
-async def start_batch(desk: Desk, members: Sequence[Candidate], jobs: Sequence[Job], tip: str) -> None:
-    ctx, runs = desk.ctx, []
-    pulls = tuple([await _to_test(desk, member) for member in members])
-    checkout = Checkout(repo=desk.task.repo, base_ref=desk.task.branch, base_sha=tip, pulls=pulls)
+async def start_batch(update: PoolUpdate, members: Sequence[Candidate], jobs: Sequence[Job], tip: str) -> None:
+    ctx, runs = update.ctx, []
+    pulls = tuple([await _pull_to_test(update, member) for member in members])
+    checkout = Checkout(repo=update.task.repo, base_ref=update.task.branch, base_sha=tip, pulls=pulls)
     for job in jobs:
-        run, start = new_run(job, desk.ref, checkout, ctx.config, ctx.now, ctx.services.github.web_url)
-        desk.effects += [Save(replace(run, kind=JobKind.BATCH, context=None, head_sha=None), ref=desk.ref), start]
+        run, start = new_run(job, update.ref, checkout, ctx.config, ctx.now, ctx.services.github.web_url)
+        update.effects += [Save(replace(run, kind=JobKind.BATCH, context=None, head_sha=None), ref=update.ref), start]
         runs.append(run.run)
-    _begin(desk, members, jobs, tip, runs)
+    _record_round(update, members, jobs, tip, runs)
 
 
-async def _to_test(desk: Desk, candidate: Candidate) -> PullToTest:
-    state = await desk.ctx.query(partial(load_state, ref=ItemRef(candidate.repo, candidate.number)))
+async def _pull_to_test(update: PoolUpdate, candidate: Candidate) -> PullToTest:
+    state = await update.ctx.query(partial(load_state, ref=ItemRef(candidate.repo, candidate.number)))
     assert state
     item = state.snapshot.item
     head_ref = item.pull.head_ref if item.pull else ""
@@ -39,125 +39,129 @@ async def _to_test(desk: Desk, candidate: Candidate) -> PullToTest:
     )
 
 
-async def start_retest(desk: Desk, candidate: Candidate, jobs: Sequence[Job], tip: str) -> None:
-    base = tip if desk.options.retest_on_new_base else None
-    results = results_of((job.name for job in jobs), await desk.runs_of(Member.of(candidate), base))
+async def start_retest(update: PoolUpdate, candidate: Candidate, jobs: Sequence[Job], tip: str) -> None:
+    base = tip if update.options.retest_on_new_base else None
+    results = results_of((job.name for job in jobs), await update.runs_of(Member.of(candidate), base))
     if results.failed:
-        desk.park(candidate, f"{code_listing(results.failed)} must pass before a merge.", "Comment `/retest`.")
+        update.park(candidate, f"{code_listing(results.failed)} must pass before a merge.", "Comment `/retest`.")
     elif results.passed and candidate.is_clear:
-        desk.give_ticket(candidate, base if jobs else None, proof_on(base) if jobs else "it needs no job of ours")
-    elif results.passed and await _has_changed(desk, candidate):
-        desk.skip(candidate.number)  # its jobs have ended since the queue was read, which tends the pool again
+        update.give_permit(candidate, base if jobs else None, proof_on(base) if jobs else "it needs no job of ours")
+    elif results.passed and await _has_changed(update, candidate):
+        update.skip(candidate.number)  # its jobs have ended since the queue was read, which tends the pool again
     elif results.passed:
-        desk.park(candidate, "It owes a job that its changes do not seem to call for.", "Comment `/test all`.")
+        update.park(candidate, "It owes a job that its changes do not seem to call for.", "Comment `/test all`.")
     else:
         missing = tuple(job for job in jobs if job.name in results.missing)
-        news = RetestOnBase(head_sha=candidate.head_sha, base_ref=candidate.base_ref, base_sha=tip, jobs=missing)
-        desk.effects.append(Emit(ItemRef(candidate.repo, candidate.number), news))
-        _begin(desk, [candidate], jobs, tip, [])
+        event = RetestOnBase(head_sha=candidate.head_sha, base_ref=candidate.base_ref, base_sha=tip, jobs=missing)
+        update.effects.append(Emit(ItemRef(candidate.repo, candidate.number), event))
+        _record_round(update, [candidate], jobs, tip, [])
 
 
-async def _has_changed(desk: Desk, candidate: Candidate) -> bool:
-    queued = await desk.ctx.query(lambda connection: load_queue(connection, candidate.repo, candidate.base_ref))
+async def _has_changed(update: PoolUpdate, candidate: Candidate) -> bool:
+    queued = await update.ctx.query(lambda connection: load_queue(connection, candidate.repo, candidate.base_ref))
     return not any((each.number, each.serial) == (candidate.number, candidate.serial) for each in queued)
 
 
-def _begin(desk: Desk, members: Sequence[Candidate], jobs: Sequence[Job], tip: str, runs: Sequence[str]) -> None:
-    now = desk.ctx.now
-    trial = Trial(
+def _record_round(
+    update: PoolUpdate, members: Sequence[Candidate], jobs: Sequence[Job], tip: str, runs: Sequence[str]
+) -> None:
+    now = update.ctx.now
+    job_round = JobRound(
         members=tuple(map(Member.of, members)),
         base_sha=tip,
         jobs=tuple(job.name for job in jobs),
         runs=tuple(runs),
         started_at=now,
-        deadline=now + desk.options.check_timeout + max(job.timeout for job in jobs),
+        deadline=now + update.options.check_timeout + max(job.timeout for job in jobs),
     )
-    desk.pool = replace(desk.pool, trial=trial)
-    narrowing = ", to find what failed a batch" if desk.pool.suspects else ""
-    desk.note(Deed.TESTING, (member.number for member in members), f"On {code(tip[:12])}{narrowing}.", runs)
+    update.pool = replace(update.pool, round=job_round)
+    narrowing = ", to find what failed a batch" if update.pool.suspects else ""
+    update.note(PoolAction.TESTING, (member.number for member in members), f"On {code(tip[:12])}{narrowing}.", runs)
 
 
-async def follow(desk: Desk, tip: str | None) -> None:
-    if trial := desk.pool.trial:
-        await (_follow_batch if trial.runs else _follow_retest)(desk, trial, tip)
+async def follow(update: PoolUpdate, tip: str | None) -> None:
+    if job_round := update.pool.round:
+        await (_follow_batch if job_round.runs else _follow_retest)(update, job_round, tip)
 
 
-async def _follow_batch(desk: Desk, trial: Trial, tip: str | None) -> None:
-    members = [candidate for candidate in desk.find(trial.members) if candidate.is_clear]
-    results = results_of(trial.jobs, await _batch_runs(desk, trial))
-    if gone := {member.number for member in trial.members} - {candidate.number for candidate in members}:
-        await drop(desk, f"{_numbers(sorted(gone))} left the queue.")
-    elif tip != trial.base_sha:
-        await drop(desk, "The branch moved.")
+async def _follow_batch(update: PoolUpdate, job_round: JobRound, tip: str | None) -> None:
+    members = [candidate for candidate in update.find(job_round.members) if candidate.is_clear]
+    results = results_of(job_round.jobs, await _batch_runs(update, job_round))
+    if gone := {member.number for member in job_round.members} - {candidate.number for candidate in members}:
+        await drop(update, f"{_numbers(sorted(gone))} left the queue.")
+    elif tip != job_round.base_sha:
+        await drop(update, "The branch moved.")
     elif results.passed:
-        if not trial.proof:
-            company = _numbers([member.number for member in trial.members])
-            trial = replace(trial, proof=f"a batch of {company} has passed on {trial.base_sha[:12]}")
-            desk.pool = replace(desk.pool, trial=trial)
-            desk.note(Deed.PASSED, (member.number for member in trial.members), runs=trial.runs)
-        desk.give_ticket(members[0], tip, trial.proof or "")
-    elif results.failed or desk.ctx.now >= trial.deadline:
+        if not job_round.proof:
+            numbers = _numbers([member.number for member in job_round.members])
+            job_round = replace(job_round, proof=f"a batch of {numbers} has passed on {job_round.base_sha[:12]}")
+            update.pool = replace(update.pool, round=job_round)
+            update.note(PoolAction.PASSED, (member.number for member in job_round.members), runs=job_round.runs)
+        update.give_permit(members[0], tip, job_round.proof or "")
+    elif results.failed or update.ctx.now >= job_round.deadline:
         why = f"{code_listing(results.failed)} failed." if results.failed else "Its jobs did not end in time."
-        await drop(desk, why, Deed.FAILED)
-        desk.pool = replace(desk.pool, suspects=trial.members)
+        await drop(update, why, PoolAction.FAILED)
+        update.pool = replace(update.pool, suspects=job_round.members)
 
 
-async def _follow_retest(desk: Desk, trial: Trial, tip: str | None) -> None:
-    (member,) = trial.members
-    base = trial.base_sha if desk.options.retest_on_new_base else None
-    runs = await desk.runs_of(member, base)
-    results, queued = results_of(trial.jobs, runs), desk.find(trial.members)
+async def _follow_retest(update: PoolUpdate, job_round: JobRound, tip: str | None) -> None:
+    (member,) = job_round.members
+    base = job_round.base_sha if update.options.retest_on_new_base else None
+    runs = await update.runs_of(member, base)
+    results, queued = results_of(job_round.jobs, runs), update.find(job_round.members)
     if results.failed:
-        await drop(desk, f"{code_listing(results.failed)} failed.", Deed.FAILED)
+        await drop(update, f"{code_listing(results.failed)} failed.", PoolAction.FAILED)
         if not any(candidate.is_clear for candidate in queued):  # else the job blocks nothing, and it is parked next
-            desk.skip(member.number)
-        if member in desk.pool.suspects:
+            update.skip(member.number)
+        if member in update.pool.suspects:
             # A job that was denied its secrets has not run, and the comment about failed jobs says what to do.
-            if failed := results_of(trial.jobs, (run for run in runs if not run.is_withheld)).failed:
-                blame = FailedInBatch(head_sha=member.head_sha, failed=tuple(failed))
-                desk.effects.append(Emit(ItemRef(desk.task.repo, member.number), blame))
-            desk.pool = replace(desk.pool, suspects=())
+            if failed := results_of(job_round.jobs, (run for run in runs if not run.is_withheld)).failed:
+                event = FailedInBatch(head_sha=member.head_sha, failed=tuple(failed))
+                update.effects.append(Emit(ItemRef(update.task.repo, member.number), event))
+            update.pool = replace(update.pool, suspects=())
     elif not queued:
-        await drop(desk, "It left the queue.")
+        await drop(update, "It left the queue.")
     elif base and tip != base:
-        await drop(desk, "The branch moved.")
+        await drop(update, "The branch moved.")
     elif results.passed and queued[0].is_clear:
-        await drop(desk, "", Deed.PASSED)
-        desk.give_ticket(queued[0], base, proof_on(base))
-    elif desk.ctx.now >= trial.deadline:
-        await drop(desk, "Its jobs did not end in time.", Deed.FAILED)
+        await drop(update, "", PoolAction.PASSED)
+        update.give_permit(queued[0], base, proof_on(base))
+    elif update.ctx.now >= job_round.deadline:
+        await drop(update, "Its jobs did not end in time.", PoolAction.FAILED)
         late = code_listing([*results.missing, *results.running]) or "A job"
-        desk.park(queued[0], f"{late} did not end in time.", "See whether the runner is working.")
+        update.park(queued[0], f"{late} did not end in time.", "See whether the runner is working.")
 
 
-async def after_merge(desk: Desk, number: int, merge_sha: str) -> None:
+async def after_merge(update: PoolUpdate, number: int, merge_sha: str) -> None:
     """GitHub merges onto whatever the branch holds, so the rest of a batch goes on only from the files foreseen."""
-    trial = desk.pool.trial
-    if not (trial and trial.members[0].number == number):
+    job_round = update.pool.round
+    if not (job_round and job_round.members[0].number == number):
         return
-    merged, *rest = trial.members
-    desk.pool = replace(desk.pool, trial=replace(trial, members=tuple(rest), base_sha=merge_sha) if rest else None)
-    if rest and not await is_merge_of(desk.ctx, desk.task, merge_sha, trial.base_sha, merged):
-        await drop(desk, "The branch moved.")
+    merged, *rest = job_round.members
+    update.pool = replace(
+        update.pool, round=replace(job_round, members=tuple(rest), base_sha=merge_sha) if rest else None
+    )
+    if rest and not await is_merge_of(update.ctx, update.task, merge_sha, job_round.base_sha, merged):
+        await drop(update, "The branch moved.")
 
 
-async def drop(desk: Desk, why: str, deed: Deed = Deed.DROPPED) -> None:
-    if not (trial := desk.pool.trial):
+async def drop(update: PoolUpdate, why: str, deed: PoolAction = PoolAction.DROPPED) -> None:
+    if not (job_round := update.pool.round):
         return
-    for run in await _batch_runs(desk, trial):
+    for run in await _batch_runs(update, job_round):
         if not run.state.is_final:
-            ending = RunProgressed(run=run.run, state=RunState.ABORTED, at=desk.ctx.now, reason="Its batch has ended.")
-            desk.effects.append(news_of(desk.ref, ending))
-    desk.note(deed, (member.number for member in trial.members), why, trial.runs)
-    desk.pool = replace(desk.pool, trial=None)
+            ended = RunProgressed(run=run.run, state=RunState.ABORTED, at=update.ctx.now, reason="Its batch has ended.")
+            update.effects.append(news_of(update.ref, ended))
+    update.note(deed, (member.number for member in job_round.members), why, job_round.runs)
+    update.pool = replace(update.pool, round=None)
 
 
 def proof_on(base_sha: str | None) -> str:
     return f"the jobs that it needs have passed{f' on {base_sha[:12]}' if base_sha else ''}"
 
 
-async def _batch_runs(desk: Desk, trial: Trial) -> list[Run]:
-    return await desk.ctx.query(lambda db: [run for each in trial.runs if (run := find_run(db, each))])
+async def _batch_runs(update: PoolUpdate, job_round: JobRound) -> list[Run]:
+    return await update.ctx.query(lambda db: [run for each in job_round.runs if (run := find_run(db, each))])
 
 
 def _numbers(numbers: Sequence[int]) -> str:

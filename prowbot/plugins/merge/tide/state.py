@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import Annotated
 
+from pydantic import ConfigDict, Field
 from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, Select, Text, bindparam, cast, exists, select
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -13,9 +15,9 @@ from prowbot.db.base import Serial
 from prowbot.db.prepared import Prepared
 from prowbot.db.tables import TaskRow
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.merge.candidates import Candidate, Place
+from prowbot.plugins.merge.candidates import Candidate, QueueStatus
 
-MAX_CONSIDERED = 200  # of a queue's front
+MAX_QUEUE_READ = 200  # of a queue's front
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +31,7 @@ class Member:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Trial:
+class JobRound:
     """One round of jobs: a batch, whose runs are the pool's, or a retest, whose runs are the pull request's."""
 
     members: tuple[Member, ...]  # those of a batch that have yet to merge
@@ -42,7 +44,7 @@ class Trial:
 
 
 @dataclass(frozen=True, slots=True)
-class Ticket:
+class MergePermit:
     id: str
     number: int
     expires_at: datetime
@@ -60,8 +62,10 @@ class Skip:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pool:
-    trial: Trial | None = None
-    ticket: Ticket | None = None
+    __pydantic_config__ = ConfigDict(serialize_by_alias=True)  # an alias is the field's key in the stored JSON
+
+    round: Annotated[JobRound | None, Field(alias="trial")] = None
+    permit: Annotated[MergePermit | None, Field(alias="ticket")] = None
     suspects: tuple[Member, ...] = ()  # what is left of a failed batch, in which the fault must lie
     skips: Mapping[int, Skip] = field(default_factory=dict)
     misses: int = 0  # tickets in a row that came back with nothing merged and nothing changed
@@ -78,10 +82,10 @@ class PoolRow(Record, kw_only=True):
 
     @classmethod
     def of(cls, branch: str, pool: Pool) -> "PoolRow":
-        return cls(branch=branch, is_busy=bool(pool.trial or pool.ticket), data=to_json(pool, Pool))
+        return cls(branch=branch, is_busy=bool(pool.round or pool.permit), data=to_json(pool, Pool))
 
 
-class Deed(StrEnum):
+class PoolAction(StrEnum):
     TESTING = "testing"
     PASSED = "passed"
     FAILED = "failed"
@@ -90,7 +94,7 @@ class Deed(StrEnum):
     MERGED = "merged"
 
 
-class PoolEntry(Record, kw_only=True):
+class HistoryEntry(Record, kw_only=True):
     """A line of a pool's history."""
 
     __tablename__ = "merge_history"
@@ -99,7 +103,7 @@ class PoolEntry(Record, kw_only=True):
     id: Mapped[Serial] = mapped_column(default=None)
     branch: Mapped[str]
     at: Mapped[datetime]
-    deed: Mapped[Deed]
+    deed: Mapped[PoolAction]
     pulls: Mapped[list[int]] = mapped_column(JSON)
     runs: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
     detail: Mapped[str] = mapped_column(default="")  # as Markdown
@@ -114,18 +118,20 @@ def load_pool(connection: Connection, repo: str, branch: str) -> Pool:
     return from_json(stored, Pool) if stored else Pool()
 
 
-def in_order(repo: str, branch: str, *places: Place) -> Select[Candidate]:
+def select_queue(repo: str, branch: str, *places: QueueStatus) -> Select[Candidate]:
     query = select(Candidate).where(Candidate.place.in_(places), Candidate.repo == repo, Candidate.base_ref == branch)
     return query.order_by(Candidate.priority, Candidate.number)
 
 
 def load_queue(connection: Connection, repo: str, branch: str) -> list[Candidate]:
-    rows = connection.execute(in_order(repo, branch, Place.QUEUED).limit(MAX_CONSIDERED))
+    rows = connection.execute(select_queue(repo, branch, QueueStatus.QUEUED).limit(MAX_QUEUE_READ))
     return [Candidate(**row._asdict()) for row in rows]
 
 
 def is_filling(connection: Connection, repo: str, branch: str) -> bool:
     """Whether pull requests that a halt held back have yet to hear that it has ended."""
     lane = Candidate.repo + "#" + cast(Candidate.number, Text)
-    waking = in_order(repo, branch, Place.HALTED).where(exists().where(TaskRow.lane == lane, TaskRow.error.is_(None)))
+    waking = select_queue(repo, branch, QueueStatus.HALTED).where(
+        exists().where(TaskRow.lane == lane, TaskRow.error.is_(None))
+    )
     return connection.execute(waking.limit(1)).first() is not None

@@ -24,17 +24,17 @@ from prowbot.api import (
     WorkerPool,
 )
 from prowbot.model.clock import READ_LAG
-from prowbot.plugins.merge.blockers.blocker import Kind
+from prowbot.plugins.merge.blockers.blocker import BlockerKind
 from prowbot.plugins.merge.blockers.halts import blocker_issues, refresh_blocker_issues
-from prowbot.plugins.merge.blockers.summary import Standing, tagged
-from prowbot.plugins.merge.candidates import AdvancePool, Candidate, Place
+from prowbot.plugins.merge.blockers.summary import PullSummary, tagged
+from prowbot.plugins.merge.candidates import AdvancePool, Candidate, QueueStatus
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.merge.tide.events import RecheckBlockers
 from prowbot.plugins.merge.tide.state import PoolRow
 
 PERIOD = timedelta(minutes=10)
 SWEEPS = WorkerPool("merge sweeps", size=2)
-OPEN_PLACES = [place for place in Place if place is not Place.GONE]
+OPEN_STATUSES = [place for place in QueueStatus if place is not QueueStatus.GONE]
 
 handlers = Handlers()
 
@@ -87,8 +87,12 @@ async def check_halts(ctx: TaskContext, task: CheckHalts) -> Effects:
     repo = task.repo
     if label := ctx.config.options(TIDE, repo).blocker_label:
         await refresh_blocker_issues(ctx, repo, label)
-    queued = select(Candidate.number).where(Candidate.place.in_([Place.QUEUED, Place.HALTED]), Candidate.repo == repo)
-    naming_a_halt = select(Standing.number).filter_by(repo=repo, state=State.OPEN).where(tagged("blocker", Kind.HALTED))
+    queued = select(Candidate.number).where(
+        Candidate.place.in_([QueueStatus.QUEUED, QueueStatus.HALTED]), Candidate.repo == repo
+    )
+    naming_a_halt = (
+        select(PullSummary.number).filter_by(repo=repo, state=State.OPEN).where(tagged("blocker", BlockerKind.HALTED))
+    )
     query = queued.union(naming_a_halt)
     for number in await ctx.query(lambda connection: connection.scalars(query).all()):
         yield Emit(ItemRef(repo, number), RecheckBlockers())
@@ -96,20 +100,20 @@ async def check_halts(ctx: TaskContext, task: CheckHalts) -> Effects:
 
 @handlers.worker
 async def sweep_pools(ctx: TaskContext, task: SweepPools) -> Effects:
-    candidates, busy = await ctx.query(partial(_unsettled, version=ctx.config.version))
+    candidates, busy = await ctx.query(partial(_load_waiting, version=ctx.config.version))
     for each in candidates:
-        if each.place in (Place.CHECKING, Place.BLOCKED) or each.config_version != ctx.config.version:
-            yield Emit(ItemRef(each.repo, each.number), RecheckBlockers(afresh=each.place is Place.CHECKING))
-    for repo in sorted({each.repo for each in candidates if each.place is Place.HALTED}):
+        if each.place in (QueueStatus.CHECKING, QueueStatus.BLOCKED) or each.config_version != ctx.config.version:
+            yield Emit(ItemRef(each.repo, each.number), RecheckBlockers(afresh=each.place is QueueStatus.CHECKING))
+    for repo in sorted({each.repo for each in candidates if each.place is QueueStatus.HALTED}):
         yield StartTask(CheckHalts(repo), background=True)
-    for pool in sorted(busy | {(each.repo, each.base_ref) for each in candidates if each.place is Place.QUEUED}):
+    for pool in sorted(busy | {(each.repo, each.base_ref) for each in candidates if each.place is QueueStatus.QUEUED}):
         yield StartTask(AdvancePool(*pool))
 
 
-def _unsettled(connection: Connection, version: str) -> tuple[list[Candidate], set[tuple[str, str]]]:
-    is_in_trouble = Candidate.shown.startswith("error")  # a dead letter that was retried can end without a word
-    is_of_interest = (Candidate.place != Place.BLOCKED) | is_in_trouble | (Candidate.config_version != version)
-    rows = connection.execute(select(Candidate).where(Candidate.place.in_(OPEN_PLACES), is_of_interest))
+def _load_waiting(connection: Connection, version: str) -> tuple[list[Candidate], set[tuple[str, str]]]:
+    shows_error = Candidate.shown.startswith("error")  # a dead letter that was retried can end without a word
+    is_of_interest = (Candidate.place != QueueStatus.BLOCKED) | shows_error | (Candidate.config_version != version)
+    rows = connection.execute(select(Candidate).where(Candidate.place.in_(OPEN_STATUSES), is_of_interest))
     busy = connection.execute(select(PoolRow.repo, PoolRow.branch).where(PoolRow.is_busy))
     return [Candidate(**row._asdict()) for row in rows], {(row.repo, row.branch) for row in busy}
 

@@ -29,7 +29,7 @@ from prowbot.engine.state.served import served_since
 from prowbot.github.session import PAGE_SIZE
 from prowbot.model.accounts import Collaborators
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.merge.blockers.summary import Standing
+from prowbot.plugins.merge.blockers.summary import PullSummary
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.system.resync.branches import find_missed_postsubmits, moved_unheard, read_tips
 from prowbot.plugins.system.resync.choosing import Window, choose
@@ -156,7 +156,7 @@ async def _strangers(ctx: TaskContext, repo: str) -> list[ItemRef]:
 
 
 def _without_standing(connection: Connection, repo: str) -> list[ItemRef]:
-    has_standing = exists().where(Standing.repo == ItemRow.repo, Standing.number == ItemRow.number)
+    has_standing = exists().where(PullSummary.repo == ItemRow.repo, PullSummary.number == ItemRow.number)
     is_open_pull = (ItemRow.repo == repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None))
     query = select(ItemRow.number).where(*is_open_pull, ~has_standing).limit(MAX_VISITS)
     return [ItemRef(repo, number) for number in connection.scalars(query)]

@@ -12,8 +12,8 @@ from prowbot.model.items import Item, ItemRef, Pull, State
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.ci.runs import Run
 from prowbot.plugins.merge.blockers.finders import find_blockers
-from prowbot.plugins.merge.blockers.halts import Pause, blocking
-from prowbot.plugins.merge.blockers.merge_facts import Situation, Survey
+from prowbot.plugins.merge.blockers.halts import Pause, issues_blocking
+from prowbot.plugins.merge.blockers.merge_facts import MergeFacts, RequiredChecks
 from prowbot.plugins.merge.candidates import Candidate
 from prowbot.plugins.merge.config.options import Query
 from prowbot.plugins.merge.requirements import ContextPolicy
@@ -22,7 +22,7 @@ PUSHED = datetime(2026, 1, 1, tzinfo=UTC)
 PENDING, PASSED, FAILED = CheckState
 UNIT = Job(name="unit", kind=JobKind.PRESUBMIT, context="unit", always_run=True)
 MANUAL = replace(UNIT, always_run=False)
-OURS = {"jobs": (UNIT,), "runs_jobs": True, "survey": Survey(owed_jobs=(UNIT,))}
+OURS = {"jobs": (UNIT,), "runs_jobs": True, "required_checks": RequiredChecks(needed_jobs=(UNIT,))}
 
 
 def query(**keys):
@@ -35,9 +35,9 @@ def blockers(labels=(), milestone=None, draft=False, age=timedelta(minutes=5), *
     times = {"created_at": PUSHED, "updated_at": PUSHED}
     ref = ItemRef("acme/widget", 1)
     item = Item(ref=ref, is_pull=True, state=State.OPEN, labels=frozenset(labels), pull=pull, **texts, **times)
-    usual = {"queries": (query(),), "policy": ContextPolicy(), "survey": Survey()}
+    usual = {"queries": (query(),), "policy": ContextPolicy(), "required_checks": RequiredChecks()}
     candidate = Candidate(base_ref="main", head_sha="h", head_seen_at=PUSHED)
-    return find_blockers(Situation(item=item, now=PUSHED + age, candidate=candidate, **usual | parts))
+    return find_blockers(MergeFacts(item=item, now=PUSHED + age, candidate=candidate, **usual | parts))
 
 
 def kinds(**parts):
@@ -138,13 +138,19 @@ def test_the_context_policy_says_which_checks_count(rules, checks, expected):
         (OURS | {"runs": ran(RunState.FAILURE), "checks": (status("unit", PASSED),)}, "failing"),
         (OURS | {"runs": ran(RunState.SUCCESS), "checks": (status("unit", PENDING),)}, ""),
         (OURS | {"runs": ran(RunState.FAILURE, required=False)}, ""),
-        (OURS | {"survey": Survey(owed_jobs=(UNIT,), is_trusted=False)}, "checking"),
+        (OURS | {"required_checks": RequiredChecks(needed_jobs=(UNIT,), is_trusted=False)}, "checking"),
         (OURS | {"runs_jobs": False}, "checking"),
         (OURS | {"runs_jobs": False, "checks": (status("unit", PASSED),)}, ""),
-        (OURS | {"jobs": (MANUAL,), "survey": Survey()}, ""),
-        (OURS | {"jobs": (MANUAL,), "survey": Survey(rules=MergeRules(frozenset(["unit"])))}, "checking"),
-        ({"survey": Survey(rules=MergeRules(frozenset(["tide"])))}, ""),
-        ({"survey": Survey(rules=MergeRules(frozenset(["x"]))), "policy": policy(optional="x")}, "checking"),
+        (OURS | {"jobs": (MANUAL,), "required_checks": RequiredChecks()}, ""),
+        (
+            OURS | {"jobs": (MANUAL,), "required_checks": RequiredChecks(rules=MergeRules(frozenset(["unit"])))},
+            "checking",
+        ),
+        ({"required_checks": RequiredChecks(rules=MergeRules(frozenset(["tide"])))}, ""),
+        (
+            {"required_checks": RequiredChecks(rules=MergeRules(frozenset(["x"]))), "policy": policy(optional="x")},
+            "checking",
+        ),
     ],
 )
 def test_our_jobs_go_by_our_records_and_what_github_requires_must_exist(parts, expected):
@@ -172,7 +178,7 @@ def test_silence_ends_after_the_settle_time_and_waiting_after_the_timeout(age, p
 @pytest.mark.parametrize(
     ("parts", "expected"),
     [
-        ({"stalled": ("hold",)}, "stuck"),
+        ({"retrying_plugins": ("hold",)}, "stuck"),
         ({"dead_letters": 1}, "stuck"),
         ({"method_labels": {"a": "squash", "b": "rebase"}}, "label"),
         ({"blocker_issues": (7,)}, "halted"),
@@ -186,4 +192,4 @@ def test_trouble_and_halts_block(parts, expected):
 def test_a_blocker_issue_stops_the_branches_that_its_title_names():
     issues = {1: "All is broken", 2: "Freeze BRANCH:main.", 3: 'branch:"old" and branch:release/1.0'}
 
-    assert [blocking(issues, name) for name in ("main", "release/1.0", "other")] == [[1, 2], [1, 3], [1]]
+    assert [issues_blocking(issues, name) for name in ("main", "release/1.0", "other")] == [[1, 2], [1, 3], [1]]

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.merge.tide.state import PoolEntry
+from prowbot.plugins.merge.tide.state import HistoryEntry
 from tests.plugins.jobs.ci.jobs import job
 
 READY = "/lgtm\n/approve"
@@ -16,7 +16,7 @@ THREE = [{name: "x"} for name in "abc"]
 
 
 async def deeds(bot, deed):
-    return [entry.pulls for entry in await bot.rows(PoolEntry) if entry.deed == deed]
+    return [entry.pulls for entry in await bot.rows(HistoryEntry) if entry.deed == deed]
 
 
 @pytest.mark.parametrize(("limit", "rounds"), [(2, [[2, 3], [4]]), (-1, [[2], [3], [4]])])

@@ -1,7 +1,7 @@
 """The real process, on the real clock."""
 
 from prowbot.db.tables import AuditRow, TaskRow
-from prowbot.plugins.merge.tide.state import PoolEntry
+from prowbot.plugins.merge.tide.state import HistoryEntry
 from tests.cli.test_serve import clock, server  # noqa: F401
 from tests.harness.databases import rows, until
 
@@ -25,4 +25,4 @@ async def test_a_kill_during_a_merge_leaves_it_merged_and_recorded_once(server, 
 
     assert (pull.state, [call.method for call in github.calls].count("PUT")) == ("merged", 1)
     assert [row.subject for row in rows(database, AuditRow)].count("merged") == 1
-    assert [entry.deed for entry in rows(database, PoolEntry)] == ["merged"]
+    assert [entry.deed for entry in rows(database, HistoryEntry)] == ["merged"]

@@ -15,8 +15,8 @@ from prowbot.engine.events.steps import CommandLine, Step
 from prowbot.engine.tasks import dead_letters
 from prowbot.model.events import EventOrder, Origin
 from prowbot.model.items import ItemRef
-from prowbot.plugins.merge.candidates import Turn
-from prowbot.plugins.merge.tide.state import PoolEntry
+from prowbot.plugins.merge.candidates import MergeAttempt
+from prowbot.plugins.merge.tide.state import HistoryEntry
 from prowbot.queue import store
 from tests.harness.bot import Bot
 from tests.harness.databases import rows, until
@@ -31,7 +31,7 @@ def merges(github):
 async def recorded(bot):
     """The merges in the audit log, and in the pools' history."""
     audit = [row.number for row in await bot.rows(AuditRow) if row.subject == "merged"]
-    return audit, [entry.pulls[0] for entry in await bot.rows(PoolEntry) if entry.deed == "merged"]
+    return audit, [entry.pulls[0] for entry in await bot.rows(HistoryEntry) if entry.deed == "merged"]
 
 
 async def reach_the_gate(github, person, pull):
@@ -123,7 +123,7 @@ async def test_a_pool_goes_on_when_the_result_of_a_merge_is_never_heard(queue, b
     await bot.wait(seconds=1)
     await queue()
     await alice.comment(second, READY)
-    assert [turn.stage for turn in await bot.rows(Turn)] == ["merging"]
+    assert [turn.stage for turn in await bot.rows(MergeAttempt)] == ["merging"]
 
     await bot.wait(minutes=3)
 

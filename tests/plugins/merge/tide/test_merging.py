@@ -1,5 +1,5 @@
 from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.merge.tide.state import PoolEntry
+from prowbot.plugins.merge.tide.state import HistoryEntry
 from tests.plugins.jobs.ci.jobs import job
 
 READY = "/lgtm\n/approve"
@@ -17,7 +17,7 @@ async def test_a_pull_request_merges_when_its_last_blocker_clears(queue, tide, b
     assert pull.state == "merged"
     assert tide(pull) == ("success", "In merge pool.")
     assert len(await bot.rows(Run)) == 1
-    assert [(entry.deed, entry.pulls) for entry in await bot.rows(PoolEntry)] == [("merged", [1])]
+    assert [(entry.deed, entry.pulls) for entry in await bot.rows(HistoryEntry)] == [("merged", [1])]
 
 
 async def test_a_moved_base_is_tested_before_the_merge(queue, bot, repo, erin, alice):
@@ -98,5 +98,5 @@ async def test_the_end_of_a_halt_reaches_all_and_makes_one_batch(queue, bot, rep
 
     await alice.close(stop)
 
-    assert [entry.pulls for entry in await bot.rows(PoolEntry) if entry.deed == "testing"] == [[2, 3, 4]]
+    assert [entry.pulls for entry in await bot.rows(HistoryEntry) if entry.deed == "testing"] == [[2, 3, 4]]
     assert "is blocked by" not in (await stranger.get(f"/pulls/acme/widget/{unreviewed.number}")).text

@@ -1,7 +1,7 @@
 import pytest
 
 from prowbot.db.tables import ItemRow
-from prowbot.plugins.merge.blockers.summary import Standing
+from prowbot.plugins.merge.blockers.summary import PullSummary
 from prowbot.plugins.review.entries import Entry
 from prowbot.plugins.system.resync import sweep
 
@@ -166,7 +166,7 @@ async def test_idle_pull_requests_that_the_queue_covers_become_known(github, bot
 
     await bot.wait(minutes=10)
 
-    assert [row.number for row in await bot.rows(Standing)] == [pull.number]
+    assert [row.number for row in await bot.rows(PullSummary)] == [pull.number]
     assert (pull.labels, pull.bot_comments) == (set(), [])
 
 
@@ -177,7 +177,7 @@ async def test_in_shadow_the_sweep_runs_and_writes_nothing(github, bot, repo, er
 
     await bot.wait(minutes=10)
 
-    assert [HOLD in row.labels for row in await bot.rows(Standing)] == [True]
+    assert [HOLD in row.labels for row in await bot.rows(PullSummary)] == [True]
     assert not any(call.is_write for call in github.calls)
 
 
