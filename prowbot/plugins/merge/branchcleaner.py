@@ -56,6 +56,7 @@ async def clean(ctx: Context, event: Merged) -> Effects:
         yield StartTask(DeleteBranch(ctx.item.ref, branch=branch, merged_sha=ctx.pull.head_sha))
 
 
+@plugin.worker
 async def delete(ctx: TaskContext, task: DeleteBranch) -> Effects:
     if reason := await _reason_to_keep(ctx.reader(task.ref.repo), task):
         log.info("did not delete a branch", branch=task.branch, reason=reason)
@@ -68,9 +69,6 @@ async def delete(ctx: TaskContext, task: DeleteBranch) -> Effects:
     yield
 
 
-plugin.add_workers(delete)
-
-
 async def _reason_to_keep(github: Reader, task: DeleteBranch) -> str | None:
     if task.branch == await github.branch_roles.default():
         return "it is the default branch"
@@ -78,7 +76,7 @@ async def _reason_to_keep(github: Reader, task: DeleteBranch) -> str | None:
         return "that would close an open pull request"
     if await github.branch_roles.has_received_merges(task.branch):
         return "pull requests have been merged into it, so it is no topic branch"
-    # Last, as GitHub cannot make the deletion depend on it.
+    # The tip is checked last, because GitHub cannot make the deletion conditional on it.
     if await github.contents.tip(task.branch) != task.merged_sha:
         return "it has moved or gone since the merge"
     return None

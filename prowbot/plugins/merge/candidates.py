@@ -1,4 +1,7 @@
-"""Where each pull request stands in its merge queue. Only its own lane writes these rows."""
+"""The rows in which a pull request tells its merge pool how it is doing, and the task that wakes the pool.
+
+Only the pull request's own lane writes these rows.
+"""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -20,7 +23,12 @@ class QueueStatus(StrEnum):
     QUEUED = "queued"
 
 
+OPEN_STATUSES = [status for status in QueueStatus if status is not QueueStatus.GONE]
+
+
 class Candidate(Record, kw_only=True):
+    """A pull request in a repository that has a merge queue."""
+
     __tablename__ = "candidates"
     __table_args__ = (
         PrimaryKeyConstraint("repo", "number"),
@@ -30,24 +38,24 @@ class Candidate(Record, kw_only=True):
 
     base_ref: Mapped[str]
     head_sha: Mapped[str]
-    head_seen_at: Mapped[datetime]
+    head_seen_at: Mapped[datetime]  # the start of the settle time
 
     place: Mapped[QueueStatus] = mapped_column(default=QueueStatus.BLOCKED)
     priority: Mapped[int] = mapped_column(default=0)  # the lowest goes first
-    is_clear: Mapped[bool] = mapped_column(default=False)  # otherwise, a queued one has jobs that are owed or running
+    is_clear: Mapped[bool] = mapped_column(default=False)  # it has no blocker, not even an unfinished job
     is_testing: Mapped[bool] = mapped_column(default=False)
     is_trusted: Mapped[bool] = mapped_column(default=False)  # its code may run
     ended_runs: Mapped[int] = mapped_column(default=0)
-    serial: Mapped[int] = mapped_column(default=0)  # rises when any of these changes, which is news for the pool
+    serial: Mapped[int] = mapped_column(default=0)  # increases when a field that the pool reads changes
 
     parked_why: Mapped[str | None] = mapped_column(default=None)
     parked_remedy: Mapped[str] = mapped_column(default="")
     parked_until: Mapped[datetime | None] = mapped_column(default=None)
 
-    shown: Mapped[str] = mapped_column(default="")  # the last status that we set
+    shown: Mapped[str] = mapped_column(default="")  # the last `tide` status that the bot set
     config_version: Mapped[str] = mapped_column(default="")
     queued_at: Mapped[datetime | None] = mapped_column(default=None)  # since when it has waited for the bot to merge it
-    reviews: Mapped[str | None] = mapped_column(default=None)  # see `change_requests`; None until they are known
+    reviews: Mapped[str | None] = mapped_column(default=None)  # JSON, see `blockers.reviews`; None until known
 
 
 class AttemptStage(StrEnum):
@@ -57,38 +65,20 @@ class AttemptStage(StrEnum):
 
 
 class MergeAttempt(Record, kw_only=True):
-    """The pull request's answer to the newest ticket that its pool has given it."""
+    """What the pull request did with the newest merge permit from its pool."""
 
     __tablename__ = "merge_turns"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
 
-    ticket: Mapped[str]
+    ticket: Mapped[str]  # the permit's id
     stage: Mapped[AttemptStage]
     merge_sha: Mapped[str | None] = mapped_column(default=None)
     refusal: Mapped[str | None] = mapped_column(default=None)
 
 
-async def stored_candidate(ctx: Context) -> Candidate | None:
-    """As its pool sees it: without what this event has saved."""
-    return next(iter(await ctx.query(partial(load_records, model=Candidate, ref=ctx.item.ref), indexed=True)), None)
-
-
-async def candidate_of(ctx: Context) -> Candidate:
-    """A new head or base starts afresh, but for the reviews."""
-    pull = ctx.pull
-    stored = next(iter(await ctx.records(Candidate)), None)
-    if stored and (stored.head_sha, stored.base_ref) == (pull.head_sha, pull.base_ref):
-        return stored
-    return replace(new_candidate(ctx), serial=stored.serial, reviews=stored.reviews) if stored else new_candidate(ctx)
-
-
-def new_candidate(ctx: Context) -> Candidate:
-    return Candidate(base_ref=ctx.pull.base_ref, head_sha=ctx.pull.head_sha, head_seen_at=ctx.now)
-
-
 @dataclass(frozen=True, slots=True)
 class AdvancePool(Task, tag="tide.advance_pool"):
-    """Take the next step for one branch, whatever that is."""
+    """Take the next step in one branch's merge queue."""
 
     repo: str
     branch: str
@@ -98,3 +88,21 @@ class AdvancePool(Task, tag="tide.advance_pool"):
     @property
     def lane(self) -> str:
         return f"{self.repo} {self.branch}"
+
+
+async def stored_candidate(ctx: Context) -> Candidate | None:
+    """Return the committed row, as the pool sees it, without what this event has saved."""
+    return next(iter(await ctx.query(partial(load_records, model=Candidate, ref=ctx.item.ref), indexed=True)), None)
+
+
+async def candidate_of(ctx: Context) -> Candidate:
+    """Return the row for the present head and base. If either is new, only the reviews and serial carry over."""
+    pull = ctx.pull
+    stored = next(iter(await ctx.records(Candidate)), None)
+    if stored and (stored.head_sha, stored.base_ref) == (pull.head_sha, pull.base_ref):
+        return stored
+    return replace(new_candidate(ctx), serial=stored.serial, reviews=stored.reviews) if stored else new_candidate(ctx)
+
+
+def new_candidate(ctx: Context) -> Candidate:
+    return Candidate(base_ref=ctx.pull.base_ref, head_sha=ctx.pull.head_sha, head_seen_at=ctx.now)

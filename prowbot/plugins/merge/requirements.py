@@ -1,6 +1,6 @@
-"""Says which jobs and checks a branch's pull requests need, by the config in force and by GitHub's own rules.
+"""Says which jobs and checks a branch's pull requests need, by the current config and by GitHub's own rules.
 
-The merge queue, `/skip`, `/override`, retests and the pages all go by this. What was required when a job ran does not
+The merge queue, `/skip`, `/override`, retests and the pages all use this. What was required when a job ran does not
 count.
 """
 
@@ -15,14 +15,17 @@ from prowbot.engine.state.cache import Cache
 from prowbot.github import Reader
 from prowbot.model.checks import Check, CheckSource, CheckState, MergeRules
 from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
+from prowbot.plugins.merge.config.contexts import narrowest
 from prowbot.plugins.merge.config.options import CONTEXT, TIDE
 
-MAX_AGE = timedelta(minutes=10)  # of our copy of what GitHub requires
+MAX_AGE = timedelta(minutes=10)  # of the cached copy of GitHub's rules
 NO_RULES = MergeRules()
 
 
 @dataclass(frozen=True, slots=True)
 class ContextPolicy:
+    """What `tide.context_options` says about one branch's statuses and checks."""
+
     required: frozenset[str] = frozenset()
     required_if_present: frozenset[str] = frozenset()
     optional: frozenset[str] = frozenset()
@@ -31,18 +34,18 @@ class ContextPolicy:
     requires_manual_jobs: bool = False  # `require_manually_triggered_jobs`, under `from-branch-protection`
 
     def is_optional(self, name: str) -> bool:
-        """Whether the config calls it optional. Required wins, and `skip_unknown` is left to the caller."""
+        """Return whether the config makes a check optional. Required wins, and the caller applies `skip_unknown`."""
         if name in self.required or name in self.required_if_present:
             return False
         return name in self.optional or any(pattern.search(name) for pattern in self.optional_patterns)
 
 
 def context_policy(config: Config, repo: str, branch: str) -> ContextPolicy:
-    """Lists add up from the top to the branch, and the narrowest switch wins."""
+    """Work out a branch's policy. Lists add up from the top level to the branch, and the narrowest switch wins."""
     levels = config.options(TIDE, repo).context_options.levels(repo, branch)
     required = frozenset(name for level in levels for name in level.required_contexts)
     requires_manual_jobs = False
-    if _narrowest([level.from_branch_protection for level in levels]):
+    if narrowest(level.from_branch_protection for level in levels):
         protection = config.options(BRANCH_PROTECTION, repo)
         required |= protection.contexts(repo, branch, config.jobs)
         requires_manual_jobs = protection.requires_manual_jobs(repo, branch)
@@ -52,17 +55,15 @@ def context_policy(config: Config, repo: str, branch: str) -> ContextPolicy:
         required_if_present=frozenset(name for level in levels for name in level.required_if_present) - required,
         optional=frozenset(name for level in levels for name in level.optional_contexts),
         optional_patterns=tuple(pattern for level in levels for pattern in level.optional_patterns),
-        skip_unknown=_narrowest([level.skip_unknown for level in levels]),
+        skip_unknown=bool(narrowest(level.skip_unknown for level in levels)),
         requires_manual_jobs=requires_manual_jobs,
     )
 
 
-def _narrowest(switches: list[bool | None]) -> bool:
-    return next((switch for switch in reversed(switches) if switch is not None), False)
-
-
 @dataclass(frozen=True)
 class Requirements:
+    """Everything that can make a check required on one branch."""
+
     policy: ContextPolicy
     jobs: tuple[Job, ...] = ()  # the branch's presubmits
     by_github: MergeRules = NO_RULES
@@ -79,7 +80,7 @@ class Requirements:
         return (self.policy.required | self.by_github.required | by_hand) - {CONTEXT}
 
     def must_pass(self, name: str, by_default: bool) -> bool:
-        """Whether a result of this name blocks a merge until it passes. `by_default` holds if no rule names it."""
+        """Return whether a check of this name blocks a merge until it passes, or `by_default` if no rule names it."""
         if name in self.demanded or name in self.policy.required_if_present:
             return True
         return by_default and not self.policy.is_optional(name)
@@ -88,7 +89,7 @@ class Requirements:
         return not job.skip_report and self.must_pass(job.context, job.required)
 
     def calls_for(self, job: Job, paths: Collection[str] | None) -> bool:
-        """Whether a pull request that changes these paths is not ready until the job has run and passed."""
+        """Return whether a pull request that changes these paths needs the job to run and pass."""
         return self.requires(job) and job.is_automatic(paths)
 
     def unmet(self, checks: Sequence[Check], runs_jobs: bool) -> Iterator[Check]:
@@ -127,7 +128,7 @@ async def read_requirements(config: Config, cache: Cache, github: Reader, repo: 
 
 
 async def known_requirements(config: Config, cache: Cache, repo: str, branch: str) -> Requirements:
-    """Make no request: GitHub's rules are included only if they have been read before."""
+    """Return the requirements without a request. GitHub's rules are included only if they are cached."""
     return Requirements.of(config, repo, branch, await cache.kept(_key(repo, branch), MergeRules) or NO_RULES)
 
 

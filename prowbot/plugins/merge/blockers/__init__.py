@@ -1,4 +1,4 @@
-"""Keeps, for each pull request, the list of what stands between it and a merge."""
+"""Keeps, for each pull request, the list of what blocks its merge."""
 
 from prowbot.api import (
     OPEN_PULL_REQUESTS,
@@ -41,15 +41,16 @@ async def why(ctx: Context) -> Effects:
 
 @plugin.listen(Reopened, on=OPEN_PULL_REQUESTS)
 async def check_base(ctx: Context, event: Reopened) -> Effects:
-    """The base branch may have been force-pushed or made anew while the pull request was closed."""
+    """Check whether the base branch was force-pushed or recreated while the pull request was closed."""
     yield Emit(ctx.item.ref, BaseRewritten(ctx.pull.base_ref, ctx.now))
 
 
 def _is_outside_check(ctx: Context, report: Event) -> bool:
+    """Return False for the bot's own statuses, which change no blocker."""
     if not isinstance(report, StatusSet):
         return True
-    is_our_job = runs_jobs(ctx) and _is_job(ctx, report.context)
-    return report.context != CONTEXT and not is_our_job
+    is_own_job = runs_jobs(ctx) and _is_job(ctx, report.context)
+    return report.context != CONTEXT and not is_own_job
 
 
 def _is_job(ctx: Context, context: str) -> bool:

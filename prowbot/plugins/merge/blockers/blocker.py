@@ -6,7 +6,7 @@ from enum import StrEnum
 
 
 class BlockerKind(StrEnum):
-    """In the order in which they are shown."""
+    """The kinds of blocker, in the order in which they are shown."""
 
     STUCK = "stuck"
     PARKED = "parked"
@@ -22,7 +22,7 @@ class BlockerKind(StrEnum):
     FAILING = "failing"
     HALTED = "halted"
     GITHUB = "github"  # GitHub's own merge queue, or a stack
-    CHECKING = "checking"  # for another system, or for a person to start a job
+    CHECKING = "checking"  # waiting for another system, or for a person to start a job
     OWED = "owed"  # a job that the merge queue starts by itself
     RUNNING = "running"
     SHARED = "shared"  # another pull request with the same head keeps a status from passing
@@ -33,7 +33,7 @@ class BlockerKind(StrEnum):
 
     @property
     def is_fault(self) -> bool:
-        """As opposed to a step that every pull request has to take."""
+        """Whether something is wrong, as opposed to a step that every pull request has to take."""
         return self not in (
             BlockerKind.DRAFT,
             BlockerKind.LGTM,
@@ -45,7 +45,7 @@ class BlockerKind(StrEnum):
 
     @property
     def is_about_checks_or_branch(self) -> bool:
-        """It is about checks or about the branch, and not about what people have made of the pull request."""
+        """Whether the blocker is about checks or a halted branch, and not about labels or reviews."""
         return self in (
             BlockerKind.FAILING,
             BlockerKind.HALTED,
@@ -79,12 +79,12 @@ _CAPTIONS = {
 
 @dataclass(frozen=True, slots=True)
 class Blocker:
-    """The sentences are Markdown, with other people's text in code spans."""
+    """A reason and its remedy. Both are Markdown, with other people's text in code spans."""
 
     kind: BlockerKind
     why: str
     remedy: str
     command: str | None = None  # the comment that the remedy asks for
     link: str | None = None
-    needs: str | None = None  # the label that it lacks
-    until: datetime | None = None  # when it ends or changes by itself
+    needs: str | None = None  # the label that the pull request lacks
+    until: datetime | None = None  # when the blocker ends or changes by itself

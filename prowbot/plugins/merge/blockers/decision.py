@@ -1,4 +1,4 @@
-"""Gathers a pull request's situation, from our own records as far as they go, and has it judged."""
+"""Gathers a pull request's `MergeFacts`, from the database where possible, and finds its blockers."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -36,13 +36,14 @@ from prowbot.plugins.review.ledger import standing
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    """The status, the merge, the dashboard and `/why` all come from this."""
+    """A pull request's blockers and the facts behind them. The status, gate, dashboard and `/why` all use this."""
 
     facts: MergeFacts
     blockers: tuple[Blocker, ...]
 
 
 async def decide(ctx: Context) -> Decision:
+    """Find the pull request's blockers. GitHub is asked about checks and reviews only if nothing else blocks it."""
     merge_facts = await _from_records(ctx)
     if merge_facts.queries:
         merge_facts = await _with_queue_facts(ctx, merge_facts)
@@ -56,6 +57,7 @@ async def decide(ctx: Context) -> Decision:
 
 
 async def _from_records(ctx: Context) -> MergeFacts:
+    """Gather the facts that cost no request."""
     pull, queries = ctx.pull, ctx.options(TIDE).queries_for(ctx.repo)
     kept = await ctx.records(KeptVerdict) if ctx.is_enabled("approve") else []
     lgtms = await standing(ctx, Kind.LGTM) if ctx.is_enabled("lgtm") else None
@@ -79,6 +81,7 @@ async def _from_records(ctx: Context) -> MergeFacts:
 
 
 async def _with_queue_facts(ctx: Context, merge_facts: MergeFacts) -> MergeFacts:
+    """Add the facts that matter only where a `tide` query covers the repository."""
     tide, branch = ctx.options(TIDE), ctx.pull.base_ref
     issues = await blocker_issues(ctx, tide.blocker_label) if tide.blocker_label else {}
     pause, dead_letters = await _pause_and_dead_letters(ctx, branch)
@@ -135,6 +138,7 @@ async def _pause_and_dead_letters(ctx: Context, branch: str) -> tuple[Pause | No
 
 
 async def _with_required_checks(ctx: Context, merge_facts: MergeFacts) -> MergeFacts:
+    """Add GitHub's full list of checks and its rules for the branch."""
     try:
         checks, requirements = await asyncio.gather(outside_checks(ctx, complete=True), requirements_of(ctx))
     except Forbidden as refusal:
@@ -162,6 +166,7 @@ async def _with_all_reviews(ctx: Context, merge_facts: MergeFacts) -> MergeFacts
 
 
 async def may_run_jobs(ctx: Context) -> bool:
+    """Return whether the pull request's code is trusted to run."""
     return await has_been_tested(ctx) or (await testing_of(ctx)).author_trusted or await pull_is_trusted(ctx)
 
 

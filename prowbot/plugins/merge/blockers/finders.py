@@ -1,4 +1,4 @@
-"""Why a pull request cannot merge. Each check is pure, and knows nothing of the others."""
+"""Turns `MergeFacts` into blockers. Each finder is a pure function that is independent of the others."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,8 @@ _ORDER = list(BlockerKind)
 
 
 def find_blockers(facts: MergeFacts) -> tuple[Blocker, ...]:
-    checks = (
+    """Return all of a pull request's blockers, in the order in which they are shown."""
+    finders = (
         _stuck,
         _unreadable_checks,
         _parking,
@@ -31,8 +32,9 @@ def find_blockers(facts: MergeFacts) -> tuple[Blocker, ...]:
         _stack,
         _githubs_queue,
     )
-    found = [blocker for check in checks for blocker in check(facts)]
-    found = found or list(held_back_statuses(facts))  # only then, or neither pull request would get its jobs run
+    found = [blocker for find in finders for blocker in find(facts)]
+    # A shared head counts only when nothing else blocks, or else neither pull request would get its jobs run.
+    found = found or list(held_back_statuses(facts))
     return tuple(sorted(found, key=lambda blocker: _ORDER.index(blocker.kind)))
 
 
@@ -65,7 +67,7 @@ def _parking(facts: MergeFacts) -> Iterator[Blocker]:
 
 
 def _holds(facts: MergeFacts) -> Iterator[Blocker]:
-    """Whatever the queries say: nobody who types `/hold` expects a merge."""
+    """Report holds whatever the queries say, because nobody who types `/hold` expects a merge."""
     for hold in facts.holds:
         who = f"{code(hold.subject)} has put it on hold" if hold.subject else "It is on hold"
         why = f"{who}: {code(hold.note)}." if hold.note else f"{who}."
@@ -111,7 +113,7 @@ def _halts(facts: MergeFacts) -> Iterator[Blocker]:
 def _stack(facts: MergeFacts) -> Iterator[Blocker]:
     """GitHub merges a stacked pull request only together with all that lie below it (github/gh-stack#321).
 
-    An upper one is judged by the OWNERS and the jobs of the branch below it, so it is not ready for the stack's base.
+    An upper pull request is judged by the OWNERS and jobs of the branch below, so it is not ready for the stack's base.
     """
     pull = facts.pull
     if pull.stack_base and pull.stack_base != pull.base_ref:

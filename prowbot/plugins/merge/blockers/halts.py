@@ -23,6 +23,8 @@ _BRANCH = re.compile(r"""\bbranch:\s*(?:"([^"]*)"|([\w./-]+))""", re.IGNORECASE)
 
 
 class Pause(Base):
+    """An admin's pause of all merges into a branch."""
+
     __tablename__ = "merge_pauses"
 
     repo: Mapped[str] = mapped_column(primary_key=True)
@@ -32,6 +34,7 @@ class Pause(Base):
     at: Mapped[datetime]
 
 
+# Prepared, because every event on a pull request in a merge queue runs this query.
 _pauses = Pause.__table__
 _LOAD_PAUSE = Prepared(select(_pauses).filter_by(repo=bindparam("repo"), branch=bindparam("branch")))
 
@@ -47,6 +50,7 @@ def _issues_key(repo: str, label: str) -> str:
 
 
 async def blocker_issues(ctx: Context, label: str, afresh: bool = False) -> Titles:
+    """Return the titles of the open issues that have the blocker label, by number."""
     read = ctx.cache.fresh if afresh else ctx.cache.recent
     return await read(_issues_key(ctx.repo, label), Titles, partial(_read_issues, ctx, ctx.github, ctx.repo, label))
 
@@ -57,7 +61,7 @@ async def refresh_blocker_issues(ctx: TaskContext, repo: str, label: str) -> Non
 
 
 async def _read_issues(caller: Context | TaskContext, github: Reader, repo: str, label: str) -> Titles:
-    """List GitHub's blocker issues, and those that we have heard of so recently that its list may lack them."""
+    """List GitHub's blocker issues, plus those whose webhooks are so recent that GitHub's list may lack them."""
     since = caller.now - READ_LAG
     listed = await github.merging.open_issues_with(label)
     recent = await caller.query(partial(_open_issues_changed_since, repo=repo, since=since))
@@ -71,7 +75,7 @@ def _open_issues_changed_since(connection: Connection, repo: str, since: datetim
 
 
 def issues_blocking(issues: Mapping[int, str], branch: str) -> list[int]:
-    """`branch:NAME` in a title limits the issue to the branches so named."""
+    """Return the issues that block a branch. `branch:NAME` in a title limits an issue to the named branches."""
     return [number for number, title in sorted(issues.items()) if branch in (_branches_in(title) or {branch})]
 
 

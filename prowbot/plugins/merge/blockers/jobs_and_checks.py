@@ -1,4 +1,4 @@
-"""Which of a head's jobs and checks stand in the way. Our own jobs are judged by our records, never by a status."""
+"""Finds the jobs and checks that block a merge. The bot's own jobs are judged by their runs, never by a status."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -17,6 +17,7 @@ APPLY = "terraform/apply"
 
 
 def unpassed_runs(facts: MergeFacts) -> Iterator[Blocker]:
+    """Report the bot's required runs that have failed or not ended."""
     requirements = _requirements(facts)
     for run in facts.runs:
         if not run.context or run.state is RunState.SUCCESS or not requirements.must_pass(run.context, run.required):
@@ -37,6 +38,7 @@ def unpassed_runs(facts: MergeFacts) -> Iterator[Blocker]:
 
 
 def missing_jobs(facts: MergeFacts) -> Iterator[Blocker]:
+    """Report the bot's required jobs that have no run on this commit."""
     required_checks = facts.required_checks
     if not (required_checks and facts.runs_jobs):
         return
@@ -53,6 +55,7 @@ def missing_jobs(facts: MergeFacts) -> Iterator[Blocker]:
 
 
 def unpassed_checks(facts: MergeFacts) -> Iterator[Blocker]:
+    """Report other systems' required checks that have failed or not ended."""
     for check in _requirements(facts).unmet(_outside_checks(facts), facts.runs_jobs):
         name = f"The workflow {code(check.name)}" if check.source is CheckSource.WORKFLOW else code(check.name)
         if _is_terraform(facts, check):
@@ -71,6 +74,7 @@ def _is_terraform(facts: MergeFacts, check: Check) -> bool:
 
 
 def _terraform_blocker(facts: MergeFacts, check: Check) -> Blocker:
+    """Describe a Terraform status. These wait for people, so they never count as hung and cannot be rerun."""
     name = code(check.name)
     if check.state is CheckState.FAILED:
         remedy = "Read the Terraform comment, then plan again."
@@ -83,6 +87,7 @@ def _terraform_blocker(facts: MergeFacts, check: Check) -> Blocker:
 
 
 def absent_checks(facts: MergeFacts) -> Iterator[Blocker]:
+    """Report other systems' required checks that have not appeared."""
     if not facts.required_checks:
         return
     outside_jobs = () if facts.runs_jobs else facts.required_checks.needed_jobs
@@ -96,18 +101,19 @@ def absent_checks(facts: MergeFacts) -> Iterator[Blocker]:
 def settle_time(facts: MergeFacts) -> Iterator[Blocker]:
     """Wait out the settle time: until the slowest check has appeared, a commit looks as if it had passed them all.
 
-    This is said only once no check or job is left to wait for, which saves writing the status again.
+    This is reported only once no check or job is left to wait for, which saves writing the status again.
     """
-    settle_time = facts.options.settle_time
-    until = facts.candidate.head_seen_at + settle_time
+    wait = facts.options.settle_time
+    until = facts.candidate.head_seen_at + wait
     if not facts.required_checks or facts.now >= until:
         return
     if not any(any(find(facts)) for find in (unpassed_runs, missing_jobs, unpassed_checks, absent_checks)):
-        remedy = f"Wait: they are given {show_duration(settle_time)} to do so."
+        remedy = f"Wait: they are given {show_duration(wait)} to do so."
         yield Blocker(BlockerKind.CHECKING, "More checks may yet appear on this commit.", remedy, until=until)
 
 
 def _waiting(facts: MergeFacts, what: str, since: datetime | None, link: str | None) -> Blocker:
+    """Describe a check that is awaited, as failed once `check_timeout` has passed."""
     timeout = facts.options.check_timeout
     until = (since or facts.candidate.head_seen_at) + timeout
     if facts.now < until:
@@ -122,6 +128,7 @@ def _requirements(facts: MergeFacts) -> Requirements:
 
 
 def _job_contexts(facts: MergeFacts) -> set[str | None]:
+    """Return the contexts of the jobs that the bot itself runs."""
     if not facts.runs_jobs:
         return set()
     return {*(job.context for job in facts.jobs), *(run.context for run in facts.runs if not run.waived)}

@@ -1,4 +1,4 @@
-"""All that the checks look at."""
+"""The inputs of a merge decision. `decision` gathers them, and `finders` turns them into blockers without any I/O."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,13 +21,13 @@ from prowbot.plugins.review.entries import Entry
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RequiredChecks:
-    """The part that costs requests, and so is gathered only once nothing but checks is left."""
+    """The checks and jobs that a merge needs. Reading them costs requests, so it waits until only checks are left."""
 
     rules: MergeRules = field(default_factory=MergeRules)
     unreported: frozenset[str] = frozenset()  # required of an App that has not reported them, and not overridden
-    needed_jobs: tuple[Job, ...] = ()  # required, and called for by these changes
-    is_trusted: bool = True
-    has_own_jobs: bool = False  # the repository defines some, which only a checkout can tell
+    needed_jobs: tuple[Job, ...] = ()  # required jobs that these changes trigger
+    is_trusted: bool = True  # the pull request's code may run
+    has_own_jobs: bool = False  # the repository may define jobs, which only a checkout can list
 
     @property
     def required(self) -> frozenset[str]:
@@ -37,6 +37,8 @@ class RequiredChecks:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MergeFacts:
+    """Everything that can block one pull request."""
+
     item: Item
     now: datetime
     candidate: Candidate
@@ -53,18 +55,18 @@ class MergeFacts:
     method_labels: Mapping[str, str] = field(default_factory=dict)
 
     jobs: tuple[Job, ...] = ()  # the central presubmits of the base branch
-    runs_jobs: bool = False  # rather than another system
+    runs_jobs: bool = False  # prowbot runs the jobs, and not another system
     runs: tuple[Run, ...] = ()  # the newest of each job, on this head
     checks: tuple[Check, ...] = ()
     required_checks: RequiredChecks | None = None
     checks_refusal: str | None = None  # GitHub's answer, if it does not let the bot read the checks
     held_back: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by status, the pull requests at fault
-    is_status_lost: bool = False  # its head is shared, and its own `tide` result is no longer stored
+    is_status_lost: bool = False  # the head is shared, and this pull request's `tide` result is no longer stored
 
     pause: Pause | None = None
     blocker_issues: tuple[int, ...] = ()
-    typos: tuple[UnknownKey, ...] = ()  # in the config, that could let too much merge here
-    former_name: str | None = None  # one that the config still has, and whose rules no longer all apply here
+    typos: tuple[UnknownKey, ...] = ()  # unknown config keys that could let too much merge here
+    former_name: str | None = None  # an old repository name in the config, some of whose rules are lost
     retrying_plugins: tuple[str, ...] = ()
     dead_letters: int = 0
 
@@ -79,7 +81,7 @@ class MergeFacts:
 
     @property
     def awaited(self) -> frozenset[str]:
-        """The people whose review or approval would move it on."""
+        """The people whose review or approval the pull request is waiting for."""
         if self.pull.draft:
             return frozenset()
         people = set(self.pull.reviewers)

@@ -1,4 +1,4 @@
-"""The list of pull requests, and the page that says why one has not merged."""
+"""The list of pull requests, and the page that shows one pull request's blockers and timeline."""
 
 import asyncio
 import re
@@ -71,6 +71,7 @@ async def awaiting_me(request: PageRequest) -> Sequence[Alert]:
 
 
 async def search(request: PageRequest) -> Listing[ListedPull]:
+    """Find the pull requests that the request's parameters ask for."""
     state = select(ItemRow.state_json).where(ItemRow.repo == PullSummary.repo, ItemRow.number == PullSummary.number)
     query = select(state.scalar_subquery().label("state_json"), PullSummary.labels, PullSummary.blockers)
     ordered = query.where(*_conditions(request)).order_by(PullSummary.updated_at.desc(), PullSummary.number.desc())
@@ -140,13 +141,16 @@ def _as_json(found: ListedPull) -> dict[str, object]:
 
 @dataclass(frozen=True, slots=True)
 class TimelineGroup:
+    """The audit rows that one event produced."""
+
     at: datetime
     delivery: str | None
-    webhook: str | None  # the webhook, while it is kept
+    webhook: str | None  # its event and action, until the delivery is deleted
     notes: list[Row[*tuple[Any, ...]]]
 
 
 async def timeline(request: PageRequest, ref: ItemRef) -> Listing[TimelineGroup]:
+    """List what the bot saw, decided and wrote on an item, newest first."""
     query = select(AuditRow, DeliveryRow.event, DeliveryRow.action)
     query = query.outerjoin(DeliveryRow, DeliveryRow.id == AuditRow.delivery)
     query = query.where(AuditRow.repo == ref.repo, AuditRow.number == ref.number).order_by(AuditRow.id.desc())

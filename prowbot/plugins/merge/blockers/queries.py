@@ -1,4 +1,4 @@
-"""What a pull request lacks to meet the closest of its repository's `tide` queries."""
+"""Finds what a pull request lacks to meet the closest of its repository's `tide` queries."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ from prowbot.plugins.review.approve.verdict import Unreviewed
 
 NEEDS_REVIEW = "It lacks the approving reviews that GitHub asks for."
 
-Unmet = Iterator[tuple[int, Blocker]]  # each with how hard it is to mend
+Unmet = Iterator[tuple[int, Blocker]]  # each with a weight that says how hard it is to fix
 
 
 def unmet(facts: MergeFacts) -> Iterator[Blocker]:
@@ -35,6 +35,7 @@ def about_typo(key: UnknownKey) -> Blocker:
 
 
 def _by_convention(facts: MergeFacts) -> Query:
+    """Make up a query from the usual meaning of labels, for a repository that has none."""
     needed = [label for plugin, label in (("lgtm", "lgtm"), ("approve", "approved")) if plugin in facts.plugins]
     unwanted = sorted(filter(blocks_by_convention, facts.item.labels))
     return Query.model_construct(labels=tuple(needed), missing_labels=tuple(unwanted))
@@ -82,7 +83,7 @@ def _unlisted_do_not_merge(facts: MergeFacts, query: Query) -> list[str]:
 
 
 def _has_valid_label(facts: MergeFacts, label: str) -> bool:
-    """Where we keep the record, a label only shows it."""
+    """Return whether the label is present and, for `lgtm` and `approved`, backed by the bot's records."""
     if label.lower() == "lgtm" and facts.has_lgtm is False:
         return False
     if label.lower() == "approved" and "approve" in facts.plugins:

@@ -1,4 +1,4 @@
-"""Keeps each reviewer's latest verdict, and finds the requests for changes and the approvals that still stand."""
+"""Keeps each reviewer's latest GitHub review, and finds the change requests and approvals that still count."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ class Review:
     state: ReviewState
     at: datetime
     url: str | None
-    commit: str | None = None  # the one that was reviewed
+    commit: str | None = None  # the commit that was reviewed
     reviewer_id: int | None = None
 
 
@@ -31,7 +31,7 @@ Reviews = tuple[Review, ...]
 
 
 def with_reviews(ctx: Context, candidate: Candidate, reviews: Iterable[Review]) -> Candidate:
-    """Return the candidate with each reviewer's latest review, in whatever order the reviews were heard of."""
+    """Return the candidate with each reviewer's latest review, in whatever order the reviews arrived."""
     known = [*_stored(ctx, candidate), *reviews]
     reviewers = {review.id: review.reviewer for review in known}  # a review stored without an id may have an old login
     known.sort(key=lambda review: (review.id, review.state is ReviewState.DISMISSED))
@@ -64,7 +64,7 @@ async def after_review(ctx: Context, candidate: Candidate, event: Reviewed | Rev
 
 
 async def open_change_requests(ctx: Context, candidate: Candidate, afresh: bool = False) -> Reviews:
-    """Return the requests that block a merge: those of people who can write, and who have not approved since."""
+    """Return the change requests that block a merge: those of writers who have not approved since."""
     requests = [review for review in _stored(ctx, candidate) if review.state is ReviewState.CHANGES_REQUESTED]
     if not requests:
         return ()
@@ -75,7 +75,7 @@ async def open_change_requests(ctx: Context, candidate: Candidate, afresh: bool 
 
 
 async def is_approved_by_writer(ctx: Context, candidate: Candidate, afresh: bool = False) -> bool:
-    """Say whether the latest review of someone who can write approves this head, on this base."""
+    """Return whether the latest review of someone who can write approves this head, on this base."""
     moved_at = ctx.scope.snapshot.moved_at if ctx.revision else None
     for review in _stored(ctx, candidate):
         is_current = review.commit == ctx.pull.head_sha and not (moved_at and review.at < moved_at)
@@ -86,7 +86,7 @@ async def is_approved_by_writer(ctx: Context, candidate: Candidate, afresh: bool
 
 
 def _approved_by_command(request: Review, ledger: Sequence[Entry]) -> bool:
-    """Say whether the reviewer's last `/lgtm` or `/approve` since the request is one that they have not taken back."""
+    """Return whether the reviewer's last `/lgtm` or `/approve` since the request grants rather than cancels."""
     own = [entry for entry in ledger if entry.actor == request.reviewer and entry.at > request.at]
     commands = [entry for entry in own if entry.kind in (Kind.LGTM, Kind.APPROVAL) and entry.cause is Cause.COMMAND]
     return bool(commands) and commands[-1].granted
@@ -102,7 +102,7 @@ def asks_for_reviews(ctx: Context) -> bool:
 
 
 async def reviews_approve(ctx: Context, candidate: Candidate, afresh: bool = False) -> bool:
-    """Go by GitHub's decision. Where the branch requires no reviews it makes none, and one writer's approval counts."""
+    """Return GitHub's review decision. If the branch requires no review, one writer's approval is enough."""
     read = ctx.cache.fresh if afresh else ctx.cache.recent
     key = f"review decision {ctx.item.ref} {ctx.revision}"
     decision = await read(key, bool | None, partial(ctx.github.merging.reviews_approve, ctx.item.ref.number))

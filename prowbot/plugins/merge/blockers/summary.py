@@ -1,4 +1,4 @@
-"""One row for each pull request, by which the dashboard finds it and says what blocks it."""
+"""One row for each pull request, which the dashboard searches and from which it shows the blockers."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +20,8 @@ READY = "none"  # in place of a kind of blocker
 
 
 class PullSummary(Record, kw_only=True):
+    """A pull request's blockers, and the fields by which the dashboard filters."""
+
     __tablename__ = "standings"
     __table_args__ = (
         PrimaryKeyConstraint("repo", "number"),
@@ -36,7 +38,7 @@ class PullSummary(Record, kw_only=True):
     updated_at: Mapped[datetime]
     title: Mapped[str]  # in lower case, which SQLite cannot work out beyond ASCII
     tags: Mapped[str]  # a line for each label, kind of blocker and awaited person
-    labels: Mapped[list[str]] = mapped_column(JSON)  # with our own writes, which the snapshot may not show yet
+    labels: Mapped[list[str]] = mapped_column(JSON)  # with the bot's own writes, which the snapshot may not show yet
     blockers: Mapped[str]
 
     @classmethod
@@ -60,11 +62,15 @@ def read_blockers(stored: str) -> tuple[Blocker, ...]:
 
 
 def tagged(category: str, name: str) -> ColumnElement[bool]:
+    """Match the rows with this `label`, `blocker` or `awaits` tag."""
     return contains_text(PullSummary.tags, _line(category, name))
 
 
 def blocked_by(kind: str) -> ColumnElement[bool]:
-    """An event that becomes a dead letter runs no rule, so the row may not show it."""
+    """Match the rows with this kind of blocker.
+
+    Dead letters are looked up, since they run no rule to update the row.
+    """
     if kind not in (READY, BlockerKind.STUCK):
         return tagged("blocker", kind)
     lane = PullSummary.repo + "#" + cast(PullSummary.number, Text)
@@ -78,6 +84,8 @@ def _line(category: str, name: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class ListedPull:
+    """A pull request and its blockers, as the dashboard shows them."""
+
     state: ItemState
     item: Item
     blockers: tuple[Blocker, ...]
@@ -91,7 +99,7 @@ class ListedPull:
         return cls(state, item, read_blockers(row.blockers or "[]"))
 
     def with_stuck_blockers(self, dead_letters: int) -> "ListedPull":
-        """These may be the very reason that the rules have not run, so the row cannot be trusted for them."""
+        """Refresh the blockers about retries and dead letters, which may have kept the row from being updated."""
         if self.item.state is not State.OPEN:
             return self
         others = [blocker for blocker in self.blockers if blocker.kind is not BlockerKind.STUCK]

@@ -6,6 +6,7 @@ from prowbot.api import ByScope, Options, Shared
 from prowbot.config import for_name
 from prowbot.config.jobs import Jobs
 from prowbot.config.reader import Node, Reader
+from prowbot.plugins.merge.config.contexts import narrowest
 from prowbot.plugins.merge.config.typos import note_full_names
 
 
@@ -42,13 +43,14 @@ class BranchProtection(Protection):
     protect_tested_repos: bool = Field(False, alias="protect-tested-repos")
     """A branch with a required job counts as having `protect: true`."""
     protect_repos_with_optional_jobs: bool = False
-    """So does one with any job."""
+    """With `protect-tested-repos`, an optional job is enough."""
     orgs: ByScope[OrgProtection] = {}
-    """The same under `ORG`, its `repos` and their `branches`. An organisation that is not named has no protection."""
+    """These options for an `ORG`, its `repos` and their `branches`. An unnamed organisation has no protection."""
 
     def contexts(self, repo: str, branch: str, jobs: Jobs) -> frozenset[str]:
+        """Return the contexts that the section requires on a branch."""
         levels = self._levels(repo, branch)
-        protect = _narrowest(levels, "protect")
+        protect = narrowest(level.protect for level in levels)
         if protect is None and self.protect_tested_repos:
             own = [job for job in jobs.presubmits(repo) if job.runs_on(branch)]
             tested = any(job.required or self.protect_repos_with_optional_jobs for job in own)
@@ -56,18 +58,14 @@ class BranchProtection(Protection):
         return frozenset(name for level in levels if protect for name in level.required_status_checks.contexts)
 
     def requires_manual_jobs(self, repo: str, branch: str) -> bool:
-        return bool(_narrowest(self._levels(repo, branch), "require_manually_triggered_jobs"))
+        return bool(narrowest(level.require_manually_triggered_jobs for level in self._levels(repo, branch)))
 
     def _levels(self, repo: str, branch: str) -> list[Protection]:
         org_name, _, name = repo.partition("/")
         orgs = for_name(self.orgs, org_name)
         repos = [each for org in orgs for each in for_name(org.repos, name)]
         levels = [self, *orgs, *repos, *(each.branches[branch] for each in repos if branch in each.branches)]
-        return levels if orgs and not _narrowest(levels, "unmanaged") else []
-
-
-def _narrowest(levels: list[Protection], switch: str) -> bool | None:
-    return next((value for level in reversed(levels) if (value := getattr(level, switch)) is not None), None)
+        return levels if orgs and not narrowest(level.unmanaged for level in levels) else []
 
 
 class ProtectionSection(Shared[BranchProtection]):

@@ -8,7 +8,7 @@ _BRANCHES = "refs/heads/"
 
 
 class _NoMilestone(dict[str, str]):
-    """It is false in an `if`, and its title is empty."""
+    """A missing milestone, which a template's `if` treats as false and whose title is empty."""
 
     def __bool__(self) -> bool:
         return False

@@ -1,6 +1,6 @@
-"""`tide.context_options`, as written. What it amounts to for a branch is in `policy`."""
+"""The `tide.context_options` section. `merge.requirements` works out what it means for a branch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pydantic import Field
 
@@ -15,15 +15,15 @@ class ContextOptions(Options):
     required_contexts: tuple[str, ...] = Field((), alias="required-contexts")
     """Statuses and checks that must exist and pass."""
     required_if_present: tuple[str, ...] = Field((), alias="required-if-present-contexts")
-    """Those that must pass if they exist."""
+    """Statuses and checks that must pass if they exist."""
     optional_contexts: tuple[str, ...] = Field((), alias="optional-contexts")
-    """Those that are ignored, unless they are also required."""
+    """Statuses and checks that are ignored, unless they are also required."""
     optional_patterns: tuple[Pattern, ...] = Field((), alias="optional-regex-contexts")
-    """The same, as patterns."""
+    """Like `optional-contexts`, as regular expressions."""
     skip_unknown: bool | None = Field(None, alias="skip-unknown-contexts")
-    """Ignore those that nothing names. Otherwise they must pass if they exist."""
+    """Ignore statuses and checks that no rule names. Otherwise they must pass if they exist."""
     from_branch_protection: bool | None = Field(None, alias="from-branch-protection")
-    """Also require those in the `branch-protection` section."""
+    """Also require the contexts in the `branch-protection` section."""
 
 
 class RepoContexts(ContextOptions):
@@ -36,20 +36,25 @@ class OrgContexts(ContextOptions):
 
 class AllContexts(ContextOptions):
     orgs: ByScope[OrgContexts] = {}
-    """The same under `ORG`, its `repos` and their `branches`. Lists add up, and the narrowest switch wins."""
+    """These options for an `ORG`, its `repos` and their `branches`. Lists add up; the narrowest switch wins."""
 
     def levels(self, repo: str, branch: str) -> list[ContextOptions]:
-        """Widest first."""
+        """Return the options that apply to a branch, from the widest scope to the narrowest."""
         org_name, _, name = repo.partition("/")
         orgs = for_name(self.orgs, org_name)
         repos = [each for org in orgs for each in for_name(org.repos, name)]
         return [self, *orgs, *repos, *(each.branches[branch] for each in repos if branch in each.branches)]
 
 
+def narrowest(switches: Iterable[bool | None]) -> bool | None:
+    """Return the last switch that is set, of switches ordered from the widest scope to the narrowest."""
+    return next((switch for switch in reversed(list(switches)) if switch is not None), None)
+
+
 def warn_of_conflicts(
     level: Node, reader: Reader, required: tuple[str, ...] = (), optional: tuple[Node, ...] = ()
 ) -> None:
-    """`level` is tidied, so its keys are the fields' names."""
+    """Warn of contexts that are both required and optional. The keys of `level` must be the fields' names."""
     required += tuple(
         str(name.value) for key in ("required_contexts", "required_if_present") for name in level.child(key).items()
     )

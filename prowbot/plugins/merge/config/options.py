@@ -1,4 +1,4 @@
-"""The `tide` section of config.yaml: which pull requests merge, and how."""
+"""Which pull requests merge, and how: the `tide` section of config.yaml and the `merge` section of prowbot.yaml."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,7 +24,7 @@ from prowbot.plugins.merge.config.typos import could_restrict, find_typos, note_
 from prowbot.plugins.merge.merging.setters import meant_label
 from prowbot.plugins.review.options import REVIEW
 
-CONTEXT = "tide"
+CONTEXT = "tide"  # the name of the status that sums up a pull request's blockers
 
 Method = Literal["merge", "squash", "rebase"]
 
@@ -33,9 +33,9 @@ _pattern = lru_cache(maxsize=1024)(Pattern)
 
 class Query(Options):
     orgs: tuple[str, ...] = ()
-    """The organisations that it covers."""
+    """The organisations that the query covers."""
     repos: tuple[str, ...] = ()
-    """The repositories that it covers, as `ORG/REPO`."""
+    """The repositories that the query covers, as `ORG/REPO`."""
     excluded_repos: Scopes = Field((), alias="excludedRepos")
     """Repositories of `orgs` that this query does not cover."""
     labels: tuple[str, ...] = ()
@@ -43,15 +43,15 @@ class Query(Options):
     missing_labels: tuple[str, ...] = Field((), alias="missingLabels")
     """Labels that must be absent."""
     included_branches: tuple[str, ...] = Field((), alias="includedBranches")
-    """The only base branches that it covers, by exact name."""
+    """The only base branches that the query covers, by exact name."""
     excluded_branches: tuple[str, ...] = Field((), alias="excludedBranches")
-    """Base branches that it does not cover."""
+    """Base branches that the query does not cover."""
     milestone: str = ""
     """The title of the milestone that a pull request must have."""
     author: str = ""
-    """Who must have opened it."""
+    """The login of the only author whose pull requests match."""
     review_approved_required: bool = Field(False, alias="reviewApprovedRequired")
-    """It needs an approving review on GitHub."""
+    """Require an approving review on GitHub."""
 
     _typo: UnknownKey | None = PrivateAttr(None)
 
@@ -76,7 +76,7 @@ class CommitTemplate(Options):
     title: Annotated[Template | None, BeforeValidator(lambda text: text or None)] = None
     """A Go template for the commit's title, over `.Number`, `.Title`, `.Body` and the like."""
     body: Annotated[Template | None, BeforeValidator(lambda text: text or None)] = None
-    """The same, for its body."""
+    """A Go template for the commit's body, over the same fields."""
 
 
 class Priority(Options):
@@ -85,7 +85,7 @@ class Priority(Options):
 
 
 class TideOptions(Options):
-    other_keys = "sync_period status_update_period max_goroutines"  # we do not poll
+    other_keys = "sync_period status_update_period max_goroutines"  # prowbot does not poll
     lacking_keys = """
         target_url target_urls pr_status_base_url pr_status_base_urls display_all_tide_queries_in_status
         prioritize_existing_batches github_merge_blocks_policy gerrit
@@ -99,11 +99,11 @@ class TideOptions(Options):
     squash_label: str = ""
     """A label that asks for a squash, whatever `merge_method` says."""
     rebase_label: str = ""
-    """The same, for a rebase."""
+    """A label that asks for a rebase."""
     merge_label: str = ""
-    """The same, for a merge commit."""
+    """A label that asks for a merge commit."""
     merge_commit_template: ByScope[CommitTemplate] = {}
-    """Under `ORG` or `ORG/REPO`."""
+    """The commit message, under `ORG` or `ORG/REPO`."""
     batch_size_limit: ByScope[int] = {}
     """The most pull requests to test together, under `"*"`, `ORG` or `ORG/REPO`. 0 is no limit, and -1 no batches."""
     priority: tuple[Priority, ...] = ()
@@ -112,9 +112,9 @@ class TideOptions(Options):
     context_options: AllContexts = AllContexts()
 
     def queries_for(self, repo: str) -> tuple[Query, ...]:
-        """In the order of the files."""
-        places = {place for scope in scopes_of(repo)[1:] for place in self.indexes_by_scope.get(scope, ())}
-        queries = (self.queries[place] for place in sorted(places))
+        """Return the queries that cover a repository, in the order of the files."""
+        indexes = {index for scope in scopes_of(repo)[1:] for index in self.indexes_by_scope.get(scope, ())}
+        queries = (self.queries[index] for index in sorted(indexes))
         return tuple(query for query in queries if not names_repo(query.excluded_repos, repo))
 
     def method_for(self, repo: str, branch: str) -> Method:
@@ -124,20 +124,20 @@ class TideOptions(Options):
         return [CommitTemplate(), *for_repo(self.merge_commit_template, repo)][-1]
 
     def batch_limit(self, repo: str) -> int:
-        """0 is no limit, and -1 no batches."""
+        """Return the largest batch size, where 0 means no limit and -1 means no batches."""
         return max([0, *for_repo(self.batch_size_limit, repo)][-1], -1)
 
     @cached_property
     def indexes_by_scope(self) -> dict[str, list[int]]:
-        """Where in `queries` each org and repository is named."""
-        places: dict[str, list[int]] = {}
-        for place, query in enumerate(self.queries):
+        """The indexes of the queries that name each organisation and repository."""
+        indexes: dict[str, list[int]] = {}
+        for index, query in enumerate(self.queries):
             for scope in (*query.orgs, *query.repos):
-                places.setdefault(scope.lower(), []).append(place)
-        return places
+                indexes.setdefault(scope.lower(), []).append(index)
+        return indexes
 
     def _methods(self, repo: str, branch: str) -> Iterator[object]:
-        """The strongest first. Those that are not text are the nested form's maps."""
+        """Yield the methods that apply, the narrowest first. The caller skips the nested form's maps."""
         org, _, name = repo.partition("/")
         of_org = for_name(self.merge_method, org)
         by_repo = [each for each in of_org if not isinstance(each, str)]
@@ -166,7 +166,7 @@ class MergeOptions(Options):
 
 
 def methods_by_label(tide: TideOptions, item: Item) -> dict[str, str]:
-    """The labels among the item's that ask for a method, with that method."""
+    """Return the item's labels that ask for a merge method, each with its method."""
     labels = {tide.squash_label: "squash", tide.rebase_label: "rebase", tide.merge_label: "merge"}
     return {label: method for label, method in labels.items() if label and item.has_label(label)}
 
@@ -177,7 +177,7 @@ def method_of(tide: TideOptions, item: Item) -> str:
 
 
 def commit_message(tide: TideOptions, item: Item) -> tuple[str | None, str | None]:
-    """Return the title and the body, where None leaves a part to GitHub. Raises TemplateError."""
+    """Fill in the commit's title and body, where None leaves a part to GitHub. May raise TemplateError."""
     template, values = tide.template_for(item.ref.repo), commit_fields(item)
     title, body = (part.render(values) if part else None for part in (template.title, template.body))
     return title or None, body
@@ -238,7 +238,7 @@ def _typo_in(query: Node, reader: Reader) -> UnknownKey | None:
 
 
 def _accepts_old_approvals(query: Query, config: Config) -> bool:
-    """Say whether `approved` is all the review that the query needs, anywhere that a push leaves approvals standing."""
+    """Return whether the query needs no review but `approved`, in any scope where approvals outlast a push."""
     choices = [{label.strip().lower() for label in choice.split(",")} for choice in query.labels]
     if {"lgtm"} in choices or not any("approved" in choice for choice in choices) or REVIEW not in config.sections:
         return False

@@ -1,6 +1,6 @@
 """Finds the unknown config keys that were probably meant to hold merges back, and where each would apply.
 
-Prow passes over such a key, and so merges too much. Here nothing merges in the key's scope until it is corrected.
+Prow ignores such a key, and so merges too much. Here nothing merges in the key's scope until it is corrected.
 """
 
 import re
@@ -26,7 +26,7 @@ _WORDS_BY_SECTION = {
     "tide.context_options": re.compile(""),  # any, as all its keys are about what is required
     "branch-protection": re.compile("context|status|check", re.IGNORECASE),  # its other rules are GitHub's to apply
 }
-_PLACE = re.compile(
+_SCOPED_PATH = re.compile(
     r"(tide\.context_options|branch-protection)"
     r"(?:\.orgs\.(?P<org>[^.]+)(?:\.repos\.(?P<repo>.+?)(?:\.branches\.(?P<branch>.+?))?)?)?"
     r"(?:\.required_status_checks|\.orgs|\.repos)?",
@@ -74,10 +74,10 @@ def find_typos(keys: Iterable[UnknownKey]) -> Iterator[Typo]:
             if _resembles(key, _STARTING_JOBS):
                 org, _, repo = key.repo.lower().partition("/")
                 yield Typo(key, org, repo)
-        elif place := _PLACE.fullmatch(key.parent):
-            if could_restrict(key, _WORDS_BY_SECTION[place[1].lower()]):
-                org, repo = (_name(place[level]).lower() for level in ("org", "repo"))
-                yield Typo(key, org, repo if org else "", _name(place["branch"]) if org and repo else "")
+        elif path := _SCOPED_PATH.fullmatch(key.parent):
+            if could_restrict(key, _WORDS_BY_SECTION[path[1].lower()]):
+                org, repo = (_name(path[level]).lower() for level in ("org", "repo"))
+                yield Typo(key, org, repo if org else "", _name(path["branch"]) if org and repo else "")
         elif _stops_all_merges(key):
             yield Typo(key)
 
@@ -96,7 +96,7 @@ def could_restrict(key: UnknownKey, words: re.Pattern[str] = _RESTRICTING_WORDS)
 
 
 def _resembles(key: UnknownKey, names: frozenset[str]) -> bool:
-    """Say whether the key is closer to one of these names than to any other key that could stand in its place."""
+    """Return whether the key is closer to one of these names than to any other key that could stand in its place."""
     meant = nearest(_plain(key.name), names.union(map(_plain, (*key.known, *_GITHUBS_OWN))))
     return bool(meant) and meant[0] in names
 

@@ -1,4 +1,4 @@
-"""Finds the labels that `tide.queries` go by and that nothing in prowbot would set."""
+"""Finds the labels that `tide.queries` name and that no plugin would set."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from prowbot.plugins.triage.require_matching_label import REQUIREMENTS
 
 
 def required_but_unset(config: Config) -> dict[str, list[str]]:
-    """Each label that a query requires, with the scopes where no plugin that is switched on sets it."""
+    """Return each label that a query requires, with the scopes where no enabled plugin sets it."""
     gaps: dict[str, set[str]] = {}
     for query in config.options(TIDE, "*").queries:
         for scope in (*query.orgs, *query.repos):
@@ -22,7 +22,7 @@ def required_but_unset(config: Config) -> dict[str, list[str]]:
 
 
 def blocking_but_unset(config: Config) -> list[str]:
-    """The labels that hold a merge back and that none of our plugins could set, whether switched on or not."""
+    """Return the labels that block a merge and that no plugin can set, enabled or not."""
     known, named = set[str](), set[str]()
     for query in config.options(TIDE, "*").queries:
         named.update(query.missing_labels)

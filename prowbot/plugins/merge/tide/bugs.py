@@ -1,4 +1,4 @@
-"""Reads a pull request's bug again just before its merge. A worker does it, so that Bugzilla delays no command."""
+"""Reads a pull request's bug again just before its merge. A worker does this, so that Bugzilla delays no command."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -30,9 +30,9 @@ handlers = Handlers()
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RereadBug(ItemTask, tag="tide.reread_bug"):
-    """Read the pull request's bug, and then hand its ticket back to it."""
+    """Read the pull request's bug, and then send the permit back to the gate."""
 
-    permit: MergePermitted | None = None  # there is none where people merge
+    permit: MergePermitted | None = None  # None with `status_only`
 
     pool = WorkerPool("bug rereads", size=4)
 
@@ -45,12 +45,12 @@ class RereadBug(ItemTask, tag="tide.reread_bug"):
 
 
 def must_reread_bug(ctx: Context, permit: MergePermitted) -> bool:
-    """Say whether the merge rests on a bug that has not been read for this ticket."""
+    """Return whether the merge depends on a bug that has not been read for this permit."""
     return depends_on_bug(ctx) and bug_in(ctx.item.title) != permit.bug
 
 
 def depends_on_bug(ctx: Context) -> bool:
-    """Say whether the title names a bug, and a query goes by the labels that show its verdict."""
+    """Return whether the title names a bug, and a query names one of the `bugzilla/` labels."""
     if not (ctx.is_enabled("bugzilla") and bug_in(ctx.item.title)):
         return False
     queries = ctx.options(TIDE).queries_for(ctx.repo)
@@ -59,7 +59,7 @@ def depends_on_bug(ctx: Context) -> bool:
 
 @handlers.worker
 async def reread_bug(ctx: TaskContext, task: RereadBug) -> Effects:
-    """Check the bug, and send the pull request the verdict before the ticket, so that its labels are right by then."""
+    """Check the bug. The verdict is sent before the permit, so that the gate sees the right labels."""
     try:
         result = await recheck(ctx, task.ref)
     except (Unavailable, Refused, Unreadable) as error:  # a retry would keep the rest of the pool waiting
@@ -74,6 +74,6 @@ async def reread_bug(ctx: TaskContext, task: RereadBug) -> Effects:
 
 
 async def is_bug_verdict_current(ctx: Context, permit: MergePermitted) -> bool:
-    """Say whether the stored verdict is the one just read. That one is dropped if a newer check has started."""
+    """Return whether the stored verdict is the one just read, which is dropped if a newer check has started."""
     case = await stored_case(ctx) if permit.bug_standing else None
     return not case or bool(case.report and case.report.standing == permit.bug_standing)

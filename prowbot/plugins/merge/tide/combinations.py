@@ -1,4 +1,4 @@
-"""Which jobs some pull requests need on a base, and how far their runs go to show that they pass."""
+"""Merges pull requests in a local mirror to find the jobs that they need together, and sums up those jobs' runs."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -18,13 +18,18 @@ from prowbot.plugins.shared.mirroring import open_mirror
 
 @dataclass(slots=True)
 class Combination:
-    members: list[Candidate] = field(default_factory=list)  # those that merge together
+    """The pull requests that merge together without a conflict, and the jobs that the result needs."""
+
+    members: list[Candidate] = field(default_factory=list)
     jobs: tuple[Job, ...] = ()
-    rejected: dict[int, tuple[str, str]] = field(default_factory=dict)  # by number: why not even alone, and the remedy
+    # By number, the reason and the remedy for each pull request that cannot be tested even alone.
+    rejected: dict[int, tuple[str, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class JobResults:
+    """The names of the jobs that have not passed, by their state."""
+
     missing: list[str]
     running: list[str]
     failed: list[str]
@@ -35,7 +40,7 @@ class JobResults:
 
 
 def results_of(jobs: Iterable[str], runs: Iterable[Run]) -> JobResults:
-    """The newest run of each job counts."""
+    """Sort the jobs by the state of their newest run."""
     states = {run.job: run.state for run in sorted(runs, key=lambda run: run.sequence)}
     results = JobResults([], [], [])
     for job in jobs:
@@ -52,7 +57,7 @@ def has_presubmits(ctx: TaskContext, repo: str) -> bool:
 
 
 async def combine(ctx: TaskContext, candidates: Sequence[Candidate], tip: str) -> Combination:
-    """Merges them onto the tip in turn, leaving out any that does not go with those before it."""
+    """Merge the candidates onto the tip in order, leaving out any that conflicts with the earlier ones."""
     repo, branch = candidates[0].repo, candidates[0].base_ref
     combination, commit, paths = Combination(), tip, set()
     async with open_mirror(ctx, repo) as mirror:
@@ -86,7 +91,7 @@ async def combine(ctx: TaskContext, candidates: Sequence[Candidate], tip: str) -
 
 
 async def is_merge_of(ctx: TaskContext, pool: AdvancePool, commit: str, base: str, member: Member) -> bool:
-    """By its files, as a squash or a rebase leaves no parent to go by."""
+    """Return whether `commit` has the files of `member` merged onto `base`. A squash or rebase has no such parent."""
     async with open_mirror(ctx, pool.repo) as mirror:
         await mirror.fetch_branch(pool.branch)
         if not (await mirror.has(commit) and await mirror.has(base) and await _has_head(mirror, member)):

@@ -1,4 +1,4 @@
-"""What a pool and its pull requests say to each other, and the slow work of both."""
+"""The events that a pull request receives from its merge pool, from the merger and from the sweep."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,22 +9,24 @@ from prowbot.config.jobs import Job
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MergePermitted(Event, tag="tide.merge_permitted"):
-    """A pool has one such ticket out at a time."""
+    """The pool allows this pull request to merge until `expires_at`, if the gate agrees."""
 
     permit_id: str
     expires_at: datetime
     head_sha: str
     base_ref: str
-    base_sha: str | None  # on which it was tested; None where any will do
-    proof: str
-    tries: int = 0
-    bug: str | None = None  # the bug that has been asked about since the ticket was given
-    bug_standing: str | None = None  # what that read found
+    base_sha: str | None  # the tip on which the jobs passed; None if any tip will do
+    proof: str  # why the pool considers the pull request tested, for the audit log
+    tries: int = 0  # how often the gate has put off its decision
+    bug: str | None = None  # the bug that has been read from Bugzilla for this permit
+    bug_standing: str | None = None  # the verdict of that read
     bug_failed: bool = False  # Bugzilla gave no answer
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RetestOnBase(Event, tag="tide.retest_on_base"):
+    """The pool asks the pull request to run these jobs on the base branch's tip."""
+
     head_sha: str
     base_ref: str
     base_sha: str
@@ -33,6 +35,8 @@ class RetestOnBase(Event, tag="tide.retest_on_base"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SetAside(Event, tag="tide.set_aside"):
+    """The pool cannot test or merge the pull request, and asks for it to be parked."""
+
     head_sha: str
     why: str
     remedy: str
@@ -40,18 +44,22 @@ class SetAside(Event, tag="tide.set_aside"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FailedInBatch(Event, tag="tide.failed_in_batch"):
+    """The pull request was in a failed batch, and these jobs then failed with it alone."""
+
     head_sha: str
     failed: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class RecheckBlockers(Event, tag="tide.recheck_blockers"):
-    afresh: bool = False  # with its checks read again
+    """Something outside the pull request may have changed its blockers."""
+
+    afresh: bool = False  # read the checks and GitHub's rules again first
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MergeEnded(Event, tag="tide.merge_ended"):
-    """With neither a commit nor a refusal, it did not merge and may be tried again."""
+    """The result of a merge attempt. With neither a commit nor a refusal, the merge may be tried again."""
 
     permit_id: str
     head_sha: str

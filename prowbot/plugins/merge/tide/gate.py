@@ -1,4 +1,4 @@
-"""The last look before a merge, taken in the pull request's own lane so that no command can pass it unseen."""
+"""The final check before a merge. It runs in the pull request's lane, so no command can arrive unseen meanwhile."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -57,6 +57,7 @@ async def _read_rights_afresh(ctx: Context) -> None:
 
 @handlers.listen(MergePermitted, on=PULL_REQUESTS, when=must_reread_bug)
 async def on_permit_with_bug(ctx: Context, permit: MergePermitted) -> Effects:
+    """Have the bug read again first. The worker then sends the permit back, and `on_permit` takes it."""
     permit = replace(permit, bug=bug_in(ctx.item.title), bug_standing=None, bug_failed=False)
     yield StartTask(RereadBug(ref=ctx.item.ref, permit=permit))
 
@@ -68,18 +69,18 @@ async def on_permit_with_bug(ctx: Context, permit: MergePermitted) -> Effects:
     needs=(*CATCH_UP_NEEDS, facts.fresh_base_tip, refresh_required_checks, _read_rights_afresh),
 )
 async def on_permit(ctx: Context, permit: MergePermitted) -> Effects:
+    """Start the merge, decline the permit, or try again in a moment."""
     for attempt in await ctx.records(MergeAttempt):
-        if attempt.ticket == permit.permit_id or (
-            attempt.stage is AttemptStage.MERGING and ctx.now >= permit.expires_at
-        ):
-            return  # it is answered, or its answer would hide a later one
+        is_merging = attempt.stage is AttemptStage.MERGING
+        if attempt.ticket == permit.permit_id or (is_merging and ctx.now >= permit.expires_at):
+            return  # the permit is answered already, or declining it would overwrite a later attempt
     for effect in await _use_permit(ctx, permit):
         yield effect
 
 
 async def _use_permit(ctx: Context, permit: MergePermitted) -> list[Effect]:
     declined = _declined(ctx, permit)
-    if ctx.now >= permit.expires_at:  # the pool passes over one that did not answer, until its row changes
+    if ctx.now >= permit.expires_at:  # the pool skips a pull request that did not answer until its row changes
         candidate = await candidate_of(ctx)
         return [*declined, Save(replace(candidate, serial=candidate.serial + 1))]
     if not await _matches_permit(ctx, permit):
@@ -92,6 +93,7 @@ async def _use_permit(ctx: Context, permit: MergePermitted) -> list[Effect]:
 
 
 async def _matches_permit(ctx: Context, permit: MergePermitted) -> bool:
+    """Return whether the pull request is still open, with the head, base and tip that the permit names."""
     if ctx.item.state is not State.OPEN or ctx.options(MERGE).status_only:
         return False
     is_same = (ctx.pull.head_sha, ctx.pull.base_ref) == (permit.head_sha, permit.base_ref)
@@ -99,6 +101,7 @@ async def _matches_permit(ctx: Context, permit: MergePermitted) -> bool:
 
 
 async def _final_check(ctx: Context, permit: MergePermitted) -> list[Effect]:
+    """Catch up with GitHub, decide again from fresh reads, and start the merge if nothing blocks it."""
     declined = _declined(ctx, permit)
     again = Emit(ctx.item.ref, replace(permit, tries=permit.tries + 1))
     soon = SetTimer(f"merge {ctx.item.ref}", ctx.now + RETRY_DELAY, again)
@@ -133,13 +136,13 @@ def _declined(ctx: Context, permit: MergePermitted) -> list[Effect]:
 
 
 async def _reviews_block(ctx: Context, candidate: Candidate) -> bool:
-    """Say whether the reviews that GitHub lists now request changes, or lack an approval that is on record."""
+    """Return whether the reviews that GitHub lists now request changes, or lack an approval that is stored."""
     if await open_change_requests(ctx, candidate, afresh=True):
         return True
     if not asks_for_reviews(ctx) or await reviews_approve(ctx, candidate, afresh=True):
         return False
 
-    # Where our record lacks the approval too, the decision is left to the queries, as one of them may ask for none.
+    # If the stored reviews lack the approval too, the queries decide, because one of them may ask for no review.
     return await reviews_approve(ctx, await candidate_of(ctx))
 
 
@@ -150,13 +153,14 @@ async def _decide_afresh(ctx: Context) -> Decision:
 
 
 async def _github_lacks_a_status(ctx: Context, decision: Decision) -> bool:
-    """One that it requires and that we have yet to send, so that it would refuse the merge."""
+    """Return whether a status that GitHub requires is still in the outbox, so that GitHub would refuse the merge."""
     required = decision.facts.required_checks.required - {CONTEXT} if decision.facts.required_checks else frozenset()
     unsent = await ctx.query(partial(load_unsent_statuses, ref=ctx.item.ref))
     return any(status.context in required and status.sha == ctx.pull.head_sha for status in unsent)
 
 
 def _merge_if_caught_up(ctx: Context, permit: MergePermitted, decision: Decision, again: Emit) -> StartIfCaughtUp:
+    """Start the merge in a transaction that finds no unhandled event in the lane, or else send `again`."""
     tide, required_checks = ctx.options(TIDE), decision.facts.required_checks
     title, message = commit_message(tide, ctx.item)
     task = MergePull(
@@ -181,7 +185,7 @@ def _merge_if_caught_up(ctx: Context, permit: MergePermitted, decision: Decision
 
 @handlers.listen(MergeEnded, on=PULL_REQUESTS, needs=[facts.fresh_pull])
 async def on_merge_ended(ctx: Context, ended: MergeEnded) -> Effects:
-    """The fresh read starts what follows a merge, even if its webhook never comes."""
+    """Record the result and wake the pool. The fresh read starts what follows a merge, even without its webhook."""
     if not any(
         attempt.ticket == ended.permit_id and attempt.stage is AttemptStage.MERGING
         for attempt in await ctx.records(MergeAttempt)
@@ -198,5 +202,5 @@ async def on_merge_ended(ctx: Context, ended: MergeEnded) -> Effects:
         remedy = "If the cause is not in this pull request, ask an admin to look at the branch's rules on GitHub."
         for effect in await park(ctx, f"GitHub refused the merge: {code(ended.refusal, 500)}.", remedy):
             yield effect
-    elif ctx.item.state is State.OPEN:  # the merger may have passed `tide` itself, so the status is set again
+    elif ctx.item.state is State.OPEN:  # the merger may have set `tide` to success, so the status is set again
         yield Save(replace(await candidate_of(ctx), shown=""))

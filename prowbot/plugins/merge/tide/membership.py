@@ -1,4 +1,7 @@
-"""A pull request's side of the queue: its status, its place, and what its pool asks of it."""
+"""Handles the events that affect a pull request's membership of the queue, and parks pull requests.
+
+A parked pull request is set aside for a while, so that those behind it can merge.
+"""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -49,6 +52,7 @@ handlers = Handlers()
 
 
 async def park(ctx: Context, why: str, remedy: str) -> list[Effect]:
+    """Set the pull request aside for an hour, and tell its author why."""
     candidate = replace(await candidate_of(ctx), parked_why=why, parked_remedy=remedy, parked_until=ctx.now + LONG_WAIT)
     again = "It is tried again after a push, a review or an hour, or at once if someone comments `/requeue`."
     return [Save(candidate), SetComment(TOPIC, f"@{ctx.item.author} this has not merged. {why} {remedy}\n\n{again}")]
@@ -95,14 +99,14 @@ async def requeue(ctx: Context) -> Effects:
 
 @handlers.listen(Pushed, Retargeted, on=OPEN_PULL_REQUESTS)
 async def on_move(ctx: Context, event: Pushed | Retargeted) -> Effects:
-    """The settle time starts again even if the head has been away and come back, since that starts checks too."""
+    """Restart the settle time, even for a head that has been here before, since its push starts checks too."""
     yield SetComment(TOPIC, None)
     yield Save(replace(await candidate_of(ctx), head_seen_at=ctx.now))
 
 
 @handlers.listen(ReadyForReview, Reopened, on=OPEN_PULL_REQUESTS)
 async def on_ready(ctx: Context, event: ReadyForReview | Reopened) -> Effects:
-    """These start workflows as a push does, so the settle time starts again."""
+    """Restart the settle time, because these events start workflows as a push does."""
     candidate = await candidate_of(ctx)
     shown = "" if isinstance(event, Reopened) else candidate.shown  # another pull request may have had the commit
     yield Save(replace(candidate, head_seen_at=ctx.now, shown=shown))
@@ -110,7 +114,7 @@ async def on_ready(ctx: Context, event: ReadyForReview | Reopened) -> Effects:
 
 @handlers.listen(Opened, on=PULL_REQUESTS)
 async def on_opening(ctx: Context, event: Opened) -> Effects:
-    """Webhooks will tell of all its reviews, so they need not be read."""
+    """Store an empty list of reviews. Webhooks will bring every review, so none has to be read."""
     yield Save(with_reviews(ctx, await candidate_of(ctx), []))
 
 
@@ -129,7 +133,7 @@ async def on_pass(ctx: Context, progress: RunProgressed) -> Effects:
 
 @handlers.listen(LabelAdded, on=OPEN_PULL_REQUESTS, when=lambda _, added: added.label.lower() == OK_TO_TEST)
 async def on_trust(ctx: Context, added: LabelAdded) -> Effects:
-    """Other systems may start their checks only now, so the settle time starts again."""
+    """Restart the settle time, because other systems may start their checks only now."""
     yield Save(replace(unparked(await candidate_of(ctx)), head_seen_at=ctx.now))
 
 
@@ -139,19 +143,19 @@ async def recheck_blockers(ctx: Context, event: RecheckBlockers) -> Effects:
         await refresh_required_checks(ctx)
     was_unsettled = (await candidate_of(ctx)).parked_why == EVENTS_PENDING
     if was_unsettled and await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
-        yield await park_briefly(ctx)  # which, unlike another ticket, costs no request and holds up nobody
+        yield await park_briefly(ctx)  # unlike another permit, this costs no request and delays nobody
 
 
 @handlers.listen(RecheckBlockers, on=OPEN_PULL_REQUESTS, when=_is_stacked, needs=[facts.fresh_pull])
 async def reread_stack(ctx: Context, event: RecheckBlockers) -> Effects:
-    """GitHub describes no webhook for leaving a stack, so only a fresh read shows it."""
+    """Read a stacked pull request again, because GitHub documents no webhook for leaving a stack."""
     if not ctx.pull.stack_base:
         yield Audit("unstacked", "GitHub no longer has it in a stack")
 
 
 @handlers.listen(RetestOnBase, on=OPEN_PULL_REQUESTS, when=_is_current)
 async def retest(ctx: Context, request: RetestOnBase) -> Effects:
-    """Even if it is held just now: should that end before the pool has looked, the pool would wait in vain."""
+    """Start the jobs, even during a hold: if the hold ends before the pool sees it, the pool would wait in vain."""
     if request.base_ref != ctx.pull.base_ref:
         return
     if await may_run_jobs(ctx):

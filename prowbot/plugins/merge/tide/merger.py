@@ -1,4 +1,4 @@
-"""Sends a merge to GitHub, once. Whatever is in doubt goes back through the gate rather than out again."""
+"""Sends a merge to GitHub, at most once. After any doubt, the pull request has to pass the gate again."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,12 +11,14 @@ from prowbot.plugins.merge.config.options import CONTEXT
 from prowbot.plugins.merge.tide.events import MergeEnded
 from prowbot.plugins.merge.tide.status import IN_POOL
 
-FRESH_FOR = timedelta(seconds=10)
+FRESH_FOR = timedelta(seconds=10)  # how long the gate's decision is valid
 handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MergePull(ItemTask, tag="tide.merge_pull"):
+    """Merge a pull request that has passed the gate."""
+
     permit_id: str
     head_sha: str
     base_ref: str
@@ -24,7 +26,7 @@ class MergePull(ItemTask, tag="tide.merge_pull"):
     title: str | None
     message: str | None
     decided_at: datetime
-    status_url: str | None  # given where GitHub requires our status, which must then be there first
+    status_url: str | None  # set if GitHub requires the `tide` status, which is then sent before the merge
 
     pool = WorkerPool("merges", size=4)
 
@@ -67,11 +69,13 @@ async def merge_pull(ctx: TaskContext, task: MergePull) -> Effects:
 
 
 async def _read_outcome(ctx: TaskContext, task: MergePull, refusal: str | None = None) -> Emit:
+    """Ask GitHub whether the pull request has merged after all, and return the `MergeEnded` event."""
     commit = await merged_as(ctx, task.ref, task.head_sha)
     return task.ended(merge_sha=commit) if commit else task.ended(refusal=refusal)
 
 
 async def merged_as(ctx: TaskContext, ref: ItemRef, head_sha: str) -> str | None:
+    """Return the merge commit, if GitHub has merged the pull request at this head."""
     reader = ctx.reader(ref.repo)
     item = await reader.items.pull(ref.number)
     return await reader.commits.merged_as(item) if item.pull and item.pull.head_sha == head_sha else None

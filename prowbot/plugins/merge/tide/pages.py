@@ -1,4 +1,4 @@
-"""The merge queue on the dashboard."""
+"""The merge queue on the dashboard: the list of pools, each pool's page, pausing, and a pull request's panel."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
@@ -34,7 +34,7 @@ from prowbot.plugins.jobs.ci.pages.access import visible_runs
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, newest
 from prowbot.plugins.merge.blockers.halts import Pause, load_pause
 from prowbot.plugins.merge.blockers.summary import ListedPull, PullSummary
-from prowbot.plugins.merge.candidates import AttemptStage, Candidate, MergeAttempt, QueueStatus
+from prowbot.plugins.merge.candidates import OPEN_STATUSES, AttemptStage, Candidate, MergeAttempt, QueueStatus
 from prowbot.plugins.merge.config.options import MERGE, TIDE
 from prowbot.plugins.merge.tide.membership import SHORT_WAIT
 from prowbot.plugins.merge.tide.state import HistoryEntry, JobRound, Pool, PoolRow, load_pool, select_queue
@@ -43,7 +43,6 @@ from prowbot.plugins.merge.tide.sweep import CheckHalts
 pages = Pages(__package__)
 MAX_PAUSES_NAMED = 5
 MAX_PARKED_COUNTED = 500
-_OPEN = [place for place in QueueStatus if place is not QueueStatus.GONE]
 R = TypeVar("R", bound=Record)
 PREVIEW = 10  # rows of each list, where all three are shown
 MAX_RUNS = 500
@@ -52,6 +51,8 @@ _WAITING = (QueueStatus.HALTED, QueueStatus.CHECKING, QueueStatus.BLOCKED)
 
 @dataclass(frozen=True, slots=True)
 class Branch:
+    """A base branch, with the queue settings that its pages show."""
+
     repo: str
     name: str
     has_queue: bool
@@ -81,10 +82,10 @@ async def pools(request: PageRequest) -> View:
 
 
 def _pools(request: PageRequest) -> Select[*tuple[Any, ...]]:
-    """A branch has a pool if it has open pull requests, a pause or a past. The busiest come first."""
+    """Select each branch that has open pull requests, a pause or a stored pool, the busiest first."""
     where = (Candidate.place, Candidate.repo, Candidate.base_ref)
     counts = select(Candidate.place, Candidate.repo, Candidate.base_ref.label("branch"), func.count().label("pulls"))
-    places = counts.where(Candidate.place.in_(_OPEN)).group_by(*where).subquery()
+    places = counts.where(Candidate.place.in_(OPEN_STATUSES)).group_by(*where).subquery()
 
     def among(*wanted: QueueStatus) -> ColumnElement[int]:
         return case((places.c.place.in_(wanted), places.c.pulls), else_=0)
@@ -130,7 +131,7 @@ async def pauses(request: PageRequest) -> Sequence[Alert]:
 
 @pages.alert_source
 async def parked(request: PageRequest) -> Sequence[Alert]:
-    """Those that are set aside for only a moment need nobody."""
+    """Count the parked pull requests, except those that are parked for only a moment."""
     query = select(Candidate.number).where(
         Candidate.parked_until > request.now + SHORT_WAIT,
         Candidate.place != QueueStatus.GONE,
@@ -159,12 +160,12 @@ async def pool_page(request: PageRequest) -> View:
         more = request.link(view=wanted) if len(rows) > PREVIEW else None
         return Listing([model(**row._asdict()) for row in rows[:PREVIEW]], previous=None, next=more)
 
-    past = select(HistoryEntry).filter_by(repo=repo, branch=name).order_by(HistoryEntry.id.desc())
+    entries = select(HistoryEntry).filter_by(repo=repo, branch=name).order_by(HistoryEntry.id.desc())
     nearest_first = select_queue(repo, name, *_WAITING).order_by(None)
     nearest_first = nearest_first.order_by(Candidate.place.desc(), Candidate.priority, Candidate.number)
     order = await part("order", Candidate, select_queue(repo, name, QueueStatus.QUEUED))
     blocked = await part("blocked", Candidate, nearest_first)
-    history = await part("history", HistoryEntry, past)
+    history = await part("history", HistoryEntry, entries)
     if not (branch.has_queue or view or pause or counts or history.rows):
         raise web.HTTPNotFound(text=f"{repo} has no merge queue, because no query under “tide” covers it.")
 
@@ -218,6 +219,7 @@ async def _runs(request: PageRequest, condition: ColumnElement[bool]) -> list[Ru
 
 @pages.action(f"/queue/{REPO}/pause")
 async def pause(request: PageRequest) -> ActionResult:
+    """Stop the merges into a branch. The gate reads this row, so the pause takes effect as it commits."""
     branch = Branch.of(request, request.repo, request.text("branch"))
     if not branch.has_queue:
         raise web.HTTPConflict(text=f"{branch.repo} has no merge queue, so there is nothing to pause.")
@@ -254,6 +256,7 @@ async def resume(request: PageRequest) -> ActionResult:
 
 @pages.panel(order=10)
 async def queue_panel(request: PageRequest, item: Item) -> View | None:
+    """Show a pull request's position in the queue or, after the merge, why the queue merged it."""
     for candidate in await request.query(partial(load_records, model=Candidate, ref=item.ref)):
         branch = Branch.of(request, candidate.repo, candidate.base_ref)
         if item.state is State.MERGED:
@@ -272,7 +275,7 @@ async def _position_panel(request: PageRequest, candidate: Candidate, branch: Br
 
 
 async def _merged_panel(request: PageRequest, item: Item, branch: Branch) -> View | None:
-    """None for one that a person has merged."""
+    """Show the recorded decision to merge. Return None if a person merged the pull request."""
     attempts = await request.query(partial(load_records, model=MergeAttempt, ref=item.ref))
     if not (attempts and attempts[0].stage is AttemptStage.MERGED):
         return None

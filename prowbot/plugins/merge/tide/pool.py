@@ -1,9 +1,10 @@
-"""A pool's next step: hear how a merge went, follow the trial, merge what is proven, or start a trial."""
+"""Advances one branch's merge pool: checks the outstanding permit, follows the round, then merges or tests more."""
 
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
-from prowbot.api import Effects, Emit, Handlers, ItemRef, Save, SetTimer, StartTask, TaskContext
+from prowbot.api import Effects, Handlers, ItemRef, Save, SetTimer, StartTask, TaskContext
 from prowbot.model.markdown import code
 from prowbot.plugins.merge.candidates import AdvancePool, AttemptStage, Candidate, MergeAttempt
 from prowbot.plugins.merge.config.options import TIDE
@@ -16,42 +17,48 @@ from prowbot.plugins.merge.tide.state import Member, MergePermit, PoolAction, Po
 
 MAX_BATCH = 50
 FILL_WAIT = timedelta(seconds=2)
-BACKOFFS = tuple(timedelta(seconds=seconds) for seconds in (0, 2, 5, 15, 30))  # after each miss
+BACKOFFS = tuple(
+    timedelta(seconds=seconds) for seconds in (0, 2, 5, 15, 30)
+)  # after the first miss in a row, the second...
 handlers = Handlers()
 
 
 @handlers.worker
 async def advance_pool(ctx: TaskContext, task: AdvancePool) -> Effects:
-    before = await ctx.query(lambda connection: load_pool(connection, task.repo, task.branch), indexed=True)
-    # The answer is read before the queue, so that the queue shows whatever the answer has changed.
-    attempts = await ctx.records(MergeAttempt, ItemRef(task.repo, before.permit.number)) if before.permit else []
-    is_idle = not (before.permit or before.round)
-    if is_idle and await ctx.query(lambda connection: is_filling(connection, task.repo, task.branch)):
-        yield SetTimer(
-            f"fill {task.lane}", ctx.now + FILL_WAIT, StartTask(task)
-        )  # a batch of a few would waste a round
+    """Take the pool's next step. The step depends on stored state alone, so an extra wake-up does no harm."""
+    repo, branch = task.repo, task.branch
+    before = await ctx.query(partial(load_pool, repo=repo, branch=branch))
+    # The attempt is read before the queue, so that the queue shows whatever the attempt has changed.
+    attempt = await _load_attempt(ctx, repo, before.permit) if before.permit else None
+    if not (before.permit or before.round) and await ctx.query(partial(is_filling, repo=repo, branch=branch)):
+        # A batch of only the first few pull requests would waste a round.
+        yield SetTimer(f"fill {task.lane}", ctx.now + FILL_WAIT, StartTask(task))
         return
-    queued = await ctx.query(lambda connection: load_queue(connection, task.repo, task.branch))
+
+    queued = await ctx.query(partial(load_queue, repo=repo, branch=branch))
     update = PoolUpdate(ctx, task, before, queued, began_at=ctx.now)
     update.forget_old_skips()
-
     if before.permit:
-        await _check_permit(
-            update, before.permit, next((attempt for attempt in attempts if attempt.ticket == before.permit.id), None)
-        )
+        await _check_permit(update, before.permit, attempt)
     if update.pool.rests_until and update.pool.rests_until <= ctx.now:
         update.pool = replace(update.pool, rests_until=None)
     if not (update.pool.permit or update.pool.rests_until):
         await _test_or_merge(update)
-    update.set_timer()
 
+    update.set_timer()
     if update.pool != before:
-        yield Save(PoolRow.of(task.branch, update.pool), ref=update.ref)
+        yield Save(PoolRow.of(branch, update.pool), ref=update.ref)
     for effect in update.effects:
         yield effect
 
 
+async def _load_attempt(ctx: TaskContext, repo: str, permit: MergePermit) -> MergeAttempt | None:
+    attempts = await ctx.records(MergeAttempt, ItemRef(repo, permit.number))
+    return next((attempt for attempt in attempts if attempt.ticket == permit.id), None)
+
+
 async def _check_permit(update: PoolUpdate, permit: MergePermit, attempt: MergeAttempt | None) -> None:
+    """Close the permit if its attempt has ended or its time is up, and record the outcome."""
     if (not attempt or attempt.stage is AttemptStage.MERGING) and update.ctx.now < permit.expires_at + PERMIT_GRACE:
         return
     if attempt and attempt.stage is AttemptStage.MERGING:
@@ -73,16 +80,20 @@ async def _check_permit(update: PoolUpdate, permit: MergePermit, attempt: MergeA
 
 
 async def _read_outcome(update: PoolUpdate, permit: MergePermit, attempt: MergeAttempt) -> MergeAttempt:
-    """It is too late for the merge to be sent, and its result has not been heard."""
+    """Ask GitHub how an attempt ended whose result never came. By now the merge can no longer be sent."""
     ref = ItemRef(update.task.repo, permit.number)
     commit = await merged_as(update.ctx, ref, permit.head_sha)
     ended = MergeEnded(permit_id=permit.id, head_sha=permit.head_sha, base_ref=update.task.branch, merge_sha=commit)
-    update.effects.append(Emit(ref, ended))
+    update.emit(permit.number, ended)
     return replace(attempt, merge_sha=commit)
 
 
 def _count_miss(update: PoolUpdate, permit: MergePermit, earlier: int) -> None:
-    """It would get the same ticket again at once. Meanwhile it keeps its place, so that a batch that passed stands."""
+    """Back off after a permit that changed nothing, and park the pull request after too many in a row.
+
+    Without the back-off it would get the next permit at once. It keeps its position meanwhile, so a batch that has
+    passed stays valid.
+    """
     unchanged = [each for each in update.queue if (each.number, each.serial) == (permit.number, permit.serial)]
     if unchanged and earlier < len(BACKOFFS):
         update.pool = replace(update.pool, misses=earlier + 1, rests_until=update.ctx.now + BACKOFFS[earlier])
@@ -92,6 +103,7 @@ def _count_miss(update: PoolUpdate, permit: MergePermit, earlier: int) -> None:
 
 
 async def _test_or_merge(update: PoolUpdate) -> None:
+    """Follow the current round, give a permit to a tested pull request, or else start the next round."""
     ctx, repo = update.ctx, update.task.repo
     if update.options.status_only or not ctx.config.options(TIDE, repo).queries_for(repo):
         update.queued = []
@@ -104,8 +116,8 @@ async def _test_or_merge(update: PoolUpdate) -> None:
     tip = await ctx.reader(repo).contents.tip(update.task.branch) if update.queue else None
     await rounds.follow(update, tip)
     job_round = update.pool.round
-    if not tip or update.pool.permit or (job_round and job_round.runs):
-        return
+    if not tip or update.pool.permit or (job_round and job_round.is_batch):
+        return  # any other merge would move the branch and void the batch
     update.pool = replace(update.pool, suspects=tuple(map(Member.of, update.find(update.pool.suspects))))
     if not update.pool.suspects:
         await _permit_tested_pull(update, tip)
@@ -114,11 +126,14 @@ async def _test_or_merge(update: PoolUpdate) -> None:
 
 
 async def _permit_tested_pull(update: PoolUpdate, tip: str) -> None:
-    base = tip if update.options.retest_on_new_base else None
+    """Give the permit to the first pull request whose jobs have passed, unless a more urgent one is in a retest."""
+    base = update.base_to_test(tip)
     job_round = update.pool.round
-    waiting = min((each.priority for each in update.find(job_round.members)), default=None) if job_round else None
+    retest_priority = (
+        min((each.priority for each in update.find(job_round.members)), default=None) if job_round else None
+    )
     for candidate in update.queue:
-        if not candidate.is_clear or (waiting is not None and candidate.priority > waiting):
+        if not candidate.is_clear or (retest_priority is not None and candidate.priority > retest_priority):
             continue
         if runs := await update.runs_of(Member.of(candidate), base):
             combination = await _combine(update, [candidate], tip)
@@ -128,18 +143,19 @@ async def _permit_tested_pull(update: PoolUpdate, tip: str) -> None:
 
 
 def _next_to_test(update: PoolUpdate) -> list[Candidate]:
+    """Choose the next round's pull requests: half of a failed batch's suspects, or else the front of the queue."""
     if suspects := [candidate for candidate in update.find(update.pool.suspects) if candidate.is_clear]:
         return suspects[: max(len(suspects) // 2, 1)]
     idle = [candidate for candidate in update.queue if not candidate.is_testing]
-    fit = [candidate for candidate in idle if candidate.is_clear and candidate.is_trusted]
+    batchable = [candidate for candidate in idle if candidate.is_clear and candidate.is_trusted]
     limit = update.ctx.config.options(TIDE, update.task.repo).batch_limit(update.task.repo)
-    if limit < 0 or not fit or fit[0] is not idle[0] or not update.options.retest_on_new_base:
+    if limit < 0 or not batchable or batchable[0] is not idle[0] or not update.options.retest_on_new_base:
         return idle[:1]
-    return fit[: min(limit or MAX_BATCH, MAX_BATCH)]
+    return batchable[: min(limit or MAX_BATCH, MAX_BATCH)]
 
 
 async def _start_round(update: PoolUpdate, chosen: list[Candidate], tip: str) -> None:
-    """Ends with a trial or a ticket, or with fewer left to choose from."""
+    """Start a batch or a retest. Each call starts a round, gives a permit or shortens the queue."""
     combination = await _combine(update, await _without_sticky_overrides(update, chosen), tip)
     members = combination.members
     if len(members) > 1 and combination.jobs:
@@ -149,7 +165,7 @@ async def _start_round(update: PoolUpdate, chosen: list[Candidate], tip: str) ->
 
 
 async def _without_sticky_overrides(update: PoolUpdate, chosen: list[Candidate]) -> list[Candidate]:
-    """A batch would run the job that a sticky override spares, so such a pull request is tested alone."""
+    """Keep pull requests with a sticky override out of batches, which would run the overridden job."""
     others = []
     for candidate in chosen:
         if not any(run.is_sticky for run in await update.runs_of(Member.of(candidate), None)):
@@ -160,6 +176,7 @@ async def _without_sticky_overrides(update: PoolUpdate, chosen: list[Candidate])
 
 
 async def _combine(update: PoolUpdate, candidates: list[Candidate], tip: str) -> Combination:
+    """Merge the pull requests onto the tip in git, and park those that cannot be tested even alone."""
     combination = await combine(update.ctx, candidates, tip)
     for candidate in candidates:
         if candidate.number in combination.rejected:

@@ -1,11 +1,11 @@
-"""One look at a pool: what it holds now, and the changes that will be committed together when the look ends."""
+"""The working state of one `AdvancePool` task, shared by `pool` and `rounds`."""
 
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from prowbot.api import Effect, Emit, ItemRef, Save, SetTimer, StartTask, TaskContext
+from prowbot.api import Effect, Emit, Event, ItemRef, Save, SetTimer, StartTask, TaskContext
 from prowbot.plugins.jobs.ci.results import as_defined_now
 from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, newest
 from prowbot.plugins.merge.candidates import AdvancePool, Candidate
@@ -15,12 +15,14 @@ from prowbot.plugins.merge.tide.events import MergePermitted, SetAside
 from prowbot.plugins.merge.tide.state import HistoryEntry, Member, MergePermit, Pool, PoolAction, Skip
 
 PERMIT_LIFE = timedelta(minutes=2)
-PERMIT_GRACE = timedelta(minutes=1)  # for clocks that differ
+PERMIT_GRACE = timedelta(minutes=1)  # allows for replicas whose clocks differ
 SKIP_FOR = timedelta(minutes=10)
 
 
 @dataclass(slots=True)
 class PoolUpdate:
+    """A pool as one task changes it. The task commits `pool` and `effects` together when it ends."""
+
     ctx: TaskContext
     task: AdvancePool
     pool: Pool
@@ -30,6 +32,7 @@ class PoolUpdate:
 
     @property
     def ref(self) -> ItemRef:
+        """The reference under which the pool's rows and batch runs are stored."""
         return ItemRef(self.task.repo, NO_ITEM)
 
     @property
@@ -38,10 +41,11 @@ class PoolUpdate:
 
     @property
     def queue(self) -> list[Candidate]:
+        """The queued pull requests in merge order, without the skipped ones."""
         return [candidate for candidate in self.queued if candidate.number not in self.pool.skips]
 
     def find(self, members: Iterable[Member]) -> list[Candidate]:
-        """Those that are still in the queue, with the same head."""
+        """Return the members that are still in the queue with the same head."""
         by_member = {Member.of(candidate): candidate for candidate in self.queue}
         return [by_member[member] for member in members if member in by_member]
 
@@ -54,14 +58,22 @@ class PoolUpdate:
         sticky = {run.run for run in newest(runs, member.head_sha).values() if run.is_sticky}
         return [run for run in runs if base_sha in (None, run.base_sha) or run.run in sticky]
 
-    def note(self, deed: PoolAction, pulls: Iterable[int], detail: str = "", runs: Iterable[str] = ()) -> None:
+    def base_to_test(self, tip: str) -> str | None:
+        """Return the base commit on which jobs must have passed, or None if a pass on any base counts."""
+        return tip if self.options.retest_on_new_base else None
+
+    def emit(self, number: int, event: Event) -> None:
+        self.effects.append(Emit(ItemRef(self.task.repo, number), event))
+
+    def note(self, action: PoolAction, pulls: Iterable[int], detail: str = "", runs: Iterable[str] = ()) -> None:
+        """Add a line to the pool's history."""
         entry = HistoryEntry(
-            branch=self.task.branch, at=self.ctx.now, deed=deed, pulls=list(pulls), runs=list(runs), detail=detail
+            branch=self.task.branch, at=self.ctx.now, deed=action, pulls=list(pulls), runs=list(runs), detail=detail
         )
         self.effects.append(Save(entry, ref=self.ref))
 
     def set_timer(self) -> None:
-        """For the first thing that ends by itself."""
+        """Wake the pool at its next deadline: that of a skip, the permit, the round or a back-off."""
         pool = self.pool
         ends = [skip.until for skip in pool.skips.values()]
         ends += [pool.permit.expires_at + PERMIT_GRACE] if pool.permit else []
@@ -71,6 +83,7 @@ class PoolUpdate:
             self.effects.append(SetTimer(f"tend {self.task.lane}", due, StartTask(self.task)))
 
     def skip(self, number: int) -> None:
+        """Leave a pull request out of the queue until its row changes."""
         for candidate in self.queued:
             if candidate.number == number:
                 skip = Skip(candidate.serial, self.ctx.now + SKIP_FOR)
@@ -85,12 +98,14 @@ class PoolUpdate:
         self.pool = replace(self.pool, skips=kept)
 
     def park(self, candidate: Candidate, why: str, remedy: str) -> None:
+        """Ask a pull request to set itself aside, and skip it meanwhile."""
         event = SetAside(head_sha=candidate.head_sha, why=why, remedy=remedy)
-        self.effects.append(Emit(ItemRef(candidate.repo, candidate.number), event))
+        self.emit(candidate.number, event)
         self.note(PoolAction.PARKED, [candidate.number], why)
         self.skip(candidate.number)
 
     def give_permit(self, candidate: Candidate, base_sha: str | None, proof: str) -> None:
+        """Allow a pull request to merge. Its gate answers by saving a `MergeAttempt`."""
         expires_at = self.ctx.now + PERMIT_LIFE
         permit = MergePermit(uuid.uuid4().hex, candidate.number, expires_at, candidate.head_sha, candidate.serial)
         event = MergePermitted(
@@ -102,4 +117,4 @@ class PoolUpdate:
             proof=proof,
         )
         self.pool = replace(self.pool, permit=permit)
-        self.effects.append(Emit(ItemRef(candidate.repo, candidate.number), event))
+        self.emit(candidate.number, event)

@@ -1,10 +1,10 @@
-"""Starts a batch or a retest, and acts on how it ends. A failed batch leaves suspects, which are halved."""
+"""Starts and follows a pool's round of jobs. The members of a failed batch become suspects, which `pool` bisects."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from prowbot.api import Emit, ItemRef, Save
+from prowbot.api import ItemRef, Save
 from prowbot.config.jobs import Job
 from prowbot.engine.state.item_state import load_state
 from prowbot.model.markdown import code, code_listing, listing
@@ -19,6 +19,7 @@ from prowbot.plugins.merge.tide.state import JobRound, Member, PoolAction, load_
 
 
 async def start_batch(update: PoolUpdate, members: Sequence[Candidate], jobs: Sequence[Job], tip: str) -> None:
+    """Start the jobs on all the members merged together."""
     ctx, runs = update.ctx, []
     pulls = tuple([await _pull_to_test(update, member) for member in members])
     checkout = Checkout(repo=update.task.repo, base_ref=update.task.branch, base_sha=tip, pulls=pulls)
@@ -40,20 +41,21 @@ async def _pull_to_test(update: PoolUpdate, candidate: Candidate) -> PullToTest:
 
 
 async def start_retest(update: PoolUpdate, candidate: Candidate, jobs: Sequence[Job], tip: str) -> None:
-    base = tip if update.options.retest_on_new_base else None
+    """Have one pull request run the jobs that it lacks on the tip, or permit or park it if none is left to run."""
+    base = update.base_to_test(tip)
     results = results_of((job.name for job in jobs), await update.runs_of(Member.of(candidate), base))
     if results.failed:
         update.park(candidate, f"{code_listing(results.failed)} must pass before a merge.", "Comment `/retest`.")
     elif results.passed and candidate.is_clear:
         update.give_permit(candidate, base if jobs else None, proof_on(base) if jobs else "it needs no job of ours")
     elif results.passed and await _has_changed(update, candidate):
-        update.skip(candidate.number)  # its jobs have ended since the queue was read, which tends the pool again
+        update.skip(candidate.number)  # its jobs have ended since the queue was read, which wakes the pool again
     elif results.passed:
         update.park(candidate, "It owes a job that its changes do not seem to call for.", "Comment `/test all`.")
     else:
         missing = tuple(job for job in jobs if job.name in results.missing)
         event = RetestOnBase(head_sha=candidate.head_sha, base_ref=candidate.base_ref, base_sha=tip, jobs=missing)
-        update.effects.append(Emit(ItemRef(candidate.repo, candidate.number), event))
+        update.emit(candidate.number, event)
         _record_round(update, [candidate], jobs, tip, [])
 
 
@@ -80,8 +82,9 @@ def _record_round(
 
 
 async def follow(update: PoolUpdate, tip: str | None) -> None:
+    """Check the current round: give a permit if it has passed, and end it if it has failed or is out of date."""
     if job_round := update.pool.round:
-        await (_follow_batch if job_round.runs else _follow_retest)(update, job_round, tip)
+        await (_follow_batch if job_round.is_batch else _follow_retest)(update, job_round, tip)
 
 
 async def _follow_batch(update: PoolUpdate, job_round: JobRound, tip: str | None) -> None:
@@ -106,7 +109,7 @@ async def _follow_batch(update: PoolUpdate, job_round: JobRound, tip: str | None
 
 async def _follow_retest(update: PoolUpdate, job_round: JobRound, tip: str | None) -> None:
     (member,) = job_round.members
-    base = job_round.base_sha if update.options.retest_on_new_base else None
+    base = update.base_to_test(job_round.base_sha)
     runs = await update.runs_of(member, base)
     results, queued = results_of(job_round.jobs, runs), update.find(job_round.members)
     if results.failed:
@@ -117,7 +120,7 @@ async def _follow_retest(update: PoolUpdate, job_round: JobRound, tip: str | Non
             # A job that was denied its secrets has not run, and the comment about failed jobs says what to do.
             if failed := results_of(job_round.jobs, (run for run in runs if not run.is_withheld)).failed:
                 event = FailedInBatch(head_sha=member.head_sha, failed=tuple(failed))
-                update.effects.append(Emit(ItemRef(update.task.repo, member.number), event))
+                update.emit(member.number, event)
             update.pool = replace(update.pool, suspects=())
     elif not queued:
         await drop(update, "It left the queue.")
@@ -133,7 +136,11 @@ async def _follow_retest(update: PoolUpdate, job_round: JobRound, tip: str | Non
 
 
 async def after_merge(update: PoolUpdate, number: int, merge_sha: str) -> None:
-    """GitHub merges onto whatever the branch holds, so the rest of a batch goes on only from the files foreseen."""
+    """Remove a merged pull request from the round.
+
+    GitHub merges onto whatever the branch holds, so the rest of a batch goes on only if the merge produced the files
+    that were tested.
+    """
     job_round = update.pool.round
     if not (job_round and job_round.members[0].number == number):
         return
@@ -145,18 +152,20 @@ async def after_merge(update: PoolUpdate, number: int, merge_sha: str) -> None:
         await drop(update, "The branch moved.")
 
 
-async def drop(update: PoolUpdate, why: str, deed: PoolAction = PoolAction.DROPPED) -> None:
+async def drop(update: PoolUpdate, why: str, action: PoolAction = PoolAction.DROPPED) -> None:
+    """End the current round, and abort a batch's unfinished runs."""
     if not (job_round := update.pool.round):
         return
     for run in await _batch_runs(update, job_round):
         if not run.state.is_final:
             ended = RunProgressed(run=run.run, state=RunState.ABORTED, at=update.ctx.now, reason="Its batch has ended.")
             update.effects.append(news_of(update.ref, ended))
-    update.note(deed, (member.number for member in job_round.members), why, job_round.runs)
+    update.note(action, (member.number for member in job_round.members), why, job_round.runs)
     update.pool = replace(update.pool, round=None)
 
 
 def proof_on(base_sha: str | None) -> str:
+    """Return the audit log's words for a pull request whose own jobs have passed."""
     return f"the jobs that it needs have passed{f' on {base_sha[:12]}' if base_sha else ''}"
 
 

@@ -1,4 +1,4 @@
-"""What is kept about each branch's pool. Only the pool's own lane writes it."""
+"""The stored state and history of each branch's merge pool. Only tasks in the pool's lane write these rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,21 +7,22 @@ from enum import StrEnum
 from typing import Annotated
 
 from pydantic import ConfigDict, Field
-from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, Select, Text, bindparam, cast, exists, select
+from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, Select, Text, cast, exists, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.api import Record
 from prowbot.db.base import Serial
-from prowbot.db.prepared import Prepared
 from prowbot.db.tables import TaskRow
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.candidates import Candidate, QueueStatus
 
-MAX_QUEUE_READ = 200  # of a queue's front
+MAX_QUEUE_READ = 200  # how many pull requests at the front of a queue the pool considers
 
 
 @dataclass(frozen=True, slots=True)
 class Member:
+    """A pull request at one head commit."""
+
     number: int
     head_sha: str
 
@@ -32,29 +33,38 @@ class Member:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class JobRound:
-    """One round of jobs: a batch, whose runs are the pool's, or a retest, whose runs are the pull request's."""
+    """One round of jobs on the base branch's tip: a batch of pull requests, or a retest of a single one.
 
-    members: tuple[Member, ...]  # those of a batch that have yet to merge
-    base_sha: str  # which each merge of a batch moves on
+    A batch's runs belong to the pool and are listed in `runs`. A retest's runs belong to the pull request.
+    """
+
+    members: tuple[Member, ...]  # each is removed when it merges
+    base_sha: str  # moves to the new tip after each merge from a batch
     jobs: tuple[str, ...]
-    runs: tuple[str, ...] = ()  # of a batch
+    runs: tuple[str, ...] = ()  # empty for a retest
     started_at: datetime
     deadline: datetime
-    proof: str | None = None  # once a batch has passed
+    proof: str | None = None  # set when a batch has passed; the text goes into the audit log
+
+    @property
+    def is_batch(self) -> bool:
+        return bool(self.runs)
 
 
 @dataclass(frozen=True, slots=True)
 class MergePermit:
+    """The pool's record of which pull request may merge now. A pool has at most one permit out at a time."""
+
     id: str
     number: int
     expires_at: datetime
     head_sha: str = ""
-    serial: int = 0  # of the pull request's row
+    serial: int = 0  # `Candidate.serial` when the permit was given
 
 
 @dataclass(frozen=True, slots=True)
 class Skip:
-    """Keeps a pull request out until its row has changed, as that may take a while to show what we have told it."""
+    """Keeps a pull request out of the queue until its `Candidate` row shows the pool's last event, or time runs out."""
 
     serial: int
     until: datetime
@@ -62,17 +72,21 @@ class Skip:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pool:
+    """What one branch's merge queue is doing now."""
+
     __pydantic_config__ = ConfigDict(serialize_by_alias=True)  # an alias is the field's key in the stored JSON
 
     round: Annotated[JobRound | None, Field(alias="trial")] = None
     permit: Annotated[MergePermit | None, Field(alias="ticket")] = None
-    suspects: tuple[Member, ...] = ()  # what is left of a failed batch, in which the fault must lie
-    skips: Mapping[int, Skip] = field(default_factory=dict)
-    misses: int = 0  # tickets in a row that came back with nothing merged and nothing changed
-    rests_until: datetime | None = None
+    suspects: tuple[Member, ...] = ()  # the members of a failed batch that may still be the cause
+    skips: Mapping[int, Skip] = field(default_factory=dict)  # by pull request number
+    misses: int = 0  # permits in a row that ended with nothing merged and nothing changed
+    rests_until: datetime | None = None  # the end of the back-off after a miss
 
 
 class PoolRow(Record, kw_only=True):
+    """A `Pool`, stored as JSON."""
+
     __tablename__ = "merge_pools"
     __table_args__ = (PrimaryKeyConstraint("repo", "number", "branch"),)
 
@@ -95,7 +109,7 @@ class PoolAction(StrEnum):
 
 
 class HistoryEntry(Record, kw_only=True):
-    """A line of a pool's history."""
+    """One line of a pool's history on the dashboard."""
 
     __tablename__ = "merge_history"
     __table_args__ = (Index("merge_history_by_pool", "repo", "branch", "id"),)
@@ -109,17 +123,14 @@ class HistoryEntry(Record, kw_only=True):
     detail: Mapped[str] = mapped_column(default="")  # as Markdown
 
 
-_pools = PoolRow.__table__
-_LOAD = Prepared(select(_pools.c.data).filter_by(repo=bindparam("repo"), branch=bindparam("branch")))
-
-
 def load_pool(connection: Connection, repo: str, branch: str) -> Pool:
-    stored = _LOAD.scalar(connection, {"repo": repo, "branch": branch})
+    stored = connection.scalar(select(PoolRow.data).filter_by(repo=repo, branch=branch))
     return from_json(stored, Pool) if stored else Pool()
 
 
-def select_queue(repo: str, branch: str, *places: QueueStatus) -> Select[Candidate]:
-    query = select(Candidate).where(Candidate.place.in_(places), Candidate.repo == repo, Candidate.base_ref == branch)
+def select_queue(repo: str, branch: str, *statuses: QueueStatus) -> Select[Candidate]:
+    """Select a branch's pull requests that have one of these statuses, in merge order."""
+    query = select(Candidate).where(Candidate.place.in_(statuses), Candidate.repo == repo, Candidate.base_ref == branch)
     return query.order_by(Candidate.priority, Candidate.number)
 
 
@@ -129,7 +140,7 @@ def load_queue(connection: Connection, repo: str, branch: str) -> list[Candidate
 
 
 def is_filling(connection: Connection, repo: str, branch: str) -> bool:
-    """Whether pull requests that a halt held back have yet to hear that it has ended."""
+    """Return whether pull requests that a halt held back are still waiting to be evaluated again."""
     lane = Candidate.repo + "#" + cast(Candidate.number, Text)
     waking = select_queue(repo, branch, QueueStatus.HALTED).where(
         exists().where(TaskRow.lane == lane, TaskRow.error.is_(None))

@@ -1,4 +1,4 @@
-"""Shows a decision as the `tide` status, in the words that Prow's tools read."""
+"""Publishes the merge decision: as the `tide` status, in Prow's words, and as the `Candidate` row for the pool."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,6 +19,7 @@ handlers = Handlers()
 
 @handlers.rule(on=PULL_REQUESTS)
 async def update_candidate(ctx: Context) -> Effects:
+    """Set the status and the row, and wake the pool if anything that the pool reads has changed."""
     stored = await stored_candidate(ctx)
     new = replace(await candidate_of(ctx), config_version=ctx.config.version)
     if ctx.item.state is State.OPEN and ctx.options(TIDE).queries_for(ctx.repo):
@@ -30,7 +31,7 @@ async def update_candidate(ctx: Context) -> Effects:
         if due := min((blocker.until for blocker in decision.blockers if blocker.until), default=None):
             yield SetTimer(f"reconsider {ctx.item.ref}", due, Emit(ctx.item.ref, RecheckBlockers()))
         if ctx.options(MERGE).status_only and not (decision.blockers or new.is_clear) and depends_on_bug(ctx):
-            yield StartTask(RereadBug(ref=ctx.item.ref))  # there will be no last look
+            yield StartTask(RereadBug(ref=ctx.item.ref))  # with `status_only`, no gate will read the bug
         new = replace(_with_decision(ctx, new, decision), shown=shown)
     elif stored:
         new = replace(new, place=QueueStatus.GONE, queued_at=None)
@@ -47,11 +48,12 @@ async def update_candidate(ctx: Context) -> Effects:
 
 
 def _with_decision(ctx: Context, candidate: Candidate, decision: Decision) -> Candidate:
+    """Return the candidate with the queue status and priority that follow from the decision."""
     facts, kinds = decision.facts, {blocker.kind for blocker in decision.blockers}
-    hard = kinds - {BlockerKind.RUNNING, BlockerKind.OWED}  # the queue sees to those itself
-    if not hard:
+    blocking = kinds - {BlockerKind.RUNNING, BlockerKind.OWED}  # the pool runs and awaits jobs itself
+    if not blocking:
         place = QueueStatus.QUEUED
-    elif hard == {BlockerKind.HALTED}:
+    elif blocking == {BlockerKind.HALTED}:
         place = QueueStatus.HALTED
     else:
         place = QueueStatus.CHECKING if facts.required_checks else QueueStatus.BLOCKED
@@ -87,7 +89,7 @@ def status_for(ctx: Context, blockers: Sequence[Blocker]) -> SetStatus:
 
 
 def _reason(blockers: Sequence[Blocker]) -> str:
-    """Only the first, and no names of running checks, so that the status seldom has to be written again."""
+    """Name only the first blocker, and no running check, so that the status seldom has to be written again."""
     first = blockers[0]
     if first.needs:
         labels = sorted({blocker.needs for blocker in blockers if blocker.needs})

@@ -1,4 +1,4 @@
-"""Wakes pools and pull requests for what happens outside them: a push, a blocker issue, a pause, a missed webhook."""
+"""Wakes pools and pull requests after outside changes: a push, a blocker issue, a pause or a missed webhook."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -27,27 +27,28 @@ from prowbot.model.clock import READ_LAG
 from prowbot.plugins.merge.blockers.blocker import BlockerKind
 from prowbot.plugins.merge.blockers.halts import blocker_issues, refresh_blocker_issues
 from prowbot.plugins.merge.blockers.summary import PullSummary, tagged
-from prowbot.plugins.merge.candidates import AdvancePool, Candidate, QueueStatus
+from prowbot.plugins.merge.candidates import OPEN_STATUSES, AdvancePool, Candidate, QueueStatus
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.merge.tide.events import RecheckBlockers
 from prowbot.plugins.merge.tide.state import PoolRow
 
 PERIOD = timedelta(minutes=10)
 SWEEPS = WorkerPool("merge sweeps", size=2)
-OPEN_STATUSES = [place for place in QueueStatus if place is not QueueStatus.GONE]
 
 handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
 class SweepPools(Task, tag="tide.sweep_pools"):
+    """Wake every waiting pull request and pool, in case an event was missed."""
+
     pool = SWEEPS
     runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
 class CheckHalts(Task, tag="tide.check_halts"):
-    """A repository's blocker issues or pauses may have changed."""
+    """Reread a repository's blocker issues, and wake the pull requests that an issue or a pause affects."""
 
     repo: str
 
@@ -83,7 +84,7 @@ def _check_halts_soon(ctx: Context) -> SetTimer:
 
 @handlers.worker
 async def check_halts(ctx: TaskContext, task: CheckHalts) -> Effects:
-    """Only those that nothing else blocks show the change, so it costs no request for the others."""
+    """Wake only the pull requests whose status would change, so that the others cost no request."""
     repo = task.repo
     if label := ctx.config.options(TIDE, repo).blocker_label:
         await refresh_blocker_issues(ctx, repo, label)
@@ -111,7 +112,8 @@ async def sweep_pools(ctx: TaskContext, task: SweepPools) -> Effects:
 
 
 def _load_waiting(connection: Connection, version: str) -> tuple[list[Candidate], set[tuple[str, str]]]:
-    shows_error = Candidate.shown.startswith("error")  # a dead letter that was retried can end without a word
+    """Return the pull requests that may need another evaluation, and the pools that are testing or merging."""
+    shows_error = Candidate.shown.startswith("error")  # a dead letter that was retried can end without an event
     is_of_interest = (Candidate.place != QueueStatus.BLOCKED) | shows_error | (Candidate.config_version != version)
     rows = connection.execute(select(Candidate).where(Candidate.place.in_(OPEN_STATUSES), is_of_interest))
     busy = connection.execute(select(PoolRow.repo, PoolRow.branch).where(PoolRow.is_busy))
