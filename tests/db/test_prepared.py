@@ -10,7 +10,7 @@ from prowbot.db.prepared import Prepared
 from prowbot.db.records import load_records, save_record
 from prowbot.db.tables import SecretRow
 from prowbot.model.items import ItemRef
-from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage, Way
+from prowbot.plugins.backports.cherrypicker.picks import Pick, RequestSource, Stage
 from tests.harness.databases import on_both_databases, rows
 
 ADD = Prepared(insert(SecretRow.__table__))
@@ -25,7 +25,7 @@ def adding(name):
 @pytest.mark.parametrize("indexed", [False, True])
 async def test_every_type_of_column_comes_back_as_sqlalchemy_would_give_it(database, indexed):
     at = datetime(2030, 1, 2, 3, 4, 5, 6, UTC)
-    pick = Pick(branch="b", stage=Stage.QUEUED, way=Way.LABEL, requester=None, chain=["ä"], decided_at=at)
+    pick = Pick(branch="b", stage=Stage.QUEUED, way=RequestSource.LABEL, requester=None, chain=["ä"], decided_at=at)
 
     await database.write(lambda connection: save_record(connection, pick, ItemRef("a/b", 2**40)), indexed)
     loaded = await database.read(lambda connection: load_records(connection, Pick, ItemRef("a/b", 2**40)), indexed)

@@ -7,7 +7,7 @@ import pytest
 from prowbot.engine.events.pending import has_forwards
 from prowbot.engine.state.item_state import open_pulls_at
 from prowbot.model.items import ItemRef
-from prowbot.plugins.backports.cherrypicker.sweep import _awaited
+from prowbot.plugins.backports.cherrypicker.sweep import _pulls_awaiting_merge
 
 
 def plan_of(database, look_up):
@@ -28,7 +28,7 @@ def plan_of(database, look_up):
             "items_by_head (repo=? AND state=? AND head_sha=?)",
         ),
         (partial(has_forwards, ref=ItemRef("acme/widget", 1)), "tasks_due (pool=?"),
-        (_awaited, "sqlite_autoindex_items_1 (repo=? AND number=?)"),
+        (_pulls_awaiting_merge, "sqlite_autoindex_items_1 (repo=? AND number=?)"),
     ],
 )
 def test_a_look_up_goes_by_its_index(database, look_up, key):

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from prowbot.plugins.triage.lifecycle.outlook import Outlook
+from prowbot.plugins.triage.lifecycle.outlook import TriageRow
 from tests.harness.world import ACCESS, LABELS
 
 QUEUE = "tide: {blocker_label: stop, queries: [{repos: [acme/widget], labels: [lgtm]}]}"
@@ -106,7 +106,7 @@ async def test_a_removed_issue_leaves_the_dashboard_at_once(bot, issue, remove, 
     assert issue.title not in (await stranger.get("/triage")).text
     assert "transferred" in (await stranger.get(f"/pulls/acme/widget/{issue.number}", 404)).text
     await bot.wait(days=1)
-    assert await bot.rows(Outlook) == []
+    assert await bot.rows(TriageRow) == []
 
 
 @pytest.mark.config(prowbot_yaml=TRIAGE)
@@ -125,7 +125,7 @@ async def test_a_sweep_takes_no_other_issue_for_one_whose_transfer_was_not_heard
 
     assert "marked stale" in bot.reply(staying)
     assert moved.labels == set()
-    assert [outlook.title for outlook in await bot.rows(Outlook)] == ["Stays"]
+    assert [outlook.title for outlook in await bot.rows(TriageRow)] == ["Stays"]
 
 
 @pytest.mark.config(prowbot_yaml=TRIAGE)

@@ -10,7 +10,7 @@ from prowbot.db.tables import OutboxRow
 from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.errors import Refused
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
-from prowbot.plugins.bugs.case import CaseRow
+from prowbot.plugins.bugs.case import TrackedBugRow
 from prowbot.plugins.jobs.ci.runs import NOT_RUN, Run
 from prowbot.plugins.shared.mirroring import open_mirror
 from tests.plugins.bugs.conftest import bot, bug, bugzilla, flavour  # noqa: F401
@@ -87,7 +87,7 @@ async def test_a_whole_life_in_shadow_writes_nothing(bot, github, bugzilla, bug,
         (name, NOT_RUN, None) for name in ("unit", "publish", "nightly")
     }
     assert [pick.stage for pick in await bot.rows(Pick)] == [Stage.CANCELLED]
-    assert [row.case.pending for row in await bot.rows(CaseRow)] == [False]
+    assert [row.tracked.pending for row in await bot.rows(TrackedBugRow)] == [False]
     assert not any(row.pending for row in await bot.rows(OutboxRow))
     found = await report("--json")
     assert (found["disagreements"], found["agreed"]) == ([], 6)

@@ -16,7 +16,7 @@ from prowbot.plugins.bugs.rules import BranchRules
 from prowbot.plugins.jobs.trigger.options import OPTIONS as TRIGGERS
 from prowbot.plugins.review.lgtm.options import OPTIONS as LGTM
 from prowbot.plugins.review.options import APPROVE
-from prowbot.plugins.system.effective_config import SectionInForce, resolve
+from prowbot.plugins.system.effective_config import EffectiveSection, resolve
 
 
 def as_json_lines(directory: Path, targets: Sequence[str]) -> Iterator[str]:
@@ -77,7 +77,7 @@ def _described(config: Config, registry: PluginRegistry, origins: Origins, targe
     yield "# What is not shown has its default."
 
 
-def _section(section: SectionInForce, origins: Origins, repo: str) -> Iterator[str]:
+def _section(section: EffectiveSection, origins: Origins, repo: str) -> Iterator[str]:
     if isinstance(section.value, dict):
         yield f"{section.key}:"
         for option, value in section.value.items():

@@ -23,7 +23,12 @@ from prowbot.engine.state.commit_checks import load_checks
 from prowbot.model.checks import CheckSource, CheckState
 from prowbot.model.clock import is_recent
 from prowbot.model.markdown import code_listing, listing
-from prowbot.plugins.backports.cherry_pick_unapproved import APPROVED, UNAPPROVED, ReleaseBranches, withdraws_on_change
+from prowbot.plugins.backports.cherry_pick_unapproved import (
+    APPROVED,
+    UNAPPROVED,
+    ReleaseBranches,
+    add_withdrawal_handlers,
+)
 from prowbot.plugins.review.options import REVIEW
 
 BLOCKING_LABELS = (
@@ -80,7 +85,7 @@ def _is_for_release_branch(ctx: Context) -> bool:
     return entry is not None and entry.branchregexp.search(ctx.pull.base_ref)
 
 
-withdraws_on_change(plugin, _is_for_release_branch)
+add_withdrawal_handlers(plugin, _is_for_release_branch)
 
 
 def _is_approval(ctx: Context, review: Reviewed) -> bool:
@@ -106,7 +111,7 @@ async def on_review(ctx: Context, review: Reviewed) -> Effects:
 
 
 @plugin.listen(PickWasReviewed, on=OPEN_PULL_REQUESTS, needs=[facts.fresh_pull])
-async def judge(ctx: Context, review: PickWasReviewed) -> Effects:
+async def approve_or_refuse(ctx: Context, review: PickWasReviewed) -> Effects:
     if review.revision != ctx.revision:
         yield Refuse(_MOVED, to=review.approver)
     elif obstacles := await _obstacles(ctx):
@@ -118,7 +123,7 @@ async def judge(ctx: Context, review: PickWasReviewed) -> Effects:
 
 
 @plugin.listen(Retargeted, on=OPEN_PULL_REQUESTS, when=_ends_approval)
-async def start_over(ctx: Context, move: Retargeted) -> Effects:
+async def withdraw_on_retarget(ctx: Context, move: Retargeted) -> Effects:
     yield SetLabel(APPROVED, False, because="the base branch has changed")
 
 

@@ -57,7 +57,7 @@ OPTIONS = Shared("cherry_pick_unapproved", UnapprovedOptions)
 plugin = Plugin("cherry-pick-unapproved", __doc__, options=[OPTIONS, REVIEW])
 
 
-def withdraws_on_change(plugin: Plugin, is_release_branch: Callable[[Context], bool]) -> None:
+def add_withdrawal_handlers(plugin: Plugin, is_release_branch: Callable[[Context], bool]) -> None:
     """Make a plugin remove `cherry-pick-approved` when the diff changes. A clean rebase keeps it."""
 
     def applies(ctx: Context) -> bool:
@@ -101,11 +101,11 @@ def _was_approved_at_head(ctx: Context, past: AdoptionHistory) -> bool:
     return any(review.head == ctx.pull.head_sha and review.stamp.at <= added.stamp.at for review in reviews)
 
 
-withdraws_on_change(plugin, lambda ctx: ctx.options(OPTIONS).branchregexp.search(ctx.pull.base_ref))
+add_withdrawal_handlers(plugin, lambda ctx: ctx.options(OPTIONS).branchregexp.search(ctx.pull.base_ref))
 
 
 @plugin.listen(Retargeted, on=OPEN_PULL_REQUESTS, when=lambda ctx, move: ctx.options(OPTIONS).is_crossed_by(ctx, move))
-async def start_over(ctx: Context, move: Retargeted) -> Effects:
+async def withdraw_on_retarget(ctx: Context, move: Retargeted) -> Effects:
     yield SetLabel(APPROVED, False, because="the base branch has changed")
     if not ctx.options(OPTIONS).branchregexp.search(ctx.pull.base_ref):
         yield SetLabel(UNAPPROVED, False, because="the base is no longer a release branch")
@@ -113,7 +113,7 @@ async def start_over(ctx: Context, move: Retargeted) -> Effects:
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
+async def update_label_and_comment(ctx: Context) -> Effects:
     options = ctx.options(OPTIONS)
     if not options.branchregexp.search(ctx.pull.base_ref):
         return

@@ -26,17 +26,24 @@ from prowbot.api import (
 )
 from prowbot.plugins.bugs import showing, workers
 from prowbot.plugins.bugs.adoption import adopted
-from prowbot.plugins.bugs.case import Case, CaseRow, Ruling
-from prowbot.plugins.bugs.following import Why, follow, is_trusted, send, stored_case, with_trust
+from prowbot.plugins.bugs.case import ManualVerdict, TrackedBug, TrackedBugRow
+from prowbot.plugins.bugs.following import (
+    CheckCause,
+    is_trusted,
+    load_tracked_bug,
+    start_task,
+    sync_with_pull,
+    with_trust,
+)
 from prowbot.plugins.bugs.options import OPTIONS, RECHECKS, rules_for
-from prowbot.plugins.bugs.rules import Report, Standing
+from prowbot.plugins.bugs.rules import BugValidity, Report
 from prowbot.plugins.bugs.showing import INVALID, VALID
 from prowbot.plugins.bugs.sweep import sweep
 from prowbot.plugins.bugs.tasks import BugCloned, BugHandled, BugRechecked, BugTask, SweepBugs
 from prowbot.plugins.bugs.titles import bug_in, with_bug
 
 plugin = Plugin("bugzilla", __doc__, options=[OPTIONS, RECHECKS])
-plugin.add_workers(workers.validate, workers.finish, workers.release, workers.clone, sweep)
+plugin.add_workers(workers.validate, workers.advance_merged, workers.release, workers.clone, sweep)
 plugin.repeat(SweepBugs(), every=lambda config: config.options(RECHECKS, "*").every)
 
 
@@ -55,104 +62,110 @@ async def cc_qa(ctx: Context) -> Effects:
 
 
 @plugin.rule(on=PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
-    old = await stored_case(ctx)
-    if not (old or _concerns_us(ctx, ctx.item)):
+async def update_labels_and_comment(ctx: Context) -> Effects:
+    old = await load_tracked_bug(ctx)
+    if not (old or _needs_tracking(ctx, ctx.item)):
         return
-    case, starts = await follow(ctx, old)
-    for effect in [_save(ctx, case), *starts] if case != old else []:
+    tracked, starts = await sync_with_pull(ctx, old)
+    for effect in [_save(ctx, tracked), *starts] if tracked != old else []:
         yield effect
-    for label in showing.labels(case) if case.state is State.OPEN else []:
+    for label in showing._labels(tracked) if tracked.state is State.OPEN else []:
         yield label
-    if comment := showing.comment(ctx, case):
+    if comment := showing._comment(ctx, tracked):
         yield comment
 
 
 @plugin.listen(BugHandled)
 async def on_result(ctx: Context, result: BugHandled) -> Effects:
-    if not (case := await _awaiting(ctx, result.serial)):
+    if not (tracked := await _load_if_current(ctx, result.serial)):
         return
-    done = result.done if case.state is State.CLOSED else tuple(dict.fromkeys(case.done + result.done))
-    case = replace(case, pending=False, trouble=None, done=done, finished=case.finished or result.finished)
+    done = result.done if tracked.state is State.CLOSED else tuple(dict.fromkeys(tracked.done + result.done))
+    tracked = replace(tracked, pending=False, trouble=None, done=done, finished=tracked.finished or result.finished)
     if result.report:
-        case = replace(_with_report(case, result.report, result.rules_digest), rested_in=result.state)
-        case = replace(case, advanced=case.advanced or result.advanced, qa_sought=case.qa_sought or result.qa_sought)
-    yield _save(ctx, replace(case, remarks=result.remarks))
+        tracked = replace(_with_report(tracked, result.report, result.rules_digest), rested_in=result.state)
+        tracked = replace(
+            tracked, advanced=tracked.advanced or result.advanced, qa_sought=tracked.qa_sought or result.qa_sought
+        )
+    yield _save(ctx, replace(tracked, remarks=result.remarks))
     if result.qa_login and result.qa_login != ctx.item.author:
         yield SetReviewer(result.qa_login, because="the bug's QA contact")
 
 
 @plugin.listen(BugRechecked, on=OPEN_PULL_REQUESTS)
 async def on_recheck(ctx: Context, result: BugRechecked) -> Effects:
-    if not (old := await _awaiting(ctx, result.serial)):
+    if not (old := await _load_if_current(ctx, result.serial)):
         return
-    case = replace(_with_report(old, result.report, result.rules_digest), pending=False, trouble=None)
-    yield _save(ctx, case)
-    if result.report.standing is Standing.VALID and case.may_write and not (case.advanced or old.pending):
-        for effect in _sending(ctx, case, Why.TIMER):
+    tracked = replace(_with_report(old, result.report, result.rules_digest), pending=False, trouble=None)
+    yield _save(ctx, tracked)
+    if result.report.standing is BugValidity.VALID and tracked.may_write and not (tracked.advanced or old.pending):
+        for effect in _save_and_start(ctx, tracked, CheckCause.TIMER):
             yield effect
 
 
 @plugin.listen(BugCloned)
 async def on_clone(ctx: Context, result: BugCloned) -> Effects:
-    if not (case := await _awaiting(ctx, result.serial)):
+    if not (tracked := await _load_if_current(ctx, result.serial)):
         return
-    case = replace(case, backport_settled=True, done=(result.remark,) if result.remark else ())
+    tracked = replace(tracked, backport_settled=True, done=(result.remark,) if result.remark else ())
     if result.clone:
-        yield SetTitle(with_bug(ctx.item.title, result.clone), because=f"bug {case.bug} was cloned for this branch")
-        done = (f"It is the clone of bug {case.bug} for this branch.",)
-        case = replace(case, bug=result.clone, report=None, ruling=None, qa_sought=False, done=done)
-    for effect in _sending(ctx, case, Why.CHANGE):
+        yield SetTitle(with_bug(ctx.item.title, result.clone), because=f"bug {tracked.bug} was cloned for this branch")
+        done = (f"It is the clone of bug {tracked.bug} for this branch.",)
+        tracked = replace(tracked, bug=result.clone, report=None, ruling=None, qa_sought=False, done=done)
+    for effect in _save_and_start(ctx, tracked, CheckCause.CHANGE):
         yield effect
 
 
 @plugin.listen(TaskFailed, when=lambda _, event: isinstance(event.task, BugTask))
-async def on_trouble(ctx: Context, event: TaskFailed) -> Effects:
+async def on_task_failed(ctx: Context, event: TaskFailed) -> Effects:
     assert isinstance(event.task, BugTask)
-    case = await _awaiting(ctx, event.task.serial)
-    if case and case.pending:
-        yield _save(ctx, replace(case, trouble=event.cause, pending=not event.given_up))
+    tracked = await _load_if_current(ctx, event.task.serial)
+    if tracked and tracked.pending:
+        yield _save(ctx, replace(tracked, trouble=event.cause, pending=not event.given_up))
 
 
 @plugin.listen(Opened, on=OPEN_PULL_REQUESTS)
 async def on_late_opening(ctx: Context, event: Opened) -> Effects:
     """Another webhook came first, and so a new pull request was adopted like an old one."""
-    if (case := await stored_case(ctx)) and case.quiet:
-        for effect in _sending(ctx, replace(case, backport_settled=False), Why.CHANGE):
+    if (tracked := await load_tracked_bug(ctx)) and tracked.quiet:
+        for effect in _save_and_start(ctx, replace(tracked, backport_settled=False), CheckCause.CHANGE):
             yield effect
 
 
 @plugin.listen(Pushed, on=OPEN_PULL_REQUESTS)
 async def on_push(ctx: Context, event: Pushed) -> Effects:
     """A verdict that was kept through a change of rules ends here."""
-    case = await stored_case(ctx)
-    if case and case.report and case.rules_digest not in ("", rules_for(ctx.config, ctx.repo, case.base_ref).digest):
-        for effect in _sending(ctx, replace(case, report=None), Why.ASIDE):
+    tracked = await load_tracked_bug(ctx)
+    if (
+        tracked
+        and tracked.report
+        and tracked.rules_digest not in ("", rules_for(ctx.config, ctx.repo, tracked.base_ref).digest)
+    ):
+        for effect in _save_and_start(ctx, replace(tracked, report=None), CheckCause.PASSIVE):
             yield effect
 
 
 @plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=lambda _, event: event.label.lower() in (VALID, INVALID))
 async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
-    case = await stored_case(ctx) or Case(bug=None, base_ref=ctx.pull.base_ref)
+    tracked = await load_tracked_bug(ctx) or TrackedBug(bug=None, base_ref=ctx.pull.base_ref)
     valid = event.label.lower() == VALID
     if is_app(ctx.actor) and valid:
         return
     if not event.added:
-        if case.ruling and case.ruling.valid == valid:
-            yield _save(ctx, replace(case, ruling=None))
+        if tracked.ruling and tracked.ruling.valid == valid:
+            yield _save(ctx, replace(tracked, ruling=None))
     elif valid and not await facts.can_write(ctx, ctx.actor):
         yield Refuse(f"setting `{VALID}` by hand counts only for people with write access.")
     else:
-        yield _save(ctx, replace(case, ruling=Ruling(valid, ctx.actor), quiet=False))
+        yield _save(ctx, replace(tracked, ruling=ManualVerdict(valid, ctx.actor), quiet=False))
 
 
 @plugin.adopt(on=PULL_REQUESTS)
 async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
-    if _concerns_us(ctx, past.item):
+    if _needs_tracking(ctx, past.item):
         yield _save(ctx, await adopted(ctx, past))
 
 
-def _concerns_us(ctx: Context, item: Item) -> bool:
+def _needs_tracking(ctx: Context, item: Item) -> bool:
     by_default = rules_for(ctx.config, ctx.repo, ctx.pull.base_ref).validate_by_default
     return by_default or bug_in(item.title) is not None or item.has_label(VALID)
 
@@ -160,34 +173,38 @@ def _concerns_us(ctx: Context, item: Item) -> bool:
 async def _refresh(ctx: Context, cc_qa: bool = False) -> list[Effect]:
     if ctx.item.state is State.CLOSED:
         return [Refuse("this pull request is closed, so its bug is left alone. Reopen it to have the bug checked.")]
-    case, starts = await follow(ctx, await stored_case(ctx))
-    case = await with_trust(ctx, case)
-    if case.bug and case.state is State.MERGED and not case.may_write:
+    tracked, starts = await sync_with_pull(ctx, await load_tracked_bug(ctx))
+    tracked = await with_trust(ctx, tracked)
+    if tracked.bug and tracked.state is State.MERGED and not tracked.may_write:
         return [Refuse("the title named this bug only after the merge, so it is left alone. Move it in Bugzilla.")]
 
     # A stranger's command must not weaken the first check, if it takes the place of one that is still on its way.
-    is_first = case.pending and not (case.report or case.advanced)
-    why = Why.CHANGE if is_first or await is_trusted(ctx, ctx.actor) else Why.ASIDE
-    return [*starts, *_sending(ctx, case, why, cc_qa)]
+    is_first = tracked.pending and not (tracked.report or tracked.advanced)
+    why = CheckCause.CHANGE if is_first or await is_trusted(ctx, ctx.actor) else CheckCause.PASSIVE
+    return [*starts, *_save_and_start(ctx, tracked, why, cc_qa)]
 
 
-def _sending(ctx: Context, case: Case, why: Why, cc_qa: bool = False) -> list[Effect]:
-    case, starts = send(ctx, case, why, cc_qa)
-    return [_save(ctx, case), *starts]
+def _save_and_start(ctx: Context, tracked: TrackedBug, why: CheckCause, cc_qa: bool = False) -> list[Effect]:
+    tracked, starts = start_task(ctx, tracked, why, cc_qa)
+    return [_save(ctx, tracked), *starts]
 
 
-async def _awaiting(ctx: Context, serial: int) -> Case | None:
-    """The case, unless the result is of an errand that has been superseded or of a pull request that has changed."""
-    case = await stored_case(ctx)
-    is_current = case and (case.serial, case.bug, case.base_ref) == (serial, bug_in(ctx.item.title), ctx.pull.base_ref)
-    return case if is_current else None
+async def _load_if_current(ctx: Context, serial: int) -> TrackedBug | None:
+    """The tracked, unless the result is of an errand that has been superseded or of a pull request that has changed."""
+    tracked = await load_tracked_bug(ctx)
+    is_current = tracked and (tracked.serial, tracked.bug, tracked.base_ref) == (
+        serial,
+        bug_in(ctx.item.title),
+        ctx.pull.base_ref,
+    )
+    return tracked if is_current else None
 
 
-def _with_report(case: Case, report: Report, rules_digest: str) -> Case:
-    if not case.report or case.report.standing is not report.standing:
-        case = replace(case, quiet=False, remarks=())
-    return replace(case, report=report, rules_digest=rules_digest)
+def _with_report(tracked: TrackedBug, report: Report, rules_digest: str) -> TrackedBug:
+    if not tracked.report or tracked.report.standing is not report.standing:
+        tracked = replace(tracked, quiet=False, remarks=())
+    return replace(tracked, report=report, rules_digest=rules_digest)
 
 
-def _save(ctx: Context, case: Case) -> Save:
-    return Save(CaseRow.of(case, ctx.now))
+def _save(ctx: Context, tracked: TrackedBug) -> Save:
+    return Save(TrackedBugRow.of(tracked, ctx.now))

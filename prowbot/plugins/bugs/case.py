@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from prowbot.api import ItemRef, Record, State
 from prowbot.model.bugs import BugState
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.bugs.rules import Report, Standing
+from prowbot.plugins.bugs.rules import BugValidity, Report
 
 
 class Condition(StrEnum):
@@ -21,7 +21,7 @@ class Condition(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Ruling:
+class ManualVerdict:
     """`bugzilla/valid-bug` or `bugzilla/invalid-bug`, set by hand."""
 
     valid: bool
@@ -29,7 +29,7 @@ class Ruling:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Case:
+class TrackedBug:
     # What the pull request was like when we last acted. A change to any of these is what sets us going.
     bug: str | None
     base_ref: str
@@ -44,7 +44,7 @@ class Case:
 
     report: Report | None = None
     rules_digest: str = ""  # of those that the report applied
-    ruling: Ruling | None = None
+    ruling: ManualVerdict | None = None
     done: tuple[str, ...] = ()  # to the bug, as sentences
     remarks: tuple[str, ...] = ()  # of the last errand
     quiet: bool = False  # adopted, and nothing has happened since that is worth a comment
@@ -65,10 +65,10 @@ class Case:
             return Condition.TROUBLE
         if not self.report:
             return Condition.PENDING
-        return Condition.VALID if self.report.standing is Standing.VALID else Condition.INVALID
+        return Condition.VALID if self.report.standing is BugValidity.VALID else Condition.INVALID
 
 
-class CaseRow(Record, kw_only=True):
+class TrackedBugRow(Record, kw_only=True):
     """The other columns repeat parts of `data`, for searching."""
 
     __tablename__ = "bug_cases"
@@ -80,36 +80,40 @@ class CaseRow(Record, kw_only=True):
 
     bug: Mapped[str | None]
     state: Mapped[State]
-    standing: Mapped[Standing | None]
+    standing: Mapped[BugValidity | None]
     changed_at: Mapped[datetime]
     data: Mapped[str]
     condition: Mapped[str | None] = mapped_column(default=None)
 
     @classmethod
-    def of(cls, case: Case, now: datetime) -> "CaseRow":
-        standing = case.report.standing if case.report else None
+    def of(cls, tracked: TrackedBug, now: datetime) -> "TrackedBugRow":
+        standing = tracked.report.standing if tracked.report else None
         return cls(
-            bug=case.bug,
-            state=case.state,
+            bug=tracked.bug,
+            state=tracked.state,
             standing=standing,
-            condition=case.condition,
+            condition=tracked.condition,
             changed_at=now,
-            data=to_json(case, Case),
+            data=to_json(tracked, TrackedBug),
         )
 
     @property
-    def case(self) -> Case:
-        case: Case = from_json(self.data, Case)
-        return case
+    def tracked(self) -> TrackedBug:
+        tracked: TrackedBug = from_json(self.data, TrackedBug)
+        return tracked
 
 
-def open_cases(connection: Connection, overdue: datetime) -> dict[ItemRef, Case]:
+def load_idle_bugs(connection: Connection, overdue: datetime) -> dict[ItemRef, TrackedBug]:
     """Those of open pull requests that name a bug and await no errand, longest unchanged first.
 
     One that has waited since before `overdue` is included, as its result may have been lost.
     """
-    query = select(CaseRow.repo, CaseRow.number, CaseRow.changed_at, CaseRow.data)
-    query = query.where(CaseRow.state == State.OPEN, CaseRow.bug.is_not(None))
-    rows = connection.execute(query.order_by(CaseRow.changed_at, CaseRow.number))
-    cases = ((row, from_json(row.data, Case)) for row in rows)
-    return {ItemRef(row.repo, row.number): case for row, case in cases if not case.pending or row.changed_at < overdue}
+    query = select(TrackedBugRow.repo, TrackedBugRow.number, TrackedBugRow.changed_at, TrackedBugRow.data)
+    query = query.where(TrackedBugRow.state == State.OPEN, TrackedBugRow.bug.is_not(None))
+    rows = connection.execute(query.order_by(TrackedBugRow.changed_at, TrackedBugRow.number))
+    tracked_bugs = ((row, from_json(row.data, TrackedBug)) for row in rows)
+    return {
+        ItemRef(row.repo, row.number): tracked
+        for row, tracked in tracked_bugs
+        if not tracked.pending or row.changed_at < overdue
+    }

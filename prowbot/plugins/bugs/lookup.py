@@ -9,7 +9,7 @@ from prowbot.plugins.bugs.rules import Bugs, Report, validate
 from prowbot.trackers import Tracker
 
 
-def connected(tracker: Tracker | None) -> Tracker:
+def require_tracker(tracker: Tracker | None) -> Tracker:
     if tracker is None:
         raise Unavailable("the bot has no Bugzilla to ask: its operator must set PROWBOT_BUGZILLA_URL")
     return tracker

@@ -1,4 +1,4 @@
-"""Which pull requests' bugs are not valid, and why. Like the comment, it shows the stored case and never the bug."""
+"""Which pull requests' bugs are not valid, and why. Like the comment, it shows the stored tracked and never the bug."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from prowbot.db.records import load_records
 from prowbot.db.tables import ItemRow
 from prowbot.model.markdown import count
 from prowbot.model.stored import from_json
-from prowbot.plugins.bugs.case import Case, CaseRow, Condition
-from prowbot.plugins.bugs.rules import Standing
+from prowbot.plugins.bugs.case import Condition, TrackedBug, TrackedBugRow
+from prowbot.plugins.bugs.rules import BugValidity
 
 MAX_COUNTED = 2_000
 
@@ -22,54 +22,60 @@ pages = Pages(__package__)
 
 # A row that was saved before it had that column goes by its standing.
 _CONDITION = case(
-    (CaseRow.condition.is_not(None), CaseRow.condition),
-    (CaseRow.standing == Standing.VALID, Condition.VALID.value),
-    (CaseRow.standing.is_not(None), Condition.INVALID.value),
-    (CaseRow.bug.is_not(None), Condition.PENDING.value),
+    (TrackedBugRow.condition.is_not(None), TrackedBugRow.condition),
+    (TrackedBugRow.standing == BugValidity.VALID, Condition.VALID.value),
+    (TrackedBugRow.standing.is_not(None), Condition.INVALID.value),
+    (TrackedBugRow.bug.is_not(None), Condition.PENDING.value),
 )
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class ListedBug:
     repo: str
     number: int
     title: str
     changed_at: datetime
-    case: Case
+    tracked: TrackedBug
 
     @classmethod
-    def of(cls, row: Row[*tuple[Any, ...]]) -> "Found":
-        return cls(row.repo, row.number, row.title or "", row.changed_at, from_json(row.data, Case))
+    def of(cls, row: Row[*tuple[Any, ...]]) -> "ListedBug":
+        return cls(row.repo, row.number, row.title or "", row.changed_at, from_json(row.data, TrackedBug))
 
 
 @pages.page("/bugs", Access.ANYONE, Nav("Bugs", "bug", "Work", 50))
 async def bugs(request: PageRequest) -> View:
-    title = select(ItemRow.title).where(ItemRow.repo == CaseRow.repo, ItemRow.number == CaseRow.number)
-    query = select(CaseRow.__table__, title.scalar_subquery().label("title")).where(CaseRow.state == State.OPEN)
+    title = select(ItemRow.title).where(ItemRow.repo == TrackedBugRow.repo, ItemRow.number == TrackedBugRow.number)
+    query = select(TrackedBugRow.__table__, title.scalar_subquery().label("title")).where(
+        TrackedBugRow.state == State.OPEN
+    )
     state = request.choice("state", list(Condition))
     query = query.where(_CONDITION.in_([state] if state else [each for each in Condition if each != Condition.VALID]))
-    query = query.where(CaseRow.repo == repo if (repo := request.repo_filter()) else request.visible(CaseRow.repo))
+    query = query.where(
+        TrackedBugRow.repo == repo if (repo := request.repo_filter()) else request.visible(TrackedBugRow.repo)
+    )
     if bug := request.text("bug"):
-        query = query.where(CaseRow.bug == bug)
-    found = await request.listing(query.order_by(CaseRow.changed_at.desc(), CaseRow.number.desc()), Found.of)
+        query = query.where(TrackedBugRow.bug == bug)
+    found = await request.listing(
+        query.order_by(TrackedBugRow.changed_at.desc(), TrackedBugRow.number.desc()), ListedBug.of
+    )
     is_on = any("bugzilla" in request.config.plugins_for(scope) for scope in request.config.scopes)
     return View("bugs.html", found=found, is_on=is_on)
 
 
 @pages.panel(order=40)
 async def panel(request: PageRequest, item: Item) -> View | None:
-    for row in await request.query(partial(load_records, model=CaseRow, ref=item.ref)):
-        if row.case.condition:
-            return View("panel.html", case=row.case)
+    for row in await request.query(partial(load_records, model=TrackedBugRow, ref=item.ref)):
+        if row.tracked.condition:
+            return View("panel.html", tracked=row.tracked)
     return None
 
 
 @pages.alert_source
-async def not_valid(request: PageRequest) -> Sequence[Alert]:
+async def invalid_bugs(request: PageRequest) -> Sequence[Alert]:
     some = select(_CONDITION.label("condition")).where(
-        CaseRow.state == State.OPEN,
+        TrackedBugRow.state == State.OPEN,
         _CONDITION.in_([Condition.TROUBLE, Condition.INVALID]),
-        request.visible(CaseRow.repo),
+        request.visible(TrackedBugRow.repo),
     )
     condition = some.limit(MAX_COUNTED).subquery().c.condition
     query = select(condition, func.count()).group_by(condition).order_by(condition.desc())

@@ -39,11 +39,11 @@ class BranchRules:
     def may_describe(self, bug: Bug) -> bool:
         return bug.groups <= set(self.allowed_groups)
 
-    def turns_away(self, bug: Bug) -> bool:
+    def forbids(self, bug: Bug) -> bool:
         return bool(self.allowed_groups) and not self.may_describe(bug)
 
 
-class Standing(StrEnum):
+class BugValidity(StrEnum):
     VALID = "valid"
     INVALID = "invalid"
     MISSING = "missing"
@@ -65,7 +65,7 @@ class Report:
     """It holds nothing that may not be shown on the pull request."""
 
     bug: str
-    standing: Standing
+    standing: BugValidity
     checks: tuple[Check, ...] = ()
     severity: str | None = None
     valid_for: tuple[str, ...] = ()  # other branches
@@ -75,16 +75,16 @@ def validate(bug_id: str, bugs: Bugs, rules: BranchRules, other_branches: Mappin
     """`bugs` holds the bug and those that it depends on."""
     bug = bugs[bug_id]
     if isinstance(bug, NoBug):
-        return Report(bug=bug_id, standing=Standing.FORBIDDEN if bug is NoBug.FORBIDDEN else Standing.MISSING)
-    if rules.turns_away(bug):
-        return Report(bug=bug_id, standing=Standing.TURNED_AWAY)
+        return Report(bug=bug_id, standing=BugValidity.FORBIDDEN if bug is NoBug.FORBIDDEN else BugValidity.MISSING)
+    if rules.forbids(bug):
+        return Report(bug=bug_id, standing=BugValidity.TURNED_AWAY)
 
     checks = _checks(bug, bugs, rules)
-    standing = Standing.VALID if all(check.passed for check in checks) else Standing.INVALID
+    standing = BugValidity.VALID if all(check.passed for check in checks) else BugValidity.INVALID
     if not rules.may_describe(bug):
-        return Report(bug=bug_id, standing=standing, checks=(_in_private(bug, checks),))
+        return Report(bug=bug_id, standing=standing, checks=(_private_check(bug, checks),))
 
-    valid_for = _valid_for(bug, bugs, rules, other_branches) if standing is Standing.INVALID else ()
+    valid_for = _valid_for(bug, bugs, rules, other_branches) if standing is BugValidity.INVALID else ()
     return Report(bug=bug_id, standing=standing, checks=checks, severity=bug.severity, valid_for=valid_for)
 
 
@@ -96,7 +96,7 @@ def _valid_for(bug: Bug, bugs: Bugs, rules: BranchRules, others: Mapping[str, Br
         branch
         for branch, other in others.items()
         if other.target_release  # a branch that asks for none would take nearly any bug
-        and not other.turns_away(bug)
+        and not other.forbids(bug)
         and all(check.passed for check in _checks(bug, public, other))
     )
 
@@ -133,7 +133,7 @@ def _dependency_checks(bug: Bug, bugs: Bugs, rules: BranchRules) -> Iterator[Che
             checks.append(_state_check(dependency, rules.dependent_bug_states))
         if rules.dependent_bug_target_releases is not None:
             checks.append(_target_check(dependency, rules.dependent_bug_target_releases))
-        yield from checks if rules.may_describe(dependency) else [_in_private(dependency, tuple(checks))]
+        yield from checks if rules.may_describe(dependency) else [_private_check(dependency, tuple(checks))]
 
 
 def _target_check(bug: Bug, releases: tuple[str, ...]) -> Check:
@@ -148,7 +148,7 @@ def _state_check(bug: Bug, states: tuple[BugState, ...]) -> Check:
     return Check(bug=bug.id, subject="state", expected=tuple(map(str, states)), actual=str(bug.state), passed=passed)
 
 
-def _in_private(bug: Bug, checks: tuple[Check, ...]) -> Check:
+def _private_check(bug: Bug, checks: tuple[Check, ...]) -> Check:
     """One row for all, as a row that passed would give its field away."""
     passed = all(check.passed for check in checks)
     return Check(bug=bug.id, subject="private fields", expected=("by the rules",), actual="not shown", passed=passed)

@@ -6,66 +6,70 @@ from functools import partial
 
 from prowbot.api import Effects, Emit, ItemRef, TaskContext, names_repo
 from prowbot.model.bugs import NoBug
-from prowbot.plugins.bugs.case import Case, CaseRow, open_cases
-from prowbot.plugins.bugs.lookup import connected, report_on, with_dependencies
+from prowbot.plugins.bugs.case import TrackedBug, TrackedBugRow, load_idle_bugs
+from prowbot.plugins.bugs.lookup import report_on, require_tracker, with_dependencies
 from prowbot.plugins.bugs.options import RECHECKS, rules_for
-from prowbot.plugins.bugs.rules import Report, Standing
+from prowbot.plugins.bugs.rules import BugValidity, Report
 from prowbot.plugins.bugs.tasks import BugRechecked, SweepBugs
 
-PATIENCE = timedelta(hours=1)  # with an errand
+TASK_TIMEOUT = timedelta(hours=1)  # with an errand
 
-_UNREAD = (Standing.MISSING, Standing.FORBIDDEN)
+_UNREAD = (BugValidity.MISSING, BugValidity.FORBIDDEN)
 
 
 async def sweep(ctx: TaskContext, task: SweepBugs) -> Effects:
-    idle = await ctx.query(partial(open_cases, overdue=ctx.services.clock.now() - PATIENCE))
-    cases = {ref: case for ref, case in idle.items() if _is_due(ctx, ref, case)}
-    if not cases:
+    idle = await ctx.query(partial(load_idle_bugs, overdue=ctx.services.clock.now() - TASK_TIMEOUT))
+    tracked_bugs = {ref: tracked for ref, tracked in idle.items() if _is_due(ctx, ref, tracked)}
+    if not tracked_bugs:
         return
-    tracker = connected(ctx.services.tracker)
-    found = await tracker.bugs(sorted({case.bug for case in cases.values() if case.bug}))
+    tracker = require_tracker(ctx.services.tracker)
+    found = await tracker.bugs(sorted({tracked.bug for tracked in tracked_bugs.values() if tracked.bug}))
 
     # A batch does not say why a bug is absent. Ask only about those that have just gone.
-    for case in cases.values():
-        if case.bug and found[case.bug] is NoBug.UNSEEN and not (case.report and case.report.standing in _UNREAD):
-            found[case.bug] = await tracker.bug(case.bug)
+    for tracked in tracked_bugs.values():
+        if (
+            tracked.bug
+            and found[tracked.bug] is NoBug.UNSEEN
+            and not (tracked.report and tracked.report.standing in _UNREAD)
+        ):
+            found[tracked.bug] = await tracker.bug(tracked.bug)
     bugs = await with_dependencies(tracker, found)
 
     changed_by_rules = 0
-    for ref, case in cases.items():
-        if not case.bug or bugs[case.bug] is NoBug.UNSEEN:
+    for ref, tracked in tracked_bugs.items():
+        if not tracked.bug or bugs[tracked.bug] is NoBug.UNSEEN:
             continue
-        digest = rules_for(ctx.config, ref.repo, case.base_ref).digest
-        report = report_on(case.bug, bugs, ctx.config, ref.repo, case.base_ref)
-        if _is_changed_by_rules(case, report, digest):
+        digest = rules_for(ctx.config, ref.repo, tracked.base_ref).digest
+        report = report_on(tracked.bug, bugs, ctx.config, ref.repo, tracked.base_ref)
+        if _is_changed_by_rules(tracked, report, digest):
             changed_by_rules += 1
             if changed_by_rules > ctx.config.options(RECHECKS, ref.repo).max_changed_by_rules:
                 continue
-        if (report, digest) != (case.report, case.rules_digest) or case.pending or case.trouble:
-            yield Emit(ref, BugRechecked(serial=case.serial, report=report, rules_digest=digest))
+        if (report, digest) != (tracked.report, tracked.rules_digest) or tracked.pending or tracked.trouble:
+            yield Emit(ref, BugRechecked(serial=tracked.serial, report=report, rules_digest=digest))
 
 
 async def recheck(ctx: TaskContext, ref: ItemRef) -> BugRechecked | None:
     """Check one pull request's bug now. Return None if its verdict was set by hand or is kept through new rules."""
-    case = next((row.case for row in await ctx.records(CaseRow, ref)), None)
-    if not (case and case.bug and _is_due(ctx, ref, case)) or case.ruling:
+    tracked = next((row.tracked for row in await ctx.records(TrackedBugRow, ref)), None)
+    if not (tracked and tracked.bug and _is_due(ctx, ref, tracked)) or tracked.ruling:
         return None
-    tracker = connected(ctx.services.tracker)
-    bugs = await with_dependencies(tracker, {case.bug: await tracker.bug(case.bug)})
-    report = report_on(case.bug, bugs, ctx.config, ref.repo, case.base_ref)
-    digest = rules_for(ctx.config, ref.repo, case.base_ref).digest
-    return BugRechecked(serial=case.serial, report=report, rules_digest=digest)
+    tracker = require_tracker(ctx.services.tracker)
+    bugs = await with_dependencies(tracker, {tracked.bug: await tracker.bug(tracked.bug)})
+    report = report_on(tracked.bug, bugs, ctx.config, ref.repo, tracked.base_ref)
+    digest = rules_for(ctx.config, ref.repo, tracked.base_ref).digest
+    return BugRechecked(serial=tracked.serial, report=report, rules_digest=digest)
 
 
-def _is_changed_by_rules(case: Case, report: Report, digest: str) -> bool:
+def _is_changed_by_rules(tracked: TrackedBug, report: Report, digest: str) -> bool:
     """A new branch also changes which others a bug would be valid for."""
-    if case.report is None or report == case.report:
+    if tracked.report is None or report == tracked.report:
         return False
-    return digest != case.rules_digest or replace(report, valid_for=case.report.valid_for) == case.report
+    return digest != tracked.rules_digest or replace(report, valid_for=tracked.report.valid_for) == tracked.report
 
 
-def _is_due(ctx: TaskContext, ref: ItemRef, case: Case) -> bool:
+def _is_due(ctx: TaskContext, ref: ItemRef, tracked: TrackedBug) -> bool:
     if "bugzilla" not in ctx.config.plugins_for(ref.repo):
         return False
-    rules_changed = case.rules_digest not in ("", rules_for(ctx.config, ref.repo, case.base_ref).digest)
+    rules_changed = tracked.rules_digest not in ("", rules_for(ctx.config, ref.repo, tracked.base_ref).digest)
     return not (rules_changed and names_repo(ctx.config.options(RECHECKS, ref.repo).keep_verdicts, ref.repo))

@@ -12,10 +12,10 @@ from prowbot.engine.repos.table import renames
 from prowbot.model.bugs import Bug, BugState, NoBug
 from prowbot.model.errors import Unreadable
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.bugs.case import CaseRow
-from prowbot.plugins.bugs.lookup import connected, report_on, with_dependencies
+from prowbot.plugins.bugs.case import TrackedBugRow
+from prowbot.plugins.bugs.lookup import report_on, require_tracker, with_dependencies
 from prowbot.plugins.bugs.options import rules_for
-from prowbot.plugins.bugs.rules import Standing
+from prowbot.plugins.bugs.rules import BugValidity
 from prowbot.plugins.bugs.tasks import (
     AdvanceMergedBug,
     BugCloned,
@@ -33,11 +33,11 @@ log = structlog.get_logger()
 MAX_LINKED_PULLS = 50
 
 
-class Visit:
+class BugUpdate:
     """One errand's dealings with its bug, and the sentences that tell of them."""
 
     def __init__(self, ctx: TaskContext, task: BugTask) -> None:
-        self.tracker = connected(ctx.services.tracker)
+        self.tracker = require_tracker(ctx.services.tracker)
         self.rules = rules_for(ctx.config, task.ref.repo, task.base_ref)
         self.done: list[str] = []
         self.remarks: list[str] = []
@@ -46,7 +46,7 @@ class Visit:
 
     async def usable_bug(self) -> Bug | None:
         bug = await self.tracker.bug(self._task.bug)
-        return bug if isinstance(bug, Bug) and not self.rules.turns_away(bug) else None
+        return bug if isinstance(bug, Bug) and not self.rules.forbids(bug) else None
 
     async def links(self, bug: Bug) -> tuple[list[ItemRef], list[ItemRef]]:
         """Return the bug's links to this pull request as they are spelled, and its other pull requests.
@@ -82,7 +82,7 @@ class Visit:
             await self.check_may_write()
             await write()
         except Refused as refusal:
-            self.remarks.append(self.excuse(bug, what, refusal))
+            self.remarks.append(self.describe_refusal(bug, what, refusal))
             return False
         return True
 
@@ -93,7 +93,7 @@ class Visit:
             cause = "this repository was transferred, and the bot's config has yet to confirm its new owner"
             raise Refused(cause, HTTPStatus.FORBIDDEN)
 
-    def excuse(self, bug: Bug, what: str, refusal: Refused) -> str:
+    def describe_refusal(self, bug: Bug, what: str, refusal: Refused) -> str:
         why = code(str(refusal), 400) if self.rules.may_describe(bug) else "Bugzilla refused"
         return f"It could not be {what}: {why}."
 
@@ -104,85 +104,85 @@ class Visit:
 async def validate(ctx: TaskContext, task: ValidateBug) -> Effects:
     if await _is_superseded(ctx, task):
         return
-    visit = Visit(ctx, task)
-    bug = await visit.tracker.bug(task.bug)
-    bugs = await with_dependencies(visit.tracker, {task.bug: bug})
+    update = BugUpdate(ctx, task)
+    bug = await update.tracker.bug(task.bug)
+    bugs = await with_dependencies(update.tracker, {task.bug: bug})
     if await _is_superseded(ctx, task):  # while Bugzilla took its time
         return
     report = report_on(task.bug, bugs, ctx.config, task.ref.repo, task.base_ref)
 
     qa_login = None
-    is_valid = report.standing is Standing.VALID
+    is_valid = report.standing is BugValidity.VALID
     if isinstance(bug, Bug) and is_valid:
         if task.link:
-            await visit.link(bug)
-        if task.move and visit.rules.state_after_validation and task.move_only_from in (None, bug.state):
-            bug = bugs[bug.id] = await visit.move(bug, visit.rules.state_after_validation)
+            await update.link(bug)
+        if task.move and update.rules.state_after_validation and task.move_only_from in (None, bug.state):
+            bug = bugs[bug.id] = await update.move(bug, update.rules.state_after_validation)
             report = report_on(task.bug, bugs, ctx.config, task.ref.repo, task.base_ref)
-        if task.seek_qa and bug.qa_email and visit.rules.may_describe(bug):
+        if task.seek_qa and bug.qa_email and update.rules.may_describe(bug):
             qa_login = await _login_of(ctx, task.ref, bug.qa_email)
     if task.qa_asked_for and not qa_login:
-        visit.remarks.append(f"No review was requested from QA, because {_why_no_qa(bug, is_valid, visit)}.")
+        update.remarks.append(f"No review was requested from QA, because {_why_no_qa(bug, is_valid, update)}.")
 
-    result = replace(visit.result(), report=report, rules_digest=visit.rules.digest, advanced=is_valid and task.link)
+    result = replace(update.result(), report=report, rules_digest=update.rules.digest, advanced=is_valid and task.link)
     state = task.move_only_from or (bug.state if isinstance(bug, Bug) else None)
     yield Emit(task.ref, replace(result, state=state, qa_sought=is_valid and task.seek_qa, qa_login=qa_login))
 
 
-async def finish(ctx: TaskContext, task: AdvanceMergedBug) -> Effects:
-    visit = Visit(ctx, task)
-    goal = visit.rules.state_after_merge
-    bug = await visit.usable_bug()
+async def advance_merged(ctx: TaskContext, task: AdvanceMergedBug) -> Effects:
+    update = BugUpdate(ctx, task)
+    goal = update.rules.state_after_merge
+    bug = await update.usable_bug()
     if not bug:
-        visit.remarks.append("It was not moved after the merge, because it cannot be read or may not be used here.")
+        update.remarks.append("It was not moved after the merge, because it cannot be read or may not be used here.")
     elif goal and not goal.matches(bug.state):
-        objection = _unfit_for_merge(bug, visit)
+        objection = _why_not_advanced(bug, update)
         if not objection:
-            await visit.link(bug)
-            objection = await _unmerged_siblings(ctx, bug, visit)
+            await update.link(bug)
+            objection = await _unmerged_siblings(ctx, bug, update)
         if objection:
-            visit.remarks.append(f"It was not moved after the merge{objection}. `/bugzilla refresh` tries again.")
+            update.remarks.append(f"It was not moved after the merge{objection}. `/bugzilla refresh` tries again.")
         else:
-            bug = await visit.move(bug, goal)
-    yield Emit(task.ref, replace(visit.result(), finished=bool(bug and goal and goal.matches(bug.state))))
+            bug = await update.move(bug, goal)
+    yield Emit(task.ref, replace(update.result(), finished=bool(bug and goal and goal.matches(bug.state))))
 
 
 async def release(ctx: TaskContext, task: ReleaseBug) -> Effects:
-    visit = Visit(ctx, task)
-    bug = await visit.usable_bug()
-    own, others = await visit.links(bug) if bug else ([], [])
+    update = BugUpdate(ctx, task)
+    bug = await update.usable_bug()
+    own, others = await update.links(bug) if bug else ([], [])
     if bug and own:
         # The link goes last: after a crash, it is what shows that there is still something to do.
-        goal = visit.rules.state_after_close
+        goal = update.rules.state_after_close
         if goal and bug.is_open and not others:
             why = "was closed without being merged" if task.abandoned else "no longer names it"
-            await visit.move(bug, goal, f"Its last pull request, {task.ref}, {why}.")
-        if all([await visit.attempt(bug, "unlinked", partial(visit.tracker.unlink, bug, link)) for link in own]):
-            visit.done.append("The bug is no longer linked to this pull request.")
+            await update.move(bug, goal, f"Its last pull request, {task.ref}, {why}.")
+        if all([await update.attempt(bug, "unlinked", partial(update.tracker.unlink, bug, link)) for link in own]):
+            update.done.append("The bug is no longer linked to this pull request.")
     if task.abandoned:
-        yield Emit(task.ref, visit.result())
+        yield Emit(task.ref, update.result())
 
 
 async def clone(ctx: TaskContext, task: CloneBug) -> Effects:
     if await _is_superseded(ctx, task):
         return
-    visit = Visit(ctx, task)
-    target = visit.rules.target_release
-    bug = await visit.usable_bug() if await _parents_bug(ctx, task) == task.bug else None
+    update = BugUpdate(ctx, task)
+    target = update.rules.target_release
+    bug = await update.usable_bug() if await _parents_bug(ctx, task) == task.bug else None
     made = remark = None
     if bug and not target:
         remark = f"It was not cloned, because the rules of {code(task.base_ref)} have no `target_release`."
     elif bug and target and bug.target_release != target:
         try:
-            await visit.check_may_write()
-            made = (await visit.tracker.clone(bug, target)).id
+            await update.check_may_write()
+            made = (await update.tracker.clone(bug, target)).id
         except Refused as refusal:
-            remark = f"{visit.excuse(bug, 'cloned', refusal)} Clone it by hand and change the title."
+            remark = f"{update.describe_refusal(bug, 'cloned', refusal)} Clone it by hand and change the title."
     yield Emit(task.ref, BugCloned(serial=task.serial, clone=made, remark=remark))
 
 
 async def _is_superseded(ctx: TaskContext, task: BugTask) -> bool:
-    return any(row.case.serial != task.serial for row in await ctx.records(CaseRow, task.ref))
+    return any(row.tracked.serial != task.serial for row in await ctx.records(TrackedBugRow, task.ref))
 
 
 async def _parents_bug(ctx: TaskContext, task: CloneBug) -> str | None:
@@ -194,18 +194,18 @@ async def _parents_bug(ctx: TaskContext, task: CloneBug) -> str | None:
         return None
 
 
-def _why_no_qa(bug: Bug | NoBug, is_valid: bool, visit: Visit) -> str:
+def _why_no_qa(bug: Bug | NoBug, is_valid: bool, update: BugUpdate) -> str:
     if isinstance(bug, NoBug) or not is_valid:
         return "the bug is not valid"
-    if not visit.rules.may_describe(bug):
+    if not update.rules.may_describe(bug):
         return "the bug is private"
     if not bug.qa_email:
         return "the bug has no QA contact"
     return "a search of GitHub did not find exactly one account that shows the QA contact's address"
 
 
-def _unfit_for_merge(bug: Bug, visit: Visit) -> str | None:
-    rules = visit.rules
+def _why_not_advanced(bug: Bug, update: BugUpdate) -> str | None:
+    rules = update.rules
     if rules.allowed_states and not any(state.matches(bug.state) for state in rules.allowed_states):
         why = f"it is {code(str(bug.state))}, not {code_listing(map(str, rules.allowed_states), 'or')}"
     elif rules.target_release not in (None, bug.target_release):
@@ -215,16 +215,16 @@ def _unfit_for_merge(bug: Bug, visit: Visit) -> str | None:
     return f", because {why if rules.may_describe(bug) else 'it does not meet the rules of this branch'}"
 
 
-async def _unmerged_siblings(ctx: TaskContext, bug: Bug, visit: Visit) -> str | None:
+async def _unmerged_siblings(ctx: TaskContext, bug: Bug, update: BugUpdate) -> str | None:
     """Pull requests in repositories that we do not serve are left out, as nothing would tell us of their merge."""
-    _, others = await visit.links(bug)
+    _, others = await update.links(bug)
     siblings = [pull for pull in others if ctx.config.plugins_for(pull.repo)]
     if len(siblings) > MAX_LINKED_PULLS:
         return f", because it is linked to more than {MAX_LINKED_PULLS} pull requests"
     unmerged = [str(pull) for pull in siblings if not await _has_merged(ctx, pull)]
     if not unmerged:
         return None
-    which = code_listing(unmerged) if visit.rules.may_describe(bug) else "its other pull requests"
+    which = code_listing(unmerged) if update.rules.may_describe(bug) else "its other pull requests"
     return f": {which} must first merge or be unlinked"
 
 

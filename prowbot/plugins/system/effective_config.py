@@ -21,7 +21,7 @@ _LISTS_OF_REPOS = {"orgs", "skip_collaborators", "keep_verdicts"}  # besides eve
 
 
 @dataclass(frozen=True, slots=True)
-class SectionInForce:
+class EffectiveSection:
     file: str
     key: str
     value: object
@@ -29,15 +29,15 @@ class SectionInForce:
 
 
 @dataclass(frozen=True, slots=True)
-class InForce:
+class EffectiveConfig:
     plugins: tuple[str, ...]
-    sections: tuple[SectionInForce, ...]  # those that the plugins read
+    sections: tuple[EffectiveSection, ...]  # those that the plugins read
     bugzilla: object  # the branch's rules; with no branch, those of a branch that no rule names
     presubmits: tuple[Job, ...]
     postsubmits: tuple[Job, ...]
 
 
-def resolve(config: Config, registry: PluginRegistry, repo: str, branch: str = "") -> InForce:
+def resolve(config: Config, registry: PluginRegistry, repo: str, branch: str = "") -> EffectiveConfig:
     """With no branch, the jobs are those of all branches."""
     plugins = registry.enabled(config, repo).plugins
     sections = []
@@ -46,12 +46,12 @@ def resolve(config: Config, registry: PluginRegistry, repo: str, branch: str = "
             by_scope = _is_by_scope(section)
             value = _plain(config.options(section, repo), repo, by_scope)
             is_default = value == _plain(section.default(), repo, by_scope)
-            sections.append(SectionInForce(section.file, section.key, value, is_default))
+            sections.append(EffectiveSection(section.file, section.key, value, is_default))
 
     def on_branch(jobs: tuple[Job, ...]) -> tuple[Job, ...]:
         return tuple(job for job in jobs if not branch or job.runs_on(branch))
 
-    return InForce(
+    return EffectiveConfig(
         plugins=tuple(sorted(plugins)),
         sections=tuple(sorted(sections, key=lambda section: (section.key, section.file))),
         bugzilla=_plain(bugzilla.rules_for(config, repo, branch or "*"), repo) if "bugzilla" in plugins else None,

@@ -41,7 +41,7 @@ async def ask_for_help(ctx: Context) -> Effects:
     for effect in effects:
         yield effect
     if SetLabel(HELP_WANTED) in effects and not ctx.item.has_label(HELP_WANTED):
-        yield _notice(ctx, HELP_WANTED, "is open for anyone to work on", undo="/remove-help")
+        yield _guidelines_comment(ctx, HELP_WANTED, "is open for anyone to work on", undo="/remove-help")
 
 
 @plugin.command("/good-first-issue", on=OPEN_ISSUES, allow=anyone)
@@ -51,7 +51,7 @@ async def offer_to_newcomers(ctx: Context) -> Effects:
     for effect in effects:
         yield effect
     if SetLabel(GOOD_FIRST_ISSUE) in effects and not ctx.item.has_label(GOOD_FIRST_ISSUE):
-        yield _notice(ctx, GOOD_FIRST_ISSUE, "suits a new contributor", undo="/remove-good-first-issue")
+        yield _guidelines_comment(ctx, GOOD_FIRST_ISSUE, "suits a new contributor", undo="/remove-good-first-issue")
 
 
 @plugin.command("/remove-help", on=OPEN_ISSUES, allow=anyone)
@@ -69,7 +69,7 @@ async def remove_good_first_issue(ctx: Context) -> Effects:
 
 
 @plugin.rule(on=ISSUES)
-async def drop_notices(ctx: Context) -> Effects:
+async def delete_outdated_comments(ctx: Context) -> Effects:
     for label in (HELP_WANTED, GOOD_FIRST_ISSUE):
         if not ctx.item.has_label(label):
             yield SetComment(_topic(label), None)
@@ -82,7 +82,7 @@ async def _change(ctx: Context, labels: list[str], present: bool) -> list[SetLab
     return [refusal] if refusal else effects
 
 
-def _notice(ctx: Context, label: str, meaning: str, undo: str) -> SetComment:
+def _guidelines_comment(ctx: Context, label: str, meaning: str, undo: str) -> SetComment:
     options = ctx.options(OPTIONS)
     paragraphs = (
         f"This issue {meaning}. Check that it meets [the guidelines]({options.help_guidelines_url}) for `{label}`.",

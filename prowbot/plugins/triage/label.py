@@ -22,7 +22,7 @@ from prowbot.plugins.shared.strangers import STRANGERS
 from prowbot.plugins.triage.lifecycle.marking import label_effects
 
 CATEGORIES = ("kind", "area", "committee", "language", "priority", "sig", "triage", "wg")
-ASKED_FOR_WHEN_MISSING = ("kind", "priority", "sig", "triage")
+REQUIRED_CATEGORIES = ("kind", "priority", "sig", "triage")
 MEMBERS_ONLY = "triage/accepted"
 MAX_LABELS = 25
 HOW_TO_CREATE = " A maintainer can create it on the repository's Labels page, or with `prowbot labels sync`."
@@ -45,8 +45,8 @@ async def add_in_category(ctx: Context, names: list[str]) -> Effects:
             added.append(effect)
 
     missing = f"needs-{category}"
-    if added and not _carried(ctx, category) and all(_later_command_decided(ctx, label) for label in added):
-        for request in await _ask_for_another(ctx, category):  # the removal came first, and found nothing to remove
+    if added and not _labels_in(ctx, category) and all(_later_command_decided(ctx, label) for label in added):
+        for request in await _needs_label(ctx, category):  # the removal came first, and found nothing to remove
             yield request
     elif added and ctx.item.has_label(missing) and not ctx.before.has_label(missing):
         yield SetLabel(missing, False)  # an earlier line removed the last label, and this one replaces it
@@ -56,7 +56,7 @@ async def add_in_category(ctx: Context, names: list[str]) -> Effects:
 async def remove_in_category(ctx: Context, names: list[str]) -> Effects:
     """Remove those labels. Removing the last kind, priority, sig or triage adds its `needs-` label, if any."""
     category = ctx.command.removeprefix("remove-")
-    carried = _carried(ctx, category)
+    carried = _labels_in(ctx, category)
     removed = set()
     async for effect in _change(ctx, _in_category(category, names), present=False):
         yield effect
@@ -64,7 +64,7 @@ async def remove_in_category(ctx: Context, names: list[str]) -> Effects:
             removed.add(effect.name)
 
     if carried and carried <= removed:
-        for request in await _ask_for_another(ctx, category):
+        for request in await _needs_label(ctx, category):
             yield request
 
 
@@ -82,13 +82,13 @@ async def remove(ctx: Context, name: str) -> Effects:
         yield effect
 
 
-@plugin.listen(LabelAdded, on=PULL_REQUESTS, when=lambda ctx, event: bool(_called_for(ctx, event.label)))
+@plugin.listen(LabelAdded, on=PULL_REQUESTS, when=lambda ctx, event: bool(_assignees_for(ctx, event.label)))
 async def assign_on(ctx: Context, event: LabelAdded) -> Effects:
-    for user in _called_for(ctx, event.label):
+    for user in _assignees_for(ctx, event.label):
         yield SetAssignee(user, because=f"the label {event.label} was added")
 
 
-def _called_for(ctx: Context, label: str) -> list[str]:
+def _assignees_for(ctx: Context, label: str) -> list[str]:
     asking = [each for each in restrictions(ctx) if any(on.label.lower() == label.lower() for on in each.assign_on)]
     return sorted({user.lower() for each in asking for user in each.allowed_users})
 
@@ -102,7 +102,7 @@ async def _reversal_among(ctx: Context, category: str, names: list[str]) -> str 
     return None
 
 
-def _carried(ctx: Context, category: str) -> set[str]:
+def _labels_in(ctx: Context, category: str) -> set[str]:
     return {label for label in ctx.item.labels if label.lower().startswith(f"{category}/")}
 
 
@@ -111,8 +111,8 @@ def _later_command_decided(ctx: Context, label: SetLabel) -> bool:
     return plan.is_overtaken(label.target, ctx.origin.stamp) and plan.decided[label.target].kind is not None
 
 
-async def _ask_for_another(ctx: Context, category: str) -> list[SetLabel]:
-    missing = category in ASKED_FOR_WHEN_MISSING and (await facts.repo_labels(ctx, [])).get(f"needs-{category}")
+async def _needs_label(ctx: Context, category: str) -> list[SetLabel]:
+    missing = category in REQUIRED_CATEGORIES and (await facts.repo_labels(ctx, [])).get(f"needs-{category}")
     return [SetLabel(missing, because=f"the last {category} was removed")] if missing else []
 
 
@@ -146,7 +146,7 @@ async def _change(ctx: Context, wanted: list[str], present: bool) -> Effects:
     for label in wanted:
         if label in missing:
             yield Refuse(_no_such_label(label, defined) + (HOW_TO_CREATE if present and label == missing[-1] else ""))
-        elif await _is_kept_for_members(ctx, label, present):
+        elif await _needs_membership(ctx, label, present):
             verb = "add" if present else "remove"
             yield Refuse(f"only members of `{ctx.item.ref.org}` may {verb} {code(label)}. Ask one of them.")
         else:
@@ -166,7 +166,7 @@ def _no_such_label(label: str, defined: dict[str, str]) -> str:
     return f"this repository has no label {code(label)}. {advice}".strip()
 
 
-async def _is_kept_for_members(ctx: Context, label: str, present: bool) -> bool:
+async def _needs_membership(ctx: Context, label: str, present: bool) -> bool:
     if label != MEMBERS_ONLY or (not present and ctx.options(STRANGERS).may_triage):
         return False
     return not await facts.is_member(ctx, ctx.actor)

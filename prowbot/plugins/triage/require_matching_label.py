@@ -90,7 +90,7 @@ async def leave_branch(ctx: Context, event: Retargeted) -> Effects:
     for each in entries_for(ctx.options(REQUIREMENTS), ctx.repo):
         if each.branch and each.applies(ctx.item, event.before):
             yield SetLabel(each.missing_label, False, because="the base branch has changed")
-            if all(other.missing_label != each.missing_label for other in _in_force(ctx)):
+            if all(other.missing_label != each.missing_label for other in _requirements(ctx)):
                 yield SetComment(_topic(each), None)
 
 
@@ -102,7 +102,7 @@ async def explain(ctx: Context, event: Event) -> Effects:
 
 
 def _loses_a_match(ctx: Context, event: LabeledByHand) -> bool:
-    return not event.added and any(each.regexp.search(event.label) for each in _in_force(ctx))
+    return not event.added and any(each.regexp.search(event.label) for each in _requirements(ctx))
 
 
 @plugin.listen(LabeledByHand, on=OPEN_ITEMS, when=_loses_a_match)
@@ -112,10 +112,10 @@ async def explain_loss(ctx: Context, event: LabeledByHand) -> Effects:
 
 
 @plugin.rule()
-async def show(ctx: Context) -> Effects:
+async def update_labels(ctx: Context) -> Effects:
     unmet = _unmet(ctx, ctx.item)
     missing = {each.missing_label.lower() for each in unmet}
-    for each in _in_force(ctx):
+    for each in _requirements(ctx):
         if each.missing_label.lower() not in missing:
             yield SetLabel(each.missing_label, False, because=f"a label matches {each.regexp}")
             if each.missing_comment:
@@ -130,14 +130,14 @@ async def show(ctx: Context) -> Effects:
             yield comment
 
 
-def _in_force(ctx: Context) -> list[Requirement]:
+def _requirements(ctx: Context) -> list[Requirement]:
     branch = ctx.item.pull.base_ref if ctx.item.pull else None
     return [each for each in entries_for(ctx.options(REQUIREMENTS), ctx.repo) if each.applies(ctx.item, branch)]
 
 
 def _unmet(ctx: Context, item: Item) -> list[Requirement]:
     """One requirement's label meets no other, or two of them could undo each other for ever."""
-    requirements = _in_force(ctx)
+    requirements = _requirements(ctx)
     own = {each.missing_label.lower() for each in requirements}
     labels = [label for label in item.labels if label.lower() not in own]
     return [each for each in requirements if not any(map(each.regexp.search, labels))]

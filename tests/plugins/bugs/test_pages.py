@@ -1,6 +1,6 @@
 from sqlalchemy import update
 
-from prowbot.plugins.bugs.case import CaseRow
+from prowbot.plugins.bugs.case import TrackedBugRow
 
 
 async def test_the_list_says_why_a_bug_is_invalid_or_unchecked(bot, bugzilla, bug, fix, stranger):
@@ -17,7 +17,9 @@ async def test_the_list_says_why_a_bug_is_invalid_or_unchecked(bot, bugzilla, bu
     assert "The check is waiting" in (await stranger.get("/bugs?state=trouble")).text
     assert "Target release 4.11.0 4.11.0 Passed" in (await stranger.get("/pulls/acme/widget/1")).text
 
-    await bot.app.services.database.write(lambda connection: connection.execute(update(CaseRow).values(condition=None)))
+    await bot.app.services.database.write(
+        lambda connection: connection.execute(update(TrackedBugRow).values(condition=None))
+    )
     for state, number in {"valid": 1, "invalid": 2, "pending": 3}.items():  # as rows of the first release are
         assert f"widget#{number}" in (await stranger.get(f"/bugs?state={state}")).text
     outage.end()

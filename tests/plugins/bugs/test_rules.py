@@ -1,7 +1,7 @@
 import pytest
 
 from prowbot.model.bugs import Bug, BugState, NoBug
-from prowbot.plugins.bugs.rules import BranchRules, Standing, validate
+from prowbot.plugins.bugs.rules import BranchRules, BugValidity, validate
 
 NEW, POST, CLOSED, ERRATA = BugState("NEW"), BugState("POST"), BugState("CLOSED"), BugState("CLOSED", "ERRATA")
 SECRET = frozenset({"security"})
@@ -50,13 +50,13 @@ def test_each_failure_is_listed_with_the_actual_value(rules, bug, dependency, fa
     report = judge(rules, bug, dependency)
 
     assert [check.actual for check in report.checks if not check.passed] == failures
-    assert report.standing is (Standing.INVALID if failures else Standing.VALID)
+    assert report.standing is (BugValidity.INVALID if failures else BugValidity.VALID)
 
 
 def test_a_bug_in_any_group_that_is_not_allowed_is_turned_away():
     report = judge({"allowed_groups": ("qa",)}, {"groups": SECRET | {"qa"}, "severity": "high"})
 
-    assert (report.standing, report.checks, report.severity) == (Standing.TURNED_AWAY, (), None)
+    assert (report.standing, report.checks, report.severity) == (BugValidity.TURNED_AWAY, (), None)
 
 
 @pytest.mark.parametrize(

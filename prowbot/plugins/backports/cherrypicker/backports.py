@@ -10,7 +10,7 @@ from prowbot.plugins.backports.cherrypicker.tasks import BackportChanged
 from prowbot.plugins.backports.cherrypicker.texts import parents_of
 
 
-class Told(Record, kw_only=True):
+class LastReport(Record, kw_only=True):
     """What a backport last told one of its sources."""
 
     __tablename__ = "backports"
@@ -21,24 +21,24 @@ class Told(Record, kw_only=True):
     state: Mapped[State]
 
 
-async def news_for_sources(ctx: Context) -> list[Effect]:
-    told = {row.source: row for row in await ctx.records(Told)}
+async def _report_to_sources(ctx: Context) -> list[Effect]:
+    reported = {row.source: row for row in await ctx.records(LastReport)}
     parents = parents_of(ctx.item)
-    news = []
-    for source in dict.fromkeys([*parents, *told]):
-        old, new = told.get(source), Told(source=source, branch=ctx.pull.base_ref, state=ctx.item.state)
+    reports = []
+    for source in dict.fromkeys([*parents, *reported]):
+        old, new = reported.get(source), LastReport(source=source, branch=ctx.pull.base_ref, state=ctx.item.state)
         if old and (source not in parents or old.branch != new.branch) and old.state is not State.CLOSED:
-            news.append(replace(old, state=State.CLOSED))  # it is no longer that source's pick onto that branch
+            reports.append(replace(old, state=State.CLOSED))  # it is no longer that source's pick onto that branch
         if source in parents and new != old:
-            news.append(new)
-    if not news:
+            reports.append(new)
+    if not reports:
         return []
 
     author = ctx.item.author
     trusted = ctx.is_ours(author) or await facts.is_collaborator(ctx, author) or await facts.is_member(ctx, author)
     effects: list[Effect] = []
-    for row in news:
-        was_reviewed = row.state is State.MERGED and told.get(row.source) == replace(row, state=State.OPEN)
+    for row in reports:
+        was_reviewed = row.state is State.MERGED and reported.get(row.source) == replace(row, state=State.OPEN)
         change = BackportChanged(
             branch=row.branch, pull=ctx.item.ref.number, state=row.state, author=author, trusted=trusted or was_reviewed
         )

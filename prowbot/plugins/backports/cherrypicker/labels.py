@@ -5,21 +5,21 @@ from sqlalchemy import select
 from prowbot.api import Context, SetLabel
 from prowbot.db.tables import OutboxRow
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
-from prowbot.plugins.backports.cherrypicker.picks import Pick, Way
+from prowbot.plugins.backports.cherrypicker.picks import Pick, RequestSource
 
 
-def branch_of(ctx: Context, label: str) -> str:
+def _branch_of_label(ctx: Context, label: str) -> str:
     """Empty for any other label."""
     prefix = ctx.options(OPTIONS).label_prefix
     return label[len(prefix) :] if label.lower().startswith(prefix.lower()) else ""
 
 
-def has_lost_its_label(ctx: Context, pick: Pick) -> bool:
-    by_label = pick.way in (Way.LABEL, Way.OLD_LABEL)
+def was_label_removed(ctx: Context, pick: Pick) -> bool:
+    by_label = pick.way in (RequestSource.LABEL, RequestSource.OLD_LABEL)
     return by_label and not ctx.item.has_label(ctx.options(OPTIONS).label_prefix + pick.branch)
 
 
-async def person_behind(ctx: Context, label: str, actor: str) -> str:
+async def _label_requester(ctx: Context, label: str, actor: str) -> str:
     """A label that we added is for whoever said `/label`. If nobody did, it is for the author."""
     if not ctx.is_ours(actor):
         return actor

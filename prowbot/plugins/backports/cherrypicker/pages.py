@@ -9,14 +9,14 @@ from prowbot.api import Access, ActionResult, Alert, Emit, Item, ItemRef, Nav, P
 from prowbot.dashboard.request import ITEM
 from prowbot.db.records import load_records
 from prowbot.model.markdown import count
-from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage, Way
-from prowbot.plugins.backports.cherrypicker.search import MAX_COUNTED, Found, count_in, search, summarise
-from prowbot.plugins.backports.cherrypicker.steering import Order, PickActionRequested
+from prowbot.plugins.backports.cherrypicker.picks import Pick, RequestSource, Stage
+from prowbot.plugins.backports.cherrypicker.search import MAX_COUNTED, ListedPick, count_in, search, summarise
+from prowbot.plugins.backports.cherrypicker.steering import AdminAction, PickActionRequested
 from prowbot.plugins.backports.cherrypicker.texts import commands_for
 
 pages = Pages(__package__)
 
-_view = partial(View, commands_for=commands_for, orders=list(Order))
+_view = partial(View, commands_for=commands_for, actions=list(AdminAction))
 
 
 @pages.page("/picks", Access.ANYONE, Nav("Cherry-picks", "pick", "Work", 40))
@@ -36,23 +36,23 @@ async def picks_as_json(request: PageRequest) -> dict[str, object]:
 
 
 @pages.action(f"/picks/{ITEM}/{{order:retry|cancel}}")
-async def steer(request: PageRequest) -> ActionResult:
-    ref, branch, order = request.ref, request.text("branch"), Order(request.http.match_info["order"])
+async def retry_or_cancel(request: PageRequest) -> ActionResult:
+    ref, branch, order = request.ref, request.text("branch"), AdminAction(request.http.match_info["order"])
     pick = next((pick for pick in await _picks_of(request, ref) if pick.branch == branch), None)
     if not pick:
         raise web.HTTPNotFound(text=f"{ref} has no pick onto “{branch}”.")
     if "cherrypicker" not in request.config.plugins_for(ref.repo):
         raise web.HTTPConflict(text=f"Nothing was done, because the cherrypicker plugin is off in {ref.repo}.")
-    if not order.fits(pick):
+    if not order.applies_to(pick):
         now = f"{pick.stage} as #{pick.pull}" if pick.pull else pick.stage
         raise web.HTTPConflict(text=f"The pick onto {branch} has moved on: it is {now}. There is nothing to {order}.")
 
     viewer = request.viewer
-    news = PickActionRequested(
+    event = PickActionRequested(
         order=order, branch=branch, by=viewer.name, login=viewer.login, account_id=viewer.account_id, at=request.now
     )
     message = f"The {order} of the pick of {ref} onto {branch} is queued."
-    return ActionResult(f"{order} the pick onto {branch}", message, ref, tasks=[Emit(ref, news).queued()])
+    return ActionResult(f"{order} the pick onto {branch}", message, ref, tasks=[Emit(ref, event).queued()])
 
 
 @pages.panel(order=50)
@@ -62,11 +62,11 @@ async def panel(request: PageRequest, item: Item) -> View | None:
 
 
 @pages.alert_source
-async def stuck(request: PageRequest) -> Sequence[Alert]:
+async def stuck_picks(request: PageRequest) -> Sequence[Alert]:
     alerts = []
-    for stage, fate in ((Stage.FAILED, "failed"), (Stage.CONFLICT, "met a conflict")):
+    for stage, outcome in ((Stage.FAILED, "failed"), (Stage.CONFLICT, "met a conflict")):
         if number := await count_in(request, stage):
-            text = f"{'At least ' if number == MAX_COUNTED else ''}{count(number, 'cherry-pick')} {fate}."
+            text = f"{'At least ' if number == MAX_COUNTED else ''}{count(number, 'cherry-pick')} {outcome}."
             alerts.append(Alert(text, f"/picks?state={stage}", "bad" if stage is Stage.FAILED else "warn"))
     return alerts
 
@@ -75,7 +75,7 @@ async def _picks_of(request: PageRequest, ref: ItemRef) -> list[Pick]:
     return [pick for pick in await request.query(partial(load_records, model=Pick, ref=ref)) if pick.requester]
 
 
-def _as_json(found: Found) -> dict[str, object]:
+def _as_json(found: ListedPick) -> dict[str, object]:
     pick = found.pick
     return {
         "repo": pick.repo,
@@ -84,7 +84,7 @@ def _as_json(found: Found) -> dict[str, object]:
         "branch": pick.branch,
         "chain": pick.chain,
         "state": pick.stage,
-        "requester": None if pick.way is Way.BY_HAND else pick.requester,
+        "requester": None if pick.way is RequestSource.BY_HAND else pick.requester,
         "decided_at": pick.decided_at,
         "pull": pick.pull,
         "issue": pick.issue,

@@ -23,12 +23,12 @@ class Stage(StrEnum):
     FAILED = "failed"
 
 
-WANTED = (Stage.WAITING, Stage.QUEUED, Stage.RUNNING)
+PENDING = (Stage.WAITING, Stage.QUEUED, Stage.RUNNING)
 MADE = (Stage.OPENED, Stage.MERGED)
 STUCK = (Stage.CONFLICT, Stage.FAILED)
 
 
-class Way(StrEnum):
+class RequestSource(StrEnum):
     """How it came to be asked for."""
 
     COMMAND = "command"
@@ -52,7 +52,7 @@ class Pick(Record, kw_only=True):
 
     branch: Mapped[str]
     stage: Mapped[Stage]
-    way: Mapped[Way]
+    way: Mapped[RequestSource]
     requester: Mapped[str | None]  # None for a cancel that came before any request
     chain: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # where the pick goes after this branch
 
@@ -76,7 +76,7 @@ class Pick(Record, kw_only=True):
 
     @property
     def is_adopted(self) -> bool:
-        return self.way in (Way.HISTORY, Way.OLD_LABEL)
+        return self.way in (RequestSource.HISTORY, RequestSource.OLD_LABEL)
 
     @property
     def command(self) -> str:

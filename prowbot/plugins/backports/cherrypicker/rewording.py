@@ -19,17 +19,17 @@ class Rewording:
     sign_offs: tuple[str, ...] = ()
     own_messages: frozenset[str] = frozenset()  # a commit with one of these is the source's own, and gets no sign-off
     restores_author: bool = False  # nobody signed off, so the source passed `dco` only for who wrote its commits
-    mends_keywords: bool = False
-    mends_fixups: bool = False
+    removes_keywords: bool = False
+    removes_fixup_prefix: bool = False
 
     def __call__(self, message: bytes) -> bytes:
         text = message.decode(errors="surrogateescape")
         is_own = text.rpartition(_ORIGIN)[0].strip() in self.own_messages
         if not is_own and not SIGN_OFF.search(text):
             text += "".join(f"{line}\n" for line in self.sign_offs)
-        if self.mends_keywords:
+        if self.removes_keywords:
             text = without_closing(text)
-        if self.mends_fixups and text.startswith(invalidcommitmsg.FIXUP_PREFIXES):
+        if self.removes_fixup_prefix and text.startswith(invalidcommitmsg.FIXUP_PREFIXES):
             text = text.replace("!", ":", 1)
         return text.encode(errors="surrogateescape")
 
@@ -49,6 +49,6 @@ async def rewording_for(ctx: TaskContext, source: Item) -> Rewording:
         sign_offs=tuple(dict.fromkeys(lines)) if is_signed_off else (),
         own_messages=frozenset(message.strip() for message in messages),
         restores_author=source.has_label(dco.YES) and not lines,
-        mends_keywords=is_valid and checks.wants("issueClosingKeywords"),
-        mends_fixups=is_valid and checks.wants("fixupPrefix"),
+        removes_keywords=is_valid and checks.wants("issueClosingKeywords"),
+        removes_fixup_prefix=is_valid and checks.wants("fixupPrefix"),
     )

@@ -17,12 +17,12 @@ MAX_BRANCHES = 12
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class ListedPick:
     pick: Pick
     title: str
 
     @classmethod
-    def of(cls, row: Row[*tuple[Any, ...]]) -> "Found":
+    def of(cls, row: Row[*tuple[Any, ...]]) -> "ListedPick":
         values = row._asdict()
         title = values.pop("title")
         return cls(Pick(**values), title or "")
@@ -35,20 +35,20 @@ class Summary:
     is_partial: bool
 
 
-async def search(request: PageRequest) -> Listing[Found]:
+async def search(request: PageRequest) -> Listing[ListedPick]:
     title = select(ItemRow.title).where(ItemRow.repo == Pick.repo, ItemRow.number == Pick.number)
-    query = select(Pick.__table__, title.scalar_subquery().label("title")).where(*_in_sight(request))
+    query = select(Pick.__table__, title.scalar_subquery().label("title")).where(*_visible_picks(request))
     if branch := request.text("branch"):
         query = query.where(Pick.branch == branch)
     if state := request.choice("state", list(Stage)):
         query = query.where(Pick.stage == Stage(state))
     ordered = query.order_by(Pick.decided_at.desc(), Pick.number.desc(), Pick.repo, Pick.branch)
-    return await request.listing(ordered, Found.of)
+    return await request.listing(ordered, ListedPick.of)
 
 
 async def summarise(request: PageRequest) -> Summary:
     """The newest picks, on the branches that had one last."""
-    query = select(Pick.branch, Pick.stage).where(*_in_sight(request)).order_by(Pick.decided_at.desc())
+    query = select(Pick.branch, Pick.stage).where(*_visible_picks(request)).order_by(Pick.decided_at.desc())
     rows = await request.query(lambda connection: connection.execute(query.limit(MAX_COUNTED)).all())
     counts: defaultdict[str, Counter[Stage]] = defaultdict(Counter)
     for branch, stage in rows:
@@ -65,6 +65,6 @@ async def count_in(request: PageRequest, stage: Stage) -> int:
     return await request.query(lambda connection: connection.execute(query).scalar_one())
 
 
-def _in_sight(request: PageRequest) -> Iterator[ColumnElement[bool]]:
+def _visible_picks(request: PageRequest) -> Iterator[ColumnElement[bool]]:
     yield Pick.requester.is_not(None)
     yield Pick.repo == repo if (repo := request.repo_filter()) else request.visible(Pick.repo)

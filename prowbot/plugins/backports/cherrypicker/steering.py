@@ -8,22 +8,22 @@ from prowbot.api import Context, Effects, Event, Origin, Refuse
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code
 from prowbot.plugins.backports.cherrypicker import requests
-from prowbot.plugins.backports.cherrypicker.picks import MADE, STUCK, WANTED, Pick, Stage, Way
+from prowbot.plugins.backports.cherrypicker.picks import MADE, PENDING, STUCK, Pick, RequestSource, Stage
 
 
-class Order(StrEnum):
+class AdminAction(StrEnum):
     RETRY = "retry"
     CANCEL = "cancel"
 
-    def fits(self, pick: Pick) -> bool:
-        if self is Order.RETRY:
-            return pick.stage in (*STUCK, Stage.CANCELLED) and pick.way is not Way.BY_HAND
-        return pick.stage in (*WANTED, *STUCK) or (pick.stage is Stage.OPENED and pick.way is Way.BY_HAND)
+    def applies_to(self, pick: Pick) -> bool:
+        if self is AdminAction.RETRY:
+            return pick.stage in (*STUCK, Stage.CANCELLED) and pick.way is not RequestSource.BY_HAND
+        return pick.stage in (*PENDING, *STUCK) or (pick.stage is Stage.OPENED and pick.way is RequestSource.BY_HAND)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PickActionRequested(Event, tag="cherrypicker.pick_action_requested"):
-    order: Order
+    order: AdminAction
     branch: str
     by: str
     login: str | None  # the operator has none, and so leaves the pick to whoever asked for it
@@ -31,24 +31,26 @@ class PickActionRequested(Event, tag="cherrypicker.pick_action_requested"):
     at: datetime
 
 
-async def steer(ctx: Context, news: PickActionRequested) -> Effects:
-    if news.login and news.account_id:
-        ctx.accounts.record({news.account_id: news.login})
-    pick = await requests.pick_for(ctx, news.branch)
-    as_ordered = (*WANTED, *MADE) if news.order is Order.RETRY else (Stage.CANCELLED,)
-    if not (pick and pick.requester) or pick.stage in as_ordered:
+async def on_admin_action(ctx: Context, event: PickActionRequested) -> Effects:
+    if event.login and event.account_id:
+        ctx.accounts.record({event.account_id: event.login})
+    pick = await requests.find_pick(ctx, event.branch)
+    already_done = (*PENDING, *MADE) if event.order is AdminAction.RETRY else (Stage.CANCELLED,)
+    if not (pick and pick.requester) or pick.stage in already_done:
         return
-    if not news.order.fits(pick):
+    if not event.order.applies_to(pick):
         why = f"the pick onto {code(pick.branch)} is {pick.stage} by now"
-        yield Refuse(f"the {news.order} from the dashboard did nothing, because {why}.", news.login)
+        yield Refuse(f"the {event.order} from the dashboard did nothing, because {why}.", event.login)
         return
 
     # GitHub's times are whole seconds. The admin has seen this request, even if our clock is behind GitHub's.
-    stamp = EventOrder(max(news.at.replace(microsecond=0), pick.decided_at))
-    theirs = Context(ctx.scope, Origin(actor=news.by, stamp=stamp))
-    if news.order is Order.RETRY:
-        effects = await requests.request(theirs, [pick.branch, *pick.chain], news.login or pick.requester, Way.COMMAND)
+    stamp = EventOrder(max(event.at.replace(microsecond=0), pick.decided_at))
+    as_admin = Context(ctx.scope, Origin(actor=event.by, stamp=stamp))
+    if event.order is AdminAction.RETRY:
+        effects = await requests._request_pick(
+            as_admin, [pick.branch, *pick.chain], event.login or pick.requester, RequestSource.COMMAND
+        )
     else:
-        effects = await requests.cancel(theirs, pick.branch)
+        effects = await requests._cancel_pick(as_admin, pick.branch)
     for effect in effects:
-        yield Refuse(effect.text, news.login) if isinstance(effect, Refuse) else effect
+        yield Refuse(effect.text, event.login) if isinstance(effect, Refuse) else effect

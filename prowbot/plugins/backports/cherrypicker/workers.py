@@ -10,7 +10,7 @@ from prowbot.engine.shadow.options import bot_logins
 from prowbot.git import Conflict, Empty, Identity
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
-from prowbot.plugins.backports.cherrypicker.picks import WANTED, Pick, Stage, work_branch
+from prowbot.plugins.backports.cherrypicker.picks import PENDING, Pick, Stage, work_branch
 from prowbot.plugins.backports.cherrypicker.rewording import rewording_for
 from prowbot.plugins.backports.cherrypicker.tasks import MakePick, PickProgressed, PickTask, TryPick
 from prowbot.plugins.backports.cherrypicker.texts import CONFLICT_LABEL, commands_for, description_for, title_for
@@ -21,7 +21,7 @@ MAX_CONFLICTS = 100  # that are named
 
 
 async def try_pick(ctx: TaskContext, task: TryPick) -> Effects:
-    if not await _wanted(ctx, task):
+    if not await _load_if_pending(ctx, task):
         return
     try:
         async with open_mirror(ctx, task.ref.repo) as mirror:
@@ -38,12 +38,12 @@ async def try_pick(ctx: TaskContext, task: TryPick) -> Effects:
 
 
 async def make_pick(ctx: TaskContext, task: MakePick) -> Effects:
-    if not (pick := await _wanted(ctx, task)):
+    if not (pick := await _load_if_pending(ctx, task)):
         return
     await ctx.apply_now(Emit(task.ref, _progress(task, Stage.RUNNING)))
     source = await ctx.reader(task.ref.repo).items.pull(task.ref.number)
     try:
-        result = await Backport(ctx, task, pick, source).make()
+        result = await PickMaker(ctx, task, pick, source).make()
     except Refused as refusal:
         raise_if_temporary(refusal, ctx.claimed)
         result = replace(_progress(task, Stage.FAILED), detail=code(str(refusal), 400))
@@ -51,7 +51,7 @@ async def make_pick(ctx: TaskContext, task: MakePick) -> Effects:
         yield Emit(task.ref, result)
 
 
-class Backport:
+class PickMaker:
     def __init__(self, ctx: TaskContext, task: MakePick, pick: Pick, source: Item) -> None:
         self._ctx = ctx
         self._task = task
@@ -65,28 +65,28 @@ class Backport:
 
     async def make(self) -> PickProgressed | None:
         """None if it was cancelled meanwhile."""
-        home = await self._home()
-        if existing := await self._existing(home):
+        head_repo = await self._choose_head_repo()
+        if existing := await self._find_existing(head_repo):
             return existing
         async with open_mirror(self._ctx, self._repo) as mirror:
-            return await self._pick_and_open(mirror, home)
+            return await self._pick_and_open(mirror, head_repo)
 
-    async def _home(self) -> str:
+    async def _choose_head_repo(self) -> str:
         """The repository that the work branch goes to."""
         return (await self._writer.fork() if self._options.use_fork else None) or self._repo
 
-    async def _existing(self, home: str) -> PickProgressed | None:
+    async def _find_existing(self, head_repo: str) -> PickProgressed | None:
         """Our own fork is always looked at, as that is where Prow pushed."""
         bots = bot_logins(self._ctx.config, await self._ctx.services.github.login())
-        homes = (home, self._repo, *sorted(bot for bot in bots if not is_app(bot)))
-        for owner in dict.fromkeys(name.partition("/")[0] for name in homes):
+        head_repos = (head_repo, self._repo, *sorted(bot for bot in bots if not is_app(bot)))
+        for owner in dict.fromkeys(name.partition("/")[0] for name in head_repos):
             for pull in await self._reader.items.pulls_from(owner, self._branch, self._task.branch):
                 if pull.state is not State.CLOSED:
                     stage = Stage.MERGED if pull.state is State.MERGED else Stage.OPENED
                     return replace(_progress(self._task, stage), pull=pull.ref.number)
         return None
 
-    async def _pick_and_open(self, mirror: Mirror, home: str) -> PickProgressed | None:
+    async def _pick_and_open(self, mirror: Mirror, head_repo: str) -> PickProgressed | None:
         pull, identity = self._source.pull, await committer(self._ctx)
         assert pull
         merge_sha = await self._reader.commits.merged_as(self._source)
@@ -105,41 +105,41 @@ class Backport:
         result = await mirror.pick(change, target, identity, rewording)
         if isinstance(result, Empty):
             return _progress(self._task, Stage.EMPTY)
-        if not await _wanted(self._ctx, self._task):
+        if not await _load_if_pending(self._ctx, self._task):
             return None
 
         outcome = _progress(self._task, Stage.OPENED)
         if isinstance(result, Conflict):
             outcome = replace(outcome, conflicts=result.files[:MAX_CONFLICTS], arguments=change.arguments)
             if self._options.create_issue_on_conflict:
-                outcome = replace(outcome, issue=await self._issue(outcome))
+                outcome = replace(outcome, issue=await self._open_issue(outcome))
             if not self._options.draft_on_conflict:
                 return replace(outcome, stage=Stage.CONFLICT)
-        if objection := await self._push(mirror, result.commit, target, identity, home):
+        if objection := await self._push(mirror, result.commit, target, identity, head_repo):
             return self._failed(objection)
-        return replace(outcome, pull=await self._open(home, outcome.conflicts))
+        return replace(outcome, pull=await self._open(head_repo, outcome.conflicts))
 
-    async def _push(self, mirror: Mirror, commit: str, target: str, identity: Identity, home: str) -> str | None:
+    async def _push(self, mirror: Mirror, commit: str, target: str, identity: Identity, head_repo: str) -> str | None:
         """Replaces what a crashed or closed attempt of ours left, and nothing else."""
-        remote = await remote_of(self._ctx.services.github, home)
+        remote = await remote_of(self._ctx.services.github, head_repo)
         try:
-            there = await mirror.fetch_branch(self._branch, remote)
+            remote_tip = await mirror.fetch_branch(self._branch, remote)
         except Gone as refusal:
-            if home != self._repo:
-                raise NotYet(f"GitHub is still making the fork {home}", refusal.status) from refusal
+            if head_repo != self._repo:
+                raise NotYet(f"GitHub is still making the fork {head_repo}", refusal.status) from refusal
             raise
 
-        if there and (user := await self._retargeted()):
+        if remote_tip and (user := await self._find_retargeted()):
             return f"{code(self._branch)} is in use by #{user}, which now has another base. Merge or close that first"
-        if there and not await mirror.committed_only_by(identity, there, target):
+        if remote_tip and not await mirror.committed_only_by(identity, remote_tip, target):
             return (
                 f"{code(self._branch)} holds someone's commits, which I never overwrite. "
                 "Open a pull request from it, or delete it"
             )
-        await mirror.push(commit, self._branch, there, remote)
+        await mirror.push(commit, self._branch, remote_tip, remote)
         return None
 
-    async def _retargeted(self) -> int | None:
+    async def _find_retargeted(self) -> int | None:
         """An open pull request from our work branch that has become the pick onto another branch."""
         for other in await self._ctx.records(Pick, self._task.ref):
             if other.pull and other.stage is Stage.OPENED:
@@ -148,14 +148,14 @@ class Backport:
                     return other.pull
         return None
 
-    async def _open(self, home: str, conflicts: tuple[str, ...]) -> int:
+    async def _open(self, head_repo: str, conflicts: tuple[str, ...]) -> int:
         unresolved = (
             f"**It has conflicts** in {code_listing(conflicts)}. "
             f"Resolve them, remove the label `{CONFLICT_LABEL}`, and mark it as ready."
         )
         onward = f"Once merged, it is picked onto {code_listing(self._pick.chain, 'and then')}."
         opened = await self._writer.open_pull(
-            head_repo=home,
+            head_repo=head_repo,
             head=self._branch,
             base=self._task.branch,
             title=title_for(self._source, self._task.branch),
@@ -164,7 +164,7 @@ class Backport:
         )
         return opened.ref.number
 
-    async def _issue(self, conflict: PickProgressed) -> int | None:
+    async def _open_issue(self, conflict: PickProgressed) -> int | None:
         number, branch = self._task.ref.number, self._task.branch
         key = f"conflict:{hashlib.sha256(self._branch.encode()).hexdigest()[:16]}"
         bot = await self._ctx.services.github.login()
@@ -190,7 +190,7 @@ def _progress(task: PickTask, stage: Stage) -> PickProgressed:
     return PickProgressed(branch=task.branch, serial=task.serial, stage=stage)
 
 
-async def _wanted(ctx: TaskContext, task: PickTask) -> Pick | None:
+async def _load_if_pending(ctx: TaskContext, task: PickTask) -> Pick | None:
     picks = await ctx.records(Pick, task.ref)
     current = (pick for pick in picks if (pick.branch, pick.serial) == (task.branch, task.serial))
-    return next((pick for pick in current if pick.stage in WANTED), None)
+    return next((pick for pick in current if pick.stage in PENDING), None)

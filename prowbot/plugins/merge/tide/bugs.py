@@ -1,28 +1,25 @@
 """Reads a pull request's bug again just before its merge. A worker does this, so that Bugzilla delays no command."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-import structlog
-
-from prowbot.api import (
-    Context,
-    Effect,
-    Effects,
-    Emit,
-    Handlers,
-    ItemTask,
-    Refused,
-    TaskContext,
-    Unavailable,
-    WorkerPool,
-)
+from dataclasses import dataclass
+from dataclasses import replace
+from prowbot.api import Context
+from prowbot.api import Effect
+from prowbot.api import Effects
+from prowbot.api import Emit
+from prowbot.api import Handlers
+from prowbot.api import ItemTask
+from prowbot.api import Refused
+from prowbot.api import TaskContext
+from prowbot.api import Unavailable
+from prowbot.api import WorkerPool
 from prowbot.model.errors import Unreadable
-from prowbot.plugins.bugs.following import stored_case
+from prowbot.plugins.bugs.following import load_tracked_bug
 from prowbot.plugins.bugs.sweep import recheck
 from prowbot.plugins.bugs.titles import bug_in
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.merge.tide.events import MergePermitted
+import structlog
 
 log = structlog.get_logger()
 handlers = Handlers()
@@ -75,5 +72,5 @@ async def reread_bug(ctx: TaskContext, task: RereadBug) -> Effects:
 
 async def is_bug_verdict_current(ctx: Context, permit: MergePermitted) -> bool:
     """Return whether the stored verdict is the one just read, which is dropped if a newer check has started."""
-    case = await stored_case(ctx) if permit.bug_standing else None
+    case = await load_tracked_bug(ctx) if permit.bug_standing else None
     return not case or bool(case.report and case.report.standing == permit.bug_standing)

@@ -72,12 +72,12 @@ async def text_changed(ctx: Context, change: TextChanged) -> Effects:
 @plugin.listen(CheckCopies)
 async def check_copies(ctx: Context, event: CheckCopies) -> Effects:
     await history(ctx)
-    async for effect in unheard_changes(ctx):
+    async for effect in find_missed_edits(ctx):
         yield effect
 
 
 @plugin.rule()
-async def unheard_changes(ctx: Context) -> Effects:
+async def find_missed_edits(ctx: Context) -> Effects:
     """Find edits and deletions whose webhook was lost, in the description and in the history if it has been read."""
     item = max(ctx.scope.fresh_pull or ctx.item, ctx.item, key=lambda each: each.updated_at)
     past = ctx.scope.history

@@ -2,27 +2,29 @@
 
 from prowbot.api import Plugin
 from prowbot.plugins.system.resync.hooks import RecoverDeliveries, recover_deliveries, recovery_period
-from prowbot.plugins.system.resync.options import RESYNC, period
+from prowbot.plugins.system.resync.options import RESYNC, resync_period
 from prowbot.plugins.system.resync.recovery import recover_hook
 from prowbot.plugins.system.resync.reloads import ApplyNewConfig, apply_new_config
-from prowbot.plugins.system.resync.rounds import StartResync, SweepRepos, begin, sweep_repos
+from prowbot.plugins.system.resync.rounds import StartResync, SweepRepos, start_resync, sweep_repos
 from prowbot.plugins.system.resync.sweep import sweep_repo
 from prowbot.plugins.system.resync.visits import (
     AdoptItem,
     CompareItem,
     RunRules,
+    _needs_comparison,
+    _read_ahead,
     compare,
-    is_worthwhile,
-    read_ahead,
-    visit_item,
+    resync_item,
 )
 
 plugin = Plugin("resync", __doc__, options=[RESYNC], always_on=True)
 
-plugin.listen(CompareItem, when=is_worthwhile, needs=[read_ahead])(compare)
+plugin.listen(CompareItem, when=_needs_comparison, needs=[_read_ahead])(compare)
 plugin.wake_on(AdoptItem, RunRules)
-plugin.add_workers(begin, sweep_repos, sweep_repo, visit_item, recover_deliveries, recover_hook, apply_new_config)
+plugin.add_workers(
+    start_resync, sweep_repos, sweep_repo, resync_item, recover_deliveries, recover_hook, apply_new_config
+)
 plugin.repeat(RecoverDeliveries(), every=recovery_period)
-plugin.repeat(SweepRepos(), every=period)
-plugin.after_start(lambda config: StartResync() if period(config) else None)
+plugin.repeat(SweepRepos(), every=resync_period)
+plugin.after_start(lambda config: StartResync() if resync_period(config) else None)
 plugin.after_start(lambda config: ApplyNewConfig())

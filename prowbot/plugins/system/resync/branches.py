@@ -20,7 +20,7 @@ def find_missed_postsubmits(config: Config, repo: str) -> list[StartTask]:
     return [StartTask(FindMissedPushes(repo), background=True)] if has_postsubmits(config, repo) else []
 
 
-async def read_tips(ctx: TaskContext, repo: str) -> Tips:
+async def _read_tips(ctx: TaskContext, repo: str) -> Tips:
     is_open_pull = (ItemRow.repo == repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None))
     query = select(ItemRow.base_ref).where(*is_open_pull).distinct()
     branches = await ctx.query(lambda connection: connection.scalars(query).all())
@@ -32,14 +32,14 @@ async def read_tips(ctx: TaskContext, repo: str) -> Tips:
     }
 
 
-async def moved_unheard(ctx: TaskContext, repo: str, was: Tips, now: Tips, since: datetime) -> list[str]:
+async def _branches_with_missed_pushes(ctx: TaskContext, repo: str, was: Tips, now: Tips, since: datetime) -> list[str]:
     """Return the branches that the last sweep did not read, or whose move since then no webhooks account for."""
     moved = [name for name, tip in now.items() if tip and was.get(name) != tip]
-    heard = await ctx.query(partial(_heard_pushes, repo=repo, since=since)) if moved else {}
-    return [name for name in moved if not _leads(heard, name, was.get(name), now[name])]
+    received = await ctx.query(partial(_received_pushes, repo=repo, since=since)) if moved else {}
+    return [name for name in moved if not _connects(received, name, was.get(name), now[name])]
 
 
-def _heard_pushes(connection: Connection, repo: str, since: datetime) -> dict[tuple[str, str | None], str]:
+def _received_pushes(connection: Connection, repo: str, since: datetime) -> dict[tuple[str, str | None], str]:
     is_push = (DeliveryRow.received_at >= since, DeliveryRow.repo == repo, DeliveryRow.event == "push")
     moves = (
         read_branch_move(zlib.decompress(body)) for body in connection.scalars(select(DeliveryRow.body).where(*is_push))
@@ -47,7 +47,7 @@ def _heard_pushes(connection: Connection, repo: str, since: datetime) -> dict[tu
     return {(move.branch, move.before): move.after for move in moves if move}
 
 
-def _leads(pushes: Mapping[tuple[str, str | None], str], branch: str, start: str | None, end: str | None) -> bool:
+def _connects(pushes: Mapping[tuple[str, str | None], str], branch: str, start: str | None, end: str | None) -> bool:
     for _ in pushes:
         start = pushes.get((branch, start))
         if start == end:

@@ -22,39 +22,39 @@ MAX_LINES = 20  # with more, the item is compared whatever they say
 
 
 @dataclass(frozen=True, slots=True)
-class Window:
+class RecentChanges:
     since: datetime
     items: Sequence[Item]
     comments: Sequence[tuple[int, Text]]
 
 
-def choose(connection: Connection, window: Window, our_logins: Collection[str]) -> list[ResyncItem]:
+def find_differences(connection: Connection, changes: RecentChanges, our_logins: Collection[str]) -> list[ResyncItem]:
     texts = defaultdict(list)
-    for number, text in window.comments:
+    for number, text in changes.comments:
         texts[number].append(text)
 
-    visits = []
-    for item in window.items:
+    tasks = []
+    for item in changes.items:
         own = texts[item.ref.number]
-        posted = [text for text in own if text.author not in our_logins and text.updated_at >= window.since]
-        lines = [line for text in posted for line in _unheard_lines(connection, item, text)]
-        is_new = item.created_at >= window.since
+        posted = [text for text in own if text.author not in our_logins and text.updated_at >= changes.since]
+        lines = [line for text in posted for line in _unhandled_lines(connection, item, text)]
+        is_new = item.created_at >= changes.since
         if state := load_state(connection, item.ref):
             differs = _differs(connection, state, item) or _is_unexplained(item, own, state)
             differs = differs or any(_may_have_lost_something(connection, item, text) for text in posted)
             differs = differs or (is_new and bool(state.snapshot.missed_opening))
         else:
             differs = is_new or (item.is_pull and item.state is State.OPEN and _is_unexplained(item, own, None))
-        visit = ResyncItem(item.ref, window.since, item.is_pull, is_new)
+        visit = ResyncItem(item.ref, changes.since, item.is_pull, is_new)
         needs_probe = bool(state) and item.is_pull and item.state is State.OPEN
         if differs or len(lines) > MAX_LINES:
-            visits.append(visit)
+            tasks.append(visit)
         elif lines or needs_probe:
-            visits.append(replace(visit, only_for=tuple(lines), needs_probe=needs_probe))
-    return visits
+            tasks.append(replace(visit, only_for=tuple(lines), needs_probe=needs_probe))
+    return tasks
 
 
-def _unheard_lines(connection: Connection, item: Item, text: Text) -> list[str]:
+def _unhandled_lines(connection: Connection, item: Item, text: Text) -> list[str]:
     return list(unhandled_lines(text, load_handled(connection, item.ref, text))) if command_lines(text.body) else []
 
 
@@ -68,15 +68,17 @@ def _may_have_lost_something(connection: Connection, item: Item, text: Text) -> 
     return any(removed_words(line, text.body) for line in quoted_lines(connection, item.ref, anchor).get(anchor, ()))
 
 
-def _differs(connection: Connection, state: ItemState, theirs: Item) -> bool:
-    ours = outbox.expected_item(state.snapshot, outbox.request_last_writes(connection, theirs.ref)())
-    if theirs.updated_at < ours.updated_at:
-        return bool(theirs.pull) and _position(ours) != _position(theirs)  # a comment's webhook does not tell the head
-    labels = state.real_labels.names if state.real_labels else ours.labels
+def _differs(connection: Connection, state: ItemState, listed: Item) -> bool:
+    stored = outbox.expected_item(state.snapshot, outbox.request_last_writes(connection, listed.ref)())
+    if listed.updated_at < stored.updated_at:
+        return bool(listed.pull) and _position(stored) != _position(
+            listed
+        )  # a comment's webhook does not tell the head
+    labels = state.real_labels.names if state.real_labels else stored.labels
     return (
-        (ours.state, ours.title, ours.body) != (theirs.state, theirs.title, theirs.body)
-        or {label.lower() for label in labels} != {label.lower() for label in theirs.labels}
-        or (bool(theirs.pull) and _position(ours) != _position(theirs))
+        (stored.state, stored.title, stored.body) != (listed.state, listed.title, listed.body)
+        or {label.lower() for label in labels} != {label.lower() for label in listed.labels}
+        or (bool(listed.pull) and _position(stored) != _position(listed))
     )
 
 

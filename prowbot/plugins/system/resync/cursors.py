@@ -21,7 +21,7 @@ class Cursor(Record, kw_only=True):
     waiting: Mapped[str] = mapped_column(default="[]")  # the visits that were over the limit
     listed_for: Mapped[str] = mapped_column(default="")  # the config version under which all open pulls were listed
 
-    def kept_for(self, repo: str) -> Save:
+    def save_for(self, repo: str) -> Save:
         return Save(self, ref=ItemRef(repo, 0))
 
 

@@ -22,5 +22,5 @@ class ResyncOptions(Options):
 RESYNC = Shared("resync", ResyncOptions, file="prowbot.yaml")
 
 
-def period(config: Config) -> timedelta | None:
+def resync_period(config: Config) -> timedelta | None:
     return config.options(RESYNC, "*").every or None

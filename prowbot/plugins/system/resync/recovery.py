@@ -20,9 +20,9 @@ from prowbot.model.errors import Unreadable
 from prowbot.plugins.system.resync.visits import RESYNCS
 
 MAX_FETCHED = 300  # at one go
-GO_ON_AFTER = timedelta(minutes=1)
+CONTINUE_AFTER = timedelta(minutes=1)
 OVERLAP = timedelta(minutes=5)  # an attempt enters the log only once it has ended
-OLDEST = timedelta(days=7)  # GitHub's log is no longer, and we keep guids for longer than that
+MAX_AGE = timedelta(days=7)  # GitHub's log is no longer, and we keep guids for longer than that
 GUIDS_AT_ONCE = 500
 
 log = structlog.get_logger()
@@ -56,13 +56,13 @@ async def recover_hook(ctx: TaskContext, task: RecoverHook) -> Effects:
     cursor = await ctx.query(partial(_load_cursor, ref=ref, now=began))
     hook_log = ctx.services.github.hook_log(task.scope, task.hook)
     try:
-        attempts = await hook_log.attempts(max(cursor.since, began - OLDEST))
+        attempts = await hook_log.attempts(max(cursor.since, began - MAX_AGE))
     except (Refused, Unavailable) as error:
         log.info("cannot list deliveries", hook=task.hook, cause=str(error))
         return
 
     missed = await ctx.query(partial(_missed, attempts=attempts, fetched=set(cursor.fetched)))
-    fetched, again_at = set(cursor.fetched), began + GO_ON_AFTER
+    fetched, again_at = set(cursor.fetched), began + CONTINUE_AFTER
     try:
         for attempt in missed[:MAX_FETCHED]:
             await _recover(ctx, hook_log, attempt)
@@ -102,7 +102,7 @@ def _missed(connection: Connection, attempts: list[DeliveryAttempt], fetched: Co
 async def _recover(ctx: TaskContext, hook_log: HookLog, attempt: DeliveryAttempt) -> None:
     try:
         body = await hook_log.body(attempt)
-        if body and not await _is_from_before(ctx, attempt, body):
+        if body and not await _predates_serving(ctx, attempt, body):
             headers = partial(_onward_headers, ctx, attempt, body)
             receipt = await store_webhook(ctx.services, attempt.guid, attempt.event, body, headers)
             log.info("fetched a missed delivery", delivery=attempt.guid, outcome=receipt.value)
@@ -110,7 +110,7 @@ async def _recover(ctx: TaskContext, hook_log: HookLog, attempt: DeliveryAttempt
         log.warning("cannot fetch a missed delivery", delivery=attempt.guid, cause=str(error))
 
 
-async def _is_from_before(ctx: TaskContext, attempt: DeliveryAttempt, body: bytes) -> bool:
+async def _predates_serving(ctx: TaskContext, attempt: DeliveryAttempt, body: bytes) -> bool:
     envelope = read_any_envelope(attempt.event, read_payload(body))
     switched_on = await ctx.query(partial(served_since, repo=envelope.repo)) if envelope else None
     return switched_on is not None and attempt.delivered_at < switched_on

@@ -11,7 +11,7 @@ from prowbot.api import Effects, Refused, SetTimer, StartTask, Task, TaskContext
 from prowbot.db.tables import RepoRow
 from prowbot.plugins.system.resync.cursors import ALL, Cursor, load_cursor
 from prowbot.plugins.system.resync.hooks import RecoverDeliveries
-from prowbot.plugins.system.resync.options import period
+from prowbot.plugins.system.resync.options import resync_period
 from prowbot.plugins.system.resync.sweep import SweepRepo
 from prowbot.plugins.system.resync.visits import RESYNCS
 
@@ -34,20 +34,20 @@ class SweepRepos(Task, tag="resync.sweep_repos"):
     runs_in_shadow = True
 
 
-async def begin(ctx: TaskContext, task: StartResync) -> Effects:
+async def start_resync(ctx: TaskContext, task: StartResync) -> Effects:
     if not await ctx.query(partial(load_cursor, repo=ALL)):
-        yield Cursor(since=ctx.now, swept_at=ctx.now).kept_for(ALL)
+        yield Cursor(since=ctx.now, swept_at=ctx.now).save_for(ALL)
     yield SetTimer("recover after a start", ctx.now + RECOVER_AFTER, StartTask(RecoverDeliveries(), background=True))
     yield SetTimer("resync after a start", ctx.now + SWEEP_AFTER, StartTask(SweepRepos(), background=True))
 
 
 async def sweep_repos(ctx: TaskContext, task: SweepRepos) -> Effects:
-    if not period(ctx.config):
+    if not resync_period(ctx.config):
         return
     last = await ctx.query(partial(load_cursor, repo=ALL))
     since, began = last.since if last else ctx.now, ctx.now
-    heard_from = await ctx.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
-    repos = {name.lower(): name for name in heard_from}
+    known = await ctx.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
+    repos = {name.lower(): name for name in known}
     is_complete = True
     for scope in sorted(ctx.config.scopes):  # an organisation comes before its repositories
         if scope not in repos:
@@ -61,7 +61,7 @@ async def sweep_repos(ctx: TaskContext, task: SweepRepos) -> Effects:
     for repo in repos.values():
         if ctx.config.plugins_for(repo):
             yield StartTask(SweepRepo(repo, first_since=since - RELIST_AFTER), background=True)
-    yield Cursor(since=began if is_complete else since, swept_at=began).kept_for(ALL)
+    yield Cursor(since=began if is_complete else since, swept_at=began).save_for(ALL)
 
 
 async def _repositories(ctx: TaskContext, scope: str) -> list[str]:

@@ -31,12 +31,12 @@ from prowbot.model.accounts import Collaborators
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.blockers.summary import PullSummary
 from prowbot.plugins.merge.config.options import TIDE
-from prowbot.plugins.system.resync.branches import find_missed_postsubmits, moved_unheard, read_tips
-from prowbot.plugins.system.resync.choosing import Window, choose
+from prowbot.plugins.system.resync.branches import _branches_with_missed_pushes, _read_tips, find_missed_postsubmits
+from prowbot.plugins.system.resync.choosing import RecentChanges, find_differences
 from prowbot.plugins.system.resync.cursors import Cursor, load_cursor
 from prowbot.plugins.system.resync.visits import RESYNCS, ResyncItem, RunRules
 
-MAX_VISITS = 50
+MAX_ITEMS = 50
 MAX_ADOPTIONS = 10  # of pull requests on which nothing has happened
 OVERLAP = timedelta(minutes=1)  # for lists that lag, and a clock that is ahead of GitHub's
 
@@ -69,7 +69,7 @@ async def sweep_repo(ctx: TaskContext, task: SweepRepo) -> Effects:
         effects = await _sweep(ctx, repo, replace(cursor, since=max(cursor.since, switched_on)))
     except Unavailable as outage:
         log.info("the resync waits for its next turn", repo=repo, cause=str(outage))
-        effects = [cursor.kept_for(repo)]
+        effects = [cursor.save_for(repo)]
     except Refused as refusal:
         log.warning("cannot resync", repo=repo, cause=str(refusal))
         effects = []
@@ -79,45 +79,45 @@ async def sweep_repo(ctx: TaskContext, task: SweepRepo) -> Effects:
 
 async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:
     began = ctx.now
-    window = await _read_window(ctx, repo, cursor.since)
-    ours = bot_logins(ctx.config, await ctx.services.github.login())
-    chosen = await ctx.query(partial(choose, window=window, our_logins=ours))
-    visits = _joined(from_json(cursor.waiting, list[ResyncItem]), chosen)
-    strangers = await _strangers(ctx, repo) if cursor.listed_for != ctx.config.version else []
-    strangers = [ref for ref in strangers if all(ref != visit.ref for visit in visits)]
-    tips = await read_tips(ctx, repo)
+    changes = await _read_changes(ctx, repo, cursor.since)
+    stored = bot_logins(ctx.config, await ctx.services.github.login())
+    chosen = await ctx.query(partial(find_differences, changes=changes, our_logins=stored))
+    tasks = _joined(from_json(cursor.waiting, list[ResyncItem]), chosen)
+    unknown = await _unknown_pulls(ctx, repo) if cursor.listed_for != ctx.config.version else []
+    unknown = [ref for ref in unknown if all(ref != visit.ref for visit in tasks)]
+    tips = await _read_tips(ctx, repo)
 
-    woken = strangers[:MAX_ADOPTIONS] + await ctx.query(partial(_without_standing, repo=repo))
-    for branch in await moved_unheard(ctx, repo, cursor.tips, tips, cursor.swept_at - OVERLAP):
-        woken += await ctx.query(partial(open_pulls, repo=repo, base=branch))
+    to_recheck = unknown[:MAX_ADOPTIONS] + await ctx.query(partial(_pulls_without_summary, repo=repo))
+    for branch in await _branches_with_missed_pushes(ctx, repo, cursor.tips, tips, cursor.swept_at - OVERLAP):
+        to_recheck += await ctx.query(partial(open_pulls, repo=repo, base=branch))
     people = await _collaborators_digest(ctx, repo) if tips else None
     if people and people != await ctx.services.cache.kept(f"swept people {repo}", str):
         await ctx.apply_now(*(Emit(ref, RunRules()) for ref in await ctx.query(partial(open_pulls, repo=repo))))
         await ctx.services.cache.keep(f"swept people {repo}", str, people)
 
     moved = Cursor(
-        since=max(cursor.since, (began - OVERLAP).replace(microsecond=0)) if window.items else cursor.since,
+        since=max(cursor.since, (began - OVERLAP).replace(microsecond=0)) if changes.items else cursor.since,
         swept_at=began,
         tips=tips,
-        waiting=to_json(visits[MAX_VISITS:], list[ResyncItem]),
-        listed_for=ctx.config.version if len(strangers) <= MAX_ADOPTIONS else "",
+        waiting=to_json(tasks[MAX_ITEMS:], list[ResyncItem]),
+        listed_for=ctx.config.version if len(unknown) <= MAX_ADOPTIONS else "",
     )
     return [
-        *(StartTask(visit, background=True) for visit in visits[:MAX_VISITS]),
-        *(Emit(ref, RunRules()) for ref in dict.fromkeys(woken)),
+        *(StartTask(visit, background=True) for visit in tasks[:MAX_ITEMS]),
+        *(Emit(ref, RunRules()) for ref in dict.fromkeys(to_recheck)),
         *find_missed_postsubmits(ctx.config, repo),
-        moved.kept_for(repo),
+        moved.save_for(repo),
     ]
 
 
-async def _read_window(ctx: TaskContext, repo: str, since: datetime) -> Window:
+async def _read_changes(ctx: TaskContext, repo: str, since: datetime) -> RecentChanges:
     recent = ctx.services.github.reader(repo, background=True).recent
     items = {item.ref: item for item in await recent.items(since)}
     comments = await recent.comments(since, TextKind.COMMENT) if items else []
     if any(item.is_pull for item in items.values()):
         comments += await recent.comments(since, TextKind.CODE_COMMENT)
         items |= {pull.ref: pull for pull in await recent.pulls(since)}
-    return Window(since, list(items.values()), comments)
+    return RecentChanges(since, list(items.values()), comments)
 
 
 async def _collaborators_digest(ctx: TaskContext, repo: str) -> str | None:
@@ -136,15 +136,15 @@ async def _collaborators_digest(ctx: TaskContext, repo: str) -> str | None:
 
 def _joined(waiting: list[ResyncItem], chosen: list[ResyncItem]) -> list[ResyncItem]:
     """Join the two lists, with mere probes last. An item that is chosen again keeps its place and earlier window."""
-    visits = {visit.ref: visit for visit in waiting}
+    tasks = {visit.ref: visit for visit in waiting}
     for visit in chosen:
-        earlier = visits.setdefault(visit.ref, visit)
+        earlier = tasks.setdefault(visit.ref, visit)
         if replace(visit, since=earlier.since, is_new=earlier.is_new) != earlier:
-            visits[visit.ref] = replace(earlier, only_for=(), needs_probe=False)
-    return sorted(visits.values(), key=lambda visit: visit.needs_probe and not visit.only_for)
+            tasks[visit.ref] = replace(earlier, only_for=(), needs_probe=False)
+    return sorted(tasks.values(), key=lambda visit: visit.needs_probe and not visit.only_for)
 
 
-async def _strangers(ctx: TaskContext, repo: str) -> list[ItemRef]:
+async def _unknown_pulls(ctx: TaskContext, repo: str) -> list[ItemRef]:
     """The open pull requests that the merge queue covers, and that we do not know."""
     queries = ctx.config.options(TIDE, repo).queries_for(repo)
     if not queries:
@@ -155,8 +155,8 @@ async def _strangers(ctx: TaskContext, repo: str) -> list[ItemRef]:
     return [ref for ref, base in bases.items() if any(query.covers_branch(base) for query in queries)]
 
 
-def _without_standing(connection: Connection, repo: str) -> list[ItemRef]:
+def _pulls_without_summary(connection: Connection, repo: str) -> list[ItemRef]:
     has_standing = exists().where(PullSummary.repo == ItemRow.repo, PullSummary.number == ItemRow.number)
     is_open_pull = (ItemRow.repo == repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None))
-    query = select(ItemRow.number).where(*is_open_pull, ~has_standing).limit(MAX_VISITS)
+    query = select(ItemRow.number).where(*is_open_pull, ~has_standing).limit(MAX_ITEMS)
     return [ItemRef(repo, number) for number in connection.scalars(query)]

@@ -39,7 +39,7 @@ from prowbot.plugins.review.ledger import in_force
 from prowbot.queue import store
 
 RETRY_AFTER = timedelta(minutes=5)
-MAX_DOUBTS = 3
+MAX_STALE_READS = 3
 
 RESYNCS = WorkerPool("resync", size=2, is_slow=True, has_spare_places=True)
 
@@ -81,7 +81,7 @@ class RunRules(Event, tag="resync.run_rules"):
     pass
 
 
-async def visit_item(ctx: TaskContext, task: ResyncItem) -> Effects:
+async def resync_item(ctx: TaskContext, task: ResyncItem) -> Effects:
     if not ctx.config.plugins_for(task.repo):
         return
     if task.needs_probe:
@@ -91,7 +91,7 @@ async def visit_item(ctx: TaskContext, task: ResyncItem) -> Effects:
             return
     if not await ctx.query(partial(load_state, ref=task.ref)):
         if task.is_new:
-            await _open(ctx, task)
+            await _replay_opening(ctx, task)
         elif not task.is_pull:  # any news has a pull request adopted
             yield Emit(task.ref, AdoptItem())
     yield Emit(task.ref, CompareItem(task))
@@ -123,7 +123,7 @@ async def _has_unlisted_change(ctx: TaskContext, visit: ResyncItem) -> bool:
     return False
 
 
-async def _open(ctx: TaskContext, visit: ResyncItem) -> None:
+async def _replay_opening(ctx: TaskContext, visit: ResyncItem) -> None:
     items = ctx.services.github.reader(visit.repo, background=True).items
     try:
         item = await (items.pull if visit.is_pull else items.get)(visit.ref.number)
@@ -143,12 +143,12 @@ def _opening(item: Item) -> ReplayWebhook:
     )
 
 
-def is_worthwhile(ctx: Context, event: CompareItem) -> bool:
+def _needs_comparison(ctx: Context, event: CompareItem) -> bool:
     lines = event.visit.only_for
     return not lines or any(isinstance(ctx.scope.parser.read(line), Match) for line in lines)
 
 
-async def read_ahead(ctx: Context) -> None:
+async def _read_ahead(ctx: Context) -> None:
     """A failure is left to the handler: nobody asked for this, so it must not stall the item or get a reply."""
     await asyncio.gather(*(need(ctx) for need in CATCH_UP_NEEDS), return_exceptions=True)
 
@@ -160,7 +160,7 @@ async def compare(ctx: Context, event: CompareItem) -> Effects:
     try:
         gap = await find_missed_webhooks(ctx, since=visit.since if is_adopted else None)
     except Unavailable as outage:
-        yield _again(visit, outage.until or ctx.now + RETRY_AFTER)
+        yield _retry_at(visit, outage.until or ctx.now + RETRY_AFTER)
         return
     except Gone:
         if not ctx.item.is_pull:
@@ -168,8 +168,8 @@ async def compare(ctx: Context, event: CompareItem) -> Effects:
         return
 
     if gap.is_uncertain:
-        if visit.doubts < MAX_DOUBTS:
-            yield _again(replace(visit, doubts=visit.doubts + 1), ctx.now + RETRY_AFTER)
+        if visit.doubts < MAX_STALE_READS:
+            yield _retry_at(replace(visit, doubts=visit.doubts + 1), ctx.now + RETRY_AFTER)
         return
     fresh = await fresh_item(ctx)
     lacks_opening = visit.is_new and ctx.scope.snapshot.missed_opening and not (await facts.history(ctx)).transferred_at
@@ -183,5 +183,5 @@ async def compare(ctx: Context, event: CompareItem) -> Effects:
         yield Enqueue(ReplayWebhook(ItemWebhook(action=Action.ASSIGNEES_CHANGED, actor="", item=fresh)).queued())
 
 
-def _again(visit: ResyncItem, at: datetime) -> SetTimer:
+def _retry_at(visit: ResyncItem, at: datetime) -> SetTimer:
     return SetTimer(f"resync {visit.ref} {visit.since}", at, StartTask(visit, background=True))

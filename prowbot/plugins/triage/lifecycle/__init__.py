@@ -25,10 +25,10 @@ from prowbot.engine.commands.parser import unquoted
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.shared.strangers import STRANGERS
 from prowbot.plugins.triage.lifecycle import advancing, sweep
-from prowbot.plugins.triage.lifecycle.marking import Marking, anyone_if_stale, label_effects
+from prowbot.plugins.triage.lifecycle.marking import StaleMark, anyone_if_stale, label_effects
 from prowbot.plugins.triage.lifecycle.options import TRIAGE, policy_for, shortest_period
-from prowbot.plugins.triage.lifecycle.outlook import Outlook
-from prowbot.plugins.triage.lifecycle.stages import FROZEN, IDLE_LABELS, LABELS, Stage, is_idle, only
+from prowbot.plugins.triage.lifecycle.outlook import TriageRow
+from prowbot.plugins.triage.lifecycle.stages import FROZEN, IDLE_LABELS, LABELS, Stage, is_idle, set_only
 
 plugin = Plugin("lifecycle", __doc__, options=[TRIAGE, STRANGERS])
 plugin.add_workers(sweep.find_backlogs, sweep.sweep_backlog)
@@ -70,7 +70,7 @@ async def mark(ctx: Context, state: str) -> Effects:
     elif label == FROZEN and ctx.item.is_pull:
         yield Refuse("a pull request cannot be frozen. To keep the idea alive, open an issue and freeze that.")
     else:
-        new, *replaced = only(label, ctx.item)
+        new, *replaced = set_only(label, ctx.item)
         effects = await label_effects(ctx, new)
         for old in replaced:
             effects += [old] if old.name in IDLE_LABELS else await label_effects(ctx, old)
@@ -100,14 +100,14 @@ def _makes_idle(ctx: Context, event: LabeledByHand) -> bool:
 
 
 @plugin.listen(LabeledByHand, when=_makes_idle)
-async def note_who_marked(ctx: Context, event: LabeledByHand) -> Effects:
-    yield Save(Marking(login=ctx.accounts.to_stored(ctx.actor), at=ctx.origin.stamp.at))
+async def record_who_marked(ctx: Context, event: LabeledByHand) -> Effects:
+    yield Save(StaleMark(login=ctx.accounts.to_stored(ctx.actor), at=ctx.origin.stamp.at))
 
 
 @plugin.listen(IssueRemoved)
 async def leave_triage(ctx: Context, event: IssueRemoved) -> Effects:
-    for outlook in await ctx.records(Outlook):
-        yield Save(replace(outlook, stage=Stage.CLOSED, next_stage=None, due=None))
+    for triage_row in await ctx.records(TriageRow):
+        yield Save(replace(triage_row, stage=Stage.CLOSED, next_stage=None, due=None))
 
 
 def _revives(ctx: Context, event: object) -> bool:
@@ -119,7 +119,7 @@ def _revives(ctx: Context, event: object) -> bool:
 
 @plugin.listen(PlainComment, Pushed, Reopened, when=_revives)
 async def revive(ctx: Context, event: PlainComment | Pushed | Reopened) -> Effects:
-    if any(marking.login and marking.at > ctx.origin.stamp.at for marking in await ctx.records(Marking)):
+    if any(each.login and each.at > ctx.origin.stamp.at for each in await ctx.records(StaleMark)):
         return  # the webhook is late, and whoever marked the item has seen this
     for label in IDLE_LABELS:
         yield SetLabel(label, False, because="there is new activity")

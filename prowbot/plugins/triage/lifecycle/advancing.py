@@ -9,9 +9,9 @@ from prowbot.formats.durations import show_duration
 from prowbot.model.events import RefreshEvent
 from prowbot.model.items import ItemSummary
 from prowbot.model.markdown import count
-from prowbot.plugins.triage.lifecycle.marking import Marking
+from prowbot.plugins.triage.lifecycle.marking import StaleMark
 from prowbot.plugins.triage.lifecycle.options import Policy, policy_for
-from prowbot.plugins.triage.lifecycle.outlook import Outlook
+from prowbot.plugins.triage.lifecycle.outlook import TriageRow
 from prowbot.plugins.triage.lifecycle.stages import (
     IDLE_LABELS,
     LABELS,
@@ -20,7 +20,7 @@ from prowbot.plugins.triage.lifecycle.stages import (
     latest_move,
     may_close,
     next_move,
-    only,
+    set_only,
 )
 
 
@@ -39,7 +39,7 @@ async def advance(ctx: Context, event: Overdue) -> Effects:
     if not move or move.due > ctx.now:
         return
 
-    yield Save(Outlook.of(_moved(item, move, ctx), policy))
+    yield Save(TriageRow.of(_moved(item, move, ctx), policy))
     if move.to is Stage.FRESH:
         for label in IDLE_LABELS:
             yield SetLabel(label, False, because="there has been activity since it was marked")
@@ -49,11 +49,11 @@ async def advance(ctx: Context, event: Overdue) -> Effects:
     if move.to is Stage.CLOSED:
         yield SetOpen(False, item.is_pull, not_planned=not item.is_pull, because=because)
     else:
-        for change in only(LABELS[move.to], ctx.item):
+        for change in set_only(LABELS[move.to], ctx.item):
             yield replace(change, because=because)
     if move.to is Stage.STALE:
-        yield Save(Marking(login=None, at=ctx.now))
-    yield replies.once(f"{move.to} {move.since}", _notice(move, item, policy))
+        yield Save(StaleMark(login=None, at=ctx.now))
+    yield replies.once(f"{move.to} {move.since}", _comment_for(move, item, policy))
 
 
 def _moved(item: ItemSummary, move: Move, ctx: Context) -> ItemSummary:
@@ -71,8 +71,8 @@ def _as_it_will_be(item: ItemSummary, ctx: Context) -> ItemSummary:
     )
 
 
-def _notice(move: Move, item: ItemSummary, policy: Policy) -> str:
-    noun, waited = "pull request" if item.is_pull else "issue", span(move.wait)
+def _comment_for(move: Move, item: ItemSummary, policy: Policy) -> str:
+    noun, waited = "pull request" if item.is_pull else "issue", describe_duration(move.wait)
     if move.to is Stage.CLOSED:
         closed = "closed" if item.is_pull else "closed as not planned"
         undo = "The author or a collaborator can undo that with `/reopen`."
@@ -84,10 +84,10 @@ def _notice(move: Move, item: ItemSummary, policy: Policy) -> str:
     else:
         outcome = f"This {noun} is marked rotten, after {waited} as stale with no activity."
         left = policy.close_after
-    warning = f" If it stays idle, it will be closed in {span(left)}." if may_close(item, policy) else ""
+    warning = f" If it stays idle, it will be closed in {describe_duration(left)}." if may_close(item, policy) else ""
     activity = "push, write a comment," if item.is_pull else "write a comment,"
     return f"{outcome}{warning} To undo that, {activity} or use `/remove-lifecycle {move.to}`."
 
 
-def span(duration: timedelta) -> str:
+def describe_duration(duration: timedelta) -> str:
     return show_duration(duration) if duration % timedelta(days=1) else count(duration.days, "day")

@@ -11,12 +11,12 @@ from prowbot.engine.commands.parser import command_lines
 from prowbot.plugins.shared.restricted_labels import if_restricted
 from prowbot.plugins.shared.strangers import guarded, may_triage, undoes_a_maintainer
 from prowbot.plugins.triage.lifecycle.options import Policy, policy_for
-from prowbot.plugins.triage.lifecycle.stages import IDLE_LABELS, is_idle, is_wanted
+from prowbot.plugins.triage.lifecycle.stages import IDLE_LABELS, is_idle, is_kept_open
 
 _MARKS = re.compile(r"/(?:lifecycle +|label +lifecycle/)(?:stale|rotten)", re.IGNORECASE)
 
 
-class Marking(Record, kw_only=True):
+class StaleMark(Record, kw_only=True):
     """Who last took the item from fresh to stale or rotten. Their comment is no record, as they can delete it."""
 
     __tablename__ = "stale_markings"
@@ -40,7 +40,7 @@ async def label_effects(ctx: Context, change: SetLabel) -> list[Effect]:
         return [Refuse(f"only {who} may mark this as idle, since that can get it closed. Ask one of them.")]
     effects: list[Effect] = [*await guarded(ctx, change)]
     if change in effects and not is_idle(ctx.item):
-        effects.append(Save(Marking(login=ctx.accounts.to_stored(ctx.actor), at=ctx.origin.stamp.at)))
+        effects.append(Save(StaleMark(login=ctx.accounts.to_stored(ctx.actor), at=ctx.origin.stamp.at)))
     return effects
 
 
@@ -55,17 +55,17 @@ async def anyone_if_stale(ctx: Context) -> bool:
     if await may_triage(ctx, ctx.actor):
         return True
 
-    markers = [ctx.accounts.from_stored(marking.login) for marking in await ctx.records(Marking) if marking.login]
+    markers = [ctx.accounts.from_stored(each.login) for each in await ctx.records(StaleMark) if each.login]
     if any([not await _may_mark(ctx, login) for login in markers]):
         return False  # a mark from when anyone could set one
-    if is_wanted(await ctx.github.backlog.item(ctx.item.ref.number), policy_for(ctx.config, ctx.repo) or Policy()):
+    if is_kept_open(await ctx.github.backlog.item(ctx.item.ref.number), policy_for(ctx.config, ctx.repo) or Policy()):
         return False
     return not await undoes_a_maintainer(ctx, SetOpen(False, ctx.item.is_pull), if_unknown=False)
 
 
 async def _marked_it(ctx: Context) -> bool:
-    if markings := await ctx.records(Marking):
-        return ctx.accounts.from_stored(markings[0].login or "") == ctx.actor
+    if marks := await ctx.records(StaleMark):
+        return ctx.accounts.from_stored(marks[0].login or "") == ctx.actor
 
     history = await facts.history(ctx)  # it was marked before our time
     theirs = (text.body for text in history.texts if text.author == ctx.actor)

@@ -14,7 +14,7 @@ from prowbot.plugins.triage.lifecycle.options import Policy
 from prowbot.plugins.triage.lifecycle.stages import Stage, latest_move, stage_of
 
 
-class Outlook(Record, kw_only=True):
+class TriageRow(Record, kw_only=True):
     """Only for showing: no decision rests on it, and each sweep puts it right."""
 
     __tablename__ = "triage_outlooks"
@@ -32,7 +32,7 @@ class Outlook(Record, kw_only=True):
     due: Mapped[datetime | None]
 
     @classmethod
-    def of(cls, item: ItemSummary, policy: Policy) -> "Outlook":
+    def of(cls, item: ItemSummary, policy: Policy) -> "TriageRow":
         move = latest_move(item, policy)
         return cls(
             title=item.title,
@@ -43,27 +43,27 @@ class Outlook(Record, kw_only=True):
         )
 
 
-class Swept(Base):
+class LastSweep(Base):
     __tablename__ = "triage_sweeps"
 
     repo: Mapped[str] = mapped_column(primary_key=True)
     at: Mapped[datetime]
 
 
-def save_outlooks(
+def save_triage_rows(
     connection: Connection, repo: str, items: Iterable[ItemSummary], policy: Policy, now: datetime
 ) -> None:
     """Writes only what differs. An item that is exempt and unmarked has no row."""
-    table = Outlook.__table__
-    old = {row.number: row._asdict() for row in connection.execute(select(table).where(Outlook.repo == repo))}
+    table = TriageRow.__table__
+    old = {row.number: row._asdict() for row in connection.execute(select(table).where(TriageRow.repo == repo))}
     new = {}
     for item in items:
-        outlook = Outlook.of(item, policy)
-        if outlook.due or outlook.stage is not Stage.FRESH:
-            values = {column.key: getattr(outlook, column.key) for column in table.columns}
+        triage_row = TriageRow.of(item, policy)
+        if triage_row.due or triage_row.stage is not Stage.FRESH:
+            values = {column.key: getattr(triage_row, column.key) for column in table.columns}
             new[item.number] = values | {"repo": repo, "number": item.number}
 
-    upsert(connection, Outlook, [row for number, row in new.items() if row != old.get(number)])
+    upsert(connection, TriageRow, [row for number, row in new.items() if row != old.get(number)])
     if gone := [{"gone": number} for number in old.keys() - new.keys()]:
-        connection.execute(delete(Outlook).where(Outlook.repo == repo, Outlook.number == bindparam("gone")), gone)
-    upsert(connection, Swept, [{"repo": repo, "at": now}])
+        connection.execute(delete(TriageRow).where(TriageRow.repo == repo, TriageRow.number == bindparam("gone")), gone)
+    upsert(connection, LastSweep, [{"repo": repo, "at": now}])

@@ -6,9 +6,9 @@ from sqlalchemy import select
 
 from prowbot.api import Access, Nav, PageRequest, Pages, View
 from prowbot.model.markdown import count
-from prowbot.plugins.triage.lifecycle.advancing import span
+from prowbot.plugins.triage.lifecycle.advancing import describe_duration
 from prowbot.plugins.triage.lifecycle.options import Policy, policy_for, swept_scopes
-from prowbot.plugins.triage.lifecycle.outlook import Outlook, Swept
+from prowbot.plugins.triage.lifecycle.outlook import LastSweep, TriageRow
 from prowbot.plugins.triage.lifecycle.stages import Stage
 
 pages = Pages(__package__)
@@ -16,7 +16,7 @@ pages = Pages(__package__)
 
 @pages.page("/triage", Access.ANYONE, Nav("Triage", "clock", "Work", 60))
 async def triage(request: PageRequest) -> View:
-    sweeps = select(Swept.repo, Swept.at).where(request.visible(Swept.repo))
+    sweeps = select(LastSweep.repo, LastSweep.at).where(request.visible(LastSweep.repo))
     swept_at = dict(await request.query(lambda connection: connection.execute(sweeps).all()))
     known, chosen = sorted({*request.viewer.repos, *swept_at}), request.repo_filter()
     policies = {
@@ -24,18 +24,18 @@ async def triage(request: PageRequest) -> View:
     }
     repos_by_sentence = defaultdict(list)
     for repo, policy in policies.items():
-        repos_by_sentence[_sentence(policy)].append(repo)
+        repos_by_sentence[_describe_policy(policy)].append(repo)
 
-    query = select(Outlook.__table__).where(Outlook.stage != Stage.CLOSED, request.visible(Outlook.repo))
-    name = Outlook.repo if chosen else Outlook.repo.concat("")  # so that the index for the order is chosen
+    query = select(TriageRow.__table__).where(TriageRow.stage != Stage.CLOSED, request.visible(TriageRow.repo))
+    name = TriageRow.repo if chosen else TriageRow.repo.concat("")  # so that the index for the order is chosen
     query = query.where(name.in_(policies))
     if stage := request.choice("stage", [Stage.FRESH, Stage.STALE, Stage.ROTTEN]):
-        query = query.where(Outlook.stage == Stage(stage))
-    ordered = query.order_by(Outlook.due.asc().nulls_last(), Outlook.repo, Outlook.number)
+        query = query.where(TriageRow.stage == Stage(stage))
+    ordered = query.order_by(TriageRow.due.asc().nulls_last(), TriageRow.repo, TriageRow.number)
 
     return View(
         "triage.html",
-        found=await request.listing(ordered, lambda row: Outlook(**row._asdict())),
+        found=await request.listing(ordered, lambda row: TriageRow(**row._asdict())),
         repos=[(repo, repo) for repo in known],
         policies=repos_by_sentence,
         as_of=min((swept_at[repo] for repo in policies if repo in swept_at), default=None),
@@ -43,10 +43,10 @@ async def triage(request: PageRequest) -> View:
     )
 
 
-def _sentence(policy: Policy) -> str:
-    end = f"closed after {span(policy.close_after)} more" if policy.close else "is never closed"
+def _describe_policy(policy: Policy) -> str:
+    end = f"closed after {describe_duration(policy.close_after)} more" if policy.close else "is never closed"
     return (
-        f"An item is marked stale after {span(policy.stale_after)} without activity, "
-        f"rotten after {span(policy.rotten_after)} more, and {end}. "
-        f"A sweep every {span(policy.every)} changes up to {count(policy.ceiling, 'item')} in a repository."
+        f"An item is marked stale after {describe_duration(policy.stale_after)} without activity, "
+        f"rotten after {describe_duration(policy.rotten_after)} more, and {end}. "
+        f"A sweep every {describe_duration(policy.every)} changes up to {count(policy.ceiling, 'item')} in a repository."
     )

@@ -42,7 +42,7 @@ def is_idle(item: Item) -> bool:
     return any(map(item.has_label, IDLE_LABELS))
 
 
-def only(label: str, item: Item) -> list[SetLabel]:
+def set_only(label: str, item: Item) -> list[SetLabel]:
     others = [other for other in LABELS.values() if other != label and item.has_label(other)]
     return [SetLabel(label), *(SetLabel(other, False) for other in others)]
 
@@ -85,10 +85,10 @@ def next_move(item: ItemSummary, timeline: Sequence[TimelineEntry], policy: Poli
 
 
 def may_close(item: ItemSummary, policy: Policy) -> bool:
-    return policy.close and not is_wanted(item, policy)
+    return policy.close and not is_kept_open(item, policy)
 
 
-def is_wanted(item: ItemSummary, policy: Policy) -> bool:
+def is_kept_open(item: ItemSummary, policy: Policy) -> bool:
     """Whether an item is exempt, urgent or planned, and so is never closed for being idle."""
     is_planned = policy.keep_open_milestone and item.has_milestone and not item.milestone_is_closed
     return is_planned or not item.labels.isdisjoint(policy.keep_open_labels) or _is_exempt(item, policy)

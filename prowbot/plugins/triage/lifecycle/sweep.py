@@ -13,7 +13,7 @@ from prowbot.github.session import PAGE_SIZE
 from prowbot.model.items import ItemSummary
 from prowbot.plugins.triage.lifecycle.advancing import Overdue
 from prowbot.plugins.triage.lifecycle.options import Policy, policy_for, shortest_period, swept_scopes
-from prowbot.plugins.triage.lifecycle.outlook import save_outlooks
+from prowbot.plugins.triage.lifecycle.outlook import save_triage_rows
 from prowbot.plugins.triage.lifecycle.stages import latest_move, next_move
 
 RELIST_AFTER = timedelta(days=7)  # a list that moves while it is paged through can hide an item
@@ -41,7 +41,7 @@ class SweepBacklog(Task, tag="lifecycle.sweep_backlog"):
 
 
 @dataclass(slots=True)
-class Survey:
+class SweepCache:
     """What the sweeps have learnt of a repository. Losing it costs only requests."""
 
     listed_at: datetime
@@ -68,26 +68,26 @@ async def find_backlogs(ctx: TaskContext, task: FindBacklogs) -> Effects:
 async def sweep_backlog(ctx: TaskContext, task: SweepBacklog) -> Effects:
     policy, tick = policy_for(ctx.config, task.repo), shortest_period(ctx.config)
     cache, key = ctx.services.cache, f"backlog {task.repo}"
-    last: Survey | None = await cache.kept(key, Survey)
+    last: SweepCache | None = await cache.kept(key, SweepCache)
     if not (policy and tick) or (last and ctx.now < last.swept_at + policy.every - tick / 2):
         return
 
     github = ctx.services.github.reader(task.repo, background=True)
-    survey = await _survey(github, last, ctx.now, await ctx.query(partial(removed_issues, repo=task.repo)))
+    cached = await _refresh_items(github, last, ctx.now, await ctx.query(partial(removed_issues, repo=task.repo)))
     due: list[int] = []
     try:
-        await _find_due(ctx, task.repo, survey, policy, due)
+        await _find_due(ctx, task.repo, cached, policy, due)
     except Unavailable as outage:
         log.info("the rest waits for the next sweep", repo=task.repo, cause=str(outage))
-    await cache.keep(key, Survey, survey)
+    await cache.keep(key, SweepCache, cached)
     await ctx.services.database.write(
-        partial(save_outlooks, repo=task.repo, items=survey.items.values(), policy=policy, now=survey.swept_at)
+        partial(save_triage_rows, repo=task.repo, items=cached.items.values(), policy=policy, now=cached.swept_at)
     )
     for number in due:
         yield Emit(ItemRef(task.repo, number), Overdue())
 
 
-async def _survey(github: Reader, last: Survey | None, now: datetime, removed: set[int]) -> Survey:
+async def _refresh_items(github: Reader, last: SweepCache | None, now: datetime, removed: set[int]) -> SweepCache:
     """A list of one page costs no more than asking what has changed, and nothing if nothing has.
 
     The list of changes does not show that an issue was deleted or transferred, so `removed` names those.
@@ -100,41 +100,41 @@ async def _survey(github: Reader, last: Survey | None, now: datetime, removed: s
     newest = {item.number: item for item in listed}
     items = {number: item for number, item in newest.items() if item.is_open}
     known = last.waiting_since if last else {}
-    return Survey(listed_at, now, items, {number: known[number] for number in known.keys() & items.keys()})
+    return SweepCache(listed_at, now, items, {number: known[number] for number in known.keys() & items.keys()})
 
 
-def candidates(survey: Survey, policy: Policy, now: datetime) -> tuple[list[ItemSummary], list[ItemSummary]]:
+def _candidates(cached: SweepCache, policy: Policy, now: datetime) -> tuple[list[ItemSummary], list[ItemSummary]]:
     """Those that are due, and those that are due if only bots have updated them lately. The longest idle lead."""
-    sure, doubtful = [], []
-    for item in sorted(survey.items.values(), key=lambda item: item.updated_at):
+    certain, possible = [], []
+    for item in sorted(cached.items.values(), key=lambda item: item.updated_at):
         if latest := latest_move(item, policy):
             if latest.due <= now:
-                sure.append(item)
-            elif survey.waiting_since.get(item.number, item.created_at) + latest.wait <= now:
-                doubtful.append(item)
-    return sure, sorted(doubtful, key=lambda item: survey.waiting_since.get(item.number, item.created_at))
+                certain.append(item)
+            elif cached.waiting_since.get(item.number, item.created_at) + latest.wait <= now:
+                possible.append(item)
+    return certain, sorted(possible, key=lambda item: cached.waiting_since.get(item.number, item.created_at))
 
 
-async def _find_due(ctx: TaskContext, repo: str, survey: Survey, policy: Policy, due: list[int]) -> None:
+async def _find_due(ctx: TaskContext, repo: str, cached: SweepCache, policy: Policy, due: list[int]) -> None:
     """Adds to `due` as it goes, so that what it has found outlasts the end of the budget."""
     github, bot = ctx.services.github, await ctx.services.github.login()
     backlog = github.reader(repo, background=True).backlog
-    sure, doubtful = candidates(survey, policy, ctx.now)
+    certain, possible = _candidates(cached, policy, ctx.now)
     spare = SPARE_REQUESTS
-    for position, item in enumerate(sure + doubtful):
-        cost = 0 if position < len(sure) else 2 if item.is_pull else 1
+    for position, item in enumerate(certain + possible):
+        cost = 0 if position < len(certain) else 2 if item.is_pull else 1
         if len(due) == policy.ceiling or cost > spare:
             return
         try:
             move = next_move(item, await backlog.timeline(item), policy, bot)
         except Gone:
-            del survey.items[item.number]
+            del cached.items[item.number]
             continue
 
         if move and move.due <= ctx.now:
             await github.reserve_comment(repo)
             due.append(item.number)
-            survey.waiting_since[item.number] = ctx.now  # for the stage after this one
+            cached.waiting_since[item.number] = ctx.now  # for the stage after this one
         elif move:
             spare -= cost
-            survey.waiting_since[item.number] = move.since
+            cached.waiting_since[item.number] = move.since

@@ -1,7 +1,7 @@
 import pytest
 
 from prowbot.plugins.backports.cherrypicker.picks import Pick
-from prowbot.plugins.backports.cherrypicker.workers import Backport
+from prowbot.plugins.backports.cherrypicker.workers import PickMaker
 from tests.harness.databases import until
 
 pytestmark = pytest.mark.config("cherrypicker hold")
@@ -48,7 +48,7 @@ async def test_an_outage_only_delays_a_pick_which_can_be_cancelled_meanwhile(bot
 
 
 async def test_a_pick_that_is_given_up_says_so(bot, merged, table, bob, monkeypatch):
-    monkeypatch.setattr(Backport, "make", None)
+    monkeypatch.setattr(PickMaker, "make", None)
     await bob.comment(merged, "/cherry-pick release-2")
     for _ in range(5):
         await bot.wait(minutes=1)

@@ -63,7 +63,7 @@ async def test_a_source_that_failed_the_checks_gains_nothing_by_being_picked(bac
 
 
 def test_only_a_message_that_the_merge_wrote_gets_the_sign_offs():
-    reword = Rewording(sign_offs=(SIGN_OFF,), own_messages=frozenset({"By a member"}), mends_keywords=True)
+    reword = Rewording(sign_offs=(SIGN_OFF,), own_messages=frozenset({"By a member"}), removes_keywords=True)
     origin = b"\n\n(cherry picked from commit abc)\n"
 
     assert reword(b"By a member" + origin) == b"By a member" + origin

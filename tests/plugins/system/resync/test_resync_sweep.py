@@ -128,7 +128,7 @@ async def test_commands_from_while_a_repository_was_off_never_run(github, bot, r
 
 
 async def test_neither_a_failed_sweep_nor_the_limit_loses_an_item(github, bot, repo, erin, monkeypatch):
-    monkeypatch.setattr(sweep, "MAX_VISITS", 1)
+    monkeypatch.setattr(sweep, "MAX_ITEMS", 1)
     with github.holding_webhooks():
         issues = [await erin.open_issue(repo, body="/kind bug") for _ in range(2)]
     outage = github.fail(502, method="GET", route="/repos/{repo}/issues/comments")
