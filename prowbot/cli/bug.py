@@ -43,7 +43,7 @@ async def _report(bug: str, repo: str, branch: str, config_dir: Path) -> "Report
     from prowbot.config.settings import SettingsError, load_settings
     from prowbot.engine.plugin.registry import PluginRegistry
     from prowbot.plugins import load_plugins
-    from prowbot.plugins.bugs.lookup import report_on, with_dependencies
+    from prowbot.plugins.bugs.workers import report_on, with_dependencies
     from prowbot.trackers.bugzilla import open_tracker
 
     config = PluginRegistry(load_plugins()).load_config(config_dir)

@@ -9,7 +9,7 @@ import typer
 from prowbot.cli.failures import explained
 
 if TYPE_CHECKING:
-    from prowbot.plugins.triage.lifecycle.forecast import Forecast
+    from prowbot.plugins.triage.lifecycle.sweep import Forecast
 
 commands = typer.Typer(no_args_is_help=True, help="Look at a backlog as the lifecycle sweeps do.")
 
@@ -41,8 +41,8 @@ async def _preview(repo: str, config_dir: Path, limit: int) -> None:
     from prowbot.model.clock import SystemClock
     from prowbot.model.errors import Refused
     from prowbot.plugins import load_plugins
-    from prowbot.plugins.triage.lifecycle.forecast import forecast
     from prowbot.plugins.triage.lifecycle.options import TRIAGE, Policy, policy_for
+    from prowbot.plugins.triage.lifecycle.sweep import forecast
 
     config, clock = PluginRegistry(load_plugins()).load_config(config_dir), SystemClock()
     if not policy_for(config, repo):

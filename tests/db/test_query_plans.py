@@ -7,7 +7,7 @@ import pytest
 from prowbot.engine.events.pending import has_forwards
 from prowbot.engine.state.item_state import open_pulls_at
 from prowbot.model.items import ItemRef
-from prowbot.plugins.backports.cherrypicker.sweep import _pulls_awaiting_merge
+from prowbot.plugins.backports.cherrypicker.workers import _pulls_awaiting_merge
 
 
 def plan_of(database, look_up):

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from prowbot.plugins.triage.lifecycle.outlook import TriageRow
+from prowbot.plugins.triage.lifecycle.records import TriageRow
 from tests.harness.world import ACCESS, LABELS
 
 QUEUE = "tide: {blocker_label: stop, queries: [{repos: [acme/widget], labels: [lgtm]}]}"

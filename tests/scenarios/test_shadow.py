@@ -10,7 +10,7 @@ from prowbot.db.tables import OutboxRow
 from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.errors import Refused
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
-from prowbot.plugins.bugs.case import TrackedBugRow
+from prowbot.plugins.bugs.tracked_bug import TrackedBugRow
 from prowbot.plugins.jobs.ci.runs import NOT_RUN, Run
 from prowbot.plugins.shared.mirroring import open_mirror
 from tests.plugins.bugs.conftest import bot, bug, bugzilla, flavour  # noqa: F401

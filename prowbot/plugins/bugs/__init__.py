@@ -1,5 +1,6 @@
 """Checks the bug in a title such as `Bug 123: …` against the base branch's rules, and moves it along with the work."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from prowbot.api import (
@@ -16,6 +17,8 @@ from prowbot.api import (
     Pushed,
     Refuse,
     Save,
+    SetComment,
+    SetLabel,
     SetReviewer,
     SetTitle,
     State,
@@ -23,28 +26,35 @@ from prowbot.api import (
     anyone,
     facts,
     is_app,
+    render,
 )
-from prowbot.plugins.bugs import showing, workers
-from prowbot.plugins.bugs.adoption import adopted
-from prowbot.plugins.bugs.case import ManualVerdict, TrackedBug, TrackedBugRow
-from prowbot.plugins.bugs.following import (
+from prowbot.plugins.bugs import workers
+from prowbot.plugins.bugs.options import OPTIONS, RECHECKS, rules_for
+from prowbot.plugins.bugs.rules import BugValidity, Report
+from prowbot.plugins.bugs.tasks import BugCloned, BugHandled, BugRechecked, BugTask
+from prowbot.plugins.bugs.titles import bug_in, with_bug
+from prowbot.plugins.bugs.tracked_bug import (
+    TRUST_LABELS,
     CheckCause,
+    ManualVerdict,
+    TrackedBug,
+    TrackedBugRow,
     is_trusted,
     load_tracked_bug,
     start_task,
     sync_with_pull,
     with_trust,
 )
-from prowbot.plugins.bugs.options import OPTIONS, RECHECKS, rules_for
-from prowbot.plugins.bugs.rules import BugValidity, Report
-from prowbot.plugins.bugs.showing import INVALID, VALID
-from prowbot.plugins.bugs.sweep import sweep
-from prowbot.plugins.bugs.tasks import BugCloned, BugHandled, BugRechecked, BugTask, SweepBugs
-from prowbot.plugins.bugs.titles import bug_in, with_bug
 
-plugin = Plugin("bugzilla", __doc__, options=[OPTIONS, RECHECKS])
-plugin.add_workers(workers.validate, workers.advance_merged, workers.release, workers.clone, sweep)
-plugin.repeat(SweepBugs(), every=lambda config: config.options(RECHECKS, "*").every)
+plugin = Plugin("bugzilla", __doc__, options=[OPTIONS, RECHECKS], parts=[workers.handlers])
+
+
+_BUG_LINK = "/show_bug.cgi?id="
+
+
+VALID = "bugzilla/valid-bug"
+INVALID = "bugzilla/invalid-bug"
+SEVERITY_LABELS = {name: f"bugzilla/severity-{name}" for name in ("urgent", "high", "medium", "low", "unspecified")}
 
 
 @plugin.command("/bugzilla refresh", on=PULL_REQUESTS, allow=anyone)
@@ -61,6 +71,20 @@ async def cc_qa(ctx: Context) -> Effects:
         yield effect
 
 
+async def _refresh(ctx: Context, cc_qa: bool = False) -> list[Effect]:
+    if ctx.item.state is State.CLOSED:
+        return [Refuse("this pull request is closed, so its bug is left alone. Reopen it to have the bug checked.")]
+    tracked, starts = await sync_with_pull(ctx, await load_tracked_bug(ctx))
+    tracked = await with_trust(ctx, tracked)
+    if tracked.bug and tracked.state is State.MERGED and not tracked.may_write:
+        return [Refuse("the title named this bug only after the merge, so it is left alone. Move it in Bugzilla.")]
+
+    # A stranger's command must not weaken the first check, if it takes the place of one that is still on its way.
+    is_first = tracked.pending and not (tracked.report or tracked.advanced)
+    why = CheckCause.CHANGE if is_first or await is_trusted(ctx, ctx.actor) else CheckCause.PASSIVE
+    return [*starts, *_save_and_start(ctx, tracked, why, cc_qa)]
+
+
 @plugin.rule(on=PULL_REQUESTS)
 async def update_labels_and_comment(ctx: Context) -> Effects:
     old = await load_tracked_bug(ctx)
@@ -69,10 +93,49 @@ async def update_labels_and_comment(ctx: Context) -> Effects:
     tracked, starts = await sync_with_pull(ctx, old)
     for effect in [_save(ctx, tracked), *starts] if tracked != old else []:
         yield effect
-    for label in showing._labels(tracked) if tracked.state is State.OPEN else []:
+    for label in _labels(tracked) if tracked.state is State.OPEN else []:
         yield label
-    if comment := showing._comment(ctx, tracked):
+    if comment := _comment(ctx, tracked):
         yield comment
+
+
+def _needs_tracking(ctx: Context, item: Item) -> bool:
+    by_default = rules_for(ctx.config, ctx.repo, ctx.pull.base_ref).validate_by_default
+    return by_default or bug_in(item.title) is not None or item.has_label(VALID)
+
+
+def _labels(tracked: TrackedBug) -> Iterator[SetLabel]:
+    """While there is no verdict, nothing is valid, and what blocked goes on blocking."""
+    standing = tracked.report.standing if tracked.report else None
+    valid = tracked.ruling.valid if tracked.ruling else standing is BugValidity.VALID
+    yield SetLabel(VALID, valid)
+    if tracked.ruling or standing in (BugValidity.VALID, BugValidity.INVALID):
+        yield SetLabel(INVALID, not valid)
+    elif not tracked.bug:
+        yield SetLabel(INVALID, False)
+
+    if tracked.report or not tracked.bug:
+        for severity, label in SEVERITY_LABELS.items():
+            yield SetLabel(label, tracked.report is not None and tracked.report.severity == severity)
+
+
+def _comment(ctx: Context, tracked: TrackedBug) -> SetComment | None:
+    """None leaves it as it is: a result is usually a moment away, and one write is better than two."""
+    has_content = tracked.report or tracked.trouble or tracked.done or tracked.remarks
+    if tracked.quiet or (tracked.bug and not has_content) or (not tracked.bug and tracked.state is not State.OPEN):
+        return None
+    if tracked.pending and not tracked.trouble:
+        return None
+    tracker = ctx.tracker
+    body = render(
+        __name__,
+        "comment.md",
+        tracked=tracked,
+        report=tracked.report,
+        rules=rules_for(ctx.config, ctx.repo, tracked.base_ref),
+        link=lambda bug: f"[{bug}]({tracker.url(bug)})" if tracker else bug,
+    )
+    return SetComment("bug", body)
 
 
 @plugin.listen(BugHandled)
@@ -165,23 +228,32 @@ async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
         yield _save(ctx, await adopted(ctx, past))
 
 
-def _needs_tracking(ctx: Context, item: Item) -> bool:
-    by_default = rules_for(ctx.config, ctx.repo, ctx.pull.base_ref).validate_by_default
-    return by_default or bug_in(item.title) is not None or item.has_label(VALID)
+async def adopted(ctx: Context, past: AdoptionHistory) -> TrackedBug:
+    item, bug = past.item, bug_in(past.item.title)
+    assert item.pull
+    has_trust_label = item.state is State.MERGED or any(map(item.has_label, TRUST_LABELS))
+    tracked = TrackedBug(bug=bug, base_ref=item.pull.base_ref, state=item.state, backport_settled=True, quiet=True)
+    tracked = await with_trust(ctx, replace(tracked, may_write=has_trust_label, finished=item.state is State.MERGED))
+    if not (item.has_label(VALID) or item.has_label(INVALID)):
+        return tracked
+
+    valid = not item.has_label(INVALID)
+    tracked = replace(tracked, ruling=await _find_manual_verdict(ctx, past, valid))
+    if not bug:
+        return tracked
+    severity = next((name for name, label in SEVERITY_LABELS.items() if item.has_label(label)), None)
+    report = Report(bug=bug, standing=BugValidity.VALID if valid else BugValidity.INVALID, severity=severity)
+    return replace(tracked, report=report, advanced=valid, qa_sought=True)
 
 
-async def _refresh(ctx: Context, cc_qa: bool = False) -> list[Effect]:
-    if ctx.item.state is State.CLOSED:
-        return [Refuse("this pull request is closed, so its bug is left alone. Reopen it to have the bug checked.")]
-    tracked, starts = await sync_with_pull(ctx, await load_tracked_bug(ctx))
-    tracked = await with_trust(ctx, tracked)
-    if tracked.bug and tracked.state is State.MERGED and not tracked.may_write:
-        return [Refuse("the title named this bug only after the merge, so it is left alone. Move it in Bugzilla.")]
-
-    # A stranger's command must not weaken the first check, if it takes the place of one that is still on its way.
-    is_first = tracked.pending and not (tracked.report or tracked.advanced)
-    why = CheckCause.CHANGE if is_first or await is_trusted(ctx, ctx.actor) else CheckCause.PASSIVE
-    return [*starts, *_save_and_start(ctx, tracked, why, cc_qa)]
+async def _find_manual_verdict(ctx: Context, past: AdoptionHistory, valid: bool) -> ManualVerdict | None:
+    """Prow may have had an account of its own. It is told from a person by the link that it posts with a verdict."""
+    added = past.added(VALID if valid else INVALID)
+    if not added or not (login := added.actor) or login in past.bots or is_app(login):
+        return None
+    if any(text.author == login and _BUG_LINK in text.body for text in past.history.texts):
+        return None
+    return ManualVerdict(valid, login) if not valid or await facts.can_write(ctx, login) else None
 
 
 def _save_and_start(ctx: Context, tracked: TrackedBug, why: CheckCause, cc_qa: bool = False) -> list[Effect]:

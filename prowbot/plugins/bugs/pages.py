@@ -13,8 +13,8 @@ from prowbot.db.records import load_records
 from prowbot.db.tables import ItemRow
 from prowbot.model.markdown import count
 from prowbot.model.stored import from_json
-from prowbot.plugins.bugs.case import Condition, TrackedBug, TrackedBugRow
 from prowbot.plugins.bugs.rules import BugValidity
+from prowbot.plugins.bugs.tracked_bug import Condition, TrackedBug, TrackedBugRow
 
 MAX_COUNTED = 2_000
 

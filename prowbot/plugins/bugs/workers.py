@@ -2,35 +2,41 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from http import HTTPStatus
 
 import structlog
 
-from prowbot.api import Effects, Emit, ItemRef, Refused, State, TaskContext, Unavailable
+from prowbot.api import Config, Effects, Emit, Handlers, ItemRef, Refused, State, TaskContext, Unavailable, names_repo
 from prowbot.engine.repos.table import renames
 from prowbot.model.bugs import Bug, BugState, NoBug
 from prowbot.model.errors import Unreadable
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.bugs.case import TrackedBugRow
-from prowbot.plugins.bugs.lookup import report_on, require_tracker, with_dependencies
-from prowbot.plugins.bugs.options import rules_for
-from prowbot.plugins.bugs.rules import BugValidity
+from prowbot.plugins.bugs.options import RECHECKS, rules_for, rules_of_named_branches
+from prowbot.plugins.bugs.rules import Bugs, BugValidity, Report, validate
 from prowbot.plugins.bugs.tasks import (
     AdvanceMergedBug,
     BugCloned,
     BugHandled,
+    BugRechecked,
     BugTask,
     CloneBug,
     ReleaseBug,
+    SweepBugs,
     ValidateBug,
 )
 from prowbot.plugins.bugs.titles import bug_in
+from prowbot.plugins.bugs.tracked_bug import TrackedBug, TrackedBugRow, load_idle_bugs
 from prowbot.plugins.jobs.ci.ownership import load_wait
+from prowbot.trackers import Tracker
 
 log = structlog.get_logger()
 
 MAX_LINKED_PULLS = 50
+
+
+handlers = Handlers()
 
 
 class BugUpdate:
@@ -101,7 +107,8 @@ class BugUpdate:
         return BugHandled(serial=self._task.serial, done=tuple(self.done), remarks=tuple(self.remarks))
 
 
-async def validate(ctx: TaskContext, task: ValidateBug) -> Effects:
+@handlers.worker
+async def validate_bug(ctx: TaskContext, task: ValidateBug) -> Effects:
     if await _is_superseded(ctx, task):
         return
     update = BugUpdate(ctx, task)
@@ -129,7 +136,8 @@ async def validate(ctx: TaskContext, task: ValidateBug) -> Effects:
     yield Emit(task.ref, replace(result, state=state, qa_sought=is_valid and task.seek_qa, qa_login=qa_login))
 
 
-async def advance_merged(ctx: TaskContext, task: AdvanceMergedBug) -> Effects:
+@handlers.worker
+async def advance_merged_bug(ctx: TaskContext, task: AdvanceMergedBug) -> Effects:
     update = BugUpdate(ctx, task)
     goal = update.rules.state_after_merge
     bug = await update.usable_bug()
@@ -147,7 +155,8 @@ async def advance_merged(ctx: TaskContext, task: AdvanceMergedBug) -> Effects:
     yield Emit(task.ref, replace(update.result(), finished=bool(bug and goal and goal.matches(bug.state))))
 
 
-async def release(ctx: TaskContext, task: ReleaseBug) -> Effects:
+@handlers.worker
+async def release_bug(ctx: TaskContext, task: ReleaseBug) -> Effects:
     update = BugUpdate(ctx, task)
     bug = await update.usable_bug()
     own, others = await update.links(bug) if bug else ([], [])
@@ -163,7 +172,8 @@ async def release(ctx: TaskContext, task: ReleaseBug) -> Effects:
         yield Emit(task.ref, update.result())
 
 
-async def clone(ctx: TaskContext, task: CloneBug) -> Effects:
+@handlers.worker
+async def clone_bug(ctx: TaskContext, task: CloneBug) -> Effects:
     if await _is_superseded(ctx, task):
         return
     update = BugUpdate(ctx, task)
@@ -241,3 +251,86 @@ async def _login_of(ctx: TaskContext, ref: ItemRef, email: str) -> str | None:
     except (Unavailable, Refused, Unreadable) as error:  # a nicety, which must not hold up the verdict
         log.warning("cannot look up a QA contact", cause=type(error).__name__)
         return None
+
+
+def require_tracker(tracker: Tracker | None) -> Tracker:
+    if tracker is None:
+        raise Unavailable("the bot has no Bugzilla to ask: its operator must set PROWBOT_BUGZILLA_URL")
+    return tracker
+
+
+async def with_dependencies(tracker: Tracker, bugs: Bugs) -> dict[str, Bug | NoBug]:
+    wanted = {each for bug in bugs.values() if isinstance(bug, Bug) for each in bug.depends_on} - bugs.keys()
+    return {**(await tracker.bugs(sorted(wanted)) if wanted else {}), **bugs}
+
+
+def report_on(bug: str, bugs: Bugs, config: Config, repo: str, branch: str) -> Report:
+    others = {name: rules for name, rules in rules_of_named_branches(config, repo).items() if name != branch}
+    return validate(bug, bugs, rules_for(config, repo, branch), others)
+
+
+TASK_TIMEOUT = timedelta(hours=1)  # with an errand
+
+_UNREAD = (BugValidity.MISSING, BugValidity.FORBIDDEN)
+
+
+handlers.repeat(SweepBugs(), every=lambda config: config.options(RECHECKS, "*").every)
+
+
+@handlers.worker
+async def sweep_bugs(ctx: TaskContext, task: SweepBugs) -> Effects:
+    idle = await ctx.query(partial(load_idle_bugs, overdue=ctx.services.clock.now() - TASK_TIMEOUT))
+    tracked_bugs = {ref: tracked for ref, tracked in idle.items() if _is_due(ctx, ref, tracked)}
+    if not tracked_bugs:
+        return
+    tracker = require_tracker(ctx.services.tracker)
+    found = await tracker.bugs(sorted({tracked.bug for tracked in tracked_bugs.values() if tracked.bug}))
+
+    # A batch does not say why a bug is absent. Ask only about those that have just gone.
+    for tracked in tracked_bugs.values():
+        if (
+            tracked.bug
+            and found[tracked.bug] is NoBug.UNSEEN
+            and not (tracked.report and tracked.report.standing in _UNREAD)
+        ):
+            found[tracked.bug] = await tracker.bug(tracked.bug)
+    bugs = await with_dependencies(tracker, found)
+
+    changed_by_rules = 0
+    for ref, tracked in tracked_bugs.items():
+        if not tracked.bug or bugs[tracked.bug] is NoBug.UNSEEN:
+            continue
+        digest = rules_for(ctx.config, ref.repo, tracked.base_ref).digest
+        report = report_on(tracked.bug, bugs, ctx.config, ref.repo, tracked.base_ref)
+        if _is_changed_by_rules(tracked, report, digest):
+            changed_by_rules += 1
+            if changed_by_rules > ctx.config.options(RECHECKS, ref.repo).max_changed_by_rules:
+                continue
+        if (report, digest) != (tracked.report, tracked.rules_digest) or tracked.pending or tracked.trouble:
+            yield Emit(ref, BugRechecked(serial=tracked.serial, report=report, rules_digest=digest))
+
+
+async def recheck(ctx: TaskContext, ref: ItemRef) -> BugRechecked | None:
+    """Check one pull request's bug now. Return None if its verdict was set by hand or is kept through new rules."""
+    tracked = next((row.tracked for row in await ctx.records(TrackedBugRow, ref)), None)
+    if not (tracked and tracked.bug and _is_due(ctx, ref, tracked)) or tracked.ruling:
+        return None
+    tracker = require_tracker(ctx.services.tracker)
+    bugs = await with_dependencies(tracker, {tracked.bug: await tracker.bug(tracked.bug)})
+    report = report_on(tracked.bug, bugs, ctx.config, ref.repo, tracked.base_ref)
+    digest = rules_for(ctx.config, ref.repo, tracked.base_ref).digest
+    return BugRechecked(serial=tracked.serial, report=report, rules_digest=digest)
+
+
+def _is_changed_by_rules(tracked: TrackedBug, report: Report, digest: str) -> bool:
+    """A new branch also changes which others a bug would be valid for."""
+    if tracked.report is None or report == tracked.report:
+        return False
+    return digest != tracked.rules_digest or replace(report, valid_for=tracked.report.valid_for) == tracked.report
+
+
+def _is_due(ctx: TaskContext, ref: ItemRef, tracked: TrackedBug) -> bool:
+    if "bugzilla" not in ctx.config.plugins_for(ref.repo):
+        return False
+    rules_changed = tracked.rules_digest not in ("", rules_for(ctx.config, ref.repo, tracked.base_ref).digest)
+    return not (rules_changed and names_repo(ctx.config.options(RECHECKS, ref.repo).keep_verdicts, ref.repo))

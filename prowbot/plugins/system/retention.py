@@ -30,6 +30,7 @@ class PruneOutput(Task, tag="retention.prune_output"):
     runs_in_shadow = True
 
 
+@plugin.worker
 async def prune(ctx: TaskContext, task: PruneOutput) -> Effects:
     database, keep = ctx.services.database, retention(ctx.config)
     is_of_an_apply = exists().where(Run.run == OutputRow.run_id, _IS_APPLY)
@@ -71,5 +72,4 @@ def _needed_run(cutoff: datetime) -> ColumnElement[bool]:
     )
 
 
-plugin.add_workers(prune)
 plugin.repeat(PruneOutput(), every=lambda config: timedelta(hours=6))

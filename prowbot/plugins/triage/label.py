@@ -19,7 +19,7 @@ from prowbot.model.markdown import code, code_listing
 from prowbot.model.spelling import nearest
 from prowbot.plugins.shared.restricted_labels import OPTIONS, restrictions
 from prowbot.plugins.shared.strangers import STRANGERS
-from prowbot.plugins.triage.lifecycle.marking import label_effects
+from prowbot.plugins.triage.lifecycle import label_effects
 
 CATEGORIES = ("kind", "area", "committee", "language", "priority", "sig", "triage", "wg")
 REQUIRED_CATEGORIES = ("kind", "priority", "sig", "triage")

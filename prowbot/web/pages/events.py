@@ -17,7 +17,7 @@ from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.state.audit import AuditResult
 from prowbot.engine.tasks.retention import retention
 from prowbot.model.stored import from_json
-from prowbot.plugins.system.redaction.words import REMOVED
+from prowbot.plugins.system.redaction.copies import REMOVED
 from prowbot.web.pages.audit import notes_for
 from prowbot.web.pages.scanning import AnyRow, Scan, scan
 

@@ -1,6 +1,6 @@
 from sqlalchemy import update
 
-from prowbot.plugins.bugs.case import TrackedBugRow
+from prowbot.plugins.bugs.tracked_bug import TrackedBugRow
 
 
 async def test_the_list_says_why_a_bug_is_invalid_or_unchecked(bot, bugzilla, bug, fix, stranger):

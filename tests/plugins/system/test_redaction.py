@@ -5,7 +5,7 @@ import pytest
 
 from prowbot.db.tables import AuditRow, DeliveryRow, OutboxRow, ShadowLabelRow
 from prowbot.plugins.review.entries import Entry
-from prowbot.plugins.system.redaction.words import removed_words, without_arguments
+from prowbot.plugins.system.redaction.copies import removed_words, without_arguments
 from tests.harness.databases import on_both_databases
 
 HOLD = "do-not-merge/hold"

@@ -1,12 +1,19 @@
 """One row for each pull request and branch."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from enum import StrEnum
 
 from sqlalchemy import JSON, Index, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.api import Record, TextKind
+from prowbot.api import (
+    Context,
+    Record,
+    State,
+    TextKind,
+)
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code
 
@@ -82,6 +89,42 @@ class Pick(Record, kw_only=True):
     def command(self) -> str:
         """What asks for it again, as Markdown."""
         return code(" ".join(["/cherry-pick", self.branch, *self.chain]), limit=2200)
+
+
+class LastReport(Record, kw_only=True):
+    """What a backport last told one of its sources."""
+
+    __tablename__ = "backports"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number", "source"),)
+
+    source: Mapped[int]
+    branch: Mapped[str]
+    state: Mapped[State]
+
+
+async def find_pick(ctx: Context, branch: str) -> Pick | None:
+    return next((pick for pick in await ctx.records(Pick) if pick.branch == branch), None)
+
+
+def new_pick(
+    branches: Sequence[str],
+    requester: str | None,
+    way: RequestSource,
+    stamp: EventOrder,
+    serial: int = 0,
+    requester_id: int | None = None,
+) -> Pick:
+    branch, *chain = branches
+    pick = Pick(branch=branch, chain=chain, stage=Stage.WAITING, way=way, requester=requester, decided_at=stamp.at)
+    return replace(_with_stamp(pick, stamp), serial=serial, requester_id=requester_id)
+
+
+def _with_stamp(pick: Pick, stamp: EventOrder) -> Pick:
+    return replace(pick, decided_at=stamp.at, text_kind=stamp.kind, text_id=stamp.id)
+
+
+def cancelled(pick: Pick, why: str) -> Pick:
+    return replace(pick, stage=Stage.CANCELLED, serial=pick.serial + 1, pull=None, conflicts=[], detail=why)
 
 
 def work_branch(number: int, branch: str) -> str:

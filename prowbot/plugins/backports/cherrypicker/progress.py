@@ -2,13 +2,120 @@
 
 from dataclasses import replace
 
-from prowbot.api import Context, Effect, Emit, ItemRef, Reply, Save, State
+from prowbot.api import (
+    PULL_REQUESTS,
+    Context,
+    Effect,
+    Effects,
+    Emit,
+    Handlers,
+    ItemRef,
+    Reply,
+    Retargeted,
+    Save,
+    SetAssignee,
+    SetComment,
+    SetLabel,
+    StartTask,
+    State,
+    TaskFailed,
+    facts,
+    render,
+)
+from prowbot.model.accounts import is_qualified
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
-from prowbot.plugins.backports.cherrypicker.picks import MADE, PENDING, Pick, RequestSource, Stage
-from prowbot.plugins.backports.cherrypicker.requests import find_pick, new_pick
-from prowbot.plugins.backports.cherrypicker.tasks import BackportChanged, BackportOpened, PickProgressed
+from prowbot.plugins.backports.cherrypicker.picks import (
+    MADE,
+    PENDING,
+    LastReport,
+    Pick,
+    RequestSource,
+    Stage,
+    cancelled,
+    find_pick,
+    new_pick,
+)
+from prowbot.plugins.backports.cherrypicker.requests import was_label_removed
+from prowbot.plugins.backports.cherrypicker.tasks import (
+    BackportChanged,
+    BackportOpened,
+    CloseMissed,
+    MakePick,
+    PickProgressed,
+    TryPick,
+)
+from prowbot.plugins.backports.cherrypicker.texts import CONFLICT_LABEL, commands_for, parents_of
+
+handlers = Handlers()
+
+
+@handlers.rule(on=PULL_REQUESTS)
+async def follow_renames(ctx: Context) -> Effects:
+    for pick in await ctx.records(Pick):
+        if pick.requester and (login := ctx.accounts.login_of(pick.requester, pick.requester_id)) != pick.requester:
+            yield Save(replace(pick, requester=login))
+
+
+@handlers.rule(on=PULL_REQUESTS)
+async def advance(ctx: Context) -> Effects:
+    ref, state = ctx.item.ref, ctx.item.state
+    for pick in await ctx.records(Pick):
+        serial = pick.serial + 1
+        if pick.stage in PENDING and was_label_removed(ctx, pick):
+            yield Save(cancelled(pick, "its label was removed"))
+        elif pick.stage is not Stage.WAITING:
+            continue
+        elif state is State.MERGED and pick.branch == ctx.pull.base_ref:
+            yield Save(cancelled(pick, "this was merged into that very branch"))
+        elif state is State.MERGED:
+            yield Save(replace(pick, stage=Stage.QUEUED, serial=serial, conflicts=[]))
+            yield StartTask(MakePick(ref=ref, branch=pick.branch, serial=serial))
+        elif state is State.OPEN and pick.tried_head != ctx.pull.head_sha and not pick.is_adopted:
+            yield Save(replace(pick, serial=serial, tried_head=ctx.pull.head_sha))
+            yield StartTask(
+                TryPick(ref=ref, branch=pick.branch, serial=serial, base_ref=ctx.pull.base_ref), background=True
+            )
+    for effect in await _report_to_sources(ctx):
+        yield effect
+
+
+@handlers.rule(on=PULL_REQUESTS)
+async def update_comment(ctx: Context) -> Effects:
+    picks = sorted((pick for pick in await ctx.records(Pick) if pick.requester), key=lambda pick: pick.branch)
+    if any(not pick.is_adopted or pick.stage is not Stage.WAITING for pick in picks):
+        yield SetComment(
+            "picks", render(__package__, "comment.md", picks=picks, item=ctx.item, commands_for=commands_for)
+        )
+
+
+@handlers.listen(Retargeted, on=PULL_REQUESTS)
+async def retry_trials(ctx: Context, event: Retargeted) -> Effects:
+    for pick in await ctx.records(Pick):
+        yield Save(replace(pick, tried_head=None))
+
+
+@handlers.listen(CloseMissed, on=PULL_REQUESTS, needs=[facts.fresh_pull])
+async def on_missed_close(ctx: Context, event: CloseMissed) -> Effects:
+    """The fresh read is all that the rules need."""
+    return
+    yield
+
+
+@handlers.listen(PickProgressed)
+async def on_progress(ctx: Context, event: PickProgressed) -> Effects:
+    for effect in await _record_progress(ctx, event):
+        yield effect
+
+
+@handlers.listen(TaskFailed, when=lambda _, event: isinstance(event.task, MakePick))
+async def on_task_failed(ctx: Context, event: TaskFailed) -> Effects:
+    assert isinstance(event.task, MakePick)
+    stage = Stage.FAILED if event.given_up else Stage.QUEUED
+    progress = PickProgressed(branch=event.task.branch, serial=event.task.serial, stage=stage, detail=code(event.cause))
+    for effect in await _record_progress(ctx, progress):
+        yield effect
 
 
 async def _record_progress(ctx: Context, event: PickProgressed) -> list[Effect]:
@@ -24,6 +131,55 @@ async def _record_progress(ctx: Context, event: PickProgressed) -> list[Effect]:
         return []
     detail = old.detail if event.stage is Stage.RUNNING else event.detail
     return await _save_and_notify(ctx, old, replace(new, stage=event.stage, pull=event.pull, detail=detail))
+
+
+@handlers.listen(BackportOpened, on=PULL_REQUESTS)
+async def on_backport_opened(ctx: Context, event: BackportOpened) -> Effects:
+    if event.chain and not await find_pick(ctx, event.chain[0]):
+        opening = EventOrder(ctx.item.created_at)
+        yield Save(
+            new_pick(event.chain, event.requester, RequestSource.CHAIN, opening, requester_id=event.requester_id)
+        )
+    if not ctx.is_ours(ctx.item.author) or ctx.item.state is not State.OPEN:
+        return
+
+    for label in event.labels:
+        yield SetLabel(label, because="it is a cherry-pick")
+    if ctx.pull.draft:
+        yield SetLabel(CONFLICT_LABEL, because="it has conflict markers")
+    if event.requester and not is_qualified(event.requester) and ctx.options(OPTIONS).use_prow_assignments:
+        yield SetAssignee(event.requester, because="they asked for this cherry-pick")
+
+
+async def _report_to_sources(ctx: Context) -> list[Effect]:
+    reported = {row.source: row for row in await ctx.records(LastReport)}
+    parents = parents_of(ctx.item)
+    reports = []
+    for source in dict.fromkeys([*parents, *reported]):
+        old, new = reported.get(source), LastReport(source=source, branch=ctx.pull.base_ref, state=ctx.item.state)
+        if old and (source not in parents or old.branch != new.branch) and old.state is not State.CLOSED:
+            reports.append(replace(old, state=State.CLOSED))  # it is no longer that source's pick onto that branch
+        if source in parents and new != old:
+            reports.append(new)
+    if not reports:
+        return []
+
+    author = ctx.item.author
+    trusted = ctx.is_ours(author) or await facts.is_collaborator(ctx, author) or await facts.is_member(ctx, author)
+    effects: list[Effect] = []
+    for row in reports:
+        was_reviewed = row.state is State.MERGED and reported.get(row.source) == replace(row, state=State.OPEN)
+        change = BackportChanged(
+            branch=row.branch, pull=ctx.item.ref.number, state=row.state, author=author, trusted=trusted or was_reviewed
+        )
+        effects += [Save(row), Emit(ItemRef(ctx.repo, row.source), change)]
+    return effects
+
+
+@handlers.listen(BackportChanged, on=PULL_REQUESTS)
+async def on_backport_changed(ctx: Context, event: BackportChanged) -> Effects:
+    for effect in await hear_backport(ctx, event):
+        yield effect
 
 
 async def hear_backport(ctx: Context, event: BackportChanged) -> list[Effect]:

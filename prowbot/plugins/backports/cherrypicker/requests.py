@@ -2,24 +2,71 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import datetime
+from enum import StrEnum
 
-from prowbot.api import Context, Effect, Refuse, Reply, Save, State, fact, facts
+from sqlalchemy import select
+
+from prowbot.api import (
+    PULL_REQUESTS,
+    AdoptionHistory,
+    Context,
+    Effect,
+    Effects,
+    Event,
+    Handlers,
+    Item,
+    LabelAdded,
+    Origin,
+    Refuse,
+    Reply,
+    Save,
+    SetLabel,
+    State,
+    fact,
+    facts,
+    permission,
+)
+from prowbot.db.tables import OutboxRow
+from prowbot.engine.commands.parser import command_lines, split_names
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code
 from prowbot.model.spelling import nearest
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
-from prowbot.plugins.backports.cherrypicker.picks import MADE, PENDING, Pick, RequestSource, Stage
+from prowbot.plugins.backports.cherrypicker.picks import (
+    MADE,
+    PENDING,
+    STUCK,
+    Pick,
+    RequestSource,
+    Stage,
+    _with_stamp,
+    cancelled,
+    find_pick,
+    new_pick,
+)
 
 MAX_CHAIN = 10
+
+
+handlers = Handlers()
 
 
 async def may_request(ctx: Context, login: str) -> bool:
     return ctx.options(OPTIONS).allow_all or await facts.is_member(ctx, login)
 
 
-async def find_pick(ctx: Context, branch: str) -> Pick | None:
-    return next((pick for pick in await ctx.records(Pick) if pick.branch == branch), None)
+@permission("members of the organisation")
+async def requesters(ctx: Context) -> bool:
+    return await may_request(ctx, ctx.actor)
+
+
+@handlers.command("/cherry-pick BRANCHES...", aliases=("/cherrypick",), on=PULL_REQUESTS, allow=requesters)
+async def cherry_pick(ctx: Context, branches: list[str]) -> Effects:
+    """Pick this onto a branch once it is merged. Further branches form a chain: each gets the pick before it."""
+    for effect in await _request_pick(ctx, branches, ctx.actor, RequestSource.COMMAND):
+        yield effect
 
 
 async def _request_pick(ctx: Context, branches: Sequence[str], requester: str, way: RequestSource) -> list[Effect]:
@@ -37,65 +84,6 @@ async def _request_pick(ctx: Context, branches: Sequence[str], requester: str, w
     if old and old.stage in PENDING:
         return [Save(replace(_with_stamp(old, stamp), requester=requester, requester_id=id, chain=chain, way=way))]
     return [Save(new_pick(branches, requester, way, stamp, serial=old.serial + 1 if old else 0, requester_id=id))]
-
-
-def _describe_made(pick: Pick, chain: list[str]) -> str:
-    has = "is open as" if pick.stage is Stage.OPENED else "was merged as"
-    text = f"the pick onto {code(pick.branch)} {has} #{pick.pull}."
-    if chain and chain != pick.chain:
-        text += f" To carry it further, comment {code(' '.join(['/cherry-pick', *chain]), limit=2200)} there."
-    if pick.stage is Stage.OPENED and pick.way is RequestSource.BY_HAND:
-        text += f" To have me make another, comment {code(f'/cherry-pick cancel {pick.branch}')} and ask again."
-    return text
-
-
-async def _cancel_pick(ctx: Context, branch: str) -> list[Effect]:
-    stamp, old = ctx.origin.stamp, await find_pick(ctx, branch)
-    if old and stamp.precedes(old.stamp):
-        return []
-    if not is_usable(branch):
-        return [Refuse(f"there is no pick onto {code(branch)} to cancel.")]
-    if old and old.stage is Stage.MERGED:
-        return [Refuse(f"the pick onto {code(branch)} was merged as #{old.pull}, so it is too late to cancel it.")]
-    if old and old.stage is Stage.OPENED and old.way is not RequestSource.BY_HAND:
-        return [Refuse(f"the pick onto {code(branch)} is open as #{old.pull}. Close that to cancel it.")]
-    if old and old.requester:
-        return [Save(cancelled(_with_stamp(old, stamp), f"by {code(ctx.actor)}"))]
-
-    # The request may be on its way still, so the cancel is kept, unseen.
-    unseen = replace(new_pick([branch], None, RequestSource.COMMAND, stamp), stage=Stage.CANCELLED)
-    return [Save(unseen), Refuse(_describe_nothing_to_cancel(branch, await ctx.records(Pick)))]
-
-
-def cancelled(pick: Pick, why: str) -> Pick:
-    return replace(pick, stage=Stage.CANCELLED, serial=pick.serial + 1, pull=None, conflicts=[], detail=why)
-
-
-def _describe_nothing_to_cancel(branch: str, picks: Sequence[Pick]) -> str:
-    for pick in picks:
-        if branch in pick.chain and pick.stage is not Stage.CANCELLED:
-            how = f"Cancel it on #{pick.pull}" if pick.pull else "Ask again without it"
-            return f"{code(branch)} is a later step of {pick.command}, so nothing is cancelled. {how}."
-    others = nearest(branch, (pick.branch for pick in picks if pick.stage in PENDING))
-    advice = f" Did you mean {code(f'/cherry-pick cancel {others[0]}')}?" if others else ""
-    return f"there is no pick onto {code(branch)} to cancel.{advice}"
-
-
-def new_pick(
-    branches: Sequence[str],
-    requester: str | None,
-    way: RequestSource,
-    stamp: EventOrder,
-    serial: int = 0,
-    requester_id: int | None = None,
-) -> Pick:
-    branch, *chain = branches
-    pick = Pick(branch=branch, chain=chain, stage=Stage.WAITING, way=way, requester=requester, decided_at=stamp.at)
-    return replace(_with_stamp(pick, stamp), serial=serial, requester_id=requester_id)
-
-
-def _with_stamp(pick: Pick, stamp: EventOrder) -> Pick:
-    return replace(pick, decided_at=stamp.at, text_kind=stamp.kind, text_id=stamp.id)
 
 
 async def _why_refused(ctx: Context, branches: Sequence[str]) -> str | None:
@@ -139,3 +127,175 @@ async def _exists(ctx: Context, branch: str) -> bool:
 @fact
 async def _branch_names(ctx: Context) -> tuple[str, ...]:
     return await ctx.github.contents.branches()
+
+
+def _describe_made(pick: Pick, chain: list[str]) -> str:
+    has = "is open as" if pick.stage is Stage.OPENED else "was merged as"
+    text = f"the pick onto {code(pick.branch)} {has} #{pick.pull}."
+    if chain and chain != pick.chain:
+        text += f" To carry it further, comment {code(' '.join(['/cherry-pick', *chain]), limit=2200)} there."
+    if pick.stage is Stage.OPENED and pick.way is RequestSource.BY_HAND:
+        text += f" To have me make another, comment {code(f'/cherry-pick cancel {pick.branch}')} and ask again."
+    return text
+
+
+@handlers.command(
+    "/cherry-pick cancel BRANCH", aliases=("/cherrypick cancel",), on=PULL_REQUESTS, allow=requesters, restricts=True
+)
+async def cancel(ctx: Context, branch: str) -> Effects:
+    """Withdraw that request."""
+    for effect in await _cancel_pick(ctx, branch):
+        yield effect
+
+
+async def _cancel_pick(ctx: Context, branch: str) -> list[Effect]:
+    stamp, old = ctx.origin.stamp, await find_pick(ctx, branch)
+    if old and stamp.precedes(old.stamp):
+        return []
+    if not is_usable(branch):
+        return [Refuse(f"there is no pick onto {code(branch)} to cancel.")]
+    if old and old.stage is Stage.MERGED:
+        return [Refuse(f"the pick onto {code(branch)} was merged as #{old.pull}, so it is too late to cancel it.")]
+    if old and old.stage is Stage.OPENED and old.way is not RequestSource.BY_HAND:
+        return [Refuse(f"the pick onto {code(branch)} is open as #{old.pull}. Close that to cancel it.")]
+    if old and old.requester:
+        return [Save(cancelled(_with_stamp(old, stamp), f"by {code(ctx.actor)}"))]
+
+    # The request may be on its way still, so the cancel is kept, unseen.
+    unseen = replace(new_pick([branch], None, RequestSource.COMMAND, stamp), stage=Stage.CANCELLED)
+    return [Save(unseen), Refuse(_describe_nothing_to_cancel(branch, await ctx.records(Pick)))]
+
+
+def _describe_nothing_to_cancel(branch: str, picks: Sequence[Pick]) -> str:
+    for pick in picks:
+        if branch in pick.chain and pick.stage is not Stage.CANCELLED:
+            how = f"Cancel it on #{pick.pull}" if pick.pull else "Ask again without it"
+            return f"{code(branch)} is a later step of {pick.command}, so nothing is cancelled. {how}."
+    others = nearest(branch, (pick.branch for pick in picks if pick.stage in PENDING))
+    advice = f" Did you mean {code(f'/cherry-pick cancel {others[0]}')}?" if others else ""
+    return f"there is no pick onto {code(branch)} to cancel.{advice}"
+
+
+@handlers.listen(LabelAdded, on=PULL_REQUESTS, when=lambda ctx, event: bool(_branch_of_label(ctx, event.label)))
+async def on_label(ctx: Context, event: LabelAdded) -> Effects:
+    branch = _branch_of_label(ctx, event.label)
+    if (pick := await find_pick(ctx, branch)) and pick.stage in PENDING:
+        return  # the request stays whose it was, with its chain
+
+    requester = await _label_requester(ctx, event.label, ctx.actor)
+    if not await may_request(ctx, requester):
+        yield Refuse(f"{code(event.label)} starts no pick, because that is only for {requesters.description}.")
+        return
+    for effect in await _request_pick(ctx, [branch], requester, RequestSource.LABEL):
+        yield effect
+
+
+def _branch_of_label(ctx: Context, label: str) -> str:
+    """Empty for any other label."""
+    prefix = ctx.options(OPTIONS).label_prefix
+    return label[len(prefix) :] if label.lower().startswith(prefix.lower()) else ""
+
+
+def was_label_removed(ctx: Context, pick: Pick) -> bool:
+    by_label = pick.way in (RequestSource.LABEL, RequestSource.OLD_LABEL)
+    return by_label and not ctx.item.has_label(ctx.options(OPTIONS).label_prefix + pick.branch)
+
+
+async def _label_requester(ctx: Context, label: str, actor: str) -> str:
+    """A label that we added is for whoever said `/label`. If nobody did, it is for the author."""
+    if not ctx.is_ours(actor):
+        return actor
+    query = select(OutboxRow.asked_by).filter_by(
+        repo=ctx.repo, number=ctx.item.ref.number, target=SetLabel(label).target
+    )
+    return await ctx.query(lambda connection: connection.scalar(query)) or ctx.item.author
+
+
+class AdminAction(StrEnum):
+    RETRY = "retry"
+    CANCEL = "cancel"
+
+    def applies_to(self, pick: Pick) -> bool:
+        if self is AdminAction.RETRY:
+            return pick.stage in (*STUCK, Stage.CANCELLED) and pick.way is not RequestSource.BY_HAND
+        return pick.stage in (*PENDING, *STUCK) or (pick.stage is Stage.OPENED and pick.way is RequestSource.BY_HAND)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PickActionRequested(Event, tag="cherrypicker.pick_action_requested"):
+    order: AdminAction
+    branch: str
+    by: str
+    login: str | None  # the operator has none, and so leaves the pick to whoever asked for it
+    account_id: int | None = None
+    at: datetime
+
+
+@handlers.listen(PickActionRequested, on=PULL_REQUESTS)
+async def on_admin_action(ctx: Context, event: PickActionRequested) -> Effects:
+    if event.login and event.account_id:
+        ctx.accounts.record({event.account_id: event.login})
+    pick = await find_pick(ctx, event.branch)
+    already_done = (*PENDING, *MADE) if event.order is AdminAction.RETRY else (Stage.CANCELLED,)
+    if not (pick and pick.requester) or pick.stage in already_done:
+        return
+    if not event.order.applies_to(pick):
+        why = f"the pick onto {code(pick.branch)} is {pick.stage} by now"
+        yield Refuse(f"the {event.order} from the dashboard did nothing, because {why}.", event.login)
+        return
+
+    # GitHub's times are whole seconds. The admin has seen this request, even if our clock is behind GitHub's.
+    stamp = EventOrder(max(event.at.replace(microsecond=0), pick.decided_at))
+    as_admin = Context(ctx.scope, Origin(actor=event.by, stamp=stamp))
+    if event.order is AdminAction.RETRY:
+        effects = await _request_pick(
+            as_admin, [pick.branch, *pick.chain], event.login or pick.requester, RequestSource.COMMAND
+        )
+    else:
+        effects = await _cancel_pick(as_admin, pick.branch)
+    for effect in effects:
+        yield Refuse(effect.text, event.login) if isinstance(effect, Refuse) else effect
+
+
+@handlers.adopt(on=PULL_REQUESTS)
+async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
+    """Requests on a pull request that had merged already were Prow's to carry out."""
+    if past.item.state is not State.MERGED:
+        for pick in await _find_past_requests(ctx, past):
+            yield Save(replace(pick, requester_id=ctx.accounts.id_of(pick.requester)))
+
+
+async def _find_past_requests(ctx: Context, past: AdoptionHistory) -> list[Pick]:
+    """A command outweighs a label, as it does when we hear them."""
+    picks = _chain_left_by_prow(ctx, past.item)
+    cancels: dict[str, EventOrder] = {}
+    for text, commands in past.texts(with_description=True):
+        for command in filter(handlers.handler_of, commands):
+            branches = split_names(str(command.arguments.get("branches") or command.arguments["branch"]))
+            if not (branches and await may_request(ctx, text.author)):
+                continue
+            if "branches" in command.arguments:
+                picks[branches[0]] = new_pick(
+                    branches[:MAX_CHAIN], text.author, RequestSource.HISTORY, EventOrder.of(text)
+                )
+            else:
+                picks.pop(branches[0], None)
+                cancels[branches[0]] = EventOrder.of(text)
+
+    for label in past.item.labels:
+        branch, added = _branch_of_label(ctx, label), past.added(label)
+        if not (branch and added and added.actor) or added.stamp.precedes(cancels.get(branch, added.stamp)):
+            continue
+        if await may_request(ctx, requester := await _label_requester(ctx, label, added.actor)):
+            picks.setdefault(branch, new_pick([branch], requester, RequestSource.OLD_LABEL, added.stamp))
+    return [pick for pick in picks.values() if all(map(is_usable, [pick.branch, *pick.chain]))]
+
+
+def _chain_left_by_prow(ctx: Context, item: Item) -> dict[str, Pick]:
+    """Prow writes the rest of a chain into its pick. Under our account, `AdoptionHistory` leaves that text out."""
+    lines = command_lines(item.body) if ctx.is_ours(item.author) else []
+    chain = next((line.split()[1:] for line in lines if line.startswith("/cherrypick ")), None)
+    if not chain:
+        return {}
+    requester = min(item.assignees, default=ctx.bot)
+    return {chain[0]: new_pick(chain[:MAX_CHAIN], requester, RequestSource.HISTORY, EventOrder(item.created_at))}

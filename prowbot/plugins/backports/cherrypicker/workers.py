@@ -1,18 +1,44 @@
 """Makes picks. Every step can be repeated: a crash at any point leads to one branch and one pull request."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 
-from prowbot.api import Effects, Emit, Gone, Item, Mirror, NotYet, Refused, State, TaskContext, is_app, render
+from sqlalchemy import Connection, exists, select, union
+
+from prowbot.api import (
+    Effects,
+    Emit,
+    Gone,
+    Handlers,
+    Item,
+    ItemRef,
+    Mirror,
+    NotYet,
+    Refused,
+    State,
+    TaskContext,
+    is_app,
+    render,
+)
+from prowbot.db.tables import ItemRow
 from prowbot.engine.outbox.markers import is_marked, mark
 from prowbot.engine.repos.mirrors import remote_of
 from prowbot.engine.shadow.options import bot_logins
 from prowbot.git import Conflict, Empty, Identity
 from prowbot.model.markdown import code, code_listing
+from prowbot.plugins.backports.cherrypicker.commit_messages import rewording_for
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
-from prowbot.plugins.backports.cherrypicker.picks import PENDING, Pick, Stage, work_branch
-from prowbot.plugins.backports.cherrypicker.rewording import rewording_for
-from prowbot.plugins.backports.cherrypicker.tasks import MakePick, PickProgressed, PickTask, TryPick
+from prowbot.plugins.backports.cherrypicker.picks import PENDING, LastReport, Pick, Stage, work_branch
+from prowbot.plugins.backports.cherrypicker.tasks import (
+    CloseMissed,
+    FindMissedCloses,
+    MakePick,
+    PickProgressed,
+    PickTask,
+    TryPick,
+)
 from prowbot.plugins.backports.cherrypicker.texts import CONFLICT_LABEL, commands_for, description_for, title_for
 from prowbot.plugins.shared.mirroring import committer, open_mirror
 from prowbot.queue.tasks import raise_if_temporary
@@ -20,6 +46,13 @@ from prowbot.queue.tasks import raise_if_temporary
 MAX_CONFLICTS = 100  # that are named
 
 
+handlers = Handlers()
+
+
+SWEEP_PERIOD = timedelta(hours=1)
+
+
+@handlers.worker
 async def try_pick(ctx: TaskContext, task: TryPick) -> Effects:
     if not await _load_if_pending(ctx, task):
         return
@@ -37,6 +70,7 @@ async def try_pick(ctx: TaskContext, task: TryPick) -> Effects:
     yield Emit(task.ref, replace(_progress(task, Stage.WAITING), conflicts=conflicts))
 
 
+@handlers.worker
 async def make_pick(ctx: TaskContext, task: MakePick) -> Effects:
     if not (pick := await _load_if_pending(ctx, task)):
         return
@@ -173,9 +207,7 @@ class PickMaker:
                 return issue.ref.number
 
         commands = commands_for(number, branch, conflict.arguments)
-        body = render(
-            "prowbot.plugins.backports.cherrypicker", "issue.md", number=number, pick=conflict, commands=commands
-        )
+        body = render(__package__, "issue.md", number=number, pick=conflict, commands=commands)
         assignees = [self._pick.requester] if self._pick.requester and self._options.use_prow_assignments else []
         try:
             return await self._writer.open_issue(title_for(self._source, branch), mark(body, key), assignees)
@@ -194,3 +226,27 @@ async def _load_if_pending(ctx: TaskContext, task: PickTask) -> Pick | None:
     picks = await ctx.records(Pick, task.ref)
     current = (pick for pick in picks if (pick.branch, pick.serial) == (task.branch, task.serial))
     return next((pick for pick in current if pick.stage in PENDING), None)
+
+
+handlers.repeat(FindMissedCloses(), every=lambda config: SWEEP_PERIOD)
+
+
+@handlers.worker
+async def find_missed_closes(ctx: TaskContext, task: FindMissedCloses) -> Effects:
+    for ref in await ctx.query(_pulls_awaiting_merge):
+        if "cherrypicker" not in ctx.config.plugins_for(ref.repo):
+            continue
+        with suppress(Refused):  # one repository that is gone must not end the sweep
+            pull = await ctx.services.github.reader(ref.repo, background=True).items.pull(ref.number)
+            if pull.state is not State.OPEN:
+                yield Emit(ref, CloseMissed())
+
+
+def _pulls_awaiting_merge(connection: Connection) -> list[ItemRef]:
+    """The sources and backports that we believe to be open."""
+    sources = select(Pick.repo, Pick.number).where(Pick.stage == Stage.WAITING)
+    backports = select(LastReport.repo, LastReport.number).where(LastReport.state == State.OPEN)
+    awaited = union(sources, backports).subquery()
+    is_item = (ItemRow.repo == awaited.c.repo) & (ItemRow.number == awaited.c.number)
+    query = select(awaited).where(exists().where(is_item, ItemRow.state == State.OPEN.value))
+    return [ItemRef(*row) for row in connection.execute(query)]

@@ -1,25 +1,28 @@
 """Reads a pull request's bug again just before its merge. A worker does this, so that Bugzilla delays no command."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import replace
-from prowbot.api import Context
-from prowbot.api import Effect
-from prowbot.api import Effects
-from prowbot.api import Emit
-from prowbot.api import Handlers
-from prowbot.api import ItemTask
-from prowbot.api import Refused
-from prowbot.api import TaskContext
-from prowbot.api import Unavailable
-from prowbot.api import WorkerPool
+from dataclasses import dataclass, replace
+
+import structlog
+
+from prowbot.api import (
+    Context,
+    Effect,
+    Effects,
+    Emit,
+    Handlers,
+    ItemTask,
+    Refused,
+    TaskContext,
+    Unavailable,
+    WorkerPool,
+)
 from prowbot.model.errors import Unreadable
-from prowbot.plugins.bugs.following import load_tracked_bug
-from prowbot.plugins.bugs.sweep import recheck
 from prowbot.plugins.bugs.titles import bug_in
+from prowbot.plugins.bugs.tracked_bug import load_tracked_bug
+from prowbot.plugins.bugs.workers import recheck
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.merge.tide.events import MergePermitted
-import structlog
 
 log = structlog.get_logger()
 handlers = Handlers()

@@ -21,8 +21,7 @@ from prowbot.api import (
 from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.plugin.facts import history
 from prowbot.model.clock import READ_LAG, is_recent
-from prowbot.plugins.system.redaction.copies import anchor_of, comment_at, quoted_lines, redact
-from prowbot.plugins.system.redaction.words import removed_words
+from prowbot.plugins.system.redaction.copies import anchor_of, comment_at, quoted_lines, redact, removed_words
 
 LATE_WEBHOOK = timedelta(minutes=2)
 
@@ -96,6 +95,7 @@ async def find_missed_edits(ctx: Context) -> Effects:
     ctx.cache.derived[checked] = hash(item.body)
 
 
+@plugin.worker
 async def redact_copies(ctx: TaskContext, task: Redact) -> Effects:
     body = task.body
     if not task.is_certain and (comment := comment_at(task.anchor)):
@@ -108,4 +108,3 @@ async def redact_copies(ctx: TaskContext, task: Redact) -> Effects:
 
 
 plugin.wake_on(Redacted)
-plugin.add_workers(redact_copies)

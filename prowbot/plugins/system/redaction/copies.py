@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, Text, bindparam, select, union_all, update
@@ -12,20 +13,13 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, Text, bindparam, s
 from prowbot.api import ItemRef, SetTitle, TextKind
 from prowbot.db.prepared import Prepared
 from prowbot.db.tables import AuditRow, OutboxRow, ShadowLabelRow
+from prowbot.engine.commands.parser.lines import BARE_START
 from prowbot.engine.outbox import outbox
 from prowbot.engine.state.audit import AuditResult
 from prowbot.model.effects import PostReply, RedactReply, Write
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.review.entries import Entry
-from prowbot.plugins.system.redaction.words import (
-    CODE_SPAN,
-    REMOVED,
-    is_command,
-    removed_words,
-    spans_quoting,
-    without_arguments,
-)
 from prowbot.queue import store
 
 _COMMENT = re.compile(r"(issuecomment-|discussion_r)(\d+)")
@@ -166,3 +160,43 @@ def _replaced(text: str, replacements: Mapping[str, str]) -> str:
 
 def _of_item(table: Any, ref: ItemRef) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
     return table.repo == ref.repo, table.number == ref.number
+
+
+REMOVED = "[removed]"
+
+CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`) ?(?P<content>.+?) ?(?<!`)\1(?!`)")
+_COMMAND = re.compile(f"/[A-Za-z]|{BARE_START}")
+_WORD = re.compile(r"""[^\s,@…"']+""")
+# These stay on record after the name of a command, as they say what was decided.
+_VERBS = ("apply", "cancel", "frozen", "no-issue", "plan", "refresh", "rotten", "stale", "unlock", "waive")
+
+
+def is_command(line: str) -> bool:
+    return bool(_COMMAND.match(line))
+
+
+def removed_words(line: str, body: str) -> set[str]:
+    """The words of a command's arguments that are nowhere in `body`, in lower case."""
+    arguments = " ".join(line.split()[len(_name(line)) :]).replace(REMOVED, "")
+    body = body.lower()
+    return {word for word in _WORD.findall(arguments.lower()) if word not in body}
+
+
+def without_arguments(line: str) -> str:
+    return " ".join([*_name(line), REMOVED])
+
+
+def spans_quoting(markdown: str, words: Set[str]) -> dict[str, str]:
+    """Map each code span that has one of the words, or a label made of one, to its replacement."""
+    replacements = {}
+    for span in CODE_SPAN.finditer(markdown):
+        content = span["content"]
+        quoted = _WORD.findall(content.lower())
+        if any(word in words or word.partition("/")[2] in words for word in quoted) or "…" in content:
+            replacements[span[0]] = f"`{without_arguments(content) if is_command(content) else REMOVED}`"
+    return replacements
+
+
+def _name(line: str) -> list[str]:
+    words = line.split()
+    return [*words[:1], *takewhile(lambda word: word.lower() in _VERBS, words[1:])]

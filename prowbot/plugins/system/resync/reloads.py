@@ -6,11 +6,13 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
-from prowbot.api import Effects, Emit, ItemRef, Refused, State, Task, TaskContext, WorkerPool
+from prowbot.api import Effects, Emit, Handlers, ItemRef, Refused, State, Task, TaskContext, WorkerPool
 from prowbot.db.tables import ItemRow
 from prowbot.engine.state.item_state import open_pulls
 from prowbot.plugins.system.effective_config import digest_for
-from prowbot.plugins.system.resync.visits import RunRules
+from prowbot.plugins.system.resync.items import RunRules
+
+handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,10 @@ class ApplyNewConfig(Task, tag="resync.apply_new_config"):
     runs_in_shadow = True
 
 
+handlers.after_start(lambda config: ApplyNewConfig())
+
+
+@handlers.worker
 async def apply_new_config(ctx: TaskContext, task: ApplyNewConfig) -> Effects:
     cache = ctx.services.cache
     for repo in await ctx.query(_repos_with_open_pulls):

@@ -1,19 +1,26 @@
 """One repository's sweep: lists what has changed since its cursor, and starts a visit where something differs."""
 
 import hashlib
+import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 
 import structlog
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import JSON, Connection, PrimaryKeyConstraint, exists, select
+from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.api import (
     Effect,
     Effects,
     Emit,
+    Handlers,
     ItemRef,
+    Record,
     Refused,
+    Save,
+    SetTimer,
     StartTask,
     State,
     Task,
@@ -21,26 +28,55 @@ from prowbot.api import (
     TextKind,
     Unavailable,
 )
-from prowbot.db.tables import ItemRow
-from prowbot.engine.plugin.facts import COLLABORATORS_AGE, collaborators_key
+from prowbot.db.records import load_records
+from prowbot.db.tables import DeliveryRow, ItemRow, RepoRow
+from prowbot.engine.plugin.facts import COLLABORATORS_AGE, collaborators_key, tip_key
 from prowbot.engine.shadow.options import bot_logins
 from prowbot.engine.state.item_state import open_pulls
 from prowbot.engine.state.served import served_since
 from prowbot.github.session import PAGE_SIZE
+from prowbot.github.webhooks import read_branch_move
 from prowbot.model.accounts import Collaborators
 from prowbot.model.stored import from_json, to_json
+from prowbot.plugins.jobs.trigger.branches import FindMissedPushes, has_postsubmits
 from prowbot.plugins.merge.blockers.summary import PullSummary
 from prowbot.plugins.merge.config.options import TIDE
-from prowbot.plugins.system.resync.branches import _branches_with_missed_pushes, _read_tips, find_missed_postsubmits
-from prowbot.plugins.system.resync.choosing import RecentChanges, find_differences
-from prowbot.plugins.system.resync.cursors import Cursor, load_cursor
-from prowbot.plugins.system.resync.visits import RESYNCS, ResyncItem, RunRules
+from prowbot.plugins.system.resync.deliveries import RecoverDeliveries
+from prowbot.plugins.system.resync.differences import RecentChanges, find_differences
+from prowbot.plugins.system.resync.items import RESYNCS, ResyncItem, RunRules
+from prowbot.plugins.system.resync.options import resync_period
 
 MAX_ITEMS = 50
 MAX_ADOPTIONS = 10  # of pull requests on which nothing has happened
 OVERLAP = timedelta(minutes=1)  # for lists that lag, and a clock that is ahead of GitHub's
 
+
 log = structlog.get_logger()
+
+handlers = Handlers()
+
+
+RECOVER_AFTER = timedelta(seconds=5)  # a proxy may take a moment to send webhooks here again
+SWEEP_AFTER = timedelta(seconds=30)  # missed deliveries go first, as they say more and cost less
+RELIST_AFTER = timedelta(hours=1)
+
+
+ALL = "*"  # the cursor of the search for repositories
+
+
+Tips = dict[str, str | None]
+
+
+@dataclass(frozen=True, slots=True)
+class StartResync(Task, tag="resync.start_resync"):
+    pool = RESYNCS
+    runs_in_shadow = True
+
+
+@dataclass(frozen=True, slots=True)
+class SweepRepos(Task, tag="resync.sweep_repos"):
+    pool = RESYNCS
+    runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +92,72 @@ class SweepRepo(Task, tag="resync.sweep_repo"):
         return self.repo
 
 
+class Cursor(Record, kw_only=True):
+    __tablename__ = "resync_cursors"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
+
+    since: Mapped[datetime]  # it stands still while nothing changes, so that the request stays the same and gets a 304
+    swept_at: Mapped[datetime]
+    tips: Mapped[dict[str, str | None]] = mapped_column(JSON, default_factory=dict)  # by base branch
+    waiting: Mapped[str] = mapped_column(default="[]")  # the visits that were over the limit
+    listed_for: Mapped[str] = mapped_column(default="")  # the config version under which all open pulls were listed
+
+    def save_for(self, repo: str) -> Save:
+        return Save(self, ref=ItemRef(repo, 0))
+
+
+def load_cursor(connection: Connection, repo: str) -> Cursor | None:
+    return next(iter(load_records(connection, Cursor, ItemRef(repo, 0))), None)
+
+
+handlers.after_start(lambda config: StartResync() if resync_period(config) else None)
+handlers.repeat(SweepRepos(), every=resync_period)
+
+
+@handlers.worker
+async def start_resync(ctx: TaskContext, task: StartResync) -> Effects:
+    if not await ctx.query(partial(load_cursor, repo=ALL)):
+        yield Cursor(since=ctx.now, swept_at=ctx.now).save_for(ALL)
+    yield SetTimer("recover after a start", ctx.now + RECOVER_AFTER, StartTask(RecoverDeliveries(), background=True))
+    yield SetTimer("resync after a start", ctx.now + SWEEP_AFTER, StartTask(SweepRepos(), background=True))
+
+
+@handlers.worker
+async def sweep_repos(ctx: TaskContext, task: SweepRepos) -> Effects:
+    if not resync_period(ctx.config):
+        return
+    last = await ctx.query(partial(load_cursor, repo=ALL))
+    since, began = last.since if last else ctx.now, ctx.now
+    known = await ctx.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
+    repos = {name.lower(): name for name in known}
+    is_complete = True
+    for scope in sorted(ctx.config.scopes):  # an organisation comes before its repositories
+        if scope not in repos:
+            try:
+                repos |= {name.lower(): name for name in await _repositories(ctx, scope)}
+            except Unavailable as outage:
+                log.info("the search for repositories waits for its next turn", scope=scope, cause=str(outage))
+                is_complete = False
+
+    # One that has just been moved into a served organisation was not switched on before, whatever the config says.
+    for repo in repos.values():
+        if ctx.config.plugins_for(repo):
+            yield StartTask(SweepRepo(repo, first_since=since - RELIST_AFTER), background=True)
+    yield Cursor(since=began if is_complete else since, swept_at=began).save_for(ALL)
+
+
+async def _repositories(ctx: TaskContext, scope: str) -> list[str]:
+    async def fetch() -> list[str]:
+        try:
+            return await ctx.services.github.reader(scope, background=True).backlog.repositories()
+        except Refused as refusal:
+            log.warning("cannot list repositories to resync", scope=scope, cause=str(refusal))
+            return []
+
+    return await ctx.services.cache.recent(f"repositories {scope}", list[str], fetch, RELIST_AFTER)
+
+
+@handlers.worker
 async def sweep_repo(ctx: TaskContext, task: SweepRepo) -> Effects:
     repo = task.repo
     switched_on = await ctx.query(partial(served_since, repo=repo))
@@ -105,7 +207,7 @@ async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:
     return [
         *(StartTask(visit, background=True) for visit in tasks[:MAX_ITEMS]),
         *(Emit(ref, RunRules()) for ref in dict.fromkeys(to_recheck)),
-        *find_missed_postsubmits(ctx.config, repo),
+        *([StartTask(FindMissedPushes(repo), background=True)] if has_postsubmits(ctx.config, repo) else []),
         moved.save_for(repo),
     ]
 
@@ -160,3 +262,38 @@ def _pulls_without_summary(connection: Connection, repo: str) -> list[ItemRef]:
     is_open_pull = (ItemRow.repo == repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None))
     query = select(ItemRow.number).where(*is_open_pull, ~has_standing).limit(MAX_ITEMS)
     return [ItemRef(repo, number) for number in connection.scalars(query)]
+
+
+async def _read_tips(ctx: TaskContext, repo: str) -> Tips:
+    is_open_pull = (ItemRow.repo == repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None))
+    query = select(ItemRow.base_ref).where(*is_open_pull).distinct()
+    branches = await ctx.query(lambda connection: connection.scalars(query).all())
+    contents = ctx.services.github.reader(repo, background=True).contents
+    return {
+        branch: await ctx.services.cache.fresh(tip_key(repo, branch), str | None, partial(contents.tip, branch))
+        for branch in branches
+        if branch
+    }
+
+
+async def _branches_with_missed_pushes(ctx: TaskContext, repo: str, was: Tips, now: Tips, since: datetime) -> list[str]:
+    """Return the branches that the last sweep did not read, or whose move since then no webhooks account for."""
+    moved = [name for name, tip in now.items() if tip and was.get(name) != tip]
+    received = await ctx.query(partial(_received_pushes, repo=repo, since=since)) if moved else {}
+    return [name for name in moved if not _connects(received, name, was.get(name), now[name])]
+
+
+def _received_pushes(connection: Connection, repo: str, since: datetime) -> dict[tuple[str, str | None], str]:
+    is_push = (DeliveryRow.received_at >= since, DeliveryRow.repo == repo, DeliveryRow.event == "push")
+    moves = (
+        read_branch_move(zlib.decompress(body)) for body in connection.scalars(select(DeliveryRow.body).where(*is_push))
+    )
+    return {(move.branch, move.before): move.after for move in moves if move}
+
+
+def _connects(pushes: Mapping[tuple[str, str | None], str], branch: str, start: str | None, end: str | None) -> bool:
+    for _ in pushes:
+        start = pushes.get((branch, start))
+        if start == end:
+            return True
+    return False

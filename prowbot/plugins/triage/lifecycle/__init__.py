@@ -1,10 +1,12 @@
 """Closes and reopens issues and pull requests, and marks those that have gone idle."""
 
+import re
 from dataclasses import replace
 
 from prowbot.api import (
     ISSUES,
     Context,
+    Effect,
     Effects,
     IssueRemoved,
     LabeledByHand,
@@ -20,20 +22,51 @@ from prowbot.api import (
     anyone,
     author,
     collaborators,
+    facts,
+    permission,
 )
-from prowbot.engine.commands.parser import unquoted
+from prowbot.engine.commands.parser import command_lines, unquoted
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.shared.strangers import STRANGERS
-from prowbot.plugins.triage.lifecycle import advancing, sweep
-from prowbot.plugins.triage.lifecycle.marking import StaleMark, anyone_if_stale, label_effects
-from prowbot.plugins.triage.lifecycle.options import TRIAGE, policy_for, shortest_period
-from prowbot.plugins.triage.lifecycle.outlook import TriageRow
-from prowbot.plugins.triage.lifecycle.stages import FROZEN, IDLE_LABELS, LABELS, Stage, is_idle, set_only
+from prowbot.plugins.shared.restricted_labels import if_restricted
+from prowbot.plugins.shared.strangers import STRANGERS, guarded, may_triage, undoes_a_maintainer
+from prowbot.plugins.triage.lifecycle import sweep
+from prowbot.plugins.triage.lifecycle.options import TRIAGE, Policy, policy_for
+from prowbot.plugins.triage.lifecycle.records import StaleMark, TriageRow
+from prowbot.plugins.triage.lifecycle.stages import FROZEN, IDLE_LABELS, LABELS, Stage, is_idle, is_kept_open, set_only
 
-plugin = Plugin("lifecycle", __doc__, options=[TRIAGE, STRANGERS])
-plugin.add_workers(sweep.find_backlogs, sweep.sweep_backlog)
-plugin.repeat(sweep.FindBacklogs(), shortest_period)
-plugin.listen(advancing.Overdue)(advancing.advance)
+plugin = Plugin("lifecycle", __doc__, options=[TRIAGE, STRANGERS], parts=[sweep.handlers])
+
+
+_MARKS = re.compile(r"/(?:lifecycle +|label +lifecycle/)(?:stale|rotten)", re.IGNORECASE)
+
+
+@permission("anyone once it is marked stale by someone else, unless it is planned or urgent")
+async def anyone_if_stale(ctx: Context) -> bool:
+    if not is_idle(ctx.before) or await _marked_it(ctx):
+        return False
+    if await may_triage(ctx, ctx.actor):
+        return True
+
+    markers = [ctx.accounts.from_stored(each.login) for each in await ctx.records(StaleMark) if each.login]
+    if any([not await _may_mark(ctx, login) for login in markers]):
+        return False  # a mark from when anyone could set one
+    if is_kept_open(await ctx.github.backlog.item(ctx.item.ref.number), policy_for(ctx.config, ctx.repo) or Policy()):
+        return False
+    return not await undoes_a_maintainer(ctx, SetOpen(False, ctx.item.is_pull), if_unknown=False)
+
+
+async def _marked_it(ctx: Context) -> bool:
+    if marks := await ctx.records(StaleMark):
+        return ctx.accounts.from_stored(marks[0].login or "") == ctx.actor
+
+    history = await facts.history(ctx)  # it was marked before our time
+    theirs = (text.body for text in history.texts if text.author == ctx.actor)
+    return any(_MARKS.match(line) for body in theirs for line in command_lines(body))
+
+
+async def _may_mark(ctx: Context, login: str) -> bool:
+    return login == ctx.item.author or await may_triage(ctx, login)
+
 
 may_close = author | collaborators | anyone_if_stale
 
@@ -84,6 +117,24 @@ async def unmark(ctx: Context, state: str) -> Effects:
     label = _label_for(state)
     for effect in await label_effects(ctx, SetLabel(label, False)) if label else [_no_such(ctx, state)]:
         yield effect
+
+
+async def label_effects(ctx: Context, change: SetLabel) -> list[Effect]:
+    """Check a command's change of any label, and return its effects. Stale and rotten have rules of their own."""
+    if change.name.lower() not in IDLE_LABELS:
+        return [*await guarded(ctx, change)]
+    if not change.present:  # anyone may rescue an item, and the sweep may have moved it on since its notice
+        others = (label for label in IDLE_LABELS if label != change.name.lower() and ctx.item.has_label(label))
+        removals = [change, *(SetLabel(label, False) for label in others)]
+        return [await if_restricted(ctx, removal) or removal for removal in removals]
+
+    if not await if_restricted(ctx, change) and not await _may_mark(ctx, ctx.actor):
+        who = f"the author, members of `{ctx.item.ref.org}` and collaborators"
+        return [Refuse(f"only {who} may mark this as idle, since that can get it closed. Ask one of them.")]
+    effects: list[Effect] = [*await guarded(ctx, change)]
+    if change in effects and not is_idle(ctx.item):
+        effects.append(Save(StaleMark(login=ctx.accounts.to_stored(ctx.actor), at=ctx.origin.stamp.at)))
+    return effects
 
 
 def _label_for(state: str) -> str | None:

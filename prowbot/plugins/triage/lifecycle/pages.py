@@ -6,10 +6,10 @@ from sqlalchemy import select
 
 from prowbot.api import Access, Nav, PageRequest, Pages, View
 from prowbot.model.markdown import count
-from prowbot.plugins.triage.lifecycle.advancing import describe_duration
 from prowbot.plugins.triage.lifecycle.options import Policy, policy_for, swept_scopes
-from prowbot.plugins.triage.lifecycle.outlook import LastSweep, TriageRow
+from prowbot.plugins.triage.lifecycle.records import LastSweep, TriageRow
 from prowbot.plugins.triage.lifecycle.stages import Stage
+from prowbot.plugins.triage.lifecycle.sweep import describe_duration
 
 pages = Pages(__package__)
 
@@ -48,5 +48,6 @@ def _describe_policy(policy: Policy) -> str:
     return (
         f"An item is marked stale after {describe_duration(policy.stale_after)} without activity, "
         f"rotten after {describe_duration(policy.rotten_after)} more, and {end}. "
-        f"A sweep every {describe_duration(policy.every)} changes up to {count(policy.ceiling, 'item')} in a repository."
+        f"A sweep every {describe_duration(policy.every)} "
+        f"changes up to {count(policy.ceiling, 'item')} in a repository."
     )

@@ -1,20 +1,49 @@
 """Finds the items that are due for their next stage, with few requests, and tells each. It changes nothing itself."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
 
 import structlog
 
-from prowbot.api import Effects, Emit, Gone, ItemRef, Refused, StartTask, Task, TaskContext, Unavailable, WorkerPool
+from prowbot.api import (
+    Context,
+    Effects,
+    Emit,
+    Gone,
+    Handlers,
+    ItemRef,
+    Refused,
+    Save,
+    SetLabel,
+    SetOpen,
+    StartTask,
+    State,
+    Task,
+    TaskContext,
+    Unavailable,
+    WorkerPool,
+)
+from prowbot.engine.commands import replies
 from prowbot.engine.state.item_state import removed_issues
+from prowbot.formats.durations import show_duration
 from prowbot.github import Reader
 from prowbot.github.session import PAGE_SIZE
+from prowbot.model.events import RefreshEvent
 from prowbot.model.items import ItemSummary
-from prowbot.plugins.triage.lifecycle.advancing import Overdue
+from prowbot.model.markdown import count
 from prowbot.plugins.triage.lifecycle.options import Policy, policy_for, shortest_period, swept_scopes
-from prowbot.plugins.triage.lifecycle.outlook import save_triage_rows
-from prowbot.plugins.triage.lifecycle.stages import latest_move, next_move
+from prowbot.plugins.triage.lifecycle.records import StaleMark, TriageRow, save_triage_rows
+from prowbot.plugins.triage.lifecycle.stages import (
+    IDLE_LABELS,
+    LABELS,
+    Move,
+    Stage,
+    latest_move,
+    may_close,
+    next_move,
+    set_only,
+)
 
 RELIST_AFTER = timedelta(days=7)  # a list that moves while it is paged through can hide an item
 SPARE_REQUESTS = 3  # that one sweep may spend on timelines which show that nothing is due
@@ -22,6 +51,9 @@ SPARE_REQUESTS = 3  # that one sweep may spend on timelines which show that noth
 SWEEPERS = WorkerPool("triage", 1, is_slow=True)
 
 log = structlog.get_logger()
+
+
+handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +72,11 @@ class SweepBacklog(Task, tag="lifecycle.sweep_backlog"):
     repo: str
 
 
+@dataclass(frozen=True, slots=True)
+class Overdue(RefreshEvent, tag="lifecycle.overdue"):
+    """A sweep has found the item due for its next stage."""
+
+
 @dataclass(slots=True)
 class SweepCache:
     """What the sweeps have learnt of a repository. Losing it costs only requests."""
@@ -50,6 +87,10 @@ class SweepCache:
     waiting_since: dict[int, datetime] = field(default_factory=dict)  # at the earliest
 
 
+handlers.repeat(FindBacklogs(), every=shortest_period)
+
+
+@handlers.worker
 async def find_backlogs(ctx: TaskContext, task: FindBacklogs) -> Effects:
     repos: dict[str, str] = {}
     for scope in swept_scopes(ctx.config):  # an organisation comes before its repositories
@@ -65,6 +106,7 @@ async def find_backlogs(ctx: TaskContext, task: FindBacklogs) -> Effects:
             yield StartTask(SweepBacklog(repo), background=True)
 
 
+@handlers.worker
 async def sweep_backlog(ctx: TaskContext, task: SweepBacklog) -> Effects:
     policy, tick = policy_for(ctx.config, task.repo), shortest_period(ctx.config)
     cache, key = ctx.services.cache, f"backlog {task.repo}"
@@ -138,3 +180,103 @@ async def _find_due(ctx: TaskContext, repo: str, cached: SweepCache, policy: Pol
         elif move:
             spare -= cost
             cached.waiting_since[item.number] = move.since
+
+
+@handlers.listen(Overdue)
+async def advance(ctx: Context, event: Overdue) -> Effects:
+    if not (policy := policy_for(ctx.config, ctx.repo)):
+        return
+    item = await ctx.github.backlog.item(ctx.item.ref.number)
+    if latest_move(item, policy) != latest_move(_as_it_will_be(item, ctx), policy):
+        return  # a command's write, or our last move, is still on its way
+    move = next_move(item, await ctx.github.backlog.timeline(item), policy, ctx.bot)
+    if not move or move.due > ctx.now:
+        return
+
+    yield Save(TriageRow.of(_moved(item, move, ctx), policy))
+    if move.to is Stage.FRESH:
+        for label in IDLE_LABELS:
+            yield SetLabel(label, False, because="there has been activity since it was marked")
+        return
+
+    because = f"idle since {move.since:%Y-%m-%d}"
+    if move.to is Stage.CLOSED:
+        yield SetOpen(False, item.is_pull, not_planned=not item.is_pull, because=because)
+    else:
+        for change in set_only(LABELS[move.to], ctx.item):
+            yield replace(change, because=because)
+    if move.to is Stage.STALE:
+        yield Save(StaleMark(login=None, at=ctx.now))
+    yield replies.once(f"{move.to} {move.since}", _comment_for(move, item, policy))
+
+
+def _moved(item: ItemSummary, move: Move, ctx: Context) -> ItemSummary:
+    labels = item.labels.difference(IDLE_LABELS).union([LABELS[move.to]] if move.to in LABELS else [])
+    return replace(item, is_open=move.to is not Stage.CLOSED, labels=labels, updated_at=ctx.now)
+
+
+def _as_it_will_be(item: ItemSummary, ctx: Context) -> ItemSummary:
+    return replace(
+        item,
+        is_open=ctx.item.state is State.OPEN,
+        labels=frozenset(label.lower() for label in ctx.item.labels),
+        has_milestone=ctx.item.milestone is not None,
+        has_assignee=bool(ctx.item.assignees),
+    )
+
+
+def _comment_for(move: Move, item: ItemSummary, policy: Policy) -> str:
+    noun, waited = "pull request" if item.is_pull else "issue", describe_duration(move.wait)
+    if move.to is Stage.CLOSED:
+        closed = "closed" if item.is_pull else "closed as not planned"
+        undo = "The author or a collaborator can undo that with `/reopen`."
+        return f"This {noun} is {closed}, after {waited} as rotten with no activity. {undo}"
+
+    if move.to is Stage.STALE:
+        outcome = f"This {noun} is marked stale, after {waited} with no activity."
+        left = policy.rotten_after + policy.close_after
+    else:
+        outcome = f"This {noun} is marked rotten, after {waited} as stale with no activity."
+        left = policy.close_after
+    warning = f" If it stays idle, it will be closed in {describe_duration(left)}." if may_close(item, policy) else ""
+    activity = "push, write a comment," if item.is_pull else "write a comment,"
+    return f"{outcome}{warning} To undo that, {activity} or use `/remove-lifecycle {move.to}`."
+
+
+def describe_duration(duration: timedelta) -> str:
+    return show_duration(duration) if duration % timedelta(days=1) else count(duration.days, "day")
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedMove:
+    item: ItemSummary
+    move: Move
+    at: datetime  # later than the move is due, where the ceiling holds it back
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    moves: list[PlannedMove]
+    open: int
+    left_alone: int
+    overdue: int  # at the least
+
+
+async def forecast(github: Reader, policy: Policy, bot: str, now: datetime, limit: int) -> Forecast:
+    """Reads the timelines of up to twice `limit` items: the soonest due, and those that bots may have kept awake."""
+    items = {item.number: item for item in await github.backlog.open_items()}
+    latest = {item: move.due for item in items.values() if (move := latest_move(item, policy))}
+    certain, possible = _candidates(SweepCache(now, now, items), policy, now)
+    soonest = sorted(latest, key=latest.__getitem__)
+
+    moves = {}
+    for item in dict.fromkeys([*certain[:limit], *possible[:limit], *soonest[: limit if len(certain) < limit else 0]]):
+        if move := next_move(item, await github.backlog.timeline(item), policy, bot):
+            moves[item] = move
+
+    planned: list[PlannedMove] = []
+    for item in sorted(moves, key=lambda item: max(moves[item].due, now))[:limit]:
+        room_at = planned[-policy.ceiling].at + policy.every if len(planned) >= policy.ceiling else now
+        planned.append(PlannedMove(item, moves[item], max(moves[item].due, room_at)))
+    overdue = {*certain, *(item for item, move in moves.items() if move.due <= now)}
+    return Forecast(planned, len(items), len(items) - len(latest), len(overdue))

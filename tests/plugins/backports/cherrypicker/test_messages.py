@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.plugins.backports.cherrypicker.rewording import Rewording
+from prowbot.plugins.backports.cherrypicker.commit_messages import Rewording
 from prowbot.simulator.github import branches, merging
 
 YES, NO = "dco-signoff: yes", "dco-signoff: no"

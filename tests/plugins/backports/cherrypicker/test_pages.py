@@ -2,7 +2,7 @@ import pytest
 
 from prowbot.engine.plugin.effects import Emit
 from prowbot.model.items import ItemRef
-from prowbot.plugins.backports.cherrypicker.steering import AdminAction, PickActionRequested
+from prowbot.plugins.backports.cherrypicker.requests import AdminAction, PickActionRequested
 from prowbot.queue import store
 
 pytestmark = pytest.mark.config("cherrypicker")

@@ -1,7 +1,7 @@
 import pytest
 
 from prowbot.db.tables import DeliveryRow
-from prowbot.plugins.system.resync import recovery
+from prowbot.plugins.system.resync import deliveries
 
 HOLD = "do-not-merge/hold"
 
@@ -14,7 +14,7 @@ def fetched(github):
 
 @pytest.mark.parametrize("place", ["app", "org", "repo"])
 async def test_deliveries_that_failed_while_we_were_down_are_fetched_once(place, github, bot, repo, erin, monkeypatch):
-    monkeypatch.setattr(recovery, "MAX_FETCHED", 2)
+    monkeypatch.setattr(deliveries, "MAX_FETCHED", 2)
     pull = await erin.open_pull(repo, files={"a": "1"})
     unserved = github.create_repo("other/gadget")
     if place == "app":

@@ -13,9 +13,8 @@ from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.outbox import outbox
 from prowbot.engine.state.item_state import ItemState, load_state
 from prowbot.plugins.review.ledger import has_given_approval
-from prowbot.plugins.system.redaction.copies import anchor_of, quoted_lines
-from prowbot.plugins.system.redaction.words import removed_words
-from prowbot.plugins.system.resync.visits import ResyncItem
+from prowbot.plugins.system.redaction.copies import anchor_of, quoted_lines, removed_words
+from prowbot.plugins.system.resync.items import ResyncItem
 
 TOUCH_DELAY = timedelta(seconds=1)  # an item's time can be this much after that of the comment that moved it
 MAX_LINES = 20  # with more, the item is compared whatever they say

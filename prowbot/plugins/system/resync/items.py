@@ -12,6 +12,7 @@ from prowbot.api import (
     Emit,
     Event,
     Gone,
+    Handlers,
     Item,
     ItemRef,
     ReviewState,
@@ -42,6 +43,9 @@ RETRY_AFTER = timedelta(minutes=5)
 MAX_STALE_READS = 3
 
 RESYNCS = WorkerPool("resync", size=2, is_slow=True, has_spare_places=True)
+
+
+handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +85,10 @@ class RunRules(Event, tag="resync.run_rules"):
     pass
 
 
+handlers.wake_on(AdoptItem, RunRules)
+
+
+@handlers.worker
 async def resync_item(ctx: TaskContext, task: ResyncItem) -> Effects:
     if not ctx.config.plugins_for(task.repo):
         return
@@ -153,6 +161,7 @@ async def _read_ahead(ctx: Context) -> None:
     await asyncio.gather(*(need(ctx) for need in CATCH_UP_NEEDS), return_exceptions=True)
 
 
+@handlers.listen(CompareItem, when=_needs_comparison, needs=[_read_ahead])
 async def compare(ctx: Context, event: CompareItem) -> Effects:
     visit = event.visit
     state = await ctx.query(partial(load_state, ref=visit.ref))

@@ -1,4 +1,4 @@
-"""Fetches the deliveries that GitHub could not hand over, and takes each in as the hook would have."""
+"""Finds the webhooks that are ours, as far as GitHub lets us see them, and starts the recovery of each."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,15 +9,37 @@ import structlog
 from sqlalchemy import JSON, Connection, PrimaryKeyConstraint, func, select
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.api import Effects, ItemRef, Record, Refused, Save, SetTimer, StartTask, Task, TaskContext, Unavailable
+from prowbot.api import (
+    Effects,
+    Handlers,
+    ItemRef,
+    Record,
+    Refused,
+    Save,
+    SetTimer,
+    StartTask,
+    Task,
+    TaskContext,
+    Unavailable,
+)
 from prowbot.db.records import load_records
-from prowbot.db.tables import DeliveryRow
+from prowbot.db.tables import DeliveryRow, RepoRow
 from prowbot.engine.events.receive import store_webhook
 from prowbot.engine.state.served import ServedRow, served_since
-from prowbot.github.hook_log import DeliveryAttempt, HookLog
+from prowbot.github.hook_log import APP_HOOK, DeliveryAttempt, HookLog
 from prowbot.github.webhooks import read_any_envelope, read_payload, signatures
 from prowbot.model.errors import Unreadable
-from prowbot.plugins.system.resync.visits import RESYNCS
+from prowbot.plugins.system.resync.items import RESYNCS
+from prowbot.plugins.system.resync.options import resync_period
+
+EVERY = timedelta(hours=1)
+RELIST_HOOKS_AFTER = timedelta(days=1)
+
+
+log = structlog.get_logger()
+
+handlers = Handlers()
+
 
 MAX_FETCHED = 300  # at one go
 CONTINUE_AFTER = timedelta(minutes=1)
@@ -25,17 +47,11 @@ OVERLAP = timedelta(minutes=5)  # an attempt enters the log only once it has end
 MAX_AGE = timedelta(days=7)  # GitHub's log is no longer, and we keep guids for longer than that
 GUIDS_AT_ONCE = 500
 
-log = structlog.get_logger()
 
-
-class HookCursor(Record, kw_only=True):
-    """Its `repo` is the webhook's path in the API."""
-
-    __tablename__ = "resync_hooks"
-    __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
-
-    since: Mapped[datetime]
-    fetched: Mapped[list[str]] = mapped_column(JSON)  # guids from then on; those that we had no use for are not stored
+@dataclass(frozen=True, slots=True)
+class RecoverDeliveries(Task, tag="resync.recover_deliveries"):
+    pool = RESYNCS
+    runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +67,54 @@ class RecoverHook(Task, tag="resync.recover_hook"):
         return self.hook
 
 
+class HookCursor(Record, kw_only=True):
+    """Its `repo` is the webhook's path in the API."""
+
+    __tablename__ = "resync_hooks"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
+
+    since: Mapped[datetime]
+    fetched: Mapped[list[str]] = mapped_column(JSON)  # guids from then on; those that we had no use for are not stored
+
+
+handlers.repeat(RecoverDeliveries(), every=lambda config: EVERY if resync_period(config) else None)
+
+
+@handlers.worker
+async def recover_deliveries(ctx: TaskContext, task: RecoverDeliveries) -> Effects:
+    if not resync_period(ctx.config):
+        return
+    if ctx.services.github.is_app:
+        yield StartTask(RecoverHook("", APP_HOOK), background=True)
+        return
+
+    known = await ctx.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
+    repos = {name.lower() for name in [*known, *ctx.config.scopes] if "/" in name and ctx.config.serves(name)}
+    orgs = {scope.partition("/")[0] for scope in ctx.config.scopes}
+    covered = set()
+    try:
+        for scope in [*sorted(orgs), *sorted(repos)]:
+            if scope.partition("/")[0] not in covered:
+                for hook in await _find_hooks(ctx, scope):
+                    covered.add(scope)
+                    yield StartTask(RecoverHook(scope, hook), background=True)
+    except Unavailable as outage:
+        log.info("the search for our webhooks waits for its next turn", cause=str(outage))
+
+
+async def _find_hooks(ctx: TaskContext, scope: str) -> list[str]:
+    url = f"{ctx.services.public_url}/hook"
+
+    async def fetch() -> list[str]:
+        try:
+            return await ctx.services.github.hooks_to(scope, url)
+        except Refused:  # few tokens may list them
+            return []
+
+    return await ctx.services.cache.recent(f"hooks {scope} {url}", list[str], fetch, RELIST_HOOKS_AFTER)
+
+
+@handlers.worker
 async def recover_hook(ctx: TaskContext, task: RecoverHook) -> Effects:
     ref, began = ItemRef(task.hook, 0), ctx.now
     cursor = await ctx.query(partial(_load_cursor, ref=ref, now=began))
