@@ -85,9 +85,7 @@ def save_audit(
     connection: Connection, places: dict[int, ItemRef], retry: bool, actor: str, where: str, now: datetime
 ) -> None:
     for letter, ref in places.items():
-        entry = AuditEntry(
-            audit_subject=audit_subject([letter], retry), outcome=AuditResult.DONE, detail=where, actor=actor
-        )
+        entry = AuditEntry(subject=audit_subject([letter], retry), outcome=AuditResult.DONE, detail=where, actor=actor)
         save_audit_entries(connection, ref, [entry], now)
 
 
