@@ -14,7 +14,7 @@ from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.repos.table import renames
 from prowbot.plugins import load_plugins
-from prowbot.plugins.jobs.ci.ownership import all_waits, look_up, outdated_names
+from prowbot.plugins.jobs.runs.ownership import all_waits, look_up, outdated_names
 
 
 def follow_renames(settings: Settings, folder: Path, written: Config) -> tuple[Config, list[Finding]]:

@@ -2,7 +2,7 @@
 
 from prowbot.plugins.backports.cherrypicker import pages as cherrypicker
 from prowbot.plugins.bugs import pages as bugzilla
-from prowbot.plugins.jobs.ci import pages as ci
+from prowbot.plugins.jobs.runs import pages as ci
 from prowbot.plugins.jobs.trigger import pages as trigger
 from prowbot.plugins.merge.blockers import pages as blockers
 from prowbot.plugins.merge.tide import pages as tide

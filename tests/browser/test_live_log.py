@@ -1,8 +1,8 @@
 from playwright.async_api import expect
 
-from prowbot.plugins.jobs.ci.runs import Run
-from tests.plugins.jobs.ci.conftest import define, gate  # noqa: F401
-from tests.plugins.jobs.ci.jobs import job
+from prowbot.plugins.jobs.runs.record import Run
+from tests.plugins.jobs.runs.conftest import define, gate  # noqa: F401
+from tests.plugins.jobs.runs.jobs import job
 
 
 async def test_a_log_grows_in_colour_and_follows_its_end_until_the_reader_scrolls_up(

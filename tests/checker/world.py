@@ -26,7 +26,7 @@ from tests.checker import invariants
 from tests.checker.history import History, Run
 from tests.checker.oracle import RELEASE, is_broken
 from tests.harness.bot import Bot
-from tests.plugins.jobs.ci.jobs import job
+from tests.plugins.jobs.runs.jobs import job
 
 ACCESS = {"alice": "admin", "bob": "write", "carol": "write", "frank": "write", "dave": "read", "erin": "read"}
 STRANGERS = ["oscar", "pat"]

@@ -6,7 +6,7 @@ from prowbot.db.tables import DeadLetterRow, DeliveryRow, OutboxRow, TaskRow
 from prowbot.db.transfer import transfer
 from prowbot.engine.state.item_state import ItemState
 from prowbot.model.stored import Stored, Tagged, from_json, to_json
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 from tests.db.contents import contents, opened, values_in
 from tests.db.filled.recording import RECORDED, rebuild
 from tests.db.filled.stage import configure, restore_comments, set_stage

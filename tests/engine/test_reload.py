@@ -8,7 +8,7 @@ from prowbot.config import fingerprint
 from prowbot.db.tables import TimerRow
 from prowbot.engine.runtime import STABLE_POLLS_AFTER_LOSS, ConfigWatcher
 from tests.cli.test_serve import server  # noqa: F401
-from tests.plugins.jobs.ci.jobs import job, job_file
+from tests.plugins.jobs.runs.jobs import job, job_file
 
 pytestmark = pytest.mark.config("hold")
 

@@ -11,11 +11,11 @@ from prowbot.engine.tasks.context import TaskContext
 from prowbot.model.errors import Refused
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
 from prowbot.plugins.bugs.tracked_bug import TrackedBugRow
-from prowbot.plugins.jobs.ci.runs import NOT_RUN, Run
+from prowbot.plugins.jobs.runs.record import NOT_RUN, Run
 from prowbot.plugins.shared.mirroring import open_mirror
 from tests.plugins.bugs.conftest import bot, bug, bugzilla, flavour  # noqa: F401
 from tests.plugins.bugs.example import RULES, VALID, title
-from tests.plugins.jobs.ci.jobs import job, job_file
+from tests.plugins.jobs.runs.jobs import job, job_file
 
 HOLD, WIP = "do-not-merge/hold", "do-not-merge/work-in-progress"
 PLUGINS = "assign approve lgtm hold wip cherrypicker"

@@ -13,7 +13,7 @@ from prowbot.db.tables import AuditRow, DeliveryRow
 from prowbot.plugins.sites import SITES as FEATURE_SITES
 from prowbot.web.sites import SITES as GENERAL_SITES
 from tests.harness.visitors import OPERATOR
-from tests.plugins.jobs.ci.jobs import job, job_file
+from tests.plugins.jobs.runs.jobs import job, job_file
 from tests.runners.local.bench import need_bubblewrap
 
 pytestmark = pytest.mark.config(

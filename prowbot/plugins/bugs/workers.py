@@ -28,7 +28,7 @@ from prowbot.plugins.bugs.tasks import (
 )
 from prowbot.plugins.bugs.titles import bug_in
 from prowbot.plugins.bugs.tracked_bug import TrackedBug, TrackedBugRow, load_idle_bugs
-from prowbot.plugins.jobs.ci.ownership import load_wait
+from prowbot.plugins.jobs.runs.ownership import load_wait
 from prowbot.trackers import Tracker
 
 log = structlog.get_logger()

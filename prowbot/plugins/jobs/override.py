@@ -27,10 +27,10 @@ from prowbot.model.checks import OVERRIDDEN_BY, Check, CheckSource, CheckState
 from prowbot.model.effects import PassCheckRun
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.runs import RunState
-from prowbot.plugins.jobs.ci.outside_checks import outside_checks, refresh_checks, reported_checks
-from prowbot.plugins.jobs.ci.results import Waiver, counted_runs, current_runs, runs_jobs, standing_overrides, waived
-from prowbot.plugins.jobs.ci.runs import STICKY, Run
-from prowbot.plugins.jobs.ci.statuses import REPORTER, status_of
+from prowbot.plugins.jobs.runs.outside_checks import outside_checks, refresh_checks, reported_checks
+from prowbot.plugins.jobs.runs.record import STICKY, Run
+from prowbot.plugins.jobs.runs.results import Waiver, counted_runs, current_runs, runs_jobs, standing_overrides, waived
+from prowbot.plugins.jobs.runs.statuses import REPORTER, status_of
 from prowbot.plugins.merge.candidates import candidate_of
 from prowbot.plugins.merge.config.options import CONTEXT
 from prowbot.plugins.merge.requirements import refresh_requirements, requirements_of

@@ -3,8 +3,8 @@
 from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, Plugin, Refuse, anyone, facts
 from prowbot.model.checks import SKIPPED
 from prowbot.model.markdown import code_listing
-from prowbot.plugins.jobs.ci.results import Waiver, context_states, counted_runs, waived
-from prowbot.plugins.jobs.ci.statuses import REPORTER
+from prowbot.plugins.jobs.runs.results import Waiver, context_states, counted_runs, waived
+from prowbot.plugins.jobs.runs.statuses import REPORTER
 from prowbot.plugins.merge.config.options import CONTEXT
 from prowbot.plugins.merge.requirements import refresh_requirements, requirements_of
 

@@ -13,7 +13,7 @@ from prowbot.db.maintenance import delete_older
 from prowbot.db.tables import ItemRow
 from prowbot.engine.tasks.retention import retention
 from prowbot.model.runs import JobKind, RunState
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.merge.tide.state import PoolRow
 from prowbot.plugins.terraform.records import Stand
 from prowbot.runners.output.chunks import OutputRow, prune_output

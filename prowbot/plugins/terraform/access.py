@@ -8,7 +8,7 @@ from pathlib import Path
 
 from prowbot.api import TaskContext
 from prowbot.engine.repos.table import StoredRepo, load_repo
-from prowbot.plugins.jobs.ci.ownership import has_changed_hands, inherited_names, look_up, moved_repos, wait_of
+from prowbot.plugins.jobs.runs.ownership import has_changed_hands, inherited_names, look_up, moved_repos, wait_of
 from prowbot.plugins.terraform.options import NAME, OPTIONS
 from prowbot.plugins.terraform.state_folders import UnclearState, state_folder
 from prowbot.runners.options import RUNNERS

@@ -28,7 +28,7 @@ from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_missed_we
 from prowbot.engine.events.plan import StartIfCaughtUp
 from prowbot.model.markdown import code_listing, count, listing
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.jobs.trigger.secrets import may_vouch
+from prowbot.plugins.jobs.trigger.code_trust import may_vouch
 from prowbot.plugins.review.approvals import APPROVAL_NEEDS, confirm
 from prowbot.plugins.review.approve.judging import verdict_of
 from prowbot.plugins.review.approve.verdict import Verdict

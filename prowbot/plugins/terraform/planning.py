@@ -27,8 +27,8 @@ from prowbot.api import (
 from prowbot.engine.commands.replies import once
 from prowbot.model.markdown import code_listing
 from prowbot.model.stored import to_json
-from prowbot.plugins.jobs.ci.runs import NOT_RUN
-from prowbot.plugins.jobs.trigger.secrets import is_writers_code, note_pusher, vouch
+from prowbot.plugins.jobs.runs.record import NOT_RUN
+from prowbot.plugins.jobs.trigger.code_trust import is_writers_code, note_pusher, vouch
 from prowbot.plugins.jobs.trigger.trust import too_late, trusted
 from prowbot.plugins.terraform.arguments import BadArguments, Wish, read_wish
 from prowbot.plugins.terraform.atlantis_yaml import FILE

@@ -11,8 +11,8 @@ from sqlalchemy import Connection, select
 from prowbot.api import Effect, Effects, Emit, ItemRef, Save, StartTask, TaskContext, Unavailable
 from prowbot.model.markdown import code
 from prowbot.model.runs import RunResult, RunSpec, RunState
-from prowbot.plugins.jobs.ci.running import ABORT_POLL_SECONDS, MAX_INTERRUPTIONS, RecordProgress, RunProgressed
-from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, stored_run
+from prowbot.plugins.jobs.runs.execution import ABORT_POLL_SECONDS, MAX_INTERRUPTIONS, RecordProgress, RunProgressed
+from prowbot.plugins.jobs.runs.record import NO_ITEM, Run, stored_run
 from prowbot.plugins.terraform.access import Access, access_for
 from prowbot.plugins.terraform.digest import STEP, Digest, digest_of
 from prowbot.plugins.terraform.records import AppliedProject, SavedPlan, Stage, Stand, applied_projects

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from prowbot.api import Effects, Emit, ItemRef, StartTask, TaskContext
 from prowbot.model.runs import RunState
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.terraform.locks import IS_CLAIMED, RecheckLocks, SettleLocks, SweepLocks, next_sweep
 from prowbot.plugins.terraform.options import NAME
 from prowbot.plugins.terraform.records import NEVER, Stage, Stand, Survey

@@ -7,8 +7,8 @@ from datetime import datetime
 from prowbot.api import Context, Effect, Emit, Event, ItemTask, StartTask, WorkerPool
 from prowbot.model.markdown import code
 from prowbot.model.runs import Checkout, PullToTest, RunState
-from prowbot.plugins.jobs.ci.running import RecordProgress, RunProgressed
-from prowbot.plugins.jobs.ci.runs import NOT_RUN
+from prowbot.plugins.jobs.runs.execution import RecordProgress, RunProgressed
+from prowbot.plugins.jobs.runs.record import NOT_RUN
 from prowbot.plugins.terraform.digest import Digest
 from prowbot.plugins.terraform.records import Stage, Stand
 

@@ -1,7 +1,7 @@
 """Decides whether a pull request's head commit may be planned."""
 
 from prowbot.api import Context
-from prowbot.plugins.jobs.trigger.secrets import may_have_secrets, people_behind
+from prowbot.plugins.jobs.trigger.code_trust import may_have_secrets, people_behind
 from prowbot.plugins.jobs.trigger.trust import is_trusted
 from prowbot.plugins.terraform.options import OPTIONS
 from prowbot.runners.options import RUNNERS

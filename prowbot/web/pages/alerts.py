@@ -11,7 +11,7 @@ from prowbot.db.tables import DeadLetterRow, TaskRow, TimerRow
 from prowbot.engine.events.queued import FORWARDS
 from prowbot.engine.tasks.dead_letters import item_of
 from prowbot.model.markdown import code, count
-from prowbot.plugins.jobs.ci.ownership import all_waits, outdated_names
+from prowbot.plugins.jobs.runs.ownership import all_waits, outdated_names
 from prowbot.web.credentials import CREDENTIALS
 from prowbot.web.pages.dead_letters import may_see
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from types import SimpleNamespace
 
 from tests.plugins.bugs.example import RULES, title
-from tests.plugins.jobs.ci.jobs import job, job_file
+from tests.plugins.jobs.runs.jobs import job, job_file
 
 PLUGINS = "assign label lifecycle hold lgtm approve trigger bugzilla cherrypicker dco blunderbuss needs-rebase"
 PLUGINS += " invalidcommitmsg"

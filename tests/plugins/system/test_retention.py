@@ -7,7 +7,7 @@ from sqlalchemy import insert
 from prowbot.db.records import save_record
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import JobKind, RunState
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.merge.tide.state import JobRound, Pool, PoolRow
 from prowbot.plugins.terraform.records import Stand
 from prowbot.runners.output.chunks import CHUNKS_PER_PRUNE, OutputRow

@@ -4,7 +4,7 @@ import asyncio
 
 from sqlalchemy import update
 
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.terraform.records import SavedPlan, Stage, Stand
 from tests.harness.bot import Bot
 from tests.plugins.terraform.samples import data, statuses

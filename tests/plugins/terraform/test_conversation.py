@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.terraform.records import SavedPlan
 from prowbot.runners.output import list_artifacts
 from tests.plugins.terraform.samples import data, statuses

@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 from tests.plugins.terraform.samples import data, statuses
 
 DECLARED = """

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import update
 
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.terraform.records import Stand, Survey
 from tests.plugins.terraform.samples import data, statuses
 

@@ -12,6 +12,7 @@ from prowbot.api import (
     Effects,
     Emit,
     Event,
+    Handlers,
     ItemTask,
     Save,
     StartTask,
@@ -19,11 +20,12 @@ from prowbot.api import (
     facts,
 )
 from prowbot.model.runs import RunState
-from prowbot.plugins.jobs.ci.results import counted_runs, current_runs
-from prowbot.plugins.jobs.trigger.declaration import plugin
-from prowbot.plugins.jobs.trigger.preparing import PREPARING, jobs_at
+from prowbot.plugins.jobs.runs.results import counted_runs, current_runs
+from prowbot.plugins.jobs.trigger.preparation import PREPARING, jobs_at
 from prowbot.plugins.merge.requirements import presubmits_of
 from prowbot.plugins.shared.mirroring import open_mirror
+
+handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,7 +55,10 @@ def defines_jobs(config: Config, repo: str, path: str) -> bool:
     return config.jobs.reads_in_repo(repo) and (path == ".prow.yaml" or path.startswith(".prow/"))
 
 
-@plugin.rule(on=OPEN_PULL_REQUESTS)
+handlers.watch(defines_jobs)
+
+
+@handlers.rule(on=OPEN_PULL_REQUESTS)
 async def check_definitions(ctx: Context) -> Effects:
     if not ctx.config.jobs.reads_in_repo(ctx.repo) or ctx.is_shadowed:
         return
@@ -68,6 +73,7 @@ async def check_definitions(ctx: Context) -> Effects:
         yield StartTask(task, background=True)
 
 
+@handlers.worker
 async def list_required_jobs(ctx: TaskContext, task: ListRequiredJobs) -> Effects:
     """List the required jobs in a checkout. After a conflict or with a broken config, what was required stays so."""
     await ctx.services.cache.keep(task.key(ctx.config), bool, True)  # first, so that a failure starts no other
@@ -82,7 +88,7 @@ async def list_required_jobs(ctx: TaskContext, task: ListRequiredJobs) -> Effect
         yield Emit(task.ref, RequiredJobsListed(head_sha=task.head_sha, base_ref=task.base_ref, contexts=contexts))
 
 
-@plugin.listen(RequiredJobsListed, on=OPEN_PULL_REQUESTS)
+@handlers.listen(RequiredJobsListed, on=OPEN_PULL_REQUESTS)
 async def update_runs(ctx: Context, listed: RequiredJobsListed) -> Effects:
     for run in await current_runs(ctx):
         is_required = run.context in listed.contexts

@@ -7,13 +7,19 @@ from aiohttp import web
 from prowbot.api import Access, ActionResult, Emit, ItemRef, PageRequest, Pages
 from prowbot.engine.shadow.options import is_shadowed
 from prowbot.model.runs import JobKind, RunState
-from prowbot.plugins.jobs.ci.pages.access import run_of
-from prowbot.plugins.jobs.ci.pages.declaration import RUN
-from prowbot.plugins.jobs.ci.running import RunProgressed, news_of
-from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.jobs.trigger.contexts import context_of
-from prowbot.plugins.jobs.trigger.rerunners import is_named
-from prowbot.plugins.jobs.trigger.reruns import RerunPeriodic, RerunPostsubmit, RerunRequested, is_under_way, objection
+from prowbot.plugins.jobs.runs.access import run_of
+from prowbot.plugins.jobs.runs.execution import RunProgressed, news_of
+from prowbot.plugins.jobs.runs.pages import RUN
+from prowbot.plugins.jobs.runs.record import Run
+from prowbot.plugins.jobs.trigger.reruns import (
+    RerunPeriodic,
+    RerunPostsubmit,
+    RerunRequested,
+    is_named,
+    is_under_way,
+    objection,
+)
+from prowbot.plugins.jobs.trigger.withholding import context_of
 from prowbot.queue import QueuedTask
 
 pages = Pages(__package__)

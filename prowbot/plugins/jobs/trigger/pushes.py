@@ -14,7 +14,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from prowbot.api import ItemRef, Mirror, PushWebhook, Record, Refused, TaskContext
 from prowbot.config.jobs import Job
 from prowbot.model.runs import JobKind
-from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run
+from prowbot.plugins.jobs.runs.record import NO_ITEM, Run
 from prowbot.plugins.shared.mirroring import open_mirror
 
 BRANCHES, TAGS = "refs/heads/", "refs/tags/"

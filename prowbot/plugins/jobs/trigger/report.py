@@ -5,16 +5,15 @@ from urllib.parse import quote
 
 from sqlalchemy import func, select
 
-from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, SetComment, names_repo, render
+from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, Handlers, SetComment, names_repo, render
 from prowbot.config.jobs.report_fields import report_fields
 from prowbot.dashboard.options import DECK
 from prowbot.db.tables import RepoRow
 from prowbot.formats.templates import TemplateError
 from prowbot.model.markdown import code
-from prowbot.plugins.jobs.ci.results import failures
-from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.jobs.ci.statuses import REPORTER, run_url
-from prowbot.plugins.jobs.trigger.declaration import plugin
+from prowbot.plugins.jobs.runs.record import Run
+from prowbot.plugins.jobs.runs.results import failures
+from prowbot.plugins.jobs.runs.statuses import REPORTER, run_url
 
 # With the longest names, these keep the comment within GitHub's limit.
 MAX_ROWS = 40
@@ -23,8 +22,10 @@ MAX_NOTE = 4000
 
 PROWS_ENDING = "<!-- test report -->"
 
+handlers = Handlers()
 
-@plugin.rule(on=OPEN_PULL_REQUESTS)
+
+@handlers.rule(on=OPEN_PULL_REQUESTS)
 async def report(ctx: Context) -> Effects:
     failed = [] if names_repo(ctx.options(REPORTER).no_comment_repos, ctx.repo) else await failures(ctx)
     if not failed:

@@ -8,9 +8,11 @@ from sqlalchemy import Connection, select
 
 from prowbot.api import (
     PULL_REQUESTS,
+    Config,
     Context,
     Effects,
     Event,
+    Handlers,
     ItemRef,
     Reply,
     StartTask,
@@ -19,18 +21,24 @@ from prowbot.api import (
     TaskContext,
     facts,
 )
+from prowbot.config.jobs import Job
+from prowbot.config.jobs.reruns import RerunAuth, Rerunners
+from prowbot.dashboard.options import DECK
+from prowbot.engine.services import Services
 from prowbot.model.markdown import code
 from prowbot.model.runs import Checkout, RunState
-from prowbot.plugins.jobs.ci.runs import FAILED, NO_ITEM, Run, last_periodics, stored_run
-from prowbot.plugins.jobs.ci.statuses import run_url
-from prowbot.plugins.jobs.trigger.branches import SCHEDULER, postsubmits_at, start_run
-from prowbot.plugins.jobs.trigger.declaration import plugin
-from prowbot.plugins.jobs.trigger.preparing import PREPARING
+from prowbot.plugins.jobs.runs.record import FAILED, NO_ITEM, Run, last_periodics, stored_run
+from prowbot.plugins.jobs.runs.statuses import run_url
+from prowbot.plugins.jobs.trigger.periodics import SCHEDULER
+from prowbot.plugins.jobs.trigger.postsubmits import postsubmits_at, start_run
+from prowbot.plugins.jobs.trigger.preparation import PREPARING
+from prowbot.plugins.jobs.trigger.presubmits import request
 from prowbot.plugins.jobs.trigger.selection import Wish
-from prowbot.plugins.jobs.trigger.starting import request
 from prowbot.plugins.jobs.trigger.trust import is_trusted, pull_is_trusted
 
 log = structlog.get_logger()
+
+handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +84,7 @@ async def objection(ctx: Context, run: Run, login: str | None) -> str | None:
     return None
 
 
-@plugin.listen(RerunRequested, on=PULL_REQUESTS, needs=[facts.fresh_pull])
+@handlers.listen(RerunRequested, on=PULL_REQUESTS, needs=[facts.fresh_pull])
 async def on_rerun(ctx: Context, asked: RerunRequested) -> Effects:
     if asked.login and asked.account_id:
         ctx.accounts.record(
@@ -98,6 +106,7 @@ def is_under_way(connection: Connection, run: Run) -> bool:
     return connection.scalar(query.limit(1)) is not None
 
 
+@handlers.worker
 async def rerun_postsubmit(ctx: TaskContext, task: RerunPostsubmit) -> Effects:
     run = await stored_run(ctx, task.run)
     assert run
@@ -114,6 +123,7 @@ async def rerun_postsubmit(ctx: TaskContext, task: RerunPostsubmit) -> Effects:
             yield effect
 
 
+@handlers.worker
 async def rerun_periodic(ctx: TaskContext, task: RerunPeriodic) -> Effects:
     run = await stored_run(ctx, task.run)
     assert run
@@ -123,3 +133,41 @@ async def rerun_periodic(ctx: TaskContext, task: RerunPeriodic) -> Effects:
         failures = last.failures_before + 1 if last.state in FAILED else 0
         for effect in start_run(ctx, job, ItemRef("", NO_ITEM), None, failures, task.by):
             yield effect
+
+
+async def is_named(services: Services, login: str, repo: str, job: Job | None) -> bool:
+    """`job` is None for one that the config folder does not define."""
+    home = repo or (job.extra_refs[0].repo if job and job.extra_refs else "")
+    grants = [_from_deck(services.config, home, job.cluster if job else None), job.rerunners if job else None]
+    return any([await _includes(services, grant, login, home) for grant in grants if grant])
+
+
+def named_orgs(config: Config, repo: str) -> set[str]:
+    """Return the organisations whose members may rerun a repository's postsubmits."""
+    grants = [_from_deck(config, repo, None), *(job.rerunners for job in config.jobs.postsubmits(repo))]
+    return {org for grant in grants if grant for org in grant.orgs}
+
+
+def _from_deck(config: Config, repo: str, cluster: str | None) -> Rerunners | None:
+    """The narrowest entry of the map counts, unless one of the list matches: then the last of those does."""
+    deck = config.options(DECK, "*")
+    scopes = [repo.lower(), repo.lower().partition("/")[0], "*"]
+    by_scope = {scope.lower(): auth for scope, auth in deck.rerun_auth_configs.items()}
+    auth: RerunAuth | None = next((by_scope[scope] for scope in scopes if scope in by_scope), None)
+    for entry in deck.default_rerun_auth_configs:
+        if (entry.repo.lower() or "*") in scopes and entry.cluster in ("", "*", cluster):
+            auth = entry.rerun_auth_configs or auth
+    return auth.rerunners() if auth else None
+
+
+async def _includes(services: Services, grant: Rerunners, login: str, repo: str) -> bool:
+    if grant.anyone or login.lower() in map(str.lower, grant.users):
+        return True
+    if not repo:  # GitHub is asked with a repository's credentials
+        return False
+    people = services.github.reader(repo).people
+    own = f"{repo.lower().partition('/')[0]}/"
+    slugs = [team.lower().removeprefix(own) for team in grant.teams if team.lower().startswith(own)]
+    slugs += [slug for number in grant.team_ids if (slug := await people.numbered_team_slug(number))]
+    in_orgs = [await people.is_member_of(org, login) for org in grant.orgs if org]
+    return any(in_orgs) or any([await people.in_team(slug, login) for slug in slugs if slug])

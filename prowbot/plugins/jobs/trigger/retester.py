@@ -2,26 +2,40 @@
 
 from dataclasses import replace
 
-from prowbot.api import OPEN_PULL_REQUESTS, Context, Effect, Effects, Item, Save, StartTask, TaskFailed, WorkflowEnded
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    Context,
+    Effect,
+    Effects,
+    Handlers,
+    Item,
+    Save,
+    StartTask,
+    TaskFailed,
+    WorkflowEnded,
+)
 from prowbot.engine.commands.replies import once
 from prowbot.model.checks import CheckSource
 from prowbot.model.markdown import code_listing, count
-from prowbot.plugins.jobs.ci.outside_checks import outside_checks
-from prowbot.plugins.jobs.ci.results import counted_runs, has_been_tested, runs_jobs
-from prowbot.plugins.jobs.ci.runs import FAILED, Run
-from prowbot.plugins.jobs.trigger.declaration import plugin
+from prowbot.plugins.jobs.runs.outside_checks import outside_checks
+from prowbot.plugins.jobs.runs.record import FAILED, Run
+from prowbot.plugins.jobs.runs.results import counted_runs, has_been_tested, runs_jobs
 from prowbot.plugins.jobs.trigger.options import OPTIONS, RETEST
-from prowbot.plugins.jobs.trigger.preparing import PrepareRuns, RunsPrepared, Workflows
+from prowbot.plugins.jobs.trigger.preparation import PrepareRuns, RunsPrepared, Workflows
+from prowbot.plugins.jobs.trigger.presubmits import request
 from prowbot.plugins.jobs.trigger.selection import Wish
-from prowbot.plugins.jobs.trigger.starting import request
 from prowbot.plugins.jobs.trigger.trust import Testing, has_jobs, is_ok_to_test, testing_of
 from prowbot.plugins.merge.requirements import requirements_of
 
 STOPPED = -1  # in place of the count of retests, once the retester has said that it stops
 BLOCKING = frozenset({"needs-rebase", "needs-ok-to-test", "cncf-cla: no", "bugzilla/invalid-bug"})
 
+handlers = Handlers()
 
-@plugin.listen(WorkflowEnded, on=OPEN_PULL_REQUESTS, when=lambda ctx, _: ctx.options(OPTIONS).trigger_github_workflows)
+
+@handlers.listen(
+    WorkflowEnded, on=OPEN_PULL_REQUESTS, when=lambda ctx, _: ctx.options(OPTIONS).trigger_github_workflows
+)
 async def note_workflow(ctx: Context, ended: WorkflowEnded) -> Effects:
     if ended.sha == ctx.pull.head_sha:
         testing = await testing_of(ctx)
@@ -29,7 +43,7 @@ async def note_workflow(ctx: Context, ended: WorkflowEnded) -> Effects:
         yield Save(replace(testing, failed_workflows=[*others, ended.name] if ended.failed else others))
 
 
-@plugin.listen(RunsPrepared, when=lambda ctx, prepared: prepared.request.head_sha == ctx.pull.head_sha)
+@handlers.listen(RunsPrepared, when=lambda ctx, prepared: prepared.request.head_sha == ctx.pull.head_sha)
 async def note_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
     testing = await testing_of(ctx)
     if not prepared.request.is_retest or prepared.jobs or prepared.workflows:
@@ -49,7 +63,7 @@ async def note_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
         yield Save(testing)
 
 
-@plugin.listen(TaskFailed, when=lambda _, e: e.given_up and isinstance(e.task, PrepareRuns) and e.task.is_retest)
+@handlers.listen(TaskFailed, when=lambda _, e: e.given_up and isinstance(e.task, PrepareRuns) and e.task.is_retest)
 async def note_failure(ctx: Context, trouble: TaskFailed) -> Effects:
     """It has been said that no job could be started."""
     testing = await testing_of(ctx)
@@ -57,7 +71,7 @@ async def note_failure(ctx: Context, trouble: TaskFailed) -> Effects:
         yield Save(replace(testing, retesting=False, retests=STOPPED))
 
 
-@plugin.rule(on=OPEN_PULL_REQUESTS)
+@handlers.rule(on=OPEN_PULL_REQUESTS)
 async def retest(ctx: Context) -> Effects:
     options = ctx.options(RETEST)
     if not (options and options.enabled and _is_otherwise_ready(ctx.item)) or ctx.pull.draft:

@@ -8,15 +8,21 @@ from functools import partial
 
 import structlog
 
-from prowbot.api import Effects, ItemRef, Refused, StartTask, TaskContext
+from prowbot.api import Context, Effects, Handlers, ItemRef, Origin, Refused, StartTask, TaskContext
+from prowbot.engine.events.evaluate import load_item
+from prowbot.engine.events.plan import Plan
+from prowbot.engine.outbox.outbox import expected_item
+from prowbot.engine.plugin.context import EventScope
 from prowbot.engine.repos.renaming import follow_name
 from prowbot.engine.repos.table import load_repo
+from prowbot.engine.services import Services
+from prowbot.model.events import EventOrder
 from prowbot.model.repos import RepoMoved
 from prowbot.model.runs import JobKind, RunSpec, RunState
-from prowbot.plugins.jobs.ci.ownership import has_changed_hands, look_up, moved_repos, wait_of
-from prowbot.plugins.jobs.ci.running import FailRun, RunLocally, RunOnKubernetes, do_run
-from prowbot.plugins.jobs.ci.runs import CHANGED_HANDS, NEEDS_WRITER, NOT_LISTED, Run, stored_run
-from prowbot.plugins.jobs.ci.secrets import (
+from prowbot.plugins.jobs.runs.execution import FailRun, RunLocally, RunOnKubernetes, do_run
+from prowbot.plugins.jobs.runs.ownership import has_changed_hands, look_up, moved_repos, wait_of
+from prowbot.plugins.jobs.runs.record import CHANGED_HANDS, NEEDS_WRITER, NOT_LISTED, Run, stored_run
+from prowbot.plugins.jobs.runs.secrets import (
     SECRETS,
     is_listed,
     other_repos,
@@ -25,15 +31,17 @@ from prowbot.plugins.jobs.ci.secrets import (
     secrets_of,
     sources_of,
 )
-from prowbot.plugins.jobs.trigger.contexts import context_of
-from prowbot.plugins.jobs.trigger.secrets import UNKNOWN, may_have_secrets, people_behind
+from prowbot.plugins.jobs.trigger.code_trust import UNKNOWN, may_have_secrets, people_behind
 from prowbot.runners.addresses import is_repo
 
 MAX_NAMES_LENGTH = 200
 
 log = structlog.get_logger()
 
+handlers = Handlers()
 
+
+@handlers.worker
 async def run_unless_withheld(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Effects:
     run = await stored_run(ctx, task.spec.id)
     if run and run.state is RunState.QUEUED and (reason := await _reason_to_withhold(ctx, run, task.spec)):
@@ -132,3 +140,15 @@ async def _can_all_read(ctx: TaskContext, people: list[str], repos: list[str]) -
     except Refused:
         return False
     return True
+
+
+async def context_of(services: Services, ref: ItemRef, afresh: bool = False) -> Context | None:
+    """None for a pull request that we have no record of. With `afresh`, its head and base are read from GitHub."""
+    loaded = await services.database.read(partial(load_item, ref=ref))
+    if not (state := loaded.state):
+        return None
+    reader = services.github.reader(ref.repo)
+    snapshot = state.snapshot.refreshed(await reader.items.pull(ref.number)) if afresh else state.snapshot
+    plan = Plan(expected_item(snapshot, loaded.sent), loaded.sent, state.decided, state.joined_late)
+    scope = EventScope(services, reader, await services.github.login(), snapshot, plan)
+    return Context(scope, Origin(actor=None, stamp=EventOrder(services.clock.now())))

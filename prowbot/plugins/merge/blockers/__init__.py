@@ -19,7 +19,7 @@ from prowbot.api import (
     render,
 )
 from prowbot.engine.repos.base_rewrites import BaseRewritten
-from prowbot.plugins.jobs.ci.results import runs_jobs
+from prowbot.plugins.jobs.runs.results import runs_jobs
 from prowbot.plugins.merge.blockers.decision import decide
 from prowbot.plugins.merge.blockers.summary import PullSummary
 from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION

@@ -10,9 +10,9 @@ from prowbot.engine.events.pending import count_dead_letters
 from prowbot.engine.state.cache import per_config
 from prowbot.model.errors import Forbidden
 from prowbot.model.repos import owner_of
-from prowbot.plugins.jobs.ci.outside_checks import outside_checks, refresh_checks
-from prowbot.plugins.jobs.ci.ownership import lines_left_behind
-from prowbot.plugins.jobs.ci.results import counted_runs, has_been_tested, runs_jobs, standing_overrides
+from prowbot.plugins.jobs.runs.outside_checks import outside_checks, refresh_checks
+from prowbot.plugins.jobs.runs.ownership import lines_left_behind
+from prowbot.plugins.jobs.runs.results import counted_runs, has_been_tested, runs_jobs, standing_overrides
 from prowbot.plugins.jobs.trigger.trust import has_jobs, pull_is_trusted, testing_of
 from prowbot.plugins.merge.blockers.blocker import Blocker
 from prowbot.plugins.merge.blockers.finders import find_blockers

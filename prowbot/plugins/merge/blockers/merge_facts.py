@@ -9,7 +9,7 @@ from prowbot.config.jobs import Job
 from prowbot.config.reader import UnknownKey
 from prowbot.model.checks import Check, MergeRules
 from prowbot.owners import Status
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.merge.blockers.halts import Pause
 from prowbot.plugins.merge.blockers.reviews import Review
 from prowbot.plugins.merge.candidates import Candidate

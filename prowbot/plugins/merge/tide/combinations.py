@@ -8,8 +8,8 @@ from prowbot.api import Gone, Mirror, TaskContext
 from prowbot.config.jobs import Job
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.runs import RunState
-from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.jobs.trigger.preparing import jobs_at
+from prowbot.plugins.jobs.runs.record import Run
+from prowbot.plugins.jobs.trigger.preparation import jobs_at
 from prowbot.plugins.merge.candidates import AdvancePool, Candidate
 from prowbot.plugins.merge.requirements import read_requirements
 from prowbot.plugins.merge.tide.state import Member

@@ -35,8 +35,8 @@ from prowbot.api import (
 from prowbot.engine.events.pending import has_forwards
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.runs import RunState
-from prowbot.plugins.jobs.ci.running import RunProgressed
-from prowbot.plugins.jobs.trigger.starting import run_on_base
+from prowbot.plugins.jobs.runs.execution import RunProgressed
+from prowbot.plugins.jobs.trigger.presubmits import run_on_base
 from prowbot.plugins.jobs.trigger.trust import OK_TO_TEST
 from prowbot.plugins.merge.blockers.decision import may_run_jobs, refresh_required_checks
 from prowbot.plugins.merge.blockers.reviews import after_review, asks_for_reviews, reviews_approve, with_reviews

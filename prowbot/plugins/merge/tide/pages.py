@@ -30,8 +30,8 @@ from prowbot.db.tables import AuditRow, ItemRow
 from prowbot.engine.shadow.options import is_shadowed
 from prowbot.model.markdown import code, count
 from prowbot.model.stored import from_json
-from prowbot.plugins.jobs.ci.pages.access import visible_runs
-from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, newest
+from prowbot.plugins.jobs.runs.access import visible_runs
+from prowbot.plugins.jobs.runs.record import NO_ITEM, Run, newest
 from prowbot.plugins.merge.blockers.halts import Pause, load_pause
 from prowbot.plugins.merge.blockers.summary import ListedPull, PullSummary
 from prowbot.plugins.merge.candidates import OPEN_STATUSES, AttemptStage, Candidate, MergeAttempt, QueueStatus

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from prowbot.api import Effect, Emit, Event, ItemRef, Save, SetTimer, StartTask, TaskContext
-from prowbot.plugins.jobs.ci.results import as_defined_now
-from prowbot.plugins.jobs.ci.runs import NO_ITEM, Run, newest
+from prowbot.plugins.jobs.runs.record import NO_ITEM, Run, newest
+from prowbot.plugins.jobs.runs.results import as_defined_now
 from prowbot.plugins.merge.candidates import AdvancePool, Candidate
 from prowbot.plugins.merge.config.options import MERGE, MergeOptions
 from prowbot.plugins.merge.requirements import presubmits_of

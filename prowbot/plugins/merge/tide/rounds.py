@@ -9,8 +9,8 @@ from prowbot.config.jobs import Job
 from prowbot.engine.state.item_state import load_state
 from prowbot.model.markdown import code, code_listing, listing
 from prowbot.model.runs import Checkout, JobKind, PullToTest, RunState
-from prowbot.plugins.jobs.ci.running import RunProgressed, new_run, news_of
-from prowbot.plugins.jobs.ci.runs import Run, find_run
+from prowbot.plugins.jobs.runs.execution import RunProgressed, new_run, news_of
+from prowbot.plugins.jobs.runs.record import Run, find_run
 from prowbot.plugins.merge.candidates import Candidate
 from prowbot.plugins.merge.tide.combinations import is_merge_of, results_of
 from prowbot.plugins.merge.tide.events import FailedInBatch, RetestOnBase

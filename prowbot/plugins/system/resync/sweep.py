@@ -38,7 +38,7 @@ from prowbot.github.session import PAGE_SIZE
 from prowbot.github.webhooks import read_branch_move
 from prowbot.model.accounts import Collaborators
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.jobs.trigger.branches import FindMissedPushes, has_postsubmits
+from prowbot.plugins.jobs.trigger.postsubmits import FindMissedPushes, has_postsubmits
 from prowbot.plugins.merge.blockers.summary import PullSummary
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.system.resync.deliveries import RecoverDeliveries

@@ -5,7 +5,7 @@
 
 import json
 
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 
 SCRIPT = """
 test ! -e slow-$JOB_NAME || sleep 600

@@ -12,8 +12,8 @@ from prowbot.config.settings import Settings
 from prowbot.db.tables import RepoRow
 from prowbot.doctor import names
 from prowbot.engine.repos.rows import move_rows
-from prowbot.plugins.jobs.ci import running
-from prowbot.plugins.jobs.ci.runs import CHANGED_HANDS, Run, stored_run
+from prowbot.plugins.jobs.runs import execution
+from prowbot.plugins.jobs.runs.record import CHANGED_HANDS, Run, stored_run
 from tests.harness.world import FILES
 from tests.plugins.jobs.trigger.example import job
 
@@ -106,7 +106,7 @@ async def test_a_withheld_run_ends_though_its_repository_is_renamed_just_then(de
         return row
 
     await define(jobs=JOBS[:1])
-    monkeypatch.setattr(running, "stored_run", read_and_rename)
+    monkeypatch.setattr(execution, "stored_run", read_and_rename)
 
     await erin.open_pull(repo)
     await bot.wait(minutes=1)

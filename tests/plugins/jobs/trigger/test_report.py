@@ -3,7 +3,7 @@ import pytest
 
 from prowbot.engine.plugin.wording import render
 from prowbot.model.markdown import MAX_COMMENT
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.jobs.trigger.report import MAX_ROWS, MAX_WITH_CASES
 from tests.plugins.jobs.trigger.example import config, job, runs
 

@@ -8,8 +8,8 @@ import pytest
 import yaml
 from sqlalchemy import update
 
-from prowbot.plugins.jobs.ci.runs import Run
-from prowbot.plugins.jobs.ci.secrets import privileges_of, secrets_of
+from prowbot.plugins.jobs.runs.record import Run
+from prowbot.plugins.jobs.runs.secrets import privileges_of, secrets_of
 from tests.plugins.jobs.trigger.example import job, runs, triggers
 
 TOKEN = {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "deploy", "key": "token"}}}

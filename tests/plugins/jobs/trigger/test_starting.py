@@ -8,7 +8,7 @@ from prowbot.engine.plugin.effects import Emit
 from prowbot.git import Mirror
 from prowbot.model.items import ItemRef
 from prowbot.model.runs import RunState
-from prowbot.plugins.jobs.ci.running import RunProgressed
+from prowbot.plugins.jobs.runs.execution import RunProgressed
 from prowbot.queue.store import enqueue
 from tests.plugins.jobs.trigger.example import config, job, ran, runs
 

@@ -10,7 +10,7 @@ from prowbot.formats.patterns import Pattern
 from prowbot.model.checks import Check, CheckSource, CheckState, MergeRules
 from prowbot.model.items import Item, ItemRef, Pull, State
 from prowbot.model.runs import JobKind, RunState
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.merge.blockers.finders import find_blockers
 from prowbot.plugins.merge.blockers.halts import Pause, issues_blocking
 from prowbot.plugins.merge.blockers.merge_facts import MergeFacts, RequiredChecks

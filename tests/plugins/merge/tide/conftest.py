@@ -3,7 +3,7 @@ import textwrap
 import pytest
 import yaml
 
-from tests.plugins.jobs.ci.jobs import job_file
+from tests.plugins.jobs.runs.jobs import job_file
 
 QUERY = {"repos": ["acme/widget"], "labels": ["lgtm", "approved"], "missingLabels": ["do-not-merge/hold"]}
 

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 import yaml
 
-from prowbot.plugins.jobs.ci.runs import Run
+from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.merge.tide.state import HistoryEntry
-from tests.plugins.jobs.ci.jobs import job
+from tests.plugins.jobs.runs.jobs import job
 
 READY = "/lgtm\n/approve"
 STOP = {"blocker_label": "stop"}

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from prowbot.plugins.jobs.ci.runs import Run
-from tests.plugins.jobs.ci.jobs import job
+from prowbot.plugins.jobs.runs.record import Run
+from tests.plugins.jobs.runs.jobs import job
 from tests.plugins.merge.tide.conftest import QUERY
 
 READY = "/lgtm\n/approve"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.plugins.jobs.ci.jobs import job
+from tests.plugins.jobs.runs.jobs import job
 from tests.plugins.jobs.trigger.example import ran, runs, triggers
 from tests.plugins.merge.tide.test_what_is_required import BROKEN, IN_REPO, READY, UNIT, contexts, workflow
 

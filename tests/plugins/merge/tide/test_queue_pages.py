@@ -1,8 +1,8 @@
 import asyncio
 import re
 
-from prowbot.plugins.jobs.ci.runs import Run
-from tests.plugins.jobs.ci.jobs import job
+from prowbot.plugins.jobs.runs.record import Run
+from tests.plugins.jobs.runs.jobs import job
 
 READY = "/lgtm\n/approve"
 SCRIPT = "<script>alert(1)</script>"

@@ -12,7 +12,7 @@ import pytest
 
 from prowbot.simulator.github import merging
 from prowbot.simulator.views import Thread
-from tests.plugins.jobs.ci.jobs import job
+from tests.plugins.jobs.runs.jobs import job
 
 SEEDS = [int(seed) for seed in os.environ.get("MERGE_SEEDS", "4").split()]
 PULLS, STEPS, LOSS = 5, 20, 0.3

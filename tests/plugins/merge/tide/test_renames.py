@@ -4,7 +4,7 @@ import pytest
 
 from prowbot.db.tables import ItemRow
 from tests.harness.world import FILES
-from tests.plugins.jobs.ci.jobs import job
+from tests.plugins.jobs.runs.jobs import job
 from tests.plugins.jobs.trigger.test_moved_repos import doctor_says
 
 WHOLE_ORG = {"orgs": ["acme"], "labels": ["lgtm"]}

@@ -7,7 +7,7 @@ from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import load_plugins
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.merge.config.typos import find_typos
-from tests.plugins.jobs.ci.jobs import job
+from tests.plugins.jobs.runs.jobs import job
 from tests.plugins.merge.tide.conftest import QUERY
 
 READY = "/lgtm\n/approve"

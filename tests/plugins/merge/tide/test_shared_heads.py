@@ -7,7 +7,7 @@ from sqlalchemy import delete
 
 from prowbot.db.tables import IS_STATUS, ItemRow, OutboxRow
 from tests.harness.databases import rows, until
-from tests.plugins.jobs.ci.jobs import job
+from tests.plugins.jobs.runs.jobs import job
 from tests.plugins.merge.tide.conftest import QUERY
 
 READY = "/lgtm\n/approve"

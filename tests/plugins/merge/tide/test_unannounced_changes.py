@@ -6,7 +6,7 @@ import pytest
 
 from prowbot.plugins.merge.tide import pool
 from prowbot.plugins.merge.tide.state import load_queue
-from tests.plugins.jobs.ci.jobs import job
+from tests.plugins.jobs.runs.jobs import job
 
 
 @pytest.mark.parametrize("leaver", ["bob", "dave"], ids=["the approver", "the reviewer"])

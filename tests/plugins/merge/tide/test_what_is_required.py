@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.plugins.jobs.ci.jobs import job
+from tests.plugins.jobs.runs.jobs import job
 from tests.plugins.jobs.trigger.example import ran
 
 READY = "/lgtm\n/approve"

@@ -1,0 +1,87 @@
+"""Who may see a run: those who may see every repository that it checks out."""
+
+from datetime import timedelta
+from functools import partial
+
+from sqlalchemy import ColumnElement, Connection, func, select, true
+
+from prowbot.api import PageRequest, Refused, Unavailable
+from prowbot.db.tables import RepoRow
+from prowbot.model.accounts import qualified
+from prowbot.model.runs import JobKind
+from prowbot.plugins.jobs.runs.record import Run, find_run
+from prowbot.plugins.jobs.runs.secrets import SECRETS, is_listed
+
+WRITER_AGE = timedelta(minutes=1)
+
+
+async def visible_runs(request: PageRequest) -> ColumnElement[bool]:
+    """Every query for runs needs this condition."""
+    viewer = request.viewer
+    if viewer.is_operator:
+        return true()
+    readable = {name.lower() for name in viewer.repos}
+    combinations = await request.query(_combinations)
+    extras = func.coalesce(Run.extra_repos, "")
+    allowed = extras.in_([each for each in {"", *combinations} if readable.issuperset(each.split())])
+    is_periodic = Run.repo.concat("") == ""
+    if not viewer.is_admin:
+        return Run.hidden.is_(False) & allowed & (request.visible(Run.repo) | (is_periodic & (extras != "")))
+
+    known = await request.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
+    closed = {name.lower() for name in known} - readable
+    barred = extras.in_([each for each in combinations if closed.intersection(each.split())])
+    return request.visible(Run.repo) & (allowed | (is_periodic & ~barred))
+
+
+async def run_of(request: PageRequest) -> Run:
+    """The one in the path. One that the visitor may not see gets the same answer as one that does not exist."""
+    wanted = request.http.match_info["run"]
+    query = select(Run).where(Run.run == wanted, await visible_runs(request))
+    if row := await request.query(lambda connection: connection.execute(query).first()):
+        return Run(**row._asdict())
+    if (run := await request.query(partial(find_run, run=wanted))) and _keeps_its_link(request, run):
+        return run
+    raise request.not_found()
+
+
+async def may_download(request: PageRequest, run: Run) -> bool:
+    """Whether the visitor may have a visible run's artifacts. Masking cannot see a secret inside an archive."""
+    repos = [run.repo] if run.repo else (run.extra_repos or "").split()
+    if run.has_secrets is False or request.viewer.is_admin:
+        return True
+    if repos and all(is_listed(run.job, request.config.options(SECRETS, repo).public_artifacts) for repo in repos):
+        return True
+    login = request.viewer.login
+    return bool(login and repos and all([await _can_write(request, repo, login) for repo in repos]))
+
+
+async def _can_write(request: PageRequest, repo: str, login: str) -> bool:
+    async def ask() -> bool:
+        access = await request.services.github.reader(repo).people.access(login)
+        return access.can_write and access.account_id == request.viewer.account_id
+
+    key = f"visitor {qualified(login, request.viewer.account_id)} can write to {repo}"
+    try:
+        return await request.services.cache.recent(key, bool, ask, WRITER_AGE)
+    except (Refused, Unavailable):
+        return False
+
+
+def _keeps_its_link(request: PageRequest, run: Run) -> bool:
+    """An old record does not say what was checked out. Readers have its link already, so today's job decides."""
+    if run.hidden is not None or not (run.repo and run.context and request.may_see(run.repo)):
+        return False
+    defined = request.config.jobs.presubmits if run.kind is JobKind.PRESUBMIT else request.config.jobs.postsubmits
+    jobs = [job for job in defined(run.repo) if job.name == run.job]
+    readable = {name.lower() for name in request.viewer.repos}
+    checked_out = {extra.repo.lower() for job in jobs for extra in job.extra_refs}
+    return bool(jobs) and checked_out <= readable and not any(job.hidden for job in jobs)
+
+
+def _combinations(connection: Connection) -> list[str]:
+    """The distinct values of `extra_repos`, by hops through its index: DISTINCT would read every row."""
+    hops = select(func.min(Run.extra_repos).label("repos")).cte("hops", recursive=True)
+    following = select(func.min(Run.extra_repos)).where(Run.extra_repos > hops.c.repos).scalar_subquery()
+    hops = hops.union_all(select(following).where(hops.c.repos.is_not(None)))
+    return [repos for repos in connection.scalars(select(hops.c.repos)) if repos]

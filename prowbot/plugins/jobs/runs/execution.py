@@ -1,0 +1,355 @@
+"""Queues a run, and sees it through on its runner."""
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+import structlog
+from sqlalchemy import Connection, select
+
+from prowbot.api import (
+    Config,
+    Effect,
+    Effects,
+    Emit,
+    Event,
+    Handlers,
+    ItemRef,
+    ItemTask,
+    Refused,
+    Save,
+    StartTask,
+    Task,
+    TaskContext,
+    Unavailable,
+    WorkerPool,
+    WriteTo,
+)
+from prowbot.config.jobs import Job
+from prowbot.db.tables import TaskRow
+from prowbot.engine.shadow.options import is_shadowed
+from prowbot.model.repos import is_retired
+from prowbot.model.runs import Checkout, JobKind, RunResult, RunSpec, RunState
+from prowbot.model.stored import Tagged
+from prowbot.plugins.jobs.runs.record import NO_ITEM, NOT_RUN, Run, stored_run
+from prowbot.plugins.jobs.runs.secrets import readable_repos, secrets_of
+from prowbot.plugins.jobs.runs.statuses import status_of
+from prowbot.plugins.merge.candidates import AdvancePool
+from prowbot.runners.errors import CannotRun
+from prowbot.runners.options import RUNNERS
+from prowbot.runners.output import StoredOutput, record_start, was_started
+
+log = structlog.get_logger()
+MAX_INTERRUPTIONS = 3  # of a local run, which may be what brings the process down
+NOT_REPEATED = "It was interrupted, and `error_on_eviction` forbids a second start."
+ABORT_POLL_SECONDS = 0.5  # any replica can abort a run, so its row is the signal
+CLEAN_UP = WorkerPool("job clean-up", size=4)
+POLL_SECONDS = 0.5
+_IN_QUEUE = " in queue "
+
+handlers = Handlers()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunJob(ItemTask):
+    spec: RunSpec
+    slot: str
+
+    @property
+    def lane(self) -> str:
+        return self.slot
+
+    def given_up(self, cause: str) -> Sequence[Effect]:
+        return [StartTask(FailRun(self, cause))]
+
+    @property
+    def repo(self) -> str:
+        """A periodic belongs to the first repository that it checks out."""
+        return self.ref.repo or next((checkout.repo for checkout in self.spec.checkouts), "")
+
+    def in_shadow(self) -> Sequence[Effect]:
+        return self.given_up(NOT_RUN)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunLocally(RunJob, tag="jobs.run_locally"):
+    pool = WorkerPool("local", lambda config: config.options(RUNNERS, "*").local.max_parallel, is_slow=True)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunOnKubernetes(RunJob, tag="jobs.run_on_kubernetes"):
+    pool = WorkerPool("kubernetes", lambda config: config.options(RUNNERS, "*").kubernetes.max_parallel, is_slow=True)
+
+
+@dataclass(frozen=True, slots=True)
+class WaitForSlot(Task, tag="jobs.wait_for_slot"):
+    """For a job with `max_concurrency` or a job queue. The runs of either wait in one lane, in order."""
+
+    work: Tagged[RunJob]
+    limit: int  # the job's `max_concurrency`
+
+    pool = WorkerPool("job queues", size=200, is_slow=True)
+
+    @property
+    def lane(self) -> str:
+        return f"queue {self.work.spec.queue}" if self.work.spec.queue else self.work.slot
+
+    def given_up(self, cause: str) -> Sequence[Effect]:
+        return self.work.given_up(cause)
+
+    @property
+    def repo(self) -> str:
+        return self.work.repo
+
+    def in_shadow(self) -> Sequence[Effect]:
+        return self.work.in_shadow()
+
+
+@dataclass(frozen=True, slots=True)
+class FailRun(Task, tag="jobs.fail_run"):
+    """Ends a run whose own errand was given up."""
+
+    work: Tagged[RunJob]
+    cause: str
+
+    pool = CLEAN_UP
+    runs_in_shadow = True
+
+    @property
+    def lane(self) -> str:
+        return self.work.spec.id
+
+    @property
+    def repo(self) -> str:
+        return _unless_retired(self.work.ref.repo)
+
+
+@dataclass(frozen=True, slots=True)
+class ReleaseRun(Task, tag="jobs.release_run"):
+    spec: RunSpec
+
+    pool = CLEAN_UP
+    runs_in_shadow = True
+
+    @property
+    def lane(self) -> str:
+        return self.spec.id
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunProgressed(Event, tag="jobs.run_progressed"):
+    run: str
+    state: RunState
+    at: datetime
+    reason: str = ""
+    failed_tests: tuple[str, ...] = ()
+
+    def applied_to(self, run: Run) -> Run:
+        if not self.state.is_final:
+            return replace(run, state=self.state, started_at=self.at)
+        return replace(
+            run, state=self.state, reason=self.reason, ended_at=self.at, failed_tests=list(self.failed_tests)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class RecordProgress(Task, tag="jobs.record_progress"):
+    """For a run that belongs to no pull request."""
+
+    progress: RunProgressed
+    repo: str = ""
+
+    pool = WorkerPool("job records", size=4)
+    runs_in_shadow = True
+
+    @property
+    def lane(self) -> str:
+        return self.progress.run
+
+
+def new_run(
+    job: Job, ref: ItemRef, checkout: Checkout | None, config: Config, now: datetime, web_url: str
+) -> tuple[Run, StartTask]:
+    key = uuid.uuid4()
+    build_id = f"{int(now.timestamp())}{key.int % 10**9:09}"
+    is_central = _is_central(job, config)
+    home = ref.repo or job.home
+    runner = config.options(RUNNERS, "*").runner_for(home, job.name if is_central else None)
+    kind = RunLocally if runner == "local" else RunOnKubernetes
+
+    spec = job.spec(str(key), build_id, checkout, web_url)
+    allowed = config.options(RUNNERS, "*").allowed_sources(home)
+    # The operator wrote these addresses, or else the run is withheld unless `for_in_repo_jobs` allows them.
+    allowed += tuple(each.clone_uri for each in spec.checkouts if each.clone_uri)
+    spec = replace(spec, allowed_sources=allowed)
+    extra_repos = {*(extra.repo.lower() for extra in job.extra_refs), *readable_repos(spec, ref.repo, web_url)}
+
+    run = Run(
+        repo=ref.repo,
+        number=ref.number,
+        run=str(key),
+        job=job.name,
+        kind=job.kind,
+        context=None if job.skip_report or not checkout else job.context,
+        required=job.kind is JobKind.PRESUBMIT and job.required,
+        rerun_command=job.rerun_command,
+        head_sha=(checkout.pulls[0].sha if checkout.pulls else checkout.base_sha) if checkout else None,
+        base_ref=checkout.base_ref if checkout else None,
+        base_sha=checkout.base_sha if checkout else None,
+        hidden=job.hidden,
+        extra_repos=" ".join(sorted(extra_repos)),
+        is_tag=bool(checkout and checkout.is_tag),
+        has_secrets=bool(secrets_of(job.pod_spec)),
+        in_repo=not is_central,
+        created_at=now,
+    )
+    work = kind(ref=ref, spec=spec, slot=run.run)
+    if is_shadowed(config, home):
+        # It neither reports nor blocks, even after going live. Its errand finds it ended, and reaches no runner.
+        run = replace(run, context=None, required=False, state=RunState.ABORTED, reason=NOT_RUN, ended_at=now)
+        return run, StartTask(FailRun(RunLocally(ref=ref, spec=work.spec, slot=run.run), NOT_RUN))
+    if not (job.max_concurrency or job.queue):
+        return run, StartTask(work)
+    # A repository's own job could take any name, and so use up the turns of another's.
+    name = job.name if is_central else f"{ref.repo}:{job.name}"
+    return run, StartTask(WaitForSlot(replace(work, slot=name), job.max_concurrency))
+
+
+def _is_central(job: Job, config: Config) -> bool:
+    if not (job.repo and config.jobs.reads_in_repo(job.repo)):
+        return True
+    return job in config.jobs.presubmits(job.repo) or job in config.jobs.postsubmits(job.repo)
+
+
+@handlers.worker
+async def await_turn(ctx: TaskContext, task: WaitForSlot) -> Effects:
+    """Only the oldest run of the job or the queue looks, and its slot is taken before the next one does."""
+    spec = task.work.spec
+    while (run := await stored_run(ctx, spec.id)) and not run.state.is_final:
+        capacity = ctx.latest_config.jobs.capacity_of(spec.queue) if spec.queue else -1
+        if work := await ctx.query(partial(_in_free_slot, task=task, capacity=capacity)):
+            yield StartTask(work)
+            return
+        await asyncio.sleep(POLL_SECONDS)
+
+
+def _in_free_slot(connection: Connection, task: WaitForSlot, capacity: int) -> RunJob | None:
+    work, queue = task.work, task.work.spec.queue
+    pools = [RunLocally.pool.name, RunOnKubernetes.pool.name]
+    heads = select(TaskRow.pool, TaskRow.lane).where(TaskRow.pool.in_(pools), TaskRow.due.is_not(None))
+    occupied = [lane.removeprefix(f"{pool} ").partition(_IN_QUEUE) for pool, lane in connection.execute(heads)]
+    if 0 <= capacity <= sum(name == queue for _, _, name in occupied):
+        return None
+
+    taken = {slot for slot, _, _ in occupied}
+    slots = (f"{work.slot} {number}" for number in range(task.limit)) if task.limit else [work.spec.id]
+    for slot in slots:
+        if slot not in taken:
+            return replace(work, slot=f"{slot}{_IN_QUEUE}{queue}" if queue else slot)
+    return None
+
+
+async def do_run(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Effects:
+    run = await stored_run(ctx, task.spec.id)
+    if run and not run.state.is_final:
+        started = RunProgressed(run=run.run, state=RunState.RUNNING, at=run.started_at or ctx.now)
+        await ctx.apply_now(news_of(task.ref, started))
+        yield news_of(task.ref, await _see_through(ctx, task))
+    if isinstance(task, RunOnKubernetes):
+        yield StartTask(ReleaseRun(task.spec))
+
+
+async def _see_through(ctx: TaskContext, task: RunJob) -> RunProgressed:
+    is_local, run = isinstance(task, RunLocally), task.spec.id
+    if is_local and ctx.interruptions >= MAX_INTERRUPTIONS:
+        return RunProgressed(run=run, state=RunState.ERROR, at=ctx.now, reason="The bot kept stopping while it ran.")
+
+    # Opening the output would erase the log of the attempt that was interrupted.
+    if is_local and await ctx.query(partial(was_started, run_id=run), indexed=True):
+        return RunProgressed(run=run, state=RunState.ERROR, at=ctx.now, reason=NOT_REPEATED)
+
+    async def start_once() -> None:
+        if not await ctx.services.database.write(partial(record_start, run_id=run, now=ctx.now)):
+            raise CannotRun(NOT_REPEATED)
+
+    runner = ctx.services.runners["local" if is_local else "kubernetes"]
+    async with (
+        StoredOutput(ctx.services.database, ctx.services.clock, run) as output,
+        _abort_signal(ctx, run) as abort,
+    ):
+        try:
+            ending = await runner.run(task.spec, output, abort, None if task.spec.may_restart else start_once)
+        except Unavailable:
+            raise
+        except Refused as refusal:
+            ending = RunResult(RunState.ERROR, str(refusal))
+        except Exception as error:  # a status must not stay pending for a fault of ours
+            log.exception("a runner failed")
+            ending = RunResult(RunState.ERROR, f"Internal error ({type(error).__name__}).")
+    reason = output.masked(ending.reason).replace("\0", "")
+    return RunProgressed(run=run, state=ending.state, at=ctx.now, reason=reason, failed_tests=output.failed_tests)
+
+
+@contextlib.asynccontextmanager
+async def _abort_signal(ctx: TaskContext, run: str) -> AsyncIterator[asyncio.Event]:
+    abort = asyncio.Event()
+
+    async def watch() -> None:
+        while not abort.is_set():
+            await asyncio.sleep(ABORT_POLL_SECONDS)
+            with contextlib.suppress(Unavailable):
+                row = await stored_run(ctx, run)
+                if not row or row.state.is_final:  # aborted, or ended by a replica that took it over
+                    abort.set()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        yield abort
+    finally:
+        watcher.cancel()
+
+
+@handlers.worker
+async def fail_run(ctx: TaskContext, task: FailRun) -> Effects:
+    work = task.work
+    run = await stored_run(ctx, work.spec.id)
+    if run and not run.state.is_final:
+        ending = RunProgressed(run=run.run, state=RunState.ERROR, at=ctx.now, reason=task.cause)
+        yield news_of(work.ref, ending)
+    if isinstance(work, RunOnKubernetes):
+        yield StartTask(ReleaseRun(work.spec))
+
+
+@handlers.worker
+async def release_run(ctx: TaskContext, task: ReleaseRun) -> Effects:
+    await ctx.services.runners["kubernetes"].release(task.spec)
+    return
+    yield
+
+
+def news_of(ref: ItemRef, progress: RunProgressed) -> Emit | StartTask:
+    """For the lane that owns the run's row, so that an abort and a result cannot cross."""
+    if ref.number == NO_ITEM:
+        return StartTask(RecordProgress(progress, _unless_retired(ref.repo)))
+    return Emit(ref, progress)
+
+
+def _unless_retired(repo: str) -> str:
+    """Return the repository whose renames a task follows. A deleted one's tasks are dropped, but its runs must end."""
+    return "" if is_retired(repo) else repo
+
+
+@handlers.worker
+async def record_progress(ctx: TaskContext, task: RecordProgress) -> Effects:
+    old = await stored_run(ctx, task.progress.run)
+    if old and not old.state.is_final:
+        run, ref = task.progress.applied_to(old), ItemRef(old.repo, NO_ITEM)
+        yield Save(run, ref=ref)
+        for status in status_of(run, ctx.config, ctx.services.public_url) if run.state.is_final else []:
+            yield WriteTo(ref, status)
+        if run.kind is JobKind.BATCH and run.state.is_final and run.base_ref:
+            yield StartTask(AdvancePool(run.repo, run.base_ref))

@@ -1,0 +1,185 @@
+"""Gathers the checks on a pull request's head other than our own jobs, and applies its overrides to them.
+
+GitHub is asked once, and webhooks then keep the answer current.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+from prowbot.api import Context, SetStatus, fact
+from prowbot.engine.outbox import outbox
+from prowbot.engine.state.commit_checks import load_checks
+from prowbot.model.checks import Check, CheckSource, CheckState, describes_substitute, linked_run, newest_checks
+from prowbot.model.clock import is_recent
+from prowbot.model.runs import JobKind
+from prowbot.plugins.jobs.runs.record import Run, find_run
+from prowbot.plugins.jobs.runs.results import runs_jobs, standing_overrides
+from prowbot.plugins.merge.config.options import CONTEXT
+from prowbot.plugins.merge.requirements import presubmits_of
+
+_LINK_TO_PULL = re.compile(r"/(?:pull|issues)/(\d{1,12})(?:#|$)")
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    at: datetime
+    checks: tuple[Check, ...]
+
+
+async def outside_checks(ctx: Context, complete: bool) -> tuple[Check, ...]:
+    """Return each check as it counts for this pull request, so an overridden one has passed.
+
+    Unless `complete`, only those that we have heard of are included, which costs no request.
+    """
+    reported = await reported_checks(ctx, complete)
+    may_be_ours = any(check.is_substitute or linked_run(check.url) for check in reported)
+    if not (may_be_ours or ctx.is_enabled("override")):
+        return tuple(reported)
+
+    runs = [run for run in await ctx.records(Run) if run.head_sha == ctx.pull.head_sha]
+    overrides = await standing_overrides(ctx)
+    checks = [
+        replace(check, state=CheckState.FAILED) if _is_false_pass(ctx, check, runs) else check
+        for check in reported
+        if not await _is_our_own(ctx, check, runs)
+    ]
+    return tuple(_with_overrides(checks, overrides) if overrides else checks)
+
+
+async def reported_checks(ctx: Context, complete: bool) -> list[Check]:
+    """Return what GitHub shows on the head once our own statuses are sent, except for `tide`."""
+    sha = ctx.pull.head_sha
+    heard, unsent = await _on_record(ctx, sha)
+    checks = [check for _, check in heard]
+    if complete:
+        reading = await ctx.cache.recent(_key(ctx, sha), Reading, partial(_read, ctx, sha))
+        checks = _joined(reading, heard)
+
+    writes = (*unsent, *(each.write for each in ctx.scope.plan.requested_writes()))
+    set_by_us = [_as_check(write) for write in writes if isinstance(write, SetStatus) and write.sha == sha]
+    newest = {check.key: check for check in (*newest_checks(checks, ctx.pull.head_ref), *set_by_us)}
+    return [check for check in newest.values() if (check.source, check.name.lower()) != (CheckSource.STATUS, CONTEXT)]
+
+
+async def refresh_checks(ctx: Context) -> None:
+    await _refresh(ctx, ctx.pull.head_sha)
+
+
+def _joined(reading: Reading, heard: Sequence[tuple[datetime, Check]]) -> list[Check]:
+    """Add to a reading what it may lack: the reports that were heard after it, or just before it.
+
+    The order decides only between reports with one serial, and a pass from before the reading loses that tie.
+    """
+    just_before = [check for at, check in heard if at < reading.at and is_recent(at, reading.at)]
+    return [
+        *(check for check in just_before if check.state is CheckState.PASSED),
+        *reading.checks,
+        *(check for check in just_before if check.state is not CheckState.PASSED),
+        *(check for at, check in heard if at >= reading.at),
+    ]
+
+
+async def _is_our_own(ctx: Context, check: Check, runs: Sequence[Run]) -> bool:
+    """Whether the check only shows a job or a waiver of ours, for any base or pull request. Our records judge those."""
+    if check.source is not CheckSource.STATUS:
+        return check.is_substitute
+    if run := await _presubmit_behind(ctx, check, runs):
+        return runs_jobs(ctx) or not _stands_for_a_job(ctx, run)
+    if not check.is_substitute:
+        return False
+
+    same = [run for run in runs if run.context == check.name]
+    waivers = [run for run in same if run.waived]
+    if waivers and all(waiver.covers == {} for waiver in waivers):
+        return True  # no other system had reported under this name
+    if not runs_jobs(ctx) or any(waiver.covers for waiver in waivers):
+        return False
+    return len(same) > len(waivers) or any(job.context == check.name for job in ctx.config.jobs.presubmits(ctx.repo))
+
+
+async def _presubmit_behind(ctx: Context, status: Check, runs: Sequence[Run]) -> Run | None:
+    """Return the presubmit run that the status links to, which may be that of another pull request."""
+    if not (linked := linked_run(status.url)):
+        return None
+    run = next((run for run in runs if run.run == linked), None) or await _stored_run(ctx, linked)
+    return run if run and run.kind is JobKind.PRESUBMIT and run.context == status.name else None
+
+
+def _stands_for_a_job(ctx: Context, run: Run) -> bool:
+    """Whether the run's job and base remain. If so, its status still counts once another system runs the jobs."""
+    jobs = presubmits_of(ctx.config, ctx.repo, ctx.pull.base_ref)
+    return run.base_ref == ctx.pull.base_ref and any(job.context == run.context for job in jobs)
+
+
+def _is_false_pass(ctx: Context, check: Check, runs: Sequence[Run]) -> bool:
+    """Whether a status is green only because we, or someone on another pull request, skipped or overrode it.
+
+    Such a status counts as failed unless one of this pull request's overrides covers it. An override that Prow gave to
+    this pull request is in none of our records, and stands.
+    """
+    if not (check.is_substitute and check.state is CheckState.PASSED):
+        return False
+    link = _LINK_TO_PULL.search(check.url or "")
+    is_for_another = link is not None and int(link[1]) != ctx.item.ref.number
+    return is_for_another or any(run.waived and run.context == check.name for run in runs)
+
+
+def _with_overrides(checks: Sequence[Check], overrides: Sequence[Run]) -> Iterator[Check]:
+    overridden = {check for check in checks if any(_covers(override, check) for override in overrides)}
+    for check in checks:
+        is_failed_workflow = check.source is CheckSource.WORKFLOW and check.state is CheckState.FAILED
+        failed_jobs = {job for job in checks if is_failed_workflow and job.is_job_of(check) and _has_failed(job)}
+        passes = check in overridden or (failed_jobs and failed_jobs <= overridden)
+        yield replace(check, state=CheckState.PASSED) if passes else check
+
+    present = {check.name for check in checks if check.source is not CheckSource.WORKFLOW}
+    for override in overrides:
+        if override.context and override.context not in present:
+            yield Check(CheckSource.STATUS, override.context, CheckState.PASSED, is_substitute=True)
+
+
+def _covers(override: Run, check: Check) -> bool:
+    """An override is for the reports that there were at the time. A sticky one is for later ones too."""
+    serials = override.covers or {}
+    if override.is_sticky:
+        return check.name == override.context or check.key in serials
+    is_its_status = check.is_substitute and check.name == override.context
+    return is_its_status or (check.serial > 0 and serials.get(check.key) == check.serial)
+
+
+def _has_failed(check: Check) -> bool:
+    return check.state is CheckState.FAILED
+
+
+def _as_check(status: SetStatus) -> Check:
+    state, is_substitute = CheckState.of_status(status.state), describes_substitute(status.description)
+    return Check(CheckSource.STATUS, status.context, state, url=status.url, is_substitute=is_substitute)
+
+
+@fact
+async def _refresh(ctx: Context, sha: str) -> None:
+    await ctx.cache.fresh(_key(ctx, sha), Reading, partial(_read, ctx, sha))
+
+
+@fact
+async def _on_record(ctx: Context, sha: str) -> tuple[list[tuple[datetime, Check]], list[SetStatus]]:
+    ref = ctx.item.ref
+    return await ctx.query(
+        lambda db: (load_checks(db, ref.repo, sha), outbox.load_unsent_statuses(db, ref)), indexed=True
+    )
+
+
+@fact
+async def _stored_run(ctx: Context, run: str) -> Run | None:
+    return await ctx.query(partial(find_run, run=run), indexed=True)
+
+
+async def _read(ctx: Context, sha: str) -> Reading:
+    return Reading(ctx.now, await ctx.github.merging.checks(sha))
+
+
+def _key(ctx: Context, sha: str) -> str:
+    return f"checks by suite {ctx.repo} {sha}"

@@ -1,0 +1,281 @@
+"""The Jobs pages."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from aiohttp import web
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import InstrumentedAttribute
+
+from prowbot.api import Access, Alert, Item, ItemRef, Nav, PageRequest, Pages, State, View
+from prowbot.dashboard import Listing
+from prowbot.engine.tasks.retention import retention
+from prowbot.model.markdown import count
+from prowbot.model.runs import JobKind, RunState
+from prowbot.plugins.jobs.runs.access import may_download, run_of, visible_runs
+from prowbot.plugins.jobs.runs.log_html import Painted, paint
+from prowbot.plugins.jobs.runs.record import FAILED, NO_ITEM, Run
+from prowbot.plugins.jobs.runs.results import as_defined_now
+from prowbot.plugins.jobs.runs.statuses import run_url
+from prowbot.plugins.merge.requirements import known_requirements
+from prowbot.runners.output import list_artifacts, read_file
+from prowbot.runners.output.excerpts import Excerpt, Place, read_before, read_from
+
+pages = Pages(__package__)
+RUN = "/runs/{run:[0-9a-f-]{36}}"
+_INERT = {"Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox allow-downloads"}
+MAX_OF_PULL = 200
+MAX_CHARTED = 1000
+MAX_WATCHED = 2000
+MAX_CONCERNS = 5
+COLUMNS = 60
+DAYS = 30
+LONG_WAIT = timedelta(minutes=30)
+STREAK = 3
+
+
+@pages.page("/runs", Access.ANYONE, Nav("Jobs", "play", "Work", 30))
+async def runs(request: PageRequest) -> View:
+    return View(
+        "runs.html",
+        found=await search(request),
+        kinds=[(kind, kind.capitalize()) for kind in JobKind],
+        states=[(state, state.capitalize()) for state in RunState],
+    )
+
+
+@pages.page("/api/v1/runs", Access.ANYONE)
+async def runs_as_json(request: PageRequest) -> dict[str, object]:
+    return (await search(request)).as_json(lambda run: _as_json(request, run))
+
+
+@pages.page(f"/api/v1{RUN}", Access.ANYONE)
+async def run_as_json(request: PageRequest) -> dict[str, object]:
+    run = await run_of(request)
+    artifacts = await list_artifacts(request.services.database, run.run)
+    return _as_json(request, run) | {"artifacts": [{"path": path, "bytes": size} for path, size in artifacts.items()]}
+
+
+async def search(request: PageRequest) -> Listing[Run]:
+    query = select(Run).where(*await conditions(request)).order_by(Run.created_at.desc())
+    return await request.listing(query, lambda row: Run(**row._asdict()))
+
+
+async def conditions(request: PageRequest) -> list[ColumnElement[bool]]:
+    """Only the narrowest filter may use its index; SQLite has no figures to choose by, so the others are disguised."""
+    state, kind = request.choice("state", list(RunState)), request.choice("kind", list(JobKind))
+    wanted: list[tuple[InstrumentedAttribute[Any], object]] = [
+        (Run.number, request.number("pull", maximum=2**31 - 1)),
+        (Run.job, request.text("job")),
+        (Run.state, state and RunState(state)),
+        (Run.repo, request.repo_filter()),
+        (Run.base_ref, request.text("branch")),
+        (Run.kind, kind and JobKind(kind)),
+    ]
+    given = [(column, value) for column, value in wanted if value]
+    return [
+        *(column == value for column, value in given[:1]),
+        *(func.coalesce(column, column) == value for column, value in given[1:]),
+        await visible_runs(request),
+    ]
+
+
+def _as_json(request: PageRequest, run: Run) -> dict[str, object]:
+    return {
+        "id": run.run,
+        "url": run_url(request.services.public_url, run),
+        "job": run.job,
+        "kind": run.kind,
+        "repo": run.repo or None,
+        "pull": run.number or None,
+        "branch": run.base_ref,
+        "head_sha": run.head_sha,
+        "base_sha": run.base_sha,
+        "context": run.context,
+        "required": run.required,
+        "state": run.state,
+        "reason": run.reason,
+        "waived": run.waived,
+        "flaky": run.flaky,
+        "failed_tests": run.failed_tests,
+        "requested_by": run.requested_by,
+        "created_at": run.created_at,
+        "started_at": run.started_at,
+        "ended_at": run.ended_at,
+    }
+
+
+@pages.page(RUN, Access.ANYONE)
+async def page(request: PageRequest) -> View:
+    run = await run_of(request)
+    ref = ItemRef(run.repo, run.number)
+    excerpt, painted = await excerpt_for(request, run)
+    artifacts = await list_artifacts(request.services.database, run.run)
+    return View(
+        "run.html",
+        run=run,
+        ref=ref,
+        excerpt=excerpt,
+        painted=painted,
+        expired=has_expired(request, run),
+        days_kept=retention(request.config).logs.days,
+        artifacts=artifacts,
+        may_download=bool(artifacts) and await may_download(request, run),
+        commits={} if run.number == NO_ITEM else await runs_by_commit(request, ref),
+    )
+
+
+@pages.page(RUN + "/log", Access.ANYONE)
+async def log(request: PageRequest) -> web.StreamResponse:
+    run = await run_of(request)
+    if has_expired(request, run):
+        raise web.HTTPGone(text=f"A log is kept for {retention(request.config).logs.days} days, and this run is older.")
+    return await _stream(request, run, "", {"Content-Type": "text/plain; charset=utf-8"})
+
+
+@pages.page(RUN + "/lines", Access.ANYONE)
+async def lines(request: PageRequest) -> dict[str, object]:
+    """What log.js polls. The run is read before its log, so nothing can follow an answer that says `ended`."""
+    run = await run_of(request)
+    excerpt, painted = await excerpt_for(request, run)
+    return {
+        "html": painted.html,
+        "pen": painted.pen,
+        "next": str(excerpt.end),
+        "more": excerpt.has_later,
+        "attempt": excerpt.attempt,
+        "ended": run.state.is_final,
+    }
+
+
+@pages.page(RUN + "/artifacts/{path:[^\\x00]+}", Access.ANYONE)
+async def artifact(request: PageRequest) -> web.StreamResponse:
+    """Always a download: a job's own HTML must never run as a page of ours."""
+    run, path = await run_of(request), request.http.match_info["path"]
+    if path not in await list_artifacts(request.services.database, run.run):
+        raise web.HTTPNotFound(text="This run has no such artifact.")
+    if not await may_download(request, run):
+        raise web.HTTPForbidden(text="This run may have had secrets. Sign in with write access to get its artifacts.")
+    disposition = f"attachment; filename*=UTF-8''{quote(path.rpartition('/')[2], safe='')}"
+    headers = {"Content-Type": "application/octet-stream", "Content-Disposition": disposition}
+    return await _stream(request, run, path, headers)
+
+
+def has_expired(request: PageRequest, run: Run) -> bool:
+    return run.ended_at is not None and run.ended_at < request.now - retention(request.config).logs
+
+
+async def excerpt_for(request: PageRequest, run: Run) -> tuple[Excerpt, Painted]:
+    """The part of the log that `from` or `until` names, or else its end."""
+    if start := _place(request, "from"):
+        excerpt = await request.query(partial(read_from, run_id=run.run, start=start))
+    else:
+        excerpt = await request.query(partial(read_before, run_id=run.run, end=_place(request, "until")))
+    return excerpt, await asyncio.to_thread(paint, excerpt.lines, request.text("pen"))
+
+
+def _place(request: PageRequest, name: str) -> Place | None:
+    try:
+        return Place.parse(text) if (text := request.text(name)) else None
+    except ValueError:
+        raise web.HTTPBadRequest(text=f"“{name}” must be a place in the log, such as 1-0.") from None
+
+
+async def _stream(request: PageRequest, run: Run, path: str, headers: dict[str, str]) -> web.StreamResponse:
+    response = web.StreamResponse(headers=_INERT | headers)
+    if request.http.method == "HEAD":  # aiohttp would send a body all the same
+        return response
+    with suppress(ConnectionError):  # the reader has left
+        await response.prepare(request.http)
+        async for chunk in read_file(request.services.database, run.run, path):
+            await response.write(chunk)
+    return response
+
+
+@pages.page("/runs/history", Access.ANYONE)
+async def job_history(request: PageRequest) -> View:
+    if not request.text("job"):
+        raise web.HTTPBadRequest(text="Name a job, as in /runs/history?job=unit.")
+    query = select(Run.state, Run.flaky, Run.waived, Run.started_at, Run.ended_at).where(*await conditions(request))
+    query = query.order_by(Run.created_at.desc()).limit(MAX_CHARTED)
+    rows = await request.query(lambda connection: connection.execute(query).all())
+    ended = [row for row in reversed(rows) if row.state in (RunState.SUCCESS, *FAILED) and not row.waived]
+    outcomes = [0 if row.state is RunState.SUCCESS else 2 if row.flaky else 1 for row in ended]
+    lengths = [row.ended_at - (row.started_at or row.ended_at) for row in ended]
+
+    durations = [
+        (f"{row.ended_at:%d %b %H:%M}", [max(length.total_seconds(), 1) * (outcome == each) for each in range(3)])
+        for row, outcome, length in list(zip(ended, outcomes, lengths, strict=True))[-COLUMNS:]
+    ]
+    daily = Counter((row.ended_at.date(), outcome) for row, outcome in zip(ended, outcomes, strict=True))
+    days = [request.now.date() - timedelta(days=back) for back in reversed(range(DAYS))]
+    results = [(f"{day:%d %b}", [daily[day, each] for each in range(3)]) for day in days]
+    return View(
+        "history.html",
+        found=await search(request),
+        total=len(ended),
+        passed=outcomes.count(0),
+        flaky=outcomes.count(2),
+        median=sorted(lengths)[len(lengths) // 2] if lengths else None,
+        durations=[("", [0, 0, 0])] * (COLUMNS - len(durations)) + durations,
+        results=results,
+        flakes=[(day, [100 * counts[2] / max(sum(counts), 1)]) for day, counts in results],
+    )
+
+
+@pages.panel(order=30)
+async def tests(request: PageRequest, item: Item) -> View | None:
+    commits = await runs_by_commit(request, item.ref)
+    head = item.pull and item.pull.head_sha
+    if item.pull and item.state is State.OPEN and head in commits:
+        commits[head] = await _as_required_now(request, item.ref.repo, item.pull.base_ref, commits[head])
+    return View("tests.html", commits=commits, ref=item.ref, head=head, current=None) if commits else None
+
+
+async def _as_required_now(request: PageRequest, repo: str, branch: str, runs: list[Run]) -> list[Run]:
+    requirements = await known_requirements(request.config, request.services.cache, repo, branch)
+    on_base = [run for run in runs if run.base_ref == branch]
+    defined = as_defined_now(on_base, requirements.jobs, request.config.jobs.reads_in_repo(repo))
+    required = {run.context for run in defined if run.context and requirements.must_pass(run.context, run.required)}
+    return [replace(run, required=run.base_ref == branch and run.context in required) for run in runs]
+
+
+async def runs_by_commit(request: PageRequest, ref: ItemRef) -> dict[str | None, list[Run]]:
+    """The newest first."""
+    query = select(Run).where(Run.repo == ref.repo, Run.number == ref.number, await visible_runs(request))
+    query = query.order_by(Run.sequence.desc()).limit(MAX_OF_PULL)
+    commits: dict[str | None, list[Run]] = {}
+    for row in await request.query(lambda connection: connection.execute(query).all()):
+        commits.setdefault(row.head_sha, []).append(Run(**row._asdict()))
+    return commits
+
+
+@pages.alert_source
+async def jobs_in_trouble(request: PageRequest) -> Sequence[Alert]:
+    visible = await visible_runs(request)
+    recent = select(Run.job, Run.state, Run.failures_before).where(Run.kind == JobKind.PERIODIC, visible)
+    recent = recent.order_by(Run.created_at.desc()).limit(MAX_WATCHED)
+    waiting = select(Run.run).where(Run.state == RunState.QUEUED, Run.created_at < request.now - LONG_WAIT, visible)
+    rows, late = await request.query(
+        lambda connection: (connection.execute(recent).all(), len(connection.execute(waiting.limit(MAX_WATCHED)).all()))
+    )
+
+    scheduled = {job.name for job in request.config.jobs.periodics}
+    last = {row.job: row for row in reversed(rows) if row.state.is_final and row.job in scheduled}
+    alerts = [
+        Alert(f"`{job}` has failed {row.failures_before + 1} times in a row.", f"/runs/history?job={job}", "bad")
+        for job, row in sorted(last.items())
+        if row.state in FAILED and row.failures_before + 1 >= STREAK
+    ]
+    if more := alerts[MAX_CONCERNS:]:
+        alerts[MAX_CONCERNS:] = [Alert(f"So did {count(len(more), 'other periodic')}.", "/runs?kind=periodic")]
+    if late:
+        alerts.append(Alert(f"{count(late, 'run')} queued for over half an hour.", "/runs?state=queued"))
+    return alerts

@@ -1,0 +1,66 @@
+"""Shows a run as a commit status, in the words that Prow's tools read."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from prowbot.api import Config, Options, Scopes, SetStatus, Shared
+from prowbot.model.checks import Status
+from prowbot.model.runs import RunState
+from prowbot.plugins.jobs.runs.record import NOT_RUN, Run, newest
+
+MAX_DESCRIPTION = 140  # bytes
+_PADDING = "\u2001"  # pushes the base commit out of sight on GitHub's page
+_STATES = {
+    RunState.QUEUED: ("pending", "Job triggered."),
+    RunState.RUNNING: ("pending", "Job triggered."),
+    RunState.SUCCESS: ("success", "Job succeeded."),
+    RunState.FAILURE: ("failure", "Job failed."),
+    RunState.ABORTED: ("failure", "Job aborted."),
+    RunState.ERROR: ("error", "Job could not run."),
+}
+
+
+class ReporterOptions(Options):
+    lacking_keys = "summary_comment_repos"
+
+    job_types_to_report: tuple[Literal["presubmit", "postsubmit", "periodic", "batch"], ...] = (
+        "presubmit",
+        "postsubmit",
+    )
+    """The kinds of job that set commit statuses."""
+    no_comment_repos: Scopes = ()
+    """Orgs and repositories that get no comment about failed jobs."""
+
+
+REPORTER = Shared("github_reporter", ReporterOptions, file="config.yaml")
+
+
+def run_url(public_url: str, run: Run) -> str:
+    return f"{public_url}/runs/{run.run}"
+
+
+def status_of(run: Run, config: Config, public_url: str) -> list[SetStatus]:
+    """One, or none if the run is not reported."""
+    is_reported = run.waived or run.kind in config.options(REPORTER, run.repo).job_types_to_report
+    if not (run.context and run.head_sha and is_reported):
+        return []
+    state, words = _STATES[run.state]
+    text = run.reason if run.waived else f"{words} {run.public_reason}".strip()
+    url = run.request_url if run.waived else run_url(public_url, run)
+    return [SetStatus(run.head_sha, run.context, state, description(text, run.base_sha), url, from_job=not run.waived)]
+
+
+def description(text: str, base_sha: str | None) -> str:
+    ending = f" BaseSHA:{base_sha}" if base_sha else ""
+    room = MAX_DESCRIPTION - len(ending)
+    plain = "".join(char if char.isprintable() and char <= "\uffff" else " " for char in text).encode()
+    if len(plain) > room:
+        plain = plain[: room - 3].decode(errors="ignore").encode() + "…".encode()
+    padding = _PADDING * ((room - len(plain)) // len(_PADDING.encode())) if ending else ""
+    return f"{plain.decode()}{padding}{ending}"
+
+
+def states_of(on_github: Iterable[Status], runs: Iterable[Run], head_sha: str) -> dict[str, str]:
+    """Each context's state. Our own rows are ahead of GitHub."""
+    ours = {name: _STATES[run.state][0] for name, run in newest(runs, head_sha).items() if run.reason != NOT_RUN}
+    return {status.context: status.state for status in on_github} | ours

@@ -1,0 +1,137 @@
+"""How `ok-to-test` is given and lost, and what a pull request is told while it waits for it."""
+
+from dataclasses import replace
+
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    AdoptionHistory,
+    Context,
+    Effects,
+    Handlers,
+    LabeledByHand,
+    Refuse,
+    Save,
+    SetComment,
+    SetLabel,
+    StartTask,
+    State,
+    facts,
+)
+from prowbot.plugins.jobs.trigger.code_trust import vouch, withdraw_vouching
+from prowbot.plugins.jobs.trigger.options import OPTIONS
+from prowbot.plugins.jobs.trigger.preparation import Workflows
+from prowbot.plugins.jobs.trigger.presubmits import request, unasked
+from prowbot.plugins.jobs.trigger.selection import Wish
+from prowbot.plugins.jobs.trigger.trust import (
+    NEEDS_OK_TO_TEST,
+    OK_TO_TEST,
+    Testing,
+    author_is_trusted,
+    has_jobs,
+    is_ok_to_test,
+    reassessed,
+    testing_of,
+    too_late,
+    trusted,
+)
+
+handlers = Handlers()
+
+
+@handlers.command("/ok-to-test", on=OPEN_PULL_REQUESTS, allow=trusted, needs=[facts.fresh_pull])
+async def ok_to_test(ctx: Context) -> Effects:
+    """Say that a stranger's code is safe to run, and run the automatic jobs.
+
+    From someone with write access, it also lets this commit, and no later one, have the jobs' secrets.
+    """
+    if ctx.options(OPTIONS).ignore_ok_to_test:
+        yield Refuse("`/ok-to-test` is switched off here. Start the jobs for this commit with `/test all`.")
+    elif ctx.moved_since:
+        yield too_late(ctx)
+    else:
+        yield Save(replace(await testing_of(ctx), ok_revision=ctx.revision))
+        for effect in await vouch(ctx, ctx.actor):
+            yield effect
+        yield SetLabel(OK_TO_TEST)
+        yield StartTask(request(ctx, Wish.AUTOMATIC, workflows=Workflows.APPROVE))
+
+
+@handlers.command("/ok-to-test cancel", on=OPEN_PULL_REQUESTS, allow=trusted, needs=[author_is_trusted], restricts=True)
+async def not_ok_to_test(ctx: Context) -> Effects:
+    """Take that back. Jobs that are running go on."""
+    yield Save(replace(await reassessed(ctx), ok_revision=None))
+    yield await withdraw_vouching(ctx)
+    yield SetLabel(OK_TO_TEST, False)
+
+
+@handlers.listen(
+    LabeledByHand,
+    on=PULL_REQUESTS,  # a label that is set on a closed one would count once it is reopened
+    when=lambda ctx, event: event.is_addition_of(OK_TO_TEST) and not ctx.options(OPTIONS).ignore_ok_to_test,
+    needs=[facts.fresh_pull, author_is_trusted],
+)
+async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
+    """The label has the command's checks, unless the author needs no word from anyone."""
+    if not ctx.item.has_label(OK_TO_TEST):
+        return
+    testing = await reassessed(ctx)
+    if not testing.author_trusted and (fault := await _fault_of_label(ctx)):
+        yield Save(testing)
+        yield SetLabel(OK_TO_TEST, False, because=fault)
+        yield Refuse(f"`{OK_TO_TEST}` was removed again, because {fault}.")
+        return
+    yield Save(replace(testing, ok_revision=ctx.revision))
+    if not ctx.moved_since:
+        for effect in await vouch(ctx, ctx.actor):
+            yield effect
+    if ctx.item.state is State.OPEN and not ctx.pull.draft:
+        yield unasked(ctx, Workflows.APPROVE)
+
+
+@handlers.listen(LabeledByHand, on=PULL_REQUESTS, when=lambda _, event: event.is_removal_of(OK_TO_TEST))
+async def on_unlabel(ctx: Context, event: LabeledByHand) -> Effects:
+    yield Save(await reassessed(ctx))
+    yield await withdraw_vouching(ctx)
+
+
+@handlers.rule(on=OPEN_PULL_REQUESTS)
+async def say_what_jobs_wait_for(ctx: Context) -> Effects:
+    testing, options = await testing_of(ctx), ctx.options(OPTIONS)
+    may_run = testing.author_trusted or is_ok_to_test(ctx, testing)
+    if may_run:
+        yield SetLabel(NEEDS_OK_TO_TEST, False)
+    if testing.author_trusted is None:
+        return
+    if not (may_run or options.ignore_ok_to_test):
+        yield SetLabel(OK_TO_TEST, False, because="it was given for an earlier commit")
+    if not has_jobs(ctx):
+        return
+
+    notice = None
+    if not may_run:
+        command = "/test all" if options.ignore_ok_to_test else "/ok-to-test"
+        joining = f" [Members]({options.join_org_url}) do not have to wait." if options.join_org_url else ""
+        notice = (
+            f"Jobs wait until a member has checked that this code is safe to run, and comments `{command}`.{joining}"
+        )
+        if not options.ignore_ok_to_test:
+            yield SetLabel(NEEDS_OK_TO_TEST)
+    elif ctx.pull.draft:
+        notice = "Jobs do not start by themselves on a draft. Mark it as ready, or comment `/test all`."
+    yield SetComment("trust", notice)
+
+
+@handlers.adopt(on=PULL_REQUESTS)
+async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
+    added = past.added(OK_TO_TEST)
+    if past.item.has_label(OK_TO_TEST) and added and not past.moved_after(added):
+        yield Save(Testing(ok_revision=past.revision))
+
+
+async def _fault_of_label(ctx: Context) -> str | None:
+    if not await trusted.check(ctx):
+        return f"it counts as `/ok-to-test`, which is only for {trusted.description}. Ask one of them to comment it"
+    if ctx.moved_since:
+        return f"the head is now {ctx.pull.head_sha[:12]}. If that is safe to run, comment `/ok-to-test`"
+    return None

@@ -1,0 +1,181 @@
+"""The slow part of starting jobs: merging the pull request onto its base, reading its config, and choosing."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from prowbot.api import (
+    Effect,
+    Effects,
+    Emit,
+    Event,
+    Handlers,
+    ItemTask,
+    Mirror,
+    Refused,
+    StartTask,
+    TaskContext,
+    WorkerPool,
+)
+from prowbot.config.jobs import InRepo, Job
+from prowbot.config.jobs.in_repo import MAX_FILES
+from prowbot.formats.problems import Problem
+from prowbot.model.markdown import code, code_listing
+from prowbot.plugins.jobs.runs.record import NOT_RUN, Run
+from prowbot.plugins.jobs.runs.statuses import states_of
+from prowbot.plugins.jobs.trigger.selection import Wish, select
+from prowbot.plugins.merge.requirements import known_requirements, read_requirements
+from prowbot.plugins.shared.mirroring import open_mirror
+
+PREPARING = WorkerPool("job planning", size=8)
+MAX_CONFIG_BYTES = 4 << 20
+
+handlers = Handlers()
+
+
+class Workflows(StrEnum):
+    """What to do with the head's GitHub Actions runs."""
+
+    RERUN = "rerun"
+    APPROVE = "approve"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PrepareRuns(ItemTask, tag="trigger.prepare_runs"):
+    head_sha: str
+    base_ref: str
+    revision: int
+    wish: Wish
+    names: tuple[str, ...] = ()
+    workflows: Workflows | None = None
+    asked_by: str | None = None
+    url: str | None = None
+    wants_answer: bool = False  # a command, which must not be met with silence
+    is_retest: bool = False  # by the retester
+    vouches: bool = False  # whoever asked has seen this commit, and has chosen the jobs
+
+    pool = PREPARING
+
+    @property
+    def lane(self) -> str:
+        return str(self.ref)
+
+    def in_shadow(self) -> Sequence[Effect]:
+        return [StartTask(replace(self, workflows=None))]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunsPrepared(Event, tag="trigger.runs_prepared"):
+    request: PrepareRuns
+    base_sha: str | None = None
+    jobs: tuple[Job, ...] = ()
+    workflows: tuple[str, ...] = ()  # those that were rerun or approved
+    answers: tuple[str, ...] = ()
+    obstacle: str | None = None  # about the pull request itself, so it stands until the next push
+
+
+@handlers.worker
+async def prepare(ctx: TaskContext, task: PrepareRuns) -> Effects:
+    result = RunsPrepared(request=task)
+    jobs = ctx.config.jobs
+    if jobs.presubmits(task.ref.repo) or jobs.reads_in_repo(task.ref.repo):
+        result = await _choose_jobs(ctx, task)
+    elif task.wish in (Wish.LIST, Wish.NAMED, Wish.RERUN):
+        result = replace(result, answers=("this repository has no jobs.",))
+    if task.workflows:
+        result = await _nudge_workflows(ctx, result)
+    yield Emit(task.ref, result)
+
+
+async def jobs_at(ctx: TaskContext, mirror: Mirror, repo: str, commit: str) -> InRepo:
+    """The central jobs, with the repository's own where those are switched on."""
+    jobs = ctx.config.jobs
+    if not jobs.reads_in_repo(repo):
+        return jobs.with_in_repo(repo, {})
+    try:
+        files = await mirror.read_files(commit, ".prow.yaml", ".prow", max_files=MAX_FILES, max_bytes=MAX_CONFIG_BYTES)
+    except Refused as refusal:
+        return replace(jobs.with_in_repo(repo, {}), problems=(Problem(".prow", None, str(refusal)),))
+    return await asyncio.to_thread(jobs.with_in_repo, repo, files)
+
+
+async def _choose_jobs(ctx: TaskContext, task: PrepareRuns) -> RunsPrepared:
+    repo, head = task.ref.repo, task.head_sha
+    async with open_mirror(ctx, repo) as mirror:
+        await mirror.fetch_ahead(task.ref.number, task.base_ref)
+        base = await mirror.fetch_branch(task.base_ref)
+        await mirror.fetch_pull(task.ref.number)
+        if not base:
+            return RunsPrepared(request=task, obstacle=f"No job ran, because {code(task.base_ref)} is gone.")
+        merge = await mirror.merge(base, head)
+        if not merge.commit and task.wish is not Wish.LIST:
+            return RunsPrepared(request=task, obstacle=_about_conflict(task.base_ref, merge.conflicts))
+        defined = await jobs_at(ctx, mirror, repo, merge.commit or base)
+        files = await mirror.changed_files(base, head) if merge.commit or merge.conflicts else ()
+
+    paths = {path for file in files for path in (file.path, file.previous_path) if path}
+    candidates = [job for job in defined.presubmits if job.runs_on(task.base_ref)]
+    required = await _required_contexts(ctx, task, candidates)
+    states = await _states(ctx, task, required) if task.wish in (Wish.FAILED, Wish.FAILED_REQUIRED) else {}
+    selection = select(task.wish, task.names, candidates, paths, states, required)
+
+    return RunsPrepared(
+        request=task,
+        base_sha=base,
+        jobs=selection.jobs,
+        answers=(selection.answer,) if selection.answer else (),
+        obstacle=_about_config(defined.problems) if defined.problems else None,
+    )
+
+
+async def _required_contexts(ctx: TaskContext, task: PrepareRuns, jobs: Sequence[Job]) -> set[str]:
+    """GitHub is asked only where its rules could add an optional job to those that were asked for."""
+    repo, cache = task.ref.repo, ctx.services.cache
+    if task.wish in (Wish.FAILED_REQUIRED, Wish.MANUAL_REQUIRED) and any(job.optional for job in jobs):
+        requirements = await read_requirements(ctx.config, cache, ctx.reader(repo), repo, task.base_ref)
+    else:
+        requirements = await known_requirements(ctx.config, cache, repo, task.base_ref)
+    return {job.context for job in jobs if requirements.requires(job)}
+
+
+async def _states(ctx: TaskContext, task: PrepareRuns, required: set[str]) -> dict[str, str]:
+    """Return each context's state, leaving out runs for a former base, and skips of what is now required."""
+    runs = [run for run in await ctx.records(Run, task.ref) if run.head_sha == task.head_sha]
+    recorded = {run.context for run in runs if run.reason != NOT_RUN}
+    statuses = await ctx.reader(task.ref.repo).checks.statuses(task.head_sha)
+
+    counted = [run for run in runs if run.base_ref == task.base_ref and not (run.is_skip and run.context in required)]
+    return states_of((status for status in statuses if status.context not in recorded), counted, task.head_sha)
+
+
+def _about_conflict(base_ref: str, paths: Sequence[str]) -> str:
+    where = f" in {code_listing(paths)}" if paths else ""
+    return f"No job ran, because this conflicts with {code(base_ref)}{where}. Rebase it."
+
+
+def _about_config(problems: Sequence[Problem]) -> str:
+    faults = "".join(f"\n- {code(str(problem), 300)}" for problem in problems)
+    return f"The repository's own jobs cannot run, because their config is broken:\n{faults}"
+
+
+async def _nudge_workflows(ctx: TaskContext, result: RunsPrepared) -> RunsPrepared:
+    """Repeating this is safe: a run that has been nudged is neither failed nor waiting any more."""
+    task = result.request
+    writer, rerun = ctx.writer(task.ref.repo), task.workflows is Workflows.RERUN
+    nudged, answers = [], list(result.answers)
+    try:
+        runs = await ctx.reader(task.ref.repo).checks.workflow_runs(task.head_sha)
+    except Refused as refusal:
+        return replace(result, answers=(*answers, f"I could not read the GitHub Actions runs: {code(str(refusal))}."))
+
+    for run in runs:
+        if run.failed if rerun else run.awaits_approval:
+            try:
+                await (writer.rerun_failed_jobs(run.id) if rerun else writer.approve_run(run.id))
+                nudged.append(run.name)
+            except Refused as refusal:
+                answers.append(f"I could not {task.workflows} the workflow {code(run.name)}: {code(str(refusal))}.")
+    if rerun and not task.is_retest and (waiting := [run.name for run in runs if run.awaits_approval]):
+        answers.append(f"only `/ok-to-test` starts a workflow that awaits approval: {code_listing(waiting)}.")
+    return replace(result, workflows=tuple(nudged), answers=tuple(answers))

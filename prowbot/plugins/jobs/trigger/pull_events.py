@@ -1,0 +1,181 @@
+"""What a pull request's own events start and stop."""
+
+from dataclasses import replace
+
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    Context,
+    Effect,
+    Effects,
+    Event,
+    Handlers,
+    LabelAdded,
+    Opened,
+    Pushed,
+    ReadyForReview,
+    Reopened,
+    Reply,
+    Retargeted,
+    Save,
+    SetComment,
+    StartTask,
+    State,
+    TaskFailed,
+    facts,
+)
+from prowbot.engine.commands.replies import once
+from prowbot.model.events import ConvertedToDraft
+from prowbot.model.markdown import code
+from prowbot.model.runs import RunState
+from prowbot.plugins.jobs.runs.execution import RunProgressed
+from prowbot.plugins.jobs.runs.record import CHANGED_HANDS, Run, newest
+from prowbot.plugins.jobs.runs.results import aborted, current_runs, has_been_tested, progressed
+from prowbot.plugins.jobs.trigger.code_trust import may_vouch, note_pusher, vouchers
+from prowbot.plugins.jobs.trigger.options import TRUST
+from prowbot.plugins.jobs.trigger.preparation import PrepareRuns, RunsPrepared
+from prowbot.plugins.jobs.trigger.presubmits import OBSTACLE, request, start, unasked
+from prowbot.plugins.jobs.trigger.selection import Wish
+from prowbot.plugins.jobs.trigger.trust import (
+    OK_TO_TEST,
+    Testing,
+    author_is_trusted,
+    has_jobs,
+    is_ok_to_test,
+    is_trusted,
+    pull_is_trusted,
+    reassessed,
+)
+from prowbot.plugins.review.entries import Kind
+from prowbot.plugins.review.ledger import standing
+
+handlers = Handlers()
+
+handlers.listen(Opened, Pushed, on=OPEN_PULL_REQUESTS)(note_pusher)
+
+
+@handlers.listen(
+    Opened,
+    Reopened,
+    ReadyForReview,
+    Pushed,
+    Retargeted,
+    on=OPEN_PULL_REQUESTS,
+    when=lambda ctx, _: has_jobs(ctx) or ctx.item.has_label(OK_TO_TEST),
+    needs=[author_is_trusted],
+)
+async def on_new_code(ctx: Context, event: Event) -> Effects:
+    testing = await reassessed(ctx)
+    if isinstance(event, Pushed) and await _carries_trust_on(ctx, event, testing):
+        testing = replace(testing, ok_revision=ctx.revision)
+    yield Save(testing)
+
+    if has_jobs(ctx) and not ctx.pull.draft and (testing.author_trusted or is_ok_to_test(ctx, testing)):
+        yield unasked(ctx)
+    else:
+        yield SetComment(OBSTACLE, None)  # it was about earlier code
+
+
+async def _carries_trust_on(ctx: Context, push: Pushed, testing: Testing) -> bool:
+    """Whoever reopens or edits is named for a push that this brings to light, and a push can hide an earlier one."""
+    if not ctx.options(TRUST).trust_ends_at_push or testing.ok_revision != ctx.revision - 1:
+        return False
+    return ctx.origin.head == push.before != ctx.pull.head_sha and await is_trusted(ctx, ctx.actor)
+
+
+@handlers.listen(
+    LabelAdded, on=OPEN_PULL_REQUESTS, when=lambda ctx, event: event.label.lower() == "lgtm" and has_jobs(ctx)
+)
+async def on_lgtm(ctx: Context, event: LabelAdded) -> Effects:
+    """A review vouches for the commit that it was of, so that commit is tested once."""
+    vouched = ctx.item.has_label("lgtm") and not ctx.moved_since
+    if not vouched or ctx.pull.draft or await has_been_tested(ctx) or await pull_is_trusted(ctx):
+        return
+    reviewers = [ctx.actor]
+    if ctx.is_ours(ctx.actor):  # which sets the label for reviewers, trusted or not
+        grants = await standing(ctx, Kind.LGTM)
+        reviewers = [login for login, grant in grants.items() if grant.revision == ctx.revision]
+    if any([await is_trusted(ctx, login) for login in reviewers]):
+        yield unasked(ctx)
+
+
+@handlers.rule(on=OPEN_PULL_REQUESTS)
+async def restart_withheld(ctx: Context) -> Effects:
+    """Start the jobs that were denied their secrets, once a writer has vouched for the commit.
+
+    The withheld runs become aborted ones, so that this happens only once.
+    """
+    runs = await current_runs(ctx)
+    withheld = [run for run in runs if run.needs_writer]
+    if not withheld or ctx.pull.draft or not (writer := await _vouching_writer(ctx)):
+        return
+    for run in withheld:
+        yield Save(replace(run, state=RunState.ABORTED, reason=f"It waited until {writer} vouched for the commit."))
+    if names := tuple(run.job for run in newest(runs, ctx.pull.head_sha).values() if run.needs_writer):
+        yield StartTask(replace(request(ctx, Wish.FAILED, names), asked_by=writer, url=None))
+
+
+async def _vouching_writer(ctx: Context) -> str | None:
+    """Stored rights are checked first, so that a reader's lgtm does not cost a request at every event."""
+    for login in await vouchers(ctx):
+        if await facts.is_known_writer(ctx, login) and await may_vouch(ctx, login):
+            return login
+    return None
+
+
+@handlers.listen(RunsPrepared)
+async def on_prepared(ctx: Context, prepared: RunsPrepared) -> Effects:
+    for effect in await start(ctx, prepared):
+        yield effect
+
+
+@handlers.listen(RunProgressed)
+async def on_progress(ctx: Context, progress: RunProgressed) -> Effects:
+    for effect in await progressed(ctx, progress):
+        yield effect
+        if isinstance(effect, Save) and isinstance(run := effect.record, Run) and run.is_withheld and run.request_url:
+            yield _about_withheld(ctx, run)
+
+
+def _about_withheld(ctx: Context, run: Run) -> Effect:
+    """Answer a command once, however many of its jobs were withheld."""
+    if run.needs_writer:
+        why = (
+            f"it uses secrets or private repositories. Someone with write access who has read "
+            f"{ctx.pull.head_sha[:12]} can comment {code(run.rerun_command)}."
+        )
+    elif run.reason == CHANGED_HANDS:
+        why = (
+            "a repository that it uses was transferred, or has taken another's name. Once whoever runs this bot has "
+            f"confirmed that in the config, comment {code(run.rerun_command)}."
+        )
+    else:
+        why = f"{code(run.reason)}. Whoever runs this bot can add that in `prowbot.yaml`."
+    who = f"@{run.requested_by} " if run.requested_by else ""
+    return once(f"withheld {run.request_url} {run.head_sha}", f"{who}{code(run.job)} did not run, because {why}")
+
+
+@handlers.listen(TaskFailed, when=lambda _, event: event.given_up)
+async def on_failure(ctx: Context, trouble: TaskFailed) -> Effects:
+    if isinstance(task := trouble.task, PrepareRuns):
+        yield Reply(f"no job could be started: {code(trouble.cause)}. `/retest` tries again.", to=task.asked_by)
+
+
+@handlers.listen(Retargeted, ConvertedToDraft, on=PULL_REQUESTS)
+async def on_withdrawal(ctx: Context, event: Retargeted | ConvertedToDraft) -> Effects:
+    if isinstance(event, ConvertedToDraft):
+        effects = await aborted(ctx, "The pull request became a draft.", lambda run: True)
+    else:
+        effects = await aborted(ctx, "The base branch changed.", lambda run: run.base_ref != ctx.pull.base_ref)
+    for effect in effects:
+        yield effect
+
+
+@handlers.rule(on=PULL_REQUESTS)
+async def stop_superseded(ctx: Context) -> Effects:
+    if ctx.item.state is State.OPEN:
+        effects = await aborted(ctx, "A newer commit was pushed.", lambda run: run.head_sha != ctx.pull.head_sha)
+    else:
+        effects = await aborted(ctx, f"The pull request was {ctx.item.state}.", lambda run: True)
+    for effect in effects:
+        yield effect
