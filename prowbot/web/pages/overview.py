@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Executable, bindparam, func, select
 
 from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
 from prowbot.db.tables import AuditRow, DeliveryRow, TaskRow
@@ -89,10 +89,16 @@ async def _events_by_hour(request: PageRequest) -> tuple[list[tuple[str, list[in
 
 
 def _count_events(connection: Connection, start: datetime) -> Sequence[AnyRow]:
-    during = (DeliveryRow.received_at >= start) & (DeliveryRow.received_at < start + HOUR)
+    return connection.execute(_counting_events(), {"start": start, "end": start + HOUR}).all()
+
+
+@cache
+def _counting_events() -> Executable:
+    """The query is built once, because a page can run it 24 times."""
+    during = (DeliveryRow.received_at >= bindparam("start")) & (DeliveryRow.received_at < bindparam("end"))
     hour = select(DeliveryRow.repo, DeliveryRow.event).where(during).limit(MAX_EVENTS_AN_HOUR).subquery()
     kinds = func.count().filter(hour.c.event.in_(_TALK)), func.count().filter(hour.c.event == "pull_request")
-    return connection.execute(select(hour.c.repo, func.count(), *kinds).group_by(hour.c.repo)).all()
+    return select(hour.c.repo, func.count(), *kinds).group_by(hour.c.repo)
 
 
 def _pools(connection: Connection) -> Sequence[AnyRow]:
