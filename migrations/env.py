@@ -1,7 +1,7 @@
-"""Runs migrations on the connection that `prowbot.db.migrate` hands over, inside its transaction."""
+"""Runs prowbot's migrations, or a plugin's, on the connection that `prowbot.db.migrate` hands over."""
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"], transactional_ddl=True, render_as_batch=True)
+context.configure(**context.config.attributes, transactional_ddl=True, render_as_batch=True)
 with context.begin_transaction():
     context.run_migrations()

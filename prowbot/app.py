@@ -18,6 +18,7 @@ from prowbot.config.settings import Settings, SettingsError
 from prowbot.dashboard import Pages
 from prowbot.db.database import Database, open_database
 from prowbot.db.migrate import migrate
+from prowbot.db.plugin_schemas import schemas_of
 from prowbot.engine import routines
 from prowbot.engine.events.dispatch import Dispatcher
 from prowbot.engine.events.queued import EVENTS, FORWARDS, STATUSES, UPKEEP, WRITES
@@ -98,7 +99,7 @@ async def running(
         owner = stack.enter_context(lease_owner(settings.data_dir / "processes"))
         database = open_database(settings.database)
         stack.callback(database.close)
-        migrate(database)
+        migrate(database, schemas_of(registry.plugins))
         database.end_abandoned_transactions()
         database.remember_files()
         github.find_items_with(partial(_stored_item, database))
@@ -170,6 +171,7 @@ async def running(
             runtime.on_new_config.append(follow_config)
             await follow_config()
             await runner.start([retention.prune_timer(clock.now())])
+            await runner.give_up_other_pools()
             await stack.enter_async_context(every(TIMER_SECONDS, executor.set_timers))
 
         yield App(url, runtime, runner, credentials)

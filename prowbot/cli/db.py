@@ -1,4 +1,4 @@
-"""`prowbot db`: backing the database up, restoring it, and moving it."""
+"""`prowbot db`: backing the database up, restoring it, and moving it; and writing a plugin's migration."""
 
 import os
 from collections.abc import Iterator
@@ -13,14 +13,17 @@ from prowbot.cli.failures import explained
 
 if TYPE_CHECKING:
     from prowbot.db.database import Database
+    from prowbot.db.plugin_schemas import PluginSchema
 
-commands = typer.Typer(no_args_is_help=True, help="Back up, restore or move the database.")
+commands = typer.Typer(
+    no_args_is_help=True, help="Back up, restore or move the database, or write a plugin's migration."
+)
 
 
 @commands.command()
 def backup(path: Annotated[Path, typer.Argument(metavar="PATH", help="A file that does not exist yet.")]) -> None:
     """Write a consistent copy to a SQLite file, while the server runs. It holds secrets."""
-    with _ours() as source, _opened(_url_of(path)) as target:
+    with _server_database() as source, _opened(_url_of(path)) as target:
         _transfer(source, target)
 
 
@@ -29,7 +32,7 @@ def restore(path: Annotated[Path, typer.Argument(metavar="PATH", help="A file th
     """Fill the server's database, which must be new and empty, from a backup."""
     from prowbot.config.settings import load_settings
 
-    with _ours() as target, _opened(_url_of(path)) as source:
+    with _server_database() as target, _opened(_url_of(path)) as source:
         load_settings().make_data_dir()
         _transfer(source, target)
 
@@ -56,7 +59,7 @@ def copy(
     if not (wanted and wanted.strip()):
         raise typer.BadParameter("the URL is empty, or the variable that --url-variable names is not set")
 
-    with _ours() as source, _opened(wanted) as target:
+    with _server_database() as source, _opened(wanted) as target:
         if not even_if_in_use and is_in_use(source):
             raise CannotCopy(
                 "the database is in use, and what a server does from now on would be missing from the copy: "
@@ -65,13 +68,41 @@ def copy(
         _transfer(source, target)
 
 
+@commands.command()
+def revision(
+    plugin: Annotated[str, typer.Argument(metavar="PLUGIN", help="A plugin that was installed with `pip install -e`.")],
+    message: Annotated[str, typer.Option("--message", "-m", help="What the migration does.")] = "Change the tables",
+) -> None:
+    """Write a plugin's next migration from its `Record` classes. The server's database is not used."""
+    from prowbot.db.autogenerate import write_migration
+    from prowbot.model.errors import BrokenPlugin
+
+    with explained():
+        schema = next((each for each in _installed_schemas() if each.plugin == plugin), None)
+        if not schema:
+            raise BrokenPlugin(f"no installed package has a plugin named {plugin}")
+        if not schema.migrations:
+            raise BrokenPlugin(f'the plugin {plugin} has no folder for migrations: give it migrations="PACKAGE:FOLDER"')
+        if "site-packages" in schema.folder.parts:
+            raise BrokenPlugin(f"the file would go into {schema.folder}: install the plugin with `pip install -e`")
+        path = write_migration(schema, message)
+    typer.echo(f"Wrote {path}. Read it before you commit it." if path else "The migrations already match the tables.")
+
+
+def _installed_schemas() -> "list[PluginSchema]":
+    from prowbot.db.plugin_schemas import schemas_of
+    from prowbot.plugins import load_plugins
+
+    return schemas_of(load_plugins())
+
+
 def _url_of(path: Path) -> str:
     return f"sqlite:///{quote(str(path.absolute()))}"
 
 
 @contextmanager
-def _ours() -> "Iterator[Database]":
-    """Unlike other commands, these never migrate: a backup is what one takes before that."""
+def _server_database() -> "Iterator[Database]":
+    """Open the server's database without migrating it, as a backup is taken before an upgrade."""
     from prowbot.config.settings import SettingsError, load_settings
     from prowbot.db.copying import CannotCopy
     from prowbot.db.database import open_database
@@ -100,7 +131,9 @@ def _transfer(source: "Database", target: "Database") -> None:
     from prowbot.db.copying import NUL_SIGN
     from prowbot.db.transfer import transfer
 
-    copied = transfer(source, target)
+    copied = transfer(source, target, _installed_schemas())
+    for table in copied.left_out:
+        typer.echo(f"warning: the table {table} is neither prowbot's nor a plugin's, so it was not copied", err=True)
     for column, count in copied.with_nul.items():
         typer.echo(f"warning: PostgreSQL takes no NUL, so it became {NUL_SIGN} in {count} of {column}", err=True)
     typer.echo(f"Copied {sum(copied.rows.values()):,} rows of {len(copied.rows)} tables.")

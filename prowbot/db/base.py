@@ -22,7 +22,10 @@ class UtcDateTime(TypeDecorator[datetime]):
 
 
 # SQLite numbers rows by itself only in a column that is declared INTEGER, which has 64 bits there.
-Serial = Annotated[int, mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)]
+SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+Serial = Annotated[int, mapped_column(SERIAL, primary_key=True)]
+"""A primary key that the database numbers: `id: Mapped[Serial] = mapped_column(default=None)`."""
 
 
 class Base(MappedAsDataclass, DeclarativeBase, kw_only=True):

@@ -1,15 +1,37 @@
-"""Copies every row into an empty database, of either kind, at the revision that the source has."""
+"""Copies every row into an empty database, of either kind, at the revisions that the source has."""
 
+import re
 from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from sqlalchemy import JSON, Connection, MetaData, Table, exc, func, inspect, select
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Connection,
+    DefaultClause,
+    Integer,
+    MetaData,
+    Table,
+    TextClause,
+    exc,
+    func,
+    inspect,
+    select,
+    text,
+)
 
-from prowbot.db.migrate import upgrade
+from prowbot.db.base import SERIAL
+from prowbot.db.migrate import plugin_revisions, stored_revision, upgrade, upgrade_plugin
+from prowbot.db.plugin_schemas import VERSION_TABLE, PluginSchema, plugin_tables_among
 from prowbot.db.sequences import continue_after, highest_id
 
 ROWS_AT_ONCE = 100  # a row can be a piece of a log
 NUL_SIGN = "\N{SYMBOL FOR NULL}"
+
+_KINDS = ("sqlite", "postgresql")
 
 
 class CannotCopy(Exception):
@@ -20,15 +42,24 @@ class CannotCopy(Exception):
 class Copied:
     rows: dict[str, int] = field(default_factory=dict)  # by table
     with_nul: Counter[str] = field(default_factory=Counter)  # by column, the texts that PostgreSQL would have refused
+    left_out: Sequence[str] = ()  # tables that belong neither to prowbot nor to a plugin
 
 
-def copy_all(source: Connection, target: Connection, revision: str) -> Copied:
-    """The caller's transactions make it consistent, and all or nothing."""
+def copy_all(source: Connection, target: Connection, revision: str, schemas: Sequence[PluginSchema]) -> Copied:
+    """Create and fill the target's tables. The caller's transactions make the copy consistent, and all or nothing."""
     if inspect(target).get_table_names():
         raise CannotCopy("the target is not empty: it must be a new database, on which no server has been started")
     upgrade(target, revision)
+    for schema in schemas:
+        if (current := stored_revision(source, schema.version_table)) and current in plugin_revisions(schema):
+            upgrade_plugin(target, schema, current)
+    for table in reversed(tables_of(target)):
+        target.execute(table.delete())  # rows that a migration has inserted come from the source too
 
-    copied = Copied()
+    names = inspect(source).get_table_names()
+    _recreate(source, target, set(plugin_tables_among(names)) - set(inspect(target).get_table_names()))
+
+    copied = Copied(left_out=sorted(set(names) - set(inspect(target).get_table_names())))
     for table in tables_of(target):
         try:
             original = Table(table.name, MetaData(), autoload_with=source)
@@ -43,10 +74,10 @@ def copy_all(source: Connection, target: Connection, revision: str) -> Copied:
 
 
 def tables_of(connection: Connection) -> list[Table]:
-    """As the migrations built them, so that none is missed and an older revision can be copied too."""
+    """Return the tables as they are in the database, so that none is missed and an older revision can be copied."""
     metadata = MetaData()
     metadata.reflect(connection)
-    return [table for table in metadata.sorted_tables if table.name != "alembic_version"]
+    return [table for table in metadata.sorted_tables if table.name != VERSION_TABLE]
 
 
 def verified_count(source: Connection, target: Connection, table: Table) -> int:
@@ -57,8 +88,50 @@ def verified_count(source: Connection, target: Connection, table: Table) -> int:
 
 
 def first_line(error: exc.DBAPIError) -> str:
-    """Later lines quote the row, which may be a secret."""
+    """Return the first line of a database error. Later lines quote the row, which may be a secret."""
     return str(error.orig).partition("\n")[0]
+
+
+def _recreate(source: Connection, target: Connection, names: Collection[str]) -> None:
+    """Create tables like the source's, for a plugin whose migrations are not installed."""
+    metadata = MetaData()
+    metadata.reflect(source, only=list(names))
+    for name in names:
+        _make_portable(metadata.tables[name])
+    try:
+        metadata.create_all(target)
+    except (exc.CompileError, exc.DBAPIError) as error:
+        cause = str(error).partition("\n")[0]
+        raise CannotCopy(f"install the plugins that own {', '.join(sorted(names))}, and try again: {cause}") from None
+
+
+def _make_portable(table: Table) -> None:
+    """Replace the types, defaults and index conditions of one kind of database with ones that both kinds accept."""
+    serial = table.autoincrement_column
+    table.dialect_options["sqlite"]["autoincrement"] = serial is not None
+    for column in table.columns:
+        if column is serial:
+            column.type, column.server_default = SERIAL, None
+            continue
+        with suppress(NotImplementedError):
+            column.type = BigInteger() if isinstance(column.type, Integer) else column.type.as_generic()
+        if isinstance(column.server_default, DefaultClause):
+            default = _without_casts(column.server_default.arg)
+            if isinstance(column.type, Boolean):
+                default = text({"0": "false", "1": "true"}.get(default.text.strip("'()"), default.text))
+            column.server_default = DefaultClause(default)
+
+    for index in table.indexes:
+        conditions = [index.dialect_options[kind]["where"] for kind in _KINDS]
+        for where in (each for each in conditions if each is not None):
+            for kind in _KINDS:
+                index.dialect_options[kind]["where"] = _without_casts(where)
+
+
+def _without_casts(sql: object) -> TextClause:
+    """Remove PostgreSQL's casts, as in `'open'::text`, and write its `now()` in standard SQL."""
+    plain = re.sub(r"::[a-z]+( varying| precision| with(out)? time zone)?", "", str(sql))
+    return text(plain.replace("now()", "CURRENT_TIMESTAMP"))
 
 
 def _copy_rows(source: Connection, original: Table, target: Connection, table: Table, copied: Copied) -> None:
@@ -77,7 +150,7 @@ def _copy_rows(source: Connection, original: Table, target: Connection, table: T
 
 def _replace_nul(row: dict[str, object]) -> list[str]:
     changed = {
-        name: text.replace("\0", NUL_SIGN) for name, text in row.items() if isinstance(text, str) and "\0" in text
+        name: value.replace("\0", NUL_SIGN) for name, value in row.items() if isinstance(value, str) and "\0" in value
     }
     row.update(changed)
     return list(changed)

@@ -1,7 +1,7 @@
 """Opens a database for a command that must change nothing, such as `prowbot simulate`."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +11,8 @@ from sqlalchemy import Engine, QueuePool, create_engine
 
 from prowbot.db.base import Base
 from prowbot.db.database import Database, T, Work, open_database
-from prowbot.db.migrate import REVISION, known_revision
+from prowbot.db.migrate import is_current
+from prowbot.db.plugin_schemas import PluginSchema
 from prowbot.db.sqlite import BUSY_SECONDS, Sqlite
 
 
@@ -21,7 +22,7 @@ class ReadOnly(Database):
 
 
 @contextmanager
-def open_read_only(url: str) -> Iterator[Database | None]:
+def open_read_only(url: str, schemas: Sequence[PluginSchema] = ()) -> Iterator[Database | None]:
     """Yield a read-only database, or None if there is none or it needs migrating. Raise if it is too new."""
     with closing(open_database(url)) as usual:  # which connects to nothing yet
         if not isinstance(usual, Sqlite):
@@ -32,7 +33,9 @@ def open_read_only(url: str) -> Iterator[Database | None]:
             yield None
             return
         with closing(ReadOnly(engine)) as database:
-            yield database if _revision(database) == REVISION else None
+            with database.transaction(writing=False) as connection:
+                is_usable = is_current(connection, schemas)
+            yield database if is_usable else None
 
 
 @contextmanager
@@ -46,8 +49,3 @@ def empty_database() -> Iterator[Database]:
 
 def _connect(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=BUSY_SECONDS, check_same_thread=False)
-
-
-def _revision(database: Database) -> str | None:
-    with database.transaction(writing=False) as connection:
-        return known_revision(connection)

@@ -14,10 +14,10 @@ from prowbot.model.items import ItemRef
 
 
 class Record(Base, kw_only=True):
-    """A table that is also a dataclass. The engine fills in `repo` and `number`.
+    """A SQLAlchemy table that is also a dataclass, for rows about an item. The engine fills in `repo` and `number`.
 
-    With an `id` that the database numbers, the table is a log and saving appends.
-    With a primary key that starts with `repo` and `number`, saving replaces the row of that key.
+    With a primary key that starts with `repo` and `number`, `Save` replaces the row of that key. With a `Serial`
+    column `id`, the table is a log and `Save` appends. An installed plugin's tables start with the plugin's name.
     """
 
     __abstract__ = True
@@ -26,6 +26,7 @@ class Record(Base, kw_only=True):
     number: Mapped[int] = mapped_column(default=0, compare=False)
 
     def replaces(self, other: "Record") -> bool:
+        """Return whether saving this record overwrites `other`, a record of the same item."""
         key = self.__table__.primary_key.columns.keys()
         own_key = [name for name in key if name not in ("repo", "number")]
         return "id" not in key and all(getattr(self, name) == getattr(other, name) for name in own_key)
@@ -40,7 +41,7 @@ def load_records(connection: Connection, model: type[R], ref: ItemRef) -> list[R
 
 
 def as_records(model: type[R], rows: Sequence[Sequence[object]]) -> list[R]:
-    """Of rows that have all the table's columns."""
+    """Convert rows that have all of the table's columns."""
     names, _ = _layout(model.__table__)
     records: list[R] = [class_mapper(model).class_manager.new_instance() for _ in rows]
     for record, row in zip(records, rows, strict=True):

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +12,7 @@ from sqlalchemy import Connection, NullPool, create_engine, exc, func, select, t
 from prowbot.db.copying import CannotCopy, Copied, copy_all, first_line, tables_of
 from prowbot.db.database import Database
 from prowbot.db.migrate import known_revision
+from prowbot.db.plugin_schemas import PluginSchema
 from prowbot.db.sqlite import Sqlite
 from prowbot.db.statements import lock
 
@@ -21,7 +22,7 @@ _OTHER_CLIENTS = text(
 )
 
 
-def transfer(source: Database, target: Database) -> Copied:
+def transfer(source: Database, target: Database, schemas: Sequence[PluginSchema] = ()) -> Copied:
     """Copy `source` to `target`. The source is never changed, and on any failure neither is the target."""
     try:
         with _snapshot(source) as reading:
@@ -31,9 +32,9 @@ def transfer(source: Database, target: Database) -> Copied:
             if not isinstance(target, Sqlite):
                 with target.transaction() as writing:
                     lock(writing, ["migrations"])  # a server that starts too early waits for the copy
-                    return copy_all(reading, writing, revision)
+                    return copy_all(reading, writing, revision, schemas)
             with _new_file(target.path) as draft:
-                return _fill_file(reading, draft, revision)
+                return _fill_file(reading, draft, revision, schemas)
     except exc.DBAPIError as error:
         raise CannotCopy(first_line(error)) from None
 
@@ -75,10 +76,10 @@ def _connected(path: Path, mode: str) -> Iterator[Connection]:
         yield connection
 
 
-def _fill_file(source: Connection, path: Path, revision: str) -> Copied:
+def _fill_file(source: Connection, path: Path, revision: str, schemas: Sequence[PluginSchema]) -> Copied:
     if source.dialect.name == "postgresql":
         with _connected(path, "rw") as target:
-            return copy_all(source, target, revision)
+            return copy_all(source, target, revision, schemas)
 
     source.exec_driver_sql("COMMIT")  # VACUUM takes a snapshot of its own
     source.execute(text("VACUUM INTO :path"), {"path": str(path)})

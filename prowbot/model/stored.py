@@ -1,9 +1,12 @@
 """Converts dataclasses to and from JSON, with a tag that says which class to restore."""
 
+from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import PlainSerializer, PlainValidator, TypeAdapter
+
+from prowbot.model.errors import Unreadable
 
 T = TypeVar("T")
 
@@ -30,12 +33,25 @@ class Stored:
         Stored.classes[cls.stored_tag] = cls
 
 
+class UnknownTag(Unreadable, LookupError):
+    """Stored data has a tag that no class has, as after a plugin was uninstalled."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown(Stored):
+    """Stored data with an unknown tag. It is written back unchanged."""
+
+    data: dict[str, Any]
+
+
 @cache
 def _adapter(shape: Any) -> TypeAdapter[Any]:
     return TypeAdapter(shape)
 
 
 def _tag(value: Stored) -> dict[str, Any]:
+    if isinstance(value, Unknown):
+        return value.data
     shape: Any = type(value)
     if not value.stored_tag:
         raise TypeError(f'{shape.__name__} cannot be stored: add tag="PLUGIN.NAME" to its class statement')
@@ -43,12 +59,24 @@ def _tag(value: Stored) -> dict[str, Any]:
 
 
 def _untag(data: dict[str, Any]) -> Any:
-    shape: Any = Stored.classes[data["type"]]
+    shape: Any = Stored.classes.get(data["type"])
+    if shape is None:
+        raise UnknownTag(f"no installed plugin knows `{data['type']}`")
     return _adapter(shape).validate_python(data)
+
+
+def _untag_or_keep(data: dict[str, Any]) -> Any:
+    try:
+        return _untag(data)
+    except UnknownTag:
+        return Unknown(data)
 
 
 Tagged = Annotated[T, PlainValidator(_untag), PlainSerializer(_tag)]
 """Marks a field that may hold any `Stored` subclass."""
+
+TaggedOrUnknown = Annotated[Stored, PlainValidator(_untag_or_keep), PlainSerializer(_tag)]
+"""Like `Tagged`, for a field whose owner must stay readable when a plugin is uninstalled."""
 
 
 def to_json(value: object, shape: Any = Tagged[Stored]) -> str:

@@ -74,6 +74,12 @@ class Runner:
         await self._release(crashed=True)
         self._loops = [asyncio.create_task(self._dispatch()), asyncio.create_task(self._renew_leases())]
 
+    async def give_up_other_pools(self) -> None:
+        """Turn the work that no pool of this runner would ever claim into dead letters."""
+        give_up = partial(store.give_up_other_pools, pools=list(self._slots), now=self._clock.now())
+        if count := await self._database.write(give_up):
+            log.warning("work of uninstalled plugins has become dead letters", count=count)
+
     async def accept(self, work: Callable[[Connection], T], tasks: Sequence[QueuedTask]) -> T:
         """Commits work that queues these tasks. In a rush, this goes before running them: senders give up."""
         self._arriving += 1

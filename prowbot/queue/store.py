@@ -278,6 +278,25 @@ def fire_timers(connection: Connection, now: datetime) -> int:
     return len(timers)
 
 
+def give_up_other_pools(connection: Connection, pools: Collection[str], now: datetime) -> int:
+    """Turn the tasks and timers of all pools but these into dead letters, and return how many there were.
+
+    Such work was queued by a plugin that has been uninstalled. Its periodic timers just end, as a start sets them.
+    """
+    connection.execute(delete(_timers).where(_timers.c.pool.not_in(pools), _timers.c.every_seconds.is_not(None)))
+    is_running = _tasks.c.owner.is_not(None) & (_tasks.c.due > now)  # on a replica that still has the plugin
+    letters = []
+    for table, removable in ((_tasks, ~is_running), (_timers, true())):
+        removal = delete(table).where(table.c.pool.not_in(pools), removable)
+        rows = connection.execute(removal.returning(*table.primary_key, *table.c["pool", "lane", "payload"])).all()
+        for row in sorted(rows):
+            error = f"no installed plugin has the worker pool `{row.pool}`"
+            letters.append({"pool": row.pool, "lane": row.lane, "payload": row.payload, "error": error, "died_at": now})
+    if letters:
+        connection.execute(insert(DeadLetterRow), letters)
+    return len(letters)
+
+
 def dead_letters(connection: Connection) -> list[DeadLetterRow]:
     return [DeadLetterRow(**row._asdict()) for row in connection.execute(select(DeadLetterRow).order_by("id"))]
 

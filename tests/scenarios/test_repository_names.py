@@ -40,7 +40,8 @@ def losing(github):
 
 async def names_in_use(bot):
     def names(connection):
-        return {name for table in tables_by_repo() for name in connection.scalars(select(table.c.repo))} - {""}
+        tables = tables_by_repo(connection)
+        return {name for table in tables for name in connection.scalars(select(table.c.repo))} - {""}
 
     return await bot.app.services.database.read(names)
 

@@ -25,7 +25,7 @@ from prowbot.engine.state.commit_checks import save_check
 from prowbot.engine.state.item_state import open_pulls, open_pulls_at, open_pulls_in_org
 from prowbot.github.webhooks import Payload, is_deletion, read_envelope, read_payload, read_webhook, repository_in
 from prowbot.model.items import ItemRef
-from prowbot.model.stored import from_json, to_json
+from prowbot.model.stored import decode_or_none, from_json, to_json
 from prowbot.model.webhooks import ItemWebhook, OrgWebhook, PushWebhook, RepoPart, RepoWebhook, StatusWebhook, Webhook
 from prowbot.queue import ClaimedTask, Failure, Outcome, QueuedTask
 
@@ -75,7 +75,7 @@ class Dispatcher:
 
     async def give_up(self, task: ClaimedTask, failure: Failure) -> Outcome:
         """Tells whoever caused a delivery that it has become a dead letter."""
-        work = from_json(task.payload)
+        work = decode_or_none(task.payload)
         if not isinstance(work, HandleWebhook) or work.number is None:
             return Outcome()
         event, body = await self.services.database.read(partial(load_delivery, delivery=work.delivery))

@@ -34,6 +34,7 @@ from prowbot.model.effects import Effect, React, Refuse, Reply, SetLabel, Write
 from prowbot.model.events import Event, EventOrder, LabelAdded, Origin
 from prowbot.model.items import Item, TextKind
 from prowbot.model.markdown import code
+from prowbot.model.stored import Unknown
 from prowbot.queue import DeadLetter
 
 MAX_CHANGES = 100  # by the commands of one text; each may cost a request
@@ -56,7 +57,7 @@ class Evaluation:
         self.plan = Plan(item, sent, state.decided, state.joined_late)
         self.notes: list[AuditEntry] = []
         self.asked_at: datetime | None = None  # when we received the first command that this answers
-        self.dead_letters: list[DeadLetter] = []
+        self.dead_letters: list[DeadLetter] = _left_by_removed_plugins(state, enabled)
         retries = {name: retry for name, retry in state.retries.items() if name in enabled.plugins}
         self._retries = PluginRetries(retries, services.clock.now())
         self._scope = EventScope(
@@ -272,6 +273,15 @@ class Evaluation:
                 subject=subject, outcome=outcome, detail=detail, actor=origin.actor, plugin=plugin, url=origin.url
             )
         )
+
+
+def _left_by_removed_plugins(state: ItemState, enabled: EnabledPlugins) -> list[DeadLetter]:
+    """Return a dead letter for each retry that holds events of a plugin that is no longer installed."""
+    return [
+        DeadLetter(Reconcile(state.snapshot.item.ref, retry.steps).queued(), f"the plugin {name} is not installed")
+        for name, retry in state.retries.items()
+        if name not in enabled.plugins and any(isinstance(step.trigger, Unknown) for step in retry.steps)
+    ]
 
 
 def _subject(step: Step) -> str:

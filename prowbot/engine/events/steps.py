@@ -6,7 +6,7 @@ from datetime import datetime
 
 from prowbot.model.events import Origin
 from prowbot.model.items import Item
-from prowbot.model.stored import Stored, Tagged
+from prowbot.model.stored import Stored, TaggedOrUnknown
 from prowbot.queue import Failure
 
 _AWAITS_OPENING = "it waits for the webhook that opened the pull request"
@@ -28,7 +28,7 @@ class Adoption(Stored, tag="engine.adoption"):
 class Step:
     plugin: str
     origin: Origin
-    trigger: Tagged[Stored]  # a command line, an adoption or an event
+    trigger: TaggedOrUnknown  # a command line, an adoption or an event
 
 
 @dataclass(frozen=True, slots=True)

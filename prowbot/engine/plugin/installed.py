@@ -1,10 +1,16 @@
 """Loads the plugins that other packages register as entry points, and checks that their names collide with nothing."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from importlib.metadata import EntryPoint, entry_points
+from itertools import chain
+
+from sqlalchemy import Table
+from sqlalchemy.dialects import sqlite
 
 from prowbot import PLUGIN_GROUP
+from prowbot.db.plugin_schemas import has_prefix, plugin_models, table_prefix
 from prowbot.engine.events.queued import EVENTS, FORWARDS, STATUSES, UPKEEP, WRITES
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.registry import PluginRegistry
@@ -22,7 +28,10 @@ def load_installed(built_in: Sequence[Plugin]) -> list[Plugin]:
     for plugin, entry in loaded:
         package = _top_level(entry.module)
         names = [each.name for each, its_entry in loaded if _top_level(its_entry.module) == package]
-        if problem := next(_clashes(plugin, owners), None) or next(_unprefixed(plugin, package, names), None):
+        problems = chain(
+            _clashes(plugin, owners), _unprefixed(plugin, package, names), _bad_tables(plugin, package, names)
+        )
+        if problem := next(problems, None):
             raise _broken(entry, problem)
         plugin.package = owners[plugin] = _distribution(entry)
     return [plugin for plugin, _ in loaded]
@@ -43,8 +52,8 @@ def _load(entry: EntryPoint) -> Plugin:
 def _clashes(plugin: Plugin, owners: dict[Plugin, str]) -> Iterator[str]:
     """Yield a sentence for each name of the plugin's that an earlier plugin, or the engine, has taken."""
     for other, owner in owners.items():
-        if other.name == plugin.name:
-            yield f"{owner} already has a plugin named `{plugin.name}`"
+        if table_prefix(other.name) == table_prefix(plugin.name):
+            yield f"{owner} already has a plugin named `{other.name}`"
 
     earlier = PluginRegistry(list(owners))
     sections = {(section.file, section.key): section for section in earlier.sections}
@@ -68,6 +77,28 @@ def _unprefixed(plugin: Plugin, package: str, names_in_package: Sequence[str]) -
     for task in plugin.workers:
         if _top_level(task.__module__) != "prowbot" and not re.match(rf"{plugin.name}(\b|_)", task.pool.name):
             yield f"the name of the worker pool `{task.pool.name}` must start with `{plugin.name}`"
+
+
+def _bad_tables(plugin: Plugin, package: str, names_in_package: Sequence[str]) -> Iterator[str]:
+    """Yield a sentence for each fault in the package's table classes, or in the plugin's `migrations`."""
+    for model in plugin_models():
+        if _top_level(model.__module__) != package:
+            continue
+        name, key = model.__table__.name, model.__table__.primary_key.columns.keys()
+        if not any(has_prefix(name, table_prefix(each)) for each in names_in_package):
+            yield f"the name of the table `{name}` must start with `{table_prefix(plugin.name)}_`"
+        if key[:2] != ["repo", "number"] and key != ["id"]:
+            yield f"the primary key of the table `{name}` must start with `repo` and `number`, or be `id` alone"
+        elif ("id" in model.__table__.c) != (key == ["id"]) or not _numbers_its_ids(model.__table__):
+            yield f"in the table `{name}`, a column `id` must be the primary key, declared as `Mapped[Serial]`"
+
+    holder, _, folder = (plugin.migrations or "").partition(":")
+    if plugin.migrations and not (folder and holder in sys.modules):
+        yield f'migrations="{plugin.migrations}" must be "PACKAGE:FOLDER", such as "{package}:migrations"'
+
+
+def _numbers_its_ids(table: Table) -> bool:
+    return "id" not in table.c or table.c.id.type.compile(sqlite.dialect()) == "INTEGER"
 
 
 def _top_level(module: str) -> str:

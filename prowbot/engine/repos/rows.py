@@ -14,6 +14,7 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Connection,
+    MetaData,
     Table,
     Text,
     bindparam,
@@ -21,6 +22,7 @@ from sqlalchemy import (
     delete,
     exists,
     func,
+    inspect,
     or_,
     select,
     text,
@@ -28,6 +30,7 @@ from sqlalchemy import (
 )
 
 from prowbot.db.base import Base
+from prowbot.db.plugin_schemas import plugin_tables_among
 from prowbot.db.statements import contains_text, insert_new
 from prowbot.db.tables import CacheRow, DeadLetterRow, ItemRow, TaskRow, TimerRow
 from prowbot.engine.state.served import ServedRow
@@ -92,15 +95,20 @@ def _lock_queue(connection: Connection) -> None:
         connection.execute(text("LOCK TABLE tasks IN EXCLUSIVE MODE"))
 
 
-def tables_by_repo() -> list[Table]:
-    return [table for table in Base.metadata.sorted_tables if "repo" in table.c]
+def tables_by_repo(connection: Connection) -> list[Table]:
+    """Return the tables that have a column `repo`, those of uninstalled plugins included."""
+    names = inspect(connection).get_table_names()
+    tables = [table for table in Base.metadata.sorted_tables if table.name in names]
+    left_behind = [name for name in plugin_tables_among(names) if name not in Base.metadata.tables]
+    tables += [Table(name, MetaData(), autoload_with=connection) for name in left_behind]
+    return [table for table in tables if "repo" in table.c and table.primary_key.columns]
 
 
 def move_rows(connection: Connection, old: str, new: str) -> None:
     """Move a repository's rows, its queued work and its timers. Where both names have a row, that of `new` stays."""
     rename = Rename(old, new)
     _lock_queue(connection)
-    for table in tables_by_repo():
+    for table in tables_by_repo(connection):
         connection.execute(delete(table).where(table.c.repo == old, _has_same_key_under(table, new)))
         for column in table.c:
             _rename_within(connection, column, rename)
@@ -116,7 +124,7 @@ def drop_second_copies(connection: Connection, old: str, new: str, keep: Callabl
     """Delete the rows of items that are stored under both names, as earlier versions left them after a rename."""
     newer = ItemRow.__table__.alias()
     numbers = select(newer.c.number).where(newer.c.repo == new)
-    for table in tables_by_repo():
+    for table in tables_by_repo(connection):
         if "number" in table.c and not keep(table):
             connection.execute(delete(table).where(table.c.repo == old, table.c.number.in_(numbers)))
 
