@@ -14,7 +14,7 @@ import aiohttp
 from sqlalchemy import Connection, Table, func, insert, select
 
 from prowbot.db.base import Base
-from prowbot.demo.serving import running_demo
+from prowbot.demo.server import running_demo
 from prowbot.logs import configure_logs
 from prowbot.plugins.terraform.records import Lock, Stage, Stand
 from prowbot.web.access.sessions import COOKIE, start_session

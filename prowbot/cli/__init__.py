@@ -5,21 +5,7 @@ from typing import Annotated
 import typer
 
 from prowbot import PLUGIN_GROUP
-from prowbot.cli import (
-    admin_link,
-    bug,
-    config,
-    db,
-    dead_letters,
-    demo,
-    doctor,
-    labels,
-    owners,
-    serve,
-    shadow,
-    simulate,
-    triage,
-)
+from prowbot.cli import bug, config, db, dead_letters, doctor, labels, owners, serve, shadow, simulate, triage
 from prowbot.cli.failures import explained
 
 # Rich's help takes longer to import than all the rest of `--help`.
@@ -51,10 +37,10 @@ def describe(
 
 
 main.command()(serve.serve)
-main.command()(admin_link.admin_link)
+main.command()(serve.admin_link)
 main.command()(config.init)
 main.command()(config.check_config)
-main.command()(demo.demo)
+main.command()(serve.demo)
 main.command()(doctor.doctor)
 main.command()(owners.owners)
 main.command()(simulate.simulate)

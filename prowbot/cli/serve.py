@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from prowbot.cli.database import transaction
 from prowbot.cli.failures import explained
 from prowbot.model.roles import Role
 
@@ -35,3 +36,46 @@ def serve(
         settings = load_settings().model_copy(update={"role": role} if role else {})
         configure_logs(settings.log_level, as_json=settings.log_format == "json")
         asyncio.run(serve_until_stopped(settings, config, host, port))
+
+
+def admin_link(
+    port: Annotated[
+        int, typer.Option(metavar="N", min=1, max=65535, help="The server's port, if PROWBOT_PUBLIC_URL is not set.")
+    ] = 8888,
+) -> None:
+    """Print a link that signs in to the dashboard as the operator. It works once, within an hour."""
+    from prowbot.config.settings import load_settings
+    from prowbot.model.clock import SystemClock
+    from prowbot.web.access.links import make_link
+
+    with transaction() as connection:
+        link = make_link(connection, SystemClock().now(), load_settings().public_url or f"http://127.0.0.1:{port}")
+    typer.echo(link)
+
+
+def demo(
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="The port on 127.0.0.1. With 0, any that is free.")
+    ] = 0,
+    narrate: Annotated[
+        bool, typer.Option("--print", help="Print the story of one pull request and end, in place of serving.")
+    ] = False,
+) -> None:
+    """Serve the dashboard for a simulated project, on this machine only, until Ctrl-C."""
+    if not narrate:  # before the imports, which take a moment too
+        typer.echo("Playing twelve days of a simulated project through the bot, which takes about 15 seconds…")
+
+    import asyncio
+    import gc
+
+    gc.set_threshold(20_000)  # the imports and the stories make many objects, and little garbage
+
+    from rich.console import Console
+
+    from prowbot.demo import play
+    from prowbot.demo.server import serve_demo
+    from prowbot.logs import configure_logs
+
+    configure_logs("warning" if narrate else "critical", as_json=False)  # the served stories fail on purpose
+    with explained():
+        asyncio.run(play(Console()) if narrate else serve_demo(port, typer.echo))

@@ -6,7 +6,6 @@ from pathlib import Path
 import yaml
 
 from prowbot.demo.project import REPO
-from prowbot.demo.terraform import switch_on
 
 _HERE = Path(__file__).parent
 _JOBS: dict[str, dict[str, object]] = {
@@ -45,3 +44,18 @@ def _container(job: str, seen_commits: Path) -> dict[str, object]:
         "command": ["sh", "-c", (_HERE / "jobs" / f"{job}.sh").read_text()],
         "env": [{"name": "SEEN_COMMITS", "value": str(seen_commits)}],
     }
+
+
+def installed_program() -> str | None:
+    found = shutil.which("tofu") or shutil.which("terraform")
+    return found and str(Path(found).absolute())
+
+
+def switch_on(config: Path, state_dir: Path) -> None:
+    if not (program := installed_program()):
+        return
+    plugins = yaml.safe_load((config / "plugins.yaml").read_text())
+    plugins["plugins"][REPO] = {"plugins": ["terraform"]}
+    (config / "plugins.yaml").write_text(yaml.safe_dump(plugins, sort_keys=False))
+    with (config / "prowbot.yaml").open("a") as file:
+        yaml.safe_dump({"terraform": {REPO: {"program": program, "state_dir": str(state_dir)}}}, file)

@@ -1,21 +1,26 @@
 """The demo's own routes. Only the demo hands them to the server."""
 
 from collections.abc import Awaitable, Callable
+from datetime import timedelta
 from functools import partial
 
 from aiohttp import web
+from sqlalchemy import update
 
-from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
+from prowbot.dashboard import Access, ActionResult, Nav, PageRequest, Pages, View
 from prowbot.dashboard.pages import Handler, HandlerResult
-from prowbot.demo import actions
-from prowbot.demo.project import BUG_STATUSES, RELEASES, ROLES, Project
+from prowbot.demo.project import BROKEN_CLIENT, BUG_STATUSES, RELEASES, ROLES, SOUND_CLIENT, Project
 from prowbot.demo.timeline import timeline
-from prowbot.simulator import Thread
-from prowbot.web.access.sessions import COOKIE, start_session
+from prowbot.model.items import ItemRef
+from prowbot.simulator import ApiError, Person, Thread
+from prowbot.web.access.sessions import COOKIE, LIFETIME, SessionRow, start_session
 
 BANNER = "Simulated: the bot is real, but GitHub, Bugzilla and the people are not. Nothing leaves this machine."
 LOOPBACK = ("127.0.0.1", "localhost")
 THREAD = "/conversation/{number:[0-9]{1,10}}"
+JUMPS = {"10 minutes": timedelta(minutes=10), "a day": timedelta(days=1), "a week": timedelta(weeks=1)}
+PUSHES = {"push": None, "push a fix": SOUND_CLIENT, "push a fault": BROKEN_CLIENT}
+DEEDS = ("comment", "approve", "request changes", "merge", *PUSHES)
 
 
 def demo_pages(project: Project) -> Pages:
@@ -35,9 +40,9 @@ def demo_pages(project: Project) -> Pages:
     pages.page("/demo/bugzilla/{path:.*}", Access.ANYONE)(local(_from_bugzilla))
     pages.page("/conversation", Access.ANYONE, Nav("Conversation", "chat", "Work", 5))(local(_threads))
     pages.page(THREAD, Access.ANYONE)(local(_thread))
-    pages.action(THREAD, Access.SIGNED_IN)(local(actions.act))
-    pages.action("/conversation/bug", Access.SIGNED_IN)(local(actions.edit_bug))
-    pages.action("/conversation/clock", Access.SIGNED_IN)(local(actions.move_clock))
+    pages.action(THREAD, Access.SIGNED_IN)(local(act))
+    pages.action("/conversation/bug", Access.SIGNED_IN)(local(edit_bug))
+    pages.action("/conversation/clock", Access.SIGNED_IN)(local(move_clock))
     return pages
 
 
@@ -67,11 +72,11 @@ def _go_to(thread: Thread | None, anchor: str = "") -> web.Response:
 
 
 async def _threads(project: Project, request: PageRequest) -> View:
-    return View("threads.html", threads=project.repo.threads[::-1], roles=ROLES, jumps=actions.JUMPS)
+    return View("threads.html", threads=project.repo.threads[::-1], roles=ROLES, jumps=JUMPS)
 
 
 async def _thread(project: Project, request: PageRequest) -> View:
-    thread = actions.thread_of(project, request)
+    thread = thread_of(project, request)
     return View(
         "thread.html",
         thread=thread,
@@ -86,5 +91,57 @@ async def _thread(project: Project, request: PageRequest) -> View:
         bugs=project.bugs_of(thread),
         bug_statuses=BUG_STATUSES,
         releases=RELEASES,
-        jumps=actions.JUMPS,
+        jumps=JUMPS,
     )
+
+
+def thread_of(project: Project, request: PageRequest) -> Thread:
+    thread = project.thread(int(request.http.match_info["number"]))
+    if not thread:
+        raise request.not_found()
+    return thread
+
+
+async def act(project: Project, request: PageRequest) -> ActionResult:
+    thread = thread_of(project, request)
+    login, deed = request.choice("as", ROLES, "alice"), request.choice("do", DEEDS, "comment")
+    if deed != "comment" and not (thread.is_pull and thread.state == "open"):
+        raise web.HTTPBadRequest(text="That needs an open pull request.")
+    try:
+        await _do(project.people[login], deed, thread, request.form.get("text", ""))
+    except ApiError as error:
+        reasons = " ".join(each.get("message", "") for each in error.errors or [])
+        raise web.HTTPBadRequest(text=f"The simulated GitHub refuses: {reasons or error.message}") from None
+    ref = ItemRef(project.repo.full_name, thread.number)
+    return ActionResult(
+        f"simulate {login}: {deed}", "", ref, redirect=f"/conversation/{thread.number}?as={login}#latest"
+    )
+
+
+async def _do(person: Person, deed: str, thread: Thread, text: str) -> None:
+    if deed == "comment":
+        await person.comment(thread, text)
+    elif deed == "merge":
+        await person.merge(thread)
+    elif deed in PUSHES:
+        await person.push(thread, PUSHES[deed])
+    else:
+        await person.review(thread, "approve" if deed == "approve" else "request_changes", text)
+
+
+async def edit_bug(project: Project, request: PageRequest) -> ActionResult:
+    bug = next((bug for bug in project.bugzilla.bugs if bug.id == request.number("bug")), None)
+    if not bug:
+        raise request.not_found()
+    status = request.choice("status", BUG_STATUSES, bug.status)
+    project.bugzilla.edit(bug, status=status, target_release=request.choice("release", RELEASES, bug.target_release))
+    advice = "Bugzilla sends no webhook: comment /bugzilla refresh, or move the clock 10 minutes."
+    return ActionResult(f"simulate an edit of bug {bug.id}", f"Bug {bug.id} is saved. {advice}")
+
+
+async def move_clock(project: Project, request: PageRequest) -> ActionResult:
+    jump = request.choice("by", JUMPS, "a day")
+    stay_signed_in = update(SessionRow).values(expires_at=request.now + JUMPS[jump] + LIFETIME)
+    await request.services.database.write(lambda connection: connection.execute(stay_signed_in))
+    await project.wait(seconds=JUMPS[jump].total_seconds())
+    return ActionResult(f"simulate {jump} passing", f"It is {jump} later.")

@@ -3,10 +3,10 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from prowbot.config.labels import shipped_labels
-from prowbot.demo.clock import RunningClock
+from prowbot.model.clock import ManualClock
 from prowbot.simulator import Simulator, Thread
 from prowbot.simulator.bugzilla import BugzillaSimulator
 from prowbot.simulator.bugzilla.records import Bug
@@ -33,6 +33,19 @@ _FILES = {
     "api/tokens.py": "LOG_TOKENS = True\n",
     "docs/OWNERS": "approvers: [carol]\n",
 }
+
+
+class RunningClock(ManualClock):
+    """Runs at the real pace, and can also be moved."""
+
+    def __init__(self, behind: timedelta) -> None:
+        self.ahead = -behind
+
+    def now(self) -> datetime:
+        return datetime.now(UTC) + self.ahead
+
+    def advance(self, by: timedelta) -> None:
+        self.ahead += by
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from datetime import timedelta
 
+from prowbot.demo.configuration import installed_program
 from prowbot.demo.project import BROKEN_CLIENT, Project
-from prowbot.demo.terraform import installed_program, terraform_is_planned
 from prowbot.queue.tasks import MAX_FAILURES
+
+_TERRAFORM_CODE = 'resource "terraform_data" "cache" {\n  input = { replicas = 3, memory = "2Gi" }\n}\n'
 
 
 async def an_issue_goes_stale(project: Project) -> None:
@@ -81,6 +83,17 @@ async def a_pull_request_needs_two_approvers(project: Project) -> None:
 async def a_slow_job_starts(project: Project) -> None:
     project.waits_for_jobs = False
     await project.people["erin"].comment(project.repo.threads[-1], "/test e2e")
+
+
+async def terraform_is_planned(project: Project) -> None:
+    """Nobody waits for the plan, which ends as the visitor arrives."""
+    project.waits_for_jobs = False
+    pull = await project.people["erin"].open_pull(
+        project.repo, {"infra/main.tf": _TERRAFORM_CODE}, "Add a cache", "/kind feature"
+    )
+    project.suggest(pull, "bob", "atlantis apply", "He does not own infra/, and is told who does.")
+    project.suggest(pull, "alice", "/approve", "An apply needs an approved pull request.")
+    project.suggest(pull, "alice", "atlantis apply", "Apply the saved plan, for real.")
 
 
 # Each begins this long before the visitor comes.

@@ -21,11 +21,10 @@ from prowbot.git.program import Git
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.plugins import load_plugins
-from prowbot.runners.errors import CannotRun
-from prowbot.runners.local.options import LocalOptions
+from prowbot.runners import CannotRun
 from prowbot.runners.local.sandbox import SCRIPT, Bubblewrap
 from prowbot.runners.local.workspace import new_workspace
-from prowbot.runners.options import RUNNERS
+from prowbot.runners.options import RUNNERS, LocalOptions
 from prowbot.runners.refusals import refusals
 from prowbot.trackers.bugzilla import open_tracker
 from prowbot.trackers.bugzilla.links import GITHUB_COM, github_address

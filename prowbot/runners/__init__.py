@@ -9,6 +9,10 @@ from prowbot.model.runs import RunResult, RunSpec
 BeforeStart = Callable[[], Awaitable[None]] | None
 
 
+class CannotRun(Exception):
+    """Trying again would not help. Its message becomes a public commit status, so it never holds a secret."""
+
+
 class Output(Protocol):
     """Where a run's log and artifacts go. It applies the limits on size, and keeps little in memory."""
 

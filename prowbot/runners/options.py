@@ -1,12 +1,100 @@
 """The `runners` section of prowbot.yaml: where each job runs."""
 
-from typing import Literal
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, PositiveInt
 
 from prowbot.config import ByScope, Options, Shared, for_repo
-from prowbot.runners.kubernetes import KubernetesOptions
-from prowbot.runners.local import LocalOptions
+from prowbot.formats.durations import Duration
 
 RunnerName = Literal["local", "kubernetes"]
+IN_CLUSTER = "in-cluster"
+
+
+def _absolute(path: Path) -> Path:
+    if not path.is_absolute() or ".." in path.parts or not path.name:
+        raise ValueError("must be an absolute path below /, without `..`")
+    return path
+
+
+AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
+
+
+class LocalOptions(Options):
+    sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
+    """With `none`, a job can do all that prowbot's own user can, which includes reading prowbot's credentials.
+    It then runs whatever its image and limits."""
+
+    images: tuple[str, ...] = ()
+    """The images that this machine's programs stand in for, such as `alpine` or `golang:1.*`. A sandboxed job that
+    names any other image ends in error. `"*"` means all."""
+
+    ignore_limits: bool = False
+    """Run a sandboxed job without its `resources.limits` and `sizeLimit`, which this runner cannot enforce. Otherwise
+    such a job ends in error."""
+
+    network: bool = False
+    """Whether a sandboxed job shares this machine's network, loopback and private addresses included."""
+
+    max_parallel: PositiveInt = 2
+    """How many jobs one prowbot process runs at a time."""
+
+    max_processes: PositiveInt = 1024
+    """How many processes and threads a sandboxed job may have at a time."""
+
+    read_only_paths: tuple[AbsolutePath, ...] = ()
+    """Files and folders outside `/usr` that a sandboxed job may read, such as `/opt/go`."""
+
+    search_path: tuple[AbsolutePath, ...] = ()
+    """Folders to put at the front of a job's `PATH`, such as `/opt/go/bin`."""
+
+    secrets_dir: AbsolutePath | None = None
+    """A folder of `NAME/KEY` files that stand for Kubernetes Secrets."""
+
+    clusters: tuple[str, ...] = ("default",)
+    """The job clusters that this machine stands in for. A job for any other ends in error."""
+
+
+class KubernetesOptions(Options):
+    clusters: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    """From a job's `cluster` to a context in `kubeconfig`, or to `in-cluster` for the service account of the bot's
+    own pod. A job whose cluster is not here ends in error; that goes for `default` too."""
+
+    kubeconfig: str | None = None
+    """The path of the file that holds those contexts. `$KUBECONFIG` and `~/.kube/config` are never read unasked."""
+
+    namespace: str = Field("prowbot-jobs", pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")
+    """Where jobs run, in every cluster. A job can be given any Secret there, so keep the bot's own elsewhere."""
+
+    max_parallel: PositiveInt = 50
+    """How many runs one replica has in the clusters at a time."""
+
+    git_image: str = "alpine/git:v2.47.2"
+    """The image that checks out and hands back artifacts. It needs git 2.31, `sh`, `find`, `sed`, `tr`, `gzip` and
+    `base64`."""
+
+    git_resources: dict[str, dict[str, str]] = {}
+    """The `resources` of those two containers, for a namespace whose quota demands them."""
+
+    clone_secret: str | None = None
+    """For private repositories: a Secret in the namespace, whose key `token` holds a GitHub token that can read them.
+    Only the checkout container mounts it, and offers it only to GitHub, for the job's own repositories and those
+    under `submodules`."""
+
+    unscheduled_timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(minutes=5)
+    """How long a run may wait for its pod to be created and given a node."""
+
+    pending_timeout: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(minutes=10)
+    """How long a pod on a node may wait for an image, a volume or a Secret."""
+
+    poll_every: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=3)
+    """The time between two looks at a run's pod."""
+
+    keep_finished: Annotated[Duration, Field(ge=timedelta(minutes=10))] = timedelta(hours=24)
+    """When the cluster removes a finished Job that the bot did not. A bot that was down for longer runs it again,
+    unless the job has `error_on_eviction`."""
 
 
 class RunnerOptions(Options):

@@ -2,9 +2,8 @@
 
 from prowbot.config import Config
 from prowbot.config.jobs import Job
-from prowbot.runners.errors import CannotRun
-from prowbot.runners.local.host import check_agent_and_cluster, check_host
-from prowbot.runners.local.pod import read_pod
+from prowbot.runners import CannotRun
+from prowbot.runners.local.pod import check_agent_and_cluster, check_host, read_pod
 from prowbot.runners.options import RUNNERS
 
 

@@ -31,9 +31,7 @@ def owners(
     built_in_denylist: Annotated[bool, typer.Option(help="Ignore OWNERS in .git, _output and vendored code.")] = True,
 ) -> None:
     """Show who can approve the given files, and whether the given approvals suffice."""
-    from prowbot.cli.owners.batch import answers
-    from prowbot.cli.owners.checkout import BadInput, denylist
-    from prowbot.cli.owners.report import explain
+    from prowbot.cli.owners.report import BadInput, answers, denylist, explain
     from prowbot.owners import Layout
 
     try:

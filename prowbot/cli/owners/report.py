@@ -1,10 +1,26 @@
 """The report that `prowbot owners` prints for people."""
 
+import json
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from prowbot.cli.owners.checkout import load, path_in, refuse_directory
-from prowbot.owners import Area, Basis, Coverage, Layout, Owners, Status, judge, suggest
+import typer
+
+from prowbot.formats.patterns import Pattern
+from prowbot.formats.problems import Problem
+from prowbot.owners import (
+    BUILT_IN_DENYLIST,
+    MAX_FILE_BYTES,
+    Area,
+    Basis,
+    Coverage,
+    Layout,
+    Owners,
+    Status,
+    judge,
+    suggest,
+)
 
 
 def explain(root: Path, layout: Layout, names: list[str], approvers: list[str]) -> Iterator[str]:
@@ -26,7 +42,7 @@ def _report(tree: Owners, coverage: Coverage) -> Iterator[str]:
 
     for area in coverage.areas:
         yield ""
-        yield f"{area.source or 'No owners'}: {_standing(area)}"
+        yield f"{area.source or 'No owners'}: {_area_status(area)}"
         for title, names in _details(tree, area).items():
             if listed := ", ".join(sorted(set(names))):
                 yield f"  {title + ':':<20}{listed}"
@@ -39,7 +55,7 @@ def _report(tree: Owners, coverage: Coverage) -> Iterator[str]:
         yield from notes
 
 
-def _standing(area: Area) -> str:
+def _area_status(area: Area) -> str:
     if area.basis is Basis.REPAIR:
         return "broken; anyone with write access can approve its repair"
     if area.basis is Basis.NO_OWNERS_FILE:
@@ -62,3 +78,85 @@ def _details(tree: Owners, area: Area) -> dict[str, Iterable[str]]:
         "required reviewers": (login for each in ownerships for login in each.required_reviewers),
         "labels": (label for each in ownerships for label in each.labels),
     }
+
+
+def answers(root: Path, layout: Layout, questions: Iterable[bytes]) -> Iterator[str]:
+    reported: set[Problem] = set()
+    for number, line in enumerate(questions, 1):
+        if not line.strip():
+            continue
+        try:
+            names, approvers = _question(line)
+            paths = [path_in(root, name) for name in names]
+        except BadInput as error:
+            raise BadInput(f"line {number}: {error}") from None
+
+        tree = load(root, layout, paths)
+        for problem in tree.problems:
+            if problem not in reported:
+                reported.add(problem)
+                typer.echo(f"broken: {problem}", err=True)
+
+        coverage = judge(tree, paths, approvers)
+        labels = sorted({label for path in paths for label in tree.labels(path)})
+        answer = {"approved": coverage.approved, "unapproved_files": coverage.unapproved_files, "labels": labels}
+        yield json.dumps(answer)
+
+
+def _question(line: bytes) -> tuple[list[str], list[str]]:
+    try:
+        question = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"not valid JSON: {getattr(error, 'msg', error)}") from None
+    if not isinstance(question, dict):
+        raise BadInput('expected an object such as {"files": ["a.go"], "approvers": ["alice"]}')
+
+    files, approvers = question.get("files"), question.get("approvers", [])
+    return _strings(files, "files"), _strings(approvers, "approvers")
+
+
+def _strings(value: object, key: str) -> list[str]:
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise BadInput(f'"{key}" must be a list of strings')
+    return value
+
+
+class BadInput(Exception):
+    pass
+
+
+def denylist(sources: list[str], with_built_in: bool) -> tuple[Pattern, ...]:
+    try:
+        given = tuple(map(Pattern, sources))
+    except ValueError as error:
+        raise BadInput(f"--deny: {error}") from None
+    return given + BUILT_IN_DENYLIST if with_built_in else given
+
+
+def path_in(root: Path, name: str) -> str:
+    path = Path(os.path.normpath(root / name))
+    if root not in path.parents:
+        raise BadInput(f"{name!r} is not a file inside {root}")
+    return path.relative_to(root).as_posix()
+
+
+def load(root: Path, layout: Layout, paths: list[str]) -> Owners:
+    sources = {}
+    for source in layout.sources_for(paths):
+        file = root / source
+        try:
+            if file.is_file() and file.resolve() == file:  # git follows no symlink, and neither does the bot
+                with file.open("rb") as stream:
+                    sources[source] = stream.read(MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise BadInput(f"cannot read {source}: {error.strerror}") from None
+    return Owners.build(sources, layout)
+
+
+def refuse_directory(root: Path, path: str) -> None:
+    """A directory would be judged by its parent's OWNERS, which is right only for a submodule."""
+    try:
+        if (root / path).is_dir() and not (root / path / ".git").exists():
+            raise BadInput(f"{path} is a directory; name a file in it, such as {path}/FILE")
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None

@@ -24,7 +24,7 @@ def simulate(
         raise typer.BadParameter(f"{login!r} is not a GitHub login")
     body = comment.encode(errors="replace").decode()
 
-    from prowbot.cli.simulate.staging import stage
+    from prowbot.cli.simulate.report import stage
     from prowbot.engine.shadow.dry_run import CannotDryRun
     from prowbot.model.items import ItemRef
 

@@ -1,16 +1,16 @@
-"""Puts the terraform plugin together. Importing a part registers its handlers."""
+"""Plans the Terraform projects that a pull request changes, locks them, and applies a plan for an OWNERS approver."""
 
-from prowbot.api import PULL_REQUESTS
-from prowbot.plugins.terraform import applying, planning, unlocking, waiving  # noqa: F401
-from prowbot.plugins.terraform.base_check import check_base
-from prowbot.plugins.terraform.declaration import plugin
-from prowbot.plugins.terraform.finding import find_projects
-from prowbot.plugins.terraform.locks import settle_locks
-from prowbot.plugins.terraform.running import run_apply, run_plan
-from prowbot.plugins.terraform.showing import show
-from prowbot.plugins.terraform.sweep import sweep_locks
+from prowbot.api import Plugin
+from prowbot.plugins.jobs.trigger.options import OPTIONS as TRIGGERS
+from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
+from prowbot.plugins.terraform import apply, locks, plan, report, runs, scan
+from prowbot.plugins.terraform.options import NAME, OPTIONS
+from prowbot.runners.options import RUNNERS
 
-__all__ = ["plugin"]
-
-plugin.rule(on=PULL_REQUESTS)(show)  # after the rules that change what it shows
-plugin.add_workers(find_projects, check_base, settle_locks, sweep_locks, run_plan, run_apply)
+plugin = Plugin(
+    NAME,
+    __doc__,
+    options=[OPTIONS, RUNNERS, TRIGGERS, APPROVE, REVIEW, *OWNERS_SECTIONS],
+    # The rule in `report` must follow the rules that change what it shows.
+    parts=[part.handlers for part in (scan, plan, apply, runs, locks, report)],
+)

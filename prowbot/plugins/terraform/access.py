@@ -1,16 +1,16 @@
 """Decides whether a repository may run Terraform now, and which folders of local state it gets."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from prowbot.api import TaskContext
 from prowbot.engine.repos.table import StoredRepo, load_repo
+from prowbot.model.repos import is_retired, retired_name
 from prowbot.plugins.jobs.runs.ownership import has_changed_hands, inherited_names, look_up, moved_repos, wait_of
 from prowbot.plugins.terraform.options import NAME, OPTIONS
-from prowbot.plugins.terraform.state_folders import UnclearState, state_folder
 from prowbot.runners.options import RUNNERS
 
 NOT_LOCAL = "Terraform runs only on the local runner. An admin can set `runners: {jobs: {terraform: local}}`."
@@ -18,6 +18,12 @@ CHANGED_HANDS = (
     "This repository was transferred, or a name has passed between it and another, so it gets no credentials and no "
     "state until an admin confirms that in the config. `prowbot doctor` says how."
 )
+ID_FILE = ".repository-id"
+MAX_ID_BYTES = 32
+
+
+class UnclearState(Exception):
+    """The repository's folder cannot be told. The message is for the pull request."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,3 +65,43 @@ def _folders(
         else:
             folders.append(state_dir / name)
     return tuple(folders)
+
+
+def state_folder(state_dir: Path, repo: StoredRepo, inherited: Collection[str]) -> Path:
+    """Return the folder that has the repository's state, or else a free one. This blocks.
+
+    `inherited` has those of its names that another repository had before it, in lower case.
+    """
+    names = [name.lower() for name in (repo.name, *(former.name for former in repo.former_names))]
+    names = [name for name in dict.fromkeys(names) if not is_retired(name)]
+    with_id = [retired_name(name, repo.id) for name in names]
+    try:
+        owners = {name: _owner(state_dir / name) for name in names + with_id if _is_used(state_dir / name)}
+    except OSError as error:
+        raise UnclearState(f"`state_dir` cannot be read: {error.strerror}.") from error
+
+    marked = [name for name, owner in owners.items() if owner == str(repo.id)]
+    unmarked = [name for name, owner in owners.items() if owner is None and name not in inherited]
+    found = marked or unmarked
+    if len(found) > 1:
+        raise UnclearState(
+            f"`state_dir` has several folders for this repository: {', '.join(f'`{name}`' for name in found)}. "
+            "An admin can move away those that do not have its state."
+        )
+    free = [name for name in (names[0], with_id[0]) if name not in owners]
+    if not (found or free):
+        raise UnclearState(f"`{with_id[0]}/{ID_FILE}` in `state_dir` should have {repo.id}. An admin can correct it.")
+    return state_dir / (found or free)[0]
+
+
+def _is_used(folder: Path) -> bool:
+    return folder.is_dir() and any(folder.iterdir())
+
+
+def _owner(folder: Path) -> str | None:
+    """Read the id in a folder. A run can write there, so the file may be anything."""
+    file = folder / ID_FILE
+    if not file.is_file():
+        return None
+    with file.open("rb") as stream:
+        return stream.read(MAX_ID_BYTES).decode(errors="replace").strip() or None

@@ -1,20 +1,53 @@
 """Grants and frees locks. Pull requests only claim them; one lane for each repository makes the table follow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, select, update
 
-from prowbot.api import Effects, Emit, Event, ItemRef, SetTimer, StartTask, Task, TaskContext, WorkerPool
+from prowbot.api import (
+    OPEN_PULL_REQUESTS,
+    PULL_REQUESTS,
+    Closed,
+    Context,
+    Effects,
+    Emit,
+    Event,
+    Handlers,
+    ItemRef,
+    Refuse,
+    Reply,
+    Save,
+    SetTimer,
+    StartTask,
+    State,
+    Task,
+    TaskContext,
+    WorkerPool,
+    author,
+    facts,
+    permission,
+)
 from prowbot.db.statements import insert_new
 from prowbot.model.events import RefreshEvent
-from prowbot.plugins.terraform.records import Lock, SavedPlan, Stage, Stand
+from prowbot.model.markdown import code, listing
+from prowbot.model.runs import RunState
+from prowbot.plugins.jobs.runs.record import Run
+from prowbot.plugins.terraform.options import NAME
+from prowbot.plugins.terraform.records import NEVER, Lock, SavedPlan, Stage, Stand, Survey, stands_of
+from prowbot.plugins.terraform.runs import TerraformEnded
 
 LOCKS = WorkerPool("terraform locks", size=2)
 SWEEP_PERIOD = timedelta(minutes=30)
 IS_CLAIMED = Stand.claim > ""
 FIRST_COME = (Stand.claimed_at, Stand.number)
+UNHEARD = "Its end was not recorded, as happens while the plugin is off."
+_IF_UNHEARD = {Stage.PLANNING: Stage.PLAN_FAILED, Stage.APPLYING: Stage.UNKNOWN}
+_OVER = (RunState.SUCCESS, RunState.FAILURE, RunState.ERROR)  # one that was aborted may still be saving its state
+
+
+handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +78,13 @@ class RecheckLocks(RefreshEvent, tag="terraform.recheck_locks"):
     """The fresh read shows a close or a push whose webhook was lost."""
 
 
+@dataclass(frozen=True, slots=True)
+class LockReleased(Event, tag="terraform.lock_released"):
+    claim: str
+    by: str
+
+
+@handlers.worker
 async def settle_locks(ctx: TaskContext, task: SettleLocks) -> Effects:
     for number in await ctx.services.database.write(partial(_settle, repo=task.repo, now=ctx.now)):
         yield Emit(ItemRef(task.repo, number), LocksChanged())
@@ -76,3 +116,99 @@ def _settle(connection: Connection, repo: str, now: datetime) -> list[int]:
         insert_new(connection, Lock, row)
     locks = locks_in(connection, repo)
     return sorted({each.number for each in waiters if each.behind != locks[each.dir, each.workspace].number})
+
+
+@handlers.worker
+async def sweep_locks(ctx: TaskContext, task: SweepLocks) -> Effects:
+    query = select(Stand.repo, Stand.number, Stand.stage, Stand.has_lock, Stand.run, Run.state).where(IS_CLAIMED)
+    claims = await ctx.query(lambda connection: connection.execute(query.outerjoin(Run, Run.run == Stand.run)).all())
+    off = {claim.repo for claim in claims if NAME not in ctx.config.plugins_for(claim.repo)}
+    for repo in sorted(off):
+        await ctx.services.database.write(partial(_forget, repo=repo))
+        yield StartTask(SettleLocks(repo))
+
+    claims = [claim for claim in claims if claim.repo not in off]
+    for claim in claims:
+        if claim.stage in _IF_UNHEARD and claim.state in _OVER:  # the run's own word, if it is queued, comes first
+            yield Emit(ItemRef(claim.repo, claim.number), TerraformEnded(claim.run, _IF_UNHEARD[claim.stage], UNHEARD))
+    for repo, number in sorted({(claim.repo, claim.number) for claim in claims if claim.has_lock}):
+        yield Emit(ItemRef(repo, number), RecheckLocks())
+    if claims:
+        yield next_sweep(ctx.now)
+
+
+def _forget(connection: Connection, repo: str) -> None:
+    """No pull request's lane writes these rows while the plugin is off. An apply that runs keeps its lock."""
+    is_running = select(Run.run).where(Run.run == Stand.run, Run.state == RunState.RUNNING).exists()
+    idle = (Stand.repo == repo, ~((Stand.stage == Stage.APPLYING) & is_running))
+    connection.execute(delete(Stand).where(*idle, Stand.applied_sha == ""))
+    # A project that was applied stays in its pull request, for when the plugin comes back.
+    unlocked = update(Stand).values(claim="", claimed_at=None, has_lock=False, behind=None)
+    connection.execute(unlocked.values(stage=Stage.UNPLANNED, revision=NEVER).where(*idle, IS_CLAIMED))
+    connection.execute(delete(Survey).where(Survey.repo == repo))
+
+
+@permission("people with write access")
+async def writers(ctx: Context) -> bool:
+    return await facts.can_write(ctx, ctx.actor)
+
+
+@handlers.command("/terraform unlock", aliases=("/atlantis unlock",), on=OPEN_PULL_REQUESTS, allow=author | writers)
+async def unlock(ctx: Context) -> Effects:
+    """Delete this pull request's plans, and give up its locks and its places in their queues."""
+    claimed = [stand for stand in await stands_of(ctx) if stand.claim]
+    for stand in claimed:
+        if stand.stage is not Stage.APPLYING:
+            yield Save(_unlocked(stand, ctx.actor))
+    if applied := [stand.title for stand in claimed if stand.applied_sha and stand.stage is not Stage.APPLYING]:
+        yield Reply(
+            f"the lock is gone, but what was applied to {listing(applied)} is not merged, so another pull request can "
+            "now undo it. To take the lock again, comment `/terraform plan`."
+        )
+    if applying := [stand.title for stand in claimed if stand.stage is Stage.APPLYING]:
+        yield Refuse(f"the lock on {listing(applying)} stays, because its apply is still running.")
+    if claimed:
+        yield StartTask(SettleLocks(ctx.repo))
+    else:
+        yield Refuse("this pull request has no lock. If another has it, comment `/terraform unlock` there.")
+
+
+@handlers.listen(LockReleased, on=PULL_REQUESTS)
+async def on_release(ctx: Context, release: LockReleased) -> Effects:
+    for stand in await stands_of(ctx):
+        if stand.claim == release.claim and stand.stage is not Stage.APPLYING:
+            yield Save(_unlocked(stand, release.by))
+            text = f"the lock on {stand.title} was released by {code(release.by)}, and any plan went with it."
+            yield Reply(f"{text} `/terraform plan` asks for it again.", to=ctx.item.author)
+    yield StartTask(SettleLocks(ctx.repo))
+
+
+@handlers.rule(on=PULL_REQUESTS)
+async def free_when_closed(ctx: Context) -> Effects:
+    if ctx.item.state is State.OPEN:
+        return
+    for stand in await stands_of(ctx):
+        if stand.claim and stand.stage is not Stage.APPLYING:
+            deleted = "lock and plan" if stand.stage is Stage.PLANNED else "lock" if stand.has_lock else ""
+            is_unfinished = stand.stage in (Stage.WAITING, Stage.PLANNING)
+            stand = stand.without_plan() if is_unfinished else stand
+            yield Save(replace(stand.without_claim(), revision=NEVER, deleted=deleted))
+            yield StartTask(SettleLocks(ctx.repo))
+
+
+@handlers.listen(Closed, on=PULL_REQUESTS)
+async def warn_of_unmerged_applies(ctx: Context, event: Closed) -> Effects:
+    if not (applied := [stand.title for stand in await stands_of(ctx) if stand.applied_sha]):
+        return
+    text = (
+        f"this was closed without merging, after an apply of {listing(applied)}. "
+        f"Closing undoes nothing, so the resources may differ from {code(ctx.pull.base_ref)}. "
+        "To keep the change, reopen and merge this. To undo it, reopen this, push a revert and apply that."
+    )
+    yield Reply(text, to=ctx.item.author)
+
+
+def _unlocked(stand: Stand, by: str) -> Stand:
+    """What an apply did stays on show."""
+    is_history = stand.stage in (Stage.APPLIED, Stage.APPLY_FAILED, Stage.UNKNOWN)
+    return (stand if is_history else stand.without_plan(f"It was unlocked by {code(by)}.")).without_claim()

@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 from prowbot.api import Config, Duration, Layered, Options
 from prowbot.plugins.terraform.globs import Glob
 from prowbot.plugins.terraform.layout import ROOT, inside
-from prowbot.runners.local.options import AbsolutePath
+from prowbot.runners.options import AbsolutePath
 
 NAME = "terraform"
 

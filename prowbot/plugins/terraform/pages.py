@@ -11,10 +11,9 @@ from sqlalchemy import Connection, Row, select
 from prowbot.api import Access, ActionResult, Alert, Emit, Item, Nav, PageRequest, Pages, View
 from prowbot.dashboard.request import ITEM
 from prowbot.db.records import load_records
-from prowbot.plugins.terraform.locks import FIRST_COME, IS_CLAIMED
+from prowbot.plugins.terraform.locks import FIRST_COME, IS_CLAIMED, LockReleased
 from prowbot.plugins.terraform.options import NAME, is_on_somewhere
 from prowbot.plugins.terraform.records import Lock, Stage, Stand, Survey
-from prowbot.plugins.terraform.unlocking import LockReleased
 
 pages = Pages(__package__)
 

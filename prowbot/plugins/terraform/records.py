@@ -14,9 +14,9 @@ from prowbot.db.tables import ItemRow
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json
 from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE
-from prowbot.plugins.terraform.digest import Digest
 from prowbot.plugins.terraform.options import NAME
 from prowbot.plugins.terraform.projects import ApplyRules
+from prowbot.plugins.terraform.summary import Digest
 
 NEVER = -1  # as a revision
 SURVEY_VERSION = 1  # raising it makes every open pull request look for its projects again

@@ -1,6 +1,5 @@
 """Runs each job as a Kubernetes Job. The `kubernetes` extra is needed only once something runs."""
 
-from prowbot.runners.kubernetes.options import IN_CLUSTER, KubernetesOptions
 from prowbot.runners.kubernetes.runner import KubernetesRunner
 
-__all__ = ["IN_CLUSTER", "KubernetesOptions", "KubernetesRunner"]
+__all__ = ["KubernetesRunner"]

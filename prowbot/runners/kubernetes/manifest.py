@@ -1,18 +1,21 @@
 """The Job that a run becomes. Pure."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping, Sequence
+from importlib.resources import files
+from pathlib import PurePosixPath
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from yarl import URL
 
-from prowbot.model.runs import RunSpec
-from prowbot.runners.errors import CannotRun
+from prowbot.model.runs import Checkout, RunSpec
+from prowbot.runners import CannotRun
+from prowbot.runners.addresses import is_repo, source_of
 from prowbot.runners.kubernetes.artifacts import SIDECAR, sidecar_command
-from prowbot.runners.kubernetes.checkout import CHECKOUT, checkout_command, folder_of
-from prowbot.runners.kubernetes.labels import valid_labels, with_valid_keys
-from prowbot.runners.kubernetes.options import KubernetesOptions
 from prowbot.runners.kubernetes.secrets import secrets_in
+from prowbot.runners.options import KubernetesOptions
 
 Json = dict[str, Any]
 
@@ -22,6 +25,11 @@ ARTIFACTS = "/logs/artifacts"
 _CODE = {"name": "prowbot-code", "mountPath": GOPATH}
 _ARTIFACTS = {"name": "prowbot-artifacts", "mountPath": ARTIFACTS}
 _CLONE_SECRET = {"name": "prowbot-clone-secret", "mountPath": "/etc/prowbot-clone-secret"}
+CHECKOUT = "prowbot-checkout"
+CONFLICT, NO_SUBMODULE = 3, 4  # the script's exit codes
+_SCRIPT = files(__package__).joinpath("checkout.sh").read_text()
+_PREFIX = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+_CONTROLLERS_OWN = re.compile(r"(batch\.kubernetes\.io/)?(job-name|controller-uid)")
 
 
 class _Container(BaseModel):
@@ -139,3 +147,61 @@ def _decorate(pod: Json, spec: RunSpec, options: KubernetesOptions, git_url: Cal
 def _literal(text: str) -> str:
     """A kubelet expands `$(NAME)` in commands and variables, which would let a title quote a secret."""
     return text.replace("$", "$$")
+
+
+def folder_of(checkout: Checkout, gopath: str) -> str:
+    path = PurePosixPath(checkout.path)
+    if path.is_absolute() or ".." in path.parts:
+        raise CannotRun(f"the checkout path {checkout.path} leads out of the workspace")
+    return f"{gopath}/src/{path}"
+
+
+def checkout_command(
+    checkouts: Sequence[Checkout],
+    git_url: Callable[[str], str],
+    gopath: str,
+    token_file: str = "",
+    allowed: Sequence[str] = (),
+) -> list[str]:
+    github = URL(git_url(checkouts[0].repo))
+    origin = str(github.origin()) if github.host else ""
+    sources = [*(checkout.repo for checkout in checkouts), *(source_of(each, origin) for each in allowed)]
+    repos = " ".join(source.lower() for source in sources if is_repo(source))
+    command = ["sh", "-c", _SCRIPT, "checkout", token_file, origin, repos]
+    for checkout in checkouts:
+        command += [
+            folder_of(checkout, gopath),
+            checkout.clone_uri or _without_credentials(git_url(checkout.repo)),
+            f"refs/{'tags' if checkout.is_tag else 'heads'}/{checkout.base_ref}",
+            checkout.base_sha or "",
+            str(checkout.clone_depth or ""),
+            "" if checkout.skip_submodules else "submodules",
+            str(len(checkout.pulls)),
+        ]
+        for pull in checkout.pulls:
+            command += [str(pull.number), pull.sha]
+    return command
+
+
+def _without_credentials(address: str) -> str:
+    url = URL(address)
+    return str(url.with_user(None)) if url.host else address
+
+
+def valid_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    return {key: _word(value) for key, value in with_valid_keys(labels).items() if not _CONTROLLERS_OWN.fullmatch(key)}
+
+
+def with_valid_keys(entries: Mapping[str, str]) -> dict[str, str]:
+    return {valid: value for key, value in entries.items() if (valid := _key(key))}
+
+
+def _key(key: str) -> str:
+    prefix, _, name = key.rpartition("/")
+    if len(prefix) <= 253 and _PREFIX.fullmatch(prefix) and _word(name):
+        return f"{prefix}/{_word(name)}"
+    return _word(key)
+
+
+def _word(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]", "-", text)[:63].strip("-_.")

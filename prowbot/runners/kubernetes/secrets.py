@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from prowbot.runners import Output
-from prowbot.runners.kubernetes.cluster import Cluster
-from prowbot.runners.kubernetes.errors import Missing
+from prowbot.runners.kubernetes.cluster import Cluster, Missing
 from prowbot.runners.kubernetes.objects import Pod
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from prowbot.runners import Output
-from prowbot.runners.local.remarks import remark
+from prowbot.runners.local.process import remark
 from prowbot.runners.output.artifacts import MAX_ARTIFACTS
 from prowbot.runners.output.junit import may_be_report
 

@@ -2,15 +2,19 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import PurePath
 
-from prowbot.runners.errors import CannotRun
+from prowbot.runners import CannotRun
 from prowbot.runners.local.pod import Container, Variable
-from prowbot.runners.local.secrets import Secrets
+from prowbot.runners.local.volumes import Secrets
 
 MAX_EXPANDED = 2**20  # characters that references may add in all; a few that double each other would fill our memory
 REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]*)(?P<end>\)?)")
+SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,3 +74,33 @@ def _secret(variable: Variable, secrets: Secrets) -> str | None:
 
     content = secrets.value(reference.name, reference.key, reference.optional)
     return None if content is None else os.fsdecode(content)
+
+
+class Stage(StrEnum):
+    """How far the script got. It reports each on its standard input, which is a pipe to us."""
+
+    ENTERED = "entered"
+    IN_FOLDER = "in-folder"
+    STARTED = "started"
+
+
+def start_script(command: Command, folder: PurePath) -> str:
+    # Values stay out of process arguments, which other users can see, unless a shell cannot hold their names.
+    assignments = {name: f"{name}={value}" for name, value in command.environment.items()}
+    exported = [text for name, text in assignments.items() if SHELL_NAME.fullmatch(name)]
+    others = [text for name, text in assignments.items() if not SHELL_NAME.fullmatch(name)]
+    arguments = ["/usr/bin/env", "--", *others, *command.arguments] if others else command.arguments
+
+    lines = [
+        "set -e",
+        f"echo {Stage.ENTERED} >&0",
+        shlex.join(["mkdir", "-p", str(folder)]),
+        shlex.join(["cd", str(folder)]),
+        "unset OLDPWD",
+        f"echo {Stage.IN_FOLDER} >&0",
+        shlex.join(["export", *exported]),
+        shlex.join(["command", "-v", "--", command.arguments[0]]) + " >/dev/null",
+        f"echo {Stage.STARTED} >&0",
+        shlex.join(["exec", *arguments]) + " </dev/null",
+    ]
+    return "\n".join(lines) + "\n"

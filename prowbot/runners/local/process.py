@@ -110,3 +110,7 @@ async def _stop_when_due(
     await asyncio.wait([exited], timeout=spec.grace_period.total_seconds())
     orders.close()
     return interruption
+
+
+async def remark(output: Output, text: str) -> None:
+    await output.log(f"prowbot: {text}\n".encode(errors="replace"))

@@ -4,7 +4,7 @@ import asyncio
 import errno
 import os
 import posixpath
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -13,22 +13,14 @@ from typing import Any, TypeVar
 from prowbot.git.program import uninterrupted
 from prowbot.model.errors import Unavailable
 from prowbot.model.runs import RunExtras, RunResult, RunSpec, RunState
-from prowbot.runners import BeforeStart, Output
-from prowbot.runners.errors import CannotRun
+from prowbot.runners import BeforeStart, CannotRun, Output
 from prowbot.runners.local import artifacts
-from prowbot.runners.local.checkouts import check_out, folder_of
-from prowbot.runners.local.command import command_of
-from prowbot.runners.local.host import check_agent_and_cluster, check_host
-from prowbot.runners.local.options import LocalOptions
-from prowbot.runners.local.pod import Pod, read_pod
-from prowbot.runners.local.process import SYSTEM_PATH, Exit, supervise
-from prowbot.runners.local.provisions import check_privacy, lay_out, secret_variables
-from prowbot.runners.local.remarks import remark
-from prowbot.runners.local.sandbox import SCRIPT, Bubblewrap, NoSandbox
-from prowbot.runners.local.script import Stage, start_script
-from prowbot.runners.local.secrets import Secrets
-from prowbot.runners.local.sources import Sources
-from prowbot.runners.local.volumes import mounts_of
+from prowbot.runners.local.checkouts import Sources, check_out, folder_of
+from prowbot.runners.local.command import Stage, command_of, start_script
+from prowbot.runners.local.pod import Pod, check_agent_and_cluster, check_host, read_pod
+from prowbot.runners.local.process import SYSTEM_PATH, Exit, remark, supervise
+from prowbot.runners.local.sandbox import SCRIPT, SYSTEM, Bubblewrap, NoSandbox
+from prowbot.runners.local.volumes import Secrets, mounts_of
 from prowbot.runners.local.workspace import (
     ARTIFACTS,
     GOPATH,
@@ -37,8 +29,10 @@ from prowbot.runners.local.workspace import (
     TMP,
     Workspace,
     new_workspace,
+    relative_path,
     remove_abandoned,
 )
+from prowbot.runners.options import LocalOptions
 
 T = TypeVar("T")
 
@@ -181,3 +175,42 @@ def _ending(result: Exit, spec: RunSpec, pod: Pod, workspace: Workspace) -> RunR
     if result.code:
         return RunResult(RunState.FAILURE, f"The job exited with code {result.code}.", result.code)
     return RunResult(RunState.SUCCESS)
+
+
+def check_privacy(provisions: RunExtras, options: LocalOptions, hidden: Sequence[Path]) -> None:
+    open_to_jobs = [*SYSTEM, *options.read_only_paths, *filter(None, [options.secrets_dir])]
+    for path in map(Path, (*provisions.secret_files.values(), *provisions.writable)):
+        if _overlaps_on_disk(path, open_to_jobs):
+            raise CannotRun(f"Any job could read {path}. Keep it apart from /usr, secrets_dir and read_only_paths.")
+    for path in map(Path, provisions.writable):
+        if _overlaps_on_disk(path, hidden):
+            raise CannotRun(f"No run may write to {path}. Keep it apart from prowbot's own files.")
+
+
+def secret_variables(provisions: RunExtras, hide: Callable[[bytes], None]) -> dict[str, str]:
+    variables = {}
+    for name, path in provisions.secret_files.items():
+        try:
+            value = Path(path).read_bytes().strip()
+        except OSError as error:
+            raise CannotRun(f"The file of the variable {name} cannot be read: {error.strerror}.") from None
+        if value:
+            hide(value)
+        variables[name] = os.fsdecode(value)
+    return variables
+
+
+def lay_out(provisions: RunExtras, workspace: Workspace, user: int | None) -> None:
+    workspace.on_host(INPUTS).mkdir()
+    for name, content in provisions.inputs.items():
+        workspace.on_host(INPUTS / relative_path(name, "input")).write_bytes(content)
+    for path in map(Path, provisions.writable):
+        for folder in [each for each in (*reversed(path.parents), path) if not each.exists()]:
+            folder.mkdir(mode=0o700, exist_ok=True)
+            if user is not None:
+                os.chown(folder, user, user)
+
+
+def _overlaps_on_disk(path: Path, others: Sequence[Path]) -> bool:
+    real = path.resolve()
+    return any(real.is_relative_to(other.resolve()) or other.resolve().is_relative_to(real) for other in others)

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath, PurePosixPath
 
-from prowbot.runners.errors import CannotRun
-from prowbot.runners.local.options import LocalOptions
+from prowbot.runners import CannotRun
 from prowbot.runners.local.volumes import Mount
 from prowbot.runners.local.workspace import ARTIFACTS, HOME, LOGS, SOURCES, WRITABLE, Workspace
+from prowbot.runners.options import LocalOptions
 
 Step = tuple[str | PurePath, ...]  # options for bubblewrap
 

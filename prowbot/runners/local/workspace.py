@@ -13,7 +13,7 @@ from tempfile import mkdtemp
 import structlog
 
 from prowbot.git.program import uninterrupted
-from prowbot.runners.errors import CannotRun
+from prowbot.runners import CannotRun
 
 log = structlog.get_logger()
 

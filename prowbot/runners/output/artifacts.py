@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from prowbot.model.errors import Unavailable
 from prowbot.runners.output import junit
-from prowbot.runners.output.chunks import CHUNK_BYTES, Attempt
+from prowbot.runners.output.chunks import CHUNK_BYTES, NO_ROOM, Attempt
 from prowbot.runners.output.masking import Masker, Secrets
-from prowbot.runners.output.room import NO_ROOM
 
 MAX_ARTIFACTS = 1_000
 MAX_PATH_BYTES = 512

@@ -1,18 +1,19 @@
 """The table of runs' output, and who may write to it: only the newest attempt at each run."""
 
 import secrets
+import shutil
 from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, Index, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, Index, delete, func, select, text, update
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.db.base import Base
 from prowbot.db.database import Database, Work
 from prowbot.db.statements import insert_new, upsert
 from prowbot.model.clock import Clock
-from prowbot.runners.output.room import has_room
 
 LOG = ""
 CHUNK_BYTES = 256 * 1024
@@ -21,6 +22,8 @@ CHUNKS_PER_PRUNE = 32
 
 _CLAIM = 0
 _STARTED = -1  # the log has this row once a job that must not be repeated has started
+RESERVE_BYTES = 256 * 1024 * 1024
+NO_ROOM = "the bot's disk is nearly full"
 
 
 class OutputRow(Base):
@@ -146,3 +149,25 @@ def _is_claim(run_id: str) -> ColumnElement[bool]:
 
 def _is_file(run_id: str, path: str) -> ColumnElement[bool]:
     return (OutputRow.run_id == run_id) & (OutputRow.path == path) & (OutputRow.sequence > _CLAIM)
+
+
+async def has_room(database: Database) -> bool:
+    """Say whether more output may be stored. The disk of a PostgreSQL server cannot be seen from here."""
+    url = database.engine.url
+    if url.get_backend_name() != "sqlite" or not url.database:
+        return True
+
+    try:
+        disk = shutil.disk_usage(Path(url.database).parent)
+    except OSError:
+        return False
+    reserve = min(RESERVE_BYTES, disk.total // 4)
+    if disk.free > reserve:
+        return True
+    # SQLite's file never shrinks, so what retention has deleted is room too. Its journal still needs real space.
+    return disk.free > reserve // 2 and disk.free + await database.read(_unused_bytes) > reserve
+
+
+def _unused_bytes(connection: Connection) -> int:
+    query = text("SELECT freelist_count * page_size FROM pragma_freelist_count(), pragma_page_size()")
+    return int(connection.execute(query).scalar_one())

@@ -6,10 +6,9 @@ import pytest
 from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.outbox.markers import mark
 from prowbot.model.stored import to_json
-from prowbot.plugins.terraform.comment import comment
-from prowbot.plugins.terraform.digest import Digest, as_diff, digest_of
 from prowbot.plugins.terraform.records import Stage, Stand, Survey
-from prowbot.plugins.terraform.statuses import APPLY, verdicts
+from prowbot.plugins.terraform.report import APPLY, comment, verdicts
+from prowbot.plugins.terraform.summary import Digest, as_diff, digest_of
 
 HOSTILE = "```\r/approve\natlantis apply\n</details>@alice <!-- prowbot comment:approval -->\n"
 

@@ -6,7 +6,7 @@ import pytest
 
 from prowbot.engine.repos.table import StoredRepo
 from prowbot.model.repos import FormerName
-from prowbot.plugins.terraform.state_folders import UnclearState, state_folder
+from prowbot.plugins.terraform.access import UnclearState, state_folder
 from tests.harness.world import FILES
 from tests.plugins.terraform.samples import data, statuses
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prowbot.runners.kubernetes.bookmark import Bookmark
+from prowbot.runners.kubernetes.collector import Bookmark
 
 LINES = st.lists(st.tuples(st.integers(0, 3), st.sampled_from(["", "same", "2030-01-07T09:00:59Z x"])), max_size=12)
 

@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from prowbot.model.runs import Checkout, PullToTest
-from prowbot.runners.kubernetes.checkout import CONFLICT, checkout_command
+from prowbot.runners.kubernetes.manifest import CONFLICT, checkout_command
 
 ALONE = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 

@@ -9,7 +9,8 @@ from aiohttp.test_utils import RawTestServer
 
 from prowbot.model.clock import ManualClock
 from prowbot.model.runs import RunState
-from prowbot.runners.kubernetes import KubernetesOptions, KubernetesRunner
+from prowbot.runners.kubernetes import KubernetesRunner
+from prowbot.runners.options import KubernetesOptions
 from tests.runners.kubernetes.runs import Recording, git_url, run_spec
 
 
@@ -33,7 +34,7 @@ async def ambient_credentials(tmp_path, monkeypatch):
         (tmp_path / "broken").write_text("users: [token: hunter2: :")
         monkeypatch.chdir(tmp_path)
         monkeypatch.setenv("KUBECONFIG", "config")
-        monkeypatch.setattr("prowbot.runners.kubernetes.credentials.SERVICE_ACCOUNT", str(tmp_path / "absent"))
+        monkeypatch.setattr("prowbot.runners.kubernetes.cluster.SERVICE_ACCOUNT", str(tmp_path / "absent"))
         yield
     assert requests == []
 

@@ -3,8 +3,8 @@
 import pytest
 
 from prowbot.model.runs import RunState
-from prowbot.runners.kubernetes.endings import ending_of
 from prowbot.runners.kubernetes.objects import Job, Pod
+from prowbot.runners.kubernetes.results import ending_of
 
 EARLY, EVICTION, LATE = (f"2030-01-01T00:00:{second}Z" for second in (10, 20, 30))
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from prowbot.model.runs import Checkout
-from prowbot.runners.errors import CannotRun
-from prowbot.runners.kubernetes import KubernetesOptions
+from prowbot.runners import CannotRun
 from prowbot.runners.kubernetes.manifest import job_manifest
+from prowbot.runners.options import KubernetesOptions
 from tests.runners.kubernetes.runs import decorated, git_url, run_spec
 
 OPTIONS = KubernetesOptions(clone_secret="clone")

@@ -10,8 +10,9 @@ import pytest
 from prowbot.model.clock import ManualClock
 from prowbot.model.errors import Unavailable
 from prowbot.model.runs import RunResult, RunState
-from prowbot.runners.errors import CannotRun
-from prowbot.runners.kubernetes import KubernetesOptions, KubernetesRunner
+from prowbot.runners import CannotRun
+from prowbot.runners.kubernetes import KubernetesRunner
+from prowbot.runners.options import KubernetesOptions
 from tests.harness.databases import until
 from tests.runners.kubernetes.control_plane import free_ports
 from tests.runners.kubernetes.namespace import RULES, RUNNING, eventually, exited, waiting
@@ -342,7 +343,7 @@ async def test_credentials_are_read_again_once_they_are_turned_down(bot, control
 async def test_in_cluster_credentials_are_the_service_accounts(bot, control_plane, namespace, tmp_path, monkeypatch):
     (tmp_path / "token").write_text("bot\n")
     (tmp_path / "ca.crt").write_bytes(control_plane.certificate.read_bytes())
-    monkeypatch.setattr("prowbot.runners.kubernetes.credentials.SERVICE_ACCOUNT", str(tmp_path))
+    monkeypatch.setattr("prowbot.runners.kubernetes.cluster.SERVICE_ACCOUNT", str(tmp_path))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(control_plane.port))
     monkeypatch.setenv("KUBECONFIG", str(bot.kubeconfig))

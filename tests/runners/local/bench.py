@@ -18,7 +18,8 @@ from prowbot.model.clock import ManualClock
 from prowbot.model.errors import Refused
 from prowbot.model.repos import RepoIdentity
 from prowbot.model.runs import JobKind, RunSpec
-from prowbot.runners.local import LocalOptions, LocalRunner, Sources
+from prowbot.runners.local import LocalRunner, Sources
+from prowbot.runners.options import LocalOptions
 
 FOREVER = "tail -f /dev/null"
 

@@ -4,7 +4,7 @@ import socket
 import pytest
 from pydantic import ValidationError
 
-from prowbot.runners.local import LocalOptions
+from prowbot.runners.options import LocalOptions
 from tests.runners.local.bench import FOREVER, job
 
 

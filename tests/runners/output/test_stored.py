@@ -6,7 +6,16 @@ from types import SimpleNamespace
 import pytest
 
 from prowbot.model.clock import ManualClock
-from prowbot.runners.output import StoredOutput, artifacts, junit, list_artifacts, prune_output, read_file, room, stored
+from prowbot.runners.output import (
+    StoredOutput,
+    artifacts,
+    chunks,
+    junit,
+    list_artifacts,
+    prune_output,
+    read_file,
+    stored,
+)
 from prowbot.runners.output.chunks import CHUNK_BYTES, CHUNKS_PER_READ, OutputRow
 from tests.harness.databases import on_both_databases, rows, until
 
@@ -204,7 +213,7 @@ def disk(monkeypatch, database):
     if database.engine.dialect.name != "sqlite":
         pytest.skip("only SQLite's disk can be seen")
     usage = SimpleNamespace(total=64 * MIB, free=32 * MIB)
-    monkeypatch.setattr(room.shutil, "disk_usage", lambda path: usage)
+    monkeypatch.setattr(chunks.shutil, "disk_usage", lambda path: usage)
     return usage
 
 
@@ -225,11 +234,11 @@ async def test_space_that_retention_has_freed_is_used_again(start, database, clo
     async with start() as output:
         await output.log(b"x" * 2 * MIB)
     disk.free = 15 * MIB
-    assert not await room.has_room(database)
+    assert not await chunks.has_room(database)
 
     await database.write(lambda connection: prune_output(connection, clock.now() + timedelta(days=1)))
 
-    assert await room.has_room(database)
+    assert await chunks.has_room(database)
 
 
 @on_both_databases

@@ -39,7 +39,7 @@ from prowbot.plugins.jobs.runs.record import NO_ITEM, NOT_RUN, Run, stored_run
 from prowbot.plugins.jobs.runs.secrets import readable_repos, secrets_of
 from prowbot.plugins.jobs.runs.statuses import status_of
 from prowbot.plugins.merge.candidates import AdvancePool
-from prowbot.runners.errors import CannotRun
+from prowbot.runners import CannotRun
 from prowbot.runners.options import RUNNERS
 from prowbot.runners.output import StoredOutput, record_start, was_started
 

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from prowbot.api import (
     OPEN_PULL_REQUESTS,
@@ -14,6 +15,8 @@ from prowbot.api import (
     Effect,
     Effects,
     Emit,
+    Handlers,
+    Merged,
     Permission,
     Refuse,
     Reply,
@@ -26,7 +29,7 @@ from prowbot.api import (
 )
 from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_missed_webhooks
 from prowbot.engine.events.plan import StartIfCaughtUp
-from prowbot.model.markdown import code_listing, count, listing
+from prowbot.model.markdown import code, code_listing, count, listing
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.jobs.trigger.code_trust import may_vouch
 from prowbot.plugins.review.approvals import APPROVAL_NEEDS, confirm
@@ -37,15 +40,22 @@ from prowbot.plugins.review.hold import HOLD
 from prowbot.plugins.review.ledger import standing
 from prowbot.plugins.review.owners import base_owners
 from prowbot.plugins.terraform.arguments import BadArguments, read_wish
-from prowbot.plugins.terraform.base_check import BaseChecked, CheckBase
-from prowbot.plugins.terraform.branches import objection_to_base
-from prowbot.plugins.terraform.comment import about_apply
-from prowbot.plugins.terraform.declaration import plugin
-from prowbot.plugins.terraform.digest import Digest
+from prowbot.plugins.terraform.locks import SettleLocks
 from prowbot.plugins.terraform.options import OPTIONS
-from prowbot.plugins.terraform.planning import start_over
-from prowbot.plugins.terraform.records import Stage, Stand, is_looking_for_projects, stands_of, survey_of
-from prowbot.plugins.terraform.tasks import RunApply, TerraformEnded, checkout_of
+from prowbot.plugins.terraform.permissions import objection_to_base
+from prowbot.plugins.terraform.plan import start_over
+from prowbot.plugins.terraform.records import (
+    Stage,
+    Stand,
+    applied_projects,
+    is_looking_for_projects,
+    stands_of,
+    survey_of,
+)
+from prowbot.plugins.terraform.report import about_apply
+from prowbot.plugins.terraform.runs import RunApply, TerraformEnded, checkout_of
+from prowbot.plugins.terraform.scan import BaseChecked, CheckBase
+from prowbot.plugins.terraform.summary import Digest
 
 MAX_TRIES = 10
 PAUSE = timedelta(seconds=1)
@@ -64,7 +74,10 @@ _NOT_READY = {
 }
 
 
-@plugin.command(
+handlers = Handlers()
+
+
+@handlers.command(
     "/terraform apply [FLAGS...]",
     aliases=("/atlantis apply",),
     on=OPEN_PULL_REQUESTS,
@@ -74,7 +87,7 @@ _NOT_READY = {
 async def apply(ctx: Context, flags: str) -> Effects:
     """Apply the saved plans, or that of `-d`, `-w` or `-p`. The pull request must be approved and not held."""
     try:
-        stands = await _chosen(ctx, flags)
+        stands = await _projects_to_apply(ctx, flags)
     except BadArguments as fault:
         yield Refuse(f"nothing was applied, because {fault}.")
         return
@@ -95,7 +108,7 @@ async def apply(ctx: Context, flags: str) -> Effects:
         yield StartTask(await _base_check(ctx, first, ctx.actor, url, later=[stand.plan for stand in later]))
 
 
-async def _chosen(ctx: Context, flags: str) -> list[Stand]:
+async def _projects_to_apply(ctx: Context, flags: str) -> list[Stand]:
     if why := await objection_to_base(ctx):
         raise BadArguments(why)
     wish = read_wish(flags)
@@ -213,7 +226,7 @@ async def _next_apply(ctx: Context, request: CheckBase) -> list[Effect]:
     return effects
 
 
-@plugin.listen(BaseChecked, on=PULL_REQUESTS, needs=(*CATCH_UP_NEEDS, facts.fresh_base_tip))
+@handlers.listen(BaseChecked, on=PULL_REQUESTS, needs=(*CATCH_UP_NEEDS, facts.fresh_base_tip))
 async def on_base_checked(ctx: Context, checked: BaseChecked) -> Effects:
     request = checked.request
     stand = next(stand for stand in await ctx.records(Stand) if stand.key == (request.dir, request.workspace))
@@ -284,7 +297,7 @@ async def _through_the_gate(ctx: Context, stand: Stand, request: CheckBase) -> l
     return [applying]
 
 
-@plugin.listen(TerraformEnded, on=PULL_REQUESTS)
+@handlers.listen(TerraformEnded, on=PULL_REQUESTS)
 async def on_apply_end(ctx: Context, ended: TerraformEnded) -> Effects:
     for stand in await stands_of(ctx):
         if stand.run == ended.run and stand.stage is Stage.APPLYING:
@@ -297,8 +310,66 @@ async def on_apply_end(ctx: Context, ended: TerraformEnded) -> Effects:
                     yield effect
 
 
-@plugin.listen(TerraformEnded, on=OPEN_PULL_REQUESTS)
+@handlers.listen(TerraformEnded, on=OPEN_PULL_REQUESTS)
 async def plan_what_was_pushed_meanwhile(ctx: Context, ended: TerraformEnded) -> Effects:
     if any(stand.run == ended.run and stand.revision != ctx.revision for stand in await stands_of(ctx)):
         for effect in await start_over(ctx, autoplan=True):
             yield effect
+
+
+@handlers.command(
+    "/terraform waive [FLAGS...]",
+    aliases=("/atlantis waive",),
+    on=OPEN_PULL_REQUESTS,
+    allow=APPROVERS,
+    needs=APPROVAL_NEEDS,
+)
+async def waive(ctx: Context, flags: str) -> Effects:
+    """Let this commit merge without applying its deleted, undeclared or unsupported projects, or `-d`, `-w` or `-p`."""
+    try:
+        stands = await _projects_to_waive(ctx, flags)
+    except BadArguments as fault:
+        yield Refuse(f"nothing was waived, because {fault}.")
+        return
+
+    for stand in stands:
+        if why := await objection_to_person(ctx, stand, ctx.actor):
+            yield Refuse(f"{stand.title} was not waived, because {why}.")
+        elif stand.stage is not Stage.WAIVED:
+            reason = f"{code(ctx.actor)} lets this commit merge without applying it."
+            yield Save(replace(stand.without_plan(reason, Stage.WAIVED).without_claim(), revision=ctx.revision))
+            yield Audit("terraform waived", f"{stand.title}, by {ctx.actor}")
+    yield StartTask(SettleLocks(ctx.repo))
+
+
+async def _projects_to_waive(ctx: Context, flags: str) -> list[Stand]:
+    wish = read_wish(flags)
+    if wish.flags:
+        raise BadArguments("a waiver takes no flags after `--`")
+    if ctx.moved_since:
+        raise BadArguments(
+            f"the head has moved to {ctx.pull.head_sha[:12]}. Read the Terraform comment, then ask again"
+        )
+    named = [stand for stand in await stands_of(ctx) if wish.includes(stand.dir, stand.workspace, stand.name)]
+    if stands := [stand for stand in named if _can_be_waived(stand)]:
+        return stands
+    raise BadArguments(
+        "only a project that is deleted, destroyed, undeclared or unsupported can be, and the Terraform comment "
+        "lists no such project. Others need `/terraform plan` and `/terraform apply`"
+    )
+
+
+def _can_be_waived(stand: Stand) -> bool:
+    if stand.stage in (Stage.CLEAN, Stage.APPLIED) and stand.destroys_all:
+        return True
+    is_beyond_us = stand.stage in (Stage.UNDECLARED, Stage.UNSUPPORTED, Stage.WAIVED)
+    return is_beyond_us or (stand.is_removed and stand.stage is not Stage.APPLYING)
+
+
+@handlers.listen(Merged, on=PULL_REQUESTS)
+async def retire_deleted_projects(ctx: Context, event: Merged) -> Effects:
+    """Keep later pull requests from planning a workspace that this one deleted without destroying it."""
+    if removed := [stand.key for stand in await stands_of(ctx) if stand.is_removed]:
+        applied = await ctx.query(partial(applied_projects, repo=ctx.repo))
+        for key in applied.keys() & removed:
+            yield Save(replace(applied[key], is_retired=True))

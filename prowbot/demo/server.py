@@ -10,10 +10,9 @@ from pathlib import Path
 
 from prowbot.app import App, running
 from prowbot.config.settings import Settings
-from prowbot.demo.clock import RunningClock
 from prowbot.demo.configuration import write_config
 from prowbot.demo.pages import demo_pages
-from prowbot.demo.project import Project
+from prowbot.demo.project import Project, RunningClock
 from prowbot.demo.stories import HISTORY, seed
 from prowbot.simulator import Simulator
 from prowbot.simulator.bugzilla import BugzillaSimulator

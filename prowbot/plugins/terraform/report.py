@@ -1,12 +1,27 @@
-"""The one comment: for each project how it stands, and as much of its output as there is room for."""
+"""Keeps the comment and the two statuses true, and answers `help`."""
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from prowbot.api import PULL_REQUESTS, Context, Effects, Handlers, Reply, Save, SetComment, SetStatus, State, anyone
 from prowbot.model.markdown import MAX_COMMENT, code, code_listing, count, listing
-from prowbot.plugins.terraform.digest import Named, as_diff
-from prowbot.plugins.terraform.records import Stage, Stand, Survey
+from prowbot.plugins.terraform.records import Stage, Stand, Survey, stands_of, survey_of
+from prowbot.plugins.terraform.summary import Named, as_diff
 
+HELP = """these are the Terraform commands. Each also works as `atlantis …`, without a slash.
+
+| Comment | To |
+| --- | --- |
+| `/terraform plan` | Plan the changed projects, and lock them |
+| `/terraform plan -d DIR -w WORKSPACE`, or `-p PROJECT` | Plan one |
+| `/terraform plan -- -target=ADDRESS -var NAME=VALUE -destroy -refresh=false` | Plan with any of these flags |
+| `/terraform apply`, also with `-d`, `-w` or `-p` | Apply the saved plans, as an approver of their directories |
+| `/terraform waive`, also with `-d`, `-w` or `-p` | Merge without applying a project that cannot be, as its approver |
+| `/terraform unlock` | Delete this pull request's plans and locks |"""
+PLAN = "terraform/plan"
+APPLY = "terraform/apply"
+Verdict = tuple[str, str]  # a state and a description
 ROOM = MAX_COMMENT - 1000
 FOLD = "\n\n<details{open}><summary>Output</summary>\n\n```diff\n{diff}\n```\n\n{note}</details>"
 CUT = "This is cut short. The log has all of it.\n\n"
@@ -15,6 +30,79 @@ UNKNOWN = (
     "It may have changed some resources, all or none, and it will not be repeated. "
     "Look at the state, which may still be locked, then comment `/terraform plan`."
 )
+
+
+handlers = Handlers()
+
+
+@handlers.command("/terraform help", aliases=("/atlantis help",), allow=anyone)
+async def explain(ctx: Context) -> Effects:
+    """List the Terraform commands and their flags."""
+    yield Reply(HELP)
+
+
+@handlers.rule(on=PULL_REQUESTS)
+async def show(ctx: Context) -> Effects:
+    if ctx.is_shadowed:
+        return
+    survey, stands, is_open = await survey_of(ctx), await stands_of(ctx), ctx.item.state is State.OPEN
+    if survey.is_done or not is_open:  # or it would flicker at each push
+        yield SetComment("terraform", comment(survey, stands, is_open, ctx.public_url))
+    if not is_open:
+        return
+
+    url, said = f"{ctx.public_url}/pulls/{ctx.repo}/{ctx.item.ref.number}#terraform", []
+    for context, (state, description) in verdicts(survey, stands, ctx.revision).items():
+        said.append(f"{ctx.pull.head_sha} {context} {state} {description}")
+        if said[-1] not in survey.statuses:
+            yield SetStatus(ctx.pull.head_sha, context, state, description, url)
+    if said != survey.statuses:
+        yield Save(replace(survey, statuses=said))
+
+
+def verdicts(survey: Survey, stands: Sequence[Stand], revision: int) -> dict[str, Verdict]:
+    if not survey.is_done:
+        return dict.fromkeys((PLAN, APPLY), ("pending", "Looking for projects."))
+    if survey.obstacle:
+        return dict.fromkeys((PLAN, APPLY), ("error", "Nothing can be planned. The Terraform comment says why."))
+    if not stands:
+        return {PLAN: ("success", "Nothing to plan."), APPLY: ("success", "Nothing to apply.")}
+    return {PLAN: _of_plans(stands, revision), APPLY: _of_applies(stands, revision)}
+
+
+def _of_plans(stands: Sequence[Stand], revision: int) -> Verdict:
+    if failed := sum(stand.stage in (Stage.PLAN_FAILED, Stage.UNSUPPORTED) for stand in stands):
+        return "failure", f"{count(failed, 'project')} could not be planned."
+    if behind := next((stand.behind for stand in stands if stand.behind), None):
+        return "pending", f"Waiting for a lock that #{behind} has."
+    if any(stand.stage in (Stage.WAITING, Stage.PLANNING) for stand in stands):
+        return "pending", "Planning."
+    if open_ended := sum(stand.stage in (Stage.DELETED, Stage.UNDECLARED) for stand in stands):
+        return "pending", f"{count(open_ended, 'project')} deleted or not declared. See the Terraform comment."
+    if missing := sum(stand.revision != revision for stand in stands):
+        return "pending", f"{count(missing, 'project')} not planned. Comment /terraform plan."
+    return "success", _with_waivers(stands, f"{count(len(stands), 'project')} planned.")
+
+
+def _of_applies(stands: Sequence[Stand], revision: int) -> Verdict:
+    stages = {stand.stage for stand in stands}
+    if Stage.UNKNOWN in stages:
+        return "error", "The outcome of an apply is unknown."
+    if Stage.APPLY_FAILED in stages:
+        return "failure", "An apply failed."
+    if Stage.APPLYING in stages:
+        return "pending", "Applying."
+    left = [stand for stand in stands if not stand.is_settled(revision)]
+    if any(stand.stage in (Stage.CLEAN, Stage.APPLIED) for stand in left):
+        return "pending", "After flags or an unlock, resources may differ from the code. Comment /terraform plan."
+    if left:
+        return "pending", f"{count(len(left), 'project')} not applied."
+    return "success", _with_waivers(stands, "Applied." if Stage.APPLIED in stages else "Nothing to apply.")
+
+
+def _with_waivers(stands: Sequence[Stand], otherwise: str) -> str:
+    waived = sum(stand.stage is Stage.WAIVED for stand in stands)
+    return f"{waived} of {count(len(stands), 'project')} waived by an approver." if waived else otherwise
 
 
 def comment(survey: Survey, stands: Sequence[Stand], is_open: bool, public_url: str) -> str | None:

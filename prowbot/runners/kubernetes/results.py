@@ -1,7 +1,7 @@
 """What the state of a Job and its pod means for the run. Pure."""
 
 from prowbot.model.runs import RunResult, RunState
-from prowbot.runners.kubernetes.checkout import CHECKOUT, CONFLICT, NO_SUBMODULE
+from prowbot.runners.kubernetes.manifest import CHECKOUT, CONFLICT, NO_SUBMODULE
 from prowbot.runners.kubernetes.objects import Job, Pod, Terminated
 
 _TIMED_OUT = RunResult(RunState.FAILURE, "the job timed out")

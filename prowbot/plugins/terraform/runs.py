@@ -1,28 +1,122 @@
-"""The workers that run a plan, as often as it takes, and an apply, at most once."""
+"""The runs that a pull request's lane asks for, and what it hears of them."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import partial
+from importlib.resources import files
 
 from sqlalchemy import Connection, select
 
-from prowbot.api import Effect, Effects, Emit, ItemRef, Save, StartTask, TaskContext, Unavailable
+from prowbot.api import (
+    Config,
+    Context,
+    Effect,
+    Effects,
+    Emit,
+    Event,
+    Handlers,
+    ItemRef,
+    ItemTask,
+    Save,
+    StartTask,
+    TaskContext,
+    Unavailable,
+    WorkerPool,
+)
 from prowbot.model.markdown import code
-from prowbot.model.runs import RunResult, RunSpec, RunState
+from prowbot.model.runs import Checkout, JobKind, PullToTest, RunExtras, RunResult, RunSpec, RunState
 from prowbot.plugins.jobs.runs.execution import ABORT_POLL_SECONDS, MAX_INTERRUPTIONS, RecordProgress, RunProgressed
-from prowbot.plugins.jobs.runs.record import NO_ITEM, Run, stored_run
-from prowbot.plugins.terraform.access import Access, access_for
-from prowbot.plugins.terraform.digest import STEP, Digest, digest_of
+from prowbot.plugins.jobs.runs.record import NO_ITEM, NOT_RUN, Run, stored_run
+from prowbot.plugins.terraform.access import ID_FILE, Access, access_for
+from prowbot.plugins.terraform.options import OPTIONS
 from prowbot.plugins.terraform.records import AppliedProject, SavedPlan, Stage, Stand, applied_projects
-from prowbot.plugins.terraform.specs import spec_of
-from prowbot.plugins.terraform.tasks import RunApply, RunPlan, TerraformEnded, TerraformStarted
+from prowbot.plugins.terraform.summary import STEP, Digest, digest_of
+from prowbot.runners.options import RUNNERS
 from prowbot.runners.output import StoredOutput, read_file
 from prowbot.runners.output.chunks import LOG
 
 MAX_PLAN_BYTES = 64 << 20
 INTERRUPTED = "The bot stopped while this was under way."
+AUTOMATION = {"CHECKPOINT_DISABLE": "1", "TF_IN_AUTOMATION": "1", "TF_INPUT": "0"}
+PLAN_GRACE = timedelta(seconds=30)
+APPLY_GRACE = timedelta(minutes=10)
+NO_LIMIT = timedelta.max
+
+
+handlers = Handlers()
+
+
+@dataclass(frozen=True, slots=True)
+class TerraformStarted(Event, tag="terraform.terraform_started"):
+    run: str
+
+
+@dataclass(frozen=True, slots=True)
+class TerraformEnded(Event, tag="terraform.terraform_ended"):
+    run: str
+    stage: Stage
+    reason: str = ""  # in Markdown
+    digest: Digest = field(default_factory=Digest)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunTerraform(ItemTask):
+    run: str
+    dir: str
+    workspace: str
+    checkout: Checkout
+    asked_by: str
+    asked_at: datetime
+    url: str
+
+    def cut_short(self, stage: Stage, cause: str, at: datetime) -> Sequence[Effect]:
+        ending = RunProgressed(run=self.run, state=RunState.ERROR, at=at, reason=cause)
+        return [Emit(self.ref, TerraformEnded(self.run, stage, code(cause))), StartTask(RecordProgress(ending))]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunPlan(RunTerraform, tag="terraform.run_plan"):
+    flags: tuple[str, ...] = ()
+
+    pool = WorkerPool("terraform plans", size=4, is_slow=True)
+
+    @property
+    def lane(self) -> str:
+        """A plan that was superseded lets go of the state before the next one starts."""
+        return f"{self.ref.repo} {self.workspace} {self.dir}"
+
+    def given_up(self, cause: str) -> Sequence[Effect]:
+        return self.cut_short(Stage.PLAN_FAILED, cause, self.asked_at)
+
+    def in_shadow(self) -> Sequence[Effect]:
+        return self.given_up(NOT_RUN)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunApply(RunTerraform, tag="terraform.run_apply"):
+    plan: str
+
+    pool = WorkerPool("terraform applies", size=4, is_slow=True, is_awaited=True)
+
+    @property
+    def lane(self) -> str:
+        return str(self.ref)
+
+    def given_up(self, cause: str) -> Sequence[Effect]:
+        return self.cut_short(Stage.UNKNOWN, cause, self.asked_at)
+
+    def in_shadow(self) -> Sequence[Effect]:
+        return self.given_up("The repository went into shadow mode.")  # perhaps after a first attempt had begun
+
+
+def checkout_of(ctx: Context, stand: Stand) -> Checkout:
+    """The same for an apply as for its plan."""
+    item, pull = ctx.item, ctx.pull
+    head = PullToTest(number=item.ref.number, sha=stand.head_sha, author=item.author, title="", head_ref=pull.head_ref)
+    return Checkout(repo=ctx.repo, base_ref=pull.base_ref, base_sha=stand.base_sha, pulls=(head,))
 
 
 class PlanCatcher:
@@ -61,6 +155,7 @@ class _Result:
     made_resources: bool
 
 
+@handlers.worker
 async def run_plan(ctx: TaskContext, task: RunPlan) -> Effects:
     if not await ctx.query(partial(_is_wanted, task=task)):
         yield _recorded(ctx, task, RunResult(RunState.ABORTED, "It is no longer wanted."))
@@ -89,6 +184,7 @@ async def run_plan(ctx: TaskContext, task: RunPlan) -> Effects:
     yield Emit(task.ref, TerraformEnded(task.run, stage, _reason(ending), result.digest))
 
 
+@handlers.worker
 async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
     """A dead letter that is retried is a first claim again. The run's row, which precedes the run, gives it away."""
     earlier = await stored_run(ctx, task.run)
@@ -210,3 +306,37 @@ def _saved_files(connection: Connection, task: RunApply) -> dict[str, bytes]:
     query = select(SavedPlan).filter_by(number=task.ref.number, run=task.plan)
     row = connection.execute(query).first()
     return {"plan": row.content, "lock": row.lock_file} if row else {}
+
+
+def job_name(verb: str, task: RunPlan | RunApply) -> str:
+    return f"terraform {verb} {task.dir} ({task.workspace})"
+
+
+def spec_of(config: Config, task: RunPlan | RunApply, inputs: Mapping[str, bytes], access: Access) -> RunSpec:
+    options, local = config.options(OPTIONS, task.repo), config.options(RUNNERS, "*").local
+    verb, flags = ("plan", task.flags) if isinstance(task, RunPlan) else ("apply", ())
+    folders = access.state_folders
+    if folders:
+        inputs = {**inputs, "id": f"{access.repo_id}\n".encode(), "id-file": bytes(folders[0] / ID_FILE)}
+    lasting = "/" if local.sandbox == "none" else "\n".join(map(str, folders))
+    state = str(folders[0] / task.dir) if folders else ""
+    script = files(__package__).joinpath("run.sh").read_text()
+    words = ["sh", "-c", script, "sh", verb, options.program, task.dir, task.workspace, lasting, state, *flags]
+    return RunSpec(
+        id=task.run,
+        job=job_name(verb, task),
+        kind=JobKind.TERRAFORM,
+        cluster=next(iter(local.clusters), "default"),
+        # As in Kubernetes, a runner would put a variable's value in place of `$(NAME)`.
+        pod_spec={"containers": [{"command": [word.replace("$", "$$") for word in words]}]},
+        variables=options.variables | AUTOMATION,
+        checkouts=(task.checkout,),
+        timeout=options.plan_timeout if verb == "plan" else options.apply_timeout or NO_LIMIT,
+        grace_period=PLAN_GRACE if verb == "plan" else APPLY_GRACE,
+        provisions=RunExtras(
+            inputs=inputs,
+            secret_files={name: str(path) for name, path in options.secret_variables.items()},
+            readable=(options.program,) if options.program.startswith("/") else (),
+            writable=tuple(map(str, sorted(set(folders)))),  # a folder is made and mounted before those inside it
+        ),
+    )

@@ -12,6 +12,7 @@ from prowbot.api import (
     Effect,
     Effects,
     Event,
+    Handlers,
     Opened,
     Pushed,
     ReadyForReview,
@@ -32,11 +33,8 @@ from prowbot.plugins.jobs.trigger.code_trust import is_writers_code, note_pusher
 from prowbot.plugins.jobs.trigger.trust import too_late, trusted
 from prowbot.plugins.terraform.arguments import BadArguments, Wish, read_wish
 from prowbot.plugins.terraform.atlantis_yaml import FILE
-from prowbot.plugins.terraform.branches import obstacle_to_planning
-from prowbot.plugins.terraform.declaration import plugin
-from prowbot.plugins.terraform.digest import Digest
-from prowbot.plugins.terraform.finding import FindProjects, ProjectsFound
 from prowbot.plugins.terraform.locks import LocksChanged, RecheckLocks, SettleLocks, locks_in
+from prowbot.plugins.terraform.permissions import may_be_planned, obstacle_to_planning
 from prowbot.plugins.terraform.projects import MAX_PROJECTS, ApplyRules, Project
 from prowbot.plugins.terraform.records import (
     SURVEY_VERSION,
@@ -47,8 +45,9 @@ from prowbot.plugins.terraform.records import (
     survey_of,
     unmerged_applier,
 )
-from prowbot.plugins.terraform.tasks import RunPlan, TerraformEnded, TerraformStarted, checkout_of
-from prowbot.plugins.terraform.trust import may_be_planned
+from prowbot.plugins.terraform.runs import RunPlan, TerraformEnded, TerraformStarted, checkout_of
+from prowbot.plugins.terraform.scan import FindProjects, ProjectsFound
+from prowbot.plugins.terraform.summary import Digest
 
 UNTRUSTED = "Someone with write access must read this commit first."
 ABOUT_TRUST = (
@@ -56,10 +55,12 @@ ABOUT_TRUST = (
     "Someone with write access who has read the code can comment `/terraform plan`, which holds for one commit."
 )
 
-plugin.listen(Opened, Pushed, on=OPEN_PULL_REQUESTS)(note_pusher)
+
+handlers = Handlers()
+handlers.listen(Opened, Pushed, on=OPEN_PULL_REQUESTS)(note_pusher)
 
 
-@plugin.command(
+@handlers.command(
     "/terraform plan [FLAGS...]",
     aliases=("/atlantis plan",),
     on=OPEN_PULL_REQUESTS,
@@ -88,13 +89,13 @@ async def plan(ctx: Context, flags: str) -> Effects:
         yield effect
 
 
-@plugin.listen(Opened, Reopened, ReadyForReview, Pushed, Retargeted, on=OPEN_PULL_REQUESTS)
+@handlers.listen(Opened, Reopened, ReadyForReview, Pushed, Retargeted, on=OPEN_PULL_REQUESTS)
 async def on_new_code(ctx: Context, event: Event) -> Effects:
     for effect in await start_over(ctx, autoplan=True):
         yield effect
 
 
-@plugin.rule(on=OPEN_PULL_REQUESTS)
+@handlers.rule(on=OPEN_PULL_REQUESTS)
 async def catch_up(ctx: Context) -> Effects:
     """A pull request that is older than the plugin gets its statuses, and no plan that nobody asked for."""
     if not (await survey_of(ctx)).is_for(ctx.revision):
@@ -129,7 +130,7 @@ def look_for_projects(ctx: Context, autoplan: bool = False, wish: Wish | None = 
     return StartTask(task)
 
 
-@plugin.listen(ProjectsFound, on=PULL_REQUESTS)
+@handlers.listen(ProjectsFound, on=PULL_REQUESTS)
 async def on_found(ctx: Context, found: ProjectsFound) -> Effects:
     request = found.request
     if ctx.item.state is not State.OPEN or request.revision != ctx.revision:
@@ -262,7 +263,7 @@ def _about_undeclared(found: ProjectsFound) -> str:
     return text + hint
 
 
-@plugin.listen(LocksChanged, RecheckLocks, on=PULL_REQUESTS, needs=[facts.fresh_pull])
+@handlers.listen(LocksChanged, RecheckLocks, on=PULL_REQUESTS, needs=[facts.fresh_pull])
 async def on_locks(ctx: Context, event: Event) -> Effects:
     if isinstance(event, RecheckLocks):
         yield StartTask(SettleLocks(ctx.repo), background=True)
@@ -304,14 +305,14 @@ async def _start_plan(ctx: Context, stand: Stand) -> list[Effect]:
     return [Save(stand), StartTask(task)]
 
 
-@plugin.listen(TerraformStarted, on=PULL_REQUESTS)
+@handlers.listen(TerraformStarted, on=PULL_REQUESTS)
 async def on_start(ctx: Context, began: TerraformStarted) -> Effects:
     for stand in await stands_of(ctx):
         if stand.run == began.run:
             yield Save(replace(stand, has_log=True))
 
 
-@plugin.listen(TerraformEnded, on=PULL_REQUESTS)
+@handlers.listen(TerraformEnded, on=PULL_REQUESTS)
 async def on_plan_end(ctx: Context, ended: TerraformEnded) -> Effects:
     yield StartTask(SettleLocks(ctx.repo))  # which deletes a saved plan that is spent, or that came too late
     for stand in await stands_of(ctx):
