@@ -49,15 +49,15 @@ _MOVED = "the cherry-pick is not approved, because it has changed since you look
 
 class PickApprovers(ReleaseBranches):
     org: str = ""
-    """The organisation where it applies."""
+    """The organisation that this entry is for."""
     repo: str = ""
     """The repository, without its organisation. Of two entries for one, the last counts."""
     approvers: tuple[str, ...] = ()
     """The logins whose approving review sets the label."""
     allow_missing_approved_label: bool = False
-    """Whether they may approve a pull request that lacks `approved`."""
+    """Whether the approvers may approve a pull request that lacks `approved`."""
     allow_missing_lgtm_label: bool = False
-    """Whether they may approve one that lacks `lgtm`."""
+    """Whether the approvers may approve a pull request that lacks `lgtm`."""
 
     @property
     def scopes(self) -> tuple[str, ...]:
@@ -66,6 +66,8 @@ class PickApprovers(ReleaseBranches):
 
 @dataclass(frozen=True, slots=True)
 class PickWasReviewed(Event, tag="cherry-pick-approved.pick_was_reviewed"):
+    """A release manager approved this revision. The event runs after the review's own labels are set."""
+
     approver: str
     revision: int
 
@@ -76,6 +78,7 @@ plugin = Plugin("cherry-pick-approved", __doc__, options=[OPTIONS, REVIEW])
 
 
 def _entry(ctx: Context) -> PickApprovers | None:
+    """Return the repository's entry in the config. Of two entries, the last counts."""
     entries = {f"{entry.org}/{entry.repo}".lower(): entry for entry in entries_for(ctx.options(OPTIONS), ctx.repo)}
     return entries.get(ctx.repo.lower())
 
@@ -106,7 +109,7 @@ async def on_review(ctx: Context, review: Reviewed) -> Effects:
         return
     if ctx.moved_since:
         yield Refuse(_MOVED)
-    else:  # judged as an event of its own, since this very review may bring `lgtm` and `approved`
+    else:  # a later event, since this very review may bring `lgtm` and `approved`
         yield Emit(ctx.item.ref, PickWasReviewed(ctx.actor, ctx.revision))
 
 
@@ -128,6 +131,7 @@ async def withdraw_on_retarget(ctx: Context, move: Retargeted) -> Effects:
 
 
 async def _obstacles(ctx: Context) -> list[str]:
+    """Return the reasons why the cherry-pick cannot be approved yet."""
     entry = _entry(ctx) or PickApprovers()
     optional = {"lgtm": entry.allow_missing_lgtm_label, "approved": entry.allow_missing_approved_label}
 

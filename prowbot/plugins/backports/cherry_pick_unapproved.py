@@ -44,6 +44,7 @@ class ReleaseBranches(Options):
         return pattern if pattern.source else _RELEASES
 
     def is_crossed_by(self, ctx: Context, move: Retargeted) -> bool:
+        """Say whether a change of base branch was from or to a release branch."""
         return self.branchregexp.search(move.before) or self.branchregexp.search(ctx.pull.base_ref)
 
 
@@ -93,7 +94,7 @@ def _withdrawal(why: str) -> list[SetLabel | SetComment]:
 
 
 def _was_approved_at_head(ctx: Context, past: AdoptionHistory) -> bool:
-    """Whether the label came after an approving review of this very commit. Commit dates prove nothing."""
+    """Say whether the label followed an approving review of the head. Commit dates prove nothing."""
     added = past.added(APPROVED)
     reviews = (Origin.of(text) for text in past.history.texts if text.review_state is ReviewState.APPROVED)
     if added is None or past.moved_after(added):
@@ -121,5 +122,5 @@ async def update_label_and_comment(ctx: Context) -> Effects:
     yield SetLabel(UNAPPROVED, not approved)
     if approved:
         yield SetComment(TOPIC, None)
-    elif not ctx.before.has_label(UNAPPROVED):  # a label from before our time has been explained already
+    elif not ctx.before.has_label(UNAPPROVED):  # a label that predates prowbot has been explained already
         yield SetComment(TOPIC, options.comment.strip() or _EXPLANATION)

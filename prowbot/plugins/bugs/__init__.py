@@ -1,4 +1,4 @@
-"""Checks the bug in a title such as `Bug 123: …` against the base branch's rules, and moves it along with the work."""
+"""Checks the bug in a title such as `Bug 123: …` against the base branch's rules, and updates the bug in Bugzilla."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -59,7 +59,7 @@ SEVERITY_LABELS = {name: f"bugzilla/severity-{name}" for name in ("urgent", "hig
 
 @plugin.command("/bugzilla refresh", on=PULL_REQUESTS, allow=anyone)
 async def refresh(ctx: Context) -> Effects:
-    """Check the bug now. On a merged pull request, try again to move it on."""
+    """Check the bug now. On a merged pull request, try again to move the bug to `state_after_merge`."""
     for effect in await _refresh(ctx):
         yield effect
 
@@ -79,7 +79,7 @@ async def _refresh(ctx: Context, cc_qa: bool = False) -> list[Effect]:
     if tracked.bug and tracked.state is State.MERGED and not tracked.may_write:
         return [Refuse("the title named this bug only after the merge, so it is left alone. Move it in Bugzilla.")]
 
-    # A stranger's command must not weaken the first check, if it takes the place of one that is still on its way.
+    # A stranger's command must not weaken the first check, if it replaces that check before the result is in.
     is_first = tracked.pending and not (tracked.report or tracked.advanced)
     why = CheckCause.CHANGE if is_first or await is_trusted(ctx, ctx.actor) else CheckCause.PASSIVE
     return [*starts, *_save_and_start(ctx, tracked, why, cc_qa)]
@@ -87,6 +87,7 @@ async def _refresh(ctx: Context, cc_qa: bool = False) -> list[Effect]:
 
 @plugin.rule(on=PULL_REQUESTS)
 async def update_labels_and_comment(ctx: Context) -> Effects:
+    """Start the task that a change of the pull request calls for, and show the bug's verdict."""
     old = await load_tracked_bug(ctx)
     if not (old or _needs_tracking(ctx, ctx.item)):
         return
@@ -105,7 +106,7 @@ def _needs_tracking(ctx: Context, item: Item) -> bool:
 
 
 def _labels(tracked: TrackedBug) -> Iterator[SetLabel]:
-    """While there is no verdict, nothing is valid, and what blocked goes on blocking."""
+    """Yield the labels for a bug. Without a verdict, `valid-bug` is removed and `invalid-bug` is left as it is."""
     standing = tracked.report.standing if tracked.report else None
     valid = tracked.ruling.valid if tracked.ruling else standing is BugValidity.VALID
     yield SetLabel(VALID, valid)
@@ -120,7 +121,7 @@ def _labels(tracked: TrackedBug) -> Iterator[SetLabel]:
 
 
 def _comment(ctx: Context, tracked: TrackedBug) -> SetComment | None:
-    """None leaves it as it is: a result is usually a moment away, and one write is better than two."""
+    """Return the comment, or None to leave it as it is. A pending result is usually a moment away: wait for that."""
     has_content = tracked.report or tracked.trouble or tracked.done or tracked.remarks
     if tracked.quiet or (tracked.bug and not has_content) or (not tracked.bug and tracked.state is not State.OPEN):
         return None
@@ -140,6 +141,7 @@ def _comment(ctx: Context, tracked: TrackedBug) -> SetComment | None:
 
 @plugin.listen(BugHandled)
 async def on_result(ctx: Context, result: BugHandled) -> Effects:
+    """Save what a worker found and did in Bugzilla."""
     if not (tracked := await _load_if_current(ctx, result.serial)):
         return
     done = result.done if tracked.state is State.CLOSED else tuple(dict.fromkeys(tracked.done + result.done))
@@ -156,6 +158,7 @@ async def on_result(ctx: Context, result: BugHandled) -> Effects:
 
 @plugin.listen(BugRechecked, on=OPEN_PULL_REQUESTS)
 async def on_recheck(ctx: Context, result: BugRechecked) -> Effects:
+    """Save a sweep's verdict. A bug that has become valid is also linked and moved."""
     if not (old := await _load_if_current(ctx, result.serial)):
         return
     tracked = replace(_with_report(old, result.report, result.rules_digest), pending=False, trouble=None)
@@ -167,6 +170,7 @@ async def on_recheck(ctx: Context, result: BugRechecked) -> Effects:
 
 @plugin.listen(BugCloned)
 async def on_clone(ctx: Context, result: BugCloned) -> Effects:
+    """Put the clone of a backport's bug in the title, and have the clone checked."""
     if not (tracked := await _load_if_current(ctx, result.serial)):
         return
     tracked = replace(tracked, backport_settled=True, done=(result.remark,) if result.remark else ())
@@ -188,7 +192,7 @@ async def on_task_failed(ctx: Context, event: TaskFailed) -> Effects:
 
 @plugin.listen(Opened, on=OPEN_PULL_REQUESTS)
 async def on_late_opening(ctx: Context, event: Opened) -> Effects:
-    """Another webhook came first, and so a new pull request was adopted like an old one."""
+    """Check a new pull request that was adopted like an old one, because another webhook came first."""
     if (tracked := await load_tracked_bug(ctx)) and tracked.quiet:
         for effect in _save_and_start(ctx, replace(tracked, backport_settled=False), CheckCause.CHANGE):
             yield effect
@@ -196,7 +200,7 @@ async def on_late_opening(ctx: Context, event: Opened) -> Effects:
 
 @plugin.listen(Pushed, on=OPEN_PULL_REQUESTS)
 async def on_push(ctx: Context, event: Pushed) -> Effects:
-    """A verdict that was kept through a change of rules ends here."""
+    """Check the bug again if its verdict was kept through a change of the rules."""
     tracked = await load_tracked_bug(ctx)
     if (
         tracked
@@ -209,6 +213,7 @@ async def on_push(ctx: Context, event: Pushed) -> Effects:
 
 @plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=lambda _, event: event.label.lower() in (VALID, INVALID))
 async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
+    """Record or withdraw a verdict that a person gives by label."""
     tracked = await load_tracked_bug(ctx) or TrackedBug(bug=None, base_ref=ctx.pull.base_ref)
     valid = event.label.lower() == VALID
     if is_app(ctx.actor) and valid:
@@ -229,6 +234,7 @@ async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
 
 
 async def adopted(ctx: Context, past: AdoptionHistory) -> TrackedBug:
+    """Restore the tracked bug of a pull request from its history. The labels are the verdict until the next sweep."""
     item, bug = past.item, bug_in(past.item.title)
     assert item.pull
     has_trust_label = item.state is State.MERGED or any(map(item.has_label, TRUST_LABELS))
@@ -247,7 +253,10 @@ async def adopted(ctx: Context, past: AdoptionHistory) -> TrackedBug:
 
 
 async def _find_manual_verdict(ctx: Context, past: AdoptionHistory, valid: bool) -> ManualVerdict | None:
-    """Prow may have had an account of its own. It is told from a person by the link that it posts with a verdict."""
+    """Return the verdict that a person set by label, if any.
+
+    Prow may have had an account of its own. That account is recognised by the bug link that Prow posts with a verdict.
+    """
     added = past.added(VALID if valid else INVALID)
     if not added or not (login := added.actor) or login in past.bots or is_app(login):
         return None
@@ -262,7 +271,7 @@ def _save_and_start(ctx: Context, tracked: TrackedBug, why: CheckCause, cc_qa: b
 
 
 async def _load_if_current(ctx: Context, serial: int) -> TrackedBug | None:
-    """The tracked, unless the result is of an errand that has been superseded or of a pull request that has changed."""
+    """Return the tracked bug, unless a newer task has started or the title's bug or the base has changed."""
     tracked = await load_tracked_bug(ctx)
     is_current = tracked and (tracked.serial, tracked.bug, tracked.base_ref) == (
         serial,

@@ -31,17 +31,17 @@ class BranchOptions(Options):
     target_release: str | None = None
     """The release that the bug must target, and that clones get."""
     valid_states: tuple[StateOption, ...] | None = None
-    """The states that it may be in, each as `{status, resolution}`. A half that is left out matches anything."""
+    """The states that the bug may be in, each as `{status, resolution}`. A half that is left out matches anything."""
     dependent_bug_states: tuple[StateOption, ...] | None = None
-    """The states that the bugs it depends on may be in. It must depend on at least one."""
+    """The states that the bug's dependencies may be in. There must be at least one dependency."""
     dependent_bug_target_releases: tuple[str, ...] | None = None
-    """The releases that they may target. It must depend on at least one."""
+    """The releases that the bug's dependencies may target. There must be at least one dependency."""
     state_after_validation: StateOption | None = None
-    """Where a valid bug is moved. It is valid there too."""
+    """The state that a valid bug is moved to. That state counts as valid too."""
     state_after_merge: StateOption | None = None
-    """Where it is moved once all its pull requests have merged."""
+    """The state that the bug is moved to once all its pull requests have merged."""
     state_after_close: StateOption | None = None
-    """Where it is moved when its last pull request is closed unmerged. Needs `add_external_link`."""
+    """The state that the bug is moved to when its last pull request is closed unmerged. Needs `add_external_link`."""
     add_external_link: bool | None = None
     """Link the bug to the pull request."""
     allowed_groups: tuple[str, ...] | None = None
@@ -60,7 +60,7 @@ class BranchOptions(Options):
     """An older form of `state_after_merge`."""
 
     def settings(self) -> dict[str, Any]:
-        """What this entry sets, by the names and types of `BranchRules`."""
+        """Return what this entry sets, under the names and types of `BranchRules`."""
         release = self.dependent_bug_target_release
         values = {field.name: getattr(self, field.name) for field in fields(BranchRules)} | {
             "exclude_defaults": self.exclude_defaults,
@@ -98,7 +98,7 @@ class BugzillaOptions(Options):
     """By organisation."""
 
     def levels(self, repo: str) -> list[Branches]:
-        """Widest first."""
+        """Return the rules by branch that apply to a repository: global, then its org's, then its own."""
         org_name, _, repo_name = repo.lower().partition("/")
         orgs = for_name(self.orgs, org_name)
         repos = [each for org in orgs for each in for_name(org.repos, repo_name)]
@@ -120,6 +120,7 @@ RECHECKS = Shared("bugzilla", RecheckOptions, file="prowbot.yaml")
 
 @per_config
 def rules_for(config: Config, repo: str, branch: str) -> BranchRules:
+    """Return a branch's rules, with all that the branch inherits."""
     settings: dict[str, Any] = {}
     for level in config.options(OPTIONS, repo).levels(repo):
         own: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""Which pull requests' bugs are not valid, and why. Like the comment, it shows the stored tracked and never the bug."""
+"""The dashboard's list of bugs and a pull request's bug panel. They show stored verdicts and never ask Bugzilla."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ MAX_COUNTED = 2_000
 
 pages = Pages(__package__)
 
-# A row that was saved before it had that column goes by its standing.
+# Older rows have no `condition`, so it is derived from their other columns.
 _CONDITION = case(
     (TrackedBugRow.condition.is_not(None), TrackedBugRow.condition),
     (TrackedBugRow.standing == BugValidity.VALID, Condition.VALID.value),

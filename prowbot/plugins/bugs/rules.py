@@ -1,4 +1,4 @@
-"""Judges a bug by a branch's rules. It does no I/O, and knows no tracker."""
+"""Validates a bug against a branch's rules. This module does no I/O and depends on no particular tracker."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ Bugs = Mapping[str, Bug | NoBug]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BranchRules:
-    """None means no check, or no action."""
+    """What a branch requires of a bug, and where the bug is moved. None means no check, or no action."""
 
     validate_by_default: bool = False
     is_open: bool | None = None
@@ -37,9 +37,11 @@ class BranchRules:
         return tuple(dict.fromkeys((*(self.valid_states or ()), *moved)))
 
     def may_describe(self, bug: Bug) -> bool:
+        """Say whether the bug's fields may be shown on GitHub."""
         return bug.groups <= set(self.allowed_groups)
 
     def forbids(self, bug: Bug) -> bool:
+        """Say whether the bug is private to a group that `allowed_groups` leaves out."""
         return bool(self.allowed_groups) and not self.may_describe(bug)
 
 
@@ -47,8 +49,8 @@ class BugValidity(StrEnum):
     VALID = "valid"
     INVALID = "invalid"
     MISSING = "missing"
-    FORBIDDEN = "forbidden"  # the tracker does not let us read it
-    TURNED_AWAY = "turned_away"  # it is in a group that `allowed_groups` leaves out
+    FORBIDDEN = "forbidden"  # the tracker does not let the bot read the bug
+    TURNED_AWAY = "turned_away"  # the bug is in a group that `allowed_groups` leaves out
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -62,17 +64,17 @@ class Check:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Report:
-    """It holds nothing that may not be shown on the pull request."""
+    """The result of validating a bug. A report holds only what may be shown on the pull request."""
 
     bug: str
     standing: BugValidity
     checks: tuple[Check, ...] = ()
     severity: str | None = None
-    valid_for: tuple[str, ...] = ()  # other branches
+    valid_for: tuple[str, ...] = ()  # the other branches that would accept the bug
 
 
 def validate(bug_id: str, bugs: Bugs, rules: BranchRules, other_branches: Mapping[str, BranchRules]) -> Report:
-    """`bugs` holds the bug and those that it depends on."""
+    """Validate a bug for a branch. `bugs` holds the bug and its dependencies."""
     bug = bugs[bug_id]
     if isinstance(bug, NoBug):
         return Report(bug=bug_id, standing=BugValidity.FORBIDDEN if bug is NoBug.FORBIDDEN else BugValidity.MISSING)
@@ -89,7 +91,10 @@ def validate(bug_id: str, bugs: Bugs, rules: BranchRules, other_branches: Mappin
 
 
 def _valid_for(bug: Bug, bugs: Bugs, rules: BranchRules, others: Mapping[str, BranchRules]) -> tuple[str, ...]:
-    """A private dependency counts as unreadable here, as the branch's name would give its fields away."""
+    """Return the other branches that would accept the bug.
+
+    A private dependency counts as unreadable here, because a branch's name would reveal its fields.
+    """
     dependencies = [bugs.get(each) for each in bug.depends_on]
     public = {each.id: each for each in dependencies if isinstance(each, Bug) and rules.may_describe(each)}
     return tuple(
@@ -149,6 +154,6 @@ def _state_check(bug: Bug, states: tuple[BugState, ...]) -> Check:
 
 
 def _private_check(bug: Bug, checks: tuple[Check, ...]) -> Check:
-    """One row for all, as a row that passed would give its field away."""
+    """Merge a private bug's checks into one, because a single check that passed would reveal its field."""
     passed = all(check.passed for check in checks)
     return Check(bug=bug.id, subject="private fields", expected=("by the rules",), actual="not shown", passed=passed)

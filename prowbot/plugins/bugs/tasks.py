@@ -1,4 +1,4 @@
-"""The work that is done in the tracker, and what comes back from it."""
+"""The tasks that read and change bugs in the tracker, and the events that carry their results."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +12,8 @@ TRACKER = WorkerPool("tracker", size=4)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BugTask(ItemTask):
+    """Work on one pull request's bug. `serial` shows whether a newer task has replaced this one."""
+
     bug: str
     base_ref: str
     serial: int
@@ -20,14 +22,16 @@ class BugTask(ItemTask):
 
     @property
     def lane(self) -> str:
-        """One at a time for each bug, whichever pull requests they are for."""
+        """Tasks for one bug run one at a time, whichever pull requests they are for."""
         return self.bug
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ValidateBug(BugTask, tag="bugzilla.validate_bug"):
-    link: bool  # if it is valid
-    move: bool  # likewise
+    """Validate the bug. If it is valid, link it, move it and look up its QA contact, as the fields say."""
+
+    link: bool
+    move: bool
     move_only_from: BugState | None = None
     seek_qa: bool = False
     qa_asked_for: bool = False
@@ -38,7 +42,7 @@ class ValidateBug(BugTask, tag="bugzilla.validate_bug"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AdvanceMergedBug(BugTask, tag="bugzilla.advance_merged_bug"):
-    """The pull request has merged."""
+    """Move the bug to `state_after_merge`, once all its pull requests have merged."""
 
     def in_shadow(self) -> Sequence[Effect]:
         return [Emit(self.ref, BugHandled(serial=self.serial))]
@@ -46,6 +50,8 @@ class AdvanceMergedBug(BugTask, tag="bugzilla.advance_merged_bug"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReleaseBug(BugTask, tag="bugzilla.release_bug"):
+    """Unlink the bug from a pull request that was closed or that no longer names it."""
+
     abandoned: bool  # the pull request was closed, rather than retitled
 
     def in_shadow(self) -> Sequence[Effect]:
@@ -54,6 +60,8 @@ class ReleaseBug(BugTask, tag="bugzilla.release_bug"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CloneBug(BugTask, tag="bugzilla.clone_bug"):
+    """Clone the bug of a backport's parent for the backport's branch."""
+
     parent: int
 
     def in_shadow(self) -> Sequence[Effect]:
@@ -62,12 +70,16 @@ class CloneBug(BugTask, tag="bugzilla.clone_bug"):
 
 @dataclass(frozen=True, slots=True)
 class SweepBugs(Task, tag="bugzilla.sweep_bugs"):
+    """Check the bugs of all open pull requests again."""
+
     pool = WorkerPool("bug sweeps", size=1)
     runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BugHandled(Event, tag="bugzilla.bug_handled"):
+    """What a worker found and did. The fields are copied to the `TrackedBug`."""
+
     serial: int
     report: Report | None = None
     rules_digest: str = ""
@@ -82,6 +94,8 @@ class BugHandled(Event, tag="bugzilla.bug_handled"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BugRechecked(Event, tag="bugzilla.bug_rechecked"):
+    """A new verdict from a check that changed nothing in the tracker."""
+
     serial: int
     report: Report
     rules_digest: str
@@ -90,5 +104,5 @@ class BugRechecked(Event, tag="bugzilla.bug_rechecked"):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BugCloned(Event, tag="bugzilla.bug_cloned"):
     serial: int
-    clone: str | None  # None where none is called for
+    clone: str | None  # None if no clone was made
     remark: str | None = None

@@ -29,7 +29,7 @@ def with_bug(title: str, bug: str) -> str:
 
 
 def _find_bug(title: str) -> re.Match[str] | None:
-    """A bug that is named only in the title of a reverted change is not one that this pull request fixes."""
+    """Find `Bug 123:` in a title, but not inside the title of a change that this pull request reverts."""
     return _BUG.search(_REVERTED_TITLE.sub(lambda reverted: "." * len(reverted[0]), title))
 
 

@@ -1,4 +1,4 @@
-"""What we keep about a pull request's bug."""
+"""What is stored about a pull request's bug, and which task each change of the pull request calls for."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -19,15 +19,17 @@ TRUST_LABELS = frozenset({"ok-to-test", "lgtm", "approved"})
 
 
 class Condition(StrEnum):
+    """The state of a tracked bug, as the dashboard shows it."""
+
     VALID = "valid"
-    INVALID = "invalid"  # or missing, unreadable or turned away
+    INVALID = "invalid"  # or missing, unreadable or in a group that is not allowed
     PENDING = "pending"
     TROUBLE = "trouble"
 
 
 @dataclass(frozen=True, slots=True)
 class ManualVerdict:
-    """`bugzilla/valid-bug` or `bugzilla/invalid-bug`, set by hand."""
+    """`bugzilla/valid-bug` or `bugzilla/invalid-bug`, as set by a person."""
 
     valid: bool
     by: str
@@ -35,33 +37,35 @@ class ManualVerdict:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TrackedBug:
-    # What the pull request was like when we last acted. A change to any of these is what sets us going.
+    """The bug that a pull request names, its verdict, and what the bot has done in Bugzilla. Stored as JSON."""
+
+    # The pull request as the bot last saw it. A change to any of these starts a task.
     bug: str | None
     base_ref: str
     state: State = State.OPEN
-    may_write: bool = False  # to the tracker
-    stale_vouches: frozenset[str] = frozenset()  # labels that were given before the title named this bug
+    may_write: bool = False  # the pull request is trusted enough for the bot to change the bug
+    stale_vouches: frozenset[str] = frozenset()  # the `TRUST_LABELS` from before the title named this bug
 
-    serial: int = 0  # of the newest errand; the results of older ones are dropped
+    serial: int = 0  # of the newest task; the results of older tasks are dropped
     pending: bool = False
-    trouble: str | None = None  # why that errand is delayed, or has failed
-    backport_settled: bool = False
+    trouble: str | None = None  # why that task is delayed or has failed
+    backport_settled: bool = False  # the time to clone the bug for a backport has passed
 
     report: Report | None = None
-    rules_digest: str = ""  # of those that the report applied
+    rules_digest: str = ""  # of the branch rules that the report applied
     ruling: ManualVerdict | None = None
-    done: tuple[str, ...] = ()  # to the bug, as sentences
-    remarks: tuple[str, ...] = ()  # of the last errand
+    done: tuple[str, ...] = ()  # what was done to the bug, as sentences
+    remarks: tuple[str, ...] = ()  # what the last task could not do, as sentences
     quiet: bool = False  # adopted, and nothing has happened since that is worth a comment
 
-    advanced: bool = False  # we have acted on its being valid, which a timed check does only once
-    rested_in: BugState | None = None  # its state when someone last had it checked
-    qa_sought: bool = False
-    finished: bool = False  # we have seen it in its state after the merge
+    advanced: bool = False  # the valid bug has been linked and moved, which a timed check does only once
+    rested_in: BugState | None = None  # the bug's state when a person last had it checked
+    qa_sought: bool = False  # the QA contact has been looked up
+    finished: bool = False  # the bug has been seen in `state_after_merge`
 
     @property
     def condition(self) -> Condition | None:
-        """None where there is nothing to judge."""
+        """None if the title names no bug and nobody has set a verdict."""
         if self.ruling:
             return Condition.VALID if self.ruling.valid else Condition.INVALID
         if not self.bug:
@@ -74,7 +78,7 @@ class TrackedBug:
 
 
 class TrackedBugRow(Record, kw_only=True):
-    """The other columns repeat parts of `data`, for searching."""
+    """A `TrackedBug` as JSON in `data`. The other columns repeat parts of it, for searching."""
 
     __tablename__ = "bug_cases"
     __table_args__ = (
@@ -109,7 +113,7 @@ class TrackedBugRow(Record, kw_only=True):
 
 
 class CheckCause(Enum):
-    """Only `CHANGE` may take a bug from where a person has put it."""
+    """Why a bug is checked. Only a `CHANGE` may move a bug out of the state that a person has put it in."""
 
     CHANGE = auto()  # of the pull request, or a trusted person's command
     PASSIVE = auto()  # a push, or a stranger's command
@@ -121,9 +125,9 @@ async def load_tracked_bug(ctx: Context) -> TrackedBug | None:
 
 
 def load_idle_bugs(connection: Connection, overdue: datetime) -> dict[ItemRef, TrackedBug]:
-    """Those of open pull requests that name a bug and await no errand, longest unchanged first.
+    """Return the bugs of open pull requests that await no task, the longest unchanged first.
 
-    One that has waited since before `overdue` is included, as its result may have been lost.
+    A bug that has waited since before `overdue` is included, because its task's result may have been lost.
     """
     query = select(TrackedBugRow.repo, TrackedBugRow.number, TrackedBugRow.changed_at, TrackedBugRow.data)
     query = query.where(TrackedBugRow.state == State.OPEN, TrackedBugRow.bug.is_not(None))
@@ -137,7 +141,7 @@ def load_idle_bugs(connection: Connection, overdue: datetime) -> dict[ItemRef, T
 
 
 async def sync_with_pull(ctx: Context, old: TrackedBug | None) -> tuple[TrackedBug, list[StartTask]]:
-    """The tracked as the pull request now stands."""
+    """Bring the tracked bug up to date with the pull request, and return it with the tasks to start."""
     bug, base, state = bug_in(ctx.item.title), ctx.pull.base_ref, ctx.item.state
     before = tracked = old or TrackedBug(bug=None, base_ref=base)
     trust_labels = frozenset(label for label in TRUST_LABELS if ctx.item.has_label(label))
@@ -156,9 +160,7 @@ async def sync_with_pull(ctx: Context, old: TrackedBug | None) -> tuple[TrackedB
         tracked = replace(tracked, base_ref=base, report=None, ruling=None, remarks=(), advanced=False)
 
     if before.state is State.CLOSED and state is State.OPEN:
-        tracked = replace(
-            tracked, report=None, done=(), remarks=(), advanced=False
-        )  # no sweep has kept its verdict true
+        tracked = replace(tracked, report=None, done=(), remarks=(), advanced=False)  # sweeps skip closed pull requests
 
     has_trust_label = state is State.OPEN and bool(trust_labels - tracked.stale_vouches)
     just_merged = state is State.MERGED and before.state is not State.MERGED and bug == before.bug
@@ -180,13 +182,14 @@ async def sync_with_pull(ctx: Context, old: TrackedBug | None) -> tuple[TrackedB
 
 
 async def with_trust(ctx: Context, tracked: TrackedBug) -> TrackedBug:
-    """Asks again, as the author may have joined since."""
+    """Check again whether the author is trusted, since the author may have joined the organisation."""
     return tracked if tracked.may_write or not tracked.bug else replace(tracked, may_write=await _trusts_author(ctx))
 
 
 def start_task(
     ctx: Context, tracked: TrackedBug, why: CheckCause, cc_qa: bool = False
 ) -> tuple[TrackedBug, list[StartTask]]:
+    """Return the tracked bug under a new serial, with the task that its state calls for, if any."""
     tracked = replace(tracked, serial=tracked.serial + 1, trouble=None, quiet=tracked.quiet and why is CheckCause.TIMER)
     task = _choose_task(ctx, tracked, why is not CheckCause.CHANGE, cc_qa)
     if isinstance(task, ValidateBug) and tracked.may_write:

@@ -1,4 +1,4 @@
-"""Carries out a pull request's errands in the tracker. Each is safe to repeat from any point."""
+"""The workers that read and change bugs in the tracker. Each is safe to repeat from any point."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -40,7 +40,7 @@ handlers = Handlers()
 
 
 class BugUpdate:
-    """One errand's dealings with its bug, and the sentences that tell of them."""
+    """One task's changes to a bug, with the sentences that report them on the pull request."""
 
     def __init__(self, ctx: TaskContext, task: BugTask) -> None:
         self.tracker = require_tracker(ctx.services.tracker)
@@ -84,6 +84,7 @@ class BugUpdate:
         return replace(bug, state=BugState(state.status or bug.state.status, state.resolution or bug.state.resolution))
 
     async def attempt(self, bug: Bug, what: str, write: Callable[[], Awaitable[None]]) -> bool:
+        """Make one change to the bug. If it is refused, add a remark and return False."""
         try:
             await self.check_may_write()
             await write()
@@ -114,7 +115,7 @@ async def validate_bug(ctx: TaskContext, task: ValidateBug) -> Effects:
     update = BugUpdate(ctx, task)
     bug = await update.tracker.bug(task.bug)
     bugs = await with_dependencies(update.tracker, {task.bug: bug})
-    if await _is_superseded(ctx, task):  # while Bugzilla took its time
+    if await _is_superseded(ctx, task):  # Bugzilla may have been slow
         return
     report = report_on(task.bug, bugs, ctx.config, task.ref.repo, task.base_ref)
 
@@ -161,7 +162,7 @@ async def release_bug(ctx: TaskContext, task: ReleaseBug) -> Effects:
     bug = await update.usable_bug()
     own, others = await update.links(bug) if bug else ([], [])
     if bug and own:
-        # The link goes last: after a crash, it is what shows that there is still something to do.
+        # The link is removed last: after a crash, it shows that there is still something to do.
         goal = update.rules.state_after_close
         if goal and bug.is_open and not others:
             why = "was closed without being merged" if task.abandoned else "no longer names it"
@@ -226,7 +227,10 @@ def _why_not_advanced(bug: Bug, update: BugUpdate) -> str | None:
 
 
 async def _unmerged_siblings(ctx: TaskContext, bug: Bug, update: BugUpdate) -> str | None:
-    """Pull requests in repositories that we do not serve are left out, as nothing would tell us of their merge."""
+    """Say which other pull requests of the bug must merge first, if any.
+
+    Those in repositories that the bot does not serve are left out, because no webhook would report their merge.
+    """
     _, others = await update.links(bug)
     siblings = [pull for pull in others if ctx.config.plugins_for(pull.repo)]
     if len(siblings) > MAX_LINKED_PULLS:
@@ -248,7 +252,7 @@ async def _has_merged(ctx: TaskContext, pull: ItemRef) -> bool:
 async def _login_of(ctx: TaskContext, ref: ItemRef, email: str) -> str | None:
     try:
         return await ctx.reader(ref.repo).search.login_with(email)
-    except (Unavailable, Refused, Unreadable) as error:  # a nicety, which must not hold up the verdict
+    except (Unavailable, Refused, Unreadable) as error:  # optional, so it must not hold up the verdict
         log.warning("cannot look up a QA contact", cause=type(error).__name__)
         return None
 
@@ -260,16 +264,18 @@ def require_tracker(tracker: Tracker | None) -> Tracker:
 
 
 async def with_dependencies(tracker: Tracker, bugs: Bugs) -> dict[str, Bug | NoBug]:
+    """Return the bugs together with the bugs that they depend on."""
     wanted = {each for bug in bugs.values() if isinstance(bug, Bug) for each in bug.depends_on} - bugs.keys()
     return {**(await tracker.bugs(sorted(wanted)) if wanted else {}), **bugs}
 
 
 def report_on(bug: str, bugs: Bugs, config: Config, repo: str, branch: str) -> Report:
+    """Validate a bug against the configured rules of a branch."""
     others = {name: rules for name, rules in rules_of_named_branches(config, repo).items() if name != branch}
     return validate(bug, bugs, rules_for(config, repo, branch), others)
 
 
-TASK_TIMEOUT = timedelta(hours=1)  # with an errand
+TASK_TIMEOUT = timedelta(hours=1)  # after this, a sweep takes a task's result for lost
 
 _UNREAD = (BugValidity.MISSING, BugValidity.FORBIDDEN)
 
@@ -279,7 +285,8 @@ handlers.repeat(SweepBugs(), every=lambda config: config.options(RECHECKS, "*").
 
 @handlers.worker
 async def sweep_bugs(ctx: TaskContext, task: SweepBugs) -> Effects:
-    idle = await ctx.query(partial(load_idle_bugs, overdue=ctx.services.clock.now() - TASK_TIMEOUT))
+    """Read the bugs of all open pull requests in batches, and send an event only where a verdict has changed."""
+    idle = await ctx.query(partial(load_idle_bugs, overdue=ctx.now - TASK_TIMEOUT))
     tracked_bugs = {ref: tracked for ref, tracked in idle.items() if _is_due(ctx, ref, tracked)}
     if not tracked_bugs:
         return
@@ -323,13 +330,14 @@ async def recheck(ctx: TaskContext, ref: ItemRef) -> BugRechecked | None:
 
 
 def _is_changed_by_rules(tracked: TrackedBug, report: Report, digest: str) -> bool:
-    """A new branch also changes which others a bug would be valid for."""
+    """Say whether new rules, not the bug, changed the report. A new branch can change `valid_for`."""
     if tracked.report is None or report == tracked.report:
         return False
     return digest != tracked.rules_digest or replace(report, valid_for=tracked.report.valid_for) == tracked.report
 
 
 def _is_due(ctx: TaskContext, ref: ItemRef, tracked: TrackedBug) -> bool:
+    """Say whether a bug may be rechecked: the plugin is on, and `keep_verdicts` does not protect its verdict."""
     if "bugzilla" not in ctx.config.plugins_for(ref.repo):
         return False
     rules_changed = tracked.rules_digest not in ("", rules_for(ctx.config, ref.repo, tracked.base_ref).digest)

@@ -1,4 +1,4 @@
-"""What a config amounts to for one repository and branch, as plain data under the files' own keys. No I/O."""
+"""Resolves the config for one repository and branch into plain data, under the keys of the config files."""
 
 import hashlib
 from collections.abc import Mapping
@@ -38,7 +38,7 @@ class EffectiveConfig:
 
 
 def resolve(config: Config, registry: PluginRegistry, repo: str, branch: str = "") -> EffectiveConfig:
-    """With no branch, the jobs are those of all branches."""
+    """Return the plugins, options and jobs that apply to a repository. With no branch, list all branches' jobs."""
     plugins = registry.enabled(config, repo).plugins
     sections = []
     for section in dict.fromkeys(section for plugin in plugins.values() for section in plugin.options):
@@ -61,7 +61,7 @@ def resolve(config: Config, registry: PluginRegistry, repo: str, branch: str = "
 
 
 def digest_for(config: Config, repo: str) -> str:
-    """A digest of all that the config says about a repository's pull requests."""
+    """Return a digest of all that the config says about a repository's pull requests."""
     options = [_plain(config.options(section, repo), repo, _is_by_scope(section)) for section in config.sections]
     bug_rules = _plain(config.options(bugzilla.OPTIONS, repo).levels(repo), repo)
     jobs = [_plain(config.jobs.presubmits(repo), repo), config.jobs.reads_in_repo(repo)]
@@ -75,16 +75,19 @@ def _is_by_scope(section: Section[Any]) -> bool:
 
 
 def _plain(value: object, repo: str, by_scope: bool = False, key: str = "") -> object:
-    """Leaves out what is about other repositories. In Prow's shared sections, the outermost map is `by_scope`."""
+    """Convert options to plain data, leaving out what is about other repositories.
+
+    `by_scope` says that the outermost map is keyed by org or repository, as in Prow's shared sections.
+    """
     if isinstance(value, BaseModel):
         keys = {name: field.alias or name for name, field in type(value).model_fields.items()}
         return {key: _plain(getattr(value, name), repo, by_scope, key) for name, key in keys.items()}
     if is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name), repo) for field in fields(value)}
     if isinstance(value, Mapping):
-        ours = {"", *scopes_of(repo), *([repo.lower().partition("/")[2]] if key == "repos" else [])}
+        scopes = {"", *scopes_of(repo), *([repo.lower().partition("/")[2]] if key == "repos" else [])}
         keeps_all = not by_scope and key != "repos"
-        kept = (name for name in value if keeps_all or str(name).lower().partition("@")[0] in ours)
+        kept = (name for name in value if keeps_all or str(name).lower().partition("@")[0] in scopes)
         return {str(name): _plain(value[name], repo) for name in kept}
     if isinstance(value, tuple | list | set | frozenset):
         items = value if isinstance(value, tuple | list) else sorted(value, key=str)

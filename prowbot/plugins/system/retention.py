@@ -54,19 +54,21 @@ async def _prune_runs(database: Database, cutoff: datetime, spared: ColumnElemen
 
 
 def _needed_output() -> list[ColumnElement[bool]]:
+    """Return the conditions for output to keep at any age: under a Terraform lock, or of an unfinished run."""
     its_run = OutputRow.run_id
     under_a_lock = exists().where(Stand.claim > "", Stand.has_lock, (Stand.run == its_run) | (Stand.plan == its_run))
     return [under_a_lock, exists().where(Run.run == its_run, _IS_UNFINISHED)]
 
 
 def _needed_run(cutoff: datetime) -> ColumnElement[bool]:
+    """Return the condition for a run to keep at any age, because something still refers to it."""
     is_alive = (ItemRow.state == State.OPEN.value) | (ItemRow.updated_at >= cutoff)
     later = aliased(Run)
     is_superseded = exists().where(later.kind == Run.kind, later.job == Run.job, later.created_at > Run.created_at)
     return or_(
         _IS_UNFINISHED,
         exists().where(ItemRow.repo == Run.repo, ItemRow.number == Run.number, is_alive),
-        (Run.kind == JobKind.PERIODIC) & ~is_superseded,  # the next one is timed by it
+        (Run.kind == JobKind.PERIODIC) & ~is_superseded,  # the next periodic run is timed from this one
         exists().where(PoolRow.repo == Run.repo, PoolRow.is_busy, PoolRow.data.contains(Run.run)),
         exists().where(OutputRow.run_id == Run.run),
     )

@@ -26,7 +26,7 @@ class HelpOptions(Options):
     help_guidelines_url: str = "https://git.k8s.io/community/contributors/guide/help-wanted.md"
     """The page that says what such an issue should offer."""
     help_guidelines_summary: str = ""
-    """The gist of that page, as Markdown, to show in the comment."""
+    """A summary of that page, as Markdown, to show in the comment."""
 
 
 OPTIONS = Shared("help", HelpOptions)

@@ -77,7 +77,7 @@ async def add(ctx: Context, name: str) -> Effects:
 
 @plugin.command("/remove-label NAME...", allow=anyone)
 async def remove(ctx: Context, name: str) -> Effects:
-    """Remove such a label."""
+    """Remove a label that is listed under `additional_labels` or `restricted_labels`."""
     async for effect in _change_listed(ctx, name, present=False):
         yield effect
 
@@ -89,6 +89,7 @@ async def assign_on(ctx: Context, event: LabelAdded) -> Effects:
 
 
 def _assignees_for(ctx: Context, label: str) -> list[str]:
+    """Return the people whom `assign_on` in the config assigns when this label is added."""
     asking = [each for each in restrictions(ctx) if any(on.label.lower() == label.lower() for on in each.assign_on)]
     return sorted({user.lower() for each in asking for user in each.allowed_users})
 
@@ -112,6 +113,7 @@ def _later_command_decided(ctx: Context, label: SetLabel) -> bool:
 
 
 async def _needs_label(ctx: Context, category: str) -> list[SetLabel]:
+    """Return the effect that adds `needs-CATEGORY`, if the category is required and that label exists."""
     missing = category in REQUIRED_CATEGORIES and (await facts.repo_labels(ctx, [])).get(f"needs-{category}")
     return [SetLabel(missing, because=f"the last {category} was removed")] if missing else []
 
@@ -121,6 +123,7 @@ def _in_category(category: str, names: Iterable[str]) -> list[str]:
 
 
 async def _change_listed(ctx: Context, name: str, present: bool) -> Effects:
+    """Add or remove a label that the config lists, or refuse any other."""
     options = ctx.options(OPTIONS)
     listed = {label.lower() for label in (*options.additional_labels, *(each.label for each in restrictions(ctx)))}
     wanted = " ".join(unquoted(name).lower().split())
@@ -138,6 +141,7 @@ async def _change_listed(ctx: Context, name: str, present: bool) -> Effects:
 
 
 async def _change(ctx: Context, wanted: list[str], present: bool) -> Effects:
+    """Add or remove each label, or refuse one that does not exist or that the actor may not change."""
     if len(wanted) > MAX_LABELS:
         yield Refuse(f"`/{ctx.command}` takes at most {MAX_LABELS} names, so nothing was done.")
         return

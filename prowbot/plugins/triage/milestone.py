@@ -12,7 +12,7 @@ class Maintainers(Options):
     maintainers_team: str = ""
     """The slug of the team that may set milestones."""
     maintainers_id: int = 0
-    """The team's number, for where no slug is given."""
+    """The team's numeric id, used if no slug is given."""
     maintainers_friendly_name: str = ""
     """What a refusal calls the team."""
 
@@ -52,7 +52,7 @@ maintainers = Permission(("the milestone maintainers",), _is_maintainer, _name_m
 
 @plugin.command("/milestone TITLE...", allow=maintainers)
 async def milestone(ctx: Context, title: str) -> Effects:
-    """Set the milestone to an open one, even after the merge. `/milestone clear` takes it off."""
+    """Set the milestone to an open one, even after the merge. `/milestone clear` removes the milestone."""
     if title.lower() == "clear":
         yield SetMilestone(None, None)
         return

@@ -35,19 +35,19 @@ OPEN_ITEMS = ItemFilter("open issues and pull requests", lambda item: item.state
 
 class Requirement(Options):
     org: str = Field(min_length=1)
-    """The organisation where it applies."""
+    """The organisation that the requirement is for."""
     repo: str = ""
     """One repository there, without the organisation's name. By default, all."""
     branch: str = ""
-    """The one base branch whose pull requests it applies to. By default, all."""
+    """The one base branch whose pull requests the requirement applies to. By default, all."""
     issues: bool = False
-    """Whether it applies to issues."""
+    """Whether the requirement applies to issues."""
     prs: bool = False
-    """Whether it applies to pull requests."""
+    """Whether the requirement applies to pull requests."""
     regexp: Pattern
     """What one of the labels must match."""
     missing_label: str = Field(min_length=1)
-    """The label that is set while none does."""
+    """The label that is set while no label matches."""
     missing_comment: str = ""
     """A comment to go with that label, as Markdown."""
     grace_period: Duration = timedelta(seconds=5)
@@ -86,7 +86,7 @@ async def check(ctx: Context) -> Effects:
 
 @plugin.listen(Retargeted, on=OPEN_PULL_REQUESTS)
 async def leave_branch(ctx: Context, event: Retargeted) -> Effects:
-    """The rule keeps whatever the new branch requires too."""
+    """Remove the labels that only the old base required. The rule adds back whatever the new base requires."""
     for each in entries_for(ctx.options(REQUIREMENTS), ctx.repo):
         if each.branch and each.applies(ctx.item, event.before):
             yield SetLabel(each.missing_label, False, because="the base branch has changed")
@@ -96,7 +96,7 @@ async def leave_branch(ctx: Context, event: Retargeted) -> Effects:
 
 @plugin.listen(Opened, Reopened, Retargeted, on=OPEN_ITEMS)
 async def explain(ctx: Context, event: Event) -> Effects:
-    """Comments go with events, so that an old backlog gets none. The rule drops those that prove needless."""
+    """Comment on missing labels. Events do this, not the rule, so that an old backlog gets no comments."""
     for comment in _comments(_unmet(ctx, ctx.item)):
         yield comment
 
@@ -136,7 +136,10 @@ def _requirements(ctx: Context) -> list[Requirement]:
 
 
 def _unmet(ctx: Context, item: Item) -> list[Requirement]:
-    """One requirement's label meets no other, or two of them could undo each other for ever."""
+    """Return the requirements that no label meets.
+
+    One requirement's `missing_label` never meets another, or the two could undo each other for ever.
+    """
     requirements = _requirements(ctx)
     own = {each.missing_label.lower() for each in requirements}
     labels = [label for label in item.labels if label.lower() not in own]

@@ -61,7 +61,7 @@ async def greet(ctx: Context, event: Opened) -> Effects:
 
 
 async def _is_a_newcomers_first(ctx: Context) -> bool:
-    """By number, so that of two opened together exactly one is greeted."""
+    """Say whether this is an outsider's first pull request. Of two opened together, the lower number is."""
     if await author_is_trusted(ctx):
         return False
     return all(number >= ctx.item.ref.number for number in await ctx.github.items.pull_numbers_by(ctx.item.author))

@@ -1,4 +1,4 @@
-"""Backports a merged pull request to other branches, and keeps one comment that shows how each pick fares."""
+"""Backports a merged pull request to other branches, and keeps one comment that shows the state of each pick."""
 
 from prowbot.api import Plugin
 from prowbot.plugins.backports.cherrypicker import progress, requests, workers

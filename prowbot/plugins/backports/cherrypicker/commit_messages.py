@@ -1,6 +1,6 @@
-"""Mends the message that a squash or a merge wrote, so that a backport passes the checks that its source passed.
+"""Corrects the message of a squash or merge commit, so that a backport passes the checks that its source passed.
 
-The backport gets no exemption. Its commits are checked like any others, so imitating one gains nothing.
+A backport gets no exemption. Its commits are checked like any others, so imitating a backport gains nothing.
 """
 
 import re
@@ -16,6 +16,8 @@ _ORIGIN = "(cherry picked from commit "
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Rewording:
+    """The corrections for one backport. Call it with a commit message to get the corrected message."""
+
     sign_offs: tuple[str, ...] = ()
     own_messages: frozenset[str] = frozenset()  # a commit with one of these is the source's own, and gets no sign-off
     restores_author: bool = False  # nobody signed off, so the source passed `dco` only for who wrote its commits
@@ -35,7 +37,7 @@ class Rewording:
 
 
 async def rewording_for(ctx: TaskContext, source: Item) -> Rewording:
-    """Work out what to mend for the checks that are switched on and that the source passed."""
+    """Choose the corrections for the checks that are enabled and that the source passed."""
     repo = source.ref.repo
     plugins = ctx.config.plugins_for(repo)
     is_valid = invalidcommitmsg.plugin.name in plugins and not source.has_label(invalidcommitmsg.gate.label)

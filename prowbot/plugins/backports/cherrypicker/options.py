@@ -13,7 +13,7 @@ class PickOptions(Options):
     use_prow_assignments: bool = True
     """Assign each new pull request to whoever asked for it."""
     label_prefix: Annotated[str, Field(min_length=1)] = "cherrypick/"
-    """A label of this and a branch's name asks for a pick."""
+    """A label made of this prefix and a branch's name asks for a pick."""
     labels: tuple[str, ...] = ()
     """Added to each new pull request."""
     create_issue_on_conflict: bool = False

@@ -1,4 +1,4 @@
-"""The list of picks, those of one pull request, and an admin's retry and cancel."""
+"""The dashboard's list of picks, a pull request's panel of picks, and an admin's Retry and Cancel."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -42,6 +42,8 @@ class ListedPick:
 
 @dataclass(frozen=True, slots=True)
 class Summary:
+    """The number of picks in each stage, by branch."""
+
     branches: dict[str, Counter[Stage]]
     stages: list[Stage]
     is_partial: bool
@@ -111,7 +113,7 @@ async def search(request: PageRequest) -> Listing[ListedPick]:
 
 
 async def summarise(request: PageRequest) -> Summary:
-    """The newest picks, on the branches that had one last."""
+    """Count the newest picks, on the branches that had a pick most recently."""
     query = select(Pick.branch, Pick.stage).where(*_visible_picks(request)).order_by(Pick.decided_at.desc())
     rows = await request.query(lambda connection: connection.execute(query.limit(MAX_COUNTED)).all())
     counts: defaultdict[str, Counter[Stage]] = defaultdict(Counter)
@@ -123,7 +125,7 @@ async def summarise(request: PageRequest) -> Summary:
 
 
 async def count_in(request: PageRequest, stage: Stage) -> int:
-    """Up to `MAX_COUNTED`."""
+    """Count the visible picks in a stage, up to `MAX_COUNTED`."""
     some = select(Pick.number).where(Pick.stage == stage, request.visible(Pick.repo)).limit(MAX_COUNTED)
     query = select(func.count()).select_from(some.subquery())
     return await request.query(lambda connection: connection.execute(query).scalar_one())

@@ -1,4 +1,4 @@
-"""One row for each pull request and branch."""
+"""The tables of the cherry-picker. A pick is the request to backport one pull request to one branch."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -36,17 +36,19 @@ STUCK = (Stage.CONFLICT, Stage.FAILED)
 
 
 class RequestSource(StrEnum):
-    """How it came to be asked for."""
+    """How a pick was requested."""
 
     COMMAND = "command"
     LABEL = "label"
     CHAIN = "chain"
-    HISTORY = "history"  # an adopted command
-    OLD_LABEL = "old_label"  # an adopted label
+    HISTORY = "history"  # a command that was found in the history, at adoption
+    OLD_LABEL = "old_label"  # a label that was found there
     BY_HAND = "by_hand"  # nobody asked: someone opened the backport themselves
 
 
 class Pick(Record, kw_only=True):
+    """The request to backport a pull request to one branch, and how far the backport has got."""
+
     __tablename__ = "picks"
     __table_args__ = (
         PrimaryKeyConstraint("repo", "number", "branch"),
@@ -61,15 +63,19 @@ class Pick(Record, kw_only=True):
     stage: Mapped[Stage]
     way: Mapped[RequestSource]
     requester: Mapped[str | None]  # None for a cancel that came before any request
-    chain: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # where the pick goes after this branch
+    chain: Mapped[list[str]] = mapped_column(
+        JSON, default_factory=list
+    )  # the branches that follow this one, each picked from the one before
 
     # The newest request or cancel, in GitHub's order.
     decided_at: Mapped[datetime]
     text_kind: Mapped[TextKind | None] = mapped_column(default=None)
     text_id: Mapped[int] = mapped_column(default=0)
 
-    serial: Mapped[int] = mapped_column(default=0)  # of the newest errand; an older one's result is dropped
-    tried_head: Mapped[str | None] = mapped_column(default=None)  # by the trial before the merge
+    serial: Mapped[int] = mapped_column(default=0)  # of the newest task; an older task's result is dropped
+    tried_head: Mapped[str | None] = mapped_column(
+        default=None
+    )  # the head that was last tried for conflicts before the merge
     pull: Mapped[int | None] = mapped_column(default=None)
     issue: Mapped[int | None] = mapped_column(default=None)
     conflicts: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
@@ -87,12 +93,12 @@ class Pick(Record, kw_only=True):
 
     @property
     def command(self) -> str:
-        """What asks for it again, as Markdown."""
+        """The command that requests this pick again, as Markdown."""
         return code(" ".join(["/cherry-pick", self.branch, *self.chain]), limit=2200)
 
 
 class LastReport(Record, kw_only=True):
-    """What a backport last told one of its sources."""
+    """The branch and state that a backport last reported to one of its source pull requests."""
 
     __tablename__ = "backports"
     __table_args__ = (PrimaryKeyConstraint("repo", "number", "source"),)
@@ -128,4 +134,5 @@ def cancelled(pick: Pick, why: str) -> Pick:
 
 
 def work_branch(number: int, branch: str) -> str:
+    """Return the name of the branch that the bot pushes the picked commits to."""
     return f"cherry-pick-{number}-to-{branch}"

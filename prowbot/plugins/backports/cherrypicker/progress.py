@@ -1,4 +1,4 @@
-"""Moves a pick's row on when its worker or a backport has news, and does what follows from the move."""
+"""Moves each pick through its stages, as its pull request merges and as its worker and its backport report."""
 
 from dataclasses import replace
 
@@ -53,6 +53,7 @@ handlers = Handlers()
 
 @handlers.rule(on=PULL_REQUESTS)
 async def follow_renames(ctx: Context) -> Effects:
+    """Update the login of a requester whose account has been renamed."""
     for pick in await ctx.records(Pick):
         if pick.requester and (login := ctx.accounts.login_of(pick.requester, pick.requester_id)) != pick.requester:
             yield Save(replace(pick, requester=login))
@@ -60,6 +61,7 @@ async def follow_renames(ctx: Context) -> Effects:
 
 @handlers.rule(on=PULL_REQUESTS)
 async def advance(ctx: Context) -> Effects:
+    """Start each waiting pick after the merge, try it for conflicts before, or cancel it if it is no longer wanted."""
     ref, state = ctx.item.ref, ctx.item.state
     for pick in await ctx.records(Pick):
         serial = pick.serial + 1
@@ -92,13 +94,14 @@ async def update_comment(ctx: Context) -> Effects:
 
 @handlers.listen(Retargeted, on=PULL_REQUESTS)
 async def retry_trials(ctx: Context, event: Retargeted) -> Effects:
+    """Have each pick tried for conflicts again, since the new base gives another diff."""
     for pick in await ctx.records(Pick):
         yield Save(replace(pick, tried_head=None))
 
 
 @handlers.listen(CloseMissed, on=PULL_REQUESTS, needs=[facts.fresh_pull])
 async def on_missed_close(ctx: Context, event: CloseMissed) -> Effects:
-    """The fresh read is all that the rules need."""
+    """Have the pull request read afresh, which is all that the rules need."""
     return
     yield
 
@@ -119,11 +122,12 @@ async def on_task_failed(ctx: Context, event: TaskFailed) -> Effects:
 
 
 async def _record_progress(ctx: Context, event: PickProgressed) -> list[Effect]:
+    """Save a worker's result, unless the pick has been cancelled or requested again since."""
     old = await find_pick(ctx, event.branch)
     if not old:
         return []
     new = replace(old, conflicts=list(event.conflicts), arguments=list(event.arguments), issue=event.issue)
-    if event.pull and event.pull == old.pull:  # its own webhook came first, and knows its state better
+    if event.pull and event.pull == old.pull:  # the backport's own webhook came first, and gave a newer state
         return [Save(new)]
 
     # A pull request that exists is recorded even if its request was cancelled a moment too late.
@@ -135,6 +139,7 @@ async def _record_progress(ctx: Context, event: PickProgressed) -> list[Effect]:
 
 @handlers.listen(BackportOpened, on=PULL_REQUESTS)
 async def on_backport_opened(ctx: Context, event: BackportOpened) -> Effects:
+    """Give a new backport its labels, its assignee and the rest of the chain."""
     if event.chain and not await find_pick(ctx, event.chain[0]):
         opening = EventOrder(ctx.item.created_at)
         yield Save(
@@ -152,13 +157,14 @@ async def on_backport_opened(ctx: Context, event: BackportOpened) -> Effects:
 
 
 async def _report_to_sources(ctx: Context) -> list[Effect]:
+    """If this pull request is a backport, the bot's or a person's, tell its sources what has changed."""
     reported = {row.source: row for row in await ctx.records(LastReport)}
     parents = parents_of(ctx.item)
     reports = []
     for source in dict.fromkeys([*parents, *reported]):
         old, new = reported.get(source), LastReport(source=source, branch=ctx.pull.base_ref, state=ctx.item.state)
         if old and (source not in parents or old.branch != new.branch) and old.state is not State.CLOSED:
-            reports.append(replace(old, state=State.CLOSED))  # it is no longer that source's pick onto that branch
+            reports.append(replace(old, state=State.CLOSED))  # no longer that source's pick onto that branch
         if source in parents and new != old:
             reports.append(new)
     if not reports:
@@ -178,33 +184,29 @@ async def _report_to_sources(ctx: Context) -> list[Effect]:
 
 @handlers.listen(BackportChanged, on=PULL_REQUESTS)
 async def on_backport_changed(ctx: Context, event: BackportChanged) -> Effects:
-    for effect in await hear_backport(ctx, event):
+    """Record a change of a pull request that claims to be a backport of this one."""
+    old = await find_pick(ctx, event.branch)
+    if old and old.pull == event.pull:
+        new = _update_from_own_backport(ctx, old, event)
+    else:
+        new = _update_from_other_backport(ctx, old, event)
+    for effect in await _save_and_notify(ctx, old, new) if new else []:
         yield effect
 
 
-async def hear_backport(ctx: Context, event: BackportChanged) -> list[Effect]:
-    old = await find_pick(ctx, event.branch)
-    new = (
-        _update_from_own_backport(ctx, old, event)
-        if old and old.pull == event.pull
-        else _update_from_other_backport(ctx, old, event)
-    )
-    return await _save_and_notify(ctx, old, new) if new else []
-
-
 def _update_from_own_backport(ctx: Context, pick: Pick, backport: BackportChanged) -> Pick | None:
+    """Return the pick after a change of the backport that it records, or None for no change."""
     if pick.stage is Stage.MERGED:
         return None
     if backport.state is not State.CLOSED:
         return _with_backport(ctx, pick, backport)
-    if (
-        ctx.item.state is not State.MERGED and pick.way is not RequestSource.BY_HAND
-    ):  # the request that it stood in for remains
+    if ctx.item.state is not State.MERGED and pick.way is not RequestSource.BY_HAND:  # the original request still holds
         return replace(pick, stage=Stage.WAITING, pull=None, tried_head=None, detail="")
     return replace(pick, stage=Stage.CANCELLED, conflicts=[], detail=f"#{backport.pull} was closed or repurposed")
 
 
 def _update_from_other_backport(ctx: Context, pick: Pick | None, backport: BackportChanged) -> Pick | None:
+    """Return the pick with another pull request as its backport, or None if that does not count."""
     if backport.state is State.CLOSED or backport.branch == ctx.pull.base_ref:
         return None
     if pick and pick.stage in MADE and (pick.stage is Stage.MERGED or backport.state is State.OPEN):
@@ -232,7 +234,10 @@ def _with_backport(ctx: Context, pick: Pick, backport: BackportChanged) -> Pick:
 
 
 async def _save_and_notify(ctx: Context, old: Pick | None, new: Pick) -> list[Effect]:
-    """What follows hangs on the row and not on the worker, whose last word a crash can swallow."""
+    """Save a pick, and tell the new backport or the requester, or go on down the chain.
+
+    These follow from the change of the row, because a crash can lose the worker's final result.
+    """
     effects: list[Effect] = [Save(new)]
     if new.pull and old and old.pull != new.pull and new.way is not RequestSource.BY_HAND:
         kinds = sorted(label for label in ctx.item.labels if label.lower().startswith("kind/"))

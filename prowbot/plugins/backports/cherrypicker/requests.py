@@ -1,4 +1,4 @@
-"""Takes and withdraws requests for a pick, whether they come by command, by label or down a chain."""
+"""Takes and withdraws requests for picks: by command, by label, from the dashboard, and at adoption."""
 
 import asyncio
 from collections.abc import Sequence
@@ -64,13 +64,13 @@ async def requesters(ctx: Context) -> bool:
 
 @handlers.command("/cherry-pick BRANCHES...", aliases=("/cherrypick",), on=PULL_REQUESTS, allow=requesters)
 async def cherry_pick(ctx: Context, branches: list[str]) -> Effects:
-    """Pick this onto a branch once it is merged. Further branches form a chain: each gets the pick before it."""
+    """Backport the pull request to a branch after the merge. With more branches, each gets the pick before."""
     for effect in await _request_pick(ctx, branches, ctx.actor, RequestSource.COMMAND):
         yield effect
 
 
 async def _request_pick(ctx: Context, branches: Sequence[str], requester: str, way: RequestSource) -> list[Effect]:
-    """For a pick onto the first branch, and from there onto each of the others in turn."""
+    """Request a pick onto the first branch, and from there onto each of the others in turn."""
     if objection := await _why_refused(ctx, branches):
         return [Refuse(objection)]
 
@@ -87,6 +87,7 @@ async def _request_pick(ctx: Context, branches: Sequence[str], requester: str, w
 
 
 async def _why_refused(ctx: Context, branches: Sequence[str]) -> str | None:
+    """Return the reason to refuse a request for these branches, or None."""
     if not branches:
         return "that names no branch, so nothing is queued. Write `/cherry-pick BRANCH`."
     if branches[0].lower() == "cancel":
@@ -115,7 +116,7 @@ async def _why_refused(ctx: Context, branches: Sequence[str]) -> str | None:
 
 
 def is_usable(branch: str) -> bool:
-    """In the commands that we give people to paste, a leading dash would make it an option."""
+    """Say whether a branch name is safe in the git commands that people paste, where a dash starts an option."""
     return not branch.startswith("-") and len(branch.encode()) <= 200
 
 
@@ -143,7 +144,7 @@ def _describe_made(pick: Pick, chain: list[str]) -> str:
     "/cherry-pick cancel BRANCH", aliases=("/cherrypick cancel",), on=PULL_REQUESTS, allow=requesters, restricts=True
 )
 async def cancel(ctx: Context, branch: str) -> Effects:
-    """Withdraw that request."""
+    """Withdraw the request for that branch."""
     for effect in await _cancel_pick(ctx, branch):
         yield effect
 
@@ -161,7 +162,7 @@ async def _cancel_pick(ctx: Context, branch: str) -> list[Effect]:
     if old and old.requester:
         return [Save(cancelled(_with_stamp(old, stamp), f"by {code(ctx.actor)}"))]
 
-    # The request may be on its way still, so the cancel is kept, unseen.
+    # The request's webhook may be late, so the cancel is stored in a row that is never shown.
     unseen = replace(new_pick([branch], None, RequestSource.COMMAND, stamp), stage=Stage.CANCELLED)
     return [Save(unseen), Refuse(_describe_nothing_to_cancel(branch, await ctx.records(Pick)))]
 
@@ -180,7 +181,7 @@ def _describe_nothing_to_cancel(branch: str, picks: Sequence[Pick]) -> str:
 async def on_label(ctx: Context, event: LabelAdded) -> Effects:
     branch = _branch_of_label(ctx, event.label)
     if (pick := await find_pick(ctx, branch)) and pick.stage in PENDING:
-        return  # the request stays whose it was, with its chain
+        return  # the request keeps its requester and its chain
 
     requester = await _label_requester(ctx, event.label, ctx.actor)
     if not await may_request(ctx, requester):
@@ -191,18 +192,19 @@ async def on_label(ctx: Context, event: LabelAdded) -> Effects:
 
 
 def _branch_of_label(ctx: Context, label: str) -> str:
-    """Empty for any other label."""
+    """Return the branch that a label such as `cherrypick/release-4.10` names, or "" for any other label."""
     prefix = ctx.options(OPTIONS).label_prefix
     return label[len(prefix) :] if label.lower().startswith(prefix.lower()) else ""
 
 
 def was_label_removed(ctx: Context, pick: Pick) -> bool:
+    """Say whether the pick was requested by a label that is now gone."""
     by_label = pick.way in (RequestSource.LABEL, RequestSource.OLD_LABEL)
     return by_label and not ctx.item.has_label(ctx.options(OPTIONS).label_prefix + pick.branch)
 
 
 async def _label_requester(ctx: Context, label: str, actor: str) -> str:
-    """A label that we added is for whoever said `/label`. If nobody did, it is for the author."""
+    """Return who added a label. For the bot's own label, that is whoever typed `/label`, or else the author."""
     if not ctx.is_ours(actor):
         return actor
     query = select(OutboxRow.asked_by).filter_by(
@@ -212,6 +214,8 @@ async def _label_requester(ctx: Context, label: str, actor: str) -> str:
 
 
 class AdminAction(StrEnum):
+    """What an admin can do to a pick from the dashboard."""
+
     RETRY = "retry"
     CANCEL = "cancel"
 
@@ -223,16 +227,19 @@ class AdminAction(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PickActionRequested(Event, tag="cherrypicker.pick_action_requested"):
+    """An admin pressed Retry or Cancel on the dashboard."""
+
     order: AdminAction
     branch: str
     by: str
-    login: str | None  # the operator has none, and so leaves the pick to whoever asked for it
+    login: str | None  # None for the operator, whose retry keeps the original requester
     account_id: int | None = None
     at: datetime
 
 
 @handlers.listen(PickActionRequested, on=PULL_REQUESTS)
 async def on_admin_action(ctx: Context, event: PickActionRequested) -> Effects:
+    """Carry out a retry or a cancel as if the admin had typed the command."""
     if event.login and event.account_id:
         ctx.accounts.record({event.account_id: event.login})
     pick = await find_pick(ctx, event.branch)
@@ -244,7 +251,7 @@ async def on_admin_action(ctx: Context, event: PickActionRequested) -> Effects:
         yield Refuse(f"the {event.order} from the dashboard did nothing, because {why}.", event.login)
         return
 
-    # GitHub's times are whole seconds. The admin has seen this request, even if our clock is behind GitHub's.
+    # GitHub's times are whole seconds. The admin has seen this request, even if the bot's clock is behind GitHub's.
     stamp = EventOrder(max(event.at.replace(microsecond=0), pick.decided_at))
     as_admin = Context(ctx.scope, Origin(actor=event.by, stamp=stamp))
     if event.order is AdminAction.RETRY:
@@ -259,14 +266,14 @@ async def on_admin_action(ctx: Context, event: PickActionRequested) -> Effects:
 
 @handlers.adopt(on=PULL_REQUESTS)
 async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
-    """Requests on a pull request that had merged already were Prow's to carry out."""
+    """Restore the requests of an unmerged pull request. Those of a merged one were Prow's to carry out."""
     if past.item.state is not State.MERGED:
         for pick in await _find_past_requests(ctx, past):
             yield Save(replace(pick, requester_id=ctx.accounts.id_of(pick.requester)))
 
 
 async def _find_past_requests(ctx: Context, past: AdoptionHistory) -> list[Pick]:
-    """A command outweighs a label, as it does when we hear them."""
+    """Find the requests in a pull request's history. A command takes precedence over a label."""
     picks = _chain_left_by_prow(ctx, past.item)
     cancels: dict[str, EventOrder] = {}
     for text, commands in past.texts(with_description=True):
@@ -292,7 +299,10 @@ async def _find_past_requests(ctx: Context, past: AdoptionHistory) -> list[Pick]
 
 
 def _chain_left_by_prow(ctx: Context, item: Item) -> dict[str, Pick]:
-    """Prow writes the rest of a chain into its pick. Under our account, `AdoptionHistory` leaves that text out."""
+    """Read the rest of a chain from the description of a backport that Prow opened.
+
+    `AdoptionHistory.texts` leaves that description out if Prow used the bot's account.
+    """
     lines = command_lines(item.body) if ctx.is_ours(item.author) else []
     chain = next((line.split()[1:] for line in lines if line.startswith("/cherrypick ")), None)
     if not chain:

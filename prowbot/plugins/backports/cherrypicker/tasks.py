@@ -1,4 +1,4 @@
-"""The work that is done in git, and the news that passes between a pull request and its backports."""
+"""The cherry-picker's tasks, and the events that pass between a pull request, its workers and its backports."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from prowbot.plugins.shared.mirroring import GIT
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PickTask(ItemTask):
+    """Git work for one pick. `serial` shows whether the pick has been cancelled or requested again since."""
+
     branch: str
     serial: int
 
@@ -22,6 +24,8 @@ class PickTask(ItemTask):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TryPick(PickTask, tag="cherrypicker.try_pick"):
+    """Find out before the merge whether the pick would conflict. Nothing is pushed."""
+
     runs_in_shadow = True
 
     base_ref: str
@@ -29,6 +33,8 @@ class TryPick(PickTask, tag="cherrypicker.try_pick"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class MakePick(PickTask, tag="cherrypicker.make_pick"):
+    """Cherry-pick a merged pull request and open the backport."""
+
     def in_shadow(self) -> Sequence[Effect]:
         why = "it was left to the live bot, in shadow mode"
         return [
@@ -38,6 +44,8 @@ class MakePick(PickTask, tag="cherrypicker.make_pick"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PickProgressed(Event, tag="cherrypicker.pick_progressed"):
+    """A worker's result, sent to the source pull request."""
+
     branch: str
     serial: int
     stage: Stage
@@ -50,7 +58,7 @@ class PickProgressed(Event, tag="cherrypicker.pick_progressed"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BackportOpened(Event, tag="cherrypicker.backport_opened"):
-    """To the new pull request, whoever opened it. What Prow writes there as commands comes this way."""
+    """Sent to a new backport, whoever opened it, with what Prow would write there as commands."""
 
     requester: str | None
     requester_id: int | None = None
@@ -60,17 +68,19 @@ class BackportOpened(Event, tag="cherrypicker.backport_opened"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BackportChanged(Event, tag="cherrypicker.backport_changed"):
-    """To the source, from a pull request that says that it is its backport."""
+    """Sent to the source when a pull request that claims to be its backport opens, merges or closes."""
 
     branch: str
     pull: int
     state: State
     author: str
-    trusted: bool  # its author is, or it was merged while it said so
+    trusted: bool  # the author is trusted, or the backport was merged while it named this source
 
 
 @dataclass(frozen=True, slots=True)
 class FindMissedCloses(Task, tag="cherrypicker.find_missed_closes"):
+    """Look for merges and closes whose webhooks never came, so that no pick waits for ever."""
+
     pool = GIT
     runs_in_shadow = True
 

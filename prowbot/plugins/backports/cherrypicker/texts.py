@@ -1,4 +1,4 @@
-"""The title and description of a backport: writing ours, and recognising anyone's."""
+"""Writes a backport's title and description, and recognises the backports of others by theirs."""
 
 import re
 import shlex
@@ -10,7 +10,7 @@ from prowbot.plugins.shared.note_block import block_of, note_in
 
 CONFLICT_LABEL = "do-not-merge/cherry-pick-conflict"
 
-MAX_TITLE = 256  # GitHub's
+MAX_TITLE = 256  # GitHub's limit
 MAX_NOTE = 20_000
 MAX_PARENTS = 20
 
@@ -20,7 +20,11 @@ _WORK_BRANCH = re.compile(r"\Acherry-pick-([0-9]{1,9})-to-")
 
 
 def parents_of(item: Item) -> list[int]:
-    """By our marker or branch name, or by Kubernetes' title: "Automated cherry pick of #1: Fix #2: Test"."""
+    """Return the numbers of the pull requests that this one backports.
+
+    They come from the marker in the description, the name of the work branch, or a title in Kubernetes' form:
+    "Automated cherry pick of #1: Fix #2: Test".
+    """
     assert item.pull
     if found := MARKER.search(item.body) or _WORK_BRANCH.search(item.pull.head_ref):
         numbers = [int(found[1])]
@@ -48,7 +52,7 @@ def description_for(source: Item, *remarks: str) -> str:
 
 
 def commands_for(number: int, branch: str, arguments: Sequence[str]) -> str:
-    """What makes the pick by hand, in a fresh clone, up to the conflict. Pasted again, it resets nothing."""
+    """Return the shell commands that make the pick by hand in a fresh clone. Running them twice loses no work."""
     commands = (
         ["git", "fetch", "origin"],
         ["git", "switch", "--no-track", "-c", work_branch(number, branch), f"origin/{branch}"],

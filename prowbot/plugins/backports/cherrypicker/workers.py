@@ -1,4 +1,4 @@
-"""Makes picks. Every step can be repeated: a crash at any point leads to one branch and one pull request."""
+"""Makes picks in git. Every step can be repeated, so a crash at any point still gives one branch and one backport."""
 
 import hashlib
 from contextlib import suppress
@@ -43,7 +43,7 @@ from prowbot.plugins.backports.cherrypicker.texts import CONFLICT_LABEL, command
 from prowbot.plugins.shared.mirroring import committer, open_mirror
 from prowbot.queue.tasks import raise_if_temporary
 
-MAX_CONFLICTS = 100  # that are named
+MAX_CONFLICTS = 100  # the most conflicting files that are listed
 
 
 handlers = Handlers()
@@ -65,7 +65,7 @@ async def try_pick(ctx: TaskContext, task: TryPick) -> Effects:
             change = await mirror.what_would_merge(base, await mirror.fetch_pull(task.ref.number))
             result = await mirror.pick(change, target, await committer(ctx))
     except Refused:
-        return  # a trial is only a courtesy; the pick itself will say what is wrong
+        return  # the trial is optional, and the real pick will report the error
     conflicts = result.files[:MAX_CONFLICTS] if isinstance(result, Conflict) else ()
     yield Emit(task.ref, replace(_progress(task, Stage.WAITING), conflicts=conflicts))
 
@@ -86,6 +86,8 @@ async def make_pick(ctx: TaskContext, task: MakePick) -> Effects:
 
 
 class PickMaker:
+    """One attempt to cherry-pick a merged pull request, push the result and open the backport."""
+
     def __init__(self, ctx: TaskContext, task: MakePick, pick: Pick, source: Item) -> None:
         self._ctx = ctx
         self._task = task
@@ -98,7 +100,7 @@ class PickMaker:
         self._writer = ctx.writer(self._repo)
 
     async def make(self) -> PickProgressed | None:
-        """None if it was cancelled meanwhile."""
+        """Return the result, or None if the pick was cancelled in the meantime."""
         head_repo = await self._choose_head_repo()
         if existing := await self._find_existing(head_repo):
             return existing
@@ -106,11 +108,11 @@ class PickMaker:
             return await self._pick_and_open(mirror, head_repo)
 
     async def _choose_head_repo(self) -> str:
-        """The repository that the work branch goes to."""
+        """Return the repository that the work branch is pushed to."""
         return (await self._writer.fork() if self._options.use_fork else None) or self._repo
 
     async def _find_existing(self, head_repo: str) -> PickProgressed | None:
-        """Our own fork is always looked at, as that is where Prow pushed."""
+        """Find a backport that is open or merged already. Prow pushed to the bot's fork, so look there too."""
         bots = bot_logins(self._ctx.config, await self._ctx.services.github.login())
         head_repos = (head_repo, self._repo, *sorted(bot for bot in bots if not is_app(bot)))
         for owner in dict.fromkeys(name.partition("/")[0] for name in head_repos):
@@ -154,7 +156,7 @@ class PickMaker:
         return replace(outcome, pull=await self._open(head_repo, outcome.conflicts))
 
     async def _push(self, mirror: Mirror, commit: str, target: str, identity: Identity, head_repo: str) -> str | None:
-        """Replaces what a crashed or closed attempt of ours left, and nothing else."""
+        """Push the work branch, or return why not. Only an earlier attempt of the bot's is overwritten."""
         remote = await remote_of(self._ctx.services.github, head_repo)
         try:
             remote_tip = await mirror.fetch_branch(self._branch, remote)
@@ -174,7 +176,7 @@ class PickMaker:
         return None
 
     async def _find_retargeted(self) -> int | None:
-        """An open pull request from our work branch that has become the pick onto another branch."""
+        """Find an open pull request from the work branch that is now the pick onto another branch."""
         for other in await self._ctx.records(Pick, self._task.ref):
             if other.pull and other.stage is Stage.OPENED:
                 pull = (await self._reader.items.pull(other.pull)).pull
@@ -199,6 +201,7 @@ class PickMaker:
         return opened.ref.number
 
     async def _open_issue(self, conflict: PickProgressed) -> int | None:
+        """Open an issue about the conflict, or find the one that an earlier attempt opened."""
         number, branch = self._task.ref.number, self._task.branch
         key = f"conflict:{hashlib.sha256(self._branch.encode()).hexdigest()[:16]}"
         bot = await self._ctx.services.github.login()
@@ -223,6 +226,7 @@ def _progress(task: PickTask, stage: Stage) -> PickProgressed:
 
 
 async def _load_if_pending(ctx: TaskContext, task: PickTask) -> Pick | None:
+    """Return the task's pick, unless it has been finished, cancelled or requested again."""
     picks = await ctx.records(Pick, task.ref)
     current = (pick for pick in picks if (pick.branch, pick.serial) == (task.branch, task.serial))
     return next((pick for pick in current if pick.stage in PENDING), None)
@@ -243,7 +247,7 @@ async def find_missed_closes(ctx: TaskContext, task: FindMissedCloses) -> Effect
 
 
 def _pulls_awaiting_merge(connection: Connection) -> list[ItemRef]:
-    """The sources and backports that we believe to be open."""
+    """Return the sources with waiting picks, and the backports, that are stored as open."""
     sources = select(Pick.repo, Pick.number).where(Pick.stage == Stage.WAITING)
     backports = select(LastReport.repo, LastReport.number).where(LastReport.state == State.OPEN)
     awaited = union(sources, backports).subquery()

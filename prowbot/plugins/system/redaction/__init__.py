@@ -1,4 +1,4 @@
-"""Removes our copies of what people delete or edit out of their commands. What the commands did stays in force."""
+"""Removes the bot's copies of what people delete or edit out of their commands. The commands keep their effect."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -17,9 +17,9 @@ from prowbot.api import (
     Text,
     TextChanged,
     WorkerPool,
+    facts,
 )
 from prowbot.engine.commands.parser import command_lines
-from prowbot.engine.plugin.facts import history
 from prowbot.model.clock import READ_LAG, is_recent
 from prowbot.plugins.system.redaction.copies import anchor_of, comment_at, quoted_lines, redact, removed_words
 
@@ -30,14 +30,14 @@ plugin = Plugin("redaction", __doc__, always_on=True, goes_last=True)
 
 @dataclass(frozen=True, slots=True)
 class Redact(ItemTask, tag="redaction.redact"):
-    """Blanks our copies of the commands that one text no longer has."""
+    """Blank the stored copies of the commands that one comment or description no longer has."""
 
     pool = WorkerPool("redaction", size=2)
     runs_in_shadow = True
 
     anchor: str  # see `anchor_of`
-    body: str  # as it reads now
-    is_certain: bool = True  # False if it comes from the timeline, which can lag
+    body: str  # the text as it reads now
+    is_certain: bool = True  # False if `body` comes from the timeline, which can lag
 
     @property
     def lane(self) -> str:
@@ -51,7 +51,7 @@ class Redacted(Event, tag="redaction.redacted"):
 
 @dataclass(frozen=True, slots=True)
 class CheckCopies(Event, tag="redaction.check_copies"):
-    """Compares all our copies of an item's commands with GitHub."""
+    """Compare all stored copies of an item's commands with the texts on GitHub."""
 
 
 def _loses_words(ctx: Context, change: TextChanged) -> bool:
@@ -70,7 +70,7 @@ async def text_changed(ctx: Context, change: TextChanged) -> Effects:
 
 @plugin.listen(CheckCopies)
 async def check_copies(ctx: Context, event: CheckCopies) -> Effects:
-    await history(ctx)
+    await facts.history(ctx)
     async for effect in find_missed_edits(ctx):
         yield effect
 
@@ -79,13 +79,15 @@ async def check_copies(ctx: Context, event: CheckCopies) -> Effects:
 async def find_missed_edits(ctx: Context) -> Effects:
     """Find edits and deletions whose webhook was lost, in the description and in the history if it has been read."""
     item = max(ctx.scope.fresh_pull or ctx.item, ctx.item, key=lambda each: each.updated_at)
-    past = ctx.scope.history
+    history = ctx.scope.history
     checked = ("description checked", item.ref)
-    if past is None and ctx.cache.derived.get(checked) == hash(item.body):
+    if history is None and ctx.cache.derived.get(checked) == hash(item.body):
         return
 
-    quoted = await ctx.query(partial(quoted_lines, ref=item.ref, anchor=None if past else ""), indexed=not past)
-    bodies = {anchor_of(text.url): text.body for text in (*(past.texts if past else ()), Text.from_description(item))}
+    quoted = await ctx.query(partial(quoted_lines, ref=item.ref, anchor=None if history else ""), indexed=not history)
+    bodies = {
+        anchor_of(text.url): text.body for text in (*(history.texts if history else ()), Text.from_description(item))
+    }
     for anchor, lines in quoted.items():
         body = bodies.get(anchor, "")
         if (anchor in bodies or comment_at(anchor)) and any(removed_words(line, body) for line in lines):

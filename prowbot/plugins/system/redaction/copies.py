@@ -1,4 +1,4 @@
-"""Finds and blanks our copies of a text's commands: in the audit log, the ledger, the outbox and our replies."""
+"""Finds and blanks the copies of a text's commands: in the audit log, the ledger, the outbox and the bot's replies."""
 
 import re
 from collections import defaultdict
@@ -29,7 +29,7 @@ _TITLE_CHANGE = SetTitle("").describe().partition("`")[0]
 _audit, _ledger = AuditRow.__table__.c, Entry.__table__.c
 _repo, _pattern = bindparam("repo", type_=Text), bindparam("pattern", type_=Text)
 _number = bindparam("number", type_=BigInteger)
-_COPIES = Prepared(
+_COPIES = Prepared(  # because a rule runs this query for the first event of every item
     union_all(
         select(_audit.url, _audit.subject, _audit.detail).where(
             _audit.repo == _repo, _audit.number == _number, _audit.url.like(_pattern)
@@ -43,7 +43,7 @@ _COPIES = Prepared(
 
 @dataclass(slots=True)
 class _Removed:
-    """The texts that were blanked in the ledger and the audit log, which our replies may quote too."""
+    """The texts that were blanked in the ledger and the audit log, which the bot's replies may quote too."""
 
     reasons: set[str] = field(default_factory=set)  # of holds
     lines: dict[str, str] = field(default_factory=dict)  # each command line, with its replacement
@@ -52,17 +52,18 @@ class _Removed:
 
 
 def anchor_of(url: str) -> str:
-    """The part of a text's URL after `#`, which a rename does not change. It is empty for the description."""
+    """Return the part of a text's URL after `#`, which a rename does not change. Empty for the description."""
     return url.partition("#")[2]
 
 
 def comment_at(anchor: str) -> tuple[TextKind, int] | None:
+    """Return the kind and id of the comment that an anchor names, or None for a description or a review."""
     found = _COMMENT.fullmatch(anchor)
     return found and (TextKind.COMMENT if found[1] == "issuecomment-" else TextKind.CODE_COMMENT, int(found[2]))
 
 
 def quoted_lines(connection: Connection, ref: ItemRef, anchor: str | None) -> dict[str, list[str]]:
-    """The command lines that we have copies of, by anchor: of one text, or of all if `anchor` is None."""
+    """Return the stored copies of command lines, by anchor: of one text, or of all if `anchor` is None."""
     pattern = "%" if anchor is None else f"%#{anchor}" if anchor else f"%/{ref.number}"
     lines = defaultdict(list)
     for url, subject, detail in _COPIES.rows(connection, {"repo": ref.repo, "number": ref.number, "pattern": pattern}):
@@ -72,7 +73,7 @@ def quoted_lines(connection: Connection, ref: ItemRef, anchor: str | None) -> di
 
 
 def redact(connection: Connection, ref: ItemRef, anchor: str, body: str, version: int, now: datetime) -> None:
-    """Blank the copies of the commands that the text at `anchor` no longer has, and queue changes to our replies."""
+    """Blank the copies of the commands that the text at `anchor` no longer has, and queue changes to replies."""
     removed = _Removed()
     _redact_ledger(connection, ref, anchor, body, removed)
     _redact_audit(connection, ref, anchor, body, removed)
@@ -122,7 +123,7 @@ def _redact_audit(connection: Connection, ref: ItemRef, anchor: str, body: str, 
 
 
 def _redact_outbox(connection: Connection, ref: ItemRef, removed: _Removed, is_deleted: bool) -> Sequence[Write]:
-    """Blank the outbox, and return the writes that change the replies which we have posted.
+    """Blank the outbox, and return the writes that change the replies already posted.
 
     A reply to a deleted comment is deleted rather than edited, because GitHub shows a comment's earlier versions.
     """
@@ -176,7 +177,7 @@ def is_command(line: str) -> bool:
 
 
 def removed_words(line: str, body: str) -> set[str]:
-    """The words of a command's arguments that are nowhere in `body`, in lower case."""
+    """Return the words of a command's arguments that are nowhere in `body`, in lower case."""
     arguments = " ".join(line.split()[len(_name(line)) :]).replace(REMOVED, "")
     body = body.lower()
     return {word for word in _WORD.findall(arguments.lower()) if word not in body}

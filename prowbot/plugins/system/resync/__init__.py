@@ -1,4 +1,4 @@
-"""Finds what webhooks did not bring: it runs missed commands once, and has the rules repair labels."""
+"""Makes up for lost webhooks: runs each missed command once, and has the rules repair labels."""
 
 from prowbot.api import Plugin
 from prowbot.plugins.system.resync import deliveries, items, reloads, sweep

@@ -1,4 +1,4 @@
-"""Finds the webhooks that are ours, as far as GitHub lets us see them, and starts the recovery of each."""
+"""Recovers failed deliveries from GitHub's log of each webhook, and stores them as `/hook` would have."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -41,21 +41,25 @@ log = structlog.get_logger()
 handlers = Handlers()
 
 
-MAX_FETCHED = 300  # at one go
+MAX_FETCHED = 300  # by one task
 CONTINUE_AFTER = timedelta(minutes=1)
 OVERLAP = timedelta(minutes=5)  # an attempt enters the log only once it has ended
-MAX_AGE = timedelta(days=7)  # GitHub's log is no longer, and we keep guids for longer than that
+MAX_AGE = timedelta(days=7)  # GitHub's log goes back no further, and delivery ids are stored for longer
 GUIDS_AT_ONCE = 500
 
 
 @dataclass(frozen=True, slots=True)
 class RecoverDeliveries(Task, tag="resync.recover_deliveries"):
+    """Find the webhooks that point at the bot, as far as GitHub shows them, and start a recovery of each."""
+
     pool = RESYNCS
     runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
 class RecoverHook(Task, tag="resync.recover_hook"):
+    """Fetch the deliveries that one webhook failed to make."""
+
     pool = RESYNCS
     runs_in_shadow = True
 
@@ -68,13 +72,15 @@ class RecoverHook(Task, tag="resync.recover_hook"):
 
 
 class HookCursor(Record, kw_only=True):
-    """Its `repo` is the webhook's path in the API."""
+    """How far a webhook's log has been read. The `repo` column holds the webhook's path in GitHub's API."""
 
     __tablename__ = "resync_hooks"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
 
     since: Mapped[datetime]
-    fetched: Mapped[list[str]] = mapped_column(JSON)  # guids from then on; those that we had no use for are not stored
+    fetched: Mapped[list[str]] = mapped_column(
+        JSON
+    )  # the guids fetched since then, as ignored deliveries are not stored
 
 
 handlers.repeat(RecoverDeliveries(), every=lambda config: EVERY if resync_period(config) else None)
@@ -99,7 +105,7 @@ async def recover_deliveries(ctx: TaskContext, task: RecoverDeliveries) -> Effec
                     covered.add(scope)
                     yield StartTask(RecoverHook(scope, hook), background=True)
     except Unavailable as outage:
-        log.info("the search for our webhooks waits for its next turn", cause=str(outage))
+        log.info("the search for the bot's webhooks waits for its next turn", cause=str(outage))
 
 
 async def _find_hooks(ctx: TaskContext, scope: str) -> list[str]:
@@ -149,7 +155,7 @@ def _load_cursor(connection: Connection, ref: ItemRef, now: datetime) -> HookCur
 
 
 def _missed(connection: Connection, attempts: list[DeliveryAttempt], fetched: Collection[str]) -> list[DeliveryAttempt]:
-    """The first attempt at each delivery that we have never accepted. One that timed out may be stored all the same."""
+    """Return the first attempt at each delivery that was never accepted. One that timed out may be stored anyway."""
     accepted = {attempt.guid for attempt in attempts if attempt.was_accepted}
     failed: dict[str, DeliveryAttempt] = {}
     for attempt in attempts:
@@ -175,13 +181,14 @@ async def _recover(ctx: TaskContext, hook_log: HookLog, attempt: DeliveryAttempt
 
 
 async def _predates_serving(ctx: TaskContext, attempt: DeliveryAttempt, body: bytes) -> bool:
+    """Say whether a delivery is from before the bot began to serve its repository."""
     envelope = read_any_envelope(attempt.event, read_payload(body))
     switched_on = await ctx.query(partial(served_since, repo=envelope.repo)) if envelope else None
     return switched_on is not None and attempt.delivered_at < switched_on
 
 
 def _onward_headers(ctx: TaskContext, attempt: DeliveryAttempt, body: bytes) -> dict[str, str]:
-    """For external plugins. GitHub does not give back the bytes that it signed."""
+    """Return headers for external plugins, signed anew, as GitHub does not return the bytes that it signed."""
     headers = {"X-GitHub-Delivery": attempt.guid, "X-GitHub-Event": attempt.event}
     secrets = ctx.services.webhook_secrets()
     return headers | signatures(body, secrets[0]) if secrets else headers

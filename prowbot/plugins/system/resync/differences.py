@@ -1,4 +1,4 @@
-"""Picks the items where a repository's lists differ from our records."""
+"""Picks the items for which GitHub's lists of recent changes differ from the bot's records."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -22,12 +22,15 @@ MAX_LINES = 20  # with more, the item is compared whatever they say
 
 @dataclass(frozen=True, slots=True)
 class RecentChanges:
+    """The items and comments of a repository that have changed since a time."""
+
     since: datetime
     items: Sequence[Item]
     comments: Sequence[tuple[int, Text]]
 
 
 def find_differences(connection: Connection, changes: RecentChanges, our_logins: Collection[str]) -> list[ResyncItem]:
+    """Return a task for each item that differs from its stored state, or that may have a missed command."""
     texts = defaultdict(list)
     for number, text in changes.comments:
         texts[number].append(text)
@@ -44,12 +47,12 @@ def find_differences(connection: Connection, changes: RecentChanges, our_logins:
             differs = differs or (is_new and bool(state.snapshot.missed_opening))
         else:
             differs = is_new or (item.is_pull and item.state is State.OPEN and _is_unexplained(item, own, None))
-        visit = ResyncItem(item.ref, changes.since, item.is_pull, is_new)
+        task = ResyncItem(item.ref, changes.since, item.is_pull, is_new)
         needs_probe = bool(state) and item.is_pull and item.state is State.OPEN
         if differs or len(lines) > MAX_LINES:
-            tasks.append(visit)
+            tasks.append(task)
         elif lines or needs_probe:
-            tasks.append(replace(visit, only_for=tuple(lines), needs_probe=needs_probe))
+            tasks.append(replace(task, only_for=tuple(lines), needs_probe=needs_probe))
     return tasks
 
 
@@ -58,7 +61,7 @@ def _unhandled_lines(connection: Connection, item: Item, text: Text) -> list[str
 
 
 def _may_have_lost_something(connection: Connection, item: Item, text: Text) -> bool:
-    """Whether an edit may have taken out an approval, or has taken out words that we still have a copy of."""
+    """Say whether an edit may have removed an approval, or has removed words that the bot has copied."""
     if text.updated_at == text.created_at:
         return False
     if has_given_approval(connection, item.ref, text):
@@ -70,23 +73,23 @@ def _may_have_lost_something(connection: Connection, item: Item, text: Text) -> 
 def _differs(connection: Connection, state: ItemState, listed: Item) -> bool:
     stored = outbox.expected_item(state.snapshot, outbox.request_last_writes(connection, listed.ref)())
     if listed.updated_at < stored.updated_at:
-        return bool(listed.pull) and _position(stored) != _position(
+        return bool(listed.pull) and _head_base_and_draft(stored) != _head_base_and_draft(
             listed
         )  # a comment's webhook does not tell the head
     labels = state.real_labels.names if state.real_labels else stored.labels
     return (
         (stored.state, stored.title, stored.body) != (listed.state, listed.title, listed.body)
         or {label.lower() for label in labels} != {label.lower() for label in listed.labels}
-        or (bool(listed.pull) and _position(stored) != _position(listed))
+        or (bool(listed.pull) and _head_base_and_draft(stored) != _head_base_and_draft(listed))
     )
 
 
-def _position(item: Item) -> tuple[str, str, bool] | None:
+def _head_base_and_draft(item: Item) -> tuple[str, str, bool] | None:
     return (item.pull.head_sha, item.pull.base_ref, item.pull.draft) if item.pull else None
 
 
 def _is_unexplained(item: Item, texts: Sequence[Text], state: ItemState | None) -> bool:
-    """Reviews are in no list, and show only in their pull request's time."""
+    """Say whether an update is later than all known changes. A review is in no list, and shows only so."""
     explained = [text.updated_at + TOUCH_DELAY for text in texts if text.kind is TextKind.COMMENT]
     if state:
         explained.append(state.snapshot.item.updated_at)

@@ -1,4 +1,4 @@
-"""Compares one chosen item with GitHub, in its own lane, and makes up the webhooks that it lacks."""
+"""Compares one item with GitHub, in the item's own lane, and replays the webhooks that were missed."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -50,15 +50,17 @@ handlers = Handlers()
 
 @dataclass(frozen=True, slots=True)
 class ResyncItem(Task, tag="resync.resync_item"):
+    """Have one item compared with GitHub, after adopting the item if it is unknown."""
+
     pool = RESYNCS
     runs_in_shadow = True
 
     ref: ItemRef
-    since: datetime  # the start of the window in which it was chosen
+    since: datetime  # the start of the sweep's window
     is_pull: bool
-    is_new: bool = False  # it was opened within that window
+    is_new: bool = False  # the item was opened within that window
     only_for: tuple[str, ...] = ()  # lines that may be commands, where nothing else differs
-    doubts: int = 0  # how often GitHub's answer was older than our records
+    doubts: int = 0  # how often GitHub's answer was older than the stored state
     needs_probe: bool = False  # an open pull request that has changed, and that the lists show no difference for
 
     @property
@@ -72,17 +74,19 @@ class ResyncItem(Task, tag="resync.resync_item"):
 
 @dataclass(frozen=True, slots=True)
 class CompareItem(Event, tag="resync.compare_item"):
+    """Compare the item with GitHub, as the task in `visit` describes."""
+
     visit: ResyncItem
 
 
 @dataclass(frozen=True, slots=True)
 class AdoptItem(RefreshEvent, tag="resync.adopt_item"):
-    """Has an item adopted, or retired if it is gone."""
+    """Read the item afresh, which adopts it, or retires it if it is gone."""
 
 
 @dataclass(frozen=True, slots=True)
 class RunRules(Event, tag="resync.run_rules"):
-    pass
+    """Run the item's rules on its stored state."""
 
 
 handlers.wake_on(AdoptItem, RunRules)
@@ -100,17 +104,17 @@ async def resync_item(ctx: TaskContext, task: ResyncItem) -> Effects:
     if not await ctx.query(partial(load_state, ref=task.ref)):
         if task.is_new:
             await _replay_opening(ctx, task)
-        elif not task.is_pull:  # any news has a pull request adopted
+        elif not task.is_pull:  # a pull request is adopted by any event
             yield Emit(task.ref, AdoptItem())
     yield Emit(task.ref, CompareItem(task))
 
 
-async def _has_unlisted_change(ctx: TaskContext, visit: ResyncItem) -> bool:
+async def _has_unlisted_change(ctx: TaskContext, task: ResyncItem) -> bool:
     """Look for a missed review, dismissal or deleted approval, which no list of the repository shows.
 
     The requests are conditional, so GitHub counts them only after a review or an approval.
     """
-    ref, items = visit.ref, ctx.services.github.reader(visit.repo, background=True).items
+    ref, items = task.ref, ctx.services.github.reader(task.repo, background=True).items
     try:
         reviews = await items.reviews(ref.number)
     except Gone:
@@ -119,7 +123,7 @@ async def _has_unlisted_change(ctx: TaskContext, visit: ResyncItem) -> bool:
         taken = partial(load_handled, ref=ref, text=review)
         if review.review_state is ReviewState.DISMISSED and DISMISSAL not in await ctx.query(taken):
             return True
-        is_new_verdict = review.review_state is not ReviewState.COMMENTED and review.created_at >= visit.since
+        is_new_verdict = review.review_state is not ReviewState.COMMENTED and review.created_at >= task.since
         if is_new_verdict and not await ctx.query(taken):
             return True
 
@@ -131,10 +135,11 @@ async def _has_unlisted_change(ctx: TaskContext, visit: ResyncItem) -> bool:
     return False
 
 
-async def _replay_opening(ctx: TaskContext, visit: ResyncItem) -> None:
-    items = ctx.services.github.reader(visit.repo, background=True).items
+async def _replay_opening(ctx: TaskContext, task: ResyncItem) -> None:
+    """Queue the `opened` or `transferred` webhook of a new item that the bot has never seen."""
+    items = ctx.services.github.reader(task.repo, background=True).items
     try:
-        item = await (items.pull if visit.is_pull else items.get)(visit.ref.number)
+        item = await (items.pull if task.is_pull else items.get)(task.ref.number)
         was_transferred = not item.is_pull and (await items.history(item.ref.number, is_pull=False)).transferred_at
     except Gone:
         return
@@ -157,31 +162,35 @@ def _needs_comparison(ctx: Context, event: CompareItem) -> bool:
 
 
 async def _read_ahead(ctx: Context) -> None:
-    """A failure is left to the handler: nobody asked for this, so it must not stall the item or get a reply."""
+    """Start the comparison's reads, and leave failures to the handler.
+
+    Nobody asked for the comparison, so a failure must not delay the item's events or get a reply.
+    """
     await asyncio.gather(*(need(ctx) for need in CATCH_UP_NEEDS), return_exceptions=True)
 
 
 @handlers.listen(CompareItem, when=_needs_comparison, needs=[_read_ahead])
 async def compare(ctx: Context, event: CompareItem) -> Effects:
-    visit = event.visit
-    state = await ctx.query(partial(load_state, ref=visit.ref))
+    """Replay the webhooks that would explain how the item on GitHub differs from its stored state."""
+    task = event.visit
+    state = await ctx.query(partial(load_state, ref=task.ref))
     is_adopted = not state or state.joined_late
     try:
-        gap = await find_missed_webhooks(ctx, since=visit.since if is_adopted else None)
+        gap = await find_missed_webhooks(ctx, since=task.since if is_adopted else None)
     except Unavailable as outage:
-        yield _retry_at(visit, outage.until or ctx.now + RETRY_AFTER)
+        yield _retry_at(task, outage.until or ctx.now + RETRY_AFTER)
         return
     except Gone:
         if not ctx.item.is_pull:
-            yield Enqueue(Reconcile(visit.ref, event=AdoptItem()).queued(background=True))
+            yield Enqueue(Reconcile(task.ref, event=AdoptItem()).queued(background=True))
         return
 
     if gap.is_uncertain:
-        if visit.doubts < MAX_STALE_READS:
-            yield _retry_at(replace(visit, doubts=visit.doubts + 1), ctx.now + RETRY_AFTER)
+        if task.doubts < MAX_STALE_READS:
+            yield _retry_at(replace(task, doubts=task.doubts + 1), ctx.now + RETRY_AFTER)
         return
     fresh = await fresh_item(ctx)
-    lacks_opening = visit.is_new and ctx.scope.snapshot.missed_opening and not (await facts.history(ctx)).transferred_at
+    lacks_opening = task.is_new and ctx.scope.snapshot.missed_opening and not (await facts.history(ctx)).transferred_at
     opening = [Enqueue(_opening(fresh).queued())] if lacks_opening else []
     replays = [*opening, *gap.replays]
     for replay in replays:
@@ -192,5 +201,5 @@ async def compare(ctx: Context, event: CompareItem) -> Effects:
         yield Enqueue(ReplayWebhook(ItemWebhook(action=Action.ASSIGNEES_CHANGED, actor="", item=fresh)).queued())
 
 
-def _retry_at(visit: ResyncItem, at: datetime) -> SetTimer:
-    return SetTimer(f"resync {visit.ref} {visit.since}", at, StartTask(visit, background=True))
+def _retry_at(task: ResyncItem, at: datetime) -> SetTimer:
+    return SetTimer(f"resync {task.ref} {task.since}", at, StartTask(task, background=True))

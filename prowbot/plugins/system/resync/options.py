@@ -1,4 +1,4 @@
-"""How often to look for what webhooks did not bring."""
+"""The `resync` section of prowbot.yaml."""
 
 from datetime import timedelta
 from typing import Annotated
@@ -16,7 +16,7 @@ def _off_or_a_minute(every: timedelta) -> timedelta:
 
 class ResyncOptions(Options):
     every: Annotated[Duration, AfterValidator(_off_or_a_minute)] = timedelta(minutes=10)
-    """How often each repository is compared with our records. `0` also ends the fetching of missed deliveries."""
+    """How often each repository is compared with the bot's records. `0` also ends the fetching of missed deliveries."""
 
 
 RESYNC = Shared("resync", ResyncOptions, file="prowbot.yaml")

@@ -1,4 +1,4 @@
-"""Judges a repository's open pull requests again when the config that applies to it has changed."""
+"""Runs the rules of a repository's open pull requests again when the config that applies to it has changed."""
 
 import asyncio
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ async def apply_new_config(ctx: TaskContext, task: ApplyNewConfig) -> Effects:
 
 
 async def _open_pulls(ctx: TaskContext, repo: str) -> list[ItemRef]:
-    """Those that GitHub still lists. Our records also have deleted ones, whose rules would fail."""
+    """Return the stored open pull requests that GitHub still lists. The rules of a deleted one would fail."""
     try:
         listed = {
             pull.ref.number for pull in await ctx.services.github.reader(repo, background=True).recent.open_pulls()

@@ -1,4 +1,7 @@
-"""One repository's sweep: lists what has changed since its cursor, and starts a visit where something differs."""
+"""Sweeps each served repository on a timer: lists what has changed, and starts a resync of the items that differ.
+
+A sweep also notices missed pushes to base branches, with one conditional request for each branch.
+"""
 
 import hashlib
 import zlib
@@ -48,7 +51,7 @@ from prowbot.plugins.system.resync.options import resync_period
 
 MAX_ITEMS = 50
 MAX_ADOPTIONS = 10  # of pull requests on which nothing has happened
-OVERLAP = timedelta(minutes=1)  # for lists that lag, and a clock that is ahead of GitHub's
+OVERLAP = timedelta(minutes=1)  # allows for lists that lag, and for a clock that is ahead of GitHub's
 
 
 log = structlog.get_logger()
@@ -69,18 +72,24 @@ Tips = dict[str, str | None]
 
 @dataclass(frozen=True, slots=True)
 class StartResync(Task, tag="resync.start_resync"):
+    """Schedule the first recovery and sweep after the process starts."""
+
     pool = RESYNCS
     runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
 class SweepRepos(Task, tag="resync.sweep_repos"):
+    """Start a sweep of each repository that the bot serves."""
+
     pool = RESYNCS
     runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
 class SweepRepo(Task, tag="resync.sweep_repo"):
+    """Sweep one repository, from where its cursor stands."""
+
     pool = RESYNCS
     runs_in_shadow = True
 
@@ -93,13 +102,15 @@ class SweepRepo(Task, tag="resync.sweep_repo"):
 
 
 class Cursor(Record, kw_only=True):
+    """How far a repository has been swept. A cursor moves only in the transaction that queues what its sweep found."""
+
     __tablename__ = "resync_cursors"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
 
-    since: Mapped[datetime]  # it stands still while nothing changes, so that the request stays the same and gets a 304
+    since: Mapped[datetime]  # fixed while nothing changes, so that the same request gets a 304
     swept_at: Mapped[datetime]
     tips: Mapped[dict[str, str | None]] = mapped_column(JSON, default_factory=dict)  # by base branch
-    waiting: Mapped[str] = mapped_column(default="[]")  # the visits that were over the limit
+    waiting: Mapped[str] = mapped_column(default="[]")  # the `ResyncItem` tasks that were over the limit, as JSON
     listed_for: Mapped[str] = mapped_column(default="")  # the config version under which all open pulls were listed
 
     def save_for(self, repo: str) -> Save:
@@ -139,7 +150,7 @@ async def sweep_repos(ctx: TaskContext, task: SweepRepos) -> Effects:
                 log.info("the search for repositories waits for its next turn", scope=scope, cause=str(outage))
                 is_complete = False
 
-    # One that has just been moved into a served organisation was not switched on before, whatever the config says.
+    # A repository that was just transferred to a served org was not served before, whatever the config says.
     for repo in repos.values():
         if ctx.config.plugins_for(repo):
             yield StartTask(SweepRepo(repo, first_since=since - RELIST_AFTER), background=True)
@@ -186,7 +197,7 @@ async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:
     chosen = await ctx.query(partial(find_differences, changes=changes, our_logins=stored))
     tasks = _joined(from_json(cursor.waiting, list[ResyncItem]), chosen)
     unknown = await _unknown_pulls(ctx, repo) if cursor.listed_for != ctx.config.version else []
-    unknown = [ref for ref in unknown if all(ref != visit.ref for visit in tasks)]
+    unknown = [ref for ref in unknown if all(ref != task.ref for task in tasks)]
     tips = await _read_tips(ctx, repo)
 
     to_recheck = unknown[:MAX_ADOPTIONS] + await ctx.query(partial(_pulls_without_summary, repo=repo))
@@ -205,7 +216,7 @@ async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:
         listed_for=ctx.config.version if len(unknown) <= MAX_ADOPTIONS else "",
     )
     return [
-        *(StartTask(visit, background=True) for visit in tasks[:MAX_ITEMS]),
+        *(StartTask(task, background=True) for task in tasks[:MAX_ITEMS]),
         *(Emit(ref, RunRules()) for ref in dict.fromkeys(to_recheck)),
         *([StartTask(FindMissedPushes(repo), background=True)] if has_postsubmits(ctx.config, repo) else []),
         moved.save_for(repo),
@@ -238,16 +249,16 @@ async def _collaborators_digest(ctx: TaskContext, repo: str) -> str | None:
 
 def _joined(waiting: list[ResyncItem], chosen: list[ResyncItem]) -> list[ResyncItem]:
     """Join the two lists, with mere probes last. An item that is chosen again keeps its place and earlier window."""
-    tasks = {visit.ref: visit for visit in waiting}
-    for visit in chosen:
-        earlier = tasks.setdefault(visit.ref, visit)
-        if replace(visit, since=earlier.since, is_new=earlier.is_new) != earlier:
-            tasks[visit.ref] = replace(earlier, only_for=(), needs_probe=False)
-    return sorted(tasks.values(), key=lambda visit: visit.needs_probe and not visit.only_for)
+    tasks = {task.ref: task for task in waiting}
+    for task in chosen:
+        earlier = tasks.setdefault(task.ref, task)
+        if replace(task, since=earlier.since, is_new=earlier.is_new) != earlier:
+            tasks[task.ref] = replace(earlier, only_for=(), needs_probe=False)
+    return sorted(tasks.values(), key=lambda task: task.needs_probe and not task.only_for)
 
 
 async def _unknown_pulls(ctx: TaskContext, repo: str) -> list[ItemRef]:
-    """The open pull requests that the merge queue covers, and that we do not know."""
+    """Return the open pull requests that the merge queue covers and that the bot has never seen."""
     queries = ctx.config.options(TIDE, repo).queries_for(repo)
     if not queries:
         return []
@@ -292,6 +303,7 @@ def _received_pushes(connection: Connection, repo: str, since: datetime) -> dict
 
 
 def _connects(pushes: Mapping[tuple[str, str | None], str], branch: str, start: str | None, end: str | None) -> bool:
+    """Say whether a chain of received pushes leads from one commit of a branch to another."""
     for _ in pushes:
         start = pushes.get((branch, start))
         if start == end:

@@ -42,6 +42,7 @@ _MARKS = re.compile(r"/(?:lifecycle +|label +lifecycle/)(?:stale|rotten)", re.IG
 
 @permission("anyone once it is marked stale by someone else, unless it is planned or urgent")
 async def anyone_if_stale(ctx: Context) -> bool:
+    """Allow closing an idle item, but not by the person who marked it, so that closing takes two people."""
     if not is_idle(ctx.before) or await _marked_it(ctx):
         return False
     if await may_triage(ctx, ctx.actor):
@@ -49,17 +50,18 @@ async def anyone_if_stale(ctx: Context) -> bool:
 
     markers = [ctx.accounts.from_stored(each.login) for each in await ctx.records(StaleMark) if each.login]
     if any([not await _may_mark(ctx, login) for login in markers]):
-        return False  # a mark from when anyone could set one
+        return False  # the mark dates from when anyone could set one
     if is_kept_open(await ctx.github.backlog.item(ctx.item.ref.number), policy_for(ctx.config, ctx.repo) or Policy()):
         return False
     return not await undoes_a_maintainer(ctx, SetOpen(False, ctx.item.is_pull), if_unknown=False)
 
 
 async def _marked_it(ctx: Context) -> bool:
+    """Say whether the actor is the one who marked the item as idle."""
     if marks := await ctx.records(StaleMark):
         return ctx.accounts.from_stored(marks[0].login or "") == ctx.actor
 
-    history = await facts.history(ctx)  # it was marked before our time
+    history = await facts.history(ctx)  # the mark predates prowbot
     theirs = (text.body for text in history.texts if text.author == ctx.actor)
     return any(_MARKS.match(line) for body in theirs for line in command_lines(body))
 
@@ -73,13 +75,13 @@ may_close = author | collaborators | anyone_if_stale
 
 @plugin.command("/close", allow=may_close, restricts=True)
 async def close(ctx: Context) -> Effects:
-    """Close it."""
+    """Close the issue or pull request."""
     yield SetOpen(False, ctx.item.is_pull)
 
 
 @plugin.command("/close not-planned", on=ISSUES, allow=may_close)
 async def close_as_not_planned(ctx: Context) -> Effects:
-    """Close it as not planned."""
+    """Close the issue as not planned."""
     yield SetOpen(False, is_pull=False, not_planned=True)
     if ctx.before.state is not State.OPEN:
         yield Refuse("this is closed already, and keeps its reason. Comment `/reopen`, then this in a new comment.")
@@ -87,7 +89,7 @@ async def close_as_not_planned(ctx: Context) -> Effects:
 
 @plugin.command("/reopen", allow=author | collaborators)
 async def reopen(ctx: Context) -> Effects:
-    """Open it again."""
+    """Reopen the issue or pull request."""
     if ctx.item.state is State.MERGED:
         yield Refuse("a merged pull request cannot be reopened. Open a new one.")
     else:
@@ -96,7 +98,7 @@ async def reopen(ctx: Context) -> Effects:
 
 @plugin.command("/lifecycle STATE", allow=anyone)
 async def mark(ctx: Context, state: str) -> Effects:
-    """Mark it as `active`, `frozen` (issues only), `stale` or `rotten`. Strangers mark only their own as idle."""
+    """Set the state: `active`, `frozen` (issues only), `stale` or `rotten`. Strangers mark only their own as idle."""
     label = _label_for(state)
     if label is None:
         yield _no_such(ctx, state)
@@ -113,7 +115,7 @@ async def mark(ctx: Context, state: str) -> Effects:
 
 @plugin.command("/remove-lifecycle STATE", allow=anyone)
 async def unmark(ctx: Context, state: str) -> Effects:
-    """Take that mark off. `stale` and `rotten` each take off both."""
+    """Remove that state's label. `stale` and `rotten` each remove both."""
     label = _label_for(state)
     for effect in await label_effects(ctx, SetLabel(label, False)) if label else [_no_such(ctx, state)]:
         yield effect
@@ -123,7 +125,7 @@ async def label_effects(ctx: Context, change: SetLabel) -> list[Effect]:
     """Check a command's change of any label, and return its effects. Stale and rotten have rules of their own."""
     if change.name.lower() not in IDLE_LABELS:
         return [*await guarded(ctx, change)]
-    if not change.present:  # anyone may rescue an item, and the sweep may have moved it on since its notice
+    if not change.present:  # anyone may remove the mark, which a sweep may have changed from stale to rotten
         others = (label for label in IDLE_LABELS if label != change.name.lower() and ctx.item.has_label(label))
         removals = [change, *(SetLabel(label, False) for label in others)]
         return [await if_restricted(ctx, removal) or removal for removal in removals]
@@ -157,6 +159,7 @@ async def record_who_marked(ctx: Context, event: LabeledByHand) -> Effects:
 
 @plugin.listen(IssueRemoved)
 async def leave_triage(ctx: Context, event: IssueRemoved) -> Effects:
+    """Take a deleted or transferred issue off the triage page."""
     for triage_row in await ctx.records(TriageRow):
         yield Save(replace(triage_row, stage=Stage.CLOSED, next_stage=None, due=None))
 
@@ -170,6 +173,7 @@ def _revives(ctx: Context, event: object) -> bool:
 
 @plugin.listen(PlainComment, Pushed, Reopened, when=_revives)
 async def revive(ctx: Context, event: PlainComment | Pushed | Reopened) -> Effects:
+    """Remove the stale and rotten labels after a person's activity."""
     if any(each.login and each.at > ctx.origin.stamp.at for each in await ctx.records(StaleMark)):
         return  # the webhook is late, and whoever marked the item has seen this
     for label in IDLE_LABELS:

@@ -20,20 +20,22 @@ Name = Annotated[str, AfterValidator(str.lower)]
 
 
 class Policy(Options):
+    """When the items of a repository are marked stale, marked rotten and closed."""
+
     enabled: bool = True
-    """Set it to false to leave a repository out of its organisation's sweeps."""
+    """Set to false to leave a repository out of its organisation's sweeps."""
 
     stale_after: Wait = timedelta(days=90)
     """How long an item may be idle before it is marked stale."""
 
     rotten_after: Wait = timedelta(days=30)
-    """How long it then stays stale."""
+    """How long an item then stays stale."""
 
     close_after: Wait = timedelta(days=30)
-    """How long it then stays rotten."""
+    """How long an item then stays rotten."""
 
     close: bool = True
-    """Set it to false to label and never close."""
+    """Set to false to label and never close."""
 
     every: Wait = timedelta(hours=1)
     """The time between sweeps."""
@@ -66,15 +68,15 @@ class Policy(Options):
     bots: tuple[Name, ...] = ()
     """Bots that use an ordinary account. As with GitHub Apps, their comments are no activity."""
 
-    def is_person(self, login: str, ourselves: str) -> bool:
-        return not (login == ourselves or is_app(login) or login in self.bots)
+    def is_person(self, login: str, bot: str) -> bool:
+        return not (login == bot or is_app(login) or login in self.bots)
 
 
 TRIAGE = Layered("triage", Policy, opt_in=True, switches_on=lambda policy: ["lifecycle"] if policy.enabled else [])
 
 
 def policy_for(config: Config, repo: str) -> Policy | None:
-    """None where sweeps are off."""
+    """Return a repository's policy, or None if sweeps are off there."""
     policy: Policy | None = config.options(TRIAGE, repo)
     if not (policy and policy.enabled and "lifecycle" in config.plugins_for(repo)):
         return None

@@ -1,4 +1,4 @@
-"""What is stale or rotten and what is due next, as the last sweeps saw it."""
+"""The dashboard's triage page: what is stale or rotten and what is due next, as of the last sweeps."""
 
 from collections import defaultdict
 

@@ -1,4 +1,4 @@
-"""What the last sweep saw of each open item, in rows that the dashboard can page through."""
+"""The tables of the lifecycle plugin: who marked an item as idle, and what the last sweep saw."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -21,7 +21,7 @@ from prowbot.plugins.triage.lifecycle.stages import (
 
 
 class StaleMark(Record, kw_only=True):
-    """Who last took the item from fresh to stale or rotten. Their comment is no record, as they can delete it."""
+    """Who last marked a fresh item as stale or rotten. The comment is no proof, since its author can delete it."""
 
     __tablename__ = "stale_markings"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
@@ -31,7 +31,7 @@ class StaleMark(Record, kw_only=True):
 
 
 class TriageRow(Record, kw_only=True):
-    """Only for showing: no decision rests on it, and each sweep puts it right."""
+    """One item on the triage page. No decision depends on these rows, and each sweep corrects them."""
 
     __tablename__ = "triage_outlooks"
     __table_args__ = (
@@ -44,7 +44,7 @@ class TriageRow(Record, kw_only=True):
     title: Mapped[str]
     is_pull: Mapped[bool]
     stage: Mapped[Stage]
-    next_stage: Mapped[Stage | None]  # None where sweeps leave it alone
+    next_stage: Mapped[Stage | None]  # None if sweeps leave the item alone
     due: Mapped[datetime | None]
 
     @classmethod
@@ -60,6 +60,8 @@ class TriageRow(Record, kw_only=True):
 
 
 class LastSweep(Base):
+    """When a repository was last swept."""
+
     __tablename__ = "triage_sweeps"
 
     repo: Mapped[str] = mapped_column(primary_key=True)
@@ -69,7 +71,7 @@ class LastSweep(Base):
 def save_triage_rows(
     connection: Connection, repo: str, items: Iterable[ItemSummary], policy: Policy, now: datetime
 ) -> None:
-    """Writes only what differs. An item that is exempt and unmarked has no row."""
+    """Update a repository's rows, writing only what differs. An exempt, unmarked item has no row."""
     table = TriageRow.__table__
     old = {row.number: row._asdict() for row in connection.execute(select(table).where(TriageRow.repo == repo))}
     new = {}

@@ -1,4 +1,4 @@
-"""The stages of an idle item, and when it is due for the next. Pure, and by GitHub's timestamps alone."""
+"""The stages of an idle item, and when the next stage is due. This module does no I/O and uses GitHub's times only."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -29,6 +29,8 @@ class Stage(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Move:
+    """An item's next change of stage."""
+
     to: Stage
     since: datetime  # when the wait began
     wait: timedelta
@@ -43,6 +45,7 @@ def is_idle(item: Item) -> bool:
 
 
 def set_only(label: str, item: Item) -> list[SetLabel]:
+    """Return the effects that add one `lifecycle/` label and remove the others."""
     others = [other for other in LABELS.values() if other != label and item.has_label(other)]
     return [SetLabel(label), *(SetLabel(other, False) for other in others)]
 
@@ -52,7 +55,7 @@ def stage_of(labels: frozenset[str]) -> Stage:
 
 
 def latest_move(item: ItemSummary, policy: Policy) -> Move | None:
-    """The next move if the item's last update was activity. None if sweeps leave the item alone."""
+    """Return the next move, assuming that the last update was activity. None if sweeps leave the item alone."""
     if not item.is_open or item.is_locked or _is_exempt(item, policy):
         return None
     match stage_of(item.labels):
@@ -64,7 +67,10 @@ def latest_move(item: ItemSummary, policy: Policy) -> Move | None:
 
 
 def next_move(item: ItemSummary, timeline: Sequence[TimelineEntry], policy: Policy, bot: str) -> Move | None:
-    """Each wait starts no earlier than the stage's label was added, so no stage is skipped."""
+    """Return the next move, going by people's activity in the timeline.
+
+    Each wait starts no earlier than when the stage's label was added, so no stage is skipped.
+    """
     if not (latest := latest_move(item, policy)):
         return None
     by_people = [each for each in timeline if each.actor and policy.is_person(each.actor, bot)]
@@ -74,7 +80,7 @@ def next_move(item: ItemSummary, timeline: Sequence[TimelineEntry], policy: Poli
     if label := LABELS.get(stage_of(item.labels)):
         began = max(_times(timeline, "labeled", [label]), default=item.updated_at)
         remarks = [each.at for each in by_people if each.at > began and each.text and is_plain_comment(each.text)]
-        if (revived := max([began, *remarks, *pushes])) > began:  # its webhook never reached us
+        if (revived := max([began, *remarks, *pushes])) > began:  # the activity's webhook never came
             return Move(Stage.FRESH, revived, timedelta(0))
 
     activity = [began, *pushes, *_times(timeline, "unlabeled", IDLE_LABELS)]
@@ -89,7 +95,7 @@ def may_close(item: ItemSummary, policy: Policy) -> bool:
 
 
 def is_kept_open(item: ItemSummary, policy: Policy) -> bool:
-    """Whether an item is exempt, urgent or planned, and so is never closed for being idle."""
+    """Say whether an item is exempt, urgent or planned, and so is never closed for being idle."""
     is_planned = policy.keep_open_milestone and item.has_milestone and not item.milestone_is_closed
     return is_planned or not item.labels.isdisjoint(policy.keep_open_labels) or _is_exempt(item, policy)
 
@@ -108,6 +114,9 @@ def _times(timeline: Sequence[TimelineEntry], kind: str, labels: Iterable[str]) 
 
 
 def _is_explained(update: datetime, timeline: Sequence[TimelineEntry]) -> bool:
-    """The timeline shows no edit of the description, nor when old commits were pushed. Those get the benefit."""
+    """Say whether the timeline accounts for an update.
+
+    It shows no edit of the description, nor when old commits were pushed, so an unexplained update counts as activity.
+    """
     times = [each.at for each in timeline] + [each.text.updated_at for each in timeline if each.text]
     return any(abs(update - time) <= LAG for time in times)

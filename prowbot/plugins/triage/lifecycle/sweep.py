@@ -1,4 +1,8 @@
-"""Finds the items that are due for their next stage, with few requests, and tells each. It changes nothing itself."""
+"""Moves idle items to their next stage.
+
+A sweep finds the items that are due with few requests, and sends each an `Overdue` event. The event's handler reads the
+item afresh and makes the change. `forecast` previews the sweeps for `prowbot triage preview`.
+"""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -58,7 +62,7 @@ handlers = Handlers()
 
 @dataclass(frozen=True, slots=True)
 class FindBacklogs(Task, tag="lifecycle.find_backlogs"):
-    """It shares its lane with the sweeps that it starts, so they cannot pile up."""
+    """Start a sweep of each repository. This task shares their lane, so sweeps cannot pile up."""
 
     pool = SWEEPERS
     runs_in_shadow = True
@@ -66,6 +70,8 @@ class FindBacklogs(Task, tag="lifecycle.find_backlogs"):
 
 @dataclass(frozen=True, slots=True)
 class SweepBacklog(Task, tag="lifecycle.sweep_backlog"):
+    """Find the items of one repository that are due for their next stage."""
+
     pool = SWEEPERS
     runs_in_shadow = True
 
@@ -79,12 +85,12 @@ class Overdue(RefreshEvent, tag="lifecycle.overdue"):
 
 @dataclass(slots=True)
 class SweepCache:
-    """What the sweeps have learnt of a repository. Losing it costs only requests."""
+    """A repository's open items, as the sweeps have read them. Losing this cache costs only requests."""
 
     listed_at: datetime
     swept_at: datetime
     items: dict[int, ItemSummary]
-    waiting_since: dict[int, datetime] = field(default_factory=dict)  # at the earliest
+    waiting_since: dict[int, datetime] = field(default_factory=dict)  # by item: its wait began no earlier
 
 
 handlers.repeat(FindBacklogs(), every=shortest_period)
@@ -130,9 +136,10 @@ async def sweep_backlog(ctx: TaskContext, task: SweepBacklog) -> Effects:
 
 
 async def _refresh_items(github: Reader, last: SweepCache | None, now: datetime, removed: set[int]) -> SweepCache:
-    """A list of one page costs no more than asking what has changed, and nothing if nothing has.
+    """Update the cached open items, by listing them all or only those that have changed.
 
-    The list of changes does not show that an issue was deleted or transferred, so `removed` names those.
+    A list of one page costs no more than asking what has changed, and costs nothing if nothing has. The list of changes
+    does not show that an issue was deleted or transferred, so `removed` names those.
     """
     if last and len(last.items) >= PAGE_SIZE and now < last.listed_at + RELIST_AFTER:
         kept = [item for item in last.items.values() if item.number not in removed]
@@ -146,7 +153,7 @@ async def _refresh_items(github: Reader, last: SweepCache | None, now: datetime,
 
 
 def _candidates(cached: SweepCache, policy: Policy, now: datetime) -> tuple[list[ItemSummary], list[ItemSummary]]:
-    """Those that are due, and those that are due if only bots have updated them lately. The longest idle lead."""
+    """Return the items that are due, and those that are due if only bots have updated them. Longest idle first."""
     certain, possible = [], []
     for item in sorted(cached.items.values(), key=lambda item: item.updated_at):
         if latest := latest_move(item, policy):
@@ -158,7 +165,7 @@ def _candidates(cached: SweepCache, policy: Policy, now: datetime) -> tuple[list
 
 
 async def _find_due(ctx: TaskContext, repo: str, cached: SweepCache, policy: Policy, due: list[int]) -> None:
-    """Adds to `due` as it goes, so that what it has found outlasts the end of the budget."""
+    """Add the items that are due to `due`, so that the caller has them even if GitHub's budget runs out."""
     github, bot = ctx.services.github, await ctx.services.github.login()
     backlog = github.reader(repo, background=True).backlog
     certain, possible = _candidates(cached, policy, ctx.now)
@@ -184,11 +191,12 @@ async def _find_due(ctx: TaskContext, repo: str, cached: SweepCache, policy: Pol
 
 @handlers.listen(Overdue)
 async def advance(ctx: Context, event: Overdue) -> Effects:
+    """Move an item to its next stage, if a fresh read shows that it is still due."""
     if not (policy := policy_for(ctx.config, ctx.repo)):
         return
     item = await ctx.github.backlog.item(ctx.item.ref.number)
     if latest_move(item, policy) != latest_move(_as_it_will_be(item, ctx), policy):
-        return  # a command's write, or our last move, is still on its way
+        return  # a command's write, or the previous move, has not reached GitHub yet
     move = next_move(item, await ctx.github.backlog.timeline(item), policy, ctx.bot)
     if not move or move.due > ctx.now:
         return
@@ -251,19 +259,21 @@ def describe_duration(duration: timedelta) -> str:
 class PlannedMove:
     item: ItemSummary
     move: Move
-    at: datetime  # later than the move is due, where the ceiling holds it back
+    at: datetime  # later than the move is due, if the ceiling delays it
 
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
+    """What the next sweeps of a repository would do if nobody acted."""
+
     moves: list[PlannedMove]
     open: int
     left_alone: int
-    overdue: int  # at the least
+    overdue: int  # a lower bound
 
 
 async def forecast(github: Reader, policy: Policy, bot: str, now: datetime, limit: int) -> Forecast:
-    """Reads the timelines of up to twice `limit` items: the soonest due, and those that bots may have kept awake."""
+    """Predict the next moves. Reads up to twice `limit` timelines: the soonest due, and those updated by bots."""
     items = {item.number: item for item in await github.backlog.open_items()}
     latest = {item: move.due for item in items.values() if (move := latest_move(item, policy))}
     certain, possible = _candidates(SweepCache(now, now, items), policy, now)
