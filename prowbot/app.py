@@ -43,6 +43,7 @@ from prowbot.model.items import Item, ItemRef
 from prowbot.model.roles import Role
 from prowbot.plugins import load_plugins
 from prowbot.plugins.sites import SITES as FEATURE_SITES
+from prowbot.plugins.sites import SITES as GENERAL_SITES
 from prowbot.queue import Pool, Runner
 from prowbot.queue.runner import lease_owner
 from prowbot.runners import JobRunner
@@ -57,7 +58,6 @@ from prowbot.web.credentials import CREDENTIALS, Credentials, identity_in
 from prowbot.web.hook import Hook
 from prowbot.web.metrics import Metrics
 from prowbot.web.router import MAX_FORM, PageRouter
-from prowbot.web.sites import SITES as GENERAL_SITES
 
 DRAIN_SECONDS = 20.0  # within the 30 that Kubernetes allows by default
 WORKER_POLL_SECONDS = 0.1  # all of its work is queued by other processes

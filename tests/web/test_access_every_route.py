@@ -11,7 +11,7 @@ from yarl import URL
 from prowbot.dashboard import Access
 from prowbot.db.tables import AuditRow, DeliveryRow
 from prowbot.plugins.sites import SITES as FEATURE_SITES
-from prowbot.web.sites import SITES as GENERAL_SITES
+from prowbot.plugins.sites import SITES as GENERAL_SITES
 from tests.harness.visitors import OPERATOR
 from tests.plugins.jobs.runs.jobs import job, job_file
 from tests.runners.local.bench import need_bubblewrap

@@ -2,11 +2,13 @@
 
 from prowbot.api import Plugin
 from prowbot.plugins.jobs.runs import execution
+from prowbot.plugins.jobs.runs import pages as run_pages
 from prowbot.plugins.jobs.runs.secrets import SECRETS
 from prowbot.plugins.jobs.runs.statuses import REPORTER
 from prowbot.plugins.jobs.trigger import (
     in_repo_changes,
     ok_to_test,
+    pages,
     periodics,
     postsubmits,
     preparation,
@@ -24,6 +26,7 @@ plugin = Plugin(
     "trigger",
     __doc__,
     options=[OPTIONS, TRUST, RETEST, SECRETS, RUNNERS, REPORTER],
+    pages=[run_pages.pages, pages.pages],
     parts=[
         presubmits.handlers,
         pull_events.handlers,

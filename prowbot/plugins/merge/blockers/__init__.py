@@ -20,6 +20,7 @@ from prowbot.api import (
 )
 from prowbot.engine.repos.base_rewrites import BaseRewritten
 from prowbot.plugins.jobs.runs.results import runs_jobs
+from prowbot.plugins.merge.blockers import pages
 from prowbot.plugins.merge.blockers.decision import decide
 from prowbot.plugins.merge.blockers.summary import PullSummary
 from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
@@ -28,7 +29,9 @@ from prowbot.plugins.merge.requirements import presubmits_of
 
 MAX_EXPLAINED = 30
 
-plugin = Plugin("blockers", __doc__, options=[TIDE, BRANCH_PROTECTION, MERGE], always_on=True, goes_last=True)
+plugin = Plugin(
+    "blockers", __doc__, options=[TIDE, BRANCH_PROTECTION, MERGE], pages=pages.pages, always_on=True, goes_last=True
+)
 
 
 @plugin.command("/why", on=OPEN_PULL_REQUESTS, allow=anyone)

@@ -13,12 +13,13 @@
 
 from prowbot.api import Plugin
 from prowbot.plugins.merge.config.options import MERGE, TIDE
-from prowbot.plugins.merge.tide import bugs, gate, membership, merger, pool, status, sweep
+from prowbot.plugins.merge.tide import bugs, gate, membership, merger, pages, pool, status, sweep
 
 plugin = Plugin(
     "tide",
     __doc__,
     options=[TIDE, MERGE],
+    pages=pages.pages,
     goes_last=True,
     parts=[part.handlers for part in (gate, membership, status, sweep, pool, bugs, merger)],
 )
