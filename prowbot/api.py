@@ -7,6 +7,7 @@ modules of prowbot are internal.
 from prowbot.config import ByScope, Config, Layered, Options, PerRepo, Scopes, Shared, entries_for, for_repo, names_repo
 from prowbot.dashboard import Access, ActionResult, Alert, Nav, PageRequest, Pages, View
 from prowbot.db.records import Record
+from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import (
     ANYWHERE,
@@ -26,13 +27,19 @@ from prowbot.engine.plugin.blocking_label import BlockingLabel
 from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.plugin.declaration import Handlers, Plugin
 from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask, WriteTo
+from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
 from prowbot.engine.plugin.wording import render
-from prowbot.engine.tasks.context import TaskContext
+from prowbot.engine.state.cache import Cache
+from prowbot.engine.tasks.context import OpenPull, TaskContext
 from prowbot.engine.tasks.task import ItemTask, Task, TaskFailed, WorkerPool
 from prowbot.formats.durations import Duration
 from prowbot.formats.patterns import Pattern
 from prowbot.git import Mirror
+from prowbot.github import Reader, Writer
+from prowbot.github.reads.diffs import ListedCommit
 from prowbot.model import markdown
+from prowbot.model.checks import Status
+from prowbot.model.clock import READ_LAG
 from prowbot.model.effects import (
     Effect,
     Refuse,
@@ -46,6 +53,7 @@ from prowbot.model.effects import (
     SetReviewer,
     SetStatus,
     SetTitle,
+    Write,
 )
 from prowbot.model.errors import Gone, NotYet, Refused, Unavailable
 from prowbot.model.events import (
@@ -70,7 +78,7 @@ from prowbot.model.events import (
     TextChanged,
     WorkflowEnded,
 )
-from prowbot.model.items import ChangedFile, Item, ItemRef, Pull, ReviewState, State, Text, TextKind, is_app
+from prowbot.model.items import ChangedFile, History, Item, ItemRef, Pull, ReviewState, State, Text, TextKind, is_app
 from prowbot.model.webhooks import PushWebhook
 
 __all__ = [  # noqa: RUF022 (in the order of the reference)
@@ -78,6 +86,7 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "Plugin",
     "Handlers",
     "BlockingLabel",
+    "reads_all_files",
     "ItemFilter",
     "ANYWHERE",
     "ISSUES",
@@ -104,6 +113,8 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "Duration",
     # Reading
     "Context",
+    "Cache",
+    "Reader",
     "fact",
     "facts",
     "AdoptionHistory",
@@ -112,10 +123,15 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "Pull",
     "State",
     "ChangedFile",
+    "ListedCommit",
+    "Status",
+    "History",
     "Text",
     "TextKind",
     "ReviewState",
     "is_app",
+    "command_lines",
+    "READ_LAG",
     # Events
     "Event",
     "Origin",
@@ -137,9 +153,11 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "ReviewDismissed",
     "PlainComment",
     "TextChanged",
+    "FilesListed",
     "PushWebhook",
     # Acting
     "Effect",
+    "Write",
     "Reply",
     "Refuse",
     "SetLabel",
@@ -170,6 +188,8 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "TaskFailed",
     "WorkerPool",
     "TaskContext",
+    "Writer",
+    "OpenPull",
     "Mirror",
     # Storing and showing
     "Record",

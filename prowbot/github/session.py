@@ -43,6 +43,10 @@ class RepoSession:
         """Build an API path below /repos/OWNER/NAME."""
         return path("repos", self.owner, self._name, *segments)
 
+    async def check_repository(self) -> None:
+        """Raise if the repository's name has passed to another. A request whose path has the name checks by itself."""
+        await self._client.check_repository(self.repo)
+
     async def send(self, request: Request) -> Response:
         """Send a request. If GitHub rejects the token, renew it and send the request once more."""
         bearer = await self._tokens.bearer(self.repo)

@@ -10,6 +10,7 @@ from pydantic import RootModel
 from prowbot.github.messages import Method, Request, Response
 from prowbot.github.payloads import Assigned, Issue, Label, PullRequest, Repository, WithId, WithSha
 from prowbot.github.reads.people import People
+from prowbot.github.routes import RouteWrites
 from prowbot.github.session import RepoSession
 from prowbot.model import repos
 from prowbot.model.clock import Clock
@@ -33,7 +34,7 @@ class WriteResult:
     plain_labels: frozenset[str] = frozenset()  # the item's labels that have no colour or description yet
 
 
-class Writer:
+class Writer(RouteWrites):
     """Changes one repository and its issues and pull requests."""
 
     def __init__(self, session: RepoSession, clock: Clock) -> None:

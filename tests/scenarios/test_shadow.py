@@ -12,7 +12,7 @@ from prowbot.model.errors import Refused
 from prowbot.plugins.backports.cherrypicker.picks import Pick, Stage
 from prowbot.plugins.bugs.tracked_bug import TrackedBugRow
 from prowbot.plugins.jobs.runs.record import NOT_RUN, Run
-from prowbot.plugins.shared.mirroring import open_mirror
+from prowbot.queue import ClaimedTask
 from tests.plugins.bugs.conftest import bot, bug, bugzilla, flavour  # noqa: F401
 from tests.plugins.bugs.example import RULES, VALID, title
 from tests.plugins.jobs.runs.jobs import job, job_file
@@ -265,11 +265,11 @@ async def test_labels_whose_webhooks_were_lost_reach_the_report(bot, github, pul
 
 
 async def test_a_worker_that_tries_to_write_in_shadow_is_refused(bot, repo):
-    ctx = TaskContext(bot.app.services, claimed=None)
+    ctx = TaskContext(bot.app.services, ClaimedTask(1, "git", "git", "{}", background=False, claims=1, failures=0))
 
     with pytest.raises(Refused, match="shadow mode"):
         ctx.writer(repo.full_name)
-    async with open_mirror(ctx, repo.full_name) as mirror:
+    async with ctx.mirror(repo.full_name) as mirror:
         with pytest.raises(Refused, match="shadow mode"):
             await mirror.push(repo.tip(), "new", expected=None)
 

@@ -90,7 +90,7 @@ def _missed_texts(
         loaded = handled.get((text.kind.value, text.id), frozenset())
         posted = ItemWebhook(action=Action.TEXT_POSTED, actor=text.author, item=fresh, text=text)
         dismissed = ItemWebhook(action=Action.REVIEW_DISMISSED, actor=text.author, item=fresh, text=text)
-        if ctx.is_ours(text.author):
+        if ctx.is_bot(text.author):
             continue
         if text.review_state is ReviewState.DISMISSED:
             if review_identity(dismissed) not in loaded:
@@ -173,7 +173,7 @@ async def find_reversed_writes(ctx: Context, step: Step, effects: Sequence[Effec
         if not isinstance(write, _IN_THE_TIMELINE) or ctx.scope.plan.is_overtaken(write.target, stamp):
             continue
         last = (await facts.history(ctx)).last_changes.get(write.target)
-        if last and last.at > stamp.at and not ctx.is_ours(last.actor):
+        if last and last.at > stamp.at and not ctx.is_bot(last.actor):
             fresh = await fresh_item(ctx)
             if write.applied_to(fresh) != fresh:
                 undone.append(write)

@@ -1,4 +1,4 @@
-"""A `do-not-merge/` label that a plugin's check sets, and that people may also set or waive by hand."""
+"""`BlockingLabel`: a label that a plugin's check sets, and that people may also set or waive by hand."""
 
 from dataclasses import replace
 
@@ -12,25 +12,31 @@ from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.effects import Effects, Save
-from prowbot.model.effects import Refuse, SetLabel
+from prowbot.model.effects import Effect, Refuse, SetLabel
 from prowbot.model.events import LabeledByHand, LabelLeftByLiveBot
 from prowbot.model.items import is_app
 from prowbot.model.markdown import code
 
 
 class GateState(Record, kw_only=True):
+    """What is known about one blocking label on one pull request."""
+
     __tablename__ = "gates"
     __table_args__ = (PrimaryKeyConstraint("repo", "number", "label"),)
 
     label: Mapped[str]
     failing: Mapped[bool] = mapped_column(default=False)  # what the check last found
-    ours: Mapped[bool] = mapped_column(default=False)  # we set the label, so we may remove it
+    ours: Mapped[bool] = mapped_column(default=False)  # the bot set the label, so it may remove it
     waived_by: Mapped[str | None] = mapped_column(default=None)
     waived_revision: Mapped[int | None] = mapped_column(default=None)
 
 
 class BlockingLabel:
-    """A label that a person set stays until a person removes it. Removing ours waives the check until the next push."""
+    """Keeps a label in step with a check, and respects what people do to it by hand.
+
+    A label that a person set stays until a person removes it. Someone with write access who removes the check's label
+    waives the check until the next push.
+    """
 
     def __init__(self, plugin: Plugin, label: str) -> None:
         self.label = label
@@ -41,7 +47,7 @@ class BlockingLabel:
         plugin.adopt(on=OPEN_PULL_REQUESTS)(self._adopt)
 
     async def update(self, ctx: Context, failing: bool | None = None) -> Effects:
-        """Without `failing`, the check's last result stands."""
+        """Yield the effects that bring the label in line. Without `failing`, the check's last result stands."""
         old = await self._state(ctx)
         new = replace(old, failing=old.failing if failing is None else failing)
         if new.failing and new.waived_revision != ctx.revision:
@@ -54,8 +60,13 @@ class BlockingLabel:
             yield Save(new)
 
     async def waived_by(self, ctx: Context) -> str | None:
+        """Return who has waived the check for this revision, if anyone."""
         state = await self._state(ctx)
         return state.waived_by if state.waived_revision == ctx.revision else None
+
+    def end_waiver(self) -> Effect:
+        """Return the effect that ends a waiver before the next push. Use it only while the check passes."""
+        return Save(GateState(label=self.label))
 
     async def _state(self, ctx: Context) -> GateState:
         states = [state for state in await ctx.records(GateState) if state.label == self.label]

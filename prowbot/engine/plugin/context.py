@@ -1,4 +1,4 @@
-"""What a handler can see. It can read, and it cannot write."""
+"""`Context`, which is all that a handler can see, and `fact`, which shares a read among an event's handlers."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping, Sequence
@@ -20,6 +20,7 @@ from prowbot.engine.state.cache import Cache
 from prowbot.engine.state.snapshot import Snapshot
 from prowbot.github import Reader
 from prowbot.model.accounts import Accounts
+from prowbot.model.effects import Write
 from prowbot.model.events import Origin
 from prowbot.model.items import History, Item, Pull
 from prowbot.queue import DeadLetter
@@ -31,7 +32,7 @@ P = ParamSpec("P")
 
 @dataclass
 class EventScope:
-    """What all the steps of one event share."""
+    """The state that all the steps of one event share."""
 
     services: Services
     github: Reader
@@ -40,14 +41,14 @@ class EventScope:
     plan: Plan
     parser: Parser = field(default_factory=lambda: Parser(()))
     restricting: frozenset[Syntax] = frozenset()  # the commands that can only hold things back
-    retries: Mapping[str, PluginRetry] = field(default_factory=dict)  # of the plugins that are waiting to try again
+    retries: Mapping[str, PluginRetry] = field(default_factory=dict)  # by plugin, for those waiting to try again
     dead_letters: Sequence[DeadLetter] = ()  # of this event, so far
     heard_since: datetime | None = None
     old_commands: frozenset[str] = frozenset()
     facts: dict[Hashable, asyncio.Future[Any]] = field(default_factory=dict)
     records: dict[type, list[Any]] = field(default_factory=dict)
     fresh_pull: Item | None = None
-    history: History | None = None  # if a step has had it read
+    history: History | None = None  # once a step has read it
 
     @cached_property
     def cache(self) -> Cache:
@@ -62,102 +63,121 @@ class EventScope:
 
 @dataclass(frozen=True)
 class Context:
+    """A handler's view of its item, the config and GitHub. A handler reads through it, and yields effects to write.
+
+    `scope`, `accounts` and `tracker` are for built-in plugins only, and change without notice.
+    """
+
     scope: EventScope
     origin: Origin
     command: str = ""  # the name that was typed, in lower case and without its slash
 
     @property
     def item(self) -> Item:
-        """As it will be once the effects so far are applied."""
+        """The issue or pull request, as it will be once this event's effects so far are applied."""
         item = self.scope.plan.item
         author = self.accounts.login_of(item.author, item.author_id)
         return item if author == item.author else replace(item, author=author)
 
     @property
     def before(self) -> Item:
-        """As it is without this event's effects."""
+        """The item without this event's effects."""
         return self.scope.plan.before
 
     @property
     def pull(self) -> Pull:
+        """The item's head and base. Only handlers on pull requests may ask."""
         assert self.item.pull, "only handlers on pull requests may ask"
         return self.item.pull
 
     @property
     def repo(self) -> str:
+        """The repository, as `ORG/REPO`."""
         return self.item.ref.repo
 
     @property
     def actor(self) -> str:
-        """Who acted, by their present login, or nobody ("") when we found a change by looking."""
+        """The present login of whoever acted, or "" for a change that no webhook reported."""
         return self.accounts.login_of(self.origin.actor or "", self.origin.actor_id)
 
     @property
     def accounts(self) -> Accounts:
-        """Store people by id, and ask this for their logins."""
+        """The logins of the item's accounts by id. Store a person by id, since a login can change hands."""
         return self.scope.accounts
 
     @property
     def bot(self) -> str:
+        """The bot's own login."""
         return self.scope.bot
 
     @property
     def now(self) -> datetime:
+        """The current time, which tests can move."""
         return self.scope.services.clock.now()
 
     @property
     def config(self) -> Config:
+        """The config in force."""
         return self.scope.services.config
 
     @property
     def github(self) -> Reader:
+        """Reads from GitHub for this repository. In a rule, which runs often, put the read behind `cache`."""
         return self.scope.github
 
     @property
     def public_url(self) -> str:
-        """Where people reach our pages."""
+        """The address of prowbot's pages."""
         return self.scope.services.public_url
 
     @property
     def web_url(self) -> str:
-        """Where people reach GitHub."""
+        """The address of GitHub's website."""
         return self.scope.services.github.web_url
 
     @property
     def tracker(self) -> Tracker | None:
-        """For its links. Asking it anything is slow work, which belongs in an errand."""
+        """The bug tracker, for its links. Asking it anything is slow work, which belongs in a task."""
         return self.scope.services.tracker
 
     @property
     def cache(self) -> Cache:
+        """Keeps the results of reads from one event to the next."""
         return self.scope.cache
 
     @property
     def revision(self) -> int:
-        """Rises whenever head or base moves, even back to where it has been."""
+        """A number that rises whenever head or base moves, even back to an earlier commit."""
         return self.scope.snapshot.revision
 
     @property
     def moved_since(self) -> bool:
-        """Whether the actor may have been looking at another head or base. Handlers that ask need `fresh_pull`."""
+        """Whether the actor may have seen another head or base. Name `facts.fresh_pull` in `needs` to ask this."""
         return self.origin.head != self.pull.head_sha or self.origin.stamp.at < self.scope.snapshot.moved_at
 
     @property
     def is_shadowed(self) -> bool:
+        """Whether the repository is in shadow mode, where writes are recorded but not sent."""
         return is_shadowed(self.config, self.repo)
 
     def options(self, section: Section[T]) -> T:
+        """Return a section's options for this repository."""
         return self.config.options(section, self.repo)
 
-    def is_ours(self, login: str | None) -> bool:
-        """Whether it is our login, or one of `previous_bots`."""
+    def is_bot(self, login: str | None) -> bool:
+        """Say whether a login is the bot's own, or one of `previous_bots`."""
         return login in bot_logins(self.config, self.bot)
 
     def is_enabled(self, plugin: str) -> bool:
+        """Say whether a plugin is switched on for this repository."""
         return plugin in self.config.plugins_for(self.repo)
 
+    def was_decided(self, change: Write) -> bool:
+        """Say whether a person has ever set or removed what `change` is about, by command or by hand."""
+        return change.target in self.scope.plan.decided
+
     async def records(self, model: type[R]) -> list[R]:
-        """The item's rows in a plugin's table, with those that this event has saved so far."""
+        """Return the item's rows in a plugin's table, with those that this event has saved so far."""
         stored = self.scope.records
         if model not in stored:
             stored[model] = await self.query(partial(load_records, model=model, ref=self.item.ref), indexed=True)
@@ -168,11 +188,11 @@ class Context:
         return records
 
     async def query(self, read: Callable[[Connection], T], indexed: bool = False) -> T:
-        """Reads across items. It does not see what this event has saved."""
+        """Run a function that reads the database with SQLAlchemy. It does not see what this event has saved."""
         return await self.scope.services.database.read(read, indexed)
 
     async def _once(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """Whoever asks first does the read. A task would cost the event its turn, even with the answer at hand."""
+        """Run `fetch` in the first caller, and give later callers its result. An asyncio task would add a delay."""
         if key not in self.scope.facts:
             outcome = self.scope.facts[key] = asyncio.get_running_loop().create_future()
             try:
@@ -180,14 +200,14 @@ class Context:
             except Exception as error:
                 outcome.set_exception(error)
             finally:
-                outcome.cancel()  # if we were cancelled, the others must not wait for ever
+                outcome.cancel()  # if this caller was cancelled, the others must not wait for ever
         return cast(T, await self.scope.facts[key])
 
 
 def fact(
     fetch: Callable[Concatenate[Context, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate[Context, P], Awaitable[T]]:
-    """Runs a read at most once per event and set of arguments. Its result must depend on nothing else."""
+    """Decorate a read so that it runs at most once per event and arguments. Its result must depend on nothing else."""
 
     @wraps(fetch)
     def remembered(ctx: Context, /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:

@@ -1,21 +1,55 @@
-"""What handlers commonly need to know. Name a fact in `needs`, and it is fetched in parallel with the others."""
+"""The reads that handlers commonly need. Facts that a handler names in `needs` are fetched in parallel."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from http import HTTPStatus
 
 from prowbot.engine.plugin.context import Context, fact
-from prowbot.github.reads.diffs import Comparison
+from prowbot.github import EntryKind, Tree
+from prowbot.github.reads.diffs import MAX_LISTED_COMMITS, Comparison, ListedCommit
 from prowbot.github.reads.people import Access
 from prowbot.model.accounts import Collaborators, is_qualified
-from prowbot.model.errors import DiffTooSlow, Gone, NotYet
-from prowbot.model.items import ChangedFile, History, Item, State, is_app
+from prowbot.model.checks import Status
+from prowbot.model.clock import wait_if_recent
+from prowbot.model.effects import Write
+from prowbot.model.errors import DiffTooSlow, Gone, NotYet, Refused
+from prowbot.model.items import ChangedFile, History, Item, State, Text, TextKind, is_app
 from prowbot.model.webhooks import RepoPart
+
+# The public facts. The rest of this module is for built-in plugins.
+__all__ = [  # noqa: RUF022 (in the order of the reference)
+    "fresh_pull",
+    "history",
+    "source_text",
+    "other_item",
+    "is_member",
+    "is_collaborator",
+    "is_maintainer",
+    "can_write",
+    "is_admin",
+    "in_team",
+    "undoes_a_maintainer",
+    "changed_files",
+    "Changes",
+    "MAX_LISTED_FILES",
+    "commits",
+    "Commits",
+    "MAX_LISTED_COMMITS",
+    "diff_key",
+    "statuses",
+    "base_tip",
+    "fresh_base_tip",
+    "default_branch",
+    "read_file",
+    "repo_labels",
+]
 
 Files = tuple[ChangedFile, ...]
 
 MAX_LISTED_FILES = 3000  # GitHub's
+MAX_FILE_BYTES = 1 << 20
 LABELS_AGE = timedelta(minutes=10)
 COLLABORATORS_AGE = timedelta(hours=1)
 LOGIN_AGE = timedelta(minutes=1)  # after this, the login in a webhook may be someone else's
@@ -29,13 +63,17 @@ def collaborators_key(repo: str) -> str:
     return f"{repo_key(repo, RepoPart.COLLABORATORS)} by id"
 
 
+def blob_key(repo: str, sha: str) -> str:
+    return f"blob {repo} {sha}"
+
+
 def tip_key(repo: str, branch: str) -> str:
     return f"tip {repo} {branch}"
 
 
 @fact
 async def fresh_pull(ctx: Context) -> Item:
-    """As a need, brings `ctx.pull` up to date before any handler runs, and raises the events that we had missed."""
+    """Reread the pull request. In `needs`, this updates `ctx.pull` before any handler runs."""
     ctx.scope.fresh_pull = await ctx.github.items.pull(ctx.item.ref.number)
     ctx.accounts.record(ctx.scope.fresh_pull.accounts)
     return ctx.scope.fresh_pull
@@ -43,40 +81,116 @@ async def fresh_pull(ctx: Context) -> Item:
 
 @fact
 async def history(ctx: Context) -> History:
+    """Read the item's comments, reviews and changes from GitHub's timeline."""
     ctx.scope.history = await ctx.github.items.history(ctx.item.ref.number, ctx.item.is_pull)
     ctx.accounts.record(ctx.scope.history.accounts)
     return ctx.scope.history
 
 
+async def source_text(ctx: Context) -> Text | None:
+    """Return the description, comment or review that caused this event, or None if there is none any more."""
+    return await _read_text(ctx, ctx.origin.text_kind, ctx.origin.text_id)
+
+
+@fact
+async def _read_text(ctx: Context, kind: TextKind | None, id: int) -> Text | None:
+    if kind is None:
+        return None
+    if kind is TextKind.DESCRIPTION:
+        return Text.from_description(ctx.item)
+    if kind is TextKind.REVIEW:
+        text = next((each for each in await ctx.github.items.reviews(ctx.item.ref.number) if each.id == id), None)
+    else:
+        text = await ctx.github.items.comment(kind, id)
+    if not text or text.updated_at < ctx.origin.stamp.at:
+        wait_if_recent(ctx.origin.stamp.at, ctx.now, "the comment")
+    return text
+
+
+@fact
+async def other_item(ctx: Context, number: int) -> Item | None:
+    """Return another issue or pull request of the repository, without its `pull`, or None if there is none."""
+    try:
+        return await ctx.github.items.get(number)
+    except Gone:  # transferred, deleted, or never there
+        return None
+
+
+@fact
+async def statuses(ctx: Context, sha: str) -> tuple[Status, ...]:
+    """Return a commit's latest status for each context."""
+    return await ctx.github.checks.statuses(sha)
+
+
 async def is_collaborator(ctx: Context, login: str) -> bool:
+    """Say whether someone is a collaborator on the repository."""
     return await ask_about(ctx, login, ctx.github.people.is_collaborator)
 
 
 async def can_write(ctx: Context, login: str) -> bool:
+    """Say whether someone has write access to the repository."""
     return (await _access(ctx, login)).can_write
 
 
 async def is_known_writer(ctx: Context, login: str, afresh: bool = False) -> bool:
-    """Like `can_write`, but for rules: the answer is kept until a webhook says that the collaborators have changed."""
+    """Like `can_write`, but for rules: the answer is cached until a webhook reports a change of collaborators."""
     read = ctx.cache.fresh if afresh else ctx.cache.recent
     key = f"{repo_key(ctx.repo, RepoPart.COLLABORATORS)} {ctx.accounts.to_stored(login)} can write"
     return await read(key, bool, partial(can_write, ctx, login))
 
 
 async def is_admin(ctx: Context, login: str) -> bool:
+    """Say whether someone is an admin of the repository."""
     return (await _access(ctx, login)).is_admin
 
 
-async def is_member(ctx: Context, login: str) -> bool:
+async def is_member(ctx: Context, login: str, org: str | None = None) -> bool:
+    """Say whether someone is a member of an organisation, by default the repository's."""
+    if org:
+        return await ask_about(ctx, login, ctx.github.people.is_member_of, org)
     return await ask_about(ctx, login, ctx.github.people.is_member)
 
 
 async def in_team(ctx: Context, slug: str, login: str) -> bool:
+    """Say whether someone is in a team of the repository's organisation."""
     return await ask_about(ctx, login, ctx.github.people.in_team, slug)
 
 
+async def is_maintainer(ctx: Context, login: str) -> bool:
+    """Say whether someone is a member, a collaborator or an App, which only an admin can install."""
+    return is_app(login) or await is_member(ctx, login) or await is_collaborator(ctx, login)
+
+
+async def undoes_a_maintainer(ctx: Context, change: Write, if_unknown: bool) -> bool:
+    """Say whether a maintainer other than the actor last changed the label, person or state that `change` is about.
+
+    Return `if_unknown` when no person did, as with a label that a rule or the previous bot set.
+    """
+    past = await history(ctx)
+    deciders = set()
+    if (last := past.last_changes.get(change.target)) and not ctx.is_bot(last.actor):
+        deciders.add(last.actor)
+
+    stamp = ctx.scope.plan.decided.get(change.target)
+    if stamp == ctx.origin.stamp:
+        return False  # an earlier line of this very text
+    if stamp and stamp.kind is TextKind.DESCRIPTION:
+        deciders.add(ctx.item.author)
+    elif stamp and stamp.kind:
+        authors = [text.author for text in past.texts if (text.kind, text.id) == (stamp.kind, stamp.id)]
+        if not authors:
+            return True  # the comment has been deleted, and its command stands
+        deciders.update(authors)
+    elif stamp and not (last and last.at >= stamp.at):
+        wait_if_recent(stamp.at, ctx.now, "who made the last change")
+
+    if not deciders:
+        return if_unknown
+    return any([await is_maintainer(ctx, login) for login in deciders - {ctx.actor}])
+
+
 async def ask_about(ctx: Context, login: str, question: Callable[..., Awaitable[bool]], *before: str) -> bool:
-    """Ask a question whose answer names no account, so first make sure of a login that may have changed hands."""
+    """Ask GitHub a yes-or-no question about a login. The answer names no account, so first check for a rename."""
     is_late = login == ctx.actor and ctx.now - ctx.origin.stamp.at > LOGIN_AGE
     if is_qualified(login) or (is_late and ctx.origin.actor_id and not is_app(login)):
         await _access(ctx, login)
@@ -90,7 +204,7 @@ async def _answer(ctx: Context, question: Callable[..., Awaitable[bool]], *argum
 
 
 async def _access(ctx: Context, login: str) -> Access:
-    """Read the access of the account that we know by this login, under its new login if it has been renamed."""
+    """Read the access of the account that is on record with this login, even if it has been renamed since."""
     id = ctx.accounts.id_of(login)
     access = await _access_of_holder(ctx, ctx.accounts.latest(login))
     if id is None or access.account_id == id or is_app(login):
@@ -111,12 +225,14 @@ async def _access_of_holder(ctx: Context, login: str) -> Access:
 
 @dataclass(frozen=True, slots=True)
 class Changes:
+    """The files that a pull request changes."""
+
     files: Files
     complete: bool  # False when GitHub cut the list short, or could give none
 
     @property
     def paths(self) -> list[str]:
-        """A moved file counts at its old path too."""
+        """The sorted paths. A moved file counts at its old path too."""
         return sorted({path for file in self.files for path in (file.path, file.previous_path) if path})
 
 
@@ -154,13 +270,13 @@ def was_retargeted(ctx: Context) -> bool:
 
 
 def diff_key(ctx: Context) -> str:
-    """Return the part of a cache key that changes whenever the pull request's diff must be read again."""
+    """Return a part for cache keys that changes whenever the pull request's diff may have."""
     return f"{ctx.item.ref} {ctx.revision} {ctx.pull.head_sha} {was_retargeted(ctx)}"
 
 
 @fact
 async def comparison(ctx: Context) -> Comparison | None:
-    """Compare the head with the base branch. None if GitHub cannot. Once it is merged, nothing differs."""
+    """Compare the head with the base branch, or return None if GitHub cannot. After the merge, nothing differs."""
     tip = await fresh_base_tip(ctx)
     try:
         return await ctx.github.diffs.compare(tip, ctx.pull.head_sha) if tip else None
@@ -168,18 +284,54 @@ async def comparison(ctx: Context) -> Comparison | None:
         return None
 
 
+@dataclass(frozen=True, slots=True)
+class Commits:
+    """The commits of a pull request, oldest first."""
+
+    commits: tuple[ListedCommit, ...]
+    complete: bool  # False when GitHub cut the list short
+
+
+@fact
+async def commits(ctx: Context) -> Commits | None:
+    """Read this head's commits on this base. Return None if the head has moved on and its webhook is yet to come."""
+    compared = await comparison(ctx) if was_retargeted(ctx) else None
+    if not compared:  # after a change of base too, if the diff is too slow: the count then has to show a stale list
+        if listed := await _listed_commits(ctx):
+            return listed
+        fresh = (await ctx.github.items.pull(ctx.item.ref.number)).pull
+        if not fresh or fresh.head_sha != ctx.pull.head_sha:
+            return None
+        compared = await comparison(ctx)
+    if not compared:
+        raise NotYet("GitHub still lists the commits of an earlier head or base", HTTPStatus.CONFLICT)
+    return Commits(compared.commits, len(compared.commits) == compared.total_commits)
+
+
+async def _listed_commits(ctx: Context) -> Commits | None:
+    """Return the commits that GitHub lists for the pull request, or None if that list is not this head's."""
+    listed = await ctx.github.commits.of_pull(ctx.item.ref.number)
+    expected = ctx.pull.commits or len(listed)
+    tips = {commit.sha for commit in listed} - {parent for commit in listed for parent in commit.parents}
+    ends_at_head = tips == {ctx.pull.head_sha}
+    if min(len(listed), expected) >= MAX_LISTED_COMMITS:
+        return Commits(listed, complete=ends_at_head and ctx.pull.commits == len(listed))
+    return Commits(listed, complete=True) if ends_at_head and len(listed) == expected else None
+
+
 def whole_list_key(ctx: Context) -> str:
-    """Where a worker leaves the list that it has read from git."""
+    """Return the cache key under which a worker leaves the list of files that it has read from git."""
     return f"all files {ctx.item.ref} {ctx.revision} {ctx.pull.head_sha}"
 
 
 async def base_tip(ctx: Context) -> str | None:
-    """The base branch's commit when we last looked. None if the branch is gone."""
+    """Return the base branch's commit as last read, or None if the branch is gone."""
     branch = ctx.pull.base_ref
     return await ctx.cache.recent(tip_key(ctx.repo, branch), str | None, partial(ctx.github.contents.tip, branch))
 
 
 async def fresh_base_tip(ctx: Context) -> str | None:
+    """Read the base branch's commit now. Return None if the branch is gone."""
     return await _fresh_tip(ctx, ctx.pull.base_ref)
 
 
@@ -188,8 +340,35 @@ async def _fresh_tip(ctx: Context, branch: str) -> str | None:
     return await ctx.cache.fresh(tip_key(ctx.repo, branch), str | None, partial(ctx.github.contents.tip, branch))
 
 
+@fact
+async def default_branch(ctx: Context) -> str:
+    """Return the name of the repository's default branch."""
+    return await ctx.github.branch_roles.default()
+
+
+async def read_file(ctx: Context, sha: str, path: str) -> bytes | None:
+    """Return a file's content at a commit, or None if it is not there. Raise `Refused` with status 413 above 1 MiB."""
+    name, _, below = path.removeprefix("./").partition("/")
+    listing = partial(ctx.github.contents.tree, sha, recursive=False)
+    tree = await ctx.cache.fixed(f"directory {ctx.repo} {sha}", Tree, listing)
+    kind = EntryKind.DIRECTORY if below else EntryKind.FILE
+    entry = next((entry for entry in tree.entries if entry.path == name and entry.kind is kind), None)
+
+    if entry is None:
+        return None
+    if below:
+        return await read_file(ctx, entry.sha, below)
+    if entry.size > MAX_FILE_BYTES:
+        raise Refused(f"{name} is larger than {MAX_FILE_BYTES:,} bytes", HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+    return await read_blob(ctx, entry.sha)
+
+
+async def read_blob(ctx: Context, sha: str) -> bytes:
+    return await ctx.cache.fixed(blob_key(ctx.repo, sha), bytes, partial(ctx.github.contents.blob, sha))
+
+
 async def collaborators(ctx: Context, max_age: timedelta | None = None) -> frozenset[str]:
-    """Their logins. The list is read afresh if it differs from what we know of someone on this item."""
+    """Return the collaborators' logins. The cached list is reread if it disagrees about an account on this item."""
     read = partial(_read_collaborators, ctx)
     people = await ctx.cache.recent(collaborators_key(ctx.repo), Collaborators, read, max_age)
     return (await fresh_collaborators(ctx) if ctx.accounts.disagree_with(people) else people).names
@@ -200,7 +379,7 @@ async def recent_collaborators(ctx: Context) -> frozenset[str]:
 
 
 async def confirmed_collaborator(ctx: Context, login: str) -> bool:
-    """Asks afresh, and corrects our list of collaborators if it says otherwise."""
+    """Ask GitHub whether someone is a collaborator, and correct the cached list if it says otherwise."""
     confirmed = await is_collaborator(ctx, login)
     if confirmed != (login in await collaborators(ctx)):
         await fresh_collaborators(ctx)
@@ -220,7 +399,7 @@ async def _read_collaborators(ctx: Context) -> Collaborators:
 
 
 async def repo_labels(ctx: Context, wanted: list[str]) -> dict[str, str]:
-    """The repository's labels by their lower-case names. Read afresh if our copy lacks one that is wanted."""
+    """Return the repository's labels by lower-case name. The cached list is reread if it lacks a wanted one."""
     key = repo_key(ctx.repo, RepoPart.LABELS)
     names = await ctx.cache.recent(key, tuple[str, ...], partial(_read_labels, ctx), LABELS_AGE)
     if not {name.lower() for name in wanted} <= {name.lower() for name in names}:

@@ -1,35 +1,55 @@
-"""What a worker is given, and how the effects that it yields become one transaction."""
+"""`TaskContext`, which a worker is given, and the step that turns a worker's effects into one transaction."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from http import HTTPStatus
 from typing import TypeVar
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select, true
 
 from prowbot.config import Config
 from prowbot.db.records import R, load_records, save_record
-from prowbot.db.tables import TaskRow
+from prowbot.db.tables import ItemRow, TaskRow
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import PlannedWrite
 from prowbot.engine.plugin.effects import Emit, Save, SetTimer, StartTask, WriteTo
+from prowbot.engine.repos.mirrors import open_mirror
 from prowbot.engine.repos.rows import Rename
 from prowbot.engine.services import Services
 from prowbot.engine.shadow.options import is_shadowed
+from prowbot.engine.state.cache import Cache
+from prowbot.engine.state.item_state import load_state
+from prowbot.engine.tasks.task import WorkerPool
+from prowbot.git import Mirror
 from prowbot.github import Reader, Writer
 from prowbot.model.effects import Effect
 from prowbot.model.errors import Refused
-from prowbot.model.items import ItemRef
+from prowbot.model.items import Item, ItemRef, State
 from prowbot.queue import ClaimedTask, Outcome, store
 
 T = TypeVar("T")
 
+GIT = WorkerPool("git", size=8)  # for built-in tasks that use a mirror, which mostly wait for the network
+
+
+@dataclass(frozen=True, slots=True)
+class OpenPull:
+    """An open pull request, as prowbot has it on record."""
+
+    ref: ItemRef
+    head_sha: str
+    base_ref: str
+
 
 @dataclass(frozen=True, slots=True)
 class TaskContext:
-    """What a worker has. Unlike a handler, it may write to outside systems; but not to an item's records."""
+    """A worker's access to the config, the database, GitHub and git. Unlike a handler, a worker may write outside.
+
+    `services` and `claimed` are for built-in plugins only, and change without notice.
+    """
 
     services: Services
     claimed: ClaimedTask
@@ -37,15 +57,12 @@ class TaskContext:
 
     @property
     def now(self) -> datetime:
+        """The current time, which tests can move."""
         return self.services.clock.now()
 
     @property
-    def interruptions(self) -> int:
-        """How often a stop or a crash has cut this errand short, as far as can be told."""
-        return 0 if self.claimed.error else self.claimed.claims - 1
-
-    @property
     def config(self) -> Config:
+        """The config that was in force when the task began."""
         return self.services.config
 
     @property
@@ -53,22 +70,86 @@ class TaskContext:
         """The config after any reload, for a worker that waits for a long time."""
         return self.latest_services().config if self.latest_services else self.config
 
-    def reader(self, repo: str) -> Reader:
-        return self.services.github.reader(repo)
+    @property
+    def cache(self) -> Cache:
+        """Keeps the results of reads. Handlers share it."""
+        return self.services.cache
 
-    def writer(self, repo: str) -> Writer:
+    @property
+    def public_url(self) -> str:
+        """The address of prowbot's pages."""
+        return self.services.public_url
+
+    @property
+    def web_url(self) -> str:
+        """The address of GitHub's website."""
+        return self.services.github.web_url
+
+    @property
+    def is_background(self) -> bool:
+        """Whether the task was started as background work."""
+        return self.claimed.background
+
+    @property
+    def is_repeat(self) -> bool:
+        """Whether an earlier attempt at this task began, and so may have done some or all of its work."""
+        return self.claimed.claims > 1
+
+    @property
+    def interruptions(self) -> int:
+        """How often a stop or a crash has cut this task short, as far as can be told."""
+        return 0 if self.claimed.error else self.claimed.claims - 1
+
+    async def bot_login(self) -> str:
+        """Return the bot's own login."""
+        return await self.services.github.login()
+
+    def reader(self, repo: str, background: bool | None = None) -> Reader:
+        """Return a reader. Background reads, the default in a background task, use only half of GitHub's budget."""
+        return self.services.github.reader(repo, self.is_background if background is None else background)
+
+    def writer(self, repo: str, background: bool | None = None) -> Writer:
+        """Return a writer, whose budget is as for `reader`. Raise `Refused` if the repository is in shadow mode."""
         if is_shadowed(self.config, repo):
             raise Refused(f"{repo} is in shadow mode, where nothing is written", HTTPStatus.FORBIDDEN)
-        return self.services.github.writer(repo)
+        return self.services.github.writer(repo, self.is_background if background is None else background)
+
+    def mirror(self, repo: str, copy: str = "") -> AbstractAsyncContextManager[Mirror]:
+        """Open the repository's git mirror, with `async with`.
+
+        A mirror has one user at a time, so long work should name a `copy` of its own. Shadow mode refuses pushes.
+        """
+        return open_mirror(self.services, repo, is_shadowed(self.config, repo), copy)
+
+    async def item(self, ref: ItemRef) -> Item | None:
+        """Return an issue or pull request as prowbot has it on record, or None. This costs no request."""
+        state = await self.query(partial(load_state, ref=ref), indexed=True)
+        return state.snapshot.item if state else None
+
+    async def open_pulls(self, repo: str | None = None, base: str | None = None) -> list[OpenPull]:
+        """List the open pull requests on record: all of them, a repository's, or those onto one branch."""
+        query = select(ItemRow.repo, ItemRow.number, ItemRow.head_sha, ItemRow.base_ref).where(
+            ItemRow.state == State.OPEN.value,
+            ItemRow.repo == repo if repo else true(),
+            ItemRow.base_ref == base if base else ItemRow.base_ref.is_not(None),
+        )
+        rows = await self.query(lambda connection: connection.execute(query).all())
+        return [OpenPull(ItemRef(row.repo, row.number), row.head_sha, row.base_ref) for row in rows]
+
+    async def is_queued_again(self) -> bool:
+        """Say whether an equal task waits behind this one, so that the work can be left to it."""
+        own = self.claimed
+        later = exists().where(TaskRow.lane == own.lane, TaskRow.id > own.id, TaskRow.payload == own.payload)
+        return bool(await self.query(lambda connection: connection.scalar(select(later))))
 
     async def apply_now(self, *effects: Effect) -> None:
-        """For progress. What a worker yields takes effect only once it has finished."""
+        """Apply effects at once, to report progress. Effects that a worker yields apply only when it has finished."""
         held = select(TaskRow.tenant).where(TaskRow.id == self.claimed.id, TaskRow.claims == self.claimed.claims)
 
         def commit(connection: Connection) -> None:
             tenant = connection.scalar(held.with_for_update())
             if tenant is None:
-                return  # another process has taken the errand over, and may have got further
+                return  # another process has taken the task over, and may have got further
             is_renamed = tenant != self.claimed.tenant
             outcome = (
                 renamed_outcome(effects, self.claimed, tenant) if is_renamed else outcome_of(effects, self.claimed)
@@ -80,9 +161,11 @@ class TaskContext:
         await self.services.database.write(commit)
 
     async def query(self, read: Callable[[Connection], T], indexed: bool = False) -> T:
+        """Run a function that reads the database with SQLAlchemy."""
         return await self.services.database.read(read, indexed)
 
     async def records(self, model: type[R], ref: ItemRef) -> list[R]:
+        """Return an item's rows in a plugin's table."""
         return await self.query(partial(load_records, model=model, ref=ref), indexed=True)
 
 

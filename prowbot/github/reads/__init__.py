@@ -7,11 +7,15 @@ from prowbot.github.reads.diffs import Commits, Diffs
 from prowbot.github.reads.items import Items, Recent
 from prowbot.github.reads.people import People, Search
 from prowbot.github.reads.repository import BranchRoles, Milestones, Visibility
+from prowbot.github.routes import RouteReads
 from prowbot.github.session import RepoSession
 
 
-class Reader:
+class Reader(RouteReads):
+    """Reads from GitHub for one repository, within the rate limits."""
+
     def __init__(self, session: RepoSession) -> None:
+        super().__init__(session)
         self.items = Items(session)
         self.people = People(session)
         self.contents = Contents(session)

@@ -229,7 +229,7 @@ def _choose_task(ctx: Context, tracked: TrackedBug, is_passive: bool, cc_qa: boo
 
 
 async def is_trusted(ctx: Context, login: str) -> bool:
-    return ctx.is_ours(login) or await facts.is_collaborator(ctx, login) or await facts.is_member(ctx, login)
+    return ctx.is_bot(login) or await facts.is_collaborator(ctx, login) or await facts.is_member(ctx, login)
 
 
 async def _trusts_author(ctx: Context) -> bool:

@@ -14,9 +14,9 @@ from prowbot.api import (
     entries_for,
     facts,
     names_repo,
+    reads_all_files,
 )
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.shared.file_list import reads_all_files
 
 
 class Blockade(Options):

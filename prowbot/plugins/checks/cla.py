@@ -6,6 +6,7 @@ from functools import partial
 from prowbot.api import (
     OPEN_PULL_REQUESTS,
     PULL_REQUESTS,
+    READ_LAG,
     AdoptionHistory,
     Context,
     Effects,
@@ -20,10 +21,8 @@ from prowbot.api import (
     SetTimer,
     StatusSet,
     anyone,
-    fact,
     facts,
 )
-from prowbot.model.clock import READ_LAG
 
 CONTEXT = "EasyCLA"
 YES = "cncf-cla: yes"
@@ -100,8 +99,7 @@ def _key(ctx: Context) -> str:
     return f"cla {ctx.item.ref} {ctx.revision} {ctx.pull.head_sha}"
 
 
-@fact
 async def _is_signed(ctx: Context, sha: str) -> bool | None:
     """None while there is no result."""
-    states = {status.context.lower(): status.state for status in await ctx.github.checks.statuses(sha)}
+    states = {status.context.lower(): status.state for status in await facts.statuses(ctx, sha)}
     return _SIGNED.get(states.get(CONTEXT.lower(), "pending"))

@@ -120,7 +120,7 @@ async def _is_exempt(ctx: Context, login: str) -> bool:
     return (
         (options.skip_dco_check_for_collaborators and await facts.is_collaborator(ctx, login))
         or await facts.is_member(ctx, login)
-        or (bool(options.trusted_org) and await ctx.github.people.is_member_of(options.trusted_org, login))
+        or (bool(options.trusted_org) and await facts.is_member(ctx, login, options.trusted_org))
     )
 
 

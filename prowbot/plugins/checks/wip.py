@@ -2,8 +2,7 @@
 
 import re
 
-from prowbot.api import OPEN_PULL_REQUESTS, BlockingLabel, Context, Effects, Plugin, Save
-from prowbot.engine.plugin.blocking_label import GateState
+from prowbot.api import OPEN_PULL_REQUESTS, BlockingLabel, Context, Effects, Plugin
 
 WIP_TITLE = re.compile(r"\W?WIP\W", re.IGNORECASE | re.ASCII)
 
@@ -17,4 +16,4 @@ async def show(ctx: Context) -> Effects:
     async for effect in gate.update(ctx, failing=unfinished):
         yield effect
     if not unfinished and await gate.waived_by(ctx):
-        yield Save(GateState(label=gate.label))  # saying WIP again must block again, even with no push in between
+        yield gate.end_waiver()  # saying WIP again must block again, even with no push in between

@@ -25,6 +25,6 @@ async def unheard_removals(ctx: Context, kind: Kind, label: str) -> list[Entry]:
     if ctx.item.has_label(label) or not grants:
         return []
     removal = last_change(await facts.history(ctx), label, added=False)
-    if not removal or ctx.is_ours(removal.actor) or all(removal.stamp.at < entry.at for entry in grants.values()):
+    if not removal or ctx.is_bot(removal.actor) or all(removal.stamp.at < entry.at for entry in grants.values()):
         return []
     return [withdrawal(ctx, kind, Cause.LABEL, None, removal)]

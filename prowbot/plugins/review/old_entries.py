@@ -71,5 +71,5 @@ def _labeller(ctx: Context, history: History, entry: Entry) -> int | None:
 
     # Whoever added it may have another login now.
     people = {change.actor for change in additions if abs(change.at - entry.at) <= SAME_MOMENT}
-    people = {login for login in people if not ctx.is_ours(login)}
+    people = {login for login in people if not ctx.is_bot(login)}
     return ctx.accounts.id_of(people.pop()) if entry.granted and len(people) == 1 else None

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from prowbot.api import Config, Context, fact, facts, for_repo, names_repo
+from prowbot.engine.plugin.facts import read_blob
 from prowbot.engine.state.cache import per_config
 from prowbot.github import EntryKind
 from prowbot.owners import BUILT_IN_DENYLIST, MAX_FILE_BYTES, Layout, Owners
@@ -82,16 +82,8 @@ async def _renames(ctx: Context, commit: str, paths: tuple[str, ...], people: fr
     return tuple(renames.items())
 
 
-def blob_key(repo: str, sha: str) -> str:
-    return f"blob {repo} {sha}"
-
-
 def index_key(repo: str, sha: str, layout: Layout) -> str:
     return f"owners {repo} {sha} {layout.owners_name} {layout.aliases_name} {layout.markdown_headers}"
-
-
-async def read_blob(ctx: Context, sha: str) -> bytes:
-    return await ctx.cache.fixed(blob_key(ctx.repo, sha), bytes, partial(ctx.github.contents.blob, sha))
 
 
 @fact

@@ -15,9 +15,9 @@ from prowbot.api import (
     SetLabel,
     facts,
 )
+from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
 from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
 from prowbot.plugins.review.owners import OWNERS_NEEDS, base_owners
-from prowbot.plugins.shared.file_list import FilesListed, reads_all_files
 
 log = structlog.get_logger()
 

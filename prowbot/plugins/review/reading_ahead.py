@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from prowbot.api import Context, Effects, Refused, StartTask, Task, TaskContext, WorkerPool, facts
+from prowbot.engine.plugin.facts import blob_key
 from prowbot.owners import MAX_FILE_BYTES
-from prowbot.plugins.review.owners import Blob, blob_key, index_key, layout_of
+from prowbot.plugins.review.owners import Blob, index_key, layout_of
 
 # With fewer, the first few pull requests read them all anyway. With more, it would take too much of an hour's budget.
 WORTHWHILE = range(20, 1_001)
@@ -32,8 +33,8 @@ async def read_ahead(ctx: Context) -> list[StartTask]:
 
 
 async def read_owners(ctx: TaskContext, task: PrefetchOwners) -> Effects:
-    cache, repo = ctx.services.cache, task.repo
-    contents = ctx.services.github.reader(repo, background=True).contents
+    cache, repo = ctx.cache, task.repo
+    contents = ctx.reader(repo, background=True).contents
     index = await cache.kept(index_key(repo, task.commit, layout_of(ctx.config, repo)), dict[str, Blob]) or {}
     unread = iter({blob.sha for blob in index.values() if blob.size <= MAX_FILE_BYTES})
 

@@ -188,7 +188,7 @@ async def run_plan(ctx: TaskContext, task: RunPlan) -> Effects:
 async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
     """A dead letter that is retried is a first claim again. The run's row, which precedes the run, gives it away."""
     earlier = await stored_run(ctx, task.run)
-    if ctx.claimed.claims > 1 or earlier or not await ctx.query(partial(_is_wanted, task=task)):
+    if ctx.is_repeat or earlier or not await ctx.query(partial(_is_wanted, task=task)):
         for effect in task.cut_short(Stage.UNKNOWN, INTERRUPTED, ctx.now):
             yield effect
         return

@@ -7,9 +7,9 @@ from functools import partial
 from http import HTTPStatus
 
 from prowbot.api import Effect, Effects, Emit, Event, Handlers, ItemTask, Mirror, Refused, TaskContext
+from prowbot.engine.tasks.context import GIT
 from prowbot.formats.yaml import YamlError
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.shared.mirroring import GIT, open_mirror
 from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE, BadArguments, Wish
 from prowbot.plugins.terraform.atlantis_yaml import FILE, MAX_BYTES, AtlantisYaml, read_atlantis_yaml
 from prowbot.plugins.terraform.layout import READ, TERRAGRUNT_CODE, Layout, inside, is_terraform
@@ -62,7 +62,7 @@ class ProjectsFound(Event, tag="terraform.projects_found"):
 @handlers.worker
 async def find_projects(ctx: TaskContext, task: FindProjects) -> Effects:
     try:
-        async with open_mirror(ctx, task.ref.repo) as mirror:
+        async with ctx.mirror(task.ref.repo) as mirror:
             found = await _find(ctx, mirror, task)
     except Refused as refusal:
         found = ProjectsFound(request=task, obstacle=_unreadable(str(refusal)))
@@ -223,7 +223,7 @@ async def check_base(ctx: TaskContext, task: CheckBase) -> Effects:
     changed: list[str] = []
     try:
         if {task.base_sha, task.rules_sha or task.tip} != {task.tip}:
-            async with open_mirror(ctx, task.repo) as mirror:
+            async with ctx.mirror(task.repo) as mirror:
                 changed = await _changed_inputs(mirror, task, ctx.config.options(OPTIONS, task.repo))
     except (Refused, YamlError) as error:
         for effect in task.given_up(str(error)):

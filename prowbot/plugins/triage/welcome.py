@@ -46,7 +46,7 @@ plugin = Plugin("welcome", __doc__, options=[OPTIONS, TRIGGER_OPTIONS])
 
 
 def _by_a_person(ctx: Context, event: Opened) -> bool:
-    return not is_app(ctx.item.author) and not ctx.is_ours(ctx.item.author)
+    return not is_app(ctx.item.author) and not ctx.is_bot(ctx.item.author)
 
 
 @plugin.listen(Opened, on=OPEN_PULL_REQUESTS, when=_by_a_person)

@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.plugins.shared import file_list
+from prowbot.engine.plugin import file_list
 
 pytestmark = pytest.mark.config(
     "approve blockade owners-label verify-owners",

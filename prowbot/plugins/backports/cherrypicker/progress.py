@@ -145,7 +145,7 @@ async def on_backport_opened(ctx: Context, event: BackportOpened) -> Effects:
         yield Save(
             new_pick(event.chain, event.requester, RequestSource.CHAIN, opening, requester_id=event.requester_id)
         )
-    if not ctx.is_ours(ctx.item.author) or ctx.item.state is not State.OPEN:
+    if not ctx.is_bot(ctx.item.author) or ctx.item.state is not State.OPEN:
         return
 
     for label in event.labels:
@@ -171,7 +171,7 @@ async def _report_to_sources(ctx: Context) -> list[Effect]:
         return []
 
     author = ctx.item.author
-    trusted = ctx.is_ours(author) or await facts.is_collaborator(ctx, author) or await facts.is_member(ctx, author)
+    trusted = ctx.is_bot(author) or await facts.is_collaborator(ctx, author) or await facts.is_member(ctx, author)
     effects: list[Effect] = []
     for row in reports:
         was_reviewed = row.state is State.MERGED and reported.get(row.source) == replace(row, state=State.OPEN)
@@ -214,7 +214,7 @@ def _update_from_other_backport(ctx: Context, pick: Pick | None, backport: Backp
     if not backport.trusted and (backport.state is State.MERGED or (pick and pick.stage in PENDING)):
         return None  # anyone can write the marker, so a stranger's pull request does not stop a member's pick
 
-    if pick and pick.requester and ctx.is_ours(backport.author):
+    if pick and pick.requester and ctx.is_bot(backport.author):
         return _with_backport(ctx, pick, backport)
     serial = pick.serial + 1 if pick else 0
     if not pick or pick.stage is Stage.CANCELLED or pick.way is RequestSource.BY_HAND:
@@ -229,7 +229,7 @@ def _update_from_other_backport(ctx: Context, pick: Pick | None, backport: Backp
 
 def _with_backport(ctx: Context, pick: Pick, backport: BackportChanged) -> Pick:
     stage = Stage.MERGED if backport.state is State.MERGED else Stage.OPENED
-    detail = "" if ctx.is_ours(backport.author) else f"made by {code(backport.author)}"
+    detail = "" if ctx.is_bot(backport.author) else f"made by {code(backport.author)}"
     return replace(pick, stage=stage, pull=backport.pull, detail=detail)
 
 

@@ -205,7 +205,7 @@ def was_label_removed(ctx: Context, pick: Pick) -> bool:
 
 async def _label_requester(ctx: Context, label: str, actor: str) -> str:
     """Return who added a label. For the bot's own label, that is whoever typed `/label`, or else the author."""
-    if not ctx.is_ours(actor):
+    if not ctx.is_bot(actor):
         return actor
     query = select(OutboxRow.asked_by).filter_by(
         repo=ctx.repo, number=ctx.item.ref.number, target=SetLabel(label).target
@@ -303,7 +303,7 @@ def _chain_left_by_prow(ctx: Context, item: Item) -> dict[str, Pick]:
 
     `AdoptionHistory.texts` leaves that description out if Prow used the bot's account.
     """
-    lines = command_lines(item.body) if ctx.is_ours(item.author) else []
+    lines = command_lines(item.body) if ctx.is_bot(item.author) else []
     chain = next((line.split()[1:] for line in lines if line.startswith("/cherrypick ")), None)
     if not chain:
         return {}

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from prowbot.api import Effect, Emit, Event, ItemTask, State, Task
+from prowbot.engine.tasks.context import GIT
 from prowbot.plugins.backports.cherrypicker.picks import Stage
-from prowbot.plugins.shared.mirroring import GIT
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

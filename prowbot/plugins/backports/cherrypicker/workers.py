@@ -40,7 +40,6 @@ from prowbot.plugins.backports.cherrypicker.tasks import (
     TryPick,
 )
 from prowbot.plugins.backports.cherrypicker.texts import CONFLICT_LABEL, commands_for, description_for, title_for
-from prowbot.plugins.shared.mirroring import committer, open_mirror
 from prowbot.queue.tasks import raise_if_temporary
 
 MAX_CONFLICTS = 100  # the most conflicting files that are listed
@@ -57,13 +56,13 @@ async def try_pick(ctx: TaskContext, task: TryPick) -> Effects:
     if not await _load_if_pending(ctx, task):
         return
     try:
-        async with open_mirror(ctx, task.ref.repo) as mirror:
+        async with ctx.mirror(task.ref.repo) as mirror:
             await mirror.fetch_ahead(task.ref.number, task.branch, task.base_ref)
             target, base = await mirror.fetch_branch(task.branch), await mirror.fetch_branch(task.base_ref)
             if not (target and base):
                 return
             change = await mirror.what_would_merge(base, await mirror.fetch_pull(task.ref.number))
-            result = await mirror.pick(change, target, await committer(ctx))
+            result = await mirror.pick(change, target, await _committer(ctx))
     except Refused:
         return  # the trial is optional, and the real pick will report the error
     conflicts = result.files[:MAX_CONFLICTS] if isinstance(result, Conflict) else ()
@@ -104,7 +103,7 @@ class PickMaker:
         head_repo = await self._choose_head_repo()
         if existing := await self._find_existing(head_repo):
             return existing
-        async with open_mirror(self._ctx, self._repo) as mirror:
+        async with self._ctx.mirror(self._repo) as mirror:
             return await self._pick_and_open(mirror, head_repo)
 
     async def _choose_head_repo(self) -> str:
@@ -113,7 +112,7 @@ class PickMaker:
 
     async def _find_existing(self, head_repo: str) -> PickProgressed | None:
         """Find a backport that is open or merged already. Prow pushed to the bot's fork, so look there too."""
-        bots = bot_logins(self._ctx.config, await self._ctx.services.github.login())
+        bots = bot_logins(self._ctx.config, await self._ctx.bot_login())
         head_repos = (head_repo, self._repo, *sorted(bot for bot in bots if not is_app(bot)))
         for owner in dict.fromkeys(name.partition("/")[0] for name in head_repos):
             for pull in await self._reader.items.pulls_from(owner, self._branch, self._task.branch):
@@ -123,7 +122,7 @@ class PickMaker:
         return None
 
     async def _pick_and_open(self, mirror: Mirror, head_repo: str) -> PickProgressed | None:
-        pull, identity = self._source.pull, await committer(self._ctx)
+        pull, identity = self._source.pull, await _committer(self._ctx)
         assert pull
         merge_sha = await self._reader.commits.merged_as(self._source)
         await mirror.fetch_ahead(self._task.ref.number, self._task.branch, pull.base_ref)
@@ -204,7 +203,7 @@ class PickMaker:
         """Open an issue about the conflict, or find the one that an earlier attempt opened."""
         number, branch = self._task.ref.number, self._task.branch
         key = f"conflict:{hashlib.sha256(self._branch.encode()).hexdigest()[:16]}"
-        bot = await self._ctx.services.github.login()
+        bot = await self._ctx.bot_login()
         for issue in await self._reader.items.open_issues_by(bot):
             if is_marked(issue.body, key):
                 return issue.ref.number
@@ -241,7 +240,7 @@ async def find_missed_closes(ctx: TaskContext, task: FindMissedCloses) -> Effect
         if "cherrypicker" not in ctx.config.plugins_for(ref.repo):
             continue
         with suppress(Refused):  # one repository that is gone must not end the sweep
-            pull = await ctx.services.github.reader(ref.repo, background=True).items.pull(ref.number)
+            pull = await ctx.reader(ref.repo, background=True).items.pull(ref.number)
             if pull.state is not State.OPEN:
                 yield Emit(ref, CloseMissed())
 
@@ -254,3 +253,8 @@ def _pulls_awaiting_merge(connection: Connection) -> list[ItemRef]:
     is_item = (ItemRow.repo == awaited.c.repo) & (ItemRow.number == awaited.c.number)
     query = select(awaited).where(exists().where(is_item, ItemRow.state == State.OPEN.value))
     return [ItemRef(*row) for row in connection.execute(query)]
+
+
+async def _committer(ctx: TaskContext) -> Identity:
+    login = await ctx.bot_login()
+    return Identity(login, f"{login}@users.noreply.github.com")

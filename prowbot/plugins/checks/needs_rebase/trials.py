@@ -95,7 +95,7 @@ async def try_merges(ctx: TaskContext, task: TryMerges) -> Effects:
         return
     if (task.repo, task.branch) not in await ctx.query(partial(_bases, repo=task.repo)):
         return
-    if not ctx.claimed.background:  # what follows from a push must wait for people's commands
+    if not ctx.is_background:  # what follows from a push must wait for people's commands
         yield StartTask(task, background=True)
         return
 

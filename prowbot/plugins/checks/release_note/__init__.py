@@ -15,10 +15,10 @@ from prowbot.api import (
     TextKind,
     anyone,
     author,
+    command_lines,
     facts,
     permission,
 )
-from prowbot.engine.commands.parser import command_lines
 from prowbot.model.clock import wait_if_recent
 from prowbot.plugins.checks.release_note.parents import parents_have_notes
 from prowbot.plugins.checks.release_note.verdict import DEPRECATION, LABELS, NEEDED, NO_NOTE, has_real_note, label_for

@@ -6,9 +6,9 @@ from functools import partial
 import structlog
 
 from prowbot.api import Context, facts
+from prowbot.engine.plugin.facts import read_blob
 from prowbot.github import EntryKind, Tree
 from prowbot.plugins.checks.size.generated import Generated, path_lists_in
-from prowbot.plugins.review.owners import read_blob
 
 MAX_FILE_BYTES = 1 << 20
 MAX_PATH_LISTS = 20

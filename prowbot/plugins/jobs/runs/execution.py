@@ -349,7 +349,7 @@ async def record_progress(ctx: TaskContext, task: RecordProgress) -> Effects:
     if old and not old.state.is_final:
         run, ref = task.progress.applied_to(old), ItemRef(old.repo, NO_ITEM)
         yield Save(run, ref=ref)
-        for status in status_of(run, ctx.config, ctx.services.public_url) if run.state.is_final else []:
+        for status in status_of(run, ctx.config, ctx.public_url) if run.state.is_final else []:
             yield WriteTo(ref, status)
         if run.kind is JobKind.BATCH and run.state.is_final and run.base_ref:
             yield StartTask(AdvancePool(run.repo, run.base_ref))

@@ -70,7 +70,7 @@ async def vouchers(ctx: Context) -> list[str]:
 
 async def may_vouch(ctx: Context, login: str) -> bool:
     """Whether this is a person with write access. A bot has read no code, so it cannot vouch for any."""
-    return bool(login) and not is_app(login) and not ctx.is_ours(login) and await facts.can_write(ctx, login)
+    return bool(login) and not is_app(login) and not ctx.is_bot(login) and await facts.can_write(ctx, login)
 
 
 async def vouch(ctx: Context, login: str) -> list[Save]:
@@ -126,7 +126,7 @@ async def _current(ctx: Context) -> CodeTrust:
 
 async def _writes_code(ctx: Context, login: str) -> bool:
     """GitHub does not report an App's rights, but a trusted one that works on the repository's own branch can write."""
-    if ctx.is_ours(login):
+    if ctx.is_bot(login):
         return True
     if is_app(login):
         return _is_from_own_branch(ctx) and await is_trusted(ctx, login)

@@ -23,7 +23,6 @@ from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.runs.results import counted_runs, current_runs
 from prowbot.plugins.jobs.trigger.preparation import PREPARING, jobs_at
 from prowbot.plugins.merge.requirements import presubmits_of
-from prowbot.plugins.shared.mirroring import open_mirror
 
 handlers = Handlers()
 
@@ -76,8 +75,8 @@ async def check_definitions(ctx: Context) -> Effects:
 @handlers.worker
 async def list_required_jobs(ctx: TaskContext, task: ListRequiredJobs) -> Effects:
     """List the required jobs in a checkout. After a conflict or with a broken config, what was required stays so."""
-    await ctx.services.cache.keep(task.key(ctx.config), bool, True)  # first, so that a failure starts no other
-    async with open_mirror(ctx, task.repo) as mirror:
+    await ctx.cache.keep(task.key(ctx.config), bool, True)  # first, so that a failure starts no other
+    async with ctx.mirror(task.repo) as mirror:
         tip = await mirror.fetch_branch(task.base_ref)
         await mirror.fetch_pull(task.ref.number)
         merge = await mirror.merge(tip, task.head_sha) if tip and await mirror.has(task.head_sha) else None

@@ -28,7 +28,6 @@ from prowbot.plugins.jobs.runs.record import NO_ITEM
 from prowbot.plugins.jobs.runs.statuses import description, status_of
 from prowbot.plugins.jobs.trigger.preparation import PREPARING, jobs_at
 from prowbot.plugins.jobs.trigger.pushes import DuePush, find_missed, load_tips, not_yet_run, take_push
-from prowbot.plugins.shared.mirroring import open_mirror
 
 log = structlog.get_logger()
 
@@ -126,13 +125,13 @@ async def postsubmits_at(ctx: TaskContext, checkout: Checkout) -> tuple[list[Job
     jobs, problems = ctx.config.jobs.postsubmits(repo), tuple[Problem, ...]()
     if ctx.config.jobs.reads_in_repo(repo):
         assert checkout.base_sha
-        async with open_mirror(ctx, repo) as mirror:
+        async with ctx.mirror(repo) as mirror:
             defined = await jobs_at(ctx, mirror, repo, checkout.base_sha)
         jobs, problems = defined.postsubmits, defined.problems
 
     refs: Collection[str] = ()
     if any(job.depends_on_refs(name, is_tag) for job in jobs):
-        async with open_mirror(ctx, repo) as mirror:
+        async with ctx.mirror(repo) as mirror:
             refs = await mirror.list_refs()
     return [job for job in jobs if job.runs_on(name, is_tag, refs)], problems
 
@@ -145,8 +144,8 @@ def _complaint(push: PushWebhook, text: str) -> WriteTo:
 def start_run(
     ctx: TaskContext, job: Job, ref: ItemRef, checkout: Checkout | None, failures: int = 0, by: str | None = None
 ) -> Iterator[Effect]:
-    run, task = new_run(job, ref, checkout, ctx.config, ctx.now, ctx.services.github.web_url)
-    log.info(f"starting {job.name}", url=f"{ctx.services.public_url}/runs/{run.run}")  # a periodic has no other link
+    run, task = new_run(job, ref, checkout, ctx.config, ctx.now, ctx.web_url)
+    log.info(f"starting {job.name}", url=f"{ctx.public_url}/runs/{run.run}")  # a periodic has no other link
     yield Save(replace(run, failures_before=failures, requested_by=by), ref=ref)
-    yield from (WriteTo(ref, status) for status in status_of(run, ctx.config, ctx.services.public_url))
+    yield from (WriteTo(ref, status) for status in status_of(run, ctx.config, ctx.public_url))
     yield task

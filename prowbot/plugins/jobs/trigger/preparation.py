@@ -26,7 +26,6 @@ from prowbot.plugins.jobs.runs.record import NOT_RUN, Run
 from prowbot.plugins.jobs.runs.statuses import states_of
 from prowbot.plugins.jobs.trigger.selection import Wish, select
 from prowbot.plugins.merge.requirements import known_requirements, read_requirements
-from prowbot.plugins.shared.mirroring import open_mirror
 
 PREPARING = WorkerPool("job planning", size=8)
 MAX_CONFIG_BYTES = 4 << 20
@@ -102,7 +101,7 @@ async def jobs_at(ctx: TaskContext, mirror: Mirror, repo: str, commit: str) -> I
 
 async def _choose_jobs(ctx: TaskContext, task: PrepareRuns) -> RunsPrepared:
     repo, head = task.ref.repo, task.head_sha
-    async with open_mirror(ctx, repo) as mirror:
+    async with ctx.mirror(repo) as mirror:
         await mirror.fetch_ahead(task.ref.number, task.base_ref)
         base = await mirror.fetch_branch(task.base_ref)
         await mirror.fetch_pull(task.ref.number)
@@ -131,9 +130,11 @@ async def _choose_jobs(ctx: TaskContext, task: PrepareRuns) -> RunsPrepared:
 
 async def _required_contexts(ctx: TaskContext, task: PrepareRuns, jobs: Sequence[Job]) -> set[str]:
     """GitHub is asked only where its rules could add an optional job to those that were asked for."""
-    repo, cache = task.ref.repo, ctx.services.cache
+    repo, cache = task.ref.repo, ctx.cache
     if task.wish in (Wish.FAILED_REQUIRED, Wish.MANUAL_REQUIRED) and any(job.optional for job in jobs):
-        requirements = await read_requirements(ctx.config, cache, ctx.reader(repo), repo, task.base_ref)
+        requirements = await read_requirements(
+            ctx.config, cache, ctx.reader(repo, background=False), repo, task.base_ref
+        )
     else:
         requirements = await known_requirements(ctx.config, cache, repo, task.base_ref)
     return {job.context for job in jobs if requirements.requires(job)}
@@ -143,7 +144,7 @@ async def _states(ctx: TaskContext, task: PrepareRuns, required: set[str]) -> di
     """Return each context's state, leaving out runs for a former base, and skips of what is now required."""
     runs = [run for run in await ctx.records(Run, task.ref) if run.head_sha == task.head_sha]
     recorded = {run.context for run in runs if run.reason != NOT_RUN}
-    statuses = await ctx.reader(task.ref.repo).checks.statuses(task.head_sha)
+    statuses = await ctx.reader(task.ref.repo, background=False).checks.statuses(task.head_sha)
 
     counted = [run for run in runs if run.base_ref == task.base_ref and not (run.is_skip and run.context in required)]
     return states_of((status for status in statuses if status.context not in recorded), counted, task.head_sha)
@@ -162,10 +163,10 @@ def _about_config(problems: Sequence[Problem]) -> str:
 async def _nudge_workflows(ctx: TaskContext, result: RunsPrepared) -> RunsPrepared:
     """Repeating this is safe: a run that has been nudged is neither failed nor waiting any more."""
     task = result.request
-    writer, rerun = ctx.writer(task.ref.repo), task.workflows is Workflows.RERUN
+    writer, rerun = ctx.writer(task.ref.repo, background=False), task.workflows is Workflows.RERUN
     nudged, answers = [], list(result.answers)
     try:
-        runs = await ctx.reader(task.ref.repo).checks.workflow_runs(task.head_sha)
+        runs = await ctx.reader(task.ref.repo, background=False).checks.workflow_runs(task.head_sha)
     except Refused as refusal:
         return replace(result, answers=(*answers, f"I could not read the GitHub Actions runs: {code(str(refusal))}."))
 

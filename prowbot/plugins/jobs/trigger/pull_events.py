@@ -92,7 +92,7 @@ async def on_lgtm(ctx: Context, event: LabelAdded) -> Effects:
     if not vouched or ctx.pull.draft or await has_been_tested(ctx) or await pull_is_trusted(ctx):
         return
     reviewers = [ctx.actor]
-    if ctx.is_ours(ctx.actor):  # which sets the label for reviewers, trusted or not
+    if ctx.is_bot(ctx.actor):  # which sets the label for reviewers, trusted or not
         grants = await standing(ctx, Kind.LGTM)
         reviewers = [login for login, grant in grants.items() if grant.revision == ctx.revision]
     if any([await is_trusted(ctx, login) for login in reviewers]):

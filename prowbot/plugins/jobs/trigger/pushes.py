@@ -15,7 +15,6 @@ from prowbot.api import ItemRef, Mirror, PushWebhook, Record, Refused, TaskConte
 from prowbot.config.jobs import Job
 from prowbot.model.runs import JobKind
 from prowbot.plugins.jobs.runs.record import NO_ITEM, Run
-from prowbot.plugins.shared.mirroring import open_mirror
 
 BRANCHES, TAGS = "refs/heads/", "refs/tags/"
 MAX_COMMITS = 100  # how many commits of a missed or late push are looked at
@@ -71,7 +70,7 @@ async def take_push(ctx: TaskContext, known: KnownTips, push: PushWebhook) -> li
         known.tips[ref] = push.tip
         return [DuePush(push)]
 
-    async with open_mirror(ctx, push.repo) as mirror:
+    async with ctx.mirror(push.repo) as mirror:
         return await _take_out_of_order(mirror, known, ref, push)
 
 
@@ -102,7 +101,7 @@ async def _take_out_of_order(mirror: Mirror, known: KnownTips, ref: str, push: P
 
 async def find_missed(ctx: TaskContext, known: KnownTips, repo: str) -> list[DuePush]:
     """Update `known` from the repository, and return one push for each ref that has moved without a webhook."""
-    async with open_mirror(ctx, repo) as mirror:
+    async with ctx.mirror(repo) as mirror:
         tips = await mirror.list_refs()
         moved = [ref for ref, tip in tips.items() if known.tips.get(ref, tip) != tip]
         new = [ref for ref in tips if ref not in known.tips] if known.is_complete else []

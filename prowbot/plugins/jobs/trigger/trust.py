@@ -46,8 +46,8 @@ def has_jobs(ctx: Context) -> bool:
 @fact
 async def is_trusted(ctx: Context, login: str) -> bool:
     options = ctx.options(OPTIONS)
-    if not login or ctx.is_ours(login):
-        return ctx.is_ours(login)
+    if not login or ctx.is_bot(login):
+        return ctx.is_bot(login)
     if is_app(login):
         return login.removesuffix("[bot]") in map(str.lower, options.trusted_apps)
     return (

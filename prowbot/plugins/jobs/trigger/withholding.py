@@ -64,7 +64,7 @@ async def _reason_to_withhold(ctx: TaskContext, run: Run, spec: RunSpec) -> str 
 
 async def _in_new_hands(ctx: TaskContext, run: Run, spec: RunSpec) -> str | None:
     """Name a repository of the run whose new owner, or whose namesake, would get secrets or private code by it."""
-    others = readable_repos(spec, run.repo, ctx.services.github.web_url)
+    others = readable_repos(spec, run.repo, ctx.web_url)
     repos = [run.repo, *others] if run.repo else others
     has_secrets = bool(secrets_of(spec.pod_spec) or privileges_of(spec.pod_spec))
     found = {repo: await look_up(ctx.reader(repos[0]), repo) for repo in (repos if has_secrets or others else ())}
@@ -96,7 +96,7 @@ def _is_in_repo(ctx: TaskContext, run: Run) -> bool:
 async def _unlisted(ctx: TaskContext, run: Run, spec: RunSpec) -> list[str]:
     """Name what a repository's own job asks for, and the operator has not listed for it."""
     listed = ctx.config.options(SECRETS, run.repo).for_in_repo_jobs
-    web_url = ctx.services.github.web_url
+    web_url = ctx.web_url
     addresses = {source for source in sources_of(spec, web_url) if not is_repo(source)}
     names = secrets_of(spec.pod_spec) | privileges_of(spec.pod_spec) | addresses
     repos = [repo for repo in other_repos(spec, run.repo, web_url) if not is_listed(repo, listed)]
@@ -107,7 +107,7 @@ async def _pulls_may_have_all(ctx: TaskContext, run: Run, spec: RunSpec) -> bool
     """Whether every pull request in the run may have the job's secrets and private repositories."""
     listed = ctx.config.options(SECRETS, run.repo).open_to_pull_requests
     has_secrets = any(not is_listed(name, listed) for name in secrets_of(spec.pod_spec))
-    others = readable_repos(spec, run.repo, ctx.services.github.web_url)
+    others = readable_repos(spec, run.repo, ctx.web_url)
     repos = [repo for repo in others if not is_listed(repo, listed)]
     private = [] if has_secrets else await _private(ctx, run, repos)
     if not (has_secrets or private):

@@ -56,8 +56,8 @@ async def blocker_issues(ctx: Context, label: str, afresh: bool = False) -> Titl
 
 
 async def refresh_blocker_issues(ctx: TaskContext, repo: str, label: str) -> None:
-    read = partial(_read_issues, ctx, ctx.reader(repo), repo, label)
-    await ctx.services.cache.fresh(_issues_key(repo, label), Titles, read)
+    read = partial(_read_issues, ctx, ctx.reader(repo, background=False), repo, label)
+    await ctx.cache.fresh(_issues_key(repo, label), Titles, read)
 
 
 async def _read_issues(caller: Context | TaskContext, github: Reader, repo: str, label: str) -> Titles:

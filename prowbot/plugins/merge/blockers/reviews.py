@@ -44,7 +44,7 @@ async def with_past_reviews(ctx: Context, candidate: Candidate) -> Candidate:
     reviews = [
         Review(text.author, text.id, text.review_state, text.created_at, text.url, text.commit, text.author_id)
         for text in (await facts.history(ctx)).texts
-        if text.review_state and text.review_state is not ReviewState.COMMENTED and not ctx.is_ours(text.author)
+        if text.review_state and text.review_state is not ReviewState.COMMENTED and not ctx.is_bot(text.author)
     ]
     return with_reviews(ctx, candidate, reviews)
 

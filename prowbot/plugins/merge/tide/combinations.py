@@ -13,7 +13,6 @@ from prowbot.plugins.jobs.trigger.preparation import jobs_at
 from prowbot.plugins.merge.candidates import AdvancePool, Candidate
 from prowbot.plugins.merge.requirements import read_requirements
 from prowbot.plugins.merge.tide.state import Member
-from prowbot.plugins.shared.mirroring import open_mirror
 
 
 @dataclass(slots=True)
@@ -60,7 +59,7 @@ async def combine(ctx: TaskContext, candidates: Sequence[Candidate], tip: str) -
     """Merge the candidates onto the tip in order, leaving out any that conflicts with the earlier ones."""
     repo, branch = candidates[0].repo, candidates[0].base_ref
     combination, commit, paths = Combination(), tip, set()
-    async with open_mirror(ctx, repo) as mirror:
+    async with ctx.mirror(repo) as mirror:
         if not await mirror.has(tip):
             await mirror.fetch_branch(branch)
         for candidate in candidates:
@@ -81,7 +80,7 @@ async def combine(ctx: TaskContext, candidates: Sequence[Candidate], tip: str) -
                 where = f" in {code_listing(merge.conflicts, limit=3)}" if merge.conflicts else ""
                 combination.rejected[candidate.number] = (f"It conflicts with {code(branch)}{where}.", "Rebase it.")
 
-    requirements = await read_requirements(ctx.config, ctx.services.cache, ctx.reader(repo), repo, branch)
+    requirements = await read_requirements(ctx.config, ctx.cache, ctx.reader(repo), repo, branch)
 
     def is_needed(job: Job) -> bool:
         return job.runs_on(branch) and (job.run_before_merge or requirements.calls_for(job, paths))
@@ -92,7 +91,7 @@ async def combine(ctx: TaskContext, candidates: Sequence[Candidate], tip: str) -
 
 async def is_merge_of(ctx: TaskContext, pool: AdvancePool, commit: str, base: str, member: Member) -> bool:
     """Return whether `commit` has the files of `member` merged onto `base`. A squash or rebase has no such parent."""
-    async with open_mirror(ctx, pool.repo) as mirror:
+    async with ctx.mirror(pool.repo) as mirror:
         await mirror.fetch_branch(pool.branch)
         if not (await mirror.has(commit) and await mirror.has(base) and await _has_head(mirror, member)):
             return False

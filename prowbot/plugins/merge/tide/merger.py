@@ -53,7 +53,7 @@ class MergePull(ItemTask, tag="tide.merge_pull"):
 
 @handlers.worker
 async def merge_pull(ctx: TaskContext, task: MergePull) -> Effects:
-    if ctx.claimed.claims > 1 or ctx.now - task.decided_at > FRESH_FOR:
+    if ctx.is_repeat or ctx.now - task.decided_at > FRESH_FOR:
         yield await _read_outcome(ctx, task)
         return
     writer = ctx.writer(task.ref.repo)

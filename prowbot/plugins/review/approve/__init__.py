@@ -33,6 +33,7 @@ from prowbot.api import (
     is_app,
 )
 from prowbot.engine.plugin.adoption_history import NOTIFIER_HEADING
+from prowbot.engine.plugin.file_list import reads_all_files
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code, code_listing
 from prowbot.owners import Basis, suggest
@@ -52,7 +53,6 @@ from prowbot.plugins.review.ledger import grant, standing, withdrawal
 from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.owners import OWNERS_NEEDS, holds_owners
 from prowbot.plugins.review.reading_ahead import read_ahead, read_owners
-from prowbot.plugins.shared.file_list import reads_all_files
 
 plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS])
 plugin.watch(holds_owners)

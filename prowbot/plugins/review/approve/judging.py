@@ -5,7 +5,7 @@ import weakref
 from functools import partial
 
 from prowbot.api import Context, facts
-from prowbot.engine.plugin.facts import Changes
+from prowbot.engine.plugin.facts import Changes, read_blob
 from prowbot.owners import Basis, Coverage, Owners, judge
 from prowbot.plugins.review.approvals import is_writer
 from prowbot.plugins.review.approve.lapses import unanswered_lapses
@@ -15,7 +15,7 @@ from prowbot.plugins.review.approve.verdict import Approval, IssueRule, Verdict,
 from prowbot.plugins.review.entries import Cause, Entry, Kind
 from prowbot.plugins.review.ledger import standing
 from prowbot.plugins.review.options import APPROVE, REVIEW
-from prowbot.plugins.review.owners import FEW_FILES, base_owners, layout_of, read_blob
+from prowbot.plugins.review.owners import FEW_FILES, base_owners, layout_of
 
 
 async def verdict_of(ctx: Context, *also: Entry, base_sha: str | None = None) -> Verdict:

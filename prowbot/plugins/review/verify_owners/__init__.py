@@ -20,13 +20,14 @@ from prowbot.api import (
     facts,
     render,
 )
+from prowbot.engine.plugin.facts import read_blob
+from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
 from prowbot.engine.shadow.options import bot_logins
 from prowbot.formats.problems import Problem
 from prowbot.owners import Aliases, Owners, OwnersFile
 from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
-from prowbot.plugins.review.owners import READS_AT_ONCE, base_owners, layout_of, read_blob, skips_collaborators
+from prowbot.plugins.review.owners import READS_AT_ONCE, base_owners, layout_of, skips_collaborators
 from prowbot.plugins.review.verify_owners.checks import faults, logins
-from prowbot.plugins.shared.file_list import FilesListed, reads_all_files
 
 MAX_FILES = 300
 MAX_OUTSIDERS = 50  # each person who is not on our list of collaborators costs two requests

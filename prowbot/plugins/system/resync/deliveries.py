@@ -109,7 +109,7 @@ async def recover_deliveries(ctx: TaskContext, task: RecoverDeliveries) -> Effec
 
 
 async def _find_hooks(ctx: TaskContext, scope: str) -> list[str]:
-    url = f"{ctx.services.public_url}/hook"
+    url = f"{ctx.public_url}/hook"
 
     async def fetch() -> list[str]:
         try:
@@ -117,7 +117,7 @@ async def _find_hooks(ctx: TaskContext, scope: str) -> list[str]:
         except Refused:  # few tokens may list them
             return []
 
-    return await ctx.services.cache.recent(f"hooks {scope} {url}", list[str], fetch, RELIST_HOOKS_AFTER)
+    return await ctx.cache.recent(f"hooks {scope} {url}", list[str], fetch, RELIST_HOOKS_AFTER)
 
 
 @handlers.worker

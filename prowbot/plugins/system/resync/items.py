@@ -114,7 +114,7 @@ async def _has_unlisted_change(ctx: TaskContext, task: ResyncItem) -> bool:
 
     The requests are conditional, so GitHub counts them only after a review or an approval.
     """
-    ref, items = task.ref, ctx.services.github.reader(task.repo, background=True).items
+    ref, items = task.ref, ctx.reader(task.repo, background=True).items
     try:
         reviews = await items.reviews(ref.number)
     except Gone:
@@ -137,7 +137,7 @@ async def _has_unlisted_change(ctx: TaskContext, task: ResyncItem) -> bool:
 
 async def _replay_opening(ctx: TaskContext, task: ResyncItem) -> None:
     """Queue the `opened` or `transferred` webhook of a new item that the bot has never seen."""
-    items = ctx.services.github.reader(task.repo, background=True).items
+    items = ctx.reader(task.repo, background=True).items
     try:
         item = await (items.pull if task.is_pull else items.get)(task.ref.number)
         was_transferred = not item.is_pull and (await items.history(item.ref.number, is_pull=False)).transferred_at

@@ -26,7 +26,7 @@ handlers.after_start(lambda config: ApplyNewConfig())
 
 @handlers.worker
 async def apply_new_config(ctx: TaskContext, task: ApplyNewConfig) -> Effects:
-    cache = ctx.services.cache
+    cache = ctx.cache
     for repo in await ctx.query(_repos_with_open_pulls):
         key, digest = f"config {repo}", await asyncio.to_thread(digest_for, ctx.config, repo)
         if digest != await cache.kept(key, str) and ctx.config.plugins_for(repo):
@@ -40,9 +40,7 @@ async def apply_new_config(ctx: TaskContext, task: ApplyNewConfig) -> Effects:
 async def _open_pulls(ctx: TaskContext, repo: str) -> list[ItemRef]:
     """Return the stored open pull requests that GitHub still lists. The rules of a deleted one would fail."""
     try:
-        listed = {
-            pull.ref.number for pull in await ctx.services.github.reader(repo, background=True).recent.open_pulls()
-        }
+        listed = {pull.ref.number for pull in await ctx.reader(repo, background=True).recent.open_pulls()}
     except Refused:
         return []
     return [ref for ref in await ctx.query(partial(open_pulls, repo=repo)) if ref.number in listed]

@@ -160,12 +160,12 @@ async def sweep_repos(ctx: TaskContext, task: SweepRepos) -> Effects:
 async def _repositories(ctx: TaskContext, scope: str) -> list[str]:
     async def fetch() -> list[str]:
         try:
-            return await ctx.services.github.reader(scope, background=True).backlog.repositories()
+            return await ctx.reader(scope, background=True).backlog.repositories()
         except Refused as refusal:
             log.warning("cannot list repositories to resync", scope=scope, cause=str(refusal))
             return []
 
-    return await ctx.services.cache.recent(f"repositories {scope}", list[str], fetch, RELIST_AFTER)
+    return await ctx.cache.recent(f"repositories {scope}", list[str], fetch, RELIST_AFTER)
 
 
 @handlers.worker
@@ -193,7 +193,7 @@ async def sweep_repo(ctx: TaskContext, task: SweepRepo) -> Effects:
 async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:
     began = ctx.now
     changes = await _read_changes(ctx, repo, cursor.since)
-    stored = bot_logins(ctx.config, await ctx.services.github.login())
+    stored = bot_logins(ctx.config, await ctx.bot_login())
     chosen = await ctx.query(partial(find_differences, changes=changes, our_logins=stored))
     tasks = _joined(from_json(cursor.waiting, list[ResyncItem]), chosen)
     unknown = await _unknown_pulls(ctx, repo) if cursor.listed_for != ctx.config.version else []
@@ -204,9 +204,9 @@ async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:
     for branch in await _branches_with_missed_pushes(ctx, repo, cursor.tips, tips, cursor.swept_at - OVERLAP):
         to_recheck += await ctx.query(partial(open_pulls, repo=repo, base=branch))
     people = await _collaborators_digest(ctx, repo) if tips else None
-    if people and people != await ctx.services.cache.kept(f"swept people {repo}", str):
+    if people and people != await ctx.cache.kept(f"swept people {repo}", str):
         await ctx.apply_now(*(Emit(ref, RunRules()) for ref in await ctx.query(partial(open_pulls, repo=repo))))
-        await ctx.services.cache.keep(f"swept people {repo}", str, people)
+        await ctx.cache.keep(f"swept people {repo}", str, people)
 
     moved = Cursor(
         since=max(cursor.since, (began - OVERLAP).replace(microsecond=0)) if changes.items else cursor.since,
@@ -224,7 +224,7 @@ async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:
 
 
 async def _read_changes(ctx: TaskContext, repo: str, since: datetime) -> RecentChanges:
-    recent = ctx.services.github.reader(repo, background=True).recent
+    recent = ctx.reader(repo, background=True).recent
     items = {item.ref: item for item in await recent.items(since)}
     comments = await recent.comments(since, TextKind.COMMENT) if items else []
     if any(item.is_pull for item in items.values()):
@@ -238,10 +238,10 @@ async def _collaborators_digest(ctx: TaskContext, repo: str) -> str | None:
 
     A list of one page costs a conditional request at each sweep. A longer one is read hourly.
     """
-    cache, key = ctx.services.cache, collaborators_key(repo)
+    cache, key = ctx.cache, collaborators_key(repo)
     if not (known := await cache.kept(key, Collaborators)):
         return None
-    read = ctx.services.github.reader(repo, background=True).people.collaborators
+    read = ctx.reader(repo, background=True).people.collaborators
     max_age = OVERLAP if len(known.logins) < PAGE_SIZE else COLLABORATORS_AGE
     people = await cache.recent(key, Collaborators, read, max_age)
     return hashlib.sha256(repr(sorted(people.logins.items())).encode()).hexdigest()
@@ -262,7 +262,7 @@ async def _unknown_pulls(ctx: TaskContext, repo: str) -> list[ItemRef]:
     queries = ctx.config.options(TIDE, repo).queries_for(repo)
     if not queries:
         return []
-    pulls = await ctx.services.github.reader(repo, background=True).recent.open_pulls()
+    pulls = await ctx.reader(repo, background=True).recent.open_pulls()
     known = set(await ctx.query(partial(open_pulls, repo=repo)))
     bases = {item.ref: item.pull.base_ref for item in pulls if item.pull and item.ref not in known}
     return [ref for ref, base in bases.items() if any(query.covers_branch(base) for query in queries)]
@@ -279,9 +279,9 @@ async def _read_tips(ctx: TaskContext, repo: str) -> Tips:
     is_open_pull = (ItemRow.repo == repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None))
     query = select(ItemRow.base_ref).where(*is_open_pull).distinct()
     branches = await ctx.query(lambda connection: connection.scalars(query).all())
-    contents = ctx.services.github.reader(repo, background=True).contents
+    contents = ctx.reader(repo, background=True).contents
     return {
-        branch: await ctx.services.cache.fresh(tip_key(repo, branch), str | None, partial(contents.tip, branch))
+        branch: await ctx.cache.fresh(tip_key(repo, branch), str | None, partial(contents.tip, branch))
         for branch in branches
         if branch
     }

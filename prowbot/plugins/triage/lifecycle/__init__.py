@@ -28,7 +28,7 @@ from prowbot.api import (
 from prowbot.engine.commands.parser import command_lines, unquoted
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.shared.restricted_labels import if_restricted
-from prowbot.plugins.shared.strangers import STRANGERS, guarded, may_triage, undoes_a_maintainer
+from prowbot.plugins.shared.strangers import STRANGERS, guarded, may_triage
 from prowbot.plugins.triage.lifecycle import sweep
 from prowbot.plugins.triage.lifecycle.options import TRIAGE, Policy, policy_for
 from prowbot.plugins.triage.lifecycle.records import StaleMark, TriageRow
@@ -53,7 +53,7 @@ async def anyone_if_stale(ctx: Context) -> bool:
         return False  # the mark dates from when anyone could set one
     if is_kept_open(await ctx.github.backlog.item(ctx.item.ref.number), policy_for(ctx.config, ctx.repo) or Policy()):
         return False
-    return not await undoes_a_maintainer(ctx, SetOpen(False, ctx.item.is_pull), if_unknown=False)
+    return not await facts.undoes_a_maintainer(ctx, SetOpen(False, ctx.item.is_pull), if_unknown=False)
 
 
 async def _marked_it(ctx: Context) -> bool:

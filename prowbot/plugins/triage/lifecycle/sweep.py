@@ -102,7 +102,7 @@ async def find_backlogs(ctx: TaskContext, task: FindBacklogs) -> Effects:
     for scope in swept_scopes(ctx.config):  # an organisation comes before its repositories
         if scope not in repos:
             try:
-                names = await ctx.services.github.reader(scope, background=True).backlog.repositories()
+                names = await ctx.reader(scope, background=True).backlog.repositories()
             except Refused as refusal:
                 log.warning("cannot sweep", scope=scope, cause=str(refusal))
             else:
@@ -115,12 +115,12 @@ async def find_backlogs(ctx: TaskContext, task: FindBacklogs) -> Effects:
 @handlers.worker
 async def sweep_backlog(ctx: TaskContext, task: SweepBacklog) -> Effects:
     policy, tick = policy_for(ctx.config, task.repo), shortest_period(ctx.config)
-    cache, key = ctx.services.cache, f"backlog {task.repo}"
+    cache, key = ctx.cache, f"backlog {task.repo}"
     last: SweepCache | None = await cache.kept(key, SweepCache)
     if not (policy and tick) or (last and ctx.now < last.swept_at + policy.every - tick / 2):
         return
 
-    github = ctx.services.github.reader(task.repo, background=True)
+    github = ctx.reader(task.repo, background=True)
     cached = await _refresh_items(github, last, ctx.now, await ctx.query(partial(removed_issues, repo=task.repo)))
     due: list[int] = []
     try:
@@ -166,7 +166,7 @@ def _candidates(cached: SweepCache, policy: Policy, now: datetime) -> tuple[list
 
 async def _find_due(ctx: TaskContext, repo: str, cached: SweepCache, policy: Policy, due: list[int]) -> None:
     """Add the items that are due to `due`, so that the caller has them even if GitHub's budget runs out."""
-    github, bot = ctx.services.github, await ctx.services.github.login()
+    github, bot = ctx.services.github, await ctx.bot_login()
     backlog = github.reader(repo, background=True).backlog
     certain, possible = _candidates(cached, policy, ctx.now)
     spare = SPARE_REQUESTS
