@@ -43,7 +43,6 @@ from prowbot.model.items import Item, ItemRef
 from prowbot.model.roles import Role
 from prowbot.plugins import load_plugins
 from prowbot.plugins.sites import SITES as FEATURE_SITES
-from prowbot.plugins.sites import SITES as GENERAL_SITES
 from prowbot.queue import Pool, Runner
 from prowbot.queue.runner import lease_owner
 from prowbot.runners import JobRunner
@@ -57,6 +56,7 @@ from prowbot.web.bodies import free_unread_body
 from prowbot.web.credentials import CREDENTIALS, Credentials, identity_in
 from prowbot.web.hook import Hook
 from prowbot.web.metrics import Metrics
+from prowbot.web.pages import GENERAL_PAGES
 from prowbot.web.router import MAX_FORM, PageRouter
 
 DRAIN_SECONDS = 20.0  # within the 30 that Kubernetes allows by default
@@ -160,9 +160,11 @@ async def running(
                 "/hook", Hook(WebhookReceiver(runtime, runner), credentials, metrics, readiness).post
             )
             application[CREDENTIALS] = credentials
-            door = Authenticator(clock)
-            stack.push_async_callback(door.close)
-            PageRouter(runtime, runner, [*GENERAL_SITES, *FEATURE_SITES, *more_pages], door.admit).install(application)
+            authenticator = Authenticator(clock)
+            stack.push_async_callback(authenticator.close)
+            plugin_pages = [pages for plugin in registry.plugins for pages in plugin.pages]
+            all_pages = [*GENERAL_PAGES, *FEATURE_SITES, *plugin_pages, *more_pages]
+            PageRouter(runtime, runner, all_pages, authenticator.admit).install(application)
         server = web.AppRunner(application, access_log=None, shutdown_timeout=5, auto_decompress=False)
         await server.setup()
         stack.push_async_callback(server.cleanup)

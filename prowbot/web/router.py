@@ -1,6 +1,7 @@
 """Serves the sites' routes: who is asking, whether they may, and the answer in the dashboard's frame."""
 
 import hmac
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,13 +17,15 @@ from prowbot.dashboard.rendering import STATIC, render
 from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
 from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
-from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.model.errors import BrokenPlugin, Refused, Unavailable, Unreadable
 from prowbot.queue import Runner, store
 from prowbot.web.former_names import present_address
 from prowbot.web.headers import local_path, protect
 
 MAX_FORM = 256 << 10
 FLASH = "prowbot_flash"
+
+_PATH_VARIABLE = re.compile(r"\{(?:[^{}]|\{[^{}]*\})*\}")  # such as {name} or {number:[0-9]{1,10}}
 
 Admit = Callable[[Services, web.Request], Awaitable[Viewer]]
 
@@ -37,7 +40,8 @@ class PageRouter:
         self._menu = [route for _, route in sorted(listed, key=lambda pair: pair[0].order)]
 
     def install(self, application: web.Application) -> None:
-        """Last, as it answers every path that nothing else has."""
+        """Add the routes. Call this last, as it also adds the page for every unknown path."""
+        _check_collisions(application, self._all_pages)
         application.on_response_prepare.append(partial(protect, self._runtime))
         application.router.add_static("/static", STATIC)
         for pages in self._all_pages:
@@ -109,6 +113,19 @@ class PageRouter:
         if done.message:
             response.set_cookie(FLASH, quote(done.message[:500]), max_age=30, httponly=True, samesite="Lax")
         return response
+
+
+def _check_collisions(application: web.Application, all_pages: Sequence[Pages]) -> None:
+    """Raise `BrokenPlugin` if two routes differ at most in their variables, as only one would ever be served."""
+    reserved = {resource.canonical for resource in application.router.resources()}
+    owners: dict[tuple[str, str], str] = {}
+    for pages in all_pages:
+        for route in pages.routes:
+            key = route.method, _PATH_VARIABLE.sub("{}", route.path)
+            is_reserved = route.path in reserved or route.path.startswith("/static/")
+            if owner := "prowbot" if is_reserved else owners.get(key):
+                raise BrokenPlugin(f"the route {route.method} {route.path} of {pages.package} is taken by {owner}")
+            owners[key] = pages.package
 
 
 async def _no_such_page(request: PageRequest) -> View:

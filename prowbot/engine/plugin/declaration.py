@@ -204,7 +204,7 @@ class Plugin(Handlers):
         about: str | None,
         *,
         options: Sequence[Section[Any]] = (),
-        pages: "Pages | None" = None,
+        pages: "Pages | Sequence[Pages]" = (),
         migrations: str | None = None,
         replaces: Sequence[str] = (),
         always_on: bool = False,
@@ -219,7 +219,7 @@ class Plugin(Handlers):
         self.name = name
         self.about = inspect.cleandoc(about or "")
         self.options = tuple(options)
-        self.pages = pages
+        self.pages = list(pages) if isinstance(pages, Sequence) else [pages]
         self.migrations = migrations
         self.package: str | None = None  # the distribution that installed the plugin; None for a built-in
         for part in parts:
