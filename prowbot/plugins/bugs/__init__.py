@@ -28,7 +28,7 @@ from prowbot.api import (
     is_app,
     render,
 )
-from prowbot.plugins.bugs import workers
+from prowbot.plugins.bugs import pages, workers
 from prowbot.plugins.bugs.options import OPTIONS, RECHECKS, rules_for
 from prowbot.plugins.bugs.rules import BugValidity, Report
 from prowbot.plugins.bugs.tasks import BugCloned, BugHandled, BugRechecked, BugTask
@@ -46,7 +46,7 @@ from prowbot.plugins.bugs.tracked_bug import (
     with_trust,
 )
 
-plugin = Plugin("bugzilla", __doc__, options=[OPTIONS, RECHECKS], parts=[workers.handlers])
+plugin = Plugin("bugzilla", __doc__, options=[OPTIONS, RECHECKS], pages=pages.pages, parts=[workers.handlers])
 
 
 _BUG_LINK = "/show_bug.cgi?id="

@@ -29,12 +29,12 @@ from prowbot.engine.commands.parser import command_lines, unquoted
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.shared.restricted_labels import if_restricted
 from prowbot.plugins.shared.strangers import STRANGERS, guarded, may_triage
-from prowbot.plugins.triage.lifecycle import sweep
+from prowbot.plugins.triage.lifecycle import pages, sweep
 from prowbot.plugins.triage.lifecycle.options import TRIAGE, Policy, policy_for
 from prowbot.plugins.triage.lifecycle.records import StaleMark, TriageRow
 from prowbot.plugins.triage.lifecycle.stages import FROZEN, IDLE_LABELS, LABELS, Stage, is_idle, is_kept_open, set_only
 
-plugin = Plugin("lifecycle", __doc__, options=[TRIAGE, STRANGERS], parts=[sweep.handlers])
+plugin = Plugin("lifecycle", __doc__, options=[TRIAGE, STRANGERS], pages=pages.pages, parts=[sweep.handlers])
 
 
 _MARKS = re.compile(r"/(?:lifecycle +|label +lifecycle/)(?:stale|rotten)", re.IGNORECASE)
