@@ -11,7 +11,7 @@ from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import load_plugins
 from prowbot.plugins.bugs import options as bugzilla
 from prowbot.plugins.merge.config.options import TIDE
-from prowbot.plugins.review.options import APPROVE, OWNERS
+from prowbot.plugins.review.shared.options import APPROVE, OWNERS
 from prowbot.plugins.triage import label
 
 JOBS = 1_000

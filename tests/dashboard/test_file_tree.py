@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from prowbot.owners import Area, Coverage, Status
-from prowbot.plugins.review.approve.tree import tree_of
+from prowbot.plugins.review.approve.pages import tree_of
 
 paths = st.lists(st.sampled_from(["a", "a.b", "a-b", "c"]), max_size=15).map(lambda parts: "/".join([*parts, "f"]))
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from prowbot.plugins.review.entries import Entry
+from prowbot.plugins.review.shared.ledger import Entry
 from prowbot.simulator.rough import CALM
 
 READY = "/lgtm\n/approve"

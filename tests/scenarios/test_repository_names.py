@@ -11,7 +11,7 @@ from prowbot.db.tables import AuditRow, DeliveryRow, ItemRow, RepoRow, TaskRow, 
 from prowbot.engine.repos.rows import Rename, tables_by_repo
 from prowbot.github.reads.repository import Visibility
 from prowbot.model.errors import Gone
-from prowbot.plugins.review.entries import Entry
+from prowbot.plugins.review.shared.ledger import Entry
 from tests.harness.bot import Bot
 from tests.harness.databases import rows, until
 from tests.harness.world import ACCESS, FILES, LABELS

@@ -14,8 +14,8 @@ from prowbot.plugins import load_plugins
 from prowbot.plugins.bugs import options as bugzilla
 from prowbot.plugins.bugs.rules import BranchRules
 from prowbot.plugins.jobs.trigger.options import OPTIONS as TRIGGERS
-from prowbot.plugins.review.lgtm.options import OPTIONS as LGTM
-from prowbot.plugins.review.options import APPROVE
+from prowbot.plugins.review.lgtm import OPTIONS as LGTM
+from prowbot.plugins.review.shared.options import APPROVE
 from prowbot.plugins.system.effective_config import EffectiveSection, resolve
 
 

@@ -29,7 +29,7 @@ from prowbot.plugins.backports.cherry_pick_unapproved import (
     ReleaseBranches,
     add_withdrawal_handlers,
 )
-from prowbot.plugins.review.options import REVIEW
+from prowbot.plugins.review.shared.options import REVIEW
 
 BLOCKING_LABELS = (
     "bugzilla/invalid-bug",

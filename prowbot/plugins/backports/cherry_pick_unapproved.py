@@ -22,8 +22,8 @@ from prowbot.api import (
     Shared,
     State,
 )
-from prowbot.plugins.review.diffs import changed_since, keep_diff, reviewed_diff
-from prowbot.plugins.review.options import REVIEW
+from prowbot.plugins.review.shared.diffs import changed_since, keep_diff, reviewed_diff
+from prowbot.plugins.review.shared.options import REVIEW
 
 APPROVED = "cherry-pick-approved"
 UNAPPROVED = "do-not-merge/cherry-pick-not-approved"

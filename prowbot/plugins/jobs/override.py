@@ -35,9 +35,9 @@ from prowbot.plugins.merge.candidates import candidate_of
 from prowbot.plugins.merge.config.options import CONTEXT
 from prowbot.plugins.merge.requirements import refresh_requirements, requirements_of
 from prowbot.plugins.merge.tide.membership import unpark
-from prowbot.plugins.review.approvals import confirm, moved_on
-from prowbot.plugins.review.options import OWNERS_SECTIONS, REVIEW
-from prowbot.plugins.review.owners import base_owners, layout_of
+from prowbot.plugins.review.shared.approvals import confirm, moved_on
+from prowbot.plugins.review.shared.options import OWNERS_SECTIONS, REVIEW
+from prowbot.plugins.review.shared.owners import base_owners, layout_of
 
 MAX_LISTED = 40
 EVERY_NAME = ""

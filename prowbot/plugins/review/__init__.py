@@ -1,1 +1,1 @@
-"""Plugins for reviews, approvals and holds, and the ledger that records them."""
+"""The review plugins. Each module or package here is one plugin, except `shared`, which holds their common code."""

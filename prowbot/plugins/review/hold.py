@@ -21,12 +21,20 @@ from prowbot.api import (
 )
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code_listing
-from prowbot.plugins.review.approvals import confirm
-from prowbot.plugins.review.entries import Cause, Entry, Kind
-from prowbot.plugins.review.history import last_change, removed_after
-from prowbot.plugins.review.ledger import entries_of, grant, standing, withdrawal
-from prowbot.plugins.review.options import OWNERS_SECTIONS, REVIEW
-from prowbot.plugins.review.owners import base_owners
+from prowbot.plugins.review.shared.approvals import confirm
+from prowbot.plugins.review.shared.ledger import (
+    Cause,
+    Entry,
+    Kind,
+    entries_of,
+    grant,
+    last_change,
+    removed_after,
+    standing,
+    withdrawal,
+)
+from prowbot.plugins.review.shared.options import OWNERS_SECTIONS, REVIEW
+from prowbot.plugins.review.shared.owners import base_owners
 
 HOLD = "do-not-merge/hold"
 

@@ -16,8 +16,8 @@ from prowbot.api import (
     facts,
 )
 from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
-from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
-from prowbot.plugins.review.owners import OWNERS_NEEDS, base_owners
+from prowbot.plugins.review.shared.options import OWNERS, OWNERS_SECTIONS
+from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, base_owners
 
 log = structlog.get_logger()
 

@@ -2,7 +2,7 @@
 
 from prowbot.api import Plugin
 from prowbot.plugins.jobs.trigger.options import OPTIONS as TRIGGERS
-from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
+from prowbot.plugins.review.shared.options import APPROVE, OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.terraform import apply, locks, plan, report, runs, scan
 from prowbot.plugins.terraform.options import NAME, OPTIONS
 from prowbot.runners.options import RUNNERS

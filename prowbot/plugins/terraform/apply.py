@@ -32,13 +32,11 @@ from prowbot.engine.events.plan import StartIfCaughtUp
 from prowbot.model.markdown import code, code_listing, count, listing
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.jobs.trigger.code_trust import may_vouch
-from prowbot.plugins.review.approvals import APPROVAL_NEEDS, confirm
-from prowbot.plugins.review.approve.judging import verdict_of
-from prowbot.plugins.review.approve.verdict import Verdict
-from prowbot.plugins.review.entries import Kind
+from prowbot.plugins.review.approve.verdict import Verdict, verdict_of
 from prowbot.plugins.review.hold import HOLD
-from prowbot.plugins.review.ledger import standing
-from prowbot.plugins.review.owners import base_owners
+from prowbot.plugins.review.shared.approvals import APPROVAL_NEEDS, confirm
+from prowbot.plugins.review.shared.ledger import Kind, standing
+from prowbot.plugins.review.shared.owners import base_owners
 from prowbot.plugins.terraform.arguments import BadArguments, read_wish
 from prowbot.plugins.terraform.locks import SettleLocks
 from prowbot.plugins.terraform.options import OPTIONS

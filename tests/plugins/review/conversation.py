@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from prowbot.plugins.review.entries import Entry
+from prowbot.plugins.review.shared.ledger import Entry
 
 HOLD = "do-not-merge/hold"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.plugins.review.entries import Entry
+from prowbot.plugins.review.shared.ledger import Entry
 from tests.plugins.review.conversation import HOLD, ledger, notice, options, review_option
 
 NOTIFIER = '[APPROVALNOTIFIER] This PR is **APPROVED**\n\n*<a href="{}" title="Approved">bob</a>*'

@@ -6,8 +6,8 @@ import pytest
 
 from prowbot.model.events import EventOrder
 from prowbot.model.items import TextKind
-from prowbot.plugins.review import ledger
-from prowbot.plugins.review.entries import Entry
+from prowbot.plugins.review.shared import ledger
+from prowbot.plugins.review.shared.ledger import Entry
 from tests.plugins.review.conversation import HOLD
 
 

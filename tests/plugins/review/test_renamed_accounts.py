@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from prowbot.plugins.review.entries import Entry
+from prowbot.plugins.review.shared.ledger import Entry
 
 HOLD = "do-not-merge/hold"
 SKIP_COLLABORATORS = pytest.mark.config(plugins_yaml="owners: {skip_collaborators: [acme]}")

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from prowbot.db.tables import AuditRow, DeliveryRow, OutboxRow, ShadowLabelRow
-from prowbot.plugins.review.entries import Entry
+from prowbot.plugins.review.shared.ledger import Entry
 from prowbot.plugins.system.redaction.copies import removed_words, without_arguments
 from tests.harness.databases import on_both_databases
 

@@ -10,8 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.api import Context, Effects, Opened, Pushed, Record, Save, facts, is_app
 from prowbot.plugins.jobs.trigger.trust import is_trusted
-from prowbot.plugins.review.entries import Cause, Kind
-from prowbot.plugins.review.ledger import standing
+from prowbot.plugins.review.shared.ledger import Cause, Kind, standing
 
 UNKNOWN = ""  # in place of a login, where no webhook said who pushed
 

@@ -46,8 +46,7 @@ from prowbot.plugins.jobs.trigger.trust import (
     pull_is_trusted,
     reassessed,
 )
-from prowbot.plugins.review.entries import Kind
-from prowbot.plugins.review.ledger import standing
+from prowbot.plugins.review.shared.ledger import Kind, standing
 
 handlers = Handlers()
 

@@ -30,8 +30,7 @@ from prowbot.plugins.merge.config.options import MERGE, TIDE, methods_by_label
 from prowbot.plugins.merge.config.typos import find_typos
 from prowbot.plugins.merge.requirements import context_policy, presubmits_of, refresh_requirements, requirements_of
 from prowbot.plugins.review.approve.verdict import KeptVerdict
-from prowbot.plugins.review.entries import Kind
-from prowbot.plugins.review.ledger import standing
+from prowbot.plugins.review.shared.ledger import Kind, standing
 
 
 @dataclass(frozen=True, slots=True)

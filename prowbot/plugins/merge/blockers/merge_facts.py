@@ -16,7 +16,7 @@ from prowbot.plugins.merge.candidates import Candidate
 from prowbot.plugins.merge.config.options import MergeOptions, Query
 from prowbot.plugins.merge.requirements import ContextPolicy
 from prowbot.plugins.review.approve.verdict import Verdict
-from prowbot.plugins.review.entries import Entry
+from prowbot.plugins.review.shared.ledger import Entry
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -10,8 +10,7 @@ from prowbot.api import Context, ReviewDismissed, Reviewed, ReviewState, facts
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.candidates import Candidate
 from prowbot.plugins.merge.config.options import TIDE
-from prowbot.plugins.review.entries import Cause, Entry, Kind
-from prowbot.plugins.review.ledger import entries_of, in_order
+from prowbot.plugins.review.shared.ledger import Cause, Entry, Kind, entries_of, in_order
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,7 +22,7 @@ from prowbot.plugins.merge.config.commit_fields import commit_fields, example_fi
 from prowbot.plugins.merge.config.contexts import AllContexts, warn_of_conflicts
 from prowbot.plugins.merge.config.typos import could_restrict, find_typos, note_full_names
 from prowbot.plugins.merge.merging.setters import meant_label
-from prowbot.plugins.review.options import REVIEW
+from prowbot.plugins.review.shared.options import REVIEW
 
 CONTEXT = "tide"  # the name of the status that sums up a pull request's blockers
 

@@ -41,7 +41,7 @@ from prowbot.plugins.merge.tide.events import MergeEnded, MergePermitted
 from prowbot.plugins.merge.tide.membership import TOPIC, park, park_briefly, park_for_bugzilla
 from prowbot.plugins.merge.tide.merger import MergePull
 from prowbot.plugins.merge.tide.status import page_url
-from prowbot.plugins.review.owners import skips_collaborators
+from prowbot.plugins.review.shared.owners import skips_collaborators
 from prowbot.plugins.terraform.records import is_looking_for_projects
 
 MAX_TRIES = 10

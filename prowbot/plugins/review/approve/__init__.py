@@ -37,22 +37,21 @@ from prowbot.engine.plugin.file_list import reads_all_files
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code, code_listing
 from prowbot.owners import Basis, suggest
-from prowbot.plugins.review.approvals import APPROVAL_NEEDS, approval, confirm, moved_on
 from prowbot.plugins.review.approve.adoption import APPROVED, past_approvals, past_overrider
-from prowbot.plugins.review.approve.judging import verdict_of
-from prowbot.plugins.review.approve.lapses import outdated_approvals, outdated_overrides
 from prowbot.plugins.review.approve.notifier import notifier
-from prowbot.plugins.review.approve.retractions import retraction, retracts, unheard_retractions
-from prowbot.plugins.review.approve.unreviewed import is_of_this_diff
-from prowbot.plugins.review.approve.verdict import KeptVerdict, Verdict
-from prowbot.plugins.review.diffs import keep_diff
-from prowbot.plugins.review.entries import Cause, Entry, Kind
-from prowbot.plugins.review.fingerprint import head_of_diff
-from prowbot.plugins.review.history import unheard_removals
-from prowbot.plugins.review.ledger import grant, standing, withdrawal
-from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
-from prowbot.plugins.review.owners import OWNERS_NEEDS, holds_owners
-from prowbot.plugins.review.reading_ahead import read_ahead, read_owners
+from prowbot.plugins.review.approve.verdict import KeptVerdict, Verdict, is_of_this_diff, verdict_of
+from prowbot.plugins.review.approve.withdrawals import (
+    outdated_approvals,
+    outdated_overrides,
+    retraction,
+    retracts,
+    unheard_retractions,
+)
+from prowbot.plugins.review.shared.approvals import APPROVAL_NEEDS, approval, confirm, moved_on
+from prowbot.plugins.review.shared.diffs import head_of_diff, keep_diff
+from prowbot.plugins.review.shared.ledger import Cause, Entry, Kind, grant, standing, unheard_removals, withdrawal
+from prowbot.plugins.review.shared.options import APPROVE, OWNERS_SECTIONS, REVIEW
+from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, holds_owners, read_ahead, read_owners
 
 plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS])
 plugin.watch(holds_owners)

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from prowbot.api import AdoptionHistory, Context, Origin, ReviewState, Text, facts, is_app
 from prowbot.engine.commands.parser import Match, command_lines
-from prowbot.plugins.review.approvals import owned_diff
-from prowbot.plugins.review.entries import Cause, Entry, Kind
-from prowbot.plugins.review.ledger import grant, withdrawal
-from prowbot.plugins.review.options import APPROVE, REVIEW
+from prowbot.plugins.review.shared.approvals import owned_diff
+from prowbot.plugins.review.shared.ledger import Cause, Entry, Kind, grant, withdrawal
+from prowbot.plugins.review.shared.options import APPROVE, REVIEW
 
 APPROVED = "approved"
 _CANCEL_TO_PROW = re.compile(r"/approve\s.*cancel", re.IGNORECASE)

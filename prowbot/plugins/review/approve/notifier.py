@@ -12,9 +12,9 @@ from prowbot.engine.plugin.adoption_history import NOTIFIER_HEADING
 from prowbot.model.markdown import MAX_COMMENT, code
 from prowbot.owners import Basis, Status, suggest
 from prowbot.plugins.review.approve.verdict import Approval, Verdict
-from prowbot.plugins.review.entries import Cause
-from prowbot.plugins.review.options import APPROVE, REVIEW
-from prowbot.plugins.review.owners import FEW_FILES, layout_of
+from prowbot.plugins.review.shared.ledger import Cause
+from prowbot.plugins.review.shared.options import APPROVE, REVIEW
+from prowbot.plugins.review.shared.owners import FEW_FILES, layout_of
 
 MAX_AREAS = 25
 MAX_LINK = 400

@@ -1,16 +1,27 @@
 """Whether a pull request is approved, and why, as data. The label and the notifier both show this one result."""
 
+import asyncio
 import re
+import weakref
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 from sqlalchemy import PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.api import Record
+from prowbot.api import Context, Record, facts
+from prowbot.engine.plugin.facts import Changes, read_blob
 from prowbot.model.stored import from_json, to_json
-from prowbot.owners import Coverage
-from prowbot.plugins.review.entries import Cause, Entry
+from prowbot.owners import Area, Basis, Coverage, Owners, Status, judge
+from prowbot.plugins.review.approve.withdrawals import unanswered_lapses, unheard_retractions
+from prowbot.plugins.review.shared.approvals import is_writer
+from prowbot.plugins.review.shared.diffs import changed_since, reviewed_diff
+from prowbot.plugins.review.shared.ledger import Cause, Entry, Kind, standing
+from prowbot.plugins.review.shared.options import APPROVE, REVIEW
+from prowbot.plugins.review.shared.owners import FEW_FILES, base_owners, layout_of
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -103,3 +114,157 @@ def linked_issue(description: str, org: str) -> int | None:
     link = rf"(?<![\w-]){re.escape(org)}/[\w.-]{{1,100}}/issues/"
     found = re.search(rf"(?:{link}|#)(\d{{1,10}})\b", description, re.IGNORECASE)
     return int(found[1]) if found else None
+
+
+async def verdict_of(ctx: Context, *also: Entry, base_sha: str | None = None) -> Verdict:
+    options = ctx.options(APPROVE)
+    changes = await facts.changed_files(ctx)
+    base_sha = base_sha or await facts.base_tip(ctx)
+    owners = await base_owners(ctx, base_sha)  # first, as the list of collaborators may show a rename
+    also = (*also, *await unheard_retractions(ctx, *also))
+    entries = [
+        entry
+        for _, entry in sorted((await standing(ctx, Kind.APPROVAL, *also)).items())
+        if not (entry.cause is Cause.AUTHORSHIP and options.require_self_approval)
+    ]
+    coverage = await _coverage(ctx, changes, owners, [entry.subject or "" for entry in entries])
+    by_hand = await standing(ctx, Kind.OVERRIDE, *also)
+    overrides = [entry for entry in by_hand.values() if entry.revision == ctx.revision]
+    return Verdict(
+        head_sha=ctx.pull.head_sha,
+        base_ref=ctx.pull.base_ref,
+        base_sha=base_sha,
+        coverage=coverage,
+        approvals=tuple(map(Approval.of, entries)),
+        all_files_listed=changes.complete,
+        issue=_issue_rule(ctx, entries, coverage) if options.issue_required else None,
+        override=Approval.of(overrides[-1]) if overrides else None,
+        lapsed=tuple(map(Approval.of, await unanswered_lapses(ctx, *also))),
+        unreviewed=await unreviewed_changes(ctx, owners, coverage, entries) if coverage.approved else (),
+    )
+
+
+async def _coverage(ctx: Context, changes: Changes, owners: Owners, approvers: list[str]) -> Coverage:
+    still_broken = await _still_broken(ctx, changes, owners)
+    judged = partial(
+        judge, owners, changes.paths, approvers, still_broken=still_broken, quorum=ctx.options(REVIEW).quorum
+    )
+    if len(changes.files) <= FEW_FILES:
+        key = (weakref.ref(owners), changes.files, tuple(approvers), still_broken, ctx.repo, ctx.config.version)
+        coverage = ctx.cache.derive(key, judged)
+    else:
+        coverage = await asyncio.to_thread(judged)
+
+    in_place_of_owners = ctx.options(REVIEW).writers_approve_without_owners
+    open_to_writers = {Basis.REPAIR, Basis.NO_OWNERS_FILE} if in_place_of_owners else {Basis.REPAIR}
+    if not any(area.basis in open_to_writers for area in coverage.areas):
+        return coverage
+    writers = frozenset([login for login in approvers if await is_writer(ctx, login)])
+    return await asyncio.to_thread(judged, writers if in_place_of_owners else frozenset(), writers=writers)
+
+
+async def _still_broken(ctx: Context, changes: Changes, owners: Owners) -> frozenset[str]:
+    """The broken files that the pull request changes without mending them."""
+    broken = {problem.file for problem in owners.problems}
+    still = set()
+    for file in changes.files:
+        if file.path in broken and file.status != "removed" and file.blob:
+            proposed = {file.path: await read_blob(ctx, file.blob)}
+            if (await asyncio.to_thread(Owners.build, proposed, layout_of(ctx.config, ctx.repo))).problems:
+                still.add(file.path)
+    return frozenset(still)
+
+
+def _issue_rule(ctx: Context, entries: list[Entry], coverage: Coverage) -> IssueRule:
+    counted = {login for area in coverage.areas for login in area.approved_by}
+    return IssueRule(
+        linked=linked_issue(ctx.item.body, ctx.item.ref.org),
+        waived_by=tuple(entry.subject for entry in entries if entry.waives_issue and entry.subject in counted),
+    )
+
+
+# For each person, the paths whose diff has changed since they looked. Someone of whom we cannot tell is left out.
+ChangesSince = dict[str, frozenset[str]]
+
+
+async def unreviewed_changes(
+    ctx: Context, owners: Owners, coverage: Coverage, approvals: Sequence[Entry]
+) -> tuple[Unreviewed, ...]:
+    areas = [area for area in coverage.areas if area.status is Status.APPROVED]
+    counted = {login for area in areas for login in area.approved_by}
+    up_to_date = {entry.subject for entry in approvals if is_of_this_diff(ctx, entry)}
+    if counted <= up_to_date or ctx.options(REVIEW).approvals_cover_later_changes:
+        return ()
+
+    lgtms = (await standing(ctx, Kind.LGTM)).values() if ctx.is_enabled("lgtm") else ()
+    entries = [*approvals, *(entry for entry in lgtms if entry.revision == ctx.revision)]
+    names = await _who_may_review(ctx, owners, areas, {entry.subject or "" for entry in entries})
+    names |= _who_may_review_exempt_owners(ctx, coverage, counted)
+    everyone = frozenset[str]().union(*names.values())
+    entries = [entry for entry in entries if entry.subject in everyone]
+    exempt = {path for area in coverage.areas for path in area.files} - names.keys()
+
+    # The trees cost requests, so they are read only once nothing else is missing.
+    missing = _missing(ctx, names, await _changes_since(ctx, entries, exempt, check_trees=False))
+    return missing or _missing(ctx, names, await _changes_since(ctx, entries, exempt, check_trees=True))
+
+
+def is_of_this_diff(ctx: Context, entry: Entry) -> bool:
+    return (entry.revision, entry.head_sha) == (ctx.revision, ctx.pull.head_sha)
+
+
+async def _who_may_review(
+    ctx: Context, owners: Owners, areas: Sequence[Area], candidates: set[str]
+) -> dict[str, frozenset[str]]:
+    """For each path, those whose review counts. The author's counts only as an approval of a file that they own."""
+    names = {}
+    for area in areas:
+        approvers = frozenset(area.approvers)
+        if area.basis is not Basis.OWNERS:
+            approvers |= {login for login in candidates if await is_writer(ctx, login)}
+        for path in area.files:
+            reviewers = frozenset[str]() if _names_owners(ctx, path) else owners.reviewers(path).everyone
+            names[path] = (approvers | reviewers) - {ctx.item.author} | frozenset(area.approved_by)
+    return names
+
+
+def _who_may_review_exempt_owners(ctx: Context, coverage: Coverage, counted: set[str]) -> dict[str, frozenset[str]]:
+    """An OWNERS file grants rights even in an exempt folder, so its approver or the pull request's must see it."""
+    return {
+        path: frozenset(area.approvers) - {ctx.item.author} | counted
+        for area in coverage.areas
+        if area.status is Status.EXEMPT
+        for path in area.files
+        if _names_owners(ctx, path)
+    }
+
+
+async def _changes_since(ctx: Context, entries: Sequence[Entry], exempt: set[str], check_trees: bool) -> ChangesSince:
+    changes = {entry.subject or "": frozenset[str]() for entry in entries if is_of_this_diff(ctx, entry)}
+    for entry in entries:
+        diff = None if entry.subject in changes else await reviewed_diff(ctx, entry.revision)
+        if diff and (diff.revision, diff.head_sha) == (entry.revision, entry.head_sha):
+            paths = await changed_since(ctx, diff, check_trees)
+            if paths is not None:
+                changes[entry.subject or ""] = paths - exempt
+    return changes
+
+
+def _missing(ctx: Context, names: dict[str, frozenset[str]], changes: ChangesSince) -> tuple[Unreviewed, ...]:
+    files = defaultdict(list)
+    for path, people in names.items():
+        if all(path in changes[login] for login in people & changes.keys()):
+            files[_names_owners(ctx, path), people].append(path)
+
+    dropped = [paths - names.keys() for paths in changes.values()]
+    if not files and all(dropped):  # leaving a file out changes the diff too
+        files[False, frozenset[str]().union(*names.values())] += frozenset[str]().union(*dropped)
+    return tuple(
+        Unreviewed(files=tuple(sorted(paths)), people=tuple(sorted(people)), needs_approver=needs_approver)
+        for (needs_approver, people), paths in files.items()
+    )
+
+
+def _names_owners(ctx: Context, path: str) -> bool:
+    layout = layout_of(ctx.config, ctx.repo)
+    return path == layout.aliases_name or layout.is_owners_file(path)

@@ -1,6 +1,7 @@
 """Checks the OWNERS and aliases files that a pull request changes, and sets `do-not-merge/invalid-owners-file`."""
 
 import asyncio
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from prowbot.api import (
@@ -24,10 +25,9 @@ from prowbot.engine.plugin.facts import read_blob
 from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
 from prowbot.engine.shadow.options import bot_logins
 from prowbot.formats.problems import Problem
-from prowbot.owners import Aliases, Owners, OwnersFile
-from prowbot.plugins.review.options import OWNERS, OWNERS_SECTIONS
-from prowbot.plugins.review.owners import READS_AT_ONCE, base_owners, layout_of, skips_collaborators
-from prowbot.plugins.review.verify_owners.checks import faults, logins
+from prowbot.owners import Aliases, Entry, Owners, OwnersFile, Role
+from prowbot.plugins.review.shared.options import OWNERS, OWNERS_SECTIONS
+from prowbot.plugins.review.shared.owners import READS_AT_ONCE, base_owners, layout_of, skips_collaborators
 
 MAX_FILES = 300
 MAX_OUTSIDERS = 50  # each person who is not on our list of collaborators costs two requests
@@ -123,3 +123,26 @@ async def _check_newcomers(ctx: Context, newcomers: dict[str, Problem], findings
     for login in unlisted[:MAX_OUTSIDERS]:
         if not any(await asyncio.gather(facts.is_member(ctx, login), facts.is_collaborator(ctx, login))):
             findings.faults.append(newcomers[login])
+
+
+_PEOPLE = (Role.APPROVERS, Role.REVIEWERS)
+
+
+def faults(file: OwnersFile, is_root: bool, denied_labels: Collection[str]) -> Iterator[Problem]:
+    yield from file.problems
+    if file.problems:
+        return
+    for label in file.entries(Role.LABELS):
+        if label.name.lower() in denied_labels:
+            yield Problem(file.path, label.line, f"OWNERS files may not set the label `{label.name}`")
+    if is_root and not file.entries(Role.APPROVERS):
+        yield Problem(file.path, None, "the root file must name at least one approver")
+
+
+def logins(file: OwnersFile | Aliases | None, aliases: Aliases) -> list[Entry]:
+    """The people that a file names directly, and so gives rights to."""
+    if file is None:
+        return []
+    if isinstance(file, Aliases):
+        return [member for members in file.groups.values() for member in members]
+    return [entry for entry in file.entries(*_PEOPLE) if entry.name not in aliases.groups]

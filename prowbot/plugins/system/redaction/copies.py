@@ -19,7 +19,7 @@ from prowbot.engine.state.audit import AuditResult
 from prowbot.model.effects import PostReply, RedactReply, Write
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.review.entries import Entry
+from prowbot.plugins.review.shared.ledger import Entry
 from prowbot.queue import store
 
 _COMMENT = re.compile(r"(issuecomment-|discussion_r)(\d+)")

@@ -12,7 +12,7 @@ from prowbot.engine.commands.extraction import load_handled, unhandled_lines
 from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.outbox import outbox
 from prowbot.engine.state.item_state import ItemState, load_state
-from prowbot.plugins.review.ledger import has_given_approval
+from prowbot.plugins.review.shared.ledger import has_given_approval
 from prowbot.plugins.system.redaction.copies import anchor_of, quoted_lines, removed_words
 from prowbot.plugins.system.resync.items import ResyncItem
 

@@ -35,8 +35,7 @@ from prowbot.engine.events.queued import Reconcile, ReplayWebhook
 from prowbot.engine.state.item_state import load_state
 from prowbot.model.events import RefreshEvent
 from prowbot.model.webhooks import Action, ItemWebhook
-from prowbot.plugins.review.entries import Entry, Kind
-from prowbot.plugins.review.ledger import in_force
+from prowbot.plugins.review.shared.ledger import Entry, Kind, in_force
 from prowbot.queue import store
 
 RETRY_AFTER = timedelta(minutes=5)

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import delete
 
-from prowbot.plugins.review.diffs import ReviewedDiff
+from prowbot.plugins.review.shared.diffs import ReviewedDiff
 from tests.plugins.review.conversation import notice
 
 LINES = "".join(f" line {number}\n" for number in range(20))

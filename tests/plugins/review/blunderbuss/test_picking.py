@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prowbot.plugins.review.blunderbuss.picking import Search, pick_reviewers
+from prowbot.plugins.review.blunderbuss import Search, pick_reviewers
 from tests.owners.trees import tree
 
 OWNERS = {

@@ -2,7 +2,7 @@ import pytest
 
 from prowbot.db.tables import ItemRow
 from prowbot.plugins.merge.blockers.summary import PullSummary
-from prowbot.plugins.review.entries import Entry
+from prowbot.plugins.review.shared.ledger import Entry
 from prowbot.plugins.system.resync import sweep
 
 HOLD = "do-not-merge/hold"

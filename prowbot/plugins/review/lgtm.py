@@ -1,7 +1,9 @@
 """Records that a reviewer is content with the code. An lgtm is for one head and one base, and a push ends it."""
 
+import asyncio
 import re
 from dataclasses import replace
+from functools import partial
 
 from prowbot.api import (
     OPEN_PULL_REQUESTS,
@@ -10,6 +12,9 @@ from prowbot.api import (
     Context,
     Effects,
     LabeledByHand,
+    Options,
+    Origin,
+    PerRepo,
     Plugin,
     Pushed,
     Refuse,
@@ -22,28 +27,80 @@ from prowbot.api import (
     SetLabel,
     SetReviewer,
     State,
+    Text,
     author,
     facts,
     is_app,
+    permission,
 )
 from prowbot.engine.commands.parser import command_lines
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.review.approvals import approval, moved_on
-from prowbot.plugins.review.entries import Cause, Entry, Kind
-from prowbot.plugins.review.fingerprint import head_of_diff
-from prowbot.plugins.review.history import unheard_removals
-from prowbot.plugins.review.ledger import grant, lapse, standing, withdrawal
-from prowbot.plugins.review.lgtm.adoption import LGTM, past_lgtms
-from prowbot.plugins.review.lgtm.keeping import diff_if_kept, reason_to_keep, tree_comment, tree_if_stored
-from prowbot.plugins.review.lgtm.options import OPTIONS
-from prowbot.plugins.review.lgtm.rights import has_lost_access, reviewers
-from prowbot.plugins.review.options import APPROVE, OWNERS_SECTIONS, REVIEW
-from prowbot.plugins.review.owners import skips_collaborators
+from prowbot.plugins.review.shared.approvals import approval, moved_on
+from prowbot.plugins.review.shared.diffs import fingerprint, head_of_diff
+from prowbot.plugins.review.shared.ledger import (
+    Cause,
+    Entry,
+    Kind,
+    grant,
+    lapse,
+    removed_after,
+    standing,
+    unheard_removals,
+    withdrawal,
+)
+from prowbot.plugins.review.shared.options import APPROVE, OWNERS_SECTIONS, REVIEW
+from prowbot.plugins.review.shared.owners import base_owners, skips_collaborators
+
+LGTM = "lgtm"
 
 _COMMAND = re.compile(r"/(remove-)?lgtm\b", re.IGNORECASE)
-GIVING_NEEDS = (facts.fresh_pull, reviewers.check, tree_if_stored)
+
+
+class LgtmOptions(Options):
+    review_acts_as_lgtm: bool = False
+    """An approving review acts as `/lgtm`, and a request for changes as `/lgtm cancel`."""
+    store_tree_hash: bool = False
+    """A push keeps `lgtm` if it leaves the tree as it was, as a squash does. Losing it asks the assignees again."""
+    trusted_team_for_sticky_lgtm: str | None = None
+    """The display name of a team whose members' pull requests keep `lgtm` through pushes."""
+
+
+OPTIONS = PerRepo("lgtm", LgtmOptions)
 
 plugin = Plugin("lgtm", __doc__, options=[OPTIONS, APPROVE, REVIEW, *OWNERS_SECTIONS])
+
+
+@permission("collaborators (where `skip_collaborators` is set, owners of a changed file)")
+async def reviewers(ctx: Context) -> bool:
+    return await may_review(ctx, ctx.actor)
+
+
+async def may_review(ctx: Context, login: str) -> bool:
+    if not skips_collaborators(ctx):
+        return await facts.is_collaborator(ctx, login)
+    changes, _ = await asyncio.gather(facts.changed_files(ctx), facts.fresh_base_tip(ctx))
+    owners = await base_owners(ctx)
+    if any(login in owners.approvers(path).everyone | owners.reviewers(path).everyone for path in changes.paths):
+        return True
+    # A broken file names nobody, and its repair needs an lgtm too.
+    return bool(owners.problems) and await facts.can_write(ctx, login)
+
+
+async def has_lost_access(ctx: Context, lgtm: Entry) -> bool:
+    """For a rule, so it asks GitHub only about someone whom our list of collaborators lacks."""
+    may_be_prows = lgtm.adopted and lgtm.cause is Cause.LABEL  # whose account is likely to be retired
+    if skips_collaborators(ctx) or may_be_prows or not lgtm.subject or lgtm.subject == ctx.actor:
+        return False
+    listed = await facts.collaborators(ctx)
+    giver = ctx.accounts.login_of(lgtm.subject, lgtm.subject_id)
+    return not (giver in listed or await facts.confirmed_collaborator(ctx, giver))
+
+
+async def tree_if_stored(ctx: Context) -> str | None:
+    return await tree_of(ctx, ctx.pull.head_sha) if ctx.options(OPTIONS).store_tree_hash else None
+
+
+GIVING_NEEDS = (facts.fresh_pull, reviewers.check, tree_if_stored)
 
 
 @plugin.command("/lgtm [no-issue]", on=OPEN_PULL_REQUESTS, allow=reviewers, needs=GIVING_NEEDS)
@@ -198,3 +255,93 @@ def _ask_again(ctx: Context) -> list[SetReviewer]:
 
 def _acts_as_approve(ctx: Context) -> bool:
     return ctx.is_enabled("approve") and ctx.options(APPROVE).lgtm_acts_as_approve
+
+
+async def reason_to_keep(ctx: Context, entry: Entry) -> Cause | None:
+    if await author_is_trusted(ctx):
+        return Cause.TRUSTED_AUTHOR
+    tree = await tree_if_stored(ctx)
+    if tree and entry.head_sha and tree == await tree_of(ctx, entry.head_sha):
+        return Cause.SAME_TREE
+    if entry.fingerprint and entry.fingerprint == await diff_if_kept(ctx):
+        return Cause.SAME_DIFF
+    return None
+
+
+async def author_is_trusted(ctx: Context) -> bool:
+    name = ctx.options(OPTIONS).trusted_team_for_sticky_lgtm
+    team = await ctx.github.people.team_slug(name) if name else None
+    return team is not None and await facts.in_team(ctx, team, ctx.item.author)
+
+
+async def tree_of(ctx: Context, commit: str) -> str:
+    return await ctx.cache.fixed(f"tree {ctx.repo} {commit}", str, partial(ctx.github.contents.tree_of, commit))
+
+
+def tree_comment(tree: str) -> str:
+    return f"LGTM label has been added.  <details>Git tree hash: {tree}</details>"
+
+
+async def diff_if_kept(ctx: Context) -> str | None:
+    return await fingerprint(ctx) if ctx.options(REVIEW).keep_lgtm_on_same_diff else None
+
+
+async def past_lgtms(ctx: Context, past: AdoptionHistory) -> list[Entry]:
+    """The label says whether there is an lgtm, and the history says whose, and whether it still holds."""
+    added = past.added(LGTM)
+    if not (past.item.has_label(LGTM) and past.item.pull and added and added.actor):
+        return []
+    head = past.item.pull.head_sha
+    outlasts_pushes = await author_is_trusted(ctx) or await _has_stored_tree(ctx, past, added.actor, head)
+    by_prow = past.may_be_prow(added.actor)
+
+    def holds(origin: Origin) -> bool:
+        """The proof is a review's commit, or Prow's label, which a push ends. Dates can only speak against it."""
+        is_proven = origin.head == head if origin.head else by_prow
+        return outlasts_pushes or (is_proven and not past.moved_after(origin))
+
+    said, cancelled = await _said(ctx, past, added)
+    given = [(origin, cause) for origin, cause in said if holds(origin)]
+    if not given and not cancelled and holds(added) and added.actor != past.item.author:
+        # Prow's label only repeats what was said. It stands for itself when that has been edited or deleted.
+        vouches = not said if by_prow else await may_review(ctx, added.actor)
+        given = [(added, Cause.LABEL)] if vouches else []
+
+    diff = await diff_if_kept(ctx) if given and past.revision == ctx.revision else None
+    entries = [grant(ctx, Kind.LGTM, cause, origin, adopted=True, fingerprint=diff) for origin, cause in given]
+    return [replace(entry, head_sha=head, revision=past.revision) for entry in entries]
+
+
+async def _said(ctx: Context, past: AdoptionHistory, added: Origin) -> tuple[list[tuple[Origin, Cause]], bool]:
+    """The lgtms that reviewers have given and nobody has cancelled, and whether a cancel followed the label."""
+    said: list[tuple[Origin, Cause]] = []
+    cancelled = False
+    for text, commands in past.texts():
+        if removed_after(past, LGTM, text):
+            continue
+        typed = ["no_issue" in each.arguments for each in commands if each.name in ("lgtm", "remove-lgtm")]
+        is_author = text.author == past.item.author
+        for gives in typed or _review_as_commands(ctx, text):
+            if gives and not is_author and text.updated_at == text.created_at and await may_review(ctx, text.author):
+                said.append((Origin.of(text), Cause.COMMAND if typed else Cause.REVIEW))
+            elif not gives and (is_author or await may_review(ctx, text.author)):
+                said.clear()
+                cancelled = text.created_at > added.stamp.at
+    return said, cancelled
+
+
+def _review_as_commands(ctx: Context, text: Text) -> list[bool]:
+    is_verdict = text.review_state in (ReviewState.APPROVED, ReviewState.CHANGES_REQUESTED)
+    counts = is_verdict and ctx.options(OPTIONS).review_acts_as_lgtm
+    return [text.review_state is ReviewState.APPROVED] if counts else []
+
+
+async def _has_stored_tree(ctx: Context, past: AdoptionHistory, labeller: str, head: str) -> bool:
+    if not ctx.options(OPTIONS).store_tree_hash or (labeller == past.item.author and labeller not in past.bots):
+        return False
+    wanted = tree_comment(await tree_of(ctx, head))
+    return any(
+        text.author == labeller and text.updated_at == text.created_at and text.body.startswith(wanted)
+        for text in past.history.texts
+        if not removed_after(past, LGTM, text)
+    )

@@ -4,11 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 from prowbot.api import Context, facts
-from prowbot.plugins.review.entries import Cause, Entry, Kind
-from prowbot.plugins.review.fingerprint import fingerprint
-from prowbot.plugins.review.ledger import grant
-from prowbot.plugins.review.options import REVIEW
-from prowbot.plugins.review.owners import base_owners, skips_collaborators
+from prowbot.plugins.review.shared.diffs import fingerprint
+from prowbot.plugins.review.shared.ledger import Cause, Entry, Kind, grant
+from prowbot.plugins.review.shared.options import REVIEW
+from prowbot.plugins.review.shared.owners import base_owners, skips_collaborators
 
 
 def moved_on(ctx: Context, what: str, again: str) -> str:

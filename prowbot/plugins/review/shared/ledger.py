@@ -3,21 +3,82 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
+from enum import StrEnum
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, exists, select, union_all
+from sqlalchemy import Connection, Index, bindparam, exists, select, union_all
+from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.api import Context, ItemRef, Origin, Text, TextKind, fact
+from prowbot.api import AdoptionHistory, Context, ItemRef, Origin, Record, Text, TextKind, fact, facts
+from prowbot.db.base import Serial
 from prowbot.db.records import as_records, load_records
 from prowbot.model.accounts import Accounts
 from prowbot.model.events import EventOrder
-from prowbot.plugins.review.entries import Cause, Entry, Kind
-from prowbot.plugins.review.old_entries import with_account_ids
+from prowbot.model.items import History
 
 LONG_LEDGER = 100  # rows of one pull request
 ROWS_PER_PERSON = 20  # of each kind, that are replayed from a long ledger
+SAME_MOMENT = timedelta(seconds=2)  # between a label's event in the timeline and the time in its webhook
+
+
+class Kind(StrEnum):
+    HOLD = "hold"
+    LGTM = "lgtm"
+    APPROVAL = "approval"
+    OVERRIDE = "override"  # `approved`, set by hand
+
+
+class Cause(StrEnum):
+    COMMAND = "command"
+    REVIEW = "review"
+    DISMISSAL = "dismissal"
+    RETRACTION = "retraction"  # the comment with the command was deleted, or the command edited out
+    LABEL = "label"
+    AUTHORSHIP = "authorship"
+    PUSH = "push"
+    NEW_BASE = "new_base"
+    LOST_ACCESS = "lost_access"
+    SAME_TREE = "same_tree"  # this and the next two carry an lgtm over a push
+    SAME_DIFF = "same_diff"
+    TRUSTED_AUTHOR = "trusted_author"
+
+
+class Entry(Record, kw_only=True):
+    __tablename__ = "ledger"
+    __table_args__ = (Index("ledger_by_item", "repo", "number"),)
+
+    id: Mapped[Serial] = mapped_column(default=None)
+    kind: Mapped[Kind]
+    granted: Mapped[bool]
+    subject: Mapped[str | None]  # whose grant it is; a withdrawal with none ends everyone's
+    actor: Mapped[str | None]
+    cause: Mapped[Cause]
+    adopted: Mapped[bool] = mapped_column(default=False)  # read from the history, not seen as it happened
+    at: Mapped[datetime]  # by GitHub's clock
+    recorded_at: Mapped[datetime]
+    text_kind: Mapped[TextKind | None]
+    text_id: Mapped[int]
+    by_edit: Mapped[bool]
+    url: Mapped[str | None]
+    head_sha: Mapped[str | None]  # None for an adopted approval that may be of an earlier commit
+    revision: Mapped[int]
+    note: Mapped[str] = mapped_column(default="")
+    waives_issue: Mapped[bool] = mapped_column(default=False)
+    fingerprint: Mapped[str | None] = mapped_column(default=None)  # of the diff that was granted for
+    subject_id: Mapped[int | None] = mapped_column(default=None)  # the account ids, which old rows lack
+    actor_id: Mapped[int | None] = mapped_column(default=None)
+    base_sha: Mapped[str | None] = mapped_column(default=None)  # the base branch's tip when an approval was given
+
+    @property
+    def stamp(self) -> EventOrder:
+        return EventOrder(self.at) if self.by_edit else EventOrder(self.at, self.text_kind, self.text_id)
+
+
+LABELS = {Kind.HOLD: "do-not-merge/hold", Kind.LGTM: "lgtm", Kind.APPROVAL: "lgtm", Kind.OVERRIDE: "approved"}
+
+Found = dict[int, tuple[int, str]]  # an account's id and login, by the id of an entry
 
 
 def grant(ctx: Context, kind: Kind, cause: Cause, origin: Origin | None = None, **details: Any) -> Entry:
@@ -171,3 +232,86 @@ def in_order(entries: Iterable[Entry]) -> list[Entry]:
 
     keys = [(stamp.at, place, stamp.id) for stamp, place in zip(stamps, places, strict=True)]
     return [entries[arrival] for arrival in sorted(range(len(entries)), key=keys.__getitem__)]
+
+
+def last_change(history: History, label: str, added: bool) -> Origin | None:
+    for change in reversed(history.label_changes):
+        if change.added == added and change.label.lower() == label:
+            return Origin(actor=change.actor, stamp=EventOrder(change.at))
+    return None
+
+
+def removed_after(past: AdoptionHistory, label: str, text: Text) -> bool:
+    removal = last_change(past.history, label, added=False)
+    return removal is not None and removal.stamp.at > text.created_at
+
+
+async def unheard_removals(ctx: Context, kind: Kind, label: str) -> list[Entry]:
+    """Before we put a missing label back: the withdrawal, if someone took it off and no webhook has told us."""
+    grants = await standing(ctx, kind)
+    if ctx.item.has_label(label) or not grants:
+        return []
+    removal = last_change(await facts.history(ctx), label, added=False)
+    if not removal or ctx.is_bot(removal.actor) or all(removal.stamp.at < entry.at for entry in grants.values()):
+        return []
+    return [withdrawal(ctx, kind, Cause.LABEL, None, removal)]
+
+
+async def with_account_ids(ctx: Context, entries: Sequence[Entry]) -> list[Entry]:
+    """Fill in the missing ids. A grant that nothing ties to an account is left out, but such a hold stays."""
+    old = [entry for entry in entries if entry.subject and entry.subject_id is None]
+    key = f"ledger accounts {ctx.item.ref} {old[-1].id}"
+    found = await ctx.cache.fixed(key, Found, partial(_find, ctx, old))
+    ctx.accounts.add_unknown(dict(found.values()))
+
+    completed = []
+    for entry in entries:
+        if not entry.subject or entry.subject_id is not None:
+            completed.append(entry)
+        elif entry.id in found:
+            id = found[entry.id][0]
+            completed.append(replace(entry, subject_id=id, actor_id=id if entry.actor == entry.subject else None))
+        elif entry.kind is Kind.HOLD or not entry.granted:
+            completed.append(replace(entry, subject=f"{entry.subject.partition('#')[0]}#unknown"))
+    return completed
+
+
+async def _find(ctx: Context, entries: Sequence[Entry]) -> Found:
+    history = await facts.history(ctx)
+    author = ctx.item if ctx.item.author_id else await ctx.github.items.pull(ctx.item.ref.number)
+    if author.author_id:
+        ctx.accounts.record({author.author_id: author.author})
+    writers = {(text.kind, text.id): text.author_id for text in history.texts}
+
+    ids: dict[int, int | None] = {}
+    for entry in entries:
+        if entry.cause is Cause.AUTHORSHIP or entry.text_kind is TextKind.DESCRIPTION:
+            ids[entry.id] = author.author_id
+        elif entry.text_kind:
+            ids[entry.id] = writers.get((entry.text_kind, entry.text_id))
+        else:
+            ids[entry.id] = _labeller(ctx, history, entry)
+
+    # A hold or a withdrawal that has no comment to go by takes the account of the nearest entry with the same login.
+    for entry in entries:
+        if ids[entry.id] is None and (entry.kind is Kind.HOLD or not entry.granted):
+            others = [other for other in entries if other.subject == entry.subject and ids[other.id]]
+            nearest = min(others, key=lambda other: (other.id > entry.id, abs(other.id - entry.id)), default=entry)
+            ids[entry.id] = ids[nearest.id]
+    return {entry: (id, ctx.accounts.logins[id]) for entry, id in ids.items() if id}
+
+
+def _labeller(ctx: Context, history: History, entry: Entry) -> int | None:
+    """Return the account that added the entry's label. The history shows everyone under today's login."""
+    additions = [
+        change for change in history.label_changes if change.added and change.label.lower() == LABELS[entry.kind]
+    ]
+    # Where the webhook was lost, the entry is dated later than the label.
+    recorded_by = max(entry.at, entry.recorded_at) + SAME_MOMENT
+    if any(change.actor == entry.subject and change.at <= recorded_by for change in additions):
+        return ctx.accounts.id_of(entry.subject)
+
+    # Whoever added it may have another login now.
+    people = {change.actor for change in additions if abs(change.at - entry.at) <= SAME_MOMENT}
+    people = {login for login in people if not ctx.is_bot(login)}
+    return ctx.accounts.id_of(people.pop()) if entry.granted and len(people) == 1 else None

@@ -1,11 +1,16 @@
 """Requests reviews from people whom OWNERS names for the changed files, preferring those with the least to review."""
 
 import asyncio
+import hashlib
 import re
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import structlog
 from pydantic import NonNegativeInt, PositiveInt
+from sqlalchemy import Connection, Index, PrimaryKeyConstraint, func, select
+from sqlalchemy.orm import Mapped
 
 from prowbot.api import (
     OPEN_PULL_REQUESTS,
@@ -18,6 +23,7 @@ from prowbot.api import (
     Pattern,
     Plugin,
     ReadyForReview,
+    Record,
     Refuse,
     Refused,
     Save,
@@ -33,15 +39,17 @@ from prowbot.api import (
 from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.shadow.options import bot_logins
 from prowbot.model.errors import Unreadable
-from prowbot.plugins.review.blunderbuss.picking import Search, pick_reviewers
-from prowbot.plugins.review.blunderbuss.requests import ReviewRequest, open_requests
-from prowbot.plugins.review.options import OWNERS_SECTIONS
-from prowbot.plugins.review.owners import OWNERS_NEEDS, base_owners
+from prowbot.owners import Owners, People
+from prowbot.plugins.review.shared.options import OWNERS_SECTIONS
+from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, base_owners
 
 log = structlog.get_logger()
 
 MAX_BUSY = 20  # after so many busy people, the next are asked regardless
 _CC = re.compile(r"/(un|auto-)?cc(\s|$)", re.IGNORECASE)
+
+
+MAX_REVIEWERS = 15  # GitHub's limit on one pull request
 
 
 class AwaitedStatus(Options):
@@ -73,6 +81,23 @@ class BlunderbussOptions(Options):
 OPTIONS = Shared("blunderbuss", BlunderbussOptions)
 
 plugin = Plugin("blunderbuss", __doc__, options=[OPTIONS, *OWNERS_SECTIONS])
+
+
+class ReviewRequest(Record, kw_only=True):
+    __tablename__ = "review_requests"
+    __table_args__ = (
+        PrimaryKeyConstraint("repo", "number", "reviewer"),
+        Index("open_review_requests", "open", "reviewer"),
+    )
+
+    reviewer: Mapped[str]
+    open: Mapped[bool]  # our own choice, and since then not answered, withdrawn or closed
+
+
+def open_requests(connection: Connection) -> dict[str, int]:
+    """How many each person has, over all repositories."""
+    query = select(ReviewRequest.reviewer, func.count()).where(ReviewRequest.open).group_by(ReviewRequest.reviewer)
+    return {row[0]: row[1] for row in connection.execute(query)}
 
 
 @plugin.command("/auto-cc", on=OPEN_PULL_REQUESTS, allow=anyone, needs=OWNERS_NEEDS)
@@ -155,3 +180,66 @@ async def _is_busy(ctx: Context, name: str) -> bool:
     except (Unavailable, Refused, Unreadable) as error:  # a nicety, which must not keep reviewers from being asked
         log.warning("cannot read a person's status", cause=str(error))
         return False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Search:
+    count: int
+    most: int | None = None
+    use_approvers: bool = True
+    excluded: frozenset[str] = frozenset()  # never picked
+    counted: frozenset[str] = frozenset()  # asked already: never picked, and they count towards `count` and `most`
+    busy: frozenset[str] = frozenset()  # picked only if required
+    load: Mapping[str, int]  # each person's open review requests
+    seed: str  # breaks the remaining ties, differently for each pull request
+
+    def rank(self, login: str) -> tuple[int, bytes]:
+        return self.load.get(login, 0), hashlib.sha256(f"{self.seed} {login}".encode()).digest()
+
+
+@dataclass(frozen=True, slots=True)
+class _Area:
+    source: str
+    layers: tuple[frozenset[str], ...]  # nearest first, without those who have stepped down
+
+
+def pick_reviewers(owners: Owners, paths: Iterable[str], search: Search) -> list[str]:
+    """One person for each OWNERS file, then more from the nearest outwards, then approvers; and all required ones."""
+    ownerships = {owners.of(path) for path in paths}
+    picked: list[str] = []
+    _pick(_areas((each.reviewers, each.emeritus) for each in ownerships), search, picked)
+    if search.use_approvers and len(search.counted) + len(picked) < search.count:
+        _pick(_areas((each.approvers, each.emeritus) for each in ownerships), search, picked)
+
+    room = max(0, min(search.most or MAX_REVIEWERS, MAX_REVIEWERS) - len(search.counted))
+    required = {name for each in ownerships for name in each.required_reviewers - each.emeritus}
+    return picked[:room] + sorted(required - search.excluded - search.counted - set(picked[:room]))
+
+
+def _areas(people: Iterable[tuple[People, frozenset[str]]]) -> list[_Area]:
+    areas = {
+        _Area(each.source, active)
+        for each, emeritus in people
+        if each.source and (active := tuple(layer - emeritus for layer in each.layers if layer - emeritus))
+    }
+    return sorted(areas, key=lambda area: (area.source, [sorted(layer) for layer in area.layers]))
+
+
+def _pick(areas: Sequence[_Area], search: Search, picked: list[str]) -> None:
+    def best_first(people: frozenset[str]) -> list[str]:
+        return sorted(people - search.excluded - search.counted - search.busy - set(picked), key=search.rank)
+
+    served = set()
+    for area in areas:
+        if area.source not in served and not area.layers[0] & search.counted:
+            picked += best_first(area.layers[0])[:1]
+        served.add(area.source)
+    for ring in _rings(areas):
+        picked += best_first(ring)[: max(0, search.count - len(search.counted) - len(picked))]
+
+
+def _rings(areas: Sequence[_Area]) -> Iterator[frozenset[str]]:
+    """Everyone who is nearest to some file, then everyone who is next nearest, and so on."""
+    nobody: frozenset[str] = frozenset()
+    for layers in zip_longest(*(area.layers for area in areas), fillvalue=nobody):
+        yield nobody.union(*layers)

@@ -3,19 +3,38 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from prowbot.api import Config, Context, fact, facts, for_repo, names_repo
-from prowbot.engine.plugin.facts import read_blob
+from prowbot.api import (
+    Config,
+    Context,
+    Effects,
+    Refused,
+    StartTask,
+    Task,
+    TaskContext,
+    WorkerPool,
+    fact,
+    facts,
+    for_repo,
+    names_repo,
+)
+from prowbot.engine.plugin.facts import blob_key, read_blob
 from prowbot.engine.state.cache import per_config
 from prowbot.github import EntryKind
 from prowbot.owners import BUILT_IN_DENYLIST, MAX_FILE_BYTES, Layout, Owners
 from prowbot.owners.resolution import Renames
-from prowbot.plugins.review.ledger import approvals_before_a_rename
-from prowbot.plugins.review.options import DENYLISTS, OWNERS, Filenames
+from prowbot.plugins.review.shared.ledger import approvals_before_a_rename
+from prowbot.plugins.review.shared.options import DENYLISTS, OWNERS, Filenames
 
 READS_AT_ONCE = 8  # a large pull request must leave connections free for other people's commands
 FEW_FILES = 50
 FEW_BYTES = 64 << 10
+
+
+# With fewer, the first few pull requests read them all anyway. With more, it would take too much of an hour's budget.
+WORTHWHILE = range(20, 1_001)
+AT_ONCE = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,3 +154,44 @@ async def _index(ctx: Context, layout: Layout, sha: str, turns: asyncio.Semaphor
         return index
 
     return await ctx.cache.fixed(index_key(ctx.repo, sha, layout), dict[str, Blob], read)
+
+
+@dataclass(frozen=True, slots=True)
+class PrefetchOwners(Task, tag="owners.prefetch_owners"):
+    repo: str
+    commit: str
+
+    pool = WorkerPool("reading ahead", size=1)
+    runs_in_shadow = True
+
+
+async def read_ahead(ctx: Context) -> list[StartTask]:
+    """Once, and again when the cache has dropped what was read."""
+    tip = await facts.base_tip(ctx)
+    if not tip or await ctx.cache.kept(_done_key(ctx.repo), bool):
+        return []
+    index = await ctx.cache.kept(index_key(ctx.repo, tip, layout_of(ctx.config, ctx.repo)), dict[str, Blob]) or {}
+    return [StartTask(PrefetchOwners(ctx.repo, tip), background=True)] if len(index) in WORTHWHILE else []
+
+
+async def read_owners(ctx: TaskContext, task: PrefetchOwners) -> Effects:
+    cache, repo = ctx.cache, task.repo
+    contents = ctx.reader(repo, background=True).contents
+    index = await cache.kept(index_key(repo, task.commit, layout_of(ctx.config, repo)), dict[str, Blob]) or {}
+    unread = iter({blob.sha for blob in index.values() if blob.size <= MAX_FILE_BYTES})
+
+    async def read_some() -> None:
+        for sha in unread:
+            await cache.fixed(blob_key(repo, sha), bytes, partial(contents.blob, sha))
+
+    if not await cache.kept(_done_key(repo), bool):
+        for outcome in await asyncio.gather(*(read_some() for _ in range(AT_ONCE)), return_exceptions=True):
+            if outcome and not isinstance(outcome, Refused):  # whoever needs that file will be told
+                raise outcome
+        await cache.keep(_done_key(repo), bool, True)
+    return
+    yield
+
+
+def _done_key(repo: str) -> str:
+    return f"owners read ahead {repo}"
