@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from prowbot.plugins.review.shared.ledger import Entry
+from prowbot.plugins.review.shared.ledger import LedgerEntry
 from prowbot.simulator.rough import CALM
 
 READY = "/lgtm\n/approve"
@@ -98,7 +98,7 @@ async def test_the_reason_of_a_new_hold_is_not_taken_for_deleted_words(bot, lagg
         await alice.comment(pull, "/hold until the release")
         await oscar.comment(pull, "/unassign @alice")  # a stranger's command is checked against the timeline
 
-    assert [entry.note for entry in await bot.rows(Entry) if entry.note] == ["until the release"]
+    assert [entry.note for entry in await bot.rows(LedgerEntry) if entry.note] == ["until the release"]
 
 
 @pytest.mark.config("assign")

@@ -11,7 +11,7 @@ from prowbot.db.tables import AuditRow, DeliveryRow, ItemRow, RepoRow, TaskRow, 
 from prowbot.engine.repos.rows import Rename, tables_by_repo
 from prowbot.github.reads.repository import Visibility
 from prowbot.model.errors import Gone
-from prowbot.plugins.review.shared.ledger import Entry
+from prowbot.plugins.review.shared.ledger import LedgerEntry
 from tests.harness.bot import Bot
 from tests.harness.databases import rows, until
 from tests.harness.world import ACCESS, FILES, LABELS
@@ -55,7 +55,7 @@ async def reconfigure(bot, plugins_yaml):
 @pytest.mark.parametrize("name", ["acme/gadget", "acme/Widget"])
 async def test_holds_and_approvals_follow_a_rename(bot, repo, pull, bob, carol, losing, is_lost, name):
     await bob.comment(pull, "/approve\n/hold Not on a Friday")
-    ledger = await bot.rows(Entry)
+    ledger = await bot.rows(LedgerEntry)
     with losing(is_lost):
         await repo.rename(name.partition("/")[2])
 
@@ -63,7 +63,9 @@ async def test_holds_and_approvals_follow_a_rename(bot, repo, pull, bob, carol, 
 
     assert pull.labels == {"approved", HOLD, "kind/bug"}
     assert await names_in_use(bot) == {name}
-    assert [(entry.id, entry.note) for entry in await bot.rows(Entry)] == [(entry.id, entry.note) for entry in ledger]
+    assert [(entry.id, entry.note) for entry in await bot.rows(LedgerEntry)] == [
+        (entry.id, entry.note) for entry in ledger
+    ]
 
 
 async def test_a_transfer_within_the_config_keeps_what_was_decided(bot, repo, pull, bob):
@@ -100,7 +102,7 @@ async def test_a_namesake_inherits_nothing(bot, repo, pull, bob, erin, create, l
     await bob.comment(first, "/kind bug")
 
     assert (first.number, first.labels) == (pull.number, {"kind/bug"})
-    assert {entry.repo for entry in await bot.rows(Entry) if entry.subject == "bob"} == {
+    assert {entry.repo for entry in await bot.rows(LedgerEntry) if entry.subject == "bob"} == {
         f"acme/widget~{repo.id}" if is_deleted else "acme/gadget"
     }
 
@@ -178,7 +180,7 @@ async def test_a_rename_leaves_peoples_text_alone(bot, repo, pull, bob):
 
     await repo.rename("gadget")
 
-    assert reason in [entry.note for entry in await bot.rows(Entry)]
+    assert reason in [entry.note for entry in await bot.rows(LedgerEntry)]
 
 
 @pytest.mark.parametrize(
@@ -330,7 +332,7 @@ def forget_ids(bot):
 @pytest.mark.parametrize("name", ["widget", "gadget"])
 async def test_rows_from_before_the_ids_get_theirs(bot, repo, pull, bob, losing, forget_ids, has_webhooks, name):
     await bob.comment(pull, "/approve")
-    ledger = [entry.id for entry in await bot.rows(Entry)]
+    ledger = [entry.id for entry in await bot.rows(LedgerEntry)]
     if name != "widget":
         with losing():
             await repo.rename(name)
@@ -339,7 +341,7 @@ async def test_rows_from_before_the_ids_get_theirs(bot, repo, pull, bob, losing,
     await bob.comment(pull, "/kind bug")
 
     assert [(row.name, row.github_id) for row in await bot.rows(RepoRow)] == [(f"acme/{name}", repo.id)]
-    assert [entry.id for entry in await bot.rows(Entry)] == ledger
+    assert [entry.id for entry in await bot.rows(LedgerEntry)] == ledger
 
 
 @pytest.mark.parametrize("fate", ["deleted", "transferred", "spam"])
@@ -411,7 +413,7 @@ async def test_an_upgrade_sets_aside_a_pull_request_whose_number_is_still_to_com
 
     await successor.set_private(True)
 
-    assert {entry.repo for entry in await bot.rows(Entry)} == {"acme/widget~0"}
+    assert {entry.repo for entry in await bot.rows(LedgerEntry)} == {"acme/widget~0"}
 
 
 @pytest.mark.parametrize("has_webhooks", [False, True])

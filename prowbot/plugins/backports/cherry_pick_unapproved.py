@@ -22,7 +22,7 @@ from prowbot.api import (
     Shared,
     State,
 )
-from prowbot.plugins.review.shared.diffs import changed_since, keep_diff, reviewed_diff
+from prowbot.plugins.review.shared.diffs import changed_since, reviewed_diff, save_reviewed_diff
 from prowbot.plugins.review.shared.options import REVIEW
 
 APPROVED = "cherry-pick-approved"
@@ -71,7 +71,7 @@ def add_withdrawal_handlers(plugin: Plugin, is_release_branch: Callable[[Context
     async def keep_approved_diff(ctx: Context) -> Effects:
         if applies(ctx):
             yield SetComment(WITHDRAWAL_TOPIC, None)
-            for save in await keep_diff(ctx):
+            for save in await save_reviewed_diff(ctx):
                 yield save
 
     @plugin.adopt(on=OPEN_PULL_REQUESTS)

@@ -35,7 +35,7 @@ from prowbot.plugins.merge.candidates import candidate_of
 from prowbot.plugins.merge.config.options import CONTEXT
 from prowbot.plugins.merge.requirements import refresh_requirements, requirements_of
 from prowbot.plugins.merge.tide.membership import unpark
-from prowbot.plugins.review.shared.approvals import confirm, moved_on
+from prowbot.plugins.review.shared.approvals import outdated_review_message, refresh_rights
 from prowbot.plugins.review.shared.options import OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.shared.owners import base_owners, layout_of
 
@@ -68,7 +68,7 @@ async def overriders(ctx: Context) -> bool:
     if not options.allow_top_level_owners:
         return False
     await facts.fresh_base_tip(ctx)
-    await confirm(ctx, ctx.actor)
+    await refresh_rights(ctx, ctx.actor)
     return ctx.actor in (await base_owners(ctx)).approvers(layout_of(ctx.config, ctx.repo).owners_name).everyone
 
 
@@ -119,7 +119,7 @@ async def _override(ctx: Context, names: str, reason: str) -> list[Effect]:
     if not (wanted := _split(names)):
         return [Refuse(f"nothing was overridden, because {_UNREADABLE}.")]
     if ctx.moved_since:
-        return [Refuse(moved_on(ctx, "override", "comment it again"))]
+        return [Refuse(outdated_review_message(ctx, "override", "comment it again"))]
     if CONTEXT in map(str.lower, wanted):
         return [Refuse(f"nothing was overridden: `{CONTEXT}` only sums up what blocks a merge. `/why` lists that.")]
 

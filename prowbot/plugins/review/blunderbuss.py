@@ -94,7 +94,7 @@ class ReviewRequest(Record, kw_only=True):
     open: Mapped[bool]  # our own choice, and since then not answered, withdrawn or closed
 
 
-def open_requests(connection: Connection) -> dict[str, int]:
+def _count_open_requests(connection: Connection) -> dict[str, int]:
     """How many each person has, over all repositories."""
     query = select(ReviewRequest.reviewer, func.count()).where(ReviewRequest.open).group_by(ReviewRequest.reviewer)
     return {row[0]: row[1] for row in connection.execute(query)}
@@ -108,7 +108,7 @@ async def auto_cc(ctx: Context) -> Effects:
         yield effect
 
 
-def _is_time(ctx: Context, event: Event) -> bool:
+def _should_request(ctx: Context, event: Event) -> bool:
     options = ctx.options(OPTIONS)
     if (options.ignore_drafts and ctx.pull.draft) or ctx.item.author in map(str.lower, options.ignore_authors):
         return False
@@ -125,7 +125,7 @@ def _is_time(ctx: Context, event: Event) -> bool:
     )
 
 
-@plugin.listen(Opened, ReadyForReview, StatusSet, on=OPEN_PULL_REQUESTS, when=_is_time, needs=OWNERS_NEEDS)
+@plugin.listen(Opened, ReadyForReview, StatusSet, on=OPEN_PULL_REQUESTS, when=_should_request, needs=OWNERS_NEEDS)
 async def on_ready(ctx: Context, event: Event) -> Effects:
     async for effect in _request(ctx, in_addition=False):
         yield effect
@@ -146,13 +146,13 @@ async def _request(ctx: Context, in_addition: bool) -> Effects:
     options = ctx.options(OPTIONS)
     asked = ctx.pull.reviewers | {request.reviewer for request in await ctx.records(ReviewRequest)}
     people_asked = frozenset(name for name in asked if "/" not in name)
-    search = Search(
+    search = ReviewerSearch(
         count=options.request_count,
         most=options.max_request_count or None,
         use_approvers=not options.exclude_approvers,
         excluded=asked | {ctx.item.author} | bot_logins(ctx.config, ctx.bot),
         counted=frozenset() if in_addition else people_asked,
-        load=await ctx.query(open_requests),
+        load=await ctx.query(_count_open_requests),
         seed=str(ctx.item.ref),
     )
     changes, owners = await facts.changed_files(ctx), await base_owners(ctx)
@@ -183,7 +183,7 @@ async def _is_busy(ctx: Context, name: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Search:
+class ReviewerSearch:
     count: int
     most: int | None = None
     use_approvers: bool = True
@@ -203,7 +203,7 @@ class _Area:
     layers: tuple[frozenset[str], ...]  # nearest first, without those who have stepped down
 
 
-def pick_reviewers(owners: Owners, paths: Iterable[str], search: Search) -> list[str]:
+def pick_reviewers(owners: Owners, paths: Iterable[str], search: ReviewerSearch) -> list[str]:
     """One person for each OWNERS file, then more from the nearest outwards, then approvers; and all required ones."""
     ownerships = {owners.of(path) for path in paths}
     picked: list[str] = []
@@ -225,7 +225,7 @@ def _areas(people: Iterable[tuple[People, frozenset[str]]]) -> list[_Area]:
     return sorted(areas, key=lambda area: (area.source, [sorted(layer) for layer in area.layers]))
 
 
-def _pick(areas: Sequence[_Area], search: Search, picked: list[str]) -> None:
+def _pick(areas: Sequence[_Area], search: ReviewerSearch, picked: list[str]) -> None:
     def best_first(people: frozenset[str]) -> list[str]:
         return sorted(people - search.excluded - search.counted - search.busy - set(picked), key=search.rank)
 
@@ -234,11 +234,11 @@ def _pick(areas: Sequence[_Area], search: Search, picked: list[str]) -> None:
         if area.source not in served and not area.layers[0] & search.counted:
             picked += best_first(area.layers[0])[:1]
         served.add(area.source)
-    for ring in _rings(areas):
+    for ring in _by_distance(areas):
         picked += best_first(ring)[: max(0, search.count - len(search.counted) - len(picked))]
 
 
-def _rings(areas: Sequence[_Area]) -> Iterator[frozenset[str]]:
+def _by_distance(areas: Sequence[_Area]) -> Iterator[frozenset[str]]:
     """Everyone who is nearest to some file, then everyone who is next nearest, and so on."""
     nobody: frozenset[str] = frozenset()
     for layers in zip_longest(*(area.layers for area in areas), fillvalue=nobody):

@@ -21,16 +21,16 @@ from prowbot.api import (
 )
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code_listing
-from prowbot.plugins.review.shared.approvals import confirm
+from prowbot.plugins.review.shared.approvals import refresh_rights
 from prowbot.plugins.review.shared.ledger import (
     Cause,
-    Entry,
-    Kind,
+    GrantKind,
+    LedgerEntry,
+    active_grants,
     entries_of,
     grant,
     last_change,
     removed_after,
-    standing,
     withdrawal,
 )
 from prowbot.plugins.review.shared.options import OWNERS_SECTIONS, REVIEW
@@ -44,10 +44,13 @@ plugin = Plugin("hold", __doc__, options=[REVIEW, *OWNERS_SECTIONS])
 @plugin.command("/hold [REASON...]", on=PULL_REQUESTS, allow=anyone, restricts=True)
 async def hold(ctx: Context, reason: str) -> Effects:
     """Block merging, and say why."""
-    entries = [*await _unheard_holds(ctx), *await _placed(ctx, grant(ctx, Kind.HOLD, Cause.COMMAND, note=reason))]
+    entries = [
+        *await _find_missed_holds(ctx),
+        *await _entries_for_hold(ctx, grant(ctx, GrantKind.HOLD, Cause.COMMAND, note=reason)),
+    ]
     for entry in entries:
         yield Save(entry)
-    yield SetLabel(HOLD, bool(await standing(ctx, Kind.HOLD, *entries)), because=reason)
+    yield SetLabel(HOLD, bool(await active_grants(ctx, GrantKind.HOLD, *entries)), because=reason)
 
 
 @plugin.command("/hold cancel [NOTE...]", aliases=("/unhold", "/remove-hold"), on=PULL_REQUESTS, allow=anyone)
@@ -58,9 +61,9 @@ async def lift(ctx: Context, note: str) -> Effects:
 
 
 @plugin.listen(LabeledByHand, on=PULL_REQUESTS, when=lambda ctx, event: event.label.lower() == HOLD)
-async def by_hand(ctx: Context, event: LabeledByHand) -> Effects:
+async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
     if event.added:
-        for entry in await _placed(ctx, grant(ctx, Kind.HOLD, Cause.LABEL)):
+        for entry in await _entries_for_hold(ctx, grant(ctx, GrantKind.HOLD, Cause.LABEL)):
             yield Save(entry)
     else:
         async for effect in _lift(ctx, Cause.LABEL):
@@ -68,10 +71,10 @@ async def by_hand(ctx: Context, event: LabeledByHand) -> Effects:
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
-    if await standing(ctx, Kind.HOLD):
+async def repair_label(ctx: Context) -> Effects:
+    if await active_grants(ctx, GrantKind.HOLD):
         yield SetLabel(HOLD, because="a hold is in force")
-    for entry in await _unheard_holds(ctx):
+    for entry in await _find_missed_holds(ctx):
         yield Save(entry)
 
 
@@ -80,7 +83,7 @@ async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
     """The label says whether there is a hold, and the history says whose."""
     if not past.item.has_label(HOLD):
         return
-    holds: list[Entry] = []
+    holds: list[LedgerEntry] = []
     for text, commands in past.texts(with_description=True):
         if removed_after(past, HOLD, text):
             continue
@@ -89,24 +92,24 @@ async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
                 holds = [entry for entry in holds if entry.subject != text.author and not _is_open_to_all(ctx)]
             elif plugin.handler_of(command) is hold:
                 note = command.arguments["reason"]
-                holds.append(grant(ctx, Kind.HOLD, Cause.COMMAND, Origin.of(text), note=note, adopted=True))
+                holds.append(grant(ctx, GrantKind.HOLD, Cause.COMMAND, Origin.of(text), note=note, adopted=True))
     if added := past.added(HOLD):
         was_asked_for = any(entry.at <= added.stamp.at for entry in holds)
         if not (was_asked_for and past.may_be_prow(added.actor or "")):
-            holds.append(grant(ctx, Kind.HOLD, Cause.LABEL, added, adopted=True))
+            holds.append(grant(ctx, GrantKind.HOLD, Cause.LABEL, added, adopted=True))
     for entry in holds:
         yield Save(entry)
 
 
 async def _lift(ctx: Context, cause: Cause, note: str = "") -> Effects:
-    entries = [] if _is_open_to_all(ctx) else await _unheard_holds(ctx)
-    others = (await standing(ctx, Kind.HOLD, *entries)).keys() - {ctx.actor}
+    entries = [] if _is_open_to_all(ctx) else await _find_missed_holds(ctx)
+    others = (await active_grants(ctx, GrantKind.HOLD, *entries)).keys() - {ctx.actor}
     lifts_all = _is_open_to_all(ctx) or (bool(others) and await _may_lift_any(ctx, ctx.actor))
-    entries.append(withdrawal(ctx, Kind.HOLD, cause, subject=None if lifts_all else ctx.actor, note=note))
+    entries.append(withdrawal(ctx, GrantKind.HOLD, cause, subject=None if lifts_all else ctx.actor, note=note))
     for entry in entries:
         yield Save(entry)
 
-    yield SetLabel(HOLD, bool(await standing(ctx, Kind.HOLD, *entries)), because=note)
+    yield SetLabel(HOLD, bool(await active_grants(ctx, GrantKind.HOLD, *entries)), because=note)
     if others and not lifts_all:
         holders = code_listing(sorted(others - {""})) or "whoever set the label"
         protected = ctx.options(REVIEW).protect_holds
@@ -114,13 +117,13 @@ async def _lift(ctx: Context, cause: Cause, note: str = "") -> Effects:
         yield Refuse(f"the hold of {holders} stays. Only they or {who} can lift it.")
 
 
-async def _placed(ctx: Context, hold: Entry) -> list[Entry]:
+async def _entries_for_hold(ctx: Context, hold: LedgerEntry) -> list[LedgerEntry]:
     """Return the entries to save for a new hold: the hold, and its end if a later `/hold cancel` has arrived first.
 
     That cancel found nobody else's hold, so it was recorded without asking for its author's rights. We ask now.
     """
     for lift in await entries_of(ctx):
-        is_later_lift = lift.kind is Kind.HOLD and not lift.granted and hold.stamp.precedes(lift.stamp)
+        is_later_lift = lift.kind is GrantKind.HOLD and not lift.granted and hold.stamp.precedes(lift.stamp)
         if is_later_lift and lift.subject and lift.subject != hold.subject and await _may_lift_any(ctx, lift.subject):
             return [hold, replace(lift, subject=None, subject_id=None, recorded_at=ctx.now)]
     return [hold]
@@ -143,21 +146,21 @@ async def _is_approver(ctx: Context, login: str) -> bool:
     changes, _ = await asyncio.gather(facts.changed_files(ctx), facts.fresh_base_tip(ctx))
     if not (changes.files or changes.complete):  # until git has listed the files, their approvers are unknown
         return await facts.is_admin(ctx, login)
-    await confirm(ctx, login)
+    await refresh_rights(ctx, login)
     owners = await base_owners(ctx)
     approvers = {approver for path in changes.paths for approver in owners.approvers(path).everyone}
     return login in approvers if approvers else await facts.can_write(ctx, login)
 
 
-async def _unheard_holds(ctx: Context) -> list[Entry]:
+async def _find_missed_holds(ctx: Context) -> list[LedgerEntry]:
     """The hold of whoever set the label, if no webhook has told us of it.
 
     Its true date lets a lift that is still on its way end it.
     """
-    if not ctx.item.has_label(HOLD) or await standing(ctx, Kind.HOLD):
+    if not ctx.item.has_label(HOLD) or await active_grants(ctx, GrantKind.HOLD):
         return []
     if added := last_change(await facts.history(ctx), HOLD, added=True):
-        entry = grant(ctx, Kind.HOLD, Cause.LABEL, added)
-        if await standing(ctx, Kind.HOLD, entry):
+        entry = grant(ctx, GrantKind.HOLD, Cause.LABEL, added)
+        if await active_grants(ctx, GrantKind.HOLD, entry):
             return [entry]
-    return [grant(ctx, Kind.HOLD, Cause.LABEL, Origin(actor=None, stamp=EventOrder(ctx.item.updated_at)))]
+    return [grant(ctx, GrantKind.HOLD, Cause.LABEL, Origin(actor=None, stamp=EventOrder(ctx.item.updated_at)))]

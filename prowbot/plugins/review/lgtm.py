@@ -35,17 +35,17 @@ from prowbot.api import (
 )
 from prowbot.engine.commands.parser import command_lines
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.review.shared.approvals import approval, moved_on
-from prowbot.plugins.review.shared.diffs import fingerprint, head_of_diff
+from prowbot.plugins.review.shared.approvals import make_approval, outdated_review_message
+from prowbot.plugins.review.shared.diffs import fingerprint, refresh_head_for_diff
 from prowbot.plugins.review.shared.ledger import (
     Cause,
-    Entry,
-    Kind,
+    GrantKind,
+    LedgerEntry,
+    active_grants,
+    expiry,
+    find_missed_removals,
     grant,
-    lapse,
     removed_after,
-    standing,
-    unheard_removals,
     withdrawal,
 )
 from prowbot.plugins.review.shared.options import APPROVE, OWNERS_SECTIONS, REVIEW
@@ -86,7 +86,7 @@ async def may_review(ctx: Context, login: str) -> bool:
     return bool(owners.problems) and await facts.can_write(ctx, login)
 
 
-async def has_lost_access(ctx: Context, lgtm: Entry) -> bool:
+async def has_lost_access(ctx: Context, lgtm: LedgerEntry) -> bool:
     """For a rule, so it asks GitHub only about someone whom our list of collaborators lacks."""
     may_be_prows = lgtm.adopted and lgtm.cause is Cause.LABEL  # whose account is likely to be retired
     if skips_collaborators(ctx) or may_be_prows or not lgtm.subject or lgtm.subject == ctx.actor:
@@ -96,14 +96,14 @@ async def has_lost_access(ctx: Context, lgtm: Entry) -> bool:
     return not (giver in listed or await facts.confirmed_collaborator(ctx, giver))
 
 
-async def tree_if_stored(ctx: Context) -> str | None:
+async def _tree_if_needed(ctx: Context) -> str | None:
     return await tree_of(ctx, ctx.pull.head_sha) if ctx.options(OPTIONS).store_tree_hash else None
 
 
-GIVING_NEEDS = (facts.fresh_pull, reviewers.check, tree_if_stored)
+LGTM_NEEDS = (facts.fresh_pull, reviewers.check, _tree_if_needed)
 
 
-@plugin.command("/lgtm [no-issue]", on=OPEN_PULL_REQUESTS, allow=reviewers, needs=GIVING_NEEDS)
+@plugin.command("/lgtm [no-issue]", on=OPEN_PULL_REQUESTS, allow=reviewers, needs=LGTM_NEEDS)
 async def lgtm(ctx: Context, no_issue: bool) -> Effects:
     """Add `lgtm` for the commit that you reviewed, and assign yourself. Authors cannot do it for their own."""
     async for effect in _give(ctx, Cause.COMMAND, no_issue):
@@ -115,26 +115,26 @@ async def lgtm(ctx: Context, no_issue: bool) -> Effects:
 )
 async def cancel(ctx: Context) -> Effects:
     """Remove `lgtm`, whoever gave it."""
-    async for effect in _take_back(ctx, Cause.COMMAND):
+    async for effect in _withdraw(ctx, Cause.COMMAND):
         yield effect
 
 
 def _review_counts(ctx: Context, review: Reviewed) -> bool:
     if ctx.item.state is State.MERGED or (ctx.item.state is State.CLOSED and review.state is ReviewState.APPROVED):
         return False
-    speaks_for_itself = any(_COMMAND.match(line) for line in command_lines(review.body))
-    return ctx.options(OPTIONS).review_acts_as_lgtm and not is_app(ctx.actor) and not speaks_for_itself
+    has_command = any(_COMMAND.match(line) for line in command_lines(review.body))
+    return ctx.options(OPTIONS).review_acts_as_lgtm and not is_app(ctx.actor) and not has_command
 
 
-@plugin.listen(Reviewed, on=PULL_REQUESTS, when=_review_counts, needs=GIVING_NEEDS)
+@plugin.listen(Reviewed, on=PULL_REQUESTS, when=_review_counts, needs=LGTM_NEEDS)
 async def on_review(ctx: Context, review: Reviewed) -> Effects:
     if await reviewers.check(ctx) and review.state is not ReviewState.DISMISSED:
-        act = _give if review.state is ReviewState.APPROVED else _take_back
+        act = _give if review.state is ReviewState.APPROVED else _withdraw
         async for effect in act(ctx, Cause.REVIEW):
             yield effect
 
 
-@plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=lambda _, e: e.is_addition_of(LGTM), needs=GIVING_NEEDS)
+@plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=lambda _, e: e.is_addition_of(LGTM), needs=LGTM_NEEDS)
 async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
     if await reviewers.check(ctx):
         async for effect in _give(ctx, Cause.LABEL):
@@ -145,12 +145,14 @@ async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
 
 @plugin.listen(LabeledByHand, on=PULL_REQUESTS, when=lambda _, event: event.is_removal_of(LGTM))
 async def on_unlabel(ctx: Context, event: LabeledByHand) -> Effects:
-    yield Save(withdrawal(ctx, Kind.LGTM, Cause.LABEL, subject=None))
+    yield Save(withdrawal(ctx, GrantKind.LGTM, Cause.LABEL, subject=None))
 
 
-@plugin.listen(Retargeted, Pushed, on=PULL_REQUESTS, needs=[head_of_diff])
-async def on_move(ctx: Context, move: Retargeted | Pushed) -> Effects:
-    outdated = [entry for entry in (await standing(ctx, Kind.LGTM)).values() if entry.revision != ctx.revision]
+@plugin.listen(Retargeted, Pushed, on=PULL_REQUESTS, needs=[refresh_head_for_diff])
+async def on_head_or_base_change(ctx: Context, move: Retargeted | Pushed) -> Effects:
+    outdated = [
+        entry for entry in (await active_grants(ctx, GrantKind.LGTM)).values() if entry.revision != ctx.revision
+    ]
     lost = 0
     for entry in outdated:
         if isinstance(move, Pushed) and (cause := await reason_to_keep(ctx, entry)):
@@ -158,11 +160,11 @@ async def on_move(ctx: Context, move: Retargeted | Pushed) -> Effects:
             yield Save(kept)
         else:
             lost += 1
-            yield Save(lapse(ctx, entry, Cause.PUSH if isinstance(move, Pushed) else Cause.NEW_BASE))
+            yield Save(expiry(ctx, entry, Cause.PUSH if isinstance(move, Pushed) else Cause.NEW_BASE))
 
     if outdated and lost == len(outdated) and ctx.item.state is State.OPEN:
         yield SetComment(LGTM, _why_removed(ctx, move))
-        for request in _ask_again(ctx):
+        for request in _request_reviews_again(ctx):
             yield request
 
 
@@ -179,17 +181,17 @@ def _why_removed(ctx: Context, move: Retargeted | Pushed) -> str:
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
-    removals = await unheard_removals(ctx, Kind.LGTM, LGTM)
-    grants = await standing(ctx, Kind.LGTM, *removals)
-    leavers = [login for login, entry in grants.items() if await has_lost_access(ctx, entry)]
-    removals += [lapse(ctx, grants[login], Cause.LOST_ACCESS) for login in leavers]
+async def update_label(ctx: Context) -> Effects:
+    removals = await find_missed_removals(ctx, GrantKind.LGTM, LGTM)
+    grants = await active_grants(ctx, GrantKind.LGTM, *removals)
+    without_access = [login for login, entry in grants.items() if await has_lost_access(ctx, entry)]
+    removals += [expiry(ctx, grants[login], Cause.LOST_ACCESS) for login in without_access]
     for removal in removals:
         yield Save(removal)
 
     givers = await _givers(ctx, *removals)
-    if leavers and not givers:
-        why = f"{code_listing(leavers)} can no longer review here"
+    if without_access and not givers:
+        why = f"{code_listing(without_access)} can no longer review here"
         yield SetComment(LGTM, f"`lgtm` was removed, because {why}. Another reviewer can give it with `/lgtm`.")
     yield SetLabel(LGTM, bool(givers), because=", ".join(givers) or "nobody has given it for this commit")
 
@@ -209,38 +211,42 @@ async def _give(ctx: Context, cause: Cause, no_issue: bool = False) -> Effects:
         yield Refuse("you cannot give `lgtm` to your own pull request. Ask a reviewer with `/cc @LOGIN`.")
         return
     if ctx.moved_since:
-        yield Refuse(moved_on(ctx, "lgtm", "comment `/lgtm` again"))
+        yield Refuse(outdated_review_message(ctx, "lgtm", "comment `/lgtm` again"))
         return
 
-    entry = grant(ctx, Kind.LGTM, cause, fingerprint=await diff_if_kept(ctx))
-    stands = bool(await _givers(ctx, entry))  # a later cancel may have arrived first
+    entry = grant(ctx, GrantKind.LGTM, cause, fingerprint=await _fingerprint_if_needed(ctx))
+    has_lgtm = bool(await _givers(ctx, entry))  # a later cancel may have arrived first
     yield Save(entry)
-    yield SetLabel(LGTM, stands)
+    yield SetLabel(LGTM, has_lgtm)
     if not (skips_collaborators(ctx) or _is_assigned(ctx)):
         yield SetAssignee(ctx.actor)
-    if stands and (tree := await tree_if_stored(ctx)):
+    if has_lgtm and (tree := await _tree_if_needed(ctx)):
         yield SetComment(LGTM, tree_comment(tree))
     if cause is not Cause.REVIEW and _acts_as_approve(ctx):
-        yield Save(await approval(ctx, cause, no_issue))
+        yield Save(await make_approval(ctx, cause, no_issue))
 
 
-async def _take_back(ctx: Context, cause: Cause) -> Effects:
-    entry = withdrawal(ctx, Kind.LGTM, cause, subject=None)
-    stands = bool(await _givers(ctx, entry))  # a later lgtm may have arrived first
+async def _withdraw(ctx: Context, cause: Cause) -> Effects:
+    entry = withdrawal(ctx, GrantKind.LGTM, cause, subject=None)
+    has_lgtm = bool(await _givers(ctx, entry))  # a later lgtm may have arrived first
     yield Save(entry)
-    yield SetLabel(LGTM, stands)
+    yield SetLabel(LGTM, has_lgtm)
     if not (skips_collaborators(ctx) or _is_assigned(ctx) or ctx.actor == ctx.item.author):
         yield SetAssignee(ctx.actor)
-    if ctx.item.has_label(LGTM) and not stands:
+    if ctx.item.has_label(LGTM) and not has_lgtm:
         yield SetComment(LGTM, None)
-        for request in _ask_again(ctx):
+        for request in _request_reviews_again(ctx):
             yield request
     if cause is not Cause.REVIEW and _acts_as_approve(ctx):
-        yield Save(withdrawal(ctx, Kind.APPROVAL, cause, ctx.actor))
+        yield Save(withdrawal(ctx, GrantKind.APPROVAL, cause, ctx.actor))
 
 
-async def _givers(ctx: Context, *also: Entry) -> list[str]:
-    return [login for login, entry in (await standing(ctx, Kind.LGTM, *also)).items() if entry.revision == ctx.revision]
+async def _givers(ctx: Context, *also: LedgerEntry) -> list[str]:
+    return [
+        login
+        for login, entry in (await active_grants(ctx, GrantKind.LGTM, *also)).items()
+        if entry.revision == ctx.revision
+    ]
 
 
 def _is_assigned(ctx: Context) -> bool:
@@ -248,7 +254,7 @@ def _is_assigned(ctx: Context) -> bool:
     return not ctx.item.assignees.isdisjoint({ctx.actor, ctx.origin.actor})
 
 
-def _ask_again(ctx: Context) -> list[SetReviewer]:
+def _request_reviews_again(ctx: Context) -> list[SetReviewer]:
     assignees = ctx.item.assignees - {ctx.item.author, ctx.actor} if ctx.options(OPTIONS).store_tree_hash else set()
     return [SetReviewer(login, because="lgtm was removed") for login in sorted(assignees)]
 
@@ -257,18 +263,18 @@ def _acts_as_approve(ctx: Context) -> bool:
     return ctx.is_enabled("approve") and ctx.options(APPROVE).lgtm_acts_as_approve
 
 
-async def reason_to_keep(ctx: Context, entry: Entry) -> Cause | None:
-    if await author_is_trusted(ctx):
+async def reason_to_keep(ctx: Context, entry: LedgerEntry) -> Cause | None:
+    if await _author_has_sticky_lgtm(ctx):
         return Cause.TRUSTED_AUTHOR
-    tree = await tree_if_stored(ctx)
+    tree = await _tree_if_needed(ctx)
     if tree and entry.head_sha and tree == await tree_of(ctx, entry.head_sha):
         return Cause.SAME_TREE
-    if entry.fingerprint and entry.fingerprint == await diff_if_kept(ctx):
+    if entry.fingerprint and entry.fingerprint == await _fingerprint_if_needed(ctx):
         return Cause.SAME_DIFF
     return None
 
 
-async def author_is_trusted(ctx: Context) -> bool:
+async def _author_has_sticky_lgtm(ctx: Context) -> bool:
     name = ctx.options(OPTIONS).trusted_team_for_sticky_lgtm
     team = await ctx.github.people.team_slug(name) if name else None
     return team is not None and await facts.in_team(ctx, team, ctx.item.author)
@@ -282,17 +288,17 @@ def tree_comment(tree: str) -> str:
     return f"LGTM label has been added.  <details>Git tree hash: {tree}</details>"
 
 
-async def diff_if_kept(ctx: Context) -> str | None:
+async def _fingerprint_if_needed(ctx: Context) -> str | None:
     return await fingerprint(ctx) if ctx.options(REVIEW).keep_lgtm_on_same_diff else None
 
 
-async def past_lgtms(ctx: Context, past: AdoptionHistory) -> list[Entry]:
+async def past_lgtms(ctx: Context, past: AdoptionHistory) -> list[LedgerEntry]:
     """The label says whether there is an lgtm, and the history says whose, and whether it still holds."""
     added = past.added(LGTM)
     if not (past.item.has_label(LGTM) and past.item.pull and added and added.actor):
         return []
     head = past.item.pull.head_sha
-    outlasts_pushes = await author_is_trusted(ctx) or await _has_stored_tree(ctx, past, added.actor, head)
+    outlasts_pushes = await _author_has_sticky_lgtm(ctx) or await _has_stored_tree(ctx, past, added.actor, head)
     by_prow = past.may_be_prow(added.actor)
 
     def holds(origin: Origin) -> bool:
@@ -300,21 +306,23 @@ async def past_lgtms(ctx: Context, past: AdoptionHistory) -> list[Entry]:
         is_proven = origin.head == head if origin.head else by_prow
         return outlasts_pushes or (is_proven and not past.moved_after(origin))
 
-    said, cancelled = await _said(ctx, past, added)
-    given = [(origin, cause) for origin, cause in said if holds(origin)]
+    found, cancelled = await _lgtms_in_history(ctx, past, added)
+    given = [(origin, cause) for origin, cause in found if holds(origin)]
     if not given and not cancelled and holds(added) and added.actor != past.item.author:
         # Prow's label only repeats what was said. It stands for itself when that has been edited or deleted.
-        vouches = not said if by_prow else await may_review(ctx, added.actor)
-        given = [(added, Cause.LABEL)] if vouches else []
+        counts = not found if by_prow else await may_review(ctx, added.actor)
+        given = [(added, Cause.LABEL)] if counts else []
 
-    diff = await diff_if_kept(ctx) if given and past.revision == ctx.revision else None
-    entries = [grant(ctx, Kind.LGTM, cause, origin, adopted=True, fingerprint=diff) for origin, cause in given]
+    diff = await _fingerprint_if_needed(ctx) if given and past.revision == ctx.revision else None
+    entries = [grant(ctx, GrantKind.LGTM, cause, origin, adopted=True, fingerprint=diff) for origin, cause in given]
     return [replace(entry, head_sha=head, revision=past.revision) for entry in entries]
 
 
-async def _said(ctx: Context, past: AdoptionHistory, added: Origin) -> tuple[list[tuple[Origin, Cause]], bool]:
+async def _lgtms_in_history(
+    ctx: Context, past: AdoptionHistory, added: Origin
+) -> tuple[list[tuple[Origin, Cause]], bool]:
     """The lgtms that reviewers have given and nobody has cancelled, and whether a cancel followed the label."""
-    said: list[tuple[Origin, Cause]] = []
+    found: list[tuple[Origin, Cause]] = []
     cancelled = False
     for text, commands in past.texts():
         if removed_after(past, LGTM, text):
@@ -323,11 +331,11 @@ async def _said(ctx: Context, past: AdoptionHistory, added: Origin) -> tuple[lis
         is_author = text.author == past.item.author
         for gives in typed or _review_as_commands(ctx, text):
             if gives and not is_author and text.updated_at == text.created_at and await may_review(ctx, text.author):
-                said.append((Origin.of(text), Cause.COMMAND if typed else Cause.REVIEW))
+                found.append((Origin.of(text), Cause.COMMAND if typed else Cause.REVIEW))
             elif not gives and (is_author or await may_review(ctx, text.author)):
-                said.clear()
+                found.clear()
                 cancelled = text.created_at > added.stamp.at
-    return said, cancelled
+    return found, cancelled
 
 
 def _review_as_commands(ctx: Context, text: Text) -> list[bool]:

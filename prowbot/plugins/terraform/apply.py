@@ -34,8 +34,8 @@ from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.jobs.trigger.code_trust import may_vouch
 from prowbot.plugins.review.approve.verdict import Verdict, verdict_of
 from prowbot.plugins.review.hold import HOLD
-from prowbot.plugins.review.shared.approvals import APPROVAL_NEEDS, confirm
-from prowbot.plugins.review.shared.ledger import Kind, standing
+from prowbot.plugins.review.shared.approvals import APPROVAL_NEEDS, refresh_rights
+from prowbot.plugins.review.shared.ledger import GrantKind, active_grants
 from prowbot.plugins.review.shared.owners import base_owners
 from prowbot.plugins.terraform.arguments import BadArguments, read_wish
 from prowbot.plugins.terraform.locks import SettleLocks
@@ -126,7 +126,7 @@ def _unseen(ctx: Context, stand: Stand) -> str:
 
 
 async def objection_to_person(ctx: Context, stand: Stand, login: str) -> str:
-    await confirm(ctx, login)
+    await refresh_rights(ctx, login)
     path = posixpath.normpath(f"{stand.dir}/main.tf")
     approvers = (await base_owners(ctx, await facts.fresh_base_tip(ctx), paths=[path])).approvers(path).everyone
     if login not in approvers:
@@ -159,7 +159,7 @@ async def _objection_to_pull(ctx: Context, stands: Sequence[Stand]) -> str:
             "`apply_requirements` in `atlantis.yaml` asks for a second person. "
             "An approver or someone with write access, other than the author, can comment `/approve` on this commit"
         )
-    if ctx.item.has_label(HOLD) or (ctx.is_enabled("hold") and await standing(ctx, Kind.HOLD)):
+    if ctx.item.has_label(HOLD) or (ctx.is_enabled("hold") and await active_grants(ctx, GrantKind.HOLD)):
         return "this pull request is on hold. Once that is settled, comment `/hold cancel`"
     return ""
 
@@ -175,7 +175,7 @@ async def _has_second_person(ctx: Context, verdict: Verdict) -> bool:
         if each is verdict.override or each.login in verdict.counted or await may_vouch(ctx, each.login)
     }
     if ctx.is_enabled("lgtm"):
-        people |= (await standing(ctx, Kind.LGTM)).keys()
+        people |= (await active_grants(ctx, GrantKind.LGTM)).keys()
     return any(login and login != ctx.item.author for login in people)
 
 

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from prowbot.plugins.review.shared.ledger import Entry
+from prowbot.plugins.review.shared.ledger import LedgerEntry
 
 HOLD = "do-not-merge/hold"
 
@@ -19,7 +19,7 @@ def review_option(name):
 
 async def ledger(bot, kind):
     """Each row as "+bob command" or "-bob push". A withdrawal of everyone's grants has "*" for its name."""
-    rows = [row for row in await bot.rows(Entry) if row.kind == kind]
+    rows = [row for row in await bot.rows(LedgerEntry) if row.kind == kind]
     return [f"{'+' if row.granted else '-'}{'*' if row.subject is None else row.subject} {row.cause}" for row in rows]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.plugins.review.shared.ledger import Entry
+from prowbot.plugins.review.shared.ledger import LedgerEntry
 from tests.plugins.review.conversation import HOLD, ledger, notice, options, review_option
 
 NOTIFIER = '[APPROVALNOTIFIER] This PR is **APPROVED**\n\n*<a href="{}" title="Approved">bob</a>*'
@@ -53,7 +53,7 @@ async def test_moving_from_prow_loses_nothing_and_repeats_nothing(bot, github, p
 
     assert pull.label_history == labelled
     assert pull.assignees == set()
-    assert [(row.kind, row.subject, row.cause, row.adopted) for row in await bot.rows(Entry)] == [
+    assert [(row.kind, row.subject, row.cause, row.adopted) for row in await bot.rows(LedgerEntry)] == [
         ("hold", "dave", "command", True),
         ("lgtm", "dave", "command", True),
         ("approval", "erin", "authorship", True),

@@ -7,7 +7,7 @@ import pytest
 from prowbot.model.events import EventOrder
 from prowbot.model.items import TextKind
 from prowbot.plugins.review.shared import ledger
-from prowbot.plugins.review.shared.ledger import Entry
+from prowbot.plugins.review.shared.ledger import LedgerEntry
 from tests.plugins.review.conversation import HOLD
 
 
@@ -19,7 +19,7 @@ async def test_each_row_says_who_when_on_which_head_where_and_why(bot, pull, bob
     review = await bob.review(pull, "approve")
     lift = await carol.comment(pull, "/unhold")
 
-    rows = await bot.rows(Entry)
+    rows = await bot.rows(LedgerEntry)
 
     assert [(row.kind, row.granted, row.subject, row.actor, row.cause) for row in rows] == [
         ("approval", True, "erin", "erin", "authorship"),
@@ -63,11 +63,11 @@ async def test_a_redelivery_adds_no_row_and_undoes_no_cancel(bot, github, pull, 
         await bob.comment(pull, "/lgtm\n/approve")
     await github.deliver(*held)
     await bob.comment(pull, "/lgtm cancel\n/approve cancel")
-    rows = await bot.rows(Entry)
+    rows = await bot.rows(LedgerEntry)
 
     await github.deliver(*held)
 
-    assert await bot.rows(Entry) == rows
+    assert await bot.rows(LedgerEntry) == rows
     assert pull.labels == set()
 
 
@@ -96,7 +96,7 @@ async def test_a_flood_of_commands_is_not_read_again_and_hides_nobody_elses(bot,
 
     await oscar.comment(pull, "/hold")
 
-    assert max(sorted_at_once) < 50 < 200 < len(await bot.rows(Entry))
+    assert max(sorted_at_once) < 50 < 200 < len(await bot.rows(LedgerEntry))
     assert pull.labels == {HOLD, "approved"}
     await bob.comment(pull, "/unhold")
     assert pull.labels == {"approved"}

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from prowbot.plugins.review.shared.ledger import Entry
+from prowbot.plugins.review.shared.ledger import LedgerEntry
 
 HOLD = "do-not-merge/hold"
 SKIP_COLLABORATORS = pytest.mark.config(plugins_yaml="owners: {skip_collaborators: [acme]}")
@@ -25,7 +25,7 @@ def give_away(github):
 
 async def forget_ids(bot, **columns):
     """Leave the ledger as a release without account ids wrote it."""
-    blank = update(Entry).values(subject_id=None, actor_id=None, base_sha=None, **columns)
+    blank = update(LedgerEntry).values(subject_id=None, actor_id=None, base_sha=None, **columns)
     await bot.app.services.database.write(lambda connection: connection.execute(blank))
 
 

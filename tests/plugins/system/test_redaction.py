@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from prowbot.db.tables import AuditRow, DeliveryRow, OutboxRow, ShadowLabelRow
-from prowbot.plugins.review.shared.ledger import Entry
+from prowbot.plugins.review.shared.ledger import LedgerEntry
 from prowbot.plugins.system.redaction.copies import removed_words, without_arguments
 from tests.harness.databases import on_both_databases
 
@@ -20,7 +20,7 @@ async def places_with(word, bot, visitor, thread):
     paths = [f"/pulls/{item}", f"/api/v1/pulls/{item}", "/audit", "/api/v1/audit", "/shadow"]
     paths += [f"/events/{delivery.id}" for delivery in await bot.rows(DeliveryRow)]
     texts = {path: (await visitor.get(path, None)).html for path in paths}
-    texts |= {table.__name__: repr(await bot.rows(table)) for table in (AuditRow, Entry, ShadowLabelRow)}
+    texts |= {table.__name__: repr(await bot.rows(table)) for table in (AuditRow, LedgerEntry, ShadowLabelRow)}
     texts["comments"] = "".join(comment.body for comment in thread.bot_comments)
     return [place for place, text in texts.items() if word in text]
 
@@ -38,7 +38,7 @@ async def test_a_deleted_holds_reason_goes_everywhere_and_the_hold_stays(bot, op
     assert await places_with(SECRET, bot, operator, pull) == []
     assert SECRET not in repr(await bot.rows(OutboxRow))
     assert HOLD in pull.labels
-    assert [(entry.actor, entry.note) for entry in await bot.rows(Entry) if entry.kind == "hold"] == [
+    assert [(entry.actor, entry.note) for entry in await bot.rows(LedgerEntry) if entry.kind == "hold"] == [
         ("bob", ""),
         ("alice", "for the release"),
     ]
@@ -83,7 +83,7 @@ async def test_reasons_that_are_still_in_their_texts_stay(bot, repo, erin, bob):
     bot.reply(pull)
     await bob.comment_on_code(pull, "/hold on the code")
     comment = await bob.comment(pull, f"/HOLD a<!-- b -->c, @erin {'long ' * 500}\r\nthanks")
-    reasons = [entry.note for entry in await bot.rows(Entry)]
+    reasons = [entry.note for entry in await bot.rows(LedgerEntry)]
 
     await bob.edit_comment(comment, comment.body.replace("thanks", "thank you"))
     await erin.edit(pull, body=f"{pull.body}\n\nMore words.")
@@ -92,7 +92,7 @@ async def test_reasons_that_are_still_in_their_texts_stay(bot, repo, erin, bob):
     await bot.wait(minutes=10)
 
     assert len(list(filter(None, reasons))) == 4
-    assert [entry.note for entry in await bot.rows(Entry)] == reasons
+    assert [entry.note for entry in await bot.rows(LedgerEntry)] == reasons
 
 
 async def test_reviews_and_code_comments_count(bot, github, operator, pull, bob):

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.api import Context, Effects, Opened, Pushed, Record, Save, facts, is_app
 from prowbot.plugins.jobs.trigger.trust import is_trusted
-from prowbot.plugins.review.shared.ledger import Cause, Kind, standing
+from prowbot.plugins.review.shared.ledger import Cause, GrantKind, active_grants
 
 UNKNOWN = ""  # in place of a login, where no webhook said who pushed
 
@@ -59,8 +59,8 @@ async def vouchers(ctx: Context) -> list[str]:
     logins = []
     if trust.vouched_by and trust.vouched_revision == ctx.revision:
         logins.append(ctx.accounts.from_stored(trust.vouched_by))
-    for kind in (Kind.LGTM, Kind.APPROVAL):
-        for login, entry in (await standing(ctx, kind)).items():
+    for kind in (GrantKind.LGTM, GrantKind.APPROVAL):
+        for login, entry in (await active_grants(ctx, kind)).items():
             is_of_head = (entry.revision, entry.head_sha) == (ctx.revision, ctx.pull.head_sha)
             if is_of_head and entry.cause in _GIVEN_IN_PERSON and not entry.adopted and login != ctx.item.author:
                 logins.append(login)

@@ -46,7 +46,7 @@ from prowbot.plugins.jobs.trigger.trust import (
     pull_is_trusted,
     reassessed,
 )
-from prowbot.plugins.review.shared.ledger import Kind, standing
+from prowbot.plugins.review.shared.ledger import GrantKind, active_grants
 
 handlers = Handlers()
 
@@ -92,7 +92,7 @@ async def on_lgtm(ctx: Context, event: LabelAdded) -> Effects:
         return
     reviewers = [ctx.actor]
     if ctx.is_bot(ctx.actor):  # which sets the label for reviewers, trusted or not
-        grants = await standing(ctx, Kind.LGTM)
+        grants = await active_grants(ctx, GrantKind.LGTM)
         reviewers = [login for login, grant in grants.items() if grant.revision == ctx.revision]
     if any([await is_trusted(ctx, login) for login in reviewers]):
         yield unasked(ctx)

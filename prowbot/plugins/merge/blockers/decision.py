@@ -29,8 +29,8 @@ from prowbot.plugins.merge.candidates import candidate_of, new_candidate
 from prowbot.plugins.merge.config.options import MERGE, TIDE, methods_by_label
 from prowbot.plugins.merge.config.typos import find_typos
 from prowbot.plugins.merge.requirements import context_policy, presubmits_of, refresh_requirements, requirements_of
-from prowbot.plugins.review.approve.verdict import KeptVerdict
-from prowbot.plugins.review.shared.ledger import Kind, standing
+from prowbot.plugins.review.approve.verdict import VerdictRow
+from prowbot.plugins.review.shared.ledger import GrantKind, active_grants
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +58,8 @@ async def decide(ctx: Context) -> Decision:
 async def _from_records(ctx: Context) -> MergeFacts:
     """Gather the facts that cost no request."""
     pull, queries = ctx.pull, ctx.options(TIDE).queries_for(ctx.repo)
-    kept = await ctx.records(KeptVerdict) if ctx.is_enabled("approve") else []
-    lgtms = await standing(ctx, Kind.LGTM) if ctx.is_enabled("lgtm") else None
+    kept = await ctx.records(VerdictRow) if ctx.is_enabled("approve") else []
+    lgtms = await active_grants(ctx, GrantKind.LGTM) if ctx.is_enabled("lgtm") else None
     return MergeFacts(
         item=ctx.item,
         now=ctx.now,
@@ -68,7 +68,7 @@ async def _from_records(ctx: Context) -> MergeFacts:
         options=ctx.options(MERGE),
         queries=queries,
         plugins=ctx.config.plugins_for(ctx.repo),
-        holds=tuple((await standing(ctx, Kind.HOLD)).values()) if ctx.is_enabled("hold") else (),
+        holds=tuple((await active_grants(ctx, GrantKind.HOLD)).values()) if ctx.is_enabled("hold") else (),
         has_lgtm=None if lgtms is None else any(entry.revision == ctx.revision for entry in lgtms.values()),
         verdict=kept[0].verdict if kept else None,
         jobs=presubmits_of(ctx.config, ctx.repo, pull.base_ref),

@@ -16,7 +16,7 @@ from prowbot.plugins.merge.candidates import Candidate
 from prowbot.plugins.merge.config.options import MergeOptions, Query
 from prowbot.plugins.merge.requirements import ContextPolicy
 from prowbot.plugins.review.approve.verdict import Verdict
-from prowbot.plugins.review.shared.ledger import Entry
+from prowbot.plugins.review.shared.ledger import LedgerEntry
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,7 +47,7 @@ class MergeFacts:
     queries: tuple[Query, ...] = ()  # with none, the usual meaning of labels applies
     plugins: frozenset[str] = frozenset()
 
-    holds: tuple[Entry, ...] = ()
+    holds: tuple[LedgerEntry, ...] = ()
     has_lgtm: bool | None = None  # for this head; None where another system keeps the label
     verdict: Verdict | None = None
     reviews_approve: bool = False

@@ -10,7 +10,7 @@ from prowbot.api import Context, ReviewDismissed, Reviewed, ReviewState, facts
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.candidates import Candidate
 from prowbot.plugins.merge.config.options import TIDE
-from prowbot.plugins.review.shared.ledger import Cause, Entry, Kind, entries_of, in_order
+from prowbot.plugins.review.shared.ledger import Cause, GrantKind, LedgerEntry, entries_of, in_order
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,10 +84,12 @@ async def is_approved_by_writer(ctx: Context, candidate: Candidate, afresh: bool
     return False
 
 
-def _approved_by_command(request: Review, ledger: Sequence[Entry]) -> bool:
+def _approved_by_command(request: Review, ledger: Sequence[LedgerEntry]) -> bool:
     """Return whether the reviewer's last `/lgtm` or `/approve` since the request grants rather than cancels."""
     own = [entry for entry in ledger if entry.actor == request.reviewer and entry.at > request.at]
-    commands = [entry for entry in own if entry.kind in (Kind.LGTM, Kind.APPROVAL) and entry.cause is Cause.COMMAND]
+    commands = [
+        entry for entry in own if entry.kind in (GrantKind.LGTM, GrantKind.APPROVAL) and entry.cause is Cause.COMMAND
+    ]
     return bool(commands) and commands[-1].granted
 
 

@@ -38,57 +38,70 @@ from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code, code_listing
 from prowbot.owners import Basis, suggest
 from prowbot.plugins.review.approve.adoption import APPROVED, past_approvals, past_overrider
-from prowbot.plugins.review.approve.notifier import notifier
-from prowbot.plugins.review.approve.verdict import KeptVerdict, Verdict, is_of_this_diff, verdict_of
+from prowbot.plugins.review.approve.notifier import render_notifier
+from prowbot.plugins.review.approve.verdict import Verdict, VerdictRow, is_of_this_diff, verdict_of
 from prowbot.plugins.review.approve.withdrawals import (
+    find_missed_retractions,
     outdated_approvals,
     outdated_overrides,
     retraction,
     retracts,
-    unheard_retractions,
 )
-from prowbot.plugins.review.shared.approvals import APPROVAL_NEEDS, approval, confirm, moved_on
-from prowbot.plugins.review.shared.diffs import head_of_diff, keep_diff
-from prowbot.plugins.review.shared.ledger import Cause, Entry, Kind, grant, standing, unheard_removals, withdrawal
+from prowbot.plugins.review.shared.approvals import (
+    APPROVAL_NEEDS,
+    make_approval,
+    outdated_review_message,
+    refresh_rights,
+)
+from prowbot.plugins.review.shared.diffs import refresh_head_for_diff, save_reviewed_diff
+from prowbot.plugins.review.shared.ledger import (
+    Cause,
+    GrantKind,
+    LedgerEntry,
+    active_grants,
+    find_missed_removals,
+    grant,
+    withdrawal,
+)
 from prowbot.plugins.review.shared.options import APPROVE, OWNERS_SECTIONS, REVIEW
-from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, holds_owners, read_ahead, read_owners
+from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, defines_owners, prefetch_owners, start_prefetch
 
 plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS])
-plugin.watch(holds_owners)
-plugin.add_workers(read_owners)
+plugin.watch(defines_owners)
+plugin.add_workers(prefetch_owners)
 reads_all_files(plugin)
 
 
 @plugin.command("/approve [no-issue]", on=OPEN_PULL_REQUESTS, allow=anyone, needs=APPROVAL_NEEDS)
 async def approve(ctx: Context, no_issue: bool) -> Effects:
     """Approve the changed files that you own. `no-issue` also waives `issue_required`."""
-    if _too_late(ctx):
-        yield Refuse(moved_on(ctx, "approval", "comment `/approve` again"))
+    if _review_is_outdated(ctx):
+        yield Refuse(outdated_review_message(ctx, "approval", "comment `/approve` again"))
         return
-    entry = await approval(ctx, Cause.COMMAND, no_issue)
+    entry = await make_approval(ctx, Cause.COMMAND, no_issue)
     yield Save(entry)
     verdict = await verdict_of(ctx, entry)
     is_uncounted = ctx.actor not in verdict.counted and any(each.login == ctx.actor for each in verdict.approvals)
     if is_uncounted and verdict.all_files_listed and verdict.unreviewed == (await verdict_of(ctx)).unreviewed:
-        yield Reply(f"your approval covers none of the changed files. {_who_can(ctx, verdict)}")
+        yield Reply(f"your approval covers none of the changed files. {_advice(ctx, verdict)}")
 
 
 @plugin.command("/approve cancel", aliases=("/remove-approve",), on=OPEN_PULL_REQUESTS, allow=anyone, restricts=True)
 async def cancel(ctx: Context) -> Effects:
     """Withdraw your own approval."""
-    yield Save(withdrawal(ctx, Kind.APPROVAL, Cause.COMMAND, ctx.actor))
-    if ctx.actor in await standing(ctx, Kind.OVERRIDE):
-        yield Save(withdrawal(ctx, Kind.OVERRIDE, Cause.COMMAND, ctx.actor))
-    elif ctx.item.has_label(APPROVED) and ctx.actor not in await standing(ctx, Kind.APPROVAL):
+    yield Save(withdrawal(ctx, GrantKind.APPROVAL, Cause.COMMAND, ctx.actor))
+    if ctx.actor in await active_grants(ctx, GrantKind.OVERRIDE):
+        yield Save(withdrawal(ctx, GrantKind.OVERRIDE, Cause.COMMAND, ctx.actor))
+    elif ctx.item.has_label(APPROVED) and ctx.actor not in await active_grants(ctx, GrantKind.APPROVAL):
         yield Reply("you have no approval to withdraw, and other people's stand. To stop the merge, comment `/hold`.")
 
 
-def _stands_in_for_lgtm(config: Config, repo: str) -> bool:
+def _handles_lgtm_commands(config: Config, repo: str) -> bool:
     return "lgtm" not in config.plugins_for(repo) and config.options(APPROVE, repo).lgtm_acts_as_approve
 
 
 @plugin.command(
-    "/lgtm [no-issue]", on=OPEN_PULL_REQUESTS, allow=anyone, needs=APPROVAL_NEEDS, only_if=_stands_in_for_lgtm
+    "/lgtm [no-issue]", on=OPEN_PULL_REQUESTS, allow=anyone, needs=APPROVAL_NEEDS, only_if=_handles_lgtm_commands
 )
 async def approve_by_lgtm(ctx: Context, no_issue: bool) -> Effects:
     """The same as `/approve`, where `lgtm_acts_as_approve` is set and the `lgtm` plugin is off."""
@@ -102,7 +115,7 @@ async def approve_by_lgtm(ctx: Context, no_issue: bool) -> Effects:
     on=OPEN_PULL_REQUESTS,
     allow=anyone,
     restricts=True,
-    only_if=_stands_in_for_lgtm,
+    only_if=_handles_lgtm_commands,
 )
 async def cancel_by_lgtm(ctx: Context) -> Effects:
     """The same as `/approve cancel`, where `lgtm_acts_as_approve` is set and the `lgtm` plugin is off."""
@@ -119,17 +132,17 @@ def _review_counts(ctx: Context, event: object) -> bool:
 @plugin.listen(Reviewed, on=PULL_REQUESTS, when=_review_counts, needs=APPROVAL_NEEDS)
 async def on_review(ctx: Context, review: Reviewed) -> Effects:
     if review.state is ReviewState.CHANGES_REQUESTED:
-        yield Save(withdrawal(ctx, Kind.APPROVAL, Cause.REVIEW, ctx.actor))
-    elif review.state is ReviewState.APPROVED and _too_late(ctx):
-        yield Refuse(moved_on(ctx, "approval", "comment `/approve`"))
+        yield Save(withdrawal(ctx, GrantKind.APPROVAL, Cause.REVIEW, ctx.actor))
+    elif review.state is ReviewState.APPROVED and _review_is_outdated(ctx):
+        yield Refuse(outdated_review_message(ctx, "approval", "comment `/approve`"))
     elif review.state is ReviewState.APPROVED:
-        yield Save(await approval(ctx, Cause.REVIEW))
+        yield Save(await make_approval(ctx, Cause.REVIEW))
 
 
 @plugin.listen(ReviewDismissed, on=PULL_REQUESTS)
 async def on_dismissal(ctx: Context, event: ReviewDismissed) -> Effects:
     review = {"text_kind": TextKind.REVIEW, "text_id": event.review_id}
-    dismissal = withdrawal(ctx, Kind.APPROVAL, Cause.DISMISSAL, event.reviewer, None, **review)
+    dismissal = withdrawal(ctx, GrantKind.APPROVAL, Cause.DISMISSAL, event.reviewer, None, **review)
     yield Save(dismissal)
     # Dismissing a request for changes brings back the approval before it, which may be of an older diff.
     for entry in await outdated_approvals(ctx, Cause.PUSH, dismissal):
@@ -148,22 +161,22 @@ async def on_open(ctx: Context, event: Opened) -> Effects:
         entry = replace(entry, head_sha=None)
     yield Save(entry)
     await _confirm_author(ctx, entry)
-    for start in await read_ahead(ctx):
+    for start in await start_prefetch(ctx):
         yield start
 
 
-@plugin.listen(Pushed, Retargeted, Reopened, on=OPEN_PULL_REQUESTS, needs=(head_of_diff, *OWNERS_NEEDS))
-async def on_move(ctx: Context, event: Pushed | Retargeted | Reopened) -> Effects:
+@plugin.listen(Pushed, Retargeted, Reopened, on=OPEN_PULL_REQUESTS, needs=(refresh_head_for_diff, *OWNERS_NEEDS))
+async def on_head_or_base_change(ctx: Context, event: Pushed | Retargeted | Reopened) -> Effects:
     cause = Cause.NEW_BASE if isinstance(event, Retargeted) else Cause.PUSH
     for entry in await outdated_overrides(ctx, cause) + await outdated_approvals(ctx, cause):
         yield Save(entry)
     await _confirm_author(ctx)
-    own = (await standing(ctx, Kind.APPROVAL)).get(ctx.item.author)
+    own = (await active_grants(ctx, GrantKind.APPROVAL)).get(ctx.item.author)
     if own and _is_authors_own(ctx, event, own) and ctx.item.author in (await verdict_of(ctx)).counted:
         yield Save(replace(own, head_sha=ctx.pull.head_sha, revision=ctx.revision, recorded_at=ctx.now))
 
 
-def _is_authors_own(ctx: Context, event: Pushed | Retargeted | Reopened, approval: Entry) -> bool:
+def _is_authors_own(ctx: Context, event: Pushed | Retargeted | Reopened, make_approval: LedgerEntry) -> bool:
     """Whether the author has moved the pull request, and so approves it as by opening it.
 
     Where no webhook says who pushed, we take the author's own fork for proof.
@@ -171,7 +184,7 @@ def _is_authors_own(ctx: Context, event: Pushed | Retargeted | Reopened, approva
     if isinstance(event, Reopened) or ctx.options(APPROVE).require_self_approval:
         return False
     if isinstance(event, Retargeted):
-        return ctx.actor == ctx.item.author and approval.head_sha == ctx.pull.head_sha
+        return ctx.actor == ctx.item.author and make_approval.head_sha == ctx.pull.head_sha
     if ctx.origin.head:
         return ctx.actor == ctx.item.author
     return (ctx.pull.head_repo or "").lower().startswith(f"{ctx.item.author}/")
@@ -193,43 +206,43 @@ async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
     if not await actor_can_write(ctx):
         yield Refuse("setting `approved` by hand counts only for people with write access. Approvers use `/approve`.")
     elif ctx.moved_since:
-        yield Refuse(moved_on(ctx, "override", "set `approved` again"))
+        yield Refuse(outdated_review_message(ctx, "override", "set `approved` again"))
     else:
-        yield Save(grant(ctx, Kind.OVERRIDE, Cause.LABEL))
+        yield Save(grant(ctx, GrantKind.OVERRIDE, Cause.LABEL))
         yield SetComment("override", None)
 
 
 @plugin.listen(LabeledByHand, on=PULL_REQUESTS, when=lambda _, event: event.is_removal_of(APPROVED))
 async def on_unlabel(ctx: Context, event: LabeledByHand) -> Effects:
-    yield Save(withdrawal(ctx, Kind.OVERRIDE, Cause.LABEL, subject=None))
+    yield Save(withdrawal(ctx, GrantKind.OVERRIDE, Cause.LABEL, subject=None))
 
 
 @plugin.listen(Merged)
 async def on_merge(ctx: Context, event: Merged) -> Effects:
-    for kept in await ctx.records(KeptVerdict):
+    for kept in await ctx.records(VerdictRow):
         last = kept.verdict
         if last.head_sha != ctx.pull.head_sha and last.base_ref == ctx.pull.base_ref and last.base_sha:
             # The merge overtook a push. The base's tip now holds the pull request's own OWNERS, so it will not do.
-            lapses = await outdated_approvals(ctx, Cause.PUSH)
-            for entry in lapses:
+            expired = await outdated_approvals(ctx, Cause.PUSH)
+            for entry in expired:
                 yield Save(entry)
-            kept = KeptVerdict.of(await verdict_of(ctx, *lapses, base_sha=last.base_sha), ctx.now)
+            kept = VerdictRow.of(await verdict_of(ctx, *expired, base_sha=last.base_sha), ctx.now)
         yield Save(replace(kept, merged_at=ctx.origin.stamp.at))
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
-    removals = await unheard_removals(ctx, Kind.OVERRIDE, APPROVED) + await unheard_retractions(ctx)
+async def update_label_and_comment(ctx: Context) -> Effects:
+    removals = await find_missed_removals(ctx, GrantKind.OVERRIDE, APPROVED) + await find_missed_retractions(ctx)
     for removal in removals:
         yield Save(removal)
     verdict = await verdict_of(ctx, *removals)
-    if [verdict] != [kept.verdict for kept in await ctx.records(KeptVerdict)]:
-        yield Save(KeptVerdict.of(verdict, ctx.now))
-        for save in await keep_diff(ctx) if await _has_approval_of_this_diff(ctx, verdict) else ():
+    if [verdict] != [kept.verdict for kept in await ctx.records(VerdictRow)]:
+        yield Save(VerdictRow.of(verdict, ctx.now))
+        for save in await save_reviewed_diff(ctx) if await _has_approval_of_this_diff(ctx, verdict) else ():
             yield save
 
     yield SetLabel(APPROVED, verdict.approved, because=f"the verdict on {verdict.head_sha[:12]}")
-    yield SetComment("approval", notifier(ctx, verdict), takes_over=NOTIFIER_HEADING)
+    yield SetComment("approval", render_notifier(ctx, verdict), takes_over=NOTIFIER_HEADING)
 
 
 @plugin.adopt(on=PULL_REQUESTS)
@@ -246,28 +259,28 @@ async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
 
 async def _has_approval_of_this_diff(ctx: Context, verdict: Verdict) -> bool:
     """Whether someone has approved the present diff, other than an author who owns none of it."""
-    approvals = await standing(ctx, Kind.APPROVAL)
+    approvals = await active_grants(ctx, GrantKind.APPROVAL)
     people = {login for login, entry in approvals.items() if is_of_this_diff(ctx, entry)}
     return bool(people - {ctx.item.author} or people & verdict.counted)
 
 
-async def _authorship(ctx: Context) -> Entry:
+async def _authorship(ctx: Context) -> LedgerEntry:
     opening = Origin(actor=ctx.item.author, stamp=EventOrder(ctx.item.created_at), url=ctx.item.url)
-    return grant(ctx, Kind.APPROVAL, Cause.AUTHORSHIP, opening, base_sha=await facts.base_tip(ctx))
+    return grant(ctx, GrantKind.APPROVAL, Cause.AUTHORSHIP, opening, base_sha=await facts.base_tip(ctx))
 
 
-async def _confirm_author(ctx: Context, *also: Entry) -> None:
+async def _confirm_author(ctx: Context, *also: LedgerEntry) -> None:
     """Authors approve without a word, so their rights are checked whenever there is something new to approve."""
     verdict = await verdict_of(ctx, *also)
     if ctx.item.author in verdict.counted or any(area.basis is not Basis.OWNERS for area in verdict.coverage.areas):
-        await confirm(ctx, ctx.item.author)
+        await refresh_rights(ctx, ctx.item.author)
 
 
-def _too_late(ctx: Context) -> bool:
+def _review_is_outdated(ctx: Context) -> bool:
     return ctx.options(REVIEW).withdraw_approval_on_change and ctx.moved_since
 
 
-def _who_can(ctx: Context, verdict: Verdict) -> str:
+def _advice(ctx: Context, verdict: Verdict) -> str:
     people = suggest(verdict.coverage, author=ctx.item.author, assignees=ctx.item.assignees, seed=ctx.item.ref.number)
     if people.everyone:
         return f"Ask {code_listing(people.everyone)}, who can approve them."

@@ -5,23 +5,23 @@ from dataclasses import replace
 
 from prowbot.api import AdoptionHistory, Context, Origin, ReviewState, Text, facts, is_app
 from prowbot.engine.commands.parser import Match, command_lines
-from prowbot.plugins.review.shared.approvals import owned_diff
-from prowbot.plugins.review.shared.ledger import Cause, Entry, Kind, grant, withdrawal
+from prowbot.plugins.review.shared.approvals import owned_diff_fingerprint
+from prowbot.plugins.review.shared.ledger import Cause, GrantKind, LedgerEntry, grant, withdrawal
 from prowbot.plugins.review.shared.options import APPROVE, REVIEW
 
 APPROVED = "approved"
-_CANCEL_TO_PROW = re.compile(r"/approve\s.*cancel", re.IGNORECASE)
+_PROW_CANCEL = re.compile(r"/approve\s.*cancel", re.IGNORECASE)
 
 
-async def past_approvals(ctx: Context, past: AdoptionHistory) -> list[Entry]:
+async def past_approvals(ctx: Context, past: AdoptionHistory) -> list[LedgerEntry]:
     counted_by_prow = await _links_in_notifiers(ctx, past)
     tip = await facts.base_tip(ctx)
     entries = []
     for text, commands in past.texts():
         # Nothing says who edited a comment, so its approval is believed only if Prow counted it.
-        believed = text.updated_at == text.created_at or text.url in counted_by_prow
-        for entry in _said_in(ctx, text, commands):
-            if believed or not entry.granted:
+        is_credible = text.updated_at == text.created_at or text.url in counted_by_prow
+        for entry in _entries_in(ctx, text, commands):
+            if is_credible or not entry.granted:
                 entries.append(replace(entry, adopted=True, head_sha=text.commit, base_sha=tip, revision=past.revision))
     return [await _bound_to_its_diff(ctx, past, entry) for entry in entries]
 
@@ -35,35 +35,35 @@ async def past_overrider(ctx: Context, past: AdoptionHistory) -> str | None:
     return added.actor if not is_bot and await facts.can_write(ctx, added.actor) else None
 
 
-def _said_in(ctx: Context, text: Text, commands: list[Match]) -> list[Entry]:
+def _entries_in(ctx: Context, text: Text, commands: list[Match]) -> list[LedgerEntry]:
     options = ctx.options(APPROVE)
     names = {"approve", "remove-approve"} | ({"lgtm", "remove-lgtm"} if options.lgtm_acts_as_approve else set())
 
-    def said(cause: Cause, grants: bool, waives_issue: bool = False) -> Entry:
+    def entry_for(cause: Cause, grants: bool, waives_issue: bool = False) -> LedgerEntry:
         if grants:
-            return grant(ctx, Kind.APPROVAL, cause, Origin.of(text), waives_issue=waives_issue)
-        return withdrawal(ctx, Kind.APPROVAL, cause, text.author, Origin.of(text))
+            return grant(ctx, GrantKind.APPROVAL, cause, Origin.of(text), waives_issue=waives_issue)
+        return withdrawal(ctx, GrantKind.APPROVAL, cause, text.author, Origin.of(text))
 
     entries = []
     verdicts = (ReviewState.APPROVED, ReviewState.CHANGES_REQUESTED)
     if text.review_state in verdicts and not options.ignore_review_state and not is_app(text.author):
-        entries.append(said(Cause.REVIEW, text.review_state is ReviewState.APPROVED))
+        entries.append(entry_for(Cause.REVIEW, text.review_state is ReviewState.APPROVED))
 
-    ours = [command.arguments for command in commands if command.name in names]
-    entries += [said(Cause.COMMAND, "no_issue" in each, bool(each.get("no_issue"))) for each in ours]
+    typed = [command.arguments for command in commands if command.name in names]
+    entries += [entry_for(Cause.COMMAND, "no_issue" in each, bool(each.get("no_issue"))) for each in typed]
     # We would not take `/approve cancel for now`, but Prow did, and moving to us must not undo it.
-    if not ours and any(_CANCEL_TO_PROW.match(line) for line in command_lines(text.body)):
-        entries.append(said(Cause.COMMAND, grants=False))
+    if not typed and any(_PROW_CANCEL.match(line) for line in command_lines(text.body)):
+        entries.append(entry_for(Cause.COMMAND, grants=False))
     return entries
 
 
-async def _bound_to_its_diff(ctx: Context, past: AdoptionHistory, entry: Entry) -> Entry:
+async def _bound_to_its_diff(ctx: Context, past: AdoptionHistory, entry: LedgerEntry) -> LedgerEntry:
     """Only a review names its commit. An approval that may be of another diff is marked as outdated."""
     origin = Origin(actor=entry.actor, stamp=entry.stamp)
     if past.revision != ctx.revision or past.moved_after(origin) or entry.head_sha != ctx.pull.head_sha:
         return replace(entry, revision=past.revision - 1)
     if entry.granted and ctx.options(REVIEW).withdraw_approval_on_change:
-        return replace(entry, fingerprint=await owned_diff(ctx, entry.subject or ""))
+        return replace(entry, fingerprint=await owned_diff_fingerprint(ctx, entry.subject or ""))
     return entry
 
 

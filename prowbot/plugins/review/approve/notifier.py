@@ -21,14 +21,14 @@ MAX_LINK = 400
 MAX_LENGTH = MAX_COMMENT - 100  # leaves room for the hidden key
 
 
-def notifier(ctx: Context, verdict: Verdict) -> str:
+def render_notifier(ctx: Context, verdict: Verdict) -> str:
     if sum(len(area.files) for area in verdict.coverage.areas) > FEW_FILES:
-        return _written(ctx, verdict)
+        return _render(ctx, verdict)
     key = (verdict, ctx.item.url, ctx.item.assignees, ctx.config.version, ctx.public_url)
-    return ctx.cache.derive(key, partial(_written, ctx, verdict))
+    return ctx.cache.derive(key, partial(_render, ctx, verdict))
 
 
-def _written(ctx: Context, verdict: Verdict) -> str:
+def _render(ctx: Context, verdict: Verdict) -> str:
     item, options = ctx.item, ctx.options(APPROVE)
     suggestions = suggest(verdict.coverage, author=item.author, assignees=item.assignees, seed=item.ref.number)
     areas = sorted(verdict.coverage.areas, key=lambda area: (area.satisfied, area.status is not Status.BLOCKED))

@@ -8,7 +8,7 @@ from functools import partial
 from prowbot.api import Item, PageRequest, Pages, View
 from prowbot.db.records import load_records
 from prowbot.owners import Area, Coverage
-from prowbot.plugins.review.approve.verdict import KeptVerdict
+from prowbot.plugins.review.approve.verdict import VerdictRow
 
 pages = Pages(__package__)
 
@@ -18,62 +18,62 @@ MAX_DEPTH = 12  # below that, paths are listed whole
 
 
 @dataclass(frozen=True, slots=True)
-class Branch:
+class TreeNode:
     path: str
     name: str
     area: Area | None  # None for a folder whose files differ
     files: int
     satisfied: bool
-    children: tuple["Branch", ...] = ()
+    children: tuple["TreeNode", ...] = ()
     sample: tuple[str, ...] = ()  # of the files below a folder that has an area
 
 
 @pages.panel(order=20)
 async def files(request: PageRequest, item: Item) -> View | None:
-    for kept in await request.query(partial(load_records, model=KeptVerdict, ref=item.ref)):
+    for kept in await request.query(partial(load_records, model=VerdictRow, ref=item.ref)):
         verdict = kept.verdict
         return View("files.html", verdict=verdict, merged_at=kept.merged_at, tree=tree_of(verdict.coverage))
     return None
 
 
-def tree_of(coverage: Coverage) -> list[Branch]:
-    return _branches("", sorted(((path, area) for area in coverage.areas for path in area.files), key=_path), 0)
+def tree_of(coverage: Coverage) -> list[TreeNode]:
+    return _nodes("", sorted(((path, area) for area in coverage.areas for path in area.files), key=_path), 0)
 
 
 def _path(file: tuple[str, Area]) -> str:
     return file[0]
 
 
-def _branches(prefix: str, files: Sequence[tuple[str, Area]], depth: int) -> list[Branch]:
-    folders, loose = defaultdict(list), defaultdict(list)
+def _nodes(prefix: str, files: Sequence[tuple[str, Area]], depth: int) -> list[TreeNode]:
+    folders, direct = defaultdict(list), defaultdict(list)
     for path, area in files:
         name, slash, _ = path.removeprefix(prefix).partition("/")
         if slash and depth < MAX_DEPTH:
             folders[name].append((path, area))
         else:
-            loose[id(area)].append((path, area))
+            direct[id(area)].append((path, area))
 
-    branches = [_folder(prefix, inside, depth) for inside in folders.values()]
-    for alike in loose.values():
+    nodes = [_folder(prefix, inside, depth) for inside in folders.values()]
+    for alike in direct.values():
         names = [path.removeprefix(prefix) for path, _ in alike]
         path, area = alike[0]
         if len(alike) > MAX_FILES:
-            branches.append(Branch(path, "*", area, len(alike), area.satisfied, sample=tuple(names[:MAX_FILES])))
+            nodes.append(TreeNode(path, "*", area, len(alike), area.satisfied, sample=tuple(names[:MAX_FILES])))
         else:
-            branches += [Branch(prefix + name, name, area, 1, area.satisfied) for name in names]
-    return branches
+            nodes += [TreeNode(prefix + name, name, area, 1, area.satisfied) for name in names]
+    return nodes
 
 
-def _folder(prefix: str, files: Sequence[tuple[str, Area]], depth: int) -> Branch:
-    path = "".join(f"{name}/" for name in _shared(files[0][0].split("/")[:-1], files[-1][0].split("/")[:-1]))
+def _folder(prefix: str, files: Sequence[tuple[str, Area]], depth: int) -> TreeNode:
+    path = "".join(f"{name}/" for name in _common_prefix(files[0][0].split("/")[:-1], files[-1][0].split("/")[:-1]))
     name, area = path.removeprefix(prefix), files[0][1]
     if all(other is area for _, other in files):
         sample = tuple(file.removeprefix(path) for file, _ in files[:MAX_FILES])
-        return Branch(path, name, area, len(files), area.satisfied, sample=sample)
-    children = tuple(_branches(path, files, depth + 1))
-    return Branch(path, name, None, len(files), all(child.satisfied for child in children), children)
+        return TreeNode(path, name, area, len(files), area.satisfied, sample=sample)
+    children = tuple(_nodes(path, files, depth + 1))
+    return TreeNode(path, name, None, len(files), all(child.satisfied for child in children), children)
 
 
-def _shared(first: list[str], last: list[str]) -> list[str]:
+def _common_prefix(first: list[str], last: list[str]) -> list[str]:
     differ = (place for place, pair in enumerate(zip(first, last, strict=False)) if pair[0] != pair[1])
     return first[: next(differ, min(len(first), len(last)))]

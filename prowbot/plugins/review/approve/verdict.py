@@ -16,10 +16,10 @@ from prowbot.api import Context, Record, facts
 from prowbot.engine.plugin.facts import Changes, read_blob
 from prowbot.model.stored import from_json, to_json
 from prowbot.owners import Area, Basis, Coverage, Owners, Status, judge
-from prowbot.plugins.review.approve.withdrawals import unanswered_lapses, unheard_retractions
+from prowbot.plugins.review.approve.withdrawals import automatic_withdrawals, find_missed_retractions
 from prowbot.plugins.review.shared.approvals import is_writer
 from prowbot.plugins.review.shared.diffs import changed_since, reviewed_diff
-from prowbot.plugins.review.shared.ledger import Cause, Entry, Kind, standing
+from prowbot.plugins.review.shared.ledger import Cause, GrantKind, LedgerEntry, active_grants
 from prowbot.plugins.review.shared.options import APPROVE, REVIEW
 from prowbot.plugins.review.shared.owners import FEW_FILES, base_owners, layout_of
 
@@ -33,7 +33,7 @@ class Approval:
     url: str | None
 
     @classmethod
-    def of(cls, entry: Entry) -> "Approval":
+    def of(cls, entry: LedgerEntry) -> "Approval":
         return cls(login=entry.subject or "", cause=entry.cause, at=entry.at, head_sha=entry.head_sha, url=entry.url)
 
 
@@ -88,7 +88,7 @@ class Verdict:
         return frozenset(login for area in self.coverage.areas for login in area.approved_by)
 
 
-class KeptVerdict(Record, kw_only=True):
+class VerdictRow(Record, kw_only=True):
     """A pull request's latest verdict. Nothing changes it after the merge."""
 
     __tablename__ = "verdicts"
@@ -100,7 +100,7 @@ class KeptVerdict(Record, kw_only=True):
     data: Mapped[str]
 
     @classmethod
-    def of(cls, verdict: Verdict, judged_at: datetime) -> "KeptVerdict":
+    def of(cls, verdict: Verdict, judged_at: datetime) -> "VerdictRow":
         return cls(approved=verdict.approved, judged_at=judged_at, data=to_json(verdict, Verdict))
 
     @property
@@ -116,19 +116,19 @@ def linked_issue(description: str, org: str) -> int | None:
     return int(found[1]) if found else None
 
 
-async def verdict_of(ctx: Context, *also: Entry, base_sha: str | None = None) -> Verdict:
+async def verdict_of(ctx: Context, *also: LedgerEntry, base_sha: str | None = None) -> Verdict:
     options = ctx.options(APPROVE)
     changes = await facts.changed_files(ctx)
     base_sha = base_sha or await facts.base_tip(ctx)
     owners = await base_owners(ctx, base_sha)  # first, as the list of collaborators may show a rename
-    also = (*also, *await unheard_retractions(ctx, *also))
+    also = (*also, *await find_missed_retractions(ctx, *also))
     entries = [
         entry
-        for _, entry in sorted((await standing(ctx, Kind.APPROVAL, *also)).items())
+        for _, entry in sorted((await active_grants(ctx, GrantKind.APPROVAL, *also)).items())
         if not (entry.cause is Cause.AUTHORSHIP and options.require_self_approval)
     ]
     coverage = await _coverage(ctx, changes, owners, [entry.subject or "" for entry in entries])
-    by_hand = await standing(ctx, Kind.OVERRIDE, *also)
+    by_hand = await active_grants(ctx, GrantKind.OVERRIDE, *also)
     overrides = [entry for entry in by_hand.values() if entry.revision == ctx.revision]
     return Verdict(
         head_sha=ctx.pull.head_sha,
@@ -139,7 +139,7 @@ async def verdict_of(ctx: Context, *also: Entry, base_sha: str | None = None) ->
         all_files_listed=changes.complete,
         issue=_issue_rule(ctx, entries, coverage) if options.issue_required else None,
         override=Approval.of(overrides[-1]) if overrides else None,
-        lapsed=tuple(map(Approval.of, await unanswered_lapses(ctx, *also))),
+        lapsed=tuple(map(Approval.of, await automatic_withdrawals(ctx, *also))),
         unreviewed=await unreviewed_changes(ctx, owners, coverage, entries) if coverage.approved else (),
     )
 
@@ -175,7 +175,7 @@ async def _still_broken(ctx: Context, changes: Changes, owners: Owners) -> froze
     return frozenset(still)
 
 
-def _issue_rule(ctx: Context, entries: list[Entry], coverage: Coverage) -> IssueRule:
+def _issue_rule(ctx: Context, entries: list[LedgerEntry], coverage: Coverage) -> IssueRule:
     counted = {login for area in coverage.areas for login in area.approved_by}
     return IssueRule(
         linked=linked_issue(ctx.item.body, ctx.item.ref.org),
@@ -188,7 +188,7 @@ ChangesSince = dict[str, frozenset[str]]
 
 
 async def unreviewed_changes(
-    ctx: Context, owners: Owners, coverage: Coverage, approvals: Sequence[Entry]
+    ctx: Context, owners: Owners, coverage: Coverage, approvals: Sequence[LedgerEntry]
 ) -> tuple[Unreviewed, ...]:
     areas = [area for area in coverage.areas if area.status is Status.APPROVED]
     counted = {login for area in areas for login in area.approved_by}
@@ -196,7 +196,7 @@ async def unreviewed_changes(
     if counted <= up_to_date or ctx.options(REVIEW).approvals_cover_later_changes:
         return ()
 
-    lgtms = (await standing(ctx, Kind.LGTM)).values() if ctx.is_enabled("lgtm") else ()
+    lgtms = (await active_grants(ctx, GrantKind.LGTM)).values() if ctx.is_enabled("lgtm") else ()
     entries = [*approvals, *(entry for entry in lgtms if entry.revision == ctx.revision)]
     names = await _who_may_review(ctx, owners, areas, {entry.subject or "" for entry in entries})
     names |= _who_may_review_exempt_owners(ctx, coverage, counted)
@@ -209,7 +209,7 @@ async def unreviewed_changes(
     return missing or _missing(ctx, names, await _changes_since(ctx, entries, exempt, check_trees=True))
 
 
-def is_of_this_diff(ctx: Context, entry: Entry) -> bool:
+def is_of_this_diff(ctx: Context, entry: LedgerEntry) -> bool:
     return (entry.revision, entry.head_sha) == (ctx.revision, ctx.pull.head_sha)
 
 
@@ -239,7 +239,9 @@ def _who_may_review_exempt_owners(ctx: Context, coverage: Coverage, counted: set
     }
 
 
-async def _changes_since(ctx: Context, entries: Sequence[Entry], exempt: set[str], check_trees: bool) -> ChangesSince:
+async def _changes_since(
+    ctx: Context, entries: Sequence[LedgerEntry], exempt: set[str], check_trees: bool
+) -> ChangesSince:
     changes = {entry.subject or "": frozenset[str]() for entry in entries if is_of_this_diff(ctx, entry)}
     for entry in entries:
         diff = None if entry.subject in changes else await reviewed_diff(ctx, entry.revision)

@@ -5,42 +5,42 @@ from prowbot.engine.commands.parser import Match, command_lines
 from prowbot.model.clock import wait_if_recent
 from prowbot.model.events import EventOrder
 from prowbot.model.items import History
-from prowbot.plugins.review.shared.approvals import owned_diff
+from prowbot.plugins.review.shared.approvals import owned_diff_fingerprint
 from prowbot.plugins.review.shared.ledger import (
     Cause,
-    Entry,
-    Kind,
+    GrantKind,
+    LedgerEntry,
+    active_grants,
     entries_of,
+    expiry,
     in_force,
     in_order,
-    lapse,
-    standing,
     withdrawal,
 )
 from prowbot.plugins.review.shared.options import APPROVE, REVIEW
 
 
-async def outdated_overrides(ctx: Context, cause: Cause) -> list[Entry]:
-    overrides = await standing(ctx, Kind.OVERRIDE)
-    return [lapse(ctx, entry, cause) for entry in overrides.values() if entry.revision != ctx.revision]
+async def outdated_overrides(ctx: Context, cause: Cause) -> list[LedgerEntry]:
+    overrides = await active_grants(ctx, GrantKind.OVERRIDE)
+    return [expiry(ctx, entry, cause) for entry in overrides.values() if entry.revision != ctx.revision]
 
 
-async def outdated_approvals(ctx: Context, cause: Cause, *also: Entry) -> list[Entry]:
+async def outdated_approvals(ctx: Context, cause: Cause, *also: LedgerEntry) -> list[LedgerEntry]:
     if not ctx.options(REVIEW).withdraw_approval_on_change:
         return []
-    lapses = []
-    for login, entry in (await standing(ctx, Kind.APPROVAL, *also)).items():
-        needs_no_word = login == ctx.item.author and not ctx.options(APPROVE).require_self_approval
-        if needs_no_word or entry.cause is Cause.AUTHORSHIP or entry.revision == ctx.revision:
+    expired = []
+    for login, entry in (await active_grants(ctx, GrantKind.APPROVAL, *also)).items():
+        approves_implicitly = login == ctx.item.author and not ctx.options(APPROVE).require_self_approval
+        if approves_implicitly or entry.cause is Cause.AUTHORSHIP or entry.revision == ctx.revision:
             continue
-        if not entry.fingerprint or entry.fingerprint != await owned_diff(ctx, login):
-            lapses.append(lapse(ctx, entry, cause))
-    return lapses
+        if not entry.fingerprint or entry.fingerprint != await owned_diff_fingerprint(ctx, login):
+            expired.append(expiry(ctx, entry, cause))
+    return expired
 
 
-async def unanswered_lapses(ctx: Context, *also: Entry) -> list[Entry]:
+async def automatic_withdrawals(ctx: Context, *also: LedgerEntry) -> list[LedgerEntry]:
     """Those after which the approver has said nothing more."""
-    entries = await entries_of(ctx, *also, kind=Kind.APPROVAL)
+    entries = await entries_of(ctx, *also, kind=GrantKind.APPROVAL)
     latest = {entry.subject or "": entry for entry in in_order(entries)}
     causes, approvers = (Cause.PUSH, Cause.NEW_BASE, Cause.RETRACTION), in_force(entries)
     return [entry for login, entry in sorted(latest.items()) if entry.cause in causes and login not in approvers]
@@ -51,30 +51,32 @@ def retracts(ctx: Context, change: TextChanged) -> bool:
     return is_gone and ctx.item.state is not State.MERGED
 
 
-def retraction(ctx: Context, text: Text) -> Entry:
+def retraction(ctx: Context, text: Text) -> LedgerEntry:
     at = max(text.updated_at, ctx.origin.stamp.at)
     origin = Origin(actor=ctx.origin.actor, stamp=EventOrder(at), text_kind=text.kind, text_id=text.id, url=text.url)
-    return withdrawal(ctx, Kind.APPROVAL, Cause.RETRACTION, text.author, origin)
+    return withdrawal(ctx, GrantKind.APPROVAL, Cause.RETRACTION, text.author, origin)
 
 
-async def unheard_retractions(ctx: Context, *also: Entry) -> list[Entry]:
+async def find_missed_retractions(ctx: Context, *also: LedgerEntry) -> list[LedgerEntry]:
     """Find deletions and edits whose webhook was lost, if this event has read the history. The last look does."""
     history = ctx.scope.history
     if history is None:
         return []
-    found: list[Entry] = []
-    for login, approval in (await standing(ctx, Kind.APPROVAL, *also)).items():
-        entry: Entry | None = approval
+    found: list[LedgerEntry] = []
+    for login, approval in (await active_grants(ctx, GrantKind.APPROVAL, *also)).items():
+        entry: LedgerEntry | None = approval
         while entry and entry.cause is Cause.COMMAND and await _is_retracted(ctx, history, entry):
             origin = Origin(
                 actor=None, stamp=EventOrder(entry.at), text_kind=entry.text_kind, text_id=entry.text_id, url=entry.url
             )
-            found.append(withdrawal(ctx, Kind.APPROVAL, Cause.RETRACTION, login, origin))
-            entry = (await standing(ctx, Kind.APPROVAL, *also, *found)).get(login)  # an earlier one may be gone too
+            found.append(withdrawal(ctx, GrantKind.APPROVAL, Cause.RETRACTION, login, origin))
+            entry = (await active_grants(ctx, GrantKind.APPROVAL, *also, *found)).get(
+                login
+            )  # an earlier one may be gone too
     return found
 
 
-async def _is_retracted(ctx: Context, history: History, entry: Entry) -> bool:
+async def _is_retracted(ctx: Context, history: History, entry: LedgerEntry) -> bool:
     if entry.text_kind is TextKind.DESCRIPTION:
         pull = ctx.scope.fresh_pull
         return pull is not None and pull.updated_at >= entry.at and not _approves(ctx, pull.body)
@@ -89,7 +91,7 @@ async def _is_retracted(ctx: Context, history: History, entry: Entry) -> bool:
     return is_gone
 
 
-def _may_be_behind(history: History, text: Text | None, entry: Entry) -> bool:
+def _may_be_behind(history: History, text: Text | None, entry: LedgerEntry) -> bool:
     """Say whether GitHub's answers can be from before the approval was given."""
     if text:
         return text.updated_at < entry.at

@@ -5,39 +5,39 @@ from functools import partial
 
 from prowbot.api import Context, facts
 from prowbot.plugins.review.shared.diffs import fingerprint
-from prowbot.plugins.review.shared.ledger import Cause, Entry, Kind, grant
+from prowbot.plugins.review.shared.ledger import Cause, GrantKind, LedgerEntry, grant
 from prowbot.plugins.review.shared.options import REVIEW
 from prowbot.plugins.review.shared.owners import base_owners, skips_collaborators
 
 
-def moved_on(ctx: Context, what: str, again: str) -> str:
+def outdated_review_message(ctx: Context, what: str, again: str) -> str:
     return (
         f"your {what} was not recorded, because this pull request may have changed since you looked. "
         f"Its head is now {ctx.pull.head_sha[:12]}; if that is what you reviewed, {again}."
     )
 
 
-async def rights(ctx: Context) -> None:
+async def read_actor_access(ctx: Context) -> None:
     """As a need, asks whether the actor is still a collaborator."""
     if not skips_collaborators(ctx):
         await facts.is_collaborator(ctx, ctx.actor)
 
 
-APPROVAL_NEEDS = (facts.fresh_pull, facts.fresh_base_tip, facts.changed_files, rights)
+APPROVAL_NEEDS = (facts.fresh_pull, facts.fresh_base_tip, facts.changed_files, read_actor_access)
 
 
-async def approval(ctx: Context, cause: Cause, no_issue: bool = False) -> Entry:
+async def make_approval(ctx: Context, cause: Cause, no_issue: bool = False) -> LedgerEntry:
     tip = await facts.fresh_base_tip(ctx)
-    await confirm(ctx, ctx.actor)
-    entry = grant(ctx, Kind.APPROVAL, cause, waives_issue=no_issue, base_sha=tip)
+    await refresh_rights(ctx, ctx.actor)
+    entry = grant(ctx, GrantKind.APPROVAL, cause, waives_issue=no_issue, base_sha=tip)
     if ctx.moved_since:
         return replace(entry, head_sha=ctx.origin.head if ctx.origin.head != ctx.pull.head_sha else None)
     if ctx.options(REVIEW).withdraw_approval_on_change:
-        return replace(entry, fingerprint=await owned_diff(ctx, ctx.actor))
+        return replace(entry, fingerprint=await owned_diff_fingerprint(ctx, ctx.actor))
     return entry
 
 
-async def confirm(ctx: Context, login: str) -> None:
+async def refresh_rights(ctx: Context, login: str) -> None:
     """Renews our copies of the person's rights, from which the rules then work."""
     if not skips_collaborators(ctx):
         await facts.confirmed_collaborator(ctx, login)
@@ -51,7 +51,7 @@ async def is_writer(ctx: Context, login: str) -> bool:
     return await ctx.cache.recent(_writer_key(ctx, login), bool, partial(facts.can_write, ctx, login))
 
 
-async def owned_diff(ctx: Context, login: str) -> str | None:
+async def owned_diff_fingerprint(ctx: Context, login: str) -> str | None:
     """Files that no approver is named for count as everyone's."""
     owners = await base_owners(ctx)
     return await fingerprint(ctx, lambda path: login in (owners.approvers(path).everyone or {login}))

@@ -27,7 +27,7 @@ class ReviewedDiff(Record, kw_only=True):
     data: Mapped[str]
 
 
-async def keep_diff(ctx: Context) -> list[Save]:
+async def save_reviewed_diff(ctx: Context) -> list[Save]:
     """Save the present diff, unless it is saved already or is not wholly known."""
     if (kept := await reviewed_diff(ctx, ctx.revision)) and kept.revision == ctx.revision:
         return []
@@ -96,7 +96,7 @@ def _load(connection: Connection, ref: ItemRef, revision: int) -> ReviewedDiff |
     return next(iter(as_records(ReviewedDiff, connection.execute(latest).all())), None)
 
 
-async def head_of_diff(ctx: Context) -> None:
+async def refresh_head_for_diff(ctx: Context) -> None:
     """As a need. GitHub shows only the newest head's diff, which may be a push ahead of the webhook."""
     options = ctx.options(REVIEW)
     if options.keep_lgtm_on_same_diff or options.withdraw_approval_on_change:

@@ -20,10 +20,10 @@ from prowbot.model.items import History
 
 LONG_LEDGER = 100  # rows of one pull request
 ROWS_PER_PERSON = 20  # of each kind, that are replayed from a long ledger
-SAME_MOMENT = timedelta(seconds=2)  # between a label's event in the timeline and the time in its webhook
+LABEL_TIME_TOLERANCE = timedelta(seconds=2)  # between a label's event in the timeline and the time in its webhook
 
 
-class Kind(StrEnum):
+class GrantKind(StrEnum):
     HOLD = "hold"
     LGTM = "lgtm"
     APPROVAL = "approval"
@@ -45,12 +45,12 @@ class Cause(StrEnum):
     TRUSTED_AUTHOR = "trusted_author"
 
 
-class Entry(Record, kw_only=True):
+class LedgerEntry(Record, kw_only=True):
     __tablename__ = "ledger"
     __table_args__ = (Index("ledger_by_item", "repo", "number"),)
 
     id: Mapped[Serial] = mapped_column(default=None)
-    kind: Mapped[Kind]
+    kind: Mapped[GrantKind]
     granted: Mapped[bool]
     subject: Mapped[str | None]  # whose grant it is; a withdrawal with none ends everyone's
     actor: Mapped[str | None]
@@ -76,32 +76,37 @@ class Entry(Record, kw_only=True):
         return EventOrder(self.at) if self.by_edit else EventOrder(self.at, self.text_kind, self.text_id)
 
 
-LABELS = {Kind.HOLD: "do-not-merge/hold", Kind.LGTM: "lgtm", Kind.APPROVAL: "lgtm", Kind.OVERRIDE: "approved"}
+_LABEL_OF_KIND = {
+    GrantKind.HOLD: "do-not-merge/hold",
+    GrantKind.LGTM: "lgtm",
+    GrantKind.APPROVAL: "lgtm",
+    GrantKind.OVERRIDE: "approved",
+}
 
-Found = dict[int, tuple[int, str]]  # an account's id and login, by the id of an entry
+AccountsByEntry = dict[int, tuple[int, str]]  # an account's id and login, by the id of an entry
 
 
-def grant(ctx: Context, kind: Kind, cause: Cause, origin: Origin | None = None, **details: Any) -> Entry:
+def grant(ctx: Context, kind: GrantKind, cause: Cause, origin: Origin | None = None, **details: Any) -> LedgerEntry:
     origin = origin or ctx.origin
     giver = ctx.accounts.login_of(origin.actor or "", origin.actor_id)
     return _entry(ctx, origin, kind=kind, cause=cause, granted=True, subject=giver, **details)
 
 
 def withdrawal(
-    ctx: Context, kind: Kind, cause: Cause, subject: str | None, origin: Origin | None = None, **details: Any
-) -> Entry:
+    ctx: Context, kind: GrantKind, cause: Cause, subject: str | None, origin: Origin | None = None, **details: Any
+) -> LedgerEntry:
     return _entry(ctx, origin or ctx.origin, kind=kind, cause=cause, granted=False, subject=subject, **details)
 
 
-def lapse(ctx: Context, ended: Entry, cause: Cause) -> Entry:
+def expiry(ctx: Context, ended: LedgerEntry, cause: Cause) -> LedgerEntry:
     """Ends a grant because the pull request or its giver has moved on, whichever of the two GitHub dates later."""
     stamp = EventOrder(max(ctx.origin.stamp.at, ended.at))
     origin = Origin(actor=ctx.origin.actor, actor_id=ctx.origin.actor_id, stamp=stamp)
     return withdrawal(ctx, ended.kind, cause, ended.subject, origin, subject_id=ended.subject_id)
 
 
-def _entry(ctx: Context, origin: Origin, **details: Any) -> Entry:
-    circumstances: dict[str, Any] = {
+def _entry(ctx: Context, origin: Origin, **details: Any) -> LedgerEntry:
+    defaults: dict[str, Any] = {
         "actor": origin.actor,
         "actor_id": origin.actor_id or ctx.accounts.id_of(origin.actor),
         "subject_id": ctx.accounts.id_of(details["subject"]),
@@ -114,25 +119,25 @@ def _entry(ctx: Context, origin: Origin, **details: Any) -> Entry:
         "head_sha": ctx.pull.head_sha,
         "revision": ctx.revision,
     }
-    return Entry(**circumstances | details)
+    return LedgerEntry(**defaults | details)
 
 
-async def standing(ctx: Context, kind: Kind, *also: Entry) -> dict[str, Entry]:
+async def active_grants(ctx: Context, kind: GrantKind, *also: LedgerEntry) -> dict[str, LedgerEntry]:
     """The grants in force, by whose they are. `also` counts entries that the handler has yielded just now."""
     return in_force(await entries_of(ctx, *also, kind=kind))
 
 
-async def entries_of(ctx: Context, *also: Entry, kind: Kind | None = None) -> list[Entry]:
+async def entries_of(ctx: Context, *also: LedgerEntry, kind: GrantKind | None = None) -> list[LedgerEntry]:
     """The pull request's entries that can still matter, in order of arrival, with those that this event has saved.
 
     Each names people by the logins that their accounts have now.
     """
-    saved = (record for record in ctx.scope.plan.records if isinstance(record, Entry))
+    saved = (record for record in ctx.scope.plan.records if isinstance(record, LedgerEntry))
     entries = (*await _stored_entries(ctx), *saved, *also)
-    return [_with_present_logins(ctx.accounts, entry) for entry in entries if not kind or entry.kind is kind]
+    return [_with_current_logins(ctx.accounts, entry) for entry in entries if not kind or entry.kind is kind]
 
 
-async def approvals_before_a_rename(ctx: Context) -> list[Entry]:
+async def approvals_before_a_rename(ctx: Context) -> list[LedgerEntry]:
     """Return the approvals of people who have another login now, each with the login under which it was given."""
     approvals = (entry for entry in await _stored_entries(ctx) if entry.base_sha and entry.subject)
     return [
@@ -140,20 +145,20 @@ async def approvals_before_a_rename(ctx: Context) -> list[Entry]:
     ]
 
 
-def _with_present_logins(accounts: Accounts, entry: Entry) -> Entry:
+def _with_current_logins(accounts: Accounts, entry: LedgerEntry) -> LedgerEntry:
     subject = entry.subject and accounts.login_of(entry.subject, entry.subject_id)
     actor = entry.actor and accounts.login_of(entry.actor, entry.actor_id)
     return entry if (subject, actor) == (entry.subject, entry.actor) else replace(entry, subject=subject, actor=actor)
 
 
 @fact
-async def _stored_entries(ctx: Context) -> list[Entry]:
+async def _stored_entries(ctx: Context) -> list[LedgerEntry]:
     """Anyone can add rows without end, so for a long ledger we remember which ones matter and skip the others."""
     key = ("ledger", ctx.item.ref)
     if ids := ctx.cache.derived.get(key):
         entries = await ctx.query(partial(_load_since, ref=ctx.item.ref, ids=ids))
     else:
-        entries = await ctx.query(partial(load_records, model=Entry, ref=ctx.item.ref), indexed=True)
+        entries = await ctx.query(partial(load_records, model=LedgerEntry, ref=ctx.item.ref), indexed=True)
     if any(entry.subject and entry.subject_id is None for entry in entries):
         entries = await with_account_ids(ctx, entries)
     if ids or len(entries) > LONG_LEDGER:
@@ -164,18 +169,20 @@ async def _stored_entries(ctx: Context) -> list[Entry]:
 
 def has_given_approval(connection: Connection, ref: ItemRef, text: Text) -> bool:
     """Whether an approval was recorded from this text."""
-    rows = select(Entry.id).filter_by(repo=ref.repo, number=ref.number, text_kind=text.kind, text_id=text.id)
-    return bool(connection.scalar(select(exists(rows.filter_by(kind=Kind.APPROVAL, granted=True)))))
+    rows = select(LedgerEntry.id).filter_by(repo=ref.repo, number=ref.number, text_kind=text.kind, text_id=text.id)
+    return bool(connection.scalar(select(exists(rows.filter_by(kind=GrantKind.APPROVAL, granted=True)))))
 
 
-def _load_since(connection: Connection, ref: ItemRef, ids: list[int]) -> list[Entry]:
+def _load_since(connection: Connection, ref: ItemRef, ids: list[int]) -> list[LedgerEntry]:
     """Load the rows with these ids, which are in rising order, and all the rows that were added after them."""
-    rows = select(Entry.__table__).filter_by(repo=ref.repo, number=ref.number)
-    listed = rows.where(Entry.id.in_(bindparam("ids", ids, literal_execute=True)))
-    return as_records(Entry, connection.execute(union_all(listed, rows.where(Entry.id > ids[-1])).order_by("id")).all())
+    rows = select(LedgerEntry.__table__).filter_by(repo=ref.repo, number=ref.number)
+    listed = rows.where(LedgerEntry.id.in_(bindparam("ids", ids, literal_execute=True)))
+    return as_records(
+        LedgerEntry, connection.execute(union_all(listed, rows.where(LedgerEntry.id > ids[-1])).order_by("id")).all()
+    )
 
 
-def _latest_of_each_person(entries: Sequence[Entry]) -> list[Entry]:
+def _latest_of_each_person(entries: Sequence[LedgerEntry]) -> list[LedgerEntry]:
     """Keep each person's latest entries of each kind. The last decides, unless it is dismissed or retracted.
 
     Only a person's oldest entries go, so no hold is lost and no withdrawn grant comes back.
@@ -187,7 +194,7 @@ def _latest_of_each_person(entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.id in latest]
 
 
-def in_force(entries: Iterable[Entry]) -> dict[str, Entry]:
+def in_force(entries: Iterable[LedgerEntry]) -> dict[str, LedgerEntry]:
     """Replays entries in GitHub's order, given them in order of arrival.
 
     A dismissed review never happened, and neither did a granting command that was retracted.
@@ -195,7 +202,7 @@ def in_force(entries: Iterable[Entry]) -> dict[str, Entry]:
     entries = in_order(entries)
     retracted = {(entry.text_kind, entry.text_id): entry.at for entry in entries if entry.cause is Cause.RETRACTION}
     dismissed = {entry.text_id for entry in entries if entry.cause is Cause.DISMISSAL}
-    grants: dict[str, Entry] = {}
+    grants: dict[str, LedgerEntry] = {}
     for entry in entries:
         if entry.cause in (Cause.REVIEW, Cause.DISMISSAL) and entry.text_id in dismissed:
             continue
@@ -213,7 +220,7 @@ def in_force(entries: Iterable[Entry]) -> dict[str, Entry]:
     return grants
 
 
-def in_order(entries: Iterable[Entry]) -> list[Entry]:
+def in_order(entries: Iterable[LedgerEntry]) -> list[LedgerEntry]:
     """Sort entries, given in order of arrival, by `Stamp.precedes`.
 
     Within a second only some pairs compare. An entry therefore takes the place of the first to arrive of those that
@@ -246,9 +253,9 @@ def removed_after(past: AdoptionHistory, label: str, text: Text) -> bool:
     return removal is not None and removal.stamp.at > text.created_at
 
 
-async def unheard_removals(ctx: Context, kind: Kind, label: str) -> list[Entry]:
+async def find_missed_removals(ctx: Context, kind: GrantKind, label: str) -> list[LedgerEntry]:
     """Before we put a missing label back: the withdrawal, if someone took it off and no webhook has told us."""
-    grants = await standing(ctx, kind)
+    grants = await active_grants(ctx, kind)
     if ctx.item.has_label(label) or not grants:
         return []
     removal = last_change(await facts.history(ctx), label, added=False)
@@ -257,11 +264,11 @@ async def unheard_removals(ctx: Context, kind: Kind, label: str) -> list[Entry]:
     return [withdrawal(ctx, kind, Cause.LABEL, None, removal)]
 
 
-async def with_account_ids(ctx: Context, entries: Sequence[Entry]) -> list[Entry]:
+async def with_account_ids(ctx: Context, entries: Sequence[LedgerEntry]) -> list[LedgerEntry]:
     """Fill in the missing ids. A grant that nothing ties to an account is left out, but such a hold stays."""
     old = [entry for entry in entries if entry.subject and entry.subject_id is None]
     key = f"ledger accounts {ctx.item.ref} {old[-1].id}"
-    found = await ctx.cache.fixed(key, Found, partial(_find, ctx, old))
+    found = await ctx.cache.fixed(key, AccountsByEntry, partial(_find_accounts, ctx, old))
     ctx.accounts.add_unknown(dict(found.values()))
 
     completed = []
@@ -271,12 +278,12 @@ async def with_account_ids(ctx: Context, entries: Sequence[Entry]) -> list[Entry
         elif entry.id in found:
             id = found[entry.id][0]
             completed.append(replace(entry, subject_id=id, actor_id=id if entry.actor == entry.subject else None))
-        elif entry.kind is Kind.HOLD or not entry.granted:
+        elif entry.kind is GrantKind.HOLD or not entry.granted:
             completed.append(replace(entry, subject=f"{entry.subject.partition('#')[0]}#unknown"))
     return completed
 
 
-async def _find(ctx: Context, entries: Sequence[Entry]) -> Found:
+async def _find_accounts(ctx: Context, entries: Sequence[LedgerEntry]) -> AccountsByEntry:
     history = await facts.history(ctx)
     author = ctx.item if ctx.item.author_id else await ctx.github.items.pull(ctx.item.ref.number)
     if author.author_id:
@@ -294,24 +301,26 @@ async def _find(ctx: Context, entries: Sequence[Entry]) -> Found:
 
     # A hold or a withdrawal that has no comment to go by takes the account of the nearest entry with the same login.
     for entry in entries:
-        if ids[entry.id] is None and (entry.kind is Kind.HOLD or not entry.granted):
+        if ids[entry.id] is None and (entry.kind is GrantKind.HOLD or not entry.granted):
             others = [other for other in entries if other.subject == entry.subject and ids[other.id]]
             nearest = min(others, key=lambda other: (other.id > entry.id, abs(other.id - entry.id)), default=entry)
             ids[entry.id] = ids[nearest.id]
     return {entry: (id, ctx.accounts.logins[id]) for entry, id in ids.items() if id}
 
 
-def _labeller(ctx: Context, history: History, entry: Entry) -> int | None:
+def _labeller(ctx: Context, history: History, entry: LedgerEntry) -> int | None:
     """Return the account that added the entry's label. The history shows everyone under today's login."""
     additions = [
-        change for change in history.label_changes if change.added and change.label.lower() == LABELS[entry.kind]
+        change
+        for change in history.label_changes
+        if change.added and change.label.lower() == _LABEL_OF_KIND[entry.kind]
     ]
     # Where the webhook was lost, the entry is dated later than the label.
-    recorded_by = max(entry.at, entry.recorded_at) + SAME_MOMENT
+    recorded_by = max(entry.at, entry.recorded_at) + LABEL_TIME_TOLERANCE
     if any(change.actor == entry.subject and change.at <= recorded_by for change in additions):
         return ctx.accounts.id_of(entry.subject)
 
     # Whoever added it may have another login now.
-    people = {change.actor for change in additions if abs(change.at - entry.at) <= SAME_MOMENT}
+    people = {change.actor for change in additions if abs(change.at - entry.at) <= LABEL_TIME_TOLERANCE}
     people = {login for login in people if not ctx.is_bot(login)}
     return ctx.accounts.id_of(people.pop()) if entry.granted and len(people) == 1 else None

@@ -33,8 +33,8 @@ FEW_BYTES = 64 << 10
 
 
 # With fewer, the first few pull requests read them all anyway. With more, it would take too much of an hour's budget.
-WORTHWHILE = range(20, 1_001)
-AT_ONCE = 12
+PREFETCH_FILE_COUNTS = range(20, 1_001)
+PREFETCHES_AT_ONCE = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +54,7 @@ def layout_of(config: Config, repo: str) -> Layout:
     return Layout(names.owners, names.owners_aliases, names_repo(options.mdyamlrepos, repo), tuple(patterns))
 
 
-def holds_owners(config: Config, repo: str, path: str) -> bool:
+def defines_owners(config: Config, repo: str, path: str) -> bool:
     return layout_of(config, repo).holds_owners(path)
 
 
@@ -62,14 +62,14 @@ def skips_collaborators(ctx: Context) -> bool:
     return names_repo(ctx.options(OWNERS).skip_collaborators, ctx.repo)
 
 
-async def recent_people(ctx: Context) -> None:
+async def refresh_collaborators(ctx: Context) -> None:
     """As a need, renews our list of who may own files, if it is old."""
     if not skips_collaborators(ctx):
         await facts.recent_collaborators(ctx)
 
 
 # What a handler needs when a pull request is new or has moved. Rules then work from these copies.
-OWNERS_NEEDS = (facts.changed_files, facts.fresh_base_tip, recent_people)
+OWNERS_NEEDS = (facts.changed_files, facts.fresh_base_tip, refresh_collaborators)
 
 
 async def base_owners(ctx: Context, commit: str | None = None, paths: Sequence[str] = ()) -> Owners:
@@ -114,12 +114,12 @@ async def _owners_at(
     if isinstance(built := ctx.cache.derived.get(key), Owners):  # each event of a pull request asks for the same
         return built
     index = await _index(ctx, layout, commit, asyncio.Semaphore(READS_AT_ONCE)) if commit else {}
-    turns = asyncio.Semaphore(READS_AT_ONCE)
+    limit = asyncio.Semaphore(READS_AT_ONCE)
 
     async def read(path: str) -> bytes:
         if index[path].size > MAX_FILE_BYTES and not path.endswith(".md"):
             return bytes(MAX_FILE_BYTES + 1)  # it is refused for its size, so there is no need to download it
-        async with turns:
+        async with limit:
             return await read_blob(ctx, index[path].sha)
 
     wanted = sorted(layout.sources_for(paths) & index.keys())
@@ -130,7 +130,7 @@ async def _owners_at(
     return owners
 
 
-async def _index(ctx: Context, layout: Layout, sha: str, turns: asyncio.Semaphore) -> dict[str, Blob]:
+async def _index(ctx: Context, layout: Layout, sha: str, limit: asyncio.Semaphore) -> dict[str, Blob]:
     """The files below a commit or a tree that are named like OWNERS files."""
 
     def may_hold_owners(path: str) -> bool:
@@ -138,7 +138,7 @@ async def _index(ctx: Context, layout: Layout, sha: str, turns: asyncio.Semaphor
         return name in (layout.owners_name, layout.aliases_name) or (layout.markdown_headers and name.endswith(".md"))
 
     async def read() -> dict[str, Blob]:
-        async with turns:
+        async with limit:
             tree = await ctx.github.contents.tree(sha, recursive=True)
             too_large = tree.truncated
             if too_large:
@@ -148,7 +148,7 @@ async def _index(ctx: Context, layout: Layout, sha: str, turns: asyncio.Semaphor
         index = {file.path: Blob(file.sha, file.size) for file in files}
         if too_large:
             directories = [entry for entry in tree.entries if entry.kind is EntryKind.DIRECTORY]
-            below = await asyncio.gather(*(_index(ctx, layout, entry.sha, turns) for entry in directories))
+            below = await asyncio.gather(*(_index(ctx, layout, entry.sha, limit) for entry in directories))
             for directory, found in zip(directories, below, strict=True):
                 index |= {f"{directory.path}/{path}": blob for path, blob in found.items()}
         return index
@@ -165,16 +165,16 @@ class PrefetchOwners(Task, tag="owners.prefetch_owners"):
     runs_in_shadow = True
 
 
-async def read_ahead(ctx: Context) -> list[StartTask]:
+async def start_prefetch(ctx: Context) -> list[StartTask]:
     """Once, and again when the cache has dropped what was read."""
     tip = await facts.base_tip(ctx)
     if not tip or await ctx.cache.kept(_done_key(ctx.repo), bool):
         return []
     index = await ctx.cache.kept(index_key(ctx.repo, tip, layout_of(ctx.config, ctx.repo)), dict[str, Blob]) or {}
-    return [StartTask(PrefetchOwners(ctx.repo, tip), background=True)] if len(index) in WORTHWHILE else []
+    return [StartTask(PrefetchOwners(ctx.repo, tip), background=True)] if len(index) in PREFETCH_FILE_COUNTS else []
 
 
-async def read_owners(ctx: TaskContext, task: PrefetchOwners) -> Effects:
+async def prefetch_owners(ctx: TaskContext, task: PrefetchOwners) -> Effects:
     cache, repo = ctx.cache, task.repo
     contents = ctx.reader(repo, background=True).contents
     index = await cache.kept(index_key(repo, task.commit, layout_of(ctx.config, repo)), dict[str, Blob]) or {}
@@ -185,7 +185,7 @@ async def read_owners(ctx: TaskContext, task: PrefetchOwners) -> Effects:
             await cache.fixed(blob_key(repo, sha), bytes, partial(contents.blob, sha))
 
     if not await cache.kept(_done_key(repo), bool):
-        for outcome in await asyncio.gather(*(read_some() for _ in range(AT_ONCE)), return_exceptions=True):
+        for outcome in await asyncio.gather(*(read_some() for _ in range(PREFETCHES_AT_ONCE)), return_exceptions=True):
             if outcome and not isinstance(outcome, Refused):  # whoever needs that file will be told
                 raise outcome
         await cache.keep(_done_key(repo), bool, True)

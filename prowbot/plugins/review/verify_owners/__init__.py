@@ -34,7 +34,7 @@ MAX_OUTSIDERS = 50  # each person who is not on our list of collaborators costs 
 
 plugin = Plugin("verify-owners", __doc__, options=OWNERS_SECTIONS)
 reads_all_files(plugin)
-gate = BlockingLabel(plugin, "do-not-merge/invalid-owners-file")
+invalid_label = BlockingLabel(plugin, "do-not-merge/invalid-owners-file")
 
 
 @dataclass
@@ -47,8 +47,8 @@ class Findings:
 @plugin.command("/verify-owners", on=OPEN_PULL_REQUESTS, allow=anyone, needs=[facts.changed_files])
 async def verify(ctx: Context) -> Effects:
     """Check again, such as after someone has joined the organisation."""
-    findings = await _examine(ctx)
-    async for effect in gate.update(ctx, failing=bool(findings.faults or findings.unchecked)):
+    findings = await _check_files(ctx)
+    async for effect in invalid_label.update(ctx, failing=bool(findings.faults or findings.unchecked)):
         yield effect
     comment = render(__name__, "findings.md", findings=findings) if findings != Findings() else None
     yield SetComment("owners", comment)
@@ -61,12 +61,12 @@ async def on_change(ctx: Context, event: Event) -> Effects:
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
-    async for effect in gate.update(ctx):
+async def repair_label(ctx: Context) -> Effects:
+    async for effect in invalid_label.update(ctx):
         yield effect
 
 
-async def _examine(ctx: Context) -> Findings:
+async def _check_files(ctx: Context) -> Findings:
     layout, changes = layout_of(ctx.config, ctx.repo), await facts.changed_files(ctx)
     files = [file for file in changes.files if file.status != "removed" and layout.holds_owners(file.path)]
     if not changes.complete:
@@ -85,44 +85,44 @@ async def _examine(ctx: Context) -> Findings:
         findings.faults += faults(file, is_root=path == layout.owners_name, denied_labels=denied)
 
     if not (skips_collaborators(ctx) or aliases.problems):  # without the aliases, any name might be one
-        await _check_newcomers(ctx, _newcomers(files, base, proposed, aliases), findings)
+        await _check_added_people(ctx, _added_people(files, base, proposed, aliases), findings)
     return findings
 
 
 async def _proposed(ctx: Context, files: list[ChangedFile]) -> Owners:
-    turns = asyncio.Semaphore(READS_AT_ONCE)
+    limit = asyncio.Semaphore(READS_AT_ONCE)
 
     async def read(file: ChangedFile) -> tuple[str, bytes]:
-        async with turns:
+        async with limit:
             return file.path, await read_blob(ctx, file.blob) if file.blob else b""
 
     sources = dict(await asyncio.gather(*map(read, files)))
     return await asyncio.to_thread(Owners.build, sources, layout_of(ctx.config, ctx.repo))
 
 
-def _newcomers(files: list[ChangedFile], base: Owners, proposed: Owners, aliases: Aliases) -> dict[str, Problem]:
+def _added_people(files: list[ChangedFile], base: Owners, proposed: Owners, aliases: Aliases) -> dict[str, Problem]:
     """Each person that a file did not name before, with what to say if they prove to be an outsider."""
 
     def version(owners: Owners, path: str) -> OwnersFile | Aliases | None:
         return owners.aliases if path == owners.aliases.path else owners.files.get(path)
 
-    newcomers: dict[str, Problem] = {}
+    added: dict[str, Problem] = {}
     for file in files:
         known = {entry.name for entry in logins(version(base, file.previous_path or file.path), base.aliases)}
         for entry in logins(version(proposed, file.path), aliases):
             if entry.name not in known:
                 why = f"`{entry.name}` is neither an alias, a member of the organisation nor a collaborator"
-                newcomers.setdefault(entry.name, Problem(file.path, entry.line, why))
-    return newcomers
+                added.setdefault(entry.name, Problem(file.path, entry.line, why))
+    return added
 
 
-async def _check_newcomers(ctx: Context, newcomers: dict[str, Problem], findings: Findings) -> None:
-    unlisted = sorted(newcomers.keys() - await facts.recent_collaborators(ctx) - bot_logins(ctx.config, ctx.bot))
+async def _check_added_people(ctx: Context, added: dict[str, Problem], findings: Findings) -> None:
+    unlisted = sorted(added.keys() - await facts.recent_collaborators(ctx) - bot_logins(ctx.config, ctx.bot))
     if len(unlisted) > MAX_OUTSIDERS:
         findings.unchecked = f"it adds more than {MAX_OUTSIDERS} people who are not collaborators"
     for login in unlisted[:MAX_OUTSIDERS]:
         if not any(await asyncio.gather(facts.is_member(ctx, login), facts.is_collaborator(ctx, login))):
-            findings.faults.append(newcomers[login])
+            findings.faults.append(added[login])
 
 
 _PEOPLE = (Role.APPROVERS, Role.REVIEWERS)

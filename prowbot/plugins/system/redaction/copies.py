@@ -19,14 +19,14 @@ from prowbot.engine.state.audit import AuditResult
 from prowbot.model.effects import PostReply, RedactReply, Write
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json, to_json
-from prowbot.plugins.review.shared.ledger import Entry
+from prowbot.plugins.review.shared.ledger import LedgerEntry
 from prowbot.queue import store
 
 _COMMENT = re.compile(r"(issuecomment-|discussion_r)(\d+)")
 _NOT_UNDERSTOOD = "a command"  # the subject of a row whose detail begins by quoting the line
 _TITLE_CHANGE = SetTitle("").describe().partition("`")[0]
 
-_audit, _ledger = AuditRow.__table__.c, Entry.__table__.c
+_audit, _ledger = AuditRow.__table__.c, LedgerEntry.__table__.c
 _repo, _pattern = bindparam("repo", type_=Text), bindparam("pattern", type_=Text)
 _number = bindparam("number", type_=BigInteger)
 _COPIES = Prepared(  # because a rule runs this query for the first event of every item
@@ -88,10 +88,12 @@ def redact(connection: Connection, ref: ItemRef, anchor: str, body: str, version
 
 
 def _redact_ledger(connection: Connection, ref: ItemRef, anchor: str, body: str, removed: _Removed) -> None:
-    with_reason = select(Entry.id, Entry.url, Entry.note).where(*_of_item(Entry, ref), Entry.note != "")
+    with_reason = select(LedgerEntry.id, LedgerEntry.url, LedgerEntry.note).where(
+        *_of_item(LedgerEntry, ref), LedgerEntry.note != ""
+    )
     for id, url, note in connection.execute(with_reason).all():
         if url and anchor_of(url) == anchor and removed_words(f"/hold {note}", body):
-            connection.execute(update(Entry).where(Entry.id == id).values(note=""))
+            connection.execute(update(LedgerEntry).where(LedgerEntry.id == id).values(note=""))
             removed.reasons.add(note)
 
 

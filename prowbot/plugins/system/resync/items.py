@@ -35,7 +35,7 @@ from prowbot.engine.events.queued import Reconcile, ReplayWebhook
 from prowbot.engine.state.item_state import load_state
 from prowbot.model.events import RefreshEvent
 from prowbot.model.webhooks import Action, ItemWebhook
-from prowbot.plugins.review.shared.ledger import Entry, Kind, in_force
+from prowbot.plugins.review.shared.ledger import GrantKind, LedgerEntry, in_force
 from prowbot.queue import store
 
 RETRY_AFTER = timedelta(minutes=5)
@@ -126,8 +126,8 @@ async def _has_unlisted_change(ctx: TaskContext, task: ResyncItem) -> bool:
         if is_new_verdict and not await ctx.query(taken):
             return True
 
-    entries = await ctx.query(partial(load_records, model=Entry, ref=ref))
-    for approval in in_force(entry for entry in entries if entry.kind is Kind.APPROVAL).values():
+    entries = await ctx.query(partial(load_records, model=LedgerEntry, ref=ref))
+    for approval in in_force(entry for entry in entries if entry.kind is GrantKind.APPROVAL).values():
         kind = approval.text_kind
         if kind in (TextKind.COMMENT, TextKind.CODE_COMMENT) and not await items.comment(kind, approval.text_id):
             return True

@@ -1,11 +1,11 @@
 import pytest
 
-from prowbot.plugins.review.approve.verdict import KeptVerdict
+from prowbot.plugins.review.approve.verdict import VerdictRow
 from tests.plugins.review.conversation import newest_first
 
 
 async def kept_at_merge(bot):
-    (kept,) = await bot.rows(KeptVerdict)
+    (kept,) = await bot.rows(VerdictRow)
     assert kept.merged_at is not None
     return kept
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prowbot.plugins.review.blunderbuss import Search, pick_reviewers
+from prowbot.plugins.review.blunderbuss import ReviewerSearch, pick_reviewers
 from tests.owners.trees import tree
 
 OWNERS = {
@@ -13,7 +13,7 @@ OWNERS = {
     "a/OWNERS": "reviewers: [a1, a2]\nemeritus_reviewers: [retired]",
     "b/OWNERS": "reviewers: [b1]\nrequired_reviewers: [must]",
 }
-SEARCH = Search(count=1, load={"a1": 1, "retired": 1}, seed="")
+SEARCH = ReviewerSearch(count=1, load={"a1": 1, "retired": 1}, seed="")
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ changes = st.lists(st.sampled_from([f"{directory}x" for directory in DIRECTORIES
 
 @given(trees, changes, groups, st.integers(1, 4), st.none() | st.integers(1, 3))
 def test_a_pick_is_repeatable_spares_the_excluded_and_leaves_nothing_to_add(files, paths, excluded, count, most):
-    search = Search(count=count, most=most, excluded=frozenset(excluded), load={}, seed="1")
+    search = ReviewerSearch(count=count, most=most, excluded=frozenset(excluded), load={}, seed="1")
 
     picked = pick_reviewers(tree(files), paths, search)
 

@@ -2,7 +2,7 @@ import pytest
 
 from prowbot.db.tables import ItemRow
 from prowbot.plugins.merge.blockers.summary import PullSummary
-from prowbot.plugins.review.shared.ledger import Entry
+from prowbot.plugins.review.shared.ledger import LedgerEntry
 from prowbot.plugins.system.resync import sweep
 
 HOLD = "do-not-merge/hold"
@@ -49,10 +49,10 @@ async def test_a_missed_opening_is_made_up_once_though_a_later_command_was_heard
 
     assert pull.labels == {"kind/bug", "lgtm"}
     assert "nonsense" in bot.reply(pull)
-    ledger = await bot.rows(Entry)
+    ledger = await bot.rows(LedgerEntry)
     await github.deliver(*late)
     await bot.wait(minutes=10)
-    assert (bot.replies(pull), await bot.rows(Entry)) == ([], ledger)
+    assert (bot.replies(pull), await bot.rows(LedgerEntry)) == ([], ledger)
 
 
 async def test_a_missed_lgtm_does_not_count_for_a_later_push(github, bot, repo, erin, bob):
