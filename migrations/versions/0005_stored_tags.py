@@ -149,7 +149,9 @@ FIELDS = {
     "MergeNow": {"ticket": "permit_id"},
     "MergePull": {"ticket": "permit_id"},
     "Missed": {"notice": "webhook"},
+    "PrepareRuns": {"wish": "job_filter"},
     "RereadBug": {"ticket.ticket": "permit_id", "ticket": "permit"},
+    "RunsPrepared": {"request.wish": "job_filter"},
 }
 
 TAGGED_FIELDS = ("errand", "news", "work")

@@ -118,7 +118,7 @@ FIELDS = {
     "trigger.list_required_jobs": "ref head_sha base_ref base_sha",
     "trigger.prepare_postsubmits": "push",
     "trigger.prepare_runs": (
-        "ref head_sha base_ref revision wish names workflows asked_by url wants_answer is_retest vouches"
+        "ref head_sha base_ref revision job_filter names workflows asked_by url wants_answer is_retest vouches"
     ),
     "trigger.required_jobs_listed": "head_sha base_ref contexts",
     "trigger.rerun_periodic": "run by",

@@ -29,7 +29,14 @@ from prowbot.model.markdown import code, code_listing
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.runs.outside_checks import outside_checks, refresh_checks, reported_checks
 from prowbot.plugins.jobs.runs.record import STICKY, Run
-from prowbot.plugins.jobs.runs.results import Waiver, counted_runs, current_runs, runs_jobs, standing_overrides, waived
+from prowbot.plugins.jobs.runs.results import (
+    Waiver,
+    active_overrides,
+    counted_runs,
+    current_runs,
+    record_waivers,
+    runs_jobs,
+)
 from prowbot.plugins.jobs.runs.statuses import REPORTER, status_of
 from prowbot.plugins.merge.candidates import candidate_of
 from prowbot.plugins.merge.config.options import CONTEXT
@@ -100,18 +107,18 @@ async def cancel(ctx: Context, names: str) -> Effects:
     for name in wanted or [EVERY_NAME]:
         ctx.scope.plan.decide(_cancellation(name), ctx.origin.stamp)
 
-    standing = await standing_overrides(ctx)
-    chosen = [run for run in standing if not wanted or {run.context, run.job}.intersection(wanted)]
+    active = await active_overrides(ctx)
+    chosen = [run for run in active if not wanted or {run.context, run.job}.intersection(wanted)]
     chosen = [run for run in chosen if not ctx.scope.plan.is_overtaken(_grant(run.context), ctx.origin.stamp)]
     for run in chosen:
-        for effect in await _cancelled(ctx, run):
+        for effect in await _cancel_override(ctx, run):
             yield effect
 
-    unknown = [name for name in wanted if not any(name in (run.context, run.job) for run in standing)]
-    if not standing:
+    unknown = [name for name in wanted if not any(name in (run.context, run.job) for run in active)]
+    if not active:
         yield Refuse("I have overridden nothing on this commit, so there is nothing to take back.")
     elif unknown:
-        choices = code_listing([run.context or run.job for run in standing], limit=MAX_LISTED)
+        choices = code_listing([run.context or run.job for run in active], limit=MAX_LISTED)
         yield Reply(f"there is no override of {code_listing(unknown, 'or')}. The overrides were of {choices}.")
 
 
@@ -125,7 +132,7 @@ async def _override(ctx: Context, names: str, reason: str) -> list[Effect]:
 
     await asyncio.gather(refresh_checks(ctx), refresh_requirements(ctx))  # the first reads may be of an older head
     checks = await outside_checks(ctx, complete=True)
-    choices = await _choices(ctx, checks)
+    choices = await _overridable(ctx, checks)
     by_name = {job: context for context, job in choices.items()} | {context: context for context in choices}
     unknown = [name for name in wanted if name not in by_name]
     may_be_in_repo = runs_jobs(ctx) and ctx.config.jobs.reads_in_repo(ctx.repo)  # only a checkout knows those names
@@ -142,8 +149,8 @@ async def _override(ctx: Context, names: str, reason: str) -> list[Effect]:
     for context in chosen:
         plan.decide(_grant(context), stamp)
 
-    effects = await waived(ctx, [await _waiver(ctx, name, job, checks) for name, job in chosen.items()], reason)
-    effects += await _for_github(ctx, list(chosen), reason)
+    effects = await record_waivers(ctx, [await _waiver(ctx, name, job, checks) for name, job in chosen.items()], reason)
+    effects += await _pass_on_github(ctx, list(chosen), reason)
     if (await candidate_of(ctx)).parked_why:
         effects.append(await unpark(ctx))
     if unknown:
@@ -163,7 +170,7 @@ def _split(names: str) -> list[str]:
         return []
 
 
-async def _choices(ctx: Context, checks: Sequence[Check]) -> dict[str, str]:
+async def _overridable(ctx: Context, checks: Sequence[Check]) -> dict[str, str]:
     """Return the checks that can be overridden, each with the name of its job, or with its own.
 
     One that is overridden already is among them, so that its override can be renewed or made sticky.
@@ -173,9 +180,9 @@ async def _choices(ctx: Context, checks: Sequence[Check]) -> dict[str, str]:
 
     needed = {job.context for job in requirements.jobs if requirements.requires(job) or job.run_before_merge}
     passed = {run.context for run in runs if run.state is RunState.SUCCESS}
-    ours = jobs if runs_jobs(ctx) else {}
-    passed |= {check.name for check in checks if check.source is not CheckSource.WORKFLOW and check.name not in ours}
-    passed -= requirements.by_github.unreported(checks) - set(ours)
+    own = jobs if runs_jobs(ctx) else {}
+    passed |= {check.name for check in checks if check.source is not CheckSource.WORKFLOW and check.name not in own}
+    passed -= requirements.by_github.unreported(checks) - set(own)
 
     names = (requirements.demanded | needed) - passed
     names |= {run.context for run in runs if run.context and (run.waived or run.state is not RunState.SUCCESS)}
@@ -189,7 +196,7 @@ async def _waiver(ctx: Context, name: str, job: str, checks: Sequence[Check]) ->
     named = [check for check in checks if check.name == name]
     jobs = [check for check in checks if any(map(check.is_job_of, named))]
     covers = {check.key: check.serial for check in (*named, *jobs) if check.state is not CheckState.PASSED}
-    earlier = next((run.covers for run in await standing_overrides(ctx) if run.context == name), None)
+    earlier = next((run.covers for run in await active_overrides(ctx) if run.context == name), None)
 
     sources = {check.source for check in await reported_checks(ctx, complete=True) if check.name == name}
     requirements = await requirements_of(ctx)
@@ -198,7 +205,7 @@ async def _waiver(ctx: Context, name: str, job: str, checks: Sequence[Check]) ->
     return Waiver(name, job, (earlier or {}) | covers, sets_status=is_job or is_absent or CheckSource.STATUS in sources)
 
 
-async def _for_github(ctx: Context, names: Sequence[str], reason: str) -> list[Effect]:
+async def _pass_on_github(ctx: Context, names: Sequence[str], reason: str) -> list[Effect]:
     """Pass the overridden check runs on GitHub, and say which overrides its rules will not accept.
 
     Only an App can make a check run, and a rule that names an App accepts no other (`about-protected-branches.md` in
@@ -226,7 +233,7 @@ async def _for_github(ctx: Context, names: Sequence[str], reason: str) -> list[E
     ]
 
 
-async def _cancelled(ctx: Context, override: Run) -> list[Effect]:
+async def _cancel_override(ctx: Context, override: Run) -> list[Effect]:
     """End an override, and those that it renewed. Its status is taken back unless a real result has replaced it."""
     reason = f"{OVERRIDDEN_BY}{override.requested_by}, and cancelled by {ctx.actor}"
     same = [run for run in await current_runs(ctx) if run.is_override and run.context == override.context]

@@ -3,7 +3,7 @@
 from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, Plugin, Refuse, anyone, facts
 from prowbot.model.checks import SKIPPED
 from prowbot.model.markdown import code_listing
-from prowbot.plugins.jobs.runs.results import Waiver, context_states, counted_runs, waived
+from prowbot.plugins.jobs.runs.results import Waiver, context_states, counted_runs, record_waivers
 from prowbot.plugins.jobs.runs.statuses import REPORTER
 from prowbot.plugins.merge.config.options import CONTEXT
 from prowbot.plugins.merge.requirements import refresh_requirements, requirements_of
@@ -35,5 +35,5 @@ async def skip(ctx: Context) -> Effects:
     if len(kept) == len(unmet):
         advice = f" A merge requires {code_listing(kept)}: push a fix, or comment `/retest`." if kept else ""
         yield Refuse(f"no optional job has failed or is still running, so there is nothing to skip.{advice}")
-    for effect in await waived(ctx, [Waiver(name, jobs[name]) for name in unmet if name not in kept], SKIPPED):
+    for effect in await record_waivers(ctx, [Waiver(name, jobs[name]) for name in unmet if name not in kept], SKIPPED):
         yield effect

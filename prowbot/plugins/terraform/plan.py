@@ -29,8 +29,8 @@ from prowbot.engine.commands.replies import once
 from prowbot.model.markdown import code_listing
 from prowbot.model.stored import to_json
 from prowbot.plugins.jobs.runs.record import NOT_RUN
-from prowbot.plugins.jobs.trigger.code_trust import is_writers_code, note_pusher, vouch
-from prowbot.plugins.jobs.trigger.trust import too_late, trusted
+from prowbot.plugins.jobs.trigger.code_trust import is_writers_code, record_pusher, vouch
+from prowbot.plugins.jobs.trigger.trust import refuse_changed_head, trusted
 from prowbot.plugins.terraform.arguments import BadArguments, Wish, read_wish
 from prowbot.plugins.terraform.atlantis_yaml import FILE
 from prowbot.plugins.terraform.locks import LocksChanged, RecheckLocks, SettleLocks, locks_in
@@ -57,7 +57,7 @@ ABOUT_TRUST = (
 
 
 handlers = Handlers()
-handlers.listen(Opened, Pushed, on=OPEN_PULL_REQUESTS)(note_pusher)
+handlers.listen(Opened, Pushed, on=OPEN_PULL_REQUESTS)(record_pusher)
 
 
 @handlers.command(
@@ -78,7 +78,7 @@ async def plan(ctx: Context, flags: str) -> Effects:
         yield Refuse(NOT_RUN)
         return
     if ctx.moved_since and not await is_writers_code(ctx):
-        yield too_late(ctx)
+        yield refuse_changed_head(ctx)
         return
 
     vouching = [] if ctx.moved_since else await vouch(ctx, ctx.actor)

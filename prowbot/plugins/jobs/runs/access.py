@@ -21,7 +21,7 @@ async def visible_runs(request: PageRequest) -> ColumnElement[bool]:
     if viewer.is_operator:
         return true()
     readable = {name.lower() for name in viewer.repos}
-    combinations = await request.query(_combinations)
+    combinations = await request.query(_distinct_extra_repos)
     extras = func.coalesce(Run.extra_repos, "")
     allowed = extras.in_([each for each in {"", *combinations} if readable.issuperset(each.split())])
     is_periodic = Run.repo.concat("") == ""
@@ -40,7 +40,7 @@ async def run_of(request: PageRequest) -> Run:
     query = select(Run).where(Run.run == wanted, await visible_runs(request))
     if row := await request.query(lambda connection: connection.execute(query).first()):
         return Run(**row._asdict())
-    if (run := await request.query(partial(find_run, run=wanted))) and _keeps_its_link(request, run):
+    if (run := await request.query(partial(find_run, run=wanted))) and _is_old_visible_run(request, run):
         return run
     raise request.not_found()
 
@@ -68,7 +68,7 @@ async def _can_write(request: PageRequest, repo: str, login: str) -> bool:
         return False
 
 
-def _keeps_its_link(request: PageRequest, run: Run) -> bool:
+def _is_old_visible_run(request: PageRequest, run: Run) -> bool:
     """An old record does not say what was checked out. Readers have its link already, so today's job decides."""
     if run.hidden is not None or not (run.repo and run.context and request.may_see(run.repo)):
         return False
@@ -79,7 +79,7 @@ def _keeps_its_link(request: PageRequest, run: Run) -> bool:
     return bool(jobs) and checked_out <= readable and not any(job.hidden for job in jobs)
 
 
-def _combinations(connection: Connection) -> list[str]:
+def _distinct_extra_repos(connection: Connection) -> list[str]:
     """The distinct values of `extra_repos`, by hops through its index: DISTINCT would read every row."""
     hops = select(func.min(Run.extra_repos).label("repos")).cte("hops", recursive=True)
     following = select(func.min(Run.extra_repos)).where(Run.extra_repos > hops.c.repos).scalar_subquery()

@@ -226,7 +226,7 @@ def _is_central(job: Job, config: Config) -> bool:
 
 
 @handlers.worker
-async def await_turn(ctx: TaskContext, task: WaitForSlot) -> Effects:
+async def wait_for_slot(ctx: TaskContext, task: WaitForSlot) -> Effects:
     """Only the oldest run of the job or the queue looks, and its slot is taken before the next one does."""
     spec = task.work.spec
     while (run := await stored_run(ctx, spec.id)) and not run.state.is_final:
@@ -253,17 +253,17 @@ def _in_free_slot(connection: Connection, task: WaitForSlot, capacity: int) -> R
     return None
 
 
-async def do_run(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Effects:
+async def execute_run(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Effects:
     run = await stored_run(ctx, task.spec.id)
     if run and not run.state.is_final:
         started = RunProgressed(run=run.run, state=RunState.RUNNING, at=run.started_at or ctx.now)
-        await ctx.apply_now(news_of(task.ref, started))
-        yield news_of(task.ref, await _see_through(ctx, task))
+        await ctx.apply_now(progress_effect(task.ref, started))
+        yield progress_effect(task.ref, await _run_on_runner(ctx, task))
     if isinstance(task, RunOnKubernetes):
         yield StartTask(ReleaseRun(task.spec))
 
 
-async def _see_through(ctx: TaskContext, task: RunJob) -> RunProgressed:
+async def _run_on_runner(ctx: TaskContext, task: RunJob) -> RunProgressed:
     is_local, run = isinstance(task, RunLocally), task.spec.id
     if is_local and ctx.interruptions >= MAX_INTERRUPTIONS:
         return RunProgressed(run=run, state=RunState.ERROR, at=ctx.now, reason="The bot kept stopping while it ran.")
@@ -282,16 +282,16 @@ async def _see_through(ctx: TaskContext, task: RunJob) -> RunProgressed:
         _abort_signal(ctx, run) as abort,
     ):
         try:
-            ending = await runner.run(task.spec, output, abort, None if task.spec.may_restart else start_once)
+            result = await runner.run(task.spec, output, abort, None if task.spec.may_restart else start_once)
         except Unavailable:
             raise
         except Refused as refusal:
-            ending = RunResult(RunState.ERROR, str(refusal))
+            result = RunResult(RunState.ERROR, str(refusal))
         except Exception as error:  # a status must not stay pending for a fault of ours
             log.exception("a runner failed")
-            ending = RunResult(RunState.ERROR, f"Internal error ({type(error).__name__}).")
-    reason = output.masked(ending.reason).replace("\0", "")
-    return RunProgressed(run=run, state=ending.state, at=ctx.now, reason=reason, failed_tests=output.failed_tests)
+            result = RunResult(RunState.ERROR, f"Internal error ({type(error).__name__}).")
+    reason = output.masked(result.reason).replace("\0", "")
+    return RunProgressed(run=run, state=result.state, at=ctx.now, reason=reason, failed_tests=output.failed_tests)
 
 
 @contextlib.asynccontextmanager
@@ -318,8 +318,8 @@ async def fail_run(ctx: TaskContext, task: FailRun) -> Effects:
     work = task.work
     run = await stored_run(ctx, work.spec.id)
     if run and not run.state.is_final:
-        ending = RunProgressed(run=run.run, state=RunState.ERROR, at=ctx.now, reason=task.cause)
-        yield news_of(work.ref, ending)
+        result = RunProgressed(run=run.run, state=RunState.ERROR, at=ctx.now, reason=task.cause)
+        yield progress_effect(work.ref, result)
     if isinstance(work, RunOnKubernetes):
         yield StartTask(ReleaseRun(work.spec))
 
@@ -331,7 +331,7 @@ async def release_run(ctx: TaskContext, task: ReleaseRun) -> Effects:
     yield
 
 
-def news_of(ref: ItemRef, progress: RunProgressed) -> Emit | StartTask:
+def progress_effect(ref: ItemRef, progress: RunProgressed) -> Emit | StartTask:
     """For the lane that owns the run's row, so that an abort and a result cannot cross."""
     if ref.number == NO_ITEM:
         return StartTask(RecordProgress(progress, _unless_retired(ref.repo)))

@@ -24,12 +24,12 @@ _LINE = '<div id="L{0}"{1}><a href="?from={0}#L{0}" tabindex="-1" aria-label="Li
 
 
 @dataclass(frozen=True, slots=True)
-class Painted:
+class LogHtml:
     html: Markup
     pen: str  # the style in force after the last whole line, for the next call
 
 
-def paint(lines: Sequence[Line], pen: str = "") -> Painted:
+def render_log(lines: Sequence[Line], pen: str = "") -> LogHtml:
     from rich.ansi import AnsiDecoder
     from rich.errors import StyleSyntaxError
     from rich.style import Style
@@ -42,7 +42,7 @@ def paint(lines: Sequence[Line], pen: str = "") -> Painted:
         html.append(_LINE.format(line.place, "" if line.is_whole else " data-unfinished", _spans(decoder, line.text)))
         if line.is_whole:
             style = decoder.style
-    return Painted(Markup("".join(html)), str(style))
+    return LogHtml(Markup("".join(html)), str(style))
 
 
 def _spans(decoder: "AnsiDecoder", line: str) -> str:

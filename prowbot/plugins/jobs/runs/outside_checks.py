@@ -16,7 +16,7 @@ from prowbot.model.checks import Check, CheckSource, CheckState, describes_subst
 from prowbot.model.clock import is_recent
 from prowbot.model.runs import JobKind
 from prowbot.plugins.jobs.runs.record import Run, find_run
-from prowbot.plugins.jobs.runs.results import runs_jobs, standing_overrides
+from prowbot.plugins.jobs.runs.results import active_overrides, runs_jobs
 from prowbot.plugins.merge.config.options import CONTEXT
 from prowbot.plugins.merge.requirements import presubmits_of
 
@@ -24,7 +24,7 @@ _LINK_TO_PULL = re.compile(r"/(?:pull|issues)/(\d{1,12})(?:#|$)")
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class FetchedChecks:
     at: datetime
     checks: tuple[Check, ...]
 
@@ -40,11 +40,11 @@ async def outside_checks(ctx: Context, complete: bool) -> tuple[Check, ...]:
         return tuple(reported)
 
     runs = [run for run in await ctx.records(Run) if run.head_sha == ctx.pull.head_sha]
-    overrides = await standing_overrides(ctx)
+    overrides = await active_overrides(ctx)
     checks = [
         replace(check, state=CheckState.FAILED) if _is_false_pass(ctx, check, runs) else check
         for check in reported
-        if not await _is_our_own(ctx, check, runs)
+        if not await _is_bots_own(ctx, check, runs)
     ]
     return tuple(_with_overrides(checks, overrides) if overrides else checks)
 
@@ -52,15 +52,15 @@ async def outside_checks(ctx: Context, complete: bool) -> tuple[Check, ...]:
 async def reported_checks(ctx: Context, complete: bool) -> list[Check]:
     """Return what GitHub shows on the head once our own statuses are sent, except for `tide`."""
     sha = ctx.pull.head_sha
-    heard, unsent = await _on_record(ctx, sha)
-    checks = [check for _, check in heard]
+    from_webhooks, unsent = await _stored_checks(ctx, sha)
+    checks = [check for _, check in from_webhooks]
     if complete:
-        reading = await ctx.cache.recent(_key(ctx, sha), Reading, partial(_read, ctx, sha))
-        checks = _joined(reading, heard)
+        fetched = await ctx.cache.recent(_key(ctx, sha), FetchedChecks, partial(_read, ctx, sha))
+        checks = _with_webhook_checks(fetched, from_webhooks)
 
     writes = (*unsent, *(each.write for each in ctx.scope.plan.requested_writes()))
-    set_by_us = [_as_check(write) for write in writes if isinstance(write, SetStatus) and write.sha == sha]
-    newest = {check.key: check for check in (*newest_checks(checks, ctx.pull.head_ref), *set_by_us)}
+    set_by_bot = [_as_check(write) for write in writes if isinstance(write, SetStatus) and write.sha == sha]
+    newest = {check.key: check for check in (*newest_checks(checks, ctx.pull.head_ref), *set_by_bot)}
     return [check for check in newest.values() if (check.source, check.name.lower()) != (CheckSource.STATUS, CONTEXT)]
 
 
@@ -68,26 +68,26 @@ async def refresh_checks(ctx: Context) -> None:
     await _refresh(ctx, ctx.pull.head_sha)
 
 
-def _joined(reading: Reading, heard: Sequence[tuple[datetime, Check]]) -> list[Check]:
+def _with_webhook_checks(fetched: FetchedChecks, from_webhooks: Sequence[tuple[datetime, Check]]) -> list[Check]:
     """Add to a reading what it may lack: the reports that were heard after it, or just before it.
 
     The order decides only between reports with one serial, and a pass from before the reading loses that tie.
     """
-    just_before = [check for at, check in heard if at < reading.at and is_recent(at, reading.at)]
+    just_before = [check for at, check in from_webhooks if at < fetched.at and is_recent(at, fetched.at)]
     return [
         *(check for check in just_before if check.state is CheckState.PASSED),
-        *reading.checks,
+        *fetched.checks,
         *(check for check in just_before if check.state is not CheckState.PASSED),
-        *(check for at, check in heard if at >= reading.at),
+        *(check for at, check in from_webhooks if at >= fetched.at),
     ]
 
 
-async def _is_our_own(ctx: Context, check: Check, runs: Sequence[Run]) -> bool:
+async def _is_bots_own(ctx: Context, check: Check, runs: Sequence[Run]) -> bool:
     """Whether the check only shows a job or a waiver of ours, for any base or pull request. Our records judge those."""
     if check.source is not CheckSource.STATUS:
         return check.is_substitute
     if run := await _presubmit_behind(ctx, check, runs):
-        return runs_jobs(ctx) or not _stands_for_a_job(ctx, run)
+        return runs_jobs(ctx) or not _is_for_current_job(ctx, run)
     if not check.is_substitute:
         return False
 
@@ -108,7 +108,7 @@ async def _presubmit_behind(ctx: Context, status: Check, runs: Sequence[Run]) ->
     return run if run and run.kind is JobKind.PRESUBMIT and run.context == status.name else None
 
 
-def _stands_for_a_job(ctx: Context, run: Run) -> bool:
+def _is_for_current_job(ctx: Context, run: Run) -> bool:
     """Whether the run's job and base remain. If so, its status still counts once another system runs the jobs."""
     jobs = presubmits_of(ctx.config, ctx.repo, ctx.pull.base_ref)
     return run.base_ref == ctx.pull.base_ref and any(job.context == run.context for job in jobs)
@@ -161,11 +161,11 @@ def _as_check(status: SetStatus) -> Check:
 
 @fact
 async def _refresh(ctx: Context, sha: str) -> None:
-    await ctx.cache.fresh(_key(ctx, sha), Reading, partial(_read, ctx, sha))
+    await ctx.cache.fresh(_key(ctx, sha), FetchedChecks, partial(_read, ctx, sha))
 
 
 @fact
-async def _on_record(ctx: Context, sha: str) -> tuple[list[tuple[datetime, Check]], list[SetStatus]]:
+async def _stored_checks(ctx: Context, sha: str) -> tuple[list[tuple[datetime, Check]], list[SetStatus]]:
     ref = ctx.item.ref
     return await ctx.query(
         lambda db: (load_checks(db, ref.repo, sha), outbox.load_unsent_statuses(db, ref)), indexed=True
@@ -177,8 +177,8 @@ async def _stored_run(ctx: Context, run: str) -> Run | None:
     return await ctx.query(partial(find_run, run=run), indexed=True)
 
 
-async def _read(ctx: Context, sha: str) -> Reading:
-    return Reading(ctx.now, await ctx.github.merging.checks(sha))
+async def _read(ctx: Context, sha: str) -> FetchedChecks:
+    return FetchedChecks(ctx.now, await ctx.github.merging.checks(sha))
 
 
 def _key(ctx: Context, sha: str) -> str:

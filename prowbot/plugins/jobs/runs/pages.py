@@ -20,7 +20,7 @@ from prowbot.engine.tasks.retention import retention
 from prowbot.model.markdown import count
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.runs.access import may_download, run_of, visible_runs
-from prowbot.plugins.jobs.runs.log_html import Painted, paint
+from prowbot.plugins.jobs.runs.log_html import LogHtml, render_log
 from prowbot.plugins.jobs.runs.record import FAILED, NO_ITEM, Run
 from prowbot.plugins.jobs.runs.results import as_defined_now
 from prowbot.plugins.jobs.runs.statuses import run_url
@@ -34,7 +34,7 @@ _INERT = {"Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'
 MAX_OF_PULL = 200
 MAX_CHARTED = 1000
 MAX_WATCHED = 2000
-MAX_CONCERNS = 5
+MAX_ALERTS = 5
 COLUMNS = 60
 DAYS = 30
 LONG_WAIT = timedelta(minutes=30)
@@ -45,7 +45,7 @@ STREAK = 3
 async def runs(request: PageRequest) -> View:
     return View(
         "runs.html",
-        found=await search(request),
+        found=await _search(request),
         kinds=[(kind, kind.capitalize()) for kind in JobKind],
         states=[(state, state.capitalize()) for state in RunState],
     )
@@ -53,7 +53,7 @@ async def runs(request: PageRequest) -> View:
 
 @pages.page("/api/v1/runs", Access.ANYONE)
 async def runs_as_json(request: PageRequest) -> dict[str, object]:
-    return (await search(request)).as_json(lambda run: _as_json(request, run))
+    return (await _search(request)).as_json(lambda run: _as_json(request, run))
 
 
 @pages.page(f"/api/v1{RUN}", Access.ANYONE)
@@ -63,12 +63,12 @@ async def run_as_json(request: PageRequest) -> dict[str, object]:
     return _as_json(request, run) | {"artifacts": [{"path": path, "bytes": size} for path, size in artifacts.items()]}
 
 
-async def search(request: PageRequest) -> Listing[Run]:
-    query = select(Run).where(*await conditions(request)).order_by(Run.created_at.desc())
+async def _search(request: PageRequest) -> Listing[Run]:
+    query = select(Run).where(*await _conditions(request)).order_by(Run.created_at.desc())
     return await request.listing(query, lambda row: Run(**row._asdict()))
 
 
-async def conditions(request: PageRequest) -> list[ColumnElement[bool]]:
+async def _conditions(request: PageRequest) -> list[ColumnElement[bool]]:
     """Only the narrowest filter may use its index; SQLite has no figures to choose by, so the others are disguised."""
     state, kind = request.choice("state", list(RunState)), request.choice("kind", list(JobKind))
     wanted: list[tuple[InstrumentedAttribute[Any], object]] = [
@@ -116,26 +116,26 @@ def _as_json(request: PageRequest, run: Run) -> dict[str, object]:
 async def page(request: PageRequest) -> View:
     run = await run_of(request)
     ref = ItemRef(run.repo, run.number)
-    excerpt, painted = await excerpt_for(request, run)
+    excerpt, log_html = await _read_excerpt(request, run)
     artifacts = await list_artifacts(request.services.database, run.run)
     return View(
         "run.html",
         run=run,
         ref=ref,
         excerpt=excerpt,
-        painted=painted,
-        expired=has_expired(request, run),
+        log_html=log_html,
+        expired=_has_expired(request, run),
         days_kept=retention(request.config).logs.days,
         artifacts=artifacts,
         may_download=bool(artifacts) and await may_download(request, run),
-        commits={} if run.number == NO_ITEM else await runs_by_commit(request, ref),
+        commits={} if run.number == NO_ITEM else await _runs_by_commit(request, ref),
     )
 
 
 @pages.page(RUN + "/log", Access.ANYONE)
 async def log(request: PageRequest) -> web.StreamResponse:
     run = await run_of(request)
-    if has_expired(request, run):
+    if _has_expired(request, run):
         raise web.HTTPGone(text=f"A log is kept for {retention(request.config).logs.days} days, and this run is older.")
     return await _stream(request, run, "", {"Content-Type": "text/plain; charset=utf-8"})
 
@@ -144,10 +144,10 @@ async def log(request: PageRequest) -> web.StreamResponse:
 async def lines(request: PageRequest) -> dict[str, object]:
     """What log.js polls. The run is read before its log, so nothing can follow an answer that says `ended`."""
     run = await run_of(request)
-    excerpt, painted = await excerpt_for(request, run)
+    excerpt, log_html = await _read_excerpt(request, run)
     return {
-        "html": painted.html,
-        "pen": painted.pen,
+        "html": log_html.html,
+        "pen": log_html.pen,
         "next": str(excerpt.end),
         "more": excerpt.has_later,
         "attempt": excerpt.attempt,
@@ -168,20 +168,20 @@ async def artifact(request: PageRequest) -> web.StreamResponse:
     return await _stream(request, run, path, headers)
 
 
-def has_expired(request: PageRequest, run: Run) -> bool:
+def _has_expired(request: PageRequest, run: Run) -> bool:
     return run.ended_at is not None and run.ended_at < request.now - retention(request.config).logs
 
 
-async def excerpt_for(request: PageRequest, run: Run) -> tuple[Excerpt, Painted]:
+async def _read_excerpt(request: PageRequest, run: Run) -> tuple[Excerpt, LogHtml]:
     """The part of the log that `from` or `until` names, or else its end."""
-    if start := _place(request, "from"):
+    if start := _log_position(request, "from"):
         excerpt = await request.query(partial(read_from, run_id=run.run, start=start))
     else:
-        excerpt = await request.query(partial(read_before, run_id=run.run, end=_place(request, "until")))
-    return excerpt, await asyncio.to_thread(paint, excerpt.lines, request.text("pen"))
+        excerpt = await request.query(partial(read_before, run_id=run.run, end=_log_position(request, "until")))
+    return excerpt, await asyncio.to_thread(render_log, excerpt.lines, request.text("pen"))
 
 
-def _place(request: PageRequest, name: str) -> Place | None:
+def _log_position(request: PageRequest, name: str) -> Place | None:
     try:
         return Place.parse(text) if (text := request.text(name)) else None
     except ValueError:
@@ -203,7 +203,7 @@ async def _stream(request: PageRequest, run: Run, path: str, headers: dict[str, 
 async def job_history(request: PageRequest) -> View:
     if not request.text("job"):
         raise web.HTTPBadRequest(text="Name a job, as in /runs/history?job=unit.")
-    query = select(Run.state, Run.flaky, Run.waived, Run.started_at, Run.ended_at).where(*await conditions(request))
+    query = select(Run.state, Run.flaky, Run.waived, Run.started_at, Run.ended_at).where(*await _conditions(request))
     query = query.order_by(Run.created_at.desc()).limit(MAX_CHARTED)
     rows = await request.query(lambda connection: connection.execute(query).all())
     ended = [row for row in reversed(rows) if row.state in (RunState.SUCCESS, *FAILED) and not row.waived]
@@ -219,7 +219,7 @@ async def job_history(request: PageRequest) -> View:
     results = [(f"{day:%d %b}", [daily[day, each] for each in range(3)]) for day in days]
     return View(
         "history.html",
-        found=await search(request),
+        found=await _search(request),
         total=len(ended),
         passed=outcomes.count(0),
         flaky=outcomes.count(2),
@@ -232,7 +232,7 @@ async def job_history(request: PageRequest) -> View:
 
 @pages.panel(order=30)
 async def tests(request: PageRequest, item: Item) -> View | None:
-    commits = await runs_by_commit(request, item.ref)
+    commits = await _runs_by_commit(request, item.ref)
     head = item.pull and item.pull.head_sha
     if item.pull and item.state is State.OPEN and head in commits:
         commits[head] = await _as_required_now(request, item.ref.repo, item.pull.base_ref, commits[head])
@@ -247,7 +247,7 @@ async def _as_required_now(request: PageRequest, repo: str, branch: str, runs: l
     return [replace(run, required=run.base_ref == branch and run.context in required) for run in runs]
 
 
-async def runs_by_commit(request: PageRequest, ref: ItemRef) -> dict[str | None, list[Run]]:
+async def _runs_by_commit(request: PageRequest, ref: ItemRef) -> dict[str | None, list[Run]]:
     """The newest first."""
     query = select(Run).where(Run.repo == ref.repo, Run.number == ref.number, await visible_runs(request))
     query = query.order_by(Run.sequence.desc()).limit(MAX_OF_PULL)
@@ -258,7 +258,7 @@ async def runs_by_commit(request: PageRequest, ref: ItemRef) -> dict[str | None,
 
 
 @pages.alert_source
-async def jobs_in_trouble(request: PageRequest) -> Sequence[Alert]:
+async def job_alerts(request: PageRequest) -> Sequence[Alert]:
     visible = await visible_runs(request)
     recent = select(Run.job, Run.state, Run.failures_before).where(Run.kind == JobKind.PERIODIC, visible)
     recent = recent.order_by(Run.created_at.desc()).limit(MAX_WATCHED)
@@ -274,8 +274,8 @@ async def jobs_in_trouble(request: PageRequest) -> Sequence[Alert]:
         for job, row in sorted(last.items())
         if row.state in FAILED and row.failures_before + 1 >= STREAK
     ]
-    if more := alerts[MAX_CONCERNS:]:
-        alerts[MAX_CONCERNS:] = [Alert(f"So did {count(len(more), 'other periodic')}.", "/runs?kind=periodic")]
+    if more := alerts[MAX_ALERTS:]:
+        alerts[MAX_ALERTS:] = [Alert(f"So did {count(len(more), 'other periodic')}.", "/runs?kind=periodic")]
     if late:
         alerts.append(Alert(f"{count(late, 'run')} queued for over half an hour.", "/runs?state=queued"))
     return alerts

@@ -24,19 +24,19 @@ class Waiver:
     sets_status: bool = True  # false for check runs and workflows, for which a status cannot stand in
 
 
-def reported(ctx: Context, run: Run) -> list[Effect]:
+def save_and_report(ctx: Context, run: Run) -> list[Effect]:
     return [Save(run), *status_of(replace(run, repo=ctx.repo), ctx.config, ctx.public_url)]
 
 
-async def aborted(ctx: Context, why: str, which: Callable[[Run], bool]) -> list[Effect]:
+async def abort_runs(ctx: Context, why: str, which: Callable[[Run], bool]) -> list[Effect]:
     effects = []
     for run in await ctx.records(Run):
         if not run.state.is_final and which(run):
-            effects += reported(ctx, replace(run, state=RunState.ABORTED, reason=why, ended_at=ctx.now))
+            effects += save_and_report(ctx, replace(run, state=RunState.ABORTED, reason=why, ended_at=ctx.now))
     return effects
 
 
-async def progressed(ctx: Context, progress: RunProgressed) -> list[Effect]:
+async def apply_progress(ctx: Context, progress: RunProgressed) -> list[Effect]:
     """A run that was aborted stays so, and a run that has been superseded reports nothing."""
     runs = await ctx.records(Run)
     old = next((run for run in runs if run.run == progress.run), None)
@@ -44,7 +44,7 @@ async def progressed(ctx: Context, progress: RunProgressed) -> list[Effect]:
         return []
     run = progress.applied_to(old)
     is_newest = newest(runs, old.head_sha or "").get(old.context or old.job) is old
-    effects: list[Effect] = reported(ctx, run) if run.state.is_final and is_newest else [Save(run)]
+    effects: list[Effect] = save_and_report(ctx, run) if run.state.is_final and is_newest else [Save(run)]
 
     if run.state is RunState.SUCCESS:
         same = (
@@ -56,12 +56,12 @@ async def progressed(ctx: Context, progress: RunProgressed) -> list[Effect]:
     return effects
 
 
-async def waived(ctx: Context, waivers: Sequence[Waiver], reason: str) -> list[Effect]:
+async def record_waivers(ctx: Context, waivers: Sequence[Waiver], reason: str) -> list[Effect]:
     """Records each context as passed, under the name of its job, without running anything."""
     base_sha = await facts.fresh_base_tip(ctx)
     runs = await ctx.records(Run)
     contexts = {waiver.context for waiver in waivers}
-    effects = await aborted(ctx, reason, lambda run: run.context in contexts)
+    effects = await abort_runs(ctx, reason, lambda run: run.context in contexts)
     for sequence, waiver in enumerate(waivers, next_sequence(runs)):
         earlier = [run for run in runs if run.context == waiver.context]
         run = Run(
@@ -84,7 +84,7 @@ async def waived(ctx: Context, waivers: Sequence[Waiver], reason: str) -> list[E
             created_at=ctx.now,
             ended_at=ctx.now,
         )
-        effects += reported(ctx, run) if waiver.sets_status else [Save(run)]
+        effects += save_and_report(ctx, run) if waiver.sets_status else [Save(run)]
     return effects
 
 
@@ -92,8 +92,8 @@ async def context_states(ctx: Context) -> dict[str, str]:
     """A pass on our record does not hide what GitHub shows, as another system may have reported since an override."""
     statuses = await _statuses(ctx, ctx.pull.head_sha)
     reporting = [run for run in await ctx.records(Run) if run.context]
-    ours = states_of(statuses, reporting, ctx.pull.head_sha)
-    return ours | {status.context: status.state for status in statuses if ours[status.context] == "success"}
+    own = states_of(statuses, reporting, ctx.pull.head_sha)
+    return own | {status.context: status.state for status in statuses if own[status.context] == "success"}
 
 
 async def current_runs(ctx: Context) -> list[Run]:
@@ -134,7 +134,7 @@ def as_defined_now(runs: Iterable[Run], jobs: Sequence[Job], reads_in_repo: bool
             yield run
 
 
-async def standing_overrides(ctx: Context) -> list[Run]:
+async def active_overrides(ctx: Context) -> list[Run]:
     """Return the overrides of this head and base that nothing has cancelled or replaced."""
     runs = [run for run in await current_runs(ctx) if run.is_override or not run.waived]
     return [run for run in newest(runs, ctx.pull.head_sha).values() if run.is_override]
@@ -145,7 +145,7 @@ async def has_been_tested(ctx: Context) -> bool:
     return any(not run.waived for run in await current_runs(ctx))
 
 
-async def failures(ctx: Context) -> list[Run]:
+async def failed_runs(ctx: Context) -> list[Run]:
     """A failure counts until its rerun has ended. Aborted runs are named beside failures, but are no news alone."""
     runs = [run for run in await current_runs(ctx) if run.context]
     if not any(run.state in FAILED for run in runs):

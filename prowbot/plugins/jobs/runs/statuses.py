@@ -47,10 +47,14 @@ def status_of(run: Run, config: Config, public_url: str) -> list[SetStatus]:
     state, words = _STATES[run.state]
     text = run.reason if run.waived else f"{words} {run.public_reason}".strip()
     url = run.request_url if run.waived else run_url(public_url, run)
-    return [SetStatus(run.head_sha, run.context, state, description(text, run.base_sha), url, from_job=not run.waived)]
+    return [
+        SetStatus(
+            run.head_sha, run.context, state, status_description(text, run.base_sha), url, from_job=not run.waived
+        )
+    ]
 
 
-def description(text: str, base_sha: str | None) -> str:
+def status_description(text: str, base_sha: str | None) -> str:
     ending = f" BaseSHA:{base_sha}" if base_sha else ""
     room = MAX_DESCRIPTION - len(ending)
     plain = "".join(char if char.isprintable() and char <= "\uffff" else " " for char in text).encode()
@@ -62,5 +66,5 @@ def description(text: str, base_sha: str | None) -> str:
 
 def states_of(on_github: Iterable[Status], runs: Iterable[Run], head_sha: str) -> dict[str, str]:
     """Each context's state. Our own rows are ahead of GitHub."""
-    ours = {name: _STATES[run.state][0] for name, run in newest(runs, head_sha).items() if run.reason != NOT_RUN}
-    return {status.context: status.state for status in on_github} | ours
+    own = {name: _STATES[run.state][0] for name, run in newest(runs, head_sha).items() if run.reason != NOT_RUN}
+    return {status.context: status.state for status in on_github} | own

@@ -93,7 +93,7 @@ async def people_behind(ctx: Context) -> list[str]:
     return list(dict.fromkeys([ctx.item.author, *others]))
 
 
-async def note_pusher(ctx: Context, event: Opened | Pushed) -> Effects:
+async def record_pusher(ctx: Context, event: Opened | Pushed) -> Effects:
     """Record who brought the head commit. Each plugin that gives secrets registers this, so it may run twice."""
     stored = next(iter(await ctx.records(CodeTrust)), None)
     if isinstance(event, Opened):

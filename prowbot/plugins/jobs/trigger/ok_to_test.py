@@ -20,20 +20,20 @@ from prowbot.api import (
 )
 from prowbot.plugins.jobs.trigger.code_trust import vouch, withdraw_vouching
 from prowbot.plugins.jobs.trigger.options import OPTIONS
-from prowbot.plugins.jobs.trigger.preparation import Workflows
-from prowbot.plugins.jobs.trigger.presubmits import request, unasked
-from prowbot.plugins.jobs.trigger.selection import Wish
+from prowbot.plugins.jobs.trigger.preparation import WorkflowAction
+from prowbot.plugins.jobs.trigger.presubmits import job_request, start_automatic
+from prowbot.plugins.jobs.trigger.selection import JobFilter
 from prowbot.plugins.jobs.trigger.trust import (
     NEEDS_OK_TO_TEST,
     OK_TO_TEST,
-    Testing,
+    TriggerState,
     author_is_trusted,
     has_jobs,
     is_ok_to_test,
-    reassessed,
-    testing_of,
-    too_late,
+    load_trigger_state,
+    refuse_changed_head,
     trusted,
+    with_fresh_trust,
 )
 
 handlers = Handlers()
@@ -48,19 +48,19 @@ async def ok_to_test(ctx: Context) -> Effects:
     if ctx.options(OPTIONS).ignore_ok_to_test:
         yield Refuse("`/ok-to-test` is switched off here. Start the jobs for this commit with `/test all`.")
     elif ctx.moved_since:
-        yield too_late(ctx)
+        yield refuse_changed_head(ctx)
     else:
-        yield Save(replace(await testing_of(ctx), ok_revision=ctx.revision))
+        yield Save(replace(await load_trigger_state(ctx), ok_revision=ctx.revision))
         for effect in await vouch(ctx, ctx.actor):
             yield effect
         yield SetLabel(OK_TO_TEST)
-        yield StartTask(request(ctx, Wish.AUTOMATIC, workflows=Workflows.APPROVE))
+        yield StartTask(job_request(ctx, JobFilter.AUTOMATIC, workflows=WorkflowAction.APPROVE))
 
 
 @handlers.command("/ok-to-test cancel", on=OPEN_PULL_REQUESTS, allow=trusted, needs=[author_is_trusted], restricts=True)
 async def not_ok_to_test(ctx: Context) -> Effects:
     """Take that back. Jobs that are running go on."""
-    yield Save(replace(await reassessed(ctx), ok_revision=None))
+    yield Save(replace(await with_fresh_trust(ctx), ok_revision=None))
     yield await withdraw_vouching(ctx)
     yield SetLabel(OK_TO_TEST, False)
 
@@ -75,58 +75,58 @@ async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
     """The label has the command's checks, unless the author needs no word from anyone."""
     if not ctx.item.has_label(OK_TO_TEST):
         return
-    testing = await reassessed(ctx)
-    if not testing.author_trusted and (fault := await _fault_of_label(ctx)):
-        yield Save(testing)
+    trigger_state = await with_fresh_trust(ctx)
+    if not trigger_state.author_trusted and (fault := await _fault_of_label(ctx)):
+        yield Save(trigger_state)
         yield SetLabel(OK_TO_TEST, False, because=fault)
         yield Refuse(f"`{OK_TO_TEST}` was removed again, because {fault}.")
         return
-    yield Save(replace(testing, ok_revision=ctx.revision))
+    yield Save(replace(trigger_state, ok_revision=ctx.revision))
     if not ctx.moved_since:
         for effect in await vouch(ctx, ctx.actor):
             yield effect
     if ctx.item.state is State.OPEN and not ctx.pull.draft:
-        yield unasked(ctx, Workflows.APPROVE)
+        yield start_automatic(ctx, WorkflowAction.APPROVE)
 
 
 @handlers.listen(LabeledByHand, on=PULL_REQUESTS, when=lambda _, event: event.is_removal_of(OK_TO_TEST))
 async def on_unlabel(ctx: Context, event: LabeledByHand) -> Effects:
-    yield Save(await reassessed(ctx))
+    yield Save(await with_fresh_trust(ctx))
     yield await withdraw_vouching(ctx)
 
 
 @handlers.rule(on=OPEN_PULL_REQUESTS)
-async def say_what_jobs_wait_for(ctx: Context) -> Effects:
-    testing, options = await testing_of(ctx), ctx.options(OPTIONS)
-    may_run = testing.author_trusted or is_ok_to_test(ctx, testing)
+async def show_trust_status(ctx: Context) -> Effects:
+    trigger_state, options = await load_trigger_state(ctx), ctx.options(OPTIONS)
+    may_run = trigger_state.author_trusted or is_ok_to_test(ctx, trigger_state)
     if may_run:
         yield SetLabel(NEEDS_OK_TO_TEST, False)
-    if testing.author_trusted is None:
+    if trigger_state.author_trusted is None:
         return
     if not (may_run or options.ignore_ok_to_test):
         yield SetLabel(OK_TO_TEST, False, because="it was given for an earlier commit")
     if not has_jobs(ctx):
         return
 
-    notice = None
+    message = None
     if not may_run:
         command = "/test all" if options.ignore_ok_to_test else "/ok-to-test"
         joining = f" [Members]({options.join_org_url}) do not have to wait." if options.join_org_url else ""
-        notice = (
+        message = (
             f"Jobs wait until a member has checked that this code is safe to run, and comments `{command}`.{joining}"
         )
         if not options.ignore_ok_to_test:
             yield SetLabel(NEEDS_OK_TO_TEST)
     elif ctx.pull.draft:
-        notice = "Jobs do not start by themselves on a draft. Mark it as ready, or comment `/test all`."
-    yield SetComment("trust", notice)
+        message = "Jobs do not start by themselves on a draft. Mark it as ready, or comment `/test all`."
+    yield SetComment("trust", message)
 
 
 @handlers.adopt(on=PULL_REQUESTS)
 async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
     added = past.added(OK_TO_TEST)
     if past.item.has_label(OK_TO_TEST) and added and not past.moved_after(added):
-        yield Save(Testing(ok_revision=past.revision))
+        yield Save(TriggerState(ok_revision=past.revision))
 
 
 async def _fault_of_label(ctx: Context) -> str | None:

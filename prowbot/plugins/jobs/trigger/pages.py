@@ -8,16 +8,16 @@ from prowbot.api import Access, ActionResult, Emit, ItemRef, PageRequest, Pages
 from prowbot.engine.shadow.options import is_shadowed
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.runs.access import run_of
-from prowbot.plugins.jobs.runs.execution import RunProgressed, news_of
+from prowbot.plugins.jobs.runs.execution import RunProgressed, progress_effect
 from prowbot.plugins.jobs.runs.pages import RUN
 from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.jobs.trigger.reruns import (
     RerunPeriodic,
     RerunPostsubmit,
     RerunRequested,
-    is_named,
     is_under_way,
-    objection,
+    may_rerun,
+    reason_not_to_rerun,
 )
 from prowbot.plugins.jobs.trigger.withholding import context_of
 from prowbot.queue import QueuedTask
@@ -34,8 +34,8 @@ async def abort(request: PageRequest) -> ActionResult:
         _require_plugin(request, run)
     ref = ItemRef(run.repo, run.number)
     reason = f"Stopped by {request.viewer.name}."
-    news = news_of(ref, RunProgressed(run=run.run, state=RunState.ABORTED, at=request.now, reason=reason))
-    task = news.queued() if isinstance(news, Emit) else news.task.queued()
+    effect = progress_effect(ref, RunProgressed(run=run.run, state=RunState.ABORTED, at=request.now, reason=reason))
+    task = effect.queued() if isinstance(effect, Emit) else effect.task.queued()
     return ActionResult(
         f"abort run {run.run}", "The run is being aborted.", ref, tasks=[task], redirect=f"/runs/{run.run}"
     )
@@ -75,7 +75,7 @@ async def _for_pull(request: PageRequest, run: Run) -> QueuedTask:
     ref, login = ItemRef(run.repo, run.number), request.viewer.login
     if not (ctx := await context_of(request.services, ref, afresh=True)):
         raise request.not_found()
-    if why := await objection(ctx, run, login):
+    if why := await reason_not_to_rerun(ctx, run, login):
         raise web.HTTPConflict(text=f"Nothing was rerun, because {why}.")
     return Emit(ref, RerunRequested(run.run, login, request.viewer.account_id)).queued()
 
@@ -86,7 +86,7 @@ async def _for_branch(request: PageRequest, run: Run) -> QueuedTask:
     branch, named = run.base_ref or "", [job for job in defined if job.name == run.job]
     fitting = [job for job in named if job.runs_on(branch)] or [job for job in named if job.depends_on_refs(branch)]
     job = next(iter(fitting), None)
-    if not (viewer.is_admin or (viewer.login and await is_named(request.services, viewer.login, run.repo, job))):
+    if not (viewer.is_admin or (viewer.login and await may_rerun(request.services, viewer.login, run.repo, job))):
         raise web.HTTPForbidden(text="This is for admins, and for those whom a “rerun_auth_config” names.")
     if not job and (is_periodic or not jobs.reads_in_repo(run.repo)):
         raise web.HTTPConflict(text="Nothing was rerun, because the config no longer has this job.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
-from sqlalchemy import JSON, Connection, PrimaryKeyConstraint
+from sqlalchemy import JSON, Connection, PrimaryKeyConstraint, delete, select
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.api import Effects, Handlers, ItemRef, Record, Save, Task, TaskContext, WorkerPool
@@ -12,8 +12,6 @@ from prowbot.config.jobs import Job, LastRun
 from prowbot.plugins.jobs.runs.record import FAILED, NO_ITEM, last_periodics
 from prowbot.plugins.jobs.trigger.postsubmits import has_postsubmits, start_run
 from prowbot.plugins.jobs.trigger.pushes import KnownTips
-from prowbot.plugins.jobs.trigger.selection import select
-from prowbot.plugins.merge.branchcleaner import delete
 
 ON_TIME = timedelta(minutes=2)
 TICK = timedelta(seconds=15)

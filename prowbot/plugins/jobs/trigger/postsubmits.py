@@ -25,9 +25,9 @@ from prowbot.formats.problems import Problem
 from prowbot.model.runs import Checkout
 from prowbot.plugins.jobs.runs.execution import new_run
 from prowbot.plugins.jobs.runs.record import NO_ITEM
-from prowbot.plugins.jobs.runs.statuses import description, status_of
+from prowbot.plugins.jobs.runs.statuses import status_description, status_of
 from prowbot.plugins.jobs.trigger.preparation import PREPARING, jobs_at
-from prowbot.plugins.jobs.trigger.pushes import DuePush, find_missed, load_tips, not_yet_run, take_push
+from prowbot.plugins.jobs.trigger.pushes import DuePush, find_missed, load_tips, not_yet_run, record_push
 
 log = structlog.get_logger()
 
@@ -50,7 +50,7 @@ class PreparePostsubmits(Task, tag="trigger.prepare_postsubmits"):
         return self.push.repo
 
     def given_up(self, cause: str) -> Sequence[Effect]:
-        return [_complaint(self.push, f"No postsubmit could be started: {cause}")] if self.push.tip else []
+        return [_config_error(self.push, f"No postsubmit could be started: {cause}")] if self.push.tip else []
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,7 @@ handlers.after_push(after_push)
 async def start_postsubmits(ctx: TaskContext, task: PreparePostsubmits) -> Effects:
     repo = task.push.repo
     known = await load_tips(ctx, repo)
-    for effect in await _postsubmits_of(ctx, await take_push(ctx, known, task.push)):
+    for effect in await _postsubmits_of(ctx, await record_push(ctx, known, task.push)):
         yield effect
     yield Save(known, ref=ItemRef(repo, NO_ITEM))
 
@@ -112,7 +112,7 @@ async def _postsubmits_of(ctx: TaskContext, pushes: Sequence[DuePush]) -> list[E
         checkout = Checkout(repo=push.repo, base_ref=push.branch, base_sha=push.tip, is_tag=push.is_tag)
         jobs, problems = await postsubmits_at(ctx, checkout)
         if problems:
-            effects.append(_complaint(push, str(problems[0])))
+            effects.append(_config_error(push, str(problems[0])))
         paths = () if push.is_tag else push.paths  # a tag changes no file
         for job in await not_yet_run(ctx, due, [job for job in jobs if job.is_automatic(paths)]):
             effects += start_run(ctx, job, ItemRef(push.repo, NO_ITEM), checkout)
@@ -136,9 +136,11 @@ async def postsubmits_at(ctx: TaskContext, checkout: Checkout) -> tuple[list[Job
     return [job for job in jobs if job.runs_on(name, is_tag, refs)], problems
 
 
-def _complaint(push: PushWebhook, text: str) -> WriteTo:
+def _config_error(push: PushWebhook, text: str) -> WriteTo:
     assert push.tip
-    return WriteTo(ItemRef(push.repo, NO_ITEM), SetStatus(push.tip, "prowbot/config", "error", description(text, None)))
+    return WriteTo(
+        ItemRef(push.repo, NO_ITEM), SetStatus(push.tip, "prowbot/config", "error", status_description(text, None))
+    )
 
 
 def start_run(

@@ -24,7 +24,7 @@ from prowbot.formats.problems import Problem
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.jobs.runs.record import NOT_RUN, Run
 from prowbot.plugins.jobs.runs.statuses import states_of
-from prowbot.plugins.jobs.trigger.selection import Wish, select
+from prowbot.plugins.jobs.trigger.selection import JobFilter, select_jobs
 from prowbot.plugins.merge.requirements import known_requirements, read_requirements
 
 PREPARING = WorkerPool("job planning", size=8)
@@ -33,7 +33,7 @@ MAX_CONFIG_BYTES = 4 << 20
 handlers = Handlers()
 
 
-class Workflows(StrEnum):
+class WorkflowAction(StrEnum):
     """What to do with the head's GitHub Actions runs."""
 
     RERUN = "rerun"
@@ -45,9 +45,9 @@ class PrepareRuns(ItemTask, tag="trigger.prepare_runs"):
     head_sha: str
     base_ref: str
     revision: int
-    wish: Wish
+    job_filter: JobFilter
     names: tuple[str, ...] = ()
-    workflows: Workflows | None = None
+    workflows: WorkflowAction | None = None
     asked_by: str | None = None
     url: str | None = None
     wants_answer: bool = False  # a command, which must not be met with silence
@@ -80,10 +80,10 @@ async def prepare(ctx: TaskContext, task: PrepareRuns) -> Effects:
     jobs = ctx.config.jobs
     if jobs.presubmits(task.ref.repo) or jobs.reads_in_repo(task.ref.repo):
         result = await _choose_jobs(ctx, task)
-    elif task.wish in (Wish.LIST, Wish.NAMED, Wish.RERUN):
+    elif task.job_filter in (JobFilter.LIST, JobFilter.NAMED, JobFilter.RERUN):
         result = replace(result, answers=("this repository has no jobs.",))
     if task.workflows:
-        result = await _nudge_workflows(ctx, result)
+        result = await _start_workflows(ctx, result)
     yield Emit(task.ref, result)
 
 
@@ -108,7 +108,7 @@ async def _choose_jobs(ctx: TaskContext, task: PrepareRuns) -> RunsPrepared:
         if not base:
             return RunsPrepared(request=task, obstacle=f"No job ran, because {code(task.base_ref)} is gone.")
         merge = await mirror.merge(base, head)
-        if not merge.commit and task.wish is not Wish.LIST:
+        if not merge.commit and task.job_filter is not JobFilter.LIST:
             return RunsPrepared(request=task, obstacle=_about_conflict(task.base_ref, merge.conflicts))
         defined = await jobs_at(ctx, mirror, repo, merge.commit or base)
         files = await mirror.changed_files(base, head) if merge.commit or merge.conflicts else ()
@@ -116,8 +116,10 @@ async def _choose_jobs(ctx: TaskContext, task: PrepareRuns) -> RunsPrepared:
     paths = {path for file in files for path in (file.path, file.previous_path) if path}
     candidates = [job for job in defined.presubmits if job.runs_on(task.base_ref)]
     required = await _required_contexts(ctx, task, candidates)
-    states = await _states(ctx, task, required) if task.wish in (Wish.FAILED, Wish.FAILED_REQUIRED) else {}
-    selection = select(task.wish, task.names, candidates, paths, states, required)
+    states = (
+        await _states(ctx, task, required) if task.job_filter in (JobFilter.FAILED, JobFilter.FAILED_REQUIRED) else {}
+    )
+    selection = select_jobs(task.job_filter, task.names, candidates, paths, states, required)
 
     return RunsPrepared(
         request=task,
@@ -131,7 +133,7 @@ async def _choose_jobs(ctx: TaskContext, task: PrepareRuns) -> RunsPrepared:
 async def _required_contexts(ctx: TaskContext, task: PrepareRuns, jobs: Sequence[Job]) -> set[str]:
     """GitHub is asked only where its rules could add an optional job to those that were asked for."""
     repo, cache = task.ref.repo, ctx.cache
-    if task.wish in (Wish.FAILED_REQUIRED, Wish.MANUAL_REQUIRED) and any(job.optional for job in jobs):
+    if task.job_filter in (JobFilter.FAILED_REQUIRED, JobFilter.MANUAL_REQUIRED) and any(job.optional for job in jobs):
         requirements = await read_requirements(
             ctx.config, cache, ctx.reader(repo, background=False), repo, task.base_ref
         )
@@ -160,11 +162,11 @@ def _about_config(problems: Sequence[Problem]) -> str:
     return f"The repository's own jobs cannot run, because their config is broken:\n{faults}"
 
 
-async def _nudge_workflows(ctx: TaskContext, result: RunsPrepared) -> RunsPrepared:
+async def _start_workflows(ctx: TaskContext, result: RunsPrepared) -> RunsPrepared:
     """Repeating this is safe: a run that has been nudged is neither failed nor waiting any more."""
     task = result.request
-    writer, rerun = ctx.writer(task.ref.repo, background=False), task.workflows is Workflows.RERUN
-    nudged, answers = [], list(result.answers)
+    writer, rerun = ctx.writer(task.ref.repo, background=False), task.workflows is WorkflowAction.RERUN
+    started, answers = [], list(result.answers)
     try:
         runs = await ctx.reader(task.ref.repo, background=False).checks.workflow_runs(task.head_sha)
     except Refused as refusal:
@@ -174,9 +176,9 @@ async def _nudge_workflows(ctx: TaskContext, result: RunsPrepared) -> RunsPrepar
         if run.failed if rerun else run.awaits_approval:
             try:
                 await (writer.rerun_failed_jobs(run.id) if rerun else writer.approve_run(run.id))
-                nudged.append(run.name)
+                started.append(run.name)
             except Refused as refusal:
                 answers.append(f"I could not {task.workflows} the workflow {code(run.name)}: {code(str(refusal))}.")
     if rerun and not task.is_retest and (waiting := [run.name for run in runs if run.awaits_approval]):
         answers.append(f"only `/ok-to-test` starts a workflow that awaits approval: {code_listing(waiting)}.")
-    return replace(result, workflows=tuple(nudged), answers=tuple(answers))
+    return replace(result, workflows=tuple(started), answers=tuple(answers))

@@ -30,27 +30,27 @@ from prowbot.model.markdown import code
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.runs.execution import RunProgressed
 from prowbot.plugins.jobs.runs.record import CHANGED_HANDS, Run, newest
-from prowbot.plugins.jobs.runs.results import aborted, current_runs, has_been_tested, progressed
-from prowbot.plugins.jobs.trigger.code_trust import may_vouch, note_pusher, vouchers
+from prowbot.plugins.jobs.runs.results import abort_runs, apply_progress, current_runs, has_been_tested
+from prowbot.plugins.jobs.trigger.code_trust import may_vouch, record_pusher, vouchers
 from prowbot.plugins.jobs.trigger.options import TRUST
 from prowbot.plugins.jobs.trigger.preparation import PrepareRuns, RunsPrepared
-from prowbot.plugins.jobs.trigger.presubmits import OBSTACLE, request, start, unasked
-from prowbot.plugins.jobs.trigger.selection import Wish
+from prowbot.plugins.jobs.trigger.presubmits import OBSTACLE, job_request, start_automatic, start_prepared
+from prowbot.plugins.jobs.trigger.selection import JobFilter
 from prowbot.plugins.jobs.trigger.trust import (
     OK_TO_TEST,
-    Testing,
+    TriggerState,
     author_is_trusted,
     has_jobs,
     is_ok_to_test,
     is_trusted,
     pull_is_trusted,
-    reassessed,
+    with_fresh_trust,
 )
 from prowbot.plugins.review.shared.ledger import GrantKind, active_grants
 
 handlers = Handlers()
 
-handlers.listen(Opened, Pushed, on=OPEN_PULL_REQUESTS)(note_pusher)
+handlers.listen(Opened, Pushed, on=OPEN_PULL_REQUESTS)(record_pusher)
 
 
 @handlers.listen(
@@ -64,20 +64,20 @@ handlers.listen(Opened, Pushed, on=OPEN_PULL_REQUESTS)(note_pusher)
     needs=[author_is_trusted],
 )
 async def on_new_code(ctx: Context, event: Event) -> Effects:
-    testing = await reassessed(ctx)
-    if isinstance(event, Pushed) and await _carries_trust_on(ctx, event, testing):
-        testing = replace(testing, ok_revision=ctx.revision)
-    yield Save(testing)
+    trigger_state = await with_fresh_trust(ctx)
+    if isinstance(event, Pushed) and await _keeps_ok_to_test(ctx, event, trigger_state):
+        trigger_state = replace(trigger_state, ok_revision=ctx.revision)
+    yield Save(trigger_state)
 
-    if has_jobs(ctx) and not ctx.pull.draft and (testing.author_trusted or is_ok_to_test(ctx, testing)):
-        yield unasked(ctx)
+    if has_jobs(ctx) and not ctx.pull.draft and (trigger_state.author_trusted or is_ok_to_test(ctx, trigger_state)):
+        yield start_automatic(ctx)
     else:
         yield SetComment(OBSTACLE, None)  # it was about earlier code
 
 
-async def _carries_trust_on(ctx: Context, push: Pushed, testing: Testing) -> bool:
+async def _keeps_ok_to_test(ctx: Context, push: Pushed, trigger_state: TriggerState) -> bool:
     """Whoever reopens or edits is named for a push that this brings to light, and a push can hide an earlier one."""
-    if not ctx.options(TRUST).trust_ends_at_push or testing.ok_revision != ctx.revision - 1:
+    if not ctx.options(TRUST).trust_ends_at_push or trigger_state.ok_revision != ctx.revision - 1:
         return False
     return ctx.origin.head == push.before != ctx.pull.head_sha and await is_trusted(ctx, ctx.actor)
 
@@ -95,7 +95,7 @@ async def on_lgtm(ctx: Context, event: LabelAdded) -> Effects:
         grants = await active_grants(ctx, GrantKind.LGTM)
         reviewers = [login for login, grant in grants.items() if grant.revision == ctx.revision]
     if any([await is_trusted(ctx, login) for login in reviewers]):
-        yield unasked(ctx)
+        yield start_automatic(ctx)
 
 
 @handlers.rule(on=OPEN_PULL_REQUESTS)
@@ -111,7 +111,7 @@ async def restart_withheld(ctx: Context) -> Effects:
     for run in withheld:
         yield Save(replace(run, state=RunState.ABORTED, reason=f"It waited until {writer} vouched for the commit."))
     if names := tuple(run.job for run in newest(runs, ctx.pull.head_sha).values() if run.needs_writer):
-        yield StartTask(replace(request(ctx, Wish.FAILED, names), asked_by=writer, url=None))
+        yield StartTask(replace(job_request(ctx, JobFilter.FAILED, names), asked_by=writer, url=None))
 
 
 async def _vouching_writer(ctx: Context) -> str | None:
@@ -124,13 +124,13 @@ async def _vouching_writer(ctx: Context) -> str | None:
 
 @handlers.listen(RunsPrepared)
 async def on_prepared(ctx: Context, prepared: RunsPrepared) -> Effects:
-    for effect in await start(ctx, prepared):
+    for effect in await start_prepared(ctx, prepared):
         yield effect
 
 
 @handlers.listen(RunProgressed)
 async def on_progress(ctx: Context, progress: RunProgressed) -> Effects:
-    for effect in await progressed(ctx, progress):
+    for effect in await apply_progress(ctx, progress):
         yield effect
         if isinstance(effect, Save) and isinstance(run := effect.record, Run) and run.is_withheld and run.request_url:
             yield _about_withheld(ctx, run)
@@ -155,26 +155,26 @@ def _about_withheld(ctx: Context, run: Run) -> Effect:
 
 
 @handlers.listen(TaskFailed, when=lambda _, event: event.given_up)
-async def on_failure(ctx: Context, trouble: TaskFailed) -> Effects:
-    if isinstance(task := trouble.task, PrepareRuns):
-        yield Reply(f"no job could be started: {code(trouble.cause)}. `/retest` tries again.", to=task.asked_by)
+async def on_failure(ctx: Context, failure: TaskFailed) -> Effects:
+    if isinstance(task := failure.task, PrepareRuns):
+        yield Reply(f"no job could be started: {code(failure.cause)}. `/retest` tries again.", to=task.asked_by)
 
 
 @handlers.listen(Retargeted, ConvertedToDraft, on=PULL_REQUESTS)
-async def on_withdrawal(ctx: Context, event: Retargeted | ConvertedToDraft) -> Effects:
+async def abort_outdated(ctx: Context, event: Retargeted | ConvertedToDraft) -> Effects:
     if isinstance(event, ConvertedToDraft):
-        effects = await aborted(ctx, "The pull request became a draft.", lambda run: True)
+        effects = await abort_runs(ctx, "The pull request became a draft.", lambda run: True)
     else:
-        effects = await aborted(ctx, "The base branch changed.", lambda run: run.base_ref != ctx.pull.base_ref)
+        effects = await abort_runs(ctx, "The base branch changed.", lambda run: run.base_ref != ctx.pull.base_ref)
     for effect in effects:
         yield effect
 
 
 @handlers.rule(on=PULL_REQUESTS)
-async def stop_superseded(ctx: Context) -> Effects:
+async def abort_superseded(ctx: Context) -> Effects:
     if ctx.item.state is State.OPEN:
-        effects = await aborted(ctx, "A newer commit was pushed.", lambda run: run.head_sha != ctx.pull.head_sha)
+        effects = await abort_runs(ctx, "A newer commit was pushed.", lambda run: run.head_sha != ctx.pull.head_sha)
     else:
-        effects = await aborted(ctx, f"The pull request was {ctx.item.state}.", lambda run: True)
+        effects = await abort_runs(ctx, f"The pull request was {ctx.item.state}.", lambda run: True)
     for effect in effects:
         yield effect

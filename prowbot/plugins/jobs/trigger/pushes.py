@@ -48,7 +48,7 @@ async def load_tips(ctx: TaskContext, repo: str) -> KnownTips:
     return next(iter(await ctx.records(KnownTips, ItemRef(repo, NO_ITEM))), KnownTips())
 
 
-async def take_push(ctx: TaskContext, known: KnownTips, push: PushWebhook) -> list[DuePush]:
+async def record_push(ctx: TaskContext, known: KnownTips, push: PushWebhook) -> list[DuePush]:
     """Update `known` for a webhook, and return the pushes whose postsubmits are due, oldest first.
 
     There are none if the push was made up for already, and two if it shows that the push before it was missed.
@@ -71,10 +71,10 @@ async def take_push(ctx: TaskContext, known: KnownTips, push: PushWebhook) -> li
         return [DuePush(push)]
 
     async with ctx.mirror(push.repo) as mirror:
-        return await _take_out_of_order(mirror, known, ref, push)
+        return await _record_out_of_order(mirror, known, ref, push)
 
 
-async def _take_out_of_order(mirror: Mirror, known: KnownTips, ref: str, push: PushWebhook) -> list[DuePush]:
+async def _record_out_of_order(mirror: Mirror, known: KnownTips, ref: str, push: PushWebhook) -> list[DuePush]:
     """Handle a push that does not start at the known tip: an earlier one was missed, or this one is late."""
     assert push.tip
     old = known.tips.get(ref)
@@ -85,7 +85,7 @@ async def _take_out_of_order(mirror: Mirror, known: KnownTips, ref: str, push: P
         return [DuePush(push)]
 
     if tip and push.before and not push.is_tag and (not old or await _leads_to(mirror, old, push.before)):
-        missed = await _make_up(mirror, known, push.repo, ref, push.before)
+        missed = await _reconstruct_push(mirror, known, push.repo, ref, push.before)
         known.tips[ref] = push.tip
         return [missed, DuePush(push)]
     if tip == push.tip:  # history was rewritten in between, so the changed files are unknown
@@ -113,13 +113,13 @@ async def find_missed(ctx: TaskContext, known: KnownTips, repo: str) -> list[Due
         if any(ref.startswith(TAGS) for ref in moved):
             await mirror.fetch_tags()
             moved = [ref for ref in moved if await mirror.tagged(known.tips[ref]) != tips[ref]]
-        missed = [await _make_up(mirror, known, repo, ref, tips[ref]) for ref in moved + new]
+        missed = [await _reconstruct_push(mirror, known, repo, ref, tips[ref]) for ref in moved + new]
 
     known.tips, known.is_complete = tips, True
     return missed
 
 
-async def _make_up(mirror: Mirror, known: KnownTips, repo: str, ref: str, tip: str) -> DuePush:
+async def _reconstruct_push(mirror: Mirror, known: KnownTips, repo: str, ref: str, tip: str) -> DuePush:
     """Describe the move from the known tip as one push, and remember its commits in case their webhooks still come."""
     old, is_tag = known.tips.get(ref), ref.startswith(TAGS)
     commits, paths = [tip], None

@@ -12,7 +12,7 @@ from prowbot.db.tables import RepoRow
 from prowbot.formats.templates import TemplateError
 from prowbot.model.markdown import code
 from prowbot.plugins.jobs.runs.record import Run
-from prowbot.plugins.jobs.runs.results import failures
+from prowbot.plugins.jobs.runs.results import failed_runs
 from prowbot.plugins.jobs.runs.statuses import REPORTER, run_url
 
 # With the longest names, these keep the comment within GitHub's limit.
@@ -27,7 +27,7 @@ handlers = Handlers()
 
 @handlers.rule(on=OPEN_PULL_REQUESTS)
 async def report(ctx: Context) -> Effects:
-    failed = [] if names_repo(ctx.options(REPORTER).no_comment_repos, ctx.repo) else await failures(ctx)
+    failed = [] if names_repo(ctx.options(REPORTER).no_comment_repos, ctx.repo) else await failed_runs(ctx)
     if not failed:
         yield SetComment("tests", None)
         return

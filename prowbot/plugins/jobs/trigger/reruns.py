@@ -32,8 +32,8 @@ from prowbot.plugins.jobs.runs.statuses import run_url
 from prowbot.plugins.jobs.trigger.periodics import SCHEDULER
 from prowbot.plugins.jobs.trigger.postsubmits import postsubmits_at, start_run
 from prowbot.plugins.jobs.trigger.preparation import PREPARING
-from prowbot.plugins.jobs.trigger.presubmits import request
-from prowbot.plugins.jobs.trigger.selection import Wish
+from prowbot.plugins.jobs.trigger.presubmits import job_request
+from prowbot.plugins.jobs.trigger.selection import JobFilter
 from prowbot.plugins.jobs.trigger.trust import is_trusted, pull_is_trusted
 
 log = structlog.get_logger()
@@ -73,7 +73,7 @@ class RerunPeriodic(Task, tag="trigger.rerun_periodic"):
     runs_in_shadow = True
 
 
-async def objection(ctx: Context, run: Run, login: str | None) -> str | None:
+async def reason_not_to_rerun(ctx: Context, run: Run, login: str | None) -> str | None:
     """Why a presubmit cannot run again, by the rules of `/test`. The pull request must have been read afresh."""
     if ctx.item.state is not State.OPEN:
         return f"the pull request is {ctx.item.state}"
@@ -91,12 +91,12 @@ async def on_rerun(ctx: Context, asked: RerunRequested) -> Effects:
             {asked.account_id: asked.login}
         )  # on this pull request, someone else may have had the login
     run = next(run for run in await ctx.records(Run) if run.run == asked.run)
-    if why := await objection(ctx, run, asked.login):
+    if why := await reason_not_to_rerun(ctx, run, asked.login):
         yield Reply(f"{code(run.job)} was not rerun, because {why}.", to=asked.login)
     else:
-        wish = request(ctx, Wish.RERUN, (run.job,))
+        task = job_request(ctx, JobFilter.RERUN, (run.job,))
         url = run_url(ctx.public_url, run)
-        yield StartTask(replace(wish, asked_by=asked.login, url=url, wants_answer=True, vouches=True))
+        yield StartTask(replace(task, asked_by=asked.login, url=url, wants_answer=True, vouches=True))
 
 
 def is_under_way(connection: Connection, run: Run) -> bool:
@@ -135,7 +135,7 @@ async def rerun_periodic(ctx: TaskContext, task: RerunPeriodic) -> Effects:
             yield effect
 
 
-async def is_named(services: Services, login: str, repo: str, job: Job | None) -> bool:
+async def may_rerun(services: Services, login: str, repo: str, job: Job | None) -> bool:
     """`job` is None for one that the config folder does not define."""
     home = repo or (job.extra_refs[0].repo if job and job.extra_refs else "")
     grants = [_from_deck(services.config, home, job.cluster if job else None), job.rerunners if job else None]

@@ -21,10 +21,10 @@ from prowbot.plugins.jobs.runs.outside_checks import outside_checks
 from prowbot.plugins.jobs.runs.record import FAILED, Run
 from prowbot.plugins.jobs.runs.results import counted_runs, has_been_tested, runs_jobs
 from prowbot.plugins.jobs.trigger.options import OPTIONS, RETEST
-from prowbot.plugins.jobs.trigger.preparation import PrepareRuns, RunsPrepared, Workflows
-from prowbot.plugins.jobs.trigger.presubmits import request
-from prowbot.plugins.jobs.trigger.selection import Wish
-from prowbot.plugins.jobs.trigger.trust import Testing, has_jobs, is_ok_to_test, testing_of
+from prowbot.plugins.jobs.trigger.preparation import PrepareRuns, RunsPrepared, WorkflowAction
+from prowbot.plugins.jobs.trigger.presubmits import job_request
+from prowbot.plugins.jobs.trigger.selection import JobFilter
+from prowbot.plugins.jobs.trigger.trust import TriggerState, has_jobs, is_ok_to_test, load_trigger_state
 from prowbot.plugins.merge.requirements import requirements_of
 
 STOPPED = -1  # in place of the count of retests, once the retester has said that it stops
@@ -36,39 +36,41 @@ handlers = Handlers()
 @handlers.listen(
     WorkflowEnded, on=OPEN_PULL_REQUESTS, when=lambda ctx, _: ctx.options(OPTIONS).trigger_github_workflows
 )
-async def note_workflow(ctx: Context, ended: WorkflowEnded) -> Effects:
+async def record_workflow(ctx: Context, ended: WorkflowEnded) -> Effects:
     if ended.sha == ctx.pull.head_sha:
-        testing = await testing_of(ctx)
-        others = [name for name in testing.failed_workflows if name != ended.name]
-        yield Save(replace(testing, failed_workflows=[*others, ended.name] if ended.failed else others))
+        trigger_state = await load_trigger_state(ctx)
+        others = [name for name in trigger_state.failed_workflows if name != ended.name]
+        yield Save(replace(trigger_state, failed_workflows=[*others, ended.name] if ended.failed else others))
 
 
 @handlers.listen(RunsPrepared, when=lambda ctx, prepared: prepared.request.head_sha == ctx.pull.head_sha)
-async def note_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
-    testing = await testing_of(ctx)
+async def record_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
+    trigger_state = await load_trigger_state(ctx)
     if not prepared.request.is_retest or prepared.jobs or prepared.workflows:
-        still_failed = [name for name in testing.failed_workflows if name not in prepared.workflows]
-        retesting = testing.retesting and not prepared.request.is_retest
-        yield Save(replace(testing, failed_workflows=still_failed, retesting=retesting))
+        still_failed = [name for name in trigger_state.failed_workflows if name not in prepared.workflows]
+        retesting = trigger_state.retesting and not prepared.request.is_retest
+        yield Save(replace(trigger_state, failed_workflows=still_failed, retesting=retesting))
         return
 
     # Nothing was rerun. Either someone was quicker, and this does not count, or trying again would end the same way.
-    testing = replace(testing, failed_workflows=[], retesting=False, retests=max(testing.retests - 1, 0))
+    trigger_state = replace(
+        trigger_state, failed_workflows=[], retesting=False, retests=max(trigger_state.retests - 1, 0)
+    )
     is_stuck = prepared.answers or any(run.state in FAILED for run in await _required_runs(ctx))
     if is_stuck and prepared.request.revision == ctx.revision:
         cause = prepared.obstacle or " ".join(prepared.answers) or "The jobs that failed are no longer defined."
-        for effect in _stop(ctx, testing, f"nothing could be rerun. {cause}"):
+        for effect in _stop(ctx, trigger_state, f"nothing could be rerun. {cause}"):
             yield effect
     else:
-        yield Save(testing)
+        yield Save(trigger_state)
 
 
 @handlers.listen(TaskFailed, when=lambda _, e: e.given_up and isinstance(e.task, PrepareRuns) and e.task.is_retest)
-async def note_failure(ctx: Context, trouble: TaskFailed) -> Effects:
+async def stop_after_failure(ctx: Context, failure: TaskFailed) -> Effects:
     """It has been said that no job could be started."""
-    testing = await testing_of(ctx)
-    if testing.retesting:
-        yield Save(replace(testing, retesting=False, retests=STOPPED))
+    trigger_state = await load_trigger_state(ctx)
+    if trigger_state.retesting:
+        yield Save(replace(trigger_state, retesting=False, retests=STOPPED))
 
 
 @handlers.rule(on=OPEN_PULL_REQUESTS)
@@ -76,50 +78,57 @@ async def retest(ctx: Context) -> Effects:
     options = ctx.options(RETEST)
     if not (options and options.enabled and _is_otherwise_ready(ctx.item)) or ctx.pull.draft:
         return
-    testing = await testing_of(ctx)
-    required, workflows = await _required_runs(ctx), await _blocking_workflows(ctx, testing)
+    trigger_state = await load_trigger_state(ctx)
+    required, workflows = await _required_runs(ctx), await _blocking_workflows(ctx, trigger_state)
     failed = sorted([run.job for run in required if run.state in FAILED] + workflows)
-    if not failed or testing.retesting or testing.retests == STOPPED or not all(run.state.is_final for run in required):
+    if (
+        not failed
+        or trigger_state.retesting
+        or trigger_state.retests == STOPPED
+        or not all(run.state.is_final for run in required)
+    ):
         return
     if any(run.is_withheld for run in required):
         return  # a retest would be withheld too
-    if has_jobs(ctx) and not (testing.author_trusted or is_ok_to_test(ctx, testing) or await has_been_tested(ctx)):
+    if has_jobs(ctx) and not (
+        trigger_state.author_trusted or is_ok_to_test(ctx, trigger_state) or await has_been_tested(ctx)
+    ):
         return  # a failed workflow must not start our jobs on code that nobody has vouched for
 
-    if testing.retests < options.max_per_commit:
-        yield Save(replace(testing, retests=testing.retests + 1, retesting=True))
-        task = request(ctx, Wish.FAILED_REQUIRED, workflows=Workflows.RERUN if workflows else None)
+    if trigger_state.retests < options.max_per_commit:
+        yield Save(replace(trigger_state, retests=trigger_state.retests + 1, retesting=True))
+        task = job_request(ctx, JobFilter.FAILED_REQUIRED, workflows=WorkflowAction.RERUN if workflows else None)
         yield StartTask(replace(task, asked_by=None, url=None, is_retest=True), background=True)
-    elif testing.retests:
-        why = f"after {count(testing.retests, 'retest')}, {code_listing(failed)} still failed."
-        for effect in _stop(ctx, testing, f"{why} Push a fix, or comment `/retest-required` to try again."):
+    elif trigger_state.retests:
+        why = f"after {count(trigger_state.retests, 'retest')}, {code_listing(failed)} still failed."
+        for effect in _stop(ctx, trigger_state, f"{why} Push a fix, or comment `/retest-required` to try again."):
             yield effect
 
 
-def _stop(ctx: Context, testing: Testing, why: str) -> list[Effect]:
+def _stop(ctx: Context, trigger_state: TriggerState, why: str) -> list[Effect]:
     head = ctx.pull.head_sha
-    notice = once(f"retests {head}", f"I have stopped retesting {head[:12]}: {why}")
-    return [Save(replace(testing, retests=STOPPED)), notice]
+    message = once(f"retests {head}", f"I have stopped retesting {head[:12]}: {why}")
+    return [Save(replace(trigger_state, retests=STOPPED)), message]
 
 
 async def _required_runs(ctx: Context) -> list[Run]:
     """Return the runs that a merge requires, or none if nothing has failed, which spares asking GitHub."""
     runs = await counted_runs(ctx)
-    if not (any(run.state in FAILED for run in runs) or (await testing_of(ctx)).failed_workflows):
+    if not (any(run.state in FAILED for run in runs) or (await load_trigger_state(ctx)).failed_workflows):
         return []
     requirements = await requirements_of(ctx)
     return [run for run in runs if run.context and requirements.must_pass(run.context, run.required)]
 
 
-async def _blocking_workflows(ctx: Context, testing: Testing) -> list[str]:
+async def _blocking_workflows(ctx: Context, trigger_state: TriggerState) -> list[str]:
     """Return the failed workflows, less those that are overridden, are optional, or have failed in optional jobs."""
-    if not testing.failed_workflows:
+    if not trigger_state.failed_workflows:
         return []
     checks = await outside_checks(ctx, complete=True)
     unmet = list((await requirements_of(ctx)).unmet(checks, runs_jobs(ctx)))
     workflows = [check for check in checks if check.source is CheckSource.WORKFLOW]
     blocking = {each.name for each in workflows if each in unmet or any(job.is_job_of(each) for job in unmet)}
-    return [name for name in testing.failed_workflows if name in blocking]
+    return [name for name in trigger_state.failed_workflows if name in blocking]
 
 
 def _is_otherwise_ready(item: Item) -> bool:

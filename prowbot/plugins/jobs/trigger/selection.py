@@ -13,7 +13,7 @@ ALL = "all"
 MAX_LISTED = 150
 
 
-class Wish(StrEnum):
+class JobFilter(StrEnum):
     AUTOMATIC = "automatic"
     NAMED = "named"
     FAILED = "failed"
@@ -29,8 +29,8 @@ class Selection:
     answer: str | None = None
 
 
-def select(
-    wish: Wish,
+def select_jobs(
+    job_filter: JobFilter,
     names: Sequence[str],
     jobs: Sequence[Job],
     paths: Collection[str] | None,
@@ -49,20 +49,20 @@ def select(
     def is_required(job: Job) -> bool:
         return not job.optional or job.context in required
 
-    match wish:
-        case Wish.AUTOMATIC if not names:  # `/test all` also asks for the jobs whose own `trigger` takes it
+    match job_filter:
+        case JobFilter.AUTOMATIC if not names:  # `/test all` also asks for the jobs whose own `trigger` takes it
             return Selection(tuple(job for job in jobs if job.is_automatic(paths)))
-        case Wish.FAILED:
+        case JobFilter.FAILED:
             return Selection(tuple(job for job in jobs if is_owed(job) and (not names or job.name in names)))
-        case Wish.FAILED_REQUIRED:
+        case JobFilter.FAILED_REQUIRED:
             return Selection(tuple(job for job in jobs if is_required(job) and is_owed(job)))
-        case Wish.MANUAL_REQUIRED:
+        case JobFilter.MANUAL_REQUIRED:
             return Selection(tuple(job for job in jobs if job.is_manual and is_required(job)))
-        case Wish.RERUN:
+        case JobFilter.RERUN:
             same = tuple(job for job in jobs if job.name in names)
             return Selection(same, None if same else f"this branch no longer has the job {code_listing(names)}.")
-        case Wish.LIST:
-            return Selection(answer=_menu(jobs, paths))
+        case JobFilter.LIST:
+            return Selection(answer=_list_jobs(jobs, paths))
     return _by_name(names, jobs, paths)
 
 
@@ -106,7 +106,7 @@ def _reversal(names: Sequence[str], matches: Mapping[str, set[str]]) -> str | No
     return None
 
 
-def _menu(jobs: Sequence[Job], paths: Collection[str] | None) -> str:
+def _list_jobs(jobs: Sequence[Job], paths: Collection[str] | None) -> str:
     if not jobs:
         return "this branch has no jobs."
     ordered = sorted(jobs, key=lambda job: (not job.required, command_for(job)))

@@ -12,7 +12,7 @@ OK_TO_TEST = "ok-to-test"
 NEEDS_OK_TO_TEST = "needs-ok-to-test"
 
 
-class Testing(Record, kw_only=True):
+class TriggerState(Record, kw_only=True):
     """Where a pull request stands, apart from its runs."""
 
     __tablename__ = "testing"
@@ -28,15 +28,15 @@ class Testing(Record, kw_only=True):
     retesting: Mapped[bool] = mapped_column(default=False)  # a retest is being prepared
 
 
-async def testing_of(ctx: Context) -> Testing:
-    stored = next(iter(await ctx.records(Testing)), Testing())
+async def load_trigger_state(ctx: Context) -> TriggerState:
+    stored = next(iter(await ctx.records(TriggerState)), TriggerState())
     if stored.head_sha == ctx.pull.head_sha:
         return stored
     return replace(stored, head_sha=ctx.pull.head_sha, failed_workflows=[], retests=0, retesting=False)
 
 
-async def reassessed(ctx: Context) -> Testing:
-    return replace(await testing_of(ctx), author_trusted=await author_is_trusted(ctx))
+async def with_fresh_trust(ctx: Context) -> TriggerState:
+    return replace(await load_trigger_state(ctx), author_trusted=await author_is_trusted(ctx))
 
 
 def has_jobs(ctx: Context) -> bool:
@@ -69,17 +69,17 @@ async def author_is_trusted(ctx: Context) -> bool:
     return await is_trusted(ctx, ctx.item.author)
 
 
-def is_ok_to_test(ctx: Context, testing: Testing) -> bool:
+def is_ok_to_test(ctx: Context, trigger_state: TriggerState) -> bool:
     if ctx.options(OPTIONS).ignore_ok_to_test or not ctx.item.has_label(OK_TO_TEST):
         return False
-    return not ctx.options(TRUST).trust_ends_at_push or testing.ok_revision == ctx.revision
+    return not ctx.options(TRUST).trust_ends_at_push or trigger_state.ok_revision == ctx.revision
 
 
 async def pull_is_trusted(ctx: Context) -> bool:
-    return is_ok_to_test(ctx, await testing_of(ctx)) or await author_is_trusted(ctx)
+    return is_ok_to_test(ctx, await load_trigger_state(ctx)) or await author_is_trusted(ctx)
 
 
-def too_late(ctx: Context) -> Refuse:
+def refuse_changed_head(ctx: Context) -> Refuse:
     """A trusted person's word on a stranger's pull request is for the commit that they saw."""
     return Refuse(
         "nothing was started, because this pull request may have changed since you looked. "

@@ -19,7 +19,7 @@ from prowbot.engine.services import Services
 from prowbot.model.events import EventOrder
 from prowbot.model.repos import RepoMoved
 from prowbot.model.runs import JobKind, RunSpec, RunState
-from prowbot.plugins.jobs.runs.execution import FailRun, RunLocally, RunOnKubernetes, do_run
+from prowbot.plugins.jobs.runs.execution import FailRun, RunLocally, RunOnKubernetes, execute_run
 from prowbot.plugins.jobs.runs.ownership import has_changed_hands, look_up, moved_repos, wait_of
 from prowbot.plugins.jobs.runs.record import CHANGED_HANDS, NEEDS_WRITER, NOT_LISTED, Run, stored_run
 from prowbot.plugins.jobs.runs.secrets import (
@@ -47,12 +47,12 @@ async def run_unless_withheld(ctx: TaskContext, task: RunLocally | RunOnKubernet
     if run and run.state is RunState.QUEUED and (reason := await _reason_to_withhold(ctx, run, task.spec)):
         yield StartTask(FailRun(task, reason))
         return
-    async for effect in do_run(ctx, task):
+    async for effect in execute_run(ctx, task):
         yield effect
 
 
 async def _reason_to_withhold(ctx: TaskContext, run: Run, spec: RunSpec) -> str | None:
-    if repo := await _in_new_hands(ctx, run, spec):
+    if repo := await _repo_that_changed_hands(ctx, run, spec):
         log.warning("secrets wait, as a repository has changed hands", job=run.job, repo=repo)
         return CHANGED_HANDS
     if _is_in_repo(ctx, run) and (unlisted := await _unlisted(ctx, run, spec)):
@@ -62,7 +62,7 @@ async def _reason_to_withhold(ctx: TaskContext, run: Run, spec: RunSpec) -> str 
     return None
 
 
-async def _in_new_hands(ctx: TaskContext, run: Run, spec: RunSpec) -> str | None:
+async def _repo_that_changed_hands(ctx: TaskContext, run: Run, spec: RunSpec) -> str | None:
     """Name a repository of the run whose new owner, or whose namesake, would get secrets or private code by it."""
     others = readable_repos(spec, run.repo, ctx.web_url)
     repos = [run.repo, *others] if run.repo else others

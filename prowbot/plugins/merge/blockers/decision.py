@@ -12,8 +12,8 @@ from prowbot.model.errors import Forbidden
 from prowbot.model.repos import owner_of
 from prowbot.plugins.jobs.runs.outside_checks import outside_checks, refresh_checks
 from prowbot.plugins.jobs.runs.ownership import lines_left_behind
-from prowbot.plugins.jobs.runs.results import counted_runs, has_been_tested, runs_jobs, standing_overrides
-from prowbot.plugins.jobs.trigger.trust import has_jobs, pull_is_trusted, testing_of
+from prowbot.plugins.jobs.runs.results import active_overrides, counted_runs, has_been_tested, runs_jobs
+from prowbot.plugins.jobs.trigger.trust import has_jobs, load_trigger_state, pull_is_trusted
 from prowbot.plugins.merge.blockers.blocker import Blocker
 from prowbot.plugins.merge.blockers.finders import find_blockers
 from prowbot.plugins.merge.blockers.halts import Pause, blocker_issues, issues_blocking, load_pause
@@ -145,7 +145,7 @@ async def _with_required_checks(ctx: Context, merge_facts: MergeFacts) -> MergeF
     changes = await facts.changed_files(ctx) if merge_facts.jobs else None
     paths = changes.paths if changes and changes.complete else None
     if unreported := requirements.by_github.unreported(checks):
-        unreported -= {override.context for override in await standing_overrides(ctx)}
+        unreported -= {override.context for override in await active_overrides(ctx)}
     required_checks = RequiredChecks(
         rules=requirements.by_github,
         unreported=unreported,
@@ -166,7 +166,7 @@ async def _with_all_reviews(ctx: Context, merge_facts: MergeFacts) -> MergeFacts
 
 async def may_run_jobs(ctx: Context) -> bool:
     """Return whether the pull request's code is trusted to run."""
-    return await has_been_tested(ctx) or (await testing_of(ctx)).author_trusted or await pull_is_trusted(ctx)
+    return await has_been_tested(ctx) or (await load_trigger_state(ctx)).author_trusted or await pull_is_trusted(ctx)
 
 
 async def refresh_required_checks(ctx: Context) -> None:

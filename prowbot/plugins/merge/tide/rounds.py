@@ -9,7 +9,7 @@ from prowbot.config.jobs import Job
 from prowbot.engine.state.item_state import load_state
 from prowbot.model.markdown import code, code_listing, listing
 from prowbot.model.runs import Checkout, JobKind, PullToTest, RunState
-from prowbot.plugins.jobs.runs.execution import RunProgressed, new_run, news_of
+from prowbot.plugins.jobs.runs.execution import RunProgressed, new_run, progress_effect
 from prowbot.plugins.jobs.runs.record import Run, find_run
 from prowbot.plugins.merge.candidates import Candidate
 from prowbot.plugins.merge.tide.combinations import is_merge_of, results_of
@@ -159,7 +159,7 @@ async def drop(update: PoolUpdate, why: str, action: PoolAction = PoolAction.DRO
     for run in await _batch_runs(update, job_round):
         if not run.state.is_final:
             ended = RunProgressed(run=run.run, state=RunState.ABORTED, at=update.ctx.now, reason="Its batch has ended.")
-            update.effects.append(news_of(update.ref, ended))
+            update.effects.append(progress_effect(update.ref, ended))
     update.note(action, (member.number for member in job_round.members), why, job_round.runs)
     update.pool = replace(update.pool, round=None)
 

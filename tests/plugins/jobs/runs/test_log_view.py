@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from prowbot.plugins.jobs.runs.log_html import paint
+from prowbot.plugins.jobs.runs.log_html import render_log
 from prowbot.runners.output.chunks import LOG, Attempt
 from prowbot.runners.output.excerpts import MAX_LINES, START, Line, read_before, read_from
 
@@ -20,13 +20,13 @@ from prowbot.runners.output.excerpts import MAX_LINES, START, Line, read_before,
     ],
 )
 def test_a_line_keeps_its_colours_and_all_else_is_text(line, html):
-    assert re.fullmatch("<div.*?</a>(.*)</div>", paint([Line(START, line, True)]).html)[1] == html
+    assert re.fullmatch("<div.*?</a>(.*)</div>", render_log([Line(START, line, True)]).html)[1] == html
 
 
 def test_a_colour_lasts_from_one_poll_to_the_next():
-    pen = paint([Line(START, "\x1b[32mgo\n", True), Line(START, "\x1b[31m", False)]).pen
+    pen = render_log([Line(START, "\x1b[32mgo\n", True), Line(START, "\x1b[31m", False)]).pen
 
-    assert '<span class="fg2">on</span>' in paint([Line(START, "on\n", True)], pen).html
+    assert '<span class="fg2">on</span>' in render_log([Line(START, "on\n", True)], pen).html
 
 
 async def test_excerpts_add_up_to_the_log_wherever_its_chunks_are_cut(bot, clock):

@@ -3,7 +3,7 @@ import pytest
 from prowbot.config.jobs import Job
 from prowbot.formats.patterns import Pattern
 from prowbot.model.runs import JobKind
-from prowbot.plugins.jobs.trigger.selection import Wish, select
+from prowbot.plugins.jobs.trigger.selection import JobFilter, select_jobs
 
 
 def presubmit(name, **fields):
@@ -25,18 +25,18 @@ def chosen(selection):
 
 
 @pytest.mark.parametrize(
-    ("wish", "path", "states", "expected"),
+    ("job_filter", "path", "states", "expected"),
     [
-        (Wish.AUTOMATIC, "api/x", {}, "unit lint"),
-        (Wish.AUTOMATIC, "docs/x", {}, "unit lint docs"),
-        (Wish.FAILED, "api/x", {"ci/unit": "pending", "ci/e2e": "error"}, "lint e2e"),
-        (Wish.FAILED, "api/x", {"ci/unit": "success", "ci/lint": "failure"}, "lint"),
-        (Wish.FAILED_REQUIRED, "api/x", {"ci/unit": "failure", "ci/lint": "failure"}, "unit"),
-        (Wish.MANUAL_REQUIRED, "api/x", {}, "e2e"),
+        (JobFilter.AUTOMATIC, "api/x", {}, "unit lint"),
+        (JobFilter.AUTOMATIC, "docs/x", {}, "unit lint docs"),
+        (JobFilter.FAILED, "api/x", {"ci/unit": "pending", "ci/e2e": "error"}, "lint e2e"),
+        (JobFilter.FAILED, "api/x", {"ci/unit": "success", "ci/lint": "failure"}, "lint"),
+        (JobFilter.FAILED_REQUIRED, "api/x", {"ci/unit": "failure", "ci/lint": "failure"}, "unit"),
+        (JobFilter.MANUAL_REQUIRED, "api/x", {}, "e2e"),
     ],
 )
-def test_what_each_wish_selects(wish, path, states, expected):
-    assert chosen(select(wish, (), JOBS, {path}, states)) == expected
+def test_what_each_wish_selects(job_filter, path, states, expected):
+    assert chosen(select_jobs(job_filter, (), JOBS, {path}, states)) == expected
 
 
 @pytest.mark.parametrize(
@@ -53,20 +53,20 @@ def test_what_each_wish_selects(wish, path, states, expected):
     ],
 )
 def test_what_names_select(words, expected, answer):
-    selection = select(Wish.NAMED, words.split(), JOBS, {"api/x"}, {})
+    selection = select_jobs(JobFilter.NAMED, words.split(), JOBS, {"api/x"}, {})
     assert (chosen(selection), selection.answer) == (expected, answer)
 
 
 @pytest.mark.parametrize("words", ["cancel e2e", "e2e STOP", "all except e2e", "unit but not e2e", "cancel all"])
 def test_a_wish_to_stop_or_leave_out_a_job_starts_none(words):
-    selection = select(Wish.NAMED, words.split(), JOBS, {"api/x"}, {})
+    selection = select_jobs(JobFilter.NAMED, words.split(), JOBS, {"api/x"}, {})
 
     assert chosen(selection) == ""
     assert "cannot stop a job or leave one out" in selection.answer
 
 
 def test_the_menu_puts_required_jobs_first_and_offers_only_commands_that_work():
-    assert select(Wish.LIST, (), JOBS, {"api/x"}, {}).answer.splitlines()[2:] == [
+    assert select_jobs(JobFilter.LIST, (), JOBS, {"api/x"}, {}).answer.splitlines()[2:] == [
         "- `/test docs` (required)",
         "- `/test e2e` (required)",
         "- `/test unit` (required, automatic)",
