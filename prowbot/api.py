@@ -6,6 +6,7 @@ modules of prowbot are internal.
 
 from prowbot.config import ByScope, Config, Layered, Options, PerRepo, Scopes, Shared, entries_for, for_repo, names_repo
 from prowbot.dashboard import Access, ActionResult, Alert, Nav, PageRequest, Pages, View
+from prowbot.db.base import Serial
 from prowbot.db.records import Record
 from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.plugin import facts
@@ -193,6 +194,7 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "Mirror",
     # Storing and showing
     "Record",
+    "Serial",
     "Pages",
     "PageRequest",
     "View",

@@ -42,7 +42,6 @@ from prowbot.model.clock import Clock
 from prowbot.model.items import Item, ItemRef
 from prowbot.model.roles import Role
 from prowbot.plugins import load_plugins
-from prowbot.plugins.sites import SITES as FEATURE_SITES
 from prowbot.queue import Pool, Runner
 from prowbot.queue.runner import lease_owner
 from prowbot.runners import JobRunner
@@ -163,7 +162,7 @@ async def running(
             authenticator = Authenticator(clock)
             stack.push_async_callback(authenticator.close)
             plugin_pages = [pages for plugin in registry.plugins for pages in plugin.pages]
-            all_pages = [*GENERAL_PAGES, *FEATURE_SITES, *plugin_pages, *more_pages]
+            all_pages = [*GENERAL_PAGES, *plugin_pages, *more_pages]
             PageRouter(runtime, runner, all_pages, authenticator.admit).install(application)
         server = web.AppRunner(application, access_log=None, shutdown_timeout=5, auto_decompress=False)
         await server.setup()

@@ -11,7 +11,6 @@ from yarl import URL
 from prowbot.dashboard import Access
 from prowbot.db.tables import AuditRow, DeliveryRow
 from prowbot.plugins import load_plugins
-from prowbot.plugins.sites import SITES as FEATURE_SITES
 from prowbot.web.pages import GENERAL_PAGES
 from tests.harness.visitors import OPERATOR
 from tests.plugins.jobs.runs.jobs import job, job_file
@@ -21,7 +20,7 @@ pytestmark = pytest.mark.config(
     "hold lgtm approve trigger cherrypicker lifecycle", prowbot_yaml="dashboard: {admins: [alice, olga]}"
 )
 
-ALL_PAGES = [*GENERAL_PAGES, *FEATURE_SITES, *(pages for plugin in load_plugins() for pages in plugin.pages)]
+ALL_PAGES = [*GENERAL_PAGES, *(pages for plugin in load_plugins() for pages in plugin.pages)]
 ROUTES = [route for pages in ALL_PAGES for route in pages.routes]
 PLACEHOLDER = re.compile(r"\{(\w+)(?::(?:[^{}]|\{[^{}]*\})*)?\}")
 SCRIPT = "<script>alert(1)</script>"

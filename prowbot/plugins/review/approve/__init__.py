@@ -37,6 +37,7 @@ from prowbot.engine.plugin.file_list import reads_all_files
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code, code_listing
 from prowbot.owners import Basis, suggest
+from prowbot.plugins.review.approve import pages
 from prowbot.plugins.review.approve.adoption import APPROVED, past_approvals, past_overrider
 from prowbot.plugins.review.approve.notifier import render_notifier
 from prowbot.plugins.review.approve.verdict import Verdict, VerdictRow, is_of_this_diff, verdict_of
@@ -66,7 +67,7 @@ from prowbot.plugins.review.shared.ledger import (
 from prowbot.plugins.review.shared.options import APPROVE, OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, defines_owners, prefetch_owners, start_prefetch
 
-plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS])
+plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS], pages=pages.pages)
 plugin.watch(defines_owners)
 plugin.add_workers(prefetch_owners)
 reads_all_files(plugin)
