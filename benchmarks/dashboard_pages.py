@@ -16,7 +16,7 @@ from sqlalchemy import Connection, Table, func, insert, select
 from prowbot.db.base import Base
 from prowbot.demo.server import running_demo
 from prowbot.logs import configure_logs
-from prowbot.plugins.terraform.records import Lock, Stage, Stand
+from prowbot.plugins.terraform.records import Lock, ProjectState, Stage
 from prowbot.web.access.sessions import COOKIE, start_session
 
 PULLS = 100_000
@@ -69,19 +69,19 @@ def copies(table: Table, originals: list[dict[str, Any]], count: int, now: datet
 
 def fill_terraform(connection: Connection, now: datetime) -> None:
     """Not copied, as the demo plans only where tofu is. Every open pull request has a lock or waits for one."""
-    stands, locks = [], {}
-    blank = asdict(Stand(dir="", workspace="default", stage=Stage.APPLIED, output="x" * 2000))
+    states, locks = [], {}
+    blank = asdict(ProjectState(dir="", workspace="default", stage=Stage.APPLIED, output="x" * 2000))
     for pull in range(PULLS):
         repo, place = f"org/repo-{pull % REPOS}", pull // REPOS
         folder = f"project-{place // OPEN_ONE_IN % PROJECTS}"
-        stand = blank | {"repo": repo, "number": 1 + place, "dir": folder}
+        state = blank | {"repo": repo, "number": 1 + place, "dir": folder}
         if place % OPEN_ONE_IN == 0:
-            stand |= {"claim": f"{pull:036x}", "claimed_at": now, "stage": Stage.WAITING, "output": "{}"}
+            state |= {"claim": f"{pull:036x}", "claimed_at": now, "stage": Stage.WAITING, "output": "{}"}
             if (repo, folder) not in locks:
-                stand |= {"stage": Stage.PLANNED, "has_lock": True, "output": blank["output"]}
-                locks[repo, folder] = {name: stand[name] for name in ("repo", "dir", "workspace", "number", "claim")}
-        stands.append(stand)
-    connection.execute(insert(Stand), stands)
+                state |= {"stage": Stage.PLANNED, "has_lock": True, "output": blank["output"]}
+                locks[repo, folder] = {name: state[name] for name in ("repo", "dir", "workspace", "number", "claim")}
+        states.append(state)
+    connection.execute(insert(ProjectState), states)
     connection.execute(insert(Lock).values(since=now), list(locks.values()))
 
 

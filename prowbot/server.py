@@ -20,7 +20,7 @@ from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.model.roles import Role
 from prowbot.runners.options import RUNNERS
-from prowbot.runners.refusals import refusals
+from prowbot.runners.refusals import describe_refused_jobs
 from prowbot.web.access.links import admin_link, setup_link
 
 log = structlog.get_logger()
@@ -48,10 +48,10 @@ async def serve_until_stopped(settings: Settings, config_dir: Path, host: str, p
         _warn_about_replicas(settings, app.url)
         if takes_webhooks:
             _warn_of_no_secret(settings)
-            await _offer_link(app, settings)
-        greeting = asyncio.create_task(_introduce(app, settings))
+            await _log_sign_in_link(app, settings)
+        identity_check = asyncio.create_task(_log_github_identity(app, settings))
         await stop.wait()
-        greeting.cancel()
+        identity_check.cancel()
         watching.cancel()
         log.info("stopping once the work in hand is done")
     log.info("stopped")
@@ -77,7 +77,7 @@ def _describe_runners(config: Config) -> None:
     runners, names = config.options(RUNNERS, "*"), config.jobs.names
     if runners.local.sandbox == "none":
         log.warning("Local jobs run with no sandbox: a pull request's code can read the database and every secret.")
-    for refusal in refusals(config):
+    for refusal in describe_refused_jobs(config):
         log.warning(f"The local runner cannot run {refusal}")
     for name in sorted(runners.jobs.keys() - names):
         log.warning(f"prowbot.yaml: runners.jobs: the config folder has no job `{name}`{did_you_mean(name, names)}")
@@ -103,7 +103,7 @@ def _warn_of_no_secret(settings: Settings) -> None:
         )
 
 
-async def _offer_link(app: App, settings: Settings) -> None:
+async def _log_sign_in_link(app: App, settings: Settings) -> None:
     """A link signs in as the operator, so it goes into a log only while there is nothing to see and nothing set up."""
     services, now = app.services, app.services.clock.now()
     if settings.has_identity and settings.github_client_id and services.config.options(DASHBOARD, "*").admins:
@@ -127,7 +127,7 @@ def _is_unused(connection: Connection) -> bool:
     return not any(connection.scalar(select(exists().select_from(table))) for table in (RepoRow, ItemRow))
 
 
-async def _introduce(app: App, settings: Settings) -> None:
+async def _log_github_identity(app: App, settings: Settings) -> None:
     if not settings.has_identity:
         log.warning(
             "There are no GitHub credentials, so webhooks wait in the queue. Next: set PROWBOT_GITHUB_TOKEN, or "

@@ -3,7 +3,7 @@ import io
 from rich.console import Console
 
 from prowbot.demo import play
-from prowbot.demo.timeline import rendered
+from prowbot.demo.timeline import render_markdown
 
 
 async def test_the_demo_takes_a_pull_request_to_lgtm_and_approved():
@@ -24,7 +24,7 @@ async def test_a_real_server_has_none_of_the_demo(operator):
 
 
 def test_a_comment_brings_no_markup_script_link_or_image_of_its_own():
-    html = rendered("**a** <script>b</script> [c](javascript:d) ![e](http://127.0.0.1/f.png)")
+    html = render_markdown("**a** <script>b</script> [c](javascript:d) ![e](http://127.0.0.1/f.png)")
 
     assert "<strong>a</strong>" in html
     assert not any(part in html for part in ("<script", "javascript:", "<img"))

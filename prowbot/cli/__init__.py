@@ -6,7 +6,7 @@ import typer
 
 from prowbot import PLUGIN_GROUP
 from prowbot.cli import bug, config, db, dead_letters, doctor, labels, owners, serve, shadow, simulate, triage
-from prowbot.cli.failures import explained
+from prowbot.cli.failures import exit_on_error
 
 # Rich's help takes longer to import than all the rest of `--help`.
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -21,7 +21,7 @@ def _print_version(is_asked: bool) -> None:
 
 
 @main.callback()
-def describe(
+def global_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
     ] = False,
@@ -30,7 +30,7 @@ def describe(
     from importlib.metadata import entry_points
 
     if entry_points(group=PLUGIN_GROUP):  # otherwise no plugin can be broken, and quick commands skip the slow import
-        with explained():
+        with exit_on_error():
             from prowbot.plugins import load_plugins
 
             load_plugins()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from prowbot.cli.failures import explained
+from prowbot.cli.failures import exit_on_error
 
 if TYPE_CHECKING:
     from prowbot.plugins.bugs.rules import Report
@@ -33,7 +33,7 @@ def check(
 
     if not (parts := re.fullmatch(r"([^/@\s]+/[^/@\s]+)@(\S+)", target)):
         raise typer.BadParameter(f"{target!r} is not ORG/REPO@BRANCH, such as acme/widget@main")
-    with explained():
+    with exit_on_error():
         report = asyncio.run(_report(str(bug), parts[1], parts[2], config))
     _show(report, parts[2])
     raise typer.Exit(0 if report.standing == "valid" else 1)

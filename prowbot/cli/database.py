@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from prowbot.cli.failures import explained
+from prowbot.cli.failures import exit_on_error
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -18,7 +18,7 @@ def transaction() -> "Iterator[Connection]":
     from prowbot.db.migrate import migrate
     from prowbot.db.sqlite import Sqlite
 
-    with explained():
+    with exit_on_error():
         settings = load_settings()
         with closing(open_database(settings.database)) as database:
             path = database.engine.url.database

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import typer
 
-from prowbot.cli.failures import explained
+from prowbot.cli.failures import exit_on_error
 
 if TYPE_CHECKING:
     from prowbot.db.database import Database
@@ -77,7 +77,7 @@ def revision(
     from prowbot.db.autogenerate import write_migration
     from prowbot.model.errors import BrokenPlugin
 
-    with explained():
+    with exit_on_error():
         schema = next((each for each in _installed_schemas() if each.plugin == plugin), None)
         if not schema:
             raise BrokenPlugin(f"no installed package has a plugin named {plugin}")
@@ -107,7 +107,7 @@ def _server_database() -> "Iterator[Database]":
     from prowbot.db.copying import CannotCopy
     from prowbot.db.database import open_database
 
-    with explained(), closing(open_database(load_settings().database)) as database:
+    with exit_on_error(), closing(open_database(load_settings().database)) as database:
         try:
             yield database
         except CannotCopy as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from prowbot.cli.failures import explained
+from prowbot.cli.failures import exit_on_error
 
 _COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
@@ -16,19 +16,19 @@ def doctor(
     """Check the config, GitHub, the database, git, the sandbox and Bugzilla, and say how to mend each."""
     import asyncio
 
-    with explained():
-        is_well = asyncio.run(_report(config))
-    raise typer.Exit(0 if is_well else 1)
+    with exit_on_error():
+        succeeded = asyncio.run(_report(config))
+    raise typer.Exit(0 if succeeded else 1)
 
 
 async def _report(config_dir: Path) -> bool:
     from prowbot.config.settings import load_settings
     from prowbot.doctor import run_checks
 
-    is_well = True
+    succeeded = True
     async for name, finding in run_checks(load_settings(), config_dir):
         typer.echo(f"{typer.style(f'{finding.state:<4}', fg=_COLOURS.get(finding.state))}  {name}: {finding.text}")
         if finding.remedy:
             typer.echo(f"      {finding.remedy}")
-        is_well &= finding.state != "FAIL"
-    return is_well
+        succeeded &= finding.state != "FAIL"
+    return succeeded

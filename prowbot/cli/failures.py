@@ -7,7 +7,7 @@ import typer
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def exit_on_error() -> Iterator[None]:
     from prowbot.config import ConfigError
     from prowbot.config.settings import SettingsError
     from prowbot.db.migrate import UnknownRevision

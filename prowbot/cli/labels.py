@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from prowbot.cli.failures import explained
+from prowbot.cli.failures import exit_on_error
 
 if TYPE_CHECKING:
     from prowbot.config.labels import LabelBook
@@ -37,9 +37,9 @@ def sync(
     for scope in scopes or ():
         if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", scope):
             raise typer.BadParameter(f"{scope!r} is neither ORG nor ORG/REPO")
-    with explained():
-        went_well = asyncio.run(_sync(scopes or [], config, confirm))
-    raise typer.Exit(0 if went_well else 1)
+    with exit_on_error():
+        succeeded = asyncio.run(_sync(scopes or [], config, confirm))
+    raise typer.Exit(0 if succeeded else 1)
 
 
 async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:

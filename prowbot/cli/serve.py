@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from prowbot.cli.database import transaction
-from prowbot.cli.failures import explained
+from prowbot.cli.failures import exit_on_error
 from prowbot.model.roles import Role
 
 
@@ -25,7 +25,7 @@ def serve(
 
     sys.setswitchinterval(0.0005)  # a thread that is back from the database should not wait 5 ms for its turn
     gc.disable()  # imports make many objects and no garbage; searching them would slow each restart
-    with explained():
+    with exit_on_error():
         from prowbot.config.settings import load_settings
         from prowbot.logs import configure_logs
         from prowbot.server import serve_until_stopped
@@ -77,5 +77,5 @@ def demo(
     from prowbot.logs import configure_logs
 
     configure_logs("warning" if narrate else "critical", as_json=False)  # the served stories fail on purpose
-    with explained():
+    with exit_on_error():
         asyncio.run(play(Console()) if narrate else serve_demo(port, typer.echo))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from prowbot.cli.failures import explained
+from prowbot.cli.failures import exit_on_error
 
 if TYPE_CHECKING:
     from prowbot.plugins.triage.lifecycle.sweep import Forecast
@@ -29,7 +29,7 @@ def preview(
 
     if "/" not in repo or not is_org_or_repo(repo):
         raise typer.BadParameter(f"{repo!r} is not ORG/REPO, such as acme/widget")
-    with explained():
+    with exit_on_error():
         asyncio.run(_preview(repo, config, limit))
 
 

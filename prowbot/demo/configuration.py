@@ -34,7 +34,7 @@ def write_config(scratch: Path) -> Path:
     ]
     config = {"tide": {"queries": [_QUERY]}, "presubmits": {REPO: jobs}}
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
-    switch_on(folder, scratch / "terraform-state")
+    _enable_terraform(folder, scratch / "terraform-state")
     return folder
 
 
@@ -46,13 +46,13 @@ def _container(job: str, seen_commits: Path) -> dict[str, object]:
     }
 
 
-def installed_program() -> str | None:
+def find_terraform() -> str | None:
     found = shutil.which("tofu") or shutil.which("terraform")
     return found and str(Path(found).absolute())
 
 
-def switch_on(config: Path, state_dir: Path) -> None:
-    if not (program := installed_program()):
+def _enable_terraform(config: Path, state_dir: Path) -> None:
+    if not (program := find_terraform()):
         return
     plugins = yaml.safe_load((config / "plugins.yaml").read_text())
     plugins["plugins"][REPO] = {"plugins": ["terraform"]}

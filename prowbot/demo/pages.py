@@ -9,7 +9,7 @@ from sqlalchemy import update
 
 from prowbot.dashboard import Access, ActionResult, Nav, PageRequest, Pages, View
 from prowbot.dashboard.pages import Handler, HandlerResult
-from prowbot.demo.project import BROKEN_CLIENT, BUG_STATUSES, RELEASES, ROLES, SOUND_CLIENT, Project
+from prowbot.demo.project import BROKEN_CLIENT, BUG_STATUSES, FIXED_CLIENT, RELEASES, ROLES, Project
 from prowbot.demo.timeline import timeline
 from prowbot.model.items import ItemRef
 from prowbot.simulator import ApiError, Person, Thread
@@ -19,8 +19,8 @@ BANNER = "Simulated: the bot is real, but GitHub, Bugzilla and the people are no
 LOOPBACK = ("127.0.0.1", "localhost")
 THREAD = "/conversation/{number:[0-9]{1,10}}"
 JUMPS = {"10 minutes": timedelta(minutes=10), "a day": timedelta(days=1), "a week": timedelta(weeks=1)}
-PUSHES = {"push": None, "push a fix": SOUND_CLIENT, "push a fault": BROKEN_CLIENT}
-DEEDS = ("comment", "approve", "request changes", "merge", *PUSHES)
+PUSHES = {"push": None, "push a fix": FIXED_CLIENT, "push a fault": BROKEN_CLIENT}
+ACTIONS = ("comment", "approve", "request changes", "merge", *PUSHES)
 
 
 def demo_pages(project: Project) -> Pages:
@@ -104,29 +104,29 @@ def thread_of(project: Project, request: PageRequest) -> Thread:
 
 async def act(project: Project, request: PageRequest) -> ActionResult:
     thread = thread_of(project, request)
-    login, deed = request.choice("as", ROLES, "alice"), request.choice("do", DEEDS, "comment")
-    if deed != "comment" and not (thread.is_pull and thread.state == "open"):
+    login, action = request.choice("as", ROLES, "alice"), request.choice("do", ACTIONS, "comment")
+    if action != "comment" and not (thread.is_pull and thread.state == "open"):
         raise web.HTTPBadRequest(text="That needs an open pull request.")
     try:
-        await _do(project.people[login], deed, thread, request.form.get("text", ""))
+        await _do(project.people[login], action, thread, request.form.get("text", ""))
     except ApiError as error:
         reasons = " ".join(each.get("message", "") for each in error.errors or [])
         raise web.HTTPBadRequest(text=f"The simulated GitHub refuses: {reasons or error.message}") from None
     ref = ItemRef(project.repo.full_name, thread.number)
     return ActionResult(
-        f"simulate {login}: {deed}", "", ref, redirect=f"/conversation/{thread.number}?as={login}#latest"
+        f"simulate {login}: {action}", "", ref, redirect=f"/conversation/{thread.number}?as={login}#latest"
     )
 
 
-async def _do(person: Person, deed: str, thread: Thread, text: str) -> None:
-    if deed == "comment":
+async def _do(person: Person, action: str, thread: Thread, text: str) -> None:
+    if action == "comment":
         await person.comment(thread, text)
-    elif deed == "merge":
+    elif action == "merge":
         await person.merge(thread)
-    elif deed in PUSHES:
-        await person.push(thread, PUSHES[deed])
+    elif action in PUSHES:
+        await person.push(thread, PUSHES[action])
     else:
-        await person.review(thread, "approve" if deed == "approve" else "request_changes", text)
+        await person.review(thread, "approve" if action == "approve" else "request_changes", text)
 
 
 async def edit_bug(project: Project, request: PageRequest) -> ActionResult:

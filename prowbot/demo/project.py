@@ -23,7 +23,7 @@ ROLES = {
 RELEASES = ("2.3.0", "2.2.z", "2.1.z", "2.0.z")
 BUG_STATUSES = ("NEW", "ASSIGNED", "POST", "MODIFIED", "ON_QA", "VERIFIED")
 
-SOUND_CLIENT = {"api/client.py": "TIMEOUT = 30\n"}
+FIXED_CLIENT = {"api/client.py": "TIMEOUT = 30\n"}
 BROKEN_CLIENT = {"api/client.py": "import pdb\n\nTIMEOUT = 0\n"}
 _FILES = {
     "OWNERS": "approvers: [alice]\nreviewers: [dave]\n",

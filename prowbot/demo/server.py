@@ -26,7 +26,7 @@ class Demo:
     project: Project
 
     @property
-    def entrance(self) -> str:
+    def entry_url(self) -> str:
         return f"{self.app.url}/demo"
 
 
@@ -71,7 +71,7 @@ async def serve_demo(port: int, say: Callable[[str], object]) -> None:
 
     async def serve() -> None:
         async with running_demo(port, say) as demo:
-            say(f"Open {demo.entrance}\nCtrl-C stops the demo and deletes its data.")
+            say(f"Open {demo.entry_url}\nCtrl-C stops the demo and deletes its data.")
             await asyncio.Event().wait()
 
     serving = asyncio.create_task(serve())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import timedelta
 
-from prowbot.demo.configuration import installed_program
+from prowbot.demo.configuration import find_terraform
 from prowbot.demo.project import BROKEN_CLIENT, Project
 from prowbot.queue.tasks import MAX_FAILURES
 
@@ -110,7 +110,7 @@ HISTORY = STORIES[0][0]
 
 
 async def seed(project: Project, say: Callable[[str], object]) -> None:
-    stories = [*STORIES, *([(timedelta(0), terraform_is_planned)] if installed_program() else [])]
+    stories = [*STORIES, *([(timedelta(0), terraform_is_planned)] if find_terraform() else [])]
     for place, (ago, story) in enumerate(stories, 1):
         say(f"  {place}/{len(stories)} {story.__name__.replace('_', ' ')}")
         await project.wait(seconds=max(0, (-ago - project.clock.ahead).total_seconds()))

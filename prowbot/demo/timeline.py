@@ -31,7 +31,9 @@ class Entry:
 
 def timeline(thread: Thread, bot: str) -> list[Entry]:
     issue = thread.record
-    entries = [Entry(thread.author, "opened this", issue.created_at, body=rendered(thread.body or "*No description.*"))]
+    entries = [
+        Entry(thread.author, "opened this", issue.created_at, body=render_markdown(thread.body or "*No description.*"))
+    ]
     for record in issue.timeline:
         entry, last = _entry(record, bot), entries[-1]
         if (
@@ -45,7 +47,7 @@ def timeline(thread: Thread, bot: str) -> list[Entry]:
     return entries
 
 
-def rendered(markdown: str) -> Markup:
+def render_markdown(markdown: str) -> Markup:
     """Without raw HTML, dangerous links, or images, which would be fetched from elsewhere."""
     options = cmarkgfm.Options.CMARK_OPT_HARDBREAKS
     html = cmarkgfm.markdown_to_html_with_extensions(markdown, options, ["table", "autolink", "strikethrough"])
@@ -60,12 +62,12 @@ def _entry(record: records.Event | records.Comment | records.Review | Commit, bo
                 "commented, and edited it" if record.edits else "commented",
                 record.created_at,
                 anchor=f"issuecomment-{record.id}",
-                body=rendered(_FOLDS.sub("", record.body) if author.login == bot else record.body),
+                body=render_markdown(_FOLDS.sub("", record.body) if author.login == bot else record.body),
                 reactions=" ".join(_REACTIONS.get(each.content, each.content) for each in record.reactions),
             )
         case records.Review():
             did = _REVIEWS.get(record.state.lower(), "reviewed")
-            body = rendered(record.body) if record.body else None
+            body = render_markdown(record.body) if record.body else None
             return Entry(record.author.login, did, record.created_at, f"pullrequestreview-{record.id}", body)
         case records.Event(details=details):
             did = _EVENTS.get(record.name, record.name.replace("_", " "))

@@ -14,7 +14,7 @@ def is_repo(source: str) -> bool:
     return "/" in source and is_org_or_repo(source) and not source.endswith(("/.", "/.."))
 
 
-def source_of(address: str, web_url: str, parent: str = "") -> str:
+def resolve_source(address: str, web_url: str, parent: str = "") -> str:
     """Find what an address names. A relative one starts from `parent`, the source that has the submodule."""
     if address.startswith(("./", "../")):
         if not is_repo(parent):

@@ -7,7 +7,7 @@ from prowbot.runners.local.pod import check_agent_and_cluster, check_host, read_
 from prowbot.runners.options import RUNNERS
 
 
-def refusals(config: Config) -> list[str]:
+def describe_refused_jobs(config: Config) -> list[str]:
     """Describe the refused jobs, once for each cause: how many there are, the first of them, and what to do."""
     options = config.options(RUNNERS, "*")
     by_cause: dict[str, list[tuple[Job, str]]] = {}

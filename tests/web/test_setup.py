@@ -8,7 +8,7 @@ from structlog.testing import capture_logs
 
 from prowbot.config.starter import starter_files
 from prowbot.github.manifest import EVENTS, PERMISSIONS
-from prowbot.server import _offer_link
+from prowbot.server import _log_sign_in_link
 from tests.harness.visitors import OPERATOR
 
 ROOT = Path(__file__).parents[2]
@@ -49,7 +49,7 @@ async def test_the_set_up_link_has_the_address_that_the_environment_gives(bot):
     await bot.start()
 
     with capture_logs() as said:
-        await _offer_link(bot.app, bot.app.credentials.settings)
+        await _log_sign_in_link(bot.app, bot.app.credentials.settings)
 
     assert any("https://bot.example.com/login/link?token=" in line["event"] for line in said)
 

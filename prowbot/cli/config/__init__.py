@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from prowbot.cli.failures import explained
+from prowbot.cli.failures import exit_on_error
 
 commands = typer.Typer(no_args_is_help=True, help="Look into a config folder.")
 
@@ -18,9 +18,9 @@ def check_config(
     everything: Annotated[bool, typer.Option("--all", help="List every warning, however alike.")] = False,
 ) -> None:
     """List a config folder's errors and warnings, and what prowbot would not do for it."""
-    from prowbot.cli.config.checking import check
+    from prowbot.cli.config.check import check
 
-    with explained():
+    with exit_on_error():
         passed = check(directory, strict, everything)
     raise typer.Exit(0 if passed else 1)
 
@@ -32,14 +32,14 @@ def show(
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each.")] = False,
 ) -> None:
     """Show the plugins, options and jobs in force for repositories, and the file that each value comes from."""
-    from prowbot.cli.config.showing import as_json_lines, as_text
+    from prowbot.cli.config.effective import as_json_lines, as_text
     from prowbot.config.scopes import is_org_or_repo
 
     for target in targets:
         repo = target.partition("@")[0]
         if "/" not in repo or not is_org_or_repo(repo):
             raise typer.BadParameter(f"{target!r} is not ORG/REPO or ORG/REPO@BRANCH")
-    with explained():
+    with exit_on_error():
         lines = list((as_json_lines if as_json else as_text)(directory, targets))
     typer.echo("\n".join(lines))
 
@@ -49,7 +49,7 @@ def init(directory: Directory = Path("config")) -> None:
     from prowbot.config.starter import PLACEHOLDER, starter_files
 
     written = []
-    with explained():
+    with exit_on_error():
         directory.mkdir(parents=True, exist_ok=True)
         for name, content in starter_files().items():
             path = directory / name

@@ -31,7 +31,7 @@ def owners(
     built_in_denylist: Annotated[bool, typer.Option(help="Ignore OWNERS in .git, _output and vendored code.")] = True,
 ) -> None:
     """Show who can approve the given files, and whether the given approvals suffice."""
-    from prowbot.cli.owners.report import BadInput, answers, denylist, explain
+    from prowbot.cli.owners.report import BadInput, answer_batch, denylist, explain
     from prowbot.owners import Layout
 
     try:
@@ -46,7 +46,7 @@ def owners(
         if files:
             lines = explain(root.resolve(), layout, files, approver or [])
         else:
-            lines = answers(root.resolve(), layout, sys.stdin.buffer)
+            lines = answer_batch(root.resolve(), layout, sys.stdin.buffer)
         for line in lines:
             typer.echo(line)
     except BadInput as error:

@@ -28,7 +28,7 @@ def explain(root: Path, layout: Layout, names: list[str], approvers: list[str]) 
     for path in paths:
         refuse_directory(root, path)
 
-    tree = load(root, layout, paths)
+    tree = load_owners(root, layout, paths)
     return _report(tree, judge(tree, paths, approvers))
 
 
@@ -80,18 +80,18 @@ def _details(tree: Owners, area: Area) -> dict[str, Iterable[str]]:
     }
 
 
-def answers(root: Path, layout: Layout, questions: Iterable[bytes]) -> Iterator[str]:
+def answer_batch(root: Path, layout: Layout, questions: Iterable[bytes]) -> Iterator[str]:
     reported: set[Problem] = set()
     for number, line in enumerate(questions, 1):
         if not line.strip():
             continue
         try:
-            names, approvers = _question(line)
+            names, approvers = _parse_question(line)
             paths = [path_in(root, name) for name in names]
         except BadInput as error:
             raise BadInput(f"line {number}: {error}") from None
 
-        tree = load(root, layout, paths)
+        tree = load_owners(root, layout, paths)
         for problem in tree.problems:
             if problem not in reported:
                 reported.add(problem)
@@ -103,7 +103,7 @@ def answers(root: Path, layout: Layout, questions: Iterable[bytes]) -> Iterator[
         yield json.dumps(answer)
 
 
-def _question(line: bytes) -> tuple[list[str], list[str]]:
+def _parse_question(line: bytes) -> tuple[list[str], list[str]]:
     try:
         question = json.loads(line)
     except (ValueError, RecursionError) as error:
@@ -140,7 +140,7 @@ def path_in(root: Path, name: str) -> str:
     return path.relative_to(root).as_posix()
 
 
-def load(root: Path, layout: Layout, paths: list[str]) -> Owners:
+def load_owners(root: Path, layout: Layout, paths: list[str]) -> Owners:
     sources = {}
     for source in layout.sources_for(paths):
         file = root / source

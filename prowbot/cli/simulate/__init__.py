@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from prowbot.cli.failures import explained
+from prowbot.cli.failures import exit_on_error
 
 
 def simulate(
@@ -24,17 +24,17 @@ def simulate(
         raise typer.BadParameter(f"{login!r} is not a GitHub login")
     body = comment.encode(errors="replace").decode()
 
-    from prowbot.cli.simulate.report import stage
+    from prowbot.cli.simulate.report import simulate_comment
     from prowbot.engine.shadow.dry_run import CannotDryRun
     from prowbot.model.items import ItemRef
 
-    with explained():
+    with exit_on_error():
         try:
             ref = ItemRef(parts[1], int(parts[2]))
-            lines, is_whole = asyncio.run(stage(config, ref, login.removeprefix("@").lower(), body))
+            lines, is_complete = asyncio.run(simulate_comment(config, ref, login.removeprefix("@").lower(), body))
         except CannotDryRun as error:
             typer.echo(f"error: {error}", err=True)
             raise typer.Exit(1) from None
     for line in lines:
         typer.echo("".join(each if each.isprintable() else ascii(each)[1:-1] for each in line))
-    raise typer.Exit(0 if is_whole else 1)
+    raise typer.Exit(0 if is_complete else 1)

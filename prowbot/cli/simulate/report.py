@@ -24,7 +24,7 @@ from prowbot.plugins.merge.blockers.summary import PullSummary, read_blockers
 from prowbot.trackers.bugzilla import open_tracker
 
 
-def report(result: DryRun, login: str, has_database: bool) -> Iterator[str]:
+def _report(result: DryRun, login: str, has_database: bool) -> Iterator[str]:
     plan = result.evaluation.plan
     yield f"If {login} commented on {plan.item.ref} ({plan.before.title}):"
     if result.is_adopted:
@@ -37,9 +37,9 @@ def report(result: DryRun, login: str, has_database: bool) -> Iterator[str]:
     yield from _section("Changes", _changes(result), "None.")
     yield from _section("Comments", _comments(result))
     yield from _section("Work that would start, and may change more", _tasks(result))
-    standings = [record for record in plan.records if isinstance(record, PullSummary)]
-    if standings and plan.item.state is State.OPEN:
-        blockers = read_blockers(standings[-1].blockers)
+    summaries = [record for record in plan.records if isinstance(record, PullSummary)]
+    if summaries and plan.item.state is State.OPEN:
+        blockers = read_blockers(summaries[-1].blockers)
         lines = (f"{each.kind.caption}: {each.why} {each.remedy}" for each in blockers)
         yield from _section("Blockers left", lines, "None.")
     yield from ("", "Nothing was changed.")
@@ -90,7 +90,7 @@ def _tasks(result: DryRun) -> Iterator[str]:
         yield f"Look at {work.ref} again" if isinstance(work, Reconcile) else f"{describe(work)} ({task.lane})"
 
 
-async def stage(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[list[str], bool]:
+async def simulate_comment(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[list[str], bool]:
     """The lines to print, and whether every plugin could do its part."""
     registry, settings, clock = PluginRegistry(load_plugins()), load_settings(), SystemClock()
     config = registry.load_config(config_dir)
@@ -121,5 +121,5 @@ async def stage(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[
             if services.tracker:
                 await services.tracker.close()
     evaluation = result.evaluation
-    is_whole = not (evaluation.state.retries or evaluation.dead_letters)
-    return list(report(result, login, has_database=stored is not None)), is_whole
+    is_complete = not (evaluation.state.retries or evaluation.dead_letters)
+    return list(_report(result, login, has_database=stored is not None)), is_complete

@@ -15,7 +15,7 @@ from prowbot.engine.tasks.retention import retention
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.merge.tide.state import PoolRow
-from prowbot.plugins.terraform.records import Stand
+from prowbot.plugins.terraform.records import ProjectState
 from prowbot.runners.output.chunks import OutputRow, prune_output
 
 plugin = Plugin("retention", __doc__, always_on=True)
@@ -56,7 +56,9 @@ async def _prune_runs(database: Database, cutoff: datetime, spared: ColumnElemen
 def _needed_output() -> list[ColumnElement[bool]]:
     """Return the conditions for output to keep at any age: under a Terraform lock, or of an unfinished run."""
     its_run = OutputRow.run_id
-    under_a_lock = exists().where(Stand.claim > "", Stand.has_lock, (Stand.run == its_run) | (Stand.plan == its_run))
+    under_a_lock = exists().where(
+        ProjectState.claim > "", ProjectState.has_lock, (ProjectState.run == its_run) | (ProjectState.plan == its_run)
+    )
     return [under_a_lock, exists().where(Run.run == its_run, _IS_UNFINISHED)]
 
 

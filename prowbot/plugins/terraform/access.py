@@ -22,17 +22,17 @@ ID_FILE = ".repository-id"
 MAX_ID_BYTES = 32
 
 
-class UnclearState(Exception):
+class StateFolderError(Exception):
     """The repository's folder cannot be told. The message is for the pull request."""
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class RunAccess:
     repo_id: int
     state_folders: tuple[Path, ...]  # its own first; none without a `state_dir`
 
 
-async def access_for(ctx: TaskContext, name: str) -> Access | str:
+async def check_access(ctx: TaskContext, name: str) -> RunAccess | str:
     """Return what a run may use, or else why it may not start, in Markdown."""
     if ctx.config.options(RUNNERS, "*").runner_for(name, NAME) != "local":
         return NOT_LOCAL
@@ -45,29 +45,29 @@ async def access_for(ctx: TaskContext, name: str) -> Access | str:
 
     options = ctx.config.options(OPTIONS, name)
     if not options.state_dir:
-        return Access(repo.id, ())
+        return RunAccess(repo.id, ())
     shared = {folder: await ctx.query(partial(load_repo, name=folder)) for folder in options.shared_state}
     try:
-        return Access(repo.id, await asyncio.to_thread(_folders, options.state_dir, repo, shared, moved))
-    except UnclearState as error:
+        return RunAccess(repo.id, await asyncio.to_thread(_find_state_folders, options.state_dir, repo, shared, moved))
+    except StateFolderError as error:
         return str(error)
 
 
-def _folders(
+def _find_state_folders(
     state_dir: Path, repo: StoredRepo, shared: Mapping[str, StoredRepo | None], moved: Sequence[StoredRepo]
 ) -> tuple[Path, ...]:
     """Find its own folder and the shared ones. A shared one that is named after a renamed repository follows it."""
     moved = [each for each in moved if each.id]  # rows of unknown origin do not show that a folder is another's
-    folders = [state_folder(state_dir, repo, inherited_names(repo, moved))]
+    folders = [find_state_folder(state_dir, repo, inherited_names(repo, moved))]
     for name, other in shared.items():
         if other and other.former_names:
-            folders.append(state_folder(state_dir, other, inherited_names(other, moved)))
+            folders.append(find_state_folder(state_dir, other, inherited_names(other, moved)))
         else:
             folders.append(state_dir / name)
     return tuple(folders)
 
 
-def state_folder(state_dir: Path, repo: StoredRepo, inherited: Collection[str]) -> Path:
+def find_state_folder(state_dir: Path, repo: StoredRepo, inherited: Collection[str]) -> Path:
     """Return the folder that has the repository's state, or else a free one. This blocks.
 
     `inherited` has those of its names that another repository had before it, in lower case.
@@ -76,21 +76,23 @@ def state_folder(state_dir: Path, repo: StoredRepo, inherited: Collection[str]) 
     names = [name for name in dict.fromkeys(names) if not is_retired(name)]
     with_id = [retired_name(name, repo.id) for name in names]
     try:
-        owners = {name: _owner(state_dir / name) for name in names + with_id if _is_used(state_dir / name)}
+        owners = {name: _read_repo_id(state_dir / name) for name in names + with_id if _is_used(state_dir / name)}
     except OSError as error:
-        raise UnclearState(f"`state_dir` cannot be read: {error.strerror}.") from error
+        raise StateFolderError(f"`state_dir` cannot be read: {error.strerror}.") from error
 
     marked = [name for name, owner in owners.items() if owner == str(repo.id)]
     unmarked = [name for name, owner in owners.items() if owner is None and name not in inherited]
     found = marked or unmarked
     if len(found) > 1:
-        raise UnclearState(
+        raise StateFolderError(
             f"`state_dir` has several folders for this repository: {', '.join(f'`{name}`' for name in found)}. "
             "An admin can move away those that do not have its state."
         )
     free = [name for name in (names[0], with_id[0]) if name not in owners]
     if not (found or free):
-        raise UnclearState(f"`{with_id[0]}/{ID_FILE}` in `state_dir` should have {repo.id}. An admin can correct it.")
+        raise StateFolderError(
+            f"`{with_id[0]}/{ID_FILE}` in `state_dir` should have {repo.id}. An admin can correct it."
+        )
     return state_dir / (found or free)[0]
 
 
@@ -98,7 +100,7 @@ def _is_used(folder: Path) -> bool:
     return folder.is_dir() and any(folder.iterdir())
 
 
-def _owner(folder: Path) -> str | None:
+def _read_repo_id(folder: Path) -> str | None:
     """Read the id in a folder. A run can write there, so the file may be anything."""
     file = folder / ID_FILE
     if not file.is_file():

@@ -37,23 +37,23 @@ from prowbot.plugins.review.hold import HOLD
 from prowbot.plugins.review.shared.approvals import APPROVAL_NEEDS, refresh_rights
 from prowbot.plugins.review.shared.ledger import GrantKind, active_grants
 from prowbot.plugins.review.shared.owners import base_owners
-from prowbot.plugins.terraform.arguments import BadArguments, read_wish
-from prowbot.plugins.terraform.locks import SettleLocks
+from prowbot.plugins.terraform.arguments import BadArguments, parse_args
+from prowbot.plugins.terraform.locks import UpdateLocks
 from prowbot.plugins.terraform.options import OPTIONS
 from prowbot.plugins.terraform.permissions import objection_to_base
-from prowbot.plugins.terraform.plan import start_over
+from prowbot.plugins.terraform.plan import discard_plans_and_scan
 from prowbot.plugins.terraform.records import (
+    ProjectState,
     Stage,
-    Stand,
-    applied_projects,
-    is_looking_for_projects,
-    stands_of,
-    survey_of,
+    is_scan_pending,
+    load_applied_projects,
+    load_scan,
+    load_states,
 )
-from prowbot.plugins.terraform.report import about_apply
+from prowbot.plugins.terraform.report import describe_apply
 from prowbot.plugins.terraform.runs import RunApply, TerraformEnded, checkout_of
 from prowbot.plugins.terraform.scan import BaseChecked, CheckBase
-from prowbot.plugins.terraform.summary import Digest
+from prowbot.plugins.terraform.summary import OutputSummary
 
 MAX_TRIES = 10
 PAUSE = timedelta(seconds=1)
@@ -85,49 +85,49 @@ handlers = Handlers()
 async def apply(ctx: Context, flags: str) -> Effects:
     """Apply the saved plans, or that of `-d`, `-w` or `-p`. The pull request must be approved and not held."""
     try:
-        stands = await _projects_to_apply(ctx, flags)
-    except BadArguments as fault:
-        yield Refuse(f"nothing was applied, because {fault}.")
+        states = await _projects_to_apply(ctx, flags)
+    except BadArguments as error:
+        yield Refuse(f"nothing was applied, because {error}.")
         return
 
     refusals = []
-    for stand in stands:
-        if why := await _objection_to_project(ctx, stand, ctx.actor) or _unseen(ctx, stand):
-            refusals.append(f"{stand.title} was not applied, because {why}.")
-    if not refusals and (why := await _objection_to_pull(ctx, stands)):
+    for state in states:
+        if why := await _objection_to_project(ctx, state, ctx.actor) or _objection_to_newer_plan(ctx, state):
+            refusals.append(f"{state.title} was not applied, because {why}.")
+    if not refusals and (why := await _objection_to_pull(ctx, states)):
         refusals.append(f"nothing was applied, because {why}.")
-    elif refusals and len(refusals) < len(stands):
+    elif refusals and len(refusals) < len(states):
         refusals.append("the other projects were not applied either. `-d DIR` applies one alone.")
     for refusal in refusals:
         yield Refuse(refusal)
     if not refusals:
-        first, *later = sorted(stands, key=lambda stand: (stand.rules.group, len(stand.rules.depends_on)))
+        first, *later = sorted(states, key=lambda state: (state.rules.group, len(state.rules.depends_on)))
         url = ctx.origin.url or ctx.item.url
-        yield StartTask(await _base_check(ctx, first, ctx.actor, url, later=[stand.plan for stand in later]))
+        yield StartTask(await _make_base_check(ctx, first, ctx.actor, url, later=[state.plan for state in later]))
 
 
-async def _projects_to_apply(ctx: Context, flags: str) -> list[Stand]:
+async def _projects_to_apply(ctx: Context, flags: str) -> list[ProjectState]:
     if why := await objection_to_base(ctx):
         raise BadArguments(why)
-    wish = read_wish(flags)
+    wish = parse_args(flags)
     if wish.flags:
         raise BadArguments("an apply runs the saved plan and nothing else. Give those flags to `/terraform plan`")
     if ctx.moved_since:
         raise BadArguments(f"the head has moved to {ctx.pull.head_sha[:12]}. Read its plan, then comment again")
-    stands = [stand for stand in await stands_of(ctx) if wish.includes(stand.dir, stand.workspace, stand.name)]
-    if not stands:
+    states = [state for state in await load_states(ctx) if wish.includes(state.dir, state.workspace, state.name)]
+    if not states:
         raise BadArguments("there is no such plan. Comment `/terraform plan` first")
-    return [stand for stand in stands if stand.stage is Stage.PLANNED] or stands
+    return [state for state in states if state.stage is Stage.PLANNED] or states
 
 
-def _unseen(ctx: Context, stand: Stand) -> str:
-    is_newer = stand.planned_at and stand.planned_at.replace(microsecond=0) > ctx.origin.stamp.at
+def _objection_to_newer_plan(ctx: Context, state: ProjectState) -> str:
+    is_newer = state.planned_at and state.planned_at.replace(microsecond=0) > ctx.origin.stamp.at
     return "its plan is newer than your comment. Read it, then comment again" if is_newer else ""
 
 
-async def objection_to_person(ctx: Context, stand: Stand, login: str) -> str:
+async def objection_to_person(ctx: Context, state: ProjectState, login: str) -> str:
     await refresh_rights(ctx, login)
-    path = posixpath.normpath(f"{stand.dir}/main.tf")
+    path = posixpath.normpath(f"{state.dir}/main.tf")
     approvers = (await base_owners(ctx, await facts.fresh_base_tip(ctx), paths=[path])).approvers(path).everyone
     if login not in approvers:
         who = f"Ask {code_listing(sorted(approvers), 'or')}" if approvers else "OWNERS on the base branch names none"
@@ -135,15 +135,15 @@ async def objection_to_person(ctx: Context, stand: Stand, login: str) -> str:
     return ""
 
 
-async def _objection_to_project(ctx: Context, stand: Stand, login: str) -> str:
-    if why := await objection_to_person(ctx, stand, login):
+async def _objection_to_project(ctx: Context, state: ProjectState, login: str) -> str:
+    if why := await objection_to_person(ctx, state, login):
         return why
-    if stand.stage is not Stage.PLANNED or stand.revision != ctx.revision:
-        return _NOT_READY.get(stand.stage, "it has no plan for this commit. Comment `/terraform plan`")
+    if state.stage is not Stage.PLANNED or state.revision != ctx.revision:
+        return _NOT_READY.get(state.stage, "it has no plan for this commit. Comment `/terraform plan`")
     return ""
 
 
-async def _objection_to_pull(ctx: Context, stands: Sequence[Stand]) -> str:
+async def _objection_to_pull(ctx: Context, states: Sequence[ProjectState]) -> str:
     if ctx.item.state is not State.OPEN:
         return f"this pull request is {ctx.item.state}"
     if ctx.is_shadowed:
@@ -154,7 +154,7 @@ async def _objection_to_pull(ctx: Context, stands: Sequence[Stand]) -> str:
         return "this pull request is not approved. An approver can comment `/approve`"
     if not verdict.covers_diff:
         return "this pull request has changed since it was approved. An approver can comment `/approve` again"
-    if any(stand.rules.needs_second_person for stand in stands) and not await _has_second_person(ctx, verdict):
+    if any(state.rules.needs_second_person for state in states) and not await _has_second_person(ctx, verdict):
         return (
             "`apply_requirements` in `atlantis.yaml` asks for a second person. "
             "An approver or someone with write access, other than the author, can comment `/approve` on this commit"
@@ -179,11 +179,11 @@ async def _has_second_person(ctx: Context, verdict: Verdict) -> bool:
     return any(login and login != ctx.item.author for login in people)
 
 
-async def _objection_to_order(ctx: Context, stand: Stand) -> str:
-    rules = stand.rules
+async def _objection_to_order(ctx: Context, state: ProjectState) -> str:
+    rules = state.rules
     waited_for = [
         other.title
-        for other in await stands_of(ctx)
+        for other in await load_states(ctx)
         if not other.is_settled(ctx.revision)
         and (other.key in rules.depends_on or (rules.needs_earlier_groups and other.rules.group < rules.group))
     ]
@@ -192,27 +192,29 @@ async def _objection_to_order(ctx: Context, stand: Stand) -> str:
     return f"`atlantis.yaml` puts {listing(waited_for)} before it. Plan and apply that first, then comment again"
 
 
-async def _base_check(ctx: Context, stand: Stand, asked_by: str, url: str, later: Sequence[str]) -> CheckBase:
+async def _make_base_check(
+    ctx: Context, state: ProjectState, asked_by: str, url: str, later: Sequence[str]
+) -> CheckBase:
     return CheckBase(
         ref=ctx.item.ref,
-        dir=stand.dir,
-        workspace=stand.workspace,
-        plan=stand.plan,
-        head_sha=stand.head_sha,
+        dir=state.dir,
+        workspace=state.workspace,
+        plan=state.plan,
+        head_sha=state.head_sha,
         base_ref=ctx.pull.base_ref,
-        base_sha=stand.base_sha,
+        base_sha=state.base_sha,
         tip=await facts.fresh_base_tip(ctx) or "",
         asked_by=asked_by,
         url=url,
-        rules_sha=stand.rules.read_at,
+        rules_sha=state.rules.read_at,
         later=tuple(later),
     )
 
 
-async def _next_apply(ctx: Context, request: CheckBase) -> list[Effect]:
+async def _start_next_apply(ctx: Context, request: CheckBase) -> list[Effect]:
     """Go on to the next plan of the same command. Each is checked at its own turn, so that order can be kept."""
-    stands = {stand.plan: stand for stand in await stands_of(ctx)}
-    plans = [plan for plan in request.later if plan in stands]
+    states = {state.plan: state for state in await load_states(ctx)}
+    plans = [plan for plan in request.later if plan in states]
     effects: list[Effect] = []
     if discarded := len(request.later) - len(plans):
         text = (
@@ -220,69 +222,71 @@ async def _next_apply(ctx: Context, request: CheckBase) -> list[Effect]:
         )
         effects.append(Reply(text, to=request.asked_by))
     if plans:
-        effects.append(StartTask(await _base_check(ctx, stands[plans[0]], request.asked_by, request.url, plans[1:])))
+        effects.append(
+            StartTask(await _make_base_check(ctx, states[plans[0]], request.asked_by, request.url, plans[1:]))
+        )
     return effects
 
 
 @handlers.listen(BaseChecked, on=PULL_REQUESTS, needs=(*CATCH_UP_NEEDS, facts.fresh_base_tip))
 async def on_base_checked(ctx: Context, checked: BaseChecked) -> Effects:
     request = checked.request
-    stand = next(stand for stand in await ctx.records(Stand) if stand.key == (request.dir, request.workspace))
-    if why := checked.objection or await _last_objection(ctx, stand, request):
-        yield Reply(f"{stand.title} was not applied, because {why}.", to=request.asked_by)
-        effects = await _next_apply(ctx, request)
+    state = next(state for state in await ctx.records(ProjectState) if state.key == (request.dir, request.workspace))
+    if why := checked.objection or await _final_objection(ctx, state, request):
+        yield Reply(f"{state.title} was not applied, because {why}.", to=request.asked_by)
+        effects = await _start_next_apply(ctx, request)
     else:
-        effects = await _through_the_gate(ctx, stand, request)
+        effects = await _start_apply(ctx, state, request)
     for effect in effects:
         yield effect
 
 
-async def _last_objection(ctx: Context, stand: Stand, request: CheckBase) -> str:
-    if stand.plan != request.plan:
+async def _final_objection(ctx: Context, state: ProjectState, request: CheckBase) -> str:
+    if state.plan != request.plan:
         return "the plan that you saw has been discarded since"
     if request.tries >= MAX_TRIES:
         return "events about this pull request are still being handled, or have failed. Comment again later"
-    if (await survey_of(ctx)).obstacle:
+    if (await load_scan(ctx)).obstacle:
         return "its projects can no longer be planned. The Terraform comment says why"
     return (
         await objection_to_base(ctx)
-        or await _objection_to_project(ctx, stand, request.asked_by)
-        or await _objection_to_pull(ctx, [stand])
-        or await _objection_to_order(ctx, stand)
+        or await _objection_to_project(ctx, state, request.asked_by)
+        or await _objection_to_pull(ctx, [state])
+        or await _objection_to_order(ctx, state)
     )
 
 
-async def _through_the_gate(ctx: Context, stand: Stand, request: CheckBase) -> list[Effect]:
+async def _start_apply(ctx: Context, state: ProjectState, request: CheckBase) -> list[Effect]:
     request = replace(request, tries=request.tries + 1)
     if (tip := await facts.fresh_base_tip(ctx) or "") != request.tip:
         return [StartTask(replace(request, tip=tip))]
-    if await is_looking_for_projects(ctx):
+    if await is_scan_pending(ctx):
         return [StartTask(request)]  # which queues behind the search for projects, and so for their rules
     again, gap = Emit(ctx.item.ref, BaseChecked(request)), await find_missed_webhooks(ctx)
     if gap.replays:
         return [*gap.replays, again]
     if gap.is_uncertain or ctx.scope.retries.keys() & {"approve", "hold", "lgtm"}:
-        return [SetTimer(f"apply {stand.plan}", ctx.now + PAUSE, again)]
+        return [SetTimer(f"apply {state.plan}", ctx.now + PAUSE, again)]
 
     task = RunApply(
         ref=ctx.item.ref,
         run=str(uuid.uuid4()),
-        dir=stand.dir,
-        workspace=stand.workspace,
-        checkout=checkout_of(ctx, stand),
+        dir=state.dir,
+        workspace=state.workspace,
+        checkout=checkout_of(ctx, state),
         asked_by=request.asked_by,
         asked_at=ctx.now,
         url=request.url,
-        plan=stand.plan,
+        plan=state.plan,
     )
-    because = f"{stand.title}, for {request.asked_by}: {stand.digest.totals}"
+    because = f"{state.title}, for {request.asked_by}: {state.digest.totals}"
     record = replace(
-        stand,
+        state,
         stage=Stage.APPLYING,
         run=task.run,
         has_log=False,
         applied_by=request.asked_by,
-        applied_sha=stand.head_sha,
+        applied_sha=state.head_sha,
         request_json=to_json(request, CheckBase),
     )
     applying = StartIfCaughtUp(
@@ -297,21 +301,21 @@ async def _through_the_gate(ctx: Context, stand: Stand, request: CheckBase) -> l
 
 @handlers.listen(TerraformEnded, on=PULL_REQUESTS)
 async def on_apply_end(ctx: Context, ended: TerraformEnded) -> Effects:
-    for stand in await stands_of(ctx):
-        if stand.run == ended.run and stand.stage is Stage.APPLYING:
-            stand = replace(stand, stage=ended.stage, reason=ended.reason, output=to_json(ended.digest, Digest))
-            yield Save(stand)
-            yield Audit(f"terraform {stand.stage}", stand.title)
-            yield Reply(about_apply(stand, ctx.public_url), to=stand.applied_by)
-            if stand.request_json:
-                for effect in await _next_apply(ctx, from_json(stand.request_json, CheckBase)):
+    for state in await load_states(ctx):
+        if state.run == ended.run and state.stage is Stage.APPLYING:
+            state = replace(state, stage=ended.stage, reason=ended.reason, output=to_json(ended.digest, OutputSummary))
+            yield Save(state)
+            yield Audit(f"terraform {state.stage}", state.title)
+            yield Reply(describe_apply(state, ctx.public_url), to=state.applied_by)
+            if state.request_json:
+                for effect in await _start_next_apply(ctx, from_json(state.request_json, CheckBase)):
                     yield effect
 
 
 @handlers.listen(TerraformEnded, on=OPEN_PULL_REQUESTS)
 async def plan_what_was_pushed_meanwhile(ctx: Context, ended: TerraformEnded) -> Effects:
-    if any(stand.run == ended.run and stand.revision != ctx.revision for stand in await stands_of(ctx)):
-        for effect in await start_over(ctx, autoplan=True):
+    if any(state.run == ended.run and state.revision != ctx.revision for state in await load_states(ctx)):
+        for effect in await discard_plans_and_scan(ctx, autoplan=True):
             yield effect
 
 
@@ -325,49 +329,49 @@ async def plan_what_was_pushed_meanwhile(ctx: Context, ended: TerraformEnded) ->
 async def waive(ctx: Context, flags: str) -> Effects:
     """Let this commit merge without applying its deleted, undeclared or unsupported projects, or `-d`, `-w` or `-p`."""
     try:
-        stands = await _projects_to_waive(ctx, flags)
-    except BadArguments as fault:
-        yield Refuse(f"nothing was waived, because {fault}.")
+        states = await _projects_to_waive(ctx, flags)
+    except BadArguments as error:
+        yield Refuse(f"nothing was waived, because {error}.")
         return
 
-    for stand in stands:
-        if why := await objection_to_person(ctx, stand, ctx.actor):
-            yield Refuse(f"{stand.title} was not waived, because {why}.")
-        elif stand.stage is not Stage.WAIVED:
+    for state in states:
+        if why := await objection_to_person(ctx, state, ctx.actor):
+            yield Refuse(f"{state.title} was not waived, because {why}.")
+        elif state.stage is not Stage.WAIVED:
             reason = f"{code(ctx.actor)} lets this commit merge without applying it."
-            yield Save(replace(stand.without_plan(reason, Stage.WAIVED).without_claim(), revision=ctx.revision))
-            yield Audit("terraform waived", f"{stand.title}, by {ctx.actor}")
-    yield StartTask(SettleLocks(ctx.repo))
+            yield Save(replace(state.without_plan(reason, Stage.WAIVED).without_claim(), revision=ctx.revision))
+            yield Audit("terraform waived", f"{state.title}, by {ctx.actor}")
+    yield StartTask(UpdateLocks(ctx.repo))
 
 
-async def _projects_to_waive(ctx: Context, flags: str) -> list[Stand]:
-    wish = read_wish(flags)
+async def _projects_to_waive(ctx: Context, flags: str) -> list[ProjectState]:
+    wish = parse_args(flags)
     if wish.flags:
         raise BadArguments("a waiver takes no flags after `--`")
     if ctx.moved_since:
         raise BadArguments(
             f"the head has moved to {ctx.pull.head_sha[:12]}. Read the Terraform comment, then ask again"
         )
-    named = [stand for stand in await stands_of(ctx) if wish.includes(stand.dir, stand.workspace, stand.name)]
-    if stands := [stand for stand in named if _can_be_waived(stand)]:
-        return stands
+    named = [state for state in await load_states(ctx) if wish.includes(state.dir, state.workspace, state.name)]
+    if states := [state for state in named if _can_be_waived(state)]:
+        return states
     raise BadArguments(
         "only a project that is deleted, destroyed, undeclared or unsupported can be, and the Terraform comment "
         "lists no such project. Others need `/terraform plan` and `/terraform apply`"
     )
 
 
-def _can_be_waived(stand: Stand) -> bool:
-    if stand.stage in (Stage.CLEAN, Stage.APPLIED) and stand.destroys_all:
+def _can_be_waived(state: ProjectState) -> bool:
+    if state.stage in (Stage.CLEAN, Stage.APPLIED) and state.destroys_all:
         return True
-    is_beyond_us = stand.stage in (Stage.UNDECLARED, Stage.UNSUPPORTED, Stage.WAIVED)
-    return is_beyond_us or (stand.is_removed and stand.stage is not Stage.APPLYING)
+    cannot_be_planned = state.stage in (Stage.UNDECLARED, Stage.UNSUPPORTED, Stage.WAIVED)
+    return cannot_be_planned or (state.is_removed and state.stage is not Stage.APPLYING)
 
 
 @handlers.listen(Merged, on=PULL_REQUESTS)
 async def retire_deleted_projects(ctx: Context, event: Merged) -> Effects:
     """Keep later pull requests from planning a workspace that this one deleted without destroying it."""
-    if removed := [stand.key for stand in await stands_of(ctx) if stand.is_removed]:
-        applied = await ctx.query(partial(applied_projects, repo=ctx.repo))
+    if removed := [state.key for state in await load_states(ctx) if state.is_removed]:
+        applied = await ctx.query(partial(load_applied_projects, repo=ctx.repo))
         for key in applied.keys() & removed:
             yield Save(replace(applied[key], is_retired=True))

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.terraform.layout import ROOT, inside
+from prowbot.plugins.terraform.layout import ROOT, resolve_in_repo
 
 DEFAULT_WORKSPACE = "default"
 WORKSPACE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,89}")
 MAX_CHARACTERS = 2000
 
-_CHOICES = {"-d": "dir", "--dir": "dir", "-w": "workspace", "--workspace": "workspace"}
-_CHOICES |= {"-p": "project", "--project": "project"}
+_SELECTORS = {"-d": "dir", "--dir": "dir", "-w": "workspace", "--workspace": "workspace"}
+_SELECTORS |= {"-p": "project", "--project": "project"}
 _FLAGS = {
     "-target": (r"[A-Za-z_].*", "-target=ADDRESS"),
     "-var": (r"[A-Za-z_][\w-]*=.*", "-var NAME=VALUE"),
@@ -28,7 +28,7 @@ class BadArguments(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Wish:
+class CommandArgs:
     dir: str | None = None
     workspace: str | None = None
     project: str | None = None
@@ -42,7 +42,7 @@ class Wish:
         return self.dir in (None, folder) and self.workspace in (None, workspace) and self.project in (None, name)
 
 
-def read_wish(text: str) -> Wish:
+def parse_args(text: str) -> CommandArgs:
     if len(text) > MAX_CHARACTERS or not text.isprintable():
         raise BadArguments(f"a command takes at most {MAX_CHARACTERS:,} characters, all of them printable")
     try:
@@ -55,29 +55,29 @@ def read_wish(text: str) -> Wish:
         if word == "--":
             break
         option, has_value, value = word.partition("=")
-        if option not in _CHOICES:
+        if option not in _SELECTORS:
             raise BadArguments(f"{code(word)} is none of `-d DIR`, `-w WORKSPACE` and `-p PROJECT`")
-        if _CHOICES[option] in chosen:
+        if _SELECTORS[option] in chosen:
             raise BadArguments(f"`{option}` is given twice")
         value = value if has_value else next(words, "")
         if not value or value.startswith("-"):
             raise BadArguments(f"`{option}` needs a value")
-        chosen[_CHOICES[option]] = value
-    return _checked(chosen, tuple(_flags(words)))
+        chosen[_SELECTORS[option]] = value
+    return _validate(chosen, tuple(_parse_flags(words)))
 
 
-def _checked(chosen: dict[str, str], flags: tuple[str, ...]) -> Wish:
+def _validate(chosen: dict[str, str], flags: tuple[str, ...]) -> CommandArgs:
     if "project" in chosen and len(chosen) > 1:
         raise BadArguments("`-p` names a directory and a workspace already, so it goes without `-d` and `-w`")
     if (workspace := chosen.get("workspace")) and not WORKSPACE.fullmatch(workspace):
         raise BadArguments(f"{code(workspace)} cannot be the name of a workspace")
-    folder = inside(ROOT, chosen["dir"]) if "dir" in chosen else None
+    folder = resolve_in_repo(ROOT, chosen["dir"]) if "dir" in chosen else None
     if "dir" in chosen and not folder:
         raise BadArguments(f"{code(chosen['dir'])} is not a directory inside this repository")
-    return Wish(folder, workspace, chosen.get("project"), flags)
+    return CommandArgs(folder, workspace, chosen.get("project"), flags)
 
 
-def _flags(words: Iterator[str]) -> Iterator[str]:
+def _parse_flags(words: Iterator[str]) -> Iterator[str]:
     for word in words:
         name, has_value, value = (word[1:] if word.startswith("--") else word).partition("=")
         if name not in _FLAGS:

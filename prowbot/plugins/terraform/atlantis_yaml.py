@@ -9,7 +9,7 @@ from prowbot.formats.yaml import Unquoted, YamlError, YamlList, YamlMap, load_ya
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE, WORKSPACE
 from prowbot.plugins.terraform.globs import Glob
-from prowbot.plugins.terraform.layout import ROOT, inside
+from prowbot.plugins.terraform.layout import ROOT, resolve_in_repo
 
 T = TypeVar("T")
 
@@ -18,11 +18,11 @@ MAX_BYTES = 1 << 20
 MAX_GLOBS = 20_000
 MAX_PATTERN_SIZE = 1_500_000  # RE2 instructions in all; a usual pattern has about 50
 
-_HONOURED = {"version", "projects", "abort_on_execution_order_fail", "autodiscover"}
-_HONOURED |= {"autodiscover.mode", "autodiscover.ignore_paths"}
-_HONOURED |= {f"projects.{key}" for key in ("name", "dir", "workspace", "branch", "apply_requirements", "autoplan")}
-_HONOURED |= {"projects.depends_on", "projects.execution_order_group"}
-_HONOURED |= {"projects.autoplan.enabled", "projects.autoplan.when_modified"}
+_SUPPORTED = {"version", "projects", "abort_on_execution_order_fail", "autodiscover"}
+_SUPPORTED |= {"autodiscover.mode", "autodiscover.ignore_paths"}
+_SUPPORTED |= {f"projects.{key}" for key in ("name", "dir", "workspace", "branch", "apply_requirements", "autoplan")}
+_SUPPORTED |= {"projects.depends_on", "projects.execution_order_group"}
+_SUPPORTED |= {"projects.autoplan.enabled", "projects.autoplan.when_modified"}
 
 # Keys that we lack and that cannot change what is applied, or whose values are checked on their own.
 _HARMLESS = {"automerge", "parallel_plan", "parallel_apply", "allowed_regexp_prefixes", "emoji_reaction"}
@@ -32,7 +32,7 @@ _KINDS: dict[type, str] = {str: "text", YamlList: "a list", YamlMap: "a mapping"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Declared:
+class DeclaredProject:
     dir: str
     workspace: str = DEFAULT_WORKSPACE
     name: str = ""
@@ -54,7 +54,7 @@ class Declared:
 
 @dataclass(frozen=True, slots=True)
 class AtlantisYaml:
-    projects: tuple[Declared, ...] = ()
+    projects: tuple[DeclaredProject, ...] = ()
     lacking: tuple[str, ...] = ()
     obstacle: str = ""  # for the projects that are found
     discovers: bool = True  # whether projects that it does not declare are planned
@@ -68,8 +68,8 @@ def read_atlantis_yaml(data: bytes, ignored_keys: Collection[str] = ()) -> Atlan
     if not isinstance(top, YamlMap) or top.get("version") != "3":
         raise YamlError("it must say `version: 3`", top.line_of("version") if isinstance(top, YamlMap) else 1)
     reader = _Reader(top, ignored_keys)
-    entries = _take(top, "projects", YamlList) or YamlList()
-    projects: dict[str | int, Declared] = {}
+    entries = _read_value(top, "projects", YamlList) or YamlList()
+    projects: dict[str | int, DeclaredProject] = {}
     for index, entry in enumerate(entries):
         if not isinstance(entry, YamlMap):
             raise YamlError("a project must be a mapping with a `dir`", entries.line_of(index))
@@ -78,16 +78,16 @@ def read_atlantis_yaml(data: bytes, ignored_keys: Collection[str] = ()) -> Atlan
             raise YamlError("another project has this `name`", entry.line_of("name"))
         projects[project.name or index] = project
 
-    mode = _take(reader.autodiscover, "mode", str) or "auto"
+    mode = _read_value(reader.autodiscover, "mode", str) or "auto"
     if mode not in ("auto", "enabled", "disabled"):
         raise YamlError("`mode` must be auto, enabled or disabled", reader.autodiscover.line_of("mode"))
     return AtlantisYaml(
         projects=tuple(projects.values()),
         lacking=tuple(sorted(reader.lacking)),
-        obstacle=reader.workflow_obstacle("default") or _about_keys(reader.refused),
+        obstacle=reader.workflow_obstacle("default") or _describe_unsupported_keys(reader.refused),
         discovers=mode == "enabled" or (mode == "auto" and not projects),
         ignored=reader.globs(reader.autodiscover, "ignore_paths", ROOT) or (),
-        aborts_on_failure=_flag(top, "abort_on_execution_order_fail", default=False),
+        aborts_on_failure=_read_bool(top, "abort_on_execution_order_fail", default=False),
     )
 
 
@@ -97,38 +97,40 @@ class _Reader:
         self._harmless = {*_HARMLESS, *ignored_keys}
         self._globs = 0
         self._pattern_size = 0
-        self._workflows = _take(top, "workflows", YamlMap) or YamlMap()
-        self.autodiscover = _take(top, "autodiscover", YamlMap) or YamlMap()
+        self._workflows = _read_value(top, "workflows", YamlMap) or YamlMap()
+        self.autodiscover = _read_value(top, "autodiscover", YamlMap) or YamlMap()
         self.refused = self._check_keys(top, "") | self._check_keys(self.autodiscover, "autodiscover.")
 
-    def project(self, entry: YamlMap) -> Declared:
-        autoplan = _take(entry, "autoplan", YamlMap) or YamlMap()
+    def project(self, entry: YamlMap) -> DeclaredProject:
+        autoplan = _read_value(entry, "autoplan", YamlMap) or YamlMap()
         refused = self.refused | self._check_keys(entry, "projects.") | self._check_keys(autoplan, "projects.autoplan.")
 
-        written = _take(entry, "dir", str)
-        if not (folder := written and inside(ROOT, written.lstrip("/"))) or not folder.isprintable():
+        written = _read_value(entry, "dir", str)
+        if not (folder := written and resolve_in_repo(ROOT, written.lstrip("/"))) or not folder.isprintable():
             raise YamlError("a project needs a `dir` inside the repository", entry.line_of("dir"))
         if any(wildcard in folder for wildcard in "*?"):
             raise YamlError("`dir` must name one directory, without wildcards", entry.line_of("dir"))
-        workspace = _take(entry, "workspace", str) or DEFAULT_WORKSPACE
+        workspace = _read_value(entry, "workspace", str) or DEFAULT_WORKSPACE
         if not WORKSPACE.fullmatch(workspace):
             raise YamlError("`workspace` takes up to 90 letters, digits, `_`, `.` and `-`", entry.line_of("workspace"))
-        if not (name := _take(entry, "name", str) or "").isprintable():
+        if not (name := _read_value(entry, "name", str) or "").isprintable():
             raise YamlError("`name` must be one line of text", entry.line_of("name"))
-        workflow = _take(entry, "workflow", str) or "default"
-        if branch := _branch(entry):
+        workflow = _read_value(entry, "workflow", str) or "default"
+        if branch := _read_branch(entry):
             self._count(branch, entry.line_of("branch"))
-        return Declared(
+        return DeclaredProject(
             dir=folder,
             workspace=workspace,
             name=name,
             branch=branch,
-            autoplan=_flag(autoplan, "enabled", default=True),
+            autoplan=_read_bool(autoplan, "enabled", default=True),
             when_modified=self.globs(autoplan, "when_modified", folder),
-            needs_second_person="approved" in _texts(entry, "apply_requirements"),
-            depends_on=tuple(_texts(entry, "depends_on")),
-            group=_group(entry),
-            obstacle=self.workflow_obstacle(workflow) or _unmet_requirements(entry) or _about_keys(refused),
+            needs_second_person="approved" in _read_strings(entry, "apply_requirements"),
+            depends_on=tuple(_read_strings(entry, "depends_on")),
+            group=_read_group(entry),
+            obstacle=self.workflow_obstacle(workflow)
+            or _unmet_requirements(entry)
+            or _describe_unsupported_keys(refused),
         )
 
     def workflow_obstacle(self, name: str) -> str:
@@ -138,7 +140,7 @@ class _Reader:
     def globs(self, entries: YamlMap, key: str, folder: str) -> tuple[Glob, ...] | None:
         if entries.get(key) is None:
             return None
-        texts, line = _texts(entries, key), entries.line_of(key)
+        texts, line = _read_strings(entries, key), entries.line_of(key)
         self._globs += len(texts)
         if self._globs > MAX_GLOBS:
             raise YamlError(f"the file has more than {MAX_GLOBS:,} patterns", line)
@@ -161,14 +163,14 @@ class _Reader:
         """Note the harmless keys that we lack, and return the others."""
         for key, line in entries.duplicates:
             raise YamlError(f"the key {key!r} is repeated", line)
-        lacking = {key for key in entries if prefix + key not in _HONOURED}
-        switched_off = {key for key in lacking if key.endswith("policy_check") and not _flag(entries, key, False)}
+        lacking = {key for key in entries if prefix + key not in _SUPPORTED}
+        switched_off = {key for key in lacking if key.endswith("policy_check") and not _read_bool(entries, key, False)}
         harmless = (lacking & self._harmless) | switched_off
         self.lacking |= {prefix + key for key in harmless}
         return lacking - harmless
 
 
-def _about_keys(keys: set[str]) -> str:
+def _describe_unsupported_keys(keys: set[str]) -> str:
     if not keys:
         return ""
     names = code_listing((key[:40] for key in sorted(keys)), limit=3)
@@ -180,15 +182,15 @@ def _about_keys(keys: set[str]) -> str:
 
 def _unmet_requirements(entry: YamlMap) -> str:
     for key, honoured in (("plan_requirements", set[str]()), ("apply_requirements", {"approved"})):
-        if unmet := sorted(set(_texts(entry, key)) - honoured):
+        if unmet := sorted(set(_read_strings(entry, key)) - honoured):
             return (
                 f"Its `{key}` has {code_listing((each[:30] for each in unmet), limit=3)}, which prowbot cannot check."
             )
     return ""
 
 
-def _branch(entry: YamlMap) -> Pattern | None:
-    if (text := _take(entry, "branch", str)) is None:
+def _read_branch(entry: YamlMap) -> Pattern | None:
+    if (text := _read_value(entry, "branch", str)) is None:
         return None
     try:
         if len(text) < 2 or text[0] != "/" or text[-1] != "/":
@@ -198,7 +200,7 @@ def _branch(entry: YamlMap) -> Pattern | None:
         raise YamlError(f"`branch` is wrong: {error}", entry.line_of("branch")) from None
 
 
-def _flag(entries: YamlMap, key: str, default: bool) -> bool:
+def _read_bool(entries: YamlMap, key: str, default: bool) -> bool:
     if (value := entries.get(key)) is None:
         return default
     if not (isinstance(value, Unquoted) and isinstance(value.meaning, bool)):
@@ -206,7 +208,7 @@ def _flag(entries: YamlMap, key: str, default: bool) -> bool:
     return value.meaning
 
 
-def _group(entry: YamlMap) -> int:
+def _read_group(entry: YamlMap) -> int:
     if (value := entry.get("execution_order_group")) is None:
         return 0
     if not isinstance(value, Unquoted) or isinstance(value.meaning, bool):
@@ -214,14 +216,14 @@ def _group(entry: YamlMap) -> int:
     return value.meaning
 
 
-def _texts(entries: YamlMap, key: str) -> list[str]:
-    items = _take(entries, key, YamlList) or YamlList()
+def _read_strings(entries: YamlMap, key: str) -> list[str]:
+    items = _read_value(entries, key, YamlList) or YamlList()
     if not all(isinstance(item, str) for item in items):
         raise YamlError(f"`{key}` must be a list of texts", entries.line_of(key))
     return [str(item) for item in items]
 
 
-def _take(entries: YamlMap, key: str, kind: type[T]) -> T | None:
+def _read_value(entries: YamlMap, key: str, kind: type[T]) -> T | None:
     value = entries.get(key)
     if value is None or isinstance(value, kind):
         return value

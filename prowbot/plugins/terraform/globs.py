@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from prowbot.api import Pattern
-from prowbot.plugins.terraform.layout import ROOT, inside
+from prowbot.plugins.terraform.layout import ROOT, resolve_in_repo
 
 _PART = re.compile(r"\*\*/?|\[[^\]]{1,100}\]|.", re.DOTALL)
 _WILDCARDS = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
@@ -21,10 +21,10 @@ class Glob:
     @classmethod
     def of(cls, folder: str, text: str) -> "Glob":
         """Raises ValueError if it leaves the repository or makes no sense."""
-        path = inside(folder.replace("[", "[[]"), text.strip().removeprefix("!"))
+        path = resolve_in_repo(folder.replace("[", "[[]"), text.strip().removeprefix("!"))
         if path is None:
             raise ValueError("it leads out of the repository")
-        source = "".join(map(_translated, _PART.findall("**" if path == "." else path)))
+        source = "".join(map(_to_regex, _PART.findall("**" if path == "." else path)))
         top = "/".join(takewhile(lambda name: not set(name) & set("*?["), path.split("/"))) or ROOT
         return cls(Pattern(f"(?s)^{source}(/|$)"), text.strip().startswith("!"), top)
 
@@ -34,5 +34,5 @@ def matches(globs: Sequence[Glob], path: str) -> bool:
     return next((not glob.excludes for glob in reversed(globs) if glob.pattern.search(path)), False)
 
 
-def _translated(part: str) -> str:
+def _to_regex(part: str) -> str:
     return _WILDCARDS.get(part) or (part if len(part) > 1 else f"\\x{{{ord(part):x}}}")

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from typing import Any
 
 from prowbot.api import Refused
-from prowbot.plugins.terraform.references import ANY_MARKDOWN, References, scan
+from prowbot.plugins.terraform.references import ANY_MARKDOWN, References, scan_references
 
 ROOT = "."
 CODE = (".tf", ".tofu", ".tf.json", ".tofu.json")
@@ -36,20 +36,20 @@ def folder_of(path: str) -> str:
     return path.rpartition("/")[0] or ROOT
 
 
-def inside(folder: str, path: str) -> str | None:
+def resolve_in_repo(folder: str, path: str) -> str | None:
     """`path`, which is relative to `folder`, from the repository's root. None if it leads out of the repository."""
     joined = posixpath.normpath(posixpath.join(folder, path))
     return None if joined.partition("/")[0] in ("", "..") else joined
 
 
-def _and_above(path: str) -> Iterator[str]:
+def _path_and_parents(path: str) -> Iterator[str]:
     while path != ROOT:
         yield path
         path = folder_of(path)
     yield ROOT
 
 
-class Budget:
+class StepBudget:
     """Counts the steps of work on one commit, so that code that would take too long to follow is refused."""
 
     def __init__(self) -> None:
@@ -86,7 +86,7 @@ class Inputs:
 class PathIndex:
     """Some paths, arranged so that those among a project's inputs are found without a pass over all of them."""
 
-    def __init__(self, paths: Iterable[str], home_of: Callable[[str], str | None], budget: Budget) -> None:
+    def __init__(self, paths: Iterable[str], home_of: Callable[[str], str | None], budget: StepBudget) -> None:
         self.paths = set(paths)
         self._budget = budget
         budget.spend_on(self.paths)
@@ -96,7 +96,7 @@ class PathIndex:
         for path in self.paths:
             self._by_home[home_of(path)].add(path)
             self._by_name[posixpath.basename(path)].add(path)
-            for place in _and_above(path):
+            for place in _path_and_parents(path):
                 self._below[place].add(path)
 
     def below(self, place: str) -> set[str]:
@@ -112,7 +112,7 @@ class PathIndex:
         if places := self._below.keys() & inputs.named:
             # Code that names a folder above itself, as in `${path.module}/..`, does not read the other code there.
             self._budget.spend_on(inputs.folders)
-            above = {place for folder in inputs.folders for place in _and_above(folder)}
+            above = {place for folder in inputs.folders for place in _path_and_parents(folder)}
             for place in places:
                 below = self.below(place)
                 if place in above:
@@ -129,7 +129,7 @@ class PathIndex:
 
 
 @dataclass(frozen=True, slots=True)
-class _Route:
+class _ResolvedPath:
     """Where a path leads once its symbolic links are followed, and every path that is passed on the way."""
 
     end: str
@@ -151,9 +151,9 @@ class Layout:
     def __init__(self, files: Mapping[str, bytes], links: Mapping[str, str]) -> None:
         """Takes the content of the regular files that end in `READ`, and the targets of all symbolic links."""
         self._links = links
-        self._routes: dict[str, _Route] = {}
+        self._routes: dict[str, _ResolvedPath] = {}
         self.paths = {*files, *links}
-        self.budget = Budget()
+        self.budget = StepBudget()
         self.budget.spend_on(self.paths)
         self.link_targets = {self.real(path) for path in links}
         self.terragrunt_folders = {folder_of(path) for path in self.paths if path.endswith(TERRAGRUNT)}
@@ -164,12 +164,12 @@ class Layout:
             for name in _QUOTED_FILE_NAME.findall(content)
         }
 
-        scanned = {path: scan(path, content) for path, content in files.items()}
+        scanned = {path: scan_references(path, content) for path, content in files.items()}
         code = [path for path in self.paths if path.endswith(CODE)]
         self._modules: dict[str, _Module] = defaultdict(_Module)
         for path in code:
             if references := scanned.get(self.real(path) if path in links else path):
-                self._note(references, folder_of(path), self._modules[folder_of(path)])
+                self._add_references(references, folder_of(path), self._modules[folder_of(path)])
         self.modules = {used for folder, module in self._modules.items() for used in module.modules - {folder}}
 
         self.folders = set(map(folder_of, code))
@@ -186,14 +186,16 @@ class Layout:
 
     def real(self, path: str) -> str:
         """The path with its symbolic links followed."""
-        return self._route(path).end if self._links else path
+        return self._resolve_cached(path).end if self._links else path
 
     def home_of(self, path: str) -> str:
         """The nearest folder with code at or above a file. A file of code that was deleted belongs where it was."""
         if path.endswith(CODE):
             return folder_of(path)
         homes = (
-            each for each in _and_above(folder_of(path)) if each in self.folders or each in self.terragrunt_folders
+            each
+            for each in _path_and_parents(folder_of(path))
+            if each in self.folders or each in self.terragrunt_folders
         )
         return next(homes, ROOT)
 
@@ -229,12 +231,12 @@ class Layout:
             self.budget.spend(len(followed) + len(inputs.folders) + len(inputs.named))
             for path in new:
                 if path in self._side_files:
-                    self._add(self._note(self._side_files[path], root, _Module()), root, inputs)
+                    self._add(self._add_references(self._side_files[path], root, _Module()), root, inputs)
                 else:
                     inputs.named.update(self._follow(ROOT, [path], inputs.on_the_way) - inputs.folders)
         return inputs
 
-    def _note(self, references: References, folder: str, module: _Module) -> _Module:
+    def _add_references(self, references: References, folder: str, module: _Module) -> _Module:
         """Add what one file names to the module of its folder."""
         self.budget.spend(len(references))
         module.modules |= self._follow(folder, references.modules, module.on_the_way)
@@ -256,27 +258,27 @@ class Layout:
         """Return where paths relative to `folder` lead in the repository, and add what they pass to `on_the_way`."""
         self.budget.spend(STEPS_FOR_A_PATH * len(paths) * (1 + len(folder) // 100))
         ends = set()
-        for route in (self._route(start) for path in paths if (start := inside(folder, path))):
+        for route in (self._resolve_cached(start) for path in paths if (start := resolve_in_repo(folder, path))):
             self.budget.spend(len(route.passed) // 10)
             on_the_way |= route.passed
             ends.add(route.end)
         return ends
 
-    def _route(self, path: str) -> _Route:
+    def _resolve_cached(self, path: str) -> _ResolvedPath:
         if path not in self._routes:
             self._routes[path] = self._resolve(path)
         return self._routes[path]
 
-    def _resolve(self, path: str) -> _Route:
+    def _resolve(self, path: str) -> _ResolvedPath:
         passed: set[str] = set()
         for _ in range(MAX_LINKS_IN_A_PATH):
             self.budget.spend_on([path])
-            places = list(_and_above(path))
+            places = list(_path_and_parents(path))
             passed.update(places)
             if not (link := next((place for place in places if place in self._links), None)):
                 break
             self.budget.spend(STEPS_FOR_A_PATH + len(self._links[link]) // 10)
-            if not (target := inside(folder_of(link), self._links[link] + path.removeprefix(link))):
+            if not (target := resolve_in_repo(folder_of(link), self._links[link] + path.removeprefix(link))):
                 break
             path = target
-        return _Route(path, frozenset(passed))
+        return _ResolvedPath(path, frozenset(passed))

@@ -35,23 +35,23 @@ from prowbot.model.markdown import code, listing
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.terraform.options import NAME
-from prowbot.plugins.terraform.records import NEVER, Lock, SavedPlan, Stage, Stand, Survey, stands_of
+from prowbot.plugins.terraform.records import NEVER, Lock, ProjectScan, ProjectState, SavedPlan, Stage, load_states
 from prowbot.plugins.terraform.runs import TerraformEnded
 
 LOCKS = WorkerPool("terraform locks", size=2)
 SWEEP_PERIOD = timedelta(minutes=30)
-IS_CLAIMED = Stand.claim > ""
-FIRST_COME = (Stand.claimed_at, Stand.number)
-UNHEARD = "Its end was not recorded, as happens while the plugin is off."
-_IF_UNHEARD = {Stage.PLANNING: Stage.PLAN_FAILED, Stage.APPLYING: Stage.UNKNOWN}
-_OVER = (RunState.SUCCESS, RunState.FAILURE, RunState.ERROR)  # one that was aborted may still be saving its state
+IS_CLAIMED = ProjectState.claim > ""
+QUEUE_ORDER = (ProjectState.claimed_at, ProjectState.number)
+END_NOT_RECORDED = "Its end was not recorded, as happens while the plugin is off."
+_STAGE_IF_NOT_RECORDED = {Stage.PLANNING: Stage.PLAN_FAILED, Stage.APPLYING: Stage.UNKNOWN}
+_FINISHED = (RunState.SUCCESS, RunState.FAILURE, RunState.ERROR)  # one that was aborted may still be saving its state
 
 
 handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
-class SettleLocks(Task, tag="terraform.settle_locks"):
+class UpdateLocks(Task, tag="terraform.settle_locks"):
     repo: str
 
     pool = LOCKS
@@ -85,8 +85,8 @@ class LockReleased(Event, tag="terraform.lock_released"):
 
 
 @handlers.worker
-async def settle_locks(ctx: TaskContext, task: SettleLocks) -> Effects:
-    for number in await ctx.services.database.write(partial(_settle, repo=task.repo, now=ctx.now)):
+async def update_locks(ctx: TaskContext, task: UpdateLocks) -> Effects:
+    for number in await ctx.services.database.write(partial(_update_lock_table, repo=task.repo, now=ctx.now)):
         yield Emit(ItemRef(task.repo, number), LocksChanged())
     yield next_sweep(ctx.now)
 
@@ -97,55 +97,72 @@ def next_sweep(now: datetime) -> SetTimer:
     return SetTimer("terraform sweep", at, StartTask(SweepLocks(), background=True))
 
 
-def locks_in(connection: Connection, repo: str) -> dict[tuple[str, str], Lock]:
+def load_locks(connection: Connection, repo: str) -> dict[tuple[str, str], Lock]:
     rows = connection.execute(select(Lock).where(Lock.repo == repo))
     return {(row.dir, row.workspace): Lock(**row._asdict()) for row in rows}
 
 
-def _settle(connection: Connection, repo: str, now: datetime) -> list[int]:
+def _update_lock_table(connection: Connection, repo: str, now: datetime) -> list[int]:
     """Gives the pull requests that wait and do not know how things stand. So it is safe to repeat."""
-    claimed = (IS_CLAIMED, Stand.repo.concat("") == repo)  # by the index of claims, which are few
-    connection.execute(delete(Lock).where(Lock.repo == repo, Lock.claim.not_in(select(Stand.claim).where(*claimed))))
-    in_use = select(Stand.plan).where(*claimed, Stand.stage.in_([Stage.PLANNING, Stage.PLANNED, Stage.APPLYING]))
+    claimed = (IS_CLAIMED, ProjectState.repo.concat("") == repo)  # by the index of claims, which are few
+    connection.execute(
+        delete(Lock).where(Lock.repo == repo, Lock.claim.not_in(select(ProjectState.claim).where(*claimed)))
+    )
+    in_use = select(ProjectState.plan).where(
+        *claimed, ProjectState.stage.in_([Stage.PLANNING, Stage.PLANNED, Stage.APPLYING])
+    )
     connection.execute(delete(SavedPlan).where(SavedPlan.repo == repo, SavedPlan.run.not_in(in_use)))
 
-    columns = select(Stand.dir, Stand.workspace, Stand.number, Stand.claim, Stand.behind)
-    waiters = connection.execute(columns.where(*claimed, Stand.stage == Stage.WAITING).order_by(*FIRST_COME)).all()
+    columns = select(
+        ProjectState.dir, ProjectState.workspace, ProjectState.number, ProjectState.claim, ProjectState.behind
+    )
+    waiters = connection.execute(
+        columns.where(*claimed, ProjectState.stage == Stage.WAITING).order_by(*QUEUE_ORDER)
+    ).all()
     for folder, workspace, number, claim, _ in waiters:
         row = {"repo": repo, "dir": folder, "workspace": workspace, "number": number, "claim": claim, "since": now}
         insert_new(connection, Lock, row)
-    locks = locks_in(connection, repo)
+    locks = load_locks(connection, repo)
     return sorted({each.number for each in waiters if each.behind != locks[each.dir, each.workspace].number})
 
 
 @handlers.worker
 async def sweep_locks(ctx: TaskContext, task: SweepLocks) -> Effects:
-    query = select(Stand.repo, Stand.number, Stand.stage, Stand.has_lock, Stand.run, Run.state).where(IS_CLAIMED)
-    claims = await ctx.query(lambda connection: connection.execute(query.outerjoin(Run, Run.run == Stand.run)).all())
+    query = select(
+        ProjectState.repo, ProjectState.number, ProjectState.stage, ProjectState.has_lock, ProjectState.run, Run.state
+    ).where(IS_CLAIMED)
+    claims = await ctx.query(
+        lambda connection: connection.execute(query.outerjoin(Run, Run.run == ProjectState.run)).all()
+    )
     off = {claim.repo for claim in claims if NAME not in ctx.config.plugins_for(claim.repo)}
     for repo in sorted(off):
-        await ctx.services.database.write(partial(_forget, repo=repo))
-        yield StartTask(SettleLocks(repo))
+        await ctx.services.database.write(partial(_clear_disabled_repo, repo=repo))
+        yield StartTask(UpdateLocks(repo))
 
     claims = [claim for claim in claims if claim.repo not in off]
     for claim in claims:
-        if claim.stage in _IF_UNHEARD and claim.state in _OVER:  # the run's own word, if it is queued, comes first
-            yield Emit(ItemRef(claim.repo, claim.number), TerraformEnded(claim.run, _IF_UNHEARD[claim.stage], UNHEARD))
+        if (
+            claim.stage in _STAGE_IF_NOT_RECORDED and claim.state in _FINISHED
+        ):  # the run's own word, if it is queued, comes first
+            yield Emit(
+                ItemRef(claim.repo, claim.number),
+                TerraformEnded(claim.run, _STAGE_IF_NOT_RECORDED[claim.stage], END_NOT_RECORDED),
+            )
     for repo, number in sorted({(claim.repo, claim.number) for claim in claims if claim.has_lock}):
         yield Emit(ItemRef(repo, number), RecheckLocks())
     if claims:
         yield next_sweep(ctx.now)
 
 
-def _forget(connection: Connection, repo: str) -> None:
+def _clear_disabled_repo(connection: Connection, repo: str) -> None:
     """No pull request's lane writes these rows while the plugin is off. An apply that runs keeps its lock."""
-    is_running = select(Run.run).where(Run.run == Stand.run, Run.state == RunState.RUNNING).exists()
-    idle = (Stand.repo == repo, ~((Stand.stage == Stage.APPLYING) & is_running))
-    connection.execute(delete(Stand).where(*idle, Stand.applied_sha == ""))
+    is_running = select(Run.run).where(Run.run == ProjectState.run, Run.state == RunState.RUNNING).exists()
+    idle = (ProjectState.repo == repo, ~((ProjectState.stage == Stage.APPLYING) & is_running))
+    connection.execute(delete(ProjectState).where(*idle, ProjectState.applied_sha == ""))
     # A project that was applied stays in its pull request, for when the plugin comes back.
-    unlocked = update(Stand).values(claim="", claimed_at=None, has_lock=False, behind=None)
+    unlocked = update(ProjectState).values(claim="", claimed_at=None, has_lock=False, behind=None)
     connection.execute(unlocked.values(stage=Stage.UNPLANNED, revision=NEVER).where(*idle, IS_CLAIMED))
-    connection.execute(delete(Survey).where(Survey.repo == repo))
+    connection.execute(delete(ProjectScan).where(ProjectScan.repo == repo))
 
 
 @permission("people with write access")
@@ -156,49 +173,49 @@ async def writers(ctx: Context) -> bool:
 @handlers.command("/terraform unlock", aliases=("/atlantis unlock",), on=OPEN_PULL_REQUESTS, allow=author | writers)
 async def unlock(ctx: Context) -> Effects:
     """Delete this pull request's plans, and give up its locks and its places in their queues."""
-    claimed = [stand for stand in await stands_of(ctx) if stand.claim]
-    for stand in claimed:
-        if stand.stage is not Stage.APPLYING:
-            yield Save(_unlocked(stand, ctx.actor))
-    if applied := [stand.title for stand in claimed if stand.applied_sha and stand.stage is not Stage.APPLYING]:
+    claimed = [state for state in await load_states(ctx) if state.claim]
+    for state in claimed:
+        if state.stage is not Stage.APPLYING:
+            yield Save(_unlocked(state, ctx.actor))
+    if applied := [state.title for state in claimed if state.applied_sha and state.stage is not Stage.APPLYING]:
         yield Reply(
             f"the lock is gone, but what was applied to {listing(applied)} is not merged, so another pull request can "
             "now undo it. To take the lock again, comment `/terraform plan`."
         )
-    if applying := [stand.title for stand in claimed if stand.stage is Stage.APPLYING]:
+    if applying := [state.title for state in claimed if state.stage is Stage.APPLYING]:
         yield Refuse(f"the lock on {listing(applying)} stays, because its apply is still running.")
     if claimed:
-        yield StartTask(SettleLocks(ctx.repo))
+        yield StartTask(UpdateLocks(ctx.repo))
     else:
         yield Refuse("this pull request has no lock. If another has it, comment `/terraform unlock` there.")
 
 
 @handlers.listen(LockReleased, on=PULL_REQUESTS)
 async def on_release(ctx: Context, release: LockReleased) -> Effects:
-    for stand in await stands_of(ctx):
-        if stand.claim == release.claim and stand.stage is not Stage.APPLYING:
-            yield Save(_unlocked(stand, release.by))
-            text = f"the lock on {stand.title} was released by {code(release.by)}, and any plan went with it."
+    for state in await load_states(ctx):
+        if state.claim == release.claim and state.stage is not Stage.APPLYING:
+            yield Save(_unlocked(state, release.by))
+            text = f"the lock on {state.title} was released by {code(release.by)}, and any plan went with it."
             yield Reply(f"{text} `/terraform plan` asks for it again.", to=ctx.item.author)
-    yield StartTask(SettleLocks(ctx.repo))
+    yield StartTask(UpdateLocks(ctx.repo))
 
 
 @handlers.rule(on=PULL_REQUESTS)
 async def free_when_closed(ctx: Context) -> Effects:
     if ctx.item.state is State.OPEN:
         return
-    for stand in await stands_of(ctx):
-        if stand.claim and stand.stage is not Stage.APPLYING:
-            deleted = "lock and plan" if stand.stage is Stage.PLANNED else "lock" if stand.has_lock else ""
-            is_unfinished = stand.stage in (Stage.WAITING, Stage.PLANNING)
-            stand = stand.without_plan() if is_unfinished else stand
-            yield Save(replace(stand.without_claim(), revision=NEVER, deleted=deleted))
-            yield StartTask(SettleLocks(ctx.repo))
+    for state in await load_states(ctx):
+        if state.claim and state.stage is not Stage.APPLYING:
+            deleted = "lock and plan" if state.stage is Stage.PLANNED else "lock" if state.has_lock else ""
+            is_unfinished = state.stage in (Stage.WAITING, Stage.PLANNING)
+            state = state.without_plan() if is_unfinished else state
+            yield Save(replace(state.without_claim(), revision=NEVER, deleted=deleted))
+            yield StartTask(UpdateLocks(ctx.repo))
 
 
 @handlers.listen(Closed, on=PULL_REQUESTS)
 async def warn_of_unmerged_applies(ctx: Context, event: Closed) -> Effects:
-    if not (applied := [stand.title for stand in await stands_of(ctx) if stand.applied_sha]):
+    if not (applied := [state.title for state in await load_states(ctx) if state.applied_sha]):
         return
     text = (
         f"this was closed without merging, after an apply of {listing(applied)}. "
@@ -208,7 +225,7 @@ async def warn_of_unmerged_applies(ctx: Context, event: Closed) -> Effects:
     yield Reply(text, to=ctx.item.author)
 
 
-def _unlocked(stand: Stand, by: str) -> Stand:
+def _unlocked(state: ProjectState, by: str) -> ProjectState:
     """What an apply did stays on show."""
-    is_history = stand.stage in (Stage.APPLIED, Stage.APPLY_FAILED, Stage.UNKNOWN)
-    return (stand if is_history else stand.without_plan(f"It was unlocked by {code(by)}.")).without_claim()
+    was_applied = state.stage in (Stage.APPLIED, Stage.APPLY_FAILED, Stage.UNKNOWN)
+    return (state if was_applied else state.without_plan(f"It was unlocked by {code(by)}.")).without_claim()

@@ -8,7 +8,7 @@ from pydantic import AfterValidator
 
 from prowbot.api import Config, Duration, Layered, Options
 from prowbot.plugins.terraform.globs import Glob
-from prowbot.plugins.terraform.layout import ROOT, inside
+from prowbot.plugins.terraform.layout import ROOT, resolve_in_repo
 from prowbot.runners.options import AbsolutePath
 
 NAME = "terraform"
@@ -32,7 +32,7 @@ def _pattern(text: str) -> str:
 
 
 def _below_state_dir(text: str) -> str:
-    if not (path := inside(ROOT, text)):
+    if not (path := resolve_in_repo(ROOT, text)):
         raise ValueError("must be a relative path inside `state_dir`, such as ORG/REPO")
     return path
 
@@ -80,5 +80,5 @@ class TerraformOptions(Options):
 OPTIONS = Layered(NAME, TerraformOptions)
 
 
-def is_on_somewhere(config: Config) -> bool:
+def is_enabled_anywhere(config: Config) -> bool:
     return any(NAME in config.plugins_for(scope) for scope in config.scopes)

@@ -11,9 +11,9 @@ from sqlalchemy import Connection, Row, select
 from prowbot.api import Access, ActionResult, Alert, Emit, Item, Nav, PageRequest, Pages, View
 from prowbot.dashboard.request import ITEM
 from prowbot.db.records import load_records
-from prowbot.plugins.terraform.locks import FIRST_COME, IS_CLAIMED, LockReleased
-from prowbot.plugins.terraform.options import NAME, is_on_somewhere
-from prowbot.plugins.terraform.records import Lock, Stage, Stand, Survey
+from prowbot.plugins.terraform.locks import IS_CLAIMED, QUEUE_ORDER, LockReleased
+from prowbot.plugins.terraform.options import NAME, is_enabled_anywhere
+from prowbot.plugins.terraform.records import Lock, ProjectScan, ProjectState, Stage
 
 pages = Pages(__package__)
 
@@ -21,55 +21,63 @@ TONES = {Stage.PLANNED: "warn", Stage.CLEAN: "good", Stage.APPLIED: "good"}
 TONES |= {Stage.PLANNING: "info", Stage.APPLYING: "info"} | {stage: "bad" for stage in Stage if stage.is_failure}
 
 
-@pages.page("/terraform", Access.ANYONE, Nav("Terraform", "layers", "Work", 65, when=is_on_somewhere))
+@pages.page("/terraform", Access.ANYONE, Nav("Terraform", "layers", "Work", 65, when=is_enabled_anywhere))
 async def locks(request: PageRequest) -> View:
-    query = select(Lock, Stand.stage, Stand.run, Stand.has_log).join(Stand, Stand.claim == Lock.claim)
+    query = select(Lock, ProjectState.stage, ProjectState.run, ProjectState.has_log).join(
+        ProjectState, ProjectState.claim == Lock.claim
+    )
     query = query.where(request.visible(Lock.repo)).order_by(Lock.repo, Lock.dir, Lock.workspace)
     if repo := request.repo_filter():
         query = query.where(Lock.repo == repo)
     found = await request.listing(query, lambda row: row)
-    waiters = await request.query(partial(_waiters, locks=found.rows))
-    return View("locks.html", found=found, waiters=waiters, tones=TONES, is_on=is_on_somewhere(request.config))
+    waiters = await request.query(partial(_load_waiters, locks=found.rows))
+    return View("locks.html", found=found, waiters=waiters, tones=TONES, is_on=is_enabled_anywhere(request.config))
 
 
 @pages.action(f"/terraform/{ITEM}/release")
 async def release(request: PageRequest) -> ActionResult:
     ref, claim = request.ref, request.text("claim")
-    stands = await request.query(partial(load_records, model=Stand, ref=ref))
-    stand = next((stand for stand in stands if claim and stand.claim == claim), None)
-    if not stand:
+    states = await request.query(partial(load_records, model=ProjectState, ref=ref))
+    state = next((state for state in states if claim and state.claim == claim), None)
+    if not state:
         raise web.HTTPConflict(text=f"{ref} no longer has that lock.")
-    if stand.stage is Stage.APPLYING:
+    if state.stage is Stage.APPLYING:
         raise web.HTTPConflict(text="The lock stays, because its apply is still running.")
     if NAME not in request.config.plugins_for(ref.repo):
         raise web.HTTPConflict(text=f"The terraform plugin is off in {ref.repo}, so its locks go within 30 minutes.")
-    what, news = f"the lock on {stand.dir} ({stand.workspace})", Emit(ref, LockReleased(claim, request.viewer.name))
-    return ActionResult(f"release {what}", f"The release of {what} is queued.", ref, tasks=[news.queued()])
+    what, event = f"the lock on {state.dir} ({state.workspace})", Emit(ref, LockReleased(claim, request.viewer.name))
+    return ActionResult(f"release {what}", f"The release of {what} is queued.", ref, tasks=[event.queued()])
 
 
 @pages.panel(order=55)
 async def panel(request: PageRequest, item: Item) -> View | None:
-    stands = await request.query(partial(load_records, model=Stand, ref=item.ref))
-    stands = [stand for stand in stands if stand.stage is not Stage.GONE]
-    surveys = await request.query(partial(load_records, model=Survey, ref=item.ref))
-    obstacle = "".join(survey.obstacle for survey in surveys)
-    return View("projects.html", stands=stands, obstacle=obstacle, tones=TONES) if stands or obstacle else None
+    states = await request.query(partial(load_records, model=ProjectState, ref=item.ref))
+    states = [state for state in states if state.stage is not Stage.GONE]
+    scans = await request.query(partial(load_records, model=ProjectScan, ref=item.ref))
+    obstacle = "".join(scan.obstacle for scan in scans)
+    return View("projects.html", states=states, obstacle=obstacle, tones=TONES) if states or obstacle else None
 
 
 @pages.alert_source
 async def unknown_outcomes(request: PageRequest) -> Sequence[Alert]:
-    query = select(Stand.repo.concat(""), Stand.number)  # or DISTINCT reads all rows, and not the few claims
-    query = query.where(IS_CLAIMED, Stand.stage == Stage.UNKNOWN, request.visible(Stand.repo))
+    query = select(
+        ProjectState.repo.concat(""), ProjectState.number
+    )  # or DISTINCT reads all rows, and not the few claims
+    query = query.where(IS_CLAIMED, ProjectState.stage == Stage.UNKNOWN, request.visible(ProjectState.repo))
     return [
         Alert(f"The outcome of a Terraform apply in {repo}#{number} is unknown.", f"/pulls/{repo}/{number}", "bad")
         for repo, number in await request.query(lambda connection: connection.execute(query.distinct().limit(5)).all())
     ]
 
 
-def _waiters(connection: Connection, locks: Sequence[Row[*tuple[Any, ...]]]) -> dict[tuple[str, str, str], list[int]]:
-    query = select(Stand.repo, Stand.dir, Stand.workspace, Stand.number).order_by(*FIRST_COME)
-    query = query.where(IS_CLAIMED, Stand.claim.not_in([lock.claim for lock in locks]))
+def _load_waiters(
+    connection: Connection, locks: Sequence[Row[*tuple[Any, ...]]]
+) -> dict[tuple[str, str, str], list[int]]:
+    query = select(ProjectState.repo, ProjectState.dir, ProjectState.workspace, ProjectState.number).order_by(
+        *QUEUE_ORDER
+    )
+    query = query.where(IS_CLAIMED, ProjectState.claim.not_in([lock.claim for lock in locks]))
     waiters = defaultdict(list)
-    for row in connection.execute(query.where(Stand.repo.concat("").in_({lock.repo for lock in locks}))):
+    for row in connection.execute(query.where(ProjectState.repo.concat("").in_({lock.repo for lock in locks}))):
         waiters[row.repo, row.dir, row.workspace].append(row.number)
     return dict(waiters)

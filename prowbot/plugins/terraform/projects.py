@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE, WORKSPACE, BadArguments, Wish
-from prowbot.plugins.terraform.atlantis_yaml import FILE, AtlantisYaml, Declared
+from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE, WORKSPACE, BadArguments, CommandArgs
+from prowbot.plugins.terraform.atlantis_yaml import FILE, AtlantisYaml, DeclaredProject
 from prowbot.plugins.terraform.globs import Glob, matches
 from prowbot.plugins.terraform.layout import CODE, ROOT, VARIABLES, Layout, PathIndex, folder_of, is_terraform
 
@@ -59,35 +59,35 @@ class Projects:
         *,
         ignored: Sequence[Glob] = (),
         applied: Collection[Key] = (),
-        proposed: Sequence[Declared] = (),
+        proposed: Sequence[DeclaredProject] = (),
     ) -> None:
         self._layout = layout
         self._file = file
         self._ignored = (ignored, file.ignored)
 
         found = self._discovered(applied)
-        settled = {layout.real(each.dir) for each in file.projects}
-        discovered = [key for key in found if file.discovers and key[0] not in settled]
+        declared_dirs = {layout.real(each.dir) for each in file.projects}
+        discovered = [key for key in found if file.discovers and key[0] not in declared_dirs]
         known = {*discovered, *(each.key for each in file.projects)}
         self._added = [each for each in proposed if each.key not in known and each.is_for(branch)]
         self._declared = [*file.projects, *self._added]
 
         entries = [each for each in self._declared if each.is_for(branch)]
-        entries += [Declared(dir=folder, workspace=name, obstacle=file.obstacle) for folder, name in discovered]
+        entries += [DeclaredProject(dir=folder, workspace=name, obstacle=file.obstacle) for folder, name in discovered]
         entries = [replace(each, obstacle=self._obstacle(each.dir, each.obstacle)) for each in entries]
         self._all = [each for each in entries if each.obstacle or self._has_code(each.dir)]
         self.empty = sorted({each.dir for each in entries} - {each.dir for each in self._all})
 
         known |= {each.key for each in self._added}
-        self._undeclared = list(self._left_out(key for key in found if key not in known))
+        self._undeclared = list(self._find_undeclared(key for key in found if key not in known))
 
-    def everything(self) -> dict[Key, Project]:
+    def all_projects(self) -> dict[Key, Project]:
         return self._as_projects(self._all, self._undeclared)
 
     def changed_by(self, paths: Collection[str]) -> list[Project]:
         index, added = self._index(paths), {each.key for each in self._added}
 
-        def is_changed(project: Declared) -> bool:
+        def is_changed(project: DeclaredProject) -> bool:
             if project.key in added:
                 return True
             if project.when_modified is not None:
@@ -96,13 +96,13 @@ class Projects:
             return bool(index.among(self._layout.inputs_of(*project.key)))
 
         changed = self._as_projects(filter(is_changed, self._all), filter(is_changed, self._undeclared))
-        known = self.everything()
+        known = self.all_projects()
         for folder in self._for_another_tool(paths):
             project = known.get((folder, DEFAULT_WORKSPACE)) or Project(folder)
             changed[project.key] = replace(project, obstacle=project.obstacle or ANOTHER_TOOL)
         return list(changed.values())
 
-    def passed_over(self, paths: Collection[str], changed: Sequence[Project]) -> list[str]:
+    def unread_changes(self, paths: Collection[str], changed: Sequence[Project]) -> list[str]:
         """List the changed Terraform files that no plan of these projects reads, except deleted and ignored ones."""
         index = self._index(path for path in paths if is_terraform(path) and path in self._layout.paths)
         read: set[str] = set()
@@ -112,7 +112,7 @@ class Projects:
             read |= {path for path in index.among(inputs) if path in loaded or not _needs_var_file(path)}
         return sorted(path for path in index.paths - read if not self._is_ignored(folder_of(path)))
 
-    def meant_by(self, wish: Wish) -> list[Project]:
+    def select(self, wish: CommandArgs) -> list[Project]:
         """For a wish that names something. Raises BadArguments."""
         declared = {each.key for each in self._declared}
         named = [each for each in self._all if each.key in declared and wish.includes(*each.key, each.name)]
@@ -130,7 +130,7 @@ class Projects:
 
     def at(self, key: Key) -> Project:
         """The project of a directory and a workspace, even if the code no longer has one there."""
-        if known := self.everything().get(key):
+        if known := self.all_projects().get(key):
             return known
         if not self._has_code(key[0]):
             return Project(*key, is_removed=True)
@@ -166,7 +166,7 @@ class Projects:
             obstacle = "Its `depends_on` leads back to itself, or to a later `execution_order_group`."
         return replace(project, rules=rules, obstacle=project.obstacle or obstacle)
 
-    def bearing_on(self, key: Key, paths: Collection[str]) -> list[str]:
+    def inputs_among(self, key: Key, paths: Collection[str]) -> list[str]:
         """The files that may change a project's plan: those that start one, even where `when_modified` omits them."""
         globs = [each.when_modified for each in self._all if each.key == key and each.when_modified]
         listed = {path for path in paths if path == FILE or any(matches(each, path) for each in globs)}
@@ -182,11 +182,11 @@ class Projects:
             keys |= {(folder, name) for name in files if WORKSPACE.fullmatch(name)}
         return sorted(key for key in keys if not self._is_ignored(key[0]))
 
-    def _left_out(self, keys: Iterable[Key]) -> Iterator[Declared]:
+    def _find_undeclared(self, keys: Iterable[Key]) -> Iterator[DeclaredProject]:
         """List the undeclared projects. An extra workspace of a declared directory changes only with its `env` file."""
         declared = {self._layout.real(each.dir) for each in self._declared}
         for folder, workspace in keys:
-            project = Declared(dir=folder, workspace=workspace, obstacle=self._obstacle(folder, ""))
+            project = DeclaredProject(dir=folder, workspace=workspace, obstacle=self._obstacle(folder, ""))
             if folder not in declared:
                 yield project
             elif path := self._layout.workspace_files(folder).get(workspace):
@@ -198,8 +198,8 @@ class Projects:
         taken = {*layout.modules, *(each.dir for each in (*self._all, *self._undeclared))}
         folders = set()
         for path in paths:
-            is_its_module = path.endswith(CODE) and path in layout.paths and folder_of(path) not in taken
-            if layout.is_for_another_tool(path) or (is_its_module and layout.terragrunt_folders):
+            is_terragrunt_module = path.endswith(CODE) and path in layout.paths and folder_of(path) not in taken
+            if layout.is_for_another_tool(path) or (is_terragrunt_module and layout.terragrunt_folders):
                 folders.add(folder_of(path))
         return sorted(each for each in folders - (taken & layout.terragrunt_folders) if not self._is_ignored(each))
 
@@ -226,7 +226,9 @@ class Projects:
         return declared or (ANOTHER_TOOL if folder in self._layout.terragrunt_folders else "")
 
     @staticmethod
-    def _as_projects(declared: Iterable[Declared], undeclared: Iterable[Declared] = ()) -> dict[Key, Project]:
+    def _as_projects(
+        declared: Iterable[DeclaredProject], undeclared: Iterable[DeclaredProject] = ()
+    ) -> dict[Key, Project]:
         """One for each directory and workspace. Of two that share them, one with an obstacle is never hidden."""
         found = {each.key: Project(*each.key, obstacle=each.obstacle, is_undeclared=True) for each in undeclared}
         for each in declared:

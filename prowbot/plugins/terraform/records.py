@@ -1,4 +1,7 @@
-"""What we keep. A pull request's lane owns its `Survey` and `Stand` rows; the lane in locks.py owns the locks."""
+"""The Terraform plugin's tables.
+
+A pull request's lane writes its `ProjectScan` and `ProjectState` rows. Only the workers in locks.py write the locks.
+"""
 
 import shlex
 from dataclasses import replace
@@ -16,10 +19,10 @@ from prowbot.model.stored import from_json
 from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE
 from prowbot.plugins.terraform.options import NAME
 from prowbot.plugins.terraform.projects import ApplyRules
-from prowbot.plugins.terraform.summary import Digest
+from prowbot.plugins.terraform.summary import OutputSummary
 
 NEVER = -1  # as a revision
-SURVEY_VERSION = 1  # raising it makes every open pull request look for its projects again
+SCAN_VERSION = 1  # raising it makes every open pull request look for its projects again
 
 
 class Stage(StrEnum):
@@ -44,7 +47,7 @@ class Stage(StrEnum):
         return self in (Stage.UNSUPPORTED, Stage.PLAN_FAILED, Stage.APPLY_FAILED, Stage.UNKNOWN)
 
 
-class Survey(Record, kw_only=True):
+class ProjectScan(Record, kw_only=True):
     """How far we are with finding a pull request's projects, and what its statuses last said."""
 
     __tablename__ = "terraform_surveys"
@@ -58,10 +61,10 @@ class Survey(Record, kw_only=True):
     version: Mapped[int] = mapped_column(default=0)  # of the code that found the projects
 
     def is_for(self, revision: int) -> bool:
-        return (self.revision, self.version) == (revision, SURVEY_VERSION)
+        return (self.revision, self.version) == (revision, SCAN_VERSION)
 
 
-class Stand(Record, kw_only=True):
+class ProjectState(Record, kw_only=True):
     """Where one project stands in one pull request."""
 
     __tablename__ = "terraform_projects"
@@ -104,8 +107,8 @@ class Stand(Record, kw_only=True):
         return self.dir, self.workspace
 
     @property
-    def digest(self) -> Digest:
-        digest: Digest = from_json(self.output, Digest)
+    def digest(self) -> OutputSummary:
+        digest: OutputSummary = from_json(self.output, OutputSummary)
         return digest
 
     @property
@@ -123,8 +126,8 @@ class Stand(Record, kw_only=True):
 
         Without the lock, another pull request may have changed them since.
         """
-        is_in_step = self.stage in (Stage.CLEAN, Stage.APPLIED) and self.has_plain_flags and self.has_lock
-        return self.revision == revision and (is_in_step or self.stage is Stage.WAIVED)
+        is_up_to_date = self.stage in (Stage.CLEAN, Stage.APPLIED) and self.has_plain_flags and self.has_lock
+        return self.revision == revision and (is_up_to_date or self.stage is Stage.WAIVED)
 
     @property
     def destroys_all(self) -> bool:
@@ -141,13 +144,13 @@ class Stand(Record, kw_only=True):
         flags = ["--", "-destroy"] if verb == "plan" and self.is_removed else []
         return shlex.join(["/terraform", verb, "-d", self.dir, "-w", self.workspace, *flags])
 
-    def without_plan(self, reason: str = "", stage: Stage = Stage.UNPLANNED) -> "Stand":
+    def without_plan(self, reason: str = "", stage: Stage = Stage.UNPLANNED) -> "ProjectState":
         """It keeps a lock that it has, and its place in a queue."""
-        blank = Stand(dir=self.dir, workspace=self.workspace, name=self.name, stage=stage, reason=reason)
+        blank = ProjectState(dir=self.dir, workspace=self.workspace, name=self.name, stage=stage, reason=reason)
         blank = replace(blank, is_removed=self.is_removed, applied_sha=self.applied_sha, rules_json=self.rules_json)
         return replace(blank, claim=self.claim, claimed_at=self.claimed_at, has_lock=self.has_lock)
 
-    def without_claim(self) -> "Stand":
+    def without_claim(self) -> "ProjectState":
         return replace(self, claim="", claimed_at=None, has_lock=False, behind=None)
 
 
@@ -187,34 +190,34 @@ class AppliedProject(Record, kw_only=True):
     is_retired: Mapped[bool] = mapped_column(default=False)  # it has been destroyed or deleted since
 
 
-def applied_projects(connection: Connection, repo: str) -> dict[tuple[str, str], AppliedProject]:
+def load_applied_projects(connection: Connection, repo: str) -> dict[tuple[str, str], AppliedProject]:
     rows = connection.execute(select(AppliedProject).where(AppliedProject.repo == repo))
     return {(row.dir, row.workspace): AppliedProject(**row._asdict()) for row in rows}
 
 
-def unmerged_applier(connection: Connection, repo: str, stand: Stand) -> int | None:
+def find_unmerged_apply(connection: Connection, repo: str, state: ProjectState) -> int | None:
     """Find the pull request that last applied this project, if it has not been merged."""
     query = (
         select(ItemRow.number)
         .join(AppliedProject, (AppliedProject.repo == ItemRow.repo) & (AppliedProject.number == ItemRow.number))
-        .where(AppliedProject.repo == repo, AppliedProject.dir == stand.dir)
-        .where(AppliedProject.workspace == stand.workspace, ItemRow.state != State.MERGED)
+        .where(AppliedProject.repo == repo, AppliedProject.dir == state.dir)
+        .where(AppliedProject.workspace == state.workspace, ItemRow.state != State.MERGED)
     )
     return connection.scalar(query)
 
 
-async def survey_of(ctx: Context) -> Survey:
-    return next(iter(await ctx.records(Survey)), Survey())
+async def load_scan(ctx: Context) -> ProjectScan:
+    return next(iter(await ctx.records(ProjectScan)), ProjectScan())
 
 
-async def is_looking_for_projects(ctx: Context) -> bool:
+async def is_scan_pending(ctx: Context) -> bool:
     """Whether the projects of this revision are still unknown, as they are after a push or an upgrade."""
     if not ctx.is_enabled(NAME) or ctx.is_shadowed:
         return False
-    survey = await survey_of(ctx)
-    return not (survey.is_for(ctx.revision) and survey.is_done)
+    scan = await load_scan(ctx)
+    return not (scan.is_for(ctx.revision) and scan.is_done)
 
 
-async def stands_of(ctx: Context) -> list[Stand]:
-    stands = await ctx.records(Stand)
-    return sorted((stand for stand in stands if stand.stage is not Stage.GONE), key=lambda stand: stand.key)
+async def load_states(ctx: Context) -> list[ProjectState]:
+    states = await ctx.records(ProjectState)
+    return sorted((state for state in states if state.stage is not Stage.GONE), key=lambda state: state.key)

@@ -61,7 +61,7 @@ def may_name_paths(content: bytes) -> bool:
     key=lambda path, content: (path.endswith(".json"), hashlib.sha256(content).digest()),
     lock=threading.Lock(),
 )
-def scan(path: str, content: bytes) -> References:
+def scan_references(path: str, content: bytes) -> References:
     """Find a file's local modules and the other paths that it names. Callers share the result, and only read it."""
     if not may_name_paths(content):
         return References()
@@ -83,7 +83,7 @@ def _paths_in(content: bytes) -> References:
 
     Providers and scripts read files too, and a path can reach `file()` through a variable.
     """
-    text = _simplified(content.decode("utf-8-sig", errors="replace"))
+    text = _simplify(content.decode("utf-8-sig", errors="replace"))
     arguments = set(_FILE_ARGUMENT.findall(text))
     pieces = set(text.replace('"', "\n").split("\n"))
     pieces = {piece for piece in pieces if "./" in piece or _MODULE in piece or piece == ".."}
@@ -110,7 +110,7 @@ def _paths_in(content: bytes) -> References:
     return found
 
 
-def _simplified(text: str) -> str:
+def _simplify(text: str) -> str:
     """Put `*` for each interpolation other than the module's or the project's folder, and move its code to the end."""
     text = _COMMENT_LINE.sub("", text).replace('\\"', '"')
     text = _FILESET.sub(r'fileset("${path.\1}/', text)

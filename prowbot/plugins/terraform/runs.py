@@ -30,10 +30,10 @@ from prowbot.model.markdown import code
 from prowbot.model.runs import Checkout, JobKind, PullToTest, RunExtras, RunResult, RunSpec, RunState
 from prowbot.plugins.jobs.runs.execution import ABORT_POLL_SECONDS, MAX_INTERRUPTIONS, RecordProgress, RunProgressed
 from prowbot.plugins.jobs.runs.record import NO_ITEM, NOT_RUN, Run, stored_run
-from prowbot.plugins.terraform.access import ID_FILE, Access, access_for
+from prowbot.plugins.terraform.access import ID_FILE, RunAccess, check_access
 from prowbot.plugins.terraform.options import OPTIONS
-from prowbot.plugins.terraform.records import AppliedProject, SavedPlan, Stage, Stand, applied_projects
-from prowbot.plugins.terraform.summary import STEP, Digest, digest_of
+from prowbot.plugins.terraform.records import AppliedProject, ProjectState, SavedPlan, Stage, load_applied_projects
+from prowbot.plugins.terraform.summary import STEP, OutputSummary, summarize
 from prowbot.runners.options import RUNNERS
 from prowbot.runners.output import StoredOutput, read_file
 from prowbot.runners.output.chunks import LOG
@@ -59,7 +59,7 @@ class TerraformEnded(Event, tag="terraform.terraform_ended"):
     run: str
     stage: Stage
     reason: str = ""  # in Markdown
-    digest: Digest = field(default_factory=Digest)
+    digest: OutputSummary = field(default_factory=OutputSummary)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,9 +72,9 @@ class RunTerraform(ItemTask):
     asked_at: datetime
     url: str
 
-    def cut_short(self, stage: Stage, cause: str, at: datetime) -> Sequence[Effect]:
-        ending = RunProgressed(run=self.run, state=RunState.ERROR, at=at, reason=cause)
-        return [Emit(self.ref, TerraformEnded(self.run, stage, code(cause))), StartTask(RecordProgress(ending))]
+    def end_early(self, stage: Stage, cause: str, at: datetime) -> Sequence[Effect]:
+        progress = RunProgressed(run=self.run, state=RunState.ERROR, at=at, reason=cause)
+        return [Emit(self.ref, TerraformEnded(self.run, stage, code(cause))), StartTask(RecordProgress(progress))]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -89,7 +89,7 @@ class RunPlan(RunTerraform, tag="terraform.run_plan"):
         return f"{self.ref.repo} {self.workspace} {self.dir}"
 
     def given_up(self, cause: str) -> Sequence[Effect]:
-        return self.cut_short(Stage.PLAN_FAILED, cause, self.asked_at)
+        return self.end_early(Stage.PLAN_FAILED, cause, self.asked_at)
 
     def in_shadow(self) -> Sequence[Effect]:
         return self.given_up(NOT_RUN)
@@ -106,20 +106,20 @@ class RunApply(RunTerraform, tag="terraform.run_apply"):
         return str(self.ref)
 
     def given_up(self, cause: str) -> Sequence[Effect]:
-        return self.cut_short(Stage.UNKNOWN, cause, self.asked_at)
+        return self.end_early(Stage.UNKNOWN, cause, self.asked_at)
 
     def in_shadow(self) -> Sequence[Effect]:
         return self.given_up("The repository went into shadow mode.")  # perhaps after a first attempt had begun
 
 
-def checkout_of(ctx: Context, stand: Stand) -> Checkout:
+def checkout_of(ctx: Context, state: ProjectState) -> Checkout:
     """The same for an apply as for its plan."""
     item, pull = ctx.item, ctx.pull
-    head = PullToTest(number=item.ref.number, sha=stand.head_sha, author=item.author, title="", head_ref=pull.head_ref)
-    return Checkout(repo=ctx.repo, base_ref=pull.base_ref, base_sha=stand.base_sha, pulls=(head,))
+    head = PullToTest(number=item.ref.number, sha=state.head_sha, author=item.author, title="", head_ref=pull.head_ref)
+    return Checkout(repo=ctx.repo, base_ref=pull.base_ref, base_sha=state.base_sha, pulls=(head,))
 
 
-class PlanCatcher:
+class PlanOutput:
     """An `Output` that stores the log, and no artifact: what run.sh leaves behind stays in memory."""
 
     def __init__(self, stored: StoredOutput) -> None:
@@ -147,10 +147,10 @@ class PlanCatcher:
 
 
 @dataclass(frozen=True, slots=True)
-class _Result:
-    ending: RunResult
-    caught: PlanCatcher
-    digest: Digest
+class _Outcome:
+    result: RunResult
+    output: PlanOutput
+    digest: OutputSummary
     began_to_apply: bool
     made_resources: bool
 
@@ -158,30 +158,30 @@ class _Result:
 @handlers.worker
 async def run_plan(ctx: TaskContext, task: RunPlan) -> Effects:
     if not await ctx.query(partial(_is_wanted, task=task)):
-        yield _recorded(ctx, task, RunResult(RunState.ABORTED, "It is no longer wanted."))
+        yield _record_result(ctx, task, RunResult(RunState.ABORTED, "It is no longer wanted."))
         return
-    access = await access_for(ctx, task.repo)
+    access = await check_access(ctx, task.repo)
     if isinstance(access, str):
         yield Emit(task.ref, TerraformEnded(task.run, Stage.PLAN_FAILED, access))
         return
     if ctx.interruptions >= MAX_INTERRUPTIONS:
-        for effect in task.cut_short(Stage.PLAN_FAILED, INTERRUPTED, ctx.now):
+        for effect in task.end_early(Stage.PLAN_FAILED, INTERRUPTED, ctx.now):
             yield effect
         return
 
-    result = await _run(ctx, task, {}, access)
-    ending, files = result.ending, result.caught.files
-    if ending.state is RunState.SUCCESS and (result.caught.is_too_large or "plan" not in files):
-        ending = RunResult(RunState.ERROR, f"It saved no plan of at most {MAX_PLAN_BYTES >> 20} MiB.")
-    if ending.state is not RunState.SUCCESS:
+    outcome = await _run(ctx, task, {}, access)
+    result, files = outcome.result, outcome.output.files
+    if result.state is RunState.SUCCESS and (outcome.output.is_too_large or "plan" not in files):
+        result = RunResult(RunState.ERROR, f"It saved no plan of at most {MAX_PLAN_BYTES >> 20} MiB.")
+    if result.state is not RunState.SUCCESS:
         stage = Stage.PLAN_FAILED
     elif "clean" in files:
         stage = Stage.CLEAN
     else:
         stage = Stage.PLANNED
         yield Save(SavedPlan(run=task.run, content=files["plan"], lock_file=files.get("lock", b"")), ref=task.ref)
-    yield _recorded(ctx, task, ending)
-    yield Emit(task.ref, TerraformEnded(task.run, stage, _reason(ending), result.digest))
+    yield _record_result(ctx, task, result)
+    yield Emit(task.ref, TerraformEnded(task.run, stage, _reason(result), outcome.digest))
 
 
 @handlers.worker
@@ -189,64 +189,66 @@ async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
     """A dead letter that is retried is a first claim again. The run's row, which precedes the run, gives it away."""
     earlier = await stored_run(ctx, task.run)
     if ctx.is_repeat or earlier or not await ctx.query(partial(_is_wanted, task=task)):
-        for effect in task.cut_short(Stage.UNKNOWN, INTERRUPTED, ctx.now):
+        for effect in task.end_early(Stage.UNKNOWN, INTERRUPTED, ctx.now):
             yield effect
         return
-    saved = await ctx.query(partial(_saved_files, task=task))
+    saved = await ctx.query(partial(_load_saved_plan, task=task))
     try:
-        access = await access_for(ctx, task.repo) if saved else "Its saved plan is gone."
+        access = await check_access(ctx, task.repo) if saved else "Its saved plan is gone."
     except Unavailable as outage:  # a second attempt could only call the outcome unknown
         access = code(str(outage))
     if isinstance(access, str):
         yield Emit(task.ref, TerraformEnded(task.run, Stage.APPLY_FAILED, f"Nothing was applied. {access}"))
         return
 
-    destroys_all = any(stand.destroys_all for stand in await ctx.records(Stand, task.ref) if stand.run == task.run)
-    result = await _run(ctx, task, saved, access)
-    ending, reason = result.ending, _reason(result.ending)
-    if ending.state is RunState.SUCCESS:
+    destroys_all = any(
+        state.destroys_all for state in await ctx.records(ProjectState, task.ref) if state.run == task.run
+    )
+    outcome = await _run(ctx, task, saved, access)
+    result, reason = outcome.result, _reason(outcome.result)
+    if result.state is RunState.SUCCESS:
         stage = Stage.APPLIED
-    elif not result.began_to_apply:
+    elif not outcome.began_to_apply:
         stage, reason = Stage.APPLY_FAILED, f"Nothing was applied. {reason}".strip()
     else:
-        stage = Stage.APPLY_FAILED if ending.exit_code == 1 else Stage.UNKNOWN
-    if stage is Stage.APPLIED or result.made_resources:
+        stage = Stage.APPLY_FAILED if result.exit_code == 1 else Stage.UNKNOWN
+    if stage is Stage.APPLIED or outcome.made_resources:
         is_retired = destroys_all and stage is Stage.APPLIED
         yield Save(AppliedProject(dir=task.dir, workspace=task.workspace, is_retired=is_retired), ref=task.ref)
-    yield _recorded(ctx, task, ending)
-    yield Emit(task.ref, TerraformEnded(task.run, stage, reason, result.digest))
+    yield _record_result(ctx, task, result)
+    yield Emit(task.ref, TerraformEnded(task.run, stage, reason, outcome.digest))
 
 
-async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, bytes], access: Access) -> _Result:
+async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, bytes], access: RunAccess) -> _Outcome:
     database, abort = ctx.services.database, asyncio.Event()
-    if (task.dir, task.workspace) in await ctx.query(partial(applied_projects, repo=task.repo)):
+    if (task.dir, task.workspace) in await ctx.query(partial(load_applied_projects, repo=task.repo)):
         inputs = inputs | {"applied": b""}
-    spec = spec_of(ctx.config, task, inputs, access)
-    await ctx.apply_now(_as_a_job(ctx, task, spec), Emit(task.ref, TerraformStarted(task.run)))
+    spec = build_run_spec(ctx.config, task, inputs, access)
+    await ctx.apply_now(_save_run(ctx, task, spec), Emit(task.ref, TerraformStarted(task.run)))
     if isinstance(task, RunApply) and not await stored_run(ctx, task.run):
         raise Unavailable("another process has taken this apply over")  # or the row would have been written
 
-    watcher = asyncio.create_task(_watch(ctx, task, abort))
+    watcher = asyncio.create_task(_watch_for_abort(ctx, task, abort))
     try:
         async with StoredOutput(database, ctx.services.clock, task.run) as stored:
-            caught = PlanCatcher(stored)
+            output = PlanOutput(stored)
             try:
-                ending = await ctx.services.runners["local"].run(spec, caught, abort)
+                result = await ctx.services.runners["local"].run(spec, output, abort)
             except Unavailable as outage:  # such as GitHub's, for a replica that has to fetch the code
                 if isinstance(task, RunPlan):
                     raise
-                ending = RunResult(RunState.ERROR, str(outage))  # a second attempt could only call the outcome unknown
-            await _until_database_answers(ctx, task)
+                result = RunResult(RunState.ERROR, str(outage))  # a second attempt could only call the outcome unknown
+            await _wait_for_database(ctx, task)
     finally:
         watcher.cancel()
     log = b"".join([chunk async for chunk in read_file(database, task.run, LOG)]).decode(errors="replace")
-    digest = await asyncio.to_thread(digest_of, log, ending.state is RunState.SUCCESS)
-    ending = RunResult(ending.state, stored.masked(ending.reason).replace("\0", ""), ending.exit_code)
-    began_to_apply = "applying" in caught.files or f"\n{STEP}apply\n" in log  # the log may be masked or cut
-    return _Result(ending, caught, digest, began_to_apply, made_resources=": Creation complete after " in log)
+    digest = await asyncio.to_thread(summarize, log, result.state is RunState.SUCCESS)
+    result = RunResult(result.state, stored.masked(result.reason).replace("\0", ""), result.exit_code)
+    began_to_apply = "applying" in output.files or f"\n{STEP}apply\n" in log  # the log may be masked or cut
+    return _Outcome(result, output, digest, began_to_apply, made_resources=": Creation complete after " in log)
 
 
-async def _watch(ctx: TaskContext, task: RunPlan | RunApply, abort: asyncio.Event) -> None:
+async def _watch_for_abort(ctx: TaskContext, task: RunPlan | RunApply, abort: asyncio.Event) -> None:
     """Only an admin, on the run's page, aborts an apply."""
     while not abort.is_set():
         await asyncio.sleep(ABORT_POLL_SECONDS)
@@ -257,7 +259,7 @@ async def _watch(ctx: TaskContext, task: RunPlan | RunApply, abort: asyncio.Even
                 abort.set()
 
 
-async def _until_database_answers(ctx: TaskContext, task: RunPlan | RunApply) -> None:
+async def _wait_for_database(ctx: TaskContext, task: RunPlan | RunApply) -> None:
     """Only this process knows how the run ended."""
     while True:
         with contextlib.suppress(Unavailable):
@@ -266,7 +268,7 @@ async def _until_database_answers(ctx: TaskContext, task: RunPlan | RunApply) ->
         await asyncio.sleep(ABORT_POLL_SECONDS)
 
 
-def _as_a_job(ctx: TaskContext, task: RunPlan | RunApply, spec: RunSpec) -> Save:
+def _save_run(ctx: TaskContext, task: RunPlan | RunApply, spec: RunSpec) -> Save:
     """For the Jobs pages. Like a batch it is kept apart from the pull request, where it would pass for a presubmit."""
     run = Run(
         run=task.run,
@@ -285,24 +287,24 @@ def _as_a_job(ctx: TaskContext, task: RunPlan | RunApply, spec: RunSpec) -> Save
     return Save(run, ref=ItemRef(task.repo, NO_ITEM))
 
 
-def _recorded(ctx: TaskContext, task: RunPlan | RunApply, ending: RunResult) -> Effect:
-    progress = RunProgressed(run=task.run, state=ending.state, at=ctx.now, reason=ending.reason)
+def _record_result(ctx: TaskContext, task: RunPlan | RunApply, result: RunResult) -> Effect:
+    progress = RunProgressed(run=task.run, state=result.state, at=ctx.now, reason=result.reason)
     return StartTask(RecordProgress(progress, task.repo))
 
 
-def _reason(ending: RunResult) -> str:
+def _reason(result: RunResult) -> str:
     """An exit code of 1 adds nothing to the error that the program has printed."""
-    return code(ending.reason) if ending.reason and ending.exit_code != 1 else ""
+    return code(result.reason) if result.reason and result.exit_code != 1 else ""
 
 
 def _is_wanted(connection: Connection, task: RunPlan | RunApply) -> bool:
     """The repository is left out of the query, as it may have been renamed since the run began."""
     stage = Stage.PLANNING if isinstance(task, RunPlan) else Stage.APPLYING
-    query = select(Stand.run).filter_by(number=task.ref.number, run=task.run, stage=stage)
+    query = select(ProjectState.run).filter_by(number=task.ref.number, run=task.run, stage=stage)
     return connection.scalar(query) is not None
 
 
-def _saved_files(connection: Connection, task: RunApply) -> dict[str, bytes]:
+def _load_saved_plan(connection: Connection, task: RunApply) -> dict[str, bytes]:
     query = select(SavedPlan).filter_by(number=task.ref.number, run=task.plan)
     row = connection.execute(query).first()
     return {"plan": row.content, "lock": row.lock_file} if row else {}
@@ -312,7 +314,7 @@ def job_name(verb: str, task: RunPlan | RunApply) -> str:
     return f"terraform {verb} {task.dir} ({task.workspace})"
 
 
-def spec_of(config: Config, task: RunPlan | RunApply, inputs: Mapping[str, bytes], access: Access) -> RunSpec:
+def build_run_spec(config: Config, task: RunPlan | RunApply, inputs: Mapping[str, bytes], access: RunAccess) -> RunSpec:
     options, local = config.options(OPTIONS, task.repo), config.options(RUNNERS, "*").local
     verb, flags = ("plan", task.flags) if isinstance(task, RunPlan) else ("apply", ())
     folders = access.state_folders

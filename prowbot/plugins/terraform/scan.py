@@ -10,12 +10,12 @@ from prowbot.api import Effect, Effects, Emit, Event, Handlers, ItemTask, Mirror
 from prowbot.engine.tasks.context import GIT
 from prowbot.formats.yaml import YamlError
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE, BadArguments, Wish
+from prowbot.plugins.terraform.arguments import DEFAULT_WORKSPACE, BadArguments, CommandArgs
 from prowbot.plugins.terraform.atlantis_yaml import FILE, MAX_BYTES, AtlantisYaml, read_atlantis_yaml
-from prowbot.plugins.terraform.layout import READ, TERRAGRUNT_CODE, Layout, inside, is_terraform
+from prowbot.plugins.terraform.layout import READ, TERRAGRUNT_CODE, Layout, is_terraform, resolve_in_repo
 from prowbot.plugins.terraform.options import OPTIONS, TerraformOptions
 from prowbot.plugins.terraform.projects import MAX_PROJECTS, Key, Project, Projects
-from prowbot.plugins.terraform.records import Stand, applied_projects
+from prowbot.plugins.terraform.records import ProjectState, load_applied_projects
 from prowbot.plugins.terraform.references import may_name_paths
 
 MAX_CODE_FILES = 20_000
@@ -32,7 +32,7 @@ class FindProjects(ItemTask, tag="terraform.find_projects"):
     head_sha: str
     base_ref: str
     autoplan: bool = False
-    wish: Wish | None = None  # of a `plan` command
+    wish: CommandArgs | None = None  # of a `plan` command
     asked_by: str | None = None
 
     pool = GIT
@@ -43,7 +43,7 @@ class FindProjects(ItemTask, tag="terraform.find_projects"):
         return f"{self.ref} terraform"
 
     def given_up(self, cause: str) -> Sequence[Effect]:
-        return [Emit(self.ref, ProjectsFound(request=self, obstacle=_unreadable(cause)))]
+        return [Emit(self.ref, ProjectsFound(request=self, obstacle=_describe_read_error(cause)))]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,13 +65,13 @@ async def find_projects(ctx: TaskContext, task: FindProjects) -> Effects:
         async with ctx.mirror(task.ref.repo) as mirror:
             found = await _find(ctx, mirror, task)
     except Refused as refusal:
-        found = ProjectsFound(request=task, obstacle=_unreadable(str(refusal)))
+        found = ProjectsFound(request=task, obstacle=_describe_read_error(str(refusal)))
     except YamlError as error:
-        found = ProjectsFound(request=task, obstacle=_about_fault(error, f"on {code(task.base_ref)}"))
+        found = ProjectsFound(request=task, obstacle=_describe_yaml_error(error, f"on {code(task.base_ref)}"))
     yield Emit(task.ref, found)
 
 
-async def read_declarations(mirror: Mirror, commit: str, options: TerraformOptions) -> AtlantisYaml:
+async def read_atlantis_file(mirror: Mirror, commit: str, options: TerraformOptions) -> AtlantisYaml:
     files = await mirror.read_files(commit, FILE, max_files=1, max_bytes=MAX_BYTES)
     if FILE not in files:
         return AtlantisYaml()
@@ -106,33 +106,33 @@ async def _find(ctx: TaskContext, mirror: Mirror, task: FindProjects) -> Project
     commit = merge.commit or task.head_sha
 
     # What was applied here, or planned for this commit, stays in the pull request whatever its diff now says.
-    stands = await ctx.records(Stand, task.ref)
-    kept = [stand.key for stand in stands if stand.applied_sha or stand.revision == task.revision]
+    states = await ctx.records(ProjectState, task.ref)
+    kept = [state.key for state in states if state.applied_sha or state.revision == task.revision]
     try:
-        proposed = await read_declarations(mirror, commit, options) if FILE in paths else AtlantisYaml()
+        proposed = await read_atlantis_file(mirror, commit, options) if FILE in paths else AtlantisYaml()
     except YamlError as error:
-        return replace(found, obstacle=_about_fault(error, "in this pull request"))
+        return replace(found, obstacle=_describe_yaml_error(error, "in this pull request"))
     try:
-        file = await read_declarations(mirror, base, options)
+        file = await read_atlantis_file(mirror, base, options)
     except YamlError:
         if paths == {FILE} and not (task.wish or kept):  # so that it can be mended
             return found
         raise
 
-    rows = await ctx.query(partial(applied_projects, repo=task.repo))
+    rows = await ctx.query(partial(load_applied_projects, repo=task.repo))
     applied = {key for key, row in rows.items() if not row.is_retired}
     projects_of = partial(
         Projects, file=file, branch=task.base_ref, ignored=options.ignored, proposed=proposed.projects
     )
     layout = await read_layout(mirror, commit, paths)
     # Deleting a workspace's variable file deletes the workspace, even one that is known to have been applied.
-    staying = {(folder, name) for folder, name in applied if inside(folder, f"env/{name}.tfvars") not in paths}
+    staying = {(folder, name) for folder, name in applied if resolve_in_repo(folder, f"env/{name}.tfvars") not in paths}
     projects = await asyncio.to_thread(projects_of, layout, applied=staying)
     before = projects
     if any(map(is_terraform, paths)):
         before = await asyncio.to_thread(projects_of, await read_layout(mirror, base), applied=applied)
 
-    changed = await asyncio.to_thread(_changed, projects, before, paths, kept)
+    changed = await asyncio.to_thread(_changed_projects, projects, before, paths, kept)
     if not merge.commit and (changed or task.wish):
         where = f" in {code_listing(merge.conflicts)}" if merge.conflicts else ""
         return replace(found, obstacle=f"This conflicts with {code(task.base_ref)}{where}. Rebase it.")
@@ -143,24 +143,26 @@ async def _find(ctx: TaskContext, mirror: Mirror, task: FindProjects) -> Project
     destroyed = {key for key, row in rows.items() if row.is_retired and row.number == task.ref.number}
     changed = [replace(each, was_destroyed=each.is_removed and each.key in destroyed) for each in changed]
     found = replace(found, changed=tuple(changed), lacking=file.lacking)
-    return await asyncio.to_thread(_completed, found, projects, paths, base)
+    return await asyncio.to_thread(_add_details, found, projects, paths, base)
 
 
-def _changed(projects: Projects, before: Projects, paths: Collection[str], kept: Sequence[Key]) -> list[Project]:
+def _changed_projects(
+    projects: Projects, before: Projects, paths: Collection[str], kept: Sequence[Key]
+) -> list[Project]:
     changed = {key: projects.at(key) for key in kept} | {each.key: each for each in projects.changed_by(paths)}
-    remaining = projects.everything()
+    remaining = projects.all_projects()
     changed |= {
-        key: replace(each, is_removed=True) for key, each in before.everything().items() if key not in remaining
+        key: replace(each, is_removed=True) for key, each in before.all_projects().items() if key not in remaining
     }
     return list(changed.values())
 
 
-def _completed(found: ProjectsFound, projects: Projects, paths: Collection[str], base: str) -> ProjectsFound:
+def _add_details(found: ProjectsFound, projects: Projects, paths: Collection[str], base: str) -> ProjectsFound:
     """Add the projects' rules, what to say about other changes, and what a command means."""
     changed = tuple(projects.with_rules(project, base) for project in found.changed)
     found = replace(found, changed=changed, deleted=tuple(sorted({each.dir for each in changed if each.is_removed})))
-    if passed_over := projects.passed_over(paths, changed):
-        found = replace(found, undeclared=tuple(passed_over), empty=tuple(projects.empty))
+    if unread_changes := projects.unread_changes(paths, changed):
+        found = replace(found, undeclared=tuple(unread_changes), empty=tuple(projects.empty))
     if not (wish := found.request.wish):
         return found
     if wish.is_for_all:
@@ -171,18 +173,18 @@ def _completed(found: ProjectsFound, projects: Projects, paths: Collection[str],
     if removed := [each for each in named if each.is_removed and (wish.project or each.workspace == workspace)]:
         return replace(found, meant=tuple(removed))
     try:
-        meant = projects.meant_by(wish)[: MAX_PROJECTS + 1]  # which is enough for them to be refused as too many
-    except BadArguments as fault:
-        return replace(found, refusal=str(fault))
+        meant = projects.select(wish)[: MAX_PROJECTS + 1]  # which is enough for them to be refused as too many
+    except BadArguments as error:
+        return replace(found, refusal=str(error))
     known = {project.key: project for project in changed}
     return replace(found, meant=tuple(known.get(each.key) or projects.with_rules(each, base) for each in meant))
 
 
-def _about_fault(error: YamlError, where: str) -> str:
+def _describe_yaml_error(error: YamlError, where: str) -> str:
     return f"There is a fault in `{FILE}` {where}, line {error.line or 1}: {code(error.message, 300)}."
 
 
-def _unreadable(cause: str) -> str:
+def _describe_read_error(cause: str) -> str:
     return f"The projects could not be read: {code(cause, 300)}."
 
 
@@ -235,12 +237,12 @@ async def check_base(ctx: TaskContext, task: CheckBase) -> Effects:
 
 async def _changed_inputs(mirror: Mirror, task: CheckBase, options: TerraformOptions) -> list[str]:
     planned = (await mirror.merge(task.base_sha, task.head_sha)).commit or task.head_sha
-    layout, file = await read_layout(mirror, planned), await read_declarations(mirror, task.base_sha, options)
+    layout, file = await read_layout(mirror, planned), await read_atlantis_file(mirror, task.base_sha, options)
     paths = await _paths_between(mirror, task.base_sha, task.tip)
     if task.rules_sha not in ("", task.base_sha):  # the plan may have waited long for its lock
         paths |= {FILE} & await _paths_between(mirror, task.rules_sha, task.tip)
     projects = await asyncio.to_thread(Projects, layout, file, task.base_ref, ignored=options.ignored)
-    return await asyncio.to_thread(projects.bearing_on, (task.dir, task.workspace), paths)
+    return await asyncio.to_thread(projects.inputs_among, (task.dir, task.workspace), paths)
 
 
 async def _paths_between(mirror: Mirror, earlier: str, tip: str) -> set[str]:

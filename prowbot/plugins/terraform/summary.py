@@ -18,32 +18,32 @@ _CHANGE = re.compile(r"( *)(-/\+|\+/-|[-+~])( .*)")
 
 
 @dataclass(frozen=True, slots=True)
-class Named:
+class ResourceList:
     count: int = 0
     first: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
-class Digest:
+class OutputSummary:
     totals: str = ""  # such as "Plan: 1 to add, 0 to change, 0 to destroy."
-    replaced: Named = Named()
-    destroyed: Named = Named()
+    replaced: ResourceList = ResourceList()
+    destroyed: ResourceList = ResourceList()
     excerpt: str = ""
     is_cut: bool = False
 
 
-def digest_of(log: str, succeeded: bool) -> Digest:
+def summarize(log: str, succeeded: bool) -> OutputSummary:
     _, found, step = log.rpartition(f"\n{STEP}")
     text = _CONTROL.sub("", step.partition("\n")[2] if found else log)
     text = _SAVED.sub("", _PROGRESS.sub("", text)).strip("\n")
     if not succeeded:
         text = text[error.start() :] if (error := _ERROR.search(text)) else text[-2000:]
-        return Digest(excerpt=text[:MAX_EXCERPT], is_cut=len(text) > MAX_EXCERPT)
+        return OutputSummary(excerpt=text[:MAX_EXCERPT], is_cut=len(text) > MAX_EXCERPT)
     totals = _TOTALS.findall(text)
-    return Digest(
+    return OutputSummary(
         totals=totals[-1] if totals else "",
-        replaced=_named(_REPLACED.findall(text)),
-        destroyed=_named(_DESTROYED.findall(text)),
+        replaced=_list_resources(_REPLACED.findall(text)),
+        destroyed=_list_resources(_DESTROYED.findall(text)),
         excerpt=text[:MAX_EXCERPT],
         is_cut=len(text) > MAX_EXCERPT,
     )
@@ -61,5 +61,5 @@ def as_diff(text: str) -> str:
     return "\n".join(lines)
 
 
-def _named(addresses: list[str]) -> Named:
-    return Named(len(addresses), tuple(addresses[:MAX_NAMED]))
+def _list_resources(addresses: list[str]) -> ResourceList:
+    return ResourceList(len(addresses), tuple(addresses[:MAX_NAMED]))

@@ -27,18 +27,18 @@ class _Unreadable(Exception):
     pass
 
 
-async def keep_artifacts(printed: AsyncIterator[bytes], output: Output) -> list[str]:
+async def store_artifacts(printed: AsyncIterator[bytes], output: Output) -> list[str]:
     """Returns what went wrong, for the log."""
-    lines = _lines(printed)
+    lines = _read_lines(printed)
     unpacker = _Unpacker(lines)
     marks = set()
     problems: list[str] = []
     try:
         async for line in lines:
             if line.startswith(b"file "):
-                await unpacker.keep(_path(line.removeprefix(b"file ")), output)
+                await unpacker.keep(_decode_path(line.removeprefix(b"file ")), output)
             elif line.startswith(b"too large") and len(problems) < MAX_NAMED:
-                path = _path(line.removeprefix(b"too large").strip())
+                path = _decode_path(line.removeprefix(b"too large").strip())
                 problems.append(f"The artifact {path!r} was left out: it has more than 64 MiB.")
             elif line in (b"first line", b"last line"):
                 marks.add(line)
@@ -54,11 +54,11 @@ async def keep_artifacts(printed: AsyncIterator[bytes], output: Output) -> list[
     return problems
 
 
-def _path(encoded: bytes) -> str:
+def _decode_path(encoded: bytes) -> str:
     return b64decode(encoded, validate=True).decode(errors="replace")
 
 
-async def _lines(printed: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def _read_lines(printed: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     rest, total = b"", 0
     async for chunk in printed:
         total += len(chunk)

@@ -14,19 +14,19 @@ from prowbot.runners import CannotRun
 from prowbot.runners.kubernetes.objects import Cause, Job, Pod, Secret
 from prowbot.runners.options import IN_CLUSTER
 
-_ANSWER = aiohttp.ClientTimeout(total=60)
-_STREAM = aiohttp.ClientTimeout(connect=30, sock_read=120)
-_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=60)
+_STREAM_TIMEOUT = aiohttp.ClientTimeout(connect=30, sock_read=120)
+_TRANSIENT = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 # A context without a cluster sends kr8s to the service account. Given no kubeconfig, it would try the user's first.
 _NO_CLUSTER = {"contexts": [{"name": IN_CLUSTER, "context": {"cluster": ""}}]}
 
 
-class NoAnswer(Unavailable):
+class ClusterUnavailable(Unavailable):
     """It is the cluster that is down, and not the output's store."""
 
 
-class Missing(CannotRun):
+class ObjectNotFound(CannotRun):
     """The cluster has no such object."""
 
 
@@ -70,7 +70,7 @@ async def load_credentials(kubeconfig: str | None, context: str) -> Credentials:
         raise CannotRun(f"the kubeconfig's context {context} cannot be loaded ({type(error).__name__})") from None
 
 
-class Login:
+class CredentialCache:
     """Keeps a context's credentials until the server turns them down."""
 
     def __init__(self, kubeconfig: str | None, context: str) -> None:
@@ -78,21 +78,21 @@ class Login:
         self._context = context
         self._credentials: Credentials | None = None
 
-    async def credentials(self, *, afresh: bool = False) -> Credentials:
-        if afresh or not self._credentials:
+    async def credentials(self, *, reload: bool = False) -> Credentials:
+        if reload or not self._credentials:
             self._credentials = await load_credentials(self._kubeconfig, self._context)
         return self._credentials
 
 
 class Cluster:
-    def __init__(self, session: aiohttp.ClientSession, login: Login, namespace: str) -> None:
+    def __init__(self, session: aiohttp.ClientSession, cache: CredentialCache, namespace: str) -> None:
         self._session = session
-        self._login = login
+        self._credentials = cache
         self._core = f"/api/v1/namespaces/{namespace}"
         self._jobs = f"/apis/batch/v1/namespaces/{namespace}/jobs"
 
     async def job(self, name: str) -> Job | None:
-        with suppress(Missing):
+        with suppress(ObjectNotFound):
             return Job.model_validate(await self._json("GET", f"{self._jobs}/{name}"))
         return None
 
@@ -100,7 +100,7 @@ class Cluster:
         return Job.model_validate(await self._json("POST", self._jobs, json=manifest))
 
     async def delete(self, name: str) -> None:
-        with suppress(Missing):
+        with suppress(ObjectNotFound):
             # By default a Job's pods would be left running.
             await self._json("DELETE", f"{self._jobs}/{name}", params={"propagationPolicy": "Background"})
 
@@ -127,30 +127,32 @@ class Cluster:
     @asynccontextmanager
     async def log(self, pod: Pod, container: str, **query: str) -> AsyncIterator[aiohttp.StreamReader]:
         path = f"{self._core}/pods/{pod.metadata.name}/log"
-        async with self._request("GET", path, params={"container": container, **query}, timeout=_STREAM) as response:
+        async with self._request(
+            "GET", path, params={"container": container, **query}, timeout=_STREAM_TIMEOUT
+        ) as response:
             yield response.content
 
     async def _json(self, method: str, path: str, **options: Any) -> Any:
-        async with self._request(method, path, timeout=_ANSWER, **options) as response:
+        async with self._request(method, path, timeout=_REQUEST_TIMEOUT, **options) as response:
             return await response.json()
 
     @asynccontextmanager
     async def _request(self, method: str, path: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
-            response = await self._send(method, path, options, afresh=False)
+            response = await self._send(method, path, options, reload=False)
             if response.status == HTTPStatus.UNAUTHORIZED:
                 response.release()
-                response = await self._send(method, path, options, afresh=True)
+                response = await self._send(method, path, options, reload=True)
             async with response:
-                await _check(response)
+                await _raise_for_status(response)
                 yield response
         except aiohttp.ClientConnectorCertificateError as error:
             raise CannotRun("the cluster's certificate is not one that its credentials trust") from error
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise NoAnswer(f"the cluster does not answer ({type(error).__name__})") from None
+            raise ClusterUnavailable(f"the cluster does not answer ({type(error).__name__})") from None
 
-    async def _send(self, method: str, path: str, options: dict[str, Any], *, afresh: bool) -> aiohttp.ClientResponse:
-        credentials = await self._login.credentials(afresh=afresh)
+    async def _send(self, method: str, path: str, options: dict[str, Any], *, reload: bool) -> aiohttp.ClientResponse:
+        credentials = await self._credentials.credentials(reload=reload)
         return await self._session.request(
             method,
             credentials.server.rstrip("/") + path,
@@ -163,7 +165,7 @@ class Cluster:
         )
 
 
-async def _check(response: aiohttp.ClientResponse) -> None:
+async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
     if response.status < HTTPStatus.MULTIPLE_CHOICES:
         return
 
@@ -171,9 +173,9 @@ async def _check(response: aiohttp.ClientResponse) -> None:
     with suppress(ValueError):
         message = Cause.model_validate_json(await response.read()).message or message
 
-    if response.status in _PASSING or response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        raise NoAnswer(f"the cluster answered: {message}")
+    if response.status in _TRANSIENT or response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        raise ClusterUnavailable(f"the cluster answered: {message}")
     if response.status == HTTPStatus.NOT_FOUND:
-        raise Missing(message)
+        raise ObjectNotFound(message)
     # The run's id would fill half of a commit status.
     raise CannotRun(f"the cluster refused: {message.split(' is invalid: ', 1)[-1]}")

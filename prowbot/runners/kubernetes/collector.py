@@ -5,30 +5,30 @@ import re
 from contextlib import suppress
 
 from prowbot.runners import CannotRun, Output
-from prowbot.runners.kubernetes.artifacts import SIDECAR, keep_artifacts
-from prowbot.runners.kubernetes.cluster import Cluster, NoAnswer
+from prowbot.runners.kubernetes.artifacts import SIDECAR, store_artifacts
+from prowbot.runners.kubernetes.cluster import Cluster, ClusterUnavailable
 from prowbot.runners.kubernetes.manifest import CHECKOUT
 from prowbot.runners.kubernetes.objects import Pod
 from prowbot.runners.kubernetes.secrets import hide_secrets
 
 _CHUNK_BYTES = 2**16
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
-_STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.\d+)?(Z|[+-]\d\d:\d\d) ")
-_LONGEST_STAMP = 36
+_TIMESTAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.\d+)?(Z|[+-]\d\d:\d\d) ")
+_MAX_TIMESTAMP_BYTES = 36
 
 
-async def note(output: Output, text: str) -> None:
+async def log_note(output: Output, text: str) -> None:
     await output.log(f"\n[prowbot] {text}\n".encode())
 
 
-class Collector:
+class OutputCollector:
     """Containers come one after another: interleaved, a secret could be cut in two and escape its mask."""
 
     def __init__(self, cluster: Cluster, output: Output) -> None:
         self._cluster = cluster
         self._output = output
         self._may_show: bool | None = None
-        self._bookmarks: dict[str, Bookmark] = {}
+        self._cursors: dict[str, LogCursor] = {}
         self._complete: set[str] = set()
         self._following: asyncio.Task[None] | None = None
         self._writing = asyncio.Lock()
@@ -39,7 +39,7 @@ class Collector:
             if not self._following.done():
                 return
             self._following.result()
-        if await self._masked(pod):
+        if await self._mask_secrets(pod):
             self._following = asyncio.create_task(self._stream(pod))
 
     async def stop(self) -> None:
@@ -54,20 +54,20 @@ class Collector:
     async def finish(self, pod: Pod) -> None:
         """Fetches what is left. A node that has gone costs the log, never the result."""
         await self.stop()
-        if not await self._masked(pod):
+        if not await self._mask_secrets(pod):
             return
         for name in self._unread(pod):
             try:
                 await self._copy(pod, name, follow=False)
-            except (CannotRun, NoAnswer) as problem:
+            except (CannotRun, ClusterUnavailable) as problem:
                 await self._cluster.check_is_up()
-                await note(self._output, f"The log of container {name} may be incomplete: {problem}")
+                await log_note(self._output, f"The log of container {name} may be incomplete: {problem}")
             if (end := pod.state(name).terminated) and end.exit_code and end.message:
-                await note(self._output, end.cause)
+                await log_note(self._output, end.cause)
         if pod.state(SIDECAR).terminated:
-            await self._artifacts(pod)
+            await self._store_artifacts(pod)
 
-    async def _masked(self, pod: Pod) -> bool:
+    async def _mask_secrets(self, pod: Pod) -> bool:
         # Until a container starts, a Secret may yet be created or changed.
         if self._may_show is None and any(_has_started(pod, name) for name in pod.steps):
             try:
@@ -75,7 +75,9 @@ class Collector:
                 self._may_show = True
             except CannotRun as problem:
                 self._may_show = False
-                await note(self._output, f"The log and artifacts are withheld, as a Secret cannot be masked: {problem}")
+                await log_note(
+                    self._output, f"The log and artifacts are withheld, as a Secret cannot be masked: {problem}"
+                )
         return bool(self._may_show)
 
     def _unread(self, pod: Pod) -> list[str]:
@@ -86,7 +88,7 @@ class Collector:
         return [name for name in names if _has_started(pod, name)]
 
     async def _stream(self, pod: Pod) -> None:
-        with suppress(CannotRun, NoAnswer):
+        with suppress(CannotRun, ClusterUnavailable):
             for name in self._unread(pod):
                 if name in pod.sidecars:
                     return  # it never ends, and would hold up the others
@@ -95,29 +97,29 @@ class Collector:
                     return
 
     async def _copy(self, pod: Pod, name: str, *, follow: bool) -> None:
-        if name not in self._bookmarks:
+        if name not in self._cursors:
             async with self._writing:
-                self._bookmarks[name] = Bookmark()
+                self._cursors[name] = LogCursor()
                 if name == CHECKOUT or len({*pod.steps, *pod.sidecars} - {CHECKOUT, SIDECAR}) > 1:
-                    await note(self._output, f"Container {name}:")
+                    await log_note(self._output, f"Container {name}:")
 
-        bookmark = self._bookmarks[name]
-        async with self._cluster.log(pod, name, follow=str(follow).lower(), **bookmark.reopen()) as stream:
+        cursor = self._cursors[name]
+        async with self._cluster.log(pod, name, follow=str(follow).lower(), **cursor.reopen()) as stream:
             async for chunk in stream.iter_chunked(_CHUNK_BYTES):
                 async with self._writing:
-                    await self._output.log(bookmark.take(chunk))
+                    await self._output.log(cursor.take(chunk))
         if pod.state(name).terminated:
             self._complete.add(name)
 
-    async def _artifacts(self, pod: Pod) -> None:
+    async def _store_artifacts(self, pod: Pod) -> None:
         try:
             async with self._cluster.log(pod, SIDECAR) as stream:
-                problems = await keep_artifacts(stream.iter_chunked(_CHUNK_BYTES), self._output)
-        except (CannotRun, NoAnswer) as problem:
+                problems = await store_artifacts(stream.iter_chunked(_CHUNK_BYTES), self._output)
+        except (CannotRun, ClusterUnavailable) as problem:
             await self._cluster.check_is_up()
             problems = [f"The artifacts could not be fetched: {problem}"]
         for each in problems:
-            await note(self._output, each)
+            await log_note(self._output, each)
 
 
 def _has_started(pod: Pod, container: str) -> bool:
@@ -125,7 +127,7 @@ def _has_started(pod: Pod, container: str) -> bool:
     return bool(state.running or state.terminated)
 
 
-class Bookmark:
+class LogCursor:
     """A log can be asked for only from a whole second on, so the place is a second and a count of bytes in it."""
 
     def __init__(self) -> None:
@@ -148,10 +150,10 @@ class Bookmark:
         for piece in _LINE.findall(data):
             ends_line = piece.endswith(b"\n")
             if self._at_line_start:
-                if stamp := _STAMP.match(piece):
+                if stamp := _TIMESTAMP.match(piece):
                     self._enter(stamp[1] + stamp[2])
                     piece = piece[stamp.end() :]
-                elif not ends_line and len(piece) < _LONGEST_STAMP:
+                elif not ends_line and len(piece) < _MAX_TIMESTAMP_BYTES:
                     self._held = piece
                     break
             self._at_line_start = ends_line

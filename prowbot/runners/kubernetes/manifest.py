@@ -12,7 +12,7 @@ from yarl import URL
 
 from prowbot.model.runs import Checkout, RunSpec
 from prowbot.runners import CannotRun
-from prowbot.runners.addresses import is_repo, source_of
+from prowbot.runners.addresses import is_repo, resolve_source
 from prowbot.runners.kubernetes.artifacts import SIDECAR, sidecar_command
 from prowbot.runners.kubernetes.secrets import secrets_in
 from prowbot.runners.options import KubernetesOptions
@@ -56,7 +56,7 @@ def job_manifest(spec: RunSpec, options: KubernetesOptions, git_url: Callable[[s
     grace = math.ceil(spec.grace_period.total_seconds())
     waiting = math.ceil((options.unscheduled_timeout + options.pending_timeout).total_seconds())
 
-    pod = _read(spec, options)
+    pod = _read_pod_spec(spec, options)
     pod["restartPolicy"] = "Never"
     # A pod past its own deadline stays, with its log. The Job's deadline deletes the pod, so it is only the net.
     pod["activeDeadlineSeconds"] = timeout
@@ -65,7 +65,7 @@ def job_manifest(spec: RunSpec, options: KubernetesOptions, git_url: Callable[[s
     for number, container in enumerate(pod["containers"]):
         container["name"] = container["name"] or (f"test-{number}" if number else "test")
         # First, so that the job's own variables can refer to them.
-        ours = [{"name": name, "value": _literal(value)} for name, value in spec.variables.items()]
+        ours = [{"name": name, "value": _escape(value)} for name, value in spec.variables.items()]
         container["env"] = ours + [each for each in container["env"] if str(each.get("name")) not in spec.variables]
     if spec.decorate:
         _decorate(pod, spec, options, git_url)
@@ -88,7 +88,7 @@ def job_manifest(spec: RunSpec, options: KubernetesOptions, git_url: Callable[[s
     }
 
 
-def _read(spec: RunSpec, options: KubernetesOptions) -> Json:
+def _read_pod_spec(spec: RunSpec, options: KubernetesOptions) -> Json:
     try:
         pod = _PodSpec.model_validate(_without_nulls(dict(spec.pod_spec))).model_dump(mode="json", by_alias=True)
     except ValidationError as error:
@@ -116,7 +116,7 @@ def _decorate(pod: Json, spec: RunSpec, options: KubernetesOptions, git_url: Cal
             if all(each.get("name") != name for each in container["env"]):
                 container["env"].insert(0, {"name": name, "value": value})
         if spec.workdir:
-            container["workingDir"] = folder_of(spec.workdir, GOPATH)
+            container["workingDir"] = checkout_folder(spec.workdir, GOPATH)
 
     # The job's user must own the checkout, and a namespace's policy on pods binds our containers too.
     security = pod["containers"][0]["securityContext"]
@@ -126,7 +126,7 @@ def _decorate(pod: Json, spec: RunSpec, options: KubernetesOptions, git_url: Cal
         return {
             "name": name,
             "image": options.git_image,
-            "command": [_literal(word) for word in command],
+            "command": [_escape(word) for word in command],
             "volumeMounts": mounts,
             "resources": options.git_resources,
             "securityContext": {key: security[key] for key in shared if key in security},
@@ -144,12 +144,12 @@ def _decorate(pod: Json, spec: RunSpec, options: KubernetesOptions, git_url: Cal
     pod["initContainers"].append({**sidecar, "restartPolicy": "Always"})
 
 
-def _literal(text: str) -> str:
+def _escape(text: str) -> str:
     """A kubelet expands `$(NAME)` in commands and variables, which would let a title quote a secret."""
     return text.replace("$", "$$")
 
 
-def folder_of(checkout: Checkout, gopath: str) -> str:
+def checkout_folder(checkout: Checkout, gopath: str) -> str:
     path = PurePosixPath(checkout.path)
     if path.is_absolute() or ".." in path.parts:
         raise CannotRun(f"the checkout path {checkout.path} leads out of the workspace")
@@ -165,12 +165,12 @@ def checkout_command(
 ) -> list[str]:
     github = URL(git_url(checkouts[0].repo))
     origin = str(github.origin()) if github.host else ""
-    sources = [*(checkout.repo for checkout in checkouts), *(source_of(each, origin) for each in allowed)]
+    sources = [*(checkout.repo for checkout in checkouts), *(resolve_source(each, origin) for each in allowed)]
     repos = " ".join(source.lower() for source in sources if is_repo(source))
     command = ["sh", "-c", _SCRIPT, "checkout", token_file, origin, repos]
     for checkout in checkouts:
         command += [
-            folder_of(checkout, gopath),
+            checkout_folder(checkout, gopath),
             checkout.clone_uri or _without_credentials(git_url(checkout.repo)),
             f"refs/{'tags' if checkout.is_tag else 'heads'}/{checkout.base_ref}",
             checkout.base_sha or "",
@@ -189,19 +189,23 @@ def _without_credentials(address: str) -> str:
 
 
 def valid_labels(labels: Mapping[str, str]) -> dict[str, str]:
-    return {key: _word(value) for key, value in with_valid_keys(labels).items() if not _CONTROLLERS_OWN.fullmatch(key)}
+    return {
+        key: _sanitize_name(value)
+        for key, value in with_valid_keys(labels).items()
+        if not _CONTROLLERS_OWN.fullmatch(key)
+    }
 
 
 def with_valid_keys(entries: Mapping[str, str]) -> dict[str, str]:
-    return {valid: value for key, value in entries.items() if (valid := _key(key))}
+    return {valid: value for key, value in entries.items() if (valid := _sanitize_key(key))}
 
 
-def _key(key: str) -> str:
+def _sanitize_key(key: str) -> str:
     prefix, _, name = key.rpartition("/")
-    if len(prefix) <= 253 and _PREFIX.fullmatch(prefix) and _word(name):
-        return f"{prefix}/{_word(name)}"
-    return _word(key)
+    if len(prefix) <= 253 and _PREFIX.fullmatch(prefix) and _sanitize_name(name):
+        return f"{prefix}/{_sanitize_name(name)}"
+    return _sanitize_name(key)
 
 
-def _word(text: str) -> str:
+def _sanitize_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]", "-", text)[:63].strip("-_.")

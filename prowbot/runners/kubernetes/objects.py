@@ -8,17 +8,17 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 
-class Part(BaseModel):
+class ApiObject(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel)
 
 
-class Metadata(Part):
+class Metadata(ApiObject):
     name: str
     uid: str
     deletion_timestamp: str | None = None
 
 
-class Cause(Part):
+class Cause(ApiObject):
     reason: str = ""
     message: str = ""
 
@@ -40,7 +40,7 @@ class Status(Cause):
         return next((each for each in self.conditions if (each.type, each.status) == (type, status)), None)
 
 
-class Job(Part):
+class Job(ApiObject):
     metadata: Metadata
     status: Status
 
@@ -50,13 +50,13 @@ class Terminated(Cause):
     finished_at: datetime | None = None
 
 
-class State(Part):
+class State(ApiObject):
     waiting: Cause | None = None
-    running: Part | None = None
+    running: ApiObject | None = None
     terminated: Terminated | None = None
 
 
-class ContainerStatus(Part):
+class ContainerStatus(ApiObject):
     name: str
     state: State
 
@@ -67,7 +67,7 @@ class PodStatus(Status):
     container_statuses: tuple[ContainerStatus, ...] = ()
 
 
-class Pod(Part):
+class Pod(ApiObject):
     metadata: Metadata
     spec: dict[str, Any]
     status: PodStatus
@@ -91,7 +91,7 @@ class Pod(Part):
         return next((each.state for each in statuses if each.name == container), State())
 
 
-class Secret(Part):
+class Secret(ApiObject):
     data: dict[str, str] = {}
 
     @property

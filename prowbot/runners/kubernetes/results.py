@@ -7,14 +7,14 @@ from prowbot.runners.kubernetes.objects import Job, Pod, Terminated
 _TIMED_OUT = RunResult(RunState.FAILURE, "the job timed out")
 _NEVER_STARTS = ("InvalidImageName", "ErrImageNeverPull")
 _DID_NOT_START = ("StartError", "ContainerCannotRun")
-_ON_ITS_WAY = ("", "PodInitializing", "ContainerCreating")
+_NORMAL_WAITS = ("", "PodInitializing", "ContainerCreating")
 
 
-def error(reason: str) -> RunResult:
+def error_result(reason: str) -> RunResult:
     return RunResult(RunState.ERROR, reason)
 
 
-def ending_of(job: Job, pod: Pod | None) -> RunResult | None:
+def result_of(job: Job, pod: Pod | None) -> RunResult | None:
     """None while it may still go on."""
     is_complete = job.status.condition("Complete")
     if pod and (is_complete or pod.status.phase == "Succeeded") and _ended_by_itself(pod):
@@ -24,22 +24,22 @@ def ending_of(job: Job, pod: Pod | None) -> RunResult | None:
     if failed and failed.reason == "DeadlineExceeded":
         return _TIMED_OUT
     if pod:
-        return _pod_ending(pod)
-    return error("the pod was deleted") if failed or is_complete else None
+        return _pod_result(pod)
+    return error_result("the pod was deleted") if failed or is_complete else None
 
 
-def obstacle(pod: Pod) -> str:
+def waiting_reason(pod: Pod) -> str:
     """What the pod says that it is stuck on, if anything."""
     if unscheduled := pod.status.condition("PodScheduled", "False"):
         return unscheduled.message or unscheduled.reason
     waits = (pod.state(name).waiting for name in pod.steps + pod.sidecars)
-    return next((each.cause for each in waits if each and each.reason not in _ON_ITS_WAY), "")
+    return next((each.cause for each in waits if each and each.reason not in _NORMAL_WAITS), "")
 
 
 def is_waiting(pod: Pod) -> bool:
     """A pod is Pending during a long checkout too, and that is no waiting."""
     working = any(pod.state(name).running for name in pod.steps)
-    return pod.status.phase == "Pending" and (not working or bool(obstacle(pod)))
+    return pod.status.phase == "Pending" and (not working or bool(waiting_reason(pod)))
 
 
 def _ended_by_itself(pod: Pod) -> bool:
@@ -59,23 +59,23 @@ def _ended_by_itself(pod: Pod) -> bool:
     return all(end and end.finished_at and end.finished_at < evicted_at for end in ends)
 
 
-def _pod_ending(pod: Pod) -> RunResult | None:
+def _pod_result(pod: Pod) -> RunResult | None:
     status = pod.status
     has_ended = status.phase in ("Failed", "Succeeded")
     if status.reason == "DeadlineExceeded" and has_ended:
         return _TIMED_OUT
     if status.reason == "Evicted":
-        return error(f"the pod was evicted: {status.message}")
+        return error_result(f"the pod was evicted: {status.message}")
 
     disruption = status.condition("DisruptionTarget")
     if disruption and (pod.metadata.deletion_timestamp or has_ended):
-        return error(f"the pod was evicted: {disruption.cause}")
+        return error_result(f"the pod was evicted: {disruption.cause}")
     if pod.metadata.deletion_timestamp:
-        return error("the pod was deleted")
+        return error_result("the pod was deleted")
     if has_ended:
         return _failure(pod)
-    if obstacle(pod).startswith(_NEVER_STARTS):
-        return error(f"the pod did not start: {obstacle(pod)}")
+    if waiting_reason(pod).startswith(_NEVER_STARTS):
+        return error_result(f"the pod did not start: {waiting_reason(pod)}")
     return None
 
 
@@ -84,19 +84,19 @@ def _failure(pod: Pod) -> RunResult:
         for name in pod.steps:
             if (end := pod.state(name).terminated) and end.exit_code:
                 return _container_failure(name, end)
-    return error(f"the pod failed: {pod.status.cause or 'the cluster gives no cause'}")
+    return error_result(f"the pod failed: {pod.status.cause or 'the cluster gives no cause'}")
 
 
 def _container_failure(name: str, end: Terminated) -> RunResult:
     """Without the container's message, which may quote a secret."""
     if end.reason in _DID_NOT_START:
-        return error(f"the command of container {name} could not be started")
+        return error_result(f"the command of container {name} could not be started")
     if end.reason == "ContainerStatusUnknown":
-        return error(f"the node lost container {name}")
+        return error_result(f"the node lost container {name}")
     if name == CHECKOUT and end.exit_code == NO_SUBMODULE:
-        return error("a submodule cannot be fetched; see runners.submodules, skip_submodules")
+        return error_result("a submodule cannot be fetched; see runners.submodules, skip_submodules")
     if name == CHECKOUT:
-        return error("the pull request does not merge" if end.exit_code == CONFLICT else "the checkout failed")
+        return error_result("the pull request does not merge" if end.exit_code == CONFLICT else "the checkout failed")
     if end.reason == "OOMKilled":
         return RunResult(RunState.FAILURE, f"container {name} ran out of memory")
     return RunResult(RunState.FAILURE, f"exit code {end.exit_code}")

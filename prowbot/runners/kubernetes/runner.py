@@ -9,11 +9,11 @@ import aiohttp
 from prowbot.model.clock import Clock
 from prowbot.model.runs import RunResult, RunSpec, RunState
 from prowbot.runners import BeforeStart, CannotRun, Output
-from prowbot.runners.kubernetes.cluster import Cluster, Login
-from prowbot.runners.kubernetes.collector import Collector, note
+from prowbot.runners.kubernetes.cluster import Cluster, CredentialCache
+from prowbot.runners.kubernetes.collector import OutputCollector, log_note
 from prowbot.runners.kubernetes.manifest import job_manifest
 from prowbot.runners.kubernetes.objects import Job, Pod
-from prowbot.runners.kubernetes.results import ending_of, error, is_waiting, obstacle
+from prowbot.runners.kubernetes.results import error_result, is_waiting, result_of, waiting_reason
 from prowbot.runners.options import KubernetesOptions
 
 MAX_REASON = 140
@@ -26,20 +26,22 @@ class KubernetesRunner:
         self._options = options
         self._clock = clock
         self._git_url = git_url
-        self._logins = {name: Login(options.kubeconfig, context) for name, context in options.clusters.items()}
+        self._credential_caches = {
+            name: CredentialCache(options.kubeconfig, context) for name, context in options.clusters.items()
+        }
 
     async def run(
         self, spec: RunSpec, output: Output, abort: asyncio.Event, before_start: BeforeStart = None
     ) -> RunResult:
         try:
-            ending = await self._run(spec, output, abort, before_start)
+            result = await self._run(spec, output, abort, before_start)
         except CannotRun as refusal:
-            ending = error(str(refusal))
+            result = error_result(str(refusal))
 
-        if ending.reason:
-            await note(output, ending.reason)
-        line = " ".join(ending.reason.split())
-        return RunResult(ending.state, line if len(line) <= MAX_REASON else line[: MAX_REASON - 1] + "…")
+        if result.reason:
+            await log_note(output, result.reason)
+        line = " ".join(result.reason.split())
+        return RunResult(result.state, line if len(line) <= MAX_REASON else line[: MAX_REASON - 1] + "…")
 
     async def release(self, spec: RunSpec) -> None:
         # A refusal means that there never was a Job, or that it is left to its time to live.
@@ -54,37 +56,37 @@ class KubernetesRunner:
                 if before_start:
                     await before_start()
                 await cluster.create(manifest)
-            ending = await Watch(cluster, self._options, self._clock, output).until_ended(spec.id, abort)
-            if ending.state is RunState.ABORTED:
+            result = await JobWatcher(cluster, self._options, self._clock, output).wait_for_result(spec.id, abort)
+            if result.state is RunState.ABORTED:
                 await cluster.delete(spec.id)
-            return ending
+            return result
 
     @asynccontextmanager
     async def _cluster(self, spec: RunSpec) -> AsyncIterator[Cluster]:
         if spec.agent != "kubernetes":
             raise CannotRun(f"there is no runner for the agent {spec.agent}")
-        if spec.cluster not in self._logins:
+        if spec.cluster not in self._credential_caches:
             raise CannotRun(f"the cluster {spec.cluster} is not among the Kubernetes runner's `clusters`")
         async with aiohttp.ClientSession() as session:
-            yield Cluster(session, self._logins[spec.cluster], self._options.namespace)
+            yield Cluster(session, self._credential_caches[spec.cluster], self._options.namespace)
 
 
-class Watch:
+class JobWatcher:
     def __init__(self, cluster: Cluster, options: KubernetesOptions, clock: Clock, output: Output) -> None:
         self._cluster = cluster
         self._options = options
         self._clock = clock
-        self._collector = Collector(cluster, output)
+        self._collector = OutputCollector(cluster, output)
         self._pod: Pod | None = None  # as last seen
         self._waiting_since = clock.now()
 
-    async def until_ended(self, name: str, abort: asyncio.Event) -> RunResult:
+    async def wait_for_result(self, name: str, abort: asyncio.Event) -> RunResult:
         try:
             while not abort.is_set():
-                if ending := await self._look(name):
+                if result := await self._poll(name):
                     if self._pod:
                         await self._collector.finish(self._pod)
-                    return ending
+                    return result
                 if self._pod:
                     await self._collector.follow(self._pod)
                 with suppress(TimeoutError):
@@ -93,24 +95,24 @@ class Watch:
         finally:
             await self._collector.stop()
 
-    async def _look(self, name: str) -> RunResult | None:
+    async def _poll(self, name: str) -> RunResult | None:
         job = await self._cluster.job(name)
         if not job or job.metadata.deletion_timestamp:
-            return error("the Job was deleted from the cluster")
+            return error_result("the Job was deleted from the cluster")
 
         before, pod = self._pod, await self._cluster.pod(job)
         self._pod = pod or before
-        if ending := ending_of(job, pod):
-            return ending
+        if result := result_of(job, pod):
+            return result
         if before and not pod:
-            return error("the pod was deleted")
+            return error_result("the pod was deleted")
 
         just_scheduled = pod and pod.is_scheduled and not (before and before.is_scheduled)
         if just_scheduled or (pod and not is_waiting(pod)):
             self._waiting_since = self._clock.now()
-        return await self._overdue(job, pod)
+        return await self._check_timeouts(job, pod)
 
-    async def _overdue(self, job: Job, pod: Pod | None) -> RunResult | None:
+    async def _check_timeouts(self, job: Job, pod: Pod | None) -> RunResult | None:
         if pod and pod.is_scheduled:
             limit, reason = self._options.pending_timeout, "the pod did not start"
         else:
@@ -119,5 +121,5 @@ class Watch:
         if self._clock.now() - self._waiting_since < limit:
             return None
 
-        cause = (pod and obstacle(pod)) or await self._cluster.last_warning(pod or job)
-        return error(f"{reason}: {cause}" if cause else f"{reason} within {limit.total_seconds():g} seconds")
+        cause = (pod and waiting_reason(pod)) or await self._cluster.last_warning(pod or job)
+        return error_result(f"{reason}: {cause}" if cause else f"{reason} within {limit.total_seconds():g} seconds")

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from prowbot.runners import Output
-from prowbot.runners.kubernetes.cluster import Cluster, Missing
+from prowbot.runners.kubernetes.cluster import Cluster, ObjectNotFound
 from prowbot.runners.kubernetes.objects import Pod
 
 
 @dataclass(frozen=True, slots=True)
-class Reference:
+class SecretReference:
     name: str
     optional: bool
 
 
-def secrets_in(part: Any) -> Iterator[Reference]:
+def secrets_in(part: Any) -> Iterator[SecretReference]:
     """Anywhere in a pod spec: variables, `envFrom` and volumes of every kind."""
     if isinstance(part, list | tuple):
         for each in part:
@@ -25,7 +25,7 @@ def secrets_in(part: Any) -> Iterator[Reference]:
             if key in ("secret", "secretRef", "secretKeyRef") and isinstance(value, dict):
                 # Kubernetes reads one of the two keys and ignores the other, so neither may hide the other from us.
                 for name in filter(None, (value.get("secretName"), value.get("name"))):
-                    yield Reference(str(name), bool(value.get("optional")))
+                    yield SecretReference(str(name), bool(value.get("optional")))
             else:
                 yield from secrets_in(value)
 
@@ -35,7 +35,7 @@ async def hide_secrets(cluster: Cluster, pod: Pod, output: Output) -> None:
     for reference in dict.fromkeys(secrets_in(pod.spec)):
         try:
             secret = await cluster.secret(reference.name)
-        except Missing:
+        except ObjectNotFound:
             if reference.optional:
                 continue
             raise

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from prowbot.runners import Output
-from prowbot.runners.local.process import remark
+from prowbot.runners.local.process import log_note
 from prowbot.runners.output.artifacts import MAX_ARTIFACTS
 from prowbot.runners.output.junit import may_be_report
 
@@ -16,22 +16,22 @@ MAX_ENTRIES = 200_000  # files, folders and links looked at
 CHUNK_BYTES = 2**18
 
 
-async def collect(folder: Path, output: Output) -> None:
+async def store_artifacts(folder: Path, output: Output) -> None:
     files, problems = await asyncio.to_thread(_regular_files, folder)
     reports = [path for path in files if may_be_report(path.name)]
     others = [path for path in files if not may_be_report(path.name)]
     for path in reports + others[: MAX_ARTIFACTS + 1]:  # with one too many, the output says that the rest are left out
         name = os.fsencode(path.relative_to(folder)).decode(errors="backslashreplace")
         try:
-            file = await asyncio.to_thread(open, path, "rb", opener=_plainly)
+            file = await asyncio.to_thread(open, path, "rb", opener=_open_without_following)
         except OSError as error:
             problems.append(f"The artifact {name} was left out: {error.strerror}.")
             continue
         with file:
-            await output.artifact(name, _chunks(file))
+            await output.artifact(name, _read_chunks(file))
 
     for problem in dict.fromkeys(problems):
-        await remark(output, problem)
+        await log_note(output, problem)
 
 
 def _regular_files(top: Path) -> tuple[list[Path], list[str]]:
@@ -62,10 +62,10 @@ def _regular_files(top: Path) -> tuple[list[Path], list[str]]:
     return sorted(files), problems
 
 
-def _plainly(path: str, flags: int) -> int:
+def _open_without_following(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
-async def _chunks(file: BinaryIO) -> AsyncIterator[bytes]:
+async def _read_chunks(file: BinaryIO) -> AsyncIterator[bytes]:
     while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
         yield chunk

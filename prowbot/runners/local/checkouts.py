@@ -9,8 +9,8 @@ from prowbot.github import GitHub
 from prowbot.model.errors import Refused
 from prowbot.model.runs import Checkout, JobKind, RunSpec
 from prowbot.runners import CannotRun, Output
-from prowbot.runners.addresses import is_repo, source_of
-from prowbot.runners.local.process import remark
+from prowbot.runners.addresses import is_repo, resolve_source
+from prowbot.runners.local.process import log_note
 from prowbot.runners.local.workspace import SOURCES, Workspace, relative_path
 
 CONFLICTS_SHOWN = 100
@@ -25,7 +25,7 @@ class Sources:
         self._stored_id = stored_id
 
     def named_by(self, address: str, parent: str = "") -> str:
-        return source_of(address, self._github.web_url, parent)
+        return resolve_source(address, self._github.web_url, parent)
 
     def open(self, source: str, spec: RunSpec) -> AbstractAsyncContextManager[Mirror]:
         """Open a source that the run checks out, that the operator allows it, or that is public on our GitHub.
@@ -86,7 +86,7 @@ def _not_allowed(source: str, why: str) -> CannotRun:
     return CannotRun(f"Set skip_submodules, or allow this under runners.submodules: {source[:200]!r} {why}.")
 
 
-def folder_of(checkout: Checkout) -> PurePosixPath:
+def checkout_folder(checkout: Checkout) -> PurePosixPath:
     path = relative_path(checkout.path, "path_alias")
     if not path.parts or ".git" in map(str.lower, path.parts):
         raise CannotRun(f"The path_alias {checkout.path!r} cannot hold a checkout.")
@@ -94,9 +94,9 @@ def folder_of(checkout: Checkout) -> PurePosixPath:
 
 
 async def check_out(spec: RunSpec, workspace: Workspace, sources: Sources, output: Output) -> None:
-    for checkout in sorted(spec.checkouts, key=folder_of):  # one may lie inside another
-        folder = workspace.on_host(folder_of(checkout))
-        if not _make_room(folder):
+    for checkout in sorted(spec.checkouts, key=checkout_folder):  # one may lie inside another
+        folder = workspace.on_host(checkout_folder(checkout))
+        if not _make_empty_folder(folder):
             raise CannotRun(f"{checkout.repo} cannot go in {checkout.path}, which another checkout occupies.")
         clone = Clone(folder, workspace.lock)
         depth = checkout.clone_depth + len(checkout.pulls) if checkout.clone_depth > 0 else 0
@@ -106,13 +106,13 @@ async def check_out(spec: RunSpec, workspace: Workspace, sources: Sources, outpu
             opening = sources.open(source, spec) if checkout.clone_uri else sources.open_repo(source, is_own)
             async with opening as mirror:
                 await mirror.fetch_tags()
-                base = await _base(mirror, checkout)
-                commit = await _merged(mirror, base, checkout, output)
+                base = await _resolve_base(mirror, checkout)
+                commit = await _merge_pulls(mirror, base, checkout, output)
                 await mirror.copy_to(clone, commit, checkout.base_ref, depth)
             await clone.check_out()
 
             pulls = "".join(f", with #{pull.number} at {pull.sha or 'its head'}" for pull in checkout.pulls)
-            await remark(output, f"Checked out {checkout.repo}: {checkout.base_ref} at {base}{pulls}.")
+            await log_note(output, f"Checked out {checkout.repo}: {checkout.base_ref} at {base}{pulls}.")
             # Terraform has no key to skip them with, and fails by itself on a module that is missing.
             if not (checkout.skip_submodules or spec.kind is JobKind.TERRAFORM):
                 await _check_out_submodules(clone, source, spec, workspace, sources, output)
@@ -131,11 +131,11 @@ async def _check_out_submodules(
                 raise CannotRun(f"A checkout may have {MAX_SUBMODULES} submodules. Set skip_submodules.")
             folder = parent.path / submodule.path
             name = str(folder.relative_to(top.path))
-            if not _make_room(folder):
+            if not _make_empty_folder(folder):
                 raise CannotRun(f"The submodule {name!r} cannot go in its folder, which is occupied.")
 
             clone, source = Clone(folder, workspace.lock), sources.named_by(submodule.url, parent_source)
-            await remark(output, f"Checking out the submodule {name!r} at {submodule.commit}.")
+            await log_note(output, f"Checking out the submodule {name!r} at {submodule.commit}.")
             async with sources.open(source, spec) as mirror:
                 await mirror.fetch_tags()
                 await mirror.copy_to(clone, submodule.commit, SUBMODULE_BRANCH)
@@ -143,7 +143,7 @@ async def _check_out_submodules(
             clones.append((clone, source))
 
 
-def _make_room(folder: Path) -> bool:
+def _make_empty_folder(folder: Path) -> bool:
     """Make an empty folder. Return False if something is in its place, or a link leads to it."""
     is_linked = any(path.is_symlink() for path in (*reversed(folder.parents), folder))
     if is_linked or folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
@@ -152,7 +152,7 @@ def _make_room(folder: Path) -> bool:
     return True
 
 
-async def _base(mirror: Mirror, checkout: Checkout) -> str:
+async def _resolve_base(mirror: Mirror, checkout: Checkout) -> str:
     if checkout.base_sha:
         # The push of an annotated tag gives the tag's id, not the commit's.
         return (checkout.is_tag and await mirror.tagged(checkout.base_sha)) or checkout.base_sha
@@ -164,12 +164,12 @@ async def _base(mirror: Mirror, checkout: Checkout) -> str:
     return tip
 
 
-async def _merged(mirror: Mirror, commit: str, checkout: Checkout, output: Output) -> str:
+async def _merge_pulls(mirror: Mirror, commit: str, checkout: Checkout, output: Output) -> str:
     for pull in checkout.pulls:
         merge = await mirror.merge(commit, pull.sha or await mirror.fetch_pull(pull.number))
         if not merge.commit:
             for path in merge.conflicts[:CONFLICTS_SHOWN]:
-                await remark(output, f"Conflict in {path}")
+                await log_note(output, f"Conflict in {path}")
             raise CannotRun(f"#{pull.number} conflicts with {checkout.base_ref}.")
         commit = merge.commit
     return commit

@@ -10,7 +10,7 @@ from pathlib import PurePath
 
 from prowbot.runners import CannotRun
 from prowbot.runners.local.pod import Container, Variable
-from prowbot.runners.local.volumes import Secrets
+from prowbot.runners.local.volumes import SecretsFolder
 
 MAX_EXPANDED = 2**20  # characters that references may add in all; a few that double each other would fill our memory
 REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]*)(?P<end>\)?)")
@@ -23,7 +23,7 @@ class Command:
     environment: Mapping[str, str] = field(repr=False)
 
 
-class _Scope:
+class _Expander:
     def __init__(self) -> None:
         self.variables: dict[str, str] = {}
         self._expanded = 0
@@ -42,9 +42,9 @@ class _Scope:
         return value
 
 
-def command_of(container: Container, provided: Mapping[str, str], secrets: Secrets) -> Command:
+def build_command(container: Container, provided: Mapping[str, str], secrets: SecretsFolder) -> Command:
     """`provided` comes last, as in Prow's pods. It is never expanded, since it holds a pull request's title."""
-    scope = _Scope()
+    scope = _Expander()
     for source in container.env_from:
         if not source.secret_ref:
             raise CannotRun("The local runner takes envFrom only from a secretRef.")
@@ -52,7 +52,7 @@ def command_of(container: Container, provided: Mapping[str, str], secrets: Secre
             scope.variables[source.prefix + key] = os.fsdecode(content)
 
     for variable in container.env:
-        value = _secret(variable, secrets) if variable.value_from else scope.expand(variable.value)
+        value = _read_secret(variable, secrets) if variable.value_from else scope.expand(variable.value)
         if value is not None:
             scope.variables[variable.name] = value
     scope.variables |= provided
@@ -67,7 +67,7 @@ def command_of(container: Container, provided: Mapping[str, str], secrets: Secre
     return Command(arguments, scope.variables)
 
 
-def _secret(variable: Variable, secrets: Secrets) -> str | None:
+def _read_secret(variable: Variable, secrets: SecretsFolder) -> str | None:
     reference = variable.value_from and variable.value_from.secret_key_ref
     if not reference:
         raise CannotRun(f"The local runner takes valueFrom only from a secretKeyRef, and {variable.name} has none.")
@@ -76,7 +76,7 @@ def _secret(variable: Variable, secrets: Secrets) -> str | None:
     return None if content is None else os.fsdecode(content)
 
 
-class Stage(StrEnum):
+class StartupStep(StrEnum):
     """How far the script got. It reports each on its standard input, which is a pipe to us."""
 
     ENTERED = "entered"
@@ -93,14 +93,14 @@ def start_script(command: Command, folder: PurePath) -> str:
 
     lines = [
         "set -e",
-        f"echo {Stage.ENTERED} >&0",
+        f"echo {StartupStep.ENTERED} >&0",
         shlex.join(["mkdir", "-p", str(folder)]),
         shlex.join(["cd", str(folder)]),
         "unset OLDPWD",
-        f"echo {Stage.IN_FOLDER} >&0",
+        f"echo {StartupStep.IN_FOLDER} >&0",
         shlex.join(["export", *exported]),
         shlex.join(["command", "-v", "--", command.arguments[0]]) + " >/dev/null",
-        f"echo {Stage.STARTED} >&0",
+        f"echo {StartupStep.STARTED} >&0",
         shlex.join(["exec", *arguments]) + " </dev/null",
     ]
     return "\n".join(lines) + "\n"

@@ -18,7 +18,7 @@ _NODE_LABELS = {
 }
 
 
-class Part(BaseModel):
+class SpecObject(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
@@ -27,7 +27,7 @@ class Part(BaseModel):
         return {key: value for key, value in data.items() if value is not None} if isinstance(data, Mapping) else data
 
 
-class SecretRef(Part):
+class SecretRef(SpecObject):
     name: str
     optional: bool = False
 
@@ -36,22 +36,22 @@ class SecretKeyRef(SecretRef):
     key: str
 
 
-class ValueFrom(Part):
+class ValueFrom(SpecObject):
     secret_key_ref: SecretKeyRef | None = None
 
 
-class Variable(Part):
+class Variable(SpecObject):
     name: str
     value: str = ""
     value_from: ValueFrom | None = None
 
 
-class EnvFrom(Part):
+class EnvFrom(SpecObject):
     prefix: str = ""
     secret_ref: SecretRef | None = None
 
 
-class VolumeMount(Part):
+class VolumeMount(SpecObject):
     name: str
     mount_path: str
     sub_path: str = ""
@@ -59,11 +59,11 @@ class VolumeMount(Part):
     read_only: bool = False
 
 
-class Resources(Part):
+class Resources(SpecObject):
     limits: Mapping[str, Any] = {}
 
 
-class Container(Part):
+class Container(SpecObject):
     image: str = ""
     resources: Resources = Resources()
     command: tuple[str, ...] = ()
@@ -74,24 +74,24 @@ class Container(Part):
     volume_mounts: tuple[VolumeMount, ...] = ()
 
 
-class Item(Part):
+class SecretItem(SpecObject):
     key: str
     path: str
     mode: int | None = None
 
 
-class SecretVolume(Part):
+class SecretVolume(SpecObject):
     secret_name: str
     optional: bool = False
-    items: tuple[Item, ...] = ()
+    items: tuple[SecretItem, ...] = ()
     default_mode: int = 0o644
 
 
-class EmptyDir(Part):
+class EmptyDir(SpecObject):
     size_limit: str = ""
 
 
-class Volume(Part):
+class Volume(SpecObject):
     model_config = ConfigDict(extra="allow")  # any other key names a kind of volume that we lack
 
     name: str
@@ -99,9 +99,9 @@ class Volume(Part):
     empty_dir: EmptyDir | None = None
 
 
-class Pod(Part):
+class Pod(SpecObject):
     containers: tuple[Container, ...] = ()
-    init_containers: tuple[Part, ...] = ()
+    init_containers: tuple[SpecObject, ...] = ()
     volumes: tuple[Volume, ...] = ()
     resources: Resources = Resources()
     node_selector: Mapping[str, str] = {}
@@ -159,6 +159,6 @@ def check_host(pod: Pod, options: LocalOptions) -> None:
             "Its limits cannot be enforced, and runners.local.ignore_limits is off. "
             "Set that in prowbot.yaml, remove the limits, or use the Kubernetes runner."
         )
-    for label, ours in _NODE_LABELS.items():
-        if pod.node_selector.get(label, ours) != ours:
-            raise CannotRun(f"Its nodeSelector needs another {label} than {ours}. Use the Kubernetes runner.")
+    for label, expected in _NODE_LABELS.items():
+        if pod.node_selector.get(label, expected) != expected:
+            raise CannotRun(f"Its nodeSelector needs another {label} than {expected}. Use the Kubernetes runner.")

@@ -23,7 +23,7 @@ Interruption = Literal["timeout", "abort"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Exit:
+class ProcessExit:
     code: int  # negative if the supervisor itself was killed
     interruption: Interruption | None
     stages: Sequence[str]
@@ -32,7 +32,7 @@ class Exit:
 
 async def supervise(
     command: Sequence[str], spec: RunSpec, output: Output, abort: asyncio.Event, *, lock: int, user: int | None
-) -> Exit:
+) -> ProcessExit:
     """However this ends, the command's processes are gone by then."""
     with ExitStack() as pipes:
         log, log_end = _pipe(pipes)
@@ -54,12 +54,12 @@ async def supervise(
         exited = asyncio.create_task(process.wait())
         stopping = asyncio.create_task(_stop_when_due(process.stdin, spec, abort, exited))
         try:
-            opening = await _stream(log, output, exited)
+            opening = await _stream_log(log, output, exited)
         finally:
             process.stdin.close()
             await uninterrupted(asyncio.wait([exited, stopping]))
 
-        return Exit(
+        return ProcessExit(
             code=exited.result(),
             interruption=stopping.result(),
             stages=(reports.read(OPENING_BYTES) or b"").decode(errors="replace").split(),
@@ -73,12 +73,12 @@ def _pipe(pipes: ExitStack) -> tuple[FileIO, FileIO]:
     return pipes.enter_context(FileIO(reading, "r")), pipes.enter_context(FileIO(writing, "w"))
 
 
-async def _stream(log: FileIO, output: Output, exited: asyncio.Task[int]) -> bytes:
+async def _stream_log(log: FileIO, output: Output, exited: asyncio.Task[int]) -> bytes:
     """Goes by the supervisor's exit and not by the pipe's end, which a process beyond our reach could hold open."""
     loop = asyncio.get_running_loop()
     opening = b""
-    stirred = asyncio.Event()
-    exited.add_done_callback(lambda _: stirred.set())
+    wakeup = asyncio.Event()
+    exited.add_done_callback(lambda _: wakeup.set())
 
     while True:
         if chunk := log.read(CHUNK_BYTES):
@@ -88,16 +88,16 @@ async def _stream(log: FileIO, output: Output, exited: asyncio.Task[int]) -> byt
         elif exited.done():
             return opening
         else:
-            stirred.clear()
-            loop.add_reader(log, stirred.set)
+            wakeup.clear()
+            loop.add_reader(log, wakeup.set)
             try:
-                await stirred.wait()
+                await wakeup.wait()
             finally:
                 loop.remove_reader(log)
 
 
 async def _stop_when_due(
-    orders: asyncio.StreamWriter, spec: RunSpec, abort: asyncio.Event, exited: asyncio.Task[int]
+    stdin: asyncio.StreamWriter, spec: RunSpec, abort: asyncio.Event, exited: asyncio.Task[int]
 ) -> Interruption | None:
     aborted = asyncio.create_task(abort.wait())
     await asyncio.wait([exited, aborted], timeout=spec.timeout.total_seconds(), return_when=asyncio.FIRST_COMPLETED)
@@ -106,11 +106,11 @@ async def _stop_when_due(
         return None
 
     interruption: Interruption = "abort" if abort.is_set() else "timeout"
-    orders.write(b".")
+    stdin.write(b".")
     await asyncio.wait([exited], timeout=spec.grace_period.total_seconds())
-    orders.close()
+    stdin.close()
     return interruption
 
 
-async def remark(output: Output, text: str) -> None:
+async def log_note(output: Output, text: str) -> None:
     await output.log(f"prowbot: {text}\n".encode(errors="replace"))

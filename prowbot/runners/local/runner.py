@@ -15,12 +15,12 @@ from prowbot.model.errors import Unavailable
 from prowbot.model.runs import RunExtras, RunResult, RunSpec, RunState
 from prowbot.runners import BeforeStart, CannotRun, Output
 from prowbot.runners.local import artifacts
-from prowbot.runners.local.checkouts import Sources, check_out, folder_of
-from prowbot.runners.local.command import Stage, command_of, start_script
+from prowbot.runners.local.checkouts import Sources, check_out, checkout_folder
+from prowbot.runners.local.command import StartupStep, build_command, start_script
 from prowbot.runners.local.pod import Pod, check_agent_and_cluster, check_host, read_pod
-from prowbot.runners.local.process import SYSTEM_PATH, Exit, remark, supervise
+from prowbot.runners.local.process import SYSTEM_PATH, ProcessExit, log_note, supervise
 from prowbot.runners.local.sandbox import SCRIPT, SYSTEM, Bubblewrap, NoSandbox
-from prowbot.runners.local.volumes import Secrets, mounts_of
+from prowbot.runners.local.volumes import SecretsFolder, build_mounts
 from prowbot.runners.local.workspace import (
     ARTIFACTS,
     GOPATH,
@@ -37,12 +37,12 @@ from prowbot.runners.options import LocalOptions
 T = TypeVar("T")
 
 REASON_LENGTH = 200
-PASSING_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN)
+TRANSIENT_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EAGAIN)
 ABORTED = RunResult(RunState.ABORTED, "The job was aborted.")
 
 
 @dataclass(frozen=True, slots=True)
-class _Ready:
+class _PreparedRun:
     workspace: Workspace
     command: Sequence[str]
     user: int | None
@@ -61,17 +61,17 @@ class LocalRunner:
         self, spec: RunSpec, output: Output, abort: asyncio.Event, before_start: BeforeStart = None
     ) -> RunResult:
         try:
-            ending = await self._run(spec, output, abort, before_start)
+            result = await self._run(spec, output, abort, before_start)
         except CannotRun as error:
-            ending = RunResult(RunState.ERROR, str(error))
+            result = RunResult(RunState.ERROR, str(error))
         except OSError as error:
-            if error.errno in PASSING_TROUBLE:
+            if error.errno in TRANSIENT_ERRORS:
                 raise Unavailable(f"this machine cannot run a job now: {error.strerror}") from error
-            ending = RunResult(RunState.ERROR, f"The job's files could not be set up: {error.strerror}.")
+            result = RunResult(RunState.ERROR, f"The job's files could not be set up: {error.strerror}.")
 
-        if ending.reason:
-            await remark(output, ending.reason)
-        return replace(ending, reason=" ".join(ending.reason.split())[:REASON_LENGTH])
+        if result.reason:
+            await log_note(output, result.reason)
+        return replace(result, reason=" ".join(result.reason.split())[:REASON_LENGTH])
 
     async def release(self, spec: RunSpec) -> None:
         """A run keeps nothing, unless a crash cut it short."""
@@ -86,21 +86,23 @@ class LocalRunner:
         pod = read_pod(spec.pod_spec)
         check_host(pod, self._options)
 
-        async with AsyncExitStack() as held:
-            ready = await _unless(abort, self._prepare(spec, pod, output, held))
+        async with AsyncExitStack() as stack:
+            ready = await _unless_aborted(abort, self._prepare(spec, pod, output, stack))
             if not ready:
                 return ABORTED
 
             if before_start:
                 await before_start()
-            result = await supervise(ready.command, spec, output, abort, lock=ready.workspace.lock, user=ready.user)
-            await artifacts.collect(ready.workspace.on_host(ARTIFACTS), output)
-            return _ending(result, spec, pod, ready.workspace)
+            process_exit = await supervise(
+                ready.command, spec, output, abort, lock=ready.workspace.lock, user=ready.user
+            )
+            await artifacts.store_artifacts(ready.workspace.on_host(ARTIFACTS), output)
+            return _to_result(process_exit, spec, pod, ready.workspace)
 
-    async def _prepare(self, spec: RunSpec, pod: Pod, output: Output, held: AsyncExitStack) -> _Ready:
-        await held.enter_async_context(self._slots)
+    async def _prepare(self, spec: RunSpec, pod: Pod, output: Output, stack: AsyncExitStack) -> _PreparedRun:
+        await stack.enter_async_context(self._slots)
         await self.sweep()
-        workspace = await held.enter_async_context(new_workspace(self._scratch))
+        workspace = await stack.enter_async_context(new_workspace(self._scratch))
         ready = self._set_up(spec, pod, workspace, output)
 
         await check_out(spec, workspace, self._sources, output)
@@ -108,8 +110,8 @@ class LocalRunner:
             await uninterrupted(asyncio.to_thread(workspace.give_to, ready.user))
         return ready
 
-    def _set_up(self, spec: RunSpec, pod: Pod, workspace: Workspace, output: Output) -> _Ready:
-        secrets, provisions = Secrets(self._options.secrets_dir, output.hide), spec.provisions or RunExtras()
+    def _set_up(self, spec: RunSpec, pod: Pod, workspace: Workspace, output: Output) -> _PreparedRun:
+        secrets, provisions = SecretsFolder(self._options.secrets_dir, output.hide), spec.provisions or RunExtras()
         defaults = {"PATH": ":".join([*map(str, self._options.search_path), SYSTEM_PATH])}
         sandbox: Bubblewrap | NoSandbox
         if self._options.sandbox == "none":
@@ -119,29 +121,33 @@ class LocalRunner:
             readable = (*self._options.read_only_paths, *map(Path, provisions.readable))
             options = self._options.model_copy(update={"read_only_paths": readable})
             sandbox = Bubblewrap(workspace, options, self._hidden, [*map(Path, provisions.writable)])
-        defaults["HOME"] = str(sandbox.seen(HOME))
+        defaults["HOME"] = str(sandbox.path_in_job(HOME))
 
-        provided = {**spec.variables, "ARTIFACTS": str(sandbox.seen(ARTIFACTS)), "GOPATH": str(sandbox.seen(GOPATH))}
+        provided = {
+            **spec.variables,
+            "ARTIFACTS": str(sandbox.path_in_job(ARTIFACTS)),
+            "GOPATH": str(sandbox.path_in_job(GOPATH)),
+        }
         if spec.provisions:
-            check_privacy(provisions, self._options, self._hidden)
-            lay_out(provisions, workspace, sandbox.host_user)
-            provided |= secret_variables(provisions, output.hide) | {"INPUTS": str(sandbox.seen(INPUTS))}
-        command = command_of(pod.container, provided, secrets)
+            _check_extras_are_private(provisions, self._options, self._hidden)
+            _create_extra_files(provisions, workspace, sandbox.host_user)
+            provided |= _read_secret_variables(provisions, output.hide) | {"INPUTS": str(sandbox.path_in_job(INPUTS))}
+        command = build_command(pod.container, provided, secrets)
         command = replace(command, environment={**defaults, **command.environment})
         folder = _working_folder(spec, pod)
 
         script = workspace.on_host(SCRIPT)
         script.parent.mkdir(parents=True)
-        script.write_bytes(os.fsencode(start_script(command, sandbox.seen(folder))))
-        return _Ready(workspace, sandbox.command(mounts_of(pod, secrets), folder), sandbox.host_user)
+        script.write_bytes(os.fsencode(start_script(command, sandbox.path_in_job(folder))))
+        return _PreparedRun(workspace, sandbox.command(build_mounts(pod, secrets), folder), sandbox.host_user)
 
 
 def _working_folder(spec: RunSpec, pod: Pod) -> PurePosixPath:
-    usual = folder_of(spec.workdir) if spec.workdir else HOME
+    usual = checkout_folder(spec.workdir) if spec.workdir else HOME
     return PurePosixPath("/", posixpath.normpath(usual / pod.container.working_dir).lstrip("/"))
 
 
-async def _unless(abort: asyncio.Event, work: Coroutine[Any, Any, T]) -> T | None:
+async def _unless_aborted(abort: asyncio.Event, work: Coroutine[Any, Any, T]) -> T | None:
     task = asyncio.create_task(work)
     aborted = asyncio.create_task(abort.wait())
     try:
@@ -153,31 +159,33 @@ async def _unless(abort: asyncio.Event, work: Coroutine[Any, Any, T]) -> T | Non
     return None if abort.is_set() else task.result()
 
 
-def _ending(result: Exit, spec: RunSpec, pod: Pod, workspace: Workspace) -> RunResult:
-    if result.interruption == "abort":
+def _to_result(process_exit: ProcessExit, spec: RunSpec, pod: Pod, workspace: Workspace) -> RunResult:
+    if process_exit.interruption == "abort":
         return ABORTED
-    if result.interruption == "timeout":
+    if process_exit.interruption == "timeout":
         return RunResult(RunState.FAILURE, f"The job timed out after {spec.timeout}.")
-    if result.code < 0:
-        return RunResult(RunState.ERROR, f"The job's supervisor was ended by signal {-result.code}.")
+    if process_exit.code < 0:
+        return RunResult(RunState.ERROR, f"The job's supervisor was ended by signal {-process_exit.code}.")
 
-    if Stage.ENTERED not in result.stages:
-        cause = result.opening.replace(str(workspace.root), "workspace").strip() or f"exit code {result.code}"
+    if StartupStep.ENTERED not in process_exit.stages:
+        cause = (
+            process_exit.opening.replace(str(workspace.root), "workspace").strip() or f"exit code {process_exit.code}"
+        )
         return RunResult(RunState.ERROR, f"The sandbox could not start: {cause}")
-    if Stage.IN_FOLDER not in result.stages:
+    if StartupStep.IN_FOLDER not in process_exit.stages:
         return RunResult(RunState.ERROR, f"The job's workingDir {pod.container.working_dir!r} cannot be entered.")
-    if Stage.STARTED not in result.stages:
+    if StartupStep.STARTED not in process_exit.stages:
         program = pod.container.command[0]
         return RunResult(
             RunState.ERROR, f"There is no program {program!r} here; the local runner does not use the image."
         )
 
-    if result.code:
-        return RunResult(RunState.FAILURE, f"The job exited with code {result.code}.", result.code)
+    if process_exit.code:
+        return RunResult(RunState.FAILURE, f"The job exited with code {process_exit.code}.", process_exit.code)
     return RunResult(RunState.SUCCESS)
 
 
-def check_privacy(provisions: RunExtras, options: LocalOptions, hidden: Sequence[Path]) -> None:
+def _check_extras_are_private(provisions: RunExtras, options: LocalOptions, hidden: Sequence[Path]) -> None:
     open_to_jobs = [*SYSTEM, *options.read_only_paths, *filter(None, [options.secrets_dir])]
     for path in map(Path, (*provisions.secret_files.values(), *provisions.writable)):
         if _overlaps_on_disk(path, open_to_jobs):
@@ -187,7 +195,7 @@ def check_privacy(provisions: RunExtras, options: LocalOptions, hidden: Sequence
             raise CannotRun(f"No run may write to {path}. Keep it apart from prowbot's own files.")
 
 
-def secret_variables(provisions: RunExtras, hide: Callable[[bytes], None]) -> dict[str, str]:
+def _read_secret_variables(provisions: RunExtras, hide: Callable[[bytes], None]) -> dict[str, str]:
     variables = {}
     for name, path in provisions.secret_files.items():
         try:
@@ -200,7 +208,7 @@ def secret_variables(provisions: RunExtras, hide: Callable[[bytes], None]) -> di
     return variables
 
 
-def lay_out(provisions: RunExtras, workspace: Workspace, user: int | None) -> None:
+def _create_extra_files(provisions: RunExtras, workspace: Workspace, user: int | None) -> None:
     workspace.on_host(INPUTS).mkdir()
     for name, content in provisions.inputs.items():
         workspace.on_host(INPUTS / relative_path(name, "input")).write_bytes(content)

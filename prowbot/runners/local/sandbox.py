@@ -10,7 +10,7 @@ from prowbot.runners.local.volumes import Mount
 from prowbot.runners.local.workspace import ARTIFACTS, HOME, LOGS, SOURCES, WRITABLE, Workspace
 from prowbot.runners.options import LocalOptions
 
-Step = tuple[str | PurePath, ...]  # options for bubblewrap
+Arguments = tuple[str | PurePath, ...]  # options for bubblewrap
 
 USER = 1000  # as the job sees itself
 NOBODY = 65534  # who it is on the host, when we are root
@@ -53,7 +53,7 @@ class NoSandbox:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 
-    def seen(self, path: PurePosixPath) -> PurePath:
+    def path_in_job(self, path: PurePosixPath) -> PurePath:
         """What the job must call a path of Prow's layout."""
         return self._workspace.on_host(path) if _within(path, [HOME, LOGS]) else path
 
@@ -74,7 +74,7 @@ class Bubblewrap:
         self._writable = writable
         self._etc = [ETC / name for name in HOST_ETC + (NETWORK_ETC if options.network else ())]
 
-    def seen(self, path: PurePosixPath) -> PurePath:
+    def path_in_job(self, path: PurePosixPath) -> PurePath:
         return path
 
     def command(self, mounts: Sequence[Mount], folder: PurePosixPath) -> list[str]:
@@ -98,7 +98,7 @@ class Bubblewrap:
         inner = ["bwrap", *OWN_USER, "--dev-bind", "/", "/"]
         return [*outer, *TO_CHANGE_USER, "--", *AS_NOBODY, *inner, "--", *job]
 
-    def _file_system(self, mounts: Sequence[Mount], folder: PurePosixPath) -> Iterator[Step]:
+    def _file_system(self, mounts: Sequence[Mount], folder: PurePosixPath) -> Iterator[Arguments]:
         yield "--proc", "/proc"
         yield "--dev", "/dev"
         yield "--perms", "1777", "--tmpfs", "/dev/shm"
@@ -119,7 +119,7 @@ class Bubblewrap:
         yield "--remount-ro", "/"
         yield "--chdir", "/"
 
-    def _volumes(self, mounts: Sequence[Mount], folder: PurePosixPath) -> Iterator[Step]:
+    def _volumes(self, mounts: Sequence[Mount], folder: PurePosixPath) -> Iterator[Arguments]:
         # Bubblewrap makes a mount point with our rights. So no path to one may cross a checkout or any other place
         # with symbolic links, and none may replace a file that is used before those rights are dropped.
         reserved = [*SYSTEM, *SPECIAL, *self._etc, *self._options.read_only_paths, SOURCES, ARTIFACTS, SCRIPT]
@@ -135,7 +135,7 @@ class Bubblewrap:
             source = mount.write(self._workspace.root / "volumes")
             yield _bind(source, mount.target, read_only=mount.read_only)
 
-    def _host_paths(self) -> Iterator[Step]:
+    def _host_paths(self) -> Iterator[Arguments]:
         hidden = {path.resolve() for path in self._hidden if path.exists()}
         for path in self._options.read_only_paths:
             if _within(path.resolve(), [*hidden, *SPECIAL]):
@@ -151,15 +151,15 @@ class Bubblewrap:
             source = target.resolve()
             if not _within(source, outermost):
                 yield _bind(source, target)
-                yield from _covers(source, target, outermost)
+                yield from _hide_paths(source, target, outermost)
 
 
-def _bind(source: Path, target: PurePath, *, read_only: bool = True) -> Step:
+def _bind(source: Path, target: PurePath, *, read_only: bool = True) -> Arguments:
     """Left to itself, bubblewrap would make the folders above the target for their owner alone."""
     return "--dir", target.parent, "--ro-bind" if read_only else "--bind", source, target
 
 
-def _covers(source: Path, target: Path, hidden: Sequence[Path]) -> Iterator[Step]:
+def _hide_paths(source: Path, target: Path, hidden: Sequence[Path]) -> Iterator[Arguments]:
     for path in hidden:
         if path.is_relative_to(source):
             place = target / path.relative_to(source)

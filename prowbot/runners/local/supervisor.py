@@ -26,12 +26,12 @@ def main(lock: int, command: list[str]) -> int:
     signal.signal(signal.SIGTERM, lambda number, _: terminations.append(number))
 
     job = _start(command, lock)
-    _thread.start_new_thread(_obey, (job,))
+    _thread.start_new_thread(_watch_stdin, (job,))
 
     pid, status = os.wait()
     while pid != job:
         pid, status = os.wait()
-    _end_the_rest(job)
+    _kill_remaining(job)
 
     if terminations:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -62,7 +62,7 @@ def _start(command: list[str], lock: int) -> int:
         os._exit(NOT_STARTED)
 
 
-def _obey(job: int) -> None:
+def _watch_stdin(job: int) -> None:
     while os.read(0, 1):
         for pid, name in (_descendants() or {job: b""}).items():
             if name != b"bwrap":  # it would take the job down at once
@@ -70,7 +70,7 @@ def _obey(job: int) -> None:
     _kill(job)
 
 
-def _end_the_rest(job: int) -> None:
+def _kill_remaining(job: int) -> None:
     _send(-job, signal.SIGKILL)
     try:
         while True:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from prowbot.runners import CannotRun
-from prowbot.runners.local.pod import Item, Pod, SecretVolume, Volume
+from prowbot.runners.local.pod import Pod, SecretItem, SecretVolume, Volume
 from prowbot.runners.local.workspace import relative_path
 
 NAME = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")  # so also not the `..data` of a mounted Secret
 
 
-class Secrets:
+class SecretsFolder:
     def __init__(self, folder: Path | None, hide: Callable[[bytes], None]) -> None:
         self._folder = folder
         self._hide = hide
@@ -72,7 +72,7 @@ class Mount:
         return source
 
 
-def mounts_of(pod: Pod, secrets: Secrets) -> list[Mount]:
+def build_mounts(pod: Pod, secrets: SecretsFolder) -> list[Mount]:
     places = {volume.name: place for place, volume in enumerate(pod.volumes)}
     mounts = []
     for mount in pod.container.volume_mounts:
@@ -99,8 +99,8 @@ def _check_kind(volume: Volume) -> None:
         raise CannotRun(f"The volume {volume.name!r} is a {kind}; the local runner has only secret and emptyDir.")
 
 
-def _files(volume: SecretVolume, secrets: Secrets) -> dict[PurePosixPath, File]:
-    items = volume.items or [Item(key=key, path=key) for key in secrets.keys(volume.secret_name, volume.optional)]
+def _files(volume: SecretVolume, secrets: SecretsFolder) -> dict[PurePosixPath, File]:
+    items = volume.items or [SecretItem(key=key, path=key) for key in secrets.keys(volume.secret_name, volume.optional)]
     files = {}
     for item in items:
         content = secrets.value(volume.secret_name, item.key, volume.optional)

@@ -52,27 +52,27 @@ def relative_path(text: str, what: str) -> PurePosixPath:
 
 @asynccontextmanager
 async def new_workspace(scratch: Path) -> AsyncIterator[Workspace]:
-    held = ExitStack()
+    stack = ExitStack()
     try:
-        yield await uninterrupted(asyncio.to_thread(_create, scratch, held))
+        yield await uninterrupted(asyncio.to_thread(_create, scratch, stack))
     finally:
-        await uninterrupted(asyncio.to_thread(held.close))
+        await uninterrupted(asyncio.to_thread(stack.close))
 
 
 def remove_abandoned(scratch: Path) -> None:
-    with ExitStack() as held, suppress(FileNotFoundError), _locked(scratch):
+    with ExitStack() as stack, suppress(FileNotFoundError), _locked(scratch):
         for root in scratch.glob(f"{PREFIX}*"):
             with suppress(BlockingIOError, FileNotFoundError):
-                held.enter_context(_locked(root, fcntl.LOCK_NB))
-                held.callback(_remove, root)
+                stack.enter_context(_locked(root, fcntl.LOCK_NB))
+                stack.callback(_remove, root)
 
 
-def _create(scratch: Path, held: ExitStack) -> Workspace:
+def _create(scratch: Path, stack: ExitStack) -> Workspace:
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _locked(scratch):  # or it could be taken for abandoned before it has its own lock
         root = Path(mkdtemp(prefix=PREFIX, dir=scratch)).resolve()
-        workspace = Workspace(root, held.enter_context(_locked(root)))
-    held.callback(_remove, root)
+        workspace = Workspace(root, stack.enter_context(_locked(root)))
+    stack.callback(_remove, root)
 
     for folder in (SOURCES, ARTIFACTS, TMP):
         workspace.on_host(folder).mkdir(parents=True)

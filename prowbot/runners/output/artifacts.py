@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from prowbot.model.errors import Unavailable
 from prowbot.runners.output import junit
-from prowbot.runners.output.chunks import CHUNK_BYTES, NO_ROOM, Attempt
-from prowbot.runners.output.masking import Masker, Secrets
+from prowbot.runners.output.chunks import CHUNK_BYTES, NO_ROOM, ChunkWriter
+from prowbot.runners.output.masking import Masker, SecretForms
 
 MAX_ARTIFACTS = 1_000
 MAX_PATH_BYTES = 512
@@ -31,11 +31,11 @@ class _Quota:
     read_bytes: int = 0
 
 
-class Artifacts:
-    def __init__(self, attempt: Attempt, secrets: Secrets, max_bytes: int) -> None:
+class ArtifactWriter:
+    def __init__(self, writer: ChunkWriter, secrets: SecretForms, max_bytes: int) -> None:
         self.notes: list[str] = []
         self.failed_tests: tuple[str, ...] = ()
-        self._attempt = attempt
+        self._writer = writer
         self._secrets = secrets
         self._paths: set[str] = set()
         self._files = _Quota("artifacts", max_bytes)
@@ -55,7 +55,7 @@ class Artifacts:
                 return
 
             try:
-                await self._keep(self._admit(path), _even_pieces(start, chunks), quota)
+                await self._store(self._validate_path(path), _even_pieces(start, chunks), quota)
             except _LeftOut as reason:
                 self.notes.append(f"the artifact {path[:QUOTED_PATH_LENGTH]!r} is left out: {reason}.")
 
@@ -84,7 +84,7 @@ class Artifacts:
             self.failed_tests = tuple(dict.fromkeys([*self.failed_tests, *names]))[: junit.MAX_FAILED_TESTS]
         return bytes(content), is_report
 
-    def _admit(self, path: str) -> str:
+    def _validate_path(self, path: str) -> str:
         parts = [part for part in path.split("/") if part not in ("", ".")]
         if not parts or ".." in parts or "\0" in path:
             raise _LeftOut("its path does not name a file below $ARTIFACTS")
@@ -97,7 +97,7 @@ class Artifacts:
         self._paths.add(path)
         return path
 
-    async def _keep(self, path: str, pieces: AsyncIterator[tuple[bytes, bool]], quota: _Quota) -> None:
+    async def _store(self, path: str, pieces: AsyncIterator[tuple[bytes, bool]], quota: _Quota) -> None:
         masker = Masker(self._secrets)
         size = sequence = 0
         try:
@@ -106,17 +106,17 @@ class Artifacts:
                 quota.read_bytes += len(piece)
                 if quota.kept_bytes + size > quota.max_bytes or quota.read_bytes > MAX_READ_FACTOR * quota.max_bytes:
                     raise _LeftOut(f"a run's {quota.kind} may have {quota.max_bytes:,} bytes in all")
-                if not await self._attempt.has_room():
+                if not await self._writer.has_room():
                     raise _LeftOut(NO_ROOM)
 
                 sequence += 1
-                await self._attempt.put(path, sequence, masker.feed(piece, last))
+                await self._writer.put(path, sequence, masker.feed(piece, last))
         except _LeftOut:
-            await self._attempt.remove(path)
+            await self._writer.remove(path)
             raise
         except BaseException:
             with suppress(Unavailable):
-                await self._attempt.remove(path)
+                await self._writer.remove(path)
             raise
         quota.kept_bytes += size
 

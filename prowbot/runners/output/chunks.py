@@ -39,7 +39,7 @@ class OutputRow(Base):
     data: Mapped[bytes]
 
 
-class Attempt:
+class ChunkWriter:
     """Once a later attempt has begun, this one's writes do nothing."""
 
     def __init__(self, database: Database, clock: Clock, run_id: str) -> None:

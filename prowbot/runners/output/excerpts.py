@@ -20,14 +20,14 @@ MAX_CHUNKS = 4096
 _LAST = 2**31 - 1
 
 
-class Place(NamedTuple):
+class LogPosition(NamedTuple):
     """An offset within a chunk. One from the log's start would need the sizes of all chunks before it."""
 
     chunk: int
     offset: int
 
     @classmethod
-    def parse(cls, text: str) -> "Place":
+    def parse(cls, text: str) -> "LogPosition":
         if not (match := re.fullmatch("([1-9][0-9]{0,8})-([0-9]{1,9})", text)):
             raise ValueError(f"no place in a log: {text}")
         return cls(int(match[1]), int(match[2]))
@@ -36,11 +36,11 @@ class Place(NamedTuple):
         return f"{self.chunk}-{self.offset}"
 
 
-START = Place(1, 0)
+START = LogPosition(1, 0)
 
 
 class Line(NamedTuple):
-    place: Place
+    place: LogPosition
     text: str
     is_whole: bool  # if not, the next excerpt starts with it again
 
@@ -48,12 +48,12 @@ class Line(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Excerpt:
     lines: list[Line]
-    end: Place  # of the last whole line
+    end: LogPosition  # of the last whole line
     has_later: bool
     attempt: str  # changes when the run starts afresh
 
     @property
-    def start(self) -> Place:
+    def start(self) -> LogPosition:
         return self.lines[0].place if self.lines else self.end
 
     @property
@@ -61,32 +61,34 @@ class Excerpt:
         return self.start > START
 
 
-def read_from(connection: Connection, run_id: str, start: Place) -> Excerpt:
-    attempt = _attempt(connection, run_id)
-    pieces, is_cut = _pieces(connection, run_id, start, forwards=True)
-    lines, end = _lines(pieces, start, is_cut)
+def read_from(connection: Connection, run_id: str, start: LogPosition) -> Excerpt:
+    attempt = _attempt_id(connection, run_id)
+    pieces, is_cut = _read_pieces(connection, run_id, start, forwards=True)
+    lines, end = _split_lines(pieces, start, is_cut)
     if len(lines) > MAX_LINES:
         return Excerpt(lines[:MAX_LINES], lines[MAX_LINES].place, True, attempt)
     return Excerpt([line for line in lines if line.is_whole or not is_cut], end, is_cut, attempt)
 
 
-def read_before(connection: Connection, run_id: str, end: Place | None) -> Excerpt:
+def read_before(connection: Connection, run_id: str, end: LogPosition | None) -> Excerpt:
     """None stands for the log's end."""
-    attempt = _attempt(connection, run_id)
-    pieces, is_cut = _pieces(connection, run_id, end or Place(_LAST, 0), forwards=False)
-    lines, reached = _lines(pieces, START, is_cut=False)
+    attempt = _attempt_id(connection, run_id)
+    pieces, is_cut = _read_pieces(connection, run_id, end or LogPosition(_LAST, 0), forwards=False)
+    lines, reached = _split_lines(pieces, START, is_cut=False)
     if is_cut and len(lines) > 1 and (len(lines) > 2 or len(lines[0].text) < MAX_BYTES // 2):
         del lines[0]  # it lacks its start
     return Excerpt(lines[-MAX_LINES:], end or reached, end is not None, attempt)
 
 
-def _attempt(connection: Connection, run_id: str) -> str:
+def _attempt_id(connection: Connection, run_id: str) -> str:
     claim = select(OutputRow.data).where(OutputRow.run_id == run_id, OutputRow.path == LOG, OutputRow.sequence == 0)
     token = connection.scalar(claim)
     return hashlib.sha256(token).hexdigest()[:12] if token else ""
 
 
-def _pieces(connection: Connection, run_id: str, edge: Place, forwards: bool) -> tuple[list[tuple[Place, bytes]], bool]:
+def _read_pieces(
+    connection: Connection, run_id: str, edge: LogPosition, forwards: bool
+) -> tuple[list[tuple[LogPosition, bytes]], bool]:
     """The bytes on one side of a place, and whether a limit may have left some out."""
     number = OutputRow.sequence
     side = (number >= edge.chunk) if forwards else number.between(START.chunk, edge.chunk)
@@ -108,19 +110,23 @@ def _pieces(connection: Connection, run_id: str, edge: Place, forwards: bool) ->
 
     query = select(number, OutputRow.data).where(log, number.between(min(spans), max(spans))).order_by(number)
     rows = connection.execute(query)
-    pieces = [(Place(chunk, spans[chunk][0]), data[slice(*spans[chunk])]) for chunk, data in rows if chunk in spans]
+    pieces = [
+        (LogPosition(chunk, spans[chunk][0]), data[slice(*spans[chunk])]) for chunk, data in rows if chunk in spans
+    ]
     return pieces, not room or len(spans) == MAX_CHUNKS
 
 
-def _lines(pieces: list[tuple[Place, bytes]], start: Place, is_cut: bool) -> tuple[list[Line], Place]:
+def _split_lines(
+    pieces: list[tuple[LogPosition, bytes]], start: LogPosition, is_cut: bool
+) -> tuple[list[Line], LogPosition]:
     if not pieces:
         return [], start
     starts = list(accumulate((len(data) for _, data in pieces[:-1]), initial=0))
 
-    def place_of(position: int) -> Place:
+    def place_of(position: int) -> LogPosition:
         index = bisect_right(starts, position) - 1
         chunk, offset = pieces[index][0]
-        return Place(chunk, offset + position - starts[index])
+        return LogPosition(chunk, offset + position - starts[index])
 
     lines: list[Line] = []
     position = 0

@@ -29,7 +29,7 @@ def begins_report(start: bytes) -> bool:
 
 def failed_cases(report: bytes) -> list[str]:
     """Each as "classname.name". What is not a well-formed report has none."""
-    cases = _Cases()
+    cases = _FailureCollector()
     parser = expat.ParserCreate()
     parser.StartDoctypeDeclHandler = _refuse_doctype
     parser.StartElementHandler = cases.enter
@@ -45,7 +45,7 @@ def _refuse_doctype(*_: object) -> None:
     raise ValueError("a document type can declare entities")
 
 
-class _Cases:
+class _FailureCollector:
     def __init__(self) -> None:
         self.failed: dict[str, None] = {}
         self._open: list[str] = []  # for each open element, its name if it is a test case

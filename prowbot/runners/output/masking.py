@@ -18,7 +18,7 @@ _BASE64_WIDTHS = (64, 76)  # where `openssl` and `base64` wrap their lines
 _HEX_ESCAPE = re.compile(r"(?<=%)[0-9A-Fa-f]{2}|(?<=\\u)[0-9A-Fa-f]{4}")
 
 
-class Secrets:
+class SecretForms:
     def __init__(self) -> None:
         self._forms: defaultdict[bytes, set[bytes]] = defaultdict(set)  # by their text without line breaks
         self.longest = 0
@@ -58,7 +58,7 @@ class Secrets:
 class Masker:
     """Holds back only what may yet turn out to be a secret. Secrets that overlap get one mask."""
 
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, secrets: SecretForms) -> None:
         self._secrets = secrets
         self._held = b""
         self._covered = 0  # how much of what is held lies under a mask that is out already

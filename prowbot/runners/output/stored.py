@@ -9,9 +9,9 @@ from typing import Self
 from prowbot.db.database import Database
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Unavailable
-from prowbot.runners.output.artifacts import Artifacts
-from prowbot.runners.output.chunks import CHUNK_BYTES, LOG, NO_ROOM, Attempt
-from prowbot.runners.output.masking import Masker, Secrets
+from prowbot.runners.output.artifacts import ArtifactWriter
+from prowbot.runners.output.chunks import CHUNK_BYTES, LOG, NO_ROOM, ChunkWriter
+from prowbot.runners.output.masking import Masker, SecretForms
 
 MAX_LOG_BYTES = 64 * 1024 * 1024
 MAX_ARTIFACT_BYTES = 256 * 1024 * 1024
@@ -31,13 +31,13 @@ class StoredOutput:
         max_log_bytes: int = MAX_LOG_BYTES,
         max_artifact_bytes: int = MAX_ARTIFACT_BYTES,
     ) -> None:
-        self._attempt = Attempt(database, clock, run_id)
-        self._secrets = Secrets()
-        self._log = Log(self._attempt, self._secrets, max_log_bytes)
-        self._artifacts = Artifacts(self._attempt, self._secrets, max_artifact_bytes)
+        self._writer = ChunkWriter(database, clock, run_id)
+        self._secrets = SecretForms()
+        self._log = LogWriter(self._writer, self._secrets, max_log_bytes)
+        self._artifacts = ArtifactWriter(self._writer, self._secrets, max_artifact_bytes)
 
     async def __aenter__(self) -> Self:
-        await self._attempt.begin()
+        await self._writer.begin()
         self._flusher = asyncio.create_task(self._keep_flushing())
         return self
 
@@ -74,9 +74,9 @@ class StoredOutput:
                 await self._log.flush()
 
 
-class Log:
-    def __init__(self, attempt: Attempt, secrets: Secrets, max_bytes: int) -> None:
-        self._attempt = attempt
+class LogWriter:
+    def __init__(self, writer: ChunkWriter, secrets: SecretForms, max_bytes: int) -> None:
+        self._writer = writer
         self._secrets = secrets
         self._masker = Masker(secrets)
         self._why_cut = f"a log may have {max_bytes:,}"
@@ -92,7 +92,7 @@ class Log:
         self._saving = asyncio.Lock()
 
     async def add(self, data: bytes) -> None:
-        if self._received < self._head_bytes and not await self._attempt.has_room():
+        if self._received < self._head_bytes and not await self._writer.has_room():
             self._head_bytes = self._received
             self._tail_bytes = min(self._tail_bytes, TAIL_BYTES_WITHOUT_ROOM)
             self._why_cut = NO_ROOM
@@ -114,7 +114,7 @@ class Log:
         async with self._saving:
             self._mask_fresh()
             while self._unsaved:
-                await self._attempt.put(LOG, self._saved + 1, self._unsaved[0])
+                await self._writer.put(LOG, self._saved + 1, self._unsaved[0])
                 self._unsaved.popleft()
                 self._saved += 1
 

@@ -9,7 +9,7 @@ from prowbot.model.items import ItemRef
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.merge.tide.state import JobRound, Pool, PoolRow
-from prowbot.plugins.terraform.records import Stand
+from prowbot.plugins.terraform.records import ProjectState
 from prowbot.runners.output.chunks import CHUNKS_PER_PRUNE, OutputRow
 
 pytestmark = pytest.mark.config("hold", prowbot_yaml="retention: {logs: 2d, runs: 5d}")
@@ -48,7 +48,7 @@ async def test_old_runs_go_unless_something_rests_on_them(bot, repo, pull, erin,
 
 
 async def test_old_logs_go_unless_their_run_is_unfinished_or_holds_a_lock(bot, clock):
-    locked = Stand(dir="a", workspace="default", claim="c", has_lock=True, plan="plan", run="apply")
+    locked = ProjectState(dir="a", workspace="default", claim="c", has_lock=True, plan="plan", run="apply")
     keep(bot, locked, 1)
     keep(bot, replace(locked.without_claim(), plan="unlocked", run="unlocked"), 2)
     keep(bot, ran("silent", clock.now(), state=RunState.RUNNING))

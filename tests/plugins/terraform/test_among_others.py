@@ -5,7 +5,7 @@ import asyncio
 from sqlalchemy import update
 
 from prowbot.plugins.jobs.runs.record import Run
-from prowbot.plugins.terraform.records import SavedPlan, Stage, Stand
+from prowbot.plugins.terraform.records import ProjectState, SavedPlan, Stage
 from tests.harness.bot import Bot
 from tests.plugins.terraform.samples import data, statuses
 
@@ -61,7 +61,7 @@ async def test_nothing_stays_locked_because_the_plugin_is_or_was_off(bot, infra,
         assert ("&lt;script&gt;" in html, "<script>" in html) == (True, False)
 
     # So it is left if the end of a run comes while the plugin is off.
-    await bot.app.services.database.write(lambda db: db.execute(update(Stand).values(stage=Stage.APPLYING)))
+    await bot.app.services.database.write(lambda db: db.execute(update(ProjectState).values(stage=Stage.APPLYING)))
     await bot.wait(minutes=30)
     assert "is unknown" in bot.reply(pull)
     await bob.comment(pull, "atlantis plan")

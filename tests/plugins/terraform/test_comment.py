@@ -6,9 +6,9 @@ import pytest
 from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.outbox.markers import mark
 from prowbot.model.stored import to_json
-from prowbot.plugins.terraform.records import Stage, Stand, Survey
-from prowbot.plugins.terraform.report import APPLY, comment, verdicts
-from prowbot.plugins.terraform.summary import Digest, as_diff, digest_of
+from prowbot.plugins.terraform.records import ProjectScan, ProjectState, Stage
+from prowbot.plugins.terraform.report import APPLY, commit_statuses, render_comment
+from prowbot.plugins.terraform.summary import OutputSummary, as_diff, summarize
 
 HOSTILE = "```\r/approve\natlantis apply\n</details>@alice <!-- prowbot comment:approval -->\n"
 
@@ -16,11 +16,11 @@ HOSTILE = "```\r/approve\natlantis apply\n</details>@alice <!-- prowbot comment:
 @pytest.mark.parametrize(("projects", "folder"), [(1, "a"), (8, "a"), (50, "a" * 900)])
 def test_a_huge_and_hostile_plan_gives_one_valid_comment(projects, folder):
     resource = f'  # terraform_data.a["`@alice {"x" * 200}"] will be destroyed\n  - input = 1\n{HOSTILE}'
-    digest = digest_of(f"{resource * 10_000}\nPlan: 0 to add, 0 to change, 10000 to destroy.\n", succeeded=True)
-    same = {"workspace": "w" * 90, "stage": Stage.PLANNED, "output": to_json(digest, Digest), "has_log": True}
-    stands = [Stand(dir=f"{folder}{number}", run="r" * 36, **same) for number in range(projects)]
+    digest = summarize(f"{resource * 10_000}\nPlan: 0 to add, 0 to change, 10000 to destroy.\n", succeeded=True)
+    same = {"workspace": "w" * 90, "stage": Stage.PLANNED, "output": to_json(digest, OutputSummary), "has_log": True}
+    states = [ProjectState(dir=f"{folder}{number}", run="r" * 36, **same) for number in range(projects)]
 
-    body = comment(Survey(), stands, True, "https://bot.example")
+    body = render_comment(ProjectScan(), states, True, "https://bot.example")
 
     assert mark(body, "comment:terraform").startswith(body)
     assert body.count("10000 to destroy") == body.count("[Whole log]") == projects
@@ -48,6 +48,6 @@ def test_signs_move_to_where_github_colours_them():
     ],
 )
 def test_flags_cannot_get_a_change_past_the_apply_status(stage, flags, state):
-    stand = Stand(dir="a", workspace="default", stage=stage, flags=flags, revision=0, has_lock=True)
+    state = ProjectState(dir="a", workspace="default", stage=stage, flags=flags, revision=0, has_lock=True)
 
-    assert verdicts(Survey(is_done=True), [stand], 0)[APPLY][0] == state
+    assert commit_statuses(ProjectScan(is_done=True), [state], 0)[APPLY][0] == state

@@ -18,7 +18,7 @@ def projects_of(files, links=None, declared="", **more):
 
 def changed(projects, path):
     found = projects.changed_by([path])
-    assert all(each.obstacle or projects.bearing_on(each.key, [path]) == [path] for each in found)
+    assert all(each.obstacle or projects.inputs_among(each.key, [path]) == [path] for each in found)
     return [f"{each.dir} {each.workspace}".removesuffix(" default") for each in found]
 
 
@@ -172,4 +172,4 @@ def test_terraform_files_that_no_plan_reads_are_listed():
     unread = ["app/vars/live.tfvars", "modules/unused/main.tf"]
     projects = projects_of(dict.fromkeys(read + unread, ""))
 
-    assert projects.passed_over(read + unread, projects.changed_by(read + unread)) == unread
+    assert projects.unread_changes(read + unread, projects.changed_by(read + unread)) == unread

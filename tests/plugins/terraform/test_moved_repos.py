@@ -6,7 +6,7 @@ import pytest
 
 from prowbot.engine.repos.table import StoredRepo
 from prowbot.model.repos import FormerName
-from prowbot.plugins.terraform.access import UnclearState, state_folder
+from prowbot.plugins.terraform.access import StateFolderError, find_state_folder
 from tests.harness.world import FILES
 from tests.plugins.terraform.samples import data, statuses
 
@@ -38,14 +38,14 @@ def lay_out(state_dir, folders):
 def test_a_repository_gets_its_own_folder_or_a_free_one(tmp_path, folders, inherited, expected):
     lay_out(tmp_path, folders)
 
-    assert state_folder(tmp_path, GADGET, inherited) == tmp_path / expected
+    assert find_state_folder(tmp_path, GADGET, inherited) == tmp_path / expected
 
 
 def test_two_folders_that_could_have_the_state_are_refused(tmp_path):
     lay_out(tmp_path, {"acme/gadget": None, "acme/widget": None})
 
-    with pytest.raises(UnclearState, match="`acme/gadget`, `acme/widget`"):
-        state_folder(tmp_path, GADGET, [])
+    with pytest.raises(StateFolderError, match="`acme/gadget`, `acme/widget`"):
+        find_state_folder(tmp_path, GADGET, [])
 
 
 async def test_state_follows_a_rename_and_a_namesake_starts_from_nothing_once_it_is_confirmed(

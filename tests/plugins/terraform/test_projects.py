@@ -103,10 +103,10 @@ def test_what_we_cannot_honour_is_not_planned_as_if_plain(text, branch, obstacle
     ],
 )
 def test_a_fault_in_atlantis_yaml_is_named_with_its_line(text, cause):
-    with pytest.raises(YamlError, match=cause) as fault:
+    with pytest.raises(YamlError, match=cause) as error:
         read_atlantis_yaml(f"version: 3\n{text}".encode())
 
-    assert fault.value.line == 2
+    assert error.value.line == 2
 
 
 @pytest.mark.parametrize("entry", ["branch: '/a{200}/'", "autoplan: {when_modified: ['[\\pL]']}"])

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import update
 
 from prowbot.plugins.jobs.runs.record import Run
-from prowbot.plugins.terraform.records import Stand, Survey
+from prowbot.plugins.terraform.records import ProjectScan, ProjectState
 from tests.plugins.terraform.samples import data, statuses
 
 PASSED = ("success", "success")
@@ -45,8 +45,8 @@ async def test_a_project_that_was_applied_and_then_dropped_is_destroyed_with_its
     assert (statuses(pull), await infra.locks()) == (WAITING, {"new": pull.number})
 
     await alice.comment(pull, "atlantis plan -d new -- -destroy")
-    [stand] = await bot.rows(Stand)
-    assert (stand.stage, stand.head_sha, stand.flags) == ("planned", applied_sha, ["-destroy=true"])
+    [state] = await bot.rows(ProjectState)
+    assert (state.stage, state.head_sha, state.flags) == ("planned", applied_sha, ["-destroy=true"])
 
 
 @pytest.mark.config(files={"prod/main.tf": "\n"})
@@ -154,7 +154,7 @@ async def test_the_queue_does_not_merge_on_statuses_that_passed_before_an_upgrad
     pull = await alice.open_pull(repo, files={"old/main.tf": None})
     assert statuses(pull) == PASSED
     await infra.configure(config_yaml=queue, more={"merge": {"*": {"settle_time": "10m"}}})
-    await bot.app.services.database.write(lambda db: db.execute(update(Survey).values(version=0)))
+    await bot.app.services.database.write(lambda db: db.execute(update(ProjectScan).values(version=0)))
 
     await bot.wait(minutes=20)
 
@@ -165,7 +165,7 @@ async def test_the_queue_does_not_merge_on_statuses_that_passed_before_an_upgrad
 async def test_a_plan_from_before_an_upgrade_is_kept_and_gets_its_rules(bot, infra, repo, alice):
     await infra.stand_in("true")
     pull = await alice.open_pull(repo, files={"app/main.tf": "\n"})
-    for as_it_was in (update(Survey).values(version=0), update(Stand).values(rules_json="{}")):
+    for as_it_was in (update(ProjectScan).values(version=0), update(ProjectState).values(rules_json="{}")):
         await bot.app.services.database.write(lambda db, statement=as_it_was: db.execute(statement))
 
     await alice.comment(pull, "atlantis apply")

@@ -3,7 +3,7 @@ from datetime import datetime
 from sqlalchemy import JSON, MetaData, Table, insert, select
 
 from prowbot.db.migrate import migrate, upgrade
-from prowbot.plugins.terraform.records import Stand, applied_projects
+from prowbot.plugins.terraform.records import ProjectState, load_applied_projects
 from tests.db.contents import opened
 from tests.harness.databases import on_both_databases
 
@@ -34,7 +34,7 @@ def test_the_migration_recalls_what_was_applied_and_where(database_url):
         migrate(database)
 
         with database.transaction() as connection:
-            applied = applied_projects(connection, "acme/widget")
-            commits = dict(connection.execute(select(Stand.dir, Stand.applied_sha)).all())
+            applied = load_applied_projects(connection, "acme/widget")
+            commits = dict(connection.execute(select(ProjectState.dir, ProjectState.applied_sha)).all())
     assert {key: row.is_retired for key, row in applied.items()} == {("a (b)", "live"): False, ("pruned", "live"): True}
     assert commits == {"a (b)": "old", "failed": "old", "planned": "", "pruned": "older"}

@@ -6,7 +6,7 @@ from base64 import b64encode, encodebytes
 import pytest
 
 from prowbot.runners.kubernetes import artifacts
-from prowbot.runners.kubernetes.artifacts import keep_artifacts, sidecar_command
+from prowbot.runners.kubernetes.artifacts import sidecar_command, store_artifacts
 from tests.runners.kubernetes.runs import Recording
 
 
@@ -16,7 +16,7 @@ async def read(printed, output=None):
             yield printed[start : start + 1000]
 
     output = output or Recording()
-    return output.files, " ".join(await keep_artifacts(chunks(), output))
+    return output.files, " ".join(await store_artifacts(chunks(), output))
 
 
 def entry(path, content=b"x"):

@@ -4,7 +4,7 @@ import pytest
 
 from prowbot.model.runs import RunState
 from prowbot.runners.kubernetes.objects import Job, Pod
-from prowbot.runners.kubernetes.results import ending_of
+from prowbot.runners.kubernetes.results import result_of
 
 EARLY, EVICTION, LATE = (f"2030-01-01T00:00:{second}Z" for second in (10, 20, 30))
 
@@ -44,11 +44,11 @@ def succeeded(*ends, deleted=False, disruption=None, reason=""):
     ],
 )
 def test_a_job_that_was_told_to_stop_ends_in_error(pod, condition):
-    assert ending_of(job(condition), pod).state is RunState.ERROR
+    assert result_of(job(condition), pod).state is RunState.ERROR
 
 
 def test_a_complete_job_without_its_pod_proves_nothing():
-    assert ending_of(job("Complete"), None).state is RunState.ERROR
+    assert result_of(job("Complete"), None).state is RunState.ERROR
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_a_complete_job_without_its_pod_proves_nothing():
     ],
 )
 def test_a_job_that_exits_cleanly_at_its_timeout_has_timed_out(job, pod):
-    ending = ending_of(job, pod)
+    ending = result_of(job, pod)
 
     assert (ending.state, ending.reason) == (RunState.FAILURE, "the job timed out")
 
@@ -73,4 +73,4 @@ def test_a_job_that_exits_cleanly_at_its_timeout_has_timed_out(job, pod):
     ],
 )
 def test_a_job_that_ended_by_itself_passes(pod):
-    assert ending_of(job(), pod).state is RunState.SUCCESS
+    assert result_of(job(), pod).state is RunState.SUCCESS

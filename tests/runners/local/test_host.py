@@ -2,7 +2,7 @@ import pytest
 
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import load_plugins
-from prowbot.runners.refusals import refusals
+from prowbot.runners.refusals import describe_refused_jobs
 from tests.runners.local.bench import job
 
 LIMITS = {"resources": {"limits": {"memory": "32Mi"}}}
@@ -41,6 +41,6 @@ def test_the_jobs_that_would_be_refused_are_found_in_the_config(tmp_path):
     (tmp_path / "config.yaml").write_text("periodics:\n" + "".join(lines))
     (tmp_path / "prowbot.yaml").write_text("runners: {jobs: {elsewhere: kubernetes}, local: {images: [alpine]}}")
 
-    [refusal] = refusals(PluginRegistry(load_plugins()).load_config(tmp_path))
+    [refusal] = describe_refused_jobs(PluginRegistry(load_plugins()).load_config(tmp_path))
 
     assert refusal.startswith("the job `a` (config.yaml:2) and 1 more like it. Its image is not listed")

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prowbot.runners.output.masking import MIN_SECRET_BYTES, Masker, Secrets
+from prowbot.runners.output.masking import MIN_SECRET_BYTES, Masker, SecretForms
 
 
 def hiding(*values):
-    secrets = Secrets()
+    secrets = SecretForms()
     for value in values:
         secrets.add(value)
     return secrets

@@ -26,7 +26,7 @@ from prowbot.plugins.jobs.runs.results import as_defined_now
 from prowbot.plugins.jobs.runs.statuses import run_url
 from prowbot.plugins.merge.requirements import known_requirements
 from prowbot.runners.output import list_artifacts, read_file
-from prowbot.runners.output.excerpts import Excerpt, Place, read_before, read_from
+from prowbot.runners.output.excerpts import Excerpt, LogPosition, read_before, read_from
 
 pages = Pages(__package__)
 RUN = "/runs/{run:[0-9a-f-]{36}}"
@@ -181,9 +181,9 @@ async def _read_excerpt(request: PageRequest, run: Run) -> tuple[Excerpt, LogHtm
     return excerpt, await asyncio.to_thread(render_log, excerpt.lines, request.text("pen"))
 
 
-def _log_position(request: PageRequest, name: str) -> Place | None:
+def _log_position(request: PageRequest, name: str) -> LogPosition | None:
     try:
-        return Place.parse(text) if (text := request.text(name)) else None
+        return LogPosition.parse(text) if (text := request.text(name)) else None
     except ValueError:
         raise web.HTTPBadRequest(text=f"“{name}” must be a place in the log, such as 1-0.") from None
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from prowbot.api import Layered, Options
 from prowbot.model.runs import RunSpec
-from prowbot.runners.addresses import is_repo, source_of
+from prowbot.runners.addresses import is_repo, resolve_source
 from prowbot.runners.kubernetes.secrets import secrets_in
 
 EVERYTHING = "*"
@@ -62,13 +62,13 @@ def other_repos(spec: RunSpec, own: str, web_url: str) -> list[str]:
 def readable_repos(spec: RunSpec, own: str, web_url: str) -> list[str]:
     """Add to `other_repos` those that the operator allows as submodules, since any commit can ask for them."""
     has_submodules = not all(checkout.skip_submodules for checkout in spec.checkouts)
-    allowed = {source_of(address, web_url).lower() for address in spec.allowed_sources if has_submodules}
+    allowed = {resolve_source(address, web_url).lower() for address in spec.allowed_sources if has_submodules}
     return sorted({*other_repos(spec, own, web_url), *filter(is_repo, allowed)} - {own.lower()})
 
 
 def sources_of(spec: RunSpec, web_url: str) -> set[str]:
     """Name what the run's `clone_uri` keys point to: each an `ORG/REPO` on our GitHub, or an address elsewhere."""
-    return {source_of(checkout.clone_uri, web_url) for checkout in spec.checkouts if checkout.clone_uri}
+    return {resolve_source(checkout.clone_uri, web_url) for checkout in spec.checkouts if checkout.clone_uri}
 
 
 def _values_of(key: str, part: Any) -> Iterator[Any]:

@@ -42,7 +42,7 @@ from prowbot.plugins.merge.tide.membership import TOPIC, park, park_briefly, par
 from prowbot.plugins.merge.tide.merger import MergePull
 from prowbot.plugins.merge.tide.status import page_url
 from prowbot.plugins.review.shared.owners import skips_collaborators
-from prowbot.plugins.terraform.records import is_looking_for_projects
+from prowbot.plugins.terraform.records import is_scan_pending
 
 MAX_TRIES = 10
 RETRY_DELAY = timedelta(seconds=1)
@@ -110,7 +110,7 @@ async def _final_check(ctx: Context, permit: MergePermitted) -> list[Effect]:
         return [*gap.replays, again]
     if gap.is_uncertain or await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
         return [soon]
-    if await is_looking_for_projects(ctx):  # Terraform's statuses may be about to change
+    if await is_scan_pending(ctx):  # Terraform's statuses may be about to change
         return [soon]
 
     candidate = await with_past_reviews(ctx, await candidate_of(ctx))

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from prowbot.plugins.jobs.runs.log_html import render_log
-from prowbot.runners.output.chunks import LOG, Attempt
+from prowbot.runners.output.chunks import LOG, ChunkWriter
 from prowbot.runners.output.excerpts import MAX_LINES, START, Line, read_before, read_from
 
 
@@ -32,7 +32,7 @@ def test_a_colour_lasts_from_one_poll_to_the_next():
 async def test_excerpts_add_up_to_the_log_wherever_its_chunks_are_cut(bot, clock):
     database = bot.app.services.database
     log = "é€\n" * 2500 + "€" * 50_000 + "\n" + "end\n" * 1200
-    attempt, data = Attempt(database, clock, "run"), log.encode()
+    attempt, data = ChunkWriter(database, clock, "run"), log.encode()
     await attempt.begin()
     for number, start in enumerate(range(0, len(data), 7001), 1):
         await attempt.put(LOG, number, data[start : start + 7001])

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prowbot.runners.kubernetes.collector import Bookmark
+from prowbot.runners.kubernetes.collector import LogCursor
 
 LINES = st.lists(st.tuples(st.integers(0, 3), st.sampled_from(["", "same", "2030-01-07T09:00:59Z x"])), max_size=12)
 
@@ -9,7 +9,7 @@ LINES = st.lists(st.tuples(st.integers(0, 3), st.sampled_from(["", "same", "2030
 @given(LINES, st.lists(st.integers(0, 300), max_size=5), st.integers(1, 90))
 def test_wherever_the_stream_breaks_the_log_arrives_once(lines, breaks, chunk):
     stamped = [(f"2030-01-07T09:00:0{second}", text) for second, text in sorted(lines, key=lambda line: line[0])]
-    bookmark, log = Bookmark(), b""
+    bookmark, log = LogCursor(), b""
 
     for end in [*breaks, None]:
         since = bookmark.reopen().get("sinceTime", "")[:19]

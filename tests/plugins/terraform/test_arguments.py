@@ -3,7 +3,7 @@ import pytest
 from prowbot.engine.commands.parser import Match, Misuse, NearMiss, Parser, command_lines
 from prowbot.plugins import terraform
 from prowbot.plugins.review import hold
-from prowbot.plugins.terraform.arguments import BadArguments, Wish, read_wish
+from prowbot.plugins.terraform.arguments import BadArguments, CommandArgs, parse_args
 
 
 def read(text, plugin=terraform.plugin):
@@ -42,16 +42,16 @@ def test_a_bare_command_is_told_from_prose(text, kind):
 @pytest.mark.parametrize(
     ("text", "wish"),
     [
-        ("", Wish()),
-        ("-d ./a/../b/ -w live", Wish("b", "live")),
-        ("--dir='a b'", Wish("a b")),
-        ("-d .", Wish(".")),
-        ("-p x -- -destroy --refresh=false", Wish(project="x", flags=("-destroy=true", "-refresh=false"))),
-        ("""-- -target 'a.b["c"]' -var a=-b""", Wish(flags=('-target=a.b["c"]', "-var=a=-b"))),
+        ("", CommandArgs()),
+        ("-d ./a/../b/ -w live", CommandArgs("b", "live")),
+        ("--dir='a b'", CommandArgs("a b")),
+        ("-d .", CommandArgs(".")),
+        ("-p x -- -destroy --refresh=false", CommandArgs(project="x", flags=("-destroy=true", "-refresh=false"))),
+        ("""-- -target 'a.b["c"]' -var a=-b""", CommandArgs(flags=('-target=a.b["c"]', "-var=a=-b"))),
     ],
 )
 def test_arguments_are_read_as_a_shell_would(text, wish):
-    assert read_wish(text) == wish
+    assert parse_args(text) == wish
 
 
 @pytest.mark.parametrize(
@@ -73,4 +73,4 @@ def test_arguments_are_read_as_a_shell_would(text, wish):
 )
 def test_bad_arguments_are_refused_with_the_cause(text, cause):
     with pytest.raises(BadArguments, match=cause):
-        read_wish(text)
+        parse_args(text)

@@ -13,7 +13,7 @@ from prowbot.formats.problems import Problem
 from prowbot.plugins import load_plugins
 from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
 from prowbot.plugins.merge.config.unset_labels import blocking_but_unset, required_but_unset
-from prowbot.runners.refusals import refusals
+from prowbot.runners.refusals import describe_refused_jobs
 
 _SHOWN_ALIKE = 3
 
@@ -29,7 +29,7 @@ def check(directory: Path, strict: bool, everything: bool) -> bool:
 
     for problem in errors:
         typer.echo(f"error: {problem}")
-    for alike in _grouped(warnings):
+    for alike in _group_similar(warnings):
         shown = alike if everything or len(alike) <= _SHOWN_ALIKE + 1 else alike[:_SHOWN_ALIKE]
         for problem in shown:
             typer.echo(f"warning: {problem}")
@@ -38,7 +38,7 @@ def check(directory: Path, strict: bool, everything: bool) -> bool:
     if errors or warnings:
         typer.echo()
 
-    if config and (gaps := list(_gaps(config))):
+    if config and (gaps := list(_describe_gaps(config))):
         typer.echo("What prowbot would not do here:")
         for gap in gaps:
             typer.echo(textwrap.fill(gap, 110, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False))
@@ -49,7 +49,7 @@ def check(directory: Path, strict: bool, everything: bool) -> bool:
     return not errors and not (strict and warnings)
 
 
-def _grouped(warnings: Sequence[Problem]) -> list[list[Problem]]:
+def _group_similar(warnings: Sequence[Problem]) -> list[list[Problem]]:
     """Those that differ only in their place and the names that they quote. Those about merging come first, singly."""
     groups: dict[tuple[bool, str], list[Problem]] = {}
     for problem in warnings:
@@ -62,17 +62,17 @@ def _grouped(warnings: Sequence[Problem]) -> list[list[Problem]]:
     return [groups[key] for key in sorted(groups, key=lambda key: key[0])]
 
 
-def _gaps(config: Config) -> Iterator[str]:
+def _describe_gaps(config: Config) -> Iterator[str]:
     lacking: dict[str, set[str]] = {}
     for kind, name in (problem.lacks for problem in config.warnings if problem.lacks):
         lacking.setdefault(kind, set()).add(name)
     for kind, names in sorted(lacking.items(), reverse=True):
         yield f"{'Run' if kind.endswith('plugins') else 'Act on'} these {kind}: {', '.join(sorted(names))}."
 
-    for refusal in refusals(config):
+    for refusal in describe_refused_jobs(config):
         yield f"Run {refusal}"
     if unset := required_but_unset(config):
-        labels = (f"{label} ({_places(scopes)})" for label, scopes in unset.items())
+        labels = (f"{label} ({_describe_scopes(scopes)})" for label, scopes in unset.items())
         yield f"Set these labels, which a merge query requires: {', '.join(labels)}. A person or another bot must."
     if blocking := blocking_but_unset(config):
         yield f"Set these labels, which still block a merge if something else sets them: {', '.join(blocking)}."
@@ -80,7 +80,7 @@ def _gaps(config: Config) -> Iterator[str]:
         yield "Apply `branch-protection` to GitHub. It is read only for the contexts that a merge requires."
 
 
-def _places(scopes: Sequence[str]) -> str:
+def _describe_scopes(scopes: Sequence[str]) -> str:
     return f"{scopes[0]} and {len(scopes) - 1} more" if len(scopes) > 1 else scopes[0]
 
 

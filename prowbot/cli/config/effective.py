@@ -32,7 +32,9 @@ def as_json_lines(directory: Path, targets: Sequence[str]) -> Iterator[str]:
                 "approve": config.options(APPROVE, repo).model_dump(mode="json", by_alias=True),
                 "lgtm": config.options(LGTM, repo).model_dump(mode="json", by_alias=True),
                 "trigger": config.options(TRIGGERS, repo).model_dump(mode="json", by_alias=True),
-                "bugzilla": _tidied(rules.dump_python(bugzilla.rules_for(config, repo, branch or "*"), mode="json")),
+                "bugzilla": _without_empty(
+                    rules.dump_python(bugzilla.rules_for(config, repo, branch or "*"), mode="json")
+                ),
                 **{kind: [job.name for job in jobs[kind] if not branch or job.runs_on(branch)] for kind in jobs},
             }
         )
@@ -44,22 +46,22 @@ def as_text(directory: Path, targets: Sequence[str]) -> Iterator[str]:
     origins = Origins(directory, registry.sections)
     for target in targets:
         yield f"# {target}"
-        yield from _described(config, registry, origins, target)
+        yield from _describe_target(config, registry, origins, target)
         yield ""
 
 
-def _described(config: Config, registry: PluginRegistry, origins: Origins, target: str) -> Iterator[str]:
+def _describe_target(config: Config, registry: PluginRegistry, origins: Origins, target: str) -> Iterator[str]:
     repo, _, branch = target.partition("@")
     in_force = resolve(config, registry, repo, branch)
-    listed, ours = config.listed_for(repo), config.plugins_for(repo)
-    if not (listed or ours):
+    listed, enabled = config.listed_for(repo), config.plugins_for(repo)
+    if not (listed or enabled):
         yield "# No plugin is switched on here, so prowbot leaves this repository alone."
         return
 
-    yield _entry("plugins", sorted(listed & ours), origins.of("plugins.yaml", "plugins", "", repo))
-    if lacking := sorted(listed - ours):
+    yield _entry("plugins", sorted(listed & enabled), origins.of("plugins.yaml", "plugins", "", repo))
+    if lacking := sorted(listed - enabled):
         yield _entry("plugins that prowbot lacks", lacking)
-    if implied := sorted(ours - listed):
+    if implied := sorted(enabled - listed):
         yield _entry("switched on by other sections", implied)
 
     for section in in_force.sections:
@@ -82,14 +84,14 @@ def _section(section: EffectiveSection, origins: Origins, repo: str) -> Iterator
         yield f"{section.key}:"
         for option, value in section.value.items():
             places = origins.of(section.file, section.key, option, repo)
-            if places and _tidied(value) not in (None, [], {}):
+            if places and _without_empty(value) not in (None, [], {}):
                 yield "  " + _entry(option, value, places).replace("\n", "\n  ")
     else:
         yield _entry(section.key, section.value, origins.of(section.file, section.key, "", repo))
 
 
 def _entry(key: str, value: object, places: Sequence[str] = ()) -> str:
-    value = _tidied(value)
+    value = _without_empty(value)
     style = None if isinstance(value, list | dict) else False
     text = yaml.safe_dump({key: value}, default_flow_style=style, sort_keys=False, allow_unicode=True, width=100)
     text, note = text.rstrip("\n"), f"# {_by_file(places)}"
@@ -105,9 +107,9 @@ def _by_file(places: Sequence[str]) -> str:
     return ", ".join(f"{file}:{','.join(numbers)}" for file, numbers in lines.items())
 
 
-def _tidied(value: object) -> object:
+def _without_empty(value: object) -> object:
     """Without the keys that are unset or empty."""
     if isinstance(value, dict):
-        inner = {str(key): _tidied(each) for key, each in value.items()}
+        inner = {str(key): _without_empty(each) for key, each in value.items()}
         return {key: each for key, each in inner.items() if each not in (None, "", [], {})}
-    return [_tidied(each) for each in value] if isinstance(value, list) else value
+    return [_without_empty(each) for each in value] if isinstance(value, list) else value
