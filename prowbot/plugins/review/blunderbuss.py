@@ -56,9 +56,9 @@ class AwaitedStatus(Options):
     context: str = "tide"
     """The status's name."""
     state: str = "pending"
-    """Its state."""
+    """The status's state."""
     description: Pattern = Pattern(r"Needs .*\b(lgtm|approved)\b|missing sufficient approving GitHub review")
-    """What its description must match."""
+    """What the status's description must match."""
 
 
 class BlunderbussOptions(Options):
@@ -69,7 +69,7 @@ class BlunderbussOptions(Options):
     exclude_approvers: bool = False
     """Do not fall back on approvers when there are too few reviewers."""
     use_status_availability: bool = False
-    """Pass over people whose GitHub status says that they are busy."""
+    """Skip people whose GitHub status says that they are busy."""
     ignore_drafts: bool = False
     """Wait until a draft is ready for review."""
     ignore_authors: tuple[str, ...] = ()
@@ -84,6 +84,8 @@ plugin = Plugin("blunderbuss", __doc__, options=[OPTIONS, *OWNERS_SECTIONS])
 
 
 class ReviewRequest(Record, kw_only=True):
+    """Someone who was asked for a review. These rows keep anyone from being asked twice, and spread the work."""
+
     __tablename__ = "review_requests"
     __table_args__ = (
         PrimaryKeyConstraint("repo", "number", "reviewer"),
@@ -91,11 +93,11 @@ class ReviewRequest(Record, kw_only=True):
     )
 
     reviewer: Mapped[str]
-    open: Mapped[bool]  # our own choice, and since then not answered, withdrawn or closed
+    open: Mapped[bool]  # requested by the bot, and not yet answered, withdrawn or closed
 
 
 def _count_open_requests(connection: Connection) -> dict[str, int]:
-    """How many each person has, over all repositories."""
+    """Count each person's open review requests, over all repositories."""
     query = select(ReviewRequest.reviewer, func.count()).where(ReviewRequest.open).group_by(ReviewRequest.reviewer)
     return {row[0]: row[1] for row in connection.execute(query)}
 
@@ -133,6 +135,7 @@ async def on_ready(ctx: Context, event: Event) -> Effects:
 
 @plugin.rule(on=PULL_REQUESTS)
 async def track_answers(ctx: Context) -> Effects:
+    """Close the requests that are no longer open on GitHub, and record those that other people made."""
     requests = await ctx.records(ReviewRequest)
     for request in requests:
         if request.open and not (ctx.item.state is State.OPEN and request.reviewer in ctx.pull.reviewers):
@@ -177,13 +180,15 @@ async def _request(ctx: Context, in_addition: bool) -> Effects:
 async def _is_busy(ctx: Context, name: str) -> bool:
     try:
         return "/" not in name and await ctx.github.people.is_busy(name)
-    except (Unavailable, Refused, Unreadable) as error:  # a nicety, which must not keep reviewers from being asked
+    except (Unavailable, Refused, Unreadable) as error:  # optional, so it must not keep reviewers from being asked
         log.warning("cannot read a person's status", cause=str(error))
         return False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReviewerSearch:
+    """Whom to choose from and how many. The same search always gives the same people."""
+
     count: int
     most: int | None = None
     use_approvers: bool = True
@@ -200,11 +205,14 @@ class ReviewerSearch:
 @dataclass(frozen=True, slots=True)
 class _Area:
     source: str
-    layers: tuple[frozenset[str], ...]  # nearest first, without those who have stepped down
+    layers: tuple[frozenset[str], ...]  # nearest first, without emeritus owners
 
 
 def pick_reviewers(owners: Owners, paths: Iterable[str], search: ReviewerSearch) -> list[str]:
-    """One person for each OWNERS file, then more from the nearest outwards, then approvers; and all required ones."""
+    """Pick one person for each OWNERS file, then more from the nearest outwards, then approvers.
+
+    Required reviewers are always added.
+    """
     ownerships = {owners.of(path) for path in paths}
     picked: list[str] = []
     _pick(_areas((each.reviewers, each.emeritus) for each in ownerships), search, picked)
@@ -239,7 +247,7 @@ def _pick(areas: Sequence[_Area], search: ReviewerSearch, picked: list[str]) -> 
 
 
 def _by_distance(areas: Sequence[_Area]) -> Iterator[frozenset[str]]:
-    """Everyone who is nearest to some file, then everyone who is next nearest, and so on."""
+    """Yield everyone who is nearest to some file, then everyone who is next nearest, and so on."""
     nobody: frozenset[str] = frozenset()
     for layers in zip_longest(*(area.layers for area in areas), fillvalue=nobody):
         yield nobody.union(*layers)

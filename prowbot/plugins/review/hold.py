@@ -55,7 +55,7 @@ async def hold(ctx: Context, reason: str) -> Effects:
 
 @plugin.command("/hold cancel [NOTE...]", aliases=("/unhold", "/remove-hold"), on=PULL_REQUESTS, allow=anyone)
 async def lift(ctx: Context, note: str) -> Effects:
-    """Let the pull request merge again. Anyone lifts their own hold, and members and collaborators lift anyone's."""
+    """Lift the hold. Anyone may lift their own, and members and collaborators may lift anyone's."""
     async for effect in _lift(ctx, Cause.COMMAND, note):
         yield effect
 
@@ -80,7 +80,7 @@ async def repair_label(ctx: Context) -> Effects:
 
 @plugin.adopt(on=PULL_REQUESTS)
 async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
-    """The label says whether there is a hold, and the history says whose."""
+    """Restore holds at adoption. The label says whether there is a hold, and the history says whose."""
     if not past.item.has_label(HOLD):
         return
     holds: list[LedgerEntry] = []
@@ -120,7 +120,7 @@ async def _lift(ctx: Context, cause: Cause, note: str = "") -> Effects:
 async def _entries_for_hold(ctx: Context, hold: LedgerEntry) -> list[LedgerEntry]:
     """Return the entries to save for a new hold: the hold, and its end if a later `/hold cancel` has arrived first.
 
-    That cancel found nobody else's hold, so it was recorded without asking for its author's rights. We ask now.
+    That cancel found nobody else's hold, so its author's rights were not checked then. They are checked here.
     """
     for lift in await entries_of(ctx):
         is_later_lift = lift.kind is GrantKind.HOLD and not lift.granted and hold.stamp.precedes(lift.stamp)
@@ -135,14 +135,17 @@ def _is_open_to_all(ctx: Context) -> bool:
 
 
 async def _may_lift_any(ctx: Context, login: str) -> bool:
-    """An App is no stranger, as only an admin can install one."""
+    """Say whether a person may lift other people's holds. An App is trusted, as only an admin can install one."""
     if ctx.options(REVIEW).protect_holds:
         return await _is_approver(ctx, login)
     return is_app(login) or await facts.is_collaborator(ctx, login) or await facts.is_member(ctx, login)
 
 
 async def _is_approver(ctx: Context, login: str) -> bool:
-    """Where OWNERS names nobody, write access stands in, or a hold could outlast everyone who can lift it."""
+    """Say whether a person approves a changed file. Where OWNERS names nobody, write access counts instead.
+
+    Otherwise there could be a hold that nobody can lift.
+    """
     changes, _ = await asyncio.gather(facts.changed_files(ctx), facts.fresh_base_tip(ctx))
     if not (changes.files or changes.complete):  # until git has listed the files, their approvers are unknown
         return await facts.is_admin(ctx, login)
@@ -153,9 +156,9 @@ async def _is_approver(ctx: Context, login: str) -> bool:
 
 
 async def _find_missed_holds(ctx: Context) -> list[LedgerEntry]:
-    """The hold of whoever set the label, if no webhook has told us of it.
+    """Return the hold of whoever set the label, if the label's webhook was missed.
 
-    Its true date lets a lift that is still on its way end it.
+    The hold gets its true date, so that a `/hold cancel` whose webhook is late still ends it.
     """
     if not ctx.item.has_label(HOLD) or await active_grants(ctx, GrantKind.HOLD):
         return []

@@ -1,4 +1,4 @@
-"""Records that a reviewer is content with the code. An lgtm is for one head and one base, and a push ends it."""
+"""Records that a reviewer accepts the code. An lgtm is for one head and one base, and a push ends it."""
 
 import asyncio
 import re
@@ -60,7 +60,7 @@ class LgtmOptions(Options):
     review_acts_as_lgtm: bool = False
     """An approving review acts as `/lgtm`, and a request for changes as `/lgtm cancel`."""
     store_tree_hash: bool = False
-    """A push keeps `lgtm` if it leaves the tree as it was, as a squash does. Losing it asks the assignees again."""
+    """A push that leaves the tree unchanged, like a squash, keeps `lgtm`. A lost `lgtm` is requested again."""
     trusted_team_for_sticky_lgtm: str | None = None
     """The display name of a team whose members' pull requests keep `lgtm` through pushes."""
 
@@ -82,13 +82,13 @@ async def may_review(ctx: Context, login: str) -> bool:
     owners = await base_owners(ctx)
     if any(login in owners.approvers(path).everyone | owners.reviewers(path).everyone for path in changes.paths):
         return True
-    # A broken file names nobody, and its repair needs an lgtm too.
+    # A broken OWNERS file names nobody, and its repair needs an lgtm too.
     return bool(owners.problems) and await facts.can_write(ctx, login)
 
 
 async def has_lost_access(ctx: Context, lgtm: LedgerEntry) -> bool:
-    """For a rule, so it asks GitHub only about someone whom our list of collaborators lacks."""
-    may_be_prows = lgtm.adopted and lgtm.cause is Cause.LABEL  # whose account is likely to be retired
+    """Say whether an lgtm's giver is no longer a collaborator. GitHub is asked only if the cached list says so."""
+    may_be_prows = lgtm.adopted and lgtm.cause is Cause.LABEL  # Prow's account is likely to be retired
     if skips_collaborators(ctx) or may_be_prows or not lgtm.subject or lgtm.subject == ctx.actor:
         return False
     listed = await facts.collaborators(ctx)
@@ -105,7 +105,7 @@ LGTM_NEEDS = (facts.fresh_pull, reviewers.check, _tree_if_needed)
 
 @plugin.command("/lgtm [no-issue]", on=OPEN_PULL_REQUESTS, allow=reviewers, needs=LGTM_NEEDS)
 async def lgtm(ctx: Context, no_issue: bool) -> Effects:
-    """Add `lgtm` for the commit that you reviewed, and assign yourself. Authors cannot do it for their own."""
+    """Add `lgtm` for the commit that you reviewed, and assign yourself. Not for your own pull request."""
     async for effect in _give(ctx, Cause.COMMAND, no_issue):
         yield effect
 
@@ -150,6 +150,7 @@ async def on_unlabel(ctx: Context, event: LabeledByHand) -> Effects:
 
 @plugin.listen(Retargeted, Pushed, on=PULL_REQUESTS, needs=[refresh_head_for_diff])
 async def on_head_or_base_change(ctx: Context, move: Retargeted | Pushed) -> Effects:
+    """End the lgtms of earlier revisions, or carry them over where an option says so."""
     outdated = [
         entry for entry in (await active_grants(ctx, GrantKind.LGTM)).values() if entry.revision != ctx.revision
     ]
@@ -242,6 +243,7 @@ async def _withdraw(ctx: Context, cause: Cause) -> Effects:
 
 
 async def _givers(ctx: Context, *also: LedgerEntry) -> list[str]:
+    """Return the people whose lgtm is for the current revision."""
     return [
         login
         for login, entry in (await active_grants(ctx, GrantKind.LGTM, *also)).items()
@@ -264,6 +266,7 @@ def _acts_as_approve(ctx: Context) -> bool:
 
 
 async def reason_to_keep(ctx: Context, entry: LedgerEntry) -> Cause | None:
+    """Return the option under which an lgtm outlasts a push, if any."""
     if await _author_has_sticky_lgtm(ctx):
         return Cause.TRUSTED_AUTHOR
     tree = await _tree_if_needed(ctx)
@@ -293,7 +296,7 @@ async def _fingerprint_if_needed(ctx: Context) -> str | None:
 
 
 async def past_lgtms(ctx: Context, past: AdoptionHistory) -> list[LedgerEntry]:
-    """The label says whether there is an lgtm, and the history says whose, and whether it still holds."""
+    """Restore lgtms at adoption. The label says whether there is one; the history says whose, and if it holds."""
     added = past.added(LGTM)
     if not (past.item.has_label(LGTM) and past.item.pull and added and added.actor):
         return []
@@ -302,14 +305,14 @@ async def past_lgtms(ctx: Context, past: AdoptionHistory) -> list[LedgerEntry]:
     by_prow = past.may_be_prow(added.actor)
 
     def holds(origin: Origin) -> bool:
-        """The proof is a review's commit, or Prow's label, which a push ends. Dates can only speak against it."""
+        """Say whether an lgtm is for this head. A review's commit or Prow's label proves it; dates only refute."""
         is_proven = origin.head == head if origin.head else by_prow
         return outlasts_pushes or (is_proven and not past.moved_after(origin))
 
     found, cancelled = await _lgtms_in_history(ctx, past, added)
     given = [(origin, cause) for origin, cause in found if holds(origin)]
     if not given and not cancelled and holds(added) and added.actor != past.item.author:
-        # Prow's label only repeats what was said. It stands for itself when that has been edited or deleted.
+        # Prow's label only reflects a command. It counts by itself if the command was edited or deleted.
         counts = not found if by_prow else await may_review(ctx, added.actor)
         given = [(added, Cause.LABEL)] if counts else []
 
@@ -321,7 +324,7 @@ async def past_lgtms(ctx: Context, past: AdoptionHistory) -> list[LedgerEntry]:
 async def _lgtms_in_history(
     ctx: Context, past: AdoptionHistory, added: Origin
 ) -> tuple[list[tuple[Origin, Cause]], bool]:
-    """The lgtms that reviewers have given and nobody has cancelled, and whether a cancel followed the label."""
+    """Return the lgtms that reviewers gave and nobody cancelled, and whether a cancel followed the label."""
     found: list[tuple[Origin, Cause]] = []
     cancelled = False
     for text, commands in past.texts():
@@ -345,6 +348,7 @@ def _review_as_commands(ctx: Context, text: Text) -> list[bool]:
 
 
 async def _has_stored_tree(ctx: Context, past: AdoptionHistory, labeller: str, head: str) -> bool:
+    """Say whether whoever set the label also posted this head's tree hash, as under `store_tree_hash`."""
     if not ctx.options(OPTIONS).store_tree_hash or (labeller == past.item.author and labeller not in past.bots):
         return False
     wanted = tree_comment(await tree_of(ctx, head))

@@ -1,4 +1,4 @@
-"""Adds the labels that OWNERS files list for the changed files. It never removes one, and never creates one."""
+"""Adds the labels that OWNERS files list for the changed files. No label is ever removed or created."""
 
 import structlog
 

@@ -58,7 +58,7 @@ async def test_other_reviews_and_other_branches_do_not_count(pick, pull, alice, 
     assert pull.labels == {"lgtm", "approved"}
 
 
-async def test_a_manager_hears_all_that_is_in_the_way(bot, pick, alice, bob):
+async def test_a_manager_is_told_every_obstacle(bot, pick, alice, bob):
     await bob.comment(pick, "/hold")
     await bob.set_status(pick, "unit", "failure")
 

@@ -39,7 +39,7 @@ async def test_a_lost_answer_or_a_second_pick_makes_no_second_clone(bot, bugzill
     assert (pick.title, again.title, clone.depends_on) == (title(clone), title(clone), [bug.id])
 
 
-async def test_a_strangers_pick_is_cloned_only_once_vouched_for(bugzilla, bug, fix, oscar, bob):
+async def test_a_strangers_pick_is_cloned_only_once_it_is_trusted(bugzilla, bug, fix, oscar, bob):
     original = await fix(bug)
     pick = await fix(bug, by=oscar, base="release-4.10", body=pick_of(original))
     plain = await fix(bug, by=oscar, base="release-4.9")

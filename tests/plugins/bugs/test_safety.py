@@ -5,7 +5,7 @@ import pytest
 from tests.plugins.bugs.example import INVALID, RULES, VALID, link, on_both_flavours, title, verdict, writes
 
 
-async def test_a_stranger_changes_nothing_until_someone_vouches(bot, bugzilla, bug, fix, said, oscar, bob):
+async def test_a_stranger_changes_nothing_until_it_is_trusted(bot, bugzilla, bug, fix, said, oscar, bob):
     pull = await fix(bug, by=oscar)
     await oscar.comment(pull, "/bugzilla refresh")
     await oscar.close(pull)
@@ -24,7 +24,7 @@ async def test_a_stranger_changes_nothing_until_someone_vouches(bot, bugzilla, b
     assert "does not count" in said(pull)
 
 
-async def test_a_merge_vouches_only_for_the_bug_that_was_named(bot, bugzilla, bug, fix, oscar, alice):
+async def test_a_merge_allows_changes_only_to_the_bug_that_was_named(bot, bugzilla, bug, fix, oscar, alice):
     pull = await fix(bug, by=oscar)
     await alice.merge(pull)
     assert (bug.status, bug.links) == ("MODIFIED", [link(pull)])

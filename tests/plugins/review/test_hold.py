@@ -123,7 +123,7 @@ async def test_a_lift_that_overtakes_someone_elses_hold_counts_only_from_a_membe
     assert pull.labels == labels
 
 
-async def test_a_stranger_cannot_make_an_unheard_label_their_own(bot, github, pull, bob, oscar):
+async def test_a_stranger_cannot_make_a_missed_label_their_own(bot, github, pull, bob, oscar):
     with github.holding_webhooks():
         await bob.label(pull, HOLD)
 

@@ -98,7 +98,7 @@ async def test_a_changed_binary_file_is_not_the_same_diff(repo, bob, erin):
 
 @same_diff
 @pytest.mark.config(files={"api/types.py": "head\n" + "line\n" * 20 + "v0\n"})
-async def test_two_clean_rebases_keep_it_though_we_hear_of_the_first_late(github, repo, alice, bob, erin):
+async def test_two_clean_rebases_keep_it_though_the_first_webhook_is_late(github, repo, alice, bob, erin):
     pull = await erin.open_pull(repo, {"api/types.py": "head\n" + "line\n" * 20 + "v1\n"})
     await bob.comment(pull, "/lgtm")
 

@@ -88,7 +88,7 @@ async def test_the_approval_of_a_removed_collaborator_stops_counting(repo, pull,
     assert pull.labels == set()
 
 
-async def test_a_removed_collaborator_cannot_approve_though_we_never_heard(bot, github, repo, pull, bob):
+async def test_a_removed_collaborator_cannot_approve_though_the_webhook_was_lost(bot, github, repo, pull, bob):
     with github.holding_webhooks():
         await repo.remove_collaborator(bob)
 

@@ -1,4 +1,4 @@
-"""Restores approvals from the history of a pull request that was opened before we watched it."""
+"""Restores approvals from the history of a pull request that was opened before the bot first saw it."""
 
 import re
 from dataclasses import replace
@@ -14,6 +14,7 @@ _PROW_CANCEL = re.compile(r"/approve\s.*cancel", re.IGNORECASE)
 
 
 async def past_approvals(ctx: Context, past: AdoptionHistory) -> list[LedgerEntry]:
+    """Return the ledger entries for the approvals and cancels in a pull request's history."""
     counted_by_prow = await _links_in_notifiers(ctx, past)
     tip = await facts.base_tip(ctx)
     entries = []
@@ -27,7 +28,7 @@ async def past_approvals(ctx: Context, past: AdoptionHistory) -> list[LedgerEntr
 
 
 async def past_overrider(ctx: Context, past: AdoptionHistory) -> str | None:
-    """The writer who set `approved` by hand. It is not adopted, as nothing shows which commit it was for."""
+    """Return the writer who set `approved` by hand. That is not adopted, as nothing shows its commit."""
     added = past.added(APPROVED)
     if not (past.item.has_label(APPROVED) and added and added.actor):
         return None
@@ -36,6 +37,7 @@ async def past_overrider(ctx: Context, past: AdoptionHistory) -> str | None:
 
 
 def _entries_in(ctx: Context, text: Text, commands: list[Match]) -> list[LedgerEntry]:
+    """Return the approvals and withdrawals in one comment or review."""
     options = ctx.options(APPROVE)
     names = {"approve", "remove-approve"} | ({"lgtm", "remove-lgtm"} if options.lgtm_acts_as_approve else set())
 
@@ -51,14 +53,14 @@ def _entries_in(ctx: Context, text: Text, commands: list[Match]) -> list[LedgerE
 
     typed = [command.arguments for command in commands if command.name in names]
     entries += [entry_for(Cause.COMMAND, "no_issue" in each, bool(each.get("no_issue"))) for each in typed]
-    # We would not take `/approve cancel for now`, but Prow did, and moving to us must not undo it.
+    # prowbot does not accept `/approve cancel for now`, but Prow did, and the switch must not undo that.
     if not typed and any(_PROW_CANCEL.match(line) for line in command_lines(text.body)):
         entries.append(entry_for(Cause.COMMAND, grants=False))
     return entries
 
 
 async def _bound_to_its_diff(ctx: Context, past: AdoptionHistory, entry: LedgerEntry) -> LedgerEntry:
-    """Only a review names its commit. An approval that may be of another diff is marked as outdated."""
+    """Mark an approval as outdated if it may be of another diff. Only a review names its commit."""
     origin = Origin(actor=entry.actor, stamp=entry.stamp)
     if past.revision != ctx.revision or past.moved_after(origin) or entry.head_sha != ctx.pull.head_sha:
         return replace(entry, revision=past.revision - 1)
@@ -68,6 +70,7 @@ async def _bound_to_its_diff(ctx: Context, past: AdoptionHistory, entry: LedgerE
 
 
 async def _links_in_notifiers(ctx: Context, past: AdoptionHistory) -> set[str]:
+    """Return the links in Prow's approval comments, which point at the approvals that Prow counted."""
     links: set[str] = set()
     for notifier in past.approval_notifiers():
         by = notifier.author

@@ -1,4 +1,4 @@
-"""The comment that shows the verdict: who has approved, and which files still need whom."""
+"""Renders the approval comment: who has approved, and which files still need whom."""
 
 import json
 from functools import partial
@@ -67,13 +67,13 @@ def _render(ctx: Context, verdict: Verdict) -> str:
         process_link=options.pr_process_link,
         meta=meta,
     )
-    # Leave out whole areas: a cut through the text could end a code span early, and let a file's name loose.
+    # Leave out whole areas: cutting the text could end a code span early, and expose a file name as Markdown.
     bodies = (write(areas=areas[:shown], more_areas=areas[shown:]) for shown in range(MAX_AREAS, -1, -1))
     return next(body for body in bodies if len(body) <= MAX_LENGTH)
 
 
 def _person(approval: Approval) -> str:
-    """A link rather than a mention, as they know what they did."""
+    """Return an approver's name as a link to the approval. A mention would notify them for nothing."""
     if approval.cause is Cause.AUTHORSHIP:
         return f"{code(approval.login)} (the author)"
     return f"[{code(approval.login)}]({approval.url})" if approval.url else code(approval.login)

@@ -1,4 +1,4 @@
-"""On a pull request's page: its files, with who has approved each and who can."""
+"""The panel on a pull request's page that shows its files as a tree, with who has approved each and who can."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,12 +13,14 @@ from prowbot.plugins.review.approve.verdict import VerdictRow
 pages = Pages(__package__)
 
 
-MAX_FILES = 20  # shown of one folder whose files stand alike
+MAX_FILES = 20  # shown of a folder whose files all have the same approval status
 MAX_DEPTH = 12  # below that, paths are listed whole
 
 
 @dataclass(frozen=True, slots=True)
 class TreeNode:
+    """A file or a folder. A folder whose files all belong to one area shows that area's status once."""
+
     path: str
     name: str
     area: Area | None  # None for a folder whose files differ
@@ -37,11 +39,9 @@ async def files(request: PageRequest, item: Item) -> View | None:
 
 
 def tree_of(coverage: Coverage) -> list[TreeNode]:
-    return _nodes("", sorted(((path, area) for area in coverage.areas for path in area.files), key=_path), 0)
-
-
-def _path(file: tuple[str, Area]) -> str:
-    return file[0]
+    return _nodes(
+        "", sorted(((path, area) for area in coverage.areas for path in area.files), key=lambda file: file[0]), 0
+    )
 
 
 def _nodes(prefix: str, files: Sequence[tuple[str, Area]], depth: int) -> list[TreeNode]:

@@ -1,4 +1,7 @@
-"""Whether a pull request is approved, and why, as data. The label and the notifier both show this one result."""
+"""Decides whether a pull request is approved, from the ledger, the changed files and OWNERS on the base branch.
+
+The result is a `Verdict`, which the label, the approval comment, the dashboard and the merge all use.
+"""
 
 import asyncio
 import re
@@ -39,6 +42,8 @@ class Approval:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class IssueRule:
+    """Whether `issue_required` is met, by a linked issue or by `/approve no-issue`."""
+
     linked: int | None = None
     waived_by: tuple[str, ...] = ()
 
@@ -53,11 +58,13 @@ class Unreviewed:
 
     files: tuple[str, ...]
     people: tuple[str, ...]
-    needs_approver: bool  # they are OWNERS files or the aliases
+    needs_approver: bool  # the files are OWNERS files or the aliases
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Verdict:
+    """Whether one head is approved for one base, and why. Stored as JSON."""
+
     head_sha: str
     base_ref: str
     base_sha: str | None = field(compare=False)  # a commit whose OWNERS files give this result
@@ -66,11 +73,12 @@ class Verdict:
     all_files_listed: bool
     issue: IssueRule | None = None  # only under `issue_required`
     override: Approval | None = None
-    lapsed: tuple[Approval, ...] = ()  # the withdrawals by a push, a new base or a deletion that nobody has answered
-    unreviewed: tuple[Unreviewed, ...] | None = None  # None in a verdict that was stored before we checked this
+    lapsed: tuple[Approval, ...] = ()  # approvals ended by a push, a new base or a deletion, and not given again
+    unreviewed: tuple[Unreviewed, ...] | None = None  # None in a verdict that was stored before this was checked
 
     @property
     def earned(self) -> bool:
+        """Whether the approvals suffice, without an override by hand."""
         return self.coverage.approved and self.all_files_listed and (self.issue is None or self.issue.holds)
 
     @property
@@ -79,17 +87,17 @@ class Verdict:
 
     @property
     def covers_diff(self) -> bool:
-        """Whether it is approved as it stands now. A merge or an apply needs this, as `approved` outlasts a push."""
+        """Whether the current diff is approved. A merge or an apply needs this, as `approved` outlasts a push."""
         return self.override is not None or (self.earned and self.unreviewed == ())
 
     @property
     def counted(self) -> frozenset[str]:
-        """Those whose approval covers a file."""
+        """The people whose approval covers a file."""
         return frozenset(login for area in self.coverage.areas for login in area.approved_by)
 
 
 class VerdictRow(Record, kw_only=True):
-    """A pull request's latest verdict. Nothing changes it after the merge."""
+    """A pull request's latest verdict. It does not change after the merge."""
 
     __tablename__ = "verdicts"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
@@ -110,13 +118,14 @@ class VerdictRow(Record, kw_only=True):
 
 
 def linked_issue(description: str, org: str) -> int | None:
-    """Like Prow, this does not check that the issue exists."""
+    """Return the first issue that a description names. Like Prow, this does not check that the issue exists."""
     link = rf"(?<![\w-]){re.escape(org)}/[\w.-]{{1,100}}/issues/"
     found = re.search(rf"(?:{link}|#)(\d{{1,10}})\b", description, re.IGNORECASE)
     return int(found[1]) if found else None
 
 
 async def verdict_of(ctx: Context, *also: LedgerEntry, base_sha: str | None = None) -> Verdict:
+    """Work out the verdict. `also` adds ledger entries that the handler has only just yielded."""
     options = ctx.options(APPROVE)
     changes = await facts.changed_files(ctx)
     base_sha = base_sha or await facts.base_tip(ctx)
@@ -145,6 +154,7 @@ async def verdict_of(ctx: Context, *also: LedgerEntry, base_sha: str | None = No
 
 
 async def _coverage(ctx: Context, changes: Changes, owners: Owners, approvers: list[str]) -> Coverage:
+    """Work out which changed files the approvers cover. Write access counts for a repair, or in place of OWNERS."""
     still_broken = await _still_broken(ctx, changes, owners)
     judged = partial(
         judge, owners, changes.paths, approvers, still_broken=still_broken, quorum=ctx.options(REVIEW).quorum
@@ -164,7 +174,7 @@ async def _coverage(ctx: Context, changes: Changes, owners: Owners, approvers: l
 
 
 async def _still_broken(ctx: Context, changes: Changes, owners: Owners) -> frozenset[str]:
-    """The broken files that the pull request changes without mending them."""
+    """Return the broken OWNERS files that the pull request changes without fixing them."""
     broken = {problem.file for problem in owners.problems}
     still = set()
     for file in changes.files:
@@ -183,13 +193,14 @@ def _issue_rule(ctx: Context, entries: list[LedgerEntry], coverage: Coverage) ->
     )
 
 
-# For each person, the paths whose diff has changed since they looked. Someone of whom we cannot tell is left out.
+# For each person, the paths whose diff has changed since their review. Left out where that is unknown.
 ChangesSince = dict[str, frozenset[str]]
 
 
 async def unreviewed_changes(
     ctx: Context, owners: Owners, coverage: Coverage, approvals: Sequence[LedgerEntry]
 ) -> tuple[Unreviewed, ...]:
+    """Find the files that changed after their approval, and that nobody in OWNERS has reviewed since."""
     areas = [area for area in coverage.areas if area.status is Status.APPROVED]
     counted = {login for area in areas for login in area.approved_by}
     up_to_date = {entry.subject for entry in approvals if is_of_this_diff(ctx, entry)}
@@ -216,7 +227,7 @@ def is_of_this_diff(ctx: Context, entry: LedgerEntry) -> bool:
 async def _who_may_review(
     ctx: Context, owners: Owners, areas: Sequence[Area], candidates: set[str]
 ) -> dict[str, frozenset[str]]:
-    """For each path, those whose review counts. The author's counts only as an approval of a file that they own."""
+    """Return whose review counts for each path. The author counts only as an approver of the file."""
     names = {}
     for area in areas:
         approvers = frozenset(area.approvers)
@@ -229,7 +240,7 @@ async def _who_may_review(
 
 
 def _who_may_review_exempt_owners(ctx: Context, coverage: Coverage, counted: set[str]) -> dict[str, frozenset[str]]:
-    """An OWNERS file grants rights even in an exempt folder, so its approver or the pull request's must see it."""
+    """Return who must see each OWNERS file in an exempt folder, since such a file still grants rights."""
     return {
         path: frozenset(area.approvers) - {ctx.item.author} | counted
         for area in coverage.areas
@@ -253,6 +264,7 @@ async def _changes_since(
 
 
 def _missing(ctx: Context, names: dict[str, frozenset[str]], changes: ChangesSince) -> tuple[Unreviewed, ...]:
+    """Return the files that have changed since each of their reviewers looked, grouped by who can review them."""
     files = defaultdict(list)
     for path, people in names.items():
         if all(path in changes[login] for login in people & changes.keys()):

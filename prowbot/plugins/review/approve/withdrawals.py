@@ -1,4 +1,4 @@
-"""What a move of head or base takes away: an override always, and approvals under `withdraw_approval_on_change`."""
+"""Ends approvals when the head or base changes, or when the command is deleted or edited out."""
 
 from prowbot.api import Context, Origin, State, Text, TextChanged, TextKind, fact
 from prowbot.engine.commands.parser import Match, command_lines
@@ -21,11 +21,13 @@ from prowbot.plugins.review.shared.options import APPROVE, REVIEW
 
 
 async def outdated_overrides(ctx: Context, cause: Cause) -> list[LedgerEntry]:
+    """Return the entries that end an `approved` which was set by hand for an earlier revision."""
     overrides = await active_grants(ctx, GrantKind.OVERRIDE)
     return [expiry(ctx, entry, cause) for entry in overrides.values() if entry.revision != ctx.revision]
 
 
 async def outdated_approvals(ctx: Context, cause: Cause, *also: LedgerEntry) -> list[LedgerEntry]:
+    """Under `withdraw_approval_on_change`, return the entries that end approvals whose files have changed."""
     if not ctx.options(REVIEW).withdraw_approval_on_change:
         return []
     expired = []
@@ -39,7 +41,7 @@ async def outdated_approvals(ctx: Context, cause: Cause, *also: LedgerEntry) -> 
 
 
 async def automatic_withdrawals(ctx: Context, *also: LedgerEntry) -> list[LedgerEntry]:
-    """Those after which the approver has said nothing more."""
+    """Return the withdrawals by a push, a new base or a retraction that are their approver's latest entry."""
     entries = await entries_of(ctx, *also, kind=GrantKind.APPROVAL)
     latest = {entry.subject or "": entry for entry in in_order(entries)}
     causes, approvers = (Cause.PUSH, Cause.NEW_BASE, Cause.RETRACTION), in_force(entries)
@@ -47,18 +49,23 @@ async def automatic_withdrawals(ctx: Context, *also: LedgerEntry) -> list[Ledger
 
 
 def retracts(ctx: Context, change: TextChanged) -> bool:
+    """Say whether an edit or a deletion took an approving command out of a text."""
     is_gone = _approves(ctx, change.previous_body) and not _approves(ctx, change.text.body)
     return is_gone and ctx.item.state is not State.MERGED
 
 
 def retraction(ctx: Context, text: Text) -> LedgerEntry:
+    """Build the entry that ends the approval given in a text."""
     at = max(text.updated_at, ctx.origin.stamp.at)
     origin = Origin(actor=ctx.origin.actor, stamp=EventOrder(at), text_kind=text.kind, text_id=text.id, url=text.url)
     return withdrawal(ctx, GrantKind.APPROVAL, Cause.RETRACTION, text.author, origin)
 
 
 async def find_missed_retractions(ctx: Context, *also: LedgerEntry) -> list[LedgerEntry]:
-    """Find deletions and edits whose webhook was lost, if this event has read the history. The last look does."""
+    """Find deletions and edits whose webhook was lost, if this event has read the history.
+
+    The last check before a merge always reads it.
+    """
     history = ctx.scope.history
     if history is None:
         return []

@@ -1,4 +1,4 @@
-"""Records a person's approval, after reading afresh what it rests on. `approve` and `lgtm` both can."""
+"""Records a person's approval, after reading the person's rights afresh. Both `approve` and `lgtm` can approve."""
 
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from prowbot.plugins.review.shared.owners import base_owners, skips_collaborator
 
 
 def outdated_review_message(ctx: Context, what: str, again: str) -> str:
+    """Return the reply to someone who may have reviewed an earlier head or base."""
     return (
         f"your {what} was not recorded, because this pull request may have changed since you looked. "
         f"Its head is now {ctx.pull.head_sha[:12]}; if that is what you reviewed, {again}."
@@ -18,7 +19,7 @@ def outdated_review_message(ctx: Context, what: str, again: str) -> str:
 
 
 async def read_actor_access(ctx: Context) -> None:
-    """As a need, asks whether the actor is still a collaborator."""
+    """For `needs`: read whether the actor is still a collaborator."""
     if not skips_collaborators(ctx):
         await facts.is_collaborator(ctx, ctx.actor)
 
@@ -27,6 +28,7 @@ APPROVAL_NEEDS = (facts.fresh_pull, facts.fresh_base_tip, facts.changed_files, r
 
 
 async def make_approval(ctx: Context, cause: Cause, no_issue: bool = False) -> LedgerEntry:
+    """Build the ledger entry for the actor's approval."""
     tip = await facts.fresh_base_tip(ctx)
     await refresh_rights(ctx, ctx.actor)
     entry = grant(ctx, GrantKind.APPROVAL, cause, waives_issue=no_issue, base_sha=tip)
@@ -38,7 +40,7 @@ async def make_approval(ctx: Context, cause: Cause, no_issue: bool = False) -> L
 
 
 async def refresh_rights(ctx: Context, login: str) -> None:
-    """Renews our copies of the person's rights, from which the rules then work."""
+    """Read a person's rights afresh into the cache, which the rules then use."""
     if not skips_collaborators(ctx):
         await facts.confirmed_collaborator(ctx, login)
     if await _write_access_matters(ctx):
@@ -46,13 +48,14 @@ async def refresh_rights(ctx: Context, login: str) -> None:
 
 
 async def is_writer(ctx: Context, login: str) -> bool:
+    """Say whether a person has write access, going by the cache."""
     if not skips_collaborators(ctx) and login not in await facts.collaborators(ctx):
         return False
     return await ctx.cache.recent(_writer_key(ctx, login), bool, partial(facts.can_write, ctx, login))
 
 
 async def owned_diff_fingerprint(ctx: Context, login: str) -> str | None:
-    """Files that no approver is named for count as everyone's."""
+    """Return the fingerprint of the files that a person owns. Files without approvers count as everyone's."""
     owners = await base_owners(ctx)
     return await fingerprint(ctx, lambda path: login in (owners.approvers(path).everyone or {login}))
 

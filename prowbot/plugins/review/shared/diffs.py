@@ -1,4 +1,4 @@
-"""Keeps the diffs that people have approved, and tells which files have changed since."""
+"""Stores and fingerprints the diffs that people have reviewed, and finds which files have changed since."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ class ReviewedDiff(Record, kw_only=True):
 
 
 async def save_reviewed_diff(ctx: Context) -> list[Save]:
-    """Save the present diff, unless it is saved already or is not wholly known."""
+    """Return the effect that saves the current diff, unless it is saved already or not wholly known."""
     if (kept := await reviewed_diff(ctx, ctx.revision)) and kept.revision == ctx.revision:
         return []
     changes = await facts.changed_files(ctx)
@@ -38,14 +38,15 @@ async def save_reviewed_diff(ctx: Context) -> list[Save]:
 
 @fact
 async def reviewed_diff(ctx: Context, revision: int) -> ReviewedDiff | None:
-    """The latest diff that was kept of this revision or an earlier one."""
+    """Return the latest saved diff of this revision or an earlier one."""
     return await ctx.query(partial(_load, ref=ctx.item.ref, revision=revision))
 
 
 async def changed_since(ctx: Context, diff: ReviewedDiff, check_trees: bool = True) -> frozenset[str] | None:
-    """The paths whose diff is no longer the one that was kept, or None if we cannot tell. A clean rebase gives none.
+    """Return the paths whose diff differs from the saved one, or None if unknown. A clean rebase gives none.
 
-    Without `check_trees` it costs no request, but may miss a change of mode or an edit that was moved within its file.
+    Without `check_trees` this costs no request, but may miss a change of mode or an edit that was moved within its
+    file.
     """
     changes = await facts.changed_files(ctx)
     old_files: facts.Files = from_json(diff.data, facts.Files)
@@ -75,7 +76,7 @@ def _is_same_edit(old: ChangedFile, new: ChangedFile) -> bool:
 def _is_same_in_tree(
     old: ChangedFile, new: ChangedFile, before: dict[str, TreeEntry], after: dict[str, TreeEntry]
 ) -> bool:
-    """An edit that has moved to other lines is the same only if the base has moved it, which alters the file's size."""
+    """Compare modes and sizes. An edit on other lines is the same only if the base moved it, changing the size."""
     if new.status == "removed":
         return True
     has_moved = content_of(old) != content_of(new)
@@ -97,14 +98,14 @@ def _load(connection: Connection, ref: ItemRef, revision: int) -> ReviewedDiff |
 
 
 async def refresh_head_for_diff(ctx: Context) -> None:
-    """As a need. GitHub shows only the newest head's diff, which may be a push ahead of the webhook."""
+    """For `needs`: read the head afresh. GitHub shows only the newest diff, which may be ahead of the webhook."""
     options = ctx.options(REVIEW)
     if options.keep_lgtm_on_same_diff or options.withdraw_approval_on_change:
         await facts.fresh_pull(ctx)
 
 
 async def fingerprint(ctx: Context, includes: Callable[[str], bool] = lambda path: True) -> str | None:
-    """Of the files with a path that `includes` accepts. None where GitHub shows too little to be sure."""
+    """Return a hash of the exact diff of the paths that `includes` accepts, or None if GitHub shows too little."""
     changes = await facts.changed_files(ctx)
     if not changes.complete:
         return None
@@ -121,14 +122,14 @@ async def fingerprint(ctx: Context, includes: Callable[[str], bool] = lambda pat
 
 
 def content_of(file: ChangedFile) -> str:
-    """GitHub shows no diff of a binary or a very large file, so its content has to stand for it."""
+    """Return a digest of a file's patch, or of its content if it is binary or too large for GitHub to diff."""
     return file.patch_digest or file.blob or ""
 
 
 async def tree_entries(ctx: Context, revision: int, head_sha: str, files: facts.Files) -> dict[str, TreeEntry] | None:
-    """The head's tree entries for the changed files that it has. None if the list is not of that head.
+    """Return the head's tree entries for the changed files, or None if the list of files is not of that head.
 
-    The list of files says nothing of modes, nor of which commit it describes. The tree settles both.
+    The list of files gives neither modes nor the commit that it describes. The tree gives both.
     """
 
     async def read() -> dict[str, TreeEntry] | None:

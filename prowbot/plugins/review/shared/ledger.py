@@ -1,4 +1,8 @@
-"""Every grant and withdrawal of a hold, an lgtm or an approval. Rows are only ever added."""
+"""The ledger: every grant and withdrawal of a hold, an lgtm or an approval.
+
+Rows are only ever added. Replaying them in GitHub's order gives the grants that are in force, whatever the order in
+which their webhooks arrived.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -31,6 +35,8 @@ class GrantKind(StrEnum):
 
 
 class Cause(StrEnum):
+    """Why a grant was given, renewed or withdrawn."""
+
     COMMAND = "command"
     REVIEW = "review"
     DISMISSAL = "dismissal"
@@ -46,13 +52,15 @@ class Cause(StrEnum):
 
 
 class LedgerEntry(Record, kw_only=True):
+    """One grant or withdrawal."""
+
     __tablename__ = "ledger"
     __table_args__ = (Index("ledger_by_item", "repo", "number"),)
 
     id: Mapped[Serial] = mapped_column(default=None)
     kind: Mapped[GrantKind]
     granted: Mapped[bool]
-    subject: Mapped[str | None]  # whose grant it is; a withdrawal with none ends everyone's
+    subject: Mapped[str | None]  # whose grant this is; a withdrawal without a subject ends everyone's
     actor: Mapped[str | None]
     cause: Mapped[Cause]
     adopted: Mapped[bool] = mapped_column(default=False)  # read from the history, not seen as it happened
@@ -66,13 +74,14 @@ class LedgerEntry(Record, kw_only=True):
     revision: Mapped[int]
     note: Mapped[str] = mapped_column(default="")
     waives_issue: Mapped[bool] = mapped_column(default=False)
-    fingerprint: Mapped[str | None] = mapped_column(default=None)  # of the diff that was granted for
+    fingerprint: Mapped[str | None] = mapped_column(default=None)  # of the diff that the grant was given for
     subject_id: Mapped[int | None] = mapped_column(default=None)  # the account ids, which old rows lack
     actor_id: Mapped[int | None] = mapped_column(default=None)
     base_sha: Mapped[str | None] = mapped_column(default=None)  # the base branch's tip when an approval was given
 
     @property
     def stamp(self) -> EventOrder:
+        """The entry's position in GitHub's order. An edit is ordered by its time alone."""
         return EventOrder(self.at) if self.by_edit else EventOrder(self.at, self.text_kind, self.text_id)
 
 
@@ -87,6 +96,7 @@ AccountsByEntry = dict[int, tuple[int, str]]  # an account's id and login, by th
 
 
 def grant(ctx: Context, kind: GrantKind, cause: Cause, origin: Origin | None = None, **details: Any) -> LedgerEntry:
+    """Build the entry for a grant by the event's actor, or by the actor of `origin`."""
     origin = origin or ctx.origin
     giver = ctx.accounts.login_of(origin.actor or "", origin.actor_id)
     return _entry(ctx, origin, kind=kind, cause=cause, granted=True, subject=giver, **details)
@@ -95,11 +105,12 @@ def grant(ctx: Context, kind: GrantKind, cause: Cause, origin: Origin | None = N
 def withdrawal(
     ctx: Context, kind: GrantKind, cause: Cause, subject: str | None, origin: Origin | None = None, **details: Any
 ) -> LedgerEntry:
+    """Build the entry that ends the grant of `subject`, or everyone's if `subject` is None."""
     return _entry(ctx, origin or ctx.origin, kind=kind, cause=cause, granted=False, subject=subject, **details)
 
 
 def expiry(ctx: Context, ended: LedgerEntry, cause: Cause) -> LedgerEntry:
-    """Ends a grant because the pull request or its giver has moved on, whichever of the two GitHub dates later."""
+    """Build the entry that ends a grant after a push, a new base or a loss of access. It never predates the grant."""
     stamp = EventOrder(max(ctx.origin.stamp.at, ended.at))
     origin = Origin(actor=ctx.origin.actor, actor_id=ctx.origin.actor_id, stamp=stamp)
     return withdrawal(ctx, ended.kind, cause, ended.subject, origin, subject_id=ended.subject_id)
@@ -123,14 +134,14 @@ def _entry(ctx: Context, origin: Origin, **details: Any) -> LedgerEntry:
 
 
 async def active_grants(ctx: Context, kind: GrantKind, *also: LedgerEntry) -> dict[str, LedgerEntry]:
-    """The grants in force, by whose they are. `also` counts entries that the handler has yielded just now."""
+    """Return the grants in force, by login. `also` adds entries that the handler has only just yielded."""
     return in_force(await entries_of(ctx, *also, kind=kind))
 
 
 async def entries_of(ctx: Context, *also: LedgerEntry, kind: GrantKind | None = None) -> list[LedgerEntry]:
-    """The pull request's entries that can still matter, in order of arrival, with those that this event has saved.
+    """Return the pull request's entries that can still matter, in order of arrival, with this event's own.
 
-    Each names people by the logins that their accounts have now.
+    Each entry names people by the logins that their accounts have now.
     """
     saved = (record for record in ctx.scope.plan.records if isinstance(record, LedgerEntry))
     entries = (*await _stored_entries(ctx), *saved, *also)
@@ -153,7 +164,7 @@ def _with_current_logins(accounts: Accounts, entry: LedgerEntry) -> LedgerEntry:
 
 @fact
 async def _stored_entries(ctx: Context) -> list[LedgerEntry]:
-    """Anyone can add rows without end, so for a long ledger we remember which ones matter and skip the others."""
+    """Load the ledger. Anyone can add rows without limit, so for a long one, cache which rows matter."""
     key = ("ledger", ctx.item.ref)
     if ids := ctx.cache.derived.get(key):
         entries = await ctx.query(partial(_load_since, ref=ctx.item.ref, ids=ids))
@@ -168,7 +179,7 @@ async def _stored_entries(ctx: Context) -> list[LedgerEntry]:
 
 
 def has_given_approval(connection: Connection, ref: ItemRef, text: Text) -> bool:
-    """Whether an approval was recorded from this text."""
+    """Say whether an approval was recorded from this text."""
     rows = select(LedgerEntry.id).filter_by(repo=ref.repo, number=ref.number, text_kind=text.kind, text_id=text.id)
     return bool(connection.scalar(select(exists(rows.filter_by(kind=GrantKind.APPROVAL, granted=True)))))
 
@@ -195,9 +206,9 @@ def _latest_of_each_person(entries: Sequence[LedgerEntry]) -> list[LedgerEntry]:
 
 
 def in_force(entries: Iterable[LedgerEntry]) -> dict[str, LedgerEntry]:
-    """Replays entries in GitHub's order, given them in order of arrival.
+    """Replay entries, given in order of arrival, in GitHub's order, and return the grants that remain.
 
-    A dismissed review never happened, and neither did a granting command that was retracted.
+    A dismissed review is ignored, and so is a granting command that was retracted.
     """
     entries = in_order(entries)
     retracted = {(entry.text_kind, entry.text_id): entry.at for entry in entries if entry.cause is Cause.RETRACTION}
@@ -221,7 +232,7 @@ def in_force(entries: Iterable[LedgerEntry]) -> dict[str, LedgerEntry]:
 
 
 def in_order(entries: Iterable[LedgerEntry]) -> list[LedgerEntry]:
-    """Sort entries, given in order of arrival, by `Stamp.precedes`.
+    """Sort entries, given in order of arrival, by `EventOrder.precedes`.
 
     Within a second only some pairs compare. An entry therefore takes the place of the first to arrive of those that
     it precedes, and otherwise keeps its own.
@@ -242,6 +253,7 @@ def in_order(entries: Iterable[LedgerEntry]) -> list[LedgerEntry]:
 
 
 def last_change(history: History, label: str, added: bool) -> Origin | None:
+    """Return who last added a label, or last removed it, and when."""
     for change in reversed(history.label_changes):
         if change.added == added and change.label.lower() == label:
             return Origin(actor=change.actor, stamp=EventOrder(change.at))
@@ -249,12 +261,16 @@ def last_change(history: History, label: str, added: bool) -> Origin | None:
 
 
 def removed_after(past: AdoptionHistory, label: str, text: Text) -> bool:
+    """Say whether a label was last removed after a text was written."""
     removal = last_change(past.history, label, added=False)
     return removal is not None and removal.stamp.at > text.created_at
 
 
 async def find_missed_removals(ctx: Context, kind: GrantKind, label: str) -> list[LedgerEntry]:
-    """Before we put a missing label back: the withdrawal, if someone took it off and no webhook has told us."""
+    """Return the withdrawal for a label that a person removed, if the webhook was missed.
+
+    A rule calls this before it puts a missing label back.
+    """
     grants = await active_grants(ctx, kind)
     if ctx.item.has_label(label) or not grants:
         return []
@@ -265,7 +281,10 @@ async def find_missed_removals(ctx: Context, kind: GrantKind, label: str) -> lis
 
 
 async def with_account_ids(ctx: Context, entries: Sequence[LedgerEntry]) -> list[LedgerEntry]:
-    """Fill in the missing ids. A grant that nothing ties to an account is left out, but such a hold stays."""
+    """Add account ids, from the history, to old entries that were stored with a login alone.
+
+    A grant that cannot be tied to an account is left out, unless it is a hold.
+    """
     old = [entry for entry in entries if entry.subject and entry.subject_id is None]
     key = f"ledger accounts {ctx.item.ref} {old[-1].id}"
     found = await ctx.cache.fixed(key, AccountsByEntry, partial(_find_accounts, ctx, old))
@@ -320,7 +339,7 @@ def _labeller(ctx: Context, history: History, entry: LedgerEntry) -> int | None:
     if any(change.actor == entry.subject and change.at <= recorded_by for change in additions):
         return ctx.accounts.id_of(entry.subject)
 
-    # Whoever added it may have another login now.
+    # Whoever added the label may have another login now.
     people = {change.actor for change in additions if abs(change.at - entry.at) <= LABEL_TIME_TOLERANCE}
     people = {login for login in people if not ctx.is_bot(login)}
     return ctx.accounts.id_of(people.pop()) if entry.granted and len(people) == 1 else None

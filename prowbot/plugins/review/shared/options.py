@@ -17,7 +17,7 @@ class ApproveOptions(Options):
     command_help_link: str | None = Field(default=None, alias="commandHelpLink")
     """Where the notifier's link to the commands goes."""
     pr_process_link: str | None = None
-    """Where its link to the review process goes."""
+    """Where the notifier's link to the review process goes."""
 
 
 class Filenames(Options):
@@ -51,7 +51,7 @@ class DenylistOptions(Options):
 
 class Quorum(Options):
     paths: tuple[Pattern, ...]
-    """The files that it is for."""
+    """The files that need this many approvers."""
     count: PositiveInt
     """How many of their approvers must approve. An author who is one of them counts."""
 
@@ -68,7 +68,7 @@ class ReviewOptions(Options):
     min_approvers: tuple[Quorum, ...] = ()
     """Files that need more than one approver. Of several entries that match, the highest count applies."""
     anyone_lifts_holds: bool = False
-    """Anyone lifts any hold, as in Prow. Otherwise those who are no members or collaborators lift only their own."""
+    """Anyone lifts any hold, as in Prow. Otherwise all but members and collaborators lift only their own."""
     protect_holds: bool = False
     """People lift only their own holds. An approver of a changed file lifts anyone's."""
 

@@ -1,4 +1,4 @@
-"""Reads OWNERS from the base branch: one listing for each commit, and each file once for each content."""
+"""Reads OWNERS files from the base branch: one listing for each commit, and each file once for each content."""
 
 import asyncio
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ FEW_FILES = 50
 FEW_BYTES = 64 << 10
 
 
-# With fewer, the first few pull requests read them all anyway. With more, it would take too much of an hour's budget.
+# With fewer files, the first pull requests read them all anyway. More would take too much of an hour's budget.
 PREFETCH_FILE_COUNTS = range(20, 1_001)
 PREFETCHES_AT_ONCE = 12
 
@@ -45,6 +45,7 @@ class Blob:
 
 @per_config
 def layout_of(config: Config, repo: str) -> Layout:
+    """Return what OWNERS files are called in a repository, and where they are ignored."""
     options = config.options(OWNERS, repo)
     names = [Filenames(), *for_repo(options.filenames, repo)][-1]
     denylists = [config.options(section, repo) for section in DENYLISTS]
@@ -63,7 +64,7 @@ def skips_collaborators(ctx: Context) -> bool:
 
 
 async def refresh_collaborators(ctx: Context) -> None:
-    """As a need, renews our list of who may own files, if it is old."""
+    """For `needs`: read the list of collaborators again if the cached one is old."""
     if not skips_collaborators(ctx):
         await facts.recent_collaborators(ctx)
 
@@ -73,7 +74,7 @@ OWNERS_NEEDS = (facts.changed_files, facts.fresh_base_tip, refresh_collaborators
 
 
 async def base_owners(ctx: Context, commit: str | None = None, paths: Sequence[str] = ()) -> Owners:
-    """Those that bear on `paths` or the changed files, at the tip of the base unless `commit` says otherwise."""
+    """Return the OWNERS that apply to `paths` or else the changed files, at `commit` or else the base's tip."""
     changes, tip = await facts.changed_files(ctx), commit or await facts.base_tip(ctx)
     people = None if skips_collaborators(ctx) else await facts.collaborators(ctx)
     wanted = tuple(paths or changes.paths)
@@ -118,7 +119,7 @@ async def _owners_at(
 
     async def read(path: str) -> bytes:
         if index[path].size > MAX_FILE_BYTES and not path.endswith(".md"):
-            return bytes(MAX_FILE_BYTES + 1)  # it is refused for its size, so there is no need to download it
+            return bytes(MAX_FILE_BYTES + 1)  # the file is refused for its size, so there is no need to download it
         async with limit:
             return await read_blob(ctx, index[path].sha)
 
@@ -131,7 +132,7 @@ async def _owners_at(
 
 
 async def _index(ctx: Context, layout: Layout, sha: str, limit: asyncio.Semaphore) -> dict[str, Blob]:
-    """The files below a commit or a tree that are named like OWNERS files."""
+    """List the files below a commit or a tree that are named like OWNERS files."""
 
     def may_hold_owners(path: str) -> bool:
         name = path.rpartition("/")[2]
@@ -158,6 +159,8 @@ async def _index(ctx: Context, layout: Layout, sha: str, limit: asyncio.Semaphor
 
 @dataclass(frozen=True, slots=True)
 class PrefetchOwners(Task, tag="owners.prefetch_owners"):
+    """Read all of a repository's OWNERS files in the background, so that later pull requests wait for none."""
+
     repo: str
     commit: str
 
@@ -166,7 +169,7 @@ class PrefetchOwners(Task, tag="owners.prefetch_owners"):
 
 
 async def start_prefetch(ctx: Context) -> list[StartTask]:
-    """Once, and again when the cache has dropped what was read."""
+    """Return the effect that prefetches a repository's OWNERS files, unless the cache still has them."""
     tip = await facts.base_tip(ctx)
     if not tip or await ctx.cache.kept(_done_key(ctx.repo), bool):
         return []
@@ -186,7 +189,7 @@ async def prefetch_owners(ctx: TaskContext, task: PrefetchOwners) -> Effects:
 
     if not await cache.kept(_done_key(repo), bool):
         for outcome in await asyncio.gather(*(read_some() for _ in range(PREFETCHES_AT_ONCE)), return_exceptions=True):
-            if outcome and not isinstance(outcome, Refused):  # whoever needs that file will be told
+            if outcome and not isinstance(outcome, Refused):  # a refusal is reported when the file is needed
                 raise outcome
         await cache.keep(_done_key(repo), bool, True)
     return

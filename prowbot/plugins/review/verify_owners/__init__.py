@@ -30,7 +30,7 @@ from prowbot.plugins.review.shared.options import OWNERS, OWNERS_SECTIONS
 from prowbot.plugins.review.shared.owners import READS_AT_ONCE, base_owners, layout_of, skips_collaborators
 
 MAX_FILES = 300
-MAX_OUTSIDERS = 50  # each person who is not on our list of collaborators costs two requests
+MAX_OUTSIDERS = 50  # each person who is not in the cached list of collaborators costs two requests
 
 plugin = Plugin("verify-owners", __doc__, options=OWNERS_SECTIONS)
 reads_all_files(plugin)
@@ -39,6 +39,8 @@ invalid_label = BlockingLabel(plugin, "do-not-merge/invalid-owners-file")
 
 @dataclass
 class Findings:
+    """What is wrong with the changed OWNERS files. `advice` blocks nothing; `unchecked` says why no check ran."""
+
     faults: list[Problem] = field(default_factory=list)
     advice: list[Problem] = field(default_factory=list)
     unchecked: str | None = None
@@ -46,7 +48,7 @@ class Findings:
 
 @plugin.command("/verify-owners", on=OPEN_PULL_REQUESTS, allow=anyone, needs=[facts.changed_files])
 async def verify(ctx: Context) -> Effects:
-    """Check again, such as after someone has joined the organisation."""
+    """Check the OWNERS files again, for example after someone has joined the organisation."""
     findings = await _check_files(ctx)
     async for effect in invalid_label.update(ctx, failing=bool(findings.faults or findings.unchecked)):
         yield effect
@@ -90,6 +92,7 @@ async def _check_files(ctx: Context) -> Findings:
 
 
 async def _proposed(ctx: Context, files: list[ChangedFile]) -> Owners:
+    """Parse the changed OWNERS files as the pull request has them."""
     limit = asyncio.Semaphore(READS_AT_ONCE)
 
     async def read(file: ChangedFile) -> tuple[str, bytes]:
@@ -101,7 +104,7 @@ async def _proposed(ctx: Context, files: list[ChangedFile]) -> Owners:
 
 
 def _added_people(files: list[ChangedFile], base: Owners, proposed: Owners, aliases: Aliases) -> dict[str, Problem]:
-    """Each person that a file did not name before, with what to say if they prove to be an outsider."""
+    """Return each person whom a file did not name before, with the fault to report if they are an outsider."""
 
     def version(owners: Owners, path: str) -> OwnersFile | Aliases | None:
         return owners.aliases if path == owners.aliases.path else owners.files.get(path)
@@ -140,7 +143,7 @@ def faults(file: OwnersFile, is_root: bool, denied_labels: Collection[str]) -> I
 
 
 def logins(file: OwnersFile | Aliases | None, aliases: Aliases) -> list[Entry]:
-    """The people that a file names directly, and so gives rights to."""
+    """Return the people whom a file names directly, and so gives rights to."""
     if file is None:
         return []
     if isinstance(file, Aliases):

@@ -29,7 +29,7 @@ class RecentChanges:
     comments: Sequence[tuple[int, Text]]
 
 
-def find_differences(connection: Connection, changes: RecentChanges, our_logins: Collection[str]) -> list[ResyncItem]:
+def find_differences(connection: Connection, changes: RecentChanges, bots: Collection[str]) -> list[ResyncItem]:
     """Return a task for each item that differs from its stored state, or that may have a missed command."""
     texts = defaultdict(list)
     for number, text in changes.comments:
@@ -38,7 +38,7 @@ def find_differences(connection: Connection, changes: RecentChanges, our_logins:
     tasks = []
     for item in changes.items:
         own = texts[item.ref.number]
-        posted = [text for text in own if text.author not in our_logins and text.updated_at >= changes.since]
+        posted = [text for text in own if text.author not in bots and text.updated_at >= changes.since]
         lines = [line for text in posted for line in _unhandled_lines(connection, item, text)]
         is_new = item.created_at >= changes.since
         if state := load_state(connection, item.ref):

@@ -193,8 +193,8 @@ async def sweep_repo(ctx: TaskContext, task: SweepRepo) -> Effects:
 async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:
     began = ctx.now
     changes = await _read_changes(ctx, repo, cursor.since)
-    stored = bot_logins(ctx.config, await ctx.bot_login())
-    chosen = await ctx.query(partial(find_differences, changes=changes, our_logins=stored))
+    bots = bot_logins(ctx.config, await ctx.bot_login())
+    chosen = await ctx.query(partial(find_differences, changes=changes, bots=bots))
     tasks = _joined(from_json(cursor.waiting, list[ResyncItem]), chosen)
     unknown = await _unknown_pulls(ctx, repo) if cursor.listed_for != ctx.config.version else []
     unknown = [ref for ref in unknown if all(ref != task.ref for task in tasks)]

@@ -40,7 +40,7 @@ async def test_what_was_opened_while_we_were_down_is_taken_up_soon_after_the_sta
     assert issue.labels == {"kind/feature"}
 
 
-async def test_a_missed_opening_is_made_up_once_though_a_later_command_was_heard(github, bot, repo, erin, bob):
+async def test_a_missed_opening_is_made_up_once_though_a_later_command_arrived(github, bot, repo, erin, bob):
     with github.holding_webhooks() as late:
         pull = await erin.open_pull(repo, body="/kind bug\n/kind nonsense")
     await bob.comment(pull, "/lgtm")
@@ -79,7 +79,7 @@ async def test_a_missed_push_is_found_behind_a_later_remark(github, bot, repo, e
     assert "lgtm" not in pull.labels
 
 
-async def test_heard_events_cost_only_lists_and_a_quiet_repository_one_304(github, bot, repo, erin, bob):
+async def test_received_events_cost_only_lists_and_a_quiet_repository_one_304(github, bot, repo, erin, bob):
     await bot.wait(seconds=30)  # the sweep after the start
     issue = await erin.open_issue(repo)
     await bob.comment(issue, "/kind bug")
