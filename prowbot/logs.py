@@ -8,7 +8,7 @@ import structlog
 
 
 class _ErrorStream:
-    """Writes lines to standard error, and drops one that does not fit: the log may lie on the disk that is full."""
+    """Writes lines to standard error. A line that cannot be written is dropped, since the log's disk may be full."""
 
     def msg(self, line: str) -> None:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The life of a serving process: what it says at the start, and how it ends."""
+"""Runs the server until a signal stops it, and logs advice about the config and the settings at start-up."""
 
 import asyncio
 import signal
@@ -104,7 +104,10 @@ def _warn_of_no_secret(settings: Settings) -> None:
 
 
 async def _log_sign_in_link(app: App, settings: Settings) -> None:
-    """A link signs in as the operator, so it goes into a log only while there is nothing to see and nothing set up."""
+    """Tell the operator how to sign in, unless an admin can sign in with GitHub.
+
+    A link grants operator rights, so it is logged only to a terminal, or while nothing is set up or stored.
+    """
     services, now = app.services, app.services.clock.now()
     if settings.has_identity and settings.github_client_id and services.config.options(DASHBOARD, "*").admins:
         return

@@ -1,4 +1,4 @@
-"""The `prowbot` command. Sub-commands import what is slow only when they run."""
+"""The `prowbot` command. Sub-commands import slow modules only when they run, so that start-up stays quick."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`prowbot bug check`: what the bot would say of a bug on a branch."""
+"""`prowbot bug check`: validates a bug against a branch's rules."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The server's database, for commands that are used beside it."""
+"""Opens the server's database for commands that run beside the server."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager

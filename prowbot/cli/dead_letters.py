@@ -1,4 +1,4 @@
-"""`prowbot dead-letters`: work that was given up. It can be used while the server runs."""
+"""`prowbot dead-letters`: lists, retries or discards the work that the bot gave up. The server may be running."""
 
 from typing import Annotated
 
@@ -28,18 +28,18 @@ def show() -> None:
 
 @commands.command()
 def retry(ids: Ids) -> None:
-    """Put them back in the queue, once their cause is mended."""
+    """Put dead letters back in the queue, once their cause is fixed."""
     _remove(ids, requeue=True)
 
 
 @commands.command()
 def discard(ids: Ids) -> None:
-    """Forget them, and run their items' rules again."""
+    """Delete dead letters, and run their items' rules again."""
     _remove(ids, requeue=False)
 
 
 def _one_line(text: str) -> str:
-    """A cause may quote a payload, which must not steer the terminal."""
+    """Return one printable line. An error may quote a payload, which must not send control codes to the terminal."""
     return "".join(character if character.isprintable() else "?" for character in " ".join(text.split()))
 
 

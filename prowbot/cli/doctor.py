@@ -13,7 +13,7 @@ _COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 def doctor(
     config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with plugins.yaml.")] = Path("config"),
 ) -> None:
-    """Check the config, GitHub, the database, git, the sandbox and Bugzilla, and say how to mend each."""
+    """Check the config, GitHub, the database, git, the sandbox and Bugzilla, and say how to fix each."""
     import asyncio
 
     with exit_on_error():

@@ -1,4 +1,4 @@
-"""Turns what can stop a command from starting into a message, in place of a traceback."""
+"""Prints the expected failures of a command as messages, in place of tracebacks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

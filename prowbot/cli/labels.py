@@ -74,7 +74,7 @@ async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
 
 
 async def _repos_of(github: "GitHub", scope: str) -> list[str] | None:
-    """None if GitHub refuses to list them."""
+    """Return the repositories of an `ORG` or `ORG/REPO`, or None if GitHub refuses to list them."""
     from prowbot.model.errors import Refused
 
     try:
@@ -85,7 +85,7 @@ async def _repos_of(github: "GitHub", scope: str) -> list[str] | None:
 
 
 async def _sync_repo(github: "GitHub", repo: str, book: "LabelBook", confirm: bool) -> int | None:
-    """The number of changes, or None if GitHub refused one. The repository's later changes may rest on that one."""
+    """Return the number of changes. If GitHub refuses one, stop and return None: later changes may depend on it."""
     from prowbot.label_sync import apply_change, changes_for
     from prowbot.model.clock import SystemClock
     from prowbot.model.errors import Refused

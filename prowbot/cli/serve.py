@@ -1,4 +1,4 @@
-"""`prowbot serve`: runs the bot until it is told to stop."""
+"""`prowbot serve`, `prowbot admin-link` and `prowbot demo`: starting a server, and signing in to its dashboard."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`prowbot shadow`: what shadow mode has found. It can be used while the server runs."""
+"""`prowbot shadow report`: compares shadow mode's labels with the live bot's. The server may be running."""
 
 import json
 from dataclasses import asdict
@@ -21,7 +21,7 @@ def report(
     repo: Annotated[str, typer.Option(metavar="ORG/REPO", help="Only this repository.")] = "",
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Compare the labels that we would have set with the live bot's, and give our reason where they differ."""
+    """Compare the labels that prowbot would have set with the live bot's, and give its reason where they differ."""
     from sqlalchemy import func, true
 
     from prowbot.db.tables import ShadowLabelRow
@@ -70,5 +70,5 @@ def _show(overall: "Tally", by_label: "list[Tally]", found: "list[tuple[Disagree
 
 
 def _plain(text: str) -> str:
-    """People's text must not steer the terminal."""
+    """Replace unprintable characters, so that users' text sends no control codes to the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)

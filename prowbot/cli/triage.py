@@ -22,7 +22,7 @@ def preview(
     config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with prowbot.yaml.")] = Path("config"),
     limit: Annotated[int, typer.Option(min=1, help="How many changes to list.")] = 50,
 ) -> None:
-    """List what the next sweeps would do, and when. It changes nothing."""
+    """List what the next sweeps would do, and when, without changing anything."""
     import asyncio
 
     from prowbot.config.scopes import is_org_or_repo

@@ -25,7 +25,7 @@ _HTML = re.compile(r"<!--.*?-->|</?(?:details|summary)[^>]*>")
 
 
 class Narrator:
-    """Says what a person does, and then what has changed on the pull request."""
+    """Prints what a person does, and then what the bot has changed on the pull request."""
 
     def __init__(self, console: Console, pull: Thread) -> None:
         self._console = console

@@ -1,4 +1,4 @@
-"""The demo's own routes. Only the demo hands them to the server."""
+"""The demo's own pages, where a visitor acts on the simulated GitHub and Bugzilla and moves the clock."""
 
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
@@ -25,7 +25,7 @@ ACTIONS = ("comment", "approve", "request changes", "merge", *PUSHES)
 
 def demo_pages(project: Project) -> Pages:
     def local(handle: Callable[[Project, PageRequest], Awaitable[HandlerResult]]) -> Handler:
-        """Another site could point its own name at loopback, and so come in as the operator."""
+        """Accept only loopback host names. Another site could point its name at loopback and act as the operator."""
 
         async def checked(request: PageRequest) -> HandlerResult:
             if request.http.host.partition(":")[0] not in LOOPBACK:
@@ -108,7 +108,7 @@ async def act(project: Project, request: PageRequest) -> ActionResult:
     if action != "comment" and not (thread.is_pull and thread.state == "open"):
         raise web.HTTPBadRequest(text="That needs an open pull request.")
     try:
-        await _do(project.people[login], action, thread, request.form.get("text", ""))
+        await _perform(project.people[login], action, thread, request.form.get("text", ""))
     except ApiError as error:
         reasons = " ".join(each.get("message", "") for each in error.errors or [])
         raise web.HTTPBadRequest(text=f"The simulated GitHub refuses: {reasons or error.message}") from None
@@ -118,7 +118,7 @@ async def act(project: Project, request: PageRequest) -> ActionResult:
     )
 
 
-async def _do(person: Person, action: str, thread: Thread, text: str) -> None:
+async def _perform(person: Person, action: str, thread: Thread, text: str) -> None:
     if action == "comment":
         await person.comment(thread, text)
     elif action == "merge":

@@ -1,4 +1,4 @@
-"""The simulated project: its repository, its people, and what a visitor can do there."""
+"""The simulated project: its repository, its people and its clock."""
 
 import re
 from collections import defaultdict
@@ -36,7 +36,7 @@ _FILES = {
 
 
 class RunningClock(ManualClock):
-    """Runs at the real pace, and can also be moved."""
+    """A clock that runs at the real pace and can also be moved forward."""
 
     def __init__(self, behind: timedelta) -> None:
         self.ahead = -behind
@@ -50,6 +50,8 @@ class RunningClock(ManualClock):
 
 @dataclass(frozen=True, slots=True)
 class Suggestion:
+    """A comment that the demo invites the visitor to try."""
+
     login: str
     comment: str
     why: str
@@ -75,7 +77,7 @@ class Project:
         self.repo.create_branch("release-2.0", {"VERSION": "2.0\n", "api/tokens.py": "DEBUG = ['tokens']\n"})
 
     async def wait(self, **duration: float) -> None:
-        """Moves the clock, as in `wait(hours=5)`, and lets the bot do what has become due."""
+        """Move the clock, as in `wait(hours=5)`, and let the bot do what has become due."""
         self.clock.advance(timedelta(**duration))
         await self.github.settle()
 
@@ -86,7 +88,7 @@ class Project:
         return next((thread for thread in self.repo.threads if thread.number == number), None)
 
     def bugs_of(self, thread: Thread) -> list[Bug]:
-        """The one in its title, and those that it depends on."""
+        """Return the bug that the title names, and the bugs that it depends on."""
         bugs = {str(bug.id): bug for bug in self.bugzilla.bugs}
         named = re.search(r"Bug ([0-9]+):", thread.title, re.IGNORECASE)
         bug = bugs.get(named[1]) if named else None

@@ -60,14 +60,14 @@ async def running_demo(port: int = 0, say: Callable[[str], object] = lambda line
 
 
 async def _keep_delivering(github: Simulator) -> None:
-    """The bot also writes when nobody acts, as when a job ends, and must hear of that."""
+    """Deliver webhooks on a timer. The bot also writes when nobody acts, as when a job ends, and needs those too."""
     while True:
         await asyncio.sleep(DELIVERY_SECONDS)
         await github.settle()
 
 
 async def serve_demo(port: int, say: Callable[[str], object]) -> None:
-    """Until SIGINT or SIGTERM, which may also come while it is being seeded."""
+    """Serve the demo until SIGINT or SIGTERM, which may also arrive during seeding."""
 
     async def serve() -> None:
         async with running_demo(port, say) as demo:

@@ -1,4 +1,4 @@
-"""What has happened in the project before the visitor comes. The real bot lives through each story."""
+"""The history of the demo's project. The real bot handles each story before the visitor arrives."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -86,7 +86,7 @@ async def a_slow_job_starts(project: Project) -> None:
 
 
 async def terraform_is_planned(project: Project) -> None:
-    """Nobody waits for the plan, which ends as the visitor arrives."""
+    """Start a plan without waiting for it, so that the plan ends as the visitor arrives."""
     project.waits_for_jobs = False
     pull = await project.people["erin"].open_pull(
         project.repo, {"infra/main.tf": _TERRAFORM_CODE}, "Add a cache", "/kind feature"
@@ -96,7 +96,7 @@ async def terraform_is_planned(project: Project) -> None:
     project.suggest(pull, "alice", "atlantis apply", "Apply the saved plan, for real.")
 
 
-# Each begins this long before the visitor comes.
+# Each story begins this long before the visitor arrives.
 STORIES = (
     (timedelta(days=12), an_issue_goes_stale),
     (timedelta(days=6), a_fix_is_picked_to_three_releases),

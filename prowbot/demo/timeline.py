@@ -1,4 +1,4 @@
-"""A simulated issue or pull request as GitHub would show it."""
+"""Renders the timeline of a simulated issue or pull request as GitHub would show it."""
 
 import re
 from dataclasses import dataclass, field
@@ -48,7 +48,7 @@ def timeline(thread: Thread, bot: str) -> list[Entry]:
 
 
 def render_markdown(markdown: str) -> Markup:
-    """Without raw HTML, dangerous links, or images, which would be fetched from elsewhere."""
+    """Render Markdown without raw HTML, dangerous links, or images, which would be fetched from elsewhere."""
     options = cmarkgfm.Options.CMARK_OPT_HARDBREAKS
     html = cmarkgfm.markdown_to_html_with_extensions(markdown, options, ["table", "autolink", "strikethrough"])
     return Markup(_IMAGE.sub(r"\1", html))

@@ -1,4 +1,4 @@
-"""Where jobs run. Each runner is behind this one interface."""
+"""The interface of the job runners, which `local` and `kubernetes` implement."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -10,32 +10,32 @@ BeforeStart = Callable[[], Awaitable[None]] | None
 
 
 class CannotRun(Exception):
-    """Trying again would not help. Its message becomes a public commit status, so it never holds a secret."""
+    """A run ends in error, and a retry would not help. The message becomes a public status, so it holds no secret."""
 
 
 class Output(Protocol):
-    """Where a run's log and artifacts go. It applies the limits on size, and keeps little in memory."""
+    """The destination of a run's log and artifacts. An output enforces the size limits and keeps little in memory."""
 
     def hide(self, secret: bytes) -> None:
-        """Masks this value in all that follows."""
+        """Mask this value in all later output."""
 
     async def log(self, data: bytes) -> None:
-        """Adds to the log."""
+        """Append to the log."""
 
     async def artifact(self, path: str, chunks: AsyncIterator[bytes]) -> None:
-        """Keeps a file, under its path below `$ARTIFACTS`. It may stop reading early."""
+        """Store a file under its path below `$ARTIFACTS`. The chunks may not be read to the end."""
 
 
 class JobRunner(Protocol):
     async def run(
         self, spec: RunSpec, output: Output, abort: asyncio.Event, before_start: BeforeStart = None
     ) -> RunResult:
-        """Runs the job to its end, or stops it once `abort` is set, and cleans up.
+        """Run the job until it ends or `abort` is set, and clean up.
 
-        Cancellation means that this process is stopping, and Unavailable that something is down. In both cases, as
-        after a crash, the same spec comes again with an empty output, to be picked up or started afresh.
-        `before_start` is awaited just before each such start, and may prevent it by raising CannotRun.
+        Cancellation means that this process is stopping, and Unavailable that a service is down. In both cases, as
+        after a crash, `run` is called again with the same spec and an empty output, to resume or restart the job.
+        `before_start` is awaited just before each start, and may prevent it by raising CannotRun.
         """
 
     async def release(self, spec: RunSpec) -> None:
-        """Removes what had to be kept until the run's ending was on record. Safe to repeat."""
+        """Remove what had to be kept until the run's result was recorded. This is safe to repeat."""

@@ -1,4 +1,7 @@
-"""Reads the address of a submodule or a `clone_uri`. A source is `ORG/REPO` on our GitHub, or else the address."""
+"""Resolves the address of a submodule or a `clone_uri` to a source.
+
+A source is `ORG/REPO` for a repository on the bot's GitHub, and otherwise the address itself.
+"""
 
 import posixpath
 import re
@@ -15,7 +18,7 @@ def is_repo(source: str) -> bool:
 
 
 def resolve_source(address: str, web_url: str, parent: str = "") -> str:
-    """Find what an address names. A relative one starts from `parent`, the source that has the submodule."""
+    """Return the source that an address names. A relative address starts from `parent`, which has the submodule."""
     if address.startswith(("./", "../")):
         if not is_repo(parent):
             return urljoin(f"{parent}/", address)

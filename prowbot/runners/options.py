@@ -1,4 +1,4 @@
-"""The `runners` section of prowbot.yaml: where each job runs."""
+"""The `runners` section of prowbot.yaml: where each job runs, and the options of both runners."""
 
 from datetime import timedelta
 from pathlib import Path
@@ -90,7 +90,7 @@ class KubernetesOptions(Options):
     """How long a pod on a node may wait for an image, a volume or a Secret."""
 
     poll_every: Annotated[Duration, Field(gt=timedelta(0))] = timedelta(seconds=3)
-    """The time between two looks at a run's pod."""
+    """How often a run's pod is polled."""
 
     keep_finished: Annotated[Duration, Field(ge=timedelta(minutes=10))] = timedelta(hours=24)
     """When the cluster removes a finished Job that the bot did not. A bot that was down for longer runs it again,
@@ -116,7 +116,7 @@ class RunnerOptions(Options):
         return tuple(source for sources in for_repo(self.submodules, repo) for source in sources)
 
     def runner_for(self, repo: str, job: str | None) -> RunnerName:
-        """`job` is None for one that a repository defines itself, which could take any name to get its runner."""
+        """Return a job's runner. Pass None for an in-repo job, which could take any name to choose its runner."""
         return self.jobs.get(job or "") or [self.default, *for_repo(self.repos, repo)][-1]
 
 

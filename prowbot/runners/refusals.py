@@ -1,4 +1,4 @@
-"""Finds the jobs of a config that the local runner would refuse, so that the operator hears before any run does."""
+"""Finds the configured jobs that the local runner would refuse, so that the operator is warned before any run."""
 
 from prowbot.config import Config
 from prowbot.config.jobs import Job

@@ -50,7 +50,7 @@ def check(directory: Path, strict: bool, everything: bool) -> bool:
 
 
 def _group_similar(warnings: Sequence[Problem]) -> list[list[Problem]]:
-    """Those that differ only in their place and the names that they quote. Those about merging come first, singly."""
+    """Group the warnings that differ only in their place and quoted names. Those about merging come first, singly."""
     groups: dict[tuple[bool, str], list[Problem]] = {}
     for problem in warnings:
         path, _, text = problem.message.partition(": ")

@@ -1,4 +1,4 @@
-"""What is in force for a repository, as text for people and as JSON for programs."""
+"""Prints the config in force for a repository, as text for people or as JSON for programs."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -108,7 +108,7 @@ def _by_file(places: Sequence[str]) -> str:
 
 
 def _without_empty(value: object) -> object:
-    """Without the keys that are unset or empty."""
+    """Return the value without the keys that are unset or empty."""
     if isinstance(value, dict):
         inner = {str(key): _without_empty(each) for key, each in value.items()}
         return {key: each for key, each in inner.items() if each not in (None, "", [], {})}

@@ -1,4 +1,4 @@
-"""The report that `prowbot owners` prints for people."""
+"""Reads OWNERS files from a checkout, and answers `prowbot owners` as a report or, with `--batch`, as JSON lines."""
 
 import json
 import os
@@ -23,7 +23,13 @@ from prowbot.owners import (
 )
 
 
+class BadInput(Exception):
+    """An argument or an input line is wrong. The message is printed as the error."""
+
+
+
 def explain(root: Path, layout: Layout, names: list[str], approvers: list[str]) -> Iterator[str]:
+    """Return the lines of the report for people."""
     paths = [path_in(root, name) for name in names]
     for path in paths:
         refuse_directory(root, path)
@@ -81,6 +87,7 @@ def _details(tree: Owners, area: Area) -> dict[str, Iterable[str]]:
 
 
 def answer_batch(root: Path, layout: Layout, questions: Iterable[bytes]) -> Iterator[str]:
+    """Answer each line of JSON with one line of JSON."""
     reported: set[Problem] = set()
     for number, line in enumerate(questions, 1):
         if not line.strip():
@@ -121,10 +128,6 @@ def _strings(value: object, key: str) -> list[str]:
     return value
 
 
-class BadInput(Exception):
-    pass
-
-
 def denylist(sources: list[str], with_built_in: bool) -> tuple[Pattern, ...]:
     try:
         given = tuple(map(Pattern, sources))
@@ -154,7 +157,7 @@ def load_owners(root: Path, layout: Layout, paths: list[str]) -> Owners:
 
 
 def refuse_directory(root: Path, path: str) -> None:
-    """A directory would be judged by its parent's OWNERS, which is right only for a submodule."""
+    """Refuse a directory, which would be judged by its parent's OWNERS. That is right only for a submodule."""
     try:
         if (root / path).is_dir() and not (root / path / ".git").exists():
             raise BadInput(f"{path} is a directory; name a file in it, such as {path}/FILE")

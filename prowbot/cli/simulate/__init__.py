@@ -1,4 +1,4 @@
-"""`prowbot simulate`: what the bot would make of a comment."""
+"""`prowbot simulate`: shows what a comment would cause."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ def simulate(
     login: Annotated[str, typer.Option("--as", metavar="LOGIN", help="Who would comment.")],
     config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with plugins.yaml.")] = Path("config"),
 ) -> None:
-    """Print what a comment would cause, and why. It changes nothing."""
+    """Print what a comment would cause, and why, without changing anything."""
     import asyncio
 
     if not (parts := re.fullmatch(r"([\w-]+/(?!\.+#)[\w.-]+)#([1-9][0-9]{0,8})", item, re.ASCII)):

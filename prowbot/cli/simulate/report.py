@@ -1,4 +1,4 @@
-"""Puts a rehearsal into words."""
+"""Runs a comment as a dry run on the server's config, database and credentials, and describes the result."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack, aclosing
@@ -22,6 +22,41 @@ from prowbot.model.stored import decode_or_none
 from prowbot.plugins import load_plugins
 from prowbot.plugins.merge.blockers.summary import PullSummary, read_blockers
 from prowbot.trackers.bugzilla import open_tracker
+
+
+async def simulate_comment(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[list[str], bool]:
+    """Return the lines to print, and whether every plugin finished. The database is opened read-only."""
+    registry, settings, clock = PluginRegistry(load_plugins()), load_settings(), SystemClock()
+    config = registry.load_config(config_dir)
+    if not config.plugins_for(ref.repo):
+        raise CannotDryRun(f"{ref.repo} is not switched on: name it under `plugins` in {config_dir / 'plugins.yaml'}")
+
+    async with AsyncExitStack() as stack:
+        stored = stack.enter_context(read_only.open_read_only(settings.database))
+        database = stored or stack.enter_context(read_only.empty_database())
+        settings = fill_in_settings(settings, await database.read(load_secrets))
+        if not settings.has_identity:
+            raise CannotDryRun("there are no GitHub credentials: set the PROWBOT_ variables as for the server")
+        services = Services(
+            config=config,
+            database=database,
+            github=await stack.enter_async_context(aclosing(open_github(settings, clock))),
+            cache=ReadOnlyCache(database, clock),
+            clock=clock,
+            mirrors=Mirrors(settings.data_dir / "mirrors", clock),
+            runners={},
+            public_url=settings.public_url or "http://127.0.0.1:8888",
+            is_public=bool(settings.public_url),
+            tracker=open_tracker(settings),
+        )
+        try:
+            result = await dry_run(services, registry, ref, login, body)
+        finally:
+            if services.tracker:
+                await services.tracker.close()
+    evaluation = result.evaluation
+    is_complete = not (evaluation.state.retries or evaluation.dead_letters)
+    return list(_report(result, login, has_database=stored is not None)), is_complete
 
 
 def _report(result: DryRun, login: str, has_database: bool) -> Iterator[str]:
@@ -88,38 +123,3 @@ def _tasks(result: DryRun) -> Iterator[str]:
     for task in dict.fromkeys(result.evaluation.plan.tasks):
         work = decode_or_none(task.payload)
         yield f"Look at {work.ref} again" if isinstance(work, Reconcile) else f"{describe(work)} ({task.lane})"
-
-
-async def simulate_comment(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[list[str], bool]:
-    """The lines to print, and whether every plugin could do its part."""
-    registry, settings, clock = PluginRegistry(load_plugins()), load_settings(), SystemClock()
-    config = registry.load_config(config_dir)
-    if not config.plugins_for(ref.repo):
-        raise CannotDryRun(f"{ref.repo} is not switched on: name it under `plugins` in {config_dir / 'plugins.yaml'}")
-
-    async with AsyncExitStack() as stack:
-        stored = stack.enter_context(read_only.open_read_only(settings.database))
-        database = stored or stack.enter_context(read_only.empty_database())
-        settings = fill_in_settings(settings, await database.read(load_secrets))
-        if not settings.has_identity:
-            raise CannotDryRun("there are no GitHub credentials: set the PROWBOT_ variables as for the server")
-        services = Services(
-            config=config,
-            database=database,
-            github=await stack.enter_async_context(aclosing(open_github(settings, clock))),
-            cache=ReadOnlyCache(database, clock),
-            clock=clock,
-            mirrors=Mirrors(settings.data_dir / "mirrors", clock),
-            runners={},
-            public_url=settings.public_url or "http://127.0.0.1:8888",
-            is_public=bool(settings.public_url),
-            tracker=open_tracker(settings),
-        )
-        try:
-            result = await dry_run(services, registry, ref, login, body)
-        finally:
-            if services.tracker:
-                await services.tracker.close()
-    evaluation = result.evaluation
-    is_complete = not (evaluation.state.retries or evaluation.dead_letters)
-    return list(_report(result, login, has_database=stored is not None)), is_complete

@@ -1,4 +1,8 @@
-"""Decides whether a repository may run Terraform now, and which folders of local state it gets."""
+"""Decides whether a repository may run Terraform now, and which folders of local state the run gets.
+
+A state folder keeps its first name when the repository is renamed, because backends and saved plans hold absolute paths
+into it. run.sh writes GitHub's id of the repository to a file in the folder.
+"""
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
@@ -23,17 +27,17 @@ MAX_ID_BYTES = 32
 
 
 class StateFolderError(Exception):
-    """The repository's folder cannot be told. The message is for the pull request."""
+    """The repository's state folder cannot be identified. The message is posted on the pull request."""
 
 
 @dataclass(frozen=True, slots=True)
 class RunAccess:
     repo_id: int
-    state_folders: tuple[Path, ...]  # its own first; none without a `state_dir`
+    state_folders: tuple[Path, ...]  # the repository's own first; empty without a `state_dir`
 
 
 async def check_access(ctx: TaskContext, name: str) -> RunAccess | str:
-    """Return what a run may use, or else why it may not start, in Markdown."""
+    """Return what a run may use, or the reason in Markdown why the run may not start."""
     if ctx.config.options(RUNNERS, "*").runner_for(name, NAME) != "local":
         return NOT_LOCAL
     repo, moved = await ctx.query(partial(load_repo, name=name)), await ctx.query(moved_repos)
@@ -56,7 +60,7 @@ async def check_access(ctx: TaskContext, name: str) -> RunAccess | str:
 def _find_state_folders(
     state_dir: Path, repo: StoredRepo, shared: Mapping[str, StoredRepo | None], moved: Sequence[StoredRepo]
 ) -> tuple[Path, ...]:
-    """Find its own folder and the shared ones. A shared one that is named after a renamed repository follows it."""
+    """Return the repository's own folder and the shared ones. A shared folder follows its repository's renames."""
     moved = [each for each in moved if each.id]  # rows of unknown origin do not show that a folder is another's
     folders = [find_state_folder(state_dir, repo, inherited_names(repo, moved))]
     for name, other in shared.items():
@@ -68,9 +72,9 @@ def _find_state_folders(
 
 
 def find_state_folder(state_dir: Path, repo: StoredRepo, inherited: Collection[str]) -> Path:
-    """Return the folder that has the repository's state, or else a free one. This blocks.
+    """Return the folder that holds the repository's state, or else an unused one. This blocks on the disk.
 
-    `inherited` has those of its names that another repository had before it, in lower case.
+    `inherited` lists, in lower case, the repository's names that once belonged to another repository.
     """
     names = [name.lower() for name in (repo.name, *(former.name for former in repo.former_names))]
     names = [name for name in dict.fromkeys(names) if not is_retired(name)]
@@ -101,7 +105,7 @@ def _is_used(folder: Path) -> bool:
 
 
 def _read_repo_id(folder: Path) -> str | None:
-    """Read the id in a folder. A run can write there, so the file may be anything."""
+    """Return the repository id stored in a folder. Runs can write there, so the file may hold anything."""
     file = folder / ID_FILE
     if not file.is_file():
         return None

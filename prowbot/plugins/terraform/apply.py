@@ -1,4 +1,8 @@
-"""Who may apply and when. All is checked at the command, and again in the event that records `applying`."""
+"""`/terraform apply` and `/terraform waive`.
+
+An apply is checked at the command. `CheckBase` then compares the base branch with the plan, and everything is checked
+again in the event that records `applying`. An objection is a clause that follows "because", or "" if there is none.
+"""
 
 import posixpath
 import uuid
@@ -126,6 +130,7 @@ def _objection_to_newer_plan(ctx: Context, state: ProjectState) -> str:
 
 
 async def objection_to_person(ctx: Context, state: ProjectState, login: str) -> str:
+    """Object unless the user approves the project's directory, by OWNERS at the base branch's current tip."""
     await refresh_rights(ctx, login)
     path = posixpath.normpath(f"{state.dir}/main.tf")
     approvers = (await base_owners(ctx, await facts.fresh_base_tip(ctx), paths=[path])).approvers(path).everyone
@@ -165,7 +170,7 @@ async def _objection_to_pull(ctx: Context, states: Sequence[ProjectState]) -> st
 
 
 async def _has_second_person(ctx: Context, verdict: Verdict) -> bool:
-    """Whether someone other than the author has an lgtm that stands, or approved this commit as approver or writer."""
+    """Return whether someone other than the author has a valid lgtm, or approved this commit as approver or writer."""
     if ctx.options(OPTIONS).allow_self_approval:
         return True
     given = [each for each in (*verdict.approvals, verdict.override) if each and each.head_sha == ctx.pull.head_sha]
@@ -180,6 +185,7 @@ async def _has_second_person(ctx: Context, verdict: Verdict) -> bool:
 
 
 async def _objection_to_order(ctx: Context, state: ProjectState) -> str:
+    """Object if `atlantis.yaml` orders an unsettled project before this one."""
     rules = state.rules
     waited_for = [
         other.title
@@ -212,7 +218,7 @@ async def _make_base_check(
 
 
 async def _start_next_apply(ctx: Context, request: CheckBase) -> list[Effect]:
-    """Go on to the next plan of the same command. Each is checked at its own turn, so that order can be kept."""
+    """Start on the next plan of the same command. Plans are checked one at a time, so that their order is kept."""
     states = {state.plan: state for state in await load_states(ctx)}
     plans = [plan for plan in request.later if plan in states]
     effects: list[Effect] = []
@@ -257,11 +263,15 @@ async def _final_objection(ctx: Context, state: ProjectState, request: CheckBase
 
 
 async def _start_apply(ctx: Context, state: ProjectState, request: CheckBase) -> list[Effect]:
+    """Start the apply if the base is unchanged and every earlier webhook is handled. Otherwise try again.
+
+    A `/hold` or a push that is still queued, or whose webhook was lost, must be able to stop the apply.
+    """
     request = replace(request, tries=request.tries + 1)
     if (tip := await facts.fresh_base_tip(ctx) or "") != request.tip:
         return [StartTask(replace(request, tip=tip))]
     if await is_scan_pending(ctx):
-        return [StartTask(request)]  # which queues behind the search for projects, and so for their rules
+        return [StartTask(request)]  # queues behind the scan, which also reads the projects' rules
     again, gap = Emit(ctx.item.ref, BaseChecked(request)), await find_missed_webhooks(ctx)
     if gap.replays:
         return [*gap.replays, again]
@@ -314,6 +324,7 @@ async def on_apply_end(ctx: Context, ended: TerraformEnded) -> Effects:
 
 @handlers.listen(TerraformEnded, on=OPEN_PULL_REQUESTS)
 async def plan_what_was_pushed_meanwhile(ctx: Context, ended: TerraformEnded) -> Effects:
+    """Plan a commit that was pushed while the apply was running."""
     if any(state.run == ended.run and state.revision != ctx.revision for state in await load_states(ctx)):
         for effect in await discard_plans_and_scan(ctx, autoplan=True):
             yield effect

@@ -1,4 +1,4 @@
-"""Reads the words after `plan` and `apply`. Nothing that is not on a list here reaches the program."""
+"""Parses the arguments of `/terraform plan`, `apply` and `waive`. Only the flags listed here reach Terraform."""
 
 import re
 import shlex
@@ -24,11 +24,13 @@ _SWITCHES = ("-destroy", "-refresh")
 
 
 class BadArguments(Exception):
-    """Its message completes "nothing was done, because …"."""
+    """A command cannot be carried out as typed. The message completes "nothing was done, because …"."""
 
 
 @dataclass(frozen=True, slots=True)
 class CommandArgs:
+    """The projects that a command selects with `-d`, `-w` or `-p`, and the flags for Terraform after `--`."""
+
     dir: str | None = None
     workspace: str | None = None
     project: str | None = None

@@ -1,4 +1,4 @@
-"""Reads atlantis.yaml, version 3, and names what it asks for that we lack."""
+"""Parses atlantis.yaml, version 3, and reports the keys that prowbot does not support."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _SUPPORTED |= {f"projects.{key}" for key in ("name", "dir", "workspace", "branch
 _SUPPORTED |= {"projects.depends_on", "projects.execution_order_group"}
 _SUPPORTED |= {"projects.autoplan.enabled", "projects.autoplan.when_modified"}
 
-# Keys that we lack and that cannot change what is applied, or whose values are checked on their own.
+# Unsupported keys that cannot change what is applied, or whose values are checked separately.
 _HARMLESS = {"automerge", "parallel_plan", "parallel_apply", "allowed_regexp_prefixes", "emoji_reaction"}
 _HARMLESS |= {"delete_source_branch_on_merge", "silence_pr_comments", "repo_locking", "repo_locks"}
 _HARMLESS |= {"import_requirements", "plan_requirements", "workflow", "workflows"}
@@ -33,6 +33,8 @@ _KINDS: dict[type, str] = {str: "text", YamlList: "a list", YamlMap: "a mapping"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DeclaredProject:
+    """One entry of `projects`."""
+
     dir: str
     workspace: str = DEFAULT_WORKSPACE
     name: str = ""
@@ -42,7 +44,7 @@ class DeclaredProject:
     needs_second_person: bool = False
     depends_on: tuple[str, ...] = ()
     group: int = 0
-    obstacle: str = ""  # why it would be wrong to plan it like any other
+    obstacle: str = ""  # why prowbot cannot plan the project, if it cannot
 
     @property
     def key(self) -> tuple[str, str]:
@@ -55,15 +57,15 @@ class DeclaredProject:
 @dataclass(frozen=True, slots=True)
 class AtlantisYaml:
     projects: tuple[DeclaredProject, ...] = ()
-    lacking: tuple[str, ...] = ()
-    obstacle: str = ""  # for the projects that are found
-    discovers: bool = True  # whether projects that it does not declare are planned
+    lacking: tuple[str, ...] = ()  # unsupported keys that do not stop a plan
+    obstacle: str = ""  # why discovered projects cannot be planned, if they cannot
+    discovers: bool = True  # whether undeclared projects are planned
     ignored: tuple[Glob, ...] = ()
     aborts_on_failure: bool = False
 
 
 def read_atlantis_yaml(data: bytes, ignored_keys: Collection[str] = ()) -> AtlantisYaml:
-    """Raises YamlError."""
+    """Parse the file, or raise YamlError. `ignored_keys` are unsupported keys that should not stop a plan."""
     top = load_yaml(data, max_aliased=100_000)
     if not isinstance(top, YamlMap) or top.get("version") != "3":
         raise YamlError("it must say `version: 3`", top.line_of("version") if isinstance(top, YamlMap) else 1)
@@ -92,6 +94,8 @@ def read_atlantis_yaml(data: bytes, ignored_keys: Collection[str] = ()) -> Atlan
 
 
 class _Reader:
+    """Parses the entries of one file, and counts its unsupported keys and patterns across them."""
+
     def __init__(self, top: YamlMap, ignored_keys: Collection[str]) -> None:
         self.lacking: set[str] = set()
         self._harmless = {*_HARMLESS, *ignored_keys}
@@ -160,7 +164,7 @@ class _Reader:
             raise YamlError("the file's patterns are too large in all", line)
 
     def _check_keys(self, entries: YamlMap, prefix: str) -> set[str]:
-        """Note the harmless keys that we lack, and return the others."""
+        """Add the harmless unsupported keys to `lacking`, and return the other unsupported keys."""
         for key, line in entries.duplicates:
             raise YamlError(f"the key {key!r} is repeated", line)
         lacking = {key for key in entries if prefix + key not in _SUPPORTED}

@@ -16,11 +16,14 @@ _WILDCARDS = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 class Glob:
     pattern: Pattern
     excludes: bool
-    top: str  # every path that it matches is at or below this one
+    top: str  # every matching path is at or below this one
 
     @classmethod
     def of(cls, folder: str, text: str) -> "Glob":
-        """Raises ValueError if it leaves the repository or makes no sense."""
+        """Compile a pattern relative to `folder`.
+
+        Raise ValueError if the pattern is invalid or leaves the repository.
+        """
         path = resolve_in_repo(folder.replace("[", "[[]"), text.strip().removeprefix("!"))
         if path is None:
             raise ValueError("it leads out of the repository")
@@ -30,7 +33,7 @@ class Glob:
 
 
 def matches(globs: Sequence[Glob], path: str) -> bool:
-    """The last pattern that matches decides."""
+    """Return whether the patterns include a path. The last pattern that matches decides."""
     return next((not glob.excludes for glob in reversed(globs) if glob.pattern.search(path)), False)
 
 

@@ -1,4 +1,4 @@
-"""Which directories of a commit hold Terraform code, and which files that code depends on. It does no I/O."""
+"""Works out which directories of a commit hold Terraform code, and which files that code depends on. No I/O."""
 
 import posixpath
 import re
@@ -37,7 +37,7 @@ def folder_of(path: str) -> str:
 
 
 def resolve_in_repo(folder: str, path: str) -> str | None:
-    """`path`, which is relative to `folder`, from the repository's root. None if it leads out of the repository."""
+    """Return `path`, given relative to `folder`, as a path from the root. Return None if it leaves the repository."""
     joined = posixpath.normpath(posixpath.join(folder, path))
     return None if joined.partition("/")[0] in ("", "..") else joined
 
@@ -68,23 +68,23 @@ class StepBudget:
 
 @dataclass(frozen=True, slots=True)
 class Inputs:
-    """What one project, in one workspace, may read."""
+    """The files and folders that one project, in one workspace, may read."""
 
-    other_workspaces: set[str]  # the variable files that it does not read
-    folders: set[str] = field(default_factory=set)  # its own and its modules'
+    other_workspaces: set[str]  # the variable files of the project's other workspaces
+    folders: set[str] = field(default_factory=set)  # the folders of the project and its modules
     named: set[str] = field(default_factory=set)  # files and whole folders that its code or a link names
     on_the_way: set[str] = field(default_factory=set)  # the paths above these, which could be links or submodules
     names: set[str] = field(default_factory=set)  # of files that could be anywhere
 
     def skips(self, path: str) -> bool:
-        """Whether a file is only for people to read, so that lying near the code does not make it an input."""
+        """Return whether a file is only for people to read, and so is no input even if it lies beside the code."""
         if path.endswith(".md"):
             return ANY_MARKDOWN not in self.names
         return posixpath.basename(path) in ("OWNERS", "OWNERS_ALIASES")
 
 
 class PathIndex:
-    """Some paths, arranged so that those among a project's inputs are found without a pass over all of them."""
+    """An index of paths that finds those among a project's inputs without a pass over all of them."""
 
     def __init__(self, paths: Iterable[str], home_of: Callable[[str], str | None], budget: StepBudget) -> None:
         self.paths = set(paths)
@@ -100,11 +100,11 @@ class PathIndex:
                 self._below[place].add(path)
 
     def below(self, place: str) -> set[str]:
-        """The paths at or below a place."""
+        """Return the paths at or below a path."""
         return self._look_up(self._below, place)
 
     def among(self, inputs: Inputs) -> set[str]:
-        """The paths that a project with these inputs may read."""
+        """Return the paths that a project with these inputs may read."""
         homes = self._by_home.keys() & inputs.folders
         nearby = {path for home in homes for path in self._look_up(self._by_home, home)}
         found = {path for path in nearby - inputs.other_workspaces if not inputs.skips(path)}
@@ -130,7 +130,7 @@ class PathIndex:
 
 @dataclass(frozen=True, slots=True)
 class _ResolvedPath:
-    """Where a path leads once its symbolic links are followed, and every path that is passed on the way."""
+    """The end of a path whose symbolic links have been followed, and every path passed on the way."""
 
     end: str
     passed: frozenset[str]
@@ -138,7 +138,7 @@ class _ResolvedPath:
 
 @dataclass(slots=True)
 class _Module:
-    """What the code in one folder names. It is worked out once, however many projects use the folder."""
+    """The paths that one folder's code refers to. They are worked out once, however many projects use the folder."""
 
     modules: set[str] = field(default_factory=set)
     named: set[str] = field(default_factory=set)
@@ -148,8 +148,10 @@ class _Module:
 
 
 class Layout:
+    """The Terraform code of one commit: its root folders, modules and symbolic links."""
+
     def __init__(self, files: Mapping[str, bytes], links: Mapping[str, str]) -> None:
-        """Takes the content of the regular files that end in `READ`, and the targets of all symbolic links."""
+        """`files` has the content of the regular files that end in `READ`, and `links` each symbolic link's target."""
         self._links = links
         self._routes: dict[str, _ResolvedPath] = {}
         self.paths = {*files, *links}
@@ -185,11 +187,11 @@ class Layout:
         self._links_and_side_files = PathIndex([*links, *naming_others], self.home_of, self.budget)
 
     def real(self, path: str) -> str:
-        """The path with its symbolic links followed."""
+        """Return the path with its symbolic links followed."""
         return self._resolve_cached(path).end if self._links else path
 
     def home_of(self, path: str) -> str:
-        """The nearest folder with code at or above a file. A file of code that was deleted belongs where it was."""
+        """Return the nearest folder with code at or above a file. A deleted code file belongs to its former folder."""
         if path.endswith(CODE):
             return folder_of(path)
         homes = (
@@ -200,13 +202,13 @@ class Layout:
         return next(homes, ROOT)
 
     def workspace_files(self, folder: str) -> dict[str, str]:
-        """The paths of a project's `env/WORKSPACE.tfvars`, by workspace."""
+        """Return the paths of a project's `env/WORKSPACE.tfvars` files, by workspace."""
         paths = self._variable_files.get(self.real(posixpath.normpath(f"{folder}/env")), set())
         self.budget.spend(len(paths))
         return {posixpath.basename(path).removesuffix(".tfvars"): path for path in paths}
 
     def is_for_another_tool(self, path: str) -> bool:
-        """Whether a file configures Terragrunt or a Terraform stack, or is named by Terragrunt's configuration."""
+        """Return whether a file configures Terragrunt or a Terraform stack, or Terragrunt's config names the file."""
         if path.endswith(TERRAGRUNT + STACKS):
             return True
         name = posixpath.basename(path)

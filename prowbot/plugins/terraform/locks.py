@@ -1,4 +1,8 @@
-"""Grants and frees locks. Pull requests only claim them; one lane for each repository makes the table follow."""
+"""Project locks: granting them, releasing them, and a periodic sweep.
+
+A pull request only sets a claim on its `ProjectState`. `UpdateLocks`, in one lane for each repository, makes the table
+of locks follow the claims. A command, an admin, a merge or a close releases a lock, but never during its apply.
+"""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -44,7 +48,7 @@ IS_CLAIMED = ProjectState.claim > ""
 QUEUE_ORDER = (ProjectState.claimed_at, ProjectState.number)
 END_NOT_RECORDED = "Its end was not recorded, as happens while the plugin is off."
 _STAGE_IF_NOT_RECORDED = {Stage.PLANNING: Stage.PLAN_FAILED, Stage.APPLYING: Stage.UNKNOWN}
-_FINISHED = (RunState.SUCCESS, RunState.FAILURE, RunState.ERROR)  # one that was aborted may still be saving its state
+_FINISHED = (RunState.SUCCESS, RunState.FAILURE, RunState.ERROR)  # an aborted run may still be saving its state
 
 
 handlers = Handlers()
@@ -52,6 +56,8 @@ handlers = Handlers()
 
 @dataclass(frozen=True, slots=True)
 class UpdateLocks(Task, tag="terraform.settle_locks"):
+    """Grant and release a repository's locks to match its pull requests' claims."""
+
     repo: str
 
     pool = LOCKS
@@ -64,22 +70,27 @@ class UpdateLocks(Task, tag="terraform.settle_locks"):
 
 @dataclass(frozen=True, slots=True)
 class SweepLocks(Task, tag="terraform.sweep_locks"):
+    """Repair the locks after a lost webhook, or after the plugin was switched off."""
+
     pool = LOCKS
     runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
 class LocksChanged(Event, tag="terraform.locks_changed"):
-    pass
+    """A lock that the pull request waits for has a new holder."""
+
 
 
 @dataclass(frozen=True, slots=True)
 class RecheckLocks(RefreshEvent, tag="terraform.recheck_locks"):
-    """The fresh read shows a close or a push whose webhook was lost."""
+    """Reread a pull request that holds a lock, in case the webhook of a close or a push was lost."""
 
 
 @dataclass(frozen=True, slots=True)
 class LockReleased(Event, tag="terraform.lock_released"):
+    """An admin released a lock on the dashboard."""
+
     claim: str
     by: str
 
@@ -92,7 +103,10 @@ async def update_locks(ctx: TaskContext, task: UpdateLocks) -> Effects:
 
 
 def next_sweep(now: datetime) -> SetTimer:
-    """It follows the locks and not the config, so it outlasts the plugin. Asking again does not put it off."""
+    """Return the timer for the next sweep. Its time is a fixed boundary, so setting it again does not postpone it.
+
+    The timer is set while locks exist, whatever the config says, so it still runs once the plugin is switched off.
+    """
     at = now + SWEEP_PERIOD - (now - now.replace(hour=0, minute=0, second=0, microsecond=0)) % SWEEP_PERIOD
     return SetTimer("terraform sweep", at, StartTask(SweepLocks(), background=True))
 
@@ -103,8 +117,11 @@ def load_locks(connection: Connection, repo: str) -> dict[tuple[str, str], Lock]
 
 
 def _update_lock_table(connection: Connection, repo: str, now: datetime) -> list[int]:
-    """Gives the pull requests that wait and do not know how things stand. So it is safe to repeat."""
-    claimed = (IS_CLAIMED, ProjectState.repo.concat("") == repo)  # by the index of claims, which are few
+    """Release unclaimed locks, delete unused plans, and grant free locks in order. This is safe to repeat.
+
+    Return the waiting pull requests whose `behind` does not name the lock's current holder.
+    """
+    claimed = (IS_CLAIMED, ProjectState.repo.concat("") == repo)  # `concat` forces the small index of claims
     connection.execute(
         delete(Lock).where(Lock.repo == repo, Lock.claim.not_in(select(ProjectState.claim).where(*claimed)))
     )
@@ -143,7 +160,7 @@ async def sweep_locks(ctx: TaskContext, task: SweepLocks) -> Effects:
     for claim in claims:
         if (
             claim.stage in _STAGE_IF_NOT_RECORDED and claim.state in _FINISHED
-        ):  # the run's own word, if it is queued, comes first
+        ):  # the run's own event, if queued, is handled first
             yield Emit(
                 ItemRef(claim.repo, claim.number),
                 TerraformEnded(claim.run, _STAGE_IF_NOT_RECORDED[claim.stage], END_NOT_RECORDED),
@@ -155,7 +172,10 @@ async def sweep_locks(ctx: TaskContext, task: SweepLocks) -> Effects:
 
 
 def _clear_disabled_repo(connection: Connection, repo: str) -> None:
-    """No pull request's lane writes these rows while the plugin is off. An apply that runs keeps its lock."""
+    """Delete the claims and scans of a repository where the plugin is off. A running apply keeps its lock.
+
+    No pull request's lane writes these rows while the plugin is off, so this worker may.
+    """
     is_running = select(Run.run).where(Run.run == ProjectState.run, Run.state == RunState.RUNNING).exists()
     idle = (ProjectState.repo == repo, ~((ProjectState.stage == Stage.APPLYING) & is_running))
     connection.execute(delete(ProjectState).where(*idle, ProjectState.applied_sha == ""))
@@ -226,6 +246,6 @@ async def warn_of_unmerged_applies(ctx: Context, event: Closed) -> Effects:
 
 
 def _unlocked(state: ProjectState, by: str) -> ProjectState:
-    """What an apply did stays on show."""
+    """Return the state without its claim and plan. The result of an apply stays visible."""
     was_applied = state.stage in (Stage.APPLIED, Stage.APPLY_FAILED, Stage.UNKNOWN)
     return (state if was_applied else state.without_plan(f"It was unlocked by {code(by)}.")).without_claim()

@@ -1,4 +1,4 @@
-"""The list of locks with those who wait for them, an admin's release, and a pull request's projects."""
+"""Terraform on the dashboard: the list of locks, releasing a lock, and the panel on a pull request's page."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""The base branches that may be planned and applied. Whoever makes a branch writes its OWNERS and atlantis.yaml."""
+"""Decides whose code may be planned, and for which base branches plans and applies are allowed.
+
+Base branches are restricted because whoever creates a branch also writes its OWNERS and atlantis.yaml.
+"""
 
 from prowbot.api import Context, fact
 from prowbot.model.markdown import code, code_listing
@@ -9,7 +12,10 @@ from prowbot.runners.options import RUNNERS
 
 
 async def may_be_planned(ctx: Context) -> bool:
-    """Apply the rule for jobs: a plan with secrets needs a writer's code or word, and any other, trusted people."""
+    """Return whether the head commit may be planned, by the same rule as for jobs.
+
+    A plan with secrets needs a commit that a writer pushed or accepted. Any other plan needs trusted people.
+    """
     if await may_have_secrets(ctx):
         return True
     if _is_given_secrets(ctx):
@@ -21,12 +27,13 @@ async def may_be_planned(ctx: Context) -> bool:
 
 
 def _is_given_secrets(ctx: Context) -> bool:
-    """Whether plans have secrets. State counts as one, except without a sandbox, where any job can read it."""
+    """Return whether plans get secrets. State counts as one, except without a sandbox, where any job can read it."""
     has_sandbox = ctx.config.options(RUNNERS, "*").local.sandbox != "none"
     return has_sandbox or bool(ctx.options(OPTIONS).secret_variables)
 
 
 def obstacle_to_planning(ctx: Context) -> str:
+    """Return why pull requests into this base branch are not planned, or "" if they are."""
     allowed = ctx.options(OPTIONS).plan_branches
     if allowed is None or ctx.pull.base_ref in allowed:
         return ""
@@ -34,6 +41,7 @@ def obstacle_to_planning(ctx: Context) -> str:
 
 
 async def objection_to_base(ctx: Context) -> str:
+    """Return why pull requests into this base branch are not applied, or "" if they are."""
     allowed = ctx.options(OPTIONS).apply_branches
     if allowed is None:
         allowed = (await _default_branch(ctx),)

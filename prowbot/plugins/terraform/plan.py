@@ -1,4 +1,8 @@
-"""From a push or a command to a plan: whose code may run, claiming the lock, and starting once it is ours."""
+"""Takes a pull request from a push or `/terraform plan` to a saved plan.
+
+The steps are separate events: scan for projects, claim their locks, start each plan once its lock is granted, and
+record the result.
+"""
 
 import uuid
 from collections.abc import Iterator
@@ -97,14 +101,14 @@ async def on_new_code(ctx: Context, event: Event) -> Effects:
 
 @handlers.rule(on=OPEN_PULL_REQUESTS)
 async def scan_if_outdated(ctx: Context) -> Effects:
-    """A pull request that is older than the plugin gets its statuses, and no plan that nobody asked for."""
+    """Scan a pull request that predates the plugin, so that it gets its statuses. No plan is started."""
     if not (await load_scan(ctx)).is_for(ctx.revision):
         for effect in await discard_plans_and_scan(ctx, autoplan=False):
             yield effect
 
 
 async def discard_plans_and_scan(ctx: Context, autoplan: bool) -> list[Effect]:
-    """Discards the plans of other commits, which stops those that are running. Locks stay."""
+    """Discard the plans of other commits, which also stops running ones, and scan again. Locks are kept."""
     outdated = [
         Save(state.without_plan())
         for state in await load_states(ctx)
@@ -132,6 +136,7 @@ def start_scan(ctx: Context, autoplan: bool = False, wish: CommandArgs | None = 
 
 @handlers.listen(ProjectsFound, on=PULL_REQUESTS)
 async def on_projects_found(ctx: Context, found: ProjectsFound) -> Effects:
+    """Store the scan's result, claim the locks of the projects to plan, and answer the command, if there was one."""
     request = found.request
     if ctx.item.state is not State.OPEN or request.revision != ctx.revision:
         if request.wish:
@@ -170,6 +175,7 @@ async def on_projects_found(ctx: Context, found: ProjectsFound) -> Effects:
 def _update_states(
     ctx: Context, old: dict[tuple[str, str], ProjectState], found: ProjectsFound, may_autoplan: bool, is_untrusted: bool
 ) -> dict[tuple[str, str], ProjectState]:
+    """Return the state of each of the pull request's projects after a scan."""
     request = found.request
     meant = {project.key for project in found.meant if _is_planned_by(request.wish, project)}
     projects = {project.key: project for project in (*found.changed, *found.meant)}
@@ -197,7 +203,7 @@ def _no_longer_changed(ctx: Context, state: ProjectState) -> ProjectState:
 def _update_unrequested(
     ctx: Context, state: ProjectState, project: Project, may_autoplan: bool, is_untrusted: bool
 ) -> ProjectState:
-    """Decide what becomes of a changed project that no command has asked to plan."""
+    """Return the new state of a changed project that no command asked to plan."""
     if state.is_settled(ctx.revision):
         return state
     if project.obstacle:
@@ -214,7 +220,7 @@ def _update_unrequested(
 
 
 def _is_planned_by(wish: CommandArgs | None, project: Project) -> bool:
-    """Whether a command, or with None a push, plans this project. A deleted one is planned only with `-destroy`."""
+    """Return whether a command, or a push if None, plans this project. A deleted project needs `-destroy`."""
     asks_to_destroy = bool(wish and "-destroy=true" in wish.flags)
     return not (project.obstacle or project.is_undeclared) and (asks_to_destroy or not project.is_removed)
 
@@ -271,6 +277,7 @@ def _describe_unread_changes(found: ProjectsFound) -> str:
 
 @handlers.listen(LocksChanged, RecheckLocks, on=PULL_REQUESTS, needs=[facts.fresh_pull])
 async def on_locks_changed(ctx: Context, event: Event) -> Effects:
+    """Start the plans whose locks have been granted, and record who holds the other locks."""
     if isinstance(event, RecheckLocks):
         yield StartTask(UpdateLocks(ctx.repo), background=True)
     locks = await ctx.query(partial(load_locks, repo=ctx.repo))
@@ -285,7 +292,7 @@ async def on_locks_changed(ctx: Context, event: Event) -> Effects:
 
 
 async def _start_plan(ctx: Context, state: ProjectState) -> list[Effect]:
-    """It may have waited for days, so trust and the base are read afresh."""
+    """Start a project's plan. The wait for the lock may have taken days, so trust and the base are checked again."""
     base = await facts.fresh_base_tip(ctx)
     obstacle = obstacle_to_planning(ctx) if base else "The base branch is gone."
     if not base or obstacle or not await may_be_planned(ctx):
@@ -320,7 +327,7 @@ async def on_start(ctx: Context, started: TerraformStarted) -> Effects:
 
 @handlers.listen(TerraformEnded, on=PULL_REQUESTS)
 async def on_plan_end(ctx: Context, ended: TerraformEnded) -> Effects:
-    yield StartTask(UpdateLocks(ctx.repo))  # which deletes a saved plan that is spent, or that came too late
+    yield StartTask(UpdateLocks(ctx.repo))  # also deletes a saved plan that is used up or came too late
     for state in await load_states(ctx):
         if state.run == ended.run and state.stage is Stage.PLANNING:
             output = to_json(ended.digest, OutputSummary)
@@ -329,7 +336,7 @@ async def on_plan_end(ctx: Context, ended: TerraformEnded) -> Effects:
 
 
 async def _unmerged_apply_warning(ctx: Context, state: ProjectState) -> str:
-    """Warn if the resources come from another pull request, whose code this plan lacks."""
+    """Return a warning if an unmerged pull request last applied the project, since this plan lacks its code."""
     number = await ctx.query(partial(find_unmerged_apply, repo=ctx.repo, state=state))
     if number in (None, ctx.item.ref.number):
         return ""

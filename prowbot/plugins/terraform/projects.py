@@ -1,4 +1,4 @@
-"""Which projects a pull request changes, and which ones a command means. It does no I/O."""
+"""Works out which projects a pull request changes, and which ones a command selects. No I/O."""
 
 import posixpath
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -18,7 +18,7 @@ Key = tuple[str, str]  # a directory and a workspace
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ApplyRules:
-    """What atlantis.yaml asks of a project's apply."""
+    """The conditions that atlantis.yaml sets for applying a project."""
 
     needs_second_person: bool = False
     depends_on: tuple[Key, ...] = ()  # at any depth
@@ -29,6 +29,8 @@ class ApplyRules:
 
 @dataclass(frozen=True, slots=True)
 class Project:
+    """A directory and a workspace that are planned and applied together."""
+
     dir: str
     workspace: str = DEFAULT_WORKSPACE
     name: str = ""
@@ -36,7 +38,7 @@ class Project:
     obstacle: str = ""
     is_undeclared: bool = False
     is_removed: bool = False
-    was_destroyed: bool = False  # it is removed, and this pull request has destroyed it
+    was_destroyed: bool = False  # this pull request removes the project and has destroyed its resources
     rules: ApplyRules = field(default_factory=ApplyRules)
 
     @property
@@ -45,10 +47,10 @@ class Project:
 
 
 class Projects:
-    """Those of one commit, for pull requests into one branch.
+    """The projects of one commit, for pull requests into one branch.
 
-    `file` is the base branch's atlantis.yaml. `proposed` is the pull request's, which can add projects and can change
-    nothing else. `applied` are the projects that are known to have resources.
+    `file` is the base branch's atlantis.yaml. `proposed` are the projects in the pull request's own file, which can add
+    projects and change nothing else. `applied` are the projects that are known to have resources.
     """
 
     def __init__(
@@ -113,7 +115,7 @@ class Projects:
         return sorted(path for path in index.paths - read if not self._is_ignored(folder_of(path)))
 
     def select(self, wish: CommandArgs) -> list[Project]:
-        """For a wish that names something. Raises BadArguments."""
+        """Return the projects that a command names with `-d`, `-w` or `-p`, or raise BadArguments."""
         declared = {each.key for each in self._declared}
         named = [each for each in self._all if each.key in declared and wish.includes(*each.key, each.name)]
         if named:
@@ -129,7 +131,7 @@ class Projects:
         return [self.at((folder, wish.workspace or DEFAULT_WORKSPACE))]
 
     def at(self, key: Key) -> Project:
-        """The project of a directory and a workspace, even if the code no longer has one there."""
+        """Return the project of a directory and a workspace, even if the code no longer has one there."""
         if known := self.all_projects().get(key):
             return known
         if not self._has_code(key[0]):
@@ -139,6 +141,7 @@ class Projects:
         )
 
     def with_rules(self, project: Project, read_at: str) -> Project:
+        """Return the project with its `ApplyRules`, and with an obstacle if its `depends_on` cannot be met."""
         own = [each for each in self._declared if each.key == project.key]
         rules = ApplyRules(needs_second_person=any(each.needs_second_person for each in own), read_at=read_at)
         if project.is_removed:  # destroying goes in the opposite order, which is left to the approver
@@ -167,13 +170,13 @@ class Projects:
         return replace(project, rules=rules, obstacle=project.obstacle or obstacle)
 
     def inputs_among(self, key: Key, paths: Collection[str]) -> list[str]:
-        """The files that may change a project's plan: those that start one, even where `when_modified` omits them."""
+        """Return the paths that may change a project's plan, including inputs that `when_modified` omits."""
         globs = [each.when_modified for each in self._all if each.key == key and each.when_modified]
         listed = {path for path in paths if path == FILE or any(matches(each, path) for each in globs)}
         return sorted(listed | self._index(paths).among(self._layout.inputs_of(*key)))
 
     def _discovered(self, applied: Collection[Key]) -> list[Key]:
-        """The projects that the code has, whatever is declared."""
+        """Return the projects found in the code, whether or not they are declared."""
         layout = self._layout
         keys = {(folder, name) for folder, name in applied if folder in layout.folders and folder not in layout.modules}
         keys |= {(folder, DEFAULT_WORKSPACE) for folder in layout.roots | (layout.terragrunt_folders - {ROOT})}
@@ -216,7 +219,7 @@ class Projects:
         return any(matches(globs, f"{folder}/") for globs in self._ignored)
 
     def _is_open(self, folder: str) -> bool:
-        """Whether a directory may be planned in any workspace, without a declaration."""
+        """Return whether a directory may be planned in any workspace, without a declaration."""
         return self._file.discovers and all(each.dir != folder for each in self._file.projects)
 
     def _has_code(self, folder: str) -> bool:
@@ -229,7 +232,7 @@ class Projects:
     def _as_projects(
         declared: Iterable[DeclaredProject], undeclared: Iterable[DeclaredProject] = ()
     ) -> dict[Key, Project]:
-        """One for each directory and workspace. Of two that share them, one with an obstacle is never hidden."""
+        """Return one project for each directory and workspace. Among duplicates, an entry with an obstacle wins."""
         found = {each.key: Project(*each.key, obstacle=each.obstacle, is_undeclared=True) for each in undeclared}
         for each in declared:
             if each.key not in found or each.obstacle:
@@ -238,6 +241,6 @@ class Projects:
 
 
 def _needs_var_file(path: str) -> bool:
-    """Whether this is a variable file that Terraform does not load by itself."""
+    """Return whether a path is a variable file that Terraform does not load by itself."""
     name = posixpath.basename(path).removesuffix(".json")
     return path.endswith(VARIABLES) and name != "terraform.tfvars" and not name.endswith(".auto.tfvars")

@@ -22,7 +22,7 @@ from prowbot.plugins.terraform.projects import ApplyRules
 from prowbot.plugins.terraform.summary import OutputSummary
 
 NEVER = -1  # as a revision
-SCAN_VERSION = 1  # raising it makes every open pull request look for its projects again
+SCAN_VERSION = 1  # raise this to make every open pull request scan again
 
 
 class Stage(StrEnum):
@@ -48,7 +48,7 @@ class Stage(StrEnum):
 
 
 class ProjectScan(Record, kw_only=True):
-    """How far we are with finding a pull request's projects, and what its statuses last said."""
+    """The progress of finding a pull request's projects, and the commit statuses that were last set."""
 
     __tablename__ = "terraform_surveys"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
@@ -65,7 +65,7 @@ class ProjectScan(Record, kw_only=True):
 
 
 class ProjectState(Record, kw_only=True):
-    """Where one project stands in one pull request."""
+    """The stage, lock claim and latest run of one project in one pull request."""
 
     __tablename__ = "terraform_projects"
     __table_args__ = (
@@ -79,23 +79,23 @@ class ProjectState(Record, kw_only=True):
     stage: Mapped[Stage] = mapped_column(default=Stage.UNPLANNED)
     reason: Mapped[str] = mapped_column(default="")  # in Markdown
 
-    claim: Mapped[str] = mapped_column(default="")  # a random id, for as long as it wants the lock
+    claim: Mapped[str] = mapped_column(default="")  # a random id, set while the lock is held or awaited
     claimed_at: Mapped[datetime | None] = mapped_column(default=None)
     has_lock: Mapped[bool] = mapped_column(default=False)
     behind: Mapped[int | None] = mapped_column(default=None)  # the pull request that has the lock instead
-    deleted: Mapped[str] = mapped_column(default="")  # what went when the pull request was closed
+    deleted: Mapped[str] = mapped_column(default="")  # "lock" or "lock and plan", if closing deleted them
 
-    revision: Mapped[int] = mapped_column(default=NEVER)  # that a plan was asked for
-    vouched_by: Mapped[str] = mapped_column(default="")
+    revision: Mapped[int] = mapped_column(default=NEVER)  # for which a plan was requested
+    vouched_by: Mapped[str] = mapped_column(default="")  # who asked for the plan
     flags: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
     head_sha: Mapped[str] = mapped_column(default="")
     base_sha: Mapped[str] = mapped_column(default="")
-    plan: Mapped[str] = mapped_column(default="")  # the id of the run that made it
+    plan: Mapped[str] = mapped_column(default="")  # the id of the run that saved the plan
     planned_at: Mapped[datetime | None] = mapped_column(default=None)
     applied_by: Mapped[str] = mapped_column(default="")
-    run: Mapped[str] = mapped_column(default="")  # the latest, be it a plan or an apply
+    run: Mapped[str] = mapped_column(default="")  # the id of the latest plan or apply
     has_log: Mapped[bool] = mapped_column(default=False)
-    output: Mapped[str] = mapped_column(default="{}")
+    output: Mapped[str] = mapped_column(default="{}")  # an `OutputSummary` as JSON
 
     is_removed: Mapped[bool] = mapped_column(default=False)  # the pull request deletes the project
     applied_sha: Mapped[str] = mapped_column(default="")  # the commit whose code its last apply began with
@@ -118,20 +118,20 @@ class ProjectState(Record, kw_only=True):
 
     @property
     def has_plain_flags(self) -> bool:
-        """Whether its plan asks for just what the code says. For a deleted project, that is to destroy it."""
+        """Whether the plan asks for just what the code says. For a deleted project, that is `-destroy`."""
         return self.flags == (["-destroy=true"] if self.is_removed else [])
 
     def is_settled(self, revision: int) -> bool:
-        """Whether its resources are known to match this revision, or an approver has waived that.
+        """Return whether the resources are known to match this revision, or an approver has waived the project.
 
-        Without the lock, another pull request may have changed them since.
+        This needs the lock, because without it another pull request may have changed the resources since.
         """
         is_up_to_date = self.stage in (Stage.CLEAN, Stage.APPLIED) and self.has_plain_flags and self.has_lock
         return self.revision == revision and (is_up_to_date or self.stage is Stage.WAIVED)
 
     @property
     def destroys_all(self) -> bool:
-        """Whether its plan was asked to destroy every resource."""
+        """Whether the plan was asked to destroy every resource."""
         names = {flag.partition("=")[0]: flag for flag in self.flags}
         return names.get("-destroy") == "-destroy=true" and "-target" not in names
 
@@ -145,7 +145,7 @@ class ProjectState(Record, kw_only=True):
         return shlex.join(["/terraform", verb, "-d", self.dir, "-w", self.workspace, *flags])
 
     def without_plan(self, reason: str = "", stage: Stage = Stage.UNPLANNED) -> "ProjectState":
-        """It keeps a lock that it has, and its place in a queue."""
+        """Return a copy with no plan. The lock, or the place in the lock's queue, is kept."""
         blank = ProjectState(dir=self.dir, workspace=self.workspace, name=self.name, stage=stage, reason=reason)
         blank = replace(blank, is_removed=self.is_removed, applied_sha=self.applied_sha, rules_json=self.rules_json)
         return replace(blank, claim=self.claim, claimed_at=self.claimed_at, has_lock=self.has_lock)
@@ -155,7 +155,7 @@ class ProjectState(Record, kw_only=True):
 
 
 class Lock(Base):
-    """Its key is what keeps two pull requests from both having it."""
+    """A pull request's lock on a project. The primary key prevents two holders."""
 
     __tablename__ = "terraform_locks"
     __table_args__ = (PrimaryKeyConstraint("repo", "dir", "workspace"),)
@@ -169,7 +169,7 @@ class Lock(Base):
 
 
 class SavedPlan(Record, kw_only=True):
-    """It holds secrets in the clear. Only the apply reads it."""
+    """A plan file and its dependency lock file. A plan holds secrets in the clear, so only the apply reads this."""
 
     __tablename__ = "terraform_plans"
     __table_args__ = (PrimaryKeyConstraint("repo", "number", "run"),)
@@ -187,7 +187,7 @@ class AppliedProject(Record, kw_only=True):
 
     dir: Mapped[str]
     workspace: Mapped[str]
-    is_retired: Mapped[bool] = mapped_column(default=False)  # it has been destroyed or deleted since
+    is_retired: Mapped[bool] = mapped_column(default=False)  # destroyed or deleted since
 
 
 def load_applied_projects(connection: Connection, repo: str) -> dict[tuple[str, str], AppliedProject]:
@@ -211,7 +211,7 @@ async def load_scan(ctx: Context) -> ProjectScan:
 
 
 async def is_scan_pending(ctx: Context) -> bool:
-    """Whether the projects of this revision are still unknown, as they are after a push or an upgrade."""
+    """Return whether the projects of this revision are still unknown, as they are after a push or an upgrade."""
     if not ctx.is_enabled(NAME) or ctx.is_shadowed:
         return False
     scan = await load_scan(ctx)
@@ -219,5 +219,6 @@ async def is_scan_pending(ctx: Context) -> bool:
 
 
 async def load_states(ctx: Context) -> list[ProjectState]:
+    """Return the states of the pull request's current projects, sorted by directory and workspace."""
     states = await ctx.records(ProjectState)
     return sorted((state for state in states if state.stage is not Stage.GONE), key=lambda state: state.key)

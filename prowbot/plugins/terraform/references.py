@@ -52,7 +52,7 @@ class References:
 
 
 def may_name_paths(content: bytes) -> bool:
-    """Tell quickly whether a file needs a scan. Most files do not."""
+    """Return whether a file needs a scan. This is a quick test, and most files do not."""
     return any(mark in content for mark in (b"./", b".\\/", b"..", b"path.")) or bool(_FILE_CALL.search(content))
 
 
@@ -79,7 +79,7 @@ def local_sources(path: str, content: bytes) -> Iterator[str]:
 
 
 def _paths_in(content: bytes) -> References:
-    """Find the arguments of `file()` and its kin, and any other text that looks like a relative path.
+    """Find the arguments of `file()` and related functions, and any other text that looks like a relative path.
 
     Providers and scripts read files too, and a path can reach `file()` through a variable.
     """
@@ -151,5 +151,5 @@ def _in_json(text: str) -> Iterator[str]:
 
 
 def _objects(value: object) -> list[dict[str, object]]:
-    """Wherever Terraform's JSON takes an object, it takes a list of them too."""
+    """Return a value as a list of objects. Wherever Terraform's JSON takes an object, it also takes a list of them."""
     return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]

@@ -1,4 +1,4 @@
-"""Keeps the comment and the two statuses true, and answers `help`."""
+"""What the pull request shows: the Terraform comment, the two commit statuses, and `/terraform help`."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -46,7 +46,7 @@ async def update_comment_and_statuses(ctx: Context) -> Effects:
     if ctx.is_shadowed:
         return
     scan, states, is_open = await load_scan(ctx), await load_states(ctx), ctx.item.state is State.OPEN
-    if scan.is_done or not is_open:  # or it would flicker at each push
+    if scan.is_done or not is_open:  # or the comment would flicker at each push
         yield SetComment("terraform", render_comment(scan, states, is_open, ctx.public_url))
     if not is_open:
         return
@@ -61,6 +61,7 @@ async def update_comment_and_statuses(ctx: Context) -> Effects:
 
 
 def commit_statuses(scan: ProjectScan, states: Sequence[ProjectState], revision: int) -> dict[str, StatusValue]:
+    """Return `terraform/plan` and `terraform/apply`. Both pass when there is nothing to do, so they can be required."""
     if not scan.is_done:
         return dict.fromkeys((PLAN, APPLY), ("pending", "Looking for projects."))
     if scan.obstacle:
@@ -106,6 +107,7 @@ def _with_waivers(states: Sequence[ProjectState], otherwise: str) -> str:
 
 
 def render_comment(scan: ProjectScan, states: Sequence[ProjectState], is_open: bool, public_url: str) -> str | None:
+    """Return the comment: each project's stage, and as much of its output as fits. None means no comment."""
     notes = list(_notes(scan, states, is_open))
     if not (states or notes):
         return None
@@ -120,12 +122,13 @@ def render_comment(scan: ProjectScan, states: Sequence[ProjectState], is_open: b
     for done, place in enumerate(sorted(range(len(states)), key=lambda place: len(diffs[place]))):
         folds[place] = _collapsed_output(
             states[place], diffs[place], room // (len(states) - done)
-        )  # the short leave the rest more
+        )  # shortest first, which leaves the long ones more room
         room -= len(folds[place])
     return "\n\n".join([opening, *(head + fold for head, fold in zip(sections, folds, strict=True))])
 
 
 def describe_apply(state: ProjectState, public_url: str) -> str:
+    """Return the reply to the person whose apply has ended."""
     if state.stage is Stage.APPLIED:
         words = [f"{state.title} is applied.", state.digest.totals.removeprefix("Apply complete! ")]
     elif state.stage is Stage.UNKNOWN:

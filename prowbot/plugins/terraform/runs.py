@@ -1,4 +1,4 @@
-"""The runs that a pull request's lane asks for, and what it hears of them."""
+"""The tasks and workers that run Terraform on the local runner. A plan may be retried; an apply runs at most once."""
 
 import asyncio
 import contextlib
@@ -73,6 +73,7 @@ class RunTerraform(ItemTask):
     url: str
 
     def end_early(self, stage: Stage, cause: str, at: datetime) -> Sequence[Effect]:
+        """Return the effects that record a run as ended in error, when the runner gave no result."""
         progress = RunProgressed(run=self.run, state=RunState.ERROR, at=at, reason=cause)
         return [Emit(self.ref, TerraformEnded(self.run, stage, code(cause))), StartTask(RecordProgress(progress))]
 
@@ -85,7 +86,7 @@ class RunPlan(RunTerraform, tag="terraform.run_plan"):
 
     @property
     def lane(self) -> str:
-        """A plan that was superseded lets go of the state before the next one starts."""
+        """One lane for each project, so that a superseded plan releases the state before the next one starts."""
         return f"{self.ref.repo} {self.workspace} {self.dir}"
 
     def given_up(self, cause: str) -> Sequence[Effect]:
@@ -113,14 +114,14 @@ class RunApply(RunTerraform, tag="terraform.run_apply"):
 
 
 def checkout_of(ctx: Context, state: ProjectState) -> Checkout:
-    """The same for an apply as for its plan."""
+    """Return the commits to check out, which are the same for an apply as for its plan."""
     item, pull = ctx.item, ctx.pull
     head = PullToTest(number=item.ref.number, sha=state.head_sha, author=item.author, title="", head_ref=pull.head_ref)
     return Checkout(repo=ctx.repo, base_ref=pull.base_ref, base_sha=state.base_sha, pulls=(head,))
 
 
 class PlanOutput:
-    """An `Output` that stores the log, and no artifact: what run.sh leaves behind stays in memory."""
+    """A run's `Output` that stores only the log. The files from run.sh hold secrets, so they stay in memory."""
 
     def __init__(self, stored: StoredOutput) -> None:
         self.files: dict[str, bytes] = {}
@@ -131,7 +132,7 @@ class PlanOutput:
         self._stored.hide(secret)
 
     async def log(self, data: bytes) -> None:
-        with contextlib.suppress(Unavailable):  # it would kill the run. What is not stored goes with the next piece
+        with contextlib.suppress(Unavailable):  # raising would kill the run; the data is stored with the next chunk
             await self._stored.log(data)
 
     async def artifact(self, path: str, chunks: AsyncIterator[bytes]) -> None:
@@ -186,7 +187,10 @@ async def run_plan(ctx: TaskContext, task: RunPlan) -> Effects:
 
 @handlers.worker
 async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
-    """A dead letter that is retried is a first claim again. The run's row, which precedes the run, gives it away."""
+    """Apply a saved plan, unless an earlier attempt may have started, which makes the outcome unknown.
+
+    A retried dead letter counts as a first claim again, so the run's row, written before the run, is checked too.
+    """
     earlier = await stored_run(ctx, task.run)
     if ctx.is_repeat or earlier or not await ctx.query(partial(_is_wanted, task=task)):
         for effect in task.end_early(Stage.UNKNOWN, INTERRUPTED, ctx.now):
@@ -249,7 +253,7 @@ async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, byt
 
 
 async def _watch_for_abort(ctx: TaskContext, task: RunPlan | RunApply, abort: asyncio.Event) -> None:
-    """Only an admin, on the run's page, aborts an apply."""
+    """Set `abort` when a plan is superseded or an admin aborts the run on its page. Only an admin aborts an apply."""
     while not abort.is_set():
         await asyncio.sleep(ABORT_POLL_SECONDS)
         with contextlib.suppress(Unavailable):
@@ -260,7 +264,7 @@ async def _watch_for_abort(ctx: TaskContext, task: RunPlan | RunApply, abort: as
 
 
 async def _wait_for_database(ctx: TaskContext, task: RunPlan | RunApply) -> None:
-    """Only this process knows how the run ended."""
+    """Wait out a database outage. Only this process knows how the run ended, so the task must not fail now."""
     while True:
         with contextlib.suppress(Unavailable):
             await stored_run(ctx, task.run)
@@ -269,7 +273,7 @@ async def _wait_for_database(ctx: TaskContext, task: RunPlan | RunApply) -> None
 
 
 def _save_run(ctx: TaskContext, task: RunPlan | RunApply, spec: RunSpec) -> Save:
-    """For the Jobs pages. Like a batch it is kept apart from the pull request, where it would pass for a presubmit."""
+    """Save a row for the Jobs pages. The row belongs to no pull request, where it would be taken for a presubmit."""
     run = Run(
         run=task.run,
         job=spec.job,
@@ -293,12 +297,12 @@ def _record_result(ctx: TaskContext, task: RunPlan | RunApply, result: RunResult
 
 
 def _reason(result: RunResult) -> str:
-    """An exit code of 1 adds nothing to the error that the program has printed."""
+    """Return why a run failed. Exit code 1 is left out, because Terraform has printed the error itself."""
     return code(result.reason) if result.reason and result.exit_code != 1 else ""
 
 
 def _is_wanted(connection: Connection, task: RunPlan | RunApply) -> bool:
-    """The repository is left out of the query, as it may have been renamed since the run began."""
+    """Return whether the project still waits for this run. The repository is not compared: it may have been renamed."""
     stage = Stage.PLANNING if isinstance(task, RunPlan) else Stage.APPLYING
     query = select(ProjectState.run).filter_by(number=task.ref.number, run=task.run, stage=stage)
     return connection.scalar(query) is not None
@@ -315,6 +319,7 @@ def job_name(verb: str, task: RunPlan | RunApply) -> str:
 
 
 def build_run_spec(config: Config, task: RunPlan | RunApply, inputs: Mapping[str, bytes], access: RunAccess) -> RunSpec:
+    """Describe a plan or an apply as a job that runs run.sh."""
     options, local = config.options(OPTIONS, task.repo), config.options(RUNNERS, "*").local
     verb, flags = ("plan", task.flags) if isinstance(task, RunPlan) else ("apply", ())
     folders = access.state_folders

@@ -1,4 +1,8 @@
-"""The slow part of knowing a pull request's projects: merging it onto its base, and reading the result."""
+"""The workers that read Terraform code from git.
+
+`find_projects` merges a pull request onto its base and finds its projects. `check_base` finds out, before an apply,
+whether the base branch has changed a project since its plan.
+"""
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
@@ -50,13 +54,13 @@ class FindProjects(ItemTask, tag="terraform.find_projects"):
 class ProjectsFound(Event, tag="terraform.projects_found"):
     request: FindProjects
     changed: tuple[Project, ...] = ()
-    meant: tuple[Project, ...] = ()  # by the wish
+    meant: tuple[Project, ...] = ()  # the projects that the command selects
     deleted: tuple[str, ...] = ()
-    lacking: tuple[str, ...] = ()  # keys of atlantis.yaml
+    lacking: tuple[str, ...] = ()  # unsupported keys of atlantis.yaml
     undeclared: tuple[str, ...] = ()  # changed Terraform files that no plan reads
-    empty: tuple[str, ...] = ()  # directories that it declares, and that have no code
-    refusal: str = ""  # of the wish
-    obstacle: str = ""  # nothing can be planned
+    empty: tuple[str, ...] = ()  # declared directories that have no code
+    refusal: str = ""  # why the command is refused
+    obstacle: str = ""  # why nothing can be planned
 
 
 @handlers.worker
@@ -115,7 +119,7 @@ async def _find(ctx: TaskContext, mirror: Mirror, task: FindProjects) -> Project
     try:
         file = await read_atlantis_file(mirror, base, options)
     except YamlError:
-        if paths == {FILE} and not (task.wish or kept):  # so that it can be mended
+        if paths == {FILE} and not (task.wish or kept):  # lets a pull request repair the file
             return found
         raise
 
@@ -158,7 +162,7 @@ def _changed_projects(
 
 
 def _add_details(found: ProjectsFound, projects: Projects, paths: Collection[str], base: str) -> ProjectsFound:
-    """Add the projects' rules, what to say about other changes, and what a command means."""
+    """Add the projects' apply rules, the changes that no plan reads, and the projects that the command selects."""
     changed = tuple(projects.with_rules(project, base) for project in found.changed)
     found = replace(found, changed=changed, deleted=tuple(sorted({each.dir for each in changed if each.is_removed})))
     if unread_changes := projects.unread_changes(paths, changed):
@@ -195,7 +199,7 @@ class CheckBase(ItemTask, tag="terraform.check_base"):
     plan: str
     head_sha: str
     base_ref: str
-    base_sha: str  # as it was planned
+    base_sha: str  # the base that the plan was made on
     tip: str
     asked_by: str
     url: str
@@ -236,6 +240,7 @@ async def check_base(ctx: TaskContext, task: CheckBase) -> Effects:
 
 
 async def _changed_inputs(mirror: Mirror, task: CheckBase, options: TerraformOptions) -> list[str]:
+    """Return the project's input files that the base branch has changed since the plan."""
     planned = (await mirror.merge(task.base_sha, task.head_sha)).commit or task.head_sha
     layout, file = await read_layout(mirror, planned), await read_atlantis_file(mirror, task.base_sha, options)
     paths = await _paths_between(mirror, task.base_sha, task.tip)

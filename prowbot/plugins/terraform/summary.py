@@ -1,4 +1,4 @@
-"""Boils a run's log down to what the comment shows. It does no I/O."""
+"""Reduces a run's log to what the comment shows. No I/O."""
 
 import re
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _CHANGE = re.compile(r"( *)(-/\+|\+/-|[-+~])( .*)")
 
 @dataclass(frozen=True, slots=True)
 class ResourceList:
+    """A number of resources, and the addresses of the first few."""
+
     count: int = 0
     first: tuple[str, ...] = ()
 
@@ -33,6 +35,7 @@ class OutputSummary:
 
 
 def summarize(log: str, succeeded: bool) -> OutputSummary:
+    """Summarize the last step of a log: its totals and changes, or its error."""
     _, found, step = log.rpartition(f"\n{STEP}")
     text = _CONTROL.sub("", step.partition("\n")[2] if found else log)
     text = _SAVED.sub("", _PROGRESS.sub("", text)).strip("\n")
@@ -50,7 +53,7 @@ def summarize(log: str, succeeded: bool) -> OutputSummary:
 
 
 def as_diff(text: str) -> str:
-    """Moves each sign to the first column, where GitHub colours it. No line can end a fence or be a command."""
+    """Move each sign to the first column, where GitHub colours it. No line can end a code fence or be a command."""
     lines = []
     for line in _CONTROL.sub("", text).replace("```", "'''").replace("<!--", "<! --").split("\n"):
         if change := _CHANGE.fullmatch(line):

@@ -1,4 +1,4 @@
-"""Artifacts reach us through the log of a sidecar, so the pod needs no credentials. That log is hostile input."""
+"""Reads a pod's artifacts from the log of a sidecar, so that the pod needs no credentials. That log is untrusted."""
 
 import asyncio
 import zlib
@@ -28,7 +28,7 @@ class _Unreadable(Exception):
 
 
 async def store_artifacts(printed: AsyncIterator[bytes], output: Output) -> list[str]:
-    """Returns what went wrong, for the log."""
+    """Unpack the files that artifacts.sh printed into the output. Return the problems, as sentences for the log."""
     lines = _read_lines(printed)
     unpacker = _Unpacker(lines)
     marks = set()

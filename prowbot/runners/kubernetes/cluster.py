@@ -1,4 +1,4 @@
-"""The requests that we make of an API server, in one namespace. Each fails as CannotRun or as NoAnswer."""
+"""A client for the Kubernetes API, and the credentials of a named context."""
 
 import ssl
 from collections.abc import AsyncIterator, Mapping
@@ -23,7 +23,7 @@ _NO_CLUSTER = {"contexts": [{"name": IN_CLUSTER, "context": {"cluster": ""}}]}
 
 
 class ClusterUnavailable(Unavailable):
-    """It is the cluster that is down, and not the output's store."""
+    """The cluster is down, as opposed to the database that stores the output."""
 
 
 class ObjectNotFound(CannotRun):
@@ -40,7 +40,10 @@ class Credentials:
 
 
 async def load_credentials(kubeconfig: str | None, context: str) -> Credentials:
-    """kr8s only reads them: its client answers a 403 by closing every connection, other runs' logs included."""
+    """Read the credentials of one context with kr8s.
+
+    Requests do not go through kr8s, whose client answers a 403 by closing every connection, including other runs' logs.
+    """
     try:
         from kr8s._auth import KubeAuth
     except ImportError:
@@ -71,7 +74,7 @@ async def load_credentials(kubeconfig: str | None, context: str) -> Credentials:
 
 
 class CredentialCache:
-    """Keeps a context's credentials until the server turns them down."""
+    """Keeps a context's credentials until the server rejects them."""
 
     def __init__(self, kubeconfig: str | None, context: str) -> None:
         self._kubeconfig = kubeconfig
@@ -85,6 +88,8 @@ class CredentialCache:
 
 
 class Cluster:
+    """The requests that the runner makes in one namespace. Each fails with CannotRun or ClusterUnavailable."""
+
     def __init__(self, session: aiohttp.ClientSession, cache: CredentialCache, namespace: str) -> None:
         self._session = session
         self._credentials = cache
@@ -110,14 +115,14 @@ class Cluster:
         return Pod.model_validate(pods[0]) if pods else None
 
     async def check_is_up(self) -> None:
-        """After a log failed to come: was it the node, or the API server, which is worth waiting for?"""
+        """Raise ClusterUnavailable if the API server is down. A lost log is worth waiting for only in that case."""
         await self._json("GET", f"{self._core}/pods", params={"limit": "1"})
 
     async def secret(self, name: str) -> Secret:
         return Secret.model_validate(await self._json("GET", f"{self._core}/secrets/{name}"))
 
     async def last_warning(self, about: Job | Pod) -> str:
-        """Only events tell of a pod that a quota forbids, or of a volume that does not mount."""
+        """Return the latest warning event. Only events report a pod that a quota forbids or a volume that fails."""
         selector = {"fieldSelector": f"involvedObject.uid={about.metadata.uid},type=Warning"}
         with suppress(CannotRun):
             if events := (await self._json("GET", f"{self._core}/events", params=selector))["items"]:

@@ -22,7 +22,7 @@ async def log_note(output: Output, text: str) -> None:
 
 
 class OutputCollector:
-    """Containers come one after another: interleaved, a secret could be cut in two and escape its mask."""
+    """Copies one pod's output. Containers are copied in turn, since interleaving could split and unmask a secret."""
 
     def __init__(self, cluster: Cluster, output: Output) -> None:
         self._cluster = cluster
@@ -34,7 +34,7 @@ class OutputCollector:
         self._writing = asyncio.Lock()
 
     async def follow(self, pod: Pod) -> None:
-        """Streams in the background. Called at each look, it takes up a stream that has ended or broken."""
+        """Stream the logs in the background. Call this at each poll, to resume a stream that ended or broke."""
         if self._following:
             if not self._following.done():
                 return
@@ -52,7 +52,7 @@ class OutputCollector:
                 following.result()
 
     async def finish(self, pod: Pod) -> None:
-        """Fetches what is left. A node that has gone costs the log, never the result."""
+        """Fetch the remaining logs and the artifacts. Losing the node loses the log, but never the run's result."""
         await self.stop()
         if not await self._mask_secrets(pod):
             return
@@ -68,6 +68,7 @@ class OutputCollector:
             await self._store_artifacts(pod)
 
     async def _mask_secrets(self, pod: Pod) -> bool:
+        """Register the pod's Secrets for masking, once. Return whether its output may be shown."""
         # Until a container starts, a Secret may yet be created or changed.
         if self._may_show is None and any(_has_started(pod, name) for name in pod.steps):
             try:
@@ -91,7 +92,7 @@ class OutputCollector:
         with suppress(CannotRun, ClusterUnavailable):
             for name in self._unread(pod):
                 if name in pod.sidecars:
-                    return  # it never ends, and would hold up the others
+                    return  # a sidecar's log never ends, and would hold up the others
                 await self._copy(pod, name, follow=True)
                 if name not in self._complete:
                     return
@@ -128,7 +129,10 @@ def _has_started(pod: Pod, container: str) -> bool:
 
 
 class LogCursor:
-    """A log can be asked for only from a whole second on, so the place is a second and a count of bytes in it."""
+    """A position in a container's log, so that a broken stream resumes with nothing lost or repeated.
+
+    Kubernetes serves a log only from a whole second on, so the position is a second and a count of bytes within it.
+    """
 
     def __init__(self) -> None:
         self._second = b""
@@ -136,7 +140,7 @@ class LogCursor:
         self.reopen()
 
     def reopen(self) -> dict[str, str]:
-        """Starts on a new stream, and gives the query for it."""
+        """Prepare for a new stream, and return the query parameters that request it."""
         self._to_skip = self._taken
         self._held = b""
         self._at_line_start = True
@@ -144,7 +148,7 @@ class LogCursor:
         return {"timestamps": "true"} | ({"sinceTime": self._second.decode()} if self._second else {})
 
     def take(self, chunk: bytes) -> bytes:
-        """What is new in the stream's next chunk, without the timestamps."""
+        """Return the new bytes in the stream's next chunk, without the timestamps."""
         data, self._held = self._held + chunk, b""
         new = []
         for piece in _LINE.findall(data):

@@ -1,4 +1,4 @@
-"""The Job that a run becomes. Pure."""
+"""Builds the Kubernetes Job for a run, with its checkout container, artifacts sidecar and labels. No I/O."""
 
 import math
 import re
@@ -42,7 +42,7 @@ class _Container(BaseModel):
 
 
 class _PodSpec(BaseModel):
-    """What we add to. The rest is for the API server to judge."""
+    """The parts of a pod spec that the runner adds to. The API server validates the rest."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -58,15 +58,15 @@ def job_manifest(spec: RunSpec, options: KubernetesOptions, git_url: Callable[[s
 
     pod = _read_pod_spec(spec, options)
     pod["restartPolicy"] = "Never"
-    # A pod past its own deadline stays, with its log. The Job's deadline deletes the pod, so it is only the net.
+    # A pod past its own deadline stays, with its log. The Job's deadline deletes the pod, so it is only a fallback.
     pod["activeDeadlineSeconds"] = timeout
     pod.setdefault("terminationGracePeriodSeconds", grace)
     pod.setdefault("automountServiceAccountToken", bool(pod.get("serviceAccountName") or pod.get("serviceAccount")))
     for number, container in enumerate(pod["containers"]):
         container["name"] = container["name"] or (f"test-{number}" if number else "test")
         # First, so that the job's own variables can refer to them.
-        ours = [{"name": name, "value": _escape(value)} for name, value in spec.variables.items()]
-        container["env"] = ours + [each for each in container["env"] if str(each.get("name")) not in spec.variables]
+        provided = [{"name": name, "value": _escape(value)} for name, value in spec.variables.items()]
+        container["env"] = provided + [each for each in container["env"] if str(each.get("name")) not in spec.variables]
     if spec.decorate:
         _decorate(pod, spec, options, git_url)
 
@@ -102,13 +102,14 @@ def _read_pod_spec(spec: RunSpec, options: KubernetesOptions) -> Json:
 
 
 def _without_nulls(value: Any) -> Any:
-    """To Kubernetes, a key with nothing after it is absent."""
+    """Drop the keys whose value is null, which Kubernetes treats as absent."""
     if isinstance(value, dict):
         return {key: _without_nulls(each) for key, each in value.items() if each is not None}
     return [_without_nulls(each) for each in value] if isinstance(value, list | tuple) else value
 
 
 def _decorate(pod: Json, spec: RunSpec, options: KubernetesOptions, git_url: Callable[[str], str]) -> None:
+    """Add what Prow's decoration gives a pod: the checkout, `$GOPATH`, and `$ARTIFACTS` with its sidecar."""
     pod["volumes"] += [{"name": mount["name"], "emptyDir": {}} for mount in (_CODE, _ARTIFACTS)]
     for container in pod["containers"]:
         container["volumeMounts"] += [_CODE, _ARTIFACTS]
@@ -118,11 +119,11 @@ def _decorate(pod: Json, spec: RunSpec, options: KubernetesOptions, git_url: Cal
         if spec.workdir:
             container["workingDir"] = checkout_folder(spec.workdir, GOPATH)
 
-    # The job's user must own the checkout, and a namespace's policy on pods binds our containers too.
+    # The job's user must own the checkout, and a namespace's policy on pods also applies to the added containers.
     security = pod["containers"][0]["securityContext"]
     shared = ("runAsUser", "runAsGroup", "runAsNonRoot", "allowPrivilegeEscalation", "capabilities", "seccompProfile")
 
-    def ours(name: str, command: list[str], mounts: list[Json]) -> Json:
+    def helper_container(name: str, command: list[str], mounts: list[Json]) -> Json:
         return {
             "name": name,
             "image": options.git_image,
@@ -138,14 +139,14 @@ def _decorate(pod: Json, spec: RunSpec, options: KubernetesOptions, git_url: Cal
             pod["volumes"].append({"name": _CLONE_SECRET["name"], "secret": {"secretName": options.clone_secret}})
             mounts, token_file = [_CODE, _CLONE_SECRET], f"{_CLONE_SECRET['mountPath']}/token"
         command = checkout_command(spec.checkouts, git_url, GOPATH, token_file, spec.allowed_sources)
-        pod["initContainers"].insert(0, ours(CHECKOUT, command, mounts))
+        pod["initContainers"].insert(0, helper_container(CHECKOUT, command, mounts))
 
-    sidecar = ours(SIDECAR, sidecar_command(ARTIFACTS), [{**_ARTIFACTS, "readOnly": True}])
+    sidecar = helper_container(SIDECAR, sidecar_command(ARTIFACTS), [{**_ARTIFACTS, "readOnly": True}])
     pod["initContainers"].append({**sidecar, "restartPolicy": "Always"})
 
 
 def _escape(text: str) -> str:
-    """A kubelet expands `$(NAME)` in commands and variables, which would let a title quote a secret."""
+    """Escape `$`. A kubelet expands `$(NAME)` in commands and variables, which would let a title quote a secret."""
     return text.replace("$", "$$")
 
 
@@ -163,6 +164,7 @@ def checkout_command(
     token_file: str = "",
     allowed: Sequence[str] = (),
 ) -> list[str]:
+    """Return the command of the init container, which runs checkout.sh."""
     github = URL(git_url(checkouts[0].repo))
     origin = str(github.origin()) if github.host else ""
     sources = [*(checkout.repo for checkout in checkouts), *(resolve_source(each, origin) for each in allowed)]

@@ -1,4 +1,4 @@
-"""The parts of Kubernetes' objects that we read."""
+"""Models of the Kubernetes objects that the runner reads, with only the fields that it needs."""
 
 from base64 import b64decode
 from datetime import datetime

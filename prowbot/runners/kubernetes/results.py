@@ -1,4 +1,4 @@
-"""What the state of a Job and its pod means for the run. Pure."""
+"""Derives a run's result from the state of its Job and pod. No I/O."""
 
 from prowbot.model.runs import RunResult, RunState
 from prowbot.runners.kubernetes.manifest import CHECKOUT, CONFLICT, NO_SUBMODULE
@@ -15,7 +15,7 @@ def error_result(reason: str) -> RunResult:
 
 
 def result_of(job: Job, pod: Pod | None) -> RunResult | None:
-    """None while it may still go on."""
+    """Return the run's result, or None if the run may still go on."""
     is_complete = job.status.condition("Complete")
     if pod and (is_complete or pod.status.phase == "Succeeded") and _ended_by_itself(pod):
         return RunResult(RunState.SUCCESS)
@@ -29,7 +29,7 @@ def result_of(job: Job, pod: Pod | None) -> RunResult | None:
 
 
 def waiting_reason(pod: Pod) -> str:
-    """What the pod says that it is stuck on, if anything."""
+    """Return why the pod is not scheduled or a container cannot start, or ""."""
     if unscheduled := pod.status.condition("PodScheduled", "False"):
         return unscheduled.message or unscheduled.reason
     waits = (pod.state(name).waiting for name in pod.steps + pod.sidecars)
@@ -37,13 +37,13 @@ def waiting_reason(pod: Pod) -> str:
 
 
 def is_waiting(pod: Pod) -> bool:
-    """A pod is Pending during a long checkout too, and that is no waiting."""
+    """Return whether the pod is waiting to start. A pod is also Pending during its checkout, which does not count."""
     working = any(pod.state(name).running for name in pod.steps)
     return pod.status.phase == "Pending" and (not working or bool(waiting_reason(pod)))
 
 
 def _ended_by_itself(pod: Pod) -> bool:
-    """Say whether the pod's containers ended before anything told them to stop.
+    """Return whether the pod's containers ended before anything told them to stop.
 
     A pod that is being deleted becomes Succeeded, and may complete its Job, if its containers exit with 0 on SIGTERM
     ("Pod Lifecycle" in Kubernetes' docs). The deletion's own timestamp is a deadline that moves, so it proves nothing.
@@ -88,7 +88,7 @@ def _failure(pod: Pod) -> RunResult:
 
 
 def _container_failure(name: str, end: Terminated) -> RunResult:
-    """Without the container's message, which may quote a secret."""
+    """Return the result for a failed container. The container's message is left out, as it may quote a secret."""
     if end.reason in _DID_NOT_START:
         return error_result(f"the command of container {name} could not be started")
     if end.reason == "ContainerStatusUnknown":

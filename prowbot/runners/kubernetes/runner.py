@@ -1,4 +1,4 @@
-"""The runner: picks the cluster, creates or finds the run's Job, and removes it."""
+"""The Kubernetes runner: picks the cluster, creates or finds the run's Job, polls it, and removes it."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -20,7 +20,7 @@ MAX_REASON = 140
 
 
 class KubernetesRunner:
-    """Whoever hands out the runs keeps to `max_parallel`."""
+    """A `JobRunner` that runs each job as a Kubernetes Job. The caller enforces `max_parallel`."""
 
     def __init__(self, options: KubernetesOptions, clock: Clock, git_url: Callable[[str], str]) -> None:
         self._options = options
@@ -72,6 +72,8 @@ class KubernetesRunner:
 
 
 class JobWatcher:
+    """Polls one Job until its run has a result, and collects the output meanwhile."""
+
     def __init__(self, cluster: Cluster, options: KubernetesOptions, clock: Clock, output: Output) -> None:
         self._cluster = cluster
         self._options = options

@@ -1,4 +1,4 @@
-"""The Secrets that a pod is given, so that their values can be masked."""
+"""Finds the Secrets that a pod is given, so that their values can be masked."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ class SecretReference:
 
 
 def secrets_in(part: Any) -> Iterator[SecretReference]:
-    """Anywhere in a pod spec: variables, `envFrom` and volumes of every kind."""
+    """Find the Secrets named anywhere in a pod spec: in variables, `envFrom` and volumes of every kind."""
     if isinstance(part, list | tuple):
         for each in part:
             yield from secrets_in(each)
     elif isinstance(part, dict):
         for key, value in part.items():
             if key in ("secret", "secretRef", "secretKeyRef") and isinstance(value, dict):
-                # Kubernetes reads one of the two keys and ignores the other, so neither may hide the other from us.
+                # Kubernetes reads one of the two keys and ignores the other, so a job could use one as a decoy.
                 for name in filter(None, (value.get("secretName"), value.get("name"))):
                     yield SecretReference(str(name), bool(value.get("optional")))
             else:
@@ -31,7 +31,10 @@ def secrets_in(part: Any) -> Iterator[SecretReference]:
 
 
 async def hide_secrets(cluster: Cluster, pod: Pod, output: Output) -> None:
-    """Of the pod as admitted, which may hold more than we asked for. It raises if one cannot be read."""
+    """Mask the Secrets of the pod as admitted, which may be more than its manifest named.
+
+    Raise if one is unreadable.
+    """
     for reference in dict.fromkeys(secrets_in(pod.spec)):
         try:
             secret = await cluster.secret(reference.name)

@@ -1,4 +1,4 @@
-"""Hands over the regular files that a job left in `$ARTIFACTS`, once none of its processes is alive."""
+"""Stores the regular files that a job left in `$ARTIFACTS`, after all its processes have ended."""
 
 import asyncio
 import os
@@ -35,7 +35,7 @@ async def store_artifacts(folder: Path, output: Output) -> None:
 
 
 def _regular_files(top: Path) -> tuple[list[Path], list[str]]:
-    """The files, and what to say of the rest."""
+    """Return the regular files below a folder, and messages about the entries that were skipped."""
     if os.path.realpath(top) != str(top):
         return [], ["No artifacts were kept, since $ARTIFACTS has become a symbolic link."]
 

@@ -1,4 +1,4 @@
-"""Lays out a run's repositories as Prow does, each from its mirror."""
+"""Checks out a run's repositories and submodules from mirrors, in Prow's folder layout."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -19,6 +19,8 @@ SUBMODULE_BRANCH = "pinned"
 
 
 class Sources:
+    """Opens the mirrors that a run is checked out from, and decides which of them its submodules may name."""
+
     def __init__(self, github: GitHub, mirrors: Mirrors, stored_id: Callable[[str], Awaitable[int | None]]) -> None:
         self._github = github
         self._mirrors = mirrors
@@ -28,7 +30,7 @@ class Sources:
         return resolve_source(address, self._github.web_url, parent)
 
     def open(self, source: str, spec: RunSpec) -> AbstractAsyncContextManager[Mirror]:
-        """Open a source that the run checks out, that the operator allows it, or that is public on our GitHub.
+        """Open a source that the run checks out, that the operator allows, or that is public on the bot's GitHub.
 
         A pull request can name any source. So no other host is contacted, and the token goes to GitHub alone.
         """
@@ -43,7 +45,7 @@ class Sources:
 
     @asynccontextmanager
     async def open_repo(self, repo: str, is_own: bool = False) -> AsyncIterator[Mirror]:
-        """Only a run's own repository is taken on our records, as no webhook tells us that another has moved."""
+        """Open a repository's mirror. Only the run's own stored id is trusted: others can move with no webhook."""
         repo_id = await self._stored_id(repo) if is_own else None
         if not repo_id:
             found = await self._github.reader(repo).visibility.identity()
@@ -62,7 +64,7 @@ class Sources:
 
     @asynccontextmanager
     async def _open_public(self, repo: str) -> AsyncIterator[Mirror]:
-        """A private repository gets the same refusal as one that does not exist."""
+        """Open a public repository's mirror. A private repository gets the same refusal as a missing one."""
         refusal = _not_allowed(repo, "is not public, or lacks the commit")
         try:
             found = await self._github.reader(repo).visibility.identity()

@@ -1,4 +1,4 @@
-"""Works out a container's arguments and environment as Kubernetes does, with `$(NAME)` expanded."""
+"""Builds a container's arguments and environment as Kubernetes does, and the shell script that starts the job."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from prowbot.runners import CannotRun
 from prowbot.runners.local.pod import Container, Variable
 from prowbot.runners.local.volumes import SecretsFolder
 
-MAX_EXPANDED = 2**20  # characters that references may add in all; a few that double each other would fill our memory
+MAX_EXPANDED = 2**20  # characters that all references may add; ones that double each other would fill memory
 REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]*)(?P<end>\)?)")
 SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -24,6 +24,8 @@ class Command:
 
 
 class _Expander:
+    """Expands `$(NAME)` references to the variables defined so far."""
+
     def __init__(self) -> None:
         self.variables: dict[str, str] = {}
         self._expanded = 0
@@ -43,7 +45,10 @@ class _Expander:
 
 
 def build_command(container: Container, provided: Mapping[str, str], secrets: SecretsFolder) -> Command:
-    """`provided` comes last, as in Prow's pods. It is never expanded, since it holds a pull request's title."""
+    """Return the container's arguments and environment, with `$(NAME)` expanded.
+
+    `provided` comes last, as in Prow's pods, and is never expanded, since it holds a pull request's title.
+    """
     scope = _Expander()
     for source in container.env_from:
         if not source.secret_ref:
@@ -77,7 +82,7 @@ def _read_secret(variable: Variable, secrets: SecretsFolder) -> str | None:
 
 
 class StartupStep(StrEnum):
-    """How far the script got. It reports each on its standard input, which is a pipe to us."""
+    """A step that the start script has reached. The script reports each on its standard input, a pipe to the runner."""
 
     ENTERED = "entered"
     IN_FOLDER = "in-folder"
@@ -85,6 +90,10 @@ class StartupStep(StrEnum):
 
 
 def start_script(command: Command, folder: PurePath) -> str:
+    """Return the shell script that executes the job, once the sandbox and its limits are in place.
+
+    The job's environment is set only here, so its LD_PRELOAD reaches no program that sets up the sandbox.
+    """
     # Values stay out of process arguments, which other users can see, unless a shell cannot hold their names.
     assignments = {name: f"{name}={value}" for name, value in command.environment.items()}
     exported = [text for name, text in assignments.items() if SHELL_NAME.fullmatch(name)]

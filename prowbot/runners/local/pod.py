@@ -1,4 +1,4 @@
-"""The parts of a pod spec that the local runner reads, and the refusal of what it cannot honour."""
+"""Reads a pod spec for the local runner, and refuses a job that needs what this machine lacks, such as its image."""
 
 import platform
 from collections.abc import Mapping
@@ -92,7 +92,7 @@ class EmptyDir(SpecObject):
 
 
 class Volume(SpecObject):
-    model_config = ConfigDict(extra="allow")  # any other key names a kind of volume that we lack
+    model_config = ConfigDict(extra="allow")  # any other key names an unsupported kind of volume
 
     name: str
     secret: SecretVolume | None = None

@@ -33,7 +33,7 @@ class ProcessExit:
 async def supervise(
     command: Sequence[str], spec: RunSpec, output: Output, abort: asyncio.Event, *, lock: int, user: int | None
 ) -> ProcessExit:
-    """However this ends, the command's processes are gone by then."""
+    """Run a command to its end. When this returns or raises, all the command's processes are gone."""
     with ExitStack() as pipes:
         log, log_end = _pipe(pipes)
         reports, reports_end = _pipe(pipes)
@@ -74,7 +74,10 @@ def _pipe(pipes: ExitStack) -> tuple[FileIO, FileIO]:
 
 
 async def _stream_log(log: FileIO, output: Output, exited: asyncio.Task[int]) -> bytes:
-    """Goes by the supervisor's exit and not by the pipe's end, which a process beyond our reach could hold open."""
+    """Copy the log to the output, and return its first bytes.
+
+    This ends when the supervisor exits and not when the pipe closes, since an escaped process could hold the pipe open.
+    """
     loop = asyncio.get_running_loop()
     opening = b""
     wakeup = asyncio.Event()
@@ -99,6 +102,7 @@ async def _stream_log(log: FileIO, output: Output, exited: asyncio.Task[int]) ->
 async def _stop_when_due(
     stdin: asyncio.StreamWriter, spec: RunSpec, abort: asyncio.Event, exited: asyncio.Task[int]
 ) -> Interruption | None:
+    """On a timeout or an abort, ask the supervisor to stop the job, and after the grace period to kill it."""
     aborted = asyncio.create_task(abort.wait())
     await asyncio.wait([exited, aborted], timeout=spec.timeout.total_seconds(), return_when=asyncio.FIRST_COMPLETED)
     aborted.cancel()
@@ -113,4 +117,5 @@ async def _stop_when_due(
 
 
 async def log_note(output: Output, text: str) -> None:
+    """Add a line from the runner itself to a job's log."""
     await output.log(f"prowbot: {text}\n".encode(errors="replace"))

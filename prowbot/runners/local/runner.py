@@ -1,4 +1,4 @@
-"""One run on this machine from start to end: checks, workspace, checkout, command, artifacts, clean-up."""
+"""The local runner. A run goes through checks, workspace, checkout, command, artifacts and clean-up."""
 
 import asyncio
 import errno
@@ -74,11 +74,11 @@ class LocalRunner:
         return replace(result, reason=" ".join(result.reason.split())[:REASON_LENGTH])
 
     async def release(self, spec: RunSpec) -> None:
-        """A run keeps nothing, unless a crash cut it short."""
+        """Remove abandoned workspaces. A run leaves nothing behind unless a crash interrupted it."""
         await self.sweep()
 
     async def sweep(self) -> None:
-        """Removes the workspaces that a crash left. Those in use, by any process, stay."""
+        """Remove the workspaces that a crash left. Workspaces that any process is using stay."""
         await asyncio.to_thread(remove_abandoned, self._scratch)
 
     async def _run(self, spec: RunSpec, output: Output, abort: asyncio.Event, before_start: BeforeStart) -> RunResult:
@@ -111,16 +111,16 @@ class LocalRunner:
         return ready
 
     def _set_up(self, spec: RunSpec, pod: Pod, workspace: Workspace, output: Output) -> _PreparedRun:
-        secrets, provisions = SecretsFolder(self._options.secrets_dir, output.hide), spec.provisions or RunExtras()
+        secrets, extras = SecretsFolder(self._options.secrets_dir, output.hide), spec.provisions or RunExtras()
         defaults = {"PATH": ":".join([*map(str, self._options.search_path), SYSTEM_PATH])}
         sandbox: Bubblewrap | NoSandbox
         if self._options.sandbox == "none":
             sandbox = NoSandbox(workspace)
             defaults["TMPDIR"] = str(workspace.on_host(TMP))
         else:
-            readable = (*self._options.read_only_paths, *map(Path, provisions.readable))
+            readable = (*self._options.read_only_paths, *map(Path, extras.readable))
             options = self._options.model_copy(update={"read_only_paths": readable})
-            sandbox = Bubblewrap(workspace, options, self._hidden, [*map(Path, provisions.writable)])
+            sandbox = Bubblewrap(workspace, options, self._hidden, [*map(Path, extras.writable)])
         defaults["HOME"] = str(sandbox.path_in_job(HOME))
 
         provided = {
@@ -129,9 +129,9 @@ class LocalRunner:
             "GOPATH": str(sandbox.path_in_job(GOPATH)),
         }
         if spec.provisions:
-            _check_extras_are_private(provisions, self._options, self._hidden)
-            _create_extra_files(provisions, workspace, sandbox.host_user)
-            provided |= _read_secret_variables(provisions, output.hide) | {"INPUTS": str(sandbox.path_in_job(INPUTS))}
+            _check_extras_are_private(extras, self._options, self._hidden)
+            _create_extra_files(extras, workspace, sandbox.host_user)
+            provided |= _read_secret_variables(extras, output.hide) | {"INPUTS": str(sandbox.path_in_job(INPUTS))}
         command = build_command(pod.container, provided, secrets)
         command = replace(command, environment={**defaults, **command.environment})
         folder = _working_folder(spec, pod)
@@ -148,6 +148,7 @@ def _working_folder(spec: RunSpec, pod: Pod) -> PurePosixPath:
 
 
 async def _unless_aborted(abort: asyncio.Event, work: Coroutine[Any, Any, T]) -> T | None:
+    """Return the result of `work`, or cancel the work and return None once `abort` is set."""
     task = asyncio.create_task(work)
     aborted = asyncio.create_task(abort.wait())
     try:
@@ -185,19 +186,20 @@ def _to_result(process_exit: ProcessExit, spec: RunSpec, pod: Pod, workspace: Wo
     return RunResult(RunState.SUCCESS)
 
 
-def _check_extras_are_private(provisions: RunExtras, options: LocalOptions, hidden: Sequence[Path]) -> None:
+def _check_extras_are_private(extras: RunExtras, options: LocalOptions, hidden: Sequence[Path]) -> None:
+    """Refuse a run whose secret files or writable folders any job could reach, or that overlap prowbot's own files."""
     open_to_jobs = [*SYSTEM, *options.read_only_paths, *filter(None, [options.secrets_dir])]
-    for path in map(Path, (*provisions.secret_files.values(), *provisions.writable)):
+    for path in map(Path, (*extras.secret_files.values(), *extras.writable)):
         if _overlaps_on_disk(path, open_to_jobs):
             raise CannotRun(f"Any job could read {path}. Keep it apart from /usr, secrets_dir and read_only_paths.")
-    for path in map(Path, provisions.writable):
+    for path in map(Path, extras.writable):
         if _overlaps_on_disk(path, hidden):
             raise CannotRun(f"No run may write to {path}. Keep it apart from prowbot's own files.")
 
 
-def _read_secret_variables(provisions: RunExtras, hide: Callable[[bytes], None]) -> dict[str, str]:
+def _read_secret_variables(extras: RunExtras, hide: Callable[[bytes], None]) -> dict[str, str]:
     variables = {}
-    for name, path in provisions.secret_files.items():
+    for name, path in extras.secret_files.items():
         try:
             value = Path(path).read_bytes().strip()
         except OSError as error:
@@ -208,11 +210,11 @@ def _read_secret_variables(provisions: RunExtras, hide: Callable[[bytes], None])
     return variables
 
 
-def _create_extra_files(provisions: RunExtras, workspace: Workspace, user: int | None) -> None:
+def _create_extra_files(extras: RunExtras, workspace: Workspace, user: int | None) -> None:
     workspace.on_host(INPUTS).mkdir()
-    for name, content in provisions.inputs.items():
+    for name, content in extras.inputs.items():
         workspace.on_host(INPUTS / relative_path(name, "input")).write_bytes(content)
-    for path in map(Path, provisions.writable):
+    for path in map(Path, extras.writable):
         for folder in [each for each in (*reversed(path.parents), path) if not each.exists()]:
             folder.mkdir(mode=0o700, exist_ok=True)
             if user is not None:

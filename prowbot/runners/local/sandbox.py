@@ -1,4 +1,4 @@
-"""What a job sees of this machine: the command line for bubblewrap, or for no sandbox at all."""
+"""Builds the command line that runs a job inside bubblewrap, or with no sandbox."""
 
 import os
 import shutil
@@ -12,8 +12,8 @@ from prowbot.runners.options import LocalOptions
 
 Arguments = tuple[str | PurePath, ...]  # options for bubblewrap
 
-USER = 1000  # as the job sees itself
-NOBODY = 65534  # who it is on the host, when we are root
+USER = 1000  # the job's user id inside the sandbox
+NOBODY = 65534  # the job's user id on the host, when prowbot runs as root
 SCRIPT = PurePosixPath("/run/prowbot/start")
 
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")))
@@ -54,7 +54,7 @@ class NoSandbox:
         self._workspace = workspace
 
     def path_in_job(self, path: PurePosixPath) -> PurePath:
-        """What the job must call a path of Prow's layout."""
+        """Return the path by which the job reaches a path of Prow's layout."""
         return self._workspace.on_host(path) if _within(path, [HOME, LOGS]) else path
 
     def command(self, mounts: Sequence[Mount], folder: PurePosixPath) -> list[str]:
@@ -78,7 +78,7 @@ class Bubblewrap:
         return path
 
     def command(self, mounts: Sequence[Mount], folder: PurePosixPath) -> list[str]:
-        """Also writes the files that it names, but for the script."""
+        """Return the command line, and write the files that it mounts. The caller writes the start script."""
         program = shutil.which("bwrap")
         if not program:
             raise CannotRun("The sandbox could not start: bubblewrap is not installed.")
@@ -120,7 +120,7 @@ class Bubblewrap:
         yield "--chdir", "/"
 
     def _volumes(self, mounts: Sequence[Mount], folder: PurePosixPath) -> Iterator[Arguments]:
-        # Bubblewrap makes a mount point with our rights. So no path to one may cross a checkout or any other place
+        # Bubblewrap makes a mount point with the bot's rights, so no path to one may cross a checkout or another place
         # with symbolic links, and none may replace a file that is used before those rights are dropped.
         reserved = [*SYSTEM, *SPECIAL, *self._etc, *self._options.read_only_paths, SOURCES, ARTIFACTS, SCRIPT]
         reserved += [ETC / name for name in OWN_ETC]
@@ -155,11 +155,12 @@ class Bubblewrap:
 
 
 def _bind(source: Path, target: PurePath, *, read_only: bool = True) -> Arguments:
-    """Left to itself, bubblewrap would make the folders above the target for their owner alone."""
+    """Mount a path. `--dir` is needed because bubblewrap would create the parent folders for their owner alone."""
     return "--dir", target.parent, "--ro-bind" if read_only else "--bind", source, target
 
 
 def _hide_paths(source: Path, target: Path, hidden: Sequence[Path]) -> Iterator[Arguments]:
+    """Mount something empty over each hidden path that lies below `source`."""
     for path in hidden:
         if path.is_relative_to(source):
             place = target / path.relative_to(source)

@@ -1,6 +1,6 @@
 """A small program that runs one job and outlives every process of it. It imports nothing of prowbot's.
 
-A byte on standard input asks the job to stop. The end of that input, which our death also brings, kills the job.
+A byte on standard input asks the job to stop. The end of that input, as when prowbot dies, kills the job.
 Every job waits for it to start, so it does without `subprocess`, `pathlib` and the like, which would double that time.
 """
 
@@ -17,11 +17,14 @@ NOT_STARTED = 127
 
 
 def main(lock: int, command: list[str]) -> int:
-    """`lock` is a descriptor that we hold until we end, and that the job must not have."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # a daemon that detaches itself stays below us
+    """Run the command and return its exit code.
 
-    # When the whole service is stopped, we must go last, and the job's end must not pass for its own failure.
+    `lock` is a descriptor that stays open here and is closed in the job.
+    """
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # adopt daemons that detach themselves
+
+    # When the whole service is stopped, the supervisor must end last, and the job must not seem to have failed.
     terminations = []
     signal.signal(signal.SIGTERM, lambda number, _: terminations.append(number))
 
@@ -41,7 +44,7 @@ def main(lock: int, command: list[str]) -> int:
 
 
 def _start(command: list[str], lock: int) -> int:
-    """Returns once the command has taken the child's place. Some builds of `posix_spawn` cannot start a session."""
+    """Fork and execute the command, and return its process id. Some builds of `posix_spawn` cannot start a session."""
     started, starting = os.pipe()
     if job := os.fork():
         os.close(starting)
@@ -51,8 +54,8 @@ def _start(command: list[str], lock: int) -> int:
     try:
         os.setsid()
         os.close(lock)
-        os.dup2(1, 0)  # our standard output takes the start script's reports
-        os.dup2(2, 1)  # and our standard error is the log
+        os.dup2(1, 0)  # the supervisor's standard output takes the start script's reports
+        os.dup2(2, 1)  # and its standard error is the log
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execvpe(command[0], command, {"PATH": os.environ["PATH"]})
@@ -65,7 +68,7 @@ def _start(command: list[str], lock: int) -> int:
 def _watch_stdin(job: int) -> None:
     while os.read(0, 1):
         for pid, name in (_descendants() or {job: b""}).items():
-            if name != b"bwrap":  # it would take the job down at once
+            if name != b"bwrap":  # ending bubblewrap would kill the job at once
                 _send(pid, signal.SIGTERM)
     _kill(job)
 
@@ -94,7 +97,7 @@ def _send(pid: int, number: int) -> None:
 
 
 def _descendants() -> dict[int, bytes]:
-    """Their ids and names, parents first. Empty on a system without /proc."""
+    """Return the names of all descendant processes by id, parents first. The result is empty without /proc."""
     children: dict[int, list[tuple[int, bytes]]] = {}
     for entry in filter(str.isdecimal, os.listdir("/proc") if os.path.isdir("/proc") else ()):
         try:

@@ -1,4 +1,4 @@
-"""Makes a folder for each secret and emptyDir volume that the container mounts."""
+"""Gives a local job its Secrets, and a folder for each secret and emptyDir volume that it mounts."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -13,6 +13,8 @@ NAME = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")  # so also not the `..da
 
 
 class SecretsFolder:
+    """A folder of `NAME/KEY` files that stand for Kubernetes Secrets. Each value read is masked in the output."""
+
     def __init__(self, folder: Path | None, hide: Callable[[bytes], None]) -> None:
         self._folder = folder
         self._hide = hide
@@ -51,14 +53,14 @@ class File:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Mount:
-    volume: int  # its place in the pod spec; mounts of one volume share a folder
+    volume: int  # the volume's index in the pod spec; mounts of one volume share a folder
     target: PurePosixPath
     sub_path: PurePosixPath = field(default_factory=PurePosixPath)
     files: Mapping[PurePosixPath, File] = field(default_factory=dict)
     read_only: bool = False
 
     def write(self, volumes: Path) -> Path:
-        """Gives the file or folder to mount."""
+        """Write the volume's files, and return the file or folder to mount."""
         folder = volumes / str(self.volume)
         for path, file in self.files.items():
             if not (folder / path).is_file():

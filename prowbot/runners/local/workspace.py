@@ -1,4 +1,4 @@
-"""A run's folder on disk. It is locked while in use, so one that nobody holds was left by a crash."""
+"""A run's folder on disk. The folder is locked while in use, so an unlocked one was left by a crash."""
 
 import asyncio
 import fcntl
@@ -34,11 +34,11 @@ class Workspace:
     lock: int
 
     def on_host(self, path: PurePosixPath) -> Path:
-        """Where we keep what a sandboxed job sees at `path`."""
+        """Return the path on the host of what a sandboxed job sees at `path`."""
         return self.root / path.relative_to("/")
 
     def give_to(self, user: int) -> None:
-        """All but the root, which keeps that user's other processes out."""
+        """Make a user the owner of everything but the top folder, which keeps that user's other processes out."""
         if not _succeeds("chown", "-R", "-P", "-h", f"+{user}:+{user}", *self.root.iterdir()):
             raise CannotRun(f"The sandbox could not start: its files cannot be given to user {user}.")
 
@@ -90,7 +90,7 @@ def _locked(folder: Path, flags: int = 0) -> Iterator[int]:
 
 
 def _remove(root: Path) -> None:
-    """Unlike `shutil.rmtree`, these programs cope with any depth. Neither follows a symbolic link that it meets."""
+    """Delete a workspace. Unlike `shutil.rmtree`, `rm` and `chmod` cope with any depth. Neither follows inner links."""
     if _succeeds("rm", "-rf", root):
         return
     _succeeds("chmod", "-R", "u+rwX", root)

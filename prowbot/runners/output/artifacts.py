@@ -1,4 +1,4 @@
-"""A run's artifacts. Each is kept whole or not at all, and no other file crowds out a JUnit report."""
+"""Stores a run's artifacts. Each is stored whole or not at all, and JUnit reports have a quota of their own."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -12,12 +12,12 @@ from prowbot.runners.output.masking import Masker, SecretForms
 
 MAX_ARTIFACTS = 1_000
 MAX_PATH_BYTES = 512
-MAX_READ_FACTOR = 4  # a file shows itself too large only once it is read, so reading has a limit too
+MAX_READ_FACTOR = 4  # a file's size is known only once it is read, so reading has a limit too
 QUOTED_PATH_LENGTH = 100
 
 
 class _LeftOut(Exception):
-    """Says why."""
+    """An artifact is not stored. The message gives the reason."""
 
 
 @dataclass(slots=True)
@@ -121,7 +121,7 @@ class ArtifactWriter:
         quota.kept_bytes += size
 
     def _failed_in(self, report: bytes) -> list[str]:
-        """Names are masked once XML's escapes are undone, and before they are cut short."""
+        """Return the failed tests' names, masked after XML's escapes are undone and before they are shortened."""
         names = (self._secrets.masked(name).strip() for name in junit.failed_cases(report))
         return [" ".join(name[: junit.MAX_NAME_LENGTH].split()) for name in names if name]
 
@@ -133,7 +133,7 @@ async def _fill(content: bytearray, chunks: AsyncIterator[bytes], size: int) -> 
 
 
 async def _even_pieces(start: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[tuple[bytes, bool]]:
-    """Each with whether it is the last. An empty file has one too."""
+    """Yield a file in chunks of equal size, each with whether it is the last. An empty file has one chunk."""
     waiting = bytearray(start)
     await _fill(waiting, rest, CHUNK_BYTES)
     while len(waiting) > CHUNK_BYTES:

@@ -1,4 +1,4 @@
-"""The table of runs' output, and who may write to it: only the newest attempt at each run."""
+"""The table that stores runs' logs and artifacts in chunks. Only the newest attempt at a run may write to it."""
 
 import secrets
 import shutil
@@ -27,7 +27,7 @@ NO_ROOM = "the bot's disk is nearly full"
 
 
 class OutputRow(Base):
-    """A piece of a file, counted from 1. The log's row 0 is the claim: which attempt writes, and when it last did."""
+    """A chunk of a file, numbered from 1. The log's row 0 is the claim: which attempt writes, and when it last did."""
 
     __tablename__ = "run_output"
     __table_args__ = (Index("run_output_by_age", "sequence", "written_at"),)
@@ -40,7 +40,7 @@ class OutputRow(Base):
 
 
 class ChunkWriter:
-    """Once a later attempt has begun, this one's writes do nothing."""
+    """Writes the chunks of one attempt at a run. Once a later attempt has begun, these writes do nothing."""
 
     def __init__(self, database: Database, clock: Clock, run_id: str) -> None:
         self._database = database
@@ -49,6 +49,8 @@ class ChunkWriter:
         self._token = secrets.token_bytes(16)
 
     async def begin(self) -> None:
+        """Claim the run, and delete the output of earlier attempts."""
+
         def take_over(connection: Connection) -> None:
             # The claim comes first: its lock waits for a write in flight, whose rows the deletion then sees.
             upsert(connection, OutputRow, [self._row(LOG, _CLAIM, self._token)])
@@ -57,7 +59,7 @@ class ChunkWriter:
         await self._database.write(take_over)
 
     async def put(self, path: str, sequence: int, data: bytes) -> None:
-        """Safe to repeat."""
+        """Store one chunk. This is safe to repeat."""
         row = self._row(path, sequence, data)
         await self._write(lambda connection: insert_new(connection, OutputRow, row))
 
@@ -69,10 +71,10 @@ class ChunkWriter:
         await self._write(lambda connection: connection.execute(removal))
 
     async def _write(self, work: Work[object]) -> None:
-        ours = update(OutputRow).where(_is_claim(self._run_id), OutputRow.data == self._token)
+        claim = update(OutputRow).where(_is_claim(self._run_id), OutputRow.data == self._token)
 
         def fenced(connection: Connection) -> None:
-            if connection.execute(ours.values(written_at=self._clock.now())).rowcount:
+            if connection.execute(claim.values(written_at=self._clock.now())).rowcount:
                 work(connection)
 
         await self._database.write(fenced)
@@ -94,8 +96,8 @@ def was_started(connection: Connection, run_id: str) -> bool:
 
 
 async def read_file(database: Database, run_id: str, path: str) -> AsyncIterator[bytes]:
-    """What there is so far of an artifact, or of the log if the path is "". It ends early if the run starts afresh."""
-    if "\0" in run_id + path:  # PostgreSQL would refuse the question
+    """Yield what is stored so far of an artifact, or of the log if the path is "". Stop early if the run restarts."""
+    if "\0" in run_id + path:  # PostgreSQL would refuse the query
         return
 
     def claim(connection: Connection) -> bytes | None:
@@ -115,7 +117,7 @@ async def read_file(database: Database, run_id: str, path: str) -> AsyncIterator
 
 
 async def list_artifacts(database: Database, run_id: str) -> dict[str, int]:
-    """The size of each, by path."""
+    """Return the size of each of a run's artifacts, by path."""
     query = (
         select(OutputRow.path, func.sum(func.length(OutputRow.data)))
         .where(OutputRow.run_id == run_id, OutputRow.path != LOG)
@@ -126,9 +128,9 @@ async def list_artifacts(database: Database, run_id: str) -> dict[str, int]:
 
 
 def prune_output(connection: Connection, before: datetime, spared: Sequence[ColumnElement[bool]] = ()) -> bool:
-    """Deletes some output of the runs that last wrote before then, and says whether there was any.
+    """Delete a batch of output of the runs that last wrote before `before`. Return whether there was any.
 
-    A run's claim goes last, so that the next call finds what is left.
+    A run's claim is deleted last, so that the next call finds what is left.
     """
     old = select(OutputRow.run_id).where(OutputRow.sequence == _CLAIM, OutputRow.written_at < before)
     old = old.where(*(~condition for condition in spared)).order_by(OutputRow.written_at).limit(CHUNKS_PER_PRUNE)
@@ -152,7 +154,10 @@ def _is_file(run_id: str, path: str) -> ColumnElement[bool]:
 
 
 async def has_room(database: Database) -> bool:
-    """Say whether more output may be stored. The disk of a PostgreSQL server cannot be seen from here."""
+    """Return whether more output may be stored and still leave disk space for webhooks and commands.
+
+    The disk of a PostgreSQL server cannot be seen from here, so only SQLite is checked.
+    """
     url = database.engine.url
     if url.get_backend_name() != "sqlite" or not url.database:
         return True

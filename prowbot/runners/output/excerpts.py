@@ -21,7 +21,7 @@ _LAST = 2**31 - 1
 
 
 class LogPosition(NamedTuple):
-    """An offset within a chunk. One from the log's start would need the sizes of all chunks before it."""
+    """A chunk's number and an offset within it. An offset from the log's start would need all earlier sizes."""
 
     chunk: int
     offset: int
@@ -62,6 +62,7 @@ class Excerpt:
 
 
 def read_from(connection: Connection, run_id: str, start: LogPosition) -> Excerpt:
+    """Read the lines that begin at a position."""
     attempt = _attempt_id(connection, run_id)
     pieces, is_cut = _read_pieces(connection, run_id, start, forwards=True)
     lines, end = _split_lines(pieces, start, is_cut)
@@ -71,12 +72,12 @@ def read_from(connection: Connection, run_id: str, start: LogPosition) -> Excerp
 
 
 def read_before(connection: Connection, run_id: str, end: LogPosition | None) -> Excerpt:
-    """None stands for the log's end."""
+    """Read the lines that end at a position, or at the end of the log if that is None."""
     attempt = _attempt_id(connection, run_id)
     pieces, is_cut = _read_pieces(connection, run_id, end or LogPosition(_LAST, 0), forwards=False)
     lines, reached = _split_lines(pieces, START, is_cut=False)
     if is_cut and len(lines) > 1 and (len(lines) > 2 or len(lines[0].text) < MAX_BYTES // 2):
-        del lines[0]  # it lacks its start
+        del lines[0]  # the first line is incomplete
     return Excerpt(lines[-MAX_LINES:], end or reached, end is not None, attempt)
 
 
@@ -89,7 +90,7 @@ def _attempt_id(connection: Connection, run_id: str) -> str:
 def _read_pieces(
     connection: Connection, run_id: str, edge: LogPosition, forwards: bool
 ) -> tuple[list[tuple[LogPosition, bytes]], bool]:
-    """The bytes on one side of a place, and whether a limit may have left some out."""
+    """Return the bytes on one side of a position, and whether a limit may have left some out."""
     number = OutputRow.sequence
     side = (number >= edge.chunk) if forwards else number.between(START.chunk, edge.chunk)
     log = (OutputRow.run_id == run_id) & (OutputRow.path == LOG) & side

@@ -17,7 +17,7 @@ def may_be_report(path: str) -> bool:
 
 
 def begins_report(start: bytes) -> bool:
-    """Say whether a file that starts with these bytes has the root element of a report."""
+    """Return whether a file that starts with these bytes has the root element of a report."""
     tags: list[str] = []
     parser = expat.ParserCreate()
     parser.StartDoctypeDeclHandler = _refuse_doctype
@@ -28,7 +28,7 @@ def begins_report(start: bytes) -> bool:
 
 
 def failed_cases(report: bytes) -> list[str]:
-    """Each as "classname.name". What is not a well-formed report has none."""
+    """Return each failed test case as "classname.name". A malformed report has none."""
     cases = _FailureCollector()
     parser = expat.ParserCreate()
     parser.StartDoctypeDeclHandler = _refuse_doctype

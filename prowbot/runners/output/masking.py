@@ -19,6 +19,8 @@ _HEX_ESCAPE = re.compile(r"(?<=%)[0-9A-Fa-f]{2}|(?<=\\u)[0-9A-Fa-f]{4}")
 
 
 class SecretForms:
+    """The secrets to mask, each in the forms that a job may print: plain, base64, URL-encoded and JSON-escaped."""
+
     def __init__(self) -> None:
         self._forms: defaultdict[bytes, set[bytes]] = defaultdict(set)  # by their text without line breaks
         self.longest = 0
@@ -51,17 +53,17 @@ class SecretForms:
         return [form for key in found for form in self._forms[key]]
 
     def masked(self, text: str) -> str:
-        """What UTF-8 cannot hold is replaced too."""
+        """Return the text with its secrets masked. Characters that UTF-8 cannot hold are replaced too."""
         return Masker(self).feed(text.encode(errors="replace"), last=True).decode(errors="replace")
 
 
 class Masker:
-    """Holds back only what may yet turn out to be a secret. Secrets that overlap get one mask."""
+    """Masks a stream, and holds back only bytes that may be the start of a secret. Overlapping secrets get one mask."""
 
     def __init__(self, secrets: SecretForms) -> None:
         self._secrets = secrets
         self._held = b""
-        self._covered = 0  # how much of what is held lies under a mask that is out already
+        self._covered = 0  # how many held bytes are covered by a mask that was already returned
 
     def feed(self, data: bytes, last: bool = False) -> bytes:
         text = self._held + data
@@ -82,7 +84,7 @@ class Masker:
 
 
 def _inside_base64(value: bytes) -> Iterator[bytes]:
-    """The characters that the value alone decides, at each offset in a longer encoded text such as "user:token"."""
+    """Yield the base64 characters that the value alone decides, at each offset in a text such as "user:token"."""
     for offset, shared in enumerate((0, 2, 3)):
         yield base64.b64encode(bytes(offset) + value)[shared : (offset + len(value)) * 4 // 3]
 
@@ -96,7 +98,7 @@ def _wrapped(form: bytes) -> Iterator[bytes]:
 
 
 def _escaped(value: bytes) -> set[bytes]:
-    """The value as it stands in a URL or in a JSON string, with hex digits in either letter case."""
+    """Return the value as written in a URL or a JSON string, with hex digits in either letter case."""
     forms = {*_in_urls(value), *_in_json(value.decode(errors="replace"))}
     forms |= {_HEX_ESCAPE.sub(lambda digits: digits[0].lower(), form) for form in forms}
     forms |= {_HEX_ESCAPE.sub(lambda digits: digits[0].upper(), form) for form in forms}
@@ -127,7 +129,7 @@ def _spans(form: bytes, text: bytes, before: int) -> Iterator[tuple[int, int]]:
 
 
 def _unfinished(form: bytes, text: bytes) -> int:
-    """Where the text ends in the beginning of the form, or else its length."""
+    """Return the index from which the text's end is a prefix of the form, or else the text's length."""
     view = memoryview(text)
     start = text.find(form[0], max(0, len(text) - len(form) + 1))
     while start >= 0 and not form.startswith(view[start:]):

@@ -1,4 +1,4 @@
-"""The output of one attempt at a run, as a runner writes it."""
+"""The `Output` that stores one attempt at a run in the database."""
 
 import asyncio
 from collections import deque
@@ -21,7 +21,10 @@ TAIL_BYTES_WITHOUT_ROOM = 16 * 1024
 
 
 class StoredOutput:
-    """Entering replaces any earlier attempt's output. Leaving completes the log, or raises Unavailable."""
+    """A run's log and artifacts, as a context manager.
+
+    Entering replaces any earlier attempt's output. Leaving completes the log, or raises Unavailable.
+    """
 
     def __init__(
         self,
@@ -75,6 +78,8 @@ class StoredOutput:
 
 
 class LogWriter:
+    """Stores a run's log as it arrives. Past the size limit, only the end is kept, in memory until `close`."""
+
     def __init__(self, writer: ChunkWriter, secrets: SecretForms, max_bytes: int) -> None:
         self._writer = writer
         self._secrets = secrets
@@ -85,7 +90,7 @@ class LogWriter:
 
         self._received = 0
         self._fresh = bytearray()  # not masked yet
-        self._tail = bytearray()  # nor is this, so that what gets dropped costs next to nothing
+        self._tail = bytearray()  # not masked either, so that dropped bytes cost next to nothing
         self._unsaved: deque[bytes] = deque()
         self._saved = 0
         self._mid_line = False
@@ -110,7 +115,7 @@ class LogWriter:
             await self.flush()
 
     async def flush(self) -> None:
-        """After a failure or a cancellation, the next call sends the same chunk under the same number."""
+        """Store the buffered chunks. After a failure or a cancellation, the next call repeats the same chunk."""
         async with self._saving:
             self._mask_fresh()
             while self._unsaved:
