@@ -144,14 +144,17 @@ TAGS = {
 # The fields that get a new name, by the old name of their class. A dot leads into a nested object.
 FIELDS = {
     "ErrandTrouble": {"errand": "task"},
+    "FindProjects": {"wish": "args"},
     "LookAgain": {"news": "event"},
     "MergeEnded": {"ticket": "permit_id"},
     "MergeNow": {"ticket": "permit_id"},
     "MergePull": {"ticket": "permit_id"},
     "Missed": {"notice": "webhook"},
     "PrepareRuns": {"wish": "job_filter"},
+    "ProjectsFound": {"request.wish": "args", "meant": "requested"},
     "RereadBug": {"ticket.ticket": "permit_id", "ticket": "permit"},
     "RunsPrepared": {"request.wish": "job_filter"},
+    "TerraformEnded": {"digest": "summary"},
 }
 
 TAGGED_FIELDS = ("errand", "news", "work")

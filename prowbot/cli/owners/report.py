@@ -27,7 +27,6 @@ class BadInput(Exception):
     """An argument or an input line is wrong. The message is printed as the error."""
 
 
-
 def explain(root: Path, layout: Layout, names: list[str], approvers: list[str]) -> Iterator[str]:
     """Return the lines of the report for people."""
     paths = [path_in(root, name) for name in names]

@@ -113,12 +113,12 @@ async def apply(ctx: Context, flags: str) -> Effects:
 async def _projects_to_apply(ctx: Context, flags: str) -> list[ProjectState]:
     if why := await objection_to_base(ctx):
         raise BadArguments(why)
-    wish = parse_args(flags)
-    if wish.flags:
+    args = parse_args(flags)
+    if args.flags:
         raise BadArguments("an apply runs the saved plan and nothing else. Give those flags to `/terraform plan`")
     if ctx.moved_since:
         raise BadArguments(f"the head has moved to {ctx.pull.head_sha[:12]}. Read its plan, then comment again")
-    states = [state for state in await load_states(ctx) if wish.includes(state.dir, state.workspace, state.name)]
+    states = [state for state in await load_states(ctx) if args.includes(state.dir, state.workspace, state.name)]
     if not states:
         raise BadArguments("there is no such plan. Comment `/terraform plan` first")
     return [state for state in states if state.stage is Stage.PLANNED] or states
@@ -289,7 +289,7 @@ async def _start_apply(ctx: Context, state: ProjectState, request: CheckBase) ->
         url=request.url,
         plan=state.plan,
     )
-    because = f"{state.title}, for {request.asked_by}: {state.digest.totals}"
+    because = f"{state.title}, for {request.asked_by}: {state.summary.totals}"
     record = replace(
         state,
         stage=Stage.APPLYING,
@@ -313,7 +313,7 @@ async def _start_apply(ctx: Context, state: ProjectState, request: CheckBase) ->
 async def on_apply_end(ctx: Context, ended: TerraformEnded) -> Effects:
     for state in await load_states(ctx):
         if state.run == ended.run and state.stage is Stage.APPLYING:
-            state = replace(state, stage=ended.stage, reason=ended.reason, output=to_json(ended.digest, OutputSummary))
+            state = replace(state, stage=ended.stage, reason=ended.reason, output=to_json(ended.summary, OutputSummary))
             yield Save(state)
             yield Audit(f"terraform {state.stage}", state.title)
             yield Reply(describe_apply(state, ctx.public_url), to=state.applied_by)
@@ -356,14 +356,14 @@ async def waive(ctx: Context, flags: str) -> Effects:
 
 
 async def _projects_to_waive(ctx: Context, flags: str) -> list[ProjectState]:
-    wish = parse_args(flags)
-    if wish.flags:
+    args = parse_args(flags)
+    if args.flags:
         raise BadArguments("a waiver takes no flags after `--`")
     if ctx.moved_since:
         raise BadArguments(
             f"the head has moved to {ctx.pull.head_sha[:12]}. Read the Terraform comment, then ask again"
         )
-    named = [state for state in await load_states(ctx) if wish.includes(state.dir, state.workspace, state.name)]
+    named = [state for state in await load_states(ctx) if args.includes(state.dir, state.workspace, state.name)]
     if states := [state for state in named if _can_be_waived(state)]:
         return states
     raise BadArguments(

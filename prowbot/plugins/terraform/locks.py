@@ -81,7 +81,6 @@ class LocksChanged(Event, tag="terraform.locks_changed"):
     """A lock that the pull request waits for has a new holder."""
 
 
-
 @dataclass(frozen=True, slots=True)
 class RecheckLocks(RefreshEvent, tag="terraform.recheck_locks"):
     """Reread a pull request that holds a lock, in case the webhook of a close or a push was lost."""

@@ -74,7 +74,7 @@ handlers.listen(Opened, Pushed, on=OPEN_PULL_REQUESTS)(record_pusher)
 async def plan(ctx: Context, flags: str) -> Effects:
     """Plan the changed projects, or `-d DIR`, `-w WORKSPACE` or `-p PROJECT`. `atlantis plan` needs no slash."""
     try:
-        wish = parse_args(flags)
+        args = parse_args(flags)
     except BadArguments as error:
         yield Refuse(f"nothing was planned, because {error}.")
         return
@@ -89,7 +89,7 @@ async def plan(ctx: Context, flags: str) -> Effects:
     if not (trust_effects or await may_be_planned(ctx)):
         yield Refuse(UNTRUSTED_REPLY)
         return
-    for effect in (*trust_effects, start_scan(ctx, wish=wish)):
+    for effect in (*trust_effects, start_scan(ctx, args=args)):
         yield effect
 
 
@@ -121,15 +121,15 @@ async def discard_plans_and_scan(ctx: Context, autoplan: bool) -> list[Effect]:
     return [*effects, Save(scan), start_scan(ctx, autoplan=autoplan and not ctx.pull.draft)]
 
 
-def start_scan(ctx: Context, autoplan: bool = False, wish: CommandArgs | None = None) -> StartTask:
+def start_scan(ctx: Context, autoplan: bool = False, args: CommandArgs | None = None) -> StartTask:
     task = FindProjects(
         ref=ctx.item.ref,
         revision=ctx.revision,
         head_sha=ctx.pull.head_sha,
         base_ref=ctx.pull.base_ref,
         autoplan=autoplan,
-        wish=wish,
-        asked_by=ctx.actor if wish else None,
+        args=args,
+        asked_by=ctx.actor if args else None,
     )
     return StartTask(task)
 
@@ -139,11 +139,11 @@ async def on_projects_found(ctx: Context, found: ProjectsFound) -> Effects:
     """Store the scan's result, claim the locks of the projects to plan, and answer the command, if there was one."""
     request = found.request
     if ctx.item.state is not State.OPEN or request.revision != ctx.revision:
-        if request.wish:
+        if request.args:
             yield Reply("nothing was planned, because this pull request has changed since.", to=request.asked_by)
         return
 
-    if (found.changed or found.meant) and (obstacle := obstacle_to_planning(ctx)):
+    if (found.changed or found.requested) and (obstacle := obstacle_to_planning(ctx)):
         found = ProjectsFound(request=request, obstacle=obstacle)
     yield Save(replace(await load_scan(ctx), is_done=True, obstacle=found.obstacle, deleted=list(found.deleted)))
     old = {
@@ -151,8 +151,8 @@ async def on_projects_found(ctx: Context, found: ProjectsFound) -> Effects:
         for state in await ctx.records(ProjectState)
         if state.stage is not Stage.GONE or state.applied_sha
     }
-    if not found.refusal and len(old.keys() | {project.key for project in found.meant}) > MAX_PROJECTS:
-        found = replace(found, meant=(), refusal=f"a pull request may have at most {MAX_PROJECTS} projects")
+    if not found.refusal and len(old.keys() | {project.key for project in found.requested}) > MAX_PROJECTS:
+        found = replace(found, requested=(), refusal=f"a pull request may have at most {MAX_PROJECTS} projects")
     wants_autoplan = request.autoplan and any(
         _is_planned_by(None, each) or each.was_destroyed for each in found.changed
     )
@@ -177,8 +177,8 @@ def _update_states(
 ) -> dict[tuple[str, str], ProjectState]:
     """Return the state of each of the pull request's projects after a scan."""
     request = found.request
-    meant = {project.key for project in found.meant if _is_planned_by(request.wish, project)}
-    projects = {project.key: project for project in (*found.changed, *found.meant)}
+    requested = {project.key for project in found.requested if _is_planned_by(request.args, project)}
+    projects = {project.key: project for project in (*found.changed, *found.requested)}
     states = {key: _no_longer_changed(ctx, state) for key, state in old.items() if key not in projects}
     for key, project in projects.items():
         state = old.get(key) or ProjectState(dir=project.dir, workspace=project.workspace)
@@ -187,8 +187,8 @@ def _update_states(
             continue
         rules = to_json(project.rules, ApplyRules)
         state = replace(state, name=project.name, is_removed=project.is_removed, rules_json=rules)
-        if key in meant and request.wish and request.asked_by:
-            states[key] = _queue_for_lock(ctx, state, request.asked_by, request.wish.flags)
+        if key in requested and request.args and request.asked_by:
+            states[key] = _queue_for_lock(ctx, state, request.asked_by, request.args.flags)
         else:
             states[key] = _update_unrequested(ctx, state, project, may_autoplan, is_untrusted)
     return states
@@ -219,9 +219,9 @@ def _update_unrequested(
     return state.without_plan(UNTRUSTED if is_untrusted else "")
 
 
-def _is_planned_by(wish: CommandArgs | None, project: Project) -> bool:
+def _is_planned_by(args: CommandArgs | None, project: Project) -> bool:
     """Return whether a command, or a push if None, plans this project. A deleted project needs `-destroy`."""
-    asks_to_destroy = bool(wish and "-destroy=true" in wish.flags)
+    asks_to_destroy = bool(args and "-destroy=true" in args.flags)
     return not (project.obstacle or project.is_undeclared) and (asks_to_destroy or not project.is_removed)
 
 
@@ -237,29 +237,29 @@ def _queue_for_lock(ctx: Context, state: ProjectState, vouched_by: str, flags: t
 
 
 def _replies(found: ProjectsFound, old: dict[tuple[str, str], ProjectState], revision: int) -> Iterator[Effect]:
-    if found.lacking and (found.changed or found.meant):
+    if found.lacking and (found.changed or found.requested):
         keys = code_listing(found.lacking, limit=100)
         yield once(f"terraform {keys}", f"`{FILE}` has keys that prowbot lacks, and that have no effect here: {keys}.")
     if found.undeclared:
         yield once(f"terraform outside {found.undeclared}", _describe_unread_changes(found))
-    if not found.request.wish:
+    if not found.request.args:
         return
     reply = partial(Reply, to=found.request.asked_by)
     if found.obstacle:
         yield reply(f"nothing was planned. {found.obstacle}")
     elif found.refusal:
         yield reply(f"nothing was planned, because {found.refusal}.")
-    elif not found.meant:
+    elif not found.requested:
         yield reply("nothing was planned, because this changes no Terraform project. `-d DIR` plans any directory.")
-    for project in found.meant:
-        if why := _why_not_planned(found.request.wish, project, old.get(project.key), revision):
+    for project in found.requested:
+        if why := _why_not_planned(found.request.args, project, old.get(project.key), revision):
             yield reply(f"{ProjectState(dir=project.dir, workspace=project.workspace).title} was not planned. {why}")
 
 
-def _why_not_planned(wish: CommandArgs, project: Project, state: ProjectState | None, revision: int) -> str:
+def _why_not_planned(args: CommandArgs, project: Project, state: ProjectState | None, revision: int) -> str:
     if state and state.stage is Stage.APPLYING:
         return "Its apply is still running."
-    if _is_planned_by(wish, project) or (wish.is_for_all and state and state.is_settled(revision)):
+    if _is_planned_by(args, project) or (args.is_for_all and state and state.is_settled(revision)):
         return ""
     if project.obstacle or project.is_undeclared:
         return project.obstacle or f"It is not declared in `{FILE}`."
@@ -330,7 +330,7 @@ async def on_plan_end(ctx: Context, ended: TerraformEnded) -> Effects:
     yield StartTask(UpdateLocks(ctx.repo))  # also deletes a saved plan that is used up or came too late
     for state in await load_states(ctx):
         if state.run == ended.run and state.stage is Stage.PLANNING:
-            output = to_json(ended.digest, OutputSummary)
+            output = to_json(ended.summary, OutputSummary)
             reason = await _unmerged_apply_warning(ctx, state) if ended.stage is Stage.PLANNED else ended.reason
             yield Save(replace(state, stage=ended.stage, reason=reason, output=output, planned_at=ctx.now))
 

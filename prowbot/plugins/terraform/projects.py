@@ -114,21 +114,21 @@ class Projects:
             read |= {path for path in index.among(inputs) if path in loaded or not _needs_var_file(path)}
         return sorted(path for path in index.paths - read if not self._is_ignored(folder_of(path)))
 
-    def select(self, wish: CommandArgs) -> list[Project]:
+    def select(self, args: CommandArgs) -> list[Project]:
         """Return the projects that a command names with `-d`, `-w` or `-p`, or raise BadArguments."""
         declared = {each.key for each in self._declared}
-        named = [each for each in self._all if each.key in declared and wish.includes(*each.key, each.name)]
+        named = [each for each in self._all if each.key in declared and args.includes(*each.key, each.name)]
         if named:
             return list(self._as_projects(named).values())
-        folder = wish.dir or ROOT
-        if self._file.projects and (wish.project or not self._is_open(folder)):
+        folder = args.dir or ROOT
+        if self._file.projects and (args.project or not self._is_open(folder)):
             known = code_listing(dict.fromkeys(each.name or each.dir for each in self._all)) or "none"
             raise BadArguments(f"`{FILE}` has no such project. For this branch it has {known}")
-        if wish.project:
+        if args.project:
             raise BadArguments(f"projects get their names in `{FILE}`, and the base branch declares none. Use `-d DIR`")
         if not self._has_code(folder):
             raise BadArguments(f"{code(folder)} is not a directory with Terraform files")
-        return [self.at((folder, wish.workspace or DEFAULT_WORKSPACE))]
+        return [self.at((folder, args.workspace or DEFAULT_WORKSPACE))]
 
     def at(self, key: Key) -> Project:
         """Return the project of a directory and a workspace, even if the code no longer has one there."""

@@ -107,9 +107,9 @@ class ProjectState(Record, kw_only=True):
         return self.dir, self.workspace
 
     @property
-    def digest(self) -> OutputSummary:
-        digest: OutputSummary = from_json(self.output, OutputSummary)
-        return digest
+    def summary(self) -> OutputSummary:
+        summary: OutputSummary = from_json(self.output, OutputSummary)
+        return summary
 
     @property
     def rules(self) -> ApplyRules:

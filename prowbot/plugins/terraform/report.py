@@ -117,7 +117,7 @@ def render_comment(scan: ProjectScan, states: Sequence[ProjectState], is_open: b
         sections = [_short_section(state, public_url) for state in states]
 
     room = MAX_LENGTH - len(opening) - sum(len(head) + 2 for head in sections)
-    diffs = [as_diff(state.digest.excerpt) if state.stage is not Stage.CLEAN else "" for state in states]
+    diffs = [as_diff(state.summary.excerpt) if state.stage is not Stage.CLEAN else "" for state in states]
     folds = [""] * len(states)
     for done, place in enumerate(sorted(range(len(states)), key=lambda place: len(diffs[place]))):
         folds[place] = _collapsed_output(
@@ -130,7 +130,7 @@ def render_comment(scan: ProjectScan, states: Sequence[ProjectState], is_open: b
 def describe_apply(state: ProjectState, public_url: str) -> str:
     """Return the reply to the person whose apply has ended."""
     if state.stage is Stage.APPLIED:
-        words = [f"{state.title} is applied.", state.digest.totals.removeprefix("Apply complete! ")]
+        words = [f"{state.title} is applied.", state.summary.totals.removeprefix("Apply complete! ")]
     elif state.stage is Stage.UNKNOWN:
         words = [f"the outcome of applying {state.title} is unknown.", state.reason, UNKNOWN]
     else:
@@ -151,26 +151,26 @@ def _notes(scan: ProjectScan, states: Sequence[ProjectState], is_open: bool) -> 
 
 
 def _section(state: ProjectState, is_open: bool, public_url: str) -> str:
-    digest = state.digest
+    summary = state.summary
     name = f"{code(state.name, 60)}: " if state.name else ""
     lines = [
         f"#### {name}{code(state.dir, 100)}, workspace {code(state.workspace)}",
         _join_words(_outcome(state), state.reason, _advice(state) if is_open else "", _log_link(state, public_url)),
         f"Planned with {code(shlex.join(state.flags), 2500)}." if state.flags else "",
-        _resource_warning("Replaces", digest.replaced),
-        _resource_warning("Destroys", digest.destroyed),
+        _resource_warning("Replaces", summary.replaced),
+        _resource_warning("Destroys", summary.destroyed),
     ]
     return "\n\n".join(filter(None, lines))
 
 
 def _short_section(state: ProjectState, public_url: str) -> str:
-    replaced = state.digest.replaced.count
+    replaced = state.summary.replaced.count
     warnings = [f"It replaces {replaced:,}." if replaced else "", "It has flags." if state.flags else ""]
     return _join_words(f"{state.title}:", _outcome(state), *warnings, _log_link(state, public_url))
 
 
 def _outcome(state: ProjectState) -> str:
-    totals = state.digest.totals
+    totals = state.summary.totals
     match state.stage:
         case Stage.WAITING if state.behind:
             return f"**Locked by #{state.behind}.** It is planned as soon as its turn comes."
@@ -218,7 +218,7 @@ def _collapsed_output(state: ProjectState, diff: str, room: int) -> str:
     room -= DETAILS_SIZE
     if not diff or room < 100:
         return ""
-    is_cut = state.digest.is_cut or len(diff) > room
+    is_cut = state.summary.is_cut or len(diff) > room
     return DETAILS.format(open=" open" if state.stage.is_failure else "", diff=diff[:room], note=CUT if is_cut else "")
 
 

@@ -59,7 +59,7 @@ class TerraformEnded(Event, tag="terraform.terraform_ended"):
     run: str
     stage: Stage
     reason: str = ""  # in Markdown
-    digest: OutputSummary = field(default_factory=OutputSummary)
+    summary: OutputSummary = field(default_factory=OutputSummary)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -151,7 +151,7 @@ class PlanOutput:
 class _Outcome:
     result: RunResult
     output: PlanOutput
-    digest: OutputSummary
+    summary: OutputSummary
     began_to_apply: bool
     made_resources: bool
 
@@ -182,7 +182,7 @@ async def run_plan(ctx: TaskContext, task: RunPlan) -> Effects:
         stage = Stage.PLANNED
         yield Save(SavedPlan(run=task.run, content=files["plan"], lock_file=files.get("lock", b"")), ref=task.ref)
     yield _record_result(ctx, task, result)
-    yield Emit(task.ref, TerraformEnded(task.run, stage, _reason(result), outcome.digest))
+    yield Emit(task.ref, TerraformEnded(task.run, stage, _reason(result), outcome.summary))
 
 
 @handlers.worker
@@ -220,7 +220,7 @@ async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
         is_retired = destroys_all and stage is Stage.APPLIED
         yield Save(AppliedProject(dir=task.dir, workspace=task.workspace, is_retired=is_retired), ref=task.ref)
     yield _record_result(ctx, task, result)
-    yield Emit(task.ref, TerraformEnded(task.run, stage, reason, outcome.digest))
+    yield Emit(task.ref, TerraformEnded(task.run, stage, reason, outcome.summary))
 
 
 async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, bytes], access: RunAccess) -> _Outcome:
@@ -246,10 +246,10 @@ async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, byt
     finally:
         watcher.cancel()
     log = b"".join([chunk async for chunk in read_file(database, task.run, LOG)]).decode(errors="replace")
-    digest = await asyncio.to_thread(summarize, log, result.state is RunState.SUCCESS)
+    summary = await asyncio.to_thread(summarize, log, result.state is RunState.SUCCESS)
     result = RunResult(result.state, stored.masked(result.reason).replace("\0", ""), result.exit_code)
     began_to_apply = "applying" in output.files or f"\n{STEP}apply\n" in log  # the log may be masked or cut
-    return _Outcome(result, output, digest, began_to_apply, made_resources=": Creation complete after " in log)
+    return _Outcome(result, output, summary, began_to_apply, made_resources=": Creation complete after " in log)
 
 
 async def _watch_for_abort(ctx: TaskContext, task: RunPlan | RunApply, abort: asyncio.Event) -> None:

@@ -36,7 +36,7 @@ class FindProjects(ItemTask, tag="terraform.find_projects"):
     head_sha: str
     base_ref: str
     autoplan: bool = False
-    wish: CommandArgs | None = None  # of a `plan` command
+    args: CommandArgs | None = None  # of a `plan` command
     asked_by: str | None = None
 
     pool = GIT
@@ -54,7 +54,7 @@ class FindProjects(ItemTask, tag="terraform.find_projects"):
 class ProjectsFound(Event, tag="terraform.projects_found"):
     request: FindProjects
     changed: tuple[Project, ...] = ()
-    meant: tuple[Project, ...] = ()  # the projects that the command selects
+    requested: tuple[Project, ...] = ()  # the projects that the command selects
     deleted: tuple[str, ...] = ()
     lacking: tuple[str, ...] = ()  # unsupported keys of atlantis.yaml
     undeclared: tuple[str, ...] = ()  # changed Terraform files that no plan reads
@@ -119,7 +119,7 @@ async def _find(ctx: TaskContext, mirror: Mirror, task: FindProjects) -> Project
     try:
         file = await read_atlantis_file(mirror, base, options)
     except YamlError:
-        if paths == {FILE} and not (task.wish or kept):  # lets a pull request repair the file
+        if paths == {FILE} and not (task.args or kept):  # lets a pull request repair the file
             return found
         raise
 
@@ -137,7 +137,7 @@ async def _find(ctx: TaskContext, mirror: Mirror, task: FindProjects) -> Project
         before = await asyncio.to_thread(projects_of, await read_layout(mirror, base), applied=applied)
 
     changed = await asyncio.to_thread(_changed_projects, projects, before, paths, kept)
-    if not merge.commit and (changed or task.wish):
+    if not merge.commit and (changed or task.args):
         where = f" in {code_listing(merge.conflicts)}" if merge.conflicts else ""
         return replace(found, obstacle=f"This conflicts with {code(task.base_ref)}{where}. Rebase it.")
     if len(changed) > MAX_PROJECTS:
@@ -167,21 +167,21 @@ def _add_details(found: ProjectsFound, projects: Projects, paths: Collection[str
     found = replace(found, changed=changed, deleted=tuple(sorted({each.dir for each in changed if each.is_removed})))
     if unread_changes := projects.unread_changes(paths, changed):
         found = replace(found, undeclared=tuple(unread_changes), empty=tuple(projects.empty))
-    if not (wish := found.request.wish):
+    if not (args := found.request.args):
         return found
-    if wish.is_for_all:
-        return replace(found, meant=changed)
+    if args.is_for_all:
+        return replace(found, requested=changed)
 
-    workspace = wish.workspace or DEFAULT_WORKSPACE
-    named = [each for each in changed if wish.includes(*each.key, each.name)]
-    if removed := [each for each in named if each.is_removed and (wish.project or each.workspace == workspace)]:
-        return replace(found, meant=tuple(removed))
+    workspace = args.workspace or DEFAULT_WORKSPACE
+    named = [each for each in changed if args.includes(*each.key, each.name)]
+    if removed := [each for each in named if each.is_removed and (args.project or each.workspace == workspace)]:
+        return replace(found, requested=tuple(removed))
     try:
-        meant = projects.select(wish)[: MAX_PROJECTS + 1]  # which is enough for them to be refused as too many
+        requested = projects.select(args)[: MAX_PROJECTS + 1]  # which is enough for them to be refused as too many
     except BadArguments as error:
         return replace(found, refusal=str(error))
     known = {project.key: project for project in changed}
-    return replace(found, meant=tuple(known.get(each.key) or projects.with_rules(each, base) for each in meant))
+    return replace(found, requested=tuple(known.get(each.key) or projects.with_rules(each, base) for each in requested))
 
 
 def _describe_yaml_error(error: YamlError, where: str) -> str:

@@ -40,7 +40,7 @@ def test_a_bare_command_is_told_from_prose(text, kind):
 
 
 @pytest.mark.parametrize(
-    ("text", "wish"),
+    ("text", "args"),
     [
         ("", CommandArgs()),
         ("-d ./a/../b/ -w live", CommandArgs("b", "live")),
@@ -50,8 +50,8 @@ def test_a_bare_command_is_told_from_prose(text, kind):
         ("""-- -target 'a.b["c"]' -var a=-b""", CommandArgs(flags=('-target=a.b["c"]', "-var=a=-b"))),
     ],
 )
-def test_arguments_are_read_as_a_shell_would(text, wish):
-    assert parse_args(text) == wish
+def test_arguments_are_read_as_a_shell_would(text, args):
+    assert parse_args(text) == args
 
 
 @pytest.mark.parametrize(

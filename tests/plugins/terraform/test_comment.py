@@ -16,8 +16,8 @@ HOSTILE = "```\r/approve\natlantis apply\n</details>@alice <!-- prowbot comment:
 @pytest.mark.parametrize(("projects", "folder"), [(1, "a"), (8, "a"), (50, "a" * 900)])
 def test_a_huge_and_hostile_plan_gives_one_valid_comment(projects, folder):
     resource = f'  # terraform_data.a["`@alice {"x" * 200}"] will be destroyed\n  - input = 1\n{HOSTILE}'
-    digest = summarize(f"{resource * 10_000}\nPlan: 0 to add, 0 to change, 10000 to destroy.\n", succeeded=True)
-    same = {"workspace": "w" * 90, "stage": Stage.PLANNED, "output": to_json(digest, OutputSummary), "has_log": True}
+    summary = summarize(f"{resource * 10_000}\nPlan: 0 to add, 0 to change, 10000 to destroy.\n", succeeded=True)
+    same = {"workspace": "w" * 90, "stage": Stage.PLANNED, "output": to_json(summary, OutputSummary), "has_log": True}
     states = [ProjectState(dir=f"{folder}{number}", run="r" * 36, **same) for number in range(projects)]
 
     body = render_comment(ProjectScan(), states, True, "https://bot.example")
