@@ -26,7 +26,7 @@ from prowbot.engine.plugin.access import (
 from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.blocking_label import BlockingLabel
 from prowbot.engine.plugin.context import Context, fact
-from prowbot.engine.plugin.declaration import Handlers, Plugin
+from prowbot.engine.plugin.declaration import Handlers, MergeBlocker, Plugin
 from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask, WriteTo
 from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
 from prowbot.engine.plugin.wording import render
@@ -87,6 +87,7 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "Plugin",
     "Handlers",
     "BlockingLabel",
+    "MergeBlocker",
     "reads_all_files",
     "ItemFilter",
     "ANYWHERE",

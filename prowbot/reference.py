@@ -10,9 +10,9 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from prowbot.api import Plugin
 from prowbot.config import Layered, PerRepo, Section, Shared
 from prowbot.config.descriptions import descriptions
-from prowbot.config.labels import shipped_labels
 from prowbot.config.schema import json_schema
 from prowbot.config.settings import Settings
 from prowbot.engine.plugin.manual import Entry, chapters
@@ -60,13 +60,14 @@ These are the built-in labels, which `prowbot labels default` prints. A `labels.
 description, it takes both from your list, or else from this one."""
 
 
-def pages() -> dict[str, str]:
+def pages(plugins: Sequence[Plugin]) -> dict[str, str]:
     """Return the text of each generated file, by its path under docs/."""
+    registry = PluginRegistry(plugins)
     return {
-        "reference/commands.md": _page("Commands", _commands()),
-        "reference/configuration.md": _page("Configuration", _configuration()),
-        "reference/labels.md": _page("Labels", _labels()),
-        "prowbot.schema.json": json.dumps(json_schema(PluginRegistry(load_plugins()).sections), indent=2) + "\n",
+        "reference/commands.md": _page("Commands", _commands(registry)),
+        "reference/configuration.md": _page("Configuration", _configuration(registry)),
+        "reference/labels.md": _page("Labels", _labels(registry)),
+        "prowbot.schema.json": json.dumps(json_schema(registry.sections), indent=2) + "\n",
     }
 
 
@@ -81,9 +82,9 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     )
 
 
-def _commands() -> Iterator[str]:
+def _commands(registry: PluginRegistry) -> Iterator[str]:
     yield _COMMANDS_INTRO
-    for chapter in chapters(load_plugins()):
+    for chapter in chapters(registry.plugins):
         yield f"## {chapter.plugin}"
         yield chapter.about
         if chapter.entries:
@@ -96,18 +97,17 @@ def _command_row(entry: Entry) -> tuple[str, ...]:
     return synopsis, entry.help, entry.who, entry.where
 
 
-def _labels() -> Iterator[str]:
+def _labels(registry: PluginRegistry) -> Iterator[str]:
     yield _LABELS_INTRO
-    rows = [(f"`{each.name}`", f"`{each.color}`", each.description or "") for each in shipped_labels().default.labels]
-    yield _table(("Label", "Colour", "Meaning"), rows)
+    labels = sorted(registry.labels.values(), key=lambda label: label.plugin)
+    rows = [(f"`{each.name}`", f"`{each.entry.color}`", each.plugin, each.entry.description or "") for each in labels]
+    yield _table(("Label", "Colour", "Plugin", "Meaning"), rows)
 
 
-def _configuration() -> Iterator[str]:
+def _configuration(registry: PluginRegistry) -> Iterator[str]:
     yield _CONFIGURATION_INTRO
     described: dict[object, str] = {}
-    for section in sorted(
-        PluginRegistry(load_plugins()).sections, key=lambda section: (section.file != "plugins.yaml", section.file)
-    ):
+    for section in sorted(registry.sections, key=lambda section: (section.file != "plugins.yaml", section.file)):
         yield f"## `{section.key}` in `{section.file}`"
         if section.model in described:
             yield f"Another name for `{described[section.model]}`."
@@ -167,5 +167,5 @@ def _default(field: FieldInfo) -> str:
 
 
 if __name__ == "__main__":
-    for name, text in pages().items():
+    for name, text in pages(load_plugins()).items():
         (Path(sys.argv[1]) / name).write_text(text, encoding="utf-8")

@@ -3,15 +3,16 @@ from pathlib import Path
 import pytest
 
 from prowbot.engine.plugin.registry import PluginRegistry
-from prowbot.plugins import load_plugins
+from prowbot.plugins import BUILT_IN, load_plugins
 from prowbot.reference import pages
 
 ROOT = Path(__file__).parent.parent
+PAGES = pages(BUILT_IN)
 
 
-@pytest.mark.parametrize("name", pages())
+@pytest.mark.parametrize("name", PAGES)
 def test_the_generated_pages_are_current(name):
-    assert (ROOT / "docs" / name).read_text(encoding="utf-8") == pages()[name], "run `make docs`"
+    assert (ROOT / "docs" / name).read_text(encoding="utf-8") == PAGES[name], "run `make docs`"
 
 
 def test_every_command_has_help():

@@ -9,7 +9,7 @@ import typer
 from prowbot.cli.failures import exit_on_error
 
 if TYPE_CHECKING:
-    from prowbot.config.labels import LabelBook
+    from prowbot.config import Config
     from prowbot.github import GitHub
 
 commands = typer.Typer(no_args_is_help=True, help="Keep repositories' labels in line with labels.yaml.")
@@ -18,9 +18,11 @@ commands = typer.Typer(no_args_is_help=True, help="Keep repositories' labels in 
 @commands.command()
 def default() -> None:
     """Print the labels.yaml that applies where the config folder has none."""
-    from prowbot.config.labels import shipped_text
+    from prowbot.config.labels import as_yaml
+    from prowbot.engine.plugin.registry import PluginRegistry
+    from prowbot.plugins import load_plugins
 
-    typer.echo(shipped_text(), nl=False)
+    typer.echo(as_yaml(PluginRegistry(load_plugins()).labels), nl=False)
 
 
 @commands.command()
@@ -46,7 +48,6 @@ async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
     from contextlib import aclosing
 
     from prowbot.app import open_github
-    from prowbot.config.labels import shipped_labels
     from prowbot.config.settings import load_settings
     from prowbot.db.secrets import with_stored_credentials
     from prowbot.engine.plugin.registry import PluginRegistry
@@ -65,8 +66,7 @@ async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
             raise typer.BadParameter("there is no repository to look at; name one as ORG/REPO")
         if repos and not config.labels:
             typer.echo(f"{config_dir / 'labels.yaml'} is missing or empty, so the labels that prowbot ships apply.")
-        book = config.labels or shipped_labels()
-        outcomes = [await _sync_repo(github, repo, book, confirm) for repo in {r.lower(): r for r in repos}.values()]
+        outcomes = [await _sync_repo(github, repo, config, confirm) for repo in {r.lower(): r for r in repos}.values()]
 
     if any(outcomes) and not confirm:
         typer.echo("Nothing was changed. To make these changes, add --confirm.")
@@ -84,7 +84,7 @@ async def _repos_of(github: "GitHub", scope: str) -> list[str] | None:
         return None
 
 
-async def _sync_repo(github: "GitHub", repo: str, book: "LabelBook", confirm: bool) -> int | None:
+async def _sync_repo(github: "GitHub", repo: str, config: "Config", confirm: bool) -> int | None:
     """Return the number of changes. If GitHub refuses one, stop and return None: later changes may depend on it."""
     from prowbot.label_sync import apply_change, changes_for
     from prowbot.model.clock import SystemClock
@@ -92,7 +92,7 @@ async def _sync_repo(github: "GitHub", repo: str, book: "LabelBook", confirm: bo
 
     try:
         labels = await github.admin.labels(repo)
-        changes = await changes_for(book.entries_for(repo).values(), labels, SystemClock().now())
+        changes = await changes_for(config.labels_for(repo).values(), labels, SystemClock().now())
         typer.echo(f"{repo}:" if changes else f"{repo}: up to date")
         for change in changes:
             typer.echo(f"  {change}")

@@ -1,11 +1,11 @@
-"""Reads labels.yaml: the labels that repositories should define."""
+"""The labels that repositories should define: those in labels.yaml, and those that plugins declare."""
 
 import re
-from collections.abc import Iterator
-from functools import cache
-from importlib.resources import files
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Self
 
+import yaml
 from pydantic import AfterValidator, AwareDatetime, Field, StringConstraints, model_validator
 
 from prowbot.config.options import Options
@@ -93,12 +93,34 @@ def read_labels(content: bytes, reader: Reader, rewrite: Rewrite = unchanged) ->
     return book
 
 
-def shipped_text() -> bytes:
-    return files("prowbot.config").joinpath(FILE).read_bytes()
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DeclaredLabel:
+    """A label that a plugin declares. `Plugin.label` explains the fields."""
+
+    entry: LabelEntry
+    blocks: str = ""
+    if_missing: str = ""
+    remedy: str = ""
+    command: str = ""
+    kind: str = "label"
+    is_suggestion: bool = False  # `labels sync` creates it, but the plugin sets it only if a person or the config asks
+    plugin: str = ""
+    is_built_in: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    def applies(self, enabled: Collection[str]) -> bool:
+        """Say whether the declaration counts, given the enabled plugins. Prow's labels mean the same everywhere."""
+        return self.is_built_in or self.plugin in enabled
 
 
-@cache
-def shipped_labels() -> LabelBook:
-    book = read_labels(shipped_text(), Reader(FILE, strict=True))
-    assert book
-    return book
+DeclaredLabels = Mapping[str, DeclaredLabel]  # by name in lower case
+
+
+def as_yaml(labels: DeclaredLabels) -> str:
+    """Write the declared labels as a labels.yaml."""
+    entries = [label.entry.model_dump(include={"name", "color", "description"}) for label in labels.values()]
+    heading = "# The plugins' labels. Lists under `orgs: {ORG: …}` and `repos: {ORG/REPO: …}` add to them.\n"
+    return heading + yaml.safe_dump({"default": {"labels": entries}}, sort_keys=False, allow_unicode=True)

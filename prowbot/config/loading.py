@@ -13,7 +13,7 @@ from prowbot.config.jobs import Jobs
 from prowbot.config.jobs.central import read_jobs
 from prowbot.config.jobs.files import read_job_files
 from prowbot.config.labels import FILE as LABELS_FILE
-from prowbot.config.labels import LabelBook, read_labels, shipped_labels
+from prowbot.config.labels import DeclaredLabels, LabelBook, LabelEntry, read_labels
 from prowbot.config.other_files import read_other_files
 from prowbot.config.reader import Reader, UnknownKey
 from prowbot.config.renames import LostName, Renamed, Renamer, Rewrite, repo_names_in, unchanged
@@ -48,6 +48,7 @@ class Config:
     flat_job_files: tuple[str, ...] = field(default=(), repr=False)  # the job files beside config.yaml
     renamed: tuple[Renamed, ...] = field(default=(), repr=False)  # the former names that were read as today's
     lost_names: tuple[LostName, ...] = field(default=(), repr=False)
+    declared_labels: DeclaredLabels = field(default_factory=dict, repr=False)
     _names_outside_jobs: frozenset[str] = field(default=frozenset(), repr=False)
     _as_written: "Config | None" = field(default=None, repr=False)
 
@@ -99,12 +100,26 @@ class Config:
         forwarded = self._enablement.forwarded
         return list(dict.fromkeys(plugin for scope in scopes_of(repo) for plugin in forwarded.get(scope, ())))
 
+    def labels_for(self, repo: str) -> dict[str, LabelEntry]:
+        """Return the labels that a repository should define, by name in lower case.
+
+        A labels.yaml replaces the built-in labels. The labels of enabled installed plugins are added to either list.
+        """
+        listed = self.labels.entries_for(repo) if self.labels else {}
+        former = {each.name.lower() for entry in listed.values() for each in entry.former()}
+        enabled = self.plugins_for(repo)
+        return {
+            key: label.entry
+            for key, label in self.declared_labels.items()
+            if key not in former and (not self.labels if label.is_built_in else label.plugin in enabled)
+        } | listed
+
     def label_look(self, repo: str, name: str) -> Label | None:
-        """A label's colour and description, by the folder's labels.yaml or else by the one that we ship."""
-        for book in (self.labels, shipped_labels()):
-            if book and (entry := book.entries_for(repo).get(name.lower())):
-                return replace(entry.applied_to(None), name=name)
-        return None
+        """Return a label's colour and description from the folder's labels.yaml, or else from its declaration."""
+        declared = self.declared_labels.get(name.lower())
+        listed = self.labels.entries_for(repo).get(name.lower()) if self.labels else None
+        entry = listed or (declared.entry if declared else None)
+        return replace(entry.applied_to(None), name=name) if entry else None
 
     @property
     def sections(self) -> Collection[Section[Any]]:
@@ -126,13 +141,14 @@ def load_config(
     plugins: Collection[str],
     built_in: Mapping[str, str] | None = None,
     renames: Mapping[str, str] | None = None,
+    declared_labels: DeclaredLabels | None = None,
 ) -> Config:
     """`built_in` gives, for the name of an external plugin of Prow, the one of ours that its entry switches on.
 
     `renames` gives today's names of repositories and organisations by their former names, in lower case. A
     former name that has passed to another is given as `NAME~ID`, and is not replaced.
     """
-    read = partial(_read, directory, tuple(sections), plugins, built_in or {})
+    read = partial(_read, directory, tuple(sections), plugins, built_in or {}, declared_labels or {})
     if not renames:
         return read(unchanged)
 
@@ -168,6 +184,7 @@ def _read(
     sections: Iterable[Section[Any]],
     plugins: Collection[str],
     built_in: Mapping[str, str],
+    declared_labels: DeclaredLabels,
     rewrite: Rewrite,
 ) -> Config:
     if not directory.is_dir():
@@ -209,6 +226,7 @@ def _read(
     surprises = _in_order((reader, reader.surprises) for reader in readers)
     unknown_keys = tuple(documents["config.yaml"].reader.unknown_keys)
     config = Config(folder.version, (), jobs, labels, enablement, values, surprises, unknown_keys, tuple(others.jobs))
+    config = replace(config, declared_labels=declared_labels)
     _check_sections(documents.values(), config)
     names = (repo_names_in(node.value, key) for each in documents.values() for key, node in each.nodes.items())
     return replace(config, warnings=warnings(), _names_outside_jobs=frozenset().union(*names))

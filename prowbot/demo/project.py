@@ -5,8 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from prowbot.config.labels import shipped_labels
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.model.clock import ManualClock
+from prowbot.plugins import BUILT_IN
 from prowbot.simulator import Simulator, Thread
 from prowbot.simulator.bugzilla import BugzillaSimulator
 from prowbot.simulator.bugzilla.records import Bug
@@ -66,7 +67,7 @@ class Project:
         self.suggestions: dict[int, list[Suggestion]] = defaultdict(list)
         self.people = {login: github.person(login) for login in ROLES}
 
-        looks = shipped_labels().entries_for(REPO)
+        looks = {key: label.entry for key, label in PluginRegistry(BUILT_IN).labels.items()}
         self.repo = github.create_repo(REPO, _FILES, labels=[entry.name for entry in looks.values()])
         for name, label in self.repo.record.labels.items():
             label.color = looks[name].applied_to(None).color

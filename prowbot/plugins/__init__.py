@@ -74,6 +74,8 @@ BUILT_IN = (
     redaction.plugin,  # after all that may read the history
     blockers.plugin,  # last, as it sums them up
 )
+for _plugin in BUILT_IN:
+    _plugin.is_built_in = True
 
 
 @cache

@@ -67,6 +67,7 @@ class Evaluation:
             snapshot=state.snapshot,
             plan=self.plan,
             parser=enabled.parser,
+            merge_blockers=enabled.merge_blockers,
             restricting=enabled.restricting,
             retries=self._retries.waiting,
             dead_letters=self.dead_letters,

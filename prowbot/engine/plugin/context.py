@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Hashable, Mapping, S
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, partial, wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from sqlalchemy import Connection
 
@@ -26,6 +26,9 @@ from prowbot.model.items import History, Item, Pull
 from prowbot.queue import DeadLetter
 from prowbot.trackers import Tracker
 
+if TYPE_CHECKING:
+    from prowbot.engine.plugin.declaration import FindBlocker
+
 T = TypeVar("T")
 P = ParamSpec("P")
 
@@ -41,6 +44,7 @@ class EventScope:
     plan: Plan
     parser: Parser = field(default_factory=lambda: Parser(()))
     restricting: frozenset[Syntax] = frozenset()  # the commands that can only hold things back
+    merge_blockers: Sequence[tuple[str, "FindBlocker"]] = ()  # each with the name of its plugin
     retries: Mapping[str, PluginRetry] = field(default_factory=dict)  # by plugin, for those waiting to try again
     dead_letters: Sequence[DeadLetter] = ()  # of this event, so far
     heard_since: datetime | None = None

@@ -3,12 +3,13 @@
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar, get_args, get_type_hints
 
 from prowbot.config import Config, Section
+from prowbot.config.labels import DeclaredLabel, LabelEntry
 from prowbot.engine.commands.parser import Match, Syntax, split_names
-from prowbot.engine.plugin.access import ANYWHERE, ItemFilter, Permission
+from prowbot.engine.plugin.access import ANYWHERE, OPEN_PULL_REQUESTS, ItemFilter, Permission
 from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context
 from prowbot.engine.plugin.effects import Effects
@@ -77,12 +78,27 @@ class Adopter:
     restore: Callable[[Context, AdoptionHistory], Effects]
 
 
+@dataclass(frozen=True, slots=True)
+class MergeBlocker:
+    """A reason why a pull request must not merge. The sentences are Markdown, and `remedy` may be just a `/command`."""
+
+    why: str
+    remedy: str
+    link: str | None = None
+    until: datetime | None = None  # when to ask again, if the blocker ends by itself
+
+
+FindBlocker = Callable[[Context], Awaitable[MergeBlocker | None]]
+
+
 class Handlers:
     """The commands, listeners, rules and workers of one module. A large plugin lists several of these as `parts`."""
 
     name = ""  # of the plugin
 
     def __init__(self) -> None:
+        self.labels: list[DeclaredLabel] = []
+        self.merge_blockers: list[FindBlocker] = []
         self.commands: list[Command] = []
         self.listeners: list[Listener] = []
         self.rules: list[Rule] = []
@@ -92,6 +108,51 @@ class Handlers:
         self.repeats: list[tuple[Task, Period]] = []
         self.start_tasks: list[AfterStart] = []
         self.push_tasks: list[AfterPush] = []
+
+    def label(
+        self,
+        name: str,
+        *,
+        color: str,
+        description: str = "",
+        blocks: str = "",
+        if_missing: str = "",
+        remedy: str = "",
+        command: str = "",
+        kind: str = "label",
+    ) -> str:
+        """Declare a label that the plugin sets, and return its name.
+
+        With `blocks`, the label keeps a pull request from merging, and that sentence says why. `if_missing` is the
+        sentence for a merge query that requires the label. `remedy` says what to do about either, and `command` what to
+        type; a `remedy` that starts with `/` is the command.
+        """
+        entry = LabelEntry(name=name, color=color, description=description)
+        self.labels.append(
+            DeclaredLabel(entry=entry, blocks=blocks, if_missing=if_missing, remedy=remedy, command=command, kind=kind)
+        )
+        return entry.name
+
+    def suggest_label(self, name: str, color: str, description: str) -> None:
+        """Declare a label that only `labels sync` creates, as one of many that the plugin could be asked to set."""
+        entry = LabelEntry(name=name, color=color, description=description)
+        self.labels.append(DeclaredLabel(entry=entry, is_suggestion=True))
+
+    def merge_blocker(self, find: FindBlocker) -> FindBlocker:
+        """Register `async def find(ctx)`, which returns a `MergeBlocker`, or None to let the pull request merge.
+
+        The function runs as often as a rule, and again just before the merge. While it fails, nothing merges.
+        """
+
+        async def retry_on_failure(ctx: Context) -> Effects:
+            """As a rule, the function's failure counts as this plugin's, so the engine retries and reports it."""
+            await find(ctx)
+            return
+            yield
+
+        self.rule(on=OPEN_PULL_REQUESTS)(retry_on_failure)
+        self.merge_blockers.append(find)
+        return find
 
     def command(
         self,
@@ -221,9 +282,12 @@ class Plugin(Handlers):
         self.options = tuple(options)
         self.pages = list(pages) if isinstance(pages, Sequence) else [pages]
         self.migrations = migrations
+        self.is_built_in = False
         self.package: str | None = None  # the distribution that installed the plugin; None for a built-in
         for part in parts:
             self.commands += [replace(command, plugin=name) for command in part.commands]
+            self.labels += part.labels
+            self.merge_blockers += part.merge_blockers
             self.listeners += part.listeners
             self.rules += part.rules
             self.adopters += part.adopters

@@ -61,6 +61,10 @@ def _clashes(plugin: Plugin, owners: dict[Plugin, str]) -> Iterator[str]:
         if sections.get((section.file, section.key), section) != section:
             yield f"the key `{section.key}` of {section.file} is taken"
 
+    for label in plugin.labels:
+        if taken := earlier.labels.get(label.name.lower()):
+            yield f"the plugin `{taken.plugin}` has declared the label `{label.name}` already"
+
     pools = _ENGINE_POOLS | {task.pool.name for task in earlier.workers}
     for task in plugin.workers.keys() - earlier.workers.keys():
         if not hasattr(task, "pool") or not task.stored_tag:

@@ -1,6 +1,7 @@
 """The plugins that we have, and those that a repository has switched on."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ class EnabledPlugins:
     def __init__(self, plugins: Sequence[Plugin], commands: Sequence[Command], known_elsewhere: frozenset[str]) -> None:
         self.plugins = {plugin.name: plugin for plugin in plugins}
         self.commands = {command.syntax: command for command in commands}
+        self.merge_blockers = [(plugin.name, find) for plugin in plugins for find in plugin.merge_blockers]
         self.parser = Parser(self.commands, known_elsewhere)
         self.restricting = frozenset(syntax for syntax, command in self.commands.items() if command.restricts)
 
@@ -24,6 +26,11 @@ class EnabledPlugins:
 class PluginRegistry:
     def __init__(self, plugins: Sequence[Plugin]) -> None:
         self.plugins = tuple(plugins)
+        self.labels = {
+            label.name.lower(): replace(label, plugin=plugin.name, is_built_in=plugin.is_built_in)
+            for plugin in plugins
+            for label in plugin.labels
+        }
         self.workers = {kind: worker for plugin in plugins for kind, worker in plugin.workers.items()}
         self.worker_plugins = {kind: plugin.name for plugin in plugins for kind in plugin.workers}
         self._enabled_sets: dict[tuple[frozenset[str], tuple[bool, ...]], EnabledPlugins] = {}
@@ -38,7 +45,8 @@ class PluginRegistry:
 
     def load_config(self, directory: Path, renames: Mapping[str, str] | None = None) -> Config:
         built_in = {external: plugin.name for plugin in self.plugins for external in plugin.replaces}
-        return load_config(directory, self.sections, [plugin.name for plugin in self.plugins], built_in, renames)
+        names = [plugin.name for plugin in self.plugins]
+        return load_config(directory, self.sections, names, built_in, renames, self.labels)
 
     def enabled(self, config: Config, repo: str) -> EnabledPlugins:
         names = config.plugins_for(repo)

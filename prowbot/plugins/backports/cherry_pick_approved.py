@@ -5,6 +5,7 @@ from functools import partial
 
 from prowbot.api import (
     OPEN_PULL_REQUESTS,
+    Config,
     Context,
     Effects,
     Emit,
@@ -31,18 +32,8 @@ from prowbot.plugins.backports.cherry_pick_unapproved import (
 )
 from prowbot.plugins.review.shared.options import REVIEW
 
-BLOCKING_LABELS = (
-    "bugzilla/invalid-bug",
-    "cncf-cla: no",
-    "do-not-merge/blocked-paths",
-    "do-not-merge/contains-merge-commits",
-    "do-not-merge/hold",
-    "do-not-merge/invalid-owners-file",
-    "do-not-merge/release-note-label-needed",
-    "do-not-merge/work-in-progress",
-    "needs-ok-to-test",
-    "needs-rebase",
-)
+# As in Prow, these blocking labels do not stand in the way of an approval.
+_IGNORED = (UNAPPROVED, "dco-signoff: no", "do-not-merge/cherry-pick-conflict", "do-not-merge/invalid-commit-message")
 
 _MOVED = "the cherry-pick is not approved, because it has changed since you looked. Review it again."
 
@@ -75,6 +66,7 @@ class PickWasReviewed(Event, tag="cherry-pick-approved.pick_was_reviewed"):
 OPTIONS = Shared("cherry_pick_approved", tuple[PickApprovers, ...])
 
 plugin = Plugin("cherry-pick-approved", __doc__, options=[OPTIONS, REVIEW])
+plugin.label(APPROVED, color="fef2c0", description="May go into this release branch.")
 
 
 def _entry(ctx: Context) -> PickApprovers | None:
@@ -138,11 +130,17 @@ async def _obstacles(ctx: Context) -> list[str]:
     obstacles = []
     if missing := [label for label, waived in optional.items() if not waived and not ctx.item.has_label(label)]:
         obstacles.append(f"it lacks {code_listing(missing)}")
-    if blocking := [label for label in BLOCKING_LABELS if ctx.item.has_label(label)]:
+    if blocking := [label for label in blocking_labels(ctx.config, ctx.repo) if ctx.item.has_label(label)]:
         obstacles.append(f"it has {code_listing(blocking)}")
     if failed := await _failed_statuses(ctx):
         obstacles.append(f"{code_listing(failed)} failed")
     return obstacles
+
+
+def blocking_labels(config: Config, repo: str) -> list[str]:
+    """Return the labels that keep a cherry-pick from being approved."""
+    blocking = (label for label in config.declared_labels.values() if label.blocks and label.name not in _IGNORED)
+    return sorted(label.name for label in blocking if label.applies(config.plugins_for(repo)))
 
 
 async def _failed_statuses(ctx: Context) -> list[str]:

@@ -56,6 +56,13 @@ class UnapprovedOptions(ReleaseBranches):
 OPTIONS = Shared("cherry_pick_unapproved", UnapprovedOptions)
 
 plugin = Plugin("cherry-pick-unapproved", __doc__, options=[OPTIONS, REVIEW])
+plugin.label(
+    UNAPPROVED,
+    color="e11d21",
+    description="Waits for approval to go into a release branch.",
+    blocks="It is not approved for this release branch.",
+    remedy="Ask a release manager for `cherry-pick-approved`.",
+)
 
 
 def add_withdrawal_handlers(plugin: Plugin, is_release_branch: Callable[[Context], bool]) -> None:

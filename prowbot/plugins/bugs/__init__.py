@@ -47,14 +47,34 @@ from prowbot.plugins.bugs.tracked_bug import (
 )
 
 plugin = Plugin("bugzilla", __doc__, options=[OPTIONS, RECHECKS], pages=pages.pages, parts=[workers.handlers])
+VALID = plugin.label(
+    "bugzilla/valid-bug",
+    color="15dd18",
+    description="The bug in the title meets this branch's rules.",
+    if_missing="It names no valid bug.",
+    remedy="Start the title with `Bug N:`, or mend the bug.",
+    command="/bugzilla refresh",
+    kind="bug",
+)
+INVALID = plugin.label(
+    "bugzilla/invalid-bug",
+    color="e11d21",
+    description="The bug in the title breaks this branch's rules.",
+    blocks="Its bug breaks this branch's rules.",
+    remedy="Mend the bug, then have it checked.",
+    command="/bugzilla refresh",
+    kind="bug",
+)
 
 
 _BUG_LINK = "/show_bug.cgi?id="
 
 
-VALID = "bugzilla/valid-bug"
-INVALID = "bugzilla/invalid-bug"
-SEVERITY_LABELS = {name: f"bugzilla/severity-{name}" for name in ("urgent", "high", "medium", "low", "unspecified")}
+_SEVERITY_COLORS = {"urgent": "b60205", "high": "eb6420", "medium": "fbca04", "low": "fef2c0", "unspecified": "d4d4d4"}
+SEVERITY_LABELS = {
+    name: plugin.label(f"bugzilla/severity-{name}", color=color, description=f"The bug's severity is {name}.")
+    for name, color in _SEVERITY_COLORS.items()
+}
 
 
 @plugin.command("/bugzilla refresh", on=PULL_REQUESTS, allow=anyone)

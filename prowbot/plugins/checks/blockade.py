@@ -48,7 +48,14 @@ BLOCKADES = Shared("blockades", tuple[Blockade, ...])
 
 plugin = Plugin("blockade", __doc__, options=[BLOCKADES])
 reads_all_files(plugin)
-gate = BlockingLabel(plugin, "do-not-merge/blocked-paths")
+LABEL = plugin.label(
+    "do-not-merge/blocked-paths",
+    color="e11d21",
+    description="Changes files that are closed to changes.",
+    blocks="It changes files that are closed.",
+    remedy="Leave those files out.",
+)
+gate = BlockingLabel(plugin, LABEL)
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)

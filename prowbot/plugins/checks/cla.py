@@ -25,12 +25,26 @@ from prowbot.api import (
 )
 
 CONTEXT = "EasyCLA"
-YES = "cncf-cla: yes"
-NO = "cncf-cla: no"
 
 _SIGNED = {"success": True, "failure": False, "error": False}
 
 plugin = Plugin("cla", __doc__)
+YES = plugin.label(
+    "cncf-cla: yes",
+    color="bfe5bf",
+    description="The contributor agreement is signed.",
+    if_missing="The CLA is not known to be signed.",
+    remedy="Sign it.",
+    command="/check-cla",
+)
+NO = plugin.label(
+    "cncf-cla: no",
+    color="e11d21",
+    description="The contributor agreement is not signed.",
+    blocks="The CLA is not signed.",
+    remedy="Sign it, then have it checked.",
+    command="/check-cla",
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,8 +27,6 @@ from prowbot.api import (
 )
 from prowbot.plugins.shared.commit_list import TOO_MANY, Commit, CommitList, bullets, commit_list
 
-YES = "dco-signoff: yes"
-NO = "dco-signoff: no"
 MAX_AUTHORS = 20  # each can cost three requests; any others must sign off
 PROWS_COMMENT = "Thanks for your pull request. Before we can look at it"
 
@@ -63,6 +61,21 @@ class SignOffCheck(Record, kw_only=True):
 OPTIONS = Shared("dco", dict[str, DcoOptions])
 
 plugin = Plugin("dco", __doc__, options=[OPTIONS])
+YES = plugin.label(
+    "dco-signoff: yes",
+    color="bfe5bf",
+    description="Every commit is signed off.",
+    if_missing="Its commits are not all signed off.",
+    remedy="Sign them off.",
+    command="/check-dco",
+)
+NO = plugin.label(
+    "dco-signoff: no",
+    color="e11d21",
+    description="A commit lacks its Signed-off-by line.",
+    blocks="A commit lacks its sign-off.",
+    remedy="Run `git rebase --signoff` and push.",
+)
 
 
 @plugin.command("/check-dco", on=OPEN_PULL_REQUESTS, allow=anyone, needs=[facts.fresh_pull])

@@ -31,7 +31,14 @@ class MessageOptions(Options):
 OPTIONS = PerRepo("invalid_commit_msg", MessageOptions)
 
 plugin = Plugin("invalidcommitmsg", __doc__, options=[OPTIONS])
-gate = BlockingLabel(plugin, "do-not-merge/invalid-commit-message")
+LABEL = plugin.label(
+    "do-not-merge/invalid-commit-message",
+    color="e11d21",
+    description="Its title or a commit message would close an issue.",
+    blocks="Its title or a commit message would close an issue.",
+    remedy="Reword that.",
+)
+gate = BlockingLabel(plugin, LABEL)
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)

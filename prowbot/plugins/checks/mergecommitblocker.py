@@ -5,7 +5,14 @@ from prowbot.model.markdown import code
 from prowbot.plugins.shared.commit_list import TOO_MANY, Commit, bullets, commit_list
 
 plugin = Plugin("mergecommitblocker", __doc__)
-gate = BlockingLabel(plugin, "do-not-merge/contains-merge-commits")
+LABEL = plugin.label(
+    "do-not-merge/contains-merge-commits",
+    color="e11d21",
+    description="Has a merge commit. Rebase it.",
+    blocks="It has a merge commit.",
+    remedy="Rebase it and push.",
+)
+gate = BlockingLabel(plugin, LABEL)
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)

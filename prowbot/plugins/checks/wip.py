@@ -7,7 +7,15 @@ from prowbot.api import OPEN_PULL_REQUESTS, BlockingLabel, Context, Effects, Plu
 WIP_TITLE = re.compile(r"\W?WIP\W", re.IGNORECASE | re.ASCII)
 
 plugin = Plugin("wip", __doc__)
-gate = BlockingLabel(plugin, "do-not-merge/work-in-progress")
+LABEL = plugin.label(
+    "do-not-merge/work-in-progress",
+    color="e11d21",
+    description="A draft, or its title starts with WIP.",
+    blocks="It is marked as work in progress.",
+    remedy="Take `WIP` out of the title.",
+    kind="draft",
+)
+gate = BlockingLabel(plugin, LABEL)
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)

@@ -36,9 +36,16 @@ from prowbot.plugins.review.shared.ledger import (
 from prowbot.plugins.review.shared.options import OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.shared.owners import base_owners
 
-HOLD = "do-not-merge/hold"
-
 plugin = Plugin("hold", __doc__, options=[REVIEW, *OWNERS_SECTIONS])
+HOLD = plugin.label(
+    "do-not-merge/hold",
+    color="e11d21",
+    description="Someone has said /hold. /unhold lifts it.",
+    blocks="It is on hold.",
+    remedy="Once that is settled, lift the hold.",
+    command="/hold cancel",
+    kind="hold",
+)
 
 
 @plugin.command("/hold [REASON...]", on=PULL_REQUESTS, allow=anyone, restricts=True)

@@ -51,8 +51,6 @@ from prowbot.plugins.review.shared.ledger import (
 from prowbot.plugins.review.shared.options import APPROVE, OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.shared.owners import base_owners, skips_collaborators
 
-LGTM = "lgtm"
-
 _COMMAND = re.compile(r"/(remove-)?lgtm\b", re.IGNORECASE)
 
 
@@ -68,6 +66,7 @@ class LgtmOptions(Options):
 OPTIONS = PerRepo("lgtm", LgtmOptions)
 
 plugin = Plugin("lgtm", __doc__, options=[OPTIONS, APPROVE, REVIEW, *OWNERS_SECTIONS])
+LGTM = plugin.label("lgtm", color="15dd18", description="A reviewer is content with this commit.")
 
 
 @permission("collaborators (where `skip_collaborators` is set, owners of a changed file)")

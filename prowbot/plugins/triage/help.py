@@ -16,9 +16,6 @@ from prowbot.api import (
 )
 from prowbot.plugins.shared.strangers import STRANGERS, guarded
 
-HELP_WANTED = "help wanted"
-GOOD_FIRST_ISSUE = "good first issue"
-
 OPEN_ISSUES = ItemFilter("open issues", lambda item: not item.is_pull and item.state is State.OPEN)
 
 
@@ -32,6 +29,8 @@ class HelpOptions(Options):
 OPTIONS = Shared("help", HelpOptions)
 
 plugin = Plugin("help", __doc__, options=[OPTIONS, STRANGERS])
+HELP_WANTED = plugin.label("help wanted", color="006b75", description="Ready for anyone to take on.")
+GOOD_FIRST_ISSUE = plugin.label("good first issue", color="7057ff", description="Suits someone who is new here.")
 
 
 @plugin.command("/help", on=OPEN_ISSUES, allow=anyone)

@@ -29,6 +29,19 @@ HOW_TO_CREATE = " A maintainer can create it on the repository's Labels page, or
 
 
 plugin = Plugin("label", __doc__, options=[OPTIONS, STRANGERS])
+plugin.label("kind/bug", color="d73a4a", description="Something does not work as it should.")
+plugin.label("kind/feature", color="c7def8", description="Something new.")
+plugin.label("kind/cleanup", color="c7def8", description="Tidies up without changing behaviour.")
+plugin.label("kind/documentation", color="c7def8", description="About the documentation.")
+plugin.suggest_label("kind/deprecation", "e99695", "Announces that something will go away.")
+plugin.suggest_label("kind/flake", "f7c6c7", "A test that fails now and then.")
+plugin.suggest_label("priority/critical-urgent", "e11d21", "Comes before all other work.")
+plugin.suggest_label("priority/important-soon", "eb6420", "Wanted for the next release.")
+plugin.suggest_label("priority/important-longterm", "eb6420", "Wanted, but it may take several releases.")
+plugin.suggest_label("priority/backlog", "fbca04", "Good to have; nobody is planning it.")
+plugin.suggest_label("triage/accepted", "8fc951", "A member agrees that this should be worked on.")
+plugin.suggest_label("triage/duplicate", "d455d0", "Another issue covers this.")
+plugin.suggest_label("triage/needs-information", "d455d0", "Waits for more from its author.")
 
 
 @plugin.command("/kind NAMES...", aliases=tuple(f"/{name}" for name in CATEGORIES[1:]), allow=anyone)

@@ -75,6 +75,9 @@ class Requirement(Options):
 REQUIREMENTS = Shared("require_matching_label", tuple[Requirement, ...])
 
 plugin = Plugin("require-matching-label", __doc__, options=[REQUIREMENTS])
+plugin.suggest_label("needs-triage", "d4c5f9", "No member has looked at this yet.")
+plugin.suggest_label("needs-kind", "d4c5f9", "Lacks a kind. Set one with /kind.")
+plugin.suggest_label("needs-priority", "d4c5f9", "Lacks a priority. Set one with /priority.")
 
 
 @plugin.command("/check-required-labels", on=OPEN_ITEMS, allow=anyone)

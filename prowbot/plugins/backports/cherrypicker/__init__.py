@@ -3,6 +3,7 @@
 from prowbot.api import Plugin
 from prowbot.plugins.backports.cherrypicker import pages, progress, requests, workers
 from prowbot.plugins.backports.cherrypicker.options import OPTIONS
+from prowbot.plugins.backports.cherrypicker.texts import CONFLICT_LABEL
 
 plugin = Plugin(
     "cherrypicker",
@@ -11,4 +12,12 @@ plugin = Plugin(
     pages=pages.pages,
     replaces=("cherrypicker", "cherrypick"),
     parts=[requests.handlers, progress.handlers, workers.handlers],
+)
+plugin.label(
+    CONFLICT_LABEL,
+    color="e11d21",
+    description="A backport with conflict markers. Resolve them, then remove this label.",
+    blocks="This backport holds conflict markers.",
+    remedy="Resolve them, push, and remove the label.",
+    kind="conflict",
 )

@@ -29,7 +29,15 @@ from prowbot.plugins.checks.needs_rebase.trials import (
 SWEEP_PERIOD = timedelta(hours=1)
 
 plugin = Plugin(NAME, __doc__, replaces=(NAME,))
-gate = BlockingLabel(plugin, "needs-rebase")
+LABEL = plugin.label(
+    "needs-rebase",
+    color="e11d21",
+    description="Conflicts with its base branch.",
+    blocks="It conflicts with its base branch.",
+    remedy="Rebase it and push.",
+    kind="conflict",
+)
+gate = BlockingLabel(plugin, LABEL)
 
 
 def after_push(config: Config, push: PushWebhook) -> Task | None:

@@ -21,7 +21,16 @@ from prowbot.api import (
 )
 from prowbot.model.clock import wait_if_recent
 from prowbot.plugins.checks.release_note.parents import parents_have_notes
-from prowbot.plugins.checks.release_note.verdict import DEPRECATION, LABELS, NEEDED, NO_NOTE, has_real_note, label_for
+from prowbot.plugins.checks.release_note.verdict import (
+    ACTION_REQUIRED,
+    DEPRECATION,
+    LABELS,
+    NEEDED,
+    NO_NOTE,
+    NOTE,
+    has_real_note,
+    label_for,
+)
 from prowbot.plugins.shared.note_block import note_in, with_note
 
 TOPIC = "release-note"
@@ -48,6 +57,17 @@ class ReleaseNoteOptions(Options):
 OPTIONS = Shared("release_note", ReleaseNoteOptions)
 
 plugin = Plugin("release-note", __doc__, options=[OPTIONS])
+plugin.label(NOTE, color="c2e0c6", description="Has a note for the next release.")
+plugin.label(NO_NOTE, color="c2e0c6", description="Needs no release note.")
+plugin.label(ACTION_REQUIRED, color="c2e0c6", description="Its release note asks users to do something.")
+plugin.label(
+    NEEDED,
+    color="e11d21",
+    description="Its description lacks a release note.",
+    blocks="It has no release note.",
+    remedy="Put one in the description, or say so.",
+    command="/release-note-none",
+)
 
 
 @permission("members")

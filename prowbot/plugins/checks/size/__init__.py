@@ -37,6 +37,12 @@ class SizeOptions(Options):
 OPTIONS = Shared("size", SizeOptions)
 
 plugin = Plugin("size", __doc__, options=[OPTIONS])
+plugin.label("size/XS", color="009900", description="A tiny change.")
+plugin.label("size/S", color="77bb00", description="A small change.")
+plugin.label("size/M", color="eebb00", description="A change of medium size.")
+plugin.label("size/L", color="ee9900", description="A large change.")
+plugin.label("size/XL", color="ee5500", description="A very large change.")
+plugin.label("size/XXL", color="ee0000", description="A huge change.")
 
 
 class _UnlistedError(Exception):

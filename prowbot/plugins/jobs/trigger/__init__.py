@@ -20,6 +20,7 @@ from prowbot.plugins.jobs.trigger import (
     withholding,
 )
 from prowbot.plugins.jobs.trigger.options import OPTIONS, RETEST, TRUST
+from prowbot.plugins.jobs.trigger.trust import NEEDS_OK_TO_TEST, OK_TO_TEST
 from prowbot.runners.options import RUNNERS
 
 plugin = Plugin(
@@ -42,3 +43,12 @@ plugin = Plugin(
         execution.handlers,
     ],
 )
+plugin.label(
+    NEEDS_OK_TO_TEST,
+    color="b60205",
+    description="Jobs wait until a member says /ok-to-test.",
+    blocks="Its author is not trusted to run tests.",
+    remedy="Ask a member to look at it first.",
+    command="/ok-to-test",
+)
+plugin.label(OK_TO_TEST, color="15dd18", description="A member has said that this code is safe to run.")

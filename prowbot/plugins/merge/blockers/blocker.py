@@ -16,6 +16,7 @@ class BlockerKind(StrEnum):
     CONFLICT = "conflict"
     BUG = "bug"
     LABEL = "label"
+    PLUGIN = "plugin"  # from a plugin's `merge_blocker`
     LGTM = "lgtm"
     APPROVAL = "approval"
     CHANGES = "changes"
@@ -64,6 +65,7 @@ _CAPTIONS = {
     BlockerKind.CONFLICT: "Conflicts",
     BlockerKind.BUG: "Bug",
     BlockerKind.LABEL: "Labels",
+    BlockerKind.PLUGIN: "Plugin rule",
     BlockerKind.LGTM: "Needs lgtm",
     BlockerKind.APPROVAL: "Needs approval",
     BlockerKind.CHANGES: "Changes requested",

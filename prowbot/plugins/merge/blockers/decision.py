@@ -17,6 +17,7 @@ from prowbot.plugins.jobs.trigger.trust import has_jobs, load_trigger_state, pul
 from prowbot.plugins.merge.blockers.blocker import Blocker
 from prowbot.plugins.merge.blockers.finders import find_blockers
 from prowbot.plugins.merge.blockers.halts import Pause, blocker_issues, issues_blocking, load_pause
+from prowbot.plugins.merge.blockers.labels import blockers_of_plugins
 from prowbot.plugins.merge.blockers.merge_facts import MergeFacts, RequiredChecks
 from prowbot.plugins.merge.blockers.reviews import (
     asks_for_reviews,
@@ -68,6 +69,8 @@ async def _from_records(ctx: Context) -> MergeFacts:
         options=ctx.options(MERGE),
         queries=queries,
         plugins=ctx.config.plugins_for(ctx.repo),
+        labels=ctx.config.declared_labels,
+        of_plugins=await blockers_of_plugins(ctx),
         holds=tuple((await active_grants(ctx, GrantKind.HOLD)).values()) if ctx.is_enabled("hold") else (),
         has_lgtm=None if lgtms is None else any(entry.revision == ctx.revision for entry in lgtms.values()),
         verdict=kept[0].verdict if kept else None,

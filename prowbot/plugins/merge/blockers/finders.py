@@ -32,7 +32,7 @@ def find_blockers(facts: MergeFacts) -> tuple[Blocker, ...]:
         _stack,
         _githubs_queue,
     )
-    found = [blocker for find in finders for blocker in find(facts)]
+    found = [*(blocker for find in finders for blocker in find(facts)), *facts.of_plugins]
     # A shared head counts only when nothing else blocks, or else neither pull request would get its jobs run.
     found = found or list(held_back_statuses(facts))
     return tuple(sorted(found, key=lambda blocker: _ORDER.index(blocker.kind)))
@@ -73,7 +73,7 @@ def _holds(facts: MergeFacts) -> Iterator[Blocker]:
         why = f"{who}: {code(hold.note)}." if hold.note else f"{who}."
         yield Blocker(BlockerKind.HOLD, why, "Once that is settled, lift the hold.", "/hold cancel", hold.url)
     if facts.item.has_label(HOLD) and not facts.holds:
-        yield about_unwanted(HOLD)
+        yield about_unwanted(HOLD, facts.labels)
 
 
 def _draft(facts: MergeFacts) -> Iterator[Blocker]:

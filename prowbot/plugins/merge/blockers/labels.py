@@ -1,7 +1,10 @@
-"""What the labels that block a merge mean, and what removes each."""
+"""Turns the labels and merge blockers that plugins declare into blockers."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
+from prowbot.api import Context
+from prowbot.config.labels import DeclaredLabels
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.merge.blockers.blocker import Blocker, BlockerKind
 
@@ -9,80 +12,60 @@ DO_NOT_MERGE = "do-not-merge"
 HOLD = "do-not-merge/hold"
 WORK_IN_PROGRESS = "do-not-merge/work-in-progress"
 
-_KNOWN = {
-    HOLD: Blocker(BlockerKind.HOLD, "It is on hold.", "Once that is settled, lift the hold.", "/hold cancel"),
-    WORK_IN_PROGRESS: Blocker(BlockerKind.DRAFT, "It is marked as work in progress.", "Take `WIP` out of the title."),
-    "needs-rebase": Blocker(BlockerKind.CONFLICT, "It conflicts with its base branch.", "Rebase it and push."),
-    "do-not-merge/cherry-pick-conflict": Blocker(
-        BlockerKind.CONFLICT, "This backport holds conflict markers.", "Resolve them, push, and remove the label."
-    ),
-    "bugzilla/invalid-bug": Blocker(
-        BlockerKind.BUG,
-        "Its bug breaks this branch's rules.",
-        "Mend the bug, then have it checked.",
-        "/bugzilla refresh",
-    ),
-    "needs-ok-to-test": Blocker(
-        BlockerKind.LABEL, "Its author is not trusted to run tests.", "Ask a member to look at it first.", "/ok-to-test"
-    ),
-    "cncf-cla: no": Blocker(
-        BlockerKind.LABEL, "The CLA is not signed.", "Sign it, then have it checked.", "/check-cla"
-    ),
-    "dco-signoff: no": Blocker(
-        BlockerKind.LABEL, "A commit lacks its sign-off.", "Run `git rebase --signoff` and push."
-    ),
-    "do-not-merge/blocked-paths": Blocker(
-        BlockerKind.LABEL, "It changes files that are closed.", "Leave those files out."
-    ),
-    "do-not-merge/invalid-owners-file": Blocker(
-        BlockerKind.LABEL, "It breaks an OWNERS file.", "Push a fix, or have it checked again.", "/verify-owners"
-    ),
-    "do-not-merge/contains-merge-commits": Blocker(BlockerKind.LABEL, "It has a merge commit.", "Rebase it and push."),
-    "do-not-merge/invalid-commit-message": Blocker(
-        BlockerKind.LABEL, "Its title or a commit message would close an issue.", "Reword that."
-    ),
-    "do-not-merge/release-note-label-needed": Blocker(
-        BlockerKind.LABEL, "It has no release note.", "Put one in the description, or say so.", "/release-note-none"
-    ),
-    "do-not-merge/cherry-pick-not-approved": Blocker(
-        BlockerKind.LABEL,
-        "It is not approved for this release branch.",
-        "Ask a release manager for `cherry-pick-approved`.",
-    ),
-}
-_WANTED = {
-    "bugzilla/valid-bug": Blocker(
-        BlockerKind.BUG,
-        "It names no valid bug.",
-        "Start the title with `Bug N:`, or mend the bug.",
-        "/bugzilla refresh",
-    ),
-    "cncf-cla: yes": Blocker(BlockerKind.LABEL, "The CLA is not known to be signed.", "Sign it.", "/check-cla"),
-    "dco-signoff: yes": Blocker(
-        BlockerKind.LABEL, "Its commits are not all signed off.", "Sign them off.", "/check-dco"
-    ),
-}
+_REMOVE_IT = "Settle what that stands for, and remove it."
+_EARN_IT = "Ask a maintainer how it is earned here."
 
 
-def blocks_by_convention(label: str) -> bool:
-    return label.lower() in _KNOWN or label.lower().startswith(DO_NOT_MERGE)
+def blocks_by_convention(label: str, declared: DeclaredLabels, enabled: Collection[str]) -> bool:
+    """Say whether a label blocks in a repository that has no `tide` query."""
+    known = declared.get(label.lower())
+    return label.lower().startswith(DO_NOT_MERGE) or bool(known and known.blocks and known.applies(enabled))
 
 
-def about_unwanted(label: str) -> Blocker:
+def blocks_unlisted(label: str, declared: DeclaredLabels, enabled: Collection[str]) -> bool:
+    """Say whether a label blocks although the query does not list it. Built-in labels follow the query, as in Prow."""
+    known = declared.get(label.lower())
+    is_installed_blocker = bool(known and known.blocks and not known.is_built_in and known.plugin in enabled)
+    return is_installed_blocker or label.lower().startswith(DO_NOT_MERGE)
+
+
+def about_unwanted(label: str, declared: DeclaredLabels) -> Blocker:
+    """Explain a label that the pull request must not have."""
+    if (known := declared.get(label.lower())) and known.blocks:
+        return _blocker(BlockerKind(known.kind), known.blocks, known.remedy or _REMOVE_IT, known.command)
     if label.lower() in ("needs-kind", "needs-sig", "needs-priority", "needs-area", "needs-triage"):
-        sort = label.lower().removeprefix("needs-")
-        return Blocker(BlockerKind.LABEL, f"It has no `{sort}/` label.", "Give it one.", f"/{sort} NAME")
-    unknown = Blocker(
-        BlockerKind.LABEL, f"It has the label {code(label)}.", "Settle what that stands for, and remove it."
-    )
-    return _KNOWN.get(label.lower(), unknown)
+        category = label.lower().removeprefix("needs-")
+        return Blocker(BlockerKind.LABEL, f"It has no `{category}/` label.", "Give it one.", f"/{category} NAME")
+    return Blocker(BlockerKind.LABEL, f"It has the label {code(label)}.", _REMOVE_IT)
 
 
-def about_missing(choice: str) -> Blocker:
-    """`a,b` means either."""
+def about_missing(choice: str, declared: DeclaredLabels) -> Blocker:
+    """Explain a label that the pull request lacks. `a,b` means either label."""
     names = [name.strip() for name in choice.split(",")]
-    known = _WANTED.get(names[0].lower())
-    if known and len(names) == 1:
-        return replace(known, needs=names[0])
-    why = f"It needs the label {code_listing(names, 'or')}."
-    return Blocker(BlockerKind.LABEL, why, "Ask a maintainer how it is earned here.", needs=" or ".join(names))
+    if len(names) == 1 and (known := declared.get(names[0].lower())) and known.if_missing:
+        blocker = _blocker(BlockerKind(known.kind), known.if_missing, known.remedy or _EARN_IT, known.command)
+    else:
+        blocker = Blocker(BlockerKind.LABEL, f"It needs the label {code_listing(names, 'or')}.", _EARN_IT)
+    return replace(blocker, needs=" or ".join(names))
+
+
+async def blockers_of_plugins(ctx: Context) -> tuple[Blocker, ...]:
+    """Ask the enabled plugins for their merge blockers. A plugin that is waiting to retry blocks already."""
+    blockers = []
+    for plugin, find in ctx.scope.merge_blockers:
+        try:
+            found = None if plugin in ctx.scope.retries else await find(ctx)
+        except Exception:  # the plugin's own rule meets the same error, and reports it
+            why = f"The {code(plugin)} plugin could not say whether it may merge."
+            blockers.append(Blocker(BlockerKind.STUCK, why, "Have it checked again.", "/why"))
+            continue
+        if found:
+            blocker = _blocker(BlockerKind.PLUGIN, found.why, found.remedy)
+            blockers.append(replace(blocker, link=found.link, until=found.until))
+    return tuple(blockers)
+
+
+def _blocker(kind: BlockerKind, why: str, remedy: str, command: str = "") -> Blocker:
+    if remedy.startswith("/"):
+        return Blocker(kind, why, "A command settles that.", remedy)
+    return Blocker(kind, why, remedy, command or None)

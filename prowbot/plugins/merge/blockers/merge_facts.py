@@ -6,10 +6,12 @@ from datetime import datetime
 
 from prowbot.api import Item, Pull
 from prowbot.config.jobs import Job
+from prowbot.config.labels import DeclaredLabels
 from prowbot.config.reader import UnknownKey
 from prowbot.model.checks import Check, MergeRules
 from prowbot.owners import Status
 from prowbot.plugins.jobs.runs.record import Run
+from prowbot.plugins.merge.blockers.blocker import Blocker
 from prowbot.plugins.merge.blockers.halts import Pause
 from prowbot.plugins.merge.blockers.reviews import Review
 from prowbot.plugins.merge.candidates import Candidate
@@ -46,6 +48,8 @@ class MergeFacts:
     options: MergeOptions = field(default_factory=MergeOptions)
     queries: tuple[Query, ...] = ()  # with none, the usual meaning of labels applies
     plugins: frozenset[str] = frozenset()
+    labels: DeclaredLabels = field(default_factory=dict)
+    of_plugins: tuple[Blocker, ...] = ()  # what the plugins' `merge_blocker` functions have found
 
     holds: tuple[LedgerEntry, ...] = ()
     has_lgtm: bool | None = None  # for this head; None where another system keeps the label

@@ -7,12 +7,12 @@ from prowbot.model.markdown import code, code_listing, count
 from prowbot.owners import suggest
 from prowbot.plugins.merge.blockers.blocker import Blocker, BlockerKind
 from prowbot.plugins.merge.blockers.labels import (
-    DO_NOT_MERGE,
     HOLD,
     WORK_IN_PROGRESS,
     about_missing,
     about_unwanted,
     blocks_by_convention,
+    blocks_unlisted,
 )
 from prowbot.plugins.merge.blockers.merge_facts import MergeFacts
 from prowbot.plugins.merge.config.options import Query
@@ -37,7 +37,7 @@ def about_typo(key: UnknownKey) -> Blocker:
 def _by_convention(facts: MergeFacts) -> Query:
     """Make up a query from the usual meaning of labels, for a repository that has none."""
     needed = [label for plugin, label in (("lgtm", "lgtm"), ("approve", "approved")) if plugin in facts.plugins]
-    unwanted = sorted(filter(blocks_by_convention, facts.item.labels))
+    unwanted = sorted(each for each in facts.item.labels if blocks_by_convention(each, facts.labels, facts.plugins))
     return Query.model_construct(labels=tuple(needed), missing_labels=tuple(unwanted))
 
 
@@ -68,14 +68,14 @@ def _unmet(facts: MergeFacts, query: Query) -> Unmet:
         if not any(_has_valid_label(facts, label.strip()) for label in choice.split(",")):
             yield from ((1, blocker) for blocker in _about_missing(facts, choice))
     said_elsewhere = {HOLD, WORK_IN_PROGRESS} if pull.draft else {HOLD}
-    for label in (*query.missing_labels, *_unlisted_do_not_merge(facts, query)):
+    for label in (*query.missing_labels, *_unlisted_blocking_labels(facts, query)):
         if item.has_label(label) and label.lower() not in said_elsewhere:
-            yield 1, about_unwanted(label)
+            yield 1, about_unwanted(label, facts.labels)
 
 
-def _unlisted_do_not_merge(facts: MergeFacts, query: Query) -> list[str]:
-    """Return the `do-not-merge` labels that the query does not mention. They block unless they are exempt."""
-    labels = sorted(label for label in facts.item.labels if label.lower().startswith(DO_NOT_MERGE))
+def _unlisted_blocking_labels(facts: MergeFacts, query: Query) -> list[str]:
+    """Return the item's labels that block although the query does not mention them, unless they are exempt."""
+    labels = sorted(label for label in facts.item.labels if blocks_unlisted(label, facts.labels, facts.plugins))
     wanted = (name for choice in query.labels for name in choice.split(","))
     others = (*wanted, *query.missing_labels, *facts.options.non_blocking_labels) if labels else ()
     known = {name.strip().lower() for name in others}
@@ -98,7 +98,7 @@ def _has_valid_label(facts: MergeFacts, label: str) -> bool:
 def _about_missing(facts: MergeFacts, label: str) -> list[Blocker]:
     if label.lower() == "lgtm":
         return [_about_lgtm(facts)]
-    return (list(_about_approval(facts)) if label.lower() == "approved" else []) or [about_missing(label)]
+    return (list(_about_approval(facts)) if label.lower() == "approved" else []) or [about_missing(label, facts.labels)]
 
 
 def _about_lgtm(facts: MergeFacts) -> Blocker:

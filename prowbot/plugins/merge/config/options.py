@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Annotated, Literal, Self, cast, get_args
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from rapidfuzz.distance import OSA
 
 from prowbot.api import ByScope, Config, Duration, Item, Layered, Options, Pattern, Scopes, Shared, for_repo, names_repo
 from prowbot.config import for_name
@@ -21,10 +22,10 @@ from prowbot.formats.yaml import YamlMap
 from prowbot.plugins.merge.config.commit_fields import commit_fields, example_fields
 from prowbot.plugins.merge.config.contexts import AllContexts, warn_of_conflicts
 from prowbot.plugins.merge.config.typos import could_restrict, find_typos, note_full_names
-from prowbot.plugins.merge.merging.setters import meant_label
 from prowbot.plugins.review.shared.options import REVIEW
 
 CONTEXT = "tide"  # the name of the status that sums up a pull request's blockers
+MAX_SLIPS = 2  # letters by which a mistyped label differs; real ones such as `do-not-merge/docs` differ by more
 
 Method = Literal["merge", "squash", "rebase"]
 
@@ -156,7 +157,7 @@ class MergeOptions(Options):
     status_only: bool = False
     """Report the blockers in the `tide` status, and leave the merge button to people."""
     non_blocking_labels: tuple[str, ...] = ()
-    """`do-not-merge/` labels that block only where a query lists them under `missingLabels`. A hold always blocks."""
+    """`do-not-merge/` or installed plugins' labels that block only where a query lists them. A hold always blocks."""
     retest_on_new_base: bool = True
     """Required jobs must have passed on the base branch's present tip. If false, a pass on the head is enough."""
     settle_time: Duration = timedelta(minutes=1)
@@ -193,7 +194,6 @@ class TideSection(Shared[TideOptions]):
             del tidied.value["merge_method"]  # the model would report each fault again, once for each form
         for query in tidied.child("queries").items():
             _check_scopes(query, reader)
-            _check_labels(query, reader)
         for template in reader.entries(tidied.child("merge_commit_template")).values():
             for part in (template.child("title"), template.child("body")):
                 warn_of_unknown_fields(part, reader, example_fields(), "a merge that needs it is refused")
@@ -212,6 +212,7 @@ class TideSection(Shared[TideOptions]):
             message = f"NOTHING MERGES in {typo.scope}{where} until this key is corrected or removed"
             reader.warnings.append(Problem(typo.key.file, typo.key.line, f"{typo.key.node.path}: {message}"))
         for query, written in zip(config.options(self, EVERYWHERE).queries, node.field("queries").items(), strict=True):
+            _check_labels(written, reader, config)
             if _accepts_old_approvals(query, config):
                 why = "`approved` outlasts a push, so this query can merge code that no approver has seen"
                 reader.warn(written, f"{why}; also require `lgtm`, or set `review.withdraw_approval_on_change`")
@@ -258,9 +259,13 @@ def _check_scopes(query: Node, reader: Reader) -> None:
                 reader.error(name, f"expected {'ORG/REPO' if is_repo else 'an organisation'}, found `{name.value}`")
 
 
-def _check_labels(query: Node, reader: Reader) -> None:
-    for label in query.child("missing_labels").items():
-        if meant := meant_label(str(label.value)):
+def _check_labels(query: Node, reader: Reader, config: Config) -> None:
+    """Warn of a name under `missingLabels` that narrowly misses a blocking label."""
+    declared = config.declared_labels
+    blocking = [name for name in declared if declared[name].blocks and name.startswith(("do-not-merge/", "needs-"))]
+    for label in query.field("missing_labels").items():
+        written = str(label.value).lower()
+        if meant := next((name for name in blocking if 0 < OSA.distance(name, written) <= MAX_SLIPS), None):
             reader.warn(label, f"`{label.value}` does not keep `{meant}` from merging; did you mean that?")
 
 

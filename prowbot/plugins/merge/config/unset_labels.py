@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from prowbot.api import Config, entries_for, for_repo
 from prowbot.plugins.merge.config.options import TIDE
-from prowbot.plugins.merge.merging.setters import SETTER
 from prowbot.plugins.shared.restricted_labels import OPTIONS as LABELS
+from prowbot.plugins.triage.label import CATEGORIES
 from prowbot.plugins.triage.require_matching_label import REQUIREMENTS
 
 
@@ -16,7 +16,7 @@ def required_but_unset(config: Config) -> dict[str, list[str]]:
         for scope in (*query.orgs, *query.repos):
             plugins = config.plugins_for(scope)
             for label in query.labels:
-                if not any(plugins.intersection(_setters(config, scope, each)) for each in label.split(",")):
+                if not any(plugins.intersection(setters_of(config, scope, each)) for each in label.split(",")):
                     gaps.setdefault(label, set()).add(scope)
     return {label: sorted(scopes) for label, scopes in sorted(gaps.items())}
 
@@ -27,18 +27,19 @@ def blocking_but_unset(config: Config) -> list[str]:
     for query in config.options(TIDE, "*").queries:
         named.update(query.missing_labels)
         for scope in (*query.orgs, *query.repos):
-            known |= {label for label in set(query.missing_labels) - known if any(_setters(config, scope, label))}
+            known |= {label for label in set(query.missing_labels) - known if any(setters_of(config, scope, label))}
     demanded = {each.missing_label.lower() for each in config.options(REQUIREMENTS, "*")}  # perhaps of one repository
     return sorted(label for label in named - known if label.lower() not in demanded)
 
 
-def _setters(config: Config, scope: str, label: str) -> Iterator[str]:
+def setters_of(config: Config, scope: str, label: str) -> Iterator[str]:
+    """Yield the plugins that can set a label in a scope, if they are enabled there."""
     label = label.lower()
-    if plugin := SETTER.get(label) or SETTER.get(f"{label.partition('/')[0]}/"):
-        yield plugin
+    if (declared := config.declared_labels.get(label)) and not declared.is_suggestion:
+        yield declared.plugin
     options = config.options(LABELS, scope)
     restricted = (each.label for level in for_repo(options.restricted_labels, scope) for each in level)
-    if label in map(str.lower, (*options.additional_labels, *restricted)):
+    if label.partition("/")[0] in CATEGORIES or label in map(str.lower, (*options.additional_labels, *restricted)):
         yield "label"
     if any(each.missing_label.lower() == label for each in entries_for(config.options(REQUIREMENTS, scope), scope)):
         yield "require-matching-label"

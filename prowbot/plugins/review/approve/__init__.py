@@ -68,6 +68,7 @@ from prowbot.plugins.review.shared.options import APPROVE, OWNERS_SECTIONS, REVI
 from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, defines_owners, prefetch_owners, start_prefetch
 
 plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS], pages=pages.pages)
+plugin.label(APPROVED, color="0ffa16", description="The owners of every changed file have approved.")
 plugin.watch(defines_owners)
 plugin.add_workers(prefetch_owners)
 reads_all_files(plugin)

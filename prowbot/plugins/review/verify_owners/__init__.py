@@ -34,7 +34,15 @@ MAX_OUTSIDERS = 50  # each person who is not in the cached list of collaborators
 
 plugin = Plugin("verify-owners", __doc__, options=OWNERS_SECTIONS)
 reads_all_files(plugin)
-invalid_label = BlockingLabel(plugin, "do-not-merge/invalid-owners-file")
+LABEL = plugin.label(
+    "do-not-merge/invalid-owners-file",
+    color="e11d21",
+    description="Changes an OWNERS file so that it has faults.",
+    blocks="It breaks an OWNERS file.",
+    remedy="Push a fix, or have it checked again.",
+    command="/verify-owners",
+)
+invalid_label = BlockingLabel(plugin, LABEL)
 
 
 @dataclass

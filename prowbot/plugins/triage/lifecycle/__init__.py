@@ -35,6 +35,12 @@ from prowbot.plugins.triage.lifecycle.records import StaleMark, TriageRow
 from prowbot.plugins.triage.lifecycle.stages import FROZEN, IDLE_LABELS, LABELS, Stage, is_idle, is_kept_open, set_only
 
 plugin = Plugin("lifecycle", __doc__, options=[TRIAGE, STRANGERS], pages=pages.pages, parts=[sweep.handlers])
+plugin.label("lifecycle/active", color="8fc951", description="Someone is working on this.")
+plugin.label("lifecycle/frozen", color="d3e2f0", description="Never goes stale.")
+plugin.label("lifecycle/stale", color="795548", description="Has been quiet for long. A comment clears this.")
+plugin.label(
+    "lifecycle/rotten", color="604460", description="Has stayed quiet since it went stale. A comment clears this."
+)
 
 
 _MARKS = re.compile(r"/(?:lifecycle +|label +lifecycle/)(?:stale|rotten)", re.IGNORECASE)

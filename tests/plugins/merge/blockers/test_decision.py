@@ -6,10 +6,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from prowbot.config.jobs import Job
+from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.formats.patterns import Pattern
 from prowbot.model.checks import Check, CheckSource, CheckState, MergeRules
 from prowbot.model.items import Item, ItemRef, Pull, State
 from prowbot.model.runs import JobKind, RunState
+from prowbot.plugins import BUILT_IN
 from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.merge.blockers.finders import find_blockers
 from prowbot.plugins.merge.blockers.halts import Pause, issues_blocking
@@ -22,6 +24,7 @@ PUSHED = datetime(2026, 1, 1, tzinfo=UTC)
 PENDING, PASSED, FAILED = CheckState
 UNIT = Job(name="unit", kind=JobKind.PRESUBMIT, context="unit", always_run=True)
 MANUAL = replace(UNIT, always_run=False)
+LABELS = PluginRegistry(BUILT_IN).labels
 OURS = {"jobs": (UNIT,), "runs_jobs": True, "required_checks": RequiredChecks(needed_jobs=(UNIT,))}
 
 
@@ -36,6 +39,7 @@ def blockers(labels=(), milestone=None, draft=False, age=timedelta(minutes=5), *
     ref = ItemRef("acme/widget", 1)
     item = Item(ref=ref, is_pull=True, state=State.OPEN, labels=frozenset(labels), pull=pull, **texts, **times)
     usual = {"queries": (query(),), "policy": ContextPolicy(), "required_checks": RequiredChecks()}
+    usual["labels"] = LABELS
     candidate = Candidate(base_ref="main", head_sha="h", head_seen_at=PUSHED)
     return find_blockers(MergeFacts(item=item, now=PUSHED + age, candidate=candidate, **usual | parts))
 

@@ -1,1 +1,0 @@
-"""The merge queue, which reads the `tide` section of config.yaml."""
