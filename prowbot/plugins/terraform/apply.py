@@ -62,7 +62,7 @@ from prowbot.plugins.terraform.summary import OutputSummary
 MAX_TRIES = 10
 PAUSE = timedelta(seconds=1)
 FRESH_FOR = timedelta(seconds=30)
-APPROVERS = Permission(("approvers of the project's directory",), anyone.check)  # checked for each project
+APPROVERS = Permission(("approvers of the project's directory",), anyone.check)  # checked later, for each project
 
 _NOT_READY = {
     Stage.DELETED: "it is deleted. The Terraform comment says how to destroy or waive it",
@@ -110,15 +110,21 @@ async def apply(ctx: Context, flags: str) -> Effects:
         yield StartTask(await _make_base_check(ctx, first, ctx.actor, url, later=[state.plan for state in later]))
 
 
+async def _select_projects(ctx: Context, flags: str, if_flags: str, if_moved: str) -> list[ProjectState]:
+    """Return the projects that a command names. Refuse Terraform flags, or a moved head, in the given words."""
+    args = parse_args(flags)
+    if args.flags:
+        raise BadArguments(if_flags)
+    if ctx.moved_since:
+        raise BadArguments(f"the head has moved to {ctx.pull.head_sha[:12]}. {if_moved}")
+    return [state for state in await load_states(ctx) if args.includes(state.dir, state.workspace, state.name)]
+
+
 async def _projects_to_apply(ctx: Context, flags: str) -> list[ProjectState]:
     if why := await objection_to_base(ctx):
         raise BadArguments(why)
-    args = parse_args(flags)
-    if args.flags:
-        raise BadArguments("an apply runs the saved plan and nothing else. Give those flags to `/terraform plan`")
-    if ctx.moved_since:
-        raise BadArguments(f"the head has moved to {ctx.pull.head_sha[:12]}. Read its plan, then comment again")
-    states = [state for state in await load_states(ctx) if args.includes(state.dir, state.workspace, state.name)]
+    if_flags = "an apply runs the saved plan and nothing else. Give those flags to `/terraform plan`"
+    states = await _select_projects(ctx, flags, if_flags, if_moved="Read its plan, then comment again")
     if not states:
         raise BadArguments("there is no such plan. Comment `/terraform plan` first")
     return [state for state in states if state.stage is Stage.PLANNED] or states
@@ -129,7 +135,7 @@ def _objection_to_newer_plan(ctx: Context, state: ProjectState) -> str:
     return "its plan is newer than your comment. Read it, then comment again" if is_newer else ""
 
 
-async def objection_to_person(ctx: Context, state: ProjectState, login: str) -> str:
+async def _objection_to_person(ctx: Context, state: ProjectState, login: str) -> str:
     """Object unless the user approves the project's directory, by OWNERS at the base branch's current tip."""
     await refresh_rights(ctx, login)
     path = posixpath.normpath(f"{state.dir}/main.tf")
@@ -141,7 +147,7 @@ async def objection_to_person(ctx: Context, state: ProjectState, login: str) -> 
 
 
 async def _objection_to_project(ctx: Context, state: ProjectState, login: str) -> str:
-    if why := await objection_to_person(ctx, state, login):
+    if why := await _objection_to_person(ctx, state, login):
         return why
     if state.stage is not Stage.PLANNED or state.revision != ctx.revision:
         return _NOT_READY.get(state.stage, "it has no plan for this commit. Comment `/terraform plan`")
@@ -346,7 +352,7 @@ async def waive(ctx: Context, flags: str) -> Effects:
         return
 
     for state in states:
-        if why := await objection_to_person(ctx, state, ctx.actor):
+        if why := await _objection_to_person(ctx, state, ctx.actor):
             yield Refuse(f"{state.title} was not waived, because {why}.")
         elif state.stage is not Stage.WAIVED:
             reason = f"{code(ctx.actor)} lets this commit merge without applying it."
@@ -356,14 +362,8 @@ async def waive(ctx: Context, flags: str) -> Effects:
 
 
 async def _projects_to_waive(ctx: Context, flags: str) -> list[ProjectState]:
-    args = parse_args(flags)
-    if args.flags:
-        raise BadArguments("a waiver takes no flags after `--`")
-    if ctx.moved_since:
-        raise BadArguments(
-            f"the head has moved to {ctx.pull.head_sha[:12]}. Read the Terraform comment, then ask again"
-        )
-    named = [state for state in await load_states(ctx) if args.includes(state.dir, state.workspace, state.name)]
+    if_flags = "a waiver takes no flags after `--`"
+    named = await _select_projects(ctx, flags, if_flags, if_moved="Read the Terraform comment, then ask again")
     if states := [state for state in named if _can_be_waived(state)]:
         return states
     raise BadArguments(

@@ -149,6 +149,8 @@ class PlanOutput:
 
 @dataclass(frozen=True, slots=True)
 class _Outcome:
+    """A run's result, with what its output shows."""
+
     result: RunResult
     output: PlanOutput
     summary: OutputSummary
@@ -224,6 +226,8 @@ async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
 
 
 async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, bytes], access: RunAccess) -> _Outcome:
+    """A run's result, with what its output shows."""
+
     database, abort = ctx.services.database, asyncio.Event()
     if (task.dir, task.workspace) in await ctx.query(partial(load_applied_projects, repo=task.repo)):
         inputs = inputs | {"applied": b""}
@@ -314,10 +318,6 @@ def _load_saved_plan(connection: Connection, task: RunApply) -> dict[str, bytes]
     return {"plan": row.content, "lock": row.lock_file} if row else {}
 
 
-def job_name(verb: str, task: RunPlan | RunApply) -> str:
-    return f"terraform {verb} {task.dir} ({task.workspace})"
-
-
 def build_run_spec(config: Config, task: RunPlan | RunApply, inputs: Mapping[str, bytes], access: RunAccess) -> RunSpec:
     """Describe a plan or an apply as a job that runs run.sh."""
     options, local = config.options(OPTIONS, task.repo), config.options(RUNNERS, "*").local
@@ -325,17 +325,17 @@ def build_run_spec(config: Config, task: RunPlan | RunApply, inputs: Mapping[str
     folders = access.state_folders
     if folders:
         inputs = {**inputs, "id": f"{access.repo_id}\n".encode(), "id-file": bytes(folders[0] / ID_FILE)}
-    lasting = "/" if local.sandbox == "none" else "\n".join(map(str, folders))
+    lasting_folders = "/" if local.sandbox == "none" else "\n".join(map(str, folders))
     state = str(folders[0] / task.dir) if folders else ""
     script = files(__package__).joinpath("run.sh").read_text()
-    words = ["sh", "-c", script, "sh", verb, options.program, task.dir, task.workspace, lasting, state, *flags]
+    words = ["sh", "-c", script, "sh", verb, options.program, task.dir, task.workspace, lasting_folders, state]
     return RunSpec(
         id=task.run,
-        job=job_name(verb, task),
+        job=f"terraform {verb} {task.dir} ({task.workspace})",
         kind=JobKind.TERRAFORM,
         cluster=next(iter(local.clusters), "default"),
         # As in Kubernetes, a runner would put a variable's value in place of `$(NAME)`.
-        pod_spec={"containers": [{"command": [word.replace("$", "$$") for word in words]}]},
+        pod_spec={"containers": [{"command": [word.replace("$", "$$") for word in (*words, *flags)]}]},
         variables=options.variables | AUTOMATION,
         checkouts=(task.checkout,),
         timeout=options.plan_timeout if verb == "plan" else options.apply_timeout or NO_LIMIT,

@@ -19,7 +19,7 @@ from prowbot.runners.local.checkouts import Sources, check_out, checkout_folder
 from prowbot.runners.local.command import StartupStep, build_command, start_script
 from prowbot.runners.local.pod import Pod, check_agent_and_cluster, check_host, read_pod
 from prowbot.runners.local.process import SYSTEM_PATH, ProcessExit, log_note, supervise
-from prowbot.runners.local.sandbox import SCRIPT, SYSTEM, Bubblewrap, NoSandbox
+from prowbot.runners.local.sandbox import SCRIPT, SYSTEM, Bubblewrap, NoSandbox, overlaps
 from prowbot.runners.local.volumes import SecretsFolder, build_mounts
 from prowbot.runners.local.workspace import (
     ARTIFACTS,
@@ -190,10 +190,10 @@ def _check_extras_are_private(extras: RunExtras, options: LocalOptions, hidden: 
     """Refuse a run whose secret files or writable folders any job could reach, or that overlap prowbot's own files."""
     open_to_jobs = [*SYSTEM, *options.read_only_paths, *filter(None, [options.secrets_dir])]
     for path in map(Path, (*extras.secret_files.values(), *extras.writable)):
-        if _overlaps_on_disk(path, open_to_jobs):
+        if overlaps(path.resolve(), [each.resolve() for each in open_to_jobs]):
             raise CannotRun(f"Any job could read {path}. Keep it apart from /usr, secrets_dir and read_only_paths.")
     for path in map(Path, extras.writable):
-        if _overlaps_on_disk(path, hidden):
+        if overlaps(path.resolve(), [each.resolve() for each in hidden]):
             raise CannotRun(f"No run may write to {path}. Keep it apart from prowbot's own files.")
 
 
@@ -219,8 +219,3 @@ def _create_extra_files(extras: RunExtras, workspace: Workspace, user: int | Non
             folder.mkdir(mode=0o700, exist_ok=True)
             if user is not None:
                 os.chown(folder, user, user)
-
-
-def _overlaps_on_disk(path: Path, others: Sequence[Path]) -> bool:
-    real = path.resolve()
-    return any(real.is_relative_to(other.resolve()) or other.resolve().is_relative_to(real) for other in others)

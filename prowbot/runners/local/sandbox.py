@@ -125,10 +125,10 @@ class Bubblewrap:
         reserved = [*SYSTEM, *SPECIAL, *self._etc, *self._options.read_only_paths, SOURCES, ARTIFACTS, SCRIPT]
         reserved += [ETC / name for name in OWN_ETC]
         for mount in mounts:
-            if _overlaps(mount.target, reserved):
+            if overlaps(mount.target, reserved):
                 raise CannotRun(f"The local runner cannot mount a volume at {mount.target}.")
 
-        if not _overlaps(folder, [*reserved, *WRITABLE, *(mount.target for mount in mounts)]):
+        if not overlaps(folder, [*reserved, *WRITABLE, *(mount.target for mount in mounts)]):
             mounts = [*mounts, Mount(volume=-1, target=folder)]  # Kubernetes creates a missing workingDir
 
         for mount in sorted(mounts, key=lambda mount: mount.target):
@@ -171,5 +171,5 @@ def _within(path: PurePath, folders: Sequence[PurePath]) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)
 
 
-def _overlaps(path: PurePath, others: Sequence[PurePath]) -> bool:
+def overlaps(path: PurePath, others: Sequence[PurePath]) -> bool:
     return _within(path, others) or any(other.is_relative_to(path) for other in others)

@@ -95,20 +95,21 @@ def was_started(connection: Connection, run_id: str) -> bool:
     return connection.scalar(query) is not None
 
 
+def load_attempt_token(connection: Connection, run_id: str) -> bytes | None:
+    return connection.scalar(select(OutputRow.data).where(_is_claim(run_id)))
+
+
 async def read_file(database: Database, run_id: str, path: str) -> AsyncIterator[bytes]:
     """Yield what is stored so far of an artifact, or of the log if the path is "". Stop early if the run restarts."""
     if "\0" in run_id + path:  # PostgreSQL would refuse the query
         return
 
-    def claim(connection: Connection) -> bytes | None:
-        return connection.scalar(select(OutputRow.data).where(_is_claim(run_id)))
-
     def chunks_after(sequence: int, connection: Connection) -> Sequence[bytes]:
         query = select(OutputRow.data).where(_is_file(run_id, path), OutputRow.sequence > sequence)
         found = connection.scalars(query.order_by(OutputRow.sequence).limit(CHUNKS_PER_READ)).all()
-        return found if claim(connection) == attempt else ()
+        return found if load_attempt_token(connection, run_id) == attempt else ()
 
-    attempt = await database.read(claim)
+    attempt = await database.read(partial(load_attempt_token, run_id=run_id))
     done = 0
     while chunks := await database.read(partial(chunks_after, done)):
         done += len(chunks)

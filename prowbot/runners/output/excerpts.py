@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from prowbot.runners.output.chunks import LOG, OutputRow
+from prowbot.runners.output.chunks import LOG, OutputRow, load_attempt_token
 
 MAX_BYTES = 64 * 1024
 MAX_LINES = 1000
@@ -82,8 +82,7 @@ def read_before(connection: Connection, run_id: str, end: LogPosition | None) ->
 
 
 def _attempt_id(connection: Connection, run_id: str) -> str:
-    claim = select(OutputRow.data).where(OutputRow.run_id == run_id, OutputRow.path == LOG, OutputRow.sequence == 0)
-    token = connection.scalar(claim)
+    token = load_attempt_token(connection, run_id)
     return hashlib.sha256(token).hexdigest()[:12] if token else ""
 
 

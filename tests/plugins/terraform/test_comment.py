@@ -48,6 +48,6 @@ def test_signs_move_to_where_github_colours_them():
     ],
 )
 def test_flags_cannot_get_a_change_past_the_apply_status(stage, flags, state):
-    state = ProjectState(dir="a", workspace="default", stage=stage, flags=flags, revision=0, has_lock=True)
+    project = ProjectState(dir="a", workspace="default", stage=stage, flags=flags, revision=0, has_lock=True)
 
-    assert commit_statuses(ProjectScan(is_done=True), [state], 0)[APPLY][0] == state
+    assert commit_statuses(ProjectScan(is_done=True), [project], 0)[APPLY][0] == state
