@@ -19,6 +19,7 @@ from prowbot.engine.runtime import ConfigWatcher
 from prowbot.model.clock import SystemClock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
 from prowbot.model.roles import Role
+from prowbot.plugins.terraform.options import NAME as TERRAFORM
 from prowbot.runners.options import RUNNERS
 from prowbot.runners.refusals import describe_refused_jobs
 from prowbot.web.access.links import admin_link, setup_link
@@ -74,7 +75,7 @@ def _describe_config(config: Config, plugins_file: Path) -> None:
 
 
 def _describe_runners(config: Config) -> None:
-    runners, names = config.options(RUNNERS, "*"), config.jobs.names
+    runners, names = config.options(RUNNERS, "*"), {*config.jobs.names, TERRAFORM}
     if runners.local.sandbox == "none":
         log.warning("Local jobs run with no sandbox: a pull request's code can read the database and every secret.")
     for refusal in describe_refused_jobs(config):

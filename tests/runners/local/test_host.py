@@ -1,8 +1,10 @@
 import pytest
+from structlog.testing import capture_logs
 
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import load_plugins
 from prowbot.runners.refusals import describe_refused_jobs
+from prowbot.server import _describe_runners
 from tests.runners.local.bench import job
 
 LIMITS = {"resources": {"limits": {"memory": "32Mi"}}}
@@ -44,3 +46,12 @@ def test_the_jobs_that_would_be_refused_are_found_in_the_config(tmp_path):
     [refusal] = describe_refused_jobs(PluginRegistry(load_plugins()).load_config(tmp_path))
 
     assert refusal.startswith("the job `a` (config.yaml:2) and 1 more like it. Its image is not listed")
+
+
+def test_only_a_runner_for_an_unknown_job_gets_a_warning(tmp_path):
+    (tmp_path / "prowbot.yaml").write_text("runners: {default: kubernetes, jobs: {terraform: local, unit: local}}")
+
+    with capture_logs() as logs:
+        _describe_runners(PluginRegistry(load_plugins()).load_config(tmp_path))
+
+    assert [line["event"] for line in logs] == ["prowbot.yaml: runners.jobs: the config folder has no job `unit`"]
