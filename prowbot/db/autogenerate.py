@@ -7,7 +7,7 @@ from alembic import command
 from alembic.autogenerate.api import AutogenContext
 from alembic.operations.ops import MigrationScript
 from alembic.script import Script
-from sqlalchemy import MetaData, create_engine
+from sqlalchemy import DefaultClause, False_, MetaData, True_, create_engine
 
 from prowbot.db.base import Base, UtcDateTime
 from prowbot.db.migrate import alembic_config, plugin_revisions, upgrade_plugin
@@ -25,14 +25,20 @@ def write_migration(schema: PluginSchema, message: str) -> Path | None:
     with create_engine("sqlite://").begin() as scratch:
         upgrade_plugin(scratch, schema)
         config = alembic_config(
-            scratch, schema, target_metadata=declared, render_item=_render_type, process_revision_directives=_drop_empty
+            scratch,
+            schema,
+            target_metadata=declared,
+            render_item=_render_portably,
+            process_revision_directives=_drop_empty,
         )
         script = command.revision(config, message, autogenerate=True, rev_id=revision)
     return Path(script.path) if isinstance(script, Script) else None
 
 
-def _render_type(kind: str, value: object, _: AutogenContext) -> str | Literal[False]:
-    """Write times as plain `DateTime`, so that a migration imports nothing internal."""
+def _render_portably(kind: str, value: object, _: AutogenContext) -> str | Literal[False]:
+    """Render what Alembic would get wrong: prowbot's internal time type, and a boolean default as SQLite's 0 or 1."""
+    if isinstance(value, DefaultClause) and isinstance(value.arg, True_ | False_):
+        return f"sa.{value.arg}()"
     return "sa.DateTime()" if kind == "type" and isinstance(value, UtcDateTime) else False
 
 

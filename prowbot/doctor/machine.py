@@ -13,13 +13,14 @@ from prowbot.config.settings import Settings, SettingsError
 from prowbot.config.starter import PLACEHOLDER, with_placeholder
 from prowbot.db.database import Database, open_database
 from prowbot.db.maintenance import PROBE_BYTES, probe_transactions
-from prowbot.db.migrate import REVISION, UnknownRevision, known_revision
+from prowbot.db.migrate import UnknownRevision, is_current, known_revision
+from prowbot.db.plugin_schemas import schemas_of
 from prowbot.db.secrets import with_stored_credentials
 from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.git.program import Git
 from prowbot.model.clock import SystemClock
-from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.model.errors import BrokenPlugin, Refused, Unavailable, Unreadable
 from prowbot.plugins import load_plugins
 from prowbot.runners import CannotRun
 from prowbot.runners.local.sandbox import SCRIPT, Bubblewrap
@@ -133,8 +134,8 @@ def read_database(given: Settings) -> tuple[Settings, Finding]:
                 finding = _write_failure(database) or finding
         return with_stored_credentials(given), finding
     except UnknownRevision as error:
-        return given, Finding("FAIL", str(error), "Upgrade prowbot.")
-    except SettingsError as error:
+        return given, Finding("FAIL", str(error), "Upgrade it, or restore a backup from before the newer version ran.")
+    except (SettingsError, BrokenPlugin) as error:
         return given, Finding("FAIL", str(error))
     except (Unavailable, exc.DBAPIError) as error:
         remedy = "Check that it runs, and PROWBOT_DATABASE_URL or the rights to PROWBOT_DATA_DIR."
@@ -154,12 +155,12 @@ def _write_failure(database: Database) -> Finding | None:
 
 
 def _check_schema(connection: Connection) -> Finding:
-    is_current = known_revision(connection) == REVISION
+    is_migrated = is_current(connection, schemas_of(load_plugins()))
     if connection.dialect.name == "postgresql":
         if (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
             remedy = "Make another with `createdb --encoding UTF8 --template template0`; `prowbot db copy` fills it."
             return Finding("FAIL", f"its encoding is {encoding}, which is not fit for all of GitHub's text", remedy)
-        if not is_current and not connection.scalar(text("SELECT has_schema_privilege(current_schema(), 'CREATE')")):
+        if not is_migrated and not connection.scalar(text("SELECT has_schema_privilege(current_schema(), 'CREATE')")):
             remedy = "Make that user its owner: ALTER DATABASE … OWNER TO …"
             return Finding("FAIL", "the user in PROWBOT_DATABASE_URL may not create tables", remedy)
-    return Finding("ok", "it answers" if is_current else "it answers; the next start migrates it")
+    return Finding("ok", "it answers" if is_migrated else "it answers; the next start migrates it")
