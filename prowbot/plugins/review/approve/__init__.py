@@ -159,7 +159,7 @@ async def on_retraction(ctx: Context, change: TextChanged) -> Effects:
 @plugin.listen(Opened, on=OPEN_PULL_REQUESTS, needs=OWNERS_NEEDS)
 async def on_open(ctx: Context, event: Opened) -> Effects:
     entry = await _authorship(ctx)
-    if ctx.revision:  # we have heard of a push first
+    if ctx.revision or ctx.moved_since:  # the head may be one that someone else has pushed since
         entry = replace(entry, head_sha=None)
     yield Save(entry)
     await _confirm_author(ctx, entry)
@@ -178,18 +178,16 @@ async def on_head_or_base_change(ctx: Context, event: Pushed | Retargeted | Reop
         yield Save(replace(own, head_sha=ctx.pull.head_sha, revision=ctx.revision, recorded_at=ctx.now))
 
 
-def _is_authors_own(ctx: Context, event: Pushed | Retargeted | Reopened, make_approval: LedgerEntry) -> bool:
-    """Whether the author has moved the pull request, and so approves it as by opening it.
+def _is_authors_own(ctx: Context, event: Pushed | Retargeted | Reopened, approval: LedgerEntry) -> bool:
+    """Return whether the author made the last move, and so approves the result as by opening the pull request.
 
-    Where no webhook says who pushed, we take the author's own fork for proof.
+    Only the move's own webhook shows that, because maintainers can push to an author's fork.
     """
     if isinstance(event, Reopened) or ctx.options(APPROVE).require_self_approval:
         return False
-    if isinstance(event, Retargeted):
-        return ctx.actor == ctx.item.author and make_approval.head_sha == ctx.pull.head_sha
-    if ctx.origin.head:
-        return ctx.actor == ctx.item.author
-    return (ctx.pull.head_repo or "").lower().startswith(f"{ctx.item.author}/")
+    if ctx.actor != ctx.item.author or ctx.origin.stamp.at < ctx.scope.snapshot.moved_at:
+        return False
+    return approval.head_sha == ctx.pull.head_sha if isinstance(event, Retargeted) else bool(ctx.origin.head)
 
 
 async def actor_can_write(ctx: Context) -> bool:

@@ -48,3 +48,31 @@ async def test_a_job_that_ends_while_the_pool_is_tended_parks_nothing(queue, bot
     await bot.wait(minutes=15)
 
     assert pull.state == "merged"
+
+
+@pytest.mark.parametrize("missed", ["the push", "the opening too", "the push, after the author's own"])
+async def test_a_maintainers_push_to_an_approvers_fork_is_not_the_authors_own(
+    queue, bot, github, repo, bob, carol, dave, missed
+):
+    await queue(settle_time="1m")
+    with github.holding_webhooks() as late:
+        pull = await bob.open_pull(repo, {"api/types.py": "v1"})
+    if missed != "the opening too":
+        await github.deliver(*late)
+    if missed.endswith("own"):
+        with github.holding_webhooks() as late:
+            await bob.push(pull, {"api/types.py": "v2"})
+        outage = github.fail(502, method="GET", route="/repos/{repo}/pulls/{number}/files")
+        await github.deliver(*late)
+        outage.end()
+    with github.holding_webhooks():
+        await carol.push(pull, {"api/types.py": "not seen by an owner"})
+
+    await dave.comment(pull, "/lgtm")
+    await github.deliver(*late)
+    await bot.wait(minutes=3)
+    await dave.comment(pull, "/lgtm")
+    await bot.wait(minutes=3)
+
+    bot.replies(pull)  # the first lgtm may have been refused
+    assert (pull.state, pull.labels) == ("open", {"lgtm", "approved"})
