@@ -171,9 +171,9 @@ def _split(names: str) -> list[str]:
 
 
 async def _overridable(ctx: Context, checks: Sequence[Check]) -> dict[str, str]:
-    """Return the checks that can be overridden, each with the name of its job, or with its own.
+    """Return the checks that can be overridden, each with the name of its job, or else with its own name.
 
-    One that is overridden already is among them, so that its override can be renewed or made sticky.
+    An overridden check is included, so that its override can be renewed or made sticky.
     """
     requirements, runs = await requirements_of(ctx), await counted_runs(ctx)
     jobs = {run.context: run.job for run in runs if run.context} | {job.context: job.name for job in requirements.jobs}
@@ -209,7 +209,7 @@ async def _pass_on_github(ctx: Context, names: Sequence[str], reason: str) -> li
     """Pass the overridden check runs on GitHub, and say which overrides its rules will not accept.
 
     Only an App can make a check run, and a rule that names an App accepts no other (`about-protected-branches.md` in
-    github/docs). The merge queue goes by our record.
+    github/docs). The merge queue uses the stored override.
     """
     shown = [check for check in await reported_checks(ctx, complete=True) if check.source is CheckSource.CHECK_RUN]
     unmet = sorted({check.name for check in shown if check.state is not CheckState.PASSED}.intersection(names))

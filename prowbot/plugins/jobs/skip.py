@@ -18,16 +18,15 @@ plugin = Plugin("skip", __doc__, options=[REPORTER])
     needs=[facts.fresh_pull, facts.fresh_base_tip, context_states, refresh_requirements],
 )
 async def skip(ctx: Context) -> Effects:
-    """Turn those statuses green. Whatever a merge requires is left as it is."""
+    """Mark the failed and unfinished optional jobs as passed. Jobs that a merge requires are left as they are."""
     await refresh_requirements(ctx)  # the base may have changed since the first read
     requirements, states = await requirements_of(ctx), await context_states(ctx)
 
     # A pull request can define optional jobs of its own, under any context, so those count only once they have run.
     runs = [run for run in await counted_runs(ctx) if run.context and not run.waived]
     jobs = {run.context: run.job for run in runs if run.context} | {job.context: job.name for job in requirements.jobs}
-    required = {run.context for run in runs if run.required} | {
-        job.context for job in requirements.jobs if job.required
-    }
+    required = {run.context for run in runs if run.required}
+    required |= {job.context for job in requirements.jobs if job.required}
     before_merge = {job.context for job in requirements.jobs if job.run_before_merge}
 
     unmet = [name for name in sorted(jobs) if states.get(name, "success") != "success" and name.lower() != CONTEXT]

@@ -1,1 +1,1 @@
-"""What `trigger`, `skip` and `override` share: the record of runs, running them, and reporting them."""
+"""What `trigger`, `skip` and `override` share: the record of each run, its execution, its status and its pages."""

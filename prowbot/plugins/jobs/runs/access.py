@@ -1,4 +1,4 @@
-"""Who may see a run: those who may see every repository that it checks out."""
+"""Decides who may see a run and download its artifacts. Seeing it takes access to every repository that it clones."""
 
 from datetime import timedelta
 from functools import partial
@@ -16,7 +16,7 @@ WRITER_AGE = timedelta(minutes=1)
 
 
 async def visible_runs(request: PageRequest) -> ColumnElement[bool]:
-    """Every query for runs needs this condition."""
+    """Return the condition that limits a query to the runs that the viewer may see. Every such query needs it."""
     viewer = request.viewer
     if viewer.is_operator:
         return true()
@@ -35,7 +35,7 @@ async def visible_runs(request: PageRequest) -> ColumnElement[bool]:
 
 
 async def run_of(request: PageRequest) -> Run:
-    """The one in the path. One that the visitor may not see gets the same answer as one that does not exist."""
+    """Load the run in the URL. A run that the viewer may not see gets the same answer as one that does not exist."""
     wanted = request.http.match_info["run"]
     query = select(Run).where(Run.run == wanted, await visible_runs(request))
     if row := await request.query(lambda connection: connection.execute(query).first()):
@@ -46,7 +46,7 @@ async def run_of(request: PageRequest) -> Run:
 
 
 async def may_download(request: PageRequest, run: Run) -> bool:
-    """Whether the visitor may have a visible run's artifacts. Masking cannot see a secret inside an archive."""
+    """Return whether the viewer may have a visible run's artifacts. Masking cannot see a secret in an archive."""
     repos = [run.repo] if run.repo else (run.extra_repos or "").split()
     if run.has_secrets is False or request.viewer.is_admin:
         return True
@@ -69,7 +69,7 @@ async def _can_write(request: PageRequest, repo: str, login: str) -> bool:
 
 
 def _is_old_visible_run(request: PageRequest, run: Run) -> bool:
-    """An old record does not say what was checked out. Readers have its link already, so today's job decides."""
+    """Judge an old run, whose row does not say what it cloned, by today's job. Readers already have its link."""
     if run.hidden is not None or not (run.repo and run.context and request.may_see(run.repo)):
         return False
     defined = request.config.jobs.presubmits if run.kind is JobKind.PRESUBMIT else request.config.jobs.postsubmits
@@ -80,7 +80,7 @@ def _is_old_visible_run(request: PageRequest, run: Run) -> bool:
 
 
 def _distinct_extra_repos(connection: Connection) -> list[str]:
-    """The distinct values of `extra_repos`, by hops through its index: DISTINCT would read every row."""
+    """List the distinct values of `extra_repos` by skipping through its index. DISTINCT would read every row."""
     hops = select(func.min(Run.extra_repos).label("repos")).cte("hops", recursive=True)
     following = select(func.min(Run.extra_repos)).where(Run.extra_repos > hops.c.repos).scalar_subquery()
     hops = hops.union_all(select(following).where(hops.c.repos.is_not(None)))

@@ -1,4 +1,4 @@
-"""Queues a run, and sees it through on its runner."""
+"""Queues a run, waits for a free slot if its job has a limit, executes it on a runner and records its progress."""
 
 import asyncio
 import contextlib
@@ -44,7 +44,7 @@ from prowbot.runners.options import RUNNERS
 from prowbot.runners.output import StoredOutput, record_start, was_started
 
 log = structlog.get_logger()
-MAX_INTERRUPTIONS = 3  # of a local run, which may be what brings the process down
+MAX_INTERRUPTIONS = 3  # for a local run, which may itself be what crashes the process
 NOT_REPEATED = "It was interrupted, and `error_on_eviction` forbids a second start."
 ABORT_POLL_SECONDS = 0.5  # any replica can abort a run, so its row is the signal
 CLEAN_UP = WorkerPool("job clean-up", size=4)
@@ -56,6 +56,8 @@ handlers = Handlers()
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunJob(ItemTask):
+    """Execute one run. Tasks with the same `slot` share a lane, and so run one at a time."""
+
     spec: RunSpec
     slot: str
 
@@ -68,7 +70,7 @@ class RunJob(ItemTask):
 
     @property
     def repo(self) -> str:
-        """A periodic belongs to the first repository that it checks out."""
+        """The run's repository. A periodic belongs to the first repository that it checks out."""
         return self.ref.repo or next((checkout.repo for checkout in self.spec.checkouts), "")
 
     def in_shadow(self) -> Sequence[Effect]:
@@ -87,7 +89,7 @@ class RunOnKubernetes(RunJob, tag="jobs.run_on_kubernetes"):
 
 @dataclass(frozen=True, slots=True)
 class WaitForSlot(Task, tag="jobs.wait_for_slot"):
-    """For a job with `max_concurrency` or a job queue. The runs of either wait in one lane, in order."""
+    """Wait until the job's `max_concurrency` and job queue allow another run. Runs wait in one lane, in order."""
 
     work: Tagged[RunJob]
     limit: int  # the job's `max_concurrency`
@@ -111,7 +113,7 @@ class WaitForSlot(Task, tag="jobs.wait_for_slot"):
 
 @dataclass(frozen=True, slots=True)
 class FailRun(Task, tag="jobs.fail_run"):
-    """Ends a run whose own errand was given up."""
+    """End a run with an error, without executing it."""
 
     work: Tagged[RunJob]
     cause: str
@@ -130,6 +132,8 @@ class FailRun(Task, tag="jobs.fail_run"):
 
 @dataclass(frozen=True, slots=True)
 class ReleaseRun(Task, tag="jobs.release_run"):
+    """Release what Kubernetes still holds for a run that has ended."""
+
     spec: RunSpec
 
     pool = CLEAN_UP
@@ -142,6 +146,8 @@ class ReleaseRun(Task, tag="jobs.release_run"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunProgressed(Event, tag="jobs.run_progressed"):
+    """A run has started or ended."""
+
     run: str
     state: RunState
     at: datetime
@@ -158,7 +164,7 @@ class RunProgressed(Event, tag="jobs.run_progressed"):
 
 @dataclass(frozen=True, slots=True)
 class RecordProgress(Task, tag="jobs.record_progress"):
-    """For a run that belongs to no pull request."""
+    """Store the progress of a run that belongs to no pull request."""
 
     progress: RunProgressed
     repo: str = ""
@@ -174,6 +180,7 @@ class RecordProgress(Task, tag="jobs.record_progress"):
 def new_run(
     job: Job, ref: ItemRef, checkout: Checkout | None, config: Config, now: datetime, web_url: str
 ) -> tuple[Run, StartTask]:
+    """Return the row for a new run of the job, and the effect that queues it."""
     key = uuid.uuid4()
     build_id = f"{int(now.timestamp())}{key.int % 10**9:09}"
     is_central = _is_central(job, config)
@@ -209,12 +216,12 @@ def new_run(
     )
     work = kind(ref=ref, spec=spec, slot=run.run)
     if is_shadowed(config, home):
-        # It neither reports nor blocks, even after going live. Its errand finds it ended, and reaches no runner.
+        # The run neither reports nor blocks, even after shadow mode ends. It is stored as ended and reaches no runner.
         run = replace(run, context=None, required=False, state=RunState.ABORTED, reason=NOT_RUN, ended_at=now)
         return run, StartTask(FailRun(RunLocally(ref=ref, spec=work.spec, slot=run.run), NOT_RUN))
     if not (job.max_concurrency or job.queue):
         return run, StartTask(work)
-    # A repository's own job could take any name, and so use up the turns of another's.
+    # A repository's own job could take any name, and so use up the slots of another repository's job.
     name = job.name if is_central else f"{ref.repo}:{job.name}"
     return run, StartTask(WaitForSlot(replace(work, slot=name), job.max_concurrency))
 
@@ -227,7 +234,10 @@ def _is_central(job: Job, config: Config) -> bool:
 
 @handlers.worker
 async def wait_for_slot(ctx: TaskContext, task: WaitForSlot) -> Effects:
-    """Only the oldest run of the job or the queue looks, and its slot is taken before the next one does."""
+    """Start the run once a slot is free, counting all replicas and runners together.
+
+    Only the oldest run of the job or job queue looks, and it takes its slot before the next run looks.
+    """
     spec = task.work.spec
     while (run := await stored_run(ctx, spec.id)) and not run.state.is_final:
         capacity = ctx.latest_config.jobs.capacity_of(spec.queue) if spec.queue else -1
@@ -238,6 +248,7 @@ async def wait_for_slot(ctx: TaskContext, task: WaitForSlot) -> Effects:
 
 
 def _in_free_slot(connection: Connection, task: WaitForSlot, capacity: int) -> RunJob | None:
+    """Return the task with a free slot, or None. The names of running tasks' lanes say which slots are taken."""
     work, queue = task.work, task.work.spec.queue
     pools = [RunLocally.pool.name, RunOnKubernetes.pool.name]
     heads = select(TaskRow.pool, TaskRow.lane).where(TaskRow.pool.in_(pools), TaskRow.due.is_not(None))
@@ -254,6 +265,7 @@ def _in_free_slot(connection: Connection, task: WaitForSlot, capacity: int) -> R
 
 
 async def execute_run(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Effects:
+    """Execute a run that has not ended, and report its start and its result."""
     run = await stored_run(ctx, task.spec.id)
     if run and not run.state.is_final:
         started = RunProgressed(run=run.run, state=RunState.RUNNING, at=run.started_at or ctx.now)
@@ -287,7 +299,7 @@ async def _run_on_runner(ctx: TaskContext, task: RunJob) -> RunProgressed:
             raise
         except Refused as refusal:
             result = RunResult(RunState.ERROR, str(refusal))
-        except Exception as error:  # a status must not stay pending for a fault of ours
+        except Exception as error:  # a status must not stay pending because of a bug in prowbot
             log.exception("a runner failed")
             result = RunResult(RunState.ERROR, f"Internal error ({type(error).__name__}).")
     reason = output.masked(result.reason).replace("\0", "")
@@ -296,6 +308,7 @@ async def _run_on_runner(ctx: TaskContext, task: RunJob) -> RunProgressed:
 
 @contextlib.asynccontextmanager
 async def _abort_signal(ctx: TaskContext, run: str) -> AsyncIterator[asyncio.Event]:
+    """Provide an event that is set once the run's row says that the run has ended."""
     abort = asyncio.Event()
 
     async def watch() -> None:
@@ -332,7 +345,7 @@ async def release_run(ctx: TaskContext, task: ReleaseRun) -> Effects:
 
 
 def progress_effect(ref: ItemRef, progress: RunProgressed) -> Emit | StartTask:
-    """For the lane that owns the run's row, so that an abort and a result cannot cross."""
+    """Send progress to the lane that owns the run's row, so that an abort and a result cannot race."""
     if ref.number == NO_ITEM:
         return StartTask(RecordProgress(progress, _unless_retired(ref.repo)))
     return Emit(ref, progress)

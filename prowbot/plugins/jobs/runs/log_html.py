@@ -30,6 +30,7 @@ class LogHtml:
 
 
 def render_log(lines: Sequence[Line], pen: str = "") -> LogHtml:
+    """Render lines as HTML, starting in the style `pen` that the previous lines left in force."""
     from rich.ansi import AnsiDecoder
     from rich.errors import StyleSyntaxError
     from rich.style import Style

@@ -1,4 +1,4 @@
-"""Gathers the checks on a pull request's head other than our own jobs, and applies its overrides to them.
+"""Gathers other systems' checks on a pull request's head, and applies the pull request's overrides to them.
 
 GitHub is asked once, and webhooks then keep the answer current.
 """
@@ -25,6 +25,8 @@ _LINK_TO_PULL = re.compile(r"/(?:pull|issues)/(\d{1,12})(?:#|$)")
 
 @dataclass(frozen=True, slots=True)
 class FetchedChecks:
+    """A commit's checks as GitHub listed them at one time."""
+
     at: datetime
     checks: tuple[Check, ...]
 
@@ -32,7 +34,7 @@ class FetchedChecks:
 async def outside_checks(ctx: Context, complete: bool) -> tuple[Check, ...]:
     """Return each check as it counts for this pull request, so an overridden one has passed.
 
-    Unless `complete`, only those that we have heard of are included, which costs no request.
+    Unless `complete`, only checks that arrived by webhook are included, which costs no request.
     """
     reported = await reported_checks(ctx, complete)
     may_be_ours = any(check.is_substitute or linked_run(check.url) for check in reported)
@@ -50,7 +52,7 @@ async def outside_checks(ctx: Context, complete: bool) -> tuple[Check, ...]:
 
 
 async def reported_checks(ctx: Context, complete: bool) -> list[Check]:
-    """Return what GitHub shows on the head once our own statuses are sent, except for `tide`."""
+    """Return what GitHub shows on the head once the bot's pending statuses are sent, except for `tide`."""
     sha = ctx.pull.head_sha
     from_webhooks, unsent = await _stored_checks(ctx, sha)
     checks = [check for _, check in from_webhooks]
@@ -69,9 +71,9 @@ async def refresh_checks(ctx: Context) -> None:
 
 
 def _with_webhook_checks(fetched: FetchedChecks, from_webhooks: Sequence[tuple[datetime, Check]]) -> list[Check]:
-    """Add to a reading what it may lack: the reports that were heard after it, or just before it.
+    """Add the webhooks that a fetched list may lack: those received after the fetch or just before it.
 
-    The order decides only between reports with one serial, and a pass from before the reading loses that tie.
+    The order matters only between reports with the same serial, and a pass from before the fetch loses that tie.
     """
     just_before = [check for at, check in from_webhooks if at < fetched.at and is_recent(at, fetched.at)]
     return [
@@ -83,7 +85,7 @@ def _with_webhook_checks(fetched: FetchedChecks, from_webhooks: Sequence[tuple[d
 
 
 async def _is_bots_own(ctx: Context, check: Check, runs: Sequence[Run]) -> bool:
-    """Whether the check only shows a job or a waiver of ours, for any base or pull request. Our records judge those."""
+    """Return whether the check only shows one of the bot's runs or waivers, for any base or pull request."""
     if check.source is not CheckSource.STATUS:
         return check.is_substitute
     if run := await _presubmit_behind(ctx, check, runs):
@@ -109,16 +111,16 @@ async def _presubmit_behind(ctx: Context, status: Check, runs: Sequence[Run]) ->
 
 
 def _is_for_current_job(ctx: Context, run: Run) -> bool:
-    """Whether the run's job and base remain. If so, its status still counts once another system runs the jobs."""
+    """Return whether the run's job and base still apply. If so, its status counts once another system runs jobs."""
     jobs = presubmits_of(ctx.config, ctx.repo, ctx.pull.base_ref)
     return run.base_ref == ctx.pull.base_ref and any(job.context == run.context for job in jobs)
 
 
 def _is_false_pass(ctx: Context, check: Check, runs: Sequence[Run]) -> bool:
-    """Whether a status is green only because we, or someone on another pull request, skipped or overrode it.
+    """Return whether a status is green only because it was skipped or overridden, here or on another pull request.
 
     Such a status counts as failed unless one of this pull request's overrides covers it. An override that Prow gave to
-    this pull request is in none of our records, and stands.
+    this pull request has no stored run, and still counts.
     """
     if not (check.is_substitute and check.state is CheckState.PASSED):
         return False
@@ -142,7 +144,7 @@ def _with_overrides(checks: Sequence[Check], overrides: Sequence[Run]) -> Iterat
 
 
 def _covers(override: Run, check: Check) -> bool:
-    """An override is for the reports that there were at the time. A sticky one is for later ones too."""
+    """Return whether an override applies: to the reports that existed at the time, or if sticky to later ones too."""
     serials = override.covers or {}
     if override.is_sticky:
         return check.name == override.context or check.key in serials

@@ -1,4 +1,4 @@
-"""The Jobs pages."""
+"""The Jobs pages: the list of runs, one run with its log and artifacts, a job's history, and the overview's alerts."""
 
 import asyncio
 from collections import Counter
@@ -69,7 +69,11 @@ async def _search(request: PageRequest) -> Listing[Run]:
 
 
 async def _conditions(request: PageRequest) -> list[ColumnElement[bool]]:
-    """Only the narrowest filter may use its index; SQLite has no figures to choose by, so the others are disguised."""
+    """Return the filters that the request asks for.
+
+    Only the narrowest filter may use its index. SQLite has no statistics to choose by, so `coalesce` hides the other
+    columns from it.
+    """
     state, kind = request.choice("state", list(RunState)), request.choice("kind", list(JobKind))
     wanted: list[tuple[InstrumentedAttribute[Any], object]] = [
         (Run.number, request.number("pull", maximum=2**31 - 1)),
@@ -113,7 +117,7 @@ def _as_json(request: PageRequest, run: Run) -> dict[str, object]:
 
 
 @pages.page(RUN, Access.ANYONE)
-async def page(request: PageRequest) -> View:
+async def run_page(request: PageRequest) -> View:
     run = await run_of(request)
     ref = ItemRef(run.repo, run.number)
     excerpt, log_html = await _read_excerpt(request, run)
@@ -142,7 +146,7 @@ async def log(request: PageRequest) -> web.StreamResponse:
 
 @pages.page(RUN + "/lines", Access.ANYONE)
 async def lines(request: PageRequest) -> dict[str, object]:
-    """What log.js polls. The run is read before its log, so nothing can follow an answer that says `ended`."""
+    """Return the next part of a log for log.js. The run is read before its log, so no line can follow `ended`."""
     run = await run_of(request)
     excerpt, log_html = await _read_excerpt(request, run)
     return {
@@ -157,7 +161,7 @@ async def lines(request: PageRequest) -> dict[str, object]:
 
 @pages.page(RUN + "/artifacts/{path:[^\\x00]+}", Access.ANYONE)
 async def artifact(request: PageRequest) -> web.StreamResponse:
-    """Always a download: a job's own HTML must never run as a page of ours."""
+    """Send an artifact as a download, because a job's HTML must never run as a page of the dashboard."""
     run, path = await run_of(request), request.http.match_info["path"]
     if path not in await list_artifacts(request.services.database, run.run):
         raise web.HTTPNotFound(text="This run has no such artifact.")
@@ -173,7 +177,7 @@ def _has_expired(request: PageRequest, run: Run) -> bool:
 
 
 async def _read_excerpt(request: PageRequest, run: Run) -> tuple[Excerpt, LogHtml]:
-    """The part of the log that `from` or `until` names, or else its end."""
+    """Read the part of the log that `from` or `until` names, or else its end."""
     if start := _log_position(request, "from"):
         excerpt = await request.query(partial(read_from, run_id=run.run, start=start))
     else:
@@ -232,6 +236,7 @@ async def job_history(request: PageRequest) -> View:
 
 @pages.panel(order=30)
 async def tests(request: PageRequest, item: Item) -> View | None:
+    """Show a pull request's runs, by commit."""
     commits = await _runs_by_commit(request, item.ref)
     head = item.pull and item.pull.head_sha
     if item.pull and item.state is State.OPEN and head in commits:
@@ -248,7 +253,7 @@ async def _as_required_now(request: PageRequest, repo: str, branch: str, runs: l
 
 
 async def _runs_by_commit(request: PageRequest, ref: ItemRef) -> dict[str | None, list[Run]]:
-    """The newest first."""
+    """Group a pull request's runs by head commit, the newest first."""
     query = select(Run).where(Run.repo == ref.repo, Run.number == ref.number, await visible_runs(request))
     query = query.order_by(Run.sequence.desc()).limit(MAX_OF_PULL)
     commits: dict[str | None, list[Run]] = {}
@@ -259,6 +264,7 @@ async def _runs_by_commit(request: PageRequest, ref: ItemRef) -> dict[str | None
 
 @pages.alert_source
 async def job_alerts(request: PageRequest) -> Sequence[Alert]:
+    """Point out periodics that keep failing, and runs that have been queued for long."""
     visible = await visible_runs(request)
     recent = select(Run.job, Run.state, Run.failures_before).where(Run.kind == JobKind.PERIODIC, visible)
     recent = recent.order_by(Run.created_at.desc()).limit(MAX_WATCHED)

@@ -1,7 +1,8 @@
-"""One row for each run of a job. A pull request's lane owns its rows; any other run has a lane of its own."""
+"""One row for each run of a job. A pull request's lane writes its own runs; any other run has a lane to itself."""
 
 from collections.abc import Iterable
 from datetime import datetime
+from enum import StrEnum
 from functools import partial
 
 from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, bindparam, func, select, true
@@ -15,16 +16,24 @@ from prowbot.model.runs import JobKind, RunState
 
 NO_ITEM = 0  # the number under which postsubmits and periodics are kept; a periodic's repository is ""
 FAILED = (RunState.FAILURE, RunState.ERROR)
+
+# `Run.reason` is shown to people, and also says whether a run was skipped, overridden, withheld or shadowed. Only the
+# properties of `Run` interpret it. These texts are stored, so rewording one needs a migration.
 NOT_RUN = "Not run, in shadow mode."
 STICKY = "[prow:skip-retest]"  # ends the reason of a sticky override, as Prow's tools read it
 
-# The reason of a run that was denied its secrets starts with one of these. Anyone may read such a reason.
-NEEDS_WRITER = "It uses secrets: a writer must comment"
-NOT_LISTED = "secrets.for_in_repo_jobs does not list"
-CHANGED_HANDS = "A repository has changed hands, so its secrets wait for the config"
+
+class Withheld(StrEnum):
+    """Why a run was denied its secrets. The value starts the run's `reason`, which anyone may then read."""
+
+    NEEDS_WRITER = "It uses secrets: a writer must comment"
+    NOT_LISTED = "secrets.for_in_repo_jobs does not list"
+    CHANGED_HANDS = "A repository has changed hands, so its secrets wait for the config"
 
 
 class Run(Record, kw_only=True):
+    """One run of a job, or a `/skip` or `/override` that stands in for one."""
+
     __tablename__ = "runs"
     __table_args__ = (
         PrimaryKeyConstraint("repo", "number", "run"),
@@ -39,19 +48,19 @@ class Run(Record, kw_only=True):
     )
 
     run: Mapped[str]  # a random UUID
-    sequence: Mapped[int] = mapped_column(default=0)  # its place among the pull request's runs
+    sequence: Mapped[int] = mapped_column(default=0)  # orders a pull request's runs
     job: Mapped[str]
     kind: Mapped[JobKind]
     context: Mapped[str | None]  # None if it reports no status
     required: Mapped[bool] = mapped_column(default=False)
     rerun_command: Mapped[str] = mapped_column(default="")
 
-    # These three are None in a row from before they were kept, which is listed only for admins.
+    # These three are None in rows from before the columns existed. Such a run is listed only for admins.
     hidden: Mapped[bool | None] = mapped_column(default=False)
     extra_repos: Mapped[str | None] = mapped_column(default="")  # in lower case, with spaces between
     is_tag: Mapped[bool | None] = mapped_column(default=False)
 
-    # These two are None in a row from before they were kept, which counts as having had secrets.
+    # These two are None in rows from before the columns existed. Such a run counts as having had secrets.
     has_secrets: Mapped[bool | None] = mapped_column(default=None)
     in_repo: Mapped[bool | None] = mapped_column(default=None)  # the repository's own files define its job
 
@@ -64,10 +73,12 @@ class Run(Record, kw_only=True):
     state: Mapped[RunState] = mapped_column(default=RunState.QUEUED)
     reason: Mapped[str] = mapped_column(default="")
     waived: Mapped[bool] = mapped_column(default=False)  # by `/skip` or `/override`: nothing ran
-    # Of an override: the serial of each report by another system that it is for, by the key of its check.
+    # For an override, the other systems' reports that it covers: each one's `Check.serial`, by `Check.key`.
     covers: Mapped[dict[str, int] | None] = mapped_column(JSON(none_as_null=True), default=None)
     flaky: Mapped[bool] = mapped_column(default=False)  # it failed, and a later run of the same commits passed
-    failures_before: Mapped[int] = mapped_column(default=0)  # in a row, of a periodic
+    failures_before: Mapped[int] = mapped_column(
+        default=0
+    )  # for a periodic, how many runs in a row failed before this one
     failed_tests: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
 
     created_at: Mapped[datetime]
@@ -88,27 +99,32 @@ class Run(Record, kw_only=True):
         return self.is_override and self.reason.endswith(STICKY)
 
     @property
-    def needs_writer(self) -> bool:
-        """Whether the run was withheld until someone with write access vouches for the commit."""
-        return self.reason.startswith(NEEDS_WRITER)
+    def is_shadowed(self) -> bool:
+        return self.reason == NOT_RUN
 
     @property
-    def is_withheld(self) -> bool:
-        return self.reason.startswith((NEEDS_WRITER, NOT_LISTED, CHANGED_HANDS))
+    def withheld(self) -> Withheld | None:
+        return next((cause for cause in Withheld if self.reason.startswith(cause)), None)
+
+    @property
+    def needs_writer(self) -> bool:
+        """Whether the run was withheld until someone with write access vouches for the commit."""
+        return self.withheld is Withheld.NEEDS_WRITER
 
     @property
     def public_reason(self) -> str:
         """The reason, for GitHub. It is left out where it may tell of a hidden job or of another repository."""
         may_be_private = self.hidden is not False or bool(self.extra_repos)
-        is_from_runner = self.state in FAILED and not self.is_withheld
+        is_from_runner = self.state in FAILED and not self.withheld
         return "" if may_be_private and is_from_runner else self.reason
 
 
+# Prepared, because every queued or running job polls its row twice a second.
 _BY_ID = Prepared(select(Run.__table__).where(Run.__table__.c.run == bindparam("run")))
 
 
 def newest(runs: Iterable[Run], head_sha: str) -> dict[str, Run]:
-    """The newest run on a commit, for each context or, where a job reports none, for that job."""
+    """Return the newest run on a commit for each context, or by job name where a job reports no status."""
     ordered = sorted((run for run in runs if run.head_sha == head_sha), key=lambda run: run.sequence)
     return {run.context or run.job: run for run in ordered}
 
@@ -126,8 +142,10 @@ async def stored_run(ctx: TaskContext, run: str) -> Run | None:
 
 
 def last_periodics(connection: Connection, until: datetime | None = None) -> dict[str, Run]:
-    """Find each periodic's last run. One from after `until` is from before the clock was set back, and counts only
-    while it is under way."""
+    """Find each periodic's last run.
+
+    A run created after `until` dates from before the clock was set back, and counts only until it ends.
+    """
     is_periodic = Run.kind == JobKind.PERIODIC
     counts = (Run.created_at <= until) if until else true()
     last = select(Run.job, func.max(Run.created_at).label("at")).where(is_periodic, counts).group_by(Run.job).subquery()

@@ -1,4 +1,4 @@
-"""Changes to a pull request's runs, each with the status that it calls for."""
+"""Reads and changes a pull request's runs. Each change comes with the status that shows it."""
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ from prowbot.plugins.merge.requirements import known_requirements, presubmits_of
 
 @dataclass(frozen=True, slots=True)
 class Waiver:
-    """One context that `/skip` or `/override` is to pass."""
+    """A context that `/skip` or `/override` marks as passed."""
 
     context: str
     job: str
@@ -29,6 +29,7 @@ def save_and_report(ctx: Context, run: Run) -> list[Effect]:
 
 
 async def abort_runs(ctx: Context, why: str, which: Callable[[Run], bool]) -> list[Effect]:
+    """Abort the unfinished runs that `which` selects."""
     effects = []
     for run in await ctx.records(Run):
         if not run.state.is_final and which(run):
@@ -37,7 +38,7 @@ async def abort_runs(ctx: Context, why: str, which: Callable[[Run], bool]) -> li
 
 
 async def apply_progress(ctx: Context, progress: RunProgressed) -> list[Effect]:
-    """A run that was aborted stays so, and a run that has been superseded reports nothing."""
+    """Store a run's progress. An aborted run stays aborted, and a superseded run sets no status."""
     runs = await ctx.records(Run)
     old = next((run for run in runs if run.run == progress.run), None)
     if not old or old.state.is_final:
@@ -57,7 +58,7 @@ async def apply_progress(ctx: Context, progress: RunProgressed) -> list[Effect]:
 
 
 async def record_waivers(ctx: Context, waivers: Sequence[Waiver], reason: str) -> list[Effect]:
-    """Records each context as passed, under the name of its job, without running anything."""
+    """Record each context as passed, under the name of its job, without running anything."""
     base_sha = await facts.fresh_base_tip(ctx)
     runs = await ctx.records(Run)
     contexts = {waiver.context for waiver in waivers}
@@ -89,7 +90,10 @@ async def record_waivers(ctx: Context, waivers: Sequence[Waiver], reason: str) -
 
 
 async def context_states(ctx: Context) -> dict[str, str]:
-    """A pass on our record does not hide what GitHub shows, as another system may have reported since an override."""
+    """Return the state of each context on the head.
+
+    A stored pass does not hide GitHub's status, because another system may have reported since an override.
+    """
     statuses = await _statuses(ctx, ctx.pull.head_sha)
     reporting = [run for run in await ctx.records(Run) if run.context]
     own = states_of(statuses, reporting, ctx.pull.head_sha)
@@ -97,13 +101,13 @@ async def context_states(ctx: Context) -> dict[str, str]:
 
 
 async def current_runs(ctx: Context) -> list[Run]:
-    """Those of this head and this base branch."""
+    """Return the runs for the present head and base branch."""
     runs = await ctx.records(Run)
     return [run for run in runs if (run.head_sha, run.base_ref) == (ctx.pull.head_sha, ctx.pull.base_ref)]
 
 
 def runs_jobs(ctx: Context) -> bool:
-    """Whether we run the repository's jobs, rather than another system."""
+    """Return whether prowbot runs the repository's jobs, rather than another system."""
     return ctx.is_enabled("trigger") and not ctx.is_shadowed
 
 
@@ -141,12 +145,15 @@ async def active_overrides(ctx: Context) -> list[Run]:
 
 
 async def has_been_tested(ctx: Context) -> bool:
-    """If so, the code was trusted, or someone has vouched for it."""
+    """Return whether a job has been started on this head, which shows that the code was trusted to run."""
     return any(not run.waived for run in await current_runs(ctx))
 
 
 async def failed_runs(ctx: Context) -> list[Run]:
-    """A failure counts until its rerun has ended. Aborted runs are named beside failures, but are no news alone."""
+    """Return the runs for the failure comment.
+
+    A failure counts until its rerun has ended. Aborted runs are listed only if some run has failed.
+    """
     runs = [run for run in await current_runs(ctx) if run.context]
     if not any(run.state in FAILED for run in runs):
         return []

@@ -6,7 +6,7 @@ from typing import Literal
 from prowbot.api import Config, Options, Scopes, SetStatus, Shared
 from prowbot.model.checks import Status
 from prowbot.model.runs import RunState
-from prowbot.plugins.jobs.runs.record import NOT_RUN, Run, newest
+from prowbot.plugins.jobs.runs.record import Run, newest
 
 MAX_DESCRIPTION = 140  # bytes
 _PADDING = "\u2001"  # pushes the base commit out of sight on GitHub's page
@@ -40,7 +40,7 @@ def run_url(public_url: str, run: Run) -> str:
 
 
 def status_of(run: Run, config: Config, public_url: str) -> list[SetStatus]:
-    """One, or none if the run is not reported."""
+    """Return the run's status in a list, which is empty if the run is not reported."""
     is_reported = run.waived or run.kind in config.options(REPORTER, run.repo).job_types_to_report
     if not (run.context and run.head_sha and is_reported):
         return []
@@ -55,6 +55,7 @@ def status_of(run: Run, config: Config, public_url: str) -> list[SetStatus]:
 
 
 def status_description(text: str, base_sha: str | None) -> str:
+    """Fit the text into a status description that ends with the base commit, as Prow's does."""
     ending = f" BaseSHA:{base_sha}" if base_sha else ""
     room = MAX_DESCRIPTION - len(ending)
     plain = "".join(char if char.isprintable() and char <= "\uffff" else " " for char in text).encode()
@@ -65,6 +66,6 @@ def status_description(text: str, base_sha: str | None) -> str:
 
 
 def states_of(on_github: Iterable[Status], runs: Iterable[Run], head_sha: str) -> dict[str, str]:
-    """Each context's state. Our own rows are ahead of GitHub."""
-    own = {name: _STATES[run.state][0] for name, run in newest(runs, head_sha).items() if run.reason != NOT_RUN}
+    """Return each context's state. A run overrides GitHub's status, which may not have been sent yet."""
+    own = {name: _STATES[run.state][0] for name, run in newest(runs, head_sha).items() if not run.is_shadowed}
     return {status.context: status.state for status in on_github} | own

@@ -1,6 +1,7 @@
 """Decides whether a pull request's head commit may be given secrets, for jobs and for Terraform.
 
-It may if only people with write access wrote it, or if one of them has vouched for that very commit.
+It may if only people with write access wrote it, or if one of them has vouched for that very commit. A person vouches
+for a commit with `/ok-to-test`, `/test`, an lgtm or an approval.
 """
 
 from dataclasses import replace
@@ -101,7 +102,7 @@ async def record_pusher(ctx: Context, event: Opened | Pushed) -> Effects:
             yield Save(CodeTrust(head_sha=ctx.pull.head_sha))
         return
 
-    # The actor is the pusher only if this is the push's own webhook, and we have missed no push before it.
+    # The actor is the pusher only if this is the push's own webhook, and no earlier push was missed.
     is_seen = ctx.origin.head == event.before and (not stored or stored.head_sha in (event.before, ctx.pull.head_sha))
     earlier = stored.pushers if stored else []
     if stored and stored.vouched_by and stored.vouched_revision == ctx.revision - 1:
@@ -115,7 +116,7 @@ async def record_pusher(ctx: Context, event: Opened | Pushed) -> Effects:
 
 
 async def _current(ctx: Context) -> CodeTrust:
-    """Return the record for the head commit. If we did not hear of its push, one of its pushers is unknown."""
+    """Return the record for the head commit. If its push had no webhook, one of its pushers is unknown."""
     stored = next(iter(await ctx.records(CodeTrust)), None)
     if stored and stored.head_sha == ctx.pull.head_sha:
         return stored
@@ -124,7 +125,10 @@ async def _current(ctx: Context) -> CodeTrust:
 
 
 async def _writes_code(ctx: Context, login: str) -> bool:
-    """GitHub does not report an App's rights, but a trusted one that works on the repository's own branch can write."""
+    """Return whether the account has write access.
+
+    GitHub does not report an App's rights, but a trusted App that works on the repository's own branch can write.
+    """
     if ctx.is_bot(login):
         return True
     if is_app(login):

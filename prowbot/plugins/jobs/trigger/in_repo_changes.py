@@ -1,6 +1,6 @@
 """Notices that a failed job from the repository's own config has since been removed, made optional or made required.
 
-Only a checkout can tell, so this looks once for each head, tip of the base and config, and only after a failure.
+Only a checkout can tell, so the check runs once for each head, tip of the base and config, and only after a failure.
 """
 
 from dataclasses import dataclass, replace
@@ -29,6 +29,8 @@ handlers = Handlers()
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ListRequiredJobs(ItemTask, tag="trigger.list_required_jobs"):
+    """Read which jobs the repository's own config requires of this head on this base."""
+
     head_sha: str
     base_ref: str
     base_sha: str

@@ -1,4 +1,4 @@
-"""How `ok-to-test` is given and lost, and what a pull request is told while it waits for it."""
+"""Gives and withdraws `ok-to-test`, and tells a pull request's author what its jobs are waiting for."""
 
 from dataclasses import replace
 
@@ -59,7 +59,7 @@ async def ok_to_test(ctx: Context) -> Effects:
 
 @handlers.command("/ok-to-test cancel", on=OPEN_PULL_REQUESTS, allow=trusted, needs=[author_is_trusted], restricts=True)
 async def not_ok_to_test(ctx: Context) -> Effects:
-    """Take that back. Jobs that are running go on."""
+    """Withdraw `ok-to-test`. Jobs that are already running continue."""
     yield Save(replace(await with_fresh_trust(ctx), ok_revision=None))
     yield await withdraw_vouching(ctx)
     yield SetLabel(OK_TO_TEST, False)
@@ -67,12 +67,12 @@ async def not_ok_to_test(ctx: Context) -> Effects:
 
 @handlers.listen(
     LabeledByHand,
-    on=PULL_REQUESTS,  # a label that is set on a closed one would count once it is reopened
+    on=PULL_REQUESTS,  # a label added to a closed pull request would count once it is reopened
     when=lambda ctx, event: event.is_addition_of(OK_TO_TEST) and not ctx.options(OPTIONS).ignore_ok_to_test,
     needs=[facts.fresh_pull, author_is_trusted],
 )
 async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
-    """The label has the command's checks, unless the author needs no word from anyone."""
+    """Treat a label added by hand like the command, with the same checks unless the author is trusted."""
     if not ctx.item.has_label(OK_TO_TEST):
         return
     trigger_state = await with_fresh_trust(ctx)

@@ -15,7 +15,7 @@ class TriggerOptions(Options):
     join_org_url: str | None = None
     """Where strangers are told that they can join."""
     ignore_ok_to_test: bool = False
-    """`ok-to-test` counts for nothing. A trusted person starts each run on a stranger's pull request."""
+    """Ignore `ok-to-test`. A trusted person then starts each run on a stranger's pull request."""
     trigger_github_workflows: bool = False
     """`/retest` also reruns failed GitHub Actions runs, and `/ok-to-test` approves those that wait."""
 
@@ -27,7 +27,7 @@ class TrustOptions(Options):
 
 class RetestOptions(Options):
     enabled: bool = True
-    """Naming a scope here switches the retester on for it. This switches it off again in a narrower one."""
+    """Naming a scope under `retest` switches the retester on. Set this to false to exempt a narrower scope."""
     max_per_commit: NonNegativeInt = 3
     """How often one head commit is retested."""
 

@@ -1,4 +1,4 @@
-"""The buttons on a run's page. They only queue work, for the lane that owns the run."""
+"""The Abort and Rerun buttons on a run's page. Both only queue a task in the lane that owns the run."""
 
 from functools import partial
 
@@ -71,7 +71,10 @@ def _require_plugin(request: PageRequest, run: Run) -> None:
 
 
 async def _for_pull(request: PageRequest, run: Run) -> QueuedTask:
-    """Everyone may `/test` trusted code and no list may vouch for other code, so the config's names do not matter."""
+    """Queue a presubmit's rerun by the rules of `/test`.
+
+    `rerun_auth_config` does not apply: everyone may test trusted code, and no list may vouch for other code.
+    """
     ref, login = ItemRef(run.repo, run.number), request.viewer.login
     if not (ctx := await context_of(request.services, ref, afresh=True)):
         raise request.not_found()

@@ -1,4 +1,4 @@
-"""Remembers when each `cron` job last fired, so that a tick which passes while the bot is down is not lost."""
+"""Starts periodics when they are due, including for a `cron` tick that passed while the bot was down."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -21,28 +21,28 @@ handlers = Handlers()
 
 
 class CronTicks(Record, kw_only=True):
-    """The one row for all periodics."""
+    """When each `cron` job last fired. One row holds all periodics."""
 
     __tablename__ = "cron_ticks"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
 
-    served_until: Mapped[dict[str, str]] = mapped_column(JSON, default_factory=dict)  # by `key_of`, in ISO format
+    served_until: Mapped[dict[str, str]] = mapped_column(JSON, default_factory=dict)  # by `_tick_key`, in ISO format
 
     def until(self, job: Job, now: datetime) -> datetime:
         """Return the time after which the job's ticks have not run yet. A new job or `cron` has no missed ticks."""
-        stored = self.served_until.get(key_of(job))
+        stored = self.served_until.get(_tick_key(job))
         if not stored:
             return now - ON_TIME
         return min(datetime.fromisoformat(stored), now)  # the clock may have been set back
 
 
-def key_of(job: Job) -> str:
+def _tick_key(job: Job) -> str:
     return f"{job.name} {job.schedule and job.schedule.cron}"
 
 
 @dataclass(frozen=True, slots=True)
 class StartPeriodics(Task, tag="trigger.start_periodics"):
-    """One lane for all replicas, so that each periodic fires once."""
+    """Start the periodics that are due. All replicas share this task's lane, so each periodic fires once."""
 
     pool = SCHEDULER
     runs_in_shadow = True
@@ -50,7 +50,7 @@ class StartPeriodics(Task, tag="trigger.start_periodics"):
 
 @dataclass(frozen=True, slots=True)
 class ForgetRemovedJobs(Task, tag="trigger.forget_removed_jobs"):
-    """Deletes the tips and ticks kept for jobs that have left the config, so that none runs late when it comes back."""
+    """Delete the tips and ticks kept for jobs that have left the config, so that none runs late when it comes back."""
 
     pool = SCHEDULER
     runs_in_shadow = True
@@ -72,7 +72,7 @@ async def start_periodics(ctx: TaskContext, task: StartPeriodics) -> Effects:
             for effect in start_run(ctx, job, _NO_REPO, None, failures):
                 yield effect
         if job.schedule and job.schedule.cron:
-            served_until[key_of(job)] = until.isoformat()
+            served_until[_tick_key(job)] = until.isoformat()
 
     if served_until != ticks.served_until:
         yield Save(CronTicks(served_until=served_until), ref=_NO_REPO)

@@ -1,4 +1,4 @@
-"""Starts the jobs that belong to no pull request: postsubmits on a push, and periodics when they are due."""
+"""Starts postsubmits after a push, also when the push's webhook was lost."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -36,6 +36,8 @@ handlers = Handlers()
 
 @dataclass(frozen=True, slots=True)
 class PreparePostsubmits(Task, tag="trigger.prepare_postsubmits"):
+    """Choose and start the postsubmits of one push."""
+
     push: PushWebhook
 
     pool = PREPARING
@@ -55,7 +57,7 @@ class PreparePostsubmits(Task, tag="trigger.prepare_postsubmits"):
 
 @dataclass(frozen=True, slots=True)
 class FindMissedPushes(Task, tag="trigger.find_missed_pushes"):
-    """Looks for pushes whose webhooks were lost. It shares the lane of `PreparePostsubmits`, so no job starts twice."""
+    """Look for pushes whose webhooks were lost. It shares the lane of `PreparePostsubmits`, so no job starts twice."""
 
     repo: str
 
@@ -146,6 +148,7 @@ def _config_error(push: PushWebhook, text: str) -> WriteTo:
 def start_run(
     ctx: TaskContext, job: Job, ref: ItemRef, checkout: Checkout | None, failures: int = 0, by: str | None = None
 ) -> Iterator[Effect]:
+    """Yield the effects that record, report and queue a postsubmit or a periodic."""
     run, task = new_run(job, ref, checkout, ctx.config, ctx.now, ctx.web_url)
     log.info(f"starting {job.name}", url=f"{ctx.public_url}/runs/{run.run}")  # a periodic has no other link
     yield Save(replace(run, failures_before=failures, requested_by=by), ref=ref)

@@ -1,4 +1,4 @@
-"""The slow part of starting jobs: merging the pull request onto its base, reading its config, and choosing."""
+"""The slow part of starting presubmits: merging the pull request onto its base, reading its config, choosing jobs."""
 
 import asyncio
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from prowbot.config.jobs import InRepo, Job
 from prowbot.config.jobs.in_repo import MAX_FILES
 from prowbot.formats.problems import Problem
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.jobs.runs.record import NOT_RUN, Run
+from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.jobs.runs.statuses import states_of
 from prowbot.plugins.jobs.trigger.selection import JobFilter, select_jobs
 from prowbot.plugins.merge.requirements import known_requirements, read_requirements
@@ -42,6 +42,8 @@ class WorkflowAction(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PrepareRuns(ItemTask, tag="trigger.prepare_runs"):
+    """Choose the jobs to start on a pull request, and rerun or approve its GitHub Actions runs."""
+
     head_sha: str
     base_ref: str
     revision: int
@@ -50,7 +52,7 @@ class PrepareRuns(ItemTask, tag="trigger.prepare_runs"):
     workflows: WorkflowAction | None = None
     asked_by: str | None = None
     url: str | None = None
-    wants_answer: bool = False  # a command, which must not be met with silence
+    wants_answer: bool = False  # a command asked for this, so reply even if no job starts
     is_retest: bool = False  # by the retester
     vouches: bool = False  # whoever asked has seen this commit, and has chosen the jobs
 
@@ -66,12 +68,14 @@ class PrepareRuns(ItemTask, tag="trigger.prepare_runs"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunsPrepared(Event, tag="trigger.runs_prepared"):
+    """The result of `PrepareRuns`, from which the pull request's lane starts the runs."""
+
     request: PrepareRuns
     base_sha: str | None = None
     jobs: tuple[Job, ...] = ()
     workflows: tuple[str, ...] = ()  # those that were rerun or approved
-    answers: tuple[str, ...] = ()
-    obstacle: str | None = None  # about the pull request itself, so it stands until the next push
+    answers: tuple[str, ...] = ()  # replies to the person who asked
+    obstacle: str | None = None  # a conflict or broken config, which is shown until the next push
 
 
 @handlers.worker
@@ -88,7 +92,7 @@ async def prepare(ctx: TaskContext, task: PrepareRuns) -> Effects:
 
 
 async def jobs_at(ctx: TaskContext, mirror: Mirror, repo: str, commit: str) -> InRepo:
-    """The central jobs, with the repository's own where those are switched on."""
+    """Return the central jobs, plus the repository's own at this commit where those are enabled."""
     jobs = ctx.config.jobs
     if not jobs.reads_in_repo(repo):
         return jobs.with_in_repo(repo, {})
@@ -131,7 +135,7 @@ async def _choose_jobs(ctx: TaskContext, task: PrepareRuns) -> RunsPrepared:
 
 
 async def _required_contexts(ctx: TaskContext, task: PrepareRuns, jobs: Sequence[Job]) -> set[str]:
-    """GitHub is asked only where its rules could add an optional job to those that were asked for."""
+    """Return the required jobs' contexts. GitHub is asked only if its rules could add an optional job."""
     repo, cache = task.ref.repo, ctx.cache
     if task.job_filter in (JobFilter.FAILED_REQUIRED, JobFilter.MANUAL_REQUIRED) and any(job.optional for job in jobs):
         requirements = await read_requirements(
@@ -145,7 +149,7 @@ async def _required_contexts(ctx: TaskContext, task: PrepareRuns, jobs: Sequence
 async def _states(ctx: TaskContext, task: PrepareRuns, required: set[str]) -> dict[str, str]:
     """Return each context's state, leaving out runs for a former base, and skips of what is now required."""
     runs = [run for run in await ctx.records(Run, task.ref) if run.head_sha == task.head_sha]
-    recorded = {run.context for run in runs if run.reason != NOT_RUN}
+    recorded = {run.context for run in runs if not run.is_shadowed}
     statuses = await ctx.reader(task.ref.repo, background=False).checks.statuses(task.head_sha)
 
     counted = [run for run in runs if run.base_ref == task.base_ref and not (run.is_skip and run.context in required)]
@@ -163,7 +167,7 @@ def _about_config(problems: Sequence[Problem]) -> str:
 
 
 async def _start_workflows(ctx: TaskContext, result: RunsPrepared) -> RunsPrepared:
-    """Repeating this is safe: a run that has been nudged is neither failed nor waiting any more."""
+    """Rerun or approve the head's GitHub Actions runs. This is safe to repeat, as they then neither fail nor wait."""
     task = result.request
     writer, rerun = ctx.writer(task.ref.repo, background=False), task.workflows is WorkflowAction.RERUN
     started, answers = [], list(result.answers)

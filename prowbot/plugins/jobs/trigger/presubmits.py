@@ -1,4 +1,4 @@
-"""Asks for a pull request's jobs to be prepared, and starts them once they are."""
+"""The commands that start presubmits, and the steps before and after `preparation` in the pull request's lane."""
 
 from dataclasses import replace
 from functools import partial
@@ -87,7 +87,7 @@ async def retest(ctx: Context) -> Effects:
 
 @starts_jobs("/retest-required")
 async def retest_required(ctx: Context) -> Effects:
-    """The same, without optional jobs."""
+    """Like `/retest`, but without optional jobs."""
     yield await _start_if_trusted(ctx, JobFilter.FAILED_REQUIRED, workflows=WorkflowAction.RERUN)
 
 
@@ -110,6 +110,7 @@ async def _start_if_trusted(
 def job_request(
     ctx: Context, job_filter: JobFilter, names: tuple[str, ...] = (), workflows: WorkflowAction | None = None
 ) -> PrepareRuns:
+    """Describe the jobs to prepare for the present head, on behalf of the event's actor."""
     return PrepareRuns(
         ref=ctx.item.ref,
         head_sha=ctx.pull.head_sha,
@@ -134,11 +135,12 @@ def start_for_command(
 
 
 def start_automatic(ctx: Context, workflows: WorkflowAction | None = None) -> StartTask:
-    """The automatic jobs, for an event rather than a command."""
+    """Prepare the automatic jobs, for an event rather than a command."""
     return StartTask(replace(job_request(ctx, JobFilter.AUTOMATIC, workflows=workflows), url=None))
 
 
 async def start_prepared(ctx: Context, prepared: RunsPrepared) -> list[Effect]:
+    """Start the prepared jobs, and reply if none starts or something went wrong."""
     asked = prepared.request
     answers = list(prepared.answers)
     effects: list[Effect] = []
@@ -162,13 +164,13 @@ async def start_prepared(ctx: Context, prepared: RunsPrepared) -> list[Effect]:
 
 
 async def run_on_base(ctx: Context, jobs: tuple[Job, ...], base_sha: str) -> list[Effect]:
-    """For the merge queue, which has chosen the jobs and knows that the code may run."""
+    """Start jobs for the merge queue, which has chosen them and has checked that the code may run."""
     asked = replace(job_request(ctx, JobFilter.AUTOMATIC), asked_by=None, url=None)
     return await _new_runs(ctx, RunsPrepared(request=asked, base_sha=base_sha, jobs=jobs))
 
 
 async def _is_still_wanted(ctx: Context, asked: PrepareRuns) -> bool:
-    """Preparing takes a while. Meanwhile the pull request may have moved, become a draft or lost `ok-to-test`."""
+    """Return False if the pull request moved, became a draft or lost `ok-to-test` while its jobs were prepared."""
     if asked.revision != ctx.revision or ctx.item.state is not State.OPEN or (ctx.pull.draft and not asked.url):
         return False
     trigger_state = await load_trigger_state(ctx)
@@ -218,7 +220,7 @@ async def _new_runs(ctx: Context, prepared: RunsPrepared) -> list[Effect]:
 
 
 def _satisfies(under_way: Run, prepared: RunsPrepared) -> bool:
-    """Only a new command that names a job, or a new base, starts it again while it runs."""
+    """Return whether an unfinished run serves this request. Only a new `/test` or a new base restarts a job."""
     asked = prepared.request
     if asked.job_filter in (JobFilter.FAILED, JobFilter.FAILED_REQUIRED):
         return True

@@ -1,4 +1,4 @@
-"""What a pull request's own events start and stop."""
+"""Starts and aborts a pull request's jobs in response to its events, and records their progress."""
 
 from dataclasses import replace
 
@@ -29,7 +29,7 @@ from prowbot.model.events import ConvertedToDraft
 from prowbot.model.markdown import code
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.runs.execution import RunProgressed
-from prowbot.plugins.jobs.runs.record import CHANGED_HANDS, Run, newest
+from prowbot.plugins.jobs.runs.record import Run, Withheld, newest
 from prowbot.plugins.jobs.runs.results import abort_runs, apply_progress, current_runs, has_been_tested
 from prowbot.plugins.jobs.trigger.code_trust import may_vouch, record_pusher, vouchers
 from prowbot.plugins.jobs.trigger.options import TRUST
@@ -76,7 +76,11 @@ async def on_new_code(ctx: Context, event: Event) -> Effects:
 
 
 async def _keeps_ok_to_test(ctx: Context, push: Pushed, trigger_state: TriggerState) -> bool:
-    """Whoever reopens or edits is named for a push that this brings to light, and a push can hide an earlier one."""
+    """Return whether a trusted person pushed directly onto the commit that had `ok-to-test`.
+
+    The push's own webhook is required: a missed push is attributed to whoever reopens or edits next, and one push can
+    hide an earlier one.
+    """
     if not ctx.options(TRUST).trust_ends_at_push or trigger_state.ok_revision != ctx.revision - 1:
         return False
     return ctx.origin.head == push.before != ctx.pull.head_sha and await is_trusted(ctx, ctx.actor)
@@ -86,12 +90,12 @@ async def _keeps_ok_to_test(ctx: Context, push: Pushed, trigger_state: TriggerSt
     LabelAdded, on=OPEN_PULL_REQUESTS, when=lambda ctx, event: event.label.lower() == "lgtm" and has_jobs(ctx)
 )
 async def on_lgtm(ctx: Context, event: LabelAdded) -> Effects:
-    """A review vouches for the commit that it was of, so that commit is tested once."""
+    """Test a stranger's commit once when a trusted reviewer gives it an lgtm."""
     vouched = ctx.item.has_label("lgtm") and not ctx.moved_since
     if not vouched or ctx.pull.draft or await has_been_tested(ctx) or await pull_is_trusted(ctx):
         return
     reviewers = [ctx.actor]
-    if ctx.is_bot(ctx.actor):  # which sets the label for reviewers, trusted or not
+    if ctx.is_bot(ctx.actor):  # the bot sets the label for any reviewer, trusted or not
         grants = await active_grants(ctx, GrantKind.LGTM)
         reviewers = [login for login, grant in grants.items() if grant.revision == ctx.revision]
     if any([await is_trusted(ctx, login) for login in reviewers]):
@@ -115,7 +119,7 @@ async def restart_withheld(ctx: Context) -> Effects:
 
 
 async def _vouching_writer(ctx: Context) -> str | None:
-    """Stored rights are checked first, so that a reader's lgtm does not cost a request at every event."""
+    """Find a writer who has vouched. Stored rights are checked first, so a reader's lgtm costs no request."""
     for login in await vouchers(ctx):
         if await facts.is_known_writer(ctx, login) and await may_vouch(ctx, login):
             return login
@@ -132,7 +136,7 @@ async def on_prepared(ctx: Context, prepared: RunsPrepared) -> Effects:
 async def on_progress(ctx: Context, progress: RunProgressed) -> Effects:
     for effect in await apply_progress(ctx, progress):
         yield effect
-        if isinstance(effect, Save) and isinstance(run := effect.record, Run) and run.is_withheld and run.request_url:
+        if isinstance(effect, Save) and isinstance(run := effect.record, Run) and run.withheld and run.request_url:
             yield _about_withheld(ctx, run)
 
 
@@ -143,7 +147,7 @@ def _about_withheld(ctx: Context, run: Run) -> Effect:
             f"it uses secrets or private repositories. Someone with write access who has read "
             f"{ctx.pull.head_sha[:12]} can comment {code(run.rerun_command)}."
         )
-    elif run.reason == CHANGED_HANDS:
+    elif run.withheld is Withheld.CHANGED_HANDS:
         why = (
             "a repository that it uses was transferred, or has taken another's name. Once whoever runs this bot has "
             f"confirmed that in the config, comment {code(run.rerun_command)}."

@@ -51,7 +51,7 @@ async def load_tips(ctx: TaskContext, repo: str) -> KnownTips:
 async def record_push(ctx: TaskContext, known: KnownTips, push: PushWebhook) -> list[DuePush]:
     """Update `known` for a webhook, and return the pushes whose postsubmits are due, oldest first.
 
-    There are none if the push was made up for already, and two if it shows that the push before it was missed.
+    There are none if the push was already found without its webhook, and two if the push before it was missed.
     """
     ref = (TAGS if push.is_tag else BRANCHES) + push.branch
     old = known.tips.get(ref)

@@ -60,7 +60,7 @@ async def _all_readers_may_see(ctx: Context, run: Run) -> bool:
 
 
 def _note(ctx: Context, job: str) -> str:
-    """`plank.report_templates`, filled in. It is given no text that a pull request's author wrote."""
+    """Fill in `plank.report_templates`. The template gets no text that a pull request's author wrote."""
     template = ctx.config.jobs.report_template(ctx.repo)
     fields = report_fields(ctx.item.ref, job, ctx.item.author, ctx.pull.head_sha, ctx.pull.base_ref)
     try:

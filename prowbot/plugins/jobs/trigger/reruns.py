@@ -1,4 +1,4 @@
-"""Reruns that are asked for on the dashboard. Each is checked again in the lane that starts it."""
+"""Reruns that people ask for on the dashboard, and who may ask. Each is checked again in the lane that starts it."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -64,7 +64,7 @@ class RerunPostsubmit(Task, tag="trigger.rerun_postsubmit"):
 
 @dataclass(frozen=True, slots=True)
 class RerunPeriodic(Task, tag="trigger.rerun_periodic"):
-    """In the schedule's own lane, so that the two cannot both start it."""
+    """Run a periodic again. This shares the scheduler's lane, so that the two cannot both start the job."""
 
     run: str
     by: str
@@ -74,7 +74,7 @@ class RerunPeriodic(Task, tag="trigger.rerun_periodic"):
 
 
 async def reason_not_to_rerun(ctx: Context, run: Run, login: str | None) -> str | None:
-    """Why a presubmit cannot run again, by the rules of `/test`. The pull request must have been read afresh."""
+    """Say why a presubmit cannot run again, by the rules of `/test`. The pull request must have been read afresh."""
     if ctx.item.state is not State.OPEN:
         return f"the pull request is {ctx.item.state}"
     if (run.head_sha, run.base_ref) != (ctx.pull.head_sha, ctx.pull.base_ref):
@@ -87,9 +87,8 @@ async def reason_not_to_rerun(ctx: Context, run: Run, login: str | None) -> str 
 @handlers.listen(RerunRequested, on=PULL_REQUESTS, needs=[facts.fresh_pull])
 async def on_rerun(ctx: Context, asked: RerunRequested) -> Effects:
     if asked.login and asked.account_id:
-        ctx.accounts.record(
-            {asked.account_id: asked.login}
-        )  # on this pull request, someone else may have had the login
+        # On this pull request, someone else may have had the login.
+        ctx.accounts.record({asked.account_id: asked.login})
     run = next(run for run in await ctx.records(Run) if run.run == asked.run)
     if why := await reason_not_to_rerun(ctx, run, asked.login):
         yield Reply(f"{code(run.job)} was not rerun, because {why}.", to=asked.login)
@@ -136,7 +135,7 @@ async def rerun_periodic(ctx: TaskContext, task: RerunPeriodic) -> Effects:
 
 
 async def may_rerun(services: Services, login: str, repo: str, job: Job | None) -> bool:
-    """`job` is None for one that the config folder does not define."""
+    """Return whether the config lets this person rerun a postsubmit or periodic. `job` is None if it is not central."""
     home = repo or (job.extra_refs[0].repo if job and job.extra_refs else "")
     grants = [_from_deck(services.config, home, job.cluster if job else None), job.rerunners if job else None]
     return any([await _includes(services, grant, login, home) for grant in grants if grant])
@@ -149,7 +148,7 @@ def named_orgs(config: Config, repo: str) -> set[str]:
 
 
 def _from_deck(config: Config, repo: str, cluster: str | None) -> Rerunners | None:
-    """The narrowest entry of the map counts, unless one of the list matches: then the last of those does."""
+    """Return who may rerun by Deck's config: the last matching entry of its list, or else the narrowest of its map."""
     deck = config.options(DECK, "*")
     scopes = [repo.lower(), repo.lower().partition("/")[0], "*"]
     by_scope = {scope.lower(): auth for scope, auth in deck.rerun_auth_configs.items()}

@@ -45,6 +45,7 @@ async def record_workflow(ctx: Context, ended: WorkflowEnded) -> Effects:
 
 @handlers.listen(RunsPrepared, when=lambda ctx, prepared: prepared.request.head_sha == ctx.pull.head_sha)
 async def record_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
+    """Update the failed workflows and the count of retests once a rerun has been prepared."""
     trigger_state = await load_trigger_state(ctx)
     if not prepared.request.is_retest or prepared.jobs or prepared.workflows:
         still_failed = [name for name in trigger_state.failed_workflows if name not in prepared.workflows]
@@ -67,7 +68,7 @@ async def record_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
 
 @handlers.listen(TaskFailed, when=lambda _, e: e.given_up and isinstance(e.task, PrepareRuns) and e.task.is_retest)
 async def stop_after_failure(ctx: Context, failure: TaskFailed) -> Effects:
-    """It has been said that no job could be started."""
+    """Stop retesting without a comment, because `pull_events` has already reported the failure."""
     trigger_state = await load_trigger_state(ctx)
     if trigger_state.retesting:
         yield Save(replace(trigger_state, retesting=False, retests=STOPPED))
@@ -88,12 +89,12 @@ async def retest(ctx: Context) -> Effects:
         or not all(run.state.is_final for run in required)
     ):
         return
-    if any(run.is_withheld for run in required):
+    if any(run.withheld for run in required):
         return  # a retest would be withheld too
     if has_jobs(ctx) and not (
         trigger_state.author_trusted or is_ok_to_test(ctx, trigger_state) or await has_been_tested(ctx)
     ):
-        return  # a failed workflow must not start our jobs on code that nobody has vouched for
+        return  # a failed workflow must not start the bot's jobs on code that nobody has vouched for
 
     if trigger_state.retests < options.max_per_commit:
         yield Save(replace(trigger_state, retests=trigger_state.retests + 1, retesting=True))

@@ -1,4 +1,4 @@
-"""Which jobs a command or an event asks for. Nothing here does I/O."""
+"""Chooses the jobs that a command or an event asks for, without any I/O."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ MAX_LISTED = 150
 
 
 class JobFilter(StrEnum):
+    """Which of a branch's jobs to start."""
+
     AUTOMATIC = "automatic"
     NAMED = "named"
     FAILED = "failed"
@@ -25,6 +27,8 @@ class JobFilter(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """The chosen jobs, and any reply to the person who asked."""
+
     jobs: tuple[Job, ...] = ()
     answer: str | None = None
 
@@ -37,12 +41,13 @@ def select_jobs(
     states: Mapping[str, str],
     required: Collection[str] = (),
 ) -> Selection:
-    """`jobs` are those of the base branch, and `states` the head's, by context.
+    """Apply a filter to the base branch's `jobs`.
 
-    `required` has the contexts that a merge requires, which may be those of optional jobs.
+    `states` has the head's states by context. `required` has the contexts that a merge requires, which may be those of
+    optional jobs.
     """
 
-    def is_owed(job: Job) -> bool:
+    def needs_run(job: Job) -> bool:
         state = states.get(job.name if job.skip_report else job.context)
         return state in ("failure", "error") or (state is None and job.is_automatic(paths))
 
@@ -53,9 +58,9 @@ def select_jobs(
         case JobFilter.AUTOMATIC if not names:  # `/test all` also asks for the jobs whose own `trigger` takes it
             return Selection(tuple(job for job in jobs if job.is_automatic(paths)))
         case JobFilter.FAILED:
-            return Selection(tuple(job for job in jobs if is_owed(job) and (not names or job.name in names)))
+            return Selection(tuple(job for job in jobs if needs_run(job) and (not names or job.name in names)))
         case JobFilter.FAILED_REQUIRED:
-            return Selection(tuple(job for job in jobs if is_required(job) and is_owed(job)))
+            return Selection(tuple(job for job in jobs if is_required(job) and needs_run(job)))
         case JobFilter.MANUAL_REQUIRED:
             return Selection(tuple(job for job in jobs if job.is_manual and is_required(job)))
         case JobFilter.RERUN:
@@ -67,7 +72,7 @@ def select_jobs(
 
 
 def command_for(job: Job) -> str:
-    """Only `/test` lines reach a job's own `trigger`. One that wants other words is run by its name."""
+    """Return the comment that starts a job. Only `/test` lines reach a job's own `trigger`; otherwise use its name."""
     return job.rerun_command if job.rerun_command.startswith("/test ") else f"/test {job.name}"
 
 

@@ -1,4 +1,4 @@
-"""Whose code may run."""
+"""Decides whose code may run. Whether that code also gets secrets is decided in `code_trust`."""
 
 from dataclasses import replace
 
@@ -13,15 +13,15 @@ NEEDS_OK_TO_TEST = "needs-ok-to-test"
 
 
 class TriggerState(Record, kw_only=True):
-    """Where a pull request stands, apart from its runs."""
+    """What the trigger plugin remembers about a pull request, apart from its runs."""
 
     __tablename__ = "testing"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
 
-    author_trusted: Mapped[bool | None] = mapped_column(default=None)  # when we last asked
-    ok_revision: Mapped[int | None] = mapped_column(default=None)  # that `ok-to-test` was given for
+    author_trusted: Mapped[bool | None] = mapped_column(default=None)  # as of the last check
+    ok_revision: Mapped[int | None] = mapped_column(default=None)  # the revision for which `ok-to-test` was given
 
-    # The rest is about this commit alone.
+    # The remaining fields are about `head_sha`, and are reset by a push.
     head_sha: Mapped[str] = mapped_column(default="")
     failed_workflows: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
     retests: Mapped[int] = mapped_column(default=0)
@@ -36,6 +36,7 @@ async def load_trigger_state(ctx: Context) -> TriggerState:
 
 
 async def with_fresh_trust(ctx: Context) -> TriggerState:
+    """Return the pull request's state, with the author's trust checked again."""
     return replace(await load_trigger_state(ctx), author_trusted=await author_is_trusted(ctx))
 
 
@@ -80,7 +81,7 @@ async def pull_is_trusted(ctx: Context) -> bool:
 
 
 def refuse_changed_head(ctx: Context) -> Refuse:
-    """A trusted person's word on a stranger's pull request is for the commit that they saw."""
+    """Refuse a command on a stranger's pull request whose head may not be the commit that the commenter saw."""
     return Refuse(
         "nothing was started, because this pull request may have changed since you looked. "
         f"Its head is now {ctx.pull.head_sha[:12]}; if that is safe to run, comment again."

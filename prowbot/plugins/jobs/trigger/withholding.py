@@ -21,7 +21,7 @@ from prowbot.model.repos import RepoMoved
 from prowbot.model.runs import JobKind, RunSpec, RunState
 from prowbot.plugins.jobs.runs.execution import FailRun, RunLocally, RunOnKubernetes, execute_run
 from prowbot.plugins.jobs.runs.ownership import has_changed_hands, look_up, moved_repos, wait_of
-from prowbot.plugins.jobs.runs.record import CHANGED_HANDS, NEEDS_WRITER, NOT_LISTED, Run, stored_run
+from prowbot.plugins.jobs.runs.record import Run, Withheld, stored_run
 from prowbot.plugins.jobs.runs.secrets import (
     SECRETS,
     is_listed,
@@ -54,16 +54,16 @@ async def run_unless_withheld(ctx: TaskContext, task: RunLocally | RunOnKubernet
 async def _reason_to_withhold(ctx: TaskContext, run: Run, spec: RunSpec) -> str | None:
     if repo := await _repo_that_changed_hands(ctx, run, spec):
         log.warning("secrets wait, as a repository has changed hands", job=run.job, repo=repo)
-        return CHANGED_HANDS
+        return Withheld.CHANGED_HANDS
     if _is_in_repo(ctx, run) and (unlisted := await _unlisted(ctx, run, spec)):
-        return f"{NOT_LISTED} {', '.join(unlisted)[:MAX_NAMES_LENGTH]}"
+        return f"{Withheld.NOT_LISTED} {', '.join(unlisted)[:MAX_NAMES_LENGTH]}"
     if spec.kind is JobKind.PRESUBMIT and not await _pulls_may_have_all(ctx, run, spec):
-        return f"{NEEDS_WRITER} {run.rerun_command}"
+        return f"{Withheld.NEEDS_WRITER} {run.rerun_command}"
     return None
 
 
 async def _repo_that_changed_hands(ctx: TaskContext, run: Run, spec: RunSpec) -> str | None:
-    """Name a repository of the run whose new owner, or whose namesake, would get secrets or private code by it."""
+    """Name a repository of the run that was transferred or replaced, if secrets or private code are at stake."""
     others = readable_repos(spec, run.repo, ctx.web_url)
     repos = [run.repo, *others] if run.repo else others
     has_secrets = bool(secrets_of(spec.pod_spec) or privileges_of(spec.pod_spec))
@@ -143,7 +143,10 @@ async def _can_all_read(ctx: TaskContext, people: list[str], repos: list[str]) -
 
 
 async def context_of(services: Services, ref: ItemRef, afresh: bool = False) -> Context | None:
-    """None for a pull request that we have no record of. With `afresh`, its head and base are read from GitHub."""
+    """Build a handler's context outside the pull request's lane, or return None for an unknown pull request.
+
+    With `afresh`, the head and base are read from GitHub.
+    """
     loaded = await services.database.read(partial(load_item, ref=ref))
     if not (state := loaded.state):
         return None

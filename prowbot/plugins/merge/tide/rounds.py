@@ -118,7 +118,7 @@ async def _follow_retest(update: PoolUpdate, job_round: JobRound, tip: str | Non
             update.skip(member.number)
         if member in update.pool.suspects:
             # A job that was denied its secrets has not run, and the comment about failed jobs says what to do.
-            if failed := results_of(job_round.jobs, (run for run in runs if not run.is_withheld)).failed:
+            if failed := results_of(job_round.jobs, (run for run in runs if not run.withheld)).failed:
                 event = FailedInBatch(head_sha=member.head_sha, failed=tuple(failed))
                 update.emit(member.number, event)
             update.pool = replace(update.pool, suspects=())

@@ -13,7 +13,7 @@ from prowbot.db.tables import RepoRow
 from prowbot.doctor import names
 from prowbot.engine.repos.rows import move_rows
 from prowbot.plugins.jobs.runs import execution
-from prowbot.plugins.jobs.runs.record import CHANGED_HANDS, Run, stored_run
+from prowbot.plugins.jobs.runs.record import Run, Withheld, stored_run
 from tests.harness.world import FILES
 from tests.plugins.jobs.trigger.example import job
 
@@ -92,7 +92,7 @@ async def test_a_run_stays_with_its_repository_if_the_old_name_is_taken_at_once(
     await pull
     await bot.wait(minutes=1)
 
-    assert [(run.repo, run.reason) for run in await bot.rows(Run)] == [("acme/gadget", CHANGED_HANDS)]
+    assert [(run.repo, run.reason) for run in await bot.rows(Run)] == [("acme/gadget", Withheld.CHANGED_HANDS)]
 
 
 async def test_a_withheld_run_ends_though_its_repository_is_renamed_just_then(define, bot, repo, erin, monkeypatch):
@@ -167,7 +167,7 @@ async def test_a_namesake_gets_secrets_only_once_the_config_has_its_id(define, b
     assert pull.statuses == {"e2e": "success", "unit": "success"}
 
 
-@pytest.mark.parametrize(("move", "reason"), [("rename", ""), ("transfer", CHANGED_HANDS)])
+@pytest.mark.parametrize(("move", "reason"), [("rename", ""), ("transfer", Withheld.CHANGED_HANDS)])
 async def test_a_private_extra_ref_follows_a_rename_but_not_a_transfer(define, bot, github, repo, bob, move, reason):
     vault = github.create_repo("acme/vault", private=True)
     await define(jobs=[job("unit", **checking_out("vault"))])

@@ -35,7 +35,7 @@ def chosen(selection):
         (JobFilter.MANUAL_REQUIRED, "api/x", {}, "e2e"),
     ],
 )
-def test_what_each_wish_selects(job_filter, path, states, expected):
+def test_what_each_filter_selects(job_filter, path, states, expected):
     assert chosen(select_jobs(job_filter, (), JOBS, {path}, states)) == expected
 
 
@@ -58,7 +58,7 @@ def test_what_names_select(words, expected, answer):
 
 
 @pytest.mark.parametrize("words", ["cancel e2e", "e2e STOP", "all except e2e", "unit but not e2e", "cancel all"])
-def test_a_wish_to_stop_or_leave_out_a_job_starts_none(words):
+def test_a_request_to_stop_or_leave_out_a_job_starts_none(words):
     selection = select_jobs(JobFilter.NAMED, words.split(), JOBS, {"api/x"}, {})
 
     assert chosen(selection) == ""

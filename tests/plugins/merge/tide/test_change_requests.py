@@ -88,7 +88,7 @@ async def test_webhooks_out_of_order_do_not_end_it(queue, github, tide, repo, er
     assert tide(pull)[1] == "Not mergeable. bob has requested changes."
 
 
-async def test_the_last_look_finds_one_whose_webhook_was_lost(queue, github, tide, repo, erin, alice, bob):
+async def test_the_final_check_finds_one_whose_webhook_was_lost(queue, github, tide, repo, erin, alice, bob):
     await queue()
     pull = await erin.open_pull(repo)
     with github.holding_webhooks():

@@ -146,7 +146,7 @@ async def test_a_repository_can_let_approvals_cover_later_changes(queue, pull, e
 
 
 @pytest.mark.parametrize("change", ["edit", "delete"])
-async def test_the_last_look_sees_an_approval_that_was_retracted_unheard(github, queue, repo, erin, bob, change):
+async def test_the_final_check_sees_an_approval_that_was_retracted_unheard(github, queue, repo, erin, bob, change):
     await queue()
     pull = await erin.open_pull(repo, {"api/types.py": "v1"})
     comments = [await bob.comment(pull, "/approve") for _ in range(2)]

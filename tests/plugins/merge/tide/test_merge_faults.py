@@ -35,7 +35,7 @@ async def recorded(bot):
 
 
 async def reach_the_gate(github, person, pull):
-    """Returns while the last look has read the comments, and is held before it has read all else."""
+    """Returns while the gate has read the comments, and is held before it has read all else."""
     await person.set_status(pull, "ci", "pending")
     await person.comment(pull, READY)
     reading = github.pause("GET", "/check-runs")
@@ -46,7 +46,7 @@ async def reach_the_gate(github, person, pull):
     return reading, passing
 
 
-async def test_a_hold_that_is_acknowledged_during_the_last_look_wins(queue, database, github, repo, bob, alice):
+async def test_a_hold_that_is_acknowledged_during_the_final_check_wins(queue, database, github, repo, bob, alice):
     await queue()
     pull = await bob.open_pull(repo)
     reading, passing = await reach_the_gate(github, alice, pull)
@@ -61,7 +61,7 @@ async def test_a_hold_that_is_acknowledged_during_the_last_look_wins(queue, data
     assert (merges(github), "do-not-merge/hold" in pull.labels) == ([], True)
 
 
-async def test_a_ticket_that_ran_out_during_a_stop_is_soon_replaced(queue, bot, github, repo, erin, alice):
+async def test_a_permit_that_ran_out_during_a_stop_is_soon_replaced(queue, bot, github, repo, erin, alice):
     await queue()
     pull = await erin.open_pull(repo)
     await alice.set_status(pull, "ci", "pending")

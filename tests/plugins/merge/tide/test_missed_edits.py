@@ -1,4 +1,4 @@
-"""The last look obeys what holds a merge back in a text whose edit was missed, and nothing that lets it go on."""
+"""The gate obeys what holds a merge back in a text whose edit was missed, and nothing that lets it go on."""
 
 from types import SimpleNamespace
 

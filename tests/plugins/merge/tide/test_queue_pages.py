@@ -43,7 +43,7 @@ async def test_a_pause_holds_one_branch_until_it_is_lifted(queue, tide, repo, er
     await operator.get(f"{POOLS}/a%00b", 404)
 
 
-async def test_a_pause_stops_a_ticket_that_is_already_out(queue, github, repo, erin, alice, operator):
+async def test_a_pause_stops_a_permit_that_is_already_out(queue, github, repo, erin, alice, operator):
     await queue()
     pull = await erin.open_pull(repo)
     await alice.comment(pull, f"/hold\n{READY}")
@@ -60,7 +60,7 @@ async def test_a_pause_stops_a_ticket_that_is_already_out(queue, github, repo, e
     assert pull.state == "open"
 
 
-async def test_trials_show_while_they_run_and_afterwards(queue, bot, github, tmp_path, repo, erin, alice, operator):
+async def test_rounds_show_while_they_run_and_afterwards(queue, bot, github, tmp_path, repo, erin, alice, operator):
     await queue(job("unit", f"until test -e {tmp_path}/$JOB_TYPE; do sleep 0.05; done", always_run=True))
     (tmp_path / "presubmit").touch()
     pulls = [await erin.open_pull(repo, {f"{name}.txt": "x"}, f"{name} {SCRIPT}") for name in "abcd"]

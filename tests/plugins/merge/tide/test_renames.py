@@ -22,7 +22,7 @@ async def test_a_pull_request_that_awaits_a_check_merges_after_a_rename(queue, r
     assert pull.state == "merged"
 
 
-async def test_the_last_look_does_not_merge_a_namesakes_pull_request(bot, github, queue, repo, erin, alice):
+async def test_the_final_check_does_not_merge_a_namesakes_pull_request(bot, github, queue, repo, erin, alice):
     await queue(settle_time="10s")
     pull = await erin.open_pull(repo)
     await alice.comment(pull, "/lgtm\n/approve")
