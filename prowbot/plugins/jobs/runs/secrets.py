@@ -67,7 +67,7 @@ def readable_repos(spec: RunSpec, own: str, web_url: str) -> list[str]:
 
 
 def sources_of(spec: RunSpec, web_url: str) -> set[str]:
-    """Name what the run's `clone_uri` keys point to: each an `ORG/REPO` on the bot's GitHub, or an address elsewhere."""
+    """Name what the run's `clone_uri` keys point to: each is an `ORG/REPO` on GitHub, or an address elsewhere."""
     return {resolve_source(checkout.clone_uri, web_url) for checkout in spec.checkouts if checkout.clone_uri}
 
 

@@ -105,10 +105,10 @@ async def _final_check(ctx: Context, permit: MergePermitted) -> list[Effect]:
     declined = _declined(ctx, permit)
     again = Emit(ctx.item.ref, replace(permit, tries=permit.tries + 1))
     soon = SetTimer(f"merge {ctx.item.ref}", ctx.now + RETRY_DELAY, again)
-    gap = await find_missed_webhooks(ctx)
-    if gap.replays:
-        return [*gap.replays, again]
-    if gap.is_uncertain or await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
+    missed = await find_missed_webhooks(ctx)
+    if missed.replays:
+        return [*missed.replays, again]
+    if missed.is_uncertain or await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
         return [soon]
     if await is_scan_pending(ctx):  # Terraform's statuses may be about to change
         return [soon]
@@ -186,10 +186,8 @@ def _merge_if_caught_up(ctx: Context, permit: MergePermitted, decision: Decision
 @handlers.listen(MergeEnded, on=PULL_REQUESTS, needs=[facts.fresh_pull])
 async def on_merge_ended(ctx: Context, ended: MergeEnded) -> Effects:
     """Record the result and wake the pool. The fresh read starts what follows a merge, even without its webhook."""
-    if not any(
-        attempt.ticket == ended.permit_id and attempt.stage is AttemptStage.MERGING
-        for attempt in await ctx.records(MergeAttempt)
-    ):
+    attempts = await ctx.records(MergeAttempt)
+    if not any(each.ticket == ended.permit_id and each.stage is AttemptStage.MERGING for each in attempts):
         return
     stage = AttemptStage.MERGED if ended.merge_sha else AttemptStage.DECLINED
     yield Save(MergeAttempt(ticket=ended.permit_id, stage=stage, merge_sha=ended.merge_sha, refusal=ended.refusal))

@@ -17,9 +17,7 @@ from prowbot.plugins.merge.tide.state import Member, MergePermit, PoolAction, Po
 
 MAX_BATCH = 50
 FILL_WAIT = timedelta(seconds=2)
-BACKOFFS = tuple(
-    timedelta(seconds=seconds) for seconds in (0, 2, 5, 15, 30)
-)  # after the first miss in a row, the second...
+BACKOFFS = tuple(timedelta(seconds=seconds) for seconds in (0, 2, 5, 15, 30))  # by the number of earlier misses
 handlers = Handlers()
 
 
@@ -59,7 +57,8 @@ async def _load_attempt(ctx: TaskContext, repo: str, permit: MergePermit) -> Mer
 
 async def _check_permit(update: PoolUpdate, permit: MergePermit, attempt: MergeAttempt | None) -> None:
     """Close the permit if its attempt has ended or its time is up, and record the outcome."""
-    if (not attempt or attempt.stage is AttemptStage.MERGING) and update.ctx.now < permit.expires_at + PERMIT_GRACE:
+    is_unanswered = not attempt or attempt.stage is AttemptStage.MERGING
+    if is_unanswered and update.ctx.now < permit.expires_at + PERMIT_GRACE:
         return
     if attempt and attempt.stage is AttemptStage.MERGING:
         attempt = await _read_outcome(update, permit, attempt)
@@ -128,12 +127,9 @@ async def _test_or_merge(update: PoolUpdate) -> None:
 async def _permit_tested_pull(update: PoolUpdate, tip: str) -> None:
     """Give the permit to the first pull request whose jobs have passed, unless a more urgent one is in a retest."""
     base = update.base_to_test(tip)
-    job_round = update.pool.round
-    retest_priority = (
-        min((each.priority for each in update.find(job_round.members)), default=None) if job_round else None
-    )
+    in_retest = update.find(update.pool.round.members) if update.pool.round else []
     for candidate in update.queue:
-        if not candidate.is_clear or (retest_priority is not None and candidate.priority > retest_priority):
+        if not candidate.is_clear or any(each.priority < candidate.priority for each in in_retest):
             continue
         if runs := await update.runs_of(Member.of(candidate), base):
             combination = await _combine(update, [candidate], tip)
