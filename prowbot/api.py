@@ -6,6 +6,7 @@ modules of prowbot are internal.
 
 from prowbot.config import ByScope, Config, Layered, Options, PerRepo, Scopes, Shared, entries_for, for_repo, names_repo
 from prowbot.dashboard import Access, ActionResult, Alert, Nav, PageRequest, Pages, View
+from prowbot.dashboard.request import Viewer
 from prowbot.db.base import Serial
 from prowbot.db.records import Record
 from prowbot.engine.commands.parser import command_lines
@@ -29,13 +30,14 @@ from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.plugin.declaration import Handlers, MergeBlocker, Plugin
 from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask, WriteTo
 from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
-from prowbot.engine.plugin.wording import render
+from prowbot.engine.plugin.templates import render
 from prowbot.engine.state.cache import Cache
 from prowbot.engine.tasks.context import OpenPull, TaskContext
 from prowbot.engine.tasks.task import ItemTask, Task, TaskFailed, WorkerPool
 from prowbot.formats.durations import Duration
 from prowbot.formats.patterns import Pattern
 from prowbot.git import Mirror
+from prowbot.git.merges import TrialMerge
 from prowbot.github import Reader, Writer
 from prowbot.github.reads.diffs import ListedCommit
 from prowbot.model import markdown
@@ -90,29 +92,29 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "MergeBlocker",
     "reads_all_files",
     "ItemFilter",
-    "ANYWHERE",
-    "ISSUES",
-    "PULL_REQUESTS",
-    "OPEN_PULL_REQUESTS",
+    "ANYWHERE",  # Issues and pull requests.
+    "ISSUES",  # Issues only.
+    "PULL_REQUESTS",  # Pull requests in any state.
+    "OPEN_PULL_REQUESTS",  # Open pull requests.
     "Permission",
     "permission",
-    "anyone",
-    "author",
-    "members",
-    "collaborators",
+    "anyone",  # Anyone who can comment.
+    "author",  # The item's author.
+    "members",  # The members of the repository's organisation.
+    "collaborators",  # The repository's collaborators.
     # Options
     "Config",
     "Options",
     "PerRepo",
     "Layered",
     "Shared",
-    "ByScope",
-    "Scopes",
+    "ByScope",  # The type of an option that maps `*`, `ORG` or `ORG/REPO` to values, for `for_repo`.
+    "Scopes",  # The type of an option that lists organisations and repositories, for `names_repo`.
     "for_repo",
     "entries_for",
     "names_repo",
     "Pattern",
-    "Duration",
+    "Duration",  # The type of an option such as `90s` or `2h`, read as a `timedelta`.
     # Reading
     "Context",
     "Cache",
@@ -133,7 +135,7 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "ReviewState",
     "is_app",
     "command_lines",
-    "READ_LAG",
+    "READ_LAG",  # How long a read from GitHub may still lack what a webhook has reported.
     # Events
     "Event",
     "Origin",
@@ -171,7 +173,7 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "SetMilestone",
     "SetComment",
     "SetStatus",
-    "Effects",
+    "Effects",  # The return type of handlers and workers, which are async generators of effects.
     "Save",
     "Audit",
     "StartTask",
@@ -193,11 +195,13 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "Writer",
     "OpenPull",
     "Mirror",
+    "TrialMerge",
     # Storing and showing
     "Record",
-    "Serial",
+    "Serial",  # The type of a `Record`'s `id` column, which the database numbers.
     "Pages",
     "PageRequest",
+    "Viewer",
     "View",
     "Access",
     "Nav",

@@ -1,4 +1,4 @@
-"""Writes the command, configuration and label references from the declarations in the code. Run by `make docs`."""
+"""Writes the references for commands, configuration, labels and the API from the code. Run by `make docs`."""
 
 import json
 import sys
@@ -11,11 +11,12 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from prowbot.api import Plugin
+from prowbot.api_surface import PublicName, public_names
 from prowbot.config import Layered, PerRepo, Section, Shared
 from prowbot.config.descriptions import descriptions
 from prowbot.config.schema import json_schema
 from prowbot.config.settings import Settings
-from prowbot.engine.plugin.manual import Entry, chapters
+from prowbot.engine.plugin.help import CommandHelp, help_for
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.formats.durations import show_duration
 from prowbot.plugins import load_plugins
@@ -59,6 +60,10 @@ These are the built-in labels, which `prowbot labels default` prints. A `labels.
 [replace the list](../guides/labels.md#create-the-labels). When the bot adds a label that is still grey and has no
 description, it takes both from your list, or else from this one."""
 
+_API_INTRO = """\
+These are the names in `prowbot.api`, each with its public members. They keep working in later releases; whatever is not
+listed is internal. An object has the fields that its constructor takes."""
+
 
 def pages(plugins: Sequence[Plugin]) -> dict[str, str]:
     """Return the text of each generated file, by its path under docs/."""
@@ -66,6 +71,7 @@ def pages(plugins: Sequence[Plugin]) -> dict[str, str]:
     return {
         "reference/commands.md": _page("Commands", _commands(registry)),
         "reference/configuration.md": _page("Configuration", _configuration(registry)),
+        "reference/api.md": _page("Plugin API", _api()),
         "reference/labels.md": _page("Labels", _labels(registry)),
         "prowbot.schema.json": json.dumps(json_schema(registry.sections), indent=2) + "\n",
     }
@@ -84,14 +90,14 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _commands(registry: PluginRegistry) -> Iterator[str]:
     yield _COMMANDS_INTRO
-    for chapter in chapters(registry.plugins):
+    for chapter in help_for(registry.plugins):
         yield f"## {chapter.plugin}"
         yield chapter.about
         if chapter.entries:
             yield _table(("Command", "What it does", "Who", "Where"), map(_command_row, chapter.entries))
 
 
-def _command_row(entry: Entry) -> tuple[str, ...]:
+def _command_row(entry: CommandHelp) -> tuple[str, ...]:
     aliases = ", ".join(f"`{alias}`" for alias in entry.aliases)
     synopsis = f"`{entry.synopsis}`" + (f"<br>also {aliases}" if aliases else "")
     return synopsis, entry.help, entry.who, entry.where
@@ -102,6 +108,23 @@ def _labels(registry: PluginRegistry) -> Iterator[str]:
     labels = sorted(registry.labels.values(), key=lambda label: label.plugin)
     rows = [(f"`{each.name}`", f"`{each.entry.color}`", each.plugin, each.entry.description or "") for each in labels]
     yield _table(("Label", "Colour", "Plugin", "Meaning"), rows)
+
+
+def _api() -> Iterator[str]:
+    yield _API_INTRO
+    for heading, names in public_names().items():
+        yield f"## {heading}"
+        yield "\n".join(line for name in names for line in _api_lines(name))
+
+
+def _api_lines(public: PublicName, indent: str = "") -> Iterator[str]:
+    """Yield a list item for a name, with its plain fields in the same line and its other members below."""
+    plain = ", ".join(f"`{member.name}`" for member in public.members if not member.about)
+    about = " ".join([*public.about.split(), *([f"Has {plain}."] if plain else [])])
+    yield f"{indent}- `{'await ' * public.is_async}{public.call}`: {about}"
+    for member in public.members:
+        if member.about:
+            yield from _api_lines(member, f"{indent}  ")
 
 
 def _configuration(registry: PluginRegistry) -> Iterator[str]:

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from prowbot.config import Config
 from prowbot.dashboard.request import PageRequest
+from prowbot.engine.plugin.effects import Emit, StartTask
 from prowbot.model.items import Item, ItemRef
 from prowbot.queue import QueuedTask
 
@@ -45,14 +46,15 @@ class View:
 
 @dataclass(frozen=True, slots=True)
 class ActionResult:
-    """The result of a form's action. Its audit entry, `record` and `tasks` are committed in one transaction."""
+    """The result of a form's action. Its audit entry, `record` and `effects` are committed in one transaction."""
 
     subject: str  # for the audit log, such as "retry dead letter 7"
     message: str  # shown to the viewer on the next page
     ref: ItemRef = NOWHERE  # the item that the audit entry belongs to
     record: Callable[[Connection], object] | None = None  # writes rows; an HTTP error from it rolls all back
-    tasks: Sequence[QueuedTask] = ()
+    tasks: Sequence[QueuedTask] = field(default=(), kw_only=True)  # for built-in pages
     redirect: str | None = None  # by default, the page that had the form
+    effects: Sequence[StartTask | Emit] = ()
 
 
 @dataclass(frozen=True, slots=True)

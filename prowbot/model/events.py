@@ -43,6 +43,11 @@ class Origin:
     url: str | None = None
     head: str | None = None  # the commit that was reviewed or pushed over, or else the head on record when this arrived
 
+    @property
+    def at(self) -> datetime:
+        """When it happened, by GitHub's clock."""
+        return self.stamp.at
+
     @classmethod
     def of(cls, text: Text, head: str | None = None) -> "Origin":
         return cls(

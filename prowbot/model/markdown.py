@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+__all__ = ["code", "code_listing", "count", "listing"]  # what `prowbot.api` promises
+
 MAX_COMMENT = 65_536
 
 _TICKS = re.compile("`+")

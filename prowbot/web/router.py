@@ -105,7 +105,7 @@ class PageRouter:
             save_audit_entries(connection, done.ref, [note], request.now)
             if done.record:
                 done.record(connection)
-            store.enqueue(connection, done.tasks, request.now)
+            store.enqueue(connection, [*done.tasks, *(each.queued() for each in done.effects)], request.now)
 
         await request.services.database.write(commit)
         self._runner.wake_all()

@@ -11,7 +11,9 @@ from prowbot.model.markdown import listing
 
 @dataclass(frozen=True, slots=True)
 class ItemFilter:
-    description: str  # completes "works only on …"
+    """The items on which a command or handler works. `description` completes "works only on …"."""
+
+    description: str
     includes: Callable[[Item], bool]
 
 
@@ -23,18 +25,22 @@ OPEN_PULL_REQUESTS = ItemFilter("open pull requests", lambda item: item.is_pull 
 
 @dataclass(frozen=True, slots=True)
 class Permission:
+    """Who may use a command: `check(ctx)` decides, and `people` names them in the help.
+
+    `a | b` allows either, and tries `a` first, so put the side that needs no request there. `named(ctx)` may name the
+    people more exactly in a refusal.
+    """
+
     people: tuple[str, ...]
     check: Callable[[Context], Awaitable[bool]]
-    named: Callable[[Context], str] | None = None  # for a refusal, where the config says who the people are
+    named: Callable[[Context], str] | None = None
 
     @property
     def description(self) -> str:
-        """Completes "is only for …"."""
+        """The people as one phrase, which completes "is only for …"."""
         return listing(self.people)
 
     def __or__(self, other: "Permission") -> "Permission":
-        """Put the side that needs no request first."""
-
         async def either(ctx: Context) -> bool:
             return await self.check(ctx) or await other.check(ctx)
 
@@ -42,6 +48,7 @@ class Permission:
 
 
 def permission(people: str) -> Callable[[Callable[[Context], Awaitable[bool]]], Permission]:
+    """Turn `async def check(ctx) -> bool` into a `Permission` for the people that the phrase names."""
     return lambda check: Permission((people,), check)
 
 

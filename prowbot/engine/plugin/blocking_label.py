@@ -18,7 +18,7 @@ from prowbot.model.items import is_app
 from prowbot.model.markdown import code
 
 
-class GateState(Record, kw_only=True):
+class BlockingLabelState(Record, kw_only=True):
     """What is known about one blocking label on one pull request."""
 
     __tablename__ = "gates"
@@ -43,7 +43,7 @@ class BlockingLabel:
         needs = (facts.fresh_pull, lambda ctx: facts.can_write(ctx, ctx.actor))
         plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=self._is_added)(self._on_added)
         plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=self._is_removed, needs=needs)(self._on_removed)
-        plugin.listen(LabelLeftByLiveBot, when=lambda _, event: event.label.lower() == label)(self._take_over)
+        plugin.listen(LabelLeftByLiveBot, when=lambda _, event: event.label.lower() == label.lower())(self._take_over)
         plugin.adopt(on=OPEN_PULL_REQUESTS)(self._adopt)
 
     async def update(self, ctx: Context, failing: bool | None = None) -> Effects:
@@ -66,11 +66,11 @@ class BlockingLabel:
 
     def end_waiver(self) -> Effect:
         """Return the effect that ends a waiver before the next push. Use it only while the check passes."""
-        return Save(GateState(label=self.label))
+        return Save(BlockingLabelState(label=self.label))
 
-    async def _state(self, ctx: Context) -> GateState:
-        states = [state for state in await ctx.records(GateState) if state.label == self.label]
-        return states[0] if states else GateState(label=self.label)
+    async def _state(self, ctx: Context) -> BlockingLabelState:
+        states = [state for state in await ctx.records(BlockingLabelState) if state.label == self.label]
+        return states[0] if states else BlockingLabelState(label=self.label)
 
     def _is_added(self, ctx: Context, event: LabeledByHand) -> bool:
         return event.is_addition_of(self.label)
@@ -99,4 +99,4 @@ class BlockingLabel:
         added = past.added(self.label)
         by = added.actor if added else None
         if past.item.has_label(self.label) and by and (is_app(by) or past.may_be_prow(by)):
-            yield Save(GateState(label=self.label, failing=True, ours=True))
+            yield Save(BlockingLabelState(label=self.label, failing=True, ours=True))

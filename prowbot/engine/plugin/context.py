@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from prowbot.config import Config, Section
 from prowbot.db.records import R, load_records
 from prowbot.engine.commands.parser import Parser, Syntax
+from prowbot.engine.commands.replies import help_url
 from prowbot.engine.events.plan import Plan
 from prowbot.engine.events.steps import PluginRetry
 from prowbot.engine.services import Services
@@ -133,6 +134,11 @@ class Context:
     def public_url(self) -> str:
         """The address of prowbot's pages."""
         return self.scope.services.public_url
+
+    @property
+    def help_url(self) -> str:
+        """The address of the page that lists this repository's commands."""
+        return help_url(self.public_url, self.repo)
 
     @property
     def web_url(self) -> str:

@@ -1,4 +1,4 @@
-"""The plugin interface. One declaration gives the parser its grammar, the engine its checks and the docs their text."""
+"""`Plugin`, on which a feature declares itself. The parser, the engine and the docs all read these declarations."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
@@ -34,6 +34,8 @@ Handler = TypeVar("Handler", bound=Callable[..., Effects])
 
 @dataclass(frozen=True, slots=True)
 class Command:
+    """A slash command: its grammar, help, permission and handler."""
+
     plugin: str
     syntax: Syntax
     help: str
@@ -42,8 +44,8 @@ class Command:
     needs: Sequence[Need]
     handle: Callable[..., Effects]
     lists: frozenset[str]  # the parameters that take their words one by one
-    restricts: bool = False  # it can only hold things back, so it is obeyed even where we cannot tell who typed it
-    only_if: Callable[[Config, str], bool] | None = None  # whether it exists in a repository that has its plugin
+    restricts: bool = False  # the command only holds things back, so it is obeyed even if its author is unknown
+    only_if: Callable[[Config, str], bool] | None = None  # whether the command exists in a given repository
 
     def run(self, ctx: Context, match: Match) -> Effects:
         arguments = {
@@ -54,6 +56,8 @@ class Command:
 
 @dataclass(frozen=True, slots=True)
 class Listener:
+    """A handler for some kinds of event."""
+
     events: tuple[type[Event], ...]
     on: ItemFilter
     when: Callable[[Context, Any], bool] | None
@@ -68,12 +72,16 @@ class Listener:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """A handler that derives effects from state, after every change."""
+
     on: ItemFilter
     derive: Callable[[Context], Effects]
 
 
 @dataclass(frozen=True, slots=True)
 class Adopter:
+    """A handler that restores a plugin's rows from an item's earlier history."""
+
     on: ItemFilter
     restore: Callable[[Context, AdoptionHistory], Effects]
 
@@ -92,7 +100,7 @@ FindBlocker = Callable[[Context], Awaitable[MergeBlocker | None]]
 
 
 class Handlers:
-    """The commands, listeners, rules and workers of one module. A large plugin lists several of these as `parts`."""
+    """One module's share of a large plugin, which lists it under `parts`. It has the same methods as `Plugin`."""
 
     name = ""  # of the plugin
 
@@ -165,7 +173,12 @@ class Handlers:
         restricts: bool = False,
         only_if: Callable[[Config, str], bool] | None = None,
     ) -> Callable[[Handler], Handler]:
-        """The handler takes each argument of the synopsis by name, as `str`, `list[str]` or, for a flag, `bool`."""
+        """Register a slash command, such as `/hold [REASON...]`. The handler's docstring is its help.
+
+        The handler takes each argument by name, as `str`, `list[str]` or, for a flag, `bool`. Set `restricts` if the
+        command can only hold things back: it then runs even when its author cannot be established. `only_if(config,
+        repo)` says where the command exists.
+        """
 
         def register(handle: Handler) -> Handler:
             syntax = Syntax(synopsis, aliases)
@@ -182,7 +195,7 @@ class Handlers:
         return register
 
     def handler_of(self, match: Match) -> Callable[..., Effects] | None:
-        """Which of this plugin's commands was typed, if any."""
+        """Return the handler of a parsed command, or None if the command is another plugin's."""
         return next((command.handle for command in self.commands if command.syntax == match.syntax), None)
 
     def listen(
@@ -192,7 +205,9 @@ class Handlers:
         when: Callable[[Context, E], bool] | None = None,
         needs: Sequence[Need] = (),
     ) -> Callable[[Handler], Handler]:
-        """The handler takes the context and the event. An event that `when` turns down costs nothing."""
+        """Register `async def handle(ctx, event)` for some events. One that `when(ctx, event)` turns down costs
+        nothing.
+        """
 
         def register(handle: Handler) -> Handler:
             self.listeners.append(Listener(events, on, when, needs, handle))
@@ -201,7 +216,7 @@ class Handlers:
         return register
 
     def wake_on(self, *events: type[E], when: Callable[[Context, E], bool] | None = None) -> None:
-        """For news that needs no handler, as it only means that the rules should run."""
+        """Run the rules after these events, which need no handler of their own."""
 
         async def nothing(ctx: Context, event: Event) -> Effects:
             return
@@ -210,7 +225,10 @@ class Handlers:
         self.listen(*events, when=when)(nothing)
 
     def rule(self, on: ItemFilter = ANYWHERE) -> Callable[[Handler], Handler]:
-        """Says how things should be, from state alone, after anything has changed. Only differences are written."""
+        """Register `async def derive(ctx)`, which yields how things should be, from state alone.
+
+        Rules run after every change, and only differences are written.
+        """
 
         def register(derive: Handler) -> Handler:
             self.rules.append(Rule(on, derive))
@@ -219,7 +237,7 @@ class Handlers:
         return register
 
     def adopt(self, on: ItemFilter = ANYWHERE) -> Callable[[Handler], Handler]:
-        """Register a handler that restores the records of an item that the plugin first sees in mid-life."""
+        """Register `async def restore(ctx, past)`, which runs once for an item that is first seen in mid-life."""
 
         def register(restore: Handler) -> Handler:
             self.adopters.append(Adopter(on, restore))
@@ -228,36 +246,38 @@ class Handlers:
         return register
 
     def watch(self, depends_on: Watch) -> None:
-        """Runs the rules of a branch's open pull requests after a push that changes a path of interest."""
+        """Run the rules of a branch's open pull requests after a push changes a path for which the function is true.
+
+        The function takes the config, the repository and the path.
+        """
         self.watches.append(depends_on)
 
     def worker(self, work: Handler) -> Handler:
-        """Register a worker. It takes a `TaskContext` and a task, whose annotation says which tasks it does."""
+        """Register `async def work(ctx, task)`. The annotation of `task` says which tasks the worker does."""
         _, parameter = inspect.signature(work).parameters
         kinds = get_type_hints(work)[parameter]
         self.workers |= dict.fromkeys(get_args(kinds) or [kinds], work)
         return work
 
-    def add_workers(self, *workers: Worker) -> None:
-        """Register workers that other modules define."""
-        for work in workers:
-            self.worker(work)
-
     def after_push(self, task_for: AfterPush) -> None:
-        """Starts the task, if any, that a push to a branch or a tag calls for."""
+        """Register `task_for(config, push)`, which returns the task to start after a push, or None."""
         self.push_tasks.append(task_for)
 
     def after_start(self, task_for: AfterStart) -> None:
-        """Starts the task, if any, as background work, when a process starts or takes up a new config."""
+        """Register `task_for(config)`, which returns a background task for each start and new config, or None."""
         self.start_tasks.append(task_for)
 
     def repeat(self, task: Task, every: Period) -> None:
-        """Starts an errand on a timer, as background work, unless `every` gives None."""
+        """Start a background task periodically. `every(config)` returns the period, or None for never."""
         self.repeats.append((task, every))
 
 
 class Plugin(Handlers):
-    """A feature. Its handlers are async generators that read through the context and yield effects."""
+    """A feature, which `plugins.yaml` switches on by its name. `about` is its help, usually `__doc__`.
+
+    Its handlers are async generators that read through a `Context` and yield effects. `migrations` names the folder of
+    its tables' Alembic revisions, as `PACKAGE:FOLDER`.
+    """
 
     def __init__(
         self,
@@ -272,10 +292,9 @@ class Plugin(Handlers):
         goes_last: bool = False,
         parts: Sequence[Handlers] = (),
     ) -> None:
-        """`replaces` names the external plugins of Prow that this one is built in for. Their entries switch it on."""
         super().__init__()
-        self.replaces = tuple(replaces)
-        self.always_on = always_on  # wherever any other plugin is
+        self.replaces = tuple(replaces)  # Prow's external plugins, whose entries in plugins.yaml switch this one on
+        self.always_on = always_on  # enabled wherever any other plugin is
         self.goes_last = goes_last  # its handlers wait for the rules of the plugins before it
         self.name = name
         self.about = inspect.cleandoc(about or "")

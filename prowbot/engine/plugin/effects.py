@@ -32,6 +32,7 @@ class Audit(Effect):
     detail: str
 
     def entry(self) -> AuditEntry:
+        """Return the row for the audit log."""
         return AuditEntry(subject=self.subject, outcome=AuditResult.DONE, detail=self.detail)
 
 

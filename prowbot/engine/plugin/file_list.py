@@ -51,7 +51,7 @@ async def complete_list(ctx: Context) -> Effects:
 
 def reads_all_files(plugin: Plugin) -> None:
     """Have git list the changed files where GitHub cuts the list short, and then run the plugin's rules again."""
-    plugin.add_workers(list_files)
+    plugin.worker(list_files)
     plugin.rule(on=OPEN_PULL_REQUESTS)(complete_list)
     plugin.wake_on(FilesListed)
 

@@ -1,4 +1,4 @@
-"""The plugins that we have, and those that a repository has switched on."""
+"""The plugins that are loaded, and those that a repository has switched on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,6 +24,8 @@ class EnabledPlugins:
 
 
 class PluginRegistry:
+    """All loaded plugins, with their workers, labels and config sections."""
+
     def __init__(self, plugins: Sequence[Plugin]) -> None:
         self.plugins = tuple(plugins)
         self.labels = {
@@ -40,15 +42,18 @@ class PluginRegistry:
 
     @property
     def sections(self) -> list[Section[Any]]:
+        """The config sections of the plugins and of the engine."""
         of_plugins = dict.fromkeys(section for plugin in self.plugins for section in plugin.options)
         return [*of_plugins, SHADOW, PREVIOUS_BOTS, RETENTION]
 
     def load_config(self, directory: Path, renames: Mapping[str, str] | None = None) -> Config:
+        """Load a config folder for these plugins."""
         built_in = {external: plugin.name for plugin in self.plugins for external in plugin.replaces}
         names = [plugin.name for plugin in self.plugins]
         return load_config(directory, self.sections, names, built_in, renames, self.labels)
 
     def enabled(self, config: Config, repo: str) -> EnabledPlugins:
+        """Return the plugins that a repository has switched on."""
         names = config.plugins_for(repo)
         key = (names, tuple(condition(config, repo) for condition in self._conditions))
         if key not in self._enabled_sets:

@@ -13,10 +13,10 @@ from prowbot.api import (
     Shared,
     entries_for,
     facts,
+    markdown,
     names_repo,
     reads_all_files,
 )
-from prowbot.model.markdown import code, code_listing
 
 
 class Blockade(Options):
@@ -55,15 +55,15 @@ LABEL = plugin.label(
     blocks="It changes files that are closed.",
     remedy="Leave those files out.",
 )
-gate = BlockingLabel(plugin, LABEL)
+blocking_label = BlockingLabel(plugin, LABEL)
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
+async def update_label(ctx: Context) -> Effects:
     reasons = await _reasons(ctx)
-    async for effect in gate.update(ctx, failing=bool(reasons)):
+    async for effect in blocking_label.update(ctx, failing=bool(reasons)):
         yield effect
-    yield SetComment("blockade", _comment(reasons, await gate.waived_by(ctx)) if reasons else None)
+    yield SetComment("blockade", _comment(reasons, await blocking_label.waived_by(ctx)) if reasons else None)
 
 
 async def _reasons(ctx: Context) -> list[str]:
@@ -75,7 +75,7 @@ async def _reasons(ctx: Context) -> list[str]:
     changes = await facts.changed_files(ctx)
     paths = changes.paths
     reasons = [
-        f"{code_listing(protected)}: {' '.join(blockade.explanation.split())}"
+        f"{markdown.code_listing(protected)}: {' '.join(blockade.explanation.split())}"
         for blockade in blockades
         if (protected := list(filter(blockade.protects, paths)))
     ]
@@ -87,8 +87,10 @@ async def _reasons(ctx: Context) -> list[str]:
 def _comment(reasons: list[str], waived_by: str | None) -> str:
     listed = "\n".join(f"- {reason}" for reason in reasons)
     if waived_by:
-        return f"{code(waived_by)} has allowed these changes to protected files, until the next push.\n\n{listed}"
+        return (
+            f"{markdown.code(waived_by)} has allowed these changes to protected files, until the next push.\n\n{listed}"
+        )
     return (
         f"This pull request changes protected files, which blocks its merge.\n\n{listed}\n\n"
-        f"Take those changes out, or ask someone with write access to remove `{gate.label}`."
+        f"Take those changes out, or ask someone with write access to remove `{blocking_label.label}`."
     )

@@ -49,7 +49,7 @@ NO = plugin.label(
 
 @dataclass(frozen=True, slots=True)
 class ClaHeadRecorded(Event, tag="cla.cla_head_recorded"):
-    """From now on, a status of the head finds this pull request."""
+    """The head is on record, so a status webhook for it now finds this pull request."""
 
 
 @plugin.command("/check-cla", on=OPEN_PULL_REQUESTS, allow=anyone, needs=[facts.fresh_pull])
@@ -61,13 +61,13 @@ async def check(ctx: Context) -> Effects:
 
 @plugin.listen(Pushed, on=PULL_REQUESTS)
 async def withdraw(ctx: Context, event: Pushed) -> Effects:
-    """It reads nothing, so no outage delays it. If the new head has passed already, the rule keeps the label."""
+    """Remove the label without a read, so that no outage delays that. The rule keeps it if the new head has passed."""
     yield SetLabel(YES, False, because="there are new commits")
 
 
 @plugin.listen(Opened, Reopened, Pushed, on=OPEN_PULL_REQUESTS)
 async def catch_up(ctx: Context, event: Event) -> Effects:
-    """A status that is set after the rule's read, but before this event is recorded, would wake nobody."""
+    """Read again after this event: a status set between the rule's read and the commit would wake nothing."""
     yield Emit(ctx.item.ref, ClaHeadRecorded())
 
 
@@ -77,7 +77,7 @@ def _may_change_the_result(ctx: Context, event: Event) -> bool:
 
 @plugin.listen(StatusSet, ClaHeadRecorded, on=OPEN_PULL_REQUESTS, when=_may_change_the_result)
 async def refresh(ctx: Context, event: Event) -> Effects:
-    """Webhooks come in any order, so GitHub is asked which status is the latest. If it differs, it may be behind."""
+    """Ask GitHub for the latest status, as webhooks come in any order. If the two differ, ask again later."""
     signed = await _read_again(ctx)
     for effect in _labels(signed):
         yield effect
@@ -86,7 +86,7 @@ async def refresh(ctx: Context, event: Event) -> Effects:
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
+async def update_label(ctx: Context) -> Effects:
     signed = await ctx.cache.recent(_key(ctx), bool | None, partial(_is_signed, ctx, ctx.pull.head_sha))
     for effect in _labels(signed):
         yield effect
@@ -114,6 +114,6 @@ def _key(ctx: Context) -> str:
 
 
 async def _is_signed(ctx: Context, sha: str) -> bool | None:
-    """None while there is no result."""
+    """Say whether the status has passed, or return None while it has no result."""
     states = {status.context.lower(): status.state for status in await facts.statuses(ctx, sha)}
     return _SIGNED.get(states.get(CONTEXT.lower(), "pending"))

@@ -49,7 +49,7 @@ class DcoOptions(Options):
 
 
 class SignOffCheck(Record, kw_only=True):
-    """The last check, whose status has been set."""
+    """The result of the last check of a pull request, whose status has been set."""
 
     __tablename__ = "sign_off_checks"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
@@ -93,12 +93,12 @@ async def check_dco(ctx: Context) -> Effects:
 
 @plugin.listen(Pushed, Retargeted, on=OPEN_PULL_REQUESTS)
 async def withdraw(ctx: Context, event: Pushed | Retargeted) -> Effects:
-    """The rule puts it back before anything is written, unless the commits cannot be read."""
+    """Remove the label. The rule puts it back before anything is written, unless the commits cannot be read."""
     yield SetLabel(YES, False)
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
+async def update_label(ctx: Context) -> Effects:
     check = await _last_check(ctx)
     if not check:
         if not (check := await _check(ctx)):
@@ -161,5 +161,6 @@ def _guide(ctx: Context) -> str:
 
 
 def _options(ctx: Context) -> DcoOptions:
-    """The narrowest entry counts, whole."""
-    return [DcoOptions(), *for_repo(ctx.options(OPTIONS), ctx.repo)][-1]
+    """Return the narrowest entry of the options. Entries are not merged."""
+    entries = for_repo(ctx.options(OPTIONS), ctx.repo)
+    return entries[-1] if entries else DcoOptions()

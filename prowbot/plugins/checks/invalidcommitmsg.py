@@ -38,17 +38,17 @@ LABEL = plugin.label(
     blocks="Its title or a commit message would close an issue.",
     remedy="Reword that.",
 )
-gate = BlockingLabel(plugin, LABEL)
+blocking_label = BlockingLabel(plugin, LABEL)
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
+async def update_label(ctx: Context) -> Effects:
     if not (listed := await commit_list(ctx)):
         return
     faults = list(_faults(ctx.item.title, listed, ctx.options(OPTIONS)))
-    async for effect in gate.update(ctx, failing=bool(faults)):
+    async for effect in blocking_label.update(ctx, failing=bool(faults)):
         yield effect
-    is_blocked = faults and not await gate.waived_by(ctx)
+    is_blocked = faults and not await blocking_label.waived_by(ctx)
     yield SetComment("commit-messages", _comment(faults) if is_blocked else None, takes_over=PROWS_COMMENT)
 
 
@@ -68,5 +68,5 @@ def _faults(title: str, listed: CommitList, options: MessageOptions) -> Iterator
 
 
 def _comment(faults: list[str]) -> str:
-    waiver = f"Someone with write access can waive this by removing `{gate.label}`."
+    waiver = f"Someone with write access can waive this by removing `{blocking_label.label}`."
     return "\n\n".join(["This pull request cannot merge yet.", *faults, waiver])

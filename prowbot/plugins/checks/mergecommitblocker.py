@@ -1,7 +1,6 @@
 """Sets `do-not-merge/contains-merge-commits` on pull requests that have a merge commit."""
 
-from prowbot.api import OPEN_PULL_REQUESTS, BlockingLabel, Context, Effects, Plugin, SetComment
-from prowbot.model.markdown import code
+from prowbot.api import OPEN_PULL_REQUESTS, BlockingLabel, Context, Effects, Plugin, SetComment, markdown
 from prowbot.plugins.shared.commit_list import TOO_MANY, Commit, bullets, commit_list
 
 plugin = Plugin("mergecommitblocker", __doc__)
@@ -12,25 +11,25 @@ LABEL = plugin.label(
     blocks="It has a merge commit.",
     remedy="Rebase it and push.",
 )
-gate = BlockingLabel(plugin, LABEL)
+blocking_label = BlockingLabel(plugin, LABEL)
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
+async def update_label(ctx: Context) -> Effects:
     if not (listed := await commit_list(ctx)):
         return
     merges = [commit for commit in listed.commits if commit.is_merge]
     failing = bool(merges) or not listed.complete
-    async for effect in gate.update(ctx, failing):
+    async for effect in blocking_label.update(ctx, failing):
         yield effect
-    is_blocked = failing and not await gate.waived_by(ctx)
+    is_blocked = failing and not await blocking_label.waived_by(ctx)
     yield SetComment("merge-commits", _comment(merges, ctx.pull.base_ref) if is_blocked else None)
 
 
 def _comment(merges: list[Commit], base: str) -> str:
     cause = f"It has merge commits:\n\n{bullets(merges)}" if merges else TOO_MANY
-    remedy = f"Rebase it onto {code(base)}" if merges else "Squash some commits"
+    remedy = f"Rebase it onto {markdown.code(base)}" if merges else "Squash some commits"
     return (
         f"This pull request cannot merge yet. {cause}\n\n"
-        f"{remedy} and force-push, or ask someone with write access to remove `{gate.label}`."
+        f"{remedy} and force-push, or ask someone with write access to remove `{blocking_label.label}`."
     )

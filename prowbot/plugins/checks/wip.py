@@ -15,13 +15,13 @@ LABEL = plugin.label(
     remedy="Take `WIP` out of the title.",
     kind="draft",
 )
-gate = BlockingLabel(plugin, LABEL)
+blocking_label = BlockingLabel(plugin, LABEL)
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
+async def update_label(ctx: Context) -> Effects:
     unfinished = ctx.pull.draft or WIP_TITLE.match(ctx.item.title) is not None
-    async for effect in gate.update(ctx, failing=unfinished):
+    async for effect in blocking_label.update(ctx, failing=unfinished):
         yield effect
-    if not unfinished and await gate.waived_by(ctx):
-        yield gate.end_waiver()  # saying WIP again must block again, even with no push in between
+    if not unfinished and await blocking_label.waived_by(ctx):
+        yield blocking_label.end_waiver()  # saying WIP again must block again, even with no push in between

@@ -14,13 +14,13 @@ from prowbot.api import (
     Options,
     Pattern,
     Plugin,
+    Reader,
     Shared,
     StartTask,
     TaskContext,
     WorkerPool,
     for_repo,
 )
-from prowbot.github import Reader
 from prowbot.model.errors import Invalid
 
 log = structlog.get_logger()

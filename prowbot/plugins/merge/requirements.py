@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property, partial
 
-from prowbot.api import Config, Context, Pattern, fact
+from prowbot.api import Cache, Config, Context, Pattern, Reader, fact
 from prowbot.config.jobs import Job
-from prowbot.engine.state.cache import Cache
-from prowbot.github import Reader
 from prowbot.model.checks import Check, CheckSource, CheckState, MergeRules
 from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
 from prowbot.plugins.merge.config.contexts import narrowest

@@ -33,10 +33,10 @@ from prowbot.api import (
     StatusSet,
     Unavailable,
     anyone,
+    command_lines,
     fact,
     facts,
 )
-from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.shadow.options import bot_logins
 from prowbot.model.errors import Unreadable
 from prowbot.owners import Owners, People

@@ -29,11 +29,11 @@ from prowbot.api import (
     State,
     Text,
     author,
+    command_lines,
     facts,
     is_app,
     permission,
 )
-from prowbot.engine.commands.parser import command_lines
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.review.shared.approvals import make_approval, outdated_review_message
 from prowbot.plugins.review.shared.diffs import fingerprint, refresh_head_for_diff

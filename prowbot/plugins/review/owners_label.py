@@ -7,6 +7,7 @@ from prowbot.api import (
     Context,
     Effects,
     Event,
+    FilesListed,
     Opened,
     Plugin,
     Pushed,
@@ -14,8 +15,8 @@ from prowbot.api import (
     Retargeted,
     SetLabel,
     facts,
+    reads_all_files,
 )
-from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
 from prowbot.plugins.review.shared.options import OWNERS, OWNERS_SECTIONS
 from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, base_owners
 

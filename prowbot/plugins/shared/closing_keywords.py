@@ -11,7 +11,7 @@ CLOSING = Pattern(_KEYWORD + _ISSUE)
 
 
 def closes_an_issue(text: str) -> bool:
-    """Whether `text` holds something like `Fixes #12`, `closes: org/repo#12`, or such a word before an issue's URL."""
+    """Say whether `text` has something like `Fixes #12`, `closes: org/repo#12`, or such a word before a URL."""
     return CLOSING.search(text)
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from prowbot.api import Context, ListedCommit, Pattern, fact, facts
-from prowbot.model.markdown import code
+from prowbot.api import Context, ListedCommit, Pattern, fact, facts, markdown
 from prowbot.plugins.shared.closing_keywords import closes_an_issue
 
 MAX_SHOWN = 20
@@ -60,7 +59,7 @@ async def commit_list(ctx: Context) -> CommitList | None:
 
 def bullets(commits: Iterable[Commit]) -> str:
     """Write a Markdown list of the first few commits."""
-    lines = [f"- {commit.sha[:12]} {code(commit.subject)}" for commit in commits]
+    lines = [f"- {commit.sha[:12]} {markdown.code(commit.subject)}" for commit in commits]
     rest = [f"- and {len(lines) - MAX_SHOWN} more"] if len(lines) > MAX_SHOWN else []
     return "\n".join(lines[:MAX_SHOWN] + rest)
 

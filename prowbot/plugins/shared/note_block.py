@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import cmarkgfm
 
+MAX_PARENTS = 20  # the pull requests that one backport picks, and whose notes are read
 MAX_TICKS = 80  # in a row; GitHub's parser does not count the length of a fence beyond 255
 
 _OPENING = re.compile(
@@ -19,7 +20,7 @@ _CODE = re.compile(r"<code\b.*?(?:</code>|\Z)", re.DOTALL)
 
 @lru_cache(maxsize=64)
 def note_in(text: str) -> str | None:
-    """What the first block holds. None if there is no block."""
+    """Return the text of the first release-note block, or None if there is no block."""
     if not (opening := _first_opening(text)):
         return None
     closing = _closing(text, opening)
@@ -29,7 +30,7 @@ def note_in(text: str) -> str | None:
 
 
 def with_note(text: str, note: str) -> str | None:
-    """The text with `note` in its first block. None if there is no block, or it is never closed."""
+    """Return the text with `note` in its first block, or None if there is no block or it is never closed."""
     opening = _first_opening(text)
     if not opening or not (closing := _closing(text, opening)):
         return None
@@ -45,7 +46,7 @@ def block_of(note: str) -> str:
 
 
 def _first_opening(text: str) -> re.Match[str] | None:
-    """Skip the examples in HTML comments and in other code. A true block goes before one typed within a line.
+    """Find the first opening fence outside HTML comments and other code, preferring a true block to an inline one.
 
     GitHub's parser exposes no tree, so this marks each opening and looks where the mark ends up.
     """
@@ -84,7 +85,7 @@ def _closing(text: str, opening: re.Match[str]) -> tuple[int, int] | None:
 
 
 def _margin(text: str, opening: re.Match[str]) -> str:
-    """What starts each line of a block that lies in a list or a quote."""
+    """Return what starts each line of a block that lies in a list or a quote."""
     before = re.split("[\r\n]", text[: _fence_start(opening)])[-1]
     return re.sub(r"[^\s>]", " ", before) if re.fullmatch(r"[\s>*+0-9.)-]{1,100}", before) else ""
 

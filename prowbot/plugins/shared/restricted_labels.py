@@ -2,8 +2,7 @@
 
 import asyncio
 
-from prowbot.api import ByScope, Context, Options, Refuse, SetLabel, Shared, facts, for_repo
-from prowbot.model.markdown import code, listing
+from prowbot.api import ByScope, Context, Options, Refuse, SetLabel, Shared, facts, for_repo, markdown
 
 
 class AssignOn(Options):
@@ -33,6 +32,7 @@ OPTIONS = Shared("label", LabelOptions)
 
 
 def restrictions(ctx: Context) -> list[RestrictedLabel]:
+    """Return the restricted labels of `*`, the organisation and the repository."""
     return [each for level in for_repo(ctx.options(OPTIONS).restricted_labels, ctx.repo) for each in level]
 
 
@@ -47,8 +47,8 @@ async def if_restricted(ctx: Context, change: SetLabel) -> SetLabel | Refuse | N
     if ctx.actor in users or any(await asyncio.gather(*(facts.in_team(ctx, team, ctx.actor) for team in teams))):
         return change
 
-    allowed = [*map(code, users), *(f"the team {code(team)}" for team in teams)]
-    act = f"{'add' if change.present else 'remove'} {code(change.name)}"
+    allowed = [*map(markdown.code, users), *(f"the team {markdown.code(team)}" for team in teams)]
+    act = f"{'add' if change.present else 'remove'} {markdown.code(change.name)}"
     if not allowed:
         return Refuse(f"nobody may {act} by command: it is restricted, and `plugins.yaml` allows no one.")
-    return Refuse(f"only {listing(allowed)} may {act}. Ask one of them.")
+    return Refuse(f"only {markdown.listing(allowed)} may {act}. Ask one of them.")

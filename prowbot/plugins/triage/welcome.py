@@ -3,7 +3,6 @@
 from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, Opened, Options, PerRepo, Plugin, SetComment, is_app
 from prowbot.config.reader import Node, Reader
 from prowbot.config.templates import warn_of_unknown_fields
-from prowbot.engine.commands.replies import help_url
 from prowbot.formats.templates import Template, TemplateError
 from prowbot.plugins.jobs.trigger.options import OPTIONS as TRIGGER_OPTIONS
 from prowbot.plugins.jobs.trigger.trust import author_is_trusted
@@ -57,7 +56,7 @@ async def greet(ctx: Context, event: Opened) -> Effects:
             greeting = _greeting(options.message_template or DEFAULT_MESSAGE, ctx.repo, ctx.item.author)
         except TemplateError:
             greeting = _greeting(DEFAULT_MESSAGE, ctx.repo, ctx.item.author)
-        yield SetComment("welcome", f"{greeting}\n\n[Commands that work here]({help_url(ctx.public_url, ctx.repo)}).")
+        yield SetComment("welcome", f"{greeting}\n\n[Commands that work here]({ctx.help_url}).")
 
 
 async def _is_a_newcomers_first(ctx: Context) -> bool:

@@ -2,7 +2,7 @@
 
 from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
 from prowbot.dashboard.request import REPO
-from prowbot.engine.plugin import manual
+from prowbot.engine.plugin import help
 
 pages = Pages(__package__)
 
@@ -21,7 +21,7 @@ def _help(request: PageRequest, repo: str) -> View:
     registry = request.runtime.registry
     if repo:
         enabled = registry.enabled(request.config, repo)
-        chapters = manual.chapters(enabled.plugins.values(), only=enabled.commands.values())
+        chapters = help.help_for(enabled.plugins.values(), only=enabled.commands.values())
     else:
-        chapters = manual.chapters(registry.plugins)
-    return View("help.html", repo=repo, chapters=manual.matching(chapters, request.text("q")))
+        chapters = help.help_for(registry.plugins)
+    return View("help.html", repo=repo, chapters=help.search_help(chapters, request.text("q")))

@@ -4,7 +4,7 @@ import pytest
 
 from prowbot.engine.repos.mirrors import open_mirror
 from prowbot.git import Mirror
-from prowbot.plugins.checks.needs_rebase import trials
+from prowbot.plugins.checks import needs_rebase
 
 LABEL = "needs-rebase"
 CLASH = {"api/types.py": "theirs\n"}
@@ -60,7 +60,7 @@ async def test_a_conflict_shows_when_the_base_moves_and_goes_when_it_is_resolved
 
 
 async def test_a_push_costs_no_request_where_the_verdict_stays(github, repo, pull, alice, erin, monkeypatch):
-    monkeypatch.setattr(trials, "BATCH", 1)
+    monkeypatch.setattr(needs_rebase, "BATCH", 1)
     clashing = await erin.open_pull(repo, files={"README.md": "mine\n"})
     await alice.commit(repo, {"README.md": "theirs\n"})
     assert (pull.labels, clashing.labels) == (set(), {LABEL})

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from prowbot.plugins.checks.release_note.verdict import ACTION_REQUIRED, NEEDED, NO_NOTE, NOTE, label_for
+from prowbot.plugins.checks.release_note import ACTION_REQUIRED, NEEDED, NO_NOTE, NOTE, label_for
 from prowbot.plugins.shared.note_block import note_in, with_note
 
 pytestmark = pytest.mark.config(

@@ -1,7 +1,7 @@
 import pytest
 
+from prowbot.plugins.checks.generated_files import GeneratedFiles
 from prowbot.plugins.checks.size import SizeOptions
-from prowbot.plugins.checks.size.generated import Generated
 
 pytestmark = pytest.mark.config("size hold")
 
@@ -75,7 +75,7 @@ def test_bounds_are_inclusive_and_zero_is_the_default(changed, size):
     ],
 )
 def test_gitattributes_follow_gits_rules(text, path, generated):
-    assert Generated.parse(text, "").includes(path) is generated
+    assert GeneratedFiles.parse(text, "").includes(path) is generated
 
 
 @pytest.mark.parametrize(
@@ -93,4 +93,4 @@ def test_gitattributes_follow_gits_rules(text, path, generated):
     ],
 )
 def test_the_kinds_of_line_in_generated_files(text, generated):
-    assert Generated.parse("", text).includes("api/zz_types.go") is generated
+    assert GeneratedFiles.parse("", text).includes("api/zz_types.go") is generated

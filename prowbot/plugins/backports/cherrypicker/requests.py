@@ -24,12 +24,13 @@ from prowbot.api import (
     Save,
     SetLabel,
     State,
+    command_lines,
     fact,
     facts,
     permission,
 )
 from prowbot.db.tables import OutboxRow
-from prowbot.engine.commands.parser import command_lines, split_names
+from prowbot.engine.commands.parser import split_names
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code
 from prowbot.model.spelling import nearest

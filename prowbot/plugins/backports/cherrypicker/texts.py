@@ -6,13 +6,12 @@ from collections.abc import Sequence
 
 from prowbot.api import Item
 from prowbot.plugins.backports.cherrypicker.picks import work_branch
-from prowbot.plugins.shared.note_block import block_of, note_in
+from prowbot.plugins.shared.note_block import MAX_PARENTS, block_of, note_in
 
 CONFLICT_LABEL = "do-not-merge/cherry-pick-conflict"
 
 MAX_TITLE = 256  # GitHub's limit
 MAX_NOTE = 20_000
-MAX_PARENTS = 20
 
 MARKER = re.compile(r"This is an automated cherry-pick of #([0-9]{1,9})\b")
 _BY_SCRIPT = re.compile(r"Automated cherry[ -]pick of (#.*)", re.IGNORECASE)

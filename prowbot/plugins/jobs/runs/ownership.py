@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from prowbot.api import Config, Refused
+from prowbot.api import Config, Reader, Refused
 from prowbot.config.renames import Renamed
 from prowbot.config.scopes import scopes_of
 from prowbot.db.tables import RepoRow
 from prowbot.engine.repos.table import StoredRepo, load_repo, load_repos
-from prowbot.github import Reader
 from prowbot.model.markdown import code
 from prowbot.model.repos import RepoIdentity, is_retired, owner_of
 from prowbot.plugins.jobs.runs.secrets import SECRETS

@@ -4,9 +4,8 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from prowbot.api import Context, Effect, Save, fact, facts
+from prowbot.api import Context, Effect, Save, Status, fact, facts
 from prowbot.config.jobs import Job
-from prowbot.model.checks import Status
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.runs.execution import RunProgressed
 from prowbot.plugins.jobs.runs.record import FAILED, Run, newest, next_sequence

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from prowbot.api import Config, Options, Scopes, SetStatus, Shared
-from prowbot.model.checks import Status
+from prowbot.api import Config, Options, Scopes, SetStatus, Shared, Status
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.runs.record import Run, newest
 

@@ -6,6 +6,7 @@ from prowbot.api import (
     OPEN_PULL_REQUESTS,
     PULL_REQUESTS,
     Context,
+    ConvertedToDraft,
     Effect,
     Effects,
     Event,
@@ -25,7 +26,6 @@ from prowbot.api import (
     facts,
 )
 from prowbot.engine.commands.replies import once
-from prowbot.model.events import ConvertedToDraft
 from prowbot.model.markdown import code
 from prowbot.model.runs import RunState
 from prowbot.plugins.jobs.runs.execution import RunProgressed

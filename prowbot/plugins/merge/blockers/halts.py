@@ -8,13 +8,11 @@ from functools import partial
 from sqlalchemy import Connection, bindparam, select
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.api import Context, Item, State, TaskContext
+from prowbot.api import READ_LAG, Context, Item, Reader, State, TaskContext
 from prowbot.db.base import Base
 from prowbot.db.prepared import Prepared
 from prowbot.db.tables import ItemRow
 from prowbot.engine.state.item_state import ItemState
-from prowbot.github import Reader
-from prowbot.model.clock import READ_LAG
 from prowbot.model.stored import from_json
 
 Titles = dict[int, str]

@@ -10,8 +10,7 @@ from pydantic import ConfigDict, Field
 from sqlalchemy import JSON, Connection, Index, PrimaryKeyConstraint, Select, Text, cast, exists, select
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.api import Record
-from prowbot.db.base import Serial
+from prowbot.api import Record, Serial
 from prowbot.db.tables import TaskRow
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.candidates import Candidate, QueueStatus

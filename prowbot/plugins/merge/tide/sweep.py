@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select
 
 from prowbot.api import (
     ISSUES,
+    READ_LAG,
     Config,
     Context,
     Effects,
@@ -23,7 +24,6 @@ from prowbot.api import (
     TaskContext,
     WorkerPool,
 )
-from prowbot.model.clock import READ_LAG
 from prowbot.plugins.merge.blockers.blocker import BlockerKind
 from prowbot.plugins.merge.blockers.halts import blocker_issues, refresh_blocker_issues
 from prowbot.plugins.merge.blockers.summary import PullSummary, tagged

@@ -31,9 +31,9 @@ from prowbot.api import (
     anyone,
     facts,
     is_app,
+    reads_all_files,
 )
 from prowbot.engine.plugin.adoption_history import NOTIFIER_HEADING
-from prowbot.engine.plugin.file_list import reads_all_files
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code, code_listing
 from prowbot.owners import Basis, suggest
@@ -70,7 +70,7 @@ from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, defines_owners, p
 plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS], pages=pages.pages)
 plugin.label(APPROVED, color="0ffa16", description="The owners of every changed file have approved.")
 plugin.watch(defines_owners)
-plugin.add_workers(prefetch_owners)
+plugin.worker(prefetch_owners)
 reads_all_files(plugin)
 
 

@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from prowbot.api import AdoptionHistory, Context, Origin, ReviewState, Text, facts, is_app
-from prowbot.engine.commands.parser import Match, command_lines
+from prowbot.api import AdoptionHistory, Context, Origin, ReviewState, Text, command_lines, facts, is_app
+from prowbot.engine.commands.parser import Match
 from prowbot.plugins.review.shared.approvals import owned_diff_fingerprint
 from prowbot.plugins.review.shared.ledger import Cause, GrantKind, LedgerEntry, grant, withdrawal
 from prowbot.plugins.review.shared.options import APPROVE, REVIEW

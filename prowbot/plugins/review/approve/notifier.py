@@ -7,7 +7,6 @@ from urllib.parse import quote
 from yarl import URL
 
 from prowbot.api import Context, render
-from prowbot.engine.commands.replies import help_url
 from prowbot.engine.plugin.adoption_history import NOTIFIER_HEADING
 from prowbot.model.markdown import MAX_COMMENT, code
 from prowbot.owners import Basis, Status, suggest
@@ -41,7 +40,7 @@ def _render(ctx: Context, verdict: Verdict) -> str:
 
     help_link = options.command_help_link and str(URL(options.command_help_link).update_query(repo=item.ref.repo))
     if not help_link and ctx.scope.services.is_public:
-        help_link = help_url(ctx.public_url, ctx.repo)
+        help_link = ctx.help_url
     meta = json.dumps({"approvers": suggestions.everyone[:100]}, separators=(",", ":")).replace(">", "\\u003e")
     write = partial(
         render,

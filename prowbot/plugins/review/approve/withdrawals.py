@@ -1,10 +1,9 @@
 """Ends approvals when the head or base changes, or when the command is deleted or edited out."""
 
-from prowbot.api import Context, Origin, State, Text, TextChanged, TextKind, fact
-from prowbot.engine.commands.parser import Match, command_lines
+from prowbot.api import Context, History, Origin, State, Text, TextChanged, TextKind, command_lines, fact
+from prowbot.engine.commands.parser import Match
 from prowbot.model.clock import wait_if_recent
 from prowbot.model.events import EventOrder
-from prowbot.model.items import History
 from prowbot.plugins.review.shared.approvals import owned_diff_fingerprint
 from prowbot.plugins.review.shared.ledger import (
     Cause,

@@ -15,12 +15,10 @@ from typing import Any
 from sqlalchemy import Connection, Index, bindparam, exists, select, union_all
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.api import AdoptionHistory, Context, ItemRef, Origin, Record, Text, TextKind, fact, facts
-from prowbot.db.base import Serial
+from prowbot.api import AdoptionHistory, Context, History, ItemRef, Origin, Record, Serial, Text, TextKind, fact, facts
 from prowbot.db.records import as_records, load_records
 from prowbot.model.accounts import Accounts
 from prowbot.model.events import EventOrder
-from prowbot.model.items import History
 
 LONG_LEDGER = 100  # rows of one pull request
 ROWS_PER_PERSON = 20  # of each kind, that are replayed from a long ledger

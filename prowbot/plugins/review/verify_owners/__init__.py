@@ -11,6 +11,7 @@ from prowbot.api import (
     Context,
     Effects,
     Event,
+    FilesListed,
     Opened,
     Plugin,
     Pushed,
@@ -19,10 +20,10 @@ from prowbot.api import (
     SetComment,
     anyone,
     facts,
+    reads_all_files,
     render,
 )
 from prowbot.engine.plugin.facts import read_blob
-from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
 from prowbot.engine.shadow.options import bot_logins
 from prowbot.formats.problems import Problem
 from prowbot.owners import Aliases, Entry, Owners, OwnersFile, Role

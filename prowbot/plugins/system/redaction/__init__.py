@@ -5,6 +5,7 @@ from datetime import timedelta
 from functools import partial
 
 from prowbot.api import (
+    READ_LAG,
     Context,
     Effects,
     Emit,
@@ -17,10 +18,10 @@ from prowbot.api import (
     Text,
     TextChanged,
     WorkerPool,
+    command_lines,
     facts,
 )
-from prowbot.engine.commands.parser import command_lines
-from prowbot.model.clock import READ_LAG, is_recent
+from prowbot.model.clock import is_recent
 from prowbot.plugins.system.redaction.copies import anchor_of, comment_at, quoted_lines, redact, removed_words
 
 LATE_WEBHOOK = timedelta(minutes=2)

@@ -10,13 +10,13 @@ from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, Text, bindparam, select, union_all, update
 
-from prowbot.api import ItemRef, SetTitle, TextKind
+from prowbot.api import ItemRef, SetTitle, TextKind, Write
 from prowbot.db.prepared import Prepared
 from prowbot.db.tables import AuditRow, OutboxRow, ShadowLabelRow
 from prowbot.engine.commands.parser.lines import BARE_START
 from prowbot.engine.outbox import outbox
 from prowbot.engine.state.audit import AuditResult
-from prowbot.model.effects import PostReply, RedactReply, Write
+from prowbot.model.effects import PostReply, RedactReply
 from prowbot.model.markdown import code
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.review.shared.ledger import LedgerEntry

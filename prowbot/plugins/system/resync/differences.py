@@ -7,9 +7,8 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from prowbot.api import Item, State, Text, TextKind
+from prowbot.api import Item, State, Text, TextKind, command_lines
 from prowbot.engine.commands.extraction import load_handled, unhandled_lines
-from prowbot.engine.commands.parser import command_lines
 from prowbot.engine.outbox import outbox
 from prowbot.engine.state.item_state import ItemState, load_state
 from prowbot.plugins.review.shared.ledger import has_given_approval

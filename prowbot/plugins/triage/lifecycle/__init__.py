@@ -22,10 +22,11 @@ from prowbot.api import (
     anyone,
     author,
     collaborators,
+    command_lines,
     facts,
     permission,
 )
-from prowbot.engine.commands.parser import command_lines, unquoted
+from prowbot.engine.commands.parser import unquoted
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.shared.restricted_labels import if_restricted
 from prowbot.plugins.shared.strangers import STRANGERS, guarded, may_triage

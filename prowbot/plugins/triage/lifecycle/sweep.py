@@ -17,6 +17,7 @@ from prowbot.api import (
     Gone,
     Handlers,
     ItemRef,
+    Reader,
     Refused,
     Save,
     SetLabel,
@@ -31,7 +32,6 @@ from prowbot.api import (
 from prowbot.engine.commands import replies
 from prowbot.engine.state.item_state import removed_issues
 from prowbot.formats.durations import show_duration
-from prowbot.github import Reader
 from prowbot.github.session import PAGE_SIZE
 from prowbot.model.events import RefreshEvent
 from prowbot.model.items import ItemSummary

@@ -1,7 +1,7 @@
 import cmarkgfm
 import pytest
 
-from prowbot.engine.plugin.wording import render
+from prowbot.engine.plugin.templates import render
 from prowbot.model.markdown import MAX_COMMENT
 from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.jobs.trigger.report import MAX_ROWS, MAX_WITH_CASES

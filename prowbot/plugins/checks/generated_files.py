@@ -1,15 +1,22 @@
-"""Which files are generated, by `.gitattributes` and `.generated_files`. A line that makes no sense is passed over."""
+"""Tells the `size` plugin which files `.gitattributes` and `.generated_files` call generated. Bad lines are skipped."""
 
+import asyncio
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from http import HTTPStatus
 from itertools import islice
 
+import structlog
 from pathspec import GitIgnoreSpec
 
-from prowbot.api import Pattern
+from prowbot.api import Context, Pattern, Refused, facts
 
 MAX_PATTERNS = 1000
+MAX_PATH_LISTS = 20
+
+log = structlog.get_logger()
 
 _MARKS = {
     "linguist-generated": True,
@@ -32,7 +39,9 @@ class Attribute:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Generated:
+class GeneratedFiles:
+    """The rules by which a repository's files count as generated."""
+
     attributes: tuple[Attribute, ...] = ()
     paths: frozenset[str] = frozenset()
     path_prefixes: tuple[str, ...] = ()
@@ -40,8 +49,8 @@ class Generated:
     name_prefixes: tuple[str, ...] = ()
 
     @classmethod
-    def parse(cls, gitattributes: str, generated_files: str, path_lists: str = "") -> "Generated":
-        """`path_lists` is the text of the files that `path_lists_in` names."""
+    def parse(cls, gitattributes: str, generated_files: str, path_lists: str = "") -> "GeneratedFiles":
+        """Parse the two files. `path_lists` is the text of the files that `paths-from-repo` lines name."""
         listed = (line.strip() for line in path_lists.splitlines())
         return cls(
             attributes=tuple(islice(_attributes(gitattributes), MAX_PATTERNS)),
@@ -63,8 +72,26 @@ class Generated:
         )
 
 
-def path_lists_in(generated_files: str) -> tuple[str, ...]:
-    return _values(generated_files, "paths-from-repo")
+async def generated_on_base(ctx: Context) -> GeneratedFiles:
+    """Read the lists from the base branch, so that a pull request cannot exempt its own files."""
+    if not (tip := await facts.fresh_base_tip(ctx)):
+        return GeneratedFiles()
+    read = partial(_read_text, ctx, tip)
+    gitattributes, generated_files = await asyncio.gather(read(".gitattributes"), read(".generated_files"))
+    path_lists = await asyncio.gather(*map(read, _values(generated_files, "paths-from-repo")[:MAX_PATH_LISTS]))
+    return await asyncio.to_thread(GeneratedFiles.parse, gitattributes, generated_files, "\n".join(path_lists))
+
+
+async def _read_text(ctx: Context, commit: str, path: str) -> str:
+    """Return a file's text, or "" if it is missing or too large."""
+    try:
+        content = await facts.read_file(ctx, commit, path)
+    except Refused as refusal:
+        if refusal.status != HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+            raise
+        log.warning("a list of generated files is too large to read", cause=str(refusal))
+        return ""
+    return (content or b"").decode("utf-8-sig", errors="replace")
 
 
 def _values(generated_files: str, *kinds: str) -> tuple[str, ...]:
@@ -83,7 +110,7 @@ def _attributes(gitattributes: str) -> Iterator[Attribute]:
 
 
 def _pattern(glob: str) -> Pattern | None:
-    """For RE2, as Python's own engine can take hours over a glob with many stars."""
+    """Compile a glob with RE2, as Python's own engine can take hours over one with many stars."""
     whole = f"{glob}/*" if glob.endswith("/**") else glob
     try:
         regex = next((each.regex for each in GitIgnoreSpec.from_lines([whole + _END]).patterns), None)

@@ -1,9 +1,14 @@
 """Labels a pull request by the release note in its description, and blocks its merge while it has none."""
 
+import hashlib
+import re
+from functools import partial
+
 from prowbot.api import (
     PULL_REQUESTS,
     Context,
     Effects,
+    Item,
     Options,
     Plugin,
     Refuse,
@@ -17,24 +22,15 @@ from prowbot.api import (
     author,
     command_lines,
     facts,
-    permission,
+    members,
 )
-from prowbot.model.clock import wait_if_recent
-from prowbot.plugins.checks.release_note.parents import parents_have_notes
-from prowbot.plugins.checks.release_note.verdict import (
-    ACTION_REQUIRED,
-    DEPRECATION,
-    LABELS,
-    NEEDED,
-    NO_NOTE,
-    NOTE,
-    has_real_note,
-    label_for,
-)
-from prowbot.plugins.shared.note_block import note_in, with_note
+from prowbot.plugins.shared.note_block import MAX_PARENTS, note_in, with_note
 
 TOPIC = "release-note"
+DEPRECATION = "kind/deprecation"
 
+_NONE = re.compile(r"\W*+(?:none|no)\W*+", re.IGNORECASE)
+_PARENT = re.compile(r"Cherry pick of #([0-9]{1,9}) on release-[0-9]++\.[0-9]++\.")
 _BLOCK = "a code block tagged `release-note`"
 _REQUEST = """\
 This pull request cannot merge until it has a [release note]({guidelines}). Add one to its description:
@@ -57,22 +53,20 @@ class ReleaseNoteOptions(Options):
 OPTIONS = Shared("release_note", ReleaseNoteOptions)
 
 plugin = Plugin("release-note", __doc__, options=[OPTIONS])
-plugin.label(NOTE, color="c2e0c6", description="Has a note for the next release.")
-plugin.label(NO_NOTE, color="c2e0c6", description="Needs no release note.")
-plugin.label(ACTION_REQUIRED, color="c2e0c6", description="Its release note asks users to do something.")
-plugin.label(
-    NEEDED,
+NOTE = plugin.label("release-note", color="c2e0c6", description="Has a note for the next release.")
+NO_NOTE = plugin.label("release-note-none", color="c2e0c6", description="Needs no release note.")
+ACTION_REQUIRED = plugin.label(
+    "release-note-action-required", color="c2e0c6", description="Its release note asks users to do something."
+)
+NEEDED = plugin.label(
+    "do-not-merge/release-note-label-needed",
     color="e11d21",
     description="Its description lacks a release note.",
     blocks="It has no release note.",
     remedy="Put one in the description, or say so.",
     command="/release-note-none",
 )
-
-
-@permission("members")
-async def members(ctx: Context) -> bool:
-    return await facts.is_member(ctx, ctx.actor)
+LABELS = (NOTE, NO_NOTE, ACTION_REQUIRED, NEEDED)
 
 
 @plugin.command("/release-note-none", on=PULL_REQUESTS, allow=author | members)
@@ -89,7 +83,8 @@ async def none(ctx: Context) -> Effects:
 @plugin.command("/release-note-edit", on=PULL_REQUESTS, allow=members, needs=[facts.fresh_pull])
 async def edit(ctx: Context) -> Effects:
     """Replace the note in the description with the `release-note` block of this comment."""
-    note = note_in(await _own_comment(ctx))
+    comment = await facts.source_text(ctx) if ctx.origin.text_kind is TextKind.COMMENT else None
+    note = note_in(comment.body) if comment else None
     newest = max(await facts.fresh_pull(ctx), ctx.item, key=lambda item: item.updated_at)
     old = newest.body  # all of it is written back, so an older copy would undo an edit
     if note is None:
@@ -112,7 +107,7 @@ async def retired(ctx: Context, text: str) -> Effects:
 
 
 @plugin.rule(on=PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
+async def update_label(ctx: Context) -> Effects:
     label = label_for(ctx.item)
     if label == NEEDED and ctx.item.state is not State.OPEN:
         return
@@ -125,15 +120,42 @@ async def show(ctx: Context) -> Effects:
         yield SetLabel(each, each == label)
     if label != NEEDED:
         yield SetComment(TOPIC, None)
-    elif not ctx.before.has_label(NEEDED):  # a label from before our time has been explained already
+    elif not ctx.before.has_label(NEEDED):  # the previous bot has explained a label that it set
         yield SetComment(TOPIC, _REQUEST.format(guidelines=ctx.options(OPTIONS).guidelines_url))
 
 
-async def _own_comment(ctx: Context) -> str:
-    if ctx.origin.text_kind is not TextKind.COMMENT:
-        return ""
-    comments = await ctx.github.items.comments(ctx.item.ref.number)
-    comment = next((comment for comment in comments if comment.id == ctx.origin.text_id), None)
-    if not comment or comment.updated_at < ctx.origin.stamp.at:
-        wait_if_recent(ctx.origin.stamp.at, ctx.now, "the comment")
-    return comment.body if comment else ""
+def label_for(item: Item) -> str:
+    """Return the label that an item's release note earns."""
+    note = note_in(item.body) or ""
+    if has_real_note(item):
+        return ACTION_REQUIRED if "action required" in note.lower() else NOTE
+    says_none = bool(note) or item.has_label(NO_NOTE)
+    return NO_NOTE if says_none and not item.has_label(DEPRECATION) else NEEDED
+
+
+def has_real_note(item: Item) -> bool:
+    note = note_in(item.body) or ""
+    return bool(note) and not _NONE.fullmatch(note)
+
+
+async def parents_have_notes(ctx: Context) -> bool:
+    """Say whether this is a backport of pull requests that all have notes, and so needs none of its own.
+
+    The answer is cached until a push, a change of base or an edit of the description.
+    """
+    parents = sorted({int(number) for number in _PARENT.findall(ctx.item.body)})
+    if not 0 < len(parents) <= MAX_PARENTS:
+        return False
+    edition = hashlib.sha256(ctx.item.body.encode(errors="replace")).hexdigest()
+    key = f"parents' notes {ctx.item.ref} {ctx.revision} {edition}"
+    return await ctx.cache.fixed(key, bool, partial(_all_have_notes, ctx, parents))
+
+
+async def _all_have_notes(ctx: Context, parents: list[int]) -> bool:
+    if ctx.pull.base_ref == await facts.default_branch(ctx):
+        return False
+    for number in parents:
+        parent = await facts.other_item(ctx, number) if number != ctx.item.ref.number else None
+        if not (parent and (parent.has_label(NOTE) or parent.has_label(ACTION_REQUIRED))):
+            return False
+    return True

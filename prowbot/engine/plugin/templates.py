@@ -27,4 +27,5 @@ def _environment(package: str) -> Environment:
 
 
 def render(package: str, template: str, **values: object) -> str:
+    """Render a Jinja template of Markdown from a package's folder. Its `code` filter is `markdown.code`."""
     return _environment(package).get_template(template).render(values).strip()

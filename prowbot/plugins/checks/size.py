@@ -5,9 +5,8 @@ from functools import partial
 
 from pydantic import NonNegativeInt, ValidationInfo, field_validator
 
-from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, Options, Plugin, SetLabel, Shared, facts
-from prowbot.model.markdown import count
-from prowbot.plugins.checks.size.reading import generated_on_base
+from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, Options, Plugin, SetLabel, Shared, facts, markdown
+from prowbot.plugins.checks.generated_files import generated_on_base
 
 PREFIX = "size/"
 
@@ -45,21 +44,23 @@ plugin.label("size/XL", color="ee5500", description="A very large change.")
 plugin.label("size/XXL", color="ee0000", description="A huge change.")
 
 
-class _UnlistedError(Exception):
+class _FilesNotListed(Exception):
     """Keeps a size out of the cache until git has listed the files."""
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
-async def show(ctx: Context) -> Effects:
+async def update_label(ctx: Context) -> Effects:
     key = f"changed lines {facts.diff_key(ctx)}"
     try:
         lines: int | None = await ctx.cache.fixed(key, int | None, partial(_changed_lines, ctx))
-    except _UnlistedError:
+    except _FilesNotListed:
         lines = None
     if lines is None:
         wanted = SetLabel(f"{PREFIX}XXL", because="it changes more files than GitHub lists")
     else:
-        wanted = SetLabel(PREFIX + ctx.options(OPTIONS).size_of(lines), because=f"it changes {count(lines, 'line')}")
+        wanted = SetLabel(
+            PREFIX + ctx.options(OPTIONS).size_of(lines), because=f"it changes {markdown.count(lines, 'line')}"
+        )
 
     yield wanted
     for label in sorted(ctx.item.labels):
@@ -68,11 +69,11 @@ async def show(ctx: Context) -> Effects:
 
 
 async def _changed_lines(ctx: Context) -> int | None:
-    """None when there are too many files to tell."""
+    """Count the changed lines, or return None when there are too many files to tell."""
     changes, generated = await asyncio.gather(facts.changed_files(ctx), generated_on_base(ctx))
     if len(changes.files) >= facts.MAX_LISTED_FILES:
         return None
     if not changes.complete:
-        raise _UnlistedError
+        raise _FilesNotListed
     lines = (file.additions + file.deletions for file in changes.files if not generated.includes(file.path))
     return await asyncio.to_thread(sum, lines)
