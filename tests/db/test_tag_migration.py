@@ -65,6 +65,18 @@ def test_nested_work_is_converted_and_what_users_wrote_is_not(migrated):
     }
 
 
+def test_renamed_fields_are_converted_inside_untagged_objects_too(migrated):
+    pull = {"head_sha": "abc", "base_ref": "main"}
+    permit = pull | {"ticket": "t1", "expires_at": "2025-01-01T00:00:00Z", "base_sha": None, "proof": ""}
+    request = pull | {"ref": REF, "revision": 1, "wish": "failed"}
+    old = [{"type": "RereadBug", "ref": REF, "ticket": permit}, {"type": "RunsPrepared", "request": request}]
+
+    rows = migrated("dead_letters", [letter(json.dumps(each)) for each in old])
+
+    reread, prepared = (from_json(row["payload"]) for row in rows)
+    assert (reread.permit.permit_id, prepared.request.job_filter) == ("t1", "failed")
+
+
 def test_what_cannot_be_read_is_kept_as_it_is(migrated):
     payloads = ["", "[]", "null", '{"type":[]}', '{"type":"Unknown"}', '{"type":"LookAgain","steps":[{}]}']
 

@@ -76,9 +76,7 @@ class Run(Record, kw_only=True):
     # For an override, the other systems' reports that it covers: each one's `Check.serial`, by `Check.key`.
     covers: Mapped[dict[str, int] | None] = mapped_column(JSON(none_as_null=True), default=None)
     flaky: Mapped[bool] = mapped_column(default=False)  # it failed, and a later run of the same commits passed
-    failures_before: Mapped[int] = mapped_column(
-        default=0
-    )  # for a periodic, how many runs in a row failed before this one
+    failures_before: Mapped[int] = mapped_column(default=0)  # a periodic's failures in a row before this run
     failed_tests: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
 
     created_at: Mapped[datetime]
