@@ -4,7 +4,7 @@ import os
 import pytest
 from hypothesis import settings
 
-HARNESS = ["databases", "forks", "shortcuts", "validation", "world", "visitors"]
+HARNESS = ["databases", "forks", "shortcuts", "validation"]  # their fixtures override those of prowbot.testing
 
 gc.set_threshold(200_000)  # before the imports, which make many objects and no garbage
 os.environ["no_proxy"] = "127.0.0.1,localhost"
@@ -22,6 +22,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     """The process that only hands tests to workers does not keep them waiting while it imports the bot."""
     if not config.getoption("numprocesses"):
+        config.pluginmanager.import_plugin("prowbot.testing")
         for name in HARNESS:
             config.pluginmanager.import_plugin(f"tests.harness.{name}")
 

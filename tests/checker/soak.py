@@ -18,9 +18,9 @@ from pathlib import Path
 
 import structlog
 
+from prowbot.testing.world import log_plainly
 from tests.checker.machine import Step, explore, replay, shrink
 from tests.harness.shortcuts import quick_databases
-from tests.harness.world import pytest_configure as log_plainly
 
 STEPS_PER_SEED = 1000
 

@@ -22,10 +22,10 @@ from prowbot.model.runs import RunResult, RunState
 from prowbot.simulator import ApiError, Simulator
 from prowbot.simulator.bugzilla import BugzillaSimulator
 from prowbot.simulator.git.merges import Conflict
+from prowbot.testing import Bot
 from tests.checker import invariants
 from tests.checker.history import History, Run
 from tests.checker.oracle import RELEASE, is_broken
-from tests.harness.bot import Bot
 from tests.plugins.jobs.runs.jobs import job
 
 ACCESS = {"alice": "admin", "bob": "write", "carol": "write", "frank": "write", "dave": "read", "erin": "read"}

@@ -7,11 +7,11 @@ from prowbot.db.transfer import transfer
 from prowbot.engine.state.item_state import ItemState
 from prowbot.model.stored import Stored, Tagged, from_json, to_json
 from prowbot.plugins.jobs.runs.record import Run
+from prowbot.testing import OPERATOR
 from tests.db.contents import contents, opened, values_in
 from tests.db.filled.recording import RECORDED, rebuild
 from tests.db.filled.stage import configure, restore_comments, set_stage
 from tests.harness.databases import on_both_databases
-from tests.harness.visitors import OPERATOR
 from tests.plugins.bugs.conftest import bot, bug, bugzilla, flavour  # noqa: F401
 
 TAGGED_JSON = {"tasks": "payload", "timers": "payload", "dead_letters": "payload", "outbox": "write", "items": "belief"}

@@ -63,6 +63,16 @@ class ThreadlessLoop(asyncio.SelectorEventLoop):
             await asyncio.sleep(0)
 
 
+@pytest.fixture
+def late_start():
+    """For a fixture that will configure the bot and start it. Until then it is not running."""
+
+
+@pytest.fixture
+def starts_bot(request):
+    return "late_start" not in request.fixturenames or bool({"pull", "issue", "visitor"} & {*request.fixturenames})
+
+
 @pytest.fixture(autouse=True)
 def quick_sqlite():
     with quick_databases():

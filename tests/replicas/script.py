@@ -6,8 +6,8 @@ from collections import Counter
 from datetime import timedelta
 
 from prowbot.db.tables import AuditRow, CommandRow
+from prowbot.testing.world import ACCESS, FILES, LABELS
 from tests.harness.databases import rows
-from tests.harness.world import ACCESS, FILES, LABELS
 
 PLUGINS = "assign label hold lgtm approve retitle require-matching-label"
 OPTIONS = "require_matching_label: [{org: acme, prs: true, regexp: ^kind/, missing_label: needs-kind}]"

@@ -13,7 +13,7 @@ from sqlalchemy import exists, select
 from prowbot.db.tables import DeadLetterRow, TaskRow, TimerRow
 from prowbot.model.clock import ManualClock
 from prowbot.simulator import Simulator
-from tests.harness.bot import Bot
+from prowbot.testing import Bot
 from tests.harness.databases import rows
 from tests.harness.replicas import PUBLIC_URL
 from tests.replicas.courier import Courier

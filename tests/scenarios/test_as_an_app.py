@@ -1,4 +1,4 @@
-from tests.harness.world import FILES, LABELS
+from prowbot.testing.world import FILES, LABELS
 
 PLUGINS_YAML = """
 plugins:

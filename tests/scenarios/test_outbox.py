@@ -5,7 +5,7 @@ import pytest
 
 from prowbot.model.markdown import MAX_COMMENT
 from prowbot.simulator.traffic import Selector
-from tests.harness.bot import Bot
+from prowbot.testing import Bot
 
 HOLD = "do-not-merge/hold"
 NEW_COMMENT = ("POST", "/issues/{number}/comments")

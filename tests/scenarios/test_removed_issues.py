@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from prowbot.plugins.triage.lifecycle.records import TriageRow
-from tests.harness.world import ACCESS, LABELS
+from prowbot.testing.world import ACCESS, LABELS
 
 QUEUE = "tide: {blocker_label: stop, queries: [{repos: [acme/widget], labels: [lgtm]}]}"
 TRIAGE = "triage: {acme/widget: {stale_after: 30d, every: 1d}}\n"

@@ -12,9 +12,9 @@ from prowbot.engine.repos.rows import Rename, tables_by_repo
 from prowbot.github.reads.repository import Visibility
 from prowbot.model.errors import Gone
 from prowbot.plugins.review.shared.ledger import LedgerEntry
-from tests.harness.bot import Bot
+from prowbot.testing import Bot
+from prowbot.testing.world import ACCESS, FILES, LABELS
 from tests.harness.databases import rows, until
-from tests.harness.world import ACCESS, FILES, LABELS
 
 HOLD = "do-not-merge/hold"
 ONLY_BY_NAME = "plugins: {acme/widget: {plugins: [hold, label]}}"

@@ -11,8 +11,8 @@ from yarl import URL
 from prowbot.dashboard import Access
 from prowbot.db.tables import AuditRow, DeliveryRow
 from prowbot.plugins import load_plugins
+from prowbot.testing import OPERATOR
 from prowbot.web.pages import GENERAL_PAGES
-from tests.harness.visitors import OPERATOR
 from tests.plugins.jobs.runs.jobs import job, job_file
 from tests.runners.local.bench import need_bubblewrap
 

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import delete
 
 from prowbot.db.tables import RepoRow
-from tests.harness.visitors import OPERATOR
+from prowbot.testing import OPERATOR
 
 pytestmark = pytest.mark.config("hold", prowbot_yaml="dashboard: {admins: ['@Alice', acme/ops]}")
 PULL = "/pulls/acme/widget/1"

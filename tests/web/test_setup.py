@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 from prowbot.config.starter import starter_files
 from prowbot.github.manifest import EVENTS, PERMISSIONS
 from prowbot.server import _log_sign_in_link
-from tests.harness.visitors import OPERATOR
+from prowbot.testing import OPERATOR
 
 ROOT = Path(__file__).parents[2]
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from prowbot.db.migrate import REVISION
 from prowbot.engine.events import dispatch
 from prowbot.model.errors import Unavailable
+from prowbot.testing import OPERATOR
 from tests.db.filled.elsewhere import live_elsewhere
 from tests.db.filled.stage import REVIEW, configure, set_stage
-from tests.harness.visitors import OPERATOR
 from tests.plugins.bugs.conftest import bot, bug, bugzilla, flavour  # noqa: F401
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from prowbot.simulator.bugzilla import BugzillaSimulator
-from tests.harness.bot import Bot
+from prowbot.testing import Bot
 from tests.plugins.bugs.example import RULES, title
 
 

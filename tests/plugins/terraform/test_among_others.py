@@ -6,7 +6,7 @@ from sqlalchemy import update
 
 from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.terraform.records import ProjectState, SavedPlan, Stage
-from tests.harness.bot import Bot
+from prowbot.testing import Bot
 from tests.plugins.terraform.samples import data, statuses
 
 

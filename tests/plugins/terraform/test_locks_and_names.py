@@ -4,7 +4,7 @@ from sqlalchemy import update
 
 from prowbot.db.tables import RepoRow
 from prowbot.plugins.terraform.records import SavedPlan
-from tests.harness.world import FILES
+from prowbot.testing.world import FILES
 from tests.plugins.terraform.samples import data
 
 

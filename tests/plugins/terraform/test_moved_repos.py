@@ -7,7 +7,7 @@ import pytest
 from prowbot.engine.repos.table import StoredRepo
 from prowbot.model.repos import FormerName
 from prowbot.plugins.terraform.access import StateFolderError, find_state_folder
-from tests.harness.world import FILES
+from prowbot.testing.world import FILES
 from tests.plugins.terraform.samples import data, statuses
 
 FORMER = FormerName("Acme/Widget", 1, datetime(2030, 1, 1, tzinfo=UTC))

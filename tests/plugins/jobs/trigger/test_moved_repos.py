@@ -14,7 +14,7 @@ from prowbot.doctor import names
 from prowbot.engine.repos.rows import move_rows
 from prowbot.plugins.jobs.runs import execution
 from prowbot.plugins.jobs.runs.record import Run, Withheld, stored_run
-from tests.harness.world import FILES
+from prowbot.testing.world import FILES
 from tests.plugins.jobs.trigger.example import job
 
 TOKEN = {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "deploy", "key": "token"}}}

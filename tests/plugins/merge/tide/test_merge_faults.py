@@ -18,7 +18,7 @@ from prowbot.model.items import ItemRef
 from prowbot.plugins.merge.candidates import MergeAttempt
 from prowbot.plugins.merge.tide.state import HistoryEntry
 from prowbot.queue import store
-from tests.harness.bot import Bot
+from prowbot.testing import Bot
 from tests.harness.databases import rows, until
 
 READY = "/lgtm\n/approve"

@@ -3,7 +3,7 @@
 import pytest
 
 from prowbot.db.tables import ItemRow
-from tests.harness.world import FILES
+from prowbot.testing.world import FILES
 from tests.plugins.jobs.runs.jobs import job
 from tests.plugins.jobs.trigger.test_moved_repos import doctor_says
 
