@@ -14,7 +14,7 @@ from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.repos.table import renames
 from prowbot.plugins import load_plugins
-from prowbot.plugins.jobs.runs.ownership import all_waits, look_up, outdated_names
+from prowbot.plugins.jobs.runs.ownership import all_waits, look_up_repo, outdated_names
 
 
 def follow_renames(settings: Settings, folder: Path, written: Config) -> tuple[Config, list[Finding]]:
@@ -40,6 +40,6 @@ def _findings(connection: Connection, config: Config) -> Iterator[Finding]:
 async def on_github(ctx: CheckContext) -> Findings:
     """Find the renames that the server has not heard of."""
     for scope in sorted(ctx.config.scopes if ctx.config else ()):
-        found = await look_up(ctx.github.reader(scope), scope) if "/" in scope else None
+        found = await look_up_repo(ctx.github.reader(scope), scope) if "/" in scope else None
         if found and found.name.lower() != scope:
             yield Finding("warn", f"`{scope}` is now `{found.name}`", "Change it in the config.")

@@ -13,7 +13,7 @@ from pathlib import Path
 from prowbot.api import TaskContext
 from prowbot.engine.repos.table import StoredRepo, load_repo
 from prowbot.model.repos import is_retired, retired_name
-from prowbot.plugins.jobs.runs.ownership import has_changed_hands, inherited_names, look_up, moved_repos, wait_of
+from prowbot.plugins.jobs.runs.ownership import has_changed_hands, inherited_names, look_up_repo, moved_repos, wait_of
 from prowbot.plugins.terraform.options import NAME, OPTIONS
 from prowbot.runners.options import RUNNERS
 
@@ -43,7 +43,7 @@ async def check_access(ctx: TaskContext, name: str) -> RunAccess | str:
     repo, moved = await ctx.query(partial(load_repo, name=name)), await ctx.query(moved_repos)
     if not (repo and repo.id) or wait_of(ctx.config, repo, moved):
         return CHANGED_HANDS
-    found = await look_up(ctx.reader(name), name)
+    found = await look_up_repo(ctx.reader(name), name)
     if not found or has_changed_hands(name, repo, found):
         return CHANGED_HANDS
 

@@ -17,7 +17,7 @@ from prowbot.plugins.jobs.runs.secrets import SECRETS
 
 
 @dataclass(frozen=True, slots=True)
-class Wait:
+class SecretsWait:
     """Why a repository's secrets wait, and what the operator can do. Both are Markdown."""
 
     repo: str
@@ -62,40 +62,45 @@ def lines_left_behind(config: Config, repo: str) -> list[Renamed]:
     ]
 
 
-def wait_of(config: Config, repo: StoredRepo, moved: Sequence[StoredRepo]) -> Wait | None:
+def wait_of(config: Config, repo: StoredRepo, moved: Sequence[StoredRepo]) -> SecretsWait | None:
+    """Say why a repository's secrets are withheld, or return None if they are not."""
     if lines := lines_left_behind(config, repo.name):
         old, new = lines[0].old, lines[0].new
         cause = f"`{repo.name}` has lost the config under `{old}` to the new holder of that name"
-        remedy = f"Change the name to `{new}` in {code(_places(line for line in lines if line.old == old))}."
+        remedy = f"Change the name to `{new}` in {code(_file_lines(line for line in lines if line.old == old))}."
         if "/" in old:
             remedy += f" If that config is meant for the new `{old}`, give its `repository_id` under `secrets`."
-        return Wait(repo.name, cause, remedy, is_transfer=repo.was_transferred, stops_merges=True)
+        return SecretsWait(repo.name, cause, remedy, is_transfer=repo.was_transferred, stops_merges=True)
 
     other_owners = {former.name.lower() for former in repo.former_names if former.owner_id != repo.owner_id}
     if outdated := sorted(
         {each.old for each in config.renamed if each.old.lower() in other_owners and each.new == repo.name}
     ):
         cause = f"`{outdated[0]}` was transferred, and is now `{repo.name}`"
-        return Wait(repo.name, cause, "If you trust its new owner, put the new name in the config.", is_transfer=True)
+        return SecretsWait(
+            repo.name, cause, "If you trust its new owner, put the new name in the config.", is_transfer=True
+        )
 
     if repo.id and config.options(SECRETS, repo.name).repository_id == repo.id:
         return None
     remedy = f"If you trust it, add `secrets: {{{repo.name}: {{repository_id: {repo.id}}}}}` to `prowbot.yaml`."
     if repo.was_transferred and not config.serves(owner_of(repo.name)):
-        return Wait(
+        return SecretsWait(
             repo.name, f"`{repo.name}` was transferred to an owner that is not served", remedy, is_transfer=True
         )
     if inherited_names(repo, moved) or _has_inherited_owner(repo, moved):
-        return Wait(repo.name, f"`{repo.name}` has taken a name that belonged to another", remedy, is_transfer=False)
+        return SecretsWait(
+            repo.name, f"`{repo.name}` has taken a name that belonged to another", remedy, is_transfer=False
+        )
     return None
 
 
-def load_wait(connection: Connection, config: Config, name: str) -> Wait | None:
+def load_wait(connection: Connection, config: Config, name: str) -> SecretsWait | None:
     repo = load_repo(connection, name)
     return wait_of(config, repo, moved_repos(connection)) if repo else None
 
 
-def all_waits(connection: Connection, config: Config) -> list[Wait]:
+def all_waits(connection: Connection, config: Config) -> list[SecretsWait]:
     if not (moved := moved_repos(connection)):
         return []
     repos = [repo for repo in load_repos(connection) if not is_retired(repo.name)]
@@ -107,15 +112,15 @@ def outdated_names(config: Config) -> dict[tuple[str, str], str]:
     lines = defaultdict(list)
     for line in config.renamed:
         lines[line.old, line.new].append(line)
-    return {names: _places(found) for names, found in lines.items()}
+    return {names: _file_lines(found) for names, found in lines.items()}
 
 
-def _places(lines: Iterable[Renamed]) -> str:
+def _file_lines(lines: Iterable[Renamed]) -> str:
     return ", ".join(dict.fromkeys(f"{line.file}:{line.line}" for line in lines))
 
 
-async def look_up(github: Reader, name: str) -> RepoIdentity | None:
-    """Ask GitHub where a name leads now. None if it shows us no such repository."""
+async def look_up_repo(github: Reader, name: str) -> RepoIdentity | None:
+    """Ask GitHub which repository has a name now. Return None if the bot can see no such repository."""
     try:
         return await github.visibility.identity(name)
     except Refused:
@@ -123,14 +128,14 @@ async def look_up(github: Reader, name: str) -> RepoIdentity | None:
 
 
 def has_changed_hands(name: str, known: StoredRepo | None, found: RepoIdentity) -> bool:
-    """Whether a name leads to another repository or owner than our records say. Its webhook may have been lost."""
+    """Return whether a name leads to another repository or owner than the stored one, as after a lost webhook."""
     if known and known.id and known.owner_id:
         return (found.id, found.owner_id) != (known.id, known.owner_id)
     return owner_of(found.name).lower() != owner_of(name).lower()
 
 
 def _has_inherited_owner(repo: StoredRepo, moved: Sequence[StoredRepo]) -> bool:
-    """Whether its owner has taken the login of another, whose entries in the config then cover it."""
+    """Return whether the owner has taken another account's login, whose config entries would then apply."""
     login = owner_of(repo.name).lower()
     owners = {
         former.owner_id for other in moved for former in other.former_names if owner_of(former.name).lower() == login

@@ -20,7 +20,7 @@ from prowbot.model.events import EventOrder
 from prowbot.model.repos import RepoMoved
 from prowbot.model.runs import JobKind, RunSpec, RunState
 from prowbot.plugins.jobs.runs.execution import FailRun, RunLocally, RunOnKubernetes, execute_run
-from prowbot.plugins.jobs.runs.ownership import has_changed_hands, look_up, moved_repos, wait_of
+from prowbot.plugins.jobs.runs.ownership import has_changed_hands, look_up_repo, moved_repos, wait_of
 from prowbot.plugins.jobs.runs.record import Run, Withheld, stored_run
 from prowbot.plugins.jobs.runs.secrets import (
     SECRETS,
@@ -67,7 +67,7 @@ async def _repo_that_changed_hands(ctx: TaskContext, run: Run, spec: RunSpec) ->
     others = readable_repos(spec, run.repo, ctx.web_url)
     repos = [run.repo, *others] if run.repo else others
     has_secrets = bool(secrets_of(spec.pod_spec) or privileges_of(spec.pod_spec))
-    found = {repo: await look_up(ctx.reader(repos[0]), repo) for repo in (repos if has_secrets or others else ())}
+    found = {repo: await look_up_repo(ctx.reader(repos[0]), repo) for repo in (repos if has_secrets or others else ())}
     is_sensitive = has_secrets or any(not (other := found[repo]) or other.private for repo in others)
 
     moved = await ctx.query(moved_repos)
