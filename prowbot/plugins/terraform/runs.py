@@ -207,9 +207,8 @@ async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
         yield Emit(task.ref, TerraformEnded(task.run, Stage.APPLY_FAILED, f"Nothing was applied. {access}"))
         return
 
-    destroys_all = any(
-        state.destroys_all for state in await ctx.records(ProjectState, task.ref) if state.run == task.run
-    )
+    states = await ctx.records(ProjectState, task.ref)
+    destroys_all = any(state.destroys_all for state in states if state.run == task.run)
     outcome = await _run(ctx, task, saved, access)
     result, reason = outcome.result, _reason(outcome.result)
     if result.state is RunState.SUCCESS:
@@ -226,8 +225,6 @@ async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
 
 
 async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, bytes], access: RunAccess) -> _Outcome:
-    """A run's result, with what its output shows."""
-
     database, abort = ctx.services.database, asyncio.Event()
     if (task.dir, task.workspace) in await ctx.query(partial(load_applied_projects, repo=task.repo)):
         inputs = inputs | {"applied": b""}

@@ -63,6 +63,38 @@ class ProjectsFound(Event, tag="terraform.projects_found"):
     obstacle: str = ""  # why nothing can be planned
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CheckBase(ItemTask, tag="terraform.check_base"):
+    dir: str
+    workspace: str
+    plan: str
+    head_sha: str
+    base_ref: str
+    base_sha: str  # the base that the plan was made on
+    tip: str
+    asked_by: str
+    url: str
+    tries: int = 0
+    rules_sha: str = ""  # the commit of the base that the project's rules were read from
+    later: tuple[str, ...] = ()  # the plans that the same command applies after this one
+
+    pool = GIT
+    runs_in_shadow = True
+
+    @property
+    def lane(self) -> str:
+        return f"{self.ref} terraform"
+
+    def given_up(self, cause: str) -> Sequence[Effect]:
+        return [Emit(self.ref, BaseChecked(self, f"the base branch could not be compared: {code(cause)}"))]
+
+
+@dataclass(frozen=True, slots=True)
+class BaseChecked(Event, tag="terraform.base_checked"):
+    request: CheckBase
+    objection: str = ""
+
+
 @handlers.worker
 async def find_projects(ctx: TaskContext, task: FindProjects) -> Effects:
     try:
@@ -73,6 +105,21 @@ async def find_projects(ctx: TaskContext, task: FindProjects) -> Effects:
     except YamlError as error:
         found = ProjectsFound(request=task, obstacle=_describe_yaml_error(error, f"on {code(task.base_ref)}"))
     yield Emit(task.ref, found)
+
+
+@handlers.worker
+async def check_base(ctx: TaskContext, task: CheckBase) -> Effects:
+    changed: list[str] = []
+    try:
+        if {task.base_sha, task.rules_sha or task.tip} != {task.tip}:
+            async with ctx.mirror(task.repo) as mirror:
+                changed = await _changed_inputs(mirror, task, ctx.config.options(OPTIONS, task.repo))
+    except (Refused, YamlError) as error:
+        for effect in task.given_up(str(error)):
+            yield effect
+        return
+    objection = f"{code(task.base_ref)} has changed {code_listing(changed, limit=3)} since the plan"
+    yield Emit(task.ref, BaseChecked(task, f"{objection}. Comment `/terraform plan`" if changed else ""))
 
 
 async def read_atlantis_file(mirror: Mirror, commit: str, options: TerraformOptions) -> AtlantisYaml:
@@ -190,53 +237,6 @@ def _describe_yaml_error(error: YamlError, where: str) -> str:
 
 def _describe_read_error(cause: str) -> str:
     return f"The projects could not be read: {code(cause, 300)}."
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CheckBase(ItemTask, tag="terraform.check_base"):
-    dir: str
-    workspace: str
-    plan: str
-    head_sha: str
-    base_ref: str
-    base_sha: str  # the base that the plan was made on
-    tip: str
-    asked_by: str
-    url: str
-    tries: int = 0
-    rules_sha: str = ""  # the commit of the base that the project's rules were read from
-    later: tuple[str, ...] = ()  # the plans that the same command applies after this one
-
-    pool = GIT
-    runs_in_shadow = True
-
-    @property
-    def lane(self) -> str:
-        return f"{self.ref} terraform"
-
-    def given_up(self, cause: str) -> Sequence[Effect]:
-        return [Emit(self.ref, BaseChecked(self, f"the base branch could not be compared: {code(cause)}"))]
-
-
-@dataclass(frozen=True, slots=True)
-class BaseChecked(Event, tag="terraform.base_checked"):
-    request: CheckBase
-    objection: str = ""
-
-
-@handlers.worker
-async def check_base(ctx: TaskContext, task: CheckBase) -> Effects:
-    changed: list[str] = []
-    try:
-        if {task.base_sha, task.rules_sha or task.tip} != {task.tip}:
-            async with ctx.mirror(task.repo) as mirror:
-                changed = await _changed_inputs(mirror, task, ctx.config.options(OPTIONS, task.repo))
-    except (Refused, YamlError) as error:
-        for effect in task.given_up(str(error)):
-            yield effect
-        return
-    objection = f"{code(task.base_ref)} has changed {code_listing(changed, limit=3)} since the plan"
-    yield Emit(task.ref, BaseChecked(task, f"{objection}. Comment `/terraform plan`" if changed else ""))
 
 
 async def _changed_inputs(mirror: Mirror, task: CheckBase, options: TerraformOptions) -> list[str]:
