@@ -144,7 +144,7 @@ async def test_a_long_dead_plugin_keeps_only_its_newest_dead_letters(bot, plugin
 
 
 async def test_a_plugin_that_hangs_leaves_room_for_the_others(bot, plugin, database, monkeypatch):
-    monkeypatch.setattr(forwarder, "AT_ONCE", 1)
+    monkeypatch.setattr(forwarder, "MAX_CONCURRENT", 1)
     await forward(bot, f"{plugin.url}hangs", "other", events=[], more=[{"name": "b", "endpoint": plugin.url}])
 
     for number in range(1, 5):

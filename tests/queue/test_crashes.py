@@ -97,7 +97,7 @@ async def test_a_task_that_is_slow_to_record_does_not_cost_the_others_their_leas
 @on_postgresql
 async def test_after_an_outage_of_the_database_others_get_time_to_renew(queue, clock, postgres, monkeypatch):
     monkeypatch.setattr("prowbot.queue.runner.POLL_SECONDS", 0.01)
-    monkeypatch.setattr("prowbot.queue.runner.TRUCE_SECONDS", 3600)
+    monkeypatch.setattr("prowbot.queue.runner.LEASE_GRACE_SECONDS", 3600)
     await queue.add("a1")
     abandon(queue)
     await queue.start()

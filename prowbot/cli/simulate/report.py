@@ -86,7 +86,7 @@ def _section(title: str, lines: Iterable[str], otherwise: str = "") -> Iterator[
 
 
 def _outcomes(result: DryRun) -> Iterator[str]:
-    for note in result.evaluation.notes:
+    for note in result.evaluation.audit:
         yield f"{note.subject}: {note.outcome}" + (f": {note.detail}" if note.detail else "")
     for plugin, retry in result.evaluation.state.retries.items():
         yield f"The {plugin} plugin could not do its part, and would try again: {retry.cause}"
@@ -110,7 +110,7 @@ def _comments(result: DryRun) -> Iterator[str]:
                 yield "reply"
             case SetComment(topic, None):
                 yield f"delete the {topic} comment, if there is one"
-            case SetComment(topic) if write.target in result.sent:
+            case SetComment(topic) if write.target in result.evaluation.update.last_writes:
                 yield f"update the {topic} comment"
             case SetComment(topic):
                 yield f"post the {topic} comment" + (", or update it" if result.is_adopted else "")

@@ -4,7 +4,8 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -15,7 +16,9 @@ from prowbot.db.tables import CommandRow
 from prowbot.engine.commands import replies
 from prowbot.engine.commands.parser import Match, Misuse, NearMiss, command_lines
 from prowbot.engine.plugin.registry import EnabledPlugins
-from prowbot.model.items import ItemRef, ReviewState, Text, is_app
+from prowbot.engine.services import Services
+from prowbot.engine.state.item_state import ItemState
+from prowbot.model.items import ItemRef, ReviewState, Text, TextKind, is_app
 from prowbot.model.webhooks import Action, ItemWebhook
 
 MAX_COMMANDS = 50
@@ -36,7 +39,42 @@ class ParsedCommands:
     lines: list[tuple[str, str]] = field(default_factory=list)  # each after the name of its plugin
     refusals: list[str] = field(default_factory=list)
     last_mistake: str = ""  # the refusal that gets a link to the commands
+    text: Text | None = None
     is_repeat: bool = False  # we have acted on this review or dismissal before
+
+
+async def find_new_commands(
+    webhook: ItemWebhook, state: ItemState | None, services: Services, enabled: EnabledPlugins
+) -> ParsedCommands:
+    """Parse the commands in a webhook's text that have not been handled. A plain comment costs no query."""
+    lines, review = _new_lines(webhook), review_identity(webhook)
+    keeps_version = _needs_version(webhook, state)
+    if not ((lines or review or keeps_version) and webhook.text):
+        return ParsedCommands()
+
+    ref = webhook.item.ref
+    handled = await services.database.read(partial(load_handled, ref=ref, text=webhook.text), indexed=True)
+    listed = services.config.listed_for(ref.repo)
+    parsed = _parse_lines(webhook, lines, handled, enabled, listed) if lines else ParsedCommands()
+    if keeps_version:
+        parsed.identities.append(_version_identity(webhook.text))
+    if review:
+        parsed.identities.append(review)
+    unhandled = [identity for identity in dict.fromkeys(parsed.identities) if identity not in handled]
+    return replace(parsed, text=webhook.text, identities=unhandled, is_repeat=review in handled)
+
+
+def _needs_version(webhook: ItemWebhook, state: ItemState | None) -> bool:
+    """Whether catching up would misread this text, unless we record that we have seen it as it reads now.
+
+    GitHub gives an edited review no new time, so an edit to it would pass for its author's first words. In an edited
+    comment from before the adoption, the old commands would pass for ones that the edit added.
+    """
+    if webhook.text is None or webhook.text.kind is TextKind.DESCRIPTION:
+        return False
+    if webhook.previous_body is None:
+        return webhook.text.kind is TextKind.REVIEW and webhook.action is Action.TEXT_POSTED
+    return not (state and state.heard_since) or webhook.text.created_at < state.heard_since
 
 
 def review_identity(webhook: ItemWebhook) -> str | None:
@@ -47,7 +85,7 @@ def review_identity(webhook: ItemWebhook) -> str | None:
     return "review" if is_verdict and webhook.action is Action.TEXT_POSTED else None
 
 
-def new_lines(webhook: ItemWebhook) -> dict[str, str]:
+def _new_lines(webhook: ItemWebhook) -> dict[str, str]:
     """By identity, the command-like lines of a new text, or those that an edit has added."""
     if webhook.text and webhook.action in (Action.OPENED, Action.TEXT_POSTED):
         return lines_by_identity(webhook.text.body)
@@ -59,18 +97,18 @@ def new_lines(webhook: ItemWebhook) -> dict[str, str]:
     return {}
 
 
-def version_identity(text: Text) -> str:
+def _version_identity(text: Text) -> str:
     """The identity of a text's present wording. Once that is recorded, catching up looks for no command in it."""
     return _identity(f"version {text.body}")
 
 
 def unhandled_lines(text: Text, handled: Collection[str]) -> Iterator[str]:
     """The command-like lines of a text that have not been run, answered or deliberately skipped."""
-    if version_identity(text) not in handled and _refusal_identity(text) not in handled:
+    if _version_identity(text) not in handled and _refusal_identity(text) not in handled:
         yield from (line for identity, line in lines_by_identity(text.body).items() if identity not in handled)
 
 
-def read_commands(
+def _parse_lines(
     webhook: ItemWebhook,
     lines: dict[str, str],
     handled: Collection[str],
@@ -82,7 +120,7 @@ def read_commands(
     parsed = ParsedCommands()
     if _refusal_identity(webhook.text) in handled:
         return parsed
-    refused = [_refusal_identity(webhook.text), version_identity(webhook.text)]
+    refused = [_refusal_identity(webhook.text), _version_identity(webhook.text)]
     for identity, line in lines.items():
         if identity in handled:
             continue
@@ -124,9 +162,10 @@ def load_handled(connection: Connection, ref: ItemRef, text: Text) -> set[str]:
     return {identity for (identity,) in _LOAD.rows(connection, _source(ref, text))}
 
 
-def save_handled(connection: Connection, ref: ItemRef, text: Text, identities: Collection[str]) -> None:
-    for identity in identities:
-        append(connection, CommandRow, _source(ref, text) | {"identity": identity})
+def save_handled(connection: Connection, ref: ItemRef, commands: ParsedCommands) -> None:
+    if commands.text:
+        for identity in commands.identities:
+            append(connection, CommandRow, _source(ref, commands.text) | {"identity": identity})
 
 
 def _source(ref: ItemRef, text: Text) -> dict[str, object]:

@@ -1,17 +1,18 @@
 """Hands each task of the events pool to the code that decides it."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 import structlog
 from sqlalchemy import Connection
 
 from prowbot.engine.commands import replies
-from prowbot.engine.events import evaluate
-from prowbot.engine.events.evaluate import LoadedItem, load_item
+from prowbot.engine.events.evaluate import LoadedItem, evaluate_reconcile, evaluate_webhook, load_item
+from prowbot.engine.events.evaluation import Environment
 from prowbot.engine.events.queued import HandleWebhook, Reconcile, ReplayWebhook
 from prowbot.engine.events.receive import load_delivery
+from prowbot.engine.events.record import to_outcome
 from prowbot.engine.outbox import outbox
 from prowbot.engine.plugin.facts import repo_key, tip_key
 from prowbot.engine.plugin.registry import EnabledPlugins, PluginRegistry
@@ -24,10 +25,13 @@ from prowbot.engine.state.cache import forget, forget_all
 from prowbot.engine.state.commit_checks import save_check
 from prowbot.engine.state.item_state import open_pulls, open_pulls_at, open_pulls_in_org
 from prowbot.github.webhooks import Payload, is_deletion, read_envelope, read_payload, read_webhook, repository_in
+from prowbot.model.errors import Unavailable
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import decode_or_none, from_json, to_json
 from prowbot.model.webhooks import ItemWebhook, OrgWebhook, PushWebhook, RepoPart, RepoWebhook, StatusWebhook, Webhook
-from prowbot.queue import ClaimedTask, Failure, Outcome, QueuedTask
+from prowbot.queue import ClaimedTask, Failure, Outcome, QueuedTask, Timer
+
+BACKGROUND_RETRY = timedelta(minutes=1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,18 +42,17 @@ class Dispatcher:
 
     async def handle(self, task: ClaimedTask) -> Outcome:
         work: HandleWebhook | ReplayWebhook | Reconcile = from_json(task.payload)
-        if isinstance(work, Reconcile):
-            return await evaluate.look_again(self.services, self._enabled(work.ref.repo), task, work)
-        if isinstance(work, ReplayWebhook):
-            ref = work.webhook.item.ref
-            loaded = await self.services.database.read(partial(load_item, ref=ref))
-            return await evaluate.on_webhook(self.services, self._enabled(ref.repo), task, None, work.webhook, loaded)
-        return await self._on_delivery(task, work)
+        match work:
+            case HandleWebhook():
+                return await self._handle_webhook(task, work)
+            case ReplayWebhook(webhook):
+                return await self._replay_webhook(task, webhook)
+        return await self._reconcile(task, work)
 
-    async def _on_delivery(self, task: ClaimedTask, work: HandleWebhook) -> Outcome:
+    async def _handle_webhook(self, task: ClaimedTask, work: HandleWebhook) -> Outcome:
         structlog.contextvars.bind_contextvars(delivery=work.delivery)
-        arrival = self.services.payloads.take(work.delivery)
-        event, payload, loaded = await self.services.database.read(partial(_load, work, arrival), indexed=True)
+        cached = self.services.payloads.take(work.delivery)
+        event, payload, loaded = await self.services.database.read(partial(_load, work, cached), indexed=True)
         webhook = read_webhook(event, payload)
         if sender := repository_in(payload):
             sent_at = _sent_at(webhook, task.created_at or self.services.clock.now())
@@ -59,19 +62,39 @@ class Dispatcher:
                 stored = Rename(sender.name, work.repo).in_json(to_json(webhook, type(webhook)))
                 webhook = from_json(stored, type(webhook))
 
-        enabled = self._enabled(work.repo)
+        env = self._environment(task, work.repo)
         match webhook:
             case ItemWebhook():
-                return await evaluate.on_webhook(self.services, enabled, task, work.delivery, webhook, loaded)
+                result = await evaluate_webhook(webhook, loaded, env)
+                return to_outcome(result, task, work.delivery) if result else Outcome()
             case PushWebhook() as push:
-                return await on_push(self.services, enabled, push)
+                return await _handle_push(self.services, env.enabled, push)
             case RepoWebhook() as change:
-                return await on_change(self.services, change)
+                return await _handle_repo_change(self.services, change)
             case OrgWebhook() as people:
-                return await on_people(self.services, people)
+                return await _handle_org_change(self.services, people)
             case StatusWebhook() as status:
-                return await on_status(self.services, status)
+                return await _handle_status(self.services, status)
         return Outcome()
+
+    async def _replay_webhook(self, task: ClaimedTask, webhook: ItemWebhook) -> Outcome:
+        ref = webhook.item.ref
+        loaded = await self.services.database.read(partial(load_item, ref=ref))
+        result = await evaluate_webhook(webhook, loaded, self._environment(task, ref.repo), is_replay=True)
+        return to_outcome(result, task) if result else Outcome()
+
+    async def _reconcile(self, task: ClaimedTask, work: Reconcile) -> Outcome:
+        loaded = await self.services.database.read(partial(load_item, ref=work.ref), indexed=True)
+        try:
+            result = await evaluate_reconcile(work, loaded, self._environment(task, work.ref.repo))
+        except Unavailable as outage:
+            if not task.background:
+                raise
+            # Background work waits on a timer. In the lane it would hold up people's commands.
+            due = outage.until or self.services.clock.now() + BACKGROUND_RETRY
+            name = f"news {task.id}" if work.event else f"look again {work.ref}"
+            return Outcome(timers=[Timer(name, due, work.queued(background=True))])
+        return to_outcome(result, task) if result else Outcome()
 
     async def give_up(self, task: ClaimedTask, failure: Failure) -> Outcome:
         """Tells whoever caused a delivery that it has become a dead letter."""
@@ -84,8 +107,8 @@ class Dispatcher:
             return Outcome()  # the webhook of our reply could fail in the same way, and so on for ever
 
         ref = ItemRef(work.repo, work.number)
-        apology = replies.about_dead_letter("your last action", failure.public_cause, self.services.public_url)
-        reply = replies.combine(str(task.id), [(envelope.sender, apology)])
+        text = replies.about_dead_letter("your last action", failure.public_cause, self.services.public_url)
+        reply = replies.combine(str(task.id), [(envelope.sender, text)])
         entry = AuditEntry(
             subject=f"{event} webhook", outcome=AuditResult.FAILED, detail=failure.cause, actor=envelope.sender
         )
@@ -96,8 +119,9 @@ class Dispatcher:
 
         return Outcome(record, outbox.flush_tasks(ref, [reply]))
 
-    def _enabled(self, repo: str) -> EnabledPlugins:
-        return self.registry.enabled(self.services.config, repo)
+    def _environment(self, task: ClaimedTask, repo: str) -> Environment:
+        enabled = self.registry.enabled(self.services.config, repo)
+        return Environment(self.services, enabled, task.background, task.created_at)
 
 
 def _sent_at(webhook: Webhook | None, received_at: datetime) -> datetime:
@@ -106,16 +130,16 @@ def _sent_at(webhook: Webhook | None, received_at: datetime) -> datetime:
 
 
 def _load(
-    work: HandleWebhook, arrival: tuple[str, Payload] | None, connection: Connection
+    work: HandleWebhook, cached: tuple[str, Payload] | None, connection: Connection
 ) -> tuple[str, Payload, LoadedItem]:
     loaded = load_item(connection, ItemRef(work.repo, work.number)) if work.number else LoadedItem(None, {})
-    if arrival:
-        return *arrival, loaded
+    if cached:
+        return *cached, loaded
     event, body = load_delivery(connection, work.delivery)
     return event, read_payload(body), loaded
 
 
-async def on_push(services: Services, enabled: EnabledPlugins, push: PushWebhook) -> Outcome:
+async def _handle_push(services: Services, enabled: EnabledPlugins, push: PushWebhook) -> Outcome:
     watches = [watch for plugin in enabled.plugins.values() for watch in plugin.watches]
     matters = push.paths is None or any(
         watch(services.config, push.repo, path) for watch in watches for path in push.paths
@@ -123,27 +147,29 @@ async def on_push(services: Services, enabled: EnabledPlugins, push: PushWebhook
     wanted = [each(services.config, push) for plugin in enabled.plugins.values() for each in plugin.push_tasks]
     tasks = [task.queued() for task in wanted if task]
     if push.is_forced and push.tip and not push.is_tag:  # not in the background: it must come before the next merge
-        news = BaseRewritten(push.branch, services.clock.now(), push.before, push.tip)
+        rewrite = BaseRewritten(push.branch, services.clock.now(), push.before, push.tip)
         pulls = await services.database.read(partial(open_pulls, repo=push.repo, base=push.branch))
-        tasks += [Reconcile(ref, event=news).queued() for ref in pulls]
+        tasks += [Reconcile(ref, event=rewrite).queued() for ref in pulls]
     if push.is_tag or not (watches and matters):
         return Outcome(tasks=tasks)
-    woken = await _wake(services, push.repo, push.branch) if push.tip else []
-    return Outcome(partial(forget, key=tip_key(push.repo, push.branch)), tasks + woken)
+    reconciles = await _reconcile_open_pulls(services, push.repo, push.branch) if push.tip else []
+    return Outcome(partial(forget, key=tip_key(push.repo, push.branch)), tasks + reconciles)
 
 
-async def on_change(services: Services, webhook: RepoWebhook) -> Outcome:
-    woken = await _wake(services, webhook.repo) if webhook.changed is RepoPart.COLLABORATORS else []
-    return Outcome(partial(forget_all, prefix=repo_key(webhook.repo, webhook.changed)), woken)
+async def _handle_repo_change(services: Services, webhook: RepoWebhook) -> Outcome:
+    reconciles = (
+        await _reconcile_open_pulls(services, webhook.repo) if webhook.changed is RepoPart.COLLABORATORS else []
+    )
+    return Outcome(partial(forget_all, prefix=repo_key(webhook.repo, webhook.changed)), reconciles)
 
 
-async def on_people(services: Services, webhook: OrgWebhook) -> Outcome:
+async def _handle_org_change(services: Services, webhook: OrgWebhook) -> Outcome:
     pulls = await services.database.read(partial(open_pulls_in_org, org=webhook.org))
     outdate = partial(forget_all, prefix=repo_key(f"{webhook.org}/", RepoPart.COLLABORATORS))
     return Outcome(outdate, [Reconcile(ref).queued(background=True) for ref in pulls])
 
 
-async def on_status(services: Services, webhook: StatusWebhook) -> Outcome:
+async def _handle_status(services: Services, webhook: StatusWebhook) -> Outcome:
     pulls = await services.database.read(
         partial(open_pulls_at, repo=webhook.repo, head=webhook.status.sha), indexed=True
     )
@@ -151,6 +177,6 @@ async def on_status(services: Services, webhook: StatusWebhook) -> Outcome:
     return Outcome(keep, [Reconcile(ref, event=webhook.status).queued() for ref in pulls])
 
 
-async def _wake(services: Services, repo: str, base: str | None = None) -> list[QueuedTask]:
+async def _reconcile_open_pulls(services: Services, repo: str, base: str | None = None) -> list[QueuedTask]:
     pulls = await services.database.read(partial(open_pulls, repo=repo, base=base))
     return [Reconcile(ref).queued(background=True) for ref in pulls]

@@ -1,6 +1,5 @@
 """Turns what a deliberation concluded into one transaction: our state, the audit rows and the outbox."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
@@ -9,7 +8,8 @@ from sqlalchemy import Connection
 
 from prowbot.db.records import save_record
 from prowbot.engine.commands import replies
-from prowbot.engine.events.evaluation import Evaluation
+from prowbot.engine.commands.extraction import save_handled
+from prowbot.engine.events.evaluation import EvaluationResult
 from prowbot.engine.events.pending import is_caught_up
 from prowbot.engine.events.plan import StartIfCaughtUp
 from prowbot.engine.events.queued import Reconcile
@@ -19,78 +19,75 @@ from prowbot.engine.shadow import mode
 from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
 from prowbot.engine.state.item_state import ItemState, save_state
 from prowbot.model.effects import PostReply
-from prowbot.model.items import Item, ItemRef
+from prowbot.model.items import Item
 from prowbot.queue import ClaimedTask, ConditionalTask, Outcome, QueuedTask, Timer
 
 log = structlog.get_logger()
 
 
-def to_outcome(
-    evaluation: Evaluation,
-    stored: ItemState | None,
-    claimed: ClaimedTask,
-    now: datetime,
-    delivery: str | None = None,
-    first: Callable[[Connection], None] | None = None,
-) -> Outcome:
-    plan, state = evaluation.plan, evaluation.state
+def to_outcome(result: EvaluationResult, claimed: ClaimedTask, delivery: str | None = None) -> Outcome:
+    """Return what the queue commits when the event's task ends. `delivery` names the webhook in the audit log."""
+    plan, state, update, now = result.plan, result.state, result.update, result.env.services.clock.now()
     ref, pull = plan.item.ref, plan.item.pull
-    writes = plan.writes()
+    writes, tasks = plan.writes(), list(dict.fromkeys(plan.tasks))
     if plan.replies:
         writes.append(PlannedWrite(replies.combine(str(claimed.id), plan.replies)))
 
-    outcome = AuditResult.WITHHELD if state.real_labels else AuditResult.PLANNED
-    notes = [*evaluation.notes, *(audit.entry() for audit in plan.audits)]
-    notes += [
-        AuditEntry(subject=each.write.describe(), outcome=outcome, detail=each.write.because, actor=each.asked_by)
-        for each in writes
-    ]
-    for note in notes:
-        write_line = log.debug if note.outcome is AuditResult.PLANNED else log.info  # sending it has a line of its own
-        write_line(note.subject[:200], outcome=note.outcome.value, actor=note.actor)
-
-    tasks = list(dict.fromkeys(plan.tasks))
-    if state.real_labels:
-        state = replace(state, snapshot=mode.labelled(state.snapshot, plan.item.labels))
-        onward = mode.withheld(evaluation, writes, tasks, claimed, now)
+    if state.real_labels:  # shadow mode
+        main, write_result = mode.withhold(result, writes, tasks, claimed), AuditResult.WITHHELD
     else:
-        onward = _sent(ref, writes, tasks, claimed, state.joined_late, evaluation.asked_at)
+        main, write_result = _live(result, writes, tasks, claimed), AuditResult.PLANNED
+    entries = _audit_entries(result, writes, write_result)
 
     def record(connection: Connection) -> None:
-        if first:
-            first(connection)
-        save_state(connection, state)
-        for saved in plan.records:
-            save_record(connection, saved, ref)
-        save_audit_entries(connection, ref, notes, now, pull.head_sha if pull else None, delivery)
-        if onward.record:
-            onward.record(connection)
+        if state.removed_at:
+            outbox.drop_pending(connection, ref)
+        mode.record_mode_change(connection, update.stored, state)
+        outbox.mark_overwritten(connection, ref, update.overwritten)
+        save_handled(connection, ref, result.commands)
+        for row in plan.records:
+            save_record(connection, row, ref)
+        save_audit_entries(connection, ref, entries, now, pull.head_sha if pull else None, delivery)
+        if main.record:
+            main.record(connection)
 
     return Outcome(
         record,
-        tasks=[*onward.tasks, *shared_heads.tasks_after_move(stored, state, claimed.id)],
+        tasks=[*main.tasks, *shared_heads.tasks_after_move(update.stored, state, claimed.id)],
         timers=[*plan.timers, *_retry_timer(state, claimed)],
         conditional=_conditional_task(plan.if_caught_up, plan.item) if plan.if_caught_up else None,
-        dead_letters=evaluation.dead_letters,
+        dead_letters=result.dead_letters,
     )
 
 
-def _sent(
-    ref: ItemRef,
-    writes: list[PlannedWrite],
-    tasks: list[QueuedTask],
-    claimed: ClaimedTask,
-    may_exist: bool,
-    asked_at: datetime | None,
+def _live(
+    result: EvaluationResult, writes: list[PlannedWrite], tasks: list[QueuedTask], claimed: ClaimedTask
 ) -> Outcome:
+    """Save the state, put the writes into the outbox, and queue the tasks that send them."""
+    ref = result.plan.item.ref
+
     def record(connection: Connection) -> None:
+        save_state(connection, result.state)
         replaceable = [each for each in writes if not isinstance(each.write, PostReply)]
-        outbox.put(connection, ref, replaceable, claimed.id, may_exist)
+        outbox.put(connection, ref, replaceable, claimed.id, may_exist=result.state.joined_late)
         for each in writes:
             if isinstance(each.write, PostReply):
                 outbox.put_once(connection, ref, each.write, claimed.id)
 
-    return Outcome(record, [*outbox.flush_tasks(ref, (each.write for each in writes), asked_at), *tasks])
+    return Outcome(record, [*outbox.flush_tasks(ref, (each.write for each in writes), result.asked_at), *tasks])
+
+
+def _audit_entries(result: EvaluationResult, writes: list[PlannedWrite], outcome: AuditResult) -> list[AuditEntry]:
+    """Return the event's audit entries, and log each."""
+    entries = [*result.audit, *(audit.entry() for audit in result.plan.audits)]
+    entries += [
+        AuditEntry(subject=each.write.describe(), outcome=outcome, detail=each.write.because, actor=each.asked_by)
+        for each in writes
+    ]
+    for entry in entries:
+        write_line = log.debug if entry.outcome is AuditResult.PLANNED else log.info  # sending it is logged later
+        write_line(entry.subject[:200], outcome=entry.outcome.value, actor=entry.actor)
+    return entries
 
 
 def _conditional_task(choice: StartIfCaughtUp, item: Item) -> ConditionalTask:

@@ -20,7 +20,6 @@ from prowbot.engine.services import Services
 from prowbot.engine.shadow.options import bot_logins, is_shadowed
 from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
 from prowbot.github import WriteResult
-from prowbot.model.checks import describes_substitute, linked_run
 from prowbot.model.effects import (
     PassCheckRun,
     PostReply,
@@ -60,6 +59,55 @@ class SendResult:
     refusal: str | None = None
     comment_id: int | None = None
     error: Refused | None = None  # what `refusal` puts into words, unless GitHub dropped a name in silence
+
+
+async def apply(services: Services, task: ClaimedTask) -> Outcome:
+    work: FlushOutbox | HeadsChanged | ResendStatus = from_json(task.payload)
+    if isinstance(work, HeadsChanged):
+        return Outcome(
+            tasks=await services.database.read(partial(shared_heads.resend_tasks, change=work), indexed=True)
+        )
+    if isinstance(work, ResendStatus):
+        return await shared_heads.resend(services, task, work)
+    return await _flush(services, task, work)
+
+
+async def _flush(services: Services, task: ClaimedTask, flush: FlushOutbox) -> Outcome:
+    rows, results = await services.database.read(partial(_load, flush=flush), indexed=True)
+    if not rows:  # an earlier flush took them along
+        _measure_latency(services, flush)
+        return Outcome()
+    if is_shadowed(services.config, flush.ref.repo):
+        return Outcome(partial(_withhold, ref=flush.ref, rows=rows, now=services.clock.now()))
+    wakes = []
+    if isinstance(status := rows[0].write, SetStatus):
+        rows = [replace(rows[0], write=shared_heads.combine_results(services.config, flush.ref.repo, status, results))]
+        others = [result for result in results if flush.ref.number and result.number != flush.ref.number]
+        wakes = shared_heads.reconcile_tasks(flush.ref.repo, status, others)
+    outcomes = await Sender(services, flush.ref, task).send(rows)
+
+    refused = [(sent.row, sent.refusal) for sent in outcomes if sent.refusal]
+    entries = [
+        AuditEntry(subject=row.write.describe(), outcome=AuditResult.FAILED, detail=why, actor=row.asked_by)
+        for row, why in refused
+    ]
+    if applied := [sent.row.write.target for sent in outcomes if sent.applied_at]:
+        log.info("written to GitHub", targets=applied)
+        _measure_latency(services, flush)
+    for entry in entries:
+        log.warning("GitHub refused a write", write=entry.subject, cause=entry.detail)
+    reports = _refusal_reports(flush.ref, outcomes, results, key=str(task.id))
+
+    def record(connection: Connection) -> None:
+        for sent in outcomes:
+            outbox.finish_write(connection, flush.ref, sent.row, sent.applied_at)
+            if isinstance(sent.row.write, SetComment) and sent.applied_at:
+                outbox.remember_comment(connection, flush.ref, sent.row.write.target, sent.comment_id)
+        for report in reports:
+            outbox.put_once(connection, flush.ref, report, task.id)
+        save_audit_entries(connection, flush.ref, entries, services.clock.now())
+
+    return Outcome(record, [*outbox.flush_tasks(flush.ref, reports, flush.asked_at), *wakes])
 
 
 class Sender:
@@ -228,55 +276,6 @@ class Sender:
         return None
 
 
-async def apply(services: Services, task: ClaimedTask) -> Outcome:
-    work: FlushOutbox | HeadsChanged | ResendStatus = from_json(task.payload)
-    if isinstance(work, HeadsChanged):
-        return Outcome(
-            tasks=await services.database.read(partial(shared_heads.resend_tasks, change=work), indexed=True)
-        )
-    if isinstance(work, ResendStatus):
-        return await _resend(services, task, work)
-    return await _flush(services, task, work)
-
-
-async def _flush(services: Services, task: ClaimedTask, flush: FlushOutbox) -> Outcome:
-    rows, results = await services.database.read(partial(_load, flush=flush), indexed=True)
-    if not rows:  # an earlier flush took them along
-        _measure_latency(services, flush)
-        return Outcome()
-    if is_shadowed(services.config, flush.ref.repo):
-        return Outcome(partial(_withhold, ref=flush.ref, rows=rows, now=services.clock.now()))
-    wakes = []
-    if isinstance(status := rows[0].write, SetStatus):
-        rows = [replace(rows[0], write=shared_heads.combine_results(services.config, flush.ref.repo, status, results))]
-        others = [result for result in results if flush.ref.number and result.number != flush.ref.number]
-        wakes = shared_heads.reconcile_tasks(flush.ref.repo, status, others)
-    outcomes = await Sender(services, flush.ref, task).send(rows)
-
-    refused = [(sent.row, sent.refusal) for sent in outcomes if sent.refusal]
-    entries = [
-        AuditEntry(subject=row.write.describe(), outcome=AuditResult.FAILED, detail=why, actor=row.asked_by)
-        for row, why in refused
-    ]
-    if applied := [sent.row.write.target for sent in outcomes if sent.applied_at]:
-        log.info("written to GitHub", targets=applied)
-        _measure_latency(services, flush)
-    for entry in entries:
-        log.warning("GitHub refused a write", write=entry.subject, cause=entry.detail)
-    reports = _refusal_reports(flush.ref, outcomes, results, key=str(task.id))
-
-    def record(connection: Connection) -> None:
-        for sent in outcomes:
-            outbox.finish_write(connection, flush.ref, sent.row, sent.applied_at)
-            if isinstance(sent.row.write, SetComment) and sent.applied_at:
-                outbox.remember_comment(connection, flush.ref, sent.row.write.target, sent.comment_id)
-        for report in reports:
-            outbox.put_once(connection, flush.ref, report, task.id)
-        save_audit_entries(connection, flush.ref, entries, services.clock.now())
-
-    return Outcome(record, [*outbox.flush_tasks(flush.ref, reports, flush.asked_at), *wakes])
-
-
 def _refusal_reports(
     ref: ItemRef, outcomes: Sequence[SendResult], results: Sequence[PullResult], key: str
 ) -> list[PostReply]:
@@ -299,51 +298,6 @@ def _load(connection: Connection, flush: FlushOutbox) -> tuple[list[PendingWrite
     if not flush.ref.number and status.state != "success":  # a pull request's pass must not hide a failed postsubmit
         return rows, []
     return rows, shared_heads.load_results(connection, flush.ref.repo, status.sha, status.target)
-
-
-async def _resend(services: Services, task: ClaimedTask, work: ResendStatus) -> Outcome:
-    load = partial(shared_heads.load_results, repo=work.repo, sha=work.sha, target=work.target)
-    results = await services.database.read(load, indexed=True)
-    status = next((result.status for result in results if result.status), None)
-    if not status or is_shadowed(services.config, work.repo) or await _has_reported_again(services, work, results):
-        return Outcome()
-
-    status = shared_heads.combine_results(services.config, work.repo, status, results)
-    writer = services.github.writer(work.repo)
-    try:
-        await writer.set_status(status.sha, status.context, status.state, status.description, status.url)
-    except Refused as refusal:
-        raise_if_temporary(refusal, task)
-        log.warning("GitHub refused a write", write=status.describe(), cause=str(refusal))
-        if isinstance(refusal, StatusLimit | NotYet):
-            refs = [ItemRef(work.repo, result.number) for result in results]
-            return _telling(refs, replies.about_stuck_status(status, refusal), task)
-    else:
-        log.info("written to GitHub", targets=[work.target])
-    return Outcome(tasks=shared_heads.reconcile_tasks(work.repo, status, results))
-
-
-def _telling(refs: Sequence[ItemRef], report: PostReply, task: ClaimedTask) -> Outcome:
-    def record(connection: Connection) -> None:
-        for ref in refs:
-            outbox.put_once(connection, ref, report, task.id)
-
-    return Outcome(record, [flush for ref in refs for flush in outbox.flush_tasks(ref, [report])])
-
-
-async def _has_reported_again(services: Services, work: ResendStatus, results: Sequence[PullResult]) -> bool:
-    """Say whether another system has replaced this status, which we set for an override, a skip or a former job."""
-    config = services.config
-    jobs = config.jobs.presubmits(work.repo) if "trigger" in config.plugins_for(work.repo) else ()
-    ours = [result.status for result in results if result.status]
-    context = ours[0].context.lower()
-    is_our_job = any(job.context.lower() == context for job in jobs)
-    if not all(describes_substitute(status.description) or (status.from_job and not is_our_job) for status in ours):
-        return False
-
-    on_github = await services.github.reader(work.repo).checks.statuses(work.sha)
-    same = (status for status in on_github if status.context.lower() == context)
-    return any(not (describes_substitute(status.description) or linked_run(status.url)) for status in same)
 
 
 def _measure_latency(services: Services, flush: FlushOutbox) -> None:

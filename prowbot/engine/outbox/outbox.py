@@ -230,6 +230,11 @@ def remember_comment(connection: Connection, ref: ItemRef, target: str, comment_
     _UPDATE.send(connection, _item(ref) | {"at_target": target, "comment_id": comment_id, "may_exist": False})
 
 
+def with_overwritten(sent: Mapping[str, LastWrite], targets: Iterable[str]) -> dict[str, LastWrite]:
+    """Return the rows as `mark_overwritten` will leave them."""
+    return {**sent, **{target: replace(sent[target], applied_at=None, digest=None) for target in targets}}
+
+
 def mark_overwritten(connection: Connection, ref: ItemRef, targets: Iterable[str]) -> None:
     """Someone has changed these targets since we wrote them."""
     for target in targets:

@@ -7,19 +7,29 @@ transaction, and all writes of one status share a lane, so the last write always
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+import structlog
 from sqlalchemy import Connection, Text, and_, bindparam, select
 
 from prowbot.config import Config
 from prowbot.db.prepared import Prepared
 from prowbot.db.tables import ItemRow, OutboxRow
+from prowbot.engine.commands import replies
 from prowbot.engine.events.queued import HeadsChanged, Reconcile, ResendStatus
+from prowbot.engine.outbox import outbox
+from prowbot.engine.services import Services
+from prowbot.engine.shadow.options import is_shadowed
 from prowbot.engine.state.item_state import ItemState
-from prowbot.model.checks import shared_head_description
-from prowbot.model.effects import SetStatus
+from prowbot.model.checks import describes_substitute, linked_run, shared_head_description
+from prowbot.model.effects import PostReply, SetStatus
+from prowbot.model.errors import NotYet, Refused, StatusLimit
 from prowbot.model.items import ItemRef, State
 from prowbot.model.stored import from_json
-from prowbot.queue import QueuedTask
+from prowbot.queue import ClaimedTask, Outcome, QueuedTask
+from prowbot.queue.tasks import raise_if_temporary
+
+log = structlog.get_logger()
 
 _WORST_FIRST = ("failure", "error", "pending")
 
@@ -133,3 +143,48 @@ def resend_tasks(connection: Connection, change: HeadsChanged) -> list[QueuedTas
         targets = {target for _, target, _ in rows} - written
         tasks += [ResendStatus(ref.repo, sha, target).queued() for target in sorted(targets)]
     return tasks
+
+
+async def resend(services: Services, task: ClaimedTask, work: ResendStatus) -> Outcome:
+    load = partial(load_results, repo=work.repo, sha=work.sha, target=work.target)
+    results = await services.database.read(load, indexed=True)
+    status = next((result.status for result in results if result.status), None)
+    if not status or is_shadowed(services.config, work.repo) or await _has_reported_again(services, work, results):
+        return Outcome()
+
+    status = combine_results(services.config, work.repo, status, results)
+    writer = services.github.writer(work.repo)
+    try:
+        await writer.set_status(status.sha, status.context, status.state, status.description, status.url)
+    except Refused as refusal:
+        raise_if_temporary(refusal, task)
+        log.warning("GitHub refused a write", write=status.describe(), cause=str(refusal))
+        if isinstance(refusal, StatusLimit | NotYet):
+            refs = [ItemRef(work.repo, result.number) for result in results]
+            return _report_to_each(refs, replies.about_stuck_status(status, refusal), task)
+    else:
+        log.info("written to GitHub", targets=[work.target])
+    return Outcome(tasks=reconcile_tasks(work.repo, status, results))
+
+
+def _report_to_each(refs: Sequence[ItemRef], report: PostReply, task: ClaimedTask) -> Outcome:
+    def record(connection: Connection) -> None:
+        for ref in refs:
+            outbox.put_once(connection, ref, report, task.id)
+
+    return Outcome(record, [flush for ref in refs for flush in outbox.flush_tasks(ref, [report])])
+
+
+async def _has_reported_again(services: Services, work: ResendStatus, results: Sequence[PullResult]) -> bool:
+    """Say whether another system has replaced this status, which we set for an override, a skip or a former job."""
+    config = services.config
+    jobs = config.jobs.presubmits(work.repo) if "trigger" in config.plugins_for(work.repo) else ()
+    ours = [result.status for result in results if result.status]
+    context = ours[0].context.lower()
+    is_our_job = any(job.context.lower() == context for job in jobs)
+    if not all(describes_substitute(status.description) or (status.from_job and not is_our_job) for status in ours):
+        return False
+
+    on_github = await services.github.reader(work.repo).checks.statuses(work.sha)
+    same = (status for status in on_github if status.context.lower() == context)
+    return any(not (describes_substitute(status.description) or linked_run(status.url)) for status in same)

@@ -1,6 +1,5 @@
 """Deliberates on a comment that nobody has posted, and records nothing."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -10,9 +9,8 @@ from sqlalchemy import func, select
 
 from prowbot.db.database import Database
 from prowbot.db.tables import RepoRow
-from prowbot.engine.events.evaluate import evaluate, load_item
-from prowbot.engine.events.evaluation import Evaluation
-from prowbot.engine.outbox.outbox import LastWrite
+from prowbot.engine.events.evaluate import evaluate_webhook, load_item
+from prowbot.engine.events.evaluation import Environment, EvaluationResult
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.services import Services
 from prowbot.engine.shadow.options import bot_logins, is_shadowed
@@ -35,8 +33,7 @@ class CannotDryRun(Exception):
 
 @dataclass(frozen=True, slots=True)
 class DryRun:
-    evaluation: Evaluation
-    sent: Mapping[str, LastWrite]
+    evaluation: EvaluationResult
     is_adopted: bool  # we had no records of the item
     is_shadowed: bool
 
@@ -69,10 +66,10 @@ async def dry_run(services: Services, registry: PluginRegistry, ref: ItemRef, lo
     )
     webhook = ItemWebhook(action=Action.TEXT_POSTED, actor=login, item=replace(item, updated_at=at), text=text)
     enabled = registry.enabled(services.config, ref.repo)
-    met = replace(loaded, state=loaded.state or ItemState(snapshot=Snapshot.before(webhook, at), joined_late=True))
-    result = await evaluate(services, enabled, webhook, met, received_at=at, background=False, is_made_up=True)
+    known = replace(loaded, state=loaded.state or ItemState(snapshot=Snapshot.before(webhook, at), joined_late=True))
+    result = await evaluate_webhook(webhook, known, Environment(services, enabled, received_at=at), is_replay=True)
     assert result
-    return DryRun(result.evaluation, result.sent, loaded.state is None, is_shadowed(services.config, ref.repo))
+    return DryRun(result, loaded.state is None, is_shadowed(services.config, ref.repo))
 
 
 async def _read(services: Services, ref: ItemRef) -> Item:

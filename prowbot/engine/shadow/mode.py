@@ -6,50 +6,53 @@ from datetime import datetime
 
 from sqlalchemy import Connection, delete
 
+from prowbot.config import Config
 from prowbot.db.tables import ShadowLabelRow
-from prowbot.engine.events.evaluation import Evaluation
+from prowbot.engine.events.evaluation import EvaluationResult, listener_steps
 from prowbot.engine.events.queued import Reconcile
+from prowbot.engine.events.steps import Step
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import LastWrite, PlannedWrite
 from prowbot.engine.plugin.effects import StartTask
 from prowbot.engine.shadow.comparison import decisions_in, save_comparison
-from prowbot.engine.state.item_state import ItemState, RealLabels
+from prowbot.engine.shadow.options import is_shadowed
+from prowbot.engine.state.item_state import ItemState, RealLabels, save_state
 from prowbot.engine.state.snapshot import Snapshot
 from prowbot.engine.tasks.context import outcome_of
 from prowbot.engine.tasks.task import Task
 from prowbot.model.effects import Effect, SetLabel
-from prowbot.model.events import Event, EventOrder, LabelLeftByLiveBot
+from prowbot.model.events import Event, EventOrder, LabelAdded, LabelLeftByLiveBot, Origin
 from prowbot.model.stored import from_json
 from prowbot.model.webhooks import Action, ItemWebhook
 from prowbot.queue import ClaimedTask, Outcome, QueuedTask
 
 
-def in_mode(
-    state: ItemState, sent: Mapping[str, LastWrite], shadowed: bool
+def follow_config(
+    state: ItemState, sent: Mapping[str, LastWrite], config: Config
 ) -> tuple[ItemState, Mapping[str, LastWrite]]:
     """An item follows a change of config at its next event."""
-    real = state.real_labels
+    real, shadowed = state.real_labels, is_shadowed(config, state.snapshot.item.ref.repo)
     if shadowed and not real:
         item = outbox.expected_item(state.snapshot, sent)
         real = RealLabels(item.labels, item.updated_at)
-        return replace(state, snapshot=labelled(state.snapshot, item.labels), real_labels=real), sent
+        return replace(state, snapshot=_with_labels(state.snapshot, item.labels), real_labels=real), sent
     if real and not shadowed:
-        live = replace(state, snapshot=labelled(state.snapshot, real.names), real_labels=None, joined_late=True)
+        live = replace(state, snapshot=_with_labels(state.snapshot, real.names), real_labels=None, joined_late=True)
         return live, outbox.without_withheld(sent)
     return state, sent
 
 
-def left_behind(state: ItemState | None, shadowed: bool) -> list[Event]:
-    """What plugins hear when an item goes live."""
-    if shadowed or not (state and state.real_labels):
+def events_on_going_live(stored: ItemState | None, state: ItemState) -> list[Event]:
+    """Return an event for each label that only the live bot had set, if the item has just left shadow mode."""
+    if state.real_labels or not (stored and stored.real_labels):
         return []
-    ours = state.snapshot.item
-    return [LabelLeftByLiveBot(name) for name in sorted(state.real_labels.names) if not ours.has_label(name)]
+    item = stored.snapshot.item
+    return [LabelLeftByLiveBot(name) for name in sorted(stored.real_labels.names) if not item.has_label(name)]
 
 
-def with_webhook(state: ItemState, webhook: ItemWebhook, by_us: bool, by_a_bot_of_ours: bool) -> ItemState:
+def with_webhook(state: ItemState, webhook: ItemWebhook, by_bot: bool, is_own: bool) -> ItemState:
     """In shadow, a payload's labels are the live bot's work. Only what a person does reaches our copy."""
-    snapshot, real = state.snapshot.with_webhook(webhook, by_us), state.real_labels
+    snapshot, real = state.snapshot.with_webhook(webhook, by_bot), state.real_labels
     if not real:
         return replace(state, snapshot=snapshot)
 
@@ -59,13 +62,13 @@ def with_webhook(state: ItemState, webhook: ItemWebhook, by_us: bool, by_a_bot_o
         real = RealLabels(webhook.item.labels, at)
     elif change and at == real.as_of:
         real = RealLabels(change.applied_to(replace(ours, labels=real.names)).labels, at)
-    if change and not by_a_bot_of_ours:
+    if change and not is_own:
         last = state.decided.get(change.target)
         ours = ours if last and EventOrder(at).precedes(last) else change.applied_to(ours)
-    return replace(state, snapshot=labelled(snapshot, ours.labels), real_labels=real)
+    return replace(state, snapshot=_with_labels(snapshot, ours.labels), real_labels=real)
 
 
-def labelled(snapshot: Snapshot, labels: frozenset[str]) -> Snapshot:
+def _with_labels(snapshot: Snapshot, labels: frozenset[str]) -> Snapshot:
     return replace(snapshot, item=replace(snapshot.item, labels=labels))
 
 
@@ -76,7 +79,7 @@ def effects_in_shadow(task: Task, background: bool) -> list[Effect]:
     return [replace(each, background=background) if isinstance(each, StartTask) else each for each in task.in_shadow()]
 
 
-def record_mode(connection: Connection, was: ItemState | None, now: ItemState) -> None:
+def record_mode_change(connection: Connection, was: ItemState | None, now: ItemState) -> None:
     """Ends what `in_mode` began."""
     ref = now.snapshot.item.ref
     if was and was.real_labels and not now.real_labels:
@@ -85,29 +88,37 @@ def record_mode(connection: Connection, was: ItemState | None, now: ItemState) -
         connection.execute(delete(ShadowLabelRow).filter_by(repo=ref.repo, number=ref.number))
 
 
-def withheld(
-    evaluation: Evaluation,
-    writes: Sequence[PlannedWrite],
-    tasks: Iterable[QueuedTask],
-    claimed: ClaimedTask,
-    now: datetime,
+def withhold(
+    result: EvaluationResult, writes: Sequence[PlannedWrite], tasks: Iterable[QueuedTask], claimed: ClaimedTask
 ) -> Outcome:
-    """Takes the place of sending."""
-    item, real = evaluation.plan.item, evaluation.state.real_labels
+    """Record an evaluation in shadow mode: store the writes as withheld, and compare labels with the live bot's."""
+    item, state, now = result.plan.item, result.state, result.env.services.clock.now()
+    real = state.real_labels
     assert real
-    decisions = decisions_in(evaluation.plan.requested_writes(), evaluation.notes)
-    replaced, echoes = _defused(tasks, claimed), tuple(evaluation.echoes())
+    decisions = decisions_in(result.plan.requested_writes(), result.audit)
+    replaced, steps = _replace_tasks(tasks, claimed), _label_steps(result, now)
 
     def record(connection: Connection) -> None:
+        save_state(connection, replace(state, snapshot=_with_labels(state.snapshot, item.labels)))
         outbox.withhold(connection, item.ref, writes, claimed.id)
         save_comparison(connection, item, real.names, decisions, now)
         if replaced.record:
             replaced.record(connection)
 
-    return Outcome(record, [*replaced.tasks, *([Reconcile(item.ref, echoes).queued()] if echoes else [])])
+    return Outcome(record, [*replaced.tasks, *([Reconcile(item.ref, steps).queued()] if steps else [])])
 
 
-def _defused(tasks: Iterable[QueuedTask], claimed: ClaimedTask) -> Outcome:
+def _label_steps(result: EvaluationResult, now: datetime) -> tuple[Step, ...]:
+    """Return the steps that GitHub's webhooks would have caused, had the new labels really been added."""
+    item, scope = result.plan.item, result.scope
+    origin = Origin(
+        actor=scope.bot, stamp=EventOrder(now), url=item.url, head=item.pull.head_sha if item.pull else None
+    )
+    added = map(LabelAdded, sorted(item.labels - result.plan.before.labels))
+    return tuple(step for event in added for step in listener_steps(event, origin, scope, result.env.enabled))
+
+
+def _replace_tasks(tasks: Iterable[QueuedTask], claimed: ClaimedTask) -> Outcome:
     """Errands are replaced before they are queued, so that going live finds none waiting."""
     kept: list[QueuedTask] = []
     effects: list[Effect] = []
