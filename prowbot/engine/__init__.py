@@ -1,1 +1,1 @@
-"""Turns queued events into decisions, and decisions into writes."""
+"""Runs queued events through the plugins, records what they decide, and sends the resulting writes to GitHub."""

@@ -1,4 +1,4 @@
-"""What the engine counts as it works, in this process's memory. No label may name a repository or a person."""
+"""The Prometheus metrics that the engine updates as it works. No label may name a repository or a person."""
 
 from datetime import datetime
 
@@ -24,7 +24,7 @@ class Counters:
         )
 
     def expect(self, plugin: str) -> None:
-        """Prometheus sees no increase in a counter that first appears at 1."""
+        """Start a plugin's error counters at 0. Prometheus sees no increase in a counter that first appears at 1."""
         for kind in ("outage", "fault"):
             self._errors.labels(plugin, kind)
 

@@ -1,4 +1,4 @@
-"""What each process does for itself again and again. Work that only one replica should do is a timer instead."""
+"""Periodic work that every process does for itself. Work that only one replica should do uses a timer instead."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -33,6 +33,8 @@ _CLOCK_KEY = "clock"
 
 @asynccontextmanager
 async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
+    """Call `chore` at this interval until the block ends."""
+
     async def repeat() -> None:
         while True:
             await asyncio.sleep(seconds)
@@ -52,19 +54,21 @@ async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> Async
 
 
 class SharedBudgets:
+    """Passes GitHub's rate limits between replicas, so that a replica which sends few requests knows them too."""
+
     def __init__(self, services: Services) -> None:
         self._services = services
         self._shared: Quotas = {}
 
     async def exchange(self) -> None:
-        """Stores the quotas that we have seen since the last time, and takes over the others."""
+        """Store the quotas that this process has seen since the last call, and load those that others have seen."""
         github, database = self._services.github, self._services.database
-        ours = github.budgets()
-        if news := {name: quota for name, quota in ours.items() if quota != self._shared.get(name)}:
-            self._shared = await database.write(partial(_save_quotas, news=news, now=self._services.clock.now()))
+        current = github.budgets()
+        if changed := {name: quota for name, quota in current.items() if quota != self._shared.get(name)}:
+            self._shared = await database.write(partial(_save_quotas, changed=changed, now=self._services.clock.now()))
         else:
             self._shared = await database.read(_load_quotas)
-        seen_meanwhile = {name: quota for name, quota in github.budgets().items() if quota != ours.get(name)}
+        seen_meanwhile = {name: quota for name, quota in github.budgets().items() if quota != current.get(name)}
         github.set_quotas(self._shared | seen_meanwhile)
 
 
@@ -73,15 +77,18 @@ def _load_quotas(connection: Connection) -> Quotas:
     return from_json(stored.decode(), Quotas) if stored else {}
 
 
-def _save_quotas(connection: Connection, news: Mapping[str, Quota], now: datetime) -> Quotas:
+def _save_quotas(connection: Connection, changed: Mapping[str, Quota], now: datetime) -> Quotas:
     lock(connection, [_BUDGETS_KEY])
-    quotas = {**_load_quotas(connection), **news}
+    quotas = {**_load_quotas(connection), **changed}
     upsert(connection, CacheRow, [{"key": _BUDGETS_KEY, "read_at": now, "value": to_json(quotas, Quotas).encode()}])
     return quotas
 
 
 class ClockWatch:
-    """Compares the time with its last reading, which it also stores in order to notice a step across a restart."""
+    """Notices when the machine's clock is set back, and moves all due times back so that no wait grows longer.
+
+    The last reading is stored in the database, so that a step across a restart is noticed too.
+    """
 
     def __init__(self, services: Services) -> None:
         self._services = services

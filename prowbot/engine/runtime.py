@@ -1,4 +1,4 @@
-"""The services as they are now. A task or a request takes them once, and so sees one version of the config."""
+"""Holds the current config and services, and reloads them when the config folder changes."""
 
 import asyncio
 import contextlib
@@ -28,18 +28,20 @@ _MAIN_FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml")
 RebuildServices = Callable[[Services, Config], Services]
 
 POLL_SECONDS = 1.0
-STABLE_POLLS = 2  # that must agree
-STABLE_POLLS_AFTER_LOSS = 10  # a file that is gone or empty may be on its way back
+STABLE_POLLS = 2  # that must see the same files before a reload
+STABLE_POLLS_AFTER_LOSS = 10  # a missing or empty file may be in the middle of being replaced
 
 
 @dataclass(frozen=True, slots=True)
 class Reload:
+    """The result of reading the config folder."""
+
     at: datetime
     errors: tuple[Problem, ...] = ()
 
 
 def filled_files(directory: Path) -> frozenset[str]:
-    """Those of the main files that are there and not empty, and `jobs` likewise."""
+    """Return the names of the main config files that exist and are not empty, and `jobs` if that folder has files."""
     filled = set()
     for name in _MAIN_FILES:
         with suppress(OSError):
@@ -52,10 +54,11 @@ def filled_files(directory: Path) -> frozenset[str]:
 
 
 class Runtime:
+    """The current services. A task or a request reads `services` once, and so sees one version of the config."""
+
     def __init__(
         self, services: Services, registry: PluginRegistry, config_dir: Path, rebuild: RebuildServices
     ) -> None:
-        """`rebuild` gives the services for a new config."""
         self.services = services
         self.registry = registry
         self.config_dir = config_dir
@@ -63,14 +66,14 @@ class Runtime:
         self.in_force_since = services.clock.now()
         self.last_reload = Reload(self.in_force_since)
         self.on_new_config: list[Callable[[], Awaitable[None]]] = []
-        self.renames: Mapping[str, str] = {}  # today's names by former ones, for reading the config
+        self.renames: Mapping[str, str] = {}  # repositories' present names, by their former names
         self._renames_in_force: Mapping[str, str] = {}
         self._rebuild = rebuild
         self._pending_callbacks: list[Callable[[], Awaitable[None]]] = []
         self._reloading = asyncio.Lock()
 
     async def reload(self) -> Reload:
-        """Reads the config folder again. If it has errors, the last good config stays in force."""
+        """Read the config folder again. If it has errors, the last good config stays in force."""
         async with self._reloading:
             renames = self.renames
             try:
@@ -97,7 +100,7 @@ class Runtime:
             await self.reload()
 
     def check_follows_renames(self, repo: str) -> None:
-        """Raise Unavailable while the config in force may lack this repository's rules, as they have another name."""
+        """Raise Unavailable while the config in force may have this repository's rules under a former name."""
         if self.renames == self._renames_in_force:
             return
         changed = {name.lower() for rename in self.renames.items() ^ self._renames_in_force.items() for name in rename}
@@ -105,7 +108,7 @@ class Runtime:
             raise Unavailable(f"{repo} has been renamed, and waits until the config has no errors")
 
     async def catch_up(self) -> None:
-        """Runs those of `on_new_config` that have yet to succeed for the config in force."""
+        """Run the callbacks in `on_new_config` that have not yet succeeded for the config in force."""
         async with self._reloading:
             for callback in list(self._pending_callbacks):
                 try:
@@ -129,7 +132,10 @@ class Runtime:
         return config, files
 
     def _losses(self, config: Config, files: frozenset[str]) -> Iterator[tuple[str, str]]:
-        """What a failed copy or mount looks like. It must not drop webhooks, end the shadow or waive required jobs."""
+        """Yield a file and a message for each sign of a failed copy or mount.
+
+        Loading such a folder would drop webhooks, end shadow mode or waive required jobs.
+        """
         is_emptied = "plugins.yaml" not in files and ("plugins.yaml" in self.files or not config.scopes)
         if is_emptied and self.services.config.as_written.scopes - config.as_written.scopes:
             yield "plugins.yaml", "it is missing or empty; to switch everything off, write `plugins: {}` in it"
@@ -156,6 +162,8 @@ class Runtime:
 
 
 class ConfigWatcher:
+    """Reloads the config once its folder has changed and then stayed the same for a few polls."""
+
     def __init__(self, runtime: Runtime, loaded: str) -> None:
         """`loaded` is the folder's fingerprint from before the config in force was read."""
         self._runtime = runtime
@@ -163,7 +171,7 @@ class ConfigWatcher:
         self._stable_polls = 0
 
     async def run(self, asked: asyncio.Event) -> NoReturn:
-        """Setting `asked` reloads at once, whether or not a change shows."""
+        """Poll for ever. Setting `asked` reloads at once, even if no change shows."""
         while True:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS):

@@ -1,4 +1,4 @@
-"""The outside world, as the engine is handed it."""
+"""The config, the database and the clients for outside systems, which the engine passes around together."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +17,8 @@ from prowbot.trackers import Tracker
 
 @dataclass(frozen=True, slots=True)
 class Services:
+    """One version of the config, with the services that go with it. A reload makes a new `Services`."""
+
     config: Config
     database: Database
     github: GitHub
@@ -26,7 +28,7 @@ class Services:
     runners: Mapping[str, JobRunner]
     public_url: str
     tracker: Tracker | None = None
-    webhook_secrets: Callable[[], Sequence[bytes]] = tuple  # those in force, for signing what we forward
+    webhook_secrets: Callable[[], Sequence[bytes]] = tuple  # the current ones, for signing forwarded webhooks
     is_public: bool = False  # `public_url` was given, and is not merely where this process listens
     counters: Counters = field(default_factory=Counters)
     payloads: PayloadCache = field(default_factory=PayloadCache)

@@ -40,9 +40,12 @@ log = structlog.get_logger()
 
 POLL_SECONDS = 1.0  # for timers, and for work that another process queued
 RENEW_SECONDS = 3.0
-LEASE_GRACE_SECONDS = 5.0  # after an outage, in which no living replica could renew its leases
-BRIEF_TASKS = 50
-RUSH_SENDERS = 8  # waiting at once, while the last RUSH_ARRIVALS came faster than RUSH_RATE a second
+LEASE_GRACE_SECONDS = 5.0  # after a database outage, in which no replica could renew its leases
+BRIEF_TASKS = 50  # an outcome that queues more is not a brief transaction
+
+# In a rush of webhooks, brief pools shrink to RUSH_SLOTS for RUSH_SECONDS, so that storing goes before handling. It is
+# a rush if RUSH_SENDERS wait at once, and the last RUSH_ARRIVALS came faster than RUSH_RATE a second.
+RUSH_SENDERS = 8
 RUSH_ARRIVALS = 50
 RUSH_RATE = 150
 RUSH_SECONDS = 0.05
@@ -50,6 +53,8 @@ RUSH_SLOTS = 2
 
 
 class Runner:
+    """Runs one process's share of the queue. `owner` names the process's leases."""
+
     def __init__(
         self, database: Database, clock: Clock, owner: str, pools: Iterable[Pool], poll_seconds: float | None = None
     ) -> None:
@@ -81,7 +86,7 @@ class Runner:
             log.warning("work of uninstalled plugins has become dead letters", count=count)
 
     async def accept(self, work: Callable[[Connection], T], tasks: Sequence[QueuedTask]) -> T:
-        """Commits work that queues these tasks. In a rush, this goes before running them: senders give up."""
+        """Commit `work`, which queues these tasks. In a rush this goes before running tasks, as senders time out."""
         self._arriving += 1
         self._arrivals.append(now := time.monotonic())
         if self._arriving >= RUSH_SENDERS and now - self._arrivals[0] < RUSH_ARRIVALS / RUSH_RATE:
@@ -96,7 +101,7 @@ class Runner:
         self._wake_up.set()
 
     def resize(self, pool: str, size: int) -> None:
-        """What is running carries on, even if it is more than `size`."""
+        """Change a pool's size. Running tasks carry on, even if there are more than `size`."""
         if (slots := self._slots.get(pool)) and size != slots.pool.size:
             slots.pool = replace(slots.pool, size=size)
             self.wake(pool)
@@ -105,7 +110,7 @@ class Runner:
         self.wake(*self._slots)
 
     async def idle(self, slow_work: bool = True) -> None:
-        """Returns once nothing is running and nothing is due, or nothing but the work of slow pools."""
+        """Wait until nothing is running or due. Without `slow_work`, slow pools are ignored."""
         pools = [slots for slots in self._slots.values() if slow_work or not slots.pool.is_slow]
         while True:
             ended = sum(slots.ended for slots in pools)  # one that ends during the poll may leave work unseen
@@ -116,7 +121,7 @@ class Runner:
                 await asyncio.wait(workers)
 
     async def stop(self, grace: float) -> None:
-        """Works off what is due for up to `grace` seconds, then hands the rest back to the queue."""
+        """Run what is due for up to `grace` seconds, then hand the rest back to the queue."""
         if not self._loops:
             return
         self._is_stopping = True
@@ -174,7 +179,7 @@ class Runner:
         indexed: bool,
         ending: ClaimedTask | None = None,
     ) -> T:
-        """What the work queues is claimed in its own transaction, which saves a wait for the disk."""
+        """Commit `work`, and claim what it queues in the same transaction, which saves a wait for the disk."""
         wanted = defaultdict(list)  # the tenant of each task that may become due, by pool
         for task in queued:
             wanted[task.pool].append(task.tenant)
@@ -210,7 +215,7 @@ class Runner:
             taken = [list(tasks) for tasks in claimed]
         finally:
             for claim, tasks in zip(claims, taken, strict=True):
-                claim.settle(tasks)
+                claim.release(tasks)
                 claim.slots.has_backlog |= len(tasks) == claim.most
                 if wake_if_full and len(tasks) == claim.most:
                     self.wake(claim.slots.pool.name)
@@ -227,7 +232,7 @@ class Runner:
         return size - len(slots.running) - slots.reserved
 
     def _served(self, slots: Slots) -> frozenset[str] | None:
-        """The tenants that must wait for room in a full pool. None if all must."""
+        """Return the tenants that must wait for room in a full pool, or None if all must."""
         if (self._is_stopping and slots.pool.is_slow) or time.monotonic() < self._rush_until:
             return None
         return slots.tenants_at_their_share()
@@ -240,7 +245,7 @@ class Runner:
             self.wake(slots.pool.name)
 
     async def _poll(self) -> set[str]:
-        """Fires the timers that are due, and gives the pools that have due work."""
+        """Fire the timers that are due, and return the pools that have due work."""
 
         def look(connection: Connection) -> tuple[bool, set[str]]:
             now = self._clock.now()
@@ -290,6 +295,7 @@ class Runner:
             await self._recover(task, error)
 
     async def _try_suspect(self, task: ClaimedTask) -> None:
+        """Run a task that may have crashed earlier processes, while no other such task runs."""
         async with self._trial:
             await _retry_while_unavailable(partial(self._database.write, partial(store.begin_trial, task=task)))
             if task.crashes < MAX_CRASHES:
@@ -311,6 +317,7 @@ class Runner:
             log.warning("another process took this task over; our result is dropped")
 
     async def _recover(self, task: ClaimedTask, error: Exception) -> None:
+        """Schedule a failed task's retry, or make it a dead letter."""
         has_moved = await _retry_while_unavailable(partial(self._database.read, partial(store.has_moved, task=task)))
         if has_moved:
             await self._finish(task, Outcome())  # it runs again at once, under its repository's new name
@@ -352,7 +359,7 @@ def _workers(pools: Iterable[Slots]) -> list[asyncio.Task[None]]:
 
 
 async def _retry_while_unavailable(commit: Callable[[], Awaitable[T]]) -> T:
-    """Holds on to a result until the database is back. Fencing makes that safe however long it takes."""
+    """Repeat a transaction until the database is back. Fencing makes that safe however long it takes."""
     while True:
         try:
             return await commit()
@@ -363,7 +370,10 @@ async def _retry_while_unavailable(commit: Callable[[], Awaitable[T]]) -> T:
 
 @contextmanager
 def lease_owner(directory: Path) -> Iterator[str]:
-    """Holds the first name in `directory` that no living process holds."""
+    """Hold the first name in `directory` that no living process holds, for this process's leases.
+
+    A restart gets the name of the process that died, and so resumes its work without waiting for leases to run out.
+    """
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     for slot in itertools.count():
         lock = FileLock(directory / f"{slot}.lock", blocking=False, mode=0o600)

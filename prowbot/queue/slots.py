@@ -1,4 +1,4 @@
-"""How much of a pool this process is running, and which tasks it should claim next."""
+"""Tracks how much of each pool this process is running, and chooses which tasks to claim next."""
 
 import asyncio
 import time
@@ -25,28 +25,28 @@ class Pool:
     size: int
     handle: Callable[[ClaimedTask], Awaitable[Outcome]]
     give_up: Callable[[ClaimedTask, Failure], Awaitable[Outcome]] | None = None  # what else to do with a dead letter
-    delayed: Callable[[ClaimedTask, Failure], Sequence[QueuedTask]] | None = (
-        None  # what to queue when a task has to wait
-    )
+    delayed: Callable[[ClaimedTask, Failure], Sequence[QueuedTask]] | None = None  # what to queue on a retry
     abandon: Callable[[ClaimedTask], Awaitable[Outcome]] | None = None  # for a task whose repository is gone
     is_slow: bool = False  # its tasks can take hours, so stopping does not wait for them
-    is_awaited: bool = False  # but it waits for these once they have begun, and keeps their leases meanwhile
-    is_brief: bool = False  # what its tasks record is a few rows
+    is_awaited: bool = False  # stopping waits for its running tasks, however long they take
+    is_brief: bool = False  # each task's outcome is only a few rows
     is_strict: bool = False  # `size` holds even when other tenants fill it; otherwise see `spare_share`
 
 
 @dataclass(slots=True)
 class Slots:
+    """One pool's running tasks in this process."""
+
     pool: Pool
     running: dict[int, tuple[ClaimedTask, asyncio.Task[None]]] = field(default_factory=dict)
     reserved: int = 0  # for claims that are under way
-    ended: int = 0  # attempts
+    ended: int = 0  # counts the attempts that have ended
     has_backlog: bool = False
     may_have_expired: bool = False  # a poll has found due work, so the next claim looks at others' leases too
-    search_at: float = 0
+    search_at: float = 0  # when to search the backlog for other tenants' work again
 
     def tenants_at_their_share(self) -> frozenset[str] | None:
-        """The tenants that get no spare place in this full pool. None if there is no spare place for anyone."""
+        """Return the tenants that get no spare slot in this full pool, or None if there is none for anyone."""
         share = 0 if self.pool.is_strict else spare_share(self.pool.size, len(self.running) + self.reserved)
         if not share:
             return None
@@ -56,12 +56,12 @@ class Slots:
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """Made on the event loop, and carried out in a transaction."""
+    """A request for up to `most` tasks. `reserve` holds slots for them, `take` leases them, and `release` ends it."""
 
     slots: Slots
     most: int
     served: frozenset[str] | None  # tenants that have their share; one task of another goes first
-    running: Sequence[int] | None  # given to take over lapsed leases as well, but for these
+    running: Sequence[int] | None  # if given, expired leases are taken over too, except those of these tasks
     is_spare: bool = False  # the pool is full, so it takes nothing of the tenants in `served`
 
     @classmethod
@@ -90,7 +90,7 @@ class Claim:
             return chain(first, store.claim_free(connection, pool, most, owner, now))
         return first + store.claim(connection, pool, most, owner, self.running, now)
 
-    def settle(self, tasks: Sequence[ClaimedTask]) -> None:
+    def release(self, tasks: Sequence[ClaimedTask]) -> None:
         slots = self.slots
         slots.reserved -= self.most
         if self.served and all(task.tenant in self.served for task in tasks) and not slots.pool.is_slow:

@@ -105,7 +105,7 @@ def enqueue(
     attempted: bool = False,
     delivery: str | None = None,
 ) -> None:
-    """`attempted` is for work that has run before, so that its handler looks for what that attempt left."""
+    """Add tasks to their lanes. `attempted` marks work that has run before, so it checks what that attempt left."""
     lock(connection, [task.lane for task in tasks])
     _append(connection, tasks, now, delivery, claims=int(attempted))
 
@@ -123,7 +123,7 @@ def _append(
 def claim(
     connection: Connection, pool: str, most: int, owner: str, running: Collection[int], now: datetime
 ) -> list[ClaimedTask]:
-    """Leases due tasks, those whose lease has run out among them."""
+    """Lease due tasks, including those whose lease has expired."""
     return [
         ClaimedTask(*row)
         for row in connection.execute(_CLAIM, _lease(pool, most, owner, now) | {"running": [*running]})
@@ -131,14 +131,14 @@ def claim(
 
 
 def claim_free(connection: Connection, pool: str, most: int, owner: str, now: datetime) -> Iterable[ClaimedTask]:
-    """Read it after the commit, which then needs no round trip of its own."""
+    """Lease due tasks that nobody holds. Read the result after the commit, which saves a round trip."""
     return starmap(ClaimedTask, _CLAIM_FREE.send(connection, _lease(pool, most, owner, now)))
 
 
 def claim_for_another(
     connection: Connection, pool: str, owner: str, served: Collection[str], now: datetime, background: bool
 ) -> list[ClaimedTask]:
-    """The oldest task of a tenant that is not among `served`, if there is one. It may be `background` work."""
+    """Lease the oldest task of a tenant that is not in `served`. With `background`, it may be background work."""
     wanted = _lease(pool, 1, owner, now) | {"served": [*served]}
     return [ClaimedTask(*row) for row in connection.execute(_CLAIM_SPARE if background else _CLAIM_FOR_ANOTHER, wanted)]
 
@@ -160,17 +160,17 @@ def has_due_timer(connection: Connection, now: datetime) -> bool:
 
 
 def renew(connection: Connection, owner: str, running: Collection[int], now: datetime) -> None:
-    """Passes over a task that is being recorded: nobody can claim it, and waiting would cost the others' leases."""
-    ours = (
+    """Extend leases. Skip a task that is being recorded: nobody can claim it, and waiting would delay the others."""
+    owned = (
         select(_tasks.c.id).where(_tasks.c.id.in_(running), _tasks.c.owner == owner).with_for_update(skip_locked=True)
     )
-    connection.execute(update(_tasks).where(_tasks.c.id.in_(ours.correlate(None))).values(due=now + LEASE))
+    connection.execute(update(_tasks).where(_tasks.c.id.in_(owned.correlate(None))).values(due=now + LEASE))
 
 
 def release(connection: Connection, owner: str, now: datetime, crashed: bool = False) -> None:
-    """Gives up all of an owner's leases, so that nobody has to wait for them to run out."""
-    ours = update(_tasks).where(_tasks.c.owner == owner)
-    connection.execute(ours.values(owner=None, due=now, crashes=_crashes if crashed else 0))
+    """Give up all of an owner's leases, so that nobody has to wait for them to expire."""
+    owned = update(_tasks).where(_tasks.c.owner == owner)
+    connection.execute(owned.values(owner=None, due=now, crashes=_crashes if crashed else 0))
 
 
 def is_held(connection: Connection, task: ClaimedTask) -> bool:
@@ -183,13 +183,13 @@ def has_moved(connection: Connection, task: ClaimedTask) -> bool:
 
 
 def begin_trial(connection: Connection, task: ClaimedTask) -> None:
-    """Counts a crash in advance. Any other end of the attempt clears the count."""
+    """Count a crash in advance. Any other end of the attempt clears the count."""
     held = {"task": task.id, "claim": task.claims}
     connection.execute(update(_tasks).where(_held).values(crashes=task.crashes + 1), held)
 
 
 def finish(connection: Connection, task: ClaimedTask, outcome: Outcome, now: datetime) -> bool:
-    """Ends a task and moves its lane on. Changes nothing, and returns False, if someone has claimed it since."""
+    """End a task and make the next in its lane due. Do nothing, and return False, if someone has claimed it since."""
     if not _REMOVE.run(connection, {"task": task.id, "claim": task.claims, "for_tenant": task.tenant}):
         return _finish_moved(connection, task, outcome, now)
     if outcome.record:
@@ -212,7 +212,7 @@ def finish(connection: Connection, task: ClaimedTask, outcome: Outcome, now: dat
 
 
 def _finish_moved(connection: Connection, task: ClaimedTask, outcome: Outcome, now: datetime) -> bool:
-    """Nothing is recorded under a former name: the outcome is translated, or the task runs again."""
+    """Finish a task whose repository was renamed meanwhile: translate its outcome, or let the task run again."""
     held = {"task": task.id, "claim": task.claims}
     row = connection.execute(select(*_tasks.c["lane", "tenant"]).where(_held).with_for_update(), held).first()
     if not row:
@@ -227,7 +227,7 @@ def _finish_moved(connection: Connection, task: ClaimedTask, outcome: Outcome, n
 
 
 def postpone(connection: Connection, task: ClaimedTask, failure: Failure) -> bool:
-    """Leaves a task at the head of its lane, to be tried again. False if someone has claimed it since."""
+    """Leave a task at the head of its lane, to be retried. Return False if someone has claimed it since."""
     changes = {"owner": None, "due": failure.retry_at, "failures": failure.failures, "error": failure.cause}
     held = {"task": task.id, "claim": task.claims}
     return bool(connection.execute(update(_tasks).where(_held).values(**changes, crashes=0), held).rowcount)
@@ -241,7 +241,7 @@ def set_timers(connection: Connection, timers: Sequence[Timer]) -> None:
 
 
 def replace_timers(connection: Connection, periodic: Sequence[Timer], unwanted: Collection[str]) -> None:
-    """A timer whose period has shrunk does not sit out the old one."""
+    """Set timers and delete the unwanted ones. A timer whose period has shrunk does not wait out the old period."""
     connection.execute(delete(TimerRow).where(TimerRow.name.in_(unwanted)))
     set_timers(connection, periodic)
     for timer in periodic:
@@ -261,7 +261,7 @@ def move_back(connection: Connection, step: timedelta, now: datetime) -> None:
 
 
 def fire_timers(connection: Connection, now: datetime) -> int:
-    """Moves due timers into their lanes. A periodic one skips the turns that it missed or is still busy with."""
+    """Move due timers into their lanes. A periodic one skips the turns that it missed or is still busy with."""
     due = select(TimerRow).where(TimerRow.due <= now).order_by(TimerRow.due).limit(TIMERS_AT_ONCE)
     timers = connection.execute(due.with_for_update(skip_locked=True)).all()
     fired = []
@@ -302,7 +302,7 @@ def dead_letters(connection: Connection) -> list[DeadLetterRow]:
 
 
 def remove_dead_letter(connection: Connection, letter: int) -> QueuedTask | None:
-    """Returns its task, which may be queued again."""
+    """Delete a dead letter and return its task, or None if there is no such dead letter."""
     removal = delete(DeadLetterRow).where(DeadLetterRow.id == letter)
     row = connection.execute(removal.returning(DeadLetterRow.pool, DeadLetterRow.lane, DeadLetterRow.payload)).first()
     return QueuedTask(row.pool, row.lane, row.payload) if row else None

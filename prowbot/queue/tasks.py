@@ -1,4 +1,4 @@
-"""What the queue holds, and what a handler gives back."""
+"""The queue's tasks and timers, the outcome of running a task, and when a failed task is retried."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,6 +26,8 @@ CRASH_CAUSE = "the process died each time that it ran this task, perhaps for lac
 
 @dataclass(frozen=True, slots=True)
 class QueuedTask:
+    """A task to add to the queue."""
+
     pool: str
     lane: str  # a lane belongs to one pool
     payload: str
@@ -36,14 +38,14 @@ class QueuedTask:
 
 @dataclass(frozen=True, slots=True)
 class ClaimedTask:
-    """A task that we hold the lease on."""
+    """A task on which this process holds the lease."""
 
     id: int
     pool: str
     lane: str
     payload: str
     background: bool
-    claims: int  # the fencing token; above 1, an earlier attempt may have got anywhere
+    claims: int  # the fencing token; above 1, an earlier attempt may have done part of the work
     failures: int
     error: str | None = None  # why the last attempt failed
     tenant: str = ""
@@ -55,7 +57,7 @@ class ClaimedTask:
 
 @dataclass(frozen=True, slots=True)
 class Timer:
-    """Setting a timer replaces any other of its name, except that a periodic one keeps its next time."""
+    """A task to queue when it is due. A timer replaces any other of its name, but a periodic one keeps its due time."""
 
     name: str
     due: datetime
@@ -65,13 +67,15 @@ class Timer:
 
 @dataclass(frozen=True, slots=True)
 class DeadLetter:
+    """A task that was given up. It is kept until someone retries or discards it."""
+
     task: QueuedTask
     error: str
 
 
 @dataclass(frozen=True, slots=True)
 class ConditionalTask:
-    """A choice between two tasks that is made while the lane is locked, so that nothing joins the lane meanwhile."""
+    """A choice between two tasks, made by `take` while the lane is locked so that nothing joins the lane meanwhile."""
 
     take: Callable[[Connection, datetime], bool]
     then: QueuedTask
@@ -80,7 +84,7 @@ class ConditionalTask:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """All of this commits together with the end of the task, or none of it does."""
+    """The result of a task. All of it commits together with the end of the task, or none of it does."""
 
     record: Callable[[Connection], object] | None = None
     tasks: Sequence[QueuedTask] = ()
@@ -96,29 +100,30 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """What an error means for the work that met it."""
+    """An error, and when to retry the work that met it."""
 
     error: Exception
     failures: int
     retry_at: datetime | None  # None to give up
 
     @property
-    def is_surprise(self) -> bool:
+    def is_internal(self) -> bool:
+        """Whether the error is a fault in the bot, and not an answer from outside."""
         return not isinstance(self.error, Unavailable | Refused | Unreadable)
 
     @property
     def cause(self) -> str:
-        """Without NUL and lone surrogates: a cause that the database refused would block its lane for ever."""
-        cause = f"{type(self.error).__name__}: {self.error}" if self.is_surprise else str(self.error)
+        """The message, without NUL and lone surrogates: one that the database refused would block its lane for ever."""
+        cause = f"{type(self.error).__name__}: {self.error}" if self.is_internal else str(self.error)
         return cause.encode(errors="replace").decode().replace("\0", "?")
 
     @property
     def public_cause(self) -> str:
-        """A fault of our own may quote anything, so its message is for the operator alone."""
-        return f"internal error ({type(self.error).__name__})" if self.is_surprise else self.cause
+        """The message for a public comment. A fault in the bot may quote anything, so only its type is shown."""
+        return f"internal error ({type(self.error).__name__})" if self.is_internal else self.cause
 
     def log(self) -> None:
-        trace = self.error if self.is_surprise else None
+        trace = self.error if self.is_internal else None
         if self.retry_at:
             log.warning("will retry", cause=self.cause, at=self.retry_at.isoformat(), exc_info=trace)
         else:
@@ -133,12 +138,12 @@ class Failure:
 
 
 def _will_retry(error: Exception, failures: int) -> bool:
-    """Say whether work that has failed so often before gets another attempt after this error."""
+    """Return whether work that has failed so often before gets another attempt after this error."""
     limit = MAX_FAILURES_WHILE_LAGGING if isinstance(error, NotYet) else MAX_FAILURES
     return not isinstance(error, Unreadable) and failures + 1 < limit
 
 
 def raise_if_temporary(refusal: Refused, task: ClaimedTask) -> None:
-    """Raise a refusal that may pass, so that the queue retries. The task's last attempt takes it as final."""
+    """Raise a refusal that may be temporary, so that the queue retries. The task's last attempt takes it as final."""
     if isinstance(refusal, NotYet) and _will_retry(refusal, task.failures):
         raise refusal

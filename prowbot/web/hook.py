@@ -1,4 +1,4 @@
-"""`POST /hook`. A 2xx means that the delivery is on disk, or that we have no use for it."""
+"""`POST /hook`, which checks a webhook's signature. A 2xx means that the webhook is stored, or that nothing uses it."""
 
 import asyncio
 import gc
@@ -93,7 +93,7 @@ def _header(request: web.Request, name: str) -> str:
 
 
 def _forwarded_headers(request: web.Request, body: bytes, secret: bytes) -> dict[str, str]:
-    """Signed afresh, because a form's payload goes on as plain JSON, which is all that Prow's plugins take."""
+    """Return the headers for external plugins. The signature is new, as a form's payload is forwarded as plain JSON."""
     from_github = {
         name: value
         for name, value in request.headers.items()

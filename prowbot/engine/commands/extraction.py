@@ -1,4 +1,7 @@
-"""Finds the commands that a notice brings, and makes sure that none is taken up twice."""
+"""Finds the commands in a webhook's text, and makes sure that none runs twice.
+
+Each command has an identity, a hash of its words. The table `commands` holds those that were handled, for each text.
+"""
 
 import hashlib
 import re
@@ -28,19 +31,19 @@ _handled = CommandRow.__table__.c
 _of_text = [_handled[name] == bindparam(name) for name in ("repo", "number", "text_kind", "text_id")]
 _LOAD = Prepared(select(_handled.identity).where(*_of_text))
 
-_COMMAND = re.compile(r"/[a-z][a-z0-9-]*[.,!]?(?:\s|$)", re.IGNORECASE)  # a path is none
+_COMMAND = re.compile(r"/[a-z][a-z0-9-]*[.,!]?(?:\s|$)", re.IGNORECASE)  # does not match a path
 
 
 @dataclass(slots=True)
 class ParsedCommands:
-    """What one text asks for that it had not asked for before."""
+    """The commands of one text that have not been handled before."""
 
-    identities: list[str] = field(default_factory=list)
-    lines: list[tuple[str, str]] = field(default_factory=list)  # each after the name of its plugin
+    identities: list[str] = field(default_factory=list)  # to record as handled
+    lines: list[tuple[str, str]] = field(default_factory=list)  # pairs of a plugin's name and a line
     refusals: list[str] = field(default_factory=list)
     last_mistake: str = ""  # the refusal that gets a link to the commands
     text: Text | None = None
-    is_repeat: bool = False  # we have acted on this review or dismissal before
+    is_repeat: bool = False  # this review or dismissal has been handled before
 
 
 async def find_new_commands(
@@ -57,7 +60,7 @@ async def find_new_commands(
     listed = services.config.listed_for(ref.repo)
     parsed = _parse_lines(webhook, lines, handled, enabled, listed) if lines else ParsedCommands()
     if keeps_version:
-        parsed.identities.append(_version_identity(webhook.text))
+        parsed.identities.append(version_identity(webhook.text))
     if review:
         parsed.identities.append(review)
     unhandled = [identity for identity in dict.fromkeys(parsed.identities) if identity not in handled]
@@ -65,7 +68,7 @@ async def find_new_commands(
 
 
 def _needs_version(webhook: ItemWebhook, state: ItemState | None) -> bool:
-    """Whether catching up would misread this text, unless we record that we have seen it as it reads now.
+    """Return whether the search for missed webhooks would misread this text, unless its present wording is recorded.
 
     GitHub gives an edited review no new time, so an edit to it would pass for its author's first words. In an edited
     comment from before the adoption, the old commands would pass for ones that the edit added.
@@ -78,7 +81,7 @@ def _needs_version(webhook: ItemWebhook, state: ItemState | None) -> bool:
 
 
 def review_identity(webhook: ItemWebhook) -> str | None:
-    """The identity of a review's verdict, or of its dismissal, which like a command is taken up once."""
+    """Return the identity of a review's verdict or of its dismissal. Like a command, each is handled only once."""
     if webhook.action is Action.REVIEW_DISMISSED:
         return DISMISSAL
     is_verdict = webhook.text and webhook.text.review_state in (ReviewState.APPROVED, ReviewState.CHANGES_REQUESTED)
@@ -86,7 +89,7 @@ def review_identity(webhook: ItemWebhook) -> str | None:
 
 
 def _new_lines(webhook: ItemWebhook) -> dict[str, str]:
-    """By identity, the command-like lines of a new text, or those that an edit has added."""
+    """Return the command-like lines of a new text, or those that an edit has added, by identity."""
     if webhook.text and webhook.action in (Action.OPENED, Action.TEXT_POSTED):
         return lines_by_identity(webhook.text.body)
     if webhook.text and webhook.previous_body is not None:
@@ -97,14 +100,14 @@ def _new_lines(webhook: ItemWebhook) -> dict[str, str]:
     return {}
 
 
-def _version_identity(text: Text) -> str:
-    """The identity of a text's present wording. Once that is recorded, catching up looks for no command in it."""
+def version_identity(text: Text) -> str:
+    """Return the identity of a text's present wording. Once that is recorded, no missed command is sought in it."""
     return _identity(f"version {text.body}")
 
 
 def unhandled_lines(text: Text, handled: Collection[str]) -> Iterator[str]:
-    """The command-like lines of a text that have not been run, answered or deliberately skipped."""
-    if _version_identity(text) not in handled and _refusal_identity(text) not in handled:
+    """Yield the command-like lines of a text that have not been run, answered or deliberately skipped."""
+    if version_identity(text) not in handled and _refusal_identity(text) not in handled:
         yield from (line for identity, line in lines_by_identity(text.body).items() if identity not in handled)
 
 
@@ -115,12 +118,12 @@ def _parse_lines(
     enabled: EnabledPlugins,
     listed: Collection[str],
 ) -> ParsedCommands:
-    """`listed` has the plugins that the config names for the repository, with those that we lack."""
+    """Sort lines into commands and refusals. `listed` has the plugins that the config names, even unsupported ones."""
     assert webhook.text
     parsed = ParsedCommands()
     if _refusal_identity(webhook.text) in handled:
         return parsed
-    refused = [_refusal_identity(webhook.text), _version_identity(webhook.text)]
+    refused = [_refusal_identity(webhook.text), version_identity(webhook.text)]
     for identity, line in lines.items():
         if identity in handled:
             continue
@@ -145,12 +148,12 @@ def _parse_lines(
 
 
 def _refusal_identity(text: Text) -> str:
-    """The identity under which a text is refused as a whole, so that it is answered once."""
+    """Return the identity under which a text is refused as a whole, so that it is answered once."""
     return _identity(f"{text.updated_at} {text.body}")
 
 
 def _why_not_run(line: str, mistake: Misuse | NearMiss | None, listed: Collection[str]) -> str | None:
-    """The reply to a line that is no command of ours, or None if it is not meant for us."""
+    """Return the reply to a line that matches no enabled command, or None if the line is not meant for the bot."""
     name = line.split()[0].lower().rstrip(".,:;!").removeprefix("/")
     for plugin, names in UNSUPPORTED_COMMANDS.items() if not isinstance(mistake, Misuse) else ():
         if plugin in listed and name in names:
@@ -173,7 +176,7 @@ def _source(ref: ItemRef, text: Text) -> dict[str, object]:
 
 
 def lines_by_identity(body: str) -> dict[str, str]:
-    """A text's command-like lines by identity: the line's words and, if it is repeated, which repetition it is."""
+    """Return a text's command-like lines by identity: a hash of the line's words, and of which repetition it is."""
     seen: Counter[str] = Counter()
     lines = {}
     for line in command_lines(body):
@@ -188,6 +191,7 @@ def _identity(text: str) -> str:
 
 
 def is_plain_comment(text: Text) -> bool:
+    """Return whether a text has no command, for this bot or any other."""
     if text.review_state is ReviewState.COMMENTED and not text.body:
-        return False  # it only wraps comments on code, which speak for themselves
+        return False  # the review only wraps code comments, which have their own webhooks
     return not any(_COMMAND.match(line) for line in command_lines(text.body))

@@ -1,4 +1,4 @@
-"""What the engine itself says to people."""
+"""The wording of the replies that come from the engine, and not from a plugin."""
 
 import hashlib
 from collections import defaultdict
@@ -16,7 +16,7 @@ EDITED_BY_ANOTHER = "commands that are edited into someone else's text do not ru
 
 
 def combine(key: str, replies: Iterable[tuple[str | None, str]]) -> PostReply:
-    """One comment from (person, sentence) pairs."""
+    """Make one comment from (person, sentence) pairs."""
     by_person = defaultdict(list)
     for person, text in dict.fromkeys(replies):
         by_person[person].append(text)
@@ -30,7 +30,7 @@ def combine(key: str, replies: Iterable[tuple[str | None, str]]) -> PostReply:
 
 
 def once(subject: str, text: str) -> PostReply:
-    """A comment for everyone, which an item gets only once for each subject."""
+    """Return a comment that is addressed to nobody, and that an item gets only once for each subject."""
     return PostReply(hashlib.sha256(subject.encode()).hexdigest()[:16], text)
 
 
@@ -84,7 +84,7 @@ def about_dead_letter(what: str, cause: str, public_url: str) -> str:
 
 
 def about_refused_writes(refused: Sequence[tuple[PendingWrite, str]], key: str) -> list[PostReply]:
-    """Each command gets its answer. A label that a rule keeps asking for is reported once."""
+    """Report writes that GitHub refused: each time for a command, and once for a label that a rule keeps asking for."""
     reports = []
     by_cause = defaultdict(list)
     for row, why in refused:

@@ -1,4 +1,7 @@
-"""Hands each task of the events pool to the code that decides it."""
+"""Runs each task of the `events` pool. An item's event is evaluated and then recorded.
+
+A webhook that belongs to no item, such as a push, drops cached reads and queues the pull requests that it affects.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -58,7 +61,7 @@ class Dispatcher:
             sent_at = _sent_at(webhook, task.created_at or self.services.clock.now())
             if outcome := await self.guard.check_delivery(task, work, sender, sent_at, is_deletion(event, payload)):
                 return outcome
-            if webhook and sender.name != work.repo:  # it is late, and has a former name
+            if webhook and sender.name != work.repo:  # the webhook is late, and has a former name
                 stored = Rename(sender.name, work.repo).in_json(to_json(webhook, type(webhook)))
                 webhook = from_json(stored, type(webhook))
 
@@ -97,14 +100,14 @@ class Dispatcher:
         return to_outcome(result, task) if result else Outcome()
 
     async def give_up(self, task: ClaimedTask, failure: Failure) -> Outcome:
-        """Tells whoever caused a delivery that it has become a dead letter."""
+        """Tell the sender of a webhook that it has become a dead letter."""
         work = decode_or_none(task.payload)
         if not isinstance(work, HandleWebhook) or work.number is None:
             return Outcome()
         event, body = await self.services.database.read(partial(load_delivery, delivery=work.delivery))
         envelope = read_envelope(event, read_payload(body))
         if envelope is None or envelope.sender == await self.services.github.login():
-            return Outcome()  # the webhook of our reply could fail in the same way, and so on for ever
+            return Outcome()  # the reply's own webhook could fail in the same way, and so on for ever
 
         ref = ItemRef(work.repo, work.number)
         text = replies.about_dead_letter("your last action", failure.public_cause, self.services.public_url)
@@ -125,13 +128,14 @@ class Dispatcher:
 
 
 def _sent_at(webhook: Webhook | None, received_at: datetime) -> datetime:
-    """When the repository last had the webhook's name, as far as we can tell."""
+    """Return the latest time at which the repository is known to have had the name that the webhook shows."""
     return min(webhook.item.updated_at, received_at) if isinstance(webhook, ItemWebhook) else received_at
 
 
 def _load(
     work: HandleWebhook, cached: tuple[str, Payload] | None, connection: Connection
 ) -> tuple[str, Payload, LoadedItem]:
+    """Return a stored webhook's event name and payload, and its item's state."""
     loaded = load_item(connection, ItemRef(work.repo, work.number)) if work.number else LoadedItem(None, {})
     if cached:
         return *cached, loaded
@@ -146,7 +150,7 @@ async def _handle_push(services: Services, enabled: EnabledPlugins, push: PushWe
     )
     wanted = [each(services.config, push) for plugin in enabled.plugins.values() for each in plugin.push_tasks]
     tasks = [task.queued() for task in wanted if task]
-    if push.is_forced and push.tip and not push.is_tag:  # not in the background: it must come before the next merge
+    if push.is_forced and push.tip and not push.is_tag:  # not background work: it must precede the next merge
         rewrite = BaseRewritten(push.branch, services.clock.now(), push.before, push.tip)
         pulls = await services.database.read(partial(open_pulls, repo=push.repo, base=push.branch))
         tasks += [Reconcile(ref, event=rewrite).queued() for ref in pulls]

@@ -129,6 +129,7 @@ async def _first_state(webhook: ItemWebhook, env: Environment, is_replay: bool) 
 
 
 def _update_state(inputs: Inputs, loaded: LoadedItem, state: ItemState, env: Environment) -> StateUpdate:
+    """Apply the webhook to the item's state, and find out what has changed."""
     webhook, by_bot = inputs.webhook, inputs.webhook.actor == inputs.bot
     state, last_writes = mode.follow_config(state, loaded.last_writes, env.services.config)
     before = state.snapshot
@@ -151,6 +152,7 @@ def _update_state(inputs: Inputs, loaded: LoadedItem, state: ItemState, env: Env
 
 
 def _triggers(inputs: Inputs, update: StateUpdate) -> Triggers:
+    """Return the events and commands for the plugins, each with whoever caused it."""
     webhook, pull = inputs.webhook, update.item_before.pull
     origin = _origin(webhook, pull.head_sha if pull else None)
     is_by_actor = webhook.action in _CHANGE_ACTIONS  # any other webhook may show a change that someone else made
@@ -263,6 +265,7 @@ def _is_opened_again(webhook: ItemWebhook, state: ItemState | None) -> bool:
 
 
 def _origin(webhook: ItemWebhook, head: str | None) -> Origin:
+    """Return who acted and when. `head` is the head commit that was on record before the webhook."""
     text = webhook.text
     if text and webhook.action in (Action.OPENED, Action.TEXT_POSTED):
         return Origin.of(text, head)

@@ -1,4 +1,4 @@
-"""One event's way through the plugins: one round of reads, then the steps in order, then the rules."""
+"""Runs the plugins for one event: one round of reads, then the handlers in order, then the rules."""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -37,7 +37,7 @@ from prowbot.model.stored import Unknown
 from prowbot.queue import DeadLetter
 
 MAX_CHANGES = 100  # by the commands of one text; each may cost a request
-OPENING_DELAY = timedelta(minutes=2)  # how late the webhook that opens a pull request is still waited for
+OPENING_DELAY = timedelta(minutes=2)  # the longest wait for a pull request's `opened` webhook
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +97,7 @@ class EvaluationResult:
 
 
 class Evaluation:
-    """It changes nothing outside itself. What it concludes is recorded afterwards, in one transaction."""
+    """One event's run through the plugins. It only reads; `record.py` stores the result in one transaction."""
 
     def __init__(self, env: Environment, bot: str, update: StateUpdate) -> None:
         services, enabled, state = env.services, env.enabled, update.state
@@ -185,7 +185,7 @@ class Evaluation:
         self._note(origin, None, "a command", AuditResult.REFUSED, why)
 
     def _begin_adoptions(self, origin: Origin) -> list[Step]:
-        """A step for each plugin that has yet to learn the item's past."""
+        """Mark the item as adopted by all enabled plugins, and return a step for each that has history to restore."""
         item, revision = self._update.item_before, self._update.revision_before
         newcomers = [plugin for plugin in self._enabled.plugins.values() if plugin.name not in self._state.adopted_by]
         self._state = replace(self._state, adopted_by=self._state.adopted_by | {plugin.name for plugin in newcomers})
@@ -217,7 +217,7 @@ class Evaluation:
                 await self._run_rules(plugin, origin)
 
     async def _read_ahead(self, steps: Iterable[Step]) -> None:
-        """A failure comes up again when its step is taken."""
+        """Start all the steps' declared reads together. A read that fails here fails again in its step."""
         reads: list[Awaitable[object]] = []
         for step in steps:
             with suppress(Exception):
@@ -226,7 +226,7 @@ class Evaluation:
             await (reads[0] if len(reads) == 1 else asyncio.gather(*reads, return_exceptions=True))
 
     def _missed_steps(self) -> list[Step]:
-        """Takes in a fresh read of the pull request, and gives the steps for what it shows that we had not heard."""
+        """Apply the fresh read of the pull request, if any, and return steps for changes that no webhook showed."""
         scope = self._scope
         if not scope.fresh_pull:
             return []
@@ -282,7 +282,10 @@ class Evaluation:
                 self._labels_asked[label.target] = label, step.origin
 
     def _opening_may_help_until(self, step: Step) -> datetime | None:
-        """A step that has overtaken the opening may be refused only because we cannot tell which head it saw."""
+        """Return how long a refused step should wait for the `opened` webhook, or None if that cannot help.
+
+        Without that webhook, a step may be refused only because the head that its actor saw is unknown.
+        """
         ctx = Context(self._scope, step.origin)
         until = ctx.item.created_at + OPENING_DELAY
         if not (ctx.item.pull and self._scope.snapshot.may_be_as_opened and ctx.now < until):
@@ -290,6 +293,7 @@ class Evaluation:
         return until if ctx.moved_since and _depends_on_head(step, ctx, self._enabled) else None
 
     def _within_limit(self, step: Step, effects: list[Effect]) -> list[Effect]:
+        """Return a command's effects, or a refusal if its comment has asked for too many changes."""
         if not isinstance(step.trigger, CommandLine):
             return effects
         events_between = sum(isinstance(effect, Write) for effect in effects)
@@ -312,6 +316,7 @@ class Evaluation:
                 self._responses[next(iter(causes))] += effects
 
     def _fail(self, plugin: str, steps: tuple[Step, ...], origin: Origin, error: Exception) -> None:
+        """Schedule the plugin's retry, or after too many failures make a dead letter and say so."""
         failure = self._retries.failed(plugin, steps, error, self._env.services.clock.now())
         self._env.services.counters.plugin_failed(plugin, error)
         with structlog.contextvars.bound_contextvars(plugin=plugin):
@@ -328,6 +333,7 @@ class Evaluation:
         self._plan.add(Reply(text) if steps else replies.once(subject, text), origin)
 
     def _acknowledge(self) -> None:
+        """Give a reaction or a reply to each comment whose commands would otherwise have no visible effect."""
         for label, origin in self._labels_asked.values():
             if self._plan.item.has_label(label.name) != label.present and self._plan.item == self._plan.before:
                 self._reply(Reply(replies.about_reversed_label(label)), origin)
@@ -335,7 +341,7 @@ class Evaluation:
         for origin, started in self._started_task.items():
             if any(map(self._plan.shows, self._responses[origin])):
                 continue
-            if origin.text_kind is TextKind.REVIEW:  # which takes no reactions
+            if origin.text_kind is TextKind.REVIEW:  # GitHub has no reactions for reviews
                 self._plan.add(Reply(replies.UNDER_WAY if started else replies.NOTHING_TO_CHANGE), origin)
             elif origin.text_kind:
                 self._plan.add(React(origin.text_kind, origin.text_id), origin)
@@ -379,7 +385,7 @@ def _listens(plugin: Plugin, event: Event, ctx: Context) -> bool:
 
 
 def _reads_for(step: Step, ctx: Context, enabled: EnabledPlugins) -> list[Awaitable[object]]:
-    """What the step will want to know, to be started ahead of it."""
+    """Return the reads that a step declares, so that they can start before the step runs."""
     match step.trigger:
         case CommandLine():
             found = _find_command(step, enabled)
@@ -399,13 +405,14 @@ def _depends_on_head(step: Step, ctx: Context, enabled: EnabledPlugins) -> bool:
 
 
 async def _call_handlers(step: Step, ctx: Context, enabled: EnabledPlugins) -> list[Effect]:
+    """Run one step's command, adopters or listeners, and return the effects that they yield."""
     match step.trigger:
         case CommandLine():
             found = _find_command(step, enabled)
             return await _run_command(*found, ctx) if found else []
         case Adoption(item, revision):
             bots = bot_logins(ctx.config, ctx.bot)
-            history = await facts.history(ctx)  # which has today's logins, so the author must have theirs too
+            history = await facts.history(ctx)  # it has present logins, so the author's is updated below
             adopted = AdoptionHistory(
                 replace(item, author=ctx.item.author), revision, history, bots, enabled.parser, step.origin
             )
@@ -420,6 +427,7 @@ async def _call_handlers(step: Step, ctx: Context, enabled: EnabledPlugins) -> l
 
 
 async def _run_command(command: Command, match: Match, ctx: Context) -> list[Effect]:
+    """Check that the command applies to this item and that its actor may use it, then run it."""
     ctx = replace(ctx, command=match.name)
     if not command.on.includes(ctx.item):
         typed = next(spelling for spelling in command.syntax.spellings if spelling.name == match.name)
@@ -432,7 +440,7 @@ async def _run_command(command: Command, match: Match, ctx: Context) -> list[Eff
 
 
 async def _await_needs(needs: Iterable[Need], ctx: Context) -> None:
-    """These are usually in by now. If one has failed, the step fails with it."""
+    """Wait for a handler's declared reads, which have usually finished. If one has failed, the step fails too."""
     for need in needs:
         await need(ctx)
 

@@ -1,4 +1,4 @@
-"""Compares an item on GitHub with what we have heard, and makes up the webhooks that never came."""
+"""Compares an item on GitHub with its stored state, to find changes whose webhooks never came."""
 
 import asyncio
 from collections import defaultdict
@@ -41,8 +41,10 @@ _IN_THE_TIMELINE = (SetMembership, SetMilestone, SetOpen, SetTitle)
 
 @dataclass(frozen=True, slots=True)
 class MissedWebhooks:
-    replays: tuple[Enqueue, ...]  # they join the item's lane, and each command among them runs once
-    is_uncertain: bool  # GitHub's answer is older than what we hold
+    """The webhooks that an item has missed, rebuilt from its history. True if there are any, or if that is unknown."""
+
+    replays: tuple[Enqueue, ...]  # effects that queue them in the item's lane; each command runs once
+    is_uncertain: bool  # GitHub's answer is older than the snapshot
 
     def __bool__(self) -> bool:
         return bool(self.replays) or self.is_uncertain
@@ -57,7 +59,7 @@ CATCH_UP_NEEDS = (fresh_item, facts.history)
 
 
 async def find_missed_webhooks(ctx: Context, since: datetime | None = None) -> MissedWebhooks:
-    """The handler needs `CATCH_UP_NEEDS`. Commands count from when we adopted the item, or from an earlier `since`."""
+    """Find missed webhooks since the item's adoption, or an earlier `since`. The handler must need `CATCH_UP_NEEDS`."""
     fresh, history, handled = await asyncio.gather(
         fresh_item(ctx), facts.history(ctx), ctx.query(partial(_load_handled, ref=ctx.item.ref))
     )
@@ -116,7 +118,7 @@ def _is_unedited_command(ctx: Context, text: Text) -> bool:
 
 
 def _old_commands(ctx: Context, text: Text, since: datetime) -> dict[str, str]:
-    """The lines, by identity, that a description already had when its item was adopted. They never run."""
+    """Return the commands, by identity, that a description already had when its item was adopted. They never run."""
     if text.kind is not TextKind.DESCRIPTION or text.created_at >= since:
         return {}
     return {
@@ -130,23 +132,23 @@ def _has_missed_restriction(ctx: Context, text: Text, handled: Set[str]) -> bool
 
 
 def _missed_changes(ctx: Context, fresh: Item, history: History) -> Iterator[ItemWebhook]:
-    ours, theirs = ctx.item, ctx.scope.plan.with_unsent_writes(fresh)
+    stored, actual = ctx.item, ctx.scope.plan.with_unsent_writes(fresh)
     by_whom = {change.label.lower(): change.actor for change in history.label_changes}
     added_at = {change.label.lower(): change.at for change in history.label_changes if change.added}
-    for label in sorted(ours.labels ^ theirs.labels) if not ctx.is_shadowed else ():
-        if ours.has_label(label) != theirs.has_label(label):
-            action = Action.LABELED if theirs.has_label(label) else Action.UNLABELED
+    for label in sorted(stored.labels ^ actual.labels) if not ctx.is_shadowed else ():
+        if stored.has_label(label) != actual.has_label(label):
+            action = Action.LABELED if actual.has_label(label) else Action.UNLABELED
             actor = by_whom.get(label.lower(), "ghost")
             at = added_at.get(label.lower()) if action is Action.LABELED else None
             yield ItemWebhook(action=action, actor=actor, item=fresh, label=label, labeled_at=at)
-    if (ours.title, ours.body) != (theirs.title, theirs.body):
+    if (stored.title, stored.body) != (actual.title, actual.body):
         yield ItemWebhook(action=Action.EDITED, actor="", item=fresh)
-    if ours.milestone != theirs.milestone:
+    if stored.milestone != actual.milestone:
         yield ItemWebhook(action=Action.MILESTONE_CHANGED, actor="", item=fresh)
 
 
 def _missed_labels_in_shadow(ctx: Context, heard: Set[str], fresh: Item, history: History) -> Iterator[ItemWebhook]:
-    """A change that nobody is known to have made counts as the live bot's, which our own copy does not follow."""
+    """Yield missed label changes in shadow mode. A change without a known actor counts as the live bot's."""
     by_whom = {change.label.lower(): change.actor for change in history.label_changes}
     for label in sorted(heard ^ fresh.labels):
         action = Action.LABELED if fresh.has_label(label) else Action.UNLABELED
@@ -161,9 +163,10 @@ def _load_handled(connection: Connection, ref: ItemRef) -> HandledCommands:
 
 
 async def find_reversed_writes(ctx: Context, step: Step, effects: Sequence[Effect]) -> list[Write]:
-    """Find the writes of a command that a person has reversed since, in a change that we have not heard of.
+    """Return the writes of a command that a person has since reversed, in a change that the stored state lacks.
 
-    Only a command from before this process started can come from a backup, so no other costs a request.
+    This keeps a command that runs again after a restore from undoing what people did after the backup. Only a command
+    from before this process started can come from a backup, so no other costs a request.
     """
     stamp, started_at = step.origin.stamp, ctx.scope.services.started_at
     if not (isinstance(step.trigger, CommandLine) and started_at and stamp.at < started_at):

@@ -1,4 +1,4 @@
-"""What is still to be handled for an item. A step that cannot be undone waits until there is nothing."""
+"""Checks whether an item has work that is not handled yet. A merge or a Terraform apply waits until it has none."""
 
 from sqlalchemy import Connection, Text, bindparam, exists, func, select
 
@@ -15,7 +15,7 @@ _COUNT_LETTERS = Prepared(
 
 
 def is_caught_up(connection: Connection, ref: ItemRef) -> bool:
-    """Whether nothing that may carry a command is queued, being forwarded or set aside for the item."""
+    """Return whether nothing that may carry a command is queued, being forwarded or a dead letter for the item."""
     waiting = connection.scalars(select(TaskRow.payload).where(TaskRow.lane == str(ref)))
     if any(map(_may_carry_command, waiting.all())):
         return False
@@ -29,11 +29,12 @@ def _may_carry_command(payload: str) -> bool:
 
 
 def has_forwards(connection: Connection, ref: ItemRef) -> bool:
+    """Return whether one of the item's webhooks is still on its way to an external plugin."""
     of_item = TaskRow.lane.startswith(f"{ref} ", autoescape=True)
     is_head = TaskRow.due.is_not(None)  # every lane has one, and only those are indexed by pool
     return bool(connection.scalar(select(exists().where(TaskRow.pool == FORWARDS, is_head, of_item))))
 
 
 def count_dead_letters(connection: Connection, ref: ItemRef) -> int:
-    """Of its events and of its writes."""
+    """Count the dead letters of the item's events and of its writes."""
     return int(_COUNT_LETTERS.scalar(connection, {"prefix": f"{ref} "}))

@@ -1,4 +1,4 @@
-"""Gathers one event's effects, and works out the fewest writes that carry them out."""
+"""Collects one event's effects, and works out the fewest writes that carry them out."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,12 +15,17 @@ from prowbot.queue import QueuedTask, Timer
 
 @dataclass(frozen=True, slots=True)
 class Enqueue(Effect):
+    """Queue one of the engine's own tasks."""
+
     task: QueuedTask
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StartIfCaughtUp(Effect):
-    """Decided in the event's own transaction, so a webhook that was acknowledged before it commits is never passed."""
+    """Save `record` and start a task only if the item has no unhandled work and `before` has not passed.
+
+    The check runs in the event's own transaction, so it sees every webhook that was acknowledged before the commit.
+    """
 
     before: datetime
     record: Record
@@ -30,10 +35,12 @@ class StartIfCaughtUp(Effect):
 
 
 class Plan:
+    """The effects of one event so far, and the item as it will be after them."""
+
     def __init__(
         self, item: Item, sent: Mapping[str, LastWrite], decided: Mapping[str, EventOrder], joined_late: bool
     ) -> None:
-        self.item = item  # as it will be
+        self.item = item  # with the planned writes
         self.decided = dict(decided)
         self.records: list[Record] = []
         self.tasks: list[QueuedTask] = []
@@ -47,19 +54,20 @@ class Plan:
         self._writes: dict[str, PlannedWrite] = {}
 
     def rebase(self, item: Item) -> None:
-        """Starts from a fresher item."""
+        """Apply the planned writes to a fresher copy of the item."""
         self.item = self.before = item
         for planned in self._writes.values():
             self.item = planned.write.applied_to(self.item)
 
     def with_unsent_writes(self, fresh: Item) -> Item:
-        """An item that was read just now, with the writes that have yet to reach it."""
+        """Return an item that was just read from GitHub, with the writes that have not reached GitHub yet."""
         unsent = [row.write for row in self._sent.values() if row.pending and row.write]
         for write in [*unsent, *(planned.write for planned in self._writes.values() if self._changes(planned.write))]:
             fresh = write.applied_to(fresh)
         return fresh
 
     def add(self, effect: Effect, origin: Origin, commanded: bool = False) -> None:
+        """Add an effect. A write that is `commanded` gives way to a later decision about its target."""
         match effect:
             case Reply(text, to):
                 self.replies.append((to or origin.actor, text))
@@ -93,7 +101,7 @@ class Plan:
                 raise TypeError(f"a handler acts only on its own item, so it cannot yield {effect!r}")
 
     def decide(self, target: str, stamp: EventOrder) -> bool:
-        """Notes a person's decision about a target, unless a later one has arrived first."""
+        """Record when a person decided about a target. Return False if a later decision has arrived first."""
         if self.is_overtaken(target, stamp):
             return False
         self.decided[target] = stamp
@@ -107,7 +115,7 @@ class Plan:
         return target in self.decided and stamp.precedes(self.decided[target])
 
     def writes(self) -> list[PlannedWrite]:
-        """A command's labels and people go out whatever we believe, as our belief may be a moment behind."""
+        """Return the writes to send. A command's labels and people always go out, as the snapshot may be behind."""
         return [
             planned
             for planned in self._writes.values()
@@ -115,10 +123,11 @@ class Plan:
         ]
 
     def requested_writes(self) -> list[PlannedWrite]:
-        """All that was asked for, even where nothing changes."""
+        """Return every write that was yielded, even one that changes nothing."""
         return list(self._writes.values())
 
     def is_visible(self) -> bool:
+        """Return whether people would see any change on GitHub."""
         return bool(self.replies) or any(self._changes(planned.write) for planned in self._writes.values())
 
     def shows(self, effect: Effect) -> bool:

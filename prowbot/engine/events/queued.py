@@ -1,4 +1,4 @@
-"""The kinds of task that the engine queues, and the lane that each goes in."""
+"""The tasks that the engine itself queues, with the pool and the lane of each."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,7 +19,7 @@ FORWARDS = "forwards"
 
 @dataclass(frozen=True, slots=True)
 class HandleWebhook(Stored, tag="engine.handle_webhook"):
-    """Decide what a stored webhook means."""
+    """Evaluate a stored webhook."""
 
     delivery: str
     repo: str
@@ -32,7 +32,7 @@ class HandleWebhook(Stored, tag="engine.handle_webhook"):
 
 @dataclass(frozen=True, slots=True)
 class ReplayWebhook(Stored, tag="engine.replay_webhook"):
-    """Decide what a webhook that never came would have meant."""
+    """Evaluate a webhook that never came, and was rebuilt from the item's history."""
 
     webhook: ItemWebhook
 
@@ -43,11 +43,11 @@ class ReplayWebhook(Stored, tag="engine.replay_webhook"):
 
 @dataclass(frozen=True, slots=True)
 class Reconcile(Stored, tag="engine.reconcile"):
-    """Run an item's rules, after any retries that are due, the steps of a dead letter, and news from elsewhere."""
+    """Run an item's rules, after any retries that are due, any `steps`, and the listeners of any `event`."""
 
     ref: ItemRef
     steps: tuple[Step, ...] = ()
-    event: Tagged[Event] | None = None  # the rules run only if a plugin listens to it
+    event: Tagged[Event] | None = None  # with an event, the rules run only if a plugin listens to it
 
     def queued(self, background: bool = False) -> QueuedTask:
         return QueuedTask(EVENTS, str(self.ref), to_json(self), background, self.ref.repo)
@@ -59,7 +59,7 @@ class FlushOutbox(Stored, tag="engine.flush_outbox"):
 
     ref: ItemRef
     channel: str
-    asked_at: datetime | None = None  # when we received the command that calls for them, if one does
+    asked_at: datetime | None = None  # when the command that caused them was received, if there was one
 
     def queued(self) -> QueuedTask:
         # Never background work: waiting for the budget would hold up people's commands on the same channel.
@@ -70,7 +70,7 @@ class FlushOutbox(Stored, tag="engine.flush_outbox"):
 
 @dataclass(frozen=True, slots=True)
 class HeadsChanged(Stored, tag="engine.heads_changed"):
-    """Find the statuses to send again, now that a pull request has come to these commits or left them."""
+    """Find the statuses to send again, now that a pull request's head has moved to or from these commits."""
 
     ref: ItemRef
     heads: tuple[str, ...]
@@ -93,5 +93,5 @@ class ResendStatus(Stored, tag="engine.resend_status"):
 
 
 def _status_task(work: Stored, repo: str, target: str) -> QueuedTask:
-    """The lane is the commit's, so that two pull requests with one head never write a status at the same time."""
+    """Return a task in the commit's lane, so that two pull requests with one head never write a status at once."""
     return QueuedTask(STATUSES, f"{repo} {target}", to_json(work), tenant=repo)

@@ -27,6 +27,8 @@ _HOLDER = Prepared(select(*RepoRow.__table__.c["github_id", "private"]).where(Re
 
 
 class Receipt(StrEnum):
+    """The text of the response to a webhook."""
+
     QUEUED = "queued"
     DUPLICATE = "duplicate"
     UNUSED_EVENT = "ignored: no plugin uses this event"
@@ -39,19 +41,19 @@ class WebhookReceiver:
     runner: Runner
 
     async def receive(self, delivery: str, event: str, body: bytes, headers: Headers = dict) -> Receipt:
-        """Raises Unreadable for a body that is not a JSON object, and Unavailable if it cannot be stored."""
+        """Store a webhook. Raise Unreadable if the body is no JSON object, and Unavailable if it cannot be stored."""
         return await store_webhook(self.runtime.services, delivery, event, body, headers, self.runner)
 
 
 async def store_webhook(
     services: Services, delivery: str, event: str, body: bytes, headers: Headers, runner: Runner | None = None
 ) -> Receipt:
-    """Without a runner, its work waits for the next poll."""
+    """Store a webhook and queue its tasks. Without a runner, the tasks wait for the queue's next poll."""
     config, now = services.config, services.clock.now()
     payload = read_payload(body)
     used = read_envelope(event, payload)
-    theirs = read_any_envelope(event, payload) if config.external_plugins else None
-    envelope = used or theirs
+    forwarded = read_any_envelope(event, payload) if config.external_plugins else None
+    envelope = used or forwarded
     if not envelope:
         return Receipt.UNUSED_EVENT
 
@@ -59,11 +61,11 @@ async def store_webhook(
     is_served = config.serves(envelope.repo) or await _is_served_by_another_name(services, sender)
 
     def tasks_under(repo: str) -> list[QueuedTask]:
-        is_ours = is_served and (used is not None or repo != envelope.repo)
-        tasks = [HandleWebhook(delivery, repo, envelope.number).queued()] if is_ours else []
-        if theirs:
+        is_handled = is_served and (used is not None or repo != envelope.repo)
+        tasks = [HandleWebhook(delivery, repo, envelope.number).queued()] if is_handled else []
+        if forwarded:
             named = envelope.repo if is_retired(repo) else repo
-            forwards = forward_tasks(config, delivery, event, replace(theirs, repo=named), headers, now)
+            forwards = forward_tasks(config, delivery, event, replace(forwarded, repo=named), headers, now)
             tasks += forwards if named == repo else map(Rename(named, repo).in_task, forwards)
         return tasks
 
@@ -80,7 +82,7 @@ async def store_webhook(
         "received_at": now,
     }
 
-    def keep(connection: Connection) -> Receipt:
+    def save(connection: Connection) -> Receipt:
         holder = _HOLDER.send(connection, {"name": envelope.repo})
         if not insert_new(connection, DeliveryRow, row | {"body": zlib.compress(body, level=1)}):
             return Receipt.DUPLICATE
@@ -97,14 +99,14 @@ async def store_webhook(
         store.enqueue(connection, tasks if repo == envelope.repo else tasks_under(repo), now, delivery=delivery)
         return Receipt.QUEUED
 
-    receipt = await (runner.accept(keep, tasks) if runner else services.database.write(keep))
+    receipt = await (runner.accept(save, tasks) if runner else services.database.write(save))
     if used and is_served and receipt is Receipt.QUEUED:
         services.payloads.hold(delivery, event, payload, len(body))
     return receipt
 
 
 async def _is_served_by_another_name(services: Services, sender: RepoIdentity | None) -> bool:
-    """Whether the config in force is behind: on a rename, or on a namesake that has taken a name which it has."""
+    """Return whether the config enables this repository under a former name, or names another that had its name."""
     if not sender:
         return False
     if services.config.as_written.serves(sender.name):
@@ -121,7 +123,7 @@ async def _is_served_by_another_name(services: Services, sender: RepoIdentity | 
 
 
 def load_delivery(connection: Connection, delivery: str) -> tuple[str, bytes]:
-    """Its event and its body."""
+    """Return a stored webhook's event name and body."""
     for event, body in _LOAD.rows(connection, {"id": delivery}):
         return event, zlib.decompress(body)
     raise Unreadable(f"delivery {delivery} is no longer stored")

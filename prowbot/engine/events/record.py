@@ -1,4 +1,4 @@
-"""Turns what a deliberation concluded into one transaction: our state, the audit rows and the outbox."""
+"""Turns an evaluation's result into one transaction: the item's state, plugins' rows, audit log and outbox."""
 
 from dataclasses import replace
 from datetime import datetime

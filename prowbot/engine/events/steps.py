@@ -1,4 +1,4 @@
-"""One plugin's share of an event. Steps are data, so that those of a failing plugin can wait in the database."""
+"""Steps, each one plugin's share of an event, and their retries. A step is data, so it can wait in the database."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,18 +14,24 @@ _AWAITS_OPENING = "it waits for the webhook that opened the pull request"
 
 @dataclass(frozen=True, slots=True)
 class CommandLine(Stored, tag="engine.command_line"):
+    """One line of a comment that holds a command."""
+
     text: str
     received_at: datetime | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Adoption(Stored, tag="engine.adoption"):
-    item: Item  # as it was before the event that made it known to us
+    """Asks a plugin to restore its records from the history of an item that it has not seen before."""
+
+    item: Item  # as it was before the event that led to the adoption
     revision: int
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One call of one plugin's handlers."""
+
     plugin: str
     origin: Origin
     trigger: TaggedOrUnknown  # a command line, an adoption or an event
@@ -33,7 +39,7 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class PluginRetry:
-    """A plugin's retry for one item, with the steps that wait behind it. With none, only its rules are owed."""
+    """A plugin's retry for one item, with the steps that wait for it. With no steps, only its rules are retried."""
 
     steps: tuple[Step, ...]
     attempts: int
@@ -45,6 +51,8 @@ class PluginRetry:
 
 
 class PluginRetries:
+    """Keeps a failing plugin from delaying the others: its steps for an item wait, in order, behind its retry."""
+
     def __init__(self, retries: Mapping[str, PluginRetry], now: datetime) -> None:
         self.waiting = dict(retries)
         for plugin, retry in retries.items():
@@ -52,27 +60,32 @@ class PluginRetries:
                 self.waiting[plugin] = replace(retry, retry_at=now, failed_at=now)
         self._retrying: dict[str, PluginRetry] = {}
 
-    def resume(self, now: datetime, called_on: Collection[str]) -> list[Step]:
-        """Takes up the retries that are due, and those of plugins that have something new to do, as rules now have."""
+    def resume(self, now: datetime, with_new_steps: Collection[str]) -> list[Step]:
+        """Return the steps to retry now.
+
+        A plugin retries early if it has new work, has only rules to retry, or awaits the `opened` webhook.
+        """
         for plugin, retry in list(self.waiting.items()):
-            if retry.retry_at <= now or plugin in called_on or not retry.steps or retry.awaits_opening:
+            if retry.retry_at <= now or plugin in with_new_steps or not retry.steps or retry.awaits_opening:
                 self._retrying[plugin] = self.waiting.pop(plugin)
         return [step for retry in self._retrying.values() for step in retry.steps]
 
     def holds_back(self, step: Step) -> bool:
+        """If the step's plugin is waiting to retry, add the step to those that wait, and return True."""
         if retry := self.waiting.get(step.plugin):
             self.waiting[step.plugin] = replace(retry, steps=(*retry.steps, step))
         return retry is not None
 
     def await_opening(self, step: Step, until: datetime) -> None:
-        """It is tried again at each event, as that may be the one."""
+        """Make a step wait for the `opened` webhook. The step is retried at each event, as any may be that one."""
         self.waiting[step.plugin] = PluginRetry(
             (step,), attempts=0, failures=0, retry_at=until, cause=_AWAITS_OPENING, awaits_opening=True
         )
 
     def failed(self, plugin: str, steps: tuple[Step, ...], error: Exception, now: datetime) -> Failure:
+        """Count a failure, and schedule the next attempt unless there have been too many."""
         last = self._retrying.get(plugin)
-        if last and last.steps[:1] != steps:  # it got past what it had been stuck on
+        if last and last.steps[:1] != steps:  # the step that failed last time has succeeded
             last = None
         attempts = last.attempts + 1 if last else 1
         failure = Failure.after(error, attempts=attempts, failures=last.failures if last else 0, now=now)

@@ -54,6 +54,8 @@ _WHY_DROPPED = {
 
 @dataclass(frozen=True, slots=True)
 class SendResult:
+    """What became of one pending write."""
+
     row: PendingWrite
     applied_at: datetime | None = None
     refusal: str | None = None
@@ -62,6 +64,7 @@ class SendResult:
 
 
 async def apply(services: Services, task: ClaimedTask) -> Outcome:
+    """Run a task of the `writes` or the `statuses` pool."""
     work: FlushOutbox | HeadsChanged | ResendStatus = from_json(task.payload)
     if isinstance(work, HeadsChanged):
         return Outcome(
@@ -73,6 +76,7 @@ async def apply(services: Services, task: ClaimedTask) -> Outcome:
 
 
 async def _flush(services: Services, task: ClaimedTask, flush: FlushOutbox) -> Outcome:
+    """Send a channel's pending writes, and record which were applied and which GitHub refused."""
     rows, results = await services.database.read(partial(_load, flush=flush), indexed=True)
     if not rows:  # an earlier flush took them along
         _measure_latency(services, flush)
@@ -111,6 +115,8 @@ async def _flush(services: Services, task: ClaimedTask, flush: FlushOutbox) -> O
 
 
 class Sender:
+    """Makes the requests for one item's writes."""
+
     def __init__(self, services: Services, ref: ItemRef, task: ClaimedTask) -> None:
         self._services = services
         self._repo = ref.repo
@@ -125,18 +131,18 @@ class Sender:
         wanted, unwanted = _members(rows, present=True), _members(rows, present=False)
         match rows[0].write:
             case SetLabel():
-                additions = [self._names(wanted, self._add_labels)] if wanted else []
-                removals = [self._names({name: row}, self._remove_label) for name, row in unwanted.items()]
+                additions = [self._send_names(wanted, self._add_labels)] if wanted else []
+                removals = [self._send_names({name: row}, self._remove_label) for name, row in unwanted.items()]
                 return await _gather([*additions, *removals])
             case SetAssignee():  # removals first, as they make room
-                return await self._names(unwanted, writer.unassign) + await self._names(wanted, writer.assign)
+                return await self._send_names(unwanted, writer.unassign) + await self._send_names(wanted, writer.assign)
             case SetReviewer():
-                withdrawn = await self._names(unwanted, writer.withdraw_review_requests)
-                return withdrawn + await self._names(wanted, writer.request_reviews)
-        return [await self._one(row) for row in rows]
+                withdrawn = await self._send_names(unwanted, writer.withdraw_review_requests)
+                return withdrawn + await self._send_names(wanted, writer.request_reviews)
+        return [await self._send_one(row) for row in rows]
 
     async def _add_labels(self, number: int, names: list[str]) -> WriteResult:
-        """GitHub creates a label that the repository lacks, in grey. It then gets its look from labels.yaml."""
+        """Add labels. GitHub creates a missing label in grey, so give such a label its look from labels.yaml."""
         written = await self._writer.add_labels(number, names)
         added = {name.lower() for name in names}
         for name in sorted(written.plain_labels):
@@ -151,16 +157,17 @@ class Sender:
     async def _remove_label(self, number: int, names: list[str]) -> WriteResult:
         return await self._writer.remove_label(number, names[0])
 
-    async def _names(
+    async def _send_names(
         self, rows: Mapping[str, PendingWrite], request: Callable[[int, list[str]], Awaitable[WriteResult]]
     ) -> list[SendResult]:
+        """Send several labels or people in one request."""
         if not rows:
             return []
         try:
             written = await request(self._number, list(rows))
         except Refused as refusal:
             if len(rows) > 1 and isinstance(refusal, Invalid):  # one bad name must not cost the others
-                return await _gather([self._names({name: row}, request) for name, row in rows.items()])
+                return await _gather([self._send_names({name: row}, request) for name, row in rows.items()])
             return [self._refused(row, refusal) for row in rows.values()]
         return [
             SendResult(row, refusal=_WHY_DROPPED[row.write.channel])
@@ -169,7 +176,7 @@ class Sender:
             for name, row in rows.items()
         ]
 
-    async def _one(self, row: PendingWrite) -> SendResult:
+    async def _send_one(self, row: PendingWrite) -> SendResult:
         try:
             match row.write:
                 case PostReply() as reply:
@@ -177,7 +184,7 @@ class Sender:
                 case RedactReply() as redaction:
                     return await self._redact(row, redaction)
                 case SetComment() as comment:
-                    return await self._topic(row, comment)
+                    return await self._set_comment(row, comment)
             return SendResult(row, (await self._request_for(row.write)).at)
         except Refused as refusal:
             return self._refused(row, refusal)
@@ -220,7 +227,7 @@ class Sender:
                 await self._writer.edit_comment(posted.id, mark(redaction.body, target))
         return SendResult(row, self._services.clock.now())
 
-    async def _topic(self, row: PendingWrite, comment: SetComment) -> SendResult:
+    async def _set_comment(self, row: PendingWrite, comment: SetComment) -> SendResult:
         body = None if comment.body is None else mark(comment.body, comment.target)
         comment_id = row.comment_id
         if comment_id is None and (self._is_retry or row.may_exist):
@@ -243,11 +250,11 @@ class Sender:
         except Gone as refusal:
             if isinstance(refusal, Moved) or row.comment_id is None:
                 raise
-            return await self._topic(replace(row, comment_id=None), comment)  # someone deleted it
+            return await self._set_comment(replace(row, comment_id=None), comment)  # someone deleted it
         return SendResult(row, written.at, comment_id=comment_id)
 
     async def _post(self, body: str, target: str) -> WriteResult:
-        """Fencing cannot stop a request. If we froze and our successor has posted it first, we delete our copy."""
+        """Post a comment, and delete it if this process had stalled and another has taken over and posted it first."""
         written = await self._writer.create_comment(self._number, body)
         if written.id and not await self._services.database.read(partial(store.is_held, task=self._task), indexed=True):
             bot, comments = await self._services.github.login(), await self._reader.items.comments(self._number)
@@ -255,19 +262,20 @@ class Sender:
                 await self._writer.delete_comment(written.id)
         return written
 
-    async def _take_over(self, row: PendingWrite, theirs: Text, body: str | None) -> SendResult:
-        """GitHub may not let us change a comment of one of `previous_bots`."""
+    async def _take_over(self, row: PendingWrite, previous: Text, body: str | None) -> SendResult:
+        """Edit a comment of one of `previous_bots`, or replace it if GitHub does not allow that."""
         sent = SendResult(row, self._services.clock.now())
         if body is not None:
             with suppress(Refused):
-                return SendResult(row, (await self._writer.edit_comment(theirs.id, body)).at, comment_id=theirs.id)
+                return SendResult(row, (await self._writer.edit_comment(previous.id, body)).at, comment_id=previous.id)
             written = await self._writer.create_comment(self._number, body)
             sent = SendResult(row, written.at, comment_id=written.id)
         with suppress(Refused):
-            await self._writer.delete_comment(theirs.id)
+            await self._writer.delete_comment(previous.id)
         return sent
 
     async def _find(self, target: str, sign: str | None = None) -> Text | None:
+        """Return the bot's newest comment with this target's marker, or one that starts or ends with `sign`."""
         bots = bot_logins(self._services.config, await self._services.github.login())
         for comment in reversed(await self._reader.items.comments(self._number)):
             is_prows = sign and (comment.body.upper().startswith(sign.upper()) or comment.body.rstrip().endswith(sign))
@@ -306,6 +314,7 @@ def _measure_latency(services: Services, flush: FlushOutbox) -> None:
 
 
 def _withhold(connection: Connection, ref: ItemRef, rows: Sequence[PendingWrite], now: datetime) -> None:
+    """Drop the writes that were pending when their repository entered shadow mode."""
     for row in rows:
         outbox.finish_write(connection, ref, row, applied_at=None)
     entries = [
@@ -315,7 +324,7 @@ def _withhold(connection: Connection, ref: ItemRef, rows: Sequence[PendingWrite]
 
 
 async def _gather(requests: Sequence[Awaitable[list[SendResult]]]) -> list[SendResult]:
-    """Waits for every request even if one fails, so that none is still under way when the next attempt starts."""
+    """Wait for every request even if one fails, so that none is still under way when the next attempt starts."""
     if len(requests) == 1:
         return await requests[0]
     outcomes = []

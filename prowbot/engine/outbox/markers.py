@@ -1,4 +1,4 @@
-"""The hidden key in each of our comments, by which a retry finds what an unanswered request created."""
+"""The hidden marker in each of the bot's comments, by which a retry finds what an unanswered request created."""
 
 from prowbot.model.markdown import MAX_COMMENT
 
@@ -10,7 +10,7 @@ def _marker(target: str) -> str:
 
 
 def mark(body: str, target: str) -> str:
-    """The key is the last line, or the last but one where other tools look for a hidden line of their own there."""
+    """Add the marker as the last line, or the last but one where other tools look for their own hidden last line."""
     text, _, last_line = body.rpartition("\n")
     if last_line.startswith("<!--") and len(last_line) < MAX_COMMENT // 2:
         ending = f"\n{_marker(target)}\n{last_line}"
@@ -23,5 +23,5 @@ def mark(body: str, target: str) -> str:
 
 
 def is_marked(body: str, target: str) -> bool:
-    """To be trusted only for comments that we wrote."""
+    """Return whether a comment has this target's marker. Anyone can type one, so check the comment's author too."""
     return _marker(target) in body.rstrip().splitlines()[-2:]

@@ -1,4 +1,4 @@
-"""The writes that we owe GitHub, and the last that we made: one row for each target of an item."""
+"""The outbox table: for each target of an item, the write that is waiting to go to GitHub or was last sent."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -32,11 +32,11 @@ from prowbot.model.stored import from_json, to_json
 from prowbot.model.webhooks import Action, ItemWebhook
 from prowbot.queue import QueuedTask
 
-# Deciding does not look back at these: whoever yields one knows that it is new.
+# These are never compared with earlier writes: whoever yields one knows that it is new.
 UNTRACKED = (PostReply, React, SetStatus, PassCheckRun)
 _UNTRACKED_TARGETS = ("reply:", "reaction:", "status:", "check:")
 
-# Anyone can name new people without end, and each event reads what we hold about them, so we keep only the latest.
+# Anyone can name new people without end, and each event reads their rows, so only the latest are kept.
 PEOPLE_CHANNELS = ("assignee", "reviewer")
 MAX_PEOPLE = 200
 
@@ -70,15 +70,17 @@ _UPDATE_VERSION = Prepared(_update.where(_outbox.c.version == bindparam("of_vers
 
 @dataclass(frozen=True, slots=True)
 class PlannedWrite:
+    """A write that an evaluation has decided on."""
+
     write: Write
     asked_by: str | None = None  # whose command it carries out
 
 
 @dataclass(frozen=True, slots=True)
 class LastWrite:
-    """What deciding needs to know of a row."""
+    """A row as an evaluation reads it: the newest write to a target, sent or not."""
 
-    digest: str | None
+    digest: str | None  # of a comment's text
     pending: bool
     applied_at: datetime | None
     comment_id: int | None
@@ -87,12 +89,12 @@ class LastWrite:
 
 @dataclass(frozen=True, slots=True)
 class PendingWrite:
-    """What applying needs to know of a row."""
+    """A row as `apply.py` reads it: a write that has yet to be sent."""
 
     write: Write
     asked_by: str | None
-    version: int
-    may_exist: bool
+    version: int  # the id of the task that planned it
+    may_exist: bool  # the item may have such a comment from before its adoption
     comment_id: int | None
 
 
@@ -101,7 +103,7 @@ def digest(comment: SetComment) -> str:
 
 
 def expected_item(snapshot: Snapshot, sent: Mapping[str, LastWrite]) -> Item:
-    """The snapshot with those of our writes that it cannot show yet."""
+    """Return the snapshot's item, with those of the bot's writes that the snapshot cannot show yet."""
     item = snapshot.item
     for row in sent.values():
         as_of = snapshot.pull_as_of if isinstance(row.write, SetReviewer) else snapshot.item.updated_at
@@ -111,7 +113,7 @@ def expected_item(snapshot: Snapshot, sent: Mapping[str, LastWrite]) -> Item:
 
 
 def overwritten_targets(webhook: ItemWebhook, sent: Mapping[str, LastWrite]) -> list[str]:
-    """The targets at which someone else has acted since our last write."""
+    """Return the targets that this webhook shows someone to have changed since the bot's last write."""
     text = webhook.text
     if text and text.kind is TextKind.COMMENT and webhook.action in (Action.TEXT_EDITED, Action.TEXT_DELETED):
         return [target for target, row in sent.items() if row.comment_id == text.id]
@@ -121,7 +123,7 @@ def overwritten_targets(webhook: ItemWebhook, sent: Mapping[str, LastWrite]) -> 
 
 
 def manual_change(webhook: ItemWebhook) -> Write | None:
-    """What the notice's actor has changed, if a command could change it too."""
+    """Return what the webhook's actor has changed, as a write, if a command could change it too."""
     because = f"{webhook.actor} did so by hand"
     if webhook.label:
         return SetLabel(webhook.label, webhook.action is Action.LABELED, because=because)
@@ -139,7 +141,7 @@ def manual_change(webhook: ItemWebhook) -> Write | None:
 
 
 def may_undo(row: LastWrite | None, change: Write, changed: Item) -> bool:
-    """Whether our last write goes against a person's change, and may have reached GitHub after it or may yet."""
+    """Return whether the bot's last write contradicts a person's change, and may reach GitHub later than that did."""
     if not (row and row.write):
         return False
     is_later = row.pending or (row.applied_at is not None and row.applied_at >= changed.updated_at)
@@ -149,12 +151,13 @@ def may_undo(row: LastWrite | None, change: Write, changed: Item) -> bool:
 
 @lru_cache(maxsize=512)
 def _read_short(write: str) -> Write:
-    """Every event of an item reads its few rows again."""
+    """Decode a write, with a cache, because every event of an item reads the same few rows again."""
     read: Write = from_json(write)
     return read
 
 
 def request_last_writes(connection: Connection, ref: ItemRef) -> Callable[[], dict[str, LastWrite]]:
+    """Send the query for an item's last writes, and return a function that reads the answer."""
     response = _LOAD_LAST.send(connection, _item(ref))
     return lambda: {
         target: LastWrite(digest, pending, applied_at, comment_id, write and _read_short(write))
@@ -172,18 +175,19 @@ def load_pending(connection: Connection, flush: FlushOutbox) -> list[PendingWrit
 
 
 def put(connection: Connection, ref: ItemRef, writes: Sequence[PlannedWrite], version: int, may_exist: bool) -> None:
-    """Each write replaces whatever its target had pending."""
+    """Add writes to the outbox. Each replaces whatever its target had pending."""
     rows = [_row(ref, planned, version, may_exist) for planned in writes]
     upsert(connection, OutboxRow, rows, keep=["may_exist"])
     _forget_old_people(connection, ref, writes)
 
 
 def put_once(connection: Connection, ref: ItemRef, write: Write, version: int) -> None:
+    """Add a write to the outbox, unless its target already has a row."""
     insert_new(connection, OutboxRow, _row(ref, PlannedWrite(write), version, may_exist=False))
 
 
 def withhold(connection: Connection, ref: ItemRef, writes: Sequence[PlannedWrite], version: int) -> None:
-    """Stores them as settled, so that they are neither sent nor planned again."""
+    """Store writes as finished, for shadow mode, so that they are neither sent nor planned again."""
     rows = [_row(ref, planned, version, may_exist=True) | {"pending": False} for planned in writes]
     upsert(connection, OutboxRow, rows)
     _forget_old_people(connection, ref, writes)
@@ -195,7 +199,7 @@ def _forget_old_people(connection: Connection, ref: ItemRef, writes: Sequence[Pl
 
 
 def without_withheld(sent: Mapping[str, LastWrite]) -> dict[str, LastWrite]:
-    """What `forget_withheld` leaves."""
+    """Return the rows as `forget_withheld` will leave them."""
     return {
         target: row if row.pending or row.applied_at else replace(row, digest=None)
         for target, row in sent.items()
@@ -204,7 +208,7 @@ def without_withheld(sent: Mapping[str, LastWrite]) -> dict[str, LastWrite]:
 
 
 def forget_withheld(connection: Connection, ref: ItemRef) -> None:
-    """Replies stay, as their rows are what keeps a notice from being posted later."""
+    """Forget the writes that shadow mode withheld. Replies stay, as their rows keep them from being posted later."""
     withheld = (_of_item, ~_outbox.c.pending, _outbox.c.applied_at.is_(None), _outbox.c.channel != "reply")
     connection.execute(delete(_outbox).where(*withheld, _outbox.c.comment_id.is_(None)), _item(ref))
     connection.execute(update(_outbox).where(*withheld).values(digest=None), _item(ref))
@@ -215,12 +219,13 @@ def drop_pending(connection: Connection, ref: ItemRef) -> None:
 
 
 def flush_tasks(ref: ItemRef, writes: Iterable[Write], asked_at: datetime | None = None) -> list[QueuedTask]:
+    """Return a task that sends each channel of these writes."""
     channels = dict.fromkeys(write.channel for write in writes)
     return [FlushOutbox(ref, channel, asked_at).queued() for channel in channels]
 
 
 def finish_write(connection: Connection, ref: ItemRef, row: PendingWrite, applied_at: datetime | None) -> None:
-    """Ends a write, unless a newer one has taken its place. Without `applied_at`, GitHub refused it."""
+    """Mark a write as finished, unless a newer one has replaced it. `applied_at` is None if GitHub refused it."""
     which = _item(ref) | {"at_target": row.write.target, "of_version": row.version}
     ending = {"pending": False, "applied_at": applied_at}
     _UPDATE_VERSION.send(connection, which | ending if applied_at else which | ending | {"digest": None})
@@ -236,7 +241,7 @@ def with_overwritten(sent: Mapping[str, LastWrite], targets: Iterable[str]) -> d
 
 
 def mark_overwritten(connection: Connection, ref: ItemRef, targets: Iterable[str]) -> None:
-    """Someone has changed these targets since we wrote them."""
+    """Record that someone has changed these targets since the bot wrote them."""
     for target in targets:
         _UPDATE.send(connection, _item(ref) | {"at_target": target, "applied_at": None, "digest": None})
 

@@ -98,7 +98,7 @@ def _shown_for(result: PullResult, status: SetStatus, pulls: int) -> SetStatus:
 
 
 def _is_expected(config: Config, repo: str, status: SetStatus, base_ref: str) -> bool:
-    """Say whether a pull request into `base_ref` is due to get this status. Only jobs differ between branches."""
+    """Return whether a pull request into `base_ref` is due to get this status. Only jobs differ between branches."""
     jobs = [job for job in config.jobs.presubmits(repo) if job.context.lower() == status.context.lower()]
     if not jobs:
         return not status.from_job
@@ -146,6 +146,7 @@ def resend_tasks(connection: Connection, change: HeadsChanged) -> list[QueuedTas
 
 
 async def resend(services: Services, task: ClaimedTask, work: ResendStatus) -> Outcome:
+    """Send a commit's status again, combined from the results of the pull requests that now have that head."""
     load = partial(load_results, repo=work.repo, sha=work.sha, target=work.target)
     results = await services.database.read(load, indexed=True)
     status = next((result.status for result in results if result.status), None)
@@ -176,13 +177,13 @@ def _report_to_each(refs: Sequence[ItemRef], report: PostReply, task: ClaimedTas
 
 
 async def _has_reported_again(services: Services, work: ResendStatus, results: Sequence[PullResult]) -> bool:
-    """Say whether another system has replaced this status, which we set for an override, a skip or a former job."""
+    """Return whether another system has replaced a status that the bot set for an override, a skip or a former job."""
     config = services.config
     jobs = config.jobs.presubmits(work.repo) if "trigger" in config.plugins_for(work.repo) else ()
-    ours = [result.status for result in results if result.status]
-    context = ours[0].context.lower()
+    own = [result.status for result in results if result.status]
+    context = own[0].context.lower()
     is_our_job = any(job.context.lower() == context for job in jobs)
-    if not all(describes_substitute(status.description) or (status.from_job and not is_our_job) for status in ours):
+    if not all(describes_substitute(status.description) or (status.from_job and not is_our_job) for status in own):
         return False
 
     on_github = await services.github.reader(work.repo).checks.statuses(work.sha)

@@ -1,4 +1,4 @@
-"""Keeps, for each label of a shadowed item, who has it and our last reason."""
+"""Compares prowbot's labels in shadow mode with those of the live bot, such as Prow, and keeps prowbot's reasons."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -19,35 +19,37 @@ NEVER_SET = "nothing of ours sets this label"
 INHERITED = "a person set it or we found it there, and nothing of ours removes it"
 
 GRACE = timedelta(minutes=2)  # for either bot to catch up with the other
-STEM = 6
+STEM = 6  # how many letters of a label to look for in a refused command
 UNCOUNTED = "Labels that a person set, or that an item had when first seen, count only once we have decided on them."
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    """Why prowbot has set or removed a label."""
+
     reason: str
     is_commanded: bool
 
 
 def decisions_in(requested_writes: Iterable[PlannedWrite], entries: Sequence[AuditEntry]) -> dict[str, Decision]:
-    """By label. A rule that leaves a label as it is has decided too."""
+    """Return one event's decisions, by label. A rule that leaves a label as it is has decided too."""
     commands = [code(entry.subject) for entry in entries if entry.outcome is AuditResult.DONE]
     decisions = {}
-    for wish in requested_writes:
-        if isinstance(label := wish.write, SetLabel):
-            if wish.asked_by:
-                reason = f"{', '.join(commands) or 'a change'} by {wish.asked_by}"
+    for planned in requested_writes:
+        if isinstance(label := planned.write, SetLabel):
+            if planned.asked_by:
+                reason = f"{', '.join(commands) or 'a change'} by {planned.asked_by}"
             else:
                 rule = f"a rule of ours {'sets it' if label.present else 'leaves it off'}"
                 reason = f"{rule}: {label.because}" if label.because else rule
-            decisions[label.name.lower()] = Decision(reason, bool(wish.asked_by))
+            decisions[label.name.lower()] = Decision(reason, bool(planned.asked_by))
     return decisions
 
 
 def save_comparison(
     connection: Connection, item: Item, real: Iterable[str], decisions: dict[str, Decision], now: datetime
 ) -> None:
-    """`item` has our own copy of the labels."""
+    """Store which bot has each label. `item` has prowbot's labels, and `real` has those on GitHub."""
     key = {"repo": item.ref.repo, "number": item.ref.number}
     loaded = {row.label: row._asdict() for row in connection.execute(select(ShadowLabelRow.__table__).filter_by(**key))}
     ours, theirs = {name.lower() for name in item.labels}, {name.lower() for name in real}
@@ -56,11 +58,11 @@ def save_comparison(
     for label in sorted(ours | theirs | loaded.keys()):
         old = loaded.get(label)
         row: dict[str, Any] = (old or {}) | key | {"label": label, "ours": label in ours, "theirs": label in theirs}
-        we_moved = not old or old["ours"] != row["ours"]
+        has_changed = not old or old["ours"] != row["ours"]
         if decision := decisions.get(label):
-            if we_moved or decision.is_commanded or not row["reason"].startswith("`"):  # a command outlasts its rule
+            if has_changed or decision.is_commanded or not row["reason"].startswith("`"):  # a command outlasts its rule
                 row |= {"decided": True, "reason": decision.reason}
-        elif we_moved:
+        elif has_changed:
             reason = INHERITED if row["ours"] else "a person removed it" if old else NEVER_SET
             row |= {"decided": False, "reason": reason}
         if not old or (old["ours"], old["theirs"]) != (row["ours"], row["theirs"]):
@@ -72,6 +74,8 @@ def save_comparison(
 
 @dataclass(frozen=True, slots=True)
 class Tally:
+    """How often the two bots agree on one label."""
+
     label: str
     agreed: int
     disagreed: int
@@ -80,27 +84,29 @@ class Tally:
 
     @property
     def agreement(self) -> str:
-        """Rounded down, so that 100% means all."""
+        """The share of agreement as a percentage, rounded down so that 100% means all."""
         compared = self.agreed + self.disagreed
         return f"{self.agreed * 1000 // compared / 10:g}%" if compared else "n/a"
 
 
 @dataclass(frozen=True, slots=True)
 class Disagreement:
+    """A label that only one of the two bots has on an item."""
+
     repo: str
     number: int
     is_pull: bool
     title: str
     label: str
     held_by: str  # "prowbot" or "the live bot"
-    reason: str  # ours, as Markdown
+    reason: str  # prowbot's, as Markdown
     since: datetime
 
 
 def load_tallies(
     connection: Connection, where: ColumnElement[bool], now: datetime, most: int | None = None
 ) -> list[Tally]:
-    """By label, the most disputed first. `most` counts only that many of the latest changes."""
+    """Return a tally for each label, the most disputed first. `most` counts only that many of the latest changes."""
     query = select(ShadowLabelRow.label, ShadowLabelRow.differs, ShadowLabelRow.decided, ShadowLabelRow.since).where(
         where
     )
@@ -122,7 +128,7 @@ def total(by_label: list[Tally]) -> Tally:
 
 
 def select_disagreements(where: ColumnElement[bool], now: datetime) -> Select[*tuple[Any, ...]]:
-    """Newest first, for `explain_disagreement`."""
+    """Return the query for rows that `explain_disagreement` takes, newest first."""
     of_item = (ItemRow.repo == ShadowLabelRow.repo) & (ItemRow.number == ShadowLabelRow.number)
     query = select(ShadowLabelRow.__table__, ItemRow.title, ItemRow.base_ref).join(ItemRow, of_item)
     query = query.where(ShadowLabelRow.differs == True, ShadowLabelRow.since <= now - GRACE, where)  # noqa: E712, as the index needs it
@@ -130,7 +136,10 @@ def select_disagreements(where: ColumnElement[bool], now: datetime) -> Select[*t
 
 
 def explain_disagreement(connection: Connection, row: Row[*tuple[Any, ...]]) -> Disagreement:
-    """A refusal is tied to no label, so it is matched by its time and its words: "approv" for `approved`."""
+    """Describe a row, with any refused command that may be its cause.
+
+    A refusal is tied to no label, so it is matched by its time and its words: "approv" for `approved`.
+    """
     query = select(AuditRow.subject, AuditRow.actor, AuditRow.detail)
     query = query.filter_by(repo=row.repo, number=row.number, outcome=AuditResult.REFUSED.value)
     query = query.where(AuditRow.at.between(row.since - GRACE, row.since + GRACE))

@@ -1,4 +1,4 @@
-"""Deliberates on a comment that nobody has posted, and records nothing."""
+"""Evaluates a comment that nobody has posted, for `prowbot simulate`, and records nothing."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -28,18 +28,18 @@ COMMENT_ID = 2**53  # later than any real comment
 
 
 class CannotDryRun(Exception):
-    pass
+    """The comment cannot be simulated. The message says why, for the user."""
 
 
 @dataclass(frozen=True, slots=True)
 class DryRun:
     evaluation: EvaluationResult
-    is_adopted: bool  # we had no records of the item
+    is_adopted: bool  # the database had no state for the item
     is_shadowed: bool
 
 
 class ReadOnlyCache(Cache):
-    """Reads the stored copies, and keeps new ones to itself."""
+    """A cache that reads the stored copies, and keeps new ones in memory only."""
 
     def __init__(self, database: Database, clock: Clock) -> None:
         super().__init__(database, clock)

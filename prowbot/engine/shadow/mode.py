@@ -1,4 +1,7 @@
-"""Takes an item into the shadow and out of it, and keeps our own copy of its labels apart from GitHub's meanwhile."""
+"""What shadow mode changes in the handling of an event: how the state is updated, and how the result is recorded.
+
+In shadow mode the snapshot has the labels that prowbot would have set, and `real_labels` has those on GitHub.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -30,7 +33,7 @@ from prowbot.queue import ClaimedTask, Outcome, QueuedTask
 def follow_config(
     state: ItemState, sent: Mapping[str, LastWrite], config: Config
 ) -> tuple[ItemState, Mapping[str, LastWrite]]:
-    """An item follows a change of config at its next event."""
+    """Move an item into or out of shadow mode, if the config has changed since the item's last event."""
     real, shadowed = state.real_labels, is_shadowed(config, state.snapshot.item.ref.repo)
     if shadowed and not real:
         item = outbox.expected_item(state.snapshot, sent)
@@ -51,21 +54,21 @@ def events_on_going_live(stored: ItemState | None, state: ItemState) -> list[Eve
 
 
 def with_webhook(state: ItemState, webhook: ItemWebhook, by_bot: bool, is_own: bool) -> ItemState:
-    """In shadow, a payload's labels are the live bot's work. Only what a person does reaches our copy."""
+    """Apply a webhook to the state. In shadow mode, only a person's label changes reach the snapshot."""
     snapshot, real = state.snapshot.with_webhook(webhook, by_bot), state.real_labels
     if not real:
         return replace(state, snapshot=snapshot)
 
-    ours, at = state.snapshot.item, webhook.item.updated_at
+    item, at = state.snapshot.item, webhook.item.updated_at
     change = SetLabel(webhook.label, webhook.action is Action.LABELED) if webhook.label else None
     if at > real.as_of:
         real = RealLabels(webhook.item.labels, at)
     elif change and at == real.as_of:
-        real = RealLabels(change.applied_to(replace(ours, labels=real.names)).labels, at)
+        real = RealLabels(change.applied_to(replace(item, labels=real.names)).labels, at)
     if change and not is_own:
         last = state.decided.get(change.target)
-        ours = ours if last and EventOrder(at).precedes(last) else change.applied_to(ours)
-    return replace(state, snapshot=_with_labels(snapshot, ours.labels), real_labels=real)
+        item = item if last and EventOrder(at).precedes(last) else change.applied_to(item)
+    return replace(state, snapshot=_with_labels(snapshot, item.labels), real_labels=real)
 
 
 def _with_labels(snapshot: Snapshot, labels: frozenset[str]) -> Snapshot:
@@ -80,11 +83,11 @@ def effects_in_shadow(task: Task, background: bool) -> list[Effect]:
 
 
 def record_mode_change(connection: Connection, was: ItemState | None, now: ItemState) -> None:
-    """Ends what `in_mode` began."""
+    """Delete the rows that are out of date if `follow_config` has changed the item's mode."""
     ref = now.snapshot.item.ref
     if was and was.real_labels and not now.real_labels:
         outbox.forget_withheld(connection, ref)
-    elif was and now.real_labels and not was.real_labels:  # what an earlier time in the shadow left is out of date
+    elif was and now.real_labels and not was.real_labels:  # rows from an earlier time in shadow mode
         connection.execute(delete(ShadowLabelRow).filter_by(repo=ref.repo, number=ref.number))
 
 
@@ -119,7 +122,7 @@ def _label_steps(result: EvaluationResult, now: datetime) -> tuple[Step, ...]:
 
 
 def _replace_tasks(tasks: Iterable[QueuedTask], claimed: ClaimedTask) -> Outcome:
-    """Errands are replaced before they are queued, so that going live finds none waiting."""
+    """Replace plugins' tasks before they are queued, so that none is waiting when the repository goes live."""
     kept: list[QueuedTask] = []
     effects: list[Effect] = []
     for new in tasks:

@@ -1,4 +1,4 @@
-"""Where we only decide and write nothing, and which other logins count as ours."""
+"""The options `shadow`, which says where the bot writes nothing, and `previous_bots`, whose logins count as its own."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The record of who asked for what, and what came of it."""
+"""The audit log: who asked for what, and what came of it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Copies of what we read from GitHub, kept in the database so that a restart or another replica has them too."""
+"""The engine's caches: reads from GitHub, payloads that were just received, and values computed from a config."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -30,11 +30,14 @@ _LOAD = Prepared(select(*CacheRow.__table__.c["read_at", "value"]).where(CacheRo
 PAYLOAD_BYTES = 512 << 10  # measured as received
 P = ParamSpec("P")
 
-MAX_ENTRIES = 4096
+MAX_ENTRIES = 4096  # for each function and config, in `per_config`
 
 
 class Cache:
-    """`shape` is the type of the value: bytes, or anything that pydantic can turn into JSON."""
+    """Copies of reads from GitHub, kept in the database so that a restart or another replica has them too.
+
+    `shape` is the type of the value: bytes, or anything that pydantic can turn into JSON.
+    """
 
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database = database
@@ -45,24 +48,24 @@ class Cache:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def for_one_event(self) -> "Cache":
-        """One that asks the database for each changing value only once."""
+        """Return a view of the cache that asks the database for each changing value only once."""
         view = copy(self)
         view._seen = {}
         return view
 
     def forget_memory(self) -> None:
-        """For when a repository's name has changed hands, as keys hold names."""
+        """Drop what is held in memory. Keys hold repositories' names, so call this when a name changes hands."""
         self._memory.clear()
         self.derived.clear()
 
-    def derive(self, key: Hashable, work_out: Callable[[], T]) -> T:
-        """For a small value that its key determines, and that each event of an item would work out again."""
+    def derive(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Compute a small value that its key determines, and keep it in memory for later events."""
         if (value := self.derived.get(key)) is None:
-            value = self.derived[key] = work_out()
+            value = self.derived[key] = compute()
         return cast(T, value)
 
     async def fixed(self, key: str, shape: Any, fetch: Fetch[T]) -> T:
-        """For a value that its key determines for good, such as a blob."""
+        """Return a value that never changes for its key, such as a blob. It is fetched only once."""
         if known := self._memory.get(key):
             return cast(T, known[0])
         async with self._locks.setdefault(key, asyncio.Lock()):
@@ -72,12 +75,12 @@ class Cache:
             return cast(T, entry[0])
 
     async def kept(self, key: str, shape: Any) -> Any:
-        """A value that `fixed` or `keep` has stored, or None. It never waits for one that is being fetched."""
+        """Return a value that `fixed` or `keep` has stored, or None. This never waits for a fetch that is under way."""
         entry = self._memory.get(key) or await self._load(key, shape)
         return entry[0] if entry else None
 
     async def recent(self, key: str, shape: Any, fetch: Fetch[T], max_age: timedelta | None = None) -> T:
-        """For a value that can change. Without `max_age`, any copy will do."""
+        """Return a value that can change, fetched again if the copy is older than `max_age`, where that is given."""
         since = self._clock.now() - max_age if max_age else None
         if self._seen and (seen := self._seen.get(key)) and (not since or seen[0] >= since):
             return cast(T, seen[1])
@@ -86,11 +89,12 @@ class Cache:
             return cast(T, entry[0])
 
     async def fresh(self, key: str, shape: Any, fetch: Fetch[T]) -> T:
+        """Fetch a value now, and store it."""
         value, _ = await self._fetch(key, shape, fetch)
         return value
 
     async def keep(self, key: str, shape: Any, value: object) -> None:
-        """For `kept` to find, when the caller works the value out from the last one."""
+        """Store a value for `kept` to find."""
         await self._fetch(key, shape, lambda: asyncio.sleep(0, value))
 
     async def _load(self, key: str, shape: Any, since: datetime | None = None) -> tuple[Any, int] | None:
@@ -125,7 +129,10 @@ def forget(connection: Connection, key: str) -> None:
 
 
 class PayloadCache:
-    """Only for deliveries that are stored: another replica may be the one to decide them."""
+    """The newest webhooks' payloads, so that their tasks need not load and decode them again.
+
+    Each is also in the database, because another replica may be the one to handle it.
+    """
 
     def __init__(self) -> None:
         self._held: FIFOCache[str, tuple[str, Payload, int]] = FIFOCache(PAYLOAD_BYTES, getsizeof=lambda each: each[2])
@@ -139,17 +146,20 @@ class PayloadCache:
         return held[:2] if held else None
 
 
-def per_config(work_out: Callable[Concatenate[Config, P], T]) -> Callable[Concatenate[Config, P], T]:
-    """For use on the event loop. The result must not refer to the config."""
+def per_config(compute: Callable[Concatenate[Config, P], T]) -> Callable[Concatenate[Config, P], T]:
+    """Cache a function of a config. Unlike `lru_cache`, this keeps no config alive after a reload.
+
+    Call the function only on the event loop. Its result must not refer to the config.
+    """
     caches: WeakKeyDictionary[Config, LRUCache[Hashable, T]] = WeakKeyDictionary()
 
-    @wraps(work_out)
+    @wraps(compute)
     def remembered(config: Config, /, *args: P.args, **kwargs: P.kwargs) -> T:
         if config not in caches:
             caches[config] = LRUCache(MAX_ENTRIES)
         cache, key = caches[config], (args, *kwargs.items())
         if key not in cache:
-            cache[key] = work_out(config, *args, **kwargs)
+            cache[key] = compute(config, *args, **kwargs)
         return cache[key]
 
     return remembered

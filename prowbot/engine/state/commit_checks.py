@@ -1,4 +1,4 @@
-"""What webhooks have said of each commit's statuses, check runs and workflow runs."""
+"""Stores what webhooks have reported about each commit's statuses, check runs and workflow runs."""
 
 from datetime import datetime
 
@@ -17,11 +17,11 @@ _LOAD = Prepared(
 
 
 def save_check(connection: Connection, repo: str, sha: str, check: Check, now: datetime) -> None:
-    """An older report never replaces a newer one."""
+    """Store a report, unless a newer report of the same check is stored."""
     row = {"repo": repo, "sha": sha, "key": check.key, "serial": check.serial, "heard_at": now}
     upsert(connection, CheckRow, [row | {"data": to_json(check, Check)}], unless_later="serial")
 
 
 def load_checks(connection: Connection, repo: str, sha: str) -> list[tuple[datetime, Check]]:
-    """Each with when we heard of it."""
+    """Return a commit's reports, each with the time at which its webhook was handled."""
     return [(at, from_json(data, Check)) for at, data in _LOAD.rows(connection, {"repo": repo, "sha": sha})]

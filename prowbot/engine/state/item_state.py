@@ -1,4 +1,4 @@
-"""All that the engine remembers about one item. Only the item's own lane changes it."""
+"""Loads and saves an item's state, and finds open pull requests. Only the item's own lane changes its state."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -28,21 +28,25 @@ _AT_HEAD = Prepared(
 
 @dataclass(frozen=True, slots=True)
 class RealLabels:
+    """The labels that an item in shadow mode has on GitHub."""
+
     names: frozenset[str]
     as_of: datetime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ItemState:
+    """All that the engine remembers about one item. It is stored as JSON in the table `items`."""
+
     snapshot: Snapshot
-    joined_late: bool  # it was first seen in mid-life
-    adopted_by: frozenset[str] = frozenset()  # the plugins that know its past
+    joined_late: bool  # the item was first seen some time after it was opened
+    adopted_by: frozenset[str] = frozenset()  # the plugins that have adopted the item
     heard_since: datetime | None = None  # a command from before then is history, and never runs
     old_commands: frozenset[str] | None = None  # the identities of the description's commands that are history
     decided: Mapping[str, EventOrder] = field(default_factory=dict)  # when a person last decided about each target
     retries: Mapping[str, PluginRetry] = field(default_factory=dict)  # by plugin
-    real_labels: RealLabels | None = None  # only in shadow, where the snapshot has the labels that we would have set
-    removed_at: datetime | None = None  # when we learnt that the issue was deleted or transferred
+    real_labels: RealLabels | None = None  # set exactly when the item is in shadow mode
+    removed_at: datetime | None = None  # when the bot learned that the issue was deleted or transferred
 
 
 def load_state(connection: Connection, ref: ItemRef) -> ItemState | None:

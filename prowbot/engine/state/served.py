@@ -1,4 +1,4 @@
-"""Remembers since when each repository has been switched on. No command from before then is ever made up for."""
+"""Remembers since when each repository has been enabled. A missed command from before then is never replayed."""
 
 from collections.abc import Mapping
 from datetime import datetime

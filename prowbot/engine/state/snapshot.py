@@ -1,4 +1,7 @@
-"""Our copy of an item: fed by payloads in any order, and never moved back by an older one."""
+"""The bot's copy of an item. Webhooks update it in any order, and an older one never undoes a newer one.
+
+A "move" is a change of a pull request's head commit or base branch.
+"""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -9,30 +12,32 @@ from prowbot.model.events import Closed, ConvertedToDraft, Event, Merged, Pushed
 from prowbot.model.items import Item, Pull, State
 from prowbot.model.webhooks import Action, ItemWebhook
 
-# A move that we find by looking has no place in the order of arrival, so it counts as later than all of its second.
+# A move that only a read shows has no place in the order of webhooks, so it counts as the last event of its second.
 JUST_AFTER = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Snapshot:
+    """An item as the newest webhooks and reads show it, with the times that decide which information is newer."""
+
     item: Item
     pull_as_of: datetime  # comments' payloads lack `item.pull`, so it ages apart from the rest
-    moved_at: datetime  # head and base have stood still since then, at the latest
+    moved_at: datetime  # there has been no move since then
     revision: int = 0  # counts the moves of head and base
-    missed_opening: bool | None = None  # the webhook that opened it has not come; older beliefs do not say
-    moved_unseen: bool = False  # meanwhile a payload has shown that head or base was once elsewhere
+    missed_opening: bool | None = None  # the `opened` webhook has not come; None in state from earlier releases
+    moved_unseen: bool = False  # while `missed_opening`, a webhook has shown that there was a move
     accounts: Logins = field(default_factory=dict)  # who has appeared on the item; see `Accounts`
-    retargeted_in: int | None = None  # the last revision in which we learned of a change of base
+    retargeted_in: int | None = None  # the last revision in which a change of base became known
     base_rewritten_at: datetime | None = None  # of the last `BaseRewritten` that was handled
 
     @property
     def may_be_as_opened(self) -> bool:
-        """Whether the opening, if it still comes, can show that head and base have never moved."""
+        """Whether the `opened` webhook, if it still comes, can show that head and base have never moved."""
         return bool(self.missed_opening) and not (self.revision or self.moved_unseen)
 
     @classmethod
     def before(cls, webhook: ItemWebhook, at: datetime) -> "Snapshot":
-        """An item that is new to us, as it must have been just before what the notice tells."""
+        """Return the snapshot of an unknown item, as it must have been just before this webhook's action."""
         item = webhook.item
         if webhook.action is Action.EDITED:
             body = item.body if webhook.previous_body is None else webhook.previous_body
@@ -50,7 +55,7 @@ class Snapshot:
         )
 
     def with_webhook(self, webhook: ItemWebhook, own: bool) -> "Snapshot":
-        """A newer payload replaces everything. One of the same second changes only what its action is about."""
+        """Apply a webhook. A newer one replaces everything; one of the same second, only what its action is about."""
         old, new = self.item, webhook.item
         at = new.updated_at
         item = new if at > old.updated_at else _apply_action(old, webhook, own) if at == old.updated_at else old
@@ -63,18 +68,18 @@ class Snapshot:
         snapshot = snapshot._with_accounts(new, webhook.accounts)
 
         if not new.pull:
-            return snapshot._nearer_opening(webhook)
+            return snapshot._with_late_opening(webhook)
         if not old.pull or at > self.pull_as_of:
             snapshot = snapshot._with_pull(new.pull, as_of=at, moved_at=at)
         elif at == self.pull_as_of:
             snapshot = snapshot._with_pull(_apply_action_to_pull(old.pull, new.pull, webhook), as_of=at, moved_at=at)
-        snapshot = snapshot._nearer_opening(webhook)
+        snapshot = snapshot._with_late_opening(webhook)
         if webhook.previous_base is not None:  # even one that has since been undone
             snapshot = replace(snapshot, retargeted_in=snapshot.revision)
         return snapshot._after_late_push(webhook) if webhook.action is Action.PUSHED else snapshot
 
     def refreshed(self, fresh: Item) -> "Snapshot":
-        """Takes head, base and state from a fresh read. Labels wait for the webhooks, which say who changed them."""
+        """Take head, base and state from a fresh read. Labels wait for their webhooks, which say who changed them."""
         if not fresh.pull or (self.item.pull and fresh.updated_at < self.pull_as_of):
             return self
         unchanged = not self.item.pull and fresh.updated_at <= self.item.updated_at
@@ -85,11 +90,11 @@ class Snapshot:
         return snapshot._with_pull(fresh.pull, as_of=fresh.updated_at, moved_at=moved_at)
 
     def contradicts(self, webhook: ItemWebhook) -> bool:
-        """Whether the notice tells of a move that is neither known to be past nor what we hold."""
-        ours, theirs = self.item.pull, webhook.item.pull
-        if not (_is_move(webhook) and ours and theirs):
+        """Return whether the webhook reports a move that differs from the snapshot and is not known to be older."""
+        stored, shown = self.item.pull, webhook.item.pull
+        if not (_is_move(webhook) and stored and shown):
             return False
-        return _position(ours) != _position(theirs) and webhook.item.updated_at >= self.moved_at
+        return _position(stored) != _position(shown) and webhook.item.updated_at >= self.moved_at
 
     def _with_accounts(self, item: Item, logins: Logins) -> "Snapshot":
         """Take the logins from a payload of any age, since a rename does not change an item's time."""
@@ -120,12 +125,12 @@ class Snapshot:
             retargeted_in=revision if old and old.base_ref != pull.base_ref else self.retargeted_in,
         )
 
-    def _nearer_opening(self, webhook: ItemWebhook) -> "Snapshot":
-        """Without the opening, `moved_at` is only when we first saw the head."""
+    def _with_late_opening(self, webhook: ItemWebhook) -> "Snapshot":
+        """Track a late `opened` webhook. Until it comes, `moved_at` is only when the head was first seen."""
         if not self.missed_opening:
             return self
-        ours, theirs = self.item.pull, webhook.item.pull
-        moved = bool(ours and theirs and (_is_move(webhook) or _position(ours) != _position(theirs)))
+        stored, shown = self.item.pull, webhook.item.pull
+        moved = bool(stored and shown and (_is_move(webhook) or _position(stored) != _position(shown)))
         snapshot = replace(self, moved_unseen=self.moved_unseen or moved)
         if webhook.action is not Action.OPENED:
             return snapshot
@@ -136,12 +141,13 @@ class Snapshot:
         at = webhook.item.updated_at
         if self.contradicts(webhook):  # the head has been elsewhere in the meantime, even if it has come back
             return replace(self, moved_at=at, revision=self.revision + 1)
-        if self.moved_at == at + JUST_AFTER:  # the push that we had found by looking has now arrived
+        if self.moved_at == at + JUST_AFTER:  # this is the webhook of a push that a read had already shown
             return replace(self, moved_at=at)
         return self
 
 
 def events_between(before: Snapshot, after: Snapshot) -> list[Event]:
+    """Return the events that turn one snapshot into the other."""
     events: list[Event] = []
     old, new = before.item, after.item
     if old.pull and new.pull:
@@ -168,7 +174,7 @@ def _position(pull: Pull) -> tuple[str, str]:
 def _apply_action(item: Item, webhook: ItemWebhook, own: bool) -> Item:
     new = webhook.item
     match webhook.action:
-        case Action.LABELED | Action.UNLABELED if webhook.label and not own:  # the outbox knows our own better
+        case Action.LABELED | Action.UNLABELED if webhook.label and not own:  # the outbox tracks the bot's own
             return SetLabel(webhook.label, webhook.action is Action.LABELED).applied_to(item)
         case Action.EDITED:
             return replace(item, title=new.title, body=new.body)

@@ -1,4 +1,4 @@
-"""Which repositories are private. A payload can make one private, but only a read of GitHub makes it public again."""
+"""Records which repositories are private. A webhook can make one private, but only a read makes it public again."""
 
 from datetime import datetime
 
@@ -11,19 +11,19 @@ from prowbot.db.tables import ItemRow, RepoRow
 def record_visibility_from_webhook(
     connection: Connection, repo: str, private: bool, now: datetime, is_change: bool
 ) -> None:
-    """A payload may be days old, so one that says "public" of a private repository only calls for a read."""
+    """Record what a webhook shows. It may be days old, so "public" for a private repository only asks for a read."""
     if insert_new(connection, RepoRow, {"name": repo, "private": private, "checked_at": now}):
         return
     row = update(RepoRow).where(RepoRow.name == repo)
     if not private:
         connection.execute(row.where(RepoRow.private, RepoRow.checked_at.is_not(None)).values(checked_at=None))
     else:
-        # The time of a change is kept even if we thought so already: it outdates a read that is under way.
+        # The time of a change is stored even if the row was private already, as it outdates a read that is under way.
         connection.execute((row if is_change else row.where(~RepoRow.private)).values(private=True, checked_at=now))
 
 
 def register_repos_of_items(connection: Connection) -> None:
-    """Repositories that we have items of, and no word on, are private until they are read."""
+    """Add a row for each repository that has items and no row. It counts as private until it is read."""
     for repo in set(connection.scalars(select(ItemRow.repo).distinct())) - set(
         connection.scalars(select(RepoRow.name))
     ):

@@ -1,4 +1,4 @@
-"""Says what a dead letter is, and retries or discards it, for the dashboard and the command line alike."""
+"""Describes, retries and discards dead letters, for both the dashboard and the command line."""
 
 import json
 import re
@@ -25,7 +25,7 @@ class NoSuchLetter(Exception):
 
 
 def item_of(lane: str, payload: str) -> ItemRef:
-    """Its number is 0 for work on a whole repository, and its repository "" for work on none."""
+    """Return a task's item. The number is 0 for work on a whole repository, and the repository "" for work on none."""
     try:
         fields = json.loads(payload)
     except ValueError:
@@ -40,6 +40,7 @@ def item_of(lane: str, payload: str) -> ItemRef:
 
 
 def describe(work: object) -> str:
+    """Return a short description of a decoded task, in Markdown."""
     match work:
         case None:
             return "Work that this version cannot read"
@@ -59,21 +60,22 @@ def describe(work: object) -> str:
 
 
 def retry_or_discard(connection: Connection, letters: Iterable[int], retry: bool, now: datetime) -> dict[int, ItemRef]:
-    """Returns where each belonged. After a discard the item's rules run, as the letter no longer holds it back."""
+    """Retry or discard dead letters, and return the item of each.
+
+    After a discard the item's rules run, as the dead letter no longer blocks its merge.
+    """
     tasks: dict[int, QueuedTask] = {}
     for letter in dict.fromkeys(letters):
         if not (task := store.remove_dead_letter(connection, letter)):
             raise NoSuchLetter(letter)
         tasks[letter] = task
-    places = {letter: item_of(task.lane, task.payload) for letter, task in tasks.items()}
+    items = {letter: item_of(task.lane, task.payload) for letter, task in tasks.items()}
     if retry:
-        again = [replace(task, tenant=places[letter].repo) for letter, task in tasks.items()]
+        again = [replace(task, tenant=items[letter].repo) for letter, task in tasks.items()]
         store.enqueue(connection, again, now, attempted=True)
     else:
-        store.enqueue(
-            connection, [Reconcile(ref).queued() for ref in dict.fromkeys(places.values()) if ref.number], now
-        )
-    return places
+        store.enqueue(connection, [Reconcile(ref).queued() for ref in dict.fromkeys(items.values()) if ref.number], now)
+    return items
 
 
 def audit_subject(letters: Sequence[int], retry: bool) -> str:
@@ -82,9 +84,9 @@ def audit_subject(letters: Sequence[int], retry: bool) -> str:
 
 
 def save_audit(
-    connection: Connection, places: dict[int, ItemRef], retry: bool, actor: str, where: str, now: datetime
+    connection: Connection, items: dict[int, ItemRef], retry: bool, actor: str, where: str, now: datetime
 ) -> None:
-    for letter, ref in places.items():
+    for letter, ref in items.items():
         entry = AuditEntry(subject=audit_subject([letter], retry), outcome=AuditResult.DONE, detail=where, actor=actor)
         save_audit_entries(connection, ref, [entry], now)
 

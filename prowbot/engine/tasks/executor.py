@@ -1,4 +1,4 @@
-"""Runs plugins' workers on the queue, and carries what they have to tell into the items' lanes."""
+"""Runs plugins' workers on the queue, and sets the timers of their periodic tasks."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,13 +24,13 @@ class TaskExecutor:
         return [self._pool(pool) for pool in dict.fromkeys(kind.pool for kind in self.runtime.registry.workers)]
 
     async def follow_config(self, runner: Runner) -> None:
-        """Gives the crews their sizes, sets the timers, and starts what plugins do at the start."""
+        """Resize the worker pools, set the timers, and start the plugins' `after_start` tasks."""
         for pool in self.pools():
             runner.resize(pool.name, pool.size)
         await self.set_timers(starting=True)
 
     async def set_timers(self, starting: bool = False) -> None:
-        """Sets, changes or ends the plugins' timers. Repeating it undoes what a replica with another config did."""
+        """Set, change or delete the plugins' timers. Repeating this undoes what a replica with another config did."""
         services = self.runtime.services
         timers, unwanted = [], []
         for task, period in (repeat for plugin in self.runtime.registry.plugins for repeat in plugin.repeats):
@@ -96,8 +96,9 @@ class TaskExecutor:
 
 
 def _failure_events(claimed: ClaimedTask, failure: Failure) -> list[QueuedTask]:
+    """Return a task that brings `TaskFailed` to the failed task's item, if it has one."""
     task = from_json(claimed.payload)
     if not (isinstance(task, ItemTask) and task.ref.number):
         return []
-    trouble = TaskFailed(task, failure.public_cause, given_up=failure.retry_at is None)
-    return [Emit(task.ref, trouble).queued(claimed.background)]
+    event = TaskFailed(task, failure.public_cause, given_up=failure.retry_at is None)
+    return [Emit(task.ref, event).queued(claimed.background)]

@@ -1,4 +1,4 @@
-"""Passes webhooks on to the external plugins that are not built in."""
+"""Sends webhooks on to the external plugins that are not built in."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -26,24 +26,26 @@ log = structlog.get_logger()
 TIMEOUT_SECONDS = 10.0
 MAX_CONCURRENT = 8  # requests to one endpoint
 GIVE_UP_AFTER = timedelta(minutes=1)
-PAUSE = timedelta(seconds=5)  # after a failure, in which an endpoint is not asked
-MAX_DEAD_LETTERS = 1000  # of one plugin; the oldest give way
+PAUSE = timedelta(seconds=5)  # after a failure, before the endpoint is tried again
+MAX_DEAD_LETTERS = 1000  # for each plugin; the oldest are deleted
 RETRYABLE = (429, 502, 503, 504)  # the plugin has not taken the event
 
 
 class Rejected(Exception):
-    """Sending it again would not help."""
+    """An external plugin has refused a webhook, and a retry would not help."""
 
 
 @dataclass(frozen=True, slots=True)
 class Outage:
+    """An unbroken series of failed requests to one endpoint."""
+
     since: datetime
     last: datetime
     cause: str
 
 
 def pool_size(config: Config) -> int:
-    """Room for every endpoint to hang, and then some."""
+    """Return a size that leaves room for other work even if every endpoint hangs."""
     return MAX_CONCURRENT * (len({plugin.endpoint for plugin in config.external_plugins}) + 1)
 
 
@@ -99,7 +101,7 @@ class Forwarder:
         return self._outages.get(endpoint)
 
     async def _post(self, endpoint: str, headers: Mapping[str, str], body: bytes) -> str | None:
-        """Why it is worth another try, if it is. No cause names the address, which may hold a secret."""
+        """Send the webhook, and return the cause if it should be retried. No cause shows the address, a secret."""
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, force_close=True),
             cookie_jar=aiohttp.DummyCookieJar(),

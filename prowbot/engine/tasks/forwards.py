@@ -1,4 +1,4 @@
-"""Which external plugins a webhook goes to, and the task that carries it to one."""
+"""Decides which external plugins a webhook goes to, and queues a task for each. `forwarder.py` sends them."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ Headers = Callable[[], Mapping[str, str]]  # worked out only for a webhook that 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ForwardWebhook(Stored, tag="engine.forward_webhook"):
-    """It names no endpoint, so that a retry follows a corrected config."""
+    """Send a stored webhook to an external plugin. The task has no endpoint, so a retry follows a corrected config."""
 
     delivery: str
     event: str
@@ -34,17 +34,17 @@ class ForwardWebhook(Stored, tag="engine.forward_webhook"):
     received_at: datetime
 
     def endpoint(self, config: Config) -> str | None:
-        """None if it is no longer wanted."""
+        """Return the plugin's address, or None if the config no longer sends this webhook to it."""
         endpoints = [each.endpoint for each in _subscribers(config, self.repo, self.event) if each.name == self.plugin]
         return endpoints[self.nth] if self.nth < len(endpoints) else None
 
     def queued(self) -> QueuedTask:
-        """Its item does not merge while it waits: the plugin may be about to object."""
+        """Return the task in a lane that blocks the item's merge, as the plugin may be about to object."""
         place = self.repo if self.number is None else ItemRef(self.repo, self.number)
         return QueuedTask(FORWARDS, f"{place} forward {self.plugin}", to_json(self), tenant=self.repo)
 
     def queued_without_blocking(self) -> QueuedTask:
-        """In a lane where it holds up no merge."""
+        """Return the task in a lane that blocks no merge."""
         return replace(self.queued(), lane=f"forward {self.plugin}")
 
 
@@ -70,7 +70,7 @@ def forward_tasks(
 
 
 def still_to_forward(connection: Connection, before: datetime) -> set[str]:
-    """The deliveries from before then whose forward is waiting, or can be retried."""
+    """Return the deliveries from before this time whose forwarding is waiting, or is a dead letter."""
     queries = [select(table.payload).where(table.pool == FORWARDS) for table in (TaskRow, DeadLetterRow)]
     forwards = map(from_json, connection.scalars(union_all(*queries)))
     return {forward.delivery for forward in forwards if forward.received_at < before}

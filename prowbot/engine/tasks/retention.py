@@ -1,4 +1,7 @@
-"""How long we keep what would otherwise grow without end."""
+"""The `retention` options, and the hourly task that deletes old webhooks, cached reads and sent statuses.
+
+Approvals and the audit log are kept for ever.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -19,7 +22,7 @@ from prowbot.model.items import State
 from prowbot.model.stored import Stored, to_json
 from prowbot.queue import ClaimedTask, Outcome, QueuedTask, Timer
 
-KEEP_COPIES = timedelta(days=14)  # of what GitHub has too
+KEEP_COPIES = timedelta(days=14)  # for data that can be read from GitHub again
 EVERY = timedelta(hours=1)
 
 # The statuses of an open pull request's head are needed again if another pull request comes to that commit.
@@ -68,7 +71,7 @@ def prune_timer(now: datetime) -> Timer:
 
 
 async def prune(services: Services, task: ClaimedTask) -> Outcome:
-    """Each batch commits by itself, so a prune that is cut short loses nothing."""
+    """Delete what is old. Each batch commits by itself, so a prune that is cut short loses nothing."""
     database, now = services.database, services.clock.now()
     cutoff = now - retention(services.config).payloads
     await delete_older(database, CacheRow.read_at, now - KEEP_COPIES)

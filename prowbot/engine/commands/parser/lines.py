@@ -1,4 +1,4 @@
-"""Reads one line as a command, a misused command, a typo, or none of our business."""
+"""Parses one line as a command, a misused command, a typo, or text that is not meant for the bot."""
 
 import re
 from collections.abc import Iterable
@@ -36,6 +36,8 @@ _VERBS = ("plan", "apply", "unlock", "import", "state", "version", "approve_poli
 
 @dataclass(frozen=True, slots=True)
 class Match:
+    """A line that is a valid command."""
+
     syntax: Syntax
     name: str  # the spelling used, in lower case and without the slash
     arguments: Arguments
@@ -51,11 +53,15 @@ class Misuse:
 
 @dataclass(frozen=True, slots=True)
 class NearMiss:
+    """A line that looks like a mistyped command."""
+
     typed: str  # the part that was mistyped, from the slash on
     suggestion: str
 
 
 class Parser:
+    """Parses lines against the syntaxes of one repository's enabled commands."""
+
     def __init__(self, syntaxes: Iterable[Syntax], known_elsewhere: frozenset[str] = KNOWN_ELSEWHERE) -> None:
         self._known_elsewhere = known_elsewhere
         self._by_name: dict[str, dict[Spelling, list[Syntax]]] = {}
@@ -64,7 +70,7 @@ class Parser:
                 self._by_name.setdefault(spelling.name, {}).setdefault(spelling, []).append(syntax)
 
     def read(self, line: str) -> Match | Misuse | NearMiss | None:
-        """Reads a line as `command_lines` gives it."""
+        """Parse one of the lines that `command_lines` returns. Return None if it is not meant for the bot."""
         if not line.startswith("/"):
             return self._read_bare(line)
         command = _COMMAND.fullmatch(line.rstrip())
@@ -80,6 +86,7 @@ class Parser:
         return self._mistyped_name(typed, rest)
 
     def _read_bare(self, line: str) -> Match | Misuse | NearMiss | None:
+        """Parse a command that is typed without a slash, as Atlantis's are."""
         if BARE_NAME not in self._by_name or is_prose(line):
             return None
         reading = self.read(f"/{line}")
@@ -111,7 +118,7 @@ class Parser:
         return Misuse(name, tuple(dict.fromkeys(syntaxes)))
 
     def _mistyped_words(self, typed: str, rest: str) -> NearMiss | None:
-        """Catches `/hold cancle`, which would otherwise hold with "cancle" as the reason."""
+        """Catch `/hold cancle`, which would otherwise hold with "cancle" as the reason."""
         name = typed.lower()
         present = self._spelling(name, rest)
         words_present = len(present.words) if present else 0
@@ -133,7 +140,7 @@ class Parser:
         return NearMiss(f"/{typed}", str(suggestion))
 
     def _split_name(self, typed: str, rest: str) -> NearMiss | None:
-        """Catches a blank inside a name, as in `/remove kind bug`."""
+        """Catch a blank inside a name, as in `/remove kind bug`."""
         second = rest.lstrip().partition(" ")[0]
         for name in (f"{typed}-{second}".lower(), f"{typed}{second}".lower()):
             if name in self._by_name:
@@ -142,7 +149,10 @@ class Parser:
 
 
 def is_typo(typed: str, meant: str) -> bool:
-    """Whether `typed` is `meant` but for its hyphens and one edit, or two in a long name."""
+    """Return whether `typed` is `meant` but for its hyphens and one edit, or two edits in a long name.
+
+    This is stricter than a search, because a wrong guess causes a needless reply.
+    """
     typed, meant = _letters(typed), _letters(meant)
     if len(meant) <= _SHORT:
         return typed == meant
@@ -163,16 +173,16 @@ def _letters(text: str) -> str:
 
 
 def is_prose(line: str) -> bool:
-    """Such as "atlantis plan is slow today", or "atlantis apply?"."""
+    """Return whether a line only talks about Atlantis, as "atlantis plan is slow today" and "atlantis apply?" do."""
     name, *words = line.split() or [""]
     if not is_typo(name, BARE_NAME) or is_question(line[-1:]):
         return True
     if words[:2] == ["state", "rm"] or (words[:1] == ["import"] and "." in "".join(words[1:2])):
-        return False  # we lack these, and say so
+        return False  # these commands are unsupported, and get a reply that says so
     return len(words) > 2 and not any(word.startswith("-") and word != "-" for word in words[:3])
 
 
 def could_be_prose(line: str) -> bool:
-    """For a line that fits no command. A verb of Atlantis's, or a flag, shows that it was meant as one."""
+    """Return whether a line that fits no command may be a sentence. An Atlantis verb or a flag shows that it is not."""
     words = line.lower().split()[1:]
     return not any(word in _VERBS for word in words[:1]) and not any(word[0] == "-" for word in words[:2])

@@ -28,7 +28,7 @@ _HTML_TOKEN = re.compile(
 
 
 def command_lines(body: str) -> list[str]:
-    """The lines of `body` that may be commands, in order, with their blanks tidied."""
+    """Return the lines of `body` that may be commands, in order, with their blanks tidied."""
     lines = _LINE_END.split(body)
     candidates = [number for number, line in enumerate(lines) if _CANDIDATE.match(line)]
     if not candidates:
@@ -52,7 +52,7 @@ def _shown_as_prose(lines: list[str], candidates: list[int]) -> set[int]:
 
 
 def _prose(html: str) -> Iterator[str]:
-    """The text that is outside code, comments and the tags themselves."""
+    """Yield the text that is outside code, comments and the tags themselves."""
     depth: Counter[str] = Counter()
     for token in _HTML_TOKEN.finditer(html):
         if token["tag"]:

@@ -1,4 +1,4 @@
-"""A command's grammar, declared by the synopsis that its help shows."""
+"""A command's grammar, declared by its synopsis, and how its words are told from punctuation and emoji."""
 
 import re
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class Spelling:
         return " ".join((f"/{self.name}", *self.words))
 
     def after(self, rest: str) -> str | None:
-        """What is left of the text after the name once the literal words are read; None if they are not there."""
+        """Return what is left of `rest` after the literal words, or None if it does not start with them."""
         for word in self.words:
             if not rest.startswith(" "):
                 return None
@@ -56,7 +56,7 @@ class _Parameter:
     flag: str | None = None
 
     def take(self, text: str) -> tuple[str | bool, str]:
-        """This parameter's value at the start of `text`, and the text that is left."""
+        """Return this parameter's value at the start of `text`, and the text that is left."""
         if self.flag:
             rest = Spelling("", (self.flag,)).after(f" {text}")
             return (False, text) if rest is None else (True, rest)
@@ -100,7 +100,7 @@ class Syntax:
         return any(parameter.free_text for parameter in self._parameters)
 
     def bind(self, text: str) -> Arguments | None:
-        """The arguments in `text`, which follows the literal words; None if it does not fit."""
+        """Return the arguments in `text`, which follows the literal words, or None if it does not fit."""
         arguments: Arguments = {}
         for parameter in self._parameters:
             value, text = parameter.take(text)
@@ -148,12 +148,12 @@ def is_question(text: str) -> bool:
 
 
 def without_stops(word: str) -> str:
-    """Drops the end of a sentence from a word. Other signs may be part of a name, as in `c++`."""
+    """Drop a sentence's closing punctuation from a word. Other signs may be part of a name, as in `c++`."""
     return word if _SHORTCODE.fullmatch(word) else word.rstrip(_STOPS)
 
 
 def after_word(rest: str) -> str | None:
-    """`rest` less the punctuation that clings to the word before it; None if that word goes on, as a path does."""
+    """Return `rest` without the punctuation that ends the word before it, or None if that word goes on, like a path."""
     clinging = rest.partition(" ")[0]
     if clinging.startswith("@"):
         return rest
@@ -178,7 +178,7 @@ def unquoted(name: str) -> str:
 
 
 def split_names(text: str) -> list[str]:
-    """Splits on blanks and commas outside quotes. A full stop or an emoji after the last name is not in the list."""
+    """Split on blanks and commas outside quotes. A full stop or an emoji after the last name is left out."""
     names = _LISTED_NAME.findall(text)
     while len(names) > 1 and is_decoration(names[-1]) and not is_question(names[-1]):
         names.pop()

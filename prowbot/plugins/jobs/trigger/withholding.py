@@ -152,6 +152,6 @@ async def context_of(services: Services, ref: ItemRef, afresh: bool = False) -> 
         return None
     reader = services.github.reader(ref.repo)
     snapshot = state.snapshot.refreshed(await reader.items.pull(ref.number)) if afresh else state.snapshot
-    plan = Plan(expected_item(snapshot, loaded.sent), loaded.sent, state.decided, state.joined_late)
+    plan = Plan(expected_item(snapshot, loaded.last_writes), loaded.last_writes, state.decided, state.joined_late)
     scope = EventScope(services, reader, await services.github.login(), snapshot, plan)
     return Context(scope, Origin(actor=None, stamp=EventOrder(services.clock.now())))
