@@ -244,6 +244,7 @@ class Evaluation:
     async def _run_step(self, step: Step) -> None:
         try:
             effects = await _call_handlers(step, Context(self._scope, step.origin), self._enabled)
+            self._plan.check(effects)
             undone = await find_reversed_writes(Context(self._scope, step.origin), step, effects)
         except Exception as error:
             self._fail(step.plugin, (step,), step.origin, error)
@@ -307,6 +308,7 @@ class Evaluation:
         for rule in plugin.rules:
             try:
                 effects = [effect async for effect in rule.derive(ctx)] if rule.on.includes(ctx.item) else []
+                self._plan.check(effects)
             except Exception as error:
                 self._fail(plugin.name, (), origin, error)
                 return

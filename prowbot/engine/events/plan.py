@@ -1,6 +1,6 @@
 """Collects one event's effects, and works out the fewest writes that carry them out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -32,6 +32,9 @@ class StartIfCaughtUp(Effect):
     start: StartTask
     because: Audit
     otherwise: Emit
+
+
+_HANDLER_EFFECTS = (Write, Reply, Save, StartTask, Emit, Enqueue, SetTimer, Audit, StartIfCaughtUp)
 
 
 class Plan:
@@ -66,28 +69,23 @@ class Plan:
             fresh = write.applied_to(fresh)
         return fresh
 
+    def check(self, effects: Iterable[Effect]) -> None:
+        """Raise TypeError if one of these is not an effect that a handler may yield."""
+        for effect in effects:
+            is_for_another_item = isinstance(effect, Save) and effect.ref not in (None, self.item.ref)
+            if is_for_another_item or not isinstance(effect, _HANDLER_EFFECTS):
+                raise TypeError(f"a handler acts only on its own item, so it cannot yield {effect!r}")
+
     def add(self, effect: Effect, origin: Origin, commanded: bool = False) -> None:
-        """Add an effect. A write that is `commanded` gives way to a later decision about its target."""
+        """Add an effect that has passed `check`. A `commanded` write gives way to a later decision about its target."""
         match effect:
             case Reply(text, to):
                 self.replies.append((to or origin.actor, text))
-            case Write() if not commanded:
-                if effect.target not in self._writes or self._writes[effect.target].write != effect:
-                    self._put(PlannedWrite(effect))
-            case Write() if self.decide(effect.target, origin.stamp):
-                self._put(PlannedWrite(effect, origin.actor))
             case Write():
-                pass  # a later decision about its target has arrived first
-            case _:
-                self._keep(effect)
-
-    def _keep(self, effect: Effect) -> None:
-        match effect:
-            case Save(record, ref) if ref in (None, self.item.ref):
+                self._add_write(effect, origin, commanded)
+            case Save(record):
                 self.records.append(record)
-            case StartTask(task, background):
-                self.tasks.append(task.queued(background))
-            case Emit():
+            case StartTask() | Emit():
                 self.tasks.append(effect.queued())
             case Enqueue(task):
                 self.tasks.append(task)
@@ -97,8 +95,13 @@ class Plan:
                 self.audits.append(effect)
             case StartIfCaughtUp():
                 self.if_caught_up = effect
-            case _:
-                raise TypeError(f"a handler acts only on its own item, so it cannot yield {effect!r}")
+
+    def _add_write(self, write: Write, origin: Origin, commanded: bool) -> None:
+        if commanded:
+            if self.decide(write.target, origin.stamp):
+                self._put(PlannedWrite(write, origin.actor))
+        elif write.target not in self._writes or self._writes[write.target].write != write:
+            self._put(PlannedWrite(write))
 
     def decide(self, target: str, stamp: EventOrder) -> bool:
         """Record when a person decided about a target. Return False if a later decision has arrived first."""
