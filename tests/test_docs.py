@@ -90,3 +90,10 @@ def test_the_manual_names_every_command_of_the_program():
     manual = "".join(map(read, DOCS))
 
     assert [line for line in command_lines(typer.main.get_command(main), "prowbot") if line not in manual] == []
+
+
+def test_every_path_that_the_architecture_names_exists():
+    paths = re.findall(r"`(\w[\w/]*(?:\.py|/))`", read(ROOT / "docs/architecture.md"))
+
+    assert "engine/events/evaluate.py" in paths
+    assert [path for path in paths if not (ROOT / "prowbot" / path).exists()] == []
