@@ -11,7 +11,7 @@ import structlog
 
 from prowbot.engine.commands import replies
 from prowbot.engine.commands.extraction import ParsedCommands, lines_by_identity
-from prowbot.engine.commands.parser import Match
+from prowbot.engine.events.handlers import call_handlers, depends_on_head, listener_steps, reads_for
 from prowbot.engine.events.missed_webhooks import find_reversed_writes, without_reversed
 from prowbot.engine.events.plan import Plan
 from prowbot.engine.events.queued import Reconcile
@@ -19,13 +19,11 @@ from prowbot.engine.events.steps import Adoption, CommandLine, PluginRetries, St
 from prowbot.engine.outbox import outbox
 from prowbot.engine.outbox.outbox import LastWrite
 from prowbot.engine.plugin import facts
-from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context, EventScope
-from prowbot.engine.plugin.declaration import Command, Listener, Need, Plugin
+from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.effects import Audit, StartTask
 from prowbot.engine.plugin.registry import EnabledPlugins
 from prowbot.engine.services import Services
-from prowbot.engine.shadow.options import bot_logins
 from prowbot.engine.state.audit import AuditEntry, AuditResult
 from prowbot.engine.state.item_state import ItemState
 from prowbot.engine.state.snapshot import JUST_AFTER, events_between
@@ -162,7 +160,7 @@ class Evaluation:
     async def run_removal(self, origin: Origin) -> EvaluationResult:
         """Tell the listeners that the issue was deleted or transferred. No rule runs."""
         await self._run_steps(listener_steps(IssueRemoved(), origin, self._scope, self._enabled))
-        self._note(origin, None, "the issue was transferred or deleted", AuditResult.DONE)
+        self._add_audit(origin, None, "the issue was transferred or deleted", AuditResult.DONE)
         return self._result(ParsedCommands())
 
     def _result(self, commands: ParsedCommands) -> EvaluationResult:
@@ -182,7 +180,7 @@ class Evaluation:
         url = replies.help_url(self._env.services.public_url, self._plan.item.ref.repo)
         self._asked_at = self._env.received_at
         self._reply(Refuse(f"{why} [All commands]({url})." if with_help else why), origin)
-        self._note(origin, None, "a command", AuditResult.REFUSED, why)
+        self._add_audit(origin, None, "a command", AuditResult.REFUSED, why)
 
     def _begin_adoptions(self, origin: Origin) -> list[Step]:
         """Mark the item as adopted by all enabled plugins, and return a step for each that has history to restore."""
@@ -221,7 +219,7 @@ class Evaluation:
         reads: list[Awaitable[object]] = []
         for step in steps:
             with suppress(Exception):
-                reads += _reads_for(step, Context(self._scope, step.origin), self._enabled)
+                reads += reads_for(step, Context(self._scope, step.origin), self._enabled)
         with suppress(Exception):
             await (reads[0] if len(reads) == 1 else asyncio.gather(*reads, return_exceptions=True))
 
@@ -243,7 +241,7 @@ class Evaluation:
 
     async def _run_step(self, step: Step) -> None:
         try:
-            effects = await _call_handlers(step, Context(self._scope, step.origin), self._enabled)
+            effects = await call_handlers(step, Context(self._scope, step.origin), self._enabled)
             self._plan.check(effects)
             undone = await find_reversed_writes(Context(self._scope, step.origin), step, effects)
         except Exception as error:
@@ -263,18 +261,18 @@ class Evaluation:
         effects = self._within_limit(step, effects)
         for effect in effects:
             self._plan.add(effect, step.origin, commanded=isinstance(step.trigger, CommandLine))
-        self._note_labels(step, effects)
+        self._track_label_commands(step, effects)
         self._responses[step.origin] += effects
         if not isinstance(step.trigger, Adoption) and not any(isinstance(effect, Write) for effect in effects):
             self._left_to_rules[step.plugin].add(step.origin)
         if refusals := [effect.text for effect in effects if isinstance(effect, Refuse)]:
-            self._note(step.origin, step.plugin, _subject(step), AuditResult.REFUSED, " ".join(refusals))
+            self._add_audit(step.origin, step.plugin, _subject(step), AuditResult.REFUSED, " ".join(refusals))
         elif isinstance(step.trigger, CommandLine):
-            self._note(step.origin, step.plugin, _subject(step), AuditResult.DONE)
+            self._add_audit(step.origin, step.plugin, _subject(step), AuditResult.DONE)
             starts = any(isinstance(effect, StartTask) for effect in effects)
             self._started_task[step.origin] = starts or self._started_task.get(step.origin, False)
 
-    def _note_labels(self, step: Step, effects: Sequence[Effect]) -> None:
+    def _track_label_commands(self, step: Step, effects: Sequence[Effect]) -> None:
         labels = [effect for effect in effects if isinstance(effect, SetLabel)]
         is_label_command = isinstance(step.trigger, CommandLine) and len(labels) == len(effects)
         for label in labels:
@@ -291,7 +289,7 @@ class Evaluation:
         until = ctx.item.created_at + OPENING_DELAY
         if not (ctx.item.pull and self._scope.snapshot.may_be_as_opened and ctx.now < until):
             return None
-        return until if ctx.moved_since and _depends_on_head(step, ctx, self._enabled) else None
+        return until if ctx.moved_since and depends_on_head(step, ctx, self._enabled) else None
 
     def _within_limit(self, step: Step, effects: list[Effect]) -> list[Effect]:
         """Return a command's effects, or a refusal if its comment has asked for too many changes."""
@@ -328,7 +326,7 @@ class Evaluation:
 
         subject = _subject(steps[0]) if steps else f"the rules of {plugin}"
         self._dead_letters.append(DeadLetter(Reconcile(self._plan.item.ref, steps).queued(), failure.cause))
-        self._note(origin, plugin, subject, AuditResult.FAILED, failure.cause)
+        self._add_audit(origin, plugin, subject, AuditResult.FAILED, failure.cause)
         is_command = steps and isinstance(steps[0].trigger, CommandLine)
         what = code(subject) if is_command else f"an update by the `{plugin}` plugin"
         text = replies.about_dead_letter(what, failure.public_cause, self._env.services.public_url)
@@ -352,7 +350,9 @@ class Evaluation:
         self._plan.add(reply, origin)
         self._responses[origin].append(reply)
 
-    def _note(self, origin: Origin, plugin: str | None, subject: str, outcome: AuditResult, detail: str = "") -> None:
+    def _add_audit(
+        self, origin: Origin, plugin: str | None, subject: str, outcome: AuditResult, detail: str = ""
+    ) -> None:
         self._audit.append(
             AuditEntry(
                 subject=subject, outcome=outcome, detail=detail, actor=origin.actor, plugin=plugin, url=origin.url
@@ -371,87 +371,3 @@ def _left_by_removed_plugins(state: ItemState, enabled: EnabledPlugins) -> list[
 
 def _subject(step: Step) -> str:
     return step.trigger.text if isinstance(step.trigger, CommandLine) else type(step.trigger).__name__
-
-
-def listener_steps(event: Event, origin: Origin, scope: EventScope, enabled: EnabledPlugins) -> list[Step]:
-    """Return a step for each plugin that has a listener for this event."""
-    ctx = Context(scope, origin)
-    return [Step(name, origin, event) for name, plugin in enabled.plugins.items() if _listens(plugin, event, ctx)]
-
-
-def _listens(plugin: Plugin, event: Event, ctx: Context) -> bool:
-    try:
-        return any(listener.wants(ctx, event) for listener in plugin.listeners)
-    except Exception:
-        return True  # `when` fails again in the step, where the failure affects only this plugin
-
-
-def _reads_for(step: Step, ctx: Context, enabled: EnabledPlugins) -> list[Awaitable[object]]:
-    """Return the reads that a step declares, so that they can start before the step runs."""
-    match step.trigger:
-        case CommandLine():
-            found = _find_command(step, enabled)
-            if not found or not found[0].on.includes(ctx.item):
-                return []
-            return [found[0].allow.check(ctx), *(need(ctx) for need in found[0].needs)]
-        case Adoption():
-            return [facts.history(ctx)]
-    return [need(ctx) for listener in _listeners(step, ctx, enabled) for need in listener.needs]
-
-
-def _depends_on_head(step: Step, ctx: Context, enabled: EnabledPlugins) -> bool:
-    if isinstance(step.trigger, CommandLine):
-        found = _find_command(step, enabled)
-        return found is not None and facts.fresh_pull in found[0].needs
-    return any(facts.fresh_pull in listener.needs for listener in _listeners(step, ctx, enabled))
-
-
-async def _call_handlers(step: Step, ctx: Context, enabled: EnabledPlugins) -> list[Effect]:
-    """Run one step's command, adopters or listeners, and return the effects that they yield."""
-    match step.trigger:
-        case CommandLine():
-            found = _find_command(step, enabled)
-            return await _run_command(*found, ctx) if found else []
-        case Adoption(item, revision):
-            bots = bot_logins(ctx.config, ctx.bot)
-            history = await facts.history(ctx)  # it has present logins, so the author's is updated below
-            adopted = AdoptionHistory(
-                replace(item, author=ctx.item.author), revision, history, bots, enabled.parser, step.origin
-            )
-            adopters = [adopter for adopter in enabled.plugins[step.plugin].adopters if adopter.on.includes(item)]
-            return [effect for adopter in adopters async for effect in adopter.restore(ctx, adopted)]
-
-    effects: list[Effect] = []
-    for listener in _listeners(step, ctx, enabled):
-        await _await_needs(listener.needs, ctx)
-        effects += [effect async for effect in listener.handle(ctx, step.trigger)]
-    return effects
-
-
-async def _run_command(command: Command, match: Match, ctx: Context) -> list[Effect]:
-    """Check that the command applies to this item and that its actor may use it, then run it."""
-    ctx = replace(ctx, command=match.name)
-    if not command.on.includes(ctx.item):
-        typed = next(spelling for spelling in command.syntax.spellings if spelling.name == match.name)
-        return [Refuse(replies.about_wrong_item(str(typed), command.on.description))]
-    if not await command.allow.check(ctx):
-        allowed = command.allow.named(ctx) if command.allow.named else command.allow.description
-        return [Refuse(replies.about_permission(str(command.syntax.spellings[0]), allowed))]
-    await _await_needs(command.needs, ctx)
-    return [effect async for effect in command.run(ctx, match)]
-
-
-async def _await_needs(needs: Iterable[Need], ctx: Context) -> None:
-    """Wait for a handler's declared reads, which have usually finished. If one has failed, the step fails too."""
-    for need in needs:
-        await need(ctx)
-
-
-def _find_command(step: Step, enabled: EnabledPlugins) -> tuple[Command, Match] | None:
-    assert isinstance(step.trigger, CommandLine)
-    match = enabled.parser.read(step.trigger.text)
-    return (enabled.commands[match.syntax], match) if isinstance(match, Match) else None
-
-
-def _listeners(step: Step, ctx: Context, enabled: EnabledPlugins) -> list[Listener]:
-    return [listener for listener in enabled.plugins[step.plugin].listeners if listener.wants(ctx, step.trigger)]

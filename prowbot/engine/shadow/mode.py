@@ -11,7 +11,8 @@ from sqlalchemy import Connection, delete
 
 from prowbot.config import Config
 from prowbot.db.tables import ShadowLabelRow
-from prowbot.engine.events.evaluation import EvaluationResult, listener_steps
+from prowbot.engine.events.evaluation import EvaluationResult
+from prowbot.engine.events.handlers import listener_steps
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.events.steps import Step
 from prowbot.engine.outbox import outbox
