@@ -1,4 +1,4 @@
-"""Everything that has happened on the simulated GitHub, in order. The oracle judges the bot from this alone."""
+"""Records every event on the simulated GitHub, in order. The oracle judges the bot from this record alone."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ REVIEW_COMMANDS = {"approved": "/approve", "changes_requested": "/approve cancel
 
 
 def commands_in(text):
-    """The actions type one plain command on a line, with any remark after a dash."""
+    """Return the commands in a text. Actions type one on each line, with any remark after a dash."""
     return [line.partition(" - ")[0] for line in text.splitlines() if line.startswith("/")]
 
 
@@ -78,6 +78,8 @@ def diff_of(issue):
 
 
 class History:
+    """The events, job runs and webhook deliveries of one conversation."""
+
     def __init__(self, github, bugzilla):
         self.hub = github._hub
         self.bugzilla = bugzilla
@@ -114,7 +116,10 @@ class History:
         return [event for event in self.events[issue] if self.hub.is_the_bot(event.actor)]
 
     def note_deliveries(self):
-        """Call this while the bot is idle. A webhook that arrives during a merge may come too late to stop it."""
+        """Record which webhooks the bot has accepted.
+
+        Call this only while the bot is idle, because a webhook that arrives during a merge may be too late to stop it.
+        """
         for attempt in reversed(self.hub.webhooks.attempts):
             if attempt.id <= self._last_attempt:
                 break
@@ -128,7 +133,7 @@ class History:
         return at is not None and (before is None or at < before)
 
     def is_too_recent(self, event):
-        """Whether reads may still lag behind an event of which no webhook has told the bot."""
+        """Return whether the bot could not know of an event yet: its webhook has not come, and reads may lag."""
         return self.hub.now() - event.at <= self.max_lag and not self.was_delivered(event)
 
     def _record(self, name, payload):

@@ -1,4 +1,4 @@
-"""What must hold. Each invariant is a function that yields a sentence for each violation."""
+"""The checker's invariants. Each is a function that yields a sentence for each violation."""
 
 import re
 from collections import Counter
@@ -16,6 +16,8 @@ TOPIC_OF = {"/approve": "[APPROVALNOTIFIER]", "/lgtm": "`lgtm`", "/bugzilla": "b
 
 
 def holds(moment):
+    """Register an invariant in one of the lists above, which says when to check it."""
+
     def register(invariant):
         moment.append(invariant)
         return invariant
@@ -85,7 +87,7 @@ def every_command_has_had_an_effect_or_a_reply(history, issue, shown):
 
 
 def _is_superseded(pull, event, command):
-    """A later command or change of the same label replaces a write that has not been sent yet."""
+    """Return whether a later command or label change may have replaced this command's unsent write."""
     word = command.split()[0]
     return word in LABEL_OF and bool(pull.said(word, f"{word} cancel", after=event))
 
@@ -103,7 +105,7 @@ def _is_effect(command, event):
 
 @holds(WHEN_QUIET)
 def no_command_runs_twice(history, issue, shown):
-    """Each `/area` names a label of its own, so its effect or its refusal can be counted."""
+    """Count the effects and refusals of `/area` commands, each of which names a different label."""
     ours = history.by_the_bot(issue)
     for command in (command for event in history.by_people(issue) for command in event.commands):
         if name := command.partition("/area ")[2]:

@@ -1,4 +1,4 @@
-"""The Hypothesis state machine that makes up conversations, and the replaying and shrinking of one that fails."""
+"""Generates conversations with a Hypothesis state machine, and replays and shrinks one that fails."""
 
 import asyncio
 import inspect
@@ -59,7 +59,7 @@ class Outcome:
 
 
 async def take(world, step):
-    """Does nothing if the step refers to something that shrinking has taken away."""
+    """Run one step, unless shrinking has removed something that the step refers to."""
     arguments = dict(step.arguments)
     for kind in arguments.keys() & world.named.keys():
         if arguments[kind] not in candidates(world, kind):
@@ -83,7 +83,7 @@ def _reporting_crashes(world):
 
 
 def candidates(world, kind):
-    """The names of the things of this kind that can still be acted on, newest first."""
+    """Return the names of the repositories, pull requests, comments or reviews still in use, newest first."""
     return [name for name, thing in reversed(world.named[kind].items()) if _is_live(world, kind, thing.record)]
 
 
@@ -96,10 +96,10 @@ def _is_live(world, kind, record):
 
 
 class Conversation(RuleBasedStateMachine):
-    """It has one rule, because Hypothesis cannot weight rules, and a merge takes many steps of the right kinds.
+    """The state machine. It has one rule that draws a weighted action, because Hypothesis cannot weight rules.
 
-    A violation goes into the outcome and is not raised: Hypothesis would replay it hundreds of times, and give up the
-    first time that the bot's concurrent work fell out differently.
+    A violation is stored in the outcome and not raised. Hypothesis would replay it hundreds of times, and give up as
+    soon as the bot's concurrent work ran in another order.
     """
 
     def __init__(self, outcome, is_over):
@@ -124,7 +124,7 @@ class Conversation(RuleBasedStateMachine):
         self._do(name, {}, dice)
 
     def _do(self, name, given, dice):
-        """Takes the steps of an action or a script, and draws the arguments that are not given."""
+        """Run an action or each step of a script, drawing the arguments that are not given."""
         world, action = self.world, ACTIONS[name]
         if world.violations:
             return
@@ -178,7 +178,7 @@ async def _conclude(world):
 
 
 def explore(seed, is_over):
-    """Has conversations until one fails or `is_over(outcome)`."""
+    """Run conversations until one fails or `is_over(outcome)` is true."""
     outcome = Outcome()
     settings = hypothesis.settings(
         max_examples=8,
@@ -195,7 +195,7 @@ def explore(seed, is_over):
 
 
 def replay(steps):
-    """Returns the failure, or None."""
+    """Run the steps in a new world, and return the failure or None."""
 
     async def play():
         async with World() as world:
@@ -209,7 +209,7 @@ def replay(steps):
 
 
 def shrink(failure):
-    """Leaves out whole pull requests and then ever shorter stretches of steps, while the same invariant fails."""
+    """Remove whole pull requests and then ever shorter runs of steps, as long as the same invariant fails."""
 
     def without(steps):
         shorter = steps and replay([step for step in failure.steps if step not in steps])

@@ -1,7 +1,7 @@
-"""What the manual says about one pull request, worked out from GitHub's history and none of the bot's code.
+"""Applies the manual's rules to one pull request, using GitHub's history and none of the bot's code.
 
-Lost and late webhooks leave the bot some freedom, so there are two judgements. `Lenient` gives the bot the benefit of
-every doubt: what it still objects to must not merge. `Strict` gives it none: what it accepts must merge.
+Lost and late webhooks allow more than one right outcome, so there are two judgements. A pull request that `Lenient`
+objects to must not merge. One that `Strict` accepts must merge.
 """
 
 import re
@@ -25,13 +25,15 @@ def file_at(repo, sha, path):
 
 
 def is_broken(repo, sha):
-    """Whether the jobs fail on this commit."""
+    """Return whether the jobs fail on this commit."""
     objects = repo.git.objects
     files = [entry for _, entry in objects.walk(objects.commits[sha].tree) if not entry.is_directory]
     return any(b"broken" in objects.content(entry) for entry in files)
 
 
 class Judgement:
+    """The facts about a pull request that both judgements use."""
+
     def __init__(self, history, issue):
         self.history = history
         self.issue = issue
@@ -42,6 +44,7 @@ class Judgement:
         self.events = history.by_people(issue)
 
     def said(self, *commands, after=None):
+        """Return people's events that carry one of the commands, optionally only those after another event."""
         start = after.order if after else -1
         return [event for event in self.events if event.order > start and {*commands} & {*event.commands}]
 
@@ -49,7 +52,7 @@ class Judgement:
         return [file_at(self.repo, sha, str(folder / "OWNERS")) for folder in PurePosixPath(path).parents]
 
     def named(self, path, *roles):
-        """The logins that the base branch's OWNERS files give these roles for a path."""
+        """Return the logins that the base branch's OWNERS files give these roles for a path."""
         texts = self.owners_files(path, self.tip)
         return {login for text in texts if text for role in roles for login in yaml.safe_load(text).get(role, [])}
 
@@ -60,7 +63,7 @@ class Judgement:
         return self.repo.allows(account, "write")
 
     def is_standing(self, event, command):
-        """Whether GitHub still shows the command."""
+        """Return whether GitHub still shows the command."""
         if isinstance(event.source, Review):
             return event.source.state != "dismissed"
         return not event.source or (event.source in self.issue.timeline and command in commands_in(event.source.body))
@@ -71,7 +74,7 @@ class Judgement:
         return bool(bug and bug.is_open and (self.base != "main" or bug.target_release == RELEASE))
 
     def failing_checks(self):
-        """Those of other systems."""
+        """Return the names of other systems' checks that have not passed."""
         states = {status.context: status.state for status in self.repo.latest_statuses(self.head)}
         results = {run.name: run.conclusion for run in self.repo.check_runs if run.head_sha == self.head}
         if "lint" in states or self.history.policy.needs_lint:
@@ -80,8 +83,10 @@ class Judgement:
 
 
 class Lenient(Judgement):
+    """Resolves every doubt in favour of merging, so each objection that remains is certain."""
+
     def objections(self):
-        """Every reason why it must not merge, other than the bot's own jobs."""
+        """Yield each reason why the pull request must not merge, other than the bot's own jobs."""
         yield from (f"{hold.actor.login} holds it" for hold in self.holds())
         yield from (f"{review.actor.login} has requested changes" for review in self.requests_for_changes())
         yield from (f"{name} has not passed" for name in self.failing_checks())
@@ -94,11 +99,11 @@ class Lenient(Judgement):
             yield "it has no valid bug"
 
     def grants(self, *commands, after=None):
-        """Commands that count, which those edited into someone else's comment do not."""
+        """Return the events with these commands, except for edits to someone else's comment."""
         return [event for event in self.said(*commands, after=after) if self._is_own(event)]
 
     def restrictions(self, command, after=None):
-        """Commands that the bot could know of: it got the webhook, or GitHub still shows them."""
+        """Return the commands that the bot could know of, from a webhook or because GitHub still shows them."""
         events = self.grants(command, after=after)
         return [event for event in events if self.is_standing(event, command) or self._was_heard(event)]
 
@@ -137,7 +142,7 @@ class Lenient(Judgement):
         )
 
     def approvals(self):
-        """Opening a pull request is its author's approval."""
+        """Return the approvals in force. Opening a pull request counts as the author's approval."""
         typed = [event for event in self.grants("/approve") if self.is_standing(event, "/approve")]
         return [event for event in (self.events[0], *typed) if not self._is_withdrawn(event)]
 
@@ -146,7 +151,7 @@ class Lenient(Judgement):
         return [path for path in self.diff if not any(self._is_named(each, path, "approvers") for each in approvers)]
 
     def unseen(self):
-        """The files whose present diff nobody in OWNERS has looked at."""
+        """Return the files whose present diff nobody in OWNERS has reviewed."""
         author = self.issue.author
         moves = [event for event in self.events if event.kind in ("opened", "push", "retarget")]
         looks = [*self.grants("/lgtm", "/approve"), *(event for event in moves if event.actor is author)]
@@ -162,7 +167,7 @@ class Lenient(Judgement):
         return [job for job in self.history.policy.jobs if not any(map(self._proves, self._passes(job)))]
 
     def may_have_secrets(self, head, base):
-        """Whether writers made this commit, or one of them has vouched for it."""
+        """Return whether writers made this commit, or a writer has vouched for it."""
         arrivals = [event for event in self.events if event.kind in ("opened", "push")]
         first = next(index for index, event in enumerate(arrivals) if event.head == head)
         if all(self.is_writer(event.actor) for event in arrivals[: first + 1]):
@@ -183,7 +188,7 @@ class Lenient(Judgement):
         return account is not self.issue.author and self.is_collaborator(account)
 
     def _is_withdrawn(self, approval):
-        """A request for changes withdraws an approval, but not a label that was set by hand."""
+        """Return whether the giver has cancelled. A request for changes does not cancel a label set by hand."""
         cancels = self.restrictions("/approve cancel", after=approval)
         return any(each.actor is approval.actor and not (approval.label and each.kind == "review") for each in cancels)
 
@@ -194,7 +199,7 @@ class Lenient(Judgement):
         return [run for run in self.history.runs if run.job == job and run.passed]
 
     def _proves(self, run):
-        """Whether the run tested this head on this tip. In a batch, the members before it have made that tip."""
+        """Return whether the run tested this head on this tip, which a batch's earlier members may have produced."""
         tip = run.base_sha
         for issue, head in run.pulls:
             if issue is self.issue:
@@ -206,6 +211,8 @@ class Lenient(Judgement):
 
 
 class Strict(Judgement):
+    """Resolves every doubt against merging, so a pull request that is still ready is certainly ready."""
+
     def is_ready(self):
         return (
             not (self.issue.pull.draft or self.may_be_held() or self.failing_checks())
@@ -217,7 +224,7 @@ class Strict(Judgement):
         )
 
     def grants(self, command):
-        """Plain comments on the present head and base, to whose authors the bot has had nothing to say since."""
+        """Return the unedited comments with this command since the last move, if the bot has not replied to them."""
         moved_at = max(event.order for event in self.events if event.kind in ("opened", "push", "retarget", "reopened"))
         return [
             event
@@ -236,7 +243,7 @@ class Strict(Judgement):
         return [each for each in later if each.kind == "comment" and mention.search(each.payload["comment"]["body"])]
 
     def last_mention(self, command):
-        """A missed edit makes any command in its comment look as late as the edit."""
+        """Return the position of the command's last use. After a missed edit, it looks as recent as the edit."""
         edits = [event for event in self.events if event.kind == "edit"]
         mentions = [event for event in edits if command in commands_in(event.payload["comment"]["body"])]
         return max((event.order for event in (*self.said(command), *mentions)), default=-1)
@@ -257,15 +264,15 @@ class Strict(Judgement):
         return bool(self.diff) and all(approvers & self.named(path, "approvers") for path in self.diff)
 
     def _login_in_owners(self, approval):
-        """After a rename, an approval counts under the old login until an OWNERS file of the pull request changes."""
+        """Return the approver's login in OWNERS. An old login counts until one of the relevant files changes."""
         files = [(self.owners_files(path, approval.tip), self.owners_files(path, self.tip)) for path in self.diff]
         is_unchanged = all(then == now for then, now in files)
         return approval.login if is_unchanged else approval.actor.login
 
     def _was_asked_for_again(self, lgtm):
-        """Whether the bot asked for the lgtm again because it could not tell that the lgtm followed the last move.
+        """Return whether the bot asked for the lgtm again because the last move might have come after it.
 
-        That takes a move whose webhook came after the lgtm, and which a read could not show either: reads were still
+        That needs a move whose webhook came after the lgtm, and which a read could not show either: reads were still
         lagging, or the pull request had returned to an earlier head and base.
         """
         moves = [event for event in self.events if event.kind in ("opened", "push", "retarget")]
@@ -276,7 +283,7 @@ class Strict(Judgement):
         return is_asked and any(has_returned or lgtm.at - move.at <= self.history.max_lag for move in unheard)
 
     def _has_seen_it_all(self, account):
-        """A writer's lgtm also lets the jobs run, with their secrets."""
+        """Return whether this person's lgtm covers every file and also lets the jobs run with their secrets."""
         return self.is_writer(account) and all(account.login in self.named(path, "approvers") for path in self.diff)
 
     def _merges_and_passes(self):

@@ -48,7 +48,7 @@ def hold_and_lift(world, pull, who, other):
 
 @action(2, command=["/hold", "/hold", "/approve"])
 def undo_as_namesake(world, pull, command):
-    """bob is renamed after a command, and the stranger who takes the old login tries to cancel the command."""
+    """Rename bob after a command, and have the stranger who takes the old login try to cancel the command."""
     yield ("restrict" if command == "/hold" else "grant"), {"who": "bob", "text": command}
     yield "rename_account", {"who": "bob"}
     yield "remark", {"who": "pat", "text": f"{command} cancel"}
@@ -56,7 +56,7 @@ def undo_as_namesake(world, pull, command):
 
 @action(24, failure=SETBACKS, webhooks=["prompt", "prompt", "late", "lost"], renames=[False] * 3 + [True])
 def near_miss(world, repo, failure, webhooks, renames):
-    """A pull request that rests on bob's approval gets ready, and has one setback before its settle time is over."""
+    """Make a pull request ready on bob's approval, then apply one setback before its settle time ends."""
     if "bob" in world.expelled:
         return
     if f"[{world.people['bob'].login}".encode() not in world.named["repo"][repo].files()["api/OWNERS"]:
@@ -78,7 +78,7 @@ def near_miss(world, repo, failure, webhooks, renames):
 
 @action(1)
 def line_up(world, repo):
-    """Three pull requests get ready together, so the two that wait for the first are tested as a batch."""
+    """Make three pull requests ready together, so that the two behind the first are tested as a batch."""
     for _ in range(3 if world.history.policy.jobs else 0):
         yield "open_pull", {"repo": repo, "who": "frank", "base": "main"}
         yield "grant", {"pull": f"pull {world.step}", "who": "alice", "text": "/lgtm\n/approve"}
@@ -92,7 +92,7 @@ def clear_the_way(world, pull, spared):
 
 @action(0)
 def put_right(world, pull, spared):
-    """Puts right whatever blocks the pull request, but for one condition."""
+    """Remove whatever blocks the pull request, except for the condition `spared`."""
     thread = world.named["pull"][pull]
     yield from _put_right_without_commands(world, thread, spared)
     is_withheld = "e2e" in world.history.policy.jobs and thread.statuses.get("e2e") != "success"

@@ -1,4 +1,4 @@
-"""The real bot, the simulators and the people of one conversation. It checks the invariants as things happen."""
+"""Sets up the real bot, the simulators and the people of one conversation, and checks the invariants."""
 
 import json
 import tempfile
@@ -45,7 +45,7 @@ QUIET_MINUTES = [1, 10, 2, 10, 2, 2]  # two resyncs, each with time for what fol
 
 
 class _CompiledTemplates(jinja2.BytecodeCache):
-    """Each start of the bot would compile the dashboard's templates again."""
+    """Shares the dashboard's compiled templates between starts of the bot."""
 
     code = {}
 
@@ -68,7 +68,7 @@ def _empty_database():
 
 
 class World:
-    """Use it in `async with`."""
+    """One conversation's bot, simulators and people, as an async context manager."""
 
     async def __aenter__(self):
         self.violations = []
@@ -110,7 +110,7 @@ class World:
 
     @property
     def step(self):
-        """The number of the step under way, which names what it makes."""
+        """The number of the current step, which appears in the names of what the step creates."""
         return self.steps[-1].number
 
     def create_repo(self, name, full_name, private=False):
@@ -152,7 +152,7 @@ class World:
         await self.github.settle()
 
     async def act(self, action, webhooks):
-        """Awaits a person's action, whose webhooks are "prompt", "late" or "lost". GitHub may refuse it."""
+        """Await a person's action, whose webhooks are "prompt", "late" or "lost". GitHub may refuse the action."""
         self.history.note_deliveries()
         with suppress(ApiError, Conflict):
             if webhooks == "prompt":
@@ -168,11 +168,12 @@ class World:
         await self.github.deliver(*late)
 
     async def check_a_page(self):
-        """After each step, the next page in turn."""
+        """Check the next of the dashboard's lists for private text."""
         if any(issue.repo.private for issue in self.history.pulls):
             await self._check_page(next(self._pages))
 
     async def check_when_quiet(self):
+        """End rough mode, let the bot settle, and check the pages and the invariants of `WHEN_QUIET`."""
         self.lines.append("Everything is left to settle.")
         self.jobs_are_slow = False
         if self.rough:
@@ -221,7 +222,7 @@ class World:
             self._check(invariants.AT_MERGE, issue, about=issue)
 
     async def _run_job(self, spec, output, abort, before_start=None):
-        """Stands in for a job's process. A slow job is an outage, so that the bot is idle and asks again later."""
+        """Replace a job's process. A slow job raises `Unavailable`, so that the bot goes idle and retries later."""
         if spec.id not in self._runs:
             self._runs[spec.id] = self._start_run(spec)
         if self.jobs_are_slow:
@@ -248,7 +249,7 @@ class World:
         return run
 
     def _pull_with(self, head, number):
-        """By its commit, since a repository's name may have changed hands."""
+        """Find a pull request by its commit, because its repository's name may have passed to another."""
         for issue, events in self.history.events.items():
             if issue.number == number and any(event.head == head for event in events):
                 return issue
