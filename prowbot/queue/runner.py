@@ -314,7 +314,7 @@ class Runner:
         if not await _retry_while_unavailable(
             partial(self._write_and_claim, finish, outcome.possible_tasks, indexed, task)
         ):
-            log.warning("another process took this task over; our result is dropped")
+            log.warning("another process took this task over, so this result is dropped")
 
     async def _recover(self, task: ClaimedTask, error: Exception) -> None:
         """Schedule a failed task's retry, or make it a dead letter."""

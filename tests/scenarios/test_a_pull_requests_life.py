@@ -57,7 +57,7 @@ async def test_lgtm_costs_one_round_of_reads(github, pull, bob):
     ]
 
 
-async def test_a_remark_costs_no_request(github, pull, bob):
+async def test_a_plain_comment_costs_no_request(github, pull, bob):
     github.calls.clear()
 
     await bob.comment(pull, "Thanks, I will read /usr/share/doc today.")
@@ -67,7 +67,7 @@ async def test_a_remark_costs_no_request(github, pull, bob):
     assert github.calls == []
 
 
-async def test_a_remark_on_a_pull_request_that_we_have_never_seen_costs_no_request(bot, github, repo, erin, bob):
+async def test_a_plain_comment_on_a_pull_request_never_seen_before_costs_no_request(bot, github, repo, erin, bob):
     await bot.stop()
     pull = await erin.open_pull(repo)
     await bot.start()

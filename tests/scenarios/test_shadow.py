@@ -166,7 +166,7 @@ async def test_a_previous_bot_neither_commands_nor_overrides(pull, prow, strange
 
 
 @pytest.mark.config(plugins=PLUGINS, plugins_yaml="", prowbot_yaml=LIVE)
-async def test_a_notice_that_cannot_be_edited_is_replaced(bot, github, repo, prow, erin, bob):
+async def test_a_comment_that_cannot_be_edited_is_replaced(bot, github, repo, prow, erin, bob):
     with github.holding_webhooks():
         pull = await erin.open_pull(repo)
         await prow.comment(pull, "[APPROVALNOTIFIER] This PR is **NOT APPROVED**")
