@@ -66,9 +66,7 @@ INVALID = plugin.label(
     kind="bug",
 )
 
-
 _BUG_LINK = "/show_bug.cgi?id="
-
 
 _SEVERITY_COLORS = {"urgent": "b60205", "high": "eb6420", "medium": "fbca04", "low": "fef2c0", "unspecified": "d4d4d4"}
 SEVERITY_LABELS = {
@@ -127,10 +125,9 @@ def _needs_tracking(ctx: Context, item: Item) -> bool:
 
 def _labels(tracked: TrackedBug) -> Iterator[SetLabel]:
     """Yield the labels for a bug. Without a verdict, `valid-bug` is removed and `invalid-bug` is left as it is."""
-    standing = tracked.report.standing if tracked.report else None
-    valid = tracked.ruling.valid if tracked.ruling else standing is BugValidity.VALID
+    valid = tracked.ruling.valid if tracked.ruling else tracked.validity is BugValidity.VALID
     yield SetLabel(VALID, valid)
-    if tracked.ruling or standing in (BugValidity.VALID, BugValidity.INVALID):
+    if tracked.ruling or tracked.validity in (BugValidity.VALID, BugValidity.INVALID):
         yield SetLabel(INVALID, not valid)
     elif not tracked.bug:
         yield SetLabel(INVALID, False)
@@ -222,11 +219,7 @@ async def on_late_opening(ctx: Context, event: Opened) -> Effects:
 async def on_push(ctx: Context, event: Pushed) -> Effects:
     """Check the bug again if its verdict was kept through a change of the rules."""
     tracked = await load_tracked_bug(ctx)
-    if (
-        tracked
-        and tracked.report
-        and tracked.rules_digest not in ("", rules_for(ctx.config, ctx.repo, tracked.base_ref).digest)
-    ):
+    if tracked and tracked.report and tracked.has_outdated_rules(ctx.config, ctx.repo):
         for effect in _save_and_start(ctx, replace(tracked, report=None), CheckCause.PASSIVE):
             yield effect
 
@@ -293,16 +286,12 @@ def _save_and_start(ctx: Context, tracked: TrackedBug, why: CheckCause, cc_qa: b
 async def _load_if_current(ctx: Context, serial: int) -> TrackedBug | None:
     """Return the tracked bug, unless a newer task has started or the title's bug or the base has changed."""
     tracked = await load_tracked_bug(ctx)
-    is_current = tracked and (tracked.serial, tracked.bug, tracked.base_ref) == (
-        serial,
-        bug_in(ctx.item.title),
-        ctx.pull.base_ref,
-    )
-    return tracked if is_current else None
+    current = (serial, bug_in(ctx.item.title), ctx.pull.base_ref)
+    return tracked if tracked and (tracked.serial, tracked.bug, tracked.base_ref) == current else None
 
 
 def _with_report(tracked: TrackedBug, report: Report, rules_digest: str) -> TrackedBug:
-    if not tracked.report or tracked.report.standing is not report.standing:
+    if tracked.validity is not report.standing:
         tracked = replace(tracked, quiet=False, remarks=())
     return replace(tracked, report=report, rules_digest=rules_digest)
 

@@ -18,8 +18,6 @@ from prowbot.plugins.bugs.tracked_bug import Condition, TrackedBug, TrackedBugRo
 
 MAX_COUNTED = 2_000
 
-pages = Pages(__package__)
-
 # Older rows have no `condition`, so it is derived from their other columns.
 _CONDITION = case(
     (TrackedBugRow.condition.is_not(None), TrackedBugRow.condition),
@@ -27,6 +25,8 @@ _CONDITION = case(
     (TrackedBugRow.standing.is_not(None), Condition.INVALID.value),
     (TrackedBugRow.bug.is_not(None), Condition.PENDING.value),
 )
+
+pages = Pages(__package__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,19 +45,15 @@ class ListedBug:
 @pages.page("/bugs", Access.ANYONE, Nav("Bugs", "bug", "Work", 50))
 async def bugs(request: PageRequest) -> View:
     title = select(ItemRow.title).where(ItemRow.repo == TrackedBugRow.repo, ItemRow.number == TrackedBugRow.number)
-    query = select(TrackedBugRow.__table__, title.scalar_subquery().label("title")).where(
-        TrackedBugRow.state == State.OPEN
-    )
+    query = select(TrackedBugRow.__table__, title.scalar_subquery().label("title"))
     state = request.choice("state", list(Condition))
     query = query.where(_CONDITION.in_([state] if state else [each for each in Condition if each != Condition.VALID]))
-    query = query.where(
-        TrackedBugRow.repo == repo if (repo := request.repo_filter()) else request.visible(TrackedBugRow.repo)
-    )
+    is_shown = TrackedBugRow.repo == repo if (repo := request.repo_filter()) else request.visible(TrackedBugRow.repo)
+    query = query.where(TrackedBugRow.state == State.OPEN, is_shown)
     if bug := request.text("bug"):
         query = query.where(TrackedBugRow.bug == bug)
-    found = await request.listing(
-        query.order_by(TrackedBugRow.changed_at.desc(), TrackedBugRow.number.desc()), ListedBug.of
-    )
+    ordered = query.order_by(TrackedBugRow.changed_at.desc(), TrackedBugRow.number.desc())
+    found = await request.listing(ordered, ListedBug.of)
     is_on = any("bugzilla" in request.config.plugins_for(scope) for scope in request.config.scopes)
     return View("bugs.html", found=found, is_on=is_on)
 

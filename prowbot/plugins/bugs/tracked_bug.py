@@ -7,7 +7,7 @@ from enum import Enum, StrEnum, auto
 from sqlalchemy import Connection, Index, PrimaryKeyConstraint, select
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.api import Context, ItemRef, Record, StartTask, State, facts
+from prowbot.api import Config, Context, ItemRef, Record, StartTask, State, facts
 from prowbot.model.bugs import BugState
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.bugs.options import rules_for
@@ -64,6 +64,10 @@ class TrackedBug:
     finished: bool = False  # the bug has been seen in `state_after_merge`
 
     @property
+    def validity(self) -> BugValidity | None:
+        return self.report.standing if self.report else None
+
+    @property
     def condition(self) -> Condition | None:
         """None if the title names no bug and nobody has set a verdict."""
         if self.ruling:
@@ -74,7 +78,11 @@ class TrackedBug:
             return Condition.TROUBLE
         if not self.report:
             return Condition.PENDING
-        return Condition.VALID if self.report.standing is BugValidity.VALID else Condition.INVALID
+        return Condition.VALID if self.validity is BugValidity.VALID else Condition.INVALID
+
+    def has_outdated_rules(self, config: Config, repo: str) -> bool:
+        """Say whether the branch's rules have changed since the verdict."""
+        return self.rules_digest not in ("", rules_for(config, repo, self.base_ref).digest)
 
 
 class TrackedBugRow(Record, kw_only=True):
@@ -96,11 +104,10 @@ class TrackedBugRow(Record, kw_only=True):
 
     @classmethod
     def of(cls, tracked: TrackedBug, now: datetime) -> "TrackedBugRow":
-        standing = tracked.report.standing if tracked.report else None
         return cls(
             bug=tracked.bug,
             state=tracked.state,
-            standing=standing,
+            standing=tracked.validity,
             condition=tracked.condition,
             changed_at=now,
             data=to_json(tracked, TrackedBug),
@@ -170,12 +177,7 @@ async def sync_with_pull(ctx: Context, old: TrackedBug | None) -> tuple[TrackedB
         stale_vouches=tracked.stale_vouches & trust_labels,
         may_write=tracked.may_write or has_trust_label or just_merged,
     )
-    if (tracked.bug, tracked.base_ref, tracked.state, tracked.may_write) == (
-        before.bug,
-        before.base_ref,
-        before.state,
-        before.may_write,
-    ):
+    if (bug, base, state, tracked.may_write) == (before.bug, before.base_ref, before.state, before.may_write):
         return tracked, starts
     tracked, start = start_task(ctx, tracked, CheckCause.CHANGE)
     return tracked, starts + start
@@ -194,9 +196,8 @@ def start_task(
     task = _choose_task(ctx, tracked, why is not CheckCause.CHANGE, cc_qa)
     if isinstance(task, ValidateBug) and tracked.may_write:
         tracked = replace(tracked, backport_settled=True)  # so that a marker edited in later clones nothing
-    return replace(tracked, pending=task is not None), [
-        StartTask(task, background=why is CheckCause.TIMER)
-    ] if task else []
+    starts = [StartTask(task, background=why is CheckCause.TIMER)] if task else []
+    return replace(tracked, pending=task is not None), starts
 
 
 def _choose_task(ctx: Context, tracked: TrackedBug, is_passive: bool, cc_qa: bool) -> BugTask | None:

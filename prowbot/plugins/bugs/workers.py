@@ -31,10 +31,13 @@ from prowbot.plugins.bugs.tracked_bug import TrackedBug, TrackedBugRow, load_idl
 from prowbot.plugins.jobs.runs.ownership import load_wait
 from prowbot.trackers import Tracker
 
-log = structlog.get_logger()
-
 MAX_LINKED_PULLS = 50
 
+TASK_TIMEOUT = timedelta(hours=1)  # after this, a sweep takes a task's result for lost
+
+_UNREAD = (BugValidity.MISSING, BugValidity.FORBIDDEN)
+
+log = structlog.get_logger()
 
 handlers = Handlers()
 
@@ -275,11 +278,6 @@ def report_on(bug: str, bugs: Bugs, config: Config, repo: str, branch: str) -> R
     return validate(bug, bugs, rules_for(config, repo, branch), others)
 
 
-TASK_TIMEOUT = timedelta(hours=1)  # after this, a sweep takes a task's result for lost
-
-_UNREAD = (BugValidity.MISSING, BugValidity.FORBIDDEN)
-
-
 handlers.repeat(SweepBugs(), every=lambda config: config.options(RECHECKS, "*").every)
 
 
@@ -295,11 +293,7 @@ async def sweep_bugs(ctx: TaskContext, task: SweepBugs) -> Effects:
 
     # A batch does not say why a bug is absent. Ask only about those that have just gone.
     for tracked in tracked_bugs.values():
-        if (
-            tracked.bug
-            and found[tracked.bug] is NoBug.UNSEEN
-            and not (tracked.report and tracked.report.standing in _UNREAD)
-        ):
+        if tracked.bug and found[tracked.bug] is NoBug.UNSEEN and tracked.validity not in _UNREAD:
             found[tracked.bug] = await tracker.bug(tracked.bug)
     bugs = await with_dependencies(tracker, found)
 
@@ -340,5 +334,5 @@ def _is_due(ctx: TaskContext, ref: ItemRef, tracked: TrackedBug) -> bool:
     """Say whether a bug may be rechecked: the plugin is on, and `keep_verdicts` does not protect its verdict."""
     if "bugzilla" not in ctx.config.plugins_for(ref.repo):
         return False
-    rules_changed = tracked.rules_digest not in ("", rules_for(ctx.config, ref.repo, tracked.base_ref).digest)
-    return not (rules_changed and names_repo(ctx.config.options(RECHECKS, ref.repo).keep_verdicts, ref.repo))
+    keeps_verdicts = names_repo(ctx.config.options(RECHECKS, ref.repo).keep_verdicts, ref.repo)
+    return not (keeps_verdicts and tracked.has_outdated_rules(ctx.config, ref.repo))

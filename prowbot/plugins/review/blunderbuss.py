@@ -43,13 +43,12 @@ from prowbot.owners import Owners, People
 from prowbot.plugins.review.shared.options import OWNERS_SECTIONS
 from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, base_owners
 
-log = structlog.get_logger()
-
 MAX_BUSY = 20  # after so many busy people, the next are asked regardless
 _CC = re.compile(r"/(un|auto-)?cc(\s|$)", re.IGNORECASE)
 
-
 MAX_REVIEWERS = 15  # GitHub's limit on one pull request
+
+log = structlog.get_logger()
 
 
 class AwaitedStatus(Options):

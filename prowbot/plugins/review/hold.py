@@ -51,10 +51,8 @@ HOLD = plugin.label(
 @plugin.command("/hold [REASON...]", on=PULL_REQUESTS, allow=anyone, restricts=True)
 async def hold(ctx: Context, reason: str) -> Effects:
     """Block merging, and say why."""
-    entries = [
-        *await _find_missed_holds(ctx),
-        *await _entries_for_hold(ctx, grant(ctx, GrantKind.HOLD, Cause.COMMAND, note=reason)),
-    ]
+    entries = await _find_missed_holds(ctx)
+    entries += await _entries_for_hold(ctx, grant(ctx, GrantKind.HOLD, Cause.COMMAND, note=reason))
     for entry in entries:
         yield Save(entry)
     yield SetLabel(HOLD, bool(await active_grants(ctx, GrantKind.HOLD, *entries)), because=reason)

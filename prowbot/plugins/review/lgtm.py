@@ -150,9 +150,8 @@ async def on_unlabel(ctx: Context, event: LabeledByHand) -> Effects:
 @plugin.listen(Retargeted, Pushed, on=PULL_REQUESTS, needs=[refresh_head_for_diff])
 async def on_head_or_base_change(ctx: Context, move: Retargeted | Pushed) -> Effects:
     """End the lgtms of earlier revisions, or carry them over where an option says so."""
-    outdated = [
-        entry for entry in (await active_grants(ctx, GrantKind.LGTM)).values() if entry.revision != ctx.revision
-    ]
+    grants = await active_grants(ctx, GrantKind.LGTM)
+    outdated = [entry for entry in grants.values() if entry.revision != ctx.revision]
     lost = 0
     for entry in outdated:
         if isinstance(move, Pushed) and (cause := await reason_to_keep(ctx, entry)):
@@ -243,11 +242,8 @@ async def _withdraw(ctx: Context, cause: Cause) -> Effects:
 
 async def _givers(ctx: Context, *also: LedgerEntry) -> list[str]:
     """Return the people whose lgtm is for the current revision."""
-    return [
-        login
-        for login, entry in (await active_grants(ctx, GrantKind.LGTM, *also)).items()
-        if entry.revision == ctx.revision
-    ]
+    grants = await active_grants(ctx, GrantKind.LGTM, *also)
+    return [login for login, entry in grants.items() if entry.revision == ctx.revision]
 
 
 def _is_assigned(ctx: Context) -> bool:

@@ -27,7 +27,6 @@ MEMBERS_ONLY = "triage/accepted"
 MAX_LABELS = 25
 HOW_TO_CREATE = " A maintainer can create it on the repository's Labels page, or with `prowbot labels sync`."
 
-
 plugin = Plugin("label", __doc__, options=[OPTIONS, STRANGERS])
 plugin.label("kind/bug", color="d73a4a", description="Something does not work as it should.")
 plugin.label("kind/feature", color="c7def8", description="Something new.")

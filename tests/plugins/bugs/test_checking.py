@@ -51,7 +51,7 @@ async def test_a_bug_moves_on_once_all_its_pull_requests_have_merged(bugzilla, b
 async def test_links_that_have_a_former_name_still_count(bot, repo, bug, fix, alice, erin):
     plugins = bot.config_dir / "plugins.yaml"
     plugins.write_text(plugins.read_text().replace("acme:", "acme/widget:", 1))
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     first, second, abandoned = await fix(bug), await fix(bug), await fix(bug)
     await repo.rename("gadget")
 
@@ -67,7 +67,7 @@ async def test_a_new_owner_moves_no_bug_until_the_config_names_it(bot, repo, bug
     plugins = bot.config_dir / "plugins.yaml"
     by_name = "plugins: {NAME: [bugzilla]}\nbugzilla: {default: {'*': {state_after_merge: {status: MODIFIED}}}}"
     plugins.write_text(by_name.replace("NAME", "acme/widget"))
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     pull = await fix(bug)
     await repo.transfer("buyer")
 
@@ -76,7 +76,7 @@ async def test_a_new_owner_moves_no_bug_until_the_config_names_it(bot, repo, bug
     assert "was transferred" in said(pull)
 
     plugins.write_text(by_name.replace("NAME", "buyer/widget"))
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     await alice.comment(pull, "/bugzilla refresh")
     assert bug.status == "MODIFIED"
 

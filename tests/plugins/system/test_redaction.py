@@ -30,7 +30,7 @@ async def test_a_deleted_holds_reason_goes_everywhere_and_the_hold_stays(bot, op
     comment = await bob.comment(pull, REASON)
     await alice.comment(pull, "/hold for the release")
     await erin.comment(pull, "/why")
-    assert {"/audit", "Entry", "comments"} <= set(await places_with(SECRET, bot, operator, pull))
+    assert {"/audit", "LedgerEntry", "comments"} <= set(await places_with(SECRET, bot, operator, pull))
     assert SECRET in bot.reply(pull)
 
     await alice.delete_comment(comment)
@@ -54,7 +54,7 @@ async def test_an_edit_blanks_only_what_it_took_out_even_in_our_reply(bot, opera
 
     bot.replies(pull)
     assert await places_with(SECRET, bot, operator, pull) == []
-    assert "Entry" in await places_with("for the release", bot, operator, pull)
+    assert "LedgerEntry" in await places_with("for the release", bot, operator, pull)
 
 
 @pytest.mark.config("retitle")
@@ -153,7 +153,7 @@ async def test_an_adopted_holds_reason_goes_too(bot, github, operator, repo, eri
         comment = await bob.comment(pull, REASON)
         await bob.label(pull, HOLD)
     await bob.comment(pull, "/kind bug")
-    assert "Entry" in await places_with(SECRET, bot, operator, pull)
+    assert "LedgerEntry" in await places_with(SECRET, bot, operator, pull)
 
     await bob.delete_comment(comment)
 

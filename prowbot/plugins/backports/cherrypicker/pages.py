@@ -19,13 +19,12 @@ from prowbot.plugins.backports.cherrypicker.picks import Pick, RequestSource, St
 from prowbot.plugins.backports.cherrypicker.requests import AdminAction, PickActionRequested
 from prowbot.plugins.backports.cherrypicker.texts import commands_for
 
-pages = Pages(__package__)
-
 _view = partial(View, commands_for=commands_for, actions=list(AdminAction))
-
 
 MAX_COUNTED = 2_000
 MAX_BRANCHES = 12
+
+pages = Pages(__package__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,22 +66,22 @@ async def picks_as_json(request: PageRequest) -> dict[str, object]:
 
 @pages.action(f"/picks/{ITEM}/{{order:retry|cancel}}")
 async def retry_or_cancel(request: PageRequest) -> ActionResult:
-    ref, branch, order = request.ref, request.text("branch"), AdminAction(request.http.match_info["order"])
+    ref, branch, action = request.ref, request.text("branch"), AdminAction(request.http.match_info["order"])
     pick = next((pick for pick in await _picks_of(request, ref) if pick.branch == branch), None)
     if not pick:
         raise web.HTTPNotFound(text=f"{ref} has no pick onto “{branch}”.")
     if "cherrypicker" not in request.config.plugins_for(ref.repo):
         raise web.HTTPConflict(text=f"Nothing was done, because the cherrypicker plugin is off in {ref.repo}.")
-    if not order.applies_to(pick):
+    if not action.applies_to(pick):
         now = f"{pick.stage} as #{pick.pull}" if pick.pull else pick.stage
-        raise web.HTTPConflict(text=f"The pick onto {branch} has moved on: it is {now}. There is nothing to {order}.")
+        raise web.HTTPConflict(text=f"The pick onto {branch} has moved on: it is {now}. There is nothing to {action}.")
 
     viewer = request.viewer
     event = PickActionRequested(
-        order=order, branch=branch, by=viewer.name, login=viewer.login, account_id=viewer.account_id, at=request.now
+        order=action, branch=branch, by=viewer.name, login=viewer.login, account_id=viewer.account_id, at=request.now
     )
-    message = f"The {order} of the pick of {ref} onto {branch} is queued."
-    return ActionResult(f"{order} the pick onto {branch}", message, ref, tasks=[Emit(ref, event).queued()])
+    message = f"The {action} of the pick of {ref} onto {branch} is queued."
+    return ActionResult(f"{action} the pick onto {branch}", message, ref, tasks=[Emit(ref, event).queued()])
 
 
 @pages.panel(order=50)

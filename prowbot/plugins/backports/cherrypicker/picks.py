@@ -8,12 +8,7 @@ from enum import StrEnum
 from sqlalchemy import JSON, Index, PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.api import (
-    Context,
-    Record,
-    State,
-    TextKind,
-)
+from prowbot.api import Context, Record, State, TextKind
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code
 
@@ -61,11 +56,9 @@ class Pick(Record, kw_only=True):
 
     branch: Mapped[str]
     stage: Mapped[Stage]
-    way: Mapped[RequestSource]
+    way: Mapped[RequestSource]  # how the pick was requested
     requester: Mapped[str | None]  # None for a cancel that came before any request
-    chain: Mapped[list[str]] = mapped_column(
-        JSON, default_factory=list
-    )  # the branches that follow this one, each picked from the one before
+    chain: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # the branches after this one
 
     # The newest request or cancel, in GitHub's order.
     decided_at: Mapped[datetime]
@@ -73,9 +66,7 @@ class Pick(Record, kw_only=True):
     text_id: Mapped[int] = mapped_column(default=0)
 
     serial: Mapped[int] = mapped_column(default=0)  # of the newest task; an older task's result is dropped
-    tried_head: Mapped[str | None] = mapped_column(
-        default=None
-    )  # the head that was last tried for conflicts before the merge
+    tried_head: Mapped[str | None] = mapped_column(default=None)  # last tried for conflicts, before the merge
     pull: Mapped[int | None] = mapped_column(default=None)
     issue: Mapped[int | None] = mapped_column(default=None)
     conflicts: Mapped[list[str]] = mapped_column(JSON, default_factory=list)

@@ -79,17 +79,40 @@ async def advance(ctx: Context) -> Effects:
             yield StartTask(
                 TryPick(ref=ref, branch=pick.branch, serial=serial, base_ref=ctx.pull.base_ref), background=True
             )
-    for effect in await _report_to_sources(ctx):
-        yield effect
+
+
+@handlers.rule(on=PULL_REQUESTS)
+async def report_to_sources(ctx: Context) -> Effects:
+    """If this pull request is a backport, the bot's or a person's, tell its sources what has changed."""
+    reported = {row.source: row for row in await ctx.records(LastReport)}
+    parents = parents_of(ctx.item)
+    reports = []
+    for source in dict.fromkeys([*parents, *reported]):
+        old, new = reported.get(source), LastReport(source=source, branch=ctx.pull.base_ref, state=ctx.item.state)
+        if old and (source not in parents or old.branch != new.branch) and old.state is not State.CLOSED:
+            reports.append(replace(old, state=State.CLOSED))  # no longer that source's pick onto that branch
+        if source in parents and new != old:
+            reports.append(new)
+    if not reports:
+        return
+
+    author = ctx.item.author
+    trusted = ctx.is_bot(author) or await facts.is_collaborator(ctx, author) or await facts.is_member(ctx, author)
+    for row in reports:
+        was_reviewed = row.state is State.MERGED and reported.get(row.source) == replace(row, state=State.OPEN)
+        change = BackportChanged(
+            branch=row.branch, pull=ctx.item.ref.number, state=row.state, author=author, trusted=trusted or was_reviewed
+        )
+        yield Save(row)
+        yield Emit(ItemRef(ctx.repo, row.source), change)
 
 
 @handlers.rule(on=PULL_REQUESTS)
 async def update_comment(ctx: Context) -> Effects:
     picks = sorted((pick for pick in await ctx.records(Pick) if pick.requester), key=lambda pick: pick.branch)
     if any(not pick.is_adopted or pick.stage is not Stage.WAITING for pick in picks):
-        yield SetComment(
-            "picks", render(__package__, "comment.md", picks=picks, item=ctx.item, commands_for=commands_for)
-        )
+        body = render(__package__, "comment.md", picks=picks, item=ctx.item, commands_for=commands_for)
+        yield SetComment("picks", body)
 
 
 @handlers.listen(Retargeted, on=PULL_REQUESTS)
@@ -108,7 +131,20 @@ async def on_missed_close(ctx: Context, event: CloseMissed) -> Effects:
 
 @handlers.listen(PickProgressed)
 async def on_progress(ctx: Context, event: PickProgressed) -> Effects:
-    for effect in await _record_progress(ctx, event):
+    """Save a worker's result, unless the pick has been cancelled or requested again since."""
+    old = await find_pick(ctx, event.branch)
+    if not old:
+        return
+    new = replace(old, conflicts=list(event.conflicts), arguments=list(event.arguments), issue=event.issue)
+    if event.pull and event.pull == old.pull:  # the backport's own webhook came first, and gave a newer state
+        yield Save(new)
+        return
+
+    # A pull request that exists is recorded even if its request was cancelled a moment too late.
+    if old.stage in MADE or not (event.pull or (old.serial == event.serial and old.stage in PENDING)):
+        return
+    detail = old.detail if event.stage is Stage.RUNNING else event.detail
+    for effect in await _save_and_notify(ctx, old, replace(new, stage=event.stage, pull=event.pull, detail=detail)):
         yield effect
 
 
@@ -117,34 +153,15 @@ async def on_task_failed(ctx: Context, event: TaskFailed) -> Effects:
     assert isinstance(event.task, MakePick)
     stage = Stage.FAILED if event.given_up else Stage.QUEUED
     progress = PickProgressed(branch=event.task.branch, serial=event.task.serial, stage=stage, detail=code(event.cause))
-    for effect in await _record_progress(ctx, progress):
+    async for effect in on_progress(ctx, progress):
         yield effect
-
-
-async def _record_progress(ctx: Context, event: PickProgressed) -> list[Effect]:
-    """Save a worker's result, unless the pick has been cancelled or requested again since."""
-    old = await find_pick(ctx, event.branch)
-    if not old:
-        return []
-    new = replace(old, conflicts=list(event.conflicts), arguments=list(event.arguments), issue=event.issue)
-    if event.pull and event.pull == old.pull:  # the backport's own webhook came first, and gave a newer state
-        return [Save(new)]
-
-    # A pull request that exists is recorded even if its request was cancelled a moment too late.
-    if old.stage in MADE or not (event.pull or (old.serial == event.serial and old.stage in PENDING)):
-        return []
-    detail = old.detail if event.stage is Stage.RUNNING else event.detail
-    return await _save_and_notify(ctx, old, replace(new, stage=event.stage, pull=event.pull, detail=detail))
 
 
 @handlers.listen(BackportOpened, on=PULL_REQUESTS)
 async def on_backport_opened(ctx: Context, event: BackportOpened) -> Effects:
     """Give a new backport its labels, its assignee and the rest of the chain."""
     if event.chain and not await find_pick(ctx, event.chain[0]):
-        opening = EventOrder(ctx.item.created_at)
-        yield Save(
-            new_pick(event.chain, event.requester, RequestSource.CHAIN, opening, requester_id=event.requester_id)
-        )
+        yield Save(_next_in_chain(event, EventOrder(ctx.item.created_at)))
     if not ctx.is_bot(ctx.item.author) or ctx.item.state is not State.OPEN:
         return
 
@@ -156,45 +173,19 @@ async def on_backport_opened(ctx: Context, event: BackportOpened) -> Effects:
         yield SetAssignee(event.requester, because="they asked for this cherry-pick")
 
 
-async def _report_to_sources(ctx: Context) -> list[Effect]:
-    """If this pull request is a backport, the bot's or a person's, tell its sources what has changed."""
-    reported = {row.source: row for row in await ctx.records(LastReport)}
-    parents = parents_of(ctx.item)
-    reports = []
-    for source in dict.fromkeys([*parents, *reported]):
-        old, new = reported.get(source), LastReport(source=source, branch=ctx.pull.base_ref, state=ctx.item.state)
-        if old and (source not in parents or old.branch != new.branch) and old.state is not State.CLOSED:
-            reports.append(replace(old, state=State.CLOSED))  # no longer that source's pick onto that branch
-        if source in parents and new != old:
-            reports.append(new)
-    if not reports:
-        return []
-
-    author = ctx.item.author
-    trusted = ctx.is_bot(author) or await facts.is_collaborator(ctx, author) or await facts.is_member(ctx, author)
-    effects: list[Effect] = []
-    for row in reports:
-        was_reviewed = row.state is State.MERGED and reported.get(row.source) == replace(row, state=State.OPEN)
-        change = BackportChanged(
-            branch=row.branch, pull=ctx.item.ref.number, state=row.state, author=author, trusted=trusted or was_reviewed
-        )
-        effects += [Save(row), Emit(ItemRef(ctx.repo, row.source), change)]
-    return effects
-
-
 @handlers.listen(BackportChanged, on=PULL_REQUESTS)
 async def on_backport_changed(ctx: Context, event: BackportChanged) -> Effects:
     """Record a change of a pull request that claims to be a backport of this one."""
     old = await find_pick(ctx, event.branch)
     if old and old.pull == event.pull:
-        new = _update_from_own_backport(ctx, old, event)
+        new = _update_from_recorded_backport(ctx, old, event)
     else:
         new = _update_from_other_backport(ctx, old, event)
     for effect in await _save_and_notify(ctx, old, new) if new else []:
         yield effect
 
 
-def _update_from_own_backport(ctx: Context, pick: Pick, backport: BackportChanged) -> Pick | None:
+def _update_from_recorded_backport(ctx: Context, pick: Pick, backport: BackportChanged) -> Pick | None:
     """Return the pick after a change of the backport that it records, or None for no change."""
     if pick.stage is Stage.MERGED:
         return None
@@ -218,12 +209,8 @@ def _update_from_other_backport(ctx: Context, pick: Pick | None, backport: Backp
         return _with_backport(ctx, pick, backport)
     serial = pick.serial + 1 if pick else 0
     if not pick or pick.stage is Stage.CANCELLED or pick.way is RequestSource.BY_HAND:
-        pick = new_pick(
-            [backport.branch],
-            backport.author,
-            RequestSource.BY_HAND,
-            pick.stamp if pick else EventOrder(ctx.item.created_at),
-        )
+        stamp = pick.stamp if pick else EventOrder(ctx.item.created_at)
+        pick = new_pick([backport.branch], backport.author, RequestSource.BY_HAND, stamp)
     return _with_backport(ctx, replace(pick, serial=serial, conflicts=[]), backport)
 
 
@@ -247,12 +234,14 @@ async def _save_and_notify(ctx: Context, old: Pick | None, new: Pick) -> list[Ef
         )
         effects.append(Emit(ItemRef(ctx.repo, new.pull), event))
     elif new.stage is Stage.EMPTY and new.chain and not await find_pick(ctx, new.chain[0]):
-        effects.append(
-            Save(new_pick(new.chain, new.requester, RequestSource.CHAIN, new.stamp, requester_id=new.requester_id))
-        )
+        effects.append(Save(_next_in_chain(new, new.stamp)))
     elif new.stage in (Stage.CONFLICT, Stage.FAILED):
         effects.append(Reply(f"@{new.requester} {_describe_failure(new)}"))  # an edit of the table would notify nobody
     return effects
+
+
+def _next_in_chain(source: Pick | BackportOpened, stamp: EventOrder) -> Pick:
+    return new_pick(source.chain, source.requester, RequestSource.CHAIN, stamp, requester_id=source.requester_id)
 
 
 def _describe_failure(pick: Pick) -> str:

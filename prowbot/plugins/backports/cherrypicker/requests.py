@@ -50,7 +50,6 @@ from prowbot.plugins.backports.cherrypicker.picks import (
 
 MAX_CHAIN = 10
 
-
 handlers = Handlers()
 
 
@@ -256,9 +255,8 @@ async def on_admin_action(ctx: Context, event: PickActionRequested) -> Effects:
     stamp = EventOrder(max(event.at.replace(microsecond=0), pick.decided_at))
     as_admin = Context(ctx.scope, Origin(actor=event.by, stamp=stamp))
     if event.order is AdminAction.RETRY:
-        effects = await _request_pick(
-            as_admin, [pick.branch, *pick.chain], event.login or pick.requester, RequestSource.COMMAND
-        )
+        requester = event.login or pick.requester
+        effects = await _request_pick(as_admin, [pick.branch, *pick.chain], requester, RequestSource.COMMAND)
     else:
         effects = await _cancel_pick(as_admin, pick.branch)
     for effect in effects:
@@ -282,13 +280,12 @@ async def _find_past_requests(ctx: Context, past: AdoptionHistory) -> list[Pick]
             branches = split_names(str(command.arguments.get("branches") or command.arguments["branch"]))
             if not (branches and await may_request(ctx, text.author)):
                 continue
+            stamp = EventOrder.of(text)
             if "branches" in command.arguments:
-                picks[branches[0]] = new_pick(
-                    branches[:MAX_CHAIN], text.author, RequestSource.HISTORY, EventOrder.of(text)
-                )
+                picks[branches[0]] = new_pick(branches[:MAX_CHAIN], text.author, RequestSource.HISTORY, stamp)
             else:
                 picks.pop(branches[0], None)
-                cancels[branches[0]] = EventOrder.of(text)
+                cancels[branches[0]] = stamp
 
     for label in past.item.labels:
         branch, added = _branch_of_label(ctx, label), past.added(label)

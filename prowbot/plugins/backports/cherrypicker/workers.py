@@ -44,11 +44,9 @@ from prowbot.queue.tasks import raise_if_temporary
 
 MAX_CONFLICTS = 100  # the most conflicting files that are listed
 
+SWEEP_PERIOD = timedelta(hours=1)
 
 handlers = Handlers()
-
-
-SWEEP_PERIOD = timedelta(hours=1)
 
 
 @handlers.worker

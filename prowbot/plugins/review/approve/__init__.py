@@ -126,7 +126,7 @@ async def cancel_by_lgtm(ctx: Context) -> Effects:
 
 
 def _review_counts(ctx: Context, event: object) -> bool:
-    """Also on a closed pull request, which may be reopened."""
+    """Say whether a review can approve or withdraw. It can on a closed pull request, which may be reopened."""
     ignored = ctx.options(APPROVE).ignore_review_state or is_app(ctx.actor)
     return not ignored and ctx.item.state is not State.MERGED
 
@@ -158,6 +158,7 @@ async def on_retraction(ctx: Context, change: TextChanged) -> Effects:
 
 @plugin.listen(Opened, on=OPEN_PULL_REQUESTS, needs=OWNERS_NEEDS)
 async def on_open(ctx: Context, event: Opened) -> Effects:
+    """Record the author's implicit approval."""
     entry = await _authorship(ctx)
     if ctx.revision or ctx.moved_since:  # the head may be one that someone else has pushed since
         entry = replace(entry, head_sha=None)
@@ -169,6 +170,7 @@ async def on_open(ctx: Context, event: Opened) -> Effects:
 
 @plugin.listen(Pushed, Retargeted, Reopened, on=OPEN_PULL_REQUESTS, needs=(refresh_head_for_diff, *OWNERS_NEEDS))
 async def on_head_or_base_change(ctx: Context, event: Pushed | Retargeted | Reopened) -> Effects:
+    """End the approvals and overrides that the change outdates, and renew the author's own approval."""
     cause = Cause.NEW_BASE if isinstance(event, Retargeted) else Cause.PUSH
     for entry in await outdated_overrides(ctx, cause) + await outdated_approvals(ctx, cause):
         yield Save(entry)
@@ -201,6 +203,7 @@ async def actor_can_write(ctx: Context) -> bool:
     needs=(facts.fresh_pull, actor_can_write),
 )
 async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
+    """Record `approved`, set by a person with write access, as an override for this revision."""
     if is_app(ctx.actor):
         return
     if not await actor_can_write(ctx):
@@ -219,15 +222,16 @@ async def on_unlabel(ctx: Context, event: LabeledByHand) -> Effects:
 
 @plugin.listen(Merged)
 async def on_merge(ctx: Context, event: Merged) -> Effects:
-    for kept in await ctx.records(VerdictRow):
-        last = kept.verdict
+    """Freeze the verdict as it stood at the merge."""
+    for row in await ctx.records(VerdictRow):
+        last = row.verdict
         if last.head_sha != ctx.pull.head_sha and last.base_ref == ctx.pull.base_ref and last.base_sha:
-            # The merge overtook a push. The base's tip now holds the pull request's own OWNERS, so it will not do.
+            # The merge overtook a push's webhook. Use the earlier base: the tip now has this pull request's OWNERS.
             expired = await outdated_approvals(ctx, Cause.PUSH)
             for entry in expired:
                 yield Save(entry)
-            kept = VerdictRow.of(await verdict_of(ctx, *expired, base_sha=last.base_sha), ctx.now)
-        yield Save(replace(kept, merged_at=ctx.origin.stamp.at))
+            row = VerdictRow.of(await verdict_of(ctx, *expired, base_sha=last.base_sha), ctx.now)
+        yield Save(replace(row, merged_at=ctx.origin.stamp.at))
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
@@ -236,7 +240,7 @@ async def update_label_and_comment(ctx: Context) -> Effects:
     for removal in removals:
         yield Save(removal)
     verdict = await verdict_of(ctx, *removals)
-    if [verdict] != [kept.verdict for kept in await ctx.records(VerdictRow)]:
+    if [verdict] != [row.verdict for row in await ctx.records(VerdictRow)]:
         yield Save(VerdictRow.of(verdict, ctx.now))
         for save in await save_reviewed_diff(ctx) if await _has_approval_of_this_diff(ctx, verdict) else ():
             yield save
@@ -258,7 +262,7 @@ async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
 
 
 async def _has_approval_of_this_diff(ctx: Context, verdict: Verdict) -> bool:
-    """Whether someone has approved the present diff, other than an author who owns none of it."""
+    """Say whether someone has approved the current diff, other than an author who owns none of it."""
     approvals = await active_grants(ctx, GrantKind.APPROVAL)
     people = {login for login, entry in approvals.items() if is_of_this_diff(ctx, entry)}
     return bool(people - {ctx.item.author} or people & verdict.counted)
@@ -270,7 +274,7 @@ async def _authorship(ctx: Context) -> LedgerEntry:
 
 
 async def _confirm_author(ctx: Context, *also: LedgerEntry) -> None:
-    """Authors approve without a word, so their rights are checked whenever there is something new to approve."""
+    """Read the author's rights afresh when there is something new to approve, since authors approve implicitly."""
     verdict = await verdict_of(ctx, *also)
     if ctx.item.author in verdict.counted or any(area.basis is not Basis.OWNERS for area in verdict.coverage.areas):
         await refresh_rights(ctx, ctx.item.author)
@@ -281,6 +285,7 @@ def _review_is_outdated(ctx: Context) -> bool:
 
 
 def _advice(ctx: Context, verdict: Verdict) -> str:
+    """Return a sentence that says who can approve the files."""
     people = suggest(verdict.coverage, author=ctx.item.author, assignees=ctx.item.assignees, seed=ctx.item.ref.number)
     if people.everyone:
         return f"Ask {code_listing(people.everyone)}, who can approve them."

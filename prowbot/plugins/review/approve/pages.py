@@ -10,11 +10,10 @@ from prowbot.db.records import load_records
 from prowbot.owners import Area, Coverage
 from prowbot.plugins.review.approve.verdict import VerdictRow
 
-pages = Pages(__package__)
-
-
 MAX_FILES = 20  # shown of a folder whose files all have the same approval status
 MAX_DEPTH = 12  # below that, paths are listed whole
+
+pages = Pages(__package__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,16 +31,15 @@ class TreeNode:
 
 @pages.panel(order=20)
 async def files(request: PageRequest, item: Item) -> View | None:
-    for kept in await request.query(partial(load_records, model=VerdictRow, ref=item.ref)):
-        verdict = kept.verdict
-        return View("files.html", verdict=verdict, merged_at=kept.merged_at, tree=tree_of(verdict.coverage))
+    for row in await request.query(partial(load_records, model=VerdictRow, ref=item.ref)):
+        verdict = row.verdict
+        return View("files.html", verdict=verdict, merged_at=row.merged_at, tree=tree_of(verdict.coverage))
     return None
 
 
 def tree_of(coverage: Coverage) -> list[TreeNode]:
-    return _nodes(
-        "", sorted(((path, area) for area in coverage.areas for path in area.files), key=lambda file: file[0]), 0
-    )
+    files = ((path, area) for area in coverage.areas for path in area.files)
+    return _nodes("", sorted(files, key=lambda file: file[0]), 0)
 
 
 def _nodes(prefix: str, files: Sequence[tuple[str, Area]], depth: int) -> list[TreeNode]:

@@ -76,9 +76,8 @@ async def find_missed_retractions(ctx: Context, *also: LedgerEntry) -> list[Ledg
                 actor=None, stamp=EventOrder(entry.at), text_kind=entry.text_kind, text_id=entry.text_id, url=entry.url
             )
             found.append(withdrawal(ctx, GrantKind.APPROVAL, Cause.RETRACTION, login, origin))
-            entry = (await active_grants(ctx, GrantKind.APPROVAL, *also, *found)).get(
-                login
-            )  # an earlier one may be gone too
+            # The approval before this one may be gone too.
+            entry = (await active_grants(ctx, GrantKind.APPROVAL, *also, *found)).get(login)
     return found
 
 

@@ -167,6 +167,7 @@ async def _stored_entries(ctx: Context) -> list[LedgerEntry]:
     if ids := ctx.cache.derived.get(key):
         entries = await ctx.query(partial(_load_since, ref=ctx.item.ref, ids=ids))
     else:
+        # Indexed, because every event of a pull request runs this query.
         entries = await ctx.query(partial(load_records, model=LedgerEntry, ref=ctx.item.ref), indexed=True)
     if any(entry.subject and entry.subject_id is None for entry in entries):
         entries = await with_account_ids(ctx, entries)
@@ -186,9 +187,8 @@ def _load_since(connection: Connection, ref: ItemRef, ids: list[int]) -> list[Le
     """Load the rows with these ids, which are in rising order, and all the rows that were added after them."""
     rows = select(LedgerEntry.__table__).filter_by(repo=ref.repo, number=ref.number)
     listed = rows.where(LedgerEntry.id.in_(bindparam("ids", ids, literal_execute=True)))
-    return as_records(
-        LedgerEntry, connection.execute(union_all(listed, rows.where(LedgerEntry.id > ids[-1])).order_by("id")).all()
-    )
+    query = union_all(listed, rows.where(LedgerEntry.id > ids[-1])).order_by("id")
+    return as_records(LedgerEntry, connection.execute(query).all())
 
 
 def _latest_of_each_person(entries: Sequence[LedgerEntry]) -> list[LedgerEntry]:

@@ -31,7 +31,6 @@ READS_AT_ONCE = 8  # a large pull request must leave connections free for other 
 FEW_FILES = 50
 FEW_BYTES = 64 << 10
 
-
 # With fewer files, the first pull requests read them all anyway. More would take too much of an hour's budget.
 PREFETCH_FILE_COUNTS = range(20, 1_001)
 PREFETCHES_AT_ONCE = 12
@@ -114,8 +113,8 @@ async def _owners_at(
     key = (ctx.repo, commit, layout, paths, people, renames)
     if isinstance(built := ctx.cache.derived.get(key), Owners):  # each event of a pull request asks for the same
         return built
-    index = await _index(ctx, layout, commit, asyncio.Semaphore(READS_AT_ONCE)) if commit else {}
     limit = asyncio.Semaphore(READS_AT_ONCE)
+    index = await _index(ctx, layout, commit, limit) if commit else {}
 
     async def read(path: str) -> bytes:
         if index[path].size > MAX_FILE_BYTES and not path.endswith(".md"):

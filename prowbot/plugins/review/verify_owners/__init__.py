@@ -30,6 +30,8 @@ from prowbot.owners import Aliases, Entry, Owners, OwnersFile, Role
 from prowbot.plugins.review.shared.options import OWNERS, OWNERS_SECTIONS
 from prowbot.plugins.review.shared.owners import READS_AT_ONCE, base_owners, layout_of, skips_collaborators
 
+_PEOPLE = (Role.APPROVERS, Role.REVIEWERS)
+
 MAX_FILES = 300
 MAX_OUTSIDERS = 50  # each person who is not in the cached list of collaborators costs two requests
 
@@ -135,9 +137,6 @@ async def _check_added_people(ctx: Context, added: dict[str, Problem], findings:
     for login in unlisted[:MAX_OUTSIDERS]:
         if not any(await asyncio.gather(facts.is_member(ctx, login), facts.is_collaborator(ctx, login))):
             findings.faults.append(added[login])
-
-
-_PEOPLE = (Role.APPROVERS, Role.REVIEWERS)
 
 
 def faults(file: OwnersFile, is_root: bool, denied_labels: Collection[str]) -> Iterator[Problem]:

@@ -40,6 +40,14 @@ _COPIES = Prepared(  # because a rule runs this query for the first event of eve
     )
 )
 
+REMOVED = "[removed]"
+
+CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`) ?(?P<content>.+?) ?(?<!`)\1(?!`)")
+_COMMAND = re.compile(f"/[A-Za-z]|{BARE_START}")
+_WORD = re.compile(r"""[^\s,@…"']+""")
+# These stay on record after the name of a command, as they say what was decided.
+_VERBS = ("apply", "cancel", "frozen", "no-issue", "plan", "refresh", "rotten", "stale", "unlock", "waive")
+
 
 @dataclass(slots=True)
 class _Removed:
@@ -163,15 +171,6 @@ def _replaced(text: str, replacements: Mapping[str, str]) -> str:
 
 def _of_item(table: Any, ref: ItemRef) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
     return table.repo == ref.repo, table.number == ref.number
-
-
-REMOVED = "[removed]"
-
-CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`) ?(?P<content>.+?) ?(?<!`)\1(?!`)")
-_COMMAND = re.compile(f"/[A-Za-z]|{BARE_START}")
-_WORD = re.compile(r"""[^\s,@…"']+""")
-# These stay on record after the name of a command, as they say what was decided.
-_VERBS = ("apply", "cancel", "frozen", "no-issue", "plan", "refresh", "rotten", "stale", "unlock", "waive")
 
 
 def is_command(line: str) -> bool:

@@ -35,17 +35,15 @@ from prowbot.plugins.system.resync.options import resync_period
 EVERY = timedelta(hours=1)
 RELIST_HOOKS_AFTER = timedelta(days=1)
 
-
-log = structlog.get_logger()
-
-handlers = Handlers()
-
-
 MAX_FETCHED = 300  # by one task
 CONTINUE_AFTER = timedelta(minutes=1)
 OVERLAP = timedelta(minutes=5)  # an attempt enters the log only once it has ended
 MAX_AGE = timedelta(days=7)  # GitHub's log goes back no further, and delivery ids are stored for longer
 GUIDS_AT_ONCE = 500
+
+log = structlog.get_logger()
+
+handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,9 +76,7 @@ class HookCursor(Record, kw_only=True):
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
 
     since: Mapped[datetime]
-    fetched: Mapped[list[str]] = mapped_column(
-        JSON
-    )  # the guids fetched since then, as ignored deliveries are not stored
+    fetched: Mapped[list[str]] = mapped_column(JSON)  # guids since then; ignored deliveries are not stored
 
 
 handlers.repeat(RecoverDeliveries(), every=lambda config: EVERY if resync_period(config) else None)

@@ -71,15 +71,14 @@ def _may_have_lost_something(connection: Connection, item: Item, text: Text) -> 
 
 def _differs(connection: Connection, state: ItemState, listed: Item) -> bool:
     stored = outbox.expected_item(state.snapshot, outbox.request_last_writes(connection, listed.ref)())
+    has_moved = bool(listed.pull) and _head_base_and_draft(stored) != _head_base_and_draft(listed)
     if listed.updated_at < stored.updated_at:
-        return bool(listed.pull) and _head_base_and_draft(stored) != _head_base_and_draft(
-            listed
-        )  # a comment's webhook does not tell the head
+        return has_moved  # a comment's webhook updates the time, but does not give the head
     labels = state.real_labels.names if state.real_labels else stored.labels
     return (
         (stored.state, stored.title, stored.body) != (listed.state, listed.title, listed.body)
         or {label.lower() for label in labels} != {label.lower() for label in listed.labels}
-        or (bool(listed.pull) and _head_base_and_draft(stored) != _head_base_and_draft(listed))
+        or has_moved
     )
 
 
@@ -88,7 +87,7 @@ def _head_base_and_draft(item: Item) -> tuple[str, str, bool] | None:
 
 
 def _is_unexplained(item: Item, texts: Sequence[Text], state: ItemState | None) -> bool:
-    """Say whether an update is later than all known changes. A review is in no list, and shows only so."""
+    """Say whether an item was updated after all known changes, which is the only trace that a review leaves."""
     explained = [text.updated_at + TOUCH_DELAY for text in texts if text.kind is TextKind.COMMENT]
     if state:
         explained.append(state.snapshot.item.updated_at)

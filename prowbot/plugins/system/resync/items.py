@@ -26,7 +26,6 @@ from prowbot.api import (
     WorkerPool,
     facts,
 )
-from prowbot.db.records import load_records
 from prowbot.engine.commands.extraction import DISMISSAL, load_handled
 from prowbot.engine.commands.parser import Match
 from prowbot.engine.events.missed_webhooks import CATCH_UP_NEEDS, find_missed_webhooks, fresh_item
@@ -42,7 +41,6 @@ RETRY_AFTER = timedelta(minutes=5)
 MAX_STALE_READS = 3
 
 RESYNCS = WorkerPool("resync", size=2, is_slow=True, has_spare_places=True)
-
 
 handlers = Handlers()
 
@@ -126,7 +124,7 @@ async def _has_unlisted_change(ctx: TaskContext, task: ResyncItem) -> bool:
         if is_new_verdict and not await ctx.query(taken):
             return True
 
-    entries = await ctx.query(partial(load_records, model=LedgerEntry, ref=ref))
+    entries = await ctx.records(LedgerEntry, ref)
     for approval in in_force(entry for entry in entries if entry.kind is GrantKind.APPROVAL).values():
         kind = approval.text_kind
         if kind in (TextKind.COMMENT, TextKind.CODE_COMMENT) and not await items.comment(kind, approval.text_id):

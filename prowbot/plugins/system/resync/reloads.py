@@ -1,13 +1,14 @@
-"""Runs the rules of a repository's open pull requests again when the config that applies to it has changed."""
+"""Runs the rules of a repository's open pull requests again when the config that applies to it has changed.
+
+The merge queue's sweep also rechecks pull requests after a reload. That sweep is later and covers only the queue's
+repositories, but it catches a pull request that another process has judged under the old config in the meantime.
+"""
 
 import asyncio
 from dataclasses import dataclass
 from functools import partial
 
-from sqlalchemy import Connection, select
-
-from prowbot.api import Effects, Emit, Handlers, ItemRef, Refused, State, Task, TaskContext, WorkerPool
-from prowbot.db.tables import ItemRow
+from prowbot.api import Effects, Emit, Handlers, ItemRef, Refused, Task, TaskContext, WorkerPool
 from prowbot.engine.state.item_state import open_pulls
 from prowbot.plugins.system.effective_config import digest_for
 from prowbot.plugins.system.resync.items import RunRules
@@ -27,7 +28,7 @@ handlers.after_start(lambda config: ApplyNewConfig())
 @handlers.worker
 async def apply_new_config(ctx: TaskContext, task: ApplyNewConfig) -> Effects:
     cache = ctx.cache
-    for repo in await ctx.query(_repos_with_open_pulls):
+    for repo in sorted({pull.ref.repo for pull in await ctx.open_pulls()}):
         key, digest = f"config {repo}", await asyncio.to_thread(digest_for, ctx.config, repo)
         if digest != await cache.kept(key, str) and ctx.config.plugins_for(repo):
             pulls = await _open_pulls(ctx, repo)
@@ -44,8 +45,3 @@ async def _open_pulls(ctx: TaskContext, repo: str) -> list[ItemRef]:
     except Refused:
         return []
     return [ref for ref in await ctx.query(partial(open_pulls, repo=repo)) if ref.number in listed]
-
-
-def _repos_with_open_pulls(connection: Connection) -> list[str]:
-    query = select(ItemRow.repo).where(ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None))
-    return list(connection.scalars(query.distinct()))

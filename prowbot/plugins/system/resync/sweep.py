@@ -53,21 +53,17 @@ MAX_ITEMS = 50
 MAX_ADOPTIONS = 10  # of pull requests on which nothing has happened
 OVERLAP = timedelta(minutes=1)  # allows for lists that lag, and for a clock that is ahead of GitHub's
 
-
-log = structlog.get_logger()
-
-handlers = Handlers()
-
-
 RECOVER_AFTER = timedelta(seconds=5)  # a proxy may take a moment to send webhooks here again
 SWEEP_AFTER = timedelta(seconds=30)  # missed deliveries go first, as they say more and cost less
 RELIST_AFTER = timedelta(hours=1)
 
-
 ALL = "*"  # the cursor of the search for repositories
 
-
 Tips = dict[str, str | None]
+
+log = structlog.get_logger()
+
+handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
@@ -269,21 +265,18 @@ async def _unknown_pulls(ctx: TaskContext, repo: str) -> list[ItemRef]:
 
 
 def _pulls_without_summary(connection: Connection, repo: str) -> list[ItemRef]:
-    has_standing = exists().where(PullSummary.repo == ItemRow.repo, PullSummary.number == ItemRow.number)
+    has_summary = exists().where(PullSummary.repo == ItemRow.repo, PullSummary.number == ItemRow.number)
     is_open_pull = (ItemRow.repo == repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None))
-    query = select(ItemRow.number).where(*is_open_pull, ~has_standing).limit(MAX_ITEMS)
+    query = select(ItemRow.number).where(*is_open_pull, ~has_summary).limit(MAX_ITEMS)
     return [ItemRef(repo, number) for number in connection.scalars(query)]
 
 
 async def _read_tips(ctx: TaskContext, repo: str) -> Tips:
-    is_open_pull = (ItemRow.repo == repo, ItemRow.state == State.OPEN.value, ItemRow.base_ref.is_not(None))
-    query = select(ItemRow.base_ref).where(*is_open_pull).distinct()
-    branches = await ctx.query(lambda connection: connection.scalars(query).all())
+    branches = sorted({pull.base_ref for pull in await ctx.open_pulls(repo)})
     contents = ctx.reader(repo, background=True).contents
     return {
         branch: await ctx.cache.fresh(tip_key(repo, branch), str | None, partial(contents.tip, branch))
         for branch in branches
-        if branch
     }
 
 

@@ -43,7 +43,6 @@ plugin.label(
     "lifecycle/rotten", color="604460", description="Has stayed quiet since it went stale. A comment clears this."
 )
 
-
 _MARKS = re.compile(r"/(?:lifecycle +|label +lifecycle/)(?:stale|rotten)", re.IGNORECASE)
 
 

@@ -6,18 +6,12 @@ from datetime import datetime
 from sqlalchemy import Connection, Index, PrimaryKeyConstraint, bindparam, delete, select
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.api import (
-    Record,
-)
+from prowbot.api import Record
 from prowbot.db.base import Base
 from prowbot.db.statements import upsert
 from prowbot.model.items import ItemSummary
 from prowbot.plugins.triage.lifecycle.options import Policy
-from prowbot.plugins.triage.lifecycle.stages import (
-    Stage,
-    latest_move,
-    stage_of,
-)
+from prowbot.plugins.triage.lifecycle.stages import Stage, latest_move, stage_of
 
 
 class StaleMark(Record, kw_only=True):

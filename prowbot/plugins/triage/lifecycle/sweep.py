@@ -56,7 +56,6 @@ SWEEPERS = WorkerPool("triage", 1, is_slow=True)
 
 log = structlog.get_logger()
 
-
 handlers = Handlers()
 
 

@@ -65,7 +65,7 @@ async def test_nothing_merges_while_the_jobs_are_under_a_name_that_a_namesake_to
     else:
         updated = jobs if fix == "new name" else jobs.with_name("gadget.yaml")
         updated.write_text(jobs.read_text().replace("acme/widget", "acme/gadget"))
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     await bot.wait(minutes=1)
 
     assert (pull.state, "unit" in pull.statuses) == ("merged", fix != "repository_id")
@@ -96,7 +96,7 @@ async def test_after_a_transfer_merges_wait_if_the_old_owners_plugins_are_left_b
     await queue(settle_time="1m")
     plugins = bot.config_dir / "plugins.yaml"
     plugins.write_text(f"plugins: {{{scope}: [lgtm, approve], buyer: [label]}}")
-    await bot.app.live.reload()
+    await bot.app.runtime.reload()
     pull = await erin.open_pull(repo)
     await alice.comment(pull, "/lgtm\n/approve")
 
