@@ -1,5 +1,6 @@
 """Brings a database up to the schema of this program and of the installed plugins."""
 
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -119,7 +120,8 @@ def alembic_config(connection: Connection, schema: PluginSchema | None = None, *
     from alembic.config import Config
 
     version_table = schema.version_table if schema else VERSION_TABLE
-    config = Config(attributes={"connection": connection, "version_table": version_table, **options})
+    attributes = {"connection": connection, "version_table": version_table, **options}
+    config = Config(attributes=attributes, cmd_opts=Namespace(quiet=True))
     config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
     config.set_main_option("path_separator", "newline")
     if schema:

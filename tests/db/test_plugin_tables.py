@@ -1,5 +1,6 @@
 """An installed plugin's tables. They stay out of `Base.metadata` here, which other tests compare with migrations."""
 
+import subprocess
 import sys
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -143,3 +144,28 @@ def test_rows_of_an_uninstalled_plugin_follow_a_rename(database, database_url, s
         move_rows(connection, "acme/widget", "acme/gadget")
 
     assert [row["repo"] for row in contents(database_url)["qa_notes"]] == ["acme/gadget"]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [("notes", "the name of the table `notes` must start with `qa_`"), ("qa_notes", "declared as `Mapped[Serial]`")],
+)
+def test_a_badly_declared_table_is_refused_with_its_package_named(tmp_path, table, message):
+    (tmp_path / "acme_qa-1.dist-info").mkdir()
+    (tmp_path / "acme_qa-1.dist-info/METADATA").write_text("Name: acme-qa\nVersion: 1\n")
+    (tmp_path / "acme_qa-1.dist-info/entry_points.txt").write_text("[prowbot.plugins]\nqa = acme_qa:plugin\n")
+    (tmp_path / "acme_qa.py").write_text(f"""
+from sqlalchemy.orm import Mapped, mapped_column
+from prowbot.api import Plugin, Record
+plugin = Plugin("qa", "")
+class Note(Record):
+    __tablename__ = "{table}"
+    id: Mapped[int] = mapped_column(primary_key=True)
+""")
+
+    command = [sys.executable, "-m", "prowbot", "db", "revision", "qa"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert result.returncode == 1
+    assert "of the package acme-qa cannot be used" in result.stderr
+    assert message in result.stderr
