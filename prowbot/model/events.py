@@ -137,9 +137,11 @@ class LabeledByHand(Event, tag="event.labeled_by_hand"):
     added: bool
 
     def is_addition_of(self, label: str) -> bool:
+        """Return whether this label was added, in any letter case."""
         return self.added and self.label.lower() == label.lower()
 
     def is_removal_of(self, label: str) -> bool:
+        """Return whether this label was removed, in any letter case."""
         return not self.added and self.label.lower() == label.lower()
 
 

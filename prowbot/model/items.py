@@ -22,6 +22,7 @@ class ItemRef:
 
     @property
     def org(self) -> str:
+        """The organisation or user that owns the repository."""
         return self.repo.partition("/")[0]
 
     def __str__(self) -> str:
@@ -84,6 +85,8 @@ class Item:
 
 
 class TextKind(StrEnum):
+    """Where a text is. A code comment is one on a line of a pull request's diff."""
+
     DESCRIPTION = "description"
     COMMENT = "comment"
     REVIEW = "review"
@@ -91,6 +94,8 @@ class TextKind(StrEnum):
 
 
 class ReviewState(StrEnum):
+    """A review's verdict."""
+
     APPROVED = "approved"
     CHANGES_REQUESTED = "changes_requested"
     COMMENTED = "commented"

@@ -36,7 +36,9 @@ MAX_ENTRIES = 4096  # for each function and config, in `per_config`
 class Cache:
     """Copies of reads from GitHub, kept in the database so that a restart or another replica has them too.
 
-    `shape` is the type of the value: bytes, or anything that pydantic can turn into JSON.
+    All plugins share the keys, so start a key with the plugin's name and put the repository in it. `shape` is the type
+    of the value: bytes, or anything that pydantic can turn into JSON. `fetch` is an async function that reads the
+    value.
     """
 
     def __init__(self, database: Database, clock: Clock) -> None:
@@ -65,7 +67,7 @@ class Cache:
         return cast(T, value)
 
     async def fixed(self, key: str, shape: Any, fetch: Fetch[T]) -> T:
-        """Return a value that never changes for its key, such as a blob. It is fetched only once."""
+        """Return a value that never changes for its key, such as a blob. `fetch` runs only if there is no copy."""
         if known := self._memory.get(key):
             return cast(T, known[0])
         async with self._locks.setdefault(key, asyncio.Lock()):
@@ -80,7 +82,7 @@ class Cache:
         return entry[0] if entry else None
 
     async def recent(self, key: str, shape: Any, fetch: Fetch[T], max_age: timedelta | None = None) -> T:
-        """Return a value that can change, fetched again if the copy is older than `max_age`, where that is given."""
+        """Return a value that can change. `fetch` runs if there is no copy, or the copy is older than `max_age`."""
         since = self._clock.now() - max_age if max_age else None
         if self._seen and (seen := self._seen.get(key)) and (not since or seen[0] >= since):
             return cast(T, seen[1])
@@ -89,7 +91,7 @@ class Cache:
             return cast(T, entry[0])
 
     async def fresh(self, key: str, shape: Any, fetch: Fetch[T]) -> T:
-        """Fetch a value now, and store it."""
+        """Always run `fetch`, and store its value for later calls of `recent`."""
         value, _ = await self._fetch(key, shape, fetch)
         return value
 

@@ -14,11 +14,15 @@ from prowbot.queue import QueuedTask
 
 @dataclass(frozen=True, slots=True)
 class WorkerPool:
-    """A limit on how many tasks run at once. A pool that is stuck delays no other pool, and no command."""
+    """A limit on how many tasks run at once. A pool that is stuck delays no other pool, and no command.
+
+    `size` is the limit for each process: a number, or a function of the config. Set `is_slow` if a task can take more
+    than a few seconds. A process that is stopping then interrupts the task, which runs again later.
+    """
 
     name: str
     size: int | Callable[[Config], int]
-    is_slow: bool = False  # a process that is stopping interrupts these tasks instead of waiting for them
+    is_slow: bool = False
     is_awaited: bool = False  # a process that is stopping waits for those that have begun, however long they take
     has_spare_places: bool = False  # only a slow pool needs to ask for these; see `spare_share`
 
@@ -27,6 +31,9 @@ class WorkerPool:
 class Task(Stored):
     """One piece of slow work. A task runs at least once, so its worker must be safe to repeat.
 
+    A subclass is a frozen dataclass with a `tag`, and sets `pool` to a `WorkerPool`. It sets `runs_in_shadow = True` if
+    its worker writes only to prowbot's database. Shadow mode replaces any other task with what `in_shadow` returns.
+
     A task that works for a repository names it as `repo`, in a field or a property. Any other task is in shadow mode
     when `*` is.
     """
@@ -34,7 +41,6 @@ class Task(Stored):
     pool: ClassVar[WorkerPool]
 
     runs_in_shadow: ClassVar[bool] = False
-    """Set to True if the task writes only to prowbot's database. Shadow mode replaces other tasks with `in_shadow`."""
 
     @property
     def lane(self) -> str:
