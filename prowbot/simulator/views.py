@@ -138,6 +138,10 @@ class Thread:
         return [(event.name, event.details["label"]["name"]) for event in events if "label" in event.details]
 
     @property
+    def is_pinned(self) -> bool:
+        return self.record.is_pinned
+
+    @property
     def milestone(self) -> str | None:
         return self.record.milestone.title if self.record.milestone else None
 

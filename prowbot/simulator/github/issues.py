@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from prowbot.simulator.github import shapes
-from prowbot.simulator.github.errors import check_length, check_required, invalid
+from prowbot.simulator.github.errors import ApiError, check_length, check_required, invalid
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Comment, Issue, Pull, Repo
 
 MAX_TITLE = 256
 MAX_ASSIGNEES = 10
+MAX_PINNED = 3
 STATE_REASONS = ("completed", "not_planned", "duplicate", "reopened")
 
 
@@ -81,6 +82,7 @@ def transfer(hub: Hub, old: Issue, actor: Account, to: Repo) -> Issue:
     labels = [to.labels[label.name.lower()] for label in old.labels if label.name.lower() in to.labels]
     new = replace(old, id=hub.new_id(), repo=to, number=to.next_number, labels=labels, milestone=None)
     new.assignees = list(old.assignees)
+    new.is_pinned = False
     new.timeline = [
         replace(entry, id=hub.new_id(), issue=new) if isinstance(entry, Comment) else entry for entry in old.timeline
     ]
@@ -94,6 +96,16 @@ def transfer(hub: Hub, old: Issue, actor: Account, to: Repo) -> Issue:
     )
     hub.announce(old, actor, "transferred", changes={"new_issue": shapes.issue(new), "new_repository": shapes.repo(to)})
     return new
+
+
+def set_pinned(hub: Hub, issue: Issue, actor: Account, pinned: bool) -> None:
+    issue.repo.require(actor, "write")
+    if pinned == issue.is_pinned:
+        raise ApiError(422, f"The issue is {'already' if pinned else 'not'} pinned")
+    if pinned and sum(each.is_pinned for each in issue.repo.issues.values()) >= MAX_PINNED:
+        raise ApiError(422, f"Maximum {MAX_PINNED} pinned issues per repository")
+    issue.is_pinned = pinned
+    hub.announce(issue, actor, "pinned" if pinned else "unpinned")
 
 
 def delete(hub: Hub, issue: Issue, actor: Account) -> None:

@@ -265,6 +265,7 @@ class Issue(Record):
     pull: Pull | None = None
     state: str = "open"
     state_reason: str | None = None
+    is_pinned: bool = False
     closed_at: datetime | None = None
     labels: list[Label] = field(default_factory=list)
     milestone: Milestone | None = None

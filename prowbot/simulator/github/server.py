@@ -81,6 +81,7 @@ class Server:
         except ValueError:
             response = self._render(Reply(400, {"message": "Problems parsing JSON"}))
         else:
+            call.is_write |= route.resource == "graphql" and call.body["query"].lstrip().startswith("mutation")
             await self._traffic.pass_gates(call, after_effect=False)
             response = self._answer(route, call, http)
             await self._traffic.pass_gates(call, after_effect=True)

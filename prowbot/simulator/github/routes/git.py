@@ -6,18 +6,28 @@ from urllib.parse import quote
 from prowbot.simulator.github import branches, git_shapes
 from prowbot.simulator.github.boilerplate import node_id
 from prowbot.simulator.github.errors import ApiError, found
+from prowbot.simulator.github.records import Json, Repo
 from prowbot.simulator.github.rest import REPO, Reply, Request, Route
 
 
 def get_branch_ref(request: Request) -> Reply:
-    repo = request.repo
-    branch = request.args["branch"]
-    sha = found(repo.git.branches.get(branch))
-    ref = f"refs/heads/{branch}"
+    repo, branch = request.repo, request.args["branch"]
+    return Reply(200, _ref(repo, f"refs/heads/{branch}", found(repo.git.branches.get(branch))))
+
+
+def list_matching_refs(request: Request) -> Reply:
+    """List the branches and tags whose names start with the rest of the path, such as `tags/v1`."""
+    repo, git = request.repo, request.repo.git
+    refs = {f"refs/heads/{name}": sha for name, sha in git.branches.items()}
+    tags = [file for file in (git.path / "refs" / "tags").rglob("*") if file.is_file()]
+    refs |= {file.relative_to(git.path).as_posix(): file.read_text().strip() for file in tags}
+    matching = sorted(ref for ref in refs if ref.startswith(f"refs/{request.args['name']}"))
+    return Reply(200, [_ref(repo, ref, refs[ref]) for ref in matching])
+
+
+def _ref(repo: Repo, ref: str, sha: str) -> Json:
     tip = {"type": "commit", "sha": sha, "url": f"{repo.url}/git/commits/{sha}"}
-    return Reply(
-        200, {"ref": ref, "node_id": node_id("Ref", ref), "url": f"{repo.url}/git/{quote(ref)}", "object": tip}
-    )
+    return {"ref": ref, "node_id": node_id("Ref", ref), "url": f"{repo.url}/git/{quote(ref)}", "object": tip}
 
 
 def delete_branch_ref(request: Request) -> Reply:
@@ -65,6 +75,7 @@ def get_blob(request: Request) -> Reply:
 
 ROUTES = (
     Route("GET", REPO + "/git/ref/heads/{branch}", get_branch_ref),
+    Route("GET", REPO + "/git/matching-refs/{name}", list_matching_refs),
     Route("DELETE", REPO + "/git/refs/heads/{branch}", delete_branch_ref),
     Route("GET", REPO + "/git/commits/{sha}", get_commit),
     Route("GET", REPO + "/git/trees/{sha}", get_tree),

@@ -3,7 +3,7 @@
 from functools import partial
 from urllib.parse import quote
 
-from prowbot.simulator.github import reviews, shapes
+from prowbot.simulator.github import shapes
 from prowbot.simulator.github.errors import ApiError, found, invalid, not_found
 from prowbot.simulator.github.records import Account, Json, Level, Repo, at_least
 from prowbot.simulator.github.rest import REPO, Reply, Request, Route
@@ -43,33 +43,6 @@ def search_users(request: Request) -> Reply:
     people = [account for account in request.hub.accounts.values() if account.email and account.email.lower() == email]
     page = request.page(people, lambda account: shapes.user(account) | {"score": 1.0})
     return Reply(200, {"total_count": len(people), "incomplete_results": False, "items": page.body}, page.headers)
-
-
-def query_review_decision(request: Request) -> Reply:
-    asked = request.fields["variables"]
-    name = f"{asked['owner']}/{asked['name']}"
-    if not (repo := request.hub.find_repo(name)):
-        error = {"type": "NOT_FOUND", "message": f"Could not resolve to a Repository with the name '{name}'."}
-        return Reply(200, {"data": {"repository": None}, "errors": [error]})
-    if not (issue := repo.issues.get(asked["number"])):
-        message = f"Could not resolve to a PullRequest with the number of {asked['number']}."
-        error = {"type": "NOT_FOUND", "message": message}
-        return Reply(200, {"data": {"repository": {"pullRequest": None}}, "errors": [error]})
-    return Reply(200, {"data": {"repository": {"pullRequest": {"reviewDecision": reviews.decision(issue)}}}})
-
-
-def query_status(request: Request) -> Reply:
-    """Two GraphQL queries are understood: the status on the profile of `$login`, and a pull request's reviews."""
-    if "reviewDecision" in request.text("query"):
-        return query_review_decision(request)
-    if "indicatesLimitedAvailability" not in request.text("query"):
-        raise NotImplementedError("the simulator answers no other GraphQL query")
-    login = request.fields["variables"]["login"]
-    if not (account := request.hub.accounts.get(login.lower())):
-        error = {"type": "NOT_FOUND", "message": f"Could not resolve to a User with the login of '{login}'."}
-        return Reply(200, {"data": {"user": None}, "errors": [error]})
-    status = {"indicatesLimitedAvailability": True} if account.busy else None
-    return Reply(200, {"data": {"user": {"status": status}}})
 
 
 def check_member(request: Request) -> Reply:
@@ -132,7 +105,6 @@ ROUTES = (
     Route("GET", "/user/{account_id}", get_user_by_id),
     Route("GET", "/users/{user}", get_user),
     Route("GET", "/search/users", search_users, resource="search"),
-    Route("POST", "/graphql", query_status, resource="graphql"),
     Route("GET", "/orgs/{org}/members/{user}", check_member),
     Route("GET", "/orgs/{org}/public_members/{user}", check_public_member),
     Route("GET", "/orgs/{org}/teams", list_teams),

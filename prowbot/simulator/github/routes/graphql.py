@@ -1,0 +1,96 @@
+"""The GraphQL route. It recognises each query and mutation that the bot sends by the name of one field."""
+
+import re
+from collections.abc import Callable
+
+from prowbot.simulator.github import issues, reviews
+from prowbot.simulator.github.boilerplate import node_id
+from prowbot.simulator.github.errors import ApiError
+from prowbot.simulator.github.records import Issue, Json, Repo
+from prowbot.simulator.github.rest import Reply, Request, Route
+
+ERROR_TYPES = {403: "FORBIDDEN", 404: "NOT_FOUND"}
+
+
+def answer(request: Request) -> Reply:
+    """Answer with status 200 even for an error, as GitHub does."""
+    words = re.findall(r"\w+", request.text("query"))
+    resolve = next((RESOLVERS[word] for word in words if word in RESOLVERS), None)
+    if not resolve:
+        raise NotImplementedError("the simulator does not know this GraphQL query")
+    try:
+        return Reply(200, {"data": resolve(request, request.fields["variables"])})
+    except ApiError as error:
+        kind = ERROR_TYPES.get(error.status, "UNPROCESSABLE")
+        return Reply(200, {"data": None, "errors": [{"type": kind, "message": error.message}]})
+
+
+def get_status(request: Request, variables: Json) -> Json:
+    if not (account := request.hub.accounts.get(variables["login"].lower())):
+        raise ApiError(404, f"Could not resolve to a User with the login of '{variables['login']}'.")
+    return {"user": {"status": {"indicatesLimitedAvailability": True} if account.busy else None}}
+
+
+def get_review_decision(request: Request, variables: Json) -> Json:
+    pull = _numbered(request, variables, "a PullRequest")
+    return {"repository": {"pullRequest": {"reviewDecision": reviews.decision(pull)}}}
+
+
+def get_is_pinned(request: Request, variables: Json) -> Json:
+    issue = _numbered(request, variables, "an Issue")
+    return {"repository": {"issue": {"id": node_id("Issue", issue.id), "isPinned": issue.is_pinned}}}
+
+
+def pin_issue(request: Request, variables: Json) -> Json:
+    issues.set_pinned(request.hub, _issue(request, variables["issue"]), request.actor, True)
+    return {"pinIssue": {"issue": {"id": variables["issue"]}}}
+
+
+def unpin_issue(request: Request, variables: Json) -> Json:
+    issues.set_pinned(request.hub, _issue(request, variables["issue"]), request.actor, False)
+    return {"unpinIssue": {"issue": {"id": variables["issue"]}}}
+
+
+def transfer_issue(request: Request, variables: Json) -> Json:
+    issue, to = _issue(request, variables["issue"]), _repo(request, variables["repository"])
+    return {"transferIssue": {"issue": {"number": issues.transfer(request.hub, issue, request.actor, to).number}}}
+
+
+def _numbered(request: Request, variables: Json, kind: str) -> Issue:
+    name = f"{variables['owner']}/{variables['name']}"
+    if not (repo := request.hub.find_repo(name)):
+        raise ApiError(404, f"Could not resolve to a Repository with the name '{name}'.")
+    if not (issue := repo.issues.get(variables["number"])):
+        raise ApiError(404, f"Could not resolve to {kind} with the number of {variables['number']}.")
+    return issue
+
+
+def _issue(request: Request, id: str) -> Issue:
+    for repo in request.hub.repos.values():
+        for issue in repo.issues.values():
+            if node_id("Issue", issue.id) == id:
+                return issue
+    raise _no_node(id)
+
+
+def _repo(request: Request, id: str) -> Repo:
+    for repo in request.hub.repos.values():
+        if node_id("Repository", repo.id) == id:
+            return repo
+    raise _no_node(id)
+
+
+def _no_node(id: str) -> ApiError:
+    return ApiError(404, f"Could not resolve to a node with the global id of '{id}'")
+
+
+RESOLVERS: dict[str, Callable[[Request, Json], Json]] = {
+    "indicatesLimitedAvailability": get_status,
+    "reviewDecision": get_review_decision,
+    "isPinned": get_is_pinned,
+    "pinIssue": pin_issue,
+    "unpinIssue": unpin_issue,
+    "transferIssue": transfer_issue,
+}
+
+ROUTES = (Route("POST", "/graphql", answer, resource="graphql"),)
