@@ -11,7 +11,7 @@ from prowbot.config.annotations import keys_of, model_in
 from prowbot.config.folder import SUPPLEMENTS, content_of, walk
 from prowbot.config.jobs.central import JOB_KEYS
 from prowbot.config.jobs.reading import HOME_FOR_ANCHORS
-from prowbot.config.prow_names import PROW_CONFIG_KEYS, PROW_PLUGIN_KEYS, UNNEEDED_CONFIG_KEYS
+from prowbot.config.prow_names import LEFT_OUT_KEYS, PROW_CONFIG_KEYS, PROW_PLUGIN_KEYS, UNNEEDED_CONFIG_KEYS
 from prowbot.config.reader import Node, Reader
 from prowbot.config.renames import Rewrite, unchanged
 from prowbot.config.sections import Section
@@ -121,6 +121,6 @@ def _top_level(document: Node, reader: Reader, known: set[str]) -> dict[str, Nod
             nodes[key] = node
         elif key not in prows and key != HOME_FOR_ANCHORS:
             reader.unknown_key(node, key, known | prows)
-        elif key in prows - UNNEEDED_CONFIG_KEYS:
+        elif key in prows - UNNEEDED_CONFIG_KEYS - LEFT_OUT_KEYS:
             reader.lack(node, "not supported", f"keys in {reader.file}", key)
     return {key: node for key, node in nodes.items() if node.value is not None}

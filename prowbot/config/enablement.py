@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from prowbot.config.options import Options
-from prowbot.config.prow_names import PROW_PLUGINS
+from prowbot.config.prow_names import LEFT_OUT_PLUGINS, PROW_PLUGINS
 from prowbot.config.reader import Node, Reader, did_you_mean
 from prowbot.config.sections import read_org_or_repo
 from prowbot.formats.yaml import YamlMap
@@ -74,7 +74,9 @@ def read_enablement(node: Node, reader: Reader, available: Collection[str]) -> E
         enablement.excluded.update(_excluded(scope, entry.child("excluded_repos"), reader))
 
     for name, place in sorted(lacking.items()):
-        if name in PROW_PLUGINS:
+        if name in LEFT_OUT_PLUGINS:
+            reader.lack(place, f"the plugin `{name}` is left out on purpose", "plugins, left out on purpose", name)
+        elif name in PROW_PLUGINS:
             reader.lack(place, f"the plugin `{name}` is not supported", "plugins", name)
         else:
             reader.warn(place, f"unknown plugin `{name}`{did_you_mean(name, {*available, *PROW_PLUGINS})}")

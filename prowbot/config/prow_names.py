@@ -9,6 +9,10 @@ _PLUGINS = """
     yuks
 """
 
+# Jokes, linters that belong in a job, and plugins for the classic projects that GitHub has retired.
+_LEFT_OUT = "buildifier cat dog golint goose heart pony project project-manager shrug trick-or-treat yuks"
+_LEFT_OUT_KEYS = "cat golint goose heart project_config project_manager"
+
 _PLUGIN_KEYS = """
     approve blockades blunderbuss branch_cleaner bugzilla cat cherry_pick_approved cherry_pick_unapproved config_updater
     dco external_plugins golint goose heart help invalid_commit_msg jira label lgtm milestone_applier override owners
@@ -22,20 +26,18 @@ _COMMANDS = {
     "dog": "woof bark this-is-fine this-is-not-fine this-is-unbearable",
     "golint": "lint",
     "goose": "honk",
-    "issue-management": "link-issue unlink-issue pin-issue unpin-issue transfer transfer-issue",
-    "milestonestatus": "status",
     "pony": "pony",
     "project": "project",
     "rifle": "auto-cc",
     "shrug": "shrug unshrug",
-    "stage": "stage remove-stage",
-    "transfer-issue": "transfer transfer-issue",
     "trick-or-treat": "trick-or-treat",
     "yuks": "joke",
 }
 
 UNSUPPORTED_COMMANDS = {plugin: names.split() for plugin, names in _COMMANDS.items()}  # by the plugin that we lack
 PROW_PLUGINS = frozenset(_PLUGINS.split())
+LEFT_OUT_PLUGINS = frozenset(_LEFT_OUT.split())
+LEFT_OUT_KEYS = frozenset(_LEFT_OUT_KEYS.split())  # their options in plugins.yaml
 PROW_PLUGIN_KEYS = frozenset(_PLUGIN_KEYS.split())  # the top level of plugins.yaml
 
 _CONFIG_KEYS = """

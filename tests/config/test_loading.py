@@ -168,7 +168,7 @@ def test_config_yaml_has_sections_too(load):
         ("label:\nlabel:", 2, "label: duplicate key; only the last one counts"),
         ("label:\nLabel:", 2, "Label: duplicate key; only the last one counts"),
         ("label:\n  additional_labels:\n  extra_labels:", 3, "duplicate key; only the last one counts"),
-        ("plugins:\n  a: [cat]\n  b: [cat]", 2, "plugins: the plugin `cat` is not supported"),
+        ("plugins:\n  a: [cat]\n  b: [cat]", 2, "plugins: the plugin `cat` is left out on purpose"),
         ("plugins:\n  a:\n  - hold\n  - lgmt", 4, "plugins: unknown plugin `lgmt`; did you mean `lgtm`?"),
         ("plugins:\n  a: {plugin: [hold]}", 2, "plugins.a.plugin: unknown key; did you mean `plugins`?"),
         ("plugins:\n  a/*: [hold]", 2, "so it matches no repository"),

@@ -193,13 +193,13 @@ async def test_the_audit_says_who_asked_on_which_commit_and_what_came_of_it(bot,
     assert "`/close` is only for" in bot.reply(pull)
 
 
-@pytest.mark.config("hold transfer-issue milestonestatus issue-management")
+@pytest.mark.config("hold golint project shrug")
 async def test_a_command_of_a_listed_plugin_that_we_lack_gets_one_reply(github, bot, issue, bob):
     with github.holding_webhooks() as webhooks:
-        await bob.comment(issue, "/transfer-issue gadget\n/STATUS in-review\n/link-issue 7\n/meow")
+        await bob.comment(issue, "/project board\n/LINT\n/shrug\n/meow")
 
     await github.deliver(*webhooks, *webhooks)
 
     reply = bot.reply(issue)
-    assert "`/status` did nothing, because it belongs to Prow's `milestonestatus` plugin" in reply
-    assert ("`/transfer-issue`" in reply, "`/link-issue`" in reply, "meow" in reply) == (True, True, False)
+    assert "`/lint` did nothing, because it belongs to Prow's `golint` plugin" in reply
+    assert ("`/project`" in reply, "`/shrug`" in reply, "meow" in reply) == (True, True, False)

@@ -67,7 +67,7 @@ def _describe_gaps(config: Config) -> Iterator[str]:
     for kind, name in (problem.lacks for problem in config.warnings if problem.lacks):
         lacking.setdefault(kind, set()).add(name)
     for kind, names in sorted(lacking.items(), reverse=True):
-        yield f"{'Run' if kind.endswith('plugins') else 'Act on'} these {kind}: {', '.join(sorted(names))}."
+        yield f"{'Run' if kind.startswith('plugins') else 'Act on'} these {kind}: {', '.join(sorted(names))}."
 
     for refusal in describe_refused_jobs(config):
         yield f"Run {refusal}"
