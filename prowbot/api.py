@@ -9,7 +9,7 @@ from prowbot.dashboard import Access, ActionResult, Alert, Nav, PageRequest, Pag
 from prowbot.dashboard.request import Viewer
 from prowbot.db.base import Serial
 from prowbot.db.records import Record
-from prowbot.engine.commands.parser import command_lines
+from prowbot.engine.commands.parser import command_lines, unquoted
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import (
     ANYWHERE,
@@ -30,6 +30,7 @@ from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.plugin.declaration import Handlers, MergeBlocker, Plugin
 from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask, WriteTo
 from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
+from prowbot.engine.plugin.merge_policy import MergePolicy, merge_policy
 from prowbot.engine.plugin.templates import render
 from prowbot.engine.state.cache import Cache
 from prowbot.engine.tasks.context import OpenPull, TaskContext
@@ -135,6 +136,9 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "ReviewState",
     "is_app",
     "command_lines",
+    "unquoted",
+    "merge_policy",
+    "MergePolicy",
     "READ_LAG",  # How long a read from GitHub may still lack what a webhook has reported.
     # Events
     "Event",

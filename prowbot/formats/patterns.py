@@ -12,6 +12,9 @@ _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
 _OPTIONS.never_capture = True
 
+_CAPTURING = re2.Options()
+_CAPTURING.log_errors = False
+
 
 def _encode(text: str) -> bytes:
     # File names and JSON strings can hold lone surrogates, which strict UTF-8 refuses.
@@ -42,6 +45,11 @@ class Pattern:
 
     def search(self, text: str) -> bool:
         return self._compiled.search(_encode(text)) is not None
+
+    def groups(self, text: str) -> tuple[str, ...] | None:
+        """Return the groups of the first match, or None if there is no match. A group that took no part is ""."""
+        match = re2.compile(_encode(self._source), _CAPTURING).search(_encode(text))  # re2 caches what it compiles
+        return tuple((group or b"").decode(errors="replace") for group in match.groups()) if match else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Pattern) and other.source == self.source

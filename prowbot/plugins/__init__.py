@@ -18,7 +18,7 @@ from prowbot.plugins.checks import (
     wip,
 )
 from prowbot.plugins.jobs import override, skip, trigger
-from prowbot.plugins.merge import blockers, branchcleaner, tide
+from prowbot.plugins.merge import blockers, branchcleaner, merge_method_comment, testfreeze, tide
 from prowbot.plugins.review import approve, assign, blunderbuss, hold, lgtm, owners_label, verify_owners
 from prowbot.plugins.system import dashboard, redaction, resync, retention
 from prowbot.plugins.triage import (
@@ -27,8 +27,11 @@ from prowbot.plugins.triage import (
     lifecycle,
     milestone,
     milestone_applier,
+    milestone_status,
     require_matching_label,
     retitle,
+    stage,
+    transfer_issue,
     welcome,
 )
 
@@ -62,6 +65,11 @@ BUILT_IN = (
     release_note.plugin,
     milestone.plugin,
     milestone_applier.plugin,
+    milestone_status.plugin,
+    stage.plugin,
+    transfer_issue.plugin,
+    testfreeze.plugin,
+    merge_method_comment.plugin,
     cherry_pick_approved.plugin,
     cherry_pick_unapproved.plugin,
     branchcleaner.plugin,

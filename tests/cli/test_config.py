@@ -82,7 +82,9 @@ def test_the_schema_has_a_map_of_scopes_under_shadow():
 
 def test_what_we_lack_is_summed_up_and_passes_strict(folder):
     query = "tide: {sync_period: 1m, queries: [{orgs: [acme], labels: [lgtm, signed]}]}"
-    directory = folder({"plugins.yaml": "plugins: {acme: [lgtm, cat, jira], other: [cat, golint]}\ncat: {}", "config.yaml": query})
+    directory = folder(
+        {"plugins.yaml": "plugins: {acme: [lgtm, cat, jira], other: [cat, golint]}\ncat: {}", "config.yaml": query}
+    )
 
     result = run("check-config", directory, "--strict")
 

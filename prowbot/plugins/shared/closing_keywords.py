@@ -4,10 +4,10 @@ import re
 
 from prowbot.api import Pattern
 
-_KEYWORD = r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[\s:]+"
+KEYWORD = r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?)[\s:]+"
 _ISSUE = r"(?:(?:[\w.-]+/[\w.-]+)?#|GH-|https?://[\w.:-]+/[\w.-]+/[\w.-]+/(?:issues|pull)/)\d"
 
-CLOSING = Pattern(_KEYWORD + _ISSUE)
+CLOSING = Pattern(KEYWORD + _ISSUE)
 
 
 def closes_an_issue(text: str) -> bool:
@@ -17,4 +17,4 @@ def closes_an_issue(text: str) -> bool:
 
 def without_closing(text: str) -> str:
     """Turn `Fixes #12` into `Fixes issue #12`, which says the same and closes nothing."""
-    return re.sub(f"{_KEYWORD}(?={_ISSUE})", r"\g<0>issue ", text, flags=re.ASCII)
+    return re.sub(f"{KEYWORD}(?={_ISSUE})", r"\g<0>issue ", text, flags=re.ASCII)

@@ -48,6 +48,13 @@ async def guarded(ctx: Context, change: SetLabel) -> list[SetLabel | Refuse]:
     return [change]
 
 
+async def guarded_together(ctx: Context, changes: list[SetLabel]) -> list[SetLabel | Refuse]:
+    """Like `guarded`, for changes that must all be made or none."""
+    effects = [effect for change in changes for effect in await guarded(ctx, change)]
+    refusal = next((effect for effect in effects if isinstance(effect, Refuse)), None)
+    return [refusal] if refusal else effects
+
+
 async def guarded_removal(ctx: Context, effect: Effect) -> Effect:
     """Refuse a stranger's removal of an assignee or a reviewer whom a maintainer chose, other than themselves."""
     if not isinstance(effect, SetAssignee | SetReviewer):

@@ -14,7 +14,7 @@ from prowbot.api import (
     State,
     anyone,
 )
-from prowbot.plugins.shared.strangers import STRANGERS, guarded
+from prowbot.plugins.shared.strangers import STRANGERS, guarded_together
 
 OPEN_ISSUES = ItemFilter("open issues", lambda item: not item.is_pull and item.state is State.OPEN)
 
@@ -75,10 +75,7 @@ async def delete_outdated_comments(ctx: Context) -> Effects:
 
 
 async def _change(ctx: Context, labels: list[str], present: bool) -> list[SetLabel | Refuse]:
-    """Change all the labels, or none."""
-    effects = [effect for label in labels for effect in await guarded(ctx, SetLabel(label, present))]
-    refusal = next((effect for effect in effects if isinstance(effect, Refuse)), None)
-    return [refusal] if refusal else effects
+    return await guarded_together(ctx, [SetLabel(label, present) for label in labels])
 
 
 def _guidelines_comment(ctx: Context, label: str, meaning: str, undo: str) -> SetComment:

@@ -1,9 +1,19 @@
 """Lets a team of maintainers set the milestone of issues and pull requests."""
 
-from prowbot.api import Context, Effects, Options, Permission, Plugin, Refuse, SetMilestone, Shared, facts
-from prowbot.config import for_name
-from prowbot.engine.commands.parser import unquoted
-from prowbot.model.markdown import code, code_listing
+from prowbot.api import (
+    Context,
+    Effects,
+    Gone,
+    Options,
+    Permission,
+    Plugin,
+    Refuse,
+    SetMilestone,
+    Shared,
+    facts,
+    markdown,
+    unquoted,
+)
 
 MAX_CHOICES = 30
 
@@ -27,16 +37,22 @@ plugin = Plugin("milestone", __doc__, options=[OPTIONS])
 
 
 def _maintainers(ctx: Context) -> Maintainers:
-    entries = ctx.options(OPTIONS)
-    return [Maintainers(), *for_name(entries, ""), *for_name(entries, ctx.repo)][-1]
+    entries = {name.lower(): team for name, team in ctx.options(OPTIONS).items()}
+    return entries.get(ctx.repo.lower()) or entries.get("") or Maintainers()
 
 
 async def _is_maintainer(ctx: Context) -> bool:
     team = _maintainers(ctx)
-    slug: str | None = team.maintainers_team
-    if not slug and team.maintainers_id:
-        slug = await ctx.github.people.numbered_team_slug(team.maintainers_id)
+    slug = team.maintainers_team or await _slug_of(ctx, team.maintainers_id)
     return await facts.in_team(ctx, slug, ctx.actor) if slug else False
+
+
+async def _slug_of(ctx: Context, team_id: int) -> str | None:
+    try:
+        teams = await ctx.github.get_all("/orgs/{org}/teams") if team_id else []
+    except Gone:  # a personal account has no teams
+        return None
+    return next((team["slug"] for team in teams if team["id"] == team_id), None)
 
 
 def _name_maintainers(ctx: Context) -> str:
@@ -44,7 +60,7 @@ def _name_maintainers(ctx: Context) -> str:
     if not (team.maintainers_team or team.maintainers_id):
         return "the milestone maintainers (`repo_milestone` in `plugins.yaml` names none here)"
     name = team.maintainers_friendly_name or "the milestone maintainers"
-    return f"{name} ({code(f'{ctx.item.ref.org}/{team.maintainers_team}')})" if team.maintainers_team else name
+    return f"{name} ({markdown.code(f'{ctx.item.ref.org}/{team.maintainers_team}')})" if team.maintainers_team else name
 
 
 maintainers = Permission(("the milestone maintainers",), _is_maintainer, _name_maintainers)
@@ -57,12 +73,13 @@ async def milestone(ctx: Context, title: str) -> Effects:
         yield SetMilestone(None, None)
         return
 
-    milestones = await ctx.github.milestones.open()
+    listed = await ctx.github.get_all("/repos/{owner}/{repo}/milestones", state="open")
+    milestones = {each["title"]: each["number"] for each in listed}
     title = title if title in milestones else unquoted(title)
     if title in milestones:
         yield SetMilestone(title, milestones[title])
     elif milestones:
-        choices = code_listing(sorted(milestones), "or", MAX_CHOICES)
-        yield Refuse(f"there is no open milestone {code(title)}. Comment `/milestone` with {choices}.")
+        choices = markdown.code_listing(sorted(milestones), "or", MAX_CHOICES)
+        yield Refuse(f"there is no open milestone {markdown.code(title)}. Comment `/milestone` with {choices}.")
     else:
-        yield Refuse(f"there is no open milestone {code(title)}, nor any other. Create it on GitHub first.")
+        yield Refuse(f"there is no open milestone {markdown.code(title)}, nor any other. Create it on GitHub first.")

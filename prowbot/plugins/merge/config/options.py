@@ -9,7 +9,20 @@ from typing import Annotated, Literal, Self, cast, get_args
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 from rapidfuzz.distance import OSA
 
-from prowbot.api import ByScope, Config, Duration, Item, Layered, Options, Pattern, Scopes, Shared, for_repo, names_repo
+from prowbot.api import (
+    ByScope,
+    Config,
+    Duration,
+    Item,
+    Layered,
+    MergePolicy,
+    Options,
+    Pattern,
+    Scopes,
+    Shared,
+    for_repo,
+    names_repo,
+)
 from prowbot.config import for_name
 from prowbot.config.annotations import keys_of
 from prowbot.config.reader import Node, Reader, UnknownKey, did_you_mean
@@ -120,6 +133,17 @@ class TideOptions(Options):
 
     def method_for(self, repo: str, branch: str) -> Method:
         return cast(Method, next((each for each in self._methods(repo, branch) if isinstance(each, str)), "merge"))
+
+    def policy_for(self, repo: str, branch: str) -> MergePolicy:
+        """Sum up a branch's options for `merge_policy` in the plugin API."""
+        labels = {"squash": self.squash_label, "rebase": self.rebase_label, "merge": self.merge_label}
+        for_everyone = [query for query in self.queries_for(repo) if query.covers_branch(branch) and not query.author]
+        milestones = {query.milestone for query in for_everyone}
+        return MergePolicy(
+            self.method_for(repo, branch),
+            {method: label for method, label in labels.items() if label},
+            () if "" in milestones else tuple(sorted(milestones)),
+        )
 
     def template_for(self, repo: str) -> CommitTemplate:
         return [CommitTemplate(), *for_repo(self.merge_commit_template, repo)][-1]
