@@ -7,6 +7,7 @@ from pathlib import Path
 from prowbot.app import open_github
 from prowbot.config.settings import load_settings
 from prowbot.db import read_only
+from prowbot.db.plugin_schemas import schemas_of
 from prowbot.db.secrets import fill_in_settings, load_secrets
 from prowbot.engine.commands import replies
 from prowbot.engine.events.queued import Reconcile
@@ -32,7 +33,7 @@ async def simulate_comment(config_dir: Path, ref: ItemRef, login: str, body: str
         raise CannotDryRun(f"{ref.repo} is not switched on: name it under `plugins` in {config_dir / 'plugins.yaml'}")
 
     async with AsyncExitStack() as stack:
-        stored = stack.enter_context(read_only.open_read_only(settings.database))
+        stored = stack.enter_context(read_only.open_read_only(settings.database, schemas_of(registry.plugins)))
         database = stored or stack.enter_context(read_only.empty_database())
         settings = fill_in_settings(settings, await database.read(load_secrets))
         if not settings.has_identity:
