@@ -22,7 +22,7 @@ from prowbot.model.roles import Role
 from prowbot.plugins.terraform.options import NAME as TERRAFORM
 from prowbot.runners.options import RUNNERS
 from prowbot.runners.refusals import describe_refused_jobs
-from prowbot.web.access.links import admin_link, setup_link
+from prowbot.web.access.sessions import admin_link, setup_link
 
 log = structlog.get_logger()
 

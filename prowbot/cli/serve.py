@@ -46,7 +46,7 @@ def admin_link(
     """Print a link that signs in to the dashboard as the operator. It works once, within an hour."""
     from prowbot.config.settings import load_settings
     from prowbot.model.clock import SystemClock
-    from prowbot.web.access.links import make_link
+    from prowbot.web.access.sessions import make_link
 
     with transaction() as connection:
         link = make_link(connection, SystemClock().now(), load_settings().public_url or f"http://127.0.0.1:{port}")

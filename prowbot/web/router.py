@@ -14,18 +14,23 @@ from sqlalchemy import Connection
 from prowbot.dashboard import Access, ActionResult, PageRequest, Pages, View, Viewer
 from prowbot.dashboard.pages import HandlerResult, Route
 from prowbot.dashboard.rendering import STATIC, render
+from prowbot.dashboard.request import REPO
+from prowbot.engine.repos.table import renames
 from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
 from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
 from prowbot.model.errors import BrokenPlugin, Refused, Unavailable, Unreadable
 from prowbot.queue import Runner, store
-from prowbot.web.former_names import present_address
-from prowbot.web.headers import local_path, protect
 
 MAX_FORM = 256 << 10
 FLASH = "prowbot_flash"
 
 _PATH_VARIABLE = re.compile(r"\{(?:[^{}]|\{[^{}]*\})*\}")  # such as {name} or {number:[0-9]{1,10}}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'; form-action 'self' {github}"
+)
+_LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]{0,2000}")
 
 Admit = Callable[[Services, web.Request], Awaitable[Viewer]]
 
@@ -158,3 +163,39 @@ async def _signed_form(request: PageRequest) -> dict[str, str]:
 
 def _json(data: Mapping[str, object], status: int = 200) -> web.Response:
     return web.Response(body=to_json(data), content_type="application/json", status=status)
+
+
+async def present_address(route: Route, request: PageRequest) -> str | None:
+    """Return the page's address under today's name, if it was asked for under a former one."""
+    url = request.http.rel_url
+    if REPO in route.path and (new := await _present_name(request, "{org}/{name}".format_map(request.http.match_info))):
+        before = route.path.partition(REPO)[0]
+        _, _, *after = url.raw_path.removeprefix(before).split("/")
+        return str(url.with_path("/".join([before + new, *after]), encoded=True).with_query(url.query))
+    if new := await _present_name(request, url.query.get("repo", "")):
+        return str(url.update_query(repo=new))
+    return None
+
+
+async def _present_name(request: PageRequest, name: str) -> str | None:
+    """Only someone who may see the repository learns its new name."""
+    if "/" not in name or name in request.viewer.repos:
+        return None
+    new = (await request.query(renames)).get(name.lower())
+    return new if new and request.may_see(new) else None
+
+
+async def protect(live: Runtime, request: web.Request, response: web.StreamResponse) -> None:
+    if request.path == "/hook":
+        return
+    is_lasting = request.path.startswith("/static/") and "v" in request.query and response.status < 400
+    response.headers.setdefault("Content-Security-Policy", _POLICY.format(github=live.services.github.web_url))
+    response.headers["Cache-Control"] = "public, max-age=31536000, immutable" if is_lasting else "no-store"
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    response.headers["Referrer-Policy"] = "no-referrer"
+    response.headers["X-Robots-Tag"] = "noindex"
+
+
+def local_path(wanted: str | None) -> str:
+    """`wanted` if it is a path on this server, and otherwise the front page."""
+    return wanted if wanted and _LOCAL_PATH.fullmatch(wanted) else "/"

@@ -5,8 +5,7 @@ from yarl import URL
 
 from prowbot.cli import main
 from prowbot.db.tables import AuditRow
-from prowbot.web.access.links import LinkRow, admin_link
-from prowbot.web.access.sessions import COOKIE, SessionRow
+from prowbot.web.access.sessions import COOKIE, LinkRow, SessionRow, admin_link
 
 pytestmark = pytest.mark.config("hold")
 OPENED = {"Sec-Fetch-Mode": "navigate"}

@@ -1,14 +1,22 @@
 """Reads of GitHub on behalf of visitors. Each is shared by all who need it, and none holds a page up for long."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import lru_cache, partial
 
 import structlog
 
+from prowbot.config import Config
+from prowbot.config.starter import PLACEHOLDER
+from prowbot.db.tables import RepoRow
+from prowbot.engine.repos.renaming import refresh_owner
+from prowbot.engine.services import Services
 from prowbot.model.clock import Clock
 from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.model.repos import is_retired
 
 log = structlog.get_logger()
 
@@ -16,6 +24,10 @@ PATIENCE_SECONDS = 2.0
 AT_ONCE = 8
 REST_AFTER_OUTAGE = timedelta(minutes=1)
 REST_AFTER_REFUSAL = timedelta(minutes=10)
+
+RECHECK = timedelta(hours=1)  # in the background
+OUTDATED = 2 * RECHECK  # the visitor waits for GitHub, and without its answer the repository is withheld
+SEARCH_AGAIN = timedelta(minutes=10)  # for a name that GitHub did not have, however often visitors ask
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,3 +73,62 @@ class Lookups:
             self._resting[lookup.key] = self._clock.now() + rest
         finally:
             del self._running[lookup.key]
+
+
+class VisibilityRefresher:
+    def __init__(self) -> None:
+        self._last: dict[str, datetime] = {}  # by owner
+
+    def due(self, services: Services, repos: Sequence[RepoRow], asked_for: str) -> list[Lookup]:
+        now, config = services.clock.now(), services.config
+        urgent: dict[str, bool] = {}
+        known = defaultdict(list)
+        for repo in repos:
+            if is_retired(repo.name):
+                continue
+            owner = _owner(repo.name)
+            known[owner].append(repo.name)
+            if repo.checked_at is None or (repo.github_id is None and not self._has_searched(owner, now)):
+                urgent[owner] = True
+            elif repo.checked_at and now - repo.checked_at > RECHECK:
+                urgent[owner] = urgent.get(owner) or now - repo.checked_at > OUTDATED
+
+        named = _named_in(config)
+        unknown = named | {asked_for.lower()} if asked_for and config.serves(asked_for) else named
+        for owner in map(_owner, unknown - known.keys() - {repo.name.lower() for repo in repos}):
+            if not self._has_searched(owner, now):
+                is_wanted_now = owner not in self._last or owner == _owner(asked_for)
+                urgent[owner] = urgent.get(owner) or is_wanted_now
+        return [
+            Lookup(f"repositories of {owner}", partial(self._survey, services, owner, known[owner]), is_urgent)
+            for owner, is_urgent in urgent.items()
+        ]
+
+    def _has_searched(self, owner: str, now: datetime) -> bool:
+        return owner in self._last and now - self._last[owner] <= SEARCH_AGAIN
+
+    async def _survey(self, services: Services, owner: str, known: list[str]) -> None:
+        named = [name for name in _named_in(services.config) if name.startswith(f"{owner}/")]
+        await refresh_owner(services, owner, known, named)
+        self._last[owner] = services.clock.now()
+
+
+def is_known_public(repo: RepoRow, now: datetime) -> bool:
+    is_recent = repo.checked_at is not None and now - repo.checked_at <= OUTDATED
+    return is_recent and not repo.private and is_identified(repo)
+
+
+def is_identified(repo: RepoRow) -> bool:
+    """Whether its rows are known to be those of the repository that has its name. If not, only operators see them."""
+    return repo.github_id is not None and not is_retired(repo.name)
+
+
+def _owner(repo: str) -> str:
+    return repo.partition("/")[0].lower()
+
+
+@lru_cache(maxsize=1)
+def _named_in(config: Config) -> frozenset[str]:
+    """Organisations and repositories, in lower case."""
+    checkouts = [job.extra_refs[0] for job in config.jobs.periodics if job.extra_refs]
+    return (config.scopes - {PLACEHOLDER}) | {checkout.repo.lower() for checkout in checkouts}

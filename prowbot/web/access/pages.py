@@ -16,9 +16,9 @@ from prowbot.dashboard.pages import NOWHERE
 from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
 from prowbot.github.oauth import OAuth
 from prowbot.model.errors import Refused
-from prowbot.web.access import links, sessions
+from prowbot.web.access import sessions
 from prowbot.web.credentials import CREDENTIALS
-from prowbot.web.headers import local_path
+from prowbot.web.router import local_path
 
 CALLBACK = "/oauth/callback"
 ATTEMPT = "prowbot_sign_in"  # a cookie with the state, the PKCE verifier and where to go afterwards
@@ -65,7 +65,7 @@ async def callback(request: PageRequest) -> web.Response:
     return response
 
 
-@pages.page(links.PATH, Access.ANYONE)
+@pages.page(sessions.LINK_PATH, Access.ANYONE)
 async def follow_link(request: PageRequest) -> View | web.Response:
     http, secret = request.http, request.text("token")
     is_opened = http.headers.get("Sec-Fetch-Mode") == "navigate" and "Sec-Purpose" not in http.headers
@@ -74,7 +74,9 @@ async def follow_link(request: PageRequest) -> View | web.Response:
 
     def enter(connection: Connection) -> str | None:
         is_set_up = http.app[CREDENTIALS].settings.has_identity
-        return _start(connection, request, None) if links.use_link(connection, secret, request.now, is_set_up) else None
+        return (
+            _start(connection, request, None) if sessions.use_link(connection, secret, request.now, is_set_up) else None
+        )
 
     if token := await request.services.database.write(enter):
         return _welcome(request, token, http.query.get("next"))

@@ -1,5 +1,6 @@
 """Works out who is asking and what they may see. Where it cannot tell, they see less."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -9,7 +10,7 @@ from aiohttp import web
 from sqlalchemy import Connection, select
 
 from prowbot.config import names_repo
-from prowbot.dashboard import Viewer
+from prowbot.dashboard import PageRequest, Viewer
 from prowbot.dashboard.options import DASHBOARD, DECK
 from prowbot.db.tables import CacheRow, RepoRow
 from prowbot.engine.plugin.facts import collaborators_key, repo_key
@@ -17,17 +18,20 @@ from prowbot.engine.repos.renaming import follow_name
 from prowbot.engine.repos.table import FormerNames
 from prowbot.engine.services import Services
 from prowbot.engine.state.visibility import register_repos_of_items
+from prowbot.formats.problems import Problem
 from prowbot.model.accounts import Collaborators
 from prowbot.model.clock import Clock
 from prowbot.model.repos import RepoMoved
 from prowbot.model.stored import from_json
 from prowbot.model.webhooks import RepoPart
-from prowbot.web.access.lookups import Lookup, Lookups
+from prowbot.web.access.lookups import Lookup, Lookups, VisibilityRefresher, is_identified, is_known_public
 from prowbot.web.access.sessions import COOKIE, SessionRow, find_session, note_login
-from prowbot.web.access.surveys import VisibilityRefresher, is_identified, is_known_public
 
 RIGHTS_AGE = timedelta(minutes=10)  # from half of this, a copy is read again in the background
 NEVER = datetime.min.replace(tzinfo=UTC)
+
+_NAMES = re.compile(r"(?<![\w-])(?=([\w-]+/[\w.-]+))")  # overlapping, as in jobs/ORG/REPO/unit.yaml
+_VEILED = Problem("…", None, "This is about a repository that you may not see.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,3 +175,32 @@ def _viewer(services: Services, records: _Records) -> Viewer:
         csrf=csrf,
         repos=repos,
     )
+
+
+@dataclass(frozen=True, slots=True)
+class Redactor:
+    hidden: frozenset[str]  # in lower case
+
+    @classmethod
+    async def of(cls, request: PageRequest) -> "Redactor":
+        """A repository that only the config has heard of counts as private."""
+        if request.viewer.is_operator:
+            return cls(frozenset())
+        known = await request.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
+        names = {name.lower() for name in (*known, *request.config.scopes) if "/" in name}
+        return cls(frozenset(names - {name.lower() for name in request.viewer.repos}))
+
+    def covers(self, text: object) -> bool:
+        names = _NAMES.findall(str(text).lower())
+        return any(each in self.hidden for name in names for each in (name, name.rpartition(".")[0]))
+
+    def problems(self, problems: Sequence[Problem]) -> list[Problem]:
+        return [_VEILED if self.covers(problem) else problem for problem in problems]
+
+    def options(self, value: object) -> object:
+        """Goes by the words alone, so it also holds for an option that nobody has marked as naming repositories."""
+        if isinstance(value, dict):
+            return {key: self.options(each) for key, each in value.items() if not self.covers(key)}
+        if isinstance(value, list):
+            return [self.options(each) for each in value]
+        return "…" if self.covers(value) else value

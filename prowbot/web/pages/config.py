@@ -8,7 +8,7 @@ from prowbot.dashboard import Access, ActionResult, Listing, Nav, PageRequest, P
 from prowbot.dashboard.request import MAX_PAGE, PAGE_SIZE
 from prowbot.model.markdown import count
 from prowbot.plugins.system.effective_config import resolve
-from prowbot.web.pages.redactor import Redactor
+from prowbot.web.access.viewers import Redactor
 
 pages = Pages(__package__)
 

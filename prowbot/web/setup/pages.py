@@ -18,11 +18,9 @@ from prowbot.github.manifest import PERMISSIONS, NewApp, creation_url, manifest
 from prowbot.model.errors import Refused, Unreadable
 from prowbot.model.markdown import count
 from prowbot.web.access.sessions import digest_of
+from prowbot.web.access.viewers import Redactor
 from prowbot.web.credentials import CREDENTIALS, Credentials
-from prowbot.web.pages.redactor import Redactor
-from prowbot.web.setup.address import browser_address, checked_address
-from prowbot.web.setup.labels import create_labels, wanted_labels
-from prowbot.web.setup.progress import progress_of
+from prowbot.web.setup.steps import browser_address, checked_address, create_labels, progress_of, wanted_labels
 
 pages = Pages(__package__)
 

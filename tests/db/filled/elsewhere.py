@@ -5,7 +5,7 @@ from functools import partial
 import yaml
 
 from prowbot.db.secrets import save_secrets
-from prowbot.web.access.links import admin_link
+from prowbot.web.access.sessions import admin_link
 from tests.db.filled.stage import configure
 
 FILES = {"OWNERS": "approvers: [alice]\n", "prod/main.tf": "\n", "test/main.tf": "\n"}

@@ -3,15 +3,20 @@
 import os
 from dataclasses import dataclass, field
 from datetime import datetime
+from ipaddress import ip_address
 
+from aiohttp import web
 from sqlalchemy import func, select
+from yarl import URL
 
+from prowbot.config import Config
 from prowbot.config.settings import Settings
 from prowbot.config.starter import PLACEHOLDER, with_placeholder
 from prowbot.dashboard import PageRequest
 from prowbot.db.tables import DeliveryRow
 from prowbot.github import GitHub
 from prowbot.model.errors import Refused, Unavailable, Unreadable
+from prowbot.model.repos import Label
 
 
 @dataclass(slots=True)
@@ -53,3 +58,45 @@ async def _ask_github(progress: Progress, github: GitHub, is_app: bool) -> None:
         for installation in await github.admin.installations():
             progress.accounts.append(installation.account.login)
             progress.repos += sorted(await github.reader(installation.account.login).backlog.repositories())
+
+
+def checked_address(typed: str, web_url: str) -> str:
+    """Raises ValueError, with words for the operator."""
+    try:
+        address = Settings.of(public_url=typed.rstrip("/").removesuffix("/hook")).public_url
+        url = URL(address or "")
+    except ValueError:
+        address = None
+    if not address or " " in address or url.path != "/":
+        raise ValueError("Give an address such as https://bot.example.com, with no path, login or query.")
+    if is_loopback(address) and not is_loopback(web_url):
+        raise ValueError("GitHub cannot reach this machine's own address. Give that of a tunnel or a reverse proxy.")
+    return address
+
+
+def is_loopback(url: str) -> bool:
+    host = URL(url).host or ""
+    try:
+        return ip_address(host).is_loopback or ip_address(host).is_unspecified
+    except ValueError:
+        return host.rpartition(".")[2] == "localhost"
+
+
+def browser_address(request: web.Request, public_url: str) -> str:
+    """GitHub must send the browser back to where its cookie is. Behind a proxy, only `public_url` has the scheme."""
+    return public_url if request.url.host == URL(public_url).host else str(request.url.origin())
+
+
+def wanted_labels(config: Config, repo: str) -> list[Label]:
+    enabled = config.plugins_for(repo)
+    used = [each.name for each in config.declared_labels.values() if each.plugin in enabled and not each.is_suggestion]
+    return [label for name in used if (label := config.label_look(repo, name))]
+
+
+async def create_labels(config: Config, github: GitHub, repo: str) -> int:
+    labels = await github.admin.labels(repo)
+    defined = {label.name.lower() for label in await labels.defined()}
+    missing = [label for label in wanted_labels(config, repo) if label.name.lower() not in defined]
+    for label in missing:
+        await labels.create(label)
+    return len(missing)

@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.web.pages.redactor import Redactor
+from prowbot.web.access.viewers import Redactor
 
 
 @pytest.mark.parametrize(
