@@ -1,1 +1,1 @@
-"""The HTTP face of the bot."""
+"""The HTTP server: `/hook`, probes and metrics, sign-in, set-up and the general pages."""

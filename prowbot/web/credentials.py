@@ -1,4 +1,4 @@
-"""The settings in force: the environment's, and for what it leaves out, the credentials that set-up has stored."""
+"""Combines the environment's settings with the credentials that set-up has stored in the database."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -17,6 +17,8 @@ POLL_SECONDS = 5
 
 
 class Credentials:
+    """`given` has the environment's settings, and `settings` adds the stored credentials that they leave out."""
+
     def __init__(self, given: Settings, runtime: Runtime) -> None:
         self.given = given
         self.settings = given
@@ -24,7 +26,7 @@ class Credentials:
         self._refreshing = asyncio.Lock()
 
     async def refresh(self) -> None:
-        """Puts what is stored into force."""
+        """Load the stored credentials, and switch to them if they have changed."""
         async with self._refreshing:
             settings = fill_in_settings(self.given, await self._runtime.services.database.read(load_secrets))
             if settings.github_private_key != self.settings.github_private_key:
@@ -35,7 +37,7 @@ class Credentials:
 
     @asynccontextmanager
     async def following(self) -> AsyncIterator[None]:
-        """Keeps up with what another replica stores."""
+        """Refresh periodically while the block runs, as another replica may store credentials."""
         await self.refresh()
         async with every(POLL_SECONDS, self.refresh):
             yield

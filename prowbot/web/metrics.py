@@ -1,4 +1,4 @@
-"""`/metrics`, for Prometheus. Labels take their values from our own code, so none names a repository or a person."""
+"""`/metrics`, for Prometheus. Label values come from the code, so none names a repository or a person."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from prowbot.web.health import Health
 
 
 @dataclass(frozen=True)
-class _Reading(Collector):
+class _FixedCollector(Collector):
     metrics: Sequence[Metric]
 
     def collect(self) -> Sequence[Metric]:
@@ -48,13 +48,24 @@ class Metrics:
         except Unavailable:
             stored = []
         is_up = bool(stored) and await self._health.is_ready()
-        answers = GaugeMetricFamily("prowbot_database_up", "Whether the database answers and takes writes", int(is_up))
-        metrics = [*services.counters.registry.collect(), answers, *stored, *_github(services), *_config(self._runtime)]
-        return web.Response(body=generate_latest(_Reading(metrics)), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        database_up = GaugeMetricFamily(
+            "prowbot_database_up", "Whether the database answers and takes writes", int(is_up)
+        )
+        metrics = [
+            *services.counters.registry.collect(),
+            database_up,
+            *stored,
+            *_github(services),
+            *_config(self._runtime),
+        ]
+        return web.Response(
+            body=generate_latest(_FixedCollector(metrics)), headers={"Content-Type": CONTENT_TYPE_LATEST}
+        )
 
 
 def _queue(connection: Connection, pools: Sequence[str], now: datetime) -> list[Metric]:
-    """A running task's `due` is the end of its lease, and a hurried one's lies before it was queued."""
+    """Return the queue's metrics."""
+    # A running task's `due` is the end of its lease, and a prioritised task's `due` is earlier than its creation.
     is_due = TaskRow.due <= now
     due_since = case((TaskRow.due < TaskRow.created_at, TaskRow.created_at), else_=TaskRow.due)
     query = select(

@@ -1,4 +1,4 @@
-"""Serves the sites' routes: who is asking, whether they may, and the answer in the dashboard's frame."""
+"""Serves the dashboard's routes: identifies the viewer, checks access and CSRF, and renders the handler's result."""
 
 import hmac
 import re
@@ -26,28 +26,32 @@ MAX_FORM = 256 << 10
 FLASH = "prowbot_flash"
 
 _PATH_VARIABLE = re.compile(r"\{(?:[^{}]|\{[^{}]*\})*\}")  # such as {name} or {number:[0-9]{1,10}}
-_POLICY = (
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; frame-ancestors 'none'; form-action 'self' {github}"
 )
 _LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]{0,2000}")
 
-Admit = Callable[[Services, web.Request], Awaitable[Viewer]]
+Authenticate = Callable[[Services, web.Request], Awaitable[Viewer]]
 
 
 class PageRouter:
-    def __init__(self, runtime: Runtime, runner: Runner, all_pages: Sequence[Pages], admit: Admit) -> None:
+    """Adds the routes of all `Pages` to an aiohttp application, each behind the access check that it declares."""
+
+    def __init__(
+        self, runtime: Runtime, runner: Runner, all_pages: Sequence[Pages], authenticate: Authenticate
+    ) -> None:
         self._runtime = runtime
         self._runner = runner
         self._all_pages = all_pages
-        self._admit = admit
+        self._authenticate = authenticate
         listed = [(route.nav, route) for pages in all_pages for route in pages.routes if route.nav]
         self._menu = [route for _, route in sorted(listed, key=lambda pair: pair[0].order)]
 
     def install(self, application: web.Application) -> None:
         """Add the routes. Call this last, as it also adds the page for every unknown path."""
         _check_collisions(application, self._all_pages)
-        application.on_response_prepare.append(partial(protect, self._runtime))
+        application.on_response_prepare.append(partial(_add_security_headers, self._runtime))
         application.router.add_static("/static", STATIC)
         for pages in self._all_pages:
             for route in pages.routes:
@@ -59,12 +63,12 @@ class PageRouter:
     async def _serve(self, pages: Pages, route: Route, http: web.Request) -> web.StreamResponse:
         request = PageRequest(http, Viewer(), self._runtime.services, self._runtime, self._all_pages)
         try:
-            request = replace(request, viewer=await self._admit(request.services, http))
+            request = replace(request, viewer=await self._authenticate(request.services, http))
             _check_access(route, request.viewer)
-            if route.method == "GET" and (address := await present_address(route, request)):
+            if route.method == "GET" and (address := await _url_after_rename(route, request)):
                 return web.Response(status=302, headers={"Location": address})  # not 301: a namesake may take the name
             if route.method == "POST":
-                request = replace(request, form=await _signed_form(request))
+                request = replace(request, form=await _read_form(request))
             return await self._respond(pages, request, await route.handle(request))
         except web.HTTPError as error:
             return self._error(request, error.status, error.text or error.reason)
@@ -72,14 +76,14 @@ class PageRouter:
             cause = f": {error}" if request.viewer.is_admin else ""
             return self._error(request, 503, f"The database or GitHub does not answer{cause}. Try again in a moment.")
 
-    async def _respond(self, pages: Pages, request: PageRequest, answer: HandlerResult) -> web.StreamResponse:
-        if isinstance(answer, web.StreamResponse):
-            return answer
-        if isinstance(answer, View):
-            return self._page(pages.package, request, answer)
-        if isinstance(answer, ActionResult):
-            return await self._carry_out(request, answer)
-        return _json(answer)
+    async def _respond(self, pages: Pages, request: PageRequest, result: HandlerResult) -> web.StreamResponse:
+        if isinstance(result, web.StreamResponse):
+            return result
+        if isinstance(result, View):
+            return self._page(pages.package, request, result)
+        if isinstance(result, ActionResult):
+            return await self._commit_action(request, result)
+        return _json(result)
 
     def _page(self, package: str, request: PageRequest, view: View, status: int = 200) -> web.Response:
         flash = unquote(request.http.cookies.get(FLASH, "").encode(errors="replace"))
@@ -101,22 +105,24 @@ class PageRouter:
         view = View("error.html", status=status, message=message, back=local_path(request.form.get("next")))
         return self._page("prowbot.dashboard", request, view, status)
 
-    async def _carry_out(self, request: PageRequest, done: ActionResult) -> web.Response:
-        note = AuditEntry(
-            subject=done.subject, outcome=AuditResult.DONE, detail="on the dashboard", actor=request.viewer.name
+    async def _commit_action(self, request: PageRequest, result: ActionResult) -> web.Response:
+        entry = AuditEntry(
+            subject=result.subject, outcome=AuditResult.DONE, detail="on the dashboard", actor=request.viewer.name
         )
 
         def commit(connection: Connection) -> None:
-            save_audit_entries(connection, done.ref, [note], request.now)
-            if done.record:
-                done.record(connection)
-            store.enqueue(connection, [*done.tasks, *(each.queued() for each in done.effects)], request.now)
+            save_audit_entries(connection, result.ref, [entry], request.now)
+            if result.record:
+                result.record(connection)
+            store.enqueue(connection, [*result.tasks, *(each.queued() for each in result.effects)], request.now)
 
         await request.services.database.write(commit)
         self._runner.wake_all()
-        response = web.Response(status=303, headers={"Location": done.redirect or local_path(request.form.get("next"))})
-        if done.message:
-            response.set_cookie(FLASH, quote(done.message[:500]), max_age=30, httponly=True, samesite="Lax")
+        response = web.Response(
+            status=303, headers={"Location": result.redirect or local_path(request.form.get("next"))}
+        )
+        if result.message:
+            response.set_cookie(FLASH, quote(result.message[:500]), max_age=30, httponly=True, samesite="Lax")
         return response
 
 
@@ -148,7 +154,8 @@ def _check_access(route: Route, viewer: Viewer) -> None:
         raise web.HTTPForbidden(text="This is for admins, whom “dashboard.admins” in prowbot.yaml names.")
 
 
-async def _signed_form(request: PageRequest) -> dict[str, str]:
+async def _read_form(request: PageRequest) -> dict[str, str]:
+    """Return a POST's form fields, after checking its size and its CSRF token."""
     http = request.http
     if http.content_length is None or http.content_length > MAX_FORM:
         raise web.HTTPBadRequest(text=f"A form must state its size, which may be up to {MAX_FORM >> 10} KiB.")
@@ -165,37 +172,41 @@ def _json(data: Mapping[str, object], status: int = 200) -> web.Response:
     return web.Response(body=to_json(data), content_type="application/json", status=status)
 
 
-async def present_address(route: Route, request: PageRequest) -> str | None:
-    """Return the page's address under today's name, if it was asked for under a former one."""
+async def _url_after_rename(route: Route, request: PageRequest) -> str | None:
+    """Return the page's new URL if the request uses a repository's former name."""
     url = request.http.rel_url
-    if REPO in route.path and (new := await _present_name(request, "{org}/{name}".format_map(request.http.match_info))):
+    if REPO in route.path and (
+        new := await _name_after_rename(request, "{org}/{name}".format_map(request.http.match_info))
+    ):
         before = route.path.partition(REPO)[0]
         _, _, *after = url.raw_path.removeprefix(before).split("/")
         return str(url.with_path("/".join([before + new, *after]), encoded=True).with_query(url.query))
-    if new := await _present_name(request, url.query.get("repo", "")):
+    if new := await _name_after_rename(request, url.query.get("repo", "")):
         return str(url.update_query(repo=new))
     return None
 
 
-async def _present_name(request: PageRequest, name: str) -> str | None:
-    """Only someone who may see the repository learns its new name."""
+async def _name_after_rename(request: PageRequest, name: str) -> str | None:
+    """Return a renamed repository's new name, but only to a viewer who may see that repository."""
     if "/" not in name or name in request.viewer.repos:
         return None
     new = (await request.query(renames)).get(name.lower())
     return new if new and request.may_see(new) else None
 
 
-async def protect(live: Runtime, request: web.Request, response: web.StreamResponse) -> None:
+async def _add_security_headers(runtime: Runtime, request: web.Request, response: web.StreamResponse) -> None:
     if request.path == "/hook":
         return
-    is_lasting = request.path.startswith("/static/") and "v" in request.query and response.status < 400
-    response.headers.setdefault("Content-Security-Policy", _POLICY.format(github=live.services.github.web_url))
-    response.headers["Cache-Control"] = "public, max-age=31536000, immutable" if is_lasting else "no-store"
+    is_versioned = request.path.startswith("/static/") and "v" in request.query and response.status < 400
+    response.headers.setdefault(
+        "Content-Security-Policy", _CONTENT_SECURITY_POLICY.format(github=runtime.services.github.web_url)
+    )
+    response.headers["Cache-Control"] = "public, max-age=31536000, immutable" if is_versioned else "no-store"
     response.headers["X-Content-Type-Options"] = "nosniff"
     response.headers["Referrer-Policy"] = "no-referrer"
     response.headers["X-Robots-Tag"] = "noindex"
 
 
 def local_path(wanted: str | None) -> str:
-    """`wanted` if it is a path on this server, and otherwise the front page."""
+    """Return `wanted` if it is a path on this server, and otherwise "/", so that no redirect leads elsewhere."""
     return wanted if wanted and _LOCAL_PATH.fullmatch(wanted) else "/"

@@ -1,4 +1,4 @@
-"""Walks every route of every site. A new route is covered as it is, unless it brings a new placeholder."""
+"""Walks every route of the dashboard. A new route is covered as it is, unless it brings a new placeholder."""
 
 import asyncio
 import re

@@ -76,7 +76,7 @@ async def test_a_missed_change_to_private_is_noticed(bot, github, repo, pull, st
 async def test_while_github_hangs_only_what_was_public_lately_is_shown(
     bot, github, repo, pull, visitor, dave, private, hours, is_shown, monkeypatch
 ):
-    monkeypatch.setattr("prowbot.web.access.lookups.PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("prowbot.web.access.lookups.MAX_WAIT_SECONDS", 0.05)
     await repo.set_private(private)
     await bot.wait(hours=hours)
     gate = github.pause("GET")

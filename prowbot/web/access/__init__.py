@@ -1,1 +1,1 @@
-"""Who a visitor is, and which repositories they may see."""
+"""Signing in, and deciding which repositories a viewer may see."""

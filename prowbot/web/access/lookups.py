@@ -1,4 +1,4 @@
-"""Reads of GitHub on behalf of visitors. Each is shared by all who need it, and none holds a page up for long."""
+"""Reads from GitHub what the dashboard's access checks need, such as which repositories are private."""
 
 import asyncio
 from collections import defaultdict
@@ -20,37 +20,41 @@ from prowbot.model.repos import is_retired
 
 log = structlog.get_logger()
 
-PATIENCE_SECONDS = 2.0
-AT_ONCE = 8
-REST_AFTER_OUTAGE = timedelta(minutes=1)
-REST_AFTER_REFUSAL = timedelta(minutes=10)
+MAX_WAIT_SECONDS = 2.0
+MAX_CONCURRENT = 8
+PAUSE_AFTER_OUTAGE = timedelta(minutes=1)
+PAUSE_AFTER_REFUSAL = timedelta(minutes=10)
 
-RECHECK = timedelta(hours=1)  # in the background
+RECHECK = timedelta(hours=1)  # after this, a repository's visibility is read again in the background
 OUTDATED = 2 * RECHECK  # the visitor waits for GitHub, and without its answer the repository is withheld
 SEARCH_AGAIN = timedelta(minutes=10)  # for a name that GitHub did not have, however often visitors ask
 
 
 @dataclass(frozen=True, slots=True)
 class Lookup:
+    """One read of GitHub, which all requests that need the same `key` share."""
+
     key: str
-    read: Callable[[], Awaitable[object]]  # stores what it finds
-    is_urgent: bool  # otherwise the stored copy will still do for this visit
+    read: Callable[[], Awaitable[object]]  # stores its result in the database
+    is_urgent: bool  # the request waits for it, as there is no usable stored copy
 
 
 class Lookups:
+    """Runs lookups in the background, so that none delays a page for long. A failed lookup pauses before a retry."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._running: dict[str, tuple[asyncio.Task[None], float]] = {}  # with the time until which visitors wait
-        self._resting: dict[str, datetime] = {}
-        self._slots = asyncio.Semaphore(AT_ONCE)
+        self._paused_until: dict[str, datetime] = {}
+        self._slots = asyncio.Semaphore(MAX_CONCURRENT)
 
-    async def make(self, lookups: Sequence[Lookup]) -> bool:
-        """Starts them and waits a little for the urgent ones. Says whether it waited."""
+    async def run(self, lookups: Sequence[Lookup]) -> bool:
+        """Start the lookups, and wait briefly for the urgent ones. Return whether any was urgent."""
         now, time = self._clock.now(), asyncio.get_running_loop().time()
-        self._resting = {key: until for key, until in self._resting.items() if until > now}
+        self._paused_until = {key: until for key, until in self._paused_until.items() if until > now}
         for lookup in lookups:
-            if lookup.key not in self._running and lookup.key not in self._resting:
-                self._running[lookup.key] = asyncio.create_task(self._read(lookup)), time + PATIENCE_SECONDS
+            if lookup.key not in self._running and lookup.key not in self._paused_until:
+                self._running[lookup.key] = asyncio.create_task(self._read(lookup)), time + MAX_WAIT_SECONDS
 
         urgent = dict(self._running[each.key] for each in lookups if each.is_urgent and each.key in self._running)
         if urgent:
@@ -69,17 +73,19 @@ class Lookups:
                 await lookup.read()
         except (Unavailable, Refused, Unreadable) as error:
             log.warning("the dashboard cannot tell who may see what", about=lookup.key, cause=str(error))
-            rest = REST_AFTER_OUTAGE if isinstance(error, Unavailable) else REST_AFTER_REFUSAL
-            self._resting[lookup.key] = self._clock.now() + rest
+            pause = PAUSE_AFTER_OUTAGE if isinstance(error, Unavailable) else PAUSE_AFTER_REFUSAL
+            self._paused_until[lookup.key] = self._clock.now() + pause
         finally:
             del self._running[lookup.key]
 
 
 class VisibilityRefresher:
-    def __init__(self) -> None:
-        self._last: dict[str, datetime] = {}  # by owner
+    """Decides when to ask GitHub which repositories are private. While nobody visits, nothing is asked."""
 
-    def due(self, services: Services, repos: Sequence[RepoRow], asked_for: str) -> list[Lookup]:
+    def __init__(self) -> None:
+        self._refreshed_at: dict[str, datetime] = {}  # by owner
+
+    def due_lookups(self, services: Services, repos: Sequence[RepoRow], asked_for: str) -> list[Lookup]:
         now, config = services.clock.now(), services.config
         urgent: dict[str, bool] = {}
         known = defaultdict(list)
@@ -97,20 +103,20 @@ class VisibilityRefresher:
         unknown = named | {asked_for.lower()} if asked_for and config.serves(asked_for) else named
         for owner in map(_owner, unknown - known.keys() - {repo.name.lower() for repo in repos}):
             if not self._has_searched(owner, now):
-                is_wanted_now = owner not in self._last or owner == _owner(asked_for)
+                is_wanted_now = owner not in self._refreshed_at or owner == _owner(asked_for)
                 urgent[owner] = urgent.get(owner) or is_wanted_now
         return [
-            Lookup(f"repositories of {owner}", partial(self._survey, services, owner, known[owner]), is_urgent)
+            Lookup(f"repositories of {owner}", partial(self._refresh, services, owner, known[owner]), is_urgent)
             for owner, is_urgent in urgent.items()
         ]
 
     def _has_searched(self, owner: str, now: datetime) -> bool:
-        return owner in self._last and now - self._last[owner] <= SEARCH_AGAIN
+        return owner in self._refreshed_at and now - self._refreshed_at[owner] <= SEARCH_AGAIN
 
-    async def _survey(self, services: Services, owner: str, known: list[str]) -> None:
+    async def _refresh(self, services: Services, owner: str, known: list[str]) -> None:
         named = [name for name in _named_in(services.config) if name.startswith(f"{owner}/")]
         await refresh_owner(services, owner, known, named)
-        self._last[owner] = services.clock.now()
+        self._refreshed_at[owner] = services.clock.now()
 
 
 def is_known_public(repo: RepoRow, now: datetime) -> bool:
@@ -119,7 +125,7 @@ def is_known_public(repo: RepoRow, now: datetime) -> bool:
 
 
 def is_identified(repo: RepoRow) -> bool:
-    """Whether its rows are known to be those of the repository that has its name. If not, only operators see them."""
+    """Return whether the stored rows are known to belong to this repository. If not, only operators see them."""
     return repo.github_id is not None and not is_retired(repo.name)
 
 
@@ -129,6 +135,6 @@ def _owner(repo: str) -> str:
 
 @lru_cache(maxsize=1)
 def _named_in(config: Config) -> frozenset[str]:
-    """Organisations and repositories, in lower case."""
+    """Return the organisations and repositories that the config names, in lower case."""
     checkouts = [job.extra_refs[0] for job in config.jobs.periodics if job.extra_refs]
     return (config.scopes - {PLACEHOLDER}) | {checkout.repo.lower() for checkout in checkouts}

@@ -33,14 +33,14 @@ pages = Pages(__package__)
 async def login(request: PageRequest) -> View | web.Response:
     if not (oauth := _oauth(request)):
         return View("login.html")
-    then, home = local_path(request.http.query.get("next")), request.services.public_url
+    next_path, home = local_path(request.http.query.get("next")), request.services.public_url
     # GitHub sends the browser back to the public address, so the cookie must be set there.
     if request.http.host != URL(home).host_port_subcomponent and "moved" not in request.http.query:
-        return _redirect(f"{home}/login?{urlencode({'next': then, 'moved': 1})}")
+        return _redirect(f"{home}/login?{urlencode({'next': next_path, 'moved': 1})}")
 
     state, verifier = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
     response = _redirect(oauth.authorize_url(state, verifier))
-    packed = base64.urlsafe_b64encode(then.encode()).decode().rstrip("=")
+    packed = base64.urlsafe_b64encode(next_path.encode()).decode().rstrip("=")
     _set_cookie(request, response, ATTEMPT, f"{state}.{verifier}.{packed}", ATTEMPT_LIFETIME)
     return response
 
@@ -59,8 +59,10 @@ async def callback(request: PageRequest) -> web.Response:
         advice = "If it happens again, check the client ID, the client secret and the callback URL."
         raise web.HTTPForbidden(text=f"GitHub turned the sign-in down ({refusal}). {advice}") from None
 
-    token = await request.services.database.write(lambda connection: _start(connection, request, user.login, user.id))
-    response = _welcome(request, token, _unpack(attempt[3]))
+    token = await request.services.database.write(
+        lambda connection: _start_session(connection, request, user.login, user.id)
+    )
+    response = _signed_in_redirect(request, token, _decode_path(attempt[3]))
     response.del_cookie(ATTEMPT)
     return response
 
@@ -72,14 +74,13 @@ async def follow_link(request: PageRequest) -> View | web.Response:
     if http.method == "HEAD" or not (is_opened or "confirm" in http.query):
         return View("link.html")  # a preview or a prefetch must not use the link up
 
-    def enter(connection: Connection) -> str | None:
+    def sign_in(connection: Connection) -> str | None:
         is_set_up = http.app[CREDENTIALS].settings.has_identity
-        return (
-            _start(connection, request, None) if sessions.use_link(connection, secret, request.now, is_set_up) else None
-        )
+        is_valid = sessions.use_link(connection, secret, request.now, is_set_up)
+        return _start_session(connection, request, None) if is_valid else None
 
-    if token := await request.services.database.write(enter):
-        return _welcome(request, token, http.query.get("next"))
+    if token := await request.services.database.write(sign_in):
+        return _signed_in_redirect(request, token, http.query.get("next"))
     if request.viewer.is_operator:
         return _redirect(local_path(http.query.get("next")))
     raise web.HTTPGone(text="This link has been used or has expired. `prowbot admin-link` prints a new one.")
@@ -88,15 +89,15 @@ async def follow_link(request: PageRequest) -> View | web.Response:
 @pages.action("/logout", Access.SIGNED_IN)
 async def logout(request: PageRequest) -> web.Response:
     token = request.http.cookies[sessions.COOKIE]
-    note = AuditEntry(
+    entry = AuditEntry(
         subject="sign out", outcome=AuditResult.DONE, detail="on the dashboard", actor=request.viewer.name
     )
 
-    def leave(connection: Connection) -> None:
+    def sign_out(connection: Connection) -> None:
         sessions.end_session(connection, token)
-        save_audit_entries(connection, NOWHERE, [note], request.now)
+        save_audit_entries(connection, NOWHERE, [entry], request.now)
 
-    await request.services.database.write(leave)
+    await request.services.database.write(sign_out)
     response = _redirect("/")
     response.del_cookie(sessions.COOKIE)
     return response
@@ -115,28 +116,26 @@ def _oauth(request: PageRequest) -> OAuth | None:
     )
 
 
-def _unpack(packed: str) -> str | None:
+def _decode_path(packed: str) -> str | None:
     try:
         return base64.urlsafe_b64decode(f"{packed}==").decode()
     except ValueError:
         return None
 
 
-def _start(connection: Connection, request: PageRequest, name: str | None, account_id: int | None = None) -> str:
-    """Always a new session, in place of any that the browser had."""
+def _start_session(
+    connection: Connection, request: PageRequest, name: str | None, account_id: int | None = None
+) -> str:
+    """Start a new session in place of any that the browser had, and return its token."""
     sessions.end_session(connection, request.http.cookies.get(sessions.COOKIE, ""))
     actor, how = Viewer(login=name, is_operator=name is None).name, "with GitHub" if name else "by a one-time link"
-    save_audit_entries(
-        connection,
-        NOWHERE,
-        [AuditEntry(subject="sign in", outcome=AuditResult.DONE, detail=how, actor=actor)],
-        request.now,
-    )
+    entry = AuditEntry(subject="sign in", outcome=AuditResult.DONE, detail=how, actor=actor)
+    save_audit_entries(connection, NOWHERE, [entry], request.now)
     return sessions.start_session(connection, name, request.now, account_id)
 
 
-def _welcome(request: PageRequest, token: str, then: str | None) -> web.Response:
-    response = _redirect(local_path(then))
+def _signed_in_redirect(request: PageRequest, token: str, next_path: str | None) -> web.Response:
+    response = _redirect(local_path(next_path))
     _set_cookie(request, response, sessions.COOKIE, token, sessions.LIFETIME)
     return response
 

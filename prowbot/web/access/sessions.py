@@ -1,4 +1,4 @@
-"""Signed-in browsers. The database holds only a digest of each cookie."""
+"""Browser sessions, and one-time links that sign in as the operator. The database holds only digests of tokens."""
 
 import hashlib
 import secrets
@@ -36,7 +36,7 @@ def digest_of(token: str) -> str:
 
 
 def start_session(connection: Connection, login: str | None, now: datetime, account_id: int | None = None) -> str:
-    """Returns the value for the cookie."""
+    """Create a session, and return the token for its cookie."""
     token = secrets.token_urlsafe(32)
     row = {"digest": digest_of(token), "login": login, "csrf": secrets.token_urlsafe(32), "expires_at": now + LIFETIME}
     connection.execute(delete(SessionRow).where(SessionRow.expires_at <= now))
@@ -48,7 +48,7 @@ def end_session(connection: Connection, token: str) -> None:
     connection.execute(delete(SessionRow).where(SessionRow.digest == digest_of(token)))
 
 
-def note_login(connection: Connection, account_id: int, login: str | None, now: datetime) -> None:
+def update_login(connection: Connection, account_id: int, login: str | None, now: datetime) -> None:
     """Give an account's sessions its present login, or end them if the account is deleted."""
     theirs = SessionRow.account_id == account_id
     if login:
@@ -58,13 +58,15 @@ def note_login(connection: Connection, account_id: int, login: str | None, now: 
 
 
 def find_session(connection: Connection, token: str, now: datetime) -> SessionRow | None:
-    """A person's session that has no account id does not count, because its login may be someone else's by now."""
+    """Return a token's valid session. One with a login but no account id is void, as logins can change hands."""
     query = select(SessionRow).where(SessionRow.digest == digest_of(token), SessionRow.expires_at > now)
     row = connection.execute(query).first()
     return SessionRow(**row._asdict()) if row and (row.login is None or row.account_id) else None
 
 
 class LinkRow(Base):
+    """An unused one-time link. Links are in the database, so that every replica honours them."""
+
     __tablename__ = "admin_links"
 
     digest: Mapped[str] = mapped_column(primary_key=True)
@@ -72,7 +74,7 @@ class LinkRow(Base):
 
 
 async def setup_link(database: Database, now: datetime, public_url: str) -> str:
-    """A link that may be written to the log, because it stops working once the bot has credentials."""
+    """Create a link to /setup. It may be logged, because it stops working once the bot has credentials."""
     return await database.write(partial(make_link, now=now, public_url=public_url, next="/setup", prefix=_FOR_SET_UP))
 
 
@@ -89,7 +91,7 @@ def make_link(connection: Connection, now: datetime, public_url: str, next: str 
 
 
 def use_link(connection: Connection, token: str, now: datetime, is_set_up: bool) -> bool:
-    """Whether it was still good."""
+    """Use up a one-time link, and return whether it was valid."""
     if is_set_up and token.startswith(_FOR_SET_UP):
         return False
     spend = delete(LinkRow).where(LinkRow.digest == digest_of(token), LinkRow.expires_at > now)

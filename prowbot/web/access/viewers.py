@@ -1,4 +1,4 @@
-"""Works out who is asking and what they may see. Where it cannot tell, they see less."""
+"""Identifies a request's viewer and the repositories that they may see. In doubt, a repository is hidden."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,64 +25,68 @@ from prowbot.model.repos import RepoMoved
 from prowbot.model.stored import from_json
 from prowbot.model.webhooks import RepoPart
 from prowbot.web.access.lookups import Lookup, Lookups, VisibilityRefresher, is_identified, is_known_public
-from prowbot.web.access.sessions import COOKIE, SessionRow, find_session, note_login
+from prowbot.web.access.sessions import COOKIE, SessionRow, find_session, update_login
 
-RIGHTS_AGE = timedelta(minutes=10)  # from half of this, a copy is read again in the background
+RIGHTS_AGE = timedelta(minutes=10)  # how long cached rights count; from half of this, they are read again
 NEVER = datetime.min.replace(tzinfo=UTC)
 
 _NAMES = re.compile(r"(?<![\w-])(?=([\w-]+/[\w.-]+))")  # overlapping, as in jobs/ORG/REPO/unit.yaml
-_VEILED = Problem("…", None, "This is about a repository that you may not see.")
+_REDACTED = Problem("…", None, "This is about a repository that you may not see.")
 
 
 @dataclass(frozen=True, slots=True)
-class _Records:
+class _StoredAccess:
+    """What the database holds about a viewer's session and rights."""
+
     session: SessionRow | None
     repos: Sequence[RepoRow]
-    rights: Mapping[str, bool]  # by cache key, where the copy is young enough to believe
+    rights: Mapping[str, bool]  # by cache key, where the copy is recent enough to use
     fresh: frozenset[str]  # the keys that need no new read
 
 
 class Authenticator:
+    """Builds the `Viewer` of each request."""
+
     def __init__(self, clock: Clock) -> None:
         self._lookups = Lookups(clock)
-        self._surveys = VisibilityRefresher()
-        self._has_seen_items = False
+        self._visibility = VisibilityRefresher()
+        self._has_registered_repos = False
 
-    async def admit(self, services: Services, request: web.Request) -> Viewer:
-        """Usually one visit to the database, and none to GitHub."""
-        if not self._has_seen_items:
+    async def authenticate(self, services: Services, request: web.Request) -> Viewer:
+        """Return the request's viewer. This usually takes one database read, and no request to GitHub."""
+        if not self._has_registered_repos:
             await services.database.write(register_repos_of_items)
-            self._has_seen_items = True
+            self._has_registered_repos = True
 
         load = partial(_load, services=services, token=request.cookies.get(COOKIE, ""))
-        records = await services.database.read(load)
+        stored = await services.database.read(load)
         place = request.match_info
         asked_for = f"{place['org']}/{place['name']}" if "org" in place and "name" in place else ""
-        if await self._lookups.make(self._surveys.due(services, records.repos, asked_for)):
-            records = await services.database.read(load)
-        if await self._lookups.make(list(_login_due(services, records))):
-            records = await services.database.read(load)
-        if await self._lookups.make(list(_rights_due(services, records))):
-            records = await services.database.read(load)
-        return _viewer(services, records)
+        if await self._lookups.run(self._visibility.due_lookups(services, stored.repos, asked_for)):
+            stored = await services.database.read(load)
+        if await self._lookups.run(list(_login_lookups(services, stored))):
+            stored = await services.database.read(load)
+        if await self._lookups.run(list(_rights_lookups(services, stored))):
+            stored = await services.database.read(load)
+        return _viewer(services, stored)
 
     async def close(self) -> None:
         await self._lookups.close()
 
 
 def _team_keys(services: Services, session: SessionRow) -> dict[str, str]:
-    """The admin teams by cache key. The keys lie among the collaborators', so the same webhooks outdate them."""
+    """Return the admin teams by cache key. The keys have the collaborators' prefix, so the same webhooks clear them."""
     admins = services.config.options(DASHBOARD, "*").admins
     teams = [] if session.login in admins else [team for team in admins if "/" in team]
     return {f"{repo_key(team, RepoPart.COLLABORATORS)} team has {session.account_id}": team for team in teams}
 
 
-def _load(connection: Connection, services: Services, token: str) -> _Records:
+def _load(connection: Connection, services: Services, token: str) -> _StoredAccess:
     now = services.clock.now()
     session = find_session(connection, token, now) if token else None
     repos = [RepoRow(**row._asdict()) for row in connection.execute(select(RepoRow))]
     if not (session and session.login):
-        return _Records(session, repos, {}, frozenset())
+        return _StoredAccess(session, repos, {}, frozenset())
 
     teams = _team_keys(services, session)
     keys = [*teams, *(collaborators_key(repo.name) for repo in repos if repo.private)]
@@ -93,44 +97,44 @@ def _load(connection: Connection, services: Services, token: str) -> _Records:
         rights[copy.key] = copy.value == b"true" if copy.key in teams else listed in copy.value
         if copy.read_at > now - RIGHTS_AGE / 2:
             fresh.add(copy.key)
-    return _Records(session, repos, rights, frozenset(fresh))
+    return _StoredAccess(session, repos, rights, frozenset(fresh))
 
 
 def _login_age(session: SessionRow, now: datetime) -> timedelta:
     return now - (session.login_checked_at or NEVER)
 
 
-def _login_due(services: Services, records: _Records) -> Iterator[Lookup]:
-    """The config and teams name people by login, so a session must not keep one that its account has given up."""
-    session, now = records.session, services.clock.now()
+def _login_lookups(services: Services, stored: _StoredAccess) -> Iterator[Lookup]:
+    """Yield a lookup if the session's login needs confirming. The config and teams name people by login."""
+    session, now = stored.session, services.clock.now()
     if not (session and (id := session.account_id)) or _login_age(session, now) <= RIGHTS_AGE / 2:
         return
 
     # An App must ask as one of its installations.
     places = [team.partition("/")[0] for team in _team_keys(services, session).values()]
-    places += [repo.name for repo in sorted(records.repos, key=lambda repo: repo.checked_at or NEVER, reverse=True)]
+    places += [repo.name for repo in sorted(stored.repos, key=lambda repo: repo.checked_at or NEVER, reverse=True)]
 
     async def read() -> None:
         login = await services.github.reader(places[0]).people.login_of(id)
-        await services.database.write(partial(note_login, account_id=id, login=login, now=now))
+        await services.database.write(partial(update_login, account_id=id, login=login, now=now))
 
     if places:
         yield Lookup(f"login of {id}", read, is_urgent=_login_age(session, now) > RIGHTS_AGE)
 
 
-def _rights_due(services: Services, records: _Records) -> Iterator[Lookup]:
-    if not (records.session and (login := records.session.login)):
+def _rights_lookups(services: Services, stored: _StoredAccess) -> Iterator[Lookup]:
+    if not (stored.session and (login := stored.session.login)):
         return
-    is_login_recent = _login_age(records.session, services.clock.now()) <= RIGHTS_AGE
-    for key, team in _team_keys(services, records.session).items():
-        if is_login_recent and key not in records.fresh:  # GitHub answers for whoever holds the login now
+    is_login_recent = _login_age(stored.session, services.clock.now()) <= RIGHTS_AGE
+    for key, team in _team_keys(services, stored.session).items():
+        if is_login_recent and key not in stored.fresh:  # GitHub answers for whoever holds the login now
             org, _, slug = team.partition("/")
             in_team = partial(services.github.reader(org).people.in_team, slug, login)
-            yield Lookup(key, partial(services.cache.fresh, key, bool, in_team), key not in records.rights)
-    for repo in records.repos:
-        if repo.private and is_identified(repo) and (key := collaborators_key(repo.name)) not in records.fresh:
+            yield Lookup(key, partial(services.cache.fresh, key, bool, in_team), key not in stored.rights)
+    for repo in stored.repos:
+        if repo.private and is_identified(repo) and (key := collaborators_key(repo.name)) not in stored.fresh:
             readers = partial(_readers_of, services, repo)
-            yield Lookup(key, partial(services.cache.fresh, key, Collaborators, readers), key not in records.rights)
+            yield Lookup(key, partial(services.cache.fresh, key, Collaborators, readers), key not in stored.rights)
 
 
 async def _readers_of(services: Services, repo: RepoRow) -> Collaborators:
@@ -144,27 +148,27 @@ async def _readers_of(services: Services, repo: RepoRow) -> Collaborators:
 
 
 def _is_hidden(repo: RepoRow, hidden: Sequence[str]) -> bool:
-    """A former name hides it too, as this process may not have read the config again since the rename."""
+    """Return whether `hidden_repos` names a repository. Former names count, as the config may predate a rename."""
     formers = {former.name.lower() for former in from_json(repo.former_names, FormerNames)} if hidden else set()
     return names_repo(hidden, repo.name) or bool(formers and formers & {name.lower() for name in hidden})
 
 
-def _viewer(services: Services, records: _Records) -> Viewer:
-    session = records.session
+def _viewer(services: Services, stored: _StoredAccess) -> Viewer:
+    session = stored.session
     login, csrf = (session.login, session.csrf) if session else (None, "")
     if session and login is None:
-        return Viewer(is_operator=True, is_admin=True, csrf=csrf, repos=frozenset(repo.name for repo in records.repos))
+        return Viewer(is_operator=True, is_admin=True, csrf=csrf, repos=frozenset(repo.name for repo in stored.repos))
 
     is_admin = session is not None and (
         login in services.config.options(DASHBOARD, "*").admins
-        or any(map(records.rights.get, _team_keys(services, session)))
+        or any(map(stored.rights.get, _team_keys(services, session)))
     )
     hidden = () if is_admin else services.config.options(DECK, "*").hidden_repos
     now = services.clock.now()
     readable = [
         repo
-        for repo in records.repos
-        if is_known_public(repo, now) or (is_identified(repo) and records.rights.get(collaborators_key(repo.name)))
+        for repo in stored.repos
+        if is_known_public(repo, now) or (is_identified(repo) and stored.rights.get(collaborators_key(repo.name)))
     ]
     repos = frozenset(repo.name for repo in readable if not _is_hidden(repo, hidden))
     return Viewer(
@@ -179,28 +183,30 @@ def _viewer(services: Services, records: _Records) -> Viewer:
 
 @dataclass(frozen=True, slots=True)
 class Redactor:
+    """Hides config text that names a repository from an admin who may not read that repository."""
+
     hidden: frozenset[str]  # in lower case
 
     @classmethod
     async def of(cls, request: PageRequest) -> "Redactor":
-        """A repository that only the config has heard of counts as private."""
+        """Return the redactor for a viewer. A repository that is known only from the config counts as private."""
         if request.viewer.is_operator:
             return cls(frozenset())
         known = await request.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
         names = {name.lower() for name in (*known, *request.config.scopes) if "/" in name}
         return cls(frozenset(names - {name.lower() for name in request.viewer.repos}))
 
-    def covers(self, text: object) -> bool:
+    def is_hidden(self, text: object) -> bool:
         names = _NAMES.findall(str(text).lower())
         return any(each in self.hidden for name in names for each in (name, name.rpartition(".")[0]))
 
     def problems(self, problems: Sequence[Problem]) -> list[Problem]:
-        return [_VEILED if self.covers(problem) else problem for problem in problems]
+        return [_REDACTED if self.is_hidden(problem) else problem for problem in problems]
 
     def options(self, value: object) -> object:
-        """Goes by the words alone, so it also holds for an option that nobody has marked as naming repositories."""
+        """Redact options by their text alone, which also covers options that are not marked as naming repositories."""
         if isinstance(value, dict):
-            return {key: self.options(each) for key, each in value.items() if not self.covers(key)}
+            return {key: self.options(each) for key, each in value.items() if not self.is_hidden(key)}
         if isinstance(value, list):
             return [self.options(each) for each in value]
-        return "…" if self.covers(value) else value
+        return "…" if self.is_hidden(value) else value

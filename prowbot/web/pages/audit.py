@@ -1,4 +1,4 @@
-"""Who did what, as a page and as JSON."""
+"""The audit log, as a page and as JSON."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from prowbot.engine.state.audit import AuditResult
 from prowbot.web.pages.scanning import Scan, scan
 
 MAX_WORDS = 8
-DISORDER = timedelta(minutes=1)  # by how much a row's time may be out of step with its id
+MAX_CLOCK_SKEW = timedelta(minutes=1)  # how far the order of times may differ from the order of ids
 
 pages = Pages(__package__)
 
@@ -31,28 +31,25 @@ async def audit_as_json(request: PageRequest) -> dict[str, object]:
     return (await _search(request)).listing(request).as_json(lambda row: row._asdict())
 
 
-def notes_for(request: PageRequest) -> Select[*tuple[Any, ...]]:
-    """The audit rows as this visitor may see them."""
+def select_visible_entries(request: PageRequest) -> Select[*tuple[Any, ...]]:
+    """Return a query for the audit entries that the viewer may see."""
     columns = [column for column in AuditRow.__table__.columns if column.name != "detail"]
     return select(*columns, _detail(request).label("detail")).where(request.visible(AuditRow.repo))
 
 
 def _detail(request: PageRequest) -> SQLColumnExpression[str]:
-    """The cause of a failure may quote anything."""
+    """Return the `detail` column. Only admins see a failure's cause, which may quote anything."""
     if request.viewer.is_admin:
         return AuditRow.detail
     return case((AuditRow.outcome == AuditResult.FAILED.value, ""), else_=AuditRow.detail)
 
 
 async def _search(request: PageRequest) -> Scan:
-    repo, number, actor = (
-        request.repo_filter(),
-        request.number("number"),
-        request.text("actor").lower().removeprefix("@"),
-    )
+    repo, number = request.repo_filter(), request.number("number")
+    actor = request.text("actor").lower().removeprefix("@")
     since, until, before = _day(request, "since"), _day(request, "until"), request.number("before")
     end = until + timedelta(days=1) if until else None
-    query = notes_for(request).where(*_conditions(request, since, end))
+    query = select_visible_entries(request).where(*_conditions(request, since, end))
 
     # Written as expressions, the conditions that do not set the window cannot lead the database to another index.
     indexed = []
@@ -65,11 +62,11 @@ async def _search(request: PageRequest) -> Scan:
     query = query.where(AuditRow.number == number) if number else query
 
     def search(connection: Connection) -> Scan:
-        start = before or (_first_id_from(connection, end + DISORDER) if end else 0)
+        start = before or (_first_id_from(connection, end + MAX_CLOCK_SKEW) if end else 0)
         found = scan(connection, query, [AuditRow.id], indexed, [start] if start else None)
         if since and found.is_cut_short:
             reached = connection.execute(select(AuditRow.at).where(AuditRow.id == found.resume)).scalar_one()
-            return Scan(found.rows) if reached < since - DISORDER else found
+            return Scan(found.rows) if reached < since - MAX_CLOCK_SKEW else found
         return found
 
     return await request.query(search)
@@ -101,7 +98,7 @@ def _day(request: PageRequest, name: str) -> datetime | None:
 
 
 def _first_id_from(connection: Connection, moment: datetime) -> int:
-    """Ids rise with time, so halving finds it, and every write is spared an index."""
+    """Return the first id at or after a moment. Ids rise with time, so a binary search saves an index on `at`."""
 
     def time_at(row: int) -> datetime:
         query = select(AuditRow.at).where(AuditRow.id >= row).order_by(AuditRow.id).limit(1)

@@ -1,4 +1,4 @@
-"""Work that was given up, with retry and discard."""
+"""The page that lists dead letters, and its actions to retry and discard them."""
 
 import re
 from dataclasses import dataclass, replace
@@ -22,6 +22,8 @@ pages = Pages(__package__)
 
 @dataclass(frozen=True, slots=True)
 class Letter:
+    """A dead letter as the page shows it."""
+
     id: int
     what: str
     ref: ItemRef
@@ -45,38 +47,38 @@ async def letters(request: PageRequest) -> View:
 
 @pages.action("/dead-letters/retry")
 async def retry(request: PageRequest) -> ActionResult:
-    return await _settle(request, again=True)
+    return await _retry_or_discard(request, is_retry=True)
 
 
 @pages.action("/dead-letters/discard")
 async def discard(request: PageRequest) -> ActionResult:
-    return await _settle(request, again=False)
+    return await _retry_or_discard(request, is_retry=False)
 
 
 def may_see(request: PageRequest, ref: ItemRef) -> bool:
-    """An organisation's own work counts as belonging to no repository."""
+    """Return whether the viewer may see work on this item. An organisation's work belongs to no repository."""
     return request.may_see(ref.repo if "/" in ref.repo else "")
 
 
-async def _settle(request: PageRequest, again: bool) -> ActionResult:
+async def _retry_or_discard(request: PageRequest, is_retry: bool) -> ActionResult:
     words = request.form.get("ids", "").split()
     if not 0 < len(words) <= 500 or not all(re.fullmatch("[0-9]{1,18}", word) for word in words):
         raise web.HTTPBadRequest(text="“ids” must be the numbers of 1 to 500 dead letters, with spaces between.")
     ids = sorted(set(map(int, words)))
     query = select(DeadLetterRow.lane, DeadLetterRow.payload).where(DeadLetterRow.id.in_(ids))
-    places = [dead_letters.item_of(*row) for row in await request.query(lambda db: db.execute(query).all())]
+    refs = [dead_letters.item_of(*row) for row in await request.query(lambda db: db.execute(query).all())]
     gone = web.HTTPConflict(text="One of those dead letters is no longer there, so nothing was changed.")
-    if sum(may_see(request, ref) for ref in places) < len(ids):
+    if sum(may_see(request, ref) for ref in refs) < len(ids):
         raise gone
 
     def record(connection: Connection) -> None:
         try:
-            settled = dead_letters.retry_or_discard(connection, ids, again, request.now)
+            settled = dead_letters.retry_or_discard(connection, ids, is_retry, request.now)
         except dead_letters.NoSuchLetter:
             raise gone from None
         if len(ids) > 1:  # the action's own row can stand in only one item's history
-            dead_letters.save_audit(connection, settled, again, request.viewer.name, "on the dashboard", request.now)
+            dead_letters.save_audit(connection, settled, is_retry, request.viewer.name, "on the dashboard", request.now)
 
-    message = f"{'Queued' if again else 'Discarded'} {count(len(ids), 'dead letter')}."
-    ref = places[0] if len(ids) == 1 else NOWHERE
-    return ActionResult(dead_letters.audit_subject(ids, again), message, ref, record, redirect="/dead-letters")
+    message = f"{'Queued' if is_retry else 'Discarded'} {count(len(ids), 'dead letter')}."
+    ref = refs[0] if len(ids) == 1 else NOWHERE
+    return ActionResult(dead_letters.audit_subject(ids, is_retry), message, ref, record, redirect="/dead-letters")

@@ -1,4 +1,4 @@
-"""The webhooks that we have stored, and what came of each."""
+"""The pages that list stored webhooks, and show what each one caused."""
 
 import json
 import re
@@ -18,13 +18,13 @@ from prowbot.engine.state.audit import AuditResult
 from prowbot.engine.tasks.retention import retention
 from prowbot.model.stored import from_json
 from prowbot.plugins.system.redaction.copies import REMOVED
-from prowbot.web.pages.audit import notes_for
+from prowbot.web.pages.audit import select_visible_entries
 from prowbot.web.pages.scanning import AnyRow, Scan, scan
 
 # A comment or a description in a payload, even if the payload is cut off in the middle of it.
 _WRITTEN_TEXT = re.compile(r'("body"\s*:\s*(?:\{\s*"from"\s*:\s*)?)"(?:[^"\\]|\\.)*+"?')
 MAX_PAYLOAD = 256 << 10
-MAX_NOTES = 500
+MAX_ENTRIES = 500
 
 _DELIVERIES = select(*(column for column in DeliveryRow.__table__.columns if column.name != "body"))
 
@@ -32,8 +32,10 @@ pages = Pages(__package__)
 
 
 @dataclass(frozen=True, slots=True)
-class Effect:
-    note: AnyRow
+class WriteStatus:
+    """A write that a webhook called for, and how far it has got."""
+
+    entry: AnyRow
     state: str  # pending, refused, done or withheld
     refusal: str = ""
 
@@ -59,10 +61,10 @@ async def events(request: PageRequest) -> View:
 
 @pages.page("/events/{delivery:.+}", Access.ANYONE)
 async def event(request: PageRequest) -> View:
-    return await request.query(partial(_story, request, request.http.match_info["delivery"]))
+    return await request.query(partial(_event_view, request, request.http.match_info["delivery"]))
 
 
-def _story(request: PageRequest, name: str, connection: Connection) -> View:
+def _event_view(request: PageRequest, name: str, connection: Connection) -> View:
     query = _DELIVERIES.where(DeliveryRow.id == name, request.visible(DeliveryRow.repo))
     if not (name.isprintable() and (delivery := connection.execute(query).first())):
         days = retention(request.config).payloads.days
@@ -71,41 +73,45 @@ def _story(request: PageRequest, name: str, connection: Connection) -> View:
     task = HandleWebhook(name, delivery.repo, delivery.number).queued()
     waiting = select(TaskRow.error).where(TaskRow.lane == task.lane, TaskRow.payload == task.payload)
     dead = select(DeadLetterRow.id, DeadLetterRow.error).filter_by(lane=task.lane, payload=task.payload)
-    of_item = notes_for(request).where(AuditRow.repo == delivery.repo, AuditRow.number == (delivery.number or 0))
-    notes = connection.execute(of_item.where(AuditRow.delivery == name).order_by(AuditRow.id).limit(MAX_NOTES)).all()
-    planned = [note for note in notes if note.outcome == AuditResult.PLANNED]
-    withheld = [Effect(note, "withheld") for note in notes if note.outcome == AuditResult.WITHHELD]
+    of_item = select_visible_entries(request).where(
+        AuditRow.repo == delivery.repo, AuditRow.number == (delivery.number or 0)
+    )
+    entries = connection.execute(
+        of_item.where(AuditRow.delivery == name).order_by(AuditRow.id).limit(MAX_ENTRIES)
+    ).all()
+    planned = [entry for entry in entries if entry.outcome == AuditResult.PLANNED]
+    withheld = [WriteStatus(entry, "withheld") for entry in entries if entry.outcome == AuditResult.WITHHELD]
     return View(
         "event.html",
         delivery=delivery,
         waiting=connection.execute(waiting).first(),
         dead=connection.execute(dead).first(),
-        decisions=[note for note in notes if note.outcome not in (AuditResult.PLANNED, AuditResult.WITHHELD)],
+        decisions=[entry for entry in entries if entry.outcome not in (AuditResult.PLANNED, AuditResult.WITHHELD)],
         effects=_effects(request, connection, planned) if planned else withheld,
         payload=_payload(connection, delivery) if request.viewer.is_admin else None,
     )
 
 
-def _effects(request: PageRequest, connection: Connection, planned: list[AnyRow]) -> list[Effect]:
-    """A write is known by its description. Of several alike, the pending ones are the latest."""
+def _effects(request: PageRequest, connection: Connection, planned: list[AnyRow]) -> list[WriteStatus]:
+    """Return the status of each planned write, matched by description. Of equal writes, the latest are pending."""
     item = {"repo": planned[0].repo, "number": planned[0].number}
     unsent = connection.scalars(select(OutboxRow.write).filter_by(**item, pending=True))
     pending = Counter(from_json(write).describe() for write in unsent)
-    query = notes_for(request).where(AuditRow.repo == item["repo"], AuditRow.number == item["number"])
-    query = query.where(AuditRow.id > planned[-1].id, AuditRow.subject.in_({note.subject for note in planned}))
-    later = connection.execute(query.order_by(AuditRow.id).limit(MAX_NOTES)).all()
+    query = select_visible_entries(request).where(AuditRow.repo == item["repo"], AuditRow.number == item["number"])
+    query = query.where(AuditRow.id > planned[-1].id, AuditRow.subject.in_({entry.subject for entry in planned}))
+    later = connection.execute(query.order_by(AuditRow.id).limit(MAX_ENTRIES)).all()
 
-    def effect(note: AnyRow) -> Effect:
-        alike = [each for each in later if each.subject == note.subject]
+    def effect(entry: AnyRow) -> WriteStatus:
+        alike = [each for each in later if each.subject == entry.subject]
         if alike and alike[0].outcome == AuditResult.FAILED:
-            return Effect(note, "refused", alike[0].detail)
-        return Effect(note, "pending" if len(alike) < pending[note.subject] else "done")
+            return WriteStatus(entry, "refused", alike[0].detail)
+        return WriteStatus(entry, "pending" if len(alike) < pending[entry.subject] else "done")
 
-    return [effect(note) for note in planned]
+    return [effect(entry) for entry in planned]
 
 
 def _payload(connection: Connection, delivery: AnyRow) -> tuple[str, bool]:
-    """Its text, and whether that is only its start."""
+    """Return a webhook's payload as text, and whether the text is truncated."""
     packed = connection.execute(select(DeliveryRow.body).where(DeliveryRow.id == delivery.id)).scalar_one()
     body = zlib.decompressobj().decompress(packed, MAX_PAYLOAD + 1)
     text = body.decode(errors="replace")
@@ -117,7 +123,7 @@ def _payload(connection: Connection, delivery: AnyRow) -> tuple[str, bool]:
 
 
 def _may_have_removed_text(connection: Connection, delivery: AnyRow) -> bool:
-    """Whether the webhook is an edit, or its item has lost a comment or words of a command."""
+    """Return whether the webhook is an edit, or its item has lost a comment or words of a command."""
     deletion = exists().where(
         DeliveryRow.repo == delivery.repo, DeliveryRow.number == delivery.number, DeliveryRow.action == "deleted"
     )

@@ -1,4 +1,4 @@
-"""The commands that work in a repository, from their declarations."""
+"""The help page, which lists the commands that work in a repository."""
 
 from prowbot.dashboard import Access, Nav, PageRequest, Pages, View
 from prowbot.dashboard.request import REPO

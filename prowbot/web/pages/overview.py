@@ -1,4 +1,4 @@
-"""The first page: what needs attention, and how the work and the bot are doing."""
+"""The dashboard's first page: alerts, counts of pull requests and events, and the state of the queue."""
 
 import asyncio
 from collections import Counter
@@ -19,21 +19,21 @@ from prowbot.plugins.jobs.runs.ownership import all_waits, outdated_names
 from prowbot.plugins.merge.blockers.blocker import BlockerKind
 from prowbot.plugins.merge.blockers.summary import READY, PullSummary, blocked_by
 from prowbot.web.credentials import CREDENTIALS
-from prowbot.web.pages.audit import notes_for
+from prowbot.web.pages.audit import select_visible_entries
 from prowbot.web.pages.dead_letters import may_see
 from prowbot.web.pages.scanning import AnyRow, scan
 
 MAX_PULLS = 2_000
 MAX_EVENTS_AN_HOUR = 1_000
-RECENT = 7
+RECENT_ENTRIES = 7
 HOUR = timedelta(hours=1)
-SETTLED = timedelta(minutes=1)  # after its end, an hour gains no more events
+HOUR_FINAL_AFTER = timedelta(minutes=1)  # after its end, an hour gains no more events
 MAX_COUNTED = 500
 MAX_LINES = 3
 LOW_BUDGET = 0.2
 
 _URGENCY = ("bad", "warn", "info")
-_TALK = ("issue_comment", "pull_request_review", "pull_request_review_comment")
+_COMMENT_EVENTS = ("issue_comment", "pull_request_review", "pull_request_review_comment")
 _SERIES = (("Comments", "info"), ("Pulls", "merged"), ("Other", "idle"))
 
 pages = Pages(__package__)
@@ -45,11 +45,13 @@ async def overview(request: PageRequest) -> View:
         *(alert_source(request) for each in request.all_pages for alert_source in each.alert_sources)
     )
     alerts = sorted((each for report in reports for each in report), key=lambda each: _URGENCY.index(each.tone))
-    pulls = await request.query(partial(_open_pulls, request))
+    pulls = await request.query(partial(_count_open_pulls, request))
     blocked = [(kind, pulls[kind]) for kind in BlockerKind if pulls[kind]]
     hours, events_capped = await _events_by_hour(request)
-    asked = notes_for(request).where(AuditRow.outcome.not_in([AuditResult.PLANNED.value, AuditResult.WITHHELD.value]))
-    recent = await request.query(lambda connection: scan(connection, asked, [AuditRow.id], size=RECENT))
+    asked = select_visible_entries(request).where(
+        AuditRow.outcome.not_in([AuditResult.PLANNED.value, AuditResult.WITHHELD.value])
+    )
+    recent = await request.query(lambda connection: scan(connection, asked, [AuditRow.id], size=RECENT_ENTRIES))
     is_admin = request.viewer.is_admin
     return View(
         "overview.html",
@@ -68,8 +70,8 @@ async def overview(request: PageRequest) -> View:
     )
 
 
-def _open_pulls(request: PageRequest, connection: Connection) -> dict[str, int]:
-    """How many of the latest there are in all, and with each kind of blocker."""
+def _count_open_pulls(request: PageRequest, connection: Connection) -> dict[str, int]:
+    """Count the latest open pull requests, in all and by kind of blocker."""
     kinds = [str(kind) for kind in (READY, *BlockerKind)]
     flags = [blocked_by(kind).label(kind) for kind in kinds]
     query = select(request.visible(PullSummary.repo).label("seen"), *flags).where(PullSummary.state == State.OPEN)
@@ -81,14 +83,14 @@ def _open_pulls(request: PageRequest, connection: Connection) -> dict[str, int]:
 
 
 async def _events_by_hour(request: PageRequest) -> tuple[list[tuple[str, list[int]]], bool]:
-    """The last day's, and whether an hour had more than were counted."""
+    """Return the last day's event counts by hour, and whether an hour had more events than were counted."""
     counted = request.services.cache.derived
     this_hour = request.now.replace(minute=0, second=0, microsecond=0)
     columns = []
     for start in (this_hour - back * HOUR for back in reversed(range(24))):
         if (by_repo := counted.get(("events", start))) is None:
             by_repo = await request.query(partial(_count_events, start=start))
-            if start + HOUR + SETTLED < request.now:
+            if start + HOUR + HOUR_FINAL_AFTER < request.now:
                 counted["events", start] = by_repo
         seen = [row for row in by_repo if request.may_see(row.repo)]
         total, talk, pulls = (sum(row[column] for row in seen) for column in (1, 2, 3))
@@ -97,15 +99,15 @@ async def _events_by_hour(request: PageRequest) -> tuple[list[tuple[str, list[in
 
 
 def _count_events(connection: Connection, start: datetime) -> Sequence[AnyRow]:
-    return connection.execute(_counting_events(), {"start": start, "end": start + HOUR}).all()
+    return connection.execute(_events_query(), {"start": start, "end": start + HOUR}).all()
 
 
 @cache
-def _counting_events() -> Executable:
-    """The query is built once, because a page can run it 24 times."""
+def _events_query() -> Executable:
+    """Build the query for one hour's events. It is cached, because a page can run it 24 times."""
     during = (DeliveryRow.received_at >= bindparam("start")) & (DeliveryRow.received_at < bindparam("end"))
     hour = select(DeliveryRow.repo, DeliveryRow.event).where(during).limit(MAX_EVENTS_AN_HOUR).subquery()
-    kinds = func.count().filter(hour.c.event.in_(_TALK)), func.count().filter(hour.c.event == "pull_request")
+    kinds = func.count().filter(hour.c.event.in_(_COMMENT_EVENTS)), func.count().filter(hour.c.event == "pull_request")
     return select(hour.c.repo, func.count(), *kinds).group_by(hour.c.repo)
 
 
@@ -121,14 +123,15 @@ def _pools(connection: Connection) -> Sequence[AnyRow]:
 
 
 @pages.alert_source
-async def own_alerts(request: PageRequest) -> Sequence[Alert]:
+async def admin_alerts(request: PageRequest) -> Sequence[Alert]:
+    """Return alerts about the bot's own state, for admins only."""
     if not request.viewer.is_admin:
         return []
-    stuck = await request.query(lambda connection: list(_stuck_work(request, connection)))
-    return [*_set_up(request), *await _names(request), *stuck, *_budgets(request)]
+    stuck = await request.query(lambda connection: list(_queue_alerts(request, connection)))
+    return [*_config_alerts(request), *await _rename_alerts(request), *stuck, *_budget_alerts(request)]
 
 
-def _set_up(request: PageRequest) -> Iterator[Alert]:
+def _config_alerts(request: PageRequest) -> Iterator[Alert]:
     settings = request.http.app[CREDENTIALS].settings
     if not (settings.github_token or settings.github_app_id):
         yield Alert("The bot has no GitHub credentials yet. Set it up.", "/setup", "bad")
@@ -138,8 +141,8 @@ def _set_up(request: PageRequest) -> Iterator[Alert]:
         yield Alert(f"The config has {count(len(warnings), 'warning')}.", "/config#warnings", "info")
 
 
-async def _names(request: PageRequest) -> list[Alert]:
-    """Say what the config should change after a rename or a transfer."""
+async def _rename_alerts(request: PageRequest) -> list[Alert]:
+    """Return alerts about what to change in the config after a rename or a transfer."""
     waits = await request.query(partial(all_waits, config=request.config))
     alerts = [
         Alert(f"{wait.text}. {wait.remedy}", f"/config?repo={wait.repo}", "bad")
@@ -152,7 +155,7 @@ async def _names(request: PageRequest) -> list[Alert]:
     return alerts
 
 
-def _stuck_work(request: PageRequest, connection: Connection) -> Iterator[Alert]:
+def _queue_alerts(request: PageRequest, connection: Connection) -> Iterator[Alert]:
     def seen(query: Select[str, str, str]) -> list[str]:
         rows = connection.execute(query.limit(MAX_COUNTED))
         return [text for lane, payload, text in rows if may_see(request, item_of(lane, payload))]
@@ -171,14 +174,14 @@ def _stuck_work(request: PageRequest, connection: Connection) -> Iterator[Alert]
     for cause, tasks in causes.most_common(MAX_LINES):
         yield Alert(f"{count(tasks, 'task')} failed and will be tried again: {code(cause)}", "/#queue")
 
-    stalled = seen(select(TimerRow.lane, TimerRow.payload, TimerRow.lane).where(TimerRow.name.startswith("retry ")))
-    for lane in stalled[:MAX_LINES]:
+    retrying = seen(select(TimerRow.lane, TimerRow.payload, TimerRow.lane).where(TimerRow.name.startswith("retry ")))
+    for lane in retrying[:MAX_LINES]:
         yield Alert(f"A plugin is waiting to try again on {lane}.", f"/pulls/{lane.replace('#', '/')}")
-    if more := stalled[MAX_LINES:]:
+    if more := retrying[MAX_LINES:]:
         yield Alert(f"Plugins are waiting on {count(len(more), 'more item')}.", "/#queue")
 
 
-def _budgets(request: PageRequest) -> Iterator[Alert]:
+def _budget_alerts(request: PageRequest) -> Iterator[Alert]:
     for credential, quota in request.services.github.budgets().items():
         if request.now < quota.reset and quota.remaining < quota.limit * LOW_BUDGET:
             left = f"{count(quota.remaining, 'request')} left until {quota.reset:%H:%M} UTC"

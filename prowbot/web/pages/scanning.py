@@ -17,12 +17,14 @@ AnyRow = Row[*tuple[Any, ...]]
 
 @dataclass(frozen=True, slots=True)
 class Scan:
+    """One page of a scan."""
+
     rows: Sequence[AnyRow]
     resume: object = None  # the id that the next page comes before
     is_cut_short: bool = False  # the window ended before the page was full
 
     def listing(self, request: PageRequest) -> Listing[AnyRow]:
-        """`previous` leads back to the newest."""
+        """Return the rows with their links. `previous` leads back to the newest page."""
         newest = request.link() if request.text("before") else None
         return Listing(self.rows, newest, request.link(before=self.resume) if self.resume else None)
 
@@ -35,7 +37,10 @@ def scan(
     before: Sequence[object] | None = None,
     size: int = PAGE_SIZE,
 ) -> Scan:
-    """`order` ends with the id. The window counts rows that meet the `indexed` conditions; `query` has the rest."""
+    """Return a page of `query`'s rows, from among the next `WINDOW` rows that meet the `indexed` conditions.
+
+    `order` must end with the id column.
+    """
 
     def position(values: Sequence[object]) -> ColumnElement[Any]:
         return tuple_(*(literal(value, column.type) for column, value in zip(order, values, strict=True)))

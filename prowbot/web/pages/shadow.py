@@ -1,4 +1,4 @@
-"""What shadow mode has found: agreement with the live bot, and our reason wherever we differ."""
+"""The page that compares shadow mode with the live bot, and gives prowbot's reason for each difference."""
 
 from functools import partial
 
@@ -43,7 +43,7 @@ async def shadow(request: PageRequest) -> View:
 
 
 @pages.panel(order=5)
-async def webhook(request: PageRequest, item: Item) -> View | None:
+async def shadow_panel(request: PageRequest, item: Item) -> View | None:
     state = await request.query(partial(load_state, ref=item.ref))
     real, is_on = state and state.real_labels, is_shadowed(request.config, item.ref.repo)
     if not (real or is_on):

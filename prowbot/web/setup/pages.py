@@ -20,7 +20,7 @@ from prowbot.model.markdown import count
 from prowbot.web.access.sessions import digest_of
 from prowbot.web.access.viewers import Redactor
 from prowbot.web.credentials import CREDENTIALS, Credentials
-from prowbot.web.setup.steps import browser_address, checked_address, create_labels, progress_of, wanted_labels
+from prowbot.web.setup.steps import browser_address, check_address, create_labels, read_progress, wanted_labels
 
 pages = Pages(__package__)
 
@@ -35,29 +35,29 @@ _HAS_IDENTITY = "The bot has its credentials already, so nothing was changed."
 async def checklist(request: PageRequest) -> View:
     credentials = await _credentials(request)
     settings = credentials.settings
-    progress, veil = await progress_of(request, settings), await Redactor.of(request)
+    progress, redactor = await read_progress(request, settings), await Redactor.of(request)
     return View(
         "setup.html",
         progress=progress,
-        scopes=[scope for scope in progress.scopes if not veil.covers(scope)],
+        scopes=[scope for scope in progress.scopes if not redactor.is_hidden(scope)],
         address=settings.public_url,
         address_is_given=bool(credentials.given.public_url),
         has_identity=settings.has_identity,
         has_secret=bool(settings.webhook_secrets),
         labels=wanted_labels(request.config, next(iter(progress.served + progress.scopes), PLACEHOLDER)),
         folder=request.runtime.config_dir,
-        errors=veil.problems(request.runtime.last_reload.errors[:MAX_LISTED]),
+        errors=redactor.problems(request.runtime.last_reload.errors[:MAX_LISTED]),
         most=MAX_LISTED,
     )
 
 
 @pages.action("/setup/address")
 async def store_address(request: PageRequest) -> ActionResult:
-    credentials = await _for_the_operator(request)
+    credentials = await _credentials_for_operator(request)
     if credentials.given.public_url:
         raise web.HTTPConflict(text="PROWBOT_PUBLIC_URL sets the address. Change it there.")
     try:
-        address = checked_address(request.text("address"), request.services.github.web_url)
+        address = check_address(request.text("address"), request.services.github.web_url)
     except ValueError as error:
         raise web.HTTPBadRequest(text=str(error)) from None
 
@@ -70,7 +70,7 @@ async def store_address(request: PageRequest) -> ActionResult:
 
 @pages.page("/setup/app", Access.ADMIN)
 async def describe_app(request: PageRequest) -> View:
-    credentials = await _for_the_operator(request)
+    credentials = await _credentials_for_operator(request)
     settings, org = credentials.settings, request.text("org")
     if settings.has_identity:
         raise web.HTTPConflict(text=_HAS_IDENTITY)
@@ -92,16 +92,18 @@ async def describe_app(request: PageRequest) -> View:
         is_public=is_public,
         address=settings.public_url,
         permissions=PERMISSIONS,
-        target=f"{creation_url(request.services.github.web_url, org)}?state={_state(request)}",
+        target=f"{creation_url(request.services.github.web_url, org)}?state={_state_token(request)}",
         manifest=manifest(org, settings.public_url, f"{back}/setup/created", back + HOME, is_public),
     )
 
 
 @pages.page("/setup/created", Access.ADMIN)
-async def keep_app(request: PageRequest) -> ActionResult:
-    """GitHub sends the browser here with a GET, so `state` stands in for the CSRF token."""
-    credentials = await _for_the_operator(request)
-    if not hmac.compare_digest(request.text("state").encode(), _state(request).encode()) or not request.text("code"):
+async def store_app(request: PageRequest) -> ActionResult:
+    """Store the new App's credentials. GitHub redirects here with a GET, so `state` replaces the CSRF token."""
+    credentials = await _credentials_for_operator(request)
+    if not hmac.compare_digest(request.text("state").encode(), _state_token(request).encode()) or not request.text(
+        "code"
+    ):
         raise web.HTTPBadRequest(text="This is not GitHub's answer to this browser's request. Start again at Set-up.")
     if credentials.settings.has_identity:
         raise web.HTTPConflict(text=_HAS_IDENTITY)
@@ -161,14 +163,14 @@ async def _credentials(request: PageRequest) -> Credentials:
     return credentials
 
 
-async def _for_the_operator(request: PageRequest) -> Credentials:
+async def _credentials_for_operator(request: PageRequest) -> Credentials:
     if not request.viewer.is_operator:
         raise web.HTTPForbidden(text="Only the operator may do this, who signs in by the link in the terminal.")
     return await _credentials(request)
 
 
-def _state(request: PageRequest) -> str:
-    """Tied to the session, without showing GitHub its CSRF token."""
+def _state_token(request: PageRequest) -> str:
+    """Return a token that is tied to the session, without revealing its CSRF token to GitHub."""
     return digest_of(f"manifest {request.viewer.csrf}")
 
 

@@ -1,4 +1,4 @@
-"""How far set-up has come, by the settings, the database and GitHub."""
+"""The steps of set-up: finding out which are done, checking the public address, and creating labels."""
 
 import os
 from dataclasses import dataclass, field
@@ -21,9 +21,11 @@ from prowbot.model.repos import Label
 
 @dataclass(slots=True)
 class Progress:
+    """How far set-up has come, according to the settings, the database and GitHub."""
+
     login: str = ""
     install_url: str = ""  # only an App has one
-    trouble: str = ""  # with GitHub
+    github_error: str = ""
     accounts: list[str] = field(default_factory=list)
     repos: list[str] = field(default_factory=list)
     served: list[str] = field(default_factory=list)
@@ -32,13 +34,13 @@ class Progress:
     last_webhook: datetime | None = None
 
 
-async def progress_of(request: PageRequest, settings: Settings) -> Progress:
+async def read_progress(request: PageRequest, settings: Settings) -> Progress:
     progress = Progress(scopes=sorted(request.config.scopes - {PLACEHOLDER}))
     if settings.has_identity:
         try:
             await _ask_github(progress, request.services.github, is_app=bool(settings.github_app_id))
         except (Unavailable, Refused, Unreadable) as error:
-            progress.trouble = str(error)
+            progress.github_error = str(error)
 
     if not request.viewer.is_operator:
         progress.repos = [repo for repo in progress.repos if request.may_see(repo)]
@@ -60,8 +62,8 @@ async def _ask_github(progress: Progress, github: GitHub, is_app: bool) -> None:
             progress.repos += sorted(await github.reader(installation.account.login).backlog.repositories())
 
 
-def checked_address(typed: str, web_url: str) -> str:
-    """Raises ValueError, with words for the operator."""
+def check_address(typed: str, web_url: str) -> str:
+    """Return the public address that the operator typed, or raise ValueError with a message for them."""
     try:
         address = Settings.of(public_url=typed.rstrip("/").removesuffix("/hook")).public_url
         url = URL(address or "")
@@ -83,17 +85,19 @@ def is_loopback(url: str) -> bool:
 
 
 def browser_address(request: web.Request, public_url: str) -> str:
-    """GitHub must send the browser back to where its cookie is. Behind a proxy, only `public_url` has the scheme."""
+    """Return the origin where the browser has its cookie. Behind a proxy, only `public_url` has the right scheme."""
     return public_url if request.url.host == URL(public_url).host else str(request.url.origin())
 
 
 def wanted_labels(config: Config, repo: str) -> list[Label]:
+    """Return the labels that a repository's plugins use."""
     enabled = config.plugins_for(repo)
     used = [each.name for each in config.declared_labels.values() if each.plugin in enabled and not each.is_suggestion]
     return [label for name in used if (label := config.label_look(repo, name))]
 
 
 async def create_labels(config: Config, github: GitHub, repo: str) -> int:
+    """Create the wanted labels that a repository lacks, and return how many. Existing labels are not changed."""
     labels = await github.admin.labels(repo)
     defined = {label.name.lower() for label in await labels.defined()}
     missing = [label for label in wanted_labels(config, repo) if label.name.lower() not in defined]

@@ -4,7 +4,7 @@ from prowbot.web.access.viewers import Redactor
 
 
 @pytest.mark.parametrize(
-    ("text", "is_covered"),
+    ("text", "is_hidden"),
     [
         ("Acme/Vault", True),
         ("jobs/acme/vault/unit.yaml:3", True),
@@ -15,11 +15,11 @@ from prowbot.web.access.viewers import Redactor
         ("not-acme/vault", False),
     ],
 )
-def test_only_the_whole_name_is_veiled(text, is_covered):
-    assert Redactor(frozenset({"acme/vault"})).covers(text) is is_covered
+def test_only_the_whole_name_is_redacted(text, is_hidden):
+    assert Redactor(frozenset({"acme/vault"})).is_hidden(text) is is_hidden
 
 
-def test_an_option_of_any_name_is_veiled():
+def test_an_option_of_any_name_is_redacted():
     options = {"novel": ["acme/vault", "acme/widget"], "nested": {"by": {"acme/vault": 1, "*": 2}}}
 
     assert Redactor(frozenset({"acme/vault"})).options(options) == {
