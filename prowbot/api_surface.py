@@ -167,3 +167,18 @@ def _simplified(parameter: inspect.Parameter) -> inspect.Parameter:
         return parameter
     name = next((name for name in api.__all__ if getattr(api, name) is default), "...")
     return parameter.replace(default=_Shown(name))
+
+
+def signatures() -> list[str]:
+    """Return a line for each public name and member, with its types."""
+
+    def lines(public: PublicName, prefix: str) -> Iterator[str]:
+        yield prefix + public.typed
+        for member in public.members:
+            yield from lines(member, f"{prefix}{public.name}: ")
+
+    return [line for group in public_names().values() for public in group for line in lines(public, "")]
+
+
+if __name__ == "__main__":
+    print("\n".join(signatures()))

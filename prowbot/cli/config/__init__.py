@@ -1,4 +1,4 @@
-"""`prowbot check-config`, `prowbot config show` and `prowbot init`."""
+"""`prowbot check-config`, `prowbot config` and `prowbot init`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -42,6 +42,18 @@ def show(
     with exit_on_error():
         lines = list((as_json_lines if as_json else as_text)(directory, targets))
     typer.echo("\n".join(lines))
+
+
+@commands.command()
+def schema() -> None:
+    """Print the JSON Schema of prowbot.yaml, with the options of installed plugins."""
+    import json
+
+    from prowbot.config.schema import json_schema
+    from prowbot.engine.plugin.registry import PluginRegistry
+    from prowbot.plugins import load_plugins
+
+    typer.echo(json.dumps(json_schema(PluginRegistry(load_plugins()).sections), indent=2))
 
 
 def init(directory: Directory = Path("config")) -> None:

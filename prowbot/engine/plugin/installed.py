@@ -114,4 +114,5 @@ def _distribution(entry: EntryPoint) -> str:
 
 
 def _broken(entry: EntryPoint, problem: str) -> BrokenPlugin:
-    return BrokenPlugin(f"the plugin {entry.value} of the package {_distribution(entry)} cannot be used: {problem}")
+    line = " ".join(problem.split())
+    return BrokenPlugin(f"the plugin {entry.value} of the package {_distribution(entry)} cannot be used: {line}")

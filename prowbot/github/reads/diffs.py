@@ -21,10 +21,12 @@ _LINE_NUMBERS = re.compile(r"^@@ -[\d,]+ \+[\d,]+ @@", re.MULTILINE)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ListedCommit:
+    """A commit of a pull request. `author` is a login, or None if the author's address belongs to no account."""
+
     sha: str
     parents: tuple[str, ...]
     message: str
-    author: str | None  # None if the author's address belongs to no account
+    author: str | None
 
 
 class _Account(BaseModel):

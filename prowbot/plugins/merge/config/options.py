@@ -287,7 +287,7 @@ def _check_labels(query: Node, reader: Reader, config: Config) -> None:
     """Warn of a name under `missingLabels` that narrowly misses a blocking label."""
     declared = config.declared_labels
     blocking = [name for name in declared if declared[name].blocks and name.startswith(("do-not-merge/", "needs-"))]
-    for label in query.field("missing_labels").items():
+    for label in (*query.field("missinglabels").items(), *query.field("missing_labels").items()):
         written = str(label.value).lower()
         if meant := next((name for name in blocking if 0 < OSA.distance(name, written) <= MAX_SLIPS), None):
             reader.warn(label, f"`{label.value}` does not keep `{meant}` from merging; did you mean that?")

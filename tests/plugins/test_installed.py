@@ -1,0 +1,254 @@
+"""A package registers a plugin as an entry point, and the rest of prowbot picks it up by itself."""
+
+import asyncio
+import json
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from prowbot.cli import main
+from prowbot.db.tables import ItemRow
+from prowbot.model.stored import Stored
+from prowbot.plugins import load_plugins
+from prowbot.reference import pages
+from prowbot.web.setup.steps import wanted_labels
+
+NEEDED = "needs-legal"
+IMPORTS = "from dataclasses import dataclass\nfrom datetime import timedelta\nfrom prowbot.api import *\n"
+LEGAL = '''
+class LegalOptions(Options):
+    word: str = "licence"
+    """The word in a title that calls for a lawyer."""
+
+OPTIONS = Layered("legal", LegalOptions)
+plugin = Plugin("legal", "Asks the lawyers.", options=[OPTIONS])
+NEEDED = plugin.label("needs-legal", color="E11D21", description="Ask.", blocks="It is not cleared.", remedy="/clear")
+
+@plugin.command("/clear", allow=members)
+async def clear(ctx):
+    """Say that the lawyers agree."""
+    yield SetLabel(NEEDED, False)
+    yield StartTask(Lock(ctx.item.ref))
+
+@plugin.listen(Opened, when=lambda ctx, _: ctx.options(OPTIONS).word in ctx.item.title)
+async def flag(ctx, event):
+    yield SetLabel(NEEDED)
+
+@plugin.merge_blocker
+async def embargo(ctx):
+    if "counsel" in ctx.item.title:
+        await ctx.github.get("/repos/{owner}/{repo}/milestones")
+    ends = ctx.item.created_at + timedelta(hours=1)
+    if "embargo" in ctx.item.title and ctx.now < ends:
+        return MergeBlocker("It is under embargo.", "Wait for an hour.", until=ends)
+
+@dataclass(frozen=True)
+class Lock(ItemTask, tag="legal.lock"):
+    pool = WorkerPool("legal locks", 1)
+
+@plugin.worker
+async def lock(ctx, task: Lock):
+    route = "/repos/{owner}/{repo}/issues/{issue_number}"
+    await ctx.writer(task.repo).request("PATCH", route, issue_number=task.ref.number, body="Cleared.")
+    yield WriteTo(task.ref, SetComment("legal", "On file."))
+'''
+TIDE = "tide: {queries: [{repos: [acme/widget], labels: [lgtm], missingLabels: [do-not-merge/hold]}]}"
+QUICK = "merge: {'*': {settle_time: 0s}}\n"
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Returns a function that installs a package of one module, whose `plugin` is its entry point."""
+    site, modules = tmp_path / "site", []
+    monkeypatch.setattr(Stored, "classes", dict(Stored.classes))
+
+    def install(source, name="legal"):
+        info = site / f"acme_{name}-1.0.dist-info"
+        info.mkdir(parents=True)
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: acme-{name}\nVersion: 1.0\n")
+        (info / "entry_points.txt").write_text(f"[prowbot.plugins]\n{name} = acme_{name}:plugin\n")
+        (site / f"acme_{name}.py").write_text(IMPORTS + source)
+        modules.append(f"acme_{name}")
+        monkeypatch.syspath_prepend(site)
+        load_plugins.cache_clear()
+
+    yield install
+    load_plugins.cache_clear()
+    for module in modules:
+        sys.modules.pop(module, None)
+
+
+@pytest.fixture
+def legal(install):
+    install(LEGAL)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/plugins.yaml").write_text("plugins: {acme/widget: {plugins: [legal]}, acme/other: [hold]}")
+    return tmp_path / "folder"
+
+
+def run(*words, **env):
+    return CliRunner().invoke(main, list(map(str, words)), env=env)
+
+
+def tide(repo, pull):
+    return repo.statuses(pull.head_sha)["tide"].description
+
+
+def test_installed_plugins_run_in_name_order_before_require_matching_label(install):
+    install('plugin = Plugin("zeta", "Z.")', "one")
+    install('plugin = Plugin("alpha", "A.")', "two")
+
+    names = [plugin.name for plugin in load_plugins()]
+
+    assert names[names.index("alpha") :][:3] == ["alpha", "zeta", "require-matching-label"]
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("import no_such_library", "ModuleNotFoundError: No module named 'no_such_library'"),
+        ("plugin = (", "SyntaxError"),
+        ("raise SystemExit(0)", "SystemExit"),
+        ("", "has no attribute 'plugin'"),
+        ("plugin = 'legal'", "it is a str, not a prowbot.api.Plugin"),
+        ("plugin = Plugin('hold', '')", "prowbot already has a plugin named `hold`"),
+        ("plugin = Plugin('Legal team', '')", "must be lower-case"),
+        (LEGAL.replace('"legal.lock"', '"lock"'), "the tag `lock` of Lock must start with `legal.`"),
+        (LEGAL.replace(', tag="legal.lock"', ""), "the task Lock needs a `pool`, and tag="),
+        (LEGAL.replace("legal locks", "legalese"), "the worker pool `legalese` must start with `legal`"),
+        (LEGAL.replace("legal locks", "git"), "the worker pool `git` is taken"),
+        (LEGAL.replace('Layered("legal"', 'Layered("merge"'), "the key `merge` of prowbot.yaml is taken"),
+        (LEGAL.replace('"needs-legal"', '"LGTM"'), "the plugin `lgtm` has declared the label `LGTM` already"),
+        (LEGAL.replace("E11D21", "red"), "six hexadecimal digits"),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_a_plugin_that_cannot_be_used_stops_a_command_with_one_line(install, folder, source, cause):
+    install(source)
+
+    result = run("check-config", folder)
+
+    [line] = result.output.splitlines()
+    assert result.exit_code == 1
+    assert line.startswith("error: the plugin acme_legal:plugin of the package acme-legal cannot be used: ")
+    assert cause in line
+
+
+@pytest.mark.parametrize("words", ["serve", "doctor", "labels default", "init", "db upgrade", "owners x"])
+def test_every_command_stops_for_a_broken_plugin(install, monkeypatch, tmp_path, words):
+    monkeypatch.chdir(tmp_path)
+    install("1 / 0")
+
+    result = run(*words.split())
+
+    assert (result.exit_code, "acme-legal" in result.output) == (1, True)
+
+
+def test_two_packages_cannot_have_one_plugin_name(install, folder):
+    install('plugin = Plugin("legal", "")', "one")
+    install('plugin = Plugin("legal", "")', "two")
+
+    output = run("check-config", folder).output
+
+    assert all(words in output for words in ("acme-one", "acme-two", "already has a plugin named `legal`"))
+
+
+def test_check_config_and_config_show_know_its_name_and_options(legal, folder):
+    (folder / "prowbot.yaml").write_text("legal: {acme: {word: patent}}")
+    assert run("check-config", folder, "--strict").exit_code == 0
+    assert "word: patent  # prowbot.yaml:1" in run("config", "show", folder, "acme/widget").output
+
+    (folder / "prowbot.yaml").write_text("legal: {acme: {wrod: patent}}")
+    result = run("check-config", folder)
+    assert (result.exit_code, "`word`" in result.output) == (1, True)
+
+
+def test_the_schema_and_the_references_have_it(legal):
+    schema, generated = json.loads(run("config", "schema").output), pages(load_plugins())
+
+    assert "legal" in schema["properties"]
+    assert schema["$defs"]["LegalOptions"]["properties"]["word"]["description"].endswith("calls for a lawyer.")
+    assert "| `needs-legal` | `e11d21` | legal | Ask. |" in generated["reference/labels.md"]
+    assert "name: needs-legal" in run("labels", "default").output
+
+
+@pytest.mark.parametrize("labels_yaml", ["", "default: {labels: [{name: ours, color: 00ff00}]}"])
+async def test_labels_sync_creates_its_label_where_it_is_enabled(legal, github, folder, labels_yaml):
+    widget, other = github.create_repo("acme/widget"), github.create_repo("acme/other")
+    (folder / "labels.yaml").write_text(labels_yaml)
+    env = {"PROWBOT_GITHUB_API_URL": github.api_url, "PROWBOT_GITHUB_TOKEN": github.token}
+
+    await asyncio.to_thread(run, "labels", "sync", "--config", folder, "--confirm", **env)
+
+    assert widget.label_looks[NEEDED] == ("e11d21", "Ask.")
+    assert other.label_looks
+    assert NEEDED not in other.label_looks
+
+
+@pytest.mark.config("legal")
+async def test_the_help_page_and_set_up_have_it(legal, bot, repo, issue, operator):
+    assert "Say that the lawyers agree." in (await operator.get("/help/acme/widget")).text
+    assert [label.name for label in wanted_labels(bot.app.services.config, repo.full_name)] == [NEEDED]
+
+
+@pytest.mark.config("legal lgtm", config_yaml=TIDE, prowbot_yaml=QUICK)
+async def test_its_label_blocks_the_merge_although_the_query_does_not_list_it(legal, bot, repo, erin, bob):
+    pull = await erin.open_pull(repo, title="Change the licence", files={"api/a.py": "1"})
+    await bob.comment(pull, "/lgtm\n/why")
+    assert (pull.state, tide(repo, pull)) == ("open", "Not mergeable. It is not cleared.")
+    assert "- It is not cleared. A command settles that. → `/clear`" in bot.reply(pull)
+
+    await bob.comment(pull, "/clear")
+
+    assert (pull.state, pull.body) == ("merged", "Cleared.")
+    assert bot.topic(pull, "legal").body.startswith("On file.")
+
+
+@pytest.mark.config("lgtm", config_yaml=TIDE, prowbot_yaml=QUICK)
+async def test_neither_a_disabled_plugins_label_nor_an_unlisted_built_in_one_blocks(legal, repo, erin, bob):
+    pull = await erin.open_pull(repo, title="Lift the embargo", files={"api/a.py": "1"})
+    await bob.label(pull, NEEDED)
+    await bob.label(pull, "dco-signoff: no")
+
+    await bob.comment(pull, "/lgtm")
+
+    assert pull.state == "merged"
+
+
+@pytest.mark.config("legal lgtm", config_yaml=TIDE, prowbot_yaml=QUICK)
+async def test_a_merge_blocker_needs_no_label_and_can_end_by_itself(legal, bot, repo, erin, bob):
+    pull = await erin.open_pull(repo, title="Lift the embargo", files={"api/a.py": "1"})
+    await bob.comment(pull, "/lgtm")
+    assert (pull.state, tide(repo, pull)) == ("open", "Not mergeable. It is under embargo.")
+
+    await bot.wait(minutes=61)
+
+    assert pull.state == "merged"
+
+
+@pytest.mark.config("legal lgtm", config_yaml=TIDE, prowbot_yaml=QUICK)
+async def test_nothing_merges_while_a_merge_blocker_fails(legal, github, bot, repo, erin, bob):
+    github.fail(502, "GET", "/repos/{repo}/milestones", seconds=60)
+    pull = await erin.open_pull(repo, title="Ask counsel", files={"api/a.py": "1"})
+    await bob.comment(pull, "/lgtm")
+    assert (pull.state, tide(repo, pull)) == ("open", "Not mergeable. The legal plugin is waiting to try again.")
+
+    await bot.wait(minutes=2)
+
+    assert pull.state == "merged"
+
+
+@pytest.mark.config("legal", prowbot_yaml="shadow: {'*': true}")
+async def test_in_shadow_mode_neither_its_handlers_nor_its_workers_write(legal, github, bot, repo, erin, bob):
+    pull = await erin.open_pull(repo, title="Change the licence", files={"api/a.py": "1"})
+    [state] = await bot.rows(ItemRow)
+    assert NEEDED in state.state_json
+
+    await bob.comment(pull, "/clear")
+
+    assert [call for call in github.calls if call.is_write] == []
