@@ -46,7 +46,7 @@ _MEMBERS = {
     "ItemRef": "org",
     "LabeledByHand": "is_addition_of is_removal_of",
     "Pages": "page action panel alert_source",
-    "Pattern": "search",
+    "Pattern": "search groups",
     "Plugin": "command rule listen wake_on adopt label merge_blocker worker repeat after_start after_push watch",
     "Task": "pool runs_in_shadow lane given_up in_shadow",
 }
@@ -94,7 +94,7 @@ class PublicName:
     def typed(self) -> str:
         """The name with all of its types, in a form that does not depend on where they are defined."""
         text = f"{self.name}{self.signature or ''}{self.type and f': {self.type}'}"
-        return ("async " if self.is_async else "") + _MODULE_PATH.sub("", text).replace("~", "")
+        return ("async " if self.is_async else "") + _MODULE_PATH.sub("", text).replace("~", "").replace("+", "")
 
 
 def public_names() -> dict[str, list[PublicName]]:

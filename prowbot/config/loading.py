@@ -35,6 +35,8 @@ class ConfigError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Config:
+    """A loaded config folder. It never changes: a reload makes a new one."""
+
     version: str  # a digest of the files' content
     warnings: tuple[Problem, ...]
     jobs: Jobs = field(repr=False)
@@ -86,6 +88,7 @@ class Config:
         return name.lower() in self._orgs_of_repos or bool(self.plugins_for(name))
 
     def plugins_for(self, repo: str) -> frozenset[str]:
+        """Return the names of the plugins that are switched on for a repository."""
         return frozenset() if is_retired(repo) else self._enablement.plugins_for(repo)
 
     def listed_for(self, repo: str) -> frozenset[str]:
@@ -130,7 +133,7 @@ class Config:
         return self._values[section]
 
     def options(self, section: Section[T], repo: str) -> T:
-        """The value in force for `repo`. The section must be one of those given to `load_config`."""
+        """Return a section's options for a repository. Some plugin must list the section under `options`."""
         by_scope: Mapping[str, T] = self._values[section]
         return next(by_scope[scope] for scope in reversed(scopes_of(repo)) if scope in by_scope)
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Options(BaseModel):
-    """A field, or its alias, is a key in a file. The docstring under it is its description."""
+    """The pydantic base class of options. A field, or its alias, is a key, and the docstring under it describes it."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, loc_by_alias=False)
 

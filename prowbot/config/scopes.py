@@ -58,7 +58,7 @@ def indexed(value: Any) -> Any:
 
 
 def entries_for(entries: Sequence[S], repo: str) -> list[S]:
-    """Those that name the repository or its org, in their order."""
+    """Return the entries whose `scopes` attribute names the repository or its organisation, in their order."""
     places = (entries if isinstance(entries, _Entries) else _Entries(entries)).places
     return [entries[place] for place in sorted({at for scope in scopes_of(repo)[1:] for at in places.get(scope, ())})]
 
@@ -81,11 +81,11 @@ def for_name(mapping: Mapping[str, V], name: str) -> list[V]:
 
 
 def for_repo(mapping: Mapping[str, V], repo: str) -> list[V]:
-    """The values under `*`, the org and the repository, widest first."""
+    """Return the values under `*`, the organisation and the repository, widest first."""
     return [value for scope in scopes_of(repo) for value in for_name(mapping, scope)]
 
 
 def names_repo(names: Iterable[str], repo: str) -> bool:
-    """Whether a list of orgs and repositories covers `repo`. As in Prow, `*` means nothing in such a list."""
+    """Say whether a list of organisations and repositories covers `repo`. As in Prow, `*` means nothing here."""
     index = names if isinstance(names, _Names) else _Names(names)
     return not index.folded.isdisjoint(scopes_of(repo)[1:])

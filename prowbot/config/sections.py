@@ -44,7 +44,7 @@ class Section(ABC, Generic[T_co]):
 
 @dataclass(frozen=True)
 class Shared(Section[T_co]):
-    """One value, of any type, for all repositories."""
+    """A section with one value, of any type, for all repositories."""
 
     file: Literal["plugins.yaml", "config.yaml", "prowbot.yaml"] = "plugins.yaml"
     shape: str = field(default="", kw_only=True)  # for the reference, where the type does not tell it
@@ -55,7 +55,10 @@ class Shared(Section[T_co]):
 
 @dataclass(frozen=True)
 class PerRepo(Section[T_co]):
-    """Prow's list of entries with `repos`. The first to name the repository counts, else the first to name its org."""
+    """A section of plugins.yaml: a list of entries with `repos`, as in Prow.
+
+    The first entry that names the repository counts, or else the first that names its organisation.
+    """
 
     file: str = field(default="plugins.yaml", init=False)
 
@@ -96,7 +99,10 @@ def _note_resets(entry: Node, own: Any, wider: Any, reader: Reader) -> None:
 
 @dataclass(frozen=True)
 class Layered(Section[T_co]):
-    """A map in prowbot.yaml from `*`, `ORG` or `ORG/REPO` to options, merged key by key. The narrowest wins."""
+    """A section of prowbot.yaml: a map from `*`, `ORG` or `ORG/REPO` to options, merged key by key.
+
+    The narrowest scope wins. With `opt_in`, the value is None where the file names no scope.
+    """
 
     is_map_of_scopes = True
 

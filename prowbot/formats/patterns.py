@@ -22,7 +22,7 @@ def _encode(text: str) -> bytes:
 
 
 class Pattern:
-    """Raises ValueError if RE2 refuses the source. As a pydantic field it reads and writes a string."""
+    """An RE2 regular expression, safe on any text, and the type of such an option. A bad one raises ValueError."""
 
     __slots__ = ("_compiled", "_source")
 
@@ -44,6 +44,7 @@ class Pattern:
         return int(self._compiled.programsize)
 
     def search(self, text: str) -> bool:
+        """Say whether the pattern matches anywhere in the text."""
         return self._compiled.search(_encode(text)) is not None
 
     def groups(self, text: str) -> tuple[str, ...] | None:

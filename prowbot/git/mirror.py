@@ -24,7 +24,7 @@ PLAIN_BRANCH = re.compile(r"[\w-]+(/[\w-]+|\.[0-9xz][\w-]*)*", re.ASCII)  # git 
 
 
 class Mirror:
-    """An open mirror. Commits that it creates may be pruned once it is closed."""
+    """A repository's open git mirror. Commits are named by full id, and those that it creates are temporary."""
 
     def __init__(
         self, git: Git, remote: Remote, clock: Clock, tips: set[str], trials: TrialCache, asked_at: int
@@ -53,6 +53,7 @@ class Mirror:
         return await self._fetch(remote or self._remote, f"refs/heads/{name}")
 
     async def fetch_pull(self, number: int) -> str:
+        """Fetch a pull request and return its head."""
         head = await self._fetch(self._remote, f"refs/pull/{number:d}/head")
         if not head:
             raise Gone(f"the repository has no refs/pull/{number}/head", HTTPStatus.NOT_FOUND)
@@ -79,6 +80,7 @@ class Mirror:
         return await remotes.commit_of_tag(self._git, f"refs/tags/{tag}") if await self._is_branch_name(tag) else None
 
     async def has(self, commit: str) -> bool:
+        """Say whether the mirror has a commit, without fetching it."""
         if not COMMIT_ID.fullmatch(commit):
             return False
         if commit not in self._present:

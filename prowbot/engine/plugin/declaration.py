@@ -268,7 +268,9 @@ class Handlers:
         self.start_tasks.append(task_for)
 
     def repeat(self, task: Task, every: Period) -> None:
-        """Start a background task periodically. `every(config)` returns the period, or None for never."""
+        """Start a background task periodically, even where the plugin is off. `every(config)` gives the period, or
+        None.
+        """
         self.repeats.append((task, every))
 
 

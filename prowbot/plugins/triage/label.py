@@ -13,8 +13,9 @@ from prowbot.api import (
     SetLabel,
     anyone,
     facts,
+    unquoted,
 )
-from prowbot.engine.commands.parser import is_reversal, unquoted
+from prowbot.engine.commands.parser import is_reversal
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.spelling import nearest
 from prowbot.plugins.shared.restricted_labels import OPTIONS, restrictions

@@ -25,8 +25,8 @@ from prowbot.api import (
     command_lines,
     facts,
     permission,
+    unquoted,
 )
-from prowbot.engine.commands.parser import unquoted
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.shared.restricted_labels import if_restricted
 from prowbot.plugins.shared.strangers import STRANGERS, guarded, may_triage
