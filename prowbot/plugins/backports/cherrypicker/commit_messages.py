@@ -40,7 +40,7 @@ async def rewording_for(ctx: TaskContext, source: Item) -> Rewording:
     """Choose the corrections for the checks that are enabled and that the source passed."""
     repo = source.ref.repo
     plugins = ctx.config.plugins_for(repo)
-    is_valid = invalidcommitmsg.plugin.name in plugins and not source.has_label(invalidcommitmsg.gate.label)
+    is_valid = invalidcommitmsg.plugin.name in plugins and not source.has_label(invalidcommitmsg.LABEL)
     checks = ctx.config.options(invalidcommitmsg.OPTIONS, repo)
 
     commits = await ctx.reader(repo).commits.of_pull(source.ref.number) if dco.plugin.name in plugins else ()
