@@ -40,6 +40,7 @@ _CONFIGURATION_INTRO = """\
 These are the options of `plugins.yaml` and `config.yaml`, which have Prow's format, and of `prowbot.yaml`. Patterns are
 RE2, and match anywhere unless anchored. [Configuring](../operations/configuring.md) explains how to check and reload
 the files. Editors can check `prowbot.yaml` against [its JSON Schema](../prowbot.schema.json).
+`prowbot config schema` prints that with the options of installed plugins.
 
 ## Switching plugins on
 
@@ -58,11 +59,13 @@ plugins:
 _LABELS_INTRO = """\
 These are the built-in labels, which `prowbot labels default` prints. A `labels.yaml` in the config folder can
 [replace the list](../guides/labels.md#create-the-labels). When the bot adds a label that is still grey and has no
-description, it takes both from your list, or else from this one."""
+description, it takes both from your list, or else from this one. The labels of an enabled installed plugin are added
+to either list."""
 
 _API_INTRO = """\
 These are the names in `prowbot.api`, each with its public members. They keep working in later releases; whatever is not
-listed is internal. An object has the fields that its constructor takes."""
+listed is internal. An object has the fields that its constructor takes.
+[Writing plugins](../writing-plugins.md) shows them in use."""
 
 
 def pages(plugins: Sequence[Plugin]) -> dict[str, str]:
