@@ -229,6 +229,8 @@ class Evaluation:
         if not scope.fresh_pull:
             return []
         before, scope.snapshot = scope.snapshot, scope.snapshot.refreshed(scope.fresh_pull)
+        if scope.snapshot.revision != before.revision:
+            scope.facts.clear()  # those read so far may be about the old head or base
         self._plan.rebase(outbox.expected_item(scope.snapshot, self._update.last_writes))
         origin = Origin(actor=None, stamp=EventOrder(scope.fresh_pull.updated_at))
         events = events_between(before, scope.snapshot)

@@ -217,7 +217,10 @@ class Context:
 def fact(
     fetch: Callable[Concatenate[Context, P], Coroutine[Any, Any, T]],
 ) -> Callable[Concatenate[Context, P], Awaitable[T]]:
-    """Decorate a read so that it runs at most once per event and arguments. Its result must depend on nothing else."""
+    """Decorate a read so that it runs once per event and arguments, and again if the head or base has moved.
+
+    The result must depend on nothing else.
+    """
 
     @wraps(fetch)
     def remembered(ctx: Context, /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:

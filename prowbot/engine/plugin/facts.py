@@ -74,8 +74,9 @@ def tip_key(repo: str, branch: str) -> str:
 @fact
 async def fresh_pull(ctx: Context) -> Item:
     """Reread the pull request. In `needs`, this updates `ctx.pull` before any handler runs."""
-    ctx.scope.fresh_pull = await ctx.github.items.pull(ctx.item.ref.number)
-    ctx.accounts.record(ctx.scope.fresh_pull.accounts)
+    if not ctx.scope.fresh_pull:  # it outlasts the other facts, which are read again if it shows a move
+        ctx.scope.fresh_pull = await ctx.github.items.pull(ctx.item.ref.number)
+        ctx.accounts.record(ctx.scope.fresh_pull.accounts)
     return ctx.scope.fresh_pull
 
 

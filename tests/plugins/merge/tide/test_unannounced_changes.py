@@ -76,3 +76,19 @@ async def test_a_maintainers_push_to_an_approvers_fork_is_not_the_authors_own(
 
     bot.replies(pull)  # the first lgtm may have been refused
     assert (pull.state, pull.labels) == ("open", {"lgtm", "approved"})
+
+
+async def test_files_read_for_the_old_base_do_not_count_for_the_new_one(queue, bot, github, repo, alice, erin, bob):
+    await queue()
+    repo.create_branch("release")
+    await alice.commit(repo, {"docs/guide.md": "only on main"})
+    outage = github.fail(502, method="GET", route="/repos/{repo}/pulls/{number}/files")
+    pull = await erin.open_pull(repo, {"api/types.py": "v1"})
+    with github.holding_webhooks():
+        await erin.retarget(pull, "release")
+    outage.end()
+
+    await bob.comment(pull, "/approve")
+
+    assert "approved" not in pull.labels
+    assert "docs/" in bot.topic(pull, "approval")
