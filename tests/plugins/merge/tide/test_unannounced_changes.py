@@ -91,4 +91,4 @@ async def test_files_read_for_the_old_base_do_not_count_for_the_new_one(queue, b
     await bob.comment(pull, "/approve")
 
     assert "approved" not in pull.labels
-    assert "docs/" in bot.topic(pull, "approval")
+    assert "docs/" in bot.topic(pull, "approval").body
