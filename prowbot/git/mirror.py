@@ -94,6 +94,11 @@ class Mirror:
         await self._require(base, head)
         return await contents.changed_files(self._git, await changes.fork_point(self._git, base, head), head)
 
+    async def changed_paths(self, base: str, head: str) -> set[str]:
+        """Return the paths of `changed_files`, with both names of a renamed file."""
+        files = await self.changed_files(base, head)
+        return {path for file in files for path in (file.path, file.previous_path) if path}
+
     async def read_files(self, commit: str, *paths: str, max_files: int, max_bytes: int) -> dict[str, bytes]:
         """Read the regular files at or below these paths, in order of path. Raise Refused past either limit."""
         await self._require(commit)

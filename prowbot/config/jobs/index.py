@@ -56,6 +56,9 @@ class Jobs:
     def reads_in_repo(self, repo: str) -> bool:
         return self._defaults.reads_in_repo(repo)
 
+    def may_have_presubmits(self, repo: str) -> bool:
+        return bool(self.presubmits(repo)) or self.reads_in_repo(repo)
+
     def with_in_repo(self, repo: str, files: Mapping[str, bytes]) -> InRepo:
         """`files` is by path from the repository's root. They count only if `in_repo_config` is on for it."""
         central = self.presubmits(repo) + self.postsubmits(repo)

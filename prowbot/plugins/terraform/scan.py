@@ -142,17 +142,13 @@ def _refuse_large_changes(files: Mapping[str, bytes]) -> None:
         raise Refused(f"{cause}; split the pull request, or the files", HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 
 
-async def paths_changed(mirror: Mirror, base: str, head: str) -> set[str]:
-    return {path for file in await mirror.changed_files(base, head) for path in (file.path, file.previous_path) if path}
-
-
 async def _find(ctx: TaskContext, mirror: Mirror, task: FindProjects) -> ProjectsFound:
     found, options = ProjectsFound(request=task), ctx.config.options(OPTIONS, task.repo)
     await mirror.fetch_ahead(task.ref.number, task.base_ref)
     if not (base := await mirror.fetch_branch(task.base_ref)):
         return replace(found, obstacle=f"The base branch {code(task.base_ref)} is gone.")
     await mirror.fetch_pull(task.ref.number)
-    paths = await paths_changed(mirror, base, task.head_sha)
+    paths = await mirror.changed_paths(base, task.head_sha)
     merge = await mirror.merge(base, task.head_sha)
     commit = merge.commit or task.head_sha
 
@@ -252,4 +248,4 @@ async def _changed_inputs(mirror: Mirror, task: CheckBase, options: TerraformOpt
 
 async def _paths_between(mirror: Mirror, earlier: str, tip: str) -> set[str]:
     """List the files that the base has changed, and those whose changes a forced push has dropped."""
-    return await paths_changed(mirror, earlier, tip) | await paths_changed(mirror, tip, earlier)
+    return await mirror.changed_paths(earlier, tip) | await mirror.changed_paths(tip, earlier)

@@ -81,8 +81,7 @@ class RunsPrepared(Event, tag="trigger.runs_prepared"):
 @handlers.worker
 async def prepare(ctx: TaskContext, task: PrepareRuns) -> Effects:
     result = RunsPrepared(request=task)
-    jobs = ctx.config.jobs
-    if jobs.presubmits(task.ref.repo) or jobs.reads_in_repo(task.ref.repo):
+    if ctx.config.jobs.may_have_presubmits(task.ref.repo):
         result = await _choose_jobs(ctx, task)
     elif task.job_filter in (JobFilter.LIST, JobFilter.NAMED, JobFilter.RERUN):
         result = replace(result, answers=("this repository has no jobs.",))
@@ -115,9 +114,8 @@ async def _choose_jobs(ctx: TaskContext, task: PrepareRuns) -> RunsPrepared:
         if not merge.commit and task.job_filter is not JobFilter.LIST:
             return RunsPrepared(request=task, obstacle=_about_conflict(task.base_ref, merge.conflicts))
         defined = await jobs_at(ctx, mirror, repo, merge.commit or base)
-        files = await mirror.changed_files(base, head) if merge.commit or merge.conflicts else ()
+        paths = await mirror.changed_paths(base, head) if merge.commit or merge.conflicts else set()
 
-    paths = {path for file in files for path in (file.path, file.previous_path) if path}
     candidates = [job for job in defined.presubmits if job.runs_on(task.base_ref)]
     required = await _required_contexts(ctx, task, candidates)
     states = (

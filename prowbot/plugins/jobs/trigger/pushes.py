@@ -127,8 +127,7 @@ async def _reconstruct_push(mirror: Mirror, known: KnownTips, repo: str, ref: st
         with suppress(Refused):  # a force-push has removed one of the commits
             commits += await mirror.commits_since(old, tip, MAX_COMMITS)
             if old and await _leads_to(mirror, old, tip):
-                files = await mirror.changed_files(old, tip)
-                paths = frozenset(path for file in files for path in (file.path, file.previous_path) if path)
+                paths = frozenset(await mirror.changed_paths(old, tip))
 
     known.made_up = [*known.made_up, *(f"{ref} {commit}" for commit in dict.fromkeys(commits))][-MAX_MADE_UP:]
     log.info("found a push whose webhook has not come", repo=repo, ref=ref, tip=tip)

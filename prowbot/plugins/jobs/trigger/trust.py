@@ -41,7 +41,7 @@ async def with_fresh_trust(ctx: Context) -> TriggerState:
 
 
 def has_jobs(ctx: Context) -> bool:
-    return bool(ctx.config.jobs.presubmits(ctx.repo)) or ctx.config.jobs.reads_in_repo(ctx.repo)
+    return ctx.config.jobs.may_have_presubmits(ctx.repo)
 
 
 @fact

@@ -50,11 +50,6 @@ def results_of(jobs: Iterable[str], runs: Iterable[Run]) -> JobResults:
     return results
 
 
-def has_presubmits(ctx: TaskContext, repo: str) -> bool:
-    jobs = ctx.config.jobs
-    return "trigger" in ctx.config.plugins_for(repo) and (bool(jobs.presubmits(repo)) or jobs.reads_in_repo(repo))
-
-
 async def combine(ctx: TaskContext, candidates: Sequence[Candidate], tip: str) -> Combination:
     """Merge the candidates onto the tip in order, leaving out any that conflicts with the earlier ones."""
     repo, branch = candidates[0].repo, candidates[0].base_ref
@@ -71,8 +66,7 @@ async def combine(ctx: TaskContext, candidates: Sequence[Candidate], tip: str) -
             if merge.commit and defined and not defined.problems:
                 commit, combination.jobs = merge.commit, defined.presubmits
                 combination.members.append(candidate)
-                files = await mirror.changed_files(tip, candidate.head_sha)
-                paths |= {path for file in files for path in (file.path, file.previous_path) if path}
+                paths |= await mirror.changed_paths(tip, candidate.head_sha)
             elif commit == tip and defined:
                 why = f"Its jobs' config is broken: {code(str(defined.problems[0]))}."
                 combination.rejected[candidate.number] = (why, "Push a fix.")

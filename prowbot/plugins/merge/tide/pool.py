@@ -9,7 +9,7 @@ from prowbot.model.markdown import code
 from prowbot.plugins.merge.candidates import AdvancePool, AttemptStage, Candidate, MergeAttempt
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.merge.tide import rounds
-from prowbot.plugins.merge.tide.combinations import Combination, combine, has_presubmits, results_of
+from prowbot.plugins.merge.tide.combinations import Combination, combine, results_of
 from prowbot.plugins.merge.tide.events import MergeEnded
 from prowbot.plugins.merge.tide.merger import merged_as
 from prowbot.plugins.merge.tide.pool_update import PERMIT_GRACE, PoolUpdate
@@ -106,7 +106,7 @@ async def _test_or_merge(update: PoolUpdate) -> None:
     ctx, repo = update.ctx, update.task.repo
     if update.options.status_only or not ctx.config.options(TIDE, repo).queries_for(repo):
         update.queued = []
-    if not has_presubmits(ctx, repo):
+    if not ("trigger" in ctx.config.plugins_for(repo) and ctx.config.jobs.may_have_presubmits(repo)):
         await rounds.drop(update, "There are no jobs any more.")
         if ready := [candidate for candidate in update.queue if candidate.is_clear]:
             update.give_permit(ready[0], None, "no job of ours is needed")
