@@ -7,11 +7,12 @@ from pathlib import Path
 import yaml
 
 from prowbot.config import Config, for_repo, names_repo
+from prowbot.engine.plugin.owners import OWNERS
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import load_plugins
 from prowbot.plugins.bugs import options as bugzilla
 from prowbot.plugins.merge.config.options import TIDE
-from prowbot.plugins.review.shared.options import APPROVE, OWNERS
+from prowbot.plugins.review.shared.options import APPROVE
 from prowbot.plugins.triage import label
 
 JOBS = 1_000

@@ -23,6 +23,7 @@ from prowbot.api import (
     is_app,
     permission,
 )
+from prowbot.engine.plugin.owners import layout_of
 from prowbot.model.checks import OVERRIDDEN_BY, Check, CheckSource, CheckState
 from prowbot.model.effects import PassCheckRun
 from prowbot.model.markdown import code, code_listing
@@ -44,7 +45,7 @@ from prowbot.plugins.merge.requirements import refresh_requirements, requirement
 from prowbot.plugins.merge.tide.membership import unpark
 from prowbot.plugins.review.shared.approvals import outdated_review_message, refresh_rights
 from prowbot.plugins.review.shared.options import OWNERS_SECTIONS, REVIEW
-from prowbot.plugins.review.shared.owners import base_owners, layout_of
+from prowbot.plugins.review.shared.owners import base_owners
 
 MAX_LISTED = 40
 EVERY_NAME = ""

@@ -8,12 +8,12 @@ from yarl import URL
 
 from prowbot.api import Context, render
 from prowbot.engine.plugin.adoption_history import NOTIFIER_HEADING
+from prowbot.engine.plugin.owners import FEW_FILES, layout_of
 from prowbot.model.markdown import MAX_COMMENT, code
 from prowbot.owners import Basis, Status, suggest
 from prowbot.plugins.review.approve.verdict import Approval, Verdict
 from prowbot.plugins.review.shared.ledger import Cause
 from prowbot.plugins.review.shared.options import APPROVE, REVIEW
-from prowbot.plugins.review.shared.owners import FEW_FILES, layout_of
 
 MAX_AREAS = 25
 MAX_LINK = 400

@@ -17,6 +17,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.api import Context, Record, facts
 from prowbot.engine.plugin.facts import Changes, read_blob
+from prowbot.engine.plugin.owners import FEW_FILES, layout_of
 from prowbot.model.stored import from_json, to_json
 from prowbot.owners import Area, Basis, Coverage, Owners, Status, judge
 from prowbot.plugins.review.approve.withdrawals import automatic_withdrawals, find_missed_retractions
@@ -24,7 +25,7 @@ from prowbot.plugins.review.shared.approvals import is_writer
 from prowbot.plugins.review.shared.diffs import changed_since, reviewed_diff
 from prowbot.plugins.review.shared.ledger import Cause, GrantKind, LedgerEntry, active_grants
 from prowbot.plugins.review.shared.options import APPROVE, REVIEW
-from prowbot.plugins.review.shared.owners import FEW_FILES, base_owners, layout_of
+from prowbot.plugins.review.shared.owners import base_owners
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,8 +1,9 @@
 """The options that more than one review plugin reads."""
 
-from pydantic import AliasChoices, Field, PositiveInt
+from pydantic import Field, PositiveInt
 
-from prowbot.api import ByScope, Layered, Options, Pattern, PerRepo, Scopes, Shared
+from prowbot.api import Context, Layered, Options, Pattern, PerRepo
+from prowbot.engine.plugin.owners import DENYLISTS, OWNERS
 
 
 class ApproveOptions(Options):
@@ -18,35 +19,6 @@ class ApproveOptions(Options):
     """Where the notifier's link to the commands goes."""
     pr_process_link: str | None = None
     """Where the notifier's link to the review process goes."""
-
-
-class Filenames(Options):
-    owners: str = "OWNERS"
-    """What OWNERS files are called."""
-    owners_aliases: str = "OWNERS_ALIASES"
-    """What the aliases file in the root is called."""
-
-
-class OwnersOptions(Options):
-    skip_collaborators: Scopes = ()
-    """Orgs and repositories where OWNERS alone decides, whether or not its people are collaborators."""
-    mdyamlrepos: Scopes = ()
-    """Orgs and repositories where a `.md` file may name its own owners in a YAML header."""
-    filenames: ByScope[Filenames] = {}
-    """Other file names, by `ORG` or `ORG/REPO`."""
-    labels_denylist: tuple[str, ...] = Field(
-        default=("approved", "lgtm"), validation_alias=AliasChoices("labels_denylist", "labels_blacklist")
-    )
-    """Labels that OWNERS files may not set."""
-
-
-class DenylistOptions(Options):
-    default: tuple[Pattern, ...] = ()
-    """OWNERS files are ignored in and below directories that match."""
-    repos: ByScope[tuple[Pattern, ...]] = {}
-    """More patterns, by `ORG` or `ORG/REPO`."""
-    ignore_preconfigured_defaults: bool = False
-    """Do not ignore `.git`, `_output` and directories two levels below `vendor`."""
 
 
 class Quorum(Options):
@@ -79,9 +51,9 @@ class ReviewOptions(Options):
 
 REVIEW = Layered("review", ReviewOptions)
 APPROVE = PerRepo("approve", ApproveOptions)
-OWNERS = Shared("owners", OwnersOptions)
-DENYLISTS = (
-    Shared("owners_dir_denylist", DenylistOptions, file="config.yaml"),
-    Shared("owners_dir_blacklist", DenylistOptions, file="config.yaml"),  # its name until 2021
-)
 OWNERS_SECTIONS = (OWNERS, *DENYLISTS)
+
+
+def labels_denylist(ctx: Context) -> tuple[str, ...]:
+    """Return the labels that OWNERS files may not set."""
+    return ctx.options(OWNERS).labels_denylist

@@ -1,4 +1,4 @@
-"""Reads OWNERS files from the base branch: one listing for each commit, and each file once for each content."""
+"""Finds the OWNERS that apply to a pull request, and prefetches a repository's OWNERS files."""
 
 import asyncio
 from collections.abc import Sequence
@@ -14,44 +14,18 @@ from prowbot.api import (
     Task,
     TaskContext,
     WorkerPool,
-    fact,
     facts,
-    for_repo,
     names_repo,
 )
-from prowbot.engine.plugin.facts import blob_key, read_blob
-from prowbot.engine.state.cache import per_config
-from prowbot.github import EntryKind
-from prowbot.owners import BUILT_IN_DENYLIST, MAX_FILE_BYTES, Layout, Owners
+from prowbot.engine.plugin.facts import blob_key
+from prowbot.engine.plugin.owners import OWNERS, READS_AT_ONCE, Blob, index_key, layout_of, list_owners_files, owners_at
+from prowbot.owners import MAX_FILE_BYTES, Owners
 from prowbot.owners.resolution import Renames
 from prowbot.plugins.review.shared.ledger import approvals_before_a_rename
-from prowbot.plugins.review.shared.options import DENYLISTS, OWNERS, Filenames
-
-READS_AT_ONCE = 8  # a large pull request must leave connections free for other people's commands
-FEW_FILES = 50
-FEW_BYTES = 64 << 10
 
 # With fewer files, the first pull requests read them all anyway. More would take too much of an hour's budget.
 PREFETCH_FILE_COUNTS = range(20, 1_001)
 PREFETCHES_AT_ONCE = 12
-
-
-@dataclass(frozen=True, slots=True)
-class Blob:
-    sha: str
-    size: int
-
-
-@per_config
-def layout_of(config: Config, repo: str) -> Layout:
-    """Return what OWNERS files are called in a repository, and where they are ignored."""
-    options = config.options(OWNERS, repo)
-    names = [Filenames(), *for_repo(options.filenames, repo)][-1]
-    denylists = [config.options(section, repo) for section in DENYLISTS]
-    patterns = [] if any(each.ignore_preconfigured_defaults for each in denylists) else list(BUILT_IN_DENYLIST)
-    for each in denylists:
-        patterns += [*each.default, *(pattern for level in for_repo(each.repos, repo) for pattern in level)]
-    return Layout(names.owners, names.owners_aliases, names_repo(options.mdyamlrepos, repo), tuple(patterns))
 
 
 def defines_owners(config: Config, repo: str, path: str) -> bool:
@@ -77,7 +51,7 @@ async def base_owners(ctx: Context, commit: str | None = None, paths: Sequence[s
     changes, tip = await facts.changed_files(ctx), commit or await facts.base_tip(ctx)
     people = None if skips_collaborators(ctx) else await facts.collaborators(ctx)
     wanted = tuple(paths or changes.paths)
-    return await _owners_at(ctx, tip, wanted, people, await _renames(ctx, tip, wanted, people) if tip else ())
+    return await owners_at(ctx, tip, wanted, people, await _renames(ctx, tip, wanted, people) if tip else ())
 
 
 async def _renames(ctx: Context, commit: str, paths: tuple[str, ...], people: frozenset[str] | None) -> Renames:
@@ -88,7 +62,7 @@ async def _renames(ctx: Context, commit: str, paths: tuple[str, ...], people: fr
 
     async def sources_at(sha: str) -> dict[str, Blob]:
         layout = layout_of(ctx.config, ctx.repo)
-        index = await _index(ctx, layout, sha, asyncio.Semaphore(READS_AT_ONCE))
+        index = await list_owners_files(ctx, layout, sha, asyncio.Semaphore(READS_AT_ONCE))
         return {path: index[path] for path in layout.sources_for(paths) & index.keys()}
 
     renames = {}
@@ -99,61 +73,6 @@ async def _renames(ctx: Context, commit: str, paths: tuple[str, ...], people: fr
         if is_unchanged and (people is None or new in people):
             renames[old] = new
     return tuple(renames.items())
-
-
-def index_key(repo: str, sha: str, layout: Layout) -> str:
-    return f"owners {repo} {sha} {layout.owners_name} {layout.aliases_name} {layout.markdown_headers}"
-
-
-@fact
-async def _owners_at(
-    ctx: Context, commit: str | None, paths: tuple[str, ...], people: frozenset[str] | None, renames: Renames
-) -> Owners:
-    layout = layout_of(ctx.config, ctx.repo)
-    key = (ctx.repo, commit, layout, paths, people, renames)
-    if isinstance(built := ctx.cache.derived.get(key), Owners):  # each event of a pull request asks for the same
-        return built
-    limit = asyncio.Semaphore(READS_AT_ONCE)
-    index = await _index(ctx, layout, commit, limit) if commit else {}
-
-    async def read(path: str) -> bytes:
-        if index[path].size > MAX_FILE_BYTES and not path.endswith(".md"):
-            return bytes(MAX_FILE_BYTES + 1)  # the file is refused for its size, so there is no need to download it
-        async with limit:
-            return await read_blob(ctx, index[path].sha)
-
-    wanted = sorted(layout.sources_for(paths) & index.keys())
-    sources = dict(zip(wanted, await asyncio.gather(*map(read, wanted)), strict=True))
-    owners = await asyncio.to_thread(Owners.build, sources, layout, people, renames)
-    if len(paths) <= FEW_FILES and sum(map(len, sources.values())) <= FEW_BYTES:
-        ctx.cache.derived[key] = owners
-    return owners
-
-
-async def _index(ctx: Context, layout: Layout, sha: str, limit: asyncio.Semaphore) -> dict[str, Blob]:
-    """List the files below a commit or a tree that are named like OWNERS files."""
-
-    def may_hold_owners(path: str) -> bool:
-        name = path.rpartition("/")[2]
-        return name in (layout.owners_name, layout.aliases_name) or (layout.markdown_headers and name.endswith(".md"))
-
-    async def read() -> dict[str, Blob]:
-        async with limit:
-            tree = await ctx.github.contents.tree(sha, recursive=True)
-            too_large = tree.truncated
-            if too_large:
-                tree = await ctx.github.contents.tree(sha, recursive=False)
-
-        files = [entry for entry in tree.entries if entry.kind is EntryKind.FILE and may_hold_owners(entry.path)]
-        index = {file.path: Blob(file.sha, file.size) for file in files}
-        if too_large:
-            directories = [entry for entry in tree.entries if entry.kind is EntryKind.DIRECTORY]
-            below = await asyncio.gather(*(_index(ctx, layout, entry.sha, limit) for entry in directories))
-            for directory, found in zip(directories, below, strict=True):
-                index |= {f"{directory.path}/{path}": blob for path, blob in found.items()}
-        return index
-
-    return await ctx.cache.fixed(index_key(ctx.repo, sha, layout), dict[str, Blob], read)
 
 
 @dataclass(frozen=True, slots=True)

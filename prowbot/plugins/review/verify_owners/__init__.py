@@ -24,11 +24,12 @@ from prowbot.api import (
     render,
 )
 from prowbot.engine.plugin.facts import read_blob
+from prowbot.engine.plugin.owners import OWNERS, READS_AT_ONCE, layout_of
 from prowbot.engine.shadow.options import bot_logins
 from prowbot.formats.problems import Problem
 from prowbot.owners import Aliases, Entry, Owners, OwnersFile, Role
-from prowbot.plugins.review.shared.options import OWNERS, OWNERS_SECTIONS
-from prowbot.plugins.review.shared.owners import READS_AT_ONCE, base_owners, layout_of, skips_collaborators
+from prowbot.plugins.review.shared.options import OWNERS_SECTIONS
+from prowbot.plugins.review.shared.owners import base_owners, skips_collaborators
 
 _PEOPLE = (Role.APPROVERS, Role.REVIEWERS)
 
