@@ -9,7 +9,7 @@ from prowbot.dashboard import Access, ActionResult, Alert, Nav, PageRequest, Pag
 from prowbot.dashboard.request import Viewer
 from prowbot.db.base import Serial
 from prowbot.db.records import Record
-from prowbot.engine.commands.parser import command_lines, unquoted
+from prowbot.engine.commands.parser import command_lines, find_in_prose, unquoted
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.access import (
     ANYWHERE,
@@ -31,6 +31,7 @@ from prowbot.engine.plugin.declaration import Handlers, MergeBlocker, Plugin
 from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask, WriteTo
 from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
 from prowbot.engine.plugin.merge_policy import MergePolicy, merge_policy
+from prowbot.engine.plugin.owners import is_approver
 from prowbot.engine.plugin.templates import render
 from prowbot.engine.state.cache import Cache
 from prowbot.engine.tasks.context import OpenPull, TaskContext
@@ -80,6 +81,7 @@ from prowbot.model.events import (
     Reviewed,
     StatusSet,
     TextChanged,
+    TextPosted,
     WorkflowEnded,
 )
 from prowbot.model.items import ChangedFile, History, Item, ItemRef, Pull, ReviewState, State, Text, TextKind, is_app
@@ -136,7 +138,9 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "ReviewState",
     "is_app",
     "command_lines",
+    "find_in_prose",
     "unquoted",
+    "is_approver",
     "merge_policy",
     "MergePolicy",
     "READ_LAG",  # How long a read from GitHub may still lack what a webhook has reported.
@@ -160,6 +164,7 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "Reviewed",
     "ReviewDismissed",
     "PlainComment",
+    "TextPosted",
     "TextChanged",
     "FilesListed",
     "PushWebhook",

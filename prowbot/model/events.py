@@ -196,6 +196,13 @@ class PlainComment(Event, tag="event.plain_comment"):
 
 
 @dataclass(frozen=True, slots=True)
+class TextPosted(Event, tag="event.text_posted"):
+    """Someone other than the bot opened an item, or posted a comment or a review. Give the listener a narrow `when`."""
+
+    text: Text
+
+
+@dataclass(frozen=True, slots=True)
 class TextChanged(Event, tag="event.text_changed"):
     """Someone other than the bot deleted a comment, or edited any text. Give the listener a narrow `when`."""
 

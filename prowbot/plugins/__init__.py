@@ -23,6 +23,7 @@ from prowbot.plugins.review import approve, assign, blunderbuss, hold, lgtm, own
 from prowbot.plugins.system import dashboard, redaction, resync, retention
 from prowbot.plugins.triage import (
     help,
+    issue_management,
     label,
     lifecycle,
     milestone,
@@ -30,6 +31,7 @@ from prowbot.plugins.triage import (
     milestone_status,
     require_matching_label,
     retitle,
+    sigmention,
     stage,
     transfer_issue,
     welcome,
@@ -67,7 +69,9 @@ BUILT_IN = (
     milestone_applier.plugin,
     milestone_status.plugin,
     stage.plugin,
+    sigmention.plugin,
     transfer_issue.plugin,
+    issue_management.plugin,
     testfreeze.plugin,
     merge_method_comment.plugin,
     cherry_pick_approved.plugin,

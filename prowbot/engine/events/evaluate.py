@@ -32,6 +32,7 @@ from prowbot.model.events import (
     ReviewDismissed,
     Reviewed,
     TextChanged,
+    TextPosted,
 )
 from prowbot.model.items import ItemRef, ReviewState
 from prowbot.model.webhooks import Action, ItemWebhook
@@ -296,8 +297,10 @@ def _action_events(webhook: ItemWebhook, is_own: bool) -> list[Event]:
 
 def _text_events(webhook: ItemWebhook) -> list[Event]:
     text = webhook.text
+    if text and webhook.action is Action.OPENED:
+        return [TextPosted(text)]
     if text and webhook.action is Action.TEXT_POSTED:
-        return [PlainComment()] if is_plain_comment(text) else []
+        return [PlainComment(), TextPosted(text)] if is_plain_comment(text) else [TextPosted(text)]
     if text and webhook.action is Action.TEXT_DELETED:
         return [TextChanged(replace(text, body=""), text.body)]
     return [TextChanged(text, webhook.previous_body)] if text and webhook.previous_body else []

@@ -110,3 +110,16 @@ async def test_nothing_moves_out_of_or_into_shadow_mode(bot, ask, issue, gadget,
     await ask(bob, "/transfer gadget")
 
     assert (gadget.threads, len(bot.replies(issue))) == ([], replies)
+
+
+@pytest.mark.parametrize("plugins", ["issue-management", "issue-management transfer-issue"])
+async def test_issue_management_has_the_command_too_and_answers_once(bot, ask, issue, gadget, bob, plugins):
+    bot.configure(plugins)
+    await bot.restart()
+
+    await ask(bob, "/transfer nowhere")
+    assert bot.reply(issue).count("the issue stays here") == 1
+
+    await ask(bob, "/transfer gadget")
+    [moved] = gadget.threads
+    assert len(bot.replies(moved)) == 1  # the refusal has moved with the issue

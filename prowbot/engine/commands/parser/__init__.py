@@ -1,7 +1,7 @@
 """The one parser for all slash commands. It does no I/O."""
 
 from prowbot.engine.commands.parser.lines import KNOWN_ELSEWHERE, Match, Misuse, NearMiss, Parser
-from prowbot.engine.commands.parser.markdown import command_lines
+from prowbot.engine.commands.parser.markdown import command_lines, find_in_prose
 from prowbot.engine.commands.parser.syntax import Syntax, is_reversal, split_names, unquoted
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Parser",
     "Syntax",
     "command_lines",
+    "find_in_prose",
     "is_reversal",
     "split_names",
     "unquoted",

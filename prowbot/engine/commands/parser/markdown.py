@@ -3,7 +3,8 @@
 import re
 import secrets
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import cmarkgfm
 
@@ -38,15 +39,26 @@ def command_lines(body: str) -> list[str]:
     return [_tidy(lines[number]) for number in candidates if number in shown]
 
 
-def _shown_as_prose(lines: list[str], candidates: list[int]) -> set[int]:
-    """GitHub's parser exposes no tree, so mark each candidate and see where its mark ends up."""
-    mark = secrets.token_hex(6)
-    marked = list(lines)
-    for number in candidates:
-        command = lines[number].lstrip(" \u00a0\u202f")
-        marked[number] = f"{lines[number].removesuffix(command)}/{mark}{number}x{command}"
+def find_in_prose(pattern: re.Pattern[str], body: str) -> list[re.Match[str]]:
+    """Return a pattern's matches in a Markdown text, without those that start in code or in an HTML comment."""
+    matches = list(pattern.finditer(body))
+    if not matches:
+        return []
 
-    markdown = "\n".join(marked).encode(errors="replace").decode()  # cmarkgfm raises on half an emoji
+    pieces = [body[start:end] for start, end in pairwise([0, *(match.start() for match in matches), len(body)])]
+    shown = _shown_as_prose(pieces, range(1, len(pieces)), separator="")
+    return [match for number, match in enumerate(matches, 1) if number in shown]
+
+
+def _shown_as_prose(pieces: list[str], candidates: Iterable[int], separator: str = "\n") -> set[int]:
+    """GitHub's parser exposes no tree, so mark the start of each candidate piece and see where its mark ends up."""
+    mark = secrets.token_hex(6)
+    marked = list(pieces)
+    for number in candidates:
+        text = pieces[number].lstrip(" \u00a0\u202f")
+        marked[number] = f"{pieces[number].removesuffix(text)}/{mark}{number}x{text}"
+
+    markdown = separator.join(marked).encode(errors="replace").decode()  # cmarkgfm raises on half an emoji
     html = cmarkgfm.markdown_to_html(markdown, options=cmarkgfm.Options.CMARK_OPT_UNSAFE)
     return {int(number) for found, number in _MARKED.findall(" ".join(_prose(html))) if found == mark}
 
