@@ -40,3 +40,9 @@ def test_as_a_pydantic_field_it_is_a_string():
     assert adapter.json_schema()["items"] == {"type": "string"}
     with pytest.raises(ValidationError, match="invalid regular expression"):
         adapter.validate_python(["("])
+
+
+def test_groups_are_those_of_the_first_match():
+    pattern = Pattern(r"sig-(\pL+)(-bugs)?")
+
+    assert (pattern.groups("sig-é sig-node-bugs"), pattern.groups("wg-node")) == (("é", ""), None)

@@ -80,3 +80,11 @@ async def test_pinning_a_pinned_issue_is_only_acknowledged(issue, alice):
     again = await alice.comment(issue, "/pin-issue")
 
     assert (again.reactions, issue.bot_comments) == (["+1"], [])
+
+
+@pytest.mark.config(prowbot_yaml="shadow: {acme: true}")
+async def test_shadow_mode_writes_nothing(github, issue, pull, alice):
+    await alice.comment(issue, "/pin-issue")
+    await alice.comment(pull, f"/link-issue {issue.number}")
+
+    assert [call for call in github.calls if call.is_write] == []
