@@ -10,7 +10,7 @@ from prowbot.model.clock import ManualClock
 from prowbot.plugins import BUILT_IN
 from prowbot.simulator import Simulator, Thread
 from prowbot.simulator.bugzilla import BugzillaSimulator
-from prowbot.simulator.bugzilla.records import Bug
+from prowbot.simulator.bugzilla.store import Bug
 
 REPO = "acme/widget"
 ROLES = {

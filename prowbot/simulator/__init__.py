@@ -1,16 +1,15 @@
 """A stand-in GitHub on loopback, with people to act on it. The tests and the demo run the real bot against it."""
 
 from prowbot.simulator.git.objects import Files, Symlink
-from prowbot.simulator.github.apps import App
+from prowbot.simulator.github.credentials import App
 from prowbot.simulator.github.errors import ApiError
 from prowbot.simulator.github.webhooks import Delivery
 from prowbot.simulator.person import Person
-from prowbot.simulator.repo import Repo
+from prowbot.simulator.repo import Repo, WorkflowRun
 from prowbot.simulator.rough import Rough, Roughness
 from prowbot.simulator.simulator import Simulator
 from prowbot.simulator.traffic import Call, Fault, Gate
 from prowbot.simulator.views import Comment, Review, Thread
-from prowbot.simulator.workflow_run import WorkflowRun
 
 __all__ = [
     "ApiError",

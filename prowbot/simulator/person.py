@@ -3,21 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from prowbot.simulator.git.bare import DEFAULT_BRANCH
-from prowbot.simulator.git.objects import Files
-from prowbot.simulator.github import (
-    branches,
-    comments,
-    issues,
-    labels,
-    merging,
-    milestones,
-    pulls,
-    pushes,
-    reviews,
-    stacks,
-    statuses,
-)
+from prowbot.simulator.git.objects import DEFAULT_BRANCH, Files
+from prowbot.simulator.github import branches, comments, issues, labels, merging, pulls, reviews, statuses
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account
 from prowbot.simulator.repo import Repo
@@ -138,7 +125,7 @@ class Person:
     async def set_milestone(self, thread: Thread, number: int | None) -> None:
         async with self._turns.take():
             thread.record.repo.require(self.account, "triage")
-            milestones.put(self._hub, thread.record, self.account, number)
+            issues.set_milestone(self._hub, thread.record, self.account, number)
 
     async def assign(self, thread: Thread, *logins: str) -> None:
         async with self._turns.take():
@@ -153,7 +140,7 @@ class Person:
     async def request_review(self, pull: Thread, *logins: str) -> None:
         """Ask people by login, and teams as "org/slug"."""
         async with self._turns.take():
-            reviews.request(self._hub, pull.record, self.account, *_people_and_teams(logins))
+            reviews.request_review(self._hub, pull.record, self.account, *_people_and_teams(logins))
 
     async def withdraw_review_request(self, pull: Thread, *logins: str) -> None:
         async with self._turns.take():
@@ -188,26 +175,26 @@ class Person:
     async def push(self, pull: Thread, files: Files | None = None) -> None:
         """Add a commit. Without `files`, it adds a line to a file that the pull request already changes."""
         async with self._turns.take():
-            pushes.add_commit(self._hub, pull.record, self.account, files)
+            pulls.add_commit(self._hub, pull.record, self.account, files)
 
     async def squash(self, pull: Thread) -> None:
         """Force-push one commit with the same tree."""
         async with self._turns.take():
-            pushes.squash(self._hub, pull.record, self.account)
+            pulls.squash(self._hub, pull.record, self.account)
 
     async def rebase(self, pull: Thread) -> None:
         """Force-push the same changes on the tip of the base branch."""
         async with self._turns.take():
-            pushes.rebase(self._hub, pull.record, self.account)
+            pulls.rebase(self._hub, pull.record, self.account)
 
     async def merge_base_into(self, pull: Thread) -> None:
         """Bring the branch up to date with a merge commit."""
         async with self._turns.take():
-            pushes.merge_base_into(self._hub, pull.record, self.account)
+            pulls.merge_base_into(self._hub, pull.record, self.account)
 
     async def force_push(self, pull: Thread, sha: str) -> None:
         async with self._turns.take():
-            pushes.move_head(self._hub, pull.record, self.account, sha)
+            pulls.move_head(self._hub, pull.record, self.account, sha)
 
     async def retarget(self, pull: Thread, base: str) -> None:
         async with self._turns.take():
@@ -215,11 +202,11 @@ class Person:
 
     async def stack(self, *bottom_up: Thread) -> None:
         async with self._turns.take():
-            stacks.create(self._hub, [pull.record for pull in bottom_up], self.account)
+            pulls.create_stack(self._hub, [pull.record for pull in bottom_up], self.account)
 
     async def unstack(self, pull: Thread) -> None:
         async with self._turns.take():
-            stacks.dissolve(pull.record, self.account)
+            pulls.dissolve_stack(pull.record, self.account)
 
     async def set_draft(self, pull: Thread, draft: bool) -> None:
         async with self._turns.take():

@@ -1,21 +1,64 @@
-"""A repository as a test sets it up. Plain methods send no webhook; awaited ones do, and wait for the bot."""
+"""A repository as a test sets it up, and its workflow runs."""
 
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prowbot.simulator.git import history
-from prowbot.simulator.git.bare import DEFAULT_BRANCH
-from prowbot.simulator.git.objects import Commit, Files
-from prowbot.simulator.github import branches, checks, labels, milestones, records, repositories, shapes
-from prowbot.simulator.github.check_records import CheckRun, Status
+from prowbot.simulator.git.objects import DEFAULT_BRANCH, Commit, Files
+from prowbot.simulator.github import branches, checks, issues, labels, records, repositories, shapes
 from prowbot.simulator.github.hub import Hub
+from prowbot.simulator.github.records import CheckRun, Status
 from prowbot.simulator.turns import Turns
 from prowbot.simulator.views import Thread
-from prowbot.simulator.workflow_run import WorkflowRun
 
 if TYPE_CHECKING:
     from prowbot.simulator.person import Person
+
+
+class WorkflowRun:
+    def __init__(self, record: records.WorkflowRun, repo: records.Repo, hub: Hub, turns: Turns) -> None:
+        self.record = record
+        self._repo = repo
+        self._hub = hub
+        self._turns = turns
+
+    def __repr__(self) -> str:
+        return f"<{self.record.name}, attempt {self.attempts}: {self.conclusion or self.status}>"
+
+    @property
+    def id(self) -> int:
+        return self.record.id
+
+    @property
+    def attempts(self) -> int:
+        """1 at first, and one more for each rerun."""
+        return self.record.attempts
+
+    @property
+    def approved(self) -> bool:
+        return self.record.approved
+
+    @property
+    def status(self) -> str:
+        """It is "queued" from a rerun or an approval until `finish`, and otherwise "completed"."""
+        return self.record.status
+
+    @property
+    def conclusion(self) -> str | None:
+        return self.record.conclusion
+
+    async def rerun(self) -> None:
+        async with self._turns.take():
+            checks.rerun_failed_jobs(self._hub, self._repo, self._hub.sign_up("github-actions[bot]"), self.record)
+
+    async def finish(self, conclusion: str, **jobs: str) -> None:
+        """End the run, after a check run for each of these jobs, which are given with their conclusions."""
+        async with self._turns.take():
+            app, sha = self._hub.sign_up("github-actions[bot]"), self.record.head_sha
+            for name, outcome in jobs.items():
+                checks.create_check_run(self._hub, self._repo, app, sha, name, outcome, workflow=self.record)
+            checks.finish(self._hub, self._repo, self.record, conclusion)
 
 
 class Repo:
@@ -107,7 +150,7 @@ class Repo:
 
     def create_milestone(self, title: str, state: str = "open") -> int:
         """Returns its number."""
-        return milestones.define(self._hub, self.record, title, state)
+        return issues.create_milestone(self._hub, self.record, title, state)
 
     def create_branch(self, name: str, files: Files | None = None) -> None:
         """Branch off the default branch, with one more commit if there are `files`."""

@@ -8,28 +8,25 @@ from pathlib import Path
 from typing import Literal
 
 from prowbot.model.clock import Clock
-from prowbot.simulator.git.bare import DEFAULT_BRANCH
-from prowbot.simulator.git.objects import Files
+from prowbot.simulator.git.objects import DEFAULT_BRANCH, Files
 from prowbot.simulator.github import accounts
-from prowbot.simulator.github.apps import App
+from prowbot.simulator.github.conditions import RateLimits, Resource
+from prowbot.simulator.github.credentials import App
 from prowbot.simulator.github.errors import found
 from prowbot.simulator.github.hub import Hub
-from prowbot.simulator.github.rate_limits import RateLimits, Resource
 from prowbot.simulator.github.records import Label
-from prowbot.simulator.github.routes import ROUTES
-from prowbot.simulator.github.server import Server
+from prowbot.simulator.github.server import ROUTES, Server
 from prowbot.simulator.github.smart_http import STEPS
 from prowbot.simulator.github.webhooks import Delivery, Idle
 from prowbot.simulator.person import Person
 from prowbot.simulator.repo import Repo
 from prowbot.simulator.rough import Rough, Roughness
-from prowbot.simulator.stand_in import StandIn
-from prowbot.simulator.traffic import Fault
+from prowbot.simulator.traffic import Fault, SimulatedService
 from prowbot.simulator.turns import Turns
 from prowbot.simulator.views import Thread
 
 
-class Simulator(StandIn):
+class Simulator(SimulatedService):
     """Keeps its git repositories under `root`."""
 
     _server: Server

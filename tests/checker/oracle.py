@@ -10,7 +10,6 @@ from pathlib import PurePosixPath
 import yaml
 
 from prowbot.simulator.git import history as git_history
-from prowbot.simulator.git import merges
 from prowbot.simulator.github.records import Review
 from tests.checker.history import commands_in, diff_of
 
@@ -289,7 +288,7 @@ class Strict(Judgement):
     def _merges_and_passes(self):
         objects = self.repo.git.objects
         try:
-            merges.merge(objects, git_history.merge_base(objects, self.tip, self.head), self.tip, self.head)
-        except merges.Conflict:
+            git_history.merge(objects, git_history.merge_base(objects, self.tip, self.head), self.tip, self.head)
+        except git_history.Conflict:
             return False
         return not is_broken(self.repo, self.head) and not is_broken(self.repo, self.tip)

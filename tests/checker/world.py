@@ -21,7 +21,7 @@ from prowbot.model.errors import Unavailable
 from prowbot.model.runs import RunResult, RunState
 from prowbot.simulator import ApiError, Simulator
 from prowbot.simulator.bugzilla import BugzillaSimulator
-from prowbot.simulator.git.merges import Conflict
+from prowbot.simulator.git.history import Conflict
 from prowbot.testing import Bot
 from tests.checker import invariants
 from tests.checker.history import History, Run

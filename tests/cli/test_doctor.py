@@ -19,7 +19,7 @@ from prowbot.doctor import run_checks
 from prowbot.doctor.machine import read_database
 from prowbot.github.admin import Admin
 from prowbot.github.manifest import manifest
-from prowbot.simulator.bugzilla.simulator import BugzillaSimulator
+from prowbot.simulator.bugzilla import BugzillaSimulator
 
 ADDRESS = "https://bot.example.com"
 JOB = "periodics: [{name: nightly, interval: 24h, spec: {containers: [{command: [date]}]}}]"

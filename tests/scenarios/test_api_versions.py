@@ -3,7 +3,7 @@
 import pytest
 
 from prowbot.plugins.merge.candidates import MergeAttempt
-from prowbot.simulator.github.versions import NEWER, OLDER
+from prowbot.simulator.github.conditions import NEWER, OLDER
 
 WITHOUT_MERGE_COMMIT = pytest.mark.unlike_github("answer")
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from prowbot.simulator import ApiError
-from prowbot.simulator.git.program import git
+from prowbot.simulator.git.objects import git
 
 
 async def tip_at(url):

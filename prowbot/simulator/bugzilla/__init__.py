@@ -1,6 +1,102 @@
-"""A stand-in Bugzilla on loopback, stock or Red Hat's."""
+"""A simulated Bugzilla on loopback, either stock or Red Hat's."""
 
-from prowbot.simulator.bugzilla.records import Bug, Comment, Flavour
-from prowbot.simulator.bugzilla.simulator import BugzillaSimulator
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from prowbot.model.clock import Clock, SystemClock
+from prowbot.simulator.bugzilla.server import ROUTES, BugzillaFault, Server
+from prowbot.simulator.bugzilla.store import Bug, Comment, Flavour, Link, Store
+from prowbot.simulator.traffic import Fault, SimulatedService
+
+_PERSON = "erin@example.com"
+
+
+class BugzillaSimulator(SimulatedService):
+    def __init__(self, flavour: Flavour = "redhat", clock: Clock | None = None) -> None:
+        super().__init__(clock or SystemClock(), list(ROUTES))
+        self._store = Store(flavour, self.clock)
+        self._server = Server(self._store, self._traffic)
+
+        self.flavour = flavour
+        self.api_key = self._store.api_key
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """The fields of `Settings` that connect the bot to it."""
+        auth = "both" if self._store.is_red_hat else "query"
+        return {"bugzilla_url": self.url, "bugzilla_api_key": self.api_key, "bugzilla_auth": auth}
+
+    @property
+    def bugs(self) -> list[Bug]:
+        """Every bug, oldest first."""
+        return list(self._store.bugs.values())
+
+    def file(self, description: str = "It fails.", **fields: Any) -> Bug:
+        """A new bug, filed by a person. The fields are those of `edit`."""
+        bug = self._store.new_bug()
+        self.comment(bug, description)
+        self.edit(bug, **fields)
+        return bug
+
+    def edit(self, bug: Bug, **fields: Any) -> None:
+        """Set any field of `Bug`. `depends_on` and `blocks` take bugs or numbers, and `links` paths or URLs."""
+        if "depends_on" in fields or "blocks" in fields:
+            depends_on, blocks = fields.pop("depends_on", bug.depends_on), fields.pop("blocks", bug.blocks)
+            self._store.relate(bug, _numbers(depends_on), _numbers(blocks))
+        if "links" in fields:
+            bug.addresses = [Link.of(address) for address in fields.pop("links")]
+        for name, value in fields.items():
+            setattr(bug, name, value)
+        if bug.is_open and "resolution" not in fields:
+            bug.resolution = ""
+
+    def comment(self, bug: Bug, text: str, private: bool = False) -> None:
+        self._store.comment(bug, text, private, _PERSON)
+
+    def forbid(self, group: str) -> None:
+        """Hide this group's bugs from the bot's key. It sees those of every other group."""
+        self._store.forbidden_groups.add(group)
+
+    def forbid_private_comments(self) -> None:
+        """Let the bot's key neither read nor write them."""
+        self._store.is_insider = False
+
+    def ignore_when_filing(self, *fields: str) -> None:
+        """Drop these fields from new bugs without a word, as Bugzilla does with those that an account may not set."""
+        self._store.ignored_when_filing.update(fields)
+
+    def fail(
+        self,
+        status: int,
+        method: str = "",
+        route: str = "",
+        times: float = math.inf,
+        html: bool = False,
+        takes_effect: bool = False,
+        code: int = 32000,
+        message: str = "Something went wrong",
+        headers: Mapping[str, str] | None = None,
+    ) -> Fault:
+        """Answer matching requests with an error. With `takes_effect`, the work is done and only its answer lost."""
+        fault = BugzillaFault(
+            selector=self._selector(method, route),
+            status=status,
+            code=code,
+            message=message,
+            html=html,
+            headers=dict(headers or {}),
+            takes_effect=takes_effect,
+            times=times,
+            seconds=math.inf,
+            started_at=self.clock.now(),
+        )
+        self._traffic.faults.append(fault)
+        return fault
+
+
+def _numbers(bugs: Iterable[Bug | int]) -> list[int]:
+    return [bug.id if isinstance(bug, Bug) else bug for bug in bugs]
+
 
 __all__ = ["Bug", "BugzillaSimulator", "Comment", "Flavour"]

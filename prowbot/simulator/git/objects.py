@@ -1,18 +1,42 @@
-"""Git's object database. Objects are kept in memory for reading, and written to disk once git needs them."""
+"""Bare repositories and their object database. Objects live in memory, and go to disk once git needs them."""
 
 import hashlib
 import os
+import re
+import shlex
+import subprocess
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 DIRECTORY = "40000"
 FILE = "100644"
 SYMLINK = "120000"
 SUBMODULE = "160000"
+
+TREE_ROW = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
+SIGNATURE = re.compile(r"^(author|committer) (.*?) ?<(.*)> (\d+)", re.MULTILINE)
+PARENT = re.compile(r"^parent (\w+)", re.MULTILINE)
+
+DEFAULT_BRANCH = "main"
+
+# Objects and refs must stay loose, because they are also read and written without git.
+CONFIG = """\
+[core]
+    repositoryformatversion = 0
+    bare = true
+    fsync = none
+[receive]
+    autogc = false
+    unpackLimit = 1000000000
+    hideRefs = refs/pull
+[uploadpack]
+    allowAnySHA1InWant = true
+    allowFilter = true
+"""
 
 
 @dataclass(frozen=True)
@@ -158,3 +182,112 @@ class Objects:
         if not file.exists():
             file.parent.mkdir(exist_ok=True)
             file.write_bytes(zlib.compress(framed, level=1))
+
+
+def load_commit(objects: Objects, tip: str) -> None:
+    """Load a commit with all that it refers to. Parents go in first, which is the order that `history` relies on."""
+    waiting = [tip]
+    while waiting:
+        sha = waiting.pop()
+        if sha in objects.commits:
+            continue
+
+        commit = _parse_commit(sha, _read_loose(objects, sha))
+        if missing := [parent for parent in commit.parents if parent not in objects.commits]:
+            waiting += [sha, *missing]
+        else:
+            load_tree(objects, commit.tree)
+            objects.commits[sha] = commit
+
+
+def load_tree(objects: Objects, tree: str) -> None:
+    if tree in objects.trees:
+        return
+
+    rows = TREE_ROW.findall(_read_loose(objects, tree))
+    entries = {os.fsdecode(name): Entry(mode.decode(), sha.hex()) for mode, name, sha in rows}
+    for entry in entries.values():
+        if entry.is_directory:
+            load_tree(objects, entry.sha)
+        elif entry.mode != SUBMODULE and entry.sha not in objects.blobs:
+            objects.blobs[entry.sha] = _read_loose(objects, entry.sha)
+    objects.trees[tree] = entries
+
+
+def _read_loose(objects: Objects, sha: str) -> bytes:
+    framed = zlib.decompress((objects.path / sha[:2] / sha[2:]).read_bytes())
+    return framed.partition(b"\0")[2]
+
+
+def _parse_commit(sha: str, data: bytes) -> Commit:
+    headers, _, message = data.decode(errors="replace").partition("\n\n")
+    people = {
+        role: Signature(name, email, datetime.fromtimestamp(int(seconds), UTC))
+        for role, name, email, seconds in SIGNATURE.findall(headers)
+    }
+    return Commit(
+        sha=sha,
+        tree=headers.split()[1],
+        parents=tuple(PARENT.findall(headers)),
+        author=people["author"],
+        committer=people["committer"],
+        message=message.removesuffix("\n"),
+    )
+
+
+class BareRepo:
+    def __init__(self, path: Path, shared: Objects | None = None) -> None:
+        self._heads = path / "refs" / "heads"
+        self._heads.mkdir(parents=True)
+        (path / "HEAD").write_text(f"ref: refs/heads/{DEFAULT_BRANCH}\n")
+        (path / "config").write_text(CONFIG)
+        if shared:
+            (path / "objects").symlink_to(shared.path.resolve())
+
+        self.path = path
+        self.objects = shared or Objects(path / "objects")
+        self.branches: dict[str, str] = {}
+
+    def set_branch(self, branch: str, sha: str) -> None:
+        self.write_ref(f"refs/heads/{branch}", sha)
+        self.branches[branch] = sha
+
+    def delete_branch(self, branch: str) -> None:
+        del self.branches[branch]
+        file = self._heads / branch
+        if file.is_file():
+            file.unlink()
+
+        # An empty folder would stand in the way of a branch with its name.
+        for parent in Path(branch).parents[:-1]:
+            folder = self._heads / parent
+            if folder.is_dir() and not any(folder.iterdir()):
+                folder.rmdir()
+
+    def write_ref(self, ref: str, sha: str) -> None:
+        """In one step, since a fetch may be reading it."""
+        file = self.path / ref
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = self.path / "ref.draft"
+        draft.write_text(f"{sha}\n")
+        draft.replace(file)
+
+    def branches_on_disk(self) -> dict[str, str]:
+        """These differ from `branches` when git has just taken a push."""
+        files = sorted(file for file in self._heads.rglob("*") if file.is_file())
+        return {file.relative_to(self._heads).as_posix(): file.read_text().strip() for file in files}
+
+    def refuse_pushes(self, reason: str | None) -> None:
+        hook = self.path / "hooks" / "pre-receive"
+        if reason is None:
+            hook.unlink(missing_ok=True)
+            return
+
+        hook.parent.mkdir(exist_ok=True)
+        hook.write_text(f"#!/bin/sh\nprintf 'error: %s\\n' {shlex.quote(reason)} >&2\nexit 1\n")
+        hook.chmod(0o755)
+
+
+def git(*arguments: str, stdin: bytes = b"", **variables: str) -> subprocess.CompletedProcess[bytes]:
+    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", **variables}
+    return subprocess.run(["git", *arguments], input=stdin, env=environment, capture_output=True)

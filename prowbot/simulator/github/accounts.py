@@ -1,10 +1,24 @@
-"""Renaming accounts."""
+"""Rules and routes for users, organisations, teams and collaborators."""
 
+from functools import partial
 from urllib.parse import quote
 
-from prowbot.simulator.github.errors import invalid
+from prowbot.simulator.github import shapes
+from prowbot.simulator.github.errors import ApiError, found, invalid, not_found
 from prowbot.simulator.github.hub import Hub
-from prowbot.simulator.github.records import Account, Org
+from prowbot.simulator.github.records import Account, Json, Level, Org, Repo, at_least
+from prowbot.simulator.github.rest import REPO, Reply, Request, Routes
+
+PERMISSIONS: dict[str, Level] = {
+    "pull": "read",
+    "triage": "triage",
+    "push": "write",
+    "maintain": "maintain",
+    "admin": "admin",
+}
+FOLDED_ROLES = {"triage": "read", "maintain": "write"}
+
+routes = Routes()
 
 
 def rename(hub: Hub, account: Account, login: str) -> None:
@@ -29,3 +43,96 @@ def rename(hub: Hub, account: Account, login: str) -> None:
     account.html_url = f"{hub.web_url}/{quote(login)}"
     for repo in repos:
         hub.list_repo(repo)
+
+
+@routes.add("GET", "/user")
+def get_own_user(request: Request) -> Reply:
+    if request.caller.installed_on:
+        raise ApiError(403, "Resource not accessible by integration")
+    scopes = {} if request.hub.is_token_fine_grained else {"X-OAuth-Scopes": "read:org, repo, workflow"}
+    return Reply(200, shapes.profile(request.actor), scopes)
+
+
+@routes.add("GET", "/users/{user}")
+def get_user(request: Request) -> Reply:
+    return Reply(200, shapes.profile(request.user))
+
+
+@routes.add("GET", "/user/{account_id}")
+def get_user_by_id(request: Request) -> Reply:
+    accounts = {str(account.id): account for account in request.hub.accounts.values()}
+    return Reply(200, shapes.profile(found(accounts.get(request.args["account_id"]))))
+
+
+@routes.add("GET", "/search/users", resource="search")
+def search_users(request: Request) -> Reply:
+    """Only `EMAIL in:email` is understood, and only a whole public address matches."""
+    query = request.call.query.get("q", "")
+    if not query.endswith(" in:email"):
+        raise invalid("Search", "q", "the simulator searches only for `EMAIL in:email`")
+    email = query.removesuffix(" in:email").strip('"').lower()
+    people = [account for account in request.hub.accounts.values() if account.email and account.email.lower() == email]
+    page = request.page(people, lambda account: shapes.user(account) | {"score": 1.0})
+    return Reply(200, {"total_count": len(people), "incomplete_results": False, "items": page.body}, page.headers)
+
+
+@routes.add("GET", "/orgs/{org}/members/{user}")
+def check_member(request: Request) -> Reply:
+    """An outsider is sent to the public list. An App's token is one in every organisation but its own."""
+    org, caller = found(request.hub.orgs.get(request.args["org"].lower())), request.caller
+    if not (caller.installed_on is org or caller.account in org.members):
+        public = request.call.path.replace("/members/", "/public_members/")
+        return Reply(302, headers={"Location": request.hub.api_url + quote(public)})
+    if request.user not in org.members:
+        raise not_found()
+    return Reply(204)
+
+
+@routes.add("GET", "/orgs/{org}/public_members/{user}")
+def check_public_member(request: Request) -> Reply:
+    if request.user not in found(request.hub.orgs.get(request.args["org"].lower())).public_members:
+        raise not_found()
+    return Reply(204)
+
+
+@routes.add("GET", "/orgs/{org}/teams")
+def list_teams(request: Request) -> Reply:
+    return request.page(list(request.org.teams.values()), shapes.team)
+
+
+@routes.add("GET", "/orgs/{org}/teams/{slug}/memberships/{user}")
+def get_team_membership(request: Request) -> Reply:
+    team = found(request.org.teams.get(request.args["slug"].lower()))
+    if request.user not in team.members:
+        raise not_found()
+    return Reply(200, {"state": "active", "role": "member", "url": request.hub.api_url + quote(request.call.path)})
+
+
+@routes.add("GET", REPO + "/collaborators")
+def list_collaborators(request: Request) -> Reply:
+    repo = request.repo
+    needed = PERMISSIONS[request.call.query.get("permission", "pull")]
+    people = [account for account, level in repo.access.items() if at_least(level, needed)]
+    people.sort(key=lambda account: account.id)
+    return request.page(people, partial(_collaborator, repo))
+
+
+@routes.add("GET", REPO + "/collaborators/{user}")
+def check_collaborator(request: Request) -> Reply:
+    if request.user not in request.repo.access:
+        raise not_found()
+    return Reply(204)
+
+
+@routes.add("GET", REPO + "/collaborators/{user}/permission")
+def get_permission(request: Request) -> Reply:
+    user = _collaborator(request.repo, request.user)
+    role = user["role_name"]
+    return Reply(200, {"permission": FOLDED_ROLES.get(role, role), "role_name": role, "user": user})
+
+
+def _collaborator(repo: Repo, account: Account) -> Json:
+    """Anyone can read a public repository, so a stranger's role is "read" too."""
+    role = repo.access.get(account, "read")
+    permissions = {name: at_least(role, needed) for name, needed in PERMISSIONS.items()}
+    return shapes.user(account) | {"role_name": role, "permissions": permissions}

@@ -1,84 +1,197 @@
-"""GitHub Apps: the key that an App signs with, and the tokens of its installations."""
+"""Routes for the App and its installations, and for the delivery log of any webhook."""
 
-import functools
-import secrets
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from functools import partial
 
-import jwt
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
+from prowbot.simulator.github import shapes
+from prowbot.simulator.github.boilerplate import node_id
+from prowbot.simulator.github.errors import found, not_found
+from prowbot.simulator.github.hub import Hub
+from prowbot.simulator.github.records import Account, Json, Org
+from prowbot.simulator.github.rest import REPO, Reply, Request, Routes
+from prowbot.simulator.github.webhooks import Attempt
 
-from prowbot.simulator.github.errors import ApiError
-from prowbot.simulator.github.records import Account, Json, Org, Repo
+HOOK_ID = 1
+ORG = "/orgs/{org}"
 
-TOKEN_LIFE = timedelta(hours=1)
-
-
-@functools.cache
-def _key() -> rsa.RSAPrivateKey:
-    """One for the whole process, because making a key takes longer than most tests."""
-    return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+routes = Routes()
 
 
-@dataclass(frozen=True)
-class InstallationToken:
-    secret: str
-    org: Org
-    expires_at: datetime
+@routes.add("GET", "/app", as_app=True)
+def get_app(request: Request) -> Reply:
+    return Reply(200, own_app_json(request.hub))
 
 
-@dataclass
-class App:
-    id: int
-    slug: str
-    account: Account = field(repr=False)
-    tokens: dict[str, InstallationToken] = field(default_factory=dict, repr=False)
-    manifest: Json = field(default_factory=dict, repr=False)
-    is_installed: bool = True
-    private_to: Org | None = field(default=None, repr=False)  # the owner of a private App, who alone can install it
-    removed_from: set[Org] = field(default_factory=set, repr=False)
-    selected: dict[Org, set[int]] = field(default_factory=dict, repr=False)  # repository ids, where it has not all
+@routes.add("GET", REPO + "/installation", as_app=True)
+def get_repo_installation(request: Request) -> Reply:
+    if found(request.hub.app).leaves_out(request.repo):
+        raise not_found()
+    return Reply(200, installation_json(request.hub, request.repo.org))
 
-    def is_installed_on(self, org: Org) -> bool:
-        return self.is_installed and self.private_to in (None, org) and org not in self.removed_from
 
-    def leaves_out(self, repo: Repo) -> bool:
-        """Whether its owner's installation is for selected repositories, and not for this one."""
-        return any(repo.owner is org and repo.id not in ids for org, ids in self.selected.items())
+@routes.add("POST", "/app/installations/{id}/access_tokens", as_app=True)
+def create_token(request: Request) -> Reply:
+    app = found(request.hub.app)
+    installations = {org.installation_id: org for org in request.hub.orgs.values() if app.is_installed_on(org)}
+    org = found(installations.get(int(request.args["id"])))
+    token = app.mint_token(org, request.hub.now())
+    return Reply(201, {"token": token.secret, "expires_at": shapes.time(token.expires_at)})
 
-    @property
-    def grant(self) -> Json:
-        """As it is reported. The stand-in does not enforce it."""
-        permissions, events = self.manifest.get("default_permissions", {}), self.manifest.get("default_events", [])
-        return {"permissions": permissions, "events": events}
 
-    @property
-    def login(self) -> str:
-        return self.account.login
+@routes.add("GET", "/app/installations", as_app=True)
+def list_installations(request: Request) -> Reply:
+    orgs = [org for org in request.hub.orgs.values() if found(request.hub.app).is_installed_on(org)]
+    return request.page(orgs, lambda org: installation_json(request.hub, org))
 
-    @property
-    def private_key(self) -> str:
-        pem = _key().private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
-        )
-        return pem.decode()
 
-    def verify(self, signed: str) -> None:
-        """Check a JWT, but not its times: clients take those from the real clock."""
-        try:
-            claims = jwt.decode(
-                signed,
-                _key().public_key(),
-                algorithms=["RS256"],
-                options={"verify_exp": False, "verify_iat": False, "verify_nbf": False},
-            )
-        except jwt.InvalidTokenError:
-            raise ApiError(401, "A JSON web token could not be decoded") from None
-        if str(claims.get("iss")) != str(self.id):
-            raise ApiError(401, "The issuer of the JSON web token is not this App")
+@routes.add("GET", "/orgs/{org}/installation", as_app=True)
+def get_installation(request: Request) -> Reply:
+    return Reply(200, installation_json(request.hub, request.org))
 
-    def mint_token(self, org: Org, now: datetime) -> InstallationToken:
-        token = InstallationToken(f"ghs_{secrets.token_hex(18)}", org, now + TOKEN_LIFE)
-        self.tokens[token.secret] = token
-        return token
+
+@routes.add("GET", "/users/{user}/installation", as_app=True)
+def get_user_installation(request: Request) -> Reply:
+    """The simulator installs Apps only on organisations."""
+    raise not_found()
+
+
+@routes.add("GET", "/installation/repositories")
+def list_repositories(request: Request) -> Reply:
+    app, org = found(request.hub.app), request.caller.installed_on
+    repos = [repo for repo in request.hub.repos.values() if repo.owner is org and not app.leaves_out(repo)]
+    return request.page_under("repositories", repos, shapes.repo)
+
+
+@routes.add("GET", "/app/hook/config", as_app=True)
+def get_hook(request: Request) -> Reply:
+    return Reply(200, {"url": found(found(request.hub.app).manifest.get("hook_attributes"))["url"]})
+
+
+def app_json(web_url: str, app_id: int, account: Account) -> Json:
+    """The App that acts as this account. The simulator keeps no owners, so it is given as its own."""
+    slug = account.login.removesuffix("[bot]")
+    page = f"{web_url}/apps/{slug}"
+    return {
+        "id": app_id,
+        "node_id": node_id("Integration", app_id),
+        "slug": slug,
+        "name": slug,
+        "description": None,
+        "owner": shapes.user(account),
+        "permissions": {},
+        "events": [],
+        "created_at": shapes.time(account.created_at),
+        "updated_at": shapes.time(account.created_at),
+        "html_url": page,
+        "external_url": page,
+    }
+
+
+def own_app_json(hub: Hub) -> Json:
+    record = found(hub.app)
+    return app_json(hub.web_url, record.id, record.account) | record.grant
+
+
+def installation_json(hub: Hub, org: Org) -> Json:
+    record = found(hub.app)
+    if not record.is_installed_on(org):
+        raise not_found()
+    return record.grant | {
+        "id": org.installation_id,
+        "app_id": record.id,
+        "app_slug": record.slug,
+        "account": shapes.user(org),
+        "target_id": org.id,
+        "target_type": org.type,
+        "repository_selection": "selected" if org in record.selected else "all",
+        "single_file_name": None,
+        "suspended_at": None,
+        "suspended_by": None,
+        "created_at": shapes.time(org.created_at),
+        "updated_at": shapes.time(org.created_at),
+        "access_tokens_url": f"{hub.api_url}/app/installations/{org.installation_id}/access_tokens",
+        "repositories_url": f"{hub.api_url}/installation/repositories",
+        "html_url": f"{hub.web_url}/organizations/{org.login}/settings/installations/{org.installation_id}",
+    }
+
+
+@routes.add("GET", ORG + "/hooks")
+@routes.add("GET", REPO + "/hooks")
+def list_hooks(request: Request) -> Reply:
+    place = "repo" if request.call.route.startswith(REPO) else "org"
+    webhooks = request.hub.webhooks
+    if webhooks.shown_on is None:
+        raise not_found()
+    urls = [webhooks.last_url] if webhooks.shown_on == place else []
+    return request.page(urls, partial(_hook_json, request, place))
+
+
+@routes.add("GET", "/app/hook/deliveries", as_app=True)
+@routes.add("GET", ORG + "/hooks/{hook}/deliveries")
+@routes.add("GET", REPO + "/hooks/{hook}/deliveries")
+def list_attempts(request: Request) -> Reply:
+    """Newest first, and paged by a cursor."""
+    query = request.call.query
+    size = min(int(query.get("per_page", 30)), 100)
+    listed = [each for each in _attempts(request) if "cursor" not in query or each.id < int(query["cursor"])][::-1]
+    headers = {}
+    if len(listed) > size:
+        url = f"{request.hub.api_url}{request.call.path}?per_page={size}&cursor={listed[size - 1].id}"
+        headers["Link"] = f'<{url}>; rel="next"'
+    return Reply(200, [_attempt_json(each) for each in listed[:size]], headers)
+
+
+@routes.add("GET", "/app/hook/deliveries/{id}", as_app=True)
+@routes.add("GET", ORG + "/hooks/{hook}/deliveries/{id}")
+@routes.add("GET", REPO + "/hooks/{hook}/deliveries/{id}")
+def get_attempt(request: Request) -> Reply:
+    attempt = found(next((each for each in _attempts(request) if each.id == int(request.args["id"])), None))
+    exchange = {
+        "request": {"headers": {}, "payload": attempt.delivery.payload},
+        "response": {"headers": {}, "payload": None},
+    }
+    return Reply(200, _attempt_json(attempt) | exchange)
+
+
+def _attempts(request: Request) -> list[Attempt]:
+    attempts = request.hub.webhooks.attempts
+    if not request.call.route.startswith(REPO):
+        return list(attempts)
+    repo_id = request.repo.id
+    return [each for each in attempts if each.delivery.payload.get("repository", {}).get("id") == repo_id]
+
+
+def _hook_json(request: Request, place: str, target: str | None) -> Json:
+    owner = request.repo if place == "repo" else request.org
+    url = f"{owner.url}/hooks/{HOOK_ID}"
+    shape = {
+        "id": HOOK_ID,
+        "type": "Repository" if place == "repo" else "Organization",
+        "name": "web",
+        "active": True,
+        "events": ["*"],
+        "config": {"url": target},
+        "created_at": shapes.time(owner.created_at),
+        "updated_at": shapes.time(owner.created_at),
+        "url": url,
+        "ping_url": f"{url}/pings",
+    }
+    if place == "repo":
+        shape |= {"test_url": f"{url}/test", "last_response": {"code": None, "status": "unused", "message": None}}
+    return shape
+
+
+def _attempt_json(attempt: Attempt) -> Json:
+    payload = attempt.delivery.payload
+    return {
+        "id": attempt.id,
+        "guid": attempt.delivery.guid,
+        "event": attempt.delivery.event,
+        "action": attempt.delivery.action,
+        "delivered_at": shapes.time(attempt.at),
+        "status_code": attempt.status,
+        "status": "OK" if 200 <= attempt.status < 300 else "failed",
+        "redelivery": False,
+        "duration": 0,
+        "installation_id": payload.get("installation", {}).get("id"),
+        "repository_id": payload.get("repository", {}).get("id"),
+    }

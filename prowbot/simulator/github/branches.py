@@ -1,14 +1,19 @@
-"""Moves of a branch or a tag, and what follows from them: a `push` webhook, and changes to pull requests."""
+"""Rules and routes for branches, tags and their protection. A push also updates the branch's pull requests."""
+
+from urllib.parse import quote
 
 from prowbot.simulator.git import history
-from prowbot.simulator.git.bare import DEFAULT_BRANCH
-from prowbot.simulator.git.objects import Commit, Files
-from prowbot.simulator.github import git_shapes, issues
-from prowbot.simulator.github.errors import ApiError, not_found
+from prowbot.simulator.git.objects import DEFAULT_BRANCH, Commit, Files
+from prowbot.simulator.github import git_data, issues
+from prowbot.simulator.github.boilerplate import node_id
+from prowbot.simulator.github.errors import ApiError, found, not_found
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Issue, Json, Repo
+from prowbot.simulator.github.rest import REPO, Reply, Request, Routes
 
 NO_COMMIT = "0" * 40
+
+routes = Routes()
 
 
 def tip(repo: Repo, branch: str) -> str:
@@ -114,8 +119,8 @@ def _push(repo: Repo, actor: Account, ref: str, before: str | None, after: str |
         "created": not before,
         "deleted": not after,
         "forced": bool(before and after and history.is_rewrite(objects, before, after)),
-        "commits": [git_shapes.pushed_commit(repo, pushed) for pushed in commits],
-        "head_commit": git_shapes.pushed_commit(repo, objects.commits[after]) if after else None,
+        "commits": [git_data.pushed_commit_json(repo, pushed) for pushed in commits],
+        "head_commit": git_data.pushed_commit_json(repo, objects.commits[after]) if after else None,
         "pusher": {"name": actor.login},
     }
 
@@ -126,3 +131,101 @@ def _new_commits(repo: Repo, branch: str, before: str | None, after: str) -> lis
     old_tips = [before] if before else [sha for name, sha in repo.git.branches.items() if name != branch]
     known = {sha for old_tip in old_tips for sha in history.ancestry(objects, old_tip)}
     return [objects.commits[sha] for sha in history.ancestry(objects, after) if sha not in known]
+
+
+@routes.add("GET", REPO + "/branches")
+def list_branches(request: Request) -> Reply:
+    return request.page(sorted(request.repo.git.branches), lambda name: _branch(request.repo, name))
+
+
+@routes.add("GET", REPO + "/branches/{branch}")
+def get_branch(request: Request) -> Reply:
+    name = request.args["branch"]
+    contexts = request.repo.required_contexts.get(name, ())
+    required = {
+        "enforcement_level": "non_admins" if contexts else "off",
+        "contexts": contexts,
+        "checks": [
+            {"context": context, "app_id": request.hub.required_app(request.repo, name, context)}
+            for context in contexts
+        ],
+    }
+    protection = {"enabled": bool(contexts), "required_status_checks": required}
+    return Reply(200, _full_branch(request.repo, name) | {"protection": protection})
+
+
+def _branch(repo: Repo, name: str) -> Json:
+    is_protected = bool(repo.required_contexts.get(name))
+    sha = tip(repo, name)
+    return {"name": name, "commit": {"sha": sha, "url": f"{repo.url}/commits/{sha}"}, "protected": is_protected}
+
+
+def _full_branch(repo: Repo, name: str) -> Json:
+    url = f"{repo.url}/branches/{quote(name)}"
+    return _branch(repo, name) | {
+        "commit": git_data.repo_commit_json(repo, repo.git.objects.commits[tip(repo, name)]),
+        "protection_url": f"{url}/protection",
+        "_links": {"self": url, "html": f"{repo.html_url}/tree/{quote(name)}"},
+    }
+
+
+@routes.add("GET", REPO + "/rules/branches/{branch}")
+def list_rules(request: Request) -> Reply:
+    repo, branch = request.repo, request.args["branch"]
+    rules: list[Json] = []
+    if names := repo.ruleset_checks.get(branch):
+        parameters = {
+            "required_status_checks": [_required_check(request, name) for name in names],
+            "strict_required_status_checks_policy": False,
+        }
+        rules += [{"type": "deletion"}, {"type": "required_status_checks", "parameters": parameters}]
+    if queue := repo.merge_queues.get(branch):
+        rules.append({"type": "merge_queue", "ruleset_id": queue.ruleset_id})
+    return Reply(200, rules)
+
+
+@routes.add("GET", REPO + "/rulesets/{id}")
+def get_ruleset(request: Request) -> Reply:
+    queues = {queue.ruleset_id: queue for queue in request.repo.merge_queues.values()}
+    queue = found(queues.get(int(request.args["id"])))
+    ruleset = {"id": queue.ruleset_id, "name": "Merge queue", "source": request.repo.full_name, "enforcement": "active"}
+    return Reply(200, ruleset | {"current_user_can_bypass": "always" if queue.bot_may_bypass else "never"})
+
+
+def _required_check(request: Request, name: str) -> Json:
+    app = request.hub.required_app(request.repo, request.args["branch"], name)
+    return {"context": name, "integration_id": app} if app else {"context": name}
+
+
+@routes.add("GET", REPO + "/git/ref/heads/{branch}")
+def get_branch_ref(request: Request) -> Reply:
+    repo, branch = request.repo, request.args["branch"]
+    return Reply(200, _ref(repo, f"refs/heads/{branch}", found(repo.git.branches.get(branch))))
+
+
+@routes.add("GET", REPO + "/git/matching-refs/{name}")
+def list_matching_refs(request: Request) -> Reply:
+    """List the branches and tags whose names start with the rest of the path, such as `tags/v1`."""
+    repo, git = request.repo, request.repo.git
+    refs = {f"refs/heads/{name}": sha for name, sha in git.branches.items()}
+    tags = [file for file in (git.path / "refs" / "tags").rglob("*") if file.is_file()]
+    refs |= {file.relative_to(git.path).as_posix(): file.read_text().strip() for file in tags}
+    matching = sorted(ref for ref in refs if ref.startswith(f"refs/{request.args['name']}"))
+    return Reply(200, [_ref(repo, ref, refs[ref]) for ref in matching])
+
+
+def _ref(repo: Repo, ref: str, sha: str) -> Json:
+    tip = {"type": "commit", "sha": sha, "url": f"{repo.url}/git/commits/{sha}"}
+    return {"ref": ref, "node_id": node_id("Ref", ref), "url": f"{repo.url}/git/{quote(ref)}", "object": tip}
+
+
+@routes.add("DELETE", REPO + "/git/refs/heads/{branch}")
+def delete_branch_ref(request: Request) -> Reply:
+    repo, branch = request.repo, request.args["branch"]
+    repo.require(request.actor, "write")
+    if branch not in repo.git.branches:
+        raise ApiError(422, "Reference does not exist")
+    if repo.required_contexts.get(branch):
+        raise ApiError(422, "Cannot delete this protected branch")
+    delete(request.hub, repo, request.actor, branch)
+    return Reply(204)

@@ -1,9 +1,18 @@
-"""GitHub's rules for comments, in the conversation and on code."""
+"""Rules and routes for reactions and for comments, both in the conversation and on code."""
+
+from datetime import datetime
 
 from prowbot.simulator.github import shapes
-from prowbot.simulator.github.errors import check_required
+from prowbot.simulator.github.boilerplate import REACTIONS
+from prowbot.simulator.github.errors import check_required, found, invalid, not_found
 from prowbot.simulator.github.hub import Hub
-from prowbot.simulator.github.records import Account, Comment, Issue, Json, Review
+from prowbot.simulator.github.records import Account, Comment, Issue, Json, Reaction, Review
+from prowbot.simulator.github.rest import ISSUE, PULL, REPO, Reply, Request, Routes
+
+COMMENT = REPO + "/issues/comments/{id}"
+CODE_COMMENT = REPO + "/pulls/comments/{id}"
+
+routes = Routes()
 
 
 def create(
@@ -50,3 +59,88 @@ def _announce(hub: Hub, comment: Comment, actor: Account, action: str, **details
     else:
         payload["issue"] = shapes.issue(issue)
         hub.emit("issue_comment", issue.repo, actor, payload)
+
+
+@routes.add("GET", REPO + "/issues/comments")
+@routes.add("GET", REPO + "/pulls/comments")
+def list_repo_comments(request: Request) -> Reply:
+    on_code = "/pulls/" in request.call.route
+    listed = [comment for comment in request.repo.comments.values() if on_code == (comment.review is not None)]
+    if since := request.call.query.get("since"):
+        listed = [comment for comment in listed if comment.updated_at >= datetime.fromisoformat(since)]
+    return request.page(listed, shapes.comment)
+
+
+@routes.add("GET", ISSUE + "/comments")
+def list_comments(request: Request) -> Reply:
+    return request.page(request.issue.comments, shapes.comment)
+
+
+@routes.add("GET", PULL + "/comments")
+def list_code_comments(request: Request) -> Reply:
+    return request.page(request.pull.code_comments, shapes.comment)
+
+
+@routes.add("GET", COMMENT)
+def get_comment(request: Request) -> Reply:
+    return Reply(200, shapes.comment(_comment(request, on_code=False)))
+
+
+@routes.add("GET", CODE_COMMENT)
+def get_code_comment(request: Request) -> Reply:
+    return Reply(200, shapes.comment(_comment(request, on_code=True)))
+
+
+@routes.add("POST", ISSUE + "/comments")
+def create_comment(request: Request) -> Reply:
+    comment = create(request.hub, request.issue, request.actor, request.text("body"))
+    return Reply(201, shapes.comment(comment))
+
+
+@routes.add("PATCH", COMMENT)
+def edit_comment(request: Request) -> Reply:
+    comment = _comment(request, on_code=False)
+    edit(request.hub, comment, request.actor, request.text("body"))
+    return Reply(200, shapes.comment(comment))
+
+
+@routes.add("DELETE", COMMENT)
+def delete_comment(request: Request) -> Reply:
+    delete(request.hub, _comment(request, on_code=False), request.actor)
+    return Reply(204)
+
+
+@routes.add("POST", ISSUE + "/reactions")
+def react_to_issue(request: Request) -> Reply:
+    return _react(request, request.issue.reactions)
+
+
+@routes.add("POST", COMMENT + "/reactions")
+def react_to_comment(request: Request) -> Reply:
+    return _react(request, _comment(request, on_code=False).reactions)
+
+
+@routes.add("POST", CODE_COMMENT + "/reactions")
+def react_to_code_comment(request: Request) -> Reply:
+    return _react(request, _comment(request, on_code=True).reactions)
+
+
+def _comment(request: Request, *, on_code: bool) -> Comment:
+    comment = found(request.repo.comments.get(int(request.args["id"])))
+    if on_code != (comment.review is not None):
+        raise not_found()
+    return comment
+
+
+def _react(request: Request, reactions: list[Reaction]) -> Reply:
+    content = request.text("content")
+    if content not in REACTIONS:
+        raise invalid("Reaction", "content", "content is not included in the list")
+
+    for reaction in reactions:
+        if reaction.author is request.actor and reaction.content == content:
+            return Reply(200, shapes.reaction(reaction))
+
+    reaction = Reaction(**request.hub.stamp(), author=request.actor, content=content)
+    reactions.append(reaction)
+    return Reply(201, shapes.reaction(reaction))

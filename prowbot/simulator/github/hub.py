@@ -7,15 +7,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from prowbot.model.clock import Clock
-from prowbot.simulator.git.bare import BareRepo
-from prowbot.simulator.git.objects import Signature
+from prowbot.simulator.git.objects import BareRepo, Signature
 from prowbot.simulator.github import shapes
-from prowbot.simulator.github.apps import App
 from prowbot.simulator.github.boilerplate import node_id
+from prowbot.simulator.github.conditions import ApiVersions, Lag
+from prowbot.simulator.github.credentials import App
 from prowbot.simulator.github.errors import invalid
-from prowbot.simulator.github.lag import Lag
 from prowbot.simulator.github.records import Account, Event, Issue, Json, Org, Repo, Stamp
-from prowbot.simulator.github.versions import ApiVersions
 from prowbot.simulator.github.webhooks import Webhooks
 
 API_PREFIX = "/api/v3"

@@ -1,17 +1,22 @@
-"""GitHub's rules for opening, editing, closing and assigning issues and pull requests, and for removing issues."""
+"""Rules and routes for issues, with their assignees, milestones and timeline. A pull request is an issue too."""
 
 from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime
 
-from prowbot.simulator.github import shapes
+from prowbot.simulator.git.objects import Commit
+from prowbot.simulator.github import git_data, shapes
 from prowbot.simulator.github.errors import ApiError, check_length, check_required, invalid
 from prowbot.simulator.github.hub import Hub
-from prowbot.simulator.github.records import Account, Comment, Issue, Pull, Repo
+from prowbot.simulator.github.records import Account, Comment, Event, Issue, Json, Milestone, Pull, Repo, Review
+from prowbot.simulator.github.rest import ISSUE, REPO, Reply, Request, Routes
 
 MAX_TITLE = 256
 MAX_ASSIGNEES = 10
 MAX_PINNED = 3
 STATE_REASONS = ("completed", "not_planned", "duplicate", "reopened")
+
+routes = Routes()
 
 
 def create(hub: Hub, repo: Repo, actor: Account, title: str, body: str, pull: Pull | None = None) -> Issue:
@@ -175,3 +180,112 @@ def _can_take(issue: Issue, account: Account) -> bool:
         return False
     has_commented = any(comment.author is account for comment in issue.comments)
     return account in issue.repo.access or account is issue.author or has_commented
+
+
+def create_milestone(hub: Hub, repo: Repo, title: str, state: str) -> int:
+    number = len(repo.milestones) + 1
+    repo.milestones[number] = Milestone(**hub.stamp(), number=number, title=title, state=state)
+    return number
+
+
+def set_milestone(hub: Hub, issue: Issue, actor: Account, number: int | None) -> None:
+    """None clears it. Without the right to do this, it is dropped without an error."""
+    if number is not None and number not in issue.repo.milestones:
+        raise invalid("Issue", "milestone", "milestone is invalid")
+    old, new = issue.milestone, issue.repo.milestones[number] if number else None
+    if old is new or not issue.repo.allows(actor, "triage"):
+        return
+
+    issue.milestone = new
+    for action, milestone in (("demilestoned", old), ("milestoned", new)):
+        if milestone:
+            hub.log_event(issue, actor, action, milestone={"title": milestone.title})
+            hub.announce(issue, actor, action, milestone=shapes.milestone(issue.repo, milestone))
+
+
+@routes.add("GET", REPO + "/issues")
+def list_issues(request: Request) -> Reply:
+    listed = request.threads()
+    if creator := request.call.query.get("creator"):
+        listed = [issue for issue in listed if issue.author.login.lower() == creator.lower()]
+    if labels := request.call.query.get("labels"):
+        wanted = {name.strip().lower() for name in labels.split(",")}
+        listed = [issue for issue in listed if wanted <= {label.name.lower() for label in issue.labels}]
+    if since := request.call.query.get("since"):
+        listed = [issue for issue in listed if issue.updated_at >= datetime.fromisoformat(since)]
+    if request.call.query.get("direction") == "asc":
+        listed.reverse()
+    return request.page(listed, shapes.issue)
+
+
+@routes.add("POST", REPO + "/issues")
+def create_issue(request: Request) -> Reply:
+    """Here, unlike on an issue that exists, someone who cannot be assigned fails the whole request."""
+    hub, repo, actor = request.hub, request.repo, request.actor
+    assignees = request.strings("assignees") if repo.allows(actor, "triage") else []
+    for login in assignees:
+        if hub.accounts.get(login.lower()) not in repo.access:
+            raise invalid("Issue", "assignees", f"{login} cannot be assigned to this issue")
+
+    issue = create(hub, repo, actor, request.text("title"), request.optional_text("body"))
+    assign(hub, issue, actor, assignees)
+    return Reply(201, shapes.issue(issue))
+
+
+@routes.add("GET", ISSUE)
+def get_issue(request: Request) -> Reply:
+    return Reply(200, shapes.issue(request.issue))
+
+
+@routes.add("PATCH", ISSUE)
+def update_issue(request: Request) -> Reply:
+    if "title" in request.fields:
+        edit(request.hub, request.issue, request.actor, request.text("title"), body=None)
+    if "body" in request.fields:
+        edit(request.hub, request.issue, request.actor, title=None, body=request.optional_text("body"))
+    if "milestone" in request.fields:
+        set_milestone(request.hub, request.issue, request.actor, request.fields["milestone"])
+    if "state" in request.fields:
+        reason = request.fields.get("state_reason")
+        set_state(request.hub, request.issue, request.actor, request.text("state"), reason)
+    return Reply(200, shapes.issue(request.issue))
+
+
+@routes.add("POST", ISSUE + "/assignees")
+def add_assignees(request: Request) -> Reply:
+    assign(request.hub, request.issue, request.actor, request.strings("assignees"))
+    return Reply(201, shapes.issue(request.issue))
+
+
+@routes.add("DELETE", ISSUE + "/assignees")
+def remove_assignees(request: Request) -> Reply:
+    unassign(request.hub, request.issue, request.actor, request.strings("assignees"))
+    return Reply(200, shapes.issue(request.issue))
+
+
+@routes.add("GET", ISSUE + "/timeline")
+def list_timeline(request: Request) -> Reply:
+    issue = request.issue
+    rows = [row for entry in issue.timeline if (row := _timeline_row(issue, entry))]
+    return request.page(rows, dict)
+
+
+def _timeline_row(issue: Issue, entry: Event | Comment | Review | Commit) -> Json | None:
+    """Comments on code are left out, and so are commits that a force-push dropped."""
+    match entry:
+        case Event():
+            return shapes.event(issue.repo, entry)
+        case Review():
+            return shapes.review(entry) | {"event": "reviewed"}
+        case Comment(review=None):
+            return shapes.comment(entry) | {"event": "commented", "actor": shapes.user(entry.author)}
+        case Commit() if entry in issue.as_pull.commits:
+            return git_data.commit_json(issue.repo, entry) | {"event": "committed"}
+    return None
+
+
+@routes.add("GET", REPO + "/milestones")
+def list_milestones(request: Request) -> Reply:
+    state = request.call.query.get("state", "open")
+    listed = [milestone for milestone in request.repo.milestones.values() if state in ("all", milestone.state)]
+    return request.page(listed, lambda milestone: shapes.milestone(request.repo, milestone))

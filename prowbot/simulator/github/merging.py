@@ -1,15 +1,32 @@
-"""The three ways in which GitHub merges a pull request."""
+"""Rules and the route for merging a pull request, by any of the three methods."""
 
-from typing import Literal, assert_never
+from typing import Literal, assert_never, cast, get_args
 
-from prowbot.simulator.git import history, merges
+from prowbot.simulator.git import history
 from prowbot.simulator.git.objects import Commit, Signature
 from prowbot.simulator.github import branches, issues, reviews
 from prowbot.simulator.github.errors import ApiError
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Issue
+from prowbot.simulator.github.rest import PULL, Reply, Request, Routes
 
 Method = Literal["merge", "squash", "rebase"]
+
+routes = Routes()
+
+
+@routes.add("PUT", PULL + "/merge")
+def merge_pull(request: Request) -> Reply:
+    issue = request.pull
+    if request.optional_text("sha") not in ("", issue.as_pull.head_sha):
+        raise ApiError(409, "Head branch was modified. Review and try the merge again.")
+    method = request.optional_text("merge_method") or "merge"
+    if method not in get_args(Method):
+        raise ApiError(422, "merge_method is not included in the list")
+    title, body = request.optional_text("commit_title"), request.optional_text("commit_message")
+    enforce_rules(issue)
+    merge(request.hub, issue, request.actor, cast(Method, method), title, body)
+    return Reply(200, {"sha": issue.as_pull.merge_sha, "merged": True, "message": "Pull Request successfully merged"})
 
 
 def merge(hub: Hub, issue: Issue, actor: Account, method: Method, title: str = "", body: str = "") -> None:
@@ -20,7 +37,7 @@ def merge(hub: Hub, issue: Issue, actor: Account, method: Method, title: str = "
 
     try:
         pull.merge_sha = _write_result(hub, issue, actor, method, title, body)
-    except merges.Conflict as conflict:
+    except history.Conflict as conflict:
         raise ApiError(405, f"Pull Request has a merge conflict in {conflict}") from None
     pull.merged_at = hub.now()
     pull.merged_by = actor
@@ -59,7 +76,7 @@ def _write_result(hub: Hub, issue: Issue, actor: Account, method: Method, title:
     pull = issue.as_pull
     objects = issue.repo.git.objects
     base = branches.tip(issue.repo, pull.base_ref)
-    tree = merges.merge(objects, history.merge_base(objects, base, pull.head_sha), base, pull.head_sha)
+    tree = history.merge(objects, history.merge_base(objects, base, pull.head_sha), base, pull.head_sha)
     commits = [commit for commit in history.between(objects, base, pull.head_sha) if len(commit.parents) == 1]
     github = Signature("GitHub", "noreply@example.com", hub.now())
 
@@ -72,8 +89,8 @@ def _write_result(hub: Hub, issue: Issue, actor: Account, method: Method, title:
             message = _reworded(_squash_message(issue, commits), title, body)
             return objects.write_commit(tree, [base], message, hub.signature(issue.author), github)
         case "rebase":
-            kept = [commit for commit in commits if not merges.is_empty(objects, commit)]
-            return merges.replay(objects, kept, base, hub.signature(actor))
+            kept = [commit for commit in commits if not history.is_empty(objects, commit)]
+            return history.replay(objects, kept, base, hub.signature(actor))
         case _:
             assert_never(method)
 

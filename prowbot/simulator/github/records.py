@@ -1,4 +1,4 @@
-"""What the stand-in GitHub remembers. Dictionaries are keyed by names in lower case."""
+"""The simulated GitHub's data. Dictionaries are keyed by names in lower case."""
 
 from __future__ import annotations
 
@@ -7,10 +7,8 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict
 from urllib.parse import quote
 
-from prowbot.simulator.git import diffs, history
-from prowbot.simulator.git.bare import BareRepo
-from prowbot.simulator.git.objects import Commit
-from prowbot.simulator.github.check_records import CheckRun, Status, WorkflowRun
+from prowbot.simulator.git import history
+from prowbot.simulator.git.objects import BareRepo, Commit
 from prowbot.simulator.github.errors import ApiError, found, not_found
 
 Json = dict[str, Any]
@@ -235,7 +233,7 @@ class Pull:
     base_sha: str = ""  # as on GitHub, this does not follow the base branch between pushes
     fork_point: str = ""
     commits: list[Commit] = field(default_factory=list)
-    changes: list[diffs.Change] = field(default_factory=list)
+    changes: list[history.Change] = field(default_factory=list)
     reviewers: list[Account | Team] = field(default_factory=list)
     merge_sha: str | None = None
     merged_at: datetime | None = None
@@ -306,7 +304,55 @@ class Issue(Record):
         pull.base_sha = git.branches[pull.base_ref]
         pull.fork_point = history.merge_base(git.objects, pull.base_sha, pull.head_sha)
         pull.commits = history.between(git.objects, pull.base_sha, pull.head_sha)
-        pull.changes = diffs.changes(git.objects, pull.fork_point, pull.head_sha)
+        pull.changes = history.diff(git.objects, pull.fork_point, pull.head_sha)
 
         self.timeline += [commit for commit in pull.commits if commit not in self.timeline]
         git.write_ref(f"refs/pull/{self.number}/head", pull.head_sha)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    id: int
+    context: str
+    state: str
+    description: str
+    target_url: str | None
+    creator_id: int
+    updated_at: datetime
+
+
+@dataclass(eq=False, kw_only=True)
+class CheckRun:
+    id: int
+    started_at: datetime
+    head_sha: str
+    name: str
+    conclusion: str | None
+    summary: str
+    app_id: int
+    suite_id: int
+
+    @property
+    def status(self) -> str:
+        return "completed" if self.conclusion else "queued"
+
+
+@dataclass(eq=False, kw_only=True)
+class WorkflowRun:
+    id: int
+    created_at: datetime
+    started_at: datetime  # of the newest attempt
+    workflow_id: int
+    suite_id: int
+    name: str
+    event: str
+    actor_id: int
+    head_sha: str
+    head_branch: str
+    conclusion: str | None = None
+    attempts: int = 1
+    approved: bool = False
+
+    @property
+    def status(self) -> str:
+        return "completed" if self.conclusion else "queued"

@@ -1,9 +1,12 @@
-"""Renaming, transferring and deleting repositories, and the redirects that an old name leaves behind."""
+"""Rules and routes for listing, forking, renaming, transferring and deleting repositories."""
 
 from prowbot.simulator.github import shapes
-from prowbot.simulator.github.errors import invalid
+from prowbot.simulator.github.errors import ApiError, invalid
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Org, Repo
+from prowbot.simulator.github.rest import REPO, Reply, Request, Routes
+
+routes = Routes()
 
 
 def rename(hub: Hub, repo: Repo, actor: Account, name: str) -> None:
@@ -37,3 +40,27 @@ def _move(hub: Hub, repo: Repo, owner: Account, name: str) -> None:
     repo.owner = owner
     repo.name = name
     hub.list_repo(repo)
+
+
+@routes.add("GET", "/orgs/{org}/repos")
+def list_repos(request: Request) -> Reply:
+    org = request.org
+    return request.page([repo for repo in request.hub.repos.values() if repo.owner is org], shapes.repo)
+
+
+@routes.add("GET", REPO)
+def get_repo(request: Request) -> Reply:
+    return Reply(200, shapes.full_repo(request.repo))
+
+
+@routes.add("POST", REPO + "/forks")
+def create_fork(request: Request) -> Reply:
+    """A fork that the caller has already is returned as it is, whatever its name."""
+    repo = request.repo
+    if request.caller.installed_on:
+        raise ApiError(403, "Resource not accessible by integration")
+    if not repo.allow_forking:
+        raise ApiError(403, "The repository exists, but forking is disabled.")
+
+    fork = request.hub.fork(repo, request.actor, request.optional_text("name"))
+    return Reply(202, shapes.full_repo(fork))

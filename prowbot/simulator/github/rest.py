@@ -1,15 +1,14 @@
-"""What REST handlers are made of: a route, the request that it gets and the reply that it gives."""
+"""What route handlers are built from: the route table, the request with its caller, and the reply."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
-from prowbot.simulator.github.callers import Caller
+from prowbot.simulator.github.conditions import Resource
 from prowbot.simulator.github.errors import ApiError, found, invalid, not_found
 from prowbot.simulator.github.hub import Hub
-from prowbot.simulator.github.rate_limits import Resource
 from prowbot.simulator.github.records import Account, Issue, Json, Org, Repo
 from prowbot.simulator.traffic import Call
 
@@ -22,6 +21,46 @@ PULL = REPO + "/pulls/{number}"
 
 DEFAULT_PAGE_SIZE = 30
 MAX_PAGE_SIZE = 100
+
+
+@dataclass(frozen=True)
+class Caller:
+    account: Account
+    installed_on: Org | None = None
+
+    @property
+    def payer(self) -> Account:
+        """Whose rate limit the request counts against."""
+        return self.installed_on or self.account
+
+    def can_see(self, owner: Account) -> bool:
+        return self.installed_on in (None, owner)
+
+
+def identify(hub: Hub, authorization: str, *, as_app: bool) -> Caller:
+    """An App's own routes take its JWT. All others take a user's or an installation's token."""
+    _, _, secret = authorization.partition(" ")
+    if not secret:
+        raise ApiError(401, "Requires authentication")
+
+    if as_app:
+        if not hub.app:
+            raise ApiError(401, "A JSON web token could not be decoded")
+        hub.app.verify(secret)
+        return Caller(hub.app.account)
+
+    return caller_with_token(hub, secret)
+
+
+def caller_with_token(hub: Hub, secret: str) -> Caller:
+    """Whose token this is: a user's or an installation's."""
+    if secret == hub.bot_token:
+        return Caller(hub.bot)
+    if account := hub.user_tokens.get(secret):
+        return Caller(account)
+    if hub.app and (token := hub.app.tokens.get(secret)) and hub.now() < token.expires_at:
+        return Caller(hub.app.account, token.org)
+    raise ApiError(401, "Bad credentials")
 
 
 @dataclass(frozen=True)
@@ -172,11 +211,14 @@ class Request:
         return f"{self.hub.api_url}{quote(self.call.path)}?{query}"
 
 
+Handler = Callable[[Request], Reply]
+
+
 @dataclass(frozen=True)
 class Route:
     method: str
     template: str
-    handler: Callable[[Request], Reply]
+    handler: Handler
     as_app: bool = False  # called with an App's JWT, not with a token
     resource: Resource = "core"  # the rate limit that it counts against
 
@@ -186,6 +228,17 @@ class Route:
         if self.template.startswith(REPO):
             return [self.template, REPO_BY_ID + self.template.removeprefix(REPO)]
         return [self.template]
+
+
+class Routes(list[Route]):
+    """One module's routes. As with aiohttp's RouteTableDef, a decorator adds each."""
+
+    def add(self, method: str, template: str, **options: Any) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            self.append(Route(method, template, handler, **options))
+            return handler
+
+        return register
 
 
 def as_strings(value: object, name: str) -> list[str]:

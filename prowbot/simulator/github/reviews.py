@@ -1,4 +1,4 @@
-"""GitHub's rules for reviews and for requests to review."""
+"""Rules and routes for reviews and review requests."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,9 @@ from prowbot.simulator.github import comments, shapes
 from prowbot.simulator.github.errors import ApiError, check_length, invalid
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Comment, Issue, Review, Team
+from prowbot.simulator.github.rest import PULL, Reply, Request, Routes
+
+routes = Routes()
 
 
 def submit(hub: Hub, issue: Issue, actor: Account, state: str, body: str = "", commit: str | None = None) -> Review:
@@ -51,7 +54,7 @@ def comment_on_code(hub: Hub, issue: Issue, actor: Account, body: str) -> Commen
     return comments.create(hub, issue, actor, body, review, path)
 
 
-def request(hub: Hub, issue: Issue, actor: Account, logins: Sequence[str], slugs: Sequence[str]) -> None:
+def request_review(hub: Hub, issue: Issue, actor: Account, logins: Sequence[str], slugs: Sequence[str]) -> None:
     """One unacceptable name fails the whole request."""
     issue.repo.require(actor, "triage")
     pull = issue.as_pull
@@ -100,3 +103,25 @@ def _announce_review(hub: Hub, review: Review, actor: Account, action: str) -> N
     issue.updated_at = hub.now()
     payload = {"action": action, "review": shapes.review(review), "pull_request": shapes.simple_pull(issue)}
     hub.emit("pull_request_review", issue.repo, actor, payload)
+
+
+@routes.add("GET", PULL + "/reviews")
+def list_reviews(request: Request) -> Reply:
+    listed = [entry for entry in request.pull.timeline if isinstance(entry, Review)]
+    return request.page(listed, lambda each: shapes.review(each) | {"state": each.state.upper(), "body": each.body})
+
+
+@routes.add("POST", PULL + "/requested_reviewers")
+def request_reviews(request: Request) -> Reply:
+    logins = request.strings("reviewers")
+    slugs = request.strings("team_reviewers")
+    request_review(request.hub, request.pull, request.actor, logins, slugs)
+    return Reply(201, shapes.simple_pull(request.pull))
+
+
+@routes.add("DELETE", PULL + "/requested_reviewers")
+def withdraw_review_requests(request: Request) -> Reply:
+    logins = request.strings("reviewers")
+    slugs = request.strings("team_reviewers")
+    withdraw_request(request.hub, request.pull, request.actor, logins, slugs)
+    return Reply(200, shapes.simple_pull(request.pull))

@@ -1,4 +1,4 @@
-"""The path of a request through the stand-in: gates, credentials, faults, the rate limit, the handler and ETags."""
+"""The path of a request: gates, credentials, faults, the rate limit, the handler and ETags."""
 
 import functools
 import hashlib
@@ -10,16 +10,29 @@ from email.utils import format_datetime
 
 from aiohttp import web
 
-from prowbot.simulator.github import versions
+from prowbot.simulator.github import (
+    accounts,
+    apps,
+    branches,
+    checks,
+    comments,
+    conditions,
+    git_data,
+    graphql,
+    issues,
+    labels,
+    merging,
+    pulls,
+    repositories,
+    reviews,
+    statuses,
+)
 from prowbot.simulator.github.boilerplate import DOCUMENTATION_URL
-from prowbot.simulator.github.callers import identify
+from prowbot.simulator.github.browser import ManifestServer, OAuthServer
+from prowbot.simulator.github.conditions import RateLimits
 from prowbot.simulator.github.errors import ApiError
 from prowbot.simulator.github.hub import API_PREFIX, Hub
-from prowbot.simulator.github.manifests import ManifestServer
-from prowbot.simulator.github.oauth import OAuthServer
-from prowbot.simulator.github.rate_limits import RateLimits
-from prowbot.simulator.github.rest import ISSUE, PULL, Reply, Request, Route
-from prowbot.simulator.github.routes import ROUTES
+from prowbot.simulator.github.rest import ISSUE, PULL, Handler, Reply, Request, Route, identify
 from prowbot.simulator.github.shapes import encode
 from prowbot.simulator.github.smart_http import GitServer
 from prowbot.simulator.traffic import Call, Traffic
@@ -34,7 +47,22 @@ PATH_PATTERNS = {
     "{branch}": "{branch:.+}",
 }
 
-Handler = Callable[[Request], Reply]
+ROUTES = [
+    *accounts.routes,
+    *apps.routes,
+    *branches.routes,
+    *checks.routes,
+    *comments.routes,
+    *git_data.routes,
+    *graphql.routes,
+    *issues.routes,
+    *labels.routes,
+    *merging.routes,
+    *pulls.routes,
+    *repositories.routes,
+    *reviews.routes,
+    *statuses.routes,
+]
 
 
 class Server:
@@ -91,7 +119,7 @@ class Server:
     def _answer(self, route: Route, call: Call, http: web.Request) -> web.Response:
         try:
             caller = identify(self._hub, http.headers.get("Authorization", ""), as_app=route.as_app)
-            version = self._hub.api_versions.select(http.headers.get(versions.HEADER))
+            version = self._hub.api_versions.select(http.headers.get(conditions.VERSION_HEADER))
         except ApiError as error:
             return self._render(_refusal(error))
 
@@ -103,7 +131,7 @@ class Server:
             return self._render(Reply(403, {"message": message}), budget.headers)
 
         reply = request.redirect or self.intercept(request, functools.partial(self._run_unless_faulty, route))
-        reply = replace(reply, body=versions.in_version(version, reply.body))
+        reply = replace(reply, body=conditions.in_version(version, reply.body))
         if route.method == "GET" and reply.status == 200:
             reply = _conditional(reply, http.headers.get("If-None-Match", ""))
         if not is_metered:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from prowbot.simulator.git.bare import DEFAULT_BRANCH
+from prowbot.simulator.git.objects import DEFAULT_BRANCH
 from prowbot.simulator.github import boilerplate
 from prowbot.simulator.github.boilerplate import hrefs, node_id
 from prowbot.simulator.github.records import (

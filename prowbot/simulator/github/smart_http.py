@@ -9,14 +9,12 @@ from tempfile import TemporaryDirectory
 
 from aiohttp import web
 
-from prowbot.simulator.git.bare import BareRepo
-from prowbot.simulator.git.loading import load_commit
-from prowbot.simulator.git.program import git
+from prowbot.simulator.git.objects import BareRepo, git, load_commit
 from prowbot.simulator.github import branches
-from prowbot.simulator.github.callers import Caller, holder_of
 from prowbot.simulator.github.errors import ApiError, not_found
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Repo
+from prowbot.simulator.github.rest import Caller, caller_with_token
 from prowbot.simulator.traffic import Call, Traffic
 
 UPLOAD = "git-upload-pack"
@@ -89,7 +87,7 @@ class GitServer:
             if pusher:
                 # Nothing is awaited here, so nobody can act while the refs on disk are ahead of ours.
                 answer = exchange()
-                _take_in(self._hub, repo, pusher)
+                _load_pushed_branches(self._hub, repo, pusher)
             else:
                 answer = await asyncio.to_thread(exchange)
         except Exception:
@@ -108,7 +106,7 @@ class GitServer:
             credentials = base64.b64decode(encoded).decode() if scheme.lower() == "basic" else ""
         except ValueError:
             credentials = ""
-        return holder_of(self._hub, credentials.partition(":")[2])
+        return caller_with_token(self._hub, credentials.partition(":")[2])
 
     def _repo(self, http: web.Request) -> Repo:
         if not (repo := self._hub.find_repo(_full_name(http))):
@@ -158,7 +156,7 @@ def _capabilities() -> bytes:
         return git("upload-pack", "--stateless-rpc", "--advertise-refs", folder, GIT_PROTOCOL="version=2").stdout
 
 
-def _take_in(hub: Hub, repo: Repo, pusher: Account) -> None:
+def _load_pushed_branches(hub: Hub, repo: Repo, pusher: Account) -> None:
     """Catch up with the branches that git has just moved."""
     on_disk = repo.git.branches_on_disk()
     for branch in sorted(repo.git.branches.keys() - on_disk.keys()):

@@ -1,14 +1,20 @@
-"""GitHub's rules for commit statuses."""
+"""Rules, routes and JSON for commit statuses."""
 
-from prowbot.simulator.github import check_shapes
-from prowbot.simulator.github.check_records import Status
-from prowbot.simulator.github.errors import ApiError, check_length, invalid
+from functools import partial
+
+from prowbot.simulator.github import git_data, shapes
+from prowbot.simulator.github.boilerplate import node_id
+from prowbot.simulator.github.errors import ApiError, check_length, found, invalid
 from prowbot.simulator.github.hub import Hub
-from prowbot.simulator.github.records import Account, Repo
+from prowbot.simulator.github.records import Account, Json, Repo, Status
+from prowbot.simulator.github.rest import REPO, Reply, Request, Routes
+from prowbot.simulator.github.shapes import time
 
 STATES = ("error", "failure", "pending", "success")
 MAX_DESCRIPTION = 140
 MAX_PER_CONTEXT = 1_000
+
+routes = Routes()
 
 
 def create(
@@ -47,10 +53,75 @@ def create(
         updated_at=hub.now(),
     )
     history.append(status)
-    hub.emit("status", repo, actor, check_shapes.status_event(repo, sha, status))
+    hub.emit("status", repo, actor, status_event(repo, sha, status))
     return status
 
 
 def require_commit(repo: Repo, sha: str) -> None:
     if sha not in repo.git.objects.commits:
         raise ApiError(422, f"No commit found for SHA: {sha}")
+
+
+@routes.add("POST", REPO + "/statuses/{sha}")
+def create_status(request: Request) -> Reply:
+    status = create(
+        request.hub,
+        request.repo,
+        request.actor,
+        request.args["sha"],
+        context=request.optional_text("context") or "default",
+        state=request.text("state"),
+        description=request.optional_text("description"),
+        target_url=request.optional_text("target_url") or None,
+    )
+    shape = _status_json(request.repo, request.args["sha"], status)
+    return Reply(201, shape | {"creator": shapes.user(request.actor)})
+
+
+@routes.add("GET", REPO + "/commits/{sha}/status")
+def get_combined_status(request: Request) -> Reply:
+    repo = request.repo
+    sha = found(repo.git.objects.commits.get(request.args["sha"])).sha
+    latest = repo.latest_statuses(sha)
+    page = request.page(latest, partial(_status_json, repo, sha))
+    body = combined_status(repo, sha) | {"total_count": len(latest), "statuses": page.body}
+    return Reply(200, body, page.headers)
+
+
+def _status_json(repo: Repo, sha: str, record: Status) -> Json:
+    return _status_fields(record) | {
+        "node_id": node_id("StatusContext", record.id),
+        "url": f"{repo.url}/statuses/{sha}",
+    }
+
+
+def status_event(repo: Repo, sha: str, record: Status) -> Json:
+    """The payload of a `status` webhook. It lists no branches."""
+    commit = git_data.repo_commit_json(repo, repo.git.objects.commits[sha])
+    return _status_fields(record) | {"sha": sha, "name": repo.full_name, "commit": commit, "branches": []}
+
+
+def combined_status(repo: Repo, sha: str) -> Json:
+    """The fields around a page of a commit's statuses."""
+    states = {each.state for each in repo.latest_statuses(sha)}
+    unless_failed = "success" if states == {"success"} else "pending"
+    return {
+        "sha": sha,
+        "state": "failure" if states & {"error", "failure"} else unless_failed,
+        "repository": shapes.brief_repo(repo),
+        "url": f"{repo.url}/commits/{sha}/status",
+        "commit_url": f"{repo.url}/commits/{sha}",
+    }
+
+
+def _status_fields(record: Status) -> Json:
+    return {
+        "id": record.id,
+        "context": record.context,
+        "state": record.state,
+        "description": record.description or None,
+        "target_url": record.target_url,
+        "avatar_url": None,
+        "created_at": time(record.updated_at),
+        "updated_at": time(record.updated_at),
+    }

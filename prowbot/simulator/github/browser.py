@@ -1,7 +1,8 @@
-"""Signing in with the stand-in: a page on which one picks a person, and the exchange of its code for a token."""
+"""The flows that start in a browser: signing in with OAuth, and creating an App from a manifest."""
 
 import base64
 import hashlib
+import json
 import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -10,12 +11,14 @@ from html import escape
 from aiohttp import web
 from yarl import URL
 
-from prowbot.simulator.github.hub import Hub
-from prowbot.simulator.github.records import Account
+from prowbot.simulator.github import apps
+from prowbot.simulator.github.credentials import App
+from prowbot.simulator.github.hub import API_PREFIX, Hub
+from prowbot.simulator.github.records import Account, Json
 
-CODE_LIFE = timedelta(minutes=10)
+OAUTH_CODE_LIFE = timedelta(minutes=10)
 
-_PAGE = """<!doctype html>
+_SIGN_IN_PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -29,6 +32,8 @@ a {{ display: block; margin: .5rem 0; padding: .5rem 1rem; border: 1px solid #88
 <p>Choose who to sign in as.</p>
 {links}
 </html>"""
+
+MANIFEST_CODE_LIFE = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -62,14 +67,14 @@ class OAuthServer:
             return self._choice(request.rel_url)
 
         code = secrets.token_hex(10)
-        expires_at = self._hub.now() + CODE_LIFE
+        expires_at = self._hub.now() + OAUTH_CODE_LIFE
         self._grants[code] = _Grant(account, query["redirect_uri"], query.get("code_challenge", ""), expires_at)
         raise web.HTTPFound(URL(query["redirect_uri"]).update_query(code=code, state=query.get("state", "")))
 
     def _choice(self, here: URL) -> web.Response:
         people = [each for each in self._hub.accounts.values() if each.type == "User" and each is not self._hub.bot]
         links = [f'<a href="{escape(str(here.update_query(login=p.login)))}">{escape(p.login)}</a>' for p in people]
-        return web.Response(text=_PAGE.format(links="\n".join(links)), content_type="text/html")
+        return web.Response(text=_SIGN_IN_PAGE.format(links="\n".join(links)), content_type="text/html")
 
     async def _exchange(self, request: web.Request) -> web.Response:
         """As on GitHub, a refusal has the status 200."""
@@ -92,3 +97,54 @@ class OAuthServer:
 
 async def _no_icon(request: web.Request) -> web.Response:
     return web.Response(status=204)
+
+
+class ManifestServer:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self._codes: dict[str, tuple[Json, str, datetime]] = {}
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/settings/apps/new", self._offer),
+            web.post("/organizations/{org}/settings/apps/new", self._offer),
+            web.post(API_PREFIX + "/app-manifests/{code}/conversions", self._convert),
+            web.get("/apps/{slug}/installations/new", self._install),
+        ]
+
+    async def _offer(self, http: web.Request) -> web.Response:
+        manifest = json.loads(str((await http.post())["manifest"]))
+        code = secrets.token_hex(20)
+        self._codes[code] = manifest, http.match_info.get("org", ""), self._hub.now() + MANIFEST_CODE_LIFE
+        back = URL(manifest["redirect_url"]).with_query(code=code, state=http.query.get("state", ""))
+        return _page("Create GitHub App", str(back))
+
+    async def _convert(self, http: web.Request) -> web.Response:
+        hub = self._hub
+        manifest, owner, expires_at = self._codes.pop(http.match_info["code"], ({}, "", hub.now()))
+        if expires_at <= hub.now():
+            return web.json_response({"message": "Not Found"}, status=404)
+
+        slug = manifest["name"].lower()
+        app = hub.app = App(hub.new_id(), slug, hub.sign_up(f"{slug}[bot]"), manifest=manifest, is_installed=False)
+        app.private_to = hub.found_org(owner) if owner and not manifest.get("public") else None
+        answer = apps.own_app_json(hub) | {
+            "pem": app.private_key,
+            "webhook_secret": hub.webhooks.secret,
+            "client_id": hub.client_id,
+            "client_secret": hub.client_secret,
+        }
+        return web.json_response(answer, status=201)
+
+    async def _install(self, http: web.Request) -> web.Response:
+        """Unlike GitHub, it asks nothing, and installs the App on every organisation that may have it."""
+        app = self._hub.app
+        if not app or app.slug != http.match_info["slug"]:
+            raise web.HTTPNotFound
+        app.is_installed = True
+        return _page("Return", app.manifest.get("setup_url", "/"))
+
+
+def _page(text: str, link: str) -> web.Response:
+    html = f'<!doctype html><title>Simulated GitHub</title><link rel="icon" href="data:,"><a href="{escape(link)}">'
+    return web.Response(text=f"{html}{text}</a>", content_type="text/html")

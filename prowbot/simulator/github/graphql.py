@@ -1,4 +1,4 @@
-"""The GraphQL route. It recognises each query and mutation that the bot sends by the name of one field."""
+"""The GraphQL route, which recognises each of the bot's queries and mutations by the name of one field."""
 
 import re
 from collections.abc import Callable
@@ -7,11 +7,14 @@ from prowbot.simulator.github import issues, reviews
 from prowbot.simulator.github.boilerplate import node_id
 from prowbot.simulator.github.errors import ApiError
 from prowbot.simulator.github.records import Issue, Json, Repo
-from prowbot.simulator.github.rest import Reply, Request, Route
+from prowbot.simulator.github.rest import Reply, Request, Routes
 
 ERROR_TYPES = {403: "FORBIDDEN", 404: "NOT_FOUND"}
 
+routes = Routes()
 
+
+@routes.add("POST", "/graphql", resource="graphql")
 def answer(request: Request) -> Reply:
     """Answer with status 200 even for an error, as GitHub does."""
     words = re.findall(r"\w+", request.text("query"))
@@ -92,5 +95,3 @@ RESOLVERS: dict[str, Callable[[Request, Json], Json]] = {
     "unpinIssue": unpin_issue,
     "transferIssue": transfer_issue,
 }
-
-ROUTES = (Route("POST", "/graphql", answer, resource="graphql"),)

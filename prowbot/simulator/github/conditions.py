@@ -1,12 +1,26 @@
-"""The ways in which GitHub falls behind its own webhooks, or cannot keep up. Each is off until a test sets it."""
+"""The conditions that a test sets on the API: lag, rate limits and API versions."""
 
 from collections import defaultdict
 from collections.abc import Callable
 from copy import copy
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from typing import Literal
 
+from prowbot.model.clock import Clock
 from prowbot.simulator.github.errors import ApiError, not_found
-from prowbot.simulator.github.records import Issue, Pull
+from prowbot.simulator.github.records import Account, Issue, Pull
+
+Resource = Literal["core", "search", "graphql"]
+
+ALLOWANCES: dict[Resource, tuple[int, timedelta]] = {
+    "core": (5_000, timedelta(hours=1)),
+    "search": (30, timedelta(minutes=1)),
+    "graphql": (5_000, timedelta(hours=1)),
+}
+
+VERSION_HEADER = "X-GitHub-Api-Version"
+OLDER, NEWER = "2022-11-28", "2026-03-10"
 
 
 class Lag:
@@ -70,3 +84,71 @@ def _position(pull: Pull) -> tuple[str, str]:
 def _unprocessable(message: str) -> ApiError:
     detail = {"resource": "IssueComment", "field": "data", "code": "unprocessable", "message": message}
     return ApiError(422, "Validation Failed", [detail])
+
+
+@dataclass
+class Budget:
+    resource: Resource
+    limit: int
+    remaining: int
+    reset: int  # in epoch seconds
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {
+            "X-RateLimit-Limit": str(self.limit),
+            "X-RateLimit-Remaining": str(self.remaining),
+            "X-RateLimit-Used": str(self.limit - self.remaining),
+            "X-RateLimit-Reset": str(self.reset),
+            "X-RateLimit-Resource": self.resource,
+        }
+
+
+class RateLimits:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._opening: dict[Resource, Budget] = {}
+        self._budgets: dict[Resource, dict[Account, Budget]] = {}
+        for resource, (limit, window) in ALLOWANCES.items():
+            self.set(resource, limit, limit, window)
+
+    def set(self, resource: Resource, limit: int, remaining: int, resets_in: timedelta) -> None:
+        self._opening[resource] = Budget(resource, limit, remaining, self._epoch_in(resets_in))
+        self._budgets[resource] = {}
+
+    def budget_of(self, payer: Account, resource: Resource) -> Budget:
+        budget = self._budgets[resource].setdefault(payer, replace(self._opening[resource]))
+        if self._clock.now().timestamp() >= budget.reset:
+            _, window = ALLOWANCES[resource]
+            budget.remaining = budget.limit
+            budget.reset = self._epoch_in(window)
+        return budget
+
+    def _epoch_in(self, delay: timedelta) -> int:
+        return int((self._clock.now() + delay).timestamp())
+
+
+@dataclass
+class ApiVersions:
+    default: str = OLDER  # for a request that names none
+    forced: str | None = None  # for every request, whichever it names
+    ended: set[str] = field(default_factory=set)
+
+    def select(self, asked: str | None) -> str:
+        version = self.forced or asked or self.default
+        if version in self.ended:
+            raise ApiError(410, f"API version {version} is no longer supported.")
+        if version not in (OLDER, NEWER):
+            raise ApiError(400, f"API version {version} is not supported.")
+        return version
+
+
+def in_version(version: str, body: object) -> object:
+    """Return an answer as this version gives it. Of the newer one's changes, only `merge_commit_sha` is known here."""
+    if version == OLDER:
+        return body
+    if isinstance(body, list):
+        return [in_version(version, each) for each in body]
+    if isinstance(body, dict):
+        return {key: value for key, value in body.items() if key != "merge_commit_sha"}
+    return body

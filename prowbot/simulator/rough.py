@@ -1,0 +1,390 @@
+"""Rough mode: lagging reads, unreliable webhooks and brief refusals, all chosen by a seed.
+
+Webhooks, from `troubleshooting-webhooks.md` in github/docs: a delivery can take minutes, is missing from the hook's
+log until then, and can overtake another. A failed delivery is logged and not retried.
+
+Requests: GitHub reads from replicas, and stops using one that is a few seconds behind (its blog, "Mitigating
+replication lag and reducing read load with freno"). It has secondary rate limits, server errors and the cases in `Lag`.
+
+Simulated because GitHub promises no better: a webhook arrives twice under one GUID, or is never sent or logged; any
+read of items or checks lags, each by its own amount; a write that was answered with 502 or 504 has taken effect.
+Assumed not to happen: git, names or rights lag, or a replica lacks the caller's own write to that repository.
+"""
+
+import copy
+import itertools
+import math
+import random
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from prowbot.model.clock import Clock
+from prowbot.simulator.github.hub import Hub
+from prowbot.simulator.github.records import CheckRun, Comment, Issue, Json, Label, Pull, Repo, Review, WorkflowRun
+from prowbot.simulator.github.rest import Reply, Request
+from prowbot.simulator.github.webhooks import Delivery, Webhooks
+from prowbot.simulator.traffic import Call, Fault, Selector
+
+Fate = Literal["prompt", "late", "doubled", "swapped", "lost", "unlogged"]
+
+SECONDARY_LIMIT = "You have exceeded a secondary rate limit. Please wait a few minutes before you try again."
+RECORD_ID = re.compile(r"/\d{10}\b")
+
+LAGGING_FIELDS = ("issues", "comments", "statuses", "check_runs", "workflow_runs")
+COPIED = frozenset({list, dict, Issue, Pull, Comment, Review, Label, CheckRun, WorkflowRun})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roughness:
+    """The chance of each kind of trouble, from 0 to 1, and how long it can last on the simulator's clock."""
+
+    lag: float = 0.3  # of a request, that it meets a server that is behind
+    max_lag: timedelta = timedelta(seconds=5)
+    shows_own_writes: bool = True  # if False, even the bot's own write does not end the lag
+    lagging_routes: tuple[str, ...] = ("",)  # by their ends; at first, all
+
+    late: float = 0.1  # these four are of a webhook, and together at most 1
+    doubled: float = 0.05
+    swapped: float = 0.1
+    lost: float = 0.05
+    unlogged: float = 0.3  # of a lost webhook, that the hook's log lacks it too
+    max_delay: timedelta = timedelta(minutes=1)
+
+    refused: float = 0.05  # of a request
+
+    def __post_init__(self) -> None:
+        if self.late + self.doubled + self.swapped + self.lost > 1:
+            raise ValueError("the chances that a webhook is late, doubled, swapped or lost add up to more than 1")
+
+
+CALM = Roughness(lag=0, late=0, doubled=0, swapped=0, lost=0, refused=0)
+
+
+@dataclass(kw_only=True)
+class Sent:
+    """A webhook. It is received when the bot first accepts it, or reads it from the hook's log."""
+
+    delivery: Delivery
+    fate: Fate
+    emitted: int
+    emitted_at: datetime
+    received: int | None = None
+    received_at: datetime | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """An answer of the API. It shows every change made before the mark `as_of`, which is its own unless it lagged.
+
+    A pull request's lists of files and commits can be older still, by up to `max_lag`.
+    """
+
+    call: Call
+    status: int
+    body: Any = field(repr=False)
+    mark: int
+    at: datetime
+    as_of: int
+
+
+class Journal:
+    def __init__(self) -> None:
+        self.webhooks: dict[str, Sent] = {}  # by GUID
+        self.answers: list[Answer] = []
+        self._marks = itertools.count(1)
+
+    def mark(self) -> int:
+        return next(self._marks)
+
+    def note_receipt(self, guid: str, now: datetime) -> None:
+        sent = self.webhooks.get(guid)
+        if sent and sent.received is None:
+            sent.received = self.mark()
+            sent.received_at = now
+
+
+class Chance:
+    """Random numbers that depend on the seed, the time and their subject, and not on what else was asked before.
+
+    The bot works on several things at once, so a shared sequence would be dealt out differently in each run.
+    """
+
+    def __init__(self, seed: int, clock: Clock) -> None:
+        self._seed = seed
+        self._clock = clock
+        self._moment = clock.now()
+        self._asked: Counter[str] = Counter()
+
+    def about(self, subject: str) -> random.Random:
+        """Numbers that stay the same for this subject until the clock moves."""
+        return random.Random(f"{self._seed} {self._clock.now().isoformat()} {subject}")
+
+    def about_next(self, subject: str) -> random.Random:
+        """New numbers each time that the subject comes up."""
+        if self._moment != self._clock.now():
+            self._moment = self._clock.now()
+            self._asked.clear()
+
+        self._asked[subject] += 1
+        return self.about(f"{subject} {self._asked[subject]}")
+
+
+class Rough:
+    """Rough mode as a test sees it: a switch, and the record of what the bot was given."""
+
+    def __init__(self, hub: Hub, clock: Clock, seed: int, roughness: Roughness) -> None:
+        self.roughness = roughness
+        self._hub = hub
+        self._journal = Journal()
+
+        chance = Chance(seed, clock)
+        self.deliveries = RoughDeliveries(hub.webhooks, clock, roughness, chance, self._journal)
+        self.requests = RoughRequests(hub, roughness, chance, self._journal)
+
+    @property
+    def webhooks(self) -> list[Sent]:
+        """Every webhook, in the order of the events, except those that the test held back itself."""
+        return list(self._journal.webhooks.values())
+
+    @property
+    def answers(self) -> list[Answer]:
+        """Every answer of the API, in order."""
+        return self._journal.answers
+
+    def mark(self) -> int:
+        """A number above every mark so far, and below every later one."""
+        return self._journal.mark()
+
+    async def calm(self) -> None:
+        """Stop making trouble, deliver all that is late, and settle. What is lost stays lost."""
+        self.deliveries.roughness = self.requests.roughness = CALM
+        self.deliveries.hurry()
+        await self._hub.webhooks.settle()
+
+    def resume(self) -> None:
+        self.deliveries.roughness = self.requests.roughness = self.roughness
+
+
+class RoughDeliveries:
+    def __init__(
+        self, webhooks: Webhooks, clock: Clock, roughness: Roughness, chance: Chance, journal: Journal
+    ) -> None:
+        self.roughness = roughness
+        self._webhooks = webhooks
+        self._clock = clock
+        self._chance = chance
+        self._journal = journal
+        self._late: dict[Delivery, datetime] = {}
+        self._to_be_overtaken: list[Delivery] = []
+
+    def dispatch(self, delivery: Delivery, payload: Json) -> list[Delivery]:
+        """Decide what becomes of a new webhook, and return those to send now."""
+        now = self._clock.now()
+        numbers = self._chance.about_next(_webhook_subject(delivery, payload))
+        fate = self._draw_fate(numbers)
+        sent = Sent(delivery=delivery, fate=fate, emitted=self._journal.mark(), emitted_at=now)
+        self._journal.webhooks[delivery.guid] = sent
+
+        if fate in ("late", "doubled", "swapped"):
+            self._late[delivery] = now + seconds_up_to(self.roughness.max_delay, numbers)
+        if fate == "swapped":
+            self._to_be_overtaken.append(delivery)
+        if fate == "lost":
+            self._webhooks.log(delivery, 0)
+
+        if fate in ("prompt", "doubled"):
+            return [delivery, *self._take(self._to_be_overtaken[::-1])]
+        return []
+
+    def take_due(self) -> list[Delivery]:
+        now = self._clock.now()
+        return self._take([each for each in self._by_due_time() if self._late[each] <= now])
+
+    def hurry(self) -> None:
+        """Make all that is late due now."""
+        self._late = dict.fromkeys(self._by_due_time(), self._clock.now())
+
+    def note_accepted(self, delivery: Delivery) -> None:
+        self._journal.note_receipt(delivery.guid, self._clock.now())
+
+    def _draw_fate(self, numbers: random.Random) -> Fate:
+        roughness = self.roughness
+        chances: dict[Fate, float] = {
+            "late": roughness.late,
+            "doubled": roughness.doubled,
+            "swapped": roughness.swapped,
+            "lost": roughness.lost * (1 - roughness.unlogged),
+            "unlogged": roughness.lost * roughness.unlogged,
+        }
+        chances["prompt"] = max(0, 1 - sum(chances.values()))
+        return numbers.choices(list(chances), list(chances.values()))[0]
+
+    def _by_due_time(self) -> list[Delivery]:
+        return sorted(self._late, key=self._late.__getitem__)
+
+    def _take(self, deliveries: list[Delivery]) -> list[Delivery]:
+        for delivery in deliveries:
+            del self._late[delivery]
+        self._to_be_overtaken = [each for each in self._to_be_overtaken if each in self._late]
+        return deliveries
+
+
+def _webhook_subject(delivery: Delivery, payload: Json) -> str:
+    """What a webhook is about, without the ids and addresses that differ from run to run."""
+    item = payload.get("issue") or payload.get("pull_request") or {}
+    parts = (
+        delivery.event,
+        delivery.action,
+        payload.get("repository", {}).get("full_name"),
+        item.get("number"),
+        payload.get("label", {}).get("name"),
+        payload.get("context"),
+    )
+    return repr(parts)
+
+
+class RoughRequests:
+    def __init__(self, hub: Hub, roughness: Roughness, chance: Chance, journal: Journal) -> None:
+        self.roughness = roughness
+        self._hub = hub
+        self._chance = chance
+        self._journal = journal
+        self._replica = Replica(roughness.max_lag)
+
+    def before_action(self) -> None:
+        """Remember how things stand before a person changes them."""
+        if self.roughness.lag:
+            mark = self._journal.mark()
+            for repo in self._hub.repos.values():
+                self._replica.take_snapshot(repo, mark, self._hub.now())
+
+    def answer(self, request: Request, run: Callable[[Request], Reply]) -> Reply:
+        """Answer a request, perhaps from an earlier state, and note the answer in the journal."""
+        call, repo = request.call, request.named_repo
+        lag = self._draw_lag(call)
+        snapshot = None
+        if repo and call.method == "GET" and (snapshot := self._replica.snapshot_at(repo, self._hub.now() - lag)):
+            reply = run(replace(request, behind=snapshot.laid_over(repo)))
+        else:
+            with self._known_lags(call, lag):
+                reply = run(request)
+        if repo and call.is_write and self.roughness.shows_own_writes:
+            self._replica.catch_up(repo)
+
+        mark, now = self._journal.mark(), self._hub.now()
+        as_of = snapshot.mark if snapshot else mark
+        self._journal.answers.append(
+            Answer(call=call, status=reply.status, body=reply.body, mark=mark, at=now, as_of=as_of)
+        )
+        if call.route.endswith("/deliveries/{id}") and isinstance(reply.body, dict):
+            self._journal.note_receipt(reply.body.get("guid", ""), now)
+        return reply
+
+    def draw_fault(self, call: Call) -> Fault | None:
+        numbers = self._chance.about_next(f"refusal of {_request_subject(call)}")
+        if numbers.random() >= self.roughness.refused:
+            return None
+
+        is_git = call.route.startswith("git ")
+        status = numbers.choice((500, 502, 503, 504) if is_git else (500, 502, 503, 504, 403, 429))
+        return Fault(
+            selector=Selector(call.method, call.route),
+            status=status,
+            message="Server Error" if status >= 500 else SECONDARY_LIMIT,
+            headers={} if status >= 500 else _retry_after(numbers),
+            takes_effect=status in (502, 504),
+            times=1,
+            seconds=math.inf,
+            started_at=self._hub.now(),
+        )
+
+    @contextmanager
+    def _known_lags(self, call: Call, lag: timedelta) -> Iterator[None]:
+        """Turn on the switches of `Lag` for one request, on top of those that the test has set."""
+        is_busy = self._chance.about_next(f"load on {_request_subject(call)}").random() < self.roughness.refused
+        drawn = {"opening": lag, "commit": lag, "lists": lag, "slow_diffs": is_busy, "quick_comments": is_busy}
+
+        switches = vars(self._hub.lag)
+        raised = {name: value for name, value in drawn.items() if value > switches[name]}
+        before = {name: switches[name] for name in raised}
+        switches.update(raised)
+        try:
+            yield
+        finally:
+            switches.update(before)
+
+    def _draw_lag(self, call: Call) -> timedelta:
+        """Asking again at once does not help: the lag of a request is the same until the clock moves."""
+        numbers = self._chance.about(f"lag of {_request_subject(call)}")
+        if numbers.random() < self.roughness.lag and call.route.endswith(self.roughness.lagging_routes):
+            return seconds_up_to(self.roughness.max_lag, numbers)
+        return timedelta(0)
+
+
+def _request_subject(call: Call) -> str:
+    """What a request is about, without the ids that differ from run to run."""
+    return f"{call.method} {RECORD_ID.sub('', call.path)}"
+
+
+def _retry_after(numbers: random.Random) -> dict[str, str]:
+    """A secondary limit does not always say when it ends."""
+    return numbers.choice([{}, {"Retry-After": str(numbers.randint(1, 60))}])
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    mark: int
+    taken_at: datetime
+    fields: dict[str, Any]
+
+    def laid_over(self, repo: Repo) -> Repo:
+        """The repository with these items and checks, and with its present name, branches and rights."""
+        behind = copy.copy(repo)
+        vars(behind).update(self.fields)
+        return behind
+
+
+class Replica:
+    """Keeps a snapshot from before each recent change."""
+
+    def __init__(self, max_lag: timedelta) -> None:
+        self._max_lag = max_lag
+        self._snapshots: dict[Repo, list[Snapshot]] = {}
+
+    def take_snapshot(self, repo: Repo, mark: int, now: datetime) -> None:
+        copies: dict[int, object] = {}
+        fields = {name: _copy(getattr(repo, name), copies) for name in LAGGING_FIELDS}
+        self._snapshots[repo] = [*self._since(repo, now - self._max_lag), Snapshot(mark, now, fields)]
+
+    def snapshot_at(self, repo: Repo, moment: datetime) -> Snapshot | None:
+        """The state at a recent moment, or None if it is still the present one."""
+        return next(iter(self._since(repo, moment)), None)
+
+    def catch_up(self, repo: Repo) -> None:
+        self._snapshots.pop(repo, None)
+
+    def _since(self, repo: Repo, moment: datetime) -> list[Snapshot]:
+        return [snapshot for snapshot in self._snapshots.get(repo, []) if snapshot.taken_at > moment]
+
+
+def _copy(value: Any, copies: dict[int, object]) -> Any:
+    """A deep copy that shares accounts, repositories and commits, which `deepcopy` would copy too."""
+    if isinstance(value, list):
+        return [_copy(each, copies) if type(each) in COPIED else each for each in value]
+    if isinstance(value, dict):
+        return {key: _copy(each, copies) if type(each) in COPIED else each for key, each in value.items()}
+
+    if id(value) not in copies:
+        duplicate = copies[id(value)] = object.__new__(type(value))
+        vars(duplicate).update(_copy(vars(value), copies))
+    return copies[id(value)]
+
+
+def seconds_up_to(longest: timedelta, numbers: random.Random) -> timedelta:
+    """A whole number of seconds, at least one."""
+    return timedelta(seconds=numbers.randint(1, max(1, int(longest.total_seconds()))))
