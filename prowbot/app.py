@@ -163,7 +163,7 @@ async def running(
             stack.push_async_callback(authenticator.close)
             plugin_pages = [pages for plugin in registry.plugins for pages in plugin.pages]
             all_pages = [*GENERAL_PAGES, *plugin_pages, *more_pages]
-            PageRouter(runtime, runner, all_pages, authenticator.authenticate).install(application)
+            PageRouter(runtime, runner, all_pages, authenticator).install(application)
         server = web.AppRunner(application, access_log=None, shutdown_timeout=5, auto_decompress=False)
         await server.setup()
         stack.push_async_callback(server.cleanup)

@@ -48,19 +48,10 @@ class Metrics:
         except Unavailable:
             stored = []
         is_up = bool(stored) and await self._health.is_ready()
-        database_up = GaugeMetricFamily(
-            "prowbot_database_up", "Whether the database answers and takes writes", int(is_up)
-        )
-        metrics = [
-            *services.counters.registry.collect(),
-            database_up,
-            *stored,
-            *_github(services),
-            *_config(self._runtime),
-        ]
-        return web.Response(
-            body=generate_latest(_FixedCollector(metrics)), headers={"Content-Type": CONTENT_TYPE_LATEST}
-        )
+        up = GaugeMetricFamily("prowbot_database_up", "Whether the database answers and takes writes", int(is_up))
+        metrics = [*services.counters.registry.collect(), up, *stored, *_github(services), *_config(self._runtime)]
+        body = generate_latest(_FixedCollector(metrics))
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 
 def _queue(connection: Connection, pools: Sequence[str], now: datetime) -> list[Metric]:

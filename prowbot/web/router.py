@@ -2,7 +2,7 @@
 
 import hmac
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from urllib.parse import quote, unquote
@@ -12,15 +12,16 @@ from pydantic_core import to_json
 from sqlalchemy import Connection
 
 from prowbot.dashboard import Access, ActionResult, PageRequest, Pages, View, Viewer
-from prowbot.dashboard.pages import HandlerResult, Route
+from prowbot.dashboard.pages import NOWHERE, HandlerResult, Route
 from prowbot.dashboard.rendering import STATIC, render
 from prowbot.dashboard.request import REPO
 from prowbot.engine.repos.table import renames
 from prowbot.engine.runtime import Runtime
-from prowbot.engine.services import Services
 from prowbot.engine.state.audit import AuditEntry, AuditResult, save_audit_entries
 from prowbot.model.errors import BrokenPlugin, Refused, Unavailable, Unreadable
+from prowbot.model.items import ItemRef
 from prowbot.queue import Runner, store
+from prowbot.web.access.viewers import Authenticator
 
 MAX_FORM = 256 << 10
 FLASH = "prowbot_flash"
@@ -32,19 +33,17 @@ _CONTENT_SECURITY_POLICY = (
 )
 _LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]{0,2000}")
 
-Authenticate = Callable[[Services, web.Request], Awaitable[Viewer]]
-
 
 class PageRouter:
     """Adds the routes of all `Pages` to an aiohttp application, each behind the access check that it declares."""
 
     def __init__(
-        self, runtime: Runtime, runner: Runner, all_pages: Sequence[Pages], authenticate: Authenticate
+        self, runtime: Runtime, runner: Runner, all_pages: Sequence[Pages], authenticator: Authenticator
     ) -> None:
         self._runtime = runtime
         self._runner = runner
         self._all_pages = all_pages
-        self._authenticate = authenticate
+        self._authenticator = authenticator
         listed = [(route.nav, route) for pages in all_pages for route in pages.routes if route.nav]
         self._menu = [route for _, route in sorted(listed, key=lambda pair: pair[0].order)]
 
@@ -63,10 +62,10 @@ class PageRouter:
     async def _serve(self, pages: Pages, route: Route, http: web.Request) -> web.StreamResponse:
         request = PageRequest(http, Viewer(), self._runtime.services, self._runtime, self._all_pages)
         try:
-            request = replace(request, viewer=await self._authenticate(request.services, http))
+            request = replace(request, viewer=await self._authenticator.authenticate(request.services, http))
             _check_access(route, request.viewer)
             if route.method == "GET" and (address := await _url_after_rename(route, request)):
-                return web.Response(status=302, headers={"Location": address})  # not 301: a namesake may take the name
+                return redirect_to(address, 302)  # not 301: a namesake may take the name
             if route.method == "POST":
                 request = replace(request, form=await _read_form(request))
             return await self._respond(pages, request, await route.handle(request))
@@ -106,24 +105,27 @@ class PageRouter:
         return self._page("prowbot.dashboard", request, view, status)
 
     async def _commit_action(self, request: PageRequest, result: ActionResult) -> web.Response:
-        entry = AuditEntry(
-            subject=result.subject, outcome=AuditResult.DONE, detail="on the dashboard", actor=request.viewer.name
-        )
-
         def commit(connection: Connection) -> None:
-            save_audit_entries(connection, result.ref, [entry], request.now)
+            audit_action(connection, request, result.subject, result.ref)
             if result.record:
                 result.record(connection)
             store.enqueue(connection, [*result.tasks, *(each.queued() for each in result.effects)], request.now)
 
         await request.services.database.write(commit)
         self._runner.wake_all()
-        response = web.Response(
-            status=303, headers={"Location": result.redirect or local_path(request.form.get("next"))}
-        )
+        response = redirect_to(result.redirect or local_path(request.form.get("next")))
         if result.message:
             response.set_cookie(FLASH, quote(result.message[:500]), max_age=30, httponly=True, samesite="Lax")
         return response
+
+
+def audit_action(connection: Connection, request: PageRequest, subject: str, ref: ItemRef = NOWHERE) -> None:
+    entry = AuditEntry(subject=subject, outcome=AuditResult.DONE, detail="on the dashboard", actor=request.viewer.name)
+    save_audit_entries(connection, ref, [entry], request.now)
+
+
+def redirect_to(address: str, status: int = 303) -> web.Response:
+    return web.Response(status=status, headers={"Location": address})
 
 
 def _check_collisions(application: web.Application, all_pages: Sequence[Pages]) -> None:

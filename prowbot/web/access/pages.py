@@ -18,7 +18,7 @@ from prowbot.github.oauth import OAuth
 from prowbot.model.errors import Refused
 from prowbot.web.access import sessions
 from prowbot.web.credentials import CREDENTIALS
-from prowbot.web.router import local_path
+from prowbot.web.router import audit_action, local_path, redirect_to
 
 CALLBACK = "/oauth/callback"
 ATTEMPT = "prowbot_sign_in"  # a cookie with the state, the PKCE verifier and where to go afterwards
@@ -36,10 +36,10 @@ async def login(request: PageRequest) -> View | web.Response:
     next_path, home = local_path(request.http.query.get("next")), request.services.public_url
     # GitHub sends the browser back to the public address, so the cookie must be set there.
     if request.http.host != URL(home).host_port_subcomponent and "moved" not in request.http.query:
-        return _redirect(f"{home}/login?{urlencode({'next': next_path, 'moved': 1})}")
+        return redirect_to(f"{home}/login?{urlencode({'next': next_path, 'moved': 1})}")
 
     state, verifier = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
-    response = _redirect(oauth.authorize_url(state, verifier))
+    response = redirect_to(oauth.authorize_url(state, verifier))
     packed = base64.urlsafe_b64encode(next_path.encode()).decode().rstrip("=")
     _set_cookie(request, response, ATTEMPT, f"{state}.{verifier}.{packed}", ATTEMPT_LIFETIME)
     return response
@@ -82,23 +82,20 @@ async def follow_link(request: PageRequest) -> View | web.Response:
     if token := await request.services.database.write(sign_in):
         return _signed_in_redirect(request, token, http.query.get("next"))
     if request.viewer.is_operator:
-        return _redirect(local_path(http.query.get("next")))
+        return redirect_to(local_path(http.query.get("next")))
     raise web.HTTPGone(text="This link has been used or has expired. `prowbot admin-link` prints a new one.")
 
 
 @pages.action("/logout", Access.SIGNED_IN)
 async def logout(request: PageRequest) -> web.Response:
     token = request.http.cookies[sessions.COOKIE]
-    entry = AuditEntry(
-        subject="sign out", outcome=AuditResult.DONE, detail="on the dashboard", actor=request.viewer.name
-    )
 
     def sign_out(connection: Connection) -> None:
         sessions.end_session(connection, token)
-        save_audit_entries(connection, NOWHERE, [entry], request.now)
+        audit_action(connection, request, "sign out")
 
     await request.services.database.write(sign_out)
-    response = _redirect("/")
+    response = redirect_to("/")
     response.del_cookie(sessions.COOKIE)
     return response
 
@@ -135,13 +132,9 @@ def _start_session(
 
 
 def _signed_in_redirect(request: PageRequest, token: str, next_path: str | None) -> web.Response:
-    response = _redirect(local_path(next_path))
+    response = redirect_to(local_path(next_path))
     _set_cookie(request, response, sessions.COOKIE, token, sessions.LIFETIME)
     return response
-
-
-def _redirect(address: str) -> web.Response:
-    return web.Response(status=303, headers={"Location": address})
 
 
 def _set_cookie(request: PageRequest, response: web.Response, name: str, value: str, lifetime: timedelta) -> None:
