@@ -123,3 +123,19 @@ async def test_issue_management_has_the_command_too_and_answers_once(bot, ask, i
     await ask(bob, "/transfer gadget")
     [moved] = gadget.threads
     assert len(bot.replies(moved)) == 1  # the refusal has moved with the issue
+
+
+async def test_an_app_transfers_only_where_it_is_installed(github, bot, ask, repo, issue, gadget, vault, alice):
+    vault.add_member(alice)
+    app = github.register_app("gatekeeper")
+    github.install_app_only_on(repo, gadget)
+    del bot.settings["github_token"]
+    bot.settings |= {"github_app_id": app.id, "github_private_key": app.private_key}
+    await bot.restart()
+
+    await ask(alice, "/transfer vault")
+    assert "you or the bot may not write to it" in bot.reply(issue)
+
+    await ask(alice, "/transfer gadget")
+    [moved] = gadget.threads
+    assert len(bot.replies(moved)) == 1  # the refusal has moved with the issue
