@@ -6,7 +6,7 @@ import typer
 
 from prowbot import PLUGIN_GROUP
 from prowbot.cli import bug, config, db, dead_letters, doctor, labels, owners, serve, shadow, simulate, triage
-from prowbot.cli.failures import exit_on_error
+from prowbot.cli.installation import exit_on_error
 
 # Rich's help takes longer to import than all the rest of `--help`.
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

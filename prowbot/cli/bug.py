@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from prowbot.cli.failures import exit_on_error
+from prowbot.cli.installation import ConfigOption, exit_on_error, load_registry
 
 if TYPE_CHECKING:
     from prowbot.plugins.bugs.rules import Report
@@ -26,7 +26,7 @@ _HEADLINES = {
 def check(
     bug: Annotated[int, typer.Argument(metavar="BUG", min=1, help="The bug's number.")],
     target: Annotated[str, typer.Argument(metavar="ORG/REPO@BRANCH", help="Whose rules to apply.")],
-    config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with plugins.yaml.")] = Path("config"),
+    config: ConfigOption = Path("config"),
 ) -> None:
     """Check a bug against a branch's rules, and change nothing. The exit status is 0 only if it is valid."""
     import asyncio
@@ -41,12 +41,10 @@ def check(
 
 async def _report(bug: str, repo: str, branch: str, config_dir: Path) -> "Report":
     from prowbot.config.settings import SettingsError, load_settings
-    from prowbot.engine.plugin.registry import PluginRegistry
-    from prowbot.plugins import load_plugins
     from prowbot.plugins.bugs.workers import report_on, with_dependencies
     from prowbot.trackers.bugzilla import open_tracker
 
-    config = PluginRegistry(load_plugins()).load_config(config_dir)
+    config = load_registry().load_config(config_dir)
     if not (tracker := open_tracker(load_settings())):
         raise SettingsError("set PROWBOT_BUGZILLA_URL, and PROWBOT_BUGZILLA_API_KEY for private bugs")
     try:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import typer
 
-from prowbot.cli.failures import exit_on_error
+from prowbot.cli.installation import exit_on_error
 
 if TYPE_CHECKING:
     from prowbot.db.database import Database

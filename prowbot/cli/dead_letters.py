@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from prowbot.cli.database import transaction
+from prowbot.cli.installation import transaction
 
 commands = typer.Typer(no_args_is_help=True, help="List, retry or discard the work that the bot gave up.")
 
@@ -19,9 +19,8 @@ def show() -> None:
     with transaction() as connection:
         letters = store.dead_letters(connection)
     for letter in letters:
-        typer.echo(
-            f"{letter.id}  {letter.died_at:%Y-%m-%d %H:%M}Z  {_one_line(letter.lane)}  {_one_line(letter.error)}"
-        )
+        lane, cause = _one_line(letter.lane), _one_line(letter.error)
+        typer.echo(f"{letter.id}  {letter.died_at:%Y-%m-%d %H:%M}Z  {lane}  {cause}")
     if not letters:
         typer.echo("There are no dead letters.")
 
@@ -50,8 +49,8 @@ def _remove(ids: list[int], requeue: bool) -> None:
     now = SystemClock().now()
     with transaction() as connection:
         try:
-            places = dead_letters.retry_or_discard(connection, ids, requeue, now)
+            removed = dead_letters.retry_or_discard(connection, ids, requeue, now)
         except dead_letters.NoSuchLetter as error:
             raise typer.BadParameter(str(error)) from None
-        dead_letters.save_audit(connection, places, requeue, "the operator", "on the command line", now)
-    typer.echo(f"{'Queued' if requeue else 'Discarded'} {len(places)}.")
+        dead_letters.save_audit(connection, removed, requeue, "the operator", "on the command line", now)
+    typer.echo(f"{'Queued' if requeue else 'Discarded'} {len(removed)}.")

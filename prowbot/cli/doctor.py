@@ -1,18 +1,15 @@
 """`prowbot doctor`: checks an installation."""
 
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from prowbot.cli.failures import exit_on_error
+from prowbot.cli.installation import ConfigOption, exit_on_error
 
 _COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
 
-def doctor(
-    config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with plugins.yaml.")] = Path("config"),
-) -> None:
+def doctor(config: ConfigOption = Path("config")) -> None:
     """Check the config, GitHub, the database, git, the sandbox and Bugzilla, and say how to fix each."""
     import asyncio
 

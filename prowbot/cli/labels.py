@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from prowbot.cli.failures import exit_on_error
+from prowbot.cli.installation import ConfigOption, connect_to_github, exit_on_error, load_registry
 
 if TYPE_CHECKING:
     from prowbot.config import Config
@@ -19,10 +19,8 @@ commands = typer.Typer(no_args_is_help=True, help="Keep repositories' labels in 
 def default() -> None:
     """Print the labels.yaml that applies where the config folder has none."""
     from prowbot.config.labels import as_yaml
-    from prowbot.engine.plugin.registry import PluginRegistry
-    from prowbot.plugins import load_plugins
 
-    typer.echo(as_yaml(PluginRegistry(load_plugins()).labels), nl=False)
+    typer.echo(as_yaml(load_registry().labels), nl=False)
 
 
 @commands.command()
@@ -30,10 +28,10 @@ def sync(
     scopes: Annotated[
         list[str] | None, typer.Argument(metavar="ORG[/REPO]", help="By default, all that have plugins.")
     ] = None,
-    config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with labels.yaml.")] = Path("config"),
+    config: ConfigOption = Path("config"),
     confirm: Annotated[bool, typer.Option("--confirm", help="Make the changes.")] = False,
 ) -> None:
-    """Show what would be created, changed, renamed and deleted. Labels that the file does not name are left alone."""
+    """Show the labels to create, change, rename and delete. Those that labels.yaml does not name are left alone."""
     import asyncio
 
     for scope in scopes or ():
@@ -45,21 +43,13 @@ def sync(
 
 
 async def _sync(scopes: list[str], config_dir: Path, confirm: bool) -> bool:
-    from contextlib import aclosing
 
-    from prowbot.app import open_github
-    from prowbot.config.settings import load_settings
-    from prowbot.db.secrets import with_stored_credentials
-    from prowbot.engine.plugin.registry import PluginRegistry
-    from prowbot.model.clock import SystemClock
-    from prowbot.plugins import load_plugins
-
-    config = PluginRegistry(load_plugins()).load_config(config_dir)
+    config = load_registry().load_config(config_dir)
     for problem in config.warnings:
         if problem.file.startswith("labels."):
             typer.echo(f"warning: {problem}", err=True)
 
-    async with aclosing(open_github(with_stored_credentials(load_settings()), SystemClock())) as github:
+    async with connect_to_github() as github:
         listed = [await _repos_of(github, scope) for scope in scopes or sorted(config.scopes)]
         repos = [repo for found in listed for repo in found or () if scopes or config.serves(repo)]
         if not repos and None not in listed:

@@ -5,13 +5,12 @@ from typing import Annotated
 
 import typer
 
-from prowbot.cli.database import transaction
-from prowbot.cli.failures import exit_on_error
+from prowbot.cli.installation import ConfigOption, exit_on_error, transaction
 from prowbot.model.roles import Role
 
 
 def serve(
-    config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with plugins.yaml.")] = Path("config"),
+    config: ConfigOption = Path("config"),
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port to listen on.")] = 8888,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     role: Annotated[

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from prowbot.cli.failures import exit_on_error
+from prowbot.cli.installation import ConfigOption, connect_to_github, exit_on_error, load_registry
 
 if TYPE_CHECKING:
     from prowbot.plugins.triage.lifecycle.sweep import Forecast
@@ -19,7 +19,7 @@ _ACTIONS = {"fresh": "unmark", "stale": "mark stale", "rotten": "mark rotten", "
 @commands.command()
 def preview(
     repo: Annotated[str, typer.Argument(metavar="ORG/REPO")],
-    config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with prowbot.yaml.")] = Path("config"),
+    config: ConfigOption = Path("config"),
     limit: Annotated[int, typer.Option(min=1, help="How many changes to list.")] = 50,
 ) -> None:
     """List what the next sweeps would do, and when, without changing anything."""
@@ -34,32 +34,25 @@ def preview(
 
 
 async def _preview(repo: str, config_dir: Path, limit: int) -> None:
-    from prowbot.app import open_github
-    from prowbot.config.settings import load_settings
-    from prowbot.db.secrets import with_stored_credentials
-    from prowbot.engine.plugin.registry import PluginRegistry
     from prowbot.model.clock import SystemClock
     from prowbot.model.errors import Refused
-    from prowbot.plugins import load_plugins
     from prowbot.plugins.triage.lifecycle.options import TRIAGE, Policy, policy_for
     from prowbot.plugins.triage.lifecycle.sweep import forecast
 
-    config, clock = PluginRegistry(load_plugins()).load_config(config_dir), SystemClock()
+    config = load_registry().load_config(config_dir)
     if not policy_for(config, repo):
         typer.echo(f"Sweeps are off for {repo}. This is what they would do if `triage` in prowbot.yaml had them on.")
-    policy, now = config.options(TRIAGE, repo) or Policy(), clock.now()
-    github = open_github(with_stored_credentials(load_settings()), clock)
-    try:
+    policy, now = config.options(TRIAGE, repo) or Policy(), SystemClock().now()
+    async with connect_to_github() as github:
         reader = github.reader(repo, background=True)
-        if await reader.backlog.repositories():
-            _show(await forecast(reader, policy, await github.login(), now, limit), now)
-        else:
-            typer.echo(f"{repo} is archived, so sweeps leave it alone.")
-    except Refused as refusal:
-        typer.echo(f"error: {repo}: GitHub answered: {refusal}", err=True)
-        raise typer.Exit(1) from None
-    finally:
-        await github.aclose()
+        try:
+            if await reader.backlog.repositories():
+                _show(await forecast(reader, policy, await github.login(), now, limit), now)
+            else:
+                typer.echo(f"{repo} is archived, so sweeps leave it alone.")
+        except Refused as refusal:
+            typer.echo(f"error: {repo}: GitHub answered: {refusal}", err=True)
+            raise typer.Exit(1) from None
 
 
 def _show(forecast: "Forecast", now: datetime) -> None:

@@ -25,10 +25,10 @@ AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 class LocalOptions(Options):
     sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
     """With `none`, a job can do all that prowbot's own user can, which includes reading prowbot's credentials.
-    It then runs whatever its image and limits."""
+    A job then runs regardless of its image and its limits."""
 
     images: tuple[str, ...] = ()
-    """The images that this machine's programs stand in for, such as `alpine` or `golang:1.*`. A sandboxed job that
+    """The images whose programs this machine has, such as `alpine` or `golang:1.*`. A sandboxed job that
     names any other image ends in error. `"*"` means all."""
 
     ignore_limits: bool = False
@@ -54,7 +54,7 @@ class LocalOptions(Options):
     """A folder of `NAME/KEY` files that stand for Kubernetes Secrets."""
 
     clusters: tuple[str, ...] = ("default",)
-    """The job clusters that this machine stands in for. A job for any other ends in error."""
+    """The values of a job's `cluster` that this machine accepts. A job with any other ends in error."""
 
 
 class KubernetesOptions(Options):
@@ -63,7 +63,7 @@ class KubernetesOptions(Options):
     own pod. A job whose cluster is not here ends in error; that goes for `default` too."""
 
     kubeconfig: str | None = None
-    """The path of the file that holds those contexts. `$KUBECONFIG` and `~/.kube/config` are never read unasked."""
+    """The file with the contexts that `clusters` names. `$KUBECONFIG` and `~/.kube/config` are not defaults."""
 
     namespace: str = Field("prowbot-jobs", pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")
     """Where jobs run, in every cluster. A job can be given any Secret there, so keep the bot's own elsewhere."""
@@ -76,7 +76,7 @@ class KubernetesOptions(Options):
     `base64`."""
 
     git_resources: dict[str, dict[str, str]] = {}
-    """The `resources` of those two containers, for a namespace whose quota demands them."""
+    """The `resources` of the checkout and artifacts containers, for a namespace whose quota demands them."""
 
     clone_secret: str | None = None
     """For private repositories: a Secret in the namespace, whose key `token` holds a GitHub token that can read them.
@@ -93,17 +93,17 @@ class KubernetesOptions(Options):
     """How often a run's pod is polled."""
 
     keep_finished: Annotated[Duration, Field(ge=timedelta(minutes=10))] = timedelta(hours=24)
-    """When the cluster removes a finished Job that the bot did not. A bot that was down for longer runs it again,
+    """How long the cluster keeps a finished Job that the bot has not removed. A bot that was down for longer reruns it,
     unless the job has `error_on_eviction`."""
 
 
 class RunnerOptions(Options):
     default: RunnerName = "local"
-    """`local` or `kubernetes`."""
+    """The runner of all other jobs: `local` or `kubernetes`."""
     repos: ByScope[RunnerName] = {}
-    """Another runner, by `ORG` or `ORG/REPO`. A periodic goes by the first of its `extra_refs`."""
+    """The runner for an `ORG` or `ORG/REPO`. A periodic goes by the first of its `extra_refs`."""
     jobs: dict[str, RunnerName] = {}
-    """Another runner, by the name of a job in the config folder. This comes first."""
+    """The runner for a job in the config folder, by the job's name. This overrides `repos`."""
     submodules: ByScope[tuple[str, ...]] = {}
     """By `ORG` or `ORG/REPO`, what its submodules may name beyond the public repositories of this GitHub: a private
     `ORG/REPO`, or the https address of a repository elsewhere. Its jobs then count as checking those out."""

@@ -62,10 +62,9 @@ class Hook:
         delivery, event = _header(request, "X-GitHub-Delivery"), _header(request, "X-GitHub-Event")
         if request.content_type == "application/x-www-form-urlencoded":
             body = _form_payload(body)
+        headers = partial(_forwarded_headers, request, body, secret)
         try:
-            return await self._receiver.receive(
-                delivery, event, body, partial(_forwarded_headers, request, body, secret)
-            )
+            return await self._receiver.receive(delivery, event, body, headers)
         except Unreadable as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         except Unavailable as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from prowbot.cli.failures import exit_on_error
+from prowbot.cli.installation import exit_on_error, load_registry
 
 commands = typer.Typer(no_args_is_help=True, help="Look into a config folder.")
 
@@ -50,10 +50,8 @@ def schema() -> None:
     import json
 
     from prowbot.config.schema import json_schema
-    from prowbot.engine.plugin.registry import PluginRegistry
-    from prowbot.plugins import load_plugins
 
-    typer.echo(json.dumps(json_schema(PluginRegistry(load_plugins()).sections), indent=2))
+    typer.echo(json.dumps(json_schema(load_registry().sections), indent=2))
 
 
 def init(directory: Directory = Path("config")) -> None:

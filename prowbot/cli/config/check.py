@@ -7,10 +7,9 @@ from pathlib import Path
 
 import typer
 
+from prowbot.cli.installation import load_registry
 from prowbot.config import Config, ConfigError
-from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.formats.problems import Problem
-from prowbot.plugins import load_plugins
 from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
 from prowbot.plugins.merge.config.unset_labels import blocking_but_unset, required_but_unset
 from prowbot.runners.refusals import describe_refused_jobs
@@ -21,7 +20,7 @@ _SHOWN_ALIKE = 3
 def check(directory: Path, strict: bool, everything: bool) -> bool:
     config, errors = None, tuple[Problem, ...]()
     try:
-        config = PluginRegistry(load_plugins()).load_config(directory)
+        config = load_registry().load_config(directory)
         noted = config.warnings + config.surprises
     except ConfigError as failure:
         errors, noted = failure.problems, failure.warnings

@@ -7,10 +7,10 @@ from pathlib import Path
 import yaml
 from pydantic import TypeAdapter
 
+from prowbot.cli.installation import load_registry
 from prowbot.config import Config
 from prowbot.config.origins import Origins
 from prowbot.engine.plugin.registry import PluginRegistry
-from prowbot.plugins import load_plugins
 from prowbot.plugins.bugs import options as bugzilla
 from prowbot.plugins.bugs.rules import BranchRules
 from prowbot.plugins.jobs.trigger.options import OPTIONS as TRIGGERS
@@ -20,28 +20,26 @@ from prowbot.plugins.system.effective_config import EffectiveSection, resolve
 
 
 def as_json_lines(directory: Path, targets: Sequence[str]) -> Iterator[str]:
-    config = PluginRegistry(load_plugins()).load_config(directory)
+    config = load_registry().load_config(directory)
     rules = TypeAdapter(BranchRules)
     for target in targets:
         repo, _, branch = target.partition("@")
         jobs = {"presubmits": config.jobs.presubmits(repo), "postsubmits": config.jobs.postsubmits(repo)}
-        yield json.dumps(
-            {
-                "target": target,
-                "plugins": sorted(config.listed_for(repo)),
-                "approve": config.options(APPROVE, repo).model_dump(mode="json", by_alias=True),
-                "lgtm": config.options(LGTM, repo).model_dump(mode="json", by_alias=True),
-                "trigger": config.options(TRIGGERS, repo).model_dump(mode="json", by_alias=True),
-                "bugzilla": _without_empty(
-                    rules.dump_python(bugzilla.rules_for(config, repo, branch or "*"), mode="json")
-                ),
-                **{kind: [job.name for job in jobs[kind] if not branch or job.runs_on(branch)] for kind in jobs},
-            }
-        )
+        bug_rules = rules.dump_python(bugzilla.rules_for(config, repo, branch or "*"), mode="json")
+        line = {
+            "target": target,
+            "plugins": sorted(config.listed_for(repo)),
+            "approve": config.options(APPROVE, repo).model_dump(mode="json", by_alias=True),
+            "lgtm": config.options(LGTM, repo).model_dump(mode="json", by_alias=True),
+            "trigger": config.options(TRIGGERS, repo).model_dump(mode="json", by_alias=True),
+            "bugzilla": _without_empty(bug_rules),
+            **{kind: [job.name for job in jobs[kind] if not branch or job.runs_on(branch)] for kind in jobs},
+        }
+        yield json.dumps(line)
 
 
 def as_text(directory: Path, targets: Sequence[str]) -> Iterator[str]:
-    registry = PluginRegistry(load_plugins())
+    registry = load_registry()
     config = registry.load_config(directory)
     origins = Origins(directory, registry.sections)
     for target in targets:

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from prowbot.cli.failures import exit_on_error
+from prowbot.cli.installation import ConfigOption, exit_on_error
 
 
 def simulate(
     item: Annotated[str, typer.Argument(metavar="ORG/REPO#N", help="The issue or pull request.")],
     comment: Annotated[str, typer.Argument(metavar="COMMENT", help="Its text, such as '/approve'.")],
     login: Annotated[str, typer.Option("--as", metavar="LOGIN", help="Who would comment.")],
-    config: Annotated[Path, typer.Option(metavar="DIR", help="The folder with plugins.yaml.")] = Path("config"),
+    config: ConfigOption = Path("config"),
 ) -> None:
     """Print what a comment would cause, and why, without changing anything."""
     import asyncio
@@ -28,13 +28,9 @@ def simulate(
     from prowbot.engine.shadow.dry_run import CannotDryRun
     from prowbot.model.items import ItemRef
 
-    with exit_on_error():
-        try:
-            ref = ItemRef(parts[1], int(parts[2]))
-            lines, is_complete = asyncio.run(simulate_comment(config, ref, login.removeprefix("@").lower(), body))
-        except CannotDryRun as error:
-            typer.echo(f"error: {error}", err=True)
-            raise typer.Exit(1) from None
+    with exit_on_error(CannotDryRun):
+        ref = ItemRef(parts[1], int(parts[2]))
+        lines, is_complete = asyncio.run(simulate_comment(config, ref, login.removeprefix("@").lower(), body))
     for line in lines:
         typer.echo("".join(each if each.isprintable() else ascii(each)[1:-1] for each in line))
     raise typer.Exit(0 if is_complete else 1)

@@ -5,13 +5,13 @@ from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 
 from prowbot.app import open_github
+from prowbot.cli.installation import load_registry
 from prowbot.config.settings import load_settings
 from prowbot.db import read_only
 from prowbot.db.plugin_schemas import schemas_of
 from prowbot.db.secrets import fill_in_settings, load_secrets
 from prowbot.engine.commands import replies
 from prowbot.engine.events.queued import Reconcile
-from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.services import Services
 from prowbot.engine.shadow.dry_run import CannotDryRun, DryRun, ReadOnlyCache, dry_run
 from prowbot.engine.tasks.dead_letters import describe
@@ -20,14 +20,13 @@ from prowbot.model.clock import SystemClock
 from prowbot.model.effects import PostReply, SetComment
 from prowbot.model.items import ItemRef, State
 from prowbot.model.stored import decode_or_none
-from prowbot.plugins import load_plugins
 from prowbot.plugins.merge.blockers.summary import PullSummary, read_blockers
 from prowbot.trackers.bugzilla import open_tracker
 
 
 async def simulate_comment(config_dir: Path, ref: ItemRef, login: str, body: str) -> tuple[list[str], bool]:
     """Return the lines to print, and whether every plugin finished. The database is opened read-only."""
-    registry, settings, clock = PluginRegistry(load_plugins()), load_settings(), SystemClock()
+    registry, settings, clock = load_registry(), load_settings(), SystemClock()
     config = registry.load_config(config_dir)
     if not config.plugins_for(ref.repo):
         raise CannotDryRun(f"{ref.repo} is not switched on: name it under `plugins` in {config_dir / 'plugins.yaml'}")
@@ -87,8 +86,8 @@ def _section(title: str, lines: Iterable[str], otherwise: str = "") -> Iterator[
 
 
 def _outcomes(result: DryRun) -> Iterator[str]:
-    for note in result.evaluation.audit:
-        yield f"{note.subject}: {note.outcome}" + (f": {note.detail}" if note.detail else "")
+    for entry in result.evaluation.audit:
+        yield f"{entry.subject}: {entry.outcome}" + (f": {entry.detail}" if entry.detail else "")
     for plugin, retry in result.evaluation.state.retries.items():
         yield f"The {plugin} plugin could not do its part, and would try again: {retry.cause}"
 

@@ -24,7 +24,7 @@ def sidecar_command(folder: str) -> list[str]:
 
 
 class _Unreadable(Exception):
-    pass
+    """The rest of the sidecar's log cannot be used. The message gives the reason."""
 
 
 async def store_artifacts(printed: AsyncIterator[bytes], output: Output) -> list[str]:
@@ -73,6 +73,8 @@ async def _read_lines(printed: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
 
 
 class _Unpacker:
+    """Decodes the files in the sidecar's log, which are gzipped and in base64, within a limit on their total size."""
+
     def __init__(self, lines: AsyncIterator[bytes]) -> None:
         self._lines = lines
         self._reports: set[str] = set()  # the sidecar prints each of them twice

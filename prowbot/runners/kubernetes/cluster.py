@@ -131,10 +131,8 @@ class Cluster:
 
     @asynccontextmanager
     async def log(self, pod: Pod, container: str, **query: str) -> AsyncIterator[aiohttp.StreamReader]:
-        path = f"{self._core}/pods/{pod.metadata.name}/log"
-        async with self._request(
-            "GET", path, params={"container": container, **query}, timeout=_STREAM_TIMEOUT
-        ) as response:
+        path, params = f"{self._core}/pods/{pod.metadata.name}/log", {"container": container, **query}
+        async with self._request("GET", path, params=params, timeout=_STREAM_TIMEOUT) as response:
             yield response.content
 
     async def _json(self, method: str, path: str, **options: Any) -> Any:

@@ -76,9 +76,8 @@ class OutputCollector:
                 self._may_show = True
             except CannotRun as problem:
                 self._may_show = False
-                await log_note(
-                    self._output, f"The log and artifacts are withheld, as a Secret cannot be masked: {problem}"
-                )
+                note = f"The log and artifacts are withheld, as a Secret cannot be masked: {problem}"
+                await log_note(self._output, note)
         return bool(self._may_show)
 
     def _unread(self, pod: Pod) -> list[str]:

@@ -31,10 +31,7 @@ def secrets_in(part: Any) -> Iterator[SecretReference]:
 
 
 async def hide_secrets(cluster: Cluster, pod: Pod, output: Output) -> None:
-    """Mask the Secrets of the pod as admitted, which may be more than its manifest named.
-
-    Raise if one is unreadable.
-    """
+    """Mask the pod's Secrets, or raise if one is unreadable. The cluster may have added some to the manifest's."""
     for reference in dict.fromkeys(secrets_in(pod.spec)):
         try:
             secret = await cluster.secret(reference.name)

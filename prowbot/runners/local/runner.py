@@ -93,11 +93,9 @@ class LocalRunner:
 
             if before_start:
                 await before_start()
-            process_exit = await supervise(
-                ready.command, spec, output, abort, lock=ready.workspace.lock, user=ready.user
-            )
+            ended = await supervise(ready.command, spec, output, abort, lock=ready.workspace.lock, user=ready.user)
             await artifacts.store_artifacts(ready.workspace.on_host(ARTIFACTS), output)
-            return _to_result(process_exit, spec, pod, ready.workspace)
+            return _to_result(ended, spec, pod, ready.workspace)
 
     async def _prepare(self, spec: RunSpec, pod: Pod, output: Output, stack: AsyncExitStack) -> _PreparedRun:
         await stack.enter_async_context(self._slots)
@@ -160,29 +158,26 @@ async def _unless_aborted(abort: asyncio.Event, work: Coroutine[Any, Any, T]) ->
     return None if abort.is_set() else task.result()
 
 
-def _to_result(process_exit: ProcessExit, spec: RunSpec, pod: Pod, workspace: Workspace) -> RunResult:
-    if process_exit.interruption == "abort":
+def _to_result(ended: ProcessExit, spec: RunSpec, pod: Pod, workspace: Workspace) -> RunResult:
+    if ended.interruption == "abort":
         return ABORTED
-    if process_exit.interruption == "timeout":
+    if ended.interruption == "timeout":
         return RunResult(RunState.FAILURE, f"The job timed out after {spec.timeout}.")
-    if process_exit.code < 0:
-        return RunResult(RunState.ERROR, f"The job's supervisor was ended by signal {-process_exit.code}.")
+    if ended.code < 0:
+        return RunResult(RunState.ERROR, f"The job's supervisor was ended by signal {-ended.code}.")
 
-    if StartupStep.ENTERED not in process_exit.stages:
-        cause = (
-            process_exit.opening.replace(str(workspace.root), "workspace").strip() or f"exit code {process_exit.code}"
-        )
+    if StartupStep.ENTERED not in ended.stages:
+        cause = ended.opening.replace(str(workspace.root), "workspace").strip() or f"exit code {ended.code}"
         return RunResult(RunState.ERROR, f"The sandbox could not start: {cause}")
-    if StartupStep.IN_FOLDER not in process_exit.stages:
+    if StartupStep.IN_FOLDER not in ended.stages:
         return RunResult(RunState.ERROR, f"The job's workingDir {pod.container.working_dir!r} cannot be entered.")
-    if StartupStep.STARTED not in process_exit.stages:
+    if StartupStep.STARTED not in ended.stages:
         program = pod.container.command[0]
-        return RunResult(
-            RunState.ERROR, f"There is no program {program!r} here; the local runner does not use the image."
-        )
+        reason = f"There is no program {program!r} here; the local runner does not use the image."
+        return RunResult(RunState.ERROR, reason)
 
-    if process_exit.code:
-        return RunResult(RunState.FAILURE, f"The job exited with code {process_exit.code}.", process_exit.code)
+    if ended.code:
+        return RunResult(RunState.FAILURE, f"The job exited with code {ended.code}.", ended.code)
     return RunResult(RunState.SUCCESS)
 
 

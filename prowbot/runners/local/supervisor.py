@@ -17,10 +17,7 @@ NOT_STARTED = 127
 
 
 def main(lock: int, command: list[str]) -> int:
-    """Run the command and return its exit code.
-
-    `lock` is a descriptor that stays open here and is closed in the job.
-    """
+    """Run the command and return its exit code. The descriptor `lock` stays open here, and is closed in the job."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # adopt daemons that detach themselves
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from prowbot.runners import CannotRun
-from prowbot.runners.local.pod import Pod, SecretItem, SecretVolume, Volume
+from prowbot.runners.local.pod import Pod, SecretItem, SecretVolume
 from prowbot.runners.local.workspace import relative_path
 
 NAME = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")  # so also not the `..data` of a mounted Secret
@@ -75,17 +75,19 @@ class Mount:
 
 
 def build_mounts(pod: Pod, secrets: SecretsFolder) -> list[Mount]:
-    places = {volume.name: place for place, volume in enumerate(pod.volumes)}
+    indexes = {volume.name: index for index, volume in enumerate(pod.volumes)}
     mounts = []
     for mount in pod.container.volume_mounts:
-        if mount.name not in places:
+        if mount.name not in indexes:
             raise CannotRun(f"The job mounts {mount.name!r}, which is not among its volumes.")
 
-        volume = pod.volumes[places[mount.name]]
-        _check_kind(volume)
+        volume = pod.volumes[indexes[mount.name]]
+        if volume.model_extra:
+            kind = min(volume.model_extra)
+            raise CannotRun(f"The volume {volume.name!r} is a {kind}; the local runner has only secret and emptyDir.")
         mounts.append(
             Mount(
-                volume=places[mount.name],
+                volume=indexes[mount.name],
                 target="/" / relative_path(mount.mount_path.lstrip("/"), "mountPath"),
                 sub_path=relative_path(mount.sub_path, "subPath"),
                 files=_files(volume.secret, secrets) if volume.secret else {},
@@ -93,12 +95,6 @@ def build_mounts(pod: Pod, secrets: SecretsFolder) -> list[Mount]:
             )
         )
     return mounts
-
-
-def _check_kind(volume: Volume) -> None:
-    if volume.model_extra:
-        kind = min(volume.model_extra)
-        raise CannotRun(f"The volume {volume.name!r} is a {kind}; the local runner has only secret and emptyDir.")
 
 
 def _files(volume: SecretVolume, secrets: SecretsFolder) -> dict[PurePosixPath, File]:

@@ -60,8 +60,8 @@ class Authenticator:
 
         load = partial(_load, services=services, token=request.cookies.get(COOKIE, ""))
         stored = await services.database.read(load)
-        place = request.match_info
-        asked_for = f"{place['org']}/{place['name']}" if "org" in place and "name" in place else ""
+        path = request.match_info
+        asked_for = f"{path['org']}/{path['name']}" if "org" in path and "name" in path else ""
         if await self._lookups.run(self._visibility.due_lookups(services, stored.repos, asked_for)):
             stored = await services.database.read(load)
         if await self._lookups.run(list(_login_lookups(services, stored))):
@@ -111,14 +111,14 @@ def _login_lookups(services: Services, stored: _StoredAccess) -> Iterator[Lookup
         return
 
     # An App must ask as one of its installations.
-    places = [team.partition("/")[0] for team in _team_keys(services, session).values()]
-    places += [repo.name for repo in sorted(stored.repos, key=lambda repo: repo.checked_at or NEVER, reverse=True)]
+    scopes = [team.partition("/")[0] for team in _team_keys(services, session).values()]
+    scopes += [repo.name for repo in sorted(stored.repos, key=lambda repo: repo.checked_at or NEVER, reverse=True)]
 
     async def read() -> None:
-        login = await services.github.reader(places[0]).people.login_of(id)
+        login = await services.github.reader(scopes[0]).people.login_of(id)
         await services.database.write(partial(update_login, account_id=id, login=login, now=now))
 
-    if places:
+    if scopes:
         yield Lookup(f"login of {id}", read, is_urgent=_login_age(session, now) > RIGHTS_AGE)
 
 

@@ -41,17 +41,14 @@ pages = Pages(__package__)
 
 @pages.page("/", Access.ANYONE, Nav("Overview", "home", "Work", 10))
 async def overview(request: PageRequest) -> View:
-    reports = await asyncio.gather(
-        *(alert_source(request) for each in request.all_pages for alert_source in each.alert_sources)
-    )
+    reports = await asyncio.gather(*(source(request) for each in request.all_pages for source in each.alert_sources))
     alerts = sorted((each for report in reports for each in report), key=lambda each: _URGENCY.index(each.tone))
     pulls = await request.query(partial(_count_open_pulls, request))
     blocked = [(kind, pulls[kind]) for kind in BlockerKind if pulls[kind]]
     hours, events_capped = await _events_by_hour(request)
-    asked = select_visible_entries(request).where(
-        AuditRow.outcome.not_in([AuditResult.PLANNED.value, AuditResult.WITHHELD.value])
-    )
-    recent = await request.query(lambda connection: scan(connection, asked, [AuditRow.id], size=RECENT_ENTRIES))
+    is_write = AuditRow.outcome.in_([AuditResult.PLANNED.value, AuditResult.WITHHELD.value])
+    decisions = select_visible_entries(request).where(~is_write)
+    recent = await request.query(lambda connection: scan(connection, decisions, [AuditRow.id], size=RECENT_ENTRIES))
     is_admin = request.viewer.is_admin
     return View(
         "overview.html",
@@ -93,8 +90,8 @@ async def _events_by_hour(request: PageRequest) -> tuple[list[tuple[str, list[in
             if start + HOUR + HOUR_FINAL_AFTER < request.now:
                 counted["events", start] = by_repo
         seen = [row for row in by_repo if request.may_see(row.repo)]
-        total, talk, pulls = (sum(row[column] for row in seen) for column in (1, 2, 3))
-        columns.append((f"{start:%a %H:%M} UTC", [talk, pulls, total - talk - pulls]))
+        total, comments, pulls = (sum(row[column] for row in seen) for column in (1, 2, 3))
+        columns.append((f"{start:%a %H:%M} UTC", [comments, pulls, total - comments - pulls]))
     return columns, any(sum(values) == MAX_EVENTS_AN_HOUR for _, values in columns)
 
 
@@ -156,25 +153,25 @@ async def _rename_alerts(request: PageRequest) -> list[Alert]:
 
 
 def _queue_alerts(request: PageRequest, connection: Connection) -> Iterator[Alert]:
-    def seen(query: Select[str, str, str]) -> list[str]:
+    def visible(query: Select[str, str, str]) -> list[str]:
         rows = connection.execute(query.limit(MAX_COUNTED))
         return [text for lane, payload, text in rows if may_see(request, item_of(lane, payload))]
 
-    if letters := len(seen(select(DeadLetterRow.lane, DeadLetterRow.payload, DeadLetterRow.pool))):
+    if letters := len(visible(select(DeadLetterRow.lane, DeadLetterRow.payload, DeadLetterRow.pool))):
         many = f"{'At least ' if letters == MAX_COUNTED else ''}{count(letters, 'dead letter')}"
         yield Alert(f"{many} to retry or discard.", "/dead-letters", "bad")
 
     given_up = select(DeadLetterRow.lane, DeadLetterRow.payload, DeadLetterRow.lane)
-    for lane, events in Counter(seen(given_up.where(DeadLetterRow.pool == FORWARDS))).most_common(MAX_LINES):
+    for lane, events in Counter(visible(given_up.where(DeadLetterRow.pool == FORWARDS))).most_common(MAX_LINES):
         plugin = code(lane.removeprefix("forward "))
         yield Alert(f"The external plugin {plugin} has missed {count(events, 'event')}.", "/dead-letters", "bad")
 
     failing = select(TaskRow.lane, TaskRow.payload, TaskRow.error.concat(""))
-    causes = Counter(seen(failing.where(TaskRow.due.is_not(None), TaskRow.error.is_not(None))))
+    causes = Counter(visible(failing.where(TaskRow.due.is_not(None), TaskRow.error.is_not(None))))
     for cause, tasks in causes.most_common(MAX_LINES):
         yield Alert(f"{count(tasks, 'task')} failed and will be tried again: {code(cause)}", "/#queue")
 
-    retrying = seen(select(TimerRow.lane, TimerRow.payload, TimerRow.lane).where(TimerRow.name.startswith("retry ")))
+    retrying = visible(select(TimerRow.lane, TimerRow.payload, TimerRow.lane).where(TimerRow.name.startswith("retry ")))
     for lane in retrying[:MAX_LINES]:
         yield Alert(f"A plugin is waiting to try again on {lane}.", f"/pulls/{lane.replace('#', '/')}")
     if more := retrying[MAX_LINES:]:

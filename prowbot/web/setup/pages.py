@@ -101,9 +101,8 @@ async def describe_app(request: PageRequest) -> View:
 async def store_app(request: PageRequest) -> ActionResult:
     """Store the new App's credentials. GitHub redirects here with a GET, so `state` replaces the CSRF token."""
     credentials = await _credentials_for_operator(request)
-    if not hmac.compare_digest(request.text("state").encode(), _state_token(request).encode()) or not request.text(
-        "code"
-    ):
+    is_expected = hmac.compare_digest(request.text("state").encode(), _state_token(request).encode())
+    if not (is_expected and request.text("code")):
         raise web.HTTPBadRequest(text="This is not GitHub's answer to this browser's request. Start again at Set-up.")
     if credentials.settings.has_identity:
         raise web.HTTPConflict(text=_HAS_IDENTITY)
