@@ -182,7 +182,7 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "SetMilestone",
     "SetComment",
     "SetStatus",
-    "Effects",  # The return type of handlers and workers, which are async generators of effects.
+    "Effects",  # The return type of handlers and workers, which yield effects, lists of them, or other `Effects`.
     "Save",
     "Audit",
     "StartTask",

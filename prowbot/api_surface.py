@@ -25,12 +25,13 @@ _PROVIDED = {
     "Item": "ref is_pull author title body state url created_at updated_at labels assignees milestone pull has_label",
     "Mirror": "fetch_branch fetch_pull has changed_files read_files merge",
     "Origin": "url text_kind text_id at",
-    "PageRequest": "http viewer config now repo ref query visible may_see require not_found text choice number",
+    "PageRequest": """http viewer config now repo ref query rows records visible may_see require not_found text choice
+        number""",
     "Pull": "head_sha head_ref head_repo base_ref draft reviewers merge_sha",
     "PushWebhook": "repo branch tip is_tag",
     "Reader": "get get_all graphql",
     "TaskContext": """now config cache public_url web_url is_background is_repeat bot_login reader writer mirror item
-        open_pulls records query apply_now is_queued_again""",
+        open_pulls records query rows apply_now is_queued_again""",
     "Text": "kind id author body url created_at updated_at review_state commit",
     "TrialMerge": "commit",
     "Viewer": "login is_admin name",

@@ -6,9 +6,10 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from aiohttp import web
-from sqlalchemy import ColumnElement, Connection, Row, Select, SQLColumnExpression, true
+from sqlalchemy import ColumnElement, Connection, Executable, Row, Select, SQLColumnExpression, true
 
 from prowbot.config import Config
+from prowbot.db.records import R, load_records
 from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
 from prowbot.model.items import ItemRef
@@ -84,6 +85,14 @@ class PageRequest:
         """Run `read` in a read-only transaction, and return its result."""
         return await self.services.database.read(read)
 
+    async def rows(self, query: Executable) -> Sequence[Row[*tuple[Any, ...]]]:
+        """Return the rows of a SQLAlchemy `select`."""
+        return await self.query(lambda connection: connection.execute(query).all())
+
+    async def records(self, model: type[R], ref: ItemRef) -> list[R]:
+        """Return an item's rows in a plugin's table. `ref` must be one that the viewer may see, such as `self.ref`."""
+        return await self.query(lambda connection: load_records(connection, model, ref))
+
     def visible(self, repo: SQLColumnExpression[str]) -> ColumnElement[bool]:
         """Return the condition that limits a query to the repositories that the viewer may see.
 
@@ -154,7 +163,7 @@ class PageRequest:
         """Run an ordered query for the page that the parameter `page` names, and convert each row with `make`."""
         page = max(self.number("page", 1, MAX_PAGE), 1)
         window = query.limit(PAGE_SIZE + 1).offset((page - 1) * PAGE_SIZE)
-        rows = await self.query(lambda connection: connection.execute(window).all())
+        rows = await self.rows(window)
         return Listing(
             [make(row) for row in rows[:PAGE_SIZE]],
             previous=self.link(page=page - 1) if page > 1 else None,

@@ -68,3 +68,47 @@ async def test_a_misplaced_effect_fails_its_own_plugin_and_no_other(bot, pull, b
     assert pull.labels == {HOLD}
     if place != "worker":
         assert "internal error (TypeError)" in bot.reply(pull)
+
+
+async def test_lists_and_generators_of_effects_are_applied_in_order(bot, pull, bob):
+    plugin = Plugin("nesting", "Yields several effects at once.")
+
+    async def swap():
+        yield [SetLabel("first", False), SetLabel("third")]
+
+    @plugin.command("/nest", allow=anyone)
+    async def command(ctx):
+        yield [SetLabel("first"), SetLabel("second")]
+        yield swap()
+        yield []
+
+    bot.plugins.insert(0, plugin)
+    bot.configure("nesting")
+    await bot.restart()
+
+    await bob.comment(pull, "/nest")
+
+    assert pull.labels == {"second", "third"}
+
+
+async def test_a_worker_that_returns_its_effects_fails(bot, pull, bob):
+    plugin = Plugin("misplacing", "Returns an effect.")
+
+    @plugin.command("/misplace", allow=anyone)
+    async def command(ctx):
+        yield StartTask(Misplace(ctx.item.ref))
+
+    @plugin.worker
+    async def worker(ctx, task: Misplace):
+        return [WriteTo(task.ref, SetLabel("bug"))]
+
+    bot.plugins.insert(0, plugin)
+    bot.configure("misplacing")
+    await bot.restart()
+
+    await bob.comment(pull, "/misplace")
+    for _ in range(5):
+        await bot.wait(minutes=1)
+
+    (letter,) = await bot.take_dead_letters()
+    assert "must yield its effects" in letter.error

@@ -11,4 +11,4 @@ pages = Pages(__package__)
 @pages.page("/security", Access.ANYONE, Nav("Security", "lock", "Work", order=68))
 async def list_reviews(request: PageRequest) -> View:
     query = select(Review).where(request.visible(Review.repo)).order_by(Review.at.desc()).limit(100)
-    return View("reviews.html", reviews=await request.query(lambda connection: connection.execute(query).all()))
+    return View("reviews.html", reviews=await request.rows(query))

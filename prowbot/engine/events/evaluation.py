@@ -21,7 +21,7 @@ from prowbot.engine.outbox.outbox import LastWrite
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context, EventScope
 from prowbot.engine.plugin.declaration import Plugin
-from prowbot.engine.plugin.effects import Audit, StartTask
+from prowbot.engine.plugin.effects import Audit, StartTask, collect_effects
 from prowbot.engine.plugin.registry import EnabledPlugins
 from prowbot.engine.services import Services
 from prowbot.engine.state.audit import AuditEntry, AuditResult
@@ -307,7 +307,7 @@ class Evaluation:
         ctx = Context(self._scope, origin)
         for rule in plugin.rules:
             try:
-                effects = [effect async for effect in rule.derive(ctx)] if rule.on.includes(ctx.item) else []
+                effects = await collect_effects(rule.derive(ctx)) if rule.on.includes(ctx.item) else []
                 self._plan.check(effects)
             except Exception as error:
                 self._fail(plugin.name, (), origin, error)

@@ -10,6 +10,7 @@ from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.adoption_history import AdoptionHistory
 from prowbot.engine.plugin.context import Context, EventScope
 from prowbot.engine.plugin.declaration import Command, Listener, Need, Plugin
+from prowbot.engine.plugin.effects import collect_effects
 from prowbot.engine.plugin.registry import EnabledPlugins
 from prowbot.engine.shadow.options import bot_logins
 from prowbot.model.effects import Effect, Refuse
@@ -62,12 +63,12 @@ async def call_handlers(step: Step, ctx: Context, enabled: EnabledPlugins) -> li
                 replace(item, author=ctx.item.author), revision, history, bots, enabled.parser, step.origin
             )
             adopters = [adopter for adopter in enabled.plugins[step.plugin].adopters if adopter.on.includes(item)]
-            return [effect for adopter in adopters async for effect in adopter.restore(ctx, adopted)]
+            return [effect for adopter in adopters for effect in await collect_effects(adopter.restore(ctx, adopted))]
 
     effects: list[Effect] = []
     for listener in _listeners(step, ctx, enabled):
         await _await_needs(listener.needs, ctx)
-        effects += [effect async for effect in listener.handle(ctx, step.trigger)]
+        effects += await collect_effects(listener.handle(ctx, step.trigger))
     return effects
 
 
@@ -81,7 +82,7 @@ async def _run_command(command: Command, match: Match, ctx: Context) -> list[Eff
         allowed = command.allow.named(ctx) if command.allow.named else command.allow.description
         return [Refuse(replies.about_permission(str(command.syntax.spellings[0]), allowed))]
     await _await_needs(command.needs, ctx)
-    return [effect async for effect in command.run(ctx, match)]
+    return await collect_effects(command.run(ctx, match))
 
 
 async def _await_needs(needs: Iterable[Need], ctx: Context) -> None:

@@ -23,13 +23,14 @@ if TYPE_CHECKING:
 
 Need = Callable[[Context], Awaitable[object]]
 Watch = Callable[[Config, str, str], bool]
-Worker = Callable[[TaskContext, Any], Effects]
+Worker = Callable[[TaskContext, Any], Effects | Awaitable[None]]
 Period = Callable[[Config], timedelta | None]
 AfterStart = Callable[[Config], Task | None]
 AfterPush = Callable[[Config, PushWebhook], Task | None]
 
 E = TypeVar("E", bound=Event)
 Handler = TypeVar("Handler", bound=Callable[..., Effects])
+Work = TypeVar("Work", bound=Worker)
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,8 +156,7 @@ class Handlers:
         async def retry_on_failure(ctx: Context) -> Effects:
             """As a rule, the function's failure counts as this plugin's, so the engine retries and reports it."""
             await find(ctx)
-            return
-            yield
+            yield []
 
         self.rule(on=OPEN_PULL_REQUESTS)(retry_on_failure)
         self.merge_blockers.append(find)
@@ -219,8 +219,7 @@ class Handlers:
         """Run the rules after these events, which need no handler of their own."""
 
         async def nothing(ctx: Context, event: Event) -> Effects:
-            return
-            yield
+            yield []
 
         self.listen(*events, when=when)(nothing)
 
@@ -252,8 +251,11 @@ class Handlers:
         """
         self.watches.append(depends_on)
 
-    def worker(self, work: Handler) -> Handler:
-        """Register `async def work(ctx, task)`. The annotation of `task` says which tasks the worker does."""
+    def worker(self, work: Work) -> Work:
+        """Register `async def work(ctx, task)`. The annotation of `task` says which tasks the worker does.
+
+        A worker that has no effects to yield is a plain coroutine.
+        """
         _, parameter = inspect.signature(work).parameters
         kinds = get_type_hints(work)[parameter]
         self.workers |= dict.fromkeys(get_args(kinds) or [kinds], work)

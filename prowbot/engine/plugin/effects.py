@@ -1,8 +1,9 @@
 """The effects that store rows and queue work. Those that write to GitHub are in `model/effects.py`."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from prowbot.db.records import Record
 from prowbot.engine.events.queued import Reconcile
@@ -13,7 +14,18 @@ from prowbot.model.events import Event
 from prowbot.model.items import ItemRef
 from prowbot.queue import QueuedTask, Timer
 
-Effects = AsyncIterator[Effect]
+Effects = AsyncIterator[Effect | Iterable[Effect] | AsyncIterator[Any]]  # the last is another `Effects`
+
+
+async def collect_effects(effects: Effects) -> list[Effect]:
+    """Run a handler or a worker to its end. It may yield one effect, several, or another async generator of them."""
+    found: list[Effect] = []
+    async for each in effects:
+        if isinstance(each, AsyncIterator):
+            found += await collect_effects(each)
+        else:
+            found += each if isinstance(each, Iterable) else [each]
+    return found
 
 
 @dataclass(frozen=True, slots=True)

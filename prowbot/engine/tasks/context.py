@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from http import HTTPStatus
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import Connection, exists, select, true
+from sqlalchemy import Connection, Executable, Row, exists, select, true
 
 from prowbot.config import Config
 from prowbot.db.records import R, load_records, save_record
@@ -133,8 +133,7 @@ class TaskContext:
             ItemRow.repo == repo if repo else true(),
             ItemRow.base_ref == base if base else ItemRow.base_ref.is_not(None),
         )
-        rows = await self.query(lambda connection: connection.execute(query).all())
-        return [OpenPull(ItemRef(row.repo, row.number), row.head_sha, row.base_ref) for row in rows]
+        return [OpenPull(ItemRef(row.repo, row.number), row.head_sha, row.base_ref) for row in await self.rows(query)]
 
     async def is_queued_again(self) -> bool:
         """Say whether an equal task waits behind this one, so that the work can be left to it."""
@@ -163,6 +162,10 @@ class TaskContext:
     async def query(self, read: Callable[[Connection], T], indexed: bool = False) -> T:
         """Run a function that reads the database with SQLAlchemy."""
         return await self.services.database.read(read, indexed)
+
+    async def rows(self, query: Executable) -> Sequence[Row[*tuple[Any, ...]]]:
+        """Return the rows of a SQLAlchemy `select`."""
+        return await self.query(lambda connection: connection.execute(query).all())
 
     async def records(self, model: type[R], ref: ItemRef) -> list[R]:
         """Return an item's rows in a plugin's table."""

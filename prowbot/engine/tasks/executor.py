@@ -1,17 +1,19 @@
 """Runs plugins' workers on the queue, and sets the timers of their periodic tasks."""
 
+from collections.abc import Awaitable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import structlog
 
-from prowbot.engine.plugin.effects import Emit, StartTask
+from prowbot.engine.plugin.effects import Effects, Emit, StartTask, collect_effects
 from prowbot.engine.runtime import Runtime
 from prowbot.engine.shadow.mode import effects_in_shadow
 from prowbot.engine.shadow.options import is_shadowed
 from prowbot.engine.state.served import record_served
 from prowbot.engine.tasks.context import TaskContext, outcome_of, renamed_outcome
 from prowbot.engine.tasks.task import ItemTask, Task, TaskFailed, WorkerPool
+from prowbot.model.effects import Effect
 from prowbot.model.stored import from_json
 from prowbot.queue import ClaimedTask, Failure, Outcome, Pool, QueuedTask, Runner, Timer, store
 
@@ -67,11 +69,9 @@ class TaskExecutor:
             replacement = effects_in_shadow(task, claimed.background)
             if StartTask(task, claimed.background) not in replacement:
                 return outcome_of(replacement, claimed)
-        effects = self.runtime.registry.workers[type(task)](
-            TaskContext(services, claimed, lambda: self.runtime.services), task
-        )
+        worker = self.runtime.registry.workers[type(task)]
         try:
-            results = [effect async for effect in effects]
+            results = await _effects_of(worker(TaskContext(services, claimed, lambda: self.runtime.services), task))
         except Exception as error:
             plugin = self.runtime.registry.worker_plugins[type(task)]
             services.counters.plugin_failed(plugin, error)
@@ -93,6 +93,15 @@ class TaskExecutor:
 
     def _delayed(self, claimed: ClaimedTask, failure: Failure) -> list[QueuedTask]:
         return [] if claimed.background or failure.cause == claimed.error else _failure_events(claimed, failure)
+
+
+async def _effects_of(work: Effects | Awaitable[object]) -> list[Effect]:
+    """Run a worker, which is an async generator or, if it has no effects, a plain coroutine."""
+    if not isinstance(work, Awaitable):
+        return await collect_effects(work)
+    if await work is not None:
+        raise TypeError("a worker must yield its effects, not return them")
+    return []
 
 
 def _failure_events(claimed: ClaimedTask, failure: Failure) -> list[QueuedTask]:

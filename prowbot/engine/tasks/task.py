@@ -62,13 +62,20 @@ class Task(Stored):
 
 @dataclass(frozen=True, slots=True)
 class ItemTask(Task):
-    """A task for one issue or pull request. The item gets a `TaskFailed` event if the task is delayed or given up."""
+    """A task for one issue or pull request. The item gets a `TaskFailed` event if the task is delayed or given up.
+
+    By default, an item's tasks in one pool share a lane.
+    """
 
     ref: ItemRef
 
     @property
     def repo(self) -> str:
         return self.ref.repo
+
+    @property
+    def lane(self) -> str:
+        return str(self.ref)
 
 
 @dataclass(frozen=True, slots=True)

@@ -78,21 +78,18 @@ def add_withdrawal_handlers(plugin: Plugin, is_release_branch: Callable[[Context
     async def keep_approved_diff(ctx: Context) -> Effects:
         if applies(ctx):
             yield SetComment(WITHDRAWAL_TOPIC, None)
-            for save in await save_reviewed_diff(ctx):
-                yield save
+            yield await save_reviewed_diff(ctx)
 
     @plugin.adopt(on=OPEN_PULL_REQUESTS)
     async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
         if past.item.has_label(APPROVED) and applies(ctx) and not _was_approved_at_head(ctx, past):
-            for effect in _withdrawal("nothing shows that it was given to this commit"):
-                yield effect
+            yield _withdrawal("nothing shows that it was given to this commit")
 
 
 async def _withdraw_if_changed(ctx: Context, push: Pushed) -> Effects:
     diff = await reviewed_diff(ctx, ctx.revision)
     if not diff or diff.head_sha != push.before or await changed_since(ctx, diff) != frozenset():
-        for effect in _withdrawal(f"the push of {ctx.pull.head_sha[:12]} may have changed the diff"):
-            yield effect
+        yield _withdrawal(f"the push of {ctx.pull.head_sha[:12]} may have changed the diff")
 
 
 def _withdrawal(why: str) -> list[SetLabel | SetComment]:

@@ -78,15 +78,13 @@ SEVERITY_LABELS = {
 @plugin.command("/bugzilla refresh", on=PULL_REQUESTS, allow=anyone)
 async def refresh(ctx: Context) -> Effects:
     """Check the bug now. On a merged pull request, try again to move the bug to `state_after_merge`."""
-    for effect in await _refresh(ctx):
-        yield effect
+    yield await _refresh(ctx)
 
 
 @plugin.command("/bugzilla cc-qa", aliases=("/bugzilla assign-qa",), on=OPEN_PULL_REQUESTS, allow=anyone)
 async def cc_qa(ctx: Context) -> Effects:
     """Check the bug now, and request a review from its QA contact."""
-    for effect in await _refresh(ctx, cc_qa=True):
-        yield effect
+    yield await _refresh(ctx, cc_qa=True)
 
 
 async def _refresh(ctx: Context, cc_qa: bool = False) -> list[Effect]:
@@ -110,10 +108,8 @@ async def update_labels_and_comment(ctx: Context) -> Effects:
     if not (old or _needs_tracking(ctx, ctx.item)):
         return
     tracked, starts = await sync_with_pull(ctx, old)
-    for effect in [_save(ctx, tracked), *starts] if tracked != old else []:
-        yield effect
-    for label in _labels(tracked) if tracked.state is State.OPEN else []:
-        yield label
+    yield [_save(ctx, tracked), *starts] if tracked != old else []
+    yield _labels(tracked) if tracked.state is State.OPEN else []
     if comment := _comment(ctx, tracked):
         yield comment
 
@@ -181,8 +177,7 @@ async def on_recheck(ctx: Context, result: BugRechecked) -> Effects:
     tracked = replace(_with_report(old, result.report, result.rules_digest), pending=False, trouble=None)
     yield _save(ctx, tracked)
     if result.report.standing is BugValidity.VALID and tracked.may_write and not (tracked.advanced or old.pending):
-        for effect in _save_and_start(ctx, tracked, CheckCause.TIMER):
-            yield effect
+        yield _save_and_start(ctx, tracked, CheckCause.TIMER)
 
 
 @plugin.listen(BugCloned)
@@ -195,8 +190,7 @@ async def on_clone(ctx: Context, result: BugCloned) -> Effects:
         yield SetTitle(with_bug(ctx.item.title, result.clone), because=f"bug {tracked.bug} was cloned for this branch")
         done = (f"It is the clone of bug {tracked.bug} for this branch.",)
         tracked = replace(tracked, bug=result.clone, report=None, ruling=None, qa_sought=False, done=done)
-    for effect in _save_and_start(ctx, tracked, CheckCause.CHANGE):
-        yield effect
+    yield _save_and_start(ctx, tracked, CheckCause.CHANGE)
 
 
 @plugin.listen(TaskFailed, when=lambda _, event: isinstance(event.task, BugTask))
@@ -211,8 +205,7 @@ async def on_task_failed(ctx: Context, event: TaskFailed) -> Effects:
 async def on_late_opening(ctx: Context, event: Opened) -> Effects:
     """Check a new pull request that was adopted like an old one, because another webhook came first."""
     if (tracked := await load_tracked_bug(ctx)) and tracked.quiet:
-        for effect in _save_and_start(ctx, replace(tracked, backport_settled=False), CheckCause.CHANGE):
-            yield effect
+        yield _save_and_start(ctx, replace(tracked, backport_settled=False), CheckCause.CHANGE)
 
 
 @plugin.listen(Pushed, on=OPEN_PULL_REQUESTS)
@@ -220,8 +213,7 @@ async def on_push(ctx: Context, event: Pushed) -> Effects:
     """Check the bug again if its verdict was kept through a change of the rules."""
     tracked = await load_tracked_bug(ctx)
     if tracked and tracked.report and tracked.has_outdated_rules(ctx.config, ctx.repo):
-        for effect in _save_and_start(ctx, replace(tracked, report=None), CheckCause.PASSIVE):
-            yield effect
+        yield _save_and_start(ctx, replace(tracked, report=None), CheckCause.PASSIVE)
 
 
 @plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=lambda _, event: event.label.lower() in (VALID, INVALID))

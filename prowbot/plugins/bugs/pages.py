@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from sqlalchemy import Row, case, func, select
 
 from prowbot.api import Access, Alert, Item, Nav, PageRequest, Pages, State, View
-from prowbot.db.records import load_records
 from prowbot.db.tables import ItemRow
 from prowbot.model.markdown import count
 from prowbot.model.stored import from_json
@@ -60,7 +58,7 @@ async def bugs(request: PageRequest) -> View:
 
 @pages.panel(order=40)
 async def panel(request: PageRequest, item: Item) -> View | None:
-    for row in await request.query(partial(load_records, model=TrackedBugRow, ref=item.ref)):
+    for row in await request.records(TrackedBugRow, item.ref):
         if row.tracked.condition:
             return View("panel.html", tracked=row.tracked)
     return None
@@ -75,7 +73,7 @@ async def invalid_bugs(request: PageRequest) -> Sequence[Alert]:
     )
     condition = some.limit(MAX_COUNTED).subquery().c.condition
     query = select(condition, func.count()).group_by(condition).order_by(condition.desc())
-    counts = await request.query(lambda connection: connection.execute(query).all())
+    counts = await request.rows(query)
     least = "at least " if sum(number for _, number in counts) == MAX_COUNTED else ""
 
     alerts = []

@@ -61,8 +61,7 @@ blocking_label = BlockingLabel(plugin, LABEL)
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def update_label(ctx: Context) -> Effects:
     reasons = await _reasons(ctx)
-    async for effect in blocking_label.update(ctx, failing=bool(reasons)):
-        yield effect
+    yield blocking_label.update(ctx, failing=bool(reasons))
     yield SetComment("blockade", _comment(reasons, await blocking_label.waived_by(ctx)) if reasons else None)
 
 

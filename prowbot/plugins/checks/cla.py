@@ -79,8 +79,7 @@ def _may_change_the_result(ctx: Context, event: Event) -> bool:
 async def refresh(ctx: Context, event: Event) -> Effects:
     """Ask GitHub for the latest status, as webhooks come in any order. If the two differ, ask again later."""
     signed = await _read_again(ctx)
-    for effect in _labels(signed):
-        yield effect
+    yield _labels(signed)
     if isinstance(event, StatusSet) and signed != _SIGNED.get(event.state):
         yield SetTimer(f"cla {ctx.item.ref}", ctx.now + READ_LAG, Emit(ctx.item.ref, ClaHeadRecorded()))
 
@@ -88,8 +87,7 @@ async def refresh(ctx: Context, event: Event) -> Effects:
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def update_label(ctx: Context) -> Effects:
     signed = await ctx.cache.recent(_key(ctx), bool | None, partial(_is_signed, ctx, ctx.pull.head_sha))
-    for effect in _labels(signed):
-        yield effect
+    yield _labels(signed)
 
 
 @plugin.adopt(on=OPEN_PULL_REQUESTS)

@@ -46,8 +46,7 @@ async def update_label(ctx: Context) -> Effects:
     if not (listed := await commit_list(ctx)):
         return
     faults = list(_faults(ctx.item.title, listed, ctx.options(OPTIONS)))
-    async for effect in blocking_label.update(ctx, failing=bool(faults)):
-        yield effect
+    yield blocking_label.update(ctx, failing=bool(faults))
     is_blocked = faults and not await blocking_label.waived_by(ctx)
     yield SetComment("commit-messages", _comment(faults) if is_blocked else None, takes_over=PROWS_COMMENT)
 

@@ -20,8 +20,7 @@ async def update_label(ctx: Context) -> Effects:
         return
     merges = [commit for commit in listed.commits if commit.is_merge]
     failing = bool(merges) or not listed.complete
-    async for effect in blocking_label.update(ctx, failing):
-        yield effect
+    yield blocking_label.update(ctx, failing)
     is_blocked = failing and not await blocking_label.waived_by(ctx)
     yield SetComment("merge-commits", _comment(merges, ctx.pull.base_ref) if is_blocked else None)
 

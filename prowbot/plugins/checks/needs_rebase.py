@@ -117,8 +117,7 @@ async def update_label(ctx: Context) -> Effects:
     if not trial:
         yield StartTask(TryMerges(ctx.repo, base), background=True)
     elif trial.conflicts is not None:
-        async for effect in blocking_label.update(ctx, failing=trial.conflicts):
-            yield effect
+        yield blocking_label.update(ctx, failing=trial.conflicts)
         advice = f"This pull request conflicts with {markdown.code(base)}. Rebase it onto that branch, and force-push."
         yield SetComment(NAME, advice if trial.conflicts else None)
 
@@ -144,8 +143,7 @@ async def try_merges(ctx: TaskContext, task: TryMerges) -> Effects:
     except Refused as refusal:  # the next push or sweep tries again
         log.warning("git cannot look for conflicts", repo=task.repo, cause=str(refusal))
         return
-    for effect in effects:
-        yield effect
+    yield effects
 
 
 async def _try_batch(ctx: TaskContext, mirror: Mirror, task: TryMerges) -> list[Effect]:

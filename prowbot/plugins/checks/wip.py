@@ -21,7 +21,6 @@ blocking_label = BlockingLabel(plugin, LABEL)
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def update_label(ctx: Context) -> Effects:
     unfinished = ctx.pull.draft or WIP_TITLE.match(ctx.item.title) is not None
-    async for effect in blocking_label.update(ctx, failing=unfinished):
-        yield effect
+    yield blocking_label.update(ctx, failing=unfinished)
     if not unfinished and await blocking_label.waived_by(ctx):
         yield blocking_label.end_waiver()  # saying WIP again must block again, even with no push in between

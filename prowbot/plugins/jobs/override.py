@@ -87,15 +87,13 @@ NEEDS = (facts.fresh_pull, facts.fresh_base_tip, refresh_checks, refresh_require
 @overriding("/override NAMES...", needs=NEEDS)
 async def override(ctx: Context, names: str) -> Effects:
     """Pass these jobs, statuses, check runs or workflows on this commit. Quote a name that has spaces."""
-    for effect in await _override(ctx, names, f"{OVERRIDDEN_BY}{ctx.actor}"):
-        yield effect
+    yield await _override(ctx, names, f"{OVERRIDDEN_BY}{ctx.actor}")
 
 
 @overriding("/override-sticky NAMES...", needs=NEEDS)
 async def override_sticky(ctx: Context, names: str) -> Effects:
     """Pass these checks until the next push, even if the base moves or they fail again."""
-    for effect in await _override(ctx, names, f"{OVERRIDDEN_BY}{ctx.actor} {STICKY}"):
-        yield effect
+    yield await _override(ctx, names, f"{OVERRIDDEN_BY}{ctx.actor} {STICKY}")
 
 
 @overriding("/override-cancel [NAMES...]", aliases=("/override cancel",), needs=[refresh_checks], restricts=True)
@@ -112,8 +110,7 @@ async def cancel(ctx: Context, names: str) -> Effects:
     chosen = [run for run in active if not wanted or {run.context, run.job}.intersection(wanted)]
     chosen = [run for run in chosen if not ctx.scope.plan.is_overtaken(_grant(run.context), ctx.origin.stamp)]
     for run in chosen:
-        for effect in await _cancel_override(ctx, run):
-            yield effect
+        yield await _cancel_override(ctx, run)
 
     unknown = [name for name in wanted if not any(name in (run.context, run.job) for run in active)]
     if not active:

@@ -34,5 +34,4 @@ async def skip(ctx: Context) -> Effects:
     if len(kept) == len(unmet):
         advice = f" A merge requires {code_listing(kept)}: push a fix, or comment `/retest`." if kept else ""
         yield Refuse(f"no optional job has failed or is still running, so there is nothing to skip.{advice}")
-    for effect in await record_waivers(ctx, [Waiver(name, jobs[name]) for name in unmet if name not in kept], SKIPPED):
-        yield effect
+    yield await record_waivers(ctx, [Waiver(name, jobs[name]) for name in unmet if name not in kept], SKIPPED)

@@ -37,6 +37,7 @@ class DeleteBranch(ItemTask, tag="branchcleaner.delete_branch"):
     merged_sha: str
 
     pool = WorkerPool("branch clean-up", size=1)
+    lane = ""  # one for all pull requests
 
 
 OPTIONS = Shared("branch_cleaner", BranchCleanerOptions)
@@ -57,7 +58,7 @@ async def clean(ctx: Context, event: Merged) -> Effects:
 
 
 @plugin.worker
-async def delete(ctx: TaskContext, task: DeleteBranch) -> Effects:
+async def delete(ctx: TaskContext, task: DeleteBranch) -> None:
     if reason := await _reason_to_keep(ctx.reader(task.ref.repo), task):
         log.info("did not delete a branch", branch=task.branch, reason=reason)
         return
@@ -65,8 +66,6 @@ async def delete(ctx: TaskContext, task: DeleteBranch) -> Effects:
         await ctx.writer(task.ref.repo).delete_branch(task.branch)
     except Invalid as refusal:  # it is protected, or GitHub's own clean-up was quicker
         log.info("did not delete a branch", branch=task.branch, reason=str(refusal))
-    return
-    yield
 
 
 async def _reason_to_keep(github: Reader, task: DeleteBranch) -> str | None:

@@ -27,8 +27,7 @@ plugin = Plugin("assign", __doc__)
 @plugin.command("/assign [USERS...]", allow=anyone)
 async def assign(ctx: Context, users: str) -> Effects:
     """Assign these people, or yourself. A remark may follow, after `#` or a dash or in brackets."""
-    for effect in _for_each(ctx, users, SetAssignee):
-        yield effect
+    yield _for_each(ctx, users, SetAssignee)
 
 
 @plugin.command("/unassign [USERS...]", allow=anyone)
@@ -47,8 +46,7 @@ async def cc(ctx: Context, users: str) -> Effects:
             return Refuse(f"`{name}` wrote this pull request, so GitHub cannot ask them to review it.")
         return SetReviewer(name)
 
-    for effect in _for_each(ctx, users, request, teams=True):
-        yield effect
+    yield _for_each(ctx, users, request, teams=True)
 
 
 @plugin.command("/uncc [USERS...]", on=PULL_REQUESTS, allow=anyone)

@@ -16,6 +16,7 @@ from prowbot.api import (
     OPEN_PULL_REQUESTS,
     PULL_REQUESTS,
     Context,
+    Effect,
     Effects,
     Event,
     Opened,
@@ -104,9 +105,8 @@ def _count_open_requests(connection: Connection) -> dict[str, int]:
 @plugin.command("/auto-cc", on=OPEN_PULL_REQUESTS, allow=anyone, needs=OWNERS_NEEDS)
 async def auto_cc(ctx: Context) -> Effects:
     """Request reviews from more people, chosen from OWNERS."""
-    effects = [effect async for effect in _request(ctx, in_addition=True)]
-    for effect in effects or [Refuse("OWNERS names nobody else to ask. Choose someone with `/cc @LOGIN`.")]:
-        yield effect
+    effects = await _request(ctx, in_addition=True)
+    yield effects or Refuse("OWNERS names nobody else to ask. Choose someone with `/cc @LOGIN`.")
 
 
 def _should_request(ctx: Context, event: Event) -> bool:
@@ -128,8 +128,7 @@ def _should_request(ctx: Context, event: Event) -> bool:
 
 @plugin.listen(Opened, ReadyForReview, StatusSet, on=OPEN_PULL_REQUESTS, when=_should_request, needs=OWNERS_NEEDS)
 async def on_ready(ctx: Context, event: Event) -> Effects:
-    async for effect in _request(ctx, in_addition=False):
-        yield effect
+    yield await _request(ctx, in_addition=False)
 
 
 @plugin.rule(on=PULL_REQUESTS)
@@ -144,7 +143,7 @@ async def track_answers(ctx: Context) -> Effects:
         yield Save(ReviewRequest(reviewer=name, open=False))
 
 
-async def _request(ctx: Context, in_addition: bool) -> Effects:
+async def _request(ctx: Context, in_addition: bool) -> list[Effect]:
     options = ctx.options(OPTIONS)
     asked = ctx.pull.reviewers | {request.reviewer for request in await ctx.records(ReviewRequest)}
     people_asked = frozenset(name for name in asked if "/" not in name)
@@ -170,9 +169,10 @@ async def _request(ctx: Context, in_addition: bool) -> Effects:
             break
         busy |= newly_busy
 
+    effects: list[Effect] = []
     for name in picked:
-        yield SetReviewer(name, because="OWNERS names them")
-        yield Save(ReviewRequest(reviewer=name, open=True))
+        effects += [SetReviewer(name, because="OWNERS names them"), Save(ReviewRequest(reviewer=name, open=True))]
+    return effects
 
 
 @fact

@@ -61,8 +61,7 @@ async def hold(ctx: Context, reason: str) -> Effects:
 @plugin.command("/hold cancel [NOTE...]", aliases=("/unhold", "/remove-hold"), on=PULL_REQUESTS, allow=anyone)
 async def lift(ctx: Context, note: str) -> Effects:
     """Lift the hold. Anyone may lift their own, and members and collaborators may lift anyone's."""
-    async for effect in _lift(ctx, Cause.COMMAND, note):
-        yield effect
+    yield _lift(ctx, Cause.COMMAND, note)
 
 
 @plugin.listen(LabeledByHand, on=PULL_REQUESTS, when=lambda ctx, event: event.label.lower() == HOLD)
@@ -71,8 +70,7 @@ async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
         for entry in await _entries_for_hold(ctx, grant(ctx, GrantKind.HOLD, Cause.LABEL)):
             yield Save(entry)
     else:
-        async for effect in _lift(ctx, Cause.LABEL):
-            yield effect
+        yield _lift(ctx, Cause.LABEL)
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)

@@ -105,8 +105,7 @@ LGTM_NEEDS = (facts.fresh_pull, reviewers.check, _tree_if_needed)
 @plugin.command("/lgtm [no-issue]", on=OPEN_PULL_REQUESTS, allow=reviewers, needs=LGTM_NEEDS)
 async def lgtm(ctx: Context, no_issue: bool) -> Effects:
     """Add `lgtm` for the commit that you reviewed, and assign yourself. Not for your own pull request."""
-    async for effect in _give(ctx, Cause.COMMAND, no_issue):
-        yield effect
+    yield _give(ctx, Cause.COMMAND, no_issue)
 
 
 @plugin.command(
@@ -114,8 +113,7 @@ async def lgtm(ctx: Context, no_issue: bool) -> Effects:
 )
 async def cancel(ctx: Context) -> Effects:
     """Remove `lgtm`, whoever gave it."""
-    async for effect in _withdraw(ctx, Cause.COMMAND):
-        yield effect
+    yield _withdraw(ctx, Cause.COMMAND)
 
 
 def _review_counts(ctx: Context, review: Reviewed) -> bool:
@@ -129,15 +127,13 @@ def _review_counts(ctx: Context, review: Reviewed) -> bool:
 async def on_review(ctx: Context, review: Reviewed) -> Effects:
     if await reviewers.check(ctx) and review.state is not ReviewState.DISMISSED:
         act = _give if review.state is ReviewState.APPROVED else _withdraw
-        async for effect in act(ctx, Cause.REVIEW):
-            yield effect
+        yield act(ctx, Cause.REVIEW)
 
 
 @plugin.listen(LabeledByHand, on=OPEN_PULL_REQUESTS, when=lambda _, e: e.is_addition_of(LGTM), needs=LGTM_NEEDS)
 async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
     if await reviewers.check(ctx):
-        async for effect in _give(ctx, Cause.LABEL):
-            yield effect
+        yield _give(ctx, Cause.LABEL)
     elif not is_app(ctx.actor):
         yield Refuse(f"setting `lgtm` counts as `/lgtm`, which is only for {reviewers.description}.")
 
@@ -163,8 +159,7 @@ async def on_head_or_base_change(ctx: Context, move: Retargeted | Pushed) -> Eff
 
     if outdated and lost == len(outdated) and ctx.item.state is State.OPEN:
         yield SetComment(LGTM, _why_removed(ctx, move))
-        for request in _request_reviews_again(ctx):
-            yield request
+        yield _request_reviews_again(ctx)
 
 
 def _why_removed(ctx: Context, move: Retargeted | Pushed) -> str:
@@ -234,8 +229,7 @@ async def _withdraw(ctx: Context, cause: Cause) -> Effects:
         yield SetAssignee(ctx.actor)
     if ctx.item.has_label(LGTM) and not has_lgtm:
         yield SetComment(LGTM, None)
-        for request in _request_reviews_again(ctx):
-            yield request
+        yield _request_reviews_again(ctx)
     if cause is not Cause.REVIEW and _acts_as_approve(ctx):
         yield Save(withdrawal(ctx, GrantKind.APPROVAL, cause, ctx.actor))
 

@@ -7,7 +7,7 @@ from functools import partial
 from sqlalchemy import ColumnElement, exists, or_
 from sqlalchemy.orm import aliased
 
-from prowbot.api import Effects, Plugin, State, Task, TaskContext, WorkerPool
+from prowbot.api import Plugin, State, Task, TaskContext, WorkerPool
 from prowbot.db.database import Database
 from prowbot.db.maintenance import delete_older
 from prowbot.db.tables import ItemRow
@@ -31,7 +31,7 @@ class PruneOutput(Task, tag="retention.prune_output"):
 
 
 @plugin.worker
-async def prune(ctx: TaskContext, task: PruneOutput) -> Effects:
+async def prune(ctx: TaskContext, task: PruneOutput) -> None:
     database, keep = ctx.services.database, retention(ctx.config)
     is_of_an_apply = exists().where(Run.run == OutputRow.run_id, _IS_APPLY)
     await _prune_output(database, ctx.now - keep.logs, spared=is_of_an_apply)
@@ -39,8 +39,6 @@ async def prune(ctx: TaskContext, task: PruneOutput) -> Effects:
     if keep.applies:
         await _prune_output(database, ctx.now - keep.applies, spared=~is_of_an_apply)
         await _prune_runs(database, ctx.now - keep.applies, spared=~_IS_APPLY)
-    return
-    yield
 
 
 async def _prune_output(database: Database, cutoff: datetime, spared: ColumnElement[bool]) -> None:

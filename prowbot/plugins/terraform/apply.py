@@ -249,8 +249,7 @@ async def on_base_checked(ctx: Context, checked: BaseChecked) -> Effects:
         effects = await _start_next_apply(ctx, request)
     else:
         effects = await _start_apply(ctx, state, request)
-    for effect in effects:
-        yield effect
+    yield effects
 
 
 async def _final_objection(ctx: Context, state: ProjectState, request: CheckBase) -> str:
@@ -324,16 +323,14 @@ async def on_apply_end(ctx: Context, ended: TerraformEnded) -> Effects:
             yield Audit(f"terraform {state.stage}", state.title)
             yield Reply(describe_apply(state, ctx.public_url), to=state.applied_by)
             if state.request_json:
-                for effect in await _start_next_apply(ctx, from_json(state.request_json, CheckBase)):
-                    yield effect
+                yield await _start_next_apply(ctx, from_json(state.request_json, CheckBase))
 
 
 @handlers.listen(TerraformEnded, on=OPEN_PULL_REQUESTS)
 async def plan_what_was_pushed_meanwhile(ctx: Context, ended: TerraformEnded) -> Effects:
     """Plan a commit that was pushed while the apply was running."""
     if any(state.run == ended.run and state.revision != ctx.revision for state in await load_states(ctx)):
-        for effect in await discard_plans_and_scan(ctx, autoplan=True):
-            yield effect
+        yield await discard_plans_and_scan(ctx, autoplan=True)
 
 
 @handlers.command(

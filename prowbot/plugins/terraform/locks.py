@@ -147,9 +147,7 @@ async def sweep_locks(ctx: TaskContext, task: SweepLocks) -> Effects:
     query = select(
         ProjectState.repo, ProjectState.number, ProjectState.stage, ProjectState.has_lock, ProjectState.run, Run.state
     ).where(IS_CLAIMED)
-    claims = await ctx.query(
-        lambda connection: connection.execute(query.outerjoin(Run, Run.run == ProjectState.run)).all()
-    )
+    claims = await ctx.rows(query.outerjoin(Run, Run.run == ProjectState.run))
     off = {claim.repo for claim in claims if NAME not in ctx.config.plugins_for(claim.repo)}
     for repo in sorted(off):
         await ctx.services.database.write(partial(_clear_disabled_repo, repo=repo))

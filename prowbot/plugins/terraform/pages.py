@@ -10,7 +10,6 @@ from sqlalchemy import Connection, Row, select
 
 from prowbot.api import Access, ActionResult, Alert, Emit, Item, Nav, PageRequest, Pages, View
 from prowbot.dashboard.request import ITEM
-from prowbot.db.records import load_records
 from prowbot.plugins.terraform.locks import IS_CLAIMED, QUEUE_ORDER, LockReleased
 from prowbot.plugins.terraform.options import NAME, is_enabled_anywhere
 from prowbot.plugins.terraform.records import Lock, ProjectScan, ProjectState, Stage
@@ -37,7 +36,7 @@ async def locks(request: PageRequest) -> View:
 @pages.action(f"/terraform/{ITEM}/release")
 async def release(request: PageRequest) -> ActionResult:
     ref, claim = request.ref, request.text("claim")
-    states = await request.query(partial(load_records, model=ProjectState, ref=ref))
+    states = await request.records(ProjectState, ref)
     state = next((state for state in states if claim and state.claim == claim), None)
     if not state:
         raise web.HTTPConflict(text=f"{ref} no longer has that lock.")
@@ -51,9 +50,9 @@ async def release(request: PageRequest) -> ActionResult:
 
 @pages.panel(order=55)
 async def panel(request: PageRequest, item: Item) -> View | None:
-    states = await request.query(partial(load_records, model=ProjectState, ref=item.ref))
+    states = await request.records(ProjectState, item.ref)
     states = [state for state in states if state.stage is not Stage.GONE]
-    scans = await request.query(partial(load_records, model=ProjectScan, ref=item.ref))
+    scans = await request.records(ProjectScan, item.ref)
     obstacle = "".join(scan.obstacle for scan in scans)
     return View("projects.html", states=states, obstacle=obstacle, tones=TONES) if states or obstacle else None
 
@@ -66,7 +65,7 @@ async def unknown_outcomes(request: PageRequest) -> Sequence[Alert]:
     query = query.where(IS_CLAIMED, ProjectState.stage == Stage.UNKNOWN, request.visible(ProjectState.repo))
     return [
         Alert(f"The outcome of a Terraform apply in {repo}#{number} is unknown.", f"/pulls/{repo}/{number}", "bad")
-        for repo, number in await request.query(lambda connection: connection.execute(query.distinct().limit(5)).all())
+        for repo, number in await request.rows(query.distinct().limit(5))
     ]
 
 

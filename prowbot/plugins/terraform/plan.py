@@ -89,22 +89,19 @@ async def plan(ctx: Context, flags: str) -> Effects:
     if not (trust_effects or await may_be_planned(ctx)):
         yield Refuse(UNTRUSTED_REPLY)
         return
-    for effect in (*trust_effects, start_scan(ctx, args=args)):
-        yield effect
+    yield (*trust_effects, start_scan(ctx, args=args))
 
 
 @handlers.listen(Opened, Reopened, ReadyForReview, Pushed, Retargeted, on=OPEN_PULL_REQUESTS)
 async def on_new_code(ctx: Context, event: Event) -> Effects:
-    for effect in await discard_plans_and_scan(ctx, autoplan=True):
-        yield effect
+    yield await discard_plans_and_scan(ctx, autoplan=True)
 
 
 @handlers.rule(on=OPEN_PULL_REQUESTS)
 async def scan_if_outdated(ctx: Context) -> Effects:
     """Scan a pull request that predates the plugin, so that it gets its statuses. No plan is started."""
     if not (await load_scan(ctx)).is_for(ctx.revision):
-        for effect in await discard_plans_and_scan(ctx, autoplan=False):
-            yield effect
+        yield await discard_plans_and_scan(ctx, autoplan=False)
 
 
 async def discard_plans_and_scan(ctx: Context, autoplan: bool) -> list[Effect]:
@@ -168,8 +165,7 @@ async def on_projects_found(ctx: Context, found: ProjectsFound) -> Effects:
         yield StartTask(UpdateLocks(ctx.repo))
     if is_untrusted:
         yield once("terraform trust", UNTRUSTED_REPLY)
-    for answer in _replies(found, old, ctx.revision):
-        yield answer
+    yield _replies(found, old, ctx.revision)
 
 
 def _update_states(
@@ -285,8 +281,7 @@ async def on_locks_changed(ctx: Context, event: Event) -> Effects:
         if state.stage is not Stage.WAITING or state.revision != ctx.revision or not (lock := locks.get(state.key)):
             continue
         if lock.claim == state.claim:
-            for effect in await _start_plan(ctx, state):
-                yield effect
+            yield await _start_plan(ctx, state)
         elif lock.number != ctx.item.ref.number:
             yield Save(replace(state, behind=lock.number))
 

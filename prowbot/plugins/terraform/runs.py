@@ -102,10 +102,6 @@ class RunApply(RunTerraform, tag="terraform.run_apply"):
 
     pool = WorkerPool("terraform applies", size=4, is_slow=True, is_awaited=True)
 
-    @property
-    def lane(self) -> str:
-        return str(self.ref)
-
     def given_up(self, cause: str) -> Sequence[Effect]:
         return self.end_early(Stage.UNKNOWN, cause, self.asked_at)
 
@@ -168,8 +164,7 @@ async def run_plan(ctx: TaskContext, task: RunPlan) -> Effects:
         yield Emit(task.ref, TerraformEnded(task.run, Stage.PLAN_FAILED, access))
         return
     if ctx.interruptions >= MAX_INTERRUPTIONS:
-        for effect in task.end_early(Stage.PLAN_FAILED, INTERRUPTED, ctx.now):
-            yield effect
+        yield task.end_early(Stage.PLAN_FAILED, INTERRUPTED, ctx.now)
         return
 
     outcome = await _run(ctx, task, {}, access)
@@ -195,8 +190,7 @@ async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
     """
     earlier = await stored_run(ctx, task.run)
     if ctx.is_repeat or earlier or not await ctx.query(partial(_is_wanted, task=task)):
-        for effect in task.end_early(Stage.UNKNOWN, INTERRUPTED, ctx.now):
-            yield effect
+        yield task.end_early(Stage.UNKNOWN, INTERRUPTED, ctx.now)
         return
     saved = await ctx.query(partial(_load_saved_plan, task=task))
     try:

@@ -115,8 +115,7 @@ async def check_base(ctx: TaskContext, task: CheckBase) -> Effects:
             async with ctx.mirror(task.repo) as mirror:
                 changed = await _changed_inputs(mirror, task, ctx.config.options(OPTIONS, task.repo))
     except (Refused, YamlError) as error:
-        for effect in task.given_up(str(error)):
-            yield effect
+        yield task.given_up(str(error))
         return
     objection = f"{code(task.base_ref)} has changed {code_listing(changed, limit=3)} since the plan"
     yield Emit(task.ref, BaseChecked(task, f"{objection}. Comment `/terraform plan`" if changed else ""))

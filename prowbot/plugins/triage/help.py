@@ -37,8 +37,7 @@ GOOD_FIRST_ISSUE = plugin.label("good first issue", color="7057ff", description=
 async def ask_for_help(ctx: Context) -> Effects:
     """Add `help wanted`."""
     effects = await _change(ctx, [HELP_WANTED], present=True)
-    for effect in effects:
-        yield effect
+    yield effects
     if SetLabel(HELP_WANTED) in effects and not ctx.item.has_label(HELP_WANTED):
         yield _guidelines_comment(ctx, HELP_WANTED, "is open for anyone to work on", undo="/remove-help")
 
@@ -47,8 +46,7 @@ async def ask_for_help(ctx: Context) -> Effects:
 async def offer_to_newcomers(ctx: Context) -> Effects:
     """Add `good first issue` and `help wanted`."""
     effects = await _change(ctx, [GOOD_FIRST_ISSUE, HELP_WANTED], present=True)
-    for effect in effects:
-        yield effect
+    yield effects
     if SetLabel(GOOD_FIRST_ISSUE) in effects and not ctx.item.has_label(GOOD_FIRST_ISSUE):
         yield _guidelines_comment(ctx, GOOD_FIRST_ISSUE, "suits a new contributor", undo="/remove-good-first-issue")
 
@@ -56,15 +54,13 @@ async def offer_to_newcomers(ctx: Context) -> Effects:
 @plugin.command("/remove-help", on=OPEN_ISSUES, allow=anyone)
 async def remove_help(ctx: Context) -> Effects:
     """Remove `help wanted` and `good first issue`."""
-    for effect in await _change(ctx, [HELP_WANTED, GOOD_FIRST_ISSUE], present=False):
-        yield effect
+    yield await _change(ctx, [HELP_WANTED, GOOD_FIRST_ISSUE], present=False)
 
 
 @plugin.command("/remove-good-first-issue", on=OPEN_ISSUES, allow=anyone)
 async def remove_good_first_issue(ctx: Context) -> Effects:
     """Remove `good first issue` alone."""
-    for effect in await _change(ctx, [GOOD_FIRST_ISSUE], present=False):
-        yield effect
+    yield await _change(ctx, [GOOD_FIRST_ISSUE], present=False)
 
 
 @plugin.rule(on=ISSUES)

@@ -19,8 +19,7 @@ LABELS = {
 async def add_status(ctx: Context, status: str) -> Effects:
     """Add the label `status/approved-for-milestone`, `status/in-progress` or `status/in-review`."""
     if label := LABELS.get(status.lower()):
-        for effect in await guarded(ctx, SetLabel(label)):
-            yield effect
+        yield await guarded(ctx, SetLabel(label))
     else:
         choices = markdown.code_listing(LABELS, "or")
         yield Refuse(f"there is no status {markdown.code(status)}. Comment `/status` with {choices}.")

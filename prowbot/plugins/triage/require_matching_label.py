@@ -83,8 +83,7 @@ plugin.suggest_label("needs-priority", "d4c5f9", "Lacks a priority. Set one with
 @plugin.command("/check-required-labels", on=OPEN_ITEMS, allow=anyone)
 async def check(ctx: Context) -> Effects:
     """Check for the required labels again, and say which are missing."""
-    for comment in _comments(_unmet(ctx, ctx.item)):
-        yield comment
+    yield _comments(_unmet(ctx, ctx.item))
 
 
 @plugin.listen(Retargeted, on=OPEN_PULL_REQUESTS)
@@ -100,8 +99,7 @@ async def leave_branch(ctx: Context, event: Retargeted) -> Effects:
 @plugin.listen(Opened, Reopened, Retargeted, on=OPEN_ITEMS)
 async def explain(ctx: Context, event: Event) -> Effects:
     """Comment on missing labels. Events do this, not the rule, so that an old backlog gets no comments."""
-    for comment in _comments(_unmet(ctx, ctx.item)):
-        yield comment
+    yield _comments(_unmet(ctx, ctx.item))
 
 
 def _loses_a_match(ctx: Context, event: LabeledByHand) -> bool:
@@ -110,8 +108,7 @@ def _loses_a_match(ctx: Context, event: LabeledByHand) -> bool:
 
 @plugin.listen(LabeledByHand, on=OPEN_ITEMS, when=_loses_a_match)
 async def explain_loss(ctx: Context, event: LabeledByHand) -> Effects:
-    for comment in _comments(each for each in _unmet(ctx, ctx.item) if each.regexp.search(event.label)):
-        yield comment
+    yield _comments(each for each in _unmet(ctx, ctx.item) if each.regexp.search(event.label))
 
 
 @plugin.rule()
@@ -129,8 +126,7 @@ async def update_labels(ctx: Context) -> Effects:
         for each in unmet:
             yield SetLabel(each.missing_label, because=f"no label matches {each.regexp}")
         unmet_before = _unmet(ctx, ctx.before)
-        for comment in _comments(each for each in unmet if each not in unmet_before):
-            yield comment
+        yield _comments(each for each in unmet if each not in unmet_before)
 
 
 def _requirements(ctx: Context) -> list[Requirement]:

@@ -20,8 +20,7 @@ async def set_stage(ctx: Context, stage: str) -> Effects:
         return
 
     changes = [SetLabel(each, each == label) for each in LABELS.values() if each == label or ctx.item.has_label(each)]
-    for effect in await guarded_together(ctx, changes):
-        yield effect
+    yield await guarded_together(ctx, changes)
 
 
 @plugin.command("/remove-stage STAGE", allow=anyone)
@@ -31,8 +30,7 @@ async def remove_stage(ctx: Context, stage: str) -> Effects:
         yield _no_such_stage(ctx, stage)
         return
 
-    for effect in await guarded_together(ctx, [SetLabel(label, False)]):
-        yield effect
+    yield await guarded_together(ctx, [SetLabel(label, False)])
 
 
 def _no_such_stage(ctx: Context, stage: str) -> Refuse:

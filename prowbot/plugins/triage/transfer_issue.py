@@ -60,10 +60,6 @@ class TransferIssue(ItemTask, tag="transfer-issue.transfer"):
 
     pool = WorkerPool("transfer-issue", size=2)
 
-    @property
-    def lane(self) -> str:
-        return str(self.ref)
-
     def refusal(self, why: str) -> Emit:
         return Emit(self.ref, TransferRefused(self.actor, why))
 

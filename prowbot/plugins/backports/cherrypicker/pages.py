@@ -12,7 +12,6 @@ from sqlalchemy import ColumnElement, Row, func, select
 from prowbot.api import Access, ActionResult, Alert, Emit, Item, ItemRef, Nav, PageRequest, Pages, View
 from prowbot.dashboard import Listing
 from prowbot.dashboard.request import ITEM
-from prowbot.db.records import load_records
 from prowbot.db.tables import ItemRow
 from prowbot.model.markdown import count
 from prowbot.plugins.backports.cherrypicker.picks import Pick, RequestSource, Stage
@@ -114,7 +113,7 @@ async def search(request: PageRequest) -> Listing[ListedPick]:
 async def summarise(request: PageRequest) -> Summary:
     """Count the newest picks, on the branches that had a pick most recently."""
     query = select(Pick.branch, Pick.stage).where(*_visible_picks(request)).order_by(Pick.decided_at.desc())
-    rows = await request.query(lambda connection: connection.execute(query.limit(MAX_COUNTED)).all())
+    rows = await request.rows(query.limit(MAX_COUNTED))
     counts: defaultdict[str, Counter[Stage]] = defaultdict(Counter)
     for branch, stage in rows:
         counts[branch][stage] += 1
@@ -136,7 +135,7 @@ def _visible_picks(request: PageRequest) -> Iterator[ColumnElement[bool]]:
 
 
 async def _picks_of(request: PageRequest, ref: ItemRef) -> list[Pick]:
-    return [pick for pick in await request.query(partial(load_records, model=Pick, ref=ref)) if pick.requester]
+    return [pick for pick in await request.records(Pick, ref) if pick.requester]
 
 
 def _as_json(found: ListedPick) -> dict[str, object]:

@@ -125,8 +125,7 @@ async def retry_trials(ctx: Context, event: Retargeted) -> Effects:
 @handlers.listen(CloseMissed, on=PULL_REQUESTS, needs=[facts.fresh_pull])
 async def on_missed_close(ctx: Context, event: CloseMissed) -> Effects:
     """Have the pull request read afresh, which is all that the rules need."""
-    return
-    yield
+    yield []
 
 
 @handlers.listen(PickProgressed)
@@ -144,8 +143,7 @@ async def on_progress(ctx: Context, event: PickProgressed) -> Effects:
     if old.stage in MADE or not (event.pull or (old.serial == event.serial and old.stage in PENDING)):
         return
     detail = old.detail if event.stage is Stage.RUNNING else event.detail
-    for effect in await _save_and_notify(ctx, old, replace(new, stage=event.stage, pull=event.pull, detail=detail)):
-        yield effect
+    yield await _save_and_notify(ctx, old, replace(new, stage=event.stage, pull=event.pull, detail=detail))
 
 
 @handlers.listen(TaskFailed, when=lambda _, event: isinstance(event.task, MakePick))
@@ -153,8 +151,7 @@ async def on_task_failed(ctx: Context, event: TaskFailed) -> Effects:
     assert isinstance(event.task, MakePick)
     stage = Stage.FAILED if event.given_up else Stage.QUEUED
     progress = PickProgressed(branch=event.task.branch, serial=event.task.serial, stage=stage, detail=code(event.cause))
-    async for effect in on_progress(ctx, progress):
-        yield effect
+    yield on_progress(ctx, progress)
 
 
 @handlers.listen(BackportOpened, on=PULL_REQUESTS)
@@ -181,8 +178,7 @@ async def on_backport_changed(ctx: Context, event: BackportChanged) -> Effects:
         new = _update_from_recorded_backport(ctx, old, event)
     else:
         new = _update_from_other_backport(ctx, old, event)
-    for effect in await _save_and_notify(ctx, old, new) if new else []:
-        yield effect
+    yield await _save_and_notify(ctx, old, new) if new else []
 
 
 def _update_from_recorded_backport(ctx: Context, pick: Pick, backport: BackportChanged) -> Pick | None:

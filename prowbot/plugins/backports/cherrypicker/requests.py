@@ -65,8 +65,7 @@ async def requesters(ctx: Context) -> bool:
 @handlers.command("/cherry-pick BRANCHES...", aliases=("/cherrypick",), on=PULL_REQUESTS, allow=requesters)
 async def cherry_pick(ctx: Context, branches: list[str]) -> Effects:
     """Backport the pull request to a branch after the merge. With more branches, each gets the pick before."""
-    for effect in await _request_pick(ctx, branches, ctx.actor, RequestSource.COMMAND):
-        yield effect
+    yield await _request_pick(ctx, branches, ctx.actor, RequestSource.COMMAND)
 
 
 async def _request_pick(ctx: Context, branches: Sequence[str], requester: str, way: RequestSource) -> list[Effect]:
@@ -145,8 +144,7 @@ def _describe_made(pick: Pick, chain: list[str]) -> str:
 )
 async def cancel(ctx: Context, branch: str) -> Effects:
     """Withdraw the request for that branch."""
-    for effect in await _cancel_pick(ctx, branch):
-        yield effect
+    yield await _cancel_pick(ctx, branch)
 
 
 async def _cancel_pick(ctx: Context, branch: str) -> list[Effect]:
@@ -187,8 +185,7 @@ async def on_label(ctx: Context, event: LabelAdded) -> Effects:
     if not await may_request(ctx, requester):
         yield Refuse(f"{code(event.label)} starts no pick, because that is only for {requesters.description}.")
         return
-    for effect in await _request_pick(ctx, [branch], requester, RequestSource.LABEL):
-        yield effect
+    yield await _request_pick(ctx, [branch], requester, RequestSource.LABEL)
 
 
 def _branch_of_label(ctx: Context, label: str) -> str:

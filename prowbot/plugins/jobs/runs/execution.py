@@ -338,10 +338,8 @@ async def fail_run(ctx: TaskContext, task: FailRun) -> Effects:
 
 
 @handlers.worker
-async def release_run(ctx: TaskContext, task: ReleaseRun) -> Effects:
+async def release_run(ctx: TaskContext, task: ReleaseRun) -> None:
     await ctx.services.runners["kubernetes"].release(task.spec)
-    return
-    yield
 
 
 def progress_effect(ref: ItemRef, progress: RunProgressed) -> Emit | StartTask:

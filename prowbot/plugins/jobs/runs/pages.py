@@ -209,7 +209,7 @@ async def job_history(request: PageRequest) -> View:
         raise web.HTTPBadRequest(text="Name a job, as in /runs/history?job=unit.")
     query = select(Run.state, Run.flaky, Run.waived, Run.started_at, Run.ended_at).where(*await _conditions(request))
     query = query.order_by(Run.created_at.desc()).limit(MAX_CHARTED)
-    rows = await request.query(lambda connection: connection.execute(query).all())
+    rows = await request.rows(query)
     ended = [row for row in reversed(rows) if row.state in (RunState.SUCCESS, *FAILED) and not row.waived]
     outcomes = [0 if row.state is RunState.SUCCESS else 2 if row.flaky else 1 for row in ended]
     lengths = [row.ended_at - (row.started_at or row.ended_at) for row in ended]
@@ -257,7 +257,7 @@ async def _runs_by_commit(request: PageRequest, ref: ItemRef) -> dict[str | None
     query = select(Run).where(Run.repo == ref.repo, Run.number == ref.number, await visible_runs(request))
     query = query.order_by(Run.sequence.desc()).limit(MAX_OF_PULL)
     commits: dict[str | None, list[Run]] = {}
-    for row in await request.query(lambda connection: connection.execute(query).all()):
+    for row in await request.rows(query):
         commits.setdefault(row.head_sha, []).append(Run(**row._asdict()))
     return commits
 

@@ -37,10 +37,6 @@ class ListRequiredJobs(ItemTask, tag="trigger.list_required_jobs"):
 
     pool = PREPARING
 
-    @property
-    def lane(self) -> str:
-        return str(self.ref)
-
     def key(self, config: Config) -> str:
         return f"required jobs listed {self.ref} {self.head_sha} {self.base_ref} {self.base_sha} {config.version}"
 

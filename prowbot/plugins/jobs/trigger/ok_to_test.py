@@ -51,8 +51,7 @@ async def ok_to_test(ctx: Context) -> Effects:
         yield refuse_changed_head(ctx)
     else:
         yield Save(replace(await load_trigger_state(ctx), ok_revision=ctx.revision))
-        for effect in await vouch(ctx, ctx.actor):
-            yield effect
+        yield await vouch(ctx, ctx.actor)
         yield SetLabel(OK_TO_TEST)
         yield StartTask(job_request(ctx, JobFilter.AUTOMATIC, workflows=WorkflowAction.APPROVE))
 
@@ -83,8 +82,7 @@ async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
         return
     yield Save(replace(trigger_state, ok_revision=ctx.revision))
     if not ctx.moved_since:
-        for effect in await vouch(ctx, ctx.actor):
-            yield effect
+        yield await vouch(ctx, ctx.actor)
     if ctx.item.state is State.OPEN and not ctx.pull.draft:
         yield start_automatic(ctx, WorkflowAction.APPROVE)
 

@@ -69,8 +69,7 @@ async def start_periodics(ctx: TaskContext, task: StartPeriodics) -> Effects:
         until = ticks.until(job, now)
         if job.is_due(now, last, ON_TIME if job.drops_missed_ticks else now - until):
             until = now
-            for effect in start_run(ctx, job, _NO_REPO, None, failures):
-                yield effect
+            yield start_run(ctx, job, _NO_REPO, None, failures)
         if job.schedule and job.schedule.cron:
             served_until[_tick_key(job)] = until.isoformat()
 
@@ -79,7 +78,7 @@ async def start_periodics(ctx: TaskContext, task: StartPeriodics) -> Effects:
 
 
 @handlers.worker
-async def forget_removed_jobs(ctx: TaskContext, task: ForgetRemovedJobs) -> Effects:
+async def forget_removed_jobs(ctx: TaskContext, task: ForgetRemovedJobs) -> None:
     def forget(connection: Connection) -> None:
         for repo in connection.scalars(select(KnownTips.repo)).all():
             if not has_postsubmits(ctx.config, repo):
@@ -88,8 +87,6 @@ async def forget_removed_jobs(ctx: TaskContext, task: ForgetRemovedJobs) -> Effe
             connection.execute(delete(CronTicks))
 
     await ctx.services.database.write(forget)
-    return
-    yield
 
 
 handlers.repeat(StartPeriodics(), every=lambda config: TICK if config.jobs.periodics else None)

@@ -85,8 +85,7 @@ handlers.after_push(after_push)
 async def start_postsubmits(ctx: TaskContext, task: PreparePostsubmits) -> Effects:
     repo = task.push.repo
     known = await load_tips(ctx, repo)
-    for effect in await _postsubmits_of(ctx, await record_push(ctx, known, task.push)):
-        yield effect
+    yield await _postsubmits_of(ctx, await record_push(ctx, known, task.push))
     yield Save(known, ref=ItemRef(repo, NO_ITEM))
 
 
@@ -101,8 +100,7 @@ async def start_missed_postsubmits(ctx: TaskContext, task: FindMissedPushes) -> 
     except (Unavailable, Refused) as error:
         log.info("the search for missed pushes waits for its next turn", repo=task.repo, cause=str(error))
         return
-    for effect in effects:
-        yield effect
+    yield effects
     if known != before:
         yield Save(known, ref=ItemRef(task.repo, NO_ITEM))
 

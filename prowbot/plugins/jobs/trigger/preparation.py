@@ -58,10 +58,6 @@ class PrepareRuns(ItemTask, tag="trigger.prepare_runs"):
 
     pool = PREPARING
 
-    @property
-    def lane(self) -> str:
-        return str(self.ref)
-
     def in_shadow(self) -> Sequence[Effect]:
         return [StartTask(replace(self, workflows=None))]
 

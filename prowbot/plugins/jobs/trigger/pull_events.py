@@ -128,8 +128,7 @@ async def _vouching_writer(ctx: Context) -> str | None:
 
 @handlers.listen(RunsPrepared)
 async def on_prepared(ctx: Context, prepared: RunsPrepared) -> Effects:
-    for effect in await start_prepared(ctx, prepared):
-        yield effect
+    yield await start_prepared(ctx, prepared)
 
 
 @handlers.listen(RunProgressed)
@@ -170,8 +169,7 @@ async def abort_outdated(ctx: Context, event: Retargeted | ConvertedToDraft) -> 
         effects = await abort_runs(ctx, "The pull request became a draft.", lambda run: True)
     else:
         effects = await abort_runs(ctx, "The base branch changed.", lambda run: run.base_ref != ctx.pull.base_ref)
-    for effect in effects:
-        yield effect
+    yield effects
 
 
 @handlers.rule(on=PULL_REQUESTS)
@@ -180,5 +178,4 @@ async def abort_superseded(ctx: Context) -> Effects:
         effects = await abort_runs(ctx, "A newer commit was pushed.", lambda run: run.head_sha != ctx.pull.head_sha)
     else:
         effects = await abort_runs(ctx, f"The pull request was {ctx.item.state}.", lambda run: True)
-    for effect in effects:
-        yield effect
+    yield effects

@@ -150,7 +150,7 @@ async def not_yet_run(ctx: TaskContext, due: DuePush, jobs: list[Job]) -> list[J
     if jobs and due.unless_run_on:
         on_ref = (Run.number == NO_ITEM, Run.base_ref == push.branch, Run.base_sha.in_(due.unless_run_on))
         query = select(Run.job, Run.is_tag).where(Run.repo == push.repo, Run.kind == JobKind.POSTSUBMIT, *on_ref)
-        rows = await ctx.query(lambda connection: connection.execute(query).all())
+        rows = await ctx.rows(query)
         ran = {name for name, is_tag in rows if bool(is_tag) == push.is_tag}
         jobs = [job for job in jobs if job.name not in ran]
     if jobs and due.is_missed:

@@ -118,8 +118,7 @@ async def rerun_postsubmit(ctx: TaskContext, task: RerunPostsubmit) -> Effects:
     if not job:
         log.warning(f"{run.job} was not rerun, because it is no longer defined")
     elif not await ctx.query(partial(is_under_way, run=run)):
-        for effect in start_run(ctx, job, ItemRef(run.repo, NO_ITEM), checkout, by=task.by):
-            yield effect
+        yield start_run(ctx, job, ItemRef(run.repo, NO_ITEM), checkout, by=task.by)
 
 
 @handlers.worker
@@ -130,8 +129,7 @@ async def rerun_periodic(ctx: TaskContext, task: RerunPeriodic) -> Effects:
     if job and not await ctx.query(partial(is_under_way, run=run)):
         last = (await ctx.query(last_periodics))[job.name]
         failures = last.failures_before + 1 if last.state in FAILED else 0
-        for effect in start_run(ctx, job, ItemRef("", NO_ITEM), None, failures, task.by):
-            yield effect
+        yield start_run(ctx, job, ItemRef("", NO_ITEM), None, failures, task.by)
 
 
 async def may_rerun(services: Services, login: str, repo: str, job: Job | None) -> bool:

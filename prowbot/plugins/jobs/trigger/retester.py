@@ -60,8 +60,7 @@ async def record_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
     is_stuck = prepared.answers or any(run.state in FAILED for run in await _required_runs(ctx))
     if is_stuck and prepared.request.revision == ctx.revision:
         cause = prepared.obstacle or " ".join(prepared.answers) or "The jobs that failed are no longer defined."
-        for effect in _stop(ctx, trigger_state, f"nothing could be rerun. {cause}"):
-            yield effect
+        yield _stop(ctx, trigger_state, f"nothing could be rerun. {cause}")
     else:
         yield Save(trigger_state)
 
@@ -102,8 +101,7 @@ async def retest(ctx: Context) -> Effects:
         yield StartTask(replace(task, asked_by=None, url=None, is_retest=True), background=True)
     elif trigger_state.retests:
         why = f"after {count(trigger_state.retests, 'retest')}, {code_listing(failed)} still failed."
-        for effect in _stop(ctx, trigger_state, f"{why} Push a fix, or comment `/retest-required` to try again."):
-            yield effect
+        yield _stop(ctx, trigger_state, f"{why} Push a fix, or comment `/retest-required` to try again.")
 
 
 def _stop(ctx: Context, trigger_state: TriggerState, why: str) -> list[Effect]:

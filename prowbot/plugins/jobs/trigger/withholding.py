@@ -47,8 +47,7 @@ async def run_unless_withheld(ctx: TaskContext, task: RunLocally | RunOnKubernet
     if run and run.state is RunState.QUEUED and (reason := await _reason_to_withhold(ctx, run, task.spec)):
         yield StartTask(FailRun(task, reason))
         return
-    async for effect in execute_run(ctx, task):
-        yield effect
+    yield execute_run(ctx, task)
 
 
 async def _reason_to_withhold(ctx: TaskContext, run: Run, spec: RunSpec) -> str | None:

@@ -36,10 +36,6 @@ class RereadBug(ItemTask, tag="tide.reread_bug"):
 
     pool = WorkerPool("bug rereads", size=4)
 
-    @property
-    def lane(self) -> str:
-        return str(self.ref)
-
     def given_up(self, cause: str) -> Sequence[Effect]:
         return [Emit(self.ref, replace(self.permit, bug_failed=True))] if self.permit else []
 
@@ -64,8 +60,7 @@ async def reread_bug(ctx: TaskContext, task: RereadBug) -> Effects:
         result = await recheck(ctx, task.ref)
     except (Unavailable, Refused, Unreadable) as error:  # a retry would keep the rest of the pool waiting
         log.warning("cannot read a bug before a merge", cause=str(error))
-        for effect in task.given_up(str(error)):
-            yield effect
+        yield task.given_up(str(error))
         return
     if result:
         yield Emit(task.ref, result)

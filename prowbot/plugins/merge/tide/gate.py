@@ -74,8 +74,7 @@ async def on_permit(ctx: Context, permit: MergePermitted) -> Effects:
         is_merging = attempt.stage is AttemptStage.MERGING
         if attempt.ticket == permit.permit_id or (is_merging and ctx.now >= permit.expires_at):
             return  # the permit is answered already, or declining it would overwrite a later attempt
-    for effect in await _use_permit(ctx, permit):
-        yield effect
+    yield await _use_permit(ctx, permit)
 
 
 async def _use_permit(ctx: Context, permit: MergePermitted) -> list[Effect]:
@@ -198,7 +197,6 @@ async def on_merge_ended(ctx: Context, ended: MergeEnded) -> Effects:
     elif ctx.item.state is State.OPEN and ended.head_sha == ctx.pull.head_sha and ended.refusal:
         yield Audit("the merge was refused", code(ended.refusal))
         remedy = "If the cause is not in this pull request, ask an admin to look at the branch's rules on GitHub."
-        for effect in await park(ctx, f"GitHub refused the merge: {code(ended.refusal, 500)}.", remedy):
-            yield effect
+        yield await park(ctx, f"GitHub refused the merge: {code(ended.refusal, 500)}.", remedy)
     elif ctx.item.state is State.OPEN:  # the merger may have set `tide` to success, so the status is set again
         yield Save(replace(await candidate_of(ctx), shown=""))

@@ -163,14 +163,12 @@ async def retest(ctx: Context, request: RetestOnBase) -> Effects:
     else:
         why = "It needs jobs, and its author is not trusted to run them."
         effects = await park(ctx, why, "Ask a member for `/ok-to-test`.")
-    for effect in effects:
-        yield effect
+    yield effects
 
 
 @handlers.listen(SetAside, on=OPEN_PULL_REQUESTS, when=_is_current)
 async def on_park(ctx: Context, event: SetAside) -> Effects:
-    for effect in await park(ctx, event.why, event.remedy):
-        yield effect
+    yield await park(ctx, event.why, event.remedy)
 
 
 @handlers.listen(FailedInBatch, on=OPEN_PULL_REQUESTS, when=_is_current)

@@ -30,10 +30,6 @@ class MergePull(ItemTask, tag="tide.merge_pull"):
 
     pool = WorkerPool("merges", size=4)
 
-    @property
-    def lane(self) -> str:
-        return str(self.ref)
-
     def ended(self, merge_sha: str | None = None, refusal: str | None = None) -> Emit:
         ended = MergeEnded(
             permit_id=self.permit_id,

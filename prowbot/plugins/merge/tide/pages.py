@@ -24,7 +24,6 @@ from sqlalchemy import (
 from prowbot.api import Access, ActionResult, Alert, Item, ItemRef, Nav, PageRequest, Pages, Record, State, View
 from prowbot.dashboard import Listing
 from prowbot.dashboard.request import MAX_PARAMETER, PAGE_SIZE, REPO
-from prowbot.db.records import load_records
 from prowbot.db.statements import upsert
 from prowbot.db.tables import AuditRow, ItemRow
 from prowbot.engine.shadow.options import is_shadowed
@@ -117,7 +116,7 @@ def _pools(request: PageRequest) -> Select[*tuple[Any, ...]]:
 @pages.alert_source
 async def pauses(request: PageRequest) -> Sequence[Alert]:
     query = select(Pause).where(request.visible(Pause.repo)).order_by(Pause.at).limit(MAX_PAUSES_NAMED + 1)
-    rows = await request.query(lambda connection: connection.execute(query).all())
+    rows = await request.rows(query)
     if len(rows) > MAX_PAUSES_NAMED:
         return [Alert(f"Merging is paused on more than {MAX_PAUSES_NAMED} branches.", "/queue")]
     return [
@@ -154,9 +153,7 @@ async def pool_page(request: PageRequest) -> View:
     async def part(wanted: str, model: type[R], query: Select[*tuple[Any, ...]]) -> Listing[R]:
         if view == wanted:
             return await request.listing(query, lambda row: model(**row._asdict()))
-        rows = (
-            [] if view else await request.query(lambda connection: connection.execute(query.limit(PREVIEW + 1)).all())
-        )
+        rows = [] if view else await request.rows(query.limit(PREVIEW + 1))
         more = request.link(view=wanted) if len(rows) > PREVIEW else None
         return Listing([model(**row._asdict()) for row in rows[:PREVIEW]], previous=None, next=more)
 
@@ -213,7 +210,7 @@ async def _runs_of(request: PageRequest, branch: Branch, job_round: JobRound) ->
 
 async def _runs(request: PageRequest, condition: ColumnElement[bool]) -> list[Run]:
     query = select(Run).where(condition, await visible_runs(request))
-    rows = await request.query(lambda connection: connection.execute(query).all())
+    rows = await request.rows(query)
     return sorted((Run(**row._asdict()) for row in rows), key=lambda run: run.job)
 
 
@@ -257,7 +254,7 @@ async def resume(request: PageRequest) -> ActionResult:
 @pages.panel(order=10)
 async def queue_panel(request: PageRequest, item: Item) -> View | None:
     """Show a pull request's position in the queue or, after the merge, why the queue merged it."""
-    for candidate in await request.query(partial(load_records, model=Candidate, ref=item.ref)):
+    for candidate in await request.records(Candidate, item.ref):
         branch = Branch.of(request, candidate.repo, candidate.base_ref)
         if item.state is State.MERGED:
             return await _merged_panel(request, item, branch)
@@ -276,7 +273,7 @@ async def _position_panel(request: PageRequest, candidate: Candidate, branch: Br
 
 async def _merged_panel(request: PageRequest, item: Item, branch: Branch) -> View | None:
     """Show the recorded decision to merge. Return None if a person merged the pull request."""
-    attempts = await request.query(partial(load_records, model=MergeAttempt, ref=item.ref))
+    attempts = await request.records(MergeAttempt, item.ref)
     if not (attempts and attempts[0].stage is AttemptStage.MERGED):
         return None
     query = select(AuditRow.at, AuditRow.detail).filter_by(repo=branch.repo, number=item.ref.number, subject="merging")

@@ -46,8 +46,7 @@ async def advance_pool(ctx: TaskContext, task: AdvancePool) -> Effects:
     update.set_timer()
     if update.pool != before:
         yield Save(PoolRow.of(branch, update.pool), ref=update.ref)
-    for effect in update.effects:
-        yield effect
+    yield update.effects
 
 
 async def _load_attempt(ctx: TaskContext, repo: str, permit: MergePermit) -> MergeAttempt | None:

@@ -107,8 +107,7 @@ def _handles_lgtm_commands(config: Config, repo: str) -> bool:
 )
 async def approve_by_lgtm(ctx: Context, no_issue: bool) -> Effects:
     """The same as `/approve`, where `lgtm_acts_as_approve` is set and the `lgtm` plugin is off."""
-    async for effect in approve(ctx, no_issue):
-        yield effect
+    yield approve(ctx, no_issue)
 
 
 @plugin.command(
@@ -121,8 +120,7 @@ async def approve_by_lgtm(ctx: Context, no_issue: bool) -> Effects:
 )
 async def cancel_by_lgtm(ctx: Context) -> Effects:
     """The same as `/approve cancel`, where `lgtm_acts_as_approve` is set and the `lgtm` plugin is off."""
-    async for effect in cancel(ctx):
-        yield effect
+    yield cancel(ctx)
 
 
 def _review_counts(ctx: Context, event: object) -> bool:
@@ -164,8 +162,7 @@ async def on_open(ctx: Context, event: Opened) -> Effects:
         entry = replace(entry, head_sha=None)
     yield Save(entry)
     await _confirm_author(ctx, entry)
-    for start in await start_prefetch(ctx):
-        yield start
+    yield await start_prefetch(ctx)
 
 
 @plugin.listen(Pushed, Retargeted, Reopened, on=OPEN_PULL_REQUESTS, needs=(refresh_head_for_diff, *OWNERS_NEEDS))
@@ -242,8 +239,7 @@ async def update_label_and_comment(ctx: Context) -> Effects:
     verdict = await verdict_of(ctx, *removals)
     if [verdict] != [row.verdict for row in await ctx.records(VerdictRow)]:
         yield Save(VerdictRow.of(verdict, ctx.now))
-        for save in await save_reviewed_diff(ctx) if await _has_approval_of_this_diff(ctx, verdict) else ():
-            yield save
+        yield await save_reviewed_diff(ctx) if await _has_approval_of_this_diff(ctx, verdict) else ()
 
     yield SetLabel(APPROVED, verdict.approved, because=f"the verdict on {verdict.head_sha[:12]}")
     yield SetComment("approval", render_notifier(ctx, verdict), takes_over=NOTIFIER_HEADING)

@@ -3,10 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from prowbot.api import Item, PageRequest, Pages, View
-from prowbot.db.records import load_records
 from prowbot.owners import Area, Coverage
 from prowbot.plugins.review.approve.verdict import VerdictRow
 
@@ -31,7 +29,7 @@ class TreeNode:
 
 @pages.panel(order=20)
 async def files(request: PageRequest, item: Item) -> View | None:
-    for row in await request.query(partial(load_records, model=VerdictRow, ref=item.ref)):
+    for row in await request.records(VerdictRow, item.ref):
         verdict = row.verdict
         return View("files.html", verdict=verdict, merged_at=row.merged_at, tree=tree_of(verdict.coverage))
     return None

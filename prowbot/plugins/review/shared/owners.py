@@ -8,7 +8,6 @@ from functools import partial
 from prowbot.api import (
     Config,
     Context,
-    Effects,
     Refused,
     StartTask,
     Task,
@@ -95,7 +94,7 @@ async def start_prefetch(ctx: Context) -> list[StartTask]:
     return [StartTask(PrefetchOwners(ctx.repo, tip), background=True)] if len(index) in PREFETCH_FILE_COUNTS else []
 
 
-async def prefetch_owners(ctx: TaskContext, task: PrefetchOwners) -> Effects:
+async def prefetch_owners(ctx: TaskContext, task: PrefetchOwners) -> None:
     cache, repo = ctx.cache, task.repo
     contents = ctx.reader(repo, background=True).contents
     index = await cache.kept(index_key(repo, task.commit, layout_of(ctx.config, repo)), dict[str, Blob]) or {}
@@ -110,8 +109,6 @@ async def prefetch_owners(ctx: TaskContext, task: PrefetchOwners) -> Effects:
             if outcome and not isinstance(outcome, Refused):  # a refusal is reported when the file is needed
                 raise outcome
         await cache.keep(_done_key(repo), bool, True)
-    return
-    yield
 
 
 def _done_key(repo: str) -> str:

@@ -62,22 +62,19 @@ class Findings:
 async def verify(ctx: Context) -> Effects:
     """Check the OWNERS files again, for example after someone has joined the organisation."""
     findings = await _check_files(ctx)
-    async for effect in invalid_label.update(ctx, failing=bool(findings.faults or findings.unchecked)):
-        yield effect
+    yield invalid_label.update(ctx, failing=bool(findings.faults or findings.unchecked))
     comment = render(__name__, "findings.md", findings=findings) if findings != Findings() else None
     yield SetComment("owners", comment)
 
 
 @plugin.listen(Opened, Reopened, Pushed, Retargeted, FilesListed, on=OPEN_PULL_REQUESTS, needs=[facts.changed_files])
 async def on_change(ctx: Context, event: Event) -> Effects:
-    async for effect in verify(ctx):
-        yield effect
+    yield verify(ctx)
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def repair_label(ctx: Context) -> Effects:
-    async for effect in invalid_label.update(ctx):
-        yield effect
+    yield invalid_label.update(ctx)
 
 
 async def _check_files(ctx: Context) -> Findings:

@@ -40,10 +40,6 @@ class Redact(ItemTask, tag="redaction.redact"):
     body: str  # the text as it reads now
     is_certain: bool = True  # False if `body` comes from the timeline, which can lag
 
-    @property
-    def lane(self) -> str:
-        return str(self.ref)
-
 
 @dataclass(frozen=True, slots=True)
 class Redacted(Event, tag="redaction.redacted"):
@@ -72,8 +68,7 @@ async def text_changed(ctx: Context, change: TextChanged) -> Effects:
 @plugin.listen(CheckCopies)
 async def check_copies(ctx: Context, event: CheckCopies) -> Effects:
     await facts.history(ctx)
-    async for effect in find_missed_edits(ctx):
-        yield effect
+    yield find_missed_edits(ctx)
 
 
 @plugin.rule()

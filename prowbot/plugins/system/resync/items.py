@@ -190,8 +190,7 @@ async def compare(ctx: Context, event: CompareItem) -> Effects:
     lacks_opening = task.is_new and ctx.scope.snapshot.missed_opening and not (await facts.history(ctx)).transferred_at
     opening = [Enqueue(_opening(fresh).queued())] if lacks_opening else []
     replays = [*opening, *gap.replays]
-    for replay in replays:
-        yield replay
+    yield replays
     if replays:
         yield Audit("resync", f"webhooks that never came: {len(replays)}")
     if (fresh.state, fresh.assignees) != (ctx.item.state, ctx.item.assignees):

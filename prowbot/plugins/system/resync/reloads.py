@@ -8,7 +8,7 @@ import asyncio
 from dataclasses import dataclass
 from functools import partial
 
-from prowbot.api import Effects, Emit, Handlers, ItemRef, Refused, Task, TaskContext, WorkerPool
+from prowbot.api import Emit, Handlers, ItemRef, Refused, Task, TaskContext, WorkerPool
 from prowbot.engine.state.item_state import open_pulls
 from prowbot.plugins.system.effective_config import digest_for
 from prowbot.plugins.system.resync.items import RunRules
@@ -26,7 +26,7 @@ handlers.after_start(lambda config: ApplyNewConfig())
 
 
 @handlers.worker
-async def apply_new_config(ctx: TaskContext, task: ApplyNewConfig) -> Effects:
+async def apply_new_config(ctx: TaskContext, task: ApplyNewConfig) -> None:
     cache = ctx.cache
     for repo in sorted({pull.ref.repo for pull in await ctx.open_pulls()}):
         key, digest = f"config {repo}", await asyncio.to_thread(digest_for, ctx.config, repo)
@@ -34,8 +34,6 @@ async def apply_new_config(ctx: TaskContext, task: ApplyNewConfig) -> Effects:
             pulls = await _open_pulls(ctx, repo)
             await ctx.apply_now(*(Emit(ref, RunRules()) for ref in pulls))
         await cache.keep(key, str, digest)
-    return
-    yield  # a worker is a generator
 
 
 async def _open_pulls(ctx: TaskContext, repo: str) -> list[ItemRef]:

@@ -182,8 +182,7 @@ async def sweep_repo(ctx: TaskContext, task: SweepRepo) -> Effects:
     except Refused as refusal:
         log.warning("cannot resync", repo=repo, cause=str(refusal))
         effects = []
-    for effect in effects:
-        yield effect
+    yield effects
 
 
 async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:

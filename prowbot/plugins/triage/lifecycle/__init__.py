@@ -115,16 +115,14 @@ async def mark(ctx: Context, state: str) -> Effects:
         effects = await label_effects(ctx, new)
         for old in replaced:
             effects += [old] if old.name in IDLE_LABELS else await label_effects(ctx, old)
-        for effect in [each for each in effects if isinstance(each, Refuse)][:1] or effects:
-            yield effect
+        yield [each for each in effects if isinstance(each, Refuse)][:1] or effects
 
 
 @plugin.command("/remove-lifecycle STATE", allow=anyone)
 async def unmark(ctx: Context, state: str) -> Effects:
     """Remove that state's label. `stale` and `rotten` each remove both."""
     label = _label_for(state)
-    for effect in await label_effects(ctx, SetLabel(label, False)) if label else [_no_such(ctx, state)]:
-        yield effect
+    yield await label_effects(ctx, SetLabel(label, False)) if label else [_no_such(ctx, state)]
 
 
 async def label_effects(ctx: Context, change: SetLabel) -> list[Effect]:

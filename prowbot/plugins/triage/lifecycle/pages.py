@@ -17,7 +17,7 @@ pages = Pages(__package__)
 @pages.page("/triage", Access.ANYONE, Nav("Triage", "clock", "Work", 60))
 async def triage(request: PageRequest) -> View:
     sweeps = select(LastSweep.repo, LastSweep.at).where(request.visible(LastSweep.repo))
-    swept_at = dict(await request.query(lambda connection: connection.execute(sweeps).all()))
+    swept_at = dict(await request.rows(sweeps))
     known, chosen = sorted({*request.viewer.repos, *swept_at}), request.repo_filter()
     policies = {
         repo: policy for repo in ([chosen] if chosen else known) if (policy := policy_for(request.config, repo))
