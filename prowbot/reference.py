@@ -19,6 +19,7 @@ from prowbot.config.settings import Settings
 from prowbot.engine.plugin.help import CommandHelp, help_for
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.formats.durations import show_duration
+from prowbot.formats.patterns import Pattern
 from prowbot.plugins import load_plugins
 
 _GENERATED = "<!-- Generated from the code by `make docs`. -->"
@@ -86,9 +87,8 @@ def _page(title: str, blocks: Iterable[str]) -> str:
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(
-        f"| {' | '.join(' '.join(cell.replace('|', '&#124;').split()) for cell in line)} |" for line in lines
-    )
+    escaped = ([" ".join(cell.replace("|", r"\|").split()) for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in escaped)
 
 
 def _commands(registry: PluginRegistry) -> Iterator[str]:
@@ -189,6 +189,8 @@ def _default(field: FieldInfo) -> str:
         return ""
     if isinstance(field.default, timedelta):
         return f"`{show_duration(field.default)}`"
+    if isinstance(field.default, Pattern):
+        return f"`{field.default}`"
     return f"`{json.dumps(field.default, default=str).replace(chr(34), '')}`"
 
 

@@ -64,9 +64,9 @@ def _show(overall: "Tally", by_label: "list[Tally]", found: "list[tuple[Disagree
     for each in by_label:
         counts = f"{each.agreed:6}  {each.disagreed:9}  {each.waiting:7}  {each.inherited:9}"
         typer.echo(f"{each.agreement:>9}  {counts}  {_plain(each.label)}")
-    for each, url in found:
-        typer.echo(f"\n{each.repo}#{each.number}: only {each.held_by} has {_plain(each.label)}")
-        typer.echo(f"  Our reason: {_plain(each.reason)}\n  {_plain(url)}")
+    for case, url in found:
+        typer.echo(f"\n{case.repo}#{case.number}: only {case.held_by} has {_plain(case.label)}")
+        typer.echo(f"  Our reason: {_plain(case.reason)}\n  {_plain(url)}")
 
 
 def _plain(text: str) -> str:

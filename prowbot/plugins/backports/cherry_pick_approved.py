@@ -1,4 +1,4 @@
-"""Sets `cherry-pick-approved` when a release manager approves, in a review, a pull request onto a release branch."""
+"""Sets `cherry-pick-approved` on a pull request to a release branch when a release manager's review approves it."""
 
 from dataclasses import dataclass
 from functools import partial

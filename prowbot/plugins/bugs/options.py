@@ -23,15 +23,15 @@ class StateOption(Options):
 
 class BranchOptions(Options):
     exclude_defaults: bool | None = None
-    """Inherit nothing."""
+    """Ignore the rules that this entry would otherwise inherit."""
     validate_by_default: bool | None = None
     """Explain the title's syntax on pull requests that name no bug."""
     is_open: bool | None = None
-    """The bug must be open, or must be closed."""
+    """With `true` the bug must be open, and with `false` it must be closed."""
     target_release: str | None = None
     """The release that the bug must target, and that clones get."""
     valid_states: tuple[StateOption, ...] | None = None
-    """The states that the bug may be in, each as `{status, resolution}`. A half that is left out matches anything."""
+    """The states that the bug may be in, each as `{status, resolution}`. A key that is left out matches anything."""
     dependent_bug_states: tuple[StateOption, ...] | None = None
     """The states that the bug's dependencies may be in. There must be at least one dependency."""
     dependent_bug_target_releases: tuple[str, ...] | None = None
@@ -81,21 +81,21 @@ Branches = dict[str, BranchOptions]
 
 class RepoOptions(Options):
     branches: Branches = {}
-    """The same, for one repository."""
+    """Rules by branch for the repository, with the keys of `default`."""
 
 
 class OrgOptions(Options):
     default: Branches = {}
-    """The same, for the organisation."""
+    """Rules by branch for the organisation, with the keys of `default`."""
     repos: ByScope[RepoOptions] = {}
-    """By the repository's bare name."""
+    """Rules for single repositories, by name without the organisation."""
 
 
 class BugzillaOptions(Options):
     default: Branches = {}
     """Rules by branch: `"*"`, or an exact name."""
     orgs: ByScope[OrgOptions] = {}
-    """By organisation."""
+    """Rules for single organisations, by name."""
 
     def levels(self, repo: str) -> list[Branches]:
         """Return the rules by branch that apply to a repository: global, then its org's, then its own."""
@@ -109,7 +109,7 @@ class RecheckOptions(Options):
     every: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(minutes=10)
     """How often the bugs of open pull requests are checked again."""
     max_changed_by_rules: PositiveInt = 50
-    """How many verdicts one such sweep may change because the rules have changed."""
+    """How many verdicts one round of those checks may change because the rules have changed."""
     keep_verdicts: Scopes = ()
     """Orgs and repositories where a change of rules leaves verdicts as they are until the next push or refresh."""
 

@@ -21,13 +21,13 @@ from prowbot.api import (
 
 class Blockade(Options):
     repos: Scopes = ()
-    """The orgs and repositories where it applies."""
+    """The orgs and repositories where the blockade applies."""
     branchregexp: Pattern | None = None
-    """The base branches where it applies. By default, all."""
+    """The base branches where the blockade applies. By default, all."""
     blockregexps: tuple[Pattern, ...] = ()
-    """The paths that it protects."""
+    """Patterns for the paths that are protected."""
     exceptionregexps: tuple[Pattern, ...] = ()
-    """Those among them that it does not."""
+    """Patterns for the paths that are not protected, even if they match `blockregexps`."""
     explanation: str = "These files are protected."
     """What the author is told, as Markdown."""
 

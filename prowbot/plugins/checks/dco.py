@@ -35,11 +35,11 @@ class DcoOptions(Options):
     skip_dco_check_for_members: bool = False
     """Commits by members of the organisation need no sign-off."""
     skip_dco_check_for_collaborators: bool = False
-    """Commits by collaborators, and by members, need none."""
+    """Commits by collaborators, and by members, need no sign-off."""
     trusted_org: str = ""
     """Another organisation whose members count as members."""
     trusted_apps: tuple[str, ...] = ()
-    """The Apps whose commits need none, without `[bot]`."""
+    """The Apps whose commits need no sign-off, without `[bot]`."""
     contributing_repo: str = ""
     """The `ORG/REPO` that has the guide to signing off. By default, the pull request's."""
     contributing_branch: str = ""
@@ -80,7 +80,7 @@ NO = plugin.label(
 
 @plugin.command("/check-dco", on=OPEN_PULL_REQUESTS, allow=anyone, needs=[facts.fresh_pull])
 async def check_dco(ctx: Context) -> Effects:
-    """Check the sign-offs again, as after an author has become a member."""
+    """Check the sign-offs again, for example after an author has become a member."""
     last, check = await _last_check(ctx), await _check(ctx)
     if not check:
         yield Reply("there are new commits, which will be checked in a moment.")

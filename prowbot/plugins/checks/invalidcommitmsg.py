@@ -1,4 +1,4 @@
-"""Sets `do-not-merge/invalid-commit-message` where a commit or the title would close an issue, or on a fixup."""
+"""Sets `do-not-merge/invalid-commit-message` if a commit is a fixup, or it or the title would close an issue."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -15,14 +15,14 @@ PROWS_COMMENT = "<!-- [prow:invalid-commit-message] -->"
 
 class MessageCheck(Options):
     name: CheckName
-    """`issueClosingKeywords` finds the like of `Fixes #12`. `fixupPrefix` finds `fixup!`, `amend!` and `squash!`."""
+    """`issueClosingKeywords` finds words like `Fixes #12`. `fixupPrefix` finds `fixup!`, `amend!` and `squash!`."""
     disabled: bool = False
     """Switches the check off."""
 
 
 class MessageOptions(Options):
     checks: tuple[MessageCheck, ...] = ()
-    """A check that is not listed is on."""
+    """The checks to switch on or off. A check that is not listed is on."""
 
     def wants(self, name: CheckName) -> bool:
         return not next((check.disabled for check in self.checks if check.name == name), False)

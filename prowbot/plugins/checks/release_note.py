@@ -47,7 +47,7 @@ With the label `kind/deprecation`, only a real note will do."""
 
 class ReleaseNoteOptions(Options):
     guidelines_url: str = "https://git.k8s.io/community/contributors/guide/release-notes.md"
-    """The page that says how to write a note. The request for one links to it."""
+    """The page that says how to write a note. The bot links to it when a note is missing."""
 
 
 OPTIONS = Shared("release_note", ReleaseNoteOptions)
@@ -98,8 +98,8 @@ async def edit(ctx: Context) -> Effects:
 
 
 @plugin.command("/release-note [TEXT...]", aliases=("/release-note-action-required",), on=PULL_REQUESTS, allow=anyone)
-async def retired(ctx: Context, text: str) -> Effects:
-    """Explain that the label follows from the description."""
+async def explain(ctx: Context, text: str) -> Effects:
+    """Set no label, and reply that the note belongs in the description."""
     yield Refuse(
         f"`/{ctx.command}` sets no label. Put the note in the description, in {_BLOCK}, "
         "with the words `action required` if users must act. If none is needed, comment `/release-note-none`."
@@ -125,7 +125,7 @@ async def update_label(ctx: Context) -> Effects:
 
 
 def label_for(item: Item) -> str:
-    """Return the label that an item's release note earns."""
+    """Return the label that an item's release note calls for."""
     note = note_in(item.body) or ""
     if has_real_note(item):
         return ACTION_REQUIRED if "action required" in note.lower() else NOTE

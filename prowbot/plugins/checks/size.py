@@ -1,4 +1,4 @@
-"""Labels a pull request from `size/XS` to `size/XXL` by the lines that it changes, generated files aside."""
+"""Labels a pull request from `size/XS` to `size/XXL` by the lines that it changes, not counting generated files."""
 
 import asyncio
 from functools import partial
@@ -15,13 +15,13 @@ class SizeOptions(Options):
     s: NonNegativeInt = 10
     """The fewest changed lines for `size/S`. Here and below, 0 stands for the default."""
     m: NonNegativeInt = 30
-    """The fewest for `size/M`."""
+    """The fewest changed lines for `size/M`."""
     l: NonNegativeInt = 100  # noqa: E741
-    """The fewest for `size/L`."""
+    """The fewest changed lines for `size/L`."""
     xl: NonNegativeInt = 500
-    """The fewest for `size/XL`."""
+    """The fewest changed lines for `size/XL`."""
     xxl: NonNegativeInt = 1000
-    """The fewest for `size/XXL`."""
+    """The fewest changed lines for `size/XXL`."""
 
     @field_validator("*")
     @classmethod

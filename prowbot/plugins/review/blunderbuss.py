@@ -45,9 +45,9 @@ from prowbot.plugins.review.shared.options import OWNERS_SECTIONS
 from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, base_owners
 
 MAX_BUSY = 20  # after so many busy people, the next are asked regardless
-_CC = re.compile(r"/(un|auto-)?cc(\s|$)", re.IGNORECASE)
-
 MAX_REVIEWERS = 15  # GitHub's limit on one pull request
+
+_CC = re.compile(r"/(un|auto-)?cc(\s|$)", re.IGNORECASE)
 
 log = structlog.get_logger()
 
@@ -63,9 +63,9 @@ class AwaitedStatus(Options):
 
 class BlunderbussOptions(Options):
     request_count: PositiveInt = 2
-    """How many reviewers to aim for. Each OWNERS file that is touched gets one, which may be more."""
+    """How many reviewers to ask. Each OWNERS file that covers a change gets one, so there may be more."""
     max_request_count: NonNegativeInt = 0
-    """The most to ask, besides `required_reviewers`. 0 sets no limit of its own."""
+    """The most reviewers to ask, besides `required_reviewers`. With 0, only GitHub's limit of 15 applies."""
     exclude_approvers: bool = False
     """Do not fall back on approvers when there are too few reviewers."""
     use_status_availability: bool = False

@@ -58,7 +58,7 @@ class LgtmOptions(Options):
     review_acts_as_lgtm: bool = False
     """An approving review acts as `/lgtm`, and a request for changes as `/lgtm cancel`."""
     store_tree_hash: bool = False
-    """A push that leaves the tree unchanged, like a squash, keeps `lgtm`. A lost `lgtm` is requested again."""
+    """Keep `lgtm` after a push that changes no file, like a squash. If it is removed, ask the assignees to review."""
     trusted_team_for_sticky_lgtm: str | None = None
     """The display name of a team whose members' pull requests keep `lgtm` through pushes."""
 

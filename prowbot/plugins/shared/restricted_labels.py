@@ -7,16 +7,16 @@ from prowbot.api import ByScope, Context, Options, Refuse, SetLabel, Shared, fac
 
 class AssignOn(Options):
     label: str
-    """The label whose arrival calls for the allowed users."""
+    """The label that makes the bot assign the allowed users."""
 
 
 class RestrictedLabel(Options):
     label: str
     """The label. It may be one of a category, such as `priority/critical-urgent`."""
     allowed_users: tuple[str, ...] = ()
-    """Who may add and remove it."""
+    """The logins of the people who may add and remove the label."""
     allowed_teams: tuple[str, ...] = ()
-    """The slugs of teams whose members may too."""
+    """The slugs of teams whose members may add and remove the label."""
     assign_on: tuple[AssignOn, ...] = ()
     """When a pull request gets one of these labels, the allowed users are assigned to it."""
 

@@ -21,7 +21,7 @@ OPEN_ISSUES = ItemFilter("open issues", lambda item: not item.is_pull and item.s
 
 class HelpOptions(Options):
     help_guidelines_url: str = "https://git.k8s.io/community/contributors/guide/help-wanted.md"
-    """The page that says what such an issue should offer."""
+    """The page that says what an issue with `help wanted` or `good first issue` should offer."""
     help_guidelines_summary: str = ""
     """A summary of that page, as Markdown, to show in the comment."""
 
@@ -59,7 +59,7 @@ async def remove_help(ctx: Context) -> Effects:
 
 @plugin.command("/remove-good-first-issue", on=OPEN_ISSUES, allow=anyone)
 async def remove_good_first_issue(ctx: Context) -> Effects:
-    """Remove `good first issue` alone."""
+    """Remove `good first issue`, and keep `help wanted`."""
     yield await _change(ctx, [GOOD_FIRST_ISSUE], present=False)
 
 

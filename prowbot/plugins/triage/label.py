@@ -46,7 +46,7 @@ plugin.suggest_label("triage/needs-information", "d455d0", "Waits for more from 
 
 @plugin.command("/kind NAMES...", aliases=tuple(f"/{name}" for name in CATEGORIES[1:]), allow=anyone)
 async def add_in_category(ctx: Context, names: list[str]) -> Effects:
-    """Add `kind/NAME` for each name, and so on. Quote a name with spaces. Only members set `triage/accepted`."""
+    """Add `kind/NAME`, `area/NAME` and so on. Quote a name with spaces. Only members set `triage/accepted`."""
     category, added = ctx.command, []
     if len(names) > 1 and (word := await _reversal_among(ctx, category, names)):
         advice = f"Name only what to add, or take a label off with `/remove-{category} NAME`."

@@ -1,4 +1,4 @@
-"""Gives a pull request its base branch's milestone: at the merge, and on opening unless that is the default branch."""
+"""Gives a pull request its base branch's milestone at the merge and, except on the default branch, on opening."""
 
 from prowbot.api import PULL_REQUESTS, Context, Effects, Merged, Opened, Plugin, SetComment, SetMilestone, Shared
 from prowbot.config import for_name

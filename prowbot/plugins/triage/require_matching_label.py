@@ -45,13 +45,13 @@ class Requirement(Options):
     prs: bool = False
     """Whether the requirement applies to pull requests."""
     regexp: Pattern
-    """What one of the labels must match."""
+    """The pattern that one of the labels must match."""
     missing_label: str = Field(min_length=1)
     """The label that is set while no label matches."""
     missing_comment: str = ""
     """A comment to go with that label, as Markdown."""
     grace_period: Duration = timedelta(seconds=5)
-    """Has no effect: the labels that an event brings are known before this one is decided."""
+    """Has no effect. The bot sets an event's other labels first, so it has no need to wait for them."""
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:

@@ -64,7 +64,7 @@ async def requesters(ctx: Context) -> bool:
 
 @handlers.command("/cherry-pick BRANCHES...", aliases=("/cherrypick",), on=PULL_REQUESTS, allow=requesters)
 async def cherry_pick(ctx: Context, branches: list[str]) -> Effects:
-    """Backport the pull request to a branch after the merge. With more branches, each gets the pick before."""
+    """Backport the pull request once it merges. Several branches form a chain: each backport goes on to the next."""
     yield await _request_pick(ctx, branches, ctx.actor, RequestSource.COMMAND)
 
 

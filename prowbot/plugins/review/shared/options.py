@@ -16,9 +16,9 @@ class ApproveOptions(Options):
     issue_required: bool = False
     """The description must name an issue, unless an approver says `/approve no-issue`."""
     command_help_link: str | None = Field(default=None, alias="commandHelpLink")
-    """Where the notifier's link to the commands goes."""
+    """The address that the approval comment links to for the list of commands."""
     pr_process_link: str | None = None
-    """Where the notifier's link to the review process goes."""
+    """The address that the approval comment links to for the review process."""
 
 
 class Quorum(Options):
@@ -40,9 +40,9 @@ class ReviewOptions(Options):
     min_approvers: tuple[Quorum, ...] = ()
     """Files that need more than one approver. Of several entries that match, the highest count applies."""
     anyone_lifts_holds: bool = False
-    """Anyone lifts any hold, as in Prow. Otherwise all but members and collaborators lift only their own."""
+    """Let anyone lift any hold, as in Prow. Otherwise only members and collaborators may lift other people's."""
     protect_holds: bool = False
-    """People lift only their own holds. An approver of a changed file lifts anyone's."""
+    """Let only an approver of a changed file lift other people's holds."""
 
     def quorum(self, path: str) -> int:
         counts = (each.count for each in self.min_approvers if any(pattern.search(path) for pattern in each.paths))

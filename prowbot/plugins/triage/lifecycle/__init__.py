@@ -104,7 +104,7 @@ async def reopen(ctx: Context) -> Effects:
 
 @plugin.command("/lifecycle STATE", allow=anyone)
 async def mark(ctx: Context, state: str) -> Effects:
-    """Set the state: `active`, `frozen` (issues only), `stale` or `rotten`. Strangers mark only their own as idle."""
+    """Set `active`, `frozen` (issues only), `stale` or `rotten`. The last two are for maintainers and the author."""
     label = _label_for(state)
     if label is None:
         yield _no_such(ctx, state)

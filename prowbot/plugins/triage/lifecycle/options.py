@@ -29,10 +29,10 @@ class Policy(Options):
     """How long an item may be idle before it is marked stale."""
 
     rotten_after: Wait = timedelta(days=30)
-    """How long an item then stays stale."""
+    """How long a stale item may be idle before it is marked rotten."""
 
     close_after: Wait = timedelta(days=30)
-    """How long an item then stays rotten."""
+    """How long a rotten item may be idle before it is closed."""
 
     close: bool = True
     """Set to false to label and never close."""
@@ -44,29 +44,29 @@ class Policy(Options):
     """The most items that one sweep changes in one repository."""
 
     exempt_issue_labels: tuple[Name, ...] = ("help wanted", "good first issue", "triage/accepted")
-    """Sweeps pass over an issue with any of these, and over anything with `lifecycle/frozen`."""
+    """Sweeps skip an issue with any of these labels. They always skip an item with `lifecycle/frozen`."""
 
     exempt_pull_labels: tuple[Name, ...] = ()
-    """The same for pull requests."""
+    """Sweeps skip a pull request with any of these labels."""
 
     keep_open_labels: tuple[Name, ...] = (
         "priority/critical-urgent",
         "priority/important-soon",
         "priority/important-longterm",
     )
-    """An issue or a pull request with any of these goes stale and rotten, but is never closed."""
+    """An issue or a pull request with any of these labels goes stale and rotten, but is never closed."""
 
     keep_open_milestone: bool = True
-    """The same for one that is in an open milestone."""
+    """An issue or a pull request in an open milestone goes stale and rotten, but is never closed."""
 
     exempt_milestone: bool = False
-    """Pass over items that are in a milestone."""
+    """Sweeps skip items that are in a milestone."""
 
     exempt_assignee: bool = False
-    """Pass over items that have an assignee."""
+    """Sweeps skip items that have an assignee."""
 
     bots: tuple[Name, ...] = ()
-    """Bots that use an ordinary account. As with GitHub Apps, their comments are no activity."""
+    """Bots that use an ordinary account. As with GitHub Apps, their comments do not count as activity."""
 
     def is_person(self, login: str, bot: str) -> bool:
         return not (login == bot or is_app(login) or login in self.bots)
