@@ -1,4 +1,4 @@
-"""A stand-in GitHub on loopback, with people to act on it. The tests and the demo run the real bot against it."""
+"""A simulated GitHub on loopback, with people who act on it. The tests and the demo run the real bot against it."""
 
 from prowbot.simulator.git.objects import Files, Symlink
 from prowbot.simulator.github.credentials import App

@@ -9,52 +9,36 @@ from prowbot.simulator.git.objects import DEFAULT_BRANCH, Commit, Files
 from prowbot.simulator.github import branches, checks, issues, labels, records, repositories, shapes
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import CheckRun, Status
-from prowbot.simulator.turns import Turns
-from prowbot.simulator.views import Thread
+from prowbot.simulator.views import Forwarded, Thread
 
 if TYPE_CHECKING:
     from prowbot.simulator.person import Person
 
 
 class WorkflowRun:
-    def __init__(self, record: records.WorkflowRun, repo: records.Repo, hub: Hub, turns: Turns) -> None:
+    """A live view of an Actions workflow run, which a test can finish or rerun."""
+
+    id = Forwarded[int]("record.id")
+    attempts = Forwarded[int]("record.attempts")  # 1 at first, and one more for each rerun
+    approved = Forwarded[bool]("record.approved")
+    status = Forwarded[str]("record.status")  # "queued" from a rerun or an approval until `finish`, else "completed"
+    conclusion = Forwarded[str | None]("record.conclusion")
+
+    def __init__(self, record: records.WorkflowRun, repo: records.Repo, hub: Hub) -> None:
         self.record = record
         self._repo = repo
         self._hub = hub
-        self._turns = turns
 
     def __repr__(self) -> str:
         return f"<{self.record.name}, attempt {self.attempts}: {self.conclusion or self.status}>"
 
-    @property
-    def id(self) -> int:
-        return self.record.id
-
-    @property
-    def attempts(self) -> int:
-        """1 at first, and one more for each rerun."""
-        return self.record.attempts
-
-    @property
-    def approved(self) -> bool:
-        return self.record.approved
-
-    @property
-    def status(self) -> str:
-        """It is "queued" from a rerun or an approval until `finish`, and otherwise "completed"."""
-        return self.record.status
-
-    @property
-    def conclusion(self) -> str | None:
-        return self.record.conclusion
-
     async def rerun(self) -> None:
-        async with self._turns.take():
+        async with self._hub.action():
             checks.rerun_failed_jobs(self._hub, self._repo, self._hub.sign_up("github-actions[bot]"), self.record)
 
     async def finish(self, conclusion: str, **jobs: str) -> None:
         """End the run, after a check run for each of these jobs, which are given with their conclusions."""
-        async with self._turns.take():
+        async with self._hub.action():
             app, sha = self._hub.sign_up("github-actions[bot]"), self.record.head_sha
             for name, outcome in jobs.items():
                 checks.create_check_run(self._hub, self._repo, app, sha, name, outcome, workflow=self.record)
@@ -62,86 +46,71 @@ class WorkflowRun:
 
 
 class Repo:
-    def __init__(self, record: records.Repo, hub: Hub, turns: Turns) -> None:
+    """A repository. Plain methods send no webhook; awaited methods send one and wait for the bot."""
+
+    id = Forwarded[int]("record.id")
+    full_name = Forwarded[str]("record.full_name")
+    clone_url = Forwarded[str]("record.clone_url")
+    allow_forking = Forwarded[bool]("record.allow_forking")
+
+    def __init__(self, record: records.Repo, hub: Hub) -> None:
         self.record = record
         self._hub = hub
-        self._turns = turns
 
     def __repr__(self) -> str:
         return f"<{self.full_name}>"
 
     @property
-    def id(self) -> int:
-        """The id, which lasts through renames and transfers and is never used again."""
-        return self.record.id
-
-    @property
-    def full_name(self) -> str:
-        return self.record.full_name
-
-    @property
     def path(self) -> Path:
-        """The bare git repository."""
-        self.record.git.objects.show_to_git()
+        """The folder of the bare git repository."""
+        self.record.git.objects.flush_to_disk()
         return self.record.git.path
 
     @property
-    def clone_url(self) -> str:
-        return self.record.clone_url
-
-    @property
-    def allow_forking(self) -> bool:
-        return self.record.allow_forking
-
-    @allow_forking.setter
-    def allow_forking(self, allowed: bool) -> None:
-        self.record.allow_forking = allowed
-
-    @property
     def threads(self) -> list[Thread]:
-        """Its issues and pull requests, oldest first."""
+        """The issues and pull requests, oldest first."""
         return [Thread(issue, self._hub) for issue in self.record.issues.values()]
 
     @property
     def branches(self) -> dict[str, str]:
-        """The tip of each branch, as it is now."""
+        """The current tip of each branch."""
         return dict(self.record.git.branches)
 
     def tip(self, branch: str = DEFAULT_BRANCH) -> str:
         return self.record.git.branches[branch]
 
     def files(self, ref: str = DEFAULT_BRANCH) -> dict[str, bytes]:
-        """Every file at a branch or sha, by path."""
+        """Return the content of every file at a branch or sha, by path."""
         objects = self.record.git.objects
         tree = objects.commits[self.branches.get(ref, ref)].tree
         return {path: objects.content(entry) for path, entry in objects.walk(tree) if not entry.is_directory}
 
     def log(self, ref: str = DEFAULT_BRANCH) -> list[Commit]:
-        """The history of a branch or sha, newest first."""
+        """Return the history of a branch or sha, newest first."""
         objects = self.record.git.objects
         return [objects.commits[sha] for sha in reversed(history.ancestry(objects, self.branches.get(ref, ref)))]
 
     def statuses(self, sha: str) -> dict[str, Status]:
-        """The latest of each context."""
+        """Return a commit's latest status for each context."""
         return {status.context: status for status in self.record.latest_statuses(sha)}
 
     def status_history(self, sha: str) -> list[Status]:
-        """Every status that was set on the commit, oldest first."""
+        """Return every status that was set on a commit, oldest first."""
         return list(self.record.statuses.get(sha, []))
 
     def require_contexts(self, branch: str, *names: str) -> None:
-        """Have the branch's protection list these checks, and no others. The bot cannot merge without them."""
+        """Set the checks that the branch's protection requires. The bot cannot merge without them."""
         self.record.required_contexts[branch] = names
 
     def require_by_ruleset(self, branch: str, *names: str) -> None:
         self.record.ruleset_checks[branch] = names
 
     def require_app(self, branch: str, name: str, app: str) -> None:
-        """Have the rule that requires this check accept it only from the App with this slug."""
+        """Accept a required check only from the App with this slug."""
         self.record.required_apps[branch, name] = self._hub.sign_up(f"{app}[bot]").id
 
     def require_review(self, branch: str) -> None:
-        """Have the branch require one approving review. Without that, `reviewDecision` is null."""
+        """Require one approving review on the branch. Without that, `reviewDecision` is null."""
         self.record.reviewed_branches.add(branch)
 
     def require_merge_queue(self, branch: str, bot_may_bypass: bool = False) -> None:
@@ -149,7 +118,7 @@ class Repo:
         self.record.merge_queues[branch] = records.MergeQueueRule(self._hub.new_id(), bot_may_bypass)
 
     def create_milestone(self, title: str, state: str = "open") -> int:
-        """Returns its number."""
+        """Create a milestone and return its number."""
         return issues.create_milestone(self._hub, self.record, title, state)
 
     def create_branch(self, name: str, files: Files | None = None) -> None:
@@ -160,11 +129,11 @@ class Repo:
         self.record.git.set_branch(name, sha)
 
     def fork(self, person: "Person", name: str | None = None) -> "Repo":
-        """The person's fork, made now under this name if there is none."""
-        return Repo(self._hub.fork(self.record, person.account, name), self._hub, self._turns)
+        """Return the person's fork, creating it under this name if there is none."""
+        return Repo(self._hub.fork(self.record, person.account, name), self._hub)
 
     def refuse_pushes(self, reason: str | None) -> None:
-        """Have a hook decline every `git push` with this reason. None takes the hook away."""
+        """Decline every `git push` with this reason, or stop doing so if it is None."""
         self.record.git.refuse_pushes(reason)
 
     def add_member(self, person: "Person", level: records.Level = "write") -> None:
@@ -189,35 +158,35 @@ class Repo:
 
     async def announce_creation(self) -> None:
         """Send the `created` webhook, which `create_repo` leaves out."""
-        async with self._turns.take():
+        async with self._hub.action():
             self._hub.emit("repository", self.record, self.record.owner, {"action": "created"})
 
     async def rename(self, name: str) -> None:
-        """Change the name, without the owner. The old one redirects until another repository takes it."""
-        async with self._turns.take():
+        """Rename the repository within its owner. The old name redirects until another repository takes it."""
+        async with self._hub.action():
             repositories.rename(self._hub, self.record, self.record.owner, name)
 
     async def transfer(self, org_login: str, name: str | None = None) -> None:
-        """Move it to another organisation, of which the bot is a member too. Its people do not become members."""
-        org = self._hub.found_org(org_login)
+        """Move the repository to another organisation. The bot joins that organisation; other people do not."""
+        org = self._hub.ensure_org(org_login)
         org.members.add(self._hub.bot)
-        async with self._turns.take():
+        async with self._hub.action():
             repositories.transfer(self._hub, self.record, self.record.owner, org, name or self.record.name)
 
     async def delete(self) -> None:
-        """Delete it and free its name. A test can still look at what it held."""
-        async with self._turns.take():
+        """Delete the repository and free its name. A test can still read what it held."""
+        async with self._hub.action():
             repositories.delete(self._hub, self.record, self.record.owner)
 
     async def set_private(self, private: bool) -> None:
-        async with self._turns.take():
+        async with self._hub.action():
             self.record.private = private
             action = "privatized" if private else "publicized"
             self._hub.emit("repository", self.record, self.record.org, {"action": action})
 
     async def remove_collaborator(self, person: "Person") -> None:
         """Take away the person's access, and their place in the organisation and its teams."""
-        async with self._turns.take():
+        async with self._hub.action():
             self.record.collaborators.pop(person.account, None)
             self.record.org.remove_member(person.account)
 
@@ -227,7 +196,7 @@ class Repo:
     async def remove_member(self, person: "Person") -> None:
         """Take the person out of the organisation and all its repositories. Only `organization` is sent."""
         org = self.record.org
-        async with self._turns.take():
+        async with self._hub.action():
             org.remove_member(person.account)
             for repo in self._hub.repos.values():
                 if repo.owner is org:
@@ -243,40 +212,40 @@ class Repo:
 
         With "action_required" it awaits approval, and with no conclusion it is still going.
         """
-        async with self._turns.take():
+        async with self._hub.action():
             run = checks.start_workflow(self._hub, pull.record, name, event)
             if conclusion:
                 checks.finish(self._hub, self.record, run, conclusion)
             else:
                 checks.announce(self._hub, self.record, run, "requested")
-        return WorkflowRun(run, self.record, self._hub, self._turns)
+        return WorkflowRun(run, self.record, self._hub)
 
     async def add_check_run(
         self, pull: Thread, name: str, conclusion: str | None, app: str = "github-actions"
     ) -> CheckRun:
-        """Have another App report on the head. With no conclusion, the check is still going. A rerun is a new one."""
-        async with self._turns.take():
+        """Add another App's check run to the head. Without a conclusion, the check is still running."""
+        async with self._hub.action():
             account = self._hub.sign_up(f"{app}[bot]")
             return checks.create_check_run(self._hub, self.record, account, pull.head_sha, name, conclusion)
 
     async def finish_check_run(self, run: CheckRun, conclusion: str) -> None:
-        async with self._turns.take():
+        async with self._hub.action():
             checks.finish_check_run(self._hub, self.record, self._hub.sign_up("github-actions[bot]"), run, conclusion)
 
     async def delete_branch(self, name: str) -> None:
-        """This closes the pull requests from it and onto it."""
-        async with self._turns.take():
+        """Delete a branch, which closes the pull requests from it and onto it."""
+        async with self._hub.action():
             branches.delete(self._hub, self.record, self.record.owner, name)
 
     @property
     def label_looks(self) -> dict[str, tuple[str, str | None]]:
-        """The colour and description of each label that it defines."""
+        """The colour and description of each of the repository's labels."""
         return {label.name: (label.color, label.description) for label in self.record.labels.values()}
 
     async def create_label(self, name: str) -> None:
-        async with self._turns.take():
+        async with self._hub.action():
             labels.define(self._hub, self.record, self.record.org, name)
 
     async def delete_label(self, name: str) -> None:
-        async with self._turns.take():
+        async with self._hub.action():
             labels.delete(self._hub, self.record, self.record.org, name)

@@ -13,7 +13,6 @@ Assumed not to happen: git, names or rights lag, or a replica lacks the caller's
 
 import copy
 import itertools
-import math
 import random
 import re
 from collections import Counter
@@ -93,6 +92,8 @@ class Answer:
 
 
 class Journal:
+    """What the bot was given and when. Rising marks order the many things that happen within one second."""
+
     def __init__(self) -> None:
         self.webhooks: dict[str, Sent] = {}  # by GUID
         self.answers: list[Answer] = []
@@ -135,7 +136,7 @@ class Chance:
 
 
 class Rough:
-    """Rough mode as a test sees it: a switch, and the record of what the bot was given."""
+    """The switch for rough mode, and the record of what the bot was given."""
 
     def __init__(self, hub: Hub, clock: Clock, seed: int, roughness: Roughness) -> None:
         self.roughness = roughness
@@ -157,7 +158,7 @@ class Rough:
         return self._journal.answers
 
     def mark(self) -> int:
-        """A number above every mark so far, and below every later one."""
+        """Return a number above every mark so far, and below every later one."""
         return self._journal.mark()
 
     async def calm(self) -> None:
@@ -171,6 +172,8 @@ class Rough:
 
 
 class RoughDeliveries:
+    """Makes webhooks late, doubled, swapped or lost."""
+
     def __init__(
         self, webhooks: Webhooks, clock: Clock, roughness: Roughness, chance: Chance, journal: Journal
     ) -> None:
@@ -235,7 +238,7 @@ class RoughDeliveries:
 
 
 def _webhook_subject(delivery: Delivery, payload: Json) -> str:
-    """What a webhook is about, without the ids and addresses that differ from run to run."""
+    """Describe a webhook without the ids and addresses that differ from run to run."""
     item = payload.get("issue") or payload.get("pull_request") or {}
     parts = (
         delivery.event,
@@ -249,6 +252,8 @@ def _webhook_subject(delivery: Delivery, payload: Json) -> str:
 
 
 class RoughRequests:
+    """Makes reads lag, and briefly refuses some requests."""
+
     def __init__(self, hub: Hub, roughness: Roughness, chance: Chance, journal: Journal) -> None:
         self.roughness = roughness
         self._hub = hub
@@ -298,8 +303,6 @@ class RoughRequests:
             message="Server Error" if status >= 500 else SECONDARY_LIMIT,
             headers={} if status >= 500 else _retry_after(numbers),
             takes_effect=status in (502, 504),
-            times=1,
-            seconds=math.inf,
             started_at=self._hub.now(),
         )
 
@@ -327,7 +330,7 @@ class RoughRequests:
 
 
 def _request_subject(call: Call) -> str:
-    """What a request is about, without the ids that differ from run to run."""
+    """Describe a request without the ids that differ from run to run."""
     return f"{call.method} {RECORD_ID.sub('', call.path)}"
 
 
@@ -343,14 +346,14 @@ class Snapshot:
     fields: dict[str, Any]
 
     def laid_over(self, repo: Repo) -> Repo:
-        """The repository with these items and checks, and with its present name, branches and rights."""
+        """Return the repository with these items and checks, but its present name, branches and rights."""
         behind = copy.copy(repo)
         vars(behind).update(self.fields)
         return behind
 
 
 class Replica:
-    """Keeps a snapshot from before each recent change."""
+    """Snapshots of each repository's items and checks from before each recent change, for reads that lag."""
 
     def __init__(self, max_lag: timedelta) -> None:
         self._max_lag = max_lag

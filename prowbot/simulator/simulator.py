@@ -1,11 +1,12 @@
-"""The stand-in GitHub as a test or the demo sees it: one object to set it up, disturb it and look inside."""
+"""The object through which a test or the demo sets up, disturbs and inspects the simulated GitHub."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from pathlib import Path
 from typing import Literal
+
+from aiohttp import web
 
 from prowbot.model.clock import Clock
 from prowbot.simulator.git.objects import DEFAULT_BRANCH, Files
@@ -21,21 +22,19 @@ from prowbot.simulator.github.webhooks import Delivery, Idle
 from prowbot.simulator.person import Person
 from prowbot.simulator.repo import Repo
 from prowbot.simulator.rough import Rough, Roughness
-from prowbot.simulator.traffic import Fault, SimulatedService
-from prowbot.simulator.turns import Turns
-from prowbot.simulator.views import Thread
+from prowbot.simulator.traffic import SimulatedService
+from prowbot.simulator.views import Forwarded, Thread
 
 
 class Simulator(SimulatedService):
-    """Keeps its git repositories under `root`."""
+    """A simulated GitHub, which serves inside `async with` and keeps its git repositories under `root`."""
 
-    _server: Server
+    tree_limit = Forwarded[int]("_hub.tree_limit")  # how many entries a recursive tree lists before it is truncated
 
     def __init__(self, root: Path, clock: Clock) -> None:
         super().__init__(clock, [*((route.method, route.template) for route in ROUTES), *STEPS])
         self._hub = Hub(self.url, root, clock)
         self._webhooks = self._hub.webhooks
-        self._turns = Turns(clock, self._webhooks)
         self._rate_limits = RateLimits(clock)
         self._server = Server(self._hub, self._traffic, self._rate_limits)
 
@@ -45,8 +44,12 @@ class Simulator(SimulatedService):
         self.client_secret = self._hub.client_secret
         self.bot_login = self._hub.bot.login
         self.webhook_secret = self._webhooks.secret
+        self.refused_deliveries = self._webhooks.refused  # each with the bot's status, or None if no answer came
         self.lag = self._hub.lag
         self.api_versions = self._hub.api_versions
+
+    def _application(self) -> web.Application:
+        return self._server.application()
 
     async def __aexit__(self, *exception: object) -> None:
         await self._webhooks.close()
@@ -57,23 +60,9 @@ class Simulator(SimulatedService):
         """Every issue and pull request."""
         return [Thread(issue, self._hub) for repo in self._hub.repos.values() for issue in repo.issues.values()]
 
-    @property
-    def refused_deliveries(self) -> list[tuple[Delivery, int | None]]:
-        """Webhooks that the bot did not accept, each with its status, or None if no answer came."""
-        return self._webhooks.refused
-
-    @property
-    def tree_limit(self) -> int:
-        """How many entries a recursive tree lists before it is `truncated`."""
-        return self._hub.tree_limit
-
-    @tree_limit.setter
-    def tree_limit(self, entries: int) -> None:
-        self._hub.tree_limit = entries
-
     def person(self, login: str) -> Person:
-        """The person with this login, signed up now if need be. A login that ends in "[bot]" is an App's."""
-        return Person(self._hub.sign_up(login), self._hub, self._turns)
+        """Return the person with this login, creating the account if needed. A "[bot]" login is an App's."""
+        return Person(self._hub.sign_up(login), self._hub)
 
     def rename_account(self, old_login: str, new_login: str) -> None:
         """Rename a person, the bot or an organisation. `person(old_login)` then signs up a new account."""
@@ -84,9 +73,9 @@ class Simulator(SimulatedService):
     def create_repo(
         self, full_name: str, files: Files | None = None, labels: Iterable[str] = (), private: bool = False
     ) -> Repo:
-        """A repository with one commit on `main`, in an organisation of which the bot is an admin."""
+        """Create a repository with one commit on `main`, in an organisation. The bot is its admin."""
         org_login, _, name = full_name.partition("/")
-        org = self._hub.found_org(org_login)
+        org = self._hub.ensure_org(org_login)
         repo = self._hub.add_repo(org, name)
         repo.private = private
         org.members.add(self._hub.bot)
@@ -99,7 +88,7 @@ class Simulator(SimulatedService):
         tree = objects.write_files({"README.md": f"# {name}\n"} if files is None else files)
         first_commit = objects.write_commit(tree, [], "Start the project", self._hub.signature(org))
         repo.git.set_branch(DEFAULT_BRANCH, first_commit)
-        return Repo(repo, self._hub, self._turns)
+        return Repo(repo, self._hub)
 
     def register_app(self, slug: str) -> App:
         """Register the bot's GitHub App, and install it on every organisation, present and future."""
@@ -107,24 +96,24 @@ class Simulator(SimulatedService):
         return self._hub.app
 
     def remove_app_from(self, org: str) -> None:
-        """Have this organisation be without an installation of the App."""
-        found(self._hub.app).removed_from.add(self._hub.found_org(org))
+        """Uninstall the App from an organisation."""
+        found(self._hub.app).removed_from.add(self._hub.ensure_org(org))
 
     def install_app_on(self, org: str) -> None:
         """Undo `remove_app_from`."""
-        found(self._hub.app).removed_from.discard(self._hub.found_org(org))
+        found(self._hub.app).removed_from.discard(self._hub.ensure_org(org))
 
     def install_app_only_on(self, *repos: Repo) -> None:
-        """Limit their organisation's installation to these. It can still read the other public repositories."""
+        """Limit the App's installation to these repositories. It can still read the other public ones."""
         found(self._hub.app).selected[repos[0].record.org] = {repo.record.id for repo in repos}
 
     def make_token_fine_grained(self) -> None:
-        """From now on the bot's token tells no scopes, and cannot read check runs."""
+        """Make the bot's token fine-grained: it reports no scopes and cannot read check runs."""
         self._hub.is_token_fine_grained = True
 
     def add_org_member(self, org: str, person: Person, public: bool = False) -> None:
-        """The organisation is founded now if need be, and then the bot is an outsider there."""
-        record = self._hub.found_org(org)
+        """Add a member to an organisation. If that has to be created first, the bot is not a member."""
+        record = self._hub.ensure_org(org)
         record.members.add(person.account)
         if public:
             record.public_members.add(person.account)
@@ -138,7 +127,7 @@ class Simulator(SimulatedService):
         self._webhooks.shown_on = place
 
     def disconnect(self) -> None:
-        """Lose every webhook until the next `connect`, as happens before the first."""
+        """Drop every webhook until the next `connect`."""
         self._webhooks.disconnect()
 
     async def settle(self) -> None:
@@ -155,38 +144,13 @@ class Simulator(SimulatedService):
 
     def same_second(self) -> AbstractContextManager[None]:
         """Keep people's actions from moving the clock."""
-        return self._turns.same_second()
-
-    def fail(
-        self,
-        status: int,
-        method: str = "",
-        route: str = "",
-        times: float = math.inf,
-        seconds: float = math.inf,
-        message: str = "Something went wrong",
-        headers: Mapping[str, str] | None = None,
-        takes_effect: bool = False,
-    ) -> Fault:
-        """Answer matching requests with an error. With `takes_effect`, the work is done and only its answer lost."""
-        fault = Fault(
-            selector=self._selector(method, route),
-            status=status,
-            message=message,
-            headers=dict(headers or {}),
-            takes_effect=takes_effect,
-            times=times,
-            seconds=seconds,
-            started_at=self.clock.now(),
-        )
-        self._traffic.faults.append(fault)
-        return fault
+        return self._hub.same_second()
 
     def roughen(self, seed: int, roughness: Roughness | None = None) -> Rough:
         """Start rough mode. Calm an earlier one first, or the webhooks that it still has are lost."""
         rough = Rough(self._hub, self.clock, seed, roughness or Roughness())
         self._webhooks.dispatcher = rough.deliveries
-        self._turns.before_action = rough.requests.before_action
+        self._hub.before_action = rough.requests.before_action
         self._traffic.draw_fault = rough.requests.draw_fault
         self._server.intercept = rough.requests.answer
         return rough

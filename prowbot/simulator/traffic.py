@@ -1,11 +1,13 @@
 """The base class of both simulators: a loopback server whose requests a test can list, pause and fail."""
 
 import asyncio
+import math
 import socket
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 from aiohttp import web
 
@@ -16,6 +18,8 @@ GATE_TIMEOUT = 20  # real seconds; it only turns a test that would hang into one
 
 @dataclass
 class Call:
+    """One request to a simulator."""
+
     method: str
     route: str  # such as "/repos/{repo}/issues/{number}/labels" or "git push"
     path: str
@@ -38,14 +42,18 @@ class Selector:
 
 @dataclass(kw_only=True)
 class Fault:
+    """An error with which a simulator answers matching requests."""
+
     selector: Selector
     status: int
-    message: str
-    headers: dict[str, str]
-    takes_effect: bool
-    times: float
-    seconds: float
     started_at: datetime
+    message: str = "Something went wrong"
+    headers: Mapping[str, str] | None = None
+    takes_effect: bool = False
+    times: float = math.inf
+    seconds: float = math.inf
+    code: int = 32000  # Bugzilla only: its error code
+    html: bool = False  # Bugzilla only: answer with a web page
     hits: int = 0
 
     def end(self) -> None:
@@ -93,6 +101,7 @@ class Traffic:
         self.draw_fault: Callable[[Call], Fault | None] = lambda call: None  # for a call that no fault matches
         self.gates: list[Gate] = []
         self.problems: list[str] = []
+        self.front_end: str | None = None  # where browsers are redirected
 
     def fault_for(self, call: Call) -> Fault | None:
         for fault in self.faults:
@@ -107,16 +116,8 @@ class Traffic:
                 await gate.hold(call)
 
 
-class Server(Protocol):
-    front_end: str | None
-
-    def application(self) -> web.Application: ...
-
-
-class SimulatedService:
-    """Serves inside `async with`."""
-
-    _server: Server
+class SimulatedService(ABC):
+    """A server on loopback, which runs inside `async with`."""
 
     def __init__(self, clock: Clock, routes: Sequence[tuple[str, str]]) -> None:
         self.clock = clock
@@ -124,9 +125,14 @@ class SimulatedService:
         self._traffic = Traffic(clock)
         self._socket = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
+        self.calls = self._traffic.calls  # every request, in order of arrival
+        self.problems = self._traffic.problems  # unknown routes and the simulator's own crashes; each fails a test
+
+    @abstractmethod
+    def _application(self) -> web.Application: ...
 
     async def __aenter__(self) -> Self:
-        self._runner = web.AppRunner(self._server.application(), access_log=None)
+        self._runner = web.AppRunner(self._application(), access_log=None)
         await self._runner.setup()
         await web.SockSite(self._runner, self._socket).start()
         return self
@@ -136,19 +142,19 @@ class SimulatedService:
             gate.release()
         await self._runner.cleanup()
 
-    @property
-    def calls(self) -> list[Call]:
-        """Every request, in order of arrival."""
-        return self._traffic.calls
-
-    @property
-    def problems(self) -> list[str]:
-        """Requests for routes that the simulator lacks, and its own crashes. Any of these should fail a test."""
-        return self._traffic.problems
-
     def send_browsers_to(self, url: str) -> None:
-        """It has no pages of its own. Redirect a request for one to the same path below this address."""
-        self._server.front_end = url
+        """Redirect requests for web pages, which a simulator lacks, to the same path below this address."""
+        self._traffic.front_end = url
+
+    def fail(self, status: int, method: str = "", route: str = "", **options: Any) -> Fault:
+        """Answer requests with an error, if they have this method and their route ends with `route`.
+
+        The error lasts for `times` requests or for `seconds`, or else until its `end()`. It may have a `message` and
+        `headers`. With `takes_effect=True`, the work is done and only the answer is lost.
+        """
+        fault = Fault(selector=self._selector(method, route), status=status, started_at=self.clock.now(), **options)
+        self._traffic.faults.append(fault)
+        return fault
 
     def pause(self, method: str = "", route: str = "", after_effect: bool = False) -> Gate:
         """Hold matching requests before they take effect or, with `after_effect`, before they are answered."""
@@ -157,7 +163,7 @@ class SimulatedService:
         return gate
 
     def _selector(self, method: str, route: str) -> Selector:
-        """A mistyped route would match nothing, and the test would pass without its fault."""
+        """Build a selector. A mistyped route is refused, because the test would pass without its fault."""
         selector = Selector(method, route)
         if not any(selector.matches(*known) for known in self._routes):
             listed = "\n".join(" ".join(known) for known in self._routes)

@@ -1,13 +1,16 @@
 """A simulated Bugzilla on loopback, either stock or Red Hat's."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
+from aiohttp import web
+
 from prowbot.model.clock import Clock, SystemClock
-from prowbot.simulator.bugzilla.server import ROUTES, BugzillaFault, Server
+from prowbot.simulator.bugzilla.server import ROUTES, Server
 from prowbot.simulator.bugzilla.store import Bug, Comment, Flavour, Link, Store
-from prowbot.simulator.traffic import Fault, SimulatedService
+from prowbot.simulator.traffic import SimulatedService
+
+__all__ = ["Bug", "BugzillaSimulator", "Comment", "Flavour"]
 
 _PERSON = "erin@example.com"
 
@@ -21,9 +24,12 @@ class BugzillaSimulator(SimulatedService):
         self.flavour = flavour
         self.api_key = self._store.api_key
 
+    def _application(self) -> web.Application:
+        return self._server.application()
+
     @property
     def settings(self) -> dict[str, str]:
-        """The fields of `Settings` that connect the bot to it."""
+        """The fields of `Settings` that connect the bot to this Bugzilla."""
         auth = "both" if self._store.is_red_hat else "query"
         return {"bugzilla_url": self.url, "bugzilla_api_key": self.api_key, "bugzilla_auth": auth}
 
@@ -33,7 +39,7 @@ class BugzillaSimulator(SimulatedService):
         return list(self._store.bugs.values())
 
     def file(self, description: str = "It fails.", **fields: Any) -> Bug:
-        """A new bug, filed by a person. The fields are those of `edit`."""
+        """File a bug as a person. The fields are those of `edit`."""
         bug = self._store.new_bug()
         self.comment(bug, description)
         self.edit(bug, **fields)
@@ -59,44 +65,13 @@ class BugzillaSimulator(SimulatedService):
         self._store.forbidden_groups.add(group)
 
     def forbid_private_comments(self) -> None:
-        """Let the bot's key neither read nor write them."""
+        """Stop the bot's key from reading and writing private comments."""
         self._store.is_insider = False
 
     def ignore_when_filing(self, *fields: str) -> None:
         """Drop these fields from new bugs without a word, as Bugzilla does with those that an account may not set."""
         self._store.ignored_when_filing.update(fields)
 
-    def fail(
-        self,
-        status: int,
-        method: str = "",
-        route: str = "",
-        times: float = math.inf,
-        html: bool = False,
-        takes_effect: bool = False,
-        code: int = 32000,
-        message: str = "Something went wrong",
-        headers: Mapping[str, str] | None = None,
-    ) -> Fault:
-        """Answer matching requests with an error. With `takes_effect`, the work is done and only its answer lost."""
-        fault = BugzillaFault(
-            selector=self._selector(method, route),
-            status=status,
-            code=code,
-            message=message,
-            html=html,
-            headers=dict(headers or {}),
-            takes_effect=takes_effect,
-            times=times,
-            seconds=math.inf,
-            started_at=self.clock.now(),
-        )
-        self._traffic.faults.append(fault)
-        return fault
-
 
 def _numbers(bugs: Iterable[Bug | int]) -> list[int]:
     return [bug.id if isinstance(bug, Bug) else bug for bug in bugs]
-
-
-__all__ = ["Bug", "BugzillaSimulator", "Comment", "Flavour"]

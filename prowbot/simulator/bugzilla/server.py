@@ -27,24 +27,10 @@ GITHUB_TRACKER_ID = 131
 _RED_HAT_EXTRAS = ("external_bugs", "flags", "sub_components")
 
 
-@dataclass(kw_only=True)
-class BugzillaFault(Fault):
-    code: int
-    html: bool
-
-    def response(self) -> web.Response:
-        if self.html:
-            page = f"<!DOCTYPE html><html><body><h1>{self.message}</h1></body></html>"
-            return web.Response(text=page, content_type="text/html", status=self.status, headers=self.headers)
-        error = {"error": True, "code": self.code, "message": self.message}
-        return web.json_response(error, status=self.status, headers=self.headers)
-
-
 class Server:
     def __init__(self, store: Store, traffic: Traffic) -> None:
         self._store = store
         self._traffic = traffic
-        self.front_end: str | None = None
 
     def application(self) -> web.Application:
         app = web.Application()
@@ -53,8 +39,8 @@ class Server:
         return app
 
     async def _unknown(self, request: web.Request) -> web.Response:
-        if self.front_end and request.method == "GET" and not request.path.startswith("/rest/"):
-            raise web.HTTPFound(self.front_end + request.raw_path)
+        if self._traffic.front_end and request.method == "GET" and not request.path.startswith("/rest/"):
+            raise web.HTTPFound(self._traffic.front_end + request.raw_path)
         self._traffic.problems.append(f"the Bugzilla simulator has no route for {request.method} {request.path}")
         return _rest_error(BugzillaError(32614, "There is no such REST resource."))
 
@@ -71,11 +57,10 @@ class Server:
         self._traffic.calls.append(call)
         await self._traffic.pass_gates(call, after_effect=False)
 
-        fault = self._traffic.fault_for(call)
-        if isinstance(fault, BugzillaFault):
+        if fault := self._traffic.fault_for(call):
             if fault.takes_effect:
                 self._answer(request, call)
-            response = fault.response()
+            response = _fault_response(fault)
         else:
             response = self._answer(request, call)
 
@@ -111,6 +96,14 @@ class Server:
         if key and key != self._store.api_key:
             raise BugzillaError(306, "The API key you specified is invalid.")
         return bool(key)
+
+
+def _fault_response(fault: Fault) -> web.Response:
+    if fault.html:
+        page = f"<!DOCTYPE html><html><body><h1>{fault.message}</h1></body></html>"
+        return web.Response(text=page, content_type="text/html", status=fault.status, headers=fault.headers)
+    error = {"error": True, "code": fault.code, "message": fault.message}
+    return web.json_response(error, status=fault.status, headers=fault.headers)
 
 
 def _rest_error(error: BugzillaError) -> web.Response:

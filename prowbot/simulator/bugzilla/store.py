@@ -61,7 +61,7 @@ class Link:
 
     @classmethod
     def of(cls, address: str) -> "Link":
-        """From a URL, or from a path on github.com."""
+        """Parse a URL, or a path on github.com."""
         match = re.fullmatch(r"(https?://[^/]+/)(.*)", address)
         return cls(match[1], match[2]) if match else cls("https://github.com/", address)
 
@@ -103,7 +103,7 @@ class Bug:
 
     @property
     def links(self) -> list[str]:
-        """Such as "org/repo/pull/12"."""
+        """The paths of the linked addresses, such as "org/repo/pull/12"."""
         return [link.path for link in self.addresses]
 
 

@@ -177,7 +177,7 @@ def _merge_with_git(objects: Objects, base: str, ours: str, theirs: str) -> str:
     sides = [objects.commits[sha] for sha in (ours, theirs)]
     children = [objects.write_commit(side.tree, [base], side.message, side.author) for side in sides]
     options = ["--write-tree", "--name-only", "--no-messages", "-z"]
-    objects.show_to_git()
+    objects.flush_to_disk()
     result = git("merge-tree", *options, *children, GIT_DIR=str(objects.path.parent))
     if not result.stdout:
         raise RuntimeError(f"git could not merge: {result.stderr!r}")

@@ -79,7 +79,7 @@ class Commit:
 
 
 class Objects:
-    """Shared by a repository and its forks, as on GitHub."""
+    """A git object database, shared by a repository and its forks as on GitHub."""
 
     def __init__(self, path: Path) -> None:
         self._unwritten: dict[str, bytes] | None = {}  # None once git has been here
@@ -95,12 +95,12 @@ class Objects:
         return sha
 
     def write_files(self, files: Files, onto: str | None = None) -> str:
-        """A tree of these files, laid over the tree `onto`."""
+        """Write a tree that has these files on top of the tree `onto`."""
         entries = {path: None if content is None else self._write_file(content) for path, content in files.items()}
         return self.write_tree(entries, onto)
 
     def write_tree(self, files: Mapping[str, Entry | None], onto: str | None = None) -> str:
-        """A tree of these entries by path, laid over the tree `onto`. None deletes."""
+        """Write a tree that has these entries, by path, on top of the tree `onto`. None deletes."""
         here: dict[str, Entry | None] = dict(self.trees[onto]) if onto else {}
         below: defaultdict[str, dict[str, Entry | None]] = defaultdict(dict)
         for path, entry in files.items():
@@ -134,7 +134,7 @@ class Objects:
         return sha
 
     def content(self, entry: Entry) -> bytes:
-        """What a file holds. A submodule reads as it does in a diff."""
+        """Return a file's bytes. A submodule reads as it does in a diff."""
         if entry.mode == SUBMODULE:
             return f"Subproject commit {entry.sha}\n".encode()
         return self.blobs[entry.sha]
@@ -162,8 +162,8 @@ class Objects:
         self.trees[sha] = ordered
         return sha
 
-    def show_to_git(self) -> None:
-        """From now on, every object is on disk."""
+    def flush_to_disk(self) -> None:
+        """Write every object to disk, now and from now on, so that real git can read them."""
         unwritten, self._unwritten = self._unwritten or {}, None
         for sha, framed in unwritten.items():
             self._write(sha, framed)
@@ -185,7 +185,7 @@ class Objects:
 
 
 def load_commit(objects: Objects, tip: str) -> None:
-    """Load a commit with all that it refers to. Parents go in first, which is the order that `history` relies on."""
+    """Load a commit that real git wrote, with all it refers to. Parents go first, as `ancestry` requires."""
     waiting = [tip]
     while waiting:
         sha = waiting.pop()
@@ -265,7 +265,7 @@ class BareRepo:
                 folder.rmdir()
 
     def write_ref(self, ref: str, sha: str) -> None:
-        """In one step, since a fetch may be reading it."""
+        """Write a ref atomically, since a fetch may be reading it."""
         file = self.path / ref
         file.parent.mkdir(parents=True, exist_ok=True)
         draft = self.path / "ref.draft"
@@ -273,7 +273,7 @@ class BareRepo:
         draft.replace(file)
 
     def branches_on_disk(self) -> dict[str, str]:
-        """These differ from `branches` when git has just taken a push."""
+        """Read the branches from disk. They differ from `branches` just after git has received a push."""
         files = sorted(file for file in self._heads.rglob("*") if file.is_file())
         return {file.relative_to(self._heads).as_posix(): file.read_text().strip() for file in files}
 
@@ -289,5 +289,6 @@ class BareRepo:
 
 
 def git(*arguments: str, stdin: bytes = b"", **variables: str) -> subprocess.CompletedProcess[bytes]:
+    """Run the real `git`, without this machine's configuration."""
     environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", **variables}
     return subprocess.run(["git", *arguments], input=stdin, env=environment, capture_output=True)

@@ -1,1 +1,1 @@
-"""The workings of the stand-in GitHub: what it remembers, its rules, its JSON and its HTTP server."""
+"""The simulated GitHub's data and HTTP server, with one module of rules and routes for each kind of resource."""

@@ -4,7 +4,7 @@ from functools import partial
 from urllib.parse import quote
 
 from prowbot.simulator.github import shapes
-from prowbot.simulator.github.errors import ApiError, found, invalid, not_found
+from prowbot.simulator.github.errors import ApiError, check_exists, found, invalid
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Json, Level, Org, Repo, at_least
 from prowbot.simulator.github.rest import REPO, Reply, Request, Routes
@@ -83,15 +83,13 @@ def check_member(request: Request) -> Reply:
     if not (caller.installed_on is org or caller.account in org.members):
         public = request.call.path.replace("/members/", "/public_members/")
         return Reply(302, headers={"Location": request.hub.api_url + quote(public)})
-    if request.user not in org.members:
-        raise not_found()
+    check_exists(request.user in org.members)
     return Reply(204)
 
 
 @routes.add("GET", "/orgs/{org}/public_members/{user}")
 def check_public_member(request: Request) -> Reply:
-    if request.user not in found(request.hub.orgs.get(request.args["org"].lower())).public_members:
-        raise not_found()
+    check_exists(request.user in found(request.hub.orgs.get(request.args["org"].lower())).public_members)
     return Reply(204)
 
 
@@ -103,8 +101,7 @@ def list_teams(request: Request) -> Reply:
 @routes.add("GET", "/orgs/{org}/teams/{slug}/memberships/{user}")
 def get_team_membership(request: Request) -> Reply:
     team = found(request.org.teams.get(request.args["slug"].lower()))
-    if request.user not in team.members:
-        raise not_found()
+    check_exists(request.user in team.members)
     return Reply(200, {"state": "active", "role": "member", "url": request.hub.api_url + quote(request.call.path)})
 
 
@@ -119,8 +116,7 @@ def list_collaborators(request: Request) -> Reply:
 
 @routes.add("GET", REPO + "/collaborators/{user}")
 def check_collaborator(request: Request) -> Reply:
-    if request.user not in request.repo.access:
-        raise not_found()
+    check_exists(request.user in request.repo.access)
     return Reply(204)
 
 

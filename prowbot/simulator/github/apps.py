@@ -4,7 +4,7 @@ from functools import partial
 
 from prowbot.simulator.github import shapes
 from prowbot.simulator.github.boilerplate import node_id
-from prowbot.simulator.github.errors import found, not_found
+from prowbot.simulator.github.errors import check_exists, found, not_found
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Json, Org
 from prowbot.simulator.github.rest import REPO, Reply, Request, Routes
@@ -23,8 +23,7 @@ def get_app(request: Request) -> Reply:
 
 @routes.add("GET", REPO + "/installation", as_app=True)
 def get_repo_installation(request: Request) -> Reply:
-    if found(request.hub.app).leaves_out(request.repo):
-        raise not_found()
+    check_exists(not found(request.hub.app).leaves_out(request.repo))
     return Reply(200, installation_json(request.hub, request.repo.org))
 
 
@@ -93,8 +92,7 @@ def own_app_json(hub: Hub) -> Json:
 
 def installation_json(hub: Hub, org: Org) -> Json:
     record = found(hub.app)
-    if not record.is_installed_on(org):
-        raise not_found()
+    check_exists(record.is_installed_on(org))
     return record.grant | {
         "id": org.installation_id,
         "app_id": record.id,
@@ -119,8 +117,7 @@ def installation_json(hub: Hub, org: Org) -> Json:
 def list_hooks(request: Request) -> Reply:
     place = "repo" if request.call.route.startswith(REPO) else "org"
     webhooks = request.hub.webhooks
-    if webhooks.shown_on is None:
-        raise not_found()
+    check_exists(webhooks.shown_on is not None)
     urls = [webhooks.last_url] if webhooks.shown_on == place else []
     return request.page(urls, partial(_hook_json, request, place))
 

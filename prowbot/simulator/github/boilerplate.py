@@ -4,6 +4,7 @@ They follow from a record's address alone, so the long ones are built once. Call
 """
 
 import base64
+import re
 from functools import lru_cache
 
 from prowbot.simulator.github.records import Json
@@ -11,63 +12,21 @@ from prowbot.simulator.github.records import Json
 DOCUMENTATION_URL = "https://docs.github.com/rest"
 REACTIONS = ("+1", "-1", "laugh", "hooray", "confused", "heart", "rocket", "eyes")
 
-USER_LINKS = {
-    "followers_url": "/followers",
-    "following_url": "/following{/other_user}",
-    "gists_url": "/gists{/gist_id}",
-    "starred_url": "/starred{/owner}{/repo}",
-    "subscriptions_url": "/subscriptions",
-    "organizations_url": "/orgs",
-    "repos_url": "/repos",
-    "events_url": "/events{/privacy}",
-    "received_events_url": "/received_events",
-}
-ORG_LINKS = {
-    "repos_url": "/repos",
-    "events_url": "/events",
-    "hooks_url": "/hooks",
-    "issues_url": "/issues",
-    "members_url": "/members{/member}",
-    "public_members_url": "/public_members{/member}",
-}
-REPO_LINKS = {
-    "archive_url": "/{archive_format}{/ref}",
-    "assignees_url": "/assignees{/user}",
-    "blobs_url": "/git/blobs{/sha}",
-    "branches_url": "/branches{/branch}",
-    "collaborators_url": "/collaborators{/collaborator}",
-    "comments_url": "/comments{/number}",
-    "commits_url": "/commits{/sha}",
-    "compare_url": "/compare/{base}...{head}",
-    "contents_url": "/contents/{+path}",
-    "contributors_url": "/contributors",
-    "deployments_url": "/deployments",
-    "downloads_url": "/downloads",
-    "events_url": "/events",
-    "forks_url": "/forks",
-    "git_commits_url": "/git/commits{/sha}",
-    "git_refs_url": "/git/refs{/sha}",
-    "git_tags_url": "/git/tags{/sha}",
-    "hooks_url": "/hooks",
-    "issue_comment_url": "/issues/comments{/number}",
-    "issue_events_url": "/issues/events{/number}",
-    "issues_url": "/issues{/number}",
-    "keys_url": "/keys{/key_id}",
-    "labels_url": "/labels{/name}",
-    "languages_url": "/languages",
-    "merges_url": "/merges",
-    "milestones_url": "/milestones{/number}",
-    "notifications_url": "/notifications{?since,all,participating}",
-    "pulls_url": "/pulls{/number}",
-    "releases_url": "/releases{/id}",
-    "stargazers_url": "/stargazers",
-    "statuses_url": "/statuses/{sha}",
-    "subscribers_url": "/subscribers",
-    "subscription_url": "/subscription",
-    "tags_url": "/tags",
-    "teams_url": "/teams",
-    "trees_url": "/git/trees{/sha}",
-}
+# Paths below a record's URL. `/forks` is the field `forks_url`; `NAME=PATH` gives a field another name.
+USER_LINKS = """
+    /followers /following{/other_user} /gists{/gist_id} /starred{/owner}{/repo} /subscriptions organizations=/orgs
+    /repos /events{/privacy} /received_events
+"""
+ORG_LINKS = "/repos /events /hooks /issues /members{/member} /public_members{/member}"
+REPO_LINKS = """
+    archive=/{archive_format}{/ref} /assignees{/user} blobs=/git/blobs{/sha} /branches{/branch}
+    /collaborators{/collaborator} /comments{/number} /commits{/sha} /compare/{base}...{head} /contents/{+path}
+    /contributors /deployments /downloads /events /forks git_commits=/git/commits{/sha} git_refs=/git/refs{/sha}
+    git_tags=/git/tags{/sha} /hooks issue_comment=/issues/comments{/number} issue_events=/issues/events{/number}
+    /issues{/number} /keys{/key_id} /labels{/name} /languages /merges /milestones{/number}
+    /notifications{?since,all,participating} /pulls{/number} /releases{/id} /stargazers /statuses/{sha} /subscribers
+    /subscription /tags /teams trees=/git/trees{/sha}
+"""
 REPO_FEATURES: Json = {
     **dict.fromkeys(["homepage", "language", "license", "mirror_url"]),
     **dict.fromkeys(["forks", "forks_count", "open_issues", "open_issues_count"], 0),
@@ -96,8 +55,11 @@ def node_id(kind: str, key: int | str) -> str:
     return base64.b64encode(f"0{len(kind)}:{kind}{key}".encode()).decode()
 
 
-def links(url: str, paths: dict[str, str]) -> Json:
-    return {name: url + path for name, path in paths.items()}
+@lru_cache(maxsize=1024)
+def links(url: str, table: str) -> Json:
+    """Return the `…_url` fields of one of the tables above."""
+    rows = re.findall(r"(?:(\w+)=)?(/(\w*)\S*)", table)
+    return {f"{name or first_word}_url": url + path for name, path, first_word in rows}
 
 
 def hrefs(**urls: str) -> Json:
@@ -108,11 +70,6 @@ def hrefs(**urls: str) -> Json:
 @lru_cache(maxsize=1024)
 def user(url: str, html_url: str) -> Json:
     return links(url, USER_LINKS) | {"avatar_url": f"{html_url}.png", "gravatar_id": "", "site_admin": False}
-
-
-@lru_cache(maxsize=1024)
-def repo_links(url: str) -> Json:
-    return links(url, REPO_LINKS)
 
 
 @lru_cache(maxsize=1024)

@@ -23,7 +23,7 @@ def tip(repo: Repo, branch: str) -> str:
 
 
 def write_commit(hub: Hub, repo: Repo, actor: Account, parent: str, files: Files, message: str) -> str:
-    """A commit that no branch points to yet."""
+    """Write a commit that no branch points to yet."""
     objects = repo.git.objects
     tree = objects.write_files(files, onto=objects.commits[parent].tree)
     return objects.write_commit(tree, [parent], message, hub.signature(actor))
@@ -52,7 +52,7 @@ def move(hub: Hub, repo: Repo, actor: Account, branch: str, after: str) -> None:
 
 
 def delete(hub: Hub, repo: Repo, actor: Account, branch: str) -> None:
-    """The pull requests from the branch and those onto it are closed."""
+    """Delete a branch, and close the pull requests from it and onto it."""
     before = tip(repo, branch)
     if branch == DEFAULT_BRANCH:
         raise ApiError(422, "Cannot delete the default branch")
@@ -64,7 +64,7 @@ def delete(hub: Hub, repo: Repo, actor: Account, branch: str) -> None:
 
 
 def tag(hub: Hub, repo: Repo, actor: Account, name: str, branch: str) -> str:
-    """A lightweight tag on the tip of the branch."""
+    """Put a lightweight tag on the tip of a branch."""
     repo.require(actor, "write")
     ref = f"refs/tags/{name}"
     if (repo.git.path / ref).exists():
@@ -140,33 +140,29 @@ def list_branches(request: Request) -> Reply:
 
 @routes.add("GET", REPO + "/branches/{branch}")
 def get_branch(request: Request) -> Reply:
-    name = request.args["branch"]
-    contexts = request.repo.required_contexts.get(name, ())
+    repo, name = request.repo, request.args["branch"]
+    contexts = repo.required_contexts.get(name, ())
     required = {
         "enforcement_level": "non_admins" if contexts else "off",
         "contexts": contexts,
         "checks": [
-            {"context": context, "app_id": request.hub.required_app(request.repo, name, context)}
-            for context in contexts
+            {"context": context, "app_id": request.hub.required_app(repo, name, context)} for context in contexts
         ],
     }
-    protection = {"enabled": bool(contexts), "required_status_checks": required}
-    return Reply(200, _full_branch(request.repo, name) | {"protection": protection})
+    url = f"{repo.url}/branches/{quote(name)}"
+    details = {
+        "commit": git_data.repo_commit_json(repo, repo.git.objects.commits[tip(repo, name)]),
+        "protection": {"enabled": bool(contexts), "required_status_checks": required},
+        "protection_url": f"{url}/protection",
+        "_links": {"self": url, "html": f"{repo.html_url}/tree/{quote(name)}"},
+    }
+    return Reply(200, _branch(repo, name) | details)
 
 
 def _branch(repo: Repo, name: str) -> Json:
     is_protected = bool(repo.required_contexts.get(name))
     sha = tip(repo, name)
     return {"name": name, "commit": {"sha": sha, "url": f"{repo.url}/commits/{sha}"}, "protected": is_protected}
-
-
-def _full_branch(repo: Repo, name: str) -> Json:
-    url = f"{repo.url}/branches/{quote(name)}"
-    return _branch(repo, name) | {
-        "commit": git_data.repo_commit_json(repo, repo.git.objects.commits[tip(repo, name)]),
-        "protection_url": f"{url}/protection",
-        "_links": {"self": url, "html": f"{repo.html_url}/tree/{quote(name)}"},
-    }
 
 
 @routes.add("GET", REPO + "/rules/branches/{branch}")

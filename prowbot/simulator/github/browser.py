@@ -127,7 +127,7 @@ class ManifestServer:
 
         slug = manifest["name"].lower()
         app = hub.app = App(hub.new_id(), slug, hub.sign_up(f"{slug}[bot]"), manifest=manifest, is_installed=False)
-        app.private_to = hub.found_org(owner) if owner and not manifest.get("public") else None
+        app.private_to = hub.ensure_org(owner) if owner and not manifest.get("public") else None
         answer = apps.own_app_json(hub) | {
             "pem": app.private_key,
             "webhook_secret": hub.webhooks.secret,

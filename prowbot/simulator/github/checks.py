@@ -6,7 +6,7 @@ from functools import partial
 
 from prowbot.simulator.github import apps, git_data, shapes, statuses
 from prowbot.simulator.github.boilerplate import links, node_id
-from prowbot.simulator.github.errors import ApiError, check_length, check_required, found, invalid
+from prowbot.simulator.github.errors import ApiError, check_choice, check_length, check_required, found
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, CheckRun, Issue, Json, Repo, WorkflowRun
 from prowbot.simulator.github.rest import REPO, Reply, Request, Routes
@@ -18,13 +18,7 @@ CONCLUSIONS = (*RERUNNABLE, "success", "neutral", "skipped", "action_required")
 MAX_SUMMARY = 65_535
 RERUN_WINDOW = timedelta(days=30)
 
-RUN_LINKS = {
-    "artifacts_url": "/artifacts",
-    "cancel_url": "/cancel",
-    "jobs_url": "/jobs",
-    "logs_url": "/logs",
-    "rerun_url": "/rerun",
-}
+RUN_LINKS = "/artifacts /cancel /jobs /logs /rerun"
 
 routes = Routes()
 
@@ -46,7 +40,7 @@ def create_check_run(
     check_required("CheckRun", "name", name)
     check_length("CheckRun", "summary", summary, MAX_SUMMARY)
     if conclusion:
-        _check_conclusion(conclusion)
+        check_choice("CheckRun", "conclusion", conclusion, CONCLUSIONS)
 
     run = CheckRun(
         id=hub.new_id(),
@@ -65,7 +59,7 @@ def create_check_run(
 
 
 def finish_check_run(hub: Hub, repo: Repo, app: Account, run: CheckRun, conclusion: str) -> None:
-    _check_conclusion(conclusion)
+    check_choice("CheckRun", "conclusion", conclusion, CONCLUSIONS)
     run.conclusion = conclusion
     hub.emit("check_run", repo, app, {"action": "completed", "check_run": _check_run_json(hub, repo, run)})
 
@@ -89,7 +83,7 @@ def start_workflow(hub: Hub, issue: Issue, name: str, event: str) -> WorkflowRun
 
 def finish(hub: Hub, repo: Repo, run: WorkflowRun, conclusion: str) -> None:
     """A run that needs approval counts as completed too, with the conclusion "action_required"."""
-    _check_conclusion(conclusion)
+    check_choice("CheckRun", "conclusion", conclusion, CONCLUSIONS)
     if run.conclusion:
         raise ApiError(409, "This workflow run is not running")
 
@@ -119,20 +113,6 @@ def rerun_failed_jobs(hub: Hub, repo: Repo, actor: Account, run: WorkflowRun) ->
     run.conclusion = None
     run.started_at = hub.now()
     announce(hub, repo, run, "in_progress")  # a rerun is not `requested`
-
-
-def approve(repo: Repo, actor: Account, run: WorkflowRun) -> None:
-    repo.require(actor, "write")
-    if run.conclusion != "action_required":
-        raise ApiError(403, "This run is not waiting for approval")
-
-    run.approved = True
-    run.conclusion = None
-
-
-def _check_conclusion(conclusion: str) -> None:
-    if conclusion not in CONCLUSIONS:
-        raise invalid("CheckRun", "conclusion", "conclusion is not included in the list")
 
 
 @routes.add("POST", REPO + "/check-runs")
@@ -179,7 +159,12 @@ def post_rerun(request: Request) -> Reply:
 
 @routes.add("POST", REPO + "/actions/runs/{id}/approve")
 def approve_run(request: Request) -> Reply:
-    approve(request.repo, request.actor, _find_run(request))
+    run = _find_run(request)
+    request.repo.require(request.actor, "write")
+    if run.conclusion != "action_required":
+        raise ApiError(403, "This run is not waiting for approval")
+    run.approved = True
+    run.conclusion = None
     return Reply(201, {})
 
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from prowbot.simulator.github import shapes
 from prowbot.simulator.github.boilerplate import REACTIONS
-from prowbot.simulator.github.errors import check_required, found, invalid, not_found
+from prowbot.simulator.github.errors import check_choice, check_exists, check_required, found
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Comment, Issue, Json, Reaction, Review
 from prowbot.simulator.github.rest import ISSUE, PULL, REPO, Reply, Request, Routes
@@ -64,31 +64,23 @@ def _announce(hub: Hub, comment: Comment, actor: Account, action: str, **details
 @routes.add("GET", REPO + "/issues/comments")
 @routes.add("GET", REPO + "/pulls/comments")
 def list_repo_comments(request: Request) -> Reply:
-    on_code = "/pulls/" in request.call.route
-    listed = [comment for comment in request.repo.comments.values() if on_code == (comment.review is not None)]
+    listed = [comment for comment in request.repo.comments.values() if _is_of_kind(request, comment)]
     if since := request.call.query.get("since"):
         listed = [comment for comment in listed if comment.updated_at >= datetime.fromisoformat(since)]
     return request.page(listed, shapes.comment)
 
 
 @routes.add("GET", ISSUE + "/comments")
-def list_comments(request: Request) -> Reply:
-    return request.page(request.issue.comments, shapes.comment)
-
-
 @routes.add("GET", PULL + "/comments")
-def list_code_comments(request: Request) -> Reply:
-    return request.page(request.pull.code_comments, shapes.comment)
+def list_comments(request: Request) -> Reply:
+    listed = request.pull.code_comments if request.call.route.startswith(PULL) else request.issue.comments
+    return request.page(listed, shapes.comment)
 
 
 @routes.add("GET", COMMENT)
-def get_comment(request: Request) -> Reply:
-    return Reply(200, shapes.comment(_comment(request, on_code=False)))
-
-
 @routes.add("GET", CODE_COMMENT)
-def get_code_comment(request: Request) -> Reply:
-    return Reply(200, shapes.comment(_comment(request, on_code=True)))
+def get_comment(request: Request) -> Reply:
+    return Reply(200, shapes.comment(_comment(request)))
 
 
 @routes.add("POST", ISSUE + "/comments")
@@ -99,43 +91,35 @@ def create_comment(request: Request) -> Reply:
 
 @routes.add("PATCH", COMMENT)
 def edit_comment(request: Request) -> Reply:
-    comment = _comment(request, on_code=False)
+    comment = _comment(request)
     edit(request.hub, comment, request.actor, request.text("body"))
     return Reply(200, shapes.comment(comment))
 
 
 @routes.add("DELETE", COMMENT)
 def delete_comment(request: Request) -> Reply:
-    delete(request.hub, _comment(request, on_code=False), request.actor)
+    delete(request.hub, _comment(request), request.actor)
     return Reply(204)
 
 
-@routes.add("POST", ISSUE + "/reactions")
-def react_to_issue(request: Request) -> Reply:
-    return _react(request, request.issue.reactions)
-
-
-@routes.add("POST", COMMENT + "/reactions")
-def react_to_comment(request: Request) -> Reply:
-    return _react(request, _comment(request, on_code=False).reactions)
-
-
-@routes.add("POST", CODE_COMMENT + "/reactions")
-def react_to_code_comment(request: Request) -> Reply:
-    return _react(request, _comment(request, on_code=True).reactions)
-
-
-def _comment(request: Request, *, on_code: bool) -> Comment:
+def _comment(request: Request) -> Comment:
     comment = found(request.repo.comments.get(int(request.args["id"])))
-    if on_code != (comment.review is not None):
-        raise not_found()
+    check_exists(_is_of_kind(request, comment))
     return comment
 
 
-def _react(request: Request, reactions: list[Reaction]) -> Reply:
+def _is_of_kind(request: Request, comment: Comment) -> bool:
+    """Comments on code are served below `/pulls/`, and all others below `/issues/`."""
+    return ("/pulls/" in request.call.route) == (comment.review is not None)
+
+
+@routes.add("POST", ISSUE + "/reactions")
+@routes.add("POST", COMMENT + "/reactions")
+@routes.add("POST", CODE_COMMENT + "/reactions")
+def react(request: Request) -> Reply:
+    reactions = (_comment(request) if "id" in request.args else request.issue).reactions
     content = request.text("content")
-    if content not in REACTIONS:
-        raise invalid("Reaction", "content", "content is not included in the list")
+    check_choice("Reaction", "content", content, REACTIONS)
 
     for reaction in reactions:
         if reaction.author is request.actor and reaction.content == content:

@@ -24,6 +24,8 @@ OLDER, NEWER = "2022-11-28", "2026-03-10"
 
 
 class Lag:
+    """The ways in which GitHub falls behind its own webhooks, or cannot keep up. Each is off until a test sets it."""
+
     def __init__(self, now: Callable[[], datetime]) -> None:
         self.opening = timedelta(0)  # for so long, a new issue or pull request is not found
         self.commit = timedelta(0)  # for so long, a pull request's new head takes no status
@@ -105,6 +107,8 @@ class Budget:
 
 
 class RateLimits:
+    """GitHub's primary rate limits: a budget for each account or installation, and each kind of request."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._opening: dict[Resource, Budget] = {}
@@ -130,6 +134,8 @@ class RateLimits:
 
 @dataclass
 class ApiVersions:
+    """The REST API's versions, after api-versions.md and breaking-changes.md in github/docs."""
+
     default: str = OLDER  # for a request that names none
     forced: str | None = None  # for every request, whichever it names
     ended: set[str] = field(default_factory=set)

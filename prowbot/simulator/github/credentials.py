@@ -17,7 +17,7 @@ TOKEN_LIFE = timedelta(hours=1)
 
 @functools.cache
 def _key() -> rsa.RSAPrivateKey:
-    """One for the whole process, because making a key takes longer than most tests."""
+    """Return one key for the whole process, because making a key takes longer than most tests."""
     return rsa.generate_private_key(public_exponent=65537, key_size=2048)
 
 
@@ -44,12 +44,12 @@ class App:
         return self.is_installed and self.private_to in (None, org) and org not in self.removed_from
 
     def leaves_out(self, repo: Repo) -> bool:
-        """Whether its owner's installation is for selected repositories, and not for this one."""
+        """Say whether the App is installed on selected repositories of this owner, but not on this one."""
         return any(repo.owner is org and repo.id not in ids for org, ids in self.selected.items())
 
     @property
     def grant(self) -> Json:
-        """As it is reported. The stand-in does not enforce it."""
+        """The permissions and events that GitHub reports. The simulator does not enforce them."""
         permissions, events = self.manifest.get("default_permissions", {}), self.manifest.get("default_events", [])
         return {"permissions": permissions, "events": events}
 

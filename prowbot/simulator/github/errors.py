@@ -1,5 +1,6 @@
 """The ways in which GitHub refuses a request."""
 
+from collections.abc import Collection
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -28,6 +29,16 @@ def found(value: T | None) -> T:
     if value is None:
         raise not_found()
     return value
+
+
+def check_exists(exists: bool) -> None:
+    if not exists:
+        raise not_found()
+
+
+def check_choice(resource: str, field: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise invalid(resource, field, f"{field} is not included in the list")
 
 
 def check_length(resource: str, field: str, text: str, limit: int = MAX_BODY) -> None:

@@ -1,13 +1,17 @@
 """The GraphQL route, which recognises each of the bot's queries and mutations by the name of one field."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TypeVar
 
 from prowbot.simulator.github import issues, reviews
 from prowbot.simulator.github.boilerplate import node_id
 from prowbot.simulator.github.errors import ApiError
 from prowbot.simulator.github.records import Issue, Json, Repo
 from prowbot.simulator.github.rest import Reply, Request, Routes
+
+R = TypeVar("R", Issue, Repo)
 
 ERROR_TYPES = {403: "FORBIDDEN", 404: "NOT_FOUND"}
 
@@ -44,18 +48,14 @@ def get_is_pinned(request: Request, variables: Json) -> Json:
     return {"repository": {"issue": {"id": node_id("Issue", issue.id), "isPinned": issue.is_pinned}}}
 
 
-def pin_issue(request: Request, variables: Json) -> Json:
-    issues.set_pinned(request.hub, _issue(request, variables["issue"]), request.actor, True)
-    return {"pinIssue": {"issue": {"id": variables["issue"]}}}
-
-
-def unpin_issue(request: Request, variables: Json) -> Json:
-    issues.set_pinned(request.hub, _issue(request, variables["issue"]), request.actor, False)
-    return {"unpinIssue": {"issue": {"id": variables["issue"]}}}
+def pin_issue(request: Request, variables: Json, pinned: bool = True) -> Json:
+    issues.set_pinned(request.hub, _issue(request, variables["issue"]), request.actor, pinned)
+    return {"pinIssue" if pinned else "unpinIssue": {"issue": {"id": variables["issue"]}}}
 
 
 def transfer_issue(request: Request, variables: Json) -> Json:
-    issue, to = _issue(request, variables["issue"]), _repo(request, variables["repository"])
+    issue = _issue(request, variables["issue"])
+    to = _node("Repository", request.hub.repos.values(), variables["repository"])
     return {"transferIssue": {"issue": {"number": issues.transfer(request.hub, issue, request.actor, to).number}}}
 
 
@@ -68,23 +68,15 @@ def _numbered(request: Request, variables: Json, kind: str) -> Issue:
     return issue
 
 
+def _node(kind: str, records: Iterable[R], id: str) -> R:
+    for record in records:
+        if node_id(kind, record.id) == id:
+            return record
+    raise ApiError(404, f"Could not resolve to a node with the global id of '{id}'")
+
+
 def _issue(request: Request, id: str) -> Issue:
-    for repo in request.hub.repos.values():
-        for issue in repo.issues.values():
-            if node_id("Issue", issue.id) == id:
-                return issue
-    raise _no_node(id)
-
-
-def _repo(request: Request, id: str) -> Repo:
-    for repo in request.hub.repos.values():
-        if node_id("Repository", repo.id) == id:
-            return repo
-    raise _no_node(id)
-
-
-def _no_node(id: str) -> ApiError:
-    return ApiError(404, f"Could not resolve to a node with the global id of '{id}'")
+    return _node("Issue", (issue for repo in request.hub.repos.values() for issue in repo.issues.values()), id)
 
 
 RESOLVERS: dict[str, Callable[[Request, Json], Json]] = {
@@ -92,6 +84,6 @@ RESOLVERS: dict[str, Callable[[Request, Json], Json]] = {
     "reviewDecision": get_review_decision,
     "isPinned": get_is_pinned,
     "pinIssue": pin_issue,
-    "unpinIssue": unpin_issue,
+    "unpinIssue": partial(pin_issue, pinned=False),
     "transferIssue": transfer_issue,
 }

@@ -1,12 +1,14 @@
-"""The directory of accounts and repositories, and the place that ids, times and webhooks come from."""
+"""The simulated GitHub's shared state: accounts and repositories, and the source of ids, times and webhooks."""
 
 import itertools
 import secrets
-from datetime import datetime
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from datetime import datetime, timedelta
 from pathlib import Path
 from urllib.parse import quote
 
-from prowbot.model.clock import Clock
+from prowbot.model.clock import Clock, ManualClock
 from prowbot.simulator.git.objects import BareRepo, Signature
 from prowbot.simulator.github import shapes
 from prowbot.simulator.github.boilerplate import node_id
@@ -26,6 +28,8 @@ class Hub:
         self.api_url = web_url + API_PREFIX
         self._root = root
         self._clock = clock
+        self._step = timedelta(seconds=1)
+        self.before_action: Callable[[], None] = lambda: None
         self._ids = itertools.count(FIRST_ID)
 
         self.webhooks = Webhooks(self.now)
@@ -48,12 +52,30 @@ class Hub:
     def now(self) -> datetime:
         return self._clock.now().replace(microsecond=0)
 
+    @asynccontextmanager
+    async def action(self) -> AsyncIterator[None]:
+        """Wrap a person's action: move the clock by a second first, and wait for the bot afterwards."""
+        if isinstance(self._clock, ManualClock):
+            self._clock.advance(self._step)
+        self.before_action()
+        yield
+        if not self.webhooks.is_holding:
+            await self.webhooks.settle()
+
+    @contextmanager
+    def same_second(self) -> Iterator[None]:
+        usual_step, self._step = self._step, timedelta(0)
+        try:
+            yield
+        finally:
+            self._step = usual_step
+
     def new_id(self) -> int:
         """Ids increase, so they order what happens within one second."""
         return next(self._ids)
 
     def stamp(self) -> Stamp:
-        """What every new record starts with."""
+        """Return the id and times of a new record."""
         now = self.now()
         return Stamp(id=self.new_id(), created_at=now, updated_at=now)
 
@@ -73,7 +95,7 @@ class Hub:
         return account_id and self.app_id_of(account_id)
 
     def sign_up(self, login: str) -> Account:
-        """The account with this login, made now if there is none."""
+        """Return the account with this login, creating it if there is none."""
         if login.lower() not in self.accounts:
             self.accounts[login.lower()] = Account(
                 **self.stamp(),
@@ -88,8 +110,8 @@ class Hub:
         """The account with this id. GitHub shows one that was deleted as "ghost"."""
         return next((each for each in self.accounts.values() if each.id == account_id), None) or self.sign_up("ghost")
 
-    def found_org(self, login: str) -> Org:
-        """The organisation with this login, made now if there is none."""
+    def ensure_org(self, login: str) -> Org:
+        """Return the organisation with this login, creating it if there is none."""
         if login.lower() not in self.orgs:
             self.orgs[login.lower()] = Org(
                 **self.stamp(),
@@ -131,7 +153,7 @@ class Hub:
         return next((repo for repo in self.repos.values() if repo.id == repo_id), None)
 
     def fork(self, repo: Repo, owner: Account, name: str | None = None) -> Repo:
-        """The owner's fork, made now if there is none. A name that is taken gets a number."""
+        """Return the owner's fork, creating it if there is none. A name that is taken gets a number."""
         if owner not in repo.forks:
             name = name or repo.name
             names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(1)))

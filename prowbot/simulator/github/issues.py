@@ -6,7 +6,7 @@ from datetime import datetime
 
 from prowbot.simulator.git.objects import Commit
 from prowbot.simulator.github import git_data, shapes
-from prowbot.simulator.github.errors import ApiError, check_length, check_required, invalid
+from prowbot.simulator.github.errors import ApiError, check_choice, check_length, check_required, invalid
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Comment, Event, Issue, Json, Milestone, Pull, Repo, Review
 from prowbot.simulator.github.rest import ISSUE, REPO, Reply, Request, Routes
@@ -51,8 +51,7 @@ def edit(hub: Hub, issue: Issue, actor: Account, title: str | None, body: str | 
 
 def set_state(hub: Hub, issue: Issue, actor: Account, state: str, reason: str | None = None) -> None:
     issue.require_author_or(actor, "triage")
-    if state not in ("open", "closed"):
-        raise invalid("Issue", "state", "state is not included in the list")
+    check_choice("Issue", "state", state, ("open", "closed"))
     if reason and reason not in STATE_REASONS:
         raise invalid("Issue", "state_reason", "state_reason is not included in the list")
     if state == issue.state:
@@ -65,7 +64,7 @@ def set_state(hub: Hub, issue: Issue, actor: Account, state: str, reason: str | 
 
 
 def close(hub: Hub, issue: Issue, actor: Account, reason: str = "completed") -> None:
-    """Close it whatever the actor's rights, as GitHub does in consequence of something else."""
+    """Close an issue whatever the actor's rights, as GitHub does after a merge or a branch's deletion."""
     issue.state = "closed"
     issue.closed_at = hub.now()
     if not issue.pull:
@@ -130,7 +129,7 @@ def _remove(issue: Issue, successor: Issue | None) -> None:
 
 
 def assign(hub: Hub, issue: Issue, actor: Account, logins: Iterable[str]) -> None:
-    """Whoever cannot be assigned is dropped without an error."""
+    """Add assignees. Anyone who cannot be assigned is dropped without an error."""
     if not issue.repo.allows(actor, "triage"):
         return
     for login in logins:
@@ -189,7 +188,7 @@ def create_milestone(hub: Hub, repo: Repo, title: str, state: str) -> int:
 
 
 def set_milestone(hub: Hub, issue: Issue, actor: Account, number: int | None) -> None:
-    """None clears it. Without the right to do this, it is dropped without an error."""
+    """Set the milestone, or clear it with None. Without triage access, nothing happens."""
     if number is not None and number not in issue.repo.milestones:
         raise invalid("Issue", "milestone", "milestone is invalid")
     old, new = issue.milestone, issue.repo.milestones[number] if number else None

@@ -63,7 +63,7 @@ def enforce_rules(issue: Issue) -> None:
 
 
 def _state_of_check(issue: Issue, name: str) -> str:
-    """Where the rule names an App, nobody else's report counts."""
+    """Return a required check's latest state. If the rule names an App, only that App's reports count."""
     repo, sha = issue.repo, issue.as_pull.head_sha
     app = repo.required_apps.get((issue.as_pull.base_ref, name))
     statuses = [each for each in repo.latest_statuses(sha) if each.context == name and app in (None, each.creator_id)]

@@ -181,7 +181,7 @@ def move_head(hub: Hub, issue: Issue, actor: Account, after: str) -> None:
 
 
 def _small_revision(pull: Pull) -> Files:
-    """One more line in a file that is changed already, so that no new owners come into play."""
+    """Add one line to a file that is already changed, so that no new owners are needed."""
     line = f"\n# revised after {pull.branch_tip}\n".encode()
     for change in pull.changes:
         if change.status != "removed":

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 from prowbot.simulator.github.conditions import Resource
-from prowbot.simulator.github.errors import ApiError, found, invalid, not_found
+from prowbot.simulator.github.errors import ApiError, check_choice, check_exists, found
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Issue, Json, Org, Repo
 from prowbot.simulator.traffic import Call
@@ -30,7 +30,7 @@ class Caller:
 
     @property
     def payer(self) -> Account:
-        """Whose rate limit the request counts against."""
+        """The account whose rate limit the request counts against."""
         return self.installed_on or self.account
 
     def can_see(self, owner: Account) -> bool:
@@ -53,7 +53,7 @@ def identify(hub: Hub, authorization: str, *, as_app: bool) -> Caller:
 
 
 def caller_with_token(hub: Hub, secret: str) -> Caller:
-    """Whose token this is: a user's or an installation's."""
+    """Return the user or the installation that a token belongs to."""
     if secret == hub.bot_token:
         return Caller(hub.bot)
     if account := hub.user_tokens.get(secret):
@@ -85,8 +85,7 @@ class Request:
     @property
     def org(self) -> Org:
         org = found(self.hub.orgs.get(self.args["org"].lower()))
-        if not self.caller.can_see(org):
-            raise not_found()
+        check_exists(self.caller.can_see(org))
         return org
 
     @property
@@ -99,11 +98,9 @@ class Request:
     @property
     def repo(self) -> Repo:
         repo = found(self.named_repo)
-        if not self.caller.can_see(repo.owner):
-            raise not_found()
+        check_exists(self.caller.can_see(repo.owner))
         if self.caller.installed_on and found(self.hub.app).leaves_out(repo):
-            if repo.private:
-                raise not_found()
+            check_exists(not repo.private)
             if self.call.is_write:
                 raise ApiError(403, "Resource not accessible by integration")
         return self.behind or repo
@@ -141,8 +138,7 @@ class Request:
 
     @property
     def pull(self) -> Issue:
-        if not self.issue.pull:
-            raise not_found()
+        check_exists(self.issue.pull is not None)
         return self.issue
 
     @property
@@ -174,12 +170,14 @@ class Request:
     def threads(self) -> list[Issue]:
         """The repository's issues and pull requests in the `state` that was asked for, newest first."""
         state = self.call.query.get("state", "open")
-        if state not in ("open", "closed", "all"):
-            raise invalid("Issue", "state", "state is not included in the list")
+        check_choice("Issue", "state", state, ("open", "closed", "all"))
         return [issue for issue in reversed(self.repo.issues.values()) if state in ("all", issue.state)]
 
     def strings(self, name: str) -> list[str]:
-        return as_strings(self.fields.get(name, []), name)
+        value = self.fields.get(name, [])
+        if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+            raise ApiError(422, f'Invalid request.\n\n"{name}" is not an array of strings.')
+        return value
 
     def page(self, items: Sequence[T], shape: Callable[[T], Json]) -> Reply:
         """The page of a list that was asked for, with its Link header."""
@@ -198,7 +196,7 @@ class Request:
         return Reply(200, rows, {"Link": links} if links else {})
 
     def page_under(self, key: str, items: Sequence[T], shape: Callable[[T], Json]) -> Reply:
-        """The same, for routes that wrap the rows in an object."""
+        """Return a page for a route that wraps its rows in an object."""
         page = self.page(items, shape)
         return Reply(200, {"total_count": len(items), key: page.body}, page.headers)
 
@@ -224,7 +222,7 @@ class Route:
 
     @property
     def templates(self) -> list[str]:
-        """The paths that it is served at. Whatever is below a repository's name is below its id too."""
+        """The route's paths. Whatever is served below a repository's name is served below its id too."""
         if self.template.startswith(REPO):
             return [self.template, REPO_BY_ID + self.template.removeprefix(REPO)]
         return [self.template]
@@ -239,9 +237,3 @@ class Routes(list[Route]):
             return handler
 
         return register
-
-
-def as_strings(value: object, name: str) -> list[str]:
-    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
-        raise ApiError(422, f'Invalid request.\n\n"{name}" is not an array of strings.')
-    return value

@@ -26,7 +26,7 @@ def submit(hub: Hub, issue: Issue, actor: Account, state: str, body: str = "", c
 
 
 def decision(issue: Issue) -> str | None:
-    """None where the branch requires no review. Only the last verdict of someone who may write counts."""
+    """Return `reviewDecision`, or None if the branch requires no review. Each writer's last verdict counts."""
     if issue.as_pull.base_ref not in issue.repo.reviewed_branches:
         return None
     given = [each for each in issue.timeline if isinstance(each, Review) and each.state != "commented"]
@@ -113,15 +113,13 @@ def list_reviews(request: Request) -> Reply:
 
 @routes.add("POST", PULL + "/requested_reviewers")
 def request_reviews(request: Request) -> Reply:
-    logins = request.strings("reviewers")
-    slugs = request.strings("team_reviewers")
+    logins, slugs = request.strings("reviewers"), request.strings("team_reviewers")
     request_review(request.hub, request.pull, request.actor, logins, slugs)
     return Reply(201, shapes.simple_pull(request.pull))
 
 
 @routes.add("DELETE", PULL + "/requested_reviewers")
 def withdraw_review_requests(request: Request) -> Reply:
-    logins = request.strings("reviewers")
-    slugs = request.strings("team_reviewers")
+    logins, slugs = request.strings("reviewers"), request.strings("team_reviewers")
     withdraw_request(request.hub, request.pull, request.actor, logins, slugs)
     return Reply(200, shapes.simple_pull(request.pull))

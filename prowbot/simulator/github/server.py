@@ -70,7 +70,6 @@ class Server:
         self._hub = hub
         self._traffic = traffic
         self._rate_limits = rate_limits
-        self.front_end: str | None = None
         self.intercept: Callable[[Request, Handler], Reply] = lambda request, handler: handler(request)
 
     def application(self) -> web.Application:
@@ -87,8 +86,8 @@ class Server:
         return application
 
     async def _serve_unknown(self, http: web.Request) -> web.Response:
-        if self.front_end and http.method == "GET" and not http.path.startswith("/api/"):
-            raise web.HTTPFound(self.front_end + http.raw_path)
+        if self._traffic.front_end and http.method == "GET" and not http.path.startswith("/api/"):
+            raise web.HTTPFound(self._traffic.front_end + http.raw_path)
         path = http.path.removeprefix(API_PREFIX)
         self._traffic.calls.append(Call(http.method, path, path, status=501, is_write=http.method != "GET"))
         self._traffic.problems.append(f"the simulator has no route for {http.method} {path}")
@@ -147,7 +146,8 @@ class Server:
             return self._run(route, request)
         if fault.takes_effect:
             self._run(route, request)
-        return Reply(fault.status, {"message": fault.message, "documentation_url": DOCUMENTATION_URL}, fault.headers)
+        body = {"message": fault.message, "documentation_url": DOCUMENTATION_URL}
+        return Reply(fault.status, body, dict(fault.headers or {}))
 
     def _run(self, route: Route, request: Request) -> Reply:
         try:
@@ -172,14 +172,8 @@ class Server:
 
 
 def _refusal(error: ApiError) -> Reply:
-    body: dict[str, object] = {
-        "message": error.message,
-        "documentation_url": DOCUMENTATION_URL,
-        "status": str(error.status),
-    }
-    if error.errors:
-        body["errors"] = error.errors
-    return Reply(error.status, body)
+    body = {"message": error.message, "documentation_url": DOCUMENTATION_URL, "status": str(error.status)}
+    return Reply(error.status, {**body, "errors": error.errors} if error.errors else body)
 
 
 def _conditional(reply: Reply, known_etags: str) -> Reply:

@@ -40,9 +40,7 @@ def time(moment: datetime | None) -> str | None:
 
 
 def user(account: Account) -> Json:
-    return {
-        "id": account.id,
-        "node_id": node_id(account.type, account.id),
+    return _ids(account, account.type) | {
         "login": account.login,
         "type": account.type,
         "url": account.url,
@@ -53,13 +51,11 @@ def user(account: Account) -> Json:
 
 def profile(account: Account) -> Json:
     """A user who is asked for alone."""
-    return user(account) | _identity(account, account.type) | boilerplate.PROFILE | {"email": account.email}
+    return user(account) | _ids_and_times(account, account.type) | boilerplate.PROFILE | {"email": account.email}
 
 
 def org(record: Org) -> Json:
-    return {
-        "id": record.id,
-        "node_id": node_id("Organization", record.id),
+    return _ids(record, "Organization") | {
         "login": record.login,
         "description": None,
         "url": record.url,
@@ -80,9 +76,7 @@ def membership(record: Org, account: Account, state: str) -> Json:
 
 def team(record: Team) -> Json:
     url = f"{record.org.url}/teams/{record.slug}"
-    return {
-        "id": record.id,
-        "node_id": node_id("Team", record.id),
+    return _ids(record, "Team") | {
         "name": record.name,
         "slug": record.slug,
         "description": None,
@@ -99,9 +93,7 @@ def team(record: Team) -> Json:
 
 def brief_repo(record: Repo) -> Json:
     """A repository inside a workflow run."""
-    return {
-        "id": record.id,
-        "node_id": node_id("Repository", record.id),
+    return _ids(record, "Repository") | {
         "name": record.name,
         "full_name": record.full_name,
         "owner": user(record.owner),
@@ -110,7 +102,7 @@ def brief_repo(record: Repo) -> Json:
         "fork": record.parent is not None,
         "url": record.url,
         "html_url": record.html_url,
-        **boilerplate.repo_links(record.url),
+        **boilerplate.links(record.url, boilerplate.REPO_LINKS),
     }
 
 
@@ -136,9 +128,7 @@ def full_repo(record: Repo) -> Json:
 
 
 def label(home: Repo, record: Label) -> Json:
-    return {
-        "id": record.id,
-        "node_id": node_id("Label", record.id),
+    return _ids(record, "Label") | {
         "name": record.name,
         "color": record.color,
         "description": record.description,
@@ -152,7 +142,7 @@ def label(home: Repo, record: Label) -> Json:
 def milestone(home: Repo, record: Milestone) -> Json:
     url = f"{home.url}/milestones/{record.number}"
     states = [each.state for each in home.issues.values() if each.milestone is record]
-    return _identity(record, "Milestone") | {
+    return _ids_and_times(record, "Milestone") | {
         "number": record.number,
         "title": record.title,
         "description": None,
@@ -219,29 +209,26 @@ def _stack(record: Issue) -> Json:
 
 def pull(record: Issue) -> Json:
     details = record.as_pull
-    return (
-        simple_pull(record)
-        | _stack(record)
-        | {
-            "merged": record.is_merged,
-            "mergeable": None,
-            "mergeable_state": "unknown",
-            "merged_by": user(details.merged_by) if details.merged_by else None,
-            "maintainer_can_modify": details.maintainer_can_modify,
-            "comments": len(record.comments),
-            "review_comments": len(record.code_comments),
-            "commits": len(details.commits),
-            "additions": sum(change.additions for change in details.changes),
-            "deletions": sum(change.deletions for change in details.changes),
-            "changed_files": len(details.changes),
-        }
-    )
+    return simple_pull(record) | {
+        **_stack(record),
+        "merged": record.is_merged,
+        "mergeable": None,
+        "mergeable_state": "unknown",
+        "merged_by": user(details.merged_by) if details.merged_by else None,
+        "maintainer_can_modify": details.maintainer_can_modify,
+        "comments": len(record.comments),
+        "review_comments": len(record.code_comments),
+        "commits": len(details.commits),
+        "additions": sum(change.additions for change in details.changes),
+        "deletions": sum(change.deletions for change in details.changes),
+        "changed_files": len(details.changes),
+    }
 
 
 def comment(record: Comment) -> Json:
     home = record.issue.repo
     url = f"{home.url}/{'pulls' if record.review else 'issues'}/comments/{record.id}"
-    shape = _identity(record, "PullRequestReviewComment" if record.review else "IssueComment") | {
+    shape = _ids_and_times(record, "PullRequestReviewComment" if record.review else "IssueComment") | {
         "user": user(record.author),
         "author_association": _association(home, record.author),
         "body": record.body,
@@ -265,11 +252,9 @@ def comment(record: Comment) -> Json:
 
 
 def review(record: Review) -> Json:
-    """As webhooks and the timeline have it, with the state in lower case."""
+    """A review as webhooks and the timeline have it, with the state in lower case."""
     pull_url = _url(record.issue, "pulls")
-    return {
-        "id": record.id,
-        "node_id": node_id("PullRequestReview", record.id),
+    return _ids(record, "PullRequestReview") | {
         "user": user(record.author),
         "author_association": _association(record.issue.repo, record.author),
         "body": record.body or None,
@@ -283,9 +268,7 @@ def review(record: Review) -> Json:
 
 
 def reaction(record: Reaction) -> Json:
-    return {
-        "id": record.id,
-        "node_id": node_id("Reaction", record.id),
+    return _ids(record, "Reaction") | {
         "user": user(record.author),
         "content": record.content,
         "created_at": time(record.created_at),
@@ -294,9 +277,7 @@ def reaction(record: Reaction) -> Json:
 
 def event(home: Repo, record: Event) -> Json:
     commit = record.details.get("commit_id")
-    return {
-        "id": record.id,
-        "node_id": node_id("IssueEvent", record.id),
+    return _ids(record, "IssueEvent") | {
         "url": f"{home.url}/issues/events/{record.id}",
         "commit_id": commit,
         "commit_url": f"{home.url}/commits/{commit}" if commit else None,
@@ -308,17 +289,16 @@ def event(home: Repo, record: Event) -> Json:
     }
 
 
-def _identity(record: Record, kind: str) -> Json:
-    return {
-        "id": record.id,
-        "node_id": node_id(kind, record.id),
-        "created_at": time(record.created_at),
-        "updated_at": time(record.updated_at),
-    }
+def _ids(record: Record, kind: str) -> Json:
+    return {"id": record.id, "node_id": node_id(kind, record.id)}
+
+
+def _ids_and_times(record: Record, kind: str) -> Json:
+    return _ids(record, kind) | {"created_at": time(record.created_at), "updated_at": time(record.updated_at)}
 
 
 def _thread(record: Issue) -> Json:
-    return _identity(record, "Issue") | {
+    return _ids_and_times(record, "Issue") | {
         "number": record.number,
         "title": record.title,
         "body": record.body or None,

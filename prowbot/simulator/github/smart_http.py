@@ -81,7 +81,7 @@ class GitServer:
     async def _run(
         self, repo: Repo, pusher: Account | None, http: web.Request, service: str, sent: bytes
     ) -> web.Response:
-        repo.git.objects.show_to_git()
+        repo.git.objects.flush_to_disk()
         exchange = partial(_exchange, repo, http.method, service, http.headers.get("Git-Protocol", ""), sent)
         try:
             if pusher:
@@ -157,7 +157,7 @@ def _capabilities() -> bytes:
 
 
 def _load_pushed_branches(hub: Hub, repo: Repo, pusher: Account) -> None:
-    """Catch up with the branches that git has just moved."""
+    """Load the branches that git has just moved, and apply what follows from each move."""
     on_disk = repo.git.branches_on_disk()
     for branch in sorted(repo.git.branches.keys() - on_disk.keys()):
         branches.delete(hub, repo, pusher, branch)

@@ -4,7 +4,7 @@ from functools import partial
 
 from prowbot.simulator.github import git_data, shapes
 from prowbot.simulator.github.boilerplate import node_id
-from prowbot.simulator.github.errors import ApiError, check_length, found, invalid
+from prowbot.simulator.github.errors import ApiError, check_choice, check_length, found, invalid
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Json, Repo, Status
 from prowbot.simulator.github.rest import REPO, Reply, Request, Routes
@@ -31,8 +31,7 @@ def create(
     require_commit(repo, sha)
     if hub.is_the_bot(actor):  # a test's other systems do not retry
         hub.lag.check_commit(sha)
-    if state not in STATES:
-        raise invalid("Status", "state", "state is not included in the list")
+    check_choice("Status", "state", state, STATES)
     check_length("Status", "description", description, MAX_DESCRIPTION)
     if any(ord(character) > 0xFFFF for character in description):
         raise invalid("Status", "description", "description doesn't accept 4-byte Unicode")
