@@ -108,8 +108,10 @@ async def update_labels_and_comment(ctx: Context) -> Effects:
     if not (old or _needs_tracking(ctx, ctx.item)):
         return
     tracked, starts = await sync_with_pull(ctx, old)
-    yield [_save(ctx, tracked), *starts] if tracked != old else []
-    yield _labels(tracked) if tracked.state is State.OPEN else []
+    if tracked != old:
+        yield [_save(ctx, tracked), *starts]
+    if tracked.state is State.OPEN:
+        yield _labels(tracked)
     if comment := _comment(ctx, tracked):
         yield comment
 
@@ -160,10 +162,9 @@ async def on_result(ctx: Context, result: BugHandled) -> Effects:
     done = result.done if tracked.state is State.CLOSED else tuple(dict.fromkeys(tracked.done + result.done))
     tracked = replace(tracked, pending=False, trouble=None, done=done, finished=tracked.finished or result.finished)
     if result.report:
-        tracked = replace(_with_report(tracked, result.report, result.rules_digest), rested_in=result.state)
-        tracked = replace(
-            tracked, advanced=tracked.advanced or result.advanced, qa_sought=tracked.qa_sought or result.qa_sought
-        )
+        advanced, qa_sought = tracked.advanced or result.advanced, tracked.qa_sought or result.qa_sought
+        tracked = _with_report(tracked, result.report, result.rules_digest)
+        tracked = replace(tracked, rested_in=result.state, advanced=advanced, qa_sought=qa_sought)
     yield _save(ctx, replace(tracked, remarks=result.remarks))
     if result.qa_login and result.qa_login != ctx.item.author:
         yield SetReviewer(result.qa_login, because="the bug's QA contact")
@@ -235,10 +236,10 @@ async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
 @plugin.adopt(on=PULL_REQUESTS)
 async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
     if _needs_tracking(ctx, past.item):
-        yield _save(ctx, await adopted(ctx, past))
+        yield _save(ctx, await _restore(ctx, past))
 
 
-async def adopted(ctx: Context, past: AdoptionHistory) -> TrackedBug:
+async def _restore(ctx: Context, past: AdoptionHistory) -> TrackedBug:
     """Restore the tracked bug of a pull request from its history. The labels are the verdict until the next sweep."""
     item, bug = past.item, bug_in(past.item.title)
     assert item.pull

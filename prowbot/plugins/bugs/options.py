@@ -61,14 +61,12 @@ class BranchOptions(Options):
 
     def settings(self) -> dict[str, Any]:
         """Return what this entry sets, under the names and types of `BranchRules`."""
-        release = self.dependent_bug_target_release
+        releases = (self.dependent_bug_target_release,) if self.dependent_bug_target_release else None
         values = {field.name: getattr(self, field.name) for field in fields(BranchRules)} | {
             "exclude_defaults": self.exclude_defaults,
             "valid_states": _states(self.valid_states, self.statuses),
             "dependent_bug_states": _states(self.dependent_bug_states, self.dependent_bug_statuses),
-            "dependent_bug_target_releases": _union(
-                self.dependent_bug_target_releases, (release,) if release else None
-            ),
+            "dependent_bug_target_releases": _union(self.dependent_bug_target_releases, releases),
             "state_after_validation": _state(self.state_after_validation, self.status_after_validation),
             "state_after_merge": _state(self.state_after_merge, self.status_after_merge),
             "state_after_close": _state(self.state_after_close),

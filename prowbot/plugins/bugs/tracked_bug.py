@@ -53,7 +53,7 @@ class TrackedBug:
 
     report: Report | None = None
     rules_digest: str = ""  # of the branch rules that the report applied
-    ruling: ManualVerdict | None = None
+    ruling: ManualVerdict | None = None  # overrides the report
     done: tuple[str, ...] = ()  # what was done to the bug, as sentences
     remarks: tuple[str, ...] = ()  # what the last task could not do, as sentences
     quiet: bool = False  # adopted, and nothing has happened since that is worth a comment
@@ -97,7 +97,7 @@ class TrackedBugRow(Record, kw_only=True):
 
     bug: Mapped[str | None]
     state: Mapped[State]
-    standing: Mapped[BugValidity | None]
+    standing: Mapped[BugValidity | None]  # `TrackedBug.validity`
     changed_at: Mapped[datetime]
     data: Mapped[str]
     condition: Mapped[str | None] = mapped_column(default=None)

@@ -35,7 +35,7 @@ MAX_LINKED_PULLS = 50
 
 TASK_TIMEOUT = timedelta(hours=1)  # after this, a sweep takes a task's result for lost
 
-_UNREAD = (BugValidity.MISSING, BugValidity.FORBIDDEN)
+_UNREADABLE = (BugValidity.MISSING, BugValidity.FORBIDDEN)
 
 log = structlog.get_logger()
 
@@ -203,7 +203,7 @@ async def _parents_bug(ctx: TaskContext, task: CloneBug) -> str | None:
     try:
         return bug_in((await ctx.reader(task.ref.repo).items.pull(task.parent)).title)
     except Refused as refusal:
-        if refusal.status != 404:
+        if refusal.status != HTTPStatus.NOT_FOUND:
             raise
         return None
 
@@ -293,7 +293,7 @@ async def sweep_bugs(ctx: TaskContext, task: SweepBugs) -> Effects:
 
     # A batch does not say why a bug is absent. Ask only about those that have just gone.
     for tracked in tracked_bugs.values():
-        if tracked.bug and found[tracked.bug] is NoBug.UNSEEN and tracked.validity not in _UNREAD:
+        if tracked.bug and found[tracked.bug] is NoBug.UNSEEN and tracked.validity not in _UNREADABLE:
             found[tracked.bug] = await tracker.bug(tracked.bug)
     bugs = await with_dependencies(tracker, found)
 

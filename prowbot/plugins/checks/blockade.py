@@ -66,9 +66,8 @@ async def update_label(ctx: Context) -> Effects:
 
 
 async def _reasons(ctx: Context) -> list[str]:
-    blockades = [
-        each for each in entries_for(ctx.options(BLOCKADES), ctx.repo) if each.applies(ctx.repo, ctx.pull.base_ref)
-    ]
+    entries = entries_for(ctx.options(BLOCKADES), ctx.repo)
+    blockades = [each for each in entries if each.applies(ctx.repo, ctx.pull.base_ref)]
     if not blockades:
         return []
     changes = await facts.changed_files(ctx)
@@ -86,10 +85,9 @@ async def _reasons(ctx: Context) -> list[str]:
 def _comment(reasons: list[str], waived_by: str | None) -> str:
     listed = "\n".join(f"- {reason}" for reason in reasons)
     if waived_by:
-        return (
-            f"{markdown.code(waived_by)} has allowed these changes to protected files, until the next push.\n\n{listed}"
-        )
+        who = markdown.code(waived_by)
+        return f"{who} has allowed these changes to protected files, until the next push.\n\n{listed}"
     return (
         f"This pull request changes protected files, which blocks its merge.\n\n{listed}\n\n"
-        f"Take those changes out, or ask someone with write access to remove `{blocking_label.label}`."
+        f"Take those changes out, or ask someone with write access to remove `{LABEL}`."
     )

@@ -49,7 +49,7 @@ class DcoOptions(Options):
 
 
 class SignOffCheck(Record, kw_only=True):
-    """The result of the last check of a pull request, whose status has been set."""
+    """The result of a pull request's last check, which the status `dco` already shows."""
 
     __tablename__ = "sign_off_checks"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)

@@ -67,5 +67,5 @@ def _faults(title: str, listed: CommitList, options: MessageOptions) -> Iterator
 
 
 def _comment(faults: list[str]) -> str:
-    waiver = f"Someone with write access can waive this by removing `{blocking_label.label}`."
+    waiver = f"Someone with write access can waive this by removing `{LABEL}`."
     return "\n\n".join(["This pull request cannot merge yet.", *faults, waiver])

@@ -30,5 +30,5 @@ def _comment(merges: list[Commit], base: str) -> str:
     remedy = f"Rebase it onto {markdown.code(base)}" if merges else "Squash some commits"
     return (
         f"This pull request cannot merge yet. {cause}\n\n"
-        f"{remedy} and force-push, or ask someone with write access to remove `{blocking_label.label}`."
+        f"{remedy} and force-push, or ask someone with write access to remove `{LABEL}`."
     )

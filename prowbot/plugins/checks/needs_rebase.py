@@ -69,7 +69,7 @@ class Trial(Record, kw_only=True):
 
 @dataclass(frozen=True, slots=True)
 class TryMerges(Task, tag="needs-rebase.try_merges"):
-    """The task of trying a branch's open pull requests. Of several in a row, only the last does the work."""
+    """Try merging each open pull request of a branch. Of several in a row, only the last does the work."""
 
     repo: str
     branch: str
@@ -84,7 +84,7 @@ class TryMerges(Task, tag="needs-rebase.try_merges"):
 
 @dataclass(frozen=True, slots=True)
 class TryAllBranches(Task, tag="needs-rebase.try_all_branches"):
-    """The periodic task that catches pushes whose webhooks never came."""
+    """Try every branch, periodically, to catch pushes whose webhooks never came."""
 
     pool = TRIALS
     runs_in_shadow = True
@@ -95,11 +95,11 @@ class MergeTried(Event, tag="needs-rebase.merge_tried"):
     """A trial merge of the pull request has a new result."""
 
 
-def after_push(config: Config, push: PushWebhook) -> Task | None:
+@plugin.after_push
+def try_after_push(config: Config, push: PushWebhook) -> Task | None:
     return TryMerges(push.repo, push.branch) if push.tip and not push.is_tag else None
 
 
-plugin.after_push(after_push)
 plugin.repeat(TryAllBranches(), lambda config: SWEEP_PERIOD)
 plugin.wake_on(MergeTried)
 
@@ -175,17 +175,13 @@ async def _next_batch(ctx: TaskContext, task: TryMerges, tip: str) -> dict[OpenP
     """
     pulls = {pull.ref.number: pull for pull in await ctx.open_pulls(task.repo, task.branch)}
     query = select(Trial).where(Trial.repo == task.repo, Trial.number.in_(pulls))
-    rows = await ctx.query(lambda connection: connection.execute(query).all())
-    last = {row.number: row for row in rows}
+    last = {row.number: Trial(**row._asdict()) for row in await ctx.rows(query)}
+    tried = {number: trial for number, trial in last.items() if trial.is_of(pulls[number].head_sha, task.branch)}
 
-    def was_tried(number: int) -> bool:
-        row = last.get(number)
-        return row is not None and (row.head_sha, row.base_ref) == (pulls[number].head_sha, task.branch)
-
-    new = [number for number in sorted(pulls) if not was_tried(number)]
-    outdated = [number for number in sorted(pulls) if was_tried(number) and last[number].base_sha != tip]
-    chosen = [*new, *sorted(outdated, key=lambda number: last[number].tried_at)][:BATCH]
-    return {pulls[number]: Trial(**last[number]._asdict()) if number in last else None for number in chosen}
+    new = sorted(pulls.keys() - tried.keys())
+    outdated = [number for number in sorted(tried) if tried[number].base_sha != tip]
+    chosen = [*new, *sorted(outdated, key=lambda number: tried[number].tried_at)][:BATCH]
+    return {pulls[number]: last.get(number) for number in chosen}
 
 
 async def _conflicts(mirror: Mirror, tip: str, pull: OpenPull) -> bool | None:

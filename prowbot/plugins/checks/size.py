@@ -56,16 +56,14 @@ async def update_label(ctx: Context) -> Effects:
     except _FilesNotListed:
         lines = None
     if lines is None:
-        wanted = SetLabel(f"{PREFIX}XXL", because="it changes more files than GitHub lists")
+        wanted, because = f"{PREFIX}XXL", "it changes more files than GitHub lists"
     else:
-        wanted = SetLabel(
-            PREFIX + ctx.options(OPTIONS).size_of(lines), because=f"it changes {markdown.count(lines, 'line')}"
-        )
+        wanted, because = PREFIX + ctx.options(OPTIONS).size_of(lines), f"it changes {markdown.count(lines, 'line')}"
 
-    yield wanted
+    yield SetLabel(wanted, because=because)
     for label in sorted(ctx.item.labels):
-        if label.lower().startswith(PREFIX) and label.lower() != wanted.name.lower():
-            yield SetLabel(label, False, because=wanted.because)
+        if label.lower().startswith(PREFIX) and label.lower() != wanted.lower():
+            yield SetLabel(label, False, because=because)
 
 
 async def _changed_lines(ctx: Context) -> int | None:

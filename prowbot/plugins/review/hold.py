@@ -53,8 +53,7 @@ async def hold(ctx: Context, reason: str) -> Effects:
     """Block merging, and say why."""
     entries = await _find_missed_holds(ctx)
     entries += await _entries_for_hold(ctx, grant(ctx, GrantKind.HOLD, Cause.COMMAND, note=reason))
-    for entry in entries:
-        yield Save(entry)
+    yield map(Save, entries)
     yield SetLabel(HOLD, bool(await active_grants(ctx, GrantKind.HOLD, *entries)), because=reason)
 
 
@@ -67,8 +66,7 @@ async def lift(ctx: Context, note: str) -> Effects:
 @plugin.listen(LabeledByHand, on=PULL_REQUESTS, when=lambda ctx, event: event.label.lower() == HOLD)
 async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
     if event.added:
-        for entry in await _entries_for_hold(ctx, grant(ctx, GrantKind.HOLD, Cause.LABEL)):
-            yield Save(entry)
+        yield map(Save, await _entries_for_hold(ctx, grant(ctx, GrantKind.HOLD, Cause.LABEL)))
     else:
         yield _lift(ctx, Cause.LABEL)
 
@@ -77,8 +75,7 @@ async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
 async def repair_label(ctx: Context) -> Effects:
     if await active_grants(ctx, GrantKind.HOLD):
         yield SetLabel(HOLD, because="a hold is in force")
-    for entry in await _find_missed_holds(ctx):
-        yield Save(entry)
+    yield map(Save, await _find_missed_holds(ctx))
 
 
 @plugin.adopt(on=PULL_REQUESTS)
@@ -92,7 +89,7 @@ async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
             continue
         for command in commands:
             if plugin.handler_of(command) is lift:
-                holds = [entry for entry in holds if entry.subject != text.author and not _is_open_to_all(ctx)]
+                holds = [entry for entry in holds if entry.subject != text.author and not _anyone_may_lift(ctx)]
             elif plugin.handler_of(command) is hold:
                 note = command.arguments["reason"]
                 holds.append(grant(ctx, GrantKind.HOLD, Cause.COMMAND, Origin.of(text), note=note, adopted=True))
@@ -100,17 +97,15 @@ async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
         was_asked_for = any(entry.at <= added.stamp.at for entry in holds)
         if not (was_asked_for and past.may_be_prow(added.actor or "")):
             holds.append(grant(ctx, GrantKind.HOLD, Cause.LABEL, added, adopted=True))
-    for entry in holds:
-        yield Save(entry)
+    yield map(Save, holds)
 
 
 async def _lift(ctx: Context, cause: Cause, note: str = "") -> Effects:
-    entries = [] if _is_open_to_all(ctx) else await _find_missed_holds(ctx)
+    entries = [] if _anyone_may_lift(ctx) else await _find_missed_holds(ctx)
     others = (await active_grants(ctx, GrantKind.HOLD, *entries)).keys() - {ctx.actor}
-    lifts_all = _is_open_to_all(ctx) or (bool(others) and await _may_lift_any(ctx, ctx.actor))
+    lifts_all = _anyone_may_lift(ctx) or (bool(others) and await _may_lift_any(ctx, ctx.actor))
     entries.append(withdrawal(ctx, GrantKind.HOLD, cause, subject=None if lifts_all else ctx.actor, note=note))
-    for entry in entries:
-        yield Save(entry)
+    yield map(Save, entries)
 
     yield SetLabel(HOLD, bool(await active_grants(ctx, GrantKind.HOLD, *entries)), because=note)
     if others and not lifts_all:
@@ -120,19 +115,19 @@ async def _lift(ctx: Context, cause: Cause, note: str = "") -> Effects:
         yield Refuse(f"the hold of {holders} stays. Only they or {who} can lift it.")
 
 
-async def _entries_for_hold(ctx: Context, hold: LedgerEntry) -> list[LedgerEntry]:
+async def _entries_for_hold(ctx: Context, new: LedgerEntry) -> list[LedgerEntry]:
     """Return the entries to save for a new hold: the hold, and its end if a later `/hold cancel` has arrived first.
 
     That cancel found nobody else's hold, so its author's rights were not checked then. They are checked here.
     """
-    for lift in await entries_of(ctx):
-        is_later_lift = lift.kind is GrantKind.HOLD and not lift.granted and hold.stamp.precedes(lift.stamp)
-        if is_later_lift and lift.subject and lift.subject != hold.subject and await _may_lift_any(ctx, lift.subject):
-            return [hold, replace(lift, subject=None, subject_id=None, recorded_at=ctx.now)]
-    return [hold]
+    for cancel in await entries_of(ctx, kind=GrantKind.HOLD):
+        is_later = not cancel.granted and new.stamp.precedes(cancel.stamp)
+        if is_later and cancel.subject and cancel.subject != new.subject and await _may_lift_any(ctx, cancel.subject):
+            return [new, replace(cancel, subject=None, subject_id=None, recorded_at=ctx.now)]
+    return [new]
 
 
-def _is_open_to_all(ctx: Context) -> bool:
+def _anyone_may_lift(ctx: Context) -> bool:
     options = ctx.options(REVIEW)
     return options.anyone_lifts_holds and not options.protect_holds
 

@@ -85,13 +85,13 @@ async def may_review(ctx: Context, login: str) -> bool:
     return bool(owners.problems) and await facts.can_write(ctx, login)
 
 
-async def has_lost_access(ctx: Context, lgtm: LedgerEntry) -> bool:
+async def has_lost_access(ctx: Context, entry: LedgerEntry) -> bool:
     """Say whether an lgtm's giver is no longer a collaborator. GitHub is asked only if the cached list says so."""
-    may_be_prows = lgtm.adopted and lgtm.cause is Cause.LABEL  # Prow's account is likely to be retired
-    if skips_collaborators(ctx) or may_be_prows or not lgtm.subject or lgtm.subject == ctx.actor:
+    may_be_prows = entry.adopted and entry.cause is Cause.LABEL  # Prow's account is likely to be retired
+    if skips_collaborators(ctx) or may_be_prows or not entry.subject or entry.subject == ctx.actor:
         return False
     listed = await facts.collaborators(ctx)
-    giver = ctx.accounts.login_of(lgtm.subject, lgtm.subject_id)
+    giver = ctx.accounts.login_of(entry.subject, entry.subject_id)
     return not (giver in listed or await facts.confirmed_collaborator(ctx, giver))
 
 
@@ -180,8 +180,7 @@ async def update_label(ctx: Context) -> Effects:
     grants = await active_grants(ctx, GrantKind.LGTM, *removals)
     without_access = [login for login, entry in grants.items() if await has_lost_access(ctx, entry)]
     removals += [expiry(ctx, grants[login], Cause.LOST_ACCESS) for login in without_access]
-    for removal in removals:
-        yield Save(removal)
+    yield map(Save, removals)
 
     givers = await _givers(ctx, *removals)
     if without_access and not givers:
@@ -193,8 +192,7 @@ async def update_label(ctx: Context) -> Effects:
 @plugin.adopt(on=PULL_REQUESTS)
 async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
     entries = await past_lgtms(ctx, past)
-    for entry in entries:
-        yield Save(entry)
+    yield map(Save, entries)
     if past.item.has_label(LGTM) and not entries and ctx.item.state is State.OPEN:
         why = "nothing shows that a reviewer gave it to this commit"
         yield SetComment(LGTM, f"The earlier `lgtm` does not count, because {why}. Reviewers give it with `/lgtm`.")
@@ -319,6 +317,7 @@ async def _lgtms_in_history(
     for text, commands in past.texts():
         if removed_after(past, LGTM, text):
             continue
+        # True for each `/lgtm` and False for each cancel, whose grammar has no `no-issue`.
         typed = ["no_issue" in each.arguments for each in commands if each.name in ("lgtm", "remove-lgtm")]
         is_author = text.author == past.item.author
         for gives in typed or _review_as_commands(ctx, text):
@@ -331,6 +330,7 @@ async def _lgtms_in_history(
 
 
 def _review_as_commands(ctx: Context, text: Text) -> list[bool]:
+    """Return [True] for a review that acts as `/lgtm`, [False] for one that cancels, and otherwise []."""
     is_verdict = text.review_state in (ReviewState.APPROVED, ReviewState.CHANGES_REQUESTED)
     counts = is_verdict and ctx.options(OPTIONS).review_acts_as_lgtm
     return [text.review_state is ReviewState.APPROVED] if counts else []

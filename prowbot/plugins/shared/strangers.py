@@ -1,17 +1,6 @@
 """Keeps a stranger's command from undoing what a maintainer has done to an item's labels, people or state."""
 
-from prowbot.api import (
-    Context,
-    Effect,
-    Layered,
-    Options,
-    Refuse,
-    SetAssignee,
-    SetLabel,
-    SetReviewer,
-    Write,
-    facts,
-)
+from prowbot.api import Context, Effect, Layered, Options, Refuse, SetAssignee, SetLabel, SetReviewer, Write, facts
 from prowbot.plugins.shared.restricted_labels import if_restricted
 
 

@@ -7,7 +7,6 @@ from prowbot.api import (
     ItemFilter,
     Options,
     Plugin,
-    Refuse,
     SetComment,
     SetLabel,
     Shared,
@@ -36,31 +35,25 @@ GOOD_FIRST_ISSUE = plugin.label("good first issue", color="7057ff", description=
 @plugin.command("/help", on=OPEN_ISSUES, allow=anyone)
 async def ask_for_help(ctx: Context) -> Effects:
     """Add `help wanted`."""
-    effects = await _change(ctx, [HELP_WANTED], present=True)
-    yield effects
-    if SetLabel(HELP_WANTED) in effects and not ctx.item.has_label(HELP_WANTED):
-        yield _guidelines_comment(ctx, HELP_WANTED, "is open for anyone to work on", undo="/remove-help")
+    yield _add(ctx, [HELP_WANTED], "is open for anyone to work on", undo="/remove-help")
 
 
 @plugin.command("/good-first-issue", on=OPEN_ISSUES, allow=anyone)
 async def offer_to_newcomers(ctx: Context) -> Effects:
     """Add `good first issue` and `help wanted`."""
-    effects = await _change(ctx, [GOOD_FIRST_ISSUE, HELP_WANTED], present=True)
-    yield effects
-    if SetLabel(GOOD_FIRST_ISSUE) in effects and not ctx.item.has_label(GOOD_FIRST_ISSUE):
-        yield _guidelines_comment(ctx, GOOD_FIRST_ISSUE, "suits a new contributor", undo="/remove-good-first-issue")
+    yield _add(ctx, [GOOD_FIRST_ISSUE, HELP_WANTED], "suits a new contributor", undo="/remove-good-first-issue")
 
 
 @plugin.command("/remove-help", on=OPEN_ISSUES, allow=anyone)
 async def remove_help(ctx: Context) -> Effects:
     """Remove `help wanted` and `good first issue`."""
-    yield await _change(ctx, [HELP_WANTED, GOOD_FIRST_ISSUE], present=False)
+    yield await guarded_together(ctx, [SetLabel(HELP_WANTED, False), SetLabel(GOOD_FIRST_ISSUE, False)])
 
 
 @plugin.command("/remove-good-first-issue", on=OPEN_ISSUES, allow=anyone)
 async def remove_good_first_issue(ctx: Context) -> Effects:
     """Remove `good first issue`, and keep `help wanted`."""
-    yield await _change(ctx, [GOOD_FIRST_ISSUE], present=False)
+    yield await guarded_together(ctx, [SetLabel(GOOD_FIRST_ISSUE, False)])
 
 
 @plugin.rule(on=ISSUES)
@@ -70,18 +63,18 @@ async def delete_outdated_comments(ctx: Context) -> Effects:
             yield SetComment(_topic(label), None)
 
 
-async def _change(ctx: Context, labels: list[str], present: bool) -> list[SetLabel | Refuse]:
-    return await guarded_together(ctx, [SetLabel(label, present) for label in labels])
-
-
-def _guidelines_comment(ctx: Context, label: str, meaning: str, undo: str) -> SetComment:
-    options = ctx.options(OPTIONS)
-    paragraphs = (
-        f"This issue {meaning}. Check that it meets [the guidelines]({options.help_guidelines_url}) for `{label}`.",
-        options.help_guidelines_summary.strip(),
-        f"If it does not, comment `{undo}`.",
-    )
-    return SetComment(_topic(label), "\n\n".join(filter(None, paragraphs)))
+async def _add(ctx: Context, labels: list[str], meaning: str, undo: str) -> Effects:
+    """Add the labels. If the first of them is new, post the guidelines for it."""
+    label, options = labels[0], ctx.options(OPTIONS)
+    effects = await guarded_together(ctx, [SetLabel(each) for each in labels])
+    yield effects
+    if SetLabel(label) in effects and not ctx.item.has_label(label):
+        paragraphs = (
+            f"This issue {meaning}. Check that it meets [the guidelines]({options.help_guidelines_url}) for `{label}`.",
+            options.help_guidelines_summary.strip(),
+            f"If it does not, comment `{undo}`.",
+        )
+        yield SetComment(_topic(label), "\n\n".join(filter(None, paragraphs)))
 
 
 def _topic(label: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from prowbot.api import (
     PULL_REQUESTS,
     Context,
+    Effect,
     Effects,
     LabelAdded,
     Plugin,
@@ -47,20 +48,17 @@ plugin.suggest_label("triage/needs-information", "d455d0", "Waits for more from 
 @plugin.command("/kind NAMES...", aliases=tuple(f"/{name}" for name in CATEGORIES[1:]), allow=anyone)
 async def add_in_category(ctx: Context, names: list[str]) -> Effects:
     """Add `kind/NAME`, `area/NAME` and so on. Quote a name with spaces. Only members set `triage/accepted`."""
-    category, added = ctx.command, []
+    category = ctx.command
     if len(names) > 1 and (word := await _reversal_among(ctx, category, names)):
         advice = f"Name only what to add, or take a label off with `/remove-{category} NAME`."
         yield Refuse(f"`/{category}` does not take {code(word)}, so nothing was done. {advice}")
         return
-    async for effect in _change(ctx, _in_category(category, names), present=True):
-        yield effect
-        if isinstance(effect, SetLabel):
-            added.append(effect)
+    effects = await _change(ctx, _in_category(category, names), present=True)
+    yield effects
 
-    missing = f"needs-{category}"
+    added, missing = [effect for effect in effects if isinstance(effect, SetLabel)], f"needs-{category}"
     if added and not _labels_in(ctx, category) and all(_later_command_decided(ctx, label) for label in added):
-        for request in await _needs_label(ctx, category):  # the removal came first, and found nothing to remove
-            yield request
+        yield await _needs_label(ctx, category)  # the removal came first, and found nothing to remove
     elif added and ctx.item.has_label(missing) and not ctx.before.has_label(missing):
         yield SetLabel(missing, False)  # an earlier line removed the last label, and this one replaces it
 
@@ -70,29 +68,25 @@ async def remove_in_category(ctx: Context, names: list[str]) -> Effects:
     """Remove those labels. Removing the last kind, priority, sig or triage adds its `needs-` label, if any."""
     category = ctx.command.removeprefix("remove-")
     carried = _labels_in(ctx, category)
-    removed = set()
-    async for effect in _change(ctx, _in_category(category, names), present=False):
-        yield effect
-        if isinstance(effect, SetLabel) and not ctx.scope.plan.is_overtaken(effect.target, ctx.origin.stamp):
-            removed.add(effect.name)
+    effects = await _change(ctx, _in_category(category, names), present=False)
+    yield effects
 
+    removals = (effect for effect in effects if isinstance(effect, SetLabel))
+    removed = {each.name for each in removals if not ctx.scope.plan.is_overtaken(each.target, ctx.origin.stamp)}
     if carried and carried <= removed:
-        for request in await _needs_label(ctx, category):
-            yield request
+        yield await _needs_label(ctx, category)
 
 
 @plugin.command("/label NAME...", allow=anyone)
 async def add(ctx: Context, name: str) -> Effects:
     """Add a label that is listed under `additional_labels` or `restricted_labels`."""
-    async for effect in _change_listed(ctx, name, present=True):
-        yield effect
+    yield _change_listed(ctx, name, present=True)
 
 
 @plugin.command("/remove-label NAME...", allow=anyone)
 async def remove(ctx: Context, name: str) -> Effects:
     """Remove a label that is listed under `additional_labels` or `restricted_labels`."""
-    async for effect in _change_listed(ctx, name, present=False):
-        yield effect
+    yield _change_listed(ctx, name, present=False)
 
 
 @plugin.listen(LabelAdded, on=PULL_REQUESTS, when=lambda ctx, event: bool(_assignees_for(ctx, event.label)))
@@ -142,8 +136,7 @@ async def _change_listed(ctx: Context, name: str, present: bool) -> Effects:
     wanted = " ".join(unquoted(name).lower().split())
     category, _, rest = wanted.partition("/")
     if wanted in listed:
-        async for effect in _change(ctx, [wanted], present):
-            yield effect
+        yield await _change(ctx, [wanted], present)
     elif category in CATEGORIES and rest:
         command = f"/{'' if present else 'remove-'}{category} " + (f'"{rest}"' if " " in rest else rest)
         yield Refuse(f"`/{ctx.command}` does not take {code(wanted)}. Comment {code(command)}.")
@@ -153,22 +146,23 @@ async def _change_listed(ctx: Context, name: str, present: bool) -> Effects:
         yield Refuse(f"`/{ctx.command}` does not take {code(wanted)}. {advice}")
 
 
-async def _change(ctx: Context, wanted: list[str], present: bool) -> Effects:
+async def _change(ctx: Context, wanted: list[str], present: bool) -> list[Effect]:
     """Add or remove each label, or refuse one that does not exist or that the actor may not change."""
     if len(wanted) > MAX_LABELS:
-        yield Refuse(f"`/{ctx.command}` takes at most {MAX_LABELS} names, so nothing was done.")
-        return
+        return [Refuse(f"`/{ctx.command}` takes at most {MAX_LABELS} names, so nothing was done.")]
     defined = await facts.repo_labels(ctx, wanted)
     missing = [label for label in wanted if label not in defined]
+    effects: list[Effect] = []
     for label in wanted:
         if label in missing:
-            yield Refuse(_no_such_label(label, defined) + (HOW_TO_CREATE if present and label == missing[-1] else ""))
+            advice = HOW_TO_CREATE if present and label == missing[-1] else ""
+            effects.append(Refuse(_no_such_label(label, defined) + advice))
         elif await _needs_membership(ctx, label, present):
             verb = "add" if present else "remove"
-            yield Refuse(f"only members of `{ctx.item.ref.org}` may {verb} {code(label)}. Ask one of them.")
+            effects.append(Refuse(f"only members of `{ctx.item.ref.org}` may {verb} {code(label)}. Ask one of them."))
         else:
-            for effect in await label_effects(ctx, SetLabel(defined[label], present)):
-                yield effect
+            effects += await label_effects(ctx, SetLabel(defined[label], present))
+    return effects
 
 
 def _no_such_label(label: str, defined: dict[str, str]) -> str:

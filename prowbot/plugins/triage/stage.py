@@ -26,11 +26,8 @@ async def set_stage(ctx: Context, stage: str) -> Effects:
 @plugin.command("/remove-stage STAGE", allow=anyone)
 async def remove_stage(ctx: Context, stage: str) -> Effects:
     """Remove that stage's label."""
-    if not (label := LABELS.get(stage.lower())):
-        yield _no_such_stage(ctx, stage)
-        return
-
-    yield await guarded_together(ctx, [SetLabel(label, False)])
+    label = LABELS.get(stage.lower())
+    yield await guarded_together(ctx, [SetLabel(label, False)]) if label else _no_such_stage(ctx, stage)
 
 
 def _no_such_stage(ctx: Context, stage: str) -> Refuse:

@@ -80,7 +80,7 @@ async def retry_or_cancel(request: PageRequest) -> ActionResult:
         order=action, branch=branch, by=viewer.name, login=viewer.login, account_id=viewer.account_id, at=request.now
     )
     message = f"The {action} of the pick of {ref} onto {branch} is queued."
-    return ActionResult(f"{action} the pick onto {branch}", message, ref, tasks=[Emit(ref, event).queued()])
+    return ActionResult(f"{action} the pick onto {branch}", message, ref, effects=[Emit(ref, event)])
 
 
 @pages.panel(order=50)
@@ -93,7 +93,9 @@ async def panel(request: PageRequest, item: Item) -> View | None:
 async def stuck_picks(request: PageRequest) -> Sequence[Alert]:
     alerts = []
     for stage, outcome in ((Stage.FAILED, "failed"), (Stage.CONFLICT, "met a conflict")):
-        if number := await count_in(request, stage):
+        some = select(Pick.number).where(Pick.stage == stage, request.visible(Pick.repo)).limit(MAX_COUNTED)
+        [(number,)] = await request.rows(select(func.count()).select_from(some.subquery()))
+        if number:
             text = f"{'At least ' if number == MAX_COUNTED else ''}{count(number, 'cherry-pick')} {outcome}."
             alerts.append(Alert(text, f"/picks?state={stage}", "bad" if stage is Stage.FAILED else "warn"))
     return alerts
@@ -120,13 +122,6 @@ async def summarise(request: PageRequest) -> Summary:
     shown = {branch: counts[branch] for branch in sorted(list(counts)[:MAX_BRANCHES])}
     stages = [stage for stage in Stage if any(stage in each for each in shown.values())]
     return Summary(shown, stages, is_partial=len(rows) == MAX_COUNTED or len(shown) < len(counts))
-
-
-async def count_in(request: PageRequest, stage: Stage) -> int:
-    """Count the visible picks in a stage, up to `MAX_COUNTED`."""
-    some = select(Pick.number).where(Pick.stage == stage, request.visible(Pick.repo)).limit(MAX_COUNTED)
-    query = select(func.count()).select_from(some.subquery())
-    return await request.query(lambda connection: connection.execute(query).scalar_one())
 
 
 def _visible_picks(request: PageRequest) -> Iterator[ColumnElement[bool]]:

@@ -78,6 +78,9 @@ class Pick(Record, kw_only=True):
     def stamp(self) -> EventOrder:
         return EventOrder(self.decided_at, self.text_kind, self.text_id)
 
+    def with_stamp(self, stamp: EventOrder) -> "Pick":
+        return replace(self, decided_at=stamp.at, text_kind=stamp.kind, text_id=stamp.id)
+
     @property
     def is_adopted(self) -> bool:
         return self.way in (RequestSource.HISTORY, RequestSource.OLD_LABEL)
@@ -113,11 +116,7 @@ def new_pick(
 ) -> Pick:
     branch, *chain = branches
     pick = Pick(branch=branch, chain=chain, stage=Stage.WAITING, way=way, requester=requester, decided_at=stamp.at)
-    return replace(_with_stamp(pick, stamp), serial=serial, requester_id=requester_id)
-
-
-def _with_stamp(pick: Pick, stamp: EventOrder) -> Pick:
-    return replace(pick, decided_at=stamp.at, text_kind=stamp.kind, text_id=stamp.id)
+    return replace(pick.with_stamp(stamp), serial=serial, requester_id=requester_id)
 
 
 def cancelled(pick: Pick, why: str) -> Pick:

@@ -29,6 +29,7 @@ from prowbot.plugins.backports.cherrypicker.options import OPTIONS
 from prowbot.plugins.backports.cherrypicker.picks import (
     MADE,
     PENDING,
+    STUCK,
     LastReport,
     Pick,
     RequestSource,
@@ -76,9 +77,8 @@ async def advance(ctx: Context) -> Effects:
             yield StartTask(MakePick(ref=ref, branch=pick.branch, serial=serial))
         elif state is State.OPEN and pick.tried_head != ctx.pull.head_sha and not pick.is_adopted:
             yield Save(replace(pick, serial=serial, tried_head=ctx.pull.head_sha))
-            yield StartTask(
-                TryPick(ref=ref, branch=pick.branch, serial=serial, base_ref=ctx.pull.base_ref), background=True
-            )
+            trial = TryPick(ref=ref, branch=pick.branch, serial=serial, base_ref=ctx.pull.base_ref)
+            yield StartTask(trial, background=True)
 
 
 @handlers.rule(on=PULL_REQUESTS)
@@ -150,8 +150,7 @@ async def on_progress(ctx: Context, event: PickProgressed) -> Effects:
 async def on_task_failed(ctx: Context, event: TaskFailed) -> Effects:
     assert isinstance(event.task, MakePick)
     stage = Stage.FAILED if event.given_up else Stage.QUEUED
-    progress = PickProgressed(branch=event.task.branch, serial=event.task.serial, stage=stage, detail=code(event.cause))
-    yield on_progress(ctx, progress)
+    yield on_progress(ctx, event.task.progress(stage, code(event.cause)))
 
 
 @handlers.listen(BackportOpened, on=PULL_REQUESTS)
@@ -178,7 +177,8 @@ async def on_backport_changed(ctx: Context, event: BackportChanged) -> Effects:
         new = _update_from_recorded_backport(ctx, old, event)
     else:
         new = _update_from_other_backport(ctx, old, event)
-    yield await _save_and_notify(ctx, old, new) if new else []
+    if new:
+        yield await _save_and_notify(ctx, old, new)
 
 
 def _update_from_recorded_backport(ctx: Context, pick: Pick, backport: BackportChanged) -> Pick | None:
@@ -231,7 +231,7 @@ async def _save_and_notify(ctx: Context, old: Pick | None, new: Pick) -> list[Ef
         effects.append(Emit(ItemRef(ctx.repo, new.pull), event))
     elif new.stage is Stage.EMPTY and new.chain and not await find_pick(ctx, new.chain[0]):
         effects.append(Save(_next_in_chain(new, new.stamp)))
-    elif new.stage in (Stage.CONFLICT, Stage.FAILED):
+    elif new.stage in STUCK:
         effects.append(Reply(f"@{new.requester} {_describe_failure(new)}"))  # an edit of the table would notify nobody
     return effects
 

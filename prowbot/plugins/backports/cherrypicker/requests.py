@@ -42,7 +42,6 @@ from prowbot.plugins.backports.cherrypicker.picks import (
     Pick,
     RequestSource,
     Stage,
-    _with_stamp,
     cancelled,
     find_pick,
     new_pick,
@@ -78,10 +77,10 @@ async def _request_pick(ctx: Context, branches: Sequence[str], requester: str, w
     if old and stamp.precedes(old.stamp):
         return []
     if old and old.stage in MADE:
-        return [Save(_with_stamp(old, stamp)), Reply(_describe_made(old, chain))]
+        return [Save(old.with_stamp(stamp)), Reply(_describe_existing(old, chain))]
     id = ctx.accounts.id_of(requester)
     if old and old.stage in PENDING:
-        return [Save(replace(_with_stamp(old, stamp), requester=requester, requester_id=id, chain=chain, way=way))]
+        return [Save(replace(old.with_stamp(stamp), requester=requester, requester_id=id, chain=chain, way=way))]
     return [Save(new_pick(branches, requester, way, stamp, serial=old.serial + 1 if old else 0, requester_id=id))]
 
 
@@ -129,7 +128,7 @@ async def _branch_names(ctx: Context) -> tuple[str, ...]:
     return await ctx.github.contents.branches()
 
 
-def _describe_made(pick: Pick, chain: list[str]) -> str:
+def _describe_existing(pick: Pick, chain: list[str]) -> str:
     has = "is open as" if pick.stage is Stage.OPENED else "was merged as"
     text = f"the pick onto {code(pick.branch)} {has} #{pick.pull}."
     if chain and chain != pick.chain:
@@ -158,7 +157,7 @@ async def _cancel_pick(ctx: Context, branch: str) -> list[Effect]:
     if old and old.stage is Stage.OPENED and old.way is not RequestSource.BY_HAND:
         return [Refuse(f"the pick onto {code(branch)} is open as #{old.pull}. Close that to cancel it.")]
     if old and old.requester:
-        return [Save(cancelled(_with_stamp(old, stamp), f"by {code(ctx.actor)}"))]
+        return [Save(cancelled(old.with_stamp(stamp), f"by {code(ctx.actor)}"))]
 
     # The request's webhook may be late, so the cancel is stored in a row that is never shown.
     unseen = replace(new_pick([branch], None, RequestSource.COMMAND, stamp), stage=Stage.CANCELLED)

@@ -21,6 +21,9 @@ class PickTask(ItemTask):
     def lane(self) -> str:
         return f"{self.ref} {self.branch}"
 
+    def progress(self, stage: Stage, detail: str = "") -> "PickProgressed":
+        return PickProgressed(branch=self.branch, serial=self.serial, stage=stage, detail=detail)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TryPick(PickTask, tag="cherrypicker.try_pick"):
@@ -36,10 +39,7 @@ class MakePick(PickTask, tag="cherrypicker.make_pick"):
     """Cherry-pick a merged pull request and open the backport."""
 
     def in_shadow(self) -> Sequence[Effect]:
-        why = "it was left to the live bot, in shadow mode"
-        return [
-            Emit(self.ref, PickProgressed(branch=self.branch, serial=self.serial, stage=Stage.CANCELLED, detail=why))
-        ]
+        return [Emit(self.ref, self.progress(Stage.CANCELLED, "it was left to the live bot, in shadow mode"))]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

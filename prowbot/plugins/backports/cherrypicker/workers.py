@@ -64,20 +64,20 @@ async def try_pick(ctx: TaskContext, task: TryPick) -> Effects:
     except Refused:
         return  # the trial is optional, and the real pick will report the error
     conflicts = result.files[:MAX_CONFLICTS] if isinstance(result, Conflict) else ()
-    yield Emit(task.ref, replace(_progress(task, Stage.WAITING), conflicts=conflicts))
+    yield Emit(task.ref, replace(task.progress(Stage.WAITING), conflicts=conflicts))
 
 
 @handlers.worker
 async def make_pick(ctx: TaskContext, task: MakePick) -> Effects:
     if not (pick := await _load_if_pending(ctx, task)):
         return
-    await ctx.apply_now(Emit(task.ref, _progress(task, Stage.RUNNING)))
+    await ctx.apply_now(Emit(task.ref, task.progress(Stage.RUNNING)))
     source = await ctx.reader(task.ref.repo).items.pull(task.ref.number)
     try:
         result = await PickMaker(ctx, task, pick, source).make()
     except Refused as refusal:
         raise_if_temporary(refusal, ctx.claimed)
-        result = replace(_progress(task, Stage.FAILED), detail=code(str(refusal), 400))
+        result = task.progress(Stage.FAILED, code(str(refusal), 400))
     if result:
         yield Emit(task.ref, result)
 
@@ -98,15 +98,12 @@ class PickMaker:
 
     async def make(self) -> PickProgressed | None:
         """Return the result, or None if the pick was cancelled in the meantime."""
-        head_repo = await self._choose_head_repo()
+        fork = await self._writer.fork() if self._options.use_fork else None
+        head_repo = fork or self._repo  # where the work branch is pushed
         if existing := await self._find_existing(head_repo):
             return existing
         async with self._ctx.mirror(self._repo) as mirror:
             return await self._pick_and_open(mirror, head_repo)
-
-    async def _choose_head_repo(self) -> str:
-        """Return the repository that the work branch is pushed to."""
-        return (await self._writer.fork() if self._options.use_fork else None) or self._repo
 
     async def _find_existing(self, head_repo: str) -> PickProgressed | None:
         """Find a backport that is open or merged already. Prow pushed to the bot's fork, so look there too."""
@@ -116,7 +113,7 @@ class PickMaker:
             for pull in await self._reader.items.pulls_from(owner, self._branch, self._task.branch):
                 if pull.state is not State.CLOSED:
                     stage = Stage.MERGED if pull.state is State.MERGED else Stage.OPENED
-                    return replace(_progress(self._task, stage), pull=pull.ref.number)
+                    return replace(self._task.progress(stage), pull=pull.ref.number)
         return None
 
     async def _pick_and_open(self, mirror: Mirror, head_repo: str) -> PickProgressed | None:
@@ -125,10 +122,10 @@ class PickMaker:
         merge_sha = await self._reader.commits.merged_as(self._source)
         await mirror.fetch_ahead(self._task.ref.number, self._task.branch, pull.base_ref)
         if not (target := await mirror.fetch_branch(self._task.branch)):
-            return self._failed("there is no such branch now")
+            return self._task.progress(Stage.FAILED, "there is no such branch now")
         await mirror.fetch_branch(pull.base_ref)
         if not (merge_sha and await mirror.has(merge_sha)):
-            return self._failed(f"what was merged is no longer on {code(pull.base_ref)}")
+            return self._task.progress(Stage.FAILED, f"what was merged is no longer on {code(pull.base_ref)}")
 
         head = await mirror.fetch_pull(self._task.ref.number)
         change = await mirror.what_merged(merge_sha, head, pull.commits)
@@ -137,11 +134,11 @@ class PickMaker:
             change = await mirror.with_original_author(change, head)
         result = await mirror.pick(change, target, identity, rewording)
         if isinstance(result, Empty):
-            return _progress(self._task, Stage.EMPTY)
+            return self._task.progress(Stage.EMPTY)
         if not await _load_if_pending(self._ctx, self._task):
             return None
 
-        outcome = _progress(self._task, Stage.OPENED)
+        outcome = self._task.progress(Stage.OPENED)
         if isinstance(result, Conflict):
             outcome = replace(outcome, conflicts=result.files[:MAX_CONFLICTS], arguments=change.arguments)
             if self._options.create_issue_on_conflict:
@@ -149,7 +146,7 @@ class PickMaker:
             if not self._options.draft_on_conflict:
                 return replace(outcome, stage=Stage.CONFLICT)
         if objection := await self._push(mirror, result.commit, target, identity, head_repo):
-            return self._failed(objection)
+            return self._task.progress(Stage.FAILED, objection)
         return replace(outcome, pull=await self._open(head_repo, outcome.conflicts))
 
     async def _push(self, mirror: Mirror, commit: str, target: str, identity: Identity, head_repo: str) -> str | None:
@@ -162,8 +159,8 @@ class PickMaker:
                 raise NotYet(f"GitHub is still making the fork {head_repo}", refusal.status) from refusal
             raise
 
-        if remote_tip and (user := await self._find_retargeted()):
-            return f"{code(self._branch)} is in use by #{user}, which now has another base. Merge or close that first"
+        if remote_tip and (other := await self._find_retargeted()):
+            return f"{code(self._branch)} is in use by #{other}, which now has another base. Merge or close that first"
         if remote_tip and not await mirror.committed_only_by(identity, remote_tip, target):
             return (
                 f"{code(self._branch)} holds someone's commits, which I never overwrite. "
@@ -213,13 +210,6 @@ class PickMaker:
             return await self._writer.open_issue(title_for(self._source, branch), mark(body, key), assignees)
         except Refused:  # issues may be switched off, and the comment says it all anyway
             return None
-
-    def _failed(self, why: str) -> PickProgressed:
-        return replace(_progress(self._task, Stage.FAILED), detail=why)
-
-
-def _progress(task: PickTask, stage: Stage) -> PickProgressed:
-    return PickProgressed(branch=task.branch, serial=task.serial, stage=stage)
 
 
 async def _load_if_pending(ctx: TaskContext, task: PickTask) -> Pick | None:

@@ -34,6 +34,7 @@ from prowbot.api import (
     reads_all_files,
 )
 from prowbot.engine.plugin.adoption_history import NOTIFIER_HEADING
+from prowbot.engine.plugin.owners import layout_of
 from prowbot.model.events import EventOrder
 from prowbot.model.markdown import code, code_listing
 from prowbot.owners import Basis, suggest
@@ -65,11 +66,11 @@ from prowbot.plugins.review.shared.ledger import (
     withdrawal,
 )
 from prowbot.plugins.review.shared.options import APPROVE, OWNERS_SECTIONS, REVIEW
-from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, defines_owners, prefetch_owners, start_prefetch
+from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, prefetch_owners, start_prefetch
 
 plugin = Plugin("approve", __doc__, options=[APPROVE, REVIEW, *OWNERS_SECTIONS], pages=pages.pages)
 plugin.label(APPROVED, color="0ffa16", description="The owners of every changed file have approved.")
-plugin.watch(defines_owners)
+plugin.watch(lambda config, repo, path: layout_of(config, repo).holds_owners(path))
 plugin.worker(prefetch_owners)
 reads_all_files(plugin)
 
@@ -141,12 +142,11 @@ async def on_review(ctx: Context, review: Reviewed) -> Effects:
 
 @plugin.listen(ReviewDismissed, on=PULL_REQUESTS)
 async def on_dismissal(ctx: Context, event: ReviewDismissed) -> Effects:
-    review = {"text_kind": TextKind.REVIEW, "text_id": event.review_id}
-    dismissal = withdrawal(ctx, GrantKind.APPROVAL, Cause.DISMISSAL, event.reviewer, None, **review)
+    dismissal = withdrawal(ctx, GrantKind.APPROVAL, Cause.DISMISSAL, event.reviewer)
+    dismissal = replace(dismissal, text_kind=TextKind.REVIEW, text_id=event.review_id)
     yield Save(dismissal)
     # Dismissing a request for changes brings back the approval before it, which may be of an older diff.
-    for entry in await outdated_approvals(ctx, Cause.PUSH, dismissal):
-        yield Save(entry)
+    yield map(Save, await outdated_approvals(ctx, Cause.PUSH, dismissal))
 
 
 @plugin.listen(TextChanged, on=PULL_REQUESTS, when=retracts)
@@ -169,15 +169,14 @@ async def on_open(ctx: Context, event: Opened) -> Effects:
 async def on_head_or_base_change(ctx: Context, event: Pushed | Retargeted | Reopened) -> Effects:
     """End the approvals and overrides that the change outdates, and renew the author's own approval."""
     cause = Cause.NEW_BASE if isinstance(event, Retargeted) else Cause.PUSH
-    for entry in await outdated_overrides(ctx, cause) + await outdated_approvals(ctx, cause):
-        yield Save(entry)
+    yield map(Save, await outdated_overrides(ctx, cause) + await outdated_approvals(ctx, cause))
     await _confirm_author(ctx)
     own = (await active_grants(ctx, GrantKind.APPROVAL)).get(ctx.item.author)
-    if own and _is_authors_own(ctx, event, own) and ctx.item.author in (await verdict_of(ctx)).counted:
+    if own and _is_authors_move(ctx, event, own) and ctx.item.author in (await verdict_of(ctx)).counted:
         yield Save(replace(own, head_sha=ctx.pull.head_sha, revision=ctx.revision, recorded_at=ctx.now))
 
 
-def _is_authors_own(ctx: Context, event: Pushed | Retargeted | Reopened, approval: LedgerEntry) -> bool:
+def _is_authors_move(ctx: Context, event: Pushed | Retargeted | Reopened, approval: LedgerEntry) -> bool:
     """Return whether the author made the last move, and so approves the result as by opening the pull request.
 
     Only the move's own webhook shows that, because maintainers can push to an author's fork.
@@ -225,8 +224,7 @@ async def on_merge(ctx: Context, event: Merged) -> Effects:
         if last.head_sha != ctx.pull.head_sha and last.base_ref == ctx.pull.base_ref and last.base_sha:
             # The merge overtook a push's webhook. Use the earlier base: the tip now has this pull request's OWNERS.
             expired = await outdated_approvals(ctx, Cause.PUSH)
-            for entry in expired:
-                yield Save(entry)
+            yield map(Save, expired)
             row = VerdictRow.of(await verdict_of(ctx, *expired, base_sha=last.base_sha), ctx.now)
         yield Save(replace(row, merged_at=ctx.origin.stamp.at))
 
@@ -234,12 +232,12 @@ async def on_merge(ctx: Context, event: Merged) -> Effects:
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def update_label_and_comment(ctx: Context) -> Effects:
     removals = await find_missed_removals(ctx, GrantKind.OVERRIDE, APPROVED) + await find_missed_retractions(ctx)
-    for removal in removals:
-        yield Save(removal)
+    yield map(Save, removals)
     verdict = await verdict_of(ctx, *removals)
     if [verdict] != [row.verdict for row in await ctx.records(VerdictRow)]:
         yield Save(VerdictRow.of(verdict, ctx.now))
-        yield await save_reviewed_diff(ctx) if await _has_approval_of_this_diff(ctx, verdict) else ()
+        if await _has_approval_of_this_diff(ctx, verdict):
+            yield await save_reviewed_diff(ctx)
 
     yield SetLabel(APPROVED, verdict.approved, because=f"the verdict on {verdict.head_sha[:12]}")
     yield SetComment("approval", render_notifier(ctx, verdict), takes_over=NOTIFIER_HEADING)
@@ -250,8 +248,7 @@ async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
     own = replace(await _authorship(ctx), adopted=True, head_sha=None)
     yield Save(own)
     entries = await past_approvals(ctx, past)
-    for entry in entries + await outdated_approvals(ctx, Cause.PUSH, *entries):
-        yield Save(entry)
+    yield map(Save, entries + await outdated_approvals(ctx, Cause.PUSH, *entries))
     if (overrider := await past_overrider(ctx, past)) and not (await verdict_of(ctx, own, *entries)).earned:
         what = f"The `approved` that {code(overrider)} set earlier does not count"
         yield SetComment("override", f"{what}, because nothing shows which commit it was for. They can set it again.")

@@ -51,6 +51,7 @@ def _entries_in(ctx: Context, text: Text, commands: list[Match]) -> list[LedgerE
     if text.review_state in verdicts and not options.ignore_review_state and not is_app(text.author):
         entries.append(entry_for(Cause.REVIEW, text.review_state is ReviewState.APPROVED))
 
+    # Of these commands, only those that approve have the argument `no_issue`.
     typed = [command.arguments for command in commands if command.name in names]
     entries += [entry_for(Cause.COMMAND, "no_issue" in each, bool(each.get("no_issue"))) for each in typed]
     # prowbot does not accept `/approve cancel for now`, but Prow did, and the switch must not undo that.

@@ -1,5 +1,6 @@
 """The panel on a pull request's page that shows its files as a tree, with who has approved each and who can."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -61,15 +62,10 @@ def _nodes(prefix: str, files: Sequence[tuple[str, Area]], depth: int) -> list[T
 
 
 def _folder(prefix: str, files: Sequence[tuple[str, Area]], depth: int) -> TreeNode:
-    path = "".join(f"{name}/" for name in _common_prefix(files[0][0].split("/")[:-1], files[-1][0].split("/")[:-1]))
+    path = posixpath.commonpath([posixpath.dirname(file) for file, _ in (files[0], files[-1])]) + "/"
     name, area = path.removeprefix(prefix), files[0][1]
     if all(other is area for _, other in files):
         sample = tuple(file.removeprefix(path) for file, _ in files[:MAX_FILES])
         return TreeNode(path, name, area, len(files), area.satisfied, sample=sample)
     children = tuple(_nodes(path, files, depth + 1))
     return TreeNode(path, name, None, len(files), all(child.satisfied for child in children), children)
-
-
-def _common_prefix(first: list[str], last: list[str]) -> list[str]:
-    differ = (place for place, pair in enumerate(zip(first, last, strict=False)) if pair[0] != pair[1])
-    return first[: next(differ, min(len(first), len(last)))]

@@ -210,15 +210,15 @@ async def unreviewed_changes(
 
     lgtms = (await active_grants(ctx, GrantKind.LGTM)).values() if ctx.is_enabled("lgtm") else ()
     entries = [*approvals, *(entry for entry in lgtms if entry.revision == ctx.revision)]
-    names = await _who_may_review(ctx, owners, areas, {entry.subject or "" for entry in entries})
-    names |= _who_may_review_exempt_owners(ctx, coverage, counted)
-    everyone = frozenset[str]().union(*names.values())
+    reviewers = await _who_may_review(ctx, owners, areas, {entry.subject or "" for entry in entries})
+    reviewers |= _who_may_review_exempt_owners(ctx, coverage, counted)
+    everyone = frozenset[str]().union(*reviewers.values())
     entries = [entry for entry in entries if entry.subject in everyone]
-    exempt = {path for area in coverage.areas for path in area.files} - names.keys()
+    exempt = {path for area in coverage.areas for path in area.files} - reviewers.keys()
 
     # The trees cost requests, so they are read only once nothing else is missing.
-    missing = _missing(ctx, names, await _changes_since(ctx, entries, exempt, check_trees=False))
-    return missing or _missing(ctx, names, await _changes_since(ctx, entries, exempt, check_trees=True))
+    missing = _unreviewed(ctx, reviewers, await _changes_since(ctx, entries, exempt, check_trees=False))
+    return missing or _unreviewed(ctx, reviewers, await _changes_since(ctx, entries, exempt, check_trees=True))
 
 
 def is_of_this_diff(ctx: Context, entry: LedgerEntry) -> bool:
@@ -229,15 +229,15 @@ async def _who_may_review(
     ctx: Context, owners: Owners, areas: Sequence[Area], candidates: set[str]
 ) -> dict[str, frozenset[str]]:
     """Return whose review counts for each path. The author counts only as an approver of the file."""
-    names = {}
+    people = {}
     for area in areas:
         approvers = frozenset(area.approvers)
         if area.basis is not Basis.OWNERS:
             approvers |= {login for login in candidates if await is_writer(ctx, login)}
         for path in area.files:
-            reviewers = frozenset[str]() if _names_owners(ctx, path) else owners.reviewers(path).everyone
-            names[path] = (approvers | reviewers) - {ctx.item.author} | frozenset(area.approved_by)
-    return names
+            reviewers = frozenset[str]() if _defines_owners(ctx, path) else owners.reviewers(path).everyone
+            people[path] = (approvers | reviewers) - {ctx.item.author} | frozenset(area.approved_by)
+    return people
 
 
 def _who_may_review_exempt_owners(ctx: Context, coverage: Coverage, counted: set[str]) -> dict[str, frozenset[str]]:
@@ -247,7 +247,7 @@ def _who_may_review_exempt_owners(ctx: Context, coverage: Coverage, counted: set
         for area in coverage.areas
         if area.status is Status.EXEMPT
         for path in area.files
-        if _names_owners(ctx, path)
+        if _defines_owners(ctx, path)
     }
 
 
@@ -264,22 +264,22 @@ async def _changes_since(
     return changes
 
 
-def _missing(ctx: Context, names: dict[str, frozenset[str]], changes: ChangesSince) -> tuple[Unreviewed, ...]:
+def _unreviewed(ctx: Context, reviewers: dict[str, frozenset[str]], changes: ChangesSince) -> tuple[Unreviewed, ...]:
     """Return the files that have changed since each of their reviewers looked, grouped by who can review them."""
     files = defaultdict(list)
-    for path, people in names.items():
+    for path, people in reviewers.items():
         if all(path in changes[login] for login in people & changes.keys()):
-            files[_names_owners(ctx, path), people].append(path)
+            files[_defines_owners(ctx, path), people].append(path)
 
-    dropped = [paths - names.keys() for paths in changes.values()]
+    dropped = [paths - reviewers.keys() for paths in changes.values()]
     if not files and all(dropped):  # leaving a file out changes the diff too
-        files[False, frozenset[str]().union(*names.values())] += frozenset[str]().union(*dropped)
+        files[False, frozenset[str]().union(*reviewers.values())] += frozenset[str]().union(*dropped)
     return tuple(
         Unreviewed(files=tuple(sorted(paths)), people=tuple(sorted(people)), needs_approver=needs_approver)
         for (needs_approver, people), paths in files.items()
     )
 
 
-def _names_owners(ctx: Context, path: str) -> bool:
+def _defines_owners(ctx: Context, path: str) -> bool:
     layout = layout_of(ctx.config, ctx.repo)
     return path == layout.aliases_name or layout.is_owners_file(path)

@@ -109,6 +109,7 @@ async def _comment(ctx: Context, kind: TextKind, id: int) -> Text | None:
 
 
 def _approves(ctx: Context, body: str) -> bool:
+    """Say whether a text has an approving command. Unlike a cancel, such a command has the argument `no_issue`."""
     names = ("approve", "lgtm") if ctx.options(APPROVE).lgtm_acts_as_approve else ("approve",)
     commands = (reading for reading in map(ctx.scope.parser.read, command_lines(body)) if isinstance(reading, Match))
     return any(command.name in names and "no_issue" in command.arguments for command in commands)

@@ -1,1 +1,1 @@
-"""No plugins: the ledger, the OWNERS look-up and the options that the review plugins, and others, share."""
+"""The ledger, the OWNERS look-up and the options that review plugins share. No plugin is declared here."""

@@ -5,17 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from prowbot.api import (
-    Config,
-    Context,
-    Refused,
-    StartTask,
-    Task,
-    TaskContext,
-    WorkerPool,
-    facts,
-    names_repo,
-)
+from prowbot.api import Context, Refused, StartTask, Task, TaskContext, WorkerPool, facts, names_repo
 from prowbot.engine.plugin.facts import blob_key
 from prowbot.engine.plugin.owners import OWNERS, READS_AT_ONCE, Blob, index_key, layout_of, list_owners_files, owners_at
 from prowbot.owners import MAX_FILE_BYTES, Owners
@@ -25,10 +15,6 @@ from prowbot.plugins.review.shared.ledger import approvals_before_a_rename
 # With fewer files, the first pull requests read them all anyway. More would take too much of an hour's budget.
 PREFETCH_FILE_COUNTS = range(20, 1_001)
 PREFETCHES_AT_ONCE = 12
-
-
-def defines_owners(config: Config, repo: str, path: str) -> bool:
-    return layout_of(config, repo).holds_owners(path)
 
 
 def skips_collaborators(ctx: Context) -> bool:

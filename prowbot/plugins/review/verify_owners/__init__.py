@@ -24,14 +24,12 @@ from prowbot.api import (
     render,
 )
 from prowbot.engine.plugin.facts import read_blob
-from prowbot.engine.plugin.owners import OWNERS, READS_AT_ONCE, layout_of
+from prowbot.engine.plugin.owners import READS_AT_ONCE, layout_of
 from prowbot.engine.shadow.options import bot_logins
 from prowbot.formats.problems import Problem
 from prowbot.owners import Aliases, Entry, Owners, OwnersFile, Role
-from prowbot.plugins.review.shared.options import OWNERS_SECTIONS
+from prowbot.plugins.review.shared.options import OWNERS_SECTIONS, labels_denylist
 from prowbot.plugins.review.shared.owners import base_owners, skips_collaborators
-
-_PEOPLE = (Role.APPROVERS, Role.REVIEWERS)
 
 MAX_FILES = 300
 MAX_OUTSIDERS = 50  # each person who is not in the cached list of collaborators costs two requests
@@ -90,7 +88,7 @@ async def _check_files(ctx: Context) -> Findings:
     await facts.fresh_base_tip(ctx)
     base, proposed = await base_owners(ctx), await _proposed(ctx, files)
     aliases = proposed.aliases if any(file.path == layout.aliases_name for file in files) else base.aliases
-    denied = {label.lower() for label in ctx.options(OWNERS).labels_denylist}
+    denied = {label.lower() for label in labels_denylist(ctx)}
     findings = Findings(list(proposed.aliases.problems), proposed.warnings)
     for path, file in proposed.files.items():
         findings.faults += faults(file, is_root=path == layout.owners_name, denied_labels=denied)
@@ -154,4 +152,4 @@ def logins(file: OwnersFile | Aliases | None, aliases: Aliases) -> list[Entry]:
         return []
     if isinstance(file, Aliases):
         return [member for members in file.groups.values() for member in members]
-    return [entry for entry in file.entries(*_PEOPLE) if entry.name not in aliases.groups]
+    return [entry for entry in file.entries(Role.APPROVERS, Role.REVIEWERS) if entry.name not in aliases.groups]

@@ -9,19 +9,7 @@ import structlog
 from sqlalchemy import JSON, Connection, PrimaryKeyConstraint, func, select
 from sqlalchemy.orm import Mapped, mapped_column
 
-from prowbot.api import (
-    Effects,
-    Handlers,
-    ItemRef,
-    Record,
-    Refused,
-    Save,
-    SetTimer,
-    StartTask,
-    Task,
-    TaskContext,
-    Unavailable,
-)
+from prowbot.api import Effects, Handlers, ItemRef, Record, Refused, Save, SetTimer, StartTask, TaskContext, Unavailable
 from prowbot.db.records import load_records
 from prowbot.db.tables import DeliveryRow, RepoRow
 from prowbot.engine.events.receive import store_webhook
@@ -29,7 +17,7 @@ from prowbot.engine.state.served import ServedRow, served_since
 from prowbot.github.hook_log import APP_HOOK, DeliveryAttempt, HookLog
 from prowbot.github.webhooks import read_any_envelope, read_payload, signatures
 from prowbot.model.errors import Unreadable
-from prowbot.plugins.system.resync.items import RESYNCS
+from prowbot.plugins.system.resync.items import ResyncTask
 from prowbot.plugins.system.resync.options import resync_period
 
 EVERY = timedelta(hours=1)
@@ -47,19 +35,13 @@ handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
-class RecoverDeliveries(Task, tag="resync.recover_deliveries"):
+class RecoverDeliveries(ResyncTask, tag="resync.recover_deliveries"):
     """Find the webhooks that point at the bot, as far as GitHub shows them, and start a recovery of each."""
-
-    pool = RESYNCS
-    runs_in_shadow = True
 
 
 @dataclass(frozen=True, slots=True)
-class RecoverHook(Task, tag="resync.recover_hook"):
+class RecoverHook(ResyncTask, tag="resync.recover_hook"):
     """Fetch the deliveries that one webhook failed to make."""
-
-    pool = RESYNCS
-    runs_in_shadow = True
 
     scope: str  # the organisation or repository that has the webhook; empty for an App's
     hook: str

@@ -40,17 +40,20 @@ from prowbot.queue import store
 RETRY_AFTER = timedelta(minutes=5)
 MAX_STALE_READS = 3
 
-RESYNCS = WorkerPool("resync", size=2, is_slow=True, has_spare_places=True)
-
 handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
-class ResyncItem(Task, tag="resync.resync_item"):
-    """Have one item compared with GitHub, after adopting the item if it is unknown."""
+class ResyncTask(Task):
+    """The base of the tasks that look for missed webhooks."""
 
-    pool = RESYNCS
+    pool = WorkerPool("resync", size=2, is_slow=True, has_spare_places=True)
     runs_in_shadow = True
+
+
+@dataclass(frozen=True, slots=True)
+class ResyncItem(ResyncTask, tag="resync.resync_item"):
+    """Have one item compared with GitHub, after adopting the item if it is unknown."""
 
     ref: ItemRef
     since: datetime  # the start of the sweep's window
@@ -117,11 +120,11 @@ async def _has_unlisted_change(ctx: TaskContext, task: ResyncItem) -> bool:
     except Gone:
         return False
     for review in reviews:
-        taken = partial(load_handled, ref=ref, text=review)
-        if review.review_state is ReviewState.DISMISSED and DISMISSAL not in await ctx.query(taken):
+        handled = partial(load_handled, ref=ref, text=review)
+        if review.review_state is ReviewState.DISMISSED and DISMISSAL not in await ctx.query(handled):
             return True
         is_new_verdict = review.review_state is not ReviewState.COMMENTED and review.created_at >= task.since
-        if is_new_verdict and not await ctx.query(taken):
+        if is_new_verdict and not await ctx.query(handled):
             return True
 
     entries = await ctx.records(LedgerEntry, ref)

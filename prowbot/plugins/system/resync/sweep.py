@@ -26,7 +26,6 @@ from prowbot.api import (
     SetTimer,
     StartTask,
     State,
-    Task,
     TaskContext,
     TextKind,
     Unavailable,
@@ -46,7 +45,7 @@ from prowbot.plugins.merge.blockers.summary import PullSummary
 from prowbot.plugins.merge.config.options import TIDE
 from prowbot.plugins.system.resync.deliveries import RecoverDeliveries
 from prowbot.plugins.system.resync.differences import RecentChanges, find_differences
-from prowbot.plugins.system.resync.items import RESYNCS, ResyncItem, RunRules
+from prowbot.plugins.system.resync.items import ResyncItem, ResyncTask, RunRules
 from prowbot.plugins.system.resync.options import resync_period
 
 MAX_ITEMS = 50
@@ -67,27 +66,18 @@ handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True)
-class StartResync(Task, tag="resync.start_resync"):
+class StartResync(ResyncTask, tag="resync.start_resync"):
     """Schedule the first recovery and sweep after the process starts."""
 
-    pool = RESYNCS
-    runs_in_shadow = True
-
 
 @dataclass(frozen=True, slots=True)
-class SweepRepos(Task, tag="resync.sweep_repos"):
+class SweepRepos(ResyncTask, tag="resync.sweep_repos"):
     """Start a sweep of each repository that the bot serves."""
 
-    pool = RESYNCS
-    runs_in_shadow = True
-
 
 @dataclass(frozen=True, slots=True)
-class SweepRepo(Task, tag="resync.sweep_repo"):
+class SweepRepo(ResyncTask, tag="resync.sweep_repo"):
     """Sweep one repository, from where its cursor stands."""
-
-    pool = RESYNCS
-    runs_in_shadow = True
 
     repo: str
     first_since: datetime  # where its cursor starts, if it has none

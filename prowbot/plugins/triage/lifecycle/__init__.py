@@ -107,7 +107,7 @@ async def mark(ctx: Context, state: str) -> Effects:
     """Set `active`, `frozen` (issues only), `stale` or `rotten`. The last two are for maintainers and the author."""
     label = _label_for(state)
     if label is None:
-        yield _no_such(ctx, state)
+        yield _no_such_state(ctx, state)
     elif label == FROZEN and ctx.item.is_pull:
         yield Refuse("a pull request cannot be frozen. To keep the idea alive, open an issue and freeze that.")
     else:
@@ -115,14 +115,14 @@ async def mark(ctx: Context, state: str) -> Effects:
         effects = await label_effects(ctx, new)
         for old in replaced:
             effects += [old] if old.name in IDLE_LABELS else await label_effects(ctx, old)
-        yield [each for each in effects if isinstance(each, Refuse)][:1] or effects
+        yield next((each for each in effects if isinstance(each, Refuse)), effects)  # all of the changes or none
 
 
 @plugin.command("/remove-lifecycle STATE", allow=anyone)
 async def unmark(ctx: Context, state: str) -> Effects:
     """Remove that state's label. `stale` and `rotten` each remove both."""
     label = _label_for(state)
-    yield await label_effects(ctx, SetLabel(label, False)) if label else [_no_such(ctx, state)]
+    yield await label_effects(ctx, SetLabel(label, False)) if label else _no_such_state(ctx, state)
 
 
 async def label_effects(ctx: Context, change: SetLabel) -> list[Effect]:
@@ -147,7 +147,7 @@ def _label_for(state: str) -> str | None:
     return LABELS.get(unquoted(state).lower().removeprefix("lifecycle/"))
 
 
-def _no_such(ctx: Context, state: str) -> Refuse:
+def _no_such_state(ctx: Context, state: str) -> Refuse:
     choices = code_listing((f"/{ctx.command} {name}" for name in LABELS), "or")
     return Refuse(f"there is no state {code(state)}, so nothing was done. Comment {choices}.")
 

@@ -52,7 +52,7 @@ from prowbot.plugins.triage.lifecycle.stages import (
 RELIST_AFTER = timedelta(days=7)  # a list that moves while it is paged through can hide an item
 SPARE_REQUESTS = 3  # that one sweep may spend on timelines which show that nothing is due
 
-SWEEPERS = WorkerPool("triage", 1, is_slow=True)
+SWEEPS = WorkerPool("triage", 1, is_slow=True)
 
 log = structlog.get_logger()
 
@@ -63,7 +63,7 @@ handlers = Handlers()
 class FindBacklogs(Task, tag="lifecycle.find_backlogs"):
     """Start a sweep of each repository. This task shares their lane, so sweeps cannot pile up."""
 
-    pool = SWEEPERS
+    pool = SWEEPS
     runs_in_shadow = True
 
 
@@ -71,7 +71,7 @@ class FindBacklogs(Task, tag="lifecycle.find_backlogs"):
 class SweepBacklog(Task, tag="lifecycle.sweep_backlog"):
     """Find the items of one repository that are due for their next stage."""
 
-    pool = SWEEPERS
+    pool = SWEEPS
     runs_in_shadow = True
 
     repo: str
@@ -210,8 +210,7 @@ async def advance(ctx: Context, event: Overdue) -> Effects:
     if move.to is Stage.CLOSED:
         yield SetOpen(False, item.is_pull, not_planned=not item.is_pull, because=because)
     else:
-        for change in set_only(LABELS[move.to], ctx.item):
-            yield replace(change, because=because)
+        yield [replace(change, because=because) for change in set_only(LABELS[move.to], ctx.item)]
     if move.to is Stage.STALE:
         yield Save(StaleMark(login=None, at=ctx.now))
     yield replies.once(f"{move.to} {move.since}", _comment_for(move, item, policy))
