@@ -13,8 +13,7 @@ from pydantic.fields import FieldInfo
 from prowbot.api import Plugin
 from prowbot.api_surface import PublicName, public_names
 from prowbot.config import Layered, PerRepo, Section, Shared
-from prowbot.config.descriptions import descriptions
-from prowbot.config.schema import json_schema
+from prowbot.config.schema import descriptions, json_schema
 from prowbot.config.settings import Settings
 from prowbot.engine.plugin.help import CommandHelp, help_for
 from prowbot.engine.plugin.registry import PluginRegistry

@@ -1,4 +1,4 @@
-"""Finds and reads the files of a config folder, which may be a mounted ConfigMap."""
+"""Finds and reads the files of a config folder, which may be a mounted ConfigMap. Reports those left unread."""
 
 import gzip
 import hashlib
@@ -6,10 +6,15 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
+
+from prowbot.formats.problems import Problem
+from prowbot.formats.yaml import YamlError, YamlMap, load_yaml
+from prowbot.model.spelling import nearest
 
 MAX_FILE_BYTES = 64 * 2**20
 SUPPLEMENTS = {"plugins.yaml": "_pluginconfig.yaml", "config.yaml": "_prowconfig.yaml"}  # how their names end
@@ -20,6 +25,11 @@ YAML_NAME = re.compile(r"\.ya?ml(?:\.(?:gz|txt|ya?ml))?$", re.IGNORECASE)  # wit
 _NEVER_CONFIG = (".git", "lost+found")
 _SIGN_OF_DATA = "processes/0.name"  # which `serve` writes before it fetches or runs anything
 _CHECKOUTS = ("runs", "mirrors")  # in a data folder
+
+_MAIN_FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml", "labels.yaml")
+_JOB_LISTS = frozenset({"presubmits", "postsubmits", "periodics", "presets"})
+_JOB_SUFFIXES = (".yaml", ".yml")
+_UNINDENTED_KEY = re.compile(rb"^[^\w\s#]*+([\w-]++)['\"]?:", re.MULTILINE)
 
 
 def fingerprint(directory: Path) -> str:
@@ -79,3 +89,124 @@ def _state(path: Path) -> tuple[int, ...]:
     except OSError:
         return ()
     return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def read_job_files(directory: Path) -> tuple[dict[str, bytes], list[Problem]]:
+    """The content by path from the config folder, in the order of names, and what went wrong."""
+    root = directory / JOBS_FOLDER
+    if not (root.exists() or root.is_symlink()):
+        return {}, []
+
+    files: dict[str, bytes] = {}
+    problems = []
+    try:
+        ignored = ignore_rules(root)
+        first_named: dict[str, str] = {}
+        for path in walk(root):
+            if path.suffix not in (".yaml", ".yml") or path.name.endswith(tuple(SUPPLEMENTS.values())):
+                continue
+            if ignored.match_file(path.relative_to(root)):
+                continue
+            name = path.relative_to(directory).as_posix()
+            if (first := first_named.setdefault(path.name, name)) != name:
+                problems.append(Problem(name, None, f"job files need names of their own, and there is also {first}"))
+            files[name] = content_of(path)
+    except OSError as error:
+        name = Path(error.filename or root).relative_to(directory).as_posix()
+        problems.append(Problem(name, None, f"cannot be read: {error.strerror}"))
+    except ValueError as error:
+        problems.append(Problem(f"{JOBS_FOLDER}/{IGNORE_FILE}", None, f"cannot be read: {error}"))
+    return files, problems
+
+
+@dataclass(slots=True)
+class OtherFiles:
+    jobs: dict[str, bytes] = field(default_factory=dict)
+    errors: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+
+
+def read_other_files(directory: Path, main_keys: Collection[str]) -> OtherFiles:
+    """Read the job files beside config.yaml, where a ConfigMap puts them, and report every file that is left.
+
+    `main_keys` has the top-level keys of the main files. A file that is left is an error if it was meant to be read,
+    because its rules would be lost. Any other gets a warning.
+    """
+    found = OtherFiles()
+    try:
+        for path in _unread(directory):
+            _account_for(directory, path.relative_to(directory), main_keys, found)
+    except OSError as error:
+        name = os.path.relpath(error.filename or directory, directory)
+        found.errors.append(Problem(name, None, f"cannot be read: {error.strerror}"))
+    except ValueError as error:
+        found.errors.append(Problem(IGNORE_FILE, None, f"cannot be read: {error}"))
+    return found
+
+
+def _unread(directory: Path) -> list[Path]:
+    """List the YAML files that nothing else reads. One that several links lead to is listed once."""
+    ignored = ignore_rules(directory)
+    seen = set()
+    unread: dict[str, Path] = {}
+    for path in sorted(walk(directory), key=lambda path: len(path.parts)):
+        name = path.relative_to(directory)
+        is_job_file = name.parts[0] == JOBS_FOLDER and name.suffix in _JOB_SUFFIXES  # read, or ignored there
+        if is_job_file or str(name) in _MAIN_FILES or name.name.endswith(tuple(SUPPLEMENTS.values())):
+            seen.add(os.path.realpath(path))
+        elif YAML_NAME.search(name.name) and not ignored.match_file(name):
+            unread.setdefault(os.path.realpath(path), path)
+    return [path for real, path in unread.items() if real not in seen]
+
+
+def _account_for(directory: Path, name: Path, main_keys: Collection[str], found: OtherFiles) -> None:
+    is_hidden = any(part.startswith(".") for part in name.parts)  # such as `.github/`, or what an editor leaves
+    content = b"" if is_hidden else content_of(directory / name)
+    keys = _top_level_keys(content)
+    rules = keys.intersection(main_keys)
+    only_jobs = bool(rules) and rules <= _JOB_LISTS
+    is_misspelt = not rules and nearest("presubmits", keys)  # the reader of job files reports the key
+    if (only_jobs or is_misspelt) and len(name.parts) == 1 and name.suffix in _JOB_SUFFIXES:
+        found.jobs[name.name] = content
+        return
+
+    if only_jobs:
+        remedy = f"move it into {JOBS_FOLDER}/, with a name that ends in .yaml"
+        is_meant = name.parts[0] == JOBS_FOLDER or not (directory / JOBS_FOLDER).exists()
+    elif main := _main_file_like(name):
+        remedy = f"rename it to {main}" + (" at the top of the folder" if len(name.parts) > 1 else "")
+        is_meant = bool(rules) and not (directory / main).exists()
+        if (directory / main).exists():  # so this is a copy, such as `config.old.yaml`
+            remedy = f"move its content into {main}"
+    else:
+        ending = _supplement_like(name)
+        remedy = f"end its name with {ending}" if ending else "move its content into a file that is"
+        is_meant = len(rules) > len(keys) / 2  # other programs also have keys such as `plugins` and `secrets`
+
+    holding = f", though it has `{min(rules)}`" if is_meant else ""
+    message = f"this file is not read{holding}; {remedy}, or list it in {IGNORE_FILE}"
+    (found.errors if is_meant else found.warnings).append(Problem(name.as_posix(), None, message))
+
+
+def _top_level_keys(content: bytes) -> set[str]:
+    """Return the top-level keys in lower case, even of invalid YAML, so that a broken job file is recognised."""
+    try:
+        document = load_yaml(content)
+    except YamlError:
+        return {key.decode().lower() for key in _UNINDENTED_KEY.findall(content.replace(b"\0", b""))}
+    return {key.lower() for key in document} if isinstance(document, YamlMap) else set()
+
+
+def _main_file_like(name: Path) -> str | None:
+    """Find the main file that a name such as `plugin.yml` or `config.old.yaml` resembles."""
+    if _supplement_like(name):
+        return None
+    first_word = re.findall("[a-z]+|$", name.name.lower())[0]
+    meant = nearest(first_word, [main.removesuffix(".yaml") for main in _MAIN_FILES])
+    return f"{meant[0]}.yaml" if meant else None
+
+
+def _supplement_like(name: Path) -> str | None:
+    """Find the ending of supplements that a name such as `pluginconfig.yml` resembles."""
+    as_yaml = YAML_NAME.sub(".yaml", name.name).lower()
+    return next((ending for ending in SUPPLEMENTS.values() if as_yaml.endswith(ending.removeprefix("_"))), None)

@@ -9,12 +9,11 @@ from typing import Any, TypeVar
 
 from prowbot.config.documents import Document, Folder
 from prowbot.config.enablement import Enablement, ExternalPlugin, read_enablement, read_external
+from prowbot.config.folder import read_job_files, read_other_files
 from prowbot.config.jobs import Jobs
 from prowbot.config.jobs.central import read_jobs
-from prowbot.config.jobs.files import read_job_files
 from prowbot.config.labels import FILE as LABELS_FILE
 from prowbot.config.labels import DeclaredLabels, LabelBook, LabelEntry, read_labels
-from prowbot.config.other_files import read_other_files
 from prowbot.config.reader import Reader, UnknownKey
 from prowbot.config.renames import LostName, Renamed, Renamer, Rewrite, repo_names_in, unchanged
 from prowbot.config.scopes import EVERYWHERE, is_org_or_repo, scopes_of

@@ -1,8 +1,11 @@
-"""The base class of every model of options."""
+"""The base class of option models, and what a model's annotations say about the YAML that fills it."""
 
-from typing import ClassVar
+from collections.abc import Collection, Mapping
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AliasChoices, BaseModel, ConfigDict
 
 
 class Options(BaseModel):
@@ -13,3 +16,53 @@ class Options(BaseModel):
     # Keys that Prow has and that get no field, with spaces between: those that we do not need, and those that we lack.
     other_keys: ClassVar[str] = ""
     lacking_keys: ClassVar[str] = ""
+
+
+def alternatives(annotation: Any) -> list[Any]:
+    """The plain types that a value may have, with unions and `Annotated` unwrapped."""
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        return alternatives(get_args(annotation)[0])
+    if origin in (Union, UnionType):
+        return [plain for member in get_args(annotation) for plain in alternatives(member)]
+    return [annotation]
+
+
+def model_in(annotation: Any) -> type[BaseModel] | None:
+    return next((plain for plain in alternatives(annotation) if _is_a(plain, BaseModel)), None)
+
+
+def value_type(annotation: Any) -> Any:
+    mappings = (plain for plain in alternatives(annotation) if _is_a(plain, Mapping))
+    return next((get_args(plain)[1] for plain in mappings if get_args(plain)), Any)
+
+
+def item_type(annotation: Any) -> Any:
+    lists = (plain for plain in alternatives(annotation) if _is_a(plain, Collection) and not _is_a(plain, Mapping))
+    return next((get_args(plain)[0] for plain in lists if get_args(plain)), Any)
+
+
+def empty_value(annotation: Any) -> Any:
+    """What stands for a section that the file leaves out."""
+    plain = alternatives(annotation)
+    if NoneType in plain:
+        return None
+    if _is_a(plain[0], Mapping):
+        return {}
+    return plain[0]()
+
+
+@cache
+def keys_of(model: type[BaseModel]) -> Mapping[str, str]:
+    """Each key that a file may use for a field of `model`, with that field's name."""
+    keys = {}
+    for name, field in model.model_fields.items():
+        alias = field.validation_alias
+        aliases = alias.choices if isinstance(alias, AliasChoices) else [alias]
+        keys.update({key: name for key in (name, *aliases) if isinstance(key, str)})
+    return keys
+
+
+def _is_a(annotation: Any, kind: type) -> bool:
+    origin = get_origin(annotation) or annotation
+    return isinstance(origin, type) and issubclass(origin, kind)

@@ -1,4 +1,4 @@
-"""Turns one file's YAML into typed values, and collects every fault with its line."""
+"""Turns one file's YAML into typed values, and collects every problem with its line."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from prowbot.config.annotations import item_type, keys_of, model_in, value_type
+from prowbot.config.options import item_type, keys_of, model_in, value_type
 from prowbot.formats.problems import Problem
+from prowbot.formats.templates import Template, TemplateError
 from prowbot.formats.yaml import Yaml, YamlList, YamlMap
 from prowbot.model.spelling import nearest
 
@@ -241,3 +242,13 @@ def _describe(value: object) -> str:
     if isinstance(value, list):
         return "a list"
     return f"`{value!s:.60}`"
+
+
+def warn_of_unknown_fields(node: Node, reader: Reader, example: Mapping[str, object], consequence: str) -> None:
+    """Warn of each field that `example` lacks. Whoever reads the template reports one that cannot be parsed."""
+    try:
+        unknown = Template(node.value).unknown_fields(example) if isinstance(node.value, str) else {}
+    except TemplateError:
+        return
+    for name, known in unknown.items():
+        reader.warn(node, f"there is no field `.{name}`; {consequence}{did_you_mean(name, known)}")

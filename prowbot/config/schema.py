@@ -1,13 +1,16 @@
-"""A JSON Schema of prowbot.yaml, for editors, made from the models that read it."""
+"""Builds the JSON Schema of prowbot.yaml, and the descriptions of options, from the models that read it."""
 
+import ast
+import inspect
+import textwrap
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from prowbot.config.descriptions import descriptions
 from prowbot.config.jobs.reading import HOME_FOR_ANCHORS
 from prowbot.config.sections import Section
 
@@ -52,3 +55,23 @@ def json_schema(sections: Iterable[Section[Any]]) -> dict[str, Any]:
         "additionalProperties": False,
         **definitions,
     }
+
+
+def descriptions(model: type[BaseModel]) -> dict[str, str]:
+    """By the name of the field."""
+    found: dict[str, str] = {}
+    for kind in reversed(model.__mro__):
+        if issubclass(kind, BaseModel) and kind.model_fields:
+            found |= _written_in(kind)
+    return found
+
+
+def _written_in(model: type[BaseModel]) -> dict[str, str]:
+    [definition] = ast.parse(textwrap.dedent(inspect.getsource(model))).body
+    assert isinstance(definition, ast.ClassDef)
+    found = {}
+    for pair in pairwise(definition.body):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = inspect.cleandoc(text)
+    return found

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar, cast
 
-from prowbot.config.annotations import empty_value
+from prowbot.config.options import empty_value
 from prowbot.config.reader import Node, Reader
 from prowbot.config.scopes import EVERYWHERE, indexed, is_org_or_repo, scopes_of
 from prowbot.formats.yaml import Yaml, YamlMap

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from prowbot.config import ByScope, Options, Scopes, Shared
-from prowbot.config.jobs.reruns import RerunAuth
+from prowbot.config.jobs.job import RerunAuth
 
 
 def _login_or_team(name: str) -> str:

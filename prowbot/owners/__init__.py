@@ -1,10 +1,8 @@
 """Who owns which files, and whether their approvals suffice. Nothing here does I/O."""
 
 from prowbot.owners.coverage import Area, Basis, Coverage, Status, judge
-from prowbot.owners.files import Aliases, Entry, OwnersFile, Role
-from prowbot.owners.layout import BUILT_IN_DENYLIST, Layout
-from prowbot.owners.parsing import parse_aliases, parse_owners
-from prowbot.owners.reading import MAX_FILE_BYTES
+from prowbot.owners.files import BUILT_IN_DENYLIST, Aliases, Entry, Layout, OwnersFile, Role
+from prowbot.owners.parsing import MAX_FILE_BYTES, parse_aliases, parse_owners
 from prowbot.owners.resolution import Owners, People
 from prowbot.owners.suggestions import Suggestions, suggest
 

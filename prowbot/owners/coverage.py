@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from prowbot.formats.problems import Problem
-from prowbot.owners.layout import directory_of
-from prowbot.owners.reading import normal_login
+from prowbot.owners.files import directory_of
+from prowbot.owners.parsing import normal_login
 from prowbot.owners.resolution import Owners, Ownership
 
 

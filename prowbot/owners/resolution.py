@@ -7,8 +7,7 @@ from typing import Self
 
 from prowbot.formats.patterns import Pattern
 from prowbot.formats.problems import Problem
-from prowbot.owners.files import Aliases, OwnersFile, Role
-from prowbot.owners.layout import Layout, directories_above, directory_of
+from prowbot.owners.files import Aliases, Layout, OwnersFile, Role, directories_above, directory_of
 from prowbot.owners.parsing import parse_aliases, parse_owners
 
 _NOBODY: frozenset[str] = frozenset()

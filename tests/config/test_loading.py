@@ -4,7 +4,7 @@ import pytest
 from pydantic import AliasChoices, Field, ValidationError
 
 from prowbot.config import ConfigError, Layered, Options, PerRepo, Shared, for_repo, load_config, names_repo
-from prowbot.config.descriptions import descriptions
+from prowbot.config.schema import descriptions
 from prowbot.formats.patterns import Pattern
 
 

@@ -1,23 +1,23 @@
-"""Turns a job as written into a Job, and finds what Prow would refuse in it."""
+"""Turns a job as written into a Job, and reports whatever Prow would refuse in it."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from prowbot.config.jobs.conditions import with_command, with_conditions, with_schedule
-from prowbot.config.jobs.defaults import Defaults
-from prowbot.config.jobs.job import Job
-from prowbot.config.jobs.pods import for_kubernetes
-from prowbot.config.jobs.presets import Preset, apply_presets
+from prowbot.config.jobs.job import MISSED_TICKS, RESERVED, Job
+from prowbot.config.jobs.pods import Preset, apply_presets, for_kubernetes
 from prowbot.config.jobs.reading import JobReader
-from prowbot.config.jobs.schema import ExtraRef, Periodic, Postsubmit, Presubmit, WrittenJob
-from prowbot.config.jobs.variables import RESERVED
+from prowbot.config.jobs.schedule import MAX_RETRIES, Schedule, parse_cron
+from prowbot.config.jobs.schema import Defaults, ExtraRef, Periodic, Postsubmit, Presubmit, WrittenJob
 from prowbot.config.reader import Node
+from prowbot.formats.patterns import Pattern
 from prowbot.model.runs import Checkout, JobKind, PullToTest
 
 _MODELS = {JobKind.PRESUBMIT: Presubmit, JobKind.POSTSUBMIT: Postsubmit, JobKind.PERIODIC: Periodic}
+
+_EVERY_BRANCH = Pattern("")
 
 
 def read_job(
@@ -135,3 +135,100 @@ def _check_variables(job: Job, spec: Node, reader: JobReader) -> None:
         for name in sorted(RESERVED[job.kind].intersection(entry["name"] for entry in container.get("env", ()))):
             source = "" if name in written else ", which a preset sets,"
             reader.error(written.get(name, node), f"the variable `{name}`{source} is reserved; every run is given it")
+
+
+def with_conditions(job: Job, written: Postsubmit, node: Node, reader: JobReader) -> Job:
+    conditions = [key for key in ("always_run", "run_if_changed", "skip_if_only_changed") if getattr(written, key)]
+    if len(conditions) > 1:
+        reader.error(node.child(conditions[1]), f"cannot be combined with `{conditions[0]}`; remove one of them")
+
+    by_default = job.kind is JobKind.POSTSUBMIT and not conditions
+    return replace(
+        job,
+        context=written.context or job.name,
+        skip_report=written.skip_report,
+        branches=_patterns(node.child("branches"), reader),
+        skip_branches=_patterns(node.child("skip_branches"), reader),
+        always_run=by_default if written.always_run is None else written.always_run,
+        run_if_changed=reader.pattern(node.child("run_if_changed")),
+        skip_if_only_changed=reader.pattern(node.child("skip_if_only_changed")),
+    )
+
+
+def with_command(job: Job, written: Presubmit, node: Node, reader: JobReader) -> Job:
+    trigger = reader.pattern(node.child("trigger"))
+    if bool(written.trigger) != bool(written.rerun_command):
+        given = "trigger" if written.trigger else "rerun_command"
+        reader.error(node.child(given), "set both `trigger` and `rerun_command`, or neither")
+    elif trigger and not trigger.search(written.rerun_command):
+        reader.error(node.child("rerun_command"), "does not match the job's `trigger`")
+
+    return replace(
+        job,
+        optional=written.optional,
+        run_before_merge=written.run_before_merge,
+        trigger=trigger,
+        rerun_command=written.rerun_command or f"/test {job.name}",
+    )
+
+
+def with_schedule(job: Job, written: Periodic, node: Node, reader: JobReader) -> Job:
+    if sum(value is not None for value in (written.interval, written.minimum_interval, written.cron or None)) != 1:
+        reader.error(node, "set exactly one of `interval`, `minimum_interval` and `cron`")
+    if written.retry.run_all:
+        reader.warn(node.child("retry").child("run_all"), "not supported; retries stop at the first success")
+
+    if job.annotations.get(MISSED_TICKS, "run") not in ("run", "drop"):
+        reader.error(node.child("annotations").child(MISSED_TICKS), "must be `run` or `drop`")
+
+    schedule = Schedule(interval=written.interval, minimum_interval=written.minimum_interval)
+    if written.cron:
+        try:
+            schedule = parse_cron(written.cron)
+        except ValueError as error:
+            reader.error(node.child("cron"), str(error))
+
+    retries = min(written.retry.attempts, MAX_RETRIES)
+    return replace(job, schedule=replace(schedule, retries=retries, retry_interval=written.retry.interval))
+
+
+def _patterns(node: Node, reader: JobReader) -> tuple[Pattern, ...]:
+    return tuple(reader.pattern(item) or _EVERY_BRANCH for item in node.items())
+
+
+class Claims:
+    """The names and contexts that jobs have taken."""
+
+    def __init__(self, central: Iterable[Job] = ()) -> None:
+        self._taken: defaultdict[tuple[str, ...], list[tuple[Job, str]]] = defaultdict(list)
+        for job in central:
+            for key in _keys(job):
+                self._taken[key].append((job, "the central config"))
+
+    def add(self, job: Job, place: str) -> str | None:
+        """Takes the job's name and context, or says why it cannot have them."""
+        for key in _keys(job):
+            for other, other_place in self._taken[key]:
+                if _overlap(job, other):
+                    where = " on the same branch" if job.repo else ""
+                    return f"the {key[-2]} `{key[-1]}` is already used{where}, by the job in {other_place}"
+
+        for key in _keys(job):
+            self._taken[key].append((job, place))
+        return None
+
+
+def _keys(job: Job) -> Iterator[tuple[str, ...]]:
+    repo = (job.repo or "").lower()
+    yield job.kind, repo, "name", job.name
+    if job.context:
+        yield job.kind, repo, "context", job.context
+
+
+def _overlap(one: Job, other: Job) -> bool:
+    """Prow's estimate, which takes the expressions under `branches` for the names of branches."""
+    if one.branches and other.branches:
+        return not set(one.branches).isdisjoint(other.branches)
+    if other.branches:
+        one, other = other, one
+    return not one.branches or any(other.runs_on_in_prow(pattern.source) for pattern in one.branches)

@@ -1,24 +1,78 @@
-"""Reads the jobs of the config folder: those in config.yaml and those in the job files."""
+"""Reads and indexes the jobs of the config folder: those in config.yaml and those in job files."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from prowbot.config.jobs.building import read_job
-from prowbot.config.jobs.collisions import Claims
-from prowbot.config.jobs.defaults import Defaults
-from prowbot.config.jobs.index import Jobs
-from prowbot.config.jobs.job import DEFAULT_BRANCHES, PLAIN_NAME
-from prowbot.config.jobs.presets import read_presets
+from prowbot.config.jobs.building import Claims, read_job
+from prowbot.config.jobs.in_repo import InRepo, read_in_repo
+from prowbot.config.jobs.job import DEFAULT_BRANCHES, PLAIN_NAME, Job
+from prowbot.config.jobs.pods import Preset, read_presets
 from prowbot.config.jobs.reading import JobReader
-from prowbot.config.jobs.report_fields import warn_of_report_fields
-from prowbot.config.reader import Node, Reader, UnknownKey
+from prowbot.config.jobs.schema import Defaults
+from prowbot.config.reader import Node, Reader, UnknownKey, warn_of_unknown_fields
 from prowbot.config.renames import Rewrite, unchanged
-from prowbot.config.scopes import is_org_or_repo
+from prowbot.config.scopes import for_repo, is_org_or_repo
+from prowbot.formats.templates import Template
 from prowbot.formats.yaml import YamlMap
+from prowbot.model.items import ItemRef
 from prowbot.model.runs import JobKind
 
 _LISTS = ("presubmits", "postsubmits", "periodics", "presets")
 JOB_KEYS = frozenset({*_LISTS, *Defaults.model_fields})  # at the top level of config.yaml
+
+
+class Jobs:
+    def __init__(
+        self, jobs: Sequence[Job], defaults: Defaults, presets: Sequence[Preset], places: Iterable[str] = ()
+    ) -> None:
+        lists: dict[tuple[JobKind, str], list[Job]] = {}
+        for job in jobs:
+            lists.setdefault((job.kind, (job.repo or "").lower()), []).append(job)
+        self._jobs = {key: tuple(each) for key, each in lists.items()}
+        self._places = dict(zip(map(id, jobs), places, strict=False))
+        self._defaults = defaults
+        self._presets = presets
+
+    @property
+    def periodics(self) -> tuple[Job, ...]:
+        return self._jobs.get((JobKind.PERIODIC, ""), ())
+
+    @property
+    def all(self) -> list[Job]:
+        return [job for jobs in self._jobs.values() for job in jobs]
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset(job.name for job in self.all)
+
+    def presubmits(self, repo: str) -> tuple[Job, ...]:
+        return self._jobs.get((JobKind.PRESUBMIT, repo.lower()), ())
+
+    def postsubmits(self, repo: str) -> tuple[Job, ...]:
+        return self._jobs.get((JobKind.POSTSUBMIT, repo.lower()), ())
+
+    def place_of(self, job: Job) -> str:
+        """FILE:LINE, for a job of the config folder."""
+        return self._places.get(id(job), "")
+
+    def report_template(self, repo: str) -> Template | None:
+        plank = self._defaults.plank
+        return [plank.report_template, *for_repo(plank.report_templates, repo)][-1]
+
+    def capacity_of(self, queue: str) -> int:
+        """How many runs of a job queue may be under way at once. A negative number means any."""
+        return self._defaults.plank.job_queue_capacities.get(queue, 1)
+
+    def reads_in_repo(self, repo: str) -> bool:
+        return self._defaults.reads_in_repo(repo)
+
+    def may_have_presubmits(self, repo: str) -> bool:
+        return bool(self.presubmits(repo)) or self.reads_in_repo(repo)
+
+    def with_in_repo(self, repo: str, files: Mapping[str, bytes]) -> InRepo:
+        """`files` is by path from the repository's root. They count only if `in_repo_config` is on for it."""
+        central = self.presubmits(repo) + self.postsubmits(repo)
+        return read_in_repo(repo, files if self.reads_in_repo(repo) else {}, central, self._defaults, self._presets)
 
 
 def read_jobs(
@@ -94,3 +148,17 @@ def _entries(document: Node, reader: Reader) -> Iterator[tuple[Node, JobKind, st
                 yield replace(item, path=key), kind, repo
     for item in reader.items(document.child("periodics")):
         yield item, JobKind.PERIODIC, None
+
+
+def report_fields(ref: ItemRef, job: str, author: str, head_sha: str, base_ref: str) -> dict[str, object]:
+    org, _, repo = ref.repo.partition("/")
+    pull = {"Number": ref.number, "Author": author, "SHA": head_sha}
+    refs = {"Org": org, "Repo": repo, "BaseRef": base_ref, "Pulls": [pull]}
+    return {"Spec": {"Type": "presubmit", "Job": job, "Refs": refs}}
+
+
+def warn_of_report_fields(plank: Node, reader: Reader) -> None:
+    example = report_fields(ItemRef("org/repo", 1), "job", "login", "sha", "main")
+    by_scope = reader.entries(plank.field("report_templates"))
+    for template in (plank.field("report_template"), *by_scope.values()):
+        warn_of_unknown_fields(template, reader, example, "the comment about failed jobs leaves the template out")

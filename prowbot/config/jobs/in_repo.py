@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from prowbot.config.jobs.building import read_job
-from prowbot.config.jobs.collisions import Claims
-from prowbot.config.jobs.defaults import Defaults
+from prowbot.config.jobs.building import Claims, read_job
 from prowbot.config.jobs.job import Job
-from prowbot.config.jobs.presets import Preset, read_presets
+from prowbot.config.jobs.pods import Preset, read_presets
 from prowbot.config.jobs.reading import JobReader
+from prowbot.config.jobs.schema import Defaults
 from prowbot.config.reader import Node
 from prowbot.formats.patterns import Pattern
 from prowbot.formats.problems import Problem

@@ -5,8 +5,7 @@ from typing import Any, ClassVar
 
 from pydantic import ConfigDict
 
-from prowbot.config.annotations import model_in
-from prowbot.config.options import Options
+from prowbot.config.options import Options, model_in
 from prowbot.config.reader import Node, Reader
 from prowbot.formats.patterns import Pattern
 from prowbot.formats.problems import Problem

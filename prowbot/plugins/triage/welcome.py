@@ -1,8 +1,7 @@
 """Greets an outsider's first pull request in a repository."""
 
 from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, Opened, Options, PerRepo, Plugin, SetComment, is_app
-from prowbot.config.reader import Node, Reader
-from prowbot.config.templates import warn_of_unknown_fields
+from prowbot.config.reader import Node, Reader, warn_of_unknown_fields
 from prowbot.formats.templates import Template, TemplateError
 from prowbot.plugins.jobs.trigger.options import OPTIONS as TRIGGER_OPTIONS
 from prowbot.plugins.jobs.trigger.trust import author_is_trusted

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from prowbot.config import ConfigError
-from prowbot.config.jobs.reruns import Rerunners
+from prowbot.config.jobs.job import Rerunners
 
 SPEC = "spec: {containers: [{command: [make]}]}"
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from sqlalchemy import func, select
 
 from prowbot.api import OPEN_PULL_REQUESTS, Context, Effects, Handlers, SetComment, names_repo, render
-from prowbot.config.jobs.report_fields import report_fields
+from prowbot.config.jobs.central import report_fields
 from prowbot.dashboard.options import DECK
 from prowbot.db.tables import RepoRow
 from prowbot.formats.templates import TemplateError

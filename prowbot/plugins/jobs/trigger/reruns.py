@@ -22,7 +22,7 @@ from prowbot.api import (
     facts,
 )
 from prowbot.config.jobs import Job
-from prowbot.config.jobs.reruns import RerunAuth, Rerunners
+from prowbot.config.jobs.job import RerunAuth, Rerunners
 from prowbot.dashboard.options import DECK
 from prowbot.engine.services import Services
 from prowbot.model.markdown import code

@@ -24,11 +24,10 @@ from prowbot.api import (
     names_repo,
 )
 from prowbot.config import for_name
-from prowbot.config.annotations import keys_of
-from prowbot.config.reader import Node, Reader, UnknownKey, did_you_mean
+from prowbot.config.options import keys_of
+from prowbot.config.reader import Node, Reader, UnknownKey, did_you_mean, warn_of_unknown_fields
 from prowbot.config.scopes import EVERYWHERE, scopes_of
 from prowbot.config.sections import read_org_or_repo
-from prowbot.config.templates import warn_of_unknown_fields
 from prowbot.formats.problems import Problem
 from prowbot.formats.templates import Template
 from prowbot.formats.yaml import YamlMap
