@@ -10,7 +10,7 @@ import typer
 from prowbot.cli.installation import load_registry
 from prowbot.config import Config, ConfigError
 from prowbot.formats.problems import Problem
-from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
+from prowbot.plugins.merge.config.contexts import BRANCH_PROTECTION
 from prowbot.plugins.merge.config.unset_labels import blocking_but_unset, required_but_unset
 from prowbot.runners.refusals import describe_refused_jobs
 

@@ -12,8 +12,7 @@ from functools import cached_property, partial
 from prowbot.api import Cache, Config, Context, Pattern, Reader, fact
 from prowbot.config.jobs import Job
 from prowbot.model.checks import Check, CheckSource, CheckState, MergeRules
-from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
-from prowbot.plugins.merge.config.contexts import narrowest
+from prowbot.plugins.merge.config.contexts import BRANCH_PROTECTION, narrowest
 from prowbot.plugins.merge.config.options import CONTEXT, TIDE
 
 MAX_AGE = timedelta(minutes=10)  # of the cached copy of GitHub's rules

@@ -1,19 +1,16 @@
 """Runs Prow's presubmits, postsubmits and periodics, and reruns GitHub Actions. A stranger's code waits for trust."""
 
 from prowbot.api import Plugin
-from prowbot.plugins.jobs.runs import execution
-from prowbot.plugins.jobs.runs import pages as run_pages
+from prowbot.plugins.jobs.runs import execution, pages
 from prowbot.plugins.jobs.runs.secrets import SECRETS
 from prowbot.plugins.jobs.runs.statuses import REPORTER
 from prowbot.plugins.jobs.trigger import (
     in_repo_changes,
     ok_to_test,
-    pages,
     periodics,
     postsubmits,
     preparation,
     presubmits,
-    pull_events,
     report,
     reruns,
     retester,
@@ -27,10 +24,9 @@ plugin = Plugin(
     "trigger",
     __doc__,
     options=[OPTIONS, TRUST, RETEST, SECRETS, RUNNERS, REPORTER],
-    pages=[run_pages.pages, pages.pages],
+    pages=[pages.pages, reruns.pages],
     parts=[
         presubmits.handlers,
-        pull_events.handlers,
         report.handlers,
         reruns.handlers,
         retester.handlers,

@@ -10,8 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from prowbot.api import Effects, Handlers, ItemRef, Record, Save, Task, TaskContext, WorkerPool
 from prowbot.config.jobs import Job, LastRun
 from prowbot.plugins.jobs.runs.record import FAILED, NO_ITEM, last_periodics
-from prowbot.plugins.jobs.trigger.postsubmits import has_postsubmits, start_run
-from prowbot.plugins.jobs.trigger.pushes import KnownTips
+from prowbot.plugins.jobs.trigger.postsubmits import KnownTips, has_postsubmits, start_run
 
 ON_TIME = timedelta(minutes=2)
 TICK = timedelta(seconds=15)

@@ -1,9 +1,15 @@
-"""Starts postsubmits after a push, also when the push's webhook was lost."""
+"""Starts postsubmits after a push, exactly once, even if the push's webhook is lost or late.
+
+`KnownTips` remembers which pushes have had theirs. All workers here run in the repository's one lane for postsubmits.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import structlog
+from sqlalchemy import JSON, PrimaryKeyConstraint, select
+from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.api import (
     Config,
@@ -11,7 +17,9 @@ from prowbot.api import (
     Effects,
     Handlers,
     ItemRef,
+    Mirror,
     PushWebhook,
+    Record,
     Refused,
     Save,
     SetStatus,
@@ -22,15 +30,18 @@ from prowbot.api import (
 )
 from prowbot.config.jobs import Job
 from prowbot.formats.problems import Problem
-from prowbot.model.runs import Checkout
+from prowbot.model.runs import Checkout, JobKind
 from prowbot.plugins.jobs.runs.execution import new_run
-from prowbot.plugins.jobs.runs.record import NO_ITEM
+from prowbot.plugins.jobs.runs.record import NO_ITEM, Run
 from prowbot.plugins.jobs.runs.statuses import status_description, status_of
 from prowbot.plugins.jobs.trigger.preparation import PREPARING, jobs_at
-from prowbot.plugins.jobs.trigger.pushes import DuePush, find_missed, load_tips, not_yet_run, record_push
+
+BRANCHES, TAGS = "refs/heads/", "refs/tags/"
+MAX_COMMITS = 100  # how many commits of a missed or late push are looked at
+MAX_MADE_UP = 2_000  # entries in `KnownTips.made_up`
+MAX_NEW_REFS = 20  # more at once are an import, for which GitHub itself sends no webhooks
 
 log = structlog.get_logger()
-
 handlers = Handlers()
 
 
@@ -69,6 +80,26 @@ class FindMissedPushes(Task, tag="trigger.find_missed_pushes"):
         return self.repo
 
 
+@dataclass(frozen=True, slots=True)
+class DuePush:
+    """A push whose postsubmits are to start."""
+
+    push: PushWebhook
+    unless_run_on: Sequence[str] = ()  # a job is left out if it has run for this branch or tag on one of these commits
+    is_missed: bool = False  # it was found through git, without a webhook
+
+
+class KnownTips(Record, kw_only=True):
+    """The last commit of each branch and tag of a repository that the bot has dealt with."""
+
+    __tablename__ = "postsubmit_tips"
+    __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
+
+    tips: Mapped[dict[str, str]] = mapped_column(JSON, default_factory=dict)  # by full ref
+    is_complete: Mapped[bool] = mapped_column(default=False)  # if so, a ref that is not in `tips` is new
+    made_up: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # "REF COMMIT", run without a webhook
+
+
 def has_postsubmits(config: Config, repo: str) -> bool:
     is_defined = bool(config.jobs.postsubmits(repo)) or config.jobs.reads_in_repo(repo)
     return is_defined and "trigger" in config.plugins_for(repo)
@@ -84,8 +115,8 @@ handlers.after_push(after_push)
 @handlers.worker
 async def start_postsubmits(ctx: TaskContext, task: PreparePostsubmits) -> Effects:
     repo = task.push.repo
-    known = await load_tips(ctx, repo)
-    yield await _postsubmits_of(ctx, await record_push(ctx, known, task.push))
+    known = await _load_tips(ctx, repo)
+    yield await _postsubmits_of(ctx, await _record_push(ctx, known, task.push))
     yield Save(known, ref=ItemRef(repo, NO_ITEM))
 
 
@@ -93,10 +124,10 @@ async def start_postsubmits(ctx: TaskContext, task: PreparePostsubmits) -> Effec
 async def start_missed_postsubmits(ctx: TaskContext, task: FindMissedPushes) -> Effects:
     if not has_postsubmits(ctx.config, task.repo):
         return
-    known = await load_tips(ctx, task.repo)
+    known = await _load_tips(ctx, task.repo)
     before = replace(known)
     try:
-        effects = await _postsubmits_of(ctx, await find_missed(ctx, known, task.repo))
+        effects = await _postsubmits_of(ctx, await _find_missed(ctx, known, task.repo))
     except (Unavailable, Refused) as error:
         log.info("the search for missed pushes waits for its next turn", repo=task.repo, cause=str(error))
         return
@@ -114,7 +145,7 @@ async def _postsubmits_of(ctx: TaskContext, pushes: Sequence[DuePush]) -> list[E
         if problems:
             effects.append(_config_error(push, str(problems[0])))
         paths = () if push.is_tag else push.paths  # a tag changes no file
-        for job in await not_yet_run(ctx, due, [job for job in jobs if job.is_automatic(paths)]):
+        for job in await _not_yet_run(ctx, due, [job for job in jobs if job.is_automatic(paths)]):
             effects += start_run(ctx, job, ItemRef(push.repo, NO_ITEM), checkout)
     return effects
 
@@ -152,3 +183,129 @@ def start_run(
     yield Save(replace(run, failures_before=failures, requested_by=by), ref=ref)
     yield from (WriteTo(ref, status) for status in status_of(run, ctx.config, ctx.public_url))
     yield task
+
+
+async def _load_tips(ctx: TaskContext, repo: str) -> KnownTips:
+    return next(iter(await ctx.records(KnownTips, ItemRef(repo, NO_ITEM))), KnownTips())
+
+
+async def _record_push(ctx: TaskContext, known: KnownTips, push: PushWebhook) -> list[DuePush]:
+    """Update `known` for a webhook, and return the pushes whose postsubmits are due, oldest first.
+
+    There are none if the push was already found without its webhook, and two if the push before it was missed.
+    """
+    ref = (TAGS if push.is_tag else BRANCHES) + push.branch
+    old = known.tips.get(ref)
+    if not push.tip:
+        known.made_up = [entry for entry in known.made_up if not entry.startswith(f"{ref} ")]
+        if old == push.before or push.is_tag:  # for an annotated tag, `before` is not a commit
+            known.tips.pop(ref, None)
+        return []
+
+    is_next = old == push.before
+    if f"{ref} {push.tip}" in known.made_up and not (old and is_next):
+        return []
+    if old == push.tip:
+        return [DuePush(push, unless_run_on=[old])]
+    if is_next or not (old or known.is_complete):
+        known.tips[ref] = push.tip
+        return [DuePush(push)]
+
+    async with ctx.mirror(push.repo) as mirror:
+        return await _record_out_of_order(mirror, known, ref, push)
+
+
+async def _record_out_of_order(mirror: Mirror, known: KnownTips, ref: str, push: PushWebhook) -> list[DuePush]:
+    """Handle a push that does not start at the known tip: an earlier one was missed, or this one is late."""
+    assert push.tip
+    old = known.tips.get(ref)
+    try:
+        tip = (await mirror.list_refs()).get(ref)
+    except Refused:
+        known.tips[ref] = push.tip
+        return [DuePush(push)]
+
+    if tip and push.before and not push.is_tag and (not old or await _leads_to(mirror, old, push.before)):
+        missed = await _reconstruct_push(mirror, known, push.repo, ref, push.before)
+        known.tips[ref] = push.tip
+        return [missed, DuePush(push)]
+    if tip == push.tip:  # history was rewritten in between, so the changed files are unknown
+        known.tips[ref] = push.tip
+        return [DuePush(replace(push, paths=None))]
+
+    try:
+        newer = await mirror.commits_since(push.tip, old, MAX_COMMITS) if old else []
+    except Refused:  # a force-push has removed one of the commits
+        newer = [old] if old else []
+    return [DuePush(push, unless_run_on=[push.tip, *newer])]
+
+
+async def _find_missed(ctx: TaskContext, known: KnownTips, repo: str) -> list[DuePush]:
+    """Update `known` from the repository, and return one push for each ref that has moved without a webhook."""
+    async with ctx.mirror(repo) as mirror:
+        tips = await mirror.list_refs()
+        moved = [ref for ref, tip in tips.items() if known.tips.get(ref, tip) != tip]
+        new = [ref for ref in tips if ref not in known.tips] if known.is_complete else []
+        if len(new) > MAX_NEW_REFS:
+            log.warning("too many new branches and tags to run their postsubmits", repo=repo, count=len(new))
+            new = []
+
+        # A webhook may have named an annotated tag by its own id.
+        if any(ref.startswith(TAGS) for ref in moved):
+            await mirror.fetch_tags()
+            moved = [ref for ref in moved if await mirror.tagged(known.tips[ref]) != tips[ref]]
+        missed = [await _reconstruct_push(mirror, known, repo, ref, tips[ref]) for ref in moved + new]
+
+    known.tips, known.is_complete = tips, True
+    return missed
+
+
+async def _reconstruct_push(mirror: Mirror, known: KnownTips, repo: str, ref: str, tip: str) -> DuePush:
+    """Describe the move from the known tip as one push, and remember its commits in case their webhooks still come."""
+    old, is_tag = known.tips.get(ref), ref.startswith(TAGS)
+    commits, paths = [tip], None
+    if not is_tag:
+        with suppress(Refused):  # a force-push has removed one of the commits
+            commits += await mirror.commits_since(old, tip, MAX_COMMITS)
+            if old and await _leads_to(mirror, old, tip):
+                paths = frozenset(await mirror.changed_paths(old, tip))
+
+    known.made_up = [*known.made_up, *(f"{ref} {commit}" for commit in dict.fromkeys(commits))][-MAX_MADE_UP:]
+    log.info("found a push whose webhook has not come", repo=repo, ref=ref, tip=tip)
+    name = ref.removeprefix(TAGS if is_tag else BRANCHES)
+    push = PushWebhook(repo=repo, branch=name, actor="", is_tag=is_tag, before=old, tip=tip, paths=paths)
+    return DuePush(push, unless_run_on=[] if old else [tip], is_missed=True)
+
+
+async def _leads_to(mirror: Mirror, old: str, new: str) -> bool:
+    try:
+        return not await mirror.commits_since(new, old, 1)
+    except Refused:
+        return False
+
+
+async def _not_yet_run(ctx: TaskContext, due: DuePush, jobs: list[Job]) -> list[Job]:
+    """Leave out the jobs that would run a second time, or on an older commit after a newer one."""
+    push = due.push
+    assert push.tip
+    if jobs and due.unless_run_on:
+        on_ref = (Run.number == NO_ITEM, Run.base_ref == push.branch, Run.base_sha.in_(due.unless_run_on))
+        query = select(Run.job, Run.is_tag).where(Run.repo == push.repo, Run.kind == JobKind.POSTSUBMIT, *on_ref)
+        rows = await ctx.rows(query)
+        ran = {name for name, is_tag in rows if bool(is_tag) == push.is_tag}
+        jobs = [job for job in jobs if job.name not in ran]
+    if jobs and due.is_missed:
+        forgotten = await _forgotten_results(ctx, push.repo, push.tip)
+        jobs = [job for job in jobs if job.context not in forgotten]
+    return jobs
+
+
+async def _forgotten_results(ctx: TaskContext, repo: str, commit: str) -> set[str]:
+    """Find the contexts with a result on GitHub and no run in the database, as after restoring a backup."""
+    try:
+        statuses = await ctx.services.github.reader(repo).checks.statuses(commit)
+    except Refused:  # a force-push has removed the commit
+        return set()
+    query = select(Run.context).where(Run.repo == repo, Run.head_sha == commit)
+    recorded = await ctx.query(lambda connection: connection.scalars(query).all())
+    return {status.context for status in statuses if status.state != "pending" and status.context not in recorded}

@@ -1,19 +1,28 @@
-"""Reruns that people ask for on the dashboard, and who may ask. Each is checked again in the lane that starts it."""
+"""The Rerun and Abort buttons on a run's page, and who may use them.
+
+A button only queues work in the lane that owns the run, where a rerun is checked again.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
 
 import structlog
+from aiohttp import web
 from sqlalchemy import Connection, select
 
 from prowbot.api import (
     PULL_REQUESTS,
+    Access,
+    ActionResult,
     Config,
     Context,
     Effects,
+    Emit,
     Event,
     Handlers,
     ItemRef,
+    PageRequest,
+    Pages,
     Reply,
     StartTask,
     State,
@@ -25,8 +34,12 @@ from prowbot.config.jobs import Job
 from prowbot.config.jobs.job import RerunAuth, Rerunners
 from prowbot.dashboard.options import DECK
 from prowbot.engine.services import Services
+from prowbot.engine.shadow.options import is_shadowed
 from prowbot.model.markdown import code
-from prowbot.model.runs import Checkout, RunState
+from prowbot.model.runs import Checkout, JobKind, RunState
+from prowbot.plugins.jobs.runs.access import run_of
+from prowbot.plugins.jobs.runs.execution import RunProgressed, progress_effect
+from prowbot.plugins.jobs.runs.pages import RUN
 from prowbot.plugins.jobs.runs.record import FAILED, NO_ITEM, Run, last_periodics, stored_run
 from prowbot.plugins.jobs.runs.statuses import run_url
 from prowbot.plugins.jobs.trigger.periodics import SCHEDULER
@@ -35,10 +48,12 @@ from prowbot.plugins.jobs.trigger.preparation import PREPARING
 from prowbot.plugins.jobs.trigger.presubmits import job_request
 from prowbot.plugins.jobs.trigger.selection import JobFilter
 from prowbot.plugins.jobs.trigger.trust import is_trusted, pull_is_trusted
+from prowbot.plugins.jobs.trigger.withholding import context_of
+from prowbot.queue import QueuedTask
 
 log = structlog.get_logger()
-
 handlers = Handlers()
+pages = Pages(__package__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +88,81 @@ class RerunPeriodic(Task, tag="trigger.rerun_periodic"):
     runs_in_shadow = True
 
 
-async def reason_not_to_rerun(ctx: Context, run: Run, login: str | None) -> str | None:
+@pages.action(RUN + "/abort")
+async def abort(request: PageRequest) -> ActionResult:
+    run = await run_of(request)
+    if run.state.is_final:
+        raise web.HTTPConflict(text="This run has already ended.")
+    if run.number:
+        _require_plugin(request, run)
+    ref = ItemRef(run.repo, run.number)
+    reason = f"Stopped by {request.viewer.name}."
+    effect = progress_effect(ref, RunProgressed(run=run.run, state=RunState.ABORTED, at=request.now, reason=reason))
+    task = effect.queued() if isinstance(effect, Emit) else effect.task.queued()
+    return ActionResult(
+        f"abort run {run.run}", "The run is being aborted.", ref, tasks=[task], redirect=f"/runs/{run.run}"
+    )
+
+
+@pages.action(RUN + "/rerun", Access.SIGNED_IN)
+async def rerun(request: PageRequest) -> ActionResult:
+    run = await run_of(request)
+    if run.kind is JobKind.TERRAFORM:
+        raise web.HTTPConflict(text="Terraform runs only from its pull request. Comment `/terraform plan` there.")
+    if run.repo:
+        _require_plugin(request, run)
+    if run.repo and is_shadowed(request.config, run.repo):
+        raise web.HTTPConflict(text=f"Nothing was rerun, because {run.repo} is in shadow mode.")
+    if run.kind is JobKind.BATCH:
+        raise web.HTTPConflict(text="The merge queue tests a batch again by itself, if it needs to.")
+    if run.waived:
+        raise web.HTTPConflict(text="Nothing ran here, so nothing can be rerun. Comment `/test` on the pull request.")
+    if request.viewer.is_login_stale and not request.viewer.is_admin:
+        raise web.HTTPServiceUnavailable(text="Nothing was rerun, as GitHub has not confirmed your login. Try later.")
+    task = await (_for_pull if run.number else _for_branch)(request, run)
+    if await request.query(partial(_is_under_way, run=run)):
+        raise web.HTTPConflict(text="This job is already queued or running.")
+    ref, listed = ItemRef(run.repo, run.number), f"/runs?job={run.job}&repo={run.repo}&pull={run.number or ''}"
+    return ActionResult(
+        f"rerun run {run.run}", f"A new run of {run.job} is on its way.", ref, tasks=[task], redirect=listed
+    )
+
+
+def _require_plugin(request: PageRequest, run: Run) -> None:
+    if "trigger" not in request.config.plugins_for(run.repo):
+        raise web.HTTPConflict(text=f"The trigger plugin is no longer on for {run.repo}.")
+
+
+async def _for_pull(request: PageRequest, run: Run) -> QueuedTask:
+    """Queue a presubmit's rerun by the rules of `/test`.
+
+    `rerun_auth_config` does not apply: everyone may test trusted code, and no list may vouch for other code.
+    """
+    ref, login = ItemRef(run.repo, run.number), request.viewer.login
+    if not (ctx := await context_of(request.services, ref, afresh=True)):
+        raise request.not_found()
+    if why := await _reason_not_to_rerun(ctx, run, login):
+        raise web.HTTPConflict(text=f"Nothing was rerun, because {why}.")
+    return Emit(ref, RerunRequested(run.run, login, request.viewer.account_id)).queued()
+
+
+async def _for_branch(request: PageRequest, run: Run) -> QueuedTask:
+    jobs, viewer, is_periodic = request.config.jobs, request.viewer, run.kind is JobKind.PERIODIC
+    defined = jobs.periodics if is_periodic else jobs.postsubmits(run.repo)
+    branch, named = run.base_ref or "", [job for job in defined if job.name == run.job]
+    fitting = [job for job in named if job.runs_on(branch)] or [job for job in named if job.depends_on_refs(branch)]
+    job = next(iter(fitting), None)
+    if not (viewer.is_admin or (viewer.login and await _may_rerun(request.services, viewer.login, run.repo, job))):
+        raise web.HTTPForbidden(text="This is for admins, and for those whom a “rerun_auth_config” names.")
+    if not job and (is_periodic or not jobs.reads_in_repo(run.repo)):
+        raise web.HTTPConflict(text="Nothing was rerun, because the config no longer has this job.")
+    if run.is_tag is None and not is_periodic:
+        raise web.HTTPConflict(text="Nothing was rerun: this run's record does not say if it was of a branch or a tag.")
+    task = RerunPeriodic(run.run, viewer.name) if is_periodic else RerunPostsubmit(run.run, viewer.name, run.repo)
+    return task.queued()
+
+
+async def _reason_not_to_rerun(ctx: Context, run: Run, login: str | None) -> str | None:
     """Say why a presubmit cannot run again, by the rules of `/test`. The pull request must have been read afresh."""
     if ctx.item.state is not State.OPEN:
         return f"the pull request is {ctx.item.state}"
@@ -90,7 +179,7 @@ async def on_rerun(ctx: Context, asked: RerunRequested) -> Effects:
         # On this pull request, someone else may have had the login.
         ctx.accounts.record({asked.account_id: asked.login})
     run = next(run for run in await ctx.records(Run) if run.run == asked.run)
-    if why := await reason_not_to_rerun(ctx, run, asked.login):
+    if why := await _reason_not_to_rerun(ctx, run, asked.login):
         yield Reply(f"{code(run.job)} was not rerun, because {why}.", to=asked.login)
     else:
         task = job_request(ctx, JobFilter.RERUN, (run.job,))
@@ -98,7 +187,7 @@ async def on_rerun(ctx: Context, asked: RerunRequested) -> Effects:
         yield StartTask(replace(task, asked_by=asked.login, url=url, wants_answer=True, vouches=True))
 
 
-def is_under_way(connection: Connection, run: Run) -> bool:
+def _is_under_way(connection: Connection, run: Run) -> bool:
     """Whether this job is queued or running for the same commit."""
     same = (Run.job == run.job, Run.repo == run.repo, Run.number == run.number, Run.head_sha == run.head_sha)
     query = select(Run.run).where(Run.state.in_([RunState.QUEUED, RunState.RUNNING]), *same)
@@ -117,7 +206,7 @@ async def rerun_postsubmit(ctx: TaskContext, task: RerunPostsubmit) -> Effects:
     job = next((job for job in jobs if job.name == run.job), None)
     if not job:
         log.warning(f"{run.job} was not rerun, because it is no longer defined")
-    elif not await ctx.query(partial(is_under_way, run=run)):
+    elif not await ctx.query(partial(_is_under_way, run=run)):
         yield start_run(ctx, job, ItemRef(run.repo, NO_ITEM), checkout, by=task.by)
 
 
@@ -126,13 +215,13 @@ async def rerun_periodic(ctx: TaskContext, task: RerunPeriodic) -> Effects:
     run = await stored_run(ctx, task.run)
     assert run
     job = next((job for job in ctx.config.jobs.periodics if job.name == run.job), None)
-    if job and not await ctx.query(partial(is_under_way, run=run)):
+    if job and not await ctx.query(partial(_is_under_way, run=run)):
         last = (await ctx.query(last_periodics))[job.name]
         failures = last.failures_before + 1 if last.state in FAILED else 0
         yield start_run(ctx, job, ItemRef("", NO_ITEM), None, failures, task.by)
 
 
-async def may_rerun(services: Services, login: str, repo: str, job: Job | None) -> bool:
+async def _may_rerun(services: Services, login: str, repo: str, job: Job | None) -> bool:
     """Return whether the config lets this person rerun a postsubmit or periodic. `job` is None if it is not central."""
     home = repo or (job.extra_refs[0].repo if job and job.extra_refs else "")
     grants = [_from_deck(services.config, home, job.cluster if job else None), job.rerunners if job else None]

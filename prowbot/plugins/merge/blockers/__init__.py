@@ -23,7 +23,7 @@ from prowbot.plugins.jobs.runs.results import runs_jobs
 from prowbot.plugins.merge.blockers import pages
 from prowbot.plugins.merge.blockers.decision import decide
 from prowbot.plugins.merge.blockers.summary import PullSummary
-from prowbot.plugins.merge.config.branch_protection import BRANCH_PROTECTION
+from prowbot.plugins.merge.config.contexts import BRANCH_PROTECTION
 from prowbot.plugins.merge.config.options import CONTEXT, MERGE, TIDE
 from prowbot.plugins.merge.requirements import presubmits_of
 

@@ -2,7 +2,7 @@ import pytest
 from sqlalchemy import delete, update
 
 from prowbot.plugins.jobs.runs.record import Run
-from prowbot.plugins.jobs.trigger import pushes
+from prowbot.plugins.jobs.trigger import postsubmits
 from prowbot.simulator.github import branches
 from tests.plugins.jobs.runs.jobs import job, job_file
 
@@ -63,7 +63,7 @@ async def test_nothing_runs_at_first_sight_but_webhooks_that_are_still_on_their_
 
 
 async def test_new_branches_and_tags_are_found_unless_they_come_in_bulk(github, bot, repo, alice, monkeypatch):
-    monkeypatch.setattr(pushes, "MAX_NEW_REFS", 2)
+    monkeypatch.setattr(postsubmits, "MAX_NEW_REFS", 2)
     await bot.wait(minutes=10)
     repo.create_branch("topic")
     with github.holding_webhooks() as late:
