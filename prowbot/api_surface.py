@@ -54,7 +54,6 @@ _MEMBERS = {
 
 # The optional parameters and fields that only built-in plugins may use, by the function or class that has them.
 _INTERNAL = {
-    "ActionResult": "tasks",
     "ChangedFile": "patch_digest edit_digest",
     "Layered": "switches_on",
     "Pages": "banner",

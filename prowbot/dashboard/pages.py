@@ -12,7 +12,6 @@ from prowbot.config import Config
 from prowbot.dashboard.request import PageRequest
 from prowbot.engine.plugin.effects import Emit, StartTask
 from prowbot.model.items import Item, ItemRef
-from prowbot.queue import QueuedTask
 
 NOWHERE = ItemRef("", 0)  # for an audit row that concerns no repository; only admins see those
 
@@ -52,7 +51,6 @@ class ActionResult:
     message: str  # shown to the viewer on the next page
     ref: ItemRef = NOWHERE  # the item that the audit entry belongs to
     record: Callable[[Connection], object] | None = None  # writes rows; an HTTP error from it rolls all back
-    tasks: Sequence[QueuedTask] = field(default=(), kw_only=True)  # for built-in pages
     redirect: str | None = None  # by default, the page that had the form
     effects: Sequence[StartTask | Emit] = ()
 

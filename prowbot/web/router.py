@@ -109,7 +109,7 @@ class PageRouter:
             audit_action(connection, request, result.subject, result.ref)
             if result.record:
                 result.record(connection)
-            store.enqueue(connection, [*result.tasks, *(each.queued() for each in result.effects)], request.now)
+            store.enqueue(connection, [each.queued() for each in result.effects], request.now)
 
         await request.services.database.write(commit)
         self._runner.wake_all()

@@ -244,12 +244,13 @@ class Handlers:
 
         return register
 
-    def watch(self, depends_on: Watch) -> None:
+    def watch(self, depends_on: Watch) -> Watch:
         """Run the rules of a branch's open pull requests after a push changes a path for which the function is true.
 
         The function takes the config, the repository and the path.
         """
         self.watches.append(depends_on)
+        return depends_on
 
     def worker(self, work: Work) -> Work:
         """Register `async def work(ctx, task)`. The annotation of `task` says which tasks the worker does.
@@ -261,9 +262,10 @@ class Handlers:
         self.workers |= dict.fromkeys(get_args(kinds) or [kinds], work)
         return work
 
-    def after_push(self, task_for: AfterPush) -> None:
+    def after_push(self, task_for: AfterPush) -> AfterPush:
         """Register `task_for(config, push)`, which returns the task to start after a push, or None."""
         self.push_tasks.append(task_for)
+        return task_for
 
     def after_start(self, task_for: AfterStart) -> None:
         """Register `task_for(config)`, which returns a background task for each start and new config, or None."""

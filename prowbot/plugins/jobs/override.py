@@ -1,6 +1,5 @@
 """Lets a repository's admins pass a check that has not passed."""
 
-import asyncio
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -39,6 +38,7 @@ from prowbot.plugins.jobs.runs.results import (
     runs_jobs,
 )
 from prowbot.plugins.jobs.runs.statuses import REPORTER, status_of
+from prowbot.plugins.merge.blockers.decision import refresh_required_checks
 from prowbot.plugins.merge.candidates import candidate_of
 from prowbot.plugins.merge.config.options import CONTEXT
 from prowbot.plugins.merge.requirements import refresh_requirements, requirements_of
@@ -110,7 +110,7 @@ async def cancel(ctx: Context, names: str) -> Effects:
     chosen = [run for run in active if not wanted or {run.context, run.job}.intersection(wanted)]
     chosen = [run for run in chosen if not ctx.scope.plan.is_overtaken(_grant(run.context), ctx.origin.stamp)]
     for run in chosen:
-        yield await _cancel_override(ctx, run)
+        yield _cancel_override(ctx, run)
 
     unknown = [name for name in wanted if not any(name in (run.context, run.job) for run in active)]
     if not active:
@@ -128,7 +128,7 @@ async def _override(ctx: Context, names: str, reason: str) -> list[Effect]:
     if CONTEXT in map(str.lower, wanted):
         return [Refuse(f"nothing was overridden: `{CONTEXT}` only sums up what blocks a merge. `/why` lists that.")]
 
-    await asyncio.gather(refresh_checks(ctx), refresh_requirements(ctx))  # the first reads may be of an older head
+    await refresh_required_checks(ctx)  # the first reads may be of an older head
     checks = await outside_checks(ctx, complete=True)
     choices = await _overridable(ctx, checks)
     by_name = {job: context for context, job in choices.items()} | {context: context for context in choices}
@@ -231,20 +231,20 @@ async def _pass_on_github(ctx: Context, names: Sequence[str], reason: str) -> li
     ]
 
 
-async def _cancel_override(ctx: Context, override: Run) -> list[Effect]:
+async def _cancel_override(ctx: Context, override: Run) -> Effects:
     """End an override, and those that it renewed. Its status is taken back unless a real result has replaced it."""
     reason = f"{OVERRIDDEN_BY}{override.requested_by}, and cancelled by {ctx.actor}"
     same = [run for run in await current_runs(ctx) if run.is_override and run.context == override.context]
     ended = [replace(run, state=RunState.ABORTED, reason=reason, repo=ctx.repo) for run in same]
-    effects: list[Effect] = [Save(run) for run in ended]
+    yield [Save(run) for run in ended]
 
     shown = [check for check in await reported_checks(ctx, complete=True) if check.source is CheckSource.STATUS]
     if any(check.name == override.context and check.is_substitute for check in shown):
-        effects += status_of(ended[0], ctx.config, ctx.public_url)
-    return effects
+        yield status_of(ended[0], ctx.config, ctx.public_url)
 
 
 def _grant(name: str | None) -> str:
+    """Return the key by which an override is ordered against a cancellation that arrives before it."""
     return f"override:{name}"
 
 

@@ -40,7 +40,7 @@ class Candidate(Record, kw_only=True):
     head_sha: Mapped[str]
     head_seen_at: Mapped[datetime]  # the start of the settle time
 
-    place: Mapped[QueueStatus] = mapped_column(default=QueueStatus.BLOCKED)
+    place: Mapped[QueueStatus] = mapped_column(default=QueueStatus.BLOCKED)  # its status, not its position
     priority: Mapped[int] = mapped_column(default=0)  # the lowest goes first
     is_clear: Mapped[bool] = mapped_column(default=False)  # it has no blocker, not even an unfinished job
     is_testing: Mapped[bool] = mapped_column(default=False)

@@ -94,9 +94,8 @@ def find_state_folder(state_dir: Path, repo: StoredRepo, inherited: Collection[s
         )
     free = [name for name in (names[0], with_id[0]) if name not in owners]
     if not (found or free):
-        raise StateFolderError(
-            f"`{with_id[0]}/{ID_FILE}` in `state_dir` should have {repo.id}. An admin can correct it."
-        )
+        file = f"{with_id[0]}/{ID_FILE}"
+        raise StateFolderError(f"`{file}` in `state_dir` should have {repo.id}. An admin can correct it.")
     return state_dir / (found or free)[0]
 
 

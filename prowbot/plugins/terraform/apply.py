@@ -75,17 +75,11 @@ _NOT_READY = {
     Stage.APPLIED: "its plan has been applied already. For a new one, comment `/terraform plan`",
 }
 
-
 handlers = Handlers()
+approvers_command = partial(handlers.command, on=OPEN_PULL_REQUESTS, allow=APPROVERS, needs=APPROVAL_NEEDS)
 
 
-@handlers.command(
-    "/terraform apply [FLAGS...]",
-    aliases=("/atlantis apply",),
-    on=OPEN_PULL_REQUESTS,
-    allow=APPROVERS,
-    needs=APPROVAL_NEEDS,
-)
+@approvers_command("/terraform apply [FLAGS...]", aliases=("/atlantis apply",))
 async def apply(ctx: Context, flags: str) -> Effects:
     """Apply the saved plans, or that of `-d`, `-w` or `-p`. The pull request must be approved and not held."""
     try:
@@ -102,9 +96,9 @@ async def apply(ctx: Context, flags: str) -> Effects:
         refusals.append(f"nothing was applied, because {why}.")
     elif refusals and len(refusals) < len(states):
         refusals.append("the other projects were not applied either. `-d DIR` applies one alone.")
-    for refusal in refusals:
-        yield Refuse(refusal)
-    if not refusals:
+    if refusals:
+        yield [Refuse(refusal) for refusal in refusals]
+    else:
         first, *later = sorted(states, key=lambda state: (state.rules.group, len(state.rules.depends_on)))
         url = ctx.origin.url or ctx.item.url
         yield StartTask(await _make_base_check(ctx, first, ctx.actor, url, later=[state.plan for state in later]))
@@ -223,21 +217,15 @@ async def _make_base_check(
     )
 
 
-async def _start_next_apply(ctx: Context, request: CheckBase) -> list[Effect]:
+async def _start_next_apply(ctx: Context, request: CheckBase) -> Effects:
     """Start on the next plan of the same command. Plans are checked one at a time, so that their order is kept."""
     states = {state.plan: state for state in await load_states(ctx)}
     plans = [plan for plan in request.later if plan in states]
-    effects: list[Effect] = []
     if discarded := len(request.later) - len(plans):
-        text = (
-            f"your command leaves out {count(discarded, 'plan')}, discarded since. Read the new ones, then ask again."
-        )
-        effects.append(Reply(text, to=request.asked_by))
+        text = f"your command leaves out {count(discarded, 'plan')}, discarded since."
+        yield Reply(f"{text} Read the new ones, then ask again.", to=request.asked_by)
     if plans:
-        effects.append(
-            StartTask(await _make_base_check(ctx, states[plans[0]], request.asked_by, request.url, plans[1:]))
-        )
-    return effects
+        yield StartTask(await _make_base_check(ctx, states[plans[0]], request.asked_by, request.url, plans[1:]))
 
 
 @handlers.listen(BaseChecked, on=PULL_REQUESTS, needs=(*CATCH_UP_NEEDS, facts.fresh_base_tip))
@@ -246,10 +234,9 @@ async def on_base_checked(ctx: Context, checked: BaseChecked) -> Effects:
     state = next(state for state in await ctx.records(ProjectState) if state.key == (request.dir, request.workspace))
     if why := checked.objection or await _final_objection(ctx, state, request):
         yield Reply(f"{state.title} was not applied, because {why}.", to=request.asked_by)
-        effects = await _start_next_apply(ctx, request)
+        yield _start_next_apply(ctx, request)
     else:
-        effects = await _start_apply(ctx, state, request)
-    yield effects
+        yield await _start_apply(ctx, state, request)
 
 
 async def _final_objection(ctx: Context, state: ProjectState, request: CheckBase) -> str:
@@ -277,10 +264,10 @@ async def _start_apply(ctx: Context, state: ProjectState, request: CheckBase) ->
         return [StartTask(replace(request, tip=tip))]
     if await is_scan_pending(ctx):
         return [StartTask(request)]  # queues behind the scan, which also reads the projects' rules
-    again, gap = Emit(ctx.item.ref, BaseChecked(request)), await find_missed_webhooks(ctx)
-    if gap.replays:
-        return [*gap.replays, again]
-    if gap.is_uncertain or ctx.scope.retries.keys() & {"approve", "hold", "lgtm"}:
+    again, missed = Emit(ctx.item.ref, BaseChecked(request)), await find_missed_webhooks(ctx)
+    if missed.replays:
+        return [*missed.replays, again]
+    if missed.is_uncertain or ctx.scope.retries.keys() & {"approve", "hold", "lgtm"}:
         return [SetTimer(f"apply {state.plan}", ctx.now + PAUSE, again)]
 
     task = RunApply(
@@ -323,7 +310,7 @@ async def on_apply_end(ctx: Context, ended: TerraformEnded) -> Effects:
             yield Audit(f"terraform {state.stage}", state.title)
             yield Reply(describe_apply(state, ctx.public_url), to=state.applied_by)
             if state.request_json:
-                yield await _start_next_apply(ctx, from_json(state.request_json, CheckBase))
+                yield _start_next_apply(ctx, from_json(state.request_json, CheckBase))
 
 
 @handlers.listen(TerraformEnded, on=OPEN_PULL_REQUESTS)
@@ -333,13 +320,7 @@ async def plan_what_was_pushed_meanwhile(ctx: Context, ended: TerraformEnded) ->
         yield await discard_plans_and_scan(ctx, autoplan=True)
 
 
-@handlers.command(
-    "/terraform waive [FLAGS...]",
-    aliases=("/atlantis waive",),
-    on=OPEN_PULL_REQUESTS,
-    allow=APPROVERS,
-    needs=APPROVAL_NEEDS,
-)
+@approvers_command("/terraform waive [FLAGS...]", aliases=("/atlantis waive",))
 async def waive(ctx: Context, flags: str) -> Effects:
     """Let this commit merge without applying its deleted, undeclared or unsupported projects, or `-d`, `-w` or `-p`."""
     try:

@@ -187,9 +187,8 @@ def _describe_unsupported_keys(keys: set[str]) -> str:
 def _unmet_requirements(entry: YamlMap) -> str:
     for key, honoured in (("plan_requirements", set[str]()), ("apply_requirements", {"approved"})):
         if unmet := sorted(set(_read_strings(entry, key)) - honoured):
-            return (
-                f"Its `{key}` has {code_listing((each[:30] for each in unmet), limit=3)}, which prowbot cannot check."
-            )
+            names = code_listing((each[:30] for each in unmet), limit=3)
+            return f"Its `{key}` has {names}, which prowbot cannot check."
     return ""
 
 

@@ -194,12 +194,8 @@ class Layout:
         """Return the nearest folder with code at or above a file. A deleted code file belongs to its former folder."""
         if path.endswith(CODE):
             return folder_of(path)
-        homes = (
-            each
-            for each in _path_and_parents(folder_of(path))
-            if each in self.folders or each in self.terragrunt_folders
-        )
-        return next(homes, ROOT)
+        above = _path_and_parents(folder_of(path))
+        return next((each for each in above if each in self.folders or each in self.terragrunt_folders), ROOT)
 
     def workspace_files(self, folder: str) -> dict[str, str]:
         """Return the paths of a project's `env/WORKSPACE.tfvars` files, by workspace."""

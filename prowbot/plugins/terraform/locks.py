@@ -50,7 +50,6 @@ END_NOT_RECORDED = "Its end was not recorded, as happens while the plugin is off
 _STAGE_IF_NOT_RECORDED = {Stage.PLANNING: Stage.PLAN_FAILED, Stage.APPLYING: Stage.UNKNOWN}
 _FINISHED = (RunState.SUCCESS, RunState.FAILURE, RunState.ERROR)  # an aborted run may still be saving its state
 
-
 handlers = Handlers()
 
 
@@ -121,20 +120,17 @@ def _update_lock_table(connection: Connection, repo: str, now: datetime) -> list
     Return the waiting pull requests whose `behind` does not name the lock's current holder.
     """
     claimed = (IS_CLAIMED, ProjectState.repo.concat("") == repo)  # `concat` forces the small index of claims
-    connection.execute(
-        delete(Lock).where(Lock.repo == repo, Lock.claim.not_in(select(ProjectState.claim).where(*claimed)))
-    )
-    in_use = select(ProjectState.plan).where(
-        *claimed, ProjectState.stage.in_([Stage.PLANNING, Stage.PLANNED, Stage.APPLYING])
-    )
+    claims = select(ProjectState.claim).where(*claimed)
+    connection.execute(delete(Lock).where(Lock.repo == repo, Lock.claim.not_in(claims)))
+    needs_its_plan = ProjectState.stage.in_([Stage.PLANNING, Stage.PLANNED, Stage.APPLYING])
+    in_use = select(ProjectState.plan).where(*claimed, needs_its_plan)
     connection.execute(delete(SavedPlan).where(SavedPlan.repo == repo, SavedPlan.run.not_in(in_use)))
 
     columns = select(
         ProjectState.dir, ProjectState.workspace, ProjectState.number, ProjectState.claim, ProjectState.behind
     )
-    waiters = connection.execute(
-        columns.where(*claimed, ProjectState.stage == Stage.WAITING).order_by(*QUEUE_ORDER)
-    ).all()
+    waiting = columns.where(*claimed, ProjectState.stage == Stage.WAITING).order_by(*QUEUE_ORDER)
+    waiters = connection.execute(waiting).all()
     for folder, workspace, number, claim, _ in waiters:
         row = {"repo": repo, "dir": folder, "workspace": workspace, "number": number, "claim": claim, "since": now}
         insert_new(connection, Lock, row)
@@ -155,13 +151,10 @@ async def sweep_locks(ctx: TaskContext, task: SweepLocks) -> Effects:
 
     claims = [claim for claim in claims if claim.repo not in off]
     for claim in claims:
-        if (
-            claim.stage in _STAGE_IF_NOT_RECORDED and claim.state in _FINISHED
-        ):  # the run's own event, if queued, is handled first
-            yield Emit(
-                ItemRef(claim.repo, claim.number),
-                TerraformEnded(claim.run, _STAGE_IF_NOT_RECORDED[claim.stage], END_NOT_RECORDED),
-            )
+        if claim.stage in _STAGE_IF_NOT_RECORDED and claim.state in _FINISHED:
+            # If the run's own event is queued, it is handled before this one.
+            ended = TerraformEnded(claim.run, _STAGE_IF_NOT_RECORDED[claim.stage], END_NOT_RECORDED)
+            yield Emit(ItemRef(claim.repo, claim.number), ended)
     for repo, number in sorted({(claim.repo, claim.number) for claim in claims if claim.has_lock}):
         yield Emit(ItemRef(repo, number), RecheckLocks())
     if claims:

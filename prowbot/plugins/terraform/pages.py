@@ -22,9 +22,8 @@ TONES |= {Stage.PLANNING: "info", Stage.APPLYING: "info"} | {stage: "bad" for st
 
 @pages.page("/terraform", Access.ANYONE, Nav("Terraform", "layers", "Work", 65, when=is_enabled_anywhere))
 async def locks(request: PageRequest) -> View:
-    query = select(Lock, ProjectState.stage, ProjectState.run, ProjectState.has_log).join(
-        ProjectState, ProjectState.claim == Lock.claim
-    )
+    query = select(Lock, ProjectState.stage, ProjectState.run, ProjectState.has_log)
+    query = query.join(ProjectState, ProjectState.claim == Lock.claim)
     query = query.where(request.visible(Lock.repo)).order_by(Lock.repo, Lock.dir, Lock.workspace)
     if repo := request.repo_filter():
         query = query.where(Lock.repo == repo)
@@ -45,7 +44,7 @@ async def release(request: PageRequest) -> ActionResult:
     if NAME not in request.config.plugins_for(ref.repo):
         raise web.HTTPConflict(text=f"The terraform plugin is off in {ref.repo}, so its locks go within 30 minutes.")
     what, event = f"the lock on {state.dir} ({state.workspace})", Emit(ref, LockReleased(claim, request.viewer.name))
-    return ActionResult(f"release {what}", f"The release of {what} is queued.", ref, tasks=[event.queued()])
+    return ActionResult(f"release {what}", f"The release of {what} is queued.", ref, effects=[event])
 
 
 @pages.panel(order=55)
@@ -59,9 +58,8 @@ async def panel(request: PageRequest, item: Item) -> View | None:
 
 @pages.alert_source
 async def unknown_outcomes(request: PageRequest) -> Sequence[Alert]:
-    query = select(
-        ProjectState.repo.concat(""), ProjectState.number
-    )  # or DISTINCT reads all rows, and not the few claims
+    # Without `concat`, DISTINCT would read all rows, and not only the few claims.
+    query = select(ProjectState.repo.concat(""), ProjectState.number)
     query = query.where(IS_CLAIMED, ProjectState.stage == Stage.UNKNOWN, request.visible(ProjectState.repo))
     return [
         Alert(f"The outcome of a Terraform apply in {repo}#{number} is unknown.", f"/pulls/{repo}/{number}", "bad")
@@ -72,10 +70,8 @@ async def unknown_outcomes(request: PageRequest) -> Sequence[Alert]:
 def _load_waiters(
     connection: Connection, locks: Sequence[Row[*tuple[Any, ...]]]
 ) -> dict[tuple[str, str, str], list[int]]:
-    query = select(ProjectState.repo, ProjectState.dir, ProjectState.workspace, ProjectState.number).order_by(
-        *QUEUE_ORDER
-    )
-    query = query.where(IS_CLAIMED, ProjectState.claim.not_in([lock.claim for lock in locks]))
+    query = select(ProjectState.repo, ProjectState.dir, ProjectState.workspace, ProjectState.number)
+    query = query.where(IS_CLAIMED, ProjectState.claim.not_in([lock.claim for lock in locks])).order_by(*QUEUE_ORDER)
     waiters = defaultdict(list)
     for row in connection.execute(query.where(ProjectState.repo.concat("").in_({lock.repo for lock in locks}))):
         waiters[row.repo, row.dir, row.workspace].append(row.number)

@@ -3,7 +3,7 @@
 Base branches are restricted because whoever creates a branch also writes its OWNERS and atlantis.yaml.
 """
 
-from prowbot.api import Context, fact
+from prowbot.api import Context, facts
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.jobs.trigger.code_trust import may_have_secrets, people_behind
 from prowbot.plugins.jobs.trigger.trust import is_trusted
@@ -44,18 +44,13 @@ async def objection_to_base(ctx: Context) -> str:
     """Return why pull requests into this base branch are not applied, or "" if they are."""
     allowed = ctx.options(OPTIONS).apply_branches
     if allowed is None:
-        allowed = (await _default_branch(ctx),)
+        allowed = (await facts.default_branch(ctx),)
     if ctx.pull.base_ref in allowed:
         return ""
     return (
         f"its base is {code(ctx.pull.base_ref)}, and {_only(allowed, 'applied')}. "
         f"The base's OWNERS say who may apply, and whoever makes a branch can write those. {_remedy('apply_branches')}"
     )
-
-
-@fact
-async def _default_branch(ctx: Context) -> str:
-    return await ctx.github.branch_roles.default()
 
 
 def _only(allowed: tuple[str, ...], done: str) -> str:

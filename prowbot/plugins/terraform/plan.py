@@ -39,7 +39,7 @@ from prowbot.plugins.terraform.arguments import BadArguments, CommandArgs, parse
 from prowbot.plugins.terraform.atlantis_yaml import FILE
 from prowbot.plugins.terraform.locks import LocksChanged, RecheckLocks, UpdateLocks, load_locks
 from prowbot.plugins.terraform.permissions import may_be_planned, obstacle_to_planning
-from prowbot.plugins.terraform.projects import MAX_PROJECTS, ApplyRules, Project
+from prowbot.plugins.terraform.projects import MAX_PROJECTS, ApplyRules, Key, Project
 from prowbot.plugins.terraform.records import (
     SCAN_VERSION,
     ProjectScan,
@@ -59,6 +59,7 @@ UNTRUSTED_REPLY = (
     "Someone with write access who has read the code can comment `/terraform plan`, which holds for one commit."
 )
 
+States = dict[Key, ProjectState]
 
 handlers = Handlers()
 handlers.listen(Opened, Pushed, on=OPEN_PULL_REQUESTS)(record_pusher)
@@ -89,7 +90,8 @@ async def plan(ctx: Context, flags: str) -> Effects:
     if not (trust_effects or await may_be_planned(ctx)):
         yield Refuse(UNTRUSTED_REPLY)
         return
-    yield (*trust_effects, start_scan(ctx, args=args))
+    yield trust_effects
+    yield _start_scan(ctx, args=args)
 
 
 @handlers.listen(Opened, Reopened, ReadyForReview, Pushed, Retargeted, on=OPEN_PULL_REQUESTS)
@@ -115,10 +117,10 @@ async def discard_plans_and_scan(ctx: Context, autoplan: bool) -> list[Effect]:
     if ctx.is_shadowed:
         return effects
     scan = ProjectScan(revision=ctx.revision, version=SCAN_VERSION, statuses=(await load_scan(ctx)).statuses)
-    return [*effects, Save(scan), start_scan(ctx, autoplan=autoplan and not ctx.pull.draft)]
+    return [*effects, Save(scan), _start_scan(ctx, autoplan=autoplan and not ctx.pull.draft)]
 
 
-def start_scan(ctx: Context, autoplan: bool = False, args: CommandArgs | None = None) -> StartTask:
+def _start_scan(ctx: Context, autoplan: bool = False, args: CommandArgs | None = None) -> StartTask:
     task = FindProjects(
         ref=ctx.item.ref,
         revision=ctx.revision,
@@ -143,16 +145,12 @@ async def on_projects_found(ctx: Context, found: ProjectsFound) -> Effects:
     if (found.changed or found.requested) and (obstacle := obstacle_to_planning(ctx)):
         found = ProjectsFound(request=request, obstacle=obstacle)
     yield Save(replace(await load_scan(ctx), is_done=True, obstacle=found.obstacle, deleted=list(found.deleted)))
-    old = {
-        state.key: state
-        for state in await ctx.records(ProjectState)
-        if state.stage is not Stage.GONE or state.applied_sha
-    }
+    stored = await ctx.records(ProjectState)
+    old = {state.key: state for state in stored if state.stage is not Stage.GONE or state.applied_sha}
     if not found.refusal and len(old.keys() | {project.key for project in found.requested}) > MAX_PROJECTS:
         found = replace(found, requested=(), refusal=f"a pull request may have at most {MAX_PROJECTS} projects")
-    wants_autoplan = request.autoplan and any(
-        _is_planned_by(None, each) or each.was_destroyed for each in found.changed
-    )
+    has_plannable = any(_is_planned_by(None, each) or each.was_destroyed for each in found.changed)
+    wants_autoplan = request.autoplan and has_plannable
     may_autoplan = wants_autoplan and await may_be_planned(ctx)
     is_untrusted = wants_autoplan and not may_autoplan
 
@@ -168,9 +166,7 @@ async def on_projects_found(ctx: Context, found: ProjectsFound) -> Effects:
     yield _replies(found, old, ctx.revision)
 
 
-def _update_states(
-    ctx: Context, old: dict[tuple[str, str], ProjectState], found: ProjectsFound, may_autoplan: bool, is_untrusted: bool
-) -> dict[tuple[str, str], ProjectState]:
+def _update_states(ctx: Context, old: States, found: ProjectsFound, may_autoplan: bool, is_untrusted: bool) -> States:
     """Return the state of each of the pull request's projects after a scan."""
     request = found.request
     requested = {project.key for project in found.requested if _is_planned_by(request.args, project)}
@@ -232,7 +228,7 @@ def _queue_for_lock(ctx: Context, state: ProjectState, vouched_by: str, flags: t
     )
 
 
-def _replies(found: ProjectsFound, old: dict[tuple[str, str], ProjectState], revision: int) -> Iterator[Effect]:
+def _replies(found: ProjectsFound, old: States, revision: int) -> Iterator[Effect]:
     if found.lacking and (found.changed or found.requested):
         keys = code_listing(found.lacking, limit=100)
         yield once(f"terraform {keys}", f"`{FILE}` has keys that prowbot lacks, and that have no effect here: {keys}.")
@@ -296,9 +292,8 @@ async def _start_plan(ctx: Context, state: ProjectState) -> list[Effect]:
     run = str(uuid.uuid4())
     state = replace(state, stage=Stage.PLANNING, has_lock=True, behind=None, run=run, plan=run)
     # A deleted project is destroyed with the code that it last had.
-    state = replace(
-        state, head_sha=(state.applied_sha or base) if state.is_removed else ctx.pull.head_sha, base_sha=base
-    )
+    head = (state.applied_sha or base) if state.is_removed else ctx.pull.head_sha
+    state = replace(state, head_sha=head, base_sha=base)
     task = RunPlan(
         ref=ctx.item.ref,
         run=run,

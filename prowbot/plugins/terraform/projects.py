@@ -136,9 +136,8 @@ class Projects:
             return known
         if not self._has_code(key[0]):
             return Project(*key, is_removed=True)
-        return Project(
-            *key, obstacle=self._obstacle(key[0], self._file.obstacle), is_undeclared=not self._is_open(key[0])
-        )
+        obstacle = self._obstacle(key[0], self._file.obstacle)
+        return Project(*key, obstacle=obstacle, is_undeclared=not self._is_open(key[0]))
 
     def with_rules(self, project: Project, read_at: str) -> Project:
         """Return the project with its `ApplyRules`, and with an obstacle if its `depends_on` cannot be met."""

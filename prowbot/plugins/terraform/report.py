@@ -31,7 +31,6 @@ UNKNOWN = (
     "Look at the state, which may still be locked, then comment `/terraform plan`."
 )
 
-
 handlers = Handlers()
 
 
@@ -119,10 +118,9 @@ def render_comment(scan: ProjectScan, states: Sequence[ProjectState], is_open: b
     room = MAX_LENGTH - len(opening) - sum(len(head) + 2 for head in sections)
     diffs = [as_diff(state.summary.excerpt) if state.stage is not Stage.CLEAN else "" for state in states]
     folds = [""] * len(states)
-    for done, place in enumerate(sorted(range(len(states)), key=lambda place: len(diffs[place]))):
-        folds[place] = _collapsed_output(
-            states[place], diffs[place], room // (len(states) - done)
-        )  # shortest first, which leaves the long ones more room
+    shortest_first = sorted(range(len(states)), key=lambda place: len(diffs[place]))  # leaves long ones more room
+    for done, place in enumerate(shortest_first):
+        folds[place] = _collapsed_output(states[place], diffs[place], room // (len(states) - done))
         room -= len(folds[place])
     return "\n\n".join([opening, *(head + fold for head, fold in zip(sections, folds, strict=True))])
 

@@ -28,7 +28,13 @@ from prowbot.api import (
 )
 from prowbot.model.markdown import code
 from prowbot.model.runs import Checkout, JobKind, PullToTest, RunExtras, RunResult, RunSpec, RunState
-from prowbot.plugins.jobs.runs.execution import ABORT_POLL_SECONDS, MAX_INTERRUPTIONS, RecordProgress, RunProgressed
+from prowbot.plugins.jobs.runs.execution import (
+    ABORT_POLL_SECONDS,
+    MAX_INTERRUPTIONS,
+    RecordProgress,
+    RunProgressed,
+    abort_signal,
+)
 from prowbot.plugins.jobs.runs.record import NO_ITEM, NOT_RUN, Run, stored_run
 from prowbot.plugins.terraform.access import ID_FILE, RunAccess, check_access
 from prowbot.plugins.terraform.options import OPTIONS
@@ -44,7 +50,6 @@ AUTOMATION = {"CHECKPOINT_DISABLE": "1", "TF_IN_AUTOMATION": "1", "TF_INPUT": "0
 PLAN_GRACE = timedelta(seconds=30)
 APPLY_GRACE = timedelta(minutes=10)
 NO_LIMIT = timedelta.max
-
 
 handlers = Handlers()
 
@@ -219,7 +224,7 @@ async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
 
 
 async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, bytes], access: RunAccess) -> _Outcome:
-    database, abort = ctx.services.database, asyncio.Event()
+    database = ctx.services.database
     if (task.dir, task.workspace) in await ctx.query(partial(load_applied_projects, repo=task.repo)):
         inputs = inputs | {"applied": b""}
     spec = build_run_spec(ctx.config, task, inputs, access)
@@ -227,19 +232,18 @@ async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, byt
     if isinstance(task, RunApply) and not await stored_run(ctx, task.run):
         raise Unavailable("another process has taken this apply over")  # or the row would have been written
 
-    watcher = asyncio.create_task(_watch_for_abort(ctx, task, abort))
-    try:
-        async with StoredOutput(database, ctx.services.clock, task.run) as stored:
-            output = PlanOutput(stored)
-            try:
-                result = await ctx.services.runners["local"].run(spec, output, abort)
-            except Unavailable as outage:  # such as GitHub's, for a replica that has to fetch the code
-                if isinstance(task, RunPlan):
-                    raise
-                result = RunResult(RunState.ERROR, str(outage))  # a second attempt could only call the outcome unknown
-            await _wait_for_database(ctx, task)
-    finally:
-        watcher.cancel()
+    async with (
+        abort_signal(partial(_should_abort, ctx, task)) as abort,
+        StoredOutput(database, ctx.services.clock, task.run) as stored,
+    ):
+        output = PlanOutput(stored)
+        try:
+            result = await ctx.services.runners["local"].run(spec, output, abort)
+        except Unavailable as outage:  # such as GitHub's, for a replica that has to fetch the code
+            if isinstance(task, RunPlan):
+                raise
+            result = RunResult(RunState.ERROR, str(outage))  # a second attempt could only call the outcome unknown
+        await _wait_for_database(ctx, task)
     log = b"".join([chunk async for chunk in read_file(database, task.run, LOG)]).decode(errors="replace")
     summary = await asyncio.to_thread(summarize, log, result.state is RunState.SUCCESS)
     result = RunResult(result.state, stored.masked(result.reason).replace("\0", ""), result.exit_code)
@@ -247,15 +251,11 @@ async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, byt
     return _Outcome(result, output, summary, began_to_apply, made_resources=": Creation complete after " in log)
 
 
-async def _watch_for_abort(ctx: TaskContext, task: RunPlan | RunApply, abort: asyncio.Event) -> None:
-    """Set `abort` when a plan is superseded or an admin aborts the run on its page. Only an admin aborts an apply."""
-    while not abort.is_set():
-        await asyncio.sleep(ABORT_POLL_SECONDS)
-        with contextlib.suppress(Unavailable):
-            run = await stored_run(ctx, task.run)
-            is_superseded = isinstance(task, RunPlan) and not await ctx.query(partial(_is_wanted, task=task))
-            if is_superseded or (run and run.state is RunState.ABORTED):
-                abort.set()
+async def _should_abort(ctx: TaskContext, task: RunPlan | RunApply) -> bool:
+    """Return whether a plan is superseded, or an admin has aborted the run. Only an admin aborts an apply."""
+    run = await stored_run(ctx, task.run)
+    is_superseded = isinstance(task, RunPlan) and not await ctx.query(partial(_is_wanted, task=task))
+    return is_superseded or bool(run and run.state is RunState.ABORTED)
 
 
 async def _wait_for_database(ctx: TaskContext, task: RunPlan | RunApply) -> None:

@@ -26,7 +26,6 @@ MAX_CODE_FILES = 20_000
 MAX_CODE_BYTES = 64 << 20
 MAX_CHANGED_BYTES = 2 << 20  # of files that need a scan. Anyone can open a pull request, so this is the lower limit
 
-
 handlers = Handlers()
 
 
@@ -183,9 +182,8 @@ async def _find(ctx: TaskContext, mirror: Mirror, task: FindProjects) -> Project
         where = f" in {code_listing(merge.conflicts)}" if merge.conflicts else ""
         return replace(found, obstacle=f"This conflicts with {code(task.base_ref)}{where}. Rebase it.")
     if len(changed) > MAX_PROJECTS:
-        return replace(
-            found, obstacle=f"This changes {len(changed):,} projects; the limit is {MAX_PROJECTS}. Split it."
-        )
+        obstacle = f"This changes {len(changed):,} projects; the limit is {MAX_PROJECTS}. Split it."
+        return replace(found, obstacle=obstacle)
     destroyed = {key for key, row in rows.items() if row.is_retired and row.number == task.ref.number}
     changed = [replace(each, was_destroyed=each.is_removed and each.key in destroyed) for each in changed]
     found = replace(found, changed=tuple(changed), lacking=file.lacking)
@@ -196,10 +194,8 @@ def _changed_projects(
     projects: Projects, before: Projects, paths: Collection[str], kept: Sequence[Key]
 ) -> list[Project]:
     changed = {key: projects.at(key) for key in kept} | {each.key: each for each in projects.changed_by(paths)}
-    remaining = projects.all_projects()
-    changed |= {
-        key: replace(each, is_removed=True) for key, each in before.all_projects().items() if key not in remaining
-    }
+    earlier, remaining = before.all_projects(), projects.all_projects()
+    changed |= {key: replace(each, is_removed=True) for key, each in earlier.items() if key not in remaining}
     return list(changed.values())
 
 

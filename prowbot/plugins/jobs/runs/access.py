@@ -28,8 +28,7 @@ async def visible_runs(request: PageRequest) -> ColumnElement[bool]:
     if not viewer.is_admin:
         return Run.hidden.is_(False) & allowed & (request.visible(Run.repo) | (is_periodic & (extras != "")))
 
-    known = await request.query(lambda connection: connection.scalars(select(RepoRow.name)).all())
-    closed = {name.lower() for name in known} - readable
+    closed = {name.lower() for (name,) in await request.rows(select(RepoRow.name))} - readable
     barred = extras.in_([each for each in combinations if closed.intersection(each.split())])
     return request.visible(Run.repo) & (allowed | (is_periodic & ~barred))
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -157,9 +157,8 @@ class RunProgressed(Event, tag="jobs.run_progressed"):
     def applied_to(self, run: Run) -> Run:
         if not self.state.is_final:
             return replace(run, state=self.state, started_at=self.at)
-        return replace(
-            run, state=self.state, reason=self.reason, ended_at=self.at, failed_tests=list(self.failed_tests)
-        )
+        failed_tests = list(self.failed_tests)
+        return replace(run, state=self.state, reason=self.reason, ended_at=self.at, failed_tests=failed_tests)
 
 
 @dataclass(frozen=True, slots=True)
@@ -288,10 +287,14 @@ async def _run_on_runner(ctx: TaskContext, task: RunJob) -> RunProgressed:
         if not await ctx.services.database.write(partial(record_start, run_id=run, now=ctx.now)):
             raise CannotRun(NOT_REPEATED)
 
+    async def has_ended() -> bool:
+        row = await stored_run(ctx, run)
+        return not row or row.state.is_final  # aborted, or ended by a replica that took it over
+
     runner = ctx.services.runners["local" if is_local else "kubernetes"]
     async with (
         StoredOutput(ctx.services.database, ctx.services.clock, run) as output,
-        _abort_signal(ctx, run) as abort,
+        abort_signal(has_ended) as abort,
     ):
         try:
             result = await runner.run(task.spec, output, abort, None if task.spec.may_restart else start_once)
@@ -307,16 +310,15 @@ async def _run_on_runner(ctx: TaskContext, task: RunJob) -> RunProgressed:
 
 
 @contextlib.asynccontextmanager
-async def _abort_signal(ctx: TaskContext, run: str) -> AsyncIterator[asyncio.Event]:
-    """Provide an event that is set once the run's row says that the run has ended."""
+async def abort_signal(should_abort: Callable[[], Awaitable[bool]]) -> AsyncIterator[asyncio.Event]:
+    """Provide an event that is set once `should_abort`, which is polled, returns True."""
     abort = asyncio.Event()
 
     async def watch() -> None:
         while not abort.is_set():
             await asyncio.sleep(ABORT_POLL_SECONDS)
             with contextlib.suppress(Unavailable):
-                row = await stored_run(ctx, run)
-                if not row or row.state.is_final:  # aborted, or ended by a replica that took it over
+                if await should_abort():
                     abort.set()
 
     watcher = asyncio.create_task(watch())
@@ -360,7 +362,7 @@ async def record_progress(ctx: TaskContext, task: RecordProgress) -> Effects:
     if old and not old.state.is_final:
         run, ref = task.progress.applied_to(old), ItemRef(old.repo, NO_ITEM)
         yield Save(run, ref=ref)
-        for status in status_of(run, ctx.config, ctx.public_url) if run.state.is_final else []:
-            yield WriteTo(ref, status)
+        if run.state.is_final:
+            yield [WriteTo(ref, status) for status in status_of(run, ctx.config, ctx.public_url)]
         if run.kind is JobKind.BATCH and run.state.is_final and run.base_ref:
             yield StartTask(AdvancePool(run.repo, run.base_ref))

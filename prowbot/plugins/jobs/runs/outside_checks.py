@@ -37,8 +37,8 @@ async def outside_checks(ctx: Context, complete: bool) -> tuple[Check, ...]:
     Unless `complete`, only checks that arrived by webhook are included, which costs no request.
     """
     reported = await reported_checks(ctx, complete)
-    may_be_ours = any(check.is_substitute or linked_run(check.url) for check in reported)
-    if not (may_be_ours or ctx.is_enabled("override")):
+    may_be_bots_own = any(check.is_substitute or linked_run(check.url) for check in reported)
+    if not (may_be_bots_own or ctx.is_enabled("override")):
         return tuple(reported)
 
     runs = [run for run in await ctx.records(Run) if run.head_sha == ctx.pull.head_sha]

@@ -73,25 +73,20 @@ def wait_of(config: Config, repo: StoredRepo, moved: Sequence[StoredRepo]) -> Se
         return SecretsWait(repo.name, cause, remedy, is_transfer=repo.was_transferred, stops_merges=True)
 
     other_owners = {former.name.lower() for former in repo.former_names if former.owner_id != repo.owner_id}
-    if outdated := sorted(
-        {each.old for each in config.renamed if each.old.lower() in other_owners and each.new == repo.name}
-    ):
-        cause = f"`{outdated[0]}` was transferred, and is now `{repo.name}`"
-        return SecretsWait(
-            repo.name, cause, "If you trust its new owner, put the new name in the config.", is_transfer=True
-        )
+    if outdated := {each.old for each in config.renamed if each.old.lower() in other_owners and each.new == repo.name}:
+        cause = f"`{min(outdated)}` was transferred, and is now `{repo.name}`"
+        remedy = "If you trust its new owner, put the new name in the config."
+        return SecretsWait(repo.name, cause, remedy, is_transfer=True)
 
     if repo.id and config.options(SECRETS, repo.name).repository_id == repo.id:
         return None
     remedy = f"If you trust it, add `secrets: {{{repo.name}: {{repository_id: {repo.id}}}}}` to `prowbot.yaml`."
     if repo.was_transferred and not config.serves(owner_of(repo.name)):
-        return SecretsWait(
-            repo.name, f"`{repo.name}` was transferred to an owner that is not served", remedy, is_transfer=True
-        )
+        cause = f"`{repo.name}` was transferred to an owner that is not served"
+        return SecretsWait(repo.name, cause, remedy, is_transfer=True)
     if inherited_names(repo, moved) or _has_inherited_owner(repo, moved):
-        return SecretsWait(
-            repo.name, f"`{repo.name}` has taken a name that belonged to another", remedy, is_transfer=False
-        )
+        cause = f"`{repo.name}` has taken a name that belonged to another"
+        return SecretsWait(repo.name, cause, remedy, is_transfer=False)
     return None
 
 
@@ -137,7 +132,6 @@ def has_changed_hands(name: str, known: StoredRepo | None, found: RepoIdentity) 
 def _has_inherited_owner(repo: StoredRepo, moved: Sequence[StoredRepo]) -> bool:
     """Return whether the owner has taken another account's login, whose config entries would then apply."""
     login = owner_of(repo.name).lower()
-    owners = {
-        former.owner_id for other in moved for former in other.former_names if owner_of(former.name).lower() == login
-    }
+    former_names = (former for other in moved for former in other.former_names)
+    owners = {former.owner_id for former in former_names if owner_of(former.name).lower() == login}
     return bool(owners - {repo.owner_id, None})

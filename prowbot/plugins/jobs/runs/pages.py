@@ -39,6 +39,7 @@ COLUMNS = 60
 DAYS = 30
 LONG_WAIT = timedelta(minutes=30)
 STREAK = 3
+OUTCOMES = PASS, FAIL, FLAKE = range(3)  # the series of the history's charts
 
 
 @pages.page("/runs", Access.ANYONE, Nav("Jobs", "play", "Work", 30))
@@ -211,26 +212,26 @@ async def job_history(request: PageRequest) -> View:
     query = query.order_by(Run.created_at.desc()).limit(MAX_CHARTED)
     rows = await request.rows(query)
     ended = [row for row in reversed(rows) if row.state in (RunState.SUCCESS, *FAILED) and not row.waived]
-    outcomes = [0 if row.state is RunState.SUCCESS else 2 if row.flaky else 1 for row in ended]
+    outcomes = [PASS if row.state is RunState.SUCCESS else FLAKE if row.flaky else FAIL for row in ended]
     lengths = [row.ended_at - (row.started_at or row.ended_at) for row in ended]
 
     durations = [
-        (f"{row.ended_at:%d %b %H:%M}", [max(length.total_seconds(), 1) * (outcome == each) for each in range(3)])
+        (f"{row.ended_at:%d %b %H:%M}", [max(length.total_seconds(), 1) * (outcome == each) for each in OUTCOMES])
         for row, outcome, length in list(zip(ended, outcomes, lengths, strict=True))[-COLUMNS:]
     ]
     daily = Counter((row.ended_at.date(), outcome) for row, outcome in zip(ended, outcomes, strict=True))
     days = [request.now.date() - timedelta(days=back) for back in reversed(range(DAYS))]
-    results = [(f"{day:%d %b}", [daily[day, each] for each in range(3)]) for day in days]
+    results = [(f"{day:%d %b}", [daily[day, each] for each in OUTCOMES]) for day in days]
     return View(
         "history.html",
         found=await _search(request),
         total=len(ended),
-        passed=outcomes.count(0),
-        flaky=outcomes.count(2),
+        passed=outcomes.count(PASS),
+        flaky=outcomes.count(FLAKE),
         median=sorted(lengths)[len(lengths) // 2] if lengths else None,
         durations=[("", [0, 0, 0])] * (COLUMNS - len(durations)) + durations,
         results=results,
-        flakes=[(day, [100 * counts[2] / max(sum(counts), 1)]) for day, counts in results],
+        flakes=[(day, [100 * counts[FLAKE] / max(sum(counts), 1)]) for day, counts in results],
     )
 
 
@@ -269,9 +270,7 @@ async def job_alerts(request: PageRequest) -> Sequence[Alert]:
     recent = select(Run.job, Run.state, Run.failures_before).where(Run.kind == JobKind.PERIODIC, visible)
     recent = recent.order_by(Run.created_at.desc()).limit(MAX_WATCHED)
     waiting = select(Run.run).where(Run.state == RunState.QUEUED, Run.created_at < request.now - LONG_WAIT, visible)
-    rows, late = await request.query(
-        lambda connection: (connection.execute(recent).all(), len(connection.execute(waiting.limit(MAX_WATCHED)).all()))
-    )
+    rows, late = await request.rows(recent), len(await request.rows(waiting.limit(MAX_WATCHED)))
 
     scheduled = {job.name for job in request.config.jobs.periodics}
     last = {row.job: row for row in reversed(rows) if row.state.is_final and row.job in scheduled}

@@ -84,6 +84,10 @@ class Run(Record, kw_only=True):
     ended_at: Mapped[datetime | None] = mapped_column(default=None)
 
     @property
+    def failures_in_a_row(self) -> int:
+        return self.failures_before + 1 if self.state in FAILED else 0
+
+    @property
     def is_skip(self) -> bool:
         return self.waived and self.reason == SKIPPED
 

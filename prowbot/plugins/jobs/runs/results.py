@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from prowbot.api import Context, Effect, Save, Status, fact, facts
+from prowbot.api import Context, Effect, Save, facts
 from prowbot.config.jobs import Job
 from prowbot.model.runs import JobKind, RunState
 from prowbot.plugins.jobs.runs.execution import RunProgressed
@@ -47,12 +47,9 @@ async def apply_progress(ctx: Context, progress: RunProgressed) -> list[Effect]:
     effects: list[Effect] = save_and_report(ctx, run) if run.state.is_final and is_newest else [Save(run)]
 
     if run.state is RunState.SUCCESS:
-        same = (
-            each for each in runs if (each.job, each.head_sha, each.base_sha) == (run.job, run.head_sha, run.base_sha)
-        )
-        effects += [
-            Save(replace(each, flaky=True)) for each in same if each.state is RunState.FAILURE and not each.flaky
-        ]
+        tested = (run.job, run.head_sha, run.base_sha)
+        same = [each for each in runs if (each.job, each.head_sha, each.base_sha) == tested and not each.flaky]
+        effects += [Save(replace(each, flaky=True)) for each in same if each.state is RunState.FAILURE]
     return effects
 
 
@@ -93,7 +90,7 @@ async def context_states(ctx: Context) -> dict[str, str]:
 
     A stored pass does not hide GitHub's status, because another system may have reported since an override.
     """
-    statuses = await _statuses(ctx, ctx.pull.head_sha)
+    statuses = await facts.statuses(ctx, ctx.pull.head_sha)
     reporting = [run for run in await ctx.records(Run) if run.context]
     own = states_of(statuses, reporting, ctx.pull.head_sha)
     return own | {status.context: status.state for status in statuses if own[status.context] == "success"}
@@ -164,12 +161,6 @@ async def failed_runs(ctx: Context) -> list[Run]:
 
     ended = newest((run for run in runs if run.state in (*FAILED, RunState.SUCCESS)), ctx.pull.head_sha)
     failed = {context: run for context, run in ended.items() if run.state in FAILED}
-    stopped = {
-        context: run for context, run in newest(runs, ctx.pull.head_sha).items() if run.state is RunState.ABORTED
-    }
+    latest = newest(runs, ctx.pull.head_sha)
+    stopped = {context: run for context, run in latest.items() if run.state is RunState.ABORTED}
     return sorted((stopped | failed).values(), key=lambda run: (not run.required, run.job)) if failed else []
-
-
-@fact
-async def _statuses(ctx: Context, sha: str) -> tuple[Status, ...]:
-    return await ctx.github.checks.statuses(sha)

@@ -17,15 +17,13 @@ _STATES = {
     RunState.ABORTED: ("failure", "Job aborted."),
     RunState.ERROR: ("error", "Job could not run."),
 }
+JobType = Literal["presubmit", "postsubmit", "periodic", "batch"]
 
 
 class ReporterOptions(Options):
     lacking_keys = "summary_comment_repos"
 
-    job_types_to_report: tuple[Literal["presubmit", "postsubmit", "periodic", "batch"], ...] = (
-        "presubmit",
-        "postsubmit",
-    )
+    job_types_to_report: tuple[JobType, ...] = ("presubmit", "postsubmit")
     """The kinds of job that set commit statuses."""
     no_comment_repos: Scopes = ()
     """Orgs and repositories that get no comment about failed jobs."""
@@ -46,11 +44,8 @@ def status_of(run: Run, config: Config, public_url: str) -> list[SetStatus]:
     state, words = _STATES[run.state]
     text = run.reason if run.waived else f"{words} {run.public_reason}".strip()
     url = run.request_url if run.waived else run_url(public_url, run)
-    return [
-        SetStatus(
-            run.head_sha, run.context, state, status_description(text, run.base_sha), url, from_job=not run.waived
-        )
-    ]
+    description = status_description(text, run.base_sha)
+    return [SetStatus(run.head_sha, run.context, state, description, url, from_job=not run.waived)]
 
 
 def status_description(text: str, base_sha: str | None) -> str:

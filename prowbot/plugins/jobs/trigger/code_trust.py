@@ -32,7 +32,10 @@ class CodeTrust(Record, kw_only=True):
 
 async def may_have_secrets(ctx: Context) -> bool:
     """Whether the head commit may be given secrets. People's rights are read afresh."""
-    return await is_vouched_for(ctx) or await is_writers_code(ctx)
+    for login in await vouchers(ctx):
+        if await may_vouch(ctx, login):
+            return True
+    return await is_writers_code(ctx)
 
 
 async def is_writers_code(ctx: Context) -> bool:
@@ -41,14 +44,6 @@ async def is_writers_code(ctx: Context) -> bool:
         if not await _writes_code(ctx, login):
             return False
     return True
-
-
-async def is_vouched_for(ctx: Context) -> bool:
-    """Whether someone with write access has vouched for the head commit."""
-    for login in await vouchers(ctx):
-        if await may_vouch(ctx, login):
-            return True
-    return False
 
 
 async def vouchers(ctx: Context) -> list[str]:

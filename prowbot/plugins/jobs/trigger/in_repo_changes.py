@@ -48,11 +48,9 @@ class RequiredJobsListed(Event, tag="trigger.required_jobs_listed"):
     contexts: tuple[str, ...]
 
 
+@handlers.watch
 def defines_jobs(config: Config, repo: str, path: str) -> bool:
     return config.jobs.reads_in_repo(repo) and (path == ".prow.yaml" or path.startswith(".prow/"))
-
-
-handlers.watch(defines_jobs)
 
 
 @handlers.rule(on=OPEN_PULL_REQUESTS)

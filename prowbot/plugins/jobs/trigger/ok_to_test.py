@@ -74,13 +74,13 @@ async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
     """Treat a label added by hand like the command, with the same checks unless the author is trusted."""
     if not ctx.item.has_label(OK_TO_TEST):
         return
-    trigger_state = await with_fresh_trust(ctx)
-    if not trigger_state.author_trusted and (fault := await _fault_of_label(ctx)):
-        yield Save(trigger_state)
+    state = await with_fresh_trust(ctx)
+    if not state.author_trusted and (fault := await _fault_of_label(ctx)):
+        yield Save(state)
         yield SetLabel(OK_TO_TEST, False, because=fault)
         yield Refuse(f"`{OK_TO_TEST}` was removed again, because {fault}.")
         return
-    yield Save(replace(trigger_state, ok_revision=ctx.revision))
+    yield Save(replace(state, ok_revision=ctx.revision))
     if not ctx.moved_since:
         yield await vouch(ctx, ctx.actor)
     if ctx.item.state is State.OPEN and not ctx.pull.draft:
@@ -95,11 +95,11 @@ async def on_unlabel(ctx: Context, event: LabeledByHand) -> Effects:
 
 @handlers.rule(on=OPEN_PULL_REQUESTS)
 async def show_trust_status(ctx: Context) -> Effects:
-    trigger_state, options = await load_trigger_state(ctx), ctx.options(OPTIONS)
-    may_run = trigger_state.author_trusted or is_ok_to_test(ctx, trigger_state)
+    state, options = await load_trigger_state(ctx), ctx.options(OPTIONS)
+    may_run = state.author_trusted or is_ok_to_test(ctx, state)
     if may_run:
         yield SetLabel(NEEDS_OK_TO_TEST, False)
-    if trigger_state.author_trusted is None:
+    if state.author_trusted is None:
         return
     if not (may_run or options.ignore_ok_to_test):
         yield SetLabel(OK_TO_TEST, False, because="it was given for an earlier commit")

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.api import Effects, Handlers, ItemRef, Record, Save, Task, TaskContext, WorkerPool
 from prowbot.config.jobs import Job, LastRun
-from prowbot.plugins.jobs.runs.record import FAILED, NO_ITEM, last_periodics
+from prowbot.plugins.jobs.runs.record import NO_ITEM, last_periodics
 from prowbot.plugins.jobs.trigger.postsubmits import KnownTips, has_postsubmits, start_run
 
 ON_TIME = timedelta(minutes=2)
@@ -63,7 +63,7 @@ async def start_periodics(ctx: TaskContext, task: StartPeriodics) -> Effects:
     served_until = {}
     for job in ctx.config.jobs.periodics:
         run = last_runs.get(job.name)
-        failures = run.failures_before + 1 if run and run.state in FAILED else 0
+        failures = run.failures_in_a_row if run else 0
         last = LastRun(started_at=run.created_at, ended_at=run.ended_at, failures=failures) if run else None
         until = ticks.until(job, now)
         if job.is_due(now, last, ON_TIME if job.drops_missed_ticks else now - until):

@@ -33,7 +33,7 @@ from prowbot.formats.problems import Problem
 from prowbot.model.runs import Checkout, JobKind
 from prowbot.plugins.jobs.runs.execution import new_run
 from prowbot.plugins.jobs.runs.record import NO_ITEM, Run
-from prowbot.plugins.jobs.runs.statuses import status_description, status_of
+from prowbot.plugins.jobs.runs.statuses import run_url, status_description, status_of
 from prowbot.plugins.jobs.trigger.preparation import PREPARING, jobs_at
 
 BRANCHES, TAGS = "refs/heads/", "refs/tags/"
@@ -105,11 +105,9 @@ def has_postsubmits(config: Config, repo: str) -> bool:
     return is_defined and "trigger" in config.plugins_for(repo)
 
 
+@handlers.after_push
 def after_push(config: Config, push: PushWebhook) -> Task | None:
     return PreparePostsubmits(push) if has_postsubmits(config, push.repo) else None
-
-
-handlers.after_push(after_push)
 
 
 @handlers.worker
@@ -169,9 +167,8 @@ async def postsubmits_at(ctx: TaskContext, checkout: Checkout) -> tuple[list[Job
 
 def _config_error(push: PushWebhook, text: str) -> WriteTo:
     assert push.tip
-    return WriteTo(
-        ItemRef(push.repo, NO_ITEM), SetStatus(push.tip, "prowbot/config", "error", status_description(text, None))
-    )
+    status = SetStatus(push.tip, "prowbot/config", "error", status_description(text, None))
+    return WriteTo(ItemRef(push.repo, NO_ITEM), status)
 
 
 def start_run(
@@ -179,7 +176,7 @@ def start_run(
 ) -> Iterator[Effect]:
     """Yield the effects that record, report and queue a postsubmit or a periodic."""
     run, task = new_run(job, ref, checkout, ctx.config, ctx.now, ctx.web_url)
-    log.info(f"starting {job.name}", url=f"{ctx.public_url}/runs/{run.run}")  # a periodic has no other link
+    log.info(f"starting {job.name}", url=run_url(ctx.public_url, run))  # a periodic has no other link
     yield Save(replace(run, failures_before=failures, requested_by=by), ref=ref)
     yield from (WriteTo(ref, status) for status in status_of(run, ctx.config, ctx.public_url))
     yield task

@@ -114,9 +114,8 @@ async def _choose_jobs(ctx: TaskContext, task: PrepareRuns) -> RunsPrepared:
 
     candidates = [job for job in defined.presubmits if job.runs_on(task.base_ref)]
     required = await _required_contexts(ctx, task, candidates)
-    states = (
-        await _states(ctx, task, required) if task.job_filter in (JobFilter.FAILED, JobFilter.FAILED_REQUIRED) else {}
-    )
+    is_retest = task.job_filter in (JobFilter.FAILED, JobFilter.FAILED_REQUIRED)
+    states = await _states(ctx, task, required) if is_retest else {}
     selection = select_jobs(task.job_filter, task.names, candidates, paths, states, required)
 
     return RunsPrepared(
@@ -130,13 +129,11 @@ async def _choose_jobs(ctx: TaskContext, task: PrepareRuns) -> RunsPrepared:
 
 async def _required_contexts(ctx: TaskContext, task: PrepareRuns, jobs: Sequence[Job]) -> set[str]:
     """Return the required jobs' contexts. GitHub is asked only if its rules could add an optional job."""
-    repo, cache = task.ref.repo, ctx.cache
+    repo, config, cache = task.repo, ctx.config, ctx.cache
     if task.job_filter in (JobFilter.FAILED_REQUIRED, JobFilter.MANUAL_REQUIRED) and any(job.optional for job in jobs):
-        requirements = await read_requirements(
-            ctx.config, cache, ctx.reader(repo, background=False), repo, task.base_ref
-        )
+        requirements = await read_requirements(config, cache, ctx.reader(repo, background=False), repo, task.base_ref)
     else:
-        requirements = await known_requirements(ctx.config, cache, repo, task.base_ref)
+        requirements = await known_requirements(config, cache, repo, task.base_ref)
     return {job.context for job in jobs if requirements.requires(job)}
 
 

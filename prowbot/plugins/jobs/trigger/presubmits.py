@@ -17,6 +17,7 @@ from prowbot.api import (
     Handlers,
     LabelAdded,
     Opened,
+    Permission,
     Pushed,
     ReadyForReview,
     Refuse,
@@ -29,7 +30,6 @@ from prowbot.api import (
     State,
     TaskFailed,
     facts,
-    permission,
 )
 from prowbot.config.jobs import Job
 from prowbot.engine.commands.parser import is_reversal
@@ -80,13 +80,9 @@ handlers = Handlers()
 handlers.listen(Opened, Pushed, on=OPEN_PULL_REQUESTS)(record_pusher)
 
 
-@permission("anyone if the author is one of those or it has `ok-to-test`")
-async def on_trusted_pulls(ctx: Context) -> bool:
-    return await pull_is_trusted(ctx)
-
-
+_on_trusted_pulls = Permission(("anyone if the author is one of those or it has `ok-to-test`",), pull_is_trusted)
 starts_jobs = partial(
-    handlers.command, on=OPEN_PULL_REQUESTS, allow=trusted | on_trusted_pulls, needs=[facts.fresh_pull]
+    handlers.command, on=OPEN_PULL_REQUESTS, allow=trusted | _on_trusted_pulls, needs=[facts.fresh_pull]
 )
 
 
@@ -98,7 +94,7 @@ async def test(ctx: Context, jobs: list[str]) -> Effects:
     """
     has_all = ALL in map(str.lower, jobs) and not any(map(is_reversal, jobs))
     if jobs in ([], ["?"]):
-        yield start_for_command(ctx, JobFilter.LIST)
+        yield StartTask(replace(job_request(ctx, JobFilter.LIST), wants_answer=True))
     elif has_all and len(jobs) == 1:
         yield await _start_if_trusted(ctx, JobFilter.AUTOMATIC, (ALL,), WorkflowAction.RERUN)
     elif len(jobs) > MAX_NAMES:
@@ -132,7 +128,7 @@ async def _start_if_trusted(
         return refuse_changed_head(ctx)
     # `/retest` is typed by habit and by robots, so it says nothing about the code.
     vouches = not ctx.moved_since and job_filter not in (JobFilter.FAILED, JobFilter.FAILED_REQUIRED)
-    return start_for_command(ctx, job_filter, names, workflows, vouches)
+    return StartTask(replace(job_request(ctx, job_filter, names, workflows), wants_answer=True, vouches=vouches))
 
 
 @handlers.listen(
@@ -146,24 +142,24 @@ async def _start_if_trusted(
     needs=[author_is_trusted],
 )
 async def on_new_code(ctx: Context, event: Event) -> Effects:
-    trigger_state = await with_fresh_trust(ctx)
-    if isinstance(event, Pushed) and await _keeps_ok_to_test(ctx, event, trigger_state):
-        trigger_state = replace(trigger_state, ok_revision=ctx.revision)
-    yield Save(trigger_state)
+    state = await with_fresh_trust(ctx)
+    if isinstance(event, Pushed) and await _keeps_ok_to_test(ctx, event, state):
+        state = replace(state, ok_revision=ctx.revision)
+    yield Save(state)
 
-    if has_jobs(ctx) and not ctx.pull.draft and (trigger_state.author_trusted or is_ok_to_test(ctx, trigger_state)):
+    if has_jobs(ctx) and not ctx.pull.draft and (state.author_trusted or is_ok_to_test(ctx, state)):
         yield start_automatic(ctx)
     else:
         yield SetComment(OBSTACLE, None)  # it was about earlier code
 
 
-async def _keeps_ok_to_test(ctx: Context, push: Pushed, trigger_state: TriggerState) -> bool:
+async def _keeps_ok_to_test(ctx: Context, push: Pushed, state: TriggerState) -> bool:
     """Return whether a trusted person pushed directly onto the commit that had `ok-to-test`.
 
     The push's own webhook is required: a missed push is attributed to whoever reopens or edits next, and one push can
     hide an earlier one.
     """
-    if not ctx.options(TRUST).trust_ends_at_push or trigger_state.ok_revision != ctx.revision - 1:
+    if not ctx.options(TRUST).trust_ends_at_push or state.ok_revision != ctx.revision - 1:
         return False
     return ctx.origin.head == push.before != ctx.pull.head_sha and await is_trusted(ctx, ctx.actor)
 
@@ -225,43 +221,33 @@ def job_request(
     )
 
 
-def start_for_command(
-    ctx: Context,
-    job_filter: JobFilter,
-    names: tuple[str, ...] = (),
-    workflows: WorkflowAction | None = None,
-    vouches: bool = False,
-) -> StartTask:
-    return StartTask(replace(job_request(ctx, job_filter, names, workflows), wants_answer=True, vouches=vouches))
-
-
 def start_automatic(ctx: Context, workflows: WorkflowAction | None = None) -> StartTask:
     """Prepare the automatic jobs, for an event rather than a command."""
     return StartTask(replace(job_request(ctx, JobFilter.AUTOMATIC, workflows=workflows), url=None))
 
 
-async def start_prepared(ctx: Context, prepared: RunsPrepared) -> list[Effect]:
+@handlers.listen(RunsPrepared)
+async def start_prepared(ctx: Context, prepared: RunsPrepared) -> Effects:
     """Start the prepared jobs, and reply if none starts or something went wrong."""
     asked = prepared.request
     answers = list(prepared.answers)
-    effects: list[Effect] = []
     if asked.job_filter is JobFilter.LIST:
         answers += [_uncapitalised(prepared.obstacle)] if prepared.obstacle else []
     elif not await _is_still_wanted(ctx, asked):
         answers = ["no job was started, because the pull request changed just after you asked."]
     else:
-        effects = await _new_runs(ctx, prepared)
+        yield await _new_runs(ctx, prepared)
         if asked.vouches and any(_may_need_writer(ctx, job) for job in prepared.jobs):
-            effects += await vouch(ctx, asked.asked_by or "")
+            yield await vouch(ctx, asked.asked_by or "")
         if prepared.base_sha or prepared.obstacle:
-            effects.append(SetComment(OBSTACLE, prepared.obstacle))
+            yield SetComment(OBSTACLE, prepared.obstacle)
         if prepared.obstacle and not prepared.jobs:
             answers.append(_uncapitalised(prepared.obstacle))
         elif not (prepared.jobs or prepared.workflows or answers):
             answers.append(_why_nothing_ran(ctx, asked))
 
-    should_reply = asked.wants_answer or (asked.workflows is WorkflowAction.APPROVE and prepared.answers)
-    return effects + [Reply(answer, to=asked.asked_by) for answer in answers if should_reply]
+    if asked.wants_answer or (asked.workflows is WorkflowAction.APPROVE and prepared.answers):
+        yield [Reply(answer, to=asked.asked_by) for answer in answers]
 
 
 async def run_on_base(ctx: Context, jobs: tuple[Job, ...], base_sha: str) -> list[Effect]:
@@ -274,8 +260,8 @@ async def _is_still_wanted(ctx: Context, asked: PrepareRuns) -> bool:
     """Return False if the pull request moved, became a draft or lost `ok-to-test` while its jobs were prepared."""
     if asked.revision != ctx.revision or ctx.item.state is not State.OPEN or (ctx.pull.draft and not asked.url):
         return False
-    trigger_state = await load_trigger_state(ctx)
-    if asked.is_retest or trigger_state.author_trusted or is_ok_to_test(ctx, trigger_state):
+    state = await load_trigger_state(ctx)
+    if asked.is_retest or state.author_trusted or is_ok_to_test(ctx, state):
         return True
     return await is_trusted(ctx, asked.asked_by or "") or await author_is_trusted(ctx)
 
@@ -328,11 +314,6 @@ def _satisfies(under_way: Run, prepared: RunsPrepared) -> bool:
     return under_way.request_url == asked.url if asked.url else under_way.base_sha == prepared.base_sha
 
 
-@handlers.listen(RunsPrepared)
-async def on_prepared(ctx: Context, prepared: RunsPrepared) -> Effects:
-    yield await start_prepared(ctx, prepared)
-
-
 @handlers.listen(RunProgressed)
 async def on_progress(ctx: Context, progress: RunProgressed) -> Effects:
     for effect in await apply_progress(ctx, progress):
@@ -368,16 +349,14 @@ async def on_failure(ctx: Context, failure: TaskFailed) -> Effects:
 @handlers.listen(Retargeted, ConvertedToDraft, on=PULL_REQUESTS)
 async def abort_outdated(ctx: Context, event: Retargeted | ConvertedToDraft) -> Effects:
     if isinstance(event, ConvertedToDraft):
-        effects = await abort_runs(ctx, "The pull request became a draft.", lambda run: True)
+        yield await abort_runs(ctx, "The pull request became a draft.", lambda run: True)
     else:
-        effects = await abort_runs(ctx, "The base branch changed.", lambda run: run.base_ref != ctx.pull.base_ref)
-    yield effects
+        yield await abort_runs(ctx, "The base branch changed.", lambda run: run.base_ref != ctx.pull.base_ref)
 
 
 @handlers.rule(on=PULL_REQUESTS)
 async def abort_superseded(ctx: Context) -> Effects:
     if ctx.item.state is State.OPEN:
-        effects = await abort_runs(ctx, "A newer commit was pushed.", lambda run: run.head_sha != ctx.pull.head_sha)
+        yield await abort_runs(ctx, "A newer commit was pushed.", lambda run: run.head_sha != ctx.pull.head_sha)
     else:
-        effects = await abort_runs(ctx, f"The pull request was {ctx.item.state}.", lambda run: True)
-    yield effects
+        yield await abort_runs(ctx, f"The pull request was {ctx.item.state}.", lambda run: True)

@@ -40,7 +40,7 @@ from prowbot.model.runs import Checkout, JobKind, RunState
 from prowbot.plugins.jobs.runs.access import run_of
 from prowbot.plugins.jobs.runs.execution import RunProgressed, progress_effect
 from prowbot.plugins.jobs.runs.pages import RUN
-from prowbot.plugins.jobs.runs.record import FAILED, NO_ITEM, Run, last_periodics, stored_run
+from prowbot.plugins.jobs.runs.record import NO_ITEM, Run, last_periodics, stored_run
 from prowbot.plugins.jobs.runs.statuses import run_url
 from prowbot.plugins.jobs.trigger.periodics import SCHEDULER
 from prowbot.plugins.jobs.trigger.postsubmits import postsubmits_at, start_run
@@ -49,7 +49,6 @@ from prowbot.plugins.jobs.trigger.presubmits import job_request
 from prowbot.plugins.jobs.trigger.selection import JobFilter
 from prowbot.plugins.jobs.trigger.trust import is_trusted, pull_is_trusted
 from prowbot.plugins.jobs.trigger.withholding import context_of
-from prowbot.queue import QueuedTask
 
 log = structlog.get_logger()
 handlers = Handlers()
@@ -95,13 +94,10 @@ async def abort(request: PageRequest) -> ActionResult:
         raise web.HTTPConflict(text="This run has already ended.")
     if run.number:
         _require_plugin(request, run)
-    ref = ItemRef(run.repo, run.number)
+    ref, page = ItemRef(run.repo, run.number), f"/runs/{run.run}"
     reason = f"Stopped by {request.viewer.name}."
     effect = progress_effect(ref, RunProgressed(run=run.run, state=RunState.ABORTED, at=request.now, reason=reason))
-    task = effect.queued() if isinstance(effect, Emit) else effect.task.queued()
-    return ActionResult(
-        f"abort run {run.run}", "The run is being aborted.", ref, tasks=[task], redirect=f"/runs/{run.run}"
-    )
+    return ActionResult(f"abort run {run.run}", "The run is being aborted.", ref, effects=[effect], redirect=page)
 
 
 @pages.action(RUN + "/rerun", Access.SIGNED_IN)
@@ -119,12 +115,12 @@ async def rerun(request: PageRequest) -> ActionResult:
         raise web.HTTPConflict(text="Nothing ran here, so nothing can be rerun. Comment `/test` on the pull request.")
     if request.viewer.is_login_stale and not request.viewer.is_admin:
         raise web.HTTPServiceUnavailable(text="Nothing was rerun, as GitHub has not confirmed your login. Try later.")
-    task = await (_for_pull if run.number else _for_branch)(request, run)
+    start = await (_for_pull if run.number else _for_branch)(request, run)
     if await request.query(partial(_is_under_way, run=run)):
         raise web.HTTPConflict(text="This job is already queued or running.")
     ref, listed = ItemRef(run.repo, run.number), f"/runs?job={run.job}&repo={run.repo}&pull={run.number or ''}"
     return ActionResult(
-        f"rerun run {run.run}", f"A new run of {run.job} is on its way.", ref, tasks=[task], redirect=listed
+        f"rerun run {run.run}", f"A new run of {run.job} is on its way.", ref, effects=[start], redirect=listed
     )
 
 
@@ -133,8 +129,8 @@ def _require_plugin(request: PageRequest, run: Run) -> None:
         raise web.HTTPConflict(text=f"The trigger plugin is no longer on for {run.repo}.")
 
 
-async def _for_pull(request: PageRequest, run: Run) -> QueuedTask:
-    """Queue a presubmit's rerun by the rules of `/test`.
+async def _for_pull(request: PageRequest, run: Run) -> Emit:
+    """Ask for a presubmit's rerun, by the rules of `/test`.
 
     `rerun_auth_config` does not apply: everyone may test trusted code, and no list may vouch for other code.
     """
@@ -143,10 +139,10 @@ async def _for_pull(request: PageRequest, run: Run) -> QueuedTask:
         raise request.not_found()
     if why := await _reason_not_to_rerun(ctx, run, login):
         raise web.HTTPConflict(text=f"Nothing was rerun, because {why}.")
-    return Emit(ref, RerunRequested(run.run, login, request.viewer.account_id)).queued()
+    return Emit(ref, RerunRequested(run.run, login, request.viewer.account_id))
 
 
-async def _for_branch(request: PageRequest, run: Run) -> QueuedTask:
+async def _for_branch(request: PageRequest, run: Run) -> StartTask:
     jobs, viewer, is_periodic = request.config.jobs, request.viewer, run.kind is JobKind.PERIODIC
     defined = jobs.periodics if is_periodic else jobs.postsubmits(run.repo)
     branch, named = run.base_ref or "", [job for job in defined if job.name == run.job]
@@ -159,7 +155,7 @@ async def _for_branch(request: PageRequest, run: Run) -> QueuedTask:
     if run.is_tag is None and not is_periodic:
         raise web.HTTPConflict(text="Nothing was rerun: this run's record does not say if it was of a branch or a tag.")
     task = RerunPeriodic(run.run, viewer.name) if is_periodic else RerunPostsubmit(run.run, viewer.name, run.repo)
-    return task.queued()
+    return StartTask(task)
 
 
 async def _reason_not_to_rerun(ctx: Context, run: Run, login: str | None) -> str | None:
@@ -217,8 +213,7 @@ async def rerun_periodic(ctx: TaskContext, task: RerunPeriodic) -> Effects:
     job = next((job for job in ctx.config.jobs.periodics if job.name == run.job), None)
     if job and not await ctx.query(partial(_is_under_way, run=run)):
         last = (await ctx.query(last_periodics))[job.name]
-        failures = last.failures_before + 1 if last.state in FAILED else 0
-        yield start_run(ctx, job, ItemRef("", NO_ITEM), None, failures, task.by)
+        yield start_run(ctx, job, ItemRef("", NO_ITEM), None, last.failures_in_a_row, task.by)
 
 
 async def _may_rerun(services: Services, login: str, repo: str, job: Job | None) -> bool:

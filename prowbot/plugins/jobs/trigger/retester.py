@@ -38,39 +38,37 @@ handlers = Handlers()
 )
 async def record_workflow(ctx: Context, ended: WorkflowEnded) -> Effects:
     if ended.sha == ctx.pull.head_sha:
-        trigger_state = await load_trigger_state(ctx)
-        others = [name for name in trigger_state.failed_workflows if name != ended.name]
-        yield Save(replace(trigger_state, failed_workflows=[*others, ended.name] if ended.failed else others))
+        state = await load_trigger_state(ctx)
+        others = [name for name in state.failed_workflows if name != ended.name]
+        yield Save(replace(state, failed_workflows=[*others, ended.name] if ended.failed else others))
 
 
 @handlers.listen(RunsPrepared, when=lambda ctx, prepared: prepared.request.head_sha == ctx.pull.head_sha)
 async def record_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
     """Update the failed workflows and the count of retests once a rerun has been prepared."""
-    trigger_state = await load_trigger_state(ctx)
+    state = await load_trigger_state(ctx)
     if not prepared.request.is_retest or prepared.jobs or prepared.workflows:
-        still_failed = [name for name in trigger_state.failed_workflows if name not in prepared.workflows]
-        retesting = trigger_state.retesting and not prepared.request.is_retest
-        yield Save(replace(trigger_state, failed_workflows=still_failed, retesting=retesting))
+        still_failed = [name for name in state.failed_workflows if name not in prepared.workflows]
+        retesting = state.retesting and not prepared.request.is_retest
+        yield Save(replace(state, failed_workflows=still_failed, retesting=retesting))
         return
 
     # Nothing was rerun. Either someone was quicker, and this does not count, or trying again would end the same way.
-    trigger_state = replace(
-        trigger_state, failed_workflows=[], retesting=False, retests=max(trigger_state.retests - 1, 0)
-    )
+    state = replace(state, failed_workflows=[], retesting=False, retests=max(state.retests - 1, 0))
     is_stuck = prepared.answers or any(run.state in FAILED for run in await _required_runs(ctx))
     if is_stuck and prepared.request.revision == ctx.revision:
         cause = prepared.obstacle or " ".join(prepared.answers) or "The jobs that failed are no longer defined."
-        yield _stop(ctx, trigger_state, f"nothing could be rerun. {cause}")
+        yield _stop(ctx, state, f"nothing could be rerun. {cause}")
     else:
-        yield Save(trigger_state)
+        yield Save(state)
 
 
 @handlers.listen(TaskFailed, when=lambda _, e: e.given_up and isinstance(e.task, PrepareRuns) and e.task.is_retest)
 async def stop_after_failure(ctx: Context, failure: TaskFailed) -> Effects:
-    """Stop retesting without a comment, because `pull_events` has already reported the failure."""
-    trigger_state = await load_trigger_state(ctx)
-    if trigger_state.retesting:
-        yield Save(replace(trigger_state, retesting=False, retests=STOPPED))
+    """Stop retesting without a comment, because `presubmits` has already reported the failure."""
+    state = await load_trigger_state(ctx)
+    if state.retesting:
+        yield Save(replace(state, retesting=False, retests=STOPPED))
 
 
 @handlers.rule(on=OPEN_PULL_REQUESTS)
@@ -78,36 +76,29 @@ async def retest(ctx: Context) -> Effects:
     options = ctx.options(RETEST)
     if not (options and options.enabled and _is_otherwise_ready(ctx.item)) or ctx.pull.draft:
         return
-    trigger_state = await load_trigger_state(ctx)
-    required, workflows = await _required_runs(ctx), await _blocking_workflows(ctx, trigger_state)
+    state = await load_trigger_state(ctx)
+    required, workflows = await _required_runs(ctx), await _blocking_workflows(ctx, state)
     failed = sorted([run.job for run in required if run.state in FAILED] + workflows)
-    if (
-        not failed
-        or trigger_state.retesting
-        or trigger_state.retests == STOPPED
-        or not all(run.state.is_final for run in required)
-    ):
+    if not failed or state.retesting or state.retests == STOPPED or not all(run.state.is_final for run in required):
         return
     if any(run.withheld for run in required):
         return  # a retest would be withheld too
-    if has_jobs(ctx) and not (
-        trigger_state.author_trusted or is_ok_to_test(ctx, trigger_state) or await has_been_tested(ctx)
-    ):
+    if has_jobs(ctx) and not (state.author_trusted or is_ok_to_test(ctx, state) or await has_been_tested(ctx)):
         return  # a failed workflow must not start the bot's jobs on code that nobody has vouched for
 
-    if trigger_state.retests < options.max_per_commit:
-        yield Save(replace(trigger_state, retests=trigger_state.retests + 1, retesting=True))
+    if state.retests < options.max_per_commit:
+        yield Save(replace(state, retests=state.retests + 1, retesting=True))
         task = job_request(ctx, JobFilter.FAILED_REQUIRED, workflows=WorkflowAction.RERUN if workflows else None)
         yield StartTask(replace(task, asked_by=None, url=None, is_retest=True), background=True)
-    elif trigger_state.retests:
-        why = f"after {count(trigger_state.retests, 'retest')}, {code_listing(failed)} still failed."
-        yield _stop(ctx, trigger_state, f"{why} Push a fix, or comment `/retest-required` to try again.")
+    elif state.retests:
+        why = f"after {count(state.retests, 'retest')}, {code_listing(failed)} still failed."
+        yield _stop(ctx, state, f"{why} Push a fix, or comment `/retest-required` to try again.")
 
 
-def _stop(ctx: Context, trigger_state: TriggerState, why: str) -> list[Effect]:
+def _stop(ctx: Context, state: TriggerState, why: str) -> list[Effect]:
     head = ctx.pull.head_sha
     message = once(f"retests {head}", f"I have stopped retesting {head[:12]}: {why}")
-    return [Save(replace(trigger_state, retests=STOPPED)), message]
+    return [Save(replace(state, retests=STOPPED)), message]
 
 
 async def _required_runs(ctx: Context) -> list[Run]:
@@ -119,15 +110,15 @@ async def _required_runs(ctx: Context) -> list[Run]:
     return [run for run in runs if run.context and requirements.must_pass(run.context, run.required)]
 
 
-async def _blocking_workflows(ctx: Context, trigger_state: TriggerState) -> list[str]:
+async def _blocking_workflows(ctx: Context, state: TriggerState) -> list[str]:
     """Return the failed workflows, less those that are overridden, are optional, or have failed in optional jobs."""
-    if not trigger_state.failed_workflows:
+    if not state.failed_workflows:
         return []
     checks = await outside_checks(ctx, complete=True)
     unmet = list((await requirements_of(ctx)).unmet(checks, runs_jobs(ctx)))
     workflows = [check for check in checks if check.source is CheckSource.WORKFLOW]
     blocking = {each.name for each in workflows if each in unmet or any(job.is_job_of(each) for job in unmet)}
-    return [name for name in trigger_state.failed_workflows if name in blocking]
+    return [name for name in state.failed_workflows if name in blocking]
 
 
 def _is_otherwise_ready(item: Item) -> bool:

@@ -70,10 +70,10 @@ async def author_is_trusted(ctx: Context) -> bool:
     return await is_trusted(ctx, ctx.item.author)
 
 
-def is_ok_to_test(ctx: Context, trigger_state: TriggerState) -> bool:
+def is_ok_to_test(ctx: Context, state: TriggerState) -> bool:
     if ctx.options(OPTIONS).ignore_ok_to_test or not ctx.item.has_label(OK_TO_TEST):
         return False
-    return not ctx.options(TRUST).trust_ends_at_push or trigger_state.ok_revision == ctx.revision
+    return not ctx.options(TRUST).trust_ends_at_push or state.ok_revision == ctx.revision
 
 
 async def pull_is_trusted(ctx: Context) -> bool:

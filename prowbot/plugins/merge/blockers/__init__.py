@@ -52,12 +52,8 @@ def _is_outside_check(ctx: Context, report: Event) -> bool:
     """Return False for the bot's own statuses, which change no blocker."""
     if not isinstance(report, StatusSet):
         return True
-    is_own_job = runs_jobs(ctx) and _is_job(ctx, report.context)
-    return report.context != CONTEXT and not is_own_job
-
-
-def _is_job(ctx: Context, context: str) -> bool:
-    return any(job.context == context for job in presubmits_of(ctx.config, ctx.repo, ctx.pull.base_ref))
+    jobs = presubmits_of(ctx.config, ctx.repo, ctx.pull.base_ref) if runs_jobs(ctx) else ()
+    return report.context != CONTEXT and all(job.context != report.context for job in jobs)
 
 
 plugin.wake_on(StatusSet, WorkflowEnded, CheckChanged, when=_is_outside_check)

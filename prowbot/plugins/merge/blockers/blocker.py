@@ -3,34 +3,38 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import Self
 
 
 class BlockerKind(StrEnum):
-    """The kinds of blocker, in the order in which they are shown."""
+    """The kinds of blocker and their captions, in the order in which they are shown."""
 
-    STUCK = "stuck"
-    PARKED = "parked"
-    QUERY = "query"
-    HOLD = "hold"
-    DRAFT = "draft"
-    CONFLICT = "conflict"
-    BUG = "bug"
-    LABEL = "label"
-    PLUGIN = "plugin"  # from a plugin's `merge_blocker`
-    LGTM = "lgtm"
-    APPROVAL = "approval"
-    CHANGES = "changes"
-    FAILING = "failing"
-    HALTED = "halted"
-    GITHUB = "github"  # GitHub's own merge queue, or a stack
-    CHECKING = "checking"  # waiting for another system, or for a person to start a job
-    OWED = "owed"  # a job that the merge queue starts by itself
-    RUNNING = "running"
-    SHARED = "shared"  # another pull request with the same head keeps a status from passing
+    STUCK = "stuck", "Stuck"
+    PARKED = "parked", "Set aside"
+    QUERY = "query", "Out of scope"
+    HOLD = "hold", "On hold"
+    DRAFT = "draft", "In progress"
+    CONFLICT = "conflict", "Conflicts"
+    BUG = "bug", "Bug"
+    LABEL = "label", "Labels"
+    PLUGIN = "plugin", "Plugin rule"  # from a plugin's `merge_blocker`
+    LGTM = "lgtm", "Needs lgtm"
+    APPROVAL = "approval", "Needs approval"
+    CHANGES = "changes", "Changes requested"
+    FAILING = "failing", "Failing"
+    HALTED = "halted", "Branch halted"
+    GITHUB = "github", "GitHub's rules"  # GitHub's own merge queue, or a stack
+    CHECKING = "checking", "Awaits checks"  # waiting for another system, or for a person to start a job
+    NOT_STARTED = "owed", "Jobs not run"  # a job that the merge queue starts by itself
+    RUNNING = "running", "Jobs running"
+    SHARED = "shared", "Shared commit"  # another pull request with the same head keeps a status from passing
 
-    @property
-    def caption(self) -> str:
-        return _CAPTIONS[self]
+    caption: str
+
+    def __new__(cls, value: str, caption: str = "") -> Self:
+        kind = str.__new__(cls, value)
+        kind._value_, kind.caption = value, caption
+        return kind
 
     @property
     def is_fault(self) -> bool:
@@ -40,7 +44,7 @@ class BlockerKind(StrEnum):
             BlockerKind.LGTM,
             BlockerKind.APPROVAL,
             BlockerKind.CHECKING,
-            BlockerKind.OWED,
+            BlockerKind.NOT_STARTED,
             BlockerKind.RUNNING,
         )
 
@@ -51,32 +55,9 @@ class BlockerKind(StrEnum):
             BlockerKind.FAILING,
             BlockerKind.HALTED,
             BlockerKind.CHECKING,
-            BlockerKind.OWED,
+            BlockerKind.NOT_STARTED,
             BlockerKind.RUNNING,
         )
-
-
-_CAPTIONS = {
-    BlockerKind.STUCK: "Stuck",
-    BlockerKind.PARKED: "Set aside",
-    BlockerKind.QUERY: "Out of scope",
-    BlockerKind.HOLD: "On hold",
-    BlockerKind.DRAFT: "In progress",
-    BlockerKind.CONFLICT: "Conflicts",
-    BlockerKind.BUG: "Bug",
-    BlockerKind.LABEL: "Labels",
-    BlockerKind.PLUGIN: "Plugin rule",
-    BlockerKind.LGTM: "Needs lgtm",
-    BlockerKind.APPROVAL: "Needs approval",
-    BlockerKind.CHANGES: "Changes requested",
-    BlockerKind.FAILING: "Failing",
-    BlockerKind.HALTED: "Branch halted",
-    BlockerKind.GITHUB: "GitHub's rules",
-    BlockerKind.CHECKING: "Awaits checks",
-    BlockerKind.OWED: "Jobs not run",
-    BlockerKind.RUNNING: "Jobs running",
-    BlockerKind.SHARED: "Shared commit",
-}
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import dataclass, replace
-from functools import partial
 
 from prowbot.api import Config, Context, fact, facts
 from prowbot.config.reader import UnknownKey
@@ -49,9 +48,9 @@ async def decide(ctx: Context) -> Decision:
         merge_facts = await _with_queue_facts(ctx, merge_facts)
     blockers = find_blockers(merge_facts)
     if merge_facts.queries and all(blocker.kind.is_about_checks_or_branch for blocker in blockers):
-        merge_facts = await _with_all_reviews(
-            ctx, await with_shared_head(ctx, await _with_required_checks(ctx, merge_facts))
-        )
+        merge_facts = await _with_required_checks(ctx, merge_facts)
+        merge_facts = await with_shared_head(ctx, merge_facts)
+        merge_facts = await _with_all_reviews(ctx, merge_facts)
         blockers = find_blockers(merge_facts)
     return Decision(merge_facts, blockers)
 
@@ -59,7 +58,7 @@ async def decide(ctx: Context) -> Decision:
 async def _from_records(ctx: Context) -> MergeFacts:
     """Gather the facts that cost no request."""
     pull, queries = ctx.pull, ctx.options(TIDE).queries_for(ctx.repo)
-    kept = await ctx.records(VerdictRow) if ctx.is_enabled("approve") else []
+    verdicts = await ctx.records(VerdictRow) if ctx.is_enabled("approve") else []
     lgtms = await active_grants(ctx, GrantKind.LGTM) if ctx.is_enabled("lgtm") else None
     return MergeFacts(
         item=ctx.item,
@@ -73,7 +72,7 @@ async def _from_records(ctx: Context) -> MergeFacts:
         of_plugins=await blockers_of_plugins(ctx),
         holds=tuple((await active_grants(ctx, GrantKind.HOLD)).values()) if ctx.is_enabled("hold") else (),
         has_lgtm=None if lgtms is None else any(entry.revision == ctx.revision for entry in lgtms.values()),
-        verdict=kept[0].verdict if kept else None,
+        verdict=verdicts[0].verdict if verdicts else None,
         jobs=presubmits_of(ctx.config, ctx.repo, pull.base_ref),
         runs_jobs=runs_jobs(ctx),
         runs=tuple(await counted_runs(ctx)) if runs_jobs(ctx) else (),
@@ -132,11 +131,8 @@ def _name_with_lost_rules(config: Config, repo: str, branch: str) -> str | None:
 
 @fact
 async def _pause_and_dead_letters(ctx: Context, branch: str) -> tuple[Pause | None, int]:
-    pause, dead_letter_counts = (
-        partial(load_pause, repo=ctx.repo, branch=branch),
-        partial(count_dead_letters, ref=ctx.item.ref),
-    )
-    return await ctx.query(lambda connection: (pause(connection), dead_letter_counts(connection)), indexed=True)
+    repo, ref = ctx.repo, ctx.item.ref
+    return await ctx.query(lambda db: (load_pause(db, repo, branch), count_dead_letters(db, ref)), indexed=True)
 
 
 async def _with_required_checks(ctx: Context, merge_facts: MergeFacts) -> MergeFacts:

@@ -16,7 +16,6 @@ def find_blockers(facts: MergeFacts) -> tuple[Blocker, ...]:
     """Return all of a pull request's blockers, in the order in which they are shown."""
     finders = (
         _stuck,
-        _unreadable_checks,
         _parking,
         _holds,
         _draft,
@@ -47,23 +46,17 @@ def stuck_blockers(retrying_plugins: tuple[str, ...], dead_letters: int) -> Iter
 
 
 def _stuck(facts: MergeFacts) -> Iterator[Blocker]:
-    return stuck_blockers(facts.retrying_plugins, facts.dead_letters)
-
-
-def _unreadable_checks(facts: MergeFacts) -> Iterator[Blocker]:
+    yield from stuck_blockers(facts.retrying_plugins, facts.dead_letters)
     if facts.checks_refusal is not None:
         why = f"GitHub does not let the bot read the checks: {code(facts.checks_refusal)}."
-        yield Blocker(
-            BlockerKind.STUCK, why, "An admin can run `prowbot doctor`. A fine-grained token cannot read them."
-        )
+        remedy = "An admin can run `prowbot doctor`. A fine-grained token cannot read them."
+        yield Blocker(BlockerKind.STUCK, why, remedy)
 
 
 def _parking(facts: MergeFacts) -> Iterator[Blocker]:
-    parked = facts.candidate
-    if parked.parked_why and parked.parked_until and facts.now < parked.parked_until:
-        yield Blocker(
-            BlockerKind.PARKED, parked.parked_why, parked.parked_remedy, "/requeue", until=parked.parked_until
-        )
+    why, until = facts.candidate.parked_why, facts.candidate.parked_until
+    if why and until and facts.now < until:
+        yield Blocker(BlockerKind.PARKED, why, facts.candidate.parked_remedy, "/requeue", until=until)
 
 
 def _holds(facts: MergeFacts) -> Iterator[Blocker]:
@@ -101,9 +94,8 @@ def _halts(facts: MergeFacts) -> Iterator[Blocker]:
         reason = f": {code(pause.reason)}" if pause.reason else ""
         yield Blocker(BlockerKind.HALTED, f"Merging into {branch} is paused{reason}.", "An admin can resume it.")
     if issues := [f"#{number}" for number in facts.blocker_issues]:
-        yield Blocker(
-            BlockerKind.HALTED, f"Merging into {branch} is blocked by {listing(issues)}.", "Settle and close that."
-        )
+        why = f"Merging into {branch} is blocked by {listing(issues)}."
+        yield Blocker(BlockerKind.HALTED, why, "Settle and close that.")
     yield from map(queries.about_typo, facts.typos)
     if facts.former_name:
         why = f"The bot's config still has the former name {code(facts.former_name)}, so rules may be missing."
@@ -126,7 +118,7 @@ def _stack(facts: MergeFacts) -> Iterator[Blocker]:
 
 def _githubs_queue(facts: MergeFacts) -> Iterator[Blocker]:
     """GitHub would refuse the merge with "Changes must be made through the merge queue" (chdsbd/kodiak#923)."""
-    if facts.required_checks and facts.required_checks.rules.has_merge_queue and facts.bot_merges:
+    if facts.github_rules.has_merge_queue and facts.bot_merges:
         why = f"{code(facts.pull.base_ref)} takes changes only through GitHub's own merge queue."
         remedy = "Ask a maintainer to add it there. An admin can set `merge.status_only`, or let the bot bypass that."
         yield Blocker(BlockerKind.GITHUB, why, remedy)

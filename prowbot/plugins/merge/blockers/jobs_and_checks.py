@@ -10,7 +10,7 @@ from prowbot.model.runs import RunState
 from prowbot.plugins.merge.blockers.blocker import Blocker, BlockerKind
 from prowbot.plugins.merge.blockers.merge_facts import MergeFacts
 from prowbot.plugins.merge.config.options import CONTEXT
-from prowbot.plugins.merge.requirements import NO_RULES, Requirements
+from prowbot.plugins.merge.requirements import Requirements
 
 PLAN = "terraform/plan"
 APPLY = "terraform/apply"
@@ -24,15 +24,13 @@ def unpassed_runs(facts: MergeFacts) -> Iterator[Blocker]:
             continue
         name, link = code(run.context), f"/runs/{run.run}"
         if run.needs_writer:
+            why = f"{name} has not run, as it uses secrets."
             remedy = "Ask someone with write access to read this commit and start it."
-            yield Blocker(
-                BlockerKind.FAILING, f"{name} has not run, as it uses secrets.", remedy, run.rerun_command, link
-            )
+            yield Blocker(BlockerKind.FAILING, why, remedy, run.rerun_command, link)
         elif run.state.is_final:
             why = f"{name} {'was aborted' if run.state is RunState.ABORTED else 'failed'}."
-            yield Blocker(
-                BlockerKind.FAILING, why, "Push a fix, or run it again.", run.rerun_command or "/retest", link
-            )
+            command = run.rerun_command or "/retest"
+            yield Blocker(BlockerKind.FAILING, why, "Push a fix, or run it again.", command, link)
         else:
             yield Blocker(BlockerKind.RUNNING, f"{name} is {run.state}.", "Wait for it.", link=link)
 
@@ -50,7 +48,7 @@ def missing_jobs(facts: MergeFacts) -> Iterator[Blocker]:
         yield Blocker(BlockerKind.CHECKING, why, "Ask a member to look at it first.", "/ok-to-test")
         return
     for context, job in missing.items():
-        kind = BlockerKind.OWED if context in called_for else BlockerKind.CHECKING
+        kind = BlockerKind.NOT_STARTED if context in called_for else BlockerKind.CHECKING
         yield Blocker(kind, f"{code(context)} has not run on this commit.", "Start it.", job.rerun_command)
 
 
@@ -123,8 +121,7 @@ def _waiting(facts: MergeFacts, what: str, since: datetime | None, link: str | N
 
 
 def _requirements(facts: MergeFacts) -> Requirements:
-    by_github = facts.required_checks.rules if facts.required_checks else NO_RULES
-    return Requirements(facts.policy, facts.jobs, by_github)
+    return Requirements(facts.policy, facts.jobs, facts.github_rules)
 
 
 def _job_contexts(facts: MergeFacts) -> set[str | None]:

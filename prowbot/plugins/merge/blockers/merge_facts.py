@@ -16,7 +16,7 @@ from prowbot.plugins.merge.blockers.halts import Pause
 from prowbot.plugins.merge.blockers.reviews import Review
 from prowbot.plugins.merge.candidates import Candidate
 from prowbot.plugins.merge.config.options import MergeOptions, Query
-from prowbot.plugins.merge.requirements import ContextPolicy
+from prowbot.plugins.merge.requirements import NO_RULES, ContextPolicy
 from prowbot.plugins.review.approve.verdict import Verdict
 from prowbot.plugins.review.shared.ledger import LedgerEntry
 
@@ -30,11 +30,6 @@ class RequiredChecks:
     needed_jobs: tuple[Job, ...] = ()  # required jobs that these changes trigger
     is_trusted: bool = True  # the pull request's code may run
     has_own_jobs: bool = False  # the repository may define jobs, which only a checkout can list
-
-    @property
-    def required(self) -> frozenset[str]:
-        """The checks that GitHub's protection and rulesets require."""
-        return self.rules.required
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -78,6 +73,11 @@ class MergeFacts:
     def pull(self) -> Pull:
         assert self.item.pull
         return self.item.pull
+
+    @property
+    def github_rules(self) -> MergeRules:
+        """The branch's protection and rulesets, which are empty until they have been read."""
+        return self.required_checks.rules if self.required_checks else NO_RULES
 
     @property
     def bot_merges(self) -> bool:

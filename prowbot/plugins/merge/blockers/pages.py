@@ -22,7 +22,14 @@ from prowbot.engine.events.pending import count_dead_letters
 from prowbot.engine.state.item_state import REMOVED
 from prowbot.model.markdown import count
 from prowbot.plugins.merge.blockers.blocker import BlockerKind
-from prowbot.plugins.merge.blockers.summary import READY, ListedPull, PullSummary, blocked_by, tagged
+from prowbot.plugins.merge.blockers.summary import (
+    READY,
+    ListedPull,
+    PullSummary,
+    blocked_by,
+    select_listed_pulls,
+    tagged,
+)
 
 pages = Pages(__package__)
 MAX_WORDS = 8
@@ -76,11 +83,8 @@ async def search(request: PageRequest) -> Listing[ListedPull]:
     query = select(state.scalar_subquery().label("state_json"), PullSummary.labels, PullSummary.blockers)
     ordered = query.where(*_conditions(request)).order_by(PullSummary.updated_at.desc(), PullSummary.number.desc())
     page = await request.listing(ordered, ListedPull.of)
-    dead = await request.query(lambda connection: connection.scalars(select(DeadLetterRow.lane)).all())
-    dead_letter_counts = Counter(lane.partition(" ")[0] for lane in dead)
-    return replace(
-        page, rows=[found.with_stuck_blockers(dead_letter_counts[str(found.item.ref)]) for found in page.rows]
-    )
+    dead = Counter(lane.partition(" ")[0] for (lane,) in await request.rows(select(DeadLetterRow.lane)))
+    return replace(page, rows=[found.with_stuck_blockers(dead[str(found.item.ref)]) for found in page.rows])
 
 
 def _conditions(request: PageRequest) -> Iterator[ColumnElement[bool]]:
@@ -94,11 +98,8 @@ def _conditions(request: PageRequest) -> Iterator[ColumnElement[bool]]:
         yield blocked_by(blocker)
     for word in request.text("q").lower().split()[:MAX_WORDS]:
         in_title = contains_text(PullSummary.title, word)
-        yield (
-            in_title | (PullSummary.number == int(word.lstrip("#")))
-            if re.fullmatch("#?[0-9]{1,10}", word)
-            else in_title
-        )
+        is_number = re.fullmatch("#?[0-9]{1,10}", word)
+        yield in_title | (PullSummary.number == int(word.lstrip("#"))) if is_number else in_title
     if view := request.choice("view", ["mine", "waiting"]):
         if not (login := request.viewer.login):
             raise web.HTTPUnauthorized(text="Sign in with GitHub, so that we know which ones are yours.")
@@ -108,9 +109,7 @@ def _conditions(request: PageRequest) -> Iterator[ColumnElement[bool]]:
 
 async def _find(request: PageRequest) -> ListedPull:
     ref = request.ref
-    query = select(ItemRow.state_json, ItemRow.state, PullSummary.labels, PullSummary.blockers)
-    query = query.where(ItemRow.repo == ref.repo, ItemRow.number == ref.number)
-    query = query.outerjoin(PullSummary, (PullSummary.repo == ItemRow.repo) & (PullSummary.number == ItemRow.number))
+    query = select_listed_pulls().where(ItemRow.repo == ref.repo, ItemRow.number == ref.number)
 
     def load(connection: Connection) -> ListedPull:
         if not (row := connection.execute(query).first()):

@@ -46,23 +46,17 @@ def _unmet(facts: MergeFacts, query: Query) -> Unmet:
     if query.typo:
         yield 1, about_typo(query.typo)
     if not query.covers_branch(pull.base_ref):
-        yield (
-            2000,
-            Blocker(BlockerKind.QUERY, f"Nothing is merged into {code(pull.base_ref)}.", "Choose another base branch."),
-        )
+        why = f"Nothing is merged into {code(pull.base_ref)}."
+        yield 2000, Blocker(BlockerKind.QUERY, why, "Choose another base branch.")
     if query.author and query.author.lower().removesuffix("[bot]") != item.author.removesuffix("[bot]"):
-        yield (
-            1000,
-            Blocker(BlockerKind.QUERY, f"Only {code(query.author)} may merge here.", "Ask a maintainer to merge it."),
-        )
+        why = f"Only {code(query.author)} may merge here."
+        yield 1000, Blocker(BlockerKind.QUERY, why, "Ask a maintainer to merge it.")
     if query.milestone and query.milestone != item.milestone:
         why = f"It must be in the milestone {code(query.milestone)}."
         yield 100, Blocker(BlockerKind.QUERY, why, "Ask a maintainer to set that.", f"/milestone {query.milestone}")
     if query.review_approved_required and not facts.reviews_approve:
-        yield (
-            50,
-            Blocker(BlockerKind.APPROVAL, NEEDS_REVIEW, "Ask someone with write access to approve this commit there."),
-        )
+        remedy = "Ask someone with write access to approve this commit there."
+        yield 50, Blocker(BlockerKind.APPROVAL, NEEDS_REVIEW, remedy)
 
     for choice in query.labels:
         if not any(_has_valid_label(facts, label.strip()) for label in choice.split(",")):
@@ -87,10 +81,8 @@ def _has_valid_label(facts: MergeFacts, label: str) -> bool:
     if label.lower() == "lgtm" and facts.has_lgtm is False:
         return False
     if label.lower() == "approved" and "approve" in facts.plugins:
-        verdict, pull = facts.verdict, facts.pull
-        if not (
-            verdict and verdict.covers_diff and (verdict.head_sha, verdict.base_ref) == (pull.head_sha, pull.base_ref)
-        ):
+        verdict, current = facts.verdict, (facts.pull.head_sha, facts.pull.base_ref)
+        if not (verdict and verdict.covers_diff and (verdict.head_sha, verdict.base_ref) == current):
             return False
     return facts.item.has_label(label)
 
@@ -111,9 +103,8 @@ def _about_lgtm(facts: MergeFacts) -> Blocker:
 def _about_later_changes(changes: tuple[Unreviewed, ...]) -> Blocker:
     """Describe the first group of files only, as the approval comment has more."""
     if not changes:
-        return Blocker(
-            BlockerKind.APPROVAL, "Its approval has yet to be checked against the diff.", "Have it checked.", "/why"
-        )
+        why = "Its approval has yet to be checked against the diff."
+        return Blocker(BlockerKind.APPROVAL, why, "Have it checked.", "/why")
     first = changes[0]
     who = code_listing(first.people, "or", 4) or "someone with write access"
     why = f"{code_listing(first.files, limit=3)} may have changed since the approval."

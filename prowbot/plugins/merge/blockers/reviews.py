@@ -87,9 +87,8 @@ async def is_approved_by_writer(ctx: Context, candidate: Candidate, afresh: bool
 def _approved_by_command(request: Review, ledger: Sequence[LedgerEntry]) -> bool:
     """Return whether the reviewer's last `/lgtm` or `/approve` since the request grants rather than cancels."""
     own = [entry for entry in ledger if entry.actor == request.reviewer and entry.at > request.at]
-    commands = [
-        entry for entry in own if entry.kind in (GrantKind.LGTM, GrantKind.APPROVAL) and entry.cause is Cause.COMMAND
-    ]
+    kinds = (GrantKind.LGTM, GrantKind.APPROVAL)
+    commands = [entry for entry in own if entry.kind in kinds and entry.cause is Cause.COMMAND]
     return bool(commands) and commands[-1].granted
 
 

@@ -21,7 +21,7 @@ async def with_shared_head(ctx: Context, facts: MergeFacts) -> MergeFacts:
     if ctx.is_shadowed or not await _is_shared(ctx, ctx.pull.head_sha):
         return facts
     names = {CONTEXT, *(check.name for check in facts.checks if check.source is CheckSource.STATUS)}
-    names |= facts.required_checks.required if facts.required_checks else set()  # the checks omit the bot's jobs
+    names |= facts.github_rules.required  # the checks omit the bot's jobs
     statuses = [SetStatus(ctx.pull.head_sha, name, "success", "") for name in sorted(names)]
     found = await ctx.query(partial(_load, repo=ctx.repo, statuses=statuses))
     planned = {each.write.target: each.write for each in ctx.scope.plan.requested_writes()}
@@ -47,7 +47,7 @@ async def with_shared_head(ctx: Context, facts: MergeFacts) -> MergeFacts:
 
 def held_back_statuses(facts: MergeFacts) -> Iterator[Blocker]:
     """Report the held-back statuses that stop the merge: those that GitHub requires, and `tide` where people merge."""
-    needed = set(facts.required_checks.required if facts.required_checks else ())
+    needed = set(facts.github_rules.required)
     if facts.options.status_only:
         needed.add(CONTEXT)
     if names := sorted(needed & facts.held_back.keys()):

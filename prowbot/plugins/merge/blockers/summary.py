@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, ColumnElement, Index, PrimaryKeyConstraint, Row, Text, cast, select, text
+from sqlalchemy import JSON, ColumnElement, Index, PrimaryKeyConstraint, Row, Select, Text, cast, select, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from prowbot.api import Item, Record, State
 from prowbot.db.statements import contains_text
-from prowbot.db.tables import DeadLetterRow
+from prowbot.db.tables import DeadLetterRow, ItemRow
 from prowbot.engine.state.item_state import ItemState
 from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.blockers.blocker import Blocker, BlockerKind
@@ -80,6 +80,12 @@ def blocked_by(kind: str) -> ColumnElement[bool]:
 
 def _line(category: str, name: str) -> str:
     return f"\t{category}:{name.lower()}\n"
+
+
+def select_listed_pulls() -> Select[*tuple[Any, ...]]:
+    """Select the columns that `ListedPull.of` needs, also for an item that has no summary."""
+    query = select(ItemRow.number, ItemRow.state, ItemRow.state_json, PullSummary.labels, PullSummary.blockers)
+    return query.outerjoin(PullSummary, (PullSummary.repo == ItemRow.repo) & (PullSummary.number == ItemRow.number))
 
 
 @dataclass(frozen=True, slots=True)

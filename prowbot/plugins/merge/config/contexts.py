@@ -3,7 +3,8 @@
 `merge.requirements` works out what they mean for a branch. No protection is applied to GitHub.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from pydantic import Field
 
@@ -45,10 +46,15 @@ class AllContexts(ContextOptions):
 
     def levels(self, repo: str, branch: str) -> list[ContextOptions]:
         """Return the options that apply to a branch, from the widest scope to the narrowest."""
-        org_name, _, name = repo.partition("/")
-        orgs = for_name(self.orgs, org_name)
-        repos = [each for org in orgs for each in for_name(org.repos, name)]
-        return [self, *orgs, *repos, *(each.branches[branch] for each in repos if branch in each.branches)]
+        return [self, *_levels_under(self.orgs, repo, branch)]
+
+
+def _levels_under(by_org: Mapping[str, Any], repo: str, branch: str) -> list[Any]:
+    """Return the entries of `orgs`, their `repos` and their `branches` that apply to a branch, in that order."""
+    org_name, _, name = repo.partition("/")
+    orgs = for_name(by_org, org_name)
+    repos = [each for org in orgs for each in for_name(org.repos, name)]
+    return [*orgs, *repos, *(each.branches[branch] for each in repos if branch in each.branches)]
 
 
 def narrowest(switches: Iterable[bool | None]) -> bool | None:
@@ -68,13 +74,9 @@ def warn_of_conflicts(
         if name.value in required:
             message = f"`{name.value}` is both required and optional; it counts as required"
             reader.warn(Node(None, name.line, "tide.context_options"), message)
-    for narrower in _below(level, reader):
-        warn_of_conflicts(narrower, reader, required, optional)
-
-
-def _below(level: Node, reader: Reader) -> Iterator[Node]:
     for key in ("orgs", "repos", "branches"):
-        yield from reader.entries(level.child(key)).values()
+        for narrower in reader.entries(level.child(key)).values():
+            warn_of_conflicts(narrower, reader, required, optional)
 
 
 class StatusChecks(Options):
@@ -128,11 +130,9 @@ class BranchProtection(Protection):
         return bool(narrowest(level.require_manually_triggered_jobs for level in self._levels(repo, branch)))
 
     def _levels(self, repo: str, branch: str) -> list[Protection]:
-        org_name, _, name = repo.partition("/")
-        orgs = for_name(self.orgs, org_name)
-        repos = [each for org in orgs for each in for_name(org.repos, name)]
-        levels = [self, *orgs, *repos, *(each.branches[branch] for each in repos if branch in each.branches)]
-        return levels if orgs and not narrowest(level.unmanaged for level in levels) else []
+        scoped = _levels_under(self.orgs, repo, branch)
+        levels = [self, *scoped]
+        return levels if scoped and not narrowest(level.unmanaged for level in levels) else []
 
 
 class ProtectionSection(Shared[BranchProtection]):

@@ -268,9 +268,7 @@ def _accepts_old_approvals(query: Query, config: Config) -> bool:
         return False
     orgs = {org.lower() for org in query.orgs}
     with_own_options = [scope for scope in config.by_scope(REVIEW) if scope.partition("/")[0] in orgs]
-    scopes = (
-        scope for scope in (*orgs, *query.repos, *with_own_options) if not names_repo(query.excluded_repos, scope)
-    )
+    scopes = [each for each in (*orgs, *query.repos, *with_own_options) if not names_repo(query.excluded_repos, each)]
     return not all(config.options(REVIEW, scope).withdraw_approval_on_change for scope in scopes)
 
 
@@ -303,6 +301,4 @@ def _check_method(node: Node, reader: Reader, depth: int) -> None:
 
 
 TIDE = TideSection("tide", TideOptions, file="config.yaml")
-
-
 MERGE = Layered("merge", MergeOptions)

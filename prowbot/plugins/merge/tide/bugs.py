@@ -70,5 +70,5 @@ async def reread_bug(ctx: TaskContext, task: RereadBug) -> Effects:
 
 async def is_bug_verdict_current(ctx: Context, permit: MergePermitted) -> bool:
     """Return whether the stored verdict is the one just read, which is dropped if a newer check has started."""
-    case = await load_tracked_bug(ctx) if permit.bug_standing else None
-    return not case or bool(case.report and case.report.standing == permit.bug_standing)
+    tracked = await load_tracked_bug(ctx) if permit.bug_standing else None
+    return not tracked or bool(tracked.report and tracked.report.standing == permit.bug_standing)

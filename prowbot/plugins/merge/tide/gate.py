@@ -153,14 +153,14 @@ async def _decide_afresh(ctx: Context) -> Decision:
 
 async def _github_lacks_a_status(ctx: Context, decision: Decision) -> bool:
     """Return whether a status that GitHub requires is still in the outbox, so that GitHub would refuse the merge."""
-    required = decision.facts.required_checks.required - {CONTEXT} if decision.facts.required_checks else frozenset()
+    required = decision.facts.github_rules.required - {CONTEXT}
     unsent = await ctx.query(partial(load_unsent_statuses, ref=ctx.item.ref))
     return any(status.context in required and status.sha == ctx.pull.head_sha for status in unsent)
 
 
 def _merge_if_caught_up(ctx: Context, permit: MergePermitted, decision: Decision, again: Emit) -> StartIfCaughtUp:
     """Start the merge in a transaction that finds no unhandled event in the lane, or else send `again`."""
-    tide, required_checks = ctx.options(TIDE), decision.facts.required_checks
+    tide = ctx.options(TIDE)
     title, message = commit_message(tide, ctx.item)
     task = MergePull(
         ref=ctx.item.ref,
@@ -171,7 +171,7 @@ def _merge_if_caught_up(ctx: Context, permit: MergePermitted, decision: Decision
         title=title,
         message=message,
         decided_at=ctx.now,
-        status_url=page_url(ctx) if required_checks and CONTEXT in required_checks.required else None,
+        status_url=page_url(ctx) if CONTEXT in decision.facts.github_rules.required else None,
     )
     return StartIfCaughtUp(
         before=permit.expires_at,

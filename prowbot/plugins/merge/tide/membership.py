@@ -53,9 +53,9 @@ handlers = Handlers()
 
 async def park(ctx: Context, why: str, remedy: str) -> list[Effect]:
     """Set the pull request aside for an hour, and tell its author why."""
-    candidate = replace(await candidate_of(ctx), parked_why=why, parked_remedy=remedy, parked_until=ctx.now + LONG_WAIT)
+    parked = await _park_quietly(ctx, why, remedy, LONG_WAIT)
     again = "It is tried again after a push, a review or an hour, or at once if someone comments `/requeue`."
-    return [Save(candidate), SetComment(TOPIC, f"@{ctx.item.author} this has not merged. {why} {remedy}\n\n{again}")]
+    return [parked, SetComment(TOPIC, f"@{ctx.item.author} this has not merged. {why} {remedy}\n\n{again}")]
 
 
 async def park_briefly(ctx: Context) -> Save:
@@ -141,8 +141,8 @@ async def on_trust(ctx: Context, added: LabelAdded) -> Effects:
 async def recheck_blockers(ctx: Context, event: RecheckBlockers) -> Effects:
     if event.afresh and ctx.item.state is State.OPEN:
         await refresh_required_checks(ctx)
-    was_unsettled = (await candidate_of(ctx)).parked_why == EVENTS_PENDING
-    if was_unsettled and await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
+    waits_for_events = (await candidate_of(ctx)).parked_why == EVENTS_PENDING
+    if waits_for_events and await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
         yield await park_briefly(ctx)  # unlike another permit, this costs no request and delays nobody
 
 
@@ -159,11 +159,10 @@ async def retest(ctx: Context, request: RetestOnBase) -> Effects:
     if request.base_ref != ctx.pull.base_ref:
         return
     if await may_run_jobs(ctx):
-        effects = await run_on_base(ctx, request.jobs, request.base_sha)
+        yield await run_on_base(ctx, request.jobs, request.base_sha)
     else:
         why = "It needs jobs, and its author is not trusted to run them."
-        effects = await park(ctx, why, "Ask a member for `/ok-to-test`.")
-    yield effects
+        yield await park(ctx, why, "Ask a member for `/ok-to-test`.")
 
 
 @handlers.listen(SetAside, on=OPEN_PULL_REQUESTS, when=_is_current)

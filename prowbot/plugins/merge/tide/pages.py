@@ -21,7 +21,20 @@ from sqlalchemy import (
     union_all,
 )
 
-from prowbot.api import Access, ActionResult, Alert, Item, ItemRef, Nav, PageRequest, Pages, Record, State, View
+from prowbot.api import (
+    Access,
+    ActionResult,
+    Alert,
+    Item,
+    ItemRef,
+    Nav,
+    PageRequest,
+    Pages,
+    Record,
+    StartTask,
+    State,
+    View,
+)
 from prowbot.dashboard import Listing
 from prowbot.dashboard.request import MAX_PARAMETER, PAGE_SIZE, REPO
 from prowbot.db.statements import upsert
@@ -32,7 +45,7 @@ from prowbot.model.stored import from_json
 from prowbot.plugins.jobs.runs.access import visible_runs
 from prowbot.plugins.jobs.runs.record import NO_ITEM, Run, newest
 from prowbot.plugins.merge.blockers.halts import Pause, load_pause
-from prowbot.plugins.merge.blockers.summary import ListedPull, PullSummary
+from prowbot.plugins.merge.blockers.summary import ListedPull, select_listed_pulls
 from prowbot.plugins.merge.candidates import OPEN_STATUSES, AttemptStage, Candidate, MergeAttempt, QueueStatus
 from prowbot.plugins.merge.config.options import MERGE, TIDE
 from prowbot.plugins.merge.tide.membership import SHORT_WAIT
@@ -119,13 +132,11 @@ async def pauses(request: PageRequest) -> Sequence[Alert]:
     rows = await request.rows(query)
     if len(rows) > MAX_PAUSES_NAMED:
         return [Alert(f"Merging is paused on more than {MAX_PAUSES_NAMED} branches.", "/queue")]
-    return [
-        Alert(
-            f"Merging into {code(row.branch)} of {row.repo} is paused: {code(row.reason)}.",
-            Branch.of(request, row.repo, row.branch).link,
-        )
-        for row in rows
-    ]
+    alerts = []
+    for row in rows:
+        text = f"Merging into {code(row.branch)} of {row.repo} is paused: {code(row.reason)}."
+        alerts.append(Alert(text, Branch.of(request, row.repo, row.branch).link))
+    return alerts
 
 
 @pages.alert_source
@@ -136,7 +147,7 @@ async def parked(request: PageRequest) -> Sequence[Alert]:
         Candidate.place != QueueStatus.GONE,
         request.visible(Candidate.repo),
     )
-    found = len(await request.query(lambda connection: connection.scalars(query.limit(MAX_PARKED_COUNTED)).all()))
+    found = len(await request.rows(query.limit(MAX_PARKED_COUNTED)))
     text = f"The merge queue has set aside {'at least ' * (found == MAX_PARKED_COUNTED)}{count(found, 'pull request')}."
     return [Alert(text, "/pulls?blocker=parked")] if found else []
 
@@ -193,9 +204,7 @@ def _count_by_status(connection: Connection, branch: Branch) -> dict[QueueStatus
 
 
 def _load_pulls(connection: Connection, repo: str, numbers: Collection[int]) -> dict[int, ListedPull]:
-    query = select(ItemRow.number, ItemRow.state_json, PullSummary.labels, PullSummary.blockers)
-    query = query.outerjoin(PullSummary, (PullSummary.repo == ItemRow.repo) & (PullSummary.number == ItemRow.number))
-    rows = connection.execute(query.where(ItemRow.repo == repo, ItemRow.number.in_(numbers)))
+    rows = connection.execute(select_listed_pulls().where(ItemRow.repo == repo, ItemRow.number.in_(numbers)))
     return {row.number: ListedPull.of(row) for row in rows}
 
 
@@ -228,7 +237,7 @@ async def pause(request: PageRequest) -> ActionResult:
         f"Merging into {branch.name} is paused.",
         ItemRef(branch.repo, NO_ITEM),
         record=lambda connection: upsert(connection, Pause, [asdict(row)]),
-        tasks=[CheckHalts(branch.repo).queued()],
+        effects=[StartTask(CheckHalts(branch.repo))],
         redirect=branch.link,
     )
 
@@ -246,7 +255,7 @@ async def resume(request: PageRequest) -> ActionResult:
         f"The pause of {branch.name} is lifted.",
         ItemRef(branch.repo, NO_ITEM),
         record=lift,
-        tasks=[CheckHalts(branch.repo).queued()],
+        effects=[StartTask(CheckHalts(branch.repo))],
         redirect=branch.link,
     )
 

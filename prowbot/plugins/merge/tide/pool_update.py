@@ -26,7 +26,7 @@ class PoolUpdate:
     ctx: TaskContext
     task: AdvancePool
     pool: Pool
-    queued: Sequence[Candidate]
+    queued: Sequence[Candidate]  # with the skipped ones, which `queue` leaves out
     began_at: datetime
     effects: list[Effect] = field(default_factory=list)
 
@@ -91,16 +91,13 @@ class PoolUpdate:
 
     def forget_old_skips(self) -> None:
         serials = {candidate.number: candidate.serial for candidate in self.queued}
-        skips = self.pool.skips.items()
-        kept = {
-            number: skip for number, skip in skips if serials.get(number) == skip.serial and self.ctx.now < skip.until
-        }
+        unexpired = {number: skip for number, skip in self.pool.skips.items() if self.ctx.now < skip.until}
+        kept = {number: skip for number, skip in unexpired.items() if serials.get(number) == skip.serial}
         self.pool = replace(self.pool, skips=kept)
 
     def park(self, candidate: Candidate, why: str, remedy: str) -> None:
         """Ask a pull request to set itself aside, and skip it meanwhile."""
-        event = SetAside(head_sha=candidate.head_sha, why=why, remedy=remedy)
-        self.emit(candidate.number, event)
+        self.emit(candidate.number, SetAside(head_sha=candidate.head_sha, why=why, remedy=remedy))
         self.note(PoolAction.PARKED, [candidate.number], why)
         self.skip(candidate.number)
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from prowbot.api import ItemRef, Save
 from prowbot.config.jobs import Job
-from prowbot.engine.state.item_state import load_state
 from prowbot.model.markdown import code, code_listing, listing
 from prowbot.model.runs import Checkout, JobKind, PullToTest, RunState
 from prowbot.plugins.jobs.runs.execution import RunProgressed, new_run, progress_effect
@@ -24,16 +22,15 @@ async def start_batch(update: PoolUpdate, members: Sequence[Candidate], jobs: Se
     pulls = tuple([await _pull_to_test(update, member) for member in members])
     checkout = Checkout(repo=update.task.repo, base_ref=update.task.branch, base_sha=tip, pulls=pulls)
     for job in jobs:
-        run, start = new_run(job, update.ref, checkout, ctx.config, ctx.now, ctx.services.github.web_url)
+        run, start = new_run(job, update.ref, checkout, ctx.config, ctx.now, ctx.web_url)
         update.effects += [Save(replace(run, kind=JobKind.BATCH, context=None, head_sha=None), ref=update.ref), start]
         runs.append(run.run)
     _record_round(update, members, jobs, tip, runs)
 
 
 async def _pull_to_test(update: PoolUpdate, candidate: Candidate) -> PullToTest:
-    state = await update.ctx.query(partial(load_state, ref=ItemRef(candidate.repo, candidate.number)))
-    assert state
-    item = state.snapshot.item
+    item = await update.ctx.item(ItemRef(candidate.repo, candidate.number))
+    assert item
     head_ref = item.pull.head_ref if item.pull else ""
     return PullToTest(
         number=candidate.number, sha=candidate.head_sha, author=item.author, title=item.title, head_ref=head_ref
@@ -119,8 +116,7 @@ async def _follow_retest(update: PoolUpdate, job_round: JobRound, tip: str | Non
         if member in update.pool.suspects:
             # A job that was denied its secrets has not run, and the comment about failed jobs says what to do.
             if failed := results_of(job_round.jobs, (run for run in runs if not run.withheld)).failed:
-                event = FailedInBatch(head_sha=member.head_sha, failed=tuple(failed))
-                update.emit(member.number, event)
+                update.emit(member.number, FailedInBatch(head_sha=member.head_sha, failed=tuple(failed)))
             update.pool = replace(update.pool, suspects=())
     elif not queued:
         await drop(update, "It left the queue.")
@@ -145,9 +141,8 @@ async def after_merge(update: PoolUpdate, number: int, merge_sha: str) -> None:
     if not (job_round and job_round.members[0].number == number):
         return
     merged, *rest = job_round.members
-    update.pool = replace(
-        update.pool, round=replace(job_round, members=tuple(rest), base_sha=merge_sha) if rest else None
-    )
+    remaining = replace(job_round, members=tuple(rest), base_sha=merge_sha) if rest else None
+    update.pool = replace(update.pool, round=remaining)
     if rest and not await is_merge_of(update.ctx, update.task, merge_sha, job_round.base_sha, merged):
         await drop(update, "The branch moved.")
 

@@ -116,7 +116,7 @@ class HistoryEntry(Record, kw_only=True):
     id: Mapped[Serial] = mapped_column(default=None)
     branch: Mapped[str]
     at: Mapped[datetime]
-    deed: Mapped[PoolAction]
+    deed: Mapped[PoolAction]  # what the pool did
     pulls: Mapped[list[int]] = mapped_column(JSON)
     runs: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
     detail: Mapped[str] = mapped_column(default="")  # as Markdown

@@ -50,7 +50,7 @@ async def update_candidate(ctx: Context) -> Effects:
 def _with_decision(ctx: Context, candidate: Candidate, decision: Decision) -> Candidate:
     """Return the candidate with the queue status and priority that follow from the decision."""
     facts, kinds = decision.facts, {blocker.kind for blocker in decision.blockers}
-    blocking = kinds - {BlockerKind.RUNNING, BlockerKind.OWED}  # the pool runs and awaits jobs itself
+    blocking = kinds - {BlockerKind.RUNNING, BlockerKind.NOT_STARTED}  # the pool runs and awaits jobs itself
     if not blocking:
         place = QueueStatus.QUEUED
     elif blocking == {BlockerKind.HALTED}:
@@ -96,7 +96,7 @@ def _reason(blockers: Sequence[Blocker]) -> str:
         return f"Needs {', '.join(labels)} label{'s' if len(labels) > 1 else ''}."
     if first.why == NEEDS_REVIEW:
         return "PullRequest is missing sufficient approving GitHub review(s)"
-    if first.kind in (BlockerKind.RUNNING, BlockerKind.OWED):
+    if first.kind in (BlockerKind.RUNNING, BlockerKind.NOT_STARTED):
         return "Waiting for jobs."
     if first.kind is BlockerKind.CHECKING and sum(blocker.kind is BlockerKind.CHECKING for blocker in blockers) > 1:
         return "Waiting for checks."

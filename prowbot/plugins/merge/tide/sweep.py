@@ -91,11 +91,8 @@ async def check_halts(ctx: TaskContext, task: CheckHalts) -> Effects:
     queued = select(Candidate.number).where(
         Candidate.place.in_([QueueStatus.QUEUED, QueueStatus.HALTED]), Candidate.repo == repo
     )
-    naming_a_halt = (
-        select(PullSummary.number).filter_by(repo=repo, state=State.OPEN).where(tagged("blocker", BlockerKind.HALTED))
-    )
-    query = queued.union(naming_a_halt)
-    for number in await ctx.query(lambda connection: connection.scalars(query).all()):
+    halted = select(PullSummary.number).filter_by(repo=repo, state=State.OPEN)
+    for (number,) in await ctx.rows(queued.union(halted.where(tagged("blocker", BlockerKind.HALTED)))):
         yield Emit(ItemRef(repo, number), RecheckBlockers())
 
 
@@ -120,9 +117,9 @@ def _load_waiting(connection: Connection, version: str) -> tuple[list[Candidate]
     return [Candidate(**row._asdict()) for row in rows], {(row.repo, row.branch) for row in busy}
 
 
-def _after_push(config: Config, push: PushWebhook) -> Task | None:
+@handlers.after_push
+def after_push(config: Config, push: PushWebhook) -> Task | None:
     return None if push.is_tag else AdvancePool(push.repo, push.branch)
 
 
-handlers.after_push(_after_push)
 handlers.repeat(SweepPools(), every=lambda config: PERIOD if config.options(TIDE, "*").queries else None)

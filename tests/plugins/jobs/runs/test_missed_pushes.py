@@ -142,11 +142,11 @@ async def test_a_branch_that_was_made_up_for_runs_again_when_it_is_deleted_and_p
 @pytest.mark.parametrize("pushes_again", [False, True])
 async def test_a_push_that_ran_after_the_backup_does_not_run_again_after_a_restore(bot, repo, alice, pushes_again):
     first = await alice.commit(repo, {"a": "1"})
-    [backup] = await bot.rows(pushes.KnownTips)
+    [backup] = await bot.rows(postsubmits.KnownTips)
     forgotten = await alice.commit(repo, {"a": "2"})
 
     def restore(connection):
-        connection.execute(update(pushes.KnownTips).values(tips=backup.tips))
+        connection.execute(update(postsubmits.KnownTips).values(tips=backup.tips))
         connection.execute(delete(Run).where(Run.base_sha == forgotten))
 
     await bot.app.services.database.write(restore)
