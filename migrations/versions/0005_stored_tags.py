@@ -143,6 +143,7 @@ TAGS = {
 
 # The fields that get a new name, by the old name of their class. A dot leads into a nested object.
 FIELDS = {
+    "Compare": {"visit": "task"},
     "ErrandTrouble": {"errand": "task"},
     "FindProjects": {"wish": "args"},
     "LookAgain": {"news": "event"},
@@ -150,6 +151,7 @@ FIELDS = {
     "MergeNow": {"ticket": "permit_id"},
     "MergePull": {"ticket": "permit_id"},
     "Missed": {"notice": "webhook"},
+    "PickSteered": {"order": "action"},
     "PrepareRuns": {"wish": "job_filter"},
     "ProjectsFound": {"request.wish": "args", "meant": "requested"},
     "RereadBug": {"ticket.ticket": "permit_id", "ticket": "permit"},

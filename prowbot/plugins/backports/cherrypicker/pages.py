@@ -77,7 +77,7 @@ async def retry_or_cancel(request: PageRequest) -> ActionResult:
 
     viewer = request.viewer
     event = PickActionRequested(
-        order=action, branch=branch, by=viewer.name, login=viewer.login, account_id=viewer.account_id, at=request.now
+        action=action, branch=branch, by=viewer.name, login=viewer.login, account_id=viewer.account_id, at=request.now
     )
     message = f"The {action} of the pick of {ref} onto {branch} is queued."
     return ActionResult(f"{action} the pick onto {branch}", message, ref, effects=[Emit(ref, event)])

@@ -225,7 +225,7 @@ class AdminAction(StrEnum):
 class PickActionRequested(Event, tag="cherrypicker.pick_action_requested"):
     """An admin pressed Retry or Cancel on the dashboard."""
 
-    order: AdminAction
+    action: AdminAction
     branch: str
     by: str
     login: str | None  # None for the operator, whose retry keeps the original requester
@@ -239,18 +239,18 @@ async def on_admin_action(ctx: Context, event: PickActionRequested) -> Effects:
     if event.login and event.account_id:
         ctx.accounts.record({event.account_id: event.login})
     pick = await find_pick(ctx, event.branch)
-    already_done = (*PENDING, *MADE) if event.order is AdminAction.RETRY else (Stage.CANCELLED,)
+    already_done = (*PENDING, *MADE) if event.action is AdminAction.RETRY else (Stage.CANCELLED,)
     if not (pick and pick.requester) or pick.stage in already_done:
         return
-    if not event.order.applies_to(pick):
+    if not event.action.applies_to(pick):
         why = f"the pick onto {code(pick.branch)} is {pick.stage} by now"
-        yield Refuse(f"the {event.order} from the dashboard did nothing, because {why}.", event.login)
+        yield Refuse(f"the {event.action} from the dashboard did nothing, because {why}.", event.login)
         return
 
     # GitHub's times are whole seconds. The admin has seen this request, even if the bot's clock is behind GitHub's.
     stamp = EventOrder(max(event.at.replace(microsecond=0), pick.decided_at))
     as_admin = Context(ctx.scope, Origin(actor=event.by, stamp=stamp))
-    if event.order is AdminAction.RETRY:
+    if event.action is AdminAction.RETRY:
         requester = event.login or pick.requester
         effects = await _request_pick(as_admin, [pick.branch, *pick.chain], requester, RequestSource.COMMAND)
     else:

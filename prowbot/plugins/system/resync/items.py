@@ -74,9 +74,9 @@ class ResyncItem(ResyncTask, tag="resync.resync_item"):
 
 @dataclass(frozen=True, slots=True)
 class CompareItem(Event, tag="resync.compare_item"):
-    """Compare the item with GitHub, as the task in `visit` describes."""
+    """Compare the item with GitHub, as `task` describes."""
 
-    visit: ResyncItem
+    task: ResyncItem
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,7 +157,7 @@ def _opening(item: Item) -> ReplayWebhook:
 
 
 def _needs_comparison(ctx: Context, event: CompareItem) -> bool:
-    lines = event.visit.only_for
+    lines = event.task.only_for
     return not lines or any(isinstance(ctx.scope.parser.read(line), Match) for line in lines)
 
 
@@ -172,7 +172,7 @@ async def _read_ahead(ctx: Context) -> None:
 @handlers.listen(CompareItem, when=_needs_comparison, needs=[_read_ahead])
 async def compare(ctx: Context, event: CompareItem) -> Effects:
     """Replay the webhooks that would explain how the item on GitHub differs from its stored state."""
-    task = event.visit
+    task = event.task
     state = await ctx.query(partial(load_state, ref=task.ref))
     is_adopted = not state or state.joined_late
     try:

@@ -47,7 +47,7 @@ async def test_the_operators_retry_leaves_the_pick_to_whoever_asked(bot, repo, m
 
     # This cancel was pressed just before the pick was opened.
     now = bot.github.clock.now()
-    late = PickActionRequested(order=AdminAction.CANCEL, branch="release-2", by="the operator", login=None, at=now)
+    late = PickActionRequested(action=AdminAction.CANCEL, branch="release-2", by="the operator", login=None, at=now)
     tasks = [Emit(ItemRef("acme/widget", 1), late).queued()]
     await bot.app.services.database.write(lambda connection: store.enqueue(connection, tasks, now))
     await bot.restart()
