@@ -131,7 +131,7 @@ async def validate_bug(ctx: TaskContext, task: ValidateBug) -> Effects:
             bug = bugs[bug.id] = await update.move(bug, update.rules.state_after_validation)
             report = report_on(task.bug, bugs, ctx.config, task.ref.repo, task.base_ref)
         if task.seek_qa and bug.qa_email and update.rules.may_describe(bug):
-            qa_login = await _login_of(ctx, task.ref, bug.qa_email)
+            qa_login = await _find_qa_login(ctx, task.ref, bug.qa_email)
     if task.qa_asked_for and not qa_login:
         update.remarks.append(f"No review was requested from QA, because {_why_no_qa(bug, is_valid, update)}.")
 
@@ -148,10 +148,10 @@ async def advance_merged_bug(ctx: TaskContext, task: AdvanceMergedBug) -> Effect
     if not bug:
         update.remarks.append("It was not moved after the merge, because it cannot be read or may not be used here.")
     elif goal and not goal.matches(bug.state):
-        objection = _why_not_advanced(bug, update)
+        objection = _why_not_moved(bug, update)
         if not objection:
             await update.link(bug)
-            objection = await _unmerged_siblings(ctx, bug, update)
+            objection = await _describe_unmerged(ctx, bug, update)
         if objection:
             update.remarks.append(f"It was not moved after the merge{objection}. `/bugzilla refresh` tries again.")
         else:
@@ -218,7 +218,7 @@ def _why_no_qa(bug: Bug | NoBug, is_valid: bool, update: BugUpdate) -> str:
     return "a search of GitHub did not find exactly one account that shows the QA contact's address"
 
 
-def _why_not_advanced(bug: Bug, update: BugUpdate) -> str | None:
+def _why_not_moved(bug: Bug, update: BugUpdate) -> str | None:
     rules = update.rules
     if rules.allowed_states and not any(state.matches(bug.state) for state in rules.allowed_states):
         why = f"it is {code(str(bug.state))}, not {code_listing(map(str, rules.allowed_states), 'or')}"
@@ -229,7 +229,7 @@ def _why_not_advanced(bug: Bug, update: BugUpdate) -> str | None:
     return f", because {why if rules.may_describe(bug) else 'it does not meet the rules of this branch'}"
 
 
-async def _unmerged_siblings(ctx: TaskContext, bug: Bug, update: BugUpdate) -> str | None:
+async def _describe_unmerged(ctx: TaskContext, bug: Bug, update: BugUpdate) -> str | None:
     """Say which other pull requests of the bug must merge first, if any.
 
     Those in repositories that the bot does not serve are left out, because no webhook would report their merge.
@@ -252,7 +252,7 @@ async def _has_merged(ctx: TaskContext, pull: ItemRef) -> bool:
         return False
 
 
-async def _login_of(ctx: TaskContext, ref: ItemRef, email: str) -> str | None:
+async def _find_qa_login(ctx: TaskContext, ref: ItemRef, email: str) -> str | None:
     try:
         return await ctx.reader(ref.repo).search.login_with(email)
     except (Unavailable, Refused, Unreadable) as error:  # optional, so it must not hold up the verdict

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from prowbot.runners import CannotRun, Output
 from prowbot.runners.kubernetes.artifacts import SIDECAR, store_artifacts
-from prowbot.runners.kubernetes.cluster import Cluster, ClusterUnavailable
+from prowbot.runners.kubernetes.cluster import Cluster, ClusterUnavailable, ObjectNotFound
 from prowbot.runners.kubernetes.manifest import CHECKOUT
 from prowbot.runners.kubernetes.objects import Pod
-from prowbot.runners.kubernetes.secrets import hide_secrets
+from prowbot.runners.kubernetes.secrets import secrets_in
 
 _CHUNK_BYTES = 2**16
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
@@ -72,13 +72,25 @@ class OutputCollector:
         # Until a container starts, a Secret may yet be created or changed.
         if self._may_show is None and any(_has_started(pod, name) for name in pod.steps):
             try:
-                await hide_secrets(self._cluster, pod, self._output)
+                await self._hide_secret_values(pod)
                 self._may_show = True
             except CannotRun as problem:
                 self._may_show = False
                 note = f"The log and artifacts are withheld, as a Secret cannot be masked: {problem}"
                 await log_note(self._output, note)
         return bool(self._may_show)
+
+    async def _hide_secret_values(self, pod: Pod) -> None:
+        """Go by the pod, not the manifest, as the cluster may have added Secrets. Raise if one is unreadable."""
+        for reference in dict.fromkeys(secrets_in(pod.spec)):
+            try:
+                secret = await self._cluster.secret(reference.name)
+            except ObjectNotFound:
+                if reference.optional:
+                    continue
+                raise
+            for value in secret.values:
+                self._output.hide(value)
 
     def _unread(self, pod: Pod) -> list[str]:
         checkout = pod.state(CHECKOUT).terminated

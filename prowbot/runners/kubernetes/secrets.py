@@ -1,12 +1,8 @@
-"""Finds the Secrets that a pod is given, so that their values can be masked."""
+"""Finds the Secrets that a pod is given, so that the job can be checked for trust and their values masked."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
-
-from prowbot.runners import Output
-from prowbot.runners.kubernetes.cluster import Cluster, ObjectNotFound
-from prowbot.runners.kubernetes.objects import Pod
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,16 +24,3 @@ def secrets_in(part: Any) -> Iterator[SecretReference]:
                     yield SecretReference(str(name), bool(value.get("optional")))
             else:
                 yield from secrets_in(value)
-
-
-async def hide_secrets(cluster: Cluster, pod: Pod, output: Output) -> None:
-    """Mask the pod's Secrets, or raise if one is unreadable. The cluster may have added some to the manifest's."""
-    for reference in dict.fromkeys(secrets_in(pod.spec)):
-        try:
-            secret = await cluster.secret(reference.name)
-        except ObjectNotFound:
-            if reference.optional:
-                continue
-            raise
-        for value in secret.values:
-            output.hide(value)

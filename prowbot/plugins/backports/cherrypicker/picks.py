@@ -20,13 +20,13 @@ class Stage(StrEnum):
     OPENED = "opened"
     MERGED = "merged"
     CONFLICT = "conflict"
-    EMPTY = "empty"
+    EMPTY = "empty"  # the branch has the change already
     CANCELLED = "cancelled"
     FAILED = "failed"
 
 
 PENDING = (Stage.WAITING, Stage.QUEUED, Stage.RUNNING)
-MADE = (Stage.OPENED, Stage.MERGED)
+MADE = (Stage.OPENED, Stage.MERGED)  # the backport exists
 STUCK = (Stage.CONFLICT, Stage.FAILED)
 
 

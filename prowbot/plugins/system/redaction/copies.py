@@ -158,6 +158,7 @@ def _redact_outbox(connection: Connection, ref: ItemRef, removed: _Removed, is_d
 
 
 def _line_in(subject: str, detail: str) -> str | None:
+    """Return the command line that an audit row quotes, if any."""
     span = CODE_SPAN.search(detail) if subject == _NOT_UNDERSTOOD else None
     line = span["content"] if span else subject
     return line if is_command(line) else None
@@ -200,5 +201,6 @@ def spans_quoting(markdown: str, words: Set[str]) -> dict[str, str]:
 
 
 def _name(line: str) -> list[str]:
+    """Return the words of a command that are kept: its name, and any of `_VERBS` straight after it."""
     words = line.split()
     return [*words[:1], *takewhile(lambda word: word.lower() in _VERBS, words[1:])]

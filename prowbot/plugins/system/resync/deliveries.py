@@ -109,8 +109,8 @@ async def recover_hook(ctx: TaskContext, task: RecoverHook) -> Effects:
         log.info("cannot list deliveries", hook=task.hook, cause=str(error))
         return
 
-    missed = await ctx.query(partial(_missed, attempts=attempts, fetched=set(cursor.fetched)))
     fetched, again_at = set(cursor.fetched), began + CONTINUE_AFTER
+    missed = await ctx.query(partial(_missed, attempts=attempts, fetched=fetched))
     try:
         for attempt in missed[:MAX_FETCHED]:
             await _recover(ctx, hook_log, attempt)

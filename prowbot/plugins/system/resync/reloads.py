@@ -27,13 +27,12 @@ handlers.after_start(lambda config: ApplyNewConfig())
 
 @handlers.worker
 async def apply_new_config(ctx: TaskContext, task: ApplyNewConfig) -> None:
-    cache = ctx.cache
     for repo in sorted({pull.ref.repo for pull in await ctx.open_pulls()}):
         key, digest = f"config {repo}", await asyncio.to_thread(digest_for, ctx.config, repo)
-        if digest != await cache.kept(key, str) and ctx.config.plugins_for(repo):
+        if digest != await ctx.cache.kept(key, str) and ctx.config.plugins_for(repo):
             pulls = await _open_pulls(ctx, repo)
             await ctx.apply_now(*(Emit(ref, RunRules()) for ref in pulls))
-        await cache.keep(key, str, digest)
+        await ctx.cache.keep(key, str, digest)
 
 
 async def _open_pulls(ctx: TaskContext, repo: str) -> list[ItemRef]:

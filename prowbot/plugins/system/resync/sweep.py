@@ -180,7 +180,7 @@ async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:
     changes = await _read_changes(ctx, repo, cursor.since)
     bots = bot_logins(ctx.config, await ctx.bot_login())
     chosen = await ctx.query(partial(find_differences, changes=changes, bots=bots))
-    tasks = _joined(from_json(cursor.waiting, list[ResyncItem]), chosen)
+    tasks = _join_tasks(from_json(cursor.waiting, list[ResyncItem]), chosen)
     unknown = await _unknown_pulls(ctx, repo) if cursor.listed_for != ctx.config.version else []
     unknown = [ref for ref in unknown if all(ref != task.ref for task in tasks)]
     tips = await _read_tips(ctx, repo)
@@ -232,7 +232,7 @@ async def _collaborators_digest(ctx: TaskContext, repo: str) -> str | None:
     return hashlib.sha256(repr(sorted(people.logins.items())).encode()).hexdigest()
 
 
-def _joined(waiting: list[ResyncItem], chosen: list[ResyncItem]) -> list[ResyncItem]:
+def _join_tasks(waiting: list[ResyncItem], chosen: list[ResyncItem]) -> list[ResyncItem]:
     """Join the two lists, with mere probes last. An item that is chosen again keeps its place and earlier window."""
     tasks = {task.ref: task for task in waiting}
     for task in chosen:
@@ -273,7 +273,7 @@ async def _branches_with_missed_pushes(ctx: TaskContext, repo: str, was: Tips, n
     """Return the branches that the last sweep did not read, or whose move since then no webhooks account for."""
     moved = [name for name, tip in now.items() if tip and was.get(name) != tip]
     received = await ctx.query(partial(_received_pushes, repo=repo, since=since)) if moved else {}
-    return [name for name in moved if not _connects(received, name, was.get(name), now[name])]
+    return [name for name in moved if not _pushes_connect(received, name, was.get(name), now[name])]
 
 
 def _received_pushes(connection: Connection, repo: str, since: datetime) -> dict[tuple[str, str | None], str]:
@@ -284,7 +284,9 @@ def _received_pushes(connection: Connection, repo: str, since: datetime) -> dict
     return {(move.branch, move.before): move.after for move in moves if move}
 
 
-def _connects(pushes: Mapping[tuple[str, str | None], str], branch: str, start: str | None, end: str | None) -> bool:
+def _pushes_connect(
+    pushes: Mapping[tuple[str, str | None], str], branch: str, start: str | None, end: str | None
+) -> bool:
     """Say whether a chain of received pushes leads from one commit of a branch to another."""
     for _ in pushes:
         start = pushes.get((branch, start))

@@ -68,8 +68,8 @@ async def _marked_it(ctx: Context) -> bool:
         return ctx.accounts.from_stored(marks[0].login or "") == ctx.actor
 
     history = await facts.history(ctx)  # the mark predates prowbot
-    theirs = (text.body for text in history.texts if text.author == ctx.actor)
-    return any(_MARKS.match(line) for body in theirs for line in command_lines(body))
+    bodies = (text.body for text in history.texts if text.author == ctx.actor)
+    return any(_MARKS.match(line) for body in bodies for line in command_lines(body))
 
 
 async def _may_mark(ctx: Context, login: str) -> bool:

@@ -113,10 +113,10 @@ async def find_backlogs(ctx: TaskContext, task: FindBacklogs) -> Effects:
 
 @handlers.worker
 async def sweep_backlog(ctx: TaskContext, task: SweepBacklog) -> Effects:
-    policy, tick = policy_for(ctx.config, task.repo), shortest_period(ctx.config)
+    policy, period = policy_for(ctx.config, task.repo), shortest_period(ctx.config)
     cache, key = ctx.cache, f"backlog {task.repo}"
     last: SweepCache | None = await cache.kept(key, SweepCache)
-    if not (policy and tick) or (last and ctx.now < last.swept_at + policy.every - tick / 2):
+    if not (policy and period) or (last and ctx.now < last.swept_at + policy.every - period / 2):
         return
 
     github = ctx.reader(task.repo, background=True)
