@@ -8,8 +8,9 @@ import yaml
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.plugins import BUILT_IN
 from prowbot.plugins.backports.cherry_pick_approved import blocking_labels
-from prowbot.plugins.merge.blockers.labels import about_missing, about_unwanted, blocks_by_convention
+from prowbot.plugins.merge.blockers.labels import about_missing, about_unwanted
 from prowbot.plugins.merge.config.unset_labels import setters_of
+from prowbot.plugins.merge.requirements import blocks_by_convention
 from prowbot.web.setup.steps import wanted_labels
 
 RELEASED = yaml.safe_load(Path(__file__).with_name("released_labels.yaml").read_text())

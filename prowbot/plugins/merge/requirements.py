@@ -11,12 +11,14 @@ from functools import cached_property, partial
 
 from prowbot.api import Cache, Config, Context, Pattern, Reader, fact
 from prowbot.config.jobs import Job
+from prowbot.config.labels import DeclaredLabels
 from prowbot.model.checks import Check, CheckSource, CheckState, MergeRules
 from prowbot.plugins.merge.config.contexts import BRANCH_PROTECTION, narrowest
 from prowbot.plugins.merge.config.options import CONTEXT, TIDE
 
 MAX_AGE = timedelta(minutes=10)  # of the cached copy of GitHub's rules
 NO_RULES = MergeRules()
+DO_NOT_MERGE = "do-not-merge"
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +111,12 @@ class Requirements:
             return self.must_pass(check.name, by_default)
 
         return (check for check in checks if check.state is not CheckState.PASSED and counts(check))
+
+
+def blocks_by_convention(label: str, declared: DeclaredLabels, enabled: Collection[str]) -> bool:
+    """Say whether a label blocks a merge by its name or its declaration, apart from any `tide` query."""
+    known = declared.get(label.lower())
+    return label.lower().startswith(DO_NOT_MERGE) or bool(known and known.blocks and known.applies(enabled))
 
 
 def presubmits_of(config: Config, repo: str, branch: str) -> tuple[Job, ...]:

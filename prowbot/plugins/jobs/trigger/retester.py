@@ -8,7 +8,6 @@ from prowbot.api import (
     Effect,
     Effects,
     Handlers,
-    Item,
     Save,
     StartTask,
     TaskFailed,
@@ -25,10 +24,9 @@ from prowbot.plugins.jobs.trigger.preparation import PrepareRuns, RunsPrepared, 
 from prowbot.plugins.jobs.trigger.presubmits import job_request
 from prowbot.plugins.jobs.trigger.selection import JobFilter
 from prowbot.plugins.jobs.trigger.trust import TriggerState, has_jobs, is_ok_to_test, load_trigger_state
-from prowbot.plugins.merge.requirements import requirements_of
+from prowbot.plugins.merge.requirements import blocks_by_convention, requirements_of
 
 STOPPED = -1  # in place of the count of retests, once the retester has said that it stops
-BLOCKING = frozenset({"needs-rebase", "needs-ok-to-test", "cncf-cla: no", "bugzilla/invalid-bug"})
 
 handlers = Handlers()
 
@@ -74,7 +72,7 @@ async def stop_after_failure(ctx: Context, failure: TaskFailed) -> Effects:
 @handlers.rule(on=OPEN_PULL_REQUESTS)
 async def retest(ctx: Context) -> Effects:
     options = ctx.options(RETEST)
-    if not (options and options.enabled and _is_otherwise_ready(ctx.item)) or ctx.pull.draft:
+    if not (options and options.enabled and _is_otherwise_ready(ctx)) or ctx.pull.draft:
         return
     state = await load_trigger_state(ctx)
     required, workflows = await _required_runs(ctx), await _blocking_workflows(ctx, state)
@@ -121,6 +119,7 @@ async def _blocking_workflows(ctx: Context, state: TriggerState) -> list[str]:
     return [name for name in state.failed_workflows if name in blocking]
 
 
-def _is_otherwise_ready(item: Item) -> bool:
-    blocked = any(label.lower().startswith("do-not-merge") or label.lower() in BLOCKING for label in item.labels)
+def _is_otherwise_ready(ctx: Context) -> bool:
+    item, enabled = ctx.item, ctx.config.plugins_for(ctx.repo)
+    blocked = any(blocks_by_convention(label, ctx.config.declared_labels, enabled) for label in item.labels)
     return item.has_label("lgtm") and item.has_label("approved") and not blocked

@@ -7,19 +7,13 @@ from prowbot.api import Context
 from prowbot.config.labels import DeclaredLabels
 from prowbot.model.markdown import code, code_listing
 from prowbot.plugins.merge.blockers.blocker import Blocker, BlockerKind
+from prowbot.plugins.merge.requirements import DO_NOT_MERGE
 
-DO_NOT_MERGE = "do-not-merge"
 HOLD = "do-not-merge/hold"
 WORK_IN_PROGRESS = "do-not-merge/work-in-progress"
 
 _REMOVE_IT = "Settle what that stands for, and remove it."
 _EARN_IT = "Ask a maintainer how it is earned here."
-
-
-def blocks_by_convention(label: str, declared: DeclaredLabels, enabled: Collection[str]) -> bool:
-    """Say whether a label blocks in a repository that has no `tide` query."""
-    known = declared.get(label.lower())
-    return label.lower().startswith(DO_NOT_MERGE) or bool(known and known.blocks and known.applies(enabled))
 
 
 def blocks_unlisted(label: str, declared: DeclaredLabels, enabled: Collection[str]) -> bool:

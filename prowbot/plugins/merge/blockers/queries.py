@@ -6,16 +6,10 @@ from prowbot.config.reader import UnknownKey
 from prowbot.model.markdown import code, code_listing, count
 from prowbot.owners import suggest
 from prowbot.plugins.merge.blockers.blocker import Blocker, BlockerKind
-from prowbot.plugins.merge.blockers.labels import (
-    HOLD,
-    WORK_IN_PROGRESS,
-    about_missing,
-    about_unwanted,
-    blocks_by_convention,
-    blocks_unlisted,
-)
+from prowbot.plugins.merge.blockers.labels import HOLD, WORK_IN_PROGRESS, about_missing, about_unwanted, blocks_unlisted
 from prowbot.plugins.merge.blockers.merge_facts import MergeFacts
 from prowbot.plugins.merge.config.options import Query
+from prowbot.plugins.merge.requirements import blocks_by_convention
 from prowbot.plugins.review.approve.verdict import Unreviewed
 
 NEEDS_REVIEW = "It lacks the approving reviews that GitHub asks for."

@@ -21,6 +21,15 @@ async def test_a_ready_pull_request_is_retested_three_times_and_then_told_once(b
     assert (await ran(bot)).count("unit") == 5
 
 
+@pytest.mark.parametrize("label", ["needs-rebase", "dco-signoff: no"])
+async def test_a_label_that_a_plugin_declares_as_blocking_stops_retests(bot, repo, erin, alice, label):
+    pull = await erin.open_pull(repo, files={"fail-unit": ""})
+
+    await alice.label(pull, label, "lgtm", "approved")
+
+    assert await ran(bot) == ["unit"]
+
+
 async def test_a_conflict_stops_it_with_the_true_reason(bot, repo, erin, alice):
     pull = await erin.open_pull(repo, files={"fail-unit": "ours"})
     await alice.commit(repo, {"fail-unit": "theirs"})
