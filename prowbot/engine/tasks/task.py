@@ -44,8 +44,8 @@ class Task(Stored):
 
     @property
     def lane(self) -> str:
-        """The tasks of one pool and lane run in order, one at a time."""
-        return ""
+        """The tasks of one pool and lane run in order, one at a time. By default, each `repo` is a lane."""
+        return getattr(self, "repo", "")
 
     def given_up(self, cause: str) -> Sequence[Effect]:
         """Return the effects to apply when the task becomes a dead letter."""

@@ -77,10 +77,6 @@ class TryMerges(Task, tag="needs-rebase.try_merges"):
     pool = TRIALS
     runs_in_shadow = True
 
-    @property
-    def lane(self) -> str:
-        return self.repo
-
 
 @dataclass(frozen=True, slots=True)
 class TryAllBranches(Task, tag="needs-rebase.try_all_branches"):

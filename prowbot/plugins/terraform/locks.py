@@ -62,10 +62,6 @@ class UpdateLocks(Task, tag="terraform.settle_locks"):
     pool = LOCKS
     runs_in_shadow = True
 
-    @property
-    def lane(self) -> str:
-        return self.repo
-
 
 @dataclass(frozen=True, slots=True)
 class SweepLocks(Task, tag="terraform.sweep_locks"):

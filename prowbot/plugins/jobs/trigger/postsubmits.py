@@ -55,10 +55,6 @@ class PreparePostsubmits(Task, tag="trigger.prepare_postsubmits"):
     runs_in_shadow = True
 
     @property
-    def lane(self) -> str:
-        return self.push.repo
-
-    @property
     def repo(self) -> str:
         return self.push.repo
 
@@ -74,10 +70,6 @@ class FindMissedPushes(Task, tag="trigger.find_missed_pushes"):
 
     pool = PREPARING
     runs_in_shadow = True
-
-    @property
-    def lane(self) -> str:
-        return self.repo
 
 
 @dataclass(frozen=True, slots=True)

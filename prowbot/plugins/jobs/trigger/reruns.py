@@ -71,10 +71,6 @@ class RerunPostsubmit(Task, tag="trigger.rerun_postsubmit"):
     pool = PREPARING
     runs_in_shadow = True
 
-    @property
-    def lane(self) -> str:
-        return self.repo
-
 
 @dataclass(frozen=True, slots=True)
 class RerunPeriodic(Task, tag="trigger.rerun_periodic"):

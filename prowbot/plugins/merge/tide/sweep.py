@@ -55,10 +55,6 @@ class CheckHalts(Task, tag="tide.check_halts"):
     pool = SWEEPS
     runs_in_shadow = True
 
-    @property
-    def lane(self) -> str:
-        return self.repo
-
 
 @handlers.rule(on=ISSUES)
 async def watch_blocker_issue(ctx: Context) -> Effects:

@@ -68,6 +68,7 @@ class PrefetchOwners(Task, tag="owners.prefetch_owners"):
     commit: str
 
     pool = WorkerPool("reading ahead", size=1)
+    lane = ""  # one for all repositories
     runs_in_shadow = True
 
 

@@ -82,10 +82,6 @@ class SweepRepo(ResyncTask, tag="resync.sweep_repo"):
     repo: str
     first_since: datetime  # where its cursor starts, if it has none
 
-    @property
-    def lane(self) -> str:
-        return self.repo
-
 
 class Cursor(Record, kw_only=True):
     """How far a repository has been swept. A cursor moves only in the transaction that queues what its sweep found."""

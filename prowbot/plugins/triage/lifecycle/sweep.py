@@ -72,6 +72,7 @@ class SweepBacklog(Task, tag="lifecycle.sweep_backlog"):
     """Find the items of one repository that are due for their next stage."""
 
     pool = SWEEPS
+    lane = ""  # one for all repositories
     runs_in_shadow = True
 
     repo: str
