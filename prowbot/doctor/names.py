@@ -14,7 +14,7 @@ from prowbot.doctor.findings import CheckContext, Finding, Findings
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.engine.repos.table import renames
 from prowbot.plugins import load_plugins
-from prowbot.plugins.jobs.runs.ownership import all_waits, look_up_repo, outdated_names
+from prowbot.plugins.jobs.runs.ownership import all_secrets_waits, look_up_repo, outdated_names
 
 
 def follow_renames(settings: Settings, folder: Path, written: Config) -> tuple[Config, list[Finding]]:
@@ -33,7 +33,7 @@ def follow_renames(settings: Settings, folder: Path, written: Config) -> tuple[C
 def _findings(connection: Connection, config: Config) -> Iterator[Finding]:
     for (old, new), places in outdated_names(config).items():
         yield Finding("warn", f"`{old}` is now `{new}`", f"Change it in {places}.")
-    for wait in all_waits(connection, config):
+    for wait in all_secrets_waits(connection, config):
         yield Finding("FAIL" if wait.stops_merges else "warn", wait.text, wait.remedy)
 
 

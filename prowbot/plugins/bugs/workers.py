@@ -28,7 +28,7 @@ from prowbot.plugins.bugs.tasks import (
 )
 from prowbot.plugins.bugs.titles import bug_in
 from prowbot.plugins.bugs.tracked_bug import TrackedBug, TrackedBugRow, load_idle_bugs
-from prowbot.plugins.jobs.runs.ownership import load_wait
+from prowbot.plugins.jobs.runs.ownership import load_secrets_wait
 from prowbot.trackers import Tracker
 
 MAX_LINKED_PULLS = 50
@@ -98,7 +98,7 @@ class BugUpdate:
 
     async def check_may_write(self) -> None:
         """Raise Refused after a transfer that the config has not confirmed, as writes use the operator's API key."""
-        wait = await self._ctx.query(partial(load_wait, config=self._ctx.config, name=self._task.ref.repo))
+        wait = await self._ctx.query(partial(load_secrets_wait, config=self._ctx.config, name=self._task.ref.repo))
         if wait and wait.is_transfer:
             cause = "this repository was transferred, and the bot's config has yet to confirm its new owner"
             raise Refused(cause, HTTPStatus.FORBIDDEN)

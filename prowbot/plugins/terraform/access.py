@@ -13,7 +13,13 @@ from pathlib import Path
 from prowbot.api import TaskContext
 from prowbot.engine.repos.table import StoredRepo, load_repo
 from prowbot.model.repos import is_retired, retired_name
-from prowbot.plugins.jobs.runs.ownership import has_changed_hands, inherited_names, look_up_repo, moved_repos, wait_of
+from prowbot.plugins.jobs.runs.ownership import (
+    has_changed_hands,
+    inherited_names,
+    look_up_repo,
+    moved_repos,
+    secrets_wait_of,
+)
 from prowbot.plugins.terraform.options import NAME, OPTIONS
 from prowbot.runners.options import RUNNERS
 
@@ -41,7 +47,7 @@ async def check_access(ctx: TaskContext, name: str) -> RunAccess | str:
     if ctx.config.options(RUNNERS, "*").runner_for(name, NAME) != "local":
         return NOT_LOCAL
     repo, moved = await ctx.query(partial(load_repo, name=name)), await ctx.query(moved_repos)
-    if not (repo and repo.id) or wait_of(ctx.config, repo, moved):
+    if not (repo and repo.id) or secrets_wait_of(ctx.config, repo, moved):
         return CHANGED_HANDS
     found = await look_up_repo(ctx.reader(name), name)
     if not found or has_changed_hands(name, repo, found):

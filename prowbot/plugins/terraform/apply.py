@@ -130,7 +130,7 @@ def _objection_to_newer_plan(ctx: Context, state: ProjectState) -> str:
 
 
 async def _objection_to_person(ctx: Context, state: ProjectState, login: str) -> str:
-    """Object unless the user approves the project's directory, by OWNERS at the base branch's current tip."""
+    """Return an objection unless the user approves the project's directory, by OWNERS at the base's current tip."""
     await refresh_rights(ctx, login)
     path = posixpath.normpath(f"{state.dir}/main.tf")
     approvers = (await base_owners(ctx, await facts.fresh_base_tip(ctx), paths=[path])).approvers(path).everyone
@@ -185,7 +185,7 @@ async def _has_second_person(ctx: Context, verdict: Verdict) -> bool:
 
 
 async def _objection_to_order(ctx: Context, state: ProjectState) -> str:
-    """Object if `atlantis.yaml` orders an unsettled project before this one."""
+    """Return an objection if `atlantis.yaml` orders an unsettled project before this one."""
     rules = state.rules
     waited_for = [
         other.title

@@ -30,13 +30,8 @@ handlers = Handlers()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class FindProjects(ItemTask, tag="terraform.find_projects"):
-    revision: int
-    head_sha: str
-    base_ref: str
-    autoplan: bool = False
-    args: CommandArgs | None = None  # of a `plan` command
-    asked_by: str | None = None
+class ReadCode(ItemTask):
+    """A task that reads Terraform code from git. A pull request's tasks run in order."""
 
     pool = GIT
     runs_in_shadow = True
@@ -44,6 +39,16 @@ class FindProjects(ItemTask, tag="terraform.find_projects"):
     @property
     def lane(self) -> str:
         return f"{self.ref} terraform"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FindProjects(ReadCode, tag="terraform.find_projects"):
+    revision: int
+    head_sha: str
+    base_ref: str
+    autoplan: bool = False
+    args: CommandArgs | None = None  # of a `plan` command
+    asked_by: str | None = None
 
     def given_up(self, cause: str) -> Sequence[Effect]:
         return [Emit(self.ref, ProjectsFound(request=self, obstacle=_describe_read_error(cause)))]
@@ -63,7 +68,7 @@ class ProjectsFound(Event, tag="terraform.projects_found"):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class CheckBase(ItemTask, tag="terraform.check_base"):
+class CheckBase(ReadCode, tag="terraform.check_base"):
     dir: str
     workspace: str
     plan: str
@@ -76,13 +81,6 @@ class CheckBase(ItemTask, tag="terraform.check_base"):
     tries: int = 0
     rules_sha: str = ""  # the commit of the base that the project's rules were read from
     later: tuple[str, ...] = ()  # the plans that the same command applies after this one
-
-    pool = GIT
-    runs_in_shadow = True
-
-    @property
-    def lane(self) -> str:
-        return f"{self.ref} terraform"
 
     def given_up(self, cause: str) -> Sequence[Effect]:
         return [Emit(self.ref, BaseChecked(self, f"the base branch could not be compared: {code(cause)}"))]

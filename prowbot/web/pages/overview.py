@@ -15,7 +15,7 @@ from prowbot.engine.state.audit import AuditResult
 from prowbot.engine.tasks.dead_letters import item_of
 from prowbot.model.items import State
 from prowbot.model.markdown import code, count
-from prowbot.plugins.jobs.runs.ownership import all_waits, outdated_names
+from prowbot.plugins.jobs.runs.ownership import all_secrets_waits, outdated_names
 from prowbot.plugins.merge.blockers.blocker import BlockerKind
 from prowbot.plugins.merge.blockers.summary import READY, PullSummary, blocked_by
 from prowbot.web.credentials import CREDENTIALS
@@ -140,7 +140,7 @@ def _config_alerts(request: PageRequest) -> Iterator[Alert]:
 
 async def _rename_alerts(request: PageRequest) -> list[Alert]:
     """Return alerts about what to change in the config after a rename or a transfer."""
-    waits = await request.query(partial(all_waits, config=request.config))
+    waits = await request.query(partial(all_secrets_waits, config=request.config))
     alerts = [
         Alert(f"{wait.text}. {wait.remedy}", f"/config?repo={wait.repo}", "bad")
         for wait in waits

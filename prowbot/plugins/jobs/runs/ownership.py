@@ -18,7 +18,7 @@ from prowbot.plugins.jobs.runs.secrets import SECRETS
 
 @dataclass(frozen=True, slots=True)
 class SecretsWait:
-    """Why a repository's secrets wait, and what the operator can do. Both are Markdown."""
+    """Why a repository's secrets are withheld until the config changes, and what the operator can do, in Markdown."""
 
     repo: str
     cause: str
@@ -62,7 +62,7 @@ def lines_left_behind(config: Config, repo: str) -> list[Renamed]:
     ]
 
 
-def wait_of(config: Config, repo: StoredRepo, moved: Sequence[StoredRepo]) -> SecretsWait | None:
+def secrets_wait_of(config: Config, repo: StoredRepo, moved: Sequence[StoredRepo]) -> SecretsWait | None:
     """Say why a repository's secrets are withheld, or return None if they are not."""
     if lines := lines_left_behind(config, repo.name):
         old, new = lines[0].old, lines[0].new
@@ -90,16 +90,18 @@ def wait_of(config: Config, repo: StoredRepo, moved: Sequence[StoredRepo]) -> Se
     return None
 
 
-def load_wait(connection: Connection, config: Config, name: str) -> SecretsWait | None:
+def load_secrets_wait(connection: Connection, config: Config, name: str) -> SecretsWait | None:
     repo = load_repo(connection, name)
-    return wait_of(config, repo, moved_repos(connection)) if repo else None
+    return secrets_wait_of(config, repo, moved_repos(connection)) if repo else None
 
 
-def all_waits(connection: Connection, config: Config) -> list[SecretsWait]:
+def all_secrets_waits(connection: Connection, config: Config) -> list[SecretsWait]:
     if not (moved := moved_repos(connection)):
         return []
     repos = [repo for repo in load_repos(connection) if not is_retired(repo.name)]
-    return [wait for repo in sorted(repos, key=lambda repo: repo.name) if (wait := wait_of(config, repo, moved))]
+    return [
+        wait for repo in sorted(repos, key=lambda repo: repo.name) if (wait := secrets_wait_of(config, repo, moved))
+    ]
 
 
 def outdated_names(config: Config) -> dict[tuple[str, str], str]:

@@ -20,7 +20,7 @@ from prowbot.model.events import EventOrder
 from prowbot.model.repos import RepoMoved
 from prowbot.model.runs import JobKind, RunSpec, RunState
 from prowbot.plugins.jobs.runs.execution import FailRun, RunLocally, RunOnKubernetes, execute_run
-from prowbot.plugins.jobs.runs.ownership import has_changed_hands, look_up_repo, moved_repos, wait_of
+from prowbot.plugins.jobs.runs.ownership import has_changed_hands, look_up_repo, moved_repos, secrets_wait_of
 from prowbot.plugins.jobs.runs.record import Run, Withheld, stored_run
 from prowbot.plugins.jobs.runs.secrets import (
     SECRETS,
@@ -75,7 +75,7 @@ async def _repo_that_changed_hands(ctx: TaskContext, run: Run, spec: RunSpec) ->
         if repo == run.repo and known and known.id and today and today.id != known.id:
             await follow_name(ctx.services, repo, known.id)
             raise RepoMoved(f"{repo} has passed to another repository")
-        wait = wait_of(ctx.config, known, moved) if known else None
+        wait = secrets_wait_of(ctx.config, known, moved) if known else None
         if is_sensitive and (wait or (today and has_changed_hands(repo, known, today))):
             return repo
         if known and known.private and wait and wait.is_transfer:  # it would be cloned with the operator's credentials

@@ -20,7 +20,7 @@ def find_blockers(facts: MergeFacts) -> tuple[Blocker, ...]:
         _holds,
         _draft,
         _methods,
-        queries.unmet,
+        queries.unmet_query,
         _change_requests,
         jobs_and_checks.unpassed_runs,
         jobs_and_checks.missing_jobs,

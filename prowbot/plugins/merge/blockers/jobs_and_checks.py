@@ -37,8 +37,7 @@ def unpassed_runs(facts: MergeFacts) -> Iterator[Blocker]:
 
 def missing_jobs(facts: MergeFacts) -> Iterator[Blocker]:
     """Report the bot's required jobs that have no run on this commit."""
-    required_checks = facts.required_checks
-    if not (required_checks and facts.runs_jobs):
+    if not (facts.runs_jobs and (required_checks := facts.required_checks)):
         return
     called_for = {job.context for job in required_checks.needed_jobs}
     wanted = (called_for | _requirements(facts).demanded) - {run.context for run in facts.runs}

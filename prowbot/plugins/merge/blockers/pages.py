@@ -44,10 +44,10 @@ async def pulls(request: PageRequest) -> View:
 @pages.page(f"/pulls/{ITEM}", Access.ANYONE)
 async def pull(request: PageRequest) -> View:
     found = await _find(request)
-    makers = [(order, each.package, panel) for each in request.all_pages for order, panel in each.panels]
-    makers = sorted(makers, key=lambda maker: maker[0]) if found.item.is_pull else []
-    views = await asyncio.gather(*(panel(request, found.item) for _, _, panel in makers))
-    panels = [render(package, view, request) for (_, package, _), view in zip(makers, views, strict=True) if view]
+    declared = [(order, each.package, panel) for each in request.all_pages for order, panel in each.panels]
+    in_order = sorted(declared, key=lambda entry: entry[0]) if found.item.is_pull else []
+    views = await asyncio.gather(*(panel(request, found.item) for _, _, panel in in_order))
+    panels = [render(package, view, request) for (_, package, _), view in zip(in_order, views, strict=True) if view]
     groups = await timeline(request, found.item.ref)
     return View("pull.html", item=found.item, blockers=found.blockers, panels=panels, groups=groups)
 

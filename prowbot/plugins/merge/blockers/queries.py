@@ -17,7 +17,7 @@ NEEDS_REVIEW = "It lacks the approving reviews that GitHub asks for."
 Unmet = Iterator[tuple[int, Blocker]]  # each with a weight that says how hard it is to fix
 
 
-def unmet(facts: MergeFacts) -> Iterator[Blocker]:
+def unmet_query(facts: MergeFacts) -> Iterator[Blocker]:
     shortfalls = [list(_unmet(facts, query)) for query in facts.queries or [_by_convention(facts)]]
     closest = min(shortfalls, key=lambda shortfall: sum(weight for weight, _ in shortfall))
     return (blocker for _, blocker in closest)

@@ -65,12 +65,12 @@ async def _check_permit(update: PoolUpdate, permit: MergePermit, attempt: MergeA
     misses = update.pool.misses
     update.pool = replace(update.pool, permit=None, misses=0)
     if not attempt:
-        update.note(PoolAction.PARKED, [permit.number], "Its events are not being handled.")
+        update.add_history(PoolAction.PARKED, [permit.number], "Its events are not being handled.")
         update.skip(permit.number)
     elif attempt.refusal:
-        update.note(PoolAction.PARKED, [permit.number], f"GitHub refused the merge: {code(attempt.refusal)}.")
+        update.add_history(PoolAction.PARKED, [permit.number], f"GitHub refused the merge: {code(attempt.refusal)}.")
     elif attempt.merge_sha:
-        update.note(PoolAction.MERGED, [permit.number], f"As {code(attempt.merge_sha[:12])}.")
+        update.add_history(PoolAction.MERGED, [permit.number], f"As {code(attempt.merge_sha[:12])}.")
         update.skip(permit.number)
         await rounds.after_merge(update, permit.number, attempt.merge_sha)
     else:
@@ -106,13 +106,13 @@ async def _test_or_merge(update: PoolUpdate) -> None:
     if update.options.status_only or not ctx.config.options(TIDE, repo).queries_for(repo):
         update.queued = []
     if not ("trigger" in ctx.config.plugins_for(repo) and ctx.config.jobs.may_have_presubmits(repo)):
-        await rounds.drop(update, "There are no jobs any more.")
+        await rounds.end_round(update, "There are no jobs any more.")
         if ready := [candidate for candidate in update.queue if candidate.is_clear]:
             update.give_permit(ready[0], None, "no job of ours is needed")
         return
 
     tip = await ctx.reader(repo).contents.tip(update.task.branch) if update.queue else None
-    await rounds.follow(update, tip)
+    await rounds.follow_round(update, tip)
     job_round = update.pool.round
     if not tip or update.pool.permit or (job_round and job_round.is_batch):
         return  # any other merge would move the branch and void the batch

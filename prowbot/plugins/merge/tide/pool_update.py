@@ -65,7 +65,7 @@ class PoolUpdate:
     def emit(self, number: int, event: Event) -> None:
         self.effects.append(Emit(ItemRef(self.task.repo, number), event))
 
-    def note(self, action: PoolAction, pulls: Iterable[int], detail: str = "", runs: Iterable[str] = ()) -> None:
+    def add_history(self, action: PoolAction, pulls: Iterable[int], detail: str = "", runs: Iterable[str] = ()) -> None:
         """Add a line to the pool's history."""
         entry = HistoryEntry(
             branch=self.task.branch, at=self.ctx.now, deed=action, pulls=list(pulls), runs=list(runs), detail=detail
@@ -98,7 +98,7 @@ class PoolUpdate:
     def park(self, candidate: Candidate, why: str, remedy: str) -> None:
         """Ask a pull request to set itself aside, and skip it meanwhile."""
         self.emit(candidate.number, SetAside(head_sha=candidate.head_sha, why=why, remedy=remedy))
-        self.note(PoolAction.PARKED, [candidate.number], why)
+        self.add_history(PoolAction.PARKED, [candidate.number], why)
         self.skip(candidate.number)
 
     def give_permit(self, candidate: Candidate, base_sha: str | None, proof: str) -> None:

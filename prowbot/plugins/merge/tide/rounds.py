@@ -75,10 +75,11 @@ def _record_round(
     )
     update.pool = replace(update.pool, round=job_round)
     narrowing = ", to find what failed a batch" if update.pool.suspects else ""
-    update.note(PoolAction.TESTING, (member.number for member in members), f"On {code(tip[:12])}{narrowing}.", runs)
+    numbers = [member.number for member in members]
+    update.add_history(PoolAction.TESTING, numbers, f"On {code(tip[:12])}{narrowing}.", runs)
 
 
-async def follow(update: PoolUpdate, tip: str | None) -> None:
+async def follow_round(update: PoolUpdate, tip: str | None) -> None:
     """Check the current round: give a permit if it has passed, and end it if it has failed or is out of date."""
     if job_round := update.pool.round:
         await (_follow_batch if job_round.is_batch else _follow_retest)(update, job_round, tip)
@@ -88,19 +89,19 @@ async def _follow_batch(update: PoolUpdate, job_round: JobRound, tip: str | None
     members = [candidate for candidate in update.find(job_round.members) if candidate.is_clear]
     results = results_of(job_round.jobs, await _batch_runs(update, job_round))
     if gone := {member.number for member in job_round.members} - {candidate.number for candidate in members}:
-        await drop(update, f"{_numbers(sorted(gone))} left the queue.")
+        await end_round(update, f"{_numbers(sorted(gone))} left the queue.")
     elif tip != job_round.base_sha:
-        await drop(update, "The branch moved.")
+        await end_round(update, "The branch moved.")
     elif results.passed:
         if not job_round.proof:
             numbers = _numbers([member.number for member in job_round.members])
             job_round = replace(job_round, proof=f"a batch of {numbers} has passed on {job_round.base_sha[:12]}")
             update.pool = replace(update.pool, round=job_round)
-            update.note(PoolAction.PASSED, (member.number for member in job_round.members), runs=job_round.runs)
+            update.add_history(PoolAction.PASSED, (member.number for member in job_round.members), runs=job_round.runs)
         update.give_permit(members[0], tip, job_round.proof or "")
     elif results.failed or update.ctx.now >= job_round.deadline:
         why = f"{code_listing(results.failed)} failed." if results.failed else "Its jobs did not end in time."
-        await drop(update, why, PoolAction.FAILED)
+        await end_round(update, why, PoolAction.FAILED)
         update.pool = replace(update.pool, suspects=job_round.members)
 
 
@@ -110,7 +111,7 @@ async def _follow_retest(update: PoolUpdate, job_round: JobRound, tip: str | Non
     runs = await update.runs_of(member, base)
     results, queued = results_of(job_round.jobs, runs), update.find(job_round.members)
     if results.failed:
-        await drop(update, f"{code_listing(results.failed)} failed.", PoolAction.FAILED)
+        await end_round(update, f"{code_listing(results.failed)} failed.", PoolAction.FAILED)
         if not any(candidate.is_clear for candidate in queued):  # else the job blocks nothing, and it is parked next
             update.skip(member.number)
         if member in update.pool.suspects:
@@ -119,14 +120,14 @@ async def _follow_retest(update: PoolUpdate, job_round: JobRound, tip: str | Non
                 update.emit(member.number, FailedInBatch(head_sha=member.head_sha, failed=tuple(failed)))
             update.pool = replace(update.pool, suspects=())
     elif not queued:
-        await drop(update, "It left the queue.")
+        await end_round(update, "It left the queue.")
     elif base and tip != base:
-        await drop(update, "The branch moved.")
+        await end_round(update, "The branch moved.")
     elif results.passed and queued[0].is_clear:
-        await drop(update, "", PoolAction.PASSED)
+        await end_round(update, "", PoolAction.PASSED)
         update.give_permit(queued[0], base, proof_on(base))
     elif update.ctx.now >= job_round.deadline:
-        await drop(update, "Its jobs did not end in time.", PoolAction.FAILED)
+        await end_round(update, "Its jobs did not end in time.", PoolAction.FAILED)
         late = code_listing([*results.missing, *results.running]) or "A job"
         update.park(queued[0], f"{late} did not end in time.", "See whether the runner is working.")
 
@@ -144,10 +145,10 @@ async def after_merge(update: PoolUpdate, number: int, merge_sha: str) -> None:
     remaining = replace(job_round, members=tuple(rest), base_sha=merge_sha) if rest else None
     update.pool = replace(update.pool, round=remaining)
     if rest and not await is_merge_of(update.ctx, update.task, merge_sha, job_round.base_sha, merged):
-        await drop(update, "The branch moved.")
+        await end_round(update, "The branch moved.")
 
 
-async def drop(update: PoolUpdate, why: str, action: PoolAction = PoolAction.DROPPED) -> None:
+async def end_round(update: PoolUpdate, why: str, action: PoolAction = PoolAction.DROPPED) -> None:
     """End the current round, and abort a batch's unfinished runs."""
     if not (job_round := update.pool.round):
         return
@@ -155,7 +156,7 @@ async def drop(update: PoolUpdate, why: str, action: PoolAction = PoolAction.DRO
         if not run.state.is_final:
             ended = RunProgressed(run=run.run, state=RunState.ABORTED, at=update.ctx.now, reason="Its batch has ended.")
             update.effects.append(progress_effect(update.ref, ended))
-    update.note(action, (member.number for member in job_round.members), why, job_round.runs)
+    update.add_history(action, (member.number for member in job_round.members), why, job_round.runs)
     update.pool = replace(update.pool, round=None)
 
 

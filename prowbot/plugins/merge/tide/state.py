@@ -71,7 +71,7 @@ class Skip:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pool:
-    """What one branch's merge queue is doing now."""
+    """What one branch's merge queue is doing now. Tide calls that queue a pool; a `WorkerPool` is unrelated."""
 
     __pydantic_config__ = ConfigDict(serialize_by_alias=True)  # an alias is the field's key in the stored JSON
 
