@@ -1,0 +1,47 @@
+"""Whatever a release stored as JSON loads with every value in place. See filled/samples.py."""
+
+import importlib
+import json
+import lzma
+
+import pytest
+
+from prowbot.model.stored import from_json, to_json
+from tests.db.contents import values_in
+from tests.db.filled.recording import FOLDER
+from tests.db.filled.samples import place_of, shape_named
+from tests.db.test_tag_migration import MIGRATION
+
+CONVERSIONS = {"tagged": MIGRATION._convert, "item": MIGRATION._convert_item_state}
+
+
+def differences(old, new, path):
+    """Yield the path of each value of `old` that `new` lacks or has changed. New fields do not count."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key, value in old.items():
+            yield from differences(value, new[key], f"{path}.{key}") if key in new else [f"{path}.{key}"]
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for pair in zip(old, new, strict=True):
+            yield from differences(*pair, path)
+    elif old != new:
+        yield path
+
+
+@pytest.mark.parametrize("recording", sorted(path.name for path in FOLDER.glob("*.samples.xz")))
+def test_stored_json_keeps_its_values_and_its_lane(recording):
+    importlib.import_module("prowbot.app")
+    lost = set()
+    for sample in json.loads(lzma.decompress((FOLDER / recording).read_bytes())):
+        name, shape, data = sample["shape"], shape_named(sample["shape"]), json.loads(sample["json"])
+        if recording < "0005" and name in CONVERSIONS:
+            CONVERSIONS[name](data)
+        value = from_json(json.dumps(data), shape)
+
+        name = data["type"] if name == "tagged" else name
+        lost.update(differences(data, json.loads(to_json(value, shape)), name))
+        if values_in(json.dumps(data)) != values_in(sample["json"]):
+            lost.add(f"{name}, in the migration")
+        if place_of(value) != sample["place"]:
+            lost.add(f"{name}, from {sample['place']} to {place_of(value)}")
+
+    assert sorted(lost) == []
