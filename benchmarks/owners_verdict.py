@@ -72,7 +72,7 @@ def main() -> None:
     if not sources:
         parser.error(f"there is no OWNERS file under {root}")
 
-    build = partial(Owners.build, sources, LAYOUT)
+    build = partial(Owners, sources, LAYOUT)
     print(f"load {len(sources)} files: {milliseconds(build):.0f} ms; again, unchanged: {milliseconds(build):.0f} ms")
 
     approvers = sorted(build().approvers("README.md").everyone)[:1]

@@ -15,7 +15,7 @@ _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 def prepare_data(settings: Settings) -> None:
-    """Create what is missing with private modes, and tighten what an earlier release or `mkdir` left open.
+    """Create the data folder and the database with private modes, and tighten modes that were left open.
 
     Only what is ours is touched, as the folder may hold other things too.
     """
@@ -23,37 +23,37 @@ def prepare_data(settings: Settings) -> None:
     folder = settings.data_dir.resolve()
     if not folder.stat().st_mode & stat.S_ISVTX:  # such as /tmp, which is shared on purpose
         with suppress(OSError):  # a volume may belong to root; what we put in it is closed all the same
-            _close(folder)
+            _make_private(folder)
 
     try:
         if file := settings.sqlite_file:
             _prepare_sqlite(file.resolve())
         for path in (folder / "processes", folder / "mirrors", folder / "runs"):
-            _close(path.resolve())
+            _make_private(path.resolve())
         for path in (*folder.glob("processes/*"), *folder.glob("mirrors/*")):
-            _close_tree(path)
+            _make_tree_private(path)
     except OSError as error:
         log.warning("cannot close our data to the machine's other users", path=error.filename, cause=error.strerror)
 
 
 def _prepare_sqlite(file: Path) -> None:
-    """SQLite gives later journals the mode of the database."""
+    """Create the database file with a private mode, which SQLite then gives to its journals too."""
     with suppress(FileExistsError, FileNotFoundError):  # opening the database reports a missing folder
         file.touch(mode=0o600, exist_ok=False)
     for ending in ("", "-wal", "-shm"):
-        _close(Path(f"{file}{ending}"))
+        _make_private(Path(f"{file}{ending}"))
 
 
-def _close_tree(top: Path) -> None:
-    """The top goes last, so one that is closed needs no second walk."""
+def _make_tree_private(top: Path) -> None:
+    """Make a tree private. The top is changed last, so a private top means that the tree needs no walk."""
     if not top.is_symlink() and top.stat().st_mode & _OTHERS:
         for parent, folders, files in os.walk(top):
             for name in (*folders, *files):
-                _close(Path(parent, name))
-        _close(top)
+                _make_private(Path(parent, name))
+        _make_private(top)
 
 
-def _close(path: Path) -> None:
+def _make_private(path: Path) -> None:
     with suppress(FileNotFoundError):
         mode = path.lstat().st_mode
         if mode & _OTHERS and not stat.S_ISLNK(mode):

@@ -17,7 +17,7 @@ from prowbot.config.reader import Node, Reader
 from prowbot.config.renames import Rewrite, unchanged
 from prowbot.config.sections import Section
 from prowbot.formats.problems import Problem
-from prowbot.formats.yaml import Yaml, YamlError, YamlList, YamlMap, load_yaml
+from prowbot.formats.yaml import Yaml, YamlList, YamlMap
 
 _FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml")
 _OWN_KEYS = {"plugins.yaml": {"plugins", "external_plugins"}, "config.yaml": JOB_KEYS}  # read without a section
@@ -33,8 +33,8 @@ class Document:
     known: frozenset[str]  # the keys that we read
 
 
-class Folder:
-    """Keeps a digest of all that is read through it."""
+class FolderReader:
+    """Reads the files of a config folder, and keeps a digest of their content as the config's version."""
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
@@ -64,14 +64,13 @@ class Folder:
         for file, declared in _by_file(sections).items():
             reader = readers[file]
             known = {*declared, *_OWN_KEYS.get(file, ())}
-            value = self._parse(file, reader)
+            value = reader.parse(self.read(file, reader))
             if names := [name for name in supplements if file in SUPPLEMENTS and name.endswith(SUPPLEMENTS[file])]:
-                parsed = {name: self._parse(name, reader) for name in names}
+                parsed = {name: reader.parse(self.read(name, reader), name) for name in names}
                 value = merge(value, parsed, reader, {*known, *_PROW_KEYS[file], *_inner_keys(declared)})
             value = rewrite(value, reader)
-            documents[file] = Document(
-                reader, declared, _top_level(Node(value, line=1), reader, known), frozenset(known)
-            )
+            nodes = _top_level(Node(value, line=1), reader, known)
+            documents[file] = Document(reader, declared, nodes, frozenset(known))
         return documents
 
     def _supplements(self, reader: Reader) -> list[str]:
@@ -85,16 +84,6 @@ class Folder:
             name = os.path.relpath(error.filename, self._directory)
             reader.errors.append(Problem(name, None, f"cannot be read: {error.strerror}"))
         return list(found.values())
-
-    def _parse(self, name: str, reader: Reader) -> Yaml:
-        def warn(line: int, message: str) -> None:
-            reader.warnings.append(Problem(name, line, message))
-
-        try:
-            return load_yaml(self.read(name, reader), warn=warn)
-        except YamlError as error:
-            reader.errors.append(Problem(name, error.line, error.message))
-            return None
 
 
 def _by_file(sections: Iterable[Section[Any]]) -> dict[str, dict[str, Section[Any]]]:
@@ -160,7 +149,7 @@ _RULES: "Mapping[str, Mapping[str, _Rule]]" = {
 
 
 def merge(main: Yaml, supplements: Mapping[str, Yaml], reader: Reader, known: Collection[str]) -> Yaml:
-    """`known` has the dotted keys that the main file may set. `reader` learns which file each line is from."""
+    """Merge supplements into their main file. `known` has the dotted keys that the main file may set."""
     merged = _copy(main, 0) if main else YamlMap()
     if isinstance(merged, YamlMap):
         for file, document in supplements.items():
@@ -218,7 +207,7 @@ def _append(target: YamlList, node: Node, rule: _Leaf, reader: Reader) -> None:
 
 
 def _copy(value: Yaml, offset: int) -> Yaml:
-    """With its lines moved, and with nothing shared between an anchor and its aliases."""
+    """Copy a value with its line numbers shifted, sharing nothing between an anchor and its aliases."""
     if isinstance(value, YamlMap):
         entries = YamlMap(value.line + offset)
         entries.duplicates = [(key, line + offset) for key, line in value.duplicates]

@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from urllib.parse import urlsplit
 
-from prowbot.config.options import Options
+from prowbot.config.options import Options, is_web_address
 from prowbot.config.prow_names import LEFT_OUT_PLUGINS, PROW_PLUGINS
 from prowbot.config.reader import Node, Reader, did_you_mean
 from prowbot.config.sections import read_org_or_repo
@@ -24,7 +23,7 @@ class _External(Options):
 
 @dataclass(frozen=True, slots=True)
 class ExternalPlugin:
-    """One that is not built in, and so gets its events forwarded."""
+    """An external plugin that is not built in, so its events are forwarded."""
 
     name: str
     endpoint: str
@@ -93,23 +92,15 @@ def read_external(node: Node, reader: Reader, built_in: Mapping[str, str], enabl
             endpoint = external.endpoint or f"http://{external.name}"
             if ours := built_in.get(external.name.lower()):
                 enablement.external[scope] = enablement.external.get(scope, frozenset()) | {ours}
-            elif external.name.isprintable() and _is_web_address(endpoint):
+            elif external.name.isprintable() and is_web_address(endpoint):
                 plugin = ExternalPlugin(external.name or "unnamed", endpoint, frozenset(external.events))
                 enablement.forwarded.setdefault(scope, []).append(plugin)
             else:
                 reader.warn(entry, "nothing is forwarded here: give a plain name and an http:// or https:// endpoint")
 
 
-def _is_web_address(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-
-
 def _in_current_form(entry: Node) -> Node:
-    """The old form has the list of plugins directly under the org or repository."""
+    """Convert Prow's old form, which lists the plugins directly under the org or repository."""
     if isinstance(entry.value, YamlMap):
         return entry
 

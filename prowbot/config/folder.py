@@ -33,7 +33,7 @@ _UNINDENTED_KEY = re.compile(rb"^[^\w\s#]*+([\w-]++)['\"]?:", re.MULTILINE)
 
 
 def fingerprint(directory: Path) -> str:
-    """Changes when a file that could be config does. It opens no file, follows links, and never raises."""
+    """Return a digest that changes when any possible config file does. It opens no file and never raises."""
     digest = hashlib.sha256()
     try:
         for path in walk(directory):
@@ -45,7 +45,7 @@ def fingerprint(directory: Path) -> str:
 
 
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """In name order. Follows links, of which a ConfigMap is made, and skips the `..data` folders that they lead to.
+    """Yield every file in name order. Follow links, as a ConfigMap needs, but skip its `..data` folders.
 
     The data folder may lie in the config folder. A pull request chooses the files that are checked out there.
     """
@@ -64,7 +64,7 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
 
 
 def content_of(path: Path) -> bytes:
-    """Unpacked if it is gzipped, as a large ConfigMap often is. Raises OSError, with the file and a reason."""
+    """Read a file, and unpack it if it is gzipped, as in a large ConfigMap. Raises OSError with a reason."""
     with path.open("rb") as file:
         content = file.read(MAX_FILE_BYTES + 1)
     if content.startswith(b"\x1f\x8b"):
@@ -92,7 +92,7 @@ def _state(path: Path) -> tuple[int, ...]:
 
 
 def read_job_files(directory: Path) -> tuple[dict[str, bytes], list[Problem]]:
-    """The content by path from the config folder, in the order of names, and what went wrong."""
+    """Return the content of the files under `jobs/`, by path in name order, and any problems."""
     root = directory / JOBS_FOLDER
     if not (root.exists() or root.is_symlink()):
         return {}, []

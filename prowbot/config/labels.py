@@ -12,7 +12,6 @@ from prowbot.config.options import Options
 from prowbot.config.reader import Node, Reader
 from prowbot.config.renames import Rewrite, unchanged
 from prowbot.config.scopes import ByScope, for_name
-from prowbot.formats.yaml import YamlError, load_yaml
 from prowbot.model.repos import PLAIN_COLOR, Label
 
 FILE = "labels.yaml"
@@ -38,7 +37,7 @@ class LabelEntry(Options):
     is_external_plugin: bool = Field(False, alias="isExternalPlugin")
 
     def applied_to(self, label: Label | None) -> Label:
-        """What the entry leaves out stays as it is."""
+        """Return the label as this entry defines it. Whatever the entry leaves out is kept from `label`."""
         color, description = (label.color, label.description) if label else (PLAIN_COLOR, "")
         return Label(self.name, self.color or color, description if self.description is None else self.description)
 
@@ -69,27 +68,22 @@ class LabelList(Options):
         return self
 
 
-class LabelBook(Options):
+class LabelsFile(Options):
     default: LabelList = LabelList()
     orgs: ByScope[LabelList] = {}
     repos: ByScope[LabelList] = {}
 
     def entries_for(self, repo: str) -> dict[str, LabelEntry]:
-        """By name in lower case. The three levels add up, and the narrowest wins."""
+        """Return a repository's entries by name in lower case. The levels add up, and the narrowest wins."""
         org = repo.partition("/")[0]
         levels = [self.default, *for_name(self.orgs, org), *for_name(self.repos, repo)]
         return {entry.name.lower(): entry for level in levels for entry in level.labels}
 
 
-def read_labels(content: bytes, reader: Reader, rewrite: Rewrite = unchanged) -> LabelBook | None:
-    """None for a file that is empty, or whose faults the reader now has."""
-    try:
-        document = load_yaml(content, warn=lambda line, message: reader.warn(Node(None, line), message))
-    except YamlError as error:
-        reader.error(Node(None, error.line or 1), error.message)
-        return None
-    document = rewrite(document, reader)
-    book: LabelBook | None = reader.read(Node(document, line=1), LabelBook) if document is not None else None
+def read_labels(content: bytes, reader: Reader, rewrite: Rewrite = unchanged) -> LabelsFile | None:
+    """Read labels.yaml. Return None if it is empty or has errors."""
+    document = rewrite(reader.parse(content), reader)
+    book: LabelsFile | None = reader.read(Node(document, line=1), LabelsFile) if document is not None else None
     return book
 
 

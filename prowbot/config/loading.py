@@ -7,13 +7,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from prowbot.config.documents import Document, Folder
+from prowbot.config.documents import Document, FolderReader
 from prowbot.config.enablement import Enablement, ExternalPlugin, read_enablement, read_external
 from prowbot.config.folder import read_job_files, read_other_files
 from prowbot.config.jobs import Jobs
 from prowbot.config.jobs.central import read_jobs
 from prowbot.config.labels import FILE as LABELS_FILE
-from prowbot.config.labels import DeclaredLabels, LabelBook, LabelEntry, read_labels
+from prowbot.config.labels import DeclaredLabels, LabelEntry, LabelsFile, read_labels
 from prowbot.config.reader import Reader, UnknownKey
 from prowbot.config.renames import LostName, Renamed, Renamer, Rewrite, repo_names_in, unchanged
 from prowbot.config.scopes import EVERYWHERE, is_org_or_repo, scopes_of
@@ -32,30 +32,28 @@ class ConfigError(Exception):
         self.warnings = tuple(warnings)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Config:
     """A loaded config folder. It never changes: a reload makes a new one."""
 
     version: str  # a digest of the files' content
     warnings: tuple[Problem, ...]
-    jobs: Jobs = field(repr=False)
-    labels: LabelBook | None = field(repr=False)  # None where the folder has no labels.yaml
-    _enablement: Enablement = field(repr=False)
-    _values: Mapping[Section[Any], Mapping[str, Any]] = field(repr=False)
-    surprises: tuple[Problem, ...] = field(default=(), repr=False)  # read as Prow does, but perhaps not as meant
-    unknown_keys: tuple[UnknownKey, ...] = field(
-        default=(), repr=False
-    )  # of config.yaml, its supplements and presubmits
-    flat_job_files: tuple[str, ...] = field(default=(), repr=False)  # the job files beside config.yaml
-    renamed: tuple[Renamed, ...] = field(default=(), repr=False)  # the former names that were read as today's
-    lost_names: tuple[LostName, ...] = field(default=(), repr=False)
-    declared_labels: DeclaredLabels = field(default_factory=dict, repr=False)
-    _names_outside_jobs: frozenset[str] = field(default=frozenset(), repr=False)
-    _as_written: "Config | None" = field(default=None, repr=False)
+    jobs: Jobs
+    labels: LabelsFile | None  # None where the folder has no labels.yaml
+    _enablement: Enablement
+    _values: Mapping[Section[Any], Mapping[str, Any]]
+    surprises: tuple[Problem, ...] = ()  # read as Prow does, but perhaps not as meant
+    unknown_keys: tuple[UnknownKey, ...] = ()  # of config.yaml, its supplements and presubmits
+    flat_job_files: tuple[str, ...] = ()  # the job files beside config.yaml
+    renamed: tuple[Renamed, ...] = ()  # the former names that were read as today's
+    lost_names: tuple[LostName, ...] = ()
+    declared_labels: DeclaredLabels = field(default_factory=dict)
+    _names_outside_jobs: frozenset[str] = frozenset()
+    _as_written: "Config | None" = None
 
     @property
     def as_written(self) -> "Config":
-        """This config with any former names left as they stand."""
+        """This config without former names replaced by current ones."""
         return self._as_written or self
 
     @cached_property
@@ -66,7 +64,7 @@ class Config:
 
     @property
     def named_scopes(self) -> frozenset[str]:
-        """With the repositories that are named only to be left out."""
+        """`scopes`, plus the repositories that are named only to be excluded."""
         return self.scopes.union(self._enablement.excluded, self._enablement.implied)
 
     @cached_property
@@ -91,7 +89,7 @@ class Config:
         return frozenset() if is_retired(repo) else self._enablement.plugins_for(repo)
 
     def listed_for(self, repo: str) -> frozenset[str]:
-        """The names that `plugins` gives the repository, with those that we lack."""
+        """Return the names that `plugins` lists for a repository, including plugins that prowbot lacks."""
         return self._enablement.listed_for(repo)
 
     @cached_property
@@ -128,7 +126,7 @@ class Config:
         return self._values.keys()
 
     def by_scope(self, section: Section[T]) -> Mapping[str, T]:
-        """The value of `*`, and of each scope that has its own."""
+        """Return a section's value for `*`, and for each scope that has its own."""
         return self._values[section]
 
     def options(self, section: Section[T], repo: str) -> T:
@@ -173,12 +171,8 @@ def load_config(
     )
     if not (renamed or lost):
         return written
-    version = _version_with(config, renamed, lost)
+    version = hashlib.sha256(repr((config.version, (renamed, lost))).encode()).hexdigest()[: len(config.version)]
     return replace(config, version=version, renamed=renamed, lost_names=lost, _as_written=written)
-
-
-def _version_with(config: Config, *names: object) -> str:
-    return hashlib.sha256(repr((config.version, names)).encode()).hexdigest()[: len(config.version)]
 
 
 def _read(
@@ -192,7 +186,7 @@ def _read(
     if not directory.is_dir():
         raise ConfigError([Problem(str(directory), None, "there is no such config folder")])
 
-    folder = Folder(directory)
+    folder = FolderReader(directory)
     documents = folder.documents(sections, rewrite)
     nodes, reader = documents["plugins.yaml"].nodes, documents["plugins.yaml"].reader
     enablement = read_enablement(nodes["plugins"], reader, plugins) if "plugins" in nodes else Enablement()
@@ -251,7 +245,7 @@ def _switch_on(values: Mapping[Section[Any], Mapping[str, Any]], enablement: Ena
 
 
 def _in_order(found: Iterable[tuple[Reader, list[Problem]]]) -> tuple[Problem, ...]:
-    """A main file before its supplements, then by line, and each once: an anchor's fault is met at every alias."""
+    """Sort problems by file, main files first, then by line. Drop repeats, which each alias of an anchor causes."""
     ordered = []
     for reader, problems in found:
         places = {each: (each.file != reader.file, each.file, each.line or 0) for each in problems}

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
+from urllib.parse import urlsplit
 
 from pydantic import AliasChoices, BaseModel, ConfigDict
 
@@ -18,8 +19,16 @@ class Options(BaseModel):
     lacking_keys: ClassVar[str] = ""
 
 
+def is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
 def alternatives(annotation: Any) -> list[Any]:
-    """The plain types that a value may have, with unions and `Annotated` unwrapped."""
+    """Return the plain types that a value may have, with unions and `Annotated` unwrapped."""
     origin = get_origin(annotation)
     if origin is Annotated:
         return alternatives(get_args(annotation)[0])
@@ -43,7 +52,7 @@ def item_type(annotation: Any) -> Any:
 
 
 def empty_value(annotation: Any) -> Any:
-    """What stands for a section that the file leaves out."""
+    """Return the value of a section that the file leaves out."""
     plain = alternatives(annotation)
     if NoneType in plain:
         return None
@@ -54,7 +63,7 @@ def empty_value(annotation: Any) -> Any:
 
 @cache
 def keys_of(model: type[BaseModel]) -> Mapping[str, str]:
-    """Each key that a file may use for a field of `model`, with that field's name."""
+    """Map each key that a file may use for a field of `model` to that field's name."""
     keys = {}
     for name, field in model.model_fields.items():
         alias = field.validation_alias

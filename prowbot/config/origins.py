@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from prowbot.config.documents import Folder
+from prowbot.config.documents import FolderReader
 from prowbot.config.reader import Node
 from prowbot.config.scopes import scopes_of
 from prowbot.config.sections import Layered, PerRepo, Section
@@ -13,10 +13,10 @@ from prowbot.formats.yaml import YamlMap
 
 class Origins:
     def __init__(self, directory: Path, sections: Iterable[Section[Any]]) -> None:
-        self._documents = Folder(directory).documents(sections)
+        self._documents = FolderReader(directory).documents(sections)
 
     def of(self, file: str, key: str, option: str, repo: str) -> list[str]:
-        """Each as FILE:LINE; none for a default. With no `option`, those of the whole section."""
+        """Return FILE:LINE for each place that sets an option, or the section if `option` is empty."""
         document = self._documents[file]
         node, section = document.nodes.get(key), document.sections.get(key)
         if node is None:

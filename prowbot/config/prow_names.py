@@ -1,4 +1,4 @@
-"""Names that Prow knows, so that a feature we lack is not reported as a typo."""
+"""Names that Prow knows, so that a feature which prowbot lacks is not reported as a typo."""
 
 _PLUGINS = """
     approve assign blockade blunderbuss branchcleaner bugzilla buildifier cat cherry-pick-approved

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from prowbot.config.options import item_type, keys_of, model_in, value_type
 from prowbot.formats.problems import Problem
 from prowbot.formats.templates import Template, TemplateError
-from prowbot.formats.yaml import Yaml, YamlList, YamlMap
+from prowbot.formats.yaml import MAX_ALIASED_VALUES, Yaml, YamlError, YamlList, YamlMap, load_yaml
 from prowbot.model.spelling import nearest
 
 _LINES_PER_FILE = 10**9
@@ -21,13 +21,8 @@ _EXPECTED = {
     "int": "a whole number",
     "float": "a number",
     "string": "a single value",
-    "list": "a list",
-    "tuple": "a list",
-    "set": "a list",
-    "frozen_set": "a list",
-    "dict": "keys and values",
-    "mapping": "keys and values",
-    "model": "keys and values",
+    **dict.fromkeys(("list", "tuple", "set", "frozen_set"), "a list"),
+    **dict.fromkeys(("dict", "mapping", "model"), "keys and values"),
 }
 
 
@@ -46,7 +41,7 @@ class Node:
         return Node(self.value.get(key), self.value.line_of(key), path)
 
     def field(self, name: str) -> "Node":
-        """As `child`, for a key in any letter case. Of several, the last counts."""
+        """Return the child under a key in any letter case. If there are several, the last counts."""
         keys = self.value if isinstance(self.value, YamlMap) else ()
         return self.child([name, *(key for key in keys if key.lower() == name)][-1])
 
@@ -73,7 +68,7 @@ class UnknownKey:
 
     @property
     def parent(self) -> str:
-        """The dotted keys under which it stands."""
+        """The dotted keys above this key."""
         return self.node.path[: -len(self.name)].removesuffix(".")
 
     @property
@@ -82,7 +77,7 @@ class UnknownKey:
 
 
 class Reader:
-    """In a strict file, a key that is unknown or repeated is an error; in Prow's files, a warning."""
+    """Reads one file. An unknown or repeated key is an error in a strict file, and a warning in Prow's files."""
 
     def __init__(self, file: str, strict: bool) -> None:
         self.file = file
@@ -93,8 +88,21 @@ class Reader:
         self._strict = strict
         self._included: list[str] = []
 
+    def parse(self, content: bytes, file: str = "", max_aliased: int = MAX_ALIASED_VALUES) -> Yaml:
+        """Parse the reader's own file, or a `file` that is merged into it. Invalid YAML is an error, and gives None."""
+        file = file or self.file
+
+        def warn(line: int, message: str) -> None:
+            self.warnings.append(Problem(file, line, message))
+
+        try:
+            return load_yaml(content, max_aliased, warn=warn)
+        except YamlError as error:
+            self.errors.append(Problem(file, error.line, error.message))
+            return None
+
     def include(self, file: str) -> int:
-        """What to add to the lines of a file that is merged into this one, so that `place` finds them again."""
+        """Register a file that is merged into this one. Return the offset that marks its lines for `place`."""
         self._included.append(file)
         return len(self._included) * _LINES_PER_FILE
 
@@ -117,16 +125,16 @@ class Reader:
     def warn(self, node: Node, message: str) -> None:
         self.warnings.append(self._problem(node, message))
 
-    def doubt(self, node: Node, message: str) -> None:
+    def warn_or_error(self, node: Node, message: str) -> None:
         (self.error if self._strict else self.warn)(node, message)
 
     def unknown_key(self, node: Node, key: str, known: Iterable[str]) -> None:
         known = tuple(known)
         self.unknown_keys.append(UnknownKey(node, key, known, *self.place(node)))
-        self.doubt(node, f"unknown key{did_you_mean(key, known)}")
+        self.warn_or_error(node, f"unknown key{did_you_mean(key, known)}")
 
     def entries(self, node: Node) -> dict[str, Node]:
-        """What stands under each key of a mapping, nulls included."""
+        """Return the node under each key of a mapping, nulls included."""
         if not isinstance(node.value, YamlMap):
             if node.value is not None:
                 self.error(node, f"expected keys and values, found {_describe(node.value)}")
@@ -137,7 +145,7 @@ class Reader:
         return {key: node.child(key) for key in node.value}
 
     def repeated(self, node: Node) -> None:
-        self.doubt(node, "duplicate key" if self._strict else "duplicate key; only the last one counts")
+        self.warn_or_error(node, "duplicate key" if self._strict else "duplicate key; only the last one counts")
 
     def items(self, node: Node) -> list[Node]:
         if not isinstance(node.value, YamlList | None):
@@ -145,11 +153,11 @@ class Reader:
         return node.items()
 
     def read(self, node: Node, annotation: Any) -> Any:
-        """The typed value, or None once the reasons why there is none are recorded."""
+        """Return the typed value, or record the errors and return None."""
         return self.validate(self.tidy(node, annotation), annotation)
 
     def tidy(self, node: Node, annotation: Any, also: Mapping[str, Any] | None = None) -> Node:
-        """A copy with each field under its own name, and without nulls or unknown keys.
+        """Return a copy with each field under its own name, and without nulls or unknown keys.
 
         `also` gives the types of further keys that may stand beside the fields of a model.
         """
@@ -189,14 +197,14 @@ class Reader:
         for key, child in self.entries(node).items():
             name = names.get(key.lower())
             if name is None:
-                self._pass_over(child, key, model, keys)
+                self._report_extra_key(child, key, model, keys)
                 continue
             if name in found:
                 self.repeated(child)
             found[name] = (child, types[name])
         return found
 
-    def _pass_over(self, node: Node, key: str, model: type, keys: Iterable[str]) -> None:
+    def _report_extra_key(self, node: Node, key: str, model: type, keys: Iterable[str]) -> None:
         lacking, others = (getattr(model, kind, "").split() for kind in ("lacking_keys", "other_keys"))
         if key.lower() in lacking:
             self.lack(node, "not supported", f"keys in {self.file}", f"{node.path.partition('.')[0]}.{key}")

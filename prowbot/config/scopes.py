@@ -53,7 +53,7 @@ Scopes = Annotated[tuple[str, ...], AfterValidator(lambda names: _Names(names))]
 
 
 def indexed(value: Any) -> Any:
-    """Does the same for a whole section that is a map or a list."""
+    """Give a whole section that is a map or a list the same index as `ByScope` has."""
     return _Map(value) if isinstance(value, dict) else _Entries(value) if isinstance(value, tuple) else value
 
 

@@ -27,14 +27,14 @@ class Section(ABC, Generic[T_co]):
 
     @abstractmethod
     def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
-        """The value in force in each scope that has its own, by the scope's name in lower case."""
+        """Return the value in force in each scope that has its own, by the scope's name in lower case."""
 
     def default(self) -> T_co:
         value: T_co = empty_value(self.model)
         return value
 
     def implied(self, value: Any) -> Iterable[tuple[str, str, bool]]:
-        """The plugins that the shared value switches on: a scope, a plugin, and whether it is on there."""
+        """Return the plugins that the section switches on or off, each as (scope, plugin, is on)."""
         return ()
 
     def check(self, node: Node, reader: Reader, config: "Config") -> None:

@@ -18,6 +18,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
+from prowbot.config.options import is_web_address
 from prowbot.model.roles import Role
 
 _PREFIX = "PROWBOT_"
@@ -29,12 +30,8 @@ class SettingsError(Exception):
 
 
 def _web_address(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or parts.username or parts.password or parts.query or parts.fragment:
+    parts = urlsplit(url) if is_web_address(url) else None
+    if not parts or parts.username or parts.password or parts.query or parts.fragment:
         raise ValueError("must be an http:// or https:// address, without a login or a query")
     return url.rstrip("/")
 
@@ -84,7 +81,7 @@ class Settings(BaseSettings):
 
     @classmethod
     def of(cls, **fields: Any) -> Self:
-        """Settings from these fields alone, whatever the environment holds."""
+        """Build settings from these fields alone, ignoring the environment."""
         settings = cls.__new__(cls)
         BaseModel.__init__(settings, **fields)  # it is BaseSettings.__init__ that reads the environment
         return settings
@@ -110,7 +107,7 @@ class Settings(BaseSettings):
 
     @property
     def secret_paths(self) -> list[Path]:
-        """Where our secrets lie outside the data folder, so that a job's sandbox can hide them."""
+        """The secret files outside the data folder, which a job's sandbox must hide."""
         files = [os.environ.get(f"{_variable(name)}_FILE", "").strip() for name in type(self).model_fields]
         database_files = [f"{self.sqlite_file}{ending}" for ending in ("", "-wal", "-shm") if self.sqlite_file]
         return [Path(path) for path in files + database_files if path]
@@ -126,13 +123,12 @@ class Settings(BaseSettings):
         return f"postgresql+psycopg://{rest}" if scheme in _POSTGRES_SCHEMES else url
 
     def make_data_dir(self) -> None:
-        """A new one is closed to the machine's other users, because it will hold private repositories' text."""
+        """Create the data folder, closed to other users because it will hold private repositories' text."""
         try:
             self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
-            raise SettingsError(
-                f"{_PREFIX}DATA_DIR: cannot make the folder {self.data_dir}: {error.strerror}"
-            ) from None
+            message = f"{_PREFIX}DATA_DIR: cannot make the folder {self.data_dir}: {error.strerror}"
+            raise SettingsError(message) from None
 
     @model_validator(mode="before")
     @classmethod
@@ -171,15 +167,8 @@ class Settings(BaseSettings):
         return self
 
     @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, _EnvironmentAndFiles(settings_cls)
+    def settings_customise_sources(cls, *args: Any, **sources: Any) -> tuple[PydanticBaseSettingsSource, ...]:
+        return sources["init_settings"], _EnvironmentAndFiles(cls)
 
 
 class _EnvironmentAndFiles(EnvSettingsSource):

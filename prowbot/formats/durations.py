@@ -24,7 +24,7 @@ def parse_duration(value: object) -> timedelta:
 
 
 def show_duration(duration: timedelta) -> str:
-    """In the largest unit that leaves a whole number."""
+    """Format a duration in the largest unit that leaves a whole number."""
     seconds = duration.total_seconds()
     unit = next((unit for unit in "dhm" if seconds and seconds % _SECONDS[unit] == 0), "s")
     return f"{seconds / _SECONDS[unit]:g}{unit}"

@@ -1,6 +1,6 @@
 """Regular expressions as Prow reads them: RE2, unanchored, and linear in time whatever the pattern."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import re2
 
@@ -69,10 +69,15 @@ class Pattern:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: type, handler: "GetCoreSchemaHandler") -> "CoreSchema":
-        from pydantic_core import core_schema
+        return schema_of_source(cls)
 
-        return core_schema.no_info_before_validator_function(
-            lambda value: value.source if isinstance(value, Pattern) else value,
-            core_schema.no_info_after_validator_function(cls, core_schema.str_schema()),
-            serialization=core_schema.to_string_ser_schema(when_used="always"),
-        )
+
+def schema_of_source(kind: Any) -> "CoreSchema":
+    """Return the pydantic schema of a class that is built from a string, which it keeps as `source`."""
+    from pydantic_core import core_schema
+
+    return core_schema.no_info_before_validator_function(
+        lambda value: value.source if isinstance(value, kind) else value,
+        core_schema.no_info_after_validator_function(kind, core_schema.str_schema()),
+        serialization=core_schema.to_string_ser_schema(when_used="always"),
+    )

@@ -14,9 +14,9 @@ from typing import Any, TypeAlias
 from urllib.parse import quote_plus
 
 from pydantic import GetCoreSchemaHandler
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema
 
-_Pieces: TypeAlias = deque[str | deque[str]]  # text, or the words of an action
+from prowbot.formats.patterns import schema_of_source
 
 MAX_SOURCE = 65_536
 MAX_NESTING = 40
@@ -34,7 +34,7 @@ _Scope = ChainMap[str, Any]  # the variables, and `.`
 
 
 class Template:
-    """Raises TemplateError for a source that it cannot read. As a pydantic field it reads and writes a string."""
+    """A Go template, and the type of such an option. An invalid one raises TemplateError."""
 
     def __init__(self, source: str) -> None:
         self.source = source
@@ -44,10 +44,10 @@ class Template:
             raise TemplateError(f"invalid template: {error}") from None
 
     def render(self, values: Mapping[str, object]) -> str:
-        """Raises TemplateError for a field that `values` lacks, and past the limits. A callable value is a method."""
-        rendering = Rendering()
+        """Fill in the template. A missing field or an exceeded limit raises TemplateError."""
+        rendering = Renderer()
         try:
-            rendering.run(self._parts, ChainMap[str, Any]({".": values, "$": values}))
+            rendering.run(self._parts, _Scope({".": values, "$": values}))
         except (TypeError, ValueError, LookupError, AttributeError) as error:
             raise TemplateError(f"the template cannot be filled in: {error}") from None
         return "".join(rendering.output)
@@ -55,7 +55,7 @@ class Template:
     def unknown_fields(self, example: Mapping[str, object]) -> dict[str, list[str]]:
         """Return each field that values shaped like `example` lack, with the fields that they have in its place."""
         check = FieldCheck()
-        check.run(self._parts, ChainMap[str, object]({".": example, "$": example}))
+        check.run(self._parts, _Scope({".": example, "$": example}))
         return check.unknown
 
     def __eq__(self, other: object) -> bool:
@@ -69,11 +69,7 @@ class Template:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: type, handler: GetCoreSchemaHandler) -> CoreSchema:
-        return core_schema.no_info_before_validator_function(
-            lambda value: value.source if isinstance(value, Template) else value,
-            core_schema.no_info_after_validator_function(cls, core_schema.str_schema()),
-            serialization=core_schema.to_string_ser_schema(when_used="always"),
-        )
+        return schema_of_source(cls)
 
 
 class TemplateError(ValueError):
@@ -108,6 +104,7 @@ class Action:
 
 Term: TypeAlias = Lookup | Call | Constant
 Part: TypeAlias = str | Action
+_Pieces: TypeAlias = deque[str | deque[str]]  # text, or the words of an action
 
 
 def parse(source: str) -> tuple[Part, ...]:
@@ -213,7 +210,7 @@ def _fields(path: str) -> tuple[str, ...]:
     return tuple(path.split(".")[1:])
 
 
-class Rendering:
+class Renderer:
     def __init__(self) -> None:
         self.output: list[str] = []
         self._steps = 0
@@ -335,6 +332,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 class FieldCheck:
+    """Finds unknown fields without rendering. Scopes hold example values, or None where the shape is unknown."""
+
     def __init__(self) -> None:
         self.unknown: dict[str, list[str]] = {}  # each with the fields that could stand in its place
 

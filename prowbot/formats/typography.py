@@ -49,7 +49,7 @@ def unseen_character(text: str) -> str | None:
     return found[0] if found else None
 
 
-def complaint_about(character: str) -> str:
+def describe_character(character: str) -> str:
     """Name the character, and say what to write in its place."""
     code = f"U+{ord(character):04X}"
     if character in _QUOTES:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import yaml
 from yaml.reader import ReaderError
 
-from prowbot.formats.typography import SPACES, complaint_about, is_mistyped, suspect_character, unseen_character
+from prowbot.formats.typography import SPACES, describe_character, is_mistyped, suspect_character, unseen_character
 
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000  # what all the aliases of one file may stand for
@@ -136,7 +136,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> YamlError:
 
     for number, written in reversed(list(enumerate(text.split("\n"), 1))[max(line - 2, 0) : line]):
         if unseen := unseen_character(written):
-            return YamlError(complaint_about(unseen), number)
+            return YamlError(describe_character(unseen), number)
 
     message = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark:
@@ -232,12 +232,12 @@ class _Reader:
         if not event.style:
             text = text.rstrip(SPACES + " ")
             if found := _IN_PLACE_OF_A_SPACE.match(text):
-                raise YamlError(complaint_about(found[1]), _line(event))
+                raise YamlError(describe_character(found[1]), _line(event))
 
         character = suspect_character(text) if depth and not self._in_free_text else None
         if character and character in self._text[event.start_mark.index : event.end_mark.index]:  # else it is escaped
             escape = f"if it is meant, write \\u{ord(character):04x} between double quotes"
-            message = f"{complaint_about(character)}; {escape}"
+            message = f"{describe_character(character)}; {escape}"
             if is_mistyped(text, is_quoted=bool(event.style)):
                 raise YamlError(message, _line(event))
             self._warn(_line(event), message)
@@ -283,7 +283,7 @@ class _Reader:
 
 
 def _merge(entries: YamlMap, value: Yaml, line: int) -> None:
-    """Overrides the keys above it, as in Prow. Of a list of mappings, the earlier one wins."""
+    """Apply `<<`. As in Prow, it overrides the keys above it. In a list of mappings, the earlier one wins."""
     for source in reversed(value) if isinstance(value, YamlList) else [value]:
         if not isinstance(source, YamlMap):
             raise YamlError("<< takes a mapping or a list of mappings", line)

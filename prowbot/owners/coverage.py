@@ -1,4 +1,4 @@
-"""Judges whether a set of approvals covers a set of changed files, and says why for each."""
+"""Decides whether a set of approvals covers a set of changed files, and gives the reason for each file."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -29,7 +29,7 @@ class Basis(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Area:
-    """Files that stand alike. Every tuple is sorted."""
+    """Changed files that have the same approvers and status. Every tuple is sorted."""
 
     status: Status
     basis: Basis = Basis.OWNERS
@@ -70,7 +70,7 @@ def judge(
     still_broken: frozenset[str] = frozenset(),
     quorum: Callable[[str], int] = lambda path: 1,
 ) -> Coverage:
-    """Judges each file by itself. Only `approvers` have approved; the other two sets of logins say who may.
+    """Decide the status of each file. `approvers` have approved; the other two sets of logins say who else may.
 
     `anyone_with_write` may approve files that have no OWNERS file above them. `writers` may approve the repair of a
     broken file that nobody else can, and nothing more. A changed broken file counts as mended unless it is in
@@ -100,7 +100,7 @@ class _Rules:
     approvals: frozenset[str]
     anyone_with_write: frozenset[str]
     writers: frozenset[str]
-    mended: set[str]
+    repaired: set[str]
 
     def area(self, ownership: Ownership, exempt: bool, own_problem: Problem | None) -> Area:
         people = ownership.approvers
@@ -120,14 +120,14 @@ class _Rules:
     def _under_broken_files(
         self, ownership: Ownership, broken: tuple[Problem, ...], own_problem: Problem | None
     ) -> Area:
-        """Nothing is exempt here: the broken file may be what owns the subfolder."""
-        unmended = [problem for problem in broken if problem.file not in self.mended]
-        if not unmended and ownership.approvers.everyone:
+        """Decide an area below broken files. Nothing is exempt, since a broken file may own the subfolder."""
+        unrepaired = [problem for problem in broken if problem.file not in self.repaired]
+        if not unrepaired and ownership.approvers.everyone:
             return replace(self._by_owners(ownership), problem=broken[0])
-        if not unmended and own_problem:
+        if not unrepaired and own_problem:
             return replace(self._open_to(self.writers, Basis.REPAIR), source=own_problem.file, problem=own_problem)
 
-        problem = (unmended or broken)[0]
+        problem = (unrepaired or broken)[0]
         return Area(status=Status.BLOCKED, source=problem.file, problem=problem)
 
     def _by_owners(self, ownership: Ownership) -> Area:

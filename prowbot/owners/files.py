@@ -3,6 +3,7 @@
 Paths are git's: relative to the root, with slashes.
 """
 
+import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -65,7 +66,7 @@ class Aliases:
     warnings: tuple[Problem, ...] = ()
 
     def expand(self, name: str) -> list[str]:
-        """The logins that a name stands for. While the file is broken any name may be an alias, so there are none."""
+        """Return the logins that a name stands for. A broken file gives none, since any name may be an alias."""
         if self.problems:
             return []
         if name not in self.groups:
@@ -78,7 +79,7 @@ def directory_of(path: str) -> str:
 
 
 def directories_above(path: str) -> Iterator[str]:
-    """Nearest first. The last is the root, ""."""
+    """Yield a path's directories, nearest first. The last is the root, ""."""
     while path:
         path = path.rpartition("/")[0]
         yield path
@@ -105,15 +106,12 @@ class Layout:
             if not self._is_hidden(path, hidden) and self._may_have_header(path):
                 sources.add(path)
 
-        sources.update(self._owners_file_in(directory) for directory in hidden if not hidden[directory])
+        sources.update(posixpath.join(directory, self.owners_name) for directory in hidden if not hidden[directory])
         return sources
 
     def is_owners_file(self, path: str) -> bool:
-        """By its name alone."""
+        """Say whether a file is an OWNERS file, judging by its name alone."""
         return path.rpartition("/")[2] == self.owners_name
-
-    def _owners_file_in(self, directory: str) -> str:
-        return f"{directory}/{self.owners_name}" if directory else self.owners_name
 
     def _may_have_header(self, path: str) -> bool:
         return self.markdown_headers and path.endswith(".md")

@@ -43,13 +43,13 @@ def normal_login(name: str) -> str:
     return name.strip().removeprefix("@").lower()
 
 
-class Reading:
+class OwnersReader:
     def __init__(self, path: str) -> None:
         self.path = path
         self.problems: list[Problem] = []
         self.warnings: list[Problem] = []
 
-    def refuse(self, line: int | None, message: str) -> None:
+    def error(self, line: int | None, message: str) -> None:
         self.problems.append(Problem(self.path, line, message))
 
     def warn(self, line: int | None, message: str) -> None:
@@ -57,7 +57,7 @@ class Reading:
 
     def document(self, data: bytes, is_free_text: Callable[[str], bool] = lambda key: False) -> Yaml:
         if len(data) > MAX_FILE_BYTES:
-            self.refuse(None, "the file is larger than the limit of 1 MiB")
+            self.error(None, "the file is larger than the limit of 1 MiB")
             return None
 
         # Text pasted from a web page has no-break and zero-width spaces, which YAML takes for letters.
@@ -67,13 +67,13 @@ class Reading:
         try:
             return load_yaml(data, is_free_text=is_free_text, warn=self.warn)
         except YamlError as error:
-            self.refuse(error.line, error.message)
+            self.error(error.line, error.message)
             return None
 
     def mapping(self, value: Yaml, line: int, what: str) -> YamlMap:
         if not isinstance(value, YamlMap):
             if value is not None:
-                self.refuse(line, f"{what} must hold `key: value` lines")
+                self.error(line, f"{what} must hold `key: value` lines")
             return YamlMap(line)
 
         for key, repeated_on in value.duplicates:
@@ -100,20 +100,20 @@ class Reading:
         value = fields.get(key) or "false"
         word = value.lower() if isinstance(value, str) else None
         if word not in _TRUE | _FALSE:
-            self.refuse(fields.line_of(key), f"`{key}` must be true or false")
+            self.error(fields.line_of(key), f"`{key}` must be true or false")
         return word in _TRUE
 
     def entries(self, fields: YamlMap, key: str) -> tuple[Entry, ...]:
         items = fields.get(key)
         if not isinstance(items, YamlList):
             if items is not None:
-                self.refuse(fields.line_of(key), f"`{key}` must be a list, with `- ` before each name")
+                self.error(fields.line_of(key), f"`{key}` must be a list, with `- ` before each name")
             return ()
 
         entries = []
         for index, item in enumerate(items):
             if isinstance(item, YamlList | YamlMap):
-                self.refuse(items.line_of(index), f"each item of `{key}` must be one name, not a list or `key: value`")
+                self.error(items.line_of(index), f"each item of `{key}` must be one name, not a list or `key: value`")
             elif item and item.strip():
                 entries.append(Entry(item.strip(), items.line_of(index)))
         return tuple(entries)
@@ -129,11 +129,11 @@ class Reading:
 def parse_owners(path: str, data: bytes) -> OwnersFile:
     """Reads an OWNERS file or, if the path ends in `.md`, the file's header."""
     parse = _parse_header if path.endswith(".md") else _parse_owners
-    return cast(OwnersFile, _remembered(parse, path, data)[0])
+    return cast(OwnersFile, _parse_cached(parse, path, data)[0])
 
 
 def parse_aliases(path: str, data: bytes) -> Aliases:
-    return cast(Aliases, _remembered(_parse_aliases, path, data)[0])
+    return cast(Aliases, _parse_cached(_parse_aliases, path, data)[0])
 
 
 @cached(
@@ -141,7 +141,7 @@ def parse_aliases(path: str, data: bytes) -> Aliases:
     key=lambda parse, path, data: (parse, path, hashlib.sha256(data).digest()),
     lock=Lock(),
 )
-def _remembered(parse: Callable[[str, bytes], _Parsed], path: str, data: bytes) -> tuple[_Parsed, int]:
+def _parse_cached(parse: Callable[[str, bytes], _Parsed], path: str, data: bytes) -> tuple[_Parsed, int]:
     """The parsed file and its rough size in memory."""
     file = parse(path, data)
     entries = len(file.entries(*Role)) if isinstance(file, OwnersFile) else sum(map(len, file.groups.values()))
@@ -150,19 +150,19 @@ def _remembered(parse: Callable[[str, bytes], _Parsed], path: str, data: bytes) 
 
 
 def _parse_owners(path: str, data: bytes) -> OwnersFile:
-    reading = Reading(path)
-    fields = reading.fields(reading.document(data), 1, "an OWNERS file", _TOP_KEYS)
-    top = _section(reading, fields, pattern=None)
+    reader = OwnersReader(path)
+    fields = reader.fields(reader.document(data), 1, "an OWNERS file", _TOP_KEYS)
+    top = _section(reader, fields, pattern=None)
 
     filters = []
     if not any(entries for role, entries in top.lists.items() if role not in EMERITUS_ROLES):
-        filters = _filters(reading, fields)
+        filters = _filters(reader, fields)
     elif fields.get("filters"):
-        reading.warn(
+        reader.warn(
             fields.line_of("filters"),
             '`filters` is ignored because the file has a top-level list; move that list under the filter ".*"',
         )
-    return _with_options(reading, fields, (top, *filters))
+    return _with_options(reader, fields, (top, *filters))
 
 
 def _parse_header(path: str, data: bytes) -> OwnersFile:
@@ -171,34 +171,34 @@ def _parse_header(path: str, data: bytes) -> OwnersFile:
     if not start or (not end and len(data) <= MAX_FILE_BYTES):
         return OwnersFile(path)
 
-    reading = Reading(path)
-    header = reading.document(data[: end.start()] if end else data, lambda key: key.lower() not in _TOP_KEYS)
+    reader = OwnersReader(path)
+    header = reader.document(data[: end.start()] if end else data, lambda key: key.lower() not in _TOP_KEYS)
     if not isinstance(header, YamlMap):  # prose between two horizontal rules
-        return OwnersFile(path, problems=tuple(reading.problems))
+        return OwnersFile(path, problems=tuple(reader.problems))
 
-    fields = reading.fields(header, 1, "the header", (*_LISTS, "options"))
-    return _with_options(reading, fields, (_section(reading, fields, pattern=None),))
+    fields = reader.fields(header, 1, "the header", (*_LISTS, "options"))
+    return _with_options(reader, fields, (_section(reader, fields, pattern=None),))
 
 
-def _section(reading: Reading, fields: YamlMap, pattern: Pattern | None) -> Section:
+def _section(reader: OwnersReader, fields: YamlMap, pattern: Pattern | None) -> Section:
     lists = {}
     for role in Role:
         if role in EMERITUS_ROLES:
             # These decide no approval, so a slip in them must not block one.
-            aside = Reading(reading.path)
+            aside = OwnersReader(reader.path)
             lists[role] = aside.logins(aside.entries(fields, role))
-            reading.warnings += aside.problems
+            reader.warnings += aside.problems
         elif role is Role.LABELS:
-            lists[role] = reading.entries(fields, role)
+            lists[role] = reader.entries(fields, role)
         else:
-            lists[role] = reading.logins(reading.entries(fields, role))
+            lists[role] = reader.logins(reader.entries(fields, role))
     return Section(pattern, lists)
 
 
-def _filters(reading: Reading, fields: YamlMap) -> list[Section]:
-    filters = reading.mapping(fields.get("filters"), fields.line_of("filters"), "`filters`")
+def _filters(reader: OwnersReader, fields: YamlMap) -> list[Section]:
+    filters = reader.mapping(fields.get("filters"), fields.line_of("filters"), "`filters`")
     if len(filters) > MAX_FILTERS:
-        reading.refuse(fields.line_of("filters"), f"there are more filters than the limit of {MAX_FILTERS}")
+        reader.error(fields.line_of("filters"), f"there are more filters than the limit of {MAX_FILTERS}")
         return []
 
     sections = []
@@ -208,66 +208,66 @@ def _filters(reading: Reading, fields: YamlMap) -> list[Section]:
         try:
             pattern = None if source == ".*" else Pattern(source)
         except ValueError as error:
-            reading.refuse(line, f"the filter is an {error}")
+            reader.error(line, f"the filter is an {error}")
             break  # refusing a huge pattern is slow, so do it only once
 
         size += pattern.size if pattern else 0
         if size > MAX_FILTER_SIZE:
-            reading.refuse(line, "the filters are too complex; use smaller repeat counts")
+            reader.error(line, "the filters are too complex; use smaller repeat counts")
             break
-        sections.append(_section(reading, reading.fields(value, line, "a filter", _LISTS), pattern))
+        sections.append(_section(reader, reader.fields(value, line, "a filter", _LISTS), pattern))
     return sections
 
 
-def _with_options(reading: Reading, fields: YamlMap, sections: tuple[Section, ...]) -> OwnersFile:
+def _with_options(reader: OwnersReader, fields: YamlMap, sections: tuple[Section, ...]) -> OwnersFile:
     for option in _OPTIONS:
         if option in fields:
-            reading.warn(fields.line_of(option), f"`{option}` is ignored here; indent it under `options:`")
+            reader.warn(fields.line_of(option), f"`{option}` is ignored here; indent it under `options:`")
 
-    options = reading.fields(fields.get("options"), fields.line_of("options"), "`options`", _OPTIONS)
+    options = reader.fields(fields.get("options"), fields.line_of("options"), "`options`", _OPTIONS)
     return OwnersFile(
-        reading.path,
+        reader.path,
         sections,
-        no_parent_owners=reading.flag(options, "no_parent_owners"),
-        auto_approve_unowned_subfolders=reading.flag(options, "auto_approve_unowned_subfolders"),
-        problems=tuple(reading.problems),
-        warnings=tuple(reading.warnings),
+        no_parent_owners=reader.flag(options, "no_parent_owners"),
+        auto_approve_unowned_subfolders=reader.flag(options, "auto_approve_unowned_subfolders"),
+        problems=tuple(reader.problems),
+        warnings=tuple(reader.warnings),
     )
 
 
 def _parse_aliases(path: str, data: bytes) -> Aliases:
-    reading = Reading(path)
-    fields = reading.fields(reading.document(data), 1, "an aliases file", ["aliases"])
+    reader = OwnersReader(path)
+    fields = reader.fields(reader.document(data), 1, "an aliases file", ["aliases"])
     if not fields.get("aliases") and any(fields.values()):
         # Read as an empty file, it would turn the name of every alias into a login.
-        reading.refuse(fields.line, "the file defines no alias; indent each under `aliases:`")
+        reader.error(fields.line, "the file defines no alias; indent each under `aliases:`")
 
-    written = reading.mapping(fields.get("aliases"), fields.line_of("aliases"), "`aliases`")
+    written = reader.mapping(fields.get("aliases"), fields.line_of("aliases"), "`aliases`")
     names = {normal_login(key) for key in written}
     groups: dict[str, tuple[Entry, ...]] = {}
     for key in written:
         name = normal_login(key)
         if name in groups:
-            reading.warn_of_repeat(name, written.line_of(key))
-        groups[name] = _members(reading, written, key, names)
-    return Aliases(path, groups, tuple(reading.problems), tuple(reading.warnings))
+            reader.warn_of_repeat(name, written.line_of(key))
+        groups[name] = _members(reader, written, key, names)
+    return Aliases(path, groups, tuple(reader.problems), tuple(reader.warnings))
 
 
-def _members(reading: Reading, groups: YamlMap, key: str, aliases: set[str]) -> tuple[Entry, ...]:
+def _members(reader: OwnersReader, groups: YamlMap, key: str, aliases: set[str]) -> tuple[Entry, ...]:
     group = groups[key]
     if isinstance(group, YamlMap):
         listed = tuple(Entry(login, group.line_of(login)) for login in group)
     else:
-        listed = reading.entries(groups, key)
+        listed = reader.entries(groups, key)
     if not listed and not isinstance(group, str):
-        reading.warn(groups.line_of(key), f"the alias `{key}` has no members")
+        reader.warn(groups.line_of(key), f"the alias `{key}` has no members")
 
     own_name = normal_login(key)
     members = []
-    for member in reading.logins(listed):
+    for member in reader.logins(listed):
         # Taken as a login, another alias's name would hand its rights to whoever registers it.
         if member.name in aliases and member.name != own_name:
-            reading.warn(member.line, f"`{member.name}` is ignored: an alias cannot hold another, so list its members")
+            reader.warn(member.line, f"`{member.name}` is ignored: an alias cannot hold another, so list its members")
         else:
             members.append(member)
     return tuple(members)

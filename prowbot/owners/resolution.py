@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 from prowbot.formats.patterns import Pattern
 from prowbot.formats.problems import Problem
@@ -57,7 +56,7 @@ _Walk = tuple[tuple[_Level, tuple[_Rule, ...]], ...]
 
 
 class Ownership:
-    """All that applies to a file. Files that the same rules match share one."""
+    """The people and labels that apply to a file. Files that match the same rules share one instance."""
 
     def __init__(self, walk: _Walk, layout: Layout, collaborators: frozenset[str] | None) -> None:
         self._walk = walk
@@ -93,7 +92,7 @@ class Ownership:
 
     @cached_property
     def exempt_below(self) -> str | None:
-        """The directory whose subfolders need no approval. One whose approvers have all left is still an owned one."""
+        """The directory whose subfolders need no approval. It still counts as owned if its approvers left."""
         owning = self.approvers.named_in or self._layout.owners_name
         for level, _ in self._walk:
             if level.file.path == owning and level.file.auto_approve_unowned_subfolders:
@@ -112,44 +111,29 @@ class Owners:
 
     def __init__(
         self,
-        layout: Layout,
-        files: Mapping[str, OwnersFile],
-        aliases: Aliases,
-        collaborators: frozenset[str] | None,
-        renames: Renames = (),
-    ) -> None:
-        self.files = files
-        self.aliases = aliases
-        self._layout = layout
-        self._collaborators = collaborators
-        self._known: dict[tuple[_Level | None, _Chain, tuple[bool, ...]], Ownership] = {}
-        self._chains: dict[str, _Chain] = {}
-        self._directories: dict[str, _Level] = {}
-        self._headers: dict[str, _Level] = {}
-        for path, file in files.items():
-            if layout.is_owners_file(path):
-                self._directories[directory_of(path)] = _level(file, aliases, dict(renames))
-            else:
-                self._headers[path] = _level(file, aliases, dict(renames))
-
-    @classmethod
-    def build(
-        cls,
         sources: Mapping[str, bytes],
         layout: Layout,
         collaborators: frozenset[str] | None = None,
         renames: Renames = (),
-    ) -> Self:
-        """Given `collaborators`, nobody else is an approver or a reviewer."""
-        aliases = parse_aliases(layout.aliases_name, sources.get(layout.aliases_name, b""))
-        files = {
+    ) -> None:
+        """Parse `sources`, given by path. If `collaborators` is given, nobody else is an approver or a reviewer."""
+        self.aliases = aliases = parse_aliases(layout.aliases_name, sources.get(layout.aliases_name, b""))
+        self.files = {
             path: parse_owners(path, sources[path])
             for path in sorted(sources)
             if path != layout.aliases_name and layout.holds_owners(path)
         }
-        if collaborators is not None:
-            collaborators = frozenset(login.lower() for login in collaborators)
-        return cls(layout, files, aliases, collaborators, renames)
+        self._layout = layout
+        self._collaborators = None if collaborators is None else frozenset(login.lower() for login in collaborators)
+        self._known: dict[tuple[_Level | None, _Chain, tuple[bool, ...]], Ownership] = {}
+        self._chains: dict[str, _Chain] = {}
+        self._directories: dict[str, _Level] = {}
+        self._headers: dict[str, _Level] = {}
+        for path, file in self.files.items():
+            if layout.is_owners_file(path):
+                self._directories[directory_of(path)] = _level(file, aliases, dict(renames))
+            else:
+                self._headers[path] = _level(file, aliases, dict(renames))
 
     @property
     def problems(self) -> list[Problem]:
@@ -165,12 +149,6 @@ class Owners:
     def reviewers(self, path: str) -> People:
         return self.of(path).reviewers
 
-    def required_reviewers(self, path: str) -> frozenset[str]:
-        return self.of(path).required_reviewers
-
-    def emeritus(self, path: str) -> frozenset[str]:
-        return self.of(path).emeritus
-
     def labels(self, path: str) -> frozenset[str]:
         return self.of(path).labels
 
@@ -183,7 +161,7 @@ class Owners:
         return self._known[key]
 
     def _chain(self, directory: str) -> _Chain:
-        """Directories that have no OWNERS file share the chain of the nearest one that has."""
+        """Return the OWNERS files above a directory. One without its own shares the nearest one's chain."""
         if directory not in self._chains:
             above = [each for each in (directory, *directories_above(directory)) if each in self._directories]
             nearest = above[0] if above else ""

@@ -26,7 +26,7 @@ class _Need:
 
 
 def suggest(coverage: Coverage, *, author: str | None, assignees: Iterable[str], seed: int) -> Suggestions:
-    """The same inputs give the same people. Use the pull request's number as the seed, to spread the load."""
+    """Suggest approvers. Equal inputs give equal people; seed it with the pull request's number to spread the load."""
     authors = frozenset([author.lower()] if author else [])
     assigned = frozenset(login.lower() for login in assignees)
     areas = [area for area in coverage.areas if area.status is Status.NEEDS_APPROVER and area.approvers]
@@ -50,7 +50,7 @@ def _need(area: Area, picked: set[str], authors: frozenset[str], assigned: froze
 
 
 def _cover(needs: list[_Need], seed: int) -> set[str]:
-    """Takes whoever meets the most unmet needs, until none is left."""
+    """Pick whoever meets the most unmet needs, until none is left."""
     meets: defaultdict[str, set[_Need]] = defaultdict(set)
     for need in needs:
         for login in need.able:
@@ -78,7 +78,7 @@ def _cover(needs: list[_Need], seed: int) -> set[str]:
 
 
 def _without_spares(picked: list[str], meets: dict[str, set[_Need]]) -> set[str]:
-    """Later picks can leave an earlier one with nothing of their own to approve."""
+    """Drop each earlier pick whose needs are all met by other picks."""
     kept = set(picked)
     times_met = Counter(need for login in picked for need in meets[login])
     for login in reversed(picked):

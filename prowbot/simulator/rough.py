@@ -91,24 +91,6 @@ class Answer:
     as_of: int
 
 
-class Journal:
-    """What the bot was given and when. Rising marks order the many things that happen within one second."""
-
-    def __init__(self) -> None:
-        self.webhooks: dict[str, Sent] = {}  # by GUID
-        self.answers: list[Answer] = []
-        self._marks = itertools.count(1)
-
-    def mark(self) -> int:
-        return next(self._marks)
-
-    def note_receipt(self, guid: str, now: datetime) -> None:
-        sent = self.webhooks.get(guid)
-        if sent and sent.received is None:
-            sent.received = self.mark()
-            sent.received_at = now
-
-
 class Chance:
     """Random numbers that depend on the seed, the time and their subject, and not on what else was asked before.
 
@@ -141,60 +123,60 @@ class Rough:
     def __init__(self, hub: Hub, clock: Clock, seed: int, roughness: Roughness) -> None:
         self.roughness = roughness
         self._hub = hub
-        self._journal = Journal()
 
-        chance = Chance(seed, clock)
-        self.deliveries = RoughDeliveries(hub.webhooks, clock, roughness, chance, self._journal)
-        self.requests = RoughRequests(hub, roughness, chance, self._journal)
+        self.current = roughness  # CALM between `calm` and `resume`
+        self.chance = Chance(seed, clock)
+        self.sent: dict[str, Sent] = {}  # by GUID
+        self.answers: list[Answer] = []  # every answer of the API, in order
+        self._marks = itertools.count(1)
+        self.deliveries = RoughDeliveries(self, hub.webhooks, clock)
+        self.requests = RoughRequests(self, hub)
 
     @property
     def webhooks(self) -> list[Sent]:
         """Every webhook, in the order of the events, except those that the test held back itself."""
-        return list(self._journal.webhooks.values())
-
-    @property
-    def answers(self) -> list[Answer]:
-        """Every answer of the API, in order."""
-        return self._journal.answers
+        return list(self.sent.values())
 
     def mark(self) -> int:
-        """Return a number above every mark so far, and below every later one."""
-        return self._journal.mark()
+        """Return a number above every earlier one. Marks order the many things that happen within one second."""
+        return next(self._marks)
+
+    def note_receipt(self, guid: str, now: datetime) -> None:
+        sent = self.sent.get(guid)
+        if sent and sent.received is None:
+            sent.received = self.mark()
+            sent.received_at = now
 
     async def calm(self) -> None:
         """Stop making trouble, deliver all that is late, and settle. What is lost stays lost."""
-        self.deliveries.roughness = self.requests.roughness = CALM
+        self.current = CALM
         self.deliveries.hurry()
         await self._hub.webhooks.settle()
 
     def resume(self) -> None:
-        self.deliveries.roughness = self.requests.roughness = self.roughness
+        self.current = self.roughness
 
 
 class RoughDeliveries:
     """Makes webhooks late, doubled, swapped or lost."""
 
-    def __init__(
-        self, webhooks: Webhooks, clock: Clock, roughness: Roughness, chance: Chance, journal: Journal
-    ) -> None:
-        self.roughness = roughness
+    def __init__(self, rough: Rough, webhooks: Webhooks, clock: Clock) -> None:
         self._webhooks = webhooks
         self._clock = clock
-        self._chance = chance
-        self._journal = journal
+        self._rough = rough
         self._late: dict[Delivery, datetime] = {}
         self._to_be_overtaken: list[Delivery] = []
 
     def dispatch(self, delivery: Delivery, payload: Json) -> list[Delivery]:
         """Decide what becomes of a new webhook, and return those to send now."""
         now = self._clock.now()
-        numbers = self._chance.about_next(_webhook_subject(delivery, payload))
+        numbers = self._rough.chance.about_next(_webhook_subject(delivery, payload))
         fate = self._draw_fate(numbers)
-        sent = Sent(delivery=delivery, fate=fate, emitted=self._journal.mark(), emitted_at=now)
-        self._journal.webhooks[delivery.guid] = sent
+        sent = Sent(delivery=delivery, fate=fate, emitted=self._rough.mark(), emitted_at=now)
+        self._rough.sent[delivery.guid] = sent
 
         if fate in ("late", "doubled", "swapped"):
-            self._late[delivery] = now + seconds_up_to(self.roughness.max_delay, numbers)
+            self._late[delivery] = now + seconds_up_to(self._rough.current.max_delay, numbers)
         if fate == "swapped":
             self._to_be_overtaken.append(delivery)
         if fate == "lost":
@@ -213,10 +195,10 @@ class RoughDeliveries:
         self._late = dict.fromkeys(self._by_due_time(), self._clock.now())
 
     def note_accepted(self, delivery: Delivery) -> None:
-        self._journal.note_receipt(delivery.guid, self._clock.now())
+        self._rough.note_receipt(delivery.guid, self._clock.now())
 
     def _draw_fate(self, numbers: random.Random) -> Fate:
-        roughness = self.roughness
+        roughness = self._rough.current
         chances: dict[Fate, float] = {
             "late": roughness.late,
             "doubled": roughness.doubled,
@@ -254,22 +236,20 @@ def _webhook_subject(delivery: Delivery, payload: Json) -> str:
 class RoughRequests:
     """Makes reads lag, and briefly refuses some requests."""
 
-    def __init__(self, hub: Hub, roughness: Roughness, chance: Chance, journal: Journal) -> None:
-        self.roughness = roughness
+    def __init__(self, rough: Rough, hub: Hub) -> None:
         self._hub = hub
-        self._chance = chance
-        self._journal = journal
-        self._replica = Replica(roughness.max_lag)
+        self._rough = rough
+        self._replica = Replica(rough.roughness.max_lag)
 
     def before_action(self) -> None:
         """Remember how things stand before a person changes them."""
-        if self.roughness.lag:
-            mark = self._journal.mark()
+        if self._rough.current.lag:
+            mark = self._rough.mark()
             for repo in self._hub.repos.values():
                 self._replica.take_snapshot(repo, mark, self._hub.now())
 
     def answer(self, request: Request, run: Callable[[Request], Reply]) -> Reply:
-        """Answer a request, perhaps from an earlier state, and note the answer in the journal."""
+        """Answer a request, perhaps from an earlier state, and note the answer in `answers`."""
         call, repo = request.call, request.named_repo
         lag = self._draw_lag(call)
         snapshot = None
@@ -278,21 +258,21 @@ class RoughRequests:
         else:
             with self._known_lags(call, lag):
                 reply = run(request)
-        if repo and call.is_write and self.roughness.shows_own_writes:
+        if repo and call.is_write and self._rough.current.shows_own_writes:
             self._replica.catch_up(repo)
 
-        mark, now = self._journal.mark(), self._hub.now()
+        mark, now = self._rough.mark(), self._hub.now()
         as_of = snapshot.mark if snapshot else mark
-        self._journal.answers.append(
+        self._rough.answers.append(
             Answer(call=call, status=reply.status, body=reply.body, mark=mark, at=now, as_of=as_of)
         )
         if call.route.endswith("/deliveries/{id}") and isinstance(reply.body, dict):
-            self._journal.note_receipt(reply.body.get("guid", ""), now)
+            self._rough.note_receipt(reply.body.get("guid", ""), now)
         return reply
 
     def draw_fault(self, call: Call) -> Fault | None:
-        numbers = self._chance.about_next(f"refusal of {_request_subject(call)}")
-        if numbers.random() >= self.roughness.refused:
+        numbers = self._rough.chance.about_next(f"refusal of {_request_subject(call)}")
+        if numbers.random() >= self._rough.current.refused:
             return None
 
         is_git = call.route.startswith("git ")
@@ -309,7 +289,9 @@ class RoughRequests:
     @contextmanager
     def _known_lags(self, call: Call, lag: timedelta) -> Iterator[None]:
         """Turn on the switches of `Lag` for one request, on top of those that the test has set."""
-        is_busy = self._chance.about_next(f"load on {_request_subject(call)}").random() < self.roughness.refused
+        is_busy = (
+            self._rough.chance.about_next(f"load on {_request_subject(call)}").random() < self._rough.current.refused
+        )
         drawn = {"opening": lag, "commit": lag, "lists": lag, "slow_diffs": is_busy, "quick_comments": is_busy}
 
         switches = vars(self._hub.lag)
@@ -323,9 +305,9 @@ class RoughRequests:
 
     def _draw_lag(self, call: Call) -> timedelta:
         """Asking again at once does not help: the lag of a request is the same until the clock moves."""
-        numbers = self._chance.about(f"lag of {_request_subject(call)}")
-        if numbers.random() < self.roughness.lag and call.route.endswith(self.roughness.lagging_routes):
-            return seconds_up_to(self.roughness.max_lag, numbers)
+        numbers = self._rough.chance.about(f"lag of {_request_subject(call)}")
+        if numbers.random() < self._rough.current.lag and call.route.endswith(self._rough.current.lagging_routes):
+            return seconds_up_to(self._rough.current.max_lag, numbers)
         return timedelta(0)
 
 

@@ -47,7 +47,7 @@ def test_only_collaborators_approve_or_review():
 
     assert (owners.approvers("a/x").everyone, owners.approvers("a/x").source) == ({"alice"}, "OWNERS")
     assert owners.reviewers("a/x").everyone == set()
-    assert owners.required_reviewers("a/x") == {"org/team"}
+    assert owners.of("a/x").required_reviewers == {"org/team"}
 
 
 def test_no_parent_owners_holds_when_its_approvers_have_all_left():
@@ -64,8 +64,8 @@ def test_emeritus_neither_grants_nor_revokes_and_the_nearest_mention_counts():
         }
     )
 
-    assert owners.emeritus("a/x") == {"bob", "root"}
-    assert owners.emeritus("a/y") == {"alice", "bob"}
+    assert owners.of("a/x").emeritus == {"bob", "root"}
+    assert owners.of("a/y").emeritus == {"alice", "bob"}
     assert owners.approvers("a/x").everyone == {"root"}
 
 

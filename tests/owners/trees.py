@@ -7,4 +7,4 @@ BROKEN = "approvers:\n\t- someone"
 
 def tree(files, collaborators=None):
     sources = {path: text.encode() for path, text in files.items()}
-    return Owners.build(sources, Layout(markdown_headers=True), collaborators)
+    return Owners(sources, Layout(markdown_headers=True), collaborators)

@@ -152,7 +152,7 @@ def load_owners(root: Path, layout: Layout, paths: list[str]) -> Owners:
                     sources[source] = stream.read(MAX_FILE_BYTES + 1)
         except OSError as error:
             raise BadInput(f"cannot read {source}: {error.strerror}") from None
-    return Owners.build(sources, layout)
+    return Owners(sources, layout)
 
 
 def refuse_directory(root: Path, path: str) -> None:

@@ -196,7 +196,7 @@ def _patterns(node: Node, reader: JobReader) -> tuple[Pattern, ...]:
     return tuple(reader.pattern(item) or _EVERY_BRANCH for item in node.items())
 
 
-class Claims:
+class TakenNames:
     """The names and contexts that jobs have taken."""
 
     def __init__(self, central: Iterable[Job] = ()) -> None:
@@ -206,7 +206,7 @@ class Claims:
                 self._taken[key].append((job, "the central config"))
 
     def add(self, job: Job, place: str) -> str | None:
-        """Takes the job's name and context, or says why it cannot have them."""
+        """Reserve the job's name and context, or return a message that says which job already has them."""
         for key in _keys(job):
             for other, other_place in self._taken[key]:
                 if _overlap(job, other):
@@ -226,7 +226,7 @@ def _keys(job: Job) -> Iterator[tuple[str, ...]]:
 
 
 def _overlap(one: Job, other: Job) -> bool:
-    """Prow's estimate, which takes the expressions under `branches` for the names of branches."""
+    """Say whether two jobs share a branch. Like Prow, it treats the patterns under `branches` as branch names."""
     if one.branches and other.branches:
         return not set(one.branches).isdisjoint(other.branches)
     if other.branches:

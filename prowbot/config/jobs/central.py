@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from prowbot.config.jobs.building import Claims, read_job
+from prowbot.config.jobs.building import TakenNames, read_job
 from prowbot.config.jobs.in_repo import InRepo, read_in_repo
 from prowbot.config.jobs.job import DEFAULT_BRANCHES, PLAIN_NAME, Job
 from prowbot.config.jobs.pods import Preset, read_presets
@@ -52,7 +52,7 @@ class Jobs:
         return self._jobs.get((JobKind.POSTSUBMIT, repo.lower()), ())
 
     def place_of(self, job: Job) -> str:
-        """FILE:LINE, for a job of the config folder."""
+        """Return FILE:LINE for a job of the config folder."""
         return self._places.get(id(job), "")
 
     def report_template(self, repo: str) -> Template | None:
@@ -60,7 +60,7 @@ class Jobs:
         return [plank.report_template, *for_repo(plank.report_templates, repo)][-1]
 
     def capacity_of(self, queue: str) -> int:
-        """How many runs of a job queue may be under way at once. A negative number means any."""
+        """Return how many runs of a job queue may run at once. A negative number means no limit."""
         return self._defaults.plank.job_queue_capacities.get(queue, 1)
 
     def reads_in_repo(self, repo: str) -> bool:
@@ -70,7 +70,7 @@ class Jobs:
         return bool(self.presubmits(repo)) or self.reads_in_repo(repo)
 
     def with_in_repo(self, repo: str, files: Mapping[str, bytes]) -> InRepo:
-        """`files` is by path from the repository's root. They count only if `in_repo_config` is on for it."""
+        """Add the jobs in a repository's own `files`, given by path, if `in_repo_config` is on for it."""
         central = self.presubmits(repo) + self.postsubmits(repo)
         return read_in_repo(repo, files if self.reads_in_repo(repo) else {}, central, self._defaults, self._presets)
 
@@ -78,7 +78,7 @@ class Jobs:
 def read_jobs(
     settings: Mapping[str, Node], main: Reader, files: Mapping[str, bytes], rewrite: Rewrite = unchanged
 ) -> tuple[Jobs, list[Reader]]:
-    """`settings` is the top level of config.yaml, whose faults go to `main`. Each job file gets its own reader.
+    """Read the jobs in `settings`, the top level of config.yaml, and in the job files, each with a new reader.
 
     `main` also gets the unknown keys that could keep a required job from running, whichever file they are in.
     """
@@ -91,12 +91,12 @@ def read_jobs(
     documents = [(_only(settings, _LISTS), reader)]
     for name, content in files.items():
         reader = JobReader(name)
-        document = Node(rewrite(reader.document(content).value, reader), line=1)
+        document = Node(rewrite(reader.parse(content), reader), line=1)
         documents.append((reader.lists(document, _LISTS), reader))
         main.unknown_keys += [replace(key, repo=repo) for key in reader.unknown_keys for repo in _repos_under(key)]
 
     presets = read_presets((document.child("presets"), reader) for document, reader in documents)
-    claims = Claims()
+    taken = TakenNames()
     noted: set[str] = set()
     jobs, places = [], []
     for document, reader in documents:
@@ -107,7 +107,7 @@ def read_jobs(
                     main.unknown_keys += [replace(key, repo=repo) for key in reader.unknown_keys]
                 jobs.append(job)
                 places.append(reader.where(item))
-                if collision := claims.add(job, places[-1]):
+                if collision := taken.add(job, places[-1]):
                     reader.error(item, collision)
                 _note_unanchored(item, kind, reader, noted)
     return Jobs(jobs, defaults, presets, places), [reader for _, reader in documents[1:]]
@@ -118,7 +118,7 @@ def _repos_under(key: UnknownKey) -> list[str]:
 
 
 def _note_unanchored(job: Node, kind: JobKind, reader: Reader, noted: set[str]) -> None:
-    """Only for what looks like a plain name, and once for each."""
+    """Note, once for each, the plain branch names that also match longer names."""
     is_postsubmit = kind is JobKind.POSTSUBMIT
     for branch in (*job.field("branches").items(), *job.field("skip_branches").items()):
         name = str(branch.value)
@@ -151,6 +151,7 @@ def _entries(document: Node, reader: Reader) -> Iterator[tuple[Node, JobKind, st
 
 
 def report_fields(ref: ItemRef, job: str, author: str, head_sha: str, base_ref: str) -> dict[str, object]:
+    """Return the fields of `plank.report_templates`. None holds text that a pull request's author wrote."""
     org, _, repo = ref.repo.partition("/")
     pull = {"Number": ref.number, "Author": author, "SHA": head_sha}
     refs = {"Org": org, "Repo": repo, "BaseRef": base_ref, "Pulls": [pull]}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from prowbot.config.jobs.building import Claims, read_job
+from prowbot.config.jobs.building import TakenNames, read_job
 from prowbot.config.jobs.job import Job
 from prowbot.config.jobs.pods import Preset, read_presets
 from prowbot.config.jobs.reading import JobReader
@@ -36,7 +36,7 @@ _KINDS = {"presubmits": JobKind.PRESUBMIT, "postsubmits": JobKind.POSTSUBMIT}
 
 @dataclass(frozen=True, slots=True)
 class InRepo:
-    """The central jobs and the repository's own; the central ones alone if there are problems."""
+    """The central jobs plus a repository's own, or the central jobs alone if its files have problems."""
 
     presubmits: tuple[Job, ...]
     postsubmits: tuple[Job, ...]
@@ -44,8 +44,8 @@ class InRepo:
     warnings: tuple[Problem, ...] = ()
 
 
-class _GiveUp(Exception):
-    """The reason is already among the errors."""
+class _StopReading(Exception):
+    """Stops reading a repository's files. The reason has already been added to the errors."""
 
 
 @dataclass(slots=True)
@@ -64,7 +64,7 @@ class _LimitedReader(JobReader):
         self._spent[what] = self._spent.get(what, 0) + amount
         if self._spent[what] > limit:
             self.errors.append(Problem(self.file, None, f"in-repo config may have at most {limit:,} {what}"))
-            raise _GiveUp
+            raise _StopReading
 
     def count(self, values: int) -> None:
         self.spend(values, MAX_VALUES, "values, with aliases and presets spelt out")
@@ -89,7 +89,7 @@ class _LimitedReader(JobReader):
     def error(self, node: Node, message: str) -> None:
         super().error(node, message)
         if len(self.errors) >= MAX_PROBLEMS:
-            raise _GiveUp
+            raise _StopReading
 
     def warn(self, node: Node, message: str) -> None:
         if len(self.warnings) < MAX_PROBLEMS:
@@ -105,8 +105,8 @@ def read_in_repo(
 ) -> InRepo:
     tally = _Tally()
     try:
-        own = _read_jobs(repo, _read_files(files, tally), Claims(central), defaults, presets)
-    except _GiveUp:
+        own = _read_jobs(repo, _read_files(files, tally), TakenNames(central), defaults, presets)
+    except _StopReading:
         own = []
 
     jobs = central if tally.errors else [*central, *own]
@@ -131,9 +131,9 @@ def _read_files(files: Mapping[str, bytes], tally: _Tally) -> list[tuple[Node, _
     documents = []
     for reader in readers:
         content = files[reader.file]
-        document = reader.document(content, max(MAX_VALUES * len(content) // total, MIN_ALIASED_VALUES))
-        reader.count(size_of(document.value))
-        document = reader.lists(document, (*_KINDS, "presets", "periodics"))
+        value = reader.parse(content, max_aliased=max(MAX_VALUES * len(content) // total, MIN_ALIASED_VALUES))
+        reader.count(size_of(value))
+        document = reader.lists(Node(value, line=1), (*_KINDS, "presets", "periodics"))
         if document.child("periodics").value:
             reader.warn(document.child("periodics"), "not read; periodic jobs belong in the central config")
         reader.spend(len(document.child("presets").items()), MAX_PRESETS, "presets")
@@ -145,7 +145,7 @@ def _read_files(files: Mapping[str, bytes], tally: _Tally) -> list[tuple[Node, _
 def _read_jobs(
     repo: str,
     documents: Sequence[tuple[Node, JobReader]],
-    claims: Claims,
+    taken: TakenNames,
     defaults: Defaults,
     central_presets: Sequence[Preset],
 ) -> list[Job]:
@@ -159,12 +159,11 @@ def _read_jobs(
                 if job is None:
                     continue
                 if job.cluster not in clusters:
-                    reader.error(
-                        item.child("cluster"), f"`{job.cluster}` is not among `in_repo_config.allowed_clusters`"
-                    )
+                    message = f"`{job.cluster}` is not among `in_repo_config.allowed_clusters`"
+                    reader.error(item.child("cluster"), message)
                 if len(job.branches) + len(job.skip_branches) > MAX_BRANCHES:
                     reader.error(item, f"a job may list at most {MAX_BRANCHES} branches")
-                elif collision := claims.add(job, f"{reader.file}:{item.line}"):
+                elif collision := taken.add(job, f"{reader.file}:{item.line}"):
                     reader.error(item, collision)
                 jobs.append(job)
     return jobs

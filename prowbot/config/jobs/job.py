@@ -68,7 +68,7 @@ class RerunAuth(Options):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
-    """Waits in the database as JSON, so a new field needs a default."""
+    """One job. It is stored as JSON with queued runs, so a new field needs a default."""
 
     name: str
     kind: JobKind
@@ -167,7 +167,7 @@ class Job:
         return self.annotations.get(MISSED_TICKS) == "drop"
 
     def is_automatic(self, paths: Collection[str] | None) -> bool:
-        """Branches aside. None says that the changed paths are unknown, and then a change condition holds."""
+        """Say whether a change starts the job, whatever the branch. Unknown paths (None) meet any condition."""
         if self.run_if_changed:
             return paths is None or any(self.run_if_changed.search(path) for path in paths)
         if self.skip_if_only_changed:
@@ -182,7 +182,7 @@ class Job:
         return words[:1] == ["/test"] and self.name.lower() in words[1:]
 
     def is_due(self, now: datetime, last: LastRun | None, window: timedelta) -> bool:
-        """A cron tick that is older than `window` is dropped."""
+        """Say whether a periodic job should start now. A cron tick older than `window` is dropped."""
         return self.schedule is not None and self.schedule.is_due(now, last, window)
 
     def spec(self, run_id: str, build_id: str, checkout: Checkout | None, web_url: str) -> RunSpec:
@@ -241,7 +241,9 @@ def variables_of(
     if main:
         variables |= _of_base(main)
     if main and len(main.pulls) == 1:
-        variables |= _of_pull(main.pulls[0])
+        [pull] = main.pulls
+        variables |= {"PULL_NUMBER": str(pull.number), "PULL_PULL_SHA": pull.sha}
+        variables |= {"PULL_HEAD_REF": pull.head_ref, "PULL_TITLE": pull.title}
     return variables
 
 
@@ -257,15 +259,6 @@ def _of_base(main: Checkout) -> dict[str, str]:
         "PULL_REFS": ",".join([base, *(f"{pull.number}:{pull.sha}" for pull in main.pulls)]),
         "SRC_HOST": host,
         "SRC_BASE": below,
-    }
-
-
-def _of_pull(pull: PullToTest) -> dict[str, str]:
-    return {
-        "PULL_NUMBER": str(pull.number),
-        "PULL_PULL_SHA": pull.sha,
-        "PULL_HEAD_REF": pull.head_ref,
-        "PULL_TITLE": pull.title,
     }
 
 
@@ -289,14 +282,8 @@ def _describe(ref: Checkout, web_url: str) -> dict[str, object]:
 
 
 def _describe_pull(pull: PullToTest, repo_link: str) -> dict[str, object]:
-    return {
-        "number": pull.number,
-        "author": pull.author,
-        "sha": pull.sha,
-        "title": pull.title,
-        "head_ref": pull.head_ref,
-        "link": f"{repo_link}/pull/{pull.number}",
-    }
+    fields = {name: getattr(pull, name) for name in ("number", "author", "sha", "title", "head_ref")}
+    return fields | {"link": f"{repo_link}/pull/{pull.number}"}
 
 
 def _filled(**values: object) -> dict[str, object]:

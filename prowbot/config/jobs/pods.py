@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from prowbot.config.jobs.reading import JobReader, Written
+from prowbot.config.jobs.reading import JobReader, ProwModel
 from prowbot.config.reader import Node
 from prowbot.formats.yaml import Unquoted, Yaml, size_of
 
@@ -19,20 +19,20 @@ _TEXT_MAPS = frozenset(
 )
 
 
-class Variable(Written):
+class Variable(ProwModel):
     other_keys = "valueFrom"
 
     name: str
     value: str = ""
 
 
-class Mount(Written):
+class Mount(ProwModel):
     other_keys = "mountPath readOnly recursiveReadOnly subPath subPathExpr mountPropagation"
 
     name: str
 
 
-class Volume(Written):
+class Volume(ProwModel):
     other_keys = """
         hostPath emptyDir gcePersistentDisk awsElasticBlockStore gitRepo secret nfs iscsi glusterfs
         persistentVolumeClaim rbd flexVolume cinder cephfs flocker downwardAPI fc azureFile configMap vsphereVolume
@@ -42,7 +42,7 @@ class Volume(Written):
     name: str
 
 
-class Container(Written):
+class Container(ProwModel):
     other_keys = """
         ports envFrom resources resizePolicy restartPolicy restartPolicyRules volumeDevices livenessProbe readinessProbe
         startupProbe lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy securityContext stdin
@@ -57,7 +57,7 @@ class Container(Written):
     volumeMounts: tuple[Mount, ...] = ()  # noqa: N815
 
 
-class Pod(Written):
+class Pod(ProwModel):
     other_keys = """
         ephemeralContainers restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds dnsPolicy
         nodeSelector serviceAccountName serviceAccount automountServiceAccountToken nodeName hostNetwork hostPID hostIPC
@@ -74,7 +74,7 @@ class Pod(Written):
 
 
 def for_kubernetes(value: Yaml, as_text: bool = False) -> Any:
-    """Plain data, in which `privileged: true` and `containerPort: 80` have their types."""
+    """Convert YAML to plain data, in which `privileged: true` and `containerPort: 80` have their types."""
     if isinstance(value, list):
         return [for_kubernetes(item, as_text) for item in value]
     if isinstance(value, dict):
@@ -88,7 +88,7 @@ def _holds_text(key: str, value: Yaml) -> bool:
     return key in (_TEXT_MAPS if isinstance(value, dict) else _TEXT_KEYS)
 
 
-class _WrittenPreset(Written):
+class _WrittenPreset(ProwModel):
     labels: Mapping[str, str] = {}
     env: tuple[Variable, ...] = ()
     volumes: tuple[Volume, ...] = ()
@@ -128,7 +128,7 @@ def read_presets(lists: Iterable[tuple[Node, JobReader]], earlier: Iterable[Pres
 def apply_presets(
     pod: dict[str, Any], labels: Mapping[str, str], presets: Iterable[Preset], job: Node, reader: JobReader
 ) -> dict[str, Any]:
-    """Adds to the pod's lists, and returns the pod."""
+    """Add the matching presets to the pod's lists, and return the pod."""
     containers = pod.get("containers", [])
     lists = [(pod, "volumes"), *((container, key) for container in containers for key in ("env", "volumeMounts"))]
     taken = [{entry["name"] for entry in owner.get(key, ())} for owner, key in lists]

@@ -1,4 +1,4 @@
-"""Reads Prow's structures, of whose keys we use only some."""
+"""The reader and the base model for Prow's job files, of whose keys prowbot uses only some."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
@@ -8,13 +8,12 @@ from pydantic import ConfigDict
 from prowbot.config.options import Options, model_in
 from prowbot.config.reader import Node, Reader
 from prowbot.formats.patterns import Pattern
-from prowbot.formats.problems import Problem
-from prowbot.formats.yaml import MAX_ALIASED_VALUES, YamlError, YamlMap, load_yaml
+from prowbot.formats.yaml import YamlMap
 
 HOME_FOR_ANCHORS = "prow_ignored"
 
 
-class Written(Options):
+class ProwModel(Options):
     model_config = ConfigDict(extra="ignore")
 
     other_keys: ClassVar[str] = ""  # those that Prow has and that need no field here, with spaces between
@@ -25,18 +24,8 @@ class JobReader(Reader):
         super().__init__(file, strict=False)
         self._patterns: dict[str, Pattern] = {}
 
-    def document(self, content: bytes, max_aliased: int = MAX_ALIASED_VALUES) -> Node:
-        def warn(line: int, message: str) -> None:
-            self.warnings.append(Problem(self.file, line, message))
-
-        try:
-            return Node(load_yaml(content, max_aliased, warn=warn), line=1)
-        except YamlError as error:
-            self.errors.append(Problem(self.file, error.line, error.message))
-            return Node(None, line=1)
-
     def lists(self, document: Node, keys: Collection[str]) -> Node:
-        """The top level of a file, with only these keys, in lower case."""
+        """Return the top level of a file with only these keys, in lower case, and report the others."""
         found = YamlMap()
         for written, node in self.entries(document).items():
             key = written.lower()
@@ -52,7 +41,7 @@ class JobReader(Reader):
 
     def tidy(self, node: Node, annotation: Any, also: Mapping[str, Any] | None = None) -> Node:
         model = model_in(annotation) if isinstance(node.value, YamlMap) else None
-        if model and issubclass(model, Written):
+        if model and issubclass(model, ProwModel):
             also = {**dict.fromkeys(model.other_keys.split(), Any), **(also or {})}
         return super().tidy(node, annotation, also)
 
@@ -66,4 +55,4 @@ class JobReader(Reader):
         return self._patterns.get(source)
 
     def count(self, values: int) -> None:
-        """Is told how many values a preset is about to add to a job. Only a repository's own files have a limit."""
+        """Count the values that a preset adds to a job. Only a repository's own files have a limit."""

@@ -57,7 +57,7 @@ class Schedule:
 
 
 def parse_cron(text: str) -> Schedule:
-    """Raises ValueError. The `cron` of the result is empty for a date that never comes."""
+    """Parse a cron expression, or raise ValueError. The result's `cron` is empty for a date that never comes."""
     if text.startswith("@every "):
         return Schedule(interval=parse_duration(text.removeprefix("@every ")))
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from prowbot.config.jobs.job import DEFAULT_GRACE_PERIOD, DEFAULT_TIMEOUT, RerunAuth, TeamSlug
 from prowbot.config.jobs.pods import Pod
-from prowbot.config.jobs.reading import Written
+from prowbot.config.jobs.reading import ProwModel
 from prowbot.config.scopes import EVERYWHERE, ByScope, for_repo, scopes_of
 from prowbot.formats.durations import Duration, parse_duration
 from prowbot.formats.templates import Template
@@ -49,7 +49,7 @@ GitWord = Annotated[str, AfterValidator(_no_option)]
 Limit = Annotated[timedelta, BeforeValidator(_nanoseconds_or_duration)]
 
 
-class Decoration(Written):
+class Decoration(ProwModel):
     other_keys = """
         utility_images resources gcs_configuration gcs_credentials_secret s3_credentials_secret
         default_service_account_name ssh_key_secrets ssh_host_fingerprints cookiefile_secret oauth_token_secret
@@ -64,14 +64,14 @@ class Decoration(Written):
     skip_cloning: bool | None = None
 
 
-class _Cloning(Written):
+class _Cloning(ProwModel):
     path_alias: Folder = ""
     clone_uri: GitWord = ""
     clone_depth: Annotated[int, Field(lt=2**31), AfterValidator(lambda depth: max(depth, 0))] = 0
     skip_submodules: bool = False
 
 
-class ExtraPull(Written):
+class ExtraPull(ProwModel):
     other_keys = "author title ref head_ref link commit_link author_link"
 
     number: Count
@@ -89,11 +89,11 @@ class ExtraRef(_Cloning):
     workdir: bool = False
 
 
-class WrittenTeamSlug(TeamSlug, Written):  # pydantic takes the last base's config
+class WrittenTeamSlug(TeamSlug, ProwModel):  # pydantic takes the last base's config
     pass
 
 
-class WrittenRerunAuth(RerunAuth, Written):
+class WrittenRerunAuth(RerunAuth, ProwModel):
     github_team_slugs: tuple[WrittenTeamSlug, ...] = ()
 
 
@@ -136,7 +136,7 @@ class Presubmit(Postsubmit):
     rerun_command: str = ""
 
 
-class Retry(Written):
+class Retry(ProwModel):
     attempts: Count = 0
     interval: Duration = timedelta(0)
     run_all: bool = False
@@ -149,7 +149,7 @@ class Periodic(WrittenJob):
     retry: Retry = Retry()
 
 
-class _DecorationEntry(Written):
+class _DecorationEntry(ProwModel):
     repo: str = ""
     cluster: str = ""
     config: Decoration = Decoration()
@@ -158,7 +158,7 @@ class _DecorationEntry(Written):
         return self.repo.lower() in ("", *scopes_of(repo)) and self.cluster in ("", EVERYWHERE, cluster)
 
 
-class _Plank(Written):
+class _Plank(ProwModel):
     other_keys = """
         job_url_template max_concurrency max_goroutines pod_pending_timeout
         pod_unscheduled_timeout job_url_prefix_config job_url_prefix_disable_append_storage_provider
@@ -180,24 +180,24 @@ class _Plank(Written):
         return self
 
 
-class _InRepoConfig(Written):
+class _InRepoConfig(ProwModel):
     enabled: ByScope[bool] = {}
     allowed_clusters: ByScope[tuple[str, ...]] = {}
 
 
-class Defaults(Written):
+class Defaults(ProwModel):
     decorate_all_jobs: bool = False
     plank: _Plank = _Plank()
     in_repo_config: _InRepoConfig = _InRepoConfig()
 
     def decorations(self, repo: str, cluster: str) -> list[Decoration]:
-        """The defaults for a decorated job, the weakest first."""
+        """Return the defaults for a decorated job, weakest first."""
         entries = self.plank.default_decoration_config_entries
         by_scope = for_repo(self.plank.default_decoration_configs, repo)
         return [*by_scope, *(entry.config for entry in entries if entry.covers(repo, cluster))]
 
     def limits(self, own: Decoration, decorate: bool, repo: str, cluster: str) -> tuple[timedelta, timedelta, bool]:
-        """The timeout, the grace period, and whether to skip the checkout."""
+        """Return the timeout, the grace period, and whether to skip the checkout."""
         timeout = DEFAULT_TIMEOUT if decorate else self.plank.pod_running_timeout
         grace_period, skip_cloning = DEFAULT_GRACE_PERIOD, False
         for layer in [*self.decorations(repo, cluster), own] if decorate else [own]:

@@ -12,13 +12,13 @@ def starter_files() -> dict[str, bytes]:
 
 
 def filled_in(content: bytes, scope: str) -> bytes:
-    """A merge query names a single repository under another key than an organisation."""
+    """Replace the placeholder. A merge query lists a repository under `repos`, and an organisation under `orgs`."""
     if "/" in scope:
         content = content.replace(f"orgs: [{PLACEHOLDER}]".encode(), f"repos: [{PLACEHOLDER}]".encode())
     return content.replace(PLACEHOLDER.encode(), scope.encode())
 
 
 def with_placeholder(folder: Path) -> dict[Path, bytes]:
-    """The files that still have it, with their content."""
+    """Return the files that still contain the placeholder, with their content."""
     contents = {path: path.read_bytes() for name in FILES if (path := folder / name).is_file()}
     return {path: content for path, content in contents.items() if PLACEHOLDER.encode() in content}

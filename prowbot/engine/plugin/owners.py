@@ -106,7 +106,7 @@ async def owners_at(
 
     wanted = sorted(layout.sources_for(paths) & index.keys())
     sources = dict(zip(wanted, await asyncio.gather(*map(read, wanted)), strict=True))
-    owners = await asyncio.to_thread(Owners.build, sources, layout, people, renames)
+    owners = await asyncio.to_thread(Owners, sources, layout, people, renames)
     if len(paths) <= FEW_FILES and sum(map(len, sources.values())) <= FEW_BYTES:
         ctx.cache.derived[key] = owners
     return owners

@@ -17,6 +17,7 @@ from prowbot.simulator.bugzilla.store import (
     Json,
     Link,
     Store,
+    create,
 )
 from prowbot.simulator.traffic import Call, Fault, Traffic
 
@@ -149,10 +150,6 @@ def _search(request: Request) -> Json:
     return {"bugs": [request.show(bug) for bug in matches[:limit]], "limit": limit, "total_matches": len(matches)}
 
 
-def _read(request: Request) -> Json:
-    return {"bugs": [request.show(request.bug)], "faults": []}
-
-
 def _comments(request: Request) -> Json:
     bug = request.bug
     comments = [
@@ -161,10 +158,6 @@ def _comments(request: Request) -> Json:
         if not comment.is_private or (request.signed_in and request.store.is_insider)
     ]
     return {"bugs": {str(bug.id): {"comments": comments}}, "comments": {}}
-
-
-def _create(request: Request) -> Json:
-    return {"id": store.create(request.store, request.body).id}
 
 
 def _update(request: Request) -> Json:
@@ -209,9 +202,9 @@ _METHODS = {
 
 ROUTES: dict[tuple[str, str], Callable[[Request], Json]] = {
     ("GET", "/rest/bug"): _search,
-    ("GET", "/rest/bug/{id}"): _read,
+    ("GET", "/rest/bug/{id}"): lambda request: {"bugs": [request.show(request.bug)], "faults": []},
     ("GET", "/rest/bug/{id}/comment"): _comments,
-    ("POST", "/rest/bug"): _create,
+    ("POST", "/rest/bug"): lambda request: {"id": create(request.store, request.body).id},
     ("PUT", "/rest/bug/{id}"): _update,
     ("POST", RPC): _call,
 }

@@ -6,7 +6,7 @@ from prowbot.simulator.git import history
 from prowbot.simulator.git.objects import DEFAULT_BRANCH, Commit, Files
 from prowbot.simulator.github import git_data, issues
 from prowbot.simulator.github.boilerplate import node_id
-from prowbot.simulator.github.errors import ApiError, found, not_found
+from prowbot.simulator.github.errors import ApiError, found
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Issue, Json, Repo
 from prowbot.simulator.github.rest import REPO, Reply, Request, Routes
@@ -17,9 +17,7 @@ routes = Routes()
 
 
 def tip(repo: Repo, branch: str) -> str:
-    if branch not in repo.git.branches:
-        raise not_found(f"{repo.full_name} has no branch {branch}")
-    return repo.git.branches[branch]
+    return found(repo.git.branches.get(branch), f"{repo.full_name} has no branch {branch}")
 
 
 def write_commit(hub: Hub, repo: Repo, actor: Account, parent: str, files: Files, message: str) -> str:

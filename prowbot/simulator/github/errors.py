@@ -25,9 +25,9 @@ def invalid(resource: str, field: str, message: str) -> ApiError:
     return ApiError(422, "Validation Failed", [detail])
 
 
-def found(value: T | None) -> T:
+def found(value: T | None, message: str = "Not Found") -> T:
     if value is None:
-        raise not_found()
+        raise not_found(message)
     return value
 
 

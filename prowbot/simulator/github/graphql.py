@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from prowbot.simulator.github import issues, reviews
 from prowbot.simulator.github.boilerplate import node_id
-from prowbot.simulator.github.errors import ApiError
+from prowbot.simulator.github.errors import ApiError, found
 from prowbot.simulator.github.records import Issue, Json, Repo
 from prowbot.simulator.github.rest import Reply, Request, Routes
 
@@ -33,8 +33,10 @@ def answer(request: Request) -> Reply:
 
 
 def get_status(request: Request, variables: Json) -> Json:
-    if not (account := request.hub.accounts.get(variables["login"].lower())):
-        raise ApiError(404, f"Could not resolve to a User with the login of '{variables['login']}'.")
+    account = found(
+        request.hub.accounts.get(variables["login"].lower()),
+        f"Could not resolve to a User with the login of '{variables['login']}'.",
+    )
     return {"user": {"status": {"indicatesLimitedAvailability": True} if account.busy else None}}
 
 
@@ -61,11 +63,10 @@ def transfer_issue(request: Request, variables: Json) -> Json:
 
 def _numbered(request: Request, variables: Json, kind: str) -> Issue:
     name = f"{variables['owner']}/{variables['name']}"
-    if not (repo := request.hub.find_repo(name)):
-        raise ApiError(404, f"Could not resolve to a Repository with the name '{name}'.")
-    if not (issue := repo.issues.get(variables["number"])):
-        raise ApiError(404, f"Could not resolve to {kind} with the number of {variables['number']}.")
-    return issue
+    repo = found(request.hub.find_repo(name), f"Could not resolve to a Repository with the name '{name}'.")
+    return found(
+        repo.issues.get(variables["number"]), f"Could not resolve to {kind} with the number of {variables['number']}."
+    )
 
 
 def _node(kind: str, records: Iterable[R], id: str) -> R:

@@ -322,15 +322,13 @@ class Status:
 
 
 @dataclass(eq=False, kw_only=True)
-class CheckRun:
+class Run:
     id: int
-    started_at: datetime
-    head_sha: str
     name: str
-    conclusion: str | None
-    summary: str
-    app_id: int
+    head_sha: str
     suite_id: int
+    started_at: datetime  # of the newest attempt
+    conclusion: str | None = None
 
     @property
     def status(self) -> str:
@@ -338,21 +336,17 @@ class CheckRun:
 
 
 @dataclass(eq=False, kw_only=True)
-class WorkflowRun:
-    id: int
+class CheckRun(Run):
+    summary: str
+    app_id: int
+
+
+@dataclass(eq=False, kw_only=True)
+class WorkflowRun(Run):
     created_at: datetime
-    started_at: datetime  # of the newest attempt
     workflow_id: int
-    suite_id: int
-    name: str
     event: str
     actor_id: int
-    head_sha: str
     head_branch: str
-    conclusion: str | None = None
     attempts: int = 1
     approved: bool = False
-
-    @property
-    def status(self) -> str:
-        return "completed" if self.conclusion else "queued"

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from prowbot.simulator.git.objects import BareRepo, git, load_commit
 from prowbot.simulator.github import branches
-from prowbot.simulator.github.errors import ApiError, not_found
+from prowbot.simulator.github.errors import ApiError, found
 from prowbot.simulator.github.hub import Hub
 from prowbot.simulator.github.records import Account, Repo
 from prowbot.simulator.github.rest import Caller, caller_with_token
@@ -61,7 +61,7 @@ class GitServer:
     async def _answer(self, call: Call, http: web.Request, service: str, sent: bytes) -> web.Response:
         try:
             caller = self._identify(http)
-            repo = self._repo(http)
+            repo = found(self._hub.find_repo(_full_name(http)), "Repository not found.")
             pusher = _pusher(repo, caller) if service == RECEIVE else None
         except ApiError as error:
             challenge = {"WWW-Authenticate": 'Basic realm="GitHub"'} if error.status == 401 else {}
@@ -107,11 +107,6 @@ class GitServer:
         except ValueError:
             credentials = ""
         return caller_with_token(self._hub, credentials.partition(":")[2])
-
-    def _repo(self, http: web.Request) -> Repo:
-        if not (repo := self._hub.find_repo(_full_name(http))):
-            raise not_found("Repository not found.")
-        return repo
 
 
 def _full_name(http: web.Request) -> str:

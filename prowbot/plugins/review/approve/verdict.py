@@ -181,7 +181,7 @@ async def _still_broken(ctx: Context, changes: Changes, owners: Owners) -> froze
     for file in changes.files:
         if file.path in broken and file.status != "removed" and file.blob:
             proposed = {file.path: await read_blob(ctx, file.blob)}
-            if (await asyncio.to_thread(Owners.build, proposed, layout_of(ctx.config, ctx.repo))).problems:
+            if (await asyncio.to_thread(Owners, proposed, layout_of(ctx.config, ctx.repo))).problems:
                 still.add(file.path)
     return frozenset(still)
 

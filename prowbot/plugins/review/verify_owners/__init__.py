@@ -107,7 +107,7 @@ async def _proposed(ctx: Context, files: list[ChangedFile]) -> Owners:
             return file.path, await read_blob(ctx, file.blob) if file.blob else b""
 
     sources = dict(await asyncio.gather(*map(read, files)))
-    return await asyncio.to_thread(Owners.build, sources, layout_of(ctx.config, ctx.repo))
+    return await asyncio.to_thread(Owners, sources, layout_of(ctx.config, ctx.repo))
 
 
 def _added_people(files: list[ChangedFile], base: Owners, proposed: Owners, aliases: Aliases) -> dict[str, Problem]:
