@@ -17,12 +17,12 @@ _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 def prepare_data(settings: Settings) -> None:
     """Create the data folder and the database with private modes, and tighten modes that were left open.
 
-    Only what is ours is touched, as the folder may hold other things too.
+    Only prowbot's own files are changed, as the folder may hold other things too.
     """
     settings.make_data_dir()
     folder = settings.data_dir.resolve()
     if not folder.stat().st_mode & stat.S_ISVTX:  # such as /tmp, which is shared on purpose
-        with suppress(OSError):  # a volume may belong to root; what we put in it is closed all the same
+        with suppress(OSError):  # a volume may belong to root; the files in it are still made private
             _make_private(folder)
 
     try:

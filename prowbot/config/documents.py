@@ -29,8 +29,8 @@ _ANY = "*"  # every other key, as written; the named ones match in any letter ca
 class Document:
     reader: Reader
     sections: Mapping[str, Section[Any]]
-    nodes: Mapping[str, Node]  # what stands under each key that we read, by that key in lower case
-    known: frozenset[str]  # the keys that we read
+    nodes: Mapping[str, Node]  # the value under each known key, by that key in lower case
+    known: frozenset[str]  # the top-level keys that prowbot reads
 
 
 class FolderReader:

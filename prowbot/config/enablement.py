@@ -36,7 +36,7 @@ class Enablement:
     excluded: set[str] = field(default_factory=set)  # repositories that get none of their org's plugins
     external: dict[str, frozenset[str]] = field(default_factory=dict)  # as in Prow, exclusion does not touch these
     implied: dict[str, dict[str, bool]] = field(default_factory=dict)  # by sections; a repository overrules its org
-    listed: dict[str, frozenset[str]] = field(default_factory=dict)  # all under `plugins`, with those that we lack
+    listed: dict[str, frozenset[str]] = field(default_factory=dict)  # all under `plugins`, even unsupported ones
     forwarded: dict[str, list[ExternalPlugin]] = field(default_factory=dict)
 
     def plugins_for(self, repo: str) -> frozenset[str]:
@@ -90,8 +90,8 @@ def read_external(node: Node, reader: Reader, built_in: Mapping[str, str], enabl
             if not (external and scope):
                 continue
             endpoint = external.endpoint or f"http://{external.name}"
-            if ours := built_in.get(external.name.lower()):
-                enablement.external[scope] = enablement.external.get(scope, frozenset()) | {ours}
+            if own_name := built_in.get(external.name.lower()):
+                enablement.external[scope] = enablement.external.get(scope, frozenset()) | {own_name}
             elif external.name.isprintable() and is_web_address(endpoint):
                 plugin = ExternalPlugin(external.name or "unnamed", endpoint, frozenset(external.events))
                 enablement.forwarded.setdefault(scope, []).append(plugin)

@@ -143,8 +143,9 @@ def load_config(
     renames: Mapping[str, str] | None = None,
     declared_labels: DeclaredLabels | None = None,
 ) -> Config:
-    """`built_in` gives, for the name of an external plugin of Prow, the one of ours that its entry switches on.
+    """Load a config folder, or raise ConfigError with every problem.
 
+    `built_in` maps the name of one of Prow's external plugins to the built-in plugin that its entry switches on.
     `renames` gives today's names of repositories and organisations by their former names, in lower case. A
     former name that has passed to another is given as `NAME~ID`, and is not replaced.
     """

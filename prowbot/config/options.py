@@ -14,7 +14,7 @@ class Options(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, loc_by_alias=False)
 
-    # Keys that Prow has and that get no field, with spaces between: those that we do not need, and those that we lack.
+    # Prow's keys that get no field, separated by spaces: those that are not needed, and those not supported.
     other_keys: ClassVar[str] = ""
     lacking_keys: ClassVar[str] = ""
 

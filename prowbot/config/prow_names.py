@@ -34,7 +34,7 @@ _COMMANDS = {
     "yuks": "joke",
 }
 
-UNSUPPORTED_COMMANDS = {plugin: names.split() for plugin, names in _COMMANDS.items()}  # by the plugin that we lack
+UNSUPPORTED_COMMANDS = {plugin: names.split() for plugin, names in _COMMANDS.items()}  # by unsupported plugin
 PROW_PLUGINS = frozenset(_PLUGINS.split())
 LEFT_OUT_PLUGINS = frozenset(_LEFT_OUT.split())
 LEFT_OUT_KEYS = frozenset(_LEFT_OUT_KEYS.split())  # their options in plugins.yaml

@@ -34,12 +34,12 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def json_schema(sections: Iterable[Section[Any]]) -> dict[str, Any]:
-    ours = {section.key: section for section in sections if section.file == "prowbot.yaml"}
+    own = {section.key: section for section in sections if section.file == "prowbot.yaml"}
     models, definitions = TypeAdapter.json_schemas(
-        [(key, "validation", TypeAdapter(section.model)) for key, section in ours.items()], schema_generator=_AsWritten
+        [(key, "validation", TypeAdapter(section.model)) for key, section in own.items()], schema_generator=_AsWritten
     )
     properties: dict[str, Any] = {HOME_FOR_ANCHORS: {"description": "Never read: a home for YAML anchors."}}
-    for key, section in sorted(ours.items()):
+    for key, section in sorted(own.items()):
         schema = {"anyOf": [models[key, "validation"], {"type": "null"}]}
         by_scope = {
             "type": ["object", "null"],

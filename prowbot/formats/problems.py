@@ -8,7 +8,7 @@ class Problem:
     file: str
     line: int | None
     message: str
-    lacks: tuple[str, str] | None = None  # no fault, but something of Prow's that we do not do: its kind and name
+    lacks: tuple[str, str] | None = None  # the kind and name of an unsupported Prow feature, if that is the problem
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}:{self.line}"

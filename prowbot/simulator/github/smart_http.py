@@ -85,7 +85,7 @@ class GitServer:
         exchange = partial(_exchange, repo, http.method, service, http.headers.get("Git-Protocol", ""), sent)
         try:
             if pusher:
-                # Nothing is awaited here, so nobody can act while the refs on disk are ahead of ours.
+                # Nothing is awaited here, so nobody can act while the refs on disk are ahead of those in memory.
                 answer = exchange()
                 _load_pushed_branches(self._hub, repo, pusher)
             else:
