@@ -30,6 +30,7 @@ from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.plugin.declaration import Handlers, MergeBlocker, Plugin
 from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask, WriteTo
 from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
+from prowbot.engine.plugin.label_guard import guard_labels
 from prowbot.engine.plugin.merge_policy import MergePolicy, merge_policy
 from prowbot.engine.plugin.owners import is_approver
 from prowbot.engine.plugin.templates import render
@@ -174,6 +175,7 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "Reply",
     "Refuse",
     "SetLabel",
+    "guard_labels",
     "SetAssignee",
     "SetReviewer",
     "SetOpen",

@@ -20,7 +20,7 @@ _PROVIDED = {
     "Cache": "fixed recent fresh",
     "Config": "options plugins_for",
     "Context": """item before pull repo actor origin command revision moved_since now bot config github cache public_url
-        help_url web_url is_shadowed options is_enabled is_bot was_decided records query""",
+        help_url web_url is_shadowed options is_enabled is_bot records query""",
     "History": "texts",
     "Item": "ref is_pull author title body state url created_at updated_at labels assignees milestone pull has_label",
     "Mirror": "fetch_branch fetch_pull has changed_files read_files merge",
@@ -34,8 +34,8 @@ _PROVIDED = {
         open_pulls records query rows apply_now is_queued_again""",
     "Text": "kind id author body url created_at updated_at review_state commit",
     "TrialMerge": "commit",
-    "Viewer": "login is_admin name",
-    "Write": "because describe",
+    "Viewer": "login is_admin",
+    "Write": "because",
     "Writer": "request graphql",
     **dict.fromkeys(("Effect", "Event", "Handlers", "Options", "Record"), ""),
 }

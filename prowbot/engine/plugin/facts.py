@@ -30,7 +30,6 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "can_write",
     "is_admin",
     "in_team",
-    "undoes_a_maintainer",
     "changed_files",
     "Changes",
     "MAX_LISTED_FILES",

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from prowbot.api import PULL_REQUESTS, Context, Effect, Effects, Plugin, Refuse, SetAssignee, SetReviewer, anyone
 from prowbot.engine.commands.parser import is_reversal, split_names
+from prowbot.engine.plugin.label_guard import guarded_removal
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.shared.strangers import guarded_removal
 
 MAX_NAMES = 25
 _LOGIN = re.compile(r"[\w-]{1,39}(?:\[bot\])?", re.ASCII)

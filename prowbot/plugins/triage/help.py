@@ -12,8 +12,8 @@ from prowbot.api import (
     Shared,
     State,
     anyone,
+    guard_labels,
 )
-from prowbot.plugins.shared.strangers import STRANGERS, guarded_together
 
 OPEN_ISSUES = ItemFilter("open issues", lambda item: not item.is_pull and item.state is State.OPEN)
 
@@ -27,7 +27,7 @@ class HelpOptions(Options):
 
 OPTIONS = Shared("help", HelpOptions)
 
-plugin = Plugin("help", __doc__, options=[OPTIONS, STRANGERS])
+plugin = Plugin("help", __doc__, options=[OPTIONS])
 HELP_WANTED = plugin.label("help wanted", color="006b75", description="Ready for anyone to take on.")
 GOOD_FIRST_ISSUE = plugin.label("good first issue", color="7057ff", description="Suits someone who is new here.")
 
@@ -47,13 +47,13 @@ async def offer_to_newcomers(ctx: Context) -> Effects:
 @plugin.command("/remove-help", on=OPEN_ISSUES, allow=anyone)
 async def remove_help(ctx: Context) -> Effects:
     """Remove `help wanted` and `good first issue`."""
-    yield await guarded_together(ctx, [SetLabel(HELP_WANTED, False), SetLabel(GOOD_FIRST_ISSUE, False)])
+    yield await guard_labels(ctx, SetLabel(HELP_WANTED, False), SetLabel(GOOD_FIRST_ISSUE, False))
 
 
 @plugin.command("/remove-good-first-issue", on=OPEN_ISSUES, allow=anyone)
 async def remove_good_first_issue(ctx: Context) -> Effects:
     """Remove `good first issue`, and keep `help wanted`."""
-    yield await guarded_together(ctx, [SetLabel(GOOD_FIRST_ISSUE, False)])
+    yield await guard_labels(ctx, SetLabel(GOOD_FIRST_ISSUE, False))
 
 
 @plugin.rule(on=ISSUES)
@@ -66,7 +66,7 @@ async def delete_outdated_comments(ctx: Context) -> Effects:
 async def _add(ctx: Context, labels: list[str], meaning: str, undo: str) -> Effects:
     """Add the labels. If the first of them is new, post the guidelines for it."""
     label, options = labels[0], ctx.options(OPTIONS)
-    effects = await guarded_together(ctx, [SetLabel(each) for each in labels])
+    effects = await guard_labels(ctx, *map(SetLabel, labels))
     yield effects
     if SetLabel(label) in effects and not ctx.item.has_label(label):
         paragraphs = (

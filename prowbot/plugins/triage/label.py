@@ -17,10 +17,9 @@ from prowbot.api import (
     unquoted,
 )
 from prowbot.engine.commands.parser import is_reversal
+from prowbot.engine.plugin.label_guard import OPTIONS, STRANGERS, restrictions
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.spelling import nearest
-from prowbot.plugins.shared.restricted_labels import OPTIONS, restrictions
-from prowbot.plugins.shared.strangers import STRANGERS
 from prowbot.plugins.triage.lifecycle import label_effects
 
 CATEGORIES = ("kind", "area", "committee", "language", "priority", "sig", "triage", "wg")

@@ -1,7 +1,6 @@
 """Lets the milestone maintainers label how far an issue or a pull request has come."""
 
-from prowbot.api import Context, Effects, Plugin, Refuse, SetLabel, markdown
-from prowbot.plugins.shared.strangers import guarded
+from prowbot.api import Context, Effects, Plugin, Refuse, SetLabel, guard_labels, markdown
 from prowbot.plugins.triage.milestone import OPTIONS, maintainers
 
 plugin = Plugin("milestonestatus", __doc__, options=[OPTIONS])
@@ -19,7 +18,7 @@ LABELS = {
 async def add_status(ctx: Context, status: str) -> Effects:
     """Add the label `status/approved-for-milestone`, `status/in-progress` or `status/in-review`."""
     if label := LABELS.get(status.lower()):
-        yield await guarded(ctx, SetLabel(label))
+        yield await guard_labels(ctx, SetLabel(label))
     else:
         choices = markdown.code_listing(LABELS, "or")
         yield Refuse(f"there is no status {markdown.code(status)}. Comment `/status` with {choices}.")

@@ -17,10 +17,10 @@ from prowbot.api import (
     TextPosted,
     facts,
     find_in_prose,
+    guard_labels,
     is_app,
     markdown,
 )
-from prowbot.plugins.shared.strangers import STRANGERS, guarded
 
 MAX_TEAMS = 10  # in one text
 KINDS = {
@@ -44,7 +44,7 @@ class SigMentionOptions(Options):
 
 OPTIONS = Shared("sigmention", SigMentionOptions)
 
-plugin = Plugin("sigmention", __doc__, options=[OPTIONS, STRANGERS])
+plugin = Plugin("sigmention", __doc__, options=[OPTIONS])
 
 
 @plugin.listen(TextPosted, when=lambda ctx, event: bool(_labels_by_team(ctx, event.text.body)))
@@ -54,7 +54,7 @@ async def label_and_notify(ctx: Context, event: TextPosted) -> Effects:
     teams = [team for team, labels in by_team.items() if labels[0] in defined]
 
     for label in [defined[label] for team in teams for label in by_team[team] if label in defined]:
-        for effect in [] if ctx.item.has_label(label) else await guarded(ctx, SetLabel(label)):
+        for effect in [] if ctx.item.has_label(label) else await guard_labels(ctx, SetLabel(label)):
             if isinstance(effect, SetLabel):  # a mention is not a command, so a refusal needs no reply
                 yield effect
 

@@ -1,9 +1,8 @@
 """Labels a feature's stage as alpha, beta or stable."""
 
-from prowbot.api import Context, Effects, Plugin, Refuse, SetLabel, anyone, markdown
-from prowbot.plugins.shared.strangers import STRANGERS, guarded_together
+from prowbot.api import Context, Effects, Plugin, Refuse, SetLabel, anyone, guard_labels, markdown
 
-plugin = Plugin("stage", __doc__, options=[STRANGERS])
+plugin = Plugin("stage", __doc__)
 
 LABELS = {
     "alpha": plugin.label("stage/alpha", color="d4c5f9", description="The feature is in alpha."),
@@ -20,14 +19,14 @@ async def set_stage(ctx: Context, stage: str) -> Effects:
         return
 
     changes = [SetLabel(each, each == label) for each in LABELS.values() if each == label or ctx.item.has_label(each)]
-    yield await guarded_together(ctx, changes)
+    yield await guard_labels(ctx, *changes)
 
 
 @plugin.command("/remove-stage STAGE", allow=anyone)
 async def remove_stage(ctx: Context, stage: str) -> Effects:
     """Remove that stage's label."""
     label = LABELS.get(stage.lower())
-    yield await guarded_together(ctx, [SetLabel(label, False)]) if label else _no_such_stage(ctx, stage)
+    yield await guard_labels(ctx, SetLabel(label, False)) if label else _no_such_stage(ctx, stage)
 
 
 def _no_such_stage(ctx: Context, stage: str) -> Refuse:

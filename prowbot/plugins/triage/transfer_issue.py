@@ -26,7 +26,7 @@ from prowbot.api import (
     markdown,
     members,
 )
-from prowbot.plugins.shared.restricted_labels import OPTIONS as LABEL_OPTIONS
+from prowbot.engine.plugin.label_guard import OPTIONS as LABEL_OPTIONS
 
 DELAY = timedelta(seconds=5)  # lets the comment's other commands take effect while the issue is still here
 VISIBILITIES = ("private", "internal", "public")  # from the fewest readers to the most

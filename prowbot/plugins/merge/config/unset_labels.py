@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from prowbot.api import Config, entries_for, for_repo
+from prowbot.engine.plugin.label_guard import OPTIONS as LABELS
 from prowbot.plugins.merge.config.options import TIDE
-from prowbot.plugins.shared.restricted_labels import OPTIONS as LABELS
 from prowbot.plugins.triage.label import CATEGORIES
 from prowbot.plugins.triage.require_matching_label import REQUIREMENTS
 

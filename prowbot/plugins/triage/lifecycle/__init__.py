@@ -24,12 +24,12 @@ from prowbot.api import (
     collaborators,
     command_lines,
     facts,
+    guard_labels,
     permission,
     unquoted,
 )
+from prowbot.engine.plugin.label_guard import STRANGERS, if_restricted, may_triage
 from prowbot.model.markdown import code, code_listing
-from prowbot.plugins.shared.restricted_labels import if_restricted
-from prowbot.plugins.shared.strangers import STRANGERS, guarded, may_triage
 from prowbot.plugins.triage.lifecycle import pages, sweep
 from prowbot.plugins.triage.lifecycle.options import TRIAGE, Policy, policy_for
 from prowbot.plugins.triage.lifecycle.records import StaleMark, TriageRow
@@ -128,7 +128,7 @@ async def unmark(ctx: Context, state: str) -> Effects:
 async def label_effects(ctx: Context, change: SetLabel) -> list[Effect]:
     """Check a command's change of any label, and return its effects. Stale and rotten have rules of their own."""
     if change.name.lower() not in IDLE_LABELS:
-        return [*await guarded(ctx, change)]
+        return [*await guard_labels(ctx, change)]
     if not change.present:  # anyone may remove the mark, which a sweep may have changed from stale to rotten
         others = (label for label in IDLE_LABELS if label != change.name.lower() and ctx.item.has_label(label))
         removals = [change, *(SetLabel(label, False) for label in others)]
@@ -137,7 +137,7 @@ async def label_effects(ctx: Context, change: SetLabel) -> list[Effect]:
     if not await if_restricted(ctx, change) and not await _may_mark(ctx, ctx.actor):
         who = f"the author, members of `{ctx.item.ref.org}` and collaborators"
         return [Refuse(f"only {who} may mark this as idle, since that can get it closed. Ask one of them.")]
-    effects: list[Effect] = [*await guarded(ctx, change)]
+    effects: list[Effect] = [*await guard_labels(ctx, change)]
     if change in effects and not is_idle(ctx.item):
         effects.append(Save(StaleMark(login=ctx.accounts.to_stored(ctx.actor), at=ctx.origin.stamp.at)))
     return effects
