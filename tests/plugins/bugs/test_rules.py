@@ -75,3 +75,8 @@ def test_the_branches_that_would_take_it_give_nothing_private_away(bug, dependen
     )
 
     assert report.valid_for == branches
+
+
+def test_the_digest_of_rules_is_the_one_that_earlier_releases_stored():
+    """The digest depends on the names of classes and fields. Another one would put every stored verdict in doubt."""
+    assert BranchRules(valid_states=(NEW,)).digest == "371526beb287a402"
