@@ -297,10 +297,10 @@ class Evaluation:
         """Return a command's effects, or a refusal if its comment has asked for too many changes."""
         if not isinstance(step.trigger, CommandLine):
             return effects
-        events_between = sum(isinstance(effect, Write) for effect in effects)
-        if self._changes_asked[step.origin] + events_between > MAX_CHANGES:
+        writes = sum(isinstance(effect, Write) for effect in effects)
+        if self._changes_asked[step.origin] + writes > MAX_CHANGES:
             return [Refuse(replies.about_too_much(step.trigger.text, MAX_CHANGES))]
-        self._changes_asked[step.origin] += events_between
+        self._changes_asked[step.origin] += writes
         return effects
 
     async def _run_rules(self, plugin: Plugin, origin: Origin) -> None:
