@@ -186,6 +186,10 @@ class Context:
         """Say whether a person has ever set or removed what `change` is about, by command or by hand."""
         return change.target in self.scope.plan.decided
 
+    def is_overtaken(self, change: Write) -> bool:
+        """Say whether this event came late, after a person's newer decision on what `change` is about."""
+        return self.scope.plan.is_overtaken(change.target, self.origin.stamp)
+
     async def records(self, model: type[R]) -> list[R]:
         """Return the item's rows in a plugin's table, with those that this event has saved so far."""
         stored = self.scope.records

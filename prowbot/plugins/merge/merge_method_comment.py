@@ -17,6 +17,8 @@ async def explain_method(ctx: Context) -> Effects:
 def _describe(ctx: Context) -> str:
     policy = merge_policy(ctx)
     chosen = [method for method, label in policy.method_labels.items() if ctx.item.has_label(label)]
+    if len(chosen) > 1:
+        return "This pull request's labels ask for different ways to merge its commits. Remove all but one."
     if chosen:
         label = markdown.code(policy.method_labels[chosen[0]])
         return f"This pull request's commits will be {OUTCOMES[chosen[0]]}, as the label {label} asks."

@@ -68,7 +68,7 @@ async def link(ctx: Context, issues: list[str]) -> Effects:
             lines.append(f"Fixes {issue}")
 
     if lines:
-        yield SetDescription(_with_lines(ctx.item.body, "\n".join(lines)))
+        yield _edit(ctx, _with_lines(ctx.item.body, "\n".join(lines)))
 
 
 @plugin.command("/unlink-issue ISSUES...", on=OPEN_PULL_REQUESTS, allow=members, needs=[facts.fresh_pull])
@@ -87,7 +87,13 @@ async def unlink(ctx: Context, issues: list[str]) -> Effects:
         if issue in unwanted:
             body = _without_link(body, match)
     if body != ctx.item.body:
-        yield SetDescription(body)
+        yield _edit(ctx, body)
+
+
+def _edit(ctx: Context, body: str) -> Effect:
+    if ctx.is_overtaken(edit := SetDescription(body)):
+        return Refuse(f"the description changed before `/{ctx.command}` reached the bot. Comment it again.")
+    return edit
 
 
 def _check_names(ctx: Context, issues: list[str]) -> Refuse | None:

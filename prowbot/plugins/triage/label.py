@@ -70,8 +70,7 @@ async def remove_in_category(ctx: Context, names: list[str]) -> Effects:
     effects = await _change(ctx, _in_category(category, names), present=False)
     yield effects
 
-    removals = (effect for effect in effects if isinstance(effect, SetLabel))
-    removed = {each.name for each in removals if not ctx.scope.plan.is_overtaken(each.target, ctx.origin.stamp)}
+    removed = {each.name for each in effects if isinstance(each, SetLabel) and not ctx.is_overtaken(each)}
     if carried and carried <= removed:
         yield await _needs_label(ctx, category)
 
@@ -114,8 +113,7 @@ def _labels_in(ctx: Context, category: str) -> set[str]:
 
 
 def _later_command_decided(ctx: Context, label: SetLabel) -> bool:
-    plan = ctx.scope.plan
-    return plan.is_overtaken(label.target, ctx.origin.stamp) and plan.decided[label.target].kind is not None
+    return ctx.is_overtaken(label) and ctx.scope.plan.decided[label.target].kind is not None
 
 
 async def _needs_label(ctx: Context, category: str) -> list[SetLabel]:

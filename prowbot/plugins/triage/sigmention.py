@@ -54,9 +54,9 @@ async def label_and_notify(ctx: Context, event: TextPosted) -> Effects:
     teams = [team for team, labels in by_team.items() if labels[0] in defined]
 
     for label in [defined[label] for team in teams for label in by_team[team] if label in defined]:
-        for effect in [] if ctx.item.has_label(label) else await guard_labels(ctx, SetLabel(label)):
-            if isinstance(effect, SetLabel):  # a mention is not a command, so a refusal needs no reply
-                yield effect
+        change = SetLabel(label)
+        if not (ctx.item.has_label(label) or ctx.is_overtaken(change)) and change in await guard_labels(ctx, change):
+            yield change  # a mention is not a command, so a refusal needs no reply
 
     if teams and not is_app(ctx.actor) and not await facts.is_member(ctx, ctx.actor):
         own_texts = [text for text in (await facts.history(ctx)).texts if ctx.is_bot(text.author)]
@@ -67,7 +67,7 @@ async def label_and_notify(ctx: Context, event: TextPosted) -> Effects:
 
 def _labels_by_team(ctx: Context, body: str) -> dict[str, list[str]]:
     """Return each mention that the config's pattern matches, with its `sig/` label and then any `kind/` label."""
-    pattern = ctx.options(OPTIONS).regexp
+    pattern = Pattern(f"(?i){ctx.options(OPTIONS).regexp}")  # GitHub ignores the case of a mention
     labels: dict[str, list[str]] = {}
     for team in _teams_in(body):
         if len(labels) < MAX_TEAMS and (groups := pattern.groups(team)):

@@ -19,7 +19,8 @@ async def set_stage(ctx: Context, stage: str) -> Effects:
         return
 
     changes = [SetLabel(each, each == label) for each in LABELS.values() if each == label or ctx.item.has_label(each)]
-    yield await guard_labels(ctx, *changes)
+    if not any(map(ctx.is_overtaken, changes)):  # a late command would otherwise leave two stages, or none
+        yield await guard_labels(ctx, *changes)
 
 
 @plugin.command("/remove-stage STAGE", allow=anyone)

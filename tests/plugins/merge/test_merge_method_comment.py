@@ -15,5 +15,9 @@ async def test_one_comment_says_what_becomes_of_several_commits(bot, repo, pull,
     await bob.label(pull, "squash")
     assert "will be squashed into one, as the label `squash` asks" in comment.body
 
+    await repo.create_label("keep")
+    await bob.label(pull, "keep")
+    assert "labels ask for different ways to merge" in comment.body
+
     await erin.squash(pull)
     assert pull.bot_comments == []

@@ -88,3 +88,13 @@ async def test_shadow_mode_writes_nothing(github, issue, pull, alice):
     await alice.comment(pull, f"/link-issue {issue.number}")
 
     assert [call for call in github.calls if call.is_write] == []
+
+
+async def test_a_link_that_arrives_after_a_later_edit_is_not_dropped_in_silence(github, bot, pull, erin):
+    with github.holding_webhooks() as held:
+        await erin.comment(pull, "/link-issue other/repo#1")
+    await erin.comment(pull, "/link-issue other/repo#2")
+
+    await github.deliver(*held)
+
+    assert "the description changed before `/link-issue` reached the bot" in bot.reply(pull)

@@ -53,3 +53,21 @@ async def test_the_default_pattern_is_for_kubernetes_teams(issue, erin):
     await erin.comment(issue, "@kubernetes/sig-node-feature-requests")
 
     assert issue.labels == {"sig/node", "kind/feature"}
+
+
+@pytest.mark.config(plugins_yaml=r"sigmention: {regexp: '@Acme/sig-(\w+)'}")
+async def test_letter_case_matters_in_neither_the_pattern_nor_the_mention(issue, erin):
+    await erin.comment(issue, "@Acme/sig-node @acme/SIG-auth")
+
+    assert issue.labels == {"sig/node", "sig/auth"}
+
+
+async def test_a_late_mention_does_not_bring_back_a_label_that_was_removed_since(github, issue, bob, erin):
+    await bob.label(issue, "sig/node")
+    with github.holding_webhooks() as held:
+        await erin.comment(issue, "@acme/sig-node-bugs")
+    await bob.unlabel(issue, "sig/node")
+
+    await github.deliver(*held)
+
+    assert issue.labels == {"kind/bug"}

@@ -29,3 +29,13 @@ async def test_a_restricted_or_unknown_stage_is_refused_and_the_old_one_stays(bo
     assert "Only `alice` may add `stage/stable`" in reply
     assert "There is no stage `@carol`. Comment `/stage` with `alpha`, `beta` or `stable`." in reply
     assert issue.labels == {"stage/beta"}
+
+
+async def test_the_later_stage_wins_whichever_arrives_first(github, issue, bob):
+    with github.holding_webhooks() as held:
+        await bob.comment(issue, "/stage alpha")
+    await bob.comment(issue, "/stage beta")
+
+    await github.deliver(*held)
+
+    assert issue.labels == {"stage/beta"}
