@@ -8,7 +8,7 @@ import pytest
 
 from prowbot.model.stored import from_json, to_json
 from tests.db.contents import values_in
-from tests.db.filled.recording import FOLDER
+from tests.db.filled.recording import FOLDER, RECORDED
 from tests.db.filled.samples import place_of, shape_named
 from tests.db.test_tag_migration import MIGRATION
 
@@ -27,13 +27,13 @@ def differences(old, new, path):
         yield path
 
 
-@pytest.mark.parametrize("recording", sorted(path.name for path in FOLDER.glob("*.samples.xz")))
-def test_stored_json_keeps_its_values_and_its_lane(recording):
+@pytest.mark.parametrize("revision", [each for each in RECORDED if each >= "0003"])  # the first with samples
+def test_stored_json_keeps_its_values_and_its_lane(revision):
     importlib.import_module("prowbot.app")
     lost = set()
-    for sample in json.loads(lzma.decompress((FOLDER / recording).read_bytes())):
+    for sample in json.loads(lzma.decompress((FOLDER / f"{revision}.samples.xz").read_bytes())):
         name, shape, data = sample["shape"], shape_named(sample["shape"]), json.loads(sample["json"])
-        if recording < "0005" and name in CONVERSIONS:
+        if revision < "0005" and name in CONVERSIONS:
             CONVERSIONS[name](data)
         value = from_json(json.dumps(data), shape)
 

@@ -1,6 +1,7 @@
 """Fills a database through conversations, and writes it to REVISION.json.xz beside this file.
 
 Copy this folder into a checkout of the revision's release, and there run `python -m pytest tests/db/filled/record.py`.
+The revision needs a recording by samples.py too.
 """
 
 import base64

@@ -82,7 +82,7 @@ class Sampler:
     def make(self, kind, path=""):
         origin, args = get_origin(kind) or kind, get_args(kind)
         number = self.random.randrange(2, 60)
-        if origin is Annotated and args[1:] == get_args(Tagged[Stored])[1:]:
+        if origin is Annotated and inspect.isclass(args[0]) and issubclass(args[0], Stored):
             return Sampler().make(self.random.choice([each for each in stored_classes() if issubclass(each, args[0])]))
         if origin is Annotated or hasattr(kind, "__supertype__"):
             return self.make(args[0] if args else kind.__supertype__, path)
