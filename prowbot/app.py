@@ -199,10 +199,10 @@ def _runners(
     clock: Clock,
 ) -> dict[str, JobRunner]:
     options = config.options(RUNNERS, "*")
-    ours = [settings.data_dir, config_dir, *settings.secret_paths]
+    hidden = [settings.data_dir, config_dir, *settings.secret_paths]
     sources = Sources(github, mirrors, partial(stored_id, database))
     return {
-        "local": LocalRunner(options.local, settings.data_dir / "runs", sources, ours),
+        "local": LocalRunner(options.local, settings.data_dir / "runs", sources, hidden),
         "kubernetes": KubernetesRunner(options.kubernetes, clock, github.git_url),
     }
 

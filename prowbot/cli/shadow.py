@@ -66,7 +66,7 @@ def _show(overall: "Tally", by_label: "list[Tally]", found: "list[tuple[Disagree
         typer.echo(f"{each.agreement:>9}  {counts}  {_plain(each.label)}")
     for case, url in found:
         typer.echo(f"\n{case.repo}#{case.number}: only {case.held_by} has {_plain(case.label)}")
-        typer.echo(f"  Our reason: {_plain(case.reason)}\n  {_plain(url)}")
+        typer.echo(f"  prowbot's reason: {_plain(case.reason)}\n  {_plain(url)}")
 
 
 def _plain(text: str) -> str:

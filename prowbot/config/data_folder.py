@@ -33,7 +33,7 @@ def prepare_data(settings: Settings) -> None:
         for path in (*folder.glob("processes/*"), *folder.glob("mirrors/*")):
             _make_tree_private(path)
     except OSError as error:
-        log.warning("cannot close our data to the machine's other users", path=error.filename, cause=error.strerror)
+        log.warning("cannot hide the data from the machine's other users", path=error.filename, cause=error.strerror)
 
 
 def _prepare_sqlite(file: Path) -> None:

@@ -42,8 +42,8 @@ class Config:
     labels: LabelsFile | None  # None where the folder has no labels.yaml
     _enablement: Enablement
     _values: Mapping[Section[Any], Mapping[str, Any]]
-    surprises: tuple[Problem, ...] = ()  # read as Prow does, but perhaps not as meant
-    unknown_keys: tuple[UnknownKey, ...] = ()  # of config.yaml, its supplements and presubmits
+    surprises: tuple[Problem, ...] = ()  # warnings about settings that work as in Prow, but may be mistakes
+    unknown_keys: tuple[UnknownKey, ...] = ()  # found in config.yaml, its supplements and presubmits
     flat_job_files: tuple[str, ...] = ()  # the job files beside config.yaml
     renamed: tuple[Renamed, ...] = ()  # the former names that were read as today's
     lost_names: tuple[LostName, ...] = ()

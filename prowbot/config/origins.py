@@ -1,4 +1,4 @@
-"""Finds the file and line from which a repository's value comes. It reads the folder again, so it is for tools."""
+"""Finds the file and line that set a repository's option. This rereads the config folder, so only tools use it."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -43,7 +43,7 @@ def _listed(entry: Node, key: str = "repos") -> set[str]:
 
 
 def _about(node: Node, repo: str) -> Iterator[Node]:
-    """The parts of a shared section that name the repository or its org."""
+    """Yield the parts of a shared section that name the repository or its org."""
     org, _, name = repo.lower().partition("/")
     for item in node.items():
         own = "/".join(str(part.value) for part in (item.field("org"), item.field("repo")) if part.value).lower()

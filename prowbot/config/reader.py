@@ -83,7 +83,7 @@ class Reader:
         self.file = file
         self.errors: list[Problem] = []
         self.warnings: list[Problem] = []
-        self.surprises: list[Problem] = []  # read as Prow does, but perhaps not as meant
+        self.surprises: list[Problem] = []  # settings that work as in Prow, but may be mistakes
         self.unknown_keys: list[UnknownKey] = []
         self._strict = strict
         self._included: list[str] = []

@@ -32,7 +32,7 @@ class LostName:
 
     old: str  # in lower case, like `new`
     new: str
-    id: int  # of the renamed repository or organisation
+    id: int  # GitHub's id for the renamed repository or organisation
     lines: tuple[Renamed, ...]  # where the config has the old name without the new one beside it
 
 

@@ -57,7 +57,7 @@ class Settings(BaseSettings):
     github_client_id: str | None = None
     """The client ID of the GitHub App or of an OAuth app, for signing in to the dashboard."""
     github_client_secret: SecretStr | None = None
-    """Its client secret."""
+    """The client secret that goes with the client ID."""
     bugzilla_url: WebAddress | None = None
     """The address of Bugzilla's front page, without `/rest`."""
     bugzilla_api_key: SecretStr | None = None

@@ -54,7 +54,7 @@ def probe_transactions(now: datetime, size: int) -> list[Work[None]]:
 
 @cache
 def _filler(size: int) -> bytes:
-    """Return random bytes, as PostgreSQL would compress zeros. They are cached, as a failed write frees them late."""
+    """Return random bytes, which PostgreSQL cannot compress. Cached, because a failed write is slow to free them."""
     return os.urandom(size)
 
 

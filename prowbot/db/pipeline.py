@@ -41,7 +41,7 @@ class Pipeline:
         self._server = driver.pgconn
         self._adapter = Transformer(driver)
         self._socket = select.poll()
-        self._names: dict[str, bytes] = {}  # of the statements that the server has prepared
+        self._names: dict[str, bytes] = {}  # the statements that the server has prepared
         self._waiting: list[Statement] = []
         event.listen(connection, "before_cursor_execute", lambda *_: self.flush())
 

@@ -15,7 +15,7 @@ from prowbot.db.pipeline import Pipeline
 from prowbot.model.errors import Unavailable
 
 PIPELINE_THREADS = 6
-CONFLICT_RETRIES = 5  # of a transaction that lost a deadlock; after those it counts as an outage
+CONFLICT_RETRIES = 5  # a transaction that loses more deadlocks than this counts as an outage
 SILENCE_SECONDS = 10  # less than a lease, so that a vanished replica's locks end before its work is taken over
 ISOLATION = "READ COMMITTED"  # whoever gets a lane's lock must see what its last holder did
 

@@ -88,7 +88,7 @@ class DeadLetterRow(Base):
 
 
 class ItemRow(Base):
-    """What we believe about an issue or pull request. The other columns repeat parts of `state_json`, for searching."""
+    """The stored state of an issue or pull request. The other columns repeat parts of `state_json`, for searching."""
 
     __tablename__ = "items"
     __table_args__ = (
@@ -127,13 +127,13 @@ class OutboxRow(Base):
     asked_by: Mapped[str | None]
     version: Mapped[int]
     pending: Mapped[bool]
-    may_exist: Mapped[bool]  # the comment may be there from before our records
+    may_exist: Mapped[bool]  # the comment may have been posted before this row existed
     applied_at: Mapped[datetime | None]  # by GitHub's clock
     comment_id: Mapped[int | None]
 
 
 class CommandRow(Base):
-    """A command that has been taken up, so that it is never taken up again."""
+    """A command that has been handled. The row keeps it from running twice."""
 
     __tablename__ = "commands"
 
@@ -145,7 +145,7 @@ class CommandRow(Base):
 
 
 class AuditRow(Base):
-    """One thing that someone asked for or that we decided, and what came of it."""
+    """A person's request or a decision of the bot, and its outcome."""
 
     __tablename__ = "audit"
     __table_args__ = (Index("audit_by_item", "repo", "number"), Index("audit_by_actor", "actor", "id"))
@@ -165,7 +165,7 @@ class AuditRow(Base):
 
 
 class ShadowLabelRow(Base):
-    """A label that a shadowed item has had, by our decision or on GitHub."""
+    """A label that a shadowed item has had, by prowbot's decision or on GitHub."""
 
     __tablename__ = "shadow_labels"
     __table_args__ = (
@@ -177,10 +177,10 @@ class ShadowLabelRow(Base):
     repo: Mapped[str] = mapped_column(primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     label: Mapped[str] = mapped_column(primary_key=True)  # in lower case
-    ours: Mapped[bool]
-    theirs: Mapped[bool]
+    ours: Mapped[bool]  # prowbot would have the label on the item
+    theirs: Mapped[bool]  # the label is on the item on GitHub
     differs: Mapped[bool]
-    decided: Mapped[bool]  # False if we only took it over, from a person or from before we watched
+    decided: Mapped[bool]  # False if a person set the label, or the item had it when first seen
     reason: Mapped[str]
     since: Mapped[datetime]  # when either side last changed
 
@@ -197,7 +197,7 @@ class CacheRow(Base):
 
 
 class RepoRow(Base):
-    """A repository that we have heard from. All other tables refer to it by the name that it has here."""
+    """A repository that the bot knows. All other tables refer to it by the name that it has here."""
 
     __tablename__ = "repos"
     __table_args__ = (Index("repos_by_id", "github_id", unique=True),)

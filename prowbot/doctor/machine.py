@@ -105,7 +105,7 @@ async def bugzilla(ctx: CheckContext) -> Findings:
             yield Finding("skip", "not in use")
         return
 
-    site = github_address(ctx.settings.github_api_url)
+    web = github_address(ctx.settings.github_api_url)
     try:
         await tracker.bug("1")  # "no such bug" also shows that Bugzilla answers
     except (Unavailable, Refused, Unreadable) as error:
@@ -114,8 +114,8 @@ async def bugzilla(ctx: CheckContext) -> Findings:
         yield Finding("ok", "it answers")
         if not ctx.settings.bugzilla_api_key:
             yield Finding("warn", "there is no key, so the bot can change no bug", "Set PROWBOT_BUGZILLA_API_KEY.")
-        elif ctx.settings.bugzilla_auth == "query" and site != GITHUB_COM:  # as only stock Bugzilla needs `query`
-            text = f"stock Bugzilla refuses links to {site}, so a bug can move on before all its pull requests merge"
+        elif ctx.settings.bugzilla_auth == "query" and web != GITHUB_COM:  # `query` implies a stock Bugzilla
+            text = f"stock Bugzilla refuses links to {web}, so a bug can move on before all its pull requests merge"
             yield Finding("warn", text, "Leave out `state_after_merge`, or see docs/guides/bugzilla.md.")
     finally:
         await tracker.close()

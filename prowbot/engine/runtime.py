@@ -22,13 +22,13 @@ from prowbot.model.repos import owner_of
 
 log = structlog.get_logger()
 
-MAX_READS = 3  # of a folder that changes while it is read
+MAX_READS = 3  # how often to read a config folder that keeps changing meanwhile
 _MAIN_FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml")
 
 RebuildServices = Callable[[Services, Config], Services]
 
 POLL_SECONDS = 1.0
-STABLE_POLLS = 2  # that must see the same files before a reload
+STABLE_POLLS = 2  # a reload waits until this many polls have seen the same files
 STABLE_POLLS_AFTER_LOSS = 10  # a missing or empty file may be in the middle of being replaced
 
 
@@ -62,7 +62,7 @@ class Runtime:
         self.services = services
         self.registry = registry
         self.config_dir = config_dir
-        self.files = filled_files(config_dir)  # of the config in force
+        self.files = filled_files(config_dir)  # the files of the config in force
         self.in_force_since = services.clock.now()
         self.last_reload = Reload(self.in_force_since)
         self.on_new_config: list[Callable[[], Awaitable[None]]] = []

@@ -164,7 +164,7 @@ class _Reader:
         self._max_aliased = max_aliased
         self._next_event: Any = yaml.CBaseLoader(text).get_event
         self._anchors: dict[str, _Anchor | None] = {}  # None while the anchor's own value is being read
-        self._size = 0  # of all that was read, with aliases spelt out
+        self._size = 0  # the total read so far, with aliases expanded
         self._aliased = 0
         self._deepest = 0
 

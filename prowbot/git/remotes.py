@@ -74,7 +74,7 @@ async def push(git: Git, remote: Remote, commit: str, ref: str, expected: str | 
 
     cause = rejection[1]
     if cause == "stale info":
-        raise Refused("the branch is not as it was when we last read it (stale info)", HTTPStatus.CONFLICT)
+        raise Refused("the branch is not as it was when it was last read (stale info)", HTTPStatus.CONFLICT)
 
     remote_lines = [line for line in result.errors.splitlines() if line.startswith("remote:")]
     reason = _reason([cause, *remote_lines])

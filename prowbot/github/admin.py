@@ -208,7 +208,7 @@ def _call_pygithub(api_url: str, request: Request, work: Callable[[dict[str, Any
         "timeout": TIMEOUT_SECONDS,
         "per_page": PAGE_SIZE,
         "lazy": True,  # or `get_repo` and `get_label` would each cost a request
-        "retry": None,  # or it would repeat a POST, and sleep through a rate limit
+        "retry": None,  # otherwise PyGithub would repeat a POST, and sleep through a rate limit
         "seconds_between_requests": None,
         "seconds_between_writes": None,
     }

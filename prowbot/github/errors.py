@@ -23,7 +23,7 @@ from prowbot.model.errors import (
 )
 from prowbot.model.items import ItemRef
 
-# How long after its opening GitHub may still deny that an item exists. The reports speak of seconds.
+# How long GitHub may answer 404 for a new item. Reports suggest that it is only seconds.
 NEW_ITEM_AGE = timedelta(minutes=5)
 
 _REDIRECTS = (301, 302, 307, 308)  # best-practices-for-using-the-rest-api.md

@@ -180,8 +180,8 @@ class WorkflowRunPayload(CommitPayload):
     def to_webhook(self) -> StatusWebhook:
         run = self.workflow_run
         ended = WorkflowEnded(run.head_sha, run.name or "", failed=run.conclusion in ("failure", "timed_out"))
-        news = ended if self.action == "completed" else CheckChanged(run.head_sha)
-        return StatusWebhook(repo=self.repository.full_name, status=news, check=run.to_check())
+        event = ended if self.action == "completed" else CheckChanged(run.head_sha)
+        return StatusWebhook(repo=self.repository.full_name, status=event, check=run.to_check())
 
 
 class PushedCommit(BaseModel):

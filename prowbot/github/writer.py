@@ -30,7 +30,7 @@ class WriteResult:
 
     at: datetime  # by GitHub's clock, so that it compares with the times in payloads
     dropped: frozenset[str] = frozenset()  # the people or teams that GitHub would not take
-    id: int | None = None  # of a new comment
+    id: int | None = None  # set if the write created a comment
     plain_labels: frozenset[str] = frozenset()  # the item's labels that have no colour or description yet
 
 

@@ -7,7 +7,7 @@ from prowbot.model.errors import Unavailable
 
 _RETIRED = "~"  # GitHub allows it in no name
 
-PLAIN_COLOR = "ededed"  # of a label that GitHub creates by itself, when it is first put on an item
+PLAIN_COLOR = "ededed"  # GitHub's colour for a label that it creates on first use
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -11,8 +11,8 @@ class JobKind(StrEnum):
     PRESUBMIT = "presubmit"
     POSTSUBMIT = "postsubmit"
     PERIODIC = "periodic"
-    BATCH = "batch"  # of a run only: a presubmit on several pull requests at once
-    TERRAFORM = "terraform"  # of a run only: a plan or an apply
+    BATCH = "batch"  # no job has this kind: a run of a presubmit on several pull requests at once
+    TERRAFORM = "terraform"  # no job has this kind: a plan or an apply
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,7 +75,7 @@ class RunSpec:
     timeout: timedelta
     grace_period: timedelta
     provisions: RunExtras | None = None
-    queue: str = ""  # its `job_queue_name`
+    queue: str = ""  # the job's `job_queue_name`
     may_restart: bool = False  # whether a job that was interrupted starts again
     allowed_sources: tuple[str, ...] = ()  # repositories and addresses that a submodule or a `clone_uri` may name
 
@@ -93,7 +93,7 @@ class RunState(StrEnum):
     RUNNING = "running"
     SUCCESS = "success"
     FAILURE = "failure"  # the job's own, a timeout included
-    ERROR = "error"  # it could not be run
+    ERROR = "error"  # the job could not be run
     ABORTED = "aborted"
 
     @property
@@ -105,4 +105,4 @@ class RunState(StrEnum):
 class RunResult:
     state: RunState
     reason: str = ""  # one short line, fit for a public commit status
-    exit_code: int | None = field(default=None, compare=False)  # of a local command that failed by itself
+    exit_code: int | None = field(default=None, compare=False)  # set if a local job's command failed

@@ -42,7 +42,7 @@ class ItemWebhook:
     actor_id: int | None = field(default=None, compare=False)
     item: Item
     text: Text | None = None  # the description too, when it is new or edited
-    previous_body: str | None = None  # of an edited text
+    previous_body: str | None = None  # set if the text was edited
     is_editor_unknown: bool = False  # the edit's webhook was lost, so only commands that restrict may run
     label: str | None = None
     labeled_at: datetime | None = None  # if the label's webhook was lost; the head may have moved since
@@ -65,7 +65,7 @@ class PushWebhook:
     repo: str
     branch: str
     actor: str
-    is_tag: bool = False  # and `branch` is its name
+    is_tag: bool = False  # if so, `branch` holds the tag's name
     before: str | None = None  # None when the branch was created
     tip: str | None  # None when the branch was deleted
     paths: frozenset[str] | None  # None when the payload may not list them all

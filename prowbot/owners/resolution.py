@@ -48,7 +48,7 @@ class _Chain:
     """The OWNERS files above a directory, nearest first."""
 
     levels: tuple[_Level, ...]
-    filters: tuple[tuple[_Rule, Pattern, int], ...]  # each with where in a path its own directory ends
+    filters: tuple[tuple[_Rule, Pattern, int], ...]  # the int is the length of the rule's directory prefix
 
 
 # Each level above a file, nearest first, with its rules that match the file.
@@ -92,7 +92,7 @@ class Ownership:
 
     @cached_property
     def exempt_below(self) -> str | None:
-        """The directory whose subfolders need no approval. It still counts as owned if its approvers left."""
+        """The directory whose subfolders need no approval. An OWNERS file counts even if its approvers have left."""
         owning = self.approvers.named_in or self._layout.owners_name
         for level, _ in self._walk:
             if level.file.path == owning and level.file.auto_approve_unowned_subfolders:

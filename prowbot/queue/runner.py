@@ -41,7 +41,7 @@ log = structlog.get_logger()
 POLL_SECONDS = 1.0  # for timers, and for work that another process queued
 RENEW_SECONDS = 3.0
 LEASE_GRACE_SECONDS = 5.0  # after a database outage, in which no replica could renew its leases
-BRIEF_TASKS = 50  # an outcome that queues more is not a brief transaction
+BRIEF_TASKS = 50  # an outcome that queues more tasks than this does not count as a short transaction
 
 # In a rush of webhooks, brief pools shrink to RUSH_SLOTS for RUSH_SECONDS, so that storing goes before handling. It is
 # a rush if RUSH_SENDERS wait at once, and the last RUSH_ARRIVALS came faster than RUSH_RATE a second.
@@ -70,7 +70,7 @@ class Runner:
         self._arrivals = deque([-math.inf], maxlen=RUSH_ARRIVALS)
         self._rush_until = 0.0
         self._grace_until = 0.0
-        self._trial = asyncio.Lock()
+        self._trial = asyncio.Lock()  # held while a task that is suspected of crashing the process runs
         self._is_stopping = False
         self._loops: list[asyncio.Task[None]] = []
 
@@ -86,7 +86,7 @@ class Runner:
             log.warning("work of uninstalled plugins has become dead letters", count=count)
 
     async def accept(self, work: Callable[[Connection], T], tasks: Sequence[QueuedTask]) -> T:
-        """Commit `work`, which queues these tasks. In a rush this goes before running tasks, as senders time out."""
+        """Commit `work`, which queues these tasks. In a rush this goes before running tasks, or GitHub times out."""
         self._arriving += 1
         self._arrivals.append(now := time.monotonic())
         if self._arriving >= RUSH_SENDERS and now - self._arrivals[0] < RUSH_ARRIVALS / RUSH_RATE:
@@ -113,7 +113,7 @@ class Runner:
         """Wait until nothing is running or due. Without `slow_work`, slow pools are ignored."""
         pools = [slots for slots in self._slots.values() if slow_work or not slots.pool.is_slow]
         while True:
-            ended = sum(slots.ended for slots in pools)  # one that ends during the poll may leave work unseen
+            ended = sum(slots.ended for slots in pools)  # a task that ends during the poll may leave work unseen
             await self._claim(poll=True)
             if not _workers(pools) and not self._woken and ended == sum(slots.ended for slots in pools):
                 return
@@ -190,7 +190,7 @@ class Runner:
         for slots in concerned:
             room = self._room(slots) + (ending is not None and ending.pool == slots.pool.name)
             if room > 0 and self._loops and not (self._is_stopping and slots.pool.is_slow):
-                most = len(wanted[slots.pool.name]) + 1  # one more shows a backlog
+                most = len(wanted[slots.pool.name]) + 1  # asking for one extra shows whether there is a backlog
                 claims.append(Claim.reserve(slots, min(room, most)))
         result = await self._commit_and_start(work, claims, indexed)
         for slots in concerned:
@@ -277,13 +277,13 @@ class Runner:
             structlog.contextvars.bind_contextvars(delivery=task.delivery)
         pool = self._slots[task.pool].pool
         try:
-            is_suspect = task.crashes >= SUSPECT_CRASHES and not pool.is_slow  # whose trial could last for hours
+            is_suspect = task.crashes >= SUSPECT_CRASHES and not pool.is_slow  # those hold `_trial` too long
             await (self._try_suspect(task) if is_suspect else self._attempt(task))
         except Exception:
             log.exception("cannot settle a task; it runs again when its lease ends")
         finally:
             slots = self._slots[task.pool]
-            if slots.running.get(task.id, (None,))[0] is task:  # it may have been claimed again already
+            if slots.running.get(task.id, (None,))[0] is task:  # the task may have been claimed again
                 del slots.running[task.id]
             slots.ended += 1
             self._wake_if_behind(slots, [task.tenant])
@@ -302,7 +302,7 @@ class Runner:
                 await self._attempt(task)
             elif task.crashes == MAX_CRASHES:
                 await self._recover(task, Unreadable(CRASH_CAUSE))
-            else:  # even telling someone of it has killed the process
+            else:  # even reporting the failure has crashed the process
                 letter = DeadLetter(QueuedTask(task.pool, task.lane, task.payload), CRASH_CAUSE)
                 await self._finish(task, Outcome(dead_letters=[letter]))
 
@@ -320,7 +320,7 @@ class Runner:
         """Schedule a failed task's retry, or make it a dead letter."""
         has_moved = await _retry_while_unavailable(partial(self._database.read, partial(store.has_moved, task=task)))
         if has_moved:
-            await self._finish(task, Outcome())  # it runs again at once, under its repository's new name
+            await self._finish(task, Outcome())  # the task runs again at once, under its repository's new name
             return
 
         now = self._clock.now()

@@ -52,7 +52,7 @@ class ClaimedTask:
     delivery: str | None = None
     created_at: datetime | None = None
     crashes: int = 0  # see SUSPECT
-    repo_id: int | None = None  # of the repository that had the tenant's name when the task was claimed
+    repo_id: int | None = None  # the repository that had the tenant's name when the task was claimed
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,19 +42,19 @@ COPIED = frozenset({list, dict, Issue, Pull, Comment, Review, Label, CheckRun, W
 class Roughness:
     """The chance of each kind of trouble, from 0 to 1, and how long it can last on the simulator's clock."""
 
-    lag: float = 0.3  # of a request, that it meets a server that is behind
+    lag: float = 0.3  # a request reaches a server that is behind
     max_lag: timedelta = timedelta(seconds=5)
     shows_own_writes: bool = True  # if False, even the bot's own write does not end the lag
-    lagging_routes: tuple[str, ...] = ("",)  # by their ends; at first, all
+    lagging_routes: tuple[str, ...] = ("",)  # suffixes of the routes that lag; by default, all
 
-    late: float = 0.1  # these four are of a webhook, and together at most 1
+    late: float = 0.1  # these four apply to a webhook, and add up to at most 1
     doubled: float = 0.05
     swapped: float = 0.1
     lost: float = 0.05
-    unlogged: float = 0.3  # of a lost webhook, that the hook's log lacks it too
+    unlogged: float = 0.3  # a lost webhook is missing from the hook's log too
     max_delay: timedelta = timedelta(minutes=1)
 
-    refused: float = 0.05  # of a request
+    refused: float = 0.05  # a request is refused
 
     def __post_init__(self) -> None:
         if self.late + self.doubled + self.swapped + self.lost > 1:

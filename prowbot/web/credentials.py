@@ -17,7 +17,7 @@ POLL_SECONDS = 5
 
 
 class Credentials:
-    """`given` has the environment's settings, and `settings` adds the stored credentials that they leave out."""
+    """The settings in force: `given` is from the environment, and `settings` adds the stored credentials."""
 
     def __init__(self, given: Settings, runtime: Runtime) -> None:
         self.given = given

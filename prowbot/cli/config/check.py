@@ -21,10 +21,10 @@ def check(directory: Path, strict: bool, everything: bool) -> bool:
     config, errors = None, tuple[Problem, ...]()
     try:
         config = load_registry().load_config(directory)
-        noted = config.warnings + config.surprises
+        all_warnings = config.warnings + config.surprises
     except ConfigError as failure:
-        errors, noted = failure.problems, failure.warnings
-    warnings = [problem for problem in noted if not problem.lacks]
+        errors, all_warnings = failure.problems, failure.warnings
+    warnings = [problem for problem in all_warnings if not problem.lacks]
 
     for problem in errors:
         typer.echo(f"error: {problem}")

@@ -8,7 +8,7 @@ from prowbot.config.jobs.reading import JobReader, ProwModel
 from prowbot.config.reader import Node
 from prowbot.formats.yaml import Unquoted, Yaml, size_of
 
-# Under these keys a number or a `true` is text. Elsewhere in a pod spec it is what it looks like.
+# Under these keys, an unquoted number or boolean is read as a string. Elsewhere in a pod spec it keeps its type.
 _TEXT = """
     args command name value values key image path subPath mountPath workingDir secretName claimName serviceAccount
     serviceAccountName priorityClassName hostname hostnames nodeName sizeLimit divisor prefix namespaces
@@ -101,7 +101,7 @@ class Preset:
     labels: Mapping[str, str]
     parts: Mapping[str, Any]
     size: int
-    place: str
+    place: str  # FILE:LINE
 
 
 def read_presets(lists: Iterable[tuple[Node, JobReader]], earlier: Iterable[Preset] = ()) -> tuple[Preset, ...]:

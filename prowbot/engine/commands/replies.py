@@ -97,7 +97,7 @@ def about_refused_writes(refused: Sequence[tuple[PendingWrite, str]], key: str) 
 
 
 def about_stuck_status(status: SetStatus, refusal: Refused) -> PostReply:
-    """Warn, once for each commit and context, that what GitHub shows of a status can no longer be believed."""
+    """Warn, once for each commit and context, that the status shown on GitHub may be out of date."""
     if isinstance(refusal, StatusLimit):
         cause = "GitHub takes only 1,000 statuses of one name for a commit"
     else:

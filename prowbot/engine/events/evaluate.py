@@ -89,7 +89,7 @@ async def _read_inputs(webhook: ItemWebhook, loaded: LoadedItem, env: Environmen
     services = env.services
     bot = await services.github.current_login(webhook.accounts)
     if webhook.actor_id and webhook.actor_id == services.github.account_id and webhook.actor != bot:
-        webhook = replace(webhook, actor=bot)  # it was sent before the bot was renamed
+        webhook = replace(webhook, actor=bot)  # the webhook was sent before the bot was renamed
     is_own = webhook.actor in bot_logins(services.config, bot)
 
     commands = ParsedCommands() if is_own else await find_new_commands(webhook, loaded.state, services, env.enabled)

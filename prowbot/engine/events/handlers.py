@@ -58,7 +58,7 @@ async def call_handlers(step: Step, ctx: Context, enabled: EnabledPlugins) -> li
             return await _run_command(*found, ctx) if found else []
         case Adoption(item, revision):
             bots = bot_logins(ctx.config, ctx.bot)
-            history = await facts.history(ctx)  # it has present logins, so the author's is updated below
+            history = await facts.history(ctx)  # the history has current logins, so the author's is updated below
             adopted = AdoptionHistory(
                 replace(item, author=ctx.item.author), revision, history, bots, enabled.parser, step.origin
             )

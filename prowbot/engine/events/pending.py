@@ -9,7 +9,7 @@ from prowbot.model.items import ItemRef
 from prowbot.model.stored import decode_or_none
 
 _prefix = bindparam("prefix", type_=Text)
-_COUNT_LETTERS = Prepared(
+_COUNT_DEAD_LETTERS = Prepared(
     select(func.count()).where(func.substr(DeadLetterRow.lane + " ", 1, func.length(_prefix)) == _prefix)
 )
 
@@ -23,7 +23,7 @@ def is_caught_up(connection: Connection, ref: ItemRef) -> bool:
 
 
 def _may_carry_command(payload: str) -> bool:
-    """Only a task that just reruns the rules is known to carry none. One that cannot be read might be a `/hold`."""
+    """Return False only for a task that just reruns the rules. A task that cannot be read might be a `/hold`."""
     work = decode_or_none(payload)
     return not isinstance(work, Reconcile) or bool(work.steps)
 
@@ -31,10 +31,10 @@ def _may_carry_command(payload: str) -> bool:
 def has_forwards(connection: Connection, ref: ItemRef) -> bool:
     """Return whether one of the item's webhooks is still on its way to an external plugin."""
     of_item = TaskRow.lane.startswith(f"{ref} ", autoescape=True)
-    is_head = TaskRow.due.is_not(None)  # every lane has one, and only those are indexed by pool
+    is_head = TaskRow.due.is_not(None)  # only a lane's first task has `due`, and is indexed by pool
     return bool(connection.scalar(select(exists().where(TaskRow.pool == FORWARDS, is_head, of_item))))
 
 
 def count_dead_letters(connection: Connection, ref: ItemRef) -> int:
     """Count the dead letters of the item's events and of its writes."""
-    return int(_COUNT_LETTERS.scalar(connection, {"prefix": f"{ref} "}))
+    return int(_COUNT_DEAD_LETTERS.scalar(connection, {"prefix": f"{ref} "}))

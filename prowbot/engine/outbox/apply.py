@@ -54,13 +54,13 @@ _WHY_DROPPED = {
 
 @dataclass(frozen=True, slots=True)
 class SendResult:
-    """What became of one pending write."""
+    """The outcome of sending one pending write."""
 
     row: PendingWrite
     applied_at: datetime | None = None
     refusal: str | None = None
     comment_id: int | None = None
-    error: Refused | None = None  # what `refusal` puts into words, unless GitHub dropped a name in silence
+    error: Refused | None = None  # the error behind `refusal`; None if GitHub silently ignored a name
 
 
 async def apply(services: Services, task: ClaimedTask) -> Outcome:
@@ -78,16 +78,16 @@ async def apply(services: Services, task: ClaimedTask) -> Outcome:
 async def _flush(services: Services, task: ClaimedTask, flush: FlushOutbox) -> Outcome:
     """Send a channel's pending writes, and record which were applied and which GitHub refused."""
     rows, results = await services.database.read(partial(_load, flush=flush), indexed=True)
-    if not rows:  # an earlier flush took them along
+    if not rows:  # an earlier flush has sent these writes too
         _measure_latency(services, flush)
         return Outcome()
     if is_shadowed(services.config, flush.ref.repo):
         return Outcome(partial(_withhold, ref=flush.ref, rows=rows, now=services.clock.now()))
-    wakes = []
+    reconciles = []
     if isinstance(status := rows[0].write, SetStatus):
         rows = [replace(rows[0], write=shared_heads.combine_results(services.config, flush.ref.repo, status, results))]
         others = [result for result in results if flush.ref.number and result.number != flush.ref.number]
-        wakes = shared_heads.reconcile_tasks(flush.ref.repo, status, others)
+        reconciles = shared_heads.reconcile_tasks(flush.ref.repo, status, others)
     outcomes = await Sender(services, flush.ref, task).send(rows)
 
     refused = [(sent.row, sent.refusal) for sent in outcomes if sent.refusal]
@@ -111,7 +111,7 @@ async def _flush(services: Services, task: ClaimedTask, flush: FlushOutbox) -> O
             outbox.put_once(connection, flush.ref, report, task.id)
         save_audit_entries(connection, flush.ref, entries, services.clock.now())
 
-    return Outcome(record, [*outbox.flush_tasks(flush.ref, reports, flush.asked_at), *wakes])
+    return Outcome(record, [*outbox.flush_tasks(flush.ref, reports, flush.asked_at), *reconciles])
 
 
 class Sender:
@@ -142,7 +142,7 @@ class Sender:
         return [await self._send_one(row) for row in rows]
 
     async def _add_labels(self, number: int, names: list[str]) -> WriteResult:
-        """Add labels. GitHub creates a missing label in grey, so give such a label its look from labels.yaml."""
+        """Add labels. GitHub creates a missing label in grey, so restyle such a label from labels.yaml."""
         written = await self._writer.add_labels(number, names)
         added = {name.lower() for name in names}
         for name in sorted(written.plain_labels):
@@ -254,7 +254,7 @@ class Sender:
         return SendResult(row, written.at, comment_id=comment_id)
 
     async def _post(self, body: str, target: str) -> WriteResult:
-        """Post a comment, and delete it if this process had stalled and another has taken over and posted it first."""
+        """Post a comment. Delete it again if another process has taken over the task and posted the same one first."""
         written = await self._writer.create_comment(self._number, body)
         if written.id and not await self._services.database.read(partial(store.is_held, task=self._task), indexed=True):
             bot, comments = await self._services.github.login(), await self._reader.items.comments(self._number)

@@ -80,7 +80,7 @@ class PlannedWrite:
 class LastWrite:
     """A row as an evaluation reads it: the newest write to a target, sent or not."""
 
-    digest: str | None  # of a comment's text
+    digest: str | None  # a hash of a comment's text
     pending: bool
     applied_at: datetime | None
     comment_id: int | None

@@ -12,14 +12,14 @@ NOTIFIER_HEADING = "[APPROVALNOTIFIER]"
 
 @dataclass(frozen=True, slots=True)
 class AdoptionHistory:
-    """The earlier history of an item that prowbot first sees in mid-life. An `adopt` handler restores rows from it."""
+    """The history of an item that prowbot did not see being opened. An `adopt` handler restores rows from it."""
 
     item: Item  # as it was before the event that made it known
     revision: int
     history: History
     bots: frozenset[str]  # the bot's login, and `previous_bots`
     _parser: Parser
-    _live: Origin  # of that event, whose commands run as usual
+    _live: Origin  # the origin of that event, whose commands run as usual
 
     def texts(self, with_description: bool = False) -> Iterator[tuple[Text, list[Match]]]:
         """Yield people's comments and reviews as they read today, oldest first, each with its commands."""

@@ -103,7 +103,7 @@ FindBlocker = Callable[[Context], Awaitable[MergeBlocker | None]]
 class Handlers:
     """One module's share of a large plugin, which lists it under `parts`. It has the same methods as `Plugin`."""
 
-    name = ""  # of the plugin
+    name = ""  # the plugin's name
 
     def __init__(self) -> None:
         self.labels: list[DeclaredLabel] = []
@@ -154,7 +154,7 @@ class Handlers:
         """
 
         async def retry_on_failure(ctx: Context) -> Effects:
-            """As a rule, the function's failure counts as this plugin's, so the engine retries and reports it."""
+            """Run the function in a rule, so that the engine retries and reports its failure as this plugin's."""
             await find(ctx)
             yield []
 

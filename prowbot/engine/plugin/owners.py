@@ -52,7 +52,7 @@ class DenylistOptions(Options):
 OWNERS = Shared("owners", OwnersOptions)
 DENYLISTS = (
     Shared("owners_dir_denylist", DenylistOptions, file="config.yaml"),
-    Shared("owners_dir_blacklist", DenylistOptions, file="config.yaml"),  # its name until 2021
+    Shared("owners_dir_blacklist", DenylistOptions, file="config.yaml"),  # Prow's name for it until 2021
 )
 
 

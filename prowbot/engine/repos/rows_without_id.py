@@ -31,7 +31,7 @@ from prowbot.model.repos import FormerName, RepoIdentity, retired_name
 from prowbot.model.stored import to_json
 
 CLOCK_SKEW = timedelta(minutes=10)  # how far the bot's clock may have been behind GitHub's
-SAMPLE_SIZE = 3  # of issues, and of pull requests
+SAMPLE_SIZE = 3  # this many issues and this many pull requests are checked
 
 
 @dataclass(frozen=True, slots=True)

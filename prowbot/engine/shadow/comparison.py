@@ -20,7 +20,7 @@ INHERITED = "a person set it or we found it there, and nothing of ours removes i
 
 GRACE = timedelta(minutes=2)  # for either bot to catch up with the other
 STEM = 6  # how many letters of a label to look for in a refused command
-UNCOUNTED = "Labels that a person set, or that an item had when first seen, count only once we have decided on them."
+UNCOUNTED = "Labels that a person set, or that an item had when first seen, count only once prowbot decides on them."
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +40,7 @@ def decisions_in(requested_writes: Iterable[PlannedWrite], entries: Sequence[Aud
             if planned.asked_by:
                 reason = f"{', '.join(commands) or 'a change'} by {planned.asked_by}"
             else:
-                rule = f"a rule of ours {'sets it' if label.present else 'leaves it off'}"
+                rule = f"a rule of prowbot's {'sets it' if label.present else 'leaves it off'}"
                 reason = f"{rule}: {label.because}" if label.because else rule
             decisions[label.name.lower()] = Decision(reason, bool(planned.asked_by))
     return decisions

@@ -1,4 +1,4 @@
-"""Evaluates a comment that nobody has posted, for `prowbot simulate`, and records nothing."""
+"""Works out what the bot would do about a comment, for `prowbot simulate`. Nothing is posted or recorded."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta

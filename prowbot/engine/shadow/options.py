@@ -47,7 +47,7 @@ SHADOW = Switch(
     shape='A map from `"*"`, `ORG` or `ORG/REPO` to `true` where nothing is to be written. The narrowest wins.',
 )
 PREVIOUS_BOTS: Shared[tuple[str, ...]] = Shared(
-    "previous_bots", Logins, file="prowbot.yaml", shape="A list of the logins whose labels and comments count as ours."
+    "previous_bots", Logins, file="prowbot.yaml", shape="A list of logins whose labels and comments count as the bot's."
 )
 
 

@@ -28,7 +28,7 @@ class Snapshot:
     moved_unseen: bool = False  # while `missed_opening`, a webhook has shown that there was a move
     accounts: Logins = field(default_factory=dict)  # who has appeared on the item; see `Accounts`
     retargeted_in: int | None = None  # the last revision in which a change of base became known
-    base_rewritten_at: datetime | None = None  # of the last `BaseRewritten` that was handled
+    base_rewritten_at: datetime | None = None  # the time of the last `BaseRewritten` that was handled
 
     @property
     def may_be_as_opened(self) -> bool:

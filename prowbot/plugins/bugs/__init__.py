@@ -95,7 +95,7 @@ async def _refresh(ctx: Context, cc_qa: bool = False) -> list[Effect]:
     if tracked.bug and tracked.state is State.MERGED and not tracked.may_write:
         return [Refuse("the title named this bug only after the merge, so it is left alone. Move it in Bugzilla.")]
 
-    # A stranger's command must not weaken the first check, if it replaces that check before the result is in.
+    # This check replaces a pending first check, so it must be allowed to move the bug, even if a stranger asked.
     is_first = tracked.pending and not (tracked.report or tracked.advanced)
     why = CheckCause.CHANGE if is_first or await is_trusted(ctx, ctx.actor) else CheckCause.PASSIVE
     return [*starts, *_save_and_start(ctx, tracked, why, cc_qa)]
@@ -211,7 +211,7 @@ async def on_late_opening(ctx: Context, event: Opened) -> Effects:
 
 @plugin.listen(Pushed, on=OPEN_PULL_REQUESTS)
 async def on_push(ctx: Context, event: Pushed) -> Effects:
-    """Check the bug again if its verdict was kept through a change of the rules."""
+    """Check the bug again if the branch's rules have changed since its verdict."""
     tracked = await load_tracked_bug(ctx)
     if tracked and tracked.report and tracked.has_outdated_rules(ctx.config, ctx.repo):
         yield _save_and_start(ctx, replace(tracked, report=None), CheckCause.PASSIVE)

@@ -46,13 +46,13 @@ class TrackedBug:
     may_write: bool = False  # the pull request is trusted enough for the bot to change the bug
     stale_vouches: frozenset[str] = frozenset()  # the `TRUST_LABELS` from before the title named this bug
 
-    serial: int = 0  # of the newest task; the results of older tasks are dropped
+    serial: int = 0  # the number of the newest task; the results of older tasks are dropped
     pending: bool = False
     trouble: str | None = None  # why that task is delayed or has failed
     backport_settled: bool = False  # the time to clone the bug for a backport has passed
 
     report: Report | None = None
-    rules_digest: str = ""  # of the branch rules that the report applied
+    rules_digest: str = ""  # a hash of the branch rules that the report applied
     ruling: ManualVerdict | None = None  # overrides the report
     done: tuple[str, ...] = ()  # what was done to the bug, as sentences
     remarks: tuple[str, ...] = ()  # what the last task could not do, as sentences
@@ -122,7 +122,7 @@ class TrackedBugRow(Record, kw_only=True):
 class CheckCause(Enum):
     """Why a bug is checked. Only a `CHANGE` may move a bug out of the state that a person has put it in."""
 
-    CHANGE = auto()  # of the pull request, or a trusted person's command
+    CHANGE = auto()  # a change to the pull request, or a trusted person's command
     PASSIVE = auto()  # a push, or a stranger's command
     TIMER = auto()
 

@@ -120,7 +120,7 @@ async def update_label(ctx: Context) -> Effects:
         yield SetLabel(each, each == label)
     if label != NEEDED:
         yield SetComment(TOPIC, None)
-    elif not ctx.before.has_label(NEEDED):  # the previous bot has explained a label that it set
+    elif not ctx.before.has_label(NEEDED):  # if the label was already there, so is its explanation
         yield SetComment(TOPIC, _REQUEST.format(guidelines=ctx.options(OPTIONS).guidelines_url))
 
 
@@ -146,8 +146,8 @@ async def parents_have_notes(ctx: Context) -> bool:
     parents = sorted({int(number) for number in _PARENT.findall(ctx.item.body)})
     if not 0 < len(parents) <= MAX_PARENTS:
         return False
-    edition = hashlib.sha256(ctx.item.body.encode(errors="replace")).hexdigest()
-    key = f"parents' notes {ctx.item.ref} {ctx.revision} {edition}"
+    digest = hashlib.sha256(ctx.item.body.encode(errors="replace")).hexdigest()
+    key = f"parents' notes {ctx.item.ref} {ctx.revision} {digest}"
     return await ctx.cache.fixed(key, bool, partial(_all_have_notes, ctx, parents))
 
 

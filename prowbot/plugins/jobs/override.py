@@ -57,7 +57,7 @@ class OverrideOptions(Options):
     allowed_github_teams: ByScope[tuple[str, ...]] = {}
     """By `ORG` or `ORG/REPO`, the slugs of teams whose members may override too."""
     allow_top_level_owners: bool = False
-    """So may the approvers of the root OWNERS file."""
+    """Let the approvers of the root OWNERS file override too."""
 
 
 OPTIONS = Shared("override", OverrideOptions)

@@ -42,9 +42,9 @@ class Candidate(Record, kw_only=True):
 
     place: Mapped[QueueStatus] = mapped_column(default=QueueStatus.BLOCKED)  # its status, not its position
     priority: Mapped[int] = mapped_column(default=0)  # the lowest goes first
-    is_clear: Mapped[bool] = mapped_column(default=False)  # it has no blocker, not even an unfinished job
+    is_clear: Mapped[bool] = mapped_column(default=False)  # no blocker, not even an unfinished job
     is_testing: Mapped[bool] = mapped_column(default=False)
-    is_trusted: Mapped[bool] = mapped_column(default=False)  # its code may run
+    is_trusted: Mapped[bool] = mapped_column(default=False)  # the pull request's code may run
     ended_runs: Mapped[int] = mapped_column(default=0)
     serial: Mapped[int] = mapped_column(default=0)  # increases when a field that the pool reads changes
 

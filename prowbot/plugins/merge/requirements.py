@@ -16,7 +16,7 @@ from prowbot.model.checks import Check, CheckSource, CheckState, MergeRules
 from prowbot.plugins.merge.config.contexts import BRANCH_PROTECTION, narrowest
 from prowbot.plugins.merge.config.options import CONTEXT, TIDE
 
-MAX_AGE = timedelta(minutes=10)  # of the cached copy of GitHub's rules
+MAX_AGE = timedelta(minutes=10)  # how long a copy of GitHub's rules is used
 NO_RULES = MergeRules()
 DO_NOT_MERGE = "do-not-merge"
 

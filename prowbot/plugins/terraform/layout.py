@@ -74,7 +74,7 @@ class Inputs:
     folders: set[str] = field(default_factory=set)  # the folders of the project and its modules
     named: set[str] = field(default_factory=set)  # files and whole folders that its code or a link names
     on_the_way: set[str] = field(default_factory=set)  # the paths above these, which could be links or submodules
-    names: set[str] = field(default_factory=set)  # of files that could be anywhere
+    names: set[str] = field(default_factory=set)  # names of files that could be in any folder
 
     def skips(self, path: str) -> bool:
         """Return whether a file is only for people to read, and so is no input even if it lies beside the code."""

@@ -115,7 +115,7 @@ def _update_lock_table(connection: Connection, repo: str, now: datetime) -> list
 
     Return the waiting pull requests whose `behind` does not name the lock's current holder.
     """
-    claimed = (IS_CLAIMED, ProjectState.repo.concat("") == repo)  # `concat` forces the small index of claims
+    claimed = (IS_CLAIMED, ProjectState.repo.concat("") == repo)  # `concat` steers the query to the small claims index
     claims = select(ProjectState.claim).where(*claimed)
     connection.execute(delete(Lock).where(Lock.repo == repo, Lock.claim.not_in(claims)))
     needs_its_plan = ProjectState.stage.in_([Stage.PLANNING, Stage.PLANNED, Stage.APPLYING])

@@ -21,7 +21,7 @@ from prowbot.plugins.terraform.options import NAME
 from prowbot.plugins.terraform.projects import ApplyRules
 from prowbot.plugins.terraform.summary import OutputSummary
 
-NEVER = -1  # as a revision
+NEVER = -1  # a `revision` that no pull request has
 SCAN_VERSION = 1  # raise this to make every open pull request scan again
 
 
@@ -58,7 +58,7 @@ class ProjectScan(Record, kw_only=True):
     obstacle: Mapped[str] = mapped_column(default="")
     deleted: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # directories
     statuses: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
-    version: Mapped[int] = mapped_column(default=0)  # of the code that found the projects
+    version: Mapped[int] = mapped_column(default=0)  # the version of the code that found the projects
 
     def is_for(self, revision: int) -> bool:
         return (self.revision, self.version) == (revision, SCAN_VERSION)
@@ -85,7 +85,7 @@ class ProjectState(Record, kw_only=True):
     behind: Mapped[int | None] = mapped_column(default=None)  # the pull request that has the lock instead
     deleted: Mapped[str] = mapped_column(default="")  # "lock" or "lock and plan", if closing deleted them
 
-    revision: Mapped[int] = mapped_column(default=NEVER)  # for which a plan was requested
+    revision: Mapped[int] = mapped_column(default=NEVER)  # the revision for which a plan was requested
     vouched_by: Mapped[str] = mapped_column(default="")  # who asked for the plan
     flags: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
     head_sha: Mapped[str] = mapped_column(default="")

@@ -45,7 +45,7 @@ class References:
     modules: set[str] = field(default_factory=set)
     from_module: set[str] = field(default_factory=set)  # relative to the file's own folder
     from_project: set[str] = field(default_factory=set)  # relative to the project that is planned
-    names: set[str] = field(default_factory=set)  # of files whose folder is computed
+    names: set[str] = field(default_factory=set)  # names of files whose folder is computed
 
     def __len__(self) -> int:
         return len(self.modules) + len(self.from_module) + len(self.from_project) + len(self.names)
@@ -100,7 +100,7 @@ def _paths_in(content: bytes) -> References:
             found.from_module.add(_fixed_part(rest))
         elif not _COMPUTED.search(start):
             found.from_project.add(_fixed_part(path))
-            if path not in arguments:  # it may yet be joined to `path.module`
+            if path not in arguments:  # the path may later be joined to `path.module`
                 found.from_module.add(_fixed_part(path))
         elif rest.startswith("../"):
             found.from_project.add(_fixed_part(rest))

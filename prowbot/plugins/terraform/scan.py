@@ -24,7 +24,7 @@ from prowbot.plugins.terraform.references import may_name_paths
 
 MAX_CODE_FILES = 20_000
 MAX_CODE_BYTES = 64 << 20
-MAX_CHANGED_BYTES = 2 << 20  # of files that need a scan. Anyone can open a pull request, so this is the lower limit
+MAX_CHANGED_BYTES = 2 << 20  # changed files that need a scan; kept low, as anyone can open a pull request
 
 handlers = Handlers()
 
@@ -47,7 +47,7 @@ class FindProjects(ReadCode, tag="terraform.find_projects"):
     head_sha: str
     base_ref: str
     autoplan: bool = False
-    args: CommandArgs | None = None  # of a `plan` command
+    args: CommandArgs | None = None  # set if a `plan` command asked for the scan
     asked_by: str | None = None
 
     def given_up(self, cause: str) -> Sequence[Effect]:

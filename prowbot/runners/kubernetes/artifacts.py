@@ -13,7 +13,7 @@ SIDECAR = "prowbot-artifacts"
 
 MAX_PRINTED_BYTES = 128 * 2**20
 MAX_UNPACKED_BYTES = 512 * 2**20
-MAX_NAMED = 20  # of the files that are too large
+MAX_NAMED = 20  # how many oversized files are reported by name
 MAX_LINE_BYTES = 8192
 
 _SCRIPT = files(__package__).joinpath("artifacts.sh").read_text()

@@ -58,7 +58,7 @@ async def load_credentials(kubeconfig: str | None, context: str) -> Credentials:
             kubeconfig=_NO_CLUSTER if in_cluster else kubeconfig,  # type: ignore[arg-type]
             serviceaccount=SERVICE_ACCOUNT if in_cluster else "",
             context=context,
-            namespace="unused",  # or it looks up the current context for one
+            namespace="unused",  # otherwise the client looks one up in the current context
         )
         token = auth.token and auth.token.strip()
         return Credentials(auth.server, await auth.ssl_context(), auth.tls_server_name, auth.proxy, token)

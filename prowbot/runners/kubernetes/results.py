@@ -80,7 +80,7 @@ def _pod_result(pod: Pod) -> RunResult | None:
 
 
 def _failure(pod: Pod) -> RunResult:
-    if not pod.status.reason:  # with one, it was the node that ended the pod
+    if not pod.status.reason:  # a reason means that the node ended the pod
         for name in pod.steps:
             if (end := pod.state(name).terminated) and end.exit_code:
                 return _container_failure(name, end)

@@ -27,7 +27,7 @@ class ProcessExit:
     code: int  # negative if the supervisor itself was killed
     interruption: Interruption | None
     stages: Sequence[str]
-    opening: str  # the start of the log
+    log_start: str
 
 
 async def supervise(
@@ -63,7 +63,7 @@ async def supervise(
             code=exited.result(),
             interruption=stopping.result(),
             stages=(reports.read(OPENING_BYTES) or b"").decode(errors="replace").split(),
-            opening=opening.decode(errors="replace"),
+            log_start=opening.decode(errors="replace"),
         )
 
 

@@ -50,7 +50,7 @@ class _PreparedRun:
 
 class LocalRunner:
     def __init__(self, options: LocalOptions, scratch: Path, sources: Sources, hidden: Sequence[Path]) -> None:
-        """No sandboxed job sees the `hidden` files and folders, `scratch` or the secrets' folder."""
+        """The sandbox hides the `hidden` paths, `scratch` and the secrets' folder from every job."""
         self._options = options
         self._scratch = scratch.absolute()
         self._sources = sources
@@ -167,7 +167,7 @@ def _to_result(ended: ProcessExit, spec: RunSpec, pod: Pod, workspace: Workspace
         return RunResult(RunState.ERROR, f"The job's supervisor was ended by signal {-ended.code}.")
 
     if StartupStep.ENTERED not in ended.stages:
-        cause = ended.opening.replace(str(workspace.root), "workspace").strip() or f"exit code {ended.code}"
+        cause = ended.log_start.replace(str(workspace.root), "workspace").strip() or f"exit code {ended.code}"
         return RunResult(RunState.ERROR, f"The sandbox could not start: {cause}")
     if StartupStep.IN_FOLDER not in ended.stages:
         return RunResult(RunState.ERROR, f"The job's workingDir {pod.container.working_dir!r} cannot be entered.")

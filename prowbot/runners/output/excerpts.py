@@ -48,7 +48,7 @@ class Line(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Excerpt:
     lines: list[Line]
-    end: LogPosition  # of the last whole line
+    end: LogPosition  # where the last whole line ends
     has_later: bool
     attempt: str  # changes when the run starts afresh
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from xml.parsers import expat
 
 MAX_REPORT_BYTES = 16 * 1024 * 1024
-MAX_SEARCHED_BYTES = 1024 * 1024 * 1024  # of all a run's XML files
+MAX_SEARCHED_BYTES = 1024 * 1024 * 1024  # the total for a run's XML files
 MAX_DEPTH = 100
 MAX_FAILED_TESTS = 50
 MAX_NAME_LENGTH = 200

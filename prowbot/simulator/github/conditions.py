@@ -27,9 +27,9 @@ class Lag:
     """The ways in which GitHub falls behind its own webhooks, or cannot keep up. Each is off until a test sets it."""
 
     def __init__(self, now: Callable[[], datetime]) -> None:
-        self.opening = timedelta(0)  # for so long, a new issue or pull request is not found
-        self.commit = timedelta(0)  # for so long, a pull request's new head takes no status
-        self.lists = timedelta(0)  # for so long, the files and commits are those from before a push or a new base
+        self.opening = timedelta(0)  # for this long, a new issue or pull request is not found
+        self.commit = timedelta(0)  # for this long, a pull request's new head takes no status
+        self.lists = timedelta(0)  # for this long, the files and commits are those from before a push or a new base
         self.slow_diffs = False  # no list of files and no comparison can be had
         self.quick_comments = 0  # so many of the next comments are "submitted too quickly"
 

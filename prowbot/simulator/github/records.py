@@ -104,7 +104,7 @@ class Repo(Record):
     api_root: str
     web_root: str
     git: BareRepo
-    parent: Repo | None = None  # of a fork
+    parent: Repo | None = None  # set for a fork
     private: bool = False
     allow_forking: bool = True
     forks: dict[Account, Repo] = field(default_factory=dict)
@@ -327,7 +327,7 @@ class Run:
     name: str
     head_sha: str
     suite_id: int
-    started_at: datetime  # of the newest attempt
+    started_at: datetime  # when the newest attempt started
     conclusion: str | None = None
 
     @property

@@ -86,7 +86,7 @@ async def _finish(rest: RestApi, bug: int, parent: FullBug, release: str, inheri
     await rest.update(bug, changes)
     made = await rest.bug(bug)
     if made.releases != (release,) or parent.id not in made.depends_on:
-        reason = f"Bugzilla made the clone, bug {bug}, but did not let us set its target release and its dependency"
+        reason = f"Bugzilla made the clone, bug {bug}, but refused to set its target release and its dependency"
         raise Refused(reason, HTTPStatus.FORBIDDEN)
     return made
 

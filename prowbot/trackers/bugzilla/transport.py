@@ -116,7 +116,7 @@ class Transport:
             cause = "the connection to Bugzilla broke"
         else:
             return self._decode(status, content)
-        raise Unavailable(cause)  # outside the handlers: aiohttp's errors hold the URL and the headers
+        raise Unavailable(cause)  # raised here so as not to chain aiohttp's error, which holds the API key
 
     async def _send(self, method: str, url: URL, body: Json | None) -> tuple[int, bytearray]:
         if self._session is None:
@@ -150,7 +150,7 @@ class Transport:
         if not isinstance(answer, dict):
             raise Unavailable(f"Bugzilla answered with a web page or other text instead of data (HTTP {status})")
 
-        # JSON-RPC nests what REST gives beside `"error": true`.
+        # REST puts the error's fields beside `"error": true`, and JSON-RPC nests them under `error`.
         error = answer if answer.get("error") is True else answer.get("error")
         if isinstance(error, dict) and isinstance(error.get("code"), int):
             message = str(error.get("message", ""))

@@ -27,7 +27,7 @@ MAX_PULLS = 2_000
 MAX_EVENTS_AN_HOUR = 1_000
 RECENT_ENTRIES = 7
 HOUR = timedelta(hours=1)
-HOUR_FINAL_AFTER = timedelta(minutes=1)  # after its end, an hour gains no more events
+HOUR_FINAL_AFTER = timedelta(minutes=1)  # this long after an hour ends, its count can be cached
 MAX_COUNTED = 500
 MAX_LINES = 3
 LOW_BUDGET = 0.2

@@ -65,7 +65,7 @@ class Pick(Record, kw_only=True):
     text_kind: Mapped[TextKind | None] = mapped_column(default=None)
     text_id: Mapped[int] = mapped_column(default=0)
 
-    serial: Mapped[int] = mapped_column(default=0)  # of the newest task; an older task's result is dropped
+    serial: Mapped[int] = mapped_column(default=0)  # numbers the tasks; only the newest one's result counts
     tried_head: Mapped[str | None] = mapped_column(default=None)  # last tried for conflicts, before the merge
     pull: Mapped[int | None] = mapped_column(default=None)
     issue: Mapped[int | None] = mapped_column(default=None)

@@ -78,7 +78,7 @@ class DuePush:
 
     push: PushWebhook
     unless_run_on: Sequence[str] = ()  # a job is left out if it has run for this branch or tag on one of these commits
-    is_missed: bool = False  # it was found through git, without a webhook
+    is_missed: bool = False  # the push was found through git, without a webhook
 
 
 class KnownTips(Record, kw_only=True):

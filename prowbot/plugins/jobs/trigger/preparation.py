@@ -53,7 +53,7 @@ class PrepareRuns(ItemTask, tag="trigger.prepare_runs"):
     asked_by: str | None = None
     url: str | None = None
     wants_answer: bool = False  # a command asked for this, so reply even if no job starts
-    is_retest: bool = False  # by the retester
+    is_retest: bool = False  # the retester asked for this, not a person
     vouches: bool = False  # whoever asked has seen this commit, and has chosen the jobs
 
     pool = PREPARING

@@ -150,7 +150,7 @@ async def on_new_code(ctx: Context, event: Event) -> Effects:
     if has_jobs(ctx) and not ctx.pull.draft and (state.author_trusted or is_ok_to_test(ctx, state)):
         yield start_automatic(ctx)
     else:
-        yield SetComment(OBSTACLE, None)  # it was about earlier code
+        yield SetComment(OBSTACLE, None)  # that comment was about an earlier commit
 
 
 async def _keeps_ok_to_test(ctx: Context, push: Pushed, state: TriggerState) -> bool:

@@ -51,7 +51,7 @@ async def record_rerun(ctx: Context, prepared: RunsPrepared) -> Effects:
         yield Save(replace(state, failed_workflows=still_failed, retesting=retesting))
         return
 
-    # Nothing was rerun. Either someone was quicker, and this does not count, or trying again would end the same way.
+    # Nothing was rerun. If someone else retested first, this try is not counted. Otherwise retrying is useless.
     state = replace(state, failed_workflows=[], retesting=False, retests=max(state.retests - 1, 0))
     is_stuck = prepared.answers or any(run.state in FAILED for run in await _required_runs(ctx))
     if is_stuck and prepared.request.revision == ctx.revision:
@@ -80,7 +80,7 @@ async def retest(ctx: Context) -> Effects:
     if not failed or state.retesting or state.retests == STOPPED or not all(run.state.is_final for run in required):
         return
     if any(run.withheld for run in required):
-        return  # a retest would be withheld too
+        return  # the job was not allowed to start, and a retest would not be either
     if has_jobs(ctx) and not (state.author_trusted or is_ok_to_test(ctx, state) or await has_been_tested(ctx)):
         return  # a failed workflow must not start the bot's jobs on code that nobody has vouched for
 

@@ -26,7 +26,7 @@ class RequiredChecks:
     """The checks and jobs that a merge needs. Reading them costs requests, so it waits until only checks are left."""
 
     rules: MergeRules = field(default_factory=MergeRules)
-    unreported: frozenset[str] = frozenset()  # required of an App that has not reported them, and not overridden
+    unreported: frozenset[str] = frozenset()  # checks that a given App must report and has not, unless overridden
     needed_jobs: tuple[Job, ...] = ()  # required jobs that these changes trigger
     is_trusted: bool = True  # the pull request's code may run
     has_own_jobs: bool = False  # the repository may define jobs, which only a checkout can list
@@ -41,7 +41,7 @@ class MergeFacts:
     candidate: Candidate
     policy: ContextPolicy
     options: MergeOptions = field(default_factory=MergeOptions)
-    queries: tuple[Query, ...] = ()  # with none, the usual meaning of labels applies
+    queries: tuple[Query, ...] = ()  # if empty, labels have their usual meaning
     plugins: frozenset[str] = frozenset()
     labels: DeclaredLabels = field(default_factory=dict)
     of_plugins: tuple[Blocker, ...] = ()  # what the plugins' `merge_blocker` functions have found
@@ -59,7 +59,7 @@ class MergeFacts:
     checks: tuple[Check, ...] = ()
     required_checks: RequiredChecks | None = None
     checks_refusal: str | None = None  # GitHub's answer, if it does not let the bot read the checks
-    held_back: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by status, the pull requests at fault
+    held_back: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # other pulls that fail a status
     is_status_lost: bool = False  # the head is shared, and this pull request's `tide` result is no longer stored
 
     pause: Pause | None = None

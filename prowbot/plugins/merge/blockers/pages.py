@@ -102,7 +102,7 @@ def _conditions(request: PageRequest) -> Iterator[ColumnElement[bool]]:
         yield in_title | (PullSummary.number == int(word.lstrip("#"))) if is_number else in_title
     if view := request.choice("view", ["mine", "waiting"]):
         if not (login := request.viewer.login):
-            raise web.HTTPUnauthorized(text="Sign in with GitHub, so that we know which ones are yours.")
+            raise web.HTTPUnauthorized(text="Sign in with GitHub to see which ones are yours.")
         yield PullSummary.author == login if view == "mine" else tagged("awaits", login)
     yield PullSummary.repo == repo if (repo := request.repo_filter()) else request.visible(PullSummary.repo)
 

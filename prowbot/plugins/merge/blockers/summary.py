@@ -16,7 +16,7 @@ from prowbot.model.stored import from_json, to_json
 from prowbot.plugins.merge.blockers.blocker import Blocker, BlockerKind
 from prowbot.plugins.merge.blockers.finders import stuck_blockers
 
-READY = "none"  # in place of a kind of blocker
+READY = "none"  # the `blocker` tag of an open pull request that has no blocker
 
 
 class PullSummary(Record, kw_only=True):
@@ -26,7 +26,7 @@ class PullSummary(Record, kw_only=True):
     __table_args__ = (
         PrimaryKeyConstraint("repo", "number"),
         Index("standings_by_age", "updated_at"),
-        # A search that finds nothing reads only this. It is empty on PostgreSQL, which limits the size of an entry.
+        # A search without hits reads only this index. It is left empty on PostgreSQL, which limits an entry's size.
         Index("standings_searched", "updated_at", "number", "repo", "title", "tags", postgresql_where=text("false")),
         Index("standings_by_state", "state", "updated_at"),
         Index("standings_by_repo", "repo", "state", "updated_at"),
@@ -36,7 +36,7 @@ class PullSummary(Record, kw_only=True):
     state: Mapped[State]
     author: Mapped[str]
     updated_at: Mapped[datetime]
-    title: Mapped[str]  # in lower case, which SQLite cannot work out beyond ASCII
+    title: Mapped[str]  # stored in lower case, because SQLite's `lower` handles only ASCII
     tags: Mapped[str]  # a line for each label, kind of blocker and awaited person
     labels: Mapped[list[str]] = mapped_column(JSON)  # with the bot's own writes, which the snapshot may not show yet
     blockers: Mapped[str]

@@ -79,7 +79,7 @@ async def on_permit(ctx: Context, permit: MergePermitted) -> Effects:
 
 async def _use_permit(ctx: Context, permit: MergePermitted) -> list[Effect]:
     declined = _declined(ctx, permit)
-    if ctx.now >= permit.expires_at:  # the pool skips a pull request that did not answer until its row changes
+    if ctx.now >= permit.expires_at:  # the pool has skipped this pull request; a changed row ends that
         candidate = await candidate_of(ctx)
         return [*declined, Save(replace(candidate, serial=candidate.serial + 1))]
     if not await _matches_permit(ctx, permit):
@@ -184,7 +184,7 @@ def _merge_if_caught_up(ctx: Context, permit: MergePermitted, decision: Decision
 
 @handlers.listen(MergeEnded, on=PULL_REQUESTS, needs=[facts.fresh_pull])
 async def on_merge_ended(ctx: Context, ended: MergeEnded) -> Effects:
-    """Record the result and wake the pool. The fresh read starts what follows a merge, even without its webhook."""
+    """Record the result and wake the pool. The fresh read emits `Merged` even if the merge's webhook is lost."""
     attempts = await ctx.records(MergeAttempt)
     if not any(each.ticket == ended.permit_id and each.stage is AttemptStage.MERGING for each in attempts):
         return

@@ -19,7 +19,7 @@ async def past_approvals(ctx: Context, past: AdoptionHistory) -> list[LedgerEntr
     tip = await facts.base_tip(ctx)
     entries = []
     for text, commands in past.texts():
-        # Nothing says who edited a comment, so its approval is believed only if Prow counted it.
+        # Nothing says who edited a comment, so its approval is restored only if Prow counted it.
         is_credible = text.updated_at == text.created_at or text.url in counted_by_prow
         for entry in _entries_in(ctx, text, commands):
             if is_credible or not entry.granted:

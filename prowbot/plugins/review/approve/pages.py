@@ -25,7 +25,7 @@ class TreeNode:
     files: int
     satisfied: bool
     children: tuple["TreeNode", ...] = ()
-    sample: tuple[str, ...] = ()  # of the files below a folder that has an area
+    sample: tuple[str, ...] = ()  # some of the files below a folder that has an area
 
 
 @pages.panel(order=20)

@@ -21,7 +21,7 @@ from prowbot.model.accounts import Accounts
 from prowbot.model.events import EventOrder
 
 LONG_LEDGER = 100  # rows of one pull request
-ROWS_PER_PERSON = 20  # of each kind, that are replayed from a long ledger
+ROWS_PER_PERSON = 20  # how many rows of each kind are replayed from a long ledger
 LABEL_TIME_TOLERANCE = timedelta(seconds=2)  # between a label's event in the timeline and the time in its webhook
 
 
@@ -72,7 +72,7 @@ class LedgerEntry(Record, kw_only=True):
     revision: Mapped[int]
     note: Mapped[str] = mapped_column(default="")
     waives_issue: Mapped[bool] = mapped_column(default=False)
-    fingerprint: Mapped[str | None] = mapped_column(default=None)  # of the diff that the grant was given for
+    fingerprint: Mapped[str | None] = mapped_column(default=None)  # identifies the diff that was reviewed
     subject_id: Mapped[int | None] = mapped_column(default=None)  # the account ids, which old rows lack
     actor_id: Mapped[int | None] = mapped_column(default=None)
     base_sha: Mapped[str | None] = mapped_column(default=None)  # the base branch's tip when an approval was given

@@ -53,7 +53,7 @@ _VERBS = ("apply", "cancel", "frozen", "no-issue", "plan", "refresh", "rotten", 
 class _Removed:
     """The texts that were blanked in the ledger and the audit log, which the bot's replies may quote too."""
 
-    reasons: set[str] = field(default_factory=set)  # of holds
+    reasons: set[str] = field(default_factory=set)  # the reasons given for holds
     lines: dict[str, str] = field(default_factory=dict)  # each command line, with its replacement
     spans: dict[str, str] = field(default_factory=dict)  # each code span of a refusal, with its replacement
     authors: set[str] = field(default_factory=set)

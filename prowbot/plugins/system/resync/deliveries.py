@@ -23,7 +23,7 @@ from prowbot.plugins.system.resync.options import resync_period
 EVERY = timedelta(hours=1)
 RELIST_HOOKS_AFTER = timedelta(days=1)
 
-MAX_FETCHED = 300  # by one task
+MAX_FETCHED = 300  # deliveries per task
 CONTINUE_AFTER = timedelta(minutes=1)
 OVERLAP = timedelta(minutes=5)  # an attempt enters the log only once it has ended
 MAX_AGE = timedelta(days=7)  # GitHub's log goes back no further, and delivery ids are stored for longer

@@ -48,15 +48,15 @@ from prowbot.plugins.system.resync.differences import RecentChanges, find_differ
 from prowbot.plugins.system.resync.items import ResyncItem, ResyncTask, RunRules
 from prowbot.plugins.system.resync.options import resync_period
 
-MAX_ITEMS = 50
-MAX_ADOPTIONS = 10  # of pull requests on which nothing has happened
+MAX_ITEMS = 50  # items resynced per sweep
+MAX_ADOPTIONS = 10  # pull requests adopted per sweep that the bot has had no event about
 OVERLAP = timedelta(minutes=1)  # allows for lists that lag, and for a clock that is ahead of GitHub's
 
 RECOVER_AFTER = timedelta(seconds=5)  # a proxy may take a moment to send webhooks here again
 SWEEP_AFTER = timedelta(seconds=30)  # missed deliveries go first, as they say more and cost less
 RELIST_AFTER = timedelta(hours=1)
 
-ALL = "*"  # the cursor of the search for repositories
+ALL = "*"  # the `repo` of the cursor that `SweepRepos` keeps
 
 Tips = dict[str, str | None]
 
@@ -229,7 +229,7 @@ async def _collaborators_digest(ctx: TaskContext, repo: str) -> str | None:
 
 
 def _join_tasks(waiting: list[ResyncItem], chosen: list[ResyncItem]) -> list[ResyncItem]:
-    """Join the two lists, with mere probes last. An item that is chosen again keeps its place and earlier window."""
+    """Join the two lists, with tasks that only probe last. An item in both keeps its place and its earlier `since`."""
     tasks = {task.ref: task for task in waiting}
     for task in chosen:
         earlier = tasks.setdefault(task.ref, task)

@@ -14,7 +14,7 @@ LABELS = {state: f"lifecycle/{state}" for state in ("active", "frozen", "stale",
 FROZEN, STALE, ROTTEN = LABELS["frozen"], LABELS["stale"], LABELS["rotten"]
 IDLE_LABELS = (STALE, ROTTEN)
 
-LAG = timedelta(minutes=1)  # by which an item's `updated_at` may trail the event that moved it
+LAG = timedelta(minutes=1)  # how far an item's `updated_at` may trail the event that moved it
 
 _PUSHES = ("committed", "head_ref_force_pushed")
 _PASSIVE = ("mentioned", "subscribed", "unsubscribed", "referenced", "cross-referenced")

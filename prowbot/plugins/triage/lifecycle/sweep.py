@@ -50,7 +50,7 @@ from prowbot.plugins.triage.lifecycle.stages import (
 )
 
 RELIST_AFTER = timedelta(days=7)  # a list that moves while it is paged through can hide an item
-SPARE_REQUESTS = 3  # that one sweep may spend on timelines which show that nothing is due
+SPARE_REQUESTS = 3  # requests that a sweep may spend on timelines which show that nothing is due
 
 SWEEPS = WorkerPool("triage", 1, is_slow=True)
 
