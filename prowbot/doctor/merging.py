@@ -35,7 +35,7 @@ async def _with_queries(ctx: CheckContext, config: Config) -> list[str]:
 async def _check(ctx: CheckContext, config: Config, repo: str) -> list[Finding]:
     reader, status_only = ctx.github.reader(repo), config.options(MERGE, repo).status_only
     try:
-        branch = await reader.branch_roles.default()
+        branch = await reader.repository.default_branch()
         rules = await reader.merging.rules(branch)
     except Refused as refusal:
         remedy = f"See on GitHub that its default branch requires the status `{CONTEXT}`." if status_only else ""

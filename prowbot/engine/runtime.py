@@ -1,7 +1,6 @@
 """Holds the current config and services, and reloads them when the config folder changes."""
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -173,7 +172,7 @@ class ConfigWatcher:
     async def run(self, asked: asyncio.Event) -> NoReturn:
         """Poll for ever. Setting `asked` reloads at once, even if no change shows."""
         while True:
-            with contextlib.suppress(TimeoutError):
+            with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS):
                     await asked.wait()
             is_asked = asked.is_set()

@@ -26,7 +26,7 @@ from prowbot.github.http_client import API_VERSION, TIMEOUT_SECONDS, USER_AGENT,
 from prowbot.github.manifest import NewApp
 from prowbot.github.messages import Method, Request, Response, dig, parse, path
 from prowbot.github.rate_limited_client import BearerToken, RateLimitedClient
-from prowbot.github.reads.repository import Visibility
+from prowbot.github.reads.repository import Repo
 from prowbot.github.session import PAGE_SIZE, RepoSession
 from prowbot.model.errors import Gone, Refused, Unavailable, Unreadable
 from prowbot.model.repos import Label
@@ -112,7 +112,7 @@ class Admin:
     async def labels(self, repo: str) -> "RepoLabels":
         """Open a repository's labels under its current name, as PyGithub takes a redirected write for a success."""
         session = RepoSession(self._client, self._tokens, repo, background=False)
-        return RepoLabels(self, self._tokens, (await Visibility(session).identity()).name)
+        return RepoLabels(self, self._tokens, (await Repo(session).identity()).name)
 
     async def run(self, request: Request, bearer: BearerToken, work: Callable[["Github"], T]) -> T:
         """Call `work` in a thread with a PyGithub client. `request` only names the operation in error messages."""

@@ -9,7 +9,7 @@ from sqlalchemy import delete, select, update
 
 from prowbot.db.tables import AuditRow, DeliveryRow, ItemRow, RepoRow, TaskRow, TimerRow
 from prowbot.engine.repos.rows import Rename, tables_by_repo
-from prowbot.github.reads.repository import Visibility
+from prowbot.github.reads.repository import Repo
 from prowbot.model.errors import Gone
 from prowbot.plugins.review.shared.ledger import LedgerEntry
 from prowbot.testing import Bot
@@ -141,7 +141,7 @@ async def test_a_passing_refusal_drops_no_work_of_a_displaced_repository(
     with losing():
         await repo.rename("gadget")
     with monkeypatch.context() as patch:  # the simulator cannot refuse a repository's id and still answer for its name
-        patch.setattr(Visibility, "identity_by_id", refuse)
+        patch.setattr(Repo, "identity_by_id", refuse)
         first = await erin.open_pull(create())
         await bot.wait(seconds=20)
 

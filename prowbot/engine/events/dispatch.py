@@ -161,9 +161,8 @@ async def _handle_push(services: Services, enabled: EnabledPlugins, push: PushWe
 
 
 async def _handle_repo_change(services: Services, webhook: RepoWebhook) -> Outcome:
-    reconciles = (
-        await _reconcile_open_pulls(services, webhook.repo) if webhook.changed is RepoPart.COLLABORATORS else []
-    )
+    is_about_people = webhook.changed is RepoPart.COLLABORATORS
+    reconciles = await _reconcile_open_pulls(services, webhook.repo) if is_about_people else []
     return Outcome(partial(forget_all, prefix=repo_key(webhook.repo, webhook.changed)), reconciles)
 
 

@@ -202,9 +202,7 @@ async def evaluate_reconcile(work: Reconcile, loaded: LoadedItem, env: Environme
 
 async def _read_item(ref: ItemRef, state: ItemState | None, env: Environment) -> ItemState:
     """Read the item from GitHub, and update its state as if a webhook had brought it."""
-    items = env.services.github.reader(ref.repo, env.background).items
-    item = await items.get(ref.number)
-    item = await items.pull(ref.number) if item.is_pull else item
+    item = await env.services.github.reader(ref.repo, env.background).items.issue_or_pull(ref.number)
     webhook = ItemWebhook(action=Action.TEXT_POSTED, actor="", item=item)
     if state:
         return mode.with_webhook(_not_removed(state), webhook, by_bot=False, is_own=False)

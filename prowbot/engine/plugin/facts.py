@@ -343,7 +343,7 @@ async def _fresh_tip(ctx: Context, branch: str) -> str | None:
 @fact
 async def default_branch(ctx: Context) -> str:
     """Return the name of the repository's default branch."""
-    return await ctx.github.branch_roles.default()
+    return await ctx.github.repository.default_branch()
 
 
 async def read_file(ctx: Context, sha: str, path: str) -> bytes | None:

@@ -102,7 +102,7 @@ class RepoGuard:
             asked_at = services.clock.now()
             try:
                 with _running_as(None):
-                    holder = await services.github.reader(task.tenant, task.background).visibility.identity()
+                    holder = await services.github.reader(task.tenant, task.background).repository.identity()
             except Refused:
                 holder = None
 

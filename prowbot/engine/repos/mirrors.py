@@ -15,7 +15,7 @@ from prowbot.github import GitHub
 async def remote_of(github: GitHub, repo: str) -> Remote:
     """Git follows no redirect. Reading the repository makes its rename known, and the work then runs again."""
     return Remote(
-        github.git_url(repo), await github.token_for(repo), on_redirect=github.reader(repo).visibility.identity
+        github.git_url(repo), await github.token_for(repo), on_redirect=github.reader(repo).repository.identity
     )
 
 
@@ -27,7 +27,7 @@ async def stored_id(database: Database, repo: str) -> int | None:
 @asynccontextmanager
 async def open_mirror(services: Services, repo: str, read_only: bool = False, copy: str = "") -> AsyncIterator[Mirror]:
     """`copy` names a further mirror of the repository, for work that nobody else should have to wait for."""
-    repo_id = await stored_id(services.database, repo) or (await services.github.reader(repo).visibility.identity()).id
+    repo_id = await stored_id(services.database, repo) or (await services.github.reader(repo).repository.identity()).id
     remote = replace(await remote_of(services.github, repo), read_only=read_only)
     async with services.mirrors.open(mirror_name(repo_id, copy), remote) as mirror:
         yield mirror

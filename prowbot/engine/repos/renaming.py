@@ -89,9 +89,9 @@ async def _find(
 
 
 async def _read(services: Services, name: str, id: int | None = None) -> RepoIdentity | None:
-    visibility = services.github.reader(owner_of(name) if id else name).visibility
+    repository = services.github.reader(owner_of(name) if id else name).repository
     try:
-        return await (visibility.identity_by_id(id) if id else visibility.identity())
+        return await (repository.identity_by_id(id) if id else repository.identity())
     except Refused:
         return None
 
@@ -244,7 +244,7 @@ async def _read_by_name(services: Services, owner: str, wanted: set[str]) -> dic
     """Return the owner's repositories and those that the wanted names lead to, by name in lower case."""
     found = {}
     with suppress(Refused):  # a person's account is no organisation
-        found = {repo.name.lower(): repo for repo in await services.github.reader(owner).visibility.of_org()}
+        found = {repo.name.lower(): repo for repo in await services.github.reader(owner).repository.of_org()}
     for name in sorted(wanted - found.keys()):
         if repo := await _read(services, name):
             found[name] = repo

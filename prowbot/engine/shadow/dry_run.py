@@ -75,9 +75,7 @@ async def dry_run(services: Services, registry: PluginRegistry, ref: ItemRef, lo
 async def _read(services: Services, ref: ItemRef) -> Item:
     spelling = select(RepoRow.name).where(func.lower(RepoRow.name) == ref.repo.lower())
     repo = await services.database.read(lambda connection: connection.scalar(spelling))
-    items = services.github.reader(repo or ref.repo).items
     try:
-        item = await items.get(ref.number)
-        return await items.pull(ref.number) if item.is_pull else item
+        return await services.github.reader(repo or ref.repo).items.issue_or_pull(ref.number)
     except Gone:
         raise CannotDryRun(f"GitHub has no issue or pull request {ref}, or the bot may not see it") from None

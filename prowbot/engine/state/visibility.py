@@ -24,9 +24,8 @@ def record_visibility_from_webhook(
 
 def register_repos_of_items(connection: Connection) -> None:
     """Add a row for each repository that has items and no row. It counts as private until it is read."""
-    for repo in set(connection.scalars(select(ItemRow.repo).distinct())) - set(
-        connection.scalars(select(RepoRow.name))
-    ):
+    with_items = set(connection.scalars(select(ItemRow.repo).distinct()))
+    for repo in with_items - set(connection.scalars(select(RepoRow.name))):
         insert_new(connection, RepoRow, {"name": repo, "private": True, "checked_at": None})
 
 

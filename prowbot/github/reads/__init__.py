@@ -6,7 +6,7 @@ from prowbot.github.reads.contents import Contents
 from prowbot.github.reads.diffs import Commits, Diffs
 from prowbot.github.reads.items import Items, Recent
 from prowbot.github.reads.people import People, Search
-from prowbot.github.reads.repository import BranchRoles, Milestones, Visibility
+from prowbot.github.reads.repository import Repo
 from prowbot.github.routes import RouteReads
 from prowbot.github.session import RepoSession
 
@@ -22,10 +22,8 @@ class Reader(RouteReads):
         self.commits = Commits(session)
         self.diffs = Diffs(session)
         self.checks = Checks(session)
-        self.branch_roles = BranchRoles(session)
         self.merging = Merging(session)
-        self.milestones = Milestones(session)
         self.search = Search(session)
         self.backlog = Backlog(session)
         self.recent = Recent(session)
-        self.visibility = Visibility(session)
+        self.repository = Repo(session)

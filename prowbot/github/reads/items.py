@@ -25,6 +25,11 @@ class Items(ReaderTopic):
         pull = await self._session.get(PullRequest, self._session.path("pulls", number))
         return pull.to_item(self._session.repo)
 
+    async def issue_or_pull(self, number: int) -> Item:
+        """Read an item of unknown kind. A pull request takes a second request."""
+        item = await self.get(number)
+        return await self.pull(number) if item.is_pull else item
+
     async def highest_number(self) -> int:
         """Return the number of the newest issue or pull request, or 0 if there is none."""
         url = f"{self._session.path('issues')}?state=all&per_page=1"

@@ -24,8 +24,22 @@ class _RepositoryWithId(_Repository):
         )
 
 
-class Visibility(ReaderTopic):
-    """Reads repositories' ids, names and visibility. An enterprise's internal repository counts as private."""
+class _DefaultBranch(BaseModel):
+    default_branch: str
+
+
+class _Pull(BaseModel):
+    number: int
+    merged_at: str | None = None
+
+
+class _Milestone(BaseModel):
+    number: int
+    title: str
+
+
+class Repo(ReaderTopic):
+    """Reads about a repository as a whole. An enterprise's internal repository counts as private."""
 
     async def identity(self, repo: str | None = None) -> RepoIdentity:
         """Return the repository that a name leads to now, by default the reader's own."""
@@ -48,20 +62,7 @@ class Visibility(ReaderTopic):
         found = await read_all(self._session, _RepositoryWithId, path("orgs", self._session.owner, "repos"))
         return [each.to_identity() for each in found]
 
-
-class _DefaultBranch(BaseModel):
-    default_branch: str
-
-
-class _Pull(BaseModel):
-    number: int
-    merged_at: str | None = None
-
-
-class BranchRoles(ReaderTopic):
-    """Reads what branches are used for: as the default branch, or by pull requests."""
-
-    async def default(self) -> str:
+    async def default_branch(self) -> str:
         repository = await self._session.get(_DefaultBranch, self._session.path())
         return repository.default_branch
 
@@ -77,14 +78,7 @@ class BranchRoles(ReaderTopic):
     async def _any_open(self, **filters: str) -> bool:
         return bool(await read_all(self._session, _Pull, self._session.path("pulls"), state="open", **filters))
 
-
-class _Milestone(BaseModel):
-    number: int
-    title: str
-
-
-class Milestones(ReaderTopic):
-    async def open(self) -> dict[str, int]:
+    async def open_milestones(self) -> dict[str, int]:
         """Return the numbers of the open milestones, by title."""
         milestones = await read_all(self._session, _Milestone, self._session.path("milestones"), state="open")
         return {milestone.title: milestone.number for milestone in milestones}

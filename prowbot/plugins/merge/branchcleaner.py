@@ -69,11 +69,11 @@ async def delete(ctx: TaskContext, task: DeleteBranch) -> None:
 
 
 async def _reason_to_keep(github: Reader, task: DeleteBranch) -> str | None:
-    if task.branch == await github.branch_roles.default():
+    if task.branch == await github.repository.default_branch():
         return "it is the default branch"
-    if await github.branch_roles.has_open_pulls(task.branch):
+    if await github.repository.has_open_pulls(task.branch):
         return "that would close an open pull request"
-    if await github.branch_roles.has_received_merges(task.branch):
+    if await github.repository.has_received_merges(task.branch):
         return "pull requests have been merged into it, so it is no topic branch"
     # The tip is checked last, because GitHub cannot make the deletion conditional on it.
     if await github.contents.tip(task.branch) != task.merged_sha:

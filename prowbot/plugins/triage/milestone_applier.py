@@ -26,10 +26,10 @@ async def apply(ctx: Context, event: Opened | Merged) -> Effects:
     if title == ctx.item.milestone:
         yield SetComment(TOPIC, None)
         return
-    if isinstance(event, Opened) and branch == await ctx.github.branch_roles.default():
+    if isinstance(event, Opened) and branch == await ctx.github.repository.default_branch():
         return  # which release it will be in is not known until it merges
 
-    milestones = await ctx.github.milestones.open()
+    milestones = await ctx.github.repository.open_milestones()
     if title in milestones:
         yield SetMilestone(title, milestones[title], because=f"it is the milestone of {branch}")
         yield SetComment(TOPIC, None)

@@ -48,7 +48,7 @@ class Sources:
         """Open a repository's mirror. Only the run's own stored id is trusted: others can move with no webhook."""
         repo_id = await self._stored_id(repo) if is_own else None
         if not repo_id:
-            found = await self._github.reader(repo).visibility.identity()
+            found = await self._github.reader(repo).repository.identity()
             repo_id, repo = found.id, found.name
         async with self._open_by_id(repo_id, repo) as mirror:
             yield mirror
@@ -57,7 +57,7 @@ class Sources:
     async def _open_by_id(self, repo_id: int, repo: str) -> AsyncIterator[Mirror]:
         github = self._github
         remote = Remote(
-            github.git_url(repo), await github.token_for(repo), on_redirect=github.reader(repo).visibility.identity
+            github.git_url(repo), await github.token_for(repo), on_redirect=github.reader(repo).repository.identity
         )
         async with self._mirrors.open(mirror_name(repo_id), remote) as mirror:
             yield mirror
@@ -67,7 +67,7 @@ class Sources:
         """Open a public repository's mirror. A private repository gets the same refusal as a missing one."""
         refusal = _not_allowed(repo, "is not public, or lacks the commit")
         try:
-            found = await self._github.reader(repo).visibility.identity()
+            found = await self._github.reader(repo).repository.identity()
         except Refused:
             # An App cannot ask where it is not installed. What is fetched with no token has a mirror of its own.
             url = self._github.git_url(repo)

@@ -141,7 +141,7 @@ async def _readers_of(services: Services, repo: RepoRow) -> Collaborators:
     """Read who may see a private repository, and make sure that they are not the people of a namesake."""
     github = services.github.reader(repo.name)
     readers = await github.people.collaborators()
-    if (await github.visibility.identity()).id != repo.github_id:
+    if (await github.repository.identity()).id != repo.github_id:
         await follow_name(services, repo.name, repo.github_id)
         raise RepoMoved(f"{repo.name} has passed to another repository")
     return readers

@@ -119,7 +119,7 @@ def _file_lines(lines: Iterable[Renamed]) -> str:
 async def look_up_repo(github: Reader, name: str) -> RepoIdentity | None:
     """Ask GitHub which repository has a name now. Return None if the bot can see no such repository."""
     try:
-        return await github.visibility.identity(name)
+        return await github.repository.identity(name)
     except Refused:
         return None
 

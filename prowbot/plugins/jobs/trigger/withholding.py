@@ -126,8 +126,8 @@ async def _pulls_may_have_all(ctx: TaskContext, run: Run, spec: RunSpec) -> bool
 
 async def _private(ctx: TaskContext, run: Run, repos: list[str]) -> list[str]:
     """List the private ones among `repos`. A missing one counts as private, so that nobody can probe for names."""
-    visibility = ctx.reader(run.repo).visibility
-    return [repo for repo in repos if not (is_repo(repo) and await visibility.is_public(repo))]
+    repository = ctx.reader(run.repo).repository
+    return [repo for repo in repos if not (is_repo(repo) and await repository.is_public(repo))]
 
 
 async def _can_all_read(ctx: TaskContext, people: list[str], repos: list[str]) -> bool:
