@@ -54,7 +54,7 @@ def to_outcome(result: EvaluationResult, claimed: ClaimedTask, delivery: str | N
     return Outcome(
         record,
         tasks=[*main.tasks, *shared_heads.tasks_after_move(update.stored, state, claimed.id)],
-        timers=[*plan.timers, *_retry_timer(state, claimed)],
+        timers=[*plan.timers, *main.timers, *_retry_timer(state, claimed)],
         conditional=_conditional_task(plan.if_caught_up, plan.item) if plan.if_caught_up else None,
         dead_letters=result.dead_letters,
     )

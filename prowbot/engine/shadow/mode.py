@@ -109,7 +109,9 @@ def withhold(
         if replaced.record:
             replaced.record(connection)
 
-    return Outcome(record, [*replaced.tasks, *([Reconcile(item.ref, steps).queued()] if steps else [])])
+    return Outcome(
+        record, [*replaced.tasks, *([Reconcile(item.ref, steps).queued()] if steps else [])], replaced.timers
+    )
 
 
 def _label_steps(result: EvaluationResult, now: datetime) -> tuple[Step, ...]:

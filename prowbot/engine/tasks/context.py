@@ -155,6 +155,7 @@ class TaskContext:
             )
             if outcome.record:
                 outcome.record(connection)
+            store.set_timers(connection, outcome.timers)
             store.enqueue(connection, outcome.tasks, self.now, delivery=self.claimed.delivery)
 
         await self.services.database.write(commit)
