@@ -56,8 +56,8 @@ async def _check(ctx: CheckContext, config: Config, repo: str) -> list[Finding]:
         findings.append(
             Finding("warn", f"{where} does not require `{CONTEXT}`, so a hold does not stop a merge", remedy)
         )
-    sound = f"requires `{CONTEXT}`" if status_only else "has no rule that is known to keep the bot from merging"
-    return findings or [Finding("ok", f"{where} {sound}")]
+    summary = f"requires `{CONTEXT}`" if status_only else "has no rule that is known to keep the bot from merging"
+    return findings or [Finding("ok", f"{where} {summary}")]
 
 
 async def _try_reading_checks(ctx: CheckContext, repo: str, branch: str) -> list[Finding]:

@@ -34,7 +34,7 @@ from prowbot.model.markdown import code
 from prowbot.model.stored import Unknown
 from prowbot.queue import DeadLetter
 
-MAX_CHANGES = 100  # by the commands of one text; each may cost a request
+MAX_CHANGES = 100  # the most that one text's commands may make; each may cost a request
 OPENING_DELAY = timedelta(minutes=2)  # the longest wait for a pull request's `opened` webhook
 
 

@@ -47,7 +47,7 @@ class EventScope:
     restricting: frozenset[Syntax] = frozenset()  # the commands that can only hold things back
     merge_blockers: Sequence[tuple[str, "FindBlocker"]] = ()  # each with the name of its plugin
     retries: Mapping[str, PluginRetry] = field(default_factory=dict)  # by plugin, for those waiting to try again
-    dead_letters: Sequence[DeadLetter] = ()  # of this event, so far
+    dead_letters: Sequence[DeadLetter] = ()  # those that this event has produced so far
     heard_since: datetime | None = None
     old_commands: frozenset[str] = frozenset()
     facts: dict[Hashable, asyncio.Future[Any]] = field(default_factory=dict)

@@ -59,7 +59,7 @@ class MergeFacts:
     checks: tuple[Check, ...] = ()
     required_checks: RequiredChecks | None = None
     checks_refusal: str | None = None  # GitHub's answer, if it does not let the bot read the checks
-    held_back: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # other pulls that fail a status
+    held_back: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by status, the pulls that block it
     is_status_lost: bool = False  # the head is shared, and this pull request's `tide` result is no longer stored
 
     pause: Pause | None = None
