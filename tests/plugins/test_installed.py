@@ -53,6 +53,26 @@ async def lock(ctx, task: Lock):
     await ctx.writer(task.repo).request("PATCH", route, issue_number=task.ref.number, body="Cleared.")
     yield WriteTo(task.ref, SetComment("legal", "On file."))
 '''
+SCAN = """
+plugin = Plugin("legal", "Scans for licences.")
+found = BlockingLabel(plugin, plugin.label("needs-legal", color="E11D21", blocks="It is not cleared."))
+
+@plugin.listen(Opened)
+async def scan(ctx, event):
+    yield found.update(ctx, failing=True)
+
+@plugin.command("/waive", allow=anyone)
+async def waive(ctx):
+    yield await guard_labels(ctx, SetLabel("waived"))
+"""
+RULE = """
+plugin = Plugin("legal", "Stops everything.")
+NEEDED = plugin.label("needs-legal", color="E11D21", blocks="It is not cleared.")
+
+@plugin.rule()
+async def flag(ctx):
+    yield SetLabel(NEEDED)
+"""
 TIDE = "tide: {queries: [{repos: [acme/widget], labels: [lgtm], missingLabels: [do-not-merge/hold]}]}"
 QUICK = "merge: {'*': {settle_time: 0s}}\n"
 
@@ -80,8 +100,8 @@ def install(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def legal(install):
-    install(LEGAL)
+def legal(install, request):
+    install(getattr(request, "param", LEGAL))
 
 
 @pytest.fixture
@@ -124,6 +144,7 @@ def test_installed_plugins_run_in_name_order_before_require_matching_label(insta
         (LEGAL.replace("legal locks", "git"), "the worker pool `git` is taken"),
         (LEGAL.replace('Layered("legal"', 'Layered("merge"'), "the key `merge` of prowbot.yaml is taken"),
         (LEGAL.replace('"needs-legal"', '"LGTM"'), "the plugin `lgtm` has declared the label `LGTM` already"),
+        (LEGAL.replace('command("/clear"', 'command("/unhold"'), "the plugin `hold` has the command `/unhold` already"),
         (LEGAL.replace("E11D21", "red"), "six hexadecimal digits"),
     ],
     ids=lambda value: value[-30:],
@@ -204,6 +225,7 @@ async def test_its_label_blocks_the_merge_although_the_query_does_not_list_it(le
     assert "- It is not cleared. A command settles that. → `/clear`" in bot.reply(pull)
 
     await bob.comment(pull, "/clear")
+    await bot.wait(minutes=1)
 
     assert (pull.state, pull.body) == ("merged", "Cleared.")
     assert bot.topic(pull, "legal").body.startswith("On file.")
@@ -241,6 +263,64 @@ async def test_nothing_merges_while_a_merge_blocker_fails(legal, github, bot, re
     await bot.wait(minutes=2)
 
     assert pull.state == "merged"
+
+
+@pytest.mark.parametrize("legal", [RULE], ids=["rule"], indirect=True)
+@pytest.mark.config("lgtm", config_yaml=TIDE)
+async def test_a_plugin_that_was_just_enabled_blocks_a_pull_request_that_was_about_to_merge(
+    legal, bot, repo, erin, bob
+):
+    pull = await erin.open_pull(repo, files={"api/a.py": "1"})
+    await bob.comment(pull, "/lgtm")
+
+    bot.configure("legal lgtm", config_yaml=TIDE)
+    await bot.restart()
+    await bot.wait(minutes=5)
+
+    assert (pull.state, pull.labels) == ("open", {"lgtm", NEEDED})
+
+
+@pytest.mark.parametrize("legal", [SCAN], ids=["scan"], indirect=True)
+@pytest.mark.config("legal")
+async def test_a_blocking_label_that_no_rule_updates_comes_back_unless_it_is_waived(legal, bot, repo, erin, bob):
+    pull = await erin.open_pull(repo)
+
+    repo.add_member(erin, "triage")
+    await erin.unlabel(pull, NEEDED)
+    assert "is back" in bot.reply(pull)
+    assert pull.labels == {NEEDED}
+
+    await bob.unlabel(pull, NEEDED)
+    assert pull.labels == set()
+
+
+@pytest.mark.parametrize("legal", [SCAN], ids=["scan"], indirect=True)
+@pytest.mark.config("legal", plugins_yaml="label: {restricted_labels: {acme: [{label: waived, allowed_users: [bob]}]}}")
+async def test_its_command_can_respect_restricted_labels(legal, bot, repo, erin, bob):
+    pull = await erin.open_pull(repo)
+
+    await erin.comment(pull, "/waive")
+    assert "only `bob` may add `waived`" in bot.reply(pull)
+
+    await bob.comment(pull, "/waive")
+    assert "waived" in pull.labels
+
+
+@pytest.mark.config("legal lgtm", config_yaml=TIDE, prowbot_yaml=QUICK)
+@pytest.mark.parametrize(("status", "seconds", "state"), [(502, 120, "merged"), (422, 3600, "open")])
+async def test_nothing_merges_until_its_worker_has_finished(
+    legal, github, bot, repo, pull, bob, status, seconds, state
+):
+    github.fail(status, "PATCH", "/repos/{repo}/issues/{number}", seconds=seconds)
+    await bob.comment(pull, "/clear\n/lgtm")
+    await bot.wait(seconds=90)
+    assert (pull.state, tide(repo, pull)) == ("open", "Not mergeable. The legal plugin is still at work.")
+
+    for _ in range(6):  # enough attempts to give up
+        await bot.wait(minutes=1)
+
+    assert pull.state == state
+    assert len(await bot.take_dead_letters()) == (state == "open")
 
 
 @pytest.mark.config("legal", prowbot_yaml="shadow: {'*': true}")

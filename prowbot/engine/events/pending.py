@@ -1,12 +1,19 @@
 """Checks whether an item has work that is not handled yet. A merge or a Terraform apply waits until it has none."""
 
-from sqlalchemy import Connection, Text, bindparam, exists, func, select
-
+from collections.abc import Collection
 from prowbot.db.prepared import Prepared
-from prowbot.db.tables import DeadLetterRow, TaskRow
-from prowbot.engine.events.queued import FORWARDS, Reconcile
+from prowbot.db.tables import DeadLetterRow
+from prowbot.db.tables import TaskRow
+from prowbot.engine.events.queued import FORWARDS
+from prowbot.engine.events.queued import Reconcile
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import decode_or_none
+from sqlalchemy import Connection
+from sqlalchemy import Text
+from sqlalchemy import bindparam
+from sqlalchemy import exists
+from sqlalchemy import func
+from sqlalchemy import select
 
 _prefix = bindparam("prefix", type_=Text)
 _COUNT_DEAD_LETTERS = Prepared(
@@ -23,9 +30,19 @@ def is_caught_up(connection: Connection, ref: ItemRef) -> bool:
 
 
 def _may_carry_command(payload: str) -> bool:
-    """Return False only for a task that just reruns the rules. A task that cannot be read might be a `/hold`."""
+    """Return False only for a task that just reruns the rules. A task that cannot be read might be a `/hold`.
+
+    An installed plugin's event counts as a command, because it may bring a result that blocks the merge.
+    """
     work = decode_or_none(payload)
-    return not isinstance(work, Reconcile) or bool(work.steps)
+    if not isinstance(work, Reconcile) or work.steps:
+        return True
+    return work.event is not None and not type(work.event).__module__.startswith("prowbot.")
+
+
+def has_tasks(connection: Connection, lanes: Collection[str]) -> bool:
+    """Return whether one of these lanes has a task that is waiting, running or a dead letter."""
+    return any(connection.scalar(select(exists().where(row.lane.in_(lanes)))) for row in (TaskRow, DeadLetterRow))
 
 
 def has_forwards(connection: Connection, ref: ItemRef) -> bool:

@@ -35,7 +35,7 @@ class BlockingLabel:
     """Keeps a label in step with a check, and respects what people do to it by hand.
 
     A label that a person set stays until a person removes it. Someone with write access who removes the check's label
-    waives the check until the next push.
+    waives the check until the next push. `label` is what `plugin.label` has returned. Call `update` from a rule.
     """
 
     def __init__(self, plugin: Plugin, label: str) -> None:
@@ -83,14 +83,18 @@ class BlockingLabel:
 
     async def _on_removed(self, ctx: Context, event: LabeledByHand) -> Effects:
         state = await self._state(ctx)
-        if not state.failing or is_app(ctx.actor):
+        if not state.failing:
             return
-        if not await facts.can_write(ctx, ctx.actor):
-            yield Refuse(f"{code(self.label)} is back, because only people with write access can waive that check.")
-        elif ctx.moved_since:
-            yield Refuse(f"{code(self.label)} is back, because there are new commits. Remove it again to waive those.")
-        else:
-            yield Save(replace(state, ours=False, waived_by=ctx.actor, waived_revision=ctx.revision))
+        if not is_app(ctx.actor):
+            is_back = f"{code(self.label)} is back, because"
+            if not await facts.can_write(ctx, ctx.actor):
+                yield Refuse(f"{is_back} only people with write access can waive that check.")
+            elif ctx.moved_since:
+                yield Refuse(f"{is_back} there are new commits. Remove it again to waive those.")
+            else:
+                yield Save(replace(state, ours=False, waived_by=ctx.actor, waived_revision=ctx.revision))
+                return
+        yield self.update(ctx)
 
     async def _take_over(self, ctx: Context, event: LabelLeftByLiveBot) -> Effects:
         yield Save(replace(await self._state(ctx), ours=True))

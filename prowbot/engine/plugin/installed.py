@@ -3,6 +3,8 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from itertools import chain
 
@@ -11,8 +13,10 @@ from sqlalchemy.dialects import sqlite
 
 from prowbot import PLUGIN_GROUP
 from prowbot.db.plugin_schemas import has_prefix, plugin_models, table_prefix
+from prowbot.engine.events.pending import has_tasks
 from prowbot.engine.events.queued import EVENTS, FORWARDS, STATUSES, UPKEEP, WRITES
-from prowbot.engine.plugin.declaration import Plugin
+from prowbot.engine.plugin.context import Context
+from prowbot.engine.plugin.declaration import MergeBlocker, Plugin
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.model.errors import BrokenPlugin
 from prowbot.model.stored import Stored
@@ -34,7 +38,21 @@ def load_installed(built_in: Sequence[Plugin]) -> list[Plugin]:
         if problem := next(problems, None):
             raise _broken(entry, problem)
         plugin.package = owners[plugin] = _distribution(entry)
+        if plugin.workers and (plugin.merge_blockers or any(label.blocks for label in plugin.labels)):
+            plugin.merge_blocker(partial(_wait_for_workers, plugin))
     return [plugin for plugin, _ in loaded]
+
+
+async def _wait_for_workers(plugin: Plugin, ctx: Context) -> MergeBlocker | None:
+    """Block the merge while the plugin has an unfinished task for the pull request, as its result may block it."""
+    lanes = {f"{task.pool.name} {ctx.item.ref}" for task in plugin.workers}
+    if any(task.lane in lanes for task in ctx.scope.plan.tasks) or await ctx.query(partial(has_tasks, lanes=lanes)):
+        why, remedy = (
+            f"The `{plugin.name}` plugin is still at work.",
+            "Wait. If it has given up, an admin can retry it.",
+        )
+        return MergeBlocker(why, remedy, until=ctx.now + timedelta(minutes=1))
+    return None
 
 
 def _load(entry: EntryPoint) -> Plugin:
@@ -54,6 +72,8 @@ def _clashes(plugin: Plugin, owners: dict[Plugin, str]) -> Iterator[str]:
     for other, owner in owners.items():
         if table_prefix(other.name) == table_prefix(plugin.name):
             yield f"{owner} already has a plugin named `{other.name}`"
+        shared = sorted(_spellings(other) & _spellings(plugin))
+        yield from (f"the plugin `{other.name}` has the command `{spelling}` already" for spelling in shared)
 
     earlier = PluginRegistry(list(owners))
     sections = {(section.file, section.key): section for section in earlier.sections}
@@ -71,6 +91,10 @@ def _clashes(plugin: Plugin, owners: dict[Plugin, str]) -> Iterator[str]:
             yield f'the task {task.__name__} needs a `pool`, and tag="{plugin.name}.NAME" in its class statement'
         elif task.pool.name in pools:
             yield f"the worker pool `{task.pool.name}` is taken"
+
+
+def _spellings(plugin: Plugin) -> set[str]:
+    return {str(spelling) for command in plugin.commands for spelling in command.syntax.spellings}
 
 
 def _unprefixed(plugin: Plugin, package: str, names_in_package: Sequence[str]) -> Iterator[str]:
