@@ -26,13 +26,16 @@ class Access(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Nav:
-    """A page's entry in the menu. Within a group, the lowest `order` comes first."""
+    """A page's entry in the menu. `group` is "Work", "Operate" or "Reference", and the lowest `order` comes first.
+
+    `icon` is "list", "lock", "check", "clock", "file" or "alert". `when(config)` says whether the entry is shown.
+    """
 
     label: str
-    icon: str  # a symbol in static/icons.svg
+    icon: str  # built-in pages use any symbol in static/icons.svg
     group: Literal["Work", "Operate", "Reference"]
     order: int
-    when: Callable[[Config], bool] = field(default=lambda config: True)  # whether the menu shows it
+    when: Callable[[Config], bool] = field(default=lambda config: True)
 
 
 class View:
@@ -81,16 +84,13 @@ class Route:
 
 
 class Pages:
-    """A set of routes, panels and alerts. Pass `__package__`, whose folder holds the templates.
-
-    A `banner` is shown on every page of the dashboard.
-    """
+    """A set of routes, panels and alerts. Pass `__package__`, whose folder holds the templates."""
 
     def __init__(self, package: str | None, banner: str = "") -> None:
         if not package:
             raise ValueError("Pages needs a package for its templates: move this module into one")
         self.package = package
-        self.banner = banner
+        self.banner = banner  # shown on every page of the dashboard
         self.routes: list[Route] = []
         self.panels: list[tuple[int, Panel]] = []
         self.alert_sources: list[AlertSource] = []
@@ -104,7 +104,7 @@ class Pages:
         return self._route("POST", path, access)
 
     def panel(self, order: int) -> Callable[[Panel], Panel]:
-        """Register a section of a pull request's page. The function returns a `View`, or None to show nothing."""
+        """Register `async def show(request, item)`, which returns a `View` for a pull request's page, or None."""
 
         def register(panel: Panel) -> Panel:
             self.panels.append((order, panel))
@@ -113,7 +113,7 @@ class Pages:
         return register
 
     def alert_source(self, alerts: AlertSource) -> AlertSource:
-        """Register a function that returns alerts for the overview page."""
+        """Register `async def alerts(request)`, which returns a list of `Alert` for the overview page."""
         self.alert_sources.append(alerts)
         return alerts
 

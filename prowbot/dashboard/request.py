@@ -90,7 +90,8 @@ class PageRequest:
         return await self.query(lambda connection: connection.execute(query).all())
 
     async def records(self, model: type[R], ref: ItemRef) -> list[R]:
-        """Return an item's rows in a plugin's table. `ref` must be one that the viewer may see, such as `self.ref`."""
+        """Return an item's rows in a plugin's table. Raise 404 if the viewer may not see its repository."""
+        self.require(ref.repo)
         return await self.query(lambda connection: load_records(connection, model, ref))
 
     def visible(self, repo: SQLColumnExpression[str]) -> ColumnElement[bool]:

@@ -69,7 +69,7 @@ async def merging_into(git: Git, commit: str) -> AsyncIterator[Merger]:
 
 @dataclass(frozen=True, slots=True)
 class TrialMerge:
-    """The result of a trial merge."""
+    """The result of a trial merge. `commit` is None if the two do not merge."""
 
     commit: str | None  # None if the two do not merge
     conflicts: tuple[str, ...] = ()  # may be empty even then, as when they have no history in common

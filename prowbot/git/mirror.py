@@ -47,7 +47,7 @@ class Mirror:
                 self._fetched_ahead.update(refs.values())
 
     async def fetch_branch(self, name: str, remote: Remote | None = None) -> str | None:
-        """Fetch a branch and return its tip, or None if there is no such branch. Give `remote` for a fork."""
+        """Fetch a branch and return its tip, or None if there is no such branch."""
         if not await self._is_branch_name(name):
             return None
         return await self._fetch(remote or self._remote, f"refs/heads/{name}")
@@ -90,7 +90,7 @@ class Mirror:
         return commit in self._present
 
     async def changed_files(self, base: str, head: str) -> tuple[ChangedFile, ...]:
-        """List a pull request's files as GitHub does, but with no cap and no `patch_digest`."""
+        """List a pull request's files as GitHub does, but however many there are."""
         await self._require(base, head)
         return await contents.changed_files(self._git, await changes.fork_point(self._git, base, head), head)
 
@@ -100,7 +100,7 @@ class Mirror:
         return {path for file in files for path in (file.path, file.previous_path) if path}
 
     async def read_files(self, commit: str, *paths: str, max_files: int, max_bytes: int) -> dict[str, bytes]:
-        """Read the regular files at or below these paths, in order of path. Raise Refused past either limit."""
+        """Return the bytes of each regular file at or below these paths, by path. Raise Refused past either limit."""
         await self._require(commit)
         return await contents.read(self._git, commit, paths, max_files, max_bytes)
 

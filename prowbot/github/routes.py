@@ -19,6 +19,7 @@ from prowbot.model.errors import Forbidden, Gone, Invalid, Unavailable
 
 _OWN_REPO = "/repos/{owner}/{repo}"
 _MUTATION = re.compile(r"(^|\})[\s,]*mutation\b")
+_STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\])*"|#[^\r\n]*')
 _CREATES_CONTENT = re.compile(r"/(comments|issues|pulls|reviews|replies)$")
 
 
@@ -29,7 +30,10 @@ class RouteReads:
         self._session = session
 
     async def get(self, route: str, /, **parameters: str | int) -> Any:
-        """Read a route as GitHub's reference spells it. Parameters fill its placeholders; the rest are the query."""
+        """Return the JSON of a route such as "/repos/{owner}/{repo}/labels/{name}".
+
+        `{owner}` and `{repo}` are filled in. Parameters fill the other placeholders, safely quoted, or else the query.
+        """
         url, query = _fill(self._session, route, parameters)
         request = Request("GET", f"{url}?{urlencode(_as_query(query))}" if query else url, revalidate=True)
         return (await self._session.send(request)).data
@@ -41,7 +45,7 @@ class RouteReads:
 
     async def graphql(self, query: str, /, **variables: JsonValue) -> Any:
         """Run a GraphQL query and return its `data`. A mutation needs a `Writer`."""
-        if _MUTATION.search(re.sub("#.*", "", query)):
+        if _MUTATION.search(_STRING_OR_COMMENT.sub("", query)):
             raise ValueError("a GraphQL mutation is a write: send it from a worker, with `ctx.writer(repo).graphql`")
         return await _graphql(self._session, query, variables)
 
@@ -54,7 +58,7 @@ class RouteWrites:
     async def request(
         self, method: Literal["POST", "PUT", "PATCH", "DELETE"], route: str, /, **parameters: JsonValue
     ) -> Any:
-        """Call a route as GitHub's reference spells it. Parameters fill its placeholders; the rest are the body."""
+        """Call a route, written as for `Reader.get`. Parameters that fill no placeholder are the body."""
         if route.startswith(("/repos/", "/repositories/")) and not f"{route}/".startswith(f"{_OWN_REPO}/"):
             raise ValueError(f"a writer changes only its own repository, so the route must start with {_OWN_REPO}")
         url, body = _fill(self._session, route, parameters)

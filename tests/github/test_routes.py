@@ -81,7 +81,7 @@ async def test_nothing_is_written_to_a_repository_whose_name_has_changed_hands(c
 
 
 @pytest.mark.parametrize(
-    "document", ["mutation { x }", "# Pins it\n  mutation Pin { x }", "fragment F on I { id } mutation{x}"]
+    "document", ["mutation { x }", "# Pins it\n  mutation Pin { x }", 'fragment F on I { a(b: "#") } mutation{x}']
 )
 async def test_a_reader_sends_no_mutation(client, server, document):
     with pytest.raises(ValueError, match="is a write"):

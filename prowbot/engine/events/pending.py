@@ -1,19 +1,14 @@
 """Checks whether an item has work that is not handled yet. A merge or a Terraform apply waits until it has none."""
 
 from collections.abc import Collection
+
+from sqlalchemy import Connection, Text, bindparam, exists, func, select
+
 from prowbot.db.prepared import Prepared
-from prowbot.db.tables import DeadLetterRow
-from prowbot.db.tables import TaskRow
-from prowbot.engine.events.queued import FORWARDS
-from prowbot.engine.events.queued import Reconcile
+from prowbot.db.tables import DeadLetterRow, TaskRow
+from prowbot.engine.events.queued import FORWARDS, Reconcile
 from prowbot.model.items import ItemRef
 from prowbot.model.stored import decode_or_none
-from sqlalchemy import Connection
-from sqlalchemy import Text
-from sqlalchemy import bindparam
-from sqlalchemy import exists
-from sqlalchemy import func
-from sqlalchemy import select
 
 _prefix = bindparam("prefix", type_=Text)
 _COUNT_DEAD_LETTERS = Prepared(

@@ -72,7 +72,10 @@ class Emit(Effect):
 
 @dataclass(frozen=True, slots=True)
 class SetTimer(Effect):
-    """Emit an event or start a task at a later time. The timer replaces any waiting timer of the same name."""
+    """Emit an event or start a task at a later time. The timer replaces any waiting timer of the same name.
+
+    All plugins and items share the names, so write one as `f"PLUGIN {ctx.item.ref}"`.
+    """
 
     name: str
     at: datetime
