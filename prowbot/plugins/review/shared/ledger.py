@@ -267,15 +267,20 @@ def removed_after(past: AdoptionHistory, label: str, text: Text) -> bool:
 async def find_missed_removals(ctx: Context, kind: GrantKind, label: str) -> list[LedgerEntry]:
     """Return the withdrawal for a label that a person removed, if the webhook was missed.
 
-    A rule calls this before it puts a missing label back.
+    The history is read before a missing label is put back. A delayed write may have put the label back already, so
+    the history is also checked whenever the event has read it anyway, as the last check before a merge does.
     """
     grants = await active_grants(ctx, kind)
-    if ctx.item.has_label(label) or not grants:
+    had_grants = in_force([entry for entry in await entries_of(ctx, kind=kind) if entry.id])
+    is_missing = not ctx.item.has_label(label) or (had_grants and not ctx.before.has_label(label))
+    if not grants or not (is_missing or ctx.scope.history):
         return []
     removal = last_change(await facts.history(ctx), label, added=False)
-    if not removal or ctx.is_bot(removal.actor) or all(removal.stamp.at < entry.at for entry in grants.values()):
+    if not removal or ctx.is_bot(removal.actor):
         return []
-    return [withdrawal(ctx, kind, Cause.LABEL, None, removal)]
+    oldest = min(entry.at for entry in grants.values())
+    is_later = removal.stamp.at > oldest or (removal.stamp.at == oldest and is_missing)
+    return [withdrawal(ctx, kind, Cause.LABEL, None, removal)] if is_later else []
 
 
 async def with_account_ids(ctx: Context, entries: Sequence[LedgerEntry]) -> list[LedgerEntry]:

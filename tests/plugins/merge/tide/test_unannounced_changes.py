@@ -92,3 +92,25 @@ async def test_files_read_for_the_old_base_do_not_count_for_the_new_one(queue, b
 
     assert "approved" not in pull.labels
     assert "docs/" in bot.topic(pull, "approval").body
+
+
+@pytest.mark.parametrize("delayed", ["the command", "its label"])
+async def test_a_delayed_lgtm_does_not_undo_a_later_removal_of_the_label(
+    queue, bot, github, repo, alice, erin, bob, dave, delayed
+):
+    await queue(settle_time="1m")
+    pull = await erin.open_pull(repo, {"api/types.py": "v1"})
+    await bob.comment(pull, "/lgtm\n/approve")
+    route = "/repos/{repo}/pulls/{number}" if delayed == "the command" else "/repos/{repo}/issues/{number}/labels"
+    outage = github.fail(503, route=route)
+    await dave.comment(pull, "/lgtm")
+    with github.holding_webhooks():
+        await alice.unlabel(pull, "lgtm")
+    await erin.comment(pull, "Why?")
+    outage.end()
+
+    await bot.wait(seconds=20)
+    assert delayed == "its label" or "lgtm" not in pull.labels
+    await bot.wait(minutes=3)
+
+    assert (pull.state, pull.labels) == ("open", {"approved"})
