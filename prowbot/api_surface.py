@@ -20,7 +20,7 @@ _PROVIDED = {
     "Cache": "fixed recent fresh",
     "Config": "options plugins_for",
     "Context": """item before pull repo actor origin command revision moved_since now bot config github cache public_url
-        help_url web_url is_shadowed options is_enabled is_bot records query""",
+        help_url web_url is_shadowed options is_enabled is_bot is_overtaken records query""",
     "History": "texts",
     "Item": "ref is_pull author title body state url created_at updated_at labels assignees milestone pull has_label",
     "Mirror": "fetch_branch fetch_pull has changed_files read_files merge",
