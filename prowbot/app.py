@@ -22,7 +22,6 @@ from prowbot.db.plugin_schemas import schemas_of
 from prowbot.engine import routines
 from prowbot.engine.events.dispatch import Dispatcher
 from prowbot.engine.events.queued import EVENTS, FORWARDS, STATUSES, UPKEEP, WRITES
-from prowbot.engine.events.receive import WebhookReceiver
 from prowbot.engine.outbox.apply import apply
 from prowbot.engine.plugin.declaration import Plugin
 from prowbot.engine.plugin.registry import PluginRegistry
@@ -155,9 +154,7 @@ async def running(
         metrics = Metrics(runtime, [pool.name for pool in pools], readiness)
         application = _probes(readiness, metrics)
         if settings.role is not Role.WORKER:
-            application.router.add_post(
-                "/hook", Hook(WebhookReceiver(runtime, runner), credentials, metrics, readiness).post
-            )
+            application.router.add_post("/hook", Hook(runtime, runner, credentials, metrics, readiness).post)
             application[CREDENTIALS] = credentials
             authenticator = Authenticator(clock)
             stack.push_async_callback(authenticator.close)

@@ -9,9 +9,11 @@ from urllib.parse import parse_qs
 import structlog
 from aiohttp import web
 
-from prowbot.engine.events.receive import WebhookReceiver
+from prowbot.engine.events.receive import store_webhook
+from prowbot.engine.runtime import Runtime
 from prowbot.github.webhooks import is_signed, signatures
 from prowbot.model.errors import Unavailable, Unreadable
+from prowbot.queue import Runner
 from prowbot.web.bodies import MAX_BODY, Uploads
 from prowbot.web.credentials import Credentials
 from prowbot.web.health import Health
@@ -23,8 +25,11 @@ _HEADER_VALUE = re.compile(r"[!-~]{1,200}")
 
 
 class Hook:
-    def __init__(self, receiver: WebhookReceiver, credentials: Credentials, metrics: Metrics, health: Health) -> None:
-        self._receiver = receiver
+    def __init__(
+        self, runtime: Runtime, runner: Runner, credentials: Credentials, metrics: Metrics, health: Health
+    ) -> None:
+        self._runtime = runtime
+        self._runner = runner
         self._credentials = credentials
         self._metrics = metrics
         self._health = health
@@ -64,7 +69,7 @@ class Hook:
             body = _form_payload(body)
         headers = partial(_forwarded_headers, request, body, secret)
         try:
-            return await self._receiver.receive(delivery, event, body, headers)
+            return await store_webhook(self._runtime.services, delivery, event, body, headers, self._runner)
         except Unreadable as error:
             raise web.HTTPBadRequest(text=str(error)) from None
         except Unavailable as error:

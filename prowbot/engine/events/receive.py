@@ -1,7 +1,7 @@
 """Stores a webhook and queues it, in one transaction, before it is acknowledged."""
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 
 from sqlalchemy import Connection, bindparam, select, update
@@ -12,7 +12,6 @@ from prowbot.db.tables import DeliveryRow, RepoRow
 from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.repos.rows import Rename
 from prowbot.engine.repos.table import load_repo_by_id, register_repo, renames
-from prowbot.engine.runtime import Runtime
 from prowbot.engine.services import Services
 from prowbot.engine.state.visibility import record_visibility_from_webhook
 from prowbot.engine.tasks.forwards import Headers, forward_tasks
@@ -35,20 +34,13 @@ class Receipt(StrEnum):
     UNKNOWN_REPO = "ignored: plugins.yaml switches on nothing for this repository"
 
 
-@dataclass(frozen=True, slots=True)
-class WebhookReceiver:
-    runtime: Runtime
-    runner: Runner
-
-    async def receive(self, delivery: str, event: str, body: bytes, headers: Headers = dict) -> Receipt:
-        """Store a webhook. Raise Unreadable if the body is no JSON object, and Unavailable if it cannot be stored."""
-        return await store_webhook(self.runtime.services, delivery, event, body, headers, self.runner)
-
-
 async def store_webhook(
     services: Services, delivery: str, event: str, body: bytes, headers: Headers, runner: Runner | None = None
 ) -> Receipt:
-    """Store a webhook and queue its tasks. Without a runner, the tasks wait for the queue's next poll."""
+    """Store a webhook and queue its tasks. Without a runner, the tasks wait for the queue's next poll.
+
+    Raise Unreadable if the body is no JSON object, and Unavailable if it cannot be stored.
+    """
     config, now = services.config, services.clock.now()
     payload = read_payload(body)
     used = read_envelope(event, payload)
