@@ -1,14 +1,13 @@
 """Claims due tasks, runs their handlers and commits what they return."""
 
 import asyncio
-import contextlib
 import itertools
 import math
 import time
 import uuid
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -128,13 +127,13 @@ class Runner:
         if awaited := _workers(slots for slots in self._slots.values() if slots.pool.is_awaited):
             log.warning("waiting for work that must not be cut short", tasks=len(awaited))
             await asyncio.wait(awaited)
-        with contextlib.suppress(TimeoutError, Unavailable):
+        with suppress(TimeoutError, Unavailable):
             await asyncio.wait_for(self.idle(slow_work=False), grace)
         leftovers, self._loops = [*self._loops, *_workers(self._slots.values())], []
         for leftover in leftovers:
             leftover.cancel()
         await asyncio.gather(*leftovers, return_exceptions=True)
-        with contextlib.suppress(Unavailable):
+        with suppress(Unavailable):
             await self._release(crashed=False)
 
     async def _release(self, crashed: bool) -> None:
@@ -152,7 +151,7 @@ class Runner:
                 log.error("cannot take work from the queue", cause=str(error))
                 next_poll = time.monotonic() + POLL_SECONDS
                 self._grace_until = next_poll + LEASE_GRACE_SECONDS
-            with contextlib.suppress(TimeoutError):
+            with suppress(TimeoutError):
                 async with asyncio.timeout(next_poll - time.monotonic()):
                     await self._wake_up.wait()
 

@@ -201,12 +201,8 @@ def finish(connection: Connection, task: ClaimedTask, outcome: Outcome, now: dat
     lock(connection, [task.lane, *(new.lane for new in outcome.possible_tasks)])
     _append(connection, outcome.tasks, now, task.delivery)
     if conditional := outcome.conditional:
-        _append(
-            connection,
-            [conditional.then if conditional.take(connection, now) else conditional.otherwise],
-            now,
-            task.delivery,
-        )
+        chosen = conditional.then if conditional.take(connection, now) else conditional.otherwise
+        _append(connection, [chosen], now, task.delivery)
     _PROMOTE.send(connection, {"in_lane": task.lane, "now": now})
     return True
 

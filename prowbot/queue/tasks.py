@@ -18,7 +18,7 @@ LONGEST_WAIT = timedelta(minutes=1)
 
 # A task that was running when two processes in a row died is a suspect. Suspects run one at a time, and each such trial
 # is counted before it begins, so a further crash counts only against the task that caused it.
-SUSPECT_CRASHES = 2  # crashes
+SUSPECT_CRASHES = 2
 MAX_CRASHES = SUSPECT_CRASHES + 3
 
 CRASH_CAUSE = "the process died each time that it ran this task, perhaps for lack of memory"
@@ -51,7 +51,7 @@ class ClaimedTask:
     tenant: str = ""
     delivery: str | None = None
     created_at: datetime | None = None
-    crashes: int = 0  # see SUSPECT
+    crashes: int = 0  # see SUSPECT_CRASHES
     repo_id: int | None = None  # the repository that had the tenant's name when the task was claimed
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.engine.outbox.markers import is_marked, mark
+from prowbot.engine.outbox.outbox import is_marked, mark
 from prowbot.model.markdown import MAX_COMMENT
 
 

@@ -6,7 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from prowbot.engine.commands.parser import command_lines
-from prowbot.engine.outbox.markers import is_marked
+from prowbot.engine.outbox.outbox import is_marked
 from prowbot.model.markdown import code, count, listing
 
 PIECES = ["`", "``", "`" * 81, "\\", "\n", "\r", "\n\n", " ", "\u2028", "~~~", "@alice", "/hold", "<b>", "</code>"]

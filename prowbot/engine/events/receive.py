@@ -11,9 +11,8 @@ from prowbot.db.statements import insert_new
 from prowbot.db.tables import DeliveryRow, RepoRow
 from prowbot.engine.events.queued import HandleWebhook
 from prowbot.engine.repos.rows import Rename
-from prowbot.engine.repos.table import load_repo_by_id, register_repo, renames
+from prowbot.engine.repos.table import load_repo_by_id, record_visibility_from_webhook, register_repo, renames
 from prowbot.engine.services import Services
-from prowbot.engine.state.visibility import record_visibility_from_webhook
 from prowbot.engine.tasks.forwards import Headers, forward_tasks
 from prowbot.github.webhooks import VISIBILITY_EVENTS, read_any_envelope, read_envelope, read_payload, repository_in
 from prowbot.model.errors import Unreadable

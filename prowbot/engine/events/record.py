@@ -95,9 +95,8 @@ def _conditional_task(choice: StartIfCaughtUp, item: Item) -> ConditionalTask:
         if now >= choice.before or not is_caught_up(connection, item.ref):
             return False
         save_record(connection, choice.record, item.ref)
-        save_audit_entries(
-            connection, item.ref, [choice.because.entry()], now, item.pull.head_sha if item.pull else None
-        )
+        head = item.pull.head_sha if item.pull else None
+        save_audit_entries(connection, item.ref, [choice.because.entry()], now, head)
         return True
 
     return ConditionalTask(take, then=choice.start.task.queued(), otherwise=choice.otherwise.queued())

@@ -13,8 +13,7 @@ from sqlalchemy import Connection
 from prowbot.engine.commands import replies
 from prowbot.engine.events.queued import FlushOutbox, HeadsChanged, ResendStatus
 from prowbot.engine.outbox import outbox, shared_heads
-from prowbot.engine.outbox.markers import is_marked, mark
-from prowbot.engine.outbox.outbox import PendingWrite
+from prowbot.engine.outbox.outbox import PendingWrite, is_marked, mark
 from prowbot.engine.outbox.shared_heads import PullResult
 from prowbot.engine.services import Services
 from prowbot.engine.shadow.options import bot_logins, is_shadowed

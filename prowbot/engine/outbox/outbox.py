@@ -28,6 +28,7 @@ from prowbot.model.effects import (
     Write,
 )
 from prowbot.model.items import Item, ItemRef, TextKind
+from prowbot.model.markdown import MAX_COMMENT
 from prowbot.model.stored import from_json, to_json
 from prowbot.model.webhooks import Action, ItemWebhook
 from prowbot.queue import QueuedTask
@@ -39,6 +40,8 @@ _UNTRACKED_TARGETS = ("reply:", "reaction:", "status:", "check:")
 # Anyone can name new people without end, and each event reads their rows, so only the latest are kept.
 PEOPLE_CHANNELS = ("assignee", "reviewer")
 MAX_PEOPLE = 200
+
+_CUT = "\n\n… (cut short: this comment is at GitHub's size limit)"
 
 _outbox = OutboxRow.__table__
 _of_item = (_outbox.c.repo == bindparam("in_repo")) & (_outbox.c.number == bindparam("on_number"))
@@ -265,3 +268,26 @@ def _row(ref: ItemRef, planned: PlannedWrite, version: int, may_exist: bool) -> 
         "may_exist": may_exist,
         "applied_at": None,
     }
+
+
+def _marker(target: str) -> str:
+    """Return the hidden line by which a retry finds the comment that an unanswered request created."""
+    return f"<!-- prowbot {target} -->"
+
+
+def mark(body: str, target: str) -> str:
+    """Add the marker as a comment's last line, or the last but one where other tools look for their own hidden line."""
+    text, _, last_line = body.rpartition("\n")
+    if last_line.startswith("<!--") and len(last_line) < MAX_COMMENT // 2:
+        ending = f"\n{_marker(target)}\n{last_line}"
+    else:
+        text, ending = body, f"\n\n{_marker(target)}"
+    room = MAX_COMMENT - len(ending)
+    if len(text) > room:  # only whole lines stay: half a code span would set free the text that it quotes
+        text = text[: room - len(_CUT)].rpartition("\n")[0] + _CUT
+    return text + ending
+
+
+def is_marked(body: str, target: str) -> bool:
+    """Return whether a comment has this target's marker. Anyone can type one, so check the comment's author too."""
+    return _marker(target) in body.rstrip().splitlines()[-2:]

@@ -16,10 +16,17 @@ from prowbot.db.tables import RepoRow
 from prowbot.engine.events.queued import Reconcile
 from prowbot.engine.repos.rows import move_rows
 from prowbot.engine.repos.rows_without_id import move_to_new_name, rows_belong_to, set_rows_aside
-from prowbot.engine.repos.table import FormerNames, StoredRepo, load_repo, load_repo_by_id, load_repos, register_repo
+from prowbot.engine.repos.table import (
+    FormerNames,
+    StoredRepo,
+    load_repo,
+    load_repo_by_id,
+    load_repos,
+    record_visibility_from_read,
+    register_repo,
+)
 from prowbot.engine.services import Services
 from prowbot.engine.state.item_state import open_pulls
-from prowbot.engine.state.visibility import record_visibility_from_read
 from prowbot.model.errors import Refused
 from prowbot.model.repos import FormerName, RepoIdentity, is_retired, owner_of, retired_name
 from prowbot.model.stored import to_json

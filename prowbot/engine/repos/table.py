@@ -2,13 +2,15 @@
 
 All other tables are keyed by name. A repository that was deleted, or whose name another has taken and that GitHub no
 longer shows, is "retired": its rows are kept under `NAME~ID`.
+
+A webhook can mark a repository as private, but only a read marks it as public again.
 """
 
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, select, update
 
 from prowbot.db.statements import insert_new
 from prowbot.db.tables import ItemRow, RepoRow
@@ -44,7 +46,7 @@ def load_repo_by_id(connection: Connection, id: int) -> StoredRepo | None:
 
 
 def load_repos(connection: Connection, *conditions: ColumnElement[bool]) -> list[StoredRepo]:
-    return [_known(row) for row in connection.execute(select(RepoRow).where(*conditions))]
+    return [_stored_repo(row) for row in connection.execute(select(RepoRow).where(*conditions))]
 
 
 def ids_by_name(connection: Connection) -> dict[str, int | None]:
@@ -73,7 +75,9 @@ def register_repo(connection: Connection, repo: RepoIdentity, now: datetime) -> 
 def renames(connection: Connection) -> dict[str, str]:
     """Map the former names of repositories and owners, in lower case, to their current names.
 
-    A former name that has since passed to another repository or owner is listed as `NAME~ID`.
+        A former name that has since passed to another repository or owner is listed as `NAME~ID`.
+
+    A webhook can mark a repository as private, but only a read marks it as public again.
     """
     moved = load_repos(connection, RepoRow.former_names != "[]")
     if not moved:
@@ -96,7 +100,36 @@ def renames(connection: Connection) -> dict[str, str]:
     }
 
 
-def _known(row: Row[Any]) -> StoredRepo:
+def record_visibility_from_webhook(
+    connection: Connection, repo: str, private: bool, now: datetime, is_change: bool
+) -> None:
+    """Record what a webhook shows. It may be days old, so "public" for a private repository only asks for a read."""
+    if insert_new(connection, RepoRow, {"name": repo, "private": private, "checked_at": now}):
+        return
+    row = update(RepoRow).where(RepoRow.name == repo)
+    if not private:
+        connection.execute(row.where(RepoRow.private, RepoRow.checked_at.is_not(None)).values(checked_at=None))
+    else:
+        # The time of a change is stored even if the row was private already, as it outdates a read that is under way.
+        connection.execute((row if is_change else row.where(~RepoRow.private)).values(private=True, checked_at=now))
+
+
+def register_repos_of_items(connection: Connection) -> None:
+    """Add a row for each repository that has items and no row. It counts as private until it is read."""
+    with_items = set(connection.scalars(select(ItemRow.repo).distinct()))
+    for repo in with_items - set(connection.scalars(select(RepoRow.name))):
+        insert_new(connection, RepoRow, {"name": repo, "private": True, "checked_at": None})
+
+
+def record_visibility_from_read(
+    connection: Connection, which: ColumnElement[bool], private: bool, read_at: datetime
+) -> None:
+    """Record what a read has shown, unless a webhook has said otherwise since the read began."""
+    is_older = RepoRow.checked_at.is_(None) | (RepoRow.checked_at < read_at)
+    connection.execute(update(RepoRow).where(which, is_older).values(private=private, checked_at=read_at))
+
+
+def _stored_repo(row: Row[Any]) -> StoredRepo:
     return StoredRepo(
         name=row.name,
         id=row.github_id,

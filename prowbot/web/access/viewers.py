@@ -15,9 +15,8 @@ from prowbot.dashboard.options import DASHBOARD, DECK
 from prowbot.db.tables import CacheRow, RepoRow
 from prowbot.engine.plugin.facts import collaborators_key, repo_key
 from prowbot.engine.repos.renaming import follow_name
-from prowbot.engine.repos.table import FormerNames
+from prowbot.engine.repos.table import FormerNames, register_repos_of_items
 from prowbot.engine.services import Services
-from prowbot.engine.state.visibility import register_repos_of_items
 from prowbot.formats.problems import Problem
 from prowbot.model.accounts import Collaborators
 from prowbot.model.clock import Clock

@@ -4,7 +4,7 @@ import cmarkgfm
 import pytest
 
 from prowbot.engine.commands.parser import command_lines
-from prowbot.engine.outbox.markers import mark
+from prowbot.engine.outbox.outbox import mark
 from prowbot.model.stored import to_json
 from prowbot.plugins.terraform.records import ProjectScan, ProjectState, Stage
 from prowbot.plugins.terraform.report import APPLY, commit_statuses, render_comment

@@ -23,7 +23,7 @@ from prowbot.api import (
     render,
 )
 from prowbot.db.tables import ItemRow
-from prowbot.engine.outbox.markers import is_marked, mark
+from prowbot.engine.outbox.outbox import is_marked, mark
 from prowbot.engine.repos.mirrors import remote_of
 from prowbot.engine.shadow.options import bot_logins
 from prowbot.git import Conflict, Empty, Identity
