@@ -61,6 +61,8 @@ class RepoGuard:
             if any(ids.get(name) != id for name, id in self._ids.items() if id):
                 services.cache.forget_memory()
                 self._confirmed = {key: at for key, at in self._confirmed.items() if ids.get(key[0]) == key[1]}
+            if ids.items() - self._ids.items():  # a repository that is new or has moved may have had a configured name
+                self._looked_up = set()
             await self._runtime.follow_renames(former_names)
             self._ids = ids
 
@@ -143,7 +145,7 @@ class RepoGuard:
             return await pool.handle(task)
 
     async def _look_up_names_in_config(self, repo: str) -> None:
-        """Ask GitHub once about the config's unknown names, in case one is a former name of this repository.
+        """Ask GitHub about the config's unknown names, in case one is a former name of this repository.
 
         A repository that has presubmits under its current name is skipped: its config is taken to be up to date.
         """
@@ -158,7 +160,7 @@ class RepoGuard:
             if unknown := named - self._looked_up - {known.lower() for known in self._ids}:
                 await refresh_owner(services, owner, known=(), named=unknown)
                 await self.refresh()
-            self._looked_up |= named
+            self._looked_up |= unknown | (named & {known.lower() for known in self._ids})
 
     async def _drop_retired(self, pool: Pool, task: ClaimedTask) -> Outcome:
         """End a retired repository's task, once GitHub has had time to show the repository again."""

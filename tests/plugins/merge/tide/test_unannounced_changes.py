@@ -1,5 +1,6 @@
 """A merge rests on nothing that has changed without the queue being told."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -33,6 +34,25 @@ async def test_jobs_under_a_name_that_was_given_up_before_any_event_are_required
     await alice.comment(pull, "/lgtm")
 
     assert (pull.state, pull.statuses["unit"]) == ("open", "failure")
+
+
+async def test_jobs_follow_a_name_that_a_namesake_took_and_gave_up_unseen(queue, bot, github, repo, erin, alice):
+    tide = {"queries": [{"orgs": ["acme"], "labels": ["lgtm"]}]}
+    await queue(job("unit", "false", always_run=True), tide=tide)
+    await erin.open_issue(repo)
+    await erin.open_issue(github.create_repo("acme/no-jobs"))  # has the config's names looked up
+    (bot.config_dir / "jobs/gadget.yaml").write_text(json.dumps({"presubmits": {"acme/gadget": [job("other")]}}))
+    await bot.app.runtime.reload()
+    with github.holding_webhooks() as late:
+        await repo.rename("gadget")
+        namesake = github.create_repo("acme/widget")
+        namesake.add_member(alice, "admin")
+        await namesake.rename("gizmo")
+    await github.deliver(*late)
+
+    pull = await alice.open_pull(namesake)
+
+    assert pull.statuses["unit"] == "failure"
 
 
 async def test_a_job_that_ends_while_the_pool_is_tended_parks_nothing(queue, bot, repo, erin, alice, monkeypatch):
