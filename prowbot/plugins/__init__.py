@@ -80,11 +80,11 @@ BUILT_IN = (
     skip.plugin,
     override.plugin,
     terraform.plugin,
-    require_matching_label.plugin,  # after all whose labels it may match
-    trigger.plugin,  # late, as the retester goes by the labels of all the others
+    require_matching_label.plugin,  # after every plugin whose labels it may match
+    trigger.plugin,  # late, because the retester reads the labels that the other plugins set
     tide.plugin,
-    redaction.plugin,  # after all that may read the history
-    blockers.plugin,  # last, as it sums them up
+    redaction.plugin,  # after every plugin that may fetch the item's history, which redaction reuses
+    blockers.plugin,  # last, because it summarises the results of all the others
 )
 for _plugin in BUILT_IN:
     _plugin.is_built_in = True
@@ -92,6 +92,6 @@ for _plugin in BUILT_IN:
 
 @cache
 def load_plugins() -> tuple[Plugin, ...]:
-    """Return every plugin in running order. Installed ones run just before the built-ins that go by others' labels."""
+    """Return every plugin in running order. Installed plugins run before the built-ins that read all labels."""
     place = BUILT_IN.index(require_matching_label.plugin)
     return (*BUILT_IN[:place], *load_installed(BUILT_IN), *BUILT_IN[place:])

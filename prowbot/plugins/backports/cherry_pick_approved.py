@@ -32,7 +32,7 @@ from prowbot.plugins.backports.cherry_pick_unapproved import (
 )
 from prowbot.plugins.review.shared.options import REVIEW
 
-# As in Prow, these blocking labels do not stand in the way of an approval.
+# As in Prow, these blocking labels do not prevent an approval.
 _IGNORED = (UNAPPROVED, "dco-signoff: no", "do-not-merge/cherry-pick-conflict", "do-not-merge/invalid-commit-message")
 
 _MOVED = "the cherry-pick is not approved, because it has changed since you looked. Review it again."
@@ -101,7 +101,7 @@ async def on_review(ctx: Context, review: Reviewed) -> Effects:
         return
     if ctx.moved_since:
         yield Refuse(_MOVED)
-    else:  # a later event, since this very review may bring `lgtm` and `approved`
+    else:  # decide in a later event, because this same review may add `lgtm` and `approved`
         yield Emit(ctx.item.ref, PickWasReviewed(ctx.actor, ctx.revision))
 
 
@@ -123,7 +123,6 @@ async def withdraw_on_retarget(ctx: Context, move: Retargeted) -> Effects:
 
 
 async def _obstacles(ctx: Context) -> list[str]:
-    """Return the reasons why the cherry-pick cannot be approved yet."""
     entry = _entry(ctx) or PickApprovers()
     optional = {"lgtm": entry.allow_missing_lgtm_label, "approved": entry.allow_missing_approved_label}
 
@@ -144,10 +143,10 @@ def blocking_labels(config: Config, repo: str) -> list[str]:
 
 
 async def _failed_statuses(ctx: Context) -> list[str]:
-    """List the contexts that GitHub shows as failed, and those whose failure is so recent that its list may lag."""
+    """List the failed contexts. Failures from recent webhooks are included, because GitHub's list can lag."""
     sha = ctx.pull.head_sha
     failed = [each.context for each in await ctx.github.checks.statuses(sha) if each.state in ("failure", "error")]
-    for heard_at, check in await ctx.query(partial(load_checks, repo=ctx.repo, sha=sha)):
-        if (check.source, check.state) == (CheckSource.STATUS, CheckState.FAILED) and is_recent(heard_at, ctx.now):
+    for received_at, check in await ctx.query(partial(load_checks, repo=ctx.repo, sha=sha)):
+        if (check.source, check.state) == (CheckSource.STATUS, CheckState.FAILED) and is_recent(received_at, ctx.now):
             failed.append(check.name)
     return list(dict.fromkeys(failed))

@@ -98,7 +98,7 @@ def _withdrawal(why: str) -> list[SetLabel | SetComment]:
 
 
 def _was_approved_at_head(ctx: Context, past: AdoptionHistory) -> bool:
-    """Say whether the label followed an approving review of the head. Commit dates prove nothing."""
+    """Say whether the label followed an approving review of the head. Commit dates can be forged."""
     added = past.added(APPROVED)
     reviews = (Origin.of(text) for text in past.history.texts if text.review_state is ReviewState.APPROVED)
     if added is None or past.moved_after(added):

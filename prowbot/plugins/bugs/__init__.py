@@ -95,7 +95,7 @@ async def _refresh(ctx: Context, cc_qa: bool = False) -> list[Effect]:
     if tracked.bug and tracked.state is State.MERGED and not tracked.may_write:
         return [Refuse("the title named this bug only after the merge, so it is left alone. Move it in Bugzilla.")]
 
-    # This check replaces a pending first check, so it must be allowed to move the bug, even if a stranger asked.
+    # A stranger's refresh normally gets a passive check. If it replaces the pending first check, it acts as that one.
     is_first = tracked.pending and not (tracked.report or tracked.advanced)
     why = CheckCause.CHANGE if is_first or await is_trusted(ctx, ctx.actor) else CheckCause.PASSIVE
     return [*starts, *_save_and_start(ctx, tracked, why, cc_qa)]
@@ -103,7 +103,7 @@ async def _refresh(ctx: Context, cc_qa: bool = False) -> list[Effect]:
 
 @plugin.rule(on=PULL_REQUESTS)
 async def update_labels_and_comment(ctx: Context) -> Effects:
-    """Start the task that a change of the pull request calls for, and show the bug's verdict."""
+    """Start a Bugzilla task if the pull request has changed, and show the bug's verdict in labels and a comment."""
     old = await load_tracked_bug(ctx)
     if not (old or _needs_tracking(ctx, ctx.item)):
         return
@@ -136,7 +136,7 @@ def _labels(tracked: TrackedBug) -> Iterator[SetLabel]:
 
 
 def _comment(ctx: Context, tracked: TrackedBug) -> SetComment | None:
-    """Return the comment, or None to leave it as it is. A pending result is usually a moment away: wait for that."""
+    """Return the comment, or None to leave it unchanged, as while a task is running and has reported no problem."""
     has_content = tracked.report or tracked.trouble or tracked.done or tracked.remarks
     if tracked.quiet or (tracked.bug and not has_content) or (not tracked.bug and tracked.state is not State.OPEN):
         return None
@@ -172,7 +172,7 @@ async def on_result(ctx: Context, result: BugHandled) -> Effects:
 
 @plugin.listen(BugRechecked, on=OPEN_PULL_REQUESTS)
 async def on_recheck(ctx: Context, result: BugRechecked) -> Effects:
-    """Save a sweep's verdict. A bug that has become valid is also linked and moved."""
+    """Save the verdict of a periodic recheck. If the bug has become valid, start a task to link and move it."""
     if not (old := await _load_if_current(ctx, result.serial)):
         return
     tracked = replace(_with_report(old, result.report, result.rules_digest), pending=False, trouble=None)
@@ -204,7 +204,7 @@ async def on_task_failed(ctx: Context, event: TaskFailed) -> Effects:
 
 @plugin.listen(Opened, on=OPEN_PULL_REQUESTS)
 async def on_late_opening(ctx: Context, event: Opened) -> Effects:
-    """Check a new pull request that was adopted like an old one, because another webhook came first."""
+    """Check the bug if `opened` arrives late. An earlier webhook caused an adoption, and adoption starts no check."""
     if (tracked := await load_tracked_bug(ctx)) and tracked.quiet:
         yield _save_and_start(ctx, replace(tracked, backport_settled=False), CheckCause.CHANGE)
 
@@ -240,7 +240,7 @@ async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
 
 
 async def _restore(ctx: Context, past: AdoptionHistory) -> TrackedBug:
-    """Restore the tracked bug of a pull request from its history. The labels are the verdict until the next sweep."""
+    """Restore a pull request's tracked bug from its history. Its labels give the verdict until the next recheck."""
     item, bug = past.item, bug_in(past.item.title)
     assert item.pull
     has_trust_label = item.state is State.MERGED or any(map(item.has_label, TRUST_LABELS))
@@ -261,7 +261,7 @@ async def _restore(ctx: Context, past: AdoptionHistory) -> TrackedBug:
 async def _find_manual_verdict(ctx: Context, past: AdoptionHistory, valid: bool) -> ManualVerdict | None:
     """Return the verdict that a person set by label, if any.
 
-    Prow may have had an account of its own. That account is recognised by the bug link that Prow posts with a verdict.
+    A label that Prow set does not count. Prow's account is recognised by the Bugzilla links in its comments.
     """
     added = past.added(VALID if valid else INVALID)
     if not added or not (login := added.actor) or login in past.bots or is_app(login):

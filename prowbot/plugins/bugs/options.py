@@ -118,7 +118,7 @@ RECHECKS = Shared("bugzilla", RecheckOptions, file="prowbot.yaml")
 
 @per_config
 def rules_for(config: Config, repo: str, branch: str) -> BranchRules:
-    """Return a branch's rules, with all that the branch inherits."""
+    """Return a branch's rules, including those that it inherits."""
     settings: dict[str, Any] = {}
     for level in config.options(OPTIONS, repo).levels(repo):
         own: dict[str, Any] = {}

@@ -57,7 +57,7 @@ class BugValidity(StrEnum):
 class Check:
     bug: str
     subject: str
-    expected: tuple[str, ...]  # any one of these
+    expected: tuple[str, ...]  # the acceptable values
     actual: str
     passed: bool
 
@@ -100,7 +100,7 @@ def _valid_for(bug: Bug, bugs: Bugs, rules: BranchRules, others: Mapping[str, Br
     return tuple(
         branch
         for branch, other in others.items()
-        if other.target_release  # a branch that asks for none would take nearly any bug
+        if other.target_release  # without a target release, a branch accepts nearly any bug
         and not other.forbids(bug)
         and all(check.passed for check in _checks(bug, public, other))
     )

@@ -32,9 +32,9 @@ class ValidateBug(BugTask, tag="bugzilla.validate_bug"):
 
     link: bool
     move: bool
-    move_only_from: BugState | None = None
+    move_only_from: BugState | None = None  # if set, the bug is moved only while it is still in this state
     seek_qa: bool = False
-    qa_asked_for: bool = False
+    qa_asked_for: bool = False  # someone typed `/bugzilla cc-qa`, so say why if no review is requested
 
     def in_shadow(self) -> Sequence[Effect]:
         return [StartTask(replace(self, link=False, move=False))]

@@ -1,4 +1,4 @@
-"""What is stored about a pull request's bug, and which task each change of the pull request calls for."""
+"""What is stored about a pull request's bug, and which task to start when the pull request changes."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -44,22 +44,22 @@ class TrackedBug:
     base_ref: str
     state: State = State.OPEN
     may_write: bool = False  # the pull request is trusted enough for the bot to change the bug
-    stale_vouches: frozenset[str] = frozenset()  # the `TRUST_LABELS` from before the title named this bug
+    stale_vouches: frozenset[str] = frozenset()  # `TRUST_LABELS` set before the title named this bug; they don't count
 
     serial: int = 0  # the number of the newest task; the results of older tasks are dropped
-    pending: bool = False
-    trouble: str | None = None  # why that task is delayed or has failed
-    backport_settled: bool = False  # the time to clone the bug for a backport has passed
+    pending: bool = False  # the newest task has not sent its result yet
+    trouble: str | None = None  # why the newest task is delayed or has failed
+    backport_settled: bool = False  # the bug has been cloned for this backport, or it is too late to clone it
 
     report: Report | None = None
     rules_digest: str = ""  # a hash of the branch rules that the report applied
-    ruling: ManualVerdict | None = None  # overrides the report
+    ruling: ManualVerdict | None = None  # a verdict that a person set by label, which overrides the report
     done: tuple[str, ...] = ()  # what was done to the bug, as sentences
     remarks: tuple[str, ...] = ()  # what the last task could not do, as sentences
     quiet: bool = False  # adopted, and nothing has happened since that is worth a comment
 
     advanced: bool = False  # the valid bug has been linked and moved, which a timed check does only once
-    rested_in: BugState | None = None  # the bug's state when a person last had it checked
+    rested_in: BugState | None = None  # the bug's state after the last `CheckCause.CHANGE` check
     qa_sought: bool = False  # the QA contact has been looked up
     finished: bool = False  # the bug has been seen in `state_after_merge`
 
@@ -69,7 +69,7 @@ class TrackedBug:
 
     @property
     def condition(self) -> Condition | None:
-        """None if the title names no bug and nobody has set a verdict."""
+        """The dashboard's state, or None if the title names no bug and there is no manual verdict."""
         if self.ruling:
             return Condition.VALID if self.ruling.valid else Condition.INVALID
         if not self.bug:
@@ -160,7 +160,7 @@ async def sync_with_pull(ctx: Context, old: TrackedBug | None) -> tuple[TrackedB
                 ref=ctx.item.ref, bug=before.bug, base_ref=before.base_ref, serial=before.serial, abandoned=False
             )
             starts.append(StartTask(release))
-        # A review of the old title must not let a stranger move whichever bug they name next.
+        # Trust labels given under the old title stop counting, or a stranger could retitle to move any bug.
         tracked = TrackedBug(bug=bug, base_ref=base, serial=before.serial + 1, backport_settled=before.backport_settled)
         tracked = replace(tracked, stale_vouches=trust_labels, may_write=bug is not None and await _trusts_author(ctx))
     elif base != before.base_ref:
@@ -191,11 +191,11 @@ async def with_trust(ctx: Context, tracked: TrackedBug) -> TrackedBug:
 def start_task(
     ctx: Context, tracked: TrackedBug, why: CheckCause, cc_qa: bool = False
 ) -> tuple[TrackedBug, list[StartTask]]:
-    """Return the tracked bug under a new serial, with the task that its state calls for, if any."""
+    """Increase the tracked bug's serial, and return the bug with the task to start, if there is one."""
     tracked = replace(tracked, serial=tracked.serial + 1, trouble=None, quiet=tracked.quiet and why is CheckCause.TIMER)
     task = _choose_task(ctx, tracked, why is not CheckCause.CHANGE, cc_qa)
     if isinstance(task, ValidateBug) and tracked.may_write:
-        tracked = replace(tracked, backport_settled=True)  # so that a marker edited in later clones nothing
+        tracked = replace(tracked, backport_settled=True)  # adding the cherry-pick marker later must not clone
     starts = [StartTask(task, background=why is CheckCause.TIMER)] if task else []
     return replace(tracked, pending=task is not None), starts
 

@@ -33,7 +33,7 @@ from prowbot.trackers import Tracker
 
 MAX_LINKED_PULLS = 50
 
-TASK_TIMEOUT = timedelta(hours=1)  # after this, a sweep takes a task's result for lost
+TASK_TIMEOUT = timedelta(hours=1)  # after this long, a sweep assumes that a task's result was lost
 
 _UNREADABLE = (BugValidity.MISSING, BugValidity.FORBIDDEN)
 
@@ -58,7 +58,7 @@ class BugUpdate:
         return bug if isinstance(bug, Bug) and not self.rules.forbids(bug) else None
 
     async def links(self, bug: Bug) -> tuple[list[ItemRef], list[ItemRef]]:
-        """Return the bug's links to this pull request as they are spelled, and its other pull requests.
+        """Return the bug's links to this pull request, as Bugzilla stores them, and its links to other pull requests.
 
         A link keeps the name that its repository had at the time, so the others are given their current names.
         """
@@ -97,7 +97,7 @@ class BugUpdate:
         return True
 
     async def check_may_write(self) -> None:
-        """Raise Refused after a transfer that the config has not confirmed, as writes use the operator's API key."""
+        """Refuse to use the operator's API key for a transferred repository until the config confirms its new owner."""
         wait = await self._ctx.query(partial(load_secrets_wait, config=self._ctx.config, name=self._task.ref.repo))
         if wait and wait.is_transfer:
             cause = "this repository was transferred, and the bot's config has yet to confirm its new owner"
@@ -291,7 +291,7 @@ async def sweep_bugs(ctx: TaskContext, task: SweepBugs) -> Effects:
     tracker = require_tracker(ctx.services.tracker)
     found = await tracker.bugs(sorted({tracked.bug for tracked in tracked_bugs.values() if tracked.bug}))
 
-    # A batch does not say why a bug is absent. Ask only about those that have just gone.
+    # A batch does not say why a bug is absent. Ask about each bug that was readable until now.
     for tracked in tracked_bugs.values():
         if tracked.bug and found[tracked.bug] is NoBug.UNSEEN and tracked.validity not in _UNREADABLE:
             found[tracked.bug] = await tracker.bug(tracked.bug)
@@ -312,7 +312,7 @@ async def sweep_bugs(ctx: TaskContext, task: SweepBugs) -> Effects:
 
 
 async def recheck(ctx: TaskContext, ref: ItemRef) -> BugRechecked | None:
-    """Check one pull request's bug now. Return None if its verdict was set by hand or is kept through new rules."""
+    """Check one pull request's bug now. Return None if its verdict is manual, or `keep_verdicts` protects it."""
     tracked = next((row.tracked for row in await ctx.records(TrackedBugRow, ref)), None)
     if not (tracked and tracked.bug and _is_due(ctx, ref, tracked)) or tracked.ruling:
         return None

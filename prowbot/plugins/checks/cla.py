@@ -49,7 +49,7 @@ NO = plugin.label(
 
 @dataclass(frozen=True, slots=True)
 class ClaHeadRecorded(Event, tag="cla.cla_head_recorded"):
-    """The head is on record, so a status webhook for it now finds this pull request."""
+    """Read the status again. The head is stored by now, so any later status webhook finds this pull request."""
 
 
 @plugin.command("/check-cla", on=OPEN_PULL_REQUESTS, allow=anyone, needs=[facts.fresh_pull])
@@ -61,13 +61,13 @@ async def check(ctx: Context) -> Effects:
 
 @plugin.listen(Pushed, on=PULL_REQUESTS)
 async def withdraw(ctx: Context, event: Pushed) -> Effects:
-    """Remove the label without a read, so that no outage delays that. The rule keeps it if the new head has passed."""
+    """Remove the label at once, even during an outage. The rule puts it back if the new head has passed."""
     yield SetLabel(YES, False, because="there are new commits")
 
 
 @plugin.listen(Opened, Reopened, Pushed, on=OPEN_PULL_REQUESTS)
 async def catch_up(ctx: Context, event: Event) -> Effects:
-    """Read again after this event: a status set between the rule's read and the commit would wake nothing."""
+    """Read the status again later. Its webhook finds no pull request if it arrives before the new head is stored."""
     yield Emit(ctx.item.ref, ClaHeadRecorded())
 
 
@@ -77,7 +77,7 @@ def _may_change_the_result(ctx: Context, event: Event) -> bool:
 
 @plugin.listen(StatusSet, ClaHeadRecorded, on=OPEN_PULL_REQUESTS, when=_may_change_the_result)
 async def refresh(ctx: Context, event: Event) -> Effects:
-    """Ask GitHub for the latest status, as webhooks come in any order. If the two differ, ask again later."""
+    """Read the status from GitHub, as webhooks come in any order. If it differs from the webhook, read again later."""
     signed = await _read_again(ctx)
     yield _labels(signed)
     if isinstance(event, StatusSet) and signed != _SIGNED.get(event.state):

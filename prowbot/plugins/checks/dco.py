@@ -27,7 +27,7 @@ from prowbot.api import (
 )
 from prowbot.plugins.shared.commit_list import TOO_MANY, Commit, CommitList, bullets, commit_list
 
-MAX_AUTHORS = 20  # each can cost three requests; any others must sign off
+MAX_AUTHORS = 20  # authors checked for an exemption, at up to three requests each; the rest must sign off
 PROWS_COMMENT = "Thanks for your pull request. Before we can look at it"
 
 
@@ -55,7 +55,7 @@ class SignOffCheck(Record, kw_only=True):
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
 
     revision: Mapped[int]
-    complaint: Mapped[str | None] = mapped_column(default=None)  # None if it passed
+    complaint: Mapped[str | None] = mapped_column(default=None)  # the comment's text, or None if the check passed
 
 
 OPTIONS = Shared("dco", dict[str, DcoOptions])

@@ -1,4 +1,4 @@
-"""Tells the `size` plugin which files `.gitattributes` and `.generated_files` call generated. Bad lines are skipped."""
+"""Reads `.gitattributes` and `.generated_files`, so that `size` can ignore generated files. Bad lines are skipped."""
 
 import asyncio
 import re
@@ -27,8 +27,8 @@ _MARKS = {
 }
 _ATTRIBUTE_LINE = re.compile(r'"([^"]+)"(.*)|([^\s#!]\S*)(.*)')
 
-# Unlike in .gitignore, a pattern that matches a directory says nothing of the files in it.
-# Ending both pattern and path with a character that no name holds keeps the match to the whole path.
+# Unlike in .gitignore, a pattern that matches a directory does not match the files in it.
+# So this character, which no name contains, is appended to both pattern and path to force a whole-path match.
 _END = "\0"
 
 

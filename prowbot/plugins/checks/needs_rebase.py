@@ -69,7 +69,7 @@ class Trial(Record, kw_only=True):
 
 @dataclass(frozen=True, slots=True)
 class TryMerges(Task, tag="needs-rebase.try_merges"):
-    """Try merging each open pull request of a branch. Of several in a row, only the last does the work."""
+    """Try merging each open pull request of a branch. If several of these are queued, only the last works."""
 
     repo: str
     branch: str
@@ -107,7 +107,7 @@ async def catch_up(ctx: Context, event: Reopened) -> Effects:
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)
 async def update_label(ctx: Context) -> Effects:
-    """Until this head has been tried on this branch, the label stays as it is."""
+    """Set the label from the trial merge of this head and base. If there is none yet, start one."""
     head, base = ctx.pull.head_sha, ctx.pull.base_ref
     trial = next((each for each in await ctx.records(Trial) if each.is_of(head, base)), None)
     if not trial:
@@ -129,12 +129,12 @@ async def try_all(ctx: TaskContext, task: TryAllBranches) -> Effects:
 async def try_merges(ctx: TaskContext, task: TryMerges) -> Effects:
     if await ctx.is_queued_again() or not await ctx.open_pulls(task.repo, task.branch):
         return
-    if not ctx.is_background:  # what follows from a push must wait for people's commands
+    if not ctx.is_background:  # requeue at low priority, so that people's commands go first
         yield StartTask(task, background=True)
         return
 
     try:
-        async with ctx.mirror(task.repo, copy="trials") as mirror:  # so that no cherry-pick or job has to wait
+        async with ctx.mirror(task.repo, copy="trials") as mirror:  # a separate clone, so picks and jobs don't wait
             effects = await _try_batch(ctx, mirror, task)
     except Refused as refusal:  # the next push or sweep tries again
         log.warning("git cannot look for conflicts", repo=task.repo, cause=str(refusal))
@@ -167,7 +167,7 @@ async def _try_batch(ctx: TaskContext, mirror: Mirror, task: TryMerges) -> list[
 async def _next_batch(ctx: TaskContext, task: TryMerges, tip: str) -> dict[OpenPull, Trial | None]:
     """Return the pull requests to try, each with its last trial.
 
-    New heads come first, then those that have waited longest, so that a busy branch starves none.
+    New heads come first, then those that have waited longest, so that each gets a turn even on a busy branch.
     """
     pulls = {pull.ref.number: pull for pull in await ctx.open_pulls(task.repo, task.branch)}
     query = select(Trial).where(Trial.repo == task.repo, Trial.number.in_(pulls))

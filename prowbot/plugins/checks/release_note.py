@@ -86,7 +86,7 @@ async def edit(ctx: Context) -> Effects:
     comment = await facts.source_text(ctx) if ctx.origin.text_kind is TextKind.COMMENT else None
     note = note_in(comment.body) if comment else None
     newest = max(await facts.fresh_pull(ctx), ctx.item, key=lambda item: item.updated_at)
-    old = newest.body  # all of it is written back, so an older copy would undo an edit
+    old = newest.body  # the whole description is written back, so an older copy would undo an edit
     if note is None:
         yield Refuse(f"the note is unchanged. Write a plain comment with `/release-note-edit` and, below it, {_BLOCK}.")
     elif (new := with_note(old, note)) is None:
@@ -125,7 +125,6 @@ async def update_label(ctx: Context) -> Effects:
 
 
 def label_for(item: Item) -> str:
-    """Return the label that an item's release note calls for."""
     note = note_in(item.body) or ""
     if has_real_note(item):
         return ACTION_REQUIRED if "action required" in note.lower() else NOTE

@@ -45,7 +45,7 @@ plugin.label("size/XXL", color="ee0000", description="A huge change.")
 
 
 class _FilesNotListed(Exception):
-    """Keeps a size out of the cache until git has listed the files."""
+    """Raised while the list of changed files is incomplete, so that no size is cached."""
 
 
 @plugin.rule(on=OPEN_PULL_REQUESTS)

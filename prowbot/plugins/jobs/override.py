@@ -48,7 +48,7 @@ from prowbot.plugins.review.shared.options import OWNERS_SECTIONS, REVIEW
 from prowbot.plugins.review.shared.owners import base_owners
 
 MAX_LISTED = 40
-EVERY_NAME = ""
+EVERY_NAME = ""  # stands for all names, in an `/override-cancel` without arguments
 
 _UNREADABLE = "a quotation mark is not closed, or a name is missing"
 
@@ -104,11 +104,11 @@ async def cancel(ctx: Context, names: str) -> Effects:
         yield Refuse(f"nothing was taken back, because {_UNREADABLE}.")
         return
     for name in wanted or [EVERY_NAME]:
-        ctx.scope.plan.decide(_cancellation(name), ctx.origin.stamp)
+        ctx.scope.plan.decide(_cancel_key(name), ctx.origin.stamp)
 
     active = await active_overrides(ctx)
     chosen = [run for run in active if not wanted or {run.context, run.job}.intersection(wanted)]
-    chosen = [run for run in chosen if not ctx.scope.plan.is_overtaken(_grant(run.context), ctx.origin.stamp)]
+    chosen = [run for run in chosen if not ctx.scope.plan.is_overtaken(_override_key(run.context), ctx.origin.stamp)]
     for run in chosen:
         yield _cancel_override(ctx, run)
 
@@ -128,12 +128,12 @@ async def _override(ctx: Context, names: str, reason: str) -> list[Effect]:
     if CONTEXT in map(str.lower, wanted):
         return [Refuse(f"nothing was overridden: `{CONTEXT}` only sums up what blocks a merge. `/why` lists that.")]
 
-    await refresh_required_checks(ctx)  # the first reads may be of an older head
+    await refresh_required_checks(ctx)  # the reads in `NEEDS` may have been for an older head
     checks = await outside_checks(ctx, complete=True)
     choices = await _overridable(ctx, checks)
     by_name = {job: context for context, job in choices.items()} | {context: context for context in choices}
     unknown = [name for name in wanted if name not in by_name]
-    may_be_in_repo = runs_jobs(ctx) and ctx.config.jobs.reads_in_repo(ctx.repo)  # only a checkout knows those names
+    may_be_in_repo = runs_jobs(ctx) and ctx.config.jobs.reads_in_repo(ctx.repo)  # their names are unknown here
     if unknown and not may_be_in_repo:
         listed = code_listing(sorted(choices), limit=MAX_LISTED)
         advice = f"These can be: {listed}." if choices else "Every check has passed."
@@ -142,10 +142,10 @@ async def _override(ctx: Context, names: str, reason: str) -> list[Effect]:
     chosen = {by_name[name]: choices[by_name[name]] for name in wanted if name in by_name}
     chosen |= {name: name for name in unknown}
     plan, stamp = ctx.scope.plan, ctx.origin.stamp
-    if any(plan.is_overtaken(_cancellation(name), stamp) for name in (EVERY_NAME, *chosen, *chosen.values())):
+    if any(plan.is_overtaken(_cancel_key(name), stamp) for name in (EVERY_NAME, *chosen, *chosen.values())):
         return [Refuse("nothing was overridden, because a later `/override-cancel` has taken this back.")]
     for context in chosen:
-        plan.decide(_grant(context), stamp)
+        plan.decide(_override_key(context), stamp)
 
     effects = await record_waivers(ctx, [await _waiver(ctx, name, job, checks) for name, job in chosen.items()], reason)
     effects += await _pass_on_github(ctx, list(chosen), reason)
@@ -232,7 +232,7 @@ async def _pass_on_github(ctx: Context, names: Sequence[str], reason: str) -> li
 
 
 async def _cancel_override(ctx: Context, override: Run) -> Effects:
-    """End an override, and those that it renewed. Its status is taken back unless a real result has replaced it."""
+    """End every override of this context. Its status is set to failure unless a real result has replaced it."""
     reason = f"{OVERRIDDEN_BY}{override.requested_by}, and cancelled by {ctx.actor}"
     same = [run for run in await current_runs(ctx) if run.is_override and run.context == override.context]
     ended = [replace(run, state=RunState.ABORTED, reason=reason, repo=ctx.repo) for run in same]
@@ -243,10 +243,10 @@ async def _cancel_override(ctx: Context, override: Run) -> Effects:
         yield status_of(ended[0], ctx.config, ctx.public_url)
 
 
-def _grant(name: str | None) -> str:
+def _override_key(name: str | None) -> str:
     """Return the key by which an override is ordered against a cancellation that arrives before it."""
     return f"override:{name}"
 
 
-def _cancellation(name: str) -> str:
+def _cancel_key(name: str) -> str:
     return f"override-cancel:{name}"

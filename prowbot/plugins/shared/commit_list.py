@@ -15,7 +15,7 @@ TOO_MANY = f"GitHub lists only {facts.MAX_LISTED_COMMITS} of the commits, so the
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Commit:
-    """A commit without its message, which may be huge and which rules would otherwise search on every event."""
+    """What the checks need from a commit. The message may be huge, so it is searched once and not stored."""
 
     sha: str
     subject: str
@@ -44,7 +44,7 @@ class CommitList:
 
 
 class _HeadMoved(Exception):
-    """Keeps another head's commits out of the cache."""
+    """Raised if GitHub already has a newer head, so that nothing is cached for the old one."""
 
 
 @fact

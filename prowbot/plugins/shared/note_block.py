@@ -1,4 +1,4 @@
-"""Finds the code block of a description that holds its release note, where GitHub shows one."""
+"""Finds the release-note code block in a description. A block counts only if GitHub would display it."""
 
 import re
 import secrets
@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import cmarkgfm
 
-MAX_PARENTS = 20  # the pull requests that one backport picks, and whose notes are read
-MAX_TICKS = 80  # in a row; GitHub's parser does not count the length of a fence beyond 255
+MAX_PARENTS = 20  # the most source pull requests that are read for one backport
+MAX_TICKS = 80  # backticks in a row; GitHub's parser does not count the length of a fence beyond 255
 
 _OPENING = re.compile(
     r"(?<![`~])(?P<tagged>`{3,}+|~{3,}+)[ \t]*+(?i:release-notes?)\b"
@@ -58,7 +58,7 @@ def _first_opening(text: str) -> re.Match[str] | None:
     cuts = [_fence_start(opening) + len(_fence(opening)) for opening in openings]
     pieces = [text[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
     marked = pieces[0] + "".join(f"{mark}{number}x{piece}" for number, piece in enumerate(pieces[1:]))
-    markdown = marked.encode(errors="replace").decode()  # cmarkgfm raises on half an emoji
+    markdown = marked.encode(errors="replace").decode()  # cmarkgfm raises on a lone surrogate
     html = _HTML_COMMENT.sub("", cmarkgfm.markdown_to_html(markdown, options=cmarkgfm.Options.CMARK_OPT_UNSAFE))
 
     found = (
@@ -70,7 +70,7 @@ def _first_opening(text: str) -> re.Match[str] | None:
 
 
 def _closing(text: str, opening: re.Match[str]) -> tuple[int, int] | None:
-    """Find the closing fence. People also put one of three backticks straight after their last word."""
+    """Find the closing fence. A fence of three backticks also counts if it directly follows the note's last word."""
     fence = _fence(opening)
     proper = re.compile(rf"[ \t>]{{0,{len(_margin(text, opening))}}} {{0,3}}({fence}{fence[0]}*+)\s*+")
     for number, line in enumerate(_LINE.finditer(text, opening.end())):

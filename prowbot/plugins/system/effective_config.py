@@ -31,7 +31,7 @@ class EffectiveSection:
 @dataclass(frozen=True, slots=True)
 class EffectiveConfig:
     plugins: tuple[str, ...]
-    sections: tuple[EffectiveSection, ...]  # those that the plugins read
+    sections: tuple[EffectiveSection, ...]  # only the sections that the enabled plugins read
     bugzilla: object  # the branch's rules; with no branch, those of a branch that no rule names
     presubmits: tuple[Job, ...]
     postsubmits: tuple[Job, ...]

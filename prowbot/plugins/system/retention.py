@@ -52,7 +52,7 @@ async def _prune_runs(database: Database, cutoff: datetime, spared: ColumnElemen
 
 
 def _needed_output() -> list[ColumnElement[bool]]:
-    """Return the conditions for output to keep at any age: under a Terraform lock, or of an unfinished run."""
+    """Return the conditions for output that is kept at any age: its run holds a Terraform lock, or is unfinished."""
     its_run = OutputRow.run_id
     under_a_lock = exists().where(
         ProjectState.claim > "", ProjectState.has_lock, (ProjectState.run == its_run) | (ProjectState.plan == its_run)

@@ -19,8 +19,8 @@ class Rewording:
     """The corrections for one backport. Call it with a commit message to get the corrected message."""
 
     sign_offs: tuple[str, ...] = ()
-    own_messages: frozenset[str] = frozenset()  # a commit with one of these is the source's own, and gets no sign-off
-    restores_author: bool = False  # nobody signed off, so the source passed `dco` only for who wrote its commits
+    own_messages: frozenset[str] = frozenset()  # the source's commit messages; these get no added sign-off
+    restores_author: bool = False  # the source passed `dco` only because its authors are exempt, so keep the author
     removes_keywords: bool = False
     removes_fixup_prefix: bool = False
 

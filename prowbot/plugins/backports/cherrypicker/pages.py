@@ -44,7 +44,7 @@ class Summary:
 
     branches: dict[str, Counter[Stage]]
     stages: list[Stage]
-    is_partial: bool
+    is_partial: bool  # older picks or further branches were left out
 
 
 @pages.page("/picks", Access.ANYONE, Nav("Cherry-picks", "pick", "Work", 40))

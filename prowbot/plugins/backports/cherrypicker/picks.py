@@ -14,7 +14,7 @@ from prowbot.model.markdown import code
 
 
 class Stage(StrEnum):
-    WAITING = "waiting"  # for the merge
+    WAITING = "waiting"  # the source pull request has not merged yet
     QUEUED = "queued"
     RUNNING = "running"
     OPENED = "opened"
@@ -37,8 +37,8 @@ class RequestSource(StrEnum):
     LABEL = "label"
     CHAIN = "chain"
     HISTORY = "history"  # a command that was found in the history, at adoption
-    OLD_LABEL = "old_label"  # a label that was found there
-    BY_HAND = "by_hand"  # nobody asked: someone opened the backport themselves
+    OLD_LABEL = "old_label"  # a label that was found in the history, at adoption
+    BY_HAND = "by_hand"  # there was no request: a person opened the backport
 
 
 class Pick(Record, kw_only=True):
@@ -60,18 +60,18 @@ class Pick(Record, kw_only=True):
     requester: Mapped[str | None]  # None for a cancel that came before any request
     chain: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # the branches after this one
 
-    # The newest request or cancel, in GitHub's order.
+    # The time and the comment of the newest request or cancel. Together they form `stamp`.
     decided_at: Mapped[datetime]
     text_kind: Mapped[TextKind | None] = mapped_column(default=None)
     text_id: Mapped[int] = mapped_column(default=0)
 
     serial: Mapped[int] = mapped_column(default=0)  # numbers the tasks; only the newest one's result counts
-    tried_head: Mapped[str | None] = mapped_column(default=None)  # last tried for conflicts, before the merge
-    pull: Mapped[int | None] = mapped_column(default=None)
-    issue: Mapped[int | None] = mapped_column(default=None)
+    tried_head: Mapped[str | None] = mapped_column(default=None)  # the head that was last tried for conflicts
+    pull: Mapped[int | None] = mapped_column(default=None)  # the backport's number
+    issue: Mapped[int | None] = mapped_column(default=None)  # the issue that was opened about a conflict
     conflicts: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
-    arguments: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # for `git cherry-pick -x`, by hand
-    detail: Mapped[str] = mapped_column(default="")  # as Markdown
+    arguments: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # for a manual `git cherry-pick -x`
+    detail: Mapped[str] = mapped_column(default="")  # a note on the stage, such as why the pick failed, in Markdown
     requester_id: Mapped[int | None] = mapped_column(default=None)
 
     @property

@@ -1,4 +1,4 @@
-"""Moves each pick through its stages, as its pull request merges and as its worker and its backport report."""
+"""Moves each pick through its stages when its source merges, its worker sends a result or its backport changes."""
 
 from dataclasses import replace
 
@@ -62,7 +62,7 @@ async def follow_renames(ctx: Context) -> Effects:
 
 @handlers.rule(on=PULL_REQUESTS)
 async def advance(ctx: Context) -> Effects:
-    """Start each waiting pick after the merge, try it for conflicts before, or cancel it if it is no longer wanted."""
+    """Try each waiting pick for conflicts before the merge, and start it afterwards. Cancel unwanted picks."""
     ref, state = ctx.item.ref, ctx.item.state
     for pick in await ctx.records(Pick):
         serial = pick.serial + 1
@@ -90,7 +90,7 @@ async def report_to_sources(ctx: Context) -> Effects:
     for source in dict.fromkeys([*parents, *reported]):
         old, new = reported.get(source), LastReport(source=source, branch=ctx.pull.base_ref, state=ctx.item.state)
         if old and (source not in parents or old.branch != new.branch) and old.state is not State.CLOSED:
-            reports.append(replace(old, state=State.CLOSED))  # no longer that source's pick onto that branch
+            reports.append(replace(old, state=State.CLOSED))  # report the old branch's backport as closed
         if source in parents and new != old:
             reports.append(new)
     if not reports:
@@ -124,7 +124,7 @@ async def retry_trials(ctx: Context, event: Retargeted) -> Effects:
 
 @handlers.listen(CloseMissed, on=PULL_REQUESTS, needs=[facts.fresh_pull])
 async def on_missed_close(ctx: Context, event: CloseMissed) -> Effects:
-    """Have the pull request read afresh, which is all that the rules need."""
+    """Do nothing. `needs` fetches the pull request's new state, and the rules then act on that state."""
     yield []
 
 
@@ -217,9 +217,9 @@ def _with_backport(ctx: Context, pick: Pick, backport: BackportChanged) -> Pick:
 
 
 async def _save_and_notify(ctx: Context, old: Pick | None, new: Pick) -> list[Effect]:
-    """Save a pick, and tell the new backport or the requester, or go on down the chain.
+    """Save a pick. Then notify its new backport, continue its chain, or tell the requester that it is stuck.
 
-    These follow from the change of the row, because a crash can lose the worker's final result.
+    This is done when the row changes, not on the worker's final result, because a crash can lose that result.
     """
     effects: list[Effect] = [Save(new)]
     if new.pull and old and old.pull != new.pull and new.way is not RequestSource.BY_HAND:

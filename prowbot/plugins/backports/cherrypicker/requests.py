@@ -85,7 +85,6 @@ async def _request_pick(ctx: Context, branches: Sequence[str], requester: str, w
 
 
 async def _why_refused(ctx: Context, branches: Sequence[str]) -> str | None:
-    """Return the reason to refuse a request for these branches, or None."""
     if not branches:
         return "that names no branch, so nothing is queued. Write `/cherry-pick BRANCH`."
     if branches[0].lower() == "cancel":
@@ -200,7 +199,7 @@ def was_label_removed(ctx: Context, pick: Pick) -> bool:
 
 
 async def _label_requester(ctx: Context, label: str, actor: str) -> str:
-    """Return who added a label. For the bot's own label, that is whoever typed `/label`, or else the author."""
+    """Return who added a label. If the bot added it, return the person who typed `/label`, or else the author."""
     if not ctx.is_bot(actor):
         return actor
     query = select(OutboxRow.asked_by).filter_by(
@@ -247,7 +246,7 @@ async def on_admin_action(ctx: Context, event: PickActionRequested) -> Effects:
         yield Refuse(f"the {event.action} from the dashboard did nothing, because {why}.", event.login)
         return
 
-    # GitHub's times are whole seconds. The admin has seen this request, even if the bot's clock is behind GitHub's.
+    # GitHub's times are whole seconds. `max` keeps the action from predating the request if the bot's clock is slow.
     stamp = EventOrder(max(event.at.replace(microsecond=0), pick.decided_at))
     as_admin = Context(ctx.scope, Origin(actor=event.by, stamp=stamp))
     if event.action is AdminAction.RETRY:
@@ -261,7 +260,7 @@ async def on_admin_action(ctx: Context, event: PickActionRequested) -> Effects:
 
 @handlers.adopt(on=PULL_REQUESTS)
 async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
-    """Restore the requests of an unmerged pull request. Those of a merged one were Prow's to carry out."""
+    """Restore the requests of an unmerged pull request. Prow has already handled those of a merged one."""
     if past.item.state is not State.MERGED:
         for pick in await _find_past_requests(ctx, past):
             yield Save(replace(pick, requester_id=ctx.accounts.id_of(pick.requester)))

@@ -58,7 +58,7 @@ class PickProgressed(Event, tag="cherrypicker.pick_progressed"):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BackportOpened(Event, tag="cherrypicker.backport_opened"):
-    """Sent to a new backport, whoever opened it, with what Prow would write there as commands."""
+    """Sent to a new backport, to give it its assignee, its labels and the rest of its chain."""
 
     requester: str | None
     requester_id: int | None = None

@@ -1,4 +1,4 @@
-"""Writes a backport's title and description, and recognises the backports of others by theirs."""
+"""Writes a backport's title and description, and finds a backport's sources from those texts."""
 
 import re
 import shlex
@@ -44,7 +44,7 @@ def title_for(source: Item, branch: str) -> str:
 def description_for(source: Item, *remarks: str) -> str:
     parts = [f"This is an automated cherry-pick of #{source.ref.number}", *filter(None, remarks)]
     if (note := note_in(source.body)) is not None:
-        # A slash is moved off the margin for bots that read commands even in code.
+        # Indent lines that start with a slash, because some bots run commands even inside code blocks.
         text = re.sub(r"(?:^|(?<=[\r\n]))/", " /", note[:MAX_NOTE])
         parts.append(block_of(text))
     return "\n\n".join(parts)

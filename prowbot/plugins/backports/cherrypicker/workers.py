@@ -150,7 +150,7 @@ class PickMaker:
         return replace(outcome, pull=await self._open(head_repo, outcome.conflicts))
 
     async def _push(self, mirror: Mirror, commit: str, target: str, identity: Identity, head_repo: str) -> str | None:
-        """Push the work branch, or return why not. Only an earlier attempt of the bot's is overwritten."""
+        """Push the work branch, or return why not. Only the bot's own commits are ever overwritten."""
         remote = await remote_of(self._ctx.services.github, head_repo)
         try:
             remote_tip = await mirror.fetch_branch(self._branch, remote)
@@ -208,7 +208,7 @@ class PickMaker:
         assignees = [self._pick.requester] if self._pick.requester and self._options.use_prow_assignments else []
         try:
             return await self._writer.open_issue(title_for(self._source, branch), mark(body, key), assignees)
-        except Refused:  # issues may be switched off, and the comment says it all anyway
+        except Refused:  # issues may be switched off, and the comment has the same information
             return None
 
 

@@ -45,7 +45,7 @@ async def run_of(request: PageRequest) -> Run:
 
 
 async def may_download(request: PageRequest, run: Run) -> bool:
-    """Return whether the viewer may have a visible run's artifacts. Masking cannot see a secret in an archive."""
+    """Return whether the viewer may have a visible run's artifacts. An archive can hold unmasked secrets."""
     repos = [run.repo] if run.repo else (run.extra_repos or "").split()
     if run.has_secrets is False or request.viewer.is_admin:
         return True
@@ -68,7 +68,8 @@ async def _can_write(request: PageRequest, repo: str, login: str) -> bool:
 
 
 def _is_old_visible_run(request: PageRequest, run: Run) -> bool:
-    """Judge an old run, whose row does not say what it cloned, by today's job. Readers already have its link."""
+    """Say whether the viewer may see an old run that did not record what it cloned, going by its job's config."""
+    # Such runs are not listed, but statuses on GitHub still link to them.
     if run.hidden is not None or not (run.repo and run.context and request.may_see(run.repo)):
         return False
     defined = request.config.jobs.presubmits if run.kind is JobKind.PRESUBMIT else request.config.jobs.postsubmits

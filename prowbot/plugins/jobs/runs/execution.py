@@ -46,7 +46,7 @@ from prowbot.runners.output import StoredOutput, record_start, was_started
 log = structlog.get_logger()
 MAX_INTERRUPTIONS = 3  # for a local run, which may itself be what crashes the process
 NOT_REPEATED = "It was interrupted, and `error_on_eviction` forbids a second start."
-ABORT_POLL_SECONDS = 0.5  # any replica can abort a run, so its row is the signal
+ABORT_POLL_SECONDS = 0.5  # a run polls its database row, because any replica can abort it
 CLEAN_UP = WorkerPool("job clean-up", size=4)
 POLL_SECONDS = 0.5
 _IN_QUEUE = " in queue "
@@ -189,7 +189,7 @@ def new_run(
 
     spec = job.spec(str(key), build_id, checkout, web_url)
     allowed = config.options(RUNNERS, "*").allowed_sources(home)
-    # The operator wrote these addresses, or else the run is withheld unless `for_in_repo_jobs` allows them.
+    # A `clone_uri` is safe to allow: a repository's own job is withheld unless `for_in_repo_jobs` lists the address.
     allowed += tuple(each.clone_uri for each in spec.checkouts if each.clone_uri)
     spec = replace(spec, allowed_sources=allowed)
     extra_repos = {*(extra.repo.lower() for extra in job.extra_refs), *readable_repos(spec, ref.repo, web_url)}
@@ -235,7 +235,7 @@ def _is_central(job: Job, config: Config) -> bool:
 async def wait_for_slot(ctx: TaskContext, task: WaitForSlot) -> Effects:
     """Start the run once a slot is free, counting all replicas and runners together.
 
-    Only the oldest run of the job or job queue looks, and it takes its slot before the next run looks.
+    The waiting runs of a job or job queue share a lane, so only the oldest polls and two never take the same slot.
     """
     spec = task.work.spec
     while (run := await stored_run(ctx, spec.id)) and not run.state.is_final:
@@ -352,7 +352,7 @@ def progress_effect(ref: ItemRef, progress: RunProgressed) -> Emit | StartTask:
 
 
 def _unless_retired(repo: str) -> str:
-    """Return the repository whose renames a task follows. A deleted one's tasks are dropped, but its runs must end."""
+    """Return "" for a deleted repository. Tasks under its name are dropped, but its runs must still be ended."""
     return "" if is_retired(repo) else repo
 
 

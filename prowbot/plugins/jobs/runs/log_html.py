@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from rich.ansi import AnsiDecoder
     from rich.style import Style
 
-# Titles and links. Rich knows only one of their two endings, and takes quadratic time over those that have none.
-_COMMAND = re.compile(r"\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)?")
-_CUT_SHORT = re.compile(r"\x1b(?:\[[0-?]*)?$")
+# Escapes for window titles and links. Rich knows only one of their two terminators, and is quadratic without one.
+_OSC_SEQUENCE = re.compile(r"\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)?")
+_UNFINISHED_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*)?$")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _LINE = '<div id="L{0}"{1}><a href="?from={0}#L{0}" tabindex="-1" aria-label="Link to this line"></a>{2}</div>'
 
@@ -47,7 +47,7 @@ def render_log(lines: Sequence[Line], pen: str = "") -> LogHtml:
 
 
 def _spans(decoder: "AnsiDecoder", line: str) -> str:
-    line = _CUT_SHORT.sub("", _COMMAND.sub("", line).replace("\x1b]", "\ufffd")).rstrip("\r\n")
+    line = _UNFINISHED_ESCAPE.sub("", _OSC_SEQUENCE.sub("", line).replace("\x1b]", "\ufffd")).rstrip("\r\n")
     try:
         text = decoder.decode_line(line)
     except ValueError:  # a code of thousands of digits

@@ -32,9 +32,9 @@ class FetchedChecks:
 
 
 async def outside_checks(ctx: Context, complete: bool) -> tuple[Check, ...]:
-    """Return each check as it counts for this pull request, so an overridden one has passed.
+    """Return other systems' checks on the head. A check that is overridden on this pull request is given as passed.
 
-    Unless `complete`, only checks that arrived by webhook are included, which costs no request.
+    If `complete` is False, only checks that arrived by webhook are included, which costs no request.
     """
     reported = await reported_checks(ctx, complete)
     may_be_bots_own = any(check.is_substitute or linked_run(check.url) for check in reported)
@@ -52,7 +52,7 @@ async def outside_checks(ctx: Context, complete: bool) -> tuple[Check, ...]:
 
 
 async def reported_checks(ctx: Context, complete: bool) -> list[Check]:
-    """Return what GitHub shows on the head once the bot's pending statuses are sent, except for `tide`."""
+    """Return the head's checks, including statuses that the bot has yet to send. The `tide` status is left out."""
     sha = ctx.pull.head_sha
     from_webhooks, unsent = await _stored_checks(ctx, sha)
     checks = [check for _, check in from_webhooks]
@@ -73,7 +73,8 @@ async def refresh_checks(ctx: Context) -> None:
 def _with_webhook_checks(fetched: FetchedChecks, from_webhooks: Sequence[tuple[datetime, Check]]) -> list[Check]:
     """Add the webhooks that a fetched list may lack: those received after the fetch or just before it.
 
-    The order matters only between reports with the same serial, and a pass from before the fetch loses that tie.
+    Of two reports with the same serial, the later in the list wins. So a pass from just before the fetch goes first,
+    and cannot hide a fetched failure.
     """
     just_before = [check for at, check in from_webhooks if at < fetched.at and is_recent(at, fetched.at)]
     return [
@@ -85,10 +86,11 @@ def _with_webhook_checks(fetched: FetchedChecks, from_webhooks: Sequence[tuple[d
 
 
 async def _is_bots_own(ctx: Context, check: Check, runs: Sequence[Run]) -> bool:
-    """Return whether the check only shows one of the bot's runs or waivers, for any base or pull request."""
+    """Return whether the bot set this check for a run, a skip or an override, so that it is no outside result."""
     if check.source is not CheckSource.STATUS:
         return check.is_substitute
-    if run := await _presubmit_behind(ctx, check, runs):
+    if run := await _linked_presubmit(ctx, check, runs):
+        # If another system has taken over the jobs, the status of a job that still applies counts as an outside result.
         return runs_jobs(ctx) or not _is_for_current_job(ctx, run)
     if not check.is_substitute:
         return False
@@ -102,7 +104,7 @@ async def _is_bots_own(ctx: Context, check: Check, runs: Sequence[Run]) -> bool:
     return len(same) > len(waivers) or any(job.context == check.name for job in ctx.config.jobs.presubmits(ctx.repo))
 
 
-async def _presubmit_behind(ctx: Context, status: Check, runs: Sequence[Run]) -> Run | None:
+async def _linked_presubmit(ctx: Context, status: Check, runs: Sequence[Run]) -> Run | None:
     """Return the presubmit run that the status links to, which may be that of another pull request."""
     if not (linked := linked_run(status.url)):
         return None
@@ -111,7 +113,7 @@ async def _presubmit_behind(ctx: Context, status: Check, runs: Sequence[Run]) ->
 
 
 def _is_for_current_job(ctx: Context, run: Run) -> bool:
-    """Return whether the run's job and base still apply. If so, its status counts once another system runs jobs."""
+    """Return whether the run was for the present base branch, and its job is still in the config."""
     jobs = presubmits_of(ctx.config, ctx.repo, ctx.pull.base_ref)
     return run.base_ref == ctx.pull.base_ref and any(job.context == run.context for job in jobs)
 
@@ -144,12 +146,12 @@ def _with_overrides(checks: Sequence[Check], overrides: Sequence[Run]) -> Iterat
 
 
 def _covers(override: Run, check: Check) -> bool:
-    """Return whether an override applies: to the reports that existed at the time, or if sticky to later ones too."""
+    """Return whether an override applies to a check. Only a sticky override covers results reported after it."""
     serials = override.covers or {}
     if override.is_sticky:
         return check.name == override.context or check.key in serials
-    is_its_status = check.is_substitute and check.name == override.context
-    return is_its_status or (check.serial > 0 and serials.get(check.key) == check.serial)
+    is_override_status = check.is_substitute and check.name == override.context
+    return is_override_status or (check.serial > 0 and serials.get(check.key) == check.serial)
 
 
 def _has_failed(check: Check) -> bool:

@@ -32,7 +32,7 @@ class SecretsWait:
 
 
 def moved_repos(connection: Connection) -> list[StoredRepo]:
-    """List the repositories that have ever lost a name."""
+    """List the repositories that have ever been renamed or transferred."""
     return load_repos(connection, RepoRow.former_names != "[]")
 
 
@@ -105,7 +105,7 @@ def all_secrets_waits(connection: Connection, config: Config) -> list[SecretsWai
 
 
 def outdated_names(config: Config) -> dict[tuple[str, str], str]:
-    """Say where the config still has each old name, by that name and today's."""
+    """Map each (old name, new name) to the config lines that still use the old name."""
     lines = defaultdict(list)
     for line in config.renamed:
         lines[line.old, line.new].append(line)

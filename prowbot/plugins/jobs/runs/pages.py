@@ -30,7 +30,7 @@ from prowbot.runners.output.excerpts import Excerpt, LogPosition, read_before, r
 
 pages = Pages(__package__)
 RUN = "/runs/{run:[0-9a-f-]{36}}"
-_INERT = {"Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox allow-downloads"}
+_SANDBOX_HEADERS = {"Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox allow-downloads"}
 MAX_OF_PULL = 200
 MAX_CHARTED = 1000
 MAX_WATCHED = 2000
@@ -38,7 +38,7 @@ MAX_ALERTS = 5
 COLUMNS = 60
 DAYS = 30
 LONG_WAIT = timedelta(minutes=30)
-STREAK = 3
+STREAK = 3  # a periodic's failures in a row that raise an alert
 OUTCOMES = PASS, FAIL, FLAKE = range(3)  # the series of the history's charts
 
 
@@ -194,10 +194,10 @@ def _log_position(request: PageRequest, name: str) -> LogPosition | None:
 
 
 async def _stream(request: PageRequest, run: Run, path: str, headers: dict[str, str]) -> web.StreamResponse:
-    response = web.StreamResponse(headers=_INERT | headers)
+    response = web.StreamResponse(headers=_SANDBOX_HEADERS | headers)
     if request.http.method == "HEAD":  # aiohttp would send a body all the same
         return response
-    with suppress(ConnectionError):  # the reader has left
+    with suppress(ConnectionError):  # the client has disconnected
         await response.prepare(request.http)
         async for chunk in read_file(request.services.database, run.run, path):
             await response.write(chunk)

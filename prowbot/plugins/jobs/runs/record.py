@@ -57,7 +57,8 @@ class Run(Record, kw_only=True):
 
     # These three are None in rows from before the columns existed. Such a run is listed only for admins.
     hidden: Mapped[bool | None] = mapped_column(default=False)
-    extra_repos: Mapped[str | None] = mapped_column(default="")  # in lower case, with spaces between
+    # Other repos that it can read; lower case, space-separated.
+    extra_repos: Mapped[str | None] = mapped_column(default="")
     is_tag: Mapped[bool | None] = mapped_column(default=False)
 
     # These two are None in rows from before the columns existed. Such a run counts as having had secrets.
@@ -72,7 +73,7 @@ class Run(Record, kw_only=True):
 
     state: Mapped[RunState] = mapped_column(default=RunState.QUEUED)
     reason: Mapped[str] = mapped_column(default="")
-    waived: Mapped[bool] = mapped_column(default=False)  # by `/skip` or `/override`: nothing ran
+    waived: Mapped[bool] = mapped_column(default=False)  # this row is a `/skip` or an `/override`; no job ran
     # For an override, the other systems' reports that it covers: each one's `Check.serial`, by `Check.key`.
     covers: Mapped[dict[str, int] | None] = mapped_column(JSON(none_as_null=True), default=None)
     flaky: Mapped[bool] = mapped_column(default=False)  # it failed, and a later run of the same commits passed
@@ -115,7 +116,7 @@ class Run(Record, kw_only=True):
 
     @property
     def public_reason(self) -> str:
-        """The reason, for GitHub. It is left out where it may tell of a hidden job or of another repository."""
+        """The reason, for GitHub. It is empty if it could reveal details of a hidden job or another repository."""
         may_be_private = self.hidden is not False or bool(self.extra_repos)
         is_from_runner = self.state in FAILED and not self.withheld
         return "" if may_be_private and is_from_runner else self.reason

@@ -19,7 +19,7 @@ class Waiver:
 
     context: str
     job: str
-    covers: dict[str, int] | None = None  # as in `Run`
+    covers: dict[str, int] | None = None  # the `Check.serial` of each overridden outside result, by `Check.key`
     sets_status: bool = True  # false for check runs and workflows, for which a status cannot stand in
 
 
@@ -119,7 +119,7 @@ async def counted_runs(ctx: Context) -> list[Run]:
 def as_defined_now(runs: Iterable[Run], jobs: Sequence[Job], reads_in_repo: bool) -> Iterator[Run]:
     """Bring runs in line with the branch's present `jobs`, leaving out those of jobs that are gone.
 
-    A `/skip` is left out too, so that it passes nothing if its job becomes required. So is a cancelled override.
+    A `/skip` is left out too, so that it cannot pass a job that later becomes required. So is a cancelled override.
     """
     by_context = {job.context: job for job in jobs if not job.skip_report}
     by_name = {job.name: job for job in jobs if job.skip_report}

@@ -60,7 +60,7 @@ def other_repos(spec: RunSpec, own: str, web_url: str) -> list[str]:
 
 
 def readable_repos(spec: RunSpec, own: str, web_url: str) -> list[str]:
-    """Add to `other_repos` those that the operator allows as submodules, since any commit can ask for them."""
+    """List `other_repos` and the repositories allowed as submodules, since any commit can add such a submodule."""
     has_submodules = not all(checkout.skip_submodules for checkout in spec.checkouts)
     allowed = {resolve_source(address, web_url).lower() for address in spec.allowed_sources if has_submodules}
     return sorted({*other_repos(spec, own, web_url), *filter(is_repo, allowed)} - {own.lower()})

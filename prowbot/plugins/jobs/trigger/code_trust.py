@@ -19,7 +19,7 @@ _GIVEN_IN_PERSON = (Cause.COMMAND, Cause.REVIEW, Cause.LABEL)
 
 
 class CodeTrust(Record, kw_only=True):
-    """Who has pushed to a pull request, and who last vouched for it, each as `Accounts.to_stored` gives them."""
+    """Who has pushed to a pull request, and who last vouched for it, in the form of `Accounts.to_stored`."""
 
     __tablename__ = "code_trust"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
@@ -41,7 +41,7 @@ async def may_have_secrets(ctx: Context) -> bool:
 async def is_writers_code(ctx: Context) -> bool:
     """Whether the author, the fork's owner and everyone who pushed have write access."""
     for login in await people_behind(ctx):
-        if not await _writes_code(ctx, login):
+        if not await _has_write_access(ctx, login):
             return False
     return True
 
@@ -90,7 +90,7 @@ async def people_behind(ctx: Context) -> list[str]:
 
 
 async def record_pusher(ctx: Context, event: Opened | Pushed) -> Effects:
-    """Record who brought the head commit. Each plugin that gives secrets registers this, so it may run twice."""
+    """Record who pushed the head commit. Each plugin that gives secrets registers this, so it may run twice."""
     stored = next(iter(await ctx.records(CodeTrust)), None)
     if isinstance(event, Opened):
         if not (stored or ctx.moved_since):
@@ -98,11 +98,13 @@ async def record_pusher(ctx: Context, event: Opened | Pushed) -> Effects:
         return
 
     # The actor is the pusher only if this is the push's own webhook, and no earlier push was missed.
-    is_seen = ctx.origin.head == event.before and (not stored or stored.head_sha in (event.before, ctx.pull.head_sha))
+    actor_pushed = ctx.origin.head == event.before and (
+        not stored or stored.head_sha in (event.before, ctx.pull.head_sha)
+    )
     earlier = stored.pushers if stored else []
     if stored and stored.vouched_by and stored.vouched_revision == ctx.revision - 1:
         earlier = [stored.vouched_by]  # vouching for the previous head covers those who pushed it
-    pushers = {*earlier, ctx.accounts.to_stored(ctx.actor)} if is_seen else {*earlier, UNKNOWN}
+    pushers = {*earlier, ctx.accounts.to_stored(ctx.actor)} if actor_pushed else {*earlier, UNKNOWN}
 
     trust = CodeTrust(head_sha=ctx.pull.head_sha, pushers=sorted(pushers))
     if stored and stored.vouched_revision == ctx.revision:
@@ -119,7 +121,7 @@ async def _current(ctx: Context) -> CodeTrust:
     return CodeTrust(head_sha=ctx.pull.head_sha, pushers=sorted({*earlier, UNKNOWN}))
 
 
-async def _writes_code(ctx: Context, login: str) -> bool:
+async def _has_write_access(ctx: Context, login: str) -> bool:
     """Return whether the account has write access.
 
     GitHub does not report an App's rights, but a trusted App that works on the repository's own branch can write.

@@ -70,8 +70,8 @@ async def check_definitions(ctx: Context) -> Effects:
 
 @handlers.worker
 async def list_required_jobs(ctx: TaskContext, task: ListRequiredJobs) -> Effects:
-    """List the required jobs in a checkout. After a conflict or with a broken config, what was required stays so."""
-    await ctx.cache.keep(task.key(ctx.config), bool, True)  # first, so that a failure starts no other
+    """List the required jobs in a checkout. With a merge conflict or a broken config, nothing is changed."""
+    await ctx.cache.keep(task.key(ctx.config), bool, True)  # set first, so the rule never restarts a failed task
     async with ctx.mirror(task.repo) as mirror:
         tip = await mirror.fetch_branch(task.base_ref)
         await mirror.fetch_pull(task.ref.number)

@@ -75,7 +75,7 @@ async def on_label(ctx: Context, event: LabeledByHand) -> Effects:
     if not ctx.item.has_label(OK_TO_TEST):
         return
     state = await with_fresh_trust(ctx)
-    if not state.author_trusted and (fault := await _fault_of_label(ctx)):
+    if not state.author_trusted and (fault := await _why_label_is_refused(ctx)):
         yield Save(state)
         yield SetLabel(OK_TO_TEST, False, because=fault)
         yield Refuse(f"`{OK_TO_TEST}` was removed again, because {fault}.")
@@ -127,7 +127,7 @@ async def adopt(ctx: Context, past: AdoptionHistory) -> Effects:
         yield Save(TriggerState(ok_revision=past.revision))
 
 
-async def _fault_of_label(ctx: Context) -> str | None:
+async def _why_label_is_refused(ctx: Context) -> str | None:
     if not await trusted.check(ctx):
         return f"it counts as `/ok-to-test`, which is only for {trusted.description}. Ask one of them to comment it"
     if ctx.moved_since:

@@ -25,7 +25,7 @@ class CronTicks(Record, kw_only=True):
     __tablename__ = "cron_ticks"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
 
-    served_until: Mapped[dict[str, str]] = mapped_column(JSON, default_factory=dict)  # by `_tick_key`, in ISO format
+    served_until: Mapped[dict[str, str]] = mapped_column(JSON, default_factory=dict)  # ISO times, by `_tick_key`
 
     def until(self, job: Job, now: datetime) -> datetime:
         """Return the time after which the job's ticks have not run yet. A new job or `cron` has no missed ticks."""

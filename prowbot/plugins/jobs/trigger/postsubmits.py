@@ -1,6 +1,6 @@
 """Starts postsubmits after a push, exactly once, even if the push's webhook is lost or late.
 
-`KnownTips` remembers which pushes have had theirs. All workers here run in the repository's one lane for postsubmits.
+`KnownTips` records which pushes have been handled. All workers here share one lane for each repository.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -89,7 +89,7 @@ class KnownTips(Record, kw_only=True):
 
     tips: Mapped[dict[str, str]] = mapped_column(JSON, default_factory=dict)  # by full ref
     is_complete: Mapped[bool] = mapped_column(default=False)  # if so, a ref that is not in `tips` is new
-    made_up: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # "REF COMMIT", run without a webhook
+    made_up: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # "REF COMMIT" of each missed push
 
 
 def has_postsubmits(config: Config, repo: str) -> bool:
@@ -250,7 +250,7 @@ async def _find_missed(ctx: TaskContext, known: KnownTips, repo: str) -> list[Du
 
 
 async def _reconstruct_push(mirror: Mirror, known: KnownTips, repo: str, ref: str, tip: str) -> DuePush:
-    """Describe the move from the known tip as one push, and remember its commits in case their webhooks still come."""
+    """Describe the move from the known tip as one push, and record its commits so that late webhooks are ignored."""
     old, is_tag = known.tips.get(ref), ref.startswith(TAGS)
     commits, paths = [tip], None
     if not is_tag:

@@ -48,13 +48,13 @@ class PrepareRuns(ItemTask, tag="trigger.prepare_runs"):
     base_ref: str
     revision: int
     job_filter: JobFilter
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # the jobs that were asked for by name
     workflows: WorkflowAction | None = None
     asked_by: str | None = None
-    url: str | None = None
+    url: str | None = None  # where the request was made; None if the jobs start automatically
     wants_answer: bool = False  # a command asked for this, so reply even if no job starts
     is_retest: bool = False  # the retester asked for this, not a person
-    vouches: bool = False  # whoever asked has seen this commit, and has chosen the jobs
+    vouches: bool = False  # the requester saw this commit and chose the jobs, so a writer's request grants secrets
 
     pool = PREPARING
 
@@ -158,7 +158,7 @@ def _about_config(problems: Sequence[Problem]) -> str:
 
 
 async def _start_workflows(ctx: TaskContext, result: RunsPrepared) -> RunsPrepared:
-    """Rerun or approve the head's GitHub Actions runs. This is safe to repeat, as they then neither fail nor wait."""
+    """Rerun or approve the head's GitHub Actions runs. A repeat is safe, as it skips runs that have started."""
     task = result.request
     writer, rerun = ctx.writer(task.ref.repo, background=False), task.workflows is WorkflowAction.RERUN
     started, answers = [], list(result.answers)

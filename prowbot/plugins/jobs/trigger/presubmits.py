@@ -126,7 +126,7 @@ async def _start_if_trusted(
 ) -> Effect:
     if ctx.moved_since and not await pull_is_trusted(ctx):
         return refuse_changed_head(ctx)
-    # `/retest` is typed by habit and by robots, so it says nothing about the code.
+    # `/retest` is typed by habit and by robots, so it does not vouch for the code.
     vouches = not ctx.moved_since and job_filter not in (JobFilter.FAILED, JobFilter.FAILED_REQUIRED)
     return StartTask(replace(job_request(ctx, job_filter, names, workflows), wants_answer=True, vouches=vouches))
 

@@ -15,7 +15,7 @@ from prowbot.plugins.jobs.runs.record import Run
 from prowbot.plugins.jobs.runs.results import failed_runs
 from prowbot.plugins.jobs.runs.statuses import REPORTER, run_url
 
-# With the longest names, these keep the comment within GitHub's limit.
+# These keep the comment within GitHub's size limit, even with the longest job names.
 MAX_ROWS = 40
 MAX_WITH_CASES = 8
 MAX_NOTE = 4000

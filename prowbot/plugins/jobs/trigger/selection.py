@@ -55,7 +55,7 @@ def select_jobs(
         return not job.optional or job.context in required
 
     match job_filter:
-        case JobFilter.AUTOMATIC if not names:  # `/test all` also asks for the jobs whose own `trigger` takes it
+        case JobFilter.AUTOMATIC if not names:  # `/test all` also asks for the jobs whose `trigger` matches it
             return Selection(tuple(job for job in jobs if job.is_automatic(paths)))
         case JobFilter.FAILED:
             return Selection(tuple(job for job in jobs if needs_run(job) and (not names or job.name in names)))

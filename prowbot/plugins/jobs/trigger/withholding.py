@@ -125,7 +125,7 @@ async def _pulls_may_have_all(ctx: TaskContext, run: Run, spec: RunSpec) -> bool
 
 
 async def _private(ctx: TaskContext, run: Run, repos: list[str]) -> list[str]:
-    """List the private ones among `repos`. A missing one counts as private, so that nobody can probe for names."""
+    """List the private ones among `repos`. A missing one counts as private, so that jobs cannot probe for names."""
     repository = ctx.reader(run.repo).repository
     return [repo for repo in repos if not (is_repo(repo) and await repository.is_public(repo))]
 

@@ -48,20 +48,20 @@ class Redacted(Event, tag="redaction.redacted"):
 
 @dataclass(frozen=True, slots=True)
 class CheckCopies(Event, tag="redaction.check_copies"):
-    """Compare all stored copies of an item's commands with the texts on GitHub."""
+    """Compare all stored copies of an item's commands with the comments and the description on GitHub."""
 
 
-def _loses_words(ctx: Context, change: TextChanged) -> bool:
+def _removes_arguments(ctx: Context, change: TextChanged) -> bool:
     lines = (line for line in command_lines(change.previous_body) if ctx.scope.parser.read(line))
     return any(removed_words(line, change.text.body) for line in lines)
 
 
-@plugin.listen(TextChanged, when=_loses_words)
+@plugin.listen(TextChanged, when=_removes_arguments)
 async def text_changed(ctx: Context, change: TextChanged) -> Effects:
     ref, anchor = ctx.item.ref, anchor_of(change.text.url)
     if (await ctx.query(partial(quoted_lines, ref=ref, anchor=anchor))).get(anchor):
         yield StartTask(Redact(ref, anchor, change.text.body))
-    else:  # this webhook may have overtaken the one with the command
+    else:  # the webhook that carries the command may not have arrived yet
         yield SetTimer(f"check copies {ref}", ctx.now + LATE_WEBHOOK, Emit(ref, CheckCopies()))
 
 

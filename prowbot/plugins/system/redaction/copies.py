@@ -23,13 +23,13 @@ from prowbot.plugins.review.shared.ledger import LedgerEntry
 from prowbot.queue import store
 
 _COMMENT = re.compile(r"(issuecomment-|discussion_r)(\d+)")
-_NOT_UNDERSTOOD = "a command"  # the subject of a row whose detail begins by quoting the line
+_NOT_UNDERSTOOD = "a command"  # the audit subject of a line that did not parse; the row's detail quotes the line
 _TITLE_CHANGE = SetTitle("").describe().partition("`")[0]
 
 _audit, _ledger = AuditRow.__table__.c, LedgerEntry.__table__.c
 _repo, _pattern = bindparam("repo", type_=Text), bindparam("pattern", type_=Text)
 _number = bindparam("number", type_=BigInteger)
-_COPIES = Prepared(  # because a rule runs this query for the first event of every item
+_COPIES = Prepared(  # prepared, because a rule runs this query for the first event of every item
     union_all(
         select(_audit.url, _audit.subject, _audit.detail).where(
             _audit.repo == _repo, _audit.number == _number, _audit.url.like(_pattern)
@@ -45,7 +45,7 @@ REMOVED = "[removed]"
 CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`) ?(?P<content>.+?) ?(?<!`)\1(?!`)")
 _COMMAND = re.compile(f"/[A-Za-z]|{BARE_START}")
 _WORD = re.compile(r"""[^\s,@…"']+""")
-# These stay on record after the name of a command, as they say what was decided.
+# These words are not blanked when they follow a command's name, because they say what was decided.
 _VERBS = ("apply", "cancel", "frozen", "no-issue", "plan", "refresh", "rotten", "stale", "unlock", "waive")
 
 

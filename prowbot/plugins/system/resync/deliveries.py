@@ -58,7 +58,7 @@ class HookCursor(Record, kw_only=True):
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
 
     since: Mapped[datetime]
-    fetched: Mapped[list[str]] = mapped_column(JSON)  # guids since then; ignored deliveries are not stored
+    fetched: Mapped[list[str]] = mapped_column(JSON)  # GUIDs fetched after `since`, even if they were then ignored
 
 
 handlers.repeat(RecoverDeliveries(), every=lambda config: EVERY if resync_period(config) else None)
@@ -92,7 +92,7 @@ async def _find_hooks(ctx: TaskContext, scope: str) -> list[str]:
     async def fetch() -> list[str]:
         try:
             return await ctx.services.github.hooks_to(scope, url)
-        except Refused:  # few tokens may list them
+        except Refused:  # most tokens lack the right to list webhooks
             return []
 
     return await ctx.cache.recent(f"hooks {scope} {url}", list[str], fetch, RELIST_HOOKS_AFTER)
@@ -133,7 +133,7 @@ def _load_cursor(connection: Connection, ref: ItemRef, now: datetime) -> HookCur
 
 
 def _missed(connection: Connection, attempts: list[DeliveryAttempt], fetched: Collection[str]) -> list[DeliveryAttempt]:
-    """Return the first attempt at each delivery that was never accepted. One that timed out may be stored anyway."""
+    """Return the first attempt at each failed delivery, unless the bot has it anyway, as it may after a timeout."""
     accepted = {attempt.guid for attempt in attempts if attempt.was_accepted}
     failed: dict[str, DeliveryAttempt] = {}
     for attempt in attempts:

@@ -15,8 +15,8 @@ from prowbot.plugins.review.shared.ledger import has_given_approval
 from prowbot.plugins.system.redaction.copies import anchor_of, quoted_lines, removed_words
 from prowbot.plugins.system.resync.items import ResyncItem
 
-TOUCH_DELAY = timedelta(seconds=1)  # an item's time can be this much after that of the comment that moved it
-MAX_LINES = 20  # with more, the item is compared whatever they say
+TOUCH_DELAY = timedelta(seconds=1)  # a comment can set its item's `updated_at` this much later than its own
+MAX_LINES = 20  # an item with more unhandled command lines is compared without parsing them first
 
 
 @dataclass(frozen=True, slots=True)

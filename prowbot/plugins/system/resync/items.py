@@ -59,9 +59,9 @@ class ResyncItem(ResyncTask, tag="resync.resync_item"):
     since: datetime  # the start of the sweep's window
     is_pull: bool
     is_new: bool = False  # the item was opened within that window
-    only_for: tuple[str, ...] = ()  # lines that may be commands, where nothing else differs
+    only_for: tuple[str, ...] = ()  # if set, compare the item only if one of these lines is a command
     doubts: int = 0  # how often GitHub's answer was older than the stored state
-    needs_probe: bool = False  # an open pull request that has changed, and that the lists show no difference for
+    needs_probe: bool = False  # the lists show no difference, so first look for a missed review or deletion
 
     @property
     def repo(self) -> str:
@@ -146,7 +146,7 @@ async def _replay_opening(ctx: TaskContext, task: ResyncItem) -> None:
     if was_transferred:
         opened = ReplayWebhook(ItemWebhook(action=Action.TRANSFERRED_HERE, actor="", item=item))
     else:
-        opened = _opening(replace(item, labels=frozenset()))  # the comparison brings each label, with who set it
+        opened = _opening(replace(item, labels=frozenset()))  # the comparison replays each label with its actor
     await ctx.services.database.write(lambda connection: store.enqueue(connection, [opened.queued()], ctx.now))
 
 
@@ -164,7 +164,7 @@ def _needs_comparison(ctx: Context, event: CompareItem) -> bool:
 async def _read_ahead(ctx: Context) -> None:
     """Start the comparison's reads, and leave failures to the handler.
 
-    Nobody asked for the comparison, so a failure must not delay the item's events or get a reply.
+    The comparison is background work, so a failure must not delay the item's events or get a reply.
     """
     await asyncio.gather(*(need(ctx) for need in CATCH_UP_NEEDS), return_exceptions=True)
 

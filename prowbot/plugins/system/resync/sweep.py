@@ -53,12 +53,12 @@ MAX_ADOPTIONS = 10  # pull requests adopted per sweep that the bot has had no ev
 OVERLAP = timedelta(minutes=1)  # allows for lists that lag, and for a clock that is ahead of GitHub's
 
 RECOVER_AFTER = timedelta(seconds=5)  # a proxy may take a moment to send webhooks here again
-SWEEP_AFTER = timedelta(seconds=30)  # missed deliveries go first, as they say more and cost less
+SWEEP_AFTER = timedelta(seconds=30)  # after the recovery of missed deliveries, which is cheaper and more exact
 RELIST_AFTER = timedelta(hours=1)
 
 ALL = "*"  # the `repo` of the cursor that `SweepRepos` keeps
 
-Tips = dict[str, str | None]
+Tips = dict[str, str | None]  # each base branch's newest commit, or None if the branch is gone
 
 log = structlog.get_logger()
 
@@ -77,23 +77,23 @@ class SweepRepos(ResyncTask, tag="resync.sweep_repos"):
 
 @dataclass(frozen=True, slots=True)
 class SweepRepo(ResyncTask, tag="resync.sweep_repo"):
-    """Sweep one repository, from where its cursor stands."""
+    """Look for changes in one repository since its last sweep."""
 
     repo: str
-    first_since: datetime  # where its cursor starts, if it has none
+    first_since: datetime  # how far back to look if the repository has never been swept
 
 
 class Cursor(Record, kw_only=True):
-    """How far a repository has been swept. A cursor moves only in the transaction that queues what its sweep found."""
+    """How far a repository has been swept. It is saved in the same transaction as the tasks that the sweep starts."""
 
     __tablename__ = "resync_cursors"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
 
-    since: Mapped[datetime]  # fixed while nothing changes, so that the same request gets a 304
+    since: Mapped[datetime]  # where the next sweep starts; not advanced while nothing changes, so GitHub answers 304
     swept_at: Mapped[datetime]
-    tips: Mapped[dict[str, str | None]] = mapped_column(JSON, default_factory=dict)  # by base branch
-    waiting: Mapped[str] = mapped_column(default="[]")  # the `ResyncItem` tasks that were over the limit, as JSON
-    listed_for: Mapped[str] = mapped_column(default="")  # the config version under which all open pulls were listed
+    tips: Mapped[dict[str, str | None]] = mapped_column(JSON, default_factory=dict)  # `Tips` at the last sweep
+    waiting: Mapped[str] = mapped_column(default="[]")  # the `ResyncItem` tasks beyond `MAX_ITEMS`, as JSON
+    listed_for: Mapped[str] = mapped_column(default="")  # the config version for which `_unknown_pulls` is done
 
     def save_for(self, repo: str) -> Save:
         return Save(self, ref=ItemRef(repo, 0))
@@ -132,7 +132,7 @@ async def sweep_repos(ctx: TaskContext, task: SweepRepos) -> Effects:
                 log.info("the search for repositories waits for its next turn", scope=scope, cause=str(outage))
                 is_complete = False
 
-    # A repository that was just transferred to a served org was not served before, whatever the config says.
+    # A first sweep looks back `RELIST_AFTER`, as the cached list may have lacked the repository for that long.
     for repo in repos.values():
         if ctx.config.plugins_for(repo):
             yield StartTask(SweepRepo(repo, first_since=since - RELIST_AFTER), background=True)
@@ -153,15 +153,15 @@ async def _repositories(ctx: TaskContext, scope: str) -> list[str]:
 @handlers.worker
 async def sweep_repo(ctx: TaskContext, task: SweepRepo) -> Effects:
     repo = task.repo
-    switched_on = await ctx.query(partial(served_since, repo=repo))
-    if not switched_on:
+    serving_since = await ctx.query(partial(served_since, repo=repo))
+    if not serving_since:
         return
     cursor = await ctx.query(partial(load_cursor, repo=repo))
     cursor = cursor or Cursor(since=task.first_since, swept_at=task.first_since)
-    if (step := cursor.swept_at - ctx.now) > timedelta(0):  # the clock has been set back
-        cursor = replace(cursor, since=(cursor.since - step).replace(microsecond=0), swept_at=ctx.now)
+    if (setback := cursor.swept_at - ctx.now) > timedelta(0):  # the clock has been set back
+        cursor = replace(cursor, since=(cursor.since - setback).replace(microsecond=0), swept_at=ctx.now)
     try:
-        effects = await _sweep(ctx, repo, replace(cursor, since=max(cursor.since, switched_on)))
+        effects = await _sweep(ctx, repo, replace(cursor, since=max(cursor.since, serving_since)))
     except Unavailable as outage:
         log.info("the resync waits for its next turn", repo=repo, cause=str(outage))
         effects = [cursor.save_for(repo)]
@@ -184,10 +184,10 @@ async def _sweep(ctx: TaskContext, repo: str, cursor: Cursor) -> list[Effect]:
     to_recheck = unknown[:MAX_ADOPTIONS] + await ctx.query(partial(_pulls_without_summary, repo=repo))
     for branch in await _branches_with_missed_pushes(ctx, repo, cursor.tips, tips, cursor.swept_at - OVERLAP):
         to_recheck += await ctx.query(partial(open_pulls, repo=repo, base=branch))
-    people = await _collaborators_digest(ctx, repo) if tips else None
-    if people and people != await ctx.cache.kept(f"swept people {repo}", str):
+    digest = await _collaborators_digest(ctx, repo) if tips else None
+    if digest and digest != await ctx.cache.kept(f"swept people {repo}", str):
         await ctx.apply_now(*(Emit(ref, RunRules()) for ref in await ctx.query(partial(open_pulls, repo=repo))))
-        await ctx.cache.keep(f"swept people {repo}", str, people)
+        await ctx.cache.keep(f"swept people {repo}", str, digest)
 
     moved = Cursor(
         since=max(cursor.since, (began - OVERLAP).replace(microsecond=0)) if changes.items else cursor.since,
@@ -229,7 +229,7 @@ async def _collaborators_digest(ctx: TaskContext, repo: str) -> str | None:
 
 
 def _join_tasks(waiting: list[ResyncItem], chosen: list[ResyncItem]) -> list[ResyncItem]:
-    """Join the two lists, with tasks that only probe last. An item in both keeps its place and its earlier `since`."""
+    """Merge the left-over and new tasks, with probe-only tasks last. An item in both keeps its earlier `since`."""
     tasks = {task.ref: task for task in waiting}
     for task in chosen:
         earlier = tasks.setdefault(task.ref, task)
@@ -266,7 +266,7 @@ async def _read_tips(ctx: TaskContext, repo: str) -> Tips:
 
 
 async def _branches_with_missed_pushes(ctx: TaskContext, repo: str, was: Tips, now: Tips, since: datetime) -> list[str]:
-    """Return the branches that the last sweep did not read, or whose move since then no webhooks account for."""
+    """Return the branches that are new since the last sweep, or that have moved without matching push webhooks."""
     moved = [name for name, tip in now.items() if tip and was.get(name) != tip]
     received = await ctx.query(partial(_received_pushes, repo=repo, since=since)) if moved else {}
     return [name for name in moved if not _pushes_connect(received, name, was.get(name), now[name])]
