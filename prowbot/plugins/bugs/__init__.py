@@ -95,7 +95,7 @@ async def _refresh(ctx: Context, cc_qa: bool = False) -> list[Effect]:
     if tracked.bug and tracked.state is State.MERGED and not tracked.may_write:
         return [Refuse("the title named this bug only after the merge, so it is left alone. Move it in Bugzilla.")]
 
-    # A stranger's refresh normally gets a passive check. If it replaces the pending first check, it acts as that one.
+    # A stranger's refresh is passive, unless it replaces the pending first check, which must be able to move the bug.
     is_first = tracked.pending and not (tracked.report or tracked.advanced)
     why = CheckCause.CHANGE if is_first or await is_trusted(ctx, ctx.actor) else CheckCause.PASSIVE
     return [*starts, *_save_and_start(ctx, tracked, why, cc_qa)]

@@ -267,7 +267,6 @@ def require_tracker(tracker: Tracker | None) -> Tracker:
 
 
 async def with_dependencies(tracker: Tracker, bugs: Bugs) -> dict[str, Bug | NoBug]:
-    """Return the bugs together with the bugs that they depend on."""
     wanted = {each for bug in bugs.values() if isinstance(bug, Bug) for each in bug.depends_on} - bugs.keys()
     return {**(await tracker.bugs(sorted(wanted)) if wanted else {}), **bugs}
 

@@ -37,7 +37,7 @@ class DeleteBranch(ItemTask, tag="branchcleaner.delete_branch"):
     merged_sha: str
 
     pool = WorkerPool("branch clean-up", size=1)
-    lane = ""  # one for all pull requests
+    lane = ""  # all pull requests share one lane
 
 
 OPTIONS = Shared("branch_cleaner", BranchCleanerOptions)

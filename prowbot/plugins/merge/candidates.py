@@ -1,4 +1,4 @@
-"""The rows in which a pull request tells its merge pool how it is doing, and the task that wakes the pool.
+"""The rows that hold a pull request's state for its merge pool, and the task that wakes the pool.
 
 Only the pull request's own lane writes these rows.
 """
@@ -40,12 +40,12 @@ class Candidate(Record, kw_only=True):
     head_sha: Mapped[str]
     head_seen_at: Mapped[datetime]  # the start of the settle time
 
-    place: Mapped[QueueStatus] = mapped_column(default=QueueStatus.BLOCKED)  # its status, not its position
+    place: Mapped[QueueStatus] = mapped_column(default=QueueStatus.BLOCKED)  # a status, not a position
     priority: Mapped[int] = mapped_column(default=0)  # the lowest goes first
     is_clear: Mapped[bool] = mapped_column(default=False)  # no blocker, not even an unfinished job
     is_testing: Mapped[bool] = mapped_column(default=False)
     is_trusted: Mapped[bool] = mapped_column(default=False)  # the pull request's code may run
-    ended_runs: Mapped[int] = mapped_column(default=0)
+    ended_runs: Mapped[int] = mapped_column(default=0)  # counted so that each run's end wakes the pool
     serial: Mapped[int] = mapped_column(default=0)  # increases when a field that the pool reads changes
 
     parked_why: Mapped[str | None] = mapped_column(default=None)

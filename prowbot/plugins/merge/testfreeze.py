@@ -50,6 +50,6 @@ async def _describe_freeze(ctx: Context, milestones: tuple[str, ...]) -> str:
 
 
 async def _has_ref(ctx: Context, kind: str, name: str) -> bool:
-    """Say whether a branch or tag exists. An unchanged list costs no budget, whereas a 404 would each time."""
+    """Say whether a branch or tag exists. A list is used since its 304 is free, while each 404 costs a request."""
     listed = await ctx.github.get("/repos/{owner}/{repo}/git/matching-refs/{kind}/{name}", kind=kind, name=name)
     return any(each["ref"] == f"refs/{kind}/{name}" for each in listed)

@@ -44,7 +44,7 @@ from prowbot.owners import Owners, People
 from prowbot.plugins.review.shared.options import OWNERS_SECTIONS
 from prowbot.plugins.review.shared.owners import OWNERS_NEEDS, base_owners
 
-MAX_BUSY = 20  # after so many busy people, the next are asked regardless
+MAX_BUSY = 20  # once this many people have been skipped as busy, statuses are no longer checked
 MAX_REVIEWERS = 15  # GitHub's limit on one pull request
 
 _CC = re.compile(r"/(un|auto-)?cc(\s|$)", re.IGNORECASE)
@@ -138,7 +138,7 @@ async def track_answers(ctx: Context) -> Effects:
     for request in requests:
         if request.open and not (ctx.item.state is State.OPEN and request.reviewer in ctx.pull.reviewers):
             yield Save(replace(request, open=False))
-    # GitHub forgets a request once it is answered, and those whom others asked must not be asked again either.
+    # Record other people's requests too. GitHub forgets an answered request, and the reviewer must not be asked again.
     for name in sorted(ctx.pull.reviewers - {request.reviewer for request in requests}):
         yield Save(ReviewRequest(reviewer=name, open=False))
 
@@ -189,7 +189,7 @@ class ReviewerSearch:
     """Whom to choose from and how many. The same search always gives the same people."""
 
     count: int
-    most: int | None = None
+    most: int | None = None  # `max_request_count`
     use_approvers: bool = True
     excluded: frozenset[str] = frozenset()  # never picked
     counted: frozenset[str] = frozenset()  # asked already: never picked, and they count towards `count` and `most`
@@ -203,7 +203,7 @@ class ReviewerSearch:
 
 @dataclass(frozen=True, slots=True)
 class _Area:
-    source: str
+    source: str  # the path of the OWNERS file
     layers: tuple[frozenset[str], ...]  # nearest first, without emeritus owners
 
 

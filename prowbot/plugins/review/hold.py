@@ -140,7 +140,7 @@ async def _may_lift_any(ctx: Context, login: str) -> bool:
 
 
 async def _is_approver(ctx: Context, login: str) -> bool:
-    """Say whether a person approves a changed file. Where OWNERS names nobody, write access counts instead.
+    """Say whether a person is an approver of a changed file. If OWNERS names none, write access counts instead.
 
     Otherwise there could be a hold that nobody can lift.
     """
@@ -154,9 +154,9 @@ async def _is_approver(ctx: Context, login: str) -> bool:
 
 
 async def _find_missed_holds(ctx: Context) -> list[LedgerEntry]:
-    """Return the hold of whoever set the label, if the label's webhook was missed.
+    """Return a hold for the person who set the label, if the label's webhook was missed.
 
-    The hold gets its true date, so that a `/hold cancel` whose webhook is late still ends it.
+    The hold is dated when the label was set, so that a `/hold cancel` whose webhook is late still ends it.
     """
     if not ctx.item.has_label(HOLD) or await active_grants(ctx, GrantKind.HOLD):
         return []

@@ -283,7 +283,7 @@ async def _fingerprint_if_needed(ctx: Context) -> str | None:
 
 
 async def past_lgtms(ctx: Context, past: AdoptionHistory) -> list[LedgerEntry]:
-    """Restore lgtms at adoption. The label says whether there is one; the history says whose, and if it holds."""
+    """Restore lgtms at adoption. If the label is set, the history shows who gave it and for which commit."""
     added = past.added(LGTM)
     if not (past.item.has_label(LGTM) and past.item.pull and added and added.actor):
         return []
@@ -292,7 +292,7 @@ async def past_lgtms(ctx: Context, past: AdoptionHistory) -> list[LedgerEntry]:
     by_prow = past.may_be_prow(added.actor)
 
     def holds(origin: Origin) -> bool:
-        """Say whether an lgtm is for this head. A review's commit or Prow's label proves it; dates only refute."""
+        """Say whether an lgtm is for this head. That needs a review of it or Prow's label, and no later push."""
         is_proven = origin.head == head if origin.head else by_prow
         return outlasts_pushes or (is_proven and not past.moved_after(origin))
 
@@ -337,7 +337,7 @@ def _review_as_commands(ctx: Context, text: Text) -> list[bool]:
 
 
 async def _has_stored_tree(ctx: Context, past: AdoptionHistory, labeller: str, head: str) -> bool:
-    """Say whether whoever set the label also posted this head's tree hash, as under `store_tree_hash`."""
+    """Say whether the account that set the label also posted this head's tree hash, as under `store_tree_hash`."""
     if not ctx.options(OPTIONS).store_tree_hash or (labeller == past.item.author and labeller not in past.bots):
         return False
     wanted = tree_comment(await tree_of(ctx, head))

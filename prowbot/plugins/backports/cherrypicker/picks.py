@@ -31,8 +31,6 @@ STUCK = (Stage.CONFLICT, Stage.FAILED)
 
 
 class RequestSource(StrEnum):
-    """How a pick was requested."""
-
     COMMAND = "command"
     LABEL = "label"
     CHAIN = "chain"

@@ -189,7 +189,7 @@ def new_run(
 
     spec = job.spec(str(key), build_id, checkout, web_url)
     allowed = config.options(RUNNERS, "*").allowed_sources(home)
-    # A `clone_uri` is safe to allow: a repository's own job is withheld unless `for_in_repo_jobs` lists the address.
+    # The operator chose each `clone_uri`: a repository's own job is withheld unless `for_in_repo_jobs` lists it.
     allowed += tuple(each.clone_uri for each in spec.checkouts if each.clone_uri)
     spec = replace(spec, allowed_sources=allowed)
     extra_repos = {*(extra.repo.lower() for extra in job.extra_refs), *readable_repos(spec, ref.repo, web_url)}
@@ -264,7 +264,6 @@ def _in_free_slot(connection: Connection, task: WaitForSlot, capacity: int) -> R
 
 
 async def execute_run(ctx: TaskContext, task: RunLocally | RunOnKubernetes) -> Effects:
-    """Execute a run that has not ended, and report its start and its result."""
     run = await stored_run(ctx, task.spec.id)
     if run and not run.state.is_final:
         started = RunProgressed(run=run.run, state=RunState.RUNNING, at=run.started_at or ctx.now)

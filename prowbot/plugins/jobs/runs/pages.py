@@ -237,7 +237,6 @@ async def job_history(request: PageRequest) -> View:
 
 @pages.panel(order=30)
 async def tests(request: PageRequest, item: Item) -> View | None:
-    """Show a pull request's runs, by commit."""
     commits = await _runs_by_commit(request, item.ref)
     head = item.pull and item.pull.head_sha
     if item.pull and item.state is State.OPEN and head in commits:

@@ -28,7 +28,6 @@ def save_and_report(ctx: Context, run: Run) -> list[Effect]:
 
 
 async def abort_runs(ctx: Context, why: str, which: Callable[[Run], bool]) -> list[Effect]:
-    """Abort the unfinished runs that `which` selects."""
     effects = []
     for run in await ctx.records(Run):
         if not run.state.is_final and which(run):

@@ -128,8 +128,7 @@ def _require_plugin(request: PageRequest, run: Run) -> None:
 async def _for_pull(request: PageRequest, run: Run) -> Emit:
     """Ask for a presubmit's rerun, by the rules of `/test`.
 
-    `rerun_auth_config` does not apply: anyone may test trusted code, and being listed there is no right to run other
-    code.
+    `rerun_auth_config` does not apply: anyone may test trusted code, and it gives no right to run untrusted code.
     """
     ref, login = ItemRef(run.repo, run.number), request.viewer.login
     if not (ctx := await context_of(request.services, ref, afresh=True)):

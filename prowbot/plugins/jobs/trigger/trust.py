@@ -36,7 +36,6 @@ async def load_trigger_state(ctx: Context) -> TriggerState:
 
 
 async def with_fresh_trust(ctx: Context) -> TriggerState:
-    """Return the pull request's state, with the author's trust checked again."""
     return replace(await load_trigger_state(ctx), author_trusted=await author_is_trusted(ctx))
 
 

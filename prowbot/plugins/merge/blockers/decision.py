@@ -111,7 +111,7 @@ def _typos(config: Config, repo: str, branch: str) -> tuple[UnknownKey, ...]:
 
 @per_config
 def _name_with_lost_rules(config: Config, repo: str, branch: str) -> str | None:
-    """Return a former name that the config still has, if some of that name's rules no longer reach the repository.
+    """Return a former name that is still in the config, if some of its rules no longer apply to the repository.
 
     That happens when another repository takes the name, or when a transfer leaves the old owner's entries behind.
     """
@@ -164,7 +164,6 @@ async def _with_all_reviews(ctx: Context, merge_facts: MergeFacts) -> MergeFacts
 
 
 async def may_run_jobs(ctx: Context) -> bool:
-    """Return whether the pull request's code is trusted to run."""
     return await has_been_tested(ctx) or (await load_trigger_state(ctx)).author_trusted or await pull_is_trusted(ctx)
 
 

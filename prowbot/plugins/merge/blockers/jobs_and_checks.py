@@ -110,7 +110,7 @@ def settle_time(facts: MergeFacts) -> Iterator[Blocker]:
 
 
 def _waiting(facts: MergeFacts, what: str, since: datetime | None, link: str | None) -> Blocker:
-    """Describe a check that is awaited, as failed once `check_timeout` has passed."""
+    """Describe an unfinished or absent check. It counts as failed once `check_timeout` has passed."""
     timeout = facts.options.check_timeout
     until = (since or facts.candidate.head_seen_at) + timeout
     if facts.now < until:

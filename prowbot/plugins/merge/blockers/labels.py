@@ -24,7 +24,6 @@ def blocks_unlisted(label: str, declared: DeclaredLabels, enabled: Collection[st
 
 
 def about_unwanted(label: str, declared: DeclaredLabels) -> Blocker:
-    """Explain a label that the pull request must not have."""
     if (known := declared.get(label.lower())) and known.blocks:
         return _blocker(BlockerKind(known.kind), known.blocks, known.remedy or _REMOVE_IT, known.command)
     if label.lower() in ("needs-kind", "needs-sig", "needs-priority", "needs-area", "needs-triage"):
@@ -44,7 +43,7 @@ def about_missing(choice: str, declared: DeclaredLabels) -> Blocker:
 
 
 async def blockers_of_plugins(ctx: Context) -> tuple[Blocker, ...]:
-    """Ask the enabled plugins for their merge blockers. A plugin that is waiting to retry blocks already."""
+    """Ask the enabled plugins for their merge blockers. One that awaits a retry is skipped: it already blocks."""
     blockers = []
     for plugin, find in ctx.scope.merge_blockers:
         try:

@@ -23,7 +23,7 @@ from prowbot.plugins.review.shared.ledger import LedgerEntry
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RequiredChecks:
-    """The checks and jobs that a merge needs. Reading them costs requests, so it waits until only checks are left."""
+    """The checks and jobs that a merge needs. They cost requests, so are read only if nothing else blocks."""
 
     rules: MergeRules = field(default_factory=MergeRules)
     unreported: frozenset[str] = frozenset()  # checks that a given App must report and has not, unless overridden
@@ -47,7 +47,7 @@ class MergeFacts:
     of_plugins: tuple[Blocker, ...] = ()  # what the plugins' `merge_blocker` functions have found
 
     holds: tuple[LedgerEntry, ...] = ()
-    has_lgtm: bool | None = None  # for this head; None where another system keeps the label
+    has_lgtm: bool | None = None  # whether this head has an lgtm; None if the `lgtm` plugin is off
     verdict: Verdict | None = None
     reviews_approve: bool = False
     change_requests: tuple[Review, ...] = ()
@@ -59,7 +59,8 @@ class MergeFacts:
     checks: tuple[Check, ...] = ()
     required_checks: RequiredChecks | None = None
     checks_refusal: str | None = None  # GitHub's answer, if it does not let the bot read the checks
-    held_back: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by status, the pulls that block it
+    # For each status that passes here, the other pull requests with the same head that keep it from passing.
+    held_back: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     is_status_lost: bool = False  # the head is shared, and this pull request's `tide` result is no longer stored
 
     pause: Pause | None = None

@@ -78,7 +78,6 @@ async def awaiting_me(request: PageRequest) -> Sequence[Alert]:
 
 
 async def search(request: PageRequest) -> Listing[ListedPull]:
-    """Find the pull requests that the request's parameters ask for."""
     state = select(ItemRow.state_json).where(ItemRow.repo == PullSummary.repo, ItemRow.number == PullSummary.number)
     query = select(state.scalar_subquery().label("state_json"), PullSummary.labels, PullSummary.blockers)
     ordered = query.where(*_conditions(request)).order_by(PullSummary.updated_at.desc(), PullSummary.number.desc())

@@ -55,9 +55,9 @@ def _unmet(facts: MergeFacts, query: Query) -> Unmet:
     for choice in query.labels:
         if not any(_has_valid_label(facts, label.strip()) for label in choice.split(",")):
             yield from ((1, blocker) for blocker in _about_missing(facts, choice))
-    said_elsewhere = {HOLD, WORK_IN_PROGRESS} if pull.draft else {HOLD}
+    has_own_finder = {HOLD, WORK_IN_PROGRESS} if pull.draft else {HOLD}
     for label in (*query.missing_labels, *_unlisted_blocking_labels(facts, query)):
-        if item.has_label(label) and label.lower() not in said_elsewhere:
+        if item.has_label(label) and label.lower() not in has_own_finder:
             yield 1, about_unwanted(label, facts.labels)
 
 
@@ -95,7 +95,7 @@ def _about_lgtm(facts: MergeFacts) -> Blocker:
 
 
 def _about_later_changes(changes: tuple[Unreviewed, ...]) -> Blocker:
-    """Describe the first group of files only, as the approval comment has more."""
+    """Describe only the first group of unreviewed files. The approval comment lists the others."""
     if not changes:
         why = "Its approval has yet to be checked against the diff."
         return Blocker(BlockerKind.APPROVAL, why, "Have it checked.", "/why")

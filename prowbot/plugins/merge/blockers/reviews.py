@@ -49,7 +49,6 @@ async def with_past_reviews(ctx: Context, candidate: Candidate) -> Candidate:
 
 
 async def after_review(ctx: Context, candidate: Candidate, event: Reviewed | ReviewDismissed) -> Candidate:
-    """Return the candidate with a review that has just been submitted or dismissed."""
     if candidate.reviews is None:
         candidate = await with_past_reviews(ctx, candidate)
     origin = ctx.origin

@@ -1,4 +1,4 @@
-"""Finds the statuses that pass for a pull request, and that another one with the same head keeps from passing."""
+"""Handles pull requests that share a head commit, and so share its statuses: one can hold back another's pass."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -30,7 +30,7 @@ async def with_shared_head(ctx: Context, facts: MergeFacts) -> MergeFacts:
     for status, results in zip(statuses, found, strict=True):
         stored = next((result.status for result in results if result.number == ctx.item.ref.number), None)
         own = planned.get(status.target, stored)
-        if status.context == CONTEXT:  # this decision is about to set it
+        if status.context == CONTEXT:  # the `tide` status will be set from this decision
             own, is_status_lost = status, stored is None
         others = [result for result in results if result.number != ctx.item.ref.number]
         passes = isinstance(own, SetStatus) and own.state == "success"

@@ -69,7 +69,7 @@ def tagged(category: str, name: str) -> ColumnElement[bool]:
 def blocked_by(kind: str) -> ColumnElement[bool]:
     """Match the rows with this kind of blocker.
 
-    Dead letters are looked up, since they run no rule to update the row.
+    Dead letters are read from their own table, because no rule updates this row when a task becomes one.
     """
     if kind not in (READY, BlockerKind.STUCK):
         return tagged("blocker", kind)

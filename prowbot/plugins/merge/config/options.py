@@ -37,7 +37,9 @@ from prowbot.plugins.merge.config.typos import could_restrict, find_typos, note_
 from prowbot.plugins.review.shared.options import REVIEW
 
 CONTEXT = "tide"  # the name of the status that sums up a pull request's blockers
-MAX_SLIPS = 2  # letters by which a mistyped label differs; real ones such as `do-not-merge/docs` differ by more
+MAX_TYPO_DISTANCE = (
+    2  # the largest edit distance of a mistyped label; real labels such as `do-not-merge/docs` are further
+)
 
 Method = Literal["merge", "squash", "rebase"]
 
@@ -286,7 +288,7 @@ def _check_labels(query: Node, reader: Reader, config: Config) -> None:
     blocking = [name for name in declared if declared[name].blocks and name.startswith(("do-not-merge/", "needs-"))]
     for label in (*query.field("missinglabels").items(), *query.field("missing_labels").items()):
         written = str(label.value).lower()
-        if meant := next((name for name in blocking if 0 < OSA.distance(name, written) <= MAX_SLIPS), None):
+        if meant := next((name for name in blocking if 0 < OSA.distance(name, written) <= MAX_TYPO_DISTANCE), None):
             reader.warn(label, f"`{label.value}` does not keep `{meant}` from merging; did you mean that?")
 
 

@@ -20,11 +20,11 @@ _RESTRICTING = """
 """
 _RESTRICTING_KEYS = frozenset({*re.sub("[-_]", "", _RESTRICTING).split(), *_LEVELS})
 _STARTING_JOBS = frozenset({"presubmits", "alwaysrun", "runifchanged", "skipifonlychanged", "runbeforemerge"})
-_GITHUBS_OWN = ("required_signatures", "required_conversation_resolution")  # rules that Prow names otherwise, or lacks
+_GITHUBS_OWN = ("required_signatures", "required_conversation_resolution")  # GitHub's keys, which Prow does not have
 _RESTRICTING_WORDS = re.compile("requir|context|protect|block|label|branch|exclu|check", re.IGNORECASE)
 _WORDS_BY_SECTION = {
-    "tide.context_options": re.compile(""),  # any, as all its keys are about what is required
-    "branch-protection": re.compile("context|status|check", re.IGNORECASE),  # its other rules are GitHub's to apply
+    "tide.context_options": re.compile(""),  # any word: every key here is about what is required
+    "branch-protection": re.compile("context|status|check", re.IGNORECASE),  # the bot reads only these from the section
 }
 _SCOPED_PATH = re.compile(
     r"(tide\.context_options|branch-protection)"
@@ -89,7 +89,7 @@ def _stops_all_merges(key: UnknownKey) -> bool:
 
 
 def could_restrict(key: UnknownKey, words: re.Pattern[str] = _RESTRICTING_WORDS) -> bool:
-    """Judge a key by the known one that it resembles, by the keys beneath it, and failing those by its own words."""
+    """Say whether a key may be meant to restrict merges: by a known key like it, its sub-keys, or its own words."""
     if _resembles(key, _RESTRICTING_KEYS) or _holds_restricting(key.value):
         return True
     return not nearest(key.name, key.known) and bool(words.search(key.name))

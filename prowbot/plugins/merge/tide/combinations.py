@@ -84,7 +84,7 @@ async def combine(ctx: TaskContext, candidates: Sequence[Candidate], tip: str) -
 
 
 async def is_merge_of(ctx: TaskContext, pool: AdvancePool, commit: str, base: str, member: Member) -> bool:
-    """Return whether `commit` has the files of `member` merged onto `base`. A squash or rebase has no such parent."""
+    """Return whether `commit` is `member` merged onto `base`. Trees are compared, to allow for a squash or rebase."""
     async with ctx.mirror(pool.repo) as mirror:
         await mirror.fetch_branch(pool.branch)
         if not (await mirror.has(commit) and await mirror.has(base) and await _has_head(mirror, member)):

@@ -50,7 +50,7 @@ handlers = Handlers()
 
 
 async def _read_rights_afresh(ctx: Context) -> None:
-    """Read the collaborators, so that the rules drop the lgtm or approval of someone who has left unannounced."""
+    """Read the collaborators, so that the rules drop the lgtm or approval of anyone who has lost access."""
     if (ctx.is_enabled("lgtm") or ctx.is_enabled("approve")) and not skips_collaborators(ctx):
         await facts.fresh_collaborators(ctx)
 
@@ -79,7 +79,7 @@ async def on_permit(ctx: Context, permit: MergePermitted) -> Effects:
 
 async def _use_permit(ctx: Context, permit: MergePermitted) -> list[Effect]:
     declined = _declined(ctx, permit)
-    if ctx.now >= permit.expires_at:  # the pool has skipped this pull request; a changed row ends that
+    if ctx.now >= permit.expires_at:  # the pool now skips this pull request until its serial changes
         candidate = await candidate_of(ctx)
         return [*declined, Save(replace(candidate, serial=candidate.serial + 1))]
     if not await _matches_permit(ctx, permit):

@@ -99,7 +99,7 @@ async def requeue(ctx: Context) -> Effects:
 
 @handlers.listen(Pushed, Retargeted, on=OPEN_PULL_REQUESTS)
 async def on_move(ctx: Context, event: Pushed | Retargeted) -> Effects:
-    """Restart the settle time, even for a head that has been here before, since its push starts checks too."""
+    """Restart the settle time. A push starts checks even if it brings back an earlier head."""
     yield SetComment(TOPIC, None)
     yield Save(replace(await candidate_of(ctx), head_seen_at=ctx.now))
 
@@ -143,7 +143,7 @@ async def recheck_blockers(ctx: Context, event: RecheckBlockers) -> Effects:
         await refresh_required_checks(ctx)
     waits_for_events = (await candidate_of(ctx)).parked_why == EVENTS_PENDING
     if waits_for_events and await ctx.query(partial(has_forwards, ref=ctx.item.ref)):
-        yield await park_briefly(ctx)  # unlike another permit, this costs no request and delays nobody
+        yield await park_briefly(ctx)  # stay parked; another permit would cost requests and delay other merges
 
 
 @handlers.listen(RecheckBlockers, on=OPEN_PULL_REQUESTS, when=_is_stacked, needs=[facts.fresh_pull])

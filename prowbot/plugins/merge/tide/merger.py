@@ -55,7 +55,7 @@ async def merge_pull(ctx: TaskContext, task: MergePull) -> Effects:
     writer = ctx.writer(task.ref.repo)
     try:
         if task.status_url:
-            with suppress(StatusLimit):  # GitHub itself refuses the merge if the status that is stuck matters
+            with suppress(StatusLimit):  # no more statuses fit on this commit; GitHub refuses the merge if need be
                 await writer.set_status(task.head_sha, CONTEXT, "success", IN_POOL, task.status_url)
         commit = await writer.merge(task.ref.number, task.head_sha, task.method, task.title, task.message)
     except Refused as refusal:

@@ -56,7 +56,7 @@ pages = Pages(__package__)
 MAX_PAUSES_NAMED = 5
 MAX_PARKED_COUNTED = 500
 R = TypeVar("R", bound=Record)
-PREVIEW = 10  # rows of each list, where all three are shown
+PREVIEW = 10  # rows shown of each of the three lists on a pool's overview
 MAX_RUNS = 500
 _WAITING = (QueueStatus.HALTED, QueueStatus.CHECKING, QueueStatus.BLOCKED)
 

@@ -26,7 +26,7 @@ class PoolUpdate:
     ctx: TaskContext
     task: AdvancePool
     pool: Pool
-    queued: Sequence[Candidate]  # with the skipped ones, which `queue` leaves out
+    queued: Sequence[Candidate]  # includes the skipped pull requests, which `queue` leaves out
     began_at: datetime
     effects: list[Effect] = field(default_factory=list)
 
@@ -66,7 +66,6 @@ class PoolUpdate:
         self.effects.append(Emit(ItemRef(self.task.repo, number), event))
 
     def add_history(self, action: PoolAction, pulls: Iterable[int], detail: str = "", runs: Iterable[str] = ()) -> None:
-        """Add a line to the pool's history."""
         entry = HistoryEntry(
             branch=self.task.branch, at=self.ctx.now, deed=action, pulls=list(pulls), runs=list(runs), detail=detail
         )

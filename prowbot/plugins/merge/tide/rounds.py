@@ -38,7 +38,7 @@ async def _pull_to_test(update: PoolUpdate, candidate: Candidate) -> PullToTest:
 
 
 async def start_retest(update: PoolUpdate, candidate: Candidate, jobs: Sequence[Job], tip: str) -> None:
-    """Have one pull request run the jobs that it lacks on the tip, or permit or park it if none is left to run."""
+    """Start a pull request's missing jobs on the tip. If none is missing, give it a permit or park it."""
     base = update.base_to_test(tip)
     results = results_of((job.name for job in jobs), await update.runs_of(Member.of(candidate), base))
     if results.failed:
@@ -112,7 +112,7 @@ async def _follow_retest(update: PoolUpdate, job_round: JobRound, tip: str | Non
     results, queued = results_of(job_round.jobs, runs), update.find(job_round.members)
     if results.failed:
         await end_round(update, f"{code_listing(results.failed)} failed.", PoolAction.FAILED)
-        if not any(candidate.is_clear for candidate in queued):  # else the job blocks nothing, and it is parked next
+        if not any(candidate.is_clear for candidate in queued):  # if clear, the next step parks it instead
             update.skip(member.number)
         if member in update.pool.suspects:
             # A job that was denied its secrets has not run, and the comment about failed jobs says what to do.

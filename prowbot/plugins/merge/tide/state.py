@@ -63,7 +63,7 @@ class MergePermit:
 
 @dataclass(frozen=True, slots=True)
 class Skip:
-    """Keeps a pull request out of the queue until its `Candidate` row shows the pool's last event, or time runs out."""
+    """Keeps a pull request out of the queue until its `Candidate.serial` differs from `serial`, or `until` passes."""
 
     serial: int
     until: datetime

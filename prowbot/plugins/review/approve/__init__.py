@@ -125,7 +125,7 @@ async def cancel_by_lgtm(ctx: Context) -> Effects:
 
 
 def _review_counts(ctx: Context, event: object) -> bool:
-    """Say whether a review can approve or withdraw. It can on a closed pull request, which may be reopened."""
+    """Say whether a review can approve or withdraw. A closed pull request counts too, since it may be reopened."""
     ignored = ctx.options(APPROVE).ignore_review_state or is_app(ctx.actor)
     return not ignored and ctx.item.state is not State.MERGED
 
@@ -161,7 +161,7 @@ async def on_open(ctx: Context, event: Opened) -> Effects:
     if ctx.revision or ctx.moved_since:  # the head may be one that someone else has pushed since
         entry = replace(entry, head_sha=None)
     yield Save(entry)
-    await _confirm_author(ctx, entry)
+    await _refresh_author_rights(ctx, entry)
     yield await start_prefetch(ctx)
 
 
@@ -170,16 +170,16 @@ async def on_head_or_base_change(ctx: Context, event: Pushed | Retargeted | Reop
     """End the approvals and overrides that the change outdates, and renew the author's own approval."""
     cause = Cause.NEW_BASE if isinstance(event, Retargeted) else Cause.PUSH
     yield map(Save, await outdated_overrides(ctx, cause) + await outdated_approvals(ctx, cause))
-    await _confirm_author(ctx)
+    await _refresh_author_rights(ctx)
     own = (await active_grants(ctx, GrantKind.APPROVAL)).get(ctx.item.author)
-    if own and _is_authors_move(ctx, event, own) and ctx.item.author in (await verdict_of(ctx)).counted:
+    if own and _is_authors_change(ctx, event, own) and ctx.item.author in (await verdict_of(ctx)).counted:
         yield Save(replace(own, head_sha=ctx.pull.head_sha, revision=ctx.revision, recorded_at=ctx.now))
 
 
-def _is_authors_move(ctx: Context, event: Pushed | Retargeted | Reopened, approval: LedgerEntry) -> bool:
-    """Return whether the author made the last move, and so approves the result as by opening the pull request.
+def _is_authors_change(ctx: Context, event: Pushed | Retargeted | Reopened, approval: LedgerEntry) -> bool:
+    """Return whether the author made the last push or change of base, and so implicitly approves the result.
 
-    Only the move's own webhook shows that, because maintainers can push to an author's fork.
+    Only that change's own webhook shows who made it, because maintainers can push to an author's fork.
     """
     if isinstance(event, Reopened) or ctx.options(APPROVE).require_self_approval:
         return False
@@ -218,11 +218,11 @@ async def on_unlabel(ctx: Context, event: LabeledByHand) -> Effects:
 
 @plugin.listen(Merged)
 async def on_merge(ctx: Context, event: Merged) -> Effects:
-    """Freeze the verdict as it stood at the merge."""
+    """Store the final verdict, for the head that was merged."""
     for row in await ctx.records(VerdictRow):
         last = row.verdict
         if last.head_sha != ctx.pull.head_sha and last.base_ref == ctx.pull.base_ref and last.base_sha:
-            # The merge overtook a push's webhook. Use the earlier base: the tip now has this pull request's OWNERS.
+            # The last push's webhook is late. Use the base from before the merge, which lacks this change's OWNERS.
             expired = await outdated_approvals(ctx, Cause.PUSH)
             yield map(Save, expired)
             row = VerdictRow.of(await verdict_of(ctx, *expired, base_sha=last.base_sha), ctx.now)
@@ -266,7 +266,7 @@ async def _authorship(ctx: Context) -> LedgerEntry:
     return grant(ctx, GrantKind.APPROVAL, Cause.AUTHORSHIP, opening, base_sha=await facts.base_tip(ctx))
 
 
-async def _confirm_author(ctx: Context, *also: LedgerEntry) -> None:
+async def _refresh_author_rights(ctx: Context, *also: LedgerEntry) -> None:
     """Read the author's rights afresh when there is something new to approve, since authors approve implicitly."""
     verdict = await verdict_of(ctx, *also)
     if ctx.item.author in verdict.counted or any(area.basis is not Basis.OWNERS for area in verdict.coverage.areas):
@@ -278,7 +278,6 @@ def _review_is_outdated(ctx: Context) -> bool:
 
 
 def _advice(ctx: Context, verdict: Verdict) -> str:
-    """Return a sentence that says who can approve the files."""
     people = suggest(verdict.coverage, author=ctx.item.author, assignees=ctx.item.assignees, seed=ctx.item.ref.number)
     if people.everyone:
         return f"Ask {code_listing(people.everyone)}, who can approve them."

@@ -19,16 +19,16 @@ async def past_approvals(ctx: Context, past: AdoptionHistory) -> list[LedgerEntr
     tip = await facts.base_tip(ctx)
     entries = []
     for text, commands in past.texts():
-        # Nothing says who edited a comment, so its approval is restored only if Prow counted it.
+        # The history does not say who edited a comment, so an edited approval is restored only if Prow counted it.
         is_credible = text.updated_at == text.created_at or text.url in counted_by_prow
         for entry in _entries_in(ctx, text, commands):
             if is_credible or not entry.granted:
                 entries.append(replace(entry, adopted=True, head_sha=text.commit, base_sha=tip, revision=past.revision))
-    return [await _bound_to_its_diff(ctx, past, entry) for entry in entries]
+    return [await _with_diff_checked(ctx, past, entry) for entry in entries]
 
 
 async def past_overrider(ctx: Context, past: AdoptionHistory) -> str | None:
-    """Return the writer who set `approved` by hand. That is not adopted, as nothing shows its commit."""
+    """Return the writer who set `approved` by hand. Such a label is not adopted: its commit is unknown."""
     added = past.added(APPROVED)
     if not (past.item.has_label(APPROVED) and added and added.actor):
         return None
@@ -54,14 +54,14 @@ def _entries_in(ctx: Context, text: Text, commands: list[Match]) -> list[LedgerE
     # Of these commands, only those that approve have the argument `no_issue`.
     typed = [command.arguments for command in commands if command.name in names]
     entries += [entry_for(Cause.COMMAND, "no_issue" in each, bool(each.get("no_issue"))) for each in typed]
-    # prowbot does not accept `/approve cancel for now`, but Prow did, and the switch must not undo that.
+    # prowbot does not accept `/approve cancel for now`, but Prow did, so the approval must stay cancelled.
     if not typed and any(_PROW_CANCEL.match(line) for line in command_lines(text.body)):
         entries.append(entry_for(Cause.COMMAND, grants=False))
     return entries
 
 
-async def _bound_to_its_diff(ctx: Context, past: AdoptionHistory, entry: LedgerEntry) -> LedgerEntry:
-    """Mark an approval as outdated if it may be of another diff. Only a review names its commit."""
+async def _with_diff_checked(ctx: Context, past: AdoptionHistory, entry: LedgerEntry) -> LedgerEntry:
+    """Mark an approval as outdated unless it is known to be of this diff. Only a review records its commit."""
     origin = Origin(actor=entry.actor, stamp=entry.stamp)
     if past.revision != ctx.revision or past.moved_after(origin) or entry.head_sha != ctx.pull.head_sha:
         return replace(entry, revision=past.revision - 1)

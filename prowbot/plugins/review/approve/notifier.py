@@ -17,7 +17,7 @@ from prowbot.plugins.review.shared.options import APPROVE, REVIEW
 
 MAX_AREAS = 25
 MAX_LINK = 400
-MAX_LENGTH = MAX_COMMENT - 100  # leaves room for the hidden key
+MAX_LENGTH = MAX_COMMENT - 100  # leaves room for the hidden marker that identifies the comment
 
 
 def render_notifier(ctx: Context, verdict: Verdict) -> str:

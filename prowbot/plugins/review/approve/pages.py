@@ -9,8 +9,8 @@ from prowbot.api import Item, PageRequest, Pages, View
 from prowbot.owners import Area, Coverage
 from prowbot.plugins.review.approve.verdict import VerdictRow
 
-MAX_FILES = 20  # shown of a folder whose files all have the same approval status
-MAX_DEPTH = 12  # below that, paths are listed whole
+MAX_FILES = 20  # files listed for a folder whose files all have the same approval status
+MAX_DEPTH = 12  # deeper folders are not split further; their files are listed by path
 
 pages = Pages(__package__)
 

@@ -59,7 +59,7 @@ class Unreviewed:
 
     files: tuple[str, ...]
     people: tuple[str, ...]
-    needs_approver: bool  # the files are OWNERS files or the aliases
+    needs_approver: bool  # a reviewer is not enough, because these are OWNERS or aliases files
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -194,7 +194,7 @@ def _issue_rule(ctx: Context, entries: list[LedgerEntry], coverage: Coverage) ->
     )
 
 
-# For each person, the paths whose diff has changed since their review. Left out where that is unknown.
+# For each person, the paths whose diff has changed since their review. A person is left out if that is unknown.
 ChangesSince = dict[str, frozenset[str]]
 
 
@@ -265,7 +265,7 @@ async def _changes_since(
 
 
 def _unreviewed(ctx: Context, reviewers: dict[str, frozenset[str]], changes: ChangesSince) -> tuple[Unreviewed, ...]:
-    """Return the files that have changed since each of their reviewers looked, grouped by who can review them."""
+    """Return the files that no reviewer has seen in their present form, grouped by who can review them."""
     files = defaultdict(list)
     for path, people in reviewers.items():
         if all(path in changes[login] for login in people & changes.keys()):

@@ -40,7 +40,7 @@ async def outdated_approvals(ctx: Context, cause: Cause, *also: LedgerEntry) -> 
 
 
 async def automatic_withdrawals(ctx: Context, *also: LedgerEntry) -> list[LedgerEntry]:
-    """Return the withdrawals by a push, a new base or a retraction that are their approver's latest entry."""
+    """Return the entries with which a push, a new base or a retraction ended approvals not given again since."""
     entries = await entries_of(ctx, *also, kind=GrantKind.APPROVAL)
     latest = {entry.subject or "": entry for entry in in_order(entries)}
     causes, approvers = (Cause.PUSH, Cause.NEW_BASE, Cause.RETRACTION), in_force(entries)

@@ -28,7 +28,6 @@ APPROVAL_NEEDS = (facts.fresh_pull, facts.fresh_base_tip, facts.changed_files, r
 
 
 async def make_approval(ctx: Context, cause: Cause, no_issue: bool = False) -> LedgerEntry:
-    """Build the ledger entry for the actor's approval."""
     tip = await facts.fresh_base_tip(ctx)
     await refresh_rights(ctx, ctx.actor)
     entry = grant(ctx, GrantKind.APPROVAL, cause, waives_issue=no_issue, base_sha=tip)

@@ -17,7 +17,7 @@ from prowbot.plugins.review.shared.options import REVIEW
 
 
 class ReviewedDiff(Record, kw_only=True):
-    """The changed files of a revision that someone has approved. GitHub lists only those of the newest."""
+    """The changed files of a revision that someone has approved. GitHub lists only the newest revision's."""
 
     __tablename__ = "reviewed_diffs"
     __table_args__ = (PrimaryKeyConstraint("repo", "number", "revision"),)
@@ -76,7 +76,7 @@ def _is_same_edit(old: ChangedFile, new: ChangedFile) -> bool:
 def _is_same_in_tree(
     old: ChangedFile, new: ChangedFile, before: dict[str, TreeEntry], after: dict[str, TreeEntry]
 ) -> bool:
-    """Compare modes and sizes. An edit on other lines is the same only if the base moved it, changing the size."""
+    """Compare a file's modes and sizes. If the same edit is on other lines at the same size, the author moved it."""
     if new.status == "removed":
         return True
     has_moved = content_of(old) != content_of(new)
@@ -87,7 +87,7 @@ def _is_same_in_tree(
 async def _old_tree_entries(ctx: Context, diff: ReviewedDiff, files: facts.Files) -> dict[str, TreeEntry] | None:
     try:
         return await tree_entries(ctx, diff.revision, diff.head_sha, files)
-    except (Gone, Invalid, NotYet):  # GitHub may drop a commit that was pushed over
+    except (Gone, Invalid, NotYet):  # GitHub may drop a commit after a force-push
         return None
 
 

@@ -20,7 +20,7 @@ from prowbot.db.records import as_records, load_records
 from prowbot.model.accounts import Accounts
 from prowbot.model.events import EventOrder
 
-LONG_LEDGER = 100  # rows of one pull request
+LONG_LEDGER = 100  # with more rows than this, a pull request's ledger is replayed only in part
 ROWS_PER_PERSON = 20  # how many rows of each kind are replayed from a long ledger
 LABEL_TIME_TOLERANCE = timedelta(seconds=2)  # between a label's event in the timeline and the time in its webhook
 
@@ -66,7 +66,7 @@ class LedgerEntry(Record, kw_only=True):
     recorded_at: Mapped[datetime]
     text_kind: Mapped[TextKind | None]
     text_id: Mapped[int]
-    by_edit: Mapped[bool]
+    by_edit: Mapped[bool]  # the command was added by editing its text
     url: Mapped[str | None]
     head_sha: Mapped[str | None]  # None for an adopted approval that may be of an earlier commit
     revision: Mapped[int]
@@ -194,7 +194,7 @@ def _load_since(connection: Connection, ref: ItemRef, ids: list[int]) -> list[Le
 def _latest_of_each_person(entries: Sequence[LedgerEntry]) -> list[LedgerEntry]:
     """Keep each person's latest entries of each kind. The last decides, unless it is dismissed or retracted.
 
-    Only a person's oldest entries go, so no hold is lost and no withdrawn grant comes back.
+    Only a person's oldest entries are dropped, so no hold is lost and no withdrawn grant comes back.
     """
     by_person = defaultdict(list)
     for entry in in_order(entries):
@@ -222,7 +222,7 @@ def in_force(entries: Iterable[LedgerEntry]) -> dict[str, LedgerEntry]:
         if entry.subject is None:
             grants.clear()
         elif entry.granted:
-            earlier = grants.get(entry.subject)  # a plain approval keeps the waiver of the one before it
+            earlier = grants.get(entry.subject)  # an earlier `no-issue` survives a later plain approval
             grants[entry.subject] = replace(entry, waives_issue=True) if earlier and earlier.waives_issue else entry
         else:
             grants.pop(entry.subject, None)
@@ -232,8 +232,8 @@ def in_force(entries: Iterable[LedgerEntry]) -> dict[str, LedgerEntry]:
 def in_order(entries: Iterable[LedgerEntry]) -> list[LedgerEntry]:
     """Sort entries, given in order of arrival, by `EventOrder.precedes`.
 
-    Within a second only some pairs compare. An entry therefore takes the place of the first to arrive of those that
-    it precedes, and otherwise keeps its own.
+    Within one second, `precedes` orders only some pairs. An entry keeps its arrival position, unless it precedes
+    entries that arrived earlier: then it moves ahead of the first of those.
     """
     entries = list(entries)
     stamps = [entry.stamp for entry in entries]
@@ -321,7 +321,7 @@ async def _find_accounts(ctx: Context, entries: Sequence[LedgerEntry]) -> Accoun
         else:
             ids[entry.id] = _labeller(ctx, history, entry)
 
-    # A hold or a withdrawal that has no comment to go by takes the account of the nearest entry with the same login.
+    # A hold or a withdrawal whose account is still unknown takes the account of the nearest entry with the same login.
     for entry in entries:
         if ids[entry.id] is None and (entry.kind is GrantKind.HOLD or not entry.granted):
             others = [other for other in entries if other.subject == entry.subject and ids[other.id]]

@@ -12,7 +12,7 @@ from prowbot.owners import MAX_FILE_BYTES, Owners
 from prowbot.owners.resolution import Renames
 from prowbot.plugins.review.shared.ledger import approvals_before_a_rename
 
-# With fewer files, the first pull requests read them all anyway. More would take too much of an hour's budget.
+# Fewer OWNERS files are soon read by pull requests anyway. More would use too much of the hourly rate limit.
 PREFETCH_FILE_COUNTS = range(20, 1_001)
 PREFETCHES_AT_ONCE = 12
 
@@ -27,7 +27,7 @@ async def refresh_collaborators(ctx: Context) -> None:
         await facts.recent_collaborators(ctx)
 
 
-# What a handler needs when a pull request is new or has moved. Rules then work from these copies.
+# What a handler reads when a pull request is new or has a new head or base. Rules then use the cached results.
 OWNERS_NEEDS = (facts.changed_files, facts.fresh_base_tip, refresh_collaborators)
 
 
@@ -68,7 +68,7 @@ class PrefetchOwners(Task, tag="owners.prefetch_owners"):
     commit: str
 
     pool = WorkerPool("reading ahead", size=1)
-    lane = ""  # one for all repositories
+    lane = ""  # all repositories share one lane
     runs_in_shadow = True
 
 

@@ -99,7 +99,7 @@ async def _check_files(ctx: Context) -> Findings:
 
 
 async def _proposed(ctx: Context, files: list[ChangedFile]) -> Owners:
-    """Parse the changed OWNERS files as the pull request has them."""
+    """Parse the pull request's versions of the changed OWNERS files."""
     limit = asyncio.Semaphore(READS_AT_ONCE)
 
     async def read(file: ChangedFile) -> tuple[str, bytes]:

@@ -132,7 +132,7 @@ async def sweep_repos(ctx: TaskContext, task: SweepRepos) -> Effects:
                 log.info("the search for repositories waits for its next turn", scope=scope, cause=str(outage))
                 is_complete = False
 
-    # A first sweep looks back `RELIST_AFTER`, as the cached list may have lacked the repository for that long.
+    # A first sweep looks back only briefly, because the repository may have just been transferred into a served org.
     for repo in repos.values():
         if ctx.config.plugins_for(repo):
             yield StartTask(SweepRepo(repo, first_since=since - RELIST_AFTER), background=True)
