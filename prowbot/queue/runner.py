@@ -37,13 +37,13 @@ from prowbot.queue.tasks import (
 T = TypeVar("T")
 log = structlog.get_logger()
 
-POLL_SECONDS = 1.0  # for timers, and for work that another process queued
+POLL_SECONDS = 1.0  # how often to look for due timers, and for work that another process queued
 RENEW_SECONDS = 3.0
-LEASE_GRACE_SECONDS = 5.0  # after a database outage, in which no replica could renew its leases
+LEASE_GRACE_SECONDS = 5.0  # after a database outage, how long other replicas get to renew their leases
 BRIEF_TASKS = 50  # an outcome that queues more tasks than this does not count as a short transaction
 
-# In a rush of webhooks, brief pools shrink to RUSH_SLOTS for RUSH_SECONDS, so that storing goes before handling. It is
-# a rush if RUSH_SENDERS wait at once, and the last RUSH_ARRIVALS came faster than RUSH_RATE a second.
+# A rush is when RUSH_SENDERS webhooks wait to be stored, and the last RUSH_ARRIVALS came faster than RUSH_RATE a
+# second. Pools with `is_brief` then shrink to RUSH_SLOTS for RUSH_SECONDS, so that storing goes before handling.
 RUSH_SENDERS = 8
 RUSH_ARRIVALS = 50
 RUSH_RATE = 150
@@ -52,7 +52,7 @@ RUSH_SLOTS = 2
 
 
 class Runner:
-    """Runs one process's share of the queue. `owner` names the process's leases."""
+    """Runs queued tasks in this process. `owner` is the name under which the process holds its leases."""
 
     def __init__(
         self, database: Database, clock: Clock, owner: str, pools: Iterable[Pool], poll_seconds: float | None = None
@@ -65,11 +65,11 @@ class Runner:
         self._woken: set[str] = set()  # pools that may have something to claim
         self._wake_up = asyncio.Event()
         self._claiming = asyncio.Lock()
-        self._arriving = 0  # commits for which a sender is waiting
-        self._arrivals = deque([-math.inf], maxlen=RUSH_ARRIVALS)
+        self._arriving = 0  # how many webhooks are waiting to be committed
+        self._arrivals = deque([-math.inf], maxlen=RUSH_ARRIVALS)  # when the latest webhooks arrived
         self._rush_until = 0.0
-        self._grace_until = 0.0
-        self._trial = asyncio.Lock()  # held while a task that is suspected of crashing the process runs
+        self._grace_until = 0.0  # until then, expired leases are not taken over
+        self._suspect_lock = asyncio.Lock()  # tasks that may have crashed the process run one at a time
         self._is_stopping = False
         self._loops: list[asyncio.Task[None]] = []
 
@@ -79,13 +79,13 @@ class Runner:
         self._loops = [asyncio.create_task(self._dispatch()), asyncio.create_task(self._renew_leases())]
 
     async def give_up_other_pools(self) -> None:
-        """Turn the work that no pool of this runner would ever claim into dead letters."""
+        """Turn tasks and timers into dead letters if this runner lacks their pool, as after a plugin's removal."""
         give_up = partial(store.give_up_other_pools, pools=list(self._slots), now=self._clock.now())
         if count := await self._database.write(give_up):
             log.warning("work of uninstalled plugins has become dead letters", count=count)
 
     async def accept(self, work: Callable[[Connection], T], tasks: Sequence[QueuedTask]) -> T:
-        """Commit `work`, which queues these tasks. In a rush this goes before running tasks, or GitHub times out."""
+        """Commit `work`, which stores a webhook and queues `tasks`. In a rush this goes first, or GitHub times out."""
         self._arriving += 1
         self._arrivals.append(now := time.monotonic())
         if self._arriving >= RUSH_SENDERS and now - self._arrivals[0] < RUSH_ARRIVALS / RUSH_RATE:
@@ -112,24 +112,24 @@ class Runner:
         """Wait until nothing is running or due. Without `slow_work`, slow pools are ignored."""
         pools = [slots for slots in self._slots.values() if slow_work or not slots.pool.is_slow]
         while True:
-            ended = sum(slots.ended for slots in pools)  # a task that ends during the poll may leave work unseen
+            ended = sum(slots.ended for slots in pools)  # a task that ends during the poll may queue more work
             await self._claim(poll=True)
-            if not _workers(pools) and not self._woken and ended == sum(slots.ended for slots in pools):
+            if not _running_in(pools) and not self._woken and ended == sum(slots.ended for slots in pools):
                 return
-            while workers := _workers(pools):
-                await asyncio.wait(workers)
+            while running := _running_in(pools):
+                await asyncio.wait(running)
 
     async def stop(self, grace: float) -> None:
         """Run what is due for up to `grace` seconds, then hand the rest back to the queue."""
         if not self._loops:
             return
         self._is_stopping = True
-        if awaited := _workers(slots for slots in self._slots.values() if slots.pool.is_awaited):
+        if awaited := _running_in(slots for slots in self._slots.values() if slots.pool.is_awaited):
             log.warning("waiting for work that must not be cut short", tasks=len(awaited))
             await asyncio.wait(awaited)
         with suppress(TimeoutError, Unavailable):
             await asyncio.wait_for(self.idle(slow_work=False), grace)
-        leftovers, self._loops = [*self._loops, *_workers(self._slots.values())], []
+        leftovers, self._loops = [*self._loops, *_running_in(self._slots.values())], []
         for leftover in leftovers:
             leftover.cancel()
         await asyncio.gather(*leftovers, return_exceptions=True)
@@ -156,6 +156,7 @@ class Runner:
                     await self._wake_up.wait()
 
     async def _claim(self, poll: bool) -> None:
+        """Claim and start tasks for the woken pools. With `poll`, first wake each pool that has due work."""
         async with self._claiming:
             if poll:
                 due = await self._poll()
@@ -163,11 +164,11 @@ class Runner:
                 for name, slots in self._slots.items():
                     slots.may_have_expired = name in due and time.monotonic() >= self._grace_until
             woken, self._woken = [self._slots[name] for name in self._woken], set()
-            claims = [Claim.reserve(slots, room) for slots in woken if (room := self._room(slots)) > 0]
+            claims = [Claim.reserve(slots, room) for slots in woken if (room := self._free_slots(slots)) > 0]
             for slots in woken:
                 slots.has_backlog = all(claim.slots is not slots for claim in claims)
-                if slots.has_backlog and (served := self._served(slots)) is not None:
-                    claims.append(Claim.reserve_spare(slots, served))
+                if slots.has_backlog and (busy := self._busy_tenants(slots)) is not None:
+                    claims.append(Claim.reserve_spare(slots, busy))
             if claims:
                 await self._commit_and_start(lambda connection: None, claims, indexed=True, wake_if_full=True)
 
@@ -176,25 +177,25 @@ class Runner:
         work: Callable[[Connection], T],
         queued: Sequence[QueuedTask],
         indexed: bool,
-        ending: ClaimedTask | None = None,
+        ending: ClaimedTask | None = None,  # the task that `work` finishes, whose slot can be used again
     ) -> T:
         """Commit `work`, and claim what it queues in the same transaction, which saves a wait for the disk."""
-        wanted = defaultdict(list)  # the tenant of each task that may become due, by pool
+        tenants = defaultdict(list)  # by pool, the tenant of each task that may become due
         for task in queued:
-            wanted[task.pool].append(task.tenant)
+            tenants[task.pool].append(task.tenant)
         if ending:
-            wanted[ending.pool].append(ending.tenant)
-        concerned = [self._slots[pool] for pool in wanted if pool in self._slots]
+            tenants[ending.pool].append(ending.tenant)
+        pools = [self._slots[pool] for pool in tenants if pool in self._slots]
         claims = []
-        for slots in concerned:
-            room = self._room(slots) + (ending is not None and ending.pool == slots.pool.name)
+        for slots in pools:
+            room = self._free_slots(slots) + (ending is not None and ending.pool == slots.pool.name)
             if room > 0 and self._loops and not (self._is_stopping and slots.pool.is_slow):
-                most = len(wanted[slots.pool.name]) + 1  # asking for one extra shows whether there is a backlog
+                most = len(tenants[slots.pool.name]) + 1  # asking for one extra shows whether there is a backlog
                 claims.append(Claim.reserve(slots, min(room, most)))
         result = await self._commit_and_start(work, claims, indexed)
-        for slots in concerned:
+        for slots in pools:
             slots.has_backlog |= all(claim.slots is not slots for claim in claims)
-            self._wake_if_behind(slots, wanted[slots.pool.name])
+            self._wake_for_backlog(slots, tenants[slots.pool.name])
         return result
 
     async def _commit_and_start(
@@ -202,7 +203,7 @@ class Runner:
     ) -> T:
         """Run `work` and the claims in one transaction, and start the claimed tasks.
 
-        With `wake_if_full`, a claim that fills its pool is followed by a search for other tenants' work.
+        With `wake_if_full`, a pool that gets all the tasks it asked for is woken again, to try its spare slots.
         """
 
         def transact(connection: Connection) -> tuple[T, list[Iterable[ClaimedTask]]]:
@@ -219,10 +220,10 @@ class Runner:
                 if wake_if_full and len(tasks) == claim.most:
                     self.wake(claim.slots.pool.name)
                 for task in tasks:
-                    claim.slots.running[task.id] = task, asyncio.create_task(self._work(task))
+                    claim.slots.running[task.id] = task, asyncio.create_task(self._run_task(task))
         return result
 
-    def _room(self, slots: Slots) -> int:
+    def _free_slots(self, slots: Slots) -> int:
         if self._is_stopping and slots.pool.is_slow:
             return 0
         size = slots.pool.size
@@ -230,17 +231,19 @@ class Runner:
             size = min(size, RUSH_SLOTS)
         return size - len(slots.running) - slots.reserved
 
-    def _served(self, slots: Slots) -> frozenset[str] | None:
-        """Return the tenants that must wait for room in a full pool, or None if all must."""
+    def _busy_tenants(self, slots: Slots) -> frozenset[str] | None:
+        """Return the tenants that may not use a full pool's spare slots, or None if no tenant may."""
         if (self._is_stopping and slots.pool.is_slow) or time.monotonic() < self._rush_until:
             return None
         return slots.tenants_at_their_share()
 
-    def _wake_if_behind(self, slots: Slots, tenants: Iterable[str]) -> None:
-        """Wake a pool with a backlog if it has room, or a spare place for one of these tenants."""
+    def _wake_for_backlog(self, slots: Slots, tenants: Iterable[str]) -> None:
+        """Wake a pool that has a backlog, if it has a free slot or one of these tenants may use a spare slot."""
         if not slots.has_backlog:
             return
-        if self._room(slots) > 0 or ((served := self._served(slots)) is not None and not served.issuperset(tenants)):
+        if self._free_slots(slots) > 0 or (
+            (busy := self._busy_tenants(slots)) is not None and not busy.issuperset(tenants)
+        ):
             self.wake(slots.pool.name)
 
     async def _poll(self) -> set[str]:
@@ -258,34 +261,34 @@ class Runner:
         return due
 
     async def _renew_leases(self) -> None:
-        def renew(running: list[int]) -> Callable[[Connection], None]:
-            return lambda connection: store.renew(connection, self._owner, running, self._clock.now())
+        def renew(running: list[int], connection: Connection) -> None:
+            store.renew(connection, self._owner, running, self._clock.now())
 
         while True:
             await asyncio.sleep(RENEW_SECONDS)
             if running := [task for slots in self._slots.values() for task in slots.running]:
                 try:
-                    await self._database.write(renew(running))
+                    await self._database.write(partial(renew, running))
                 except Exception as error:
                     log.error("cannot renew leases", cause=str(error))
 
-    async def _work(self, task: ClaimedTask) -> None:
+    async def _run_task(self, task: ClaimedTask) -> None:
         structlog.contextvars.clear_contextvars()
         structlog.contextvars.bind_contextvars(lane=task.lane)
         if task.delivery:
             structlog.contextvars.bind_contextvars(delivery=task.delivery)
-        pool = self._slots[task.pool].pool
+        slots = self._slots[task.pool]
         try:
-            is_suspect = task.crashes >= SUSPECT_CRASHES and not pool.is_slow  # those hold `_trial` too long
+            # A slow task would hold the lock for suspects too long.
+            is_suspect = task.crashes >= SUSPECT_CRASHES and not slots.pool.is_slow
             await (self._try_suspect(task) if is_suspect else self._attempt(task))
         except Exception:
             log.exception("cannot settle a task; it runs again when its lease ends")
         finally:
-            slots = self._slots[task.pool]
             if slots.running.get(task.id, (None,))[0] is task:  # the task may have been claimed again
                 del slots.running[task.id]
             slots.ended += 1
-            self._wake_if_behind(slots, [task.tenant])
+            self._wake_for_backlog(slots, [task.tenant])
 
     async def _attempt(self, task: ClaimedTask) -> None:
         try:
@@ -295,7 +298,7 @@ class Runner:
 
     async def _try_suspect(self, task: ClaimedTask) -> None:
         """Run a task that may have crashed earlier processes, while no other such task runs."""
-        async with self._trial:
+        async with self._suspect_lock:
             await _retry_while_unavailable(partial(self._database.write, partial(store.begin_trial, task=task)))
             if task.crashes < MAX_CRASHES:
                 await self._attempt(task)
@@ -353,12 +356,12 @@ class Runner:
         self.wake(*(new.pool for new in tasks))
 
 
-def _workers(pools: Iterable[Slots]) -> list[asyncio.Task[None]]:
-    return [worker for slots in pools for _, worker in slots.running.values()]
+def _running_in(pools: Iterable[Slots]) -> list[asyncio.Task[None]]:
+    return [attempt for slots in pools for _, attempt in slots.running.values()]
 
 
 async def _retry_while_unavailable(commit: Callable[[], Awaitable[T]]) -> T:
-    """Repeat a transaction until the database is back. Fencing makes that safe however long it takes."""
+    """Repeat a transaction until the database is back. A late commit is safe: it checks that the task is still held."""
     while True:
         try:
             return await commit()
@@ -369,9 +372,9 @@ async def _retry_while_unavailable(commit: Callable[[], Awaitable[T]]) -> T:
 
 @contextmanager
 def lease_owner(directory: Path) -> Iterator[str]:
-    """Hold the first name in `directory` that no living process holds, for this process's leases.
+    """Yield the name for this process's leases: the first name in `directory` that no running process has locked.
 
-    A restart gets the name of the process that died, and so resumes its work without waiting for leases to run out.
+    A restarted process gets the name of the one that died, and so resumes its tasks before their leases expire.
     """
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     for slot in itertools.count():
@@ -382,7 +385,7 @@ def lease_owner(directory: Path) -> Iterator[str]:
             continue
         try:
             name = directory / f"{slot}.name"
-            if not (name.exists() and name.read_text()):  # a crash or a full disk can leave it empty
+            if not (name.exists() and name.read_text()):  # a crash or a full disk can leave the file empty
                 name.touch(mode=0o600)
                 name.write_text(uuid.uuid4().hex)
             yield name.read_text()

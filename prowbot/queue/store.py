@@ -36,7 +36,7 @@ from prowbot.queue.tasks import SUSPECT_CRASHES, ClaimedTask, Failure, Outcome, 
 LEASE = timedelta(seconds=12)
 TIMERS_AT_ONCE = 200
 
-# Every event runs these, so they are built once.
+# Every event runs these statements, so they are built once.
 _tasks, _timers = TaskRow.__table__, TimerRow.__table__
 _now = bindparam("now", type_=UtcDateTime)
 _in_lane = _tasks.c.lane == bindparam("in_lane")
@@ -83,9 +83,9 @@ _BRING_FORWARD = Prepared(
     update(_timers).where(_timers.c.name == bindparam("timer"), _timers.c.due > _now).values(due=_now)
 )
 
-# Background work that a person's command waits behind goes before all other background work.
+# A background task that delays a person's command gets this due time, so it goes before other background tasks.
 _long_ago = literal(datetime(2000, 1, 1, tzinfo=UTC), UtcDateTime)
-_someone_waits = select(_tasks.c.id).where(_in_lane, ~_tasks.c.background).correlate(None).exists()
+_lane_has_foreground_task = select(_tasks.c.id).where(_in_lane, ~_tasks.c.background).correlate(None).exists()
 _HURRY = Prepared(
     update(_tasks)
     .where(_is_head, _tasks.c.background, _tasks.c.owner.is_(None), _tasks.c.due <= _now)
@@ -94,7 +94,7 @@ _HURRY = Prepared(
 _PROMOTE = Prepared(
     update(_tasks)
     .where(_is_head, _tasks.c.due.is_(None))
-    .values(due=case((_tasks.c.background & _someone_waits, _long_ago), else_=_now))
+    .values(due=case((_tasks.c.background & _lane_has_foreground_task, _long_ago), else_=_now))
 )
 
 
@@ -105,7 +105,7 @@ def enqueue(
     attempted: bool = False,
     delivery: str | None = None,
 ) -> None:
-    """Add tasks to their lanes. `attempted` marks work that has run before, so it checks what that attempt left."""
+    """Add tasks to their lanes. Set `attempted` if they have run before and may have done part of their work."""
     lock(connection, [task.lane for task in tasks])
     _append(connection, tasks, now, delivery, claims=int(attempted))
 
@@ -131,7 +131,7 @@ def claim(
 
 
 def claim_free(connection: Connection, pool: str, most: int, owner: str, now: datetime) -> Iterable[ClaimedTask]:
-    """Lease due tasks that nobody holds. Read the result after the commit, which saves a round trip."""
+    """Lease due tasks that have no owner. Read the result after the commit, which saves a round trip."""
     return starmap(ClaimedTask, _CLAIM_FREE.send(connection, _lease(pool, most, owner, now)))
 
 
@@ -160,7 +160,7 @@ def has_due_timer(connection: Connection, now: datetime) -> bool:
 
 
 def renew(connection: Connection, owner: str, running: Collection[int], now: datetime) -> None:
-    """Extend leases. Skip a task that is being recorded: nobody can claim it, and waiting would delay the others."""
+    """Extend leases. A task that is being committed is skipped: it cannot be claimed, and its lock would delay this."""
     owned = (
         select(_tasks.c.id).where(_tasks.c.id.in_(running), _tasks.c.owner == owner).with_for_update(skip_locked=True)
     )
@@ -168,7 +168,7 @@ def renew(connection: Connection, owner: str, running: Collection[int], now: dat
 
 
 def release(connection: Connection, owner: str, now: datetime, crashed: bool = False) -> None:
-    """Give up all of an owner's leases, so that nobody has to wait for them to expire."""
+    """Give up all of an owner's leases, so that their tasks can be claimed at once."""
     owned = update(_tasks).where(_tasks.c.owner == owner)
     connection.execute(owned.values(owner=None, due=now, crashes=_crashes if crashed else 0))
 
@@ -183,13 +183,13 @@ def has_moved(connection: Connection, task: ClaimedTask) -> bool:
 
 
 def begin_trial(connection: Connection, task: ClaimedTask) -> None:
-    """Count a crash in advance. Any other end of the attempt clears the count."""
+    """Count a crash before a suspect task runs. If the process survives, the end of the attempt resets the count."""
     held = {"task": task.id, "claim": task.claims}
     connection.execute(update(_tasks).where(_held).values(crashes=task.crashes + 1), held)
 
 
 def finish(connection: Connection, task: ClaimedTask, outcome: Outcome, now: datetime) -> bool:
-    """End a task and make the next in its lane due. Do nothing, and return False, if someone has claimed it since."""
+    """End a task and make the next in its lane due. Do nothing, and return False, if it has been claimed again."""
     if not _REMOVE.run(connection, {"task": task.id, "claim": task.claims, "for_tenant": task.tenant}):
         return _finish_moved(connection, task, outcome, now)
     if outcome.record:
@@ -208,7 +208,7 @@ def finish(connection: Connection, task: ClaimedTask, outcome: Outcome, now: dat
 
 
 def _finish_moved(connection: Connection, task: ClaimedTask, outcome: Outcome, now: datetime) -> bool:
-    """Finish a task whose repository was renamed meanwhile: translate its outcome, or let the task run again."""
+    """Finish a task whose repository was renamed while it ran: apply `if_renamed`, or else let the task run again."""
     held = {"task": task.id, "claim": task.claims}
     row = connection.execute(select(*_tasks.c["lane", "tenant"]).where(_held).with_for_update(), held).first()
     if not row:
@@ -223,7 +223,7 @@ def _finish_moved(connection: Connection, task: ClaimedTask, outcome: Outcome, n
 
 
 def postpone(connection: Connection, task: ClaimedTask, failure: Failure) -> bool:
-    """Leave a task at the head of its lane, to be retried. Return False if someone has claimed it since."""
+    """Leave a task at the head of its lane, to be retried. Return False if it has been claimed again."""
     changes = {"owner": None, "due": failure.retry_at, "failures": failure.failures, "error": failure.cause}
     held = {"task": task.id, "claim": task.claims}
     return bool(connection.execute(update(_tasks).where(_held).values(**changes, crashes=0), held).rowcount)
@@ -237,7 +237,7 @@ def set_timers(connection: Connection, timers: Sequence[Timer]) -> None:
 
 
 def replace_timers(connection: Connection, periodic: Sequence[Timer], unwanted: Collection[str]) -> None:
-    """Set timers and delete the unwanted ones. A timer whose period has shrunk does not wait out the old period."""
+    """Set timers and delete the unwanted ones. A timer whose period has been shortened fires within the new period."""
     connection.execute(delete(TimerRow).where(TimerRow.name.in_(unwanted)))
     set_timers(connection, periodic)
     for timer in periodic:
@@ -257,7 +257,7 @@ def move_back(connection: Connection, step: timedelta, now: datetime) -> None:
 
 
 def fire_timers(connection: Connection, now: datetime) -> int:
-    """Move due timers into their lanes. A periodic one skips the turns that it missed or is still busy with."""
+    """Queue the tasks of due timers. A periodic timer skips missed turns, and this one if its task is still queued."""
     due = select(TimerRow).where(TimerRow.due <= now).order_by(TimerRow.due).limit(TIMERS_AT_ONCE)
     timers = connection.execute(due.with_for_update(skip_locked=True)).all()
     fired = []
@@ -277,7 +277,7 @@ def fire_timers(connection: Connection, now: datetime) -> int:
 def give_up_other_pools(connection: Connection, pools: Collection[str], now: datetime) -> int:
     """Turn the tasks and timers of all pools but these into dead letters, and return how many there were.
 
-    Such work was queued by a plugin that has been uninstalled. Its periodic timers just end, as a start sets them.
+    Such work was queued by a plugin that has been uninstalled. Its periodic timers are simply deleted.
     """
     connection.execute(delete(_timers).where(_timers.c.pool.not_in(pools), _timers.c.every_seconds.is_not(None)))
     is_running = _tasks.c.owner.is_not(None) & (_tasks.c.due > now)  # on a replica that still has the plugin

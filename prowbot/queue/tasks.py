@@ -16,8 +16,8 @@ MAX_FAILURES_WHILE_LAGGING = 12  # the waits between them add up to five minutes
 FIRST_WAIT = timedelta(milliseconds=500)
 LONGEST_WAIT = timedelta(minutes=1)
 
-# A task that was running when two processes in a row died is a suspect. Suspects run one at a time, and each such trial
-# is counted before it begins, so a further crash counts only against the task that caused it.
+# A task is a suspect if two processes in a row died while running it. Suspects run one at a time, and each attempt is
+# counted as a crash before it begins, so a further crash counts only against the task that caused it.
 SUSPECT_CRASHES = 2
 MAX_CRASHES = SUSPECT_CRASHES + 3
 
@@ -26,14 +26,12 @@ CRASH_CAUSE = "the process died each time that it ran this task, perhaps for lac
 
 @dataclass(frozen=True, slots=True)
 class QueuedTask:
-    """A task to add to the queue."""
-
     pool: str
     lane: str  # a lane belongs to one pool
     payload: str
     background: bool = False  # runs after other due work, on a share of GitHub's budget
-    tenant: str = ""  # the repository that it is for, so that one's flood holds up no other
-    delivery: str | None = None  # the webhook that led to it; by default, that of the task which queues it
+    tenant: str = ""  # the task's repository; pools are shared fairly between tenants
+    delivery: str | None = None  # the id of the webhook behind the task; inherited from the task that queues it
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +43,7 @@ class ClaimedTask:
     lane: str
     payload: str
     background: bool
-    claims: int  # the fencing token; above 1, an earlier attempt may have done part of the work
+    claims: int  # counts claims, and is the fencing token; above 1, part of the work may be done already
     failures: int
     error: str | None = None  # why the last attempt failed
     tenant: str = ""
@@ -57,7 +55,7 @@ class ClaimedTask:
 
 @dataclass(frozen=True, slots=True)
 class Timer:
-    """A task to queue when it is due. A timer replaces any other of its name, but a periodic one keeps its due time."""
+    """A task to queue later. A timer replaces one of the same name, but a periodic timer keeps the old due time."""
 
     name: str
     due: datetime
@@ -75,7 +73,7 @@ class DeadLetter:
 
 @dataclass(frozen=True, slots=True)
 class ConditionalTask:
-    """A choice between two tasks, made by `take` while the lane is locked so that nothing joins the lane meanwhile."""
+    """Queues `then` if `take` returns True, or else `otherwise`. The lane is locked while `take` runs."""
 
     take: Callable[[Connection, datetime], bool]
     then: QueuedTask
@@ -91,7 +89,8 @@ class Outcome:
     timers: Sequence[Timer] = ()
     dead_letters: Sequence[DeadLetter] = ()
     conditional: ConditionalTask | None = None
-    if_renamed: Callable[[str], "Outcome"] | None = None  # takes the tenant's new name; by default the task runs again
+    # Returns the outcome for the repository's new name; without it, the task runs again after a rename.
+    if_renamed: Callable[[str], "Outcome"] | None = None
 
     @property
     def possible_tasks(self) -> list[QueuedTask]:
@@ -100,7 +99,7 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """An error, and when to retry the work that met it."""
+    """An error, and when to retry the work that raised it."""
 
     error: Exception
     failures: int
@@ -113,13 +112,13 @@ class Failure:
 
     @property
     def cause(self) -> str:
-        """The message, without NUL and lone surrogates: one that the database refused would block its lane for ever."""
+        """The message without NUL and lone surrogates, which the database would refuse, blocking the lane for ever."""
         cause = f"{type(self.error).__name__}: {self.error}" if self.is_internal else str(self.error)
         return cause.encode(errors="replace").decode().replace("\0", "?")
 
     @property
     def public_cause(self) -> str:
-        """The message for a public comment. A fault in the bot may quote anything, so only its type is shown."""
+        """The message for a public comment. An internal error's text may hold secrets, so only its type is shown."""
         return f"internal error ({type(self.error).__name__})" if self.is_internal else self.cause
 
     def log(self) -> None:
@@ -138,12 +137,12 @@ class Failure:
 
 
 def _will_retry(error: Exception, failures: int) -> bool:
-    """Return whether work that has failed so often before gets another attempt after this error."""
+    """Return whether to retry after this error, given the number of earlier failures."""
     limit = MAX_FAILURES_WHILE_LAGGING if isinstance(error, NotYet) else MAX_FAILURES
     return not isinstance(error, Unreadable) and failures + 1 < limit
 
 
 def raise_if_temporary(refusal: Refused, task: ClaimedTask) -> None:
-    """Raise a refusal that may be temporary, so that the queue retries. The task's last attempt takes it as final."""
+    """Raise a `NotYet` so that the queue retries. On the last attempt, return, so that the caller reports it."""
     if isinstance(refusal, NotYet) and _will_retry(refusal, task.failures):
         raise refusal
