@@ -25,21 +25,21 @@ Quotas = dict[str, Quota]
 
 CLOCK_CHECK_SECONDS = 1.0
 SAVE_EVERY = timedelta(seconds=10)
-SMALLEST_STEP = timedelta(seconds=30)  # well above SAVE_EVERY plus the difference between two replicas' clocks
+SMALLEST_STEP = timedelta(seconds=30)  # smaller steps back are ignored; well above SAVE_EVERY plus clock skew
 OUTDATED = timedelta(days=2)  # longer than any cached read stays fresh
 
 _CLOCK_KEY = "clock"
 
 
 @asynccontextmanager
-async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
-    """Call `chore` at this interval until the block ends."""
+async def every(seconds: float, routine: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
+    """Call `routine` at this interval until the block ends."""
 
     async def repeat() -> None:
         while True:
             await asyncio.sleep(seconds)
             try:
-                await chore()
+                await routine()
             except Unavailable:
                 continue  # the queue and /readyz report an outage
             except Exception:
@@ -126,9 +126,9 @@ def _load_clock(connection: Connection) -> datetime | None:
 def _save_clock(connection: Connection, step: timedelta, now: datetime) -> None:
     lock(connection, [_CLOCK_KEY])
     saved_at = _load_clock(connection)
-    is_moved = saved_at is not None and saved_at <= now + SMALLEST_STEP / 2  # by a replica that noticed it first
-    if step and not is_moved:
+    is_already_adjusted = saved_at is not None and saved_at <= now + SMALLEST_STEP / 2  # another replica noticed first
+    if step and not is_already_adjusted:
         store.move_back(connection, step, now)
-        # A copy from the future would count as fresh, and no newer read could replace it.
+        # A cache row dated in the future would count as fresh, and no newer read could replace it.
         connection.execute(update(CacheRow).where(CacheRow.read_at > now).values(read_at=now - OUTDATED))
     upsert(connection, CacheRow, [{"key": _CLOCK_KEY, "read_at": now, "value": b""}])

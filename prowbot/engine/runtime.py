@@ -33,8 +33,6 @@ STABLE_POLLS_AFTER_LOSS = 10  # a missing or empty file may be in the middle of 
 
 @dataclass(frozen=True, slots=True)
 class Reload:
-    """The result of reading the config folder."""
-
     at: datetime
     errors: tuple[Problem, ...] = ()
 
@@ -152,8 +150,8 @@ class Runtime:
                 yield name, "it is missing; to do without its rules, leave it empty"
 
     def _keep_last_good(self, error: Exception) -> Reload:
-        surprise = Problem(str(self.config_dir), None, f"cannot be loaded: {type(error).__name__}: {error}")
-        problems, trace = (error.problems, None) if isinstance(error, ConfigError) else ((surprise,), error)
+        unexpected = Problem(str(self.config_dir), None, f"cannot be loaded: {type(error).__name__}: {error}")
+        problems, trace = (error.problems, None) if isinstance(error, ConfigError) else ((unexpected,), error)
         self.last_reload = Reload(self.services.clock.now(), problems)
         errors = "\n".join(map(str, problems))
         log.error("the config has errors, so the last good one stays in force", errors=errors, exc_info=trace)

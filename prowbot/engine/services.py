@@ -16,7 +16,7 @@ from prowbot.model.errors import Unavailable
 from prowbot.runners import JobRunner
 from prowbot.trackers import Tracker
 
-SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
+LATENCY_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
 
 
 class Counters:
@@ -28,7 +28,7 @@ class Counters:
             "prowbot_command_effect_seconds",
             "From the receipt of a command to GitHub's acceptance of a write that it called for",
             ["write"],
-            buckets=SECONDS,
+            buckets=LATENCY_BUCKETS,
             registry=self.registry,
         )
         self._errors = Counter(
@@ -62,7 +62,7 @@ class Services:
     public_url: str
     tracker: Tracker | None = None
     webhook_secrets: Callable[[], Sequence[bytes]] = tuple  # the current ones, for signing forwarded webhooks
-    is_public: bool = False  # `public_url` was given, and is not merely where this process listens
+    is_public: bool = False  # PROWBOT_PUBLIC_URL is set; otherwise `public_url` is this process's own address
     counters: Counters = field(default_factory=Counters)
     payloads: PayloadCache = field(default_factory=PayloadCache)
     started_at: datetime | None = None  # when the server started, in whole seconds as on GitHub

@@ -1,6 +1,6 @@
 """Finds the commands in a webhook's text, and makes sure that none runs twice.
 
-Each command has an identity, a hash of its words. The table `commands` holds those that were handled, for each text.
+Each command has an identity, a hash of its words. The table `commands` holds each text's handled identities.
 """
 
 import hashlib
@@ -41,7 +41,7 @@ class ParsedCommands:
     identities: list[str] = field(default_factory=list)  # to record as handled
     lines: list[tuple[str, str]] = field(default_factory=list)  # pairs of a plugin's name and a line
     refusals: list[str] = field(default_factory=list)
-    last_mistake: str = ""  # the refusal that gets a link to the commands
+    last_mistake: str = ""  # the last refusal of a mistyped command; a link to the help page is added to it
     text: Text | None = None
     is_repeat: bool = False  # this review or dismissal has been handled before
 
@@ -68,10 +68,10 @@ async def find_new_commands(
 
 
 def _needs_version(webhook: ItemWebhook, state: ItemState | None) -> bool:
-    """Return whether the search for missed webhooks would misread this text, unless its present wording is recorded.
+    """Return whether to record this text's wording, so that the search for missed webhooks does not misread it.
 
-    GitHub gives an edited review no new time, so an edit to it would pass for its author's first words. In an edited
-    comment from before the adoption, the old commands would pass for ones that the edit added.
+    GitHub does not date a review's edits, so an edited review would look unedited. In an edited comment from before the
+    adoption, the old commands would look as if the edit had added them.
     """
     if webhook.text is None or webhook.text.kind is TextKind.DESCRIPTION:
         return False
@@ -101,7 +101,7 @@ def _new_lines(webhook: ItemWebhook) -> dict[str, str]:
 
 
 def version_identity(text: Text) -> str:
-    """Return the identity of a text's present wording. Once that is recorded, no missed command is sought in it."""
+    """Return the identity of a text's present wording. A recorded wording is not searched for missed commands."""
     return _identity(f"version {text.body}")
 
 

@@ -30,7 +30,7 @@ def combine(key: str, replies: Iterable[tuple[str | None, str]]) -> PostReply:
 
 
 def once(subject: str, text: str) -> PostReply:
-    """Return a comment that is addressed to nobody, and that an item gets only once for each subject."""
+    """Return a comment that mentions no one, and that is posted only once for each subject on an item."""
     return PostReply(hashlib.sha256(subject.encode()).hexdigest()[:16], text)
 
 

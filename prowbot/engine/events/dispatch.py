@@ -61,7 +61,7 @@ class Dispatcher:
             sent_at = _sent_at(webhook, task.created_at or self.services.clock.now())
             if outcome := await self.guard.check_delivery(task, work, sender, sent_at, is_deletion(event, payload)):
                 return outcome
-            if webhook and sender.name != work.repo:  # the webhook is late, and has a former name
+            if webhook and sender.name != work.repo:  # the webhook was sent before the repository was renamed
                 stored = Rename(sender.name, work.repo).in_json(to_json(webhook, type(webhook)))
                 webhook = from_json(stored, type(webhook))
 
@@ -93,7 +93,7 @@ class Dispatcher:
         except Unavailable as outage:
             if not task.background:
                 raise
-            # Background work waits on a timer. In the lane it would hold up people's commands.
+            # Retry from a timer, because a task that waits in the item's lane would hold up people's commands.
             due = outage.until or self.services.clock.now() + BACKGROUND_RETRY
             name = f"news {task.id}" if work.event else f"look again {work.ref}"
             return Outcome(timers=[Timer(name, due, work.queued(background=True))])
@@ -145,7 +145,7 @@ def _load(
 
 async def _handle_push(services: Services, enabled: EnabledPlugins, push: PushWebhook) -> Outcome:
     watches = [watch for plugin in enabled.plugins.values() for watch in plugin.watches]
-    matters = push.paths is None or any(
+    touches_watched_path = push.paths is None or any(
         watch(services.config, push.repo, path) for watch in watches for path in push.paths
     )
     wanted = [each(services.config, push) for plugin in enabled.plugins.values() for each in plugin.push_tasks]
@@ -154,7 +154,7 @@ async def _handle_push(services: Services, enabled: EnabledPlugins, push: PushWe
         rewrite = BaseRewritten(push.branch, services.clock.now(), push.before, push.tip)
         pulls = await services.database.read(partial(open_pulls, repo=push.repo, base=push.branch))
         tasks += [Reconcile(ref, event=rewrite).queued() for ref in pulls]
-    if push.is_tag or not (watches and matters):
+    if push.is_tag or not (watches and touches_watched_path):
         return Outcome(tasks=tasks)
     reconciles = await _reconcile_open_pulls(services, push.repo, push.branch) if push.tip else []
     return Outcome(partial(forget, key=tip_key(push.repo, push.branch)), tasks + reconciles)
@@ -168,16 +168,16 @@ async def _handle_repo_change(services: Services, webhook: RepoWebhook) -> Outco
 
 async def _handle_org_change(services: Services, webhook: OrgWebhook) -> Outcome:
     pulls = await services.database.read(partial(open_pulls_in_org, org=webhook.org))
-    outdate = partial(forget_all, prefix=repo_key(f"{webhook.org}/", RepoPart.COLLABORATORS))
-    return Outcome(outdate, [Reconcile(ref).queued(background=True) for ref in pulls])
+    forget_collaborators = partial(forget_all, prefix=repo_key(f"{webhook.org}/", RepoPart.COLLABORATORS))
+    return Outcome(forget_collaborators, [Reconcile(ref).queued(background=True) for ref in pulls])
 
 
 async def _handle_status(services: Services, webhook: StatusWebhook) -> Outcome:
     pulls = await services.database.read(
         partial(open_pulls_at, repo=webhook.repo, head=webhook.status.sha), indexed=True
     )
-    keep = partial(save_check, repo=webhook.repo, sha=webhook.status.sha, check=webhook.check, now=services.clock.now())
-    return Outcome(keep, [Reconcile(ref, event=webhook.status).queued() for ref in pulls])
+    save = partial(save_check, repo=webhook.repo, sha=webhook.status.sha, check=webhook.check, now=services.clock.now())
+    return Outcome(save, [Reconcile(ref, event=webhook.status).queued() for ref in pulls])
 
 
 async def _reconcile_open_pulls(services: Services, repo: str, base: str | None = None) -> list[QueuedTask]:

@@ -58,7 +58,7 @@ class Inputs:
     bot: str
     is_own: bool  # the actor is the bot, or one of `previous_bots`
     commands: ParsedCommands
-    events: Sequence[Event]  # those that comparing snapshots cannot find
+    events: Sequence[Event]  # events, such as a review, that comparing snapshots cannot find
     text_events: Sequence[Event]  # about a plain comment, an edit or a deletion
 
 
@@ -105,7 +105,7 @@ async def _read_inputs(webhook: ItemWebhook, loaded: LoadedItem, env: Environmen
 
 
 def _is_ignorable(inputs: Inputs, loaded: LoadedItem, env: Environment) -> bool:
-    """Return whether this is a plain comment on an unknown item that no plugin wants. Adoption would cost requests."""
+    """Return whether this is a plain comment that no plugin listens to, so an unknown item need not be adopted."""
     webhook, commands = inputs.webhook, inputs.commands
     if loaded.state or webhook.action not in _TEXT_ACTIONS or commands.lines or commands.refusals or inputs.events:
         return False
@@ -117,7 +117,7 @@ def _is_ignorable(inputs: Inputs, loaded: LoadedItem, env: Environment) -> bool:
 async def _first_state(webhook: ItemWebhook, env: Environment, is_replay: bool) -> ItemState:
     """Return the state of an unknown item, as it was just before the webhook.
 
-    A replayed webhook shows the item as it is today, so the head may be as new as the item's last change.
+    A replayed webhook shows the item as it is now, so its head may have been pushed as late as `updated_at`.
     """
     item = webhook.item
     snapshot = Snapshot.before(webhook, item.updated_at if is_replay else _origin(webhook, None).stamp.at)
@@ -153,7 +153,7 @@ def _update_state(inputs: Inputs, loaded: LoadedItem, state: ItemState, env: Env
 
 
 def _triggers(inputs: Inputs, update: StateUpdate) -> Triggers:
-    """Return the events and commands for the plugins, each with whoever caused it."""
+    """Return the events and commands for the plugins, each with its origin."""
     webhook, pull = inputs.webhook, update.item_before.pull
     origin = _origin(webhook, pull.head_sha if pull else None)
     is_by_actor = webhook.action in _CHANGE_ACTIONS  # any other webhook may show a change that someone else made
@@ -175,7 +175,7 @@ def _triggers(inputs: Inputs, update: StateUpdate) -> Triggers:
 
 
 async def evaluate_reconcile(work: Reconcile, loaded: LoadedItem, env: Environment) -> EvaluationResult | None:
-    """Run an item's rules, or the listeners of an event that no webhook of the item has brought."""
+    """Run an item's rules, or the listeners of an event from elsewhere, such as a worker's result or a status."""
     is_refresh = isinstance(work.event, RefreshEvent)
     if loaded.state and loaded.state.removed_at and not is_refresh:
         return None
@@ -195,7 +195,7 @@ async def evaluate_reconcile(work: Reconcile, loaded: LoadedItem, env: Environme
     bot = await env.services.github.login()
     result = await Evaluation(env, bot, update).run(triggers)
     if env.background and not is_refresh and result.plan.item.is_pull and result.plan.is_visible():
-        # Nobody asked for this change, and the push that led to it may be this very pull request's merge.
+        # The push that queued this task may be this pull request's own merge, so reread it before changing anything.
         return await Evaluation(env, bot, update).run(replace(triggers, rereads_pull=True))
     return result
 
@@ -240,7 +240,7 @@ async def _evaluate_removal(state: ItemState | None, actor: str | None, env: Env
 def _predates_removal(webhook: ItemWebhook, state: ItemState | None) -> bool:
     """Return whether this is a late webhook of a removed issue.
 
-    A newer one shows that the issue is back: GitHub also answers 404 or 410 while access or issues are switched off.
+    A newer webhook shows that the issue exists: GitHub also answers 404 or 410 while access or issues are switched off.
     """
     return bool(state and state.removed_at and webhook.item.updated_at <= state.removed_at)
 
@@ -250,7 +250,7 @@ def _not_removed(state: ItemState) -> ItemState:
 
 
 def _unchanged(stored: ItemState | None, state: ItemState, last_writes: Mapping[str, LastWrite]) -> StateUpdate:
-    """Return the update for an event that brings no change of its own to the item."""
+    """Return the update for an event that does not itself change the item."""
     item, revision = outbox.expected_item(state.snapshot, last_writes), state.snapshot.revision
     return StateUpdate(stored=stored, state=state, last_writes=last_writes, item_before=item, revision_before=revision)
 

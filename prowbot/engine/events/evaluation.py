@@ -34,14 +34,12 @@ from prowbot.model.markdown import code
 from prowbot.model.stored import Unknown
 from prowbot.queue import DeadLetter
 
-MAX_CHANGES = 100  # the most that one text's commands may make; each may cost a request
+MAX_CHANGES = 100  # the most writes that one comment's commands may ask for; each may cost a request
 OPENING_DELAY = timedelta(minutes=2)  # the longest wait for a pull request's `opened` webhook
 
 
 @dataclass(frozen=True, slots=True)
 class Environment:
-    """What an evaluation is given besides its event."""
-
     services: Services
     enabled: EnabledPlugins
     background: bool = False
@@ -55,7 +53,7 @@ class StateUpdate:
     stored: ItemState | None  # as the database has it
     state: ItemState
     last_writes: Mapping[str, LastWrite]  # by target
-    item_before: Item  # without this event, and with the bot's own writes
+    item_before: Item  # the item before this event, including the bot's own writes
     revision_before: int
     events: Sequence[Event] = ()  # found by comparing the state before and after
     overwritten: Sequence[str] = ()  # the targets that someone has changed since the bot wrote them
@@ -72,7 +70,7 @@ class Triggers:
     events: Sequence[tuple[Event, Origin]] = ()
     commands: ParsedCommands = field(default_factory=ParsedCommands)
     queued_steps: Sequence[Step] = ()  # such as those of a dead letter that is retried
-    runs_rules: bool = False  # even if no handler runs and the item is unchanged
+    runs_rules: bool = False  # run the rules even if no handler runs and the item is unchanged
     rereads_pull: bool = False
 
 
@@ -87,7 +85,7 @@ class EvaluationResult:
     commands: ParsedCommands
     audit: Sequence[AuditEntry]
     dead_letters: Sequence[DeadLetter]
-    asked_at: datetime | None  # when the first command that this answers was received
+    asked_at: datetime | None  # when the event's first command was received, for the latency metric
 
     @property
     def plan(self) -> Plan:
@@ -125,11 +123,12 @@ class Evaluation:
             old_commands=state.old_commands or frozenset(),
         )
 
-        # The rest is for `_acknowledge`, and for the limit on changes.
-        self._started_task: dict[Origin, bool] = {}  # for each origin with a command that was carried out
+        # These are used by `_acknowledge` and `_within_limit`.
+        self._started_task: dict[Origin, bool] = {}  # whether each origin's successful commands started a task
         self._responses: dict[Origin, list[Effect]] = defaultdict(list)  # the effects that each origin has caused
-        self._left_to_rules: dict[str, set[Origin]] = defaultdict(set)  # by plugin, origins whose steps wrote nothing
-        self._labels_asked: dict[str, tuple[SetLabel, Origin]] = {}  # by commands that do nothing but set labels
+        # By plugin, the origins whose steps wrote nothing, and may take effect only through its rules.
+        self._left_to_rules: dict[str, set[Origin]] = defaultdict(set)
+        self._labels_asked: dict[str, tuple[SetLabel, Origin]] = {}  # by target, from label-only commands
         self._changes_asked: Counter[Origin] = Counter()
 
     def has_listener(self, events: Iterable[Event], origin: Origin) -> bool:
@@ -140,7 +139,7 @@ class Evaluation:
         origin, commands, change = triggers.origin, triggers.commands, self._update.manual_change
         if change and self._update.may_undo_change:
             self._plan.add(change, origin, commanded=True)
-        elif change:  # so that an older command, if one still arrives, does not undo it
+        elif change:  # record its time, so that an older command that arrives late does not undo it
             self._plan.decide(change.target, origin.stamp)
         for refusal in commands.refusals:
             self._refuse(origin, refusal, with_help=refusal == commands.last_mistake)
@@ -185,9 +184,9 @@ class Evaluation:
     def _begin_adoptions(self, origin: Origin) -> list[Step]:
         """Mark the item as adopted by all enabled plugins, and return a step for each that has history to restore."""
         item, revision = self._update.item_before, self._update.revision_before
-        newcomers = [plugin for plugin in self._enabled.plugins.values() if plugin.name not in self._state.adopted_by]
-        self._state = replace(self._state, adopted_by=self._state.adopted_by | {plugin.name for plugin in newcomers})
-        if not self._state.heard_since or any(plugin.commands for plugin in newcomers):
+        unadopted = [plugin for plugin in self._enabled.plugins.values() if plugin.name not in self._state.adopted_by]
+        self._state = replace(self._state, adopted_by=self._state.adopted_by | {plugin.name for plugin in unadopted})
+        if not self._state.heard_since or any(plugin.commands for plugin in unadopted):
             self._scope.heard_since = origin.stamp.at + JUST_AFTER
             self._state = replace(self._state, heard_since=self._scope.heard_since, old_commands=None)
         if self._state.old_commands is None:
@@ -195,7 +194,7 @@ class Evaluation:
             self._state = replace(self._state, old_commands=self._scope.old_commands)
         return [
             Step(plugin.name, origin, Adoption(item, revision))
-            for plugin in newcomers
+            for plugin in unadopted
             if any(adopter.on.includes(item) for adopter in plugin.adopters)
         ]
 
@@ -230,7 +229,7 @@ class Evaluation:
             return []
         before, scope.snapshot = scope.snapshot, scope.snapshot.refreshed(scope.fresh_pull)
         if scope.snapshot.revision != before.revision:
-            scope.facts.clear()  # those read so far may be about the old head or base
+            scope.facts.clear()  # facts that were read earlier may be about the old head or base
         self._plan.rebase(outbox.expected_item(scope.snapshot, self._update.last_writes))
         origin = Origin(actor=None, stamp=EventOrder(scope.fresh_pull.updated_at))
         events = events_between(before, scope.snapshot)
@@ -245,13 +244,13 @@ class Evaluation:
         try:
             effects = await call_handlers(step, Context(self._scope, step.origin), self._enabled)
             self._plan.check(effects)
-            undone = await find_reversed_writes(Context(self._scope, step.origin), step, effects)
+            reversed_writes = await find_reversed_writes(Context(self._scope, step.origin), step, effects)
         except Exception as error:
             self._fail(step.plugin, (step,), step.origin, error)
             return
 
-        if undone:
-            effects = without_reversed(effects, undone)
+        if reversed_writes:
+            effects = without_reversed(effects, reversed_writes)
             effects.append(Audit(_subject(step), "not repeated, as someone has since decided otherwise by hand"))
 
         if any(isinstance(effect, Refuse) for effect in effects) and (until := self._opening_may_help_until(step)):
@@ -314,11 +313,11 @@ class Evaluation:
                 return
             for effect in effects:
                 self._plan.add(effect, origin)
-            if len(causes := self._left_to_rules[plugin.name]) == 1:  # with several, the cause of a change is unknown
+            if len(causes := self._left_to_rules[plugin.name]) == 1:  # with several origins, the cause is unknown
                 self._responses[next(iter(causes))] += effects
 
     def _fail(self, plugin: str, steps: tuple[Step, ...], origin: Origin, error: Exception) -> None:
-        """Schedule the plugin's retry, or after too many failures make a dead letter and say so."""
+        """Schedule the plugin's retry, or after too many failures make a dead letter and post a comment about it."""
         failure = self._retries.failed(plugin, steps, error, self._env.services.clock.now())
         self._env.services.counters.plugin_failed(plugin, error)
         with structlog.contextvars.bound_contextvars(plugin=plugin):

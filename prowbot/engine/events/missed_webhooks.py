@@ -41,9 +41,9 @@ _IN_THE_TIMELINE = (SetMembership, SetMilestone, SetOpen, SetTitle)
 
 @dataclass(frozen=True, slots=True)
 class MissedWebhooks:
-    """The webhooks that an item has missed, rebuilt from its history. True if there are any, or if that is unknown."""
+    """An item's missed webhooks, rebuilt from its history. The object is truthy if there are any, or may be."""
 
-    replays: tuple[Enqueue, ...]  # effects that queue them in the item's lane; each command runs once
+    replays: tuple[Enqueue, ...]  # effects that queue the webhooks in the item's lane
     is_uncertain: bool  # GitHub's answer is older than the snapshot
 
     def __bool__(self) -> bool:
@@ -59,15 +59,15 @@ CATCH_UP_NEEDS = (fresh_item, facts.history)
 
 
 async def find_missed_webhooks(ctx: Context, since: datetime | None = None) -> MissedWebhooks:
-    """Find missed webhooks since the item's adoption, or an earlier `since`. The handler must need `CATCH_UP_NEEDS`."""
+    """Find webhooks missed since the adoption, or an earlier `since`. Put `CATCH_UP_NEEDS` in the caller's `needs`."""
     fresh, history, handled = await asyncio.gather(
         fresh_item(ctx), facts.history(ctx), ctx.query(partial(_load_handled, ref=ctx.item.ref))
     )
     if fresh.updated_at < ctx.scope.snapshot.item.updated_at:
         return MissedWebhooks((), is_uncertain=True)
     switched_on = await ctx.query(partial(served_since, repo=ctx.repo))
-    heard = min(filter(None, (since, ctx.scope.heard_since)), default=None)
-    since = max(heard, switched_on) if heard and switched_on else None
+    earliest = min(filter(None, (since, ctx.scope.heard_since)), default=None)
+    since = max(earliest, switched_on) if earliest and switched_on else None
     if since and history.transferred_at:  # GitHub copies an issue's texts with their old times
         since = max(since, history.transferred_at + JUST_AFTER)
     webhooks = [*_missed_texts(ctx, fresh, history, handled, since), *_missed_changes(ctx, fresh, history)]
@@ -89,30 +89,30 @@ def _missed_texts(
     ctx: Context, fresh: Item, history: History, handled: HandledCommands, since: datetime | None
 ) -> Iterator[ItemWebhook]:
     for text in (Text.from_description(fresh), *history.texts):
-        loaded = handled.get((text.kind.value, text.id), frozenset())
+        identities = handled.get((text.kind.value, text.id), frozenset())
         posted = ItemWebhook(action=Action.TEXT_POSTED, actor=text.author, item=fresh, text=text)
         dismissed = ItemWebhook(action=Action.REVIEW_DISMISSED, actor=text.author, item=fresh, text=text)
         if ctx.is_bot(text.author):
             continue
         if text.review_state is ReviewState.DISMISSED:
-            if review_identity(dismissed) not in loaded:
+            if review_identity(dismissed) not in identities:
                 yield dismissed
         elif (
             since
             and text.created_at >= since
-            and not loaded
+            and not identities
             and (review_identity(posted) or _is_unedited_command(ctx, text))
         ):
             yield posted
         elif since and text.updated_at >= since:
             old = _old_commands(ctx, text, since)
-            if _has_missed_restriction(ctx, text, loaded | old.keys()):
+            if _has_missed_restriction(ctx, text, identities | old.keys()):
                 before = "\n".join(old.values())
                 yield replace(posted, action=Action.TEXT_EDITED, previous_body=before, is_editor_unknown=True)
 
 
 def _is_unedited_command(ctx: Context, text: Text) -> bool:
-    """GitHub does not say who has edited a text, so only an unedited one is obeyed in full."""
+    """Return whether a text has a command and was never edited. GitHub does not say who made an edit."""
     is_unedited = text.kind is not TextKind.DESCRIPTION and text.updated_at == text.created_at
     return is_unedited and any(isinstance(ctx.scope.parser.read(line), Match) for line in command_lines(text.body))
 
@@ -133,12 +133,12 @@ def _has_missed_restriction(ctx: Context, text: Text, handled: Set[str]) -> bool
 
 def _missed_changes(ctx: Context, fresh: Item, history: History) -> Iterator[ItemWebhook]:
     stored, actual = ctx.item, ctx.scope.plan.with_unsent_writes(fresh)
-    by_whom = {change.label.lower(): change.actor for change in history.label_changes}
+    actors = {change.label.lower(): change.actor for change in history.label_changes}
     added_at = {change.label.lower(): change.at for change in history.label_changes if change.added}
     for label in sorted(stored.labels ^ actual.labels) if not ctx.is_shadowed else ():
         if stored.has_label(label) != actual.has_label(label):
             action = Action.LABELED if actual.has_label(label) else Action.UNLABELED
-            actor = by_whom.get(label.lower(), "ghost")
+            actor = actors.get(label.lower(), "ghost")
             at = added_at.get(label.lower()) if action is Action.LABELED else None
             yield ItemWebhook(action=action, actor=actor, item=fresh, label=label, labeled_at=at)
     if (stored.title, stored.body) != (actual.title, actual.body):
@@ -147,12 +147,12 @@ def _missed_changes(ctx: Context, fresh: Item, history: History) -> Iterator[Ite
         yield ItemWebhook(action=Action.MILESTONE_CHANGED, actor="", item=fresh)
 
 
-def _missed_labels_in_shadow(ctx: Context, heard: Set[str], fresh: Item, history: History) -> Iterator[ItemWebhook]:
+def _missed_labels_in_shadow(ctx: Context, stored: Set[str], fresh: Item, history: History) -> Iterator[ItemWebhook]:
     """Yield missed label changes in shadow mode. A change without a known actor counts as the live bot's."""
-    by_whom = {change.label.lower(): change.actor for change in history.label_changes}
-    for label in sorted(heard ^ fresh.labels):
+    actors = {change.label.lower(): change.actor for change in history.label_changes}
+    for label in sorted(stored ^ fresh.labels):
         action = Action.LABELED if fresh.has_label(label) else Action.UNLABELED
-        yield ItemWebhook(action=action, actor=by_whom.get(label.lower(), ctx.bot), item=fresh, label=label)
+        yield ItemWebhook(action=action, actor=actors.get(label.lower(), ctx.bot), item=fresh, label=label)
 
 
 def _load_handled(connection: Connection, ref: ItemRef) -> HandledCommands:
@@ -165,8 +165,8 @@ def _load_handled(connection: Connection, ref: ItemRef) -> HandledCommands:
 async def find_reversed_writes(ctx: Context, step: Step, effects: Sequence[Effect]) -> list[Write]:
     """Return the writes of a command that a person has since reversed, in a change that the stored state lacks.
 
-    This keeps a command that runs again after a restore from undoing what people did after the backup. Only a command
-    from before this process started can come from a backup, so no other costs a request.
+    After a backup is restored, a command can run again, and must not undo what people did since the backup. Only
+    commands older than this process can be affected, so newer ones are not checked and cost no request.
     """
     stamp, started_at = step.origin.stamp, ctx.scope.services.started_at
     if not (isinstance(step.trigger, CommandLine) and started_at and stamp.at < started_at):
@@ -184,9 +184,10 @@ async def find_reversed_writes(ctx: Context, step: Step, effects: Sequence[Effec
 
 
 def without_reversed(effects: Sequence[Effect], undone: Sequence[Write]) -> list[Effect]:
-    """Leave out the reversed writes and, so that no rule makes them again, what the command would have recorded.
+    """Drop the reversed writes, and also the command's records and tasks, from which a rule would repeat them.
 
-    Assignees and reviewers follow from no record: to unassign someone does not undo their `/lgtm cancel`.
+    Records are kept if only assignees or reviewers were reversed: unassigning someone does not undo their `/lgtm
+    cancel`.
     """
     keeps_records = all(isinstance(write, SetAssignee | SetReviewer) for write in undone)
     return [effect for effect in effects if effect not in undone and (keeps_records or isinstance(effect, Write))]

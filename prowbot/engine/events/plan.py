@@ -43,8 +43,8 @@ class Plan:
     def __init__(
         self, item: Item, sent: Mapping[str, LastWrite], decided: Mapping[str, EventOrder], joined_late: bool
     ) -> None:
-        self.item = item  # with the planned writes
-        self.decided = dict(decided)
+        self.item = item  # the item with the planned writes applied
+        self.decided = dict(decided)  # by target, when a person last changed it, by command or by hand
         self.records: list[Record] = []
         self.tasks: list[QueuedTask] = []
         self.timers: list[Timer] = []
@@ -77,7 +77,7 @@ class Plan:
                 raise TypeError(f"a handler acts only on its own item, so it cannot yield {effect!r}")
 
     def add(self, effect: Effect, origin: Origin, commanded: bool = False) -> None:
-        """Add an effect that has passed `check`. A `commanded` write gives way to a later decision about its target."""
+        """Add an effect that has passed `check`. A command's write is dropped if a person changed its target later."""
         match effect:
             case Reply(text, to):
                 self.replies.append((to or origin.actor, text))
@@ -118,7 +118,7 @@ class Plan:
         return target in self.decided and stamp.precedes(self.decided[target])
 
     def writes(self) -> list[PlannedWrite]:
-        """Return the writes to send. A command's labels and people always go out, as the snapshot may be behind."""
+        """Return the writes to send. A command's label and people writes are always sent: the snapshot may be stale."""
         return [
             planned
             for planned in self._writes.values()

@@ -12,7 +12,7 @@ from prowbot.queue import QueuedTask
 
 EVENTS = "events"
 WRITES = "writes"
-STATUSES = "statuses"  # one push can call for hundreds, which must not stand in front of a command's label
+STATUSES = "statuses"  # a pool of its own: one push can cause hundreds, which must not delay a command's label
 UPKEEP = "upkeep"
 FORWARDS = "forwards"
 
@@ -74,7 +74,7 @@ class HeadsChanged(Stored, tag="engine.heads_changed"):
 
     ref: ItemRef
     heads: tuple[str, ...]
-    written_since: int  # the pull request's own writes from this outbox version on already allow for the change
+    written_since: int  # an outbox version; the pull request's statuses from then on need no resending
 
     def queued(self) -> QueuedTask:
         return QueuedTask(WRITES, f"{self.ref} heads", to_json(self), tenant=self.ref.repo)

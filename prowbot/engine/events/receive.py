@@ -21,7 +21,7 @@ from prowbot.queue import QueuedTask, Runner, store
 
 _deliveries = DeliveryRow.__table__
 _LOAD = Prepared(select(*_deliveries.c["event", "body"]).where(_deliveries.c.id == bindparam("id")))
-_HOLDER = Prepared(select(*RepoRow.__table__.c["github_id", "private"]).where(RepoRow.name == bindparam("name")))
+_REPO_BY_NAME = Prepared(select(*RepoRow.__table__.c["github_id", "private"]).where(RepoRow.name == bindparam("name")))
 
 
 class Receipt(StrEnum):
@@ -74,12 +74,12 @@ async def store_webhook(
     }
 
     def save(connection: Connection) -> Receipt:
-        holder = _HOLDER.send(connection, {"name": envelope.repo})
+        stored = _REPO_BY_NAME.send(connection, {"name": envelope.repo})
         if not insert_new(connection, DeliveryRow, row | {"body": zlib.compress(body, level=1)}):
             return Receipt.DUPLICATE
 
         repo = envelope.repo
-        id, was_private = next(iter(holder), (None, None))
+        id, was_private = next(iter(stored), (None, None))
         if sender and sender.id != id and (repo := register_repo(connection, sender, now)) != envelope.repo:
             connection.execute(update(DeliveryRow).where(DeliveryRow.id == delivery).values(repo=repo))
             was_private = None
@@ -97,7 +97,7 @@ async def store_webhook(
 
 
 async def _is_served_by_another_name(services: Services, sender: RepoIdentity | None) -> bool:
-    """Return whether the config enables this repository under a former name, or names another that had its name."""
+    """Return whether the config enables the repository under a former name, or lists its name from before a reuse."""
     if not sender:
         return False
     if services.config.as_written.serves(sender.name):

@@ -34,9 +34,9 @@ def to_outcome(result: EvaluationResult, claimed: ClaimedTask, delivery: str | N
         writes.append(PlannedWrite(replies.combine(str(claimed.id), plan.replies)))
 
     if state.real_labels:  # shadow mode
-        main, write_result = mode.withhold(result, writes, tasks, claimed), AuditResult.WITHHELD
+        of_writes, write_result = mode.withhold(result, writes, tasks, claimed), AuditResult.WITHHELD
     else:
-        main, write_result = _live(result, writes, tasks, claimed), AuditResult.PLANNED
+        of_writes, write_result = _live(result, writes, tasks, claimed), AuditResult.PLANNED
     entries = _audit_entries(result, writes, write_result)
 
     def record(connection: Connection) -> None:
@@ -48,13 +48,13 @@ def to_outcome(result: EvaluationResult, claimed: ClaimedTask, delivery: str | N
         for row in plan.records:
             save_record(connection, row, ref)
         save_audit_entries(connection, ref, entries, now, pull.head_sha if pull else None, delivery)
-        if main.record:
-            main.record(connection)
+        if of_writes.record:
+            of_writes.record(connection)
 
     return Outcome(
         record,
-        tasks=[*main.tasks, *shared_heads.tasks_after_move(update.stored, state, claimed.id)],
-        timers=[*plan.timers, *main.timers, *_retry_timer(state, claimed)],
+        tasks=[*of_writes.tasks, *shared_heads.tasks_after_move(update.stored, state, claimed.id)],
+        timers=[*plan.timers, *of_writes.timers, *_retry_timer(state, claimed)],
         conditional=_conditional_task(plan.if_caught_up, plan.item) if plan.if_caught_up else None,
         dead_letters=result.dead_letters,
     )
@@ -85,7 +85,8 @@ def _audit_entries(result: EvaluationResult, writes: list[PlannedWrite], outcome
         for each in writes
     ]
     for entry in entries:
-        write_line = log.debug if entry.outcome is AuditResult.PLANNED else log.info  # sending it is logged later
+        # A planned write is logged at info level when it is sent.
+        write_line = log.debug if entry.outcome is AuditResult.PLANNED else log.info
         write_line(entry.subject[:200], outcome=entry.outcome.value, actor=entry.actor)
     return entries
 
@@ -107,6 +108,6 @@ def _retry_timer(state: ItemState, claimed: ClaimedTask) -> list[Timer]:
         return []
     ref = state.snapshot.item.ref
     due = min(retry.retry_at for retry in state.retries.values())
-    someone_waits = any(retry.steps for retry in state.retries.values())
-    retry = Reconcile(ref).queued(claimed.background and not someone_waits)
+    has_waiting_steps = any(retry.steps for retry in state.retries.values())
+    retry = Reconcile(ref).queued(claimed.background and not has_waiting_steps)
     return [Timer(f"retry {ref}", due, replace(retry, delivery=claimed.delivery))]

@@ -1,4 +1,4 @@
-"""Steps, each one plugin's share of an event, and their retries. A step is data, so it can wait in the database."""
+"""A step is one plugin's handling of one command or event. Steps are data, so they can be stored for a retry."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,8 +14,6 @@ _AWAITS_OPENING = "it waits for the webhook that opened the pull request"
 
 @dataclass(frozen=True, slots=True)
 class CommandLine(Stored, tag="engine.command_line"):
-    """One line of a comment that holds a command."""
-
     text: str
     received_at: datetime | None = field(default=None, compare=False)
 
@@ -77,7 +75,7 @@ class PluginRetries:
         return retry is not None
 
     def await_opening(self, step: Step, until: datetime) -> None:
-        """Make a step wait for the `opened` webhook. The step is retried at each event, as any may be that one."""
+        """Make a step wait for the `opened` webhook. Every event retries the step, in case it is that webhook."""
         self.waiting[step.plugin] = PluginRetry(
             (step,), attempts=0, failures=0, retry_at=until, cause=_AWAITS_OPENING, awaits_opening=True
         )

@@ -1,1 +1,1 @@
-"""The writes that are owed to GitHub, and the code that sends them."""
+"""The writes that are waiting to go to GitHub, and the code that sends them."""

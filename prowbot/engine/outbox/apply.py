@@ -53,8 +53,6 @@ _WHY_DROPPED = {
 
 @dataclass(frozen=True, slots=True)
 class SendResult:
-    """The outcome of sending one pending write."""
-
     row: PendingWrite
     applied_at: datetime | None = None
     refusal: str | None = None
@@ -133,7 +131,7 @@ class Sender:
                 additions = [self._send_names(wanted, self._add_labels)] if wanted else []
                 removals = [self._send_names({name: row}, self._remove_label) for name, row in unwanted.items()]
                 return await _gather([*additions, *removals])
-            case SetAssignee():  # removals first, as they make room
+            case SetAssignee():  # removals go first, because an item can have only ten assignees
                 return await self._send_names(unwanted, writer.unassign) + await self._send_names(wanted, writer.assign)
             case SetReviewer():
                 withdrawn = await self._send_names(unwanted, writer.withdraw_review_requests)
@@ -165,7 +163,7 @@ class Sender:
         try:
             written = await request(self._number, list(rows))
         except Refused as refusal:
-            if len(rows) > 1 and isinstance(refusal, Invalid):  # one bad name must not cost the others
+            if len(rows) > 1 and isinstance(refusal, Invalid):  # retry singly, to find the bad name
                 return await _gather([self._send_names({name: row}, request) for name, row in rows.items()])
             return [self._refused(row, refusal) for row in rows.values()]
         return [
@@ -273,11 +271,13 @@ class Sender:
             await self._writer.delete_comment(previous.id)
         return sent
 
-    async def _find(self, target: str, sign: str | None = None) -> Text | None:
-        """Return the bot's newest comment with this target's marker, or one that starts or ends with `sign`."""
+    async def _find(self, target: str, prow_text: str | None = None) -> Text | None:
+        """Return the bot's newest comment that has this target's marker, or starts or ends with `prow_text`."""
         bots = bot_logins(self._services.config, await self._services.github.login())
         for comment in reversed(await self._reader.items.comments(self._number)):
-            is_prows = sign and (comment.body.upper().startswith(sign.upper()) or comment.body.rstrip().endswith(sign))
+            is_prows = prow_text and (
+                comment.body.upper().startswith(prow_text.upper()) or comment.body.rstrip().endswith(prow_text)
+            )
             if (is_prows or is_marked(comment.body, target)) and comment.author in bots:
                 return comment
         return None
@@ -286,7 +286,7 @@ class Sender:
 def _refusal_reports(
     ref: ItemRef, outcomes: Sequence[SendResult], results: Sequence[PullResult], key: str
 ) -> list[PostReply]:
-    """Return the comments that tell people of refused writes. An item that has moved can get none."""
+    """Return the comments that report refused writes. A transferred issue gets none, as it cannot be written to."""
     refused, stuck = [], []
     for sent in outcomes:
         if isinstance(status := sent.row.write, SetStatus) and isinstance(sent.error, StatusLimit | NotYet):

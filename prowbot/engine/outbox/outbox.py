@@ -33,11 +33,11 @@ from prowbot.model.stored import from_json, to_json
 from prowbot.model.webhooks import Action, ItemWebhook
 from prowbot.queue import QueuedTask
 
-# These are never compared with earlier writes: whoever yields one knows that it is new.
+# These writes are always sent, without being compared with earlier writes to the same target.
 UNTRACKED = (PostReply, React, SetStatus, PassCheckRun)
 _UNTRACKED_TARGETS = ("reply:", "reaction:", "status:", "check:")
 
-# Anyone can name new people without end, and each event reads their rows, so only the latest are kept.
+# Each event loads all of an item's rows, and anyone can `/assign` any number of names, so only the latest are kept.
 PEOPLE_CHANNELS = ("assignee", "reviewer")
 MAX_PEOPLE = 200
 
@@ -73,10 +73,8 @@ _UPDATE_VERSION = Prepared(_update.where(_outbox.c.version == bindparam("of_vers
 
 @dataclass(frozen=True, slots=True)
 class PlannedWrite:
-    """A write that an evaluation has decided on."""
-
     write: Write
-    asked_by: str | None = None  # whose command it carries out
+    asked_by: str | None = None  # the login of the person whose command caused the write
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,7 +142,7 @@ def manual_change(webhook: ItemWebhook) -> Write | None:
 
 
 def may_undo(row: LastWrite | None, change: Write, changed: Item) -> bool:
-    """Return whether the bot's last write contradicts a person's change, and may reach GitHub later than that did."""
+    """Return whether the bot's last write contradicts a person's change, and may reach GitHub after that change."""
     if not (row and row.write):
         return False
     is_later = row.pending or (row.applied_at is not None and row.applied_at >= changed.updated_at)
@@ -153,7 +151,7 @@ def may_undo(row: LastWrite | None, change: Write, changed: Item) -> bool:
 
 
 @lru_cache(maxsize=512)
-def _read_short(write: str) -> Write:
+def _decode_write(write: str) -> Write:
     """Decode a write, with a cache, because every event of an item reads the same few rows again."""
     read: Write = from_json(write)
     return read
@@ -163,7 +161,7 @@ def request_last_writes(connection: Connection, ref: ItemRef) -> Callable[[], di
     """Send the query for an item's last writes, and return a function that reads the answer."""
     response = _LOAD_LAST.send(connection, _item(ref))
     return lambda: {
-        target: LastWrite(digest, pending, applied_at, comment_id, write and _read_short(write))
+        target: LastWrite(digest, pending, applied_at, comment_id, write and _decode_write(write))
         for target, digest, pending, applied_at, comment_id, write in response
     }
 
@@ -211,7 +209,7 @@ def without_withheld(sent: Mapping[str, LastWrite]) -> dict[str, LastWrite]:
 
 
 def forget_withheld(connection: Connection, ref: ItemRef) -> None:
-    """Forget the writes that shadow mode withheld. Replies stay, as their rows keep them from being posted later."""
+    """Forget the writes that shadow mode withheld. Rows of replies are kept, so that they are never posted later."""
     withheld = (_of_item, ~_outbox.c.pending, _outbox.c.applied_at.is_(None), _outbox.c.channel != "reply")
     connection.execute(delete(_outbox).where(*withheld, _outbox.c.comment_id.is_(None)), _item(ref))
     connection.execute(update(_outbox).where(*withheld).values(digest=None), _item(ref))
@@ -271,19 +269,19 @@ def _row(ref: ItemRef, planned: PlannedWrite, version: int, may_exist: bool) -> 
 
 
 def _marker(target: str) -> str:
-    """Return the hidden line by which a retry finds the comment that an unanswered request created."""
+    """Return the hidden line that lets a retry find a comment which an earlier attempt has already posted."""
     return f"<!-- prowbot {target} -->"
 
 
 def mark(body: str, target: str) -> str:
-    """Add the marker as a comment's last line, or the last but one where other tools look for their own hidden line."""
+    """Add the marker as a comment's last line, or above a final HTML comment, which other tools expect to be last."""
     text, _, last_line = body.rpartition("\n")
     if last_line.startswith("<!--") and len(last_line) < MAX_COMMENT // 2:
         ending = f"\n{_marker(target)}\n{last_line}"
     else:
         text, ending = body, f"\n\n{_marker(target)}"
     room = MAX_COMMENT - len(ending)
-    if len(text) > room:  # only whole lines stay: half a code span would set free the text that it quotes
+    if len(text) > room:  # cut between lines: a cut inside a code span would unquote the text in it
         text = text[: room - len(_CUT)].rpartition("\n")[0] + _CUT
     return text + ending
 

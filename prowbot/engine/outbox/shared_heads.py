@@ -82,9 +82,9 @@ def combine_results(config: Config, repo: str, status: SetStatus, results: Seque
     if not known and status.state != "success":
         return status
 
-    held = [_shown_for(result, status, len(results)) for result in blocking_results(config, repo, status, results)]
-    if held:
-        return min(held, key=lambda each: _WORST_FIRST.index(each.state))
+    blocking = [_shown_for(result, status, len(results)) for result in blocking_results(config, repo, status, results)]
+    if blocking:
+        return min(blocking, key=lambda each: _WORST_FIRST.index(each.state))
     return status if status in known or not known else known[0]
 
 
@@ -108,7 +108,7 @@ def _is_expected(config: Config, repo: str, status: SetStatus, base_ref: str) ->
 def reconcile_tasks(repo: str, status: SetStatus, results: Iterable[PullResult]) -> list[QueuedTask]:
     """Return a task that runs the rules again for each pull request that may have been waiting for this status.
 
-    One whose own result does not pass waits for no other, and neither does one on which the job has not run.
+    A pull request is skipped if its own result does not pass, or if the status is from a job that has not run on it.
     """
     return [
         Reconcile(ItemRef(repo, result.number)).queued()
@@ -177,7 +177,7 @@ def _report_to_each(refs: Sequence[ItemRef], report: PostReply, task: ClaimedTas
 
 
 async def _has_reported_again(services: Services, work: ResendStatus, results: Sequence[PullResult]) -> bool:
-    """Return whether another system has replaced a status that the bot set for an override, a skip or a former job."""
+    """Return whether another system has overwritten a status that the bot set for an override, skip or removed job."""
     config = services.config
     jobs = config.jobs.presubmits(work.repo) if "trigger" in config.plugins_for(work.repo) else ()
     own = [result.status for result in results if result.status]

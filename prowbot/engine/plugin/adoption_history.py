@@ -14,12 +14,12 @@ NOTIFIER_HEADING = "[APPROVALNOTIFIER]"
 class AdoptionHistory:
     """The history of an item that prowbot did not see being opened. An `adopt` handler restores rows from it."""
 
-    item: Item  # as it was before the event that made it known
+    item: Item  # as it was before the event that led to its adoption
     revision: int
     history: History
     bots: frozenset[str]  # the bot's login, and `previous_bots`
     _parser: Parser
-    _live: Origin  # the origin of that event, whose commands run as usual
+    _live: Origin  # the origin of that event; its commands run as usual, so `texts` leaves its text out
 
     def texts(self, with_description: bool = False) -> Iterator[tuple[Text, list[Match]]]:
         """Yield people's comments and reviews as they read today, oldest first, each with its commands."""

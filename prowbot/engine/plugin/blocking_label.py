@@ -28,7 +28,7 @@ class BlockingLabelState(Record, kw_only=True):
     failing: Mapped[bool] = mapped_column(default=False)  # what the check last found
     ours: Mapped[bool] = mapped_column(default=False)  # the bot set the label, so it may remove it
     waived_by: Mapped[str | None] = mapped_column(default=None)
-    waived_revision: Mapped[int | None] = mapped_column(default=None)
+    waived_revision: Mapped[int | None] = mapped_column(default=None)  # a waiver ends with this revision
 
 
 class BlockingLabel:
@@ -47,7 +47,7 @@ class BlockingLabel:
         plugin.adopt(on=OPEN_PULL_REQUESTS)(self._adopt)
 
     async def update(self, ctx: Context, failing: bool | None = None) -> Effects:
-        """Yield the effects that bring the label in line. Without `failing`, the check's last result stands."""
+        """Yield the effects that bring the label in line. Without `failing`, the check's last result is used."""
         old = await self._state(ctx)
         new = replace(old, failing=old.failing if failing is None else failing)
         if new.failing and new.waived_revision != ctx.revision:

@@ -44,16 +44,16 @@ class EventScope:
     snapshot: Snapshot
     plan: Plan
     parser: Parser = field(default_factory=lambda: Parser(()))
-    restricting: frozenset[Syntax] = frozenset()  # the commands that can only hold things back
+    restricting: frozenset[Syntax] = frozenset()  # the commands declared with `restricts=True`
     merge_blockers: Sequence[tuple[str, "FindBlocker"]] = ()  # each with the name of its plugin
     retries: Mapping[str, PluginRetry] = field(default_factory=dict)  # by plugin, for those waiting to try again
     dead_letters: Sequence[DeadLetter] = ()  # those that this event has produced so far
-    heard_since: datetime | None = None
+    heard_since: datetime | None = None  # as in `ItemState`, like `old_commands`
     old_commands: frozenset[str] = frozenset()
     facts: dict[Hashable, asyncio.Future[Any]] = field(default_factory=dict)
     records: dict[type, list[Any]] = field(default_factory=dict)
     fresh_pull: Item | None = None
-    history: History | None = None  # once a step has read it
+    history: History | None = None  # set once a step has read `facts.history`
 
     @cached_property
     def cache(self) -> Cache:
@@ -102,7 +102,7 @@ class Context:
 
     @property
     def actor(self) -> str:
-        """The present login of whoever acted, or "" for a change that no webhook reported."""
+        """The present login of the person who acted, or "" for a change that no webhook reported."""
         return self.accounts.login_of(self.origin.actor or "", self.origin.actor_id)
 
     @property
@@ -206,7 +206,7 @@ class Context:
         return await self.scope.services.database.read(read, indexed)
 
     async def _once(self, key: Hashable, fetch: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """Run `fetch` in the first caller, and give later callers its result. An asyncio task would add a delay."""
+        """Run `fetch` in the first caller, and give later callers its result. This is quicker than an asyncio task."""
         if key not in self.scope.facts:
             outcome = self.scope.facts[key] = asyncio.get_running_loop().create_future()
             try:
@@ -223,7 +223,7 @@ def fact(
 ) -> Callable[Concatenate[Context, P], Awaitable[T]]:
     """Decorate a read so that it runs once per event and arguments, and again if the head or base has moved.
 
-    The result must depend on nothing else.
+    The result must depend only on the item, its head and base, and the arguments.
     """
 
     @wraps(fetch)

@@ -44,8 +44,8 @@ class Command:
     allow: Permission
     needs: Sequence[Need]
     handle: Callable[..., Effects]
-    lists: frozenset[str]  # the parameters that take their words one by one
-    restricts: bool = False  # the command only holds things back, so it is obeyed even if its author is unknown
+    lists: frozenset[str]  # the parameters annotated `list[str]`, whose text is split into names
+    restricts: bool = False  # the command can only block, like `/hold`, so it runs even if its author is unknown
     only_if: Callable[[Config, str], bool] | None = None  # whether the command exists in a given repository
 
     def run(self, ctx: Context, match: Match) -> Effects:
@@ -205,9 +205,7 @@ class Handlers:
         when: Callable[[Context, E], bool] | None = None,
         needs: Sequence[Need] = (),
     ) -> Callable[[Handler], Handler]:
-        """Register `async def handle(ctx, event)` for some events. One that `when(ctx, event)` turns down costs
-        nothing.
-        """
+        """Register `async def handle(ctx, event)` for these events. It is skipped if `when(ctx, event)` is false."""
 
         def register(handle: Handler) -> Handler:
             self.listeners.append(Listener(events, on, when, needs, handle))
@@ -236,7 +234,7 @@ class Handlers:
         return register
 
     def adopt(self, on: ItemFilter = ANYWHERE) -> Callable[[Handler], Handler]:
-        """Register `async def restore(ctx, past)`, which runs once for an item that is first seen in mid-life."""
+        """Register `async def restore(ctx, past)`, which runs once for an item whose opening the plugin missed."""
 
         def register(restore: Handler) -> Handler:
             self.adopters.append(Adopter(on, restore))
@@ -272,9 +270,7 @@ class Handlers:
         self.start_tasks.append(task_for)
 
     def repeat(self, task: Task, every: Period) -> None:
-        """Start a background task periodically, even where the plugin is off. `every(config)` gives the period, or
-        None.
-        """
+        """Run a background task periodically, even if the plugin is off. `every(config)` is the period, or None."""
         self.repeats.append((task, every))
 
 

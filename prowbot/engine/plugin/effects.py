@@ -61,7 +61,7 @@ class StartTask(Effect):
 
 @dataclass(frozen=True, slots=True)
 class Emit(Effect):
-    """Send an event to an item's handlers. A result should carry its inputs, so that they can drop an outdated one."""
+    """Send an event to an item's handlers. Put a result's inputs in it, so that handlers can tell if it is stale."""
 
     ref: ItemRef
     event: Event

@@ -47,7 +47,7 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
 
 Files = tuple[ChangedFile, ...]
 
-MAX_LISTED_FILES = 3000  # GitHub's
+MAX_LISTED_FILES = 3000  # the most files that GitHub lists for a pull request
 MAX_FILE_BYTES = 1 << 20
 LABELS_AGE = timedelta(minutes=10)
 COLLABORATORS_AGE = timedelta(hours=1)
@@ -73,7 +73,7 @@ def tip_key(repo: str, branch: str) -> str:
 @fact
 async def fresh_pull(ctx: Context) -> Item:
     """Reread the pull request. In `needs`, this updates `ctx.pull` before any handler runs."""
-    if not ctx.scope.fresh_pull:  # it outlasts the other facts, which are read again if it shows a move
+    if not ctx.scope.fresh_pull:  # kept on the scope, because `scope.facts` is cleared if the head has moved
         ctx.scope.fresh_pull = await ctx.github.items.pull(ctx.item.ref.number)
         ctx.accounts.record(ctx.scope.fresh_pull.accounts)
     return ctx.scope.fresh_pull
@@ -167,30 +167,30 @@ async def undoes_a_maintainer(ctx: Context, change: Write, if_unknown: bool) -> 
     Return `if_unknown` when no person did, as with a label that a rule or the previous bot set.
     """
     past = await history(ctx)
-    deciders = set()
+    changed_by = set()
     if (last := past.last_changes.get(change.target)) and not ctx.is_bot(last.actor):
-        deciders.add(last.actor)
+        changed_by.add(last.actor)
 
     stamp = ctx.scope.plan.decided.get(change.target)
     if stamp == ctx.origin.stamp:
-        return False  # an earlier line of this very text
+        return False  # the last change came from an earlier line of the same comment
     if stamp and stamp.kind is TextKind.DESCRIPTION:
-        deciders.add(ctx.item.author)
+        changed_by.add(ctx.item.author)
     elif stamp and stamp.kind:
         authors = [text.author for text in past.texts if (text.kind, text.id) == (stamp.kind, stamp.id)]
         if not authors:
-            return True  # the comment has been deleted, and its command stands
-        deciders.update(authors)
+            return True  # the comment has been deleted, so assume that a maintainer wrote it
+        changed_by.update(authors)
     elif stamp and not (last and last.at >= stamp.at):
         wait_if_recent(stamp.at, ctx.now, "who made the last change")
 
-    if not deciders:
+    if not changed_by:
         return if_unknown
-    return any([await is_maintainer(ctx, login) for login in deciders - {ctx.actor}])
+    return any([await is_maintainer(ctx, login) for login in changed_by - {ctx.actor}])
 
 
 async def ask_about(ctx: Context, login: str, question: Callable[..., Awaitable[bool]], *before: str) -> bool:
-    """Ask GitHub a yes-or-no question about a login. The answer names no account, so first check for a rename."""
+    """Ask GitHub a yes-or-no question about a login. The answer has no account id, so first check for a rename."""
     is_late = login == ctx.actor and ctx.now - ctx.origin.stamp.at > LOGIN_AGE
     if is_qualified(login) or (is_late and ctx.origin.actor_id and not is_app(login)):
         await _access(ctx, login)
@@ -265,7 +265,7 @@ async def _read_changes(ctx: Context) -> Changes:
 
 
 def was_retargeted(ctx: Context) -> bool:
-    """Say whether GitHub's lists of files and commits may be those for another base, which nothing in them shows."""
+    """Say whether the base has changed in this revision. GitHub may then still list files for the old base."""
     return ctx.scope.snapshot.retargeted_in == ctx.revision
 
 
@@ -296,7 +296,7 @@ class Commits:
 async def commits(ctx: Context) -> Commits | None:
     """Read this head's commits on this base. Return None if the head has moved on and its webhook is yet to come."""
     compared = await comparison(ctx) if was_retargeted(ctx) else None
-    if not compared:  # after a change of base too, if the diff is too slow: the count then has to show a stale list
+    if not compared:  # this is also the fallback after a change of base; only the count then reveals a stale list
         if listed := await _listed_commits(ctx):
             return listed
         fresh = (await ctx.github.items.pull(ctx.item.ref.number)).pull
@@ -383,7 +383,7 @@ async def confirmed_collaborator(ctx: Context, login: str) -> bool:
     confirmed = await is_collaborator(ctx, login)
     if confirmed != (login in await collaborators(ctx)):
         await fresh_collaborators(ctx)
-    return await is_collaborator(ctx, login)  # under the new login, if the list has shown one
+    return await is_collaborator(ctx, login)  # asked again, as the list may have revealed a rename
 
 
 @fact

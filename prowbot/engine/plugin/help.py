@@ -8,8 +8,6 @@ from prowbot.engine.plugin.declaration import Command, Plugin
 
 @dataclass(frozen=True, slots=True)
 class CommandHelp:
-    """The help for one command."""
-
     synopsis: str
     aliases: tuple[str, ...]
     help: str
@@ -24,8 +22,6 @@ class CommandHelp:
 
 @dataclass(frozen=True, slots=True)
 class PluginHelp:
-    """The help for one plugin and its commands."""
-
     plugin: str
     about: str
     entries: tuple[CommandHelp, ...]
@@ -42,7 +38,7 @@ def help_for(plugins: Iterable[Plugin], only: Collection[Command] | None = None)
 
 
 def search_help(plugins: Iterable[PluginHelp], search: str) -> list[PluginHelp]:
-    """Keep the commands that have every word of the search, and the plugins without commands that do."""
+    """Keep the commands that match every word of the search. A plugin without commands is matched by its own help."""
 
     def has_words(*texts: str) -> bool:
         text = " ".join(texts).lower()

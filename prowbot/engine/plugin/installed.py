@@ -44,13 +44,11 @@ def load_installed(built_in: Sequence[Plugin]) -> list[Plugin]:
 
 
 async def _wait_for_workers(plugin: Plugin, ctx: Context) -> MergeBlocker | None:
-    """Block the merge while the plugin has an unfinished task for the pull request, as its result may block it."""
+    """Block the merge while the plugin has an unfinished task for the pull request, whose result may be a blocker."""
     lanes = {f"{task.pool.name} {ctx.item.ref}" for task in plugin.workers}
     if any(task.lane in lanes for task in ctx.scope.plan.tasks) or await ctx.query(partial(has_tasks, lanes=lanes)):
-        why, remedy = (
-            f"The `{plugin.name}` plugin is still at work.",
-            "Wait. If it has given up, an admin can retry it.",
-        )
+        why = f"The `{plugin.name}` plugin is still at work."
+        remedy = "Wait. If it has given up, an admin can retry it."
         return MergeBlocker(why, remedy, until=ctx.now + timedelta(minutes=1))
     return None
 
@@ -117,7 +115,7 @@ def _bad_tables(plugin: Plugin, package: str, names_in_package: Sequence[str]) -
             yield f"the name of the table `{name}` must start with `{table_prefix(plugin.name)}_`"
         if key[:2] != ["repo", "number"] and key != ["id"]:
             yield f"the primary key of the table `{name}` must start with `repo` and `number`, or be `id` alone"
-        elif ("id" in model.__table__.c) != (key == ["id"]) or not _numbers_its_ids(model.__table__):
+        elif ("id" in model.__table__.c) != (key == ["id"]) or not _has_serial_id_or_none(model.__table__):
             yield f"in the table `{name}`, a column `id` must be the primary key, declared as `Mapped[Serial]`"
 
     holder, _, folder = (plugin.migrations or "").partition(":")
@@ -125,7 +123,7 @@ def _bad_tables(plugin: Plugin, package: str, names_in_package: Sequence[str]) -
         yield f'migrations="{plugin.migrations}" must be "PACKAGE:FOLDER", such as "{package}:migrations"'
 
 
-def _numbers_its_ids(table: Table) -> bool:
+def _has_serial_id_or_none(table: Table) -> bool:
     return "id" not in table.c or table.c.id.type.compile(sqlite.dialect()) == "INTEGER"
 
 

@@ -1,4 +1,4 @@
-"""Reads a repository's OWNERS files for plugins: one listing for each commit, and each file once for each content."""
+"""Reads a repository's OWNERS files for plugins. Listings are cached by commit, and files by blob hash."""
 
 import asyncio
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from prowbot.owners import BUILT_IN_DENYLIST, MAX_FILE_BYTES, Layout, Owners
 from prowbot.owners.resolution import Renames
 
 READS_AT_ONCE = 8  # a large pull request must leave connections free for other people's commands
-FEW_FILES = 50
+FEW_FILES = 50  # parsed OWNERS files stay in memory only within this limit and the next
 FEW_BYTES = 64 << 10
 
 
@@ -75,7 +75,7 @@ def layout_of(config: Config, repo: str) -> Layout:
 
 
 async def is_approver(ctx: Context, login: str, path: str = "") -> bool:
-    """Say whether the default branch's OWNERS files let someone approve a file. Without a path, ask of the root."""
+    """Say whether the default branch's OWNERS files let someone approve a file. The default is the root's OWNERS."""
     path = path or layout_of(ctx.config, ctx.repo).owners_name
     tip = await ctx.github.contents.tip(await facts.default_branch(ctx))
     if login not in (await owners_at(ctx, tip, (path,), None, ())).approvers(path).everyone:
@@ -93,7 +93,7 @@ async def owners_at(
 ) -> Owners:
     layout = layout_of(ctx.config, ctx.repo)
     key = (ctx.repo, commit, layout, paths, people, renames)
-    if isinstance(built := ctx.cache.derived.get(key), Owners):  # each event of a pull request asks for the same
+    if isinstance(built := ctx.cache.derived.get(key), Owners):  # a pull request's events share one key
         return built
     limit = asyncio.Semaphore(READS_AT_ONCE)
     index = await list_owners_files(ctx, layout, commit, limit) if commit else {}

@@ -28,7 +28,7 @@ class BaseRewritten(Event, tag="engine.base_rewritten"):
 
 
 def is_unhandled(snapshot: Snapshot, rewritten_at: datetime) -> bool:
-    """Return whether a rewrite in the timeline is still to be handled. Its time may be a little after its webhook's."""
+    """Return whether a rewrite in the timeline is new. The timeline may date it a little later than its webhook."""
     if snapshot.revision and rewritten_at < snapshot.moved_at:  # GitHub has recomputed the diff since
         return False
     handled_at = snapshot.base_rewritten_at
@@ -49,7 +49,7 @@ async def apply_rewrite(
     if await _adds_the_same_commits(github, pull.head_sha, old_tip, new_tip):
         return snapshot, []
     if rewrite.old_tip and await github.contents.tip(rewrite.branch) == rewrite.old_tip:
-        wait_if_recent(rewrite.at, now, "the force-push")  # or the old diff would be read again
+        wait_if_recent(rewrite.at, now, "the force-push")  # GitHub still shows the old tip, and so the old diff
 
     retargeted = replace(
         snapshot,

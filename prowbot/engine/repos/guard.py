@@ -26,8 +26,8 @@ from prowbot.model.repos import RepoIdentity, RepoMoved, is_retired, owner_of
 from prowbot.model.stored import from_json
 from prowbot.queue import ClaimedTask, Outcome, Pool, store
 
-CONFIRMED_FOR = timedelta(minutes=1)  # after a webhook or a read has shown that a name leads to an id
-WAIT_BEFORE_DROPPING = timedelta(minutes=2)  # a retired repository's tasks, in case GitHub shows it again
+CONFIRMED_FOR = timedelta(minutes=1)  # how long to trust a webhook or a read that showed a name with its id
+WAIT_BEFORE_DROPPING = timedelta(minutes=2)  # how long tasks wait in case their missing repository reappears
 REFRESH_SECONDS = 10.0  # how soon a rename that another process has stored is noticed
 
 
@@ -61,7 +61,8 @@ class RepoGuard:
             if any(ids.get(name) != id for name, id in self._ids.items() if id):
                 services.cache.forget_memory()
                 self._confirmed = {key: at for key, at in self._confirmed.items() if ids.get(key[0]) == key[1]}
-            if ids.items() - self._ids.items():  # a repository that is new or has moved may have had a configured name
+            # A name in the config may be a former name of this new or moved repository.
+            if ids.items() - self._ids.items():
                 self._looked_up = set()
             await self._runtime.follow_renames(former_names)
             self._ids = ids
@@ -234,5 +235,5 @@ def _running_as(task: ClaimedTask | None) -> Iterator[None]:
 
 
 def _is_delivery(task: ClaimedTask) -> bool:
-    """Return whether the task is a webhook. A retired repository's are handled, as it may have been restored."""
+    """Return whether the task is a webhook. Webhooks of a retired repository are handled, in case it is restored."""
     return isinstance(from_json(task.payload), HandleWebhook)

@@ -13,7 +13,7 @@ from prowbot.github import GitHub
 
 
 async def remote_of(github: GitHub, repo: str) -> Remote:
-    """Git follows no redirect. Reading the repository makes its rename known, and the work then runs again."""
+    """Return a repository's git remote. On a redirect, reading its identity records the rename and reruns the task."""
     return Remote(
         github.git_url(repo), await github.token_for(repo), on_redirect=github.reader(repo).repository.identity
     )
@@ -26,7 +26,7 @@ async def stored_id(database: Database, repo: str) -> int | None:
 
 @asynccontextmanager
 async def open_mirror(services: Services, repo: str, read_only: bool = False, copy: str = "") -> AsyncIterator[Mirror]:
-    """`copy` names a further mirror of the repository, for work that nobody else should have to wait for."""
+    """Lock and open a repository's mirror. `copy` names a separate mirror, so that long work blocks no other task."""
     repo_id = await stored_id(services.database, repo) or (await services.github.reader(repo).repository.identity()).id
     remote = replace(await remote_of(services.github, repo), read_only=read_only)
     async with services.mirrors.open(mirror_name(repo_id, copy), remote) as mirror:

@@ -1,6 +1,6 @@
 """Asks GitHub which repository has a name now, and moves the stored rows after a rename, a transfer or a deletion.
 
-A webhook may be days old, so it only triggers the look-up. Rows move on GitHub's current answer alone.
+A webhook may be days old, so it only triggers the look-up. Only GitHub's current answer moves rows.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -37,7 +37,7 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True, slots=True)
 class _RowsWithoutId:
-    """The rows, if any, that are stored without an id under a name which now leads to the repository `repo_id`."""
+    """Rows stored without a repository id, under a name that now belongs to the repository `repo_id`."""
 
     name: str
     repo_id: int
@@ -250,7 +250,7 @@ async def refresh_owner(services: Services, owner: str, known: Collection[str], 
 async def _read_by_name(services: Services, owner: str, wanted: set[str]) -> dict[str, RepoIdentity]:
     """Return the owner's repositories and those that the wanted names lead to, by name in lower case."""
     found = {}
-    with suppress(Refused):  # a person's account is no organisation
+    with suppress(Refused):  # the owner may be a user, not an organisation
         found = {repo.name.lower(): repo for repo in await services.github.reader(owner).repository.of_org()}
     for name in sorted(wanted - found.keys()):
         if repo := await _read(services, name):

@@ -1,6 +1,6 @@
 """Moves a repository's rows, queued work and timers from one name to another.
 
-Tables are found by their column `repo`, and stored objects by their field `repo`, so a new one needs nothing here.
+Tables are found by their column `repo`, and stored objects by their field `repo`, so new ones need no change here.
 """
 
 import json
@@ -38,8 +38,9 @@ from prowbot.model.repos import owner_of
 from prowbot.queue import QueuedTask
 
 _NAME_FIELDS = ("repo", "head_repo")
-_USERS_FIELDS = ("pod_spec", "labels", "annotations", "variables")  # maps whose keys people choose
-_PROSE_COLUMNS = ("title", "subject", "detail", "note", "reason")  # people's text, even where it looks like JSON
+_USERS_FIELDS = ("pod_spec", "labels", "annotations", "variables")  # never renamed: users choose these maps' keys
+# Never renamed: people's text, even if it looks like JSON.
+_PROSE_COLUMNS = ("title", "subject", "detail", "note", "reason")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +51,7 @@ class Rename:
     new: str
 
     def in_label(self, label: str) -> str:
-        """Rename within the name of a lane or a timer. Only the first match counts, as a branch may follow."""
+        """Rename within a lane's or timer's name. Only the first match is replaced: a later one may be a branch."""
         return re.sub(rf"(?<![^ ]){re.escape(self.old)}(?![^ #:])", lambda _: self.new, label, count=1)
 
     def in_json(self, stored: str) -> str:
@@ -105,7 +106,7 @@ def tables_by_repo(connection: Connection) -> list[Table]:
 
 
 def move_rows(connection: Connection, old: str, new: str) -> None:
-    """Move a repository's rows, its queued work and its timers. Where both names have a row, that of `new` stays."""
+    """Move a repository's rows, queued work and timers. If both names have a row with the same key, `new` wins."""
     rename = Rename(old, new)
     _lock_queue(connection)
     for table in tables_by_repo(connection):

@@ -42,12 +42,12 @@ class _Restriction:
     blanked: dict[str, Any]
 
 
-# Only the tables of versions that knew no ids can have such rows, so this list is complete for good.
+# Only tables from before ids were stored can have such rows, so new tables never need an entry here.
 _RESTRICTIONS = {
     "ledger": _Restriction({"kind": "hold"}, {"note": "", "url": None, "head_sha": None}),
     "merge_pauses": _Restriction({}, {"reason": ""}),
     "terraform_locks": _Restriction({}, {}),
-    "terraform_projects": _Restriction(  # a lock lasts as long as its claim
+    "terraform_projects": _Restriction(  # the row that holds the claim behind each lock
         {"has_lock": True},
         {"stage": "not planned", "revision": -1, "reason": "", "output": "", "plan": "", "run": "", "has_log": False},
     ),
@@ -80,7 +80,7 @@ async def rows_belong_to(services: Services, name: str, repo: RepoIdentity) -> b
     github = services.github.reader(repo.name).items
     try:
         return await _matches_github(github, oldest.pulls) and await _matches_github(github, oldest.issues)
-    except Refused as refusal:  # GitHub has just shown the repository, so this says nothing about whose the rows are
+    except Refused as refusal:  # the repository was just read, so a refusal proves nothing about the rows
         raise Unavailable(f"cannot compare the records of {name} with GitHub yet: {refusal}") from refusal
 
 
@@ -121,7 +121,7 @@ def set_rows_aside(connection: Connection, name: str, now: datetime) -> None:
 
     retired = retired_name(name, None)
     move_rows(connection, name, retired)
-    formers = to_json((FormerName(name, None, now),), FormerNames)  # so that the name's holder counts as a namesake
+    formers = to_json((FormerName(name, None, now),), FormerNames)  # records that an earlier repository had this name
     insert_new(connection, RepoRow, {"name": retired, "private": True, "checked_at": None, "former_names": formers})
 
     for table, restriction in _restrictions():

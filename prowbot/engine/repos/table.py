@@ -75,9 +75,7 @@ def register_repo(connection: Connection, repo: RepoIdentity, now: datetime) -> 
 def renames(connection: Connection) -> dict[str, str]:
     """Map the former names of repositories and owners, in lower case, to their current names.
 
-        A former name that has since passed to another repository or owner is listed as `NAME~ID`.
-
-    A webhook can mark a repository as private, but only a read marks it as public again.
+    A former name that has since passed to another repository or owner is listed as `NAME~ID`.
     """
     moved = load_repos(connection, RepoRow.former_names != "[]")
     if not moved:
@@ -103,14 +101,14 @@ def renames(connection: Connection) -> dict[str, str]:
 def record_visibility_from_webhook(
     connection: Connection, repo: str, private: bool, now: datetime, is_change: bool
 ) -> None:
-    """Record what a webhook shows. It may be days old, so "public" for a private repository only asks for a read."""
+    """Record a webhook's visibility. It may be days old, so a change to public only marks the row for a fresh read."""
     if insert_new(connection, RepoRow, {"name": repo, "private": private, "checked_at": now}):
         return
     row = update(RepoRow).where(RepoRow.name == repo)
     if not private:
         connection.execute(row.where(RepoRow.private, RepoRow.checked_at.is_not(None)).values(checked_at=None))
     else:
-        # The time of a change is stored even if the row was private already, as it outdates a read that is under way.
+        # Store the time even if the row was private already, so that a read that began earlier cannot overwrite it.
         connection.execute((row if is_change else row.where(~RepoRow.private)).values(private=True, checked_at=now))
 
 

@@ -18,7 +18,7 @@ from prowbot.model.markdown import code
 NEVER_SET = "nothing of ours sets this label"
 INHERITED = "a person set it or we found it there, and nothing of ours removes it"
 
-GRACE = timedelta(minutes=2)  # for either bot to catch up with the other
+GRACE = timedelta(minutes=2)  # a difference counts only after this long, so that the slower bot can catch up
 STEM = 6  # how many letters of a label to look for in a refused command
 UNCOUNTED = "Labels that a person set, or that an item had when first seen, count only once prowbot decides on them."
 
@@ -60,7 +60,8 @@ def save_comparison(
         row: dict[str, Any] = (old or {}) | key | {"label": label, "ours": label in ours, "theirs": label in theirs}
         has_changed = not old or old["ours"] != row["ours"]
         if decision := decisions.get(label):
-            if has_changed or decision.is_commanded or not row["reason"].startswith("`"):  # a command outlasts its rule
+            # A rule's reason does not replace a command's, which starts with a backtick.
+            if has_changed or decision.is_commanded or not row["reason"].startswith("`"):
                 row |= {"decided": True, "reason": decision.reason}
         elif has_changed:
             reason = INHERITED if row["ours"] else "a person removed it" if old else NEVER_SET
@@ -79,8 +80,8 @@ class Tally:
     label: str
     agreed: int
     disagreed: int
-    waiting: int  # they differ, within the grace period
-    inherited: int
+    waiting: int  # the bots differ, but the grace period has not ended
+    inherited: int  # the bots agree, but prowbot made no decision about the label
 
     @property
     def agreement(self) -> str:

@@ -24,7 +24,7 @@ from prowbot.model.webhooks import Action, ItemWebhook
 
 T = TypeVar("T")
 
-COMMENT_ID = 2**53  # later than any real comment
+COMMENT_ID = 2**53  # higher than any real id, so that the comment counts as the newest
 
 
 class CannotDryRun(Exception):
@@ -73,8 +73,8 @@ async def dry_run(services: Services, registry: PluginRegistry, ref: ItemRef, lo
 
 
 async def _read(services: Services, ref: ItemRef) -> Item:
-    spelling = select(RepoRow.name).where(func.lower(RepoRow.name) == ref.repo.lower())
-    repo = await services.database.read(lambda connection: connection.scalar(spelling))
+    stored_name = select(RepoRow.name).where(func.lower(RepoRow.name) == ref.repo.lower())
+    repo = await services.database.read(lambda connection: connection.scalar(stored_name))
     try:
         return await services.github.reader(repo or ref.repo).items.issue_or_pull(ref.number)
     except Gone:

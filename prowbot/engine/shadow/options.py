@@ -52,9 +52,9 @@ PREVIOUS_BOTS: Shared[tuple[str, ...]] = Shared(
 
 
 def is_shadowed(config: Config, repo: str) -> bool:
-    """Return whether a repository is in shadow mode. What belongs to no repository ("") follows `*`.
+    """Return whether a repository is in shadow mode. For no repository (""), the `*` entry applies.
 
-    A renamed repository stays in shadow mode when another takes its former name, until the config names it.
+    If another repository takes a renamed one's old name, the old entry still applies until the config has the new name.
     """
     if config.lost_names:
         switches = config.by_scope(SHADOW)

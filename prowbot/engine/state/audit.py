@@ -1,4 +1,4 @@
-"""The audit log: who asked for what, and what came of it."""
+"""The audit log: each request or decision, who made it, and its outcome."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -23,11 +23,11 @@ from prowbot.model.stored import from_json, to_json
 T = TypeVar("T")
 Fetch = Callable[[], Awaitable[T]]
 
-MEMORY_BYTES = 16 << 20  # measured as stored
-BRIEF_BYTES = 64 << 10
+MEMORY_BYTES = 16 << 20  # counted by the size of the stored values, not of the Python objects
+BRIEF_BYTES = 64 << 10  # values up to this size are written as `indexed` work
 _LOAD = Prepared(select(*CacheRow.__table__.c["read_at", "value"]).where(CacheRow.key == bindparam("key")))
 
-PAYLOAD_BYTES = 512 << 10  # measured as received
+PAYLOAD_BYTES = 512 << 10  # counted by the size of the request bodies
 P = ParamSpec("P")
 
 MAX_ENTRIES = 4096  # for each function and config, in `per_config`
@@ -103,7 +103,7 @@ class Cache:
         for read_at, value in await self._database.read(partial(_LOAD.rows, values={"key": key}), indexed=True):
             if not since or read_at >= since:
                 parsed = value if shape is bytes else from_json(value, shape)
-                self._note(key, read_at, parsed)
+                self._remember_for_event(key, read_at, parsed)
                 return parsed, len(key) + len(value)
         return None
 
@@ -114,10 +114,10 @@ class Cache:
         row = {"key": key, "read_at": read_at, "value": data}
         save = partial(upsert, model=CacheRow, rows=[row], unless_later="read_at")
         await self._database.write(save, indexed=len(data) <= BRIEF_BYTES)
-        self._note(key, read_at, value)
+        self._remember_for_event(key, read_at, value)
         return value, len(key) + len(data)
 
-    def _note(self, key: str, read_at: datetime, value: object) -> None:
+    def _remember_for_event(self, key: str, read_at: datetime, value: object) -> None:
         if self._seen is not None and (key not in self._seen or self._seen[key][0] <= read_at):
             self._seen[key] = read_at, value
 

@@ -41,9 +41,9 @@ class ItemState:
     snapshot: Snapshot
     joined_late: bool  # the item was first seen some time after it was opened
     adopted_by: frozenset[str] = frozenset()  # the plugins that have adopted the item
-    heard_since: datetime | None = None  # a command from before then is history, and never runs
-    old_commands: frozenset[str] | None = None  # the identities of the description's commands that are history
-    decided: Mapping[str, EventOrder] = field(default_factory=dict)  # when a person last decided about each target
+    heard_since: datetime | None = None  # commands from before this time predate the adoption, and never run
+    old_commands: frozenset[str] | None = None  # identities of the description's commands at adoption, which never run
+    decided: Mapping[str, EventOrder] = field(default_factory=dict)  # by target, when a person last changed it
     retries: Mapping[str, PluginRetry] = field(default_factory=dict)  # by plugin
     real_labels: RealLabels | None = None  # set exactly when the item is in shadow mode
     removed_at: datetime | None = None  # when the bot learned that the issue was deleted or transferred

@@ -12,7 +12,8 @@ from prowbot.model.events import Closed, ConvertedToDraft, Event, Merged, Pushed
 from prowbot.model.items import Item, Pull, State
 from prowbot.model.webhooks import Action, ItemWebhook
 
-# A move that only a read shows has no place in the order of webhooks, so it counts as the last event of its second.
+# A move that is found by a read, without its webhook, is dated this much after GitHub's time. It then counts as later
+# than every command of the same second.
 JUST_AFTER = timedelta(microseconds=1)
 
 
@@ -21,12 +22,12 @@ class Snapshot:
     """An item as the newest webhooks and reads show it, with the times that decide which information is newer."""
 
     item: Item
-    pull_as_of: datetime  # comments' payloads lack `item.pull`, so it ages apart from the rest
-    moved_at: datetime  # there has been no move since then
+    pull_as_of: datetime  # the age of `item.pull`, kept apart because comment webhooks do not include it
+    moved_at: datetime  # head and base have not changed since this time
     revision: int = 0  # counts the moves of head and base
     missed_opening: bool | None = None  # the `opened` webhook has not come; None in state from earlier releases
     moved_unseen: bool = False  # while `missed_opening`, a webhook has shown that there was a move
-    accounts: Logins = field(default_factory=dict)  # who has appeared on the item; see `Accounts`
+    accounts: Logins = field(default_factory=dict)  # the logins of people seen on the item; see `Accounts`
     retargeted_in: int | None = None  # the last revision in which a change of base became known
     base_rewritten_at: datetime | None = None  # the time of the last `BaseRewritten` that was handled
 
@@ -55,7 +56,7 @@ class Snapshot:
         )
 
     def with_webhook(self, webhook: ItemWebhook, own: bool) -> "Snapshot":
-        """Apply a webhook. A newer one replaces everything; one of the same second, only what its action is about."""
+        """Apply a webhook. A newer one replaces the item; one from the same second applies only its own action."""
         old, new = self.item, webhook.item
         at = new.updated_at
         item = new if at > old.updated_at else _apply_action(old, webhook, own) if at == old.updated_at else old
@@ -74,7 +75,7 @@ class Snapshot:
         elif at == self.pull_as_of:
             snapshot = snapshot._with_pull(_apply_action_to_pull(old.pull, new.pull, webhook), as_of=at, moved_at=at)
         snapshot = snapshot._with_late_opening(webhook)
-        if webhook.previous_base is not None:  # even one that has since been undone
+        if webhook.previous_base is not None:  # the base was changed, even if it has been changed back since
             snapshot = replace(snapshot, retargeted_in=snapshot.revision)
         return snapshot._after_late_push(webhook) if webhook.action is Action.PUSHED else snapshot
 
@@ -97,7 +98,7 @@ class Snapshot:
         return _position(stored) != _position(shown) and webhook.item.updated_at >= self.moved_at
 
     def _with_accounts(self, item: Item, logins: Logins) -> "Snapshot":
-        """Take the logins from a payload of any age, since a rename does not change an item's time."""
+        """Take the logins from a payload, even an old one, because renaming an account does not change `updated_at`."""
         if logins.items() <= self.accounts.items() and item.accounts == self.item.accounts:
             return self
         accounts = Accounts(self.accounts)

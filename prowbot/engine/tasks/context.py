@@ -148,7 +148,7 @@ class TaskContext:
         def commit(connection: Connection) -> None:
             tenant = connection.scalar(held.with_for_update())
             if tenant is None:
-                return  # another process has taken the task over, and may have got further
+                return  # another process has taken the task over, and its progress must not be overwritten
             is_renamed = tenant != self.claimed.tenant
             outcome = (
                 renamed_outcome(effects, self.claimed, tenant) if is_renamed else outcome_of(effects, self.claimed)

@@ -32,7 +32,7 @@ class TaskExecutor:
         await self.set_timers(starting=True)
 
     async def set_timers(self, starting: bool = False) -> None:
-        """Set, change or delete the plugins' timers. Repeating this undoes what a replica with another config did."""
+        """Make the plugins' timers match the config. Runs periodically, as another replica may have changed them."""
         services = self.runtime.services
         timers, unwanted = [], []
         for task, period in (repeat for plugin in self.runtime.registry.plugins for repeat in plugin.repeats):

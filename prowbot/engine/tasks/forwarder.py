@@ -28,7 +28,7 @@ MAX_CONCURRENT = 8  # requests to one endpoint
 GIVE_UP_AFTER = timedelta(minutes=1)
 PAUSE = timedelta(seconds=5)  # after a failure, before the endpoint is tried again
 MAX_DEAD_LETTERS = 1000  # for each plugin; the oldest are deleted
-RETRYABLE = (429, 502, 503, 504)  # the plugin has not taken the event
+RETRYABLE = (429, 502, 503, 504)  # these statuses mean that the plugin has not handled the webhook
 
 
 class Rejected(Exception):
@@ -101,7 +101,7 @@ class Forwarder:
         return self._outages.get(endpoint)
 
     async def _post(self, endpoint: str, headers: Mapping[str, str], body: bytes) -> str | None:
-        """Send the webhook, and return the cause if it should be retried. No cause shows the address, a secret."""
+        """Send the webhook. Return why it must be retried, or None. Messages omit the URL, which may be secret."""
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, force_close=True),
             cookie_jar=aiohttp.DummyCookieJar(),

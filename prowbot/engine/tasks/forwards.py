@@ -17,7 +17,7 @@ from prowbot.model.items import ItemRef
 from prowbot.model.stored import Stored, from_json, to_json
 from prowbot.queue import QueuedTask
 
-Headers = Callable[[], Mapping[str, str]]  # worked out only for a webhook that is forwarded
+Headers = Callable[[], Mapping[str, str]]  # a function, so that only a forwarded webhook is signed
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,7 +29,7 @@ class ForwardWebhook(Stored, tag="engine.forward_webhook"):
     repo: str
     number: int | None
     plugin: str
-    nth: int  # among the entries of that name
+    nth: int  # the index among the config's external plugins of this name
     headers: Mapping[str, str]
     received_at: datetime
 
@@ -39,7 +39,7 @@ class ForwardWebhook(Stored, tag="engine.forward_webhook"):
         return endpoints[self.nth] if self.nth < len(endpoints) else None
 
     def queued(self) -> QueuedTask:
-        """Return the task in a lane that blocks the item's merge, as the plugin may be about to object."""
+        """Return the task in a lane that blocks the item's merge, as the plugin may add a blocking label."""
         place = self.repo if self.number is None else ItemRef(self.repo, self.number)
         return QueuedTask(FORWARDS, f"{place} forward {self.plugin}", to_json(self), tenant=self.repo)
 

@@ -23,8 +23,8 @@ class WorkerPool:
     name: str
     size: int | Callable[[Config], int]
     is_slow: bool = False
-    is_awaited: bool = False  # a process that is stopping waits for those that have begun, however long they take
-    has_spare_places: bool = False  # only a slow pool needs to ask for these; see `spare_share`
+    is_awaited: bool = False  # a stopping process waits for the running tasks, however long they take
+    has_spare_places: bool = False  # lets a slow pool exceed `size`, as other pools do; see `spare_share`
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +34,8 @@ class Task(Stored):
     A subclass is a frozen dataclass with a `tag`, and sets `pool` to a `WorkerPool`. It sets `runs_in_shadow = True` if
     its worker writes only to prowbot's database. Shadow mode replaces any other task with what `in_shadow` returns.
 
-    A task that works for a repository names it as `repo`, in a field or a property. Any other task is in shadow mode
-    when `*` is.
+    A task that works for a repository names it as `repo`, in a field or a property. A task without `repo` follows the
+    `*` entry of the `shadow` option.
     """
 
     pool: ClassVar[WorkerPool]

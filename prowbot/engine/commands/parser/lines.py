@@ -22,22 +22,20 @@ _OTHER_BOTS = "apply azp backport build ci cla clone deploy easycla improve merg
 _FOLDERS = "assets bin dev etc helm home host lib opt src temp tests text tmp usr var"
 
 KNOWN_ELSEWHERE = frozenset(f"{_PROW} {_OTHER_BOTS} {_FOLDERS}".split())
-"""Names that mean something of their own, and so are never taken for typos."""
+"""Other bots' commands and common folder names, which are never treated as typos."""
 
-_SHORT = 3  # one edit away from `cc` or `sig` is simply another word
-_MEDIUM = 5  # `fold`, `find` and `lose` are words too, and a typist seldom misses the first letter
-_LONG = 12
+_SHORT = 3  # no typos up to this length: one edit turns `cc` or `sig` into another real word
+_MEDIUM = 5  # up to this length the first letter must be right, as `fold`, `find` and `lose` are real words
+_LONG = 12  # from this length, two edits still count as a typo
 
 BARE_NAME = "atlantis"
-BARE_START = r"(?i:atlantis\s+\S|at[a-z]{5,7}\s+(?:plan|apply|unlock)\b)"  # the second is for typos
+BARE_START = r"(?i:atlantis\s+\S|at[a-z]{5,7}\s+(?:plan|apply|unlock)\b)"  # the second branch finds typos
 
 _VERBS = ("plan", "apply", "unlock", "import", "state", "version", "approve_policies", "cancel")
 
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    """A line that is a valid command."""
-
     syntax: Syntax
     name: str  # the spelling used, in lower case and without the slash
     arguments: Arguments
@@ -53,8 +51,6 @@ class Misuse:
 
 @dataclass(frozen=True, slots=True)
 class NearMiss:
-    """A line that looks like a mistyped command."""
-
     typed: str  # the part that was mistyped, from the slash on
     suggestion: str
 
@@ -99,17 +95,17 @@ class Parser:
         return max(present, key=lambda spelling: len(spelling.words), default=None)
 
     def _match(self, name: str, rest: str) -> Match | None:
-        # Only the longest spelling is tried: a botched `/x cancel` must never run as `/x`.
+        # Only the longest spelling is tried: a malformed `/x cancel` must never run as `/x`.
         spelling = self._spelling(name, rest)
         if spelling is None:
             return None
 
-        asked = is_question(rest) and "?" not in spelling.words
+        has_question_mark = is_question(rest) and "?" not in spelling.words
         for syntax in self._by_name[name][spelling]:
             arguments = syntax.bind(spelling.after(rest) or "")
             if "flags" in syntax.parameters and is_question(rest[-1:]):
-                continue  # unlike a reason, flags cannot end in a question
-            if arguments is not None and (syntax.takes_free_text or not asked):
+                continue  # a reason may end in a question mark, but a list of flags may not
+            if arguments is not None and (syntax.takes_free_text or not has_question_mark):
                 return Match(syntax, name, arguments)
         return None
 
@@ -164,8 +160,8 @@ def is_typo(typed: str, meant: str) -> bool:
 
 
 def intended_name(typed: str, names: Iterable[str]) -> str | None:
-    slips = [name for name in names if is_typo(typed, name)]
-    return min(slips, key=lambda name: (OSA.distance(typed, name), name), default=None)
+    candidates = [name for name in names if is_typo(typed, name)]
+    return min(candidates, key=lambda name: (OSA.distance(typed, name), name), default=None)
 
 
 def _letters(text: str) -> str:

@@ -51,14 +51,14 @@ def find_in_prose(pattern: re.Pattern[str], body: str) -> list[re.Match[str]]:
 
 
 def _shown_as_prose(pieces: list[str], candidates: Iterable[int], separator: str = "\n") -> set[int]:
-    """GitHub's parser exposes no tree, so mark the start of each candidate piece and see where its mark ends up."""
+    """Return the candidates that are prose. The parser gives no tree, so each is marked and then found in the HTML."""
     mark = secrets.token_hex(6)
     marked = list(pieces)
     for number in candidates:
         text = pieces[number].lstrip(" \u00a0\u202f")
         marked[number] = f"{pieces[number].removesuffix(text)}/{mark}{number}x{text}"
 
-    markdown = separator.join(marked).encode(errors="replace").decode()  # cmarkgfm raises on half an emoji
+    markdown = separator.join(marked).encode(errors="replace").decode()  # cmarkgfm raises on a lone surrogate
     html = cmarkgfm.markdown_to_html(markdown, options=cmarkgfm.Options.CMARK_OPT_UNSAFE)
     return {int(number) for found, number in _MARKED.findall(" ".join(_prose(html))) if found == mark}
 

@@ -153,21 +153,21 @@ def without_stops(word: str) -> str:
 
 
 def after_word(rest: str) -> str | None:
-    """Return `rest` without the punctuation that ends the word before it, or None if that word goes on, like a path."""
-    clinging = rest.partition(" ")[0]
-    if clinging.startswith("@"):
+    """Strip the punctuation that follows a word from `rest`. Return None if the word continues, as in a path."""
+    attached = rest.partition(" ")[0]
+    if attached.startswith("@"):
         return rest
-    if "/" in clinging or "\\" in clinging:
+    if "/" in attached or "\\" in attached:
         return None
-    if is_decoration(clinging):
-        return rest[len(clinging) :].lstrip()
-    if clinging[0] in ",:;!":
+    if is_decoration(attached):
+        return rest[len(attached) :].lstrip()
+    if attached[0] in ",:;!":
         return rest.lstrip(_STOPS)
     return None
 
 
 def is_reversal(word: str) -> bool:
-    """Whether a word takes back or leaves out what stands beside it, as in `/test cancel e2e`."""
+    """Whether a word cancels or excludes the names next to it, as in `/test cancel e2e`."""
     return word.lower() in _REVERSALS
 
 
