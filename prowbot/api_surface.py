@@ -77,8 +77,8 @@ class PublicName:
 
     name: str
     about: str = ""
-    signature: inspect.Signature | None = None  # of what can be called
-    type: str = ""  # of a field or a property
+    signature: inspect.Signature | None = None  # for a function or a constructor
+    type: str = ""  # for a field or a property
     is_async: bool = False
     members: tuple["PublicName", ...] = ()
 

@@ -58,10 +58,10 @@ from prowbot.web.pages import GENERAL_PAGES
 from prowbot.web.router import MAX_FORM, PageRouter
 
 DRAIN_SECONDS = 20.0  # within the 30 that Kubernetes allows by default
-WORKER_POLL_SECONDS = 0.1  # all of its work is queued by other processes
+WORKER_POLL_SECONDS = 0.1  # a worker replica polls often, because other processes queue all its work
 BUDGET_SECONDS = 5.0
 TIMER_SECONDS = 60.0
-THREADS = 256  # made as needed. With asyncio's few, looking up GitHub's address would wait behind slow work on files
+THREADS = 256  # created on demand; with asyncio's default, DNS look-ups would wait behind slow file work
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +86,7 @@ async def running(
     plugins: Sequence[Plugin] | None = None,
     more_pages: Sequence[Pages] = (),
 ) -> AsyncIterator[App]:
-    """Serves until the block ends; then stops listening, and works off what is due."""
+    """Run the server until the block ends. Then stop listening, and finish the tasks that are due."""
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, thread_name_prefix="asyncio"))
     registry = PluginRegistry(load_plugins() if plugins is None else plugins)
     config = registry.load_config(config_dir)
@@ -121,7 +121,7 @@ async def running(
             is_public=bool(settings.public_url),
             started_at=clock.now().replace(microsecond=0),
         )
-        runtime = Runtime(services, registry, config_dir, partial(_refit, settings, config_dir))
+        runtime = Runtime(services, registry, config_dir, partial(_rebuild_services, settings, config_dir))
         credentials = Credentials(settings, runtime)
         runtime.services = replace(runtime.services, webhook_secrets=lambda: credentials.settings.webhook_secrets)
         await stack.enter_async_context(credentials.following())
@@ -152,7 +152,7 @@ async def running(
             await executor.follow_config(runner)
 
         metrics = Metrics(runtime, [pool.name for pool in pools], readiness)
-        application = _probes(readiness, metrics)
+        application = _app_with_probes(readiness, metrics)
         if settings.role is not Role.WORKER:
             application.router.add_post("/hook", Hook(runtime, runner, credentials, metrics, readiness).post)
             application[CREDENTIALS] = credentials
@@ -204,8 +204,8 @@ def _runners(
     }
 
 
-def _refit(settings: Settings, config_dir: Path, services: Services, config: Config) -> Services:
-    """A run in flight carries on with the runner that it started on."""
+def _rebuild_services(settings: Settings, config_dir: Path, services: Services, config: Config) -> Services:
+    """Return the services for a new config. A job that is already running keeps its old job runner."""
     was, now = services.config.options(RUNNERS, "*"), config.options(RUNNERS, "*")
     new = _runners(settings, config_dir, config, services.github, services.mirrors, services.database, services.clock)
     changed = {name: runner for name, runner in new.items() if getattr(was, name) != getattr(now, name)}
@@ -239,7 +239,7 @@ def _pools(runtime: Runtime, guard: RepoGuard) -> list[Pool]:
     ]
 
 
-def _probes(readiness: health.Health, metrics: Metrics) -> web.Application:
+def _app_with_probes(readiness: health.Health, metrics: Metrics) -> web.Application:
     application = web.Application(client_max_size=MAX_FORM, middlewares=[free_unread_body])
     application.router.add_get("/healthz", health.alive)
     application.router.add_get("/readyz", readiness.ready)

@@ -60,7 +60,7 @@ async def changes_for(entries: Collection[LabelEntry], labels: RepoLabels, now: 
     """Plan the changes without making any. Labels that no entry mentions are left alone."""
     defined = {label.name.lower(): label for label in await labels.defined()}
     renamed = {each.name.lower() for entry in entries if not entry.delete_after for each in entry.former()}
-    # A former name that is also listed for deletion hands its items over first.
+    # If a former name is also listed for deletion, its items get the new label before it is deleted.
     retired = {entry.name.lower(): entry for entry in entries if entry.delete_after and entry.name.lower() in renamed}
     current = [(entry, defined.pop(entry.name.lower(), None)) for entry in entries if entry.name.lower() not in retired]
     changes: list[LabelEdit] = []
@@ -71,7 +71,7 @@ async def changes_for(entries: Collection[LabelEntry], labels: RepoLabels, now: 
 
         former = [(each, defined.pop(each.name.lower())) for each in entry.former() if each.name.lower() in defined]
         if former and not label:
-            _, label = former.pop(0)  # renaming it keeps it on every item, closed ones too
+            _, label = former.pop(0)  # a renamed label stays on all its items, closed ones too
         if not label:
             changes.append(Create(entry.applied_to(None)))
         elif entry.applied_to(label) != label:

@@ -23,7 +23,7 @@ def configure_logs(level: str, as_json: bool) -> None:
         structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
-        structlog.processors.format_exc_info,  # plain tracebacks: the pretty ones show variables, and so secrets
+        structlog.processors.format_exc_info,  # plain tracebacks: rich ones show local variables, and so secrets
     ]
     renderer: structlog.typing.Processor = structlog.processors.JSONRenderer()
     if not as_json:

@@ -120,7 +120,7 @@ async def _log_sign_in_link(app: App, settings: Settings) -> None:
     elif settings.has_identity:
         log.info("No admin can sign in with GitHub yet. For a link to the dashboard, run `prowbot admin-link`.")
     elif is_terminal or await services.database.read(_is_unused):
-        home = app.credentials.given.public_url or app.url  # a stored address may be that of a tunnel that has ended
+        home = app.credentials.given.public_url or app.url  # not the stored URL, which may be an expired tunnel's
         link = await setup_link(services.database, now, home)
         log.warning(f"To set prowbot up, open this link. It works once, for an hour: {link}")
     else:

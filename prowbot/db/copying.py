@@ -28,7 +28,7 @@ from prowbot.db.migrate import plugin_revisions, stored_revision, upgrade, upgra
 from prowbot.db.plugin_schemas import VERSION_TABLE, PluginSchema, plugin_tables_among
 from prowbot.db.sequences import continue_after, highest_id
 
-ROWS_AT_ONCE = 100  # a row can be a piece of a log
+ROWS_AT_ONCE = 100  # few, because a row can hold a large piece of a job's log
 NUL_SIGN = "\N{SYMBOL FOR NULL}"
 
 _KINDS = ("sqlite", "postgresql")
@@ -41,7 +41,8 @@ class CannotCopy(Exception):
 @dataclass(frozen=True, slots=True)
 class Copied:
     rows: dict[str, int] = field(default_factory=dict)  # by table
-    with_nul: Counter[str] = field(default_factory=Counter)  # by column, the texts that PostgreSQL would have refused
+    # By column, how many values had NUL replaced for PostgreSQL.
+    with_nul: Counter[str] = field(default_factory=Counter)
     left_out: Sequence[str] = ()  # tables that belong neither to prowbot nor to a plugin
 
 

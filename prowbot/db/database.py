@@ -31,13 +31,13 @@ _SQLITE_OUTAGES = {
     sqlite3.SQLITE_PROTOCOL,
     sqlite3.SQLITE_READONLY,
 }
-READ_ONLY = "25006"  # a standby, as after a failover
+READ_ONLY = "25006"  # PostgreSQL's error code for a write to a standby, as after a failover
 _NO_PRIVILEGE = "42501"
-_PAST_A_LIMIT = "54"  # such as a key too long for its index
+_PAST_A_LIMIT = "54"  # the class of errors such as a key that is too long for its index
 
 
 class Database:
-    """Runs functions of a connection, each in a transaction. One may be retried, so it must have no other effect."""
+    """Runs each given function in a transaction. A function may be retried, so it must have no other effect."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -105,7 +105,7 @@ def _check_url(url: str) -> None:
 
 
 def open_database(url: str) -> Database:
-    """Imports only the driver that it needs."""
+    """Open the database at a URL, importing only the driver that it needs."""
     _check_url(url)
     if url.startswith("sqlite"):
         from prowbot.db.sqlite import Sqlite
@@ -118,7 +118,7 @@ def open_database(url: str) -> Database:
 
 
 def is_outage(error: exc.DBAPIError) -> bool:
-    """Tell trouble with the database, which only delays work, from a faulty statement, which would always fail."""
+    """Return whether an error is an outage, which a retry may outlast, and not a fault in the statement."""
     if isinstance(error.orig, sqlite3.Error):
         return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in _SQLITE_OUTAGES
 

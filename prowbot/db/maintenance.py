@@ -15,7 +15,7 @@ from prowbot.db.tables import CacheRow
 
 BATCH = 100
 
-PROBE_BYTES = 1 << 20  # a full disk often still has room for a small write, and none for a webhook
+PROBE_BYTES = 1 << 20  # large, because a nearly full disk may take a small write and still refuse a webhook
 
 _PROBE_KEY = "write probe"
 
@@ -54,7 +54,7 @@ def probe_transactions(now: datetime, size: int) -> list[Work[None]]:
 
 @cache
 def _filler(size: int) -> bytes:
-    """Return random bytes, which PostgreSQL cannot compress. Cached, because a failed write is slow to free them."""
+    """Return random bytes, which PostgreSQL cannot compress. They are cached, as failed writes free their data late."""
     return os.urandom(size)
 
 

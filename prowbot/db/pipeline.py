@@ -1,6 +1,6 @@
 """Queues statements until a result is needed, then sends them to PostgreSQL in one round trip.
 
-This uses libpq's pipeline mode directly, because psycopg's own waits on the socket after every statement.
+This uses libpq's pipeline mode directly, because psycopg's pipeline waits on the socket after every statement.
 """
 
 import hashlib
@@ -77,9 +77,9 @@ class Pipeline:
             self.connection.close()
 
     def _send(self, statement: Statement) -> Iterator[Statement | None]:
-        """Send a statement, preparing it first if needed. Yield it for its own result, and None for the prepare's."""
+        """Send a statement, preparing it first if needed. Yield one entry for each result: None for a prepare."""
         if not (name := self._names.get(statement.sql)):
-            digest = hashlib.sha256(statement.sql.encode()).hexdigest()  # behind a pooler, processes share names
+            digest = hashlib.sha256(statement.sql.encode()).hexdigest()  # processes may share a pooled connection
             name = self._names[statement.sql] = f"prowbot_{digest[:32]}".encode()
             self._server.send_prepare(name, statement.sql.encode())
             yield None

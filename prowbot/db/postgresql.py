@@ -17,7 +17,7 @@ from prowbot.model.errors import Unavailable
 PIPELINE_THREADS = 6
 CONFLICT_RETRIES = 5  # a transaction that loses more deadlocks than this counts as an outage
 SILENCE_SECONDS = 10  # less than a lease, so that a vanished replica's locks end before its work is taken over
-ISOLATION = "READ COMMITTED"  # whoever gets a lane's lock must see what its last holder did
+ISOLATION = "READ COMMITTED"  # a transaction that gets a lane's lock must see what the last holder committed
 
 _TIMEOUTS = {
     "connect_timeout": 5,

@@ -24,7 +24,7 @@ class ReadOnly(Database):
 @contextmanager
 def open_read_only(url: str, schemas: Sequence[PluginSchema] = ()) -> Iterator[Database | None]:
     """Yield a read-only database, or None if there is none or it needs migrating. Raise if it is too new."""
-    with closing(open_database(url)) as usual:  # which connects to nothing yet
+    with closing(open_database(url)) as usual:  # this does not connect yet
         if not isinstance(usual, Sqlite):
             engine: Engine = usual.engine.execution_options(postgresql_readonly=True)
         elif (path := usual.path).exists():

@@ -45,7 +45,7 @@ def as_records(model: type[R], rows: Sequence[Sequence[object]]) -> list[R]:
     names, _ = _layout(model.__table__)
     records: list[R] = [class_mapper(model).class_manager.new_instance() for _ in rows]
     for record, row in zip(records, rows, strict=True):
-        vars(record).update(zip(names, row, strict=True))  # as the ORM loads rows: setting each is ten times slower
+        vars(record).update(zip(names, row, strict=True))  # like the ORM; ten times quicker than setattr
     return records
 
 

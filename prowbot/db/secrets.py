@@ -11,7 +11,7 @@ from prowbot.db.migrate import known_revision
 from prowbot.db.statements import upsert
 from prowbot.db.tables import SecretRow
 
-# Each group comes whole from the environment or from the database, so an App's id never meets another App's key.
+# A group is taken whole from the environment or the database, so one App's id is never used with another's key.
 _GROUPS = (
     ("github_token", "github_app_id", "github_private_key"),
     ("github_client_id", "github_client_secret"),
@@ -40,6 +40,6 @@ def with_stored_credentials(given: Settings) -> Settings:
     if not given.has_database:
         return given
     with closing(open_database(given.database)) as database, database.transaction(writing=False) as connection:
-        known_revision(connection)  # refuses a newer one
+        known_revision(connection)  # raises if a newer prowbot has migrated the database
         has_table = inspect(connection).has_table(SecretRow.__tablename__)
         return fill_in_settings(given, load_secrets(connection) if has_table else {})

@@ -108,7 +108,7 @@ class Sqlite(Database):
         with self._rolled_back_after(on_loop) as driver:
             changes = driver.total_changes
             values = [each.work(on_loop) for each in batch]
-            if driver.total_changes != changes:  # only this waits for the disk
+            if driver.total_changes != changes:  # the commit waits for the disk, so it runs in a thread
                 await asyncio.get_running_loop().run_in_executor(self._threads, driver.commit)
             return values
 

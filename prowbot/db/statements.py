@@ -26,8 +26,8 @@ from sqlalchemy.sql.functions import FunctionElement
 from prowbot.db.base import Base
 from prowbot.db.prepared import Prepared, Values
 
-LOCKS = 1024  # names are hashed onto these: PostgreSQL allows only some thousands, and a push can lock more lanes
-_keys = func.unnest(bindparam("keys", type_=ARRAY(BigInteger))).column_valued()  # in their order
+LOCKS = 1024  # names are hashed onto this many locks: one push can lock more lanes than PostgreSQL has locks
+_keys = func.unnest(bindparam("keys", type_=ARRAY(BigInteger))).column_valued()  # unnest keeps the sorted order
 _LOCK = Prepared(select(func.pg_advisory_xact_lock(_keys)))
 
 
@@ -57,7 +57,6 @@ def _append(table: Table) -> Prepared:
 
 
 def append(connection: Connection, model: type[Base], row: Values) -> None:
-    """Insert a row."""
     _append(model.__table__).send(connection, row)
 
 

@@ -15,7 +15,7 @@ class DeliveryRow(Base):
     __table_args__ = (
         Index("deliveries_by_age", "received_at"),
         Index("deliveries_by_item", "repo", "number"),
-        Index("deliveries_listed", "received_at", "id", "repo", "number", "event", "action"),  # spares the bodies
+        Index("deliveries_listed", "received_at", "id", "repo", "number", "event", "action"),  # avoids reading bodies
     )
 
     id: Mapped[str] = mapped_column(primary_key=True)
@@ -24,14 +24,14 @@ class DeliveryRow(Base):
     repo: Mapped[str]
     number: Mapped[int | None]
     received_at: Mapped[datetime]
-    body: Mapped[bytes]  # zlib
+    body: Mapped[bytes]  # compressed with zlib
 
 
 _IS_HEAD = text("due IS NOT NULL")
 
 
 class TaskRow(Base):
-    """Waiting or running work. Only the oldest task of a lane has a `due` time, which is its lease while it runs."""
+    """A waiting or running task. Only a lane's oldest task has `due`; while it runs, that is when its lease ends."""
 
     __tablename__ = "tasks"
     __table_args__ = (
@@ -47,13 +47,13 @@ class TaskRow(Base):
     background: Mapped[bool]
     created_at: Mapped[datetime]
     due: Mapped[datetime | None]
-    owner: Mapped[str | None]
-    claims: Mapped[int]
+    owner: Mapped[str | None]  # the process that holds the lease
+    claims: Mapped[int]  # how often the task has been claimed; also the fencing token
     failures: Mapped[int]
     error: Mapped[str | None]
     tenant: Mapped[str] = mapped_column(server_default="")  # the repository that it is for, if any
     delivery: Mapped[str | None]  # the webhook that led to it, for the log
-    crashes: Mapped[int] = mapped_column(server_default="0")  # processes in a row that died while they held it
+    crashes: Mapped[int] = mapped_column(server_default="0")  # how many processes in a row died while running it
 
 
 class TimerRow(Base):
@@ -123,9 +123,9 @@ class OutboxRow(Base):
     target: Mapped[str] = mapped_column(primary_key=True)
     channel: Mapped[str]
     write: Mapped[str]
-    digest: Mapped[str | None]  # None once GitHub may differ from `write`
-    asked_by: Mapped[str | None]
-    version: Mapped[int]
+    digest: Mapped[str | None]  # a hash of a comment's text; None once GitHub may differ from `write`
+    asked_by: Mapped[str | None]  # the login of the person whose command caused the write
+    version: Mapped[int]  # the id of the task that planned the write
     pending: Mapped[bool]
     may_exist: Mapped[bool]  # the comment may have been posted before this row existed
     applied_at: Mapped[datetime | None]  # by GitHub's clock
@@ -141,7 +141,7 @@ class CommandRow(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     text_kind: Mapped[str] = mapped_column(primary_key=True)
     text_id: Mapped[int] = mapped_column(primary_key=True)
-    identity: Mapped[str] = mapped_column(primary_key=True)
+    identity: Mapped[str] = mapped_column(primary_key=True)  # a hash of the command's words
 
 
 class AuditRow(Base):
@@ -204,7 +204,7 @@ class RepoRow(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     private: Mapped[bool]
-    checked_at: Mapped[datetime | None]  # None if GitHub must be asked
+    checked_at: Mapped[datetime | None]  # when `private` was last confirmed; None if GitHub must be asked
     former_names: Mapped[str] = mapped_column(server_default="[]")  # JSON
     github_id: Mapped[int | None] = mapped_column(default=None)  # None until its older rows have been checked
     owner_id: Mapped[int | None] = mapped_column(default=None)
@@ -220,7 +220,7 @@ class SecretRow(Base):
 
 
 class CheckRow(Base):
-    """The newest report that a webhook has brought of one check of a commit."""
+    """The newest webhook report about one check of a commit."""
 
     __tablename__ = "checks"
     __table_args__ = (Index("checks_by_age", "heard_at"),)
@@ -228,6 +228,6 @@ class CheckRow(Base):
     repo: Mapped[str] = mapped_column(primary_key=True)
     sha: Mapped[str] = mapped_column(primary_key=True)
     key: Mapped[str] = mapped_column(primary_key=True)
-    serial: Mapped[int]
-    heard_at: Mapped[datetime]
+    serial: Mapped[int]  # higher for a later report of the same check
+    heard_at: Mapped[datetime]  # when the webhook was handled
     data: Mapped[str]

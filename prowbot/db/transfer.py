@@ -48,7 +48,7 @@ def is_in_use(database: Database) -> bool:
         with closing(sqlite3.connect(f"{database.path.as_uri()}?mode=rw", uri=True, timeout=0)) as probe:
             probe.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
     except sqlite3.Error as error:
-        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY  # any other trouble is for the copy to report
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY  # the copy will report any other error
     return False
 
 
@@ -60,8 +60,8 @@ def _snapshot(database: Database) -> Iterator[Connection]:
         with _connected(database.path, "ro") as connection:
             yield connection
     else:
-        steady = database.engine.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
-        with steady.begin() as connection:
+        repeatable = database.engine.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+        with repeatable.begin() as connection:
             yield connection
 
 
@@ -91,7 +91,7 @@ def _fill_file(source: Connection, path: Path, revision: str, schemas: Sequence[
 @contextmanager
 def _new_file(path: Path) -> Iterator[Path]:
     """Yield a private temporary file, which is renamed to `path` once it is complete and on disk."""
-    for taken in (path, Path(f"{path}-wal"), Path(f"{path}-journal")):  # SQLite would play a stray journal into it
+    for taken in (path, Path(f"{path}-wal"), Path(f"{path}-journal")):  # SQLite would apply a leftover journal
         if os.path.lexists(taken):
             raise CannotCopy(f"{taken} exists, and is never overwritten: move it away, or choose another name")
     if not path.parent.is_dir():

@@ -22,7 +22,7 @@ class ChangeSet:
     tip: str
     commits: tuple[Commit, ...]  # oldest first, without merges
     arguments: tuple[str, ...]  # for `git cherry-pick -x`, to pick the change by hand
-    is_series: bool = False  # the commits lead from base to tip in one line, so they are the change
+    is_series: bool = False  # `commits` form a straight line from base to tip, with no merge
     merge: Commit | None = None  # the merge commit, where there was one
 
 
@@ -117,7 +117,7 @@ async def _start_of_rewritten(git: Git, merged: Commit, own: Sequence[Commit]) -
 
 
 async def _base_of_fast_forward(git: Git, merged: Commit, head: str, commit_count: int | None) -> str:
-    """Return where a pull request starts whose own commits are on the branch, without a merge commit of their own."""
+    """Return the commit before a pull request whose commits reached the branch unchanged, without a merge commit."""
     if merged.sha != head:
         point = await fork_point(git, merged.parents[0], head)
         if point != head:

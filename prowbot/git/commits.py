@@ -84,8 +84,8 @@ async def write(git: Git, tree: str, parents: Sequence[str], author: bytes, comm
 
 async def scaffold(git: Git, tree: str, parents: Sequence[str]) -> str:
     """Write a temporary commit that gives a tree parents, for use in merges. Such a commit is never pushed."""
-    nobody = b"prowbot <> 4000000000 +0000"  # dated after any real commit, which keeps git's walks short
-    return await write(git, tree, parents, nobody, nobody, b"scaffold\n")
+    identity = b"prowbot <> 4000000000 +0000"  # dated after any real commit, which keeps git's walks short
+    return await write(git, tree, parents, identity, identity, b"scaffold\n")
 
 
 def _commit(values: list[bytes]) -> Commit:

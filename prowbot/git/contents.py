@@ -33,7 +33,7 @@ async def read(git: Git, commit: str, paths: Sequence[str], max_files: int, max_
     files: dict[str, _Entry] = {}
     folders = 0
 
-    # One folder at a time, since a few small trees that repeat each other can list billions of files.
+    # List one folder at a time: a few small trees that refer to each other many times can expand to billions of files.
     while waiting:
         entry = waiting.pop()
         if entry.mode == FOLDER:

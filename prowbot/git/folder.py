@@ -34,7 +34,7 @@ class LastUse:
 
 
 class MirrorFolder:
-    """All methods block. All but `try_lock` and `last_use` must be called with the lock held."""
+    """A mirror's folder. Its methods block, and all but `try_lock` and `last_use` need the lock to be held."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -42,7 +42,7 @@ class MirrorFolder:
 
     @contextmanager
     def try_lock(self) -> Iterator[int | None]:
-        """Yield the descriptor that holds the lock, or None if it is taken. The file stays: others may have it open."""
+        """Yield the descriptor that holds the lock, or None if it is taken. The shared lock file is never deleted."""
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(self.path.with_suffix(".lock"), "a", opener=partial(os.open, mode=0o600)) as file:
             try:

@@ -47,7 +47,7 @@ class Merger:
 
     async def apply(self, base: Sequence[str], tip: str, tree: str) -> MergedTree:
         """Apply to `tree` what changed from `base` (an ancestor, or none for a root commit) to `tip`."""
-        # Before git 2.40, the only way to name the merge base is to make it one.
+        # Git before 2.40 has no `--merge-base`, so `tree` gets a temporary commit whose parent is `base`.
         return await self.merge(await commits.scaffold(self._git, tree, base), tip)
 
 
@@ -71,8 +71,8 @@ async def merging_into(git: Git, commit: str) -> AsyncIterator[Merger]:
 class TrialMerge:
     """The result of a trial merge. `commit` is None if the two do not merge."""
 
-    commit: str | None  # None if the two do not merge
-    conflicts: tuple[str, ...] = ()  # may be empty even then, as when they have no history in common
+    commit: str | None
+    conflicts: tuple[str, ...] = ()  # may be empty for a failed merge, as when the commits share no history
 
 
 async def trial_merge(git: Git, base: str, head: str) -> TrialMerge:

@@ -20,7 +20,7 @@ from prowbot.model.items import ChangedFile
 
 COMMIT_ID = re.compile(r"[0-9a-f]{40}")
 PLAUSIBLE_BRANCH = re.compile(r"(?!-|HEAD$)[^\0\ud800-\udfff]{1,1000}")
-PLAIN_BRANCH = re.compile(r"[\w-]+(/[\w-]+|\.[0-9xz][\w-]*)*", re.ASCII)  # git need not be asked about these
+PLAIN_BRANCH = re.compile(r"[\w-]+(/[\w-]+|\.[0-9xz][\w-]*)*", re.ASCII)  # valid without asking git
 
 
 class Mirror:

@@ -33,7 +33,7 @@ PACKING = {
 
 
 def mirror_name(repo_id: int, copy: str = "") -> str:
-    """Name a mirror by GitHub's id, so that it follows a rename and a namesake gets none of its commits."""
+    """Name a mirror by repository id, so that it survives a rename and is not given to the name's next holder."""
     return f"repository-{repo_id}-{copy}" if copy else f"repository-{repo_id}"
 
 
@@ -43,11 +43,11 @@ class Mirrors:
         self._clock = clock
         self._max_bytes = max_bytes
         self._has_git = False
-        self._trials: TrialCache = LRUCache(MAX_TRIALS)  # each job of a pull request asks for the same one
+        self._trials: TrialCache = LRUCache(MAX_TRIALS)  # all jobs of a pull request need the same trial merge
 
     @asynccontextmanager
     async def open(self, repo: str, remote: Remote) -> AsyncIterator[Mirror]:
-        """Lock a mirror against all other tasks and processes, and yield it. Opening it again inside would wait."""
+        """Lock a mirror against all other tasks and processes, and yield it. The lock is not reentrant."""
         folder = MirrorFolder(self._root / f"{quote(repo.lower(), safe='')}.git")
         asked_at = time.time_ns()
         async with _locked(folder, repo) as lock:

@@ -46,7 +46,7 @@ async def pick(git: Git, change: ChangeSet, onto: str, committer: bytes, reword:
         if whole.is_clean and whole.tree == start:
             return Empty()
 
-        # A linear series is picked as git would. Other commits are kept apart only if they add up to the whole change.
+        # A linear series is picked as git would. Other commits stay separate only if they add up to the whole change.
         steps = await _one_by_one(merger, change.commits, start) if whole.is_clean or change.is_series else None
 
     if steps is not None and change.is_series:

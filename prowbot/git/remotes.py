@@ -96,7 +96,7 @@ async def _run(git: Git, remote: Remote, seconds: float, *command: str, refspecs
     if answer and int(answer[1]) == HTTPStatus.MOVED_PERMANENTLY and remote.on_redirect:
         await remote.on_redirect()
 
-    # A server or a proxy may repeat the request in its complaint.
+    # An error from a server or a proxy may quote the request, with its token.
     output, errors = result.output, result.errors
     for secret in secrets:
         output = output.replace(secret.encode(), b"***")
@@ -115,7 +115,7 @@ def _failure(git: Git, errors: str) -> Exception:
         if re.search(pattern, errors):
             return _refusal("the token is missing or was not accepted" if status == 401 else reason, status)
 
-    # Git also speaks of corruption when it is the remote's, which a new mirror would not cure.
+    # Git reports the remote's corruption in the same words, and rebuilding the mirror would not fix that.
     if DAMAGE.search(errors) and not git.is_new and "on the remote side" not in errors:
         return git.failure(errors)
     return Unavailable(reason)

@@ -110,7 +110,7 @@ class Admin:
         return None if listed is None else set(str(listed).replace(",", " ").split())
 
     async def labels(self, repo: str) -> "RepoLabels":
-        """Open a repository's labels under its current name, as PyGithub takes a redirected write for a success."""
+        """Open a repository's labels by its current name, because PyGithub treats a redirected write as a success."""
         session = RepoSession(self._client, self._tokens, repo, background=False)
         return RepoLabels(self, self._tokens, (await Repo(session).identity()).name)
 

@@ -12,7 +12,7 @@ from prowbot.model.errors import Unavailable
 
 # Background work may create a comment only while fewer than these were created, by any work, in the period.
 BACKGROUND_COMMENTS = {timedelta(minutes=1): 40, timedelta(hours=1): 250}
-# Background work may always create this many, or it would never get a turn where people are busy.
+# Background work may always create this many comments, so that it still gets a turn when people are busy.
 ASSURED_COMMENTS = {timedelta(minutes=1): 20, timedelta(hours=1): 50}
 
 FIRST_PAUSE = timedelta(minutes=1)

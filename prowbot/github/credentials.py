@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 REFRESH_EARLY = timedelta(minutes=5)
 NOT_INSTALLED_TTL = timedelta(minutes=10)  # before asking again whether an organisation has installed the App
-LOOK_UP_SECONDS = 0.5  # to wait for another repository's look-up of the same installation, which may hang
+LOOK_UP_SECONDS = 0.5  # how long to wait for another task's look-up of the same installation, which may hang
 
 _NO_CREDENTIALS = (
     "there are no GitHub credentials: "
@@ -176,7 +176,7 @@ class App:
         return bearer
 
     async def require_installed(self, repo: str) -> None:
-        """Raise Refused if the installation leaves a repository out. Its token could still read a public one."""
+        """Raise Refused if the App is not installed on a repository. Reading a public one would succeed anyway."""
         if await self._look_up(repo) is None:
             raise _not_installed(repo)
 

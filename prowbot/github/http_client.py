@@ -21,7 +21,7 @@ from prowbot.model.fairness import spare_share
 TIMEOUT_SECONDS = 10  # to connect, and for each read
 TOTAL_SECONDS = 120  # for a response that keeps trickling in
 IDLE_SECONDS = 60
-CONNECTIONS = 32  # 96 with the spare slots, and GitHub allows 100
+CONNECTIONS = 32  # with the spare slots this makes 96, and GitHub allows 100 concurrent requests
 HEADER_BYTES = 64 << 10
 
 # Without a version, GitHub answers in whichever is its default at the time (api-versions.md in github/docs).
@@ -141,7 +141,7 @@ def _proxy_for(url: str) -> str | None:
 
 
 async def _prevent_retry(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """Hide the errors after which aiohttp repeats a PUT: the response to a second merge would mask the first."""
+    """Stop aiohttp from repeating a PUT after a lost connection: a second merge's response would hide the first's."""
     try:
         return await send(request)
     except aiohttp.ClientConnectorError:
@@ -187,7 +187,7 @@ class RequestLimit:
             waiting = self._waiting.pop(repo)
             admitted = waiting.popleft()
             if waiting:
-                self._waiting[repo] = waiting  # at the end, so that equals take turns
+                self._waiting[repo] = waiting  # moved to the end, so that repositories take turns
             if not admitted.cancelled():
                 self._running[repo] += 1
                 admitted.set_result(None)

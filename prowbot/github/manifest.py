@@ -8,7 +8,7 @@ from pydantic import BaseModel, SecretStr
 
 from prowbot.github.messages import path
 
-MAX_NAME = 34  # GitHub's
+MAX_NAME = 34  # GitHub's limit for an App's name
 
 
 class Permission(NamedTuple):

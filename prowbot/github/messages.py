@@ -18,7 +18,7 @@ GRAPHQL = "/graphql"
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
-_SUSPECT = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
+_MAY_BE_UNSTORABLE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
 _ESCAPE = re.compile(
     r"""
       \\\\                                           # an escaped backslash: what follows it is plain text
@@ -103,7 +103,7 @@ def _describe(error: object) -> str:
 def decode(body: bytes) -> object:
     """Read JSON. NUL and lone surrogates, which a database would refuse, become U+FFFD."""
     text = body.decode(errors="replace")
-    if _SUSPECT.search(text):
+    if _MAY_BE_UNSTORABLE.search(text):
         text = _ESCAPE.sub(lambda escape: "\ufffd" if escape["unstorable"] else escape[0], text)
 
     try:

@@ -227,8 +227,6 @@ class Review(BaseModel):
 
 
 class StatusReport(BaseModel):
-    """A commit status."""
-
     id: _ReportId = 0
     context: str
     state: str
@@ -270,8 +268,6 @@ class _RunReport(BaseModel):
 
 
 class CheckRunReport(_RunReport):
-    """A check run."""
-
     head_sha: str
     started_at: Time | None = None
     app: _Reference | None = None
@@ -298,8 +294,6 @@ class CheckRunReport(_RunReport):
 
 
 class WorkflowReport(_RunReport):
-    """A GitHub Actions workflow run."""
-
     head_sha: str
     head_branch: str | None = None
     workflow_id: _ReportId = 0
@@ -309,7 +303,8 @@ class WorkflowReport(_RunReport):
     run_started_at: Time | None = None
 
     def to_run(self) -> WorkflowRun:
-        # GitHub shows such a run as completed. The status "waiting" is about a deployment's reviewers instead.
+        # A run that awaits approval shows as completed, with this conclusion. GitHub uses "waiting" only for
+        # deployments.
         waits = self.conclusion == "action_required"
         failed = self.conclusion not in (None, *PASSING_CONCLUSIONS) and not waits
         return WorkflowRun(self.id, self.name or "", failed=failed, awaits_approval=waits)

@@ -172,8 +172,8 @@ class RateLimitedClient:
         response = await self._send_once(Request("GET", path("repos", *redirect.name.split("/"))), bearer, background)
         if isinstance(error := error_for(response, bearer.token), Unavailable):
             raise error
-        whole = repository_redirect(response)
-        return whole is not None and whole.id == redirect.id
+        of_repository = repository_redirect(response)
+        return of_repository is not None and of_repository.id == redirect.id
 
     async def _is_about_new_item(self, request: Request) -> bool:
         addressed = item_addressed_by(request)

@@ -44,7 +44,7 @@ class RepoSession:
         return path("repos", self.owner, self._name, *segments)
 
     async def check_repository(self) -> None:
-        """Raise if the repository's name has passed to another. A request whose path has the name checks by itself."""
+        """Raise if another repository has taken this name. Requests with the name in their path do this already."""
         await self._client.check_repository(self.repo)
 
     async def send(self, request: Request) -> Response:
@@ -107,7 +107,7 @@ def _next_query(response: Response, query: dict[str, str], rows: int, page_numbe
     if linked := linked_query(response):
         return linked
 
-    # An ETag covers the rows alone: what was the last page may have gained a successor since it was cached.
+    # An ETag does not cover the Link header, so a full page that was the last when cached may have a next page now.
     if response.status == 304 and rows >= PAGE_SIZE:
         return query | {"page": str(page_number + 1)}
     return None

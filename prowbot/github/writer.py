@@ -18,16 +18,14 @@ from prowbot.model.errors import Forbidden, Invalid
 from prowbot.model.items import Item, TextKind
 
 ASSIGNEES_PER_REQUEST = 10
-FEW_REVIEWERS = 3  # so few that asking for each costs no more than finding out who has access
-MAX_REVIEWERS = 15  # GitHub's
+FEW_REVIEWERS = 3  # up to this many, one request for each costs no more than listing who has access
+MAX_REVIEWERS = 15  # GitHub's limit for one pull request
 MAX_STATUS_DESCRIPTION = 140
-MAX_CHECK_SUMMARY = 65_535 // 4  # GitHub counts bytes here
+MAX_CHECK_SUMMARY = 65_535 // 4  # GitHub's limit is in bytes, and a character can take four
 
 
 @dataclass(frozen=True, slots=True)
 class WriteResult:
-    """The result of a write."""
-
     at: datetime  # by GitHub's clock, so that it compares with the times in payloads
     dropped: frozenset[str] = frozenset()  # the people or teams that GitHub would not take
     id: int | None = None  # set if the write created a comment

@@ -40,7 +40,7 @@ class Accounts:
 
     def __init__(self, logins: Logins) -> None:
         self.logins = dict(logins)
-        self._ids = {login: id for id, login in logins.items()}  # an old login stays, for a handler that still has it
+        self._ids = {login: id for id, login in logins.items()}  # old logins are kept, as a handler may still use one
 
     def record(self, logins: Logins) -> None:
         """Record the logins that GitHub has just shown for these accounts."""

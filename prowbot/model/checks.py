@@ -27,8 +27,6 @@ class Status:
 
 @dataclass(frozen=True, slots=True)
 class WorkflowRun:
-    """A run of a GitHub Actions workflow."""
-
     id: int
     name: str
     failed: bool  # never while it runs or awaits approval
@@ -63,7 +61,7 @@ class Check:
     at: datetime | None = None
     identity: str = ""  # tells apart checks that have the same name
     suite: int = 0  # GitHub's check suite, which a workflow run shares with its jobs
-    is_substitute: bool = False  # a bot set it in place of the check's own result
+    is_substitute: bool = False  # set for an `/override`, a `/skip`, or another pull request with this head
     branch: str = ""  # the head branch that a workflow ran for
     app: int = 0  # the id of the GitHub App that made a check run
 
@@ -73,10 +71,8 @@ class Check:
         return f"{self.source} {self.identity or self.name}{suite}"
 
     def is_job_of(self, workflow: "Check") -> bool:
-        return (self.source, workflow.source) == (
-            CheckSource.CHECK_RUN,
-            CheckSource.WORKFLOW,
-        ) and self.suite == workflow.suite
+        sources = self.source, workflow.source
+        return sources == (CheckSource.CHECK_RUN, CheckSource.WORKFLOW) and self.suite == workflow.suite
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +84,7 @@ class MergeRules:
     has_merge_queue: bool = False  # GitHub's own, which the bot may not bypass
 
     def tied_to_others(self, app: int | None) -> frozenset[str]:
-        """Return the required checks that GitHub does not accept from this App, or with None, from an account."""
+        """Return the required checks that this App may not pass. Pass None if the bot is a user account."""
         return frozenset(name for name, wanted in self.tied if wanted != app)
 
     def unreported(self, checks: Sequence[Check]) -> frozenset[str]:
@@ -125,7 +121,7 @@ def newest_checks(checks: Iterable[Check], head_branch: str) -> tuple[Check, ...
     """Drop each report that a later one of the same check has replaced.
 
     Jobs of one name in two workflows, or from two Apps, are different checks. A workflow that runs again on a commit
-    may get a new suite, so a job is known by its workflow wherever that is known.
+    may get a new suite, so jobs are grouped by their workflow where that is known.
     """
     reports = _without_other_branches(sorted(checks, key=lambda check: check.serial), head_branch)
     workflow_runs = [check for check in reports if check.source is CheckSource.WORKFLOW]

@@ -6,8 +6,8 @@ MIN_SPARE = 12
 def spare_share(limit: int, running: int) -> int:
     """Return how much work a repository may have running once `limit` is reached and only spare slots are left.
 
-    A single busy repository gets the whole limit, and the total never passes the limit plus the spare slots. The second
-    half of the spare slots goes one to a repository, so that it takes many repositories to use them up.
+    A single busy repository gets the whole limit, and the total never passes the limit plus the spare slots. In the
+    second half of the spare slots a repository gets only one, so it takes many repositories to use them up.
     """
     spare = max(2 * limit, MIN_SPARE)
     if running < limit + spare // 2:

@@ -47,11 +47,11 @@ class Pull:
     base_ref: str
     base_sha: str | None = field(default=None, compare=False)  # the tip that the diff was reviewed against
     draft: bool = False
-    reviewers: frozenset[str] = frozenset()  # asked and yet to answer: logins, and teams as "org/slug"
-    changed_files: int | None = None  # review webhooks and lists leave it out
-    commits: int | None = None  # likewise
+    reviewers: frozenset[str] = frozenset()  # pending review requests: logins, and teams as "org/slug"
+    changed_files: int | None = None  # None in review webhooks and in lists, like `commits`
+    commits: int | None = None
     merge_sha: str | None = None  # only once merged
-    stack_base: str | None = None  # the branch into which its stack merges, if GitHub has it in one
+    stack_base: str | None = None  # for a pull request in one of GitHub's stacks, the branch that the stack merges into
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -157,8 +157,6 @@ class Change:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LabelChange(Change):
-    """Someone added or removed a label."""
-
     label: str
     added: bool
 

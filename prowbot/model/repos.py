@@ -5,7 +5,7 @@ from datetime import datetime
 
 from prowbot.model.errors import Unavailable
 
-_RETIRED = "~"  # GitHub allows it in no name
+_RETIRED = "~"  # never part of a real repository's name
 
 PLAIN_COLOR = "ededed"  # GitHub's colour for a label that it creates on first use
 
@@ -39,7 +39,7 @@ def owner_of(name: str) -> str:
 
 
 def retired_name(name: str, id: int | None) -> str:
-    """Return the name, `org/repo~ID`, that rows get once their repository has lost its own name or is unknown."""
+    """Return `org/repo~ID`, under which rows are kept once their repository has lost its name. An unknown id is 0."""
     return f"{without_id(name)}{_RETIRED}{id or 0}"
 
 

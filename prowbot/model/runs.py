@@ -11,8 +11,8 @@ class JobKind(StrEnum):
     PRESUBMIT = "presubmit"
     POSTSUBMIT = "postsubmit"
     PERIODIC = "periodic"
-    BATCH = "batch"  # no job has this kind: a run of a presubmit on several pull requests at once
-    TERRAFORM = "terraform"  # no job has this kind: a plan or an apply
+    BATCH = "batch"  # for runs only: a presubmit that tests several pull requests at once
+    TERRAFORM = "terraform"  # for runs only: a plan or an apply
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,7 +20,7 @@ class PullToTest:
     """A pull request to merge into a checkout."""
 
     number: int
-    sha: str  # in an extra ref, empty for its head when the job starts
+    sha: str  # may be empty in a job's `extra_refs`, which means the head when the job starts
     author: str
     title: str
     head_ref: str
@@ -70,11 +70,11 @@ class RunSpec:
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     decorate: bool = False
-    variables: Mapping[str, str]  # Prow's, but for ARTIFACTS and GOPATH, which the runner sets
+    variables: Mapping[str, str]  # Prow's job variables, except ARTIFACTS and GOPATH, which the runner sets
     checkouts: tuple[Checkout, ...] = ()
     timeout: timedelta
     grace_period: timedelta
-    provisions: RunExtras | None = None
+    provisions: RunExtras | None = None  # set only for a Terraform run
     queue: str = ""  # the job's `job_queue_name`
     may_restart: bool = False  # whether a job that was interrupted starts again
     allowed_sources: tuple[str, ...] = ()  # repositories and addresses that a submodule or a `clone_uri` may name
@@ -92,7 +92,7 @@ class RunState(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
     SUCCESS = "success"
-    FAILURE = "failure"  # the job's own, a timeout included
+    FAILURE = "failure"  # the job failed or timed out
     ERROR = "error"  # the job could not be run
     ABORTED = "aborted"
 

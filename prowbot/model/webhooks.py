@@ -41,11 +41,11 @@ class ItemWebhook:
     actor: str
     actor_id: int | None = field(default=None, compare=False)
     item: Item
-    text: Text | None = None  # the description too, when it is new or edited
+    text: Text | None = None  # the comment or review, or the description if that is new or edited
     previous_body: str | None = None  # set if the text was edited
     is_editor_unknown: bool = False  # the edit's webhook was lost, so only commands that restrict may run
     label: str | None = None
-    labeled_at: datetime | None = None  # if the label's webhook was lost; the head may have moved since
+    labeled_at: datetime | None = None  # when the label was added; set only in a webhook rebuilt from the history
     person: str | None = None  # the assignee or reviewer who was added or removed
     previous_title: str | None = None
     previous_head: str | None = None

@@ -108,7 +108,7 @@ class Merging(ReaderTopic):
         bypasses = [await self._may_bypass(rule) for rule in rules if rule.type == "merge_queue"]
         return MergeRules(
             required=frozenset(name for name, _ in required),
-            tied=frozenset((name, app) for name, app in required if app and app > 0),  # -1 stands for any App
+            tied=frozenset((name, app) for name, app in required if app and app > 0),  # -1 means any App
             has_merge_queue=not all(bypasses),
         )
 

@@ -12,9 +12,9 @@ from prowbot.github.session import ReaderTopic, read_all
 from prowbot.model.errors import NotYet
 from prowbot.model.items import ChangedFile, Item, State
 
-MAX_LISTED_COMMITS = 250  # GitHub's
+MAX_LISTED_COMMITS = 250  # the most commits that GitHub lists for a pull request
 
-MAX_COMPARED_FILES = 300  # GitHub's: "Compare two commits"
+MAX_COMPARED_FILES = 300  # the most files that GitHub's "Compare two commits" lists
 
 _LINE_NUMBERS = re.compile(r"^@@ -[\d,]+ \+[\d,]+ @@", re.MULTILINE)
 
@@ -142,7 +142,7 @@ class Diffs(ReaderTopic):
     async def files(self, number: int, head_sha: str) -> FileList:
         """List up to 3,000 of a pull request's files. The route takes no commit, so each row's link is checked.
 
-        A removed file's link may name the base, where the file still exists, so it cannot disprove the list.
+        A removed file's link may name the base, where the file still exists, so removed files are not checked.
         """
         rows = await read_all(self._session, _File, self._session.path("pulls", number, "files"))
         of_others = [row for row in rows if row.status != "removed" and row.commit not in (head_sha, None)]

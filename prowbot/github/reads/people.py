@@ -107,7 +107,7 @@ class People:
             return []
 
     async def _find(self, *segments: str) -> Response | None:
-        """Get a path, or return None for a 404, by which these routes say no."""
+        """Get a path. Return None for a 404, which is how these routes answer "no"."""
         try:
             return await self._session.send(Request("GET", path(*segments), revalidate=True))
         except Moved:

@@ -47,7 +47,8 @@ async def clone(rest: RestApi, parent: FullBug, release: str) -> FullBug:
     }
     descriptions = {bug: await _description(rest, bug) for bug in sorted(relatives)}
 
-    # If a sibling depended on this clone, it would fail its branch's rules, and chaining the two would be a cycle.
+    # The clone blocks the same bugs as its parent, except the parent's other clones. Those would fail their branch
+    # rules if they depended on it, and linking the two in the right order later would make a cycle.
     inherited = [
         bug.id
         for bug in blocked.values()

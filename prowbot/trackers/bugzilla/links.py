@@ -77,7 +77,7 @@ class Links:
         except BugzillaRefused as refusal:
             if self._site == f"{GITHUB_COM}/" or refusal.code != ErrorCode.BAD_LINK:
                 raise
-            # Bugzilla/BugUrl/GitHub.pm in Bugzilla's source
+            # See Bugzilla/BugUrl/GitHub.pm in Bugzilla's source.
             cause = "stock Bugzilla links only to github.com, so the bug will not wait for this pull request to merge"
             raise Refused(cause, refusal.status) from None
 

@@ -108,7 +108,7 @@ class BugResponse(BaseModel):
 
 class SearchResponse(BaseModel):
     bugs: list[BugPayload]
-    total_matches: int = 0  # only in Red Hat's
+    total_matches: int = 0  # only Red Hat's Bugzilla sends this
 
 
 class Comment(BaseModel):
@@ -116,7 +116,7 @@ class Comment(BaseModel):
     creator: str = ""
     creation_time: datetime
     is_private: bool
-    private_groups: list[str] | None = None  # Red Hat's can narrow a private comment further
+    private_groups: list[str] | None = None  # Red Hat's Bugzilla can limit a private comment to these groups
 
 
 class BugComments(BaseModel):
@@ -140,7 +140,7 @@ class RestApi:
         self._transport = transport
 
     async def bug(self, bug: int) -> FullBug:
-        # Either flavour ignores the names of fields that it lacks.
+        # Both stock and Red Hat's Bugzilla ignore field names that they do not have.
         answer = await self._transport.get(BugResponse, f"bug/{bug}", include_fields=",".join(FullBug.model_fields))
         return answer.bugs[0]
 
@@ -154,7 +154,7 @@ class RestApi:
             page = {bug.id: bug for bug in matches.bugs if bug.id in batch}
             found |= page
 
-            # Red Hat's gives 20 results at most to a caller without a key.
+            # Red Hat's Bugzilla returns at most 20 results without an API key, so ask again for the rest.
             if page and matches.total_matches > len(matches.bugs):
                 waiting = [bug for bug in batch if bug not in page] + waiting
         return found
