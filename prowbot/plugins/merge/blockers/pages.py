@@ -9,11 +9,14 @@ from datetime import datetime
 from itertools import groupby
 from typing import Any
 
+import structlog
 from aiohttp import web
+from markupsafe import Markup
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
-from prowbot.api import Access, Alert, ItemRef, Nav, PageRequest, Pages, State, View
+from prowbot.api import Access, Alert, Item, ItemRef, Nav, PageRequest, Pages, State, View
 from prowbot.dashboard import Listing
+from prowbot.dashboard.pages import Panel
 from prowbot.dashboard.rendering import render
 from prowbot.dashboard.request import ITEM
 from prowbot.db.statements import contains_text
@@ -31,8 +34,10 @@ from prowbot.plugins.merge.blockers.summary import (
     tagged,
 )
 
+log = structlog.get_logger()
 pages = Pages(__package__)
 MAX_WORDS = 8
+PANEL_FAILED = Markup('<p class="notice warn">A section of this page failed to load. The server log has the cause.</p>')
 
 
 @pages.page("/pulls", Access.ANYONE, Nav("Pull requests", "pull", "Work", 20))
@@ -46,10 +51,19 @@ async def pull(request: PageRequest) -> View:
     found = await _find(request)
     declared = [(order, each.package, panel) for each in request.all_pages for order, panel in each.panels]
     in_order = sorted(declared, key=lambda entry: entry[0]) if found.item.is_pull else []
-    views = await asyncio.gather(*(panel(request, found.item) for _, _, panel in in_order))
-    panels = [render(package, view, request) for (_, package, _), view in zip(in_order, views, strict=True) if view]
+    panels = await asyncio.gather(*(_render_panel(request, found.item, *entry[1:]) for entry in in_order))
     groups = await timeline(request, found.item.ref)
     return View("pull.html", item=found.item, blockers=found.blockers, panels=panels, groups=groups)
+
+
+async def _render_panel(request: PageRequest, item: Item, package: str, panel: Panel) -> str:
+    """Return a plugin's panel as HTML, or a notice if the panel fails, so that the rest of the page still shows."""
+    try:
+        view = await panel(request, item)
+        return render(package, view, request) if view else ""
+    except Exception:
+        log.exception("a panel failed", package=package, item=str(item.ref))
+        return PANEL_FAILED
 
 
 @pages.page("/api/v1/pulls", Access.ANYONE)
