@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from prowbot.owners import Layout, Owners, judge, suggest
+from prowbot.owners import Layout, Owners, compute_coverage, suggest
 
 LAYOUT = Layout()
 OWNERS_FILES = 490
@@ -78,9 +78,9 @@ def main() -> None:
     approvers = sorted(build().approvers("README.md").everyone)[:1]
     for count in (3_000, 30_000, 100_000):
         paths = changed_files(sources, count, chance)
-        times = sorted(milliseconds(partial(judge, build(), paths, approvers)) for _ in range(RUNS))
+        times = sorted(milliseconds(partial(compute_coverage, build(), paths, approvers)) for _ in range(RUNS))
         verdict = f"{times[0]:.0f} ms (best of {RUNS}; median {times[RUNS // 2]:.0f})"
-        coverage = judge(build(), paths, approvers)
+        coverage = compute_coverage(build(), paths, approvers)
         picking = milliseconds(partial(suggest, coverage, author=None, assignees=(), seed=1))
         print(f"{count:,} files in {len(coverage.areas)} areas: verdict {verdict}, suggestions {picking:.0f} ms")
 

@@ -8,7 +8,7 @@ from prowbot import PLUGIN_GROUP
 from prowbot.cli import bug, config, db, dead_letters, doctor, labels, owners, serve, shadow, simulate, triage
 from prowbot.cli.installation import exit_on_error
 
-# Rich's help takes longer to import than all the rest of `--help`.
+# Rich markup is off, because importing Rich takes longer than all the rest of `--help`.
 main = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
@@ -29,7 +29,7 @@ def global_options(
     """GitHub chat-ops with Prow's commands, config and OWNERS files."""
     from importlib.metadata import entry_points
 
-    if entry_points(group=PLUGIN_GROUP):  # otherwise no plugin can be broken, and quick commands skip the slow import
+    if entry_points(group=PLUGIN_GROUP):  # report a broken installed plugin; without any, skip the slow import
         with exit_on_error():
             from prowbot.plugins import load_plugins
 

@@ -22,15 +22,15 @@ def serve(
     import gc
     import sys
 
-    sys.setswitchinterval(0.0005)  # a thread that is back from the database should not wait 5 ms for its turn
-    gc.disable()  # imports make many objects and no garbage; searching them would slow each restart
+    sys.setswitchinterval(0.0005)  # by default, a database thread would wait up to 5 ms for the GIL
+    gc.disable()  # imports create many objects and no garbage, so collecting would only slow the start
     with exit_on_error():
         from prowbot.config.settings import load_settings
         from prowbot.logs import configure_logs
         from prowbot.server import serve_until_stopped
 
         gc.freeze()
-        gc.set_threshold(10_000)  # an event makes thousands of objects, and nearly all end without the collector
+        gc.set_threshold(10_000)  # collect less often: reference counting frees nearly all of an event's objects
         gc.enable()
         settings = load_settings().model_copy(update={"role": role} if role else {})
         configure_logs(settings.log_level, as_json=settings.log_format == "json")
@@ -61,7 +61,7 @@ def demo(
     ] = False,
 ) -> None:
     """Serve the dashboard for a simulated project, on this machine only, until Ctrl-C."""
-    if not narrate:  # before the imports, which take a moment too
+    if not narrate:  # printed before the slow imports
         typer.echo("Playing twelve days of a simulated project through the bot, which takes about 15 seconds…")
 
     import asyncio
@@ -75,6 +75,6 @@ def demo(
     from prowbot.demo.server import serve_demo
     from prowbot.logs import configure_logs
 
-    configure_logs("warning" if narrate else "critical", as_json=False)  # the served stories fail on purpose
+    configure_logs("warning" if narrate else "critical", as_json=False)  # some served stories cause errors on purpose
     with exit_on_error():
         asyncio.run(play(Console()) if narrate else serve_demo(port, typer.echo))

@@ -1,4 +1,4 @@
-"""Reads the config folder. Plugins declare their own sections, so nothing here knows a plugin."""
+"""Reads the config folder. Plugins declare their own sections, so this package imports no plugin."""
 
 from prowbot.config.folder import fingerprint
 from prowbot.config.loading import Config, ConfigError, load_config

@@ -1,4 +1,4 @@
-"""Closes the data folder and the SQLite database to the machine's other users: they hold private repositories' text."""
+"""Hides the data folder and the SQLite database from other users, because they hold private repositories' text."""
 
 import os
 import stat
@@ -21,7 +21,7 @@ def prepare_data(settings: Settings) -> None:
     """
     settings.make_data_dir()
     folder = settings.data_dir.resolve()
-    if not folder.stat().st_mode & stat.S_ISVTX:  # such as /tmp, which is shared on purpose
+    if not folder.stat().st_mode & stat.S_ISVTX:  # a sticky folder, such as /tmp, is shared on purpose
         with suppress(OSError):  # a volume may belong to root; the files in it are still made private
             _make_private(folder)
 

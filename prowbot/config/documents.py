@@ -20,9 +20,9 @@ from prowbot.formats.problems import Problem
 from prowbot.formats.yaml import Yaml, YamlList, YamlMap
 
 _FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml")
-_OWN_KEYS = {"plugins.yaml": {"plugins", "external_plugins"}, "config.yaml": JOB_KEYS}  # read without a section
+_OWN_KEYS = {"plugins.yaml": {"plugins", "external_plugins"}, "config.yaml": JOB_KEYS}  # keys that no Section declares
 _PROW_KEYS = {"plugins.yaml": PROW_PLUGIN_KEYS, "config.yaml": PROW_CONFIG_KEYS | UNNEEDED_CONFIG_KEYS}
-_ANY = "*"  # every other key, as written; the named ones match in any letter case
+_ANY = "*"  # in a rule, matches every key that the rule does not name; named keys match in any letter case
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,14 +44,14 @@ class FolderReader:
     def version(self) -> str:
         return self._digest.hexdigest()[:16]
 
-    def count(self, name: str, content: bytes) -> None:
+    def add_to_version(self, name: str, content: bytes) -> None:
         self._digest.update(hashlib.sha256(os.fsencode(name) + b"\0" + content).digest())
 
     def read(self, name: str, reader: Reader) -> bytes:
         path = self._directory / name
         try:
-            if path.exists() or path.is_symlink():  # a broken link must not pass for a file that was left out
-                self.count(name, content := content_of(path))
+            if path.exists() or path.is_symlink():  # a broken link is an error, not a missing optional file
+                self.add_to_version(name, content := content_of(path))
                 return content
         except OSError as error:
             reader.errors.append(Problem(name, None, f"cannot be read: {error.strerror}"))
@@ -74,7 +74,7 @@ class FolderReader:
         return documents
 
     def _supplements(self, reader: Reader) -> list[str]:
-        found: dict[Path, str] = {}  # a file that two links lead to is read once
+        found: dict[Path, str] = {}  # by real path, so that a file with two links is read once
         try:
             for path in walk(self._directory):
                 name = path.relative_to(self._directory).as_posix()
@@ -112,7 +112,7 @@ def _top_level(document: Node, reader: Reader, known: set[str]) -> dict[str, Nod
         elif key not in prows and key != HOME_FOR_ANCHORS:
             reader.unknown_key(node, key, known | prows)
         elif key in prows - UNNEEDED_CONFIG_KEYS - LEFT_OUT_KEYS:
-            reader.lack(node, "not supported", f"keys in {reader.file}", key)
+            reader.warn_unsupported(node, "not supported", f"keys in {reader.file}", key)
     return {key: node for key, node in nodes.items() if node.value is not None}
 
 
@@ -183,7 +183,7 @@ def _apply(rule: _Rule, into: YamlMap, key: str, node: Node, reader: Reader, kno
     else:
         if into.get(key) is None:
             into.put(key, YamlList(node.line) if isinstance(rule, _Leaf) else YamlMap(node.line), node.line)
-        target = into[key]  # if it is of the wrong kind, the section that reads it says so
+        target = into[key]  # a value of the wrong type is reported later, by the section that reads it
         if isinstance(target, YamlList) and isinstance(rule, _Leaf):
             _append(target, node, rule, reader)
         elif isinstance(target, YamlMap) and not isinstance(rule, _Leaf):

@@ -34,8 +34,10 @@ class ExternalPlugin:
 class Enablement:
     by_scope: dict[str, frozenset[str]] = field(default_factory=dict)
     excluded: set[str] = field(default_factory=set)  # repositories that get none of their org's plugins
-    external: dict[str, frozenset[str]] = field(default_factory=dict)  # as in Prow, exclusion does not touch these
-    implied: dict[str, dict[str, bool]] = field(default_factory=dict)  # by sections; a repository overrules its org
+    # built-in plugins enabled under `external_plugins`. As in Prow, `excluded` does not apply to them.
+    external: dict[str, frozenset[str]] = field(default_factory=dict)
+    # plugins that sections switch on or off; a repository's value overrides its org's
+    implied: dict[str, dict[str, bool]] = field(default_factory=dict)
     listed: dict[str, frozenset[str]] = field(default_factory=dict)  # all under `plugins`, even unsupported ones
     forwarded: dict[str, list[ExternalPlugin]] = field(default_factory=dict)
 
@@ -60,7 +62,7 @@ def read_enablement(node: Node, reader: Reader, available: Collection[str]) -> E
         if written.value is None:
             continue
 
-        entry = reader.tidy(_in_current_form(written), _Entry)
+        entry = reader.normalize(_in_current_form(written), _Entry)
         scope = read_org_or_repo(replace(written, value=key, path=node.path), reader)
         if reader.validate(entry, _Entry) is None or scope is None:
             continue
@@ -74,9 +76,11 @@ def read_enablement(node: Node, reader: Reader, available: Collection[str]) -> E
 
     for name, place in sorted(lacking.items()):
         if name in LEFT_OUT_PLUGINS:
-            reader.lack(place, f"the plugin `{name}` is left out on purpose", "plugins, left out on purpose", name)
+            reader.warn_unsupported(
+                place, f"the plugin `{name}` is left out on purpose", "plugins, left out on purpose", name
+            )
         elif name in PROW_PLUGINS:
-            reader.lack(place, f"the plugin `{name}` is not supported", "plugins", name)
+            reader.warn_unsupported(place, f"the plugin `{name}` is not supported", "plugins", name)
         else:
             reader.warn(place, f"unknown plugin `{name}`{did_you_mean(name, {*available, *PROW_PLUGINS})}")
     return enablement

@@ -17,14 +17,14 @@ from prowbot.formats.yaml import YamlError, YamlMap, load_yaml
 from prowbot.model.spelling import nearest
 
 MAX_FILE_BYTES = 64 * 2**20
-SUPPLEMENTS = {"plugins.yaml": "_pluginconfig.yaml", "config.yaml": "_prowconfig.yaml"}  # how their names end
+SUPPLEMENTS = {"plugins.yaml": "_pluginconfig.yaml", "config.yaml": "_prowconfig.yaml"}  # file name endings
 JOBS_FOLDER = "jobs"
 IGNORE_FILE = ".prowignore"
-YAML_NAME = re.compile(r"\.ya?ml(?:\.(?:gz|txt|ya?ml))?$", re.IGNORECASE)  # with the endings that programs add
+YAML_NAME = re.compile(r"\.ya?ml(?:\.(?:gz|txt|ya?ml))?$", re.IGNORECASE)  # includes endings that editors add
 
 _NEVER_CONFIG = (".git", "lost+found")
-_SIGN_OF_DATA = "processes/0.name"  # which `serve` writes before it fetches or runs anything
-_CHECKOUTS = ("runs", "mirrors")  # in a data folder
+_DATA_MARKER = "processes/0.name"  # marks a data folder; `serve` writes it before it fetches or runs anything
+_CHECKOUTS = ("runs", "mirrors")  # a data folder's subfolders that hold repositories' files
 
 _MAIN_FILES = ("plugins.yaml", "config.yaml", "prowbot.yaml", "labels.yaml")
 _JOB_LISTS = frozenset({"presubmits", "postsubmits", "periodics", "presets"})
@@ -47,7 +47,7 @@ def fingerprint(directory: Path) -> str:
 def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Yield every file in name order. Follow links, as a ConfigMap needs, but skip its `..data` folders.
 
-    The data folder may lie in the config folder. A pull request chooses the files that are checked out there.
+    Skip the checkouts of a data folder inside the config folder, because pull requests control those files.
     """
     real = folder.resolve()
     if real in above:
@@ -55,7 +55,7 @@ def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith("..") or entry.name in _NEVER_CONFIG:
             continue
-        if entry.name in _CHECKOUTS and (folder / _SIGN_OF_DATA).exists():
+        if entry.name in _CHECKOUTS and (folder / _DATA_MARKER).exists():
             continue
         if entry.is_dir():
             yield from walk(folder / entry.name, above | {real})
@@ -127,15 +127,15 @@ class OtherFiles:
 
 
 def read_other_files(directory: Path, main_keys: Collection[str]) -> OtherFiles:
-    """Read the job files beside config.yaml, where a ConfigMap puts them, and report every file that is left.
+    """Read the job files beside config.yaml, where a ConfigMap puts them, and report every other unread file.
 
-    `main_keys` has the top-level keys of the main files. A file that is left is an error if it was meant to be read,
-    because its rules would be lost. Any other gets a warning.
+    `main_keys` has the top-level keys of the main files. An unread file that looks like config is an error, because its
+    rules would be lost. Any other unread file gets a warning.
     """
     found = OtherFiles()
     try:
         for path in _unread(directory):
-            _account_for(directory, path.relative_to(directory), main_keys, found)
+            _read_or_report(directory, path.relative_to(directory), main_keys, found)
     except OSError as error:
         name = os.path.relpath(error.filename or directory, directory)
         found.errors.append(Problem(name, None, f"cannot be read: {error.strerror}"))
@@ -151,7 +151,7 @@ def _unread(directory: Path) -> list[Path]:
     unread: dict[str, Path] = {}
     for path in sorted(walk(directory), key=lambda path: len(path.parts)):
         name = path.relative_to(directory)
-        is_job_file = name.parts[0] == JOBS_FOLDER and name.suffix in _JOB_SUFFIXES  # read, or ignored there
+        is_job_file = name.parts[0] == JOBS_FOLDER and name.suffix in _JOB_SUFFIXES  # read_job_files handles these
         if is_job_file or str(name) in _MAIN_FILES or name.name.endswith(tuple(SUPPLEMENTS.values())):
             seen.add(os.path.realpath(path))
         elif YAML_NAME.search(name.name) and not ignored.match_file(name):
@@ -159,8 +159,8 @@ def _unread(directory: Path) -> list[Path]:
     return [path for real, path in unread.items() if real not in seen]
 
 
-def _account_for(directory: Path, name: Path, main_keys: Collection[str], found: OtherFiles) -> None:
-    is_hidden = any(part.startswith(".") for part in name.parts)  # such as `.github/`, or what an editor leaves
+def _read_or_report(directory: Path, name: Path, main_keys: Collection[str], found: OtherFiles) -> None:
+    is_hidden = any(part.startswith(".") for part in name.parts)  # such as `.github/`, or an editor's backup
     content = b"" if is_hidden else content_of(directory / name)
     keys = _top_level_keys(content)
     rules = keys.intersection(main_keys)
@@ -172,20 +172,20 @@ def _account_for(directory: Path, name: Path, main_keys: Collection[str], found:
 
     if only_jobs:
         remedy = f"move it into {JOBS_FOLDER}/, with a name that ends in .yaml"
-        is_meant = name.parts[0] == JOBS_FOLDER or not (directory / JOBS_FOLDER).exists()
+        looks_like_config = name.parts[0] == JOBS_FOLDER or not (directory / JOBS_FOLDER).exists()
     elif main := _main_file_like(name):
         remedy = f"rename it to {main}" + (" at the top of the folder" if len(name.parts) > 1 else "")
-        is_meant = bool(rules) and not (directory / main).exists()
-        if (directory / main).exists():  # so this is a copy, such as `config.old.yaml`
+        looks_like_config = bool(rules) and not (directory / main).exists()
+        if (directory / main).exists():  # the unread file is a copy, such as `config.old.yaml`
             remedy = f"move its content into {main}"
     else:
         ending = _supplement_like(name)
         remedy = f"end its name with {ending}" if ending else "move its content into a file that is"
-        is_meant = len(rules) > len(keys) / 2  # other programs also have keys such as `plugins` and `secrets`
+        looks_like_config = len(rules) > len(keys) / 2  # other programs also have keys such as `plugins` and `secrets`
 
-    holding = f", though it has `{min(rules)}`" if is_meant else ""
+    holding = f", though it has `{min(rules)}`" if looks_like_config else ""
     message = f"this file is not read{holding}; {remedy}, or list it in {IGNORE_FILE}"
-    (found.errors if is_meant else found.warnings).append(Problem(name.as_posix(), None, message))
+    (found.errors if looks_like_config else found.warnings).append(Problem(name.as_posix(), None, message))
 
 
 def _top_level_keys(content: bytes) -> set[str]:

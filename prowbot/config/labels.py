@@ -30,7 +30,7 @@ class LabelEntry(Options):
     previously: tuple["LabelEntry", ...] = ()
     delete_after: AwareDatetime | None = Field(None, alias="deleteAfter")
 
-    # Prow's generator of documentation reads these.
+    # Only Prow's documentation generator uses the following fields.
     target: str = ""
     added_by: str = Field("", alias="addedBy")
     prow_plugin: str = Field("", alias="prowPlugin")
@@ -83,8 +83,8 @@ class LabelsFile(Options):
 def read_labels(content: bytes, reader: Reader, rewrite: Rewrite = unchanged) -> LabelsFile | None:
     """Read labels.yaml. Return None if it is empty or has errors."""
     document = rewrite(reader.parse(content), reader)
-    book: LabelsFile | None = reader.read(Node(document, line=1), LabelsFile) if document is not None else None
-    return book
+    labels: LabelsFile | None = reader.read(Node(document, line=1), LabelsFile) if document is not None else None
+    return labels
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -106,7 +106,7 @@ class DeclaredLabel:
         return self.entry.name
 
     def applies(self, enabled: Collection[str]) -> bool:
-        """Say whether the declaration counts, given the enabled plugins. Prow's labels mean the same everywhere."""
+        """Return whether the declaration is in force. Built-in labels always are; others need their plugin enabled."""
         return self.is_built_in or self.plugin in enabled
 
 

@@ -1,4 +1,4 @@
-"""Loads a config folder into one unchanging Config, or says everything that is wrong with it."""
+"""Loads a config folder into an immutable Config, or reports all of its errors."""
 
 import hashlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -45,7 +45,7 @@ class Config:
     surprises: tuple[Problem, ...] = ()  # warnings about settings that work as in Prow, but may be mistakes
     unknown_keys: tuple[UnknownKey, ...] = ()  # found in config.yaml, its supplements and presubmits
     flat_job_files: tuple[str, ...] = ()  # the job files beside config.yaml
-    renamed: tuple[Renamed, ...] = ()  # the former names that were read as today's
+    renamed: tuple[Renamed, ...] = ()  # former repository and org names that were replaced by current ones
     lost_names: tuple[LostName, ...] = ()
     declared_labels: DeclaredLabels = field(default_factory=dict)
     _names_outside_jobs: frozenset[str] = frozenset()
@@ -146,8 +146,8 @@ def load_config(
     """Load a config folder, or raise ConfigError with every problem.
 
     `built_in` maps the name of one of Prow's external plugins to the built-in plugin that its entry switches on.
-    `renames` gives today's names of repositories and organisations by their former names, in lower case. A
-    former name that has passed to another is given as `NAME~ID`, and is not replaced.
+    `renames` maps the former names of repositories and organisations, in lower case, to their current names. A former
+    name that another repository or organisation has taken is given as `NAME~ID`, and is not replaced.
     """
     read = partial(_read, directory, tuple(sections), plugins, built_in or {}, declared_labels or {})
     if not renames:
@@ -204,9 +204,9 @@ def _read(
     others = read_other_files(directory, {key for document in documents.values() for key in document.known})
     job_files |= others.jobs
     for name, content in job_files.items():
-        folder.count(name, content)
+        folder.add_to_version(name, content)
     for problem in others.warnings:
-        folder.count(problem.file, b"")  # so that a reload takes up the warning
+        folder.add_to_version(problem.file, b"")  # changes the version, so that a reload shows the warning
     jobs, job_readers = read_jobs(documents["config.yaml"].nodes, documents["config.yaml"].reader, job_files, rewrite)
     label_reader = Reader(LABELS_FILE, strict=False)
     labels = read_labels(folder.read(LABELS_FILE, label_reader), label_reader, rewrite)
@@ -219,7 +219,7 @@ def _read(
 
     if errors:
         raise ConfigError(tuple(dict.fromkeys(errors)), warnings())
-    _switch_on(values, enablement)
+    _enable_implied_plugins(values, enablement)
     surprises = _in_order((reader, reader.surprises) for reader in readers)
     unknown_keys = tuple(documents["config.yaml"].reader.unknown_keys)
     config = Config(folder.version, (), jobs, labels, enablement, values, surprises, unknown_keys, tuple(others.jobs))
@@ -235,7 +235,7 @@ def _check_sections(documents: Iterable[Document], config: Config) -> None:
             document.sections[key].check(document.nodes[key], document.reader, config)
 
 
-def _switch_on(values: Mapping[Section[Any], Mapping[str, Any]], enablement: Enablement) -> None:
+def _enable_implied_plugins(values: Mapping[Section[Any], Mapping[str, Any]], enablement: Enablement) -> None:
     for section, by_scope in values.items():
         for scope, plugin, on in section.implied(by_scope[EVERYWHERE]):
             enablement.implied.setdefault(scope, {})[plugin] = on
@@ -246,7 +246,7 @@ def _switch_on(values: Mapping[Section[Any], Mapping[str, Any]], enablement: Ena
 
 
 def _in_order(found: Iterable[tuple[Reader, list[Problem]]]) -> tuple[Problem, ...]:
-    """Sort problems by file, main files first, then by line. Drop repeats, which each alias of an anchor causes."""
+    """Sort problems by file, main files first, then by line. Drop the duplicates that YAML aliases cause."""
     ordered = []
     for reader, problems in found:
         places = {each: (each.file != reader.file, each.file, each.line or 0) for each in problems}

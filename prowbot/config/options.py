@@ -1,4 +1,4 @@
-"""The base class of option models, and what a model's annotations say about the YAML that fills it."""
+"""The base class of option models, and functions that inspect their type annotations."""
 
 from collections.abc import Collection, Mapping
 from functools import cache
@@ -14,7 +14,7 @@ class Options(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True, loc_by_alias=False)
 
-    # Prow's keys that get no field, separated by spaces: those that are not needed, and those not supported.
+    # Prow's keys that have no field, separated by spaces. `other_keys` are ignored; `lacking_keys` get a warning.
     other_keys: ClassVar[str] = ""
     lacking_keys: ClassVar[str] = ""
 

@@ -30,7 +30,7 @@ class Origins:
             layers = (_option(node.field(scope), option) for scope in narrowest_first)
             found = [layer for layer in layers if layer.value is not None][:1]
         else:
-            found = list(_about(_option(node, option), repo)) or [_option(node, option)]
+            found = list(_parts_naming(_option(node, option), repo)) or [_option(node, option)]
         return list(dict.fromkeys(document.reader.where(each) for each in found if each.value is not None))
 
 
@@ -42,7 +42,7 @@ def _listed(entry: Node, key: str = "repos") -> set[str]:
     return {str(name.value).lower() for name in entry.field(key).items()}
 
 
-def _about(node: Node, repo: str) -> Iterator[Node]:
+def _parts_naming(node: Node, repo: str) -> Iterator[Node]:
     """Yield the parts of a shared section that name the repository or its org."""
     org, _, name = repo.lower().partition("/")
     for item in node.items():
@@ -57,4 +57,4 @@ def _about(node: Node, repo: str) -> Iterator[Node]:
         elif key.lower() == org:
             yield from (child, child.field("repos").field(name))
         elif key.lower() == "orgs":
-            yield from _about(child, repo)
+            yield from _parts_naming(child, repo)

@@ -1,4 +1,4 @@
-"""Names that Prow knows, so that a feature which prowbot lacks is not reported as a typo."""
+"""Prow's plugin names and config keys, so that a feature which prowbot lacks is not reported as a typo."""
 
 _PLUGINS = """
     approve assign blockade blunderbuss branchcleaner bugzilla buildifier cat cherry-pick-approved
@@ -37,7 +37,7 @@ _COMMANDS = {
 UNSUPPORTED_COMMANDS = {plugin: names.split() for plugin, names in _COMMANDS.items()}  # by unsupported plugin
 PROW_PLUGINS = frozenset(_PLUGINS.split())
 LEFT_OUT_PLUGINS = frozenset(_LEFT_OUT.split())
-LEFT_OUT_KEYS = frozenset(_LEFT_OUT_KEYS.split())  # their options in plugins.yaml
+LEFT_OUT_KEYS = frozenset(_LEFT_OUT_KEYS.split())  # the left-out plugins' keys in plugins.yaml
 PROW_PLUGIN_KEYS = frozenset(_PLUGIN_KEYS.split())  # the top level of plugins.yaml
 
 _CONFIG_KEYS = """

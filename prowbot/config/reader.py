@@ -28,7 +28,7 @@ _EXPECTED = {
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """A value, with the line and the dotted keys at which it stands."""
+    """A YAML value with its line and its dotted key path."""
 
     value: Yaml
     line: int
@@ -46,7 +46,7 @@ class Node:
         return self.child([name, *(key for key in keys if key.lower() == name)][-1])
 
     def items(self) -> list["Node"]:
-        """The items of a list, less those that are null."""
+        """Return the non-null items of a list."""
         values = self.value
         if not isinstance(values, YamlList):
             return []
@@ -57,7 +57,7 @@ class Node:
 class UnknownKey:
     node: Node
     name: str
-    known: tuple[str, ...]  # the keys that could stand there
+    known: tuple[str, ...]  # the keys that are valid in this place
     file: str
     line: int
     repo: str = ""  # set only for a key in or above that repository's presubmits
@@ -102,7 +102,10 @@ class Reader:
             return None
 
     def include(self, file: str) -> int:
-        """Register a file that is merged into this one. Return the offset that marks its lines for `place`."""
+        """Register a file that is merged into this one.
+
+        Return an offset to add to the file's line numbers, from which `place` recovers the file's name.
+        """
         self._included.append(file)
         return len(self._included) * _LINES_PER_FILE
 
@@ -113,10 +116,10 @@ class Reader:
     def where(self, node: Node) -> str:
         return "{}:{}".format(*self.place(node))
 
-    def lack(self, node: Node, message: str, kind: str, name: str) -> None:
+    def warn_unsupported(self, node: Node, message: str, kind: str, name: str) -> None:
         self.warnings.append(replace(self._problem(node, message), lacks=(kind, name)))
 
-    def surprise(self, node: Node, message: str) -> None:
+    def warn_of_pitfall(self, node: Node, message: str) -> None:
         self.surprises.append(self._problem(node, message))
 
     def error(self, node: Node, message: str) -> None:
@@ -154,27 +157,27 @@ class Reader:
 
     def read(self, node: Node, annotation: Any) -> Any:
         """Return the typed value, or record the errors and return None."""
-        return self.validate(self.tidy(node, annotation), annotation)
+        return self.validate(self.normalize(node, annotation), annotation)
 
-    def tidy(self, node: Node, annotation: Any, also: Mapping[str, Any] | None = None) -> Node:
-        """Return a copy with each field under its own name, and without nulls or unknown keys.
+    def normalize(self, node: Node, annotation: Any, also: Mapping[str, Any] | None = None) -> Node:
+        """Return a copy with aliases of fields replaced by the fields' names, and without nulls or unknown keys.
 
-        `also` gives the types of further keys that may stand beside the fields of a model.
+        `also` gives the types of extra keys that are allowed beside a model's fields.
         """
         if isinstance(node.value, YamlList):
             items = YamlList(node.line)
             inner = item_type(annotation)
             for item in node.items():
-                items.add(self.tidy(item, inner).value, item.line)
+                items.add(self.normalize(item, inner).value, item.line)
             return Node(items, node.line, node.path)
         if not isinstance(node.value, YamlMap):
             return node
 
-        tidied = YamlMap(node.line)
+        normalized = YamlMap(node.line)
         for key, (child, inner) in self._typed_entries(node, annotation, also or {}).items():
             if child.value is not None:
-                tidied.put(key, self.tidy(child, inner).value, child.line)
-        return Node(tidied, node.line, node.path)
+                normalized.put(key, self.normalize(child, inner).value, child.line)
+        return Node(normalized, node.line, node.path)
 
     def validate(self, node: Node, annotation: Any) -> Any:
         try:
@@ -207,7 +210,7 @@ class Reader:
     def _report_extra_key(self, node: Node, key: str, model: type, keys: Iterable[str]) -> None:
         lacking, others = (getattr(model, kind, "").split() for kind in ("lacking_keys", "other_keys"))
         if key.lower() in lacking:
-            self.lack(node, "not supported", f"keys in {self.file}", f"{node.path.partition('.')[0]}.{key}")
+            self.warn_unsupported(node, "not supported", f"keys in {self.file}", f"{node.path.partition('.')[0]}.{key}")
         elif key.lower() not in others:
             self.unknown_key(node, key, [*keys, *lacking, *others])
 
@@ -225,7 +228,7 @@ def _adapter(annotation: Any) -> TypeAdapter[Any]:
 
 
 def _locate(node: Node, location: Collection[int | str]) -> Node:
-    """Follows pydantic's path as far as the file has it. Steps that name a union's member are skipped."""
+    """Follow pydantic's error location as far as it exists in the file. Skip steps that name a union's member."""
     for step in location:
         if isinstance(node.value, YamlMap) and isinstance(step, str) and step in node.value:
             node = node.child(step)
@@ -253,7 +256,7 @@ def _describe(value: object) -> str:
 
 
 def warn_of_unknown_fields(node: Node, reader: Reader, example: Mapping[str, object], consequence: str) -> None:
-    """Warn of each field that `example` lacks. Whoever reads the template reports one that cannot be parsed."""
+    """Warn about each template field that `example` lacks. Syntax errors are reported when the option is validated."""
     try:
         unknown = Template(node.value).unknown_fields(example) if isinstance(node.value, str) else {}
     except TemplateError:

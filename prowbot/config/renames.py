@@ -10,7 +10,8 @@ from prowbot.formats.yaml import Yaml, YamlList, YamlMap
 Rewrite = Callable[[Yaml, Reader], Yaml]
 
 _JOB_LISTS = ("presubmits", "postsubmits")
-_PASSED_TO_JOBS = frozenset({"spec", "presets", "annotations", "variables"})  # never changed
+# Values under these keys are never renamed.
+_PASSED_TO_JOBS = frozenset({"spec", "presets", "annotations", "variables"})
 _KEYS_WITH_ORGS = re.compile(r"(\w*_)?(org|orgs|repo|repos)|excludedrepos|mdyamlrepos|skip_collaborators")
 _KEYS_WITH_SHORT_NAMES = ("repo", "repos", "excluded_repos")  # a short name is REPO without `ORG/`
 _MAPS_BY_ORG = ("orgs", "plugins")
@@ -28,7 +29,7 @@ class Renamed:
 
 @dataclass(frozen=True, slots=True)
 class LostName:
-    """A former name that another repository or organisation has taken. Config under that name now means the other."""
+    """A former name that another repository or organisation has taken. Config under that name applies to the taker."""
 
     old: str  # in lower case, like `new`
     new: str
@@ -101,7 +102,7 @@ class Renamer:
 
     def _list(self, values: YamlList, at: _Position) -> YamlList:
         names = {value.lower() for value in values if isinstance(value, str)}
-        if len(at.keys) == 1:  # only a repository's first entry counts here, so a renamed one could hide the new one
+        if len(at.keys) == 1:  # a repository's first entry wins, so a renamed entry could hide one with the new name
             names |= _repos_of_entries(values)
 
         copy = YamlList(values.line)

@@ -58,7 +58,7 @@ def json_schema(sections: Iterable[Section[Any]]) -> dict[str, Any]:
 
 
 def descriptions(model: type[BaseModel]) -> dict[str, str]:
-    """Return the docstring under each field, by name. Pydantic could read them, but would do so at every start."""
+    """Return the docstring under each field, by name. Pydantic's own option for this would slow every start."""
     found = {}
     for kind in reversed(model.__mro__):
         if issubclass(kind, BaseModel) and kind.model_fields:

@@ -1,4 +1,4 @@
-"""The three shapes that a top-level key of a config file can have. Each gives its values by scope."""
+"""The three shapes that a top-level key of a config file can have. Each is read into one value for each scope."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -23,7 +23,7 @@ class Section(ABC, Generic[T_co]):
     model: type[T_co]
     file: str
 
-    is_map_of_scopes: ClassVar[bool] = False  # in the file, `model` stands under each scope
+    is_map_of_scopes: ClassVar[bool] = False  # True if the file has one `model` under each scope's key
 
     @abstractmethod
     def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
@@ -47,7 +47,8 @@ class Shared(Section[T_co]):
     """A section with one value, of any type, for all repositories."""
 
     file: Literal["plugins.yaml", "config.yaml", "prowbot.yaml"] = "plugins.yaml"
-    shape: str = field(default="", kw_only=True)  # for the reference, where the type does not tell it
+    # Describes the value in the generated reference, if its type is not enough.
+    shape: str = field(default="", kw_only=True)
 
     def read(self, node: Node, reader: Reader) -> dict[str, T_co]:
         return {EVERYWHERE: indexed(reader.read(node, self.model))}
@@ -66,7 +67,7 @@ class PerRepo(Section[T_co]):
         values: dict[str, T_co] = {}
         entries: dict[str, Node] = {}
         for written in reader.items(node):
-            entry = reader.tidy(written, self.model, also={"repos": tuple[str, ...]})
+            entry = reader.normalize(written, self.model, also={"repos": tuple[str, ...]})
             repos = entry.child("repos")
             if isinstance(entry.value, YamlMap) and not entry.value.pop("repos", None):
                 reader.warn(entry, "this entry has no `repos`, so it applies nowhere")
@@ -94,7 +95,7 @@ def _note_resets(entry: Node, own: Any, wider: Any, reader: Reader) -> None:
     ]
     if reset:
         keys = ", ".join(f"`{fields[name].alias or name}`" for name in sorted(reset))
-        reader.surprise(entry, f"a repository's entry replaces its organisation's whole; this one resets {keys}")
+        reader.warn_of_pitfall(entry, f"a repository's entry replaces its organisation's whole; this one resets {keys}")
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ class Layered(Section[T_co]):
             if scope.lower() in layers:
                 reader.repeated(layer)
             # The path leaves the scope out, so a fault is reported once however many scopes inherit it.
-            layers[scope.lower()] = reader.tidy(replace(layer, path=node.path), self.model)
+            layers[scope.lower()] = reader.normalize(replace(layer, path=node.path), self.model)
 
         values = {}
         for scope, layer in layers.items():

@@ -1,4 +1,4 @@
-"""What comes from the environment: credentials, addresses and logging."""
+"""The settings from environment variables: credentials, addresses and logging."""
 
 import os
 import re
@@ -26,7 +26,7 @@ _POSTGRES_SCHEMES = ("postgres", "postgresql", "postgresql+psycopg")
 
 
 class SettingsError(Exception):
-    """Names the variables at fault, one to a line, and never shows a value."""
+    """An invalid environment. The message names each wrong variable on its own line, and never shows a value."""
 
 
 def _web_address(url: str) -> str:
@@ -83,7 +83,7 @@ class Settings(BaseSettings):
     def of(cls, **fields: Any) -> Self:
         """Build settings from these fields alone, ignoring the environment."""
         settings = cls.__new__(cls)
-        BaseModel.__init__(settings, **fields)  # it is BaseSettings.__init__ that reads the environment
+        BaseModel.__init__(settings, **fields)  # skips BaseSettings.__init__, which reads the environment
         return settings
 
     @property

@@ -1,4 +1,4 @@
-"""Writes the demo's config folder. The demo's jobs only search the checkout, so no push chooses the code that runs."""
+"""Writes the demo's config folder. Its jobs only search the checkout, so they never run code that was pushed."""
 
 import shutil
 from pathlib import Path
@@ -52,7 +52,7 @@ def find_terraform() -> str | None:
 
 
 def _enable_terraform(config: Path, state_dir: Path) -> None:
-    """Switch the Terraform plugin on, if `tofu` or `terraform` is installed. No visitor can change its code."""
+    """Enable the Terraform plugin if `tofu` or `terraform` is installed. Visitors cannot push Terraform code."""
     if not (program := find_terraform()):
         return
     plugins = yaml.safe_load((config / "plugins.yaml").read_text())

@@ -60,7 +60,7 @@ async def running_demo(port: int = 0, say: Callable[[str], object] = lambda line
 
 
 async def _keep_delivering(github: Simulator) -> None:
-    """Deliver webhooks on a timer. The bot also writes when nobody acts, as when a job ends, and needs those too."""
+    """Deliver webhooks on a timer, because the bot's own writes, such as at the end of a job, cause webhooks too."""
     while True:
         await asyncio.sleep(DELIVERY_SECONDS)
         await github.settle()

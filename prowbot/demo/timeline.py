@@ -11,7 +11,8 @@ from prowbot.simulator import Thread
 from prowbot.simulator.git.objects import Commit
 from prowbot.simulator.github import records
 
-_FOLDS = re.compile(r"<!--.*?-->|</?(?:details|summary|sub)[^>]*>")  # safe mode would drop the text beside them too
+# Removed before rendering, because cmark's safe mode would also drop the text next to these tags.
+_FOLDS = re.compile(r"<!--.*?-->|</?(?:details|summary|sub)[^>]*>")
 _IMAGE = re.compile(r'<img src="[^"]*" alt="([^"]*)"[^>]*>')
 _REVIEWS = {"approved": "approved these changes", "changes_requested": "requested changes"}
 _EVENTS = {"labeled": "added", "unlabeled": "removed", "renamed": "changed the title"}

@@ -68,10 +68,10 @@ async def repositories(ctx: CheckContext) -> Findings:
         if repos := await reachable_repos(ctx, scope):
             yield Finding("ok", f"{scope}: the bot reaches {len(repos)}")
         else:
-            mend = "Install the App there" if ctx.settings.github_app_id else "Give the token's account access"
+            remedy = "Install the App there" if ctx.settings.github_app_id else "Give the token's account access"
             hint = _ONLY_IF_PUBLIC if ctx.settings.github_app_id else ""
             yield Finding(
-                "FAIL", f"{scope}: the bot reaches none", f"{mend}, or correct the name in plugins.yaml.{hint}"
+                "FAIL", f"{scope}: the bot reaches none", f"{remedy}, or correct the name in plugins.yaml.{hint}"
             )
 
 
@@ -113,7 +113,7 @@ async def deliveries(ctx: CheckContext) -> Findings:
     actual = await ctx.github.admin.webhook_url()
     if actual == expected:
         yield Finding("ok", f"GitHub sends to {actual}")
-    else:  # another address may lead here too, through a relay
+    else:  # only a warning if there is an address, because it may be a relay to this server
         remedy = f"In the App's settings on GitHub, make the webhook active with the URL {expected}"
         yield Finding("warn" if actual else "FAIL", f"GitHub sends to {actual or 'nowhere'}", remedy)
 
@@ -145,5 +145,5 @@ async def _sees_all_members(ctx: CheckContext, org: str) -> bool:
     github = ctx.github
     if not github.is_app:
         return await github.reader(org).people.is_member_of(org, await github.login())
-    there = [each for each in await github.admin.installations() if each.account.login.lower() == org]
-    return any("members" in each.permissions for each in there)
+    installations = [each for each in await github.admin.installations() if each.account.login.lower() == org]
+    return any("members" in each.permissions for each in installations)

@@ -14,7 +14,7 @@ MAX_CHECKED = 50
 
 async def merge_rules(ctx: CheckContext) -> Findings:
     config = ctx.config
-    if not config or not (repos := await _with_queries(ctx, config)):
+    if not config or not (repos := await _repos_with_queries(ctx, config)):
         yield Finding("skip", "no `tide` query covers a repository")
         return
     for findings in await asyncio.gather(*(_check(ctx, config, repo) for repo in repos[:MAX_CHECKED])):
@@ -24,7 +24,7 @@ async def merge_rules(ctx: CheckContext) -> Findings:
         yield Finding("skip", f"only the first {MAX_CHECKED} of {len(repos)} repositories were checked")
 
 
-async def _with_queries(ctx: CheckContext, config: Config) -> list[str]:
+async def _repos_with_queries(ctx: CheckContext, config: Config) -> list[str]:
     tide = config.options(TIDE, "*")
     repos = {
         repo for scope in tide.indexes_by_scope.keys() - {PLACEHOLDER} for repo in await reachable_repos(ctx, scope)
@@ -44,7 +44,7 @@ async def _check(ctx: CheckContext, config: Config, repo: str) -> list[Finding]:
     where, settings = f"{repo}: {branch}", f"{ctx.github.web_url}/{repo}/settings"
     findings = await _try_reading_checks(ctx, repo, branch)
     if rules.has_merge_queue:
-        findings.append(_about_githubs_queue(where, status_only))
+        findings.append(_merge_queue_finding(where, status_only))
     if CONTEXT in rules.tied_to_others(reader.merging.own_app):
         remedy = f"In the branch's rules at {settings}, choose this bot or any source for `{CONTEXT}`."
         findings.append(Finding("FAIL", f"{where} accepts `{CONTEXT}` only from another App", remedy))
@@ -61,7 +61,7 @@ async def _check(ctx: CheckContext, config: Config, repo: str) -> list[Finding]:
 
 
 async def _try_reading_checks(ctx: CheckContext, repo: str, branch: str) -> list[Finding]:
-    """Detect a fine-grained token, which cannot read check runs (`managing-your-personal-access-tokens.md`)."""
+    """Detect a fine-grained token, which GitHub does not allow to read check runs."""
     if ctx.github.is_app:  # the `permissions` check covers an App
         return []
     reader = ctx.github.reader(repo)
@@ -76,7 +76,7 @@ async def _try_reading_checks(ctx: CheckContext, repo: str, branch: str) -> list
     return []
 
 
-def _about_githubs_queue(where: str, status_only: bool) -> Finding:
+def _merge_queue_finding(where: str, status_only: bool) -> Finding:
     if status_only:
         text = f"{where} has GitHub's own merge queue, on whose commits the bot sets no status"
         return Finding("warn", text, "See docs/guides/merging.md for a workflow that passes the bot's checks there.")

@@ -38,7 +38,7 @@ def _findings(connection: Connection, config: Config) -> Iterator[Finding]:
 
 
 async def on_github(ctx: CheckContext) -> Findings:
-    """Find the renames that the server has not heard of."""
+    """Ask GitHub for renamed repositories, to find renames whose webhook the server missed."""
     for scope in sorted(ctx.config.scopes if ctx.config else ()):
         found = await look_up_repo(ctx.github.reader(scope), scope) if "/" in scope else None
         if found and found.name.lower() != scope:

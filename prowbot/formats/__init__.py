@@ -1,1 +1,1 @@
-"""The notations that config and OWNERS files share: YAML, regular expressions, and faults with their place."""
+"""The formats that config and OWNERS files share: YAML, regular expressions, durations and Go templates."""

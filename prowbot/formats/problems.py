@@ -1,4 +1,4 @@
-"""A fault in a file that someone wrote, with the place to look."""
+"""An error or a warning about a config or OWNERS file, with its location."""
 
 from dataclasses import dataclass
 

@@ -53,7 +53,7 @@ class Template:
         return "".join(rendering.output)
 
     def unknown_fields(self, example: Mapping[str, object]) -> dict[str, list[str]]:
-        """Return each field that values shaped like `example` lack, with the fields that they have in its place."""
+        """Return each field that the template uses and `example` lacks, with the fields that are available there."""
         check = FieldCheck()
         check.run(self._parts, _Scope({".": example, "$": example}))
         return check.unknown
@@ -78,13 +78,13 @@ class TemplateError(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Lookup:
-    start: "str | Call"  # a variable, `.`, or what stood in parentheses
+    start: "str | Call"  # a variable, `.`, or an expression in parentheses
     fields: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    head: "str | Term"  # text names a function
+    head: "str | Term"  # a str is the name of a function
     arguments: tuple["Term", ...] = ()
 
 
@@ -95,7 +95,7 @@ class Constant:
 
 @dataclass(frozen=True, slots=True)
 class Action:
-    keyword: str  # if, with, range, `=`, `:=`, or none to print
+    keyword: str  # if, with, range, `=` or `:=`; empty for an action that prints its value
     variables: tuple[str, ...]
     value: Call
     then: tuple["Part", ...] = ()
@@ -335,7 +335,7 @@ class FieldCheck:
     """Finds unknown fields without rendering. Scopes hold example values, or None where the shape is unknown."""
 
     def __init__(self) -> None:
-        self.unknown: dict[str, list[str]] = {}  # each with the fields that could stand in its place
+        self.unknown: dict[str, list[str]] = {}  # each unknown field, with the fields that are available there
 
     def run(self, parts: Sequence[Part], scope: _Scope) -> None:
         for part in parts:

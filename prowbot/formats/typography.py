@@ -33,9 +33,9 @@ def suspect_character(name: str) -> str | None:
 
 
 def is_mistyped(name: str, is_quoted: bool) -> bool:
-    """Whether a suspect character cannot have been meant.
+    """Return whether a suspect character is certainly a mistake.
 
-    That is so if curly quotes stand where YAML's own belong, or a single word has a no-break or zero-width space.
+    It is if curly quotes replace YAML's quotes, or a single word has a no-break or zero-width space.
     """
     if _OTHER_SCRIPT.search(name):
         return False

@@ -1,4 +1,4 @@
-"""Reads YAML as Prow does, except that scalars stay text (`007`, `no`, `4.10`) and values know their lines."""
+"""Reads YAML as Prow does, except that scalars stay text (`007`, `no`, `4.10`) and line numbers are kept."""
 
 import re
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from yaml.reader import ReaderError
 from prowbot.formats.typography import SPACES, describe_character, is_mistyped, suspect_character, unseen_character
 
 MAX_DEPTH = 100
-MAX_ALIASED_VALUES = 1_000_000  # what all the aliases of one file may stand for
+MAX_ALIASED_VALUES = 1_000_000  # how many values all the aliases of one file may expand to
 CHARACTERS_PER_VALUE = 100  # long text counts as several values
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
@@ -42,7 +42,7 @@ class YamlError(Exception):
 
 
 class Unquoted(str):
-    """Text that YAML would take for a boolean or a whole number, for a reader that has no schema to go by."""
+    """An unquoted boolean or whole number, kept as text. Code without a schema gets the typed value from `meaning`."""
 
     __slots__ = ()
 
@@ -93,8 +93,8 @@ def load_yaml(
 ) -> Yaml:
     """Read the one document of a file. Aliases share their anchor's object, so treat the result as read-only.
 
-    A look-alike character, such as a curly quote, is an error where it cannot have been meant, and goes to `warn`
-    elsewhere. Values under the keys that `is_free_text` accepts may have any.
+    A look-alike character, such as a curly quote, is an error if it is certainly a mistake, and is otherwise passed to
+    `warn`. Values under the keys that `is_free_text` accepts are not checked.
     """
     try:
         text = data.decode("utf-8-sig")
@@ -114,7 +114,7 @@ def load_yaml(
 
 
 def size_of(value: Yaml) -> int:
-    """The number of values, keys included, with aliases spelt out."""
+    """Return the number of values, keys included, after aliases are expanded."""
     if isinstance(value, dict):
         return 1 + sum(size_of(key) + size_of(inner) for key, inner in value.items())
     if isinstance(value, list):
@@ -152,7 +152,7 @@ class _Anchor:
 
 
 class _Reader:
-    """Builds values from libyaml's events, so that it can stop at a limit before any work is spent beyond it."""
+    """Builds values from libyaml's events, so that parsing stops as soon as a limit is reached."""
 
     def __init__(
         self, text: str, max_aliased: int, is_free_text: Callable[[str], object], warn: Callable[[int, str], None]
@@ -191,7 +191,7 @@ class _Reader:
         self._deepest = depth
         self._anchors[event.anchor] = None
         value = self._content(event, depth)
-        if self._anchors[event.anchor] is None:  # else it was redefined within itself, and the later one holds
+        if self._anchors[event.anchor] is None:  # otherwise a nested anchor has reused the name, and that one wins
             self._anchors[event.anchor] = _Anchor(value, self._size - size_before, self._deepest - depth)
         self._deepest = max(self._deepest, deepest_before)
         return value
@@ -235,7 +235,8 @@ class _Reader:
                 raise YamlError(describe_character(found[1]), _line(event))
 
         character = suspect_character(text) if depth and not self._in_free_text else None
-        if character and character in self._text[event.start_mark.index : event.end_mark.index]:  # else it is escaped
+        # The character is absent from the source if it was written as an escape, which is allowed.
+        if character and character in self._text[event.start_mark.index : event.end_mark.index]:
             escape = f"if it is meant, write \\u{ord(character):04x} between double quotes"
             message = f"{describe_character(character)}; {escape}"
             if is_mistyped(text, is_quoted=bool(event.style)):
@@ -292,7 +293,7 @@ def _merge(entries: YamlMap, value: Yaml, line: int) -> None:
 
 
 def _is_bare(event: Any, tag: str) -> bool:
-    """Whether a scalar has its special meaning: it has neither quotes nor a tag, or it has that very tag."""
+    """Return whether a scalar has the YAML type `tag`: it is unquoted and untagged, or it has exactly that tag."""
     if type(event) is not yaml.ScalarEvent:
         return False
     return event.tag == f"tag:yaml.org,2002:{tag}" or (event.tag is None and not event.style)

@@ -1,6 +1,6 @@
 """Who owns which files, and whether their approvals suffice. Nothing here does I/O."""
 
-from prowbot.owners.coverage import Area, Basis, Coverage, Status, judge
+from prowbot.owners.coverage import Area, Basis, Coverage, Status, compute_coverage
 from prowbot.owners.files import BUILT_IN_DENYLIST, Aliases, Entry, Layout, OwnersFile, Role
 from prowbot.owners.parsing import MAX_FILE_BYTES, parse_aliases, parse_owners
 from prowbot.owners.resolution import Owners, People
@@ -21,7 +21,7 @@ __all__ = [
     "Role",
     "Status",
     "Suggestions",
-    "judge",
+    "compute_coverage",
     "parse_aliases",
     "parse_owners",
     "suggest",

@@ -24,7 +24,7 @@ class Basis(StrEnum):
 
     OWNERS = "owners"
     NO_OWNERS_FILE = "no_owners_file"  # from `anyone_with_write`
-    REPAIR = "repair"  # from `writers`: the change mends a broken file that has no approver above it
+    REPAIR = "repair"  # from `writers`: the change repairs a broken file that has no approver above it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,10 +37,10 @@ class Area:
     files: tuple[str, ...] = ()
     approvers: tuple[str, ...] = ()  # all who can approve
     nearest: tuple[str, ...] = ()
-    emeritus: tuple[str, ...] = ()  # those of `approvers` who have stepped down
+    emeritus: tuple[str, ...] = ()  # the `approvers` who are also listed as emeritus
     approved_by: tuple[str, ...] = ()
     required: int = 1  # how many of `approvers` must approve
-    problem: Problem | None = None  # what blocks the area or, with any other status, what the change mends
+    problem: Problem | None = None  # the error that blocks the area or, with another status, that the change repairs
 
     @property
     def satisfied(self) -> bool:
@@ -60,7 +60,7 @@ class Coverage:
         return tuple(sorted(path for area in self.areas if not area.satisfied for path in area.files))
 
 
-def judge(
+def compute_coverage(
     owners: Owners,
     paths: Iterable[str],
     approvers: Iterable[str],
@@ -70,11 +70,11 @@ def judge(
     still_broken: frozenset[str] = frozenset(),
     quorum: Callable[[str], int] = lambda path: 1,
 ) -> Coverage:
-    """Decide the status of each file. `approvers` have approved; the other two sets of logins say who else may.
+    """Decide the approval status of each file. `approvers` are the people who have approved.
 
-    `anyone_with_write` may approve files that have no OWNERS file above them. `writers` may approve the repair of a
-    broken file that nobody else can, and nothing more. A changed broken file counts as mended unless it is in
-    `still_broken`. `quorum` says how many approvers a path needs; above one, it is never exempt.
+    `anyone_with_write` may approve files that have no OWNERS file above them. `writers` may approve only the repair of
+    a broken file that has no approver. A changed broken file counts as repaired unless it is in `still_broken`.
+    `quorum` returns how many approvers a path needs; a path that needs more than one is never exempt.
     """
     changed = set(paths)
     rules = _Rules(owners, _logins(approvers), _logins(anyone_with_write), _logins(writers), changed - still_broken)
@@ -157,7 +157,7 @@ def _requiring(required: int, area: Area) -> Area:
 
 
 def _own_problem(owners: Owners, path: str) -> Problem | None:
-    """What is wrong with the file itself, if it is a broken OWNERS or aliases file."""
+    """Return the file's first error, if the file is a broken OWNERS or aliases file."""
     file = owners.aliases if path == owners.aliases.path else owners.files.get(path)
     return file.problems[0] if file and file.problems else None
 

@@ -44,7 +44,7 @@ class Section:
 
 @dataclass(frozen=True, slots=True)
 class OwnersFile:
-    """A file with problems is broken: it grants nothing, whatever else could be read from it."""
+    """A parsed OWNERS file. A file with `problems` is broken and grants nothing, even in its valid parts."""
 
     path: str
     sections: tuple[Section, ...] = ()
@@ -54,7 +54,7 @@ class OwnersFile:
     warnings: tuple[Problem, ...] = ()
 
     def entries(self, *roles: Role) -> list[Entry]:
-        """What these lists hold, in every section that is in force."""
+        """Return the entries of these roles from all sections."""
         return [entry for section in self.sections for role in roles for entry in section.lists.get(role, ())]
 
 
@@ -66,7 +66,7 @@ class Aliases:
     warnings: tuple[Problem, ...] = ()
 
     def expand(self, name: str) -> list[str]:
-        """Return the logins that a name stands for. A broken file gives none, since any name may be an alias."""
+        """Expand an alias, or return a login as it is. A broken file gives nothing, since any name may be an alias."""
         if self.problems:
             return []
         if name not in self.groups:
@@ -99,7 +99,7 @@ class Layout:
         return (self.is_owners_file(path) or self._may_have_header(path)) and not self._is_hidden(path, {})
 
     def sources_for(self, paths: Iterable[str]) -> set[str]:
-        """Every file that could bear on these paths, whether or not it exists."""
+        """Return every file that could affect the ownership of these paths, whether or not it exists."""
         sources = {self.aliases_name}
         hidden: dict[str, bool] = {}
         for path in paths:

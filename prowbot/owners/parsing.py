@@ -84,7 +84,7 @@ class OwnersReader:
         self.warn(line, f"`{key}` is given more than once; only the last counts")
 
     def fields(self, value: Yaml, line: int, what: str, known: Collection[str]) -> YamlMap:
-        """A mapping with its keys in lower case."""
+        """Return a mapping with its keys in lower case, and warn about repeated or misspelt keys."""
         written = self.mapping(value, line, what)
         fields = YamlMap(written.line)
         for key, content in written.items():
@@ -142,7 +142,7 @@ def parse_aliases(path: str, data: bytes) -> Aliases:
     lock=Lock(),
 )
 def _parse_cached(parse: Callable[[str, bytes], _Parsed], path: str, data: bytes) -> tuple[_Parsed, int]:
-    """The parsed file and its rough size in memory."""
+    """Return the parsed file and its approximate size in memory."""
     file = parse(path, data)
     entries = len(file.entries(*Role)) if isinstance(file, OwnersFile) else sum(map(len, file.groups.values()))
     items = 5 + entries + len(file.problems) + len(file.warnings)
@@ -184,7 +184,7 @@ def _section(reader: OwnersReader, fields: YamlMap, pattern: Pattern | None) -> 
     lists = {}
     for role in Role:
         if role in EMERITUS_ROLES:
-            # These decide no approval, so a slip in them must not block one.
+            # Emeritus lists do not affect approval, so their errors are only warnings.
             aside = OwnersReader(reader.path)
             lists[role] = aside.logins(aside.entries(fields, role))
             reader.warnings += aside.problems
@@ -239,7 +239,7 @@ def _parse_aliases(path: str, data: bytes) -> Aliases:
     reader = OwnersReader(path)
     fields = reader.fields(reader.document(data), 1, "an aliases file", ["aliases"])
     if not fields.get("aliases") and any(fields.values()):
-        # Read as an empty file, it would turn the name of every alias into a login.
+        # Treating the file as empty would turn the name of every alias into a login.
         reader.error(fields.line, "the file defines no alias; indent each under `aliases:`")
 
     written = reader.mapping(fields.get("aliases"), fields.line_of("aliases"), "`aliases`")
@@ -265,7 +265,7 @@ def _members(reader: OwnersReader, groups: YamlMap, key: str, aliases: set[str])
     own_name = normal_login(key)
     members = []
     for member in reader.logins(listed):
-        # Taken as a login, another alias's name would hand its rights to whoever registers it.
+        # If another alias's name were treated as a login, anyone could register that login and get its rights.
         if member.name in aliases and member.name != own_name:
             reader.warn(member.line, f"`{member.name}` is ignored: an alias cannot hold another, so list its members")
         else:

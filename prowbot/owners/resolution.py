@@ -11,7 +11,7 @@ from prowbot.owners.parsing import parse_aliases, parse_owners
 
 _NOBODY: frozenset[str] = frozenset()
 
-Renames = tuple[tuple[str, str], ...]  # a login as OWNERS has it, and the same person's login today
+Renames = tuple[tuple[str, str], ...]  # pairs of a login in OWNERS and that person's current login
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,7 @@ class Ownership:
 
     @cached_property
     def emeritus(self) -> frozenset[str]:
-        """Who has stepped down here or above, unless a nearer file names them as an approver or reviewer."""
+        """The emeritus people of this level and above, unless a nearer file names them as approver or reviewer."""
         emeritus: set[str] = set()
         for _, rules in reversed(self._walk):
             for rule in rules:
@@ -101,13 +101,13 @@ class Ownership:
 
     @property
     def has_owners_file(self) -> bool:
-        """A Markdown header counts only if it names approvers."""
+        """Whether an OWNERS file applies. A Markdown header counts only if it names approvers."""
         in_directory = any(self._layout.is_owners_file(level.file.path) for level, _ in self._walk)
         return in_directory or self.approvers.named_in is not None
 
 
 class Owners:
-    """The OWNERS files of one commit, or as many of them as bear on the paths that will be asked about."""
+    """The OWNERS files of one commit, or only those that affect the paths to be looked up."""
 
     def __init__(
         self,
@@ -161,7 +161,7 @@ class Owners:
         return self._known[key]
 
     def _chain(self, directory: str) -> _Chain:
-        """Return the OWNERS files above a directory. One without its own shares the nearest one's chain."""
+        """Return the OWNERS files above a directory. A directory without one shares its nearest ancestor's chain."""
         if directory not in self._chains:
             above = [each for each in (directory, *directories_above(directory)) if each in self._directories]
             nearest = above[0] if above else ""

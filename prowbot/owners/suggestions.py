@@ -21,19 +21,19 @@ class Suggestions:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Need:
-    able: frozenset[str]  # any of these, once picked, meets the need
-    preferred: frozenset[str]  # only these are picked for its sake
+    able: frozenset[str]  # picking any of these people meets the need
+    preferred: frozenset[str]  # the people who may be picked because of this need
 
 
 def suggest(coverage: Coverage, *, author: str | None, assignees: Iterable[str], seed: int) -> Suggestions:
-    """Suggest approvers. Equal inputs give equal people; seed it with the pull request's number to spread the load."""
+    """Suggest approvers. The result is deterministic; use the pull request's number as `seed` to spread the load."""
     authors = frozenset([author.lower()] if author else [])
     assigned = frozenset(login.lower() for login in assignees)
     areas = [area for area in coverage.areas if area.status is Status.NEEDS_APPROVER and area.approvers]
 
     picked: set[str] = set()
     while needs := [_need(area, picked, authors, assigned) for area in areas if _can_gain(area, picked)]:
-        picked |= _cover(needs, seed)  # each round finds one more approver for every area that is still short
+        picked |= _cover(needs, seed)  # each round adds one approver to every area that needs more
     return Suggestions(ask=tuple(sorted(picked & assigned)), assign=tuple(sorted(picked - assigned)))
 
 
@@ -50,7 +50,7 @@ def _need(area: Area, picked: set[str], authors: frozenset[str], assigned: froze
 
 
 def _cover(needs: list[_Need], seed: int) -> set[str]:
-    """Pick whoever meets the most unmet needs, until none is left."""
+    """Repeatedly pick the person who meets the most unmet needs, until all are met."""
     meets: defaultdict[str, set[_Need]] = defaultdict(set)
     for need in needs:
         for login in need.able:
@@ -63,7 +63,7 @@ def _cover(needs: list[_Need], seed: int) -> set[str]:
         preferred = sum(login in need.preferred for need in useful)
         return -len(useful), -preferred, hashlib.sha256(f"{seed} {login}".encode()).digest(), login
 
-    # A rank only ever worsens, so it needs recounting only when it reaches the top.
+    # A person's rank can only get worse, so it is recomputed only when it reaches the top of the heap.
     queue = sorted(map(rank, meets))
     picked = []
     while unmet:

@@ -18,7 +18,7 @@ def is_repo(source: str) -> bool:
 
 
 def resolve_source(address: str, web_url: str, parent: str = "") -> str:
-    """Return the source that an address names. A relative address starts from `parent`, which has the submodule."""
+    """Return the source that an address names. A relative address is resolved against `parent`, the superproject."""
     if address.startswith(("./", "../")):
         if not is_repo(parent):
             return urljoin(f"{parent}/", address)

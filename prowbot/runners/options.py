@@ -116,7 +116,7 @@ class RunnerOptions(Options):
         return tuple(source for sources in for_repo(self.submodules, repo) for source in sources)
 
     def runner_for(self, repo: str, job: str | None) -> RunnerName:
-        """Return a job's runner. Pass None for an in-repo job, which could take any name to choose its runner."""
+        """Return a job's runner. Pass None for an in-repo job, so that it cannot choose a runner through its name."""
         return self.jobs.get(job or "") or [self.default, *for_repo(self.repos, repo)][-1]
 
 

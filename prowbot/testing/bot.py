@@ -59,7 +59,8 @@ class Bot:
         self.config_dir.mkdir(exist_ok=True)
         (self.config_dir / "plugins.yaml").write_text(enabled + textwrap.dedent(plugins_yaml))
         (self.config_dir / "config.yaml").write_text(textwrap.dedent(config_yaml))
-        no_resync = "" if "resync:" in prowbot_yaml else "\nresync: {every: 0}\n"  # it would add requests to any wait
+        # Resync would add requests whenever a test moves the clock.
+        no_resync = "" if "resync:" in prowbot_yaml else "\nresync: {every: 0}\n"
         (self.config_dir / "prowbot.yaml").write_text(textwrap.dedent(prowbot_yaml) + no_resync)
         (self.config_dir / "labels.yaml").write_text(textwrap.dedent(labels_yaml))
 

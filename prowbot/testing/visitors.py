@@ -15,7 +15,7 @@ from prowbot.simulator import Person
 from prowbot.testing.bot import Bot
 from prowbot.web.access.sessions import COOKIE, find_session, start_session
 
-OPERATOR: Final = "operator"  # whoever followed the terminal's link: an admin who sees everything
+OPERATOR: Final = "operator"  # the admin who signed in with `prowbot admin-link`, and sees everything
 
 
 @dataclass

@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.owners import Area, Basis, Status, judge
+from prowbot.owners import Area, Basis, Status, compute_coverage
 from tests.owners.trees import AUTO, BROKEN, STOP, tree
 
 ROOT = {"OWNERS": "approvers: [root]"}
@@ -14,7 +14,7 @@ def statuses(coverage):
 def test_every_file_is_judged_by_itself():
     owners = tree(ROOT | {"a/OWNERS": r"filters: {'\.go$': {approvers: [gopher]}}"})
 
-    coverage = judge(owners, ["a/y.go", "a/b/notes.txt", "a/b/x.go"], ["Gopher", "stranger"])
+    coverage = compute_coverage(owners, ["a/y.go", "a/b/notes.txt", "a/b/x.go"], ["Gopher", "stranger"])
 
     assert not coverage.approved
     assert coverage.unapproved_files == ("a/b/notes.txt",)
@@ -38,7 +38,7 @@ def test_every_file_is_judged_by_itself():
 
 
 def test_no_files_is_not_approved():
-    assert not judge(tree(ROOT), [], ["root"]).approved
+    assert not compute_coverage(tree(ROOT), [], ["root"]).approved
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_only_unowned_subfolders_are_exempt(path, status):
         "broken/OWNERS": BROKEN,
     }
 
-    coverage = judge(tree(files, frozenset({"root"})), [path], [])
+    coverage = compute_coverage(tree(files, frozenset({"root"})), [path], [])
 
     assert statuses(coverage) == {path: status}
     assert coverage.approved is (status is Status.EXEMPT)
@@ -73,10 +73,13 @@ def test_write_access_approves_only_where_there_is_no_owners_file_and_only_when_
     owners = tree({"a/OWNERS": "reviewers: [rita]", "guide.md": "---\ntitle: Guide\n---\n"})
     paths = ["guide.md", "a/x"]
 
-    assert statuses(judge(owners, paths, WRITER, WRITER)) == {"guide.md": Status.APPROVED, "a/x": Status.UNOWNED}
-    assert set(statuses(judge(owners, paths, WRITER, writers=WRITER)).values()) == {Status.UNOWNED}
-    assert not judge(owners, ["x"], ["stranger"], WRITER).approved
-    assert [area.basis for area in judge(owners, ["x"], []).areas] == [Basis.NO_OWNERS_FILE]
+    assert statuses(compute_coverage(owners, paths, WRITER, WRITER)) == {
+        "guide.md": Status.APPROVED,
+        "a/x": Status.UNOWNED,
+    }
+    assert set(statuses(compute_coverage(owners, paths, WRITER, writers=WRITER)).values()) == {Status.UNOWNED}
+    assert not compute_coverage(owners, ["x"], ["stranger"], WRITER).approved
+    assert [area.basis for area in compute_coverage(owners, ["x"], []).areas] == [Basis.NO_OWNERS_FILE]
 
 
 def test_a_broken_file_blocks_every_walk_that_reaches_it():
@@ -84,7 +87,9 @@ def test_a_broken_file_blocks_every_walk_that_reaches_it():
         ROOT | {"a/OWNERS": BROKEN, "a/open/OWNERS": "approvers: [root]", "a/shut/OWNERS": "approvers: [root]" + STOP}
     )
 
-    coverage = judge(owners, ["x", "a/x", "a/open/x", "a/shut/x"], ["root", "writer"], WRITER, writers=WRITER)
+    coverage = compute_coverage(
+        owners, ["x", "a/x", "a/open/x", "a/shut/x"], ["root", "writer"], WRITER, writers=WRITER
+    )
 
     assert coverage.unapproved_files == ("a/open/x", "a/x")
     [blocked] = [area for area in coverage.areas if area.status is Status.BLOCKED]
@@ -95,20 +100,20 @@ def test_the_parents_approve_the_change_that_mends_a_file():
     owners = tree(ROOT | {"a/OWNERS": "approvers: [alice]\nreviewers: oops"})
     paths = ["a/OWNERS", "a/x"]
 
-    assert judge(owners, paths, ["root"]).approved
-    assert not judge(owners, paths, ["alice", "writer"], writers=WRITER).approved
-    assert not judge(owners, paths, ["root"], still_broken=frozenset({"a/OWNERS"})).approved
+    assert compute_coverage(owners, paths, ["root"]).approved
+    assert not compute_coverage(owners, paths, ["alice", "writer"], writers=WRITER).approved
+    assert not compute_coverage(owners, paths, ["root"], still_broken=frozenset({"a/OWNERS"})).approved
 
 
 @pytest.mark.parametrize("broken", ["OWNERS", "OWNERS_ALIASES"])
 def test_writers_approve_a_repair_at_the_root_and_nothing_with_it(broken):
     owners = tree({"OWNERS": "approvers: [team]", broken: BROKEN})
 
-    assert judge(owners, [broken], WRITER, writers=WRITER).approved
-    assert [area.basis for area in judge(owners, [broken], []).areas] == [Basis.REPAIR]
-    assert not judge(owners, [broken], ["team"], writers=WRITER).approved
-    assert not judge(owners, [broken], WRITER, writers=WRITER, still_broken=frozenset({broken})).approved
-    assert statuses(judge(owners, [broken, "x"], ["writer", "team"], WRITER, writers=WRITER)) == {
+    assert compute_coverage(owners, [broken], WRITER, writers=WRITER).approved
+    assert [area.basis for area in compute_coverage(owners, [broken], []).areas] == [Basis.REPAIR]
+    assert not compute_coverage(owners, [broken], ["team"], writers=WRITER).approved
+    assert not compute_coverage(owners, [broken], WRITER, writers=WRITER, still_broken=frozenset({broken})).approved
+    assert statuses(compute_coverage(owners, [broken, "x"], ["writer", "team"], WRITER, writers=WRITER)) == {
         broken: Status.APPROVED,
         "x": Status.BLOCKED,
     }
@@ -117,4 +122,4 @@ def test_writers_approve_a_repair_at_the_root_and_nothing_with_it(broken):
 def test_several_broken_files_can_be_mended_together():
     files = dict.fromkeys(["OWNERS", "OWNERS_ALIASES", "a/OWNERS"], BROKEN)
 
-    assert judge(tree(files), files, WRITER, writers=WRITER).approved
+    assert compute_coverage(tree(files), files, WRITER, writers=WRITER).approved

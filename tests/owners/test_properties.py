@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from prowbot.owners import Coverage, Layout, Status, judge, suggest
+from prowbot.owners import Coverage, Layout, Status, compute_coverage, suggest
 from tests.owners.trees import BROKEN, tree
 
 DIRECTORIES = ["", "a/", "a/b/", "a/b/c/", "d/", "e/"]
@@ -32,8 +32,8 @@ quorums = st.dictionaries(st.sampled_from(["x.go", "y.txt", "OWNERS"]), st.integ
 
 @given(trees, changes, groups, logins, quorums)
 def test_one_more_approver_never_unapproves(files, paths, approvers, another, quorum):
-    before = judge(tree(files), paths, approvers, quorum=quorum)
-    after = judge(tree(files), paths, [*approvers, another], quorum=quorum)
+    before = compute_coverage(tree(files), paths, approvers, quorum=quorum)
+    after = compute_coverage(tree(files), paths, [*approvers, another], quorum=quorum)
 
     assert set(after.unapproved_files) <= set(before.unapproved_files)
     assert after.approved or not before.approved
@@ -43,23 +43,25 @@ def test_one_more_approver_never_unapproves(files, paths, approvers, another, qu
 def test_file_order_does_not_matter(files, paths, approvers, quorum, data):
     shuffled = data.draw(st.permutations(paths))
 
-    assert judge(tree(files), paths, approvers, quorum=quorum) == judge(tree(files), shuffled, approvers, quorum=quorum)
+    assert compute_coverage(tree(files), paths, approvers, quorum=quorum) == compute_coverage(
+        tree(files), shuffled, approvers, quorum=quorum
+    )
 
 
 @given(trees, changes, groups, quorums)
 def test_a_quorum_is_met_only_by_so_many_of_the_files_own_approvers(files, paths, approvers, quorum):
     owners = tree(files)
 
-    for path in set(paths) - set(judge(owners, paths, approvers, quorum=quorum).unapproved_files):
+    for path in set(paths) - set(compute_coverage(owners, paths, approvers, quorum=quorum).unapproved_files):
         assert quorum(path) == 1 or len(owners.approvers(path).everyone & set(approvers)) >= quorum(path)
 
 
 @given(trees, changes, groups, logins, groups, st.integers(), quorums)
 def test_the_suggested_approvers_suffice(files, paths, approvers, author, assignees, seed, quorum):
-    coverage = judge(tree(files), paths, approvers, quorum=quorum)
+    coverage = compute_coverage(tree(files), paths, approvers, quorum=quorum)
     suggested = suggest(coverage, author=author, assignees=assignees, seed=seed).everyone
 
-    after = judge(tree(files), paths, [*approvers, *suggested], quorum=quorum)
+    after = compute_coverage(tree(files), paths, [*approvers, *suggested], quorum=quorum)
 
     assert not [area for area in after.areas if len(area.approvers) >= area.required and not area.satisfied]
     assert not set(suggested) & set(approvers)
@@ -72,11 +74,11 @@ def test_the_suggested_approvers_suffice(files, paths, approvers, author, assign
 def test_the_sources_for_a_change_are_all_that_its_verdict_needs(files, paths, approvers):
     needed = {path: files[path] for path in Layout().sources_for(paths) & files.keys()}
 
-    assert judge(tree(needed), paths, approvers) == judge(tree(files), paths, approvers)
+    assert compute_coverage(tree(needed), paths, approvers) == compute_coverage(tree(files), paths, approvers)
 
 
 @given(trees, changes, groups)
 def test_a_verdict_survives_json(files, paths, approvers):
-    coverage = judge(tree(files), paths, approvers)
+    coverage = compute_coverage(tree(files), paths, approvers)
 
     assert COVERAGE.validate_json(COVERAGE.dump_json(coverage)) == coverage

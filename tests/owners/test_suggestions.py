@@ -1,6 +1,6 @@
 import pytest
 
-from prowbot.owners import Suggestions, judge, suggest
+from prowbot.owners import Suggestions, compute_coverage, suggest
 from tests.owners.trees import STOP, tree
 
 OWNERS = tree(
@@ -30,15 +30,18 @@ OWNERS = tree(
     ],
 )
 def test_who_is_suggested(paths, author, assignees, expected):
-    assert suggest(judge(OWNERS, paths, []), author=author, assignees=assignees, seed=1) == expected
+    assert suggest(compute_coverage(OWNERS, paths, []), author=author, assignees=assignees, seed=1) == expected
 
 
 def test_nobody_is_suggested_for_what_is_approved():
-    assert suggest(judge(OWNERS, ["a/x"], ["bob", "alice"]), author="dan", assignees=["root"], seed=1) == Suggestions()
+    assert (
+        suggest(compute_coverage(OWNERS, ["a/x"], ["bob", "alice"]), author="dan", assignees=["root"], seed=1)
+        == Suggestions()
+    )
 
 
 def test_the_seed_spreads_the_load_alike_in_every_process():
-    coverage = judge(OWNERS, ["many/x"], [])
+    coverage = compute_coverage(OWNERS, ["many/x"], [])
 
     picks = [suggest(coverage, author="dan", assignees=[], seed=seed).assign[0] for seed in range(12)]
 

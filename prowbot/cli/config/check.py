@@ -49,7 +49,7 @@ def check(directory: Path, strict: bool, everything: bool) -> bool:
 
 
 def _group_similar(warnings: Sequence[Problem]) -> list[list[Problem]]:
-    """Group the warnings that differ only in their place and quoted names. Those about merging come first, singly."""
+    """Group warnings that differ only in place and quoted names. Those about Tide's queries come first, ungrouped."""
     groups: dict[tuple[bool, str], list[Problem]] = {}
     for problem in warnings:
         path, _, text = problem.message.partition(": ")

@@ -18,7 +18,7 @@ from prowbot.owners import (
     Layout,
     Owners,
     Status,
-    judge,
+    compute_coverage,
     suggest,
 )
 
@@ -34,7 +34,7 @@ def explain(root: Path, layout: Layout, names: list[str], approvers: list[str]) 
         refuse_directory(root, path)
 
     tree = load_owners(root, layout, paths)
-    return _report(tree, judge(tree, paths, approvers))
+    return _report(tree, compute_coverage(tree, paths, approvers))
 
 
 def _report(tree: Owners, coverage: Coverage) -> Iterator[str]:
@@ -103,7 +103,7 @@ def answer_batch(root: Path, layout: Layout, questions: Iterable[bytes]) -> Iter
                 reported.add(problem)
                 typer.echo(f"broken: {problem}", err=True)
 
-        coverage = judge(tree, paths, approvers)
+        coverage = compute_coverage(tree, paths, approvers)
         labels = sorted({label for path in paths for label in tree.labels(path)})
         answer = {"approved": coverage.approved, "unapproved_files": coverage.unapproved_files, "labels": labels}
         yield json.dumps(answer)
@@ -156,7 +156,7 @@ def load_owners(root: Path, layout: Layout, paths: list[str]) -> Owners:
 
 
 def refuse_directory(root: Path, path: str) -> None:
-    """Refuse a directory, which would be judged by its parent's OWNERS. That is right only for a submodule."""
+    """Refuse a directory, because it would get its parent's OWNERS, which is correct only for a submodule."""
     try:
         if (root / path).is_dir() and not (root / path / ".git").exists():
             raise BadInput(f"{path} is a directory; name a file in it, such as {path}/FILE")

@@ -23,7 +23,7 @@ _EVERY_BRANCH = Pattern("")
 def read_job(
     item: Node, reader: JobReader, kind: JobKind, repo: str | None, defaults: Defaults, presets: Sequence[Preset]
 ) -> Job | None:
-    node = reader.tidy(item, _MODELS[kind])
+    node = reader.normalize(item, _MODELS[kind])
     written: WrittenJob | None = reader.validate(node, _MODELS[kind])
     if written is None:
         return None
@@ -197,7 +197,7 @@ def _patterns(node: Node, reader: JobReader) -> tuple[Pattern, ...]:
 
 
 class TakenNames:
-    """The names and contexts that jobs have taken."""
+    """Tracks the job names and status contexts in use, to detect duplicates."""
 
     def __init__(self, central: Iterable[Job] = ()) -> None:
         self._taken: defaultdict[tuple[str, ...], list[tuple[Job, str]]] = defaultdict(list)
@@ -226,7 +226,7 @@ def _keys(job: Job) -> Iterator[tuple[str, ...]]:
 
 
 def _overlap(one: Job, other: Job) -> bool:
-    """Say whether two jobs share a branch. Like Prow, it treats the patterns under `branches` as branch names."""
+    """Return whether two jobs share a branch. As in Prow, the patterns under `branches` are treated as branch names."""
     if one.branches and other.branches:
         return not set(one.branches).isdisjoint(other.branches)
     if other.branches:

@@ -80,7 +80,7 @@ def read_jobs(
 ) -> tuple[Jobs, list[Reader]]:
     """Read the jobs in `settings`, the top level of config.yaml, and in the job files, each with a new reader.
 
-    `main` also gets the unknown keys that could keep a required job from running, whichever file they are in.
+    Unknown keys that could keep a required job from running are added to `main.unknown_keys`, from every file.
     """
     reader = JobReader(main.file)
     reader.errors, reader.warnings, reader.surprises = main.errors, main.warnings, main.surprises
@@ -118,7 +118,7 @@ def _repos_under(key: UnknownKey) -> list[str]:
 
 
 def _note_unanchored(job: Node, kind: JobKind, reader: Reader, noted: set[str]) -> None:
-    """Note, once for each, the plain branch names that also match longer names."""
+    """Warn, once for each name, about plain branch names that also match longer names."""
     is_postsubmit = kind is JobKind.POSTSUBMIT
     for branch in (*job.field("branches").items(), *job.field("skip_branches").items()):
         name = str(branch.value)
@@ -126,7 +126,7 @@ def _note_unanchored(job: Node, kind: JobKind, reader: Reader, noted: set[str]) 
             continue
         noted.add(name)
         unless = " while no branch or tag is called so" if is_postsubmit else ""
-        reader.surprise(
+        reader.warn_of_pitfall(
             branch, f"`{name}` matches every branch with that in its name{unless}; for one, write `^{name}$`"
         )
 
@@ -151,7 +151,7 @@ def _entries(document: Node, reader: Reader) -> Iterator[tuple[Node, JobKind, st
 
 
 def report_fields(ref: ItemRef, job: str, author: str, head_sha: str, base_ref: str) -> dict[str, object]:
-    """Return the fields of `plank.report_templates`. None holds text that a pull request's author wrote."""
+    """Return the values for `plank.report_templates`. None of them holds text that a pull request's author wrote."""
     org, _, repo = ref.repo.partition("/")
     pull = {"Number": ref.number, "Author": author, "SHA": head_sha}
     refs = {"Org": org, "Repo": repo, "BaseRef": base_ref, "Pulls": [pull]}

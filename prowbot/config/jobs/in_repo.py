@@ -1,4 +1,4 @@
-"""Reads the jobs that a repository brings in `.prow.yaml` or `.prow/`. Anyone may have written those files."""
+"""Reads the jobs in a repository's `.prow.yaml` or `.prow/`. These files are untrusted, so their size is limited."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,13 +21,13 @@ MAX_FILES = 200
 MAX_BYTES = 1_000_000  # this limit and those below apply to all files together
 MAX_JOBS = 500
 MAX_PRESETS = 200
-MAX_VALUES = 200_000  # with aliases and presets spelt out
+MAX_VALUES = 200_000  # after aliases and presets are expanded
 MAX_PATTERNS = 2_000
 MAX_PATTERN_TEXT = 100_000  # characters
 MAX_PATTERN_SIZE = 500_000  # RE2 instructions
 MAX_PATTERN_LENGTH = 4_000  # per pattern
-MAX_BRANCHES = 50  # per job; the search for collisions tries them in pairs
-MIN_ALIASED_VALUES = 5_000  # a file's aliases may stand for its share of MAX_VALUES, by size, or this
+MAX_BRANCHES = 50  # per job, because the check for duplicate jobs compares branches in pairs
+MIN_ALIASED_VALUES = 5_000  # each file's aliases may expand to its share of MAX_VALUES, or at least this many
 MAX_PROBLEMS = 20
 MAX_MESSAGE_LENGTH = 300
 
@@ -83,7 +83,7 @@ class _LimitedReader(JobReader):
         return pattern
 
     def entries(self, node: Node) -> dict[str, Node]:
-        # Each entry gets a copy of the path, which holds keys of any length.
+        # Cut the path, because each entry copies it and a key can have any length.
         return super().entries(replace(node, path=node.path[:MAX_MESSAGE_LENGTH]))
 
     def error(self, node: Node, message: str) -> None:

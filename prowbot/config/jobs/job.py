@@ -16,8 +16,8 @@ from prowbot.model.runs import Checkout, JobKind, PullToTest, RunSpec
 DEFAULT_TIMEOUT = timedelta(hours=2)
 DEFAULT_GRACE_PERIOD = timedelta(seconds=15)
 PLAIN_NAME = re.compile(r"[\w./-]*\w")
-DEFAULT_BRANCHES = ("main", "master")  # many jobs name both, so each is a name even where it does not exist
-MISSED_TICKS = "prowbot/missed-ticks"  # an annotation
+DEFAULT_BRANCHES = ("main", "master")  # never treated as patterns: many jobs list both, though only one exists
+MISSED_TICKS = "prowbot/missed-ticks"  # the annotation that says whether a missed cron tick runs late or is dropped
 
 _OF_RUN = frozenset({"CI", "JOB_NAME", "JOB_TYPE", "PROW_JOB_ID", "BUILD_ID", "BUILD_NUMBER", "JOB_SPEC"})
 _OF_BASE = frozenset({"REPO_OWNER", "REPO_NAME", "PULL_BASE_REF", "PULL_BASE_SHA", "PULL_REFS", "SRC_HOST", "SRC_BASE"})
@@ -123,9 +123,10 @@ class Job:
         return not (self.always_run or self.run_if_changed or self.skip_if_only_changed or self.schedule)
 
     def runs_on(self, branch: str, is_tag: bool = False, refs: Collection[str] = ()) -> bool:
-        """Say whether the job is for this branch or tag. `refs` are those that exist, such as `refs/heads/main`.
+        """Return whether the job is for this branch or tag. `refs` are the existing refs, such as `refs/heads/main`.
 
-        For a postsubmit, the plain name of a branch or tag matches only that. A tag never passes for a branch.
+        For a postsubmit, the plain name of an existing branch or tag must match exactly. A tag that has a branch's name
+        does not start that branch's jobs.
         """
         if self.kind is not JobKind.POSTSUBMIT:
             return self.runs_on_in_prow(branch)
@@ -144,13 +145,13 @@ class Job:
         return not self.branches or any(matches(each) and each.source not in not_for_tag for each in self.branches)
 
     def runs_on_in_prow(self, branch: str) -> bool:
-        """Say whether Prow would run the job on this branch. It takes every name for a pattern."""
+        """Return whether Prow would run the job on this branch. Prow treats every name as a regular expression."""
         if any(pattern.search(branch) for pattern in self.skip_branches):
             return False
         return not self.branches or any(pattern.search(branch) for pattern in self.branches)
 
     def depends_on_refs(self, branch: str, is_tag: bool = False) -> bool:
-        """Say whether `runs_on` may give another answer once it knows which branches and tags exist."""
+        """Return whether the result of `runs_on` may depend on its `refs` argument."""
         if self.kind is not JobKind.POSTSUBMIT:
             return False
         if is_tag and any(pattern.source in (branch, f"^{branch}$") for pattern in self.branches):
@@ -220,7 +221,7 @@ def variables_of(
     is_batch = main is not None and len(main.pulls) > 1
     job_type = "batch" if is_batch else run.kind.value
     decoration = {"timeout": _go_duration(run.timeout), "grace_period": _go_duration(run.grace_period)}
-    job_spec = _filled(
+    job_spec = _without_empty(
         type=job_type,
         job=run.job,
         buildid=build_id,
@@ -265,7 +266,7 @@ def _of_base(main: Checkout) -> dict[str, str]:
 def _describe(ref: Checkout, web_url: str) -> dict[str, object]:
     org, _, name = ref.repo.rpartition("/")
     link = f"{web_url}/{ref.repo}"
-    return _filled(
+    return _without_empty(
         org=org,
         repo=name,
         repo_link=link,
@@ -286,7 +287,7 @@ def _describe_pull(pull: PullToTest, repo_link: str) -> dict[str, object]:
     return fields | {"link": f"{repo_link}/pull/{pull.number}"}
 
 
-def _filled(**values: object) -> dict[str, object]:
+def _without_empty(**values: object) -> dict[str, object]:
     return {key: value for key, value in values.items() if value}
 
 

@@ -109,7 +109,7 @@ def read_presets(lists: Iterable[tuple[Node, JobReader]], earlier: Iterable[Pres
     places = {pair: preset.place for preset in presets for pair in preset.labels.items()}
     for node, reader in lists:
         for item in reader.items(node):
-            entry = reader.tidy(item, _WrittenPreset)
+            entry = reader.normalize(item, _WrittenPreset)
             written = reader.validate(entry, _WrittenPreset)
             if written is None:
                 continue

@@ -16,7 +16,7 @@ HOME_FOR_ANCHORS = "prow_ignored"
 class ProwModel(Options):
     model_config = ConfigDict(extra="ignore")
 
-    other_keys: ClassVar[str] = ""  # those that Prow has and that need no field here, with spaces between
+    other_keys: ClassVar[str] = ""  # Prow's keys that are accepted but need no field, separated by spaces
 
 
 class JobReader(Reader):
@@ -39,11 +39,11 @@ class JobReader(Reader):
                 self.unknown_key(node, key, keys)
         return Node(found, line=1)
 
-    def tidy(self, node: Node, annotation: Any, also: Mapping[str, Any] | None = None) -> Node:
+    def normalize(self, node: Node, annotation: Any, also: Mapping[str, Any] | None = None) -> Node:
         model = model_in(annotation) if isinstance(node.value, YamlMap) else None
         if model and issubclass(model, ProwModel):
             also = {**dict.fromkeys(model.other_keys.split(), Any), **(also or {})}
-        return super().tidy(node, annotation, also)
+        return super().normalize(node, annotation, also)
 
     def pattern(self, node: Node) -> Pattern | None:
         source = str(node.value or "")
@@ -55,4 +55,4 @@ class JobReader(Reader):
         return self._patterns.get(source)
 
     def count(self, values: int) -> None:
-        """Count the values that a preset adds to a job. Only a repository's own files have a limit."""
+        """Count the values that a preset adds to a job. Only the reader of in-repo config overrides this."""

@@ -24,7 +24,7 @@ _SHORTHANDS = {
 class LastRun:
     started_at: datetime
     ended_at: datetime | None
-    failures: int = 0  # in a row, this run included
+    failures: int = 0  # consecutive failures, including this run
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -67,14 +67,14 @@ def parse_cron(text: str) -> Schedule:
 
     *time, day, month, weekday = fields
     any_day = [*time, "*", month, weekday]
-    if fault := _fault(any_day) or _fault([*time, day, "*", weekday]):
+    if fault := _cron_error(any_day) or _cron_error([*time, day, "*", weekday]):
         raise ValueError(f"invalid cron expression: {fault.lower()}")
-    if _fault(fields):  # such as 31 February, a common way to switch a job off
+    if _cron_error(fields):  # such as 31 February, a common way to switch a job off
         return Schedule(cron="" if weekday.startswith("*") else " ".join(any_day))
     return Schedule(cron=" ".join(fields))
 
 
-def _fault(fields: list[str]) -> str | None:
+def _cron_error(fields: list[str]) -> str | None:
     try:
         CronSim(" ".join(fields), datetime.fromtimestamp(0, UTC))
     except CronSimError as error:

@@ -67,7 +67,8 @@ def _find_state_folders(
     state_dir: Path, repo: StoredRepo, shared: Mapping[str, StoredRepo | None], moved: Sequence[StoredRepo]
 ) -> tuple[Path, ...]:
     """Return the repository's own folder and the shared ones. A shared folder follows its repository's renames."""
-    moved = [each for each in moved if each.id]  # rows of unknown origin do not show that a folder is another's
+    # A row without an id does not prove that another repository had the name.
+    moved = [each for each in moved if each.id]
     folders = [find_state_folder(state_dir, repo, inherited_names(repo, moved))]
     for name, other in shared.items():
         if other and other.former_names:

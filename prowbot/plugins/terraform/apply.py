@@ -62,7 +62,8 @@ from prowbot.plugins.terraform.summary import OutputSummary
 MAX_TRIES = 10
 PAUSE = timedelta(seconds=1)
 FRESH_FOR = timedelta(seconds=30)
-APPROVERS = Permission(("approvers of the project's directory",), anyone.check)  # checked later, for each project
+# _objection_to_person checks each project
+APPROVERS = Permission(("approvers of the project's directory",), anyone.check)
 
 _NOT_READY = {
     Stage.DELETED: "it is deleted. The Terraform comment says how to destroy or waive it",
@@ -105,7 +106,10 @@ async def apply(ctx: Context, flags: str) -> Effects:
 
 
 async def _select_projects(ctx: Context, flags: str, if_flags: str, if_moved: str) -> list[ProjectState]:
-    """Return the projects that a command names. Refuse Terraform flags, or a moved head, in the given words."""
+    """Return the projects that a command names.
+
+    Raise BadArguments with `if_flags` if the command has Terraform flags, or `if_moved` if the head has changed.
+    """
     args = parse_args(flags)
     if args.flags:
         raise BadArguments(if_flags)
@@ -170,7 +174,7 @@ async def _objection_to_pull(ctx: Context, states: Sequence[ProjectState]) -> st
 
 
 async def _has_second_person(ctx: Context, verdict: Verdict) -> bool:
-    """Return whether someone other than the author has a valid lgtm, or approved this commit as approver or writer."""
+    """Return whether a non-author has a valid lgtm, or has approved this commit as an approver or a writer."""
     if ctx.options(OPTIONS).allow_self_approval:
         return True
     given = [each for each in (*verdict.approvals, verdict.override) if each and each.head_sha == ctx.pull.head_sha]

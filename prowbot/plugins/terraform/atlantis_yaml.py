@@ -158,7 +158,7 @@ class _Reader:
         return tuple(globs)
 
     def _count(self, pattern: Pattern, line: int | None) -> None:
-        """Limit the total size of the patterns, because any pull request can supply this file."""
+        """Add a pattern to the total size, which is limited because any pull request can supply this file."""
         self._pattern_size += pattern.size
         if self._pattern_size > MAX_PATTERN_SIZE:
             raise YamlError("the file's patterns are too large in all", line)

@@ -16,7 +16,7 @@ _WILDCARDS = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 class Glob:
     pattern: Pattern
     excludes: bool
-    top: str  # every matching path is at or below this one
+    top: str  # the pattern's leading part without wildcards; every match is at or below it
 
     @classmethod
     def of(cls, folder: str, text: str) -> "Glob":

@@ -19,11 +19,11 @@ TEMPLATES = (".tftpl", ".tpl")
 TERRAGRUNT = ("terragrunt.hcl", "terragrunt.hcl.json", "terragrunt.stack.hcl")
 STACKS = (".tfstack.hcl", ".tfcomponent.hcl", ".tfdeploy.hcl")
 TERRAGRUNT_CODE = (*TERRAGRUNT, "root.hcl")
-READ = (*CODE, *VARIABLES, *TEMPLATES, *TERRAGRUNT_CODE)  # the files whose content a layout needs
+READ = (*CODE, *VARIABLES, *TEMPLATES, *TERRAGRUNT_CODE)  # endings of the files whose content `Layout` needs
 MAX_LINKS_IN_A_PATH = 40
-MAX_STEPS = 2_000_000  # in following modules, links and paths, for all the projects of a commit
+MAX_STEPS = 2_000_000  # the limit on the work of following modules, links and paths in one commit
 STEPS_FOR_A_PATH = 4
-STEPS_FOR_A_MODULE = 5  # for each project that uses it
+STEPS_FOR_A_MODULE = 5  # charged once for each project that uses the module
 
 _QUOTED_FILE_NAME = re.compile(rb'["/]([\w.-]{1,200}\.\w{1,10})"')
 
@@ -73,7 +73,7 @@ class Inputs:
     other_workspaces: set[str]  # the variable files of the project's other workspaces
     folders: set[str] = field(default_factory=set)  # the folders of the project and its modules
     named: set[str] = field(default_factory=set)  # files and whole folders that its code or a link names
-    on_the_way: set[str] = field(default_factory=set)  # the paths above these, which could be links or submodules
+    on_the_way: set[str] = field(default_factory=set)  # the parents of those paths, which could be links or submodules
     names: set[str] = field(default_factory=set)  # names of files that could be in any folder
 
     def skips(self, path: str) -> bool:
@@ -84,7 +84,7 @@ class Inputs:
 
 
 class PathIndex:
-    """An index of paths that finds those among a project's inputs without a pass over all of them."""
+    """An index of paths, for finding the ones that a project reads without checking each path."""
 
     def __init__(self, paths: Iterable[str], home_of: Callable[[str], str | None], budget: StepBudget) -> None:
         self.paths = set(paths)

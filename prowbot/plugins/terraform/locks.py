@@ -1,7 +1,7 @@
 """Project locks: granting them, releasing them, and a periodic sweep.
 
-A pull request only sets a claim on its `ProjectState`. `UpdateLocks`, in one lane for each repository, makes the table
-of locks follow the claims. A command, an admin, a merge or a close releases a lock, but never during its apply.
+A pull request only sets a claim on its `ProjectState`. `UpdateLocks`, in one lane for each repository, updates the
+locks table to match. A command, an admin, a merge or a close releases a lock, but never during its apply.
 """
 
 from dataclasses import dataclass, replace
@@ -115,7 +115,8 @@ def _update_lock_table(connection: Connection, repo: str, now: datetime) -> list
 
     Return the waiting pull requests whose `behind` does not name the lock's current holder.
     """
-    claimed = (IS_CLAIMED, ProjectState.repo.concat("") == repo)  # `concat` steers the query to the small claims index
+    # `concat` makes the database use the small index of claims, not the primary key.
+    claimed = (IS_CLAIMED, ProjectState.repo.concat("") == repo)
     claims = select(ProjectState.claim).where(*claimed)
     connection.execute(delete(Lock).where(Lock.repo == repo, Lock.claim.not_in(claims)))
     needs_its_plan = ProjectState.stage.in_([Stage.PLANNING, Stage.PLANNED, Stage.APPLYING])
@@ -165,7 +166,7 @@ def _clear_disabled_repo(connection: Connection, repo: str) -> None:
     is_running = select(Run.run).where(Run.run == ProjectState.run, Run.state == RunState.RUNNING).exists()
     idle = (ProjectState.repo == repo, ~((ProjectState.stage == Stage.APPLYING) & is_running))
     connection.execute(delete(ProjectState).where(*idle, ProjectState.applied_sha == ""))
-    # A project that was applied stays in its pull request, for when the plugin comes back.
+    # Keep the rows of applied projects, which are needed if the plugin is enabled again.
     unlocked = update(ProjectState).values(claim="", claimed_at=None, has_lock=False, behind=None)
     connection.execute(unlocked.values(stage=Stage.UNPLANNED, revision=NEVER).where(*idle, IS_CLAIMED))
     connection.execute(delete(ProjectScan).where(ProjectScan.repo == repo))

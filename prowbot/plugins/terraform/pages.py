@@ -58,7 +58,7 @@ async def panel(request: PageRequest, item: Item) -> View | None:
 
 @pages.alert_source
 async def unknown_outcomes(request: PageRequest) -> Sequence[Alert]:
-    # Without `concat`, DISTINCT would read all rows, and not only the few claims.
+    # `concat` stops DISTINCT from scanning the primary key, so only the few claimed rows are read.
     query = select(ProjectState.repo.concat(""), ProjectState.number)
     query = query.where(IS_CLAIMED, ProjectState.stage == Stage.UNKNOWN, request.visible(ProjectState.repo))
     return [

@@ -1,6 +1,6 @@
 """Decides whose code may be planned, and for which base branches plans and applies are allowed.
 
-Base branches are restricted because whoever creates a branch also writes its OWNERS and atlantis.yaml.
+Base branches are restricted because a person who creates a branch also controls its OWNERS and atlantis.yaml.
 """
 
 from prowbot.api import Context, facts
@@ -27,7 +27,7 @@ async def may_be_planned(ctx: Context) -> bool:
 
 
 def _is_given_secrets(ctx: Context) -> bool:
-    """Return whether plans get secrets. State counts as one, except without a sandbox, where any job can read it."""
+    """Return whether plans get secrets. State counts as a secret only with a sandbox; otherwise any job can read it."""
     has_sandbox = ctx.config.options(RUNNERS, "*").local.sandbox != "none"
     return has_sandbox or bool(ctx.options(OPTIONS).secret_variables)
 

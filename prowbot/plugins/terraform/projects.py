@@ -21,10 +21,10 @@ class ApplyRules:
     """The conditions that atlantis.yaml sets for applying a project."""
 
     needs_second_person: bool = False
-    depends_on: tuple[Key, ...] = ()  # at any depth
+    depends_on: tuple[Key, ...] = ()  # direct and indirect dependencies
     group: int = 0
     needs_earlier_groups: bool = False
-    read_at: str = ""  # the commit of the base branch
+    read_at: str = ""  # the base commit that these rules were read from
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +121,7 @@ class Projects:
         if named:
             return list(self._as_projects(named).values())
         folder = args.dir or ROOT
-        if self._file.projects and (args.project or not self._is_open(folder)):
+        if self._file.projects and (args.project or not self._needs_no_declaration(folder)):
             known = code_listing(dict.fromkeys(each.name or each.dir for each in self._all)) or "none"
             raise BadArguments(f"`{FILE}` has no such project. For this branch it has {known}")
         if args.project:
@@ -137,7 +137,7 @@ class Projects:
         if not self._has_code(key[0]):
             return Project(*key, is_removed=True)
         obstacle = self._obstacle(key[0], self._file.obstacle)
-        return Project(*key, obstacle=obstacle, is_undeclared=not self._is_open(key[0]))
+        return Project(*key, obstacle=obstacle, is_undeclared=not self._needs_no_declaration(key[0]))
 
     def with_rules(self, project: Project, read_at: str) -> Project:
         """Return the project with its `ApplyRules`, and with an obstacle if its `depends_on` cannot be met."""
@@ -217,7 +217,7 @@ class Projects:
     def _is_ignored(self, folder: str) -> bool:
         return any(matches(globs, f"{folder}/") for globs in self._ignored)
 
-    def _is_open(self, folder: str) -> bool:
+    def _needs_no_declaration(self, folder: str) -> bool:
         """Return whether a directory may be planned in any workspace, without a declaration."""
         return self._file.discovers and all(each.dir != folder for each in self._file.projects)
 

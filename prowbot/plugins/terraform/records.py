@@ -56,8 +56,8 @@ class ProjectScan(Record, kw_only=True):
     revision: Mapped[int] = mapped_column(default=NEVER)
     is_done: Mapped[bool] = mapped_column(default=False)
     obstacle: Mapped[str] = mapped_column(default="")
-    deleted: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # directories
-    statuses: Mapped[list[str]] = mapped_column(JSON, default_factory=list)
+    deleted: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # directories of the projects being deleted
+    statuses: Mapped[list[str]] = mapped_column(JSON, default_factory=list)  # each is "SHA CONTEXT STATE DESCRIPTION"
     version: Mapped[int] = mapped_column(default=0)  # the version of the code that found the projects
 
     def is_for(self, revision: int) -> bool:
@@ -82,7 +82,7 @@ class ProjectState(Record, kw_only=True):
     claim: Mapped[str] = mapped_column(default="")  # a random id, set while the lock is held or awaited
     claimed_at: Mapped[datetime | None] = mapped_column(default=None)
     has_lock: Mapped[bool] = mapped_column(default=False)
-    behind: Mapped[int | None] = mapped_column(default=None)  # the pull request that has the lock instead
+    behind: Mapped[int | None] = mapped_column(default=None)  # the number of the pull request that holds the lock
     deleted: Mapped[str] = mapped_column(default="")  # "lock" or "lock and plan", if closing deleted them
 
     revision: Mapped[int] = mapped_column(default=NEVER)  # the revision for which a plan was requested
@@ -98,7 +98,7 @@ class ProjectState(Record, kw_only=True):
     output: Mapped[str] = mapped_column(default="{}")  # an `OutputSummary` as JSON
 
     is_removed: Mapped[bool] = mapped_column(default=False)  # the pull request deletes the project
-    applied_sha: Mapped[str] = mapped_column(default="")  # the commit whose code its last apply began with
+    applied_sha: Mapped[str] = mapped_column(default="")  # the head commit of the last apply that was started
     rules_json: Mapped[str] = mapped_column(default="{}")
     request_json: Mapped[str] = mapped_column(default="")  # the `CheckBase` that started the running apply
 

@@ -25,10 +25,10 @@ _TOKEN = re.compile(
 
 MAX_PATH = 300
 CACHED_PATHS = 100_000
-ANY_MARKDOWN = "*.md"  # among the names, if the code reads Markdown files that it does not name one by one
+ANY_MARKDOWN = "*.md"  # added to `names` if the code reads Markdown files through a computed path
 _LOCAL_SOURCE = re.compile(rb'source"?\s*+[=:]\s*+"\.')
 _FILE_CALL = re.compile(rb"file\w{0,20}+\(")
-_MODULE = "\x01"  # stands for `${path.module}`
+_MODULE = "\x01"  # a placeholder for `${path.module}`
 _COMMENT_LINE = re.compile(r"^[ \t]*+(?:#|//).*", re.MULTILINE)
 _OWN_FOLDER = re.compile(r"\$\{ *+(?:abspath\()?path\.(module|root|cwd)\)? *+\}")
 _FILESET = re.compile(r'fileset\(\s*+path\.(module|root|cwd),\s*+"')
@@ -40,7 +40,7 @@ _COMPUTED = re.compile(r"[*?\[{%$]")
 
 @dataclass(frozen=True, slots=True)
 class References:
-    """The paths that a file names, as written. One with a computed part is cut back to the folder before that part."""
+    """The paths that a file names, as written. A path with a computed part is cut to the folder before that part."""
 
     modules: set[str] = field(default_factory=set)
     from_module: set[str] = field(default_factory=set)  # relative to the file's own folder
@@ -52,7 +52,7 @@ class References:
 
 
 def may_name_paths(content: bytes) -> bool:
-    """Return whether a file needs a scan. This is a quick test, and most files do not."""
+    """Return whether a file may name a path. This quick test lets most files skip the full scan."""
     return any(mark in content for mark in (b"./", b".\\/", b"..", b"path.")) or bool(_FILE_CALL.search(content))
 
 
@@ -62,7 +62,7 @@ def may_name_paths(content: bytes) -> bool:
     lock=threading.Lock(),
 )
 def scan_references(path: str, content: bytes) -> References:
-    """Find a file's local modules and the other paths that it names. Callers share the result, and only read it."""
+    """Find a file's local modules and the other paths that it names. The result is cached, so do not modify it."""
     if not may_name_paths(content):
         return References()
     modules, found = set(local_sources(path, content)), _paths_in(content)
@@ -111,7 +111,7 @@ def _paths_in(content: bytes) -> References:
 
 
 def _simplify(text: str) -> str:
-    """Put `*` for each interpolation other than the module's or the project's folder, and move its code to the end."""
+    """Replace each interpolation with `*`, and append its code to the text. `path.module` and the like become paths."""
     text = _COMMENT_LINE.sub("", text).replace('\\"', '"')
     text = _FILESET.sub(r'fileset("${path.\1}/', text)
     text = _OWN_FOLDER.sub(lambda match: _MODULE if match[1] == "module" else ".", text)

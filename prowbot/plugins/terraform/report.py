@@ -45,7 +45,7 @@ async def update_comment_and_statuses(ctx: Context) -> Effects:
     if ctx.is_shadowed:
         return
     scan, states, is_open = await load_scan(ctx), await load_states(ctx), ctx.item.state is State.OPEN
-    if scan.is_done or not is_open:  # or the comment would flicker at each push
+    if scan.is_done or not is_open:  # waiting for the scan keeps the comment from flickering at each push
         yield SetComment("terraform", render_comment(scan, states, is_open, ctx.public_url))
     if not is_open:
         return

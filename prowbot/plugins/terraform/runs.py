@@ -111,7 +111,8 @@ class RunApply(RunTerraform, tag="terraform.run_apply"):
         return self.end_early(Stage.UNKNOWN, cause, self.asked_at)
 
     def in_shadow(self) -> Sequence[Effect]:
-        return self.given_up("The repository went into shadow mode.")  # perhaps after a first attempt had begun
+        # An earlier attempt may already have started the apply.
+        return self.given_up("The repository went into shadow mode.")
 
 
 def checkout_of(ctx: Context, state: ProjectState) -> Checkout:
@@ -189,9 +190,9 @@ async def run_plan(ctx: TaskContext, task: RunPlan) -> Effects:
 
 @handlers.worker
 async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
-    """Apply a saved plan, unless an earlier attempt may have started, which makes the outcome unknown.
+    """Apply a saved plan. If an earlier attempt may have started, report the outcome as unknown instead.
 
-    A retried dead letter counts as a first claim again, so the run's row, written before the run, is checked too.
+    `is_repeat` is False for a retried dead letter, so the run's row, which is saved before the run, is checked too.
     """
     earlier = await stored_run(ctx, task.run)
     if ctx.is_repeat or earlier or not await ctx.query(partial(_is_wanted, task=task)):
@@ -200,7 +201,7 @@ async def run_apply(ctx: TaskContext, task: RunApply) -> Effects:
     saved = await ctx.query(partial(_load_saved_plan, task=task))
     try:
         access = await check_access(ctx, task.repo) if saved else "Its saved plan is gone."
-    except Unavailable as outage:  # a second attempt could only call the outcome unknown
+    except Unavailable as outage:  # do not retry: a retry would report the outcome as unknown
         access = code(str(outage))
     if isinstance(access, str):
         yield Emit(task.ref, TerraformEnded(task.run, Stage.APPLY_FAILED, f"Nothing was applied. {access}"))
@@ -230,7 +231,7 @@ async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, byt
     spec = build_run_spec(ctx.config, task, inputs, access)
     await ctx.apply_now(_save_run(ctx, task, spec), Emit(task.ref, TerraformStarted(task.run)))
     if isinstance(task, RunApply) and not await stored_run(ctx, task.run):
-        raise Unavailable("another process has taken this apply over")  # or the row would have been written
+        raise Unavailable("another process has taken this apply over")  # the row is missing only if the lease was lost
 
     async with (
         abort_signal(partial(_should_abort, ctx, task)) as abort,
@@ -239,10 +240,10 @@ async def _run(ctx: TaskContext, task: RunPlan | RunApply, inputs: dict[str, byt
         output = PlanOutput(stored)
         try:
             result = await ctx.services.runners["local"].run(spec, output, abort)
-        except Unavailable as outage:  # such as GitHub's, for a replica that has to fetch the code
+        except Unavailable as outage:  # for example, GitHub is down and this replica has to fetch the code
             if isinstance(task, RunPlan):
                 raise
-            result = RunResult(RunState.ERROR, str(outage))  # a second attempt could only call the outcome unknown
+            result = RunResult(RunState.ERROR, str(outage))  # a retry would report the outcome as unknown
         await _wait_for_database(ctx, task)
     log = b"".join([chunk async for chunk in read_file(database, task.run, LOG)]).decode(errors="replace")
     summary = await asyncio.to_thread(summarize, log, result.state is RunState.SUCCESS)
@@ -268,7 +269,7 @@ async def _wait_for_database(ctx: TaskContext, task: RunPlan | RunApply) -> None
 
 
 def _save_run(ctx: TaskContext, task: RunPlan | RunApply, spec: RunSpec) -> Save:
-    """Save a row for the Jobs pages. The row belongs to no pull request, where it would be taken for a presubmit."""
+    """Save a row for the Jobs pages. The row has no pull request, so that it is not mistaken for a presubmit."""
     run = Run(
         run=task.run,
         job=spec.job,
@@ -325,7 +326,7 @@ def build_run_spec(config: Config, task: RunPlan | RunApply, inputs: Mapping[str
         job=f"terraform {verb} {task.dir} ({task.workspace})",
         kind=JobKind.TERRAFORM,
         cluster=next(iter(local.clusters), "default"),
-        # As in Kubernetes, a runner would put a variable's value in place of `$(NAME)`.
+        # Double each `$`, because runners expand `$(NAME)` as Kubernetes does.
         pod_spec={"containers": [{"command": [word.replace("$", "$$") for word in (*words, *flags)]}]},
         variables=options.variables | AUTOMATION,
         checkouts=(task.checkout,),

@@ -59,7 +59,7 @@ class ProjectsFound(Event, tag="terraform.projects_found"):
     request: FindProjects
     changed: tuple[Project, ...] = ()
     requested: tuple[Project, ...] = ()  # the projects that the command selects
-    deleted: tuple[str, ...] = ()
+    deleted: tuple[str, ...] = ()  # directories of the projects being deleted
     lacking: tuple[str, ...] = ()  # unsupported keys of atlantis.yaml
     undeclared: tuple[str, ...] = ()  # changed Terraform files that no plan reads
     empty: tuple[str, ...] = ()  # declared directories that have no code
@@ -75,7 +75,7 @@ class CheckBase(ReadCode, tag="terraform.check_base"):
     head_sha: str
     base_ref: str
     base_sha: str  # the base that the plan was made on
-    tip: str
+    tip: str  # the base branch's current commit
     asked_by: str
     url: str
     tries: int = 0
@@ -148,7 +148,7 @@ async def _find(ctx: TaskContext, mirror: Mirror, task: FindProjects) -> Project
     merge = await mirror.merge(base, task.head_sha)
     commit = merge.commit or task.head_sha
 
-    # What was applied here, or planned for this commit, stays in the pull request whatever its diff now says.
+    # Keep the projects that this pull request applied, or planned for this commit, even if its diff has lost them.
     states = await ctx.records(ProjectState, task.ref)
     kept = [state.key for state in states if state.applied_sha or state.revision == task.revision]
     try:
@@ -213,7 +213,7 @@ def _add_details(found: ProjectsFound, projects: Projects, paths: Collection[str
     if removed := [each for each in named if each.is_removed and (args.project or each.workspace == workspace)]:
         return replace(found, requested=tuple(removed))
     try:
-        requested = projects.select(args)[: MAX_PROJECTS + 1]  # which is enough for them to be refused as too many
+        requested = projects.select(args)[: MAX_PROJECTS + 1]  # one over the limit is enough to be refused later
     except BadArguments as error:
         return replace(found, refusal=str(error))
     known = {project.key: project for project in changed}

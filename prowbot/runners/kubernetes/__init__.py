@@ -1,4 +1,4 @@
-"""Runs each job as a Kubernetes Job. The `kubernetes` extra is needed only once something runs."""
+"""Runs each job as a Kubernetes Job. The `kubernetes` extra is not imported until a job runs."""
 
 from prowbot.runners.kubernetes.runner import KubernetesRunner
 

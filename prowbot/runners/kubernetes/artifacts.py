@@ -77,7 +77,7 @@ class _Unpacker:
 
     def __init__(self, lines: AsyncIterator[bytes]) -> None:
         self._lines = lines
-        self._reports: set[str] = set()  # the sidecar prints each of them twice
+        self._reports: set[str] = set()  # JUnit reports already stored; the sidecar prints each report twice
         self._bytes = 0
 
     async def keep(self, path: str, output: Output) -> None:

@@ -18,7 +18,7 @@ _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=60)
 _STREAM_TIMEOUT = aiohttp.ClientTimeout(connect=30, sock_read=120)
 _TRANSIENT = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
-# A context without a cluster sends kr8s to the service account. Given no kubeconfig, it would try the user's first.
+# An empty cluster name makes kr8s use the service account. With no kubeconfig, kr8s would try the user's own first.
 _NO_CLUSTER = {"contexts": [{"name": IN_CLUSTER, "context": {"cluster": ""}}]}
 
 
@@ -63,7 +63,7 @@ async def load_credentials(kubeconfig: str | None, context: str) -> Credentials:
         token = auth.token and auth.token.strip()
         return Credentials(auth.server, await auth.ssl_context(), auth.tls_server_name, auth.proxy, token)
     except Exception as error:
-        # The error's own text may quote the file, or a credential plugin's output.
+        # Do not repeat the error's text, which may quote the kubeconfig or a credential plugin's output.
         if in_cluster:
             raise CannotRun("there are no in-cluster credentials: the bot's pod has no service account token") from None
         if str(error).startswith("No such context"):
@@ -115,14 +115,14 @@ class Cluster:
         return Pod.model_validate(pods[0]) if pods else None
 
     async def check_is_up(self) -> None:
-        """Raise ClusterUnavailable if the API server is down. A lost log is worth waiting for only in that case."""
+        """Raise ClusterUnavailable if the API server is down. A failed log request is retried only in that case."""
         await self._json("GET", f"{self._core}/pods", params={"limit": "1"})
 
     async def secret(self, name: str) -> Secret:
         return Secret.model_validate(await self._json("GET", f"{self._core}/secrets/{name}"))
 
     async def last_warning(self, about: Job | Pod) -> str:
-        """Return the latest warning event. Only events report a pod that a quota forbids or a volume that fails."""
+        """Return the latest warning event. Exceeded quotas and failed volumes are reported only in events."""
         selector = {"fieldSelector": f"involvedObject.uid={about.metadata.uid},type=Warning"}
         with suppress(CannotRun):
             if events := (await self._json("GET", f"{self._core}/events", params=selector))["items"]:
@@ -180,5 +180,5 @@ async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
         raise ClusterUnavailable(f"the cluster answered: {message}")
     if response.status == HTTPStatus.NOT_FOUND:
         raise ObjectNotFound(message)
-    # The run's id would fill half of a commit status.
+    # Drop the start of the message, whose run id would fill half of a commit status.
     raise CannotRun(f"the cluster refused: {message.split(' is invalid: ', 1)[-1]}")

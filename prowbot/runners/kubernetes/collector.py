@@ -69,7 +69,7 @@ class OutputCollector:
 
     async def _mask_secrets(self, pod: Pod) -> bool:
         """Register the pod's Secrets for masking, once. Return whether its output may be shown."""
-        # Until a container starts, a Secret may yet be created or changed.
+        # Wait until a container has started, because a Secret can still be created or changed before that.
         if self._may_show is None and any(_has_started(pod, name) for name in pod.steps):
             try:
                 await self._hide_secret_values(pod)
@@ -81,7 +81,10 @@ class OutputCollector:
         return bool(self._may_show)
 
     async def _hide_secret_values(self, pod: Pod) -> None:
-        """Go by the pod, not the manifest, as the cluster may have added Secrets. Raise if one is unreadable."""
+        """Mask the values of the pod's Secrets, or raise CannotRun if one is unreadable.
+
+        This reads the live pod, not the manifest, because the cluster may have added Secrets.
+        """
         for reference in dict.fromkeys(secrets_in(pod.spec)):
             try:
                 secret = await self._cluster.secret(reference.name)

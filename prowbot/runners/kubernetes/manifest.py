@@ -26,7 +26,7 @@ _CODE = {"name": "prowbot-code", "mountPath": GOPATH}
 _ARTIFACTS = {"name": "prowbot-artifacts", "mountPath": ARTIFACTS}
 _CLONE_SECRET = {"name": "prowbot-clone-secret", "mountPath": "/etc/prowbot-clone-secret"}
 CHECKOUT = "prowbot-checkout"
-CONFLICT, NO_SUBMODULE = 3, 4  # the script's exit codes
+CONFLICT, NO_SUBMODULE = 3, 4  # exit codes of checkout.sh
 _SCRIPT = files(__package__).joinpath("checkout.sh").read_text()
 _PREFIX = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _CONTROLLERS_OWN = re.compile(r"(batch\.kubernetes\.io/)?(job-name|controller-uid)")
@@ -58,13 +58,13 @@ def job_manifest(spec: RunSpec, options: KubernetesOptions, git_url: Callable[[s
 
     pod = _read_pod_spec(spec, options)
     pod["restartPolicy"] = "Never"
-    # A pod past its own deadline stays, with its log. The Job's deadline deletes the pod, so it is only a fallback.
+    # The pod's deadline keeps the pod and its log. The Job's deadline deletes the pod, so it is only a fallback.
     pod["activeDeadlineSeconds"] = timeout
     pod.setdefault("terminationGracePeriodSeconds", grace)
     pod.setdefault("automountServiceAccountToken", bool(pod.get("serviceAccountName") or pod.get("serviceAccount")))
     for number, container in enumerate(pod["containers"]):
         container["name"] = container["name"] or (f"test-{number}" if number else "test")
-        # First, so that the job's own variables can refer to them.
+        # The run's variables come first, so that the job's own variables can refer to them.
         provided = [{"name": name, "value": _escape(value)} for name, value in spec.variables.items()]
         container["env"] = provided + [each for each in container["env"] if str(each.get("name")) not in spec.variables]
     if spec.decorate:
@@ -119,7 +119,7 @@ def _decorate(pod: Json, spec: RunSpec, options: KubernetesOptions, git_url: Cal
         if spec.workdir:
             container["workingDir"] = checkout_folder(spec.workdir, GOPATH)
 
-    # The job's user must own the checkout, and a namespace's policy on pods also applies to the added containers.
+    # Copy the job's security context: its user must own the checkout, and pod policies cover added containers too.
     security = pod["containers"][0]["securityContext"]
     shared = ("runAsUser", "runAsGroup", "runAsNonRoot", "allowPrivilegeEscalation", "capabilities", "seccompProfile")
 

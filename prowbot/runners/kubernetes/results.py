@@ -46,7 +46,8 @@ def _ended_by_itself(pod: Pod) -> bool:
     """Return whether the pod's containers ended before anything told them to stop.
 
     A pod that is being deleted becomes Succeeded, and may complete its Job, if its containers exit with 0 on SIGTERM
-    ("Pod Lifecycle" in Kubernetes' docs). The deletion's own timestamp is a deadline that moves, so it proves nothing.
+    ("Pod Lifecycle" in Kubernetes' docs). `deletionTimestamp` is a deadline that can change, not the time of the
+    request, so it cannot be compared with the containers' end times.
     """
     disruption = pod.status.condition("DisruptionTarget")
     if pod.status.reason or (disruption and disruption.reason == "TerminationByKubelet"):  # the node stopped it

@@ -44,7 +44,7 @@ class KubernetesRunner:
         return RunResult(result.state, line if len(line) <= MAX_REASON else line[: MAX_REASON - 1] + "…")
 
     async def release(self, spec: RunSpec) -> None:
-        # A refusal means that there never was a Job, or that it is left to its time to live.
+        # CannotRun means that the Job was never created, or cannot be deleted and is left to expire.
         with suppress(CannotRun):
             async with self._cluster(spec) as cluster:
                 await cluster.delete(spec.id)
@@ -79,7 +79,7 @@ class JobWatcher:
         self._options = options
         self._clock = clock
         self._collector = OutputCollector(cluster, output)
-        self._pod: Pod | None = None  # as last seen
+        self._pod: Pod | None = None  # the pod at the last poll that found one
         self._waiting_since = clock.now()
 
     async def wait_for_result(self, name: str, abort: asyncio.Event) -> RunResult:

@@ -19,7 +19,7 @@ def secrets_in(part: Any) -> Iterator[SecretReference]:
     elif isinstance(part, dict):
         for key, value in part.items():
             if key in ("secret", "secretRef", "secretKeyRef") and isinstance(value, dict):
-                # Kubernetes reads one of the two keys and ignores the other, so a job could use one as a decoy.
+                # Report both keys: Kubernetes reads only one, so a job could put a harmless name in the other.
                 for name in filter(None, (value.get("secretName"), value.get("name"))):
                     yield SecretReference(str(name), bool(value.get("optional")))
             else:

@@ -12,7 +12,7 @@ from prowbot.runners.local.process import log_note
 from prowbot.runners.output.artifacts import MAX_ARTIFACTS
 from prowbot.runners.output.junit import may_be_report
 
-MAX_ENTRIES = 200_000  # files, folders and links looked at
+MAX_ENTRIES = 200_000  # how many files, folders and links are examined
 CHUNK_BYTES = 2**18
 
 
@@ -20,7 +20,8 @@ async def store_artifacts(folder: Path, output: Output) -> None:
     files, problems = await asyncio.to_thread(_regular_files, folder)
     reports = [path for path in files if may_be_report(path.name)]
     others = [path for path in files if not may_be_report(path.name)]
-    for path in reports + others[: MAX_ARTIFACTS + 1]:  # with one too many, the output says that the rest are left out
+    # One over the limit makes the output note that the rest are left out.
+    for path in reports + others[: MAX_ARTIFACTS + 1]:
         name = os.fsencode(path.relative_to(folder)).decode(errors="backslashreplace")
         try:
             file = await asyncio.to_thread(open, path, "rb", opener=_open_without_following)

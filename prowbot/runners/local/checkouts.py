@@ -32,7 +32,7 @@ class Sources:
     def open(self, source: str, spec: RunSpec) -> AbstractAsyncContextManager[Mirror]:
         """Open a source that the run checks out, that the operator allows, or that is public on the bot's GitHub.
 
-        A pull request can name any source. So no other host is contacted, and the token goes to GitHub alone.
+        A pull request can name any source, so no other host is contacted and the token is sent only to GitHub.
         """
         allowed = {self.named_by(each).lower() for each in spec.readable_sources}
         if is_repo(source):
@@ -45,7 +45,10 @@ class Sources:
 
     @asynccontextmanager
     async def open_repo(self, repo: str, is_own: bool = False) -> AsyncIterator[Mirror]:
-        """Open a repository's mirror. Only the run's own stored id is trusted: others can move with no webhook."""
+        """Open a repository's mirror.
+
+        The stored id is used only for the run's own repository, because others can be renamed without a webhook.
+        """
         repo_id = await self._stored_id(repo) if is_own else None
         if not repo_id:
             found = await self._github.reader(repo).repository.identity()
@@ -69,7 +72,8 @@ class Sources:
         try:
             found = await self._github.reader(repo).repository.identity()
         except Refused:
-            # An App cannot ask where it is not installed. What is fetched with no token has a mirror of its own.
+            # An App cannot look up a repository where it is not installed. Fetch it anonymously, into a separate
+            # mirror.
             url = self._github.git_url(repo)
             opening = self._mirrors.open(url, Remote(url))
         else:
@@ -96,7 +100,7 @@ def checkout_folder(checkout: Checkout) -> PurePosixPath:
 
 
 async def check_out(spec: RunSpec, workspace: Workspace, sources: Sources, output: Output) -> None:
-    for checkout in sorted(spec.checkouts, key=checkout_folder):  # one may lie inside another
+    for checkout in sorted(spec.checkouts, key=checkout_folder):  # parents first, as a checkout may lie inside another
         folder = workspace.on_host(checkout_folder(checkout))
         if not _make_empty_folder(folder):
             raise CannotRun(f"{checkout.repo} cannot go in {checkout.path}, which another checkout occupies.")
@@ -115,7 +119,7 @@ async def check_out(spec: RunSpec, workspace: Workspace, sources: Sources, outpu
 
             pulls = "".join(f", with #{pull.number} at {pull.sha or 'its head'}" for pull in checkout.pulls)
             await log_note(output, f"Checked out {checkout.repo}: {checkout.base_ref} at {base}{pulls}.")
-            # Terraform has no key to skip them with, and fails by itself on a module that is missing.
+            # Terraform runs have no `skip_submodules` option, and Terraform itself reports a missing module.
             if not (checkout.skip_submodules or spec.kind is JobKind.TERRAFORM):
                 await _check_out_submodules(clone, source, spec, workspace, sources, output)
         except Refused as refusal:

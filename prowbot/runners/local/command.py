@@ -12,7 +12,7 @@ from prowbot.runners import CannotRun
 from prowbot.runners.local.pod import Container, Variable
 from prowbot.runners.local.volumes import SecretsFolder
 
-MAX_EXPANDED = 2**20  # characters that all references may add; ones that double each other would fill memory
+MAX_EXPANDED = 2**20  # total characters from `$(NAME)` references; nested ones could otherwise fill memory
 REFERENCE = re.compile(r"\$\$|\$\((?P<name>[^)]*)(?P<end>\)?)")
 SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -94,7 +94,7 @@ def start_script(command: Command, folder: PurePath) -> str:
 
     The job's environment is set only here, so its LD_PRELOAD reaches no program that sets up the sandbox.
     """
-    # Values stay out of process arguments, which other users can see, unless a shell cannot hold their names.
+    # Use `export`, because other users can see process arguments. Only names that a shell rejects go through `env`.
     assignments = {name: f"{name}={value}" for name, value in command.environment.items()}
     exported = [text for name, text in assignments.items() if SHELL_NAME.fullmatch(name)]
     others = [text for name, text in assignments.items() if not SHELL_NAME.fullmatch(name)]

@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 from prowbot.runners import CannotRun
 from prowbot.runners.options import LocalOptions
 
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}  # where Kubernetes has another name
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}  # from uname's name to Kubernetes'
 _NODE_LABELS = {
     "kubernetes.io/os": platform.system().lower(),
     "kubernetes.io/arch": _ARCHITECTURES.get(platform.machine(), platform.machine()),
@@ -141,9 +141,9 @@ def check_agent_and_cluster(agent: str, cluster: str, options: LocalOptions) -> 
 
 
 def check_host(pod: Pod, options: LocalOptions) -> None:
-    """Raise CannotRun unless a result on this machine would count for the job as it is written.
+    """Raise CannotRun if this machine cannot provide the job's image, limits or node selector.
 
-    Each message starts with the option to set, because a commit status shows only about 70 characters of it.
+    Each message names the setting early, because a commit status shows only about 70 characters of it.
     """
     if options.sandbox == "none":
         return

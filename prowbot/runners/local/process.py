@@ -38,7 +38,7 @@ async def supervise(
         log, log_end = _pipe(pipes)
         reports, reports_end = _pipe(pipes)
         if user is not None:
-            os.fchown(log_end.fileno(), user, user)  # or the job could not open /dev/stderr
+            os.fchown(log_end.fileno(), user, user)  # lets the job open /dev/stderr
 
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-I", "-S", supervisor.__file__, str(lock), *command),
@@ -87,7 +87,7 @@ async def _stream_log(log: FileIO, output: Output, exited: asyncio.Task[int]) ->
         if chunk := log.read(CHUNK_BYTES):
             opening += chunk[: OPENING_BYTES - len(opening)]
             await output.log(chunk)
-            await asyncio.sleep(0)  # a job that never pauses must not hold up the rest of prowbot
+            await asyncio.sleep(0)  # yield, so that a job with constant output does not block the event loop
         elif exited.done():
             return opening
         else:

@@ -89,7 +89,7 @@ class Bubblewrap:
         for step in self._file_system(mounts, folder):
             outer += map(str, step)
 
-        # The kernel counts processes for each user namespace, and so for each job, but never limits the host's root.
+        # `--nproc` is counted for each user namespace, and so for each job. It never applies to the host's root user.
         job = ["prlimit", f"--nproc={self._options.max_processes}", "--core=0", "--", "/bin/sh", str(SCRIPT)]
         if self.host_user is None:
             return [*outer, *OWN_USER, "--", *job]
@@ -120,8 +120,8 @@ class Bubblewrap:
         yield "--chdir", "/"
 
     def _volumes(self, mounts: Sequence[Mount], folder: PurePosixPath) -> Iterator[Arguments]:
-        # Bubblewrap makes a mount point with the bot's rights, so no path to one may cross a checkout or another place
-        # with symbolic links, and none may replace a file that is used before those rights are dropped.
+        # Bubblewrap creates mount points with the bot's rights. So a mount path must not cross a place that may hold
+        # symbolic links, such as a checkout, or replace a file that is used before those rights are dropped.
         reserved = [*SYSTEM, *SPECIAL, *self._etc, *self._options.read_only_paths, SOURCES, ARTIFACTS, SCRIPT]
         reserved += [ETC / name for name in OWN_ETC]
         for mount in mounts:

@@ -1,7 +1,7 @@
-"""A small program that runs one job and outlives every process of it. It imports nothing of prowbot's.
+"""A small program that runs one job and exits only after all its processes have. It imports nothing from prowbot.
 
-A byte on standard input asks the job to stop. The end of that input, as when prowbot dies, kills the job.
-Every job waits for it to start, so it does without `subprocess`, `pathlib` and the like, which would double that time.
+A byte on standard input asks the job to stop. Closing that input, as happens when prowbot dies, kills the job. It
+avoids `subprocess`, `pathlib` and the like, whose imports would double its start-up time, which delays every job.
 """
 
 # ruff: noqa: PTH112, PTH123, PTH208
@@ -21,7 +21,7 @@ def main(lock: int, command: list[str]) -> int:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # adopt daemons that detach themselves
 
-    # When the whole service is stopped, the supervisor must end last, and the job must not seem to have failed.
+    # Delay SIGTERM until the job has ended, then die by it, so that stopping the service is not seen as a job failure.
     terminations = []
     signal.signal(signal.SIGTERM, lambda number, _: terminations.append(number))
 
@@ -51,8 +51,8 @@ def _start(command: list[str], lock: int) -> int:
     try:
         os.setsid()
         os.close(lock)
-        os.dup2(1, 0)  # the supervisor's standard output takes the start script's reports
-        os.dup2(2, 1)  # and its standard error is the log
+        os.dup2(1, 0)  # the job's stdin is the supervisor's stdout, where the start script reports its steps
+        os.dup2(2, 1)  # the job's stdout is the supervisor's stderr, which is the log
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execvpe(command[0], command, {"PATH": os.environ["PATH"]})

@@ -9,7 +9,7 @@ from prowbot.runners import CannotRun
 from prowbot.runners.local.pod import Pod, SecretItem, SecretVolume
 from prowbot.runners.local.workspace import relative_path
 
-NAME = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")  # so also not the `..data` of a mounted Secret
+NAME = re.compile(r"(?!\.$|\.\.)[-._a-zA-Z0-9]{1,253}")  # also rejects the `..data` of a mounted Secret
 
 
 class SecretsFolder:
@@ -35,7 +35,7 @@ class SecretsFolder:
 
         assert self._folder
         value = (self._folder / name / key).read_bytes()
-        # A file's last newline is part of the value, but a shell drops it.
+        # Also mask the stripped value, because a shell drops a file's last newline.
         for form in {value, value.strip()}:
             if form.strip():
                 self._hide(form)

@@ -38,7 +38,7 @@ class Workspace:
         return self.root / path.relative_to("/")
 
     def give_to(self, user: int) -> None:
-        """Make a user the owner of everything but the top folder, which keeps that user's other processes out."""
+        """Give the contents to a user. The top folder keeps its owner, which shuts out that user's other processes."""
         if not _succeeds("chown", "-R", "-P", "-h", f"+{user}:+{user}", *self.root.iterdir()):
             raise CannotRun(f"The sandbox could not start: its files cannot be given to user {user}.")
 
@@ -69,7 +69,7 @@ def remove_abandoned(scratch: Path) -> None:
 
 def _create(scratch: Path, stack: ExitStack) -> Workspace:
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with _locked(scratch):  # or it could be taken for abandoned before it has its own lock
+    with _locked(scratch):  # stops remove_abandoned from deleting the new folder before it is locked
         root = Path(mkdtemp(prefix=PREFIX, dir=scratch)).resolve()
         workspace = Workspace(root, stack.enter_context(_locked(root)))
     stack.callback(_remove, root)

@@ -12,7 +12,7 @@ from prowbot.runners.output.masking import Masker, SecretForms
 
 MAX_ARTIFACTS = 1_000
 MAX_PATH_BYTES = 512
-MAX_READ_FACTOR = 4  # a file's size is known only once it is read, so reading has a limit too
+MAX_READ_FACTOR = 4  # reading stops at this multiple of the quota, counting files that are left out
 QUOTED_PATH_LENGTH = 100
 
 

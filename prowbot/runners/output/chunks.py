@@ -27,7 +27,7 @@ NO_ROOM = "the bot's disk is nearly full"
 
 
 class OutputRow(Base):
-    """A chunk of a file, numbered from 1. The log's row 0 is the claim: which attempt writes, and when it last did."""
+    """A chunk of a file, numbered from 1. The log's row 0 is the claim: the current attempt's token."""
 
     __tablename__ = "run_output"
     __table_args__ = (Index("run_output_by_age", "sequence", "written_at"),)
@@ -52,7 +52,7 @@ class ChunkWriter:
         """Claim the run, and delete the output of earlier attempts."""
 
         def take_over(connection: Connection) -> None:
-            # The claim comes first: its lock waits for a write in flight, whose rows the deletion then sees.
+            # Write the claim first: its row lock waits for any write in progress, so the delete also sees those rows.
             upsert(connection, OutputRow, [self._row(LOG, _CLAIM, self._token)])
             connection.execute(delete(OutputRow).where(OutputRow.run_id == self._run_id, OutputRow.sequence > _CLAIM))
 
@@ -170,7 +170,7 @@ async def has_room(database: Database) -> bool:
     reserve = min(RESERVE_BYTES, disk.total // 4)
     if disk.free > reserve:
         return True
-    # SQLite's file never shrinks, so what retention has deleted is room too. Its journal still needs real space.
+    # SQLite's file never shrinks, so its free pages count as space too. Its journal still needs free disk space.
     return disk.free > reserve // 2 and disk.free + await database.read(_unused_bytes) > reserve
 
 

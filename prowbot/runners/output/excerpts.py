@@ -21,7 +21,7 @@ _LAST = 2**31 - 1
 
 
 class LogPosition(NamedTuple):
-    """A chunk's number and an offset within it. An offset from the log's start would need all earlier sizes."""
+    """A chunk's number and an offset within it. A plain byte offset would need the sizes of all earlier chunks."""
 
     chunk: int
     offset: int
@@ -42,7 +42,7 @@ START = LogPosition(1, 0)
 class Line(NamedTuple):
     place: LogPosition
     text: str
-    is_whole: bool  # if not, the next excerpt starts with it again
+    is_whole: bool  # False for an unfinished line, which the next excerpt repeats
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,8 +131,8 @@ def _split_lines(
     lines: list[Line] = []
     position = 0
     for raw in io.BytesIO(b"".join(data for _, data in pieces)):
-        text, used = codecs.utf_8_decode(raw, "replace", False)  # holds back half a character
-        is_whole = raw.endswith(b"\n") or (is_cut and not lines)  # one that fills the excerpt is broken there
+        text, used = codecs.utf_8_decode(raw, "replace", False)  # leaves out an incomplete last character
+        is_whole = raw.endswith(b"\n") or (is_cut and not lines)  # a line that fills the whole excerpt is split here
         lines.append(Line(place_of(position), text, is_whole))
         position += used * is_whole
     return lines, place_of(position)

@@ -36,7 +36,7 @@ def failed_cases(report: bytes) -> list[str]:
     parser.EndElementHandler = cases.leave
     try:
         parser.Parse(report, True)
-    except (expat.ExpatError, ValueError, LookupError):  # the last two also stand for encodings that expat lacks
+    except (expat.ExpatError, ValueError, LookupError):  # expat raises the last two for unsupported encodings
         return []
     return list(cases.failed)
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from urllib.parse import quote, quote_plus
 
 MASK = b"***"
-MIN_SECRET_BYTES = 5  # to mask "true" or "}" would shred the log and protect nothing
+MIN_SECRET_BYTES = 5  # masking values such as "true" or "}" would ruin the log and protect nothing
 
 # The punctuation that common encoders leave alone in a URL: Python and Go, paths, JavaScript, Java and browsers' forms.
 _KEPT_IN_URLS = ("", "/", "/$&+,:;=@", "!'()*", "!#$&'()*+,/:;=?@", "*")
-# What common encoders write as `\\u00XX` in JSON, though they need not: none, Go, Gson and .NET.
+# Characters that JSON encoders optionally write as `\\u00XX`: most encoders, Go, Gson and .NET.
 _ESCAPED_IN_JSON = ("", "<>&", "<>&='", "<>&'+`")
 _BASE64_WIDTHS = (64, 76)  # where `openssl` and `base64` wrap their lines
 _HEX_ESCAPE = re.compile(r"(?<=%)[0-9A-Fa-f]{2}|(?<=\\u)[0-9A-Fa-f]{4}")
@@ -84,7 +84,7 @@ class Masker:
 
 
 def _inside_base64(value: bytes) -> Iterator[bytes]:
-    """Yield the base64 characters that the value alone decides, at each offset in a text such as "user:token"."""
+    """Yield the base64 characters that depend only on the value, for each alignment in a text such as "user:token"."""
     for offset, shared in enumerate((0, 2, 3)):
         yield base64.b64encode(bytes(offset) + value)[shared : (offset + len(value)) * 4 // 3]
 

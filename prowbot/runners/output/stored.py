@@ -55,7 +55,7 @@ class StoredOutput:
 
     @property
     def failed_tests(self) -> tuple[str, ...]:
-        """The cases that failed or erred, by the JUnit reports among the artifacts."""
+        """The names of the failed test cases in the run's JUnit reports."""
         return self._artifacts.failed_tests
 
     def hide(self, secret: bytes) -> None:
@@ -90,7 +90,7 @@ class LogWriter:
 
         self._received = 0
         self._fresh = bytearray()  # not masked yet
-        self._tail = bytearray()  # not masked either, so that dropped bytes cost next to nothing
+        self._tail = bytearray()  # masked only at `close`, so that no time is spent on bytes that are dropped
         self._unsaved: deque[bytes] = deque()
         self._saved = 0
         self._mid_line = False
@@ -106,7 +106,7 @@ class LogWriter:
         self._received += len(data)
         self._fresh += data[:room]
 
-        # The margin shows a secret that begins just before the part that is kept.
+        # Keep extra bytes, so that a secret that begins just before the kept tail is still masked.
         kept = self._tail_bytes + self._secrets.longest
         self._tail += data[room:]
         del self._tail[: max(0, len(self._tail) - kept)]

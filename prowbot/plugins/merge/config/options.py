@@ -211,22 +211,22 @@ def commit_message(tide: TideOptions, item: Item) -> tuple[str | None, str | Non
 
 class TideSection(Shared[TideOptions]):
     def read(self, node: Node, reader: Reader) -> dict[str, TideOptions]:
-        tidied = reader.tidy(node, TideOptions)
+        normalized = reader.normalize(node, TideOptions)
         faults = len(reader.errors)
-        for method in reader.entries(tidied.child("merge_method")).values():
+        for method in reader.entries(normalized.child("merge_method")).values():
             _check_method(method, reader, depth=0)
-        if len(reader.errors) > faults and isinstance(tidied.value, YamlMap):
-            del tidied.value["merge_method"]  # the model would report each fault again, once for each form
-        for query in tidied.child("queries").items():
+        if len(reader.errors) > faults and isinstance(normalized.value, YamlMap):
+            del normalized.value["merge_method"]  # the model would report each fault again, once for each form
+        for query in normalized.child("queries").items():
             _check_scopes(query, reader)
-        for template in reader.entries(tidied.child("merge_commit_template")).values():
+        for template in reader.entries(normalized.child("merge_commit_template")).values():
             for part in (template.child("title"), template.child("body")):
                 warn_of_unknown_fields(part, reader, example_fields(), "a merge that needs it is refused")
 
-        options: TideOptions = reader.validate(tidied, TideOptions)
+        options: TideOptions = reader.validate(normalized, TideOptions)
         if options:
             note_full_names(node.field("context_options"), reader)
-            warn_of_conflicts(tidied.child("context_options"), reader)
+            warn_of_conflicts(normalized.child("context_options"), reader)
             for parsed, written in zip(options.queries, node.field("queries").items(), strict=True):
                 parsed._typo = _typo_in(written, reader)
         return {EVERYWHERE: options}

@@ -19,7 +19,7 @@ from prowbot.api import Context, Record, facts
 from prowbot.engine.plugin.facts import Changes, read_blob
 from prowbot.engine.plugin.owners import FEW_FILES, layout_of
 from prowbot.model.stored import from_json, to_json
-from prowbot.owners import Area, Basis, Coverage, Owners, Status, judge
+from prowbot.owners import Area, Basis, Coverage, Owners, Status, compute_coverage
 from prowbot.plugins.review.approve.withdrawals import automatic_withdrawals, find_missed_retractions
 from prowbot.plugins.review.shared.approvals import is_writer
 from prowbot.plugins.review.shared.diffs import changed_since, reviewed_diff
@@ -158,7 +158,7 @@ async def _coverage(ctx: Context, changes: Changes, owners: Owners, approvers: l
     """Work out which changed files the approvers cover. Write access counts for a repair, or in place of OWNERS."""
     still_broken = await _still_broken(ctx, changes, owners)
     judged = partial(
-        judge, owners, changes.paths, approvers, still_broken=still_broken, quorum=ctx.options(REVIEW).quorum
+        compute_coverage, owners, changes.paths, approvers, still_broken=still_broken, quorum=ctx.options(REVIEW).quorum
     )
     if len(changes.files) <= FEW_FILES:
         key = (weakref.ref(owners), changes.files, tuple(approvers), still_broken, ctx.repo, ctx.config.version)
