@@ -114,7 +114,6 @@ DeclaredLabels = Mapping[str, DeclaredLabel]  # by name in lower case
 
 
 def as_yaml(labels: DeclaredLabels) -> str:
-    """Write the declared labels as a labels.yaml."""
     entries = [label.entry.model_dump(include={"name", "color", "description"}) for label in labels.values()]
     heading = "# The plugins' labels. Lists under `orgs: {ORG: …}` and `repos: {ORG/REPO: …}` add to them.\n"
     return heading + yaml.safe_dump({"default": {"labels": entries}}, sort_keys=False, allow_unicode=True)

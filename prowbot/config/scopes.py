@@ -75,7 +75,7 @@ def scopes_of(repo: str) -> tuple[str, ...]:
 
 
 def for_name(mapping: Mapping[str, V], name: str) -> list[V]:
-    """The values under `name`, in any letter case."""
+    """Return the values under `name`, in any letter case."""
     index: _Map[V] = mapping if isinstance(mapping, _Map) else _Map(mapping)
     return index.folded.get(name.lower(), [])
 

@@ -102,7 +102,7 @@ class PageRequest:
         if self.viewer.is_operator:
             return true()
         names = [*self.viewer.repos, *([""] if self.viewer.is_admin else [])]
-        return repo.concat("").in_(names)  # an expression, so that the planner picks the index of the ORDER BY
+        return repo.concat("").in_(names)  # `concat` makes the database use the index for ORDER BY instead
 
     def may_see(self, repo: str) -> bool:
         """Return whether the viewer may see this repository."""

@@ -54,7 +54,6 @@ class OwnersFile:
     warnings: tuple[Problem, ...] = ()
 
     def entries(self, *roles: Role) -> list[Entry]:
-        """Return the entries of these roles from all sections."""
         return [entry for section in self.sections for role in roles for entry in section.lists.get(role, ())]
 
 

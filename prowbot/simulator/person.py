@@ -31,7 +31,6 @@ class Person:
         return f"<{self.login}>"
 
     def set_busy(self, busy: bool = True) -> None:
-        """Set or clear "busy" in the status on the person's profile."""
         self.account.busy = busy
 
     async def open_issue(self, repo: Repo, title: str = "Something is wrong", body: str = "") -> Thread:

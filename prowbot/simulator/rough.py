@@ -78,7 +78,7 @@ class Sent:
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
-    """An answer of the API. It shows every change made before the mark `as_of`, which is its own unless it lagged.
+    """An API response. It shows every change made before `as_of`, which equals `mark` unless the read lagged.
 
     A pull request's lists of files and commits can be older still, by up to `max_lag`.
     """
@@ -92,9 +92,9 @@ class Answer:
 
 
 class Chance:
-    """Random numbers that depend on the seed, the time and their subject, and not on what else was asked before.
+    """Random numbers that depend only on the seed, the time and a subject, and not on earlier draws.
 
-    The bot works on several things at once, so a shared sequence would be dealt out differently in each run.
+    The bot works concurrently, so one shared sequence would be drawn in a different order in each run.
     """
 
     def __init__(self, seed: int, clock: Clock) -> None:
@@ -118,7 +118,7 @@ class Chance:
 
 
 class Rough:
-    """The switch for rough mode, and the record of what the bot was given."""
+    """Controls rough mode, and records the webhooks and responses that the bot got."""
 
     def __init__(self, hub: Hub, clock: Clock, seed: int, roughness: Roughness) -> None:
         self.roughness = roughness
@@ -148,9 +148,9 @@ class Rough:
             sent.received_at = now
 
     async def calm(self) -> None:
-        """Stop making trouble, deliver all that is late, and settle. What is lost stays lost."""
+        """Stop injecting faults, deliver the late webhooks, and settle. Lost webhooks are not resent."""
         self.current = CALM
-        self.deliveries.hurry()
+        self.deliveries.make_all_due()
         await self._hub.webhooks.settle()
 
     def resume(self) -> None:
@@ -190,8 +190,7 @@ class RoughDeliveries:
         now = self._clock.now()
         return self._take([each for each in self._by_due_time() if self._late[each] <= now])
 
-    def hurry(self) -> None:
-        """Make all that is late due now."""
+    def make_all_due(self) -> None:
         self._late = dict.fromkeys(self._by_due_time(), self._clock.now())
 
     def note_accepted(self, delivery: Delivery) -> None:
@@ -242,7 +241,6 @@ class RoughRequests:
         self._replica = Replica(rough.roughness.max_lag)
 
     def before_action(self) -> None:
-        """Remember how things stand before a person changes them."""
         if self._rough.current.lag:
             mark = self._rough.mark()
             for repo in self._hub.repos.values():
@@ -304,7 +302,7 @@ class RoughRequests:
             switches.update(before)
 
     def _draw_lag(self, call: Call) -> timedelta:
-        """Asking again at once does not help: the lag of a request is the same until the clock moves."""
+        """Choose a request's lag. It stays the same until the clock moves, so an immediate retry does not help."""
         numbers = self._rough.chance.about(f"lag of {_request_subject(call)}")
         if numbers.random() < self._rough.current.lag and call.route.endswith(self._rough.current.lagging_routes):
             return seconds_up_to(self._rough.current.max_lag, numbers)
@@ -317,7 +315,7 @@ def _request_subject(call: Call) -> str:
 
 
 def _retry_after(numbers: random.Random) -> dict[str, str]:
-    """A secondary limit does not always say when it ends."""
+    """Return the headers of a secondary rate limit, which does not always send Retry-After."""
     return numbers.choice([{}, {"Retry-After": str(numbers.randint(1, 60))}])
 
 
@@ -371,5 +369,4 @@ def _copy(value: Any, copies: dict[int, object]) -> Any:
 
 
 def seconds_up_to(longest: timedelta, numbers: random.Random) -> timedelta:
-    """A whole number of seconds, at least one."""
     return timedelta(seconds=numbers.randint(1, max(1, int(longest.total_seconds()))))

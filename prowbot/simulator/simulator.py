@@ -147,7 +147,7 @@ class Simulator(SimulatedService):
         return self._hub.same_second()
 
     def roughen(self, seed: int, roughness: Roughness | None = None) -> Rough:
-        """Start rough mode. Calm an earlier one first, or the webhooks that it still has are lost."""
+        """Start rough mode. Call `calm` on an earlier `Rough` first, or its late webhooks are lost."""
         rough = Rough(self._hub, self.clock, seed, roughness or Roughness())
         self._webhooks.dispatcher = rough.deliveries
         self._hub.before_action = rough.requests.before_action

@@ -1,4 +1,4 @@
-"""Keeps the memory that request bodies take within a bound, since anyone can send one without a secret."""
+"""Limits the memory that request bodies take, since anyone can send one without the webhook secret."""
 
 import asyncio
 import time
@@ -24,8 +24,8 @@ class _Upload:
 class Uploads:
     """Reads webhook bodies, and limits the bytes of all those that are still arriving.
 
-    Past the limit, the body with the greatest product of size and age is dropped. To refuse the newcomer instead would
-    let a few slow senders shut GitHub out.
+    Over the limit, the body with the greatest product of size and age is dropped. Refusing new requests instead would
+    let a few slow senders block GitHub's webhooks.
     """
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ class Uploads:
             body.clear()
 
     async def _fill(self, body: bytearray, stream: StreamReader) -> None:
-        if stream.is_eof():  # the usual case: it came with the headers
+        if stream.is_eof():  # the usual case: the whole body arrived with the headers
             body += stream.read_nowait()
             return
 

@@ -16,7 +16,7 @@ from prowbot.model.errors import Unavailable
 
 log = structlog.get_logger()
 
-CHECK_SECONDS = 10.0  # between the bot's own checks, so that a failure is logged even if nobody asks
+CHECK_SECONDS = 10.0  # between background checks, which log a failure even if no probe is running
 WRITE_SECONDS = 1.0  # between test writes, because anyone can ask for /readyz
 
 

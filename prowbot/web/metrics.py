@@ -55,7 +55,6 @@ class Metrics:
 
 
 def _queue(connection: Connection, pools: Sequence[str], now: datetime) -> list[Metric]:
-    """Return the queue's metrics."""
     # A running task's `due` is the end of its lease, and a prioritised task's `due` is earlier than its creation.
     is_due = TaskRow.due <= now
     due_since = case((TaskRow.due < TaskRow.created_at, TaskRow.created_at), else_=TaskRow.due)

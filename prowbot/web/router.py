@@ -65,7 +65,7 @@ class PageRouter:
             request = replace(request, viewer=await self._authenticator.authenticate(request.services, http))
             _check_access(route, request.viewer)
             if route.method == "GET" and (address := await _url_after_rename(route, request)):
-                return redirect_to(address, 302)  # not 301: a namesake may take the name
+                return redirect_to(address, 302)  # not 301, because another repository may take the name
             if route.method == "POST":
                 request = replace(request, form=await _read_form(request))
             return await self._respond(pages, request, await route.handle(request))

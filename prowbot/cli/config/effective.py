@@ -106,7 +106,6 @@ def _by_file(places: Sequence[str]) -> str:
 
 
 def _without_empty(value: object) -> object:
-    """Return the value without the keys that are unset or empty."""
     if isinstance(value, dict):
         inner = {str(key): _without_empty(each) for key, each in value.items()}
         return {key: each for key, each in inner.items() if each not in (None, "", [], {})}

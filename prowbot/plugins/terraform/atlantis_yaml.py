@@ -33,8 +33,6 @@ _KINDS: dict[type, str] = {str: "text", YamlList: "a list", YamlMap: "a mapping"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DeclaredProject:
-    """One entry of `projects`."""
-
     dir: str
     workspace: str = DEFAULT_WORKSPACE
     name: str = ""

@@ -100,7 +100,6 @@ class PathIndex:
                 self._below[place].add(path)
 
     def below(self, place: str) -> set[str]:
-        """Return the paths at or below a path."""
         return self._look_up(self._below, place)
 
     def among(self, inputs: Inputs) -> set[str]:

@@ -131,7 +131,6 @@ class ProjectState(Record, kw_only=True):
 
     @property
     def destroys_all(self) -> bool:
-        """Whether the plan was asked to destroy every resource."""
         names = {flag.partition("=")[0]: flag for flag in self.flags}
         return names.get("-destroy") == "-destroy=true" and "-target" not in names
 

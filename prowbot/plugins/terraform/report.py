@@ -126,7 +126,6 @@ def render_comment(scan: ProjectScan, states: Sequence[ProjectState], is_open: b
 
 
 def describe_apply(state: ProjectState, public_url: str) -> str:
-    """Return the reply to the person whose apply has ended."""
     if state.stage is Stage.APPLIED:
         words = [f"{state.title} is applied.", state.summary.totals.removeprefix("Apply complete! ")]
     elif state.stage is Stage.UNKNOWN:

@@ -151,8 +151,6 @@ class PlanOutput:
 
 @dataclass(frozen=True, slots=True)
 class _Outcome:
-    """A run's result, with what its output shows."""
-
     result: RunResult
     output: PlanOutput
     summary: OutputSummary

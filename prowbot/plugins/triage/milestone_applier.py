@@ -27,7 +27,7 @@ async def apply(ctx: Context, event: Opened | Merged) -> Effects:
         yield SetComment(TOPIC, None)
         return
     if isinstance(event, Opened) and branch == await ctx.github.repository.default_branch():
-        return  # which release it will be in is not known until it merges
+        return  # the release that will include it is not known until it merges
 
     milestones = await ctx.github.repository.open_milestones()
     if title in milestones:

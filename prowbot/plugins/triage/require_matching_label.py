@@ -98,7 +98,7 @@ async def leave_branch(ctx: Context, event: Retargeted) -> Effects:
 
 @plugin.listen(Opened, Reopened, Retargeted, on=OPEN_ITEMS)
 async def explain(ctx: Context, event: Event) -> Effects:
-    """Comment on missing labels. Events do this, not the rule, so that an old backlog gets no comments."""
+    """Comment on missing labels. This is not in the rule, so that enabling the plugin comments on no old item."""
     yield _comments(_unmet(ctx, ctx.item))
 
 

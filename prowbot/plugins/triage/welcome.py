@@ -33,7 +33,7 @@ class WelcomeSection(PerRepo[WelcomeOptions]):
                 _greeting(str(template.value), "org/repo", "login")
             except TemplateError as error:
                 reader.warn(template, f"{error}; the default greeting is used")
-            else:  # a branch that the example did not take may still name one
+            else:  # fields in template branches that the example did not run may still be unknown
                 warn_of_unknown_fields(template, reader, _fields("org/repo", "login"), "the default greeting is used")
         return super().read(node, reader)
 
@@ -59,7 +59,7 @@ async def greet(ctx: Context, event: Opened) -> Effects:
 
 
 async def _is_a_newcomers_first(ctx: Context) -> bool:
-    """Say whether this is an outsider's first pull request. Of two opened together, the lower number is."""
+    """Return whether this is an outsider's first pull request. Of two opened together, the lower number is first."""
     if await author_is_trusted(ctx):
         return False
     return all(number >= ctx.item.ref.number for number in await ctx.github.items.pull_numbers_by(ctx.item.author))

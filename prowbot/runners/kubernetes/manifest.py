@@ -164,7 +164,6 @@ def checkout_command(
     token_file: str = "",
     allowed: Sequence[str] = (),
 ) -> list[str]:
-    """Return the command of the init container, which runs checkout.sh."""
     github = URL(git_url(checkouts[0].repo))
     origin = str(github.origin()) if github.host else ""
     sources = [*(checkout.repo for checkout in checkouts), *(resolve_source(each, origin) for each in allowed)]

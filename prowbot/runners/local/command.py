@@ -24,8 +24,6 @@ class Command:
 
 
 class _Expander:
-    """Expands `$(NAME)` references to the variables defined so far."""
-
     def __init__(self) -> None:
         self.variables: dict[str, str] = {}
         self._expanded = 0

@@ -117,5 +117,4 @@ async def _stop_when_due(
 
 
 async def log_note(output: Output, text: str) -> None:
-    """Add a line from the runner itself to a job's log."""
     await output.log(f"prowbot: {text}\n".encode(errors="replace"))

@@ -62,7 +62,6 @@ class Excerpt:
 
 
 def read_from(connection: Connection, run_id: str, start: LogPosition) -> Excerpt:
-    """Read the lines that begin at a position."""
     attempt = _attempt_id(connection, run_id)
     pieces, is_cut = _read_pieces(connection, run_id, start, forwards=True)
     lines, end = _split_lines(pieces, start, is_cut)

@@ -35,7 +35,6 @@ class BugzillaSimulator(SimulatedService):
 
     @property
     def bugs(self) -> list[Bug]:
-        """Every bug, oldest first."""
         return list(self._store.bugs.values())
 
     def file(self, description: str = "It fails.", **fields: Any) -> Bug:
@@ -69,7 +68,7 @@ class BugzillaSimulator(SimulatedService):
         self._store.is_insider = False
 
     def ignore_when_filing(self, *fields: str) -> None:
-        """Drop these fields from new bugs without a word, as Bugzilla does with those that an account may not set."""
+        """Silently drop these fields from new bugs, as Bugzilla does with fields that an account may not set."""
         self._store.ignored_when_filing.update(fields)
 
 

@@ -15,7 +15,7 @@ Json = dict[str, Any]
 
 NO_RELEASE = "---"
 
-# Each installation names its own statuses. Both flavours get the same ones here, so that one test serves both.
+# Each real installation names its own statuses. Both flavours share these, so that one test covers both.
 CLOSED_STATUSES = ("RESOLVED", "CLOSED")
 STATUSES = (
     *("UNCONFIRMED", "CONFIRMED", "IN_PROGRESS"),
@@ -23,7 +23,7 @@ STATUSES = (
     *CLOSED_STATUSES,
 )
 
-# The fields that have one name and one form everywhere.
+# The fields whose name and format are the same in both flavours.
 TEXT_FIELDS = ("summary", "severity", "priority", "product", "op_sys", "platform", "whiteboard", "assigned_to")
 LIST_FIELDS = ("alias", "cc", "keywords", "groups", "flags")
 

@@ -16,7 +16,7 @@ Edits = dict[str, tuple[Entry | None, Entry | None]]  # by path: the file before
 
 
 def ancestry(objects: Objects, tip: str) -> list[str]:
-    """A commit and its ancestors, parents before children."""
+    """Return a commit and its ancestors, parents before children."""
     reachable: set[str] = set()
     waiting = [tip]
     while waiting:
@@ -25,7 +25,7 @@ def ancestry(objects: Objects, tip: str) -> list[str]:
             reachable.add(sha)
             waiting.extend(objects.commits[sha].parents)
 
-    # A commit can only be written after its parents, so the order of writing is the order wanted.
+    # Commits are stored in the order of writing, and a commit is always written after its parents.
     return [sha for sha in objects.commits if sha in reachable]
 
 
@@ -61,7 +61,7 @@ class Change:
 
 
 def edited_files(objects: Objects, before: str | None, after: str) -> Edits:
-    """The files that differ between two commits. Before a root commit there is None."""
+    """Return the files that differ between two commits. Pass None as `before` for a root commit."""
     old_tree = objects.commits[before].tree if before else None
     return _compare(objects, old_tree, objects.commits[after].tree, prefix="")
 
@@ -159,7 +159,7 @@ def merge(objects: Objects, base: str, ours: str, theirs: str) -> str:
 
 
 def replay(objects: Objects, commits: Iterable[Commit], onto: str, committer: Signature) -> str:
-    """Rebase, and return the new tip. As in git, merge commits and changes that are there already are dropped."""
+    """Rebase, and return the new tip. As in git, merge commits and changes that are already applied are dropped."""
     for commit in commits:
         if len(commit.parents) == 1:
             tree = merge(objects, commit.parents[0], onto, commit.sha)
@@ -173,7 +173,7 @@ def is_empty(objects: Objects, commit: Commit) -> bool:
 
 
 def _merge_with_git(objects: Objects, base: str, ours: str, theirs: str) -> str:
-    # Before 2.40, git cannot be told the merge base, so each side becomes a child of it.
+    # Git before 2.40 has no `--merge-base`, so commit each side's tree directly on the base.
     sides = [objects.commits[sha] for sha in (ours, theirs)]
     children = [objects.write_commit(side.tree, [base], side.message, side.author) for side in sides]
     options = ["--write-tree", "--name-only", "--no-messages", "-z"]

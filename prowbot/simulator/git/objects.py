@@ -82,7 +82,7 @@ class Objects:
     """A git object database, shared by a repository and its forks as on GitHub."""
 
     def __init__(self, path: Path) -> None:
-        self._unwritten: dict[str, bytes] | None = {}  # None once git has been here
+        self._unwritten: dict[str, bytes] | None = {}  # None after `flush_to_disk`
         path.mkdir(parents=True)
         self.path = path
         self.blobs: dict[str, bytes] = {}
@@ -95,7 +95,6 @@ class Objects:
         return sha
 
     def write_files(self, files: Files, onto: str | None = None) -> str:
-        """Write a tree that has these files on top of the tree `onto`."""
         entries = {path: None if content is None else self._write_file(content) for path, content in files.items()}
         return self.write_tree(entries, onto)
 

@@ -22,7 +22,7 @@ routes = Routes()
 
 
 def rename(hub: Hub, account: Account, login: str) -> None:
-    """Change a login. The id and all access stay, no webhook tells of it, and anyone may take the old login.
+    """Change a login. The id and all access stay, no webhook is sent, and anyone may take the old login.
 
     The account's repositories move with it, and their old names redirect (`username-changes.md` in GitHub's docs).
     """
@@ -78,7 +78,7 @@ def search_users(request: Request) -> Reply:
 
 @routes.add("GET", "/orgs/{org}/members/{user}")
 def check_member(request: Request) -> Reply:
-    """An outsider is sent to the public list. An App's token is one in every organisation but its own."""
+    """Redirect outsiders to the public list. An App's token is an outsider except in its installation's org."""
     org, caller = found(request.hub.orgs.get(request.args["org"].lower())), request.caller
     if not (caller.installed_on is org or caller.account in org.members):
         public = request.call.path.replace("/members/", "/public_members/")

@@ -66,7 +66,7 @@ def get_hook(request: Request) -> Reply:
 
 
 def app_json(web_url: str, app_id: int, account: Account) -> Json:
-    """The App that acts as this account. The simulator keeps no owners, so it is given as its own."""
+    """Return the JSON of the App behind this account. The simulator has no App owners, so the account is the owner."""
     slug = account.login.removesuffix("[bot]")
     page = f"{web_url}/apps/{slug}"
     return {
@@ -126,7 +126,7 @@ def list_hooks(request: Request) -> Reply:
 @routes.add("GET", ORG + "/hooks/{hook}/deliveries")
 @routes.add("GET", REPO + "/hooks/{hook}/deliveries")
 def list_attempts(request: Request) -> Reply:
-    """Newest first, and paged by a cursor."""
+    """List deliveries, newest first, paged by a cursor."""
     query = request.call.query
     size = min(int(query.get("per_page", 30)), 100)
     listed = [each for each in _attempts(request) if "cursor" not in query or each.id < int(query["cursor"])][::-1]

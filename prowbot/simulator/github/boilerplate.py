@@ -1,6 +1,6 @@
-"""The fields that GitHub's descriptions require and that nothing in the simulator changes: links, and unused features.
+"""The fields that GitHub's schemas require and that never change in the simulator: links, and unused features.
 
-They follow from a record's address alone, so the long ones are built once. Callers must not change them.
+They depend only on a record's URL, so the large ones are cached. Callers must not modify them.
 """
 
 import base64
@@ -63,7 +63,6 @@ def links(url: str, table: str) -> Json:
 
 
 def hrefs(**urls: str) -> Json:
-    """The value of `_links`."""
     return {name: {"href": url} for name, url in urls.items()}
 
 

@@ -124,7 +124,7 @@ def _push(repo: Repo, actor: Account, ref: str, before: str | None, after: str |
 
 
 def _new_commits(repo: Repo, branch: str, before: str | None, after: str) -> list[Commit]:
-    """A new branch brings only the commits that no other branch has."""
+    """Return the commits that a push adds. For a new branch, those are the commits that no other branch has."""
     objects = repo.git.objects
     old_tips = [before] if before else [sha for name, sha in repo.git.branches.items() if name != branch]
     known = {sha for old_tip in old_tips for sha in history.ancestry(objects, old_tip)}

@@ -57,7 +57,7 @@ class OAuthServer:
         ]
 
     async def _authorize(self, request: web.Request) -> web.Response:
-        """`login` picks the person at once, where GitHub only suggests them."""
+        """Sign in as the `login` parameter at once. The real GitHub uses it only as a suggestion."""
         query = request.query
         if query.get("client_id") != self._hub.client_id:
             raise web.HTTPNotFound(text="There is no application with this client_id.")
@@ -137,7 +137,7 @@ class ManifestServer:
         return web.json_response(answer, status=201)
 
     async def _install(self, http: web.Request) -> web.Response:
-        """Unlike GitHub, it asks nothing, and installs the App on every organisation that may have it."""
+        """Install the App on every organisation that may have it. Unlike GitHub, ask for no confirmation."""
         app = self._hub.app
         if not app or app.slug != http.match_info["slug"]:
             raise web.HTTPNotFound

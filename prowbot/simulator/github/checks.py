@@ -1,4 +1,4 @@
-"""Rules, routes and JSON for check runs and Actions workflow runs. As for a fork, runs name no pull request."""
+"""Rules, routes and JSON for check runs and Actions workflow runs. As for a fork, runs list no pull request."""
 
 import zlib
 from datetime import timedelta
@@ -82,7 +82,7 @@ def start_workflow(hub: Hub, issue: Issue, name: str, event: str) -> WorkflowRun
 
 
 def finish(hub: Hub, repo: Repo, run: WorkflowRun, conclusion: str) -> None:
-    """A run that needs approval counts as completed too, with the conclusion "action_required"."""
+    """Complete a workflow run. A run that needs approval is also completed, with the conclusion "action_required"."""
     check_choice("CheckRun", "conclusion", conclusion, CONCLUSIONS)
     if run.conclusion:
         raise ApiError(409, "This workflow run is not running")
@@ -135,7 +135,7 @@ def post_check_run(request: Request) -> Reply:
 
 @routes.add("GET", REPO + "/commits/{sha}/check-runs")
 def list_check_runs(request: Request) -> Reply:
-    """A name can come several times, as it does from several check suites."""
+    """List a commit's check runs. A name can appear several times, as it does with several check suites."""
     if request.actor is request.hub.bot and request.hub.is_token_fine_grained:
         raise ApiError(403, "Resource not accessible by personal access token")
     sha = request.args["sha"]
@@ -194,7 +194,6 @@ def _check_run_json(hub: Hub, repo: Repo, record: CheckRun) -> Json:
 
 
 def _workflow_json(repo: Repo, run: WorkflowRun) -> Json:
-    """The workflow that this is a run of."""
     page = f"{repo.html_url}/actions/workflows/{run.workflow_id}.yml"
     return {
         "id": run.workflow_id,

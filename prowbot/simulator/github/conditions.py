@@ -30,15 +30,15 @@ class Lag:
         self.opening = timedelta(0)  # for this long, a new issue or pull request is not found
         self.commit = timedelta(0)  # for this long, a pull request's new head takes no status
         self.lists = timedelta(0)  # for this long, the files and commits are those from before a push or a new base
-        self.slow_diffs = False  # no list of files and no comparison can be had
-        self.quick_comments = 0  # so many of the next comments are "submitted too quickly"
+        self.slow_diffs = False  # listing files and comparing commits both fail
+        self.quick_comments = 0  # the number of upcoming comments to refuse as "submitted too quickly"
 
         self._now = now
         self._positions: defaultdict[Issue, list[tuple[datetime, Pull]]] = defaultdict(list)
         self._first_seen: dict[str, datetime] = {}  # by commit
 
     def note(self, issue: Issue) -> None:
-        """Remember where a pull request's head and base are, if they have moved."""
+        """Record a pull request's head and base, if they have changed."""
         if not (pull := issue.pull):
             return
         positions = self._positions[issue]
@@ -58,7 +58,9 @@ class Lag:
         return empty
 
     def check_item(self, issue: Issue, is_new_comment: bool) -> None:
-        """Sources: runatlantis/atlantis#1019, trstringer/manual-approval#208 and cli/cli#4801."""
+        """Fail for a new item or a quick comment (runatlantis/atlantis#1019, trstringer/manual-approval#208,
+        cli/cli#4801).
+        """
         if self.opening and self._now() - issue.created_at < self.opening:
             if is_new_comment:
                 raise _unprocessable(f"Could not resolve to a node with the global id of 'I_{issue.id}'.")
@@ -68,12 +70,12 @@ class Lag:
             raise _unprocessable("was submitted too quickly")
 
     def check_commit(self, sha: str) -> None:
-        """Source: home-assistant/service-hub#394."""
+        """Fail for a commit that was pushed just now, as in home-assistant/service-hub#394."""
         if self.commit and sha in self._first_seen and self._now() - self._first_seen[sha] < self.commit:
             raise ApiError(422, f"No commit found for SHA: {sha}")
 
     def check_diff(self) -> None:
-        """Source: googleapis/repo-automation-bots#4475."""
+        """Fail if diffs are slow, as in googleapis/repo-automation-bots#4475."""
         if self.slow_diffs:
             detail = {"resource": "PullRequest", "field": "diff", "code": "not_available"}
             raise ApiError(422, "Server Error: Sorry, this diff is taking too long to generate.", [detail])
@@ -136,8 +138,8 @@ class RateLimits:
 class ApiVersions:
     """The REST API's versions, after api-versions.md and breaking-changes.md in github/docs."""
 
-    default: str = OLDER  # for a request that names none
-    forced: str | None = None  # for every request, whichever it names
+    default: str = OLDER  # for a request without a version header
+    forced: str | None = None  # overrides every request's version header
     ended: set[str] = field(default_factory=set)
 
     def select(self, asked: str | None) -> str:
@@ -150,7 +152,7 @@ class ApiVersions:
 
 
 def in_version(version: str, body: object) -> object:
-    """Return an answer as this version gives it. Of the newer one's changes, only `merge_commit_sha` is known here."""
+    """Return a response body in this API version. The only simulated difference is the lack of `merge_commit_sha`."""
     if version == OLDER:
         return body
     if isinstance(body, list):

@@ -38,7 +38,7 @@ class App:
     is_installed: bool = True
     private_to: Org | None = field(default=None, repr=False)  # the owner of a private App, who alone can install it
     removed_from: set[Org] = field(default_factory=set, repr=False)
-    selected: dict[Org, set[int]] = field(default_factory=dict, repr=False)  # repository ids, where it has not all
+    selected: dict[Org, set[int]] = field(default_factory=dict, repr=False)  # repository ids, for limited installations
 
     def is_installed_on(self, org: Org) -> bool:
         return self.is_installed and self.private_to in (None, org) and org not in self.removed_from

@@ -26,7 +26,7 @@ def get_commit(request: Request) -> Reply:
 
 @routes.add("GET", REPO + "/git/trees/{sha}")
 def get_tree(request: Request) -> Reply:
-    """Takes a commit's sha too. Any value of `recursive`, even "false", switches it on."""
+    """Return a tree, given its sha or a commit's. Any value of `recursive`, even "false", enables recursion."""
     objects = request.repo.git.objects
     sha = request.args["sha"]
     tree = objects.commits[sha].tree if sha in objects.commits else sha
@@ -109,7 +109,7 @@ def commit_json(repo: Repo, record: Commit) -> Json:
 
 
 def repo_commit_json(repo: Repo, record: Commit, author: Account | None = None) -> Json:
-    """A commit outside the routes below `git/`. Its author is the account that has the commit's address, if any."""
+    """Return a commit as the routes outside `git/` give it. `author` is the account with the commit's email, if any."""
     details = commit_json(repo, record)
     inner = {key: details[key] for key in ("message", "author", "committer", "tree", "url", "verification")}
     return _reference(repo, "commits", record.sha) | {

@@ -71,11 +71,10 @@ class Hub:
             self._step = usual_step
 
     def new_id(self) -> int:
-        """Ids increase, so they order what happens within one second."""
+        """Return a new id. Ids increase, so they order the events within one second."""
         return next(self._ids)
 
     def stamp(self) -> Stamp:
-        """Return the id and times of a new record."""
         now = self.now()
         return Stamp(id=self.new_id(), created_at=now, updated_at=now)
 
@@ -86,11 +85,11 @@ class Hub:
         return account is self.bot or (self.app is not None and account is self.app.account)
 
     def app_id_of(self, account_id: int) -> int:
-        """The id of the App that acts as this account. Only the bot's App has one apart from its account's."""
+        """Return the id of the App behind this account. Apps other than the bot's reuse their account's id."""
         return self.app.id if self.app and self.app.account.id == account_id else account_id
 
     def required_app(self, repo: Repo, branch: str, check: str) -> int | None:
-        """The id of the App from which alone the branch accepts this check."""
+        """Return the id of the only App whose report of this check the branch accepts, if it requires one."""
         account_id = repo.required_apps.get((branch, check))
         return account_id and self.app_id_of(account_id)
 
@@ -141,7 +140,7 @@ class Hub:
         return repo
 
     def list_repo(self, repo: Repo) -> None:
-        """File a repository under its present name. A redirect from that name ends for good."""
+        """Index a repository under its current name, and remove any redirect from that name."""
         self.repos[repo.full_name.lower()] = repo
         self.former_repo_names.pop(repo.full_name.lower(), None)
 
@@ -166,7 +165,7 @@ class Hub:
         return repo.forks[owner]
 
     def emit(self, event: str, repo: Repo, sender: Account, payload: Json) -> None:
-        """Send a webhook about a repository. A fork has none set up, nor has one that the App is not installed on."""
+        """Send a webhook about a repository, unless it is a fork or the App is not installed on it."""
         if not repo.parent and not (self.app and self.app.leaves_out(repo)):
             self.emit_for_org(event, repo.org, sender, payload | {"repository": shapes.repo(repo)})
 
@@ -180,7 +179,7 @@ class Hub:
         self.webhooks.emit(event, payload | envelope)
 
     def announce(self, issue: Issue, actor: Account, action: str, **details: object) -> None:
-        """Touch an issue, and send its `issues` or `pull_request` webhook."""
+        """Set an issue's `updated_at`, and send its `issues` or `pull_request` webhook."""
         issue.updated_at = self.now()
         self.lag.note(issue)
         payload: Json = {"action": action, **details}
@@ -191,5 +190,4 @@ class Hub:
             self.emit("issues", issue.repo, actor, payload | {"issue": shapes.issue(issue)})
 
     def log_event(self, issue: Issue, actor: Account, name: str, **details: object) -> None:
-        """Add to an issue's timeline."""
         issue.timeline.append(Event(**self.stamp(), actor=actor, name=name, details=details))

@@ -219,7 +219,7 @@ def list_issues(request: Request) -> Reply:
 
 @routes.add("POST", REPO + "/issues")
 def create_issue(request: Request) -> Reply:
-    """Here, unlike on an issue that exists, someone who cannot be assigned fails the whole request."""
+    """Create an issue. Unlike on an existing issue, an unassignable person fails the whole request."""
     hub, repo, actor = request.hub, request.repo, request.actor
     assignees = request.strings("assignees") if repo.allows(actor, "triage") else []
     for login in assignees:

@@ -33,7 +33,7 @@ def delete(hub: Hub, repo: Repo, actor: Account, name: str) -> None:
 
 
 def add(hub: Hub, issue: Issue, actor: Account, names: Iterable[str]) -> None:
-    """An unknown label is created. The webhook for each label already lists them all."""
+    """Add labels, creating unknown ones. Each `labeled` webhook already lists all the new labels."""
     issue.repo.require(actor, "triage")
     wanted = dict.fromkeys(define(hub, issue.repo, actor, name) for name in names)
     new = [label for label in wanted if label not in issue.labels]

@@ -44,7 +44,7 @@ def create(
     draft: bool = False,
     maintainer_can_modify: bool = True,
 ) -> Issue:
-    """`head` is a branch of the repository itself, or "owner:branch"."""
+    """Open a pull request. `head` is a branch of the repository itself, or "owner:branch"."""
     owner, _, branch = head.rpartition(":")
     source = _owned_by(repo, owner) if owner else repo
     if base not in repo.git.branches:
@@ -191,7 +191,7 @@ def _small_revision(pull: Pull) -> Files:
 
 @routes.add("GET", REPO + "/pulls")
 def list_pulls(request: Request) -> Reply:
-    """A `head` without "owner:" filters nothing."""
+    """List pull requests. As on GitHub, a `head` without "owner:" is ignored."""
     listed = [issue for issue in request.threads() if issue.pull]
     owner, colon, branch = request.call.query.get("head", "").partition(":")
     if colon:

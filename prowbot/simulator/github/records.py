@@ -39,15 +39,15 @@ class Account(Record):
     type: Literal["User", "Bot", "Organization"]
     url: str
     html_url: str
-    email: str | None = None  # the public one
-    busy: bool = False  # by the status on the profile
+    email: str | None = None  # the public address
+    busy: bool = False  # the profile's status is "busy"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Org(Account):
     installation_id: int
     members: set[Account] = field(default_factory=set)
-    public_members: set[Account] = field(default_factory=set)  # those of them whom outsiders see
+    public_members: set[Account] = field(default_factory=set)  # the members whom outsiders can see
     teams: dict[str, Team] = field(default_factory=dict)
 
     def remove_member(self, account: Account) -> None:
@@ -112,14 +112,14 @@ class Repo(Record):
     labels: dict[str, Label] = field(default_factory=dict)
     milestones: dict[int, Milestone] = field(default_factory=dict)
     issues: dict[int, Issue] = field(default_factory=dict)
-    removed_issues: dict[int, Issue | None] = field(default_factory=dict)  # what each became, or None if deleted
+    removed_issues: dict[int, Issue | None] = field(default_factory=dict)  # the transferred copy, or None if deleted
     comments: dict[int, Comment] = field(default_factory=dict)
     statuses: dict[str, list[Status]] = field(default_factory=dict)  # by commit, oldest first
     check_runs: list[CheckRun] = field(default_factory=list)
     workflow_runs: dict[int, WorkflowRun] = field(default_factory=dict)
     ruleset_checks: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by branch
-    required_contexts: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by branch, in its own case
-    required_apps: dict[tuple[str, str], int] = field(default_factory=dict)  # by branch and check, its account's id
+    required_contexts: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by branch, not lower-cased
+    required_apps: dict[tuple[str, str], int] = field(default_factory=dict)  # the App's account id, by branch and check
     reviewed_branches: set[str] = field(default_factory=set)  # those that require an approving review
     merge_queues: dict[str, MergeQueueRule] = field(default_factory=dict)  # by branch
 
@@ -155,7 +155,7 @@ class Repo(Record):
 
     @property
     def next_number(self) -> int:
-        """The number of a removed issue is never used again."""
+        """The next issue number. A removed issue's number is never reused."""
         return len(self.issues) + len(self.removed_issues) + 1
 
     @property
@@ -221,7 +221,7 @@ class Event(Record):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Pull:
-    """What a pull request has and an issue lacks."""
+    """The fields that a pull request has in addition to an issue's."""
 
     id: int
     head_repo: Repo

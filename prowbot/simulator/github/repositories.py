@@ -55,7 +55,7 @@ def get_repo(request: Request) -> Reply:
 
 @routes.add("POST", REPO + "/forks")
 def create_fork(request: Request) -> Reply:
-    """A fork that the caller has already is returned as it is, whatever its name."""
+    """Fork the repository. If the caller already has a fork, return it, whatever its name."""
     repo = request.repo
     if request.caller.installed_on:
         raise ApiError(403, "Resource not accessible by integration")

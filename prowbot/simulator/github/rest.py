@@ -53,7 +53,6 @@ def identify(hub: Hub, authorization: str, *, as_app: bool) -> Caller:
 
 
 def caller_with_token(hub: Hub, secret: str) -> Caller:
-    """Return the user or the installation that a token belongs to."""
     if secret == hub.bot_token:
         return Caller(hub.bot)
     if account := hub.user_tokens.get(secret):
@@ -76,7 +75,7 @@ class Request:
     caller: Caller
     call: Call
     args: Mapping[str, str]  # the parts of the path, by their names in the route
-    behind: Repo | None = None  # the repository as it was, for a read that lags
+    behind: Repo | None = None  # an earlier state of the repository, for a read that lags
 
     @property
     def actor(self) -> Account:
@@ -196,7 +195,6 @@ class Request:
         return Reply(200, rows, {"Link": links} if links else {})
 
     def page_under(self, key: str, items: Sequence[T], shape: Callable[[T], Json]) -> Reply:
-        """Return a page for a route that wraps its rows in an object."""
         page = self.page(items, shape)
         return Reply(200, {"total_count": len(items), key: page.body}, page.headers)
 

@@ -55,7 +55,7 @@ def comment_on_code(hub: Hub, issue: Issue, actor: Account, body: str) -> Commen
 
 
 def request_review(hub: Hub, issue: Issue, actor: Account, logins: Sequence[str], slugs: Sequence[str]) -> None:
-    """One unacceptable name fails the whole request."""
+    """Request reviews. One unacceptable name fails the whole request."""
     issue.repo.require(actor, "triage")
     pull = issue.as_pull
     reviewers = _look_up(hub, issue, logins, slugs)

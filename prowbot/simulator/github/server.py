@@ -177,7 +177,9 @@ def _refusal(error: ApiError) -> Reply:
 
 
 def _conditional(reply: Reply, known_etags: str) -> Reply:
-    """The ETag covers the body alone, and a 304 has no Link: a full page looks the same when another follows it."""
+    """Apply If-None-Match. As on GitHub, the ETag covers only the body and a 304 has no Link, so a new page can go
+    unseen.
+    """
     digest = hashlib.sha256(encode(reply.body)).hexdigest()
     etag = {"ETag": f'W/"{digest}"'}
     if f'"{digest}"' in known_etags:

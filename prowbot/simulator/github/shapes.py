@@ -1,4 +1,4 @@
-"""The JSON that GitHub sends for people, issues and pull requests: what it must send, and what a client reads."""
+"""GitHub's JSON for people, issues and pull requests: the required fields, and those that the bot reads."""
 
 import json
 from datetime import datetime
@@ -50,7 +50,7 @@ def user(account: Account) -> Json:
 
 
 def profile(account: Account) -> Json:
-    """A user who is asked for alone."""
+    """Return a user as `GET /users/{user}` gives it."""
     return user(account) | _ids_and_times(account, account.type) | boilerplate.PROFILE | {"email": account.email}
 
 
@@ -120,7 +120,7 @@ def repo(record: Repo) -> Json:
 
 
 def full_repo(record: Repo) -> Json:
-    """A repository that is asked for alone."""
+    """Return a repository as `GET /repos/{repo}` gives it."""
     shape = repo(record) | {"network_count": len(record.forks), "subscribers_count": 0}
     if record.parent:
         shape["parent"] = repo(record.parent)

@@ -27,7 +27,7 @@ FETCH_REFS = ("POST", "git fetch refs")  # in protocol v2, where the refs are re
 FETCH_PACK = ("POST", "git fetch pack")
 PUSH_REFS = ("GET", "git push refs")  # opens every push, even one with nothing to send
 PUSH_PROBE = ("POST", "git push probe")  # tries the credentials before a large pack
-PUSH = ("POST", "git push")  # the one that moves refs
+PUSH = ("POST", "git push")  # the request that moves refs
 STEPS = (FETCH, FETCH_REFS, FETCH_PACK, PUSH_REFS, PUSH_PROBE, PUSH)
 
 
@@ -85,7 +85,7 @@ class GitServer:
         exchange = partial(_exchange, repo, http.method, service, http.headers.get("Git-Protocol", ""), sent)
         try:
             if pusher:
-                # Nothing is awaited here, so nobody can act while the refs on disk are ahead of those in memory.
+                # This blocks on purpose, so that no other request runs while the refs on disk differ from memory.
                 answer = exchange()
                 _load_pushed_branches(self._hub, repo, pusher)
             else:
@@ -130,7 +130,7 @@ def _pusher(repo: Repo, caller: Caller | None) -> Account:
 
 
 def _exchange(repo: Repo, method: str, service: str, protocol: str, sent: bytes) -> bytes:
-    """Git reports a refusal inside its answer, so its exit code adds nothing."""
+    """Run git for one request, and return its output. Refusals are in the output, so the exit code is ignored."""
     command = [service.removeprefix("git-"), "--stateless-rpc", str(repo.git.path)]
     if method == "POST":
         return git(*command, stdin=sent, GIT_PROTOCOL=protocol).stdout

@@ -29,7 +29,7 @@ def create(
 ) -> Status:
     repo.require(actor, "write")
     require_commit(repo, sha)
-    if hub.is_the_bot(actor):  # a test's other systems do not retry
+    if hub.is_the_bot(actor):  # only the bot sees this lag, because a test's other actors do not retry
         hub.lag.check_commit(sha)
     check_choice("Status", "state", state, STATES)
     check_length("Status", "description", description, MAX_DESCRIPTION)
@@ -101,7 +101,6 @@ def status_event(repo: Repo, sha: str, record: Status) -> Json:
 
 
 def combined_status(repo: Repo, sha: str) -> Json:
-    """The fields around a page of a commit's statuses."""
     states = {each.state for each in repo.latest_statuses(sha)}
     unless_failed = "success" if states == {"success"} else "pending"
     return {

@@ -61,8 +61,8 @@ class Webhooks:
     def __init__(self, now: Callable[[], datetime]) -> None:
         self.attempts: deque[Attempt] = deque(maxlen=MAX_LOGGED)
         self.last_url: str | None = None
-        self.shown_on: Literal["org", "repo"] | None = None  # where a token may list the webhook
-        self.dispatcher: Dispatcher | None = None  # without one, each is sent at once
+        self.shown_on: Literal["org", "repo"] | None = None  # the level at which a token can list the webhook
+        self.dispatcher: Dispatcher | None = None  # if None, each webhook is sent at once
         self._now = now
         self.secret = secrets.token_hex(20)
         self.refused: list[tuple[Delivery, int | None]] = []

@@ -26,13 +26,13 @@ PAUSE_AFTER_OUTAGE = timedelta(minutes=1)
 PAUSE_AFTER_REFUSAL = timedelta(minutes=10)
 
 RECHECK = timedelta(hours=1)  # after this, a repository's visibility is read again in the background
-OUTDATED = 2 * RECHECK  # the visitor waits for GitHub, and without its answer the repository is withheld
-SEARCH_AGAIN = timedelta(minutes=10)  # for a name that GitHub did not have, however often visitors ask
+OUTDATED = 2 * RECHECK  # after this, a page waits for the read, and hides the repository if it fails
+SEARCH_AGAIN = timedelta(minutes=10)  # the least time between searches for a name that GitHub did not have
 
 
 @dataclass(frozen=True, slots=True)
 class Lookup:
-    """One read of GitHub, which all requests that need the same `key` share."""
+    """One read from GitHub, shared by all page requests that need the same `key`."""
 
     key: str
     read: Callable[[], Awaitable[object]]  # stores its result in the database
@@ -44,7 +44,7 @@ class Lookups:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._running: dict[str, tuple[asyncio.Task[None], float]] = {}  # with the time until which visitors wait
+        self._running: dict[str, tuple[asyncio.Task[None], float]] = {}  # each task, and when pages stop waiting
         self._paused_until: dict[str, datetime] = {}
         self._slots = asyncio.Semaphore(MAX_CONCURRENT)
 
@@ -80,7 +80,7 @@ class Lookups:
 
 
 class VisibilityRefresher:
-    """Decides when to ask GitHub which repositories are private. While nobody visits, nothing is asked."""
+    """Decides when to ask GitHub which repositories are private. Only page requests trigger a read."""
 
     def __init__(self) -> None:
         self._refreshed_at: dict[str, datetime] = {}  # by owner

@@ -17,7 +17,7 @@ LIFETIME = timedelta(days=7)
 
 LINK_PATH = "/login/link"
 LINK_LIFETIME = timedelta(hours=1)
-_FOR_SET_UP = "setup."  # no other token has a full stop
+_FOR_SET_UP = "setup."  # the prefix of set-up links' tokens; other tokens never contain a dot
 
 
 class SessionRow(Base):
@@ -50,15 +50,15 @@ def end_session(connection: Connection, token: str) -> None:
 
 def update_login(connection: Connection, account_id: int, login: str | None, now: datetime) -> None:
     """Give an account's sessions its present login, or end them if the account is deleted."""
-    theirs = SessionRow.account_id == account_id
+    of_account = SessionRow.account_id == account_id
     if login:
-        connection.execute(update(SessionRow).where(theirs).values(login=login, login_checked_at=now))
+        connection.execute(update(SessionRow).where(of_account).values(login=login, login_checked_at=now))
     else:
-        connection.execute(delete(SessionRow).where(theirs))
+        connection.execute(delete(SessionRow).where(of_account))
 
 
 def find_session(connection: Connection, token: str, now: datetime) -> SessionRow | None:
-    """Return a token's valid session. One with a login but no account id is void, as logins can change hands."""
+    """Return a token's unexpired session. A login without an account id is rejected, as logins can be reassigned."""
     query = select(SessionRow).where(SessionRow.digest == digest_of(token), SessionRow.expires_at > now)
     row = connection.execute(query).first()
     return SessionRow(**row._asdict()) if row and (row.login is None or row.account_id) else None

@@ -26,7 +26,7 @@ from prowbot.model.webhooks import RepoPart
 from prowbot.web.access.lookups import Lookup, Lookups, VisibilityRefresher, is_identified, is_known_public
 from prowbot.web.access.sessions import COOKIE, SessionRow, find_session, update_login
 
-RIGHTS_AGE = timedelta(minutes=10)  # how long cached rights count; from half of this, they are read again
+RIGHTS_AGE = timedelta(minutes=10)  # how long cached rights are valid; they are refreshed after half this time
 NEVER = datetime.min.replace(tzinfo=UTC)
 
 _NAMES = re.compile(r"(?<![\w-])(?=([\w-]+/[\w.-]+))")  # overlapping, as in jobs/ORG/REPO/unit.yaml
@@ -39,13 +39,11 @@ class _StoredAccess:
 
     session: SessionRow | None
     repos: Sequence[RepoRow]
-    rights: Mapping[str, bool]  # by cache key, where the copy is recent enough to use
+    rights: Mapping[str, bool]  # by cache key; only entries younger than RIGHTS_AGE
     fresh: frozenset[str]  # the keys that need no new read
 
 
 class Authenticator:
-    """Builds the `Viewer` of each request."""
-
     def __init__(self, clock: Clock) -> None:
         self._lookups = Lookups(clock)
         self._visibility = VisibilityRefresher()
@@ -74,7 +72,7 @@ class Authenticator:
 
 
 def _team_keys(services: Services, session: SessionRow) -> dict[str, str]:
-    """Return the admin teams by cache key. The keys have the collaborators' prefix, so the same webhooks clear them."""
+    """Return the admin teams by cache key. The keys share the collaborators' prefix, so one webhook clears both."""
     admins = services.config.options(DASHBOARD, "*").admins
     teams = [] if session.login in admins else [team for team in admins if "/" in team]
     return {f"{repo_key(team, RepoPart.COLLABORATORS)} team has {session.account_id}": team for team in teams}
@@ -90,7 +88,7 @@ def _load(connection: Connection, services: Services, token: str) -> _StoredAcce
     teams = _team_keys(services, session)
     keys = [*teams, *(collaborators_key(repo.name) for repo in repos if repo.private)]
     copies = connection.execute(select(CacheRow).where(CacheRow.key.in_(keys), CacheRow.read_at > now - RIGHTS_AGE))
-    listed = f'"{session.account_id}":'.encode()  # a key of `Collaborators.logins`, which spares parsing each list
+    listed = f'"{session.account_id}":'.encode()  # a key of `Collaborators.logins`; searching avoids parsing each list
     rights, fresh = {}, set()
     for copy in copies:
         rights[copy.key] = copy.value == b"true" if copy.key in teams else listed in copy.value
@@ -109,7 +107,7 @@ def _login_lookups(services: Services, stored: _StoredAccess) -> Iterator[Lookup
     if not (session and (id := session.account_id)) or _login_age(session, now) <= RIGHTS_AGE / 2:
         return
 
-    # An App must ask as one of its installations.
+    # An App can call GitHub only through an installation, so pick an organisation or repository that has one.
     scopes = [team.partition("/")[0] for team in _team_keys(services, session).values()]
     scopes += [repo.name for repo in sorted(stored.repos, key=lambda repo: repo.checked_at or NEVER, reverse=True)]
 
@@ -126,7 +124,7 @@ def _rights_lookups(services: Services, stored: _StoredAccess) -> Iterator[Looku
         return
     is_login_recent = _login_age(stored.session, services.clock.now()) <= RIGHTS_AGE
     for key, team in _team_keys(services, stored.session).items():
-        if is_login_recent and key not in stored.fresh:  # GitHub answers for whoever holds the login now
+        if is_login_recent and key not in stored.fresh:  # a stale login may now belong to another account
             org, _, slug = team.partition("/")
             in_team = partial(services.github.reader(org).people.in_team, slug, login)
             yield Lookup(key, partial(services.cache.fresh, key, bool, in_team), key not in stored.rights)
@@ -137,7 +135,7 @@ def _rights_lookups(services: Services, stored: _StoredAccess) -> Iterator[Looku
 
 
 async def _readers_of(services: Services, repo: RepoRow) -> Collaborators:
-    """Read who may see a private repository, and make sure that they are not the people of a namesake."""
+    """Read who may see a private repository. Raise RepoMoved if its name now belongs to another repository."""
     github = services.github.reader(repo.name)
     readers = await github.people.collaborators()
     if (await github.repository.identity()).id != repo.github_id:

@@ -32,7 +32,6 @@ async def audit_as_json(request: PageRequest) -> dict[str, object]:
 
 
 def select_visible_entries(request: PageRequest) -> Select[*tuple[Any, ...]]:
-    """Return a query for the audit entries that the viewer may see."""
     columns = [column for column in AuditRow.__table__.columns if column.name != "detail"]
     return select(*columns, _detail(request).label("detail")).where(request.visible(AuditRow.repo))
 
@@ -51,7 +50,7 @@ async def _search(request: PageRequest) -> Scan:
     end = until + timedelta(days=1) if until else None
     query = select_visible_entries(request).where(*_conditions(request, since, end))
 
-    # Written as expressions, the conditions that do not set the window cannot lead the database to another index.
+    # `concat` keeps the database from choosing another index than the one for the `indexed` conditions.
     indexed = []
     if repo and number:
         indexed = [AuditRow.repo == repo, AuditRow.number == number]
@@ -98,7 +97,7 @@ def _day(request: PageRequest, name: str) -> datetime | None:
 
 
 def _first_id_from(connection: Connection, moment: datetime) -> int:
-    """Return the first id at or after a moment. Ids rise with time, so a binary search saves an index on `at`."""
+    """Return the first id at or after a moment. Ids rise with time, so a binary search needs no index on `at`."""
 
     def time_at(row: int) -> datetime:
         query = select(AuditRow.at).where(AuditRow.id >= row).order_by(AuditRow.id).limit(1)

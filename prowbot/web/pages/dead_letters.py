@@ -22,8 +22,6 @@ pages = Pages(__package__)
 
 @dataclass(frozen=True, slots=True)
 class Letter:
-    """A dead letter as the page shows it."""
-
     id: int
     what: str
     ref: ItemRef
@@ -73,11 +71,11 @@ async def _retry_or_discard(request: PageRequest, is_retry: bool) -> ActionResul
 
     def record(connection: Connection) -> None:
         try:
-            settled = dead_letters.retry_or_discard(connection, ids, is_retry, request.now)
+            removed = dead_letters.retry_or_discard(connection, ids, is_retry, request.now)
         except dead_letters.NoSuchLetter:
             raise gone from None
-        if len(ids) > 1:  # the action's own row can stand in only one item's history
-            dead_letters.save_audit(connection, settled, is_retry, request.viewer.name, "on the dashboard", request.now)
+        if len(ids) > 1:  # the action's own audit entry can belong to only one item
+            dead_letters.save_audit(connection, removed, is_retry, request.viewer.name, "on the dashboard", request.now)
 
     message = f"{'Queued' if is_retry else 'Discarded'} {count(len(ids), 'dead letter')}."
     ref = refs[0] if len(ids) == 1 else NOWHERE

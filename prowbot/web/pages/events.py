@@ -21,7 +21,7 @@ from prowbot.plugins.system.redaction.copies import REMOVED
 from prowbot.web.pages.audit import select_visible_entries
 from prowbot.web.pages.scanning import AnyRow, Scan, scan
 
-# A comment or a description in a payload, even if the payload is cut off in the middle of it.
+# Matches the body of a comment or an issue in a payload, even if the payload is cut off inside it.
 _WRITTEN_TEXT = re.compile(r'("body"\s*:\s*(?:\{\s*"from"\s*:\s*)?)"(?:[^"\\]|\\.)*+"?')
 MAX_PAYLOAD = 256 << 10
 MAX_ENTRIES = 500
@@ -33,7 +33,7 @@ pages = Pages(__package__)
 
 @dataclass(frozen=True, slots=True)
 class WriteStatus:
-    """A write that a webhook called for, and how far it has got."""
+    """A write to GitHub that a webhook caused, and its status."""
 
     entry: AnyRow
     state: str  # pending, refused, done or withheld
@@ -93,7 +93,7 @@ def _event_view(request: PageRequest, name: str, connection: Connection) -> View
 
 
 def _effects(request: PageRequest, connection: Connection, planned: list[AnyRow]) -> list[WriteStatus]:
-    """Return the status of each planned write, matched by description. Of equal writes, the latest are pending."""
+    """Return each planned write's status, matched by description. Among equal writes, the latest count as pending."""
     item = {"repo": planned[0].repo, "number": planned[0].number}
     unsent = connection.scalars(select(OutboxRow.write).filter_by(**item, pending=True))
     pending = Counter(from_json(write).describe() for write in unsent)
@@ -123,7 +123,7 @@ def _payload(connection: Connection, delivery: AnyRow) -> tuple[str, bool]:
 
 
 def _may_have_removed_text(connection: Connection, delivery: AnyRow) -> bool:
-    """Return whether the webhook is an edit, or its item has lost a comment or words of a command."""
+    """Return whether the payload may show text that a person has since edited out or deleted."""
     deletion = exists().where(
         DeliveryRow.repo == delivery.repo, DeliveryRow.number == delivery.number, DeliveryRow.action == "deleted"
     )

@@ -1,4 +1,4 @@
-"""Pages through a long table, newest first. A page looks at a bounded number of rows, however rare its matches."""
+"""Pages through a long table, newest first. Each page examines at most WINDOW rows, even if few of them match."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,10 +17,8 @@ AnyRow = Row[*tuple[Any, ...]]
 
 @dataclass(frozen=True, slots=True)
 class Scan:
-    """One page of a scan."""
-
     rows: Sequence[AnyRow]
-    resume: object = None  # the id that the next page comes before
+    resume: object = None  # the next page starts before this id
     is_cut_short: bool = False  # the window ended before the page was full
 
     def listing(self, request: PageRequest) -> Listing[AnyRow]:

@@ -126,9 +126,9 @@ async def switch_on(request: PageRequest) -> ActionResult:
         raise web.HTTPConflict(text="The config has no placeholder left. Edit “plugins” in plugins.yaml.")
 
     originals = with_placeholder(request.runtime.config_dir)
-    _write({path: filled_in(content, scope) for path, content in originals.items()})
+    _write_files({path: filled_in(content, scope) for path, content in originals.items()})
     if errors := (await request.runtime.reload()).errors:
-        _write(originals)
+        _write_files(originals)
         await request.runtime.reload()
         [error] = (await Redactor.of(request)).problems(errors[:1])
         raise web.HTTPConflict(text=f"The config would have an error, so it stays as it was: {error}")
@@ -187,7 +187,7 @@ def _save_app(app: NewApp, connection: Connection) -> None:
     save_secrets(connection, secrets)
 
 
-def _write(contents: dict[Path, bytes]) -> None:
+def _write_files(contents: dict[Path, bytes]) -> None:
     for path, content in contents.items():
         try:
             path.write_bytes(content)

@@ -28,7 +28,7 @@ class Progress:
     github_error: str = ""
     accounts: list[str] = field(default_factory=list)
     repos: list[str] = field(default_factory=list)
-    served: list[str] = field(default_factory=list)
+    served: list[str] = field(default_factory=list)  # the `repos` that have plugins
     scopes: list[str] = field(default_factory=list)
     can_switch_on: bool = False
     last_webhook: datetime | None = None
@@ -85,12 +85,11 @@ def is_loopback(url: str) -> bool:
 
 
 def browser_address(request: web.Request, public_url: str) -> str:
-    """Return the origin where the browser has its cookie. Behind a proxy, only `public_url` has the right scheme."""
+    """Return the origin that has the browser's session cookie. Behind a proxy, only `public_url` has its scheme."""
     return public_url if request.url.host == URL(public_url).host else str(request.url.origin())
 
 
 def wanted_labels(config: Config, repo: str) -> list[Label]:
-    """Return the labels that a repository's plugins use."""
     enabled = config.plugins_for(repo)
     used = [each.name for each in config.declared_labels.values() if each.plugin in enabled and not each.is_suggestion]
     return [label for name in used if (label := config.label_look(repo, name))]

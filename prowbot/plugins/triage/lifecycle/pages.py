@@ -27,7 +27,7 @@ async def triage(request: PageRequest) -> View:
         repos_by_sentence[_describe_policy(policy)].append(repo)
 
     query = select(TriageRow.__table__).where(TriageRow.stage != Stage.CLOSED, request.visible(TriageRow.repo))
-    name = TriageRow.repo if chosen else TriageRow.repo.concat("")  # so that the index for the order is chosen
+    name = TriageRow.repo if chosen else TriageRow.repo.concat("")  # `concat` makes the database use the index on `due`
     query = query.where(name.in_(policies))
     if stage := request.choice("stage", [Stage.FRESH, Stage.STALE, Stage.ROTTEN]):
         query = query.where(TriageRow.stage == Stage(stage))

@@ -15,7 +15,7 @@ from prowbot.plugins.triage.lifecycle.stages import Stage, latest_move, stage_of
 
 
 class StaleMark(Record, kw_only=True):
-    """Who last marked a fresh item as stale or rotten. The comment is no proof, since its author can delete it."""
+    """Who last marked a fresh item as stale or rotten. This is stored because the command's comment can be deleted."""
 
     __tablename__ = "stale_markings"
     __table_args__ = (PrimaryKeyConstraint("repo", "number"),)
@@ -54,8 +54,6 @@ class TriageRow(Record, kw_only=True):
 
 
 class LastSweep(Base):
-    """When a repository was last swept."""
-
     __tablename__ = "triage_sweeps"
 
     repo: Mapped[str] = mapped_column(primary_key=True)

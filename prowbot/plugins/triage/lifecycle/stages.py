@@ -14,7 +14,7 @@ LABELS = {state: f"lifecycle/{state}" for state in ("active", "frozen", "stale",
 FROZEN, STALE, ROTTEN = LABELS["frozen"], LABELS["stale"], LABELS["rotten"]
 IDLE_LABELS = (STALE, ROTTEN)
 
-LAG = timedelta(minutes=1)  # how far an item's `updated_at` may trail the event that moved it
+LAG = timedelta(minutes=1)  # how much an item's `updated_at` may differ from the event that changed it
 
 _PUSHES = ("committed", "head_ref_force_pushed")
 _PASSIVE = ("mentioned", "subscribed", "unsubscribed", "referenced", "cross-referenced")
@@ -79,8 +79,8 @@ def next_move(item: ItemSummary, timeline: Sequence[TimelineEntry], policy: Poli
     began = item.created_at
     if label := LABELS.get(stage_of(item.labels)):
         began = max(_times(timeline, "labeled", [label]), default=item.updated_at)
-        remarks = [each.at for each in by_people if each.at > began and each.text and is_plain_comment(each.text)]
-        if (revived := max([began, *remarks, *pushes])) > began:  # the activity's webhook never came
+        comments = [each.at for each in by_people if each.at > began and each.text and is_plain_comment(each.text)]
+        if (revived := max([began, *comments, *pushes])) > began:  # the activity's webhook was lost
             return Move(Stage.FRESH, revived, timedelta(0))
 
     activity = [began, *pushes, *_times(timeline, "unlabeled", IDLE_LABELS)]
@@ -114,9 +114,9 @@ def _times(timeline: Sequence[TimelineEntry], kind: str, labels: Iterable[str]) 
 
 
 def _is_explained(update: datetime, timeline: Sequence[TimelineEntry]) -> bool:
-    """Say whether the timeline accounts for an update.
+    """Return whether a timeline entry matches the time of an update.
 
-    It shows no edit of the description, nor when old commits were pushed, so an unexplained update counts as activity.
+    The timeline omits description edits and the push time of old commits, so an unmatched update counts as activity.
     """
     times = [each.at for each in timeline] + [each.text.updated_at for each in timeline if each.text]
     return any(abs(update - time) <= LAG for time in times)

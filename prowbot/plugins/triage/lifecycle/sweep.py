@@ -49,7 +49,7 @@ from prowbot.plugins.triage.lifecycle.stages import (
     set_only,
 )
 
-RELIST_AFTER = timedelta(days=7)  # a list that moves while it is paged through can hide an item
+RELIST_AFTER = timedelta(days=7)  # list everything again, as an item can be missed if pages shift during a listing
 SPARE_REQUESTS = 3  # requests that a sweep may spend on timelines which show that nothing is due
 
 SWEEPS = WorkerPool("triage", 1, is_slow=True)
@@ -61,7 +61,7 @@ handlers = Handlers()
 
 @dataclass(frozen=True, slots=True)
 class FindBacklogs(Task, tag="lifecycle.find_backlogs"):
-    """Start a sweep of each repository. This task shares their lane, so sweeps cannot pile up."""
+    """Start a sweep of each repository. This task shares the sweeps' lane, so sweeps cannot pile up."""
 
     pool = SWEEPS
     runs_in_shadow = True
@@ -72,7 +72,7 @@ class SweepBacklog(Task, tag="lifecycle.sweep_backlog"):
     """Find the items of one repository that are due for their next stage."""
 
     pool = SWEEPS
-    lane = ""  # one for all repositories
+    lane = ""  # one lane for all repositories
     runs_in_shadow = True
 
     repo: str
@@ -90,7 +90,7 @@ class SweepCache:
     listed_at: datetime
     swept_at: datetime
     items: dict[int, ItemSummary]
-    waiting_since: dict[int, datetime] = field(default_factory=dict)  # by item: its wait began no earlier
+    waiting_since: dict[int, datetime] = field(default_factory=dict)  # by item, the earliest start of its wait
 
 
 handlers.repeat(FindBacklogs(), every=shortest_period)
@@ -183,7 +183,7 @@ async def _find_due(ctx: TaskContext, repo: str, cached: SweepCache, policy: Pol
         if move and move.due <= ctx.now:
             await github.reserve_comment(repo)
             due.append(item.number)
-            cached.waiting_since[item.number] = ctx.now  # for the stage after this one
+            cached.waiting_since[item.number] = ctx.now  # the wait for the next stage starts now
         elif move:
             spare -= cost
             cached.waiting_since[item.number] = move.since
@@ -195,13 +195,13 @@ async def advance(ctx: Context, event: Overdue) -> Effects:
     if not (policy := policy_for(ctx.config, ctx.repo)):
         return
     item = await ctx.github.backlog.item(ctx.item.ref.number)
-    if latest_move(item, policy) != latest_move(_as_it_will_be(item, ctx), policy):
+    if latest_move(item, policy) != latest_move(_with_pending_writes(item, ctx), policy):
         return  # a command's write, or the previous move, has not reached GitHub yet
     move = next_move(item, await ctx.github.backlog.timeline(item), policy, ctx.bot)
     if not move or move.due > ctx.now:
         return
 
-    yield Save(TriageRow.of(_moved(item, move, ctx), policy))
+    yield Save(TriageRow.of(_after_move(item, move, ctx), policy))
     if move.to is Stage.FRESH:
         for label in IDLE_LABELS:
             yield SetLabel(label, False, because="there has been activity since it was marked")
@@ -217,12 +217,12 @@ async def advance(ctx: Context, event: Overdue) -> Effects:
     yield replies.once(f"{move.to} {move.since}", _comment_for(move, item, policy))
 
 
-def _moved(item: ItemSummary, move: Move, ctx: Context) -> ItemSummary:
+def _after_move(item: ItemSummary, move: Move, ctx: Context) -> ItemSummary:
     labels = item.labels.difference(IDLE_LABELS).union([LABELS[move.to]] if move.to in LABELS else [])
     return replace(item, is_open=move.to is not Stage.CLOSED, labels=labels, updated_at=ctx.now)
 
 
-def _as_it_will_be(item: ItemSummary, ctx: Context) -> ItemSummary:
+def _with_pending_writes(item: ItemSummary, ctx: Context) -> ItemSummary:
     return replace(
         item,
         is_open=ctx.item.state is State.OPEN,
