@@ -4,6 +4,7 @@ A handler asks `preparation` to choose the jobs, which takes git, and `start_pre
 """
 
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 
 from prowbot.api import (
@@ -13,6 +14,7 @@ from prowbot.api import (
     ConvertedToDraft,
     Effect,
     Effects,
+    Emit,
     Event,
     Handlers,
     LabelAdded,
@@ -26,6 +28,7 @@ from prowbot.api import (
     Retargeted,
     Save,
     SetComment,
+    SetTimer,
     StartTask,
     State,
     TaskFailed,
@@ -75,6 +78,7 @@ _NOTHING_TO_RUN = {
     JobFilter.MANUAL_REQUIRED: "this branch has no required job that must be started by hand.",
 }
 MAX_NAMES = 50
+WEBHOOK_DELAY = timedelta(minutes=2)
 
 handlers = Handlers()
 handlers.listen(Opened, Pushed, on=OPEN_PULL_REQUESTS)(record_pusher)
@@ -169,15 +173,23 @@ async def _keeps_ok_to_test(ctx: Context, push: Pushed, state: TriggerState) -> 
 )
 async def on_lgtm(ctx: Context, event: LabelAdded) -> Effects:
     """Test a stranger's commit once when a trusted reviewer gives it an lgtm."""
-    vouched = ctx.item.has_label("lgtm") and not ctx.moved_since
+    vouched = ctx.item.has_label("lgtm") and not (ctx.actor and ctx.moved_since)  # the timer below has no actor
     if not vouched or ctx.pull.draft or await has_been_tested(ctx) or await pull_is_trusted(ctx):
         return
     reviewers = [ctx.actor]
-    if ctx.is_bot(ctx.actor):  # the bot sets the label for any reviewer, trusted or not
+    if ctx.is_bot(ctx.actor) or not ctx.actor:  # the bot sets the label for any reviewer, trusted or not
         grants = await active_grants(ctx, GrantKind.LGTM)
         reviewers = [login for login, grant in grants.items() if grant.revision == ctx.revision]
     if any([await is_trusted(ctx, login) for login in reviewers]):
-        yield start_automatic(ctx)
+        yield StartTask(replace(job_request(ctx, JobFilter.AUTOMATIC), url=None, asked_by=ctx.actor or ctx.bot))
+
+
+@handlers.rule(on=OPEN_PULL_REQUESTS)
+async def expect_lgtm_webhook(ctx: Context) -> Effects:
+    """Run `on_lgtm` again shortly after the bot labels a stranger's pull request, in case that webhook is lost."""
+    is_added = ctx.item.has_label("lgtm") and not ctx.before.has_label("lgtm")
+    if is_added and has_jobs(ctx) and not (await load_trigger_state(ctx)).author_trusted:
+        yield SetTimer(f"lgtm {ctx.item.ref}", ctx.now + WEBHOOK_DELAY, Emit(ctx.item.ref, LabelAdded("lgtm")))
 
 
 @handlers.rule(on=OPEN_PULL_REQUESTS)

@@ -134,3 +134,17 @@ async def test_a_delayed_lgtm_does_not_undo_a_later_removal_of_the_label(
     await bot.wait(minutes=3)
 
     assert (pull.state, pull.labels) == ("open", {"approved"})
+
+
+async def test_an_lgtm_starts_a_strangers_jobs_though_the_labels_webhook_is_lost(queue, bot, github, repo, alice):
+    await queue(job("unit", always_run=True))
+    pull = await github.person("oscar").open_pull(repo)
+    with github.holding_webhooks() as held:
+        await alice.comment(pull, "/lgtm\n/approve")
+        await github.deliver(held[0])
+    assert "lgtm" in pull.labels
+    assert "unit" not in pull.statuses
+
+    await bot.wait(minutes=3)
+
+    assert pull.state == "merged"
