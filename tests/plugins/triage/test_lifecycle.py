@@ -155,3 +155,22 @@ async def test_a_closed_issue_does_not_pretend_to_take_a_new_reason(bot, issue, 
     await bob.comment(issue, "/close not-planned")
 
     assert "closed already" in bot.reply(issue)
+
+
+@pytest.mark.parametrize(
+    ("late", "newer", "labels"),
+    [
+        ("/lifecycle active", "/lifecycle frozen", {"lifecycle/frozen"}),
+        ("/lifecycle frozen", "/lifecycle stale", {"lifecycle/stale"}),
+        ("/lifecycle rotten", "/remove-lifecycle stale", set()),
+        ("/lifecycle frozen", "/remove-lifecycle stale", {"lifecycle/frozen"}),
+    ],
+)
+async def test_a_late_state_ends_as_if_it_had_come_in_order(github, issue, bob, late, newer, labels):
+    with github.holding_webhooks() as held:
+        await bob.comment(issue, late)
+    await bob.comment(issue, newer)
+
+    await github.deliver(*held)
+
+    assert issue.labels == labels

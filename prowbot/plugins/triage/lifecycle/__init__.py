@@ -112,6 +112,8 @@ async def mark(ctx: Context, state: str) -> Effects:
         yield Refuse("a pull request cannot be frozen. To keep the idea alive, open an issue and freeze that.")
     else:
         new, *replaced = set_only(label, ctx.item)
+        if any(map(ctx.is_overtaken, replaced)):
+            return  # the command is late, and a newer state stays
         effects = await label_effects(ctx, new)
         for old in replaced:
             effects += [old] if old.name in IDLE_LABELS else await label_effects(ctx, old)
@@ -138,6 +140,8 @@ async def label_effects(ctx: Context, change: SetLabel) -> list[Effect]:
         who = f"the author, members of `{ctx.item.ref.org}` and collaborators"
         return [Refuse(f"only {who} may mark this as idle, since that can get it closed. Ask one of them.")]
     effects: list[Effect] = [*await guard_labels(ctx, change)]
+    if change in effects and any(ctx.is_overtaken(SetLabel(label)) for label in IDLE_LABELS):
+        return []  # the command is late, and a newer removal of either label was meant for both
     if change in effects and not is_idle(ctx.item):
         effects.append(Save(StaleMark(login=ctx.accounts.to_stored(ctx.actor), at=ctx.origin.stamp.at)))
     return effects
