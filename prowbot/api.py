@@ -30,7 +30,7 @@ from prowbot.engine.plugin.context import Context, fact
 from prowbot.engine.plugin.declaration import Handlers, MergeBlocker, Plugin
 from prowbot.engine.plugin.effects import Audit, Effects, Emit, Save, SetTimer, StartTask, WriteTo
 from prowbot.engine.plugin.file_list import FilesListed, reads_all_files
-from prowbot.engine.plugin.label_guard import guard_labels
+from prowbot.engine.plugin.label_guard import RestrictedLabel, guard_labels, restricted_labels
 from prowbot.engine.plugin.merge_policy import MergePolicy, merge_policy
 from prowbot.engine.plugin.owners import is_approver
 from prowbot.engine.plugin.templates import render
@@ -176,6 +176,8 @@ __all__ = [  # noqa: RUF022 (in the order of the reference)
     "Refuse",
     "SetLabel",
     "guard_labels",
+    "restricted_labels",
+    "RestrictedLabel",
     "SetAssignee",
     "SetReviewer",
     "SetOpen",

@@ -20,7 +20,7 @@ _PROVIDED = {
     "Cache": "fixed recent fresh",
     "Config": "options plugins_for",
     "Context": """item before pull repo actor origin command revision moved_since now bot config github cache public_url
-        help_url web_url is_shadowed options is_enabled is_bot is_overtaken records query""",
+        help_url web_url is_shadowed options is_enabled is_bot is_overtaken decide records query""",
     "History": "texts",
     "Item": "ref is_pull author title body state url created_at updated_at labels assignees milestone pull has_label",
     "Mirror": "fetch_branch fetch_pull has changed_files read_files merge",
@@ -30,6 +30,7 @@ _PROVIDED = {
     "Pull": "head_sha head_ref head_repo base_ref draft reviewers merge_sha",
     "PushWebhook": "repo branch tip is_tag",
     "Reader": "get get_all graphql",
+    "RestrictedLabel": "label allowed_users allowed_teams",
     "TaskContext": """now config cache public_url web_url is_background is_repeat bot_login reader writer mirror item
         open_pulls records query rows apply_now is_queued_again""",
     "Text": "kind id author body url created_at updated_at review_state commit",

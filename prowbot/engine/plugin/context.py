@@ -190,6 +190,13 @@ class Context:
         """Say whether this event came late, after a person's newer decision on what `change` is about."""
         return self.scope.plan.is_overtaken(change.target, self.origin.stamp)
 
+    def decide(self, subject: str) -> bool:
+        """Record that this command settles `subject`, such as `"PLUGIN pin"`. Return False if a newer one already has.
+
+        Call this before a task that another command reverses. The engine orders a command's `Write` effects by itself.
+        """
+        return self.scope.plan.decide(subject, self.origin.stamp)
+
     async def records(self, model: type[R]) -> list[R]:
         """Return the item's rows in a plugin's table, with those that this event has saved so far."""
         stored = self.scope.records

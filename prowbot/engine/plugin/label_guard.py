@@ -5,7 +5,7 @@ A restricted label is for the people that `plugins.yaml` lists, and a stranger m
 
 import asyncio
 
-from prowbot.config import ByScope, Layered, Options, Shared, for_repo
+from prowbot.config import ByScope, Config, Layered, Options, Shared, for_repo
 from prowbot.engine.plugin import facts
 from prowbot.engine.plugin.context import Context
 from prowbot.model import markdown
@@ -18,6 +18,8 @@ class AssignOn(Options):
 
 
 class RestrictedLabel(Options):
+    """An entry of `label.restricted_labels` in plugins.yaml."""
+
     label: str
     """The label. It may be one of a category, such as `priority/critical-urgent`."""
     allowed_users: tuple[str, ...] = ()
@@ -44,14 +46,14 @@ OPTIONS = Shared("label", LabelOptions)
 STRANGERS = Layered("strangers", StrangerOptions)
 
 
-def restrictions(ctx: Context) -> list[RestrictedLabel]:
+def restricted_labels(config: Config, repo: str) -> list[RestrictedLabel]:
     """Return the restricted labels of `*`, the organisation and the repository."""
-    return [each for level in for_repo(ctx.options(OPTIONS).restricted_labels, ctx.repo) for each in level]
+    return [each for level in for_repo(config.options(OPTIONS, repo).restricted_labels, repo) for each in level]
 
 
 async def if_restricted(ctx: Context, change: SetLabel) -> SetLabel | Refuse | None:
     """Return the change of a restricted label if it is allowed, or else a refusal. None for other labels."""
-    entries = [each for each in restrictions(ctx) if each.label.lower() == change.name.lower()]
+    entries = [each for each in restricted_labels(ctx.config, ctx.repo) if each.label.lower() == change.name.lower()]
     if not entries:
         return None
 

@@ -14,10 +14,11 @@ from prowbot.api import (
     SetLabel,
     anyone,
     facts,
+    restricted_labels,
     unquoted,
 )
 from prowbot.engine.commands.parser import is_reversal
-from prowbot.engine.plugin.label_guard import OPTIONS, STRANGERS, restrictions
+from prowbot.engine.plugin.label_guard import OPTIONS, STRANGERS
 from prowbot.model.markdown import code, code_listing
 from prowbot.model.spelling import nearest
 from prowbot.plugins.triage.lifecycle import label_effects
@@ -95,7 +96,8 @@ async def assign_on(ctx: Context, event: LabelAdded) -> Effects:
 
 def _assignees_for(ctx: Context, label: str) -> list[str]:
     """Return the people whom `assign_on` in the config assigns when this label is added."""
-    asking = [each for each in restrictions(ctx) if any(on.label.lower() == label.lower() for on in each.assign_on)]
+    restricted = restricted_labels(ctx.config, ctx.repo)
+    asking = [each for each in restricted if any(on.label.lower() == label.lower() for on in each.assign_on)]
     return sorted({user.lower() for each in asking for user in each.allowed_users})
 
 
@@ -128,8 +130,8 @@ def _in_category(category: str, names: Iterable[str]) -> list[str]:
 
 async def _change_listed(ctx: Context, name: str, present: bool) -> Effects:
     """Add or remove a label that the config lists, or refuse any other."""
-    options = ctx.options(OPTIONS)
-    listed = {label.lower() for label in (*options.additional_labels, *(each.label for each in restrictions(ctx)))}
+    restricted = [each.label for each in restricted_labels(ctx.config, ctx.repo)]
+    listed = {label.lower() for label in (*ctx.options(OPTIONS).additional_labels, *restricted)}
     wanted = " ".join(unquoted(name).lower().split())
     category, _, rest = wanted.partition("/")
     if wanted in listed:

@@ -22,11 +22,10 @@ from prowbot.api import (
     StartTask,
     TaskContext,
     WorkerPool,
-    for_repo,
     markdown,
     members,
+    restricted_labels,
 )
-from prowbot.engine.plugin.label_guard import OPTIONS as LABEL_OPTIONS
 
 DELAY = timedelta(seconds=5)  # lets the comment's other commands take effect while the issue is still here
 VISIBILITIES = ("private", "internal", "public")  # from the fewest readers to the most
@@ -146,8 +145,7 @@ def _no_such_repository(task: TransferIssue) -> str:
 
 def _newly_restricted(ctx: TaskContext, source: str, destination: str, labels: list[str]) -> list[str]:
     """Return the labels that the issue would carry past a restriction that only the destination has."""
-    by_scope = ctx.config.options(LABEL_OPTIONS, source).restricted_labels
-    here, there = ([each for level in for_repo(by_scope, repo) for each in level] for repo in (source, destination))
+    here, there = restricted_labels(ctx.config, source), restricted_labels(ctx.config, destination)
     restricted = {each.label.lower() for each in there if each not in here}
     return [label for label in labels if label.lower() in restricted]
 
@@ -173,5 +171,5 @@ async def report_refusal(ctx: Context, event: TransferRefused) -> Effects:
     yield Refuse(f"the issue stays here, because {event.why}", to=event.actor)
 
 
-plugin = Plugin("transfer-issue", __doc__, options=[LABEL_OPTIONS], parts=[handlers])
+plugin = Plugin("transfer-issue", __doc__, parts=[handlers])
 plugin.listen(TransferRefused, when=lambda ctx, event: not ctx.is_enabled("issue-management"))(report_refusal)
