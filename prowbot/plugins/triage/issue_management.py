@@ -31,10 +31,11 @@ from prowbot.plugins.shared.closing_keywords import KEYWORD
 from prowbot.plugins.triage import transfer_issue
 
 MAX_ISSUES = 20  # in one command
+PINNING = "issue-management pin"  # what `/pin-issue` and `/unpin-issue` both decide
 
 _REPO = r"[\w-]+/[\w.-]+"
-_TYPED_ISSUE = re.compile(rf"(?:({_REPO})#|https?://[\w.:-]+/({_REPO})/issues/|#?)([1-9]\d{{0,8}})", re.ASCII)
-_ISSUE = rf"(?:(?:{_REPO})?#|https?://[\w.:-]+/{_REPO}/issues/)\d+\b"
+_TYPED_ISSUE = re.compile(rf"(?:({_REPO})#|https?://[\w.:-]+/({_REPO})/issues/|gh-|#?)([1-9]\d{{0,8}})", re.ASCII)
+_ISSUE = rf"(?:(?:{_REPO})?#|GH-|https?://[\w.:-]+/{_REPO}/issues/)\d+\b"
 _LINK = re.compile(rf"{KEYWORD}(?P<issue>{_ISSUE})", re.ASCII)
 
 _IS_PINNED = """
@@ -168,13 +169,15 @@ async def root_approvers(ctx: Context) -> bool:
 @plugin.command("/pin-issue", on=ISSUES, allow=root_approvers)
 async def pin(ctx: Context) -> Effects:
     """Pin the issue above the repository's list of issues. GitHub allows three."""
-    yield StartTask(SetPinned(ctx.item.ref, True, ctx.actor))
+    if ctx.decide(PINNING):
+        yield StartTask(SetPinned(ctx.item.ref, True, ctx.actor))
 
 
 @plugin.command("/unpin-issue", on=ISSUES, allow=root_approvers)
 async def unpin(ctx: Context) -> Effects:
     """Unpin the issue."""
-    yield StartTask(SetPinned(ctx.item.ref, False, ctx.actor))
+    if ctx.decide(PINNING):
+        yield StartTask(SetPinned(ctx.item.ref, False, ctx.actor))
 
 
 @plugin.worker

@@ -98,3 +98,22 @@ async def test_a_link_that_arrives_after_a_later_edit_is_not_dropped_in_silence(
     await github.deliver(*held)
 
     assert "the description changed before `/link-issue` reached the bot" in bot.reply(pull)
+
+
+@pytest.mark.parametrize(("late", "newer"), [("/pin-issue", "/unpin-issue"), ("/unpin-issue", "/pin-issue")])
+async def test_the_later_of_pin_and_unpin_wins_whichever_arrives_first(github, issue, alice, late, newer):
+    with github.holding_webhooks() as held:
+        await alice.comment(issue, late)
+    await alice.comment(issue, newer)
+
+    await github.deliver(*held)
+
+    assert issue.is_pinned == (newer == "/pin-issue")
+
+
+async def test_gh_12_is_another_way_to_write_an_issue(repo, erin):
+    pull = await erin.open_pull(repo, body="This closes gh-4.\nFixes GH-12\nFixes #5\nFixes GH-123")
+
+    await erin.comment(pull, "/unlink-issue 4 #12 GH-5")
+
+    assert pull.body == "This closes issue gh-4.\nFixes GH-123"
