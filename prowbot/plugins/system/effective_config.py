@@ -12,6 +12,7 @@ from prowbot.api import Config, Shared, names_repo
 from prowbot.config import Section
 from prowbot.config.jobs.job import Job
 from prowbot.config.scopes import scopes_of
+from prowbot.engine.plugin import label_guard
 from prowbot.engine.plugin.registry import PluginRegistry
 from prowbot.formats.durations import show_duration
 from prowbot.plugins.bugs import options as bugzilla
@@ -40,8 +41,10 @@ class EffectiveConfig:
 def resolve(config: Config, registry: PluginRegistry, repo: str, branch: str = "") -> EffectiveConfig:
     """Return the plugins, options and jobs that apply to a repository. With no branch, list all branches' jobs."""
     plugins = registry.enabled(config, repo).plugins
+    declared = [section for plugin in plugins.values() for section in plugin.options]
+    of_guard = [label_guard.OPTIONS, label_guard.STRANGERS] if plugins else []  # any plugin may call `guard_labels`
     sections = []
-    for section in dict.fromkeys(section for plugin in plugins.values() for section in plugin.options):
+    for section in dict.fromkeys([*declared, *of_guard]):
         if section is not bugzilla.OPTIONS:
             by_scope = _is_by_scope(section)
             value = _plain(config.options(section, repo), repo, by_scope)
