@@ -43,7 +43,7 @@ class ParsedCommands:
     refusals: list[str] = field(default_factory=list)
     last_mistake: str = ""  # the last refusal of a mistyped command; a link to the help page is added to it
     text: Text | None = None
-    is_repeat: bool = False  # this review or dismissal has been handled before
+    is_repeat: bool = False  # this comment, review or dismissal has been handled before
 
 
 async def find_new_commands(
@@ -64,7 +64,8 @@ async def find_new_commands(
     if review:
         parsed.identities.append(review)
     unhandled = [identity for identity in dict.fromkeys(parsed.identities) if identity not in handled]
-    return replace(parsed, text=webhook.text, identities=unhandled, is_repeat=review in handled)
+    is_repeat = review in handled if review else webhook.action is Action.TEXT_POSTED and not handled.isdisjoint(lines)
+    return replace(parsed, text=webhook.text, identities=unhandled, is_repeat=is_repeat)
 
 
 def _needs_version(webhook: ItemWebhook, state: ItemState | None) -> bool:

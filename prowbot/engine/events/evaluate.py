@@ -100,7 +100,7 @@ async def _read_inputs(webhook: ItemWebhook, loaded: LoadedItem, env: Environmen
         is_own=is_own,
         commands=commands,
         events=[] if is_repeat else _action_events(webhook, is_own),
-        text_events=[] if is_own else _text_events(webhook),
+        text_events=[] if is_own or is_repeat else _text_events(webhook),
     )
 
 
