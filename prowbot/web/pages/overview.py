@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cache, partial
 
+import structlog
 from sqlalchemy import Connection, Executable, Select, bindparam, func, select
 
 from prowbot.dashboard import Access, Alert, Nav, PageRequest, Pages, View
+from prowbot.dashboard.pages import AlertSource
 from prowbot.db.tables import AuditRow, DeadLetterRow, DeliveryRow, TaskRow, TimerRow
 from prowbot.engine.events.queued import FORWARDS
 from prowbot.engine.state.audit import AuditResult
@@ -36,12 +38,14 @@ _URGENCY = ("bad", "warn", "info")
 _COMMENT_EVENTS = ("issue_comment", "pull_request_review", "pull_request_review_comment")
 _SERIES = (("Comments", "info"), ("Pulls", "merged"), ("Other", "idle"))
 
+log = structlog.get_logger()
 pages = Pages(__package__)
 
 
 @pages.page("/", Access.ANYONE, Nav("Overview", "home", "Work", 10))
 async def overview(request: PageRequest) -> View:
-    reports = await asyncio.gather(*(source(request) for each in request.all_pages for source in each.alert_sources))
+    sources = [(each.package, source) for each in request.all_pages for source in each.alert_sources]
+    reports = await asyncio.gather(*(_read_alerts(request, package, source) for package, source in sources))
     alerts = sorted((each for report in reports for each in report), key=lambda each: _URGENCY.index(each.tone))
     pulls = await request.query(partial(_count_open_pulls, request))
     blocked = [(kind, pulls[kind]) for kind in BlockerKind if pulls[kind]]
@@ -65,6 +69,15 @@ async def overview(request: PageRequest) -> View:
         pools=await request.query(_pools) if is_admin else [],
         budgets=request.services.github.budgets() if is_admin else {},
     )
+
+
+async def _read_alerts(request: PageRequest, package: str, source: AlertSource) -> list[Alert]:
+    """Return a source's alerts, or a notice if the source fails, so that the rest of the page still shows."""
+    try:
+        return list(await source(request))
+    except Exception:
+        log.exception("an alert source failed", package=package)
+        return [Alert("Some alerts failed to load. The server log has the cause.", "/")]
 
 
 def _count_open_pulls(request: PageRequest, connection: Connection) -> dict[str, int]:
