@@ -5,6 +5,7 @@ import json
 import sys
 
 import pytest
+from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
 from prowbot.cli import main
@@ -72,6 +73,51 @@ NEEDED = plugin.label("needs-legal", color="E11D21", blocks="It is not cleared."
 @plugin.rule()
 async def flag(ctx):
     yield SetLabel(NEEDED)
+"""
+ECHO = """
+plugin = Plugin("legal", "Answers every text.")
+
+@plugin.listen(TextPosted)
+async def echo(ctx, event):
+    yield Reply("noted.")
+"""
+COUNTDOWN = """
+plugin = Plugin("legal", "Objects after a chain of events.")
+NEEDED = plugin.label("needs-legal", color="E11D21", blocks="It is not cleared.")
+
+@dataclass(frozen=True)
+class Tick(Event, tag="legal.tick"):
+    left: int
+
+@plugin.command("/object", allow=anyone)
+async def start(ctx):
+    yield Emit(ctx.item.ref, Tick(30))
+
+@plugin.listen(Tick)
+async def tick(ctx, event):
+    yield Emit(ctx.item.ref, Tick(event.left - 1)) if event.left else SetLabel(NEEDED)
+"""
+PAGES = """
+from prowbot.plugins.review.shared.ledger import LedgerEntry
+
+pages = Pages("prowbot.dashboard")
+plugin = Plugin("legal", "Has faulty pages.", pages=pages)
+
+@pages.page("/api/legal", Access.ANYONE)
+async def count(request):
+    return {"rows": len(await request.records(LedgerEntry, ItemRef("acme/widget", 1)))}
+
+@pages.panel(order=1)
+async def raises(request, item):
+    raise RuntimeError("a secret")
+
+@pages.panel(order=2)
+async def lacks_its_template(request, item):
+    return View("missing.html")
+
+@pages.alert_source
+async def alerts(request):
+    raise RuntimeError("a secret")
 """
 TIDE = "tide: {queries: [{repos: [acme/widget], labels: [lgtm], missingLabels: [do-not-merge/hold]}]}"
 QUICK = "merge: {'*': {settle_time: 0s}}\n"
@@ -332,3 +378,55 @@ async def test_in_shadow_mode_neither_its_handlers_nor_its_workers_write(legal, 
     await bob.comment(pull, "/clear")
 
     assert [call for call in github.calls if call.is_write] == []
+
+
+@pytest.mark.parametrize("legal", [COUNTDOWN], ids=["countdown"], indirect=True)
+@pytest.mark.config("legal lgtm", config_yaml=TIDE, prowbot_yaml=QUICK)
+async def test_nothing_merges_while_its_event_is_queued(legal, pull, bob):
+    await bob.comment(pull, "/lgtm\n/object")
+
+    assert (pull.state, pull.labels) == ("open", {"lgtm", NEEDED})
+
+
+@pytest.mark.parametrize("legal", [ECHO], ids=["echo"], indirect=True)
+@pytest.mark.config("legal hold", prowbot_yaml="resync: {every: 10m}")
+async def test_a_text_that_the_resync_replayed_is_not_posted_again_by_its_webhook(legal, github, bot, repo, erin):
+    bot.reply(await erin.open_pull(repo))  # the resync reads only repositories that it has heard of
+    with github.holding_webhooks() as late:
+        pull = await erin.open_pull(repo, body="Hello")
+        await erin.comment(pull, "/hold")
+    await bot.wait(minutes=10)
+    assert len(bot.replies(pull)) == 2
+
+    await github.deliver(*late)
+
+    assert bot.replies(pull) == []
+
+
+@pytest.mark.parametrize("legal", [PAGES], ids=["pages"], indirect=True)
+@pytest.mark.config("legal")
+async def test_a_failing_panel_or_alert_source_leaves_a_notice_and_is_logged(legal, pull, operator):
+    with capture_logs() as logs:
+        page, overview = await operator.get(f"/pulls/acme/widget/{pull.number}"), await operator.get("/")
+
+    assert (page.text.count("failed to load"), "What the bot saw" in page.text) == (2, True)
+    assert overview.text.count("failed to load") == 1
+    assert "a secret" not in page.text + overview.text
+    assert sum(entry["log_level"] == "error" for entry in logs) == 3
+
+
+@pytest.mark.parametrize("legal", [PAGES], ids=["pages"], indirect=True)
+@pytest.mark.config("legal lgtm")
+async def test_its_page_gets_no_records_of_a_hidden_repository(legal, repo, erin, bob, stranger, operator):
+    await repo.set_private(True)
+    await bob.comment(await erin.open_pull(repo), "/lgtm")
+
+    assert json.loads((await operator.get("/api/legal")).text) == {"rows": 1}
+    assert "rows" not in (await stranger.get("/api/legal", status=404)).text
+
+
+@pytest.mark.parametrize("legal", [SCAN], ids=["scan"], indirect=True)
+def test_config_show_has_the_label_guards_options_whichever_plugin_uses_it(legal, folder):
+    (folder / "prowbot.yaml").write_text("strangers: {acme: {may_triage: true}}")
+
+    assert "may_triage: true" in run("config", "show", folder, "acme/widget").output
