@@ -31,7 +31,7 @@ from prowbot.plugins.shared.closing_keywords import KEYWORD
 from prowbot.plugins.triage import transfer_issue
 
 MAX_ISSUES = 20  # in one command
-PINNING = "issue-management pin"  # what `/pin-issue` and `/unpin-issue` both decide
+PINNING = "issue-management pin"  # the `ctx.decide` key that `/pin-issue` and `/unpin-issue` share
 
 _REPO = r"[\w-]+/[\w.-]+"
 _TYPED_ISSUE = re.compile(rf"(?:({_REPO})#|https?://[\w.:-]+/({_REPO})/issues/|gh-|#?)([1-9]\d{{0,8}})", re.ASCII)
@@ -62,7 +62,7 @@ async def link(ctx: Context, issues: list[str]) -> Effects:
     for issue in dict.fromkeys(_short_name(ctx, typed) for typed in issues):
         if issue in linked:
             continue
-        # Another repository is not read, because the reply would show what is in a private one.
+        # Other repositories are not checked, because the reply could reveal a private one's issues.
         if issue.startswith("#") and (not (item := await facts.other_item(ctx, int(issue[1:]))) or item.is_pull):
             yield Refuse(f"{markdown.code(issue)} is not an issue in this repository, so it was not linked.")
         else:
@@ -114,7 +114,7 @@ def _short_name(ctx: Context, typed: str) -> str:
 
 
 def _links(ctx: Context, body: str) -> list[tuple[str, re.Match[str]]]:
-    """Return each issue that the description closes, with the words that say so."""
+    """Return each issue that the description closes, with the match of its closing phrase."""
     return [(_short_name(ctx, match["issue"]), match) for match in find_in_prose(_LINK, body)]
 
 
@@ -146,8 +146,6 @@ class PinRefused(Event, tag="issue-management.pin_refused"):
 
 @dataclass(frozen=True, slots=True)
 class SetPinned(ItemTask, tag="issue-management.set_pinned"):
-    """Pin the issue, or unpin it if `pinned` is False."""
-
     pinned: bool
     actor: str
 

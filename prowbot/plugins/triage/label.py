@@ -58,7 +58,7 @@ async def add_in_category(ctx: Context, names: list[str]) -> Effects:
 
     added, missing = [effect for effect in effects if isinstance(effect, SetLabel)], f"needs-{category}"
     if added and not _labels_in(ctx, category) and all(_later_command_decided(ctx, label) for label in added):
-        yield await _needs_label(ctx, category)  # the removal came first, and found nothing to remove
+        yield await _needs_label(ctx, category)  # a later removal was handled first, and found no label
     elif added and ctx.item.has_label(missing) and not ctx.before.has_label(missing):
         yield SetLabel(missing, False)  # an earlier line removed the last label, and this one replaces it
 

@@ -43,8 +43,6 @@ handlers = Handlers()  # `issue-management` has this command too
 
 @dataclass(frozen=True, slots=True)
 class TransferRefused(Event, tag="transfer-issue.refused"):
-    """The issue was not transferred. `actor` asked for the transfer."""
-
     actor: str
     why: str
 
@@ -68,8 +66,6 @@ class TransferIssue(ItemTask, tag="transfer-issue.transfer"):
 
 @dataclass(frozen=True, slots=True)
 class Repository:
-    """What a transfer needs to know about its source and its destination."""
-
     name: str  # as ORG/REPO, after any rename
     node_id: str
     visibility: str
@@ -101,7 +97,7 @@ async def transfer(ctx: TaskContext, task: TransferIssue) -> Effects:
         yield task.refusal(why)
     else:
         try:
-            ctx.writer(destination.name)  # which refuses if the destination is in shadow mode
+            ctx.writer(destination.name)  # raises Refused if the destination is in shadow mode
             await ctx.writer(task.repo).graphql(_TRANSFER, issue=issue["node_id"], repository=destination.node_id)
         except Refused as error:
             yield task.refusal(f"the transfer was refused: {markdown.code(str(error))}.")
@@ -139,12 +135,12 @@ async def _find_obstacle(
 
 
 def _no_such_repository(task: TransferIssue) -> str:
-    """Word the refusal alike for a missing repository and a private one, whose existence is a secret."""
+    """Return one refusal for both a missing and a private repository, so that a private one is not revealed."""
     return f"{markdown.code(task.destination)} does not exist, or you or the bot may not write to it."
 
 
 def _newly_restricted(ctx: TaskContext, source: str, destination: str, labels: list[str]) -> list[str]:
-    """Return the labels that the issue would carry past a restriction that only the destination has."""
+    """Return the issue's labels that are restricted in the destination, but not in the same way in the source."""
     here, there = restricted_labels(ctx.config, source), restricted_labels(ctx.config, destination)
     restricted = {each.label.lower() for each in there if each not in here}
     return [label for label in labels if label.lower() in restricted]

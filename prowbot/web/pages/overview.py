@@ -81,7 +81,7 @@ async def _read_alerts(request: PageRequest, package: str, source: AlertSource) 
 
 
 def _count_open_pulls(request: PageRequest, connection: Connection) -> dict[str, int]:
-    """Count the latest open pull requests, in all and by kind of blocker."""
+    """Count the most recently updated open pull requests, in all and by kind of blocker."""
     kinds = [str(kind) for kind in (READY, *BlockerKind)]
     flags = [blocked_by(kind).label(kind) for kind in kinds]
     query = select(request.visible(PullSummary.repo).label("seen"), *flags).where(PullSummary.state == State.OPEN)
@@ -134,7 +134,6 @@ def _pools(connection: Connection) -> Sequence[AnyRow]:
 
 @pages.alert_source
 async def admin_alerts(request: PageRequest) -> Sequence[Alert]:
-    """Return alerts about the bot's own state, for admins only."""
     if not request.viewer.is_admin:
         return []
     stuck = await request.query(lambda connection: list(_queue_alerts(request, connection)))
@@ -152,7 +151,6 @@ def _config_alerts(request: PageRequest) -> Iterator[Alert]:
 
 
 async def _rename_alerts(request: PageRequest) -> list[Alert]:
-    """Return alerts about what to change in the config after a rename or a transfer."""
     waits = await request.query(partial(all_secrets_waits, config=request.config))
     alerts = [
         Alert(f"{wait.text}. {wait.remedy}", f"/config?repo={wait.repo}", "bad")

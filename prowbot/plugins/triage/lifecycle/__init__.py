@@ -49,25 +49,24 @@ _MARKS = re.compile(r"/(?:lifecycle +|label +lifecycle/)(?:stale|rotten)", re.IG
 @permission("anyone once it is marked stale by someone else, unless it is planned or urgent")
 async def anyone_if_stale(ctx: Context) -> bool:
     """Allow closing an idle item, but not by the person who marked it, so that closing takes two people."""
-    if not is_idle(ctx.before) or await _marked_it(ctx):
+    if not is_idle(ctx.before) or await _actor_marked_it_idle(ctx):
         return False
     if await may_triage(ctx, ctx.actor):
         return True
 
     markers = [ctx.accounts.from_stored(each.login) for each in await ctx.records(StaleMark) if each.login]
     if any([not await _may_mark(ctx, login) for login in markers]):
-        return False  # the mark dates from when anyone could set one
+        return False  # the person who set the mark has no right to, though older versions allowed it
     if is_kept_open(await ctx.github.backlog.item(ctx.item.ref.number), policy_for(ctx.config, ctx.repo) or Policy()):
         return False
     return not await facts.undoes_a_maintainer(ctx, SetOpen(False, ctx.item.is_pull), if_unknown=False)
 
 
-async def _marked_it(ctx: Context) -> bool:
-    """Say whether the actor is the one who marked the item as idle."""
+async def _actor_marked_it_idle(ctx: Context) -> bool:
     if marks := await ctx.records(StaleMark):
         return ctx.accounts.from_stored(marks[0].login or "") == ctx.actor
 
-    history = await facts.history(ctx)  # the mark predates prowbot
+    history = await facts.history(ctx)  # no record: the item was marked before prowbot was installed
     bodies = (text.body for text in history.texts if text.author == ctx.actor)
     return any(_MARKS.match(line) for body in bodies for line in command_lines(body))
 
@@ -183,6 +182,6 @@ def _revives(ctx: Context, event: object) -> bool:
 async def revive(ctx: Context, event: PlainComment | Pushed | Reopened) -> Effects:
     """Remove the stale and rotten labels after a person's activity."""
     if any(each.login and each.at > ctx.origin.stamp.at for each in await ctx.records(StaleMark)):
-        return  # the webhook is late, and whoever marked the item has seen this
+        return  # a late webhook: the item was marked after this activity
     for label in IDLE_LABELS:
         yield SetLabel(label, False, because="there is new activity")
