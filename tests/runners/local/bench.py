@@ -107,7 +107,7 @@ class FolderGitHub:
                 raise Refused("the App is not installed there", 404)
             return RepoIdentity(id=zlib.crc32(repo.encode()), name=repo, private="private" in repo)
 
-        return SimpleNamespace(visibility=SimpleNamespace(identity=identity))
+        return SimpleNamespace(repository=SimpleNamespace(identity=identity))
 
 
 class Bench:
