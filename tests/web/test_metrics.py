@@ -206,6 +206,6 @@ async def test_the_log_names_the_delivery_in_all_that_it_leads_to(bot, chores, p
         ("acme/widget#1", "will retry"),
         ("acme/widget#1", "/chore"),
         (f"acme/widget status:{pull.head_sha}:moonshot-job", "written to GitHub"),
-        ("chores", "will retry"),
+        ("chores acme/widget#1", "will retry"),
         ("acme/widget#1 label", "written to GitHub"),
     }
