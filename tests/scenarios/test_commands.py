@@ -170,6 +170,18 @@ async def test_a_command_that_reverses_an_unsent_change_gets_a_reaction(github, 
     assert (pull.labels, lift.reactions) == (set(), ["+1"])
 
 
+async def test_a_command_that_reverses_a_change_whose_answer_is_outstanding_needs_no_reaction(github, bot, pull, bob):
+    outage = github.fail(503, method="POST", route="/repos/{repo}/issues/{number}/labels", takes_effect=True)
+    await bob.comment(pull, "/hold")
+    assert pull.labels == {"do-not-merge/hold"}
+    lift = await bob.comment(pull, "/hold cancel")
+    outage.end()
+
+    await bot.wait(minutes=2)
+
+    assert (pull.labels, lift.reactions) == (set(), [])
+
+
 async def test_hostile_text_is_quoted_as_code(bot, pull, oscar):
     await oscar.comment(pull, "/label ` @alice <b>")
 

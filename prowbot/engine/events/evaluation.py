@@ -340,7 +340,7 @@ class Evaluation:
                 self._reply(Reply(replies.about_reversed_label(label)), origin)
 
         for origin, started in self._started_task.items():
-            if any(map(self._plan.shows, self._responses[origin])):
+            if any(self._plan.shows(effect, self._scope.snapshot.item) for effect in self._responses[origin]):
                 continue
             if origin.text_kind is TextKind.REVIEW:  # GitHub has no reactions for reviews
                 self._plan.add(Reply(replies.UNDER_WAY if started else replies.NOTHING_TO_CHANGE), origin)

@@ -133,15 +133,17 @@ class Plan:
         """Return whether people would see any change on GitHub."""
         return bool(self.replies) or any(self._changes(planned.write) for planned in self._writes.values())
 
-    def shows(self, effect: Effect) -> bool:
+    def shows(self, effect: Effect, on_github: Item) -> bool:
         """Return whether people will see this effect: a reply, or a write that changes something on GitHub.
 
-        A write that replaces an unsent one may only restore what GitHub still has, so it does not count.
+        A write that replaces an unsent one may only restore what GitHub still has, so it is compared with `on_github`.
         """
         if not isinstance(effect, Write):
             return isinstance(effect, Reply)
         planned, last = self._writes.get(effect.target), self._sent.get(effect.target)
-        return bool(planned and planned.write == effect) and self._changes(effect) and not (last and last.pending)
+        if not (planned and planned.write == effect and self._changes(effect)):
+            return False
+        return not (last and last.pending) or effect.applied_to(on_github) != on_github
 
     def _put(self, planned: PlannedWrite) -> None:
         self._writes[planned.write.target] = planned
