@@ -143,6 +143,7 @@ def _update_state(inputs: Inputs, loaded: LoadedItem, state: ItemState, env: Env
         state=state,
         last_writes=outbox.with_overwritten(last_writes, overwritten),
         item_before=outbox.expected_item(before, last_writes),
+        payload_item=inputs.webhook.item,
         revision_before=before.revision,
         events=[*mode.events_on_going_live(loaded.state, state), *events_between(before, state.snapshot)],
         overwritten=overwritten,

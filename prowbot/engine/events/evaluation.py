@@ -55,6 +55,7 @@ class StateUpdate:
     last_writes: Mapping[str, LastWrite]  # by target
     item_before: Item  # the item before this event, including the bot's own writes
     revision_before: int
+    payload_item: Item | None = None  # the item as the webhook shows it, which the snapshot may not follow
     events: Sequence[Event] = ()  # found by comparing the state before and after
     overwritten: Sequence[str] = ()  # the targets that someone has changed since the bot wrote them
     manual_change: Write | None = None  # what a person has just changed on GitHub
@@ -339,8 +340,9 @@ class Evaluation:
             if self._plan.item.has_label(label.name) != label.present and self._plan.item == self._plan.before:
                 self._reply(Reply(replies.about_reversed_label(label)), origin)
 
+        on_github = self._update.payload_item or self._scope.snapshot.item
         for origin, started in self._started_task.items():
-            if any(self._plan.shows(effect, self._scope.snapshot.item) for effect in self._responses[origin]):
+            if any(self._plan.shows(effect, on_github) for effect in self._responses[origin]):
                 continue
             if origin.text_kind is TextKind.REVIEW:  # GitHub has no reactions for reviews
                 self._plan.add(Reply(replies.UNDER_WAY if started else replies.NOTHING_TO_CHANGE), origin)
