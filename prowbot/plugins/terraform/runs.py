@@ -21,7 +21,6 @@ from prowbot.api import (
     ItemRef,
     ItemTask,
     Save,
-    StartTask,
     TaskContext,
     Unavailable,
     WorkerPool,
@@ -31,9 +30,9 @@ from prowbot.model.runs import Checkout, JobKind, PullToTest, RunExtras, RunResu
 from prowbot.plugins.jobs.runs.execution import (
     ABORT_POLL_SECONDS,
     MAX_INTERRUPTIONS,
-    RecordProgress,
     RunProgressed,
     abort_signal,
+    progress_effect,
 )
 from prowbot.plugins.jobs.runs.record import NO_ITEM, NOT_RUN, Run, stored_run
 from prowbot.plugins.terraform.access import ID_FILE, RunAccess, check_access
@@ -80,7 +79,8 @@ class RunTerraform(ItemTask):
     def end_early(self, stage: Stage, cause: str, at: datetime) -> Sequence[Effect]:
         """Return the effects that record a run as ended in error, when the runner gave no result."""
         progress = RunProgressed(run=self.run, state=RunState.ERROR, at=at, reason=cause)
-        return [Emit(self.ref, TerraformEnded(self.run, stage, code(cause))), StartTask(RecordProgress(progress))]
+        ended = TerraformEnded(self.run, stage, code(cause))
+        return [Emit(self.ref, ended), progress_effect(ItemRef(self.repo, NO_ITEM), progress)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -287,7 +287,7 @@ def _save_run(ctx: TaskContext, task: RunPlan | RunApply, spec: RunSpec) -> Save
 
 def _record_result(ctx: TaskContext, task: RunPlan | RunApply, result: RunResult) -> Effect:
     progress = RunProgressed(run=task.run, state=result.state, at=ctx.now, reason=result.reason)
-    return StartTask(RecordProgress(progress, task.repo))
+    return progress_effect(ItemRef(task.repo, NO_ITEM), progress)
 
 
 def _reason(result: RunResult) -> str:
